@@ -1,0 +1,12 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+gpurun_tests(core trainer/core gpurun_core)
+gpurun_tests(spec trainer/spec gpurun_spec)
+gpurun_tests(data trainer/data gpurun_data ZLIB::ZLIB)
+gpurun_tests(program trainer/program gpurun_program)
+gpurun_tests(model trainer/model gpurun_model)
+gpurun_tests(protocol trainer/protocol gpurun_protocol)
+gpurun_tests(train trainer/train gpurun_train gpurun_cpu)
+gpurun_tests(conformance conformance gpurun_cpu)
+add_subdirectory(runner)

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace gpurun {
+
+/// Collective operations on host memory. Every rank must make the same calls in the same order.
+/// They wait for the other ranks; the supervisor holds the deadline, and ends the whole group.
+class Communicator {
+ public:
+  Communicator() = default;
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  virtual ~Communicator() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+
+  /// Replaces `values` by their sum over the ranks.
+  virtual void sum(std::span<float> values) = 0;
+  virtual void sum(std::span<double> values) = 0;
+  /// Starts a sum. `values` must be left alone until `finish_sums` returns.
+  virtual void start_sum(std::span<float> values) = 0;
+  /// Lets started sums advance, without waiting.
+  virtual void advance_sums() = 0;
+  virtual void finish_sums() = 0;
+  /// Gives every rank the bytes of rank 0.
+  virtual void broadcast(std::span<std::byte> bytes) = 0;
+
+  /// Leaves the group in good order. After a failure, do not call it: exit instead.
+  virtual void close() = 0;
+
+  /// How many collectives this rank has entered. Any thread may ask.
+  [[nodiscard]] std::int64_t collectives_entered() const {
+    return entered_.load(std::memory_order_relaxed);
+  }
+
+ protected:
+  void enter_collective() { entered_.fetch_add(1, std::memory_order_relaxed); }
+
+ private:
+  std::atomic<std::int64_t> entered_ = 0;
+};
+
+/// A group of one, which has nothing to do.
+[[nodiscard]] std::unique_ptr<Communicator> make_single_communicator();
+/// Joins the ranks that mpirun started. Call it once, and use the result on that thread only.
+[[nodiscard]] std::unique_ptr<Communicator> make_mpi_communicator();
+
+}  // namespace gpurun

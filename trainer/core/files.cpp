@@ -1,0 +1,67 @@
+#include "trainer/core/files.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "trainer/core/descriptor.h"
+
+namespace gpurun {
+
+void write_all(int descriptor, std::string_view bytes, std::string_view where) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) throw_errno(where, "write");
+    bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+void write_atomically(const std::filesystem::path& path, std::string_view bytes) {
+  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  const std::filesystem::path draft =
+      folder / fmt::format(".{}.{}.tmp", path.filename().string(), ::gettid());
+  try {
+    const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+    if (!file) throw_errno(path.string(), "create the file");
+    write_all(file.get(), bytes, path.string());
+    if (::fsync(file.get()) != 0 && errno != EINVAL) throw_errno(path.string(), "write");
+    if (std::rename(draft.c_str(), path.c_str()) != 0) throw_errno(path.string(), "replace it");
+  } catch (const Error&) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+  // This makes the new name survive a power cut. Some file systems cannot sync a folder, and the
+  // file is in place either way.
+  const Descriptor directory(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (directory) ::fsync(directory.get());
+}
+
+MappedFile::MappedFile(const std::filesystem::path& path, Fault fault) {
+  // O_NONBLOCK: opening a named pipe would wait for a writer.
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (!file || ::fstat(file.get(), &status) != 0) throw_errno(path.string(), "open it", fault);
+  if (!S_ISREG(status.st_mode)) {
+    throw Error(Diagnosis{.fault = fault,
+                          .where = path.string(),
+                          .cause = S_ISDIR(status.st_mode) ? "this is a folder, not a file"
+                                                           : "this is not a regular file",
+                          .remedy = "name a file"});
+  }
+  size_ = static_cast<std::size_t>(status.st_size);
+  if (size_ == 0) return;
+  void* start = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.get(), 0);
+  if (start == MAP_FAILED) throw_errno(path.string(), "map it into memory", fault);
+  start_ = {static_cast<std::byte*>(start), [size = size_](std::byte* p) { ::munmap(p, size); }};
+}
+
+std::string_view MappedFile::text() const {
+  return {reinterpret_cast<const char*>(start_.get()), size_};
+}
+
+}  // namespace gpurun

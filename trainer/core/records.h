@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace gpurun {
+
+/// How the values of a record are stored, and what they become in a batch.
+enum class Encoding : int {
+  floats,    ///< float32, used as it is.
+  pixels,    ///< uint8, divided by 255.
+  tokens16,  ///< uint16 ids, widened to int32.
+  tokens32,  ///< int32 ids.
+};
+
+[[nodiscard]] constexpr std::int64_t value_bytes(Encoding encoding) {
+  if (encoding == Encoding::pixels) return 1;
+  return encoding == Encoding::tokens16 ? 2 : 4;
+}
+
+/// One row of a prepared store: `values` values, then, for `floats` only, `slots` int32s.
+///
+/// In a batch the row is `width` numbers: the values, then zeros, with a 1 at the index that each
+/// slot holds (`values <= index < width`; a slot of -1 sets nothing). That is how categories
+/// become one-hot without being stored so.
+struct RecordFormat {
+  Encoding encoding = Encoding::floats;
+  std::int64_t values = 0;
+  std::int64_t slots = 0;
+  std::int64_t width = 0;
+  /// Four-byte target values per row: one int32 class, or a float32 per regression target.
+  std::int64_t targets = 1;
+
+  [[nodiscard]] constexpr std::int64_t input_bytes() const {
+    return values * value_bytes(encoding) + slots * 4;
+  }
+  [[nodiscard]] constexpr std::int64_t target_bytes() const { return targets * 4; }
+  bool operator==(const RecordFormat&) const = default;
+};
+
+/// A view of the rows of one split. Both arrays are dense and start on a 64-byte boundary.
+struct Records {
+  RecordFormat format;
+  std::int64_t rows = 0;
+  std::span<const std::byte> inputs;
+  std::span<const std::byte> targets;
+};
+
+}  // namespace gpurun

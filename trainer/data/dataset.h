@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "trainer/core/files.h"
+#include "trainer/core/notice.h"
+#include "trainer/core/records.h"
+#include "trainer/spec/experiment.h"
+
+namespace gpurun {
+
+enum class InputKind { vector, tokens, sequence, image };
+
+/// One row as the first layer sees it, channels last. A vector is 1 x 1 x features, tokens are
+/// 1 x length x 1, and a sequence is 1 x length x channels.
+struct InputShape {
+  InputKind kind = InputKind::vector;
+  std::int64_t height = 1;
+  std::int64_t width = 1;
+  std::int64_t channels = 1;
+  std::int64_t vocabulary = 0;  ///< For tokens.
+
+  bool operator==(const InputShape&) const = default;
+};
+
+/// What is predicted.
+struct TargetInfo {
+  Task task = Task::classification;
+  std::vector<std::string> names;    ///< The target columns; one per output in a regression.
+  std::vector<std::string> classes;  ///< In the order of the outputs.
+  /// Regression: the store holds (value - mean) / scale, per output.
+  std::vector<double> mean;
+  std::vector<double> scale;
+
+  [[nodiscard]] std::int64_t outputs() const {
+    return static_cast<std::int64_t>(task == Task::classification ? classes.size() : mean.size());
+  }
+};
+
+/// How one column of a table is used, for `gpurun plan`.
+struct ColumnUse {
+  std::string name;
+  std::string use;  ///< "number, 207 missing", "category, 5 values", "left out: ..."
+};
+
+/// A prepared store, mapped into memory. Copies share the mapping.
+struct Dataset {
+  std::filesystem::path store;  ///< What `open_dataset` takes.
+  InputShape input;
+  TargetInfo target;
+  /// Rows keep the order of their files. A split that the job does not have has no rows.
+  Records train;
+  Records validation;
+  Records test;
+  /// JSON text: all that is needed to turn a raw row into a record, for the weights file.
+  std::string preprocessing;
+  std::string fingerprint;  ///< A hash of the prepared content, whatever the files are called.
+  DataSpec resolved;        ///< The request's section with what was detected filled in.
+  std::vector<ColumnUse> columns;
+  std::vector<Notice> notices;   ///< Decisions taken on the user's behalf.
+  std::vector<Notice> warnings;  ///< Signs that the data will not train well.
+  MappedFile mapping;
+};
+
+/// What the model's first layer takes, which settles how an array's axes are read.
+enum class FirstLayer { unknown, embedding, conv1d, other };
+
+struct DataRequest {
+  DataSpec spec;
+  Places places;
+  std::uint64_t seed = 0;
+  FirstLayer first_layer = FirstLayer::unknown;
+  /// An earlier `Dataset::preprocessing`, whose treatment of the inputs is used and not fitted
+  /// anew; or empty. Classes and target scaling always come from the data at hand.
+  std::string inherited_preprocessing;
+};
+
+/// Reads the sources into a store in the cache, or finds the store that an earlier job made.
+[[nodiscard]] Dataset prepare_dataset(const DataRequest& request);
+/// Maps a store that `prepare_dataset` made. `resolved` is left empty.
+[[nodiscard]] Dataset open_dataset(const std::filesystem::path& store);
+
+}  // namespace gpurun

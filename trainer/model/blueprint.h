@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "trainer/data/dataset.h"
+#include "trainer/model/network.h"
+#include "trainer/program/objective.h"
+#include "trainer/spec/experiment.h"
+
+namespace gpurun {
+
+/// An experiment that has been checked against its data: all that a run is, on any hardware.
+struct Blueprint {
+  /// With the layers, `epochs`, `loss`, `keep` and the data's options filled in.
+  Experiment experiment;
+  Dataset dataset;
+  Network network;
+  Objective objective;
+  std::int64_t batch_rows = 0;  ///< `batch_size`, or all training rows if there are fewer.
+  std::int64_t steps_per_epoch = 0;
+  std::int64_t total_steps = 0;
+  std::vector<Notice> notices;   ///< The dataset's and the model's.
+  std::vector<Notice> warnings;  ///< Likewise.
+};
+
+/// Prepares the data, chooses what is `auto`, and checks the layers and the starting weights.
+[[nodiscard]] Blueprint make_blueprint(Experiment experiment);
+/// The same over data that is prepared already, as a worker has it.
+[[nodiscard]] Blueprint make_blueprint(Experiment experiment, Dataset dataset);
+
+}  // namespace gpurun

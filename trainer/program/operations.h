@@ -1,0 +1,218 @@
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "trainer/core/choices.h"
+#include "trainer/core/records.h"
+#include "trainer/program/objective.h"
+#include "trainer/program/tensor.h"
+#include "trainer/program/window.h"
+
+// The operations that a back end executes. Tensors are float32, row-major and channels-last unless
+// a comment says otherwise. `dx` is the loss's gradient by `x`. With `accumulate`, a result is
+// added to what its tensor holds. No operation is given an empty tensor, and operands never
+// overlap, except that those marked "in place" may be the very same memory.
+namespace gpurun::op {
+
+inline constexpr float kNormEpsilon = 1e-5F;
+inline constexpr float kBatchNormMomentum = 0.1F;
+
+/// Expands the batch's records into `x` [rows, width] (int32 for tokens), and copies their targets
+/// into `targets` [rows, format.targets], which is optional.
+struct LoadBatch {
+  RecordFormat format;
+  std::int64_t rows = 0;
+  TensorId x, targets;
+};
+
+/// Sets every byte of `y` to zero.
+struct Zero {
+  TensorId y;
+};
+
+/// c [m, n] = a [m, k] b [k, n] + bias [n]; then ReLU, if asked. A transposed operand is stored
+/// with its axes swapped. `bias` is optional. Neither it nor `relu` goes with `accumulate`, and at
+/// most one operand is transposed.
+struct Matmul {
+  std::int64_t m = 0, n = 0, k = 0;
+  bool transpose_a = false, transpose_b = false, relu = false, accumulate = false;
+  TensorId a, b, bias, c;
+};
+
+/// y [columns] = the sum of the rows of x [rows, columns].
+struct ColumnSum {
+  std::int64_t rows = 0, columns = 0;
+  bool accumulate = false;
+  TensorId x, y;
+};
+
+/// y [rows, columns, lines] from x [rows, lines, columns].
+struct Transpose {
+  std::int64_t rows = 0, lines = 0, columns = 0;
+  TensorId x, y;
+};
+
+/// Cross-correlation with `weights` [filters, height, width, channels]; `bias` is optional. A
+/// window of a single cell is never a convolution: it is a `Pool` and a `Matmul`.
+struct Convolve {
+  Window window;
+  std::int64_t filters = 0;
+  bool relu = false;
+  TensorId x, weights, bias, y;
+};
+struct ConvolveBackward {
+  Window window;
+  std::int64_t filters = 0;
+  TensorId dy, weights, dx;
+};
+struct ConvolveWeightGradient {
+  Window window;
+  std::int64_t filters = 0;
+  bool accumulate = false;
+  TensorId x, dy, dweights;
+};
+
+enum class PoolKind { max, average };
+
+/// Only an average has padding; it divides by the whole window. A maximum is NaN if any of its
+/// cells is, and notes in the optional `choice` (int32, shaped like `y`) which tap of the window,
+/// counted row by row, was the first to hold it.
+struct Pool {
+  PoolKind kind = PoolKind::max;
+  Window window;
+  TensorId x, y, choice;
+};
+struct PoolBackward {
+  PoolKind kind = PoolKind::max;
+  Window window;
+  TensorId dy, choice, dx;
+};
+
+/// y = activation(x + addend); `addend` is optional. In place.
+struct Activate {
+  Activation activation = Activation::none;
+  TensorId x, addend, y;
+};
+/// dx = dy activation'. `saved` is the activation's input for gelu and silu, and its output for
+/// the others. In place.
+struct ActivateBackward {
+  Activation activation = Activation::none;
+  TensorId dy, saved, dx;
+};
+
+/// y = x / (1 - rate) where `dropout_keeps` says so, else 0; for x [rows, width]. Its own backward
+/// pass. In place.
+struct Dropout {
+  std::int64_t rows = 0, width = 0;
+  float rate = 0;
+  unsigned layer = 0;
+  TensorId x, y;
+};
+
+/// y [tokens, size] = the rows of `table` [vocabulary, size] that `ids` (int32) name.
+struct Embed {
+  std::int64_t tokens = 0, vocabulary = 0, size = 0;
+  TensorId ids, table, y;
+};
+struct EmbedBackward {
+  std::int64_t tokens = 0, vocabulary = 0, size = 0;
+  bool accumulate = false;
+  TensorId ids, dy, dtable;
+};
+
+// Batch normalisation of x [cells, channels] comes in parts, so that the ranks can add up their
+// `sums` (float64) in between.
+
+/// sums [2 channels + 1] = the sum of x, the sum of x^2, and `cells`.
+struct Moments {
+  std::int64_t cells = 0, channels = 0;
+  TensorId x, sums;
+};
+/// statistics [2 channels] = the mean and 1 / sqrt(variance + epsilon). With `sums` they are the
+/// batch's, and the running ones move towards them (the variance unbiased, and left alone by a
+/// single cell; nothing moves for none). Without, they are the running ones.
+struct Statistics {
+  std::int64_t channels = 0;
+  TensorId sums, running_mean, running_variance, statistics;
+};
+/// y = (x - mean) / deviation * scale + shift + addend; then ReLU, if asked. `addend` is optional.
+struct Normalize {
+  std::int64_t cells = 0, channels = 0;
+  bool relu = false;
+  TensorId x, statistics, scale, shift, addend, y;
+};
+/// sums [2 channels + 1] = the sum of dy, the sum of dy times the normalised x, and `cells`. The
+/// first two are also `dshift` and `dscale`, which alone heed `accumulate`.
+struct GradientMoments {
+  std::int64_t cells = 0, channels = 0;
+  bool accumulate = false;
+  TensorId x, dy, statistics, sums, dscale, dshift;
+};
+/// In place, for `dy` and `dx`.
+struct NormalizeBackward {
+  std::int64_t cells = 0, channels = 0;
+  TensorId x, dy, statistics, scale, sums, dx;
+};
+
+/// Normalises each cell of x [cells, channels]. statistics [cells, 2] = mean, 1 / deviation.
+struct LayerNorm {
+  std::int64_t cells = 0, channels = 0;
+  TensorId x, scale, shift, y, statistics;
+};
+/// `accumulate` is for `dscale` and `dshift`.
+struct LayerNormBackward {
+  std::int64_t cells = 0, channels = 0;
+  bool accumulate = false;
+  TensorId x, dy, statistics, scale, dx, dscale, dshift;
+};
+
+/// The loss of x [rows, outputs] times `Controls::loss_scale`, its gradient, and a `Tally` (which
+/// alone heeds `accumulate`). Cross entropy has int32 targets [rows], optional `class_weights`
+/// [outputs], and counts a row correct if its class is the first with the highest x. The others
+/// have targets shaped like x, and count nothing. Huber's threshold is 1.
+struct Loss {
+  LossKind kind = LossKind::cross_entropy;
+  std::int64_t rows = 0, outputs = 0;
+  float label_smoothing = 0;
+  bool accumulate = false;
+  TensorId x, targets, class_weights, dx, tally;
+};
+/// Sets the `stop` of a `Tally` from the controls.
+struct Vote {
+  TensorId tally;
+};
+
+/// Replaces `data` by its sum over the ranks. A deferred one (float32 only) may go on beside the
+/// operations that follow, up to the next `AwaitReductions`.
+struct AllReduce {
+  bool deferred = false;
+  TensorId data;
+};
+struct AwaitReductions {};
+
+/// y [1] (float64) = the sum of x^2.
+struct SquaredNorm {
+  TensorId x, y;
+};
+/// One step of the optimiser. The moments are there if the rule has them. With `squared_norm`,
+/// gradients count as scaled by min(1, clip_norm / (norm + 1e-6)).
+struct Update {
+  UpdateRule rule;
+  float clip_norm = 0;
+  TensorId gradients, squared_norm, weights, first_moment, second_moment;
+};
+
+}  // namespace gpurun::op
+
+namespace gpurun {
+
+using Operation =
+    std::variant<op::LoadBatch, op::Zero, op::Matmul, op::ColumnSum, op::Transpose, op::Convolve,
+                 op::ConvolveBackward, op::ConvolveWeightGradient, op::Pool, op::PoolBackward,
+                 op::Activate, op::ActivateBackward, op::Dropout, op::Embed, op::EmbedBackward,
+                 op::Moments, op::Statistics, op::Normalize, op::GradientMoments,
+                 op::NormalizeBackward, op::LayerNorm, op::LayerNormBackward, op::Loss, op::Vote,
+                 op::AllReduce, op::AwaitReductions, op::SquaredNorm, op::Update>;
+
+}  // namespace gpurun

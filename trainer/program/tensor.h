@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+namespace gpurun {
+
+enum class DType { f32, i32, f64 };
+
+[[nodiscard]] constexpr std::int64_t bytes_of(DType dtype) { return dtype == DType::f64 ? 8 : 4; }
+
+/// Every tensor starts on this boundary, which cuBLASLt's heuristics take for granted.
+inline constexpr std::int64_t kAlignment = 256;
+
+[[nodiscard]] constexpr std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+/// A dense array in the arena. The operations that use it give it a shape.
+struct Tensor {
+  static constexpr std::int64_t kUnplaced = -1;
+
+  DType dtype = DType::f32;
+  std::int64_t count = 0;
+  std::int64_t offset = kUnplaced;  ///< In bytes.
+
+  [[nodiscard]] constexpr std::int64_t bytes() const { return count * bytes_of(dtype); }
+};
+
+/// A tensor's position in its program's list. The default is "none", for an optional operand.
+struct TensorId {
+  int index = -1;
+
+  explicit constexpr operator bool() const { return index >= 0; }
+  bool operator==(const TensorId&) const = default;
+};
+
+}  // namespace gpurun

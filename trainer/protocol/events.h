@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What workers tell the supervisor.
+namespace gpurun {
+
+/// The state of training after a step.
+struct Progress {
+  std::int64_t step = 0;   ///< Steps done.
+  std::int64_t epoch = 0;  ///< The epoch of that step, from 1.
+  std::int64_t rows = 0;   ///< Trained so far, by all workers.
+  double loss = 0;         ///< Of that step's batch.
+  double learning_rate = 0;
+};
+
+struct ClassScore {
+  std::string name;
+  std::int64_t rows = 0;
+  double precision = 0;
+  double recall = 0;
+  double f1 = 0;
+};
+
+/// How well a model did on some rows. A metric that does not apply is absent. Regression metrics
+/// are in the target's own units; the loss is on the standardised target.
+struct Scores {
+  std::int64_t rows = 0;
+  double loss = 0;
+  std::optional<double> accuracy;
+  std::optional<double> macro_f1;
+  std::optional<double> rmse;
+  std::optional<double> mae;
+  std::optional<double> r2;
+  std::vector<ClassScore> per_class;
+  std::vector<std::vector<std::int64_t>> confusion;  ///< [true class][predicted class]
+};
+
+/// One line of `metrics.jsonl`; it has no `per_class` or `confusion`.
+struct Measurement {
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;
+  std::string split;  ///< "train" (the mean over the epoch's steps), "validation" or "test".
+  Scores scores;
+  std::optional<double> learning_rate;
+};
+
+/// Where one worker's time went, in seconds.
+struct Timing {
+  double loop = 0;  ///< Wall time of the training steps: input + compute + communication.
+  double input = 0;
+  double compute = 0;
+  double communication = 0;
+  double evaluation = 0;
+};
+
+/// What a worker has to say when training is over.
+struct Outcome {
+  bool stopped = false;        ///< It ended on a stop request, before its last step.
+  bool stopped_early = false;  ///< `early_stopping` ended it.
+  std::int64_t steps = 0;
+  std::int64_t epochs = 0;      ///< Begun.
+  std::int64_t kept_epoch = 0;  ///< The epoch whose weights were kept.
+  std::int64_t samples = 0;     ///< Rows that this worker trained.
+  std::int64_t peak_bytes = 0;  ///< The most that it had allocated on its device.
+  Timing seconds;
+  std::optional<Scores> validation;  ///< Of the weights that were kept.
+  std::optional<Scores> test;
+  std::string weights;  ///< The content of `model.safetensors`; from rank 0 only.
+};
+
+}  // namespace gpurun

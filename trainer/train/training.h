@@ -1,0 +1,32 @@
+#pragma once
+
+#include "trainer/backend/backend.h"
+#include "trainer/comm/communicator.h"
+#include "trainer/protocol/assignment.h"
+#include "trainer/protocol/events.h"
+
+namespace gpurun {
+
+/// The training loop's view of whoever supervises it. Every rank makes the same calls.
+class Observer {
+ public:
+  Observer() = default;
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer() = default;
+
+  /// Memory is allocated and the first step is next.
+  virtual void ready() = 0;
+  /// Called for every step, which can be every few microseconds: it must not block.
+  virtual void progress(const Progress& progress) = 0;
+  virtual void measured(const Measurement& measurement) = 0;
+  /// Asked before every step. Once one rank says yes, all stop at the same later step.
+  [[nodiscard]] virtual bool stop_requested() = 0;
+};
+
+/// Trains this rank's part of `assignment`. If the loss stops being finite, every rank throws an
+/// Error of `Fault::diverged` that names the step.
+[[nodiscard]] Outcome train(const Assignment& assignment, Backend& backend,
+                            Communicator& communicator, Observer& observer);
+
+}  // namespace gpurun
