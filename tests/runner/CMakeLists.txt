@@ -1,1 +1,1 @@
-
+gpurun_tests(job job gpurun_job)
