@@ -1,0 +1,57 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/spec/experiment.h"
+
+namespace gpurun {
+
+/// The `resources` section. An empty optional is `auto`.
+struct ResourcesSpec {
+  enum class Device { automatic, cpu };
+  Device device = Device::automatic;
+  std::optional<std::int64_t> workers;  ///< Processes per host.
+  std::optional<std::int64_t> threads;  ///< Per worker.
+  std::optional<std::int64_t> memory;   ///< Bytes per worker.
+};
+
+/// The `recovery` section.
+struct RecoverySpec {
+  /// Empty for `none`.
+  std::optional<std::chrono::milliseconds> stall_timeout = std::chrono::seconds(60);
+  std::chrono::milliseconds grace = std::chrono::seconds(30);
+};
+
+/// A job file that has been read and checked. `experiment.places` covers every section, as in
+/// `places.of("resources.memory")`.
+struct Job {
+  std::string name;                        ///< Safe as the name of one folder.
+  std::filesystem::path output;            ///< Absolute; empty for the next numbered folder.
+  std::map<std::string, std::string> env;  ///< For the workers: `~` and variables are expanded.
+  std::map<std::string, std::string> env_as_written;  ///< For `job.yaml`, which keeps no secret.
+  Experiment experiment;
+  ResourcesSpec resources;
+  RecoverySpec recovery;
+};
+
+/// Reads a job file, with each "KEY=VALUE" of `sets` laid over it in order. Throws one `Error`
+/// that lists every problem.
+[[nodiscard]] Job load_job(const std::filesystem::path& path,
+                           const std::vector<std::string>& sets = {});
+
+/// The job as YAML with every default filled in. It leaves out `output`, so that running the text
+/// starts a run of its own.
+[[nodiscard]] std::string write_job(const Job& job);
+
+/// The JSON Schema of a job file, for editors.
+[[nodiscard]] std::string job_json_schema();
+/// The tables of every key and layer, as they stand in docs/job-file.md.
+[[nodiscard]] std::string job_reference_markdown();
+
+}  // namespace gpurun

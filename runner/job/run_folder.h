@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "trainer/core/descriptor.h"
+
+namespace gpurun {
+
+/// The folder that one run writes to. It was new or empty when claimed, no other run can claim it,
+/// and it is locked for as long as this object lives. Child processes do not inherit the lock.
+class RunFolder {
+ public:
+  /// Claims `output`; or, if that is empty, the next of `runs`/`name`/001, 002, ..., and points
+  /// the link `runs`/`name`/latest at it.
+  [[nodiscard]] static RunFolder claim(const std::string& name, const std::filesystem::path& output,
+                                       const std::filesystem::path& runs = "runs");
+
+  /// Throws what `claim` would throw for a taken `output`, and creates nothing. It lets a run or
+  /// a plan fail before the data is prepared.
+  static void check(const std::filesystem::path& output);
+
+  /// Whether a living process holds the folder.
+  [[nodiscard]] static bool is_live(const std::filesystem::path& folder);
+
+  /// Absolute.
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+ private:
+  RunFolder(std::filesystem::path path, Descriptor lock);
+
+  std::filesystem::path path_;
+  Descriptor lock_;
+};
+
+}  // namespace gpurun
