@@ -10,3 +10,13 @@ gpurun_tests(protocol trainer/protocol gpurun_protocol)
 gpurun_tests(train trainer/train gpurun_train gpurun_cpu)
 gpurun_tests(conformance conformance gpurun_cpu)
 add_subdirectory(runner)
+
+# Every test program and no more, for builds that need not make the product's own programs.
+add_custom_target(unit_tests)
+foreach(folder . runner)
+  get_directory_property(programs DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  list(REMOVE_ITEM programs unit_tests)
+  if(programs)
+    add_dependencies(unit_tests ${programs})
+  endif()
+endforeach()

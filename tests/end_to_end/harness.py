@@ -1,0 +1,121 @@
+"""Starts gpurun under a deadline, and reads what it leaves in a run folder."""
+
+import json
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import safetensors.numpy
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+DEADLINE = 120  # seconds
+CRASH = re.compile(r"terminate called|Segmentation fault|core dumped|Sanitizer|what\(\):")
+
+
+@dataclass
+class Run:
+    """A command that has ended, and its run folder if it was given one."""
+
+    code: int
+    stdout: str
+    stderr: str
+    folder: Path | None = None
+
+    @property
+    def summary(self):
+        return json.loads((self.folder / "summary.json").read_text())
+
+    @property
+    def metrics(self):
+        lines = (self.folder / "metrics.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines]
+
+    @property
+    def resolved_job(self):
+        return yaml.safe_load((self.folder / "job.yaml").read_text())
+
+    @property
+    def weights_file(self):
+        return self.folder / "model.safetensors"
+
+    @property
+    def weights(self):
+        return safetensors.numpy.load_file(self.weights_file)
+
+
+class Gpurun:
+    """The program, run in `folder` with a private cache."""
+
+    def __init__(self, program, folder):
+        self.program = program
+        self.folder = folder
+        self.env = os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "NO_COLOR": "1"}
+        self._processes = []
+        self._runs = 0
+
+    def write_job(self, job, name="job.yaml"):
+        """Writes a job, given as text or as a dict, and returns its path."""
+        path = self.folder / name
+        path.write_text(job if isinstance(job, str) else yaml.safe_dump(job, sort_keys=False))
+        return path
+
+    def start(self, *arguments, **options):
+        """Starts the program without waiting. `options` go to `subprocess.Popen`."""
+        defaults = {
+            "cwd": self.folder,
+            "env": self.env,
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "text": True,
+            "errors": "replace",
+        }
+        process = subprocess.Popen([self.program, *map(str, arguments)], **(defaults | options))
+        self._processes.append(process)
+        return process
+
+    def finish(self, process, *, expect=0, deadline=DEADLINE):
+        """Waits for a started process. `expect` is its exit code, or None for any."""
+        try:
+            stdout, stderr = process.communicate(timeout=deadline)
+        except subprocess.TimeoutExpired as late:
+            pytest.fail(f"{process.args} still runs after {deadline} s:\n{late.stderr}")
+        run = Run(process.returncode, stdout or "", stderr or "")
+        assert expect in (None, run.code), f"exit code {run.code}, not {expect}:\n{run.stderr}"
+        return run
+
+    def run(self, *arguments, expect=0, deadline=DEADLINE):
+        """Runs a command to its end, and checks that it did not crash."""
+        run = self.finish(self.start(*arguments), expect=expect, deadline=deadline)
+        assert run.code >= 0, f"killed by signal {-run.code}:\n{run.stderr}"
+        assert not CRASH.search(run.stderr), run.stderr
+        return run
+
+    def train(self, job, settings=None, *, expect=0, deadline=DEADLINE):
+        """Runs a job (a path, text or dict) into a new folder, with `settings` as `--set`."""
+        self._runs += 1
+        folder = self.folder / f"run-{self._runs}"
+        arguments = [*self._job_arguments(job, settings), "--output", folder]
+        run = self.run(*arguments, expect=expect, deadline=deadline)
+        run.folder = folder
+        return run
+
+    def plan(self, job, settings=None):
+        """What `gpurun plan --json` says of a job."""
+        return json.loads(self.run("plan", *self._job_arguments(job, settings), "--json").stdout)
+
+    def close(self):
+        """Kills what a failed test has left running."""
+        for process in self._processes:
+            with process:
+                process.kill()
+
+    def _job_arguments(self, job, settings):
+        arguments = [job if isinstance(job, Path) else self.write_job(job)]
+        for key, value in (settings or {}).items():
+            arguments += ["--set", f"{key}={json.dumps(value)}"]
+        return arguments
