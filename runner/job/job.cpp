@@ -1,0 +1,194 @@
+#include "runner/job/job.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "runner/job/job_text.h"
+#include "trainer/spec/schema/parse.h"
+#include "trainer/spec/schema/paths.h"
+#include "trainer/spec/schema/scalars.h"
+#include "trainer/spec/schema/section.h"
+#include "trainer/spec/schema/set.h"
+#include "trainer/spec/sections.h"
+
+namespace gpurun {
+namespace {
+
+using namespace schema;
+using namespace std::chrono_literals;
+
+constexpr std::int64_t kVersion = 1;
+constexpr std::size_t kLongestName = 255;
+/// In milliseconds this still fits the `int` that poll(2) takes.
+constexpr std::chrono::days kLongestWait{7};
+
+bool is_folder_name(std::string_view name) {
+  const auto forbidden = [](unsigned char c) { return c < ' ' || c == 0x7F || c == '/'; };
+  return !name.empty() && name.size() <= kLongestName && name != "." && name != ".." &&
+         std::ranges::none_of(name, forbidden);
+}
+
+Type<Job> version() {
+  const Type<std::int64_t> number = whole(kVersion, kVersion);
+  Manual manual = number.manual;
+  manual.remedy = "a file of a later version needs a later gpurun";
+  return {manual,
+          [number](const Node& node, Job& /*job*/, Reader& reader) {
+            std::int64_t value = 0;
+            return number.read(node, value, reader);
+          },
+          [number](const Job& /*job*/) { return number.write(kVersion); }};
+}
+
+Type<std::string> name() {
+  Type<std::string> type = label("a name for one folder");
+  type.manual.remedy = "use up to 255 bytes and no /; `output` puts the run in a folder you choose";
+  type.read = [](const Node& node, std::string& value, Reader& /*reader*/) {
+    value = node.text;
+    return is_folder_name(value);
+  };
+  return type;
+}
+
+Type<std::filesystem::path> output() {
+  Type<std::filesystem::path> type = word_or_path("auto");
+  type.write = [](const std::filesystem::path& /*folder*/) { return Node{}; };
+  return type;
+}
+
+Type<Job> environment() {
+  Type<std::string> value = label("text");
+  value.read = [](const Node& node, std::string& text, Reader& reader) {
+    if (node.is_list() || node.is_map()) return false;
+    if (!is_variable_name(node.key)) {
+      reader.report(node.key_where, fmt::format("{} cannot name a variable", quote(node.key)),
+                    "use letters, digits and _, with no digit first");
+    }
+    text = expand(node, reader).value_or("");
+    return true;
+  };
+  const auto variables = map_of(value, "a map from variable to value");
+  return {variables.manual,
+          [variables](const Node& node, Job& job, Reader& reader) {
+            for (const Node& item : node.items) {
+              if (!item.displaced) job.env_as_written[item.key] = item.text;
+            }
+            return variables.read(node, job.env, reader);
+          },
+          [variables](const Job& job) { return variables.write(job.env_as_written); }};
+}
+
+Type<ResourcesSpec> resources() {
+  using R = ResourcesSpec;
+  return Section<R>()
+      .key("device", &R::device,
+           choice<R::Device>({{"auto", R::Device::automatic}, {"cpu", R::Device::cpu}}),
+           "Where to train.")
+      .key("workers", &R::workers, word_or("auto", whole(1, 1024)),
+           "Processes that share each batch. `auto` is one for each NUMA node.")
+      .key("threads", &R::threads, word_or("auto", whole(1, 4096)),
+           "Threads of each worker. `auto` shares out the cores that gpurun may use.")
+      .key("memory", &R::memory, word_or("auto", size()),
+           "A limit for each worker. A batch that would pass it is computed in parts.")
+      .type("`resources`");
+}
+
+Type<RecoverySpec> recovery() {
+  using R = RecoverySpec;
+  return Section<R>()
+      .key("stall_timeout", &R::stall_timeout, word_or("none", duration(1s, kLongestWait)),
+           "How long a worker may give no sign of life. A slow step still gives signs.")
+      .key("grace", &R::grace, duration(0s, kLongestWait),
+           "How long workers have to end after a stop signal, before they are killed.")
+      .type("`recovery`");
+}
+
+void check_job(const Job& job, Reader& reader) {
+  const DataSpec& data = job.experiment.data;
+  if (!data.train.given()) {
+    reader.report(reader.place("data.train"), "`data.train` is an empty list",
+                  "name the data to learn from");
+  }
+  const bool validates = data.validation.source.given() || data.validation.fraction > 0;
+  if (job.experiment.train.early_stopping && !validates) {
+    reader.report(reader.place("train.early_stopping"),
+                  "`train.early_stopping` watches the validation loss, and there are no "
+                  "validation rows",
+                  "remove it, or set `data.validation`");
+  }
+}
+
+const Type<Job>& job_type() {
+  const auto part = [](auto field, const auto& type) {
+    return member(&Job::experiment, member(field, type));
+  };
+  static const Type<Job> type =
+      Section<Job>()
+          .key("version", version(), "The version of the job file's format.")
+          .key("name", &Job::name, name(), "Runs are kept in `runs/NAME`.")
+          .by_default("the file's name without its ending")
+          .key("output", &Job::output, output(), "A new or empty folder to hold this one run.")
+          .by_default("`runs/NAME/001`, `002`, ...")
+          .key("env", environment(), "Environment variables for the workers.")
+          .by_default("none")
+          .key("data", part(&Experiment::data, data_section()),
+               "What to learn from, as in `data: {train: houses.csv, target: price}`.")
+          .required()
+          .key("model", part(&Experiment::model, model_section()), "The network.")
+          .key("train", part(&Experiment::train, train_section()), "How the network learns.")
+          .key("resources", &Job::resources, resources(), "The hardware to use.")
+          .key("recovery", &Job::recovery, recovery(), "What to do when a run hangs or is stopped.")
+          .check(check_job)
+          .type();
+  return type;
+}
+
+std::filesystem::path folder_of(const std::filesystem::path& file) {
+  std::error_code error;
+  auto folder =
+      std::filesystem::canonical(file.has_parent_path() ? file.parent_path() : ".", error);
+  if (!error) return folder;
+  throw Error(Diagnosis{Fault::invalid_job, file.string(),
+                        "cannot find its folder: " + error.message(), "check the path"});
+}
+
+}  // namespace
+
+Job load_job(const std::filesystem::path& path, const std::vector<std::string>& sets) {
+  Node document = parse(read_job_text(path), {.name = path.string()});
+  if (!document.is_map() && !document.is_null()) {
+    throw Error(
+        Diagnosis{Fault::invalid_job, document.where,
+                  "this is not a job file: it holds no `key: value` lines",
+                  "a job file can be as short as `data: {train: houses.csv, target: price}`"});
+  }
+  Reader reader(folder_of(path));
+  for (const std::string& argument : sets) {
+    try {
+      apply_set(document, argument);
+    } catch (const Error& error) {
+      reader.report(error.diagnoses().front());
+    }
+  }
+  Job job{.name = is_folder_name(path.stem().native()) ? path.stem().string() : "job"};
+  job_type().read_as("", document, job, reader);
+  reader.finish();
+  job.experiment.places = {.file = path.string(), .by_key = reader.places()};
+  return job;
+}
+
+std::string write_job(const Job& job) { return to_yaml(job_type().write(job)); }
+
+std::string job_json_schema() {
+  const std::string text = fmt::format(
+      R"({{"$schema": "http://json-schema.org/draft-07/schema#", "title": "gpurun job", {}, )"
+      R"("definitions": {{"layers": {{{}}}}}}})",
+      job_type().manual.schema, layer_list().manual.schema);
+  return to_indented_json(parse(text, {.name = "the JSON Schema"}));
+}
+
+std::string job_reference_markdown() { return reference_markdown(job_type().manual); }
+
+}  // namespace gpurun

@@ -1,0 +1,163 @@
+#include "runner/job/run_folder.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstdint>
+#include <cstdio>
+#include <system_error>
+#include <utility>
+
+#include "trainer/core/error.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kLockName = ".lock";
+
+/// A lock of the open file description: it works on NFS, ends with its process, and can be asked
+/// about without being taken.
+struct flock whole_file() {
+  struct flock range {};
+  range.l_type = F_WRLCK;
+  range.l_whence = SEEK_SET;
+  return range;
+}
+
+[[noreturn]] void refuse(const fs::path& folder, const std::string& cause) {
+  throw Error(Diagnosis{Fault::invalid_job, folder.string(), cause,
+                        "choose a new or empty folder, or leave `output` out to get the next "
+                        "numbered one under runs/"});
+}
+
+void make_folders(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  errno = error.value();
+  if (error) throw_errno(folder.string(), "create the run folder", Fault::invalid_job);
+}
+
+/// None if another process holds the folder.
+Descriptor lock(const fs::path& folder) {
+  Descriptor file(::open((folder / kLockName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (!file) throw_errno(folder.string(), "write to the run folder", Fault::invalid_job);
+  struct flock range = whole_file();
+  // Any other failure means a file system without locks, which is no reason to refuse a run.
+  const bool held = ::fcntl(file.get(), F_OFD_SETLK, &range) != 0 &&  //
+                    (errno == EAGAIN || errno == EACCES);
+  return held ? Descriptor() : std::move(file);
+}
+
+/// The name of any entry but the lock; empty if there is none.
+std::string any_content(const fs::path& folder) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    // A volume mounted for the run has this, however new it is.
+    const fs::path name = entry->path().filename();
+    if (name != kLockName && name != "lost+found") return name.string();
+  }
+  errno = error.value();
+  if (error) throw_errno(folder.string(), "read the folder", Fault::invalid_job);
+  return "";
+}
+
+void require_empty(const fs::path& folder) {
+  const std::string content = any_content(folder);
+  if (content.empty()) return;
+  std::error_code ignored;
+  refuse(folder, fs::exists(folder / kLockName, ignored)
+                     ? "this folder already holds a run, which gpurun will not overwrite"
+                     : fmt::format("this folder is not empty: it holds {}", content));
+}
+
+std::int64_t highest_number(const fs::path& series) {
+  std::int64_t highest = 0;
+  std::error_code error;
+  for (fs::directory_iterator entry(series, error), end; entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    std::int32_t number = 0;
+    const auto [rest, failure] = std::from_chars(name.data(), name.data() + name.size(), number);
+    if (failure == std::errc{} && *rest == '\0') highest = std::max<std::int64_t>(highest, number);
+  }
+  return highest;
+}
+
+std::string spell(std::int64_t number) { return fmt::format("{:03}", number); }
+
+/// Points `latest` at the highest run. The link is a convenience: where the file system has no
+/// links, or the user has put something else under that name, the run goes on without it.
+void link_latest(const fs::path& series, std::int64_t number) {
+  const fs::path latest = series / "latest";
+  const fs::path draft = series / fmt::format(".latest.{}", number);
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(latest, error);
+  if (fs::exists(status) && !fs::is_symlink(status)) return;
+  // Looking again after each move means that of several jobs starting at once, the last to move
+  // the link leaves it right.
+  for (std::int64_t linked = 0; linked < number; number = highest_number(series)) {
+    fs::create_symlink(spell(number), draft, error);
+    if (!error) fs::rename(draft, latest, error);
+    linked = number;
+  }
+  fs::remove(draft, error);
+}
+
+fs::path absolute_path(const fs::path& path) {
+  std::error_code error;
+  fs::path full = fs::absolute(path, error);
+  errno = error.value();
+  if (error) throw_errno(path.string(), "find the current folder", Fault::invalid_job);
+  return full.has_filename() ? full : full.parent_path();
+}
+
+}  // namespace
+
+RunFolder::RunFolder(fs::path path, Descriptor lock)
+    : path_(std::move(path)), lock_(std::move(lock)) {}
+
+RunFolder RunFolder::claim(const std::string& name, const fs::path& output, const fs::path& runs) {
+  if (!output.empty()) {
+    check(output);
+    make_folders(output);
+    Descriptor held = lock(output);
+    if (!held) refuse(output, "another run is using this folder");
+    require_empty(output);  // A whole run may have come and gone since the check.
+    return {absolute_path(output), std::move(held)};
+  }
+  const fs::path series = absolute_path(runs / name);
+  make_folders(series);
+  for (std::int64_t number = highest_number(series) + 1;; ++number) {
+    // Of the jobs that try one number at once, mkdir lets exactly one succeed.
+    const fs::path folder = series / spell(number);
+    if (::mkdir(folder.c_str(), 0777) != 0) {
+      if (errno == EEXIST) continue;
+      throw_errno(folder.string(), "create the run folder", Fault::invalid_job);
+    }
+    Descriptor held = lock(folder);
+    if (!held) continue;
+    link_latest(series, number);
+    return {folder, std::move(held)};
+  }
+}
+
+void RunFolder::check(const fs::path& output) {
+  std::error_code ignored;
+  if (output.empty() || !fs::exists(output, ignored)) return;
+  if (!fs::is_directory(output, ignored)) refuse(output, "this is a file, not a folder");
+  if (is_live(output)) refuse(output, "another run is using this folder");
+  require_empty(output);
+}
+
+bool RunFolder::is_live(const fs::path& folder) {
+  const Descriptor file(::open((folder / kLockName).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct flock range = whole_file();
+  return file && ::fcntl(file.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,267 @@
+#include "trainer/spec/schema/parse.h"
+
+#include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/mark.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <sstream>
+#include <utility>
+
+#include "trainer/core/error.h"
+#include "trainer/core/units.h"
+
+namespace gpurun::schema {
+namespace {
+
+constexpr std::size_t kNowhere = std::string_view::npos;
+constexpr const char* kQuoteIt =
+    "put quotes around a value that starts with a sign such as * & ! ? % @ or a comma, that holds "
+    "`: `, or that holds ? or braces inside [ ] or { }";
+
+[[noreturn]] void refuse(std::string where, std::string cause, std::string remedy) {
+  throw Error(Diagnosis{Fault::invalid_job, std::move(where), std::move(cause), std::move(remedy)});
+}
+
+/// Replaces each `<<` by the keys of the maps it names. The map's own keys win, then earlier maps.
+void merge_keys(Node& map) {
+  std::vector<Node> sources;
+  std::vector<Node> own;
+  for (Node& item : map.items) {
+    if (!item.displaced) {
+      own.push_back(std::move(item));
+    } else if (item.is_list()) {
+      std::ranges::move(item.items, std::back_inserter(sources));
+    } else {
+      sources.push_back(std::move(item));
+    }
+  }
+  map.items = std::move(own);
+  if (sources.empty()) return;
+  std::set<std::string> taken;
+  for (const Node& item : map.items) taken.insert(item.key);
+  for (const Node& source : sources) {
+    if (!source.is_map()) {
+      refuse(source.where, "`<<` can only merge maps", "write `<<: *name`, naming a map's anchor");
+    }
+    for (const Node& item : source.items) {
+      if (!taken.contains(item.key)) map.items.push_back(item);
+    }
+    for (const Node& item : source.items) taken.insert(item.key);
+  }
+}
+
+/// Builds a tree from yaml-cpp's events. Its own tree would lose repeated keys and the spelling of
+/// nulls, and would let aliases form cycles.
+class TreeBuilder final : public YAML::EventHandler {
+ public:
+  TreeBuilder(std::string_view text, const Origin& origin) : text_(text), origin_(origin) {}
+
+  [[nodiscard]] Node take_document() { return std::exchange(document_, Node{}); }
+  /// The offset of the last value seen.
+  [[nodiscard]] std::size_t reached() const { return reached_; }
+
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    finish(start(mark, {.text = null_spelling(mark)}), anchor);
+  }
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    finish(start(mark, {.kind = Node::Kind::scalar, .text = value, .quoted = tag != "?"}, tag),
+           anchor);
+  }
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) {
+      refuse(place(mark), "this alias is inside the value it stands for", "write the value out");
+    }
+    count(found->second, open_.size(), place(mark));
+    finish(found->second, YAML::NullAnchor);
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open_.push_back({start(mark, Node::list(), tag), anchor});
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open_.push_back({start(mark, Node::map(), tag), anchor});
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override {
+    merge_keys(open_.back().node);
+    close();
+  }
+
+ private:
+  struct Open {
+    Node node;
+    YAML::anchor_t anchor = YAML::NullAnchor;
+    std::optional<Node> key;  ///< Read, and waiting for its value.
+  };
+
+  [[nodiscard]] std::string place(const YAML::Mark& mark) const {
+    if (!origin_.numbered || mark.is_null()) return origin_.name;
+    return fmt::format("{}:{}:{}", origin_.name, mark.line + 1, mark.column + 1);
+  }
+
+  [[nodiscard]] std::string null_spelling(const YAML::Mark& mark) const {
+    const std::string_view rest =
+        text_.substr(std::min(text_.size(), static_cast<std::size_t>(mark.pos)));
+    const std::string_view word = rest.substr(0, rest.find_first_of(" \t\n,:]}"));
+    if (word != "~" && lowercase(word) != "null") return "";
+    // A gap is marked at whatever follows it, which may be a key called null.
+    const bool key_expected = !open_.empty() && open_.back().node.is_map() && !open_.back().key;
+    return rest.substr(word.size()).starts_with(':') && !key_expected ? "" : std::string(word);
+  }
+
+  void count(const Node& node, std::size_t level, const std::string& where) {
+    if (level > kMostLevels) {
+      refuse(where, fmt::format("values are nested more than {} levels deep", kMostLevels),
+             "look for brackets that are never closed");
+    }
+    bytes_ += node.text.size() + node.key.size();
+    if (++values_ > kMostValues || bytes_ > kMostTextBytes) {
+      refuse(where,
+             fmt::format("with its aliases expanded, this holds more than {} values or {} of text",
+                         format_count(kMostValues), format_bytes(kMostTextBytes)),
+             "use fewer aliases, and patterns with * in place of long lists");
+    }
+    for (const Node& item : node.items) count(item, level + 1, where);
+  }
+
+  Node start(const YAML::Mark& mark, Node node, std::string_view tag = "") {
+    reached_ = static_cast<std::size_t>(std::max(mark.pos, 0));
+    node.where = place(mark);
+    node.from_set = origin_.from_set;
+    if (tag.size() > 1 && tag != "tag:yaml.org,2002:str" && tag != "tag:yaml.org,2002:int" &&
+        tag != "tag:yaml.org,2002:float" && tag != "tag:yaml.org,2002:bool") {
+      refuse(node.where, fmt::format("the YAML tag `{}` has no meaning here", tag), kQuoteIt);
+    }
+    count(node, open_.size(), node.where);
+    return node;
+  }
+
+  void close() {
+    Open done = std::move(open_.back());
+    open_.pop_back();
+    finish(std::move(done.node), done.anchor);
+  }
+
+  void finish(Node node, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) {
+      count(node, 0, node.where);
+      anchors_[anchor] = node;
+    }
+    if (open_.empty()) {
+      document_ = std::move(node);
+      return;
+    }
+    Open& parent = open_.back();
+    if (parent.node.is_list()) {
+      parent.node.items.push_back(std::move(node));
+    } else if (!parent.key) {
+      if (!node.is_text()) refuse(node.where, "a key must be a name", kQuoteIt);
+      parent.key = std::move(node);
+    } else {
+      const Node key = *std::exchange(parent.key, std::nullopt);
+      if (node.is_null() && !node.is_text()) node.where = key.where;
+      node.key_where = key.where;
+      node.displaced = key.text == "<<" && !key.quoted;  // Until `merge_keys` takes it out.
+      parent.node.add(key.text, std::move(node));
+    }
+  }
+
+  std::string_view text_;
+  const Origin& origin_;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, Node> anchors_;
+  Node document_;
+  std::size_t values_ = 0;
+  std::size_t bytes_ = 0;
+  std::size_t reached_ = 0;
+};
+
+std::string place_at(std::string_view text, std::size_t offset, const Origin& origin) {
+  if (!origin.numbered) return origin.name;
+  const std::string_view before = text.substr(0, offset);
+  return fmt::format("{}:{}:{}", origin.name, std::ranges::count(before, '\n') + 1,
+                     before.size() - (before.rfind('\n') + 1) + 1);
+}
+
+/// The offset of a tab in the indentation of the line that holds `offset`.
+std::size_t indenting_tab(std::string_view text, std::size_t offset) {
+  const std::size_t line = text.substr(0, offset).rfind('\n') + 1;
+  const std::size_t tab = text.find_first_not_of(' ', line);
+  return tab != kNowhere && text[tab] == '\t' ? tab : kNowhere;
+}
+
+/// Puts yaml-cpp's complaint into a user's words. `reached` is the offset of the last good value.
+[[noreturn]] void explain(const YAML::Exception& error, std::string_view text, std::size_t reached,
+                          const Origin& origin) {
+  const auto at = [&](std::size_t offset) { return place_at(text, offset, origin); };
+  const std::size_t offset = std::min(text.size(), static_cast<std::size_t>(error.mark.pos));
+  if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
+    // Nothing closes it, so it is the last quote of its kind.
+    const auto last = [&](char c) { return text.rfind(c) < reached ? kNowhere : text.rfind(c); };
+    refuse(at(std::min(last('"'), last('\''))), "this quote is never closed", "close it");
+  }
+  if (error.msg == YAML::ErrorMsg::END_OF_MAP_FLOW ||
+      error.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW) {
+    refuse(at(std::min(offset, text.find_last_not_of(" \n"))),
+           "a comma or a closing bracket is missing at or before this place",
+           fmt::format("close each [ and {{; {}", kQuoteIt));
+  }
+  if (const std::size_t tab = indenting_tab(text, offset);
+      tab != kNowhere && !text.starts_with('{')) {
+    refuse(at(tab), "this line is indented with a tab, which YAML forbids", "indent with spaces");
+  }
+  if (error.msg.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR)) {
+    refuse(at(offset), "a value that starts with * is an alias, and no anchor has this name",
+           "put quotes around a pattern, as in \"*_id\"");
+  }
+  if (error.msg.starts_with(YAML::ErrorMsg::INVALID_ESCAPE) ||
+      error.msg == YAML::ErrorMsg::INVALID_HEX) {
+    refuse(at(offset), "a backslash inside double quotes starts an escape, and this one is unknown",
+           "use single quotes; in a path, write / between folders");
+  }
+  refuse(
+      at(offset), fmt::format("this is not valid YAML: {}", error.msg),
+      fmt::format("line up the keys of a section and put a space after each colon; {}", kQuoteIt));
+}
+
+}  // namespace
+
+Node parse(std::string_view text, const Origin& origin) {
+  // yaml-cpp takes some control characters for the end of the text, or for a sign of UTF-16.
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    if (byte >= ' ' || byte == '\t' || byte == '\n' || byte == '\r') continue;
+    refuse(place_at(text, i, origin), fmt::format("this is not text: it holds byte {:#04x}", byte),
+           "a job file is plain text in YAML or JSON");
+  }
+  // Without the comment, yaml-cpp accepts an unclosed quote in a text that ends with a line break.
+  std::istringstream stream(std::string(text) + (text.ends_with('\n') ? "#" : "\n#"));
+  TreeBuilder builder(text, origin);
+  try {
+    YAML::Parser parser(stream);
+    parser.HandleNextDocument(builder);
+    Node document = builder.take_document();
+    if (document.is_null()) document.where = origin.name;
+    // A closing `---` makes one more document, which is empty.
+    if (parser.HandleNextDocument(builder) && (!builder.take_document().is_null() || parser)) {
+      refuse(place_at(text, builder.reached(), origin), "more text follows the end of the document",
+             "keep one job in a file, and start all its top-level keys in the same column");
+    }
+    return document;
+  } catch (const YAML::Exception& error) {
+    explain(error, text, builder.reached(), origin);
+  }
+}
+
+}  // namespace gpurun::schema

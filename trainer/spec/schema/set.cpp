@@ -1,0 +1,124 @@
+#include "trainer/spec/schema/set.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <utility>
+
+#include "trainer/core/error.h"
+#include "trainer/spec/schema/parse.h"
+
+namespace gpurun::schema {
+namespace {
+
+struct Setting {
+  std::vector<std::string> steps;
+  std::string value;
+};
+
+Setting split(const std::string& argument, const std::string& where) {
+  Setting setting{.steps = {""}};
+  bool in_quotes = false;
+  for (std::size_t i = 0; i < argument.size() && setting.steps.size() <= kMostLevels; ++i) {
+    const char c = argument[i];
+    if (c == '"') {
+      in_quotes = !in_quotes;
+    } else if (!in_quotes && c == '=') {
+      if (std::ranges::count(setting.steps, "") > 0) break;
+      setting.value = argument.substr(i + 1);
+      return setting;
+    } else if (!in_quotes && (c == '.' || c == '[')) {
+      setting.steps.emplace_back();
+    } else if (in_quotes || c != ']') {
+      setting.steps.back() += c;
+    }
+  }
+  throw Error(Diagnosis{Fault::invalid_job, where, "this is not KEY=VALUE",
+                        "write it as in --set train.epochs=5"});
+}
+
+Node parse_value(const std::string& text, const std::string& where) {
+  try {
+    Node value = parse(text, {.name = where, .numbered = false, .from_set = true});
+    if (text.size() != 1 || value.is_text()) return value;
+  } catch (const Error&) {
+    if (text.find_first_of("[{\"'") == 0) throw;
+  }
+  // The shell has already taken the quotes off such values as ',' and '*_id'.
+  return {.kind = Node::Kind::scalar, .text = text, .where = where, .from_set = true};
+}
+
+std::optional<std::size_t> position_in(const std::string& step) {
+  std::size_t position = 0;
+  const auto [end, error] = std::from_chars(step.data(), step.data() + step.size(), position);
+  if (error != std::errc{} || end != step.data() + step.size()) return std::nullopt;
+  return position;
+}
+
+/// Replaces a value and leaves its key.
+void replace(Node& node, Node value) {
+  value.key = std::move(node.key);
+  value.key_where = value.where;
+  node = std::move(value);
+}
+
+Node& value_in_map(Node& node, const std::string& name, const std::string& where) {
+  if (!node.is_map()) {
+    Node map{.kind = Node::Kind::map, .where = where, .from_set = true};
+    if (!node.is_null()) map.add("", node).displaced = true;
+    replace(node, std::move(map));
+  }
+  for (Node& item : node.items) {
+    if (!item.displaced && item.key == name) return item;
+  }
+  return node.add(name, {.where = where, .from_set = true, .key_where = where});
+}
+
+Node& item_in_list(Node& list, std::size_t position, const std::string& where) {
+  if (position > list.items.size()) {
+    throw Error(Diagnosis{
+        Fault::invalid_job, where,
+        fmt::format("there is no position {} in a list of {}", position, list.items.size()),
+        fmt::format("positions count from 0, and {} adds to the end", list.items.size())});
+  }
+  if (position == list.items.size()) list.items.push_back({.where = where, .from_set = true});
+  return list.items[position];
+}
+
+/// The options of a list item that is `name` or `name: options`, as a layer is.
+Node& options_of(Node& item) {
+  if (item.is_text()) {
+    Node map{.kind = Node::Kind::map, .where = item.where};
+    map.add(item.text, {.where = item.where, .key_where = item.where});
+    item = std::move(map);
+  }
+  return item.is_map() && item.items.size() == 1 ? item.items.front() : item;
+}
+
+}  // namespace
+
+void apply_set(Node& document, const std::string& argument) {
+  const std::string where = "--set " + argument;
+  const auto [steps, text] = split(argument, where);
+  Node value = parse_value(text, where);
+  Node* node = &document;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    // A list that is short for a key, as in `residual: [...]`, is reached through that key too.
+    const std::optional<std::size_t> position = position_in(steps[i]);
+    if (!node->is_list() || !position) {
+      const bool position_follows = i + 1 < steps.size() && position_in(steps[i + 1]);
+      if (!node->is_list() || !position_follows) node = &value_in_map(*node, steps[i], where);
+      continue;
+    }
+    node = &item_in_list(*node, *position, where);
+    if (i + 1 == steps.size()) break;
+    // The layer's name may be left out: `layers.0.units` is `layers.0.dense.units`.
+    node = &options_of(*node);
+    if (node->key == steps[i + 1]) ++i;
+  }
+  replace(*node, std::move(value));
+}
+
+}  // namespace gpurun::schema
