@@ -9,6 +9,10 @@ gpurun_tests(model trainer/model gpurun_model)
 gpurun_tests(protocol trainer/protocol gpurun_protocol)
 gpurun_tests(train trainer/train gpurun_train gpurun_cpu)
 gpurun_tests(conformance conformance gpurun_cpu)
+# The references are the only test code whose run takes longer than its optimisation.
+set_property(SOURCE conformance/compare.cpp conformance/reference_linear.cpp
+  conformance/reference_nonlinear.cpp conformance/trial.cpp conformance/values.cpp
+  PROPERTY COMPILE_OPTIONS -O1)
 add_subdirectory(runner)
 
 # Every test program and no more, for builds that need not make the product's own programs.

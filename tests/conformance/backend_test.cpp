@@ -1,0 +1,137 @@
+#include <algorithm>
+
+#include "tests/conformance/trial.h"
+
+namespace gpurun::conformance {
+namespace {
+
+/// Rank 0 of two, whose peer gives 1, 2, 3, ... to every sum. A started sum holds NaN until it is
+/// finished, so a back end that reads it early is caught.
+class ScriptedGroup final : public Communicator {
+ public:
+  static Values peer(Count count) {
+    Values values(count);
+    add_peer(std::span(values));
+    return values;
+  }
+
+  [[nodiscard]] int rank() const override { return 0; }
+  [[nodiscard]] int size() const override { return 2; }
+  void sum(std::span<float> values) override { add_peer(values); }
+  void sum(std::span<double> values) override { add_peer(values); }
+  void start_sum(std::span<float> values) override {
+    started_.push_back({values, {values.begin(), values.end()}});
+    std::ranges::fill(values, std::numeric_limits<float>::quiet_NaN());
+  }
+  void advance_sums() override {}
+  void finish_sums() override {
+    for (const Started& started : started_) {
+      std::ranges::copy(started.own, started.values.begin());
+      add_peer(started.values);
+    }
+    started_.clear();
+  }
+  void broadcast(std::span<std::byte>) override { ADD_FAILURE() << "no operation broadcasts"; }
+  void close() override { ADD_FAILURE() << "a back end does not own its communicator"; }
+
+ private:
+  struct Started {
+    std::span<float> values;
+    std::vector<float> own;
+  };
+
+  template <typename T>
+  static void add_peer(std::span<T> values) {
+    T given = 0;
+    for (T& value : values) value += ++given;
+  }
+
+  std::vector<Started> started_;
+};
+
+TEST_P(Conformance, AllReduce) {
+  for (const Count count : {1, 3, 1031}) {
+    const Values floats = draw.values(count);
+    const Values doubles = times(draw.values(count), 1.0 / 3);
+    Trial trial(GetParam(), std::make_unique<ScriptedGroup>());
+    const TensorId narrow = trial.state(floats);
+    const TensorId wide = trial.state(doubles, DType::f64);
+    trial.run({op::AllReduce{false, narrow}, op::AllReduce{false, wide}});
+    EXPECT_TRUE(same(trial[narrow], rounded(plus(floats, ScriptedGroup::peer(count)))));
+    EXPECT_TRUE(same(trial[wide], plus(doubles, ScriptedGroup::peer(count))));
+  }
+}
+
+TEST_P(Conformance, DeferredReductionsFollowEarlierWorkAndEndAtTheAwait) {
+  const Values a = draw.values(70001);
+  const Values b = draw.values(70001);
+  const Values moments = draw.values(5);
+  Trial trial(GetParam(), std::make_unique<ScriptedGroup>());
+  const TensorId first = trial.output(count_of(a));
+  const TensorId second = trial.output(count_of(a));
+  const TensorId between = trial.state(moments, DType::f64);
+  const TensorId total = trial.output(count_of(a));
+  trial.run({op::Activate{Activation::none, trial.input(a), {}, first}, op::AllReduce{true, first},
+             op::AllReduce{false, between},
+             op::Activate{Activation::none, trial.input(b), {}, second},
+             op::AllReduce{true, second}, op::AwaitReductions{},
+             op::Activate{Activation::none, first, second, total}, op::AwaitReductions{}});
+  EXPECT_TRUE(close(trial[total], plus(plus(a, b), times(ScriptedGroup::peer(count_of(a)), 2)), 0));
+  EXPECT_TRUE(same(trial[between], plus(moments, ScriptedGroup::peer(5))));
+}
+
+TEST_P(Conformance, AllReduceInAGroupOfOneChangesNothing) {
+  const Values x = draw.values(17);
+  Trial trial(GetParam());
+  const TensorId data = trial.state(x);
+  trial.run({op::AllReduce{false, data}, op::AllReduce{true, data}, op::AwaitReductions{}});
+  EXPECT_TRUE(same(trial[data], x));
+}
+
+TEST_P(Conformance, TheArenaStartsAsZerosAndKeepsWhatIsWritten) {
+  constexpr Count kBytes = 1024 * kAlignment;
+  const auto group = make_single_communicator();
+  const auto backend = GetParam().make(*group);
+  backend->allocate(kBytes);
+  EXPECT_GE(backend->usage().peak_bytes, kBytes);
+
+  std::vector<std::byte> expected(kBytes);
+  const std::span last = std::span(expected).last(12);
+  std::ranges::fill(last, std::byte{7});
+  backend->write(kBytes - 12, last);
+  backend->compile({})->run({});
+  std::vector<std::byte> actual(kBytes, std::byte{1});
+  backend->read(0, actual);
+  EXPECT_TRUE(actual == expected);
+}
+
+TEST_P(Conformance, ProgramsShareTheArenaAndTalliesComeBackInOrder) {
+  const auto group = make_single_communicator();
+  const auto backend = GetParam().make(*group);
+  backend->allocate(2 * kAlignment);
+  const Tally step{.loss = 0.5F, .correct = 3};
+  backend->write(0, std::as_bytes(std::span(&step, 1)));
+
+  Program program;
+  const TensorId increment = program.add({.count = kTallyFloats, .offset = 0});
+  const TensorId tally = program.add({.count = kTallyFloats, .offset = kAlignment});
+  program.operations = {op::Activate{Activation::none, tally, increment, tally}};
+  const auto count = backend->compile(program);
+  // An executable needs its program no longer.
+  program.operations = {op::Vote{tally}};
+  const auto vote = backend->compile(program);
+
+  constexpr int kSteps = 5;
+  for (int i = 1; i <= kSteps; ++i) {
+    count->run({});
+    vote->run({.controls = {.stop = static_cast<float>(i % 2)}});
+    backend->post_tally(kAlignment);
+  }
+  for (int i = 1; i <= kSteps; ++i) {
+    const Tally taken = backend->take_tally();
+    EXPECT_TRUE(same({taken.loss, taken.correct, taken.stop}, {0.5 * i, 3.0 * i, 1.0 * (i % 2)}));
+  }
+}
+
+}  // namespace
+}  // namespace gpurun::conformance

@@ -1,0 +1,146 @@
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "tests/conformance/trial.h"
+
+namespace gpurun::conformance {
+namespace {
+
+/// Bytes on the 64-byte boundary that `Records` promises.
+class AlignedBytes {
+ public:
+  template <typename T>
+  void append(T value) {
+    lines_.resize((size_ + sizeof value + 63) / 64);
+    std::memcpy(reinterpret_cast<std::byte*>(lines_.data()) + size_, &value, sizeof value);
+    size_ += sizeof value;
+  }
+  [[nodiscard]] std::span<const std::byte> view() const {
+    return std::as_bytes(std::span(lines_)).first(size_);
+  }
+
+ private:
+  struct alignas(64) Line {
+    std::byte bytes[64];
+  };
+  std::vector<Line> lines_;
+  std::size_t size_ = 0;
+};
+
+/// Random records, and what each row becomes in a batch.
+class Store {
+ public:
+  static constexpr Count kRows = 23;
+
+  Store(Draw& draw, const RecordFormat& format) {
+    for (Count row = 0; row < kRows; ++row) {
+      Values x(format.width);
+      for (Count i = 0; i < format.values; ++i) x[i] = add_value(draw, format.encoding);
+      for (Count slot = 0; slot < format.slots; ++slot) {
+        const Count index =
+            draw.between(0, 3) == 0 ? -1 : draw.between(format.values, format.width - 1);
+        inputs_.append(static_cast<std::int32_t>(index));
+        if (index >= 0) x[index] = 1;
+      }
+      expanded_ = joined(expanded_, x);
+    }
+    // Several targets are float32; a single one is taken as a class, whose bits are no normal
+    // float.
+    target_type = format.targets == 1 ? DType::i32 : DType::f32;
+    target_values_ = draw.integers(kRows * format.targets, 0, 99);
+    for (const double target : target_values_) {
+      if (target_type == DType::i32) targets_.append(static_cast<std::int32_t>(target));
+      if (target_type == DType::f32) targets_.append(static_cast<float>(target));
+    }
+    records = {format, kRows, inputs_.view(), targets_.view()};
+  }
+
+  [[nodiscard]] Values inputs_of(std::span<const std::uint32_t> rows) const {
+    return gather(expanded_, rows);
+  }
+  [[nodiscard]] Values targets_of(std::span<const std::uint32_t> rows) const {
+    return gather(target_values_, rows);
+  }
+
+  Records records;
+  DType target_type = DType::f32;
+
+ private:
+  template <typename T>
+  double add(double value) {
+    inputs_.append(static_cast<T>(value));
+    return value;
+  }
+  double add_value(Draw& draw, Encoding encoding) {
+    if (encoding == Encoding::pixels) return add<std::uint8_t>(draw.integers(1, 0, 255)[0]) / 255;
+    if (encoding == Encoding::tokens16) return add<std::uint16_t>(draw.integers(1, 0, 65535)[0]);
+    if (encoding == Encoding::tokens32) return add<std::int32_t>(draw.integers(1, 0, 1 << 30)[0]);
+    return add<float>(draw.values(1)[0]);
+  }
+  static Values gather(const Values& all, std::span<const std::uint32_t> rows) {
+    const Count width = count_of(all) / kRows;
+    Values picked;
+    for (const Count row : rows) {
+      picked.insert(picked.end(), all.begin() + row * width, all.begin() + (row + 1) * width);
+    }
+    return picked;
+  }
+
+  AlignedBytes inputs_;
+  AlignedBytes targets_;
+  Values expanded_;
+  Values target_values_;
+};
+
+std::vector<std::uint32_t> random_rows(Draw& draw, Count count) {
+  const Values rows = draw.integers(count, 0, Store::kRows - 1);
+  return {rows.begin(), rows.end()};
+}
+
+void check_load(const BackendFactory& backend, Draw& draw, const RecordFormat& format, Count rows) {
+  SCOPED_TRACE(fmt::format("encoding {}, {} values, {} slots, width {}, {} targets, {} rows",
+                           static_cast<int>(format.encoding), format.values, format.slots,
+                           format.width, format.targets, rows));
+  const bool tokens =
+      format.encoding == Encoding::tokens16 || format.encoding == Encoding::tokens32;
+  // One program serves the training, validation and test splits.
+  const Store stores[] = {{draw, format}, {draw, format}};
+  Trial trial(backend);
+  const TensorId x = trial.output(rows * format.width, tokens ? DType::i32 : DType::f32);
+  const TensorId x_alone = trial.output(rows * format.width, tokens ? DType::i32 : DType::f32);
+  const TensorId targets = trial.output(rows * format.targets, stores[0].target_type);
+  const std::vector<std::uint32_t> last(rows, Store::kRows - 1);
+  trial.run({op::LoadBatch{format, rows, x, targets}, op::LoadBatch{format, rows, x_alone, {}}},
+            {.records = &stores[0].records, .rows = last});
+  EXPECT_TRUE(same(trial[targets], stores[0].targets_of(last)));
+
+  for (const Store& store : stores) {
+    const std::vector<std::uint32_t> chosen = random_rows(draw, rows);
+    trial.run_again({.records = &store.records, .rows = chosen});
+    const Values expected = store.inputs_of(chosen);
+    EXPECT_TRUE(format.encoding == Encoding::pixels ? close(trial[x], expected, 0)
+                                                    : same(trial[x], expected));
+    EXPECT_TRUE(same(trial[x_alone], trial[x]));
+    EXPECT_TRUE(same(trial[targets], store.targets_of(chosen)));
+  }
+}
+
+TEST_P(Conformance, LoadBatch) {
+  for (const Encoding encoding :
+       {Encoding::floats, Encoding::pixels, Encoding::tokens16, Encoding::tokens32}) {
+    for (const Count values : {1, 7, 16, 33, 785}) {
+      check_load(GetParam(), draw, {encoding, values, 0, values, draw.one_of({1, 1, 3})},
+                 values > 100 ? 131 : draw.one_of({1, 2, 17}));
+    }
+  }
+}
+
+TEST_P(Conformance, LoadBatchExpandsCategories) {
+  check_load(GetParam(), draw, {Encoding::floats, 0, 1, 2, 1}, 5);
+  check_load(GetParam(), draw, {Encoding::floats, 1, 3, 17, 2}, 1);
+  check_load(GetParam(), draw, {Encoding::floats, 6, 8, 109, 1}, 1031);
+}
+
+}  // namespace
+}  // namespace gpurun::conformance

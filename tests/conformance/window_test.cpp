@@ -1,0 +1,201 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tests/conformance/reference.h"
+#include "tests/conformance/trial.h"
+
+namespace gpurun::conformance {
+namespace {
+
+Slide slide(Count input, Count size, Count stride = 1, Count before = 0, Count after = 0) {
+  return {input, (input + before + after - size) / stride + 1, size, stride, before};
+}
+
+/// Strides go past the window's size, and padding may be unequal or wider than the window.
+Slide random_slide(Draw& draw, bool padded) {
+  const Count size = draw.one_of({1, 2, 3, 3, 4, 5, 7});
+  const Count before = padded ? draw.one_of({0, (size - 1) / 2, size - 1, size}) : 0;
+  const Count after = padded ? before + draw.between(0, 1) : 0;
+  const Count input = std::max<Count>(size - before - after, 1) + draw.one_of({0, 1, 2, 4, 7, 10});
+  return slide(input, size, draw.one_of({1, 1, 1, 2, 2, 3, size, size + 1}), before, after);
+}
+
+/// A third are sequences.
+Window random_window(Draw& draw, Count channels, bool padded) {
+  const Count rows = draw.one_of({1, 2, 3, 5});
+  const Slide height = draw.between(0, 2) == 0 ? Slide{} : random_slide(draw, padded);
+  return {rows, channels, height, random_slide(draw, padded)};
+}
+
+std::string describe(const Window& window) {
+  const auto axis = [](const Slide& s) {
+    return fmt::format("{} -> {} (size {} stride {} pad {})", s.input, s.output, s.size, s.stride,
+                       s.pad);
+  };
+  return fmt::format("{} rows, {} channels, height {}, width {}", window.rows, window.channels,
+                     axis(window.height), axis(window.width));
+}
+
+Count input_count(const Window& window) {
+  return window.rows * window.input_cells() * window.channels;
+}
+
+void check_convolution(const BackendFactory& backend, Draw& draw, const Window& window,
+                       Count filters) {
+  const Count cells = window.rows * window.output_cells();
+  const bool relu = draw.coin();
+  const bool accumulate = draw.coin();
+  const Values x = draw.values(input_count(window));
+  const Values w = draw.values(filters * window.taps() * window.channels);
+  const Values bias = draw.values_if(draw.coin(), filters);
+  const Values dy = draw.values(cells * filters);
+  const Values held = draw.values_if(accumulate, count_of(w));
+  SCOPED_TRACE(fmt::format("{}, {} filters, bias {}, relu {}, accumulate {}", describe(window),
+                           filters, !bias.empty(), relu, accumulate));
+  Trial trial(backend);
+  const TensorId given_x = trial.input(x);
+  const TensorId given_w = trial.input(w);
+  const TensorId given_dy = trial.input(dy);
+  const TensorId y = trial.output(count_of(dy));
+  const TensorId dx = trial.output(count_of(x));
+  const TensorId dw = trial.output_onto(held, count_of(w));
+  trial.run({op::Convolve{window, filters, relu, given_x, given_w, trial.input(bias), y},
+             op::ConvolveBackward{window, filters, given_dy, given_w, dx},
+             op::ConvolveWeightGradient{window, filters, accumulate, given_x, given_dy, dw}});
+
+  const auto by_x = [&](const Values& v) { return reference::convolve(window, filters, v, w); };
+  const auto by_w = [&](const Values& v) { return reference::convolve(window, filters, x, v); };
+  const Values expected = reference::activate(relu ? Activation::relu : Activation::none,
+                                              reference::add_bias(by_x(x), bias));
+  EXPECT_TRUE(close(trial[y], expected, sum_scale(window.taps() * window.channels)));
+
+  const auto gradients = reference::convolve_backward(window, filters, x, w, dy);
+  const double dx_scale = sum_scale(window.taps() * filters);
+  EXPECT_TRUE(close(trial[dx], gradients.dx, dx_scale));
+  EXPECT_TRUE(is_gradient(trial[dx], by_x, x, dy, dx_scale));
+  EXPECT_TRUE(close(trial[dw], plus(gradients.dweights, held), sum_scale(cells)));
+  EXPECT_TRUE(is_gradient(minus(trial[dw], held), by_w, w, dy, sum_scale(cells)));
+}
+
+TEST_P(Conformance, ConvolveOnRandomShapes) {
+  for (const Count channels : kWidths) {
+    for (int done = 0; done < 6;) {
+      const Window window = random_window(draw, channels, draw.between(0, 2) > 0);
+      const Count filters = draw.width();
+      const Count products =
+          window.rows * window.output_cells() * window.taps() * channels * filters;
+      if (window.taps() == 1 || products > 1'000'000) continue;
+      check_convolution(GetParam(), draw, window, filters);
+      ++done;
+    }
+  }
+}
+
+TEST_P(Conformance, ConvolveOnTheShapesOfCommonNetworks) {
+  const struct {
+    Window window;
+    Count filters;
+  } cases[] = {
+      {{13, 1, slide(28, 5), slide(28, 5)}, 20},
+      {{5, 20, slide(12, 5), slide(12, 5)}, 50},
+      {{3, 32, slide(14, 3, 1, 1, 1), slide(14, 3, 1, 1, 1)}, 32},
+      {{5, 32, slide(14, 3, 2, 1, 1), slide(14, 3, 2, 1, 1)}, 64},
+      {{2, 64, slide(7, 3, 1, 1, 1), slide(7, 3, 1, 1, 1)}, 130},
+      {{2, 3, slide(32, 7, 2, 2, 3), slide(37, 7, 2, 3, 3)}, 16},
+      {{2, 32, {}, slide(101, 7)}, 128},
+      {{7, 1, {}, slide(1031, 9, 4, 3, 4)}, 17},
+      // Few channels with a stride, where oneDNN's single-cell kernels write out of bounds.
+      {{25, 3, slide(12, 2, 2), slide(10, 2, 2)}, 10},
+      {{25, 7, slide(12, 1, 2), slide(10, 2, 2)}, 10},
+  };
+  for (const auto& c : cases) check_convolution(GetParam(), draw, c.window, c.filters);
+}
+
+TEST_P(Conformance, ConvolveKeepsNaNToItsRow) {
+  const Window window{3, 3, slide(3, 3), slide(3, 3)};
+  Values x = draw.values(input_count(window));
+  x[27 + 13] = kNaN;
+  const Values w = draw.values(17 * 27);
+  Trial trial(GetParam());
+  const TensorId y = trial.output(3 * 17);
+  trial.run({op::Convolve{window, 17, false, trial.input(x), trial.input(w), {}, y}});
+  EXPECT_TRUE(close(trial[y], reference::convolve(window, 17, x, w), sum_scale(27)));
+}
+
+std::vector<Window> pool_windows(Draw& draw, bool padded) {
+  std::vector<Window> windows = {
+      {17, 20, slide(24, 2, 2), slide(24, 2, 2)},
+      {5, 33, slide(23, 3, 2), slide(29, 3, 2)},  // Overlapping.
+      {7, 128, {}, slide(125, 3, 3)},
+      {3, 130, {}, slide(301, 301)},  // Global, with more taps than a byte counts.
+      {19, 64, slide(7, 7), slide(7, 7)},
+      {25, 3, slide(12, 1, 2), slide(10, 1, 2)},  // A shortcut's subsampling.
+      {1, 1, {}, {}},
+  };
+  for (const Count channels : kWidths) {
+    for (int i = 0; i < 3; ++i) windows.push_back(random_window(draw, channels, padded && i > 0));
+  }
+  return windows;
+}
+
+/// Checks both directions against the reference, and returns the back end's `dx`.
+Values check_pool(const BackendFactory& backend, op::PoolKind kind, const Window& window,
+                  const Values& x, const Values& dy) {
+  const auto expected = reference::pool(kind, window, x);
+  const bool max = kind == op::PoolKind::max;
+  Trial trial(backend);
+  const TensorId given = trial.input(x);
+  const TensorId y = trial.output(count_of(dy));
+  const TensorId y_alone = trial.output(count_of(dy));
+  const TensorId choice = max ? trial.output(count_of(dy), DType::i32) : TensorId{};
+  const TensorId dx = trial.output(count_of(x));
+  trial.run({op::Pool{kind, window, given, y, choice}, op::Pool{kind, window, given, y_alone, {}},
+             op::PoolBackward{kind, window, trial.input(dy), choice, dx}});
+
+  EXPECT_TRUE(max ? same(trial[y], expected.y) : close(trial[y], expected.y));
+  EXPECT_TRUE(same(trial[y_alone], trial[y]));
+  EXPECT_TRUE(same(trial[choice], expected.choice));
+  EXPECT_TRUE(close(trial[dx], reference::pool_backward(window, dy, expected.choice)));
+  return trial[dx];
+}
+
+Values pool_gradient(Draw& draw, const Window& window) {
+  return draw.values(window.rows * window.output_cells() * window.channels);
+}
+
+TEST_P(Conformance, Pool) {
+  for (const auto kind : {op::PoolKind::max, op::PoolKind::average}) {
+    const bool max = kind == op::PoolKind::max;
+    for (const Window& window : pool_windows(draw, !max)) {
+      SCOPED_TRACE((max ? "max: " : "average: ") + describe(window));
+      const Values x = max ? draw.distinct(input_count(window)) : draw.values(input_count(window));
+      const Values dy = pool_gradient(draw, window);
+      const auto forward = [&](const Values& v) { return reference::pool(kind, window, v).y; };
+      EXPECT_TRUE(is_gradient(check_pool(GetParam(), kind, window, x, dy), forward, x, dy));
+    }
+  }
+}
+
+TEST_P(Conformance, MaxPoolChoosesTheFirstOfEqualCells) {
+  for (const Window& window : pool_windows(draw, false)) {
+    SCOPED_TRACE(describe(window));
+    const Values x = draw.integers(input_count(window), -3, -1);
+    check_pool(GetParam(), op::PoolKind::max, window, x, pool_gradient(draw, window));
+  }
+}
+
+TEST_P(Conformance, PoolPassesNaN) {
+  for (const auto kind : {op::PoolKind::max, op::PoolKind::average}) {
+    for (const Count channels : {1, 17, 64}) {
+      const Window window{3, channels, slide(6, 2, 2), slide(7, 3, 2)};
+      SCOPED_TRACE(describe(window));
+      Values x = draw.values(input_count(window));
+      for (double& value : x) value = draw.between(0, 7) == 0 ? kNaN : value;
+      check_pool(GetParam(), kind, window, x, pool_gradient(draw, window));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gpurun::conformance
