@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -63,6 +64,7 @@ struct Dataset {
   std::vector<Notice> notices;   ///< Decisions taken on the user's behalf.
   std::vector<Notice> warnings;  ///< Signs that the data will not train well.
   MappedFile mapping;
+  std::shared_ptr<const void> lease;  ///< While a copy lives, the cache does not remove the store.
 };
 
 /// What the model's first layer takes, which settles how an array's axes are read.

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "trainer/core/files.h"
+#include "trainer/data/arrays/array_header.h"
+
+namespace gpurun {
+
+/// Reads an NPY or IDX array row by row, with the last axis varying fastest. A file that is
+/// shorter or longer than its header says is an error.
+class ArrayReader {
+ public:
+  /// An array in Fortran order is first copied into `scratch_folder`.
+  ArrayReader(const std::filesystem::path& path, std::filesystem::path scratch_folder);
+
+  [[nodiscard]] const ArrayHeader& header() const { return header_; }
+  [[nodiscard]] const std::string& name() const { return stream_.name(); }
+  /// The row last read, as "x.npy[17]".
+  [[nodiscard]] std::string where() const;
+
+  /// Each of these reads the next row; a span is valid until the next call.
+  std::span<const char> next_bytes();
+  /// Every value is finite and within the range of float32.
+  std::span<const double> next_numbers();
+  /// The first value as the name of a class.
+  std::string next_label();
+
+ private:
+  void read_exactly(std::span<char> bytes);
+  void copy_to_scratch();
+  void load_block();
+  void gather_block(std::int64_t rows);
+
+  ByteStream stream_;
+  ArrayHeader header_;
+  std::filesystem::path scratch_folder_;
+  std::int64_t row_bytes_;
+  std::int64_t bytes_read_ = 0;
+  std::int64_t row_ = 0;  ///< The next one.
+  std::vector<char> block_;
+  std::size_t block_used_ = 0;
+  std::vector<double> numbers_;
+  MappedFile fortran_;
+};
+
+}  // namespace gpurun

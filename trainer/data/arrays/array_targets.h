@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "trainer/data/arrays/array_reader.h"
+#include "trainer/data/classes.h"
+#include "trainer/data/dataset.h"
+
+namespace gpurun {
+
+/// The targets of arrays: learned from the training file, then applied to each split's file.
+/// Classes are whole numbers, strings or one-hot rows. Regression targets keep their values.
+class ArrayTargets {
+ public:
+  /// Reads `train` to its end.
+  ArrayTargets(ArrayReader& train, std::optional<Task> task, std::vector<Notice>& warnings);
+
+  [[nodiscard]] const TargetInfo& info() const { return info_; }
+  /// The class of each training row; empty in a regression.
+  [[nodiscard]] std::span<const std::int32_t> row_classes() const { return row_classes_; }
+
+  /// Refuses a file whose rows cannot be such targets.
+  void check(const ArrayReader& reader) const;
+  void encode_next(ArrayReader& reader, std::span<std::byte> target);
+  void report_matches(std::string_view source, std::vector<Notice>& notices);
+
+ private:
+  void learn_classes(ArrayReader& train);
+  void learn_outputs(ArrayReader& train, std::vector<Notice>& warnings);
+
+  TargetInfo info_;
+  std::optional<Classes> classes_;
+  std::vector<std::int32_t> row_classes_;
+};
+
+}  // namespace gpurun

@@ -1,0 +1,219 @@
+#include "trainer/data/arrays/prepare_arrays.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "trainer/core/units.h"
+#include "trainer/data/arrays/array_targets.h"
+#include "trainer/data/preprocessing.h"
+#include "trainer/data/refuse.h"
+#include "trainer/data/store/store_file.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+void refuse_table_keys(const DataRequest& request) {
+  const DataSpec& spec = request.spec;
+  const auto keys = std::to_array<std::pair<const char*, bool>>({
+      {"data.target", !spec.target.empty()},
+      {"data.columns", !spec.columns.empty()},
+      {"data.features", !spec.features.empty()},
+      {"data.ignore", !spec.ignore.empty()},
+      {"data.types", !spec.types.empty()},
+      {"data.missing", !spec.missing.empty() || !spec.missing_by_column.empty()},
+      {"data.delimiter", spec.delimiter.has_value()},
+      {"data.header", spec.header.has_value()},
+      {"data.skip_rows", spec.skip_rows.has_value()},
+      {"data.text", spec.text.has_value()},
+      {"data.validation.column", !spec.validation.column.empty()},
+      {"data.validation.by", spec.validation.by == ValidationSpec::By::group},
+  });
+  for (const auto& [key, given] : keys) {
+    if (!given) continue;
+    refuse_key(request.places.of(key),
+               fmt::format("this `{}` is for tables, and the data is arrays", key), "remove it");
+  }
+}
+
+/// How the axes after the first are read. The vocabulary is left at 0.
+InputShape shape_of(const ArrayReader& inputs, FirstLayer first_layer) {
+  const std::vector<std::int64_t>& axes = inputs.header().shape;
+  const std::int64_t values = inputs.header().row_values();
+  if (first_layer == FirstLayer::embedding && axes.size() <= 2) {
+    return {.kind = InputKind::tokens, .width = values};
+  }
+  if (first_layer == FirstLayer::conv1d && axes.size() <= 3) {
+    const std::int64_t channels = axes.size() == 3 ? axes[2] : 1;
+    return {.kind = InputKind::sequence, .width = values / channels, .channels = channels};
+  }
+  if (axes.size() <= 2) return {.kind = InputKind::vector, .channels = values};
+  return {.kind = InputKind::image,
+          .height = axes[1],
+          .width = axes[2],
+          .channels = axes.size() == 4 ? axes[3] : 1};
+}
+
+std::int32_t token_id(const ArrayReader& inputs, double value, std::int64_t vocabulary) {
+  if (value < 0 || value >= static_cast<double>(vocabulary) || value != std::floor(value)) {
+    refuse_data(inputs.where(),
+                fmt::format("{} is no token id: the embedding takes whole numbers from 0 to {}",
+                            value, format_count(vocabulary - 1)),
+                "save token ids, or start the model with another layer");
+  }
+  return static_cast<std::int32_t>(value);
+}
+
+std::int64_t vocabulary_of(const Sources& sources, const fs::path& scratch) {
+  std::int32_t largest = 0;
+  for (const SourceSpec& source : sources.by_split) {
+    if (!source.given()) continue;
+    ArrayReader inputs(source.inputs, scratch);
+    for (std::int64_t row = 0; row < inputs.header().rows(); ++row) {
+      for (const double value : inputs.next_numbers()) {
+        largest = std::max(largest, token_id(inputs, value, kLargestVocabulary));
+      }
+    }
+  }
+  return largest + 1;
+}
+
+Preprocessing choose_preprocessing(const DataRequest& request, const Sources& sources,
+                                   const fs::path& scratch) {
+  if (!request.inherited_preprocessing.empty()) {
+    const std::string where = request.places.of("model.weights");
+    Preprocessing inherited = read_preprocessing(request.inherited_preprocessing, where);
+    if (inherited.of_table()) {
+      refuse_key(where, "these weights were trained on a table, and the data is arrays",
+                 "give the data as a table with the same columns");
+    }
+    return inherited;
+  }
+  const ArrayReader inputs(sources[Split::train].inputs, scratch);
+  Preprocessing chosen{.input = shape_of(inputs, request.first_layer)};
+  if (chosen.input.kind == InputKind::tokens) {
+    chosen.input.vocabulary = vocabulary_of(sources, scratch);
+    chosen.encoding = token_encoding(chosen.input.vocabulary);
+  } else if (inputs.header().type.is_uint8()) {
+    chosen.encoding = Encoding::pixels;
+  }
+  return chosen;
+}
+
+void check_inputs(const ArrayReader& inputs, const Preprocessing& preprocessing) {
+  const InputShape& wanted = preprocessing.input;
+  FirstLayer layer = FirstLayer::other;
+  if (wanted.kind == InputKind::tokens) layer = FirstLayer::embedding;
+  if (wanted.kind == InputKind::sequence) layer = FirstLayer::conv1d;
+  InputShape found = shape_of(inputs, layer);
+  found.vocabulary = wanted.vocabulary;
+  if (found != wanted) {
+    std::string axes = fmt::format("{}", wanted.width * wanted.channels);
+    if (wanted.kind == InputKind::sequence) {
+      axes = fmt::format("{}, {}", wanted.width, wanted.channels);
+    } else if (wanted.kind == InputKind::image) {
+      axes = fmt::format("{}, {}, {}", wanted.height, wanted.width, wanted.channels);
+    }
+    refuse_data(inputs.name(),
+                fmt::format("the shape is {}, and the model is trained on [N, {}]",
+                            inputs.header().shape_text(), axes),
+                "save all inputs with the same axes");
+  }
+  const bool pixels = inputs.header().type.is_uint8();
+  if (wanted.kind != InputKind::tokens && pixels != (preprocessing.encoding == Encoding::pixels)) {
+    refuse_data(inputs.name(),
+                fmt::format("these inputs are {}uint8, unlike those that the model is trained on; "
+                            "only uint8 is divided by 255",
+                            pixels ? "" : "not "),
+                "save all inputs with the same dtype");
+  }
+}
+
+/// Checks the headers of one split, and returns its rows.
+std::int64_t check_split(const SourceSpec& source, const Preprocessing& preprocessing,
+                         const fs::path& scratch) {
+  const ArrayReader inputs(source.inputs, scratch);
+  const ArrayReader targets(source.targets, scratch);
+  if (inputs.header().rows() != targets.header().rows()) {
+    refuse_data(targets.name(),
+                fmt::format("there are {} of targets for the {} of inputs in {}",
+                            counted(targets.header().rows(), "row"),
+                            counted(inputs.header().rows(), "row"), inputs.name()),
+                "name two files that belong together, with the rows along the first axis");
+  }
+  check_inputs(inputs, preprocessing);
+  return inputs.header().rows();
+}
+
+void encode_next(ArrayReader& inputs, const Preprocessing& preprocessing,
+                 std::span<std::byte> record) {
+  const Encoding encoding = preprocessing.encoding;
+  if (encoding == Encoding::pixels) {
+    std::memcpy(record.data(), inputs.next_bytes().data(), record.size());
+    return;
+  }
+  const std::span<const double> values = inputs.next_numbers();
+  if (encoding == Encoding::floats) {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      put_value(record, i, static_cast<float>(values[i]));
+    }
+    return;
+  }
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    put_token(record, i, encoding, token_id(inputs, values[i], preprocessing.input.vocabulary));
+  }
+}
+
+void warn_about_axes(const InputShape& input, std::vector<Notice>& warnings) {
+  if (input.kind != InputKind::image || input.height > 4 || input.channels <= 4) return;
+  warnings.push_back({"channels_first",
+                      fmt::format("the inputs are read as images of {} x {} with {} channels",
+                                  input.height, input.width, input.channels),
+                      "if the channels come first, save the array after .transpose(0, 2, 3, 1)"});
+}
+
+}  // namespace
+
+void prepare_arrays(const DataRequest& request, const Sources& sources, const fs::path& store) {
+  refuse_table_keys(request);
+  const fs::path scratch = store.parent_path();
+  const Preprocessing preprocessing = choose_preprocessing(request, sources, scratch);
+  Dataset dataset{.input = preprocessing.input,
+                  .preprocessing = write_preprocessing(preprocessing)};
+  warn_about_axes(dataset.input, dataset.warnings);
+  RowCounts rows{};
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const SourceSpec& source = sources.by_split[i];
+    if (source.given()) rows[i] = check_split(source, preprocessing, scratch);
+  }
+
+  ArrayReader training_targets(sources[Split::train].targets, scratch);
+  ArrayTargets encoder(training_targets, request.spec.task, dataset.warnings);
+  dataset.target = encoder.info();
+  const Holdout holdout =
+      choose_holdout(request, {.rows = rows[0], .classes = encoder.row_classes()}, dataset.notices);
+
+  RecordFormat format = preprocessing.format();
+  format.targets = std::ssize(dataset.target.names);
+  StoreWriter writer(store, format, {rows[0] - holdout.count, rows[1] + holdout.count, rows[2]});
+  for (const Split split : kSplits) {
+    if (!sources[split].given()) continue;
+    ArrayReader inputs(sources[split].inputs, scratch);
+    ArrayReader targets(sources[split].targets, scratch);
+    check_inputs(inputs, preprocessing);
+    encoder.check(targets);
+    for (std::int64_t row = 0; row < rows[static_cast<std::size_t>(split)]; ++row) {
+      const auto record = writer.add_row(split == Split::train ? holdout.split_of(row) : split);
+      encode_next(inputs, preprocessing, record.input);
+      encoder.encode_next(targets, record.target);
+    }
+    encoder.report_matches(name_of(split), dataset.notices);
+  }
+  writer.finish(dataset);
+}
+
+}  // namespace gpurun

@@ -1,0 +1,267 @@
+// The JSON forms of preprocessing.h and store/description.h. They share a source because they
+// share types, and because the JSON library is slow to compile.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "trainer/core/json.h"
+#include "trainer/data/dictionary.h"
+#include "trainer/data/preprocessing.h"
+#include "trainer/data/refuse.h"
+#include "trainer/data/store/description.h"
+
+namespace gpurun {
+namespace {
+
+constexpr int kPreprocessingVersion = 1;
+
+using Strings = std::vector<std::string>;
+using Names = std::initializer_list<std::string_view>;
+const Names kKinds = {"vector", "tokens", "sequence", "image"};
+const Names kEncodings = {"floats", "pixels", "tokens16", "tokens32"};
+const Names kTypes = {"number", "category"};
+const Names kUnits = {"char", "word"};
+const Names kTasks = {"classification", "regression"};
+
+void require(bool holds, const char* complaint) {
+  if (!holds) throw std::invalid_argument(complaint);
+}
+
+template <typename Enum>
+std::string name_in(Names names, Enum value) {
+  return std::string(names.begin()[static_cast<int>(value)]);
+}
+
+template <typename Enum>
+Enum named(Names names, const Json& name) {
+  const auto* found = std::find(names.begin(), names.end(), name.get<std::string>());
+  require(found != names.end(), "a name is unknown");
+  return static_cast<Enum>(found - names.begin());
+}
+
+std::int64_t count_in(const Json& json, std::int64_t least, std::int64_t most) {
+  require(json.is_number_integer(), "a size is not a whole number");
+  const auto count = json.get<std::int64_t>();
+  require(count >= least && count <= most, "a size is out of range");
+  return count;
+}
+
+Strings distinct_strings(const Json& json) {
+  auto strings = json.get<Strings>();
+  require(Dictionary(strings).size() == std::ssize(strings), "a value is listed twice");
+  return strings;
+}
+
+/// A path in a notice may hold any bytes.
+std::string text_of(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json json_of(const InputShape& input) {
+  return {{"kind", name_in(kKinds, input.kind)},
+          {"height", input.height},
+          {"width", input.width},
+          {"channels", input.channels},
+          {"vocabulary", input.vocabulary}};
+}
+
+InputShape input_from(const Json& json) {
+  return {.kind = named<InputKind>(kKinds, json.at("kind")),
+          .height = count_in(json.at("height"), 1, kWidestRow),
+          .width = count_in(json.at("width"), 1, kWidestRow),
+          .channels = count_in(json.at("channels"), 1, kWidestRow),
+          .vocabulary = count_in(json.at("vocabulary"), 0, kLargestVocabulary)};
+}
+
+Json json_of(const Feature& feature) {
+  Json json = {{"column", feature.column},
+               {"type", name_in(kTypes, feature.type)},
+               {"missing", feature.missing}};
+  if (feature.type == ColumnType::category) {
+    json["categories"] = feature.categories;
+  } else {
+    json["mean"] = feature.mean;
+    json["scale"] = feature.scale;
+    json["flagged"] = feature.flagged;
+  }
+  return json;
+}
+
+Feature feature_from(const Json& json) {
+  Feature feature{.column = json.at("column").get<std::string>(),
+                  .type = named<ColumnType>(kTypes, json.at("type")),
+                  .missing = json.at("missing").get<Strings>()};
+  if (feature.type == ColumnType::category) {
+    feature.categories = distinct_strings(json.at("categories"));
+  } else {
+    feature.mean = json.at("mean").get<double>();
+    feature.scale = json.at("scale").get<double>();
+    feature.flagged = json.at("flagged").get<bool>();
+    require(feature.scale > 0, "a scale is not positive");
+  }
+  return feature;
+}
+
+TextFeature text_from(const Json& json) {
+  return {.column = json.at("column").get<std::string>(),
+          .unit = named<TextSpec::Unit>(kUnits, json.at("unit")),
+          .missing = json.at("missing").get<Strings>(),
+          .tokens = distinct_strings(json.at("tokens"))};
+}
+
+Preprocessing preprocessing_from(const Json& json) {
+  Preprocessing read{.input = input_from(json.at("input")),
+                     .encoding = named<Encoding>(kEncodings, json.at("encoding")),
+                     .columns = json.at("columns").get<Strings>()};
+  for (const Json& feature : json.at("features")) read.features.push_back(feature_from(feature));
+  const InputShape& input = read.input;
+  const bool tokens = input.kind == InputKind::tokens;
+  if (json.contains("text")) {
+    TextFeature& text = read.text.emplace(text_from(json.at("text")));
+    text.length = input.width;
+    text.vocabulary = input.vocabulary;
+    require(tokens && read.features.empty() && input.height * input.channels == 1 &&
+                kFirstToken + std::ssize(text.tokens) <= text.vocabulary,
+            "the text does not fit the input");
+  }
+  require(input.height * input.width <= kWidestRow / input.channels, "the input is too large");
+  require(tokens ? read.encoding == token_encoding(input.vocabulary)
+                 : read.encoding == Encoding::floats ||
+                       (read.encoding == Encoding::pixels && !read.of_table()),
+          "the encoding does not fit the input");
+  require(read.format().width == input.height * input.width * input.channels &&
+              (read.features.empty() || !tokens),
+          "the features do not fit the input");
+  return read;
+}
+
+Json json_of(const std::vector<Notice>& notices) {
+  Json list = Json::array();
+  for (const Notice& notice : notices) {
+    list.push_back(Strings{notice.cause, notice.message, notice.remedy});
+  }
+  return list;
+}
+
+std::vector<Notice> notices_from(const Json& list) {
+  std::vector<Notice> notices;
+  for (const Json& entry : list) {
+    const auto parts = entry.get<Strings>();
+    notices.push_back({parts.at(0), parts.at(1), parts.at(2)});
+  }
+  return notices;
+}
+
+Json detected_in(const DataSpec& spec) {
+  Json json = Json::object();
+  if (spec.delimiter) json["delimiter"] = static_cast<int>(*spec.delimiter);
+  if (spec.header) json["header"] = *spec.header;
+  if (spec.skip_rows) json["skip_rows"] = *spec.skip_rows;
+  if (spec.text && spec.text->length && spec.text->vocabulary) {
+    json["text"] = {{"column", spec.text->column},
+                    {"unit", name_in(kUnits, spec.text->unit)},
+                    {"length", *spec.text->length},
+                    {"vocabulary", *spec.text->vocabulary}};
+  }
+  return json;
+}
+
+DataSpec detected_from(const Json& json) {
+  DataSpec spec;
+  if (json.contains("delimiter")) spec.delimiter = static_cast<char>(json["delimiter"].get<int>());
+  if (json.contains("header")) spec.header = json["header"].get<bool>();
+  if (json.contains("skip_rows")) spec.skip_rows = json["skip_rows"].get<std::int64_t>();
+  if (json.contains("text")) {
+    const Json& text = json["text"];
+    spec.text = {.column = text.at("column").get<std::string>(),
+                 .unit = named<TextSpec::Unit>(kUnits, text.at("unit")),
+                 .length = text.at("length").get<std::int64_t>(),
+                 .vocabulary = text.at("vocabulary").get<std::int64_t>()};
+  }
+  return spec;
+}
+
+}  // namespace
+
+std::string write_preprocessing(const Preprocessing& preprocessing) {
+  Json json = {{"version", kPreprocessingVersion},
+               {"input", json_of(preprocessing.input)},
+               {"encoding", name_in(kEncodings, preprocessing.encoding)},
+               {"columns", preprocessing.columns},
+               {"features", Json::array()}};
+  for (const Feature& feature : preprocessing.features) {
+    json["features"].push_back(json_of(feature));
+  }
+  if (const auto& text = preprocessing.text) {
+    json["text"] = {{"column", text->column},
+                    {"unit", name_in(kUnits, text->unit)},
+                    {"missing", text->missing},
+                    {"tokens", text->tokens}};
+  }
+  return text_of(json);
+}
+
+Preprocessing read_preprocessing(std::string_view json, const std::string& where) {
+  std::int64_t version = 0;
+  try {
+    // Copying a value recurses, so the depth is limited while reading.
+    const Json parsed = Json::parse(json, [](int depth, Json::parse_event_t, Json&) {
+      require(depth < 16, "it is nested too deeply");
+      return true;
+    });
+    version = count_in(parsed.at("version"), 1, INT32_MAX);
+    if (version == kPreprocessingVersion) return preprocessing_from(parsed);
+  } catch (const std::exception& error) {
+    refuse_data(where,
+                fmt::format("the preprocessing in the weights file is damaged: {}", error.what()),
+                "use a weights file as gpurun wrote it");
+  }
+  refuse_data(where,
+              fmt::format("the preprocessing in the weights file has version {}, and this gpurun "
+                          "reads version {}",
+                          version, kPreprocessingVersion),
+              "use a newer gpurun");
+}
+
+std::string write_description(const Dataset& dataset) {
+  Json columns = Json::array();
+  for (const ColumnUse& column : dataset.columns) {
+    columns.push_back(Strings{column.name, column.use});
+  }
+  return text_of({{"input", json_of(dataset.input)},
+                  {"task", name_in(kTasks, dataset.target.task)},
+                  {"names", dataset.target.names},
+                  {"classes", dataset.target.classes},
+                  {"mean", dataset.target.mean},
+                  {"scale", dataset.target.scale},
+                  {"preprocessing", dataset.preprocessing},
+                  {"detected", detected_in(dataset.resolved)},
+                  {"columns", columns},
+                  {"notices", json_of(dataset.notices)},
+                  {"warnings", json_of(dataset.warnings)}});
+}
+
+Dataset read_description(std::string_view json) {
+  const Json parsed = Json::parse(json);
+  Dataset dataset;
+  dataset.input = input_from(parsed.at("input"));
+  dataset.target = {.task = named<Task>(kTasks, parsed.at("task")),
+                    .names = parsed.at("names").get<Strings>(),
+                    .classes = parsed.at("classes").get<Strings>(),
+                    .mean = parsed.at("mean").get<std::vector<double>>(),
+                    .scale = parsed.at("scale").get<std::vector<double>>()};
+  dataset.preprocessing = parsed.at("preprocessing").get<std::string>();
+  dataset.resolved = detected_from(parsed.at("detected"));
+  for (const Json& entry : parsed.at("columns")) {
+    const auto parts = entry.get<Strings>();
+    dataset.columns.push_back({parts.at(0), parts.at(1)});
+  }
+  dataset.notices = notices_from(parsed.at("notices"));
+  dataset.warnings = notices_from(parsed.at("warnings"));
+  return dataset;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trainer/data/dataset.h"
+
+namespace gpurun {
+
+inline constexpr std::int32_t kPaddingToken = 0;
+inline constexpr std::int32_t kUnknownToken = 1;
+inline constexpr std::int32_t kFirstToken = 2;
+inline constexpr std::int64_t kLongestText = 1 << 20;
+inline constexpr std::int64_t kLargestVocabulary = 1 << 26;
+/// The most values in one row of an array.
+inline constexpr std::int64_t kWidestRow = 1 << 26;
+
+/// How one column of a table becomes inputs.
+struct Feature {
+  std::string column;
+  ColumnType type = ColumnType::number;
+  std::vector<std::string> missing;  ///< What the job declared as missing.
+  /// A number becomes (value - mean) / scale, and 0 where it is missing.
+  double mean = 0;
+  double scale = 1;
+  bool flagged = false;  ///< A second input is 1 where the number is missing.
+  /// One input each, then one for every other value. "" stands for a missing one.
+  std::vector<std::string> categories;
+};
+
+/// How a text becomes token ids.
+struct TextFeature {
+  std::string column;
+  TextSpec::Unit unit = TextSpec::Unit::word;
+  std::vector<std::string> missing;
+  std::int64_t length = 0;
+  std::int64_t vocabulary = 0;
+  std::vector<std::string> tokens;  ///< From id `kFirstToken` on.
+};
+
+/// All that is needed to turn a raw row into a record. An array has neither features nor text.
+struct Preprocessing {
+  InputShape input;
+  Encoding encoding = Encoding::floats;
+  std::vector<std::string> columns;  ///< All of the table's, for input that has no header.
+  std::vector<Feature> features;     ///< A record holds the numbers, then the categories' slots.
+  std::optional<TextFeature> text;
+
+  [[nodiscard]] bool of_table() const { return !features.empty() || text.has_value(); }
+  /// The layout of a record with one target value.
+  [[nodiscard]] RecordFormat format() const;
+};
+
+[[nodiscard]] std::string write_preprocessing(const Preprocessing& preprocessing);
+/// Checks all that it reads, since the text comes from a weights file. `where` names that file.
+[[nodiscard]] Preprocessing read_preprocessing(std::string_view json, const std::string& where);
+
+[[nodiscard]] constexpr Encoding token_encoding(std::int64_t vocabulary) {
+  return vocabulary <= 1 << 16 ? Encoding::tokens16 : Encoding::tokens32;
+}
+
+/// Sets element `index` of a record that is an array of `Value`.
+template <typename Value>
+void put_value(std::span<std::byte> record, std::size_t index, Value value) {
+  std::memcpy(record.data() + index * sizeof value, &value, sizeof value);
+}
+
+inline void put_token(std::span<std::byte> record, std::size_t index, Encoding encoding,
+                      std::int32_t id) {
+  if (encoding == Encoding::tokens16) {
+    put_value(record, index, static_cast<std::uint16_t>(id));
+  } else {
+    put_value(record, index, id);
+  }
+}
+
+}  // namespace gpurun

@@ -1,0 +1,56 @@
+#include "trainer/data/refuse.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "trainer/core/error.h"
+#include "trainer/core/units.h"
+#include "trainer/data/text/utf8.h"
+
+namespace gpurun {
+
+void refuse_data(std::string where, std::string cause, std::string remedy) {
+  throw Error(Diagnosis{.fault = Fault::invalid_data,
+                        .where = std::move(where),
+                        .cause = std::move(cause),
+                        .remedy = std::move(remedy)});
+}
+
+void refuse_key(std::string where, std::string cause, std::string remedy) {
+  throw Error(Diagnosis{.fault = Fault::invalid_job,
+                        .where = std::move(where),
+                        .cause = std::move(cause),
+                        .remedy = std::move(remedy)});
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t kLongest = 60;
+  std::string shown = "'";
+  while (!text.empty() && shown.size() <= kLongest) {
+    const std::size_t size = utf8_character_size(text);
+    const auto byte = static_cast<unsigned char>(text.front());
+    if (size == 0 || byte < 0x20 || byte == 0x7f) {
+      shown += fmt::format("\\x{:02x}", byte);
+    } else {
+      shown += text.substr(0, size);
+    }
+    text.remove_prefix(std::max<std::size_t>(size, 1));
+  }
+  return shown + (text.empty() ? "'" : "...'");
+}
+
+std::string excerpts(const std::vector<std::string>& texts) {
+  const std::size_t shown = std::min<std::size_t>(texts.size(), 12);
+  std::string list;
+  for (std::size_t i = 0; i < shown; ++i) list += (i == 0 ? "" : ", ") + excerpt(texts[i]);
+  if (shown < texts.size()) list += fmt::format(" and {} more", texts.size() - shown);
+  return list;
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+}  // namespace gpurun

@@ -1,0 +1,170 @@
+#include "trainer/data/source/sources.h"
+
+#include <fmt/core.h>
+#include <glob.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "trainer/core/owned.h"
+#include "trainer/data/refuse.h"
+#include "trainer/data/text/utf8.h"
+#include "trainer/spec/schema/suggest.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+using Paths = std::vector<fs::path>;
+
+Paths entries_of(const fs::path& folder, std::error_code& error) {
+  Paths entries;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    entries.push_back(at->path());
+  }
+  return entries;
+}
+
+/// part-2 comes before part-10, which matters where rows are in order of time.
+void sort_naturally(Paths& paths) {
+  std::sort(paths.begin(), paths.end(), [](const fs::path& a, const fs::path& b) {
+    return ::strverscmp(a.c_str(), b.c_str()) < 0;
+  });
+}
+
+void require_existence(const fs::path& path, const std::string& where) {
+  std::error_code error;
+  if (fs::exists(path, error)) return;
+  if (error) {
+    refuse_data(where, fmt::format("cannot reach {}: {}", path.string(), error.message()),
+                "check the path and its permissions");
+  }
+  std::vector<std::string> names;
+  for (const fs::path& entry : entries_of(path.parent_path(), error)) {
+    names.push_back(entry.filename().string());
+  }
+  std::sort(names.begin(), names.end());
+  const std::string near = schema::nearest_name(path.filename().string(), names);
+  refuse_data(where, fmt::format("{} does not exist", path.string()),
+              !near.empty() ? fmt::format("did you mean {}?", excerpt(near))
+                            : "check the path; a relative one starts at the job file's folder");
+}
+
+bool named_as_table(const fs::path& path) {
+  fs::path name = lower_case(path.filename().string());
+  if (name.extension() == ".gz") name = name.stem();
+  const fs::path ending = name.extension();
+  return ending == ".csv" || ending == ".tsv" || ending == ".psv" || ending == ".tab";
+}
+
+Paths tables_in(const fs::path& folder, const std::string& where, std::vector<Notice>& notices) {
+  std::error_code error;
+  Paths entries = entries_of(folder, error);
+  if (error) {
+    refuse_data(where, fmt::format("cannot list {}: {}", folder.string(), error.message()),
+                "check the folder's permissions");
+  }
+  std::erase_if(entries, [](const fs::path& entry) {
+    const std::string name = entry.filename().string();
+    return name.starts_with('.') || name.starts_with("~$") || name == "_SUCCESS";
+  });
+  sort_naturally(entries);
+  const bool by_ending = std::any_of(entries.begin(), entries.end(), named_as_table);
+  Paths tables;
+  std::vector<std::string> others;
+  for (const fs::path& entry : entries) {
+    const std::string name = lower_case(entry.filename().string());
+    const bool wanted = by_ending ? named_as_table(entry)
+                                  : !name.starts_with("readme") && !name.starts_with("license");
+    if (wanted && !fs::is_directory(entry, error)) {
+      tables.push_back(entry);
+    } else {
+      others.push_back(entry.filename().string());
+    }
+  }
+  if (tables.empty()) {
+    refuse_data(where, fmt::format("the folder {} holds no table", folder.string()),
+                "name the files; a glob such as 'data/*/*.csv' reaches into subfolders");
+  }
+  if (!others.empty()) {
+    notices.push_back({"files_left_out",
+                       fmt::format("{} in {} not read", excerpts(others), folder.string()),
+                       "list the files, or use a glob"});
+  }
+  return tables;
+}
+
+Paths matches_of(const fs::path& pattern) {
+  // The folders above the pattern are taken literally: the job may lie in "runs [old]".
+  std::error_code error;
+  fs::path literal = pattern.parent_path();
+  while (literal.has_relative_path() && !fs::exists(literal, error))
+    literal = literal.parent_path();
+  std::string escaped;
+  for (const char c : literal.string()) {
+    if (c != '/') escaped += '\\';
+    escaped += c;
+  }
+  escaped += pattern.string().substr(literal.string().size());
+
+  glob_t found{};
+  const Owned<glob_t*, globfree> owner(&found);
+  if (::glob(escaped.c_str(), GLOB_NOSORT, nullptr, &found) != 0) return {};
+  Paths paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  sort_naturally(paths);
+  return paths;
+}
+
+Paths expand(const Paths& given, const std::string& where, std::vector<Notice>& notices) {
+  Paths files;
+  for (const fs::path& path : given) {
+    std::error_code error;
+    Paths matches = {path};
+    if (!fs::exists(path, error) && path.string().find_first_of("*?[") != std::string::npos) {
+      matches = matches_of(path);
+      if (matches.empty()) {
+        refuse_data(where, fmt::format("no file matches {}", path.string()), "check the pattern");
+      }
+    }
+    for (const fs::path& match : matches) {
+      require_existence(match, where);
+      const Paths found =
+          fs::is_directory(match, error) ? tables_in(match, where, notices) : Paths{match};
+      files.insert(files.end(), found.begin(), found.end());
+    }
+  }
+  return files;
+}
+
+}  // namespace
+
+Sources find_sources(const DataRequest& request) {
+  const DataSpec& spec = request.spec;
+  if (!spec.train.given()) {
+    refuse_key(request.places.of("data.train"), "there is no training data", "set `data.train`");
+  }
+  Sources sources{.by_split = {spec.train, spec.validation.source, spec.test}};
+  for (const Split split : kSplits) {
+    SourceSpec& source = sources.by_split[static_cast<std::size_t>(split)];
+    if (!source.given()) continue;
+    const std::string key = fmt::format("data.{}", name_of(split));
+    const std::string where = request.places.of(key);
+    if (source.files.empty() != spec.train.files.empty()) {
+      refuse_key(where, fmt::format("of `data.train` and `{}`, only one is a table", key),
+                 "give both as tables, or both as {inputs, targets}");
+    }
+    if (!source.files.empty()) {
+      source.files = expand(source.files, where, sources.notices);
+      continue;
+    }
+    if (source.targets.empty()) {
+      refuse_key(where, fmt::format("`{}` has inputs but no targets", key),
+                 "add `targets`; rows without targets cannot be trained on or scored");
+    }
+    require_existence(source.inputs, request.places.of(key + ".inputs"));
+    require_existence(source.targets, request.places.of(key + ".targets"));
+  }
+  return sources;
+}
+
+}  // namespace gpurun

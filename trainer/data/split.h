@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "trainer/data/dataset.h"
+
+namespace gpurun {
+
+enum class Split { train, validation, test };
+inline constexpr std::array kSplits = {Split::train, Split::validation, Split::test};
+/// As in the job file.
+[[nodiscard]] std::string_view name_of(Split split);
+
+/// A row's position must fit the 32 bits of a shuffle.
+inline constexpr std::int64_t kMostRows = INT32_MAX;
+
+/// What the choice of validation rows depends on.
+struct SplitKeys {
+  std::int64_t rows = 0;
+  std::span<const std::int32_t> classes;  ///< Per row; empty in a regression.
+  /// Per row, from `validation.column`: its group, or its place in time. May be empty for `last`.
+  std::span<const double> keys;
+};
+
+/// Which rows of the training files are held out for validation.
+struct Holdout {
+  std::vector<bool> held;
+  std::int64_t count = 0;
+
+  [[nodiscard]] Split split_of(std::int64_t row) const {
+    return held[row] ? Split::validation : Split::train;
+  }
+};
+
+/// At least one row is left to train on, and a random choice leaves one of every class.
+[[nodiscard]] Holdout choose_holdout(const DataRequest& request, const SplitKeys& keys,
+                                     std::vector<Notice>& notices);
+
+}  // namespace gpurun

@@ -1,0 +1,196 @@
+#include "trainer/data/store/cache.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <ctime>
+#include <tuple>
+
+#include "trainer/core/version.h"
+#include "trainer/data/store/store_file.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kStoreEnding = ".store";
+
+void add_all(Hash& hash, const std::vector<std::string>& texts) {
+  hash.add(texts.size());
+  for (const std::string& text : texts) hash.add(text);
+}
+
+template <typename Value>
+void add_optional(Hash& hash, const std::optional<Value>& value) {
+  hash.add(value.has_value());
+  if (value) hash.add(*value);
+}
+
+/// The bindings name every member, so a key that is added to the spec cannot be forgotten here.
+void add_options(Hash& hash, const DataSpec& spec) {
+  const auto& [train, test, validation, target, task, columns, features, ignore, types, missing,
+               missing_by_column, delimiter, header, skip_rows, text] = spec;
+  const auto& [source, fraction, by, by_column] = validation;
+  hash.add(fraction);
+  hash.add(by);
+  hash.add(by_column);
+  for (const auto* list : {&target, &columns, &features, &ignore, &missing}) add_all(hash, *list);
+  hash.add(types.size());
+  for (const auto& [name, type] : types) {
+    hash.add(name);
+    hash.add(type);
+  }
+  hash.add(missing_by_column.size());
+  for (const auto& [name, values] : missing_by_column) {
+    hash.add(name);
+    add_all(hash, values);
+  }
+  add_optional(hash, task);
+  add_optional(hash, delimiter);
+  add_optional(hash, header);
+  add_optional(hash, skip_rows);
+  if (text) {
+    const auto& [column, unit, length, vocabulary] = *text;
+    hash.add(column);
+    hash.add(unit);
+    add_optional(hash, length);
+    add_optional(hash, vocabulary);
+  }
+}
+
+void add_file(Hash& hash, const fs::path& path) {
+  hash.add(path.native());
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  // The reader says what is wrong with such a file.
+  if (!file || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+  hash.add(status.st_size);
+  for (const timespec& time : {status.st_mtim, status.st_ctim}) {
+    hash.add(time.tv_sec);
+    hash.add(time.tv_nsec);
+  }
+  // A script can rewrite a small file within one tick of the file system's clock.
+  std::vector<std::byte> start(std::min<std::size_t>(status.st_size, 1U << 16U));
+  if (::read(file.get(), start.data(), start.size()) > 0) hash.add_bytes(start);
+}
+
+std::optional<fs::path> folder_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  if (value == nullptr || *value != '/') return std::nullopt;
+  return value;
+}
+
+/// Removes `path` unless a process holds it. Without locks, a day's disuse must do.
+bool remove_if_idle(const fs::path& path, std::time_t idle_seconds) {
+  const Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
+  if (!file) return false;
+  constexpr std::time_t kDay = 86'400;
+  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0 &&
+      (errno == EWOULDBLOCK || idle_seconds < kDay)) {
+    return false;
+  }
+  return ::unlink(path.c_str()) == 0;
+}
+
+}  // namespace
+
+std::string store_name(const DataRequest& request, const Sources& sources) {
+  Hash hash;
+  hash.add(kStoreVersion);
+  hash.add(version());
+  const ValidationSpec& validation = request.spec.validation;
+  const bool seeded = !validation.source.given() && validation.fraction > 0 &&
+                      validation.by != ValidationSpec::By::last;
+  hash.add(seeded ? request.seed : 0);
+  hash.add(request.first_layer == FirstLayer::unknown ? FirstLayer::other : request.first_layer);
+  hash.add(request.inherited_preprocessing);
+  for (const SourceSpec& source : sources.by_split) {
+    hash.add(source.files.size());
+    for (const fs::path& file : source.files) add_file(hash, file);
+    add_file(hash, source.inputs);
+    add_file(hash, source.targets);
+  }
+  add_options(hash, request.spec);
+  return hash.digest().append(kStoreEnding);
+}
+
+std::optional<fs::path> user_cache() {
+  std::optional<fs::path> base = folder_in("XDG_CACHE_HOME");
+  if (const auto home = folder_in("HOME"); !base && home) base = *home / ".cache";
+  if (!base) return std::nullopt;
+  const fs::path folder = *base / "gpurun";
+  std::error_code error;
+  fs::create_directories(*base, error);
+  ::mkdir(folder.c_str(), 0700);
+  if (!fs::is_directory(folder, error)) return std::nullopt;
+  return folder;
+}
+
+fs::path temporary_cache() {
+  const fs::path base = folder_in("TMPDIR").value_or("/tmp");
+  std::string folder = base / fmt::format("gpurun-cache-{}", ::geteuid());
+  ::mkdir(folder.c_str(), 0700);
+  struct stat status {};
+  if (::lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+      status.st_uid == ::geteuid() && (status.st_mode & 077U) == 0) {
+    return folder;
+  }
+  // The usual name is somebody else's, or open to others.
+  folder += "-XXXXXX";
+  if (::mkdtemp(folder.data()) == nullptr) {
+    throw Error(
+        Diagnosis{.fault = Fault::system,
+                  .where = base.string(),
+                  .cause = "neither the cache folder nor this one can take the prepared data",
+                  .remedy = "set XDG_CACHE_HOME or TMPDIR to a writable folder with enough room"});
+  }
+  return folder;
+}
+
+void trim_cache(const fs::path& folder, const CacheLimits& limits) {
+  struct Entry {
+    timespec used;
+    std::int64_t bytes;
+    fs::path path;
+  };
+  std::vector<Entry> stores;
+  std::int64_t bytes = 0;
+  const std::time_t now = std::time(nullptr);
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    const fs::path& path = at->path();
+    struct stat status {};
+    if (::lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    if (path.extension() == kStoreEnding) {
+      // The names of one file share its size.
+      const auto names = std::max<std::int64_t>(static_cast<std::int64_t>(status.st_nlink), 1);
+      bytes += stores.emplace_back(Entry{status.st_atim, status.st_size / names, path}).bytes;
+    } else if (path.filename().string().starts_with(kDraftPrefix)) {
+      // A draft is locked a moment after it is made.
+      const std::time_t age = now - status.st_mtim.tv_sec;
+      if (age > 10) remove_if_idle(path, age);
+    }
+  }
+  std::int64_t allowed = limits.bytes;
+  if (const fs::space_info space = fs::space(folder, error); !error) {
+    allowed = std::min(allowed, static_cast<std::int64_t>((space.available + bytes) / 4));
+  }
+  std::sort(stores.begin(), stores.end(), [](const Entry& a, const Entry& b) {
+    return std::tie(a.used.tv_sec, a.used.tv_nsec) < std::tie(b.used.tv_sec, b.used.tv_nsec);
+  });
+  std::int64_t count = std::ssize(stores);
+  for (const Entry& store : stores) {
+    if (bytes <= allowed && count <= limits.stores) break;
+    if (!remove_if_idle(store.path, now - store.used.tv_sec)) continue;
+    bytes -= store.bytes;
+    --count;
+  }
+}
+
+}  // namespace gpurun

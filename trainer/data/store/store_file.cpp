@@ -1,0 +1,198 @@
+#include "trainer/data/store/store_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <ctime>
+#include <utility>
+
+#include "trainer/data/refuse.h"
+#include "trainer/data/store/description.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::array<char, 8> kMagic = {'g', 'p', 'u', 'r', 'u', 'n', 'D', 'S'};
+constexpr std::int64_t kAlignment = 64;
+constexpr std::size_t kFlushBytes = 1U << 20U;
+
+using Digest = std::array<char, 32>;
+
+/// The start of the file, in the host's byte order; on another, the version does not match.
+struct Header {
+  std::array<char, 8> magic = kMagic;
+  std::int64_t version = kStoreVersion;
+  /// The time of modification that the writer gave the file. While it stands, nobody has written
+  /// to the file since, and the rows need not be hashed again.
+  std::int64_t sealed = 0;
+  std::int64_t encoding = 0;
+  std::int64_t values = 0;
+  std::int64_t slots = 0;
+  std::int64_t width = 0;
+  std::int64_t targets = 0;
+  RowCounts rows{};
+  std::array<std::int64_t, 2 * kSplits.size()> starts{};  ///< Inputs, then targets, per split.
+  std::int64_t description_start = 0;                     ///< It runs to the end of the file.
+  Digest content{};                                       ///< Of the sections' hashes.
+  Digest check{};                                         ///< Of this header and the description.
+};
+static_assert(std::has_unique_object_representations_v<Header>);
+
+Digest digest_of(const Hash& hash) {
+  Digest digest{};
+  hash.digest().copy(digest.data(), digest.size());
+  return digest;
+}
+
+Digest check_of(Header header, std::string_view description) {
+  header.check = {};
+  Hash hash;
+  hash.add_bytes(std::as_bytes(std::span(&header, 1)));
+  hash.add(description);
+  return digest_of(hash);
+}
+
+Digest content_of(const Dataset& dataset) {
+  Hash content;
+  for (const Records* records : {&dataset.train, &dataset.validation, &dataset.test}) {
+    for (const std::span<const std::byte> bytes : {records->inputs, records->targets}) {
+      Hash section;
+      section.add_bytes(bytes);
+      content.add(section.digest());
+    }
+  }
+  return digest_of(content);
+}
+
+std::string fingerprint_of(const Dataset& dataset, const Digest& content) {
+  Hash hash;
+  hash.add(std::string_view(content.data(), content.size()));
+  hash.add(dataset.preprocessing);
+  hash.add(dataset.target.task);
+  for (const std::string& name : dataset.target.classes) hash.add(name);
+  for (const double mean : dataset.target.mean) hash.add(mean);
+  for (const double scale : dataset.target.scale) hash.add(scale);
+  return hash.digest();
+}
+
+std::int64_t aligned(std::int64_t offset) {
+  return (offset + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+[[noreturn]] void refuse_store(const std::filesystem::path& store) {
+  refuse_data(store.string(), "the prepared data is damaged, or from another version of gpurun",
+              "run the job again, which prepares it anew");
+}
+
+}  // namespace
+
+StoreWriter::StoreWriter(std::filesystem::path store, const RecordFormat& format,
+                         const RowCounts& capacity)
+    : store_(std::move(store)),
+      draft_(store_.parent_path()),
+      format_(format),
+      capacity_(capacity),
+      end_(aligned(sizeof(Header))) {
+  for (std::size_t i = 0; i < sections_.size(); ++i) {
+    sections_[i].start = end_;
+    const std::int64_t row_bytes = i % 2 == 0 ? format.input_bytes() : format.target_bytes();
+    end_ = aligned(end_ + capacity[i / 2] * row_bytes);
+  }
+}
+
+StoreWriter::Row StoreWriter::add_row(Split split) {
+  const auto index = static_cast<std::size_t>(split);
+  ensure(++rows_[index] <= capacity_[index], "a split has room for its rows");
+  return {.input = extend(sections_[2 * index], format_.input_bytes()),
+          .target = extend(sections_[2 * index + 1], format_.target_bytes())};
+}
+
+std::span<std::byte> StoreWriter::extend(Section& section, std::int64_t bytes) {
+  if (section.pending.size() >= kFlushBytes) flush(section);
+  section.pending.resize(section.pending.size() + bytes);
+  return std::span(section.pending).last(bytes);
+}
+
+void StoreWriter::flush(Section& section) {
+  draft_.write_at(section.start + section.written, section.pending);
+  section.hash.add_bytes(section.pending);
+  section.written += std::ssize(section.pending);
+  section.pending.clear();
+}
+
+void StoreWriter::finish(const Dataset& description) {
+  // In the past, so that any later write changes it; and even, as FAT keeps no odd seconds.
+  Header header{.sealed = std::time(nullptr) / 2 * 2 - 4,
+                .encoding = static_cast<std::int64_t>(format_.encoding),
+                .values = format_.values,
+                .slots = format_.slots,
+                .width = format_.width,
+                .targets = format_.targets,
+                .rows = rows_,
+                .description_start = end_};
+  Hash content;
+  for (std::size_t i = 0; i < sections_.size(); ++i) {
+    flush(sections_[i]);
+    header.starts[i] = sections_[i].start;
+    content.add(sections_[i].hash.digest());
+  }
+  const std::string text = write_description(description);
+  header.content = digest_of(content);
+  header.check = check_of(header, text);
+  draft_.write_at(end_, std::as_bytes(std::span(text)));
+  draft_.write_at(0, std::as_bytes(std::span(&header, 1)));
+  draft_.publish(store_, header.sealed);
+}
+
+Dataset read_store(const std::filesystem::path& store) {
+  auto lease =
+      std::make_shared<Descriptor>(::open(store.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (!*lease || ::fstat(lease->get(), &status) != 0) {
+    throw_errno(store.string(), "open the prepared data", Fault::invalid_data);
+  }
+  ::flock(lease->get(), LOCK_SH | LOCK_NB);
+  const MappedFile mapping(store, Fault::invalid_data);
+  const std::span<const std::byte> bytes = mapping.bytes();
+
+  Header header;
+  if (bytes.size() < sizeof header) refuse_store(store);
+  std::memcpy(&header, bytes.data(), sizeof header);
+  if (header.magic != kMagic || header.version != kStoreVersion ||
+      static_cast<std::size_t>(header.description_start) > bytes.size()) {
+    refuse_store(store);
+  }
+  const std::string_view description = mapping.text().substr(header.description_start);
+  if (header.check != check_of(header, description)) refuse_store(store);
+
+  Dataset dataset = read_description(description);
+  const RecordFormat format{.encoding = static_cast<Encoding>(header.encoding),
+                            .values = header.values,
+                            .slots = header.slots,
+                            .width = header.width,
+                            .targets = header.targets};
+  const std::array splits = {&dataset.train, &dataset.validation, &dataset.test};
+  for (std::size_t i = 0; i < splits.size(); ++i) {
+    const std::int64_t rows = header.rows[i];
+    *splits[i] = {.format = format,
+                  .rows = rows,
+                  .inputs = bytes.subspan(header.starts[2 * i], rows * format.input_bytes()),
+                  .targets = bytes.subspan(header.starts[2 * i + 1], rows * format.target_bytes())};
+  }
+  const bool untouched = status.st_mtim.tv_sec == header.sealed && status.st_mtim.tv_nsec == 0;
+  if (!untouched && content_of(dataset) != header.content) refuse_store(store);
+
+  // The time of access orders the cache, and many file systems do not keep it by themselves.
+  const std::array<timespec, 2> times = {{{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}}};
+  ::futimens(lease->get(), times.data());
+  dataset.store = store;
+  dataset.fingerprint = fingerprint_of(dataset, header.content);
+  dataset.mapping = mapping;
+  dataset.lease = std::move(lease);
+  return dataset;
+}
+
+}  // namespace gpurun

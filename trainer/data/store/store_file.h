@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "trainer/data/dataset.h"
+#include "trainer/data/split.h"
+#include "trainer/data/store/draft.h"
+#include "trainer/data/store/hash.h"
+
+namespace gpurun {
+
+/// Raise this when the file's layout changes, or what a reader makes of the same source.
+inline constexpr std::int64_t kStoreVersion = 1;
+
+using RowCounts = std::array<std::int64_t, kSplits.size()>;
+
+/// Writes a store: a header, the inputs and the targets of each split, and a description.
+/// Nothing appears under the store's name before `finish`.
+class StoreWriter {
+ public:
+  /// The room for one row, valid until the next row is asked for. All of it must be set.
+  struct Row {
+    std::span<std::byte> input;
+    std::span<std::byte> target;
+  };
+
+  /// A split may end with fewer rows than its capacity.
+  StoreWriter(std::filesystem::path store, const RecordFormat& format, const RowCounts& capacity);
+
+  /// Rows of different splits may alternate.
+  Row add_row(Split split);
+  /// `description` is the dataset less its rows and fingerprint.
+  void finish(const Dataset& description);
+
+ private:
+  struct Section {
+    std::int64_t start = 0;
+    std::int64_t written = 0;
+    std::vector<std::byte> pending;
+    Hash hash;
+  };
+  std::span<std::byte> extend(Section& section, std::int64_t bytes);
+  void flush(Section& section);
+
+  std::filesystem::path store_;
+  Draft draft_;
+  RecordFormat format_;
+  RowCounts capacity_;
+  RowCounts rows_{};
+  std::array<Section, 2 * kSplits.size()> sections_;
+  std::int64_t end_ = 0;
+};
+
+/// Maps a store, and keeps the cache from removing it. `resolved` holds only what was detected.
+/// A store that is missing, damaged or of another version is an error.
+[[nodiscard]] Dataset read_store(const std::filesystem::path& store);
+
+}  // namespace gpurun

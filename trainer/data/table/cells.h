@@ -1,0 +1,83 @@
+#pragma once
+
+#include <charconv>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpurun {
+
+/// Without the spaces, tabs and no-break spaces around it.
+[[nodiscard]] inline std::string_view trim(std::string_view text) {
+  constexpr std::string_view kNoBreak = "\xc2\xa0";
+  while (!text.empty()) {
+    if (text.front() == ' ' || text.front() == '\t') {
+      text.remove_prefix(1);
+    } else if (text.back() == ' ' || text.back() == '\t') {
+      text.remove_suffix(1);
+    } else if (text.starts_with(kNoBreak)) {
+      text.remove_prefix(kNoBreak.size());
+    } else if (text.ends_with(kNoBreak)) {
+      text.remove_suffix(kNoBreak.size());
+    } else {
+      break;
+    }
+  }
+  return text;
+}
+
+/// A finite number in plain or scientific notation, with a decimal point.
+[[nodiscard]] inline std::optional<double> parse_number(std::string_view cell) {
+  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
+  double value = 0;
+  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
+  if (error != std::errc() || end != cell.data() + cell.size() || !std::isfinite(value)) {
+    return std::nullopt;
+  }
+  return value;
+}
+
+/// `NA`, `null`, `?` and the like, which stand for a missing value among numbers.
+[[nodiscard]] bool is_missing_word(std::string_view cell);
+/// A number that `parse_number` does not read: "1,5", "1,234.5", "$5", "12 %", "(7)".
+[[nodiscard]] bool is_styled_number(std::string_view cell);
+/// Starts like "2024-01-31", "31.01.2024" or "1/31/24".
+[[nodiscard]] bool is_date(std::string_view cell);
+/// A number in the order of the times written as "2024-01-31" or "2024-01-31T09:30:00".
+[[nodiscard]] std::optional<double> iso_time_order(std::string_view cell);
+
+/// The cells of one column that are missing whatever its type: empty ones, and those declared.
+class MissingValues {
+ public:
+  MissingValues() = default;
+  explicit MissingValues(std::vector<std::string> declared);
+
+  /// Numbers match by value.
+  [[nodiscard]] bool has(std::string_view cell) const {
+    return cell.empty() || (!declared_.empty() && is_declared(cell));
+  }
+  [[nodiscard]] const std::vector<std::string>& declared() const { return declared_; }
+
+ private:
+  [[nodiscard]] bool is_declared(std::string_view cell) const;
+
+  std::vector<std::string> declared_;
+  std::vector<double> numbers_;
+};
+
+/// A cell of a column of numbers: its value, NaN if it is missing, and nothing if it is neither.
+[[nodiscard]] inline std::optional<double> read_number(std::string_view cell,
+                                                       const MissingValues& missing) {
+  if (missing.has(cell)) return NAN;
+  if (const auto value = parse_number(cell)) return value;
+  if (is_missing_word(cell)) return NAN;
+  return std::nullopt;
+}
+
+/// Reports a cell that `read_number` cannot read. `may_be_category` offers that as a remedy.
+[[noreturn]] void refuse_number(std::string where, std::string_view column, std::string_view cell,
+                                bool may_be_category);
+
+}  // namespace gpurun

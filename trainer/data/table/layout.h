@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "trainer/spec/data_spec.h"
+
+namespace gpurun {
+
+/// How one file lays out its table.
+struct Layout {
+  char delimiter = ',';
+  std::int64_t skip_rows = 0;       ///< Lines above the header, or above the first row.
+  std::string title;                ///< The first of those lines that detection passed over.
+  std::vector<std::string> header;  ///< One name per column, as written; empty if there is none.
+  std::size_t columns = 0;
+  /// How many empty cells may follow a row's columns, or how many unnamed columns it may lack:
+  /// some programs end only the rows, or only the header, with a delimiter.
+  std::size_t spare_cells = 0;
+  std::size_t optional_columns = 0;
+};
+
+/// The names by which a header is recognised.
+struct HeaderHints {
+  std::vector<std::string> targets;  ///< All of these in one row make it the header.
+  std::vector<std::string> columns;  ///< So do most of these.
+  /// For a table of words alone, where nothing else tells: is its first row a header?
+  bool presumed = true;
+};
+
+/// Detects, from the file's first rows, what `spec` leaves open.
+[[nodiscard]] Layout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
+                                   const HeaderHints& hints);
+
+}  // namespace gpurun

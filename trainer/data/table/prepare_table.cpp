@@ -1,0 +1,163 @@
+#include "trainer/data/table/prepare_table.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "trainer/data/refuse.h"
+#include "trainer/data/store/store_file.h"
+#include "trainer/data/table/inputs.h"
+#include "trainer/data/table/row_encoder.h"
+
+namespace gpurun {
+namespace {
+
+/// The table of a split that has files of its own.
+struct ScoredTable {
+  Split split;
+  Table table;
+};
+
+/// Writes the rows of the training files from their codes, which saves parsing them again.
+void write_surveyed(const TrainingTable& train, const TableInputs& inputs, StoreWriter& writer) {
+  const RowEncoder encoder(inputs.preprocessing, train.table,
+                           train.request.places.of("data.train"));
+  // For each feature that is a category: the slot of a missing cell, an unlisted word, each word.
+  std::vector<std::vector<std::int32_t>> slots(inputs.surveyed.size());
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    const ColumnSurvey& column = train.survey.columns[inputs.surveyed[i]];
+    if (!column.as_words()) continue;
+    slots[i] = {encoder.slot_of(i, ""), encoder.other_slot(i)};
+    for (std::int32_t id = 0; id < column.words().size(); ++id) {
+      slots[i].push_back(encoder.slot_of(i, column.words()[id]));
+    }
+  }
+  train.survey.codes.for_each([&](std::int64_t row, std::span<const double> codes) {
+    const StoreWriter::Row record = writer.add_row(train.holdout.split_of(row));
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      const double code = codes[inputs.surveyed[i]];
+      if (slots[i].empty()) {
+        encoder.put_number(i, code, record.input);
+      } else {
+        const double entry = std::isnan(code) ? 0 : code - ColumnSurvey::kUnlisted + 1;
+        encoder.put_slot(i, slots[i][static_cast<std::size_t>(entry)], record.input);
+      }
+    }
+    train.targets.encode(row, codes, record.target);
+  });
+}
+
+/// Writes at most `limit` rows that have a target, each to `split_of(its index among them)`.
+template <typename SplitOf>
+void write_parsed(const Table& table, std::int64_t limit, SplitOf split_of, RowEncoder& encoder,
+                  TableTargets& targets, StoreWriter& writer) {
+  TableRows row(table);
+  for (std::int64_t index = 0; index < limit && row.next();) {
+    if (targets.is_missing(row)) continue;
+    const StoreWriter::Row record = writer.add_row(split_of(index++));
+    encoder.encode(row, record.input);
+    targets.encode(row, record.target);
+  }
+}
+
+void report_rows_left_out(std::int64_t count, Split split, Dataset& dataset) {
+  if (count == 0) return;
+  dataset.notices.push_back({"rows_without_target",
+                             fmt::format("left out {} of `data.{}` without a target",
+                                         counted(count, "row"), name_of(split)),
+                             ""});
+}
+
+std::int64_t count_scored_rows(const ScoredTable& scored, const TableTargets& targets,
+                               Dataset& dataset) {
+  std::int64_t rows = 0;
+  std::int64_t without_target = 0;
+  TableRows row(scored.table);
+  while (row.next()) ++(targets.is_missing(row) ? without_target : rows);
+  if (rows == 0) {
+    refuse_data(scored.table.files().front().path.string(),
+                fmt::format("no row of `data.{}` has a target", name_of(scored.split)),
+                "rows without targets cannot be scored: train without this file, then give it to "
+                "`gpurun predict`");
+  }
+  report_rows_left_out(without_target, scored.split, dataset);
+  dataset.warnings.insert(dataset.warnings.end(), row.warnings().begin(), row.warnings().end());
+  return rows;
+}
+
+/// A key of the job holds for every file, so only what all files share can be pinned.
+void pin_layout(const Table& train, const std::vector<ScoredTable>& others, DataSpec& resolved) {
+  const Layout& first = train.files().front().layout;
+  resolved.delimiter = first.delimiter;
+  resolved.header = !first.header.empty();
+  resolved.skip_rows = first.skip_rows;
+  const auto compare = [&](const Table& table) {
+    for (const Table::File& file : table.files()) {
+      if (file.layout.delimiter != first.delimiter) resolved.delimiter.reset();
+      if (file.layout.header.empty() != first.header.empty()) resolved.header.reset();
+      if (file.layout.skip_rows != first.skip_rows) resolved.skip_rows.reset();
+    }
+  };
+  compare(train);
+  for (const ScoredTable& other : others) compare(other.table);
+}
+
+}  // namespace
+
+void prepare_table(const DataRequest& request, const Sources& sources,
+                   const std::filesystem::path& store) {
+  Dataset dataset;
+  const Table table(sources[Split::train].files, request);
+  const Roles roles = assign_roles(table, request);
+  table.report_layout(dataset.notices);
+  std::vector<ScoredTable> others;
+  for (const Split split : {Split::validation, Split::test}) {
+    if (!sources[split].given()) continue;
+    others.push_back({split, Table(sources[split].files, request.spec, table)});
+    for (const std::size_t target : roles.targets) others.back().table.require(target, true);
+    others.back().table.report_layout(dataset.notices);
+  }
+  pin_layout(table, others, dataset.resolved);
+
+  const Survey survey =
+      survey_table(table, roles, inputs_to_survey(roles, request), request, store.parent_path());
+  const std::int64_t rows = survey.codes.rows();
+  dataset.warnings = survey.warnings;
+  report_rows_left_out(survey.rows_without_target, Split::train, dataset);
+  TableTargets targets(survey, request);
+  const Holdout holdout =
+      choose_holdout(request, {rows, targets.row_classes(), survey.split_keys}, dataset.notices);
+  targets.fit(holdout);
+  const TrainingTable train{request, table, roles, survey, targets, holdout};
+  const TableInputs inputs = choose_inputs(train, dataset);
+  dataset.input = inputs.preprocessing.input;
+  dataset.target = targets.info();
+  dataset.preprocessing = write_preprocessing(inputs.preprocessing);
+  warn_about_classes(dataset.target.classes, rows, dataset.warnings);
+
+  RowCounts counts = {rows - holdout.count, holdout.count, 0};
+  for (const ScoredTable& other : others) {
+    counts[static_cast<std::size_t>(other.split)] = count_scored_rows(other, targets, dataset);
+  }
+  RecordFormat format = inputs.preprocessing.format();
+  format.targets = std::ssize(roles.targets);
+  StoreWriter writer(store, format, counts);
+  const auto write = [&](const Table& source, Split split, std::int64_t limit, auto split_of) {
+    RowEncoder encoder(inputs.preprocessing, source, request.places.of("data"));
+    write_parsed(source, limit, split_of, encoder, targets, writer);
+    encoder.warn_about_strangers(name_of(split), dataset.warnings);
+    targets.report_matches(name_of(split), dataset.notices);
+  };
+  if (inputs.surveyed.empty()) {
+    write(table, Split::train, rows, [&](std::int64_t row) { return holdout.split_of(row); });
+  } else {
+    write_surveyed(train, inputs, writer);
+  }
+  for (const ScoredTable& other : others) {
+    write(other.table, other.split, counts[static_cast<std::size_t>(other.split)],
+          [&](std::int64_t) { return other.split; });
+  }
+  writer.finish(dataset);
+}
+
+}  // namespace gpurun

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/data/dataset.h"
+#include "trainer/data/table/cells.h"
+#include "trainer/data/table/table.h"
+
+namespace gpurun {
+
+/// What the job says about one column.
+struct Role {
+  bool target = false;
+  bool input = false;     ///< It may be used, if its cells allow.
+  bool insisted = false;  ///< The job names it in `features` or `types`.
+  std::string left_out;   ///< Why it is neither a target nor an input.
+  std::optional<ColumnType> type;
+  MissingValues missing;
+};
+
+/// The job's keys that name columns, checked against the training table.
+struct Roles {
+  std::vector<Role> of;  ///< By column.
+  std::vector<std::size_t> targets;
+  std::optional<std::size_t> split_key;  ///< `validation.column`
+  std::optional<std::size_t> text;       ///< `text.column`
+};
+
+[[nodiscard]] Roles assign_roles(const Table& train, const DataRequest& request);
+
+}  // namespace gpurun

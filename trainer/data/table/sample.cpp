@@ -1,0 +1,142 @@
+#include "trainer/data/table/sample.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "trainer/data/dictionary.h"
+#include "trainer/data/refuse.h"
+#include "trainer/data/table/cells.h"
+#include "trainer/data/table/row_reader.h"
+#include "trainer/data/text/utf8.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::size_t kSampleRows = 200;
+constexpr std::size_t kSampleBytes = 4U << 20U;
+constexpr std::size_t kMostTitleRows = 50;
+/// Where two fit equally well, the one that is rarer inside cells wins.
+constexpr std::string_view kDelimiters = "\t;|,";
+
+bool is_named(const SampleRow& row, const HeaderHints& hints) {
+  if (row.filled() < 2) return false;
+  Dictionary cells;
+  for (const std::string& cell : row.cells) cells.add(lower_case(cell));
+  const auto found = [&](const std::vector<std::string>& names) {
+    return std::count_if(names.begin(), names.end(), [&](const std::string& name) {
+      return !name.empty() && cells.find(lower_case(name)) != Dictionary::kAbsent;
+    });
+  };
+  return (!hints.targets.empty() && found(hints.targets) == std::ssize(hints.targets)) ||
+         found(hints.columns) > std::max<std::int64_t>(std::ssize(hints.columns) / 2, 1);
+}
+
+std::optional<std::size_t> find_named_row(const Sample& sample, const HeaderHints& hints) {
+  std::optional<std::size_t> found;
+  for (std::size_t i = 0; i < std::min(sample.rows.size(), kMostTitleRows); ++i) {
+    const SampleRow& row = sample.rows[i];
+    const bool usual = row.cells.size() == sample.width;
+    if ((usual || !found) && is_named(row, hints)) {
+      found = i;
+      if (usual) break;
+    }
+    const bool comment = row.cells.front().starts_with('#');
+    const bool has_number = std::any_of(row.cells.begin(), row.cells.end(), [](const auto& cell) {
+      return parse_number(cell).has_value();
+    });
+    const bool data = row.filled() == sample.width || (has_number && row.filled() > 2);
+    if (usual && sample.width > 1 && data && !comment) break;
+  }
+  return found;
+}
+
+Sample sample_at(const std::filesystem::path& file, char delimiter, const DataSpec& spec,
+                 const HeaderHints& hints) {
+  Sample sample{.delimiter = delimiter};
+  RowReader reader(file, delimiter, spec.skip_rows.value_or(0));
+  std::map<std::size_t, std::size_t> rows_by_width;
+  std::size_t bytes = 0;
+  while (sample.rows.size() < kSampleRows && (bytes < kSampleBytes || sample.rows.size() < 4) &&
+         reader.next()) {
+    const auto cells = reader.cells();
+    sample.rows.push_back({reader.line(), {cells.begin(), cells.end()}});
+    for (const std::string_view cell : cells) bytes += sizeof(std::string) + cell.size();
+    ++rows_by_width[cells.size()];
+  }
+  if (sample.rows.empty()) {
+    const bool skipped = spec.skip_rows.value_or(0) > 0;
+    refuse_data(file.string(), skipped ? "`data.skip_rows` leaves no rows" : "the file is empty",
+                skipped ? "skip fewer" : "name a file with rows");
+  }
+  std::size_t most = 0;
+  for (const auto& [width, rows] : rows_by_width) {
+    if (rows >= most) sample.width = width;
+    most = std::max(most, rows);
+  }
+  sample.agreement = static_cast<double>(most) / static_cast<double>(sample.rows.size());
+  if (spec.header.value_or(true)) sample.named_row = find_named_row(sample, hints);
+  return sample;
+}
+
+/// The share of the cells for which `holds`.
+template <typename Predicate>
+double share_of_cells(const Sample& sample, Predicate holds) {
+  double cells = 0;
+  double count = 0;
+  for (const SampleRow& row : sample.rows) {
+    cells += static_cast<double>(row.cells.size());
+    count += static_cast<double>(std::count_if(row.cells.begin(), row.cells.end(), holds));
+  }
+  return count / cells;
+}
+
+/// Up to 1 for rows of one width, and 1 more for a header with the expected names.
+double fitness(const Sample& sample) {
+  const double named = sample.named_row ? 1 : 0;
+  if (sample.width < 2) return named;
+  // Both ',' and ';' cut "1,5;2,5" evenly, but only ';' leaves cells that make sense.
+  const double tidy = share_of_cells(sample, [](const std::string& cell) {
+    return cell.find_first_of(kDelimiters) == std::string::npos || is_styled_number(cell);
+  });
+  return named + sample.agreement * (0.75 + 0.25 * tidy);
+}
+
+/// Prose has spaces too, so they count only between columns that line up and are largely numbers.
+bool is_aligned(const Sample& sample) {
+  const auto usual = [&](const SampleRow& row) { return row.cells.size() == sample.width; };
+  const auto first = std::find_if(sample.rows.begin(), sample.rows.end(), usual);
+  const double numbers = share_of_cells(
+      sample, [](const std::string& cell) { return parse_number(cell).has_value(); });
+  return sample.width > 1 &&
+         (sample.agreement >= 0.9 || std::all_of(first, sample.rows.end(), usual)) &&
+         (numbers >= 0.25 || (sample.named_row && usual(sample.rows[*sample.named_row])));
+}
+
+}  // namespace
+
+std::size_t SampleRow::filled() const {
+  return cells.size() - std::count(cells.begin(), cells.end(), std::string_view());
+}
+
+Sample sample_table(const std::filesystem::path& file, const DataSpec& spec,
+                    const HeaderHints& hints) {
+  if (spec.delimiter) return sample_at(file, *spec.delimiter, spec, hints);
+  Sample best;
+  double best_fitness = 0;
+  for (const char delimiter : kDelimiters) {
+    Sample sample = sample_at(file, delimiter, spec, hints);
+    if (const double fit = fitness(sample); fit > best_fitness) {
+      best = std::move(sample);
+      best_fitness = fit;
+    }
+  }
+  if (best.named_row || (best_fitness > 0 && best.agreement >= 0.9)) return best;
+  if (Sample spaced = sample_at(file, ' ', spec, hints); is_aligned(spaced)) return spaced;
+  if (best_fitness > 0) return best;
+  refuse_data(file.string(),
+              "no comma, semicolon, tab, bar or aligned spaces cut the rows into columns",
+              "set `data.delimiter`; a table needs a target column and at least one more");
+}
+
+}  // namespace gpurun

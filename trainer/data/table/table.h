@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trainer/data/dataset.h"
+#include "trainer/data/table/layout.h"
+#include "trainer/data/table/row_reader.h"
+
+namespace gpurun {
+
+/// The files of one split as one table. Each file has its own layout and order of columns; cells
+/// are found by the columns of the first training file.
+class Table {
+ public:
+  struct File {
+    std::filesystem::path path;
+    Layout layout;
+    std::vector<std::size_t> positions;  ///< Of each of the table's columns, or `kAbsent`.
+  };
+  static constexpr std::size_t kAbsent = SIZE_MAX;
+
+  /// The training table, which names the columns.
+  Table(std::span<const std::filesystem::path> files, const DataRequest& request);
+  /// A table with the columns of `train`.
+  Table(std::span<const std::filesystem::path> files, const DataSpec& spec, const Table& train);
+
+  /// Distinct and not empty.
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  [[nodiscard]] const std::vector<File>& files() const { return files_; }
+  /// The column of this name, or else the only one whose name differs just in case.
+  [[nodiscard]] std::optional<std::size_t> find(std::string_view name) const;
+  /// As `find`, for a name that the job gives at `where`; an unknown one is an error.
+  [[nodiscard]] std::size_t column(std::string_view name, const std::string& where) const;
+  /// Whether the header leaves the column without a name.
+  [[nodiscard]] bool is_unnamed(std::size_t column) const;
+  /// Refuses a file that lacks the column.
+  void require(std::size_t column, bool is_target) const;
+  /// Says which title lines were passed over, and where columns were taken by position.
+  void report_layout(std::vector<Notice>& notices) const;
+
+ private:
+  void add_file(const std::filesystem::path& path, const DataSpec& spec);
+
+  std::vector<std::string> names_;
+  std::vector<std::string> header_;  ///< The names in the first training file, if it has any.
+  HeaderHints hints_;
+  std::vector<File> files_;
+};
+
+/// One pass over the rows of a table. A row with the wrong number of cells is an error.
+class TableRows {
+ public:
+  explicit TableRows(const Table& table) : table_(&table) {}
+
+  bool next();
+  /// The cell of a column that `Table::require` has vouched for.
+  [[nodiscard]] std::string_view operator[](std::size_t column) const {
+    const std::size_t position = positions_[column];
+    return position < cells_.size() ? cells_[position] : std::string_view();
+  }
+  [[nodiscard]] std::string where() const { return reader_->where(); }
+  /// About the files that have been read to their end.
+  [[nodiscard]] const std::vector<Notice>& warnings() const { return warnings_; }
+
+ private:
+  void check_width(const Layout& layout) const;
+
+  const Table* table_;
+  std::size_t file_ = 0;
+  std::optional<RowReader> reader_;
+  std::span<const std::size_t> positions_;
+  std::span<const std::string_view> cells_;
+  std::vector<Notice> warnings_;
+};
+
+}  // namespace gpurun
