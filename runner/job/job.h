@@ -19,6 +19,8 @@ struct ResourcesSpec {
   std::optional<std::int64_t> workers;  ///< Processes per host.
   std::optional<std::int64_t> threads;  ///< Per worker.
   std::optional<std::int64_t> memory;   ///< Bytes per worker.
+
+  bool operator==(const ResourcesSpec&) const = default;
 };
 
 /// The `recovery` section.
@@ -26,6 +28,8 @@ struct RecoverySpec {
   /// Empty for `none`.
   std::optional<std::chrono::milliseconds> stall_timeout = std::chrono::seconds(60);
   std::chrono::milliseconds grace = std::chrono::seconds(30);
+
+  bool operator==(const RecoverySpec&) const = default;
 };
 
 /// A job file that has been read and checked. `experiment.places` covers every section, as in

@@ -27,7 +27,6 @@ Type<SourceSpec> source() {
           .type();
   arrays.manual.expects = "`{inputs, targets}`";
   arrays.read = [read = arrays.read](const Node& node, SourceSpec& value, Reader& reader) {
-    value = {};
     return node.is_map() && read(node, value, reader);
   };
   return either(member(&SourceSpec::files, one_or_more(path())), arrays,
@@ -68,11 +67,12 @@ Type<ValidationSpec> validation() {
     const auto is_array = [](const Node& item) {
       return item.key.starts_with("input") || item.key.starts_with("target");
     };
-    const bool is_split =
-        node.is_map() ? std::ranges::none_of(node.items, is_array) : !!parse_number(node.text);
+    const bool is_split = node.is_map() ? std::ranges::none_of(node.items, is_array)
+                                        : parse_number(node.text).has_value();
     return (is_split ? split : files).read(node, value, reader) &&
            (is_split || !node.is_list() || value.source.given());
   };
+  given.manual.expects = "a fraction, or a map, or data as for `train`";
   return either(keyword<V>("none", {.fraction = 0}), given,
                 [](const V& v) { return !v.source.given() && v.fraction == 0; });
 }
@@ -143,8 +143,8 @@ Type<DataSpec> data_section() {
   using D = DataSpec;
   const Type<Names> columns = one_or_more(label("a column"));
   const auto absent = [](const SourceSpec& value) { return !value.given(); };
-  const auto types = choice<ColumnType>({{"number", ColumnType::number},  //
-                                         {"category", ColumnType::category}});
+  const auto types =
+      choice<ColumnType>({{"number", ColumnType::number}, {"category", ColumnType::category}});
   return Section<D>()
       .key("train", &D::train, source(), "The files, folders or globs to learn from.")
       .required()

@@ -16,6 +16,7 @@ struct SourceSpec {
   std::filesystem::path targets;
 
   [[nodiscard]] bool given() const { return !files.empty() || !inputs.empty(); }
+  bool operator==(const SourceSpec&) const = default;
 };
 
 struct ValidationSpec {
@@ -24,6 +25,8 @@ struct ValidationSpec {
   double fraction = 0.1;  ///< 0 for `none`.
   By by = By::random;
   std::string column;
+
+  bool operator==(const ValidationSpec&) const = default;
 };
 
 struct TextSpec {
@@ -32,6 +35,8 @@ struct TextSpec {
   Unit unit = Unit::word;
   std::optional<std::int64_t> length;
   std::optional<std::int64_t> vocabulary;  ///< Counts the padding and unknown tokens.
+
+  bool operator==(const TextSpec&) const = default;
 };
 
 enum class Task { classification, regression };
@@ -54,6 +59,8 @@ struct DataSpec {
   std::optional<bool> header;
   std::optional<std::int64_t> skip_rows;
   std::optional<TextSpec> text;
+
+  bool operator==(const DataSpec&) const = default;
 };
 
 }  // namespace gpurun

@@ -19,17 +19,23 @@ struct OptimizerSpec {
   double beta2 = 0.999;
   double alpha = 0.99;  ///< rmsprop's smoothing constant.
   double eps = 1e-8;
+
+  bool operator==(const OptimizerSpec&) const = default;
 };
 
 struct ScheduleSpec {
   enum class Kind { constant, cosine, linear };
   Kind kind = Kind::constant;
   std::int64_t warmup_steps = 0;
+
+  bool operator==(const ScheduleSpec&) const = default;
 };
 
 struct ClassWeightsSpec {
   bool balanced = false;
   std::map<std::string, double> by_class;  ///< A class that is not named weighs 1.
+
+  bool operator==(const ClassWeightsSpec&) const = default;
 };
 
 enum class Precision { fp32, tf32 };
@@ -55,6 +61,8 @@ struct TrainSpec {
   std::uint64_t seed = 0;
   bool shuffle = true;
   bool deterministic = true;
+
+  bool operator==(const TrainSpec&) const = default;
 };
 
 }  // namespace gpurun

@@ -56,9 +56,10 @@ void add_yaml_block(const Node& node, const std::string& first, std::string& tex
     std::string lead = &item == node.items.data() ? first : margin;
     lead += node.is_map() ? yaml_string(item.key) + ":" : "-";
     const std::string line = to_flow_yaml(item);
-    const bool lists_maps = item.is_list() && std::ranges::any_of(item.items, &Node::is_map);
-    if (item.items.empty() ||
-        (!first.empty() && !lists_maps && lead.size() + line.size() < kLineWidth)) {
+    const bool listed_map = node.is_list() && item.is_map();
+    const bool flows =
+        !first.empty() && !listed_map && std::ranges::none_of(item.items, &Node::is_map);
+    if (item.items.empty() || (flows && lead.size() + line.size() < kLineWidth)) {
       text += fmt::format("{} {}\n", lead, line);
     } else if (node.is_list()) {
       add_yaml_block(item, lead + " ", text);

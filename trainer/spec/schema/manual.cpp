@@ -90,6 +90,7 @@ Manual manual_of_section(std::vector<KeyManual> keys, const std::string& shortha
     if (key.default_value.empty()) append(required, quote(key.name));
   }
   Manual manual{.expects = keys.empty() ? "without options" : "a map", .shorthand = shorthand};
+  if (keys.empty()) manual.remedy = "write its name alone";
   manual.schema = required.empty()
                       ? std::string(R"("type": ["object", "null"], )")
                       : fmt::format(R"("type": "object", "required": [{}], )", required);

@@ -63,10 +63,11 @@ class TreeBuilder final : public YAML::EventHandler {
   TreeBuilder(std::string_view text, const Origin& origin) : text_(text), origin_(origin) {}
 
   [[nodiscard]] Node take_document() { return std::exchange(document_, Node{}); }
+  [[nodiscard]] const std::string& document_place() const { return document_place_; }
   /// The offset of the last value seen.
   [[nodiscard]] std::size_t reached() const { return reached_; }
 
-  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
+  void OnDocumentStart(const YAML::Mark& mark) override { document_place_ = place(mark); }
   void OnDocumentEnd() override {}
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     finish(start(mark, {.text = null_spelling(mark)}), anchor);
@@ -182,6 +183,7 @@ class TreeBuilder final : public YAML::EventHandler {
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Node> anchors_;
   Node document_;
+  std::string document_place_;
   std::size_t values_ = 0;
   std::size_t bytes_ = 0;
   std::size_t reached_ = 0;
@@ -255,7 +257,7 @@ Node parse(std::string_view text, const Origin& origin) {
     if (document.is_null()) document.where = origin.name;
     // A closing `---` makes one more document, which is empty.
     if (parser.HandleNextDocument(builder) && (!builder.take_document().is_null() || parser)) {
-      refuse(place_at(text, builder.reached(), origin), "more text follows the end of the document",
+      refuse(builder.document_place(), "more text follows the end of the document",
              "keep one job in a file, and start all its top-level keys in the same column");
     }
     return document;

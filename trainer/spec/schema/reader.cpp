@@ -59,6 +59,8 @@ bool Reader::read_keys(const Node& node, const Manual& manual,
         read_key(item.key, item);
       } else if (!manual.shorthand.empty() && node.find(manual.shorthand) == nullptr) {
         read_key(manual.shorthand, item);
+      } else if (!manual.heading.empty()) {
+        report_misfit(item, manual);  // A whole section is a map, whatever `--set` adds to it.
       }
     }
   } else if (!node.is_null()) {

@@ -152,12 +152,10 @@ Type<bool> boolean() {
 }
 
 Type<double> number(Range range) {
-  return {{.expects = fmt::format("a number {} {} {} {}", range.without_least ? "above" : "from",
-                                  range.least,
-                                  range.without_most    ? "to below"
-                                  : range.without_least ? "and up to"
-                                                        : "to",
-                                  range.most),
+  const std::string_view up_to = range.without_least ? "and up to" : "to";
+  return {{.expects = fmt::format("a number {} {:g} {} {}", range.without_least ? "above" : "from",
+                                  range.least, range.without_most ? "to below" : up_to,
+                                  format_count(static_cast<std::int64_t>(range.most))),
            .schema = fmt::format(R"("type": "number", "{}": {}, "{}": {})",
                                  range.without_least ? "exclusiveMinimum" : "minimum", range.least,
                                  range.without_most ? "exclusiveMaximum" : "maximum", range.most),

@@ -10,7 +10,7 @@
 
 namespace gpurun::schema {
 
-/// The numbers from `least` to `most`; either end may be left out.
+/// The numbers from `least` to `most`; either end may be left out. `most` is whole.
 struct Range {
   double least = 0;
   double most = 0;

@@ -42,7 +42,7 @@ Setting split(const std::string& argument, const std::string& where) {
 Node parse_value(const std::string& text, const std::string& where) {
   try {
     Node value = parse(text, {.name = where, .numbered = false, .from_set = true});
-    if (text.size() != 1 || value.is_text()) return value;
+    if (text.size() != 1 || !value.text.empty()) return value;
   } catch (const Error&) {
     if (text.find_first_of("[{\"'") == 0) throw;
   }
@@ -105,11 +105,9 @@ void apply_set(Node& document, const std::string& argument) {
   Node value = parse_value(text, where);
   Node* node = &document;
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    // A list that is short for a key, as in `residual: [...]`, is reached through that key too.
     const std::optional<std::size_t> position = position_in(steps[i]);
     if (!node->is_list() || !position) {
-      const bool position_follows = i + 1 < steps.size() && position_in(steps[i + 1]);
-      if (!node->is_list() || !position_follows) node = &value_in_map(*node, steps[i], where);
+      node = &value_in_map(*node, steps[i], where);
       continue;
     }
     node = &item_in_list(*node, *position, where);
@@ -117,6 +115,13 @@ void apply_set(Node& document, const std::string& argument) {
     // The layer's name may be left out: `layers.0.units` is `layers.0.dense.units`.
     node = &options_of(*node);
     if (node->key == steps[i + 1]) ++i;
+    // In `residual: [...]` the list is short for the key that comes before the position.
+    if (node->is_list() && i + 2 < steps.size() && position_in(steps[i + 2]) &&
+        !position_in(steps[i + 1])) {
+      Node map{.kind = Node::Kind::map, .where = node->where};
+      map.add(steps[i + 1], *node).key_where = where;
+      replace(*node, std::move(map));
+    }
   }
   replace(*node, std::move(value));
 }

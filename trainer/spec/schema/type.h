@@ -86,7 +86,10 @@ template <typename T>
 Type<T> either(const Type<T>& first, const Type<T>& second, const Predicate<T>& is_first) {
   return {manual_of_either(first.manual, second.manual),
           [one = first.read, other = second.read](const Node& node, T& value, Reader& reader) {
-            return one(node, value, reader) || other(node, value, reader);
+            T trial = value;  // A reading that fails may have changed it.
+            if (!one(node, trial, reader)) return other(node, value, reader);
+            value = std::move(trial);
+            return true;
           },
           [one = first.write, other = second.write, is_first](const T& value) {
             return is_first(value) ? one(value) : other(value);
