@@ -1,0 +1,125 @@
+"""The timing jobs' data: files for gpurun, and the same rows as arrays for PyTorch.
+
+A public data set is used where the machine has it. Otherwise a file of the same format and shape is
+generated, which takes as long to train on.
+"""
+
+import gzip
+import string
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+SHARED = Path(__file__).resolve().parents[2] / "shared/data"
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+# The number of values in each column of the Adult table; 0 for a number.
+ADULT_COLUMNS = (0, 9, 0, 16, 0, 7, 15, 6, 5, 2, 0, 0, 0, 42, 2)
+
+Array = NDArray[Any]
+Section = dict[str, Any]
+
+
+@dataclass
+class Dataset:
+    inputs: Array
+    targets: Array
+    real: bool
+
+
+def provide(path: Path, source: Path, generate: Callable[[np.random.Generator], bytes]) -> bool:
+    """Links `path` to the real file, or generates it. Says whether it is real."""
+    if source.is_file():
+        path.symlink_to(source)
+        return True
+    path.write_bytes(generate(np.random.default_rng(0)))
+    return False
+
+
+def classes(labels: Array | list[str]) -> Array:
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def adult(folder: Path, data: Section) -> Dataset:
+    def generate(random: np.random.Generator) -> bytes:
+        columns = [
+            [f"kind{n}" if kinds else str(n) for n in random.integers(kinds or 1000, size=32561)]
+            for kinds in ADULT_COLUMNS
+        ]
+        return "".join(", ".join(row) + "\n" for row in zip(*columns, strict=True)).encode()
+
+    path = folder / data["train"]
+    real = provide(path, SHARED / "adult" / path.name, generate)
+    cells = np.array([line.split(", ") for line in path.read_text().splitlines() if line])
+    features = []
+    for column, kinds in zip(cells.T[:-1], ADULT_COLUMNS, strict=False):
+        if kinds:
+            features.append(np.eye(kinds)[classes(column)])
+        else:
+            numbers = column.astype(float)[:, None]
+            features.append((numbers - numbers.mean()) / numbers.std())
+    return Dataset(np.hstack(features).astype(np.float32), classes(cells[:, -1]), real)
+
+
+def wide(folder: Path, data: Section) -> Dataset:
+    random = np.random.default_rng(0)
+    inputs = random.standard_normal((20000, 440), dtype=np.float32)
+    targets = random.standard_normal(20000, dtype=np.float32)
+    np.save(folder / data["train"]["inputs"], inputs)
+    np.save(folder / data["train"]["targets"], targets)
+    return Dataset(inputs, targets, real=False)
+
+
+def messages(folder: Path, data: Section) -> Dataset:
+    def generate(random: np.random.Generator) -> bytes:
+        alphabet = list(string.ascii_letters + string.digits + string.punctuation.replace('"', ""))
+        lines = [
+            random.choice(["ham", "spam"])
+            + "\t"
+            + " ".join("".join(random.choice(alphabet, 4)) for _ in range(random.integers(2, 32)))
+            for _ in range(5574)
+        ]
+        return "".join(line + "\n" for line in lines).encode()
+
+    path = folder / data["train"]
+    real = provide(path, SHARED / "sms-spam" / path.name, generate)
+    rows = [line.split("\t", 1) for line in path.read_text("utf-8").split("\n") if line]
+    length, vocabulary = data["text"]["length"], data["text"]["vocabulary"]
+    # Token 0 pads, and token 1 stands for the rare characters.
+    common = Counter("".join(text for _, text in rows)).most_common(vocabulary - 2)
+    ids = {character: token for token, (character, _) in enumerate(common, start=2)}
+    tokens = np.zeros((len(rows), length), dtype=np.int64)
+    for row, (_, text) in enumerate(rows):
+        tokens[row, : len(text)] = [ids.get(character, 1) for character in text[:length]]
+    return Dataset(tokens, classes([label for label, _ in rows]), real)
+
+
+def fashion_mnist(folder: Path, data: Section) -> Dataset:
+    def idx(key: str, shape: tuple[int, ...], values: int) -> tuple[Array, bool]:
+        header = bytes([0, 0, 8, len(shape)]) + np.array(shape, dtype=">u4").tobytes()
+
+        def generate(random: np.random.Generator) -> bytes:
+            content = random.integers(values, size=shape, dtype=np.uint8).tobytes()
+            return gzip.compress(header + content, compresslevel=1)
+
+        path = folder / data["train"][key]
+        real = provide(path, FASHION_MNIST / path.name, generate)
+        content = bytearray(gzip.decompress(path.read_bytes()))
+        return np.frombuffer(content, np.uint8, offset=len(header)).reshape(shape), real
+
+    images, real = idx("inputs", (60000, 28, 28), 256)
+    return Dataset(images, idx("targets", (60000,), 10)[0], real)
+
+
+# By job. Each is given an empty folder for the files that the job's `data` section names.
+DATASETS: dict[str, Callable[[Path, Section], Dataset]] = {
+    "adult": adult,
+    "wide": wide,
+    "lenet": fashion_mnist,
+    "char-cnn": messages,
+    "resnet": fashion_mnist,
+}

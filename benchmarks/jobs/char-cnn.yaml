@@ -1,0 +1,15 @@
+# Characters through an embedding and one-dimensional convolutions.
+data:
+  train: SMSSpamCollection
+  columns: [label, message]
+  target: label
+  text: {column: message, unit: char, length: 255, vocabulary: 87}
+  validation: none
+model:
+  layers:
+    - embedding: 32
+    - conv1d: {filters: 128, kernel: 7, activation: relu}
+    - max_pool: 3
+    - conv1d: {filters: 128, kernel: 3, activation: relu}
+    - global_max_pool
+train: {max_steps: 44, batch_size: 128, learning_rate: 0.002, schedule: cosine}
