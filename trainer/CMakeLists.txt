@@ -11,6 +11,9 @@ gpurun_library(protocol protocol PUBLIC gpurun_spec)
 gpurun_library(comm comm PUBLIC gpurun_core PRIVATE MPI::MPI_C)
 gpurun_library(backend backend PUBLIC gpurun_program gpurun_comm)
 gpurun_library(cpu backend/cpu PUBLIC gpurun_backend PRIVATE onednn OpenMP::OpenMP_CXX)
+# These let loops vectorise. Unlike -ffast-math, they keep NaN, infinity and the order of sums.
+target_compile_options(gpurun_cpu PRIVATE
+  $<$<CONFIG:Release>:-O3> -fno-math-errno -fno-trapping-math -ffp-contract=fast)
 gpurun_library(train train PUBLIC gpurun_model gpurun_backend gpurun_protocol)
 gpurun_library(worker worker PUBLIC gpurun_train gpurun_cpu PRIVATE spdlog::spdlog)
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/worker/main.cpp")

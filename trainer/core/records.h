@@ -45,6 +45,15 @@ struct Records {
   std::int64_t rows = 0;
   std::span<const std::byte> inputs;
   std::span<const std::byte> targets;
+
+  /// The targets of a classification, one per row.
+  [[nodiscard]] std::span<const std::int32_t> classes() const {
+    return {reinterpret_cast<const std::int32_t*>(targets.data()), targets.size() / 4};
+  }
+  /// The targets of a regression, `format.targets` per row.
+  [[nodiscard]] std::span<const float> numbers() const {
+    return {reinterpret_cast<const float*>(targets.data()), targets.size() / 4};
+  }
 };
 
 }  // namespace gpurun

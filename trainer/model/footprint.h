@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "trainer/model/blueprint.h"
@@ -12,6 +13,11 @@ struct WorkerLoad {
   std::int64_t micro_batch = 0;  ///< The most rows that it holds at once; at least 1.
   int threads = 1;
 };
+
+/// The rows that the worker's arena is laid out for. One without a share still scores rows.
+[[nodiscard]] inline std::int64_t capacity_of(const WorkerLoad& load) {
+  return std::max<std::int64_t>(std::min(load.share, load.micro_batch), 1);
+}
 
 /// The bytes that the worker will allocate on its device. The memory-mapped store is not among
 /// them: it is shared, and the system can drop its pages.

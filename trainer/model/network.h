@@ -38,6 +38,7 @@ struct LayerRow {
 struct Network {
   InputShape input;
   RecordFormat format;
+  Task task = Task::classification;
   std::vector<LayerSpec> hidden;  ///< All but the output layer.
   LayerSpec output;
   std::vector<Parameter> parameters;

@@ -5,6 +5,7 @@
 
 #include "trainer/core/choices.h"
 #include "trainer/core/records.h"
+#include "trainer/program/norm_constants.h"
 #include "trainer/program/objective.h"
 #include "trainer/program/tensor.h"
 #include "trainer/program/window.h"
@@ -14,9 +15,6 @@
 // added to what its tensor holds. No operation is given an empty tensor, and operands never
 // overlap, except that those marked "in place" may be the very same memory.
 namespace gpurun::op {
-
-inline constexpr float kNormEpsilon = 1e-5F;
-inline constexpr float kBatchNormMomentum = 0.1F;
 
 /// Expands the batch's records into `x` [rows, width] (int32 for tokens), and copies their targets
 /// into `targets` [rows, format.targets], which is optional.

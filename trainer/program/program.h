@@ -18,6 +18,9 @@ struct Program {
     tensors.push_back(tensor);
     return {static_cast<int>(tensors.size()) - 1};
   }
+  [[nodiscard]] Tensor& operator[](TensorId id) {
+    return tensors.at(static_cast<std::size_t>(id.index));
+  }
   [[nodiscard]] const Tensor& operator[](TensorId id) const {
     return tensors.at(static_cast<std::size_t>(id.index));
   }

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "trainer/backend/arithmetic/elementary.h"
+#include "trainer/core/choices.h"
+
+namespace gpurun::math {
+
+constexpr float kLeakySlope = 0.01F;
+
+GPURUN_HOST_DEVICE float activate(Activation activation, float x) {
+  switch (activation) {
+    case Activation::relu:
+      return x < 0.0F ? 0.0F : x;  // This way round, NaN stays NaN.
+    case Activation::leaky_relu:
+      return x < 0.0F ? kLeakySlope * x : x;
+    case Activation::gelu:
+      return x * normal_cdf(x);
+    case Activation::silu:
+      return x * sigmoid(x);
+    case Activation::tanh:
+      return tanh(x);
+    case Activation::sigmoid:
+      return sigmoid(x);
+    case Activation::none:
+      break;
+  }
+  return x;
+}
+
+/// dy times the slope. `saved` is the input of gelu and silu, and the output of the others.
+GPURUN_HOST_DEVICE float activate_backward(Activation activation, float dy, float saved) {
+  switch (activation) {
+    case Activation::relu:
+      return saved > 0.0F ? dy : 0.0F;
+    case Activation::leaky_relu:
+      return saved > 0.0F ? dy : kLeakySlope * dy;
+    case Activation::gelu:
+      return dy * (normal_cdf(saved) + saved * 0.398942280F * exp(-0.5F * saved * saved));
+    case Activation::silu: {
+      const float s = sigmoid(saved);
+      return dy * s * (1.0F + saved * (1.0F - s));
+    }
+    case Activation::tanh:
+      return dy * (1.0F - saved * saved);
+    case Activation::sigmoid:
+      return dy * saved * (1.0F - saved);
+    case Activation::none:
+      break;
+  }
+  return dy;
+}
+
+}  // namespace gpurun::math

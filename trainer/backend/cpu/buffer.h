@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace gpurun::cpu {
+
+/// Zeroed, page-aligned memory straight from the system.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() { release(); }
+
+  /// Makes it at least `bytes` long. Growing moves it and loses its content.
+  void reserve(std::int64_t bytes);
+
+  template <typename T = std::byte>
+  [[nodiscard]] T* data() const {
+    return static_cast<T*>(start_);
+  }
+  [[nodiscard]] std::int64_t size() const { return size_; }
+
+ private:
+  void release() noexcept;
+
+  void* start_ = nullptr;
+  std::int64_t size_ = 0;
+};
+
+}  // namespace gpurun::cpu

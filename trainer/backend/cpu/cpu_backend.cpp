@@ -1,0 +1,166 @@
+#include "trainer/backend/cpu/cpu_backend.h"
+
+#include <omp.h>
+#if defined(__x86_64__)
+#include <pmmintrin.h>
+#endif
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+#include <vector>
+
+#include "trainer/backend/cpu/tasks.h"
+#include "trainer/core/error.h"
+#include "trainer/core/stopwatch.h"
+#include "trainer/program/operands.h"
+
+namespace gpurun::cpu {
+namespace {
+
+/// The moments of a weight that gets no gradient decay into denormal numbers, on which many
+/// processors are a hundred times slower. The setting is per thread.
+void flush_denormals([[maybe_unused]] bool flush) {
+#if defined(__x86_64__)
+#pragma omp parallel
+  {
+    _MM_SET_FLUSH_ZERO_MODE(flush ? _MM_FLUSH_ZERO_ON : _MM_FLUSH_ZERO_OFF);
+    _MM_SET_DENORMALS_ZERO_MODE(flush ? _MM_DENORMALS_ZERO_ON : _MM_DENORMALS_ZERO_OFF);
+  }
+#endif
+}
+
+class TaskList final : public Executable {
+ public:
+  TaskList(std::vector<Task> tasks, int threads) : tasks_(std::move(tasks)), threads_(threads) {}
+
+  void run(const Batch& batch) override {
+    // oneDNN's primitives must run on the thread count that they were planned for.
+    omp_set_num_threads(threads_);
+    for (const Task& task : tasks_) task(batch);
+  }
+
+ private:
+  std::vector<Task> tasks_;
+  int threads_;
+};
+
+/// Adds the time that `task` takes to `seconds`.
+Task timed(double& seconds, Task task) {
+  return [&seconds, task = std::move(task)](const Batch& batch) {
+    const Stopwatch watch;
+    task(batch);
+    seconds += watch.seconds();
+  };
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(Communicator& communicator, int threads)
+      : communicator_(communicator), threads_(threads) {
+    omp_set_dynamic(0);
+    omp_set_num_threads(threads);
+    flush_denormals(true);
+  }
+  ~CpuBackend() override { flush_denormals(false); }
+
+  void allocate(std::int64_t bytes) override { arena_.reserve(bytes); }
+
+  std::unique_ptr<Executable> compile(const Program& program) override {
+    omp_set_num_threads(threads_);
+    const Binding binding{.program = program, .arena = arena_.data(), .workspace = workspace_};
+    std::vector<Task> tasks;
+    bool reducing = false;
+    for (const Operation& operation : program.operations) {
+      const Operands operands = operands_of(operation);
+      for (const auto* list : {&operands.reads, &operands.writes}) {
+        for (const TensorId id : *list) check_range(program[id].offset, program[id].bytes());
+      }
+      // Open MPI moves data only inside its own calls.
+      if (reducing) tasks.push_back(communicate([this] { communicator_.advance_sums(); }));
+      tasks.push_back(std::visit([&](const auto& o) { return task_for(o, binding); }, operation));
+      if (const auto* reduce = std::get_if<op::AllReduce>(&operation)) reducing |= reduce->deferred;
+      if (std::holds_alternative<op::AwaitReductions>(operation)) reducing = false;
+    }
+    return std::make_unique<TaskList>(std::move(tasks), threads_);
+  }
+
+  void write(std::int64_t offset, std::span<const std::byte> bytes) override {
+    check_range(offset, std::ssize(bytes));
+    std::ranges::copy(bytes, arena_.data() + offset);
+  }
+
+  void read(std::int64_t offset, std::span<std::byte> bytes) override {
+    check_range(offset, std::ssize(bytes));
+    std::copy_n(arena_.data() + offset, bytes.size(), bytes.begin());
+  }
+
+  void post_tally(std::int64_t offset) override {
+    read(offset, std::as_writable_bytes(std::span(&tallies_.emplace_back(), 1)));
+  }
+
+  Tally take_tally() override {
+    ensure(!tallies_.empty(), "a tally was posted");
+    const Tally tally = tallies_.front();
+    tallies_.pop_front();
+    return tally;
+  }
+
+  [[nodiscard]] Usage usage() const override {
+    Usage usage = usage_;
+    usage.peak_bytes = arena_.size() + workspace_.size();
+    return usage;
+  }
+
+ private:
+  void check_range(std::int64_t offset, std::int64_t bytes) const {
+    ensure(offset >= 0 && offset + bytes <= arena_.size(), "a tensor lies in the arena");
+  }
+
+  template <typename Call>
+  Task communicate(Call call) {
+    return timed(usage_.communication_seconds, [=](const Batch&) { call(); });
+  }
+
+  template <typename Op>
+  static Task task_for(const Op& o, const Binding& binding) {
+    return make_task(o, binding);
+  }
+
+  Task task_for(const op::LoadBatch& o, const Binding& binding) {
+    return timed(usage_.input_seconds, make_task(o, binding));
+  }
+
+  Task task_for(const op::AllReduce& o, const Binding& binding) {
+    const auto count = static_cast<std::size_t>(binding.program[o.data].count);
+    if (binding.program[o.data].dtype == DType::f64) {
+      const std::span values(binding.at<double>(o.data), count);
+      return communicate([this, values] { communicator_.sum(values); });
+    }
+    const std::span values(binding.at(o.data), count);
+    if (o.deferred) return communicate([this, values] { communicator_.start_sum(values); });
+    return communicate([this, values] { communicator_.sum(values); });
+  }
+
+  Task task_for(const op::AwaitReductions& /*o*/, const Binding& /*binding*/) {
+    return communicate([this] { communicator_.finish_sums(); });
+  }
+
+  Communicator& communicator_;
+  int threads_;
+  Buffer arena_;
+  Buffer workspace_;
+  std::deque<Tally> tallies_;
+  Usage usage_;
+};
+
+}  // namespace
+}  // namespace gpurun::cpu
+
+namespace gpurun {
+
+std::unique_ptr<Backend> make_cpu_backend(Communicator& communicator, int threads) {
+  return std::make_unique<cpu::CpuBackend>(communicator, threads);
+}
+
+}  // namespace gpurun

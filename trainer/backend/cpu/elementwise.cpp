@@ -1,0 +1,92 @@
+#include <array>
+
+#include "trainer/backend/arithmetic/activations.h"
+#include "trainer/backend/cpu/loops.h"
+#include "trainer/backend/cpu/tasks.h"
+#include "trainer/backend/dropout_mask.h"
+
+namespace gpurun::cpu {
+namespace {
+
+template <typename Body>
+void with_activation(Activation activation, const Body& body) {
+  using enum Activation;
+  with_constant<none, relu, leaky_relu, gelu, silu, tanh, sigmoid>(activation, body);
+}
+
+void drop_row(const op::Dropout& o, const Controls& controls, unsigned row, const float* x,
+              float* y) {
+  constexpr int kGroups = 16;
+  const float gain = 1.0F / (1.0F - o.rate);
+  std::array<unsigned, std::size_t{4} * kGroups> bits;
+  for (Index start = 0; start < o.width; start += std::ssize(bits)) {
+    const auto first_group = static_cast<unsigned>(start / 4);
+    for (unsigned group = 0; group < kGroups; ++group) {
+      const PhiloxWords words = dropout_bits(controls, o.layer, row, first_group + group);
+      unsigned* four = &bits[std::size_t{4} * group];
+      four[0] = words.x;
+      four[1] = words.y;
+      four[2] = words.z;
+      four[3] = words.w;
+    }
+    const Index count = std::min<Index>(std::ssize(bits), o.width - start);
+#pragma omp simd
+    for (Index i = 0; i < count; ++i) {
+      const float kept = x[start + i] * gain;
+      y[start + i] = dropout_keeps(bits[i], o.rate) ? kept : 0.0F;
+    }
+  }
+}
+
+}  // namespace
+
+Task make_task(const op::Activate& o, const Binding& binding) {
+  const float* x = binding.at(o.x);
+  const float* addend = binding.at(o.addend);
+  float* y = binding.at(o.y);
+  const Index count = binding.program[o.y].count;
+  return [=](const Batch&) {
+    with_activation(o.activation, [=](auto activation) {
+      parallel_for(count, 1, [=](Index begin, Index end) {
+        if (addend == nullptr) {
+#pragma omp simd
+          for (Index i = begin; i < end; ++i) y[i] = math::activate(activation, x[i]);
+        } else {
+#pragma omp simd
+          for (Index i = begin; i < end; ++i) y[i] = math::activate(activation, x[i] + addend[i]);
+        }
+      });
+    });
+  };
+}
+
+Task make_task(const op::ActivateBackward& o, const Binding& binding) {
+  const float* dy = binding.at(o.dy);
+  const float* saved = binding.at(o.saved);
+  float* dx = binding.at(o.dx);
+  const Index count = binding.program[o.dx].count;
+  return [=](const Batch&) {
+    with_activation(o.activation, [=](auto activation) {
+      parallel_for(count, 1, [=](Index begin, Index end) {
+#pragma omp simd
+        for (Index i = begin; i < end; ++i) {
+          dx[i] = math::activate_backward(activation, dy[i], saved[i]);
+        }
+      });
+    });
+  };
+}
+
+Task make_task(const op::Dropout& o, const Binding& binding) {
+  const float* x = binding.at(o.x);
+  float* y = binding.at(o.y);
+  return [=](const Batch& batch) {
+    parallel_for(o.rows, 4 * o.width, [=, controls = batch.controls](Index begin, Index end) {
+      for (Index row = begin; row < end; ++row) {
+        drop_row(o, controls, static_cast<unsigned>(row), x + row * o.width, y + row * o.width);
+      }
+    });
+  };
+}
+
+}  // namespace gpurun::cpu

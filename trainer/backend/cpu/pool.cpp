@@ -1,0 +1,152 @@
+#include <array>
+#include <limits>
+#include <vector>
+
+#include "trainer/backend/cpu/loops.h"
+#include "trainer/backend/cpu/tasks.h"
+
+namespace gpurun::cpu {
+namespace {
+
+using op::PoolKind;
+
+struct Range {
+  Index begin;
+  Index end;
+};
+
+/// The input cells in the window of `output`.
+Range covered_by(const Slide& slide, Index output) {
+  const Index start = output * slide.stride - slide.pad;
+  return {std::max<Index>(start, 0), std::min(start + slide.size, slide.input)};
+}
+
+/// For each input cell, the outputs whose window holds it.
+std::vector<Range> covering(const Slide& slide) {
+  std::vector<Range> ranges;
+  for (Index cell = slide.pad; cell < slide.input + slide.pad; ++cell) {
+    ranges.push_back({cell < slide.size ? 0 : (cell - slide.size) / slide.stride + 1,
+                      std::min(cell / slide.stride + 1, slide.output)});
+  }
+  return ranges;
+}
+
+/// One block of channels of one output cell. `x` points at that block in the row's first cell.
+template <PoolKind Kind, int Lanes>
+void pool_block(const Window& window, Range down, Range across, const float* x, float* y,
+                std::int32_t* choice) {
+  std::array<float, Lanes> result;
+  std::array<std::int32_t, Lanes> chosen{};
+  result.fill(Kind == PoolKind::max ? -std::numeric_limits<float>::infinity() : 0.0F);
+  std::int32_t tap = 0;
+  for (Index i = down.begin; i < down.end; ++i) {
+    for (Index j = across.begin; j < across.end; ++j, ++tap) {
+      const float* cell = x + (i * window.width.input + j) * window.channels;
+#pragma omp simd
+      for (int lane = 0; lane < Lanes; ++lane) {
+        const float value = cell[lane];
+        const float best = result[lane];
+        if constexpr (Kind == PoolKind::max) {
+          // The first NaN wins, and stays.
+          const bool wins = (!(value <= best) & (best == best)) != 0;
+          chosen[lane] = wins ? tap : chosen[lane];
+          result[lane] = wins ? value : best;
+        } else {
+          result[lane] = best + value;
+        }
+      }
+    }
+  }
+  const float gain = Kind == PoolKind::max ? 1.0F : 1.0F / static_cast<float>(window.taps());
+#pragma omp simd
+  for (int lane = 0; lane < Lanes; ++lane) y[lane] = result[lane] * gain;
+  if (choice == nullptr) return;
+#pragma omp simd
+  for (int lane = 0; lane < Lanes; ++lane) choice[lane] = chosen[lane];
+}
+
+/// An input cell, and the outputs that it fed.
+struct Source {
+  Index i, j;
+  Range down, across;
+};
+
+/// One block of channels of one input cell. Gathering writes each cell once and needs no zeroing.
+/// `first` is the index of that block in the row's first output cell.
+template <PoolKind Kind, int Lanes>
+void unpool_block(const Window& window, const Source& source, Index first, const float* dy,
+                  const std::int32_t* choice, float* dx) {
+  std::array<float, Lanes> sum{};
+  for (Index p = source.down.begin; p < source.down.end; ++p) {
+    for (Index q = source.across.begin; q < source.across.end; ++q) {
+      const Index at = first + (p * window.width.output + q) * window.channels;
+      const auto tap =
+          static_cast<std::int32_t>((source.i - p * window.height.stride) * window.width.size +
+                                    source.j - q * window.width.stride);
+#pragma omp simd
+      for (int lane = 0; lane < Lanes; ++lane) {
+        const float gradient = dy[at + lane];
+        sum[lane] += Kind == PoolKind::average || choice[at + lane] == tap ? gradient : 0.0F;
+      }
+    }
+  }
+  const float gain = Kind == PoolKind::max ? 1.0F : 1.0F / static_cast<float>(window.taps());
+#pragma omp simd
+  for (int lane = 0; lane < Lanes; ++lane) dx[lane] = sum[lane] * gain;
+}
+
+template <PoolKind Kind>
+void pool(const Window& w, const float* x, float* y, std::int32_t* choice) {
+  const Index line_cost = w.width.output * w.taps() * w.channels;
+  parallel_for(w.rows * w.height.output, line_cost, [=](Index begin, Index end) {
+    for (Index line = begin; line < end; ++line) {
+      const float* row = x + line / w.height.output * w.input_cells() * w.channels;
+      const Range down = covered_by(w.height, line % w.height.output);
+      for (Index q = 0; q < w.width.output; ++q) {
+        const Range across = covered_by(w.width, q);
+        for_each_block(w.channels, [&](auto lanes, Index channel, Index /*fresh*/) {
+          const Index at = (line * w.width.output + q) * w.channels + channel;
+          pool_block<Kind, lanes>(w, down, across, row + channel, y + at,
+                                  choice != nullptr ? choice + at : nullptr);
+        });
+      }
+    }
+  });
+}
+
+template <PoolKind Kind>
+void unpool(const Window& w, const Range* down, const Range* across, const float* dy,
+            const std::int32_t* choice, float* dx) {
+  parallel_for(w.rows * w.height.input, w.width.input * w.channels, [=](Index begin, Index end) {
+    for (Index line = begin; line < end; ++line) {
+      const Index row = line / w.height.input * w.output_cells() * w.channels;
+      const Index i = line % w.height.input;
+      for (Index j = 0; j < w.width.input; ++j) {
+        const Source source{i, j, down[i], across[j]};
+        for_each_block(w.channels, [&](auto lanes, Index channel, Index /*fresh*/) {
+          unpool_block<Kind, lanes>(w, source, row + channel, dy, choice,
+                                    dx + (line * w.width.input + j) * w.channels + channel);
+        });
+      }
+    }
+  });
+}
+
+}  // namespace
+
+Task make_task(const op::Pool& o, const Binding& binding) {
+  const auto run = o.kind == PoolKind::max ? pool<PoolKind::max> : pool<PoolKind::average>;
+  return [=, x = binding.at(o.x), y = binding.at(o.y), choice = binding.at<std::int32_t>(o.choice)](
+             const Batch&) { run(o.window, x, y, choice); };
+}
+
+Task make_task(const op::PoolBackward& o, const Binding& binding) {
+  const auto run = o.kind == PoolKind::max ? unpool<PoolKind::max> : unpool<PoolKind::average>;
+  return [=, down = covering(o.window.height), across = covering(o.window.width),
+          dy = binding.at(o.dy), choice = binding.at<std::int32_t>(o.choice),
+          dx = binding.at(o.dx)](const Batch&) {
+    run(o.window, down.data(), across.data(), dy, choice, dx);
+  };
+}
+
+}  // namespace gpurun::cpu

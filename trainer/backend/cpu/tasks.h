@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+
+#include "trainer/backend/backend.h"
+#include "trainer/backend/cpu/buffer.h"
+#include "trainer/program/program.h"
+
+namespace gpurun::cpu {
+
+/// An operation bound to its memory.
+using Task = std::function<void(const Batch&)>;
+
+/// What an operation is bound to.
+struct Binding {
+  const Program& program;
+  std::byte* arena;
+  /// Scratch memory that all tasks share. A task reserves its need when it is made, and looks up
+  /// the address when it runs.
+  Buffer& workspace;
+
+  /// Null for an absent operand.
+  template <typename T = float>
+  [[nodiscard]] T* at(TensorId id) const {
+    return id ? reinterpret_cast<T*>(arena + program[id].offset) : nullptr;
+  }
+};
+
+Task make_task(const op::LoadBatch& o, const Binding& binding);
+Task make_task(const op::Zero& o, const Binding& binding);
+Task make_task(const op::Matmul& o, const Binding& binding);
+Task make_task(const op::ColumnSum& o, const Binding& binding);
+Task make_task(const op::Transpose& o, const Binding& binding);
+Task make_task(const op::Convolve& o, const Binding& binding);
+Task make_task(const op::ConvolveBackward& o, const Binding& binding);
+Task make_task(const op::ConvolveWeightGradient& o, const Binding& binding);
+Task make_task(const op::Pool& o, const Binding& binding);
+Task make_task(const op::PoolBackward& o, const Binding& binding);
+Task make_task(const op::Activate& o, const Binding& binding);
+Task make_task(const op::ActivateBackward& o, const Binding& binding);
+Task make_task(const op::Dropout& o, const Binding& binding);
+Task make_task(const op::Embed& o, const Binding& binding);
+Task make_task(const op::EmbedBackward& o, const Binding& binding);
+Task make_task(const op::Moments& o, const Binding& binding);
+Task make_task(const op::Statistics& o, const Binding& binding);
+Task make_task(const op::Normalize& o, const Binding& binding);
+Task make_task(const op::GradientMoments& o, const Binding& binding);
+Task make_task(const op::NormalizeBackward& o, const Binding& binding);
+Task make_task(const op::LayerNorm& o, const Binding& binding);
+Task make_task(const op::LayerNormBackward& o, const Binding& binding);
+Task make_task(const op::Loss& o, const Binding& binding);
+Task make_task(const op::Vote& o, const Binding& binding);
+Task make_task(const op::SquaredNorm& o, const Binding& binding);
+Task make_task(const op::Update& o, const Binding& binding);
+
+}  // namespace gpurun::cpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include "trainer/backend/arithmetic/optimizers.h"
+#include "trainer/program/objective.h"
+
+namespace gpurun {
+
+[[nodiscard]] inline math::UpdateConstants constants_of(const UpdateRule& rule) {
+  return {.momentum = static_cast<float>(rule.momentum),
+          .weight_decay = static_cast<float>(rule.weight_decay),
+          .beta1 = static_cast<float>(rule.beta1),
+          .rest1 = static_cast<float>(1 - rule.beta1),
+          .beta2 = static_cast<float>(rule.beta2),
+          .rest2 = static_cast<float>(1 - rule.beta2),
+          // A weight that never had a gradient must not be moved by 0 / 0.
+          .eps = std::max(static_cast<float>(rule.eps), std::numeric_limits<float>::min()),
+          .nesterov = rule.nesterov};
+}
+
+}  // namespace gpurun

@@ -1,0 +1,133 @@
+#include "trainer/model/compiler.h"
+
+#include <algorithm>
+
+#include "trainer/core/error.h"
+#include "trainer/model/forward.h"
+#include "trainer/program/buckets.h"
+#include "trainer/program/controls.h"
+#include "trainer/program/passes.h"
+
+namespace gpurun {
+namespace {
+
+ArenaLayout lay_out_lasting(const Network& network, const Objective& objective, bool keep_best) {
+  ArenaLayout layout;
+  const auto take = [&](std::int64_t count, DType dtype = DType::f32) {
+    const Tensor tensor{.dtype = dtype, .count = count, .offset = layout.bytes};
+    layout.bytes += round_up(tensor.bytes(), kAlignment);
+    return tensor;
+  };
+  layout.weights = take(network.total_floats);
+  layout.best_weights = take(keep_best ? network.total_floats : 0);
+  layout.first_moment = take(objective.rule.has_first_moment() ? network.learned_floats : 0);
+  layout.second_moment = take(objective.rule.has_second_moment() ? network.learned_floats : 0);
+  layout.tally = take(kTallyFloats);
+  layout.gradients = take(network.learned_floats);
+  layout.class_weights = take(std::ssize(objective.class_weights));
+  layout.squared_norm = take(1, DType::f64);
+  return layout;
+}
+
+TensorId add_if_needed(Program& program, const Tensor& tensor) {
+  return tensor.count > 0 ? program.add(tensor) : TensorId{};
+}
+
+}  // namespace
+
+Compiler::Compiler(const Network& network, const Objective& objective, const WorkerShape& shape)
+    : network_(network),
+      objective_(objective),
+      shape_(shape),
+      layout_(lay_out_lasting(network, objective, shape.keep_best)) {
+  Program full = build({.rows = shape.capacity, .sync_batch_norm = shape.sync_batch_norm});
+  evaluation_ = build({.rows = shape.capacity, .training = false});
+  const std::int64_t start = layout_.bytes;
+  layout_.bytes = std::max(place_tensors(full, start), place_tensors(evaluation_, start));
+  full_batch_ = std::move(full.tensors);
+}
+
+Program Compiler::build(const Pass& pass) const {
+  Builder builder(pass);
+  Program& program = builder.program();
+  const Forward forward = add_forward(builder, network_);
+  if (pass.training) {
+    const TensorId doutputs = builder.like(forward.outputs);
+    builder.emit(op::Loss{.kind = objective_.loss,
+                          .rows = pass.rows,
+                          .outputs = forward.outputs.shape.channels,
+                          .label_smoothing = objective_.label_smoothing,
+                          .accumulate = pass.accumulate,
+                          .x = forward.outputs.id,
+                          .targets = forward.targets,
+                          .class_weights = add_if_needed(program, layout_.class_weights),
+                          .dx = doutputs,
+                          .tally = program.add(layout_.tally)});
+    builder.add_gradient(forward.outputs, doutputs);
+    builder.emit_backward();
+  } else {
+    program.result = forward.outputs.id;
+  }
+
+  for (std::size_t i = 0; i < network_.parameters.size(); ++i) {
+    const Weight& weight = builder.parameters()[i].second;
+    const std::int64_t offset = network_.parameters[i].offset * bytes_of(DType::f32);
+    program[weight.value].offset = layout_.weights.offset + offset;
+    if (weight.gradient) program[weight.gradient].offset = layout_.gradients.offset + offset;
+  }
+  fuse(program);
+  return std::move(program);
+}
+
+Program Compiler::training(const MicroBatch& part) const {
+  ensure(part.rows <= shape_.capacity && (part.rows > 0 || part.first), "a micro-batch fits");
+  Program program = build(
+      {.rows = part.rows, .accumulate = !part.first, .sync_batch_norm = shape_.sync_batch_norm});
+  // Fewer rows give the same tensors, only smaller, so they take the full batch's places.
+  ensure(program.tensors.size() == full_batch_.size(), "all training passes are alike");
+  for (std::size_t i = 0; i < full_batch_.size(); ++i) {
+    program.tensors[i].offset = full_batch_[i].offset;
+  }
+  if (part.last) add_update(program);
+  drop_empty_work(program);
+  return program;
+}
+
+void Compiler::add_update(Program& program) const {
+  program.operations.emplace_back(op::Vote{program.add(layout_.tally)});
+  if (shape_.distributed) {
+    reduce_in_buckets(program, layout_.tally.offset,
+                      layout_.gradients.offset + layout_.gradients.bytes());
+  }
+  op::Update update{
+      .rule = objective_.rule,
+      .gradients = program.add(layout_.gradients),
+      .weights = program.add({.count = network_.learned_floats, .offset = layout_.weights.offset}),
+      .first_moment = add_if_needed(program, layout_.first_moment),
+      .second_moment = add_if_needed(program, layout_.second_moment)};
+  if (objective_.clip_norm) {
+    update.clip_norm = *objective_.clip_norm;
+    update.squared_norm = program.add(layout_.squared_norm);
+    program.operations.emplace_back(
+        op::SquaredNorm{.x = update.gradients, .y = update.squared_norm});
+  }
+  program.operations.emplace_back(update);
+}
+
+Program Compiler::evaluation() const { return evaluation_; }
+
+Program Compiler::copy(const Tensor& from, const Tensor& to) {
+  Program program;
+  program.operations.emplace_back(op::Activate{.x = program.add(from), .y = program.add(to)});
+  return program;
+}
+
+Program Compiler::weights_norm() const {
+  Program program;
+  program.result = program.add(layout_.squared_norm);
+  program.operations.emplace_back(
+      op::SquaredNorm{.x = program.add(layout_.weights), .y = program.result});
+  return program;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "trainer/model/builder.h"
+#include "trainer/model/network.h"
+#include "trainer/program/objective.h"
+#include "trainer/program/program.h"
+
+namespace gpurun {
+
+/// The tensors that last from one run of a program to the next. One that is not needed is empty.
+struct ArenaLayout {
+  Tensor weights;  ///< The network's flat buffer: learned tensors, then running statistics.
+  Tensor best_weights;
+  Tensor first_moment;
+  Tensor second_moment;
+  Tensor tally;  ///< Just before the gradients, so that one all-reduce carries both.
+  Tensor gradients;
+  Tensor class_weights;
+  Tensor squared_norm;
+  std::int64_t bytes = 0;  ///< Of the whole arena, whose rest holds activations.
+};
+
+/// What all programs of one worker have in common.
+struct WorkerShape {
+  std::int64_t capacity = 1;  ///< The most rows in one run.
+  bool distributed = false;
+  bool sync_batch_norm = false;
+  bool keep_best = false;
+};
+
+/// One run's part in a step.
+struct MicroBatch {
+  std::int64_t rows = 0;
+  bool first = true;  ///< It starts the gradients; the others add to them.
+  bool last = true;   ///< It reduces the gradients and updates the weights.
+
+  auto operator<=>(const MicroBatch&) const = default;
+};
+
+/// Turns a network into programs over one arena. Its arguments must outlive it.
+class Compiler {
+ public:
+  Compiler(const Network& network, const Objective& objective, const WorkerShape& shape);
+
+  [[nodiscard]] const ArenaLayout& layout() const { return layout_; }
+
+  [[nodiscard]] Program training(const MicroBatch& part) const;
+  /// The forward pass for `capacity` rows. Its result is the outputs.
+  [[nodiscard]] Program evaluation() const;
+  /// Copies one lasting tensor to another.
+  [[nodiscard]] static Program copy(const Tensor& from, const Tensor& to);
+  /// Its result is the weights' squared norm, which is finite if they all are.
+  [[nodiscard]] Program weights_norm() const;
+
+ private:
+  [[nodiscard]] Program build(const Pass& pass) const;
+  void add_update(Program& program) const;
+
+  const Network& network_;
+  const Objective& objective_;
+  WorkerShape shape_;
+  ArenaLayout layout_;
+  std::vector<Tensor> full_batch_;  ///< The tensors of a training pass at capacity, placed.
+  Program evaluation_;
+};
+
+}  // namespace gpurun

@@ -1,0 +1,79 @@
+#include "trainer/model/model_card.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "trainer/core/error.h"
+
+namespace gpurun {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(InputKind, {{InputKind::vector, "vector"},
+                                         {InputKind::tokens, "tokens"},
+                                         {InputKind::sequence, "sequence"},
+                                         {InputKind::image, "image"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Task, {{Task::classification, "classification"},
+                                    {Task::regression, "regression"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputShape, kind, height, width, channels, vocabulary)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetInfo, task, names, classes, mean, scale)
+
+namespace {
+
+constexpr const char* kFormatKey = "gpurun_format";
+constexpr const char* kFormat = "1";
+
+std::string text_of(const nlohmann::json& json) {
+  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+[[noreturn]] void refuse_damaged(const SafetensorsFile& file) {
+  throw Error(Diagnosis{.fault = Fault::invalid_data,
+                        .where = file.where(),
+                        .cause = "its description of the model is damaged",
+                        .remedy = "copy the file again from its run folder"});
+}
+
+}  // namespace
+
+Metadata write_model_card(const ModelCard& card) {
+  std::vector<LayerSpec> layers = card.hidden;
+  layers.push_back(card.output);
+  return {{kFormatKey, kFormat},
+          {"layers", write_layers(layers)},
+          {"input", text_of(card.input)},
+          {"preprocessing", card.preprocessing},
+          {"target", text_of(card.target)}};
+}
+
+std::optional<ModelCard> read_model_card(const SafetensorsFile& file) {
+  const Metadata& metadata = file.metadata();
+  if (!metadata.contains(kFormatKey)) return std::nullopt;
+  if (metadata.at(kFormatKey) != kFormat) {
+    throw Error(Diagnosis{.fault = Fault::invalid_data,
+                          .where = file.where(),
+                          .cause = fmt::format("it has format {}, and this gpurun reads format {}",
+                                               metadata.at(kFormatKey), kFormat),
+                          .remedy = "use the newer gpurun that wrote it"});
+  }
+  for (const char* key : {"layers", "input", "preprocessing", "target"}) {
+    if (!metadata.contains(key)) refuse_damaged(file);
+  }
+  ModelCard card{.hidden = read_layers(metadata.at("layers"), file.where()),
+                 .preprocessing = metadata.at("preprocessing")};
+  try {
+    card.input = nlohmann::json::parse(metadata.at("input")).get<InputShape>();
+    card.target = nlohmann::json::parse(metadata.at("target")).get<TargetInfo>();
+  } catch (const nlohmann::json::exception&) {
+    refuse_damaged(file);
+  }
+  if (card.hidden.empty()) refuse_damaged(file);
+  card.output = card.hidden.back();
+  card.hidden.pop_back();
+  if (card.output.kind != LayerKind::dense || card.output.width != card.target.outputs() ||
+      card.target.mean.size() != card.target.scale.size()) {
+    refuse_damaged(file);
+  }
+  return card;
+}
+
+}  // namespace gpurun

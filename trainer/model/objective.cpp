@@ -1,0 +1,103 @@
+#include "trainer/model/objective.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "trainer/core/error.h"
+
+namespace gpurun {
+namespace {
+
+[[noreturn]] void refuse(const Experiment& experiment, std::string_view key,
+                         const std::string& cause, const std::string& remedy) {
+  throw Error(Diagnosis{.fault = Fault::invalid_job,
+                        .where = experiment.places.of(key),
+                        .cause = cause,
+                        .remedy = remedy});
+}
+
+void check_task(const Experiment& experiment, Task task, LossKind loss) {
+  const TrainSpec& train = experiment.train;
+  if (task == Task::classification) {
+    if (loss == LossKind::cross_entropy) return;
+    refuse(experiment, "train.loss", "this loss is for numbers, but the target is read as classes",
+           "remove train.loss, or set `data.task: regression`");
+  }
+  const auto for_classes = [&](const char* key, const char* what) {
+    refuse(experiment, key,
+           fmt::format("{} is for classes, but the target is read as a number", what),
+           fmt::format("remove {}, or set `data.task: classification`", key));
+  };
+  if (loss == LossKind::cross_entropy) for_classes("train.loss", "cross_entropy");
+  if (train.label_smoothing != 0) for_classes("train.label_smoothing", "label smoothing");
+  if (train.class_weights.balanced || !train.class_weights.by_class.empty()) {
+    for_classes("train.class_weights", "weighting");
+  }
+}
+
+/// Weights under which each class's training rows count alike, and a row 1 on average.
+std::vector<float> balanced_weights(const Dataset& dataset) {
+  std::vector<double> counts(dataset.target.classes.size());
+  for (const std::int32_t label : dataset.train.classes())
+    ++counts[static_cast<std::size_t>(label)];
+  const auto present = std::ssize(counts) - std::ranges::count(counts, 0.0);
+  const double even = static_cast<double>(dataset.train.rows) / static_cast<double>(present);
+  std::vector<float> weights;
+  weights.reserve(counts.size());
+  for (const double count : counts)
+    weights.push_back(count > 0 ? static_cast<float>(even / count) : 1);
+  return weights;
+}
+
+std::vector<float> class_weights(const Experiment& experiment, const Dataset& dataset) {
+  const ClassWeightsSpec& spec = experiment.train.class_weights;
+  if (spec.balanced) return balanced_weights(dataset);
+  if (spec.by_class.empty()) return {};
+  const std::vector<std::string>& classes = dataset.target.classes;
+  std::vector<float> weights(classes.size(), 1);
+  for (const auto& [name, weight] : spec.by_class) {
+    const auto found = std::ranges::find(classes, name);
+    if (found == classes.end()) {
+      std::string known;
+      for (std::size_t i = 0; i < std::min<std::size_t>(classes.size(), 20); ++i) {
+        known += fmt::format("{}'{}'", i > 0 ? ", " : "", classes[i]);
+      }
+      refuse(experiment, "train.class_weights." + name,
+             fmt::format("the target has no class '{}'", name),
+             fmt::format("use one of {}{}", known, classes.size() > 20 ? ", ..." : ""));
+    }
+    weights[static_cast<std::size_t>(found - classes.begin())] = static_cast<float>(weight);
+  }
+  if (std::ranges::max(weights) <= 0) {
+    refuse(experiment, "train.class_weights",
+           "every class has weight 0, so nothing would be learned",
+           "give at least one class a positive weight");
+  }
+  return weights;
+}
+
+}  // namespace
+
+Objective make_objective(const Experiment& experiment, const Dataset& dataset) {
+  const TrainSpec& train = experiment.train;
+  const Task task = dataset.target.task;
+  const LossKind loss =
+      train.loss.value_or(task == Task::classification ? LossKind::cross_entropy : LossKind::mse);
+  check_task(experiment, task, loss);
+  const OptimizerSpec& optimizer = train.optimizer;
+  return {.loss = loss,
+          .class_weights = class_weights(experiment, dataset),
+          .label_smoothing = static_cast<float>(train.label_smoothing),
+          .clip_norm = std::optional<float>(train.clip_norm),
+          .rule = {
+              .kind = optimizer.kind,
+              .momentum = optimizer.momentum,
+              .nesterov = optimizer.nesterov,
+              .weight_decay = optimizer.weight_decay,
+              .beta1 = optimizer.beta1,
+              .beta2 = optimizer.kind == OptimizerKind::rmsprop ? optimizer.alpha : optimizer.beta2,
+              .eps = optimizer.eps}};
+}
+
+}  // namespace gpurun

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "trainer/data/dataset.h"
+#include "trainer/program/objective.h"
+#include "trainer/spec/experiment.h"
+
+namespace gpurun {
+
+/// The loss and optimiser that the `train` section asks for, checked against the target.
+[[nodiscard]] Objective make_objective(const Experiment& experiment, const Dataset& dataset);
+
+}  // namespace gpurun

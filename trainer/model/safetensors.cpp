@@ -1,0 +1,149 @@
+#include "trainer/model/safetensors.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "trainer/core/error.h"
+#include "trainer/core/json.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "safetensors are little-endian");
+
+/// The format's own limit.
+constexpr std::uint64_t kMostHeaderBytes = 100'000'000;
+
+[[noreturn]] void refuse(const std::string& where, const std::string& cause,
+                         const std::string& remedy = "copy or save the file again") {
+  throw Error(
+      Diagnosis{.fault = Fault::invalid_data, .where = where, .cause = cause, .remedy = remedy});
+}
+
+template <typename T>
+T value_at(std::span<const std::byte> bytes, std::size_t index) {
+  T value;
+  std::memcpy(&value, bytes.data() + index * sizeof(T), sizeof(T));
+  return value;
+}
+
+float from_half(std::uint16_t bits) {
+  const int exponent = (bits >> 10U) & 0x1F;
+  const int fraction = bits & 0x3FF;
+  float size = std::ldexp(static_cast<float>(exponent > 0 ? fraction + 0x400 : fraction),
+                          std::max(exponent, 1) - 25);
+  if (exponent == 0x1F) size = std::numeric_limits<float>::infinity();
+  return (bits & 0x8000U) != 0 ? -size : size;
+}
+
+std::string_view header_of(std::string_view text, const std::string& where) {
+  const std::string convert = "save a state_dict with safetensors.torch.save_file";
+  if (text.starts_with("PK\3\4"))
+    refuse(where, "this is a zip archive, such as torch.save writes, not a safetensors file",
+           convert);
+  if (text.size() < 10 || text[8] != '{') refuse(where, "this is not a safetensors file", convert);
+  const auto length = value_at<std::uint64_t>(std::as_bytes(std::span(text)), 0);
+  if (length > kMostHeaderBytes) refuse(where, "its header is longer than the limit of 100 MB");
+  if (length > text.size() - 8) refuse(where, "the file ends inside its header");
+  return text.substr(8, length);
+}
+
+SafetensorsFile::Entry read_entry(const nlohmann::json& json, std::span<const std::byte> data,
+                                  const std::string& name, const std::string& where) {
+  const auto begin = json.at("data_offsets").at(0).get<std::uint64_t>();
+  const auto end = json.at("data_offsets").at(1).get<std::uint64_t>();
+  if (begin > end || end > data.size()) {
+    refuse(where, fmt::format("the file is cut short: it ends before tensor {} does", name));
+  }
+  return {.dtype = json.at("dtype").get<std::string>(),
+          .shape = json.at("shape").get<std::vector<std::int64_t>>(),
+          .bytes = data.subspan(begin, end - begin)};
+}
+
+}  // namespace
+
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
+    : where_(path.string()), file_(path, Fault::invalid_data) {
+  const std::string_view header = header_of(file_.text(), where_);
+  try {
+    // Sorted, not ordered, JSON: finding a key among many must not take a scan.
+    const auto json = nlohmann::json::parse(header);
+    for (const auto& [name, value] : json.items()) {
+      if (name != "__metadata__") {
+        entries_[name] = read_entry(value, file_.bytes().subspan(8 + header.size()), name, where_);
+      } else if (!value.is_null()) {
+        metadata_ = value.get<Metadata>();
+      }
+    }
+  } catch (const nlohmann::json::exception&) {
+    refuse(where_, "its header is damaged");
+  }
+}
+
+std::vector<float> SafetensorsFile::floats(const std::string& name) const {
+  const Entry& entry = entries_.at(name);
+  const std::string& dtype = entry.dtype;
+  const std::map<std::string, std::size_t> widths = {
+      {"F16", 2}, {"BF16", 2}, {"F32", 4}, {"F64", 8}};
+  if (!widths.contains(dtype)) {
+    refuse(where_, fmt::format("tensor {} holds {}, not floating-point numbers", name, dtype),
+           "save it as float32");
+  }
+  const std::size_t width = widths.at(dtype);
+  auto expected = static_cast<double>(width);
+  for (const std::int64_t axis : entry.shape) expected *= static_cast<double>(axis);
+  if (expected != static_cast<double>(entry.bytes.size())) {
+    refuse(where_, fmt::format("the {} of tensor {} do not match its shape",
+                               format_bytes(std::ssize(entry.bytes)), name));
+  }
+
+  std::vector<float> values(entry.bytes.size() / width);
+  const bool brain = dtype == "BF16";
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (width == 4) {
+      values[i] = value_at<float>(entry.bytes, i);
+    } else if (width == 8) {
+      values[i] = static_cast<float>(value_at<double>(entry.bytes, i));
+    } else {
+      const auto bits = value_at<std::uint16_t>(entry.bytes, i);
+      values[i] = brain ? std::bit_cast<float>(std::uint32_t{bits} << 16U) : from_half(bits);
+    }
+  }
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    refuse(where_, fmt::format("tensor {} holds NaN or infinity", name),
+           "start from weights that were saved before their training diverged");
+  }
+  return values;
+}
+
+std::string write_safetensors(const std::vector<NamedTensor>& tensors, const Metadata& metadata) {
+  Json json = {{"__metadata__", metadata}};
+  std::size_t offset = 0;
+  for (const NamedTensor& tensor : tensors) {
+    const std::size_t end = offset + tensor.values.size() * sizeof(float);
+    json[tensor.name] = {
+        {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string header = json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  header.resize((header.size() + 7) / 8 * 8, ' ');  // So that the values are aligned.
+
+  const std::uint64_t length = header.size();
+  std::string bytes(reinterpret_cast<const char*>(&length), sizeof length);
+  bytes.reserve(sizeof length + length + offset);
+  bytes += header;
+  for (const NamedTensor& tensor : tensors) {
+    bytes.append(reinterpret_cast<const char*>(tensor.values.data()),
+                 tensor.values.size() * sizeof(float));
+  }
+  return bytes;
+}
+
+}  // namespace gpurun

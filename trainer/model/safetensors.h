@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "trainer/core/files.h"
+
+namespace gpurun {
+
+using Metadata = std::map<std::string, std::string>;
+
+/// A file in the safetensors format, checked and mapped.
+class SafetensorsFile {
+ public:
+  struct Entry {
+    std::string dtype;
+    std::vector<std::int64_t> shape;
+    std::span<const std::byte> bytes;
+  };
+
+  explicit SafetensorsFile(const std::filesystem::path& path);
+
+  [[nodiscard]] const std::string& where() const { return where_; }
+  [[nodiscard]] const Metadata& metadata() const { return metadata_; }
+  [[nodiscard]] const std::map<std::string, Entry>& entries() const { return entries_; }
+  /// The values of an F16, BF16, F32 or F64 tensor, which must all be finite.
+  [[nodiscard]] std::vector<float> floats(const std::string& name) const;
+
+ private:
+  std::string where_;
+  MappedFile file_;
+  Metadata metadata_;
+  std::map<std::string, Entry> entries_;
+};
+
+struct NamedTensor {
+  std::string name;
+  std::vector<std::int64_t> shape;
+  std::vector<float> values;
+};
+
+/// The bytes of a safetensors file of float32 tensors.
+[[nodiscard]] std::string write_safetensors(const std::vector<NamedTensor>& tensors,
+                                            const Metadata& metadata);
+
+}  // namespace gpurun

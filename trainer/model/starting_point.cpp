@@ -1,0 +1,189 @@
+#include "trainer/model/starting_point.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "trainer/core/error.h"
+#include "trainer/model/layers/shapes.h"
+#include "trainer/model/weights.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::size_t kMostListed = 8;
+
+std::vector<std::string> output_names(const TargetInfo& target) {
+  if (target.task == Task::classification) return target.classes;
+  if (target.names.size() == target.mean.size()) return target.names;
+  std::vector<std::string> positions;
+  for (std::size_t i = 1; i <= target.mean.size(); ++i) positions.push_back(std::to_string(i));
+  return positions;
+}
+
+/// For each output, the earlier model's output of the same name, if it had one.
+std::vector<std::optional<std::size_t>> match_outputs(const TargetInfo& earlier,
+                                                      const TargetInfo& now) {
+  std::map<std::string, std::size_t> by_name;
+  for (const std::string& name : output_names(earlier)) by_name.emplace(name, by_name.size());
+  std::vector<std::optional<std::size_t>> sources;
+  for (const std::string& name : output_names(now)) {
+    const auto found = by_name.find(name);
+    sources.push_back(found != by_name.end() ? std::optional(found->second) : std::nullopt);
+  }
+  return sources;
+}
+
+void load_outputs(const Parameter& parameter, const TargetInfo& earlier, const TargetInfo& now,
+                  std::span<const float> stored, std::span<float> weights) {
+  const auto sources = match_outputs(earlier, now);
+  const std::size_t width = static_cast<std::size_t>(parameter.count()) / sources.size();
+  for (std::size_t output = 0; output < sources.size(); ++output) {
+    const std::optional<std::size_t> source = sources[output];
+    if (!source) continue;
+    // A regression's target is standardised anew. This keeps its predictions the same.
+    double gain = 1;
+    double shift = 0;
+    if (now.task == Task::regression) {
+      gain = earlier.scale[*source] / now.scale[output];
+      const bool bias = parameter.shape.size() == 1;
+      if (bias) shift = (earlier.mean[*source] - now.mean[output]) / now.scale[output];
+    }
+    for (std::size_t i = 0; i < width; ++i) {
+      weights[static_cast<std::size_t>(parameter.offset) + output * width + i] =
+          static_cast<float>(stored[*source * width + i] * gain + shift);
+    }
+  }
+}
+
+/// The layer without the options that only steer training, which a job is free to change.
+LayerSpec architecture_of(LayerSpec layer) {
+  layer.rate = 0;
+  layer.sync = true;
+  for (LayerSpec& inner : layer.layers) inner = architecture_of(inner);
+  return layer;
+}
+
+std::string text_of(const std::vector<std::int64_t>& shape) {
+  std::string text;
+  for (const std::int64_t axis : shape) text += (text.empty() ? "" : ", ") + std::to_string(axis);
+  return "[" + text + "]";
+}
+
+}  // namespace
+
+StartingPoint::StartingPoint(const std::filesystem::path& path)
+    : file_(path), card_(read_model_card(file_)) {}
+
+bool StartingPoint::matched_by_name(const Parameter& parameter) const {
+  return card_ && parameter.name.starts_with("output.");
+}
+
+void StartingPoint::check_card(const ModelCard& card, const Network& network,
+                               const TargetInfo& target) const {
+  const auto mismatch = [&](const std::string& where, const std::string& cause,
+                            const char* remedy) {
+    throw Error(
+        Diagnosis{.fault = Fault::invalid_job, .where = where, .cause = cause, .remedy = remedy});
+  };
+  if (card.target.task != target.task) {
+    mismatch(file_.where(),
+             target.task == Task::regression
+                 ? "these weights predict a class, but the job's target is a number"
+                 : "these weights predict a number, but the job's target is a class",
+             "set data.task, or remove model.weights");
+  }
+  if (card.input != network.input) {
+    mismatch(file_.where(),
+             fmt::format("these weights take {}, but the job's data is {}", describe(card.input),
+                         describe(network.input)),
+             "use data of the shape that they were trained on, or remove model.weights");
+  }
+  constexpr const char* kInherit = "remove model.layers: the layers come with the weights";
+  if (card.hidden.size() != network.hidden.size()) {
+    mismatch(network.output.where,
+             fmt::format("the job has {} layers before the output, but {} has {}",
+                         network.hidden.size(), file_.where(), card.hidden.size()),
+             kInherit);
+  }
+  for (std::size_t i = 0; i < card.hidden.size(); ++i) {
+    if (write_layers({architecture_of(card.hidden[i])}) !=
+        write_layers({architecture_of(network.hidden[i])})) {
+      mismatch(network.hidden[i].where,
+               fmt::format("in {} this layer is {}", file_.where(), write_layers({card.hidden[i]})),
+               kInherit);
+    }
+  }
+}
+
+void StartingPoint::check_tensors(const Network& network) const {
+  std::vector<Diagnosis> problems;
+  const auto problem = [&](const std::string& cause, const char* remedy) {
+    if (problems.size() == kMostListed) return;
+    problems.push_back(
+        {.fault = Fault::invalid_data, .where = file_.where(), .cause = cause, .remedy = remedy});
+  };
+  constexpr const char* kNames =
+      "name tensors layers.<position in model.layers>.weight and .bias, and output.weight and "
+      ".bias";
+  std::set<std::string> wanted;
+  for (const Parameter& parameter : network.parameters) {
+    wanted.insert(parameter.name);
+    std::vector<std::int64_t> shape = parameter.shape;
+    if (card_ && matched_by_name(parameter)) shape.front() = card_->output.width;
+    const auto entry = file_.entries().find(parameter.name);
+    if (entry == file_.entries().end()) {
+      problem(fmt::format("it has no tensor {}, of shape {}", parameter.name, text_of(shape)),
+              kNames);
+    } else if (entry->second.shape != shape) {
+      problem(fmt::format("tensor {} has shape {}, but the model needs {}", parameter.name,
+                          text_of(entry->second.shape), text_of(shape)),
+              "give model.layers the sizes that the weights were trained with");
+    } else {
+      static_cast<void>(file_.floats(parameter.name));
+    }
+  }
+  for (const auto& [name, entry] : file_.entries()) {
+    // PyTorch's batch norm stores a step count that its arithmetic does not use.
+    if (wanted.contains(name) || name.ends_with(".num_batches_tracked")) continue;
+    problem(fmt::format("the model has no place for its tensor {}", name), kNames);
+  }
+  if (!problems.empty()) throw Error(problems);
+}
+
+std::vector<Notice> StartingPoint::check(const Network& network, const TargetInfo& target) const {
+  if (card_) check_card(*card_, network, target);
+  check_tensors(network);
+  if (!card_) return {};
+
+  const auto sources = match_outputs(card_->target, target);
+  const std::vector<std::string> names = output_names(target);
+  std::string listed;
+  std::size_t fresh = 0;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (sources[i] || ++fresh > kMostListed) continue;
+    listed += (fresh > 1 ? ", " : "") + names[i];
+  }
+  if (fresh == 0) return {};
+  const bool classes = target.task == Task::classification;
+  return {{.cause = classes ? "new_classes" : "new_targets",
+           .message = fmt::format("{} of {} {} are new to {} and start fresh: {}{}", fresh,
+                                  names.size(), classes ? "classes" : "targets", file_.where(),
+                                  listed, fresh > kMostListed ? ", ..." : "")}};
+}
+
+void StartingPoint::load(const Network& network, const TargetInfo& target,
+                         std::span<float> weights) const {
+  for (const Parameter& parameter : network.parameters) {
+    const std::vector<float> stored = file_.floats(parameter.name);
+    if (card_ && matched_by_name(parameter)) {
+      load_outputs(parameter, card_->target, target, stored, weights);
+    } else {
+      store_parameter(parameter, stored, weights);
+    }
+  }
+}
+
+}  // namespace gpurun

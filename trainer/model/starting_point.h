@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "trainer/core/notice.h"
+#include "trainer/model/model_card.h"
+#include "trainer/model/network.h"
+#include "trainer/model/safetensors.h"
+
+namespace gpurun {
+
+/// The file that `model.weights` names.
+class StartingPoint {
+ public:
+  explicit StartingPoint(const std::filesystem::path& path);
+
+  [[nodiscard]] const std::optional<ModelCard>& card() const { return card_; }
+
+  /// Throws unless the file fits `network`; says which outputs start fresh.
+  [[nodiscard]] std::vector<Notice> check(const Network& network, const TargetInfo& target) const;
+  /// Overwrites what the file has in the flat buffer of a network that passed `check`.
+  void load(const Network& network, const TargetInfo& target, std::span<float> weights) const;
+
+ private:
+  void check_card(const ModelCard& card, const Network& network, const TargetInfo& target) const;
+  void check_tensors(const Network& network) const;
+  /// Whether the parameter's rows are outputs that are matched by name.
+  [[nodiscard]] bool matched_by_name(const Parameter& parameter) const;
+
+  SafetensorsFile file_;
+  std::optional<ModelCard> card_;
+};
+
+}  // namespace gpurun

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "trainer/program/operations.h"
+
+namespace gpurun {
+
+/// How an operation uses tensors, which is all that most passes need to know of it.
+struct Operands {
+  std::vector<TensorId> reads;
+  std::vector<TensorId> writes;
+  /// The reads whose memory the first write may take over.
+  std::vector<TensorId> in_place;
+};
+
+/// Optional operands that are absent are left out.
+[[nodiscard]] Operands operands_of(const Operation& operation);
+
+}  // namespace gpurun

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#include "trainer/program/program.h"
+
+// Rewrites of a program that keep its results. They rely on each unplaced tensor being computed by
+// one operation.
+namespace gpurun {
+
+/// Merges neighbouring operations and moves work from large tensors to small ones. What it does
+/// depends on the kinds of the operations and never on the number of rows.
+void fuse(Program& program);
+
+/// Gives every unplaced tensor that is used an offset from `start` on, reusing the memory of those
+/// that are dead. Returns the end of the memory taken.
+std::int64_t place_tensors(Program& program, std::int64_t start);
+
+/// Replaces each operation on an empty tensor by zeroing its other results. What remains is the
+/// step of a worker without rows: the collectives and the update.
+void drop_empty_work(Program& program);
+
+}  // namespace gpurun

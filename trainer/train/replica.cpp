@@ -1,0 +1,168 @@
+#include "trainer/train/replica.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "trainer/core/shares.h"
+#include "trainer/model/footprint.h"
+#include "trainer/model/weights.h"
+#include "trainer/train/scorer.h"
+
+namespace gpurun {
+namespace {
+
+std::vector<double> speeds_of(const std::vector<WorkerRole>& workers) {
+  std::vector<double> speeds;
+  speeds.reserve(workers.size());
+  for (const WorkerRole& worker : workers) speeds.push_back(worker.speed);
+  return speeds;
+}
+
+}  // namespace
+
+Replica::Replica(const Blueprint& blueprint, const std::vector<WorkerRole>& workers,
+                 Backend& backend, Communicator& communicator)
+    : blueprint_(blueprint),
+      backend_(backend),
+      communicator_(communicator),
+      speeds_(speeds_of(workers)),
+      shape_(shape_for(workers)),
+      compiler_(blueprint.network, blueprint.objective, shape_) {
+  const ArenaLayout& layout = compiler_.layout();
+  backend_.allocate(layout.bytes);
+  {
+    std::vector<float> start(static_cast<std::size_t>(layout.weights.count));
+    if (communicator_.rank() == 0) start = initial_weights(blueprint);
+    communicator_.broadcast(std::as_writable_bytes(std::span(start)));
+    backend_.write(layout.weights.offset, std::as_bytes(std::span(start)));
+  }
+  backend_.write(layout.class_weights.offset,
+                 std::as_bytes(std::span(blueprint.objective.class_weights)));
+  compile_programs();
+}
+
+WorkerShape Replica::shape_for(const std::vector<WorkerRole>& workers) const {
+  const std::vector<std::int64_t> shares = divide_batch(blueprint_.batch_rows, speeds_);
+  // Ranks can share statistics only if each makes one pass per step.
+  bool whole_shares = true;
+  for (std::size_t i = 0; i < workers.size(); ++i)
+    whole_shares &= shares[i] <= workers[i].micro_batch;
+  const auto rank = static_cast<std::size_t>(communicator_.rank());
+  const bool distributed = workers.size() > 1;
+  return {
+      .capacity = capacity_of({.share = shares.at(rank), .micro_batch = workers[rank].micro_batch}),
+      .distributed = distributed,
+      .sync_batch_norm = distributed && whole_shares,
+      .keep_best = blueprint_.experiment.train.keep == Keep::best};
+}
+
+Replica::Share Replica::share_of(std::int64_t rows) const {
+  const std::vector<std::int64_t> shares = divide_batch(rows, speeds_);
+  const auto own = shares.begin() + communicator_.rank();
+  return {.first = std::accumulate(shares.begin(), own, std::int64_t{0}), .rows = *own};
+}
+
+std::vector<MicroBatch> Replica::parts_of(std::int64_t share) const {
+  std::vector<MicroBatch> parts;
+  for (std::int64_t left = share; left > 0 || parts.empty(); left -= shape_.capacity) {
+    parts.push_back({.rows = std::min(left, shape_.capacity),
+                     .first = parts.empty(),
+                     .last = left <= shape_.capacity});
+  }
+  return parts;
+}
+
+void Replica::compile_programs() {
+  const Dataset& dataset = blueprint_.dataset;
+  const bool ends_an_epoch = blueprint_.total_steps >= blueprint_.steps_per_epoch;
+  const std::int64_t short_rows = ends_an_epoch ? dataset.train.rows % blueprint_.batch_rows : 0;
+  for (const std::int64_t rows : {blueprint_.batch_rows, short_rows}) {
+    if (rows == 0) continue;
+    const Share share = share_of(rows);
+    const Route& route = routes_[rows] = {.share = share, .parts = parts_of(share.rows)};
+    for (const MicroBatch& part : route.parts) {
+      if (!training_.contains(part)) training_[part] = backend_.compile(compiler_.training(part));
+    }
+  }
+  if (dataset.validation.rows + dataset.test.rows > 0) {
+    const Program program = compiler_.evaluation();
+    evaluation_ = backend_.compile(program);
+    outputs_ = program[program.result];
+  }
+  norm_ = backend_.compile(compiler_.weights_norm());
+  if (shape_.keep_best) {
+    const ArenaLayout& layout = compiler_.layout();
+    remember_ = backend_.compile(Compiler::copy(layout.weights, layout.best_weights));
+    recall_ = backend_.compile(Compiler::copy(layout.best_weights, layout.weights));
+  }
+}
+
+std::int64_t Replica::step(std::span<const std::uint32_t> rows, Controls controls) {
+  const Route& route = routes_.at(std::ssize(rows));
+  auto position = static_cast<std::size_t>(route.share.first);
+  for (const MicroBatch& part : route.parts) {
+    const auto count = static_cast<std::size_t>(part.rows);
+    controls.first_position = static_cast<unsigned>(position);
+    training_.at(part)->run({.records = &blueprint_.dataset.train,
+                             .rows = rows.subspan(position, count),
+                             .controls = controls});
+    position += count;
+  }
+  backend_.post_tally(compiler_.layout().tally.offset);
+  return route.share.rows;
+}
+
+void Replica::merge_statistics() {
+  const Network& network = blueprint_.network;
+  const bool shared = shape_.sync_batch_norm && !network.has_unsynced_batch_norm;
+  if (!shape_.distributed || !network.has_batch_norm || shared) return;
+
+  const std::int64_t offset =
+      compiler_.layout().weights.offset + network.learned_floats * bytes_of(DType::f32);
+  std::vector<float> statistics(
+      static_cast<std::size_t>(network.total_floats - network.learned_floats));
+  backend_.read(offset, std::as_writable_bytes(std::span(statistics)));
+  const auto part = static_cast<float>(share_of(blueprint_.batch_rows).rows) /
+                    static_cast<float>(blueprint_.batch_rows);
+  for (float& value : statistics) value *= part;
+  communicator_.sum(std::span(statistics));
+  backend_.write(offset, std::as_bytes(std::span(statistics)));
+}
+
+Scores Replica::evaluate(const Records& records) {
+  Scorer scorer(blueprint_.dataset.target, blueprint_.objective);
+  const Share share = share_of(records.rows);
+  const std::int64_t end = share.first + share.rows;
+  std::vector<std::uint32_t> rows(static_cast<std::size_t>(shape_.capacity));
+  std::vector<float> outputs;
+  for (std::int64_t first = share.first; first < end; first += shape_.capacity) {
+    // Rows are scored apart from each other, so the last one can fill up a short batch.
+    std::int64_t next = first;
+    for (std::uint32_t& row : rows) row = static_cast<std::uint32_t>(std::min(next++, end - 1));
+    evaluation_->run({.records = &records, .rows = rows});
+    const std::int64_t count = std::min(shape_.capacity, end - first);
+    outputs.resize(static_cast<std::size_t>(count * blueprint_.dataset.target.outputs()));
+    backend_.read(outputs_.offset, std::as_writable_bytes(std::span(outputs)));
+    scorer.add(records, first, outputs);
+  }
+  communicator_.sum(scorer.sums());
+  return scorer.scores();
+}
+
+bool Replica::weights_are_finite() {
+  norm_->run({});
+  double norm = 0;
+  backend_.read(compiler_.layout().squared_norm.offset,
+                std::as_writable_bytes(std::span(&norm, 1)));
+  return std::isfinite(norm);
+}
+
+std::vector<float> Replica::weights() {
+  const Tensor& tensor = compiler_.layout().weights;
+  std::vector<float> values(static_cast<std::size_t>(tensor.count));
+  backend_.read(tensor.offset, std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
+}  // namespace gpurun

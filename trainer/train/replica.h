@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "trainer/backend/backend.h"
+#include "trainer/comm/communicator.h"
+#include "trainer/model/blueprint.h"
+#include "trainer/model/compiler.h"
+#include "trainer/protocol/assignment.h"
+#include "trainer/protocol/events.h"
+
+namespace gpurun {
+
+/// This rank's copy of the model, on its device. All ranks must make the same calls, with the same
+/// arguments but for `Controls::stop`. What the constructor is given must outlive it.
+class Replica {
+ public:
+  /// Allocates all memory, compiles all programs, and takes rank 0's initial weights.
+  Replica(const Blueprint& blueprint, const std::vector<WorkerRole>& workers, Backend& backend,
+          Communicator& communicator);
+
+  /// Queues a step on the global batch `rows` and posts its tally. Returns this rank's share.
+  std::int64_t step(std::span<const std::uint32_t> rows, Controls controls);
+  /// Gives all ranks the same running statistics, where each has kept its own.
+  void merge_statistics();
+  /// Each row counts once, whatever the number of ranks.
+  [[nodiscard]] Scores evaluate(const Records& records);
+
+  [[nodiscard]] bool weights_are_finite();
+  void remember_as_best() { remember_->run({}); }
+  void return_to_best() { recall_->run({}); }
+  [[nodiscard]] std::vector<float> weights();
+
+ private:
+  /// This rank's stretch of some rows.
+  struct Share {
+    std::int64_t first;
+    std::int64_t rows;
+  };
+
+  [[nodiscard]] Share share_of(std::int64_t rows) const;
+  [[nodiscard]] std::vector<MicroBatch> parts_of(std::int64_t share) const;
+  [[nodiscard]] WorkerShape shape_for(const std::vector<WorkerRole>& workers) const;
+  void compile_programs();
+
+  const Blueprint& blueprint_;
+  Backend& backend_;
+  Communicator& communicator_;
+  std::vector<double> speeds_;
+  WorkerShape shape_;
+  Compiler compiler_;
+
+  /// How a batch is worked through.
+  struct Route {
+    Share share;
+    std::vector<MicroBatch> parts;
+  };
+  std::map<std::int64_t, Route> routes_;  ///< By the global batch's rows: full, and short.
+  std::map<MicroBatch, std::unique_ptr<Executable>> training_;
+  std::unique_ptr<Executable> evaluation_;
+  Tensor outputs_;
+  std::unique_ptr<Executable> norm_;
+  std::unique_ptr<Executable> remember_;
+  std::unique_ptr<Executable> recall_;
+};
+
+}  // namespace gpurun

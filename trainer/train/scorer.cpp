@@ -1,0 +1,138 @@
+#include "trainer/train/scorer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "trainer/backend/arithmetic/losses.h"
+
+namespace gpurun {
+namespace {
+
+enum Overall : std::size_t { kRows, kWeight, kLoss, kOverallSums };
+enum PerClass : std::size_t { kTrue, kPredicted, kHits };
+enum PerNumber : std::size_t { kSquaredError, kAbsoluteError, kTruth, kSquaredTruth, kOwnSums };
+
+double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+}  // namespace
+
+Scorer::Scorer(const TargetInfo& target, const Objective& objective)
+    : target_(target),
+      objective_(objective),
+      outputs_(static_cast<std::size_t>(target.outputs())),
+      has_confusion_(target.task == Task::classification &&
+                     target.outputs() <= kMostConfusionClasses),
+      sums_(at(outputs_, has_confusion_ ? outputs_ * outputs_ : 0)) {}
+
+std::size_t Scorer::at(std::size_t output, std::size_t sum) {
+  return kOverallSums + output * kOwnSums + sum;
+}
+
+void Scorer::add(const Records& records, std::int64_t first_row, std::span<const float> outputs) {
+  for (auto row = static_cast<std::size_t>(first_row); !outputs.empty(); ++row) {
+    if (target_.task == Task::classification) {
+      add_class(outputs.first(outputs_), static_cast<std::size_t>(records.classes()[row]));
+    } else {
+      add_numbers(outputs.first(outputs_), records.numbers().subspan(row * outputs_, outputs_));
+    }
+    ++sums_[kRows];
+    outputs = outputs.subspan(outputs_);
+  }
+}
+
+void Scorer::add_class(std::span<const float> outputs, std::size_t truth) {
+  const auto predicted =
+      static_cast<std::size_t>(std::ranges::max_element(outputs) - outputs.begin());
+  const double peak = outputs[predicted];
+  double total = 0;
+  for (const float output : outputs) total += std::exp(output - peak);
+  const double log_total = peak + std::log(total);
+
+  const auto weight_of = [&](std::size_t c) {
+    return objective_.class_weights.empty() ? 1.0 : objective_.class_weights[c];
+  };
+  const double smoothing = objective_.label_smoothing;
+  sums_[kWeight] += weight_of(truth);
+  sums_[kLoss] += (1 - smoothing) * weight_of(truth) * (log_total - outputs[truth]);
+  for (std::size_t c = 0; smoothing > 0 && c < outputs_; ++c) {
+    sums_[kLoss] +=
+        smoothing / static_cast<double>(outputs_) * weight_of(c) * (log_total - outputs[c]);
+  }
+  ++sums_[at(truth, kTrue)];
+  ++sums_[at(predicted, kPredicted)];
+  if (predicted == truth) ++sums_[at(truth, kHits)];
+  if (has_confusion_) ++sums_[at(outputs_, truth * outputs_ + predicted)];
+}
+
+void Scorer::add_numbers(std::span<const float> outputs, std::span<const float> truths) {
+  for (std::size_t i = 0; i < outputs_; ++i) {
+    const double truth = truths[i];
+    const double error = outputs[i] - truth;
+    ++sums_[kWeight];
+    sums_[kLoss] += math::regression_loss(objective_.loss, static_cast<float>(error));
+    sums_[at(i, kSquaredError)] += error * error;
+    sums_[at(i, kAbsoluteError)] += std::abs(error);
+    sums_[at(i, kTruth)] += truth;
+    sums_[at(i, kSquaredTruth)] += truth * truth;
+  }
+}
+
+Scores Scorer::scores() const {
+  Scores scores{.rows = std::llround(sums_[kRows]), .loss = ratio(sums_[kLoss], sums_[kWeight])};
+  if (target_.task == Task::classification) {
+    score_classes(scores);
+  } else {
+    score_numbers(scores);
+  }
+  return scores;
+}
+
+void Scorer::score_classes(Scores& scores) const {
+  double all_hits = 0;
+  double f1_sum = 0;
+  double classes_met = 0;
+  for (std::size_t c = 0; c < outputs_; ++c) {
+    const double rows = sums_[at(c, kTrue)];
+    const double predicted = sums_[at(c, kPredicted)];
+    const double hits = sums_[at(c, kHits)];
+    const double f1 = ratio(2 * hits, rows + predicted);
+    scores.per_class.push_back({.name = target_.classes[c],
+                                .rows = std::llround(rows),
+                                .precision = ratio(hits, predicted),
+                                .recall = ratio(hits, rows),
+                                .f1 = f1});
+    all_hits += hits;
+    f1_sum += f1;
+    if (rows + predicted > 0) ++classes_met;
+    if (!has_confusion_) continue;
+    std::vector<std::int64_t>& line = scores.confusion.emplace_back();
+    for (std::size_t p = 0; p < outputs_; ++p) {
+      line.push_back(std::llround(sums_[at(outputs_, c * outputs_ + p)]));
+    }
+  }
+  scores.accuracy = ratio(all_hits, sums_[kRows]);
+  scores.macro_f1 = ratio(f1_sum, classes_met);
+}
+
+void Scorer::score_numbers(Scores& scores) const {
+  double squared = 0;
+  double absolute = 0;
+  double r2_sum = 0;
+  double varying = 0;
+  for (std::size_t i = 0; i < outputs_; ++i) {
+    const double scale = target_.scale[i];
+    squared += sums_[at(i, kSquaredError)] * scale * scale;
+    absolute += sums_[at(i, kAbsoluteError)] * scale;
+    const double squares = sums_[at(i, kSquaredTruth)];
+    const double spread =
+        squares - ratio(sums_[at(i, kTruth)] * sums_[at(i, kTruth)], sums_[kRows]);
+    if (spread <= 1e-12 * squares) continue;  // R^2 means nothing for a constant.
+    r2_sum += 1 - sums_[at(i, kSquaredError)] / spread;
+    ++varying;
+  }
+  scores.rmse = std::sqrt(ratio(squared, sums_[kWeight]));
+  scores.mae = ratio(absolute, sums_[kWeight]);
+  if (varying > 0) scores.r2 = r2_sum / varying;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "trainer/data/dataset.h"
+#include "trainer/program/objective.h"
+#include "trainer/protocol/events.h"
+
+namespace gpurun {
+
+/// With more classes than this, scores have no confusion matrix: nobody could read it.
+inline constexpr std::int64_t kMostConfusionClasses = 256;
+
+/// Turns a model's outputs into scores, in double precision. Its arguments must outlive it.
+class Scorer {
+ public:
+  Scorer(const TargetInfo& target, const Objective& objective);
+
+  /// Counts the rows of `records` from `first_row` on, whose outputs these are.
+  void add(const Records& records, std::int64_t first_row, std::span<const float> outputs);
+  /// All that has been counted. Scorers of different rows are merged by adding theirs.
+  [[nodiscard]] std::span<double> sums() { return sums_; }
+  [[nodiscard]] Scores scores() const;
+
+ private:
+  void add_class(std::span<const float> outputs, std::size_t truth);
+  void add_numbers(std::span<const float> outputs, std::span<const float> truths);
+  void score_classes(Scores& scores) const;
+  void score_numbers(Scores& scores) const;
+  /// The place in `sums_` of one of an output's own sums; the confusion matrix follows the last's.
+  [[nodiscard]] static std::size_t at(std::size_t output, std::size_t sum);
+
+  const TargetInfo& target_;
+  const Objective& objective_;
+  std::size_t outputs_;
+  bool has_confusion_;
+  std::vector<double> sums_;
+};
+
+}  // namespace gpurun
