@@ -13,6 +13,7 @@ struct WorkerRole {
   double speed = 1;              ///< Batches are divided in proportion to this.
   std::int64_t micro_batch = 1;  ///< The most rows that it holds at once; at least 1.
   int threads = 1;
+  std::vector<int> cpus;  ///< The CPUs that it binds itself to; empty to stay unbound.
 };
 
 /// What the supervisor tells every worker.

@@ -1,0 +1,17 @@
+#include "trainer/protocol/launched_rank.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+namespace gpurun {
+
+int launched_rank() {
+  int rank = 0;
+  if (const char* text = std::getenv(kRankVariable)) {
+    std::from_chars(text, text + std::strlen(text), rank);
+  }
+  return rank;
+}
+
+}  // namespace gpurun

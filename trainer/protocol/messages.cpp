@@ -1,0 +1,125 @@
+#include "trainer/protocol/messages.h"
+
+#include <utility>
+
+namespace gpurun {
+
+// `Fields` finds the parts' functions by their argument's namespace, which rules out an unnamed
+// one.
+
+static void describe(Fields fields, WorkerRole& role) {
+  fields("speed", role.speed);
+  fields("micro_batch", role.micro_batch);
+  fields("threads", role.threads);
+  fields("cpus", role.cpus);
+}
+
+static void describe(Fields fields, ClassScore& score) {
+  fields("name", score.name);
+  fields("rows", score.rows);
+  fields("precision", score.precision);
+  fields("recall", score.recall);
+  fields("f1", score.f1);
+}
+
+static void describe(Fields fields, Scores& scores) {
+  fields("rows", scores.rows);
+  fields("loss", scores.loss);
+  fields("accuracy", scores.accuracy);
+  fields("macro_f1", scores.macro_f1);
+  fields("rmse", scores.rmse);
+  fields("mae", scores.mae);
+  fields("r2", scores.r2);
+  fields("per_class", scores.per_class);
+  fields("confusion", scores.confusion);
+}
+
+static void describe(Fields fields, Measurement& measurement) {
+  fields("step", measurement.step);
+  fields("epoch", measurement.epoch);
+  fields("split", measurement.split);
+  fields("scores", measurement.scores);
+  fields("learning_rate", measurement.learning_rate);
+}
+
+static void describe(Fields fields, Timing& timing) {
+  fields("loop", timing.loop);
+  fields("input", timing.input);
+  fields("compute", timing.compute);
+  fields("communication", timing.communication);
+  fields("evaluation", timing.evaluation);
+}
+
+static void describe(Fields fields, Diagnosis& diagnosis) {
+  std::string fault(name_of(diagnosis.fault));
+  fields("fault", fault);
+  diagnosis.fault = fault_named(fault);
+  fields("where", diagnosis.where);
+  fields("cause", diagnosis.cause);
+  fields("remedy", diagnosis.remedy);
+}
+
+void describe(Fields fields, Hello& hello) {
+  fields("pid", hello.pid);
+  fields("version", hello.version);
+}
+
+void describe(Fields fields, Assign& assign) {
+  Experiment& experiment = assign.assignment.experiment;
+  std::string text = fields.reading() ? "" : write_experiment(experiment);
+  // The places travel too, so that a worker's errors point into the user's own file.
+  std::vector<std::string> keys;
+  std::vector<std::string> places;
+  for (const auto& [key, place] : experiment.places.by_key) {
+    keys.push_back(key);
+    places.push_back(place);
+  }
+  std::string file = experiment.places.file;
+  fields("experiment", text);
+  fields("file", file);
+  fields("keys", keys);
+  fields("places", places);
+  if (fields.reading()) {
+    ensure(keys.size() == places.size(), "every key has a place");
+    experiment = read_experiment(text, file);
+    experiment.places = {.file = file};
+    for (std::size_t i = 0; i < keys.size(); ++i) experiment.places.by_key[keys[i]] = places[i];
+  }
+  fields("store", assign.assignment.store);
+  fields("workers", assign.assignment.workers);
+}
+
+void describe(Fields fields, Heartbeat& heartbeat) {
+  fields("collectives", heartbeat.collectives);
+  fields("cpu_nanoseconds", heartbeat.cpu_nanoseconds);
+}
+
+void describe(Fields fields, Progressed& progressed) {
+  Progress& progress = progressed.progress;
+  fields("step", progress.step);
+  fields("epoch", progress.epoch);
+  fields("rows", progress.rows);
+  fields("loss", progress.loss);
+  fields("learning_rate", progress.learning_rate);
+}
+
+void describe(Fields fields, Measured& measured) { fields("measurements", measured.measurements); }
+
+void describe(Fields fields, Finished& finished) {
+  Outcome& outcome = finished.outcome;
+  fields("stopped", outcome.stopped);
+  fields("stopped_early", outcome.stopped_early);
+  fields("steps", outcome.steps);
+  fields("epochs", outcome.epochs);
+  fields("kept_epoch", outcome.kept_epoch);
+  fields("samples", outcome.samples);
+  fields("peak_bytes", outcome.peak_bytes);
+  fields("seconds", outcome.seconds);
+  fields("validation", outcome.validation);
+  fields("test", outcome.test);
+  fields.payload(outcome.weights);
+}
+
+void describe(Fields fields, Failed& failed) { fields("diagnoses", failed.diagnoses); }
+
+}  // namespace gpurun

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trainer/core/error.h"
+#include "trainer/protocol/assignment.h"
+#include "trainer/protocol/events.h"
+#include "trainer/protocol/fields.h"
+
+// What a worker and the supervisor say to each other. The worker opens with Hello and is answered
+// with Assign. It then sends Ready, and ends with Finished or Failed. Heartbeats go all the while.
+namespace gpurun {
+
+/// How often every process of a run shows that it is alive.
+inline constexpr std::chrono::milliseconds kPulse{100};
+
+struct Hello {
+  static constexpr std::string_view kKind = "hello";
+  int pid = 0;
+  std::string version;
+};
+
+struct Assign {
+  static constexpr std::string_view kKind = "assign";
+  Assignment assignment;
+};
+
+/// The first step is next.
+struct Ready {
+  static constexpr std::string_view kKind = "ready";
+};
+
+/// It comes from a thread of its own, so a slow step does not hold it up. Its figures tell a slow
+/// worker, whose CPU time grows, from a stuck one.
+struct Heartbeat {
+  static constexpr std::string_view kKind = "heartbeat";
+  std::int64_t collectives = 0;      ///< `Communicator::collectives_entered`
+  std::int64_t cpu_nanoseconds = 0;  ///< Of the training thread.
+
+  bool operator==(const Heartbeat&) const = default;
+};
+
+/// From rank 0, at most once a pulse.
+struct Progressed {
+  static constexpr std::string_view kKind = "progressed";
+  Progress progress;
+};
+
+/// From rank 0.
+struct Measured {
+  static constexpr std::string_view kKind = "measured";
+  std::vector<Measurement> measurements;
+};
+
+/// Asks a worker to finish early, with the weights so far.
+struct Stop {
+  static constexpr std::string_view kKind = "stop";
+};
+
+struct Finished {
+  static constexpr std::string_view kKind = "finished";
+  Outcome outcome;
+};
+
+struct Failed {
+  static constexpr std::string_view kKind = "failed";
+  std::vector<Diagnosis> diagnoses;
+};
+
+void describe(Fields fields, Hello& hello);
+void describe(Fields fields, Assign& assign);
+void describe(Fields fields, Heartbeat& heartbeat);
+void describe(Fields fields, Progressed& progressed);
+void describe(Fields fields, Measured& measured);
+void describe(Fields fields, Finished& finished);
+void describe(Fields fields, Failed& failed);
+
+}  // namespace gpurun

@@ -1,0 +1,156 @@
+#include "trainer/worker/supervisor_link.h"
+
+#include <fmt/core.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include <cstdlib>
+#include <utility>
+
+#include "trainer/core/version.h"
+#include "trainer/protocol/unix_socket.h"
+#include "trainer/worker/log.h"
+
+namespace gpurun {
+namespace {
+
+// The agent ends a worker whose supervisor is silent, so this only guards against a hung agent.
+constexpr std::chrono::minutes kAgentPatience{10};
+constexpr std::chrono::seconds kLogEvery{5};
+
+std::int64_t nanoseconds_of(clockid_t clock) {
+  timespec time{};
+  ::clock_gettime(clock, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+}  // namespace
+
+SupervisorLink::SupervisorLink(const std::filesystem::path& socket, int rank)
+    : rank_(rank), channel_(connect_to(socket)), wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!wake_) throw_errno("", "create an event descriptor");
+  ensure(::pthread_getcpuclockid(::pthread_self(), &training_clock_) == 0, "a thread has a clock");
+  channel_.send(encode(Hello{.pid = ::getpid(), .version = std::string(version())}, rank_));
+  thread_ = std::thread([this] {
+    try {
+      talk();
+    } catch (const std::exception& error) {
+      // The training thread may be waiting in a collective, and nobody is left to use its result.
+      log_error(error.what());
+      std::_Exit(EXIT_FAILURE);
+    }
+  });
+}
+
+SupervisorLink::~SupervisorLink() {
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  wake();
+  thread_.join();
+}
+
+Assignment SupervisorLink::await_assignment() {
+  std::unique_lock lock(mutex_);
+  assigned_.wait_for(lock, kAgentPatience, [&] { return assignment_.has_value(); });
+  if (!assignment_) {
+    throw Error(Diagnosis{.fault = Fault::peer_lost, .cause = "the supervisor sent no work"});
+  }
+  return decode<Assign>(std::move(*assignment_)).assignment;
+}
+
+void SupervisorLink::count_collectives_of(std::shared_ptr<const Communicator> communicator) {
+  const std::lock_guard lock(mutex_);
+  communicator_ = std::move(communicator);
+}
+
+void SupervisorLink::send(Frame frame) {
+  frame.rank = rank_;
+  {
+    const std::lock_guard lock(mutex_);
+    frames_.push_back(std::move(frame));
+  }
+  wake();
+}
+
+void SupervisorLink::ready() {
+  log_info("training starts");
+  send(encode(Ready{}));
+}
+
+// This and `measured` leave their news for the next pulse: waking three processes for each step
+// or epoch of a small model would take the cores from training.
+void SupervisorLink::progress(const Progress& progress) {
+  if (rank_ != 0) return;
+  const std::lock_guard lock(mutex_);
+  progress_ = progress;
+}
+
+void SupervisorLink::measured(const Measurement& measurement) {
+  if (rank_ != 0) return;
+  const std::lock_guard lock(mutex_);
+  measurements_.push_back(measurement);
+}
+
+void SupervisorLink::wake() const { ::eventfd_write(wake_.get(), 1); }
+
+void SupervisorLink::talk() {
+  using Clock = std::chrono::steady_clock;
+  auto next_pulse = Clock::now();
+  while (true) {
+    std::vector<pollfd> watched = {{.fd = wake_.get(), .events = POLLIN}};
+    channel_.watch(watched);
+    wait_for(watched, std::chrono::ceil<std::chrono::milliseconds>(next_pulse - Clock::now()));
+    eventfd_t wakes = 0;
+    if (::eventfd_read(wake_.get(), &wakes) == 0 || Clock::now() >= next_pulse) {
+      next_pulse = Clock::now() + kPulse;
+      if (send_reports()) break;
+    }
+    for (Frame& frame : channel_.exchange()) take(std::move(frame));
+    if (channel_.ended()) {
+      throw Error(Diagnosis{.fault = Fault::peer_lost, .cause = "gpurun's agent is gone"});
+    }
+  }
+  channel_.flush(kAgentPatience);
+}
+
+void SupervisorLink::take(Frame frame) {
+  if (frame.holds<Stop>()) {
+    log_info("asked to stop");
+    stop_ = true;
+    return;
+  }
+  ensure(frame.holds<Assign>(), "a worker knows every message that it is sent");
+  const std::lock_guard lock(mutex_);
+  assignment_ = std::move(frame);
+  assigned_.notify_one();
+}
+
+bool SupervisorLink::send_reports() {
+  // The lock is held only to take the news, since every step wants it.
+  std::unique_lock lock(mutex_);
+  const std::optional<Progress> progress = std::exchange(progress_, std::nullopt);
+  std::vector<Measurement> measurements = std::exchange(measurements_, {});
+  std::vector<Frame> frames = std::exchange(frames_, {});
+  const std::int64_t collectives = communicator_ ? communicator_->collectives_entered() : 0;
+  const bool closing = closing_;
+  lock.unlock();
+
+  channel_.send(encode(
+      Heartbeat{.collectives = collectives, .cpu_nanoseconds = nanoseconds_of(training_clock_)},
+      rank_));
+  if (progress) {
+    channel_.send(encode(Progressed{*progress}, rank_));
+    if (const auto now = std::chrono::steady_clock::now(); now - logged_ >= kLogEvery) {
+      logged_ = now;
+      log_info(fmt::format("step {}, epoch {}, loss {:.6g}, learning rate {:.3g}", progress->step,
+                           progress->epoch, progress->loss, progress->learning_rate));
+    }
+  }
+  if (!measurements.empty()) channel_.send(encode(Measured{std::move(measurements)}, rank_));
+  for (Frame& frame : frames) channel_.send(std::move(frame));
+  return closing;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <ctime>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "trainer/protocol/channel.h"
+#include "trainer/protocol/messages.h"
+#include "trainer/train/training.h"
+
+namespace gpurun {
+
+/// A worker's line to the supervisor, through the agent's socket. A thread of its own does the
+/// talking, so training never waits for it; that thread ends the process if the agent goes away.
+/// Make and use the link on the training thread.
+class SupervisorLink final : public Observer {
+ public:
+  SupervisorLink(const std::filesystem::path& socket, int rank);
+  /// Delivers what is still queued.
+  ~SupervisorLink() override;
+
+  [[nodiscard]] Assignment await_assignment();
+  /// From now on, heartbeats carry this communicator's count of collectives.
+  void count_collectives_of(std::shared_ptr<const Communicator> communicator);
+  /// Sends the frame at once, after all that was reported before it.
+  void send(Frame frame);
+
+  void ready() override;
+  void progress(const Progress& progress) override;
+  void measured(const Measurement& measurement) override;
+  [[nodiscard]] bool stop_requested() override { return stop_.load(std::memory_order_relaxed); }
+
+ private:
+  void talk();
+  void take(Frame frame);
+  /// Sends what the training thread has left. Returns whether the link is being closed.
+  bool send_reports();
+  void wake() const;
+
+  int rank_;
+  Channel channel_;  ///< Only `thread_` uses it, and `logged_`.
+  std::chrono::steady_clock::time_point logged_;
+  Descriptor wake_;
+  clockid_t training_clock_{};
+  std::atomic<bool> stop_ = false;
+
+  std::mutex mutex_;  ///< Guards the members below.
+  std::condition_variable assigned_;
+  std::optional<Frame> assignment_;
+  std::shared_ptr<const Communicator> communicator_;
+  std::optional<Progress> progress_;
+  std::vector<Measurement> measurements_;
+  std::vector<Frame> frames_;
+  bool closing_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace gpurun
