@@ -1,1 +1,2 @@
 gpurun_tests(job job gpurun_job)
+gpurun_tests(runner . gpurun_report)

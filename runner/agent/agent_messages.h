@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "runner/devices/host.h"
+#include "runner/launch/child.h"
+#include "runner/launch/trainer_command.h"
+#include "trainer/protocol/fields.h"
+
+// What the supervisor and an agent say to each other, beside the workers' messages that the agent
+// relays. The agent opens with Greeting, and reports its own errors as Failed.
+namespace gpurun {
+
+struct Greeting {
+  static constexpr std::string_view kKind = "greeting";
+  std::string version;
+  Host host;
+  Site site;
+};
+
+struct Start {
+  static constexpr std::string_view kKind = "start";
+  Command command;
+  /// The supervisor's silence after which the agent ends everything; empty for no limit.
+  std::optional<std::int64_t> patience_ms;
+};
+
+/// Either side's sign of life.
+struct Pulse {
+  static constexpr std::string_view kKind = "pulse";
+};
+
+/// Suspends the workers, as Ctrl-Z does, until the supervisor speaks again.
+struct Suspend {
+  static constexpr std::string_view kKind = "suspend";
+};
+
+/// What a worker, or with no rank their launcher, wrote to its standard output and error.
+struct Output {
+  static constexpr std::string_view kKind = "output";
+  std::string text;
+};
+
+/// A worker, or with no rank their launcher, has ended. It comes after all that the process said.
+struct Exited {
+  static constexpr std::string_view kKind = "exited";
+  ExitStatus status;
+  bool out_of_memory = false;                ///< The kernel's memory killer ended it.
+  std::optional<std::int64_t> memory_limit;  ///< The cgroup's, if so.
+};
+
+void describe(Fields fields, Greeting& greeting);
+void describe(Fields fields, Start& start);
+void describe(Fields fields, Output& output);
+void describe(Fields fields, Exited& exited);
+
+}  // namespace gpurun

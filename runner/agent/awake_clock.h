@@ -1,0 +1,30 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+
+#include "trainer/protocol/messages.h"
+
+namespace gpurun {
+
+/// The time for which an event loop has been listening. A long gap between two of its turns means
+/// that the loop itself was away (Ctrl-Z, a paused container, a slow disk); that time is left out,
+/// so that it is not held against the peers as silence.
+class AwakeClock {
+ public:
+  using Duration = std::chrono::steady_clock::duration;
+
+  /// Call it on every turn of a loop that waits for at most one pulse.
+  void tick() {
+    const auto real = std::chrono::steady_clock::now();
+    awake_ += std::min<Duration>(real - last_tick_, 2 * kPulse);
+    last_tick_ = real;
+  }
+  [[nodiscard]] Duration now() const { return awake_; }
+
+ private:
+  std::chrono::steady_clock::time_point last_tick_ = std::chrono::steady_clock::now();
+  Duration awake_{};
+};
+
+}  // namespace gpurun

@@ -1,0 +1,118 @@
+#include "runner/cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "runner/agent/agent.h"
+#include "runner/agent/rank_keeper.h"
+#include "runner/cli/commands.h"
+#include "runner/job/job.h"
+#include "trainer/core/version.h"
+
+namespace gpurun {
+namespace {
+
+constexpr const char* kFooter =
+    R"(`gpurun JOB` is short for `gpurun run JOB`. The shortest job file is:
+
+  data: {train: houses.csv, target: price}
+
+Exit codes: 0 finished, 1 the run failed, 2 bad usage, job or data,
+3 the resources asked for are not there, 128+N stopped by signal N.)";
+
+[[noreturn]] void refuse(std::string cause, std::string remedy) {
+  throw Error(Diagnosis{
+      .fault = Fault::invalid_job, .cause = std::move(cause), .remedy = std::move(remedy)});
+}
+
+void add_job_options(CLI::App& command, JobArguments& job) {
+  command
+      .add_option_function<std::string>(
+          "JOB", [&job](const std::string& file) { job.file = file; }, "The job file, in YAML")
+      ->required()
+      ->type_name("");
+  command.add_option("--set", job.sets, "Override a key, as in train.epochs=3; VALUE is YAML")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+}
+
+CLI::App* add_run(CLI::App& app, RunArguments& run) {
+  CLI::App* command = app.add_subcommand("run", "Check a job, plan it and train it");
+  add_job_options(*command, run.job);
+  const auto set_output = [&run](const std::string& folder) {
+    if (folder.empty()) refuse("--output is empty", "name a folder, or leave the option out");
+    run.output = folder;
+  };
+  command->add_option_function<std::string>("--output", set_output, "Put the run in this folder")
+      ->type_name("DIR");
+  command->add_flag("--fresh")->description("Start a new run, whatever earlier runs there are");
+  CLI::Option* quiet =
+      command->add_flag("-q,--quiet", run.quiet, "Show only results, fallbacks and problems");
+  command->add_flag("-v,--verbose", run.verbose, "Also show every epoch and the workers' logs")
+      ->excludes(quiet);
+  return command;
+}
+
+/// Makes `gpurun JOB` into `gpurun run JOB`.
+void name_the_command(const CLI::App& app, std::vector<std::string>& words) {
+  if (words.empty()) refuse("no job file is given", "run `gpurun JOB`, or see `gpurun --help`");
+  const std::string& first = words.front();
+  const bool is_command =
+      !app.get_subcommands([&](const CLI::App* command) { return command->check_name(first); })
+           .empty();
+  if (is_command || first == "-h" || first == "--help" || first == "--version") return;
+  std::error_code ignored;
+  if (!first.starts_with('-') && first.find_first_of("./") == std::string::npos &&
+      !std::filesystem::exists(first, ignored)) {
+    refuse("'" + first + "' is neither a command nor a job file", "see `gpurun --help`");
+  }
+  words.insert(words.begin(), "run");
+}
+
+}  // namespace
+
+int run_command_line(std::vector<std::string> words, Console& console) {
+  CLI::App app("gpurun trains the model that a job file describes.", "gpurun");
+  app.set_version_flag("--version", "gpurun " + std::string(version()), "Print the version");
+  app.require_subcommand(1);
+
+  RunArguments run_arguments;
+  const CLI::App* run = add_run(app, run_arguments);
+
+  PlanArguments plan_arguments;
+  CLI::App* plan = app.add_subcommand("plan", "Check a job and show its plan, without training");
+  add_job_options(*plan, plan_arguments.job);
+  plan->add_flag("--json", plan_arguments.json, "Print the plan as JSON");
+
+  bool markdown = false;
+  CLI::App* schema = app.add_subcommand("schema", "Print the job file's JSON Schema, for editors");
+  schema->add_flag("--markdown", markdown, "Print the reference of every key instead");
+
+  bool keeps_rank = false;
+  CLI::App* agent = app.add_subcommand("agent", "For gpurun's own use")->group("");
+  agent->add_flag("--keep-rank", keeps_rank);
+  app.footer(kFooter);
+
+  name_the_command(app, words);
+  const std::string help = "see `gpurun " + words.front() + " --help`";
+  std::ranges::reverse(words);  // CLI11 takes them from the back.
+  try {
+    app.parse(words);
+  } catch (const CLI::CallForVersion& answer) {
+    print_result(std::string(answer.what()) + '\n');
+    return 0;
+  } catch (const CLI::CallForHelp&) {
+    print_result(app.help());
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    refuse(error.what(), help);
+  }
+
+  if (run->parsed()) return run_command(run_arguments, console);
+  if (plan->parsed()) return plan_command(plan_arguments, console);
+  if (agent->parsed()) return keeps_rank ? keep_rank() : run_agent();
+  print_result(markdown ? job_reference_markdown() : job_json_schema());
+  return 0;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,59 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <new>
+
+#include "runner/cli/command_line.h"
+#include "trainer/core/error.h"
+
+namespace {
+
+using gpurun::Diagnosis;
+using gpurun::Fault;
+
+/// Where a standard stream is closed, the next file opened would take its place.
+void open_standard_streams() {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+}
+
+void set_up_signals() {
+  // A closed pipe, and a limit on the size of files, are errors of the write that meets them.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // Until a run has begun there is nothing to save. A handler also works as a container's PID 1.
+  for (const int signal : {SIGINT, SIGTERM}) {
+    std::signal(signal, [](int number) { ::_exit(128 + number); });
+  }
+}
+
+int complain(gpurun::Console& console, const std::vector<Diagnosis>& diagnoses) {
+  for (const Diagnosis& diagnosis : diagnoses) console.complain(diagnosis);
+  return gpurun::exit_code(diagnoses.front().fault);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  open_standard_streams();
+  set_up_signals();
+  gpurun::Console console(STDERR_FILENO);
+  try {
+    return gpurun::run_command_line({argv + (argc > 0 ? 1 : 0), argv + argc}, console);
+  } catch (const gpurun::Error& error) {
+    return complain(console, error.diagnoses());
+  } catch (const std::bad_alloc&) {
+    return complain(console, {{.fault = Fault::missing_resource,
+                               .cause = "the host's memory ran out",
+                               .remedy = "free some memory, or use less data or a smaller model"}});
+  } catch (const std::filesystem::filesystem_error& error) {
+    return complain(console, {{.fault = Fault::system, .cause = error.what()}});
+  } catch (const std::exception& error) {
+    return complain(console,
+                    {{.cause = std::string("internal error: ") + error.what(),
+                      .remedy = "this is a bug in gpurun; please report it with the job file"}});
+  }
+}

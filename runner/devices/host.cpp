@@ -1,0 +1,74 @@
+#include "runner/devices/host.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "runner/devices/cgroup.h"
+#include "runner/devices/system_file.h"
+#include "runner/devices/topology.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
+}
+
+std::int64_t free_memory() {
+  if (const auto kib = number_after(read_system_file("/proc/meminfo"), "MemAvailable:")) {
+    return *kib * 1024;
+  }
+  return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+}
+
+std::optional<Mpirun> find_mpirun() {
+  const char* search_path = std::getenv("PATH");
+  for (const std::string_view folder : split(search_path != nullptr ? search_path : "", ':')) {
+    // On Debian, plain `mpirun` may belong to MPICH.
+    for (const char* name : {"mpirun.openmpi", "mpirun"}) {
+      std::error_code error;
+      const fs::path path = fs::absolute(fs::path(folder) / name, error);
+      if (!fs::is_regular_file(path, error) || ::access(path.c_str(), X_OK) != 0) continue;
+      // Asking it for its version would take longer than the rest of the probe.
+      return Mpirun{.path = path, .uses_orte = fs::canonical(path, error).filename() == "orterun"};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+int Host::cpus() const {
+  int count = 0;
+  for (const NumaNode& node : nodes) count += static_cast<int>(node.cpus.size());
+  return count;
+}
+
+int Host::cores() const {
+  int count = 0;
+  for (const NumaNode& node : nodes) count += node.cores;
+  return count;
+}
+
+Host probe_host() {
+  const Cgroup cgroup;
+  Topology topology = probe_topology();
+  const std::int64_t free_bytes = free_memory();
+  return {.name = host_name(),
+          .cpu_name = std::move(topology.cpu_name),
+          .nodes = std::move(topology.nodes),
+          .cpu_quota = cgroup.cpu_quota(),
+          .available_bytes = std::min(free_bytes, cgroup.available_bytes().value_or(free_bytes)),
+          .mpirun = find_mpirun(),
+          .gpu_obstacles = {{.cause = "built_without_cuda",
+                             .message = "no GPU is used: this gpurun was built without CUDA",
+                             .remedy = "set resources.device to cpu to choose the CPU outright"}}};
+}
+
+}  // namespace gpurun

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/core/notice.h"
+
+namespace gpurun {
+
+/// The part of one NUMA node that lies within the affinity mask.
+struct NumaNode {
+  std::vector<int> cpus;  ///< The system's numbers of its hardware threads.
+  int cores = 0;          ///< Physical.
+};
+
+/// Open MPI's launcher.
+struct Mpirun {
+  std::filesystem::path path;
+  bool uses_orte = false;  ///< Open MPI 4 or older; from 5 on, its run time is PRRTE.
+};
+
+/// What one machine offers to a run. Every figure respects the limits that the run inherits.
+struct Host {
+  std::string name;
+  std::string cpu_name;
+  std::vector<NumaNode> nodes;      ///< At least one, and none is empty.
+  std::optional<double> cpu_quota;  ///< The cgroup's, in CPUs.
+  std::int64_t available_bytes = 0;
+  std::optional<Mpirun> mpirun;
+  std::vector<Notice> gpu_obstacles;  ///< Why GPUs cannot be used, each with its remedy.
+
+  [[nodiscard]] int cpus() const;
+  [[nodiscard]] int cores() const;
+};
+
+[[nodiscard]] Host probe_host();
+
+}  // namespace gpurun

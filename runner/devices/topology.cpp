@@ -1,0 +1,82 @@
+#include "runner/devices/topology.h"
+
+#include <hwloc.h>
+#include <sched.h>
+
+#include <cstdlib>
+#include <map>
+#include <set>
+
+#include "trainer/core/owned.h"
+
+namespace gpurun {
+namespace {
+
+using Hwloc = Owned<hwloc_topology_t, hwloc_topology_destroy>;
+
+/// Sets a variable that the user has not set, until the end of the scope.
+class ScopedDefault {
+ public:
+  ScopedDefault(const char* name, const char* value)
+      : name_(std::getenv(name) == nullptr ? name : nullptr) {
+    if (name_ != nullptr) ::setenv(name_, value, 0);
+  }
+  ScopedDefault(const ScopedDefault&) = delete;
+  ScopedDefault& operator=(const ScopedDefault&) = delete;
+  ~ScopedDefault() {
+    if (name_ != nullptr) ::unsetenv(name_);
+  }
+
+ private:
+  const char* name_;
+};
+
+Hwloc load_hwloc() {
+  // Its plug-ins load OpenCL and X11, and its x86 component visits every CPU in turn. Both take
+  // long, and what Linux says is enough.
+  const ScopedDefault no_plugins("HWLOC_PLUGINS_PATH", "/nonexistent");
+  const ScopedDefault no_banners("HWLOC_HIDE_ERRORS", "2");
+  hwloc_topology_t handle = nullptr;
+  if (hwloc_topology_init(&handle) != 0) return nullptr;
+  Hwloc topology(handle);
+  hwloc_topology_set_components(handle, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+  hwloc_topology_set_cache_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_NONE);
+  return hwloc_topology_load(handle) == 0 ? std::move(topology) : nullptr;
+}
+
+std::vector<int> allowed_cpus() {
+  std::vector<cpu_set_t> mask(8);  // Room for the 8,192 CPUs that Linux can be built for.
+  const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
+  if (::sched_getaffinity(0, bytes, mask.data()) != 0) return {0};
+  std::vector<int> cpus;
+  for (std::size_t cpu = 0; cpu < bytes * 8; ++cpu) {
+    if (CPU_ISSET_S(cpu, bytes, mask.data())) cpus.push_back(static_cast<int>(cpu));
+  }
+  return cpus;
+}
+
+}  // namespace
+
+Topology probe_topology() {
+  Topology topology{.cpu_name = "CPU"};
+  const Hwloc hwloc = load_hwloc();
+  std::map<int, NumaNode> nodes;
+  std::set<hwloc_obj_t> cores_seen;
+  for (const int cpu : allowed_cpus()) {
+    hwloc_obj_t thread =
+        hwloc ? hwloc_get_pu_obj_by_os_index(hwloc.get(), static_cast<unsigned>(cpu)) : nullptr;
+    hwloc_obj_t core = nullptr;
+    for (hwloc_obj_t above = thread; above != nullptr; above = above->parent) {
+      if (above->type == HWLOC_OBJ_CORE) core = above;
+      if (const char* name = hwloc_obj_get_info_by_name(above, "CPUModel"))
+        topology.cpu_name = name;
+    }
+    NumaNode& node = nodes[thread != nullptr ? hwloc_bitmap_first(thread->nodeset) : 0];
+    node.cpus.push_back(cpu);
+    if (core == nullptr || cores_seen.insert(core).second) ++node.cores;
+  }
+  for (auto& [index, node] : nodes) topology.nodes.push_back(std::move(node));
+  return topology;
+}
+
+}  // namespace gpurun

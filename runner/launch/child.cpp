@@ -1,0 +1,123 @@
+#include "runner/launch/child.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "runner/launch/death_watch.h"
+#include "runner/launch/descendants.h"
+#include "runner/launch/pipe.h"
+#include "runner/launch/signal_queue.h"
+#include "trainer/core/error.h"
+
+namespace gpurun {
+namespace {
+
+std::vector<std::string> environment_of(const Command& command) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  for (const Variable& variable : command.environment) {
+    const std::string prefix = variable.name + "=";
+    const auto same = [&](const std::string& entry) { return entry.starts_with(prefix); };
+    if (variable.yields && std::ranges::any_of(entries, same)) continue;
+    std::erase_if(entries, same);
+    entries.push_back(prefix + variable.value);
+  }
+  return entries;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers(texts.size() + 1, nullptr);
+  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
+  return pointers;
+}
+
+/// Runs between fork and exec, where only system calls are safe. Returns only on failure.
+void become(char* const* words, char* const* environment, const Child::Options& options,
+            pid_t parent) {
+  if (options.dies_with_parent) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (::getppid() != parent) return;
+  }
+  if (options.own_session) ::setsid();
+  const std::array streams = {options.input, options.output, options.errors};
+  for (std::size_t stream = 0; stream < streams.size(); ++stream) {
+    if (streams[stream] >= 0 && ::dup2(streams[stream], static_cast<int>(stream)) < 0) return;
+  }
+  // Ignored and blocked signals would stay so across exec.
+  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  ::execve(words[0], words, environment);
+}
+
+}  // namespace
+
+Child::Child(const Command& command, const Options& options) {
+  ensure(!command.words.empty(), "a command names a program");
+  std::vector<std::string> words = command.words;
+  std::vector<std::string> environment = environment_of(command);
+  const std::vector<char*> word_pointers = pointers_to(words);
+  const std::vector<char*> environment_pointers = pointers_to(environment);
+  // A successful exec closes this pipe; a failed one sends its errno through it.
+  Pipe failure = make_pipe();
+  // Where SIGCHLD was inherited as ignored, the kernel would discard the child's status.
+  if (is_ignored(SIGCHLD)) std::signal(SIGCHLD, SIG_DFL);
+
+  const pid_t parent = ::getpid();
+  pid_ = ::fork();
+  if (pid_ < 0) throw_errno(words.front(), "start a process");
+  int number = 0;
+  if (pid_ == 0) {
+    become(word_pointers.data(), environment_pointers.data(), options, parent);
+    number = errno;
+    ::_exit(::write(failure.writer.get(), &number, sizeof(number)) > 0 ? 127 : 126);
+  }
+  failure.writer.close();
+  if (TEMP_FAILURE_RETRY(::read(failure.reader.get(), &number, sizeof(number))) > 0) {
+    kill_and_reap(pid_);
+    errno = number;
+    throw_errno(words.front(), "start it", Fault::missing_resource);
+  }
+}
+
+Child::~Child() {
+  if (!status()) kill_and_reap(pid_);
+}
+
+std::optional<ExitStatus> Child::status() {
+  if (status_) return status_;
+  int raw = 0;
+  const pid_t reaped = ::waitpid(pid_, &raw, WNOHANG);
+  if (reaped < 0) {
+    status_ = {.signal = SIGKILL};  // It was killed and reaped behind its owner's back.
+  } else if (reaped > 0) {
+    status_ = WIFSIGNALED(raw) ? ExitStatus{.signal = WTERMSIG(raw)}
+                               : ExitStatus{.code = WEXITSTATUS(raw)};
+  }
+  return status_;
+}
+
+std::optional<ExitStatus> Child::wait(std::chrono::milliseconds patience) {
+  const DeathWatch watch(patience);
+  while (!status() && watch.wait()) {
+  }
+  return status_;
+}
+
+std::filesystem::path this_program() {
+  std::error_code error;
+  std::filesystem::path path = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error) throw_errno("/proc/self/exe", "find gpurun's own folder");
+  return path;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+
+#include "runner/launch/command.h"
+
+namespace gpurun {
+
+/// How a process ended: by a signal, or else with a code.
+struct ExitStatus {
+  int code = 0;
+  int signal = 0;
+
+  /// As a shell would give it.
+  [[nodiscard]] int shell_code() const { return signal != 0 ? 128 + signal : code; }
+  bool operator==(const ExitStatus&) const = default;
+};
+
+/// Sole owner of a child process. One that still runs at the end is killed.
+class Child {
+ public:
+  struct Options {
+    /// The descriptors that become its standard streams; a negative one is inherited.
+    int input = -1;
+    int output = -1;
+    int errors = -1;
+    bool own_session = false;  ///< Out of reach of the terminal's Ctrl-C and hang-up.
+    bool dies_with_parent = true;
+  };
+
+  /// Throws an Error of `Fault::missing_resource` if the program cannot be started.
+  Child(const Command& command, const Options& options);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  /// How it ended, or nothing while it runs. Never waits.
+  [[nodiscard]] std::optional<ExitStatus> status();
+  /// The same, after waiting at most `patience` for it to end.
+  [[nodiscard]] std::optional<ExitStatus> wait(std::chrono::milliseconds patience);
+
+ private:
+  pid_t pid_ = -1;
+  std::optional<ExitStatus> status_;
+};
+
+/// The path of the running program, with links resolved.
+[[nodiscard]] std::filesystem::path this_program();
+
+}  // namespace gpurun

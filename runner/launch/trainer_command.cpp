@@ -1,0 +1,76 @@
+#include "runner/launch/trainer_command.h"
+
+#include "trainer/core/error.h"
+#include "trainer/protocol/launched_rank.h"
+#include "trainer/protocol/unix_socket.h"
+
+namespace gpurun {
+namespace {
+
+Variable tuning(std::string name, std::string value) {
+  return {.name = std::move(name), .value = std::move(value), .yields = true};
+}
+
+std::vector<Variable> mpi_variables(const Plan& plan, const Mpirun& mpirun, const Site& site) {
+  const std::string scratch = site.scratch.string();
+  std::vector<Variable> variables = {
+      {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
+      {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+      // A killed mpirun leaves its files behind, so they go where the agent removes them.
+      {"TMPDIR", scratch},
+      {"OMPI_MCA_btl_vader_backing_directory", scratch},
+      {"OMPI_MCA_btl_sm_backing_directory", scratch},
+      // Naming the transport saves a search for networks, which triples the time to start.
+      // Open MPI 5 takes "vader" as another name for "sm".
+      tuning("OMPI_MCA_pml", "ob1"),
+      tuning("OMPI_MCA_btl", "self,vader"),
+      tuning("HWLOC_PLUGINS_PATH", "/nonexistent"),
+      // Containers forbid the call that copies between processes.
+      tuning("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
+      // OpenMP would bind the threads of every worker to the same cores.
+      {"OMP_PROC_BIND", "false"},
+      // mpirun counts the machine's cores, and knows nothing of a mask or a quota.
+      tuning("OMPI_MCA_mpi_yield_when_idle", plan.oversubscribed ? "1" : "0"),
+  };
+  if (plan.oversubscribed) variables.push_back(tuning("OMP_WAIT_POLICY", "passive"));
+  if (mpirun.uses_orte) {
+    variables.push_back({"OMPI_MCA_orte_tmpdir_base", scratch});
+    // One host needs neither ssh nor a port that others can reach.
+    variables.push_back({"OMPI_MCA_plm", "isolated"});
+    variables.push_back({"OMPI_MCA_oob_tcp_if_include", "lo"});
+    // Stopping has its own channel, so mpirun's pause before it kills is only a delay.
+    variables.push_back({"OMPI_MCA_odls_base_sigkill_timeout", "0"});
+  }
+  return variables;
+}
+
+}  // namespace
+
+Command trainer_command(const Plan& plan, const Host& host, const Site& site,
+                        const std::map<std::string, std::string>& env) {
+  Command command;
+  std::vector<Variable>& variables = command.environment;
+  for (const auto& [name, value] : env) variables.push_back({name, value});
+  variables.push_back({kAgentSocketVariable, site.socket().string()});
+  variables.push_back({"OMP_NUM_THREADS", std::to_string(plan.workers.front().role.threads)});
+
+  if (plan.workers.size() == 1) {
+    // A rank inherited from a launcher around gpurun itself is not this worker's.
+    variables.push_back({kRankVariable, "0"});
+    command.words = {site.trainer().string()};
+    command.rank = 0;
+    return command;
+  }
+  ensure(host.mpirun.has_value(), "a plan with several workers has an mpirun");
+  const Mpirun mpirun = host.mpirun.value_or(Mpirun{});
+  for (Variable& variable : mpi_variables(plan, mpirun, site)) {
+    variables.push_back(std::move(variable));
+  }
+  // mpirun's own binding gives a rank one core, whatever the affinity mask says.
+  command.words = {mpirun.path.string(), "--oversubscribe", "--bind-to", "none", "-n"};
+  command.words.insert(command.words.end(), {std::to_string(plan.workers.size()),
+                                             site.gpurun.string(), "agent", "--keep-rank"});
+  return command;
+}
+
+}  // namespace gpurun

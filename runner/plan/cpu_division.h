@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "runner/devices/host.h"
+#include "runner/job/job.h"
+#include "trainer/core/notice.h"
+
+namespace gpurun {
+
+/// How a host's CPUs are divided among its workers.
+struct CpuDivision {
+  int workers = 1;
+  int threads = 1;                         ///< Of each worker.
+  std::vector<std::vector<int>> bindings;  ///< By worker; an empty one leaves it unbound.
+  bool oversubscribed = false;             ///< There are more workers than CPUs to run them.
+  std::vector<Notice> notices;
+};
+
+/// Threads in all never exceed the affinity mask or the quota, unless the workers alone do.
+[[nodiscard]] CpuDivision divide_cpus(const ResourcesSpec& resources, const Host& host);
+
+}  // namespace gpurun

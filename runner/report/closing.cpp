@@ -1,0 +1,91 @@
+#include "runner/report/closing.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "runner/report/text.h"
+#include "runner/report/verdict.h"
+#include "trainer/core/units.h"
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::size_t kMostClasses = 30;
+
+/// Prices and the like read better without an exponent.
+std::string format_amount(double amount) {
+  return amount >= 1e4 && amount < 1e15 ? format_count(std::llround(amount))
+                                        : fmt::format("{:.4g}", amount);
+}
+
+std::string describe_classes(std::vector<ClassScore> classes) {
+  if (classes.empty()) return "";
+  std::string note;
+  if (classes.size() > kMostClasses) {
+    note = fmt::format("  These are the {} largest of {} classes.\n", kMostClasses, classes.size());
+    std::ranges::stable_sort(classes, std::ranges::greater{}, &ClassScore::rows);
+    classes.resize(kMostClasses);
+  }
+  std::vector<std::vector<std::string>> rows = {{"class", "rows", "precision", "recall", "f1"}};
+  for (const ClassScore& score : classes) {
+    rows.push_back({score.name, format_count(score.rows), fmt::format("{:.4f}", score.precision),
+                    fmt::format("{:.4f}", score.recall), fmt::format("{:.4f}", score.f1)});
+  }
+  return format_table(rows, "lrrrr") + note;
+}
+
+std::string describe_split(std::string_view name, const std::optional<Scores>& scores) {
+  if (!scores) return "";
+  return fmt::format("{} ({}): {}\n", name, counted(scores->rows, "row"), describe_scores(*scores));
+}
+
+}  // namespace
+
+std::string describe_scores(const Scores& scores) {
+  std::string text = fmt::format("loss {:.4g}", scores.loss);
+  if (scores.accuracy) text += fmt::format(", accuracy {:.4f}", *scores.accuracy);
+  if (scores.macro_f1) text += fmt::format(", macro F1 {:.4f}", *scores.macro_f1);
+  if (scores.rmse) text += ", RMSE " + format_amount(*scores.rmse);
+  if (scores.mae) text += ", MAE " + format_amount(*scores.mae);
+  if (scores.r2) text += fmt::format(", R2 {:.4f}", *scores.r2);
+  return text;
+}
+
+std::string describe_ending(const RunState& state) {
+  const Outcome& outcome = state.outcomes.front();
+  std::string text = fmt::format(
+      "{} after {} in {}: {} in all, {} rows/s\n", outcome.stopped ? "Stopped" : "Finished",
+      counted(outcome.steps, "step"), counted(outcome.epochs, "epoch"),
+      format_seconds(state.total_seconds), format_count(std::llround(state.samples_per_second())));
+  if (outcome.stopped_early) text += "  the validation loss had stopped improving\n";
+  if (outcome.kept_epoch > 0 && outcome.kept_epoch != outcome.epochs) {
+    text += fmt::format("  the weights are those of epoch {}, which had the best validation loss\n",
+                        outcome.kept_epoch);
+  }
+  return text +
+         fmt::format("  {}\n",
+                     judge_speed(combine_timings(state.outcomes), state.startup_seconds).message);
+}
+
+std::string describe_results(const Plan& plan, const RunState& state,
+                             const std::filesystem::path& folder) {
+  const Outcome& outcome = state.outcomes.front();
+  std::string text =
+      describe_split("Validation", outcome.validation) + describe_split("Test", outcome.test);
+  if (const auto& last = outcome.test ? outcome.test : outcome.validation) {
+    text += describe_classes(last->per_class);
+  }
+  for (std::size_t rank = 0; rank < state.outcomes.size(); ++rank) {
+    text += fmt::format("Rank {} trained {} on {}\n", rank,
+                        counted(state.outcomes[rank].samples, "row"),
+                        harmless(plan.workers.at(rank).name));
+  }
+  return text + fmt::format("Model: {}\nSummary: {}\n",
+                            harmless((folder / "model.safetensors").string()),
+                            harmless((folder / "summary.json").string()));
+}
+
+}  // namespace gpurun

@@ -1,0 +1,107 @@
+#include "runner/report/console.h"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+#include <utility>
+
+#include "runner/report/text.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+constexpr std::size_t kMostQueued = std::size_t{16} << 20U;
+// The last lines matter most, and someone may be reading the first in a pager.
+constexpr std::chrono::hours kLastPatience{1};
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// Removes from `text` what it writes. Returns false, with errno set, if the stream is broken.
+bool write_patiently(int descriptor, std::string_view& text, std::chrono::milliseconds patience) {
+  while (!text.empty()) {
+    pollfd room{.fd = descriptor, .events = POLLOUT};
+    if (TEMP_FAILURE_RETRY(::poll(&room, 1, static_cast<int>(patience.count()))) == 0) break;
+    // A pipe with any room takes this much without blocking.
+    const ssize_t count =
+        ::write(descriptor, text.data(), std::min<std::size_t>(text.size(), PIPE_BUF));
+    if (count < 0 && errno != EINTR && errno != EAGAIN) return false;
+    text.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  }
+  return true;
+}
+
+}  // namespace
+
+Console::Console(int descriptor)
+    : descriptor_(descriptor),
+      terminal_(::isatty(descriptor) != 0 && variable("TERM") != "dumb"),
+      coloured_(terminal_ && variable("NO_COLOR").empty()) {}
+
+Console::~Console() {
+  show_status("");
+  flush(kLastPatience);
+}
+
+std::size_t Console::columns() const {
+  winsize size{};
+  return ::ioctl(descriptor_, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+void Console::print(std::string_view lines) { queue(harmless_lines(lines)); }
+
+void Console::warn(const Notice& warning) {
+  print_labelled("33", "warning:", harmless(warning.message), warning.remedy);
+}
+
+void Console::complain(const Diagnosis& diagnosis) {
+  const std::string place = diagnosis.where.empty() ? "" : harmless(diagnosis.where) + ": ";
+  print_labelled("31", "error:", place + harmless_lines(diagnosis.cause), diagnosis.remedy);
+}
+
+void Console::print_labelled(std::string_view colour, std::string_view label,
+                             const std::string& text, const std::string& remedy) {
+  std::string lines = coloured_ ? fmt::format("\x1b[1;{}m{}\x1b[0m {}\n", colour, label, text)
+                                : fmt::format("{} {}\n", label, text);
+  if (!remedy.empty()) lines += fmt::format("  fix: {}\n", harmless_lines(remedy));
+  queue(lines);
+}
+
+void Console::show_status(std::string line) {
+  // While the reader is behind, a newer status would only lengthen the queue.
+  if (!terminal_ || line == status_ || (!queued_.empty() && !line.empty())) return;
+  status_ = std::move(line);
+  queued_ += std::string(kEraseLine) + status_;
+  flush();
+}
+
+void Console::queue(const std::string& text) {
+  if (queued_.size() > kMostQueued) return;
+  if (!status_.empty()) queued_ += kEraseLine;
+  queued_ += text + status_;
+  flush();
+}
+
+void Console::flush(std::chrono::milliseconds patience) {
+  std::string_view rest = queued_;
+  if (!write_patiently(descriptor_, rest, patience)) rest = {};
+  queued_.erase(0, queued_.size() - rest.size());
+}
+
+void print_result(std::string_view text) {
+  // EIO is a terminal that has been closed.
+  if (!write_patiently(STDOUT_FILENO, text, kLastPatience) && errno != EPIPE && errno != EIO) {
+    throw_errno("standard output", "write");
+  }
+}
+
+}  // namespace gpurun

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "trainer/core/error.h"
+#include "trainer/core/notice.h"
+
+namespace gpurun {
+
+/// Messages and progress on a stream, which is standard error in the program. A reader that is
+/// slow or gone never holds up the run: what it cannot take now is kept for later, or dropped.
+class Console {
+ public:
+  explicit Console(int descriptor);
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console();
+
+  /// Whether a line can be redrawn.
+  [[nodiscard]] bool is_terminal() const { return terminal_; }
+  [[nodiscard]] std::size_t columns() const;
+
+  /// Whole lines, which are made harmless here.
+  void print(std::string_view lines);
+  void warn(const Notice& warning);
+  void complain(const Diagnosis& diagnosis);
+  /// On a terminal, replaces the line below all others; an empty one removes it.
+  void show_status(std::string line);
+
+  /// Writes as much as the reader takes without pausing for longer than `patience`.
+  void flush(std::chrono::milliseconds patience = {});
+
+ private:
+  void print_labelled(std::string_view colour, std::string_view label, const std::string& text,
+                      const std::string& remedy);
+  void queue(const std::string& text);
+
+  int descriptor_;
+  bool terminal_;
+  bool coloured_;
+  std::string status_;
+  std::string queued_;
+};
+
+/// Writes a command's result to standard output. A reader that has gone is no error.
+void print_result(std::string_view text);
+
+}  // namespace gpurun

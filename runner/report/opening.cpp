@@ -1,0 +1,132 @@
+#include "runner/report/opening.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "runner/report/text.h"
+#include "trainer/core/units.h"
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+constexpr std::size_t kMostColumns = 24;
+constexpr std::size_t kMostNames = 12;
+
+std::string list_names(const std::vector<std::string>& names) {
+  std::string text;
+  for (const std::string& name : std::span(names).first(std::min(names.size(), kMostNames))) {
+    text += (text.empty() ? "" : ", ") + harmless(name);
+  }
+  if (names.size() > kMostNames) text += fmt::format(" and {} more", names.size() - kMostNames);
+  return text;
+}
+
+std::string format_shape(const std::vector<std::int64_t>& shape) {
+  std::string text;
+  for (const std::int64_t size : shape) text += fmt::format("{}{}", text.empty() ? "" : "x", size);
+  return text;
+}
+
+std::string describe_input(const InputShape& input) {
+  switch (input.kind) {
+    case InputKind::tokens:
+      return fmt::format("{} from a vocabulary of {}", counted(input.width, "token"),
+                         format_count(input.vocabulary));
+    case InputKind::sequence:
+      return fmt::format("sequences of {} with {}", counted(input.width, "position"),
+                         counted(input.channels, "channel"));
+    case InputKind::image:
+      return fmt::format("images of {}x{} with {}", input.height, input.width,
+                         counted(input.channels, "channel"));
+    case InputKind::vector:
+      break;
+  }
+  return counted(input.channels, "value");
+}
+
+std::string describe_target(const TargetInfo& target) {
+  const std::string names = target.names.empty() ? "" : list_names(target.names) + ": ";
+  if (target.task == Task::regression) return names + "regression";
+  return fmt::format("{}{} classes ({})", names, target.classes.size(), list_names(target.classes));
+}
+
+std::string describe_columns(const std::vector<ColumnUse>& columns) {
+  Rows rows;
+  for (const ColumnUse& column : std::span(columns).first(std::min(columns.size(), kMostColumns))) {
+    rows.push_back({column.name, column.use});
+  }
+  std::string text = format_table(rows, "ll");
+  if (columns.size() > rows.size()) {
+    text += fmt::format("  and {} more, which `gpurun plan --json` lists\n",
+                        columns.size() - rows.size());
+  }
+  return text;
+}
+
+std::string describe_data(const Dataset& data) {
+  return fmt::format("Data: {} training, {} validation and {} test rows\n{}Input: {}\nTarget: {}\n",
+                     format_count(data.train.rows), format_count(data.validation.rows),
+                     format_count(data.test.rows), describe_columns(data.columns),
+                     describe_input(data.input), describe_target(data.target));
+}
+
+std::string describe_model(const Network& network) {
+  Rows rows = {{"layer", "", "output", "parameters"}};
+  for (const LayerRow& layer : network.rows) {
+    rows.push_back({layer.name,
+                    std::string(2 * static_cast<std::size_t>(layer.depth), ' ') + layer.description,
+                    format_shape(layer.shape),
+                    layer.parameters > 0 ? format_count(layer.parameters) : ""});
+  }
+  return fmt::format("Model: {}\n{}", counted(network.parameter_count(), "parameter"),
+                     format_table(rows, "llrr"));
+}
+
+std::string describe_training(const Blueprint& blueprint) {
+  constexpr std::array kOptimizers = {"sgd", "adam", "adamw", "rmsprop"};
+  const TrainSpec& train = blueprint.experiment.train;
+  const std::int64_t epochs = (blueprint.total_steps - 1) / blueprint.steps_per_epoch + 1;
+  return fmt::format("Training: {}{} in {}, batches of {}, {} with learning rate {:g}\n",
+                     train.early_stopping ? "at most " : "", counted(blueprint.total_steps, "step"),
+                     counted(epochs, "epoch"), format_count(blueprint.batch_rows),
+                     kOptimizers.at(static_cast<std::size_t>(train.optimizer.kind)),
+                     train.learning_rate);
+}
+
+std::string describe_workers(const Plan& plan) {
+  Rows rows = {{"rank", "device", "threads", "share", "micro-batch", "memory"}};
+  for (const PlannedWorker& worker : plan.workers) {
+    rows.push_back({std::to_string(rows.size() - 1), worker.name,
+                    std::to_string(worker.role.threads), format_count(worker.share),
+                    format_count(worker.role.micro_batch), format_bytes(worker.planned_bytes)});
+  }
+  return format_table(rows, "rlrrrr");
+}
+
+}  // namespace
+
+std::string describe_devices(const Plan& plan) {
+  return fmt::format("Device: the CPU, with {}{}; {}\n",
+                     counted(static_cast<std::int64_t>(plan.workers.size()), "worker"),
+                     plan.workers.size() > 1 ? " over MPI" : "", harmless(plan.reason));
+}
+
+std::string describe_plan(const Blueprint& blueprint, const Plan& plan) {
+  std::string text = describe_data(blueprint.dataset) + describe_model(blueprint.network) +
+                     describe_training(blueprint) + describe_devices(plan) + describe_workers(plan);
+  for (const Notice& notice : plan.notices) {
+    text += fmt::format("note: {}\n", harmless(notice.message));
+    if (!notice.remedy.empty())
+      text += fmt::format("  to change this: {}\n", harmless(notice.remedy));
+  }
+  return text;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,85 @@
+#include "runner/report/progress_view.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "runner/report/closing.h"
+#include "runner/report/text.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::int64_t kEpochsAlwaysShown = 20;
+constexpr double kSecondsBetweenEpochs = 2;
+constexpr double kSecondsBetweenLogLines = 10;
+constexpr std::size_t kWidestBar = 30;
+
+double fraction_done(const Progress& progress, std::int64_t total_steps) {
+  return std::min(static_cast<double>(progress.step) / static_cast<double>(total_steps), 1.0);
+}
+
+std::string describe_pace(const Progress& progress, std::int64_t total_steps, double seconds) {
+  std::string text = fmt::format("loss {:.4g}", progress.loss);
+  if (seconds <= 0 || progress.step <= 0) return text;
+  const double done = fraction_done(progress, total_steps);
+  return text +
+         fmt::format(", {} rows/s, {} left",
+                     format_count(std::llround(static_cast<double>(progress.rows) / seconds)),
+                     format_seconds(seconds * (1 - done) / done));
+}
+
+}  // namespace
+
+ProgressView::ProgressView(Console& console, const Blueprint& blueprint, bool every_epoch)
+    : console_(console),
+      total_steps_(blueprint.total_steps),
+      total_epochs_((blueprint.total_steps - 1) / blueprint.steps_per_epoch + 1),
+      has_validation_(blueprint.dataset.validation.rows > 0),
+      every_epoch_(every_epoch) {}
+
+void ProgressView::progressed(const Progress& progress, double seconds) {
+  if (console_.is_terminal()) {
+    console_.show_status(progress_bar(progress, total_steps_, seconds, console_.columns()));
+  } else if (seconds - printed_at_ >= kSecondsBetweenLogLines) {
+    printed_at_ = seconds;
+    console_.print(progress_line(progress, total_steps_, seconds) + '\n');
+  }
+}
+
+void ProgressView::measured(const Measurement& measurement, double seconds) {
+  if (measurement.split == "train") train_loss_ = measurement.scores.loss;
+  if (measurement.split != (has_validation_ ? "validation" : "train")) return;
+  if (!every_epoch_ && measurement.epoch > kEpochsAlwaysShown &&
+      measurement.epoch < total_epochs_ && seconds - printed_at_ < kSecondsBetweenEpochs) {
+    return;
+  }
+  printed_at_ = seconds;
+  std::string line = fmt::format("epoch {}/{}:", measurement.epoch, total_epochs_);
+  if (train_loss_)
+    line += fmt::format(" train loss {:.4g}{}", *train_loss_, has_validation_ ? ";" : "");
+  if (has_validation_) line += " validation " + describe_scores(measurement.scores);
+  console_.print(line + '\n');
+}
+
+std::string progress_line(const Progress& progress, std::int64_t total_steps, double seconds) {
+  return fmt::format("epoch {}, step {}/{}, {}", progress.epoch, progress.step, total_steps,
+                     describe_pace(progress, total_steps, seconds));
+}
+
+std::string progress_bar(const Progress& progress, std::int64_t total_steps, double seconds,
+                         std::size_t columns) {
+  const double done = fraction_done(progress, total_steps);
+  const std::size_t width = std::min(columns / 5, kWidestBar);
+  std::string bar(static_cast<std::size_t>(done * static_cast<double>(width)), '#');
+  bar.resize(width, '-');
+  const std::string line =
+      fmt::format("[{}] {:.0f}% step {}, {}", bar, std::floor(100 * done), progress.step,
+                  describe_pace(progress, total_steps, seconds));
+  // A line that wraps cannot be redrawn.
+  return line.substr(0, std::max<std::size_t>(columns, 1) - 1);
+}
+
+}  // namespace gpurun

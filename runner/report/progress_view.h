@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "runner/report/console.h"
+#include "trainer/model/blueprint.h"
+#include "trainer/protocol/events.h"
+
+namespace gpurun {
+
+/// Training as it goes: a line for each epoch, and between those a bar on a terminal or a plain
+/// line now and then in a log. Times are seconds since the first step.
+class ProgressView {
+ public:
+  /// Without `every_epoch`, quick epochs are thinned out after the first few.
+  ProgressView(Console& console, const Blueprint& blueprint, bool every_epoch);
+
+  void progressed(const Progress& progress, double seconds);
+  void measured(const Measurement& measurement, double seconds);
+
+ private:
+  Console& console_;
+  std::int64_t total_steps_;
+  std::int64_t total_epochs_;
+  bool has_validation_;
+  bool every_epoch_;
+  double printed_at_ = 0;
+  std::optional<double> train_loss_;
+};
+
+/// "epoch 2, step 150/575, loss 0.3124, 81,920 rows/s, 5.20 s left"
+[[nodiscard]] std::string progress_line(const Progress& progress, std::int64_t total_steps,
+                                        double seconds);
+/// The like with a bar, in fewer than `columns` columns.
+[[nodiscard]] std::string progress_bar(const Progress& progress, std::int64_t total_steps,
+                                       double seconds, std::size_t columns);
+
+}  // namespace gpurun

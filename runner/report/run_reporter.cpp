@@ -1,0 +1,202 @@
+#include "runner/report/run_reporter.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <utility>
+
+#include "runner/report/closing.h"
+#include "runner/report/opening.h"
+#include "runner/report/text.h"
+#include "runner/report/verdict.h"
+#include "runner/supervise/roster.h"
+#include "trainer/core/files.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::chrono::seconds kSummaryEvery{5};
+// Long enough for a terminal or a pipe that is being read, so that lines keep their order.
+constexpr std::chrono::seconds kOrderPatience{1};
+
+double seconds_since(RunReporter::Clock::time_point start) {
+  return std::chrono::duration<double>(RunReporter::Clock::now() - start).count();
+}
+
+/// Relative, if it lies below the current folder.
+fs::path shown(const fs::path& path) {
+  std::error_code error;
+  const fs::path relative = path.lexically_relative(fs::current_path(error));
+  return relative.empty() || *relative.begin() == ".." ? path : relative;
+}
+
+}  // namespace
+
+RunReporter::RunReporter(Run run, Console& console, Verbosity verbosity)
+    : run_(std::move(run)),
+      console_(console),
+      verbosity_(verbosity),
+      view_(console, run_.blueprint, verbosity == Verbosity::verbose) {
+  state_.pids.resize(run_.plan.workers.size());
+  if (verbosity_ != Verbosity::quiet) {
+    console_.print(describe_plan(run_.blueprint, run_.plan));
+    console_.print(fmt::format("Run folder: {}\n", harmless(shown(run_.folder).string())));
+  } else if (!run_.plan.fallbacks.empty()) {
+    console_.print(describe_devices(run_.plan));
+  }
+  for (const Notice& warning : run_.plan.warnings) console_.warn(warning);
+}
+
+void RunReporter::launched() {
+  Job resolved = run_.job;
+  resolved.experiment = run_.blueprint.experiment;
+  write_atomically(run_.folder / "job.yaml", write_job(resolved));
+  const fs::path logs = run_.folder / "logs";
+  if (::mkdir(logs.c_str(), 0777) != 0 && errno != EEXIST) throw_errno(logs.string(), "create it");
+  append("metrics.jsonl", "");
+  write_summary();
+}
+
+void RunReporter::worker_started(int rank, int pid) {
+  state_.pids.at(static_cast<std::size_t>(rank)) = pid;
+  summary_due_ = Clock::now();
+}
+
+void RunReporter::training_started() {
+  training_began_ = Clock::now();
+  state_.startup_seconds = seconds_since(run_.began);
+}
+
+double RunReporter::seconds_training() const { return seconds_since(training_began_); }
+
+void RunReporter::progressed(const Progress& progress) {
+  // The first steps go into the summary at once, so that a watcher knows that training has begun.
+  if (state_.progress.step == 0) summary_due_ = Clock::now();
+  state_.progress = progress;
+  if (verbosity_ != Verbosity::quiet) view_.progressed(progress, seconds_training());
+}
+
+void RunReporter::measured(const std::vector<Measurement>& measurements) {
+  std::string lines;
+  for (const Measurement& measurement : measurements) {
+    lines += metrics_line(measurement);
+    if (verbosity_ != Verbosity::quiet) view_.measured(measurement, seconds_training());
+  }
+  append("metrics.jsonl", lines);
+}
+
+void RunReporter::output(int rank, std::string_view text) {
+  append(rank == kNoRank ? "logs/launcher.log" : fmt::format("logs/rank-{}.log", rank), text);
+  if (verbosity_ == Verbosity::verbose) echo(rank, text);
+}
+
+void RunReporter::echo(int rank, std::string_view text) {
+  const std::string tag = rank == kNoRank ? "launcher" : fmt::format("rank {}", rank);
+  std::string& line = unfinished_lines_[rank];
+  for (const char character : text) {
+    line += character;
+    if (character == '\n') console_.print(fmt::format("[{}] {}", tag, std::exchange(line, {})));
+  }
+}
+
+void RunReporter::stopping(int signal) {
+  console_.print(fmt::format("{}: stopping, and saving the weights. Ctrl-C now stops at once.\n",
+                             signal_name(signal)));
+}
+
+void RunReporter::tick() {
+  console_.flush();
+  if (Clock::now() < summary_due_) return;
+  try {
+    write_summary();
+  } catch (const Error& error) {
+    warn_unwritten(error);
+  }
+}
+
+void RunReporter::append(const std::string& name, std::string_view text) {
+  const fs::path path = run_.folder / name;
+  try {
+    Descriptor& file = files_[name];
+    if (!file) {
+      file = Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+    }
+    if (!file) throw_errno(path.string(), "create the file");
+    write_all(file.get(), text, path.string());
+  } catch (const Error& error) {
+    warn_unwritten(error);
+  }
+}
+
+void RunReporter::warn(const Notice& warning) {
+  state_.warnings.push_back(warning);
+  console_.warn(warning);
+}
+
+void RunReporter::warn_unwritten(const Error& error) {
+  if (std::exchange(warned_unwritten_, true)) return;
+  const Diagnosis& diagnosis = error.diagnoses().front();
+  warn({.cause = "write_failed",
+        .message = fmt::format("{}: {}; training goes on", diagnosis.where, diagnosis.cause),
+        .remedy = diagnosis.remedy});
+}
+
+void RunReporter::write_summary() {
+  summary_due_ = Clock::now() + kSummaryEvery;
+  state_.total_seconds = seconds_since(run_.began);
+  write_atomically(run_.folder / "summary.json", summary_json(run_.blueprint, run_.plan, state_));
+}
+
+int RunReporter::conclude(Ending ending) {
+  console_.show_status("");
+  state_.outcomes = std::move(ending.outcomes);
+  // A disk that refuses one file may take the next, and the user must hear of every refusal.
+  const auto try_to = [&](const auto& write) {
+    try {
+      write();
+    } catch (const Error& error) {
+      ending.failure.push_back(error.diagnoses().front());
+      ending.signal = 0;
+    }
+  };
+  if (!state_.outcomes.empty()) {
+    const Outcome& outcome = state_.outcomes.front();
+    try_to([&] { write_atomically(run_.folder / "model.safetensors", outcome.weights); });
+    if (const auto& scores = outcome.test ? outcome.test : outcome.validation) {
+      if (const std::optional<Notice> warning = check_predictions(*scores)) warn(*warning);
+    }
+  }
+  if (ending.signal != 0) {
+    state_.status = RunState::Status::stopped;
+  } else if (ending.failure.empty()) {
+    state_.status = RunState::Status::finished;
+  } else {
+    state_.status = RunState::Status::failed;
+    state_.error = ending.failure.front();
+  }
+  try_to([&] { write_summary(); });
+  print_ending(ending);
+  return ending.exit_code();
+}
+
+void RunReporter::print_ending(const Ending& ending) {
+  const fs::path folder = shown(run_.folder);
+  if (ending.failure.empty()) {
+    if (verbosity_ != Verbosity::quiet) console_.print(describe_ending(state_));
+    console_.flush(kOrderPatience);
+    print_result(describe_results(run_.plan, state_, folder));
+    return;
+  }
+  for (const Diagnosis& diagnosis : ending.failure) console_.complain(diagnosis);
+  std::error_code ignored;
+  console_.print(
+      fmt::format("The run {}, {} a model. Its logs are in {}\n",
+                  ending.signal != 0 ? "was stopped by " + signal_name(ending.signal) : "failed",
+                  fs::exists(run_.folder / "model.safetensors", ignored) ? "with" : "without",
+                  harmless((folder / "logs").string())));
+}
+
+}  // namespace gpurun

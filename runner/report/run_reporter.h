@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "runner/job/job.h"
+#include "runner/report/console.h"
+#include "runner/report/progress_view.h"
+#include "runner/report/summary.h"
+#include "runner/supervise/supervisor.h"
+#include "trainer/core/descriptor.h"
+
+namespace gpurun {
+
+enum class Verbosity { quiet, normal, verbose };
+
+/// Turns a run's events into its folder's files and the lines on the screen. Once training is
+/// under way, a file that cannot be written is a warning: the weights may still be saved.
+class RunReporter final : public RunListener {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// What it reports on. All of it must outlive the reporter.
+  struct Run {
+    const Job& job;
+    const Blueprint& blueprint;
+    const Plan& plan;
+    std::filesystem::path folder;
+    Clock::time_point began;  ///< When the command was given.
+  };
+
+  /// Prints the plan.
+  RunReporter(Run run, Console& console, Verbosity verbosity);
+
+  void launched() override;
+  void worker_started(int rank, int pid) override;
+  void training_started() override;
+  void progressed(const Progress& progress) override;
+  void measured(const std::vector<Measurement>& measurements) override;
+  void output(int rank, std::string_view text) override;
+  void stopping(int signal) override;
+  void tick() override;
+
+  /// Saves the weights and the last summary, and says how the run ended. Returns the exit code.
+  [[nodiscard]] int conclude(Ending ending);
+
+ private:
+  [[nodiscard]] double seconds_training() const;
+  void append(const std::string& name, std::string_view text);
+  void echo(int rank, std::string_view text);
+  void warn(const Notice& warning);
+  void warn_unwritten(const Error& error);
+  void write_summary();
+  void print_ending(const Ending& ending);
+
+  Run run_;
+  Console& console_;
+  Verbosity verbosity_;
+  ProgressView view_;
+  RunState state_;
+  Clock::time_point training_began_ = Clock::now();
+  Clock::time_point summary_due_;
+  std::map<std::string, Descriptor> files_;      ///< Those that grow, by name within the folder.
+  std::map<int, std::string> unfinished_lines_;  ///< By rank.
+  bool warned_unwritten_ = false;
+};
+
+}  // namespace gpurun

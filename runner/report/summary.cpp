@@ -1,0 +1,168 @@
+#include "runner/report/summary.h"
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "runner/report/verdict.h"
+#include "trainer/core/json.h"
+
+namespace gpurun {
+namespace {
+
+constexpr int kFormat = 1;
+
+/// A user's text may hold bytes that JSON cannot.
+std::string dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+void put_if(Json& json, const char* key, const std::optional<double>& value) {
+  if (value) json[key] = *value;
+}
+
+Json notice_json(const Notice& notice) {
+  return {{"cause", notice.cause}, {"message", notice.message}, {"remedy", notice.remedy}};
+}
+
+Json notices_json(const std::vector<Notice>& notices) {
+  Json list = Json::array();
+  for (const Notice& notice : notices) list.push_back(notice_json(notice));
+  return list;
+}
+
+Json workers_json(const Plan& plan, const RunState& state) {
+  Json list = Json::array();
+  for (std::size_t rank = 0; rank < plan.workers.size(); ++rank) {
+    const PlannedWorker& worker = plan.workers[rank];
+    const bool ended = rank < state.outcomes.size();
+    const bool started = rank < state.pids.size() && state.pids[rank];
+    list.push_back({{"rank", rank},
+                    {"host", worker.host},
+                    {"pid", started ? Json(*state.pids[rank]) : Json()},
+                    {"device", worker.device},
+                    {"name", worker.name},
+                    {"uuid", nullptr},
+                    {"threads", worker.role.threads},
+                    {"share", worker.share},
+                    {"micro_batch", worker.role.micro_batch},
+                    {"samples", ended ? state.outcomes[rank].samples : 0},
+                    {"planned_bytes", worker.planned_bytes},
+                    {"peak_bytes", ended ? state.outcomes[rank].peak_bytes : 0}});
+  }
+  return list;
+}
+
+/// The keys that a plan and a summary have in common.
+void put_plan(Json& json, const Dataset& data, const Plan& plan, const RunState& state) {
+  json["communicator"] = plan.communicator();
+  json["workers"] = workers_json(plan, state);
+  json["fallbacks"] = notices_json(plan.fallbacks);
+  json["warnings"] = notices_json(plan.warnings);
+  for (const Notice& warning : state.warnings) json["warnings"].push_back(notice_json(warning));
+  json["notices"] = notices_json(plan.notices);
+  json["data"] = {{"train_rows", data.train.rows},
+                  {"validation_rows", data.validation.rows},
+                  {"test_rows", data.test.rows},
+                  {"classes", data.target.classes}};
+}
+
+void put_metrics(Json& json, const Scores& scores) {
+  json["rows"] = scores.rows;
+  json["loss"] = scores.loss;
+  put_if(json, "accuracy", scores.accuracy);
+  put_if(json, "macro_f1", scores.macro_f1);
+  put_if(json, "rmse", scores.rmse);
+  put_if(json, "mae", scores.mae);
+  put_if(json, "r2", scores.r2);
+}
+
+void put_classes(Json& json, const Scores& scores) {
+  if (scores.per_class.empty()) return;
+  for (const ClassScore& score : scores.per_class) {
+    json["per_class"][score.name] = {{"rows", score.rows},
+                                     {"precision", score.precision},
+                                     {"recall", score.recall},
+                                     {"f1", score.f1}};
+  }
+  json["confusion"] = scores.confusion;
+}
+
+void put_results(Json& json, const RunState& state, const Timing& timing) {
+  const Outcome& outcome = state.outcomes.front();
+  json["steps"] = outcome.steps;
+  json["epochs"] = outcome.epochs;
+  json["kept_epoch"] = outcome.kept_epoch;
+  const Verdict verdict = judge_speed(timing, state.startup_seconds);
+  json["verdict"] = {{"bound_by", verdict.bound_by}, {"message", verdict.message}};
+  if (outcome.validation) put_metrics(json["validation"], *outcome.validation);
+  if (outcome.test) {
+    put_metrics(json["test"], *outcome.test);
+    put_classes(json["test"], *outcome.test);
+  }
+}
+
+}  // namespace
+
+double RunState::samples_per_second() const {
+  std::int64_t samples = 0;
+  for (const Outcome& outcome : outcomes) samples += outcome.samples;
+  const double loop = combine_timings(outcomes).loop;
+  return loop > 0 ? static_cast<double>(samples) / loop : 0;
+}
+
+std::string summary_json(const Blueprint& blueprint, const Plan& plan, const RunState& state) {
+  constexpr std::array kStatuses = {"running", "finished", "stopped", "failed"};
+  Json json = {{"format", kFormat},
+               {"status", kStatuses.at(static_cast<std::size_t>(state.status))}};
+  if (const std::optional<Diagnosis>& error = state.error) {
+    json["error"] = notice_json(
+        {.cause = std::string(name_of(error->fault)),
+         .message = error->where.empty() ? error->cause : error->where + ": " + error->cause,
+         .remedy = error->remedy});
+  }
+  json["steps"] = state.progress.step;
+  json["epochs"] = state.progress.epoch;
+  json["restarts"] = 0;
+  put_plan(json, blueprint.dataset, plan, state);
+  json["samples_per_second"] = state.samples_per_second();
+  const Timing timing = combine_timings(state.outcomes);
+  json["seconds"] = {{"total", state.total_seconds},
+                     {"startup", state.startup_seconds},
+                     {"input", timing.input},
+                     {"compute", timing.compute},
+                     {"communication", timing.communication},
+                     {"evaluation", timing.evaluation},
+                     {"checkpoint", 0.0}};
+  if (!state.outcomes.empty()) put_results(json, state, timing);
+  return dump(json, 2);
+}
+
+std::string plan_json(const Blueprint& blueprint, const Plan& plan) {
+  Json json = {{"format", kFormat},
+               {"steps", blueprint.total_steps},
+               {"steps_per_epoch", blueprint.steps_per_epoch},
+               {"batch_size", blueprint.batch_rows},
+               {"parameters", blueprint.network.parameter_count()}};
+  put_plan(json, blueprint.dataset, plan, {});
+  json["columns"] = Json::array();
+  for (const ColumnUse& column : blueprint.dataset.columns) {
+    json["columns"].push_back({{"name", column.name}, {"use", column.use}});
+  }
+  for (const LayerRow& layer : blueprint.network.rows) {
+    json["layers"].push_back({{"name", layer.name},
+                              {"description", layer.description},
+                              {"shape", layer.shape},
+                              {"parameters", layer.parameters}});
+  }
+  return dump(json, 2);
+}
+
+std::string metrics_line(const Measurement& measurement) {
+  Json json = {
+      {"step", measurement.step}, {"epoch", measurement.epoch}, {"split", measurement.split}};
+  put_metrics(json, measurement.scores);
+  put_if(json, "learning_rate", measurement.learning_rate);
+  return dump(json, -1);
+}
+
+}  // namespace gpurun

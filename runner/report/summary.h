@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runner/plan/plan.h"
+#include "trainer/core/error.h"
+#include "trainer/model/blueprint.h"
+#include "trainer/protocol/events.h"
+
+// The JSON that scripts read.
+namespace gpurun {
+
+/// What has become of a plan so far.
+struct RunState {
+  enum class Status { running, finished, stopped, failed };
+  Status status = Status::running;
+  std::vector<std::optional<int>> pids;  ///< By rank.
+  Progress progress;
+  std::vector<Outcome> outcomes;  ///< By rank; empty unless the workers reached an orderly end.
+  std::vector<Notice> warnings;   ///< Those that arose after the plan.
+  std::optional<Diagnosis> error;
+  double startup_seconds = 0;
+  double total_seconds = 0;
+
+  /// Over all workers; 0 without outcomes.
+  [[nodiscard]] double samples_per_second() const;
+};
+
+/// The content of `summary.json`.
+[[nodiscard]] std::string summary_json(const Blueprint& blueprint, const Plan& plan,
+                                       const RunState& state);
+/// What `gpurun plan --json` prints.
+[[nodiscard]] std::string plan_json(const Blueprint& blueprint, const Plan& plan);
+/// One line of `metrics.jsonl`, with its line end.
+[[nodiscard]] std::string metrics_line(const Measurement& measurement);
+
+}  // namespace gpurun

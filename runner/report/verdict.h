@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/core/notice.h"
+#include "trainer/protocol/events.h"
+
+// What the figures of a finished run say about it.
+namespace gpurun {
+
+struct Verdict {
+  std::string bound_by;  ///< "compute", "input", "communication" or "overhead"
+  std::string message;
+};
+
+/// The workers' times as one: the longest loop, and the mean of each part.
+[[nodiscard]] Timing combine_timings(const std::vector<Outcome>& outcomes);
+
+/// Names what took most of the time. `startup` is the seconds before the first step.
+[[nodiscard]] Verdict judge_speed(const Timing& timing, double startup);
+
+/// A warning if the model gives one answer to rows of several classes.
+[[nodiscard]] std::optional<Notice> check_predictions(const Scores& scores);
+
+}  // namespace gpurun

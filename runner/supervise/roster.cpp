@@ -1,0 +1,154 @@
+#include "runner/supervise/roster.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "runner/devices/system_file.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::size_t kLogEndBytes = 2000;
+constexpr std::size_t kLogEndLines = 6;
+// Loading libraries from a busy disk is slow, and no heartbeat can show it.
+constexpr std::chrono::seconds kLeastTimeToStart{20};
+
+std::string quote_log(std::string_view log) {
+  const std::vector<std::string_view> lines = split(log, '\n');
+  std::string text = lines.empty() ? "" : "\n  its log ends:";
+  for (const std::string_view line : std::span(lines).last(std::min(lines.size(), kLogEndLines))) {
+    text += fmt::format("\n    {}", line);
+  }
+  return text;
+}
+
+std::string describe_exit(const Exited& exited) {
+  if (exited.out_of_memory) {
+    return "was killed by the kernel because the host's memory ran out" +
+           (exited.memory_limit
+                ? fmt::format(" (the cgroup's limit is {})", format_bytes(*exited.memory_limit))
+                : "");
+  }
+  if (exited.status.signal == 0) return fmt::format("exited with code {}", exited.status.code);
+  return fmt::format("was killed by signal {} ({})", exited.status.signal,
+                     signal_name(exited.status.signal));
+}
+
+std::string remedy_for(const Exited& exited) {
+  if (exited.out_of_memory) return "lower resources.memory, or give the job more memory";
+  switch (exited.status.signal) {
+    case SIGSEGV:
+    case SIGABRT:
+    case SIGILL:
+    case SIGFPE:
+      return "unless the signal was sent to it, this is a bug in gpurun; please report it";
+    case SIGBUS:
+      return "check for a full /dev/shm, and for a cache file that was cut short during the run";
+    default:
+      return "";
+  }
+}
+
+double seconds_in(Roster::Time time) { return std::chrono::duration<double>(time).count(); }
+
+}  // namespace
+
+std::size_t Roster::index_of(int rank) const {
+  ensure(rank >= 0 && std::cmp_less(rank, workers_.size()), "a message comes from a planned rank");
+  return static_cast<std::size_t>(rank);
+}
+
+void Roster::greeted(int rank, int pid, Time now) {
+  Worker& worker = workers_[index_of(rank)];
+  worker.pid = pid;
+  worker.heard = worker.worked = now;
+}
+
+void Roster::beat(int rank, const Heartbeat& heartbeat, Time now) {
+  Worker& worker = workers_[index_of(rank)];
+  worker.heard = now;
+  if (std::exchange(worker.heartbeat, heartbeat) != heartbeat) worker.worked = now;
+}
+
+void Roster::ready(int rank) { workers_[index_of(rank)].ready = true; }
+
+void Roster::finished(int rank, Outcome outcome) {
+  workers_[index_of(rank)].outcome = std::move(outcome);
+}
+
+void Roster::wrote(int rank, std::string_view text) {
+  std::string& end = rank == kNoRank ? launcher_log_end_ : workers_[index_of(rank)].log_end;
+  end += text;
+  if (end.size() > kLogEndBytes) end.erase(0, end.size() - kLogEndBytes);
+}
+
+bool Roster::any_ready() const { return std::ranges::any_of(workers_, &Worker::ready); }
+
+bool Roster::all_ready() const { return std::ranges::all_of(workers_, &Worker::ready); }
+
+bool Roster::has_finished(int rank) const { return workers_[index_of(rank)].outcome.has_value(); }
+
+bool Roster::all_finished() const {
+  return std::ranges::all_of(workers_, [](const Worker& w) { return w.outcome.has_value(); });
+}
+
+std::vector<Outcome> Roster::take_outcomes() {
+  std::vector<Outcome> outcomes;
+  if (!all_finished()) return outcomes;
+  for (Worker& worker : workers_) outcomes.push_back(std::move(*worker.outcome));
+  return outcomes;
+}
+
+std::optional<Diagnosis> Roster::find_stall(Time now, Time timeout) const {
+  const Time limit = all_ready() ? timeout : std::max<Time>(timeout, kLeastTimeToStart);
+  const auto overdue = [&](const Worker& w) { return !w.outcome && now - w.worked > limit; };
+  if (std::ranges::none_of(workers_, overdue)) return std::nullopt;
+
+  // The first to be overdue may only be waiting. One that has fallen silent is at fault before one
+  // that is idle, and among the idle it is the one that the others have left behind.
+  const auto is_silent = [&](const Worker& w) { return now - w.heard > limit / 2; };
+  const auto culprit = std::ranges::min_element(workers_, {}, [&](const Worker& w) {
+    return std::tuple(w.outcome.has_value(), !is_silent(w), now - w.worked <= limit / 2,
+                      w.heartbeat.collectives);
+  });
+  const auto rank = static_cast<int>(culprit - workers_.begin());
+  if (culprit->pid == 0) {
+    return blame(rank, fmt::format("did not start within {:g} s", seconds_in(limit)), "");
+  }
+  return blame(rank,
+               fmt::format("is frozen: it has {} for {:g} s",
+                           is_silent(*culprit) ? "been silent" : "done no work", seconds_in(limit)),
+               "if such pauses are to be expected here, raise recovery.stall_timeout");
+}
+
+Diagnosis Roster::explain_exit(int rank, const Exited& exited) const {
+  return blame(rank, describe_exit(exited), remedy_for(exited));
+}
+
+Diagnosis Roster::blame(int rank, std::string cause, std::string remedy) const {
+  Diagnosis diagnosis{.fault = Fault::peer_lost, .remedy = std::move(remedy)};
+  if (rank == kNoRank) {
+    diagnosis.where = "mpirun";
+    diagnosis.cause = std::move(cause) + quote_log(launcher_log_end_);
+    return diagnosis;
+  }
+  const Worker& worker = workers_[index_of(rank)];
+  diagnosis.where = fmt::format("rank {}", rank);
+  diagnosis.cause = fmt::format("the worker {}{}{}",
+                                worker.pid != 0 ? fmt::format("with pid {} ", worker.pid) : "",
+                                cause, quote_log(worker.log_end));
+  return diagnosis;
+}
+
+std::string signal_name(int signal) {
+  const char* name = ::sigabbrev_np(signal);
+  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+}
+
+}  // namespace gpurun

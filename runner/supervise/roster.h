@@ -1,0 +1,63 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runner/agent/agent_messages.h"
+#include "trainer/core/error.h"
+#include "trainer/protocol/messages.h"
+
+namespace gpurun {
+
+/// What the supervisor knows of a group of workers, and so whom it blames. It reads no clock:
+/// times are counted from the launch. A rank that the group does not have throws.
+class Roster {
+ public:
+  using Time = std::chrono::steady_clock::duration;
+
+  explicit Roster(std::size_t workers) : workers_(workers) {}
+
+  void greeted(int rank, int pid, Time now);
+  void beat(int rank, const Heartbeat& heartbeat, Time now);
+  void ready(int rank);
+  void finished(int rank, Outcome outcome);
+  /// With no rank, it is the launcher's.
+  void wrote(int rank, std::string_view text);
+
+  [[nodiscard]] bool any_ready() const;
+  [[nodiscard]] bool all_ready() const;
+  [[nodiscard]] bool has_finished(int rank) const;
+  [[nodiscard]] bool all_finished() const;
+  /// By rank, once all have finished.
+  [[nodiscard]] std::vector<Outcome> take_outcomes();
+
+  /// The worker that holds up the others, if one has been silent or idle for `timeout`.
+  [[nodiscard]] std::optional<Diagnosis> find_stall(Time now, Time timeout) const;
+  /// Explains the untimely end of a worker or, with no rank, of their launcher.
+  [[nodiscard]] Diagnosis explain_exit(int rank, const Exited& exited) const;
+
+ private:
+  struct Worker {
+    int pid = 0;
+    bool ready = false;
+    Time heard{};
+    Time worked{};  ///< When its heartbeat last changed.
+    Heartbeat heartbeat;
+    std::string log_end;
+    std::optional<Outcome> outcome;
+  };
+
+  [[nodiscard]] std::size_t index_of(int rank) const;
+  [[nodiscard]] Diagnosis blame(int rank, std::string cause, std::string remedy) const;
+
+  std::vector<Worker> workers_;
+  std::string launcher_log_end_;
+};
+
+/// "SIGTERM"
+[[nodiscard]] std::string signal_name(int signal);
+
+}  // namespace gpurun

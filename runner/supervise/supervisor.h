@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "runner/job/job.h"
+#include "runner/launch/command.h"
+#include "runner/launch/signal_queue.h"
+#include "runner/supervise/agent_link.h"
+#include "trainer/core/error.h"
+#include "trainer/protocol/assignment.h"
+#include "trainer/protocol/events.h"
+
+namespace gpurun {
+
+/// Whoever records and shows a run. No call may block for long.
+class RunListener {
+ public:
+  RunListener() = default;
+  RunListener(const RunListener&) = delete;
+  RunListener& operator=(const RunListener&) = delete;
+  virtual ~RunListener() = default;
+
+  /// The workers are on their way, so work done now does not delay them.
+  virtual void launched() = 0;
+  virtual void worker_started(int rank, int pid) = 0;
+  virtual void training_started() = 0;
+  virtual void progressed(const Progress& progress) = 0;
+  virtual void measured(const std::vector<Measurement>& measurements) = 0;
+  /// With no rank, it is the launcher's.
+  virtual void output(int rank, std::string_view text) = 0;
+  virtual void stopping(int signal) = 0;
+  /// After each turn of the loop, and so at least once a pulse.
+  virtual void tick() = 0;
+};
+
+/// One start of a group of workers.
+struct Attempt {
+  Command command;
+  Assignment assignment;
+  RecoverySpec recovery;
+};
+
+/// How an attempt ended. It has either outcomes or a failure.
+struct Ending {
+  std::vector<Outcome> outcomes;  ///< By rank.
+  std::vector<Diagnosis> failure;
+  int signal = 0;  ///< The one that cut the run short, if one did.
+
+  [[nodiscard]] int exit_code() const;
+};
+
+/// The signals that `supervise` acts on, for its queue.
+[[nodiscard]] std::vector<int> supervised_signals();
+
+/// Starts the workers and sees them to their end. When it returns, the agent is closed and no
+/// process of the attempt is left.
+[[nodiscard]] Ending supervise(const Attempt& attempt, AgentLink& agent, const SignalQueue& signals,
+                               RunListener& listener);
+
+}  // namespace gpurun
