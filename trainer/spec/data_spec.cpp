@@ -168,7 +168,7 @@ Type<DataSpec> data_section() {
            "Corrects the type that was detected.")
       .by_default("none")
       .key("missing", missing(),
-           "More values that mean \"missing\". In the map, `\"*\"` is every column.")
+           R"(More values that mean "missing". In the map, `"*"` is every column.)")
       .by_default("none")
       .key("delimiter", &D::delimiter, word_or("auto", delimiter()),
            "What separates cells; `tab` is a tab.")

@@ -111,17 +111,14 @@ TEST_F(JobFile, ReadsTheSameWhicheverEditorSavedIt) {
     return bytes;
   };
   const std::u16string wide = u"data:\r\n  train: a\r\n  target: Größe\r\n";
-  const std::string texts[] = {
-      "\xEF\xBB\xBF"
-      "data:\n  train: a\n  target: Größe",
-      "data:\r\n  train: a\r\n  target: Größe\r\n",
-      "data:\r  train: a\r  target: Größe\r",
-      "data:\n  train: a\n  target: Gr\xF6\xDF"
-      "e\n",
-      utf16(u"\uFEFF" + wide, false),
-      utf16(u"\uFEFF" + wide, true),
-      utf16(wide, false),
-      utf16(wide, true)};
+  const std::string texts[] = {"\uFEFFdata:\n  train: a\n  target: Größe",
+                               "data:\r\n  train: a\r\n  target: Größe\r\n",
+                               "data:\r  train: a\r  target: Größe\r",
+                               "data:\n  train: a\n  target: Gr\366\337e\n",
+                               utf16(u"\uFEFF" + wide, false),
+                               utf16(u"\uFEFF" + wide, true),
+                               utf16(wide, false),
+                               utf16(wide, true)};
   for (const std::string& text : texts) {
     const Experiment experiment = load(text).experiment;
     EXPECT_EQ(experiment.data.target, Names{"Größe"});

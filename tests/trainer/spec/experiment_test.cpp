@@ -137,7 +137,7 @@ TEST(Yaml, AnchorsAndMergeKeysWork) {
 
 TEST(Yaml, DocumentMarkersAndCompactJsonWork) {
   for (const char* text :
-       {"%YAML 1.2\n---\ntrain: {seed: 4}\n...\n", "train: {seed: 4}\n---\n",
+       {"%YAML 1.2\n---\ntrain: {seed: 4}\n...\n", "train: !!map {seed: 4}\n---\n",
         R"({"train":{"seed":4},"model":null})", "{\n\t\"train\": {\n\t\t\"seed\": 4\n\t}\n}"}) {
     EXPECT_EQ(read(text).train.seed, 4U) << text;
   }
@@ -159,6 +159,9 @@ TEST(Yaml, BrokenTextIsExplained) {
       {"train: {<<: 5}", "can only merge maps"},
       {"train: {<<: {seed: 1, seed: 2}}", "is repeated"},
       {"train: &a {optimizer: *a}", "inside the value it stands for"},
+      {"```yaml\ntrain: {}\n```", "1:1: this line is Markdown"},
+      {"train:\n\u00A0 seed: 1", "2:1: this is a no-break space"},
+      {"train:\n  seed:\u00A01", "2:8: this is a no-break space"},
       {"[a]: b", "a key must be a name"},
       {"train:\n  seed: \x04", "2:9: this is not text"},
       {"data:\n  target:\n  null: 1\n", "`data.target` must be"},

@@ -7,25 +7,24 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
 #include <set>
 #include <sstream>
 #include <utility>
 
-#include "trainer/core/error.h"
 #include "trainer/core/units.h"
+#include "trainer/spec/schema/syntax_errors.h"
 
 namespace gpurun::schema {
 namespace {
 
-constexpr std::size_t kNowhere = std::string_view::npos;
-constexpr const char* kQuoteIt =
-    "put quotes around a value that starts with a sign such as * & ! ? % @ or a comma, that holds "
-    "`: `, or that holds ? or braces inside [ ] or { }";
-
-[[noreturn]] void refuse(std::string where, std::string cause, std::string remedy) {
-  throw Error(Diagnosis{Fault::invalid_job, std::move(where), std::move(cause), std::move(remedy)});
+bool is_core_tag(std::string_view tag) {
+  constexpr std::string_view kPrefix = "tag:yaml.org,2002:";
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"str", "int", "float", "bool", "seq", "map"});
+  return tag.starts_with(kPrefix) && std::ranges::count(kNames, tag.substr(kPrefix.size())) > 0;
 }
 
 /// Replaces each `<<` by the keys of the maps it names. The map's own keys win, then earlier maps.
@@ -140,8 +139,7 @@ class TreeBuilder final : public YAML::EventHandler {
     reached_ = static_cast<std::size_t>(std::max(mark.pos, 0));
     node.where = place(mark);
     node.from_set = origin_.from_set;
-    if (tag.size() > 1 && tag != "tag:yaml.org,2002:str" && tag != "tag:yaml.org,2002:int" &&
-        tag != "tag:yaml.org,2002:float" && tag != "tag:yaml.org,2002:bool") {
+    if (tag.size() > 1 && !is_core_tag(tag)) {
       refuse(node.where, fmt::format("the YAML tag `{}` has no meaning here", tag), kQuoteIt);
     }
     count(node, open_.size(), node.where);
@@ -189,64 +187,10 @@ class TreeBuilder final : public YAML::EventHandler {
   std::size_t reached_ = 0;
 };
 
-std::string place_at(std::string_view text, std::size_t offset, const Origin& origin) {
-  if (!origin.numbered) return origin.name;
-  const std::string_view before = text.substr(0, offset);
-  return fmt::format("{}:{}:{}", origin.name, std::ranges::count(before, '\n') + 1,
-                     before.size() - (before.rfind('\n') + 1) + 1);
-}
-
-/// The offset of a tab in the indentation of the line that holds `offset`.
-std::size_t indenting_tab(std::string_view text, std::size_t offset) {
-  const std::size_t line = text.substr(0, offset).rfind('\n') + 1;
-  const std::size_t tab = text.find_first_not_of(' ', line);
-  return tab != kNowhere && text[tab] == '\t' ? tab : kNowhere;
-}
-
-/// Puts yaml-cpp's complaint into a user's words. `reached` is the offset of the last good value.
-[[noreturn]] void explain(const YAML::Exception& error, std::string_view text, std::size_t reached,
-                          const Origin& origin) {
-  const auto at = [&](std::size_t offset) { return place_at(text, offset, origin); };
-  const std::size_t offset = std::min(text.size(), static_cast<std::size_t>(error.mark.pos));
-  if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
-    // Nothing closes it, so it is the last quote of its kind.
-    const auto last = [&](char c) { return text.rfind(c) < reached ? kNowhere : text.rfind(c); };
-    refuse(at(std::min(last('"'), last('\''))), "this quote is never closed", "close it");
-  }
-  if (error.msg == YAML::ErrorMsg::END_OF_MAP_FLOW ||
-      error.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW) {
-    refuse(at(std::min(offset, text.find_last_not_of(" \n"))),
-           "a comma or a closing bracket is missing at or before this place",
-           fmt::format("close each [ and {{; {}", kQuoteIt));
-  }
-  if (const std::size_t tab = indenting_tab(text, offset);
-      tab != kNowhere && !text.starts_with('{')) {
-    refuse(at(tab), "this line is indented with a tab, which YAML forbids", "indent with spaces");
-  }
-  if (error.msg.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR)) {
-    refuse(at(offset), "a value that starts with * is an alias, and no anchor has this name",
-           "put quotes around a pattern, as in \"*_id\"");
-  }
-  if (error.msg.starts_with(YAML::ErrorMsg::INVALID_ESCAPE) ||
-      error.msg == YAML::ErrorMsg::INVALID_HEX) {
-    refuse(at(offset), "a backslash inside double quotes starts an escape, and this one is unknown",
-           "use single quotes; in a path, write / between folders");
-  }
-  refuse(
-      at(offset), fmt::format("this is not valid YAML: {}", error.msg),
-      fmt::format("line up the keys of a section and put a space after each colon; {}", kQuoteIt));
-}
-
 }  // namespace
 
 Node parse(std::string_view text, const Origin& origin) {
-  // yaml-cpp takes some control characters for the end of the text, or for a sign of UTF-16.
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if (byte >= ' ' || byte == '\t' || byte == '\n' || byte == '\r') continue;
-    refuse(place_at(text, i, origin), fmt::format("this is not text: it holds byte {:#04x}", byte),
-           "a job file is plain text in YAML or JSON");
-  }
+  refuse_stray_characters(text, origin);
   // Without the comment, yaml-cpp accepts an unclosed quote in a text that ends with a line break.
   std::istringstream stream(std::string(text) + (text.ends_with('\n') ? "#" : "\n#"));
   TreeBuilder builder(text, origin);
@@ -262,7 +206,8 @@ Node parse(std::string_view text, const Origin& origin) {
     }
     return document;
   } catch (const YAML::Exception& error) {
-    explain(error, text, builder.reached(), origin);
+    explain_syntax(error.msg, static_cast<std::size_t>(error.mark.pos), builder.reached(), text,
+                   origin);
   }
 }
 

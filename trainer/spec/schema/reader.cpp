@@ -123,6 +123,8 @@ void Reader::report_misfit(const Node& node, const Manual& manual) {
   std::string remedy = manual.remedy;
   if (const std::string word = nearest_name(node.text, manual.words); !word.empty()) {
     remedy = fmt::format("did you mean `{}`?", word);
+  } else if (node.is_null() && !node.is_text()) {
+    remedy = "give a value, in quotes if it starts with #, or remove this";
   } else if (remedy.empty()) {
     remedy = manual.keys.empty() ? "change the value"
                                  : fmt::format("indent its keys below it, each as in `{}: VALUE`",
