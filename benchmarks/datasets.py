@@ -58,7 +58,8 @@ def adult(folder: Path, data: Section) -> Dataset:
     features = []
     for column, kinds in zip(cells.T[:-1], ADULT_COLUMNS, strict=False):
         if kinds:
-            features.append(np.eye(kinds)[classes(column)])
+            # gpurun keeps one more input, for values that training did not see.
+            features.append(np.eye(kinds + 1)[classes(column)])
         else:
             numbers = column.astype(float)[:, None]
             features.append((numbers - numbers.mean()) / numbers.std())

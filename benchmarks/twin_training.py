@@ -31,11 +31,8 @@ def named(value: str | Section) -> tuple[str, Section]:
 
 
 def as_targets(array: Tensor) -> Tensor:
-    """Classes 0, 1, ... as they are; numbers as [N, outputs], standardised."""
-    if not array.is_floating_point():
-        return array.long()
-    y = array.double().reshape(len(array), -1)
-    return ((y - y.mean(0)) / y.std(0, correction=0)).float()
+    """An array of targets: classes 0, 1, ... as [N], or numbers as [N, outputs]."""
+    return array.float().reshape(len(array), -1) if array.is_floating_point() else array.long()
 
 
 def count_outputs(targets: Tensor) -> int:
