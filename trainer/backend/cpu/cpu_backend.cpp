@@ -14,6 +14,7 @@
 #include "trainer/core/error.h"
 #include "trainer/core/stopwatch.h"
 #include "trainer/program/operands.h"
+#include "trainer/program/workspace.h"
 
 namespace gpurun::cpu {
 namespace {
@@ -68,6 +69,7 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Executable> compile(const Program& program) override {
     omp_set_num_threads(threads_);
+    workspace_.reserve(cpu_workspace_bytes(program, threads_));
     const Binding binding{.program = program, .arena = arena_.data(), .workspace = workspace_};
     std::vector<Task> tasks;
     bool reducing = false;

@@ -29,26 +29,28 @@ struct CrossEntropy {
 
   /// Turns a row of `dx` from exp(x - peak) into the gradient, and returns the row's loss. Class c
   /// is wanted with weight t[c], so the loss is -sum(t log p) and the gradient p sum(t) - t.
-  [[nodiscard]] float finish_row(Index row, float peak) const {
+  [[nodiscard]] double finish_row(Index row, float peak) const {
     const float* outputs = x + row * classes;
     float* gradient = dx + row * classes;
     const Index target = targets[row];
     const float spread = smoothing / static_cast<float>(classes);
     const float focus = (1.0F - smoothing) * weight_of(target);
-    float total = 0;
+    // In doubles: there may be tens of thousands of classes.
+    double total = 0;
+#pragma omp simd reduction(+ : total)
     for (Index c = 0; c < classes; ++c) total += gradient[c];
-    float wanted = focus;
-    float loss = focus * (peak - outputs[target]);
+    double wanted = focus;
+    double loss = focus * (peak - outputs[target]);
     for (Index c = 0; spread > 0 && c < classes; ++c) {
       wanted += spread * weight_of(c);
       loss += spread * weight_of(c) * (peak - outputs[c]);
     }
-    const float gain = wanted / total;
+    const auto gain = static_cast<float>(wanted / total);
     for (Index c = 0; c < classes; ++c) {
       gradient[c] = scale * (gradient[c] * gain - spread * weight_of(c));
     }
     gradient[target] -= scale * focus;
-    return loss + wanted * math::log(total);
+    return loss + wanted * math::log(static_cast<float>(total));
   }
 
   void operator()(Index begin, Index end, double* sums) const {

@@ -35,6 +35,7 @@ std::vector<Range> covering(const Slide& slide) {
 template <PoolKind Kind, int Lanes>
 void pool_block(const Window& window, Range down, Range across, const float* x, float* y,
                 std::int32_t* choice) {
+  constexpr Index kAhead = 1024;
   std::array<float, Lanes> result;
   std::array<std::int32_t, Lanes> chosen{};
   result.fill(Kind == PoolKind::max ? -std::numeric_limits<float>::infinity() : 0.0F);
@@ -42,6 +43,8 @@ void pool_block(const Window& window, Range down, Range across, const float* x, 
   for (Index i = down.begin; i < down.end; ++i) {
     for (Index j = across.begin; j < across.end; ++j, ++tap) {
       const float* cell = x + (i * window.width.input + j) * window.channels;
+      // Some processors do not prefetch for the masked loads that this compiles to.
+      __builtin_prefetch(cell + kAhead);
 #pragma omp simd
       for (int lane = 0; lane < Lanes; ++lane) {
         const float value = cell[lane];

@@ -1,0 +1,162 @@
+#include "trainer/model/network.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "trainer/core/error.h"
+#include "trainer/model/compiler.h"
+#include "trainer/model/default_model.h"
+
+namespace gpurun {
+namespace {
+
+using Shape = std::vector<std::int64_t>;
+
+constexpr InputShape kVector{.channels = 7};
+constexpr InputShape kImage{.kind = InputKind::image, .height = 9, .width = 12, .channels = 3};
+constexpr InputShape kTokens{.kind = InputKind::tokens, .width = 11, .vocabulary = 30};
+
+Network network_of(const std::string& layers, const InputShape& input) {
+  return make_network(read_layers(layers, "job.yaml"), input, {}, {.classes = {"a", "b", "c"}},
+                      "job.yaml");
+}
+
+std::vector<std::pair<std::string, Shape>> tensors_of(const Network& network) {
+  std::vector<std::pair<std::string, Shape>> tensors;
+  tensors.reserve(network.parameters.size());
+  for (const Parameter& p : network.parameters) tensors.emplace_back(p.name, p.shape);
+  return tensors;
+}
+
+TEST(Network, NamesAndShapesAreThoseOfTheWeightsFile) {
+  const Network network = network_of(R"(
+- relu
+- residual:
+    layers:
+      - conv2d: {filters: 4, kernel: 3, stride: 2, padding: same, bias: false}
+      - batch_norm
+- flatten)",
+                                     kImage);
+  const std::vector<std::pair<std::string, Shape>> expected = {
+      {"layers.1.layers.0.weight", {4, 3, 3, 3}},
+      {"layers.1.layers.1.weight", {4}},
+      {"layers.1.layers.1.bias", {4}},
+      {"layers.1.layers.1.running_mean", {4}},
+      {"layers.1.layers.1.running_var", {4}},
+      {"layers.1.shortcut.weight", {4, 3, 1, 1}},
+      {"output.weight", {3, 120}},
+      {"output.bias", {3}}};
+  EXPECT_EQ(tensors_of(network), expected);
+  EXPECT_EQ(network.parameter_count(), 108 + 8 + 12 + 363);
+  for (const Parameter& p : network.parameters) {
+    EXPECT_EQ(p.offset * 4 % kAlignment, 0);
+    EXPECT_EQ(p.offset < network.learned_floats, p.learned);
+  }
+}
+
+TEST(Network, ALastDenseOfTheOutputsWidthIsTheOutput) {
+  for (const auto& [layers, hidden] : std::vector<std::pair<std::string, std::size_t>>{
+           {"[{dense: 3}]", 0},
+           {"[{dense: {units: 3, activation: softmax}}]", 0},
+           {"[{dense: {units: 3, activation: relu}}]", 1},
+           {"[{dense: 4}]", 1},
+           {"[]", 0}}) {
+    EXPECT_EQ(network_of(layers, kVector).hidden.size(), hidden) << layers;
+  }
+}
+
+TEST(Network, AShapeThatDoesNotFitIsRefusedWithItsCauseAndRemedy) {
+  struct Case {
+    const char* layers;
+    InputShape input;
+    const char* cause;
+    const char* remedy;
+  };
+  const std::vector<Case> cases = {
+      {"[{dense: 5}]", kImage, "9 x 12", "flatten"},
+      {"[{conv2d: {filters: 2, kernel: 10}}]", kImage, "10 x 10", "padding: same"},
+      {"[{conv2d: {filters: 2, kernel: 3}}]", kImage, "7 x 10", "flatten"},
+      {"[{conv2d: {filters: 2, kernel: 3}}]", kVector, "7 features", "conv1d"},
+      {"[{conv1d: {filters: 2, kernel: 3}}]", kImage, "image", "conv2d"},
+      {"[{max_pool: 2}]", kVector, "7 features", "remove"},
+      {"[{dense: 5}]", kTokens, "11 tokens", "embedding"},
+      {"[]", kTokens, "11 tokens", "embedding"},
+      {"[{embedding: 5}]", kVector, "7 features", "dense"},
+      {"[{dense: {units: 1, activation: sigmoid}}]", kVector, "sigmoid", "remove"},
+      {"[{dense: 3}, sigmoid]", kVector, "sigmoid", "remove"},
+      {"[{dense: {units: 4, activation: softmax}}]", kVector, "3 classes", "remove"},
+      {"[{dense: {units: 3, activation: softmax}}, relu]", kVector, "softmax", "remove"},
+      {"[{residual: {layers: [{conv2d: {filters: 3, kernel: 3}}]}}]", kImage, "7 x 10", "same"},
+      {"[{residual: {layers: [flatten]}}]", kImage, "324 features", "out of the block"},
+      {"[{dense: 100000}, {dense: 100000}]", kVector, "100000 x 100000", "smaller"},
+  };
+  for (const Case& c : cases) {
+    SCOPED_TRACE(c.layers);
+    try {
+      static_cast<void>(network_of(c.layers, c.input));
+      ADD_FAILURE() << "accepted";
+    } catch (const Error& error) {
+      const Diagnosis& diagnosis = error.diagnoses().front();
+      EXPECT_EQ(diagnosis.fault, Fault::invalid_job);
+      EXPECT_TRUE(diagnosis.where.starts_with("job.yaml"));
+      EXPECT_NE(diagnosis.cause.find(c.cause), std::string::npos) << diagnosis.cause;
+      EXPECT_NE(diagnosis.remedy.find(c.remedy), std::string::npos) << diagnosis.remedy;
+    }
+  }
+}
+
+TEST(DefaultModel, FitsEveryInputAndStaysSmall) {
+  for (const std::int64_t a : {1, 2, 3, 7, 28, 300}) {
+    for (const std::int64_t b : {1, 5, 28, 1000}) {
+      for (const InputShape& input :
+           {InputShape{InputKind::vector, 1, 1, b}, InputShape{InputKind::tokens, 1, b, 1, a},
+            InputShape{InputKind::sequence, 1, b, a}, InputShape{InputKind::image, a, b, 3}}) {
+        const Network network =
+            make_network(default_layers(input, ""), input, {}, {.classes = {"a", "b"}}, "");
+        EXPECT_LT(network.parameter_count(), 2'000'000);
+      }
+    }
+  }
+}
+
+std::vector<std::pair<bool, std::int64_t>> collectives_of(const Program& program) {
+  std::vector<std::pair<bool, std::int64_t>> found;
+  for (const Operation& operation : program.operations) {
+    if (const auto* reduce = std::get_if<op::AllReduce>(&operation)) {
+      found.emplace_back(reduce->deferred, program[reduce->data].bytes());
+    }
+  }
+  return found;
+}
+
+TEST(Compiler, RanksWithAnyRowsMakeTheSameCollectives) {
+  const Network network =
+      network_of("[{dense: 600}, batch_norm, {dense: 600}, batch_norm, {dense: 600}]", kVector);
+  const Objective objective;
+  const Compiler compiler(network, objective,
+                          {.capacity = 9, .distributed = true, .sync_batch_norm = true});
+  const auto full = collectives_of(compiler.training({.rows = 9}));
+  EXPECT_EQ(full.size(), 7U);  // Each batch norm twice, and three buckets.
+  EXPECT_EQ(collectives_of(compiler.training({.rows = 1})), full);
+  EXPECT_EQ(collectives_of(compiler.training({.rows = 0})), full);
+}
+
+TEST(Compiler, FusesAConvolutionsReluAndAppliesItsSlopeBeforeUnpooling) {
+  const Network network = network_of(
+      "[{conv2d: {filters: 4, kernel: 3, activation: relu}}, {max_pool: 2}, flatten]", kImage);
+  const Objective objective;
+  const Program program = Compiler(network, objective, {.capacity = 2}).training({.rows = 2});
+  EXPECT_TRUE(std::get<op::Convolve>(program.operations[1]).relu);
+  const auto slope = std::ranges::find_if(program.operations, [](const Operation& operation) {
+    return std::holds_alternative<op::ActivateBackward>(operation);
+  });
+  ASSERT_NE(slope, program.operations.end());
+  EXPECT_EQ(program[std::get<op::ActivateBackward>(*slope).dx].count, 2 * 3 * 5 * 4);
+}
+
+}  // namespace
+}  // namespace gpurun
