@@ -8,17 +8,8 @@
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells.h"
-#include "trainer/data/text/utf8.h"
 
 namespace gpurun {
-namespace {
-
-std::string loose_name(std::string_view label) {
-  if (label.ends_with('.')) label.remove_suffix(1);
-  return lower_case(trim(label));
-}
-
-}  // namespace
 
 Classes::Classes(std::vector<std::string> labels) : names_(std::move(labels)) {
   std::sort(names_.begin(), names_.end());

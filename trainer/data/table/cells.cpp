@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "trainer/data/refuse.h"
+#include "trainer/data/text/utf8.h"
 
 namespace gpurun {
 namespace {
@@ -45,6 +46,11 @@ void take_ornaments(std::string_view& text) {
 }
 
 }  // namespace
+
+std::string loose_name(std::string_view label) {
+  if (label.ends_with('.')) label.remove_suffix(1);
+  return lower_case(trim(label));
+}
 
 bool is_missing_word(std::string_view cell) {
   static constexpr auto kWords = std::to_array<std::string_view>(

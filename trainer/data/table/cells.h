@@ -39,6 +39,9 @@ namespace gpurun {
   return value;
 }
 
+/// What is left of a label without its case and a final full stop.
+[[nodiscard]] std::string loose_name(std::string_view label);
+
 /// `NA`, `null`, `?` and the like, which stand for a missing value among numbers.
 [[nodiscard]] bool is_missing_word(std::string_view cell);
 /// A number that `parse_number` does not read: "1,5", "1,234.5", "$5", "12 %", "(7)".

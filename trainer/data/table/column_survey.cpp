@@ -52,12 +52,26 @@ double ColumnSurvey::add(const TableRows& row) {
   if (std::isnan(*value)) return *value;
   counts_rows_ = counts_rows_ && (*value == last_ + 1 || (filled_ == 0 && *value == 0));
   last_ = *value;
+  if (points_fit_thousands_) watch_points(cell);
   ++filled_;
   if (most_spellings_ > 0 && spellings_.size() <= most_spellings_) {
     spellings_.try_emplace(*value, cell);
     ++spelled_;
   }
   return *value;
+}
+
+void ColumnSurvey::watch_points(std::string_view number) {
+  if (number.starts_with('-')) number.remove_prefix(1);
+  if (number.size() <= 3 && number.find('.') == std::string_view::npos) return;
+  points_fit_thousands_ = number.size() > 4 && number.size() <= 7 && !number.starts_with('0') &&
+                          number[number.size() - 4] == '.';
+  ++with_point_;
+}
+
+bool ColumnSurvey::may_group_thousands() const {
+  // If all have the point, the two readings differ only in their unit.
+  return points_fit_thousands_ && with_point_ >= 3 && with_point_ < filled_;
 }
 
 ColumnSurvey::Sort ColumnSurvey::meet(std::string_view cell, const TableRows& row) {

@@ -8,7 +8,7 @@
 
 #include "trainer/data/dictionary.h"
 #include "trainer/data/table/roles.h"
-#include "trainer/data/table/table.h"
+#include "trainer/data/table/table_rows.h"
 
 namespace gpurun {
 
@@ -44,6 +44,8 @@ class ColumnSurvey {
   void check_strays() const;
   /// A category whose cells are mostly numbers; the first word in it, or empty.
   [[nodiscard]] std::string_view word_among_numbers() const;
+  /// Whether the numbers look like "950" and "12.500", where the point may separate thousands.
+  [[nodiscard]] bool may_group_thousands() const;
   [[nodiscard]] ColumnKind kind() const;
 
  private:
@@ -55,6 +57,7 @@ class ColumnSurvey {
     std::string first_where;
   };
 
+  void watch_points(std::string_view number);
   double add_word(std::string_view cell, const TableRows& row);
   Sort meet(std::string_view cell, const TableRows& row);
   [[nodiscard]] Tally& tally(Sort sort) { return tallies_[static_cast<std::size_t>(sort)]; }
@@ -72,6 +75,8 @@ class ColumnSurvey {
 
   double last_ = 0;
   bool counts_rows_ = true;  ///< The numbers are 0, 1, 2, ... or 1, 2, 3, ...
+  bool points_fit_thousands_ = true;
+  std::int64_t with_point_ = 0;  ///< Counted only while they fit.
   std::size_t most_spellings_ = 0;
   std::map<double, std::string> spellings_;
   std::int64_t spelled_ = 0;  ///< The cells that went into `spellings_`.

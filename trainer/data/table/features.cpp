@@ -10,12 +10,12 @@
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/moments.h"
 #include "trainer/data/table/table_targets.h"
-#include "trainer/data/text/utf8.h"
 
 namespace gpurun {
 namespace {
 
 constexpr std::int64_t kMostCategories = 1000;
+constexpr std::int32_t kMostCompared = 10'000;
 
 /// What the training rows hold in one surveyed column.
 struct Statistics {
@@ -102,7 +102,7 @@ std::string_view reason_to_leave_out(const Statistics& statistics, const Feature
   return "empty";
 }
 
-void report_category(const ColumnSurvey& column, const Feature& feature, Dataset& dataset) {
+void report_category(const ColumnSurvey& column, Dataset& dataset) {
   if (const std::string_view word = column.word_among_numbers(); !word.empty()) {
     dataset.notices.push_back(
         {"numbers_as_categories",
@@ -111,8 +111,9 @@ void report_category(const ColumnSurvey& column, const Feature& feature, Dataset
          "if that stands for a missing number, list it in `data.missing`"});
   }
   std::map<std::string, std::string_view> seen;
-  for (const std::string& category : feature.categories) {
-    const auto [other, fresh] = seen.emplace(lower_case(category), category);
+  for (std::int32_t id = 0; id < std::min(column.words().size(), kMostCompared); ++id) {
+    const std::string_view category = column.words()[id];
+    const auto [other, fresh] = seen.emplace(loose_name(category), category);
     if (fresh) continue;
     dataset.notices.push_back(
         {"similar_categories",
@@ -138,7 +139,7 @@ FittedFeatures fit_features(const Survey& survey, const Holdout& holdout,
     if (statistics.kind == ColumnKind::number) use = fit_number(statistics, feature);
     if (statistics.kind == ColumnKind::category) {
       use = fit_category(statistics, column.words(), survey.codes.rows() - holdout.count, feature);
-      report_category(column, feature, dataset);
+      report_category(column, dataset);
     }
     if (statistics.kind == ColumnKind::free_text) fitted.free_text.push_back(column.column());
     if (const std::string_view reason = reason_to_leave_out(statistics, feature); !reason.empty()) {

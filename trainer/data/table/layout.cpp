@@ -4,6 +4,7 @@
 #include <span>
 
 #include "trainer/data/dictionary.h"
+#include "trainer/data/refuse.h"
 #include "trainer/data/table/cells.h"
 #include "trainer/data/table/sample.h"
 
@@ -84,6 +85,11 @@ void fit_header(Layout& layout, Rows rows, std::size_t width) {
 }
 
 }  // namespace
+
+std::string name_of_delimiter(char delimiter) {
+  if (delimiter == '\t') return "tabs";
+  return delimiter == ' ' ? "spaces" : excerpt({&delimiter, 1});
+}
 
 Layout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
                      const HeaderHints& hints) {

@@ -28,7 +28,11 @@ struct HeaderHints {
   std::vector<std::string> columns;  ///< So do most of these.
   /// For a table of words alone, where nothing else tells: is its first row a header?
   bool presumed = true;
+  bool further = false;  ///< The columns are known from another file.
 };
+
+/// For messages: "tabs", "';'".
+[[nodiscard]] std::string name_of_delimiter(char delimiter);
 
 /// Detects, from the file's first rows, what `spec` leaves open.
 [[nodiscard]] Layout detect_layout(const std::filesystem::path& file, const DataSpec& spec,

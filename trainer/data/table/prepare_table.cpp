@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "trainer/data/refuse.h"
@@ -85,6 +86,20 @@ std::int64_t count_scored_rows(const ScoredTable& scored, const TableTargets& ta
   return rows;
 }
 
+/// In a table of words alone, a header is hard to tell from a row, but for its label.
+void warn_about_first_row(const Table& table, const TableTargets& targets, Dataset& dataset) {
+  const std::span<const std::int32_t> classes = targets.row_classes();
+  if (!table.files().front().layout.header.empty() || classes.empty() ||
+      std::ssize(classes) < 5 * targets.info().outputs() ||
+      std::count(classes.begin(), classes.end(), classes.front()) > 1) {
+    return;
+  }
+  dataset.warnings.push_back({"possible_header",
+                              fmt::format("only the first row has the class {}",
+                                          excerpt(targets.info().classes[classes.front()])),
+                              "if that row is a header, set `data.header: true`"});
+}
+
 /// A key of the job holds for every file, so only what all files share can be pinned.
 void pin_layout(const Table& train, const std::vector<ScoredTable>& others, DataSpec& resolved) {
   const Layout& first = train.files().front().layout;
@@ -134,6 +149,7 @@ void prepare_table(const DataRequest& request, const Sources& sources,
   dataset.target = targets.info();
   dataset.preprocessing = write_preprocessing(inputs.preprocessing);
   warn_about_classes(dataset.target.classes, rows, dataset.warnings);
+  warn_about_first_row(table, targets, dataset);
 
   RowCounts counts = {rows - holdout.count, holdout.count, 0};
   for (const ScoredTable& other : others) {

@@ -8,7 +8,7 @@
 #include "trainer/data/dictionary.h"
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/table/cells.h"
-#include "trainer/data/table/table.h"
+#include "trainer/data/table/table_rows.h"
 #include "trainer/data/text/tokens.h"
 
 namespace gpurun {

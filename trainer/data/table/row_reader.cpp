@@ -59,7 +59,7 @@ void RowReader::refill() {
   if (kept >= kLongestRow) {
     line_ = next_line_;
     refuse_data(where(), fmt::format("this row is longer than {}", format_bytes(kLongestRow)),
-                "check that the file is a table, and that the row has no unclosed quote");
+                "check that the file is a table");
   }
   std::memmove(buffer_.data(), at_, kept);
   if (kept * 2 >= buffer_.size()) buffer_.resize(std::min(kept * 4, kLongestRow) + 1);
@@ -97,7 +97,9 @@ const char* RowReader::cut_quoted_cell(const char* at, bool quotes_span_lines) {
   bool escaped = false;
   while (true) {
     close = static_cast<const char*>(std::memchr(close, '"', end_ - close));
-    if (close == nullptr) return exhausted_ ? at : nullptr;
+    if (close == nullptr) {
+      return exhausted_ || static_cast<std::size_t>(end_ - at_) >= kLongestRow ? at : nullptr;
+    }
     if (close[1] != '"') break;
     escaped = true;
     close += 2;

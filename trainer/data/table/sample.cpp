@@ -134,6 +134,8 @@ Sample sample_table(const std::filesystem::path& file, const DataSpec& spec,
   if (best.named_row || (best_fitness > 0 && best.agreement >= 0.9)) return best;
   if (Sample spaced = sample_at(file, ' ', spec, hints); is_aligned(spaced)) return spaced;
   if (best_fitness > 0) return best;
+  // A further file may have one column; what it then lacks is the more useful thing to say.
+  if (hints.further) return sample_at(file, ',', spec, hints);
   refuse_data(file.string(),
               "no comma, semicolon, tab, bar or aligned spaces cut the rows into columns",
               "set `data.delimiter`; a table needs a target column and at least one more");

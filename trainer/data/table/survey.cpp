@@ -120,6 +120,15 @@ Survey survey_table(const Table& train, const Roles& roles, std::span<const std:
                 any ? "check `data.target` and `data.missing`"
                     : "add rows; if the first line is one, set `data.header: false`");
   }
+  for (const ColumnSurvey& column : survey.columns) {
+    if (!column.may_group_thousands() || column.role().insisted) continue;
+    survey.warnings.push_back(
+        {"ambiguous_point",
+         fmt::format("the column {} mixes numbers like 950 and 12.500, and its points are read as "
+                     "decimal points",
+                     excerpt(column.name())),
+         "if they separate thousands, save the numbers without them; `data.types` confirms them"});
+  }
   return survey;
 }
 

@@ -75,11 +75,6 @@ std::vector<std::size_t> in_order(std::size_t count) {
   return positions;
 }
 
-std::string name_of_delimiter(char delimiter) {
-  if (delimiter == '\t') return "tabs";
-  return delimiter == ' ' ? "spaces" : excerpt({&delimiter, 1});
-}
-
 }  // namespace
 
 Table::Table(std::span<const std::filesystem::path> files, const DataRequest& request) {
@@ -108,6 +103,7 @@ Table::Table(std::span<const std::filesystem::path> files, const DataRequest& re
   }
   hints_.columns = header_.empty() ? names_ : header_;
   hints_.presumed = !header_.empty();
+  hints_.further = true;
   files_.push_back({files.front(), std::move(layout), in_order(names_.size())});
   for (const std::filesystem::path& path : files.subspan(1)) add_file(path, spec);
 }
@@ -181,6 +177,15 @@ void Table::require(std::size_t column, bool is_target) const {
 }
 
 void Table::report_layout(std::vector<Notice>& notices) const {
+  const File& first = files_.front();
+  if (names_ != header_ && !first.layout.header.empty() &&
+      first.positions == in_order(names_.size())) {
+    notices.push_back(
+        {"header_replaced",
+         fmt::format("{}: the row {} is taken for a header, and `data.columns` names the columns",
+                     first.path.filename().string(), excerpts(first.layout.header)),
+         "if it is a row of data, set `data.header: false`"});
+  }
   constexpr int kMostReported = 5;
   int reported = 0;
   for (const File& file : files_) {
@@ -200,49 +205,6 @@ void Table::report_layout(std::vector<Notice>& notices) const {
                          "give the file a header"});
     }
   }
-}
-
-void TableRows::check_width(const Layout& layout) const {
-  const std::size_t count = cells_.size();
-  const auto empty = [](std::string_view cell) { return cell.empty(); };
-  if (count < layout.columns
-          ? count + layout.optional_columns >= layout.columns
-          : count <= layout.columns + layout.spare_cells &&
-                std::all_of(cells_.begin() + layout.columns, cells_.end(), empty)) {
-    return;
-  }
-  refuse_data(where(),
-              fmt::format("this row, which starts with {}, has {} between {}, and the table has {}",
-                          excerpt(cells_.front()), counted(std::ssize(cells_), "cell"),
-                          name_of_delimiter(layout.delimiter),
-                          counted(static_cast<std::int64_t>(layout.columns), "column")),
-              count > layout.columns
-                  ? "put double quotes around a cell that holds the delimiter, or remove the row"
-                  : "add the cells that it lacks, which may be empty, or remove the row");
-}
-
-bool TableRows::next() {
-  for (; file_ < table_->files().size(); ++file_) {
-    const Table::File& file = table_->files()[file_];
-    if (!reader_) {
-      reader_.emplace(file.path, file.layout.delimiter, file.layout.skip_rows);
-      positions_ = file.positions;
-      if (!file.layout.header.empty()) reader_->next();
-    }
-    if (reader_->next()) {
-      cells_ = reader_->cells();
-      if (cells_.size() != file.layout.columns) check_width(file.layout);
-      return true;
-    }
-    if (reader_->doubtful_line() > 0) {
-      warnings_.push_back({"quote_spans_rows",
-                           fmt::format("{}:{}: a quoted cell takes in lines that look like rows",
-                                       file.path.filename().string(), reader_->doubtful_line()),
-                           "if they are rows, remove the quote that opens the cell"});
-    }
-    reader_.reset();
-  }
-  return false;
 }
 
 }  // namespace gpurun

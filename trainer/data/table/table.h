@@ -10,7 +10,6 @@
 
 #include "trainer/data/dataset.h"
 #include "trainer/data/table/layout.h"
-#include "trainer/data/table/row_reader.h"
 
 namespace gpurun {
 
@@ -51,32 +50,6 @@ class Table {
   std::vector<std::string> header_;  ///< The names in the first training file, if it has any.
   HeaderHints hints_;
   std::vector<File> files_;
-};
-
-/// One pass over the rows of a table. A row with the wrong number of cells is an error.
-class TableRows {
- public:
-  explicit TableRows(const Table& table) : table_(&table) {}
-
-  bool next();
-  /// The cell of a column that `Table::require` has vouched for.
-  [[nodiscard]] std::string_view operator[](std::size_t column) const {
-    const std::size_t position = positions_[column];
-    return position < cells_.size() ? cells_[position] : std::string_view();
-  }
-  [[nodiscard]] std::string where() const { return reader_->where(); }
-  /// About the files that have been read to their end.
-  [[nodiscard]] const std::vector<Notice>& warnings() const { return warnings_; }
-
- private:
-  void check_width(const Layout& layout) const;
-
-  const Table* table_;
-  std::size_t file_ = 0;
-  std::optional<RowReader> reader_;
-  std::span<const std::size_t> positions_;
-  std::span<const std::string_view> cells_;
-  std::vector<Notice> warnings_;
 };
 
 }  // namespace gpurun

@@ -106,7 +106,9 @@ std::int64_t TextFitter::longer_than(std::int64_t length) const {
 
 TextFeature TextFitter::fitted() const {
   TextFeature feature{.column = spec_.column, .unit = spec_.unit};
-  const std::int64_t least = spec_.vocabulary || texts_ < kManyTexts ? 1 : 2;
+  const bool repeats =
+      std::any_of(counts_.begin(), counts_.end(), [](auto count) { return count > 1; });
+  const std::int64_t least = spec_.vocabulary || texts_ < kManyTexts || !repeats ? 1 : 2;
   const std::int64_t limit = spec_.vocabulary.value_or(kDefaultVocabulary) - kFirstToken;
   for (const std::int32_t id : tokens_.most_frequent(counts_, least, limit)) {
     feature.tokens.emplace_back(tokens_[id]);

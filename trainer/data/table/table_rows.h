@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trainer/data/table/row_reader.h"
+#include "trainer/data/table/table.h"
+
+namespace gpurun {
+
+/// One pass over the rows of a table. A row with the wrong number of cells is an error.
+class TableRows {
+ public:
+  explicit TableRows(const Table& table) : table_(&table) {}
+
+  bool next();
+  /// The cell of a column that `Table::require` has vouched for.
+  [[nodiscard]] std::string_view operator[](std::size_t column) const {
+    const std::size_t position = positions_[column];
+    return position < cells_.size() ? cells_[position] : std::string_view();
+  }
+  [[nodiscard]] std::string where() const { return reader_->where(); }
+  /// About the files that have been read to their end.
+  [[nodiscard]] const std::vector<Notice>& warnings() const { return warnings_; }
+
+ private:
+  void check_width(const Layout& layout) const;
+  void close_file(const std::string& name);
+
+  const Table* table_;
+  std::size_t file_ = 0;
+  std::optional<RowReader> reader_;
+  std::span<const std::size_t> positions_;
+  std::span<const std::string_view> cells_;
+  std::int64_t total_line_ = 0;  ///< Of the latest row, if it looks like a row of totals.
+  std::vector<Notice> warnings_;
+};
+
+}  // namespace gpurun
