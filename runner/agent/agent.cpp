@@ -1,7 +1,5 @@
 #include "runner/agent/agent.h"
 
-#include <fmt/core.h>
-
 #include <list>
 #include <utility>
 
@@ -44,7 +42,7 @@ class Agent {
     while (!supervisor_.ended()) {
       wait();
       for (const int signal : signals_.take()) {
-        if (signal != SIGCHLD) give_up(fmt::format("was ended by signal {}", signal));
+        if (signal != SIGCHLD) supervisor_.send(encode(Signalled{signal}));
       }
       for (Frame& frame : supervisor_.exchange()) obey(std::move(frame));
       report();
@@ -53,10 +51,6 @@ class Agent {
   }
 
  private:
-  [[noreturn]] static void give_up(const std::string& why) {
-    throw Error(Diagnosis{.fault = Fault::system, .where = "gpurun's agent", .cause = why});
-  }
-
   void wait() {
     std::vector<pollfd> watched = {{.fd = listener_.get(), .events = POLLIN}};
     signals_.watch(watched);
@@ -125,8 +119,9 @@ class Agent {
     // Before a start the supervisor is preparing the data, which takes as long as it takes.
     if (children_.empty() || suspended_) return;
     if (patience_ && clock_.now() - heard_ > *patience_) {
-      give_up(fmt::format("ended the workers, since gpurun had been silent for {:g} s",
-                          std::chrono::duration<double>(*patience_).count()));
+      throw Error(Diagnosis{.fault = Fault::peer_lost,
+                            .where = "gpurun's agent",
+                            .cause = "ended the workers, since gpurun had fallen silent"});
     }
     if (clock_.now() - pulsed_ >= kPulse) {
       pulsed_ = clock_.now();
@@ -135,7 +130,7 @@ class Agent {
   }
 
   Channel& supervisor_;
-  SignalQueue signals_{{SIGCHLD, SIGTERM, SIGINT, SIGHUP}};
+  SignalQueue signals_{{SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1}};
   ScratchFolder scratch_;
   Site site_;
   Descriptor listener_;

@@ -51,6 +51,8 @@ void describe(Fields fields, Start& start) {
   fields("patience_ms", start.patience_ms);
 }
 
+void describe(Fields fields, Signalled& signalled) { fields("signal", signalled.signal); }
+
 void describe(Fields fields, Output& output) { fields.payload(output.text); }
 
 void describe(Fields fields, Exited& exited) {

@@ -38,6 +38,12 @@ struct Suspend {
   static constexpr std::string_view kKind = "suspend";
 };
 
+/// The agent was told to end. That is a request to stop the run, which the supervisor carries out.
+struct Signalled {
+  static constexpr std::string_view kKind = "signalled";
+  int signal = 0;
+};
+
 /// What a worker, or with no rank their launcher, wrote to its standard output and error.
 struct Output {
   static constexpr std::string_view kKind = "output";
@@ -54,6 +60,7 @@ struct Exited {
 
 void describe(Fields fields, Greeting& greeting);
 void describe(Fields fields, Start& start);
+void describe(Fields fields, Signalled& signalled);
 void describe(Fields fields, Output& output);
 void describe(Fields fields, Exited& exited);
 

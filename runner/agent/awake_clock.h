@@ -18,13 +18,16 @@ class AwakeClock {
   void tick() {
     const auto real = std::chrono::steady_clock::now();
     awake_ += std::min<Duration>(real - last_tick_, 2 * kPulse);
+    longest_gap_ = std::max(longest_gap_, real - last_tick_);
     last_tick_ = real;
   }
   [[nodiscard]] Duration now() const { return awake_; }
+  [[nodiscard]] Duration longest_gap() const { return longest_gap_; }
 
  private:
   std::chrono::steady_clock::time_point last_tick_ = std::chrono::steady_clock::now();
   Duration awake_{};
+  Duration longest_gap_{};
 };
 
 }  // namespace gpurun

@@ -20,7 +20,8 @@ int keep_rank() {
                           .remedy = "to train, run: gpurun JOB"});
   }
   Channel agent(connect_to(socket));
-  const SignalQueue signals({SIGCHLD});
+  // A signal to stop is the supervisor's business; dying of it would take the trainer along.
+  const SignalQueue signals({SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1});
   const Site site{.gpurun = this_program()};
   // The trainer stays in this session: Linux shares the CPUs out by session, and workers that
   // take turns can yield to each other only within one.

@@ -29,8 +29,8 @@ std::vector<Variable> mpi_variables(const Plan& plan, const Mpirun& mpirun, cons
       tuning("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
       // OpenMP would bind the threads of every worker to the same cores.
       {"OMP_PROC_BIND", "false"},
-      // mpirun counts the machine's cores, and knows nothing of a mask or a quota.
-      tuning("OMPI_MCA_mpi_yield_when_idle", plan.oversubscribed ? "1" : "0"),
+      // Yielding costs nothing on a free core, and on a shared one spinning is many times slower.
+      tuning("OMPI_MCA_mpi_yield_when_idle", "1"),
   };
   if (plan.oversubscribed) variables.push_back(tuning("OMP_WAIT_POLICY", "passive"));
   if (mpirun.uses_orte) {

@@ -37,8 +37,8 @@ class Supervisor {
     launch();
     while (!end_by_ || clock_.now() < *end_by_) {
       wait();
-      for (const int signal : signals_.take()) on_signal(signal);
       for (Frame& frame : agent_.channel().exchange()) on_frame(std::move(frame));
+      for (const int signal : signals_.take()) on_signal(signal);
       check_deadlines();
       listener_.tick();
     }
@@ -74,15 +74,15 @@ class Supervisor {
     if (signal == SIGTSTP) {
       suspend();
     } else if (signal_ == 0) {
-      signal_ = signal;
-      signalled_ = clock_.now();
-      stop_workers();
+      stop_workers(signal);
     } else if (signal == SIGINT && clock_.now() - signalled_ > kEcho) {
       abandon("stopped at once, without waiting for the weights");
     }
   }
 
-  void stop_workers() {
+  void stop_workers(int signal) {
+    signal_ = signal;
+    signalled_ = clock_.now();
     if (end_by_) {
       end_within(0s);
     } else if (!roster_.any_ready()) {
@@ -128,6 +128,8 @@ class Supervisor {
       on_failure(rank, decode<Failed>(std::move(frame)).diagnoses);
     } else if (frame.holds<Exited>()) {
       on_exit(rank, decode<Exited>(std::move(frame)));
+    } else if (frame.holds<Signalled>()) {
+      if (signal_ == 0) stop_workers(decode<Signalled>(std::move(frame)).signal);
     } else {
       ensure(frame.holds<Pulse>(), "the supervisor knows every message that it is sent");
     }
@@ -176,10 +178,19 @@ class Supervisor {
     return timeout_ && clock_.now() - heard_ > *timeout_ / 2;
   }
 
-  void check_deadlines() {
-    if (agent_.channel().ended()) {
-      fail({.fault = Fault::peer_lost, .where = "gpurun's agent", .cause = "ended unexpectedly"});
+  /// An agent that gives up on a frozen supervisor finds the pipe too full to say so.
+  [[nodiscard]] Diagnosis explain_lost_agent() const {
+    Diagnosis lost{
+        .fault = Fault::peer_lost, .where = "gpurun's agent", .cause = "ended unexpectedly"};
+    if (timeout_ && clock_.longest_gap() > *timeout_) {
+      lost.cause = "ended the workers, since gpurun had fallen silent";
+      lost.remedy = "to pause a run use Ctrl-Z, which is SIGTSTP, and not SIGSTOP";
     }
+    return lost;
+  }
+
+  void check_deadlines() {
+    if (agent_.channel().ended()) fail(explain_lost_agent());
     if (end_by_) return;
     if (signal_ != 0 && clock_.now() - signalled_ > attempt_.recovery.grace) {
       abandon(fmt::format("the workers did not stop within {:g} s, and were killed",

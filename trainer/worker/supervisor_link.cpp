@@ -76,7 +76,9 @@ void SupervisorLink::send(Frame frame) {
 
 void SupervisorLink::ready() {
   log_info("training starts");
-  send(encode(Ready{}));
+  const std::lock_guard lock(mutex_);
+  ready_ = true;
+  wake();
 }
 
 // This and `measured` leave their news for the next pulse: waking three processes for each step
@@ -108,6 +110,7 @@ void SupervisorLink::talk() {
       if (send_reports()) break;
     }
     for (Frame& frame : channel_.exchange()) take(std::move(frame));
+    if (!stop_) held_signal_.deliver_if_overdue();
     if (channel_.ended()) {
       throw Error(Diagnosis{.fault = Fault::peer_lost, .cause = "gpurun's agent is gone"});
     }
@@ -134,12 +137,14 @@ bool SupervisorLink::send_reports() {
   std::vector<Measurement> measurements = std::exchange(measurements_, {});
   std::vector<Frame> frames = std::exchange(frames_, {});
   const std::int64_t collectives = communicator_ ? communicator_->collectives_entered() : 0;
+  const bool ready = std::exchange(ready_, false);
   const bool closing = closing_;
   lock.unlock();
 
   channel_.send(encode(
       Heartbeat{.collectives = collectives, .cpu_nanoseconds = nanoseconds_of(training_clock_)},
       rank_));
+  if (ready) channel_.send(encode(Ready{}, rank_));
   if (progress) {
     channel_.send(encode(Progressed{*progress}, rank_));
     if (const auto now = std::chrono::steady_clock::now(); now - logged_ >= kLogEvery) {

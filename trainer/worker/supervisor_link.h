@@ -14,6 +14,7 @@
 #include "trainer/protocol/channel.h"
 #include "trainer/protocol/messages.h"
 #include "trainer/train/training.h"
+#include "trainer/worker/held_signal.h"
 
 namespace gpurun {
 
@@ -45,7 +46,8 @@ class SupervisorLink final : public Observer {
   void wake() const;
 
   int rank_;
-  Channel channel_;  ///< Only `thread_` uses it, and `logged_`.
+  Channel channel_;  ///< Only `thread_` uses it and the next two.
+  HeldSignal held_signal_;
   std::chrono::steady_clock::time_point logged_;
   Descriptor wake_;
   clockid_t training_clock_{};
@@ -58,6 +60,7 @@ class SupervisorLink final : public Observer {
   std::optional<Progress> progress_;
   std::vector<Measurement> measurements_;
   std::vector<Frame> frames_;
+  bool ready_ = false;
   bool closing_ = false;
 
   std::thread thread_;
