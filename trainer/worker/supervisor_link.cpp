@@ -44,7 +44,7 @@ SupervisorLink::SupervisorLink(const std::filesystem::path& socket, int rank)
 
 SupervisorLink::~SupervisorLink() {
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     closing_ = true;
   }
   wake();
@@ -61,14 +61,14 @@ Assignment SupervisorLink::await_assignment() {
 }
 
 void SupervisorLink::count_collectives_of(std::shared_ptr<const Communicator> communicator) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   communicator_ = std::move(communicator);
 }
 
 void SupervisorLink::send(Frame frame) {
   frame.rank = rank_;
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     frames_.push_back(std::move(frame));
   }
   wake();
@@ -76,7 +76,7 @@ void SupervisorLink::send(Frame frame) {
 
 void SupervisorLink::ready() {
   log_info("training starts");
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   ready_ = true;
   wake();
 }
@@ -85,13 +85,13 @@ void SupervisorLink::ready() {
 // or epoch of a small model would take the cores from training.
 void SupervisorLink::progress(const Progress& progress) {
   if (rank_ != 0) return;
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   progress_ = progress;
 }
 
 void SupervisorLink::measured(const Measurement& measurement) {
   if (rank_ != 0) return;
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   measurements_.push_back(measurement);
 }
 
@@ -125,7 +125,7 @@ void SupervisorLink::take(Frame frame) {
     return;
   }
   ensure(frame.holds<Assign>(), "a worker knows every message that it is sent");
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   assignment_ = std::move(frame);
   assigned_.notify_one();
 }
