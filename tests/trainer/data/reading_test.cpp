@@ -239,6 +239,17 @@ TEST_F(Reading, MangledTablesAreReadOrRefusedAndNeverCrash) {
   EXPECT_GT(accepted, 20);
 }
 
+TEST(Cells, NumbersAreRoundedAsTheLibraryRoundsThem) {
+  Random random(6, Purpose::shuffle);
+  for (int trial = 0; trial < 20'000; ++trial) {
+    std::string cell;
+    for (auto n = 1 + random.below(18); n > 0; --n) cell += std::to_string(random.below(10));
+    if (trial % 4 != 0) cell.insert(random.below(cell.size() + 1), ".");
+    if (trial % 3 == 0) cell.insert(0, "-");
+    ASSERT_EQ(number_or_nan(cell), std::strtod(cell.c_str(), nullptr)) << cell;
+  }
+}
+
 TEST(Cells, NumbersInOtherStylesAreToldFromWords) {
   for (const char* cell : {"1,5", "1.234,5", "1,234.5", "1 234", "1'234", "12,34,567", "$5", "5 €",
                            "12%", "(7)", "−3", "1,5E-3", "1.234.567"}) {
@@ -247,7 +258,8 @@ TEST(Cells, NumbersInOtherStylesAreToldFromWords) {
   for (const char* cell : {"1.5", "3+", "10-19", "1.2.3", "10.0.0.1", "11th", "$", "2024-01-31"}) {
     EXPECT_FALSE(is_styled_number(cell)) << cell;
   }
-  for (const char* cell : {"", "inf", "nan", "1e999", "0x10", "+-1", "1e", "1 2"}) {
+  for (const char* cell :
+       {"", "-", ".", "-.", "1.2.", "inf", "nan", "1e999", "0x10", "+-1", "1e", "1 2"}) {
     EXPECT_FALSE(parse_number(cell)) << cell;
   }
 }

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cstdint>
 #include <span>
 #include <utility>
 
@@ -46,6 +48,33 @@ void take_ornaments(std::string_view& text) {
 }
 
 }  // namespace
+
+double number_or_nan(std::string_view cell) {
+  // Up to 15 digits and their power of ten are exact in a double, so one division rounds rightly.
+  static constexpr std::array kPowers = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
+                                         1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+  const char* const end = cell.data() + cell.size();
+  if (cell.size() <= kPowers.size()) {
+    const bool negative = cell.starts_with('-');
+    const char* const start = cell.data() + (negative ? 1 : 0);
+    const char* at = start;
+    std::int64_t digits = 0;
+    const auto take = [&] {
+      for (; at != end && *at >= '0' && *at <= '9'; ++at) digits = digits * 10 + (*at - '0');
+    };
+    take();
+    const char* const fraction = at != start && at != end && *at == '.' ? ++at : end;
+    take();
+    if (at == end && at != start) {
+      const double size = static_cast<double>(digits) / kPowers[end - fraction];
+      return negative ? -size : size;
+    }
+  }
+  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
+  double value = 0;
+  const auto [stop, error] = std::from_chars(cell.data(), end, value);
+  return error == std::errc() && stop == end && std::isfinite(value) ? value : NAN;
+}
 
 std::string loose_name(std::string_view label) {
   if (label.ends_with('.')) label.remove_suffix(1);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <charconv>
 #include <cmath>
 #include <optional>
 #include <string>
@@ -28,14 +27,12 @@ namespace gpurun {
   return text;
 }
 
-/// A finite number in plain or scientific notation, with a decimal point.
+/// A finite number in plain or scientific notation, with a decimal point; else NaN.
+[[nodiscard]] double number_or_nan(std::string_view cell);
+/// The same, for all but the hottest loops, where passing an optional costs as much as parsing.
 [[nodiscard]] inline std::optional<double> parse_number(std::string_view cell) {
-  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
-  double value = 0;
-  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
-  if (error != std::errc() || end != cell.data() + cell.size() || !std::isfinite(value)) {
-    return std::nullopt;
-  }
+  const double value = number_or_nan(cell);
+  if (std::isnan(value)) return std::nullopt;
   return value;
 }
 
@@ -70,13 +67,11 @@ class MissingValues {
   std::vector<double> numbers_;
 };
 
-/// A cell of a column of numbers: its value, NaN if it is missing, and nothing if it is neither.
-[[nodiscard]] inline std::optional<double> read_number(std::string_view cell,
-                                                       const MissingValues& missing) {
+/// A cell of a column of numbers: its value, NaN if it is missing, and infinity if it is neither.
+[[nodiscard]] inline double read_number(std::string_view cell, const MissingValues& missing) {
   if (missing.has(cell)) return NAN;
-  if (const auto value = parse_number(cell)) return value;
-  if (is_missing_word(cell)) return NAN;
-  return std::nullopt;
+  const double value = number_or_nan(cell);
+  return std::isnan(value) && !is_missing_word(cell) ? HUGE_VAL : value;
 }
 
 /// Reports a cell that `read_number` cannot read. `may_be_category` offers that as a remedy.

@@ -43,22 +43,22 @@ double ColumnSurvey::add(const TableRows& row) {
   const std::string_view cell = row[column_];
   if (as_words_) return add_word(cell, row);
   if (mistaken_) return 0;
-  const auto value = read_number(cell, role_->missing);
-  if (!value) {
+  const double value = read_number(cell, role_->missing);
+  if (std::isinf(value)) {
     if (role_->type) refuse_number(row.where(), name_, cell, false);
     mistaken_ = true;
     return 0;
   }
-  if (std::isnan(*value)) return *value;
-  counts_rows_ = counts_rows_ && (*value == last_ + 1 || (filled_ == 0 && *value == 0));
-  last_ = *value;
+  if (std::isnan(value)) return value;
+  counts_rows_ = counts_rows_ && (value == last_ + 1 || (filled_ == 0 && value == 0));
+  last_ = value;
   if (points_fit_thousands_) watch_points(cell);
   ++filled_;
   if (most_spellings_ > 0 && spellings_.size() <= most_spellings_) {
-    spellings_.try_emplace(*value, cell);
+    spellings_.try_emplace(value, cell);
     ++spelled_;
   }
-  return *value;
+  return value;
 }
 
 void ColumnSurvey::watch_points(std::string_view number) {

@@ -79,10 +79,10 @@ void RowEncoder::encode(const TableRows& row, std::span<std::byte> record) {
       put_slot(i, slot, record);
       continue;
     }
-    const auto value = read_number(cell, column.missing);
-    if (!value) refuse_number(row.where(), column.feature->column, cell, false);
-    if (std::isnan(*value) && !column.feature->flagged) ++column.strangers;
-    put_number(i, *value, record);
+    const double value = read_number(cell, column.missing);
+    if (std::isinf(value)) refuse_number(row.where(), column.feature->column, cell, false);
+    if (std::isnan(value) && !column.feature->flagged) ++column.strangers;
+    put_number(i, value, record);
   }
 }
 
