@@ -12,12 +12,11 @@
 namespace gpurun {
 
 Classes::Classes(std::vector<std::string> labels) : names_(std::move(labels)) {
-  std::sort(names_.begin(), names_.end());
-  const bool numeric = std::all_of(names_.begin(), names_.end(), [](const std::string& name) {
-    return parse_number(name).has_value();
-  });
+  std::ranges::sort(names_);
+  const bool numeric = std::ranges::all_of(
+      names_, [](const std::string& name) { return parse_number(name).has_value(); });
   if (numeric) {
-    std::stable_sort(names_.begin(), names_.end(), [](const std::string& a, const std::string& b) {
+    std::ranges::stable_sort(names_, [](const std::string& a, const std::string& b) {
       return parse_number(a) < parse_number(b);
     });
   }

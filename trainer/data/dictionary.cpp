@@ -43,7 +43,7 @@ std::vector<std::int32_t> Dictionary::most_frequent(std::span<const std::int64_t
   for (std::int32_t id = 0; id < size(); ++id) {
     if (counts[id] >= least) ids.push_back(id);
   }
-  std::sort(ids.begin(), ids.end(), [&](std::int32_t a, std::int32_t b) {
+  std::ranges::sort(ids, [&](std::int32_t a, std::int32_t b) {
     return counts[a] != counts[b] ? counts[a] > counts[b] : (*this)[a] < (*this)[b];
   });
   ids.resize(std::min(ids.size(), static_cast<std::size_t>(limit)));

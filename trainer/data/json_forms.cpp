@@ -37,7 +37,7 @@ std::string name_in(Names names, Enum value) {
 
 template <typename Enum>
 Enum named(Names names, const Json& name) {
-  const auto* found = std::find(names.begin(), names.end(), name.get<std::string>());
+  const auto* found = std::ranges::find(names, name.get<std::string>());
   require(found != names.end(), "a name is unknown");
   return static_cast<Enum>(found - names.begin());
 }

@@ -26,7 +26,7 @@ std::vector<std::int64_t> quotas_of(const std::vector<std::int64_t>& sizes, std:
   for (const std::int64_t size : sizes) left -= quotas.emplace_back(size * wanted / rows);
   std::vector<std::uint32_t> order = first_numbers(sizes.size());
   random.shuffle(order);
-  std::stable_sort(order.begin(), order.end(), [&](std::uint32_t a, std::uint32_t b) {
+  std::ranges::stable_sort(order, [&](std::uint32_t a, std::uint32_t b) {
     return sizes[a] * wanted % rows > sizes[b] * wanted % rows;
   });
   while (left > 0) {
@@ -72,8 +72,8 @@ void hold_last(std::span<const double> times, std::int64_t wanted, std::vector<b
 void hold_groups(const DataRequest& request, std::span<const double> keys, std::int64_t wanted,
                  Random& random, std::vector<bool>& held) {
   std::vector<double> groups(keys.begin(), keys.end());
-  std::sort(groups.begin(), groups.end());
-  groups.erase(std::unique(groups.begin(), groups.end()), groups.end());
+  std::ranges::sort(groups);
+  groups.erase(std::ranges::unique(groups).begin(), groups.end());
   if (groups.size() < 2) {
     refuse_key(request.places.of("data.validation.column"),
                fmt::format("all rows have one value in {}, so no group can be held out",
@@ -81,7 +81,7 @@ void hold_groups(const DataRequest& request, std::span<const double> keys, std::
                "name another column, or validate `by: random`");
   }
   const auto group_of = [&](double key) {
-    return std::lower_bound(groups.begin(), groups.end(), key) - groups.begin();
+    return std::ranges::lower_bound(groups, key) - groups.begin();
   };
   std::vector<std::int32_t> sizes(groups.size());
   for (const double key : keys) ++sizes[group_of(key)];
@@ -96,9 +96,8 @@ void hold_groups(const DataRequest& request, std::span<const double> keys, std::
     if (chosen[group]) count = with;
   }
   if (count == 0) {
-    chosen[*std::min_element(order.begin(), order.end(), [&](std::uint32_t a, std::uint32_t b) {
-      return sizes[a] < sizes[b];
-    })] = true;
+    chosen[*std::ranges::min_element(
+        order, [&](std::uint32_t a, std::uint32_t b) { return sizes[a] < sizes[b]; })] = true;
   }
   for (std::size_t row = 0; row < keys.size(); ++row) held[row] = chosen[group_of(keys[row])];
 }

@@ -158,10 +158,13 @@ TEST_F(Arrays, MangledFilesAreReadOrRefusedAndNeverCrash) {
   const Strings files = {two_rows(), npy("|u1", "2, 2, 2", "abcdefgh", true), two_labels(),
                          npy("<U1", "2,", bytes_of<char32_t>({'a', 'b'})),
                          "\0\0\x08\2\0\0\0\2\0\0\0\1xy"s};
+  int refused = 0;
   for (int trial = 0; trial < 1500; ++trial) {
     const std::string file = mangled(files[trial % files.size()], random);
-    EXPECT_FALSE(refusal(trial % 2 == 0 ? arrays(file) : arrays(two_rows(), file)).empty());
+    if (refusal(trial % 2 == 0 ? arrays(file) : arrays(two_rows(), file)) != "it was accepted")
+      ++refused;
   }
+  EXPECT_GT(refused, 750);
 }
 
 }  // namespace

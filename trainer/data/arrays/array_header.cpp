@@ -32,7 +32,7 @@ std::string take(ByteStream& stream, std::int64_t count) {
 
 std::int64_t take_count(ByteStream& stream, int size, std::endian order) {
   std::string bytes = take(stream, size);
-  if (order == std::endian::little) std::reverse(bytes.begin(), bytes.end());
+  if (order == std::endian::little) std::ranges::reverse(bytes);
   std::int64_t count = 0;
   for (const char byte : bytes) count = count * 256 + static_cast<unsigned char>(byte);
   return count;

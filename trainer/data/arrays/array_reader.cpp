@@ -28,7 +28,7 @@ template <typename Value>
 Value load(const char* at, bool big_endian) {
   std::array<char, sizeof(Value)> bytes{};
   std::memcpy(bytes.data(), at, sizeof(Value));
-  if (big_endian) std::reverse(bytes.begin(), bytes.end());
+  if (big_endian) std::ranges::reverse(bytes);
   return std::bit_cast<Value>(bytes);
 }
 

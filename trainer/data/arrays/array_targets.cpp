@@ -15,7 +15,7 @@ namespace {
 std::string next_class(ArrayReader& reader) {
   if (reader.header().row_values() == 1) return reader.next_label();
   const std::span<const double> row = reader.next_numbers();
-  const auto one = std::find(row.begin(), row.end(), 1.0);
+  const auto one = std::ranges::find(row, 1.0);
   if (one == row.end() || std::count(row.begin(), row.end(), 0.0) != std::ssize(row) - 1) {
     refuse_data(
         reader.where(),

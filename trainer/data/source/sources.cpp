@@ -27,7 +27,7 @@ Paths entries_of(const fs::path& folder, std::error_code& error) {
 
 /// part-2 comes before part-10, which matters where rows are in order of time.
 void sort_naturally(Paths& paths) {
-  std::sort(paths.begin(), paths.end(), [](const fs::path& a, const fs::path& b) {
+  std::ranges::sort(paths, [](const fs::path& a, const fs::path& b) {
     return ::strverscmp(a.c_str(), b.c_str()) < 0;
   });
 }
@@ -43,7 +43,7 @@ void require_existence(const fs::path& path, const std::string& where) {
   for (const fs::path& entry : entries_of(path.parent_path(), error)) {
     names.push_back(entry.filename().string());
   }
-  std::sort(names.begin(), names.end());
+  std::ranges::sort(names);
   const std::string near = schema::nearest_name(path.filename().string(), names);
   refuse_data(where, fmt::format("{} does not exist", path.string()),
               !near.empty() ? fmt::format("did you mean {}?", excerpt(near))
@@ -69,7 +69,7 @@ Paths tables_in(const fs::path& folder, const std::string& where, std::vector<No
     return name.starts_with('.') || name.starts_with("~$") || name == "_SUCCESS";
   });
   sort_naturally(entries);
-  const bool by_ending = std::any_of(entries.begin(), entries.end(), named_as_table);
+  const bool by_ending = std::ranges::any_of(entries, named_as_table);
   Paths tables;
   std::vector<std::string> others;
   for (const fs::path& entry : entries) {

@@ -124,7 +124,7 @@ std::optional<fs::path> user_cache() {
   std::optional<fs::path> base = folder_in("XDG_CACHE_HOME");
   if (const auto home = folder_in("HOME"); !base && home) base = *home / ".cache";
   if (!base) return std::nullopt;
-  const fs::path folder = *base / "gpurun";
+  fs::path folder = *base / "gpurun";
   std::error_code error;
   fs::create_directories(*base, error);
   ::mkdir(folder.c_str(), 0700);
@@ -181,7 +181,7 @@ void trim_cache(const fs::path& folder, const CacheLimits& limits) {
   if (const fs::space_info space = fs::space(folder, error); !error) {
     allowed = std::min(allowed, static_cast<std::int64_t>((space.available + bytes) / 4));
   }
-  std::sort(stores.begin(), stores.end(), [](const Entry& a, const Entry& b) {
+  std::ranges::sort(stores, [](const Entry& a, const Entry& b) {
     return std::tie(a.used.tv_sec, a.used.tv_nsec) < std::tie(b.used.tv_sec, b.used.tv_nsec);
   });
   std::int64_t count = std::ssize(stores);

@@ -1,7 +1,6 @@
 #include "trainer/data/table/cells.h"
 
 #include <fmt/core.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <array>
@@ -32,8 +31,8 @@ bool take_one_of(std::string_view& text, std::string_view characters) {
 }
 
 bool take_mark(std::string_view& text, Marks marks) {
-  const auto found = std::find_if(marks.begin(), marks.end(),
-                                  [&](std::string_view mark) { return text.starts_with(mark); });
+  const auto found =
+      std::ranges::find_if(marks, [&](std::string_view mark) { return text.starts_with(mark); });
   if (found != marks.end()) text.remove_prefix(found->size());
   return found != marks.end();
 }
@@ -72,7 +71,7 @@ double number_or_nan(std::string_view cell) {
   }
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   double value = 0;
-  const auto [stop, error] = std::from_chars(cell.data(), end, value);
+  const auto [stop, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
   return error == std::errc() && stop == end && std::isfinite(value) ? value : NAN;
 }
 
@@ -85,9 +84,7 @@ bool is_missing_word(std::string_view cell) {
   static constexpr auto kWords = std::to_array<std::string_view>(
       {"na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "missing", "?", "-", "--", "–",
        "—", ".", "#n/a", "#na", "<na>", "\\n"});
-  return std::any_of(kWords.begin(), kWords.end(), [&](std::string_view word) {
-    return word.size() == cell.size() && ::strncasecmp(word.data(), cell.data(), word.size()) == 0;
-  });
+  return std::ranges::any_of(kWords, [&](std::string_view word) { return is_spelled(cell, word); });
 }
 
 bool is_styled_number(std::string_view cell) {
@@ -148,9 +145,9 @@ MissingValues::MissingValues(std::vector<std::string> declared) : declared_(std:
 }
 
 bool MissingValues::is_declared(std::string_view cell) const {
-  if (std::find(declared_.begin(), declared_.end(), cell) != declared_.end()) return true;
+  if (std::ranges::find(declared_, cell) != declared_.end()) return true;
   const auto number = numbers_.empty() ? std::nullopt : parse_number(cell);
-  return number && std::find(numbers_.begin(), numbers_.end(), *number) != numbers_.end();
+  return number && std::ranges::find(numbers_, *number) != numbers_.end();
 }
 
 void refuse_number(std::string where, std::string_view column, std::string_view cell,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <string>
@@ -34,6 +35,13 @@ namespace gpurun {
   const double value = number_or_nan(cell);
   if (std::isnan(value)) return std::nullopt;
   return value;
+}
+
+/// Whether `cell` is `word`, which is in lower case, whatever the case of its ASCII letters.
+[[nodiscard]] inline bool is_spelled(std::string_view cell, std::string_view word) {
+  return std::ranges::equal(cell, word, [](char c, char lower) {
+    return (c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c) == lower;
+  });
 }
 
 /// What is left of a label without its case and a final full stop.

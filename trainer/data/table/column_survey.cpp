@@ -21,7 +21,7 @@ bool is_named_as_identifier(std::string_view name) {
   static constexpr auto kNames = std::to_array<std::string_view>(
       {"id", "index", "idx", "key", "row", "rowid", "rownames", "no", "no.", "#", "unnamed: 0"});
   const std::string lower = lower_case(name);
-  return std::find(kNames.begin(), kNames.end(), lower) != kNames.end() || name.ends_with("Id") ||
+  return std::ranges::find(kNames, lower) != kNames.end() || name.ends_with("Id") ||
          (name.ends_with("ID") && name.size() > 2 && name[name.size() - 3] >= 'a') ||
          lower.ends_with("_id") || lower.ends_with(" id") || lower.ends_with(".id") ||
          lower.starts_with("id_");
@@ -142,9 +142,9 @@ bool ColumnSurvey::numbers_identify_rows() const {
   if (most_spellings_ == 0) return counts_rows_ && filled_ >= kEnoughCells;
   // The name says so. The numbers must then be whole, and the first thousands of them distinct.
   const bool distinct = std::ssize(spellings_) == spelled_;
-  return distinct && filled_ > 2 &&
-         std::all_of(spellings_.begin(), spellings_.end(),
-                     [](auto& entry) { return entry.first == std::floor(entry.first); });
+  return distinct && filled_ > 2 && std::ranges::all_of(spellings_, [](auto& entry) {
+           return entry.first == std::floor(entry.first);
+         });
 }
 
 ColumnKind ColumnSurvey::kind() const {

@@ -78,7 +78,7 @@ std::string fit_category(const Statistics& statistics, const Dictionary& words, 
     use += fmt::format(", {} of them rare", format_count(rare));
   }
   if (statistics.missing > 0 && !feature.categories.empty()) feature.categories.emplace_back();
-  std::sort(feature.categories.begin(), feature.categories.end());
+  std::ranges::sort(feature.categories);
   const std::int64_t missing = statistics.missing + statistics.missing_held_out;
   return missing > 0 ? fmt::format("{}, {} missing", use, format_count(missing)) : use;
 }

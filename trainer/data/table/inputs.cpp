@@ -112,8 +112,7 @@ Preprocessing inherit(const TrainingTable& train, Dataset& dataset) {
                  "let the column be an input, or train without `model.weights`");
     }
     for (const std::string& value : role.missing.declared()) {
-      if (std::find(missing.begin(), missing.end(), value) == missing.end())
-        missing.push_back(value);
+      if (std::ranges::find(missing, value) == missing.end()) missing.push_back(value);
     }
     used[column] = true;
     dataset.columns[column].use = use + ", as in the starting weights";

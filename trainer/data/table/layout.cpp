@@ -63,12 +63,12 @@ bool starts_with_row_names(Rows rows) {
 void fit_header(Layout& layout, Rows rows, std::size_t width) {
   std::vector<std::string>& header = layout.header;
   const Rows body = rows.subspan(1);
-  const bool even = !body.empty() && std::all_of(body.begin(), body.end(), [&](const auto& row) {
+  const bool even = !body.empty() && std::ranges::all_of(body, [&](const auto& row) {
     return row.cells.size() == body.front().cells.size();
   });
   if (even) width = body.front().cells.size();
   if (width > header.size()) {
-    const bool padded = std::all_of(body.begin(), body.end(), [&](const SampleRow& row) {
+    const bool padded = std::ranges::all_of(body, [&](const SampleRow& row) {
       const auto extra = row.cells.begin() + std::min(header.size(), row.cells.size());
       return std::all_of(extra, row.cells.end(), [](const auto& cell) { return cell.empty(); });
     });
@@ -121,8 +121,8 @@ Layout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
   }
   // With few rows, the usual width is a matter of chance; the first row sets the standard then.
   if (sample.agreement <= 0.5) layout.columns = rows.front().cells.size();
-  const bool padded = std::all_of(rows.begin(), rows.end(),
-                                  [](const SampleRow& row) { return row.cells.back().empty(); });
+  const bool padded =
+      std::ranges::all_of(rows, [](const SampleRow& row) { return row.cells.back().empty(); });
   if (padded && layout.columns == hints.columns.size() + 1) {
     --layout.columns;
     layout.spare_cells = 1;

@@ -212,7 +212,7 @@ bool RowReader::next() {
     }
     // DOS programs end a file with Ctrl-Z.
     const auto filled = [](std::string_view cell) { return !cell.empty() && cell != "\x1a"; };
-    if (std::any_of(cells_.begin(), cells_.end(), filled)) return true;
+    if (std::ranges::any_of(cells_, filled)) return true;
   }
   return false;
 }

@@ -42,9 +42,8 @@ std::optional<std::size_t> find_named_row(const Sample& sample, const HeaderHint
       if (usual) break;
     }
     const bool comment = row.cells.front().starts_with('#');
-    const bool has_number = std::any_of(row.cells.begin(), row.cells.end(), [](const auto& cell) {
-      return parse_number(cell).has_value();
-    });
+    const bool has_number = std::ranges::any_of(
+        row.cells, [](const auto& cell) { return parse_number(cell).has_value(); });
     const bool data = row.filled() == sample.width || (has_number && row.filled() > 2);
     if (usual && sample.width > 1 && data && !comment) break;
   }
@@ -105,7 +104,7 @@ double fitness(const Sample& sample) {
 /// Prose has spaces too, so they count only between columns that line up and are largely numbers.
 bool is_aligned(const Sample& sample) {
   const auto usual = [&](const SampleRow& row) { return row.cells.size() == sample.width; };
-  const auto first = std::find_if(sample.rows.begin(), sample.rows.end(), usual);
+  const auto first = std::ranges::find_if(sample.rows, usual);
   const double numbers = share_of_cells(
       sample, [](const std::string& cell) { return parse_number(cell).has_value(); });
   return sample.width > 1 &&

@@ -63,8 +63,8 @@ void restart(Survey& survey, const Table& train, const DataSpec& spec) {
 /// False if a column was mistaken for numbers.
 bool read_rows(Survey& survey, const Table& train, const Roles& roles, const DataSpec& spec) {
   const auto settled = [&] {
-    return std::none_of(survey.columns.begin(), survey.columns.end(),
-                        [](const ColumnSurvey& column) { return column.mistaken(); });
+    return std::ranges::none_of(survey.columns,
+                                [](const ColumnSurvey& column) { return column.mistaken(); });
   };
   std::vector<double> codes(survey.columns.size());
   const std::size_t targets = roles.targets.size();

@@ -79,8 +79,7 @@ std::vector<std::size_t> in_order(std::size_t count) {
 
 Table::Table(std::span<const std::filesystem::path> files, const DataRequest& request) {
   const DataSpec& spec = request.spec;
-  const bool by_default_names =
-      std::all_of(spec.target.begin(), spec.target.end(), is_default_name);
+  const bool by_default_names = std::ranges::all_of(spec.target, is_default_name);
   hints_ = {.columns = spec.columns, .presumed = spec.columns.empty() && !by_default_names};
   if (hints_.presumed) hints_.targets = spec.target;
   if (spec.columns.empty() && by_default_names) hints_.columns = {"c1", "c2"};
@@ -136,7 +135,7 @@ void Table::add_file(const std::filesystem::path& path, const DataSpec& spec) {
 }
 
 std::optional<std::size_t> Table::find(std::string_view name) const {
-  const auto exact = std::find(names_.begin(), names_.end(), name);
+  const auto exact = std::ranges::find(names_, name);
   if (exact != names_.end()) return exact - names_.begin();
   const std::size_t position = positions_in(names_, {std::string(trim(name))}).front();
   if (position == kAbsent) return std::nullopt;

@@ -1,20 +1,18 @@
 #include "trainer/data/table/table_rows.h"
 
 #include <fmt/core.h>
-#include <strings.h>
 
 #include <algorithm>
 
 #include "trainer/data/refuse.h"
+#include "trainer/data/table/cells.h"
 
 namespace gpurun {
 namespace {
 
 bool names_a_total(std::string_view cell) {
   if (cell.ends_with(':')) cell.remove_suffix(1);
-  const auto is = [&](std::string_view word) {
-    return cell.size() == word.size() && ::strncasecmp(cell.data(), word.data(), word.size()) == 0;
-  };
+  const auto is = [&](std::string_view word) { return is_spelled(cell, word); };
   return is("total") || is("totals") || is("grand total") || is("sum");
 }
 

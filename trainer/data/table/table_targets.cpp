@@ -17,9 +17,8 @@ Task guess_task(const ColumnSurvey& target) {
   target.check_strays();
   if (target.as_words()) return Task::classification;
   const auto& values = target.spellings();
-  const bool whole = std::all_of(values.begin(), values.end(), [](const auto& entry) {
-    return entry.first == std::floor(entry.first);
-  });
+  const bool whole = std::ranges::all_of(
+      values, [](const auto& entry) { return entry.first == std::floor(entry.first); });
   const bool classes = whole && std::ssize(values) <= kMostAutoClasses && !target.role().type;
   return classes ? Task::classification : Task::regression;
 }
@@ -65,9 +64,8 @@ void TableTargets::learn_classes() {
   row_classes_.resize(survey_->codes.rows());
   survey_->codes.for_each([&](std::int64_t row, std::span<const double> codes) {
     row_classes_[row] =
-        ids[column.as_words()
-                ? static_cast<std::int64_t>(codes[0])
-                : std::lower_bound(values.begin(), values.end(), codes[0]) - values.begin()];
+        ids[column.as_words() ? static_cast<std::int64_t>(codes[0])
+                              : std::ranges::lower_bound(values, codes[0]) - values.begin()];
   });
 }
 
@@ -86,7 +84,7 @@ void TableTargets::fit(const Holdout& holdout) {
 }
 
 bool TableTargets::is_missing(const TableRows& row) const {
-  return std::any_of(columns_.begin(), columns_.end(), [&](const ColumnSurvey& column) {
+  return std::ranges::any_of(columns_, [&](const ColumnSurvey& column) {
     const std::string_view cell = row[column.column()];
     return column.role().missing.has(cell) || (!column.as_words() && is_missing_word(cell));
   });

@@ -106,8 +106,7 @@ std::int64_t TextFitter::longer_than(std::int64_t length) const {
 
 TextFeature TextFitter::fitted() const {
   TextFeature feature{.column = spec_.column, .unit = spec_.unit};
-  const bool repeats =
-      std::any_of(counts_.begin(), counts_.end(), [](auto count) { return count > 1; });
+  const bool repeats = std::ranges::any_of(counts_, [](auto count) { return count > 1; });
   const std::int64_t least = spec_.vocabulary || texts_ < kManyTexts || !repeats ? 1 : 2;
   const std::int64_t limit = spec_.vocabulary.value_or(kDefaultVocabulary) - kFirstToken;
   for (const std::int32_t id : tokens_.most_frequent(counts_, least, limit)) {
@@ -127,7 +126,7 @@ TextEncoder::TextEncoder(const TextFeature& feature)
     : unit_(feature.unit), encoding_(token_encoding(feature.vocabulary)), tokens_(feature.tokens) {}
 
 void TextEncoder::encode(std::string_view text, std::span<std::byte> record) const {
-  std::fill(record.begin(), record.end(), std::byte{kPaddingToken});
+  std::ranges::fill(record, std::byte{kPaddingToken});
   const std::int64_t length = std::ssize(record) / value_bytes(encoding_);
   Tokenizer tokenizer(text, unit_);
   for (std::int64_t position = 0; position < length; ++position) {
