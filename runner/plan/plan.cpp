@@ -96,17 +96,30 @@ void place_workers(const Job& job, const Blueprint& blueprint, const Host& host,
 }
 
 /// The one case in which the plan changes what is learned.
-void announce_partial_batch_norm(const Blueprint& blueprint, Plan& plan) {
+void check_batch_norm(const Job& job, const Blueprint& blueprint, Plan& plan) {
   const bool micro_batched = std::ranges::any_of(plan.workers, [](const PlannedWorker& worker) {
     return worker.role.micro_batch < worker.share;
   });
   const bool unsynced = blueprint.network.has_unsynced_batch_norm && plan.workers.size() > 1;
+  const PlannedWorker& first = plan.workers.front();
+  const std::int64_t seen = micro_batched || unsynced
+                                ? divide_share(first.share, first.role.micro_batch).front()
+                                : blueprint.batch_rows;
+  if (seen == 1 && blueprint.network.needs_two_rows) {
+    const bool by_memory = micro_batched && blueprint.experiment.train.micro_batch != 1;
+    throw Error(Diagnosis{
+        .fault = by_memory ? Fault::missing_resource : Fault::invalid_job,
+        .where = job.experiment.places.of("model.layers"),
+        .cause = "batch_norm would see one row at a time, and turn every row into the same values",
+        .remedy = by_memory ? "allow more memory, or use layer_norm"
+                            : "give each worker at least two rows at once, or use layer_norm"});
+  }
   if (!blueprint.network.has_batch_norm || !(micro_batched || unsynced)) return;
   plan.warnings.push_back(
       {.cause = "batch_norm_partial",
        .message = fmt::format("batch_norm sees {} of the batch's {} rows at a time, so the result "
                               "depends on this plan",
-                              plan.workers.front().role.micro_batch, blueprint.batch_rows),
+                              seen, blueprint.batch_rows),
        .remedy = micro_batched
                      ? "allow more memory and a larger train.micro_batch, or use layer_norm"
                      : "set sync: true on batch_norm"});
@@ -131,7 +144,7 @@ Plan make_plan(const Job& job, const Blueprint& blueprint, const Host& host) {
   plan.notices.insert(plan.notices.end(), cpus.notices.begin(), cpus.notices.end());
   choose_devices(job, host, plan);
   place_workers(job, blueprint, host, cpus, plan);
-  announce_partial_batch_norm(blueprint, plan);
+  check_batch_norm(job, blueprint, plan);
   return plan;
 }
 

@@ -50,7 +50,7 @@ std::string describe_scores(const Scores& scores) {
   if (scores.macro_f1) text += fmt::format(", macro F1 {:.4f}", *scores.macro_f1);
   if (scores.rmse) text += ", RMSE " + format_amount(*scores.rmse);
   if (scores.mae) text += ", MAE " + format_amount(*scores.mae);
-  if (scores.r2) text += fmt::format(", R2 {:.4f}", *scores.r2);
+  if (scores.r2) text += fmt::format(", R2 {:.4g}", *scores.r2);
   return text;
 }
 

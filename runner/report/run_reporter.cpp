@@ -168,6 +168,13 @@ int RunReporter::conclude(Ending ending) {
     if (const auto& scores = outcome.test ? outcome.test : outcome.validation) {
       if (const std::optional<Notice> warning = check_predictions(*scores)) warn(*warning);
     }
+    for (std::size_t rank = 0; rank < state_.outcomes.size(); ++rank) {
+      const std::optional<Notice> warning =
+          check_memory(run_.plan.workers[rank].planned_bytes, state_.outcomes[rank].peak_bytes);
+      if (!warning) continue;
+      warn(*warning);
+      break;
+    }
   }
   if (ending.signal != 0) {
     state_.status = RunState::Status::stopped;

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "runner/report/text.h"
+#include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -45,6 +47,12 @@ Verdict judge_speed(const Timing& timing, double startup) {
 }
 
 std::optional<Notice> check_predictions(const Scores& scores) {
+  if (!std::isfinite(scores.loss)) {
+    return Notice{
+        .cause = "loss_not_finite",
+        .message = "the model's loss on rows that it did not train on is not finite",
+        .remedy = "try a lower train.learning_rate, and look for huge values in those rows"};
+  }
   std::set<std::size_t> present;
   std::set<std::size_t> predicted;
   for (std::size_t truth = 0; truth < scores.confusion.size(); ++truth) {
@@ -64,6 +72,16 @@ std::optional<Notice> check_predictions(const Scores& scores) {
                 .remedy =
                     "train for longer, change train.learning_rate, or set train.class_weights to "
                     "balanced"};
+}
+
+std::optional<Notice> check_memory(std::int64_t planned_bytes, std::int64_t peak_bytes) {
+  if (peak_bytes <= planned_bytes + planned_bytes / 10) return std::nullopt;
+  return Notice{
+      .cause = "memory_above_plan",
+      .message = fmt::format(
+          "a worker took {}, not the planned {}, because a library needed more scratch memory",
+          format_bytes(peak_bytes), format_bytes(planned_bytes)),
+      .remedy = "if that is too much, lower resources.memory or resources.threads"};
 }
 
 }  // namespace gpurun

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,7 +22,11 @@ struct Verdict {
 /// Names what took most of the time. `startup` is the seconds before the first step.
 [[nodiscard]] Verdict judge_speed(const Timing& timing, double startup);
 
-/// A warning if the model gives one answer to rows of several classes.
+/// A warning if the loss is not finite, or the model gives one answer to rows of several classes.
 [[nodiscard]] std::optional<Notice> check_predictions(const Scores& scores);
+
+/// A warning if a worker took over a tenth more memory than was planned.
+[[nodiscard]] std::optional<Notice> check_memory(std::int64_t planned_bytes,
+                                                 std::int64_t peak_bytes);
 
 }  // namespace gpurun

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from agreement import assert_agree
@@ -91,3 +92,14 @@ def test_a_limit_below_one_rows_need_is_refused_with_both_figures(gpurun):
     assert 2**20 in sizes
     assert pytest.approx(one_row, rel=0.02) in sizes
     assert not run.folder.exists()
+
+
+@pytest.mark.parametrize(("kernel", "padding"), [(7, "same"), (15, "same"), (31, "same"), (3, 4)])
+def test_long_kernels_and_wide_padding_are_planned_for(gpurun, kernel, padding):
+    conv = {"conv1d": {"filters": 16, "kernel": kernel, "padding": padding}}
+    x = np.random.default_rng(0).standard_normal((16, 2000), dtype=np.float32)
+    job = array_job(
+        gpurun.folder, x, np.arange(16) % 2, [conv, conv, "global_avg_pool"], max_steps=2
+    )
+    [worker] = gpurun.train(job).summary["workers"]
+    assert worker["planned_bytes"] == pytest.approx(worker["peak_bytes"], rel=0.1)

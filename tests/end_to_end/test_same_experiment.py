@@ -122,3 +122,15 @@ def test_the_same_job_gives_the_same_bytes(gpurun, make_job, workers):
 def test_the_seed_and_shuffling_matter(gpurun, settings):
     job = token_job(gpurun)
     assert distance(gpurun.train(job, settings).weights, gpurun.train(job).weights) > 1e-3
+
+
+def test_micro_batches_are_of_equal_size_so_that_batch_norm_sees_no_stub(gpurun):
+    job = array_job(gpurun.folder, *arrays("vector"), [{"dense": 9}, "batch_norm"], batch_size=16)
+    halves = gpurun.train(job, {"train.micro_batch": 8})
+    assert distance(gpurun.train(job, {"train.micro_batch": 15}).weights, halves.weights) == 0
+
+
+@pytest.mark.parametrize("key", ["train.batch_size", "train.micro_batch"])
+def test_batch_norm_on_a_single_value_is_refused(gpurun, key):
+    job = array_job(gpurun.folder, *arrays("vector"), [{"dense": 9}, "batch_norm"])
+    assert "layer_norm" in gpurun.train(job, {key: 1}, expect=2).stderr

@@ -29,4 +29,11 @@ std::vector<std::int64_t> divide_batch(std::int64_t rows, std::span<const double
   return shares;
 }
 
+std::vector<std::int64_t> divide_share(std::int64_t rows, std::int64_t most) {
+  const std::int64_t count = rows > 0 ? (rows + most - 1) / most : 1;
+  std::vector<std::int64_t> parts(static_cast<std::size_t>(count), rows / count);
+  for (std::size_t i = 0; i < static_cast<std::size_t>(rows % count); ++i) ++parts[i];
+  return parts;
+}
+
 }  // namespace gpurun

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "trainer/core/error.h"
+#include "trainer/core/units.h"
 #include "trainer/model/default_model.h"
 #include "trainer/model/objective.h"
 #include "trainer/model/starting_point.h"
@@ -84,9 +85,24 @@ void settle_length(Blueprint& blueprint) {
   const std::int64_t steps = (rows + blueprint.batch_rows - 1) / blueprint.batch_rows;
   const std::int64_t epochs =
       train.epochs.value_or(std::max(kAutoEpochs, (kAutoSteps + steps - 1) / steps));
+  const bool cut_short = !train.epochs && train.max_steps > epochs * steps;
   train.epochs = epochs;
   blueprint.steps_per_epoch = steps;
   blueprint.total_steps = std::min(epochs * steps, train.max_steps.value_or(epochs * steps));
+
+  const std::string total = format_count(blueprint.total_steps);
+  if (cut_short) {
+    blueprint.notices.push_back(
+        {.cause = "epochs_end_first",
+         .message = "`epochs: auto` ends the run after " + total + " steps, before max_steps",
+         .remedy = "set train.epochs higher"});
+  }
+  if (train.schedule.warmup_steps > blueprint.total_steps) {
+    blueprint.warnings.push_back(
+        {.cause = "warmup_unfinished",
+         .message = "the run ends after " + total + " steps, before its warm-up does",
+         .remedy = "set fewer train.schedule.warmup_steps"});
+  }
 }
 
 Blueprint assemble(Experiment experiment, Dataset dataset,

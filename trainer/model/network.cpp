@@ -100,6 +100,10 @@ Network make_network(std::vector<LayerSpec> layers, const InputShape& input,
   add_forward(builder, network);
   for (const auto& declared : builder.parameters()) network.parameters.push_back(declared.first);
   network.rows = builder.rows();
+  for (const Operation& operation : builder.program().operations) {
+    const auto* norm = std::get_if<op::Normalize>(&operation);
+    network.needs_two_rows |= norm != nullptr && norm->cells == 1;
+  }
   lay_out(network);
   return network;
 }

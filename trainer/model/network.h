@@ -47,6 +47,8 @@ struct Network {
   std::int64_t total_floats = 0;
   bool has_batch_norm = false;
   bool has_unsynced_batch_norm = false;
+  /// Whether a batch norm gets one value per row and channel, and so needs two rows at a time.
+  bool needs_two_rows = false;
 
   /// The number of learned values.
   [[nodiscard]] std::int64_t parameter_count() const;

@@ -20,6 +20,14 @@ std::int64_t packed_weights(const Window& window, std::int64_t filters) {
   return round_up(filters, 64) * round_up(window.channels, 16) * window.taps() * kFloat;
 }
 
+/// oneDNN's direct kernels unroll a line of the window over registers and expect each window to
+/// meet the input. Failing that, each thread lays out all of one row's windows for a matmul.
+std::int64_t patches(const Window& w, std::int64_t threads) {
+  const auto direct = [](const Slide& s) { return s.size <= 14 && 2 * s.pad <= s.size; };
+  if (direct(w.height) && direct(w.width)) return 0;
+  return threads * w.output_cells() * w.taps() * w.channels * kFloat;
+}
+
 std::int64_t need(const op::Convolve& o, std::int64_t /*threads*/) {
   return packed_weights(o.window, o.filters);
 }
@@ -28,7 +36,8 @@ std::int64_t need(const op::Convolve& o, std::int64_t /*threads*/) {
 std::int64_t need(const op::ConvolveWeightGradient& o, std::int64_t threads) {
   const std::int64_t packed = packed_weights(o.window, o.filters);
   const std::int64_t copies = std::min(threads, o.window.rows) - 1;
-  return packed + copies * std::min<std::int64_t>(packed, std::int64_t{256} << 10);
+  return packed + patches(o.window, threads) +
+         copies * std::min<std::int64_t>(packed, std::int64_t{256} << 10);
 }
 
 template <typename Op>

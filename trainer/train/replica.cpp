@@ -65,11 +65,10 @@ Replica::Share Replica::share_of(std::int64_t rows) const {
 
 std::vector<MicroBatch> Replica::parts_of(std::int64_t share) const {
   std::vector<MicroBatch> parts;
-  for (std::int64_t left = share; left > 0 || parts.empty(); left -= shape_.capacity) {
-    parts.push_back({.rows = std::min(left, shape_.capacity),
-                     .first = parts.empty(),
-                     .last = left <= shape_.capacity});
+  for (const std::int64_t rows : divide_share(share, shape_.capacity)) {
+    parts.push_back({.rows = rows, .first = parts.empty(), .last = false});
   }
+  parts.back().last = true;
   return parts;
 }
 

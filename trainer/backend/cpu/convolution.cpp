@@ -24,7 +24,7 @@ ConvolutionShape shape_of(const Window& w, std::int64_t filters) {
 
 std::int64_t bytes_in(const Layout& layout) { return static_cast<std::int64_t>(layout.get_size()); }
 
-Task pack(const Layout& plain, float* weights, const Layout& packed, Buffer& workspace) {
+Task pack(const Layout& plain, void* weights, const Layout& packed, Buffer& workspace) {
   return bind_primitive(plan_reorder(plain, packed, {}),
                         {{DNNL_ARG_FROM, plain, weights}, {DNNL_ARG_TO, packed, nullptr}},
                         workspace, bytes_in(packed));

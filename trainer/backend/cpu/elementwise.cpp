@@ -47,14 +47,13 @@ Task make_task(const op::Activate& o, const Binding& binding) {
   const Index count = binding.program[o.y].count;
   return [=](const Batch&) {
     with_activation(o.activation, [=](auto activation) {
-      parallel_for(count, 1, [=](Index begin, Index end) {
-        if (addend == nullptr) {
+      with_constant<false, true>(addend != nullptr, [=](auto adds) {
+        parallel_for(count, 1, [=](Index begin, Index end) {
 #pragma omp simd
-          for (Index i = begin; i < end; ++i) y[i] = math::activate(activation, x[i]);
-        } else {
-#pragma omp simd
-          for (Index i = begin; i < end; ++i) y[i] = math::activate(activation, x[i] + addend[i]);
-        }
+          for (Index i = begin; i < end; ++i) {
+            y[i] = math::activate(activation, adds ? x[i] + addend[i] : x[i]);
+          }
+        });
       });
     });
   };
