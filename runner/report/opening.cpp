@@ -54,7 +54,8 @@ std::string describe_input(const InputShape& input) {
 std::string describe_target(const TargetInfo& target) {
   const std::string names = target.names.empty() ? "" : list_names(target.names) + ": ";
   if (target.task == Task::regression) return names + "regression";
-  return fmt::format("{}{} classes ({})", names, target.classes.size(), list_names(target.classes));
+  return fmt::format("{}{} {} ({})", names, target.classes.size(),
+                     target.classes.size() == 1 ? "class" : "classes", list_names(target.classes));
 }
 
 std::string describe_columns(const std::vector<ColumnUse>& columns) {

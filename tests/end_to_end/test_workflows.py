@@ -138,3 +138,12 @@ def test_an_installed_tree_can_be_moved(gpurun):
         assert "gpurun-trainer" in installed.train(job, expect=3).stderr
     finally:
         installed.close()
+
+
+def test_a_header_repeated_by_joining_files_is_no_row(gpurun):
+    part = "colour,shape,ripe\n" + "red,round,yes\ngreen,long,no\n" * 20
+    (gpurun.folder / "joined.csv").write_text(part + part)
+    plan = gpurun.plan({"data": {"train": "joined.csv", "target": "ripe", "validation": "none"}})
+    assert plan["data"]["classes"] == ["no", "yes"]
+    assert plan["data"]["train_rows"] == 80
+    assert any("joined.csv:42" in warning["message"] for warning in plan["warnings"])

@@ -51,7 +51,15 @@ void TableRows::close_file(const std::string& name) {
                      total_line_),
          "if it is a total, remove it"});
   }
+  if (repeated_header_line_ > 0) {
+    warnings_.push_back(
+        {"header_repeated",
+         fmt::format("{}:{}: this row repeats the header, and all such rows are left out", name,
+                     repeated_header_line_),
+         "remove those rows"});
+  }
   total_line_ = 0;
+  repeated_header_line_ = 0;
   reader_.reset();
 }
 
@@ -63,8 +71,13 @@ bool TableRows::next() {
       positions_ = file.positions;
       if (!file.layout.header.empty()) reader_->next();
     }
-    if (reader_->next()) {
+    while (reader_->next()) {
       cells_ = reader_->cells();
+      // Files that were joined end to end each bring their header. A lone cell may be a real value.
+      if (cells_.size() > 1 && std::ranges::equal(cells_, file.layout.header)) {
+        if (repeated_header_line_ == 0) repeated_header_line_ = reader_->line();
+        continue;
+      }
       if (cells_.size() != file.layout.columns) check_width(file.layout);
       total_line_ = names_a_total(cells_.front()) ? reader_->line() : 0;
       return true;

@@ -37,6 +37,7 @@ class TableRows {
   std::span<const std::size_t> positions_;
   std::span<const std::string_view> cells_;
   std::int64_t total_line_ = 0;  ///< Of the latest row, if it looks like a row of totals.
+  std::int64_t repeated_header_line_ = 0;
   std::vector<Notice> warnings_;
 };
 
