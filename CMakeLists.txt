@@ -8,6 +8,7 @@ option(GPURUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitiz
 include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/kernels.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(trainer)

@@ -14,8 +14,13 @@ gpurun_library(cpu backend/cpu PUBLIC gpurun_backend PRIVATE onednn OpenMP::Open
 # These let loops vectorise. Unlike -ffast-math, they keep NaN, infinity and the order of sums.
 target_compile_options(gpurun_cpu PRIVATE
   $<$<CONFIG:Release>:-O3> -fno-math-errno -fno-trapping-math -ffp-contract=fast)
-gpurun_library(train train PUBLIC gpurun_model gpurun_backend gpurun_protocol)
-gpurun_library(worker worker PUBLIC gpurun_train gpurun_cpu PRIVATE spdlog::spdlog)
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/worker/main.cpp")
-gpurun_program(gpurun-trainer worker/main.cpp gpurun_worker)
+# This one links nothing of NVIDIA's: the driver and the libraries are opened at run time.
+gpurun_library(cuda backend/cuda RECURSE PUBLIC gpurun_backend PRIVATE ${CMAKE_DL_LIBS})
+gpurun_embed_kernels(backend/cuda/images.cpp)
+if(GPURUN_CUDA_INCLUDE_DIR)
+  # For NVTX, which is only headers.
+  set_property(SOURCE backend/cuda/trace.cpp PROPERTY COMPILE_OPTIONS "-isystem${GPURUN_CUDA_INCLUDE_DIR}")
 endif()
+gpurun_library(train train PUBLIC gpurun_model gpurun_backend gpurun_protocol)
+gpurun_library(worker worker PUBLIC gpurun_train gpurun_cpu gpurun_cuda PRIVATE spdlog::spdlog)
+gpurun_program(gpurun-trainer worker/main.cpp gpurun_worker)

@@ -13,7 +13,7 @@ namespace gpurun {
 
 /// What one run of a program works on.
 struct Batch {
-  /// For `LoadBatch`. The records must outlive the back end, which may keep a copy on its device.
+  /// For `LoadBatch`. Records that the back end was told to expect must not have changed since.
   const Records* records = nullptr;
   std::span<const std::uint32_t> rows;
   Controls controls;
@@ -47,8 +47,11 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
-  /// Allocates the arena, filled with zeros. Call it once, before anything else.
+  /// Allocates the arena, filled with zeros. Call it before anything else; or to start over, once
+  /// no executable is left. A lack of memory, here or in `compile`, is `Fault::missing_resource`.
   virtual void allocate(std::int64_t bytes) = 0;
+  /// Announces records that batches will come from, so that they can move to the device ahead.
+  virtual void expect(const Records& /*records*/) {}
   /// Every tensor that the operations use must have its place in the arena.
   [[nodiscard]] virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
 

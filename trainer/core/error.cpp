@@ -22,6 +22,8 @@ constexpr std::array kFaults = {
     FaultRow{Fault::missing_resource, "missing_resource", 3},
     FaultRow{Fault::diverged, "diverged", 1},
     FaultRow{Fault::peer_lost, "peer_lost", 1},
+    FaultRow{Fault::device_fault, "device_fault", 1},
+    FaultRow{Fault::collective_failed, "collective_failed", 1},
     FaultRow{Fault::system, "system", 1},
     FaultRow{Fault::internal, "internal", 1},
 };

@@ -9,13 +9,15 @@ namespace gpurun {
 
 /// The kind of a failure. It decides the exit code, and is the `cause` in `summary.json`.
 enum class Fault {
-  invalid_job,       ///< Bad usage or job file.
-  invalid_data,      ///< A data or weights file that cannot be used.
-  missing_resource,  ///< The devices, memory or programs asked for are not there.
-  diverged,          ///< The loss or the weights are no longer finite.
-  peer_lost,         ///< Another process of the run died or fell silent.
-  system,            ///< The operating system or a library refused a call.
-  internal,          ///< A bug in gpurun.
+  invalid_job,        ///< Bad usage or job file.
+  invalid_data,       ///< A data or weights file that cannot be used.
+  missing_resource,   ///< The devices, memory or programs asked for are not there.
+  diverged,           ///< The loss or the weights are no longer finite.
+  peer_lost,          ///< Another process of the run died or fell silent.
+  device_fault,       ///< A GPU, or a library on it, failed or hung.
+  collective_failed,  ///< NCCL could not add up between the GPUs.
+  system,             ///< The operating system or a library refused a call.
+  internal,           ///< A bug in gpurun.
 };
 
 [[nodiscard]] int exit_code(Fault fault);

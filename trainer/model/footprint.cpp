@@ -1,23 +1,60 @@
 #include "trainer/model/footprint.h"
 
 #include "trainer/model/compiler.h"
+#include "trainer/model/layers/shapes.h"
 #include "trainer/program/workspace.h"
 
 namespace gpurun {
+namespace {
 
-std::int64_t planned_bytes(const Blueprint& blueprint, const WorkerLoad& load) {
+constexpr std::int64_t kMiB = std::int64_t{1} << 20;
+
+/// A worker's arena and its training program at full capacity.
+struct Compiled {
+  ArenaLayout layout;
+  Program program;
+};
+
+Compiled compile(const Blueprint& blueprint, const WorkerLoad& load) {
   const std::int64_t capacity = capacity_of(load);
   const Compiler compiler(
       blueprint.network, blueprint.objective,
       {.capacity = capacity, .keep_best = blueprint.experiment.train.keep == Keep::best});
-  return compiler.layout().bytes +
-         cpu_workspace_bytes(compiler.training({.rows = capacity}), load.threads);
+  return {compiler.layout(), compiler.training({.rows = capacity})};
+}
+
+std::int64_t bytes_for(const Blueprint& blueprint, const WorkerLoad& load,
+                       const Compiled& compiled) {
+  if (!load.gpu) return compiled.layout.bytes + cpu_workspace_bytes(compiled.program, load.threads);
+  const Dataset& data = blueprint.dataset;
+  const std::int64_t rows = load.gpu->resident
+                                ? data.train.rows + data.validation.rows + data.test.rows
+                                : kRunsInFlight * capacity_of(load);
+  const std::int64_t records =
+      rows * (data.train.format.input_bytes() + data.train.format.target_bytes());
+  // Each of about a dozen programs has its controls and row indices, and arrays start aligned.
+  const std::int64_t small_parts = 16 * (kAlignment + capacity_of(load) * bytes_of(DType::i32));
+  return compiled.layout.bytes + load.gpu->workspace_bytes + records + small_parts;
+}
+
+/// GPU kernels and libraries index an activation with 32 bits.
+bool indexable(const Compiled& compiled) {
+  return std::ranges::none_of(compiled.program.tensors, [&](const Tensor& tensor) {
+    return tensor.offset > compiled.layout.squared_norm.offset && tensor.count > kMostValues;
+  });
+}
+
+}  // namespace
+
+std::int64_t planned_bytes(const Blueprint& blueprint, const WorkerLoad& load) {
+  return bytes_for(blueprint, load, compile(blueprint, load));
 }
 
 std::int64_t fit_micro_batch(const Blueprint& blueprint, WorkerLoad load, std::int64_t limit) {
   const auto fits = [&](std::int64_t rows) {
     load.micro_batch = rows;
-    return planned_bytes(blueprint, load) <= limit;
+    const Compiled compiled = compile(blueprint, load);
+    return bytes_for(blueprint, load, compiled) <= limit && (!load.gpu || indexable(compiled));
   };
   std::int64_t too_many = capacity_of(load);
   if (fits(too_many)) return too_many;
@@ -27,6 +64,20 @@ std::int64_t fit_micro_batch(const Blueprint& blueprint, WorkerLoad load, std::i
     (fits(middle) ? fitting : too_many) = middle;
   }
   return fitting;
+}
+
+GpuMemory choose_gpu_memory(const Blueprint& blueprint, WorkerLoad load, std::int64_t limit) {
+  const Compiled compiled = compile(blueprint, load);
+  const bool convolves = std::ranges::any_of(
+      compiled.program.operations,
+      [](const Operation& operation) { return std::holds_alternative<op::Convolve>(operation); });
+  // cuBLASLt asks for at most 32 MiB. cuDNN's faster plans copy their tensors, and take more.
+  const std::int64_t most = (convolves ? 256 : 32) * kMiB;
+  GpuMemory memory{.workspace_bytes = std::clamp(limit / 8 / kMiB * kMiB, kLeastGpuWorkspace, most),
+                   .resident = true};
+  load.gpu = memory;
+  memory.resident = bytes_for(blueprint, load, compiled) <= limit;
+  return memory;
 }
 
 }  // namespace gpurun

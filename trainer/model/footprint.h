@@ -2,16 +2,24 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "trainer/model/blueprint.h"
 
 namespace gpurun {
+
+/// What a worker keeps on a GPU beside the arena.
+struct GpuMemory {
+  std::int64_t workspace_bytes = 0;
+  bool resident = false;  ///< The whole store, rather than a few batches of it.
+};
 
 /// What a worker's memory need depends on, besides the model.
 struct WorkerLoad {
   std::int64_t share = 0;        ///< Its rows of a full batch.
   std::int64_t micro_batch = 0;  ///< The most rows that it holds at once; at least 1.
   int threads = 1;
+  std::optional<GpuMemory> gpu;  ///< Absent on the CPU.
 };
 
 /// The rows that the worker's arena is laid out for. One without a share still scores rows.
@@ -19,13 +27,19 @@ struct WorkerLoad {
   return std::max<std::int64_t>(std::min(load.share, load.micro_batch), 1);
 }
 
-/// The bytes that the worker will allocate on its device. The memory-mapped store is not among
-/// them: it is shared, and the system can drop its pages.
+/// The bytes that the worker will allocate on its device. On the CPU the memory-mapped store is not
+/// among them: it is shared, and the system can drop its pages. On a GPU, neither is what the
+/// driver and the libraries take for themselves.
 [[nodiscard]] std::int64_t planned_bytes(const Blueprint& blueprint, const WorkerLoad& load);
 
 /// The largest micro-batch, at most `load.micro_batch`, that needs at most `limit` bytes; or 0 if
 /// not even one row fits.
 [[nodiscard]] std::int64_t fit_micro_batch(const Blueprint& blueprint, WorkerLoad load,
                                            std::int64_t limit);
+
+/// Divides `limit` bytes of a GPU. The workspace comes first, then the batch, and the store stays
+/// on the GPU if it fits beside them. Use `fit_micro_batch` with the result.
+[[nodiscard]] GpuMemory choose_gpu_memory(const Blueprint& blueprint, WorkerLoad load,
+                                          std::int64_t limit);
 
 }  // namespace gpurun

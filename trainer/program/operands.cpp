@@ -1,5 +1,7 @@
 #include "trainer/program/operands.h"
 
+#include "trainer/core/error.h"
+
 namespace gpurun {
 namespace {
 
@@ -55,6 +57,17 @@ Operands operands_of(const Operation& operation) {
     std::erase(*list, TensorId{});
   }
   return operands;
+}
+
+void check_places(const Program& program, const Operation& operation, std::int64_t arena_bytes) {
+  const Operands operands = operands_of(operation);
+  for (const auto* list : {&operands.reads, &operands.writes}) {
+    for (const TensorId id : *list) {
+      const Tensor& tensor = program[id];
+      ensure(tensor.offset >= 0 && tensor.offset + tensor.bytes() <= arena_bytes,
+             "a tensor lies in the arena");
+    }
+  }
 }
 
 }  // namespace gpurun

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
-#include "trainer/program/operations.h"
+#include "trainer/program/program.h"
 
 namespace gpurun {
 
@@ -16,5 +17,8 @@ struct Operands {
 
 /// Optional operands that are absent are left out.
 [[nodiscard]] Operands operands_of(const Operation& operation);
+
+/// Ensures that the operation's tensors lie in an arena of that size.
+void check_places(const Program& program, const Operation& operation, std::int64_t arena_bytes);
 
 }  // namespace gpurun

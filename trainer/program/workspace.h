@@ -11,4 +11,9 @@ namespace gpurun {
 /// gets it before the first step, and `Usage::peak_bytes` shows that.
 [[nodiscard]] std::int64_t cpu_workspace_bytes(const Program& program, int threads);
 
+/// The scratch memory that the CUDA back end's own kernels need. Libraries use more if they get it.
+inline constexpr std::int64_t kLeastGpuWorkspace = std::int64_t{4} << 20;
+/// How many runs the host may queue ahead of a GPU. Each has its own buffer for streamed rows.
+inline constexpr int kRunsInFlight = 4;
+
 }  // namespace gpurun

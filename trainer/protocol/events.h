@@ -62,10 +62,11 @@ struct Outcome {
   bool stopped = false;        ///< It ended on a stop request, before its last step.
   bool stopped_early = false;  ///< `early_stopping` ended it.
   std::int64_t steps = 0;
-  std::int64_t epochs = 0;      ///< Begun.
-  std::int64_t kept_epoch = 0;  ///< The epoch whose weights were kept.
-  std::int64_t samples = 0;     ///< Rows that this worker trained.
-  std::int64_t peak_bytes = 0;  ///< The most that it had allocated on its device.
+  std::int64_t epochs = 0;       ///< Begun.
+  std::int64_t kept_epoch = 0;   ///< The epoch whose weights were kept.
+  std::int64_t samples = 0;      ///< Rows that this worker trained.
+  std::int64_t micro_batch = 0;  ///< The most rows that it held at once.
+  std::int64_t peak_bytes = 0;   ///< The most that it had allocated on its device.
   Timing seconds;
   std::optional<Scores> validation;  ///< Of the weights that were kept.
   std::optional<Scores> test;

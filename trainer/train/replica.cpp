@@ -29,17 +29,23 @@ Replica::Replica(const Blueprint& blueprint, const std::vector<WorkerRole>& work
       speeds_(speeds_of(workers)),
       shape_(shape_for(workers)),
       compiler_(blueprint.network, blueprint.objective, shape_) {
-  const ArenaLayout& layout = compiler_.layout();
-  backend_.allocate(layout.bytes);
-  {
-    std::vector<float> start(static_cast<std::size_t>(layout.weights.count));
-    if (communicator_.rank() == 0) start = initial_weights(blueprint);
-    communicator_.broadcast(std::as_writable_bytes(std::span(start)));
-    backend_.write(layout.weights.offset, std::as_bytes(std::span(start)));
-  }
-  backend_.write(layout.class_weights.offset,
-                 std::as_bytes(std::span(blueprint.objective.class_weights)));
+  backend_.allocate(compiler_.layout().bytes);
+  const Dataset& dataset = blueprint.dataset;
+  for (const Records* records : {&dataset.train, &dataset.validation, &dataset.test})
+    backend_.expect(*records);
   compile_programs();
+}
+
+void Replica::initialize() {
+  const ArenaLayout& layout = compiler_.layout();
+  std::vector<float> start =
+      communicator_.rank() == 0
+          ? initial_weights(blueprint_)
+          : std::vector<float>(static_cast<std::size_t>(layout.weights.count));
+  communicator_.broadcast(std::as_writable_bytes(std::span(start)));
+  backend_.write(layout.weights.offset, std::as_bytes(std::span(start)));
+  backend_.write(layout.class_weights.offset,
+                 std::as_bytes(std::span(blueprint_.objective.class_weights)));
 }
 
 WorkerShape Replica::shape_for(const std::vector<WorkerRole>& workers) const {
@@ -79,9 +85,10 @@ void Replica::compile_programs() {
   for (const std::int64_t rows : {blueprint_.batch_rows, short_rows}) {
     if (rows == 0) continue;
     const Share share = share_of(rows);
-    const Route& route = routes_[rows] = {.share = share, .parts = parts_of(share.rows)};
+    Route& route = routes_[rows] = {.share = share, .parts = parts_of(share.rows)};
     for (const MicroBatch& part : route.parts) {
-      if (!training_.contains(part)) training_[part] = backend_.compile(compiler_.training(part));
+      if (!route.programs.contains(part))
+        route.programs[part] = backend_.compile(compiler_.training(part));
     }
   }
   if (dataset.validation.rows + dataset.test.rows > 0) {
@@ -103,9 +110,9 @@ std::int64_t Replica::step(std::span<const std::uint32_t> rows, Controls control
   for (const MicroBatch& part : route.parts) {
     const auto count = static_cast<std::size_t>(part.rows);
     controls.first_position = static_cast<unsigned>(position);
-    training_.at(part)->run({.records = &blueprint_.dataset.train,
-                             .rows = rows.subspan(position, count),
-                             .controls = controls});
+    route.programs.at(part)->run({.records = &blueprint_.dataset.train,
+                                  .rows = rows.subspan(position, count),
+                                  .controls = controls});
     position += count;
   }
   backend_.post_tally(compiler_.layout().tally.offset);

@@ -19,9 +19,13 @@ namespace gpurun {
 /// arguments but for `Controls::stop`. What the constructor is given must outlive it.
 class Replica {
  public:
-  /// Allocates all memory, compiles all programs, and takes rank 0's initial weights.
+  /// Allocates all memory and compiles all programs, without a word to the other ranks.
   Replica(const Blueprint& blueprint, const std::vector<WorkerRole>& workers, Backend& backend,
           Communicator& communicator);
+
+  /// Takes rank 0's initial weights.
+  void initialize();
+  [[nodiscard]] std::int64_t capacity() const { return shape_.capacity; }
 
   /// Queues a step on the global batch `rows` and posts its tally. Returns this rank's share.
   std::int64_t step(std::span<const std::uint32_t> rows, Controls controls);
@@ -54,13 +58,14 @@ class Replica {
   WorkerShape shape_;
   Compiler compiler_;
 
-  /// How a batch is worked through.
+  /// How a batch is worked through. Routes share no executables, so that every rank runs each of
+  /// its programs with collectives equally often, as a GPU needs.
   struct Route {
     Share share;
     std::vector<MicroBatch> parts;
+    std::map<MicroBatch, std::unique_ptr<Executable>> programs;
   };
   std::map<std::int64_t, Route> routes_;  ///< By the global batch's rows: full, and short.
-  std::map<MicroBatch, std::unique_ptr<Executable>> training_;
   std::unique_ptr<Executable> evaluation_;
   Tensor outputs_;
   std::unique_ptr<Executable> norm_;

@@ -9,6 +9,7 @@
 #include "trainer/core/random.h"
 #include "trainer/core/stopwatch.h"
 #include "trainer/model/weights.h"
+#include "trainer/train/allocation.h"
 #include "trainer/train/ledger.h"
 #include "trainer/train/replica.h"
 #include "trainer/train/schedule.h"
@@ -64,6 +65,7 @@ class Training {
     if (!outcome_.stopped && blueprint_.dataset.test.rows > 0) {
       outcome_.test = measure("test", blueprint_.dataset.test);
     }
+    outcome_.micro_batch = replica_.capacity();
     outcome_.peak_bytes = backend_.usage().peak_bytes;
     return outcome_;
   }
@@ -161,10 +163,12 @@ Outcome train(const Assignment& assignment, Backend& backend, Communicator& comm
               Observer& observer) {
   ensure(std::ssize(assignment.workers) == communicator.size(), "every planned worker has started");
   const Blueprint blueprint = make_blueprint(assignment.experiment, open_dataset(assignment.store));
-  Replica replica(blueprint, assignment.workers, backend, communicator);
+  const std::unique_ptr<Replica> replica =
+      allocate_replica(blueprint, assignment.workers, backend, communicator, observer);
+  replica->initialize();
   observer.ready();
-  Outcome outcome = Training(blueprint, replica, backend, observer).run();
-  if (communicator.rank() == 0) outcome.weights = write_weights_file(blueprint, replica.weights());
+  Outcome outcome = Training(blueprint, *replica, backend, observer).run();
+  if (communicator.rank() == 0) outcome.weights = write_weights_file(blueprint, replica->weights());
   return outcome;
 }
 

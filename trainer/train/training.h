@@ -2,6 +2,7 @@
 
 #include "trainer/backend/backend.h"
 #include "trainer/comm/communicator.h"
+#include "trainer/core/notice.h"
 #include "trainer/protocol/assignment.h"
 #include "trainer/protocol/events.h"
 
@@ -20,6 +21,8 @@ class Observer {
   /// Called for every step, which can be every few microseconds: it must not block.
   virtual void progress(const Progress& progress) = 0;
   virtual void measured(const Measurement& measurement) = 0;
+  /// The ranks have agreed to step down from the plan.
+  virtual void fell_back(const Notice& notice) = 0;
   /// Asked before every step. Once one rank says yes, all stop at the same later step.
   [[nodiscard]] virtual bool stop_requested() = 0;
 };

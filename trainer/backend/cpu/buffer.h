@@ -15,6 +15,7 @@ class Buffer {
 
   /// Makes it at least `bytes` long. Growing moves it and loses its content.
   void reserve(std::int64_t bytes);
+  void release() noexcept;
 
   template <typename T = std::byte>
   [[nodiscard]] T* data() const {
@@ -23,8 +24,6 @@ class Buffer {
   [[nodiscard]] std::int64_t size() const { return size_; }
 
  private:
-  void release() noexcept;
-
   void* start_ = nullptr;
   std::int64_t size_ = 0;
 };

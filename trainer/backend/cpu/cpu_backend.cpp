@@ -65,7 +65,11 @@ class CpuBackend final : public Backend {
   }
   ~CpuBackend() override { flush_denormals(false); }
 
-  void allocate(std::int64_t bytes) override { arena_.reserve(bytes); }
+  void allocate(std::int64_t bytes) override {
+    arena_.release();
+    workspace_.release();
+    arena_.reserve(bytes);
+  }
 
   std::unique_ptr<Executable> compile(const Program& program) override {
     omp_set_num_threads(threads_);
@@ -74,10 +78,7 @@ class CpuBackend final : public Backend {
     std::vector<Task> tasks;
     bool reducing = false;
     for (const Operation& operation : program.operations) {
-      const Operands operands = operands_of(operation);
-      for (const auto* list : {&operands.reads, &operands.writes}) {
-        for (const TensorId id : *list) check_range(program[id].offset, program[id].bytes());
-      }
+      check_places(program, operation, arena_.size());
       // Open MPI moves data only inside its own calls.
       if (reducing) tasks.push_back(communicate([this] { communicator_.advance_sums(); }));
       tasks.push_back(std::visit([&](const auto& o) { return task_for(o, binding); }, operation));
@@ -116,7 +117,7 @@ class CpuBackend final : public Backend {
 
  private:
   void check_range(std::int64_t offset, std::int64_t bytes) const {
-    ensure(offset >= 0 && offset + bytes <= arena_.size(), "a tensor lies in the arena");
+    ensure(offset >= 0 && offset + bytes <= arena_.size(), "a copy lies in the arena");
   }
 
   template <typename Call>

@@ -1,0 +1,138 @@
+// The operations in which each thread computes its own elements.
+#include "trainer/backend/cuda/binding.h"
+#include "trainer/backend/update_constants.h"
+
+namespace gpurun::cuda {
+
+void bind_operation(const op::LoadBatch& o, Binding& b) {
+  b.launch_threads(kernel::LoadBatch{.feed = b.feed,
+                                     .x = b.at(o.x),
+                                     .targets = b.at<unsigned>(o.targets),
+                                     .rows = narrow(o.rows),
+                                     .values = narrow(o.format.values),
+                                     .slots = narrow(o.format.slots),
+                                     .width = narrow(o.format.width),
+                                     .target_count = narrow(o.format.targets),
+                                     .value_bytes = narrow(value_bytes(o.format.encoding))},
+                   b.count(o.x));
+}
+
+void bind_operation(const op::Zero& o, Binding& b) { b.clear(b.at(o.y), b.program[o.y].bytes()); }
+
+void bind_operation(const op::Transpose& o, Binding& b) {
+  b.launch_threads(kernel::Transpose{.x = b.at(o.x),
+                                     .y = b.at(o.y),
+                                     .rows = narrow(o.rows),
+                                     .lines = narrow(o.lines),
+                                     .columns = narrow(o.columns)},
+                   b.count(o.y));
+}
+
+void bind_operation(const op::Pool& o, Binding& b) {
+  b.launch_threads(kernel::Pool{.x = b.at(o.x),
+                                .y = b.at(o.y),
+                                .choice = b.at<int>(o.choice),
+                                .window = narrow(o.window),
+                                .max = o.kind == op::PoolKind::max},
+                   b.count(o.y));
+}
+
+void bind_operation(const op::PoolBackward& o, Binding& b) {
+  b.launch_threads(kernel::PoolBackward{.dy = b.at(o.dy),
+                                        .choice = b.at<int>(o.choice),
+                                        .dx = b.at(o.dx),
+                                        .window = narrow(o.window)},
+                   b.count(o.dx));
+}
+
+void bind_operation(const op::Activate& o, Binding& b) {
+  b.launch_threads(kernel::Activate{.x = b.at(o.x),
+                                    .addend = b.at(o.addend),
+                                    .y = b.at(o.y),
+                                    .count = static_cast<kernel::Wide>(b.count(o.y)),
+                                    .activation = o.activation},
+                   b.count(o.y));
+}
+
+void bind_operation(const op::ActivateBackward& o, Binding& b) {
+  b.launch_threads(kernel::ActivateBackward{.dy = b.at(o.dy),
+                                            .saved = b.at(o.saved),
+                                            .dx = b.at(o.dx),
+                                            .count = narrow(b.count(o.dx)),
+                                            .activation = o.activation},
+                   b.count(o.dx));
+}
+
+void bind_operation(const op::Dropout& o, Binding& b) {
+  b.launch_threads(kernel::Dropout{.feed = b.feed,
+                                   .x = b.at(o.x),
+                                   .y = b.at(o.y),
+                                   .rows = narrow(o.rows),
+                                   .width = narrow(o.width),
+                                   .layer = o.layer,
+                                   .rate = o.rate},
+                   o.rows * divide_up(o.width, 4));
+}
+
+void bind_operation(const op::Embed& o, Binding& b) {
+  b.launch_threads(kernel::Embed{.ids = b.at<int>(o.ids),
+                                 .table = b.at(o.table),
+                                 .y = b.at(o.y),
+                                 .tokens = narrow(o.tokens),
+                                 .size = narrow(o.size)},
+                   b.count(o.y));
+}
+
+void bind_operation(const op::Statistics& o, Binding& b) {
+  b.launch_threads(kernel::Statistics{.sums = b.at<double>(o.sums),
+                                      .running_mean = b.at(o.running_mean),
+                                      .running_variance = b.at(o.running_variance),
+                                      .statistics = b.at(o.statistics),
+                                      .channels = narrow(o.channels)},
+                   o.channels);
+}
+
+void bind_operation(const op::Normalize& o, Binding& b) {
+  b.launch_threads(kernel::Normalize{.x = b.at(o.x),
+                                     .statistics = b.at(o.statistics),
+                                     .scale = b.at(o.scale),
+                                     .shift = b.at(o.shift),
+                                     .addend = b.at(o.addend),
+                                     .y = b.at(o.y),
+                                     .count = narrow(b.count(o.y)),
+                                     .channels = narrow(o.channels),
+                                     .activation = o.relu ? Activation::relu : Activation::none},
+                   b.count(o.y));
+}
+
+void bind_operation(const op::NormalizeBackward& o, Binding& b) {
+  b.launch_threads(kernel::NormalizeBackward{.x = b.at(o.x),
+                                             .dy = b.at(o.dy),
+                                             .statistics = b.at(o.statistics),
+                                             .scale = b.at(o.scale),
+                                             .sums = b.at<double>(o.sums),
+                                             .dx = b.at(o.dx),
+                                             .count = narrow(b.count(o.dx)),
+                                             .channels = narrow(o.channels)},
+                   b.count(o.dx));
+}
+
+void bind_operation(const op::Vote& o, Binding& b) {
+  b.launch_threads(kernel::Vote{.feed = b.feed, .tally = b.at<Tally>(o.tally)}, 1);
+}
+
+void bind_operation(const op::Update& o, Binding& b) {
+  b.launch_threads(kernel::Update{.feed = b.feed,
+                                  .gradients = b.at(o.gradients),
+                                  .squared_norm = b.at<double>(o.squared_norm),
+                                  .weights = b.at(o.weights),
+                                  .first_moment = b.at(o.first_moment),
+                                  .second_moment = b.at(o.second_moment),
+                                  .count = static_cast<kernel::Wide>(b.count(o.weights)),
+                                  .rule = constants_of(o.rule),
+                                  .clip_norm = o.clip_norm,
+                                  .kind = o.rule.kind},
+                   b.count(o.weights));
+}
+
+}  // namespace gpurun::cuda

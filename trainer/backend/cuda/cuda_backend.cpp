@@ -1,0 +1,111 @@
+#include "trainer/backend/cuda/cuda_backend.h"
+
+#include <fmt/core.h>
+
+#include <deque>
+#include <utility>
+
+#include "trainer/backend/cuda/executable.h"
+#include "trainer/backend/cuda/gpu.h"
+#include "trainer/core/units.h"
+#include "trainer/program/workspace.h"
+
+namespace gpurun::cuda {
+namespace {
+
+/// A tally on its way to the host.
+struct Letter {
+  PinnedMemory tally;
+  Event arrived = make_event();
+};
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(Communicator& communicator, const CudaOptions& options)
+      : gpu_(communicator, options) {
+    ensure(options.workspace_bytes >= kLeastGpuWorkspace, "the workspace has its least size");
+  }
+  ~CudaBackend() override { gpu_.waiter.drain_quietly(gpu_.stream); }
+
+  void allocate(std::int64_t bytes) override {
+    gpu_.waiter.drain(gpu_.stream);
+    gpu_.feeder.reset();
+    gpu_.arena.release();
+    gpu_.workspace.reserve(gpu_.options.workspace_bytes);
+    gpu_.meter.peak_bytes = gpu_.meter.bytes;
+    gpu_.arena.reserve(bytes);
+    fill_with_zeros(gpu_.arena.address(), bytes, gpu_.stream);
+    gpu_.feeder = std::make_unique<Feeder>(gpu_.stream, gpu_.waiter, gpu_.meter);
+  }
+
+  void expect(const Records& records) override {
+    if (!gpu_.options.resident || records.rows == 0 || gpu_.feeder->make_resident(records)) return;
+    gpu_.fall_back("records", {.cause = "data_streamed",
+                               .message = fmt::format(
+                                   "{} has no room for {} of rows, so they are sent batch by batch",
+                                   gpu_.device.name, format_bytes(std::ssize(records.inputs))),
+                               .remedy = "end what else uses the GPU"});
+  }
+
+  std::unique_ptr<Executable> compile(const Program& program) override {
+    return make_executable(program, gpu_);
+  }
+
+  // The caller's memory is pageable, so the driver may block in these copies, without a deadline,
+  // until the stream's earlier work is done. Hence the wait before each.
+
+  void write(std::int64_t offset, std::span<const std::byte> bytes) override {
+    prepare_copy(offset, std::ssize(bytes));
+    copy_to_device(gpu_.arena.address(offset), bytes.data(), std::ssize(bytes), gpu_.stream);
+    gpu_.waiter.drain(gpu_.stream);
+  }
+
+  void read(std::int64_t offset, std::span<std::byte> bytes) override {
+    prepare_copy(offset, std::ssize(bytes));
+    copy_to_host(bytes.data(), gpu_.arena.address(offset), std::ssize(bytes), gpu_.stream);
+    gpu_.waiter.drain(gpu_.stream);
+  }
+
+  void post_tally(std::int64_t offset) override {
+    if (spare_.empty()) spare_.emplace_back().tally.reserve(sizeof(Tally));
+    const Letter& letter = posted_.emplace_back(std::move(spare_.front()));
+    spare_.pop_front();
+    copy_to_host(letter.tally.data(), gpu_.arena.address(offset), sizeof(Tally), gpu_.stream);
+    record(letter.arrived, gpu_.stream);
+  }
+
+  Tally take_tally() override {
+    ensure(!posted_.empty(), "a tally was posted");
+    gpu_.waiter.wait(posted_.front().arrived);
+    const Letter& letter = spare_.emplace_back(std::move(posted_.front()));
+    posted_.pop_front();
+    return *letter.tally.data<Tally>();
+  }
+
+  [[nodiscard]] Usage usage() const override {
+    return {.peak_bytes = gpu_.meter.peak_bytes,
+            .input_seconds = gpu_.feeder ? gpu_.feeder->seconds() : 0,
+            .communication_seconds = gpu_.reducer ? gpu_.reducer->seconds() : 0};
+  }
+
+ private:
+  void prepare_copy(std::int64_t offset, std::int64_t bytes) {
+    ensure(offset >= 0 && offset + bytes <= gpu_.arena.size(), "a copy lies in the arena");
+    gpu_.waiter.drain(gpu_.stream);
+  }
+
+  Gpu gpu_;
+  std::deque<Letter> posted_;
+  std::deque<Letter> spare_;
+};
+
+}  // namespace
+}  // namespace gpurun::cuda
+
+namespace gpurun {
+
+std::unique_ptr<Backend> make_cuda_backend(Communicator& communicator, const CudaOptions& options) {
+  return std::make_unique<cuda::CudaBackend>(communicator, options);
+}
+
+}  // namespace gpurun

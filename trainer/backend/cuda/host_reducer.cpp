@@ -1,0 +1,58 @@
+#include <algorithm>
+
+#include "trainer/backend/cuda/reducer.h"
+#include "trainer/core/stopwatch.h"
+
+namespace gpurun::cuda {
+namespace {
+
+class HostReducer final : public Reducer {
+ public:
+  HostReducer(Communicator& communicator, const Stream& stream, Waiter& waiter)
+      : communicator_(communicator), stream_(stream), waiter_(waiter) {
+    piece_.reserve(kPieceBytes);
+  }
+
+  [[nodiscard]] bool recordable() const override { return false; }
+
+  void start(const DeviceMemory& arena, const Tensor& tensor) override {
+    waiter_.drain(stream_);  // So that the time below is not the backward pass's.
+    const Stopwatch watch;
+    for (std::int64_t done = 0; done < tensor.bytes(); done += kPieceBytes) {
+      const std::int64_t bytes = std::min(kPieceBytes, tensor.bytes() - done);
+      const auto count = static_cast<std::size_t>(bytes / bytes_of(tensor.dtype));
+      // This copy follows the last piece's way back on the stream, so they can share the buffer.
+      copy_to_host(piece_.data(), arena.address(tensor.offset + done), bytes, stream_);
+      waiter_.drain(stream_);
+      if (tensor.dtype == DType::f64) {
+        communicator_.sum(std::span(piece_.data<double>(), count));
+      } else {
+        communicator_.sum(std::span(piece_.data<float>(), count));
+      }
+      copy_to_device(arena.address(tensor.offset + done), piece_.data(), bytes, stream_);
+    }
+    seconds_ += watch.seconds();
+  }
+
+  void finish() override {}
+
+  [[nodiscard]] double seconds() const override { return seconds_; }
+
+ private:
+  static constexpr std::int64_t kPieceBytes = std::int64_t{8} << 20;
+
+  Communicator& communicator_;
+  const Stream& stream_;
+  Waiter& waiter_;
+  PinnedMemory piece_;
+  double seconds_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Reducer> make_host_reducer(Communicator& communicator, const Stream& stream,
+                                           Waiter& waiter) {
+  return std::make_unique<HostReducer>(communicator, stream, waiter);
+}
+
+}  // namespace gpurun::cuda

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "trainer/backend/cuda/kernels/threads.cuh"
+
+namespace gpurun::kernel {
+
+GPURUN_KERNEL(load_batch, LoadBatch) {
+  const auto* rows = reinterpret_cast<const unsigned*>(a.feed + 1);
+  const unsigned char* inputs = a.feed->inputs;
+  const Wide record_bytes = Wide{a.values} * a.value_bytes + a.slots * sizeof(int);
+  for_each(a.rows * a.width, [&](unsigned i) {
+    const unsigned char* record = inputs + rows[i / a.width] * record_bytes;
+    const unsigned column = i % a.width;
+    auto* words = reinterpret_cast<unsigned*>(a.x);
+    if (column >= a.values) {
+      const auto* slots = reinterpret_cast<const unsigned*>(record) + a.values;
+      bool hot = false;
+      for (unsigned slot = 0; slot < a.slots; ++slot) hot |= slots[slot] == column;
+      a.x[i] = hot ? 1.0F : 0.0F;
+    } else if (a.value_bytes == 1) {
+      a.x[i] = static_cast<float>(record[column]) / 255.0F;
+    } else if (a.value_bytes == 2) {
+      words[i] = reinterpret_cast<const unsigned short*>(record)[column];
+    } else {
+      words[i] = reinterpret_cast<const unsigned*>(record)[column];
+    }
+  });
+  if (a.targets == nullptr) return;
+  for_each(a.rows * a.target_count, [&](unsigned i) {
+    a.targets[i] =
+        a.feed->targets[Wide{rows[i / a.target_count]} * a.target_count + i % a.target_count];
+  });
+}
+
+/// Through a tile in shared memory, so that both the loads and the stores coalesce.
+GPURUN_KERNEL(transpose, Transpose) {
+  constexpr unsigned kSide = 16;
+  __shared__ float tile[kSide][kSide + 1];
+  const unsigned across = (a.columns + kSide - 1) / kSide;
+  const unsigned per_row = across * ((a.lines + kSide - 1) / kSide);
+  const unsigned slow = threadIdx.x / kSide;
+  const unsigned fast = threadIdx.x % kSide;
+  for (unsigned t = blockIdx.x; t < a.rows * per_row; t += gridDim.x) {
+    const unsigned start = t / per_row * a.lines * a.columns;
+    const unsigned line = t % per_row / across * kSide;
+    const unsigned column = t % across * kSide;
+    if (line + slow < a.lines && column + fast < a.columns) {
+      tile[slow][fast] = a.x[start + (line + slow) * a.columns + column + fast];
+    }
+    __syncthreads();
+    if (column + slow < a.columns && line + fast < a.lines) {
+      a.y[start + (column + slow) * a.lines + line + fast] = tile[fast][slow];
+    }
+    __syncthreads();
+  }
+}
+
+GPURUN_KERNEL(embed, Embed) {
+  for_each(a.tokens * a.size, [&](unsigned i) {
+    a.y[i] = a.table[static_cast<unsigned>(a.ids[i / a.size]) * a.size + i % a.size];
+  });
+}
+
+/// Each cell of a table has one thread that adds to it, in the tokens' order, so no atomics are
+/// needed. A run of one id, such as padding, is summed in a register.
+GPURUN_KERNEL(embed_backward, EmbedBackward) {
+  const unsigned length = (a.tokens + a.slices - 1) / a.slices;
+  for_each(a.slices * a.owners * a.size, [&](unsigned i) {
+    const unsigned column = i % a.size;
+    const unsigned owner = i / a.size % a.owners;
+    const unsigned slice = i / a.size / a.owners;
+    const unsigned table = slice * a.vocabulary * a.size + column;
+    unsigned held = a.vocabulary;
+    float sum = 0;
+    for (unsigned token = slice * length; token < (slice + 1) * length && token < a.tokens;
+         ++token) {
+      const auto id = static_cast<unsigned>(a.ids[token]);
+      if ((id & (a.owners - 1)) != owner) continue;
+      if (id != held) {
+        if (held < a.vocabulary) a.tables[table + held * a.size] += sum;
+        held = id;
+        sum = 0;
+      }
+      sum += a.dy[token * a.size + column];
+    }
+    if (held < a.vocabulary) a.tables[table + held * a.size] += sum;
+  });
+}
+
+}  // namespace gpurun::kernel

@@ -1,0 +1,46 @@
+#include "trainer/backend/cuda/module.h"
+
+#include <array>
+
+namespace gpurun::cuda {
+namespace {
+
+/// A multiprocessor holds up to 2,048 threads.
+constexpr std::int64_t kBlocksPerMultiprocessor = 2048 / kernel::kThreads;
+
+}  // namespace
+
+Module::Module(const DeviceInfo& device)
+    : full_grid_(device.multiprocessors * kBlocksPerMultiprocessor) {
+  const int version = driver_version();
+  int status = kCUDA_ERROR_NO_BINARY_FOR_GPU;
+  for (const KernelImage& image : kernel_images()) {
+    if (device.capability < image.least_capability) continue;
+    status = kCUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    if (version < image.least_driver) continue;
+    ModuleHandle handle = nullptr;
+    status = driver().cuModuleLoadData(&handle, image.bytes);
+    if (status != kCUDA_SUCCESS) continue;
+    module_ = {handle, {driver().cuModuleUnload}};
+    image_ = image;
+    return;
+  }
+  throw DriverError(status, "load gpurun's kernels");
+}
+
+FunctionHandle Module::find(const char* name) const {
+  FunctionHandle function = nullptr;
+  check(driver().cuModuleGetFunction(&function, module_.get(), name),
+        std::string("load the kernel ") + name);
+  return function;
+}
+
+void Module::enqueue(FunctionHandle function, void* arguments, unsigned grid,
+                     const Stream& stream) {
+  std::array<void*, 1> parameters = {arguments};
+  check(driver().cuLaunchKernel(function, grid, 1, 1, kernel::kThreads, 1, 1, 0, stream.get(),
+                                parameters.data(), nullptr),
+        "launch a kernel");
+}
+
+}  // namespace gpurun::cuda

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+
+#include "trainer/backend/cuda/handles.h"
+#include "trainer/backend/cuda/images.h"
+#include "trainer/backend/cuda/kernels/arguments.h"
+
+namespace gpurun::cuda {
+
+/// Queues an operation, or part of one. It neither waits nor allocates, so it can be recorded.
+using Task = std::function<void()>;
+
+[[nodiscard]] constexpr std::int64_t divide_up(std::int64_t count, std::int64_t each) {
+  return (count + each - 1) / each;
+}
+
+/// The project's kernels, loaded on the GPU in use.
+class Module {
+ public:
+  /// Loads the first image that suits the GPU and its driver. Throws DriverError if none does.
+  explicit Module(const DeviceInfo& device);
+
+  [[nodiscard]] const KernelImage& image() const { return image_; }
+  /// Enough blocks to fill the GPU. Kernels loop over whatever work is beyond their grid.
+  [[nodiscard]] std::int64_t full_grid() const { return full_grid_; }
+
+  /// A task that launches the kernel which takes `Arguments`. The stream must outlive it.
+  template <typename Arguments>
+  [[nodiscard]] Task launch(const Arguments& arguments, std::int64_t blocks,
+                            const Stream& stream) const {
+    const auto grid = static_cast<unsigned>(std::min(blocks, full_grid_));
+    return [function = find(Arguments::kKernel), copy = arguments, grid, &stream]() mutable {
+      enqueue(function, &copy, grid, stream);
+    };
+  }
+
+ private:
+  [[nodiscard]] FunctionHandle find(const char* name) const;
+  static void enqueue(FunctionHandle function, void* arguments, unsigned grid,
+                      const Stream& stream);
+
+  Held<ModuleHandle> module_;
+  KernelImage image_{};
+  std::int64_t full_grid_;
+};
+
+}  // namespace gpurun::cuda

@@ -1,0 +1,168 @@
+#include <fmt/core.h>
+
+#include <future>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "trainer/backend/cuda/api/nccl.h"
+#include "trainer/backend/cuda/reducer.h"
+
+namespace gpurun::cuda {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+[[noreturn]] void fail(const std::string& cause) {
+  abandon_device();
+  throw Error(
+      Diagnosis{.fault = Fault::collective_failed,
+                .cause = cause,
+                .remedy = "run `gpurun doctor`; NCCL_DEBUG=INFO puts NCCL's account in the logs"});
+}
+
+/// This rank's membership of an NCCL communicator.
+class Group {
+ public:
+  explicit Group(const CudaOptions& options)
+      : api_(options.nccl), patience_(options.patience), stream_(make_stream()) {}
+
+  [[nodiscard]] const Stream& stream() const { return stream_; }
+
+  [[nodiscard]] NcclId new_id() const {
+    NcclId id{};
+    check(api_.ncclGetUniqueId(&id), "ncclGetUniqueId");
+    return id;
+  }
+
+  void join(const NcclId& id, int rank, int size) {
+    NcclHandle handle = nullptr;
+    const int status = api_.ncclCommInitRank(&handle, size, id, rank);
+    handle_ = {handle, {api_.ncclCommDestroy}};
+    check(status, "ncclCommInitRank");
+  }
+
+  void sum(void* data, std::int64_t count, DType dtype) const {
+    check(api_.ncclAllReduce(data, data, static_cast<std::size_t>(count),
+                             dtype == DType::f64 ? kncclFloat64 : kncclFloat32, kncclSum,
+                             handle_.get(), stream_.get()),
+          "ncclAllReduce");
+  }
+
+  /// Throws if a connection has broken, in which case the queued sums will never finish.
+  void look_for_failure() const { check(state(), "a sum by NCCL"); }
+
+ private:
+  [[nodiscard]] int state() const {
+    int state = kncclSuccess;
+    const int status = api_.ncclCommGetAsyncError(handle_.get(), &state);
+    return status != kncclSuccess ? status : state;
+  }
+
+  void check(int status, const char* call) const {
+    // With NCCL_COMM_BLOCKING=0 in the environment, any call may return before it has been done.
+    const Clock::time_point deadline = Clock::now() + patience_;
+    while (status == kncclInProgress && Clock::now() < deadline) status = state();
+    if (status == kncclSuccess) return;
+    const std::string detail =
+        api_.ncclGetLastError != nullptr ? api_.ncclGetLastError(nullptr) : "";
+    fail(fmt::format("{} failed: {}", call,
+                     detail.empty() ? api_.ncclGetErrorString(status) : detail));
+  }
+
+  NcclApi api_;
+  std::chrono::milliseconds patience_;
+  Stream stream_;
+  Held<NcclHandle> handle_;
+};
+
+/// NCCL connects its ranks at the first collective, and a faulty link can hang or add wrongly.
+void test_sums(const Group& group, int rank, int size, std::chrono::milliseconds patience) {
+  // Large enough for the protocol that gradients take; whole numbers, so that the sums are exact.
+  constexpr std::int64_t kCount = std::int64_t{1} << 18;
+  const auto pattern = [](std::size_t i, int times) {
+    return static_cast<float>(times * static_cast<int>(i % 251 + 1));
+  };
+  std::vector<float> values(kCount);
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = pattern(i, rank + 1);
+
+  Meter meter;
+  DeviceMemory memory(meter);
+  memory.reserve(kCount * bytes_of(DType::f32));
+  Waiter waiter(patience);
+  waiter.watch([&] { group.look_for_failure(); });
+  copy_to_device(memory.address(), values.data(), memory.size(), group.stream());
+  group.sum(memory.pointer(), kCount, DType::f32);
+  waiter.drain(group.stream());
+  copy_to_host(values.data(), memory.address(), memory.size(), group.stream());
+  waiter.drain(group.stream());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const float expected = pattern(i, size * (size + 1) / 2);
+    if (values[i] != expected)
+      fail(fmt::format("NCCL's test sum is wrong: {} instead of {}", values[i], expected));
+  }
+}
+
+std::shared_ptr<Group> start_group(Communicator& communicator, const DeviceInfo& device,
+                                   const CudaOptions& options) {
+  auto group = std::make_shared<Group>(options);
+  NcclId id = communicator.rank() == 0 ? group->new_id() : NcclId{};
+  communicator.broadcast(std::as_writable_bytes(std::span(id)));
+
+  // NCCL has no timeout and cannot safely be interrupted. So it starts on a thread that owns all
+  // that it uses, and that can be left behind.
+  std::packaged_task<void()> start([group, id, device, rank = communicator.rank(),
+                                    size = communicator.size(), patience = options.patience] {
+    use_device(device);
+    group->join(id, rank, size);
+    test_sums(*group, rank, size, 2 * patience);
+  });
+  std::future<void> started = start.get_future();
+  std::thread thread(std::move(start));
+  const Clock::time_point deadline = Clock::now() + options.patience;
+  // In short waits, so that the heartbeat shows this thread to be alive.
+  while (started.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
+    if (Clock::now() < deadline) continue;
+    thread.detach();
+    fail(fmt::format("NCCL did not finish its first sum within {:g} s",
+                     std::chrono::duration<double>(options.patience).count()));
+  }
+  thread.join();
+  started.get();
+  return group;
+}
+
+class NcclReducer final : public Reducer {
+ public:
+  NcclReducer(std::shared_ptr<Group> group, const Stream& stream, Waiter& waiter)
+      : group_(std::move(group)), stream_(stream), waiter_(waiter) {
+    waiter_.watch([this] { group_->look_for_failure(); });
+  }
+  ~NcclReducer() override { waiter_.watch({}); }
+
+  [[nodiscard]] bool recordable() const override { return true; }
+
+  void start(const DeviceMemory& arena, const Tensor& tensor) override {
+    order_after(group_->stream(), stream_, computed_);
+    group_->sum(arena.pointer(tensor.offset), tensor.count, tensor.dtype);
+  }
+
+  void finish() override { order_after(stream_, group_->stream(), summed_); }
+
+ private:
+  std::shared_ptr<Group> group_;
+  const Stream& stream_;
+  Waiter& waiter_;
+  Event computed_ = make_event();
+  Event summed_ = make_event();
+};
+
+}  // namespace
+
+std::unique_ptr<Reducer> make_nccl_reducer(Communicator& communicator, const DeviceInfo& device,
+                                           const CudaOptions& options, const Stream& stream,
+                                           Waiter& waiter) {
+  return std::make_unique<NcclReducer>(start_group(communicator, device, options), stream, waiter);
+}
+
+}  // namespace gpurun::cuda

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "trainer/core/notice.h"
+
+namespace gpurun {
+
+/// How one worker uses its GPU.
+struct CudaOptions {
+  std::string uuid;  ///< `cuda::DeviceInfo::uuid`
+
+  // Each is a path, or a name for the loader; empty for its stand-by. All ranks have NCCL, or none.
+  std::string cublas;
+  std::string cudnn;
+  std::string nccl;
+
+  bool tf32 = false;
+  bool deterministic = true;
+  bool graphs = true;    ///< The same on all ranks.
+  bool resident = true;  ///< Keep the records on the GPU, instead of streaming each batch.
+  /// The scratch memory of the libraries and kernels; at least `kLeastGpuWorkspace`.
+  std::int64_t workspace_bytes = std::int64_t{32} << 20;
+  /// How long a wait for the GPU, or NCCL's start, may take.
+  std::chrono::milliseconds patience = std::chrono::seconds(60);
+  /// Hears of each step down that the back end takes by itself, once per cause and library.
+  std::function<void(const Notice&)> fell_back;
+};
+
+}  // namespace gpurun

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "trainer/train/replica.h"
+#include "trainer/train/training.h"
+
+namespace gpurun {
+
+/// Makes this rank's replica. Memory that was free at planning may be gone by now: while any rank
+/// lacks it, all ranks halve their micro-batches and try again.
+[[nodiscard]] std::unique_ptr<Replica> allocate_replica(const Blueprint& blueprint,
+                                                        std::vector<WorkerRole> workers,
+                                                        Backend& backend,
+                                                        Communicator& communicator,
+                                                        Observer& observer);
+
+}  // namespace gpurun
