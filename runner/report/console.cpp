@@ -59,6 +59,10 @@ std::size_t Console::columns() const {
 
 void Console::print(std::string_view lines) { queue(harmless_lines(lines)); }
 
+void Console::announce(const Notice& fallback) {
+  print_labelled("33", "fallback:", harmless(fallback.message), fallback.remedy);
+}
+
 void Console::warn(const Notice& warning) {
   print_labelled("33", "warning:", harmless(warning.message), warning.remedy);
 }

@@ -25,6 +25,7 @@ class Console {
 
   /// Whole lines, which are made harmless here.
   void print(std::string_view lines);
+  void announce(const Notice& fallback);
   void warn(const Notice& warning);
   void complain(const Diagnosis& diagnosis);
   /// On a terminal, replaces the line below all others; an empty one removes it.

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "runner/report/closing.h"
@@ -86,6 +87,13 @@ void RunReporter::measured(const std::vector<Measurement>& measurements) {
     if (verbosity_ != Verbosity::quiet) view_.measured(measurement, seconds_training());
   }
   append("metrics.jsonl", lines);
+}
+
+void RunReporter::fell_back(const Notice& notice) {
+  if (std::ranges::count(state_.fallbacks, notice) > 0) return;
+  state_.fallbacks.push_back(notice);
+  console_.announce(notice);
+  summary_due_ = Clock::now();
 }
 
 void RunReporter::output(int rank, std::string_view text) {

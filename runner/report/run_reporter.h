@@ -39,6 +39,7 @@ class RunReporter final : public RunListener {
   void training_started() override;
   void progressed(const Progress& progress) override;
   void measured(const std::vector<Measurement>& measurements) override;
+  void fell_back(const Notice& notice) override;
   void output(int rank, std::string_view text) override;
   void stopping(int signal) override;
   void tick() override;

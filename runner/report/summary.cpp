@@ -36,18 +36,19 @@ Json workers_json(const Plan& plan, const RunState& state) {
     const PlannedWorker& worker = plan.workers[rank];
     const bool ended = rank < state.outcomes.size();
     const bool started = rank < state.pids.size() && state.pids[rank];
-    list.push_back({{"rank", rank},
-                    {"host", worker.host},
-                    {"pid", started ? Json(*state.pids[rank]) : Json()},
-                    {"device", worker.device},
-                    {"name", worker.name},
-                    {"uuid", nullptr},
-                    {"threads", worker.role.threads},
-                    {"share", worker.share},
-                    {"micro_batch", worker.role.micro_batch},
-                    {"samples", ended ? state.outcomes[rank].samples : 0},
-                    {"planned_bytes", worker.planned_bytes},
-                    {"peak_bytes", ended ? state.outcomes[rank].peak_bytes : 0}});
+    list.push_back(
+        {{"rank", rank},
+         {"host", worker.host},
+         {"pid", started ? Json(*state.pids[rank]) : Json()},
+         {"device", worker.device},
+         {"name", worker.name},
+         {"uuid", nullptr},
+         {"threads", worker.role.threads},
+         {"share", worker.share},
+         {"micro_batch", ended ? state.outcomes[rank].micro_batch : worker.role.micro_batch},
+         {"samples", ended ? state.outcomes[rank].samples : 0},
+         {"planned_bytes", worker.planned_bytes},
+         {"peak_bytes", ended ? state.outcomes[rank].peak_bytes : 0}});
   }
   return list;
 }
@@ -57,6 +58,7 @@ void put_plan(Json& json, const Dataset& data, const Plan& plan, const RunState&
   json["communicator"] = plan.communicator();
   json["workers"] = workers_json(plan, state);
   json["fallbacks"] = notices_json(plan.fallbacks);
+  for (const Notice& step : state.fallbacks) json["fallbacks"].push_back(notice_json(step));
   json["warnings"] = notices_json(plan.warnings);
   for (const Notice& warning : state.warnings) json["warnings"].push_back(notice_json(warning));
   json["notices"] = notices_json(plan.notices);

@@ -19,7 +19,8 @@ struct RunState {
   std::vector<std::optional<int>> pids;  ///< By rank.
   Progress progress;
   std::vector<Outcome> outcomes;  ///< By rank; empty unless the workers reached an orderly end.
-  std::vector<Notice> warnings;   ///< Those that arose after the plan.
+  std::vector<Notice> fallbacks;  ///< Those that arose after the plan.
+  std::vector<Notice> warnings;   ///< Likewise.
   std::optional<Diagnosis> error;
   double startup_seconds = 0;
   double total_seconds = 0;

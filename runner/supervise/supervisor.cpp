@@ -112,6 +112,8 @@ class Supervisor {
       listener_.progressed(decode<Progressed>(std::move(frame)).progress);
     } else if (frame.holds<Measured>()) {
       listener_.measured(decode<Measured>(std::move(frame)).measurements);
+    } else if (frame.holds<FellBack>()) {
+      listener_.fell_back(decode<FellBack>(std::move(frame)).notice);
     } else if (frame.holds<Output>()) {
       const std::string text = decode<Output>(std::move(frame)).text;
       roster_.wrote(rank, text);

@@ -27,6 +27,7 @@ class RunListener {
   virtual void training_started() = 0;
   virtual void progressed(const Progress& progress) = 0;
   virtual void measured(const std::vector<Measurement>& measurements) = 0;
+  virtual void fell_back(const Notice& notice) = 0;
   /// With no rank, it is the launcher's.
   virtual void output(int rank, std::string_view text) = 0;
   virtual void stopping(int signal) = 0;

@@ -13,6 +13,8 @@ import yaml
 
 ROOT = Path(__file__).resolve().parents[2]
 DEADLINE = 120  # seconds
+SIMULATE_GPUS = ROOT / "scripts/simulate-gpus"
+NO_SIMULATION = 77  # its exit code where the simulated GPUs could not be built
 CRASH = re.compile(r"terminate called|Segmentation fault|core dumped|Sanitizer|what\(\):")
 
 
@@ -48,14 +50,43 @@ class Run:
 
 
 class Gpurun:
-    """The program, run in `folder` with a private cache."""
+    """The program, run in `folder` with a private cache. It sees no GPU until `simulate`."""
 
     def __init__(self, program, folder):
         self.program = program
         self.folder = folder
         self.env = os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "NO_COLOR": "1"}
+        self.env["CUDA_VISIBLE_DEVICES"] = ""
+        self._wrapper = []
         self._processes = []
         self._runs = 0
+
+    def simulate(self, cards, *, without=None, fault=None, record=None):
+        """From now on the program runs on simulated GPUs, or with `cards=None` on the CPU again.
+
+        The arguments are those of scripts/simulate-gpus, as in `simulate("h100,h100:full")`.
+        """
+        self._wrapper = []
+        self.env["CUDA_VISIBLE_DEVICES"] = ""
+        if cards is None:
+            return self
+        del self.env["CUDA_VISIBLE_DEVICES"]
+        self.env.setdefault("GPURUN_BUILD_DIR", str(self.program.parents[1]))
+        trial = subprocess.run(
+            [SIMULATE_GPUS, cards, "--", "true"],
+            env=self.env,
+            capture_output=True,
+            text=True,
+            timeout=DEADLINE,
+            check=False,
+        )
+        if trial.returncode == NO_SIMULATION:
+            pytest.skip(trial.stderr.strip())
+        assert trial.returncode == 0, trial.stderr
+        options = {"--without": without, "--fault": fault, "--record": record}
+        given = [word for option in options.items() if option[1] for word in option]
+        self._wrapper = [SIMULATE_GPUS, cards, *given, "--"]
+        return self
 
     def write_job(self, job, name="job.yaml"):
         """Writes a job, given as text or as a dict, and returns its path."""
@@ -74,7 +105,8 @@ class Gpurun:
             "text": True,
             "errors": "replace",
         }
-        process = subprocess.Popen([self.program, *map(str, arguments)], **(defaults | options))
+        words = [*self._wrapper, self.program, *arguments]
+        process = subprocess.Popen(list(map(str, words)), **(defaults | options))
         self._processes.append(process)
         return process
 

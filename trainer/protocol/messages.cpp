@@ -105,6 +105,12 @@ void describe(Fields fields, Progressed& progressed) {
 
 void describe(Fields fields, Measured& measured) { fields("measurements", measured.measurements); }
 
+void describe(Fields fields, FellBack& fell_back) {
+  fields("cause", fell_back.notice.cause);
+  fields("message", fell_back.notice.message);
+  fields("remedy", fell_back.notice.remedy);
+}
+
 void describe(Fields fields, Finished& finished) {
   Outcome& outcome = finished.outcome;
   fields("stopped", outcome.stopped);
@@ -113,6 +119,7 @@ void describe(Fields fields, Finished& finished) {
   fields("epochs", outcome.epochs);
   fields("kept_epoch", outcome.kept_epoch);
   fields("samples", outcome.samples);
+  fields("micro_batch", outcome.micro_batch);
   fields("peak_bytes", outcome.peak_bytes);
   fields("seconds", outcome.seconds);
   fields("validation", outcome.validation);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "trainer/core/error.h"
+#include "trainer/core/notice.h"
 #include "trainer/protocol/assignment.h"
 #include "trainer/protocol/events.h"
 #include "trainer/protocol/fields.h"
@@ -56,6 +57,12 @@ struct Measured {
   std::vector<Measurement> measurements;
 };
 
+/// The worker has stepped down from the plan. Several ranks may say the same.
+struct FellBack {
+  static constexpr std::string_view kKind = "fell_back";
+  Notice notice;
+};
+
 /// Asks a worker to finish early, with the weights so far.
 struct Stop {
   static constexpr std::string_view kKind = "stop";
@@ -76,6 +83,7 @@ void describe(Fields fields, Assign& assign);
 void describe(Fields fields, Heartbeat& heartbeat);
 void describe(Fields fields, Progressed& progressed);
 void describe(Fields fields, Measured& measured);
+void describe(Fields fields, FellBack& fell_back);
 void describe(Fields fields, Finished& finished);
 void describe(Fields fields, Failed& failed);
 

@@ -95,6 +95,11 @@ void SupervisorLink::measured(const Measurement& measurement) {
   measurements_.push_back(measurement);
 }
 
+void SupervisorLink::fell_back(const Notice& notice) {
+  log_info(notice.message);
+  send(encode(FellBack{notice}));
+}
+
 void SupervisorLink::wake() const { ::eventfd_write(wake_.get(), 1); }
 
 void SupervisorLink::talk() {
