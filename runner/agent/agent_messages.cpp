@@ -15,7 +15,7 @@ static void describe(Fields fields, Mpirun& mpirun) {
   fields("uses_orte", mpirun.uses_orte);
 }
 
-static void describe(Fields fields, Notice& notice) {
+void describe(Fields fields, Notice& notice) {
   fields("cause", notice.cause);
   fields("message", notice.message);
   fields("remedy", notice.remedy);
@@ -31,7 +31,7 @@ static void describe(Fields fields, Host& host) {
   fields("gpu_obstacles", host.gpu_obstacles);
 }
 
-static void describe(Fields fields, Variable& variable) {
+void describe(Fields fields, Variable& variable) {
   fields("name", variable.name);
   fields("value", variable.value);
   fields("yields", variable.yields);

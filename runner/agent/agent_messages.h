@@ -58,6 +58,8 @@ struct Exited {
   std::optional<std::int64_t> memory_limit;  ///< The cgroup's, if so.
 };
 
+void describe(Fields fields, Notice& notice);
+void describe(Fields fields, Variable& variable);
 void describe(Fields fields, Greeting& greeting);
 void describe(Fields fields, Start& start);
 void describe(Fields fields, Signalled& signalled);

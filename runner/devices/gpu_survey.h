@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/core/notice.h"
+
+namespace gpurun {
+
+/// A copy of cuBLASLt, cuDNN or NCCL that has passed the probe.
+struct GpuLibrary {
+  /// For `CudaOptions`, as it is: a worker needs nothing else to load it. Empty for the stand-by.
+  std::string path;
+  std::string version;  ///< "9.19.0"; may be empty.
+
+  bool operator==(const GpuLibrary&) const = default;
+};
+
+/// One GPU, after a process has tried to compute on it.
+struct Gpu {
+  int index = 0;     ///< Within `CUDA_VISIBLE_DEVICES`. Notices call it "GPU 2 (NAME)".
+  std::string uuid;  ///< For `CudaOptions`.
+  std::string name;
+  std::string bus_id;  ///< "0000:3B:00.0"
+  int capability = 0;  ///< 86 for compute capability 8.6.
+  int multiprocessors = 0;
+  std::int64_t total_bytes = 0;
+  /// What a worker can allocate: measured with a context and the libraries' handles in place.
+  std::int64_t free_bytes = 0;
+  std::vector<int> cpus;  ///< Those near it, within the affinity mask. Empty if unknown.
+  std::string kernels;    ///< The image that it loaded, such as "CUDA 13.0 machine code".
+  GpuLibrary cublas;
+  GpuLibrary cudnn;
+  /// Why it cannot be used. If so, only the members down to `total_bytes` mean anything.
+  std::optional<Notice> obstacle;
+
+  [[nodiscard]] bool usable() const { return !obstacle; }
+  bool operator==(const Gpu&) const = default;
+};
+
+/// A step down for want of a library: `library_missing` or `library_failed`.
+struct LibraryNotice {
+  std::string library;             ///< "cublas", "cudnn" or "nccl".
+  std::vector<std::string> uuids;  ///< The usable GPUs that it concerns; at least one.
+  Notice notice;
+
+  bool operator==(const LibraryNotice&) const = default;
+};
+
+/// What a host's GPUs can do. If no GPU is usable, `obstacles` or the GPUs' own say why, unless
+/// the request named only GPUs that are not there.
+struct GpuSurvey {
+  std::string driver;   ///< "580.65.06"; empty if NVML cannot say.
+  int driver_cuda = 0;  ///< The newest CUDA that it runs, such as 12020; 0 without a driver.
+  /// What rules out every GPU at once, such as `no_driver`. If there is any, `gpus` is empty.
+  std::vector<Notice> obstacles;
+  /// What the user should know although nothing failed, such as which GPUs a valid
+  /// `CUDA_VISIBLE_DEVICES` leaves out (cause `gpus_left_out`). These are no steps down.
+  std::vector<Notice> notices;
+  /// GPUs that are lost beside those listed, as when an invalid entry cuts `CUDA_VISIBLE_DEVICES`
+  /// short (cause `hidden`). These are steps down.
+  std::vector<Notice> losses;
+  int visible = 0;  ///< How many GPUs the driver lists, asked for or not.
+  /// Those that the request asked for, by ascending index.
+  std::vector<Gpu> gpus;
+  /// One copy that every usable GPU can load. Whether it adds up is for the workers to check.
+  GpuLibrary nccl;
+  /// Only of libraries that the request needs. NCCL's matter only if the plan has several GPUs.
+  std::vector<LibraryNotice> library_notices;
+
+  bool operator==(const GpuSurvey&) const = default;
+};
+
+/// Whether an entry of `resources.gpus` names the GPU: its index, or a prefix of its UUID that
+/// starts with "GPU-".
+[[nodiscard]] inline bool names_gpu(const std::string& entry, int index, const std::string& uuid) {
+  return entry == std::to_string(index) || (entry.starts_with("GPU-") && uuid.starts_with(entry));
+}
+
+}  // namespace gpurun
