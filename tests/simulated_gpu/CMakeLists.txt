@@ -1,0 +1,48 @@
+# Stand-ins for NVIDIA's driver and libraries (docs/simulated-gpus.md). They are never installed.
+set(simulated_gpu_folder "${PROJECT_BINARY_DIR}/simulated_gpu")
+add_custom_target(simulated_gpu ALL)
+
+if(GPURUN_SANITIZE)
+  set(obstacle "their fibres and their checks of memory cannot run under AddressSanitizer")
+elseif(NOT GPURUN_CUDA_INCLUDE_DIR)
+  set(obstacle "the CUDA toolkit's headers were not found")
+endif()
+if(obstacle)
+  message(STATUS "The simulated GPUs are left out: ${obstacle}")
+  file(WRITE "${simulated_gpu_folder}/left-out" "${obstacle}\n")
+  return()
+endif()
+file(REMOVE "${simulated_gpu_folder}/left-out")
+
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+include_directories("${PROJECT_SOURCE_DIR}")
+include_directories(SYSTEM "${GPURUN_CUDA_INCLUDE_DIR}")
+
+# gpurun_stand_in(TARGET FOLDER NAME VERSION sources...): <build>/simulated_gpu/FOLDER/libNAME.so.VERSION
+function(gpurun_stand_in target folder name version)
+  add_library(${target} SHARED ${ARGN})
+  # Without a run path, the driver that simulate-gpus chose is the only one that can be found.
+  set_target_properties(${target} PROPERTIES
+    PREFIX lib OUTPUT_NAME ${name} SUFFIX .so.${version} SKIP_BUILD_RPATH ON
+    LIBRARY_OUTPUT_DIRECTORY "${simulated_gpu_folder}/${folder}")
+  target_link_options(${target} PRIVATE LINKER:-z,defs LINKER:-z,nodelete)
+  add_dependencies(simulated_gpu ${target})
+endfunction()
+
+# gpurun_simulated_library(TARGET CUDA_MAJOR cublas|cudnn|nccl NAME VERSION sources...)
+# A library that runs on the simulated driver, through driver/services.h. For example:
+#   gpurun_simulated_library(simulated_cublas_12 12 cublas cublasLt 12 matmul.cpp)
+function(gpurun_simulated_library target cuda_major library name version)
+  gpurun_stand_in(${target} cuda${cuda_major}/${library} ${name} ${version} ${ARGN})
+  target_link_libraries(${target} PRIVATE simulated_driver)
+endfunction()
+
+add_library(simulated_host OBJECT host/host.cpp)
+gpurun_stand_in(simulated_driver driver-11040 cuda 1 $<TARGET_OBJECTS:simulated_host>)
+
+foreach(library cublas cudnn nccl)
+  file(GLOB present CONFIGURE_DEPENDS ${library}/CMakeLists.txt)
+  if(present)
+    add_subdirectory(${library})
+  endif()
+endforeach()

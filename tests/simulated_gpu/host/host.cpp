@@ -1,0 +1,83 @@
+#include "tests/simulated_gpu/host/host.h"
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+namespace gpurun::simulated {
+namespace {
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+/// The value of `key` in "key=value,key=value", or nothing.
+std::string field(const std::string& fields, const std::string& key) {
+  const std::size_t at = ("," + fields).find("," + key + "=");
+  if (at == std::string::npos) return "";
+  const std::size_t start = at + key.size() + 1;
+  return fields.substr(start, fields.find(',', start) - start);
+}
+
+std::size_t number(const std::string& fields, const std::string& key) {
+  return std::strtoull(field(fields, key).c_str(), nullptr, 10);
+}
+
+Card read_card(const std::string& fields) {
+  const auto small = [&](const char* key) { return static_cast<int>(number(fields, key)); };
+  const int index = small("index");
+  // Neither the UUIDs nor the buses rise with the index, so that no order stands in for another.
+  std::array<char, 48> uuid{};
+  std::snprintf(uuid.data(), uuid.size(), "GPU-%08x-51a1-4a7e-9d00-%012x",
+                0x9e3779b9U * static_cast<unsigned>(index + 1), static_cast<unsigned>(index));
+  return {.index = index,
+          .name = field(fields, "name") + " (simulated)",
+          .uuid = uuid.data(),
+          .pci_bus = 0xe1 - 6 * index,
+          .major = small("capability") / 10,
+          .minor = small("capability") % 10,
+          .multiprocessors = small("multiprocessors"),
+          .watts = small("watts"),
+          .memory = number(fields, "memory"),
+          .free = number(fields, "free"),
+          .allocatable = number(fields, "allocatable"),
+          .dies_after = number(fields, "dies"),
+          .full = small("full") != 0,
+          .asleep = small("asleep") != 0,
+          .hangs = small("hangs") != 0,
+          .wrong = small("wrong") != 0,
+          .exclusive = small("exclusive") != 0,
+          .throttled = small("throttled") != 0};
+}
+
+Host read_host() {
+  const std::string fields = variable("GPURUN_SIMULATED_HOST");
+  Host result{.driver = field(fields, "driver"),
+              .cuda_version = static_cast<int>(number(fields, "cuda")),
+              .library_major = static_cast<int>(number(fields, "libraries")),
+              .faults = variable("GPURUN_SIMULATED_FAULTS"),
+              .record = variable("GPURUN_SIMULATED_RECORD"),
+              .session = field(fields, "session"),
+              .seed = static_cast<unsigned>(number(fields, "seed"))};
+  const std::string cards = variable("GPURUN_SIMULATED_CARDS");
+  for (std::size_t start = 0, end = 0; (end = cards.find(';', start)) != std::string::npos;
+       start = end + 1) {
+    result.cards.push_back(read_card(cards.substr(start, end - start)));
+  }
+  return result;
+}
+
+}  // namespace
+
+const Host& host() {
+  // Never destroyed: a program may use the driver while it exits.
+  static const Host* const instance = new Host(read_host());
+  return *instance;
+}
+
+bool has_fault(std::string_view name) {
+  return ("," + host().faults + ",").find("," + std::string(name) + ",") != std::string::npos;
+}
+
+}  // namespace gpurun::simulated

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#pragma GCC visibility push(default)
+namespace gpurun::simulated {
+
+/// One simulated card. Sizes are in bytes.
+struct Card {
+  int index = 0;  // Its place in the list given to simulate-gpus.
+  std::string name;
+  std::string uuid;  // "GPU-..."
+  int pci_bus = 0;
+  int major = 0;  // Compute capability.
+  int minor = 0;
+  int multiprocessors = 0;
+  int watts = 0;
+  std::size_t memory = 0;
+  std::size_t free = 0;         // What other programs leave.
+  std::size_t allocatable = 0;  // What a process really gets; below `free` on a card that shrinks.
+  std::size_t dies_after = 0;   // Kernels and library calls in one process; 0 for never.
+  bool full = false;
+  bool asleep = false;
+  bool hangs = false;
+  bool wrong = false;  // Its results are wrong: the libraries' too.
+  bool exclusive = false;
+  bool throttled = false;
+};
+
+/// The machine that scripts/simulate-gpus describes in the environment.
+struct Host {
+  std::vector<Card> cards;
+  std::string driver;     // "580.95.05"
+  int cuda_version = 0;   // The driver's: 13000 for CUDA 13.0.
+  int library_major = 0;  // The libraries' CUDA major: 12, 13, or 0 where none can run.
+  std::string faults;     // As given to --fault.
+  std::string record;     // The folder given to --record.
+  std::string session;    // Tells this simulation's processes from another's.
+  unsigned seed = 0;
+};
+
+[[nodiscard]] const Host& host();
+
+/// Whether `--fault` named it.
+[[nodiscard]] bool has_fault(std::string_view name);
+
+}  // namespace gpurun::simulated
+#pragma GCC visibility pop
