@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include "tests/conformance/trial.h"
+#include "trainer/core/error.h"
 
 namespace gpurun::conformance {
 namespace {
@@ -130,6 +133,60 @@ TEST_P(Conformance, ProgramsShareTheArenaAndTalliesComeBackInOrder) {
   for (int i = 1; i <= kSteps; ++i) {
     const Tally taken = backend->take_tally();
     EXPECT_TRUE(same({taken.loss, taken.correct, taken.stop}, {0.5 * i, 3.0 * i, 1.0 * (i % 2)}));
+  }
+}
+
+// A device that queues runs, or replays a recorded one, must still give each its own values.
+TEST_P(Conformance, QueuedRunsEachSeeTheirOwnRowsAndLearningRate) {
+  constexpr std::uint32_t kSteps = 13;
+  alignas(64) std::array<float, kSteps> gradients{};
+  alignas(64) const std::array<float, kSteps> targets{};
+  std::iota(gradients.begin(), gradients.end(), 1.0F);
+  const Records records{.format = {.values = 1, .width = 1},
+                        .rows = kSteps,
+                        .inputs = std::as_bytes(std::span(gradients)),
+                        .targets = std::as_bytes(std::span(targets))};
+  Program program;
+  const TensorId weight = program.add({.count = 1, .offset = 0});
+  const TensorId gradient = program.add({.count = 1, .offset = kAlignment});
+  program.operations = {
+      op::LoadBatch{records.format, 1, gradient, {}},
+      op::Update{.rule = {.kind = OptimizerKind::sgd}, .gradients = gradient, .weights = weight}};
+
+  for (const bool announced : {false, true}) {
+    const auto group = make_single_communicator();
+    const auto backend = GetParam().make(*group);
+    backend->allocate(2 * kAlignment);
+    if (announced) backend->expect(records);
+    const auto step = backend->compile(program);
+    float expected = 0;
+    for (std::uint32_t row = 0; row < kSteps; ++row) {
+      const auto rate = static_cast<float>(1U << row);
+      step->run({.records = &records, .rows = {&row, 1}, .controls = {.learning_rate = rate}});
+      expected -= rate * gradients[row];
+    }
+    float actual = 0;
+    backend->read(0, std::as_writable_bytes(std::span(&actual, 1)));
+    EXPECT_EQ(actual, expected) << "announced: " << announced;
+  }
+}
+
+TEST_P(Conformance, AllocationCanStartOverAfterALackOfMemory) {
+  const auto group = make_single_communicator();
+  const auto backend = GetParam().make(*group);
+  try {
+    backend->allocate(Count{1} << 60);
+    ADD_FAILURE() << "it allocated an exbibyte";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.fault(), Fault::missing_resource);
+  }
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    backend->allocate(kAlignment);
+    float value = 1;
+    backend->read(0, std::as_writable_bytes(std::span(&value, 1)));
+    EXPECT_EQ(value, 0);
+    value = 1;
+    backend->write(0, std::as_bytes(std::span(&value, 1)));
   }
 }
 

@@ -62,6 +62,8 @@ TensorId Trial::output_onto(const Values& held, Count count) {
 void Trial::run(std::vector<Operation> operations, const Batch& batch) {
   program_.operations = std::move(operations);
   backend_->allocate(std::ssize(before_));
+  // Records that only `run_again` brings are not announced, so a GPU streams them.
+  if (batch.records != nullptr) backend_->expect(*batch.records);
   executable_ = backend_->compile(program_);
   // A back end that keeps anything from run to run, such as packed weights, keeps the wrong thing.
   after_ = execute(decoy(), batch);

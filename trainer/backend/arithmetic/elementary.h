@@ -65,7 +65,7 @@ GPURUN_HOST_DEVICE float sigmoid(float x) {
   return (x < 0.0F ? e : 1.0F) / (1.0F + e);
 }
 
-/// The standard normal distribution function, within 2e-7: erf by formula 7.1.26 of Abramowitz
+/// The standard normal distribution function, within 4e-7: erf by formula 7.1.26 of Abramowitz
 /// and Stegun.
 GPURUN_HOST_DEVICE float normal_cdf(float x) {
   const float t = 1.0F / (1.0F + 0.3275911F * 0.707106781F * abs(x));

@@ -105,7 +105,11 @@ void test_sums(const Group& group, int rank, int size, std::chrono::milliseconds
 
 std::shared_ptr<Group> start_group(Communicator& communicator, const DeviceInfo& device,
                                    const CudaOptions& options) {
+  if (options.starting_nccl) options.starting_nccl();
   auto group = std::make_shared<Group>(options);
+  // A rank that is still loading its libraries must not use up the others' patience with NCCL.
+  float barrier = 0;
+  communicator.sum(std::span(&barrier, 1));
   NcclId id = communicator.rank() == 0 ? group->new_id() : NcclId{};
   communicator.broadcast(std::as_writable_bytes(std::span(id)));
 

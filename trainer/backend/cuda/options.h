@@ -28,6 +28,8 @@ struct CudaOptions {
   std::chrono::milliseconds patience = std::chrono::seconds(60);
   /// Hears of each step down that the back end takes by itself, once per cause and library.
   std::function<void(const Notice&)> fell_back;
+  /// Hears that NCCL is about to start, so that a crash or hang from then on can be put down to it.
+  std::function<void()> starting_nccl;
 };
 
 }  // namespace gpurun

@@ -22,9 +22,11 @@ void Waiter::wait(const Event& event) {
       }
       if (look_) look_();
       if (waited > patience_) {
+        // Under NCCL one hung GPU holds up all, so the first to lose patience is not to blame.
         throw Error(
-            Diagnosis{.fault = Fault::device_fault,
-                      .cause = fmt::format("the GPU has not finished its work after {:.0f} s",
+            Diagnosis{.fault = look_ ? Fault::collective_failed : Fault::device_fault,
+                      .cause = fmt::format("the GPU{} has not finished its work after {:.0f} s",
+                                           look_ ? ", or another that it waits for," : "",
                                            std::chrono::duration<double>(waited).count()),
                       .remedy = "run `gpurun doctor`; if a step really takes that long, raise "
                                 "recovery.stall_timeout"});

@@ -1,7 +1,6 @@
-#include "tests/conformance/conformance.h"
-
 #include <vector>
 
+#include "tests/conformance/conformance.h"
 #include "trainer/backend/cpu/cpu_backend.h"
 
 namespace gpurun::conformance {

@@ -1,0 +1,15 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+
+# The cases, which each back end's program instantiates.
+file(GLOB cases CONFIGURE_DEPENDS *.cpp)
+add_library(conformance_cases OBJECT ${cases})
+target_link_libraries(conformance_cases PUBLIC gpurun_backend GTest::gmock)
+target_compile_options(conformance_cases PRIVATE -O0)
+# The references are the only test code whose run takes longer than its optimisation.
+set_property(SOURCE compare.cpp reference_linear.cpp reference_nonlinear.cpp trial.cpp values.cpp
+  PROPERTY COMPILE_OPTIONS -O1)
+
+gpurun_tests(conformance cpu conformance_cases gpurun_cpu)
+if(NOT GPURUN_SANITIZE)
+  add_subdirectory(cuda)
+endif()
