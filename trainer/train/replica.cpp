@@ -129,10 +129,7 @@ void Replica::merge_statistics() {
   std::vector<float> statistics(
       static_cast<std::size_t>(network.total_floats - network.learned_floats));
   backend_.read(offset, std::as_writable_bytes(std::span(statistics)));
-  const auto part = static_cast<float>(share_of(blueprint_.batch_rows).rows) /
-                    static_cast<float>(blueprint_.batch_rows);
-  for (float& value : statistics) value *= part;
-  communicator_.sum(std::span(statistics));
+  communicator_.broadcast(std::as_writable_bytes(std::span(statistics)));
   backend_.write(offset, std::as_bytes(std::span(statistics)));
 }
 
