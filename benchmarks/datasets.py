@@ -79,7 +79,7 @@ def messages(folder: Path, data: Section) -> Dataset:
     def generate(random: np.random.Generator) -> bytes:
         alphabet = list(string.ascii_letters + string.digits + string.punctuation.replace('"', ""))
         lines = [
-            random.choice(["ham", "spam"])
+            str(random.choice(["ham", "spam"]))
             + "\t"
             + " ".join("".join(random.choice(alphabet, 4)) for _ in range(random.integers(2, 32)))
             for _ in range(5574)
