@@ -52,7 +52,8 @@ class Backend {
   virtual void allocate(std::int64_t bytes) = 0;
   /// Announces records that batches will come from, so that they can move to the device ahead.
   virtual void expect(const Records& /*records*/) {}
-  /// Every tensor that the operations use must have its place in the arena.
+  /// Every tensor that the operations use must have its place in the arena. The results of matmuls
+  /// and convolutions may be overwritten, by trying them out.
   [[nodiscard]] virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
 
   virtual void write(std::int64_t offset, std::span<const std::byte> bytes) = 0;

@@ -63,13 +63,14 @@ bool by_cublas(const op::Matmul& o, Binding& b) {
   if (b.cublas == nullptr) return false;
   std::optional<Task> task =
       b.cublas->plan(o, {b.at(o.a), b.at(o.b), b.at(o.bias), b.at(o.c)}, b.workspace);
-  if (task) b.tasks.push_back(std::move(*task));
-  return task.has_value();
+  if (!task || !passes_trial(*task)) return false;
+  b.tasks.push_back(std::move(*task));
+  return true;
 }
 
 bool by_cudnn(const ConvolutionPass& pass, Binding& b) {
   if (b.cudnn == nullptr) return false;
-  if (std::optional<ConvolutionPlan> plan = b.cudnn->plan(pass, b.workspace)) {
+  if (std::optional<ConvolutionPlan> plan = b.cudnn->plan(pass, b.workspace, passes_trial)) {
     b.tasks.push_back(std::move(plan->task));
     return true;
   }

@@ -48,7 +48,9 @@ void sum_columns(kernel::SumColumns sums, Binding& b) {
   sums.terms = Terms::partial_sums;
   sums.rows = wide(slices);
   sums.slices = 1;
-  b.launch_blocks(sums, tiles);
+  // Few values are left, so many threads to a column matter more than wide loads.
+  sums.tile = std::min(sums.tile, 4U);
+  b.launch_blocks(sums, divide_up(sums.columns, sums.tile));
 }
 
 void bind_operation(const op::ColumnSum& o, Binding& b) {

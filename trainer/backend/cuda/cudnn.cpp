@@ -149,7 +149,8 @@ Cudnn::Cudnn(const CudaOptions& options, const Stream& stream)
 }
 
 std::optional<ConvolutionPlan> Cudnn::plan(const ConvolutionPass& pass,
-                                           const DeviceMemory& workspace) const {
+                                           const DeviceMemory& workspace,
+                                           const std::function<bool(const Task&)>& works) const {
   const auto planning =
       std::make_shared<Planning>(api_, pass, kPasses.at(static_cast<std::size_t>(pass.result)));
   if (!planning->operation.try_finalize()) return std::nullopt;
@@ -157,6 +158,13 @@ std::optional<ConvolutionPlan> Cudnn::plan(const ConvolutionPass& pass,
   planning->graph.set(kCUDNN_ATTR_OPERATIONGRAPH_HANDLE, kCUDNN_TYPE_HANDLE, {handle_.get()});
   if (!planning->graph.try_finalize()) return std::nullopt;
   list_configurations(api_, *planning);
+  DnnDescriptor& memory = planning->memory;
+  memory.set_integers(kCUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kX, kWeights, kY});
+  memory.set<void*>(kCUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, kCUDNN_TYPE_VOID_PTR,
+                    {pass.x, pass.weights, pass.y});
+  memory.set<void*>(kCUDNN_ATTR_VARIANT_PACK_WORKSPACE, kCUDNN_TYPE_VOID_PTR,
+                    {workspace.pointer()});
+  memory.finalize();
 
   for (const DnnDescriptor& configuration : planning->configurations) {
     if (!acceptable(configuration, tf32_, deterministic_)) continue;
@@ -168,20 +176,13 @@ std::optional<ConvolutionPlan> Cudnn::plan(const ConvolutionPass& pass,
     if (bytes < 0 || bytes > workspace.size()) continue;
 
     planning->plan = std::move(plan);
-    DnnDescriptor& memory = planning->memory;
-    memory.set_integers(kCUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kX, kWeights, kY});
-    memory.set<void*>(kCUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, kCUDNN_TYPE_VOID_PTR,
-                      {pass.x, pass.weights, pass.y});
-    memory.set<void*>(kCUDNN_ATTR_VARIANT_PACK_WORKSPACE, kCUDNN_TYPE_VOID_PTR,
-                      {workspace.pointer()});
-    memory.finalize();
     const auto execute = [this, planning] {
       check_cudnn(
           api_,
           api_.cudnnBackendExecute(handle_.get(), planning->plan.get(), planning->memory.get()),
           "cudnnBackendExecute");
     };
-    return ConvolutionPlan{.task = execute, .workspace_bytes = bytes};
+    if (works(execute)) return ConvolutionPlan{.task = execute, .workspace_bytes = bytes};
   }
   return std::nullopt;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "trainer/backend/cuda/api/cudnn.h"
@@ -35,9 +36,11 @@ class Cudnn {
   Cudnn(const CudaOptions& options, const Stream& stream);
 
   /// cuDNN's first choice among the plans that fit `workspace` and keep the precision and
-  /// determinism asked for; nothing if there is none. Left to itself, it can ask for gigabytes.
-  [[nodiscard]] std::optional<ConvolutionPlan> plan(const ConvolutionPass& pass,
-                                                    const DeviceMemory& workspace) const;
+  /// determinism asked for, and whose task `works`; nothing if there is none. Left to itself, it
+  /// can ask for gigabytes.
+  [[nodiscard]] std::optional<ConvolutionPlan> plan(
+      const ConvolutionPass& pass, const DeviceMemory& workspace,
+      const std::function<bool(const Task&)>& works) const;
 
  private:
   CudnnApi api_;

@@ -55,7 +55,7 @@ class CudaExecutable final : public Executable {
     if (const op::LoadBatch* load = load_of(program)) {
       rows_ = load->rows;
       format_ = load->format;
-      if (!gpu.feeder->has_resident_records()) streamed = Feeder::streamed_bytes(format_, rows_);
+      if (!gpu.feeder->holds_all_records()) streamed = Feeder::streamed_bytes(format_, rows_);
     }
     feed_.reserve(Feeder::feed_bytes(rows_));
     gpu.feeder->reserve(rows_, streamed);

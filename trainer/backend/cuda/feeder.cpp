@@ -45,6 +45,7 @@ bool Feeder::make_resident(const Records& records) {
   } catch (const DriverError& error) {
     resident_.erase(records.inputs.data());
     if (error.status() != kCUDA_ERROR_OUT_OF_MEMORY) throw;
+    lacked_room_ = true;
     return false;
   }
   copy_to_device(memory.address(), records.inputs.data(), std::ssize(records.inputs), stream_);

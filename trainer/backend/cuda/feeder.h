@@ -21,7 +21,8 @@ class Feeder {
   [[nodiscard]] bool make_resident(const Records& records);
   /// Allocates ahead what `send` needs for so many rows, of which `streamed` bytes are copied.
   void reserve(std::int64_t rows, std::int64_t streamed);
-  [[nodiscard]] bool has_resident_records() const { return !resident_.empty(); }
+  /// Whether all records that were offered are resident, and there are some.
+  [[nodiscard]] bool holds_all_records() const { return !resident_.empty() && !lacked_room_; }
 
   /// The size of a `kernel::Feed` with its row indices.
   [[nodiscard]] static std::int64_t feed_bytes(std::int64_t rows);
@@ -56,6 +57,7 @@ class Feeder {
   std::size_t next_ = 0;
   /// By the address of their inputs. The targets follow the inputs, as they do in a slot.
   std::map<const std::byte*, DeviceMemory> resident_;
+  bool lacked_room_ = false;
   double seconds_ = 0;
 };
 

@@ -10,6 +10,15 @@ constexpr std::int64_t kBlocksPerMultiprocessor = 2048 / kernel::kThreads;
 
 }  // namespace
 
+bool passes_trial(const Task& task) {
+  try {
+    task();
+    return true;
+  } catch (const Error&) {
+    return false;  // If the GPU itself has failed, the next wait says so.
+  }
+}
+
 Module::Module(const DeviceInfo& device)
     : full_grid_(device.multiprocessors * kBlocksPerMultiprocessor) {
   const int version = driver_version();

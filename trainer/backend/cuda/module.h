@@ -13,6 +13,10 @@ namespace gpurun::cuda {
 /// Queues an operation, or part of one. It neither waits nor allocates, so it can be recorded.
 using Task = std::function<void()>;
 
+/// Queues a library's task once, to learn whether the library takes it: a plan can be refused at
+/// its first use, which is also when its code is loaded into the GPU's memory.
+[[nodiscard]] bool passes_trial(const Task& task);
+
 [[nodiscard]] constexpr std::int64_t divide_up(std::int64_t count, std::int64_t each) {
   return (count + each - 1) / each;
 }

@@ -7,6 +7,7 @@
 
 #include "trainer/backend/cuda/api/nccl.h"
 #include "trainer/backend/cuda/reducer.h"
+#include "trainer/program/buckets.h"
 
 namespace gpurun::cuda {
 namespace {
@@ -76,30 +77,31 @@ class Group {
   Held<NcclHandle> handle_;
 };
 
-/// NCCL connects its ranks at the first collective, and a faulty link can hang or add wrongly.
-void test_sums(const Group& group, int rank, int size, std::chrono::milliseconds patience) {
-  // Large enough for the protocol that gradients take; whole numbers, so that the sums are exact.
-  constexpr std::int64_t kCount = std::int64_t{1} << 18;
+/// A faulty link can hang or add wrongly. The values are whole numbers, so their sums are exact.
+template <typename T>
+void test_sum(const Group& group, std::size_t count, int rank, int size,
+              std::chrono::milliseconds patience) {
   const auto pattern = [](std::size_t i, int times) {
-    return static_cast<float>(times * static_cast<int>(i % 251 + 1));
+    return static_cast<T>(times * static_cast<int>(i % 251 + 1));
   };
-  std::vector<float> values(kCount);
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] = pattern(i, rank + 1);
+  std::vector<T> values(count);
+  for (std::size_t i = 0; i < count; ++i) values[i] = pattern(i, rank + 1);
 
   Meter meter;
   DeviceMemory memory(meter);
-  memory.reserve(kCount * bytes_of(DType::f32));
+  memory.reserve(std::ssize(std::as_bytes(std::span(values))));
   Waiter waiter(patience);
   waiter.watch([&] { group.look_for_failure(); });
   copy_to_device(memory.address(), values.data(), memory.size(), group.stream());
-  group.sum(memory.pointer(), kCount, DType::f32);
+  group.sum(memory.pointer(), std::ssize(values),
+            std::is_same_v<T, double> ? DType::f64 : DType::f32);
   waiter.drain(group.stream());
   copy_to_host(values.data(), memory.address(), memory.size(), group.stream());
   waiter.drain(group.stream());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const float expected = pattern(i, size * (size + 1) / 2);
-    if (values[i] != expected)
-      fail(fmt::format("NCCL's test sum is wrong: {} instead of {}", values[i], expected));
+  for (std::size_t i = 0; i < count; ++i) {
+    const T expected = pattern(i, size * (size + 1) / 2);
+    if (values[i] == expected) continue;
+    fail(fmt::format("NCCL's test sum is wrong: {} instead of {}", values[i], expected));
   }
 }
 
@@ -107,11 +109,12 @@ std::shared_ptr<Group> start_group(Communicator& communicator, const DeviceInfo&
                                    const CudaOptions& options) {
   if (options.starting_nccl) options.starting_nccl();
   auto group = std::make_shared<Group>(options);
-  // A rank that is still loading its libraries must not use up the others' patience with NCCL.
-  float barrier = 0;
-  communicator.sum(std::span(&barrier, 1));
   NcclId id = communicator.rank() == 0 ? group->new_id() : NcclId{};
   communicator.broadcast(std::as_writable_bytes(std::span(id)));
+  // A rank that is still loading its libraries must not use up the others' patience with NCCL; and
+  // MPI may leave a broadcast unfinished until its sender's next call.
+  float barrier = 0;
+  communicator.sum(std::span(&barrier, 1));
 
   // NCCL has no timeout and cannot safely be interrupted. So it starts on a thread that owns all
   // that it uses, and that can be left behind.
@@ -119,7 +122,9 @@ std::shared_ptr<Group> start_group(Communicator& communicator, const DeviceInfo&
                                     size = communicator.size(), patience = options.patience] {
     use_device(device);
     group->join(id, rank, size);
-    test_sums(*group, rank, size, 2 * patience);
+    // NCCL takes different ways for batch norm's few values and for a bucket of gradients.
+    test_sum<double>(*group, 65, rank, size, 2 * patience);
+    test_sum<float>(*group, kBucketBytes / sizeof(float), rank, size, 2 * patience);
   });
   std::future<void> started = start.get_future();
   std::thread thread(std::move(start));

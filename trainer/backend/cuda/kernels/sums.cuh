@@ -4,41 +4,55 @@
 
 namespace gpurun::kernel {
 
-/// One thread's part of a column: every `step`th row from `row` on.
-__device__ inline Pair<double> sum_rows(const SumColumns& a, unsigned column, Wide row, Wide step) {
-  Pair<double> exact{0, 0};
+/// Sums term(row) in doubles, over every `step`th row from `row` on. Rows are taken eight at a
+/// time, so that their loads overlap; and since doubles are slow on most cards, terms that are
+/// floats are first added up as such.
+template <typename T, typename Term>
+__device__ inline Pair<double> sum_terms(Wide row, Wide step, Wide rows, const Term& term) {
+  constexpr unsigned kRun = 8;
+  Pair<double> sum{0, 0};
+  for (; row < rows; row += kRun * step) {
+    Pair<T> run{0, 0};
+    for (unsigned i = 0; i < kRun; ++i) {
+      // Beyond the end it loads a row again, because a branch would hold back the later loads.
+      const bool inside = row + i * step < rows;
+      const Pair<T> terms = term(inside ? row + i * step : row);
+      run.first += inside ? terms.first : 0;
+      run.second += inside ? terms.second : 0;
+    }
+    sum.first += run.first;
+    sum.second += run.second;
+  }
+  return sum;
+}
+
+/// One thread's part of a column.
+__device__ inline Pair<double> sum_rows(const SumColumns& a, unsigned column, Wide first,
+                                        Wide step) {
   if (a.terms == Terms::partial_sums) {
-    for (; row < a.rows; row += step) {
-      exact.first += a.partials[2 * row * a.columns + column];
-      exact.second += a.partials[(2 * row + 1) * a.columns + column];
-    }
-  } else if (a.terms == Terms::moments) {
-    for (; row < a.rows; row += step) {
+    return sum_terms<double>(first, step, a.rows, [&](Wide row) {
+      return Pair<double>{a.partials[2 * row * a.columns + column],
+                          a.partials[(2 * row + 1) * a.columns + column]};
+    });
+  }
+  if (a.terms == Terms::moments) {
+    return sum_terms<double>(first, step, a.rows, [&](Wide row) {
       const double value = a.x[row * a.columns + column];
-      exact.first += value;
-      exact.second += value * value;
-    }
+      return Pair<double>{value, value * value};
+    });
   }
-  // Doubles are slow on most cards, so the other terms are summed in floats, in short runs.
-  constexpr unsigned kRun = 64;
-  while (row < a.rows) {
-    Pair<float> run{0, 0};
-    for (unsigned taken = 0; taken < kRun && row < a.rows; ++taken, row += step) {
-      const Wide at = row * a.columns + column;
-      if (a.terms == Terms::plain) {
-        run.first += a.x[at];
-        continue;
-      }
-      const bool by_row = a.terms == Terms::by_row;
-      const float mean = a.statistics[by_row ? 2 * row : column];
-      const float inverse = a.statistics[by_row ? 2 * row + 1 : a.columns + column];
-      run.first += a.dy[at];
-      run.second += a.dy[at] * (a.x[at] - mean) * inverse;
-    }
-    exact.first += run.first;
-    exact.second += run.second;
+  if (a.terms == Terms::plain) {
+    return sum_terms<float>(first, step, a.rows, [&](Wide row) {
+      return Pair<float>{a.x[row * a.columns + column], 0};
+    });
   }
-  return exact;
+  const bool by_row = a.terms == Terms::by_row;
+  return sum_terms<float>(first, step, a.rows, [&](Wide row) {
+    const Wide at = row * a.columns + column;
+    const float mean = a.statistics[by_row ? 2 * row : column];
+    const float inverse = a.statistics[by_row ? 2 * row + 1 : a.columns + column];
+    return Pair<float>{a.dy[at], a.dy[at] * (a.x[at] - mean) * inverse};
+  });
 }
 
 __device__ inline void store_rounded(float* to, unsigned column, double sum, bool accumulate) {
