@@ -1,0 +1,211 @@
+// The calls of cuBLASLt that need a GPU.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "tests/simulated_gpu/cublas/descriptors.h"
+#include "tests/simulated_gpu/cublas/library.h"
+
+using namespace gpurun::simulated;
+
+namespace {
+
+constexpr std::size_t kHandleBytes = 8 << 20;
+constexpr std::uint32_t kFullAlignment = 256;
+
+struct LtHandle {
+  const Card* card;
+};
+
+/// What a cublasLtMatmulAlgo_t holds: the product that it was chosen for, and what it relies on.
+struct Algorithm {
+  std::uint64_t fingerprint = 0;
+  std::uint64_t workspace = 0;
+  std::array<std::uint32_t, 5> alignments{};  // Of A, B, C, D and the bias.
+};
+static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t));
+
+/// A product that the card can compute, or the status that says why not.
+struct Problem {
+  cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
+  Matmul matmul;
+  void* bias = nullptr;
+};
+
+Problem pose(const char* call, cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+             const std::array<cublasLtMatrixLayout_t, 4>& layouts) {
+  const auto invalid = [&](const std::string& rule) {
+    return Problem{refuse(CUBLAS_STATUS_INVALID_VALUE, call, rule)};
+  };
+  const auto owner = Handles<LtHandle>::find(handle);
+  if (!owner) return {refuse(CUBLAS_STATUS_NOT_INITIALIZED, call, "the handle is not a live one")};
+  const Card& card = *owner->card;
+  if (!current_card() || current_card()->index != card.index) {
+    return invalid("the context of the handle's card is not current");
+  }
+  const auto descriptor = Handles<MatmulDescriptor>::find(operation);
+  if (!descriptor) return invalid("the operation's descriptor is not a live one");
+  if (descriptor->unsimulated >= 0) {
+    return invalid("attribute " + std::to_string(descriptor->unsimulated) + " is not simulated");
+  }
+  Matmul matmul = descriptor->matmul;
+  const std::array places = {&matmul.a, &matmul.b, &matmul.c, &matmul.d};
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    const auto layout = Handles<Layout>::find(layouts[i]);
+    if (!layout) return invalid("a layout is not a live one");
+    *places[i] = *layout;
+  }
+  if (const std::string rule = matmul.contradiction(); !rule.empty()) return invalid(rule);
+  if (!has_code_for(card)) return {CUBLAS_STATUS_ARCH_MISMATCH};
+  if (!matmul.supported(card.major) ||
+      (has_fault("cublas-no-epilogue") && matmul.epilogue != CUBLASLT_EPILOGUE_DEFAULT)) {
+    return {CUBLAS_STATUS_NOT_SUPPORTED};
+  }
+  return {.matmul = matmul, .bias = descriptor->bias};
+}
+
+/// The algorithm relies on all that the preference promises, and takes workspace if there is any.
+Algorithm choose(const Problem& problem, const MatmulPreference& preference) {
+  Algorithm algorithm{.fingerprint = problem.matmul.fingerprint(),
+                      .workspace = std::min<std::uint64_t>(preference.workspace,
+                                                           2 * problem.matmul.d.operand().bytes())};
+  std::ranges::copy(preference.alignments, algorithm.alignments.begin());
+  algorithm.alignments[4] =
+      1U << std::countr_zero(reinterpret_cast<std::uintptr_t>(problem.bias) | kFullAlignment);
+  return algorithm;
+}
+
+enum Place { a, b, c, d, bias, workspace };
+using Extents = std::array<Extent, 6>;
+
+/// The rule that the pointers break, if any. An extent that is not used has no bytes.
+std::string misplacement(const Matmul& matmul, const Algorithm& algorithm, const Extents& extents) {
+  static constexpr std::array kNames = {"A", "B", "C", "D", "the bias", "the workspace"};
+  const bool in_place = extents[c].start == extents[d].start;
+  if (in_place && matmul.c != matmul.d) return "C is D, but their layouts differ";
+  for (const Place place : {a, b, c, d, bias, workspace}) {
+    const Extent& extent = extents[place];
+    const std::string name = kNames[place];
+    if (extent.bytes == 0) continue;
+    if (!is_device_memory(extent.start, extent.bytes)) {
+      return name + " (" + std::to_string(extent.bytes) +
+             " bytes) is not within an allocation of the card";
+    }
+    const std::uint32_t alignment =
+        place == workspace ? kFullAlignment : algorithm.alignments[place];
+    if (!extent.aligned(alignment))
+      return name + " is not aligned to " + std::to_string(alignment) + " bytes";
+    if (place != workspace && extent.overlaps(extents[workspace]))
+      return name + " overlaps the workspace";
+    if (place != d && !(place == c && in_place) && extent.overlaps(extents[d]))
+      return name + " overlaps D";
+  }
+  return "";
+}
+
+Work work_of(const Matmul& matmul, float alpha, float beta, const Extents& extents) {
+  return [=] {
+    const auto reach = [&](Place place) {
+      const Extent& extent = extents[place];
+      return extent.bytes == 0 ? nullptr : device_bytes(extent.start, extent.bytes);
+    };
+    const Card& card = *current_card();
+    const bool tf32 = matmul.compute == CUBLAS_COMPUTE_32F_FAST_TF32 && card.major >= 8;
+    if (tf32) tally("cublasLtMatmul:tf32");
+    scribble(reach(workspace), extents[workspace].bytes);
+    matmul.run(alpha, beta, tf32, card.wrong,
+               {reach(a), reach(b), reach(c), reach(d), reach(bias)});
+    return Progress::done;
+  };
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
+  if (!handle) return refuse(CUBLAS_STATUS_INVALID_VALUE, __func__, "the result's address is null");
+  // The real library would quietly take the first card.
+  if (!current_card())
+    return refuse(CUBLAS_STATUS_NOT_INITIALIZED, __func__, "no context is current");
+  if (has_fault("cublas-fails") || !driver_suffices() || charge(kHandleBytes) != CUDA_SUCCESS) {
+    return CUBLAS_STATUS_NOT_INITIALIZED;
+  }
+  Handles<LtHandle>::add({current_card()}, handle);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
+  const auto owner = Handles<LtHandle>::remove(handle);
+  if (!owner)
+    return refuse(CUBLAS_STATUS_NOT_INITIALIZED, __func__, "the handle is not a live one");
+  refund(*owner->card, kHandleBytes);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
+    cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, cublasLtMatrixLayout_t a_layout,
+    cublasLtMatrixLayout_t b_layout, cublasLtMatrixLayout_t c_layout,
+    cublasLtMatrixLayout_t d_layout, cublasLtMatmulPreference_t wishes, int requested,
+    cublasLtMatmulHeuristicResult_t results[], int* returned) {
+  const auto preference = Handles<MatmulPreference>::find(wishes);
+  if (!preference || requested < 1 || !results || !returned) {
+    return refuse(CUBLAS_STATUS_INVALID_VALUE, __func__,
+                  "it needs a live preference and room for a result");
+  }
+  *returned = 0;
+  std::fill_n(results, requested,
+              cublasLtMatmulHeuristicResult_t{.state = CUBLAS_STATUS_NOT_INITIALIZED});
+  const Problem problem =
+      pose(__func__, handle, operation, {a_layout, b_layout, c_layout, d_layout});
+  if (problem.status != CUBLAS_STATUS_SUCCESS || has_fault("cublas-no-algorithm"))
+    return problem.status;
+  const Algorithm algorithm = choose(problem, *preference);
+  results[0] = {
+      .workspaceSize = algorithm.workspace, .state = CUBLAS_STATUS_SUCCESS, .wavesCount = 1};
+  std::memcpy(&results[0].algo, &algorithm, sizeof algorithm);
+  *returned = 1;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                              const void* alpha, const void* a_data,
+                              cublasLtMatrixLayout_t a_layout, const void* b_data,
+                              cublasLtMatrixLayout_t b_layout, const void* beta, const void* c_data,
+                              cublasLtMatrixLayout_t c_layout, void* d_data,
+                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* chosen,
+                              void* scratch, std::size_t scratch_bytes, cudaStream_t stream) {
+  const auto invalid = [call = __func__](const std::string& rule) {
+    return refuse(CUBLAS_STATUS_INVALID_VALUE, call, rule);
+  };
+  const Problem problem =
+      pose(__func__, handle, operation, {a_layout, b_layout, c_layout, d_layout});
+  if (problem.status != CUBLAS_STATUS_SUCCESS) return problem.status;
+  if (has_fault("cublas-no-algorithm")) return CUBLAS_STATUS_NOT_SUPPORTED;
+  const Matmul& matmul = problem.matmul;
+
+  Algorithm algorithm = choose(problem, {.workspace = scratch_bytes});
+  if (chosen) std::memcpy(static_cast<void*>(&algorithm), chosen, sizeof algorithm);
+  if (algorithm.fingerprint != matmul.fingerprint())
+    return invalid("the algorithm was not chosen for these descriptors");
+  if (scratch_bytes < algorithm.workspace) {
+    return invalid("the algorithm needs a workspace of " + std::to_string(algorithm.workspace) +
+                   " bytes");
+  }
+  if (!alpha || !beta || is_device_memory(alpha, 1) || is_device_memory(beta, 1)) {
+    return invalid("alpha and beta must be in host memory");
+  }
+  const float old_weight = *static_cast<const float*>(beta);
+  Extents extents = {{{a_data, matmul.a.operand().bytes()},
+                      {b_data, matmul.b.operand().bytes()},
+                      {c_data, old_weight == 0 ? 0 : matmul.c.operand().bytes()},
+                      {d_data, matmul.d.operand().bytes()},
+                      {problem.bias, matmul.bias().bytes()},
+                      {scratch, scratch_bytes}}};
+  if (const std::string rule = misplacement(matmul, algorithm, extents); !rule.empty())
+    return invalid(rule);
+  extents[workspace].bytes = algorithm.workspace;
+  const Work work = work_of(matmul, *static_cast<const float*>(alpha), old_weight, extents);
+  return enqueue(stream, __func__, work) == CUDA_SUCCESS ? CUBLAS_STATUS_SUCCESS
+                                                         : CUBLAS_STATUS_EXECUTION_FAILED;
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,128 @@
+#include "tests/simulated_gpu/cublas/matmul.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace gpurun::simulated {
+namespace {
+
+constexpr std::array kSimulatedEpilogues = {CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_RELU,
+                                            CUBLASLT_EPILOGUE_BIAS,    CUBLASLT_EPILOGUE_RELU_BIAS,
+                                            CUBLASLT_EPILOGUE_GELU,    CUBLASLT_EPILOGUE_GELU_BIAS,
+                                            CUBLASLT_EPILOGUE_BGRADA,  CUBLASLT_EPILOGUE_BGRADB};
+
+std::string shape(std::int64_t rows, std::int64_t columns) {
+  return std::to_string(rows) + " x " + std::to_string(columns);
+}
+
+float activate(std::uint32_t epilogue, float x) {
+  // Nothing promises that a NaN gets through, so it does not.
+  if ((epilogue & CUBLASLT_EPILOGUE_RELU) != 0) return std::fmax(x, 0.0F);
+  if ((epilogue & CUBLASLT_EPILOGUE_GELU) == 0) return x;
+  // The library's GELU is the approximation by tanh.
+  return 0.5F * x * (1 + std::tanh(0.7978845608F * (x + 0.044715F * x * x * x)));
+}
+
+/// Sums the rows of a dense [k, width] matrix.
+std::vector<float> sum_over_k(const std::vector<float>& matrix, std::size_t width) {
+  std::vector<float> sums(width);
+  for (std::size_t at = 0; at < matrix.size(); at += width) add_multiple(sums, 1, &matrix[at]);
+  return sums;
+}
+
+}  // namespace
+
+Operand Layout::operand(bool transposed) const {
+  const Element element = type == CUDA_R_16BF ? Element::bfloat16 : Element::float32;
+  if (transposed) return {element, {rows, columns}, {1, leading}};
+  return {element, {columns, rows}, {leading, 1}};
+}
+
+std::string Matmul::contradiction() const {
+  for (const auto& [name, layout] : {std::pair{"A", a}, {"B", b}, {"C", c}, {"D", d}}) {
+    if (layout.rows <= 0 || layout.columns <= 0) return name + std::string(" is empty");
+    if (layout.leading < layout.rows) {
+      return std::string("the leading dimension of ") + name + " is " +
+             std::to_string(layout.leading) + ", less than its " + std::to_string(layout.rows) +
+             " rows";
+    }
+  }
+  for (const std::int32_t operation : {operation_a, operation_b}) {
+    if (operation < CUBLAS_OP_N || operation > CUBLAS_OP_C)
+      return "a transposition is no cublasOperation_t";
+  }
+  const auto left = a.operand(operation_a != CUBLAS_OP_N).sizes;   // [k, m]
+  const auto right = b.operand(operation_b != CUBLAS_OP_N).sizes;  // [n, k]
+  if (left[0] != right[1] || left[1] != d.rows || right[0] != d.columns) {
+    return "op(A) is " + shape(left[1], left[0]) + " and op(B) is " + shape(right[1], right[0]) +
+           ", but D is " + shape(d.rows, d.columns);
+  }
+  if (c.rows != d.rows || c.columns != d.columns || c.type != d.type)
+    return "C and D differ in shape or type";
+  if (std::ranges::count(kSimulatedEpilogues, epilogue) == 0) {
+    return "epilogue " + std::to_string(epilogue) + " is unknown or not simulated";
+  }
+  return "";
+}
+
+bool Matmul::supported(int major) const {
+  if (compute != CUBLAS_COMPUTE_32F && compute != CUBLAS_COMPUTE_32F_PEDANTIC &&
+      compute != CUBLAS_COMPUTE_32F_FAST_TF32) {
+    return false;
+  }
+  if (scale != CUDA_R_32F || a.type != b.type) return false;
+  if (epilogue == CUBLASLT_EPILOGUE_BGRADA && operation_a != CUBLAS_OP_N) return false;
+  if (epilogue == CUBLASLT_EPILOGUE_BGRADB && operation_b == CUBLAS_OP_N) return false;
+  if (a.type == CUDA_R_32F) return d.type == CUDA_R_32F;
+  return a.type == CUDA_R_16BF && major >= 8 && compute != CUBLAS_COMPUTE_32F_FAST_TF32 &&
+         (d.type == CUDA_R_16BF || d.type == CUDA_R_32F);
+}
+
+std::uint64_t Matmul::fingerprint() const {
+  std::uint64_t hash = 0xcbf29ce484222325U;
+  const auto mix = [&](auto... values) {
+    ((hash = (hash ^ static_cast<std::uint64_t>(values)) * 0x100000001b3U), ...);
+  };
+  for (const Layout& layout : {a, b, c, d})
+    mix(layout.type, layout.rows, layout.columns, layout.leading);
+  mix(compute, scale, operation_a, operation_b, epilogue);
+  return hash;
+}
+
+Operand Matmul::bias() const {
+  std::int64_t length = 0;
+  if ((epilogue & (CUBLASLT_EPILOGUE_BIAS | CUBLASLT_EPILOGUE_BGRADA)) != 0) length = d.rows;
+  if (epilogue == CUBLASLT_EPILOGUE_BGRADB) length = d.columns;
+  return {d.operand().element, {length}, {1}};
+}
+
+void Matmul::run(float alpha, float beta, bool tf32, bool wrong, const MatmulMemory& memory) const {
+  std::vector<float> left = a.operand(operation_a != CUBLAS_OP_N).read(memory.a);   // [k, m]
+  std::vector<float> right = b.operand(operation_b == CUBLAS_OP_N).read(memory.b);  // [k, n]
+  if (tf32) {
+    round_to_tf32(left);
+    round_to_tf32(right);
+  }
+  const std::size_t m = d.rows;
+  const std::size_t n = d.columns;
+  const std::size_t k = left.size() / m;
+  const std::vector<float> old = memory.c ? c.operand().read(memory.c) : std::vector<float>();
+  const std::vector<float> offsets =
+      (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0 ? bias().read(memory.bias) : std::vector<float>();
+
+  std::vector<float> result(n * m);
+  for (std::size_t j = 0; j < n; ++j) {
+    const auto column = std::span(result).subspan(j * m, m);
+    for (std::size_t l = 0; l < k; ++l) add_multiple(column, right[l * n + j], &left[l * m]);
+    for (float& value : column) value *= alpha;
+    if (!old.empty()) add_multiple(column, beta, &old[j * m]);
+    if (!offsets.empty()) add_multiple(column, 1, offsets.data());
+  }
+  for (float& value : result) value = activate(epilogue, value) + (wrong ? 1.0F : 0.0F);
+  d.operand().write(result, memory.d);
+  if (epilogue == CUBLASLT_EPILOGUE_BGRADA) bias().write(sum_over_k(left, m), memory.bias);
+  if (epilogue == CUBLASLT_EPILOGUE_BGRADB) bias().write(sum_over_k(right, n), memory.bias);
+}
+
+}  // namespace gpurun::simulated

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cublasLt.h>
+
+#include <cstdint>
+#include <string>
+
+#include "tests/simulated_gpu/cublas/operand.h"
+
+namespace gpurun::simulated {
+
+/// A column-major matrix as it is stored, before any transposition.
+struct Layout {
+  cudaDataType type = CUDA_R_32F;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t leading = 0;
+
+  /// Dense, it is [columns, rows] of the matrix or of its transpose.
+  [[nodiscard]] Operand operand(bool transposed = false) const;
+  bool operator==(const Layout&) const = default;
+};
+
+/// Host memory for the operands of one product.
+struct MatmulMemory {
+  const void* a = nullptr;
+  const void* b = nullptr;
+  const void* c = nullptr;  // Null where beta is 0.
+  void* d = nullptr;
+  void* bias = nullptr;
+};
+
+/// D = epilogue(alpha * op(A) * op(B) + beta * C), as its descriptors give it.
+struct Matmul {
+  Layout a, b, c, d;
+  std::int32_t compute = CUBLAS_COMPUTE_32F;
+  std::int32_t scale = CUDA_R_32F;
+  std::int32_t operation_a = CUBLAS_OP_N;
+  std::int32_t operation_b = CUBLAS_OP_N;
+  std::uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+
+  /// Why the descriptors contradict each other or their documentation; empty if they do not.
+  [[nodiscard]] std::string contradiction() const;
+  /// Whether there is an algorithm for it on a card of this compute capability.
+  [[nodiscard]] bool supported(int major) const;
+  /// Equal for equal products.
+  [[nodiscard]] std::uint64_t fingerprint() const;
+  /// The bias or its gradient; empty where the epilogue has neither.
+  [[nodiscard]] Operand bias() const;
+  void run(float alpha, float beta, bool tf32, bool wrong, const MatmulMemory& memory) const;
+};
+
+}  // namespace gpurun::simulated

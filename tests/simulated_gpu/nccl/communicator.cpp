@@ -1,0 +1,274 @@
+// NCCL's calls.
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+
+#include "tests/simulated_gpu/cublas/library.h"
+#include "tests/simulated_gpu/nccl/all_reduce.h"
+
+using namespace gpurun::simulated;
+
+namespace {
+
+constexpr std::size_t kCommunicatorBytes = 16 << 20;
+// The real library waits for ever. This is far beyond any caller's own deadline.
+constexpr std::chrono::minutes kJoinDeadline{30};
+
+/// What an ncclComm_t holds.
+struct Communicator {
+  const Card* card = nullptr;
+  std::shared_ptr<Ring> ring;
+  bool blocking = true;
+  std::uint64_t calls = 0;
+  // The work of each collective holds one of these, so their counts tell what is still alive.
+  std::shared_ptr<int> in_streams = std::make_shared<int>();
+  std::shared_ptr<int> in_graphs = std::make_shared<int>();
+
+  // Guards what follows, since any thread may ask for the state.
+  std::unique_ptr<std::mutex> mutex = std::make_unique<std::mutex>();
+  ncclResult_t state = ncclSuccess;
+  std::function<ncclResult_t()> unfinished;  // The rest of a call that gave ncclInProgress.
+};
+
+std::mutex error_mutex;
+std::string last_error;
+
+ncclResult_t fail(ncclResult_t result, const std::string& text) {
+  const std::scoped_lock lock(error_mutex);
+  last_error = text;
+  return result;
+}
+
+ncclResult_t misuse(ncclResult_t result, const char* call, const std::string& rule) {
+  return fail(refuse(result, call, rule), rule);
+}
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+/// ncclInProgress until all ranks have joined.
+ncclResult_t meet(const Ring& ring) {
+  for (int rank = 0; rank < ring.size; ++rank) {
+    const auto member = ring.exchange->member(rank);
+    if (!member) return ncclInProgress;
+    if (member->world_size != ring.size) {
+      return misuse(ncclInvalidUsage, "ncclCommInitRank", "the ranks disagree about their number");
+    }
+    for (int other = 0; other < rank; ++other) {
+      if (ring.exchange->member(other)->gpu != member->gpu) continue;
+      return fail(ncclInvalidUsage, "Duplicate GPU detected : rank " + std::to_string(other) +
+                                        " and rank " + std::to_string(rank) +
+                                        " both on one CUDA device (simulated)");
+    }
+  }
+  if (ring.size > 1 && has_fault("nccl-shm-fails") && variable("NCCL_SHM_DISABLE") != "1") {
+    return fail(ncclSystemError,
+                "Error while creating shared memory segment in /dev/shm (simulated)");
+  }
+  return ncclSuccess;
+}
+
+/// ncclRemoteError once a rank has died, or has left while this one waits for it.
+ncclResult_t watch(const Ring& ring) {
+  for (int rank = 0; rank < ring.size; ++rank) {
+    if (ring.exchange->died(rank) || (ring.exchange->gone(rank) && !ring.exchange->posted(rank))) {
+      return fail(ncclRemoteError, "Connection closed by remote peer, rank " +
+                                       std::to_string(rank) + " (simulated)");
+    }
+  }
+  return ncclSuccess;
+}
+
+ncclResult_t wait_for_ranks(const Ring& ring) {
+  const auto deadline = std::chrono::steady_clock::now() + kJoinDeadline;
+  while (std::chrono::steady_clock::now() < deadline) {
+    if (const ncclResult_t result = meet(ring); result != ncclInProgress) return result;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return fail(ncclSystemError, "Not all ranks joined (simulated)");
+}
+
+/// The rule that an all-reduce's arguments break, if any.
+std::string misplacement(const Collective& collective, ncclRedOp_t operation, const void* source,
+                         const void* target) {
+  if (operation != ncclSum || (collective.type != ncclFloat32 && collective.type != ncclFloat64)) {
+    return "only sums of float32 and float64 are simulated";
+  }
+  const std::size_t bytes = bytes_of(collective);
+  if (bytes == 0) return "";
+  if (!is_device_memory(source, bytes) || !is_device_memory(target, bytes)) {
+    return "a buffer of " + std::to_string(bytes) +
+           " bytes is not within an allocation of the card";
+  }
+  const auto from = reinterpret_cast<std::uintptr_t>(source);
+  const auto to = reinterpret_cast<std::uintptr_t>(target);
+  if ((from | to) % (bytes / collective.count) != 0) return "a buffer is not aligned to its type";
+  if (from != to && from < to + bytes && to < from + bytes)
+    return "the buffers overlap without being the same";
+  return "";
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+ncclResult_t ncclGetVersion(int* version) {
+  if (!version) return ncclInvalidArgument;
+  *version = NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
+
+const char* ncclGetErrorString(ncclResult_t result) {
+  switch (result) {
+    case ncclSuccess:
+      return "no error";
+    case ncclUnhandledCudaError:
+      return "unhandled cuda error";
+    case ncclSystemError:
+      return "unhandled system error";
+    case ncclInternalError:
+      return "internal error";
+    case ncclInvalidArgument:
+      return "invalid argument";
+    case ncclInvalidUsage:
+      return "invalid usage";
+    case ncclRemoteError:
+      return "remote process exited or there was a network error";
+    case ncclInProgress:
+      return "NCCL operation in progress";
+    default:
+      return "unknown result code";
+  }
+}
+
+const char* ncclGetLastError(ncclComm_t) {
+  thread_local std::string copy;
+  const std::scoped_lock lock(error_mutex);
+  copy = last_error;
+  return copy.c_str();
+}
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  if (!id) return misuse(ncclInvalidArgument, __func__, "the result's address is null");
+  const auto made = Exchange::create();
+  if (!made) return fail(ncclSystemError, "Could not make shared memory (simulated)");
+  *id = *made;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t* handle, int size, ncclUniqueId id, int rank) {
+  if (!handle || rank < 0 || rank >= size || size > Exchange::kMaxRanks) {
+    return misuse(ncclInvalidArgument, __func__,
+                  "the result's address is null, or there is no such rank");
+  }
+  *handle = nullptr;
+  const Card* card = current_card();
+  // The real library would quietly take the first card.
+  if (!card) return misuse(ncclUnhandledCudaError, __func__, "no context is current");
+  if (has_fault("nccl-fails"))
+    return fail(ncclSystemError, "Bootstrap : no socket interface found (simulated)");
+  if (!driver_suffices() || !has_code_for(*card)) {
+    return fail(ncclUnhandledCudaError,
+                "Cuda failure: the driver or the card is too old (simulated)");
+  }
+  const auto ring = std::make_shared<Ring>(
+      Ring{.exchange = Exchange::open(id, rank),
+           .rank = rank,
+           .size = size,
+           .hangs = size > 1 && has_fault("nccl-p2p-hangs") && variable("NCCL_P2P_DISABLE") != "1",
+           .wrong = card->wrong || has_fault("nccl-wrong")});
+  if (!ring->exchange)
+    return fail(ncclSystemError, "Could not reach the process that made the id (simulated)");
+  const std::string gpu = host().session + "/" + variable("NCCL_HOSTID") + "/" + card->uuid;
+  if (!ring->exchange->join({size, std::hash<std::string>()(gpu)})) {
+    return misuse(ncclInvalidUsage, __func__,
+                  "rank " + std::to_string(rank) + " has already joined with this id");
+  }
+  Communicator communicator{
+      .card = card, .ring = ring, .blocking = variable("NCCL_COMM_BLOCKING") != "0"};
+  if (!communicator.blocking) {
+    communicator.state = ncclInProgress;
+    communicator.unfinished = [ring] { return meet(*ring); };
+  } else if (const ncclResult_t result = wait_for_ranks(*ring); result != ncclSuccess) {
+    return result;
+  }
+  if (charge(kCommunicatorBytes) != CUDA_SUCCESS)
+    return fail(ncclUnhandledCudaError, "Cuda failure 2 'out of memory' (simulated)");
+  const ncclResult_t result = communicator.state;
+  Handles<Communicator>::add(std::move(communicator), handle);
+  return result;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* state) {
+  const auto communicator = Handles<Communicator>::find(handle);
+  if (!communicator || !state)
+    return misuse(ncclInvalidArgument, __func__, "the communicator is not a live one");
+  const std::scoped_lock lock(*communicator->mutex);
+  if (communicator->state == ncclInProgress) {
+    communicator->state = communicator->unfinished();
+    if (communicator->state != ncclInProgress) communicator->unfinished = nullptr;
+  } else if (communicator->state == ncclSuccess) {
+    communicator->state = watch(*communicator->ring);
+  }
+  *state = communicator->state;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t handle) {
+  if (!handle) return ncclSuccess;
+  const auto communicator = Handles<Communicator>::find(handle);
+  if (!communicator)
+    return misuse(ncclInvalidArgument, __func__, "the communicator is not a live one");
+  {
+    const std::scoped_lock lock(*communicator->mutex);
+    if (communicator->state == ncclInProgress)
+      return misuse(ncclInvalidArgument, __func__, "a call is still in progress");
+  }
+  // The real library waits for its collectives, even for those that a dead rank holds up.
+  if (communicator->in_streams.use_count() > 1 || communicator->in_graphs.use_count() > 1)
+    cuCtxSynchronize();
+  if (communicator->in_graphs.use_count() > 1) {
+    return misuse(ncclInvalidUsage, __func__, "a graph that holds its collectives is still alive");
+  }
+  Handles<Communicator>::remove(handle);
+  refund(*communicator->card, kCommunicatorBytes);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclAllReduce(const void* source, void* target, std::size_t count, ncclDataType_t type,
+                           ncclRedOp_t operation, ncclComm_t handle, cudaStream_t stream) {
+  const auto communicator = Handles<Communicator>::find(handle);
+  if (!communicator)
+    return misuse(ncclInvalidArgument, __func__, "the communicator is not a live one");
+  const std::scoped_lock lock(*communicator->mutex);
+  if (communicator->state == ncclInProgress)
+    return misuse(ncclInvalidArgument, __func__, "a call is still in progress");
+  if (communicator->state != ncclSuccess) return communicator->state;
+  if (!current_card() || current_card()->index != communicator->card->index) {
+    return misuse(ncclInvalidUsage, __func__,
+                  "the context of the communicator's card is not current");
+  }
+  Collective collective{.count = count, .type = type, .replayed = is_capturing(stream)};
+  if (const std::string rule = misplacement(collective, operation, source, target); !rule.empty()) {
+    return misuse(ncclInvalidArgument, __func__, rule);
+  }
+  if (count == 0) return ncclSuccess;
+  if (!collective.replayed) collective.ordinal = ++communicator->calls;
+
+  const Work work = [sum = AllReduce(communicator->ring, collective, source, target),
+                     alive = collective.replayed
+                                 ? communicator->in_graphs
+                                 : communicator->in_streams]() mutable { return sum(); };
+  const auto launch = [work, stream, caller = std::this_thread::get_id()] {
+    if (std::this_thread::get_id() != caller) return ncclInProgress;  // Only it has the context.
+    const CUresult result = enqueue(stream, "ncclAllReduce", work, Awaited::by_peers);
+    if (result == CUDA_SUCCESS) return ncclSuccess;
+    return fail(ncclUnhandledCudaError, "Cuda failure " + std::to_string(result) + " (simulated)");
+  };
+  if (communicator->blocking) return launch();
+  // Nothing is on the stream until the caller has asked for the state.
+  communicator->unfinished = launch;
+  return communicator->state = ncclInProgress;
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
