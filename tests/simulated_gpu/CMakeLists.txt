@@ -37,8 +37,11 @@ function(gpurun_simulated_library target cuda_major library name version)
   target_link_libraries(${target} PRIVATE simulated_driver)
 endfunction()
 
-add_library(simulated_host OBJECT host/host.cpp)
-gpurun_stand_in(simulated_driver driver-11040 cuda 1 $<TARGET_OBJECTS:simulated_host>)
+add_library(simulated_host OBJECT host/host.cpp host/presence.cpp)
+gpurun_stand_in(simulated_nvml nvml nvidia-ml 1 nvml/nvml.cpp $<TARGET_OBJECTS:simulated_host>)
+target_link_options(simulated_nvml PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/nvml/exports.map")
+add_subdirectory(driver)
+add_subdirectory(strictness)
 
 foreach(library cublas cudnn nccl)
   file(GLOB present CONFIGURE_DEPENDS ${library}/CMakeLists.txt)

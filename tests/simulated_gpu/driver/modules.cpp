@@ -1,0 +1,114 @@
+// The entry points that load kernels and launch them.
+#include <algorithm>
+#include <span>
+
+#include "tests/simulated_gpu/driver/capture.h"
+#include "tests/simulated_gpu/driver/image.h"
+#include "tests/simulated_gpu/kernels/grid.h"
+
+// The linker marks the ends of the section that GPURUN_KERNEL fills.
+extern "C" const gpurun::simulated_driver::Kernel __start_simulated_kernels[];  // NOLINT
+extern "C" const gpurun::simulated_driver::Kernel __stop_simulated_kernels[];   // NOLINT
+
+namespace gpurun::simulated_driver {
+namespace {
+
+struct Module {
+  static constexpr std::string_view kKind = "module";
+
+  Context* context;
+  std::set<std::string> names;
+  bool loaded = true;
+};
+
+struct Function {
+  static constexpr std::string_view kKind = "function";
+
+  std::shared_ptr<Module> module;
+  const Kernel* kernel;
+};
+
+using Modules = Handles<CUmodule, Module>;
+using Functions = Handles<CUfunction, Function>;
+
+const Kernel& built_in(std::string_view name) {
+  for (const Kernel& kernel : std::span(+__start_simulated_kernels, +__stop_simulated_kernels)) {
+    if (kernel.name == name) return kernel;
+  }
+  refuse(CUDA_ERROR_NOT_FOUND, "the image has a kernel " + std::string(name) +
+                                   " that the simulation lacks; build the target simulated_gpu");
+}
+
+void launch(const Function& function, unsigned blocks, unsigned threads, Stream& stream,
+            void** parameters) {
+  if (!function.module->loaded || function.module->context != stream.context) {
+    refuse(CUDA_ERROR_INVALID_HANDLE, "the kernel's module is not loaded in the current context");
+  }
+  require(blocks >= 1 && blocks <= 0x7fffffff, "a grid has 1 to 2^31 - 1 blocks");
+  require(threads >= 1 && threads <= kMostThreads, "a block has 1 to 256 threads");
+  require(parameters != nullptr && parameters[0] != nullptr, "the kernel's argument is missing");
+  const Kernel& kernel = *function.kernel;
+  std::string argument(static_cast<const char*>(parameters[0]), kernel.argument_bytes);
+  issue(stream, {kernel.name, [=, argument = std::move(argument)] {
+                   if (!function.module->loaded) {
+                     refuse(CUDA_ERROR_LAUNCH_FAILED, "its module was unloaded before it ran");
+                   }
+                   run_grid(*function.kernel, argument, blocks, threads);
+                   return Progress::done;
+                 }});
+  tally("launches");
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return call("cuModuleLoadData", [&] {
+    Context& context = current();
+    forbid_during_capture();
+    require(image != nullptr, "the image is null");
+    out(module) = the<Modules>().add(
+        std::make_shared<Module>(Module{&context, load_image(image, context.card)}));
+  });
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  return call("cuModuleUnload", [&] {
+    const Context& context = current();
+    forbid_during_capture();
+    the<Modules>().at(module)->loaded = false;
+    the<Modules>().remove(module);
+    finish_all(context);
+    context.check();
+  });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule handle, const char* name) {
+  return call("cuModuleGetFunction", [&] {
+    static_cast<void>(current());
+    const std::shared_ptr<Module>& module = the<Modules>().at(handle);
+    require(name != nullptr, "the name is null");
+    if (!module->names.contains(name)) {
+      refuse(CUDA_ERROR_NOT_FOUND, "the image has no kernel " + std::string(name));
+    }
+    out(function) =
+        the<Functions>().add(std::make_shared<Function>(Function{module, &built_in(name)}));
+  });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream handle, void** parameters, void** extra) {
+  return call("cuLaunchKernel", [&] {
+    Stream& stream = usable_stream(handle);
+    require(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1,
+            "the kernels' dialect has one-dimensional grids and blocks");
+    require(shared_bytes == 0 && extra == nullptr,
+            "the kernels' dialect has no dynamic shared memory and no packed arguments");
+    launch(*the<Functions>().at(function), grid_x, block_x, stream, parameters);
+  });
+}
+
+}  // extern "C"
+}  // namespace gpurun::simulated_driver

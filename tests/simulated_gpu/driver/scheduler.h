@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "tests/simulated_gpu/driver/context.h"
+
+// Queued work, and the order in which it runs: only what a wait depends on, and that as far from
+// the order of issue as the dependencies allow.
+namespace gpurun::simulated_driver {
+
+/// Rises in the order of issue.
+using TaskId = std::size_t;
+using TaskIds = std::vector<TaskId>;
+
+/// What a task does. A graph shares it between its launches.
+struct Job {
+  std::string name;
+  Work work;
+  Awaited awaited = Awaited::here;
+  bool computes = true;  // A kernel or a library call, rather than a copy.
+};
+
+struct Task {
+  Context* context = nullptr;
+  std::shared_ptr<const Job> job;  // Null for a mere point in a stream.
+  TaskIds after;
+  int lane = 0;  // The stream that it was issued or captured on.
+};
+
+[[nodiscard]] TaskId submit(Task task);
+
+[[nodiscard]] bool is_finished(TaskId id);
+
+/// Runs what the targets depend on, as far as peers allow. True if they are all finished.
+bool advance(const TaskIds& targets);
+
+/// Blocks until the targets are finished.
+void finish(const TaskIds& targets);
+
+/// Blocks until all of a context's work is finished.
+void finish_all(const Context& context);
+
+}  // namespace gpurun::simulated_driver

@@ -1,0 +1,25 @@
+#pragma once
+
+// Gives the dialect of trainer/backend/cuda/kernels/device_prelude.h a meaning on the host.
+#include "tests/simulated_gpu/kernels/kernel.h"
+
+#define __device__
+// One block runs at a time, so one copy serves all. accesses.cpp spoils it between blocks.
+#define __shared__ static
+#define __syncthreads() ::gpurun::simulated_driver::barrier(__COUNTER__)
+#define threadIdx ::gpurun::simulated_driver::thread_index()
+#define blockIdx ::gpurun::simulated_driver::block_index()
+#define gridDim ::gpurun::simulated_driver::grid_size()
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `Arguments` is a type.
+#define GPURUN_KERNEL(name, Arguments)                                                            \
+  static void name##_thread(Arguments a);                                                         \
+  static void name##_entry(const void* argument) {                                                \
+    name##_thread(*static_cast<const Arguments*>(argument));                                      \
+  }                                                                                               \
+  static_assert(sizeof(Arguments) <= 4096, "a kernel's parameters are limited to 4 KiB");         \
+  [[gnu::used, gnu::section("simulated_kernels"),                                                 \
+    gnu::aligned(alignof(void*))]] static const ::gpurun::simulated_driver::Kernel name##_kernel{ \
+      #name, sizeof(Arguments), name##_entry};                                                    \
+  static void name##_thread([[maybe_unused]] const Arguments a)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,249 @@
+#include "tests/simulated_gpu/nvml/nvml.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdio>
+#include <cstring>
+
+#include "tests/simulated_gpu/host/presence.h"
+
+namespace gpurun::simulated_nvml {
+namespace {
+
+using simulated::Card;
+using simulated::has_fault;
+using simulated::Holder;
+using simulated::host;
+
+/// The other program on a card. As in a container, its pid names no process here.
+constexpr unsigned kOtherPid = 3141592;
+constexpr unsigned long long kIdle = 0x1;
+constexpr unsigned long long kPowerCap = 0x4;
+constexpr unsigned long long kThermal = 0x20;
+
+std::atomic<int> users;
+std::atomic<pid_t> owner;  // A forked child must initialise the library again.
+
+bool is_ready() { return users > 0 && owner == getpid(); }
+
+std::size_t card_count() { return has_fault("no-device") ? 0 : host().cards.size(); }
+
+Device handle_of(const Card& card) { return reinterpret_cast<Device>(&card); }
+
+/// Calls `answer` with the device's card, once the call is known to be sound.
+template <typename Answer>
+Status about(Device device, const void* result, const Answer& answer) {
+  if (!is_ready()) return Status::uninitialized;
+  for (const Card& card : host().cards) {
+    if (handle_of(card) == device && result) return answer(card);
+  }
+  return Status::invalid_argument;
+}
+
+template <typename T, typename Read>
+Status get(Device device, T* result, const Read& read) {
+  return about(device, result, [&](const Card& card) {
+    *result = read(card);
+    return Status::success;
+  });
+}
+
+template <typename Matches>
+Status find_device(const char* key, Device* device, const Matches& matches) {
+  if (!is_ready()) return Status::uninitialized;
+  if (!key || !device) return Status::invalid_argument;
+  for (std::size_t i = 0; i < card_count(); ++i) {
+    if (!matches(host().cards[i])) continue;
+    *device = handle_of(host().cards[i]);
+    return Status::success;
+  }
+  return Status::not_found;
+}
+
+Status write_text(const std::string& text, char* buffer, unsigned length) {
+  if (text.size() >= length) return Status::insufficient_size;
+  std::memcpy(buffer, text.c_str(), text.size() + 1);
+  return Status::success;
+}
+
+std::vector<Holder> all_holders(const Card& card) {
+  std::vector<Holder> holders = holders_of(card);
+  if (card.free < card.memory)
+    holders.insert(holders.begin(), {kOtherPid, card.memory - card.free});
+  return holders;
+}
+
+bool is_busy(const Card& card) { return !all_holders(card).empty(); }
+
+template <typename Entry>
+Status list_processes(Device device, unsigned* count, Entry* entries) {
+  return about(device, count, [&](const Card& card) {
+    const std::vector<Holder> holders = all_holders(card);
+    const unsigned room = *count;
+    *count = static_cast<unsigned>(holders.size());
+    if (room < holders.size()) return Status::insufficient_size;
+    if (!entries && !holders.empty()) return Status::invalid_argument;
+    for (const Holder& holder : holders) *entries++ = {holder.pid, holder.bytes};
+    return Status::success;
+  });
+}
+
+Pci pci_of(const Card& card) {
+  Pci pci{.bus = static_cast<unsigned>(card.pci_bus), .device_id = 0x10de};
+  std::snprintf(pci.legacy_bus_id, sizeof pci.legacy_bus_id, "0000:%02X:00.0", pci.bus & 0xffU);
+  std::snprintf(pci.bus_id, sizeof pci.bus_id, "0000%s", pci.legacy_bus_id);
+  return pci;
+}
+
+}  // namespace
+
+extern "C" {
+
+Status nvmlInit_v2() {
+  if (has_fault("stub-driver")) return Status::driver_not_loaded;
+  if (has_fault("driver-mismatch")) return Status::version_mismatch;
+  if (owner.exchange(getpid()) != getpid()) users = 0;
+  ++users;
+  return Status::success;
+}
+
+Status nvmlShutdown() {
+  if (!is_ready()) return Status::uninitialized;
+  --users;
+  return Status::success;
+}
+
+const char* nvmlErrorString(Status status) {
+  switch (status) {
+    case Status::success:
+      return "Success";
+    case Status::uninitialized:
+      return "Uninitialized";
+    case Status::invalid_argument:
+      return "Invalid Argument";
+    case Status::not_found:
+      return "Not Found";
+    case Status::insufficient_size:
+      return "Insufficient Size";
+    case Status::driver_not_loaded:
+      return "Driver Not Loaded";
+    case Status::version_mismatch:
+      return "Driver/library version mismatch";
+  }
+  return "Unknown Error";
+}
+
+Status nvmlSystemGetDriverVersion(char* version, unsigned length) {
+  if (!is_ready()) return Status::uninitialized;
+  return version ? write_text(host().driver, version, length) : Status::invalid_argument;
+}
+
+Status nvmlDeviceGetCount_v2(unsigned* count) {
+  if (!is_ready()) return Status::uninitialized;
+  if (!count) return Status::invalid_argument;
+  *count = static_cast<unsigned>(card_count());
+  return Status::success;
+}
+
+Status nvmlDeviceGetHandleByIndex_v2(unsigned index, Device* device) {
+  if (!is_ready()) return Status::uninitialized;
+  if (index >= card_count() || !device) return Status::invalid_argument;
+  *device = handle_of(host().cards[card_count() - 1 - index]);  // In the order of their buses.
+  return Status::success;
+}
+
+Status nvmlDeviceGetHandleByUUID(const char* uuid, Device* device) {
+  return find_device(uuid, device, [&](const Card& card) { return card.uuid == uuid; });
+}
+
+Status nvmlDeviceGetHandleByPciBusId_v2(const char* id, Device* device) {
+  return find_device(id, device, [&](const Card& card) {
+    const Pci pci = pci_of(card);
+    return strcasecmp(id, pci.legacy_bus_id) == 0 || strcasecmp(id, pci.bus_id) == 0;
+  });
+}
+
+Status nvmlDeviceGetName(Device device, char* name, unsigned length) {
+  return about(device, name, [&](const Card& card) { return write_text(card.name, name, length); });
+}
+
+Status nvmlDeviceGetUUID(Device device, char* uuid, unsigned length) {
+  return about(device, uuid, [&](const Card& card) { return write_text(card.uuid, uuid, length); });
+}
+
+Status nvmlDeviceGetPciInfo_v3(Device device, Pci* pci) { return get(device, pci, pci_of); }
+
+Status nvmlDeviceGetPciInfo_v2(Device device, Pci* pci) {
+  return about(device, pci, [&](const Card& card) {
+    const Pci whole = pci_of(card);
+    std::memcpy(pci, &whole, offsetof(Pci, bus_id));
+    return Status::success;
+  });
+}
+
+Status nvmlDeviceGetCudaComputeCapability(Device device, int* major, int* minor) {
+  const Status status = get(device, major, [](const Card& card) { return card.major; });
+  if (status != Status::success) return status;
+  return get(device, minor, [](const Card& card) { return card.minor; });
+}
+
+Status nvmlDeviceGetComputeMode(Device device, int* mode) {
+  return get(device, mode, [](const Card& card) { return card.exclusive ? 3 : 0; });
+}
+
+Status nvmlDeviceGetMemoryInfo(Device device, Memory* memory) {
+  return get(device, memory, [](const Card& card) {
+    std::size_t used = 0;
+    for (const Holder& holder : all_holders(card))
+      used = std::min(used + holder.bytes, card.memory);
+    return Memory{card.memory, card.memory - used, used};
+  });
+}
+
+Status nvmlDeviceGetComputeRunningProcesses(Device device, unsigned* count, OldProcess* entries) {
+  return list_processes(device, count, entries);
+}
+
+Status nvmlDeviceGetComputeRunningProcesses_v2(Device device, unsigned* count, Process* entries) {
+  return list_processes(device, count, entries);
+}
+
+Status nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, Process* entries) {
+  return list_processes(device, count, entries);
+}
+
+// Nothing here is measured: a card has one set of readings while it is in use, and one at rest.
+
+Status nvmlDeviceGetUtilizationRates(Device device, Utilization* rates) {
+  return get(device, rates, [](const Card& card) {
+    return is_busy(card) ? Utilization{87, 41} : Utilization{};
+  });
+}
+
+Status nvmlDeviceGetTemperature(Device device, int sensor, unsigned* celsius) {
+  if (sensor != 0) return Status::invalid_argument;
+  return get(device, celsius,
+             [](const Card& card) { return card.throttled ? 91U : (is_busy(card) ? 64U : 33U); });
+}
+
+Status nvmlDeviceGetPowerUsage(Device device, unsigned* milliwatts) {
+  return get(device, milliwatts,
+             [](const Card& card) { return card.watts * (is_busy(card) ? 800U : 100U); });
+}
+
+Status nvmlDeviceGetCurrentClocksThrottleReasons(Device device, unsigned long long* reasons) {
+  return get(device, reasons, [](const Card& card) {
+    return card.throttled ? kPowerCap | kThermal : (is_busy(card) ? 0 : kIdle);
+  });
+}
+
+Status nvmlDeviceGetCurrentClocksEventReasons(Device device, unsigned long long* reasons) {
+  return nvmlDeviceGetCurrentClocksThrottleReasons(device, reasons);
+}
+
+}  // extern "C"
+}  // namespace gpurun::simulated_nvml
