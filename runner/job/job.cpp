@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "runner/job/job_text.h"
+#include "runner/job/resources.h"
 #include "trainer/spec/schema/parse.h"
 #include "trainer/spec/schema/paths.h"
 #include "trainer/spec/schema/scalars.h"
@@ -80,21 +81,6 @@ Type<Job> environment() {
           [variables](const Job& job) { return variables.write(job.env_as_written); }};
 }
 
-Type<ResourcesSpec> resources() {
-  using R = ResourcesSpec;
-  return Section<R>()
-      .key("device", &R::device,
-           choice<R::Device>({{"auto", R::Device::automatic}, {"cpu", R::Device::cpu}}),
-           "Where to train.")
-      .key("workers", &R::workers, word_or("auto", whole(1, 1024)),
-           "Processes that share each batch. `auto` is one for each NUMA node.")
-      .key("threads", &R::threads, word_or("auto", whole(1, 4096)),
-           "Threads of each worker. `auto` shares out the cores that gpurun may use.")
-      .key("memory", &R::memory, word_or("auto", size()),
-           "A limit for each worker. A batch that would pass it is computed in parts.")
-      .type("`resources`");
-}
-
 Type<RecoverySpec> recovery() {
   using R = RecoverySpec;
   return Section<R>()
@@ -138,7 +124,7 @@ const Type<Job>& job_type() {
           .required()
           .key("model", part(&Experiment::model, model_section()), "The network.")
           .key("train", part(&Experiment::train, train_section()), "How the network learns.")
-          .key("resources", &Job::resources, resources(), "The hardware to use.")
+          .key("resources", &Job::resources, resources_section(), "The hardware to use.")
           .key("recovery", &Job::recovery, recovery(), "What to do when a run hangs or is stopped.")
           .check(check_job)
           .type();

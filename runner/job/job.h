@@ -12,13 +12,23 @@
 
 namespace gpurun {
 
+/// The value of `resources.gpus`. With neither member it is `all`.
+struct GpuChoice {
+  std::optional<std::int64_t> count;
+  std::vector<std::string> listed;  ///< Each an index among the visible GPUs, or a UUID's start.
+
+  bool operator==(const GpuChoice&) const = default;
+};
+
 /// The `resources` section. An empty optional is `auto`.
 struct ResourcesSpec {
-  enum class Device { automatic, cpu };
+  enum class Device { automatic, gpu, cpu };
   Device device = Device::automatic;
   std::optional<std::int64_t> workers;  ///< Processes per host.
   std::optional<std::int64_t> threads;  ///< Per worker.
   std::optional<std::int64_t> memory;   ///< Bytes per worker.
+  GpuChoice gpus;
+  bool per_gpu = false;  ///< `workers: per_gpu`, which leaves `workers` empty.
 
   bool operator==(const ResourcesSpec&) const = default;
 };

@@ -44,6 +44,49 @@ std::vector<Variable> mpi_variables(const Plan& plan, const Mpirun& mpirun, cons
   return variables;
 }
 
+std::vector<Variable> gpu_variables(const Plan& plan) {
+  std::vector<Variable> variables;
+  const std::vector<Gpu> gpus = plan.gpus();
+  // Every rank sees all of the job's GPUs, since NCCL needs its peers, and none of the others,
+  // which may be faulty. The oldest drivers know no UUIDs.
+  if (!gpus.empty() && std::ssize(gpus) < plan.visible_gpus && gpus[0].uuid.starts_with("GPU-")) {
+    std::string list;
+    for (const Gpu& gpu : gpus) list += (list.empty() ? "" : ",") + gpu.uuid;
+    variables.push_back({"CUDA_VISIBLE_DEVICES", list});
+  }
+  if (!plan.uses_nccl()) return variables;
+  // On one host NCCL needs no port that others can reach.
+  variables.push_back(tuning("NCCL_RAS_ENABLE", "0"));
+  variables.push_back(tuning("NCCL_SOCKET_IFNAME", "lo"));
+  variables.push_back(tuning("NCCL_IB_DISABLE", "1"));
+  if (plan.rung >= Rung::no_peer_to_peer) {
+    variables.push_back({"NCCL_P2P_DISABLE", "1"});
+    variables.push_back({"NCCL_NVLS_ENABLE", "0"});
+  }
+  if (plan.rung >= Rung::no_shared_memory) {
+    variables.push_back({"NCCL_SHM_DISABLE", "1"});
+    variables.push_back({"NCCL_NET", "Socket"});
+  }
+  return variables;
+}
+
+/// mpirun's words for the ranks.
+std::vector<std::string> rank_words(const Plan& plan, const Site& site) {
+  const std::size_t ranks = plan.workers.size();
+  const std::string keeper = site.gpurun.string();
+  if (!plan.uses_nccl() || plan.gpus().size() == ranks) {
+    return {"-n", std::to_string(ranks), keeper, "agent", "--keep-rank"};
+  }
+  // NCCL refuses two ranks on one GPU, unless it takes them for different hosts.
+  std::vector<std::string> words;
+  for (std::size_t rank = 0; rank < ranks; ++rank) {
+    if (rank > 0) words.emplace_back(":");
+    words.insert(words.end(), {"-n", "1", "-x", "NCCL_HOSTID=rank" + std::to_string(rank), keeper,
+                               "agent", "--keep-rank"});
+  }
+  return words;
+}
+
 }  // namespace
 
 Command trainer_command(const Plan& plan, const Host& host, const Site& site,
@@ -53,6 +96,7 @@ Command trainer_command(const Plan& plan, const Host& host, const Site& site,
   for (const auto& [name, value] : env) variables.push_back({name, value});
   variables.push_back({kAgentSocketVariable, site.socket().string()});
   variables.push_back({"OMP_NUM_THREADS", std::to_string(plan.workers.front().role.threads)});
+  for (Variable& variable : gpu_variables(plan)) variables.push_back(std::move(variable));
 
   if (plan.workers.size() == 1) {
     // A rank inherited from a launcher around gpurun itself is not this worker's.
@@ -67,9 +111,8 @@ Command trainer_command(const Plan& plan, const Host& host, const Site& site,
     variables.push_back(std::move(variable));
   }
   // mpirun's own binding gives a rank one core, whatever the affinity mask says.
-  command.words = {mpirun.path.string(), "--oversubscribe", "--bind-to", "none", "-n"};
-  command.words.insert(command.words.end(), {std::to_string(plan.workers.size()),
-                                             site.gpurun.string(), "agent", "--keep-rank"});
+  command.words = {mpirun.path.string(), "--oversubscribe", "--bind-to", "none"};
+  for (std::string& word : rank_words(plan, site)) command.words.push_back(std::move(word));
   return command;
 }
 

@@ -3,96 +3,96 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "runner/plan/cpu_division.h"
+#include "runner/plan/gpu_choice.h"
+#include "runner/plan/gpu_plan.h"
+#include "runner/plan/memory_fit.h"
 #include "trainer/core/error.h"
 #include "trainer/core/shares.h"
-#include "trainer/core/units.h"
-#include "trainer/model/footprint.h"
 
 namespace gpurun {
 namespace {
 
-/// The most that one worker may allocate.
-struct MemoryLimit {
-  std::int64_t bytes = 0;
-  bool chosen = false;  ///< By `resources.memory`, and not by what the host has.
+constexpr int kFirstCapabilityWithTf32 = 80;
+constexpr std::int64_t kAllRows = std::numeric_limits<std::int64_t>::max();
 
-  [[nodiscard]] std::string describe() const {
-    return chosen ? fmt::format("resources.memory is {}", format_bytes(bytes))
-                  : fmt::format("{} is available to each worker", format_bytes(bytes));
-  }
-};
-
-MemoryLimit memory_limit(const ResourcesSpec& resources, const Host& host, int workers) {
-  // A tenth stays for code, stacks and the pages of the store in use.
-  const std::int64_t available = host.available_bytes / 10 * 9 / workers;
-  if (resources.memory && *resources.memory <= available) return {*resources.memory, true};
-  return {available, false};
-}
-
-[[noreturn]] void refuse_memory(const Job& job, std::int64_t needed, const MemoryLimit& limit) {
+void require_mpirun(const Job& job, const Host& host) {
+  if (job.resources.workers.value_or(1) == 1 || host.mpirun) return;
   throw Error(Diagnosis{
       .fault = Fault::missing_resource,
-      .where = job.experiment.places.of(limit.chosen ? "resources.memory" : "model"),
-      .cause = fmt::format("training one row at a time needs {} ({} bytes), but {} ({} bytes)",
-                           format_bytes(needed), format_count(needed), limit.describe(),
-                           format_count(limit.bytes)),
-      .remedy = limit.chosen ? "raise resources.memory, or use a smaller model"
-                             : "use a smaller model or fewer workers, or free some memory"});
+      .where = job.experiment.places.of("resources.workers"),
+      .cause = fmt::format("{} workers need Open MPI's mpirun, which is not in PATH",
+                           job.resources.workers.value_or(1)),
+      .remedy = "install Open MPI (on Debian and Ubuntu, openmpi-bin) or load its module, or set "
+                "resources.workers to 1"});
 }
 
-void choose_devices(const Job& job, const Host& host, Plan& plan) {
-  if (job.resources.device == ResourcesSpec::Device::cpu) {
-    plan.reason = "resources.device is cpu";
-    return;
+std::string reason_for_cpu(const Job& job, const GpuSurvey& survey) {
+  if (job.resources.device == ResourcesSpec::Device::cpu) return "resources.device is cpu";
+  std::string reason;
+  for (const Notice& obstacle : survey.obstacles) {
+    reason += (reason.empty() ? "" : "; ") + obstacle.message;
   }
-  plan.fallbacks = host.gpu_obstacles;
-  for (const Notice& obstacle : host.gpu_obstacles) {
-    plan.reason += (plan.reason.empty() ? "" : "; ") + obstacle.message;
-  }
+  return reason.empty() ? "no GPU can train this job" : reason;
 }
 
-void place_workers(const Job& job, const Blueprint& blueprint, const Host& host,
-                   const CpuDivision& cpus, Plan& plan) {
-  const MemoryLimit limit = memory_limit(job.resources, host, cpus.workers);
+void place_on_cpu(const Job& job, const Blueprint& blueprint, const Host& host, Plan& plan) {
+  const CpuDivision cpus = divide_cpus(job.resources, host);
+  plan.oversubscribed = cpus.oversubscribed;
+  plan.notices.insert(plan.notices.end(), cpus.notices.begin(), cpus.notices.end());
+  // A tenth stays for code, stacks and the pages of the store in use.
+  const MemoryLimit limit =
+      memory_limit(job.resources, host.available_bytes / 10 * 9 / cpus.workers);
   const std::vector<std::int64_t> shares =
       divide_batch(blueprint.batch_rows, std::vector<double>(cpus.bindings.size(), 1.0));
   std::optional<Notice> split;
   for (std::size_t rank = 0; rank < shares.size(); ++rank) {
-    const std::int64_t whole = std::max<std::int64_t>(shares[rank], 1);
-    const std::int64_t wanted =
-        std::min(whole, blueprint.experiment.train.micro_batch.value_or(whole));
-    WorkerLoad load{.share = shares[rank], .micro_batch = wanted, .threads = cpus.threads};
-    const std::int64_t fitted = fit_micro_batch(blueprint, load, limit.bytes);
-    if (fitted == 0) {
-      load.micro_batch = 1;
-      refuse_memory(job, planned_bytes(blueprint, load), limit);
-    }
-    if (fitted < wanted && !split) {
-      split = {.cause = "micro_batch_reduced",
-               .message =
-                   fmt::format("{} rows at once need {}, but {}, so they are trained {} at a time",
-                               format_count(wanted), format_bytes(planned_bytes(blueprint, load)),
-                               limit.describe(), format_count(fitted))};
-    }
-    load.micro_batch = fitted;
-    plan.workers.push_back(
-        {.host = host.name,
-         .device = "cpu",
-         .name = host.cpu_name,
-         .role = {.micro_batch = fitted, .threads = cpus.threads, .cpus = cpus.bindings[rank]},
-         .share = shares[rank],
-         .planned_bytes = planned_bytes(blueprint, load)});
+    const MemoryFit fit =
+        fit_memory(blueprint, {.share = shares[rank], .threads = cpus.threads}, limit);
+    if (!fit.fits) refuse_memory(job, fit, limit);
+    if (!split) split = fit.split;
+    plan.workers.push_back({.host = host.name,
+                            .device = "cpu",
+                            .name = host.cpu_name,
+                            .role = {.micro_batch = fit.load.micro_batch,
+                                     .threads = cpus.threads,
+                                     .cpus = cpus.bindings[rank]},
+                            .share = shares[rank],
+                            .planned_bytes = fit.bytes});
   }
   if (split) plan.notices.push_back(*split);
-  if (const auto idle = std::ranges::count(shares, 0); idle > 0) {
+}
+
+/// One precision holds for all workers, so that a row's gradient does not depend on its rank.
+void choose_precision(const Blueprint& blueprint, Plan& plan) {
+  const std::optional<Precision> asked = blueprint.experiment.train.precision;
+  if (asked == Precision::fp32) return;
+  const auto without = std::ranges::find_if(plan.workers, [](const PlannedWorker& worker) {
+    return !worker.gpu || worker.gpu->capability < kFirstCapabilityWithTf32;
+  });
+  if (without == plan.workers.end()) {
+    plan.precision = Precision::tf32;
+  } else if (asked) {
+    const std::optional<Gpu>& gpu = without->gpu;
     plan.notices.push_back(
-        {.cause = "idle_workers",
-         .message = fmt::format("a batch of {} leaves {} of {} workers without a row",
-                                blueprint.batch_rows, idle, shares.size()),
-         .remedy = "use fewer workers, or a larger train.batch_size"});
+        {.cause = "tf32_unavailable",
+         .message = "train.precision is tf32, but the run computes in fp32: " +
+                    (gpu ? fmt::format("{} has compute capability {}.{}, and tf32 needs 8.0",
+                                       label_of(*gpu), gpu->capability / 10, gpu->capability % 10)
+                         : "the CPU has no tf32")});
   }
+}
+
+void check_idle_workers(const Blueprint& blueprint, Plan& plan) {
+  const auto idle = std::ranges::count(plan.workers, 0, &PlannedWorker::share);
+  if (idle == 0) return;
+  plan.notices.push_back(
+      {.cause = "idle_workers",
+       .message = fmt::format("a batch of {} leaves {} of {} workers without a row",
+                              blueprint.batch_rows, idle, plan.workers.size()),
+       .remedy = "use fewer workers, or a larger train.batch_size"});
 }
 
 /// The one case in which the plan changes what is learned.
@@ -101,9 +101,13 @@ void check_batch_norm(const Job& job, const Blueprint& blueprint, Plan& plan) {
     return worker.role.micro_batch < worker.share;
   });
   const bool unsynced = blueprint.network.has_unsynced_batch_norm && plan.workers.size() > 1;
-  const PlannedWorker& first = plan.workers.front();
+  // Where GPUs differ, it is the one with the least room.
+  const PlannedWorker& tightest =
+      *std::ranges::min_element(plan.workers, {}, [](const PlannedWorker& worker) {
+        return worker.role.micro_batch < worker.share ? worker.role.micro_batch : kAllRows;
+      });
   const std::int64_t seen = micro_batched || unsynced
-                                ? divide_share(first.share, first.role.micro_batch).front()
+                                ? divide_share(tightest.share, tightest.role.micro_batch).front()
                                 : blueprint.batch_rows;
   if (seen == 1 && blueprint.network.needs_two_rows) {
     const bool by_memory = micro_batched && blueprint.experiment.train.micro_batch != 1;
@@ -127,30 +131,43 @@ void check_batch_norm(const Job& job, const Blueprint& blueprint, Plan& plan) {
 
 }  // namespace
 
-Plan make_plan(const Job& job, const Blueprint& blueprint, const Host& host) {
-  const CpuDivision cpus = divide_cpus(job.resources, host);
-  if (cpus.workers > 1 && !host.mpirun) {
-    throw Error(Diagnosis{
-        .fault = Fault::missing_resource,
-        .where = job.experiment.places.of("resources.workers"),
-        .cause =
-            fmt::format("{} workers need Open MPI's mpirun, which is not in PATH", cpus.workers),
-        .remedy = "install Open MPI (on Debian and Ubuntu, openmpi-bin) or load its module, or set "
-                  "resources.workers to 1"});
+std::vector<Gpu> Plan::gpus() const {
+  std::vector<Gpu> gpus;
+  for (const PlannedWorker& worker : workers) {
+    if (worker.gpu && std::ranges::count(gpus, *worker.gpu) == 0) gpus.push_back(*worker.gpu);
   }
-  Plan plan{.oversubscribed = cpus.oversubscribed,
-            .notices = blueprint.notices,
-            .warnings = blueprint.warnings};
-  plan.notices.insert(plan.notices.end(), cpus.notices.begin(), cpus.notices.end());
-  choose_devices(job, host, plan);
-  place_workers(job, blueprint, host, cpus, plan);
+  return gpus;
+}
+
+Plan make_plan(const Job& job, const Blueprint& blueprint, const Host& host,
+               const GpuOffer& offer) {
+  require_mpirun(job, host);
+  Plan plan = job.resources.device == ResourcesSpec::Device::cpu
+                  ? Plan{}
+                  : plan_on_gpus(job, blueprint, host, offer);
+  if (plan.workers.empty()) {
+    plan.reason = reason_for_cpu(job, offer.survey);
+    place_on_cpu(job, blueprint, host, plan);
+  }
+  plan.notices.insert(plan.notices.begin(), blueprint.notices.begin(), blueprint.notices.end());
+  plan.warnings = blueprint.warnings;
+  choose_precision(blueprint, plan);
+  check_idle_workers(blueprint, plan);
   check_batch_norm(job, blueprint, plan);
   return plan;
 }
 
-Assignment make_assignment(const Blueprint& blueprint, const Plan& plan) {
-  Assignment assignment{.experiment = blueprint.experiment, .store = blueprint.dataset.store};
+Experiment planned_experiment(const Blueprint& blueprint, const Plan& plan) {
+  Experiment experiment = blueprint.experiment;
+  experiment.train.precision = plan.precision;
+  return experiment;
+}
+
+Assignment make_assignment(const Job& job, const Blueprint& blueprint, const Plan& plan) {
+  Assignment assignment{.experiment = planned_experiment(blueprint, plan),
+                        .store = blueprint.dataset.store};
   for (const PlannedWorker& worker : plan.workers) assignment.workers.push_back(worker.role);
+  if (const auto timeout = job.recovery.stall_timeout) assignment.patience_ms = timeout->count();
   return assignment;
 }
 

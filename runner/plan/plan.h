@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "runner/devices/host.h"
 #include "runner/job/job.h"
+#include "runner/plan/gpu_offer.h"
 #include "trainer/core/notice.h"
 #include "trainer/model/blueprint.h"
 #include "trainer/protocol/assignment.h"
@@ -15,30 +17,46 @@ namespace gpurun {
 
 struct PlannedWorker {
   std::string host;
-  std::string device;  ///< "cpu"
+  std::string device;  ///< "cpu" or "gpu"
   std::string name;    ///< The device's.
   WorkerRole role;
   std::int64_t share = 0;  ///< Its rows of a full batch.
   std::int64_t planned_bytes = 0;
+  std::optional<Gpu> gpu;
 };
 
 /// Where and how a blueprint is trained. `gpurun plan` prints the plan that a run executes.
 struct Plan {
-  std::vector<PlannedWorker> workers;  ///< By rank.
-  std::string reason;                  ///< Why these devices, in one line.
+  std::vector<PlannedWorker> workers;  ///< By rank; all on GPUs, or all on the CPU.
+  std::string reason;                  ///< Why the CPU, in one line.
   bool oversubscribed = false;
+  Precision precision = Precision::fp32;
+  Rung rung = Rung::mpi;
+  GpuLibrary nccl;  ///< If it is used.
+  int visible_gpus = 0;
+  std::string driver;             ///< As in `GpuSurvey`.
+  int driver_cuda = 0;            ///< Likewise.
   std::vector<Notice> fallbacks;  ///< Each step down from the best devices.
   std::vector<Notice> notices;    ///< The blueprint's, and the plan's own.
   std::vector<Notice> warnings;   ///< Likewise.
 
+  [[nodiscard]] bool uses_nccl() const { return rung != Rung::mpi; }
   [[nodiscard]] std::string_view communicator() const {
-    return workers.size() > 1 ? "mpi" : "none";
+    if (workers.size() <= 1) return "none";
+    return uses_nccl() ? "nccl" : "mpi";
   }
+  /// Each GPU once, in the order of the ranks.
+  [[nodiscard]] std::vector<Gpu> gpus() const;
 };
 
 /// Throws an Error of `Fault::missing_resource` if the host cannot run the job.
-[[nodiscard]] Plan make_plan(const Job& job, const Blueprint& blueprint, const Host& host);
+[[nodiscard]] Plan make_plan(const Job& job, const Blueprint& blueprint, const Host& host,
+                             const GpuOffer& offer);
 
-[[nodiscard]] Assignment make_assignment(const Blueprint& blueprint, const Plan& plan);
+/// The blueprint's experiment, with what the plan has decided filled in.
+[[nodiscard]] Experiment planned_experiment(const Blueprint& blueprint, const Plan& plan);
+
+[[nodiscard]] Assignment make_assignment(const Job& job, const Blueprint& blueprint,
+                                         const Plan& plan);
 
 }  // namespace gpurun

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runner/report/devices.h"
 #include "runner/report/text.h"
 #include "runner/report/verdict.h"
 #include "trainer/core/units.h"
@@ -81,7 +82,7 @@ std::string describe_results(const Plan& plan, const RunState& state,
   for (std::size_t rank = 0; rank < state.outcomes.size(); ++rank) {
     text += fmt::format("Rank {} trained {} on {}\n", rank,
                         counted(state.outcomes[rank].samples, "row"),
-                        harmless(plan.workers.at(rank).name));
+                        harmless(device_of(plan.workers.at(rank))));
   }
   return text + fmt::format("Model: {}\nSummary: {}\n",
                             harmless((folder / "model.safetensors").string()),

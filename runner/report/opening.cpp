@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "runner/report/devices.h"
 #include "runner/report/text.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
@@ -101,33 +102,23 @@ std::string describe_training(const Blueprint& blueprint) {
                      train.learning_rate);
 }
 
-std::string describe_workers(const Plan& plan) {
-  Rows rows = {{"rank", "device", "threads", "share", "micro-batch", "memory"}};
-  for (const PlannedWorker& worker : plan.workers) {
-    rows.push_back({std::to_string(rows.size() - 1), worker.name,
-                    std::to_string(worker.role.threads), format_count(worker.share),
-                    format_count(worker.role.micro_batch), format_bytes(worker.planned_bytes)});
-  }
-  return format_table(rows, "rlrrrr");
-}
-
 }  // namespace
 
-std::string describe_devices(const Plan& plan) {
-  return fmt::format("Device: the CPU, with {}{}; {}\n",
-                     counted(static_cast<std::int64_t>(plan.workers.size()), "worker"),
-                     plan.workers.size() > 1 ? " over MPI" : "", harmless(plan.reason));
-}
-
-std::string describe_plan(const Blueprint& blueprint, const Plan& plan) {
-  std::string text = describe_data(blueprint.dataset) + describe_model(blueprint.network) +
-                     describe_training(blueprint) + describe_devices(plan) + describe_workers(plan);
+std::string describe_notices(const Plan& plan, const std::vector<Notice>& told) {
+  std::string text;
   for (const Notice& notice : plan.notices) {
+    if (std::ranges::count(told, notice) > 0) continue;
     text += fmt::format("note: {}\n", harmless(notice.message));
     if (!notice.remedy.empty())
       text += fmt::format("  to change this: {}\n", harmless(notice.remedy));
   }
   return text;
+}
+
+std::string describe_plan(const Blueprint& blueprint, const Plan& plan) {
+  return describe_data(blueprint.dataset) + describe_model(blueprint.network) +
+         describe_training(blueprint) + describe_devices(plan) + describe_workers(plan) +
+         describe_notices(plan, {});
 }
 
 }  // namespace gpurun

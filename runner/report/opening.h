@@ -11,7 +11,7 @@ namespace gpurun {
 /// to the caller.
 [[nodiscard]] std::string describe_plan(const Blueprint& blueprint, const Plan& plan);
 
-/// The line that says which devices are used, and why.
-[[nodiscard]] std::string describe_devices(const Plan& plan);
+/// The plan's notices, but for those `told` before.
+[[nodiscard]] std::string describe_notices(const Plan& plan, const std::vector<Notice>& told);
 
 }  // namespace gpurun

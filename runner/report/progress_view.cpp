@@ -40,12 +40,12 @@ ProgressView::ProgressView(Console& console, const Blueprint& blueprint, bool ev
       has_validation_(blueprint.dataset.validation.rows > 0),
       every_epoch_(every_epoch) {}
 
-void ProgressView::progressed(const Progress& progress, double seconds) {
+void ProgressView::progressed(const Progress& progress, double seconds, const std::string& gpus) {
   if (console_.is_terminal()) {
-    console_.show_status(progress_bar(progress, total_steps_, seconds, console_.columns()));
+    console_.show_status(progress_bar(progress, total_steps_, seconds, console_.columns(), gpus));
   } else if (seconds - printed_at_ >= kSecondsBetweenLogLines) {
     printed_at_ = seconds;
-    console_.print(progress_line(progress, total_steps_, seconds) + '\n');
+    console_.print(progress_line(progress, total_steps_, seconds, gpus) + '\n');
   }
 }
 
@@ -64,20 +64,22 @@ void ProgressView::measured(const Measurement& measurement, double seconds) {
   console_.print(line + '\n');
 }
 
-std::string progress_line(const Progress& progress, std::int64_t total_steps, double seconds) {
-  return fmt::format("epoch {}, step {}/{}, {}", progress.epoch, progress.step, total_steps,
-                     describe_pace(progress, total_steps, seconds));
+std::string progress_line(const Progress& progress, std::int64_t total_steps, double seconds,
+                          const std::string& gpus) {
+  return fmt::format("epoch {}, step {}/{}, {}{}", progress.epoch, progress.step, total_steps,
+                     describe_pace(progress, total_steps, seconds),
+                     gpus.empty() ? "" : "; " + gpus);
 }
 
 std::string progress_bar(const Progress& progress, std::int64_t total_steps, double seconds,
-                         std::size_t columns) {
+                         std::size_t columns, const std::string& gpus) {
   const double done = fraction_done(progress, total_steps);
-  const std::size_t width = std::min(columns / 5, kWidestBar);
+  const std::size_t width = std::min(columns / (gpus.empty() ? 5 : 12), kWidestBar);
   std::string bar(static_cast<std::size_t>(done * static_cast<double>(width)), '#');
   bar.resize(width, '-');
   const std::string line =
-      fmt::format("[{}] {:.0f}% step {}, {}", bar, std::floor(100 * done), progress.step,
-                  describe_pace(progress, total_steps, seconds));
+      fmt::format("[{}] {:.0f}% step {}, {}{}", bar, std::floor(100 * done), progress.step,
+                  describe_pace(progress, total_steps, seconds), gpus.empty() ? "" : "; " + gpus);
   // A line that wraps cannot be redrawn.
   return line.substr(0, std::max<std::size_t>(columns, 1) - 1);
 }

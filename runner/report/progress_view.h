@@ -18,7 +18,8 @@ class ProgressView {
   /// Without `every_epoch`, quick epochs are thinned out after the first few.
   ProgressView(Console& console, const Blueprint& blueprint, bool every_epoch);
 
-  void progressed(const Progress& progress, double seconds);
+  /// `gpus` is `describe_samples`.
+  void progressed(const Progress& progress, double seconds, const std::string& gpus);
   void measured(const Measurement& measurement, double seconds);
 
  private:
@@ -33,9 +34,10 @@ class ProgressView {
 
 /// "epoch 2, step 150/575, loss 0.3124, 81,920 rows/s, 5.20 s left"
 [[nodiscard]] std::string progress_line(const Progress& progress, std::int64_t total_steps,
-                                        double seconds);
+                                        double seconds, const std::string& gpus = "");
 /// The like with a bar, in fewer than `columns` columns.
 [[nodiscard]] std::string progress_bar(const Progress& progress, std::int64_t total_steps,
-                                       double seconds, std::size_t columns);
+                                       double seconds, std::size_t columns,
+                                       const std::string& gpus = "");
 
 }  // namespace gpurun

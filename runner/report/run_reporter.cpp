@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "runner/report/closing.h"
+#include "runner/report/devices.h"
 #include "runner/report/opening.h"
 #include "runner/report/text.h"
 #include "runner/report/verdict.h"
@@ -36,24 +37,39 @@ fs::path shown(const fs::path& path) {
 
 }  // namespace
 
-RunReporter::RunReporter(Run run, Console& console, Verbosity verbosity)
+RunReporter::RunReporter(Run run, Plan plan, Console& console, Verbosity verbosity)
     : run_(std::move(run)),
+      plan_(std::move(plan)),
       console_(console),
       verbosity_(verbosity),
       view_(console, run_.blueprint, verbosity == Verbosity::verbose) {
-  state_.pids.resize(run_.plan.workers.size());
+  state_.pids.resize(plan_.workers.size());
   if (verbosity_ != Verbosity::quiet) {
-    console_.print(describe_plan(run_.blueprint, run_.plan));
+    console_.print(describe_plan(run_.blueprint, plan_));
     console_.print(fmt::format("Run folder: {}\n", harmless(shown(run_.folder).string())));
-  } else if (!run_.plan.fallbacks.empty()) {
-    console_.print(describe_devices(run_.plan));
+  } else if (!plan_.fallbacks.empty()) {
+    console_.print(describe_devices(plan_));
   }
-  for (const Notice& warning : run_.plan.warnings) console_.warn(warning);
+  for (const Notice& warning : plan_.warnings) console_.warn(warning);
+}
+
+void RunReporter::replanned(Plan plan) {
+  const Plan before = std::exchange(plan_, std::move(plan));
+  // The new workers will say their own fallbacks again, if those still hold.
+  state_ = {.pids = std::vector<std::optional<int>>(plan_.workers.size()),
+            .warnings = std::move(state_.warnings)};
+  console_.print("Starting again. " + describe_devices(plan_, before.fallbacks));
+  if (verbosity_ != Verbosity::quiet) {
+    console_.print(describe_workers(plan_) + describe_notices(plan_, before.notices));
+  }
+  for (const Notice& warning : plan_.warnings) {
+    if (std::ranges::count(before.warnings, warning) == 0) console_.warn(warning);
+  }
 }
 
 void RunReporter::launched() {
   Job resolved = run_.job;
-  resolved.experiment = run_.blueprint.experiment;
+  resolved.experiment = planned_experiment(run_.blueprint, plan_);
   write_atomically(run_.folder / "job.yaml", write_job(resolved));
   const fs::path logs = run_.folder / "logs";
   if (::mkdir(logs.c_str(), 0777) != 0 && errno != EEXIST) throw_errno(logs.string(), "create it");
@@ -77,7 +93,8 @@ void RunReporter::progressed(const Progress& progress) {
   // The first steps go into the summary at once, so that a watcher knows that training has begun.
   if (state_.progress.step == 0) summary_due_ = Clock::now();
   state_.progress = progress;
-  if (verbosity_ != Verbosity::quiet) view_.progressed(progress, seconds_training());
+  if (verbosity_ == Verbosity::quiet) return;
+  view_.progressed(progress, seconds_training(), describe_samples(plan_, state_.gpus));
 }
 
 void RunReporter::measured(const std::vector<Measurement>& measurements) {
@@ -94,6 +111,11 @@ void RunReporter::fell_back(const Notice& notice) {
   state_.fallbacks.push_back(notice);
   console_.announce(notice);
   summary_due_ = Clock::now();
+}
+
+void RunReporter::sampled(const std::vector<GpuSample>& samples) {
+  for (const GpuSample& sample : samples)
+    state_.gpus[sample.uuid].add(sample, state_.progress.step > 0);
 }
 
 void RunReporter::output(int rank, std::string_view text) {
@@ -155,7 +177,25 @@ void RunReporter::warn_unwritten(const Error& error) {
 void RunReporter::write_summary() {
   summary_due_ = Clock::now() + kSummaryEvery;
   state_.total_seconds = seconds_since(run_.began);
-  write_atomically(run_.folder / "summary.json", summary_json(run_.blueprint, run_.plan, state_));
+  write_atomically(run_.folder / "summary.json", summary_json(run_.blueprint, plan_, state_));
+}
+
+/// Warns of what the figures of an orderly end show.
+void RunReporter::review(const std::vector<Outcome>& outcomes) {
+  const Outcome& outcome = outcomes.front();
+  if (const auto& scores = outcome.test ? outcome.test : outcome.validation) {
+    if (const std::optional<Notice> warning = check_predictions(*scores)) warn(*warning);
+  }
+  for (std::size_t rank = 0; rank < outcomes.size(); ++rank) {
+    const std::optional<Notice> warning =
+        check_memory(plan_.workers[rank].planned_bytes, outcomes[rank].peak_bytes);
+    if (!warning) continue;
+    warn(*warning);
+    break;
+  }
+  for (const Gpu& gpu : plan_.gpus()) {
+    if (const auto warning = state_.gpus[gpu.uuid].check_throttling(gpu)) warn(*warning);
+  }
 }
 
 int RunReporter::conclude(Ending ending) {
@@ -173,16 +213,7 @@ int RunReporter::conclude(Ending ending) {
   if (!state_.outcomes.empty()) {
     const Outcome& outcome = state_.outcomes.front();
     try_to([&] { write_atomically(run_.folder / "model.safetensors", outcome.weights); });
-    if (const auto& scores = outcome.test ? outcome.test : outcome.validation) {
-      if (const std::optional<Notice> warning = check_predictions(*scores)) warn(*warning);
-    }
-    for (std::size_t rank = 0; rank < state_.outcomes.size(); ++rank) {
-      const std::optional<Notice> warning =
-          check_memory(run_.plan.workers[rank].planned_bytes, state_.outcomes[rank].peak_bytes);
-      if (!warning) continue;
-      warn(*warning);
-      break;
-    }
+    review(state_.outcomes);
   }
   if (ending.signal != 0) {
     state_.status = RunState::Status::stopped;
@@ -202,7 +233,7 @@ void RunReporter::print_ending(const Ending& ending) {
   if (ending.failure.empty()) {
     if (verbosity_ != Verbosity::quiet) console_.print(describe_ending(state_));
     console_.flush(kOrderPatience);
-    print_result(describe_results(run_.plan, state_, folder));
+    print_result(describe_results(plan_, state_, folder));
     return;
   }
   for (const Diagnosis& diagnosis : ending.failure) console_.complain(diagnosis);

@@ -26,13 +26,15 @@ class RunReporter final : public RunListener {
   struct Run {
     const Job& job;
     const Blueprint& blueprint;
-    const Plan& plan;
     std::filesystem::path folder;
     Clock::time_point began;  ///< When the command was given.
   };
 
   /// Prints the plan.
-  RunReporter(Run run, Console& console, Verbosity verbosity);
+  RunReporter(Run run, Plan plan, Console& console, Verbosity verbosity);
+
+  /// The last attempt is given up, and this plan is next. Prints what has changed, and why.
+  void replanned(Plan plan);
 
   void launched() override;
   void worker_started(int rank, int pid) override;
@@ -40,6 +42,7 @@ class RunReporter final : public RunListener {
   void progressed(const Progress& progress) override;
   void measured(const std::vector<Measurement>& measurements) override;
   void fell_back(const Notice& notice) override;
+  void sampled(const std::vector<GpuSample>& samples) override;
   void output(int rank, std::string_view text) override;
   void stopping(int signal) override;
   void tick() override;
@@ -53,10 +56,12 @@ class RunReporter final : public RunListener {
   void echo(int rank, std::string_view text);
   void warn(const Notice& warning);
   void warn_unwritten(const Error& error);
+  void review(const std::vector<Outcome>& outcomes);
   void write_summary();
   void print_ending(const Ending& ending);
 
   Run run_;
+  Plan plan_;
   Console& console_;
   Verbosity verbosity_;
   ProgressView view_;

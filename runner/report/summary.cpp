@@ -3,6 +3,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "runner/report/devices.h"
 #include "runner/report/verdict.h"
 #include "trainer/core/json.h"
 
@@ -30,6 +31,32 @@ Json notices_json(const std::vector<Notice>& notices) {
   return list;
 }
 
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json gpu_json(const PlannedWorker& worker, const GpuRecords& records) {
+  if (!worker.gpu || !worker.role.gpu) return nullptr;
+  const Gpu& gpu = *worker.gpu;
+  const GpuRole& role = *worker.role.gpu;
+  const auto path = [](const std::string& library) {
+    return library.empty() ? Json() : Json(library);
+  };
+  const auto found = records.find(gpu.uuid);
+  const GpuRecord record = found != records.end() ? found->second : GpuRecord{};
+  return {{"index", gpu.index},
+          {"total_bytes", gpu.total_bytes},
+          {"free_bytes", gpu.free_bytes},
+          {"data", role.resident ? "resident" : "streamed"},
+          {"libraries",
+           {{"cublas", path(role.cublas)}, {"cudnn", path(role.cudnn)}, {"nccl", path(role.nccl)}}},
+          {"use", or_null(record.mean_use())},
+          {"used_bytes", or_null(record.most_used_bytes())},
+          {"temperature", or_null(record.most_heat())},
+          {"throttles", record.throttles()}};
+}
+
 Json workers_json(const Plan& plan, const RunState& state) {
   Json list = Json::array();
   for (std::size_t rank = 0; rank < plan.workers.size(); ++rank) {
@@ -42,13 +69,14 @@ Json workers_json(const Plan& plan, const RunState& state) {
          {"pid", started ? Json(*state.pids[rank]) : Json()},
          {"device", worker.device},
          {"name", worker.name},
-         {"uuid", nullptr},
+         {"uuid", worker.gpu ? Json(worker.gpu->uuid) : Json()},
          {"threads", worker.role.threads},
          {"share", worker.share},
          {"micro_batch", ended ? state.outcomes[rank].micro_batch : worker.role.micro_batch},
          {"samples", ended ? state.outcomes[rank].samples : 0},
          {"planned_bytes", worker.planned_bytes},
-         {"peak_bytes", ended ? state.outcomes[rank].peak_bytes : 0}});
+         {"peak_bytes", ended ? state.outcomes[rank].peak_bytes : 0},
+         {"gpu", gpu_json(worker, state.gpus)}});
   }
   return list;
 }
@@ -56,6 +84,7 @@ Json workers_json(const Plan& plan, const RunState& state) {
 /// The keys that a plan and a summary have in common.
 void put_plan(Json& json, const Dataset& data, const Plan& plan, const RunState& state) {
   json["communicator"] = plan.communicator();
+  json["precision"] = name_of(plan.precision);
   json["workers"] = workers_json(plan, state);
   json["fallbacks"] = notices_json(plan.fallbacks);
   for (const Notice& step : state.fallbacks) json["fallbacks"].push_back(notice_json(step));

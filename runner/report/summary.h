@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runner/plan/plan.h"
+#include "runner/report/gpu_record.h"
 #include "trainer/core/error.h"
 #include "trainer/model/blueprint.h"
 #include "trainer/protocol/events.h"
@@ -21,6 +22,7 @@ struct RunState {
   std::vector<Outcome> outcomes;  ///< By rank; empty unless the workers reached an orderly end.
   std::vector<Notice> fallbacks;  ///< Those that arose after the plan.
   std::vector<Notice> warnings;   ///< Likewise.
+  GpuRecords gpus;
   std::optional<Diagnosis> error;
   double startup_seconds = 0;
   double total_seconds = 0;

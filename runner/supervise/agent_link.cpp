@@ -38,6 +38,22 @@ AgentLink::~AgentLink() {
   }
 }
 
+bool AgentLink::listen() {
+  std::vector<pollfd> watched;
+  channel_->watch(watched);
+  wait_for(watched, kPulse);
+  std::vector<Frame> frames = channel_->exchange();
+  for (Frame& frame : frames) {
+    if (frame.holds<Failed>()) throw Error(decode<Failed>(std::move(frame)).diagnoses);
+    if (frame.holds<Greeting>()) {
+      greeting_ = decode<Greeting>(std::move(frame));
+    } else if (frame.holds<Surveyed>()) {
+      survey_ = decode<Surveyed>(std::move(frame)).survey;
+    }
+  }
+  return !frames.empty();
+}
+
 const Greeting& AgentLink::greeting() {
   for (AwakeClock clock; !greeting_; clock.tick()) {
     if (channel_->ended() || clock.now() > kGreetingPatience) {
@@ -48,13 +64,7 @@ const Greeting& AgentLink::greeting() {
                                          : fmt::format("did not probe the host within {} s",
                                                        kGreetingPatience.count())});
     }
-    std::vector<pollfd> watched;
-    channel_->watch(watched);
-    wait_for(watched, kPulse);
-    for (Frame& frame : channel_->exchange()) {
-      if (frame.holds<Failed>()) throw Error(decode<Failed>(std::move(frame)).diagnoses);
-      if (frame.holds<Greeting>()) greeting_ = decode<Greeting>(std::move(frame));
-    }
+    listen();
   }
   if (greeting_->version != version()) {
     throw Error(Diagnosis{
@@ -64,6 +74,26 @@ const Greeting& AgentLink::greeting() {
         .remedy = "install the same release everywhere"});
   }
   return *greeting_;
+}
+
+void AgentLink::request_survey(SurveyRequest request) {
+  survey_.reset();
+  channel_->send(encode(std::move(request)));
+}
+
+const GpuSurvey& AgentLink::survey() {
+  static_cast<void>(greeting());
+  AwakeClock::Duration heard{};
+  for (AwakeClock clock; !survey_; clock.tick()) {
+    if (channel_->ended() || clock.now() - heard > kGreetingPatience) {
+      throw Error(Diagnosis{.fault = Fault::peer_lost,
+                            .where = "gpurun's agent",
+                            .cause = fmt::format("{} while it tested the GPUs",
+                                                 channel_->ended() ? "ended" : "fell silent")});
+    }
+    if (listen()) heard = clock.now();
+  }
+  return *survey_;
 }
 
 void AgentLink::close(std::chrono::milliseconds patience) {

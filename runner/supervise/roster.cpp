@@ -18,6 +18,8 @@ constexpr std::size_t kLogEndBytes = 2000;
 constexpr std::size_t kLogEndLines = 6;
 // Loading libraries from a busy disk is slow, and no heartbeat can show it.
 constexpr std::chrono::seconds kLeastTimeToStart{20};
+// The back end has its own deadline for the GPU's work; this one is for calls that never return.
+constexpr std::chrono::minutes kLeastTimeInDriver{5};
 
 std::string quote_log(std::string_view log) {
   const std::vector<std::string_view> lines = split(log, '\n');
@@ -78,6 +80,8 @@ void Roster::beat(int rank, const Heartbeat& heartbeat, Time now) {
 
 void Roster::ready(int rank) { workers_[index_of(rank)].ready = true; }
 
+void Roster::reached(int rank, Stage stage) { workers_[index_of(rank)].stage = stage; }
+
 void Roster::finished(int rank, Outcome outcome) {
   workers_[index_of(rank)].outcome = std::move(outcome);
 }
@@ -91,6 +95,19 @@ void Roster::wrote(int rank, std::string_view text) {
 bool Roster::any_ready() const { return std::ranges::any_of(workers_, &Worker::ready); }
 
 bool Roster::all_ready() const { return std::ranges::all_of(workers_, &Worker::ready); }
+
+bool Roster::any_training() const {
+  return std::ranges::count(workers_, Stage::training, &Worker::stage) > 0;
+}
+
+Stage Roster::stage_of(int rank) const { return workers_[index_of(rank)].stage; }
+
+std::optional<int> Roster::subject_of(const Diagnosis& diagnosis) const {
+  for (int rank = 0; std::cmp_less(rank, workers_.size()); ++rank) {
+    if (diagnosis.where == fmt::format("rank {}", rank)) return rank;
+  }
+  return std::nullopt;
+}
 
 bool Roster::has_finished(int rank) const { return workers_[index_of(rank)].outcome.has_value(); }
 
@@ -107,7 +124,10 @@ std::vector<Outcome> Roster::take_outcomes() {
 
 std::optional<Diagnosis> Roster::find_stall(Time now, Time timeout) const {
   const Time limit = all_ready() ? timeout : std::max<Time>(timeout, kLeastTimeToStart);
-  const auto overdue = [&](const Worker& w) { return !w.outcome && now - w.worked > limit; };
+  const Time idle_limit = on_gpus_ ? std::max<Time>(limit, kLeastTimeInDriver) : limit;
+  const auto overdue = [&](const Worker& w) {
+    return !w.outcome && (now - w.heard > limit || now - w.worked > idle_limit);
+  };
   if (std::ranges::none_of(workers_, overdue)) return std::nullopt;
 
   // The first to be overdue may only be waiting. One that has fallen silent is at fault before one
@@ -123,7 +143,8 @@ std::optional<Diagnosis> Roster::find_stall(Time now, Time timeout) const {
   }
   return blame(rank,
                fmt::format("is frozen: it has {} for {:g} s",
-                           is_silent(*culprit) ? "been silent" : "done no work", seconds_in(limit)),
+                           is_silent(*culprit) ? "been silent" : "done no work",
+                           seconds_in(is_silent(*culprit) ? limit : idle_limit)),
                "if such pauses are to be expected here, raise recovery.stall_timeout");
 }
 

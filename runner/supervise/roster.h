@@ -18,17 +18,24 @@ class Roster {
  public:
   using Time = std::chrono::steady_clock::duration;
 
-  explicit Roster(std::size_t workers) : workers_(workers) {}
+  /// Workers `on_gpus` may idle for minutes, in the driver or while a library loads.
+  explicit Roster(std::size_t workers, bool on_gpus = false)
+      : workers_(workers), on_gpus_(on_gpus) {}
 
   void greeted(int rank, int pid, Time now);
   void beat(int rank, const Heartbeat& heartbeat, Time now);
   void ready(int rank);
+  void reached(int rank, Stage stage);
   void finished(int rank, Outcome outcome);
   /// With no rank, it is the launcher's.
   void wrote(int rank, std::string_view text);
 
   [[nodiscard]] bool any_ready() const;
   [[nodiscard]] bool all_ready() const;
+  [[nodiscard]] bool any_training() const;
+  [[nodiscard]] Stage stage_of(int rank) const;
+  /// The worker that a diagnosis is about, which need not be the one that made it.
+  [[nodiscard]] std::optional<int> subject_of(const Diagnosis& diagnosis) const;
   [[nodiscard]] bool has_finished(int rank) const;
   [[nodiscard]] bool all_finished() const;
   /// By rank, once all have finished.
@@ -43,6 +50,7 @@ class Roster {
   struct Worker {
     int pid = 0;
     bool ready = false;
+    Stage stage = Stage::joining;
     Time heard{};
     Time worked{};  ///< When its heartbeat last changed.
     Heartbeat heartbeat;
@@ -54,6 +62,7 @@ class Roster {
   [[nodiscard]] Diagnosis blame(int rank, std::string cause, std::string remedy) const;
 
   std::vector<Worker> workers_;
+  bool on_gpus_;
   std::string launcher_log_end_;
 };
 

@@ -23,6 +23,11 @@ constexpr auto kLeastAgentPatience = 3s;
 // `timeout` and `sudo` deliver one signal twice, which is not a second Ctrl-C.
 constexpr auto kEcho = 50ms;
 
+/// A worker that only misses a peer has seen a symptom: the cause may still be on its way.
+bool is_symptom(const Diagnosis& diagnosis) {
+  return diagnosis.fault == Fault::peer_lost || diagnosis.fault == Fault::collective_failed;
+}
+
 class Supervisor {
  public:
   Supervisor(const Attempt& attempt, AgentLink& agent, const SignalQueue& signals,
@@ -31,7 +36,8 @@ class Supervisor {
         agent_(agent),
         signals_(signals),
         listener_(listener),
-        roster_(attempt.assignment.workers.size()) {}
+        roster_(attempt.assignment.workers.size(),
+                attempt.assignment.workers.front().gpu.has_value()) {}
 
   Ending run() {
     launch();
@@ -55,6 +61,7 @@ class Supervisor {
           std::max<std::chrono::milliseconds>(*timeout, kLeastAgentPatience).count();
     }
     agent_.channel().send(encode(std::move(start)));
+    if (!attempt_.sampling.uuids.empty()) agent_.channel().send(encode(attempt_.sampling));
     listener_.launched();
   }
 
@@ -114,6 +121,8 @@ class Supervisor {
       listener_.measured(decode<Measured>(std::move(frame)).measurements);
     } else if (frame.holds<FellBack>()) {
       listener_.fell_back(decode<FellBack>(std::move(frame)).notice);
+    } else if (frame.holds<Sampled>()) {
+      listener_.sampled(decode<Sampled>(std::move(frame)).samples);
     } else if (frame.holds<Output>()) {
       const std::string text = decode<Output>(std::move(frame)).text;
       roster_.wrote(rank, text);
@@ -123,6 +132,8 @@ class Supervisor {
     } else if (frame.holds<Ready>()) {
       roster_.ready(rank);
       if (roster_.all_ready()) listener_.training_started();
+    } else if (frame.holds<Reached>()) {
+      roster_.reached(rank, decode<Reached>(std::move(frame)).stage);
     } else if (frame.holds<Finished>()) {
       roster_.finished(rank, decode<Finished>(std::move(frame)).outcome);
       if (roster_.all_finished()) end_within(kLastWords);
@@ -150,15 +161,14 @@ class Supervisor {
     listener_.worker_started(rank, hello.pid);
   }
 
-  /// A worker that only misses a peer has seen a symptom: the cause may still be on its way.
   [[nodiscard]] bool cause_is_open() const {
-    return failure_.empty() || (failed_rank_ && failure_.front().fault == Fault::peer_lost);
+    return failure_.empty() || (failed_rank_ && is_symptom(failure_.front()));
   }
 
   void on_failure(int rank, std::vector<Diagnosis> diagnoses) {
     ensure(!diagnoses.empty(), "a failure has a diagnosis");
     reported_.push_back(rank);
-    if (failure_.empty() || (cause_is_open() && diagnoses.front().fault != Fault::peer_lost)) {
+    if (failure_.empty() || (cause_is_open() && !is_symptom(diagnoses.front()))) {
       failure_ = std::move(diagnoses);
       failed_rank_ = rank;
     }
@@ -171,9 +181,16 @@ class Supervisor {
                         : std::ranges::count(reported_, rank) > 0 || roster_.has_finished(rank);
     if (!expected && cause_is_open()) {
       failure_.clear();
+      const int signal = exited.status.signal;
+      killed_ = signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
       fail(roster_.explain_exit(rank, exited));
     }
-    if (rank == attempt_.command.rank || (rank == failed_rank_ && !cause_is_open())) end_within(0s);
+    // A worker that NCCL has failed lingers for the true cause. Later deaths are mpirun's doing.
+    if (rank == failed_rank_ && failure_.front().fault != Fault::peer_lost) {
+      failed_rank_.reset();
+      end_within(0s);
+    }
+    if (rank == attempt_.command.rank) end_within(0s);
   }
 
   [[nodiscard]] bool agent_is_silent() const {
@@ -229,9 +246,15 @@ class Supervisor {
   /// Whatever befalls the processes after the last outcome has arrived, the work is safe.
   Ending ending() {
     std::vector<Outcome> outcomes = roster_.take_outcomes();
-    if (outcomes.empty()) return {.failure = std::move(failure_), .signal = signal_};
-    const int signal = outcomes.front().stopped ? signal_ : 0;
-    return {.outcomes = std::move(outcomes), .signal = signal};
+    if (!outcomes.empty()) {
+      const int signal = outcomes.front().stopped ? signal_ : 0;
+      return {.outcomes = std::move(outcomes), .signal = signal, .trained = true};
+    }
+    Ending ending{.failure = failure_, .signal = signal_, .trained = roster_.any_training()};
+    if (const std::optional<int> rank = roster_.subject_of(failure_.at(0))) {
+      ending.culprit = {.rank = *rank, .stage = roster_.stage_of(*rank), .killed = killed_};
+    }
+    return ending;
   }
 
   const Attempt& attempt_;
@@ -250,6 +273,7 @@ class Supervisor {
   Time signalled_{};
   std::vector<Diagnosis> failure_;
   std::optional<int> failed_rank_;  ///< Set if `failure_` is in the words of the one that failed.
+  bool killed_ = false;             ///< Whether `failure_` is a death by a signal from outside.
   std::vector<int> reported_;       ///< All that have said that they failed.
 };
 

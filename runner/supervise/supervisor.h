@@ -3,13 +3,14 @@
 #include <string_view>
 #include <vector>
 
+#include "runner/devices/gpu_sample.h"
 #include "runner/job/job.h"
 #include "runner/launch/command.h"
 #include "runner/launch/signal_queue.h"
 #include "runner/supervise/agent_link.h"
 #include "trainer/core/error.h"
 #include "trainer/protocol/assignment.h"
-#include "trainer/protocol/events.h"
+#include "trainer/protocol/messages.h"
 
 namespace gpurun {
 
@@ -28,6 +29,7 @@ class RunListener {
   virtual void progressed(const Progress& progress) = 0;
   virtual void measured(const std::vector<Measurement>& measurements) = 0;
   virtual void fell_back(const Notice& notice) = 0;
+  virtual void sampled(const std::vector<GpuSample>& samples) = 0;
   /// With no rank, it is the launcher's.
   virtual void output(int rank, std::string_view text) = 0;
   virtual void stopping(int signal) = 0;
@@ -40,13 +42,23 @@ struct Attempt {
   Command command;
   Assignment assignment;
   RecoverySpec recovery;
+  SampleRequest sampling;  ///< Not sent if it names no GPU.
 };
 
 /// How an attempt ended. It has either outcomes or a failure.
 struct Ending {
   std::vector<Outcome> outcomes;  ///< By rank.
   std::vector<Diagnosis> failure;
-  int signal = 0;  ///< The one that cut the run short, if one did.
+  int signal = 0;        ///< The one that cut the run short, if one did.
+  bool trained = false;  ///< A step was done.
+
+  /// The worker that the failure is about.
+  struct Culprit {
+    int rank = 0;
+    Stage stage = Stage::joining;
+    bool killed = false;  ///< From outside, which says nothing about its device.
+  };
+  std::optional<Culprit> culprit;
 
   [[nodiscard]] int exit_code() const;
 };

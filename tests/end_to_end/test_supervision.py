@@ -58,7 +58,8 @@ def test_a_finished_run_accounts_for_every_worker(gpurun, job, workers):
     summary = run.summary
     assert summary["status"] == "finished"
     assert summary["communicator"] == ("none" if workers == 1 else "mpi")
-    assert [fallback["cause"] for fallback in summary["fallbacks"]] == ["built_without_cuda"]
+    (fallback,) = summary["fallbacks"]
+    assert fallback["cause"] in ("no_driver", "hidden", "built_without_cuda")
     assert sum(w["samples"] for w in summary["workers"]) == 3 * summary["data"]["train_rows"]
     for worker in summary["workers"]:
         assert f"Rank {worker['rank']} trained {worker['samples']:,} rows" in run.stdout

@@ -17,8 +17,7 @@ using Causes = std::vector<std::string>;
 Host host_with(const std::vector<int>& cores_by_node, std::optional<double> quota = {}) {
   Host host{.cpu_quota = quota,
             .available_bytes = std::int64_t{1} << 34,
-            .mpirun = Mpirun{.path = "/bin/mpirun", .uses_orte = true},
-            .gpu_obstacles = {{.cause = "built_without_cuda", .message = "no CUDA"}}};
+            .mpirun = Mpirun{.path = "/bin/mpirun", .uses_orte = true}};
   for (const int cores : cores_by_node) {
     NumaNode node{.cpus = std::vector<int>(2 * static_cast<std::size_t>(cores)), .cores = cores};
     std::iota(node.cpus.begin(), node.cpus.end(), host.cpus());
@@ -105,7 +104,7 @@ class Planning : public testing::Test {
     Blueprint blueprint = make_blueprint(job.experiment);
     blueprint.notices.clear();
     blueprint.warnings.clear();
-    return make_plan(job, blueprint, host);
+    return make_plan(job, blueprint, host, offer);
   }
 
   std::string refusal_of(const std::vector<std::string>& sets) {
@@ -120,6 +119,7 @@ class Planning : public testing::Test {
 
   Sandbox folder;
   Host host = host_with({4});
+  GpuOffer offer{.survey = {.obstacles = {{.cause = "no_driver", .message = "no driver"}}}};
 };
 
 TEST_F(Planning, SharesCoverTheBatch) {
@@ -140,7 +140,7 @@ TEST_F(Planning, AWorkerWithoutRowsIsAnnounced) {
 }
 
 TEST_F(Planning, OnlyAutoFallsBack) {
-  EXPECT_EQ(causes_of(plan_with({}).fallbacks), Causes{"built_without_cuda"});
+  EXPECT_EQ(causes_of(plan_with({}).fallbacks), Causes{"no_driver"});
   EXPECT_TRUE(plan_with({"resources.device=cpu"}).fallbacks.empty());
 }
 

@@ -2,25 +2,40 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "trainer/spec/experiment.h"
 
 namespace gpurun {
 
+/// How a worker uses its GPU; `CudaOptions` explains the members.
+struct GpuRole {
+  std::string uuid;
+  std::string cublas;
+  std::string cudnn;
+  std::string nccl;
+  std::int64_t workspace_bytes = 0;
+  bool resident = true;
+  bool graphs = true;
+};
+
 /// One worker's part in the plan.
 struct WorkerRole {
   double speed = 1;              ///< Batches are divided in proportion to this.
   std::int64_t micro_batch = 1;  ///< The most rows that it holds at once; at least 1.
   int threads = 1;
-  std::vector<int> cpus;  ///< The CPUs that it binds itself to; empty to stay unbound.
+  std::vector<int> cpus;       ///< The CPUs that it binds itself to; empty to stay unbound.
+  std::optional<GpuRole> gpu;  ///< Absent on the CPU.
 };
 
 /// What the supervisor tells every worker.
 struct Assignment {
-  Experiment experiment;            ///< `Blueprint::experiment`
-  std::filesystem::path store;      ///< `Dataset::store`
-  std::vector<WorkerRole> workers;  ///< By rank.
+  Experiment experiment;                    ///< `Blueprint::experiment`, with the plan's precision.
+  std::filesystem::path store;              ///< `Dataset::store`
+  std::vector<WorkerRole> workers;          ///< By rank.
+  std::optional<std::int64_t> patience_ms;  ///< `recovery.stall_timeout`
 };
 
 }  // namespace gpurun

@@ -7,11 +7,22 @@ namespace gpurun {
 // `Fields` finds the parts' functions by their argument's namespace, which rules out an unnamed
 // one.
 
+static void describe(Fields fields, GpuRole& gpu) {
+  fields("uuid", gpu.uuid);
+  fields("cublas", gpu.cublas);
+  fields("cudnn", gpu.cudnn);
+  fields("nccl", gpu.nccl);
+  fields("workspace_bytes", gpu.workspace_bytes);
+  fields("resident", gpu.resident);
+  fields("graphs", gpu.graphs);
+}
+
 static void describe(Fields fields, WorkerRole& role) {
   fields("speed", role.speed);
   fields("micro_batch", role.micro_batch);
   fields("threads", role.threads);
   fields("cpus", role.cpus);
+  fields("gpu", role.gpu);
 }
 
 static void describe(Fields fields, ClassScore& score) {
@@ -87,11 +98,19 @@ void describe(Fields fields, Assign& assign) {
   }
   fields("store", assign.assignment.store);
   fields("workers", assign.assignment.workers);
+  fields("patience_ms", assign.assignment.patience_ms);
 }
 
 void describe(Fields fields, Heartbeat& heartbeat) {
   fields("collectives", heartbeat.collectives);
   fields("cpu_nanoseconds", heartbeat.cpu_nanoseconds);
+}
+
+void describe(Fields fields, Reached& reached) {
+  auto stage = static_cast<int>(reached.stage);
+  fields("stage", stage);
+  ensure(stage >= 0 && stage <= static_cast<int>(Stage::training), "a worker's stage is known");
+  reached.stage = static_cast<Stage>(stage);
 }
 
 void describe(Fields fields, Progressed& progressed) {

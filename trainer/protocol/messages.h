@@ -45,6 +45,19 @@ struct Heartbeat {
   bool operator==(const Heartbeat&) const = default;
 };
 
+/// What a worker is busy with, which decides what is to blame if it fails.
+enum class Stage {
+  joining,     ///< It starts, and meets the others over MPI.
+  preparing,   ///< It sets up its device, up to the end of the first step.
+  connecting,  ///< Within that, it starts NCCL.
+  training,    ///< A step is done.
+};
+
+struct Reached {
+  static constexpr std::string_view kKind = "reached";
+  Stage stage = Stage::joining;
+};
+
 /// From rank 0, at most once a pulse.
 struct Progressed {
   static constexpr std::string_view kKind = "progressed";
@@ -81,6 +94,7 @@ struct Failed {
 void describe(Fields fields, Hello& hello);
 void describe(Fields fields, Assign& assign);
 void describe(Fields fields, Heartbeat& heartbeat);
+void describe(Fields fields, Reached& reached);
 void describe(Fields fields, Progressed& progressed);
 void describe(Fields fields, Measured& measured);
 void describe(Fields fields, FellBack& fell_back);

@@ -74,6 +74,19 @@ void SupervisorLink::send(Frame frame) {
   wake();
 }
 
+void SupervisorLink::reach(Stage stage) {
+  send(encode(Reached{stage}));
+  flush();
+}
+
+void SupervisorLink::flush() {
+  std::unique_lock lock(mutex_);
+  const std::future<void> done = flushes_.emplace_back().get_future();
+  lock.unlock();
+  wake();
+  done.wait_for(kAgentPatience);
+}
+
 void SupervisorLink::ready() {
   log_info("training starts");
   const std::scoped_lock lock(mutex_);
@@ -84,6 +97,7 @@ void SupervisorLink::ready() {
 // This and `measured` leave their news for the next pulse: waking three processes for each step
 // or epoch of a small model would take the cores from training.
 void SupervisorLink::progress(const Progress& progress) {
+  if (!std::exchange(stepped_, true)) send(encode(Reached{Stage::training}));
   if (rank_ != 0) return;
   const std::scoped_lock lock(mutex_);
   progress_ = progress;
@@ -141,6 +155,7 @@ bool SupervisorLink::send_reports() {
   const std::optional<Progress> progress = std::exchange(progress_, std::nullopt);
   std::vector<Measurement> measurements = std::exchange(measurements_, {});
   std::vector<Frame> frames = std::exchange(frames_, {});
+  std::vector<std::promise<void>> flushes = std::exchange(flushes_, {});
   const std::int64_t collectives = communicator_ ? communicator_->collectives_entered() : 0;
   const bool ready = std::exchange(ready_, false);
   const bool closing = closing_;
@@ -160,6 +175,8 @@ bool SupervisorLink::send_reports() {
   }
   if (!measurements.empty()) channel_.send(encode(Measured{std::move(measurements)}, rank_));
   for (Frame& frame : frames) channel_.send(std::move(frame));
+  if (!flushes.empty()) channel_.flush(kAgentPatience);
+  for (std::promise<void>& flushed : flushes) flushed.set_value();
   return closing;
 }
 

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <ctime>
 #include <filesystem>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -32,6 +33,10 @@ class SupervisorLink final : public Observer {
   void count_collectives_of(std::shared_ptr<const Communicator> communicator);
   /// Sends the frame at once, after all that was reported before it.
   void send(Frame frame);
+  /// Returns once the news has left this process, so that a crash cannot lose it.
+  void reach(Stage stage);
+  /// Likewise, for all that has been reported.
+  void flush();
 
   void ready() override;
   void progress(const Progress& progress) override;
@@ -53,6 +58,7 @@ class SupervisorLink final : public Observer {
   Descriptor wake_;
   clockid_t training_clock_{};
   std::atomic<bool> stop_ = false;
+  bool stepped_ = false;  ///< Only the training thread uses it.
 
   std::mutex mutex_;  ///< Guards the members below.
   std::condition_variable assigned_;
@@ -61,6 +67,7 @@ class SupervisorLink final : public Observer {
   std::optional<Progress> progress_;
   std::vector<Measurement> measurements_;
   std::vector<Frame> frames_;
+  std::vector<std::promise<void>> flushes_;
   bool ready_ = false;
   bool closing_ = false;
 

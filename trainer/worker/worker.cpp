@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 #include <sched.h>
 
+#include <cstdlib>
 #include <memory>
 #include <new>
+#include <thread>
 #include <utility>
 
 #include "trainer/backend/cpu/cpu_backend.h"
+#include "trainer/backend/cuda/cuda_backend.h"
 #include "trainer/core/version.h"
 #include "trainer/protocol/launched_rank.h"
 #include "trainer/worker/log.h"
@@ -15,6 +18,8 @@
 
 namespace gpurun {
 namespace {
+
+constexpr std::chrono::milliseconds kEndless = std::chrono::days(365);
 
 /// Threads that start later inherit the binding, and their memory comes from the same node.
 void bind_to(const std::vector<int>& cpus) {
@@ -36,29 +41,78 @@ std::shared_ptr<Communicator> join_group(std::size_t workers, int rank) {
   return communicator;
 }
 
-void work(SupervisorLink& link, int rank) {
+CudaOptions cuda_options(const Assignment& assignment, const GpuRole& gpu, SupervisorLink& link) {
+  const TrainSpec& train = assignment.experiment.train;
+  return {.uuid = gpu.uuid,
+          .cublas = gpu.cublas,
+          .cudnn = gpu.cudnn,
+          .nccl = gpu.nccl,
+          .tf32 = train.precision == Precision::tf32,
+          .deterministic = train.deterministic,
+          .graphs = gpu.graphs,
+          .resident = gpu.resident,
+          .workspace_bytes = gpu.workspace_bytes,
+          .patience = std::chrono::milliseconds(assignment.patience_ms.value_or(kEndless.count())),
+          .fell_back = [&link](const Notice& notice) { link.fell_back(notice); },
+          .starting_nccl = [&link] { link.reach(Stage::connecting); }};
+}
+
+/// What must outlive an error: after a device fault, releasing any of it could block for ever.
+struct Equipment {
+  std::shared_ptr<Communicator> communicator;
+  std::unique_ptr<Backend> backend;
+  bool on_gpu = false;
+};
+
+void work(SupervisorLink& link, int rank, Equipment& equipment) {
+  auto& [communicator, backend, on_gpu] = equipment;
   const Assignment assignment = link.await_assignment();
   const WorkerRole& role = assignment.workers.at(static_cast<std::size_t>(rank));
-  log_info(fmt::format("gpurun-trainer {}, rank {} of {}, pid {}, threads {}, micro-batch {}",
-                       version(), rank, assignment.workers.size(), ::getpid(), role.threads,
+  log_info(fmt::format("gpurun-trainer {}, rank {} of {}, pid {}, {}, micro-batch {}", version(),
+                       rank, assignment.workers.size(), ::getpid(),
+                       role.gpu ? role.gpu->uuid : fmt::format("threads {}", role.threads),
                        role.micro_batch));
   bind_to(role.cpus);
-  const std::shared_ptr<Communicator> communicator = join_group(assignment.workers.size(), rank);
+  communicator = join_group(assignment.workers.size(), rank);
   link.count_collectives_of(communicator);
-  const std::unique_ptr<Backend> backend = make_cpu_backend(*communicator, role.threads);
+  if (role.gpu) {
+    on_gpu = true;
+    link.reach(Stage::preparing);
+    backend = make_cuda_backend(*communicator, cuda_options(assignment, *role.gpu, link));
+    link.reach(Stage::preparing);
+  } else {
+    backend = make_cpu_backend(*communicator, role.threads);
+  }
 
   Outcome outcome = train(assignment, *backend, *communicator, link);
   log_info(fmt::format("{} after {} steps; this rank trained {} rows in {:.3f} s",
                        outcome.stopped ? "stopped" : "finished", outcome.steps, outcome.samples,
                        outcome.seconds.loop));
   link.send(encode(Finished{std::move(outcome)}));
+  backend.reset();
   communicator->close();
 }
 
-int report(SupervisorLink& link, const Error& error) {
-  log_error(error.what());
-  link.send(encode(Failed{error.diagnoses()}));
-  return exit_code(error.fault());
+/// The exception that is being handled, as the user should read it.
+Error current_error(int rank) {
+  const std::string where = fmt::format("rank {}", rank);
+  try {
+    throw;
+  } catch (const Error& error) {
+    std::vector<Diagnosis> diagnoses = error.diagnoses();
+    // Every rank sees a loss diverge, so the first to say so is not to blame.
+    if (diagnoses.front().where.empty() && error.fault() != Fault::diverged) {
+      diagnoses.front().where = where;
+    }
+    return Error(std::move(diagnoses));
+  } catch (const std::bad_alloc&) {
+    return Error(Diagnosis{.fault = Fault::missing_resource,
+                           .where = "the host of " + where,
+                           .cause = "the system refused the memory that it needs",
+                           .remedy = "set resources.memory to what is really free"});
+  } catch (const std::exception& error) {
+    return Error(Diagnosis{.where = where, .cause = error.what()});
+  }
 }
 
 }  // namespace
@@ -66,24 +120,19 @@ int report(SupervisorLink& link, const Error& error) {
 int run_worker(const std::filesystem::path& socket) {
   const int rank = launched_rank();
   SupervisorLink link(socket, rank);
-  const std::string where = fmt::format("rank {}", rank);
+  Equipment equipment;
   try {
-    work(link, rank);
+    work(link, rank, equipment);
     return 0;
-  } catch (const Error& error) {
-    std::vector<Diagnosis> diagnoses = error.diagnoses();
-    // Every rank sees a loss diverge, so the first to say so is not to blame.
-    if (diagnoses.front().where.empty() && error.fault() != Fault::diverged) {
-      diagnoses.front().where = where;
-    }
-    return report(link, Error(std::move(diagnoses)));
-  } catch (const std::bad_alloc&) {
-    return report(link, Error(Diagnosis{.fault = Fault::missing_resource,
-                                        .where = where,
-                                        .cause = "the system refused the memory that it needs",
-                                        .remedy = "set resources.memory to what is really free"}));
-  } catch (const std::exception& error) {
-    return report(link, Error(Diagnosis{.where = where, .cause = error.what()}));
+  } catch (const std::exception&) {
+    const Error error = current_error(rank);
+    log_error(error.what());
+    link.send(encode(Failed{error.diagnoses()}));
+    if (!equipment.on_gpu) return exit_code(error.fault());
+    link.flush();
+    // At this exit mpirun kills the other ranks, one of which may be about to name the true cause.
+    if (error.fault() == Fault::collective_failed) std::this_thread::sleep_for(3 * kPulse);
+    std::_Exit(exit_code(error.fault()));
   }
 }
 

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runner/devices/gpu_survey.h"
+#include "runner/job/job.h"
+#include "trainer/core/notice.h"
+
+namespace gpurun {
+
+/// The GPUs that a job gets.
+struct ChosenGpus {
+  std::vector<Gpu> gpus;          ///< In the order of their ranks; none for the CPU.
+  std::vector<Notice> fallbacks;  ///< Why there are fewer than were asked for; else empty.
+  std::vector<Notice> notices;    ///< Why others are not used, although none is missed.
+};
+
+/// The ladder: the GPUs asked for, the healthy ones of those, one, none.
+[[nodiscard]] ChosenGpus choose_gpus(const ResourcesSpec& resources, const GpuSurvey& survey,
+                                     bool has_mpirun);
+
+/// "GPU 2 (NVIDIA H100)"
+[[nodiscard]] std::string label_of(const Gpu& gpu);
+
+}  // namespace gpurun

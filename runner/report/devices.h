@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runner/plan/plan.h"
+
+// How a plan's devices are put to the user.
+namespace gpurun {
+
+/// The line that says which devices are used, then each fallback that it does not explain itself
+/// and that is not among those `told` before.
+[[nodiscard]] std::string describe_devices(const Plan& plan, const std::vector<Notice>& told = {});
+
+/// The table of workers, and for GPUs the libraries and the precision.
+[[nodiscard]] std::string describe_workers(const Plan& plan);
+
+/// "GPU 2 (NVIDIA H100)", or the CPU's name.
+[[nodiscard]] std::string device_of(const PlannedWorker& worker);
+
+[[nodiscard]] const char* name_of(Precision precision);
+
+}  // namespace gpurun

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "runner/plan/plan.h"
+#include "runner/supervise/supervisor.h"
+
+namespace gpurun {
+
+/// What is left to plan with, after an attempt on GPUs that failed before its first step: NCCL's
+/// next rung, or the GPUs but the one at fault. Nothing if another attempt would fare no better.
+/// Each retreat gives something up, so they come to an end.
+[[nodiscard]] std::optional<GpuOffer> retreat(GpuOffer offer, const Plan& plan,
+                                              const Ending& ending);
+
+/// The ending's failure, with the GPU of the worker at fault named beside its rank.
+[[nodiscard]] std::vector<Diagnosis> name_devices(const Plan& plan, const Ending& ending);
+
+}  // namespace gpurun
