@@ -1,34 +1,27 @@
-"""Times gpurun and PyTorch in turn on the same jobs and cores, and prints the medians."""
+"""Times gpurun and PyTorch in turn on the same jobs and device, and prints the medians."""
 
 import argparse
 import json
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
-from typing import Any, cast
 
 import torch
 import yaml
 
-from benchmarks.datasets import DATASETS, Dataset
-from benchmarks.twin_model import Twin, as_inputs
-from benchmarks.twin_training import as_targets, count_outputs, fit
+from benchmarks.contestants import PROGRAM, Job, Mode, gpurun_timer, pytorch_timer
+from benchmarks.datasets import DATASETS
 
 HERE = Path(__file__).resolve().parent
-PROGRAM = Path(os.environ.get("GPURUN_BIN", HERE.parent / "build/bin/gpurun")).resolve()
 # OpenMP's threads spin for a while after their last work, and would slow the next run.
 PAUSE_SECONDS = 0.5
-WARM_UP_STEPS = 3
-
-Job = dict[str, Any]
-Timer = Callable[[], float]  # Trains once, and gives the rows per second.
+# The larger jobs' own lengths suit a CPU, and are over in a few milliseconds on a GPU.
+LEAST_GPU_STEPS = 1000
 
 
 @dataclass
@@ -38,68 +31,36 @@ class Result:
     speeds: dict[str, list[float]]  # By contestant, a figure for each repeat.
 
 
-def gpurun_timer(job: Job, folder: Path, deadline: float) -> Timer:
-    (folder / "job.yaml").write_text(yaml.safe_dump(job))
-    environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
-
-    def run() -> float:
-        output = Path(tempfile.mkdtemp(dir=folder)) / "run"
-        command = [str(PROGRAM), "job.yaml", "--output", str(output)]
-        done = subprocess.run(
-            command, cwd=folder, env=environment, capture_output=True, text=True, timeout=deadline
-        )
-        if done.returncode != 0:
-            sys.exit(f"gpurun ended with code {done.returncode}:\n{done.stderr}")
-        summary = json.loads((output / "summary.json").read_text())
-        if summary["steps"] != job["train"]["max_steps"]:
-            sys.exit(f"gpurun took {summary['steps']} steps, not {job['train']['max_steps']}")
-        return float(summary["samples_per_second"])
-
-    return run
+def load_job(name: str, options: argparse.Namespace, precision: str) -> Job:
+    job: Job = yaml.safe_load((HERE / "jobs" / f"{name}.yaml").read_text())
+    steps = job["train"]["max_steps"]
+    if options.device == "gpu":
+        steps = max(steps, LEAST_GPU_STEPS)
+        job["resources"] = {"device": "gpu", "gpus": [0]}
+    else:
+        job["resources"] = {"device": "cpu", "workers": 1, "threads": options.threads}
+    steps = max(1, round(steps * options.length))
+    job["train"] |= {"max_steps": steps, "epochs": steps, "precision": precision}
+    return job
 
 
-def pytorch_timer(job: Job, dataset: Dataset, compiled: bool) -> Timer:
-    layers, train = job["model"]["layers"], job["train"]
-    inputs = as_inputs(torch.from_numpy(dataset.inputs), layers)
-    targets = as_targets(torch.from_numpy(dataset.targets))
-    twin = Twin(layers, inputs, count_outputs(targets))
-    for parameter in twin.parameters():
-        if parameter.dim() == 4:
-            parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
-    start = {name: tensor.clone() for name, tensor in twin.state_dict().items()}
-    model = cast(torch.nn.Module, torch.compile(twin, dynamic=False)) if compiled else twin
-
-    # PyTorch prepares its kernels untimed, for the full batch and for an epoch's short last one.
-    rows = train["batch_size"] * WARM_UP_STEPS + len(inputs) % train["batch_size"]
-    warm_up = train | {"epochs": 1, "max_steps": WARM_UP_STEPS + 1}
-    fit(model, inputs[:rows], targets[:rows], warm_up, fused=True)
-
-    def run() -> float:
-        twin.load_state_dict(start)
-        began = time.perf_counter()
-        return fit(model, inputs, targets, train, fused=True) / (time.perf_counter() - began)
-
-    return run
-
-
-def measure(name: str, options: argparse.Namespace) -> Result:
-    job = yaml.safe_load((HERE / "jobs" / f"{name}.yaml").read_text())
-    steps = max(1, round(job["train"]["max_steps"] * options.length))
-    job["train"] |= {"max_steps": steps, "epochs": steps, "precision": "fp32"}
-    job["resources"] = {"device": "cpu", "workers": 1, "threads": options.threads}
+def measure(name: str, options: argparse.Namespace, precision: str) -> Result:
+    job = load_job(name, options, precision)
+    modes: list[Mode] = ["PyTorch"]
+    if options.device == "gpu":
+        modes.append("PyTorch graphs")
+    if options.compile:
+        modes.append("torch.compile")
 
     with tempfile.TemporaryDirectory(prefix="gpurun-benchmark-") as scratch:
         dataset = DATASETS[name](Path(scratch), job["data"])
-        timers = {
-            "gpurun": gpurun_timer(job, Path(scratch), deadline=600 * max(1, options.length)),
-            "PyTorch": pytorch_timer(job, dataset, compiled=False),
-        }
-        if options.compile:
-            timers["torch.compile"] = pytorch_timer(job, dataset, compiled=True)
+        timers = {"gpurun": gpurun_timer(job, Path(scratch), deadline=600 * max(1, options.length))}
+        for mode in modes:
+            timers[mode] = pytorch_timer(job, dataset, mode)
         speeds: dict[str, list[float]] = {contestant: [] for contestant in timers}
         for repeat in range(options.repeats):
             for contestant, timer in timers.items():
-                time.sleep(PAUSE_SECONDS)
+                time.sleep(PAUSE_SECONDS if options.device == "cpu" else 0)
                 speeds[contestant].append(timer())
             latest = ", ".join(f"{who} {figures[-1]:,.0f}" for who, figures in speeds.items())
             print(f"{name} {repeat + 1}/{options.repeats}: {latest}", file=sys.stderr)
@@ -136,10 +97,12 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     add = parser.add_argument
     add("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(DATASETS)} (default: all)")
+    add("--device", choices=["cpu", "gpu"], default="cpu", help="gpu: the first (default: cpu)")
     add("--repeats", type=int, default=5, help="runs of each contestant (default: 5)")
     add("--length", type=float, default=1, help="a factor on the number of steps (default: 1)")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="(default: all CPUs)")
     add("--compile", action="store_true", help="also time torch.compile, and take the faster")
+    add("--json", action="store_true", help="print every run's figure as JSON, not the table")
     options = parser.parse_args()
     if unknown := [job for job in options.jobs if job not in DATASETS]:
         parser.error(f"no job is called {unknown[0]}; choose from {', '.join(DATASETS)}")
@@ -147,7 +110,21 @@ def parse_options() -> argparse.Namespace:
         parser.error("--repeats, --length and --threads must be above zero")
     if not PROGRAM.is_file():
         parser.error(f"{PROGRAM} does not exist: run scripts/setup, or set GPURUN_BIN")
+    if options.device == "gpu" and not torch.cuda.is_available():
+        parser.error(
+            f"PyTorch {torch.__version__} finds no GPU: see gpurun doctor, "
+            "or set GPURUN_PYTHON to a Python whose PyTorch was built with CUDA"
+        )
     return options
+
+
+def prepare_gpu() -> str:
+    """Sets PyTorch to the precision that gpurun has by default on this GPU, and returns it."""
+    tf32 = torch.cuda.get_device_capability() >= (8, 0)
+    torch.backends.cuda.matmul.allow_tf32 = tf32
+    torch.backends.cudnn.allow_tf32 = tf32
+    torch.backends.cudnn.benchmark = True
+    return "tf32" if tf32 else "fp32"
 
 
 def main() -> None:
@@ -155,9 +132,17 @@ def main() -> None:
     torch.set_flush_denormal(True)
     torch.set_num_threads(options.threads)
     torch.manual_seed(0)
-    results = [measure(name, options) for name in options.jobs or DATASETS]
-    print(f"Rows per second in fp32, median of {options.repeats} alternating runs.")
-    print(f"{processor_name()}, {options.threads} threads, PyTorch {torch.__version__}.\n")
+    if options.device == "gpu":
+        precision, hardware = prepare_gpu(), torch.cuda.get_device_name()
+    else:
+        precision, hardware = "fp32", f"{processor_name()}, {options.threads} threads"
+    results = [measure(name, options, precision) for name in options.jobs or DATASETS]
+    if options.json:
+        setting = {"hardware": hardware, "precision": precision, "pytorch": torch.__version__}
+        print(json.dumps({"format": 1, **setting, "jobs": [asdict(each) for each in results]}))
+        return
+    print(f"Rows per second in {precision}, median of {options.repeats} alternating runs.")
+    print(f"{hardware}, PyTorch {torch.__version__}.\n")
     print(format_table(results))
 
 

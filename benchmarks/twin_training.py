@@ -71,10 +71,13 @@ def learning_rates(train: Section, steps: int) -> Iterator[float]:
         yield peak * factors[name]
 
 
-def batches(train: Section, rows: int) -> Iterator[Tensor]:
+def batches(train: Section, rows: int, device: torch.device) -> Iterator[Tensor]:
     """The rows of each step, without end."""
     while True:
-        order = torch.randperm(rows) if train.get("shuffle", True) else torch.arange(rows)
+        shuffled = train.get("shuffle", True)
+        order = (
+            torch.randperm(rows, device=device) if shuffled else torch.arange(rows, device=device)
+        )
         yield from order.split(train.get("batch_size", 128))
 
 
@@ -93,7 +96,7 @@ def fit(
 
     trained = 0
     model.train()
-    order = batches(train, len(inputs))
+    order = batches(train, len(inputs), inputs.device)
     for learning_rate in learning_rates(train, steps):
         rows = next(order)
         optimizer.param_groups[0]["lr"] = learning_rate

@@ -1,5 +1,6 @@
 """The benchmark gives both contestants the same work. No timing is judged here."""
 
+import json
 import os
 import subprocess
 import sys
@@ -9,9 +10,11 @@ import torch
 import yaml
 
 from benchmarks import datasets
+from benchmarks.twin_graphs import GraphedTraining
 from benchmarks.twin_model import Twin, as_inputs
-from benchmarks.twin_training import as_targets, count_outputs
+from benchmarks.twin_training import as_targets, count_outputs, fit
 from harness import DEADLINE, ROOT
+from samples import arrays
 
 
 @pytest.mark.parametrize("name", datasets.DATASETS)
@@ -31,10 +34,56 @@ def test_on_generated_data_the_twin_has_gpuruns_rows_and_tensors(gpurun, monkeyp
     assert {key: tensor.shape for key, tensor in run.weights.items()} == shapes
 
 
+def without_a_graph(step):
+    step()  # As capturing does, it leaves the model and the optimiser a little trained.
+    return step
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_graphed_twin_trains_as_the_eager_one(device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU to capture a graph on")
+    layers = [{"dense": {"units": 9, "activation": "tanh"}}]
+    x, y = (torch.from_numpy(array).to(device) for array in arrays("vector"))
+    train = {"epochs": 3, "batch_size": 16, "learning_rate": 0.02, "schedule": "cosine"}
+    train["shuffle"] = False
+    eager, graphed = (Twin(layers, x.cpu(), 3).to(device) for _ in range(2))
+    options = {"capture": without_a_graph} if device == "cpu" else {}
+    training = GraphedTraining(graphed, x, y, train, **options)
+    graphed.load_state_dict(eager.state_dict())
+
+    assert training.fit() == fit(eager, x, y, train, fused=True) == 3 * len(x)
+    torch.testing.assert_close(graphed.state_dict(), eager.state_dict())
+
+
+def run_script(program, *options, **variables):
+    command = [ROOT / "scripts/benchmark", "wide", "--repeats", "1", "--length", "0.002", *options]
+    variables |= {"GPURUN_BIN": str(program), "GPURUN_PYTHON": sys.executable}
+    return subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, timeout=DEADLINE
+    )
+
+
+def test_without_a_gpu_the_script_times_nothing_in_its_place(program):
+    done = run_script(program, "--device", "gpu", CUDA_VISIBLE_DEVICES="")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "finds no GPU" in done.stderr
+
+
+def test_the_script_gives_every_figure_as_json(program):
+    done = run_script(program, "--json")
+    assert done.returncode == 0, done.stderr
+    (job,) = json.loads(done.stdout)["jobs"]
+    assert {who: len(speeds) for who, speeds in job["speeds"].items()} == {
+        "gpurun": 1,
+        "PyTorch": 1,
+    }
+
+
 def test_the_script_prints_a_row_for_the_chosen_job(program):
-    command = [ROOT / "scripts/benchmark", "wide", "--repeats", "1", "--length", "0.002"]
-    environment = os.environ | {"GPURUN_BIN": str(program), "GPURUN_PYTHON": sys.executable}
-    output = subprocess.check_output(command, env=environment, text=True, timeout=DEADLINE)
+    done = run_script(program)
+    assert done.returncode == 0, done.stderr
+    output = done.stdout
     job, data, ours, theirs, ratio, _ = (
         output.splitlines()[-1].replace(",", "").strip("|").split("|")
     )

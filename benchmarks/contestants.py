@@ -1,0 +1,90 @@
+"""Prepares gpurun and PyTorch to train one job again and again, against the clock."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, cast
+
+import torch
+import yaml
+
+from benchmarks.datasets import Dataset
+from benchmarks.twin_graphs import WARM_UP_STEPS, GraphedTraining
+from benchmarks.twin_model import Twin, as_inputs
+from benchmarks.twin_training import as_targets, count_outputs, fit
+
+ROOT = Path(__file__).resolve().parents[1]
+PROGRAM = Path(os.environ.get("GPURUN_BIN", ROOT / "build/bin/gpurun")).resolve()
+
+Job = dict[str, Any]
+Mode = Literal["PyTorch", "PyTorch graphs", "torch.compile"]
+Timer = Callable[[], float]  # Trains once, and gives the rows per second.
+
+
+def gpurun_timer(job: Job, folder: Path, deadline: float) -> Timer:
+    (folder / "job.yaml").write_text(yaml.safe_dump(job))
+    environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
+
+    def run() -> float:
+        output = Path(tempfile.mkdtemp(dir=folder)) / "run"
+        command = [str(PROGRAM), "job.yaml", "--output", str(output)]
+        done = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True, timeout=deadline
+        )
+        if done.returncode != 0:
+            sys.exit(f"gpurun ended with code {done.returncode}:\n{done.stderr}")
+        summary = json.loads((output / "summary.json").read_text())
+        if summary["steps"] != job["train"]["max_steps"]:
+            sys.exit(f"gpurun took {summary['steps']} steps, not {job['train']['max_steps']}")
+        if "(simulated)" in summary["workers"][0]["name"]:
+            sys.exit("no timing is taken from a simulated GPU")
+        for fallback in summary["fallbacks"]:
+            print(f"gpurun fell back: {fallback['message']}", file=sys.stderr)
+        return float(summary["samples_per_second"])
+
+    return run
+
+
+def pytorch_timer(job: Job, dataset: Dataset, mode: Mode) -> Timer:
+    layers, train = job["model"]["layers"], job["train"]
+    device = torch.device("cuda" if job["resources"]["device"] == "gpu" else "cpu")
+    inputs = as_inputs(torch.from_numpy(dataset.inputs), layers)
+    targets = as_targets(torch.from_numpy(dataset.targets))
+    twin = Twin(layers, inputs, count_outputs(targets)).to(device)
+    inputs, targets = inputs.to(device), targets.to(device)
+    for parameter in twin.parameters():
+        if parameter.dim() == 4:
+            parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+    start = {name: tensor.clone() for name, tensor in twin.state_dict().items()}
+
+    # PyTorch prepares its kernels untimed, for the full batch and for an epoch's short last one.
+    training: Callable[[], int]
+    if mode == "PyTorch graphs":
+        training = GraphedTraining(twin, inputs, targets, train).fit
+    else:
+        compiled = mode == "torch.compile"
+        model = cast(torch.nn.Module, torch.compile(twin, dynamic=False)) if compiled else twin
+        rows = train["batch_size"] * WARM_UP_STEPS + len(inputs) % train["batch_size"]
+        warm_up = train | {"epochs": 1, "max_steps": WARM_UP_STEPS + 1}
+        fit(model, inputs[:rows], targets[:rows], warm_up, fused=True)
+        training = partial(fit, model, inputs, targets, train, fused=True)
+    torch.randperm(len(inputs), device=device)  # Its kernels depend on the length.
+
+    def now() -> float:
+        """The time once the device has done all that was queued."""
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    def run() -> float:
+        twin.load_state_dict(start)
+        began = now()
+        return training() / (now() - began)
+
+    return run
