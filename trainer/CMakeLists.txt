@@ -24,3 +24,7 @@ endif()
 gpurun_library(train train PUBLIC gpurun_model gpurun_backend gpurun_protocol)
 gpurun_library(worker worker PUBLIC gpurun_train gpurun_cpu gpurun_cuda PRIVATE spdlog::spdlog)
 gpurun_program(gpurun-trainer worker/main.cpp gpurun_worker)
+# The probe needs neither MPI nor oneDNN, and must start at once, so it takes only what it calls.
+gpurun_library(probe probe PUBLIC gpurun_cuda gpurun_protocol)
+gpurun_program(gpurun-probe probe/main.cpp gpurun_probe)
+target_link_options(gpurun-probe PRIVATE LINKER:--as-needed)

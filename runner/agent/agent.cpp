@@ -5,6 +5,7 @@
 
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/awake_clock.h"
+#include "runner/agent/gpu_desk.h"
 #include "runner/agent/scratch_folder.h"
 #include "runner/agent/watched_child.h"
 #include "runner/launch/descendants.h"
@@ -46,6 +47,7 @@ class Agent {
       }
       for (Frame& frame : supervisor_.exchange()) obey(std::move(frame));
       report();
+      for (Frame& frame : gpus_.news()) supervisor_.send(std::move(frame));
       keep_time();
     }
   }
@@ -55,6 +57,7 @@ class Agent {
     std::vector<pollfd> watched = {{.fd = listener_.get(), .events = POLLIN}};
     signals_.watch(watched);
     supervisor_.watch(watched);
+    gpus_.watch(watched);
     for (const WatchedChild& child : children_) child.watch(watched);
     for (const Connection& connection : connections_) connection.channel.watch(watched);
     wait_for(watched, kPulse);
@@ -64,6 +67,7 @@ class Agent {
   void obey(Frame frame) {
     heard_ = clock_.now();
     if (std::exchange(suspended_, false)) signal_descendants(SIGCONT);
+    if (gpus_.accept(frame)) return;
     if (frame.holds<Start>()) {
       const auto start = decode<Start>(std::move(frame));
       if (start.patience_ms) patience_ = std::chrono::milliseconds(*start.patience_ms);
@@ -117,8 +121,8 @@ class Agent {
 
   void keep_time() {
     // Before a start the supervisor is preparing the data, which takes as long as it takes.
-    if (children_.empty() || suspended_) return;
-    if (patience_ && clock_.now() - heard_ > *patience_) {
+    if ((children_.empty() && !gpus_.surveying()) || suspended_) return;
+    if (patience_ && !gpus_.surveying() && clock_.now() - heard_ > *patience_) {
       throw Error(Diagnosis{.fault = Fault::peer_lost,
                             .where = "gpurun's agent",
                             .cause = "ended the workers, since gpurun had fallen silent"});
@@ -136,6 +140,7 @@ class Agent {
   Descriptor listener_;
   std::list<WatchedChild> children_;
   std::list<Connection> connections_;
+  GpuDesk gpus_;
   AwakeClock clock_;
   AwakeClock::Duration heard_{};
   AwakeClock::Duration pulsed_{};

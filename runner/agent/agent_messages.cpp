@@ -28,7 +28,6 @@ static void describe(Fields fields, Host& host) {
   fields("cpu_quota", host.cpu_quota);
   fields("available_bytes", host.available_bytes);
   fields("mpirun", host.mpirun);
-  fields("gpu_obstacles", host.gpu_obstacles);
 }
 
 void describe(Fields fields, Variable& variable) {

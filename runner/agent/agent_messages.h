@@ -8,6 +8,7 @@
 #include "runner/devices/host.h"
 #include "runner/launch/child.h"
 #include "runner/launch/trainer_command.h"
+#include "trainer/core/notice.h"
 #include "trainer/protocol/fields.h"
 
 // What the supervisor and an agent say to each other, beside the workers' messages that the agent

@@ -25,6 +25,7 @@ static void describe(Fields fields, Gpu& gpu) {
   fields("kernels", gpu.kernels);
   fields("cublas", gpu.cublas);
   fields("cudnn", gpu.cudnn);
+  fields("holders", gpu.holders);
   fields("obstacle", gpu.obstacle);
 }
 

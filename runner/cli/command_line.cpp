@@ -6,6 +6,7 @@
 #include "runner/agent/agent.h"
 #include "runner/agent/rank_keeper.h"
 #include "runner/cli/commands.h"
+#include "runner/cli/doctor.h"
 #include "runner/job/job.h"
 #include "trainer/core/version.h"
 
@@ -84,6 +85,13 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   add_job_options(*plan, plan_arguments.job);
   plan->add_flag("--json", plan_arguments.json, "Print the plan as JSON");
 
+  DoctorArguments doctor_arguments;
+  CLI::App* doctor = app.add_subcommand("doctor", "Test each GPU, library and link between GPUs");
+  add_job_options(*doctor, doctor_arguments.job);
+  doctor->get_option("JOB")->required(false)->description("Also show what this job would use");
+  doctor->get_option("--set")->needs("JOB");
+  doctor->add_flag("--json", doctor_arguments.json, "Print the findings as JSON");
+
   bool markdown = false;
   CLI::App* schema = app.add_subcommand("schema", "Print the job file's JSON Schema, for editors");
   schema->add_flag("--markdown", markdown, "Print the reference of every key instead");
@@ -110,6 +118,7 @@ int run_command_line(std::vector<std::string> words, Console& console) {
 
   if (run->parsed()) return run_command(run_arguments, console);
   if (plan->parsed()) return plan_command(plan_arguments, console);
+  if (doctor->parsed()) return doctor_command(doctor_arguments);
   if (agent->parsed()) return keeps_rank ? keep_rank() : run_agent();
   print_result(markdown ? job_reference_markdown() : job_json_schema());
   return 0;

@@ -33,6 +33,8 @@ struct Gpu {
   std::string kernels;    ///< The image that it loaded, such as "CUDA 13.0 machine code".
   GpuLibrary cublas;
   GpuLibrary cudnn;
+  /// Who else has memory on it: "python (process 4242, user ada) holds 11 GiB". Empty if nobody.
+  std::string holders;
   /// Why it cannot be used. If so, only the members down to `total_bytes` mean anything.
   std::optional<Notice> obstacle;
 
@@ -40,7 +42,8 @@ struct Gpu {
   bool operator==(const Gpu&) const = default;
 };
 
-/// A step down for want of a library: `library_missing` or `library_failed`.
+/// A step down for want of a library: `library_missing`, `library_failed` or, where the driver
+/// runs no release of it, `driver_too_old`.
 struct LibraryNotice {
   std::string library;             ///< "cublas", "cudnn" or "nccl".
   std::vector<std::string> uuids;  ///< The usable GPUs that it concerns; at least one.
@@ -72,6 +75,11 @@ struct GpuSurvey {
 
   bool operator==(const GpuSurvey&) const = default;
 };
+
+/// "GPU 2 (NAME)"
+[[nodiscard]] inline std::string gpu_label(int index, const std::string& name) {
+  return "GPU " + std::to_string(index) + " (" + name + ")";
+}
 
 /// Whether an entry of `resources.gpus` names the GPU: its index, or a prefix of its UUID that
 /// starts with "GPU-".

@@ -65,10 +65,7 @@ Host probe_host() {
           .nodes = std::move(topology.nodes),
           .cpu_quota = cgroup.cpu_quota(),
           .available_bytes = std::min(free_bytes, cgroup.available_bytes().value_or(free_bytes)),
-          .mpirun = find_mpirun(),
-          .gpu_obstacles = {{.cause = "built_without_cuda",
-                             .message = "no GPU is used: this gpurun was built without CUDA",
-                             .remedy = "set resources.device to cpu to choose the CPU outright"}}};
+          .mpirun = find_mpirun()};
 }
 
 }  // namespace gpurun

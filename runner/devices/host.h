@@ -6,8 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "trainer/core/notice.h"
-
 namespace gpurun {
 
 /// The part of one NUMA node that lies within the affinity mask.
@@ -30,7 +28,6 @@ struct Host {
   std::optional<double> cpu_quota;  ///< The cgroup's, in CPUs.
   std::int64_t available_bytes = 0;
   std::optional<Mpirun> mpirun;
-  std::vector<Notice> gpu_obstacles;  ///< Why GPUs cannot be used, each with its remedy.
 
   [[nodiscard]] int cpus() const;
   [[nodiscard]] int cores() const;

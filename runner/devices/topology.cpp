@@ -44,6 +44,8 @@ Hwloc load_hwloc() {
   return hwloc_topology_load(handle) == 0 ? std::move(topology) : nullptr;
 }
 
+}  // namespace
+
 std::vector<int> allowed_cpus() {
   std::vector<cpu_set_t> mask(8);  // Room for the 8,192 CPUs that Linux can be built for.
   const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
@@ -54,8 +56,6 @@ std::vector<int> allowed_cpus() {
   }
   return cpus;
 }
-
-}  // namespace
 
 Topology probe_topology() {
   Topology topology{.cpu_name = "CPU"};

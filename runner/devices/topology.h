@@ -12,6 +12,9 @@ struct Topology {
   std::vector<NumaNode> nodes;
 };
 
+/// The system's numbers of the hardware threads within this process's affinity mask.
+[[nodiscard]] std::vector<int> allowed_cpus();
+
 /// The CPUs within this process's affinity mask. Where the system hides its layout, as some
 /// containers do, they count as one node of single-threaded cores. It changes the environment for
 /// a moment, so call it while the process has one thread.

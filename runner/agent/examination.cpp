@@ -1,0 +1,92 @@
+#include "runner/agent/examination.h"
+
+#include <algorithm>
+#include <csignal>
+#include <functional>
+
+#include "runner/agent/surveyor.h"
+#include "runner/launch/signal_queue.h"
+
+namespace gpurun {
+namespace {
+
+template <typename Work>
+void work_until(const Work& work, const std::function<bool()>& done) {
+  const SignalQueue deaths({SIGCHLD});
+  while (!done()) {
+    std::vector<pollfd> watched;
+    deaths.watch(watched);
+    work.watch(watched);
+    wait_for(watched, kPulse);
+    static_cast<void>(deaths.take());
+  }
+}
+
+/// What went wrong first, if anything did.
+std::optional<std::string> try_sum(const std::vector<Gpu>& gpus, const std::string& nccl,
+                                   Probes& probes, const std::vector<Variable>& settings) {
+  std::vector<ProbeProcess*> ranks;
+  ranks.reserve(gpus.size());
+  for (const Gpu& gpu : gpus) {
+    const probe::Sum request{gpu.uuid, nccl, static_cast<int>(ranks.size()),
+                             static_cast<int>(gpus.size())};
+    ranks.push_back(&probes.start(encode(request), settings));
+  }
+  std::size_t passed = 0;
+  std::optional<std::string> failure;
+  work_until(probes, [&] {
+    for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+      for (const Frame& frame : ranks[rank]->answers()) {
+        if (frame.holds<probe::Passed>()) ++passed;
+        if (!frame.holds<probe::Broadcast>()) continue;
+        for (std::size_t other = 1; other < ranks.size(); ++other) ranks[other]->send(frame);
+      }
+      if (const std::optional<Mishap>& mishap = ranks[rank]->mishap(); mishap && !failure) {
+        failure = "on " + gpu_label(gpus[rank].index, gpus[rank].name) + ", " + mishap->cause;
+      }
+    }
+    if (failure || passed == ranks.size()) probes.stop();
+    return std::ranges::all_of(ranks, &ProbeProcess::over);
+  });
+  if (!failure && passed < ranks.size()) failure = "the test ended without an answer";
+  return failure;
+}
+
+std::vector<LinkTest> test_links(const GpuSurvey& survey, const SurveyRequest& request) {
+  std::vector<Gpu> gpus;
+  std::ranges::copy_if(survey.gpus, std::back_inserter(gpus), &Gpu::usable);
+  if (gpus.size() < 2 || survey.nccl.path.empty()) return {};
+
+  // Each way adds to the settings of the one before, and they are those that workers get.
+  const std::vector<std::pair<LinkTest, std::vector<Variable>>> ways = {
+      {{"NCCL", ""},
+       {{"NCCL_RAS_ENABLE", "0", true},
+        {"NCCL_SOCKET_IFNAME", "lo", true},
+        {"NCCL_IB_DISABLE", "1", true}}},
+      {{"NCCL without peer-to-peer copies", "NCCL_P2P_DISABLE=1"},
+       {{"NCCL_P2P_DISABLE", "1"}, {"NCCL_NVLS_ENABLE", "0"}}},
+      {{"NCCL without peer-to-peer copies or shared memory",
+        "NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1"},
+       {{"NCCL_SHM_DISABLE", "1"}, {"NCCL_NET", "Socket"}}}};
+  Probes probes(request.environment);
+  std::vector<Variable> settings;
+  std::vector<LinkTest> tests;
+  for (const auto& [way, more] : ways) {
+    settings.insert(settings.end(), more.begin(), more.end());
+    tests.emplace_back(way).failure = try_sum(gpus, survey.nccl.path, probes, settings);
+    if (!tests.back().failure) break;
+  }
+  return tests;
+}
+
+}  // namespace
+
+Examination examine(const SurveyRequest& request) {
+  Surveyor surveyor(request);
+  work_until(surveyor, [&] { return surveyor.advance(); });
+  Examination examination{.seen = surveyor.seen(), .survey = conclude(surveyor.seen())};
+  examination.links = test_links(examination.survey, request);
+  return examination;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "runner/agent/surveyor.h"
+
+namespace gpurun {
+
+/// The part of an agent that answers the requests in gpu_messages.h. It never waits: whatever
+/// touches the driver or NVML runs in a probe.
+class GpuDesk {
+ public:
+  /// False if the frame is not one of its requests.
+  bool accept(const Frame& frame);
+  void watch(std::vector<pollfd>& watched) const;
+  /// What there is to tell the supervisor.
+  [[nodiscard]] std::vector<Frame> news();
+
+  [[nodiscard]] bool surveying() const { return surveying_; }
+
+ private:
+  // The last of each list is in use. The others stay, since their end may wait for a probe.
+  std::list<Surveyor> surveyors_;
+  std::list<Probes> samplers_;
+  ProbeProcess* sampler_ = nullptr;
+  bool surveying_ = false;
+};
+
+/// A reading in the user's terms.
+[[nodiscard]] GpuSample sample_of(const probe::Reading& reading);
+
+}  // namespace gpurun

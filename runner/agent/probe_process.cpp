@@ -1,0 +1,170 @@
+#include "runner/agent/probe_process.h"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <tuple>
+#include <utility>
+
+#include "runner/devices/system_file.h"
+
+namespace gpurun {
+namespace {
+
+constexpr const char* kTimeoutVariable = "GPURUN_PROBE_TIMEOUT";
+/// Starting eight cold GPUs, or compiling the kernels on an old one, takes 10 s or so.
+constexpr Seconds kUsualPatience{30};
+/// For a killed process to go. A driver needs a moment to take its context apart.
+constexpr std::chrono::seconds kKillPatience{3};
+constexpr std::size_t kLastWords = 300;
+
+Seconds patience_in(const Environment& environment) {
+  const std::string text = environment(kTimeoutVariable).value_or("");
+  if (text.empty()) return kUsualPatience;
+  char* end = nullptr;
+  const double seconds = std::strtod(text.c_str(), &end);
+  const std::string_view unit = end;
+  if (seconds > 0 && seconds < 1e6 && (unit.empty() || unit == "s")) return Seconds(seconds);
+  throw Error(Diagnosis{.fault = Fault::invalid_job,
+                        .where = kTimeoutVariable,
+                        .cause = fmt::format("'{}' is not a positive number of seconds", text),
+                        .remedy = "set it to a number such as 120, or unset it"});
+}
+
+Mishap crash(const ExitStatus& status, const std::string& output) {
+  std::string cause = status.signal != 0
+                          ? fmt::format("the test crashed: {}", ::strsignal(status.signal))
+                          : fmt::format("the test ended with exit code {}", status.code);
+  if (const std::vector<std::string_view> lines = split(output, '\n'); !lines.empty()) {
+    cause += fmt::format(", after \"{}\"", lines.back());
+  }
+  return {.kind = Mishap::Kind::crashed, .cause = cause};
+}
+
+}  // namespace
+
+ProbeProcess::ProbeProcess(Frame request, const std::vector<Variable>& environment,
+                           Seconds patience)
+    : patience_(patience) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw_errno("", "create a socket for the GPU probe");
+  }
+  const Descriptor theirs(ends[1]);
+  channel_.emplace(Descriptor(ends[0]));
+  channel_->send(std::move(request));
+  Pipe output = make_pipe();
+  output_ = std::move(output.reader);
+  make_nonblocking(output_.get());
+  try {
+    child_ = std::make_unique<Child>(
+        Command{.words = {(this_program().parent_path() / "gpurun-probe").string()},
+                .environment = environment},
+        Child::Options{
+            .input = theirs.get(), .output = output.writer.get(), .errors = output.writer.get()});
+  } catch (const Error& error) {
+    if (error.fault() != Fault::missing_resource) throw;
+    const Diagnosis& why = error.diagnoses().front();
+    mishap_ = {.kind = Mishap::Kind::not_installed, .cause = why.where + ": " + why.cause};
+    over_ = true;
+  }
+}
+
+void ProbeProcess::watch(std::vector<pollfd>& watched) const {
+  if (over_ || killed_) return;
+  channel_->watch(watched);
+  if (output_) watched.push_back({.fd = output_.get(), .events = POLLIN});
+}
+
+void ProbeProcess::send(Frame frame) {
+  if (!over_) channel_->send(std::move(frame));
+}
+
+void ProbeProcess::stop() {
+  if (over_ || killed_) return;
+  if (!child_->status()) ::kill(child_->pid(), SIGKILL);
+  killed_ = clock_.now();
+}
+
+void ProbeProcess::fail(Mishap mishap) {
+  if (!killed_) mishap_ = std::move(mishap);
+  stop();
+}
+
+void ProbeProcess::read_output() {
+  std::array<char, 4096> piece{};
+  for (int reads = 0; output_ && reads < 64; ++reads) {
+    const ssize_t count = ::read(output_.get(), piece.data(), piece.size());
+    if (count == 0) output_.close();
+    if (count <= 0) break;
+    last_words_.append(piece.data(), static_cast<std::size_t>(count));
+    last_words_.erase(0, last_words_.size() - std::min(last_words_.size(), kLastWords));
+  }
+}
+
+std::vector<Frame> ProbeProcess::answers() {
+  if (over_) return {};
+  clock_.tick();
+  // The status is taken first: whatever a dead child wrote has arrived by then.
+  const std::optional<ExitStatus> ended = child_->status();
+  read_output();
+  std::vector<Frame> frames;
+  for (Frame& frame : channel_->exchange()) {
+    heard_ = clock_.now();
+    if (frame.holds<probe::Refused>()) {
+      const auto refused = decode<probe::Refused>(std::move(frame));
+      fail({.kind = refused.wrong ? Mishap::Kind::wrong : Mishap::Kind::refused,
+            .status = refused.status,
+            .cause = refused.cause});
+    } else if (!killed_) {
+      frames.push_back(std::move(frame));
+    }
+  }
+  if (ended && *ended != ExitStatus{}) fail(crash(*ended, last_words_));
+  if (!ended && clock_.now() - heard_ > patience_) {
+    fail({.kind = Mishap::Kind::timed_out,
+          .cause = fmt::format("no answer came within {:g} s", patience_.count())});
+  }
+  over_ = ended || (killed_ && clock_.now() - *killed_ > kKillPatience);
+  if (over_) {
+    // Its owner's end would wait for it again. It dies as soon as the kernel lets it.
+    if (!ended) std::ignore = child_.release();
+    channel_.reset();
+    output_.close();
+  }
+  return frames;
+}
+
+Probes::Probes(std::vector<Variable> environment)
+    : variables_(std::move(environment)), patience_(patience_in(this->environment())) {}
+
+ProbeProcess& Probes::start(Frame request, const std::vector<Variable>& more) {
+  std::vector<Variable> variables = variables_;
+  variables.insert(variables.end(), more.begin(), more.end());
+  return processes_.emplace_back(std::move(request), variables, patience_);
+}
+
+void Probes::watch(std::vector<pollfd>& watched) const {
+  for (const ProbeProcess& process : processes_) process.watch(watched);
+}
+
+void Probes::stop() {
+  for (ProbeProcess& process : processes_) process.stop();
+}
+
+Environment Probes::environment() const {
+  return [this](const std::string& name) {
+    std::optional<std::string> value;
+    if (const char* inherited = std::getenv(name.c_str())) value = inherited;
+    for (const Variable& variable : variables_) {
+      if (variable.name == name && !(variable.yields && value)) value = variable.value;
+    }
+    return value;
+  };
+}
+
+}  // namespace gpurun

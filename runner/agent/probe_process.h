@@ -1,0 +1,76 @@
+#pragma once
+
+#include <chrono>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runner/agent/awake_clock.h"
+#include "runner/devices/library_search.h"
+#include "runner/devices/observations.h"
+#include "runner/launch/child.h"
+#include "runner/launch/pipe.h"
+#include "trainer/protocol/channel.h"
+
+namespace gpurun {
+
+using Seconds = std::chrono::duration<double>;
+
+/// One `gpurun-probe` at work on one request. Each of its answers must come within `patience` of
+/// the one before. Nothing here waits, so one that is stuck in the kernel holds up nobody.
+class ProbeProcess {
+ public:
+  ProbeProcess(Frame request, const std::vector<Variable>& environment, Seconds patience);
+
+  void watch(std::vector<pollfd>& watched) const;
+  /// The answers that have come since the last call. Call it at least once a pulse.
+  [[nodiscard]] std::vector<Frame> answers();
+  void send(Frame frame);
+  /// Ends it, with no mishap unless it has had one.
+  void stop();
+  /// Sets its patience anew.
+  void allow(Seconds patience) { patience_ = patience; }
+
+  /// Why it stopped short of its last answer.
+  [[nodiscard]] const std::optional<Mishap>& mishap() const { return mishap_; }
+  /// Whether it is gone and has let go of its GPU, or has been given up for lost.
+  [[nodiscard]] bool over() const { return over_; }
+
+ private:
+  void read_output();
+  void fail(Mishap mishap);
+
+  Seconds patience_;
+  AwakeClock clock_;
+  AwakeClock::Duration heard_{};
+  std::optional<AwakeClock::Duration> killed_;
+  std::optional<Channel> channel_;
+  Descriptor output_;
+  std::string last_words_;
+  std::unique_ptr<Child> child_;
+  std::optional<Mishap> mishap_;
+  bool over_ = false;
+};
+
+/// The probes of one piece of work. None outlives it.
+class Probes {
+ public:
+  /// `environment` is laid over this process's. Throws if its `GPURUN_PROBE_TIMEOUT` is invalid.
+  explicit Probes(std::vector<Variable> environment);
+
+  /// `more` is laid over the environment.
+  ProbeProcess& start(Frame request, const std::vector<Variable>& more = {});
+  void watch(std::vector<pollfd>& watched) const;
+  void stop();
+
+  [[nodiscard]] Environment environment() const;
+
+ private:
+  std::vector<Variable> variables_;
+  Seconds patience_;
+  std::list<ProbeProcess> processes_;
+};
+
+}  // namespace gpurun

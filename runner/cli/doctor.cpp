@@ -1,0 +1,54 @@
+#include "runner/cli/doctor.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "runner/cli/preparation.h"
+#include "runner/plan/plan.h"
+#include "runner/report/devices.h"
+#include "runner/report/doctor.h"
+#include "runner/report/summary.h"
+
+namespace gpurun {
+namespace {
+
+/// What a run would be left with once it had tried the links itself.
+GpuOffer offer_of(const Examination& examination) {
+  const std::vector<Notice> retreats = link_problems(examination);
+  return {.survey = examination.survey,
+          .rung = static_cast<Rung>(retreats.size()),
+          .retreats = retreats};
+}
+
+int report(const DoctorArguments& arguments, const Host& host, const Examination& examination,
+           const std::string& job) {
+  print_result(arguments.json ? examination_json(host, examination, job)
+                              : describe_examination(host, examination, job));
+  const bool usable = std::ranges::any_of(examination.survey.gpus, &Gpu::usable);
+  return usable ? 0 : exit_code(Fault::missing_resource);
+}
+
+}  // namespace
+
+int doctor_command(const DoctorArguments& arguments) {
+  const Host host = probe_host();
+  if (arguments.job.file.empty()) return report(arguments, host, examine({}), "");
+
+  const Job job = load_job(arguments.job.file, arguments.job.sets);
+  const Blueprint blueprint = make_blueprint(job.experiment);
+  const Examination examination =
+      examine({.only = job.resources.gpus.listed, .environment = variables_of(job)});
+  std::optional<Plan> plan;
+  try {
+    plan = make_plan(job, blueprint, host, offer_of(examination));
+  } catch (const Error&) {
+    report(arguments, host, examination, "");  // The findings explain why the job cannot run.
+    throw;
+  }
+  return report(arguments, host, examination,
+                arguments.json ? plan_json(blueprint, *plan)
+                               : describe_devices(*plan, problems_of(host, examination)) +
+                                     describe_workers(*plan));
+}
+
+}  // namespace gpurun

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runner/devices/observations.h"
+
+// The parts of `conclude`: pure functions from observations to what the user reads.
+namespace gpurun {
+
+/// What rules out every GPU.
+[[nodiscard]] std::optional<Notice> host_obstacle(const Observations& seen);
+
+/// What `CUDA_VISIBLE_DEVICES` keeps from a driver that works: `hidden` if it keeps every GPU, or
+/// some by mistake; `gpus_left_out` if it is valid.
+[[nodiscard]] std::optional<Notice> visibility_notice(const Observations& seen);
+
+/// What rules out a GPU without trying it.
+[[nodiscard]] std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device,
+                                                      const Observations& seen);
+[[nodiscard]] std::optional<Notice> gpu_obstacle(const Trial& trial, const Observations& seen);
+/// For `Gpu::holders`.
+[[nodiscard]] std::string describe_holders(const std::string& uuid, const Observations& seen);
+
+/// Why GPUs of `usable` go without a library. GPUs with the same reason share a notice.
+[[nodiscard]] std::vector<LibraryNotice> library_notices(const std::string& library,
+                                                         const std::vector<const Trial*>& usable,
+                                                         const Observations& seen);
+
+/// "driver 535.104.05 (CUDA 12.2)"
+[[nodiscard]] std::string describe_driver(const Observations& seen);
+/// "a, b and c"
+[[nodiscard]] std::string in_prose(const std::vector<std::string>& items,
+                                   const char* last = " and ");
+
+inline constexpr const char* kWakeRemedy =
+    "this is usual after the machine has slept: close the programs that use the GPU and run "
+    "`sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`, or restart the machine";
+inline constexpr const char* kTimeoutRemedy =
+    "if `nvidia-smi` hangs too, restart the machine; if it is only slow, allow more seconds with "
+    "GPURUN_PROBE_TIMEOUT=120";
+inline constexpr const char* kMismatchRemedy =
+    "restart the machine, which finishes an update of the driver; if that does not help, install "
+    "the driver again";
+
+}  // namespace gpurun

@@ -1,0 +1,74 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runner/devices/causes.h"
+#include "runner/devices/library_choice.h"
+#include "runner/devices/versions.h"
+
+namespace gpurun {
+namespace {
+
+Gpu gpu_of(const Trial& trial, const Observations& seen) {
+  const cuda::DeviceInfo& device = trial.device;
+  return {.index = device.ordinal,
+          .uuid = device.uuid,
+          .name = device.name,
+          .bus_id = device.bus_id,
+          .capability = device.capability,
+          .multiprocessors = device.multiprocessors,
+          .total_bytes = device.total_bytes,
+          .free_bytes = trial.free_bytes,
+          .cpus = trial.cpus,
+          .kernels = trial.kernels,
+          .cublas = trial.cublas,
+          .cudnn = trial.cudnn,
+          .holders = describe_holders(device.uuid, seen),
+          .obstacle = gpu_obstacle(trial, seen)};
+}
+
+}  // namespace
+
+std::string describe_driver(const Observations& seen) {
+  const std::string& release = seen.inventory.driver;
+  return fmt::format("{} (CUDA {})", release.empty() ? "the driver" : "driver " + release,
+                     format_cuda(seen.driver ? seen.driver->cuda : 0));
+}
+
+std::string in_prose(const std::vector<std::string>& items, const char* last) {
+  std::string text;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i > 0) text += i + 1 == items.size() ? last : ", ";
+    text += items[i];
+  }
+  return text;
+}
+
+GpuSurvey conclude(const Observations& seen) {
+  GpuSurvey survey{.driver = seen.inventory.driver,
+                   .driver_cuda = seen.driver ? seen.driver->cuda : 0,
+                   .visible = static_cast<int>(seen.devices.size())};
+  if (std::optional<Notice> obstacle = host_obstacle(seen)) {
+    survey.obstacles.push_back(std::move(*obstacle));
+    return survey;
+  }
+  if (std::optional<Notice> notice = visibility_notice(seen)) {
+    (notice->cause == "hidden" ? survey.losses : survey.notices).push_back(std::move(*notice));
+  }
+
+  std::vector<const Trial*> usable;
+  for (const Trial& trial : seen.trials) {
+    if (survey.gpus.emplace_back(gpu_of(trial, seen)).usable()) usable.push_back(&trial);
+  }
+  if (usable.empty()) return survey;
+  if (const LibraryCopy* nccl = common_nccl(usable, seen)) {
+    survey.nccl = {.path = nccl->path, .version = format_library_version(nccl->version)};
+  }
+  for (const std::string& library : seen.needed) {
+    std::ranges::move(library_notices(library, usable, seen),
+                      std::back_inserter(survey.library_notices));
+  }
+  return survey;
+}
+
+}  // namespace gpurun

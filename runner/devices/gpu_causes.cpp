@@ -1,0 +1,165 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runner/devices/causes.h"
+#include "runner/devices/versions.h"
+#include "trainer/backend/cuda/api/driver.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+/// What a build with both compilers supports.
+constexpr int kLeastCapability = 30;
+/// The smallest of models needs this much, with its workspace.
+constexpr std::int64_t kLeastFreeBytes = std::int64_t{16} << 20;
+constexpr int kProhibited = 2;
+constexpr std::size_t kHoldersNamed = 3;
+
+std::string label_of(const cuda::DeviceInfo& device) {
+  return gpu_label(device.ordinal, device.name);
+}
+
+const probe::Card* card_of(const std::string& uuid, const Observations& seen) {
+  const auto card = std::ranges::find(seen.inventory.cards, uuid, &probe::Card::uuid);
+  return card != seen.inventory.cards.end() ? &*card : nullptr;
+}
+
+std::string describe_holder(const probe::Holder& holder) {
+  std::string who = fmt::format("process {}", holder.pid);
+  if (!holder.user.empty()) who += ", user " + holder.user;
+  if (!holder.program.empty()) who = fmt::format("{} ({})", holder.program, who);
+  return who + (holder.bytes ? " holds " + format_bytes(*holder.bytes) : " is using it");
+}
+
+Notice busy(const cuda::DeviceInfo& device, const std::string& state, const Observations& seen) {
+  const std::string holders = describe_holders(device.uuid, seen);
+  return {"device_busy",
+          fmt::format("{} {}: {}", label_of(device), state,
+                      holders.empty() ? "the driver does not say who holds it" : holders),
+          "wait for what uses it to finish, or end it; `nvidia-smi` lists the processes"};
+}
+
+Notice full(const cuda::DeviceInfo& device, std::optional<std::int64_t> free_bytes,
+            const Observations& seen) {
+  const probe::Card* card = card_of(device.uuid, seen);
+  if (!free_bytes && card != nullptr && card->used_bytes) {
+    free_bytes = std::max<std::int64_t>(device.total_bytes - *card->used_bytes, 0);
+  }
+  const std::string total = format_bytes(device.total_bytes);
+  return busy(device,
+              free_bytes
+                  ? fmt::format("is full, with {} of {} free", format_bytes(*free_bytes), total)
+                  : fmt::format("is full, with none of its {} to spare", total),
+              seen);
+}
+
+Notice refusal(const cuda::DeviceInfo& device, const Mishap& mishap, const Observations& seen) {
+  const std::string message = fmt::format("{} failed its test: {}", label_of(device), mishap.cause);
+  switch (mishap.status) {
+    case cuda::kCUDA_ERROR_OUT_OF_MEMORY:
+      return full(device, std::nullopt, seen);
+    case cuda::kCUDA_ERROR_DEVICE_UNAVAILABLE:
+      return busy(device, "takes one process at a time, and is taken", seen);
+    case cuda::kCUDA_ERROR_NO_BINARY_FOR_GPU:
+      return {"unsupported_device",
+              fmt::format("{}, of compute capability {}, runs none of this build's code",
+                          label_of(device), format_capability(device.capability)),
+              "build gpurun again with clang, and a CUDA toolkit that knows the card"};
+    case cuda::kCUDA_ERROR_INVALID_PTX:
+    case cuda::kCUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+      return {"driver_too_old",
+              fmt::format("{} cannot compile gpurun's kernels for {} (CUDA error {})",
+                          describe_driver(seen), label_of(device), mishap.status),
+              "install a newer NVIDIA driver"};
+    case cuda::kCUDA_ERROR_JIT_COMPILER_NOT_FOUND:
+    case cuda::kCUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+    case cuda::kCUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+      return {"driver_mismatch", message, kMismatchRemedy};
+    case cuda::kCUDA_ERROR_UNKNOWN:
+      return {"device_fault", message, kWakeRemedy};
+    default:
+      return {"device_fault", message,
+              "restart the machine; if it happens again, give whoever looks after it the Xid "
+              "lines from `sudo dmesg`"};
+  }
+}
+
+}  // namespace
+
+std::string describe_holders(const std::string& uuid, const Observations& seen) {
+  const probe::Card* card = card_of(uuid, seen);
+  if (card == nullptr) return "";
+  std::vector<probe::Holder> holders = card->holders;
+  std::ranges::stable_sort(holders, std::greater{}, &probe::Holder::bytes);
+  std::vector<std::string> clauses;
+  for (std::size_t i = 0; i < std::min(holders.size(), kHoldersNamed); ++i) {
+    clauses.push_back(describe_holder(holders[i]));
+  }
+  if (holders.size() > kHoldersNamed) {
+    clauses.push_back(fmt::format("{} more hold less", holders.size() - kHoldersNamed));
+  }
+  return in_prose(clauses);
+}
+
+std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device, const Observations& seen) {
+  const std::string label = label_of(device);
+  const std::string capability = format_capability(device.capability);
+  if (device.capability < kLeastCapability) {
+    return Notice{"unsupported_device",
+                  fmt::format("{} has compute capability {}, and gpurun needs {} or more", label,
+                              capability, format_capability(kLeastCapability)),
+                  "use a newer card; one this old is no faster than the CPU"};
+  }
+  std::optional<int> least_driver;
+  for (const probe::Image& image : seen.built->images) {
+    if (device.capability < image.least_capability) continue;
+    least_driver = std::min(least_driver.value_or(image.least_driver), image.least_driver);
+  }
+  if (!least_driver) {
+    return Notice{"built_without_cuda",
+                  fmt::format("this gpurun was built without clang, so it has no code for {}, of "
+                              "compute capability {}",
+                              label, capability),
+                  "install clang, and build gpurun again"};
+  }
+  if (seen.driver->cuda < *least_driver) {
+    return Notice{
+        "driver_too_old",
+        fmt::format("{} is too old for {}: this build's kernels need CUDA {}",
+                    describe_driver(seen), label, format_cuda(*least_driver)),
+        fmt::format("install NVIDIA driver {} or newer{}", first_driver_for(*least_driver),
+                    *least_driver > 8000 ? ", or build gpurun again with clang" : "")};
+  }
+  if (device.compute_mode == kProhibited) {
+    return Notice{"device_busy", label + " has been closed to all computing",
+                  fmt::format("ask whoever runs the machine for `sudo nvidia-smi -i {} -c DEFAULT`",
+                              device.uuid)};
+  }
+  return std::nullopt;
+}
+
+std::optional<Notice> gpu_obstacle(const Trial& trial, const Observations& seen) {
+  const cuda::DeviceInfo& device = trial.device;
+  if (std::optional<Notice> foreseen = foreseen_obstacle(device, seen)) return foreseen;
+  if (!trial.mishap) {
+    if (trial.free_bytes < kLeastFreeBytes) return full(device, trial.free_bytes, seen);
+    return std::nullopt;
+  }
+  const Mishap& mishap = *trial.mishap;
+  if (mishap.kind == Mishap::Kind::timed_out) {
+    return Notice{"probe_timeout",
+                  fmt::format("{} did not finish its test: {}", label_of(device), mishap.cause),
+                  kTimeoutRemedy};
+  }
+  if (mishap.kind == Mishap::Kind::wrong) {
+    return Notice{"device_fault",
+                  fmt::format("{} computes wrong numbers: {}", label_of(device), mishap.cause),
+                  "undo any overclocking and restart the machine; if it stays wrong, the card is "
+                  "broken, and no result from it can be trusted"};
+  }
+  return refusal(device, mishap, seen);
+}
+
+}  // namespace gpurun

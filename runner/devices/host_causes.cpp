@@ -1,0 +1,198 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runner/devices/causes.h"
+#include "trainer/backend/cuda/api/driver.h"
+
+namespace gpurun {
+namespace {
+
+constexpr int kCudaInsufficientDriver = 35;
+constexpr int kCudaInvalidDevice = 101;
+constexpr int kNvmlVersionMismatch = 18;
+
+constexpr const char* kContainerRemedy =
+    "in a container, start it with the GPUs, as in `docker run --gpus all`";
+
+std::string cards_on_the_bus(const Surroundings& around) {
+  if (around.pci_cards.empty()) return "";
+  if (around.pci_cards.size() == 1) {
+    return ", although there is an NVIDIA card at PCI address " + around.pci_cards.front();
+  }
+  return fmt::format(", although there are {} NVIDIA cards on the PCI bus",
+                     around.pci_cards.size());
+}
+
+Notice no_driver(const Surroundings& around, const std::string& loader_says) {
+  Notice notice{"no_driver", "no NVIDIA driver is installed" + cards_on_the_bus(around),
+                "install NVIDIA's driver and restart the machine"};
+  if (!loader_says.starts_with("libcuda.so.1: cannot open shared object file")) {
+    notice.message = "the NVIDIA driver cannot be loaded: " + loader_says;
+  } else if (around.wsl) {
+    notice.message = "WSL has no NVIDIA driver in /usr/lib/wsl/lib";
+    notice.remedy =
+        "install NVIDIA's driver in Windows, not in Linux, then run `wsl --update` and "
+        "`wsl --shutdown`";
+  } else if (around.kernel_module) {
+    notice.message = "the NVIDIA driver runs, but its library libcuda.so.1 cannot be found";
+    notice.remedy = fmt::format("install the driver's CUDA library; {}", kContainerRemedy);
+  } else if (around.pci_cards.empty()) {
+    notice.remedy =
+        "if this machine has an NVIDIA GPU, install its driver; otherwise set resources.device to "
+        "cpu";
+  }
+  return notice;
+}
+
+Notice no_device(const Observations& seen) {
+  const Surroundings& around = seen.surroundings;
+  Notice notice{"no_device", "the NVIDIA driver finds no GPU" + cards_on_the_bus(around),
+                fmt::format("see whether `nvidia-smi` lists one; {}; under Slurm, ask for one "
+                            "with --gpus",
+                            kContainerRemedy)};
+  if (!around.pci_cards.empty() && !around.kernel_module && !around.wsl) {
+    notice.remedy =
+        "the driver's kernel module is not loaded: run `sudo modprobe nvidia`, and if Secure Boot "
+        "refuses it, install a signed driver";
+  }
+  return notice;
+}
+
+Notice refusal(const Observations& seen, const Mishap& mishap) {
+  switch (mishap.status) {
+    case cuda::kCUDA_ERROR_STUB_LIBRARY:
+      return {"no_driver",
+              fmt::format("{} is the CUDA toolkit's stub, not a driver{}",
+                          seen.driver->path.empty() ? "libcuda.so.1" : seen.driver->path,
+                          cards_on_the_bus(seen.surroundings)),
+              "take the stub's folder out of LD_LIBRARY_PATH, and install NVIDIA's driver if "
+              "there is none"};
+    case kCudaInsufficientDriver:
+      return {"driver_too_old", describe_driver(seen) + " is too old to start",
+              "install a newer NVIDIA driver"};
+    case cuda::kCUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+      return {"driver_mismatch", mishap.cause, kMismatchRemedy};
+    case cuda::kCUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+      return {"driver_mismatch", mishap.cause,
+              "take CUDA's compat folder out of LD_LIBRARY_PATH, or use a container image whose "
+              "CUDA is no newer than the driver's"};
+    case cuda::kCUDA_ERROR_SYSTEM_NOT_READY:
+      return {"device_fault", mishap.cause,
+              "run `sudo systemctl start nvidia-fabricmanager`, or ask whoever runs the machine"};
+    case cuda::kCUDA_ERROR_UNKNOWN:
+      return {"device_fault", mishap.cause, kWakeRemedy};
+    default:
+      return {"device_fault", mishap.cause,
+              "restart the machine; if that does not help, install the driver again"};
+  }
+}
+
+/// Entries as the driver reads them: an empty one counts, since it ends the list.
+std::vector<std::string> entries_of(const std::string& list) {
+  std::vector<std::string> entries(1);
+  for (const char letter : list) {
+    if (letter == ',') {
+      entries.emplace_back();
+    } else {
+      entries.back() += letter;
+    }
+  }
+  while (!entries.empty() && entries.back().empty()) entries.pop_back();
+  return entries;
+}
+
+/// The cards that NVML knows and the driver does not list.
+std::vector<std::string> cards_left_out(const Observations& seen) {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < seen.inventory.cards.size(); ++i) {
+    const probe::Card& card = seen.inventory.cards[i];
+    if (std::ranges::count(seen.devices, card.uuid, &cuda::DeviceInfo::uuid) > 0) continue;
+    names.push_back(fmt::format("card {} ({})", i, card.name));
+  }
+  // The parts of a divided GPU, and the GPUs of an old driver, do not go by NVML's names.
+  const bool joined = names.size() + seen.devices.size() == seen.inventory.cards.size();
+  return joined ? names : std::vector<std::string>{};
+}
+
+}  // namespace
+
+std::optional<Notice> visibility_notice(const Observations& seen) {
+  const std::optional<std::string>& value = seen.surroundings.visible_devices;
+  const bool no_cards = seen.inventory.status == 0 && seen.inventory.cards.empty();
+  if (!value || (no_cards && seen.devices.empty())) return std::nullopt;
+  const std::vector<std::string> entries = entries_of(*value);
+  const std::string left_out = in_prose(cards_left_out(seen));
+  const std::string setting = fmt::format("CUDA_VISIBLE_DEVICES=\"{}\"", *value);
+  const std::string remedy =
+      "run `unset CUDA_VISIBLE_DEVICES`, or list in it, once each, numbers that `nvidia-smi -L` "
+      "shows";
+
+  if (seen.devices.empty()) {
+    return Notice{"hidden",
+                  fmt::format("{} hides every GPU{}", setting,
+                              left_out.empty() ? "" : ": " + left_out),
+                  remedy};
+  }
+  if (entries.size() > seen.devices.size()) {
+    const bool harmless = left_out.empty() && seen.inventory.cards.size() == seen.devices.size();
+    return Notice{harmless ? "gpus_left_out" : "hidden",
+                  fmt::format("in {}, \"{}\" names no GPU, so the driver ignores the list from "
+                              "there on{}",
+                              setting, entries[seen.devices.size()],
+                              left_out.empty() ? "" : "; that leaves out " + left_out),
+                  remedy};
+  }
+  if (left_out.empty()) return std::nullopt;
+  return Notice{"gpus_left_out", fmt::format("{} leaves out {}", setting, left_out), ""};
+}
+
+std::optional<Notice> host_obstacle(const Observations& seen) {
+  const std::optional<Mishap>& mishap = seen.mishap;
+  if (mishap && !seen.built && mishap->kind != Mishap::Kind::timed_out) {
+    return Notice{"built_without_cuda", "this gpurun has no working GPU probe: " + mishap->cause,
+                  "install gpurun again, with gpurun-probe in the same folder"};
+  }
+  if (seen.built && seen.built->images.empty()) {
+    return Notice{"built_without_cuda",
+                  "this gpurun was built without nvcc and clang, so it has no code for GPUs",
+                  "install clang or the CUDA toolkit, and build gpurun again"};
+  }
+  if (!mishap && !seen.devices.empty()) return std::nullopt;
+
+  if (mishap && mishap->kind == Mishap::Kind::timed_out) {
+    return Notice{"probe_timeout",
+                  "the NVIDIA driver was asked to list the GPUs, and " + mishap->cause,
+                  kTimeoutRemedy};
+  }
+  if (mishap && mishap->kind == Mishap::Kind::crashed) {
+    return Notice{"device_fault",
+                  "the NVIDIA driver was asked to list the GPUs, and " + mishap->cause,
+                  "restart the machine; if that does not help, install the driver again"};
+  }
+  if (!seen.driver) {
+    const std::string cause = mishap ? mishap->cause : "";
+    if (cause.find("has no function") == std::string::npos) {
+      return no_driver(seen.surroundings, cause);
+    }
+    return Notice{"driver_too_old", "the NVIDIA driver is older than CUDA 8.0: " + cause,
+                  "install NVIDIA driver 367 or newer"};
+  }
+  const int status = mishap ? mishap->status : cuda::kCUDA_ERROR_NO_DEVICE;
+  if (seen.inventory.status == kNvmlVersionMismatch && status != cuda::kCUDA_ERROR_STUB_LIBRARY) {
+    return Notice{"driver_mismatch",
+                  fmt::format("the NVIDIA driver's libraries and its kernel module are of "
+                              "different versions (CUDA error {}, NVML error {})",
+                              status, kNvmlVersionMismatch),
+                  kMismatchRemedy};
+  }
+  if (status != cuda::kCUDA_ERROR_NO_DEVICE && status != kCudaInvalidDevice) {
+    return refusal(seen, *mishap);
+  }
+  // Where NVML cannot start either, the variable is not what keeps the GPUs away.
+  const std::optional<Notice> hidden =
+      seen.inventory.status.value_or(0) == 0 ? visibility_notice(seen) : std::nullopt;
+  return hidden ? *hidden : no_device(seen);
+}
+
+}  // namespace gpurun

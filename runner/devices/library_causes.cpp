@@ -1,0 +1,120 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runner/devices/causes.h"
+#include "runner/devices/library_choice.h"
+#include "runner/devices/library_search.h"
+#include "runner/devices/versions.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+/// With less than this free, a library's failure is more likely the memory's than its own.
+constexpr std::int64_t kTightBytes = std::int64_t{512} << 20;
+
+std::string install_remedy(const std::string& library, int capability, const Observations& seen) {
+  int major = chosen_cuda(seen);
+  if (major == 0) major = seen.driver->cuda >= 13000 ? 13 : 12;
+  if (capability < 75) major = 12;
+  std::string package = fmt::format("nvidia-{}-cu{}", library, major);
+  if (library == "cublas" && major == 13) package = "'nvidia-cublas==13.*'";
+  if (library == "cudnn" && capability < 75) package = "'nvidia-cudnn-cu12<9.11'";
+  return fmt::format("install it, as with `pip install {}`{} {}", package,
+                     seen.libraries.confined
+                         ? ", and add its folder to"
+                         : " in the active Python environment, or name its folder in",
+                     kLibraryPathVariable);
+}
+
+/// The message is only the reason; the caller adds what follows from it.
+Notice reason_for(const std::string& library, const Trial& trial, const Observations& seen) {
+  const std::string title = library_title(library);
+  const int capability = trial.device.capability;
+  if (capability < kLeastLibraryCapability) {
+    return {"library_missing",
+            fmt::format("no {} for CUDA 12 or 13 supports compute capability {}", title,
+                        format_capability(capability)),
+            ""};
+  }
+  if (seen.driver->cuda < 12000) {
+    return {"driver_too_old",
+            fmt::format("{} is too old for {}, which needs CUDA 12", describe_driver(seen), title),
+            fmt::format("install NVIDIA driver {} or newer", first_driver_for(12000))};
+  }
+
+  std::vector<std::string> failed;
+  std::string passed_over;
+  for (const LibraryCopy& copy : seen.libraries.copies) {
+    if (copy.library != library) continue;
+    const auto failure = std::ranges::find(trial.failures, copy.path, &Trial::Failure::path);
+    if (copy.mishap || failure != trial.failures.end()) {
+      const Mishap& mishap = copy.mishap ? *copy.mishap : failure->mishap;
+      failed.push_back(fmt::format("{} ({})", copy.path, mishap.cause));
+    } else if (const auto why = unsuitability(copy, capability, chosen_cuda(seen), seen)) {
+      passed_over += fmt::format("; {} {}", copy.path, *why);
+    }
+  }
+  const std::string install = install_remedy(library, capability, seen);
+  if (failed.empty()) {
+    const std::string places = in_prose(seen.libraries.places);
+    return {"library_missing",
+            fmt::format("no {}{} was found in {}{}", passed_over.empty() ? "" : "suitable ",
+                        in_prose(library_files(library), " or "), places, passed_over),
+            install};
+  }
+  Notice notice{"library_failed", fmt::format("it failed its test: {}", in_prose(failed)),
+                "this copy may be damaged or incomplete: " + install};
+  if (trial.free_bytes < kTightBytes && !trial.failures.empty()) {
+    const std::string holders = describe_holders(trial.device.uuid, seen);
+    notice.message += fmt::format("; only {} was free{}", format_bytes(trial.free_bytes),
+                                  holders.empty() ? "" : ", and " + holders);
+    notice.remedy = "end what else uses the GPU; `nvidia-smi` lists the processes";
+  }
+  return notice;
+}
+
+std::string consequence(const std::string& library, const std::string& gpus) {
+  if (library == "nccl")
+    return "without NCCL, the GPUs add up by MPI through the host, more slowly";
+  return fmt::format("without {}, gpurun's own, slower kernels do the {} on {}",
+                     library_title(library), library == "cublas" ? "matmuls" : "convolutions",
+                     gpus);
+}
+
+std::string name_gpus(const std::vector<std::string>& uuids, const Observations& seen) {
+  std::vector<std::string> indices;
+  for (const Trial& trial : seen.trials) {
+    if (std::ranges::count(uuids, trial.device.uuid) == 0) continue;
+    if (uuids.size() == 1) return gpu_label(trial.device.ordinal, trial.device.name);
+    indices.push_back(std::to_string(trial.device.ordinal));
+  }
+  return "GPUs " + in_prose(indices);
+}
+
+}  // namespace
+
+std::vector<LibraryNotice> library_notices(const std::string& library,
+                                           const std::vector<const Trial*>& usable,
+                                           const Observations& seen) {
+  if (library == "nccl" && common_nccl(usable, seen) != nullptr) return {};
+  const Trial* oldest =
+      std::ranges::min(usable, {}, [](const Trial* trial) { return trial->device.capability; });
+  std::vector<LibraryNotice> notices;
+  for (const Trial* trial : usable) {
+    if (library == "cublas" && !trial->cublas.path.empty()) continue;
+    if (library == "cudnn" && !trial->cudnn.path.empty()) continue;
+    // NCCL is for all or none, so the oldest card decides.
+    const Notice reason = reason_for(library, library == "nccl" ? *oldest : *trial, seen);
+    auto same = std::ranges::find(notices, reason, &LibraryNotice::notice);
+    if (same == notices.end()) same = notices.insert(same, {.library = library, .notice = reason});
+    same->uuids.push_back(trial->device.uuid);
+  }
+  for (auto& [name, uuids, notice] : notices) {
+    notice.message = consequence(name, name_gpus(uuids, seen)) + ": " + notice.message;
+  }
+  return notices;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,88 @@
+#include "runner/devices/library_choice.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "runner/devices/versions.h"
+
+namespace gpurun {
+namespace {
+
+int least_capability(const LibraryCopy& copy) {
+  if (copy.cuda >= 13 || (copy.library == "cudnn" && copy.version >= 91100)) return 75;
+  if (copy.library == "nccl" && copy.version >= 22800) return 60;
+  return kLeastLibraryCapability;
+}
+
+bool suits(const LibraryCopy& copy, const Trial& trial, int major, const Observations& seen) {
+  return !copy.mishap && !unsuitability(copy, trial.device.capability, major, seen);
+}
+
+}  // namespace
+
+std::string library_title(const std::string& library) {
+  if (library == "cublas") return "cuBLASLt";
+  return library == "cudnn" ? "cuDNN" : "NCCL";
+}
+
+std::optional<std::string> unsuitability(const LibraryCopy& copy, int capability, int major,
+                                         const Observations& seen) {
+  if (copy.cuda != 0 && copy.cuda != 12 && copy.cuda != 13) {
+    return fmt::format("is for CUDA {}, not 12 or 13", copy.cuda);
+  }
+  if (capability < least_capability(copy)) {
+    return fmt::format("needs compute capability {}, not {}",
+                       format_capability(least_capability(copy)), format_capability(capability));
+  }
+  if (const int cuda = std::max(copy.cuda, 12); seen.driver->cuda < cuda * 1000) {
+    return fmt::format("is for CUDA {}, which needs driver {}", cuda,
+                       first_driver_for(cuda * 1000));
+  }
+  if (copy.cuda != 0 && major != 0 && copy.cuda != major) {
+    return fmt::format("is for CUDA {}, but the other libraries are for CUDA {}", copy.cuda, major);
+  }
+  return std::nullopt;
+}
+
+int chosen_cuda(const Observations& seen) {
+  int best = 0;
+  std::size_t most = 0;
+  for (const LibraryCopy& leader : seen.libraries.copies) {
+    if (leader.cuda == 0 || leader.mishap) continue;
+    std::set<std::pair<int, std::string>> served;
+    for (const Trial& trial : seen.trials) {
+      for (const LibraryCopy& copy : seen.libraries.copies) {
+        if (copy.cuda == leader.cuda && suits(copy, trial, leader.cuda, seen)) {
+          served.emplace(trial.device.ordinal, copy.library);
+        }
+      }
+    }
+    if (served.size() <= most) continue;
+    best = leader.cuda;
+    most = served.size();
+  }
+  return best;
+}
+
+const LibraryCopy* next_copy(const std::string& library, const Trial& trial,
+                             const Observations& seen) {
+  const int major = chosen_cuda(seen);
+  for (const LibraryCopy& copy : seen.libraries.copies) {
+    const bool failed = std::ranges::count(trial.failures, copy.path, &Trial::Failure::path) > 0;
+    if (copy.library == library && !failed && suits(copy, trial, major, seen)) return &copy;
+  }
+  return nullptr;
+}
+
+const LibraryCopy* common_nccl(const std::vector<const Trial*>& trials, const Observations& seen) {
+  const int major = chosen_cuda(seen);
+  for (const LibraryCopy& copy : seen.libraries.copies) {
+    const auto suited = [&](const Trial* trial) { return suits(copy, *trial, major, seen); };
+    if (copy.library == "nccl" && std::ranges::all_of(trials, suited)) return &copy;
+  }
+  return nullptr;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,57 @@
+#include "runner/devices/surroundings.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "runner/devices/system_file.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string lower(std::string text) {
+  for (char& letter : text) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return text;
+}
+
+}  // namespace
+
+Surroundings look_around(const Environment& environment, const fs::path& root) {
+  std::error_code error;
+  const std::string kernel = lower(read_system_file(root / "proc/sys/kernel/osrelease"));
+  Surroundings around{.visible_devices = environment("CUDA_VISIBLE_DEVICES"),
+                      .kernel_module = fs::exists(root / "sys/module/nvidia", error) ||
+                                       fs::exists(root / "proc/driver/nvidia", error),
+                      .wsl = kernel.find("microsoft") != std::string::npos};
+  for (fs::directory_iterator entry(root / "sys/bus/pci/devices", error), end;
+       !error && entry != end; entry.increment(error)) {
+    // NVIDIA's display and 3D controllers; not the sound chips beside them.
+    if (read_system_file(entry->path() / "vendor").starts_with("0x10de") &&
+        read_system_file(entry->path() / "class").starts_with("0x03")) {
+      around.pci_cards.push_back(entry->path().filename().string());
+    }
+  }
+  std::ranges::sort(around.pci_cards);
+  return around;
+}
+
+std::vector<int> cpus_near(const std::string& bus_id, const std::vector<int>& allowed,
+                           const fs::path& root) {
+  // Linux writes the domain with four digits, and NVIDIA sometimes with eight.
+  std::string name = lower(bus_id);
+  if (name.find(':') == 8 && name.starts_with("0000")) name.erase(0, 4);
+  const std::string list = read_system_file(root / "sys/bus/pci/devices" / name / "local_cpulist");
+  std::vector<int> near;
+  for (const std::string_view range : split(list, ',')) {  // "0-15,32-47"
+    const auto first = leading_number(range);
+    const auto last = leading_number(range.substr(range.find('-') + 1));
+    std::ranges::copy_if(allowed, std::back_inserter(near),
+                         [&](int cpu) { return first && last && *first <= cpu && cpu <= *last; });
+  }
+  return near;
+}
+
+}  // namespace gpurun

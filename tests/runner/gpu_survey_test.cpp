@@ -1,0 +1,334 @@
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "runner/agent/gpu_desk.h"
+#include "runner/devices/library_search.h"
+#include "runner/devices/observations.h"
+#include "runner/devices/surroundings.h"
+#include "tests/runner/sandbox.h"
+
+namespace gpurun {
+namespace {
+
+using Kind = Mishap::Kind;
+using Texts = std::vector<std::string>;
+constexpr std::int64_t kGiB = std::int64_t{1} << 30;
+
+/// Two GPUs on which everything has passed.
+Observations healthy() {
+  Observations seen{.built = {{.images = {{"machine code", 75, 13000}, {"PTX", 30, 8000}}}},
+                    .driver = {{.path = "/lib/libcuda.so.1", .cuda = 13000}},
+                    .inventory = {.status = 0, .driver = "580.1"},
+                    .needed = {"cublas", "cudnn", "nccl"},
+                    .libraries = {.copies = {{"cublas", "/13/blas", 13},
+                                             {"cudnn", "/13/dnn", 13, 91900},
+                                             {"nccl", "/13/nccl", 13, 22809}},
+                                  .places = {"/13", "/12"}}};
+  for (const int index : {0, 1}) {
+    const std::string uuid = "GPU-" + std::to_string(index);
+    seen.devices.push_back(
+        {.ordinal = index, .uuid = uuid, .name = "H", .capability = 90, .total_bytes = 8 * kGiB});
+    seen.inventory.cards.push_back({.uuid = uuid, .name = "H"});
+    seen.trials.push_back({.device = seen.devices.back(),
+                           .free_bytes = 7 * kGiB,
+                           .cublas = {"/13/blas"},
+                           .cudnn = {"/13/dnn"}});
+  }
+  return seen;
+}
+
+void fail_to_list(Observations& seen, int status, Kind kind = Kind::refused) {
+  seen.devices.clear();
+  seen.trials.clear();
+  seen.mishap = {.kind = kind, .status = status, .cause = "so it says"};
+}
+
+void lose_driver(Observations& seen,
+                 const char* cause = "libcuda.so.1: cannot open shared object file") {
+  fail_to_list(seen, 0);
+  seen.driver.reset();
+  seen.mishap->cause = cause;
+}
+
+void show_first_only(Observations& seen, const char* value) {
+  seen.surroundings.visible_devices = value;
+  seen.devices.pop_back();
+  seen.trials.pop_back();
+}
+
+std::vector<Notice> all_notices(const GpuSurvey& survey) {
+  std::vector<Notice> all = survey.obstacles;
+  for (const Notice& notice : survey.losses) all.push_back(notice);
+  for (const Notice& notice : survey.notices) all.push_back(notice);
+  for (const Gpu& gpu : survey.gpus) {
+    if (gpu.obstacle) all.push_back(*gpu.obstacle);
+  }
+  for (const LibraryNotice& lack : survey.library_notices) all.push_back(lack.notice);
+  return all;
+}
+
+/// One change to a healthy host, and the one notice that it must give.
+struct Case {
+  const char* cause;
+  const char* message;
+  const char* remedy;
+  void (*change)(Observations&);
+};
+
+void check(const std::vector<Case>& cases) {
+  for (const Case& row : cases) {
+    SCOPED_TRACE(row.message);
+    Observations seen = healthy();
+    row.change(seen);
+    const std::vector<Notice> notices = all_notices(conclude(seen));
+    ASSERT_EQ(notices.size(), 1U);
+    EXPECT_EQ(notices[0].cause, row.cause);
+    EXPECT_TRUE(contains(notices[0].message, row.message));
+    EXPECT_TRUE(contains(notices[0].remedy, row.remedy));
+  }
+}
+
+TEST(Causes, AHealthyHostHasNone) {
+  const GpuSurvey survey = conclude(healthy());
+  EXPECT_TRUE(all_notices(survey).empty());
+  EXPECT_EQ(survey.gpus.size(), 2U);
+  EXPECT_EQ(survey.nccl, (GpuLibrary{"/13/nccl", "2.28.9"}));
+}
+
+TEST(Causes, OfTheHost) {
+  check({
+      {"built_without_cuda", "without nvcc and clang", "build gpurun again",
+       [](Observations& s) { s.built->images.clear(); }},
+      {"no_driver", "no NVIDIA driver is installed", "resources.device",
+       [](Observations& s) { lose_driver(s); }},
+      {"no_driver", "card at PCI address 0000:01:00.0", "install NVIDIA's driver",
+       [](Observations& s) {
+         lose_driver(s);
+         s.surroundings.pci_cards = {"0000:01:00.0"};
+       }},
+      {"no_driver", "/usr/lib/wsl/lib", "in Windows",
+       [](Observations& s) {
+         lose_driver(s);
+         s.surroundings.wsl = true;
+       }},
+      {"no_driver", "libcuda.so.1 cannot be found", "--gpus all",
+       [](Observations& s) {
+         lose_driver(s);
+         s.surroundings.kernel_module = true;
+       }},
+      {"no_driver", "file too short", "install",
+       [](Observations& s) { lose_driver(s, "/lib/libcuda.so.1: file too short"); }},
+      {"no_driver", "/lib/libcuda.so.1 is the CUDA toolkit's stub", "LD_LIBRARY_PATH",
+       [](Observations& s) { fail_to_list(s, 34); }},
+      {"driver_too_old", "no function cuMemHostAlloc", "367",
+       [](Observations& s) { lose_driver(s, "libcuda.so.1 has no function cuMemHostAlloc"); }},
+      {"driver_mismatch", "so it says", "restart", [](Observations& s) { fail_to_list(s, 803); }},
+      {"driver_mismatch", "so it says", "compat", [](Observations& s) { fail_to_list(s, 804); }},
+      {"driver_mismatch", "NVML error 18", "restart",
+       [](Observations& s) {
+         fail_to_list(s, 999);
+         s.inventory = {.status = 18};
+       }},
+      {"device_fault", "so it says", "fabricmanager",
+       [](Observations& s) { fail_to_list(s, 802); }},
+      {"device_fault", "so it says", "nvidia_uvm", [](Observations& s) { fail_to_list(s, 999); }},
+      {"device_fault", "list the GPUs", "restart",
+       [](Observations& s) { fail_to_list(s, 0, Kind::crashed); }},
+      {"probe_timeout", "list the GPUs", "GPURUN_PROBE_TIMEOUT",
+       [](Observations& s) { fail_to_list(s, 0, Kind::timed_out); }},
+      {"no_device", "finds no GPU", "nvidia-smi", [](Observations& s) { fail_to_list(s, 100); }},
+      {"no_device", "2 NVIDIA cards", "modprobe nvidia",
+       [](Observations& s) {
+         fail_to_list(s, 100);
+         s.surroundings.pci_cards = {"a", "b"};
+       }},
+  });
+}
+
+TEST(Causes, OfCudaVisibleDevices) {
+  check({
+      {"hidden", "\"\" hides every GPU: card 0 (H) and card 1 (H)", "unset",
+       [](Observations& s) {
+         fail_to_list(s, 100);
+         s.surroundings.visible_devices = "";
+       }},
+      {"no_device", "finds no GPU", "nvidia-smi",
+       [](Observations& s) {
+         fail_to_list(s, 100);
+         s.surroundings.visible_devices = "0";
+         s.inventory.cards.clear();
+       }},
+      {"hidden", "\"7\" names no GPU", "unset",
+       [](Observations& s) { show_first_only(s, "0,7,1"); }},
+      {"hidden", "leaves out card 1", "unset", [](Observations& s) { show_first_only(s, "0,,1"); }},
+      {"gpus_left_out", "leaves out card 1 (H)", "",
+       [](Observations& s) { show_first_only(s, "0"); }},
+      {"gpus_left_out", "\"2\" names no GPU", "",
+       [](Observations& s) { s.surroundings.visible_devices = "0,1,2,3"; }},
+  });
+}
+
+TEST(Causes, OfOneGpu) {
+  check({
+      {"unsupported_device", "GPU 1 (H) has compute capability 2.1", "newer card",
+       [](Observations& s) { s.trials[1].device.capability = 21; }},
+      {"unsupported_device", "runs none of this build's code", "clang",
+       [](Observations& s) { s.trials[1].mishap = {.status = 209}; }},
+      {"built_without_cuda", "without clang", "install clang",
+       [](Observations& s) {
+         s.built->images.pop_back();
+         s.trials[1].device.capability = 61;
+       }},
+      {"driver_too_old", "(CUDA 12.2) is too old for GPU 0", "580 or newer, or build",
+       [](Observations& s) {
+         s.built->images.pop_back();
+         s.trials.pop_back();
+         s.driver->cuda = 12020;
+       }},
+      {"driver_too_old", "cannot compile", "newer",
+       [](Observations& s) { s.trials[1].mishap = {.status = 222}; }},
+      {"device_busy",
+       "1.0 GiB of 8.0 GiB free: train (process 8, user ada) holds 6.0 GiB and process 7",
+       "nvidia-smi",
+       [](Observations& s) {
+         s.trials[1].mishap = {.status = 2};
+         s.inventory.cards[1].used_bytes = 7 * kGiB;
+         s.inventory.cards[1].holders = {{7, "", "", kGiB}, {8, "train", "ada", 6 * kGiB}};
+         std::swap(s.inventory.cards[0], s.inventory.cards[1]);
+       }},
+      {"device_busy", "does not say who", "end it",
+       [](Observations& s) { s.trials[1].free_bytes = 1 << 20; }},
+      {"device_busy", "one process at a time", "end it",
+       [](Observations& s) { s.trials[1].mishap = {.status = 46}; }},
+      {"device_busy", "closed to all computing", "-i GPU-1 -c DEFAULT",
+       [](Observations& s) { s.trials[1].device.compute_mode = 2; }},
+      {"device_fault", "GPU 1 (H) failed", "nvidia_uvm",
+       [](Observations& s) { s.trials[1].mishap = {.status = 999}; }},
+      {"device_fault", "wrong numbers", "overclocking",
+       [](Observations& s) { s.trials[1].mishap = {.kind = Kind::wrong}; }},
+      {"device_fault", "failed its test", "Xid",
+       [](Observations& s) { s.trials[1].mishap = {.kind = Kind::crashed}; }},
+      {"probe_timeout", "GPU 1 (H) did not finish", "GPURUN_PROBE_TIMEOUT",
+       [](Observations& s) { s.trials[1].mishap = {.kind = Kind::timed_out}; }},
+  });
+}
+
+TEST(Causes, OfLibraries) {
+  check({
+      {"library_missing", "no libnccl.so.2 was found in /13 and /12",
+       "pip install nvidia-nccl-cu13", [](Observations& s) { s.libraries.copies.pop_back(); }},
+      {"library_missing", "/13/nccl is for CUDA 12, but the other libraries are for CUDA 13",
+       "cu13", [](Observations& s) { s.libraries.copies.back().cuda = 12; }},
+      {"library_missing", "/13/nccl is for CUDA 13, which needs driver 580", "nvidia-nccl-cu12",
+       [](Observations& s) { s.driver->cuda = 12020; }},
+      {"library_missing", "/13/dnn needs compute capability 7.5, not 6.1", "cu12<9.11",
+       [](Observations& s) {
+         s.needed = {"cudnn"};
+         s.libraries.copies[1].cuda = 12;
+         s.trials[1].device.capability = 61;
+         s.trials[1].cudnn = {};
+       }},
+      {"library_missing", "supports compute capability 3.7", "",
+       [](Observations& s) { s.trials[1].device.capability = 37; }},
+      {"driver_too_old", "(CUDA 11.4) is too old for NCCL", "525",
+       [](Observations& s) { s.driver->cuda = 11040; }},
+      {"library_failed", "convolutions on GPUs 0 and 1: it failed its test: /13/dnn (aborted)",
+       "damaged",
+       [](Observations& s) {
+         s.libraries.copies[1].mishap = {.cause = "aborted"};
+         s.trials[0].cudnn = s.trials[1].cudnn = {};
+       }},
+      {"library_failed", "only 64.0 MiB was free, and process 7 holds", "end what else",
+       [](Observations& s) {
+         s.trials[1].cublas = {};
+         s.trials[1].failures = {{"/13/blas", {}}};
+         s.trials[1].free_bytes = 64 << 20;
+         s.inventory.cards[1].holders = {{7, "", "", 7 * kGiB}};
+       }},
+  });
+}
+
+TEST(LibraryChoice, TakesTheCudaThatServesEveryCard) {
+  Observations seen = healthy();
+  seen.libraries.copies.push_back({"cublas", "/12/blas", 12});
+  seen.libraries.copies.push_back({"cudnn", "/12/dnn", 12, 91002});
+  seen.libraries.copies.push_back({"nccl", "/12/nccl", 12, 22705});
+  EXPECT_EQ(conclude(seen).nccl.path, "/13/nccl");
+  seen.trials[1].device.capability = 61;
+  EXPECT_EQ(conclude(seen).nccl.path, "/12/nccl");
+}
+
+Environment environment_of(std::map<std::string, std::string> variables) {
+  return [variables = std::move(variables)](const std::string& name) {
+    return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
+  };
+}
+
+Texts folders_of(const LibrarySearch& search, const Sandbox& root) {
+  Texts folders;
+  for (const LibraryCopy& copy : search.copies) {
+    folders.push_back(
+        std::filesystem::path(copy.path).parent_path().lexically_relative(root.path()));
+  }
+  return folders;
+}
+
+TEST(LibrarySearch, LooksInEachUsualPlaceInOrderAndCountsAFileOnce) {
+  const Sandbox root;
+  const std::string top = root.path().string() + '/';
+  const Texts places = {"own",
+                        "cached",
+                        "toolkit/lib64",
+                        "conda/lib",
+                        "usr/local/cuda-12.10/lib64",
+                        "usr/local/cuda-12.9/lib64",
+                        "conda/lib/python3.12/site-packages/nvidia/nccl/lib",
+                        "venv/lib/python3.11/site-packages/nvidia/nccl/lib",
+                        "home/.local/lib/python3.9/site-packages/nvidia/cu13/lib"};
+  for (const std::string& place : places) root.write(place + "/libnccl.so.2", "");
+  std::filesystem::create_directory_symlink("cuda-12.9", top + "usr/local/cuda");
+  root.write("venv/bin/python3", "");
+  root.write("etc/ld.so.cache", std::string("glibc") + '\0' + top + "cached/libnccl.so.2" + '\0');
+  std::map<std::string, std::string> variables = {
+      {"LD_LIBRARY_PATH", top + "absent::" + top + "own"},
+      {"CUDA_HOME", top + "toolkit"},
+      {"CONDA_PREFIX", top + "conda"},
+      {"PATH", top + "venv/bin"},
+      {"HOME", top + "home"}};
+  EXPECT_EQ(folders_of(search_libraries({"nccl"}, environment_of(variables), top), root), places);
+
+  variables[kLibraryPathVariable] = top + "cached";
+  EXPECT_EQ(folders_of(search_libraries({"nccl"}, environment_of(variables), top), root),
+            Texts{"cached"});
+  variables[kLibraryPathVariable] = "";
+  EXPECT_TRUE(search_libraries({"nccl"}, environment_of(variables), top).copies.empty());
+}
+
+TEST(Surroundings, ComeFromTheKernelsFiles) {
+  const Sandbox root;
+  root.write("proc/sys/kernel/osrelease", "5.15.1-microsoft-standard-WSL2\n");
+  for (const std::string function : {"0", "1"}) {
+    const std::string device = "sys/bus/pci/devices/0000:3b:00." + function;
+    root.write(device + "/vendor", "0x10de\n");
+    root.write(device + "/class", function == "0" ? "0x030200\n" : "0x040300\n");
+    root.write(device + "/local_cpulist", "2-4,9\n");
+  }
+  const Surroundings around = look_around(environment_of({}), root.path());
+  EXPECT_TRUE(around.wsl);
+  EXPECT_EQ(around.pci_cards, Texts{"0000:3b:00.0"});
+  const std::vector<int> allowed = {0, 3, 4, 5, 9};
+  EXPECT_EQ(cpus_near("0000:3B:00.0", allowed, root.path()), (std::vector{3, 4, 9}));
+  EXPECT_EQ(cpus_near("00000000:3B:00.0", allowed, root.path()), (std::vector{3, 4, 9}));
+  EXPECT_TRUE(cpus_near("0000:3C:00.0", allowed, root.path()).empty());
+}
+
+TEST(GpuSample, NamesWhatHoldsTheClocksDown) {
+  EXPECT_TRUE(sample_of({.clock_events = 0x1 | 0x2}).throttles.empty());
+  EXPECT_EQ(sample_of({.clock_events = 0x4 | 0x20}).throttles, (Texts{"power cap", "heat"}));
+  EXPECT_EQ(sample_of({.clock_events = 0x8 | 0x40}).throttles, Texts{"heat"});
+  EXPECT_EQ(sample_of({.clock_events = 0x8}).throttles, Texts{"hardware slowdown"});
+}
+
+}  // namespace
+}  // namespace gpurun

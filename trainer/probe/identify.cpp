@@ -1,0 +1,69 @@
+// What the driver and the libraries say of themselves.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+
+#include "trainer/backend/cuda/api/cudnn.h"
+#include "trainer/backend/cuda/api/driver.h"
+#include "trainer/backend/cuda/api/nccl.h"
+#include "trainer/backend/cuda/images.h"
+#include "trainer/probe/tasks.h"
+
+namespace gpurun::probe {
+namespace {
+
+int ask(const cuda::SharedLibrary& library, const char* symbol) {
+  std::size_t (*function)() = nullptr;
+  library.find(function, symbol);
+  return function != nullptr ? static_cast<int>(function()) : 0;
+}
+
+/// NCCL has no call for it, but holds a text such as "NCCL version 2.28.9+cuda13.0" among its
+/// constants, which come before its hundreds of megabytes of kernels.
+int cuda_of_nccl(const std::string& path) {
+  constexpr std::string_view kMark = "+cuda";
+  std::string start(std::size_t{16} << 20U, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  const std::size_t place = start.find(kMark);
+  if (place == std::string::npos) return 0;
+  return static_cast<int>(std::strtol(start.c_str() + place + kMark.size(), nullptr, 10));
+}
+
+}  // namespace
+
+void list_devices(Parent& parent) {
+  Built built;
+  for (const cuda::KernelImage& image : cuda::kernel_images()) {
+    built.images.push_back({image.description, image.least_capability, image.least_driver});
+  }
+  parent.tell(built);
+
+  const cuda::Driver& driver = cuda::driver();
+  DriverOpened opened;
+  if (Dl_info file{}; ::dladdr(reinterpret_cast<void*>(driver.cuInit), &file) != 0) {
+    opened.path = file.dli_fname;
+  }
+  if (driver.cuDriverGetVersion(&opened.cuda) != cuda::kCUDA_SUCCESS) opened.cuda = 0;
+  parent.tell(opened);
+
+  parent.tell(Listed{cuda::list_devices()});
+}
+
+Identity identify(const Identify& request) {
+  const cuda::SharedLibrary library(request.path);
+  if (request.library == "cudnn") {
+    const cuda::CudnnApi complete(request.path);
+    return {.version = ask(library, "cudnnGetVersion"),
+            .cuda = ask(library, "cudnnGetCudartVersion") / 1000};
+  }
+  const cuda::NcclApi complete(request.path);
+  Identity identity{.cuda = cuda_of_nccl(request.path)};
+  int (*get_version)(int*) = nullptr;
+  library.find(get_version, "ncclGetVersion");
+  if (get_version != nullptr) get_version(&identity.version);
+  return identity;
+}
+
+}  // namespace gpurun::probe

@@ -1,0 +1,51 @@
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "trainer/backend/cuda/api/driver.h"
+#include "trainer/probe/tasks.h"
+
+namespace gpurun::probe {
+namespace {
+
+void answer(const Frame& request, Parent& parent) {
+  if (request.holds<List>()) list_devices(parent);
+  if (request.holds<TakeInventory>()) parent.tell(take_inventory());
+  if (request.holds<Identify>()) parent.tell(identify(decode<Identify>(request)));
+  if (request.holds<Try>()) try_gpu(decode<Try>(request), parent);
+  if (request.holds<Sum>()) join_sum(decode<Sum>(request), parent);
+  if (request.holds<Watch>()) watch_gpus(decode<Watch>(request), parent);
+}
+
+[[noreturn]] void serve() {
+  Parent parent{Descriptor(STDIN_FILENO)};
+  try {
+    answer(parent.hear(), parent);
+  } catch (const cuda::DriverError& error) {
+    parent.give_up({.status = error.status(), .cause = error.diagnoses().front().cause});
+  } catch (const Error& error) {
+    parent.give_up({.cause = error.diagnoses().front().cause});
+  } catch (const std::exception& error) {
+    parent.give_up({.cause = error.what()});
+  }
+  ::_exit(EXIT_SUCCESS);  // The libraries' exit handlers are slow, and can hang.
+}
+
+}  // namespace
+}  // namespace gpurun::probe
+
+int main() {
+  struct stat input {};
+  if (::fstat(STDIN_FILENO, &input) != 0 || !S_ISSOCK(input.st_mode)) {
+    std::fputs("gpurun-probe is for gpurun's own use; to test the GPUs, run: gpurun doctor\n",
+               stderr);
+    return gpurun::exit_code(gpurun::Fault::invalid_job);
+  }
+  // A library that aborts is a finding, not a crash to keep in the user's folder.
+  const rlimit no_core{};
+  ::setrlimit(RLIMIT_CORE, &no_core);
+  gpurun::probe::serve();
+}

@@ -1,0 +1,173 @@
+// What NVML, the driver's management library, knows. A call that fails leaves its figure empty.
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <limits>
+
+#include "trainer/backend/cuda/api/shared_library.h"
+#include "trainer/core/error.h"
+#include "trainer/probe/tasks.h"
+
+namespace gpurun::probe {
+namespace {
+
+using Device = struct OpaqueNvmlDevice*;
+
+struct Use {
+  unsigned gpu, memory;
+};
+struct Memory {
+  unsigned long long total, free, used;
+};
+struct Process {
+  unsigned pid;
+  unsigned long long bytes;  ///< All ones if unknown.
+  unsigned gpu_instance, compute_instance;
+};
+
+// Any of these may be missing from an older driver.
+#define GPURUN_NVML_FUNCTIONS(X)                                                  \
+  X(nvmlInit_v2, int, ())                                                         \
+  X(nvmlSystemGetDriverVersion, int, (char*, unsigned))                           \
+  X(nvmlDeviceGetCount_v2, int, (unsigned*))                                      \
+  X(nvmlDeviceGetHandleByIndex_v2, int, (unsigned, Device*))                      \
+  X(nvmlDeviceGetHandleByUUID, int, (const char*, Device*))                       \
+  X(nvmlDeviceGetHandleByPciBusId_v2, int, (const char*, Device*))                \
+  X(nvmlDeviceGetName, int, (Device, char*, unsigned))                            \
+  X(nvmlDeviceGetUUID, int, (Device, char*, unsigned))                            \
+  X(nvmlDeviceGetUtilizationRates, int, (Device, Use*))                           \
+  X(nvmlDeviceGetMemoryInfo, int, (Device, Memory*))                              \
+  X(nvmlDeviceGetTemperature, int, (Device, int, unsigned*))                      \
+  X(nvmlDeviceGetComputeRunningProcesses_v3, int, (Device, unsigned*, Process*))  \
+  X(nvmlDeviceGetGraphicsRunningProcesses_v3, int, (Device, unsigned*, Process*)) \
+  X(nvmlDeviceGetCurrentClocksEventReasons, int, (Device, unsigned long long*))   \
+  X(nvmlDeviceGetCurrentClocksThrottleReasons, int, (Device, unsigned long long*))
+
+struct Nvml {
+  GPURUN_NVML_FUNCTIONS(GPURUN_DECLARE_FUNCTION)
+};
+
+/// Without the library, every function is null.
+Nvml open_nvml() {
+  Nvml table;
+  for (const char* name : {"libnvidia-ml.so.1", "/usr/lib/wsl/lib/libnvidia-ml.so.1"}) {
+    try {
+      const cuda::SharedLibrary library(name);
+      GPURUN_NVML_FUNCTIONS(GPURUN_FIND_FUNCTION)
+      break;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return table;
+}
+
+template <typename Function, typename... Arguments>
+bool succeeds(Function* function, Arguments... arguments) {
+  return function != nullptr && function(arguments...) == 0;
+}
+
+template <typename Function, typename... Arguments>
+std::string text_from(Function* function, Arguments... arguments) {
+  constexpr unsigned kLongest = 255;
+  std::array<char, kLongest + 1> text{};
+  return succeeds(function, arguments..., text.data(), kLongest) ? text.data() : "";
+}
+
+std::optional<std::int64_t> used_bytes(const Nvml& nvml, Device device) {
+  Memory memory{};
+  if (!succeeds(nvml.nvmlDeviceGetMemoryInfo, device, &memory)) return std::nullopt;
+  return static_cast<std::int64_t>(memory.used);
+}
+
+Holder holder_of(const Process& process) {
+  Holder holder{.pid = static_cast<int>(process.pid)};
+  if (process.bytes != std::numeric_limits<unsigned long long>::max()) {
+    holder.bytes = static_cast<std::int64_t>(process.bytes);
+  }
+  const std::string folder = "/proc/" + std::to_string(process.pid);
+  std::getline(std::ifstream(folder + "/comm"), holder.program);
+  if (struct stat status{}; ::stat(folder.c_str(), &status) == 0) {
+    if (const passwd* user = ::getpwuid(status.st_uid)) holder.user = user->pw_name;
+  }
+  return holder;
+}
+
+std::vector<Holder> holders_of(const Nvml& nvml, Device device) {
+  std::vector<Holder> holders;
+  for (const auto list : {nvml.nvmlDeviceGetComputeRunningProcesses_v3,
+                          nvml.nvmlDeviceGetGraphicsRunningProcesses_v3}) {
+    std::vector<Process> processes(1024);
+    auto count = static_cast<unsigned>(processes.size());
+    if (!succeeds(list, device, &count, processes.data())) continue;
+    processes.resize(count);
+    for (const Process& process : processes) {
+      Holder holder = holder_of(process);
+      const bool known = std::ranges::count(holders, holder.pid, &Holder::pid) > 0;
+      if (!known && holder.program != "gpurun-probe") holders.push_back(std::move(holder));
+    }
+  }
+  return holders;
+}
+
+std::optional<Reading> read_gpu(const Nvml& nvml, const std::string& uuid) {
+  Device device = nullptr;
+  // On an old driver, a GPU goes by its bus id.
+  if (!succeeds(nvml.nvmlDeviceGetHandleByUUID, uuid.c_str(), &device) &&
+      !succeeds(nvml.nvmlDeviceGetHandleByPciBusId_v2, uuid.c_str(), &device)) {
+    return std::nullopt;
+  }
+  Reading reading{.uuid = uuid, .used_bytes = used_bytes(nvml, device)};
+  if (Use use{}; succeeds(nvml.nvmlDeviceGetUtilizationRates, device, &use)) {
+    reading.use = static_cast<int>(use.gpu);
+  }
+  if (unsigned degrees = 0; succeeds(nvml.nvmlDeviceGetTemperature, device, 0, &degrees)) {
+    reading.temperature = static_cast<int>(degrees);
+  }
+  if (unsigned long long mask = 0;
+      succeeds(nvml.nvmlDeviceGetCurrentClocksEventReasons, device, &mask) ||
+      succeeds(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, device, &mask)) {
+    reading.clock_events = static_cast<std::int64_t>(mask);
+  }
+  return reading;
+}
+
+}  // namespace
+
+Inventory take_inventory() {
+  const Nvml nvml = open_nvml();
+  if (nvml.nvmlInit_v2 == nullptr) return {};
+  Inventory inventory{.status = nvml.nvmlInit_v2()};
+  unsigned count = 0;
+  if (inventory.status != 0 || !succeeds(nvml.nvmlDeviceGetCount_v2, &count)) return inventory;
+  inventory.driver = text_from(nvml.nvmlSystemGetDriverVersion);
+  for (unsigned index = 0; index < count; ++index) {
+    Device device = nullptr;
+    if (!succeeds(nvml.nvmlDeviceGetHandleByIndex_v2, index, &device)) continue;
+    inventory.cards.push_back({.uuid = text_from(nvml.nvmlDeviceGetUUID, device),
+                               .name = text_from(nvml.nvmlDeviceGetName, device),
+                               .used_bytes = used_bytes(nvml, device),
+                               .holders = holders_of(nvml, device)});
+  }
+  return inventory;
+}
+
+void watch_gpus(const Watch& request, Parent& parent) {
+  const Nvml nvml = open_nvml();
+  if (!succeeds(nvml.nvmlInit_v2)) parent.give_up({.cause = "NVML does not start"});
+  while (true) {
+    Readings all;
+    for (const std::string& uuid : request.uuids) {
+      if (std::optional<Reading> reading = read_gpu(nvml, uuid))
+        all.readings.push_back(std::move(*reading));
+    }
+    parent.tell(std::move(all));
+    parent.pause(std::chrono::seconds(1));
+  }
+}
+
+}  // namespace gpurun::probe

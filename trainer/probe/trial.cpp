@@ -1,0 +1,112 @@
+// Work on a GPU, through the back end that the workers use.
+#include <algorithm>
+
+#include "trainer/backend/cuda/api/shared_library.h"
+#include "trainer/backend/cuda/cuda_backend.h"
+#include "trainer/backend/cuda/module.h"
+#include "trainer/probe/exercise.h"
+#include "trainer/probe/tasks.h"
+#include "trainer/program/workspace.h"
+
+namespace gpurun::probe {
+namespace {
+
+/// A group whose one ability is to pass NCCL's id round, by way of the parent.
+class RelayedGroup final : public Communicator {
+ public:
+  RelayedGroup(Parent& parent, int rank, int size) : parent_(parent), rank_(rank), size_(size) {}
+
+  [[nodiscard]] int rank() const override { return rank_; }
+  [[nodiscard]] int size() const override { return size_; }
+
+  void broadcast(std::span<std::byte> bytes) override {
+    if (rank_ == 0) {
+      parent_.tell(Broadcast{{reinterpret_cast<const char*>(bytes.data()), bytes.size()}});
+      return;
+    }
+    const std::string heard = decode<Broadcast>(parent_.hear()).bytes;
+    ensure(heard.size() == bytes.size(), "all ranks broadcast alike");
+    std::ranges::copy(std::as_bytes(std::span(heard)), bytes.begin());
+  }
+
+  void sum(std::span<float> /*values*/) override { never(); }
+  void sum(std::span<double> /*values*/) override { never(); }
+  void start_sum(std::span<float> /*values*/) override { never(); }
+  void advance_sums() override {}
+  void finish_sums() override {}
+  void close() override {}
+
+ private:
+  static void never() { ensure(false, "the probe adds up only by NCCL"); }
+
+  Parent& parent_;
+  int rank_;
+  int size_;
+};
+
+CudaOptions options_for(const std::string& uuid, Parent& parent) {
+  return {.uuid = uuid,
+          .graphs = false,
+          .workspace_bytes = kLeastGpuWorkspace,
+          .patience = std::chrono::hours(24),  // The parent's deadline comes first.
+          .fell_back = [&parent](const Notice& notice) {
+            // The message is "<what stands in>: <why>".
+            const std::size_t colon = notice.message.find(": ");
+            parent.give_up(
+                {.cause = notice.message.substr(colon == std::string::npos ? 0 : colon + 2)});
+          }};
+}
+
+int cublas_version(const std::string& path) {
+  std::size_t (*get_version)() = nullptr;
+  cuda::SharedLibrary(path).find(get_version, "cublasLtGetVersion");
+  return get_version != nullptr ? static_cast<int>(get_version()) : 0;
+}
+
+/// Returns the memory that a worker with these options could allocate.
+std::int64_t pass(const CudaOptions& options, Parent& parent) {
+  RelayedGroup alone(parent, 0, 1);
+  const std::unique_ptr<Backend> backend = make_cuda_backend(alone, options);
+  if (const std::optional<std::string> wrong = exercise(*backend)) {
+    parent.give_up({.wrong = true, .cause = *wrong});
+  }
+  return cuda::free_device_bytes() + backend->usage().peak_bytes;
+}
+
+}  // namespace
+
+void try_gpu(const Try& request, Parent& parent) {
+  const cuda::DeviceInfo device = cuda::find_device(request.uuid);
+  cuda::use_device(device);
+  Passed passed{.kernels = cuda::Module(device).image().description};
+  CudaOptions options = options_for(request.uuid, parent);
+  passed.free_bytes = pass(options, parent);
+  parent.tell(passed);
+
+  if (!request.cublas.empty()) {
+    options.cublas = request.cublas;
+    passed.free_bytes = pass(options, parent);
+    passed.version = cublas_version(request.cublas);
+    parent.tell(passed);
+  }
+  // cuBLASLt stays, as in a worker: cuDNN asks for it by name, and gets the copy that is loaded.
+  if (!request.cudnn.empty()) {
+    options.cudnn = request.cudnn;
+    passed.free_bytes = pass(options, parent);
+    passed.version = identify({.library = "cudnn", .path = request.cudnn}).version;
+    parent.tell(passed);
+  }
+}
+
+void join_sum(const Sum& request, Parent& parent) {
+  RelayedGroup group(parent, request.rank, request.size);
+  CudaOptions options = options_for(request.uuid, parent);
+  options.nccl = request.nccl;
+  // A back end checks a sum before it exists.
+  const std::unique_ptr<Backend> backend = make_cuda_backend(group, options);
+  parent.tell(Passed{});
+  // A rank that left now could break the sum for the slower ones. The parent ends them together.
+  static_cast<void>(parent.hear());
+}
+
+}  // namespace gpurun::probe
