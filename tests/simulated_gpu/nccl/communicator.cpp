@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t kCommunicatorBytes = 16 << 20;
 // The real library waits for ever. This is far beyond any caller's own deadline.
 constexpr std::chrono::minutes kJoinDeadline{30};
+constexpr std::chrono::seconds kDrainDeadline{1};
 
 /// What an ncclComm_t holds.
 struct Communicator {
@@ -225,9 +226,16 @@ ncclResult_t ncclCommDestroy(ncclComm_t handle) {
     if (communicator->state == ncclInProgress)
       return misuse(ncclInvalidArgument, __func__, "a call is still in progress");
   }
-  // The real library waits for its collectives, even for those that a dead rank holds up.
-  if (communicator->in_streams.use_count() > 1 || communicator->in_graphs.use_count() > 1)
-    cuCtxSynchronize();
+  // The real library waits for its collectives and its graphs, for ever if they do not end.
+  const auto deadline = std::chrono::steady_clock::now() + kDrainDeadline;
+  while (communicator->in_streams.use_count() + communicator->in_graphs.use_count() > 2 &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  const Ring& ring = *communicator->ring;
+  if (communicator->in_streams.use_count() > 1 && (ring.hangs || watch(ring) != ncclSuccess)) {
+    return misuse(ncclInvalidUsage, __func__, "it would wait for a collective that cannot end");
+  }
   if (communicator->in_graphs.use_count() > 1) {
     return misuse(ncclInvalidUsage, __func__, "a graph that holds its collectives is still alive");
   }
