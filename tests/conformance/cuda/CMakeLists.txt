@@ -1,5 +1,5 @@
 add_library(cuda_cases OBJECT backends.cpp gpu_under_test.cpp libraries_test.cpp)
-target_link_libraries(cuda_cases PUBLIC gpurun_cuda GTest::gmock)
+target_link_libraries(cuda_cases PUBLIC gpurun_cuda gpurun_devices GTest::gmock)
 target_compile_options(cuda_cases PRIVATE -O0)
 
 # cuda_program(NAME [SOURCE]): the suite on the CUDA back end, with SOURCE in place of its original.

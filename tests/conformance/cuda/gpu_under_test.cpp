@@ -3,24 +3,24 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <filesystem>
 
+#include "runner/devices/library_search.h"
 #include "trainer/backend/cuda/device.h"
 #include "trainer/core/error.h"
 
 namespace gpurun::conformance {
 namespace {
 
-std::string first_copy(std::initializer_list<const char*> names) {
-  const char* folder = std::getenv("GPURUN_CUDA_LIBRARY_PATH");
-  for (const char* name : names) {
-    std::string list = folder != nullptr ? folder : "";
-    for (std::size_t at = 0; at < list.size();) {
-      const std::size_t end = std::min(list.find(':', at), list.size());
-      const auto path = std::filesystem::path(list.substr(at, end - at)) / name;
-      if (std::filesystem::exists(path)) return path;
-      at = end + 1;
-    }
+/// The copy that gpurun would try first; empty for none.
+std::string first_copy(const std::string& library, const cuda::DeviceInfo& device) {
+  const Environment inherited = [](const std::string& name) {
+    const char* value = std::getenv(name.c_str());
+    return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+  };
+  for (const LibraryCopy& copy : search_libraries({library}, inherited).copies) {
+    const int least_capability = copy.cuda >= 13 ? 75 : 50;
+    if (copy.cuda * 1000 <= cuda::driver_version() && device.capability >= least_capability)
+      return copy.path;
   }
   return "";
 }
@@ -33,8 +33,8 @@ GpuUnderTest find_gpu() {
     return {
         .capability = device.capability,
         .options = {.uuid = device.uuid,
-                    .cublas = first_copy({"libcublasLt.so.13", "libcublasLt.so.12"}),
-                    .cudnn = first_copy({"libcudnn.so.9"}),
+                    .cublas = first_copy("cublas", device),
+                    .cudnn = first_copy("cudnn", device),
                     .fell_back = [](const Notice& notice) { ADD_FAILURE() << notice.message; }}};
   } catch (const Error& error) {
     return {.obstacle = std::string("no usable GPU: ") + error.what()};
