@@ -22,21 +22,9 @@ set_source_files_properties(../kernels/accesses.cpp ../kernels/fibre.cpp ../kern
   # Shadow stacks would forbid the fibres' switch.
   COMPILE_OPTIONS "-O2;-fno-semantic-interposition;-fcf-protection=none")
 
-# One library for each CUDA version that added functions, without the later ones.
 set(since_11040 cuDeviceGetUuid_v2 cuGraphInstantiateWithFlags)
 set(since_10010 cuStreamBeginCapture_v2)
 set(since_10000 cuStreamEndCapture cuGraphLaunch cuGraphDestroy cuGraphExecDestroy)
 set(since_9020 cuDeviceGetUuid)
-set(absent "*")
-set(target simulated_driver)
-foreach(version 11040 10010 10000 9020 8000)
-  set(exports "${CMAKE_CURRENT_BINARY_DIR}/exports-${version}.map")
-  file(CONFIGURE OUTPUT "${exports}" CONTENT
-    "{ global: cu*; extern \"C++\" { gpurun::simulated::*; }; local: ${absent}; };\n")
-  gpurun_stand_in(${target} driver-${version} cuda 1)
-  target_link_libraries(${target} PRIVATE simulated_host simulated_core simulated_kernels Threads::Threads)
-  target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}")
-  set_target_properties(${target} PROPERTIES LINK_DEPENDS "${exports}")
-  list(APPEND absent ${since_${version}})
-  set(target simulated_driver_before_${version})
-endforeach()
+gpurun_stand_in_by_age(simulated_driver driver cuda "cu*; extern \"C++\" { gpurun::simulated::*; }"
+  VERSIONS 11040 10010 10000 9020 8000 OBJECTS simulated_core simulated_kernels)

@@ -25,6 +25,7 @@ struct Context {
   CUresult ruin = CUDA_SUCCESS;
   std::size_t used = 0;      // Bytes.
   std::size_t computed = 0;  // Kernels and library calls that have run.
+  unsigned rounds = 0;       // Waits in which there was a choice of order.
 };
 
 /// This thread's current context, or that of the work it runs. It may be null, or ruined.

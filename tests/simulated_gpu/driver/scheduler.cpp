@@ -25,7 +25,6 @@ struct Queue {
   std::map<TaskId, Task> pending;
   std::map<TaskId, Clock::time_point> due;  // The pending tasks that peers wait for.
   TaskId last = 0;
-  unsigned round = 0;  // Counts the waits in which there was a choice of order.
   bool exiting = false;
 };
 
@@ -90,7 +89,7 @@ using Priority = std::tuple<bool, int, TaskId>;
 Priority priority_of(TaskId id) {
   const Task& task = the<Queue>().pending.at(id);
   constexpr int kLaneWeights[] = {0, 1, -1};
-  return {!task.job, kLaneWeights[the<Queue>().round % 3] * task.lane, id};
+  return {!task.job, kLaneWeights[task.context->rounds % 3] * task.lane, id};
 }
 
 void serve_peers() {
@@ -146,19 +145,19 @@ bool advance(const TaskIds& targets) {
   for (const auto& [id, need] : needed) {
     if (need.blockers == 0) ready.push(priority_of(id));
   }
-  bool chose = false;
+  Context* chooser = nullptr;
   while (!ready.empty()) {
     const auto [is_point, lane, id] = ready.top();
     ready.pop();
     if (!execute(queue.pending.at(id))) continue;
-    chose = chose || (!is_point && !ready.empty());
+    if (!is_point && !ready.empty()) chooser = queue.pending.at(id).context;
     queue.pending.erase(id);
     queue.due.erase(id);
     for (const TaskId follower : needed[id].followers) {
       if (--needed[follower].blockers == 0) ready.push(priority_of(follower));
     }
   }
-  if (chose) ++queue.round;
+  if (chooser) ++chooser->rounds;
   hide_device_memory();
   return std::ranges::all_of(targets, is_finished);
 }

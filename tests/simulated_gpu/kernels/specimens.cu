@@ -1,4 +1,5 @@
 // Kernels for the tests of the simulation itself. Some are faulty on purpose.
+#include "tests/simulated_gpu/kernels/kernel.h"
 #include "tests/simulated_gpu/kernels/specimens.h"
 
 namespace gpurun::simulated_driver {

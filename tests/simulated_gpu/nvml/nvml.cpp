@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstdio>
 #include <cstring>
@@ -90,6 +89,11 @@ Status list_processes(Device device, unsigned* count, Entry* entries) {
     for (const Holder& holder : holders) *entries++ = {holder.pid, holder.bytes};
     return Status::success;
   });
+}
+
+/// No card drives a display.
+Status list_nothing(Device device, unsigned* count) {
+  return get(device, count, [](const Card&) { return 0U; });
 }
 
 Pci pci_of(const Card& card) {
@@ -214,6 +218,18 @@ Status nvmlDeviceGetComputeRunningProcesses_v2(Device device, unsigned* count, P
 
 Status nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, Process* entries) {
   return list_processes(device, count, entries);
+}
+
+Status nvmlDeviceGetGraphicsRunningProcesses(Device device, unsigned* count, OldProcess*) {
+  return list_nothing(device, count);
+}
+
+Status nvmlDeviceGetGraphicsRunningProcesses_v2(Device device, unsigned* count, Process*) {
+  return list_nothing(device, count);
+}
+
+Status nvmlDeviceGetGraphicsRunningProcesses_v3(Device device, unsigned* count, Process*) {
+  return list_nothing(device, count);
 }
 
 // Nothing here is measured: a card has one set of readings while it is in use, and one at rest.
