@@ -1,0 +1,107 @@
+"""What a check is, and the loop that goes through all of them whatever fails."""
+
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from scripts.gpu_check.outcome import Failure, Skip, Slow
+from scripts.gpu_check.programs import Programs
+from scripts.gpu_check.shell import Shell
+
+Result = Literal["pass", "FAIL", "skip", "slow"]
+
+
+@dataclass
+class Gpu:
+    name: str
+    uuid: str
+    usable: bool
+
+
+@dataclass
+class Host:
+    """What all checks share."""
+
+    programs: Programs
+    cases: str  # A GoogleTest filter for the conformance suite.
+    scratch: Path
+    gpus: list[Gpu] = field(default_factory=list)  # The doctor's check fills it in.
+
+    @property
+    def usable(self) -> list[Gpu]:
+        return [gpu for gpu in self.gpus if gpu.usable]
+
+    @property
+    def simulated(self) -> bool:
+        return any("(simulated)" in gpu.name for gpu in self.gpus)
+
+    def variables(self) -> dict[str, str]:
+        variables = self.programs.variables | {
+            "XDG_CACHE_HOME": str(self.scratch / "cache"),
+            "NO_COLOR": "1",
+        }
+        # A sick card fails the doctor's check, and need not fail all the others too.
+        if 0 < len(self.usable) < len(self.gpus):
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.uuid for gpu in self.usable)
+        return variables
+
+
+@dataclass
+class Check:
+    """One row of the table. `run` returns what it found, or raises one of outcome.py."""
+
+    name: str
+    seconds: float
+    run: Callable[[Host, Shell], str]
+
+
+@dataclass
+class Row:
+    step: str
+    check: str
+    result: Result
+    details: str
+    seconds: float
+
+
+def attempt(check: Check, host: Host, shell: Shell) -> tuple[Result, str]:
+    try:
+        return "pass", check.run(host, shell)
+    except Skip as reason:
+        return "skip", str(reason)
+    except Slow as figures:
+        return "slow", str(figures)
+    except Failure as cause:
+        return "FAIL", str(cause)
+    except Exception as error:  # Output that cannot be read must not cost the other checks.
+        shell.note(traceback.format_exc())
+        return "FAIL", f"{type(error).__name__}: {error}"
+
+
+def run_checks(
+    steps: dict[str, list[Check]], host: Host, output: Path, seconds: float, time_factor: float
+) -> list[Row]:
+    """Each step's log is `output`/STEP.log. All of them together take at most `seconds`."""
+    deadline = time.monotonic() + seconds * time_factor
+    rows = []
+    for step, checks in steps.items():
+        for check in checks:
+            began = time.monotonic()
+            limit = min(check.seconds * time_factor, deadline - began)
+            folder = Path(tempfile.mkdtemp(dir=host.scratch))
+            shell = Shell(folder, output / f"{step}.log", limit, host.variables())
+            shell.note(f"=== {check.name}")
+            result, details = (
+                attempt(check, host, shell)
+                if limit > 0
+                else ("FAIL", f"no time was left for it; run the step {step} alone")
+            )
+            shell.note(f"=== {result}: {details}\n")
+            print(f"{step}, {check.name}: {result}", file=sys.stderr, flush=True)
+            rows.append(Row(step, check.name, result, details, time.monotonic() - began))
+    return rows

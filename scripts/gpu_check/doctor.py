@@ -1,0 +1,24 @@
+"""`gpurun doctor`, which also tells the other checks what GPUs there are."""
+
+import json
+
+from scripts.gpu_check.check import Check, Gpu, Host
+from scripts.gpu_check.outcome import Failure
+from scripts.gpu_check.shell import Shell
+
+
+def examine(host: Host, shell: Shell) -> str:
+    """Fails on any problem, although the doctor itself is content with one usable GPU."""
+    file = shell.folder / "doctor.json"
+    done = shell.run([host.programs.gpurun, "doctor", "--json"], stdout=file)
+    if file.stat().st_size == 0:
+        done.require_success("gpurun doctor")
+    report = json.loads(file.read_text("utf-8"))
+    host.gpus = [Gpu(gpu["name"], gpu["uuid"], gpu["usable"]) for gpu in report["gpus"]]
+    for problem in report["problems"]:
+        raise Failure(f"{problem['cause']}: {problem['message']}")
+    done.require_success("gpurun doctor")
+    return f"{len(host.usable)} of {len(host.gpus)} GPUs usable"
+
+
+CHECKS = [Check("GPUs and libraries", 60, examine)]

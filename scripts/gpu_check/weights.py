@@ -1,0 +1,36 @@
+"""Reads and compares trained weights, with NumPy alone."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scripts.gpu_check.outcome import Failure
+
+Weights = dict[str, NDArray[np.float64]]
+
+
+def read_weights(path: Path) -> Weights:
+    """A safetensors file is the length of its header, that header in JSON, and the data."""
+    content = path.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    weights = {}
+    for name, entry in json.loads(content[8:start]).items():
+        if name == "__metadata__":
+            continue
+        if entry["dtype"] != "F32":
+            raise Failure(f"the tensor {name} is {entry['dtype']}, not F32")
+        begin, end = (start + offset for offset in entry["data_offsets"])
+        values = np.frombuffer(content[begin:end], "<f4")
+        weights[name] = values.astype(np.float64).reshape(entry["shape"])
+    return weights
+
+
+def distance(weights: Weights, reference: Weights, *, running: bool = False) -> float:
+    """The relative L2 distance over all trained weights, or over batch norm's running ones."""
+    names = [name for name in reference if (".running_" in name) == running]
+    if not names:
+        return 0.0
+    a, b = (np.concatenate([w[name].ravel() for name in names]) for w in (weights, reference))
+    return float(np.linalg.norm(a - b) / np.linalg.norm(b))
