@@ -95,8 +95,11 @@ std::string misplacement(const Matmul& matmul, const Algorithm& algorithm, const
         place == workspace ? kFullAlignment : algorithm.alignments[place];
     if (!extent.aligned(alignment))
       return name + " is not aligned to " + std::to_string(alignment) + " bytes";
-    if (place != workspace && extent.overlaps(extents[workspace]))
-      return name + " overlaps the workspace";
+  }
+  for (const Place place : {a, b, c, d, bias}) {
+    const Extent& extent = extents[place];
+    const std::string name = kNames[place];
+    if (extent.overlaps(extents[workspace])) return name + " overlaps the workspace";
     if (place != d && !(place == c && in_place) && extent.overlaps(extents[d]))
       return name + " overlaps D";
   }

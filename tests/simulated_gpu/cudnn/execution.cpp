@@ -29,7 +29,6 @@ std::string unpack(const Plan& plan, const Descriptor& pack, Extents& extents) {
   extents[kWorkspace] = {pack.value<const void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE),
                          plan.workspace};
 
-  const std::size_t result = plan.convolution.result();
   for (std::size_t i = 0; i < extents.size(); ++i) {
     const Extent& extent = extents[i];
     if (extent.bytes == 0) continue;
@@ -42,8 +41,12 @@ std::string unpack(const Plan& plan, const Descriptor& pack, Extents& extents) {
     const std::size_t alignment = i == kWorkspace ? kWorkspaceAlignment : plan.alignments[i];
     if (!extent.aligned(alignment))
       return name + " is not aligned to " + std::to_string(alignment) + " bytes";
-    if (i != kWorkspace && extent.overlaps(extents[kWorkspace]))
-      return name + " overlaps the workspace";
+  }
+  const std::size_t result = plan.convolution.result();
+  for (std::size_t i = 0; i < plan.ids.size(); ++i) {
+    const Extent& extent = extents[i];
+    const std::string name = "tensor " + std::to_string(plan.ids[i]);
+    if (extent.overlaps(extents[kWorkspace])) return name + " overlaps the workspace";
     if (i != result && extent.overlaps(extents[result])) return name + " overlaps the result";
   }
   return "";
