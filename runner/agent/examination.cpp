@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <csignal>
 #include <functional>
+#include <map>
+#include <utility>
 
 #include "runner/agent/surveyor.h"
 #include "runner/launch/signal_queue.h"
@@ -22,6 +24,13 @@ void work_until(const Work& work, const std::function<bool()>& done) {
   }
 }
 
+void share_out(const std::map<std::size_t, Frame>& shares,
+               const std::vector<ProbeProcess*>& ranks) {
+  for (ProbeProcess* process : ranks) {
+    for (const auto& [rank, share] : shares) process->send(share);
+  }
+}
+
 /// What went wrong first, if anything did.
 std::optional<std::string> try_sum(const std::vector<Gpu>& gpus, const std::string& nccl,
                                    Probes& probes, const std::vector<Variable>& settings) {
@@ -32,19 +41,20 @@ std::optional<std::string> try_sum(const std::vector<Gpu>& gpus, const std::stri
                              static_cast<int>(gpus.size())};
     ranks.push_back(&probes.start(encode(request), settings));
   }
+  std::map<std::size_t, Frame> shares;
   std::size_t passed = 0;
   std::optional<std::string> failure;
   work_until(probes, [&] {
     for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-      for (const Frame& frame : ranks[rank]->answers()) {
+      for (Frame& frame : ranks[rank]->answers()) {
         if (frame.holds<probe::Passed>()) ++passed;
-        if (!frame.holds<probe::Broadcast>()) continue;
-        for (std::size_t other = 1; other < ranks.size(); ++other) ranks[other]->send(frame);
+        if (frame.holds<probe::Share>()) shares[rank] = std::move(frame);
       }
       if (const std::optional<Mishap>& mishap = ranks[rank]->mishap(); mishap && !failure) {
         failure = "on " + gpu_label(gpus[rank].index, gpus[rank].name) + ", " + mishap->cause;
       }
     }
+    if (shares.size() == ranks.size()) share_out(std::exchange(shares, {}), ranks);
     if (failure || passed == ranks.size()) probes.stop();
     return std::ranges::all_of(ranks, &ProbeProcess::over);
   });

@@ -48,7 +48,7 @@ bool Surveyor::advance() {
   }
   if (trying) return false;
   nvml_.allow(kNvmlPatience);
-  return nvml_.over() || nvml_.mishap();
+  return nvml_.over();
 }
 
 bool Surveyor::list() {
@@ -93,10 +93,9 @@ bool Surveyor::identify() {
       const auto identity = decode<probe::Identity>(std::move(answers.front()));
       copy.cuda = identity.cuda;
       copy.version = identity.version;
-      std::exchange(process, nullptr)->stop();
-    } else if (process->over()) {
-      copy.mishap = mishap_of(*std::exchange(process, nullptr));
+      process->stop();
     }
+    if (process->over()) copy.mishap = std::exchange(process, nullptr)->mishap();
   }
   return std::ranges::count(identifiers_, nullptr) == std::ssize(identifiers_);
 }

@@ -11,6 +11,7 @@ namespace {
 constexpr int kCudaInsufficientDriver = 35;
 constexpr int kCudaInvalidDevice = 101;
 constexpr int kNvmlVersionMismatch = 18;
+constexpr std::size_t kShortUuid = 12;  // "GPU-8f6e21ab"
 
 constexpr const char* kContainerRemedy =
     "in a container, start it with the GPUs, as in `docker run --gpus all`";
@@ -102,13 +103,13 @@ std::vector<std::string> entries_of(const std::string& list) {
   return entries;
 }
 
-/// The cards that NVML knows and the driver does not list.
+/// The cards that NVML knows and the driver does not list. NVML's numbers need not be the driver's,
+/// so they go by the start of their UUIDs.
 std::vector<std::string> cards_left_out(const Observations& seen) {
   std::vector<std::string> names;
-  for (std::size_t i = 0; i < seen.inventory.cards.size(); ++i) {
-    const probe::Card& card = seen.inventory.cards[i];
+  for (const probe::Card& card : seen.inventory.cards) {
     if (std::ranges::count(seen.devices, card.uuid, &cuda::DeviceInfo::uuid) > 0) continue;
-    names.push_back(fmt::format("card {} ({})", i, card.name));
+    names.push_back(fmt::format("{} ({})", card.uuid.substr(0, kShortUuid), card.name));
   }
   // The parts of a divided GPU, and the GPUs of an old driver, do not go by NVML's names.
   const bool joined = names.size() + seen.devices.size() == seen.inventory.cards.size();
@@ -125,14 +126,14 @@ std::optional<Notice> visibility_notice(const Observations& seen) {
   const std::string left_out = in_prose(cards_left_out(seen));
   const std::string setting = fmt::format("CUDA_VISIBLE_DEVICES=\"{}\"", *value);
   const std::string remedy =
-      "run `unset CUDA_VISIBLE_DEVICES`, or list in it, once each, numbers that `nvidia-smi -L` "
-      "shows";
+      "run `unset CUDA_VISIBLE_DEVICES`, or list in it, once each, GPUs' numbers from 0 or "
+      "the UUIDs that `nvidia-smi -L` shows";
 
   if (seen.devices.empty()) {
-    return Notice{"hidden",
-                  fmt::format("{} hides every GPU{}", setting,
-                              left_out.empty() ? "" : ": " + left_out),
-                  remedy};
+    return Notice{
+        "hidden",
+        fmt::format("{} hides every GPU{}", setting, left_out.empty() ? "" : ": " + left_out),
+        remedy};
   }
   if (entries.size() > seen.devices.size()) {
     const bool harmless = left_out.empty() && seen.inventory.cards.size() == seen.devices.size();

@@ -148,7 +148,7 @@ TEST(Causes, OfTheHost) {
 
 TEST(Causes, OfCudaVisibleDevices) {
   check({
-      {"hidden", "\"\" hides every GPU: card 0 (H) and card 1 (H)", "unset",
+      {"hidden", "\"\" hides every GPU: GPU-0 (H) and GPU-1 (H)", "unset",
        [](Observations& s) {
          fail_to_list(s, 100);
          s.surroundings.visible_devices = "";
@@ -161,8 +161,8 @@ TEST(Causes, OfCudaVisibleDevices) {
        }},
       {"hidden", "\"7\" names no GPU", "unset",
        [](Observations& s) { show_first_only(s, "0,7,1"); }},
-      {"hidden", "leaves out card 1", "unset", [](Observations& s) { show_first_only(s, "0,,1"); }},
-      {"gpus_left_out", "leaves out card 1 (H)", "",
+      {"hidden", "leaves out GPU-1", "unset", [](Observations& s) { show_first_only(s, "0,,1"); }},
+      {"gpus_left_out", "leaves out GPU-1 (H)", "",
        [](Observations& s) { show_first_only(s, "0"); }},
       {"gpus_left_out", "\"2\" names no GPU", "",
        [](Observations& s) { s.surroundings.visible_devices = "0,1,2,3"; }},

@@ -107,9 +107,10 @@ struct Sum {
   int size = 1;
 };
 
-/// From rank 0 of a sum. The parent passes it on to the other ranks.
-struct Broadcast {
-  static constexpr std::string_view kKind = "broadcast";
+/// One rank's part of a collective. Once the parent has every rank's, it sends them all, in order,
+/// to each rank.
+struct Share {
+  static constexpr std::string_view kKind = "share";
   std::string bytes;
 };
 
@@ -204,7 +205,7 @@ inline void describe(Fields fields, Sum& request) {
   fields("size", request.size);
 }
 
-inline void describe(Fields fields, Broadcast& broadcast) { fields.payload(broadcast.bytes); }
+inline void describe(Fields fields, Share& share) { fields.payload(share.bytes); }
 
 inline void describe(Fields fields, Watch& request) { fields("uuids", request.uuids); }
 

@@ -1,5 +1,7 @@
 // Work on a GPU, through the back end that the workers use.
 #include <algorithm>
+#include <cstring>
+#include <functional>
 
 #include "trainer/backend/cuda/api/shared_library.h"
 #include "trainer/backend/cuda/cuda_backend.h"
@@ -11,7 +13,7 @@
 namespace gpurun::probe {
 namespace {
 
-/// A group whose one ability is to pass NCCL's id round, by way of the parent.
+/// A group that talks by way of the parent, which is enough for NCCL to start.
 class RelayedGroup final : public Communicator {
  public:
   RelayedGroup(Parent& parent, int rank, int size) : parent_(parent), rank_(rank), size_(size) {}
@@ -20,24 +22,39 @@ class RelayedGroup final : public Communicator {
   [[nodiscard]] int size() const override { return size_; }
 
   void broadcast(std::span<std::byte> bytes) override {
-    if (rank_ == 0) {
-      parent_.tell(Broadcast{{reinterpret_cast<const char*>(bytes.data()), bytes.size()}});
-      return;
-    }
-    const std::string heard = decode<Broadcast>(parent_.hear()).bytes;
-    ensure(heard.size() == bytes.size(), "all ranks broadcast alike");
-    std::ranges::copy(std::as_bytes(std::span(heard)), bytes.begin());
+    std::memcpy(bytes.data(), gather(bytes).front().data(), bytes.size());
   }
-
-  void sum(std::span<float> /*values*/) override { never(); }
-  void sum(std::span<double> /*values*/) override { never(); }
-  void start_sum(std::span<float> /*values*/) override { never(); }
+  void sum(std::span<float> values) override { add_up(values); }
+  void sum(std::span<double> values) override { add_up(values); }
+  void start_sum(std::span<float> values) override { add_up(values); }
   void advance_sums() override {}
   void finish_sums() override {}
   void close() override {}
 
  private:
-  static void never() { ensure(false, "the probe adds up only by NCCL"); }
+  /// Every rank's bytes.
+  std::vector<std::string> gather(std::span<const std::byte> bytes) {
+    const std::string own(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    if (size_ == 1) return {own};
+    parent_.tell(Share{own});
+    std::vector<std::string> shares(static_cast<std::size_t>(size_));
+    for (std::string& share : shares) {
+      share = decode<Share>(parent_.hear()).bytes;
+      ensure(share.size() == own.size(), "all ranks make the same calls");
+    }
+    return shares;
+  }
+
+  template <typename T>
+  void add_up(std::span<T> values) {
+    const std::vector<std::string> shares = gather(std::as_bytes(values));
+    std::ranges::fill(values, T{});
+    std::vector<T> terms(values.size());
+    for (const std::string& share : shares) {
+      std::memcpy(terms.data(), share.data(), share.size());
+      std::ranges::transform(values, terms, values.begin(), std::plus{});
+    }
+  }
 
   Parent& parent_;
   int rank_;
