@@ -138,7 +138,9 @@ def test_cuda_visible_devices(gpurun):
     gpurun.simulate("h100,rtx3060")
     gpurun.env["CUDA_VISIBLE_DEVICES"] = ""
     text = gpurun.run("doctor", expect=3).stdout
-    assert_reads(text, "hidden", '"" hides every GPU(?=.*H100)(?=.*3060)', "unset CUDA_VISIBLE_DEVICES")
+    assert_reads(
+        text, "hidden", '"" hides every GPU(?=.*H100)(?=.*3060)', "unset CUDA_VISIBLE_DEVICES"
+    )
 
     gpurun.env["CUDA_VISIBLE_DEVICES"] = "0,5,1"
     assert_reads(gpurun.run("doctor").stdout, "hidden", '"5" names no GPU.*3060', "unset")
