@@ -1,5 +1,6 @@
 """What a check is, and the loop that goes through all of them whatever fails."""
 
+import os
 import sys
 import tempfile
 import time
@@ -38,7 +39,9 @@ class Host:
 
     @property
     def simulated(self) -> bool:
-        return any("(simulated)" in gpu.name for gpu in self.gpus)
+        # Where the doctor lists no card, only the variable of scripts/simulate-gpus tells.
+        named = any("(simulated)" in gpu.name for gpu in self.gpus)
+        return named or "GPURUN_SIMULATED_HOST" in os.environ
 
     def variables(self) -> dict[str, str]:
         variables = self.programs.variables | {

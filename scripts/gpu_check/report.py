@@ -12,7 +12,8 @@ RESULTS = "results.json"
 
 def title_of(host: Host) -> str:
     counts = Counter(gpu.name for gpu in host.gpus)
-    cards = ", ".join(f"{count} x {name}" for name, count in counts.items()) or "no GPU"
+    cards = ", ".join(f"{count} x {name}" for name, count in counts.items())
+    cards = cards or "no GPU that the doctor could list"
     return f"gpu-check on {'simulated GPUs, not on hardware: ' if host.simulated else ''}{cards}"
 
 

@@ -155,6 +155,12 @@ def test_a_stand_by_does_not_pass_for_what_it_replaces(run, tmp_path, fault, ste
     assert results_by_step(tmp_path / "out")[step] == {"FAIL"}
 
 
+def test_a_simulated_host_is_called_so_even_if_it_lists_no_card(run):
+    table = run(*simulated("h100", "--fault", "no-device"), SCRIPT, "doctor", expect=1).stdout
+    assert "simulated GPUs" in table.splitlines()[0]
+    assert "no_device" in table
+
+
 def test_without_a_gpu_every_step_fails_and_no_result_is_overwritten(run, tmp_path):
     steps = ["doctor", "conformance", "graphs", "cpu", "nccl", "speed"]
     command = ["env", "CUDA_VISIBLE_DEVICES=", SCRIPT, *steps, "--output", "out"]
