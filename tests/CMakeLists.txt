@@ -15,7 +15,7 @@ add_subdirectory(simulated_gpu)
 
 # Every test program and no more, for builds that need not make the product's own programs.
 add_custom_target(unit_tests)
-foreach(folder . conformance runner)
+foreach(folder . conformance trainer/backend runner)
   get_directory_property(programs DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   list(REMOVE_ITEM programs unit_tests)
   if(programs)
