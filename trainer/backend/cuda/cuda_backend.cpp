@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <deque>
 #include <utility>
 
@@ -31,9 +32,10 @@ class CudaBackend final : public Backend {
     gpu_.waiter.drain(gpu_.stream);
     gpu_.feeder.reset();
     gpu_.arena.release();
-    gpu_.workspace.reserve(gpu_.options.workspace_bytes);
+    gpu_.workspace.release();
     gpu_.meter.peak_bytes = gpu_.meter.bytes;
     gpu_.arena.reserve(bytes);
+    reserve_workspace();
     fill_with_zeros(gpu_.arena.address(), bytes, gpu_.stream);
     gpu_.feeder = std::make_unique<Feeder>(gpu_.stream, gpu_.waiter, gpu_.meter);
   }
@@ -89,6 +91,26 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  /// It yields to the arena: less of it costs only speed, but a smaller batch changes batch norm.
+  void reserve_workspace() {
+    const std::int64_t planned = gpu_.options.workspace_bytes;
+    for (std::int64_t bytes = planned; gpu_.workspace.size() == 0;
+         bytes = std::max(bytes / 4, kLeastGpuWorkspace)) {
+      try {
+        gpu_.workspace.reserve(bytes);
+      } catch (const Error& error) {
+        if (error.fault() != Fault::missing_resource || bytes == kLeastGpuWorkspace) throw;
+      }
+    }
+    if (gpu_.workspace.size() == planned) return;
+    gpu_.fall_back("workspace",
+                   {.cause = "out_of_memory",
+                    .message = fmt::format("{} has room for a workspace of {}, not the planned {}",
+                                           gpu_.device.name, format_bytes(gpu_.workspace.size()),
+                                           format_bytes(planned)),
+                    .remedy = "end what else uses the GPU, or set a lower resources.memory"});
+  }
+
   void prepare_copy(std::int64_t offset, std::int64_t bytes) {
     ensure(offset >= 0 && offset + bytes <= gpu_.arena.size(), "a copy lies in the arena");
     gpu_.waiter.drain(gpu_.stream);
