@@ -60,7 +60,9 @@ void RunReporter::replanned(Plan plan) {
             .warnings = std::move(state_.warnings)};
   console_.print("Starting again. " + describe_devices(plan_, before.fallbacks));
   if (verbosity_ != Verbosity::quiet) {
-    console_.print(describe_workers(plan_) + describe_notices(plan_, before.notices));
+    if (describe_workers(plan_) != describe_workers(before))
+      console_.print(describe_workers(plan_));
+    console_.print(describe_notices(plan_, before.notices));
   }
   for (const Notice& warning : plan_.warnings) {
     if (std::ranges::count(before.warnings, warning) == 0) console_.warn(warning);

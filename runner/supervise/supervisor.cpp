@@ -251,7 +251,9 @@ class Supervisor {
       return {.outcomes = std::move(outcomes), .signal = signal, .trained = true};
     }
     Ending ending{.failure = failure_, .signal = signal_, .trained = roster_.any_training()};
-    if (const std::optional<int> rank = roster_.subject_of(failure_.at(0))) {
+    const bool misses_a_peer = failed_rank_ && failure_.at(0).fault == Fault::peer_lost;
+    if (const std::optional<int> rank = roster_.subject_of(failure_.at(0));
+        rank && !misses_a_peer) {
       ending.culprit = {.rank = *rank, .stage = roster_.stage_of(*rank), .killed = killed_};
     }
     return ending;

@@ -309,7 +309,7 @@ def test_users_text_cannot_steer_the_terminal(gpurun, job):
 
 def test_quiet_keeps_the_fallback_and_verbose_adds_the_logs(gpurun, job):
     quiet = gpurun.run(job, "--quiet")
-    assert [line for line in quiet.stderr.splitlines() if "built without CUDA" in line]
+    assert quiet.stderr.startswith("Device: the CPU, with ")
     assert "epoch" not in quiet.stderr
     assert "accuracy" in quiet.stdout
     assert gpurun.run("-q", job, *settings("resources.device=cpu")).stderr == ""
@@ -353,7 +353,7 @@ def test_missing_programs_exit_3_and_leave_no_folder(gpurun, job):
     "words",
     [
         [],
-        ["doctor"],
+        ["no-such-command"],
         ["run"],
         ["job.yaml", "--resume"],
         ["job.yaml", "job.yaml"],

@@ -1,0 +1,43 @@
+"""Tiny jobs for the simulated GPUs, and ways to read what a run says of its devices."""
+
+from live_run import processes_of
+from samples import array_job, arrays
+
+FOUR = "h100,h100,h100,h100"
+CONVOLUTION = [
+    {"conv1d": {"filters": 5, "kernel": 3, "bias": False}},
+    {"batch_norm": {"activation": "gelu"}},
+    {"dropout": 0.2},
+    "flatten",
+    {"dense": {"units": 9, "activation": "tanh"}},
+]
+DENSE = [{"dense": {"units": 9, "activation": "tanh"}}]
+
+
+def convolution_job(gpurun, **train):
+    """With dropout and batch norm, whose results must not depend on the devices."""
+    return array_job(gpurun.folder, *arrays("sequence"), CONVOLUTION, **train)
+
+
+def dense_job(gpurun, **train):
+    return array_job(gpurun.folder, *arrays("vector"), DENSE, **train)
+
+
+def causes(report, key="fallbacks"):
+    return [notice["cause"] for notice in report[key]]
+
+
+def gpus_of(report):
+    """The index of each worker's GPU, or None for the CPU."""
+    return [worker["gpu"] and worker["gpu"]["index"] for worker in report["workers"]]
+
+
+def train(gpurun, job, settings=None, **options):
+    """Runs the job, and checks that it told of every fallback and left no process behind."""
+    run = gpurun.train(job, settings, **options)
+    assert not processes_of(gpurun)
+    if (run.folder / "summary.json").exists():
+        for fallback in run.summary["fallbacks"]:
+            assert run.stderr.count(fallback["message"]) == 1, run.stderr
+            assert fallback["remedy"]
+    return run
