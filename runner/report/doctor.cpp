@@ -42,6 +42,7 @@ std::string describe_build(const Observations& seen) {
 }
 
 std::string describe_host(const Host& host, const Observations& seen) {
+  const bool sought = seen.built && !seen.built->images.empty();
   const bool has_driver = seen.driver && seen.driver->cuda > 0;
   const std::string& release = seen.inventory.driver;
   return fmt::format(
@@ -51,7 +52,7 @@ std::string describe_host(const Host& host, const Observations& seen) {
       host.mpirun ? host.mpirun->path.string() : "not in PATH, so a run has one worker",
       has_driver ? fmt::format("{}for CUDA {}, at {}", release.empty() ? "" : release + " ",
                                format_cuda(seen.driver->cuda), seen.driver->path)
-                 : "none");
+                 : (sought ? "none" : "not looked for"));
 }
 
 std::string describe_gpus(const GpuSurvey& survey) {
