@@ -4,7 +4,7 @@ set(kernels "${PROJECT_SOURCE_DIR}/trainer/backend/cuda/kernels/kernels.cu" ../k
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 add_library(simulated_kernels OBJECT ${kernels})
 target_compile_options(simulated_kernels PRIVATE
-  -O2 -fsanitize=thread -fno-exceptions -fno-tree-vectorize -fvisibility=hidden -Wno-unknown-pragmas
+  -O3 -fsanitize=thread -fno-exceptions -fno-tree-vectorize -fvisibility=hidden -Wno-unknown-pragmas
   "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns;--param=tsan-instrument-func-entry-exit=0>"
   "SHELL:-include \"${CMAKE_CURRENT_SOURCE_DIR}/../kernels/host_prelude.h\"")
 

@@ -86,7 +86,7 @@ std::set<std::string> load_fatbin(const char* image, const Card& card) {
   std::set<std::string> names;
   CUresult best = CUDA_ERROR_NO_BINARY_FOR_GPU;
   while (rest.size() >= sizeof(EntryHeader)) {
-    const auto entry = read<EntryHeader>(rest.data());
+    const auto entry = read<EntryHeader>(&rest.front());
     if (entry.header_bytes < sizeof entry || entry.header_bytes + entry.bytes > rest.size()) {
       refuse(CUDA_ERROR_INVALID_IMAGE, "the fatbin is damaged");
     }

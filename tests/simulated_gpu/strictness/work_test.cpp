@@ -83,11 +83,12 @@ TEST(SimulatedKernels, MayTouchOnlyTheirCardsLiveMemory) {
   EXPECT_BROKEN(read([&](float*) { return &on_host; }), kIllegal, "host pointer");
   CUdeviceptr unused = 0;
   EXPECT_EQ(cuMemAlloc(&unused, 4), kIllegal) << "the error is sticky";
-  EXPECT_BROKEN(read([&](float* own) { return (earlier = own) + 3; }), kIllegal, "offset 12 of");
+  EXPECT_BROKEN(read([&](const float* own) { return (earlier = own) + 3; }), kIllegal,
+                "offset 12 of");
   EXPECT_BROKEN(read([&](float*) { return earlier; }), kIllegal, "another card");
   EXPECT_BROKEN(read([](float* own) { return own - 1; }), kIllegal, "offset -4 of");
   EXPECT_BROKEN(read([](float*) { return nullptr; }), kIllegal, "null pointer");
-  EXPECT_BROKEN(read([](float* own) { return reinterpret_cast<float*>(address(own) + 2); }),
+  EXPECT_BROKEN(read([](const float* own) { return reinterpret_cast<float*>(address(own) + 2); }),
                 CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned");
 }
 
