@@ -35,7 +35,7 @@ class Handles {
   template <typename Handle>
   static void add(Object object, Handle* handle) {
     auto owner = std::make_shared<Object>(std::move(object));
-    *handle = static_cast<Handle>(static_cast<void*>(owner.get()));
+    *handle = reinterpret_cast<Handle>(owner.get());
     const std::scoped_lock lock(table().mutex);
     table().objects.emplace(owner.get(), owner);
   }
