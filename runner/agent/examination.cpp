@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runner/agent/surveyor.h"
+#include "runner/launch/nccl_settings.h"
 #include "runner/launch/signal_queue.h"
 
 namespace gpurun {
@@ -67,23 +68,16 @@ std::vector<LinkTest> test_links(const GpuSurvey& survey, const SurveyRequest& r
   std::ranges::copy_if(survey.gpus, std::back_inserter(gpus), &Gpu::usable);
   if (gpus.size() < 2 || survey.nccl.path.empty()) return {};
 
-  // Each way adds to the settings of the one before, and they are those that workers get.
-  const std::vector<std::pair<LinkTest, std::vector<Variable>>> ways = {
-      {{"NCCL", ""},
-       {{"NCCL_RAS_ENABLE", "0", true},
-        {"NCCL_SOCKET_IFNAME", "lo", true},
-        {"NCCL_IB_DISABLE", "1", true}}},
-      {{"NCCL without peer-to-peer copies", "NCCL_P2P_DISABLE=1"},
-       {{"NCCL_P2P_DISABLE", "1"}, {"NCCL_NVLS_ENABLE", "0"}}},
+  const std::vector<std::pair<LinkTest, Rung>> ways = {
+      {{"NCCL", ""}, Rung::nccl},
+      {{"NCCL without peer-to-peer copies", "NCCL_P2P_DISABLE=1"}, Rung::no_peer_to_peer},
       {{"NCCL without peer-to-peer copies or shared memory",
         "NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1"},
-       {{"NCCL_SHM_DISABLE", "1"}, {"NCCL_NET", "Socket"}}}};
+       Rung::no_shared_memory}};
   Probes probes(request.environment);
-  std::vector<Variable> settings;
   std::vector<LinkTest> tests;
-  for (const auto& [way, more] : ways) {
-    settings.insert(settings.end(), more.begin(), more.end());
-    tests.emplace_back(way).failure = try_sum(gpus, survey.nccl.path, probes, settings);
+  for (const auto& [way, rung] : ways) {
+    tests.emplace_back(way).failure = try_sum(gpus, survey.nccl.path, probes, nccl_settings(rung));
     if (!tests.back().failure) break;
   }
   return tests;

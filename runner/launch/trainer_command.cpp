@@ -1,5 +1,6 @@
 #include "runner/launch/trainer_command.h"
 
+#include "runner/launch/nccl_settings.h"
 #include "trainer/core/error.h"
 #include "trainer/protocol/launched_rank.h"
 #include "trainer/protocol/unix_socket.h"
@@ -55,18 +56,7 @@ std::vector<Variable> gpu_variables(const Plan& plan) {
     variables.push_back({"CUDA_VISIBLE_DEVICES", list});
   }
   if (!plan.uses_nccl()) return variables;
-  // On one host NCCL needs no port that others can reach.
-  variables.push_back(tuning("NCCL_RAS_ENABLE", "0"));
-  variables.push_back(tuning("NCCL_SOCKET_IFNAME", "lo"));
-  variables.push_back(tuning("NCCL_IB_DISABLE", "1"));
-  if (plan.rung >= Rung::no_peer_to_peer) {
-    variables.push_back({"NCCL_P2P_DISABLE", "1"});
-    variables.push_back({"NCCL_NVLS_ENABLE", "0"});
-  }
-  if (plan.rung >= Rung::no_shared_memory) {
-    variables.push_back({"NCCL_SHM_DISABLE", "1"});
-    variables.push_back({"NCCL_NET", "Socket"});
-  }
+  for (Variable& variable : nccl_settings(plan.rung)) variables.push_back(std::move(variable));
   return variables;
 }
 

@@ -21,10 +21,12 @@ void step_down_from_nccl(GpuOffer& offer, const Plan& plan, const Diagnosis& fai
   };
   constexpr std::array kSteps = {
       Step{Rung::no_peer_to_peer, "NCCL starts again without peer-to-peer copies",
-           "ask the host's administrator about the IOMMU and PCIe ACS; NCCL_P2P_DISABLE=1 saves "
+           "if that works, ask the host's administrator about the IOMMU and PCIe ACS; "
+           "NCCL_P2P_DISABLE=1 saves "
            "this first attempt"},
       Step{Rung::no_shared_memory, "NCCL starts again without peer-to-peer copies or shared memory",
-           "make room in /dev/shm; give a container --shm-size=1g --ulimit memlock=-1"},
+           "if that works, make room in /dev/shm; give a container --shm-size=1g --ulimit "
+           "memlock=-1"},
       Step{Rung::mpi, "gradients go through host memory over MPI, which is slower",
            "run `gpurun doctor`; NCCL_DEBUG=INFO puts NCCL's account in the logs"}};
   const Step& step = kSteps.at(static_cast<std::size_t>(plan.rung));

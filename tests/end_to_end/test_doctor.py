@@ -273,3 +273,9 @@ def test_a_hung_nvml_costs_only_its_figures(gpurun, tmp_path):
 def test_a_bad_timeout_is_refused(gpurun, value):
     gpurun.env["GPURUN_PROBE_TIMEOUT"] = value
     assert f"GPURUN_PROBE_TIMEOUT: '{value}'" in gpurun.run("doctor", expect=2).stderr
+
+
+def test_an_old_driver_also_says_who_holds_a_full_card(gpurun):
+    report = gpurun.simulate("k80:full").run("doctor", expect=3).stdout
+    assert "device_busy" in report
+    assert " holds 11." in report

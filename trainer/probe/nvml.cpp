@@ -29,22 +29,31 @@ struct Process {
   unsigned gpu_instance, compute_instance;
 };
 
+/// As the first version of the calls has it, which is all that drivers before 510 can be relied on
+/// for.
+struct EarlyProcess {
+  unsigned pid;
+  unsigned long long bytes;
+};
+
 // Any of these may be missing from an older driver.
-#define GPURUN_NVML_FUNCTIONS(X)                                                  \
-  X(nvmlInit_v2, int, ())                                                         \
-  X(nvmlSystemGetDriverVersion, int, (char*, unsigned))                           \
-  X(nvmlDeviceGetCount_v2, int, (unsigned*))                                      \
-  X(nvmlDeviceGetHandleByIndex_v2, int, (unsigned, Device*))                      \
-  X(nvmlDeviceGetHandleByUUID, int, (const char*, Device*))                       \
-  X(nvmlDeviceGetHandleByPciBusId_v2, int, (const char*, Device*))                \
-  X(nvmlDeviceGetName, int, (Device, char*, unsigned))                            \
-  X(nvmlDeviceGetUUID, int, (Device, char*, unsigned))                            \
-  X(nvmlDeviceGetUtilizationRates, int, (Device, Use*))                           \
-  X(nvmlDeviceGetMemoryInfo, int, (Device, Memory*))                              \
-  X(nvmlDeviceGetTemperature, int, (Device, int, unsigned*))                      \
-  X(nvmlDeviceGetComputeRunningProcesses_v3, int, (Device, unsigned*, Process*))  \
-  X(nvmlDeviceGetGraphicsRunningProcesses_v3, int, (Device, unsigned*, Process*)) \
-  X(nvmlDeviceGetCurrentClocksEventReasons, int, (Device, unsigned long long*))   \
+#define GPURUN_NVML_FUNCTIONS(X)                                                    \
+  X(nvmlInit_v2, int, ())                                                           \
+  X(nvmlSystemGetDriverVersion, int, (char*, unsigned))                             \
+  X(nvmlDeviceGetCount_v2, int, (unsigned*))                                        \
+  X(nvmlDeviceGetHandleByIndex_v2, int, (unsigned, Device*))                        \
+  X(nvmlDeviceGetHandleByUUID, int, (const char*, Device*))                         \
+  X(nvmlDeviceGetHandleByPciBusId_v2, int, (const char*, Device*))                  \
+  X(nvmlDeviceGetName, int, (Device, char*, unsigned))                              \
+  X(nvmlDeviceGetUUID, int, (Device, char*, unsigned))                              \
+  X(nvmlDeviceGetUtilizationRates, int, (Device, Use*))                             \
+  X(nvmlDeviceGetMemoryInfo, int, (Device, Memory*))                                \
+  X(nvmlDeviceGetTemperature, int, (Device, int, unsigned*))                        \
+  X(nvmlDeviceGetComputeRunningProcesses_v3, int, (Device, unsigned*, Process*))    \
+  X(nvmlDeviceGetGraphicsRunningProcesses_v3, int, (Device, unsigned*, Process*))   \
+  X(nvmlDeviceGetComputeRunningProcesses, int, (Device, unsigned*, EarlyProcess*))  \
+  X(nvmlDeviceGetGraphicsRunningProcesses, int, (Device, unsigned*, EarlyProcess*)) \
+  X(nvmlDeviceGetCurrentClocksEventReasons, int, (Device, unsigned long long*))     \
   X(nvmlDeviceGetCurrentClocksThrottleReasons, int, (Device, unsigned long long*))
 
 struct Nvml {
@@ -84,7 +93,7 @@ std::optional<std::int64_t> used_bytes(const Nvml& nvml, Device device) {
   return static_cast<std::int64_t>(memory.used);
 }
 
-Holder holder_of(const Process& process) {
+Holder holder_of(const EarlyProcess& process) {
   Holder holder{.pid = static_cast<int>(process.pid)};
   if (process.bytes != std::numeric_limits<unsigned long long>::max()) {
     holder.bytes = static_cast<std::int64_t>(process.bytes);
@@ -97,19 +106,29 @@ Holder holder_of(const Process& process) {
   return holder;
 }
 
+/// Adds the processes that `list` gives. False if it gives no answer.
+template <typename Entry>
+bool add_holders(int (*list)(Device, unsigned*, Entry*), Device device,
+                 std::vector<Holder>& holders) {
+  std::vector<Entry> processes(1024);
+  auto count = static_cast<unsigned>(processes.size());
+  if (!succeeds(list, device, &count, processes.data())) return false;
+  processes.resize(count);
+  for (const Entry& process : processes) {
+    Holder holder = holder_of({process.pid, process.bytes});
+    const bool known = std::ranges::count(holders, holder.pid, &Holder::pid) > 0;
+    if (!known && holder.program != "gpurun-probe") holders.push_back(std::move(holder));
+  }
+  return true;
+}
+
 std::vector<Holder> holders_of(const Nvml& nvml, Device device) {
   std::vector<Holder> holders;
-  for (const auto list : {nvml.nvmlDeviceGetComputeRunningProcesses_v3,
-                          nvml.nvmlDeviceGetGraphicsRunningProcesses_v3}) {
-    std::vector<Process> processes(1024);
-    auto count = static_cast<unsigned>(processes.size());
-    if (!succeeds(list, device, &count, processes.data())) continue;
-    processes.resize(count);
-    for (const Process& process : processes) {
-      Holder holder = holder_of(process);
-      const bool known = std::ranges::count(holders, holder.pid, &Holder::pid) > 0;
-      if (!known && holder.program != "gpurun-probe") holders.push_back(std::move(holder));
-    }
+  if (!add_holders(nvml.nvmlDeviceGetComputeRunningProcesses_v3, device, holders)) {
+    add_holders(nvml.nvmlDeviceGetComputeRunningProcesses, device, holders);
+  }
+  if (!add_holders(nvml.nvmlDeviceGetGraphicsRunningProcesses_v3, device, holders)) {
+    add_holders(nvml.nvmlDeviceGetGraphicsRunningProcesses, device, holders);
   }
   return holders;
 }
