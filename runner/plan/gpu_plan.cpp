@@ -152,6 +152,7 @@ class Placement {
   void refuse_steps_down() const {
     if (plan_.fallbacks.empty() && workers_ > 0) return;
     std::vector<Diagnosis> reasons;
+    reasons.reserve(plan_.fallbacks.size() + 1);
     for (const Notice& step : plan_.fallbacks) {
       reasons.push_back(
           {.fault = Fault::missing_resource, .cause = step.message, .remedy = step.remedy});

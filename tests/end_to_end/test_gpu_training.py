@@ -1,4 +1,4 @@
-"""On simulated GPUs, whatever the libraries and the memory, a job learns what it does on the CPU."""
+"""On simulated GPUs, with any libraries and memory, a job learns what it does on the CPU."""
 
 import contextlib
 import json
