@@ -64,8 +64,13 @@ def run(build, tmp_path):
     return run
 
 
-def simulated(cards, *options):
-    return [ROOT / "scripts/simulate-gpus", cards, *options, "--"]
+@pytest.fixture
+def simulated(build):
+    """The start of a command on simulated GPUs that have all their libraries."""
+    for library in ("cublas", "cudnn", "nccl"):
+        if not any(build.glob(f"simulated_gpu/cuda13/{library}/lib*")):
+            pytest.skip(f"the simulated {library} is not built in {build}")
+    return lambda cards, *options: [ROOT / "scripts/simulate-gpus", cards, *options, "--"]
 
 
 def checks_in(folder):
@@ -111,7 +116,7 @@ def bare_python(folder, cuda_folders):
     return write_script(folder / "python", text)
 
 
-def test_the_bundle_passes_on_a_host_with_only_a_driver_and_python(run, build, tmp_path):
+def test_the_bundle_passes_on_a_host_with_only_a_driver_and_python(run, simulated, build, tmp_path):
     namespace = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
     trial = subprocess.run([*namespace, "sh", "-c", HIDE, "-", tmp_path, "--", "true"], check=False)
     if trial.returncode != 0:
@@ -143,19 +148,19 @@ def test_the_bundle_passes_on_a_host_with_only_a_driver_and_python(run, build, t
     assert run(python, "-c", read, expect=0).stdout == "data model train\n"
 
 
-def test_a_sick_card_fails_the_doctor_and_nccl_runs_on_the_others(run, tmp_path):
+def test_a_sick_card_fails_the_doctor_and_nccl_runs_on_the_others(run, simulated, tmp_path):
     run(*simulated("h100:full,h100,h100"), SCRIPT, "nccl", "--output", "out", *QUICK, expect=1)
     assert results_by_step(tmp_path / "out") == {"doctor": {"FAIL"}, "nccl": {"pass"}}
     assert "on two GPUs" in checks_in(tmp_path / "out")["nccl", "two ranks"]["details"]
 
 
 @pytest.mark.parametrize(("fault", "step"), [("capture-fails", "graphs"), ("nccl-fails", "nccl")])
-def test_a_stand_by_does_not_pass_for_what_it_replaces(run, tmp_path, fault, step):
+def test_a_stand_by_does_not_pass_for_what_it_replaces(run, simulated, tmp_path, fault, step):
     run(*simulated("h100", "--fault", fault), SCRIPT, step, "--output", "out", *QUICK, expect=1)
     assert results_by_step(tmp_path / "out")[step] == {"FAIL"}
 
 
-def test_a_simulated_host_is_called_so_even_if_it_lists_no_card(run):
+def test_a_simulated_host_is_called_so_even_if_it_lists_no_card(run, simulated):
     table = run(*simulated("h100", "--fault", "no-device"), SCRIPT, "doctor", expect=1).stdout
     assert "simulated GPUs" in table.splitlines()[0]
     assert "no_device" in table
