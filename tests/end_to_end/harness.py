@@ -83,6 +83,10 @@ class Gpurun:
         if trial.returncode == NO_SIMULATION:
             pytest.skip(trial.stderr.strip())
         assert trial.returncode == 0, trial.stderr
+        built = Path(self.env["GPURUN_BUILD_DIR"]) / "simulated_gpu/cuda13"
+        for library in ("cublas", "cudnn", "nccl"):
+            if not any((built / library).glob("lib*.so.*")):
+                pytest.skip(f"there is no stand-in for {library}, since it is not installed")
         options = {"--without": without, "--fault": fault, "--record": record}
         given = [word for option in options.items() if option[1] for word in option]
         self._wrapper = [SIMULATE_GPUS, cards, *given, "--"]

@@ -3,10 +3,12 @@
 // Gives the dialect of trainer/backend/cuda/kernels/device_prelude.h a meaning on the host.
 #include "tests/simulated_gpu/kernels/kernel.h"
 
+// NOLINTBEGIN(bugprone-reserved-identifier): these are the names that CUDA has.
 #define __device__
 // One block runs at a time, so one copy serves all. accesses.cpp spoils it between blocks.
 #define __shared__ static
 #define __syncthreads() ::gpurun::simulated_driver::barrier(__COUNTER__)
+// NOLINTEND(bugprone-reserved-identifier)
 #define threadIdx ::gpurun::simulated_driver::thread_index()
 #define blockIdx ::gpurun::simulated_driver::block_index()
 #define gridDim ::gpurun::simulated_driver::grid_size()

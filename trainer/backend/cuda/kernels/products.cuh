@@ -28,6 +28,32 @@ __device__ inline void load_panel(Panel& panel, unsigned first_line, unsigned li
   }
 }
 
+using Square = float[kPerSide][kPerSide];
+
+__device__ inline void add_products(const Panel& lefts, const Panel& rights, unsigned down,
+                                    unsigned along, Square& sums) {
+  for (unsigned k = 0; k < kDepth; ++k) {
+    for (unsigned i = 0; i < kPerSide; ++i) {
+      for (unsigned j = 0; j < kPerSide; ++j) {
+        sums[i][j] += lefts[k][down + i * kSpacing] * rights[k][along + j * kSpacing];
+      }
+    }
+  }
+}
+
+__device__ inline void store_square(const Product& p, unsigned slice, unsigned first_m,
+                                    unsigned first_n, const Square& sums) {
+  for (unsigned i = 0; i < kPerSide; ++i) {
+    for (unsigned j = 0; j < kPerSide; ++j) {
+      const unsigned m = first_m + i * kSpacing;
+      const unsigned n = first_n + j * kSpacing;
+      if (m >= p.m || n >= p.n) continue;
+      float& result = p.c[(slice * p.m + m) * p.n + n];
+      result = p.accumulate ? result + sums[i][j] : sums[i][j];
+    }
+  }
+}
+
 /// `left(m, k)` and `right(n, k)` give the operands' elements.
 template <typename Left, typename Right>
 __device__ inline void multiply(const Product& p, bool left_along_k, const Left& left,
@@ -46,29 +72,15 @@ __device__ inline void multiply(const Product& p, bool left_along_k, const Left&
     const unsigned end = (slice + 1) * length < p.k ? (slice + 1) * length : p.k;
     // A thread wholly beyond the edge only helps to load.
     const bool computes = top + down < p.m && side + along < p.n;
-    float sums[kPerSide][kPerSide] = {};
+    Square sums = {};
     for (unsigned first = slice * length; first < end; first += kDepth) {
       load_panel(lefts, top, p.m, first, end, left_along_k, left);
       load_panel(rights, side, p.n, first, end, right_along_k, right);
       __syncthreads();
-      for (unsigned k = 0; computes && k < kDepth; ++k) {
-        for (unsigned i = 0; i < kPerSide; ++i) {
-          for (unsigned j = 0; j < kPerSide; ++j) {
-            sums[i][j] += lefts[k][down + i * kSpacing] * rights[k][along + j * kSpacing];
-          }
-        }
-      }
+      if (computes) add_products(lefts, rights, down, along, sums);
       __syncthreads();
     }
-    for (unsigned i = 0; i < kPerSide; ++i) {
-      for (unsigned j = 0; j < kPerSide; ++j) {
-        const unsigned m = top + down + i * kSpacing;
-        const unsigned n = side + along + j * kSpacing;
-        if (m >= p.m || n >= p.n) continue;
-        float& result = p.c[(slice * p.m + m) * p.n + n];
-        result = p.accumulate ? result + sums[i][j] : sums[i][j];
-      }
-    }
+    store_square(p, slice, top + down, side + along, sums);
   }
 }
 
