@@ -24,7 +24,8 @@ WatchedChild::WatchedChild(const Command& command, bool own_session)
       child_(command, {.input = empty_input().get(),
                        .output = output_.writer.get(),
                        .errors = output_.writer.get(),
-                       .own_session = own_session}) {
+                       .own_session = own_session,
+                       .deaf = command.rank == kNoRank}) {
   output_.writer.close();
   make_nonblocking(output_.reader.get());
 }

@@ -44,9 +44,18 @@ CLI::App* add_run(CLI::App& app, RunArguments& run) {
     if (folder.empty()) refuse("--output is empty", "name a folder, or leave the option out");
     run.output = folder;
   };
-  command->add_option_function<std::string>("--output", set_output, "Put the run in this folder")
+  command
+      ->add_option_function<std::string>("--output", set_output,
+                                         "Put the run in this folder, or resume the one there")
       ->type_name("DIR");
-  command->add_flag("--fresh")->description("Start a new run, whatever earlier runs there are");
+  CLI::Option* fresh = command->add_flag_callback(
+      "--fresh", [&run] { run.mode = RunMode::fresh; },
+      "Start a new run, whatever earlier runs there are");
+  command
+      ->add_flag_callback(
+          "--resume", [&run] { run.mode = RunMode::resume; },
+          "Never start a second run of this experiment")
+      ->excludes(fresh);
   CLI::Option* quiet =
       command->add_flag("-q,--quiet", run.quiet, "Show only results, fallbacks and problems");
   command->add_flag("-v,--verbose", run.verbose, "Also show every epoch and the workers' logs")
@@ -92,6 +101,18 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   doctor->get_option("--set")->needs("JOB");
   doctor->add_flag("--json", doctor_arguments.json, "Print the findings as JSON");
 
+  StatusArguments status_arguments;
+  CLI::App* status = app.add_subcommand("status", "Show how far runs have come");
+  status
+      ->add_option("RUN", status_arguments.run,
+                   "A run folder or a job's name; by default all under runs/")
+      ->type_name("");
+  status->add_flag("--json", status_arguments.json, "Print them as JSON");
+
+  std::string run_to_stop;
+  CLI::App* stop = app.add_subcommand("stop", "Make a run save and stop");
+  stop->add_option("RUN", run_to_stop, "A run folder or a job's name")->required()->type_name("");
+
   bool markdown = false;
   CLI::App* schema = app.add_subcommand("schema", "Print the job file's JSON Schema, for editors");
   schema->add_flag("--markdown", markdown, "Print the reference of every key instead");
@@ -119,6 +140,8 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   if (run->parsed()) return run_command(run_arguments, console);
   if (plan->parsed()) return plan_command(plan_arguments, console);
   if (doctor->parsed()) return doctor_command(doctor_arguments);
+  if (status->parsed()) return status_command(status_arguments);
+  if (stop->parsed()) return stop_command(run_to_stop, console);
   if (agent->parsed()) return keeps_rank ? keep_rank() : run_agent();
   print_result(markdown ? job_reference_markdown() : job_json_schema());
   return 0;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runner/report/console.h"
+#include "runner/runs/run_mode.h"
 
 // The commands, with their arguments parsed. Each returns the exit code, or throws an Error.
 namespace gpurun {
@@ -17,6 +18,7 @@ struct JobArguments {
 struct RunArguments {
   JobArguments job;
   std::filesystem::path output;  ///< Overrides the job's; empty for none.
+  RunMode mode = RunMode::usual;
   bool quiet = false;
   bool verbose = false;
 };
@@ -26,6 +28,13 @@ struct PlanArguments {
   bool json = false;
 };
 
+struct StatusArguments {
+  std::string run;  ///< Empty for all under runs/.
+  bool json = false;
+};
+
+[[nodiscard]] int status_command(const StatusArguments& arguments);
+[[nodiscard]] int stop_command(const std::filesystem::path& place, Console& console);
 [[nodiscard]] int run_command(const RunArguments& arguments, Console& console);
 [[nodiscard]] int plan_command(const PlanArguments& arguments, Console& console);
 

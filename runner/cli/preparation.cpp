@@ -30,6 +30,15 @@ bool may_convolve(const LayerSpec& layer) {
          layer.kind == LayerKind::residual;
 }
 
+SurveyRequest survey_request(const Job& job, bool convolutions) {
+  const ResourcesSpec& resources = job.resources;
+  const bool one_gpu = resources.gpus.count == 1 || resources.gpus.listed.size() == 1;
+  return {.only = resources.gpus.listed,
+          .environment = variables_of(job),
+          .convolutions = convolutions,
+          .collectives = resources.workers.value_or(one_gpu ? 1 : 2) > 1};
+}
+
 }  // namespace
 
 std::vector<Variable> variables_of(const Job& job) {
@@ -45,12 +54,8 @@ Preparation prepare(const Job& job, AgentLink& agent) {
 
   GpuOffer offer{.graphs = !switched(job, "GPURUN_CUDA_GRAPHS", "1", "0"),
                  .share_over_nccl = switched(job, "GPURUN_SHARE_GPUS", "mpi", "nccl")};
-  const bool one_gpu = resources.gpus.count == 1 || resources.gpus.listed.size() == 1;
   const auto request = [&](bool convolutions) {
-    agent.request_survey({.only = resources.gpus.listed,
-                          .environment = variables_of(job),
-                          .convolutions = convolutions,
-                          .collectives = resources.workers.value_or(one_gpu ? 1 : 2) > 1});
+    agent.request_survey(survey_request(job, convolutions));
   };
   // cuDNN is slow to load, so a survey waits to hear whether the default model needs it.
   const auto& layers = job.experiment.model.layers;
@@ -59,6 +64,11 @@ Preparation prepare(const Job& job, AgentLink& agent) {
   if (!layers) request(has_convolutions(blueprint.network));
   offer.survey = agent.survey();
   return {std::move(blueprint), std::move(offer)};
+}
+
+GpuSurvey survey_again(const Job& job, const Blueprint& blueprint, AgentLink& agent) {
+  agent.request_survey(survey_request(job, has_convolutions(blueprint.network)));
+  return agent.survey();
 }
 
 }  // namespace gpurun

@@ -18,6 +18,9 @@ struct Preparation {
 /// Prepares the data while the agent tests the GPUs that the job may use.
 [[nodiscard]] Preparation prepare(const Job& job, AgentLink& agent);
 
+/// Tests those GPUs once more.
+[[nodiscard]] GpuSurvey survey_again(const Job& job, const Blueprint& blueprint, AgentLink& agent);
+
 /// The job's `env`.
 [[nodiscard]] std::vector<Variable> variables_of(const Job& job);
 

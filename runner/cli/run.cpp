@@ -1,18 +1,20 @@
+#include <fmt/core.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <optional>
 #include <utility>
 
+#include "runner/cli/attempts.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/preparation.h"
-#include "runner/job/job.h"
-#include "runner/job/run_folder.h"
 #include "runner/launch/trainer_command.h"
-#include "runner/plan/plan.h"
-#include "runner/report/run_reporter.h"
-#include "runner/supervise/retreat.h"
-#include "runner/supervise/supervisor.h"
-#include "trainer/model/blueprint.h"
+#include "runner/report/closing.h"
+#include "runner/report/text.h"
+#include "runner/runs/earlier_run.h"
+#include "runner/runs/stop_request.h"
+#include "trainer/core/files.h"
+#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -31,48 +33,77 @@ Verbosity verbosity_of(const RunArguments& arguments) {
   return arguments.verbose ? Verbosity::verbose : Verbosity::normal;
 }
 
-Attempt make_attempt(const Job& job, const Blueprint& blueprint, const Plan& plan,
-                     const Greeting& greeting) {
-  Attempt attempt{.command = trainer_command(plan, greeting.host, greeting.site, job.env),
-                  .assignment = make_assignment(job, blueprint, plan),
-                  .recovery = job.recovery,
-                  .sampling = {.environment = variables_of(job)}};
-  for (const Gpu& gpu : plan.gpus()) attempt.sampling.uuids.push_back(gpu.uuid);
-  return attempt;
+/// The command that takes up the run in `folder`, to be typed where this one was.
+std::string resume_command(const JobArguments& job, const std::filesystem::path& folder) {
+  std::string command =
+      shell_word(::program_invocation_name) + " run " + shell_word(job.file.string());
+  for (const std::string& set : job.sets) command += " --set " + shell_word(set);
+  return command + " --output " + shell_word(shown(folder).string());
+}
+
+/// Tells of a run that there is no point in taking up, and returns its exit code.
+int recall(const EarlierRun& run, Console& console) {
+  const std::filesystem::path folder = shown(run.folder.path());
+  if (const std::optional<Diagnosis>& error = run.summary.error) {
+    console.complain(*error);
+    console.print(
+        fmt::format("The run in {} failed like this, and would again. Change the job, or start "
+                    "anew with --fresh.\n",
+                    harmless(folder.string())));
+    return exit_code(error->fault);
+  }
+  console.print(fmt::format("The run in {} is finished, after {} steps; there is nothing to do.\n",
+                            harmless(folder.string()), format_count(run.summary.steps)));
+  print_result(describe_files(folder));
+  return 0;
 }
 
 }  // namespace
 
 int run_command(const RunArguments& arguments, Console& console) {
+  using Next = EarlierRun::Next;
   const auto began = RunReporter::Clock::now();
   Job job = load_job(arguments.job.file, arguments.job.sets);
   if (!arguments.output.empty()) job.output = std::filesystem::absolute(arguments.output);
-  RunFolder::check(job.output);
+  check_output(job, arguments.mode);
 
   // Everything that can refuse the job comes before its folder is made.
   std::optional<AgentLink> agent(std::in_place, local_agent_command());
-  auto [blueprint, offer] = prepare(job, *agent);
-  Plan plan = make_plan(job, blueprint, agent->greeting().host, offer);
+  const auto [blueprint, offer] = prepare(job, *agent);
+  const RunRecord record = record_of(blueprint);
+  std::optional<EarlierRun> earlier = find_earlier_run(job, record, arguments.mode);
+  if (earlier && (earlier->next == Next::nothing || earlier->next == Next::repeat_error))
+    return recall(*earlier, console);
+  std::vector<Notice> damage;
+  std::optional<SoundCheckpoint> checkpoint;
+  if (earlier) checkpoint = CheckpointFolder(earlier->folder.path()).load(damage);
+  const Plan plan = plan_attempt(job, blueprint, agent->greeting().host, offer, checkpoint);
   require_trainer(agent->greeting().site);
 
   const SignalQueue signals(supervised_signals());
-  const RunFolder folder = RunFolder::claim(job.name, job.output);
-  RunReporter reporter({job, blueprint, folder.path(), began}, plan, console,
-                       verbosity_of(arguments));
+  if (earlier && earlier->next == Next::extend) keep_result(*earlier);
+  const RunFolder folder =
+      earlier ? std::move(earlier->folder) : RunFolder::claim(job.name, job.output);
+  remove_drafts(folder.path());
+  take_stop_request(folder.path());  // It was meant for an earlier process.
+  if (!earlier) write_record(folder.path(), record);
+
+  CheckpointKeeper checkpoints(folder.path(), job.checkpoint.keep, std::move(checkpoint));
+  RunReporter reporter({.job = job,
+                        .blueprint = blueprint,
+                        .folder = folder.path(),
+                        .began = began,
+                        .checkpoints = checkpoints,
+                        .resume_command = resume_command(arguments.job, folder.path())},
+                       plan, console, verbosity_of(arguments));
   Ending ending;
   try {
-    // Each attempt has an agent and workers of its own. Only the offer and the folder carry over.
-    while (true) {
-      ending = supervise(make_attempt(job, blueprint, plan, agent->greeting()), *agent, signals,
-                         reporter);
-      std::optional<GpuOffer> left = retreat(offer, plan, ending);
-      if (!left) break;
-      offer = std::move(*left);
-      agent.emplace(local_agent_command());
-      plan = make_plan(job, blueprint, agent->greeting().host, offer);
-      reporter.replanned(plan);
+    if (earlier) {
+      reporter.resuming(earlier->summary.restarts, damage);
+      // After the summary: a longer record beside a finished summary would look like an early stop.
+      write_record(folder.path(), record);
     }
-    ending.failure = name_devices(plan, ending);
+    ending = make_attempts({job, blueprint, signals, checkpoints, reporter}, agent, offer, plan);
   } catch (const Error& error) {
     ending = {.failure = error.diagnoses()};
   }

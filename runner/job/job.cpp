@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "runner/job/checkpoint_section.h"
 #include "runner/job/job_text.h"
 #include "runner/job/resources.h"
 #include "trainer/spec/schema/parse.h"
@@ -84,10 +85,13 @@ Type<Job> environment() {
 Type<RecoverySpec> recovery() {
   using R = RecoverySpec;
   return Section<R>()
+      .key("restarts", &R::restarts, whole(0, 1000),
+           "How often in a row the workers are started again after a crash, a hang or a lost GPU, "
+           "without a newer checkpoint in between.")
       .key("stall_timeout", &R::stall_timeout, word_or("none", duration(1s, kLongestWait)),
            "How long a worker may give no sign of life. A slow step still gives signs.")
       .key("grace", &R::grace, duration(0s, kLongestWait),
-           "How long workers have to end after a stop signal, before they are killed.")
+           "How long workers have to save after a stop signal, before they are killed.")
       .type("`recovery`");
 }
 
@@ -115,7 +119,8 @@ const Type<Job>& job_type() {
           .key("version", version(), "The version of the job file's format.")
           .key("name", &Job::name, name(), "Runs are kept in `runs/NAME`.")
           .by_default("the file's name without its ending")
-          .key("output", &Job::output, output(), "A new or empty folder to hold this one run.")
+          .key("output", &Job::output, output(),
+               "The folder of this one run: new, empty, or holding the run to resume.")
           .by_default("`runs/NAME/001`, `002`, ...")
           .key("env", environment(), "Environment variables for the workers.")
           .by_default("none")
@@ -125,7 +130,10 @@ const Type<Job>& job_type() {
           .key("model", part(&Experiment::model, model_section()), "The network.")
           .key("train", part(&Experiment::train, train_section()), "How the network learns.")
           .key("resources", &Job::resources, resources_section(), "The hardware to use.")
-          .key("recovery", &Job::recovery, recovery(), "What to do when a run hangs or is stopped.")
+          .key("checkpoint", &Job::checkpoint, checkpoint_section(),
+               "How the run is saved for resuming.")
+          .key("recovery", &Job::recovery, recovery(),
+               "What to do when a run crashes, hangs or is stopped.")
           .check(check_job)
           .type();
   return type;

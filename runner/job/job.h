@@ -33,11 +33,28 @@ struct ResourcesSpec {
   bool operator==(const ResourcesSpec&) const = default;
 };
 
+/// The `checkpoint` section.
+struct CheckpointSpec {
+  /// One of the three is not zero.
+  struct Every {
+    std::chrono::milliseconds time = std::chrono::seconds(30);
+    std::int64_t steps = 0;
+    std::int64_t epochs = 0;
+
+    bool operator==(const Every&) const = default;
+  };
+  Every every;
+  std::int64_t keep = 2;
+
+  bool operator==(const CheckpointSpec&) const = default;
+};
+
 /// The `recovery` section.
 struct RecoverySpec {
   /// Empty for `none`.
   std::optional<std::chrono::milliseconds> stall_timeout = std::chrono::seconds(60);
   std::chrono::milliseconds grace = std::chrono::seconds(30);
+  std::int64_t restarts = 3;
 
   bool operator==(const RecoverySpec&) const = default;
 };
@@ -52,6 +69,7 @@ struct Job {
   Experiment experiment;
   ResourcesSpec resources;
   RecoverySpec recovery;
+  CheckpointSpec checkpoint;
 };
 
 /// Reads a job file, with each "KEY=VALUE" of `sets` laid over it in order. Throws one `Error`

@@ -4,15 +4,16 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstdint>
 #include <cstdio>
+#include <map>
 #include <system_error>
 #include <utility>
 
 #include "trainer/core/error.h"
+#include "trainer/core/files.h"
 
 namespace gpurun {
 namespace {
@@ -60,7 +61,7 @@ std::string any_content(const fs::path& folder) {
   for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
     // A volume mounted for the run has this, however new it is.
     const fs::path name = entry->path().filename();
-    if (name != kLockName && name != "lost+found") return name.string();
+    if (name != kLockName && name != "lost+found" && !is_draft(name)) return name.string();
   }
   errno = error.value();
   if (error) throw_errno(folder.string(), "read the folder", Fault::invalid_job);
@@ -76,16 +77,21 @@ void require_empty(const fs::path& folder) {
                      : fmt::format("this folder is not empty: it holds {}", content));
 }
 
-std::int64_t highest_number(const fs::path& series) {
-  std::int64_t highest = 0;
+std::map<std::int64_t, fs::path> by_number(const fs::path& series) {
+  std::map<std::int64_t, fs::path> folders;
   std::error_code error;
   for (fs::directory_iterator entry(series, error), end; entry != end; entry.increment(error)) {
     const std::string name = entry->path().filename().string();
     std::int32_t number = 0;
     const auto [rest, failure] = std::from_chars(name.data(), name.data() + name.size(), number);
-    if (failure == std::errc{} && *rest == '\0') highest = std::max<std::int64_t>(highest, number);
+    if (failure == std::errc{} && *rest == '\0' && number > 0) folders[number] = entry->path();
   }
-  return highest;
+  return folders;
+}
+
+std::int64_t highest_number(const fs::path& series) {
+  const auto folders = by_number(series);
+  return folders.empty() ? 0 : folders.rbegin()->first;
 }
 
 std::string spell(std::int64_t number) { return fmt::format("{:03}", number); }
@@ -152,6 +158,18 @@ void RunFolder::check(const fs::path& output) {
   if (!fs::is_directory(output, ignored)) refuse(output, "this is a file, not a folder");
   if (is_live(output)) refuse(output, "another run is using this folder");
   require_empty(output);
+}
+
+std::optional<RunFolder> RunFolder::reopen(const fs::path& folder) {
+  Descriptor held = lock(folder);
+  if (!held) return std::nullopt;
+  return RunFolder(absolute_path(folder), std::move(held));
+}
+
+std::vector<fs::path> RunFolder::numbered(const fs::path& series) {
+  std::vector<fs::path> folders;
+  for (const auto& entry : by_number(series)) folders.insert(folders.begin(), entry.second);
+  return folders;
 }
 
 bool RunFolder::is_live(const fs::path& folder) {

@@ -1,14 +1,16 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "trainer/core/descriptor.h"
 
 namespace gpurun {
 
-/// The folder that one run writes to. It was new or empty when claimed, no other run can claim it,
-/// and it is locked for as long as this object lives. Child processes do not inherit the lock.
+/// The folder that one run writes to. No other run can claim it: it is locked for as long as this
+/// object lives. Child processes do not inherit the lock.
 class RunFolder {
  public:
   /// Claims `output`; or, if that is empty, the next of `runs`/`name`/001, 002, ..., and points
@@ -19,6 +21,13 @@ class RunFolder {
   /// Throws what `claim` would throw for a taken `output`, and creates nothing. It lets a run or
   /// a plan fail before the data is prepared.
   static void check(const std::filesystem::path& output);
+
+  /// Takes up the folder of an earlier run; nothing if that run is live.
+  [[nodiscard]] static std::optional<RunFolder> reopen(const std::filesystem::path& folder);
+
+  /// The numbered folders in `series`, such as runs/NAME, newest first.
+  [[nodiscard]] static std::vector<std::filesystem::path> numbered(
+      const std::filesystem::path& series);
 
   /// Whether a living process holds the folder.
   [[nodiscard]] static bool is_live(const std::filesystem::path& folder);

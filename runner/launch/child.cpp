@@ -53,9 +53,12 @@ void become(char* const* words, char* const* environment, const Child::Options& 
   }
   // Ignored and blocked signals would stay so across exec.
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
-  sigset_t none;
-  ::sigemptyset(&none);
-  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  sigset_t blocked;
+  ::sigemptyset(&blocked);
+  if (options.deaf) {
+    for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) ::sigaddset(&blocked, number);
+  }
+  ::sigprocmask(SIG_SETMASK, &blocked, nullptr);
   ::execve(words[0], words, environment);
 }
 

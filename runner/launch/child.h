@@ -30,6 +30,9 @@ class Child {
     int errors = -1;
     bool own_session = false;  ///< Out of reach of the terminal's Ctrl-C and hang-up.
     bool dies_with_parent = true;
+    /// Start it with the stop signals blocked. Slurm and systemd signal every process of a job, and
+    /// mpirun would answer by killing the ranks before they have saved.
+    bool deaf = false;
   };
 
   /// Throws an Error of `Fault::missing_resource` if the program cannot be started.

@@ -168,6 +168,10 @@ Assignment make_assignment(const Job& job, const Blueprint& blueprint, const Pla
                         .store = blueprint.dataset.store};
   for (const PlannedWorker& worker : plan.workers) assignment.workers.push_back(worker.role);
   if (const auto timeout = job.recovery.stall_timeout) assignment.patience_ms = timeout->count();
+  const CheckpointSpec::Every& every = job.checkpoint.every;
+  assignment.checkpoint_interval = {
+      .seconds = std::chrono::duration<double>(every.time).count(),
+      .steps = every.steps + every.epochs * blueprint.steps_per_epoch};
   return assignment;
 }
 

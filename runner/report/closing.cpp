@@ -8,6 +8,7 @@
 #include "runner/report/devices.h"
 #include "runner/report/text.h"
 #include "runner/report/verdict.h"
+#include "runner/supervise/roster.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 
@@ -84,9 +85,35 @@ std::string describe_results(const Plan& plan, const RunState& state,
                         counted(state.outcomes[rank].samples, "row"),
                         harmless(device_of(plan.workers.at(rank))));
   }
-  return text + fmt::format("Model: {}\nSummary: {}\n",
-                            harmless((folder / "model.safetensors").string()),
-                            harmless((folder / "summary.json").string()));
+  return text + describe_files(folder);
+}
+
+std::string describe_files(const std::filesystem::path& folder) {
+  return fmt::format("Model: {}\nSummary: {}\n", harmless((folder / "model.safetensors").string()),
+                     harmless((folder / "summary.json").string()));
+}
+
+std::string describe_interruption(const Interruption& run) {
+  const Ending& ending = run.ending;
+  const Fault fault = ending.failure.empty() ? Fault::peer_lost : ending.failure.front().fault;
+  std::string what = ending.signal != 0 ? "was stopped by " + signal_name(ending.signal) : "failed";
+  if (ending.signal == 0 && ending.culprit && fault != Fault::diverged)
+    what += fmt::format(" in rank {}", ending.culprit->rank);
+  // Progress is reported a few times a second, so a failure's own step is not known here.
+  if (run.step > 0)
+    what +=
+        fmt::format(" {} step {}", ending.failure.empty() ? "at" : "after", format_count(run.step));
+  const std::string next =
+      would_recur(fault)
+          ? "Running it again would fail again, so change the job; its logs are in " +
+                (run.folder / "logs").string()
+          : "To resume: " + run.resume_command;
+  return harmless(fmt::format("The run {}. {}. {}", what,
+                              run.checkpoint.empty()
+                                  ? "It has no checkpoint"
+                                  : "Its last good checkpoint is " + run.checkpoint.string(),
+                              next)) +
+         "\n";
 }
 
 }  // namespace gpurun

@@ -5,6 +5,7 @@
 
 #include "runner/plan/plan.h"
 #include "runner/report/summary.h"
+#include "runner/supervise/supervisor.h"
 
 // What the user reads at the end of a run that has outcomes.
 namespace gpurun {
@@ -18,5 +19,20 @@ namespace gpurun {
 /// The scores, the rows that each device trained, and where the files are.
 [[nodiscard]] std::string describe_results(const Plan& plan, const RunState& state,
                                            const std::filesystem::path& folder);
+
+/// The lines that name the model and the summary.
+[[nodiscard]] std::string describe_files(const std::filesystem::path& folder);
+
+/// A run that has been stopped or has failed.
+struct Interruption {
+  const Ending& ending;
+  std::int64_t step = 0;             ///< The last that is known to be done.
+  std::filesystem::path checkpoint;  ///< The newest on disk; empty for none.
+  std::filesystem::path folder;
+  std::string resume_command;
+};
+
+/// One line: what happened, where, the last good checkpoint, and what to do.
+[[nodiscard]] std::string describe_interruption(const Interruption& run);
 
 }  // namespace gpurun

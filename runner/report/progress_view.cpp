@@ -41,11 +41,14 @@ ProgressView::ProgressView(Console& console, const Blueprint& blueprint, bool ev
       every_epoch_(every_epoch) {}
 
 void ProgressView::progressed(const Progress& progress, double seconds, const std::string& gpus) {
+  // What all steps so far would have taken at the pace of those since the origin.
+  const double paced = seconds * static_cast<double>(progress.rows) /
+                       static_cast<double>(std::max<std::int64_t>(progress.rows - origin_.rows, 1));
   if (console_.is_terminal()) {
-    console_.show_status(progress_bar(progress, total_steps_, seconds, console_.columns(), gpus));
+    console_.show_status(progress_bar(progress, total_steps_, paced, console_.columns(), gpus));
   } else if (seconds - printed_at_ >= kSecondsBetweenLogLines) {
     printed_at_ = seconds;
-    console_.print(progress_line(progress, total_steps_, seconds, gpus) + '\n');
+    console_.print(progress_line(progress, total_steps_, paced, gpus) + '\n');
   }
 }
 

@@ -18,12 +18,20 @@ class ProgressView {
   /// Without `every_epoch`, quick epochs are thinned out after the first few.
   ProgressView(Console& console, const Blueprint& blueprint, bool every_epoch);
 
+  /// The workers begin after this step, and times are counted from then.
+  void begin_at(const Progress& origin) {
+    origin_ = origin;
+    printed_at_ = 0;
+  }
+  [[nodiscard]] const Progress& origin() const { return origin_; }
+
   /// `gpus` is `describe_samples`.
   void progressed(const Progress& progress, double seconds, const std::string& gpus);
   void measured(const Measurement& measurement, double seconds);
 
  private:
   Console& console_;
+  Progress origin_;
   std::int64_t total_steps_;
   std::int64_t total_epochs_;
   bool has_validation_;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
 #include "runner/report/closing.h"
@@ -12,8 +13,10 @@
 #include "runner/report/opening.h"
 #include "runner/report/text.h"
 #include "runner/report/verdict.h"
+#include "runner/runs/stop_request.h"
 #include "runner/supervise/roster.h"
 #include "trainer/core/files.h"
+#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -21,18 +24,12 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::chrono::seconds kSummaryEvery{5};
+constexpr std::chrono::seconds kDiskPatience{300};
 // Long enough for a terminal or a pipe that is being read, so that lines keep their order.
 constexpr std::chrono::seconds kOrderPatience{1};
 
 double seconds_since(RunReporter::Clock::time_point start) {
   return std::chrono::duration<double>(RunReporter::Clock::now() - start).count();
-}
-
-/// Relative, if it lies below the current folder.
-fs::path shown(const fs::path& path) {
-  std::error_code error;
-  const fs::path relative = path.lexically_relative(fs::current_path(error));
-  return relative.empty() || *relative.begin() == ".." ? path : relative;
 }
 
 }  // namespace
@@ -53,11 +50,52 @@ RunReporter::RunReporter(Run run, Plan plan, Console& console, Verbosity verbosi
   for (const Notice& warning : plan_.warnings) console_.warn(warning);
 }
 
+void RunReporter::resuming(std::int64_t restarts, const std::vector<Notice>& damage) {
+  state_.restarts = restarts;
+  state_.progress.step = run_.checkpoints.newest_step();
+  for (const Notice& warning : damage) warn(warning);
+  const std::string name = harmless(shown(run_.folder).string());
+  console_.print(
+      state_.progress.step > 0
+          ? fmt::format("Resuming {} from step {} of {}.\n", name,
+                        format_count(state_.progress.step),
+                        format_count(run_.blueprint.total_steps))
+          : fmt::format("Resuming {} from its start, since it has no checkpoint.\n", name));
+  write_summary();
+}
+
+void RunReporter::begin_at(const TrainingState& state) {
+  state_.progress = state.progress;
+  view_.begin_at(state.progress);
+  // The checkpoint's lines replace the file's, which may go beyond it or have a gap.
+  std::string lines;
+  for (const Measurement& measurement : state.history) lines += metrics_line(measurement);
+  files_.erase("metrics.jsonl");
+  try {
+    write_atomically(run_.folder / "metrics.jsonl", lines);
+  } catch (const Error& error) {
+    warn_unwritten(error);
+  }
+}
+
+void RunReporter::restarting(const Diagnosis& failure) {
+  console_.show_status("");
+  ++state_.restarts;
+  warn({.cause = "restarted",
+        .message =
+            fmt::format("restart {}, from step {}, since {}: {}", state_.restarts,
+                        format_count(run_.checkpoints.newest_step()), failure.where, failure.cause),
+        .remedy = failure.remedy});
+  console_.flush();
+}
+
 void RunReporter::replanned(Plan plan) {
   const Plan before = std::exchange(plan_, std::move(plan));
   // The new workers will say their own fallbacks again, if those still hold.
   state_ = {.pids = std::vector<std::optional<int>>(plan_.workers.size()),
-            .warnings = std::move(state_.warnings)};
+            .warnings = std::move(state_.warnings),
+            .restarts = state_.restarts,
+            .startup_seconds = state_.startup_seconds};
   console_.print("Starting again. " + describe_devices(plan_, before.fallbacks));
   if (verbosity_ != Verbosity::quiet) {
     if (describe_workers(plan_) != describe_workers(before))
@@ -75,7 +113,6 @@ void RunReporter::launched() {
   write_atomically(run_.folder / "job.yaml", write_job(resolved));
   const fs::path logs = run_.folder / "logs";
   if (::mkdir(logs.c_str(), 0777) != 0 && errno != EEXIST) throw_errno(logs.string(), "create it");
-  append("metrics.jsonl", "");
   write_summary();
 }
 
@@ -86,14 +123,14 @@ void RunReporter::worker_started(int rank, int pid) {
 
 void RunReporter::training_started() {
   training_began_ = Clock::now();
-  state_.startup_seconds = seconds_since(run_.began);
+  if (state_.startup_seconds == 0) state_.startup_seconds = seconds_since(run_.began);
 }
 
 double RunReporter::seconds_training() const { return seconds_since(training_began_); }
 
 void RunReporter::progressed(const Progress& progress) {
   // The first steps go into the summary at once, so that a watcher knows that training has begun.
-  if (state_.progress.step == 0) summary_due_ = Clock::now();
+  if (state_.progress.step == view_.origin().step) summary_due_ = Clock::now();
   state_.progress = progress;
   if (verbosity_ == Verbosity::quiet) return;
   view_.progressed(progress, seconds_training(), describe_samples(plan_, state_.gpus));
@@ -108,6 +145,10 @@ void RunReporter::measured(const std::vector<Measurement>& measurements) {
   append("metrics.jsonl", lines);
 }
 
+void RunReporter::saved(std::int64_t step, std::string checkpoint) {
+  run_.checkpoints.take(step, std::move(checkpoint));
+}
+
 void RunReporter::fell_back(const Notice& notice) {
   if (std::ranges::count(state_.fallbacks, notice) > 0) return;
   state_.fallbacks.push_back(notice);
@@ -117,7 +158,7 @@ void RunReporter::fell_back(const Notice& notice) {
 
 void RunReporter::sampled(const std::vector<GpuSample>& samples) {
   for (const GpuSample& sample : samples)
-    state_.gpus[sample.uuid].add(sample, state_.progress.step > 0);
+    state_.gpus[sample.uuid].add(sample, state_.progress.step > view_.origin().step);
 }
 
 void RunReporter::output(int rank, std::string_view text) {
@@ -135,12 +176,17 @@ void RunReporter::echo(int rank, std::string_view text) {
 }
 
 void RunReporter::stopping(int signal) {
-  console_.print(fmt::format("{}: stopping, and saving the weights. Ctrl-C now stops at once.\n",
+  console_.print(fmt::format("{}: stopping, and saving a checkpoint. Ctrl-C now stops at once.\n",
                              signal_name(signal)));
 }
 
 void RunReporter::tick() {
+  warn_unsaved();
   console_.flush();
+  if (Clock::now() >= stop_check_due_) {
+    stop_check_due_ = Clock::now() + kPulse;
+    if (take_stop_request(run_.folder)) ::kill(::getpid(), SIGTERM);
+  }
   if (Clock::now() < summary_due_) return;
   try {
     write_summary();
@@ -174,6 +220,16 @@ void RunReporter::warn_unwritten(const Error& error) {
   warn({.cause = "write_failed",
         .message = fmt::format("{}: {}; training goes on", diagnosis.where, diagnosis.cause),
         .remedy = diagnosis.remedy});
+}
+
+void RunReporter::warn_unsaved() {
+  const std::vector<Diagnosis> failures = run_.checkpoints.take_failures();
+  if (failures.empty() || std::exchange(warned_unsaved_, true)) return;
+  const Diagnosis& failure = failures.front();
+  warn({.cause = "checkpoint_failed",
+        .message = fmt::format("{}: {}; earlier checkpoints are kept, and each later one is tried",
+                               failure.where, failure.cause),
+        .remedy = failure.remedy});
 }
 
 void RunReporter::write_summary() {
@@ -217,6 +273,14 @@ int RunReporter::conclude(Ending ending) {
     try_to([&] { write_atomically(run_.folder / "model.safetensors", outcome.weights); });
     review(state_.outcomes);
   }
+  // Whoever has pressed Ctrl-C twice, or whose grace is over, will not wait for a slow disk.
+  const bool hurried = ending.signal != 0 && state_.outcomes.empty();
+  if (!run_.checkpoints.wait(hurried ? kOrderPatience : kDiskPatience) && !hurried) {
+    warn({.cause = "checkpoint_failed",
+          .message = "the disk has not taken the last checkpoint in time",
+          .remedy = "check the disk"});
+  }
+  warn_unsaved();
   if (ending.signal != 0) {
     state_.status = RunState::Status::stopped;
   } else if (ending.failure.empty()) {
@@ -236,15 +300,18 @@ void RunReporter::print_ending(const Ending& ending) {
     if (verbosity_ != Verbosity::quiet) console_.print(describe_ending(state_));
     console_.flush(kOrderPatience);
     print_result(describe_results(plan_, state_, folder));
-    return;
+    if (ending.signal == 0) return;
   }
   for (const Diagnosis& diagnosis : ending.failure) console_.complain(diagnosis);
-  std::error_code ignored;
-  console_.print(
-      fmt::format("The run {}, {} a model. Its logs are in {}\n",
-                  ending.signal != 0 ? "was stopped by " + signal_name(ending.signal) : "failed",
-                  fs::exists(run_.folder / "model.safetensors", ignored) ? "with" : "without",
-                  harmless((folder / "logs").string())));
+  const std::int64_t step =
+      state_.outcomes.empty() ? state_.progress.step : state_.outcomes.front().steps;
+  console_.print(describe_interruption({.ending = ending,
+                                        .step = std::max(step, run_.checkpoints.newest_step()),
+                                        .checkpoint = run_.checkpoints.written_step() > 0
+                                                          ? shown(run_.checkpoints.written_path())
+                                                          : fs::path(),
+                                        .folder = folder,
+                                        .resume_command = run_.resume_command}));
 }
 
 }  // namespace gpurun

@@ -9,6 +9,7 @@
 #include "runner/report/console.h"
 #include "runner/report/progress_view.h"
 #include "runner/report/summary.h"
+#include "runner/runs/checkpoint_keeper.h"
 #include "runner/supervise/supervisor.h"
 #include "trainer/core/descriptor.h"
 
@@ -28,11 +29,20 @@ class RunReporter final : public RunListener {
     const Blueprint& blueprint;
     std::filesystem::path folder;
     Clock::time_point began;  ///< When the command was given.
+    CheckpointKeeper& checkpoints;
+    std::string resume_command;
   };
 
   /// Prints the plan.
   RunReporter(Run run, Plan plan, Console& console, Verbosity verbosity);
 
+  /// The folder holds an earlier command's run, with so many restarts and these damaged
+  /// checkpoints.
+  void resuming(std::int64_t restarts, const std::vector<Notice>& damage);
+  /// The next attempt begins with this state.
+  void begin_at(const TrainingState& state);
+  /// The last attempt has failed, and another will follow.
+  void restarting(const Diagnosis& failure);
   /// The last attempt is given up, and this plan is next. Prints what has changed, and why.
   void replanned(Plan plan);
 
@@ -41,6 +51,7 @@ class RunReporter final : public RunListener {
   void training_started() override;
   void progressed(const Progress& progress) override;
   void measured(const std::vector<Measurement>& measurements) override;
+  void saved(std::int64_t step, std::string checkpoint) override;
   void fell_back(const Notice& notice) override;
   void sampled(const std::vector<GpuSample>& samples) override;
   void output(int rank, std::string_view text) override;
@@ -57,6 +68,7 @@ class RunReporter final : public RunListener {
   void warn(const Notice& warning);
   void warn_unwritten(const Error& error);
   void review(const std::vector<Outcome>& outcomes);
+  void warn_unsaved();
   void write_summary();
   void print_ending(const Ending& ending);
 
@@ -70,7 +82,9 @@ class RunReporter final : public RunListener {
   Clock::time_point summary_due_;
   std::map<std::string, Descriptor> files_;      ///< Those that grow, by name within the folder.
   std::map<int, std::string> unfinished_lines_;  ///< By rank.
+  Clock::time_point stop_check_due_;
   bool warned_unwritten_ = false;
+  bool warned_unsaved_ = false;
 };
 
 }  // namespace gpurun

@@ -153,7 +153,7 @@ std::string summary_json(const Blueprint& blueprint, const Plan& plan, const Run
   }
   json["steps"] = state.progress.step;
   json["epochs"] = state.progress.epoch;
-  json["restarts"] = 0;
+  json["restarts"] = state.restarts;
   put_plan(json, blueprint.dataset, plan, state);
   json["samples_per_second"] = state.samples_per_second();
   const Timing timing = combine_timings(state.outcomes);
@@ -163,7 +163,7 @@ std::string summary_json(const Blueprint& blueprint, const Plan& plan, const Run
                      {"compute", timing.compute},
                      {"communication", timing.communication},
                      {"evaluation", timing.evaluation},
-                     {"checkpoint", 0.0}};
+                     {"checkpoint", timing.checkpoint}};
   if (!state.outcomes.empty()) put_results(json, state, timing);
   return dump(json, 2);
 }

@@ -24,6 +24,7 @@ struct RunState {
   std::vector<Notice> warnings;   ///< Likewise.
   GpuRecords gpus;
   std::optional<Diagnosis> error;
+  std::int64_t restarts = 0;
   double startup_seconds = 0;
   double total_seconds = 0;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,11 @@ namespace gpurun {
 [[nodiscard]] std::string harmless(std::string_view text);
 /// The same, but line ends stay.
 [[nodiscard]] std::string harmless_lines(std::string_view text);
+
+/// The text as one word of a shell's command, quoted if it needs to be.
+[[nodiscard]] std::string shell_word(std::string_view text);
+/// Relative, if it lies below the current folder.
+[[nodiscard]] std::filesystem::path shown(const std::filesystem::path& path);
 
 /// The columns that harmless text takes.
 [[nodiscard]] std::size_t display_width(std::string_view text);

@@ -21,6 +21,7 @@ Timing combine_timings(const std::vector<Outcome>& outcomes) {
     all.compute += outcome.seconds.compute / workers;
     all.communication += outcome.seconds.communication / workers;
     all.evaluation += outcome.seconds.evaluation / workers;
+    all.checkpoint = std::max(all.checkpoint, outcome.seconds.checkpoint);
   }
   return all;
 }

@@ -83,7 +83,7 @@ class Supervisor {
     } else if (signal_ == 0) {
       stop_workers(signal);
     } else if (signal == SIGINT && clock_.now() - signalled_ > kEcho) {
-      abandon("stopped at once, without waiting for the weights");
+      abandon("stopped at once, without waiting for a checkpoint");
     }
   }
 
@@ -121,6 +121,9 @@ class Supervisor {
       listener_.measured(decode<Measured>(std::move(frame)).measurements);
     } else if (frame.holds<FellBack>()) {
       listener_.fell_back(decode<FellBack>(std::move(frame)).notice);
+    } else if (frame.holds<Saved>()) {
+      auto saved = decode<Saved>(std::move(frame));
+      listener_.saved(saved.step, std::move(saved.checkpoint));
     } else if (frame.holds<Sampled>()) {
       listener_.sampled(decode<Sampled>(std::move(frame)).samples);
     } else if (frame.holds<Output>()) {
@@ -157,7 +160,9 @@ class Supervisor {
            .remedy = "install gpurun and gpurun-trainer from the same release"});
       return;
     }
-    agent_.channel().send(encode(Assign{attempt_.assignment}, rank));
+    Assign assign{attempt_.assignment};
+    if (rank == 0) assign.assignment.checkpoint = attempt_.checkpoint;
+    agent_.channel().send(encode(std::move(assign), rank));
     listener_.worker_started(rank, hello.pid);
   }
 

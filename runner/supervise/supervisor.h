@@ -28,6 +28,7 @@ class RunListener {
   virtual void training_started() = 0;
   virtual void progressed(const Progress& progress) = 0;
   virtual void measured(const std::vector<Measurement>& measurements) = 0;
+  virtual void saved(std::int64_t step, std::string checkpoint) = 0;
   virtual void fell_back(const Notice& notice) = 0;
   virtual void sampled(const std::vector<GpuSample>& samples) = 0;
   /// With no rank, it is the launcher's.
@@ -43,6 +44,7 @@ struct Attempt {
   Assignment assignment;
   RecoverySpec recovery;
   SampleRequest sampling;  ///< Not sent if it names no GPU.
+  std::string checkpoint;  ///< To go on from; empty for none.
 };
 
 /// How an attempt ended. It has either outcomes or a failure.

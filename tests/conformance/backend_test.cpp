@@ -127,12 +127,12 @@ TEST_P(Conformance, ProgramsShareTheArenaAndTalliesComeBackInOrder) {
   constexpr int kSteps = 5;
   for (int i = 1; i <= kSteps; ++i) {
     count->run({});
-    vote->run({.controls = {.stop = static_cast<float>(i % 2)}});
+    vote->run({.controls = {.votes = static_cast<float>(i % 2)}});
     backend->post_tally(kAlignment);
   }
   for (int i = 1; i <= kSteps; ++i) {
     const Tally taken = backend->take_tally();
-    EXPECT_TRUE(same({taken.loss, taken.correct, taken.stop}, {0.5 * i, 3.0 * i, 1.0 * (i % 2)}));
+    EXPECT_TRUE(same({taken.loss, taken.correct, taken.votes}, {0.5 * i, 3.0 * i, 1.0 * (i % 2)}));
   }
 }
 

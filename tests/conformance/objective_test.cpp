@@ -148,7 +148,7 @@ TEST_P(Conformance, ANonFiniteOutputGivesANonFiniteLoss) {
 TEST_P(Conformance, Vote) {
   Trial trial(GetParam());
   const TensorId tally = trial.state({2.5, 7, 3});
-  trial.run({op::Vote{tally}}, {.controls = {.stop = 1}});
+  trial.run({op::Vote{tally}}, {.controls = {.votes = 1}});
   EXPECT_TRUE(same(trial[tally], {2.5, 7, 1}));
   trial.run_again({});
   EXPECT_TRUE(same(trial[tally], {2.5, 7, 0}));

@@ -72,6 +72,10 @@ std::string remedy_for(int error_number) {
 
 int exit_code(Fault fault) { return row_of(fault).exit_code; }
 
+bool would_recur(Fault fault) {
+  return fault == Fault::diverged || fault == Fault::invalid_job || fault == Fault::invalid_data;
+}
+
 std::string_view name_of(Fault fault) { return row_of(fault).name; }
 
 Fault fault_named(std::string_view name) {

@@ -21,6 +21,8 @@ enum class Fault {
 };
 
 [[nodiscard]] int exit_code(Fault fault);
+/// Whether the same job would fail in this way again, whatever is done to the host.
+[[nodiscard]] bool would_recur(Fault fault);
 [[nodiscard]] std::string_view name_of(Fault fault);
 /// The inverse of `name_of`; an unknown name counts as `internal`.
 [[nodiscard]] Fault fault_named(std::string_view name);

@@ -41,6 +41,20 @@ void write_atomically(const std::filesystem::path& path, std::string_view bytes)
   if (directory) ::fsync(directory.get());
 }
 
+bool is_draft(const std::filesystem::path& path) {
+  const std::string writer = path.stem().extension().string();
+  return path.filename().string().starts_with('.') && path.extension() == ".tmp" &&
+         writer.size() > 1 && writer.find_first_not_of("0123456789", 1) == std::string::npos;
+}
+
+void remove_drafts(const std::filesystem::path& folder) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    if (is_draft(entry->path())) ::unlink(entry->path().c_str());
+  }
+}
+
 MappedFile::MappedFile(const std::filesystem::path& path, Fault fault) {
   // O_NONBLOCK: opening a named pipe would wait for a writer.
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));

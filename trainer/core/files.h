@@ -16,6 +16,11 @@ void write_all(int descriptor, std::string_view bytes, std::string_view where);
 /// Replaces `path` so that a reader, or a crash, sees the old content or the new and never a mix.
 void write_atomically(const std::filesystem::path& path, std::string_view bytes);
 
+/// Whether the file is one that `write_atomically` was killed in the middle of.
+[[nodiscard]] bool is_draft(const std::filesystem::path& path);
+/// Removes those from a folder that nobody is writing to.
+void remove_drafts(const std::filesystem::path& folder);
+
 /// A regular file mapped read-only. Copies share the mapping.
 class MappedFile {
  public:

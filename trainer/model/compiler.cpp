@@ -122,11 +122,12 @@ Program Compiler::copy(const Tensor& from, const Tensor& to) {
   return program;
 }
 
-Program Compiler::weights_norm() const {
+Program Compiler::state_norm() const {
   Program program;
   program.result = program.add(layout_.squared_norm);
-  program.operations.emplace_back(
-      op::SquaredNorm{.x = program.add(layout_.weights), .y = program.result});
+  program.operations.emplace_back(op::SquaredNorm{
+      .x = program.add({.count = layout_.tally.offset / bytes_of(DType::f32), .offset = 0}),
+      .y = program.result});
   return program;
 }
 

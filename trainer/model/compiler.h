@@ -52,8 +52,8 @@ class Compiler {
   [[nodiscard]] Program evaluation() const;
   /// Copies one lasting tensor to another.
   [[nodiscard]] static Program copy(const Tensor& from, const Tensor& to);
-  /// Its result is the weights' squared norm, which is finite if they all are.
-  [[nodiscard]] Program weights_norm() const;
+  /// Its result is the squared norm of the weights and moments, which is finite if they all are.
+  [[nodiscard]] Program state_norm() const;
 
  private:
   [[nodiscard]] Program build(const Pass& pass) const;

@@ -71,13 +71,23 @@ SafetensorsFile::Entry read_entry(const nlohmann::json& json, std::span<const st
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
     : where_(path.string()), file_(path, Fault::invalid_data) {
-  const std::string_view header = header_of(file_.text(), where_);
+  read_header(file_.text());
+}
+
+SafetensorsFile::SafetensorsFile(std::string_view bytes, std::string where)
+    : where_(std::move(where)) {
+  read_header(bytes);
+}
+
+void SafetensorsFile::read_header(std::string_view bytes) {
+  const std::string_view header = header_of(bytes, where_);
   try {
     // Sorted, not ordered, JSON: finding a key among many must not take a scan.
     const auto json = nlohmann::json::parse(header);
     for (const auto& [name, value] : json.items()) {
       if (name != "__metadata__") {
-        entries_[name] = read_entry(value, file_.bytes().subspan(8 + header.size()), name, where_);
+        entries_[name] = read_entry(
+            value, std::as_bytes(std::span(bytes)).subspan(8 + header.size()), name, where_);
       } else if (!value.is_null()) {
         metadata_ = value.get<Metadata>();
       }
@@ -129,7 +139,7 @@ std::string write_safetensors(const std::vector<NamedTensor>& tensors, const Met
   for (const NamedTensor& tensor : tensors) {
     const std::size_t end = offset + tensor.values.size() * sizeof(float);
     json[tensor.name] = {
-        {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+        {"dtype", tensor.dtype}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string header = json.dump(-1, ' ', false, Json::error_handler_t::replace);

@@ -6,6 +6,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "trainer/core/files.h"
@@ -24,6 +25,8 @@ class SafetensorsFile {
   };
 
   explicit SafetensorsFile(const std::filesystem::path& path);
+  /// Over bytes that outlive it. `where` names them in errors.
+  SafetensorsFile(std::string_view bytes, std::string where);
 
   [[nodiscard]] const std::string& where() const { return where_; }
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
@@ -32,6 +35,8 @@ class SafetensorsFile {
   [[nodiscard]] std::vector<float> floats(const std::string& name) const;
 
  private:
+  void read_header(std::string_view bytes);
+
   std::string where_;
   MappedFile file_;
   Metadata metadata_;
@@ -42,9 +47,10 @@ struct NamedTensor {
   std::string name;
   std::vector<std::int64_t> shape;
   std::vector<float> values;
+  const char* dtype = "F32";  ///< What the bytes of `values` are declared to be.
 };
 
-/// The bytes of a safetensors file of float32 tensors.
+/// The bytes of a safetensors file, with the tensors in this order.
 [[nodiscard]] std::string write_safetensors(const std::vector<NamedTensor>& tensors,
                                             const Metadata& metadata);
 

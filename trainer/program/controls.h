@@ -12,14 +12,14 @@ struct Controls {
   float learning_rate = 0;
   float first_correction = 1;   ///< Adam: 1 / (1 - beta1^t)
   float second_correction = 1;  ///< Adam: 1 / sqrt(1 - beta2^t)
-  float stop = 0;               ///< 1 if this rank asks all to stop.
+  float votes = 0;              ///< What this rank asks of all, such as to stop.
 };
 
 /// A step's sums over the rows and ranks. They are reduced along with the gradients.
 struct Tally {
   float loss = 0;  ///< Scaled by `loss_scale`, so the sum is the batch's mean.
   float correct = 0;
-  float stop = 0;
+  float votes = 0;
 };
 
 inline constexpr int kTallyFloats = sizeof(Tally) / sizeof(float);

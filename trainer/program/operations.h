@@ -176,7 +176,7 @@ struct Loss {
   bool accumulate = false;
   TensorId x, targets, class_weights, dx, tally;
 };
-/// Sets the `stop` of a `Tally` from the controls.
+/// Sets the `votes` of a `Tally` from the controls.
 struct Vote {
   TensorId tally;
 };

@@ -30,12 +30,20 @@ struct WorkerRole {
   std::optional<GpuRole> gpu;  ///< Absent on the CPU.
 };
 
+/// When checkpoints are made. A member that is 0 does not apply.
+struct CheckpointInterval {
+  double seconds = 0;
+  std::int64_t steps = 0;
+};
+
 /// What the supervisor tells every worker.
 struct Assignment {
   Experiment experiment;                    ///< `Blueprint::experiment`, with the plan's precision.
   std::filesystem::path store;              ///< `Dataset::store`
   std::vector<WorkerRole> workers;          ///< By rank.
   std::optional<std::int64_t> patience_ms;  ///< `recovery.stall_timeout`
+  CheckpointInterval checkpoint_interval;
+  std::string checkpoint;  ///< The bytes of the one to go on from, if any; for rank 0 only.
 };
 
 }  // namespace gpurun

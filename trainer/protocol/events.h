@@ -55,6 +55,7 @@ struct Timing {
   double compute = 0;
   double communication = 0;
   double evaluation = 0;
+  double checkpoint = 0;  ///< For which training had to wait.
 };
 
 /// What a worker has to say when training is over.
@@ -64,7 +65,7 @@ struct Outcome {
   std::int64_t steps = 0;
   std::int64_t epochs = 0;       ///< Begun.
   std::int64_t kept_epoch = 0;   ///< The epoch whose weights were kept.
-  std::int64_t samples = 0;      ///< Rows that this worker trained.
+  std::int64_t samples = 0;      ///< Rows that this worker trained, since it started.
   std::int64_t micro_batch = 0;  ///< The most rows that it held at once.
   std::int64_t peak_bytes = 0;   ///< The most that it had allocated on its device.
   Timing seconds;

@@ -59,6 +59,7 @@ static void describe(Fields fields, Timing& timing) {
   fields("compute", timing.compute);
   fields("communication", timing.communication);
   fields("evaluation", timing.evaluation);
+  fields("checkpoint", timing.checkpoint);
 }
 
 static void describe(Fields fields, Diagnosis& diagnosis) {
@@ -99,6 +100,9 @@ void describe(Fields fields, Assign& assign) {
   fields("store", assign.assignment.store);
   fields("workers", assign.assignment.workers);
   fields("patience_ms", assign.assignment.patience_ms);
+  fields("checkpoint_seconds", assign.assignment.checkpoint_interval.seconds);
+  fields("checkpoint_steps", assign.assignment.checkpoint_interval.steps);
+  fields.payload(assign.assignment.checkpoint);
 }
 
 void describe(Fields fields, Heartbeat& heartbeat) {
@@ -128,6 +132,11 @@ void describe(Fields fields, FellBack& fell_back) {
   fields("cause", fell_back.notice.cause);
   fields("message", fell_back.notice.message);
   fields("remedy", fell_back.notice.remedy);
+}
+
+void describe(Fields fields, Saved& saved) {
+  fields("step", saved.step);
+  fields.payload(saved.checkpoint);
 }
 
 void describe(Fields fields, Finished& finished) {

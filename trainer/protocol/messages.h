@@ -76,7 +76,14 @@ struct FellBack {
   Notice notice;
 };
 
-/// Asks a worker to finish early, with the weights so far.
+/// From rank 0.
+struct Saved {
+  static constexpr std::string_view kKind = "saved";
+  std::int64_t step = 0;
+  std::string checkpoint;
+};
+
+/// Asks a worker to make a checkpoint and finish early.
 struct Stop {
   static constexpr std::string_view kKind = "stop";
 };
@@ -98,6 +105,7 @@ void describe(Fields fields, Reached& reached);
 void describe(Fields fields, Progressed& progressed);
 void describe(Fields fields, Measured& measured);
 void describe(Fields fields, FellBack& fell_back);
+void describe(Fields fields, Saved& saved);
 void describe(Fields fields, Finished& finished);
 void describe(Fields fields, Failed& failed);
 

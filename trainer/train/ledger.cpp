@@ -22,42 +22,46 @@ void Ledger::settle_oldest() {
   const OpenStep step = open_.front();
   open_.pop_front();
   const Tally tally = backend_.take_tally();
-  settled_ = {.step = settled_.step + 1,
+  Progress& progress = state_.progress;
+  progress = {.step = progress.step + 1,
               .epoch = step.epoch,
-              .rows = settled_.rows + step.rows,
+              .rows = progress.rows + step.rows,
               .loss = tally.loss,
               .learning_rate = step.learning_rate};
   if (!std::isfinite(tally.loss)) {
-    report_divergence(blueprint_, settled_.step,
+    report_divergence(blueprint_, progress.step,
                       std::isnan(tally.loss) ? "the loss is NaN" : "the loss is infinite");
   }
-  stop_agreed_ |= tally.stop > 0;
-  epoch_rows_ += step.rows;
-  epoch_loss_ += settled_.loss * static_cast<double>(step.rows);
-  epoch_correct_ += tally.correct;
-  observer_.progress(settled_);
+  const auto votes = std::lround(tally.votes);
+  stop_agreed_ |= votes >= 2;
+  checkpoint_agreed_ |= votes % 2 == 1;
+  state_.open_epoch.rows += step.rows;
+  state_.open_epoch.loss += progress.loss * static_cast<double>(step.rows);
+  state_.open_epoch.correct += tally.correct;
+  observer_.progress(progress);
+}
+
+void Ledger::settle() {
+  while (!open_.empty()) settle_oldest();
 }
 
 Measurement Ledger::close_epoch() {
-  while (!open_.empty()) settle_oldest();
-  const auto rows = static_cast<double>(epoch_rows_);
-  Scores scores{.rows = epoch_rows_, .loss = epoch_loss_ / rows};
+  const OpenEpoch sums = std::exchange(state_.open_epoch, {});
+  const auto rows = static_cast<double>(sums.rows);
+  Scores scores{.rows = sums.rows, .loss = sums.loss / rows};
   const TargetInfo& target = blueprint_.dataset.target;
   if (target.task == Task::classification) {
-    scores.accuracy = epoch_correct_ / rows;
+    scores.accuracy = sums.correct / rows;
   } else if (target.outputs() == 1 && blueprint_.objective.loss == LossKind::mse) {
     scores.rmse = std::sqrt(scores.loss) * target.scale.front();
   } else if (target.outputs() == 1 && blueprint_.objective.loss == LossKind::mae) {
     scores.mae = scores.loss * target.scale.front();
   }
-  epoch_rows_ = 0;
-  epoch_loss_ = 0;
-  epoch_correct_ = 0;
-  return {.step = settled_.step,
-          .epoch = settled_.epoch,
+  return {.step = state_.progress.step,
+          .epoch = state_.progress.epoch,
           .split = "train",
           .scores = scores,
-          .learning_rate = settled_.learning_rate};
+          .learning_rate = state_.progress.learning_rate};
 }
 
 void report_divergence(const Blueprint& blueprint, std::int64_t step, const char* what) {

@@ -2,26 +2,38 @@
 
 #include <cstdint>
 #include <deque>
+#include <utility>
 
 #include "trainer/backend/backend.h"
+#include "trainer/checkpoint/training_state.h"
 #include "trainer/model/blueprint.h"
 #include "trainer/train/training.h"
 
 namespace gpurun {
 
-/// Reads each step's tally a fixed number of steps after it was queued. So a device never waits
-/// for the host, and all ranks learn of a stop request or a NaN at the same step.
+/// Reads each step's tally a fixed number of steps after it was queued, into `state`. So a device
+/// never waits for the host, and all ranks learn of a request or a NaN at the same step.
 class Ledger {
  public:
-  Ledger(const Blueprint& blueprint, Backend& backend, Observer& observer)
-      : blueprint_(blueprint), backend_(backend), observer_(observer) {}
+  Ledger(const Blueprint& blueprint, Backend& backend, Observer& observer, TrainingState& state)
+      : blueprint_(blueprint), backend_(backend), observer_(observer), state_(state) {}
+
+  /// The `Controls::votes` of a rank. Any may ask to stop, but only one for a checkpoint, so that
+  /// the sum over the ranks still tells the two apart.
+  [[nodiscard]] static float votes_for(bool stop, bool checkpoint) {
+    return (stop ? 2.0F : 0.0F) + (checkpoint ? 1.0F : 0.0F);
+  }
 
   /// Notes a step that has just been queued. Throws if an earlier step's loss is not finite.
   void record(std::int64_t epoch, std::int64_t rows, double learning_rate);
-  /// Reads all steps still open, and returns the mean over those since the last call.
+  /// Reads all steps that are still open.
+  void settle();
+  /// The mean over the settled steps since the last call.
   [[nodiscard]] Measurement close_epoch();
 
   [[nodiscard]] bool stop_agreed() const { return stop_agreed_; }
+  /// Whether a checkpoint has been asked for since the last call.
+  [[nodiscard]] bool take_checkpoint_request() { return std::exchange(checkpoint_agreed_, false); }
 
  private:
   struct OpenStep {
@@ -35,12 +47,10 @@ class Ledger {
   const Blueprint& blueprint_;
   Backend& backend_;
   Observer& observer_;
+  TrainingState& state_;
   std::deque<OpenStep> open_;
-  Progress settled_;
   bool stop_agreed_ = false;
-  std::int64_t epoch_rows_ = 0;
-  double epoch_loss_ = 0;
-  double epoch_correct_ = 0;
+  bool checkpoint_agreed_ = false;
 };
 
 /// Reports that `what` ("the loss is NaN") at `step`, counted from 1.

@@ -6,7 +6,6 @@
 
 #include "trainer/core/shares.h"
 #include "trainer/model/footprint.h"
-#include "trainer/model/weights.h"
 #include "trainer/train/scorer.h"
 
 namespace gpurun {
@@ -26,6 +25,7 @@ Replica::Replica(const Blueprint& blueprint, const std::vector<WorkerRole>& work
     : blueprint_(blueprint),
       backend_(backend),
       communicator_(communicator),
+      workers_(workers),
       speeds_(speeds_of(workers)),
       shape_(shape_for(workers)),
       compiler_(blueprint.network, blueprint.objective, shape_) {
@@ -36,16 +36,25 @@ Replica::Replica(const Blueprint& blueprint, const std::vector<WorkerRole>& work
   compile_programs();
 }
 
-void Replica::initialize() {
+void Replica::restore(const Snapshot& snapshot) {
+  const auto write = [&](const Tensor& tensor, const std::vector<float>& values) {
+    if (std::ssize(values) == tensor.count)
+      backend_.write(tensor.offset, std::as_bytes(std::span(values)));
+  };
   const ArenaLayout& layout = compiler_.layout();
-  std::vector<float> start =
-      communicator_.rank() == 0
-          ? initial_weights(blueprint_)
-          : std::vector<float>(static_cast<std::size_t>(layout.weights.count));
-  communicator_.broadcast(std::as_writable_bytes(std::span(start)));
-  backend_.write(layout.weights.offset, std::as_bytes(std::span(start)));
-  backend_.write(layout.class_weights.offset,
-                 std::as_bytes(std::span(blueprint_.objective.class_weights)));
+  write(layout.weights, snapshot.weights);
+  write(layout.best_weights, snapshot.best_weights);
+  write(layout.first_moment, snapshot.first_moment);
+  write(layout.second_moment, snapshot.second_moment);
+  write(layout.class_weights, blueprint_.objective.class_weights);
+}
+
+Snapshot Replica::snapshot(bool with_best) {
+  const ArenaLayout& layout = compiler_.layout();
+  return {.weights = read(layout.weights),
+          .best_weights = with_best ? read(layout.best_weights) : std::vector<float>(),
+          .first_moment = read(layout.first_moment),
+          .second_moment = read(layout.second_moment)};
 }
 
 WorkerShape Replica::shape_for(const std::vector<WorkerRole>& workers) const {
@@ -96,7 +105,7 @@ void Replica::compile_programs() {
     evaluation_ = backend_.compile(program);
     outputs_ = program[program.result];
   }
-  norm_ = backend_.compile(compiler_.weights_norm());
+  norm_ = backend_.compile(compiler_.state_norm());
   if (shape_.keep_best) {
     const ArenaLayout& layout = compiler_.layout();
     remember_ = backend_.compile(Compiler::copy(layout.weights, layout.best_weights));
@@ -153,7 +162,7 @@ Scores Replica::evaluate(const Records& records) {
   return scorer.scores();
 }
 
-bool Replica::weights_are_finite() {
+bool Replica::is_finite() {
   norm_->run({});
   double norm = 0;
   backend_.read(compiler_.layout().squared_norm.offset,
@@ -161,8 +170,7 @@ bool Replica::weights_are_finite() {
   return std::isfinite(norm);
 }
 
-std::vector<float> Replica::weights() {
-  const Tensor& tensor = compiler_.layout().weights;
+std::vector<float> Replica::read(const Tensor& tensor) {
   std::vector<float> values(static_cast<std::size_t>(tensor.count));
   backend_.read(tensor.offset, std::as_writable_bytes(std::span(values)));
   return values;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "trainer/backend/backend.h"
+#include "trainer/checkpoint/checkpoint.h"
 #include "trainer/comm/communicator.h"
 #include "trainer/model/blueprint.h"
 #include "trainer/model/compiler.h"
@@ -16,29 +17,33 @@
 namespace gpurun {
 
 /// This rank's copy of the model, on its device. All ranks must make the same calls, with the same
-/// arguments but for `Controls::stop`. What the constructor is given must outlive it.
+/// arguments but for `Controls::votes`. What the constructor is given must outlive it.
 class Replica {
  public:
   /// Allocates all memory and compiles all programs, without a word to the other ranks.
   Replica(const Blueprint& blueprint, const std::vector<WorkerRole>& workers, Backend& backend,
           Communicator& communicator);
 
-  /// Takes rank 0's initial weights.
-  void initialize();
+  /// An empty buffer leaves its tensor zero.
+  void restore(const Snapshot& snapshot);
+  /// It has best weights only if the run keeps them and `with_best` says that there are some.
+  [[nodiscard]] Snapshot snapshot(bool with_best);
+  [[nodiscard]] const std::vector<WorkerRole>& workers() const { return workers_; }
   [[nodiscard]] std::int64_t capacity() const { return shape_.capacity; }
 
   /// Queues a step on the global batch `rows` and posts its tally. Returns this rank's share.
   std::int64_t step(std::span<const std::uint32_t> rows, Controls controls);
-  /// Gives all ranks the running statistics of rank 0, where each has kept its own. An average would
-  /// make the result depend on when it was taken.
+  /// Gives all ranks the running statistics of rank 0, where each has kept its own. An average
+  /// would make the result depend on when it was taken.
   void merge_statistics();
   /// Each row counts once, whatever the number of ranks.
   [[nodiscard]] Scores evaluate(const Records& records);
 
-  [[nodiscard]] bool weights_are_finite();
+  /// The weights, and the optimiser's state.
+  [[nodiscard]] bool is_finite();
   void remember_as_best() { remember_->run({}); }
   void return_to_best() { recall_->run({}); }
-  [[nodiscard]] std::vector<float> weights();
+  [[nodiscard]] std::vector<float> weights() { return read(compiler_.layout().weights); }
 
  private:
   /// This rank's stretch of some rows.
@@ -51,10 +56,12 @@ class Replica {
   [[nodiscard]] std::vector<MicroBatch> parts_of(std::int64_t share) const;
   [[nodiscard]] WorkerShape shape_for(const std::vector<WorkerRole>& workers) const;
   void compile_programs();
+  [[nodiscard]] std::vector<float> read(const Tensor& tensor);
 
   const Blueprint& blueprint_;
   Backend& backend_;
   Communicator& communicator_;
+  std::vector<WorkerRole> workers_;
   std::vector<double> speeds_;
   WorkerShape shape_;
   Compiler compiler_;

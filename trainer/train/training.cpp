@@ -2,14 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
+#include <utility>
 
 #include "trainer/core/error.h"
 #include "trainer/core/random.h"
 #include "trainer/core/stopwatch.h"
 #include "trainer/model/weights.h"
 #include "trainer/train/allocation.h"
+#include "trainer/train/beginning.h"
+#include "trainer/train/checkpointer.h"
 #include "trainer/train/ledger.h"
 #include "trainer/train/replica.h"
 #include "trainer/train/schedule.h"
@@ -45,91 +47,122 @@ Controls controls_for(const Blueprint& blueprint, std::int64_t step, double lear
 /// One run of the training loop, on one rank.
 class Training {
  public:
-  Training(const Blueprint& blueprint, Replica& replica, Backend& backend, Observer& observer)
+  Training(const Blueprint& blueprint, TrainingState state, Replica& replica, Backend& backend,
+           Checkpointer& checkpointer, Observer& observer)
       : blueprint_(blueprint),
         spec_(blueprint.experiment.train),
+        state_(std::move(state)),
         replica_(replica),
         backend_(backend),
+        checkpointer_(checkpointer),
         observer_(observer),
-        ledger_(blueprint, backend, observer),
-        order_(static_cast<std::size_t>(blueprint.dataset.train.rows)) {}
+        ledger_(blueprint, backend, observer, state_),
+        order_(static_cast<std::size_t>(blueprint.dataset.train.rows)),
+        steps_(state_.progress.step),
+        saved_step_(steps_) {}
 
   Outcome run() {
-    while (outcome_.steps < blueprint_.total_steps && !outcome_.stopped_early) {
-      train_epoch();
-      outcome_.stopped = ledger_.stop_agreed() && outcome_.steps < blueprint_.total_steps;
-      if (outcome_.stopped) break;
-      if (blueprint_.dataset.validation.rows > 0) validate();
+    if (epoch_is_complete()) close_epoch();
+    while (steps_ < blueprint_.total_steps && !out_of_patience() && !ledger_.stop_agreed()) {
+      const bool wanted = train_until_a_pause();
+      // A stop does not wait for validation, which the resumed run then starts with.
+      if (epoch_is_complete() && !ledger_.stop_agreed()) close_epoch();
+      if (wanted) save();
     }
+    // This comes before a short last epoch is closed, so that a longer job can go on from it.
+    save();
+    outcome_.stopped = ledger_.stop_agreed() && steps_ < blueprint_.total_steps;
+    if (!outcome_.stopped && state_.open_epoch.rows > 0) close_epoch();
     keep_weights();
     if (!outcome_.stopped && blueprint_.dataset.test.rows > 0) {
       outcome_.test = measure("test", blueprint_.dataset.test);
     }
-    outcome_.micro_batch = replica_.capacity();
-    outcome_.peak_bytes = backend_.usage().peak_bytes;
-    return outcome_;
+    return conclude();
   }
 
  private:
-  void train_epoch() {
-    const Stopwatch watch;
-    const Usage before = backend_.usage();
-    std::iota(order_.begin(), order_.end(), 0);
-    if (spec_.shuffle) {
-      Random(spec_.seed, Purpose::shuffle, static_cast<std::uint32_t>(outcome_.epochs))
-          .shuffle(order_);
-    }
-    const double shuffling = watch.seconds();
-    ++outcome_.epochs;
-
-    std::span<const std::uint32_t> left = order_;
-    while (!left.empty() && outcome_.steps < blueprint_.total_steps && !ledger_.stop_agreed()) {
-      const auto rows =
-          left.first(std::min(left.size(), static_cast<std::size_t>(blueprint_.batch_rows)));
-      const double rate = learning_rate_at(spec_, outcome_.steps, blueprint_.total_steps);
-      Controls controls = controls_for(blueprint_, outcome_.steps, rate, rows);
-      controls.stop = observer_.stop_requested() ? 1 : 0;
-      outcome_.samples += replica_.step(rows, controls);
-      ++outcome_.steps;
-      ledger_.record(outcome_.epochs, std::ssize(rows), rate);
-      left = left.subspan(rows.size());
-    }
-    const Measurement mean = ledger_.close_epoch();
-
-    replica_.merge_statistics();
-    // A ReLU can hide a NaN from the loss, and the last update has no loss after it.
-    if (!replica_.weights_are_finite()) {
-      report_divergence(blueprint_, outcome_.steps, "the weights hold NaN or infinity");
-    }
-    const Usage after = backend_.usage();
-    Timing& seconds = outcome_.seconds;
-    seconds.loop += watch.seconds();
-    seconds.input += shuffling + after.input_seconds - before.input_seconds;
-    seconds.communication += after.communication_seconds - before.communication_seconds;
-    seconds.compute = seconds.loop - seconds.input - seconds.communication;
-    observer_.measured(mean);
+  [[nodiscard]] bool epoch_is_complete() const {
+    return state_.open_epoch.rows == blueprint_.dataset.train.rows;
   }
 
-  void validate() {
-    const Scores scores = measure("validation", blueprint_.dataset.validation);
-    outcome_.validation = scores;
-    if (scores.loss < best_.loss) {
-      best_ = scores;
-      best_epoch_ = outcome_.epochs;
-      if (spec_.keep == Keep::best) replica_.remember_as_best();
+  [[nodiscard]] bool out_of_patience() const {
+    const std::int64_t closed = state_.progress.epoch - (state_.open_epoch.rows > 0 ? 1 : 0);
+    return spec_.early_stopping && closed - state_.best_epoch >= *spec_.early_stopping;
+  }
+
+  /// The rows of the next step.
+  std::span<const std::uint32_t> next_rows() {
+    const std::int64_t epoch = steps_ / blueprint_.steps_per_epoch;
+    if (std::exchange(ordered_epoch_, epoch) != epoch) {
+      const Stopwatch watch;
+      std::iota(order_.begin(), order_.end(), 0);
+      if (spec_.shuffle)
+        Random(spec_.seed, Purpose::shuffle, static_cast<std::uint32_t>(epoch)).shuffle(order_);
+      outcome_.seconds.input += watch.seconds();
     }
-    outcome_.stopped_early = spec_.early_stopping && outcome_.steps < blueprint_.total_steps &&
-                             outcome_.epochs - best_epoch_ >= *spec_.early_stopping;
+    const auto size = static_cast<std::size_t>(blueprint_.batch_rows);
+    const auto left = std::span(order_).subspan(
+        static_cast<std::size_t>(steps_ % blueprint_.steps_per_epoch) * size);
+    return left.first(std::min(left.size(), size));
+  }
+
+  /// Trains to the end of the epoch or the run, or until the ranks agree to stop or to make a
+  /// checkpoint. Returns whether one is wanted.
+  bool train_until_a_pause() {
+    const Stopwatch watch;
+    const Usage before = backend_.usage();
+    const std::int64_t epoch = steps_ / blueprint_.steps_per_epoch + 1;
+    const std::int64_t last = std::min(epoch * blueprint_.steps_per_epoch, blueprint_.total_steps);
+    bool wanted = false;
+    while (steps_ < last && !wanted && !ledger_.stop_agreed()) {
+      const std::span<const std::uint32_t> rows = next_rows();
+      const double rate = learning_rate_at(spec_, steps_, blueprint_.total_steps);
+      Controls controls = controls_for(blueprint_, steps_, rate, rows);
+      controls.votes = Ledger::votes_for(observer_.stop_requested(), checkpointer_.time_is_up());
+      outcome_.samples += replica_.step(rows, controls);
+      ledger_.record(epoch, std::ssize(rows), rate);
+      wanted = checkpointer_.is_due_after(++steps_) || ledger_.take_checkpoint_request();
+    }
+    ledger_.settle();
+    // A ReLU can hide a NaN from the loss, and the last update has no loss after it. This also
+    // keeps it out of every checkpoint.
+    if (!replica_.is_finite())
+      report_divergence(blueprint_, steps_, "the weights hold NaN or infinity");
+
+    const Usage after = backend_.usage();
+    outcome_.seconds.loop += watch.seconds();
+    outcome_.seconds.input += after.input_seconds - before.input_seconds;
+    outcome_.seconds.communication += after.communication_seconds - before.communication_seconds;
+    return ledger_.take_checkpoint_request() || wanted;
+  }
+
+  void close_epoch() {
+    record(ledger_.close_epoch());
+    replica_.merge_statistics();
+    if (blueprint_.dataset.validation.rows == 0) return;
+    const Scores scores = measure("validation", blueprint_.dataset.validation);
+    state_.validation = scores;
+    if (!std::isfinite(scores.loss) || (state_.best && state_.best->loss <= scores.loss)) return;
+    state_.best = scores;
+    state_.best_epoch = state_.progress.epoch;
+    if (spec_.keep == Keep::best) replica_.remember_as_best();
+  }
+
+  void save() {
+    if (std::exchange(saved_step_, steps_) == steps_) return;
+    const Stopwatch watch;
+    checkpointer_.save(state_, replica_);
+    outcome_.seconds.checkpoint += watch.seconds();
   }
 
   void keep_weights() {
-    outcome_.kept_epoch = outcome_.epochs;
-    if (spec_.keep == Keep::best && best_epoch_ > 0) {
+    outcome_.kept_epoch = state_.progress.epoch;
+    if (spec_.keep == Keep::best && state_.best) {
       replica_.return_to_best();
-      outcome_.kept_epoch = best_epoch_;
-      outcome_.validation = best_;
-    } else if (outcome_.stopped) {
-      outcome_.validation.reset();  // It was of earlier weights.
+      outcome_.kept_epoch = state_.best_epoch;
+      outcome_.validation = state_.best;
+    } else if (state_.open_epoch.rows == 0) {
+      outcome_.validation = state_.validation;
     }
   }
 
@@ -138,23 +171,45 @@ class Training {
     Scores scores = replica_.evaluate(records);
     outcome_.seconds.evaluation += watch.seconds();
     Measurement line{
-        .step = outcome_.steps, .epoch = outcome_.epochs, .split = split, .scores = scores};
+        .step = steps_, .epoch = state_.progress.epoch, .split = split, .scores = scores};
     line.scores.per_class.clear();
     line.scores.confusion.clear();
-    observer_.measured(line);
+    record(line);
     return scores;
+  }
+
+  void record(const Measurement& measurement) {
+    state_.history.push_back(measurement);
+    observer_.measured(measurement);
+  }
+
+  Outcome conclude() {
+    const Stopwatch watch;
+    checkpointer_.finish();
+    Timing& seconds = outcome_.seconds;
+    seconds.checkpoint += watch.seconds();
+    seconds.compute = seconds.loop - seconds.input - seconds.communication;
+    outcome_.stopped_early = !outcome_.stopped && steps_ < blueprint_.total_steps;
+    outcome_.steps = steps_;
+    outcome_.epochs = state_.progress.epoch;
+    outcome_.micro_batch = replica_.capacity();
+    outcome_.peak_bytes = backend_.usage().peak_bytes;
+    return outcome_;
   }
 
   const Blueprint& blueprint_;
   const TrainSpec& spec_;
+  TrainingState state_;
   Replica& replica_;
   Backend& backend_;
+  Checkpointer& checkpointer_;
   Observer& observer_;
   Ledger ledger_;
   std::vector<std::uint32_t> order_;
+  std::int64_t ordered_epoch_ = -1;
+  std::int64_t steps_;  ///< Queued; `state_` has those whose tally has been read.
+  std::int64_t saved_step_;
   Outcome outcome_;
-  Scores best_{.loss = std::numeric_limits<double>::infinity()};
-  std::int64_t best_epoch_ = 0;
 };
 
 }  // namespace
@@ -165,9 +220,12 @@ Outcome train(const Assignment& assignment, Backend& backend, Communicator& comm
   const Blueprint blueprint = make_blueprint(assignment.experiment, open_dataset(assignment.store));
   const std::unique_ptr<Replica> replica =
       allocate_replica(blueprint, assignment.workers, backend, communicator, observer);
-  replica->initialize();
+  TrainingState state = begin_training(blueprint, assignment, *replica, communicator);
+  Checkpointer checkpointer(blueprint, assignment.checkpoint_interval, communicator.rank(),
+                            observer);
   observer.ready();
-  Outcome outcome = Training(blueprint, *replica, backend, observer).run();
+  Outcome outcome =
+      Training(blueprint, std::move(state), *replica, backend, checkpointer, observer).run();
   if (communicator.rank() == 0) outcome.weights = write_weights_file(blueprint, replica->weights());
   return outcome;
 }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <string>
+
 #include "trainer/backend/backend.h"
 #include "trainer/comm/communicator.h"
 #include "trainer/core/notice.h"
@@ -23,6 +26,8 @@ class Observer {
   virtual void measured(const Measurement& measurement) = 0;
   /// The ranks have agreed to step down from the plan.
   virtual void fell_back(const Notice& notice) = 0;
+  /// A checkpoint's bytes: on rank 0 only, and from another thread, which it may hold up.
+  virtual void saved(std::int64_t step, std::string checkpoint) = 0;
   /// Asked before every step. Once one rank says yes, all stop at the same later step.
   [[nodiscard]] virtual bool stop_requested() = 0;
 };

@@ -109,6 +109,11 @@ void SupervisorLink::measured(const Measurement& measurement) {
   measurements_.push_back(measurement);
 }
 
+void SupervisorLink::saved(std::int64_t step, std::string checkpoint) {
+  send(encode(Saved{step, std::move(checkpoint)}));
+  flush();  // So that checkpoints cannot pile up here.
+}
+
 void SupervisorLink::fell_back(const Notice& notice) {
   log_info(notice.message);
   send(encode(FellBack{notice}));

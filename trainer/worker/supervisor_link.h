@@ -41,6 +41,7 @@ class SupervisorLink final : public Observer {
   void ready() override;
   void progress(const Progress& progress) override;
   void measured(const Measurement& measurement) override;
+  void saved(std::int64_t step, std::string checkpoint) override;
   void fell_back(const Notice& notice) override;
   [[nodiscard]] bool stop_requested() override { return stop_.load(std::memory_order_relaxed); }
 

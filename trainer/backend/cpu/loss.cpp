@@ -112,7 +112,7 @@ Task make_task(const op::Loss& o, const Binding& binding) {
 
 Task make_task(const op::Vote& o, const Binding& binding) {
   return [tally = binding.at<Tally>(o.tally)](const Batch& batch) {
-    tally->stop = batch.controls.stop;
+    tally->votes = batch.controls.votes;
   };
 }
 

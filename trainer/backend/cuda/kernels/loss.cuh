@@ -69,11 +69,11 @@ GPURUN_KERNEL(loss, Loss) {
   Tally& tally = a.tallies[blockIdx.x];
   tally.loss = sums.first * scale + (a.accumulate ? tally.loss : 0.0F);
   tally.correct = sums.second + (a.accumulate ? tally.correct : 0.0F);
-  if (!a.accumulate) tally.stop = 0;
+  if (!a.accumulate) tally.votes = 0;
 }
 
 GPURUN_KERNEL(vote, Vote) {
-  if (blockIdx.x == 0 && threadIdx.x == 0) a.tally->stop = a.feed->controls.stop;
+  if (blockIdx.x == 0 && threadIdx.x == 0) a.tally->votes = a.feed->controls.votes;
 }
 
 }  // namespace gpurun::kernel

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "runner/plan/plan.h"
+#include "runner/report/run_reporter.h"
+#include "runner/runs/checkpoint_keeper.h"
+#include "runner/supervise/supervisor.h"
+
+namespace gpurun {
+
+/// What all attempts of one command share.
+struct Undertaking {
+  const Job& job;
+  const Blueprint& blueprint;
+  const SignalQueue& signals;
+  CheckpointKeeper& checkpoints;
+  RunReporter& reporter;
+};
+
+/// From the checkpoint, if there is one.
+[[nodiscard]] Plan plan_attempt(const Job& job, const Blueprint& blueprint, const Host& host,
+                                const GpuOffer& offer,
+                                const std::optional<SoundCheckpoint>& checkpoint);
+
+/// Starts groups of workers, each with an agent of its own and from the newest checkpoint, until
+/// one comes to an end that another would not mend. `agent` and `plan` are those of the first.
+[[nodiscard]] Ending make_attempts(const Undertaking& run, std::optional<AgentLink>& agent,
+                                   GpuOffer offer, Plan plan);
+
+}  // namespace gpurun

@@ -1,0 +1,72 @@
+#include <nlohmann/json.hpp>
+
+#include "runner/cli/commands.h"
+#include "runner/report/text.h"
+#include "runner/runs/run_status.h"
+#include "trainer/core/json.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+std::string as_json(const std::vector<RunStatus>& runs) {
+  Json json = {{"format", 1}, {"runs", Json::array()}};
+  for (const RunStatus& run : runs) {
+    const StoredSummary& summary = run.summary;
+    Json entry = {
+        {"folder", run.folder.string()},
+        {"status", summary.status},
+        {"live", run.live},
+        {"steps", summary.steps},
+        {"total_steps", run.total_steps},
+        {"epochs", summary.epochs},
+        {"restarts", summary.restarts},
+        {"workers", summary.workers},
+        {"device", summary.device},
+        {"checkpoint_step", run.checkpoint_step > 0 ? Json(run.checkpoint_step) : Json()}};
+    if (const auto& error = summary.error) {
+      entry["error"] = {
+          {"cause", name_of(error->fault)}, {"message", error->cause}, {"remedy", error->remedy}};
+    }
+    json["runs"].push_back(entry);
+  }
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string as_table(const std::vector<RunStatus>& runs) {
+  std::vector<std::vector<std::string>> rows = {
+      {"run", "status", "step", "of", "checkpoint", "restarts", "workers", "device"}};
+  for (const RunStatus& run : runs) {
+    const StoredSummary& summary = run.summary;
+    rows.push_back({run.folder.string(), summary.status, format_count(summary.steps),
+                    format_count(run.total_steps),
+                    run.checkpoint_step > 0 ? format_count(run.checkpoint_step) : "none",
+                    format_count(summary.restarts), format_count(summary.workers), summary.device});
+  }
+  std::string text = format_table(rows, "llrrrrrl");
+  for (const RunStatus& run : runs) {
+    if (const auto& error = run.summary.error) {
+      text +=
+          harmless(run.folder.string() + ": " + error->cause.substr(0, error->cause.find('\n'))) +
+          "\n";
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+int status_command(const StatusArguments& arguments) {
+  std::error_code ignored;
+  const bool none = arguments.run.empty() && !std::filesystem::is_directory("runs", ignored);
+  const std::vector<RunStatus> runs =
+      none ? std::vector<RunStatus>() : find_runs(arguments.run.empty() ? "runs" : arguments.run);
+  if (arguments.json) {
+    print_result(as_json(runs));
+  } else {
+    print_result(runs.empty() ? "There are no runs here.\n" : as_table(runs));
+  }
+  return 0;
+}
+
+}  // namespace gpurun

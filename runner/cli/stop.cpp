@@ -1,0 +1,70 @@
+#include <fmt/core.h>
+
+#include <chrono>
+#include <thread>
+
+#include "runner/cli/commands.h"
+#include "runner/job/run_folder.h"
+#include "runner/report/text.h"
+#include "runner/runs/run_status.h"
+#include "runner/runs/stop_request.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kPatience = 5min;
+
+/// The one live run that `place` means or, if none is live, the last.
+RunStatus choose_run(const std::filesystem::path& place) {
+  const std::vector<RunStatus> runs = find_runs(place);
+  std::vector<RunStatus> live;
+  std::string names;
+  for (const RunStatus& run : runs) {
+    if (!run.live) continue;
+    live.push_back(run);
+    names += (names.empty() ? "" : ", ") + run.folder.string();
+  }
+  if (runs.empty() || live.size() > 1) {
+    throw Error(Diagnosis{
+        Fault::invalid_job, place.string(),
+        runs.empty() ? "this folder holds no run" : "several runs are live here: " + names,
+        "name one run's folder; `gpurun status` lists them"});
+  }
+  return live.empty() ? runs.back() : live.front();
+}
+
+}  // namespace
+
+int stop_command(const std::filesystem::path& place, Console& console) {
+  const RunStatus before = choose_run(place);
+  const std::string name = harmless(before.folder.string());
+  if (!before.live) {
+    print_result(fmt::format("{} is not running: its status is {}.\n", name,
+                             harmless(before.summary.status)));
+    return 0;
+  }
+  request_stop(before.folder);
+  console.print(fmt::format("Asked {} to save and stop.\n", name));
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (RunFolder::is_live(before.folder)) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw Error(
+          Diagnosis{Fault::peer_lost, before.folder.string(),
+                    fmt::format("the run has not stopped after {} minutes", kPatience.count()),
+                    "if it was suspended with Ctrl-Z, continue it with `fg`; it will then stop"});
+    }
+    std::this_thread::sleep_for(20ms);
+  }
+  const RunStatus after = choose_run(before.folder);
+  print_result(fmt::format("{} is {} at step {}; {}.\n", name, harmless(after.summary.status),
+                           format_count(after.summary.steps),
+                           after.checkpoint_step > 0
+                               ? "its checkpoint is of step " + format_count(after.checkpoint_step)
+                               : "it has no checkpoint"));
+  return 0;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,81 @@
+#include "runner/plan/continuity.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+/// A GPU's results do not depend on the host's threads.
+std::vector<WorkerSketch> essentials(std::vector<WorkerSketch> workers) {
+  for (WorkerSketch& worker : workers) {
+    if (worker.device == "gpu") worker.threads = 1;
+  }
+  return workers;
+}
+
+std::vector<WorkerSketch> sketch_of(const Plan& plan) {
+  std::vector<WorkerSketch> workers;
+  workers.reserve(plan.workers.size());
+  for (const PlannedWorker& worker : plan.workers)
+    workers.push_back({worker.device, worker.role.threads, worker.role.micro_batch});
+  return essentials(workers);
+}
+
+std::string describe(const std::vector<WorkerSketch>& workers, bool tf32) {
+  const WorkerSketch& first = workers.front();
+  const bool cpu = first.device == "cpu";
+  return fmt::format("{} ({}, {} at a time)",
+                     counted(std::ssize(workers), cpu ? "CPU worker" : "GPU worker"),
+                     cpu ? counted(first.threads, "thread") : (tf32 ? "tf32" : "fp32"),
+                     counted(first.micro_batch, "row"));
+}
+
+/// The plan with the earlier threads and micro-batch, where the job names none.
+Plan pinned_plan(Job job, Blueprint blueprint, const Host& host, const GpuOffer& offer,
+                 const std::vector<WorkerSketch>& earlier) {
+  std::optional<std::int64_t>& micro_batch = blueprint.experiment.train.micro_batch;
+  if (!micro_batch)
+    micro_batch = std::ranges::max_element(earlier, {}, &WorkerSketch::micro_batch)->micro_batch;
+  if (!job.resources.threads && earlier.front().device == "cpu")
+    job.resources.threads = earlier.front().threads;
+  return make_plan(job, blueprint, host, offer);
+}
+
+}  // namespace
+
+Plan plan_to_resume(const Job& job, const Blueprint& blueprint, const Host& host,
+                    const GpuOffer& offer, const TrainingState& state) {
+  Plan plan = make_plan(job, blueprint, host, offer);
+  const std::vector<WorkerSketch> earlier = essentials(state.workers);
+  const bool tf32 = plan.precision == Precision::tf32;
+  if (earlier.empty() || (sketch_of(plan) == earlier && tf32 == state.tf32)) return plan;
+
+  const std::string before = describe(earlier, state.tf32);
+  const std::string now = describe(sketch_of(plan), tf32);
+  if (earlier.size() == plan.workers.size() &&
+      earlier.front().device == plan.workers.front().device && tf32 == state.tf32) {
+    Plan pinned = pinned_plan(job, blueprint, host, offer, earlier);
+    if (sketch_of(pinned) == earlier) {
+      pinned.notices.push_back(
+          {.cause = "plan_reused",
+           .message = fmt::format(
+               "the run keeps its {}, so that it equals an unbroken one; a new run would have {}",
+               before, now),
+           .remedy = "set resources.threads or train.micro_batch"});
+      return pinned;
+    }
+  }
+  plan.warnings.push_back(
+      {.cause = "plan_changed",
+       .message = fmt::format(
+           "the checkpoint is from {}, and the run goes on with {}; the result will differ "
+           "from an unbroken run's by rounding",
+           before, now)});
+  return plan;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,112 @@
+#include "runner/runs/earlier_run.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "runner/runs/checkpoint_folder.h"
+#include "trainer/core/files.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+using Next = EarlierRun::Next;
+
+[[noreturn]] void refuse(const fs::path& folder, std::string cause, std::string remedy) {
+  throw Error(Diagnosis{Fault::invalid_job, folder.string(), std::move(cause), std::move(remedy)});
+}
+
+[[noreturn]] void refuse_live(const fs::path& folder) {
+  refuse(folder, "another run is using this folder", "wait for it, or end it with `gpurun stop`");
+}
+
+/// Takes up a run of the same experiment, which the command may not start a second time.
+EarlierRun take_up(const fs::path& folder, const RunRecord& earlier, const RunRecord& now) {
+  std::optional<RunFolder> held = RunFolder::reopen(folder);
+  if (!held) refuse_live(folder);
+  EarlierRun run{.folder = std::move(*held), .summary = read_summary(folder)};
+  const StoredSummary& summary = run.summary;
+  if (summary.status == "finished") {
+    // One that stopped early would do so again.
+    const bool longer = now.total_steps > summary.steps && summary.steps >= earlier.total_steps;
+    run.next = longer ? Next::extend : Next::nothing;
+  } else if (const std::int64_t step = CheckpointFolder(folder).newest_step();
+             step > now.total_steps) {
+    refuse(folder,
+           fmt::format("this run is at step {}, and the job now ends at step {}", step,
+                       now.total_steps),
+           "make the job longer, or start a new run in another folder");
+  } else if (summary.status == "failed" && summary.error && would_recur(summary.error->fault) &&
+             now.total_steps >= earlier.total_steps) {
+    run.next = Next::repeat_error;
+  }
+  return run;
+}
+
+/// A folder that cannot be read is no reason to refuse a job that did not name it.
+std::optional<RunRecord> same_experiment(const fs::path& folder, const RunRecord& now) {
+  try {
+    std::optional<RunRecord> record = read_record(folder);
+    return record && difference(*record, now).empty() ? record : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<EarlierRun> unfinished_run(const fs::path& folder, const RunRecord& now) {
+  if (!same_experiment(folder, now) || RunFolder::is_live(folder)) return std::nullopt;
+  if (read_summary(folder).status == "finished") return std::nullopt;
+  std::optional<RunFolder> held = RunFolder::reopen(folder);
+  // Read again under the lock: the run may have come to its end meanwhile.
+  StoredSummary summary = read_summary(folder);
+  if (!held || summary.status == "finished" ||
+      CheckpointFolder(folder).newest_step() > now.total_steps)
+    return std::nullopt;
+  return EarlierRun{.folder = std::move(*held), .summary = std::move(summary)};
+}
+
+}  // namespace
+
+void check_output(const Job& job, RunMode mode) {
+  if (job.output.empty()) return;
+  if (mode == RunMode::fresh || !read_record(job.output)) {
+    RunFolder::check(job.output);
+  } else if (RunFolder::is_live(job.output)) {
+    refuse_live(job.output);
+  }
+}
+
+std::optional<EarlierRun> find_earlier_run(const Job& job, const RunRecord& record, RunMode mode,
+                                           const fs::path& runs) {
+  if (mode == RunMode::fresh) return std::nullopt;
+  if (!job.output.empty()) {
+    const std::optional<RunRecord> earlier = read_record(job.output);
+    if (!earlier) return std::nullopt;
+    if (const std::string other = difference(*earlier, record); !other.empty()) {
+      refuse(job.output,
+             "this folder holds another experiment, which gpurun will not overwrite: " + other,
+             "choose a new folder, or run the job.yaml in this one to go on with it");
+    }
+    return take_up(job.output, *earlier, record);
+  }
+  for (const fs::path& folder : RunFolder::numbered(runs / job.name)) {
+    if (mode == RunMode::usual) return unfinished_run(folder, record);
+    if (const std::optional<RunRecord> earlier = same_experiment(folder, record))
+      return take_up(folder, *earlier, record);
+  }
+  return std::nullopt;
+}
+
+void keep_result(const EarlierRun& run) {
+  for (const fs::path name : {"model.safetensors", "summary.json"}) {
+    const fs::path path = run.folder.path() / name;
+    std::error_code ignored;
+    if (!fs::exists(path, ignored)) continue;
+    const std::string kept = fmt::format("{}-step-{}{}", name.stem().string(), run.summary.steps,
+                                         name.extension().string());
+    write_atomically(run.folder.path() / kept, MappedFile(path, Fault::system).text());
+  }
+}
+
+}  // namespace gpurun

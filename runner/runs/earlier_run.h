@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "runner/job/job.h"
+#include "runner/job/run_folder.h"
+#include "runner/runs/run_mode.h"
+#include "runner/runs/run_record.h"
+#include "runner/runs/stored_summary.h"
+
+namespace gpurun {
+
+/// A run of the same experiment, which this command takes up instead of starting another.
+struct EarlierRun {
+  enum class Next {
+    resume,        ///< It is unfinished.
+    extend,        ///< It is finished, but the job is now longer.
+    nothing,       ///< It is finished.
+    repeat_error,  ///< It failed in a way that would only recur.
+  };
+  RunFolder folder;
+  StoredSummary summary;
+  Next next = Next::resume;
+};
+
+/// Throws if `job.output` can neither hold a new run nor be taken up. It creates nothing, so that
+/// a run or a plan can fail before the data is prepared.
+void check_output(const Job& job, RunMode mode);
+
+/// Finds and locks the run to take up, if there is one. Throws if the mode allows no new run and
+/// the earlier one is live, or is another experiment in `job.output`.
+[[nodiscard]] std::optional<EarlierRun> find_earlier_run(
+    const Job& job, const RunRecord& record, RunMode mode,
+    const std::filesystem::path& runs = "runs");
+
+/// Copies a finished run's model and summary to names that hold its step count.
+void keep_result(const EarlierRun& run);
+
+}  // namespace gpurun

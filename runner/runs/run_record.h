@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "trainer/model/blueprint.h"
+
+namespace gpurun {
+
+/// What makes a run the experiment that it is. Its folder keeps this in `experiment.json`.
+struct RunRecord {
+  Experiment experiment;  ///< Resolved.
+  std::string data;       ///< `Dataset::fingerprint`
+  std::string weights;    ///< A hash of the starting weights' file; empty for none.
+  std::int64_t total_steps = 0;
+};
+
+[[nodiscard]] RunRecord record_of(const Blueprint& blueprint);
+void write_record(const std::filesystem::path& folder, const RunRecord& record);
+/// Nothing if the folder has none. Throws if it has one that cannot be read.
+[[nodiscard]] std::optional<RunRecord> read_record(const std::filesystem::path& folder);
+
+/// What sets two experiments apart, such as "its data differs"; empty if nothing does. Names of
+/// files do not count, nor how the work is done, nor the length under a constant schedule.
+[[nodiscard]] std::string difference(const RunRecord& earlier, const RunRecord& now);
+
+}  // namespace gpurun

@@ -1,0 +1,64 @@
+#include "runner/runs/run_status.h"
+
+#include <set>
+
+#include "runner/job/run_folder.h"
+#include "runner/runs/checkpoint_folder.h"
+#include "runner/runs/run_record.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+RunStatus status_of(const fs::path& folder) {
+  // The lock first: a run that ends in between has then written its last summary.
+  const bool live = RunFolder::is_live(folder);
+  RunStatus run{.folder = folder,
+                .summary = read_summary(folder),
+                .live = live,
+                .checkpoint_step = CheckpointFolder(folder).newest_step()};
+  if (!live && run.summary.status == "running") run.summary.status = "interrupted";
+  run.summary.steps = std::max(run.summary.steps, run.checkpoint_step);
+  try {
+    run.total_steps = read_record(folder).value_or(RunRecord{}).total_steps;
+  } catch (const Error&) {
+    run.total_steps = 0;  // One damaged run must not hide the others.
+  }
+  return run;
+}
+
+void collect(const fs::path& folder, int depth, std::vector<RunStatus>& runs) {
+  std::error_code error;
+  if (fs::exists(folder / "experiment.json", error) || fs::exists(folder / "summary.json", error)) {
+    runs.push_back(status_of(folder));
+    return;
+  }
+  if (depth == 0) return;
+  // By length first, so that 1000 follows 999.
+  std::set<std::pair<std::size_t, fs::path>> below;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    const bool number = name.find_first_not_of("0123456789") == std::string::npos;
+    std::error_code ignored;
+    if (name != "latest" && entry->is_directory(ignored))
+      below.emplace(number ? name.size() : 0, entry->path());
+  }
+  for (const auto& entry : below) collect(entry.second, depth - 1, runs);
+}
+
+}  // namespace
+
+std::vector<RunStatus> find_runs(const fs::path& place) {
+  std::error_code ignored;
+  const fs::path folder = fs::is_directory(place, ignored) ? place : "runs" / place;
+  if (!fs::is_directory(folder, ignored)) {
+    throw Error(Diagnosis{Fault::invalid_job, place.string(), "there is no such run folder",
+                          "name one, such as runs/NAME/001; `gpurun status` lists them"});
+  }
+  std::vector<RunStatus> runs;
+  collect(folder, 2, runs);
+  return runs;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "trainer/core/error.h"
+
+namespace gpurun {
+
+/// What later commands need of a run's `summary.json`.
+struct StoredSummary {
+  std::string status = "running";
+  std::int64_t steps = 0;
+  std::int64_t epochs = 0;
+  std::int64_t restarts = 0;
+  std::int64_t workers = 0;
+  std::string device;  ///< The name of rank 0's.
+  std::optional<Diagnosis> error;
+};
+
+/// A summary that is missing or unreadable counts as that of a run killed at its start: its
+/// checkpoints, not its summary, say how far it came.
+[[nodiscard]] StoredSummary read_summary(const std::filesystem::path& folder);
+
+}  // namespace gpurun

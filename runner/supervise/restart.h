@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runner/plan/plan.h"
+#include "runner/supervise/supervisor.h"
+
+namespace gpurun {
+
+/// Decides whether a failed attempt is followed by another.
+class RestartPolicy {
+ public:
+  /// `most` restarts may follow one another without a newer checkpoint in between.
+  explicit RestartPolicy(std::int64_t most) : most_(most) {}
+
+  /// Counts the restart, if it allows one. `checkpoint_step` is that of the newest checkpoint.
+  [[nodiscard]] bool allows(const Ending& ending, std::int64_t checkpoint_step);
+
+ private:
+  std::int64_t most_;
+  std::int64_t in_a_row_ = 0;
+  std::int64_t checkpoint_step_ = 0;
+};
+
+/// The offer for a restart: a new survey, without the GPUs that have failed in this run. A GPU
+/// that has failed once may well pass its test again.
+[[nodiscard]] GpuOffer offer_after_failure(GpuOffer offer, GpuSurvey survey, const Plan& plan,
+                                           const Ending& ending);
+
+}  // namespace gpurun
