@@ -72,9 +72,9 @@ std::string remedy_for(int error_number) {
 
 int exit_code(Fault fault) { return row_of(fault).exit_code; }
 
-bool would_recur(Fault fault) {
-  return fault == Fault::diverged || fault == Fault::invalid_job || fault == Fault::invalid_data;
-}
+// The job and its data are checked before a run starts. What fails in their name later is a cache
+// file that has gone, or a limit under `resources`, and both can be mended.
+bool would_recur(Fault fault) { return fault == Fault::diverged; }
 
 std::string_view name_of(Fault fault) { return row_of(fault).name; }
 
