@@ -1,0 +1,154 @@
+"""Kills and freezes a run's processes at random moments, and checks that nothing is lost or left.
+
+The seed decides each trial's victim and delay; where the run is by then is up to the host.
+"""
+
+import argparse
+import collections
+import contextlib
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from scripts.watched_run import PATIENCE, RunError, WatchedRun, read_proc, wait_until, write_job
+
+CLEAN_UP = 3  # seconds
+MOST_MISSES = 10
+RESULTS = ("model.safetensors", "metrics.jsonl")
+
+
+@dataclass(frozen=True)
+class Fault:
+    victim: str
+    number: signal.Signals = signal.SIGKILL
+    during_save: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.number.name} to {self.victim}{' during a save' * self.during_save}"
+
+
+FAULTS = (
+    Fault("a worker"),
+    Fault("mpirun"),
+    Fault("gpurun"),
+    Fault("a worker", signal.SIGSTOP),
+    Fault("gpurun", during_save=True),
+    Fault("a worker", during_save=True),
+)
+
+
+def find_victim(run: WatchedRun, fault: Fault, rank: int) -> int:
+    if fault.victim == "gpurun":
+        return run.process.pid
+    pid = run.worker(rank)
+    if fault.victim == "mpirun":
+        for _ in ("the rank's keeper", "mpirun"):
+            stat = read_proc(pid, "stat").rpartition(") ")[2].split()
+            pid = int(stat[1]) if stat else 0
+    return pid
+
+
+def is_saving(run: WatchedRun) -> bool:
+    return any(run.folder.glob("checkpoints/.*.tmp"))
+
+
+def strike(run: WatchedRun, fault: Fault, rank: int, delay: float) -> None:
+    wait_until(lambda: run.has_ended() or run.summary()["steps"] > 0, "first step")
+    if run.has_ended():
+        return
+    victim = find_victim(run, fault, rank)
+    time.sleep(delay)
+    deadline = time.monotonic() + PATIENCE
+    while fault.during_save and not is_saving(run):
+        if run.process.poll() is not None or time.monotonic() > deadline:
+            return
+        time.sleep(0.0001)
+    run.send(victim, fault.number)
+
+
+def see_out(run: WatchedRun, *codes: int) -> None:
+    wait_until(run.has_ended, "end")
+    with contextlib.suppress(RunError):
+        wait_until(lambda: not run.leftovers(), "clean-up", CLEAN_UP)
+    if left := run.leftovers():
+        raise RunError(f"left behind after {CLEAN_UP} s: {left}")
+    if run.process.returncode not in codes:
+        raise RunError(f"exit code {run.process.returncode}")
+
+
+def attempt(job: Path, folder: Path, fault: Fault, rank: int, delay: float) -> bool:
+    """Whether the fault hit the run. One that comes after the last step proves nothing."""
+    with WatchedRun(job, folder) as run:
+        strike(run, fault, rank, delay)
+        see_out(run, 0, -signal.SIGKILL if fault.victim == "gpurun" else 0)
+    summary = run.summary()
+    hit: bool = summary["restarts"] > 0
+    if fault.victim == "gpurun":
+        hit = summary["status"] == "running" and (is_saving(run) or not fault.during_save)
+        with WatchedRun(job, folder) as run:
+            see_out(run, 0)
+    for name in RESULTS:
+        if (folder / name).read_bytes() != (job.parent / "unbroken" / name).read_bytes():
+            raise RunError(f"{name} differs from the unbroken run's")
+    if drafts := list(folder.rglob("*.tmp")):
+        raise RunError(f"half-written files are left: {drafts}")
+    return hit
+
+
+def trial(job: Path, seed: int, index: int, seconds: float) -> tuple[Fault, bool]:
+    fault = FAULTS[index % len(FAULTS)]
+    choices = random.Random(f"{seed}-{index}")
+    for misses in range(MOST_MISSES):
+        folder = job.parent / f"trial-{index}-{misses}"
+        try:
+            delay = choices.uniform(0, seconds) / (1 + misses)
+            hit = attempt(job, folder, fault, choices.randrange(2), delay)
+        except (RunError, OSError) as error:
+            log = folder.with_suffix(".log").read_text()
+            print(f"Trial {index}, {fault}: {error}\n{log}", flush=True)
+            return fault, False
+        shutil.rmtree(folder)
+        if hit:
+            return fault, True
+    print(f"Trial {index}, {fault}: the fault missed the run {MOST_MISSES} times", flush=True)
+    return fault, False
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/fault-trials", description=__doc__)
+    parser.add_argument("--trials", type=int, default=200, help="how many (default: 200)")
+    parser.add_argument("--seed", type=int, default=0, help="(default: 0)")
+    parser.add_argument("--jobs", type=int, default=1, help="trials at a time (default: 1)")
+    options = parser.parse_args()
+    if min(options.trials, options.jobs) < 1:
+        parser.error("--trials and --jobs are at least 1")
+
+    with tempfile.TemporaryDirectory(prefix="fault-trials-") as scratch:
+        job = write_job(Path(scratch))
+        with WatchedRun(job, job.parent / "unbroken") as run:
+            try:
+                see_out(run, 0)
+            except RunError as error:
+                sys.exit(f"The unbroken run failed: {error}\n{run.log.read_text()}")
+        seconds = run.summary()["seconds"]
+        training = seconds["compute"] + seconds["communication"]
+        with ThreadPoolExecutor(options.jobs) as pool:
+            indices = range(options.trials)
+            results = list(pool.map(lambda i: trial(job, options.seed, i, training), indices))
+
+    counts = collections.Counter(results)
+    for fault in FAULTS:
+        print(f"{fault}: {counts[fault, True]} passed, {counts[fault, False]} failed")
+    passed = sum(success for _, success in results)
+    print(f"{passed} of {options.trials} trials passed (seed {options.seed})")
+    return 0 if passed == options.trials else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
