@@ -100,7 +100,8 @@ def test_a_gpu_that_fails_after_its_test_is_dropped(gpurun):
 @pytest.mark.parametrize("without", [None, "nccl"])
 def test_a_gpu_that_dies_is_named_and_its_peers_are_not(gpurun, without):
     gpurun.simulate("h100,h100:dies,h100", without=without)
-    run = train(gpurun, dense_job(gpurun, epochs=10_000, max_steps=None), expect=1)
+    job = dense_job(gpurun, epochs=10_000, max_steps=None)
+    run = train(gpurun, job, {"recovery.restarts": 0}, expect=1)
     worker = run.summary["workers"][1]
     assert run.summary["error"]["cause"] == "device_fault"
     assert run.stderr.count("error:") == 1

@@ -204,7 +204,7 @@ def test_the_progress_line_shows_each_gpu(gpurun):
 def test_a_run_that_is_cut_short_leaves_nothing_behind(gpurun, victim, code):
     gpurun.simulate("h100,h100,h100").env["NCCL_SOCKET_IFNAME"] = "=lo"
     job = gpurun.write_job(dense_job(gpurun, max_steps=None))
-    live = start_training(gpurun, job, "per_gpu", "resources.gpus=[2, 0]")
+    live = start_training(gpurun, job, "per_gpu", "resources.gpus=[2, 0]", "recovery.restarts=0")
     uuids = [worker["uuid"] for worker in live.summary["workers"]]
     environment = environment_of(live.workers[1])
     assert environment["CUDA_VISIBLE_DEVICES"] == ",".join(uuids)

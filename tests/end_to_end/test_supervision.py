@@ -32,6 +32,7 @@ def job(gpurun):
             "data": {"train": "table.csv", "target": "y"},
             "model": {"layers": [{"dense": {"units": 64, "activation": "tanh"}}]},
             "train": {"epochs": 3, "batch_size": 16},
+            "recovery": {"restarts": 0},
         }
     )
     left = processes_of(gpurun)
@@ -184,14 +185,15 @@ def test_a_signal_stops_the_run_and_keeps_the_weights(gpurun, job, workers, numb
     assert "output.weight" in safetensors.numpy.load_file(live.folder / "model.safetensors")
 
 
-@pytest.mark.parametrize("reach", ["agent", "all but mpirun"])
+@pytest.mark.parametrize("reach", ["agent", "all"])
 def test_a_signal_that_reaches_other_processes_keeps_the_weights_too(gpurun, job, reach):
     live = start_training(gpurun, job, 2)
-    everyone = sorted(set(processes_of(gpurun)) - {live.launcher}, reverse=True)
+    everyone = sorted(processes_of(gpurun), reverse=True)
     for pid in [live.agent] if reach == "agent" else everyone:
         os.kill(pid, signal.SIGTERM)
     finish(gpurun, live, 143)
     assert (live.folder / "model.safetensors").exists()
+    assert (live.folder / f"checkpoints/step-{live.summary['steps']:08}.safetensors").exists()
 
 
 def test_workers_that_outlast_the_grace_are_killed(gpurun, job):
@@ -355,7 +357,10 @@ def test_missing_programs_exit_3_and_leave_no_folder(gpurun, job):
         [],
         ["no-such-command"],
         ["run"],
-        ["job.yaml", "--resume"],
+        ["job.yaml", "--resume", "--fresh"],
+        ["stop"],
+        ["stop", "absent"],
+        ["status", "absent"],
         ["job.yaml", "job.yaml"],
         ["job.yaml", "--set"],
         ["job.yaml", "--output", ""],

@@ -1,0 +1,60 @@
+"""A tiny job with every kind of state that a resumed run needs, and ways to cut a run short."""
+
+import json
+import shutil
+
+from harness import Run
+from samples import array_job, arrays, save_arrays
+
+EVERY_STEP = {"every": "1 step", "keep": 1000}
+
+
+def stateful_job(gpurun, *, sync=True, **train):
+    """With dropout, batch norm, Adam, a schedule, validation and a short last batch."""
+    layers = [
+        {"dense": {"units": 9, "bias": False}},
+        {"batch_norm": {"activation": "tanh", "sync": sync}},
+        {"dropout": 0.2},
+    ]
+    x, y = arrays("vector", rows=105)
+    defaults = {
+        "optimizer": "adam",
+        "learning_rate": 0.02,
+        "schedule": {"name": "cosine", "warmup_steps": 3},
+    }
+    job = array_job(gpurun.folder, x, y, layers, **(defaults | train))
+    job["data"]["validation"] = 0.2
+    job["data"]["test"] = save_arrays(gpurun.folder, "test", *arrays("vector", seed=1))
+    return job | {"checkpoint": EVERY_STEP, "resources": {"threads": 1}}
+
+
+def checkpoints(folder):
+    """By step, oldest first."""
+    paths = sorted(folder.glob("checkpoints/step-*.safetensors"))
+    return {int(path.stem.removeprefix("step-")): path for path in paths}
+
+
+def cut_at(run, step, folder=None):
+    """A copy of a finished run as a kill would leave it, with metrics beyond its checkpoint."""
+    folder = folder or run.folder.with_name(f"{run.folder.name}-cut-{step}")
+    shutil.copytree(run.folder, folder)
+    for later in [path for at, path in checkpoints(folder).items() if at > step]:
+        later.unlink()
+    assert step == 0 or step in checkpoints(folder)
+    (folder / "model.safetensors").unlink()
+    summary = run.summary | {"status": "running", "steps": step}
+    (folder / "summary.json").write_text(json.dumps(summary))
+    return folder
+
+
+def run_in(gpurun, folder, *arguments, expect=0):
+    """Runs the test's job.yaml with `--output folder`."""
+    run = gpurun.run("job.yaml", "--output", folder, *arguments, expect=expect)
+    return Run(run.code, run.stdout, run.stderr, folder)
+
+
+def assert_identical(run, unbroken):
+    assert run.weights_file.read_bytes() == unbroken.weights_file.read_bytes()
+    assert run.metrics == unbroken.metrics
+    for key in ("status", "steps", "epochs", "validation", "test"):
+        assert run.summary.get(key) == unbroken.summary.get(key), key

@@ -1,0 +1,170 @@
+"""A run outlasts dead and frozen workers, lost GPUs and a full disk, or says why it cannot."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from agreement import assert_agree
+from gpu_jobs import causes, dense_job, gpus_of, train
+from harness import DEADLINE, ROOT
+from live_run import finish, start_training, wait_until
+from resumable import EVERY_STEP, assert_identical, checkpoints, run_in, stateful_job
+from samples import array_job, arrays
+
+
+def endless_job(gpurun, every):
+    job = stateful_job(gpurun, schedule="constant", max_steps=None)
+    return gpurun.write_job(job | {"checkpoint": {"every": every}})
+
+
+def workers_after(live, restarts):
+    def started():
+        assert live.process.poll() is None, live.process.communicate()
+        summary = live.summary
+        pids = [worker["pid"] for worker in summary["workers"]]
+        return summary["restarts"] == restarts and all(pids) and pids
+
+    return wait_until(started, f"restart {restarts}")
+
+
+def test_restarts_with_progress_in_between_have_no_limit(gpurun):
+    sets = ["recovery.restarts=1", "recovery.stall_timeout=2s"]
+    live = start_training(gpurun, endless_job(gpurun, "20ms"), 2, *sets)
+
+    def progress():
+        step = max(checkpoints(live.folder), default=0)
+        wait_until(lambda: max(checkpoints(live.folder), default=0) > step, "newer checkpoint")
+
+    for restarts, (rank, number) in enumerate([(0, signal.SIGKILL), (1, signal.SIGSTOP)]):
+        pids = workers_after(live, restarts)
+        progress()
+        os.kill(pids[rank], number)
+    workers_after(live, 2)
+    progress()
+    live.process.terminate()
+    stderr = finish(gpurun, live, 143).stderr
+    killed, frozen = (w["message"] for w in live.summary["warnings"] if w["cause"] == "restarted")
+    assert "since rank 0: " in killed and "SIGKILL" in killed and killed in stderr
+    assert "since rank 1: " in frozen and "is frozen" in frozen and frozen in stderr
+
+
+def test_restarts_without_progress_end_at_the_limit(gpurun):
+    live = start_training(gpurun, endless_job(gpurun, "1h"), 1, "recovery.restarts=2")
+    for restarts in range(3):
+        os.kill(workers_after(live, restarts)[0], signal.SIGKILL)
+    closing = finish(gpurun, live, 1).stderr.splitlines()[-1]
+    assert closing.startswith("The run failed in rank 0")
+    assert "It has no checkpoint. To resume: " in closing
+    assert (live.summary["status"], live.summary["restarts"]) == ("failed", 2)
+
+
+def test_every_kind_of_fault_trial_ends_with_the_unbroken_weights(program):
+    trials = subprocess.run(
+        [ROOT / "scripts/fault-trials", "--trials", "6"],
+        env=os.environ | {"GPURUN_BIN": str(program), "GPURUN_PYTHON": sys.executable},
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE,
+        check=False,
+    )
+    assert trials.returncode == 0, trials.stdout + trials.stderr
+    assert "6 of 6 trials passed" in trials.stdout
+
+
+def test_divergence_is_neither_saved_nor_retried(gpurun):
+    job = array_job(gpurun.folder, *arrays("vector", "number"), [{"dense": 9}], learning_rate=5)
+    run = gpurun.train(job | {"checkpoint": EVERY_STEP}, expect=1)
+    summary, saved = run.summary, checkpoints(run.folder)
+    assert (summary["error"]["cause"], summary["restarts"]) == ("diverged", 0)
+    assert saved[max(saved)].name in run.stderr.splitlines()[-1]
+    for path in saved.values():
+        assert all(np.isfinite(t).all() for t in safetensors.numpy.load_file(path).values())
+    again = run_in(gpurun, run.folder, expect=1)
+    assert "diverged" in again.stderr and "would again" in again.stderr
+    assert again.summary == summary
+    (status,) = json.loads(gpurun.run("status", run.folder, "--json").stdout)["runs"]
+    assert status["error"]["cause"] == "diverged"
+
+
+def test_a_full_disk_is_named_and_earlier_checkpoints_stay_whole(gpurun):
+    job = stateful_job(gpurun)
+    job["model"]["layers"][0]["dense"]["units"] = 1000  # 75 kB in the model, 3 times that to save
+    unbroken = gpurun.train(job)
+    size = 3 * checkpoints(unbroken.folder)[1].stat().st_size + 64_000
+    (gpurun.folder / "disk").mkdir()
+
+    def on_small_disk(script):
+        words = ["unshare", "-rm", "sh", "-c", f"mount -t tmpfs -o size={size} x disk && {script}"]
+        options = {"cwd": gpurun.folder, "env": gpurun.env, "timeout": DEADLINE, "text": True}
+        return subprocess.run([*words, gpurun.program], capture_output=True, check=False, **options)
+
+    if (trial := on_small_disk("true")).returncode != 0:
+        pytest.skip(f"a tmpfs cannot be mounted here: {trial.stderr.strip()}")
+    full = on_small_disk('"$0" job.yaml --output disk/run; code=$?; cp -r disk/run .; exit $code')
+    assert full.returncode == 1, full.stderr
+    for path in ("disk/run/checkpoints/step-", "disk/run/model.safetensors"):
+        assert any(path in line and "No space left" in line for line in full.stderr.splitlines())
+    folder = gpurun.folder / "run"
+    saved = checkpoints(folder)
+    assert len(saved) == len(list(folder.glob("checkpoints/*"))) == 3
+    for step, path in saved.items():
+        assert path.read_bytes() == checkpoints(unbroken.folder)[step].read_bytes()
+    assert saved[max(saved)].name in full.stderr.splitlines()[-1]
+    assert_identical(run_in(gpurun, folder), unbroken)
+
+
+@pytest.mark.parametrize(
+    ("cards", "left"), [("h100,h100:dies,h100,h100", [0, 2, 3]), ("h100:dies", [None])]
+)
+def test_a_run_finishes_without_a_gpu_that_dies(gpurun, cards, left):
+    job = dense_job(gpurun) | {"checkpoint": {"every": "2 steps"}}
+    unbroken = gpurun.train(job)
+    run = train(gpurun.simulate(cards), job)
+    assert (gpus_of(run.summary), run.summary["restarts"]) == (left, 1)
+    assert "device_fault" in causes(run.summary)
+    assert {"restarted", "plan_changed"} <= set(causes(run.summary, "warnings"))
+    assert "from step 0," not in run.stderr
+    assert_agree(run.weights, unbroken.weights)
+    assert [line["step"] for line in run.metrics] == [line["step"] for line in unbroken.metrics]
+
+
+@pytest.fixture
+def small_cgroup():
+    """A cgroup of 256 MiB within this process's own, as a function that joins it."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    parent, limit = f"/sys/fs/cgroup{own.get('')}", "memory.max"
+    if "memory" in own:
+        parent, limit = f"/sys/fs/cgroup/memory{own['memory']}", "memory.limit_in_bytes"
+    group = Path(parent) / f"gpurun-test-{os.getpid()}"
+    try:
+        group.mkdir()
+        (group / limit).write_text(str(256 << 20))
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            group.rmdir()
+        pytest.skip(f"a memory cgroup cannot be made here: {error}")
+    for name in ("memory.swap.max", "memory.swappiness"):
+        with contextlib.suppress(OSError):
+            (group / name).write_text("0")
+    yield lambda: (group / "cgroup.procs").write_text("0")
+    wait_until(lambda: not (group / "cgroup.procs").read_text(), "empty cgroup")
+    group.rmdir()
+
+
+def test_a_kill_for_memory_is_reported_as_that(small_cgroup, gpurun):
+    job = endless_job(gpurun, "1h")
+    live = start_training(gpurun, job, 1, "recovery.restarts=0", preexec_fn=small_cgroup)
+    Path(f"/proc/{live.workers[0]}/oom_score_adj").write_text("1000")
+    hog = [sys.executable, "-c", "b'x' * (300 << 20)"]
+    subprocess.run(hog, preexec_fn=small_cgroup, timeout=DEADLINE, check=False)
+    stderr = finish(gpurun, live, 1).stderr
+    assert "killed by the kernel because the host's memory ran out" in stderr
+    assert "the cgroup's limit is 256" in stderr
