@@ -1,5 +1,6 @@
 #include "runner/runs/checkpoint_keeper.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -9,6 +10,12 @@
 #include "trainer/checkpoint/checkpoint.h"
 
 namespace gpurun {
+namespace {
+
+// Each checkpoint that waits for the disk is a copy of the model in memory.
+constexpr std::int64_t kMostWaitingBytes = std::int64_t{256} << 20;
+
+}  // namespace
 
 struct CheckpointKeeper::Desk {
   std::mutex mutex;
@@ -55,8 +62,8 @@ void CheckpointKeeper::take(std::int64_t step, std::string bytes) {
   newest_step_ = step;
   const std::scoped_lock lock(desk_->mutex);
   desk_->waiting.emplace_back(step, newest_);
-  // Each one that waits is a copy of the model in memory.
-  if (std::ssize(desk_->waiting) > std::min<std::int64_t>(keep_, 4)) desk_->waiting.pop_front();
+  const std::int64_t room = std::max<std::int64_t>(1, kMostWaitingBytes / std::ssize(*newest_));
+  if (std::ssize(desk_->waiting) > std::min(keep_, room)) desk_->waiting.pop_front();
   if (std::exchange(desk_->writing, true)) return;
   std::thread([desk = desk_, folder = folder_, keep = keep_] {
     desk->write_all(folder, keep);

@@ -21,7 +21,7 @@ class CheckpointKeeper {
   CheckpointKeeper(const std::filesystem::path& run, std::int64_t keep,
                    std::optional<SoundCheckpoint> start);
 
-  /// If the disk falls behind, those that would soon be removed anyway are not written.
+  /// If the disk falls behind, the oldest that wait are not written, beyond `keep` or 256 MiB.
   void take(std::int64_t step, std::string bytes);
   /// The newest, on disk or not.
   [[nodiscard]] std::optional<SoundCheckpoint> newest() const;
