@@ -81,10 +81,11 @@ void RunReporter::begin_at(const TrainingState& state) {
 void RunReporter::restarting(const Diagnosis& failure) {
   console_.show_status("");
   ++state_.restarts;
+  // The end of the log that may follow is in the run folder too.
+  const std::string cause = failure.cause.substr(0, failure.cause.find('\n'));
   warn({.cause = "restarted",
-        .message =
-            fmt::format("restart {}, from step {}, since {}: {}", state_.restarts,
-                        format_count(run_.checkpoints.newest_step()), failure.where, failure.cause),
+        .message = fmt::format("restart {}, from step {}, since {}: {}", state_.restarts,
+                               format_count(run_.checkpoints.newest_step()), failure.where, cause),
         .remedy = failure.remedy});
   console_.flush();
 }

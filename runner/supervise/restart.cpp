@@ -10,7 +10,8 @@
 namespace gpurun {
 namespace {
 
-/// Bad data, a loss that diverges, a lack of memory and a bug would all come again.
+/// Bad data, a loss that diverges, an allocation that fails and a bug would all come again. A kill
+/// by the kernel need not, since another program may have taken the memory.
 bool worth_retrying(Fault fault) {
   return fault == Fault::peer_lost || fault == Fault::device_fault ||
          fault == Fault::collective_failed;
@@ -47,10 +48,10 @@ GpuOffer offer_after_failure(GpuOffer offer, GpuSurvey survey, const Plan& plan,
     const std::optional<Gpu>& used =
         plan.workers.at(static_cast<std::size_t>(ending.culprit->rank)).gpu;
     if (Gpu* now = used ? find_gpu(survey, used->uuid) : nullptr) {
-      now->obstacle = {
-          .cause = "device_fault",
-          .message = fmt::format("{} failed during training: {}", label_of(*now), failure.cause),
-          .remedy = failure.remedy};
+      now->obstacle = {.cause = "device_fault",
+                       .message = fmt::format("{} failed during training: {}", label_of(*now),
+                                              failure.cause.substr(0, failure.cause.find('\n'))),
+                       .remedy = failure.remedy};
     }
   }
   offer.survey = std::move(survey);
