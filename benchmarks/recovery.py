@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from scripts.watched_run import PATIENCE, WatchedRun, wait_until, write_job
@@ -70,7 +71,7 @@ def main() -> None:
     repeats = parser.parse_args().repeats
     if repeats < 1:
         parser.error("--repeats is at least 1")
-    contests = {
+    contests: dict[str, Callable[[Path], float]] = {
         "gpurun trains again": lambda folder: time_gpurun(folder, signal.SIGKILL),
         "torchrun trains again": time_torchrun,
         f"gpurun names a frozen worker (stall_timeout {STALL_TIMEOUT}s)": lambda folder: (
