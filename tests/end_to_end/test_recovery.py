@@ -40,7 +40,7 @@ def test_restarts_with_progress_in_between_have_no_limit(gpurun):
     live = start_training(gpurun, endless_job(gpurun, "20ms"), 2, *sets)
 
     def progress():
-        step = max(checkpoints(live.folder), default=0)
+        step = live.summary["steps"]
         wait_until(lambda: max(checkpoints(live.folder), default=0) > step, "newer checkpoint")
 
     for restarts, (rank, number) in enumerate([(0, signal.SIGKILL), (1, signal.SIGSTOP)]):
