@@ -1,5 +1,6 @@
 #include "runner/cli/attempts.h"
 
+#include <csignal>
 #include <utility>
 
 #include "runner/cli/preparation.h"
@@ -21,6 +22,39 @@ Attempt make_attempt(const Job& job, const Blueprint& blueprint, const Plan& pla
   return attempt;
 }
 
+/// New workers open the prepared data and the starting weights again. The cache may have been
+/// deleted meanwhile, which is mended, or the files changed, which would make another experiment.
+void renew_inputs(const Undertaking& run, std::optional<Blueprint>& renewed) {
+  const std::filesystem::path& store = run.blueprint.dataset.store;
+  std::error_code ignored;
+  if (!std::filesystem::exists(store, ignored)) renewed = make_blueprint(run.job.experiment);
+  const bool same_data = !renewed || (renewed->dataset.store == store &&
+                                      renewed->dataset.fingerprint == run.record.data);
+  if (same_data && record_of(run.blueprint).weights == run.record.weights) return;
+  throw Error(Diagnosis{
+      .fault = Fault::system,
+      .where = run.job.experiment.places.of(same_data ? "model.weights" : "data"),
+      .cause = "the workers cannot be started again, since this has changed during the run",
+      .remedy = "put the earlier files back, and run the job again"});
+}
+
+/// Tests the GPUs again. A stop signal cuts that short, and is noted in `ending`.
+std::optional<GpuSurvey> survey_unless_stopped(const Undertaking& run, AgentLink& agent,
+                                               Ending& ending) {
+  request_survey_again(run.job, run.blueprint, agent);
+  const bool done = agent.await_survey([&] {
+    for (const int signal : run.signals.take()) {
+      if (signal == SIGTSTP) {
+        SignalQueue::raise_with_default_action(signal);
+      } else {
+        ending.signal = signal;
+      }
+    }
+    return ending.signal != 0;
+  });
+  return done ? std::optional(agent.survey()) : std::nullopt;
+}
+
 }  // namespace
 
 Plan plan_attempt(const Job& job, const Blueprint& blueprint, const Host& host,
@@ -34,6 +68,7 @@ Ending make_attempts(const Undertaking& run, std::optional<AgentLink>& agent, Gp
   ensure(agent.has_value(), "the first attempt has its agent");
   RestartPolicy policy(run.job.recovery.restarts);
   std::optional<SoundCheckpoint> checkpoint = run.checkpoints.newest();
+  std::optional<Blueprint> renewed;  // Holds a store that had to be prepared again.
   while (true) {
     Attempt attempt = make_attempt(run.job, run.blueprint, plan, agent->greeting());
     run.reporter.begin_at(checkpoint ? checkpoint->state : TrainingState{});
@@ -44,14 +79,16 @@ Ending make_attempts(const Undertaking& run, std::optional<AgentLink>& agent, Gp
     std::optional<GpuOffer> left = retreat(offer, plan, ending);
     ending.failure = name_devices(plan, ending);
     if (!left && !policy.allows(ending, run.checkpoints.newest_step())) return ending;
+    renew_inputs(run, renewed);
     agent.emplace(local_agent_command());
     if (left) {
       offer = std::move(*left);
     } else {
       run.reporter.restarting(ending.failure.front());
       if (!plan.gpus().empty()) {
-        offer = offer_after_failure(std::move(offer), survey_again(run.job, run.blueprint, *agent),
-                                    plan, ending);
+        std::optional<GpuSurvey> survey = survey_unless_stopped(run, *agent, ending);
+        if (!survey) return ending;
+        offer = offer_after_failure(std::move(offer), std::move(*survey), plan, ending);
       }
     }
     checkpoint = run.checkpoints.newest();

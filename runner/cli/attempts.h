@@ -5,6 +5,7 @@
 #include "runner/plan/plan.h"
 #include "runner/report/run_reporter.h"
 #include "runner/runs/checkpoint_keeper.h"
+#include "runner/runs/run_record.h"
 #include "runner/supervise/supervisor.h"
 
 namespace gpurun {
@@ -13,6 +14,7 @@ namespace gpurun {
 struct Undertaking {
   const Job& job;
   const Blueprint& blueprint;
+  const RunRecord& record;
   const SignalQueue& signals;
   CheckpointKeeper& checkpoints;
   RunReporter& reporter;

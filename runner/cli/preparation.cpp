@@ -66,9 +66,8 @@ Preparation prepare(const Job& job, AgentLink& agent) {
   return {std::move(blueprint), std::move(offer)};
 }
 
-GpuSurvey survey_again(const Job& job, const Blueprint& blueprint, AgentLink& agent) {
+void request_survey_again(const Job& job, const Blueprint& blueprint, AgentLink& agent) {
   agent.request_survey(survey_request(job, has_convolutions(blueprint.network)));
-  return agent.survey();
 }
 
 }  // namespace gpurun

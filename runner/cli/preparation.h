@@ -18,8 +18,8 @@ struct Preparation {
 /// Prepares the data while the agent tests the GPUs that the job may use.
 [[nodiscard]] Preparation prepare(const Job& job, AgentLink& agent);
 
-/// Tests those GPUs once more.
-[[nodiscard]] GpuSurvey survey_again(const Job& job, const Blueprint& blueprint, AgentLink& agent);
+/// Has the agent test those GPUs once more.
+void request_survey_again(const Job& job, const Blueprint& blueprint, AgentLink& agent);
 
 /// The job's `env`.
 [[nodiscard]] std::vector<Variable> variables_of(const Job& job);

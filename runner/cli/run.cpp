@@ -33,17 +33,29 @@ Verbosity verbosity_of(const RunArguments& arguments) {
   return arguments.verbose ? Verbosity::verbose : Verbosity::normal;
 }
 
-/// The command that takes up the run in `folder`, to be typed where this one was.
-std::string resume_command(const JobArguments& job, const std::filesystem::path& folder) {
+/// The command that runs this job, to be typed where this one was.
+std::string command_for(const JobArguments& job) {
   std::string command =
       shell_word(::program_invocation_name) + " run " + shell_word(job.file.string());
   for (const std::string& set : job.sets) command += " --set " + shell_word(set);
-  return command + " --output " + shell_word(shown(folder).string());
+  return command;
+}
+
+Job load(const RunArguments& arguments) {
+  Job job = load_job(arguments.job.file, arguments.job.sets);
+  if (!arguments.output.empty()) job.output = std::filesystem::absolute(arguments.output);
+  // The path may lead through the `latest` link, which this very run is about to move.
+  std::filesystem::path& weights = job.experiment.model.weights;
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(weights, error);
+  if (!error) weights = real;
+  return job;
 }
 
 /// Tells of a run that there is no point in taking up, and returns its exit code.
 int recall(const EarlierRun& run, Console& console) {
   const std::filesystem::path folder = shown(run.folder.path());
+  for (const Notice& warning : run.warnings) console.warn(warning);
   if (const std::optional<Diagnosis>& error = run.summary.error) {
     console.complain(*error);
     console.print(
@@ -63,8 +75,7 @@ int recall(const EarlierRun& run, Console& console) {
 int run_command(const RunArguments& arguments, Console& console) {
   using Next = EarlierRun::Next;
   const auto began = RunReporter::Clock::now();
-  Job job = load_job(arguments.job.file, arguments.job.sets);
-  if (!arguments.output.empty()) job.output = std::filesystem::absolute(arguments.output);
+  const Job job = load(arguments);
   check_output(job, arguments.mode);
 
   // Everything that can refuse the job comes before its folder is made.
@@ -72,8 +83,9 @@ int run_command(const RunArguments& arguments, Console& console) {
   const auto [blueprint, offer] = prepare(job, *agent);
   const RunRecord record = record_of(blueprint);
   std::optional<EarlierRun> earlier = find_earlier_run(job, record, arguments.mode);
-  if (earlier && (earlier->next == Next::nothing || earlier->next == Next::repeat_error))
+  if (earlier && (earlier->next == Next::nothing || earlier->next == Next::repeat_error)) {
     return recall(*earlier, console);
+  }
   std::vector<Notice> damage;
   std::optional<SoundCheckpoint> checkpoint;
   if (earlier) checkpoint = CheckpointFolder(earlier->folder.path()).load(damage);
@@ -81,29 +93,37 @@ int run_command(const RunArguments& arguments, Console& console) {
   require_trainer(agent->greeting().site);
 
   const SignalQueue signals(supervised_signals());
-  if (earlier && earlier->next == Next::extend) keep_result(*earlier);
+  // The model is replaced at the end, which is a loss unless the run goes on from the same weights.
+  if (earlier && (earlier->next == Next::extend || !checkpoint || !damage.empty()))
+    keep_result(*earlier);
+  if (!earlier && arguments.mode != RunMode::fresh) {
+    const std::string reason = why_passed_over(job, record);
+    if (!reason.empty()) console.print(reason + "\n");
+  }
   const RunFolder folder =
       earlier ? std::move(earlier->folder) : RunFolder::claim(job.name, job.output);
   remove_drafts(folder.path());
   take_stop_request(folder.path());  // It was meant for an earlier process.
   if (!earlier) write_record(folder.path(), record);
 
-  CheckpointKeeper checkpoints(folder.path(), job.checkpoint.keep, std::move(checkpoint));
+  CheckpointKeeper checkpoints(folder.place(), job.checkpoint.keep, std::move(checkpoint));
   RunReporter reporter({.job = job,
                         .blueprint = blueprint,
-                        .folder = folder.path(),
+                        .folder = folder.place(),
                         .began = began,
                         .checkpoints = checkpoints,
-                        .resume_command = resume_command(arguments.job, folder.path())},
+                        .command = command_for(arguments.job)},
                        plan, console, verbosity_of(arguments));
   Ending ending;
   try {
     if (earlier) {
-      reporter.resuming(earlier->summary.restarts, damage);
+      earlier->warnings.insert(earlier->warnings.end(), damage.begin(), damage.end());
+      reporter.resuming(earlier->summary, earlier->warnings);
       // After the summary: a longer record beside a finished summary would look like an early stop.
       write_record(folder.path(), record);
     }
-    ending = make_attempts({job, blueprint, signals, checkpoints, reporter}, agent, offer, plan);
+    ending =
+        make_attempts({job, blueprint, record, signals, checkpoints, reporter}, agent, offer, plan);
   } catch (const Error& error) {
     ending = {.failure = error.diagnoses()};
   }

@@ -124,8 +124,8 @@ fs::path absolute_path(const fs::path& path) {
 
 }  // namespace
 
-RunFolder::RunFolder(fs::path path, Descriptor lock)
-    : path_(std::move(path)), lock_(std::move(lock)) {}
+RunFolder::RunFolder(const fs::path& path, Descriptor lock)
+    : place_(path), lock_(std::move(lock)) {}
 
 RunFolder RunFolder::claim(const std::string& name, const fs::path& output, const fs::path& runs) {
   if (!output.empty()) {

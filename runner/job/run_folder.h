@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runner/job/open_folder.h"
 #include "trainer/core/descriptor.h"
 
 namespace gpurun {
@@ -32,13 +33,13 @@ class RunFolder {
   /// Whether a living process holds the folder.
   [[nodiscard]] static bool is_live(const std::filesystem::path& folder);
 
-  /// Absolute.
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const OpenFolder& place() const { return place_; }
+  [[nodiscard]] std::filesystem::path path() const { return place_.path(); }
 
  private:
-  RunFolder(std::filesystem::path path, Descriptor lock);
+  RunFolder(const std::filesystem::path& path, Descriptor lock);
 
-  std::filesystem::path path_;
+  OpenFolder place_;
   Descriptor lock_;
 };
 

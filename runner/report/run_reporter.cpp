@@ -43,18 +43,19 @@ RunReporter::RunReporter(Run run, Plan plan, Console& console, Verbosity verbosi
   state_.pids.resize(plan_.workers.size());
   if (verbosity_ != Verbosity::quiet) {
     console_.print(describe_plan(run_.blueprint, plan_));
-    console_.print(fmt::format("Run folder: {}\n", harmless(shown(run_.folder).string())));
+    console_.print(fmt::format("Run folder: {}\n", harmless(shown(run_.folder.path()).string())));
   } else if (!plan_.fallbacks.empty()) {
     console_.print(describe_devices(plan_));
   }
   for (const Notice& warning : plan_.warnings) console_.warn(warning);
 }
 
-void RunReporter::resuming(std::int64_t restarts, const std::vector<Notice>& damage) {
-  state_.restarts = restarts;
+void RunReporter::resuming(const StoredSummary& earlier, const std::vector<Notice>& warnings) {
+  state_.restarts = earlier.restarts;
+  state_.warnings = earlier.restart_warnings;
   state_.progress.step = run_.checkpoints.newest_step();
-  for (const Notice& warning : damage) warn(warning);
-  const std::string name = harmless(shown(run_.folder).string());
+  for (const Notice& warning : warnings) warn(warning);
+  const std::string name = harmless(shown(run_.folder.path()).string());
   console_.print(
       state_.progress.step > 0
           ? fmt::format("Resuming {} from step {} of {}.\n", name,
@@ -72,7 +73,7 @@ void RunReporter::begin_at(const TrainingState& state) {
   for (const Measurement& measurement : state.history) lines += metrics_line(measurement);
   files_.erase("metrics.jsonl");
   try {
-    write_atomically(run_.folder / "metrics.jsonl", lines);
+    write_atomically(run_.folder.path() / "metrics.jsonl", lines);
   } catch (const Error& error) {
     warn_unwritten(error);
   }
@@ -111,8 +112,8 @@ void RunReporter::replanned(Plan plan) {
 void RunReporter::launched() {
   Job resolved = run_.job;
   resolved.experiment = planned_experiment(run_.blueprint, plan_);
-  write_atomically(run_.folder / "job.yaml", write_job(resolved));
-  const fs::path logs = run_.folder / "logs";
+  write_atomically(run_.folder.path() / "job.yaml", write_job(resolved));
+  const fs::path logs = run_.folder.path() / "logs";
   if (::mkdir(logs.c_str(), 0777) != 0 && errno != EEXIST) throw_errno(logs.string(), "create it");
   write_summary();
 }
@@ -186,7 +187,7 @@ void RunReporter::tick() {
   console_.flush();
   if (Clock::now() >= stop_check_due_) {
     stop_check_due_ = Clock::now() + kPulse;
-    if (take_stop_request(run_.folder)) ::kill(::getpid(), SIGTERM);
+    if (take_stop_request(run_.folder.path())) ::kill(::getpid(), SIGTERM);
   }
   if (Clock::now() < summary_due_) return;
   try {
@@ -197,7 +198,7 @@ void RunReporter::tick() {
 }
 
 void RunReporter::append(const std::string& name, std::string_view text) {
-  const fs::path path = run_.folder / name;
+  const fs::path path = run_.folder.path() / name;
   try {
     Descriptor& file = files_[name];
     if (!file) {
@@ -236,7 +237,8 @@ void RunReporter::warn_unsaved() {
 void RunReporter::write_summary() {
   summary_due_ = Clock::now() + kSummaryEvery;
   state_.total_seconds = seconds_since(run_.began);
-  write_atomically(run_.folder / "summary.json", summary_json(run_.blueprint, plan_, state_));
+  write_atomically(run_.folder.path() / "summary.json",
+                   summary_json(run_.blueprint, plan_, state_));
 }
 
 /// Warns of what the figures of an orderly end show.
@@ -271,7 +273,7 @@ int RunReporter::conclude(Ending ending) {
   };
   if (!state_.outcomes.empty()) {
     const Outcome& outcome = state_.outcomes.front();
-    try_to([&] { write_atomically(run_.folder / "model.safetensors", outcome.weights); });
+    try_to([&] { write_atomically(run_.folder.path() / "model.safetensors", outcome.weights); });
     review(state_.outcomes);
   }
   // Whoever has pressed Ctrl-C twice, or whose grace is over, will not wait for a slow disk.
@@ -296,7 +298,7 @@ int RunReporter::conclude(Ending ending) {
 }
 
 void RunReporter::print_ending(const Ending& ending) {
-  const fs::path folder = shown(run_.folder);
+  const fs::path folder = shown(run_.folder.path());
   if (ending.failure.empty()) {
     if (verbosity_ != Verbosity::quiet) console_.print(describe_ending(state_));
     console_.flush(kOrderPatience);
@@ -306,13 +308,13 @@ void RunReporter::print_ending(const Ending& ending) {
   for (const Diagnosis& diagnosis : ending.failure) console_.complain(diagnosis);
   const std::int64_t step =
       state_.outcomes.empty() ? state_.progress.step : state_.outcomes.front().steps;
-  console_.print(describe_interruption({.ending = ending,
-                                        .step = std::max(step, run_.checkpoints.newest_step()),
-                                        .checkpoint = run_.checkpoints.written_step() > 0
-                                                          ? shown(run_.checkpoints.written_path())
-                                                          : fs::path(),
-                                        .folder = folder,
-                                        .resume_command = run_.resume_command}));
+  console_.print(describe_interruption(
+      {.ending = ending,
+       .step = std::max(step, run_.checkpoints.newest_step()),
+       .checkpoint = run_.checkpoints.written_step() > 0 ? shown(run_.checkpoints.written_path())
+                                                         : fs::path(),
+       .folder = folder,
+       .resume_command = run_.command + " --output " + shell_word(folder.string())}));
 }
 
 }  // namespace gpurun

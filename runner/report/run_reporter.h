@@ -10,6 +10,7 @@
 #include "runner/report/progress_view.h"
 #include "runner/report/summary.h"
 #include "runner/runs/checkpoint_keeper.h"
+#include "runner/runs/stored_summary.h"
 #include "runner/supervise/supervisor.h"
 #include "trainer/core/descriptor.h"
 
@@ -27,18 +28,17 @@ class RunReporter final : public RunListener {
   struct Run {
     const Job& job;
     const Blueprint& blueprint;
-    std::filesystem::path folder;
+    OpenFolder folder;
     Clock::time_point began;  ///< When the command was given.
     CheckpointKeeper& checkpoints;
-    std::string resume_command;
+    std::string command;  ///< As typed, less the options that choose the folder.
   };
 
   /// Prints the plan.
   RunReporter(Run run, Plan plan, Console& console, Verbosity verbosity);
 
-  /// The folder holds an earlier command's run, with so many restarts and these damaged
-  /// checkpoints.
-  void resuming(std::int64_t restarts, const std::vector<Notice>& damage);
+  /// The folder holds an earlier command's run, and taking it up gives these warnings.
+  void resuming(const StoredSummary& earlier, const std::vector<Notice>& warnings);
   /// The next attempt begins with this state.
   void begin_at(const TrainingState& state);
   /// The last attempt has failed, and another will follow.

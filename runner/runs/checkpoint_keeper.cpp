@@ -25,7 +25,7 @@ struct CheckpointKeeper::Desk {
   std::int64_t written_step = 0;
   std::vector<Diagnosis> failures;
 
-  void write_all(const CheckpointFolder& folder, std::int64_t keep) {
+  void write_all(const OpenFolder& run, std::int64_t keep) {
     std::unique_lock lock(mutex);
     while (!waiting.empty()) {
       const auto [step, bytes] = std::move(waiting.front());
@@ -33,7 +33,7 @@ struct CheckpointKeeper::Desk {
       lock.unlock();
       std::optional<Diagnosis> failure;
       try {
-        folder.save(step, *bytes, keep);
+        CheckpointFolder(run.path()).save(step, *bytes, keep);
       } catch (const Error& error) {
         failure = error.diagnoses().front();
       }
@@ -49,9 +49,9 @@ struct CheckpointKeeper::Desk {
   }
 };
 
-CheckpointKeeper::CheckpointKeeper(const std::filesystem::path& run, std::int64_t keep,
+CheckpointKeeper::CheckpointKeeper(OpenFolder run, std::int64_t keep,
                                    std::optional<SoundCheckpoint> start)
-    : folder_(run), keep_(keep), desk_(std::make_shared<Desk>()) {
+    : run_(std::move(run)), keep_(keep), desk_(std::make_shared<Desk>()) {
   if (!start) return;
   desk_->written_step = newest_step_ = start->state.progress.step;
   newest_ = std::make_shared<const std::string>(std::move(start->bytes));
@@ -65,9 +65,7 @@ void CheckpointKeeper::take(std::int64_t step, std::string bytes) {
   const std::int64_t room = std::max<std::int64_t>(1, kMostWaitingBytes / std::ssize(*newest_));
   if (std::ssize(desk_->waiting) > std::min(keep_, room)) desk_->waiting.pop_front();
   if (std::exchange(desk_->writing, true)) return;
-  std::thread([desk = desk_, folder = folder_, keep = keep_] {
-    desk->write_all(folder, keep);
-  }).detach();
+  std::thread([desk = desk_, run = run_, keep = keep_] { desk->write_all(run, keep); }).detach();
 }
 
 std::optional<SoundCheckpoint> CheckpointKeeper::newest() const {

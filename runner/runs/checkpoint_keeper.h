@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "runner/job/open_folder.h"
 #include "runner/runs/checkpoint_folder.h"
 #include "trainer/core/error.h"
 
@@ -18,8 +19,7 @@ namespace gpurun {
 class CheckpointKeeper {
  public:
   /// `start` is the checkpoint on disk that the run begins with, if there is one.
-  CheckpointKeeper(const std::filesystem::path& run, std::int64_t keep,
-                   std::optional<SoundCheckpoint> start);
+  CheckpointKeeper(OpenFolder run, std::int64_t keep, std::optional<SoundCheckpoint> start);
 
   /// If the disk falls behind, the oldest that wait are not written, beyond `keep` or 256 MiB.
   void take(std::int64_t step, std::string bytes);
@@ -30,7 +30,7 @@ class CheckpointKeeper {
   /// The newest on disk; 0 for none.
   [[nodiscard]] std::int64_t written_step() const;
   [[nodiscard]] std::filesystem::path written_path() const {
-    return folder_.path_of(written_step());
+    return CheckpointFolder(run_.path()).path_of(written_step());
   }
   /// Why checkpoints could not be written, since the last call.
   [[nodiscard]] std::vector<Diagnosis> take_failures();
@@ -40,7 +40,7 @@ class CheckpointKeeper {
  private:
   struct Desk;
 
-  CheckpointFolder folder_;
+  OpenFolder run_;
   std::int64_t keep_;
   std::shared_ptr<const std::string> newest_;
   std::int64_t newest_step_ = 0;

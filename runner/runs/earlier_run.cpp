@@ -21,11 +21,25 @@ using Next = EarlierRun::Next;
   refuse(folder, "another run is using this folder", "wait for it, or end it with `gpurun stop`");
 }
 
+std::vector<Notice> check_keep(const RunRecord& earlier, const RunRecord& now) {
+  if (earlier.experiment.train.keep == now.experiment.train.keep) return {};
+  const bool best = now.experiment.train.keep == Keep::best;
+  return {{.cause = "keep_changed",
+           .message = best ? "this run has kept its last weights, and the job now asks for the "
+                             "best; only epochs from here on can count"
+                           : "this run has kept its best weights, and the job now asks for the "
+                             "last, as a fixed train.epochs does",
+           .remedy = best ? "for the best of all epochs, start anew with --fresh"
+                          : "set train.keep to best"}};
+}
+
 /// Takes up a run of the same experiment, which the command may not start a second time.
 EarlierRun take_up(const fs::path& folder, const RunRecord& earlier, const RunRecord& now) {
   std::optional<RunFolder> held = RunFolder::reopen(folder);
   if (!held) refuse_live(folder);
-  EarlierRun run{.folder = std::move(*held), .summary = read_summary(folder)};
+  EarlierRun run{.folder = std::move(*held),
+                 .summary = read_summary(folder),
+                 .warnings = check_keep(earlier, now)};
   const StoredSummary& summary = run.summary;
   if (summary.status == "finished") {
     // One that stopped early would do so again.
@@ -55,7 +69,8 @@ std::optional<RunRecord> same_experiment(const fs::path& folder, const RunRecord
 }
 
 std::optional<EarlierRun> unfinished_run(const fs::path& folder, const RunRecord& now) {
-  if (!same_experiment(folder, now) || RunFolder::is_live(folder)) return std::nullopt;
+  const std::optional<RunRecord> earlier = same_experiment(folder, now);
+  if (!earlier || RunFolder::is_live(folder)) return std::nullopt;
   if (read_summary(folder).status == "finished") return std::nullopt;
   std::optional<RunFolder> held = RunFolder::reopen(folder);
   // Read again under the lock: the run may have come to its end meanwhile.
@@ -63,7 +78,9 @@ std::optional<EarlierRun> unfinished_run(const fs::path& folder, const RunRecord
   if (!held || summary.status == "finished" ||
       CheckpointFolder(folder).newest_step() > now.total_steps)
     return std::nullopt;
-  return EarlierRun{.folder = std::move(*held), .summary = std::move(summary)};
+  return EarlierRun{.folder = std::move(*held),
+                    .summary = std::move(summary),
+                    .warnings = check_keep(*earlier, now)};
 }
 
 }  // namespace
@@ -98,15 +115,40 @@ std::optional<EarlierRun> find_earlier_run(const Job& job, const RunRecord& reco
   return std::nullopt;
 }
 
-void keep_result(const EarlierRun& run) {
-  for (const fs::path name : {"model.safetensors", "summary.json"}) {
-    const fs::path path = run.folder.path() / name;
-    std::error_code ignored;
-    if (!fs::exists(path, ignored)) continue;
-    const std::string kept = fmt::format("{}-step-{}{}", name.stem().string(), run.summary.steps,
-                                         name.extension().string());
-    write_atomically(run.folder.path() / kept, MappedFile(path, Fault::system).text());
+std::string why_passed_over(const Job& job, const RunRecord& record, const fs::path& runs) {
+  const std::vector<fs::path> folders = RunFolder::numbered(runs / job.name);
+  if (!job.output.empty() || folders.empty()) return "";
+  const fs::path& folder = folders.front();
+  const std::int64_t step = CheckpointFolder(folder).newest_step();
+  if (step == 0 || read_summary(folder).status == "finished") return "";
+  std::string reason =
+      RunFolder::is_live(folder) ? "it is live" : "it has come further than this job goes";
+  try {
+    const std::optional<RunRecord> earlier = read_record(folder);
+    const std::string other = earlier ? difference(*earlier, record) : "it has no experiment.json";
+    if (!other.empty()) reason = other;
+  } catch (const Error& error) {
+    reason = error.diagnoses().front().where + ": " + error.diagnoses().front().cause;
   }
+  return fmt::format("Not resuming {}, which is at step {}: {}.", folder.string(), step, reason);
+}
+
+void keep_result(const EarlierRun& run) {
+  const fs::path folder = run.folder.path();
+  std::error_code ignored;
+  if (!fs::exists(folder / "model.safetensors", ignored)) return;
+  const MappedFile model(folder / "model.safetensors", Fault::system);
+  std::string tag = fmt::format("step-{}", run.summary.steps);
+  const auto kept_model = [&] { return folder / fmt::format("model-{}.safetensors", tag); };
+  for (int copy = 2; fs::exists(kept_model(), ignored); ++copy) {
+    if (MappedFile(kept_model(), Fault::system).text() == model.text()) return;
+    tag = fmt::format("step-{}-{}", run.summary.steps, copy);
+  }
+  if (fs::exists(folder / "summary.json", ignored)) {
+    write_atomically(folder / fmt::format("summary-{}.json", tag),
+                     MappedFile(folder / "summary.json", Fault::system).text());
+  }
+  write_atomically(kept_model(), model.text());
 }
 
 }  // namespace gpurun

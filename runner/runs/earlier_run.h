@@ -2,6 +2,8 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "runner/job/job.h"
 #include "runner/job/run_folder.h"
@@ -22,6 +24,7 @@ struct EarlierRun {
   RunFolder folder;
   StoredSummary summary;
   Next next = Next::resume;
+  std::vector<Notice> warnings;  ///< Of how the result will differ from an unbroken run's.
 };
 
 /// Throws if `job.output` can neither hold a new run nor be taken up. It creates nothing, so that
@@ -34,7 +37,11 @@ void check_output(const Job& job, RunMode mode);
     const Job& job, const RunRecord& record, RunMode mode,
     const std::filesystem::path& runs = "runs");
 
-/// Copies a finished run's model and summary to names that hold its step count.
+/// Why the job's newest run is passed over, if it is unfinished and has work in it; else empty.
+[[nodiscard]] std::string why_passed_over(const Job& job, const RunRecord& record,
+                                          const std::filesystem::path& runs = "runs");
+
+/// Copies the run's model and summary, if it has a model, to new names that hold its step count.
 void keep_result(const EarlierRun& run);
 
 }  // namespace gpurun

@@ -22,6 +22,11 @@ StoredSummary read_summary(const std::filesystem::path& folder) {
                        .cause = error.at("message"),
                        .remedy = error.at("remedy")};
     }
+    for (const Json& warning : json.at("warnings")) {
+      if (warning.at("cause") != "restarted") continue;
+      summary.restart_warnings.push_back(
+          {"restarted", warning.at("message"), warning.at("remedy")});
+    }
     return summary;
   } catch (const std::exception&) {
     return {};

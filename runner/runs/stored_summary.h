@@ -4,8 +4,10 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "trainer/core/error.h"
+#include "trainer/core/notice.h"
 
 namespace gpurun {
 
@@ -18,6 +20,7 @@ struct StoredSummary {
   std::int64_t workers = 0;
   std::string device;  ///< The name of rank 0's.
   std::optional<Diagnosis> error;
+  std::vector<Notice> restart_warnings;
 };
 
 /// A summary that is missing or unreadable counts as that of a run killed at its start: its

@@ -82,6 +82,11 @@ void AgentLink::request_survey(SurveyRequest request) {
 }
 
 const GpuSurvey& AgentLink::survey() {
+  while (!survey_) static_cast<void>(await_survey([] { return false; }));
+  return *survey_;
+}
+
+bool AgentLink::await_survey(const std::function<bool()>& give_up) {
   static_cast<void>(greeting());
   AwakeClock::Duration heard{};
   for (AwakeClock clock; !survey_; clock.tick()) {
@@ -91,9 +96,10 @@ const GpuSurvey& AgentLink::survey() {
                             .cause = fmt::format("{} while it tested the GPUs",
                                                  channel_->ended() ? "ended" : "fell silent")});
     }
+    if (give_up()) return false;
     if (listen()) heard = clock.now();
   }
-  return *survey_;
+  return true;
 }
 
 void AgentLink::close(std::chrono::milliseconds patience) {

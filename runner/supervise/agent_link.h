@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -28,6 +29,8 @@ class AgentLink {
   void request_survey(SurveyRequest request);
   /// Waits for the answer, for as long as the agent shows that it is alive.
   [[nodiscard]] const GpuSurvey& survey();
+  /// The same wait, until `give_up`, which is asked once a pulse. Returns whether the answer came.
+  [[nodiscard]] bool await_survey(const std::function<bool()>& give_up);
   [[nodiscard]] Channel& channel() { return *channel_; }
   /// Ends it all now. `patience` is the time that the agent gets to do so itself.
   void close(std::chrono::milliseconds patience);

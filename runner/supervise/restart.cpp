@@ -28,6 +28,10 @@ bool RestartPolicy::allows(const Ending& ending, std::int64_t checkpoint_step) {
   if (ending.signal != 0 || ending.failure.empty() || !worth_retrying(ending.failure.front().fault))
     return false;
   if (std::exchange(checkpoint_step_, checkpoint_step) < checkpoint_step) in_a_row_ = 0;
+  // Each of these costs a GPU, so they end by themselves, on the CPU at the latest.
+  constexpr std::int64_t kMostGpus = 64;
+  if (most_ > 0 && ending.failure.front().fault == Fault::device_fault && ++lost_gpus_ <= kMostGpus)
+    return true;
   return ++in_a_row_ <= most_;
 }
 
@@ -39,8 +43,9 @@ GpuOffer offer_after_failure(GpuOffer offer, GpuSurvey survey, const Plan& plan,
   });
   for (const Gpu& earlier : offer.survey.gpus) {
     Gpu* now = find_gpu(survey, earlier.uuid);
-    if (now != nullptr && earlier.obstacle && earlier.obstacle->cause == "device_fault")
+    if (now != nullptr && earlier.obstacle && earlier.obstacle->cause != "device_busy") {
       now->obstacle = earlier.obstacle;
+    }
   }
   // A GPU that waits for a hung one times out too, so the test's word goes before the worker's.
   const Diagnosis& failure = ending.failure.front();

@@ -10,7 +10,8 @@ namespace gpurun {
 /// Decides whether a failed attempt is followed by another.
 class RestartPolicy {
  public:
-  /// `most` restarts may follow one another without a newer checkpoint in between.
+  /// `most` restarts may follow one another without a newer checkpoint in between. Unless it is 0,
+  /// those after the loss of a GPU do not count.
   explicit RestartPolicy(std::int64_t most) : most_(most) {}
 
   /// Counts the restart, if it allows one. `checkpoint_step` is that of the newest checkpoint.
@@ -19,6 +20,7 @@ class RestartPolicy {
  private:
   std::int64_t most_;
   std::int64_t in_a_row_ = 0;
+  std::int64_t lost_gpus_ = 0;
   std::int64_t checkpoint_step_ = 0;
 };
 

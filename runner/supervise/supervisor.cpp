@@ -93,7 +93,7 @@ class Supervisor {
     if (end_by_) {
       end_within(0s);
     } else if (!roster_.any_ready()) {
-      abandon("stopped before the first step");
+      abandon("stopped while the workers were starting");
     } else {
       listener_.stopping(signal_);
       for (int rank = 0; std::cmp_less(rank, attempt_.assignment.workers.size()); ++rank) {

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import safetensors.numpy
 from agreement import assert_agree
 from gpu_jobs import causes, dense_job, gpus_of, train
 from harness import DEADLINE, ROOT
-from live_run import finish, start_training, wait_until
+from live_run import finish, settings, start_training, wait_until
 from resumable import EVERY_STEP, assert_identical, checkpoints, run_in, stateful_job
 from samples import array_job, arrays
 
@@ -168,3 +169,45 @@ def test_a_kill_for_memory_is_reported_as_that(small_cgroup, gpurun):
     stderr = finish(gpurun, live, 1).stderr
     assert "killed by the kernel because the host's memory ran out" in stderr
     assert "the cgroup's limit is 256" in stderr
+
+
+def test_lost_gpus_do_not_use_up_the_restarts(gpurun):
+    gpurun.simulate(",".join(["h100:dies"] * 3))
+    run = gpurun.train(dense_job(gpurun), {"recovery.restarts": 1, "train.max_steps": 40})
+    assert run.summary["restarts"] > 1
+    assert [worker["device"] for worker in run.summary["workers"]] == ["cpu"]
+
+
+def test_a_signal_cuts_the_test_before_a_restart_short(gpurun):
+    gpurun.simulate("h100:dies,h100:hangs").env["GPURUN_PROBE_TIMEOUT"] = "3"
+    process = gpurun.start(gpurun.write_job(dense_job(gpurun)), "--output", "out")
+    assert any("restart 1" in line for line in process.stderr)
+    process.terminate()
+    rest = process.stderr.read()
+    assert process.wait(DEADLINE) == 143
+    assert "Starting again" not in rest and "stopped by SIGTERM" in rest
+
+
+def test_a_restart_outlasts_a_deleted_cache_and_is_remembered(gpurun):
+    path = endless_job(gpurun, "20ms")
+    live = start_training(gpurun, path, 1)
+    shutil.rmtree(gpurun.env["XDG_CACHE_HOME"])
+    os.kill(live.workers[0], signal.SIGKILL)
+    workers_after(live, 1)
+    step = max(checkpoints(live.folder), default=0) + 1000
+    wait_until(lambda: max(checkpoints(live.folder), default=0) > step, "newer checkpoint")
+    live.process.terminate()
+    finish(gpurun, live, 143)
+    length = settings("train.epochs=1000000", f"train.max_steps={live.summary['steps'] + 1}")
+    gpurun.run(path, "--output", live.folder, *length)
+    assert "restarted" in [warning["cause"] for warning in live.summary["warnings"]]
+
+
+def test_a_restart_refuses_starting_weights_that_have_changed(gpurun):
+    first, second = (gpurun.train(stateful_job(gpurun, seed=seed)) for seed in (1, 2))
+    live = start_training(
+        gpurun, endless_job(gpurun, "1h"), 1, f"model.weights={first.weights_file}"
+    )
+    second.weights_file.replace(first.weights_file)
+    os.kill(live.workers[0], signal.SIGKILL)
+    assert "has changed during the run" in finish(gpurun, live, 1).stderr

@@ -197,3 +197,53 @@ def test_a_run_folder_of_format_1_is_resumed(gpurun):
     assert "from step 8 of 20" in run.stderr
     assert_agree(run.weights, safetensors.numpy.load_file(gpurun.folder / "expected.safetensors"))
     assert [line["step"] for line in run.metrics if line["split"] == "train"] == [6, 12, 18, 20]
+
+
+def test_a_live_run_follows_its_folder_and_spares_the_next_of_that_name(gpurun):
+    path = gpurun.write_job(stateful_job(gpurun, schedule="constant", max_steps=None))
+    live = start_training(gpurun, path, 1, "checkpoint.every=1h")
+    moved = live.folder.rename(gpurun.folder / "moved")
+    gpurun.run(path, "--output", live.folder, *settings("train.max_steps=3"))
+    other = (live.folder / "model.safetensors").read_bytes()
+    live.process.terminate()
+    assert finish(gpurun, live, 143).stderr.endswith("--output moved\n")
+    assert (live.folder / "model.safetensors").read_bytes() == other
+    assert live.summary["status"] == "finished"
+    assert checkpoints(moved) and (moved / "model.safetensors").exists()
+
+
+def test_a_job_can_start_from_the_latest_runs_weights(gpurun):
+    path = gpurun.write_job(stateful_job(gpurun))
+    gpurun.run(path)
+    gpurun.run(path, *settings("model.weights=runs/job/latest/model.safetensors"))
+    second = Run(0, "", "", gpurun.folder / "runs/job/002")
+    assert second.resolved_job["model"]["weights"].endswith("001/model.safetensors")
+
+
+def stopped_run(gpurun):
+    path = gpurun.write_job(stateful_job(gpurun, schedule="constant", max_steps=None, keep="last"))
+    live = start_training(gpurun, path, 1, "checkpoint.every=1h")
+    live.process.terminate()
+    finish(gpurun, live, 143)
+    return path, live
+
+
+def test_a_model_whose_checkpoint_is_gone_is_not_overwritten(gpurun):
+    path, live = stopped_run(gpurun)
+    step, model = live.summary["steps"], (live.folder / "model.safetensors").read_bytes()
+    shutil.rmtree(live.folder / "checkpoints")
+    gpurun.run(path, "--output", live.folder, *settings("train.max_steps=1"))
+    assert (live.folder / f"model-step-{step}.safetensors").read_bytes() == model
+
+
+def test_a_changed_keep_and_a_run_that_is_passed_over_are_announced(gpurun):
+    path, live = stopped_run(gpurun)
+    step = live.summary["steps"]
+    (gpurun.folder / "runs/job").mkdir(parents=True)
+    shutil.copytree(live.folder, gpurun.folder / "runs/job/001")
+    other = gpurun.run(path, *settings("train.max_steps=1", "train.seed=5")).stderr
+    assert f"Not resuming runs/job/001, which is at step {step}: its `train`" in other
+
+    longer = settings("train.epochs=1000000", f"train.max_steps={step + 9}", "train.keep=best")
+    gpurun.run(path, "--output", live.folder, *longer)
+    assert "keep_changed" in [warning["cause"] for warning in live.summary["warnings"]]
