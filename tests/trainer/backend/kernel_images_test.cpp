@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -37,9 +37,14 @@ TEST(PortablePtx, IsAcceptedByNvidiasAssembler) {
   if (ptx.empty()) GTEST_SKIP() << "this build was made without clang";
   const std::string path = testing::TempDir() + "kernels-" + std::to_string(::getpid()) + ".ptx";
   std::ofstream(path) << ptx;
-  const std::string command = "'" GPURUN_PTXAS "' -arch=sm_75 -o /dev/null '" + path + "'";
-  EXPECT_EQ(std::system(command.c_str()),
-            0);  // NOLINT(concurrency-mt-unsafe,bugprone-command-processor,cert-env33-c)
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::execl(GPURUN_PTXAS, "ptxas", "-arch=sm_75", "-o", "/dev/null", path.c_str(), nullptr);
+    ::_exit(127);
+  }
+  int status = -1;
+  EXPECT_EQ(::waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
   std::filesystem::remove(path);
 #else
   GTEST_SKIP() << "the CUDA toolkit is not installed";
