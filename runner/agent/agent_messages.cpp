@@ -15,12 +15,6 @@ static void describe(Fields fields, Mpirun& mpirun) {
   fields("uses_orte", mpirun.uses_orte);
 }
 
-void describe(Fields fields, Notice& notice) {
-  fields("cause", notice.cause);
-  fields("message", notice.message);
-  fields("remedy", notice.remedy);
-}
-
 static void describe(Fields fields, Host& host) {
   fields("name", host.name);
   fields("cpu_name", host.cpu_name);

@@ -9,7 +9,7 @@
 #include "runner/launch/child.h"
 #include "runner/launch/trainer_command.h"
 #include "trainer/core/notice.h"
-#include "trainer/protocol/fields.h"
+#include "trainer/protocol/messages.h"
 
 // What the supervisor and an agent say to each other, beside the workers' messages that the agent
 // relays. The agent opens with Greeting, and reports its own errors as Failed.
@@ -59,7 +59,6 @@ struct Exited {
   std::optional<std::int64_t> memory_limit;  ///< The cgroup's, if so.
 };
 
-void describe(Fields fields, Notice& notice);
 void describe(Fields fields, Variable& variable);
 void describe(Fields fields, Greeting& greeting);
 void describe(Fields fields, Start& start);

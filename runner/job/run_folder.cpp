@@ -134,7 +134,7 @@ RunFolder RunFolder::claim(const std::string& name, const fs::path& output, cons
     Descriptor held = lock(output);
     if (!held) refuse(output, "another run is using this folder");
     require_empty(output);  // A whole run may have come and gone since the check.
-    return {absolute_path(output), std::move(held)};
+    return {output, std::move(held)};
   }
   const fs::path series = absolute_path(runs / name);
   make_folders(series);
@@ -163,7 +163,7 @@ void RunFolder::check(const fs::path& output) {
 std::optional<RunFolder> RunFolder::reopen(const fs::path& folder) {
   Descriptor held = lock(folder);
   if (!held) return std::nullopt;
-  return RunFolder(absolute_path(folder), std::move(held));
+  return RunFolder(folder, std::move(held));
 }
 
 std::vector<fs::path> RunFolder::numbered(const fs::path& series) {

@@ -128,11 +128,13 @@ void describe(Fields fields, Progressed& progressed) {
 
 void describe(Fields fields, Measured& measured) { fields("measurements", measured.measurements); }
 
-void describe(Fields fields, FellBack& fell_back) {
-  fields("cause", fell_back.notice.cause);
-  fields("message", fell_back.notice.message);
-  fields("remedy", fell_back.notice.remedy);
+void describe(Fields fields, Notice& notice) {
+  fields("cause", notice.cause);
+  fields("message", notice.message);
+  fields("remedy", notice.remedy);
 }
+
+void describe(Fields fields, FellBack& fell_back) { describe(fields, fell_back.notice); }
 
 void describe(Fields fields, Saved& saved) {
   fields("step", saved.step);

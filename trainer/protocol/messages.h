@@ -104,6 +104,7 @@ void describe(Fields fields, Heartbeat& heartbeat);
 void describe(Fields fields, Reached& reached);
 void describe(Fields fields, Progressed& progressed);
 void describe(Fields fields, Measured& measured);
+void describe(Fields fields, Notice& notice);
 void describe(Fields fields, FellBack& fell_back);
 void describe(Fields fields, Saved& saved);
 void describe(Fields fields, Finished& finished);
