@@ -20,6 +20,13 @@ struct Mpirun {
   bool uses_orte = false;  ///< Open MPI 4 or older; from 5 on, its run time is PRRTE.
 };
 
+/// One IPv4 address of a network interface.
+struct Interface {
+  std::string name;
+  std::uint32_t address = 0;  ///< In the host's byte order.
+  int prefix = 0;             ///< The length of its subnet's mask.
+};
+
 /// What one machine offers to a run. Every figure respects the limits that the run inherits.
 struct Host {
   std::string name;
@@ -28,6 +35,7 @@ struct Host {
   std::optional<double> cpu_quota;  ///< The cgroup's, in CPUs.
   std::int64_t available_bytes = 0;
   std::optional<Mpirun> mpirun;
+  std::vector<Interface> interfaces;  ///< Those that are up, less the loopback.
 
   [[nodiscard]] int cpus() const;
   [[nodiscard]] int cores() const;

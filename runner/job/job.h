@@ -29,6 +29,9 @@ struct ResourcesSpec {
   std::optional<std::int64_t> memory;   ///< Bytes per worker.
   GpuChoice gpus;
   bool per_gpu = false;  ///< `workers: per_gpu`, which leaves `workers` empty.
+  /// As ssh takes them, a hostfile's included. Empty for this host, or the Slurm allocation.
+  std::vector<std::string> hosts;
+  std::optional<std::string> network;  ///< An interface's name, or a subnet as in "10.0.0.0/24".
 
   bool operator==(const ResourcesSpec&) const = default;
 };
@@ -59,6 +62,23 @@ struct RecoverySpec {
   bool operator==(const RecoverySpec&) const = default;
 };
 
+/// The `slurm` section, which only `gpurun submit` reads. What is empty is left to Slurm.
+struct SlurmSpec {
+  std::optional<std::int64_t> nodes;
+  std::optional<std::int64_t> gpus_per_node;
+  std::optional<std::int64_t> cpus_per_node;
+  std::optional<std::int64_t> memory;  ///< Bytes per node.
+  std::optional<std::chrono::milliseconds> time;
+  std::string partition;
+  std::string account;
+  std::string qos;
+  std::string constraint;
+  std::vector<std::string> options;  ///< Further flags of sbatch.
+  std::vector<std::string> setup;    ///< The only lines that a shell runs.
+
+  bool operator==(const SlurmSpec&) const = default;
+};
+
 /// A job file that has been read and checked. `experiment.places` covers every section, as in
 /// `places.of("resources.memory")`.
 struct Job {
@@ -70,6 +90,7 @@ struct Job {
   ResourcesSpec resources;
   RecoverySpec recovery;
   CheckpointSpec checkpoint;
+  SlurmSpec slurm;
 };
 
 /// Reads a job file, with each "KEY=VALUE" of `sets` laid over it in order. Throws one `Error`

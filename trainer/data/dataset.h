@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "trainer/core/files.h"
@@ -70,6 +72,20 @@ struct Dataset {
 /// What the model's first layer takes, which settles how an array's axes are read.
 enum class FirstLayer { unknown, embedding, conv1d, other };
 
+/// How far a long part of the preparation has come.
+struct PreparationProgress {
+  std::string_view activity;  ///< "decoding images"
+  std::int64_t done = 0;
+  std::int64_t total = 0;
+};
+
+/// Takes part in a preparation from outside. Nothing in it changes the result.
+struct PreparationContext {
+  int threads = 1;  ///< The most that may be used.
+  /// May be empty. It is called often, and only on the caller's thread.
+  std::function<void(const PreparationProgress&)> progressed;
+};
+
 struct DataRequest {
   DataSpec spec;
   Places places;
@@ -78,6 +94,7 @@ struct DataRequest {
   /// An earlier `Dataset::preprocessing`, whose treatment of the inputs is used and not fitted
   /// anew; or empty. Classes and target scaling always come from the data at hand.
   std::string inherited_preprocessing;
+  PreparationContext context;
 };
 
 /// Reads the sources into a store in the cache, or finds the store that an earlier job made.

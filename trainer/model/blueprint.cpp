@@ -128,10 +128,12 @@ Blueprint assemble(Experiment experiment, Dataset dataset,
 
 }  // namespace
 
-Blueprint make_blueprint(Experiment experiment) {
+Blueprint make_blueprint(Experiment experiment, PreparationContext context) {
   const std::optional<StartingPoint> start = open_starting_point(experiment.model);
-  DataRequest request{
-      .spec = experiment.data, .places = experiment.places, .seed = experiment.train.seed};
+  DataRequest request{.spec = experiment.data,
+                      .places = experiment.places,
+                      .seed = experiment.train.seed,
+                      .context = std::move(context)};
   if (const ModelCard* card = card_of(start)) {
     request.inherited_preprocessing = card->preprocessing;
     request.first_layer = first_layer_of(card->hidden).value_or(FirstLayer::other);

@@ -26,7 +26,7 @@ struct Blueprint {
 };
 
 /// Prepares the data, chooses what is `auto`, and checks the layers and the starting weights.
-[[nodiscard]] Blueprint make_blueprint(Experiment experiment);
+[[nodiscard]] Blueprint make_blueprint(Experiment experiment, PreparationContext context = {});
 /// The same over data that is prepared already, as a worker has it.
 [[nodiscard]] Blueprint make_blueprint(Experiment experiment, Dataset dataset);
 

@@ -39,8 +39,27 @@ struct TextSpec {
   bool operator==(const TextSpec&) const = default;
 };
 
+struct ImageSpec {
+  std::string column;                    ///< Of a table that holds paths; empty for class folders.
+  std::optional<std::int64_t> height;    ///< Both or neither.
+  std::optional<std::int64_t> width;     ///< Likewise.
+  std::optional<std::int64_t> channels;  ///< 1 or 3.
+
+  bool operator==(const ImageSpec&) const = default;
+};
+
+/// Random changes to training images, made on the device.
+struct AugmentSpec {
+  bool flip = false;       ///< Left to right, for half of the rows.
+  std::int64_t shift = 0;  ///< The most pixels in each direction.
+
+  [[nodiscard]] bool any() const { return flip || shift > 0; }
+  bool operator==(const AugmentSpec&) const = default;
+};
+
 enum class Task { classification, regression };
-enum class ColumnType { number, category };
+enum class ColumnType { number, category, date };
+enum class DateOrder { year_month_day, day_month_year, month_day_year };
 
 /// The `data` section. An empty optional is `auto`.
 struct DataSpec {
@@ -56,9 +75,14 @@ struct DataSpec {
   std::vector<std::string> missing;  ///< In every column.
   std::map<std::string, std::vector<std::string>> missing_by_column;
   std::optional<char> delimiter;
+  std::optional<char> decimal;
+  std::optional<std::string> encoding;
+  std::optional<DateOrder> date_order;
   std::optional<bool> header;
   std::optional<std::int64_t> skip_rows;
   std::optional<TextSpec> text;
+  std::optional<ImageSpec> image;
+  AugmentSpec augment;
 
   bool operator==(const DataSpec&) const = default;
 };
