@@ -35,7 +35,8 @@ void add_optional(Hash& hash, const std::optional<Value>& value) {
 /// The bindings name every member, so a key that is added to the spec cannot be forgotten here.
 void add_options(Hash& hash, const DataSpec& spec) {
   const auto& [train, test, validation, target, task, columns, features, ignore, types, missing,
-               missing_by_column, delimiter, header, skip_rows, text] = spec;
+               missing_by_column, delimiter, decimal, encoding, date_order, header, skip_rows, text,
+               image, augment] = spec;
   const auto& [source, fraction, by, by_column] = validation;
   hash.add(fraction);
   hash.add(by);
@@ -53,6 +54,9 @@ void add_options(Hash& hash, const DataSpec& spec) {
   }
   add_optional(hash, task);
   add_optional(hash, delimiter);
+  add_optional(hash, decimal);
+  add_optional(hash, encoding);
+  add_optional(hash, date_order);
   add_optional(hash, header);
   add_optional(hash, skip_rows);
   if (text) {
@@ -61,6 +65,11 @@ void add_options(Hash& hash, const DataSpec& spec) {
     hash.add(unit);
     add_optional(hash, length);
     add_optional(hash, vocabulary);
+  }
+  if (image) {
+    const auto& [column, height, width, channels] = *image;
+    hash.add(column);
+    for (const auto* size : {&height, &width, &channels}) add_optional(hash, *size);
   }
 }
 
