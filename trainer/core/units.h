@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace gpurun {
 
@@ -9,5 +10,7 @@ namespace gpurun {
 [[nodiscard]] std::string format_bytes(std::int64_t bytes);
 /// "16,281"
 [[nodiscard]] std::string format_count(std::int64_t count);
+/// "1 row", "1,200 rows"
+[[nodiscard]] std::string counted(std::int64_t count, std::string_view noun);
 
 }  // namespace gpurun

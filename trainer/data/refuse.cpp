@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "trainer/core/error.h"
-#include "trainer/core/units.h"
 #include "trainer/data/text/utf8.h"
 
 namespace gpurun {
@@ -47,10 +46,6 @@ std::string excerpts(const std::vector<std::string>& texts) {
   for (std::size_t i = 0; i < shown; ++i) list += (i == 0 ? "" : ", ") + excerpt(texts[i]);
   if (shown < texts.size()) list += fmt::format(" and {} more", texts.size() - shown);
   return list;
-}
-
-std::string counted(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
 }
 
 }  // namespace gpurun

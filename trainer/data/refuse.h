@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "trainer/core/units.h"
+
 namespace gpurun {
 
 /// Throws the error for data that cannot be used.
@@ -16,7 +18,5 @@ namespace gpurun {
 [[nodiscard]] std::string excerpt(std::string_view text);
 /// "'a', 'b' and 12 more"
 [[nodiscard]] std::string excerpts(const std::vector<std::string>& texts);
-/// "1 row", "1,200 rows"
-[[nodiscard]] std::string counted(std::int64_t count, std::string_view noun);
 
 }  // namespace gpurun

@@ -11,10 +11,6 @@
 namespace gpurun {
 namespace {
 
-std::string counted(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 /// An output of 0 means that the window does not fit.
 Slide slide_of(const LayerSpec& layer, std::int64_t input) {
   Slide slide{.input = input, .size = layer.window, .stride = layer.stride};
