@@ -84,6 +84,11 @@ struct PreparationContext {
   int threads = 1;  ///< The most that may be used.
   /// May be empty. It is called often, and only on the caller's thread.
   std::function<void(const PreparationProgress&)> progressed;
+  /// May be empty. It is given what the user should hear at once, such as the reason for a wait.
+  std::function<void(const Notice&)> announce;
+  /// The run's folder, if the job names one. It need not exist yet. Its disk holds the prepared
+  /// data where no cache can.
+  std::filesystem::path output;
 };
 
 struct DataRequest {
