@@ -11,11 +11,11 @@ PATIENCE = 60  # seconds
 ENDLESS = "train.epochs=1000000"
 
 
-def wait_until(condition, what):
+def wait_until(condition, what, pause=0.01):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
         assert time.monotonic() < deadline, f"no {what} within {PATIENCE} s"
-        time.sleep(0.01)
+        time.sleep(pause)
     return result
 
 

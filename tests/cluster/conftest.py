@@ -1,0 +1,41 @@
+"""The fixtures `bed` (bed.py, machine.py) and `slurm` (slurm.py). Each test finds them as new."""
+
+import pytest
+
+import bed as bed_module
+import slurm as slurm_module
+
+
+@pytest.fixture(scope="session")
+def session_bed(program):
+    if reason := bed_module.obstacle():
+        pytest.skip(reason)
+    bed = bed_module.Bed(program)
+    try:
+        bed.open()
+        yield bed
+    finally:
+        bed.close()
+
+
+@pytest.fixture
+def bed(session_bed):
+    yield session_bed
+    session_bed.reset()
+
+
+@pytest.fixture(scope="session")
+def session_slurm(session_bed):
+    if reason := slurm_module.obstacle():
+        pytest.skip(reason)
+    return slurm_module.Slurm(session_bed)
+
+
+@pytest.fixture
+def slurm(session_slurm, bed):
+    yield session_slurm
+    for node in session_slurm.nodes:
+        if node.pid is None:
+            node.boot()
+        node.reconnect()
+    session_slurm.reset()

@@ -1,0 +1,117 @@
+"""A real Slurm on the bed: the controller on hub, and nodes n1 and n2 with 8 CPUs and 4 GPUs each.
+
+The GPUs exist only in the schedule and in CUDA_VISIBLE_DEVICES, until a node is given simulated
+ones. Slurm enforces no CPU binding here. The partition `urgent` preempts the default one, `main`.
+
+    job = slurm.sbatch("gpurun ...", "-N2", cwd=folder)   a script; its output is in folder/slurm.log
+    slurm.show(job)["JobState"]
+    slurm.wait(job)                until it has ended; returns `show`
+    slurm.run("scancel", job)      any command, on hub
+    slurm.fail(bed.n2)             kills a node, and tells Slurm without the wait for its time-out
+"""
+
+import re
+import shutil
+
+from live_run import wait_until
+from machine import HOME
+
+TOOLS = ("/usr/sbin/slurmctld", "/usr/sbin/slurmd", "/usr/sbin/munged", "sbatch")
+ENDED = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL")
+CONFIGURATION = """
+ClusterName=bed
+SlurmctldHost=hub
+SlurmUser=root
+AuthInfo=socket={munge}
+StateSaveLocation=/tmp/slurmctld
+SlurmdSpoolDir=/run/slurmd
+MailProg=/bin/true
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+TaskProlog=/etc/slurm/task-prolog
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
+ReturnToService=2
+KillWait=10
+GresTypes=gpu
+NodeName=n[1-2] CPUs=8 Sockets=1 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=4000 Gres=gpu:4
+PartitionName=main Nodes=n[1-2] Default=YES PriorityTier=1
+PartitionName=urgent Nodes=n[1-2] PriorityTier=2
+"""
+# A task gets its node's variables, and not the submitting machine's. The mask is Slurm's to set.
+TASK_PROLOG = f"""#!/bin/sh
+env | sed -En 's/^(GPURUN_SIMULATED_[A-Z]*)=.*/unset \\1/p'
+sed '/^CUDA_VISIBLE_DEVICES=/d; s/^/export /' {HOME}/.ssh/environment
+"""
+
+
+def obstacle():
+    """Why this machine cannot run Slurm, or None."""
+    missing = [tool for tool in TOOLS if not shutil.which(tool)]
+    return f"{missing[0]} is missing: scripts/test-cluster installs it" if missing else None
+
+
+class Slurm:
+    def __init__(self, bed):
+        self.nodes = [bed.n1, bed.n2]
+        self._hub = hub = bed.hub
+        socket = bed.shared / "munge.socket"
+        etc = bed.etc / "slurm"
+        (etc / "slurm.conf").write_text(CONFIGURATION.format(munge=socket))
+        (etc / "gres.conf").write_text("Name=gpu File=/etc/slurm/gpu[0-3] Flags=nvidia_gpu_env\n")
+        # The machines' /sys has no cgroups, and slurmd would not start for want of version 2.
+        (etc / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+        (etc / "task-prolog").write_text(TASK_PROLOG)
+        (etc / "task-prolog").chmod(0o755)
+        for index in range(4):
+            hub.run("mknod", f"/etc/slurm/gpu{index}", "c", 1, 3)
+
+        hub.run("/usr/sbin/mungekey", "--create", "--keyfile=/run/munge.key")
+        files = [f"--{kind}-file=/run/munge.{kind}" for kind in ("key", "pid", "seed")]
+        hub.serve("munged", "munged", "--foreground", "--force", f"--socket={socket}", *files)
+        wait_until(socket.exists, "socket of munged")
+        hub.serve("slurmctld", "slurmctld", "-D")
+        for node in self.nodes:
+            node.serve("slurmd", "slurmd", "-D")
+        self.reset()
+        hub.adopt_processes()
+
+    def run(self, *words, **options):
+        return self._hub.run(*words, **options)
+
+    def sbatch(self, script, *options, cwd):
+        words = ["sbatch", "--parsable", "--output=slurm.log", *options, "--wrap", script]
+        return self.run(*words, cwd=cwd).strip()
+
+    def show(self, job):
+        text = self.run("scontrol", "show", "job", job)
+        return dict(re.findall(r"(?:^|\s)([A-Z][\w:/]*)=(\S*)", text))
+
+    def wait(self, job):
+        def ended():
+            fields = self.show(job)
+            return fields if fields["JobState"] in ENDED else None
+
+        return wait_until(ended, f"end of job {job}", pause=0.2)
+
+    def fail(self, node):
+        node.kill()
+        self.run("scontrol", "update", f"nodename={node.name}", "state=down", "reason=killed")
+
+    def reset(self):
+        """Cancels every job, and waits until both nodes are idle."""
+
+        def idle():
+            states = self.run("sinfo", "-hN", "-p", "main", "-o", "%t", expect=None).split()
+            for node, state in zip(self.nodes, states, strict=False):
+                if state.startswith(("down", "drain")):
+                    update = ["scontrol", "update", f"nodename={node.name}", "state=resume"]
+                    self.run(*update, expect=None)
+            return states == ["idle", "idle"]
+
+        self.run("scancel", "--user=root", expect=None)
+        wait_until(idle, "idle nodes", pause=0.1)
