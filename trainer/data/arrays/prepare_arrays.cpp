@@ -180,6 +180,10 @@ void warn_about_axes(const InputShape& input, std::vector<Notice>& warnings) {
 
 void prepare_arrays(const DataRequest& request, const Sources& sources, const fs::path& store) {
   refuse_table_keys(request);
+  for (const SourceSpec& source : sources.by_split) {
+    require_regular_file(source.inputs);
+    require_regular_file(source.targets);
+  }
   const fs::path scratch = store.parent_path();
   const Preprocessing preprocessing = choose_preprocessing(request, sources, scratch);
   Dataset dataset{.input = preprocessing.input,

@@ -9,11 +9,21 @@
 #include <array>
 #include <cerrno>
 #include <new>
+#include <utility>
 
 #include "trainer/core/error.h"
 #include "trainer/data/refuse.h"
+#include "trainer/data/source/pipe_input.h"
 
 namespace gpurun {
+namespace {
+
+[[noreturn]] void refuse_irregular(const std::filesystem::path& path) {
+  refuse_data(path.string(), "this is not a regular file",
+              "save the data to a file, and name that");
+}
+
+}  // namespace
 
 struct ByteStream::Gzip {
   Gzip() {
@@ -28,20 +38,40 @@ struct ByteStream::Gzip {
   std::array<char, 1U << 17U> packed{};
 };
 
+bool is_standard_input(const std::filesystem::path& path) {
+  return path == "-" || path == "/dev/stdin";
+}
+
+void require_regular_file(const std::filesystem::path& path) {
+  struct stat status {};
+  // Opening says best what is wrong with a file that is not there.
+  if (::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) refuse_irregular(path);
+}
+
 ByteStream::ByteStream(const std::filesystem::path& path)
-    // O_NONBLOCK: opening a named pipe would wait for a writer.
-    : name_(path.string()), file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    : name_(is_standard_input(path) ? "standard input" : path.string()),
+      // O_NONBLOCK: opening a named pipe would wait for a writer.
+      file_(is_standard_input(path) ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                    : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   struct stat status {};
   if (!file_ || ::fstat(file_.get(), &status) != 0) {
     throw_errno(name_, "open it", Fault::invalid_data);
   }
-  if (!S_ISREG(status.st_mode)) {
-    refuse_data(name_, "this is not a regular file", "save the data to a file, and name that");
+  if (S_ISREG(status.st_mode)) {
+    // The shell may have read a part of a file that it redirects.
+    offset_ = static_cast<std::size_t>(std::max<off_t>(::lseek(file_.get(), 0, SEEK_CUR), 0));
+    size_ = status.st_size;
+  } else if (S_ISFIFO(status.st_mode) || is_standard_input(path)) {
+    pipe_ = PipeInput::of(std::move(file_), status);
+  } else {
+    refuse_irregular(path);
   }
-  std::array<unsigned char, 2> magic{};
-  if (::pread(file_.get(), magic.data(), 2, 0) == 2 && magic[0] == 0x1f && magic[1] == 0x8b) {
+  const std::size_t start = offset_;
+  std::array<char, 2> magic{};
+  if (read(magic) == 2 && magic[0] == '\x1f' && magic[1] == '\x8b') {
     gzip_ = std::make_unique<Gzip>();
   }
+  offset_ = start;
 }
 
 ByteStream::~ByteStream() = default;
@@ -60,8 +90,13 @@ std::size_t ByteStream::read(std::span<char> buffer) {
 
 std::size_t ByteStream::read_file(std::span<char> buffer) {
   while (true) {
-    const ssize_t count = ::read(file_.get(), buffer.data(), buffer.size());
-    if (count >= 0) return static_cast<std::size_t>(count);
+    const ssize_t count =
+        pipe_ ? static_cast<ssize_t>(pipe_->read_at(offset_, buffer, name_))
+              : ::pread(file_.get(), buffer.data(), buffer.size(), static_cast<off_t>(offset_));
+    if (count >= 0) {
+      offset_ += static_cast<std::size_t>(count);
+      return static_cast<std::size_t>(count);
+    }
     if (errno != EINTR) throw_errno(name_, "read it", Fault::invalid_data);
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -11,7 +12,17 @@
 
 namespace gpurun {
 
-/// The bytes of a regular file from its start, unpacked if it is gzip, whatever its name.
+class PipeInput;
+
+/// "-" and "/dev/stdin"
+[[nodiscard]] bool is_standard_input(const std::filesystem::path& path);
+/// Refuses a pipe or device, for a caller that reads its file more than once.
+void require_regular_file(const std::filesystem::path& path);
+
+/// The bytes of a file from its start, unpacked if it is gzip, whatever its name.
+///
+/// The file may be a pipe or standard input. That too can be opened again and again, and read from
+/// its start, until one stream has gone beyond `PipeInput::kKeptBytes`.
 class ByteStream {
  public:
   explicit ByteStream(const std::filesystem::path& path);
@@ -22,6 +33,10 @@ class ByteStream {
   /// Fills `buffer`, or less of it at the end. A gzip file that is cut or corrupt is an error.
   std::size_t read(std::span<char> buffer);
   [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] bool is_pipe() const { return pipe_ != nullptr; }
+  /// How far the file has been read, and its size: both before unpacking. A pipe has the size 0.
+  [[nodiscard]] std::int64_t position() const { return static_cast<std::int64_t>(offset_); }
+  [[nodiscard]] std::int64_t size() const { return size_; }
 
  private:
   struct Gzip;
@@ -30,6 +45,9 @@ class ByteStream {
 
   std::string name_;
   Descriptor file_;
+  std::shared_ptr<PipeInput> pipe_;  ///< In place of `file_`.
+  std::size_t offset_ = 0;
+  std::int64_t size_ = 0;
   std::unique_ptr<Gzip> gzip_;
 };
 

@@ -121,6 +121,9 @@ void pin_layout(const Table& train, const std::vector<ScoredTable>& others, Data
 
 void prepare_table(const DataRequest& request, const Sources& sources,
                    const std::filesystem::path& store) {
+  for (const SourceSpec& source : sources.by_split) {
+    std::ranges::for_each(source.files, require_regular_file);
+  }
   Dataset dataset;
   const Table table(sources[Split::train].files, request);
   const Roles roles = assign_roles(table, request);
