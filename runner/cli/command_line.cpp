@@ -8,6 +8,7 @@
 #include "runner/cli/commands.h"
 #include "runner/cli/doctor.h"
 #include "runner/job/job.h"
+#include "runner/launch/habit.h"
 #include "trainer/core/version.h"
 
 namespace gpurun {
@@ -37,8 +38,8 @@ void add_job_options(CLI::App& command, JobArguments& job) {
       ->allow_extra_args(false);
 }
 
-CLI::App* add_run(CLI::App& app, RunArguments& run) {
-  CLI::App* command = app.add_subcommand("run", "Check a job, plan it and train it");
+/// The job, and which run folder it gets.
+void add_run_options(CLI::App* command, RunArguments& run) {
   add_job_options(*command, run.job);
   const auto set_output = [&run](const std::string& folder) {
     if (folder.empty()) refuse("--output is empty", "name a folder, or leave the option out");
@@ -56,6 +57,11 @@ CLI::App* add_run(CLI::App& app, RunArguments& run) {
           "--resume", [&run] { run.mode = RunMode::resume; },
           "Never start a second run of this experiment")
       ->excludes(fresh);
+}
+
+CLI::App* add_run(CLI::App& app, RunArguments& run) {
+  CLI::App* command = app.add_subcommand("run", "Check a job, plan it and train it");
+  add_run_options(command, run);
   CLI::Option* quiet =
       command->add_flag("-q,--quiet", run.quiet, "Show only results, fallbacks and problems");
   command->add_flag("-v,--verbose", run.verbose, "Also show every epoch and the workers' logs")
@@ -88,6 +94,11 @@ int run_command_line(std::vector<std::string> words, Console& console) {
 
   RunArguments run_arguments;
   const CLI::App* run = add_run(app, run_arguments);
+
+  SubmitArguments submit_arguments;
+  CLI::App* submit = app.add_subcommand("submit", "Check a job and queue it with Slurm");
+  add_run_options(submit, submit_arguments.run);
+  submit->add_flag("--dry-run", submit_arguments.dry_run, "Only print the batch script");
 
   PlanArguments plan_arguments;
   CLI::App* plan = app.add_subcommand("plan", "Check a job and show its plan, without training");
@@ -137,6 +148,13 @@ int run_command_line(std::vector<std::string> words, Console& console) {
     refuse(error.what(), help);
   }
 
+  if (run->parsed() || submit->parsed() || plan->parsed()) {
+    const Habit habit = find_habit(own_environment());
+    if (!run_arguments.quiet) console.print(habit.message);
+    if (habit.steps_aside) return 0;
+    leave_launcher(habit);
+  }
+  if (submit->parsed()) return submit_command(submit_arguments, console);
   if (run->parsed()) return run_command(run_arguments, console);
   if (plan->parsed()) return plan_command(plan_arguments, console);
   if (doctor->parsed()) return doctor_command(doctor_arguments);

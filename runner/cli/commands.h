@@ -23,6 +23,11 @@ struct RunArguments {
   bool verbose = false;
 };
 
+struct SubmitArguments {
+  RunArguments run;
+  bool dry_run = false;
+};
+
 struct PlanArguments {
   JobArguments job;
   bool json = false;
@@ -36,6 +41,7 @@ struct StatusArguments {
 [[nodiscard]] int status_command(const StatusArguments& arguments);
 [[nodiscard]] int stop_command(const std::filesystem::path& place, Console& console);
 [[nodiscard]] int run_command(const RunArguments& arguments, Console& console);
+[[nodiscard]] int submit_command(const SubmitArguments& arguments, Console& console);
 [[nodiscard]] int plan_command(const PlanArguments& arguments, Console& console);
 
 }  // namespace gpurun

@@ -28,9 +28,20 @@ std::string as_json(const std::vector<RunStatus>& runs) {
       entry["error"] = {
           {"cause", name_of(error->fault)}, {"message", error->cause}, {"remedy", error->remedy}};
     }
+    if (run.batch) entry["slurm_job"] = run.batch->submission.id;
     json["runs"].push_back(entry);
   }
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string describe_batch_job(const RunStatus& run, const BatchJob& batch) {
+  const std::string job = run.folder.string() + ": Slurm job " + batch.submission.id;
+  if (batch.state == BatchJob::State::queued) {
+    return harmless(job + " waits (" + batch.reason + ")") + "\n";
+  }
+  if (run.summary.status != "not_started") return "";
+  const std::string log = SlurmFiles(run.folder).log.string();
+  return harmless(job + " ended before any training; its log is " + log) + "\n";
 }
 
 std::string as_table(const std::vector<RunStatus>& runs) {
@@ -45,6 +56,7 @@ std::string as_table(const std::vector<RunStatus>& runs) {
   }
   std::string text = format_table(rows, "llrrrrrl");
   for (const RunStatus& run : runs) {
+    if (run.batch) text += describe_batch_job(run, *run.batch);
     if (const auto& error = run.summary.error) {
       text +=
           harmless(run.folder.string() + ": " + error->cause.substr(0, error->cause.find('\n'))) +

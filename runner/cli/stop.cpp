@@ -17,13 +17,17 @@ using namespace std::chrono_literals;
 
 constexpr auto kPatience = 5min;
 
-/// The one live run that `place` means or, if none is live, the last.
+bool is_submitted(const RunStatus& run) {
+  return run.batch && run.batch->is_active() && !run.batch->submission.id.empty();
+}
+
+/// The one live or submitted run that `place` means or, if none is live, the last.
 RunStatus choose_run(const std::filesystem::path& place) {
   const std::vector<RunStatus> runs = find_runs(place);
   std::vector<RunStatus> live;
   std::string names;
   for (const RunStatus& run : runs) {
-    if (!run.live) continue;
+    if (!run.live && !is_submitted(run)) continue;
     live.push_back(run);
     names += (names.empty() ? "" : ", ") + run.folder.string();
   }
@@ -41,6 +45,12 @@ RunStatus choose_run(const std::filesystem::path& place) {
 int stop_command(const std::filesystem::path& place, Console& console) {
   const RunStatus before = choose_run(place);
   const std::string name = harmless(before.folder.string());
+  if (before.batch && is_submitted(before) && !before.live) {
+    cancel(before.batch->submission);
+    print_result(fmt::format("Cancelled Slurm job {}, which was to run {}.\n",
+                             before.batch->submission.id, name));
+    return 0;
+  }
   if (!before.live) {
     print_result(fmt::format("{} is not running: its status is {}.\n", name,
                              harmless(before.summary.status)));

@@ -8,6 +8,7 @@
 #include "runner/job/checkpoint_section.h"
 #include "runner/job/job_text.h"
 #include "runner/job/resources.h"
+#include "runner/job/slurm_section.h"
 #include "trainer/spec/schema/parse.h"
 #include "trainer/spec/schema/paths.h"
 #include "trainer/spec/schema/scalars.h"
@@ -134,6 +135,7 @@ const Type<Job>& job_type() {
                "How the run is saved for resuming.")
           .key("recovery", &Job::recovery, recovery(),
                "What to do when a run crashes, hangs or is stopped.")
+          .key("slurm", &Job::slurm, slurm_section(), "What `gpurun submit` asks Slurm for.")
           .check(check_job)
           .type();
   return type;

@@ -160,6 +160,23 @@ void RunFolder::check(const fs::path& output) {
   require_empty(output);
 }
 
+fs::path RunFolder::next(const std::string& name, const fs::path& output, const fs::path& runs) {
+  const fs::path series = runs / name;
+  const fs::path folder =
+      absolute_path(output.empty() ? series / spell(highest_number(series) + 1) : output);
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(folder, error);
+  return error ? folder : real;
+}
+
+void RunFolder::relink_latest(const fs::path& series) {
+  const fs::path latest = series / "latest";
+  std::error_code ignored;
+  if (!fs::is_symlink(latest, ignored) || fs::exists(latest, ignored)) return;
+  fs::remove(latest, ignored);
+  link_latest(series, highest_number(series));
+}
+
 std::optional<RunFolder> RunFolder::reopen(const fs::path& folder) {
   Descriptor held = lock(folder);
   if (!held) return std::nullopt;

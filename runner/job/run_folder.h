@@ -23,6 +23,14 @@ class RunFolder {
   /// a plan fail before the data is prepared.
   static void check(const std::filesystem::path& output);
 
+  /// The folder that `claim` would take now.
+  [[nodiscard]] static std::filesystem::path next(const std::string& name,
+                                                  const std::filesystem::path& output,
+                                                  const std::filesystem::path& runs = "runs");
+
+  /// After a run has been deleted: points `latest` at the newest that is left, or removes it.
+  static void relink_latest(const std::filesystem::path& series);
+
   /// Takes up the folder of an earlier run; nothing if that run is live.
   [[nodiscard]] static std::optional<RunFolder> reopen(const std::filesystem::path& folder);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runner/runs/checkpoint_folder.h"
+#include "runner/runs/submission.h"
 #include "trainer/core/files.h"
 
 namespace gpurun {
@@ -37,6 +38,10 @@ std::vector<Notice> check_keep(const RunRecord& earlier, const RunRecord& now) {
 EarlierRun take_up(const fs::path& folder, const RunRecord& earlier, const RunRecord& now) {
   std::optional<RunFolder> held = RunFolder::reopen(folder);
   if (!held) refuse_live(folder);
+  if (const std::optional<BatchJob> batch = find_reservation(folder)) {
+    refuse(folder, "this run is already submitted, as Slurm job " + batch->submission.id,
+           "wait for it, or end it with `gpurun stop`");
+  }
   EarlierRun run{.folder = std::move(*held),
                  .summary = read_summary(folder),
                  .warnings = check_keep(earlier, now)};
@@ -75,7 +80,7 @@ std::optional<EarlierRun> unfinished_run(const fs::path& folder, const RunRecord
   std::optional<RunFolder> held = RunFolder::reopen(folder);
   // Read again under the lock: the run may have come to its end meanwhile.
   StoredSummary summary = read_summary(folder);
-  if (!held || summary.status == "finished" ||
+  if (!held || summary.status == "finished" || find_reservation(folder) ||
       CheckpointFolder(folder).newest_step() > now.total_steps)
     return std::nullopt;
   return EarlierRun{.folder = std::move(*held),
@@ -123,6 +128,9 @@ std::string why_passed_over(const Job& job, const RunRecord& record, const fs::p
   if (step == 0 || read_summary(folder).status == "finished") return "";
   std::string reason =
       RunFolder::is_live(folder) ? "it is live" : "it has come further than this job goes";
+  if (const std::optional<BatchJob> batch = find_reservation(folder)) {
+    reason = "it is submitted, as Slurm job " + batch->submission.id;
+  }
   try {
     const std::optional<RunRecord> earlier = read_record(folder);
     const std::string other = earlier ? difference(*earlier, record) : "it has no experiment.json";

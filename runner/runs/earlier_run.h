@@ -25,6 +25,8 @@ struct EarlierRun {
   StoredSummary summary;
   Next next = Next::resume;
   std::vector<Notice> warnings;  ///< Of how the result will differ from an unbroken run's.
+
+  [[nodiscard]] bool is_over() const { return next == Next::nothing || next == Next::repeat_error; }
 };
 
 /// Throws if `job.output` can neither hold a new run nor be taken up. It creates nothing, so that

@@ -11,14 +11,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Of a run that no process is seen to hold.
+std::string status_in_slurm(const RunStatus& run, BatchJob::State state) {
+  using State = BatchJob::State;
+  const bool begun = run.summary.workers > 0 || run.checkpoint_step > 0;
+  if (state == State::queued) return "queued";
+  if (state == State::running) return "starting";
+  if (begun) return run.summary.status;
+  return state == State::over ? "not_started" : "submitted";
+}
+
 RunStatus status_of(const fs::path& folder) {
   // The lock first: a run that ends in between has then written its last summary.
   const bool live = RunFolder::is_live(folder);
   RunStatus run{.folder = folder,
                 .summary = read_summary(folder),
                 .live = live,
-                .checkpoint_step = CheckpointFolder(folder).newest_step()};
+                .checkpoint_step = CheckpointFolder(folder).newest_step(),
+                .batch = find_batch_job(folder)};
   if (!live && run.summary.status == "running") run.summary.status = "interrupted";
+  if (!live && run.batch) run.summary.status = status_in_slurm(run, run.batch->state);
   run.summary.steps = std::max(run.summary.steps, run.checkpoint_step);
   try {
     run.total_steps = read_record(folder).value_or(RunRecord{}).total_steps;

@@ -2,20 +2,25 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "runner/runs/stored_summary.h"
+#include "runner/runs/submission.h"
 
 namespace gpurun {
 
 /// A run as its folder shows it to an onlooker.
 struct RunStatus {
   std::filesystem::path folder;
-  /// Its status is "interrupted" if it says "running" and no process holds the folder.
+  /// Its status is "interrupted" if it says "running" and no process holds the folder. A
+  /// submitted run can also be "queued", "starting", "not_started" or, if Slurm does not answer,
+  /// "submitted".
   StoredSummary summary;
   bool live = false;
   std::int64_t total_steps = 0;
   std::int64_t checkpoint_step = 0;  ///< 0 for none.
+  std::optional<BatchJob> batch;
 };
 
 /// The runs that `place` means: a run folder, a folder of runs such as runs/NAME or runs, or the

@@ -39,3 +39,15 @@ def slurm(session_slurm, bed):
             node.boot()
         node.reconnect()
     session_slurm.reset()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A failure's report has the end of Slurm's logs, which go with the bed."""
+    report = yield
+    if report.failed and "slurm" in getattr(item, "funcargs", {}):
+        for machine in item.funcargs["bed"].machines:
+            for log in machine.outside("/tmp").glob("slurm*.log"):
+                lines = log.read_text(errors="replace").splitlines()[-20:]
+                report.sections.append((f"{log.name} on {machine.name}", "\n".join(lines)))
+    return report

@@ -1,9 +1,10 @@
 """A real Slurm on the bed: the controller on hub, and nodes n1 and n2 with 8 CPUs and 4 GPUs each.
 
 The GPUs exist only in the schedule and in CUDA_VISIBLE_DEVICES, until a node is given simulated
-ones. Slurm enforces no CPU binding here. The partition `urgent` preempts the default one, `main`.
+ones. Slurm enforces no CPU binding here. The partition `urgent` preempts the default one, `main`,
+and `graceful`, which has a grace time.
 
-    job = slurm.sbatch("gpurun ...", "-N2", cwd=folder)   a script; its output is in folder/slurm.log
+    job = slurm.sbatch("gpurun ...", "-N2", cwd=folder)   its output goes to folder/slurm.log
     slurm.show(job)["JobState"]
     slurm.wait(job)                until it has ended; returns `show`
     slurm.run("scancel", job)      any command, on hub
@@ -12,6 +13,7 @@ ones. Slurm enforces no CPU binding here. The partition `urgent` preempts the de
 
 import re
 import shutil
+import time
 
 from live_run import wait_until
 from machine import HOME
@@ -40,6 +42,7 @@ KillWait=10
 GresTypes=gpu
 NodeName=n[1-2] CPUs=8 Sockets=1 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=4000 Gres=gpu:4
 PartitionName=main Nodes=n[1-2] Default=YES PriorityTier=1
+PartitionName=graceful Nodes=n[1-2] PriorityTier=1 GraceTime=300
 PartitionName=urgent Nodes=n[1-2] PriorityTier=2
 """
 # A task gets its node's variables, and not the submitting machine's. The mask is Slurm's to set.
@@ -97,6 +100,11 @@ class Slurm:
             return fields if fields["JobState"] in ENDED else None
 
         return wait_until(ended, f"end of job {job}", pause=0.2)
+
+    def start_now(self, job):
+        """Slurm holds a requeued job back for two minutes."""
+        time.sleep(1.1)  # A launch within the second of the requeue has a revoked credential.
+        self.run("scontrol", "update", f"job={job}", "StartTime=now")
 
     def fail(self, node):
         node.kill()

@@ -1,2 +1,3 @@
 gpurun_tests(job job gpurun_job)
 gpurun_tests(runner . gpurun_report)
+gpurun_tests(slurm slurm gpurun_submit)

@@ -1,0 +1,39 @@
+#include "runner/cli/run_request.h"
+
+#include <fmt/core.h>
+
+#include "runner/report/closing.h"
+#include "runner/report/text.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+
+Job load_run(const RunArguments& arguments) {
+  Job job = load_job(arguments.job.file, arguments.job.sets);
+  if (!arguments.output.empty()) job.output = std::filesystem::absolute(arguments.output);
+  // The path may lead through the `latest` link, which this very run is about to move.
+  std::filesystem::path& weights = job.experiment.model.weights;
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(weights, error);
+  if (!error) weights = real;
+  return job;
+}
+
+int recall(const EarlierRun& run, Console& console) {
+  const std::filesystem::path folder = shown(run.folder.path());
+  for (const Notice& warning : run.warnings) console.warn(warning);
+  if (const std::optional<Diagnosis>& error = run.summary.error) {
+    console.complain(*error);
+    console.print(
+        fmt::format("The run in {} failed like this, and would again. Change the job, or start "
+                    "anew with --fresh.\n",
+                    harmless(folder.string())));
+    return exit_code(error->fault);
+  }
+  console.print(fmt::format("The run in {} is finished, after {} steps; there is nothing to do.\n",
+                            harmless(folder.string()), format_count(run.summary.steps)));
+  print_result(describe_files(folder));
+  return 0;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,104 @@
+#include <fmt/core.h>
+
+#include <optional>
+#include <utility>
+
+#include "runner/cli/commands.h"
+#include "runner/cli/run_request.h"
+#include "runner/launch/child.h"
+#include "runner/report/text.h"
+#include "runner/runs/earlier_run.h"
+#include "runner/submit/batch_script.h"
+#include "runner/submit/changes.h"
+#include "runner/submit/sbatch.h"
+#include "trainer/core/files.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Takes the run's folder and stores all that the batch job needs. The folder is unlocked again,
+/// since that job may start at once; from then on its submission keeps others out.
+fs::path reserve(const Job& job, const RunRecord& record, std::optional<EarlierRun> earlier,
+                 Changes& changes) {
+  const RunFolder folder =
+      earlier ? std::move(earlier->folder) : RunFolder::claim(job.name, job.output);
+  const SlurmFiles files(folder.path());
+  if (!earlier) {
+    if (job.output.empty()) changes.created(files.run);
+    changes.created(files.run / ".lock");
+    changes.created(files.run / "experiment.json");
+  }
+  changes.write(files.submission, submission_json({}));
+  if (!earlier) {
+    write_record(files.run, record);
+    changes.write(files.run / "job.yaml", write_job(job));
+  }
+  changes.write(files.job, write_job(job));
+  changes.write(files.script, batch_script(job, files.run, this_program()));
+  changes.remove(files.requeued_at);
+  if (!fs::exists(files.log)) changes.write(files.log, "");
+  return files.run;
+}
+
+}  // namespace
+
+int submit_command(const SubmitArguments& arguments, Console& console) {
+  const RunMode mode = arguments.run.mode;
+  const Job written = load_run(arguments.run);
+  Job job = job_for_slurm(written);
+  check_output(job, mode);
+  check_setup(job);
+  if (!arguments.dry_run) require_sbatch();
+
+  const Blueprint blueprint = make_blueprint(job.experiment);
+  const RunRecord record = record_of(blueprint);
+  job.experiment = blueprint.experiment;
+  job.experiment.places = written.experiment.places;
+  std::optional<EarlierRun> earlier = find_earlier_run(job, record, mode);
+  if (earlier && earlier->is_over()) return recall(*earlier, console);
+
+  fs::path run = earlier ? earlier->folder.path() : RunFolder::next(job.name, job.output);
+  const std::string script = batch_script(job, run, this_program());
+  for (const Notice& warning : blueprint.warnings) console.warn(warning);
+  for (const Notice& warning : slurm_warnings(written)) console.warn(warning);
+  if (arguments.dry_run) {
+    print_result(script);
+    return 0;
+  }
+  if (!earlier && mode != RunMode::fresh) {
+    const std::string reason = why_passed_over(job, record);
+    if (!reason.empty()) console.print(reason + "\n");
+  }
+
+  const bool continues = earlier.has_value();
+  const fs::path series = fs::absolute("runs") / job.name;
+  Changes parents;
+  Changes changes;
+  Queued queued;
+  try {
+    parents.expect(job.output.empty() ? series : job.output);
+    run = reserve(job, record, std::move(earlier), changes);
+    queued = sbatch(job, run);
+  } catch (...) {
+    changes.undo();
+    if (job.output.empty()) RunFolder::relink_latest(series);
+    parents.undo();
+    throw;
+  }
+  const std::string& id = queued.submission.id;
+  const fs::path folder = shown(run);
+  if (!queued.remarks.empty()) console.print(queued.remarks + "\n");
+  console.print(fmt::format(
+      "Queued as Slurm job {}, which {} the run in {}.\n`gpurun status` shows its progress, and "
+      "`gpurun stop {}` ends it.\n",
+      id, continues ? "continues" : "starts", harmless(folder.string()),
+      harmless(shell_word(folder.string()))));
+  console.flush(std::chrono::seconds(1));
+  print_result(fmt::format("{}\n{}\n", folder.string(), id));
+  write_atomically(SlurmFiles(run).submission, submission_json(queued.submission));
+  return 0;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+// `srun gpurun JOB` and `mpirun -n 4 gpurun JOB` start several copies of gpurun, which starts its
+// own workers. So the first copy supervises, and the others step aside.
+namespace gpurun {
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+/// What this process makes of a launcher around it. Without one, all is empty.
+struct Habit {
+  bool steps_aside = false;
+  std::string message;            ///< Whole lines.
+  std::vector<std::string> shed;  ///< The variables of the launch, which would mislead our own.
+  /// If the launcher has bound this process to a core: a variable that the launcher itself lacks.
+  std::string bound_with;
+};
+
+[[nodiscard]] Environment own_environment();
+[[nodiscard]] Habit find_habit(const Environment& environment);
+
+/// Sheds the launcher's variables and binding. Call it before any thread is started.
+void leave_launcher(const Habit& habit);
+
+}  // namespace gpurun

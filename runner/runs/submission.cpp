@@ -1,0 +1,107 @@
+#include "runner/runs/submission.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "runner/launch/answer.h"
+#include "runner/runs/stored_summary.h"
+#include "trainer/core/json.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using State = BatchJob::State;
+
+constexpr int kFormat = 1;
+constexpr auto kQueryPatience = 15s;
+constexpr auto kOver = std::to_array<std::string_view>(
+    {"COMPLETING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED",
+     "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"});
+
+std::optional<Submission> read_submission(const fs::path& file) {
+  try {
+    const Json json = Json::parse(std::ifstream(file));
+    Submission submission{.id = json.at("job"), .cluster = json.at("cluster")};
+    const bool numeric = submission.id.find_first_not_of("0123456789") == std::string::npos;
+    return json.at("format") == kFormat && numeric ? std::optional(submission) : std::nullopt;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
+Answer ask_slurm(std::vector<std::string> words, const Submission& submission) {
+  if (!submission.cluster.empty()) words.push_back("--clusters=" + submission.cluster);
+  // A user's defaults for these tools are filters, which could hide the job.
+  words.insert(words.begin(), {"--unset=SQUEUE_PARTITION", "--unset=SQUEUE_ACCOUNT",
+                               "--unset=SQUEUE_USERS", "--unset=SCANCEL_INTERACTIVE"});
+  return ask(words, kQueryPatience);
+}
+
+BatchJob query(const Submission& submission) {
+  const Answer answer = ask_slurm(
+      {"squeue", "--noheader", "--states=all", "--format=%T %r", "--jobs=" + submission.id},
+      submission);
+  if (answer.code != 0) {
+    const bool forgotten = answer.errors.find("Invalid job id") != std::string::npos;
+    return {submission, forgotten ? State::over : State::unknown};
+  }
+  // Another cluster's name stands on a line before it.
+  const std::string line = answer.output.substr(answer.output.rfind('\n') + 1);
+  const std::string state = line.substr(0, line.find(' '));
+  if (state.empty() || std::ranges::count(kOver, state) > 0) return {submission, State::over};
+  if (state == "RUNNING" || state == "SUSPENDED") return {submission, State::running};
+  return {submission, State::queued, line.substr(line.find(' ') + 1)};
+}
+
+}  // namespace
+
+std::string submission_json(const Submission& submission) {
+  const Json json = {{"format", kFormat}, {"job", submission.id}, {"cluster", submission.cluster}};
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::optional<BatchJob> find_batch_job(const fs::path& run) {
+  const fs::path file = SlurmFiles(run).submission;
+  const std::optional<Submission> submission = read_submission(file);
+  if (!submission) return std::nullopt;
+  std::error_code ignored;
+  const fs::file_time_type submitted = fs::last_write_time(file, ignored);
+  if (submission->id.empty()) {
+    const bool recent = fs::file_time_type::clock::now() - Submission::kPatience < submitted;
+    return recent ? std::optional(BatchJob{*submission, State::queued}) : std::nullopt;
+  }
+  // A folder of many old runs must not cost the controller a query each.
+  const std::string status = read_summary(run).status;
+  if ((status == "finished" || status == "failed") &&
+      fs::last_write_time(run / "summary.json", ignored) > submitted) {
+    return BatchJob{*submission, State::over};
+  }
+  return query(*submission);
+}
+
+std::optional<BatchJob> find_reservation(const fs::path& run) {
+  if (const char* own = std::getenv("SLURM_JOB_ID")) {
+    // The job can start before its id is stored.
+    const std::string id = read_submission(SlurmFiles(run).submission).value_or(Submission{}).id;
+    if (id.empty() || id == own) return std::nullopt;
+  }
+  const std::optional<BatchJob> job = find_batch_job(run);
+  return job && job->is_active() ? job : std::nullopt;
+}
+
+void cancel(const Submission& submission) {
+  const Answer answer = ask_slurm({"scancel", submission.id}, submission);
+  if (answer.code == 0) return;
+  throw Error(Diagnosis{.fault = Fault::system,
+                        .where = "Slurm job " + submission.id,
+                        .cause = "scancel " + (answer.code ? "failed: " + answer.errors
+                                                           : std::string("did not answer")),
+                        .remedy = "see `squeue --me`, and cancel the job there"});
+}
+
+}  // namespace gpurun

@@ -1,0 +1,49 @@
+#include "runner/submit/changes.h"
+
+#include <cerrno>
+
+#include "trainer/core/files.h"
+
+namespace gpurun {
+
+namespace fs = std::filesystem;
+
+void Changes::expect(const fs::path& path) {
+  std::error_code ignored;
+  const fs::file_status status = fs::symlink_status(path, ignored);
+  if (fs::is_regular_file(status)) {
+    before_.push_back({path, std::string(MappedFile(path, Fault::system).text())});
+  } else if (status.type() == fs::file_type::not_found) {
+    if (path.has_relative_path()) expect(path.parent_path());
+    created(path);
+  }
+}
+
+void Changes::write(const fs::path& file, std::string_view bytes) {
+  expect(file);
+  std::error_code error;
+  fs::create_directories(file.parent_path(), error);
+  errno = error.value();
+  if (error) throw_errno(file.parent_path().string(), "create it");
+  write_atomically(file, bytes);
+}
+
+void Changes::remove(const fs::path& file) {
+  expect(file);
+  fs::remove(file);
+}
+
+void Changes::undo() {
+  for (; !before_.empty(); before_.pop_back()) {
+    const auto& [path, bytes] = before_.back();
+    std::error_code ignored;
+    try {
+      if (bytes) write_atomically(path, *bytes);
+      if (!bytes) fs::remove(path, ignored);
+    } catch (const Error&) {
+      continue;  // The user needs the error that led here, not this one.
+    }
+  }
+}
+
+}  // namespace gpurun

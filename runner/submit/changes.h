@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpurun {
+
+/// Changes to files that can be taken back, so that a refused submission leaves nothing.
+class Changes {
+ public:
+  /// Notes how `path` is now, and which folders above it are missing, before others change them.
+  void expect(const std::filesystem::path& path);
+  /// Notes something that has just been created.
+  void created(const std::filesystem::path& path) { before_.push_back({path}); }
+
+  /// Creates the folders above it too.
+  void write(const std::filesystem::path& file, std::string_view bytes);
+  void remove(const std::filesystem::path& file);
+
+  /// As far as it can. A new folder stays if someone else has put anything in it.
+  void undo();
+
+ private:
+  struct Before {
+    std::filesystem::path path;
+    std::optional<std::string> bytes;  ///< Empty if it did not exist.
+  };
+  std::vector<Before> before_;
+};
+
+}  // namespace gpurun
