@@ -48,9 +48,13 @@ std::vector<Variable> variables_of(const Job& job) {
   return variables;
 }
 
-Preparation prepare(const Job& job, AgentLink& agent) {
+Preparation prepare(const Job& job, AgentLink& agent, Console& console) {
+  const PreparationContext context{
+      .announce = [&](const Notice& notice) { console.print(notice.message + "\n"); },
+      .output = job.output};
   const ResourcesSpec& resources = job.resources;
-  if (resources.device == ResourcesSpec::Device::cpu) return {make_blueprint(job.experiment)};
+  if (resources.device == ResourcesSpec::Device::cpu)
+    return {make_blueprint(job.experiment, context)};
 
   GpuOffer offer{.graphs = !switched(job, "GPURUN_CUDA_GRAPHS", "1", "0"),
                  .share_over_nccl = switched(job, "GPURUN_SHARE_GPUS", "mpi", "nccl")};
@@ -60,7 +64,7 @@ Preparation prepare(const Job& job, AgentLink& agent) {
   // cuDNN is slow to load, so a survey waits to hear whether the default model needs it.
   const auto& layers = job.experiment.model.layers;
   if (layers) request(std::ranges::any_of(*layers, may_convolve));
-  Blueprint blueprint = make_blueprint(job.experiment);
+  Blueprint blueprint = make_blueprint(job.experiment, context);
   if (!layers) request(has_convolutions(blueprint.network));
   offer.survey = agent.survey();
   return {std::move(blueprint), std::move(offer)};

@@ -4,6 +4,7 @@
 
 #include "runner/job/job.h"
 #include "runner/plan/gpu_offer.h"
+#include "runner/report/console.h"
 #include "runner/supervise/agent_link.h"
 #include "trainer/model/blueprint.h"
 
@@ -16,7 +17,7 @@ struct Preparation {
 };
 
 /// Prepares the data while the agent tests the GPUs that the job may use.
-[[nodiscard]] Preparation prepare(const Job& job, AgentLink& agent);
+[[nodiscard]] Preparation prepare(const Job& job, AgentLink& agent, Console& console);
 
 /// Has the agent test those GPUs once more.
 void request_survey_again(const Job& job, const Blueprint& blueprint, AgentLink& agent);

@@ -80,7 +80,7 @@ int run_command(const RunArguments& arguments, Console& console) {
 
   // Everything that can refuse the job comes before its folder is made.
   std::optional<AgentLink> agent(std::in_place, local_agent_command());
-  const auto [blueprint, offer] = prepare(job, *agent);
+  const auto [blueprint, offer] = prepare(job, *agent, console);
   const RunRecord record = record_of(blueprint);
   std::optional<EarlierRun> earlier = find_earlier_run(job, record, arguments.mode);
   if (earlier && (earlier->next == Next::nothing || earlier->next == Next::repeat_error)) {

@@ -117,6 +117,9 @@ Blueprint assemble(Experiment experiment, Dataset dataset,
     }
   }
   blueprint.objective = make_objective(experiment, dataset);
+  if (!blueprint.objective.class_weights.empty()) {
+    std::erase_if(blueprint.warnings, [](const Notice& n) { return n.cause == "class_imbalance"; });
+  }
   experiment.model.layers = layers;
   experiment.train.loss = blueprint.objective.loss;
   experiment.train.keep = choose_keep(experiment, dataset);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -12,7 +11,11 @@
 #include <tuple>
 
 #include "trainer/core/version.h"
+#include "trainer/data/refuse.h"
+#include "trainer/data/store/claim.h"
+#include "trainer/data/store/owner.h"
 #include "trainer/data/store/store_file.h"
+#include "trainer/spec/schema/scalars.h"
 
 namespace gpurun {
 namespace {
@@ -95,16 +98,19 @@ std::optional<fs::path> folder_in(const char* variable) {
   return value;
 }
 
-/// Removes `path` unless a process holds it. Without locks, a day's disuse must do.
 bool remove_if_idle(const fs::path& path, std::time_t idle_seconds) {
+  std::error_code error;
+  // The job that has just written it is about to open it.
+  if (fs::exists(claim_of(path), error)) return false;
   const Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
-  if (!file) return false;
-  constexpr std::time_t kDay = 86'400;
-  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0 &&
-      (errno == EWOULDBLOCK || idle_seconds < kDay)) {
-    return false;
-  }
+  const Use use = file ? use_of(file.get()) : Use::held;
+  if (use == Use::held || (use == Use::unknown && idle_seconds < kDisuseSeconds)) return false;
   return ::unlink(path.c_str()) == 0;
+}
+
+[[noreturn]] void refuse_folder(std::string where, std::string cause) {
+  throw Error(
+      Diagnosis{.fault = Fault::system, .where = std::move(where), .cause = std::move(cause)});
 }
 
 }  // namespace
@@ -129,37 +135,45 @@ std::string store_name(const DataRequest& request, const Sources& sources) {
   return hash.digest().append(kStoreEnding);
 }
 
-std::optional<fs::path> user_cache() {
+fs::path user_cache() {
   std::optional<fs::path> base = folder_in("XDG_CACHE_HOME");
   if (const auto home = folder_in("HOME"); !base && home) base = *home / ".cache";
-  if (!base) return std::nullopt;
+  if (!base) refuse_folder("HOME", "it names no folder");
   fs::path folder = *base / "gpurun";
   std::error_code error;
   fs::create_directories(*base, error);
-  ::mkdir(folder.c_str(), 0700);
-  if (!fs::is_directory(folder, error)) return std::nullopt;
+  if (error) refuse_folder(base->string(), "cannot make it: " + error.message());
+  if (::mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST)
+    throw_errno(folder.string(), "make it");
   return folder;
 }
 
+fs::path temporary_folder() { return folder_in("TMPDIR").value_or("/tmp"); }
+
 fs::path temporary_cache() {
-  const fs::path base = folder_in("TMPDIR").value_or("/tmp");
-  std::string folder = base / fmt::format("gpurun-cache-{}", ::geteuid());
-  ::mkdir(folder.c_str(), 0700);
+  fs::path folder = temporary_folder() / fmt::format("gpurun-cache-{}", ::geteuid());
+  if (::mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST)
+    throw_errno(folder.string(), "make it");
   struct stat status {};
-  if (::lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-      status.st_uid == ::geteuid() && (status.st_mode & 077U) == 0) {
-    return folder;
-  }
-  // The usual name is somebody else's, or open to others.
-  folder += "-XXXXXX";
-  if (::mkdtemp(folder.data()) == nullptr) {
-    throw Error(
-        Diagnosis{.fault = Fault::system,
-                  .where = base.string(),
-                  .cause = "neither the cache folder nor this one can take the prepared data",
-                  .remedy = "set XDG_CACHE_HOME or TMPDIR to a writable folder with enough room"});
+  if (::lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
+      status.st_uid != ::geteuid() || (status.st_mode & 077U) != 0) {
+    refuse_folder(folder.string(), "it is somebody else's, or open to others");
   }
   return folder;
+}
+
+CacheLimits chosen_cache_limits() {
+  constexpr const char* kVariable = "GPURUN_CACHE_SIZE";
+  const char* value = std::getenv(kVariable);
+  if (value == nullptr || *value == '\0') return {};
+  CacheLimits limits{.bytes = 0, .chosen = true};
+  schema::Reader reader;
+  if (std::string_view(value) == "0" ||
+      schema::size().read(schema::Node::string(value), limits.bytes, reader)) {
+    return limits;
+  }
+  refuse_key(kVariable, fmt::format("{} is not a size", excerpt(value)),
+             "write it as in 512M or 50GiB, or 0 to keep nothing");
 }
 
 void trim_cache(const fs::path& folder, const CacheLimits& limits) {
@@ -168,6 +182,7 @@ void trim_cache(const fs::path& folder, const CacheLimits& limits) {
     std::int64_t bytes;
     fs::path path;
   };
+  remove_abandoned_drafts(folder);
   std::vector<Entry> stores;
   std::int64_t bytes = 0;
   const std::time_t now = std::time(nullptr);
@@ -180,14 +195,15 @@ void trim_cache(const fs::path& folder, const CacheLimits& limits) {
       // The names of one file share its size.
       const auto names = std::max<std::int64_t>(static_cast<std::int64_t>(status.st_nlink), 1);
       bytes += stores.emplace_back(Entry{status.st_atim, status.st_size / names, path}).bytes;
-    } else if (path.filename().string().starts_with(kDraftPrefix)) {
-      // A draft is locked a moment after it is made.
-      const std::time_t age = now - status.st_mtim.tv_sec;
-      if (age > 10) remove_if_idle(path, age);
+    } else if (path == claim_of(path)) {
+      remove_claim_if_abandoned(path);
+    } else if (const std::time_t age = now - status.st_mtim.tv_sec;
+               path.filename().string().starts_with("draft-") && age > 10) {
+      remove_if_idle(path, age);  // Earlier versions name their drafts so.
     }
   }
   std::int64_t allowed = limits.bytes;
-  if (const fs::space_info space = fs::space(folder, error); !error) {
+  if (const fs::space_info space = fs::space(folder, error); !error && !limits.chosen) {
     allowed = std::min(allowed, static_cast<std::int64_t>((space.available + bytes) / 4));
   }
   std::ranges::sort(stores, [](const Entry& a, const Entry& b) {

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
 
 #include "trainer/data/dataset.h"
@@ -14,18 +13,24 @@ namespace gpurun {
 /// or times of any source.
 [[nodiscard]] std::string store_name(const DataRequest& request, const Sources& sources);
 
-/// `$XDG_CACHE_HOME/gpurun` or `~/.cache/gpurun`, made if need be; none where it cannot be.
-[[nodiscard]] std::optional<std::filesystem::path> user_cache();
-/// A folder under `$TMPDIR` that only this user can enter.
+/// `$XDG_CACHE_HOME/gpurun` or `~/.cache/gpurun`, made if need be; or an Error of `Fault::system`.
+[[nodiscard]] std::filesystem::path user_cache();
+/// `$TMPDIR` or /tmp.
+[[nodiscard]] std::filesystem::path temporary_folder();
+/// A folder in that one which only this user can enter; or an Error of `Fault::system`.
 [[nodiscard]] std::filesystem::path temporary_cache();
 
 struct CacheLimits {
   std::int64_t bytes = std::int64_t{20} << 30;
   std::int64_t stores = 500;
+  bool chosen = false;  ///< By the user. Otherwise a quarter of the disk's room is a limit too.
 };
 
-/// Removes abandoned drafts, and the stores used longest ago until the rest keep to `limits` and
-/// to a quarter of the room on their disk. A store that a process has open stays.
+/// The limits, with the size that GPURUN_CACHE_SIZE gives.
+[[nodiscard]] CacheLimits chosen_cache_limits();
+
+/// Removes what killed processes have left, and the stores used longest ago until the rest keep to
+/// `limits`. A store that a process has open stays.
 void trim_cache(const std::filesystem::path& folder, const CacheLimits& limits = {});
 
 }  // namespace gpurun

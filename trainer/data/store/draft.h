@@ -4,32 +4,39 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
-#include <string_view>
+#include <string>
 
 #include "trainer/core/descriptor.h"
 
 namespace gpurun {
 
-inline constexpr std::string_view kDraftPrefix = "draft-";
+/// A new name for a file that this process has yet to finish.
+[[nodiscard]] std::string draft_name();
+/// Removes the files of such names that killed processes have left behind.
+void remove_abandoned_drafts(const std::filesystem::path& folder);
 
-/// A file under a temporary name, removed unless it is published. It is locked while it is open,
-/// which tells it apart from what a killed process left behind.
+/// A file that is removed unless it is published. Where the file system allows, it has no name, so
+/// that not even a killed process leaves it behind. Elsewhere it has a `draft_name`, and a lock.
 class Draft {
  public:
-  explicit Draft(const std::filesystem::path& folder);
+  explicit Draft(std::filesystem::path folder);
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft();
 
+  /// Fails at once if the disk has not that much left.
+  void require_room(std::int64_t bytes) const;
   void write_at(std::int64_t offset, std::span<const std::byte> bytes);
   void read_at(std::int64_t offset, std::span<std::byte> bytes) const;
   /// Makes the content durable, sets the time of modification, and gives the file its name.
   void publish(const std::filesystem::path& name, std::int64_t modified_seconds);
 
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  /// By which this process can open it again.
+  [[nodiscard]] std::filesystem::path path() const;
 
  private:
-  std::filesystem::path path_;  ///< Empty once published.
+  std::filesystem::path folder_;
+  std::filesystem::path name_;  ///< Empty while it has none, and once it is published.
   Descriptor file_;
 };
 

@@ -9,6 +9,7 @@
 #include <ctime>
 #include <utility>
 
+#include "trainer/data/checks/checks.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/store/description.h"
 
@@ -78,6 +79,36 @@ std::string fingerprint_of(const Dataset& dataset, const Digest& content) {
   return hash.digest();
 }
 
+void attach_rows(Dataset& dataset, const Header& header, std::span<const std::byte> bytes) {
+  const RecordFormat format{.encoding = static_cast<Encoding>(header.encoding),
+                            .values = header.values,
+                            .slots = header.slots,
+                            .width = header.width,
+                            .targets = header.targets};
+  const std::array splits = {&dataset.train, &dataset.validation, &dataset.test};
+  for (std::size_t i = 0; i < splits.size(); ++i) {
+    const std::int64_t rows = header.rows[i];
+    *splits[i] = {.format = format,
+                  .rows = rows,
+                  .inputs = bytes.subspan(header.starts[2 * i], rows * format.input_bytes()),
+                  .targets = bytes.subspan(header.starts[2 * i + 1], rows * format.target_bytes())};
+  }
+}
+
+/// The description, with the warnings that the written rows give cause for.
+std::string describe(Dataset dataset, const Header& header, Draft& draft) {
+  // The file reaches as far as its last section once a byte follows that.
+  draft.write_at(header.description_start, std::array{std::byte{}});
+  dataset.mapping = MappedFile(draft.path(), Fault::system);
+  attach_rows(dataset, header, dataset.mapping.bytes());
+  const std::vector<Notice> found = check_data(dataset);
+  std::erase_if(dataset.warnings, [&](const Notice& said) {
+    return std::ranges::count(found, said.cause, &Notice::cause) > 0;
+  });
+  dataset.warnings.insert(dataset.warnings.end(), found.begin(), found.end());
+  return write_description(dataset);
+}
+
 std::int64_t aligned(std::int64_t offset) {
   return (offset + kAlignment - 1) / kAlignment * kAlignment;
 }
@@ -101,6 +132,7 @@ StoreWriter::StoreWriter(std::filesystem::path store, const RecordFormat& format
     const std::int64_t row_bytes = i % 2 == 0 ? format.input_bytes() : format.target_bytes();
     end_ = aligned(end_ + capacity[i / 2] * row_bytes);
   }
+  draft_.require_room(end_);
 }
 
 StoreWriter::Row StoreWriter::add_row(Split split) {
@@ -139,7 +171,7 @@ void StoreWriter::finish(const Dataset& description) {
     header.starts[i] = sections_[i].start;
     content.add(sections_[i].hash.digest());
   }
-  const std::string text = write_description(description);
+  const std::string text = describe(description, header, draft_);
   header.content = digest_of(content);
   header.check = check_of(header, text);
   draft_.write_at(end_, std::as_bytes(std::span(text)));
@@ -169,19 +201,7 @@ Dataset read_store(const std::filesystem::path& store) {
   if (header.check != check_of(header, description)) refuse_store(store);
 
   Dataset dataset = read_description(description);
-  const RecordFormat format{.encoding = static_cast<Encoding>(header.encoding),
-                            .values = header.values,
-                            .slots = header.slots,
-                            .width = header.width,
-                            .targets = header.targets};
-  const std::array splits = {&dataset.train, &dataset.validation, &dataset.test};
-  for (std::size_t i = 0; i < splits.size(); ++i) {
-    const std::int64_t rows = header.rows[i];
-    *splits[i] = {.format = format,
-                  .rows = rows,
-                  .inputs = bytes.subspan(header.starts[2 * i], rows * format.input_bytes()),
-                  .targets = bytes.subspan(header.starts[2 * i + 1], rows * format.target_bytes())};
-  }
+  attach_rows(dataset, header, bytes);
   const bool untouched = status.st_mtim.tv_sec == header.sealed && status.st_mtim.tv_nsec == 0;
   if (!untouched && content_of(dataset) != header.content) refuse_store(store);
 

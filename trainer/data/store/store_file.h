@@ -14,7 +14,7 @@
 namespace gpurun {
 
 /// Raise this when the file's layout changes, or what a reader makes of the same source.
-inline constexpr std::int64_t kStoreVersion = 1;
+inline constexpr std::int64_t kStoreVersion = 2;
 
 using RowCounts = std::array<std::int64_t, kSplits.size()>;
 
@@ -33,7 +33,8 @@ class StoreWriter {
 
   /// Rows of different splits may alternate.
   Row add_row(Split split);
-  /// `description` is the dataset less its rows and fingerprint.
+  /// `description` is the dataset less its rows and fingerprint. The warnings of `check_data` are
+  /// added to it.
   void finish(const Dataset& description);
 
  private:

@@ -1,0 +1,92 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "trainer/data/checks/evidence.h"
+#include "trainer/data/classes.h"
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+constexpr double kImbalance = 0.9;
+/// Fewer rows may be of one class by chance.
+constexpr std::int64_t kEnoughRows = 20;
+
+std::vector<std::int64_t> count_classes(const Records& records, std::size_t classes) {
+  std::vector<std::int64_t> counts(classes);
+  for (const std::int32_t id : records.classes()) ++counts[id];
+  return counts;
+}
+
+void check_classes(const Dataset& dataset, std::vector<Notice>& warnings) {
+  const std::vector<std::string>& names = dataset.target.classes;
+  const bool held_out = dataset.validation.rows > 0;
+  warn_about_classes(names, dataset.train.rows + dataset.validation.rows, warnings);
+  if (names.size() < 2) return;
+
+  const std::vector<std::int64_t> counts = count_classes(dataset.train, names.size());
+  const auto most = std::ranges::max_element(counts);
+  const std::string largest = excerpt(names[most - counts.begin()]);
+  const char* shuffle = "if the file is sorted by class, validate `by: random`";
+  if (*most == dataset.train.rows) {
+    warnings.push_back(
+        {"one_class",
+         fmt::format("every training row has the class {}, so there is nothing to learn", largest),
+         held_out ? shuffle : "check the target"});
+    return;
+  }
+  std::vector<std::string> untrained;
+  for (std::size_t id = 0; id < names.size(); ++id) {
+    if (counts[id] == 0) untrained.push_back(names[id]);
+  }
+  if (!untrained.empty()) {
+    warnings.push_back({"class_not_trained",
+                        fmt::format("no training row has the class {}", excerpts(untrained)),
+                        held_out ? shuffle : "add rows of that class"});
+  }
+  const double share = static_cast<double>(*most) / static_cast<double>(dataset.train.rows);
+  if (share >= kImbalance) {
+    warnings.push_back(
+        {"class_imbalance",
+         fmt::format("{:.1f}% of the training rows have the class {}, so a model that always "
+                     "answers it is that accurate",
+                     std::floor(1000 * share) / 10, largest),
+         "judge by each class's recall; `train.class_weights: balanced` makes all count alike"});
+  }
+  for (const auto& [split, records] : scored_splits(dataset)) {
+    const std::span<const std::int32_t> ids = records->classes();
+    if (records->rows < kEnoughRows || std::ranges::count(ids, ids.front()) < records->rows)
+      continue;
+    warnings.push_back({"one_class_scored",
+                        fmt::format("every {} row has the class {}, so their accuracy says little",
+                                    split, excerpt(names[ids.front()])),
+                        "score rows of every class"});
+  }
+}
+
+void check_numbers(const Evidence& evidence, std::vector<Notice>& warnings) {
+  const Records& train = evidence.dataset.train;
+  const std::span<const float> numbers = train.numbers();
+  // Each target equals that of the row before.
+  if (train.rows < 2 || !std::ranges::equal(numbers.subspan(train.format.targets),
+                                            numbers.first(numbers.size() - train.format.targets))) {
+    return;
+  }
+  warnings.push_back({"constant_target",
+                      "every training row has the same target, so there is nothing to learn",
+                      "check the target"});
+}
+
+}  // namespace
+
+void check_targets(const Evidence& evidence, std::vector<Notice>& warnings) {
+  if (evidence.dataset.target.task == Task::classification) {
+    check_classes(evidence.dataset, warnings);
+  } else {
+    check_numbers(evidence, warnings);
+  }
+}
+
+}  // namespace gpurun
