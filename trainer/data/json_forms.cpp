@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "trainer/core/json.h"
+#include "trainer/core/json_bounds.h"
 #include "trainer/data/dictionary.h"
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
@@ -207,11 +208,8 @@ std::string write_preprocessing(const Preprocessing& preprocessing) {
 Preprocessing read_preprocessing(std::string_view json, const std::string& where) {
   std::int64_t version = 0;
   try {
-    // Copying a value recurses, so the depth is limited while reading.
-    const Json parsed = Json::parse(json, [](int depth, Json::parse_event_t, Json&) {
-      require(depth < 16, "it is nested too deeply");
-      return true;
-    });
+    require(json_is_bounded(json, kMostCardValues), "it is too large, or nested too deeply");
+    const Json parsed = Json::parse(json);
     version = count_in(parsed.at("version"), 1, INT32_MAX);
     if (version == kPreprocessingVersion) return preprocessing_from(parsed);
   } catch (const std::exception& error) {

@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "trainer/core/error.h"
+#include "trainer/core/json_bounds.h"
 
 namespace gpurun {
 
@@ -31,6 +33,17 @@ std::string text_of(const nlohmann::json& json) {
                         .where = file.where(),
                         .cause = "its description of the model is damaged",
                         .remedy = "copy the file again from its run folder"});
+}
+
+nlohmann::json parse_part(const SafetensorsFile& file, const char* key) {
+  const std::string& text = file.metadata().at(key);
+  if (!json_is_bounded(text, kMostCardValues)) refuse_damaged(file);
+  auto part = nlohmann::json::parse(text);
+  for (const nlohmann::json& value : part) {
+    // The library would cast it to a whole number unchecked.
+    if (value.is_number_float() && std::abs(value.get<double>()) > 1e18) refuse_damaged(file);
+  }
+  return part;
 }
 
 }  // namespace
@@ -61,8 +74,8 @@ std::optional<ModelCard> read_model_card(const SafetensorsFile& file) {
   ModelCard card{.hidden = read_layers(metadata.at("layers"), file.where()),
                  .preprocessing = metadata.at("preprocessing")};
   try {
-    card.input = nlohmann::json::parse(metadata.at("input")).get<InputShape>();
-    card.target = nlohmann::json::parse(metadata.at("target")).get<TargetInfo>();
+    card.input = parse_part(file, "input").get<InputShape>();
+    card.target = parse_part(file, "target").get<TargetInfo>();
   } catch (const nlohmann::json::exception&) {
     refuse_damaged(file);
   }

@@ -11,6 +11,7 @@
 
 #include "trainer/core/error.h"
 #include "trainer/core/json.h"
+#include "trainer/core/json_bounds.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {
@@ -20,6 +21,8 @@ static_assert(std::endian::native == std::endian::little, "safetensors are littl
 
 /// The format's own limit.
 constexpr std::uint64_t kMostHeaderBytes = 100'000'000;
+/// A tensor takes about ten.
+constexpr std::int64_t kMostHeaderValues = 1'000'000;
 
 [[noreturn]] void refuse(const std::string& where, const std::string& cause,
                          const std::string& remedy = "copy or save the file again") {
@@ -52,19 +55,34 @@ std::string_view header_of(std::string_view text, const std::string& where) {
   const auto length = value_at<std::uint64_t>(std::as_bytes(std::span(text)), 0);
   if (length > kMostHeaderBytes) refuse(where, "its header is longer than the limit of 100 MB");
   if (length > text.size() - 8) refuse(where, "the file ends inside its header");
-  return text.substr(8, length);
+  const std::string_view header = text.substr(8, length);
+  if (!json_is_bounded(header, kMostHeaderValues)) {
+    refuse(where, fmt::format("its header is beyond the limit of {} values and {} levels",
+                              format_count(kMostHeaderValues), kMostJsonLevels));
+  }
+  return header;
+}
+
+std::vector<std::int64_t> sizes_in(const nlohmann::json& list, const std::string& where) {
+  const auto is_size = [](const nlohmann::json& json) {
+    return json.is_number_unsigned() && json.get<std::uint64_t>() <= INT64_MAX;
+  };
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_size)) {
+    refuse(where, "its header is damaged");
+  }
+  return list.get<std::vector<std::int64_t>>();
 }
 
 SafetensorsFile::Entry read_entry(const nlohmann::json& json, std::span<const std::byte> data,
                                   const std::string& name, const std::string& where) {
-  const auto begin = json.at("data_offsets").at(0).get<std::uint64_t>();
-  const auto end = json.at("data_offsets").at(1).get<std::uint64_t>();
-  if (begin > end || end > data.size()) {
+  const std::vector<std::int64_t> offsets = sizes_in(json.at("data_offsets"), where);
+  if (offsets.size() != 2 || offsets[0] > offsets[1]) refuse(where, "its header is damaged");
+  if (offsets[1] > std::ssize(data)) {
     refuse(where, fmt::format("the file is cut short: it ends before tensor {} does", name));
   }
   return {.dtype = json.at("dtype").get<std::string>(),
-          .shape = json.at("shape").get<std::vector<std::int64_t>>(),
-          .bytes = data.subspan(begin, end - begin)};
+          .shape = sizes_in(json.at("shape"), where),
+          .bytes = data.subspan(offsets[0], offsets[1] - offsets[0])};
 }
 
 }  // namespace

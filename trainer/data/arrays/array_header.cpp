@@ -88,11 +88,13 @@ ArrayHeader read_npy(ByteStream& stream) {
   if (!rest.starts_with("PY") || rest[2] < 1 || rest[2] > 3) {
     refuse_header(stream, "is not that of NPY version 1, 2 or 3");
   }
-  const std::int64_t length = take_count(stream, rest[2] == 1 ? 2 : 4, std::endian::little);
-  if (length > kLongestHeader) refuse_header(stream, "is longer than 1 MiB");
+  const int length_bytes = rest[2] == 1 ? 2 : 4;
+  const std::int64_t length = take_count(stream, length_bytes, std::endian::little);
+  if (length > kLongestHeader) refuse_header(stream, "is longer than the limit of 1 MiB");
   const std::string text = take(stream, length);
 
-  ArrayHeader header{.type = npy_type(stream, value_of(stream, text, "descr"))};
+  ArrayHeader header{.type = npy_type(stream, value_of(stream, text, "descr")),
+                     .bytes = 8 + length_bytes + length};
   const std::string_view order = value_of(stream, text, "fortran_order");
   header.fortran_order = order.starts_with("True");
   if (!header.fortran_order && !order.starts_with("False")) refuse_header(stream, "is damaged");
@@ -108,7 +110,7 @@ ArrayHeader read_npy(ByteStream& stream) {
 }
 
 ArrayHeader read_idx(ByteStream& stream, char code, unsigned char axes) {
-  ArrayHeader header;
+  ArrayHeader header{.bytes = 4 + 4 * axes};
   switch (code) {
     case 0x08:
       header.type = {Kind::unsigned_integer, 1, true};
@@ -165,8 +167,9 @@ std::int64_t ArrayHeader::row_values() const {
 
 std::string ArrayHeader::shape_text() const {
   std::string text;
-  for (const std::int64_t size : shape) text += fmt::format("{}{}", text.empty() ? "" : ", ", size);
-  return fmt::format("[{}]", text);
+  const std::size_t shown = std::min<std::size_t>(shape.size(), 8);
+  for (std::size_t i = 0; i < shown; ++i) text += fmt::format("{}{}", i == 0 ? "" : ", ", shape[i]);
+  return fmt::format("[{}{}]", text, shown < shape.size() ? ", ..." : "");
 }
 
 ArrayHeader read_array_header(ByteStream& stream) {

@@ -24,6 +24,7 @@ struct ArrayHeader {
   ElementType type;
   std::vector<std::int64_t> shape;
   bool fortran_order = false;
+  std::int64_t bytes = 0;  ///< Of the header itself.
 
   [[nodiscard]] std::int64_t rows() const { return shape.front(); }
   [[nodiscard]] std::int64_t row_values() const;

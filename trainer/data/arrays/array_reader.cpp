@@ -23,6 +23,8 @@ static_assert(std::endian::native == std::endian::little);
 using Kind = ElementType::Kind;
 
 constexpr std::int64_t kBlockBytes = 1 << 18;
+/// Deflate cannot spend less than two bits on 258 bytes.
+constexpr std::int64_t kMostGzipRatio = 1032;
 
 template <typename Value>
 Value load(const char* at, bool big_endian) {
@@ -77,7 +79,25 @@ ArrayReader::ArrayReader(const std::filesystem::path& path, std::filesystem::pat
     : stream_(path),
       header_(read_array_header(stream_)),
       scratch_folder_(std::move(scratch_folder)),
-      row_bytes_(header_.row_values() * header_.type.size) {}
+      row_bytes_(header_.row_values() * header_.type.size) {
+  // What the header claims is not believed, and given no memory, if the file cannot hold it.
+  if (stream_.is_pipe()) return;
+  const std::int64_t size = stream_.size();
+  const std::int64_t expected = header_.rows() * row_bytes_;
+  if (!stream_.is_gzip()) {
+    if (size - header_.bytes < expected) refuse_truncated(format_count(size - header_.bytes));
+  } else if (expected / kMostGzipRatio > size) {
+    refuse_truncated(fmt::format("{} packed ones", format_count(size)));
+  }
+}
+
+void ArrayReader::refuse_truncated(const std::string& found) const {
+  refuse_data(
+      name(),
+      fmt::format("the array is truncated: its shape {} takes {}, and there are {}",
+                  header_.shape_text(), counted(header_.rows() * row_bytes_, "byte"), found),
+      "download, copy or save the file again");
+}
 
 std::string ArrayReader::where() const { return fmt::format("{}[{}]", name(), row_ - 1); }
 
@@ -85,13 +105,7 @@ void ArrayReader::read_exactly(std::span<char> bytes) {
   const std::size_t count = stream_.read(bytes);
   bytes_read_ += static_cast<std::int64_t>(count);
   const std::int64_t expected = header_.rows() * row_bytes_;
-  if (count < bytes.size()) {
-    refuse_data(
-        name(),
-        fmt::format("the array is truncated: its shape {} takes {}, and there are {}",
-                    header_.shape_text(), counted(expected, "byte"), format_count(bytes_read_)),
-        "download, copy or save the file again");
-  }
+  if (count < bytes.size()) refuse_truncated(format_count(bytes_read_));
   // Reading on to the end also makes gzip compare its checksum.
   if (std::array<char, 1> extra{}; bytes_read_ == expected && stream_.read(extra) > 0) {
     refuse_data(name(),
@@ -102,6 +116,7 @@ void ArrayReader::read_exactly(std::span<char> bytes) {
 
 void ArrayReader::copy_to_scratch() {
   Draft copy(scratch_folder_);
+  copy.require_room(header_.rows() * row_bytes_);
   std::vector<char> piece;
   for (const std::int64_t total = header_.rows() * row_bytes_; bytes_read_ < total;) {
     const std::int64_t offset = bytes_read_;

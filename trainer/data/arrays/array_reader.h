@@ -31,6 +31,7 @@ class ArrayReader {
   std::string next_label();
 
  private:
+  [[noreturn]] void refuse_truncated(const std::string& found) const;
   void read_exactly(std::span<char> bytes);
   void copy_to_scratch();
   void load_block();

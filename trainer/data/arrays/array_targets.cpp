@@ -12,6 +12,9 @@
 namespace gpurun {
 namespace {
 
+constexpr std::int64_t kMostOutputs = 1 << 20;
+constexpr std::int64_t kMostLabelBytes = 16 << 20;
+
 std::string next_class(ArrayReader& reader) {
   if (reader.header().row_values() == 1) return reader.next_label();
   const std::span<const double> row = reader.next_numbers();
@@ -36,23 +39,33 @@ ArrayTargets::ArrayTargets(ArrayReader& train, std::optional<Task> task,
                             header.shape_text()),
                 "check that `inputs` and `targets` are not swapped");
   }
+  if (header.row_values() > kMostOutputs) {
+    refuse_data(train.name(),
+                fmt::format("the shape {} is beyond the limit of {} targets in a row",
+                            header.shape_text(), format_count(kMostOutputs)),
+                "check that the first axis counts the rows");
+  }
   const bool real = header.type.kind == ElementType::Kind::real;
   info_.task = task.value_or(real ? Task::regression : Task::classification);
   if (info_.task == Task::regression) {
     learn_outputs(train, warnings);
   } else {
     learn_classes(train);
-    warn_about_classes(info_.classes, header.rows(), warnings);
   }
 }
 
 void ArrayTargets::learn_classes(ArrayReader& train) {
   Dictionary seen;
+  std::int64_t label_bytes = 0;
+  row_classes_.reserve(train.header().rows());
   for (std::int64_t row = 0; row < train.header().rows(); ++row) {
-    row_classes_.push_back(seen.add(next_class(train)));
-    if (seen.size() > kMostClasses) {
+    const std::string label = next_class(train);
+    const std::int64_t known = seen.size();
+    if (row_classes_.emplace_back(seen.add(label)) == known) label_bytes += std::ssize(label);
+    if (seen.size() > kMostClasses || label_bytes > kMostLabelBytes) {
       refuse_data(train.name(),
-                  fmt::format("the targets have more than {} classes", format_count(kMostClasses)),
+                  fmt::format("the targets are beyond the limit of {} classes, with {} of names",
+                              format_count(kMostClasses), format_bytes(kMostLabelBytes)),
                   "for a quantity, set `data.task: regression`");
     }
   }

@@ -33,6 +33,7 @@ class ByteStream {
   /// Fills `buffer`, or less of it at the end. A gzip file that is cut or corrupt is an error.
   std::size_t read(std::span<char> buffer);
   [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] bool is_gzip() const { return gzip_ != nullptr; }
   [[nodiscard]] bool is_pipe() const { return pipe_ != nullptr; }
   /// How far the file has been read, and its size: both before unpacking. A pipe has the size 0.
   [[nodiscard]] std::int64_t position() const { return static_cast<std::int64_t>(offset_); }

@@ -27,6 +27,19 @@ bool is_core_tag(std::string_view tag) {
   return tag.starts_with(kPrefix) && std::ranges::count(kNames, tag.substr(kPrefix.size())) > 0;
 }
 
+/// yaml-cpp reads to the end of a bracket before it hands over the first value in it, and takes a
+/// hundred bytes for each sign on the way. So the signs are counted first.
+void refuse_oversized(std::string_view text, const Origin& origin) {
+  constexpr std::string_view kSigns = "[]{},:?&*!\"'";
+  constexpr std::int64_t kMostSigns = 500'000;
+  const auto is_sign = [&](char letter) { return kSigns.find(letter) != std::string_view::npos; };
+  if (text.size() <= kMostTextBytes && std::ranges::count_if(text, is_sign) <= kMostSigns) return;
+  refuse(origin.name,
+         fmt::format("this holds more than {} of text, or {} brackets, commas and other signs",
+                     format_bytes(kMostTextBytes), format_count(kMostSigns)),
+         "check that it is the right file, and use patterns with * in place of long lists");
+}
+
 /// Replaces each `<<` by the keys of the maps it names. The map's own keys win, then earlier maps.
 void merge_keys(Node& map) {
   std::vector<Node> sources;
@@ -190,6 +203,7 @@ class TreeBuilder final : public YAML::EventHandler {
 }  // namespace
 
 Node parse(std::string_view text, const Origin& origin) {
+  refuse_oversized(text, origin);
   refuse_stray_characters(text, origin);
   // Without the comment, yaml-cpp accepts an unclosed quote in a text that ends with a line break.
   std::istringstream stream(std::string(text) + (text.ends_with('\n') ? "#" : "\n#"));
