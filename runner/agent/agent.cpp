@@ -1,11 +1,17 @@
 #include "runner/agent/agent.h"
 
+#include <termios.h>
+
+#include <cstdlib>
 #include <list>
 #include <utility>
 
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/awake_clock.h"
+#include "runner/agent/data_desk.h"
 #include "runner/agent/gpu_desk.h"
+#include "runner/agent/mpirun_relay.h"
+#include "runner/agent/rank_keeper.h"
 #include "runner/agent/scratch_folder.h"
 #include "runner/agent/watched_child.h"
 #include "runner/launch/descendants.h"
@@ -18,10 +24,12 @@
 namespace gpurun {
 namespace {
 
-/// A trainer, which has a rank once it has said Hello, or a rank's keeper.
+/// A trainer, which has a rank once it has said Hello; a rank's keeper; or mpirun's relay.
 struct Connection {
   Channel channel;
   int rank = kNoRank;
+  int keeps = kNoRank;
+  bool answered = false;  ///< The keeper has its command.
 };
 
 class Agent {
@@ -38,8 +46,12 @@ class Agent {
   ~Agent() { kill_descendants(); }
 
   void serve() {
+    const char* ssh_connection = std::getenv("SSH_CONNECTION");
     supervisor_.send(
-        encode(Greeting{.version = std::string(version()), .host = probe_host(), .site = site_}));
+        encode(Greeting{.version = std::string(version()),
+                        .host = probe_host(),
+                        .site = site_,
+                        .ssh_connection = ssh_connection != nullptr ? ssh_connection : ""}));
     while (!supervisor_.ended()) {
       wait();
       for (const int signal : signals_.take()) {
@@ -48,6 +60,8 @@ class Agent {
       for (Frame& frame : supervisor_.exchange()) obey(std::move(frame));
       report();
       for (Frame& frame : gpus_.news()) supervisor_.send(std::move(frame));
+      if (std::optional<Frame> frame = data_.news()) supervisor_.send(std::move(*frame));
+      answer_keepers();
       keep_time();
     }
   }
@@ -58,6 +72,7 @@ class Agent {
     signals_.watch(watched);
     supervisor_.watch(watched);
     gpus_.watch(watched);
+    data_.watch(watched);
     for (const WatchedChild& child : children_) child.watch(watched);
     for (const Connection& connection : connections_) connection.channel.watch(watched);
     wait_for(watched, kPulse);
@@ -66,19 +81,55 @@ class Agent {
 
   void obey(Frame frame) {
     heard_ = clock_.now();
-    if (std::exchange(suspended_, false)) signal_descendants(SIGCONT);
-    if (gpus_.accept(frame)) return;
+    if (std::exchange(suspended_, false)) {
+      signal_descendants(SIGCONT);
+      tell_keepers(encode(Pulse{}));
+    }
+    if (gpus_.accept(frame) || data_.accept(frame)) return;
     if (frame.holds<Start>()) {
-      const auto start = decode<Start>(std::move(frame));
-      if (start.patience_ms) patience_ = std::chrono::milliseconds(*start.patience_ms);
-      children_.emplace_back(start.command, true);
+      start(decode<Start>(std::move(frame)));
+    } else if (frame.holds<Relay>()) {
+      const auto relay = decode<Relay>(std::move(frame));
+      Command daemon = launch_.daemon;
+      daemon.words = {relay.shell, "-c", relay.script};
+      children_.emplace_back(daemon, true);
     } else if (frame.holds<Suspend>()) {
       suspended_ = true;
       signal_descendants(SIGSTOP);
+      tell_keepers(frame);  // Those that srun has started are not below this process.
     } else if (frame.rank != kNoRank) {
       for (Connection& connection : connections_) {
         if (connection.rank == frame.rank) connection.channel.send(frame);
       }
+    }
+  }
+
+  void start(Start start) {
+    started_ = true;
+    launch_ = std::move(start.launch);
+    if (start.patience_ms) patience_ = std::chrono::milliseconds(*start.patience_ms);
+    if (!launch_.first) return;
+    if (::symlink(site_.gpurun.c_str(), site_.relay().c_str()) != 0) {
+      throw_errno(site_.relay().string(), "create the link");
+    }
+    children_.emplace_back(*launch_.first, true);
+  }
+
+  /// A keeper that another host's launcher has started may come before the order to start.
+  void answer_keepers() {
+    for (Connection& connection : connections_) {
+      if (!started_ || connection.keeps == kNoRank || std::exchange(connection.answered, true)) {
+        continue;
+      }
+      const auto trainer = std::ranges::find(launch_.trainers, connection.keeps, &Command::rank);
+      ensure(trainer != launch_.trainers.end(), "the launcher puts each rank on its planned host");
+      connection.channel.send(encode(Run{*trainer}));
+    }
+  }
+
+  void tell_keepers(const Frame& frame) {
+    for (Connection& connection : connections_) {
+      if (connection.answered) connection.channel.send(frame);
     }
   }
 
@@ -104,6 +155,10 @@ class Agent {
     for (Connection& connection : connections_) {
       std::vector<Frame> frames = connection.channel.exchange();
       if (!frames.empty() && frames.front().holds<Hello>()) connection.rank = frames.front().rank;
+      if (!frames.empty() && frames.front().holds<Keeping>()) {
+        connection.keeps = frames.front().rank;
+        frames.erase(frames.begin());
+      }
       pass_on(std::move(frames), ends);
     }
     connections_.remove_if([](const Connection& connection) { return connection.channel.ended(); });
@@ -121,7 +176,7 @@ class Agent {
 
   void keep_time() {
     // Before a start the supervisor is preparing the data, which takes as long as it takes.
-    if ((children_.empty() && !gpus_.surveying()) || suspended_) return;
+    if ((!started_ && !gpus_.surveying() && !data_.busy()) || suspended_) return;
     if (patience_ && !gpus_.surveying() && clock_.now() - heard_ > *patience_) {
       throw Error(Diagnosis{.fault = Fault::peer_lost,
                             .where = "gpurun's agent",
@@ -141,6 +196,9 @@ class Agent {
   std::list<WatchedChild> children_;
   std::list<Connection> connections_;
   GpuDesk gpus_;
+  DataDesk data_;
+  HostLaunch launch_;
+  bool started_ = false;
   AwakeClock clock_;
   AwakeClock::Duration heard_{};
   AwakeClock::Duration pulsed_{};
@@ -148,15 +206,16 @@ class Agent {
   bool suspended_ = false;
 };
 
-}  // namespace
+/// srun passes output on at once only through a pseudo-terminal, which must not change a byte.
+void make_output_raw() {
+  termios settings{};
+  if (::tcgetattr(STDOUT_FILENO, &settings) != 0) return;
+  ::cfmakeraw(&settings);
+  ::tcsetattr(STDOUT_FILENO, TCSANOW, &settings);
+}
 
-int run_agent() {
-  if (::isatty(STDIN_FILENO) != 0 || ::isatty(STDOUT_FILENO) != 0) {
-    throw Error(Diagnosis{.fault = Fault::invalid_job,
-                          .cause = "this command is for gpurun's own use",
-                          .remedy = "to train, run: gpurun JOB"});
-  }
-  std::signal(SIGPIPE, SIG_IGN);
+int serve_supervisor() {
+  make_output_raw();
   Channel supervisor{Descriptor(STDIN_FILENO), Descriptor(STDOUT_FILENO)};
   try {
     Agent(supervisor).serve();
@@ -166,6 +225,23 @@ int run_agent() {
     supervisor.flush(std::chrono::seconds(1));
     return exit_code(error.fault());
   }
+}
+
+}  // namespace
+
+int run_agent(const std::vector<std::string>& words) {
+  const char* socket = std::getenv(kAgentSocketVariable);
+  if (words.size() > 1 && words[0] == "--keep-rank") return keep_rank(std::span(words).subspan(1));
+  if (words.size() > 2 && words[0] == "--relay" && socket != nullptr) {
+    return relay_for_mpirun(socket, words[1], std::span(words).subspan(2));
+  }
+  if (!words.empty() || ::isatty(STDIN_FILENO) != 0) {
+    throw Error(Diagnosis{.fault = Fault::invalid_job,
+                          .cause = "this command is for gpurun's own use",
+                          .remedy = "to train, run: gpurun JOB"});
+  }
+  // A thread may still be preparing data, so nothing static is destroyed.
+  std::_Exit(serve_supervisor());
 }
 
 }  // namespace gpurun

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 namespace gpurun {
 
-/// The supervisor's hand on this host, speaking frames over standard input and output. It probes
-/// the host, starts what it is told to, and relays between the supervisor and the workers. When
-/// the supervisor hangs up or falls silent, it kills every process below it and removes their
-/// files. Returns the exit code.
-[[nodiscard]] int run_agent();
+/// `gpurun agent WORDS`. Without words it is the supervisor's hand on this host: it speaks the
+/// protocol over its standard input and output, and when the supervisor hangs up or falls silent it
+/// ends every process that it started. With words it is one of the agent's helpers.
+[[nodiscard]] int run_agent(const std::vector<std::string>& words);
 
 }  // namespace gpurun

@@ -15,6 +15,21 @@ static void describe(Fields fields, Mpirun& mpirun) {
   fields("uses_orte", mpirun.uses_orte);
 }
 
+static void describe(Fields fields, Interface& interface) {
+  std::int64_t address = interface.address;
+  fields("name", interface.name);
+  fields("address", address);
+  fields("prefix", interface.prefix);
+  interface.address = static_cast<std::uint32_t>(address);
+}
+
+static void describe(Fields fields, Command& command) {
+  fields("words", command.words);
+  fields("environment", command.environment);
+  fields("unset", command.unset);
+  fields("rank", command.rank);
+}
+
 static void describe(Fields fields, Host& host) {
   fields("name", host.name);
   fields("cpu_name", host.cpu_name);
@@ -22,6 +37,7 @@ static void describe(Fields fields, Host& host) {
   fields("cpu_quota", host.cpu_quota);
   fields("available_bytes", host.available_bytes);
   fields("mpirun", host.mpirun);
+  fields("interfaces", host.interfaces);
 }
 
 void describe(Fields fields, Variable& variable) {
@@ -35,13 +51,22 @@ void describe(Fields fields, Greeting& greeting) {
   fields("host", greeting.host);
   fields("gpurun", greeting.site.gpurun);
   fields("scratch", greeting.site.scratch);
+  fields("ssh_connection", greeting.ssh_connection);
 }
 
 void describe(Fields fields, Start& start) {
-  fields("words", start.command.words);
-  fields("environment", start.command.environment);
-  fields("rank", start.command.rank);
+  fields("first", start.launch.first);
+  fields("trainers", start.launch.trainers);
+  fields("daemon", start.launch.daemon);
   fields("patience_ms", start.patience_ms);
+}
+
+void describe(Fields fields, Run& run) { fields("command", run.command); }
+
+void describe(Fields fields, Relay& relay) {
+  fields("host", relay.host);
+  fields("shell", relay.shell);
+  fields("script", relay.script);
 }
 
 void describe(Fields fields, Signalled& signalled) { fields("signal", signalled.signal); }

@@ -20,13 +20,33 @@ struct Greeting {
   std::string version;
   Host host;
   Site site;
+  std::string
+      ssh_connection;  ///< `$SSH_CONNECTION`: the client's address and port, then the server's.
 };
 
 struct Start {
   static constexpr std::string_view kKind = "start";
-  Command command;
+  HostLaunch launch;
   /// The supervisor's silence after which the agent ends everything; empty for no limit.
   std::optional<std::int64_t> patience_ms;
+};
+
+/// A rank's keeper asks its agent what to run, and is answered with Run.
+struct Keeping {
+  static constexpr std::string_view kKind = "keep";
+};
+
+struct Run {
+  static constexpr std::string_view kKind = "run";
+  Command command;
+};
+
+/// What mpirun would run on another host through ssh. It goes by the supervisor to that agent.
+struct Relay {
+  static constexpr std::string_view kKind = "relay";
+  std::string host;   ///< `mpi_name`
+  std::string shell;  ///< The one that mpirun wrote it for.
+  std::string script;
 };
 
 /// Either side's sign of life.
@@ -62,6 +82,8 @@ struct Exited {
 void describe(Fields fields, Variable& variable);
 void describe(Fields fields, Greeting& greeting);
 void describe(Fields fields, Start& start);
+void describe(Fields fields, Run& run);
+void describe(Fields fields, Relay& relay);
 void describe(Fields fields, Signalled& signalled);
 void describe(Fields fields, Output& output);
 void describe(Fields fields, Exited& exited);

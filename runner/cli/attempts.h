@@ -6,6 +6,7 @@
 #include "runner/report/run_reporter.h"
 #include "runner/runs/checkpoint_keeper.h"
 #include "runner/runs/run_record.h"
+#include "runner/supervise/cluster.h"
 #include "runner/supervise/supervisor.h"
 
 namespace gpurun {
@@ -21,13 +22,12 @@ struct Undertaking {
 };
 
 /// From the checkpoint, if there is one.
-[[nodiscard]] Plan plan_attempt(const Job& job, const Blueprint& blueprint, const Host& host,
-                                const GpuOffer& offer,
+[[nodiscard]] Plan plan_attempt(const Job& job, const Blueprint& blueprint, const Offer& offer,
                                 const std::optional<SoundCheckpoint>& checkpoint);
 
-/// Starts groups of workers, each with an agent of its own and from the newest checkpoint, until
-/// one comes to an end that another would not mend. `agent` and `plan` are those of the first.
-[[nodiscard]] Ending make_attempts(const Undertaking& run, std::optional<AgentLink>& agent,
-                                   GpuOffer offer, Plan plan);
+/// Starts groups of workers, each with agents of its own and from the newest checkpoint, until one
+/// comes to an end that another would not mend. The cluster's agents and `plan` are the first's.
+[[nodiscard]] Ending make_attempts(const Undertaking& run, Cluster& cluster, Offer offer,
+                                   Plan plan);
 
 }  // namespace gpurun

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "runner/agent/agent.h"
-#include "runner/agent/rank_keeper.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/doctor.h"
 #include "runner/job/job.h"
@@ -88,6 +87,10 @@ void name_the_command(const CLI::App& app, std::vector<std::string>& words) {
 }  // namespace
 
 int run_command_line(std::vector<std::string> words, Console& console) {
+  // Its words are not the user's, and some are for a shell.
+  if (!words.empty() && words.front() == "agent")
+    return run_agent({words.begin() + 1, words.end()});
+
   CLI::App app("gpurun trains the model that a job file describes.", "gpurun");
   app.set_version_flag("--version", "gpurun " + std::string(version()), "Print the version");
   app.require_subcommand(1);
@@ -128,9 +131,6 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   CLI::App* schema = app.add_subcommand("schema", "Print the job file's JSON Schema, for editors");
   schema->add_flag("--markdown", markdown, "Print the reference of every key instead");
 
-  bool keeps_rank = false;
-  CLI::App* agent = app.add_subcommand("agent", "For gpurun's own use")->group("");
-  agent->add_flag("--keep-rank", keeps_rank);
   app.footer(kFooter);
 
   name_the_command(app, words);
@@ -160,7 +160,6 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   if (doctor->parsed()) return doctor_command(doctor_arguments);
   if (status->parsed()) return status_command(status_arguments);
   if (stop->parsed()) return stop_command(run_to_stop, console);
-  if (agent->parsed()) return keeps_rank ? keep_rank() : run_agent();
   print_result(markdown ? job_reference_markdown() : job_json_schema());
   return 0;
 }

@@ -13,9 +13,9 @@ namespace gpurun {
 namespace {
 
 /// What a run would be left with once it had tried the links itself.
-GpuOffer offer_of(const Examination& examination) {
+Offer offer_of(const Host& host, const Examination& examination) {
   const std::vector<Notice> retreats = link_problems(examination);
-  return {.survey = examination.survey,
+  return {.hosts = {{host, examination.survey}},
           .rung = static_cast<Rung>(retreats.size()),
           .retreats = retreats};
 }
@@ -40,7 +40,7 @@ int doctor_command(const DoctorArguments& arguments) {
       examine({.only = job.resources.gpus.listed, .environment = variables_of(job)});
   std::optional<Plan> plan;
   try {
-    plan = make_plan(job, blueprint, host, offer_of(examination));
+    plan = make_plan(job, blueprint, offer_of(host, examination));
   } catch (const Error&) {
     report(arguments, host, examination, "");  // The findings explain why the job cannot run.
     throw;

@@ -1,6 +1,7 @@
 #include "runner/cli/preparation.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -30,48 +31,64 @@ bool may_convolve(const LayerSpec& layer) {
          layer.kind == LayerKind::residual;
 }
 
-SurveyRequest survey_request(const Job& job, bool convolutions) {
+void request_survey(const Job& job, bool convolutions, Cluster& cluster) {
   const ResourcesSpec& resources = job.resources;
   const bool one_gpu = resources.gpus.count == 1 || resources.gpus.listed.size() == 1;
-  return {.only = resources.gpus.listed,
-          .environment = variables_of(job),
-          .convolutions = convolutions,
-          .collectives = resources.workers.value_or(one_gpu ? 1 : 2) > 1};
+  cluster.request_survey(
+      {.only = resources.gpus.listed,
+       .environment = variables_of(job),
+       .convolutions = convolutions,
+       .collectives = cluster.size() > 1 || resources.workers.value_or(one_gpu ? 1 : 2) > 1});
 }
 
 }  // namespace
 
 std::vector<Variable> variables_of(const Job& job) {
   std::vector<Variable> variables;
-  variables.reserve(job.env.size());
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    const bool shared =
+        text.starts_with("NCCL_") || text.starts_with("OMPI_MCA_") || text.starts_with("UCX_");
+    if (!shared || equals == std::string_view::npos) continue;
+    variables.push_back({.name = std::string(text.substr(0, equals)),
+                         .value = std::string(text.substr(equals + 1)),
+                         .yields = true});
+  }
   for (const auto& [name, value] : job.env) variables.push_back({name, value});
   return variables;
 }
 
-Preparation prepare(const Job& job, AgentLink& agent, Console& console) {
+Cluster::Teller teller_for(Console& console) {
+  return [&console](const std::string& line) {
+    console.print(line + '\n');
+    console.flush();
+  };
+}
+
+Preparation prepare(const Job& job, Cluster& cluster, Console& console) {
+  Offer offer;
+  const bool wants_gpus = job.resources.device != ResourcesSpec::Device::cpu;
+  if (wants_gpus) {
+    offer.graphs = !switched(job, "GPURUN_CUDA_GRAPHS", "1", "0");
+    offer.share_over_nccl = switched(job, "GPURUN_SHARE_GPUS", "mpi", "nccl");
+  }
+  // cuDNN is slow to load, so a survey waits to hear whether the default model needs it.
+  const auto& layers = job.experiment.model.layers;
+  if (wants_gpus && layers)
+    request_survey(job, std::ranges::any_of(*layers, may_convolve), cluster);
   const PreparationContext context{
       .announce = [&](const Notice& notice) { console.print(notice.message + "\n"); },
       .output = job.output};
-  const ResourcesSpec& resources = job.resources;
-  if (resources.device == ResourcesSpec::Device::cpu)
-    return {make_blueprint(job.experiment, context)};
-
-  GpuOffer offer{.graphs = !switched(job, "GPURUN_CUDA_GRAPHS", "1", "0"),
-                 .share_over_nccl = switched(job, "GPURUN_SHARE_GPUS", "mpi", "nccl")};
-  const auto request = [&](bool convolutions) {
-    agent.request_survey(survey_request(job, convolutions));
-  };
-  // cuDNN is slow to load, so a survey waits to hear whether the default model needs it.
-  const auto& layers = job.experiment.model.layers;
-  if (layers) request(std::ranges::any_of(*layers, may_convolve));
   Blueprint blueprint = make_blueprint(job.experiment, context);
-  if (!layers) request(has_convolutions(blueprint.network));
-  offer.survey = agent.survey();
+  if (wants_gpus && !layers) request_survey_again(job, blueprint, cluster);
+  cluster.supply(blueprint);
+  cluster.update(offer);
   return {std::move(blueprint), std::move(offer)};
 }
 
-void request_survey_again(const Job& job, const Blueprint& blueprint, AgentLink& agent) {
-  agent.request_survey(survey_request(job, has_convolutions(blueprint.network)));
+void request_survey_again(const Job& job, const Blueprint& blueprint, Cluster& cluster) {
+  request_survey(job, has_convolutions(blueprint.network), cluster);
 }
 
 }  // namespace gpurun

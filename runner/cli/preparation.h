@@ -3,26 +3,31 @@
 #include <vector>
 
 #include "runner/job/job.h"
-#include "runner/plan/gpu_offer.h"
+#include "runner/plan/offer.h"
 #include "runner/report/console.h"
-#include "runner/supervise/agent_link.h"
+#include "runner/supervise/cluster.h"
 #include "trainer/model/blueprint.h"
 
 namespace gpurun {
 
-/// What a plan is made from, beside the job and the agent's host.
+/// What a plan is made from, beside the job.
 struct Preparation {
   Blueprint blueprint;
-  GpuOffer offer;
+  Offer offer;
 };
 
-/// Prepares the data while the agent tests the GPUs that the job may use.
-[[nodiscard]] Preparation prepare(const Job& job, AgentLink& agent, Console& console);
+/// For a `Cluster`.
+[[nodiscard]] Cluster::Teller teller_for(Console& console);
 
-/// Has the agent test those GPUs once more.
-void request_survey_again(const Job& job, const Blueprint& blueprint, AgentLink& agent);
+/// Prepares the data, here and then on the other hosts, while the agents test the GPUs that the job
+/// may use.
+[[nodiscard]] Preparation prepare(const Job& job, Cluster& cluster, Console& console);
 
-/// The job's `env`.
+/// Has the agents test those GPUs once more.
+void request_survey_again(const Job& job, const Blueprint& blueprint, Cluster& cluster);
+
+/// The job's `env`, over this process's settings of NCCL, MPI and UCX, on which all ranks must
+/// agree.
 [[nodiscard]] std::vector<Variable> variables_of(const Job& job);
 
 }  // namespace gpurun

@@ -79,8 +79,8 @@ int run_command(const RunArguments& arguments, Console& console) {
   check_output(job, arguments.mode);
 
   // Everything that can refuse the job comes before its folder is made.
-  std::optional<AgentLink> agent(std::in_place, local_agent_command());
-  const auto [blueprint, offer] = prepare(job, *agent, console);
+  Cluster cluster(job, teller_for(console));
+  const auto [blueprint, offer] = prepare(job, cluster, console);
   const RunRecord record = record_of(blueprint);
   std::optional<EarlierRun> earlier = find_earlier_run(job, record, arguments.mode);
   if (earlier && (earlier->next == Next::nothing || earlier->next == Next::repeat_error)) {
@@ -89,8 +89,8 @@ int run_command(const RunArguments& arguments, Console& console) {
   std::vector<Notice> damage;
   std::optional<SoundCheckpoint> checkpoint;
   if (earlier) checkpoint = CheckpointFolder(earlier->folder.path()).load(damage);
-  const Plan plan = plan_attempt(job, blueprint, agent->greeting().host, offer, checkpoint);
-  require_trainer(agent->greeting().site);
+  const Plan plan = plan_attempt(job, blueprint, offer, checkpoint);
+  require_trainer({.gpurun = this_program()});
 
   const SignalQueue signals(supervised_signals());
   // The model is replaced at the end, which is a loss unless the run goes on from the same weights.
@@ -122,8 +122,8 @@ int run_command(const RunArguments& arguments, Console& console) {
       // After the summary: a longer record beside a finished summary would look like an early stop.
       write_record(folder.path(), record);
     }
-    ending =
-        make_attempts({job, blueprint, record, signals, checkpoints, reporter}, agent, offer, plan);
+    ending = make_attempts({job, blueprint, record, signals, checkpoints, reporter}, cluster, offer,
+                           plan);
   } catch (const Error& error) {
     ending = {.failure = error.diagnoses()};
   }

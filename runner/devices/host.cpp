@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "runner/devices/cgroup.h"
+#include "runner/devices/interfaces.h"
 #include "runner/devices/system_file.h"
 #include "runner/devices/topology.h"
 
@@ -14,11 +15,6 @@ namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
-}
 
 std::int64_t free_memory() {
   if (const auto kib = number_after(read_system_file("/proc/meminfo"), "MemAvailable:")) {
@@ -28,18 +24,12 @@ std::int64_t free_memory() {
 }
 
 std::optional<Mpirun> find_mpirun() {
-  const char* search_path = std::getenv("PATH");
-  for (const std::string_view folder : split(search_path != nullptr ? search_path : "", ':')) {
-    // On Debian, plain `mpirun` may belong to MPICH.
-    for (const char* name : {"mpirun.openmpi", "mpirun"}) {
-      std::error_code error;
-      const fs::path path = fs::absolute(fs::path(folder) / name, error);
-      if (!fs::is_regular_file(path, error) || ::access(path.c_str(), X_OK) != 0) continue;
-      // Asking it for its version would take longer than the rest of the probe.
-      return Mpirun{.path = path, .uses_orte = fs::canonical(path, error).filename() == "orterun"};
-    }
-  }
-  return std::nullopt;
+  // On Debian, plain `mpirun` may belong to MPICH.
+  const std::optional<fs::path> path = find_program({"mpirun.openmpi", "mpirun"});
+  if (!path) return std::nullopt;
+  // Asking it for its version would take longer than the rest of the probe.
+  std::error_code error;
+  return Mpirun{.path = *path, .uses_orte = fs::canonical(*path, error).filename() == "orterun"};
 }
 
 }  // namespace
@@ -56,6 +46,24 @@ int Host::cores() const {
   return count;
 }
 
+std::string host_name() {
+  std::array<char, 256> name{};
+  return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
+}
+
+std::optional<fs::path> find_program(const std::vector<std::string>& names) {
+  const char* search_path = std::getenv("PATH");
+  for (const std::string_view folder : split(search_path != nullptr ? search_path : "", ':')) {
+    for (const std::string& name : names) {
+      std::error_code error;
+      fs::path path = fs::absolute(
+          name.find('/') == std::string::npos ? fs::path(folder) / name : fs::path(name), error);
+      if (fs::is_regular_file(path, error) && ::access(path.c_str(), X_OK) == 0) return path;
+    }
+  }
+  return std::nullopt;
+}
+
 Host probe_host() {
   const Cgroup cgroup;
   Topology topology = probe_topology();
@@ -65,7 +73,8 @@ Host probe_host() {
           .nodes = std::move(topology.nodes),
           .cpu_quota = cgroup.cpu_quota(),
           .available_bytes = std::min(free_bytes, cgroup.available_bytes().value_or(free_bytes)),
-          .mpirun = find_mpirun()};
+          .mpirun = find_mpirun(),
+          .interfaces = probe_interfaces()};
 }
 
 }  // namespace gpurun

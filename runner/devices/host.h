@@ -25,6 +25,9 @@ struct Interface {
   std::string name;
   std::uint32_t address = 0;  ///< In the host's byte order.
   int prefix = 0;             ///< The length of its subnet's mask.
+  bool reached = false;       ///< The ssh connection to or from the supervisor runs over it.
+
+  bool operator==(const Interface&) const = default;
 };
 
 /// What one machine offers to a run. Every figure respects the limits that the run inherits.
@@ -32,7 +35,8 @@ struct Host {
   std::string name;
   std::string cpu_name;
   std::vector<NumaNode> nodes;      ///< At least one, and none is empty.
-  std::optional<double> cpu_quota;  ///< The cgroup's, in CPUs.
+  std::optional<double> cpu_quota;  ///< The cgroup's or Slurm's, in CPUs.
+  bool allocated = false;           ///< The quota is Slurm's.
   std::int64_t available_bytes = 0;
   std::optional<Mpirun> mpirun;
   std::vector<Interface> interfaces;  ///< Those that are up, less the loopback.
@@ -42,5 +46,9 @@ struct Host {
 };
 
 [[nodiscard]] Host probe_host();
+[[nodiscard]] std::string host_name();
+/// The first of these programs in the first folder of PATH that has any.
+[[nodiscard]] std::optional<std::filesystem::path> find_program(
+    const std::vector<std::string>& names);
 
 }  // namespace gpurun

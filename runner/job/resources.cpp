@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runner/job/host_keys.h"
 #include "trainer/spec/schema/scalars.h"
 #include "trainer/spec/schema/section.h"
 
@@ -77,15 +78,20 @@ Type<ResourcesSpec> resources_section() {
            "Where to train. `auto` takes every healthy GPU, else fewer, else the CPU, and explains "
            "each step down; `gpu` takes what `gpus` asks for, or exits with 3.")
       .key("gpus", &R::gpus, checked_gpus(),
-           "How many GPUs to use, or which, among those that `CUDA_VISIBLE_DEVICES` shows.")
+           "How many GPUs to use on each host, or which, among those that `CUDA_VISIBLE_DEVICES` "
+           "shows.")
       .key("workers", workers(),
-           "Processes that share each batch. `auto` and `per_gpu` are one for each GPU, or on the "
+           "Processes on each host. `auto` and `per_gpu` are one for each GPU, or on the "
            "CPU one for each NUMA node.")
       .key("threads", &R::threads, word_or("auto", whole(1, 4096)),
            "Threads of each worker on the CPU. `auto` shares out the cores that gpurun may use.")
       .key(
           "memory", &R::memory, word_or("auto", size()),
           "A limit for each worker on its device. A batch that would pass it is computed in parts.")
+      .key("hosts", &R::hosts, hosts_type(),
+           "The hosts to train on, reached by ssh. `auto` is this host. A Slurm allocation takes "
+           "the place of either.")
+      .key("network", &R::network, network_type(), "The network that workers use between hosts.")
       .type("`resources`");
 }
 

@@ -23,6 +23,14 @@ namespace {
 std::vector<std::string> environment_of(const Command& command) {
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  for (std::string prefix : command.unset) {
+    if (prefix.ends_with('*')) {
+      prefix.pop_back();
+    } else {
+      prefix += '=';
+    }
+    std::erase_if(entries, [&](const std::string& entry) { return entry.starts_with(prefix); });
+  }
   for (const Variable& variable : command.environment) {
     const std::string prefix = variable.name + "=";
     const auto same = [&](const std::string& entry) { return entry.starts_with(prefix); };

@@ -17,7 +17,9 @@ struct Variable {
 struct Command {
   std::vector<std::string> words;     ///< The first is the program's path.
   std::vector<Variable> environment;  ///< Laid over the inherited one, in order.
-  int rank = kNoRank;                 ///< The worker that it is; none for a launcher of workers.
+  /// Inherited variables to do without. One that ends in `*` stands for all that start so.
+  std::vector<std::string> unset;
+  int rank = kNoRank;  ///< The worker that it is; none for a launcher of workers.
 };
 
 }  // namespace gpurun

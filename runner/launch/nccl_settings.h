@@ -1,13 +1,15 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "runner/launch/command.h"
-#include "runner/plan/gpu_offer.h"
+#include "runner/plan/offer.h"
 
 namespace gpurun {
 
-/// NCCL's environment on one of its rungs, for workers and for the doctor's test alike.
-[[nodiscard]] std::vector<Variable> nccl_settings(Rung rung);
+/// NCCL's variables on this rung, for a group that `interface` joins, or that is on one host if it
+/// is empty.
+[[nodiscard]] std::vector<Variable> nccl_settings(Rung rung, const std::string& interface = "");
 
 }  // namespace gpurun

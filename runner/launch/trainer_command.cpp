@@ -1,30 +1,41 @@
 #include "runner/launch/trainer_command.h"
 
+#include <fmt/core.h>
+
+#include <set>
+
 #include "runner/launch/nccl_settings.h"
-#include "trainer/core/error.h"
+#include "runner/launch/srun.h"
+#include "trainer/core/subnet.h"
 #include "trainer/protocol/launched_rank.h"
 #include "trainer/protocol/unix_socket.h"
 
 namespace gpurun {
 namespace {
 
+using Variables = std::vector<Variable>;
+using Words = std::vector<std::string>;
+
 Variable tuning(std::string name, std::string value) {
   return {.name = std::move(name), .value = std::move(value), .yields = true};
 }
 
-std::vector<Variable> mpi_variables(const Plan& plan, const Mpirun& mpirun, const Site& site) {
+template <typename T>
+void append(std::vector<T>& all, const std::vector<T>& more) {
+  all.insert(all.end(), more.begin(), more.end());
+}
+
+Variables mpi_variables(const Plan& plan, const PlannedHost& host, const Site& site) {
   const std::string scratch = site.scratch.string();
-  std::vector<Variable> variables = {
-      {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
-      {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
-      // A killed mpirun leaves its files behind, so they go where the agent removes them.
-      {"TMPDIR", scratch},
+  const bool alone = plan.hosts.size() == 1;
+  Variables variables = {
+      // A killed rank leaves its files behind, so they go where the agent removes them.
       {"OMPI_MCA_btl_vader_backing_directory", scratch},
       {"OMPI_MCA_btl_sm_backing_directory", scratch},
       // Naming the transport saves a search for networks, which triples the time to start.
       // Open MPI 5 takes "vader" as another name for "sm".
       tuning("OMPI_MCA_pml", "ob1"),
-      tuning("OMPI_MCA_btl", "self,vader"),
+      tuning("OMPI_MCA_btl", alone ? "self,vader" : "self,vader,tcp"),
       tuning("HWLOC_PLUGINS_PATH", "/nonexistent"),
       // Containers forbid the call that copies between processes.
       tuning("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
@@ -33,77 +44,138 @@ std::vector<Variable> mpi_variables(const Plan& plan, const Mpirun& mpirun, cons
       // Yielding costs nothing on a free core, and on a shared one spinning is many times slower.
       tuning("OMPI_MCA_mpi_yield_when_idle", "1"),
   };
-  if (plan.oversubscribed) variables.push_back(tuning("OMP_WAIT_POLICY", "passive"));
-  if (mpirun.uses_orte) {
-    variables.push_back({"OMPI_MCA_orte_tmpdir_base", scratch});
-    // One host needs neither ssh nor a port that others can reach.
-    variables.push_back({"OMPI_MCA_plm", "isolated"});
-    variables.push_back({"OMPI_MCA_oob_tcp_if_include", "lo"});
-    // Stopping has its own channel, so mpirun's pause before it kills is only a delay.
-    variables.push_back({"OMPI_MCA_odls_base_sigkill_timeout", "0"});
-  }
+  if (!alone) variables.push_back(tuning("OMPI_MCA_btl_tcp_if_include", host.interface.name));
+  if (host.oversubscribed) variables.push_back(tuning("OMP_WAIT_POLICY", "passive"));
   return variables;
 }
 
-std::vector<Variable> gpu_variables(const Plan& plan) {
-  std::vector<Variable> variables;
-  const std::vector<Gpu> gpus = plan.gpus();
+Variables gpu_variables(const Plan& plan, const PlannedHost& host, int rank) {
+  Variables variables;
+  const std::vector<Gpu> gpus = plan.gpus(host.name);
   // Every rank sees all of the job's GPUs, since NCCL needs its peers, and none of the others,
   // which may be faulty. The oldest drivers know no UUIDs.
-  if (!gpus.empty() && std::ssize(gpus) < plan.visible_gpus && gpus[0].uuid.starts_with("GPU-")) {
+  if (!gpus.empty() && std::ssize(gpus) < host.visible_gpus && gpus[0].uuid.starts_with("GPU-")) {
     std::string list;
     for (const Gpu& gpu : gpus) list += (list.empty() ? "" : ",") + gpu.uuid;
     variables.push_back({"CUDA_VISIBLE_DEVICES", list});
   }
   if (!plan.uses_nccl()) return variables;
-  for (Variable& variable : nccl_settings(plan.rung)) variables.push_back(std::move(variable));
+  append(variables, nccl_settings(plan.rung, host.interface.name));
+  // NCCL refuses two ranks on one GPU, unless it takes them for different hosts.
+  if (std::ssize(gpus) < host.workers) {
+    variables.push_back({"NCCL_HOSTID", "rank" + std::to_string(rank)});
+  }
   return variables;
 }
 
-/// mpirun's words for the ranks.
-std::vector<std::string> rank_words(const Plan& plan, const Site& site) {
-  const std::size_t ranks = plan.workers.size();
-  const std::string keeper = site.gpurun.string();
-  if (!plan.uses_nccl() || plan.gpus().size() == ranks) {
-    return {"-n", std::to_string(ranks), keeper, "agent", "--keep-rank"};
+Command trainer_of(const Plan& plan, const PlannedHost& host, const Site& site, int rank,
+                   const Variables& env) {
+  Command command{.words = {site.trainer().string()}, .environment = env, .rank = rank};
+  const int threads = plan.workers.at(static_cast<std::size_t>(rank)).role.threads;
+  append(command.environment, {{kAgentSocketVariable, site.socket().string()},
+                               {kRankVariable, std::to_string(rank)},
+                               {"OMP_NUM_THREADS", std::to_string(threads)}});
+  append(command.environment, gpu_variables(plan, host, rank));
+  if (plan.workers.size() > 1) append(command.environment, mpi_variables(plan, host, site));
+  return command;
+}
+
+/// For mpirun and its daemons. They must not see an allocation, or they would bypass the agents.
+Command open_mpi_surroundings(const Site& site, const Variables& env) {
+  Command command{.environment = env, .unset = {"SLURM*", "PBS_*", "LSB_*", "PE_HOSTFILE"}};
+  append(command.environment, {{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
+                               {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+                               // A killed mpirun leaves its files behind.
+                               {"TMPDIR", site.scratch.string()},
+                               {kAgentSocketVariable, site.socket().string()},
+                               tuning("HWLOC_PLUGINS_PATH", "/nonexistent")});
+  return command;
+}
+
+/// mpirun reaches the other hosts through gpurun's agents, in place of ssh. So the hosts need no
+/// keys for each other, and everything on a host ends with its agent.
+Variables run_time_variables(const Plan& plan, const Site& site) {
+  const bool orte = plan.hosts.front().mpirun.uses_orte;
+  if (plan.hosts.size() == 1) {
+    if (!orte) return {};
+    return {{"OMPI_MCA_orte_tmpdir_base", site.scratch.string()},
+            // One host needs neither ssh nor a port that others can reach.
+            {"OMPI_MCA_plm", "isolated"},
+            {"OMPI_MCA_oob_tcp_if_include", "lo"}};
   }
-  // NCCL refuses two ranks on one GPU, unless it takes them for different hosts.
-  std::vector<std::string> words;
-  for (std::size_t rank = 0; rank < ranks; ++rank) {
-    if (rank > 0) words.emplace_back(":");
-    words.insert(words.end(), {"-n", "1", "-x", "NCCL_HOSTID=rank" + std::to_string(rank), keeper,
-                               "agent", "--keep-rank"});
+  std::set<std::string> subnets;
+  for (const PlannedHost& host : plan.hosts) {
+    subnets.insert(Subnet{host.interface.address, host.interface.prefix}.text());
   }
-  return words;
+  std::string list;
+  for (const std::string& subnet : subnets) list += (list.empty() ? "" : ",") + subnet;
+  const std::string plm = orte ? "OMPI_MCA_plm_rsh_" : "PRTE_MCA_plm_ssh_";
+  // A daemon checks that it has the program too, hence `env`. One that detaches fails in silence.
+  return {
+      {orte ? "OMPI_MCA_orte_leave_session_attached" : "PRTE_MCA_prte_leave_session_attached", "1"},
+      {plm + "agent", "env " + site.relay().string() + " agent --relay"},
+      {plm + "no_tree_spawn", "1"},
+      tuning(orte ? "OMPI_MCA_oob_tcp_if_include" : "PRTE_MCA_prte_if_include", list)};
+}
+
+/// The words after `gpurun` for the keepers of a host, or with several of these of any of them.
+std::string keeper_word(const PlannedHost& host, const Site& site) {
+  return fmt::format("{}={}", host.first_rank, site.socket().string());
+}
+
+Command mpirun_command(const Plan& plan, const LaunchSetting& setting) {
+  const Mpirun& mpirun = plan.hosts.front().mpirun;
+  Command command = open_mpi_surroundings(setting.sites.front(), setting.env);
+  append(command.environment, run_time_variables(plan, setting.sites.front()));
+  // Stopping has its own channel, so mpirun's pause before it kills is only a delay.
+  if (mpirun.uses_orte) command.environment.push_back({"OMPI_MCA_odls_base_sigkill_timeout", "0"});
+  // mpirun's own binding gives a rank one core, whatever the affinity mask says.
+  command.words = {mpirun.path.string(), "--oversubscribe", "--bind-to", "none"};
+  for (std::size_t i = 0; i < plan.hosts.size(); ++i) {
+    const PlannedHost& host = plan.hosts[i];
+    const Site& site = setting.sites[i];
+    if (i > 0) command.words.emplace_back(":");
+    if (plan.hosts.size() > 1) {
+      append(command.words,
+             {"--host", fmt::format("{}:{}", i == 0 ? "localhost" : mpi_name(host), host.workers),
+              "--wdir", "/"});
+    }
+    append(command.words, {"-n", std::to_string(host.workers), site.gpurun.string(), "agent",
+                           "--keep-rank", keeper_word(host, site)});
+  }
+  return command;
+}
+
+Command srun_command(const Plan& plan, const LaunchSetting& setting) {
+  Words keeper = {setting.sites.front().gpurun.string(), "agent", "--keep-rank"};
+  for (std::size_t i = 0; i < plan.hosts.size(); ++i) {
+    keeper.push_back(keeper_word(plan.hosts[i], setting.sites[i]));
+  }
+  return srun_ranks(setting.srun, plan.hosts, keeper);
 }
 
 }  // namespace
 
-Command trainer_command(const Plan& plan, const Host& host, const Site& site,
-                        const std::map<std::string, std::string>& env) {
-  Command command;
-  std::vector<Variable>& variables = command.environment;
-  for (const auto& [name, value] : env) variables.push_back({name, value});
-  variables.push_back({kAgentSocketVariable, site.socket().string()});
-  variables.push_back({"OMP_NUM_THREADS", std::to_string(plan.workers.front().role.threads)});
-  for (Variable& variable : gpu_variables(plan)) variables.push_back(std::move(variable));
-
+std::vector<HostLaunch> launch_commands(const Plan& plan, const LaunchSetting& setting) {
+  std::vector<HostLaunch> launches(plan.hosts.size());
+  for (std::size_t i = 0; i < launches.size(); ++i) {
+    const PlannedHost& host = plan.hosts[i];
+    const Site& site = setting.sites.at(i);
+    for (int rank = host.first_rank; rank < host.first_rank + host.workers; ++rank) {
+      launches[i].trainers.push_back(trainer_of(plan, host, site, rank, setting.env));
+    }
+    if (i > 0) launches[i].daemon = open_mpi_surroundings(site, setting.env);
+  }
+  HostLaunch& first = launches.front();
   if (plan.workers.size() == 1) {
-    // A rank inherited from a launcher around gpurun itself is not this worker's.
-    variables.push_back({kRankVariable, "0"});
-    command.words = {site.trainer().string()};
-    command.rank = 0;
-    return command;
+    first.first = std::move(first.trainers.front());
+    first.trainers.clear();
+  } else {
+    first.first = plan.srun ? srun_command(plan, setting) : mpirun_command(plan, setting);
   }
-  ensure(host.mpirun.has_value(), "a plan with several workers has an mpirun");
-  const Mpirun mpirun = host.mpirun.value_or(Mpirun{});
-  for (Variable& variable : mpi_variables(plan, mpirun, site)) {
-    variables.push_back(std::move(variable));
-  }
-  // mpirun's own binding gives a rank one core, whatever the affinity mask says.
-  command.words = {mpirun.path.string(), "--oversubscribe", "--bind-to", "none"};
-  for (std::string& word : rank_words(plan, site)) command.words.push_back(std::move(word));
-  return command;
+  return launches;
 }
+
+std::string mpi_name(const PlannedHost& host) { return format_address(host.interface.address); }
 
 }  // namespace gpurun

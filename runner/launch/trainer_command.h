@@ -1,10 +1,10 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
+#include <optional>
 #include <string>
+#include <vector>
 
-#include "runner/devices/host.h"
 #include "runner/launch/command.h"
 #include "runner/plan/plan.h"
 
@@ -19,11 +19,32 @@ struct Site {
     return gpurun.parent_path() / "gpurun-trainer";
   }
   [[nodiscard]] std::filesystem::path socket() const { return scratch / "agent"; }
+  /// A link to `gpurun` without spaces in its path, which mpirun would cut it at.
+  [[nodiscard]] std::filesystem::path relay() const { return scratch / "relay"; }
 };
 
-/// The command that starts the plan's workers: the trainer itself for one, mpirun for several.
-/// `env` is the job's.
-[[nodiscard]] Command trainer_command(const Plan& plan, const Host& host, const Site& site,
-                                      const std::map<std::string, std::string>& env);
+/// What one host's agent is to start.
+struct HostLaunch {
+  /// At once, on the first host only: the trainer itself if there is one, else mpirun or srun.
+  std::optional<Command> first;
+  /// The host's trainers. The launcher starts a keeper for each, which asks the agent for its own.
+  std::vector<Command> trainers;
+  /// The surroundings of Open MPI's daemon, whose words come from mpirun through the agents.
+  Command daemon;
+};
+
+/// What the workers' commands depend on, beside the plan.
+struct LaunchSetting {
+  std::vector<Site> sites;    ///< Those of the plan's hosts.
+  std::vector<Variable> env;  ///< The job's.
+  std::string srun;           ///< Its path, if the plan uses it.
+};
+
+/// For each of the plan's hosts.
+[[nodiscard]] std::vector<HostLaunch> launch_commands(const Plan& plan,
+                                                      const LaunchSetting& setting);
+
+/// What mpirun calls a host other than its own: its address, since a name may not resolve.
+[[nodiscard]] std::string mpi_name(const PlannedHost& host);
 
 }  // namespace gpurun

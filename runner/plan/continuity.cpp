@@ -35,21 +35,21 @@ std::string describe(const std::vector<WorkerSketch>& workers, bool tf32) {
 }
 
 /// The plan with the earlier threads and micro-batch, where the job names none.
-Plan pinned_plan(Job job, Blueprint blueprint, const Host& host, const GpuOffer& offer,
+Plan pinned_plan(Job job, Blueprint blueprint, const Offer& offer,
                  const std::vector<WorkerSketch>& earlier) {
   std::optional<std::int64_t>& micro_batch = blueprint.experiment.train.micro_batch;
   if (!micro_batch)
     micro_batch = std::ranges::max_element(earlier, {}, &WorkerSketch::micro_batch)->micro_batch;
   if (!job.resources.threads && earlier.front().device == "cpu")
     job.resources.threads = earlier.front().threads;
-  return make_plan(job, blueprint, host, offer);
+  return make_plan(job, blueprint, offer);
 }
 
 }  // namespace
 
-Plan plan_to_resume(const Job& job, const Blueprint& blueprint, const Host& host,
-                    const GpuOffer& offer, const TrainingState& state) {
-  Plan plan = make_plan(job, blueprint, host, offer);
+Plan plan_to_resume(const Job& job, const Blueprint& blueprint, const Offer& offer,
+                    const TrainingState& state) {
+  Plan plan = make_plan(job, blueprint, offer);
   const std::vector<WorkerSketch> earlier = essentials(state.workers);
   const bool tf32 = plan.precision == Precision::tf32;
   if (earlier.empty() || (sketch_of(plan) == earlier && tf32 == state.tf32)) return plan;
@@ -58,7 +58,7 @@ Plan plan_to_resume(const Job& job, const Blueprint& blueprint, const Host& host
   const std::string now = describe(sketch_of(plan), tf32);
   if (earlier.size() == plan.workers.size() &&
       earlier.front().device == plan.workers.front().device && tf32 == state.tf32) {
-    Plan pinned = pinned_plan(job, blueprint, host, offer, earlier);
+    Plan pinned = pinned_plan(job, blueprint, offer, earlier);
     if (sketch_of(pinned) == earlier) {
       pinned.notices.push_back(
           {.cause = "plan_reused",

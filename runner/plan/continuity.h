@@ -8,7 +8,7 @@ namespace gpurun {
 /// The plan for going on from a checkpoint. Only its own plan gives the bytes of an unbroken run,
 /// so that is taken where the job leaves the choice open and it still fits. A notice tells of any
 /// change.
-[[nodiscard]] Plan plan_to_resume(const Job& job, const Blueprint& blueprint, const Host& host,
-                                  const GpuOffer& offer, const TrainingState& state);
+[[nodiscard]] Plan plan_to_resume(const Job& job, const Blueprint& blueprint, const Offer& offer,
+                                  const TrainingState& state);
 
 }  // namespace gpurun

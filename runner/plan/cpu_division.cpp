@@ -16,7 +16,9 @@ int within_quota(int count, const Host& host) {
 
 std::string describe_limit(const Host& host) {
   if (host.cpu_quota && *host.cpu_quota < host.cpus()) {
-    return fmt::format("the cgroup's quota is {:g} of {} CPUs", *host.cpu_quota, host.cpus());
+    return fmt::format("{} {:g} of {} CPUs",
+                       host.allocated ? "Slurm has allocated" : "the cgroup's quota is",
+                       *host.cpu_quota, host.cpus());
   }
   return fmt::format("this process may use {} CPU{}", host.cpus(), host.cpus() == 1 ? "" : "s");
 }

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "runner/plan/gpu_choice.h"
+#include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
 #include "trainer/core/error.h"
 #include "trainer/core/shares.h"
@@ -43,36 +45,65 @@ Notice describe_lack(const Gpu& gpu, const MemoryFit& fit, const MemoryLimit& li
                          : "use a smaller model, or fewer workers on each GPU"};
 }
 
-void add_once(std::vector<Notice>& notices, const Notice& notice) {
-  if (std::ranges::count(notices, notice.cause, &Notice::cause) == 0) notices.push_back(notice);
-}
+/// The GPUs that one host gives to the job.
+struct Part {
+  const HostOffer* offer = nullptr;
+  std::vector<Gpu> gpus;
+  std::size_t workers = 0;
 
-/// Places workers on a choice of GPUs.
+  [[nodiscard]] const std::string& name() const { return offer->host.name; }
+  [[nodiscard]] bool shared() const { return workers > gpus.size(); }
+};
+
+/// A GPU that has no room for its worker, with that as its obstacle.
+struct Misfit {
+  std::string host;
+  Gpu gpu;
+};
+
+/// Places workers on the GPUs that each host's ladder ends at.
 class Placement {
  public:
-  Placement(const Job& job, const Blueprint& blueprint, const Host& host, const GpuOffer& offer,
-            ChosenGpus chosen)
+  Placement(const Job& job, const Blueprint& blueprint, const Offer& offer)
       : job_(job),
         blueprint_(blueprint),
-        host_(host),
         offer_(offer),
-        gpus_(std::move(chosen.gpus)),
-        workers_(gpus_.empty()
-                     ? 0
-                     : static_cast<std::size_t>(job.resources.workers.value_or(std::ssize(gpus_)))),
-        plan_{.fallbacks = std::move(chosen.fallbacks), .notices = std::move(chosen.notices)} {}
+        fallbacks_(offer.names_hosts),
+        notices_(offer.names_hosts) {
+    for (const HostOffer& one : offer.hosts) {
+      ChosenGpus chosen = choose_gpus(job.resources, one.survey, one.host.mpirun.has_value());
+      fallbacks_.add(one.host.name, chosen.fallbacks);
+      notices_.add(one.host.name, chosen.notices);
+      if (chosen.gpus.empty()) {
+        idle_hosts_.push_back(one.host.name);
+        continue;
+      }
+      const auto workers =
+          static_cast<std::size_t>(job.resources.workers.value_or(std::ssize(chosen.gpus)));
+      parts_.push_back({.offer = &one, .gpus = std::move(chosen.gpus), .workers = workers});
+      workers_ += workers;
+    }
+  }
 
-  /// Returns the first GPU that has no room for its worker, with that as its obstacle.
-  std::optional<Gpu> place() {
+  /// Stops at the first GPU that does not fit.
+  std::optional<Misfit> place() {
     if (workers_ == 0) return std::nullopt;
     choose_rung();
     const std::vector<std::int64_t> shares =
         divide_batch(blueprint_.batch_rows, std::vector<double>(workers_, 1.0));
-    for (std::size_t rank = 0; rank < workers_; ++rank) {
-      if (std::optional<Notice> lack = add_worker(rank, shares[rank])) {
-        Gpu gpu = gpus_[rank % gpus_.size()];
-        gpu.obstacle = std::move(lack);
-        return gpu;
+    for (const Part& part : parts_) {
+      plan_.hosts.push_back({.name = part.name(),
+                             .first_rank = static_cast<int>(plan_.workers.size()),
+                             .workers = static_cast<int>(part.workers),
+                             .visible_gpus = part.offer->survey.visible,
+                             .mpirun = part.offer->host.mpirun.value_or(Mpirun{})});
+      told_.clear();
+      for (std::size_t local = 0; local < part.workers; ++local) {
+        if (std::optional<Notice> lack = add_worker(part, local, shares[plan_.workers.size()])) {
+          Misfit misfit{part.name(), part.gpus[local % part.gpus.size()]};
+          misfit.gpu.obstacle = std::move(lack);
+          return misfit;
+        }
       }
     }
     return std::nullopt;
@@ -80,45 +111,84 @@ class Placement {
 
   Plan finish() && {
     if (job_.resources.device == ResourcesSpec::Device::gpu) refuse_steps_down();
-    for (const LibraryNotice& lack : offer_.survey.library_notices) {
-      if (matters(lack)) plan_.fallbacks.push_back(lack.notice);
+    for (const std::string& host : parts_.empty() ? std::vector<std::string>{} : idle_hosts_) {
+      fallbacks_.add(host, {.cause = "host_without_gpu",
+                            .message = "left out, since the other hosts have GPUs to train on",
+                            .remedy = "run `gpurun doctor` there, or set resources.device to cpu"});
     }
+    for (const Part& part : parts_) {
+      for (const LibraryNotice& lack : part.offer->survey.library_notices) {
+        if (matters(part, lack)) fallbacks_.add(part.name(), lack.notice);
+      }
+    }
+    fallbacks_.append_to(plan_.fallbacks);
+    notices_.append_to(plan_.notices);
     plan_.fallbacks.insert(plan_.fallbacks.end(), offer_.retreats.begin(), offer_.retreats.end());
-    plan_.visible_gpus = offer_.survey.visible;
-    plan_.driver = offer_.survey.driver;
-    plan_.driver_cuda = offer_.survey.driver_cuda;
+    const GpuSurvey& first = (parts_.empty() ? offer_.hosts.front() : *parts_.front().offer).survey;
+    plan_.driver = first.driver;
+    plan_.driver_cuda = first.driver_cuda;
     return std::move(plan_);
   }
 
  private:
-  [[nodiscard]] bool shared() const { return workers_ > gpus_.size(); }
+  [[nodiscard]] bool shared() const { return std::ranges::any_of(parts_, &Part::shared); }
   [[nodiscard]] bool wants_nccl() const {
     return workers_ > 1 && (!shared() || offer_.share_over_nccl);
   }
 
+  /// Its ranks speak a protocol that changes from release to release.
+  bool all_have_one_nccl() {
+    const auto nccl_of = [](const Part& part) { return part.offer->survey.nccl; };
+    if (std::ranges::any_of(parts_, &std::string::empty,
+                            [&](const Part& part) { return nccl_of(part).path; })) {
+      return false;
+    }
+    const Part& first = parts_.front();
+    const auto other = std::ranges::find_if(
+        parts_, [&](const Part& part) { return nccl_of(part).version != nccl_of(first).version; });
+    if (other == parts_.end()) return true;
+    plan_.fallbacks.push_back(
+        {.cause = "library_failed",
+         .message = fmt::format("{} has NCCL {} and {} has {}, so gradients go "
+                                "through host memory over MPI, which is slower",
+                                first.name(), nccl_of(first).version, other->name(),
+                                nccl_of(*other).version),
+         .remedy = "install the same NCCL on every host"});
+    return false;
+  }
+
   void choose_rung() {
-    if (wants_nccl() && !offer_.survey.nccl.path.empty()) {
+    if (wants_nccl() && all_have_one_nccl()) {
       // Ranks that share a GPU pose as different hosts, between which there are only sockets.
       plan_.rung = shared() ? std::max(offer_.rung, Rung::no_shared_memory) : offer_.rung;
     }
-    if (plan_.uses_nccl()) plan_.nccl = offer_.survey.nccl;
-    if (!shared()) return;
-    plan_.notices.push_back(
-        {.cause = "gpus_shared",
-         .message = fmt::format("{} workers take turns on {} and divide the memory, over {}",
-                                workers_, counted(std::ssize(gpus_), "GPU"),
-                                plan_.uses_nccl() ? "NCCL's sockets" : "MPI rather than NCCL"),
-         .remedy = "set resources.workers to per_gpu, which is faster"});
+    if (plan_.uses_nccl()) plan_.nccl = parts_.front().offer->survey.nccl;
+    for (const Part& part : parts_) {
+      if (!part.shared()) continue;
+      notices_.add(part.name(), {.cause = "gpus_shared",
+                                 .message = fmt::format(
+                                     "{} workers take turns on {} and divide the memory, over {}",
+                                     part.workers, counted(std::ssize(part.gpus), "GPU"),
+                                     plan_.uses_nccl() ? "NCCL's sockets" : "MPI rather than NCCL"),
+                                 .remedy = "set resources.workers to per_gpu, which is faster"});
+    }
   }
 
-  std::optional<Notice> add_worker(std::size_t rank, std::int64_t share) {
-    const std::size_t place = rank % gpus_.size();
-    const Gpu& gpu = gpus_[place];
-    const auto sharers = static_cast<std::int64_t>((workers_ - place - 1) / gpus_.size() + 1);
+  /// Of each cause, a host's first notice stands for its others.
+  void tell_once(const Part& part, const Notice& notice) {
+    if (told_.insert(notice.cause).second) notices_.add(part.name(), notice);
+  }
+
+  /// Returns what the GPU lacks, if the worker does not fit.
+  std::optional<Notice> add_worker(const Part& part, std::size_t local, std::int64_t share) {
+    const std::size_t place = local % part.gpus.size();
+    const Gpu& gpu = part.gpus[place];
+    const auto sharers =
+        static_cast<std::int64_t>((part.workers - place - 1) / part.gpus.size() + 1);
     GpuRole role{.uuid = gpu.uuid,
                  .cublas = gpu.cublas.path,
                  .cudnn = has_convolutions(blueprint_.network) ? gpu.cudnn.path : "",
-                 .nccl = plan_.nccl.path,
+                 .nccl = plan_.uses_nccl() ? part.offer->survey.nccl.path : "",
                  .graphs = offer_.graphs};
     const MemoryLimit limit = memory_limit(job_.resources, room_in(gpu.free_bytes, role, sharers));
     const MemoryFit fit = fit_memory(blueprint_, {.share = share, .gpu = GpuMemory{}}, limit);
@@ -130,16 +200,16 @@ class Placement {
     const GpuMemory memory = fit.load.gpu.value_or(GpuMemory{});
     role.workspace_bytes = memory.workspace_bytes;
     role.resident = memory.resident;
-    if (fit.split) add_once(plan_.notices, *fit.split);
+    if (fit.split) tell_once(part, *fit.split);
     if (!memory.resident) {
-      add_once(plan_.notices,
-               {.cause = "data_streamed",
-                .message = fmt::format("the rows do not fit on {} beside the model, since {}; they "
+      tell_once(part, {.cause = "data_streamed",
+                       .message =
+                           fmt::format("the rows do not fit on {} beside the model, since {}; they "
                                        "are sent batch by batch",
                                        label_of(gpu), limit.describe())});
     }
     plan_.workers.push_back(
-        {.host = host_.name,
+        {.host = part.name(),
          .device = "gpu",
          .name = gpu.name,
          .role = {.micro_batch = fit.load.micro_batch, .cpus = gpu.cpus, .gpu = std::move(role)},
@@ -149,11 +219,14 @@ class Placement {
     return std::nullopt;
   }
 
+  /// A missing library costs speed, not a GPU, so it is no reason.
   void refuse_steps_down() const {
-    if (plan_.fallbacks.empty() && workers_ > 0) return;
+    std::vector<Notice> steps;
+    fallbacks_.append_to(steps);
+    if (steps.empty() && workers_ > 0) return;
     std::vector<Diagnosis> reasons;
-    reasons.reserve(plan_.fallbacks.size() + 1);
-    for (const Notice& step : plan_.fallbacks) {
+    reasons.reserve(steps.size() + 1);
+    for (const Notice& step : steps) {
       reasons.push_back(
           {.fault = Fault::missing_resource, .cause = step.message, .remedy = step.remedy});
     }
@@ -165,19 +238,22 @@ class Placement {
     throw Error(std::move(reasons));
   }
 
-  [[nodiscard]] bool matters(const LibraryNotice& lack) const {
+  [[nodiscard]] bool matters(const Part& part, const LibraryNotice& lack) const {
     if (lack.library == "nccl") return wants_nccl();
     if (lack.library == "cudnn" && !has_convolutions(blueprint_.network)) return false;
     return std::ranges::any_of(
-        gpus_, [&](const Gpu& gpu) { return std::ranges::count(lack.uuids, gpu.uuid) > 0; });
+        part.gpus, [&](const Gpu& gpu) { return std::ranges::count(lack.uuids, gpu.uuid) > 0; });
   }
 
   const Job& job_;
   const Blueprint& blueprint_;
-  const Host& host_;
-  const GpuOffer& offer_;
-  std::vector<Gpu> gpus_;
-  std::size_t workers_;
+  const Offer& offer_;
+  std::vector<Part> parts_;
+  std::vector<std::string> idle_hosts_;
+  std::size_t workers_ = 0;
+  HostNotices fallbacks_;
+  HostNotices notices_;
+  std::set<std::string> told_;
   Plan plan_;
 };
 
@@ -187,14 +263,14 @@ bool has_convolutions(const Network& network) {
   return std::ranges::any_of(network.parameters, &Parameter::channels_last);
 }
 
-Plan plan_on_gpus(const Job& job, const Blueprint& blueprint, const Host& host, GpuOffer offer) {
+Plan plan_on_gpus(const Job& job, const Blueprint& blueprint, Offer offer) {
   // The shares and the margins depend on how many GPUs there are, so each loss starts afresh.
   while (true) {
-    Placement placement(job, blueprint, host, offer,
-                        choose_gpus(job.resources, offer.survey, host.mpirun.has_value()));
-    const std::optional<Gpu> too_small = placement.place();
-    if (!too_small) return std::move(placement).finish();
-    *std::ranges::find(offer.survey.gpus, too_small->index, &Gpu::index) = *too_small;
+    Placement placement(job, blueprint, offer);
+    const std::optional<Misfit> misfit = placement.place();
+    if (!misfit) return std::move(placement).finish();
+    *std::ranges::find(offer.survey_of(misfit->host).gpus, misfit->gpu.index, &Gpu::index) =
+        misfit->gpu;
   }
 }
 

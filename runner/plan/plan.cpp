@@ -8,7 +8,9 @@
 #include "runner/plan/cpu_division.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/gpu_plan.h"
+#include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
+#include "runner/plan/network.h"
 #include "trainer/core/error.h"
 #include "trainer/core/shares.h"
 
@@ -29,40 +31,125 @@ void require_mpirun(const Job& job, const Host& host) {
                 "resources.workers to 1"});
 }
 
-std::string reason_for_cpu(const Job& job, const GpuSurvey& survey) {
-  if (job.resources.device == ResourcesSpec::Device::cpu) return "resources.device is cpu";
-  std::string reason;
-  for (const Notice& obstacle : survey.obstacles) {
-    reason += (reason.empty() ? "" : "; ") + obstacle.message;
+/// Open MPI joins the hosts, so one without it can only train alone.
+void require_open_mpi(Offer& offer) {
+  if (offer.hosts.size() == 1) return;
+  const auto has_it = [](const HostOffer& one) { return one.host.mpirun.has_value(); };
+  const auto rest = std::ranges::stable_partition(offer.hosts, has_it);
+  const auto first_left_out = std::max(rest.begin(), offer.hosts.begin() + 1);
+  HostNotices losses(true);
+  for (auto one = first_left_out; one != offer.hosts.end(); ++one) {
+    losses.add(one->host.name,
+               {.cause = "mpirun_missing",
+                .message = "left out, since Open MPI's mpirun is not in its PATH",
+                .remedy = "install Open MPI there (on Debian and Ubuntu, openmpi-bin), or set PATH "
+                          "for logins without a terminal"});
   }
+  losses.append_to(offer.losses);
+  offer.hosts.erase(first_left_out, offer.hosts.end());
+}
+
+std::string reason_for_cpu(const Job& job, const Offer& offer) {
+  if (job.resources.device == ResourcesSpec::Device::cpu) return "resources.device is cpu";
+  HostNotices by_host(offer.names_hosts);
+  for (const auto& [host, survey] : offer.hosts) by_host.add(host.name, survey.obstacles);
+  std::vector<Notice> obstacles;
+  by_host.append_to(obstacles);
+  std::string reason;
+  for (const Notice& obstacle : obstacles)
+    reason += (reason.empty() ? "" : "; ") + obstacle.message;
   return reason.empty() ? "no GPU can train this job" : reason;
 }
 
-void place_on_cpu(const Job& job, const Blueprint& blueprint, const Host& host, Plan& plan) {
-  const CpuDivision cpus = divide_cpus(job.resources, host);
-  plan.oversubscribed = cpus.oversubscribed;
-  plan.notices.insert(plan.notices.end(), cpus.notices.begin(), cpus.notices.end());
-  // A tenth stays for code, stacks and the pages of the store in use.
-  const MemoryLimit limit =
-      memory_limit(job.resources, host.available_bytes / 10 * 9 / cpus.workers);
-  const std::vector<std::int64_t> shares =
-      divide_batch(blueprint.batch_rows, std::vector<double>(cpus.bindings.size(), 1.0));
-  std::optional<Notice> split;
-  for (std::size_t rank = 0; rank < shares.size(); ++rank) {
-    const MemoryFit fit =
-        fit_memory(blueprint, {.share = shares[rank], .threads = cpus.threads}, limit);
-    if (!fit.fits) refuse_memory(job, fit, limit);
-    if (!split) split = fit.split;
-    plan.workers.push_back({.host = host.name,
-                            .device = "cpu",
-                            .name = host.cpu_name,
-                            .role = {.micro_batch = fit.load.micro_batch,
-                                     .threads = cpus.threads,
-                                     .cpus = cpus.bindings[rank]},
-                            .share = shares[rank],
-                            .planned_bytes = fit.bytes});
+void place_on_cpus(const Job& job, const Blueprint& blueprint, const Offer& offer, Plan& plan) {
+  std::vector<CpuDivision> divisions;
+  std::size_t workers = 0;
+  for (const HostOffer& one : offer.hosts) {
+    workers += divisions.emplace_back(divide_cpus(job.resources, one.host)).bindings.size();
   }
-  if (split) plan.notices.push_back(*split);
+  const std::vector<std::int64_t> shares =
+      divide_batch(blueprint.batch_rows, std::vector<double>(workers, 1.0));
+  HostNotices notices(offer.names_hosts);
+  for (std::size_t i = 0; i < divisions.size(); ++i) {
+    const Host& host = offer.hosts[i].host;
+    const CpuDivision& cpus = divisions[i];
+    plan.hosts.push_back({.name = host.name,
+                          .first_rank = static_cast<int>(plan.workers.size()),
+                          .workers = cpus.workers,
+                          .oversubscribed = cpus.oversubscribed,
+                          .mpirun = host.mpirun.value_or(Mpirun{})});
+    notices.add(host.name, cpus.notices);
+    // A tenth stays for code, stacks and the pages of the store in use.
+    const MemoryLimit limit =
+        memory_limit(job.resources, host.available_bytes / 10 * 9 / cpus.workers);
+    std::optional<Notice> split;
+    for (const std::vector<int>& binding : cpus.bindings) {
+      const std::int64_t share = shares[plan.workers.size()];
+      const MemoryFit fit = fit_memory(blueprint, {.share = share, .threads = cpus.threads}, limit);
+      if (!fit.fits) refuse_memory(job, fit, limit);
+      if (!split) split = fit.split;
+      plan.workers.push_back(
+          {.host = host.name,
+           .device = "cpu",
+           .name = host.cpu_name,
+           .role = {.micro_batch = fit.load.micro_batch, .threads = cpus.threads, .cpus = binding},
+           .share = share,
+           .planned_bytes = fit.bytes});
+    }
+    if (split) notices.add(host.name, *split);
+  }
+  notices.append_to(plan.notices);
+}
+
+Plan place_workers(const Job& job, const Blueprint& blueprint, const Offer& offer) {
+  require_mpirun(job, offer.hosts.front().host);
+  Plan plan = job.resources.device == ResourcesSpec::Device::cpu
+                  ? Plan{}
+                  : plan_on_gpus(job, blueprint, offer);
+  if (plan.workers.empty()) {
+    plan.reason = reason_for_cpu(job, offer);
+    place_on_cpus(job, blueprint, offer, plan);
+  }
+  return plan;
+}
+
+/// False if no network is left that could join the plan's hosts.
+bool join_hosts(const Job& job, const Offer& offer, Plan& plan) {
+  if (plan.hosts.size() == 1) return true;
+  std::vector<Host> hosts;
+  for (const HostOffer& one : offer.hosts) {
+    if (std::ranges::count(plan.hosts, one.host.name, &PlannedHost::name) > 0) {
+      hosts.push_back(one.host);
+    }
+  }
+  const std::vector<Route> routes = find_networks(job, hosts);
+  if (offer.failed_networks >= routes.size()) return false;
+  for (std::size_t i = 0; i < hosts.size(); ++i) {
+    plan.hosts[i].interface = routes[offer.failed_networks][i];
+  }
+  plan.has_spare_network = offer.failed_networks + 1 < routes.size();
+  plan.srun = offer.srun;
+  return true;
+}
+
+/// Leaves the offer with the one host of the plan that has the most workers.
+void give_up_network(const Job& job, const Plan& plan, Offer& offer) {
+  const std::string kept = std::ranges::max_element(plan.hosts, {}, &PlannedHost::workers)->name;
+  const Notice loss{
+      .cause = "network_failed",
+      .message = fmt::format("only {} trains, since no network joins it to the other hosts", kept),
+      .remedy =
+          "let the hosts reach each other on all TCP ports over IPv4, and name that network "
+          "in resources.network"};
+  if (job.resources.device == ResourcesSpec::Device::gpu) {
+    throw Error(Diagnosis{.fault = Fault::missing_resource,
+                          .where = job.experiment.places.of("resources.network"),
+                          .cause = "no network joins the hosts, and resources.device is gpu, which "
+                                   "allows no fewer",
+                          .remedy = loss.remedy});
+  }
+  offer.losses.push_back(loss);
+  std::erase_if(offer.hosts, [&](const HostOffer& one) { return one.host.name != kept; });
 }
 
 /// One precision holds for all workers, so that a row's gradient does not depend on its rank.
@@ -131,24 +218,31 @@ void check_batch_norm(const Job& job, const Blueprint& blueprint, Plan& plan) {
 
 }  // namespace
 
-std::vector<Gpu> Plan::gpus() const {
+std::vector<Gpu> Plan::gpus(std::string_view host) const {
   std::vector<Gpu> gpus;
-  for (const PlannedWorker& worker : workers) {
-    if (worker.gpu && std::ranges::count(gpus, *worker.gpu) == 0) gpus.push_back(*worker.gpu);
+  for (auto worker = workers.begin(); worker != workers.end(); ++worker) {
+    const auto shares_it = [&](const PlannedWorker& other) {
+      return other.host == worker->host && other.gpu == worker->gpu;
+    };
+    const std::optional<Gpu>& gpu = worker->gpu;
+    if (gpu && (host.empty() || worker->host == host) &&
+        std::none_of(workers.begin(), worker, shares_it)) {
+      gpus.push_back(*gpu);
+    }
   }
   return gpus;
 }
 
-Plan make_plan(const Job& job, const Blueprint& blueprint, const Host& host,
-               const GpuOffer& offer) {
-  require_mpirun(job, host);
-  Plan plan = job.resources.device == ResourcesSpec::Device::cpu
-                  ? Plan{}
-                  : plan_on_gpus(job, blueprint, host, offer);
-  if (plan.workers.empty()) {
-    plan.reason = reason_for_cpu(job, offer.survey);
-    place_on_cpu(job, blueprint, host, plan);
+Plan make_plan(const Job& job, const Blueprint& blueprint, Offer offer) {
+  require_open_mpi(offer);
+  Plan plan = place_workers(job, blueprint, offer);
+  if (!join_hosts(job, offer, plan)) {
+    give_up_network(job, plan, offer);
+    plan = place_workers(job, blueprint, offer);
   }
+  plan.names_hosts = offer.names_hosts;
+  plan.fallbacks.insert(plan.fallbacks.begin(), offer.losses.begin(), offer.losses.end());
+  plan.notices.insert(plan.notices.begin(), offer.notices.begin(), offer.notices.end());
   plan.notices.insert(plan.notices.begin(), blueprint.notices.begin(), blueprint.notices.end());
   plan.warnings = blueprint.warnings;
   choose_precision(blueprint, plan);

@@ -8,7 +8,7 @@
 
 #include "runner/devices/host.h"
 #include "runner/job/job.h"
-#include "runner/plan/gpu_offer.h"
+#include "runner/plan/offer.h"
 #include "trainer/core/notice.h"
 #include "trainer/model/blueprint.h"
 #include "trainer/protocol/assignment.h"
@@ -25,16 +25,29 @@ struct PlannedWorker {
   std::optional<Gpu> gpu;
 };
 
+/// A host that has workers. Their ranks follow one another.
+struct PlannedHost {
+  std::string name;
+  int first_rank = 0;
+  int workers = 0;
+  int visible_gpus = 0;
+  bool oversubscribed = false;
+  Mpirun mpirun;        ///< If the plan has several workers.
+  Interface interface;  ///< If it has several hosts: the one that leads to the others.
+};
+
 /// Where and how a blueprint is trained. `gpurun plan` prints the plan that a run executes.
 struct Plan {
   std::vector<PlannedWorker> workers;  ///< By rank; all on GPUs, or all on the CPU.
-  std::string reason;                  ///< Why the CPU, in one line.
-  bool oversubscribed = false;
+  std::vector<PlannedHost> hosts;
+  bool names_hosts = false;        ///< As in `Offer`.
+  bool srun = false;               ///< It starts the workers, in place of mpirun.
+  bool has_spare_network = false;  ///< There is another to try, should this one fail.
+  std::string reason;              ///< Why the CPU, in one line.
   Precision precision = Precision::fp32;
   Rung rung = Rung::mpi;
-  GpuLibrary nccl;  ///< If it is used.
-  int visible_gpus = 0;
-  std::string driver;             ///< As in `GpuSurvey`.
+  GpuLibrary nccl;                ///< If it is used: the first host's.
+  std::string driver;             ///< As in the first host's `GpuSurvey`.
   int driver_cuda = 0;            ///< Likewise.
   std::vector<Notice> fallbacks;  ///< Each step down from the best devices.
   std::vector<Notice> notices;    ///< The blueprint's, and the plan's own.
@@ -45,13 +58,12 @@ struct Plan {
     if (workers.size() <= 1) return "none";
     return uses_nccl() ? "nccl" : "mpi";
   }
-  /// Each GPU once, in the order of the ranks.
-  [[nodiscard]] std::vector<Gpu> gpus() const;
+  /// Each GPU once, in the order of the ranks; with a `host`, only its own.
+  [[nodiscard]] std::vector<Gpu> gpus(std::string_view host = {}) const;
 };
 
-/// Throws an Error of `Fault::missing_resource` if the host cannot run the job.
-[[nodiscard]] Plan make_plan(const Job& job, const Blueprint& blueprint, const Host& host,
-                             const GpuOffer& offer);
+/// Throws an Error of `Fault::missing_resource` if the hosts cannot run the job.
+[[nodiscard]] Plan make_plan(const Job& job, const Blueprint& blueprint, Offer offer);
 
 /// The blueprint's experiment, with what the plan has decided filled in.
 [[nodiscard]] Experiment planned_experiment(const Blueprint& blueprint, const Plan& plan);

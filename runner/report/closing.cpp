@@ -83,7 +83,7 @@ std::string describe_results(const Plan& plan, const RunState& state,
   for (std::size_t rank = 0; rank < state.outcomes.size(); ++rank) {
     text += fmt::format("Rank {} trained {} on {}\n", rank,
                         counted(state.outcomes[rank].samples, "row"),
-                        harmless(device_of(plan.workers.at(rank))));
+                        harmless(device_of(plan, plan.workers.at(rank))));
   }
   return text + describe_files(folder);
 }

@@ -6,7 +6,9 @@
 #include <array>
 
 #include "runner/plan/gpu_choice.h"
+#include "runner/plan/host_notices.h"
 #include "runner/report/text.h"
+#include "trainer/core/subnet.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 
@@ -21,15 +23,34 @@ std::string describe_group(const Plan& plan) {
          (plan.workers.size() > 1 ? kRungs.at(static_cast<std::size_t>(plan.rung)) : "");
 }
 
+/// " on n1, n2"
+std::string describe_hosts(const Plan& plan) {
+  if (!plan.names_hosts) return "";
+  std::vector<std::string> names;
+  names.reserve(plan.hosts.size());
+  for (const PlannedHost& host : plan.hosts) names.push_back(host.name);
+  return " on " + harmless(list_hosts(names));
+}
+
+std::string describe_network(const Plan& plan) {
+  if (plan.hosts.size() == 1) return "";
+  const Interface& interface = plan.hosts.front().interface;
+  return fmt::format("Network: {} ({}); {} starts the workers\n", harmless(interface.name),
+                     Subnet{interface.address, interface.prefix}.text(),
+                     plan.srun ? "srun" : "mpirun");
+}
+
 std::string describe_choice(const Plan& plan) {
   const auto used = std::ssize(plan.gpus());
   if (used == 0) {
-    return fmt::format("Device: the CPU, with {}; {}\n", describe_group(plan),
-                       harmless(plan.reason));
+    return fmt::format("Device: the CPU{}, with {}; {}\n", describe_hosts(plan),
+                       describe_group(plan), harmless(plan.reason));
   }
-  return fmt::format(
-      "Device: {}{}, with {}\n", used < plan.visible_gpus ? fmt::format("{} of ", used) : "",
-      counted(std::max<std::int64_t>(used, plan.visible_gpus), "GPU"), describe_group(plan));
+  std::int64_t visible = 0;
+  for (const PlannedHost& host : plan.hosts) visible += host.visible_gpus;
+  return fmt::format("Device: {}{}{}, with {}\n", used < visible ? fmt::format("{} of ", used) : "",
+                     counted(std::max<std::int64_t>(used, visible), "GPU"), describe_hosts(plan),
+                     describe_group(plan));
 }
 
 std::string with_version(const char* name, const GpuLibrary& library) {
@@ -63,12 +84,12 @@ std::string describe_gpu_workers(const Plan& plan) {
   for (const PlannedWorker& worker : plan.workers) {
     if (!worker.gpu || !worker.role.gpu) continue;
     graphs = worker.role.gpu->graphs;
-    rows.push_back({std::to_string(rows.size() - 1), device_of(worker), format_count(worker.share),
-                    format_count(worker.role.micro_batch), format_bytes(worker.planned_bytes),
-                    format_bytes(worker.gpu->free_bytes),
+    rows.push_back({std::to_string(rows.size() - 1), device_of(plan, worker),
+                    format_count(worker.share), format_count(worker.role.micro_batch),
+                    format_bytes(worker.planned_bytes), format_bytes(worker.gpu->free_bytes),
                     worker.role.gpu->resident ? "resident" : "streamed"});
   }
-  return format_table(rows, "rlrrrrl") + describe_libraries(plan) +
+  return format_table(rows, "rlrrrrl") + describe_network(plan) + describe_libraries(plan) +
          fmt::format("Precision: {}{}\n", name_of(plan.precision),
                      graphs ? "" : "; kernels are launched one by one, as GPURUN_CUDA_GRAPHS is 0");
 }
@@ -77,8 +98,9 @@ std::string describe_gpu_workers(const Plan& plan) {
 
 const char* name_of(Precision precision) { return precision == Precision::tf32 ? "tf32" : "fp32"; }
 
-std::string device_of(const PlannedWorker& worker) {
-  return worker.gpu ? label_of(*worker.gpu) : worker.name;
+std::string device_of(const Plan& plan, const PlannedWorker& worker) {
+  return (plan.names_hosts ? worker.host + ": " : "") +
+         (worker.gpu ? label_of(*worker.gpu) : worker.name);
 }
 
 std::string describe_devices(const Plan& plan, const std::vector<Notice>& told) {
@@ -100,11 +122,11 @@ std::string describe_workers(const Plan& plan) {
   std::vector<std::vector<std::string>> rows = {
       {"rank", "device", "threads", "share", "micro-batch", "memory"}};
   for (const PlannedWorker& worker : plan.workers) {
-    rows.push_back({std::to_string(rows.size() - 1), worker.name,
+    rows.push_back({std::to_string(rows.size() - 1), device_of(plan, worker),
                     std::to_string(worker.role.threads), format_count(worker.share),
                     format_count(worker.role.micro_batch), format_bytes(worker.planned_bytes)});
   }
-  return format_table(rows, "rlrrrr");
+  return format_table(rows, "rlrrrr") + describe_network(plan);
 }
 
 }  // namespace gpurun

@@ -15,8 +15,8 @@ namespace gpurun {
 /// The table of workers, and for GPUs the libraries and the precision.
 [[nodiscard]] std::string describe_workers(const Plan& plan);
 
-/// "GPU 2 (NVIDIA H100)", or the CPU's name.
-[[nodiscard]] std::string device_of(const PlannedWorker& worker);
+/// "GPU 2 (NVIDIA H100)", or the CPU's name; after its host's, if the plan names hosts.
+[[nodiscard]] std::string device_of(const Plan& plan, const PlannedWorker& worker);
 
 [[nodiscard]] const char* name_of(Precision precision);
 

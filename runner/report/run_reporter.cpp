@@ -14,6 +14,7 @@
 #include "runner/report/text.h"
 #include "runner/report/verdict.h"
 #include "runner/runs/stop_request.h"
+#include "runner/supervise/retreat.h"
 #include "runner/supervise/roster.h"
 #include "trainer/core/files.h"
 #include "trainer/core/units.h"
@@ -83,7 +84,7 @@ void RunReporter::restarting(const Diagnosis& failure) {
   console_.show_status("");
   ++state_.restarts;
   // The end of the log that may follow is in the run folder too.
-  const std::string cause = failure.cause.substr(0, failure.cause.find('\n'));
+  const std::string cause = first_line(failure.cause);
   warn({.cause = "restarted",
         .message = fmt::format("restart {}, from step {}, since {}: {}", state_.restarts,
                                format_count(run_.checkpoints.newest_step()), failure.where, cause),

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runner/launch/shell_word.h"
+
 // Text as a terminal shows it.
 namespace gpurun {
 
@@ -15,8 +17,6 @@ namespace gpurun {
 /// The same, but line ends stay.
 [[nodiscard]] std::string harmless_lines(std::string_view text);
 
-/// The text as one word of a shell's command, quoted if it needs to be.
-[[nodiscard]] std::string shell_word(std::string_view text);
 /// Relative, if it lies below the current folder.
 [[nodiscard]] std::filesystem::path shown(const std::filesystem::path& path);
 

@@ -1,34 +1,52 @@
 #include "runner/supervise/agent_link.h"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
+#include <array>
+#include <csignal>
 #include <utility>
 
 #include "runner/agent/awake_clock.h"
 #include "runner/agent/scratch_folder.h"
+#include "runner/devices/system_file.h"
 #include "runner/launch/descendants.h"
+#include "trainer/core/files.h"
 #include "trainer/core/version.h"
 #include "trainer/protocol/messages.h"
 
 namespace gpurun {
 namespace {
 
-constexpr std::chrono::seconds kGreetingPatience{30};
+constexpr std::chrono::seconds kSilencePatience{30};
 constexpr std::chrono::seconds kClosingPatience{2};
+constexpr std::size_t kPieceBytes = std::size_t{1} << 20U;
+constexpr std::size_t kComplaintBytes = 2048;
 
 }  // namespace
 
-AgentLink::AgentLink(const Command& command) : AgentLink(command, make_pipe(), make_pipe()) {}
+AgentLink::AgentLink(const Command& command, std::optional<Remote> remote)
+    : AgentLink(command, std::move(remote), make_pipe(), make_pipe()) {}
 
-// The agent outlives a killed supervisor by a moment, to clean up after it.
-AgentLink::AgentLink(const Command& command, Pipe to_agent, Pipe from_agent)
-    : strangers_(descendants_of(::getpid())),
+// The agent outlives a killed supervisor by a moment, to clean up after it. A signal to a whole
+// batch job or service must not cut the line before the last checkpoint has come over it.
+AgentLink::AgentLink(const Command& command, std::optional<Remote> remote, Pipe to_agent,
+                     Pipe from_agent)
+    : remote_(std::move(remote)),
+      strangers_(remote_ ? std::vector<pid_t>{} : descendants_of(::getpid())),
+      complaints_(remote_ ? make_pipe() : Pipe{}),
       agent_(command, {.input = to_agent.reader.get(),
                        .output = from_agent.writer.get(),
+                       .errors = complaints_.writer.get(),
                        .own_session = true,
-                       .dies_with_parent = false}),
+                       .dies_with_parent = false,
+                       .deaf = remote_.has_value()}),
       channel_(std::in_place, std::move(from_agent.reader), std::move(to_agent.writer)) {
   adopt_orphans();
+  if (!remote_) return;
+  complaints_.writer.close();
+  make_nonblocking(complaints_.reader.get());
+  channel_->skip_preamble();
 }
 
 AgentLink::~AgentLink() {
@@ -38,17 +56,42 @@ AgentLink::~AgentLink() {
   }
 }
 
+std::string AgentLink::complaint() {
+  std::array<char, kComplaintBytes> piece{};
+  for (ssize_t count = 1; complaints_.reader && count > 0;) {
+    count = ::read(complaints_.reader.get(), piece.data(), piece.size());
+    if (count > 0) complaints_end_.append(piece.data(), static_cast<std::size_t>(count));
+    complaints_end_.erase(
+        0, complaints_end_.size() - std::min(complaints_end_.size(), kComplaintBytes));
+  }
+  std::erase(complaints_end_, '\r');
+  const std::vector<std::string_view> lines = split(complaints_end_, '\n');
+  return lines.empty() ? "" : std::string(lines.back());
+}
+
+void AgentLink::lose(const std::string& cause) {
+  const std::string said = complaint();
+  throw Error(Diagnosis{.fault = Fault::peer_lost,
+                        .where = remote_ ? remote_->host : "gpurun's agent",
+                        .cause = said.empty() ? cause : fmt::format("{} ({})", cause, said)});
+}
+
 bool AgentLink::listen() {
+  if (check_) check_();
   std::vector<pollfd> watched;
-  channel_->watch(watched);
+  channel().watch(watched);
   wait_for(watched, kPulse);
-  std::vector<Frame> frames = channel_->exchange();
+  std::vector<Frame> frames = channel().exchange();
   for (Frame& frame : frames) {
     if (frame.holds<Failed>()) throw Error(decode<Failed>(std::move(frame)).diagnoses);
     if (frame.holds<Greeting>()) {
       greeting_ = decode<Greeting>(std::move(frame));
     } else if (frame.holds<Surveyed>()) {
       survey_ = decode<Surveyed>(std::move(frame)).survey;
+    } else if (frame.holds<Wanted>()) {
+      wanted_ = decode<Wanted>(std::move(frame));
+    } else if (frame.holds<Supplied>()) {
+      supplied_ = decode<Supplied>(std::move(frame));
     }
   }
   return !frames.empty();
@@ -56,56 +99,83 @@ bool AgentLink::listen() {
 
 const Greeting& AgentLink::greeting() {
   for (AwakeClock clock; !greeting_; clock.tick()) {
-    if (channel_->ended() || clock.now() > kGreetingPatience) {
-      throw Error(Diagnosis{.fault = Fault::peer_lost,
-                            .where = "gpurun's agent",
-                            .cause = channel_->ended()
-                                         ? "ended before it had probed the host"
-                                         : fmt::format("did not probe the host within {} s",
-                                                       kGreetingPatience.count())});
+    if (listen()) continue;
+    if (channel().ended())
+      lose(remote_ ? "cannot be reached" : "ended before it had probed the host");
+    // The hosts are waited for in turn, so each one's time runs from its start.
+    if (remote_ && std::chrono::steady_clock::now() - started_ > remote_->patience) {
+      lose(fmt::format("did not answer within {} s", remote_->patience.count()));
     }
-    listen();
+    if (!remote_ && clock.now() > kSilencePatience) {
+      lose(fmt::format("did not probe the host within {} s", kSilencePatience.count()));
+    }
   }
   if (greeting_->version != version()) {
     throw Error(Diagnosis{
         .fault = Fault::missing_resource,
-        .where = greeting_->host.name,
+        .where = remote_ ? remote_->host : greeting_->host.name,
         .cause = fmt::format("its gpurun is {}, but this is {}", greeting_->version, version()),
         .remedy = "install the same release everywhere"});
   }
   return *greeting_;
 }
 
+void AgentLink::await(const char* activity, const std::function<bool()>& done) {
+  static_cast<void>(greeting());
+  AwakeClock::Duration heard{};
+  for (AwakeClock clock; !done(); clock.tick()) {
+    if (channel().ended() || clock.now() - heard > kSilencePatience) {
+      lose(fmt::format("{} while it {}", channel().ended() ? "ended" : "fell silent", activity));
+    }
+    if (listen()) heard = clock.now();
+  }
+}
+
 void AgentLink::request_survey(SurveyRequest request) {
   survey_.reset();
-  channel_->send(encode(std::move(request)));
+  channel().send(encode(std::move(request)));
 }
 
 const GpuSurvey& AgentLink::survey() {
-  while (!survey_) static_cast<void>(await_survey([] { return false; }));
+  while (!survey_) await("tested the GPUs", [&] { return survey_.has_value(); });
   return *survey_;
 }
 
-bool AgentLink::await_survey(const std::function<bool()>& give_up) {
-  static_cast<void>(greeting());
-  AwakeClock::Duration heard{};
-  for (AwakeClock clock; !survey_; clock.tick()) {
-    if (channel_->ended() || clock.now() - heard > kGreetingPatience) {
-      throw Error(Diagnosis{.fault = Fault::peer_lost,
-                            .where = "gpurun's agent",
-                            .cause = fmt::format("{} while it tested the GPUs",
-                                                 channel_->ended() ? "ended" : "fell silent")});
-    }
-    if (give_up()) return false;
-    if (listen()) heard = clock.now();
+void AgentLink::request_supply(Supply supply) { channel().send(encode(std::move(supply))); }
+
+const Supplied& AgentLink::supplied(const std::filesystem::path& store,
+                                    const std::function<void(const std::string&)>& wanted) {
+  await("prepared the data", [&] { return supplied_ || wanted_; });
+  if (const std::optional<Wanted> wish = std::exchange(wanted_, std::nullopt)) {
+    wanted(wish->reason);
+    const MappedFile file(store, Fault::system);
+    struct stat status {};
+    ::stat(store.c_str(), &status);
+    std::string_view rest = file.text();
+    await("received the data", [&] {
+      if (channel().is_behind() || channel().ended()) return false;
+      do {
+        Piece piece{.bytes = std::string(rest.substr(0, kPieceBytes)),
+                    .last = rest.size() <= kPieceBytes,
+                    .modified = status.st_mtim.tv_sec};
+        rest.remove_prefix(piece.bytes.size());
+        channel().send(encode(std::move(piece)));
+      } while (!rest.empty() && !channel().is_behind());
+      return rest.empty();
+    });
   }
-  return true;
+  while (!supplied_) await("received the data", [&] { return supplied_.has_value(); });
+  return *supplied_;
 }
 
 void AgentLink::close(std::chrono::milliseconds patience) {
-  if (!channel_) return;
-  channel_.reset();  // Hanging up is the order to clean up.
-  if (!agent_.wait(patience)) kill_and_reap(agent_.pid());
+  if (std::exchange(closed_, true)) return;
+  hang_up();
+  if (!agent_.wait(patience)) {
+    if (remote_) ::kill(-agent_.pid(), SIGKILL);  // With ssh goes its proxy.
+    kill_and_reap(agent_.pid());
+  }
+  if (remote_) return;
   // What a dead agent has left running now belongs to this process.
   kill_descendants(strangers_);
   if (greeting_) remove_if_abandoned(greeting_->site.scratch);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runner/plan/gpu_choice.h"
+#include "runner/supervise/retreat.h"
 
 namespace gpurun {
 namespace {
@@ -16,6 +17,8 @@ bool worth_retrying(Fault fault) {
   return fault == Fault::peer_lost || fault == Fault::device_fault ||
          fault == Fault::collective_failed;
 }
+
+bool has_failed(const Gpu& gpu) { return gpu.obstacle && gpu.obstacle->cause != "device_busy"; }
 
 Gpu* find_gpu(GpuSurvey& survey, const std::string& uuid) {
   const auto found = std::ranges::find(survey.gpus, uuid, &Gpu::uuid);
@@ -28,39 +31,37 @@ bool RestartPolicy::allows(const Ending& ending, std::int64_t checkpoint_step) {
   if (ending.signal != 0 || ending.failure.empty() || !worth_retrying(ending.failure.front().fault))
     return false;
   if (std::exchange(checkpoint_step_, checkpoint_step) < checkpoint_step) in_a_row_ = 0;
-  // Each of these costs a GPU, so they end by themselves, on the CPU at the latest.
-  constexpr std::int64_t kMostGpus = 64;
-  if (most_ > 0 && ending.failure.front().fault == Fault::device_fault && ++lost_gpus_ <= kMostGpus)
-    return true;
+  // Each of these costs a GPU or a host, so they end by themselves.
+  constexpr std::int64_t kMostLosses = 64;
+  const bool costs =
+      ending.failure.front().fault == Fault::device_fault || ending.loss == Ending::Loss::lasting;
+  if (most_ > 0 && costs && ++losses_ <= kMostLosses) return true;
   return ++in_a_row_ <= most_;
 }
 
-GpuOffer offer_after_failure(GpuOffer offer, GpuSurvey survey, const Plan& plan,
-                             const Ending& ending) {
-  const bool test_found_it = std::ranges::any_of(plan.gpus(), [&](const Gpu& used) {
-    const Gpu* now = find_gpu(survey, used.uuid);
-    return now == nullptr || (now->obstacle && now->obstacle->cause != "device_busy");
-  });
-  for (const Gpu& earlier : offer.survey.gpus) {
-    Gpu* now = find_gpu(survey, earlier.uuid);
-    if (now != nullptr && earlier.obstacle && earlier.obstacle->cause != "device_busy") {
-      now->obstacle = earlier.obstacle;
+void remember_failures(Offer& offer, Offer earlier, const Plan& plan, const Ending& ending) {
+  bool test_found_it = false;
+  Gpu* suspect = nullptr;
+  for (auto& [host, survey] : offer.hosts) {
+    for (const Gpu& used : plan.gpus(host.name)) {
+      const Gpu* now = find_gpu(survey, used.uuid);
+      test_found_it = test_found_it || now == nullptr || has_failed(*now);
     }
+    for (const Gpu& before : earlier.survey_of(host.name).gpus) {
+      Gpu* now = find_gpu(survey, before.uuid);
+      if (now != nullptr && has_failed(before)) now->obstacle = before.obstacle;
+    }
+    if (!ending.culprit) continue;
+    const PlannedWorker& worker = plan.workers.at(static_cast<std::size_t>(ending.culprit->rank));
+    if (worker.gpu && worker.host == host.name) suspect = find_gpu(survey, worker.gpu->uuid);
   }
   // A GPU that waits for a hung one times out too, so the test's word goes before the worker's.
   const Diagnosis& failure = ending.failure.front();
-  if (!test_found_it && ending.culprit && failure.fault == Fault::device_fault) {
-    const std::optional<Gpu>& used =
-        plan.workers.at(static_cast<std::size_t>(ending.culprit->rank)).gpu;
-    if (Gpu* now = used ? find_gpu(survey, used->uuid) : nullptr) {
-      now->obstacle = {.cause = "device_fault",
-                       .message = fmt::format("{} failed during training: {}", label_of(*now),
-                                              failure.cause.substr(0, failure.cause.find('\n'))),
+  if (test_found_it || suspect == nullptr || failure.fault != Fault::device_fault) return;
+  suspect->obstacle = {.cause = "device_fault",
+                       .message = fmt::format("{} failed during training: {}", label_of(*suspect),
+                                              first_line(failure.cause)),
                        .remedy = failure.remedy};
-    }
-  }
-  offer.survey = std::move(survey);
-  return offer;
 }
 
 }  // namespace gpurun

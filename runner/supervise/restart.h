@@ -11,7 +11,7 @@ namespace gpurun {
 class RestartPolicy {
  public:
   /// `most` restarts may follow one another without a newer checkpoint in between. Unless it is 0,
-  /// those after the loss of a GPU do not count.
+  /// those after the loss of a GPU or a host do not count.
   explicit RestartPolicy(std::int64_t most) : most_(most) {}
 
   /// Counts the restart, if it allows one. `checkpoint_step` is that of the newest checkpoint.
@@ -20,13 +20,12 @@ class RestartPolicy {
  private:
   std::int64_t most_;
   std::int64_t in_a_row_ = 0;
-  std::int64_t lost_gpus_ = 0;
+  std::int64_t losses_ = 0;
   std::int64_t checkpoint_step_ = 0;
 };
 
-/// The offer for a restart: a new survey, without the GPUs that have failed in this run. A GPU
-/// that has failed once may well pass its test again.
-[[nodiscard]] GpuOffer offer_after_failure(GpuOffer offer, GpuSurvey survey, const Plan& plan,
-                                           const Ending& ending);
+/// Marks, in an offer with new surveys, the GPUs that have failed in this run. A GPU that has
+/// failed once may well pass its test again.
+void remember_failures(Offer& offer, Offer earlier, const Plan& plan, const Ending& ending);
 
 }  // namespace gpurun

@@ -6,14 +6,33 @@
 #include <array>
 
 #include "runner/plan/gpu_choice.h"
+#include "trainer/core/subnet.h"
 
 namespace gpurun {
 namespace {
 
-/// Without the quoted end of a log.
-std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+void step_down_from_network(Offer& offer, const Plan& plan, const Diagnosis& failure) {
+  const std::string why = fmt::format("({}: {})", failure.where, first_line(failure.cause));
+  if (plan.srun) {
+    offer.srun = false;
+    offer.losses.push_back(
+        {.cause = "pmix_failed",
+         .message = "mpirun starts the workers, since they did not join under srun " + why,
+         .remedy = "logs/launcher.log has srun's account, for the cluster's administrator"});
+    return;
+  }
+  ++offer.failed_networks;
+  const Interface& interface = plan.hosts.front().interface;
+  offer.losses.push_back(
+      {.cause = "network_failed",
+       .message = fmt::format("the workers did not join over {} ({}) {}", interface.name,
+                              Subnet{interface.address, interface.prefix}.text(), why),
+       .remedy = plan.has_spare_network
+                     ? "if another network works, resources.network saves this attempt"
+                     : "logs/launcher.log has Open MPI's account"});
+}
 
-void step_down_from_nccl(GpuOffer& offer, const Plan& plan, const Diagnosis& failure) {
+void step_down_from_nccl(Offer& offer, const Plan& plan, const Diagnosis& failure) {
   struct Step {
     Rung next;
     const char* consequence;
@@ -37,9 +56,9 @@ void step_down_from_nccl(GpuOffer& offer, const Plan& plan, const Diagnosis& fai
                             .remedy = step.remedy});
 }
 
-void give_up_gpu(GpuOffer& offer, const Gpu& gpu, const Diagnosis& failure) {
-  const auto found = std::ranges::find(offer.survey.gpus, gpu.uuid, &Gpu::uuid);
-  ensure(found != offer.survey.gpus.end(), "a planned GPU was surveyed");
+void give_up_gpu(GpuSurvey& survey, const Gpu& gpu, const Diagnosis& failure) {
+  const auto found = std::ranges::find(survey.gpus, gpu.uuid, &Gpu::uuid);
+  ensure(found != survey.gpus.end(), "a planned GPU was surveyed");
   found->obstacle = {
       .cause = failure.fault == Fault::missing_resource ? "out_of_memory" : "device_fault",
       .message = fmt::format("{} passed its test, but failed before the first step: {}",
@@ -51,12 +70,15 @@ void give_up_gpu(GpuOffer& offer, const Gpu& gpu, const Diagnosis& failure) {
 
 }  // namespace
 
-std::optional<GpuOffer> retreat(GpuOffer offer, const Plan& plan, const Ending& ending) {
-  if (ending.trained || ending.signal != 0 || !ending.culprit || ending.culprit->killed) {
-    return std::nullopt;
+std::optional<Offer> retreat(Offer offer, const Plan& plan, const Ending& ending) {
+  if (ending.trained || ending.signal != 0) return std::nullopt;
+  if (ending.unjoined) {
+    step_down_from_network(offer, plan, ending.failure.front());
+    return offer;
   }
-  const std::optional<Gpu>& gpu =
-      plan.workers.at(static_cast<std::size_t>(ending.culprit->rank)).gpu;
+  if (!ending.culprit || ending.culprit->killed) return std::nullopt;
+  const PlannedWorker& worker = plan.workers.at(static_cast<std::size_t>(ending.culprit->rank));
+  const std::optional<Gpu>& gpu = worker.gpu;
   const Stage stage = ending.culprit->stage;
   if (!gpu || stage == Stage::joining) return std::nullopt;
 
@@ -67,7 +89,7 @@ std::optional<GpuOffer> retreat(GpuOffer offer, const Plan& plan, const Ending& 
                            (stage == Stage::connecting && device_may_be_why))) {
     step_down_from_nccl(offer, plan, failure);
   } else if (failure.fault == Fault::device_fault || device_may_be_why) {
-    give_up_gpu(offer, *gpu, failure);
+    give_up_gpu(offer.survey_of(worker.host), *gpu, failure);
   } else {
     return std::nullopt;
   }
@@ -77,10 +99,14 @@ std::optional<GpuOffer> retreat(GpuOffer offer, const Plan& plan, const Ending& 
 std::vector<Diagnosis> name_devices(const Plan& plan, const Ending& ending) {
   std::vector<Diagnosis> failure = ending.failure;
   if (!ending.culprit) return failure;
-  if (const auto& gpu = plan.workers.at(static_cast<std::size_t>(ending.culprit->rank)).gpu) {
+  const PlannedWorker& worker = plan.workers.at(static_cast<std::size_t>(ending.culprit->rank));
+  if (plan.names_hosts) failure.front().where += " on " + worker.host;
+  if (const auto& gpu = worker.gpu) {
     failure.front().where += fmt::format(" on GPU {} ({}, {})", gpu->index, gpu->name, gpu->uuid);
   }
   return failure;
 }
+
+std::string first_line(const std::string& cause) { return cause.substr(0, cause.find('\n')); }
 
 }  // namespace gpurun

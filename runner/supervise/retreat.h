@@ -7,13 +7,15 @@
 
 namespace gpurun {
 
-/// What is left to plan with, after an attempt on GPUs that failed before its first step: NCCL's
-/// next rung, or the GPUs but the one at fault. Nothing if another attempt would fare no better.
-/// Each retreat gives something up, so they come to an end.
-[[nodiscard]] std::optional<GpuOffer> retreat(GpuOffer offer, const Plan& plan,
-                                              const Ending& ending);
+/// What is left to plan with, after an attempt that failed before its first step: another way to
+/// join the hosts, NCCL's next rung, or the GPUs but the one at fault. Nothing if another attempt
+/// would fare no better. Each retreat gives something up, so they come to an end.
+[[nodiscard]] std::optional<Offer> retreat(Offer offer, const Plan& plan, const Ending& ending);
 
-/// The ending's failure, with the GPU of the worker at fault named beside its rank.
+/// The ending's failure, with the host and GPU of the worker at fault named beside its rank.
 [[nodiscard]] std::vector<Diagnosis> name_devices(const Plan& plan, const Ending& ending);
+
+/// A cause without the end of a log that it quotes.
+[[nodiscard]] std::string first_line(const std::string& cause);
 
 }  // namespace gpurun

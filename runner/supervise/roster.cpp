@@ -18,6 +18,8 @@ constexpr std::size_t kLogEndBytes = 2000;
 constexpr std::size_t kLogEndLines = 6;
 // Loading libraries from a busy disk is slow, and no heartbeat can show it.
 constexpr std::chrono::seconds kLeastTimeToStart{20};
+constexpr std::chrono::seconds kLeastTimeToJoin{10};
+constexpr std::chrono::seconds kMostTimeToJoin{30};
 // The back end has its own deadline for the GPU's work; this one is for calls that never return.
 constexpr std::chrono::minutes kLeastTimeInDriver{5};
 
@@ -69,12 +71,14 @@ std::size_t Roster::index_of(int rank) const {
 void Roster::greeted(int rank, int pid, Time now) {
   Worker& worker = workers_[index_of(rank)];
   worker.pid = pid;
-  worker.heard = worker.worked = now;
+  worker.heard = worker.worked = worker.advanced = now;
 }
 
 void Roster::beat(int rank, const Heartbeat& heartbeat, Time now) {
   Worker& worker = workers_[index_of(rank)];
   worker.heard = now;
+  if (!heartbeat.waits || heartbeat.collectives != worker.heartbeat.collectives)
+    worker.advanced = now;
   if (std::exchange(worker.heartbeat, heartbeat) != heartbeat) worker.worked = now;
 }
 
@@ -148,6 +152,24 @@ std::optional<Diagnosis> Roster::find_stall(Time now, Time timeout) const {
                "if such pauses are to be expected here, raise recovery.stall_timeout");
 }
 
+std::optional<Diagnosis> Roster::find_deadlock(Time now, Time timeout) const {
+  // Until each rank is past its first collective, only a few bytes have to travel.
+  const bool joined =
+      std::ranges::all_of(workers_, [](const Worker& w) { return w.heartbeat.collectives > 1; });
+  Time limit = all_ready() ? timeout : std::max<Time>(timeout, kLeastTimeToStart);
+  if (!joined) limit = std::clamp<Time>(timeout, kLeastTimeToJoin, kMostTimeToJoin);
+  const auto is_stuck = [&](const Worker& w) {
+    return w.pid != 0 && now - w.heard < limit / 2 && now - w.advanced > limit;
+  };
+  const auto is_going = [&](const Worker& w) { return !w.outcome && !is_stuck(w); };
+  if (all_finished() || std::ranges::any_of(workers_, is_going)) return std::nullopt;
+  return Diagnosis{
+      .fault = Fault::peer_lost,
+      .where = "the network",
+      .cause = fmt::format("all workers have waited for each other for {:g} s", seconds_in(limit)),
+      .remedy = joined ? "if it is merely that slow, raise recovery.stall_timeout" : ""};
+}
+
 Diagnosis Roster::explain_exit(int rank, const Exited& exited) const {
   return blame(rank, describe_exit(exited), remedy_for(exited));
 }
@@ -155,7 +177,7 @@ Diagnosis Roster::explain_exit(int rank, const Exited& exited) const {
 Diagnosis Roster::blame(int rank, std::string cause, std::string remedy) const {
   Diagnosis diagnosis{.fault = Fault::peer_lost, .remedy = std::move(remedy)};
   if (rank == kNoRank) {
-    diagnosis.where = "mpirun";
+    diagnosis.where = launcher_;
     diagnosis.cause = std::move(cause) + quote_log(launcher_log_end_);
     return diagnosis;
   }

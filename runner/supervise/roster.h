@@ -19,8 +19,8 @@ class Roster {
   using Time = std::chrono::steady_clock::duration;
 
   /// Workers `on_gpus` may idle for minutes, in the driver or while a library loads.
-  explicit Roster(std::size_t workers, bool on_gpus = false)
-      : workers_(workers), on_gpus_(on_gpus) {}
+  explicit Roster(std::size_t workers, bool on_gpus = false, std::string launcher = "mpirun")
+      : workers_(workers), on_gpus_(on_gpus), launcher_(std::move(launcher)) {}
 
   void greeted(int rank, int pid, Time now);
   void beat(int rank, const Heartbeat& heartbeat, Time now);
@@ -43,6 +43,8 @@ class Roster {
 
   /// The worker that holds up the others, if one has been silent or idle for `timeout`.
   [[nodiscard]] std::optional<Diagnosis> find_stall(Time now, Time timeout) const;
+  /// If all are alive, and have done nothing for `timeout` but wait for each other.
+  [[nodiscard]] std::optional<Diagnosis> find_deadlock(Time now, Time timeout) const;
   /// Explains the untimely end of a worker or, with no rank, of their launcher.
   [[nodiscard]] Diagnosis explain_exit(int rank, const Exited& exited) const;
 
@@ -52,7 +54,8 @@ class Roster {
     bool ready = false;
     Stage stage = Stage::joining;
     Time heard{};
-    Time worked{};  ///< When its heartbeat last changed.
+    Time worked{};    ///< When its heartbeat last changed.
+    Time advanced{};  ///< When it last did anything but wait in one collective.
     Heartbeat heartbeat;
     std::string log_end;
     std::optional<Outcome> outcome;
@@ -63,6 +66,7 @@ class Roster {
 
   std::vector<Worker> workers_;
   bool on_gpus_;
+  std::string launcher_;
   std::string launcher_log_end_;
 };
 

@@ -28,51 +28,77 @@ bool is_symptom(const Diagnosis& diagnosis) {
   return diagnosis.fault == Fault::peer_lost || diagnosis.fault == Fault::collective_failed;
 }
 
+bool is_kill(const ExitStatus& status) {
+  const int signal = status.signal;
+  return signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+}
+
+/// What the supervisor knows of one host's agent.
+struct Line {
+  const Post& post;
+  Time heard{};
+  std::optional<Diagnosis> last_words;  ///< The agent's own error, or the signal that it got.
+
+  [[nodiscard]] Channel& channel() const { return post.agent->channel(); }
+};
+
 class Supervisor {
  public:
-  Supervisor(const Attempt& attempt, AgentLink& agent, const SignalQueue& signals,
-             RunListener& listener)
+  Supervisor(const Attempt& attempt, const SignalQueue& signals, RunListener& listener)
       : attempt_(attempt),
-        agent_(agent),
         signals_(signals),
         listener_(listener),
         roster_(attempt.assignment.workers.size(),
-                attempt.assignment.workers.front().gpu.has_value()) {}
+                attempt.assignment.workers.front().gpu.has_value(), attempt.launcher) {
+    for (const Post& post : attempt.posts) lines_.push_back({post});
+  }
 
   Ending run() {
     launch();
     while (!end_by_ || clock_.now() < *end_by_) {
       wait();
-      for (Frame& frame : agent_.channel().exchange()) on_frame(std::move(frame));
+      for (Line& line : lines_) {
+        for (Frame& frame : line.channel().exchange()) on_frame(line, std::move(frame));
+      }
       for (const int signal : signals_.take()) on_signal(signal);
       check_deadlines();
       listener_.tick();
     }
-    agent_.close(agent_is_silent() ? 0ms : std::chrono::milliseconds(kLastWords));
-    return ending();
+    Ending result = ending();
+    for (const Line& line : lines_) line.post.agent->hang_up();
+    for (const Line& line : lines_) {
+      line.post.agent->close(is_silent(line) ? 0ms : std::chrono::milliseconds(kLastWords));
+    }
+    return result;
   }
 
  private:
   void launch() {
-    Start start{.command = attempt_.command};
-    if (const auto timeout = attempt_.recovery.stall_timeout) {
-      timeout_ = *timeout;
-      start.patience_ms =
-          std::max<std::chrono::milliseconds>(*timeout, kLeastAgentPatience).count();
+    timeout_ = attempt_.recovery.stall_timeout;
+    for (const Line& line : lines_) {
+      Start start{.launch = line.post.launch};
+      if (const auto timeout = attempt_.recovery.stall_timeout) {
+        start.patience_ms =
+            std::max<std::chrono::milliseconds>(*timeout, kLeastAgentPatience).count();
+      }
+      line.channel().send(encode(std::move(start)));
+      if (!line.post.sampling.uuids.empty()) line.channel().send(encode(line.post.sampling));
     }
-    agent_.channel().send(encode(std::move(start)));
-    if (!attempt_.sampling.uuids.empty()) agent_.channel().send(encode(attempt_.sampling));
     listener_.launched();
+  }
+
+  void tell_agents(const Frame& frame) {
+    for (const Line& line : lines_) line.channel().send(frame);
   }
 
   void wait() {
     if (clock_.now() - pulsed_ >= kPulse) {
       pulsed_ = clock_.now();
-      agent_.channel().send(encode(Pulse{}));
+      tell_agents(encode(Pulse{}));
     }
     std::vector<pollfd> watched;
     signals_.watch(watched);
-    agent_.channel().watch(watched);
+    for (const Line& line : lines_) line.channel().watch(watched);
     wait_for(watched, kPulse);
     clock_.tick();
   }
@@ -87,6 +113,7 @@ class Supervisor {
     }
   }
 
+  /// With no signal, the workers stop so that the run can go on without a host.
   void stop_workers(int signal) {
     signal_ = signal;
     signalled_ = clock_.now();
@@ -95,23 +122,37 @@ class Supervisor {
     } else if (!roster_.any_ready()) {
       abandon("stopped while the workers were starting");
     } else {
-      listener_.stopping(signal_);
-      for (int rank = 0; std::cmp_less(rank, attempt_.assignment.workers.size()); ++rank) {
-        agent_.channel().send(encode(Stop{}, rank));
+      if (signal != 0) listener_.stopping(signal);
+      for (const Line& line : lines_) {
+        const PlannedHost& host = line.post.host;
+        for (int rank = host.first_rank; rank < host.first_rank + host.workers; ++rank) {
+          line.channel().send(encode(Stop{}, rank));
+        }
       }
     }
   }
 
-  /// The workers are out of the terminal's reach, so Ctrl-Z is passed on to them.
-  void suspend() {
-    agent_.channel().send(encode(Suspend{}));
-    agent_.channel().flush(kLastWords);
-    SignalQueue::raise_with_default_action(SIGTSTP);
-    agent_.channel().send(encode(Pulse{}));
+  void on_agents_signal(Line& line, int signal) {
+    if (signal_ != 0) return;
+    if (!line.post.may_leave || signal != SIGTERM) {
+      stop_workers(signal);
+      return;
+    }
+    line.last_words = {.fault = Fault::peer_lost,
+                       .cause = "its agent got SIGTERM, as when a host shuts down"};
+    if (!std::exchange(leaving_, true)) stop_workers(0);
   }
 
-  void on_frame(Frame frame) {
-    heard_ = clock_.now();
+  /// The workers are out of the terminal's reach, so Ctrl-Z is passed on to them.
+  void suspend() {
+    tell_agents(encode(Suspend{}));
+    for (const Line& line : lines_) line.channel().flush(kLastWords);
+    SignalQueue::raise_with_default_action(SIGTSTP);
+    tell_agents(encode(Pulse{}));
+  }
+
+  void on_frame(Line& line, Frame frame) {
+    line.heard = clock_.now();
     const int rank = frame.rank;
     if (frame.holds<Heartbeat>()) {
       roster_.beat(rank, decode<Heartbeat>(std::move(frame)), clock_.now());
@@ -131,7 +172,7 @@ class Supervisor {
       roster_.wrote(rank, text);
       listener_.output(rank, text);
     } else if (frame.holds<Hello>()) {
-      on_hello(rank, decode<Hello>(std::move(frame)));
+      on_hello(line, rank, decode<Hello>(std::move(frame)));
     } else if (frame.holds<Ready>()) {
       roster_.ready(rank);
       if (roster_.all_ready()) listener_.training_started();
@@ -139,19 +180,27 @@ class Supervisor {
       roster_.reached(rank, decode<Reached>(std::move(frame)).stage);
     } else if (frame.holds<Finished>()) {
       roster_.finished(rank, decode<Finished>(std::move(frame)).outcome);
-      if (roster_.all_finished()) end_within(kLastWords);
+      if (roster_.all_finished()) end_within(launcher_ended_ ? 0s : kLastWords);
     } else if (frame.holds<Failed>()) {
-      on_failure(rank, decode<Failed>(std::move(frame)).diagnoses);
+      std::vector<Diagnosis> diagnoses = decode<Failed>(std::move(frame)).diagnoses;
+      if (rank == kNoRank && line.post.remote) line.last_words = diagnoses.at(0);
+      on_failure(rank, std::move(diagnoses));
     } else if (frame.holds<Exited>()) {
-      on_exit(rank, decode<Exited>(std::move(frame)));
+      on_exit(line, rank, decode<Exited>(std::move(frame)));
     } else if (frame.holds<Signalled>()) {
-      if (signal_ == 0) stop_workers(decode<Signalled>(std::move(frame)).signal);
+      on_agents_signal(line, decode<Signalled>(std::move(frame)).signal);
+    } else if (frame.holds<Relay>()) {
+      const std::string host = decode<Relay>(frame).host;
+      const auto to = std::ranges::find_if(
+          lines_, [&](const Line& other) { return mpi_name(other.post.host) == host; });
+      ensure(to != lines_.end(), "mpirun asks only for planned hosts");
+      to->channel().send(std::move(frame));
     } else {
       ensure(frame.holds<Pulse>(), "the supervisor knows every message that it is sent");
     }
   }
 
-  void on_hello(int rank, const Hello& hello) {
+  void on_hello(const Line& line, int rank, const Hello& hello) {
     roster_.greeted(rank, hello.pid, clock_.now());
     if (hello.version != version()) {
       fail(
@@ -162,7 +211,11 @@ class Supervisor {
     }
     Assign assign{attempt_.assignment};
     if (rank == 0) assign.assignment.checkpoint = attempt_.checkpoint;
-    agent_.channel().send(encode(std::move(assign), rank));
+    if (const std::optional<Supplied>& remote = line.post.remote) {
+      assign.assignment.store = remote->store;
+      assign.assignment.experiment.model.weights = remote->weights;
+    }
+    line.channel().send(encode(std::move(assign), rank));
     listener_.worker_started(rank, hello.pid);
   }
 
@@ -180,14 +233,22 @@ class Supervisor {
     end_within(kLastWords);
   }
 
-  void on_exit(int rank, const Exited& exited) {
+  void on_exit(const Line& line, int rank, const Exited& exited) {
+    const std::optional<Command>& first = line.post.launch.first;
+    const bool is_first = first && first->rank == rank;
+    launcher_ended_ = launcher_ended_ || is_first;
+    // On one host a launcher's end comes after all else. Other hosts' news may still be on its
+    // way.
+    if (rank == kNoRank && lines_.size() > 1 && !roster_.all_finished()) {
+      if (exited.status != ExitStatus{}) on_launchers_failure(exited);
+      return;
+    }
     const bool expected =
         rank == kNoRank ? !reported_.empty() || roster_.all_finished()
                         : std::ranges::count(reported_, rank) > 0 || roster_.has_finished(rank);
     if (!expected && cause_is_open()) {
       failure_.clear();
-      const int signal = exited.status.signal;
-      killed_ = signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+      killed_ = is_kill(exited.status);
       fail(roster_.explain_exit(rank, exited));
     }
     // A worker that NCCL has failed lingers for the true cause. Later deaths are mpirun's doing.
@@ -195,11 +256,21 @@ class Supervisor {
       failed_rank_.reset();
       end_within(0s);
     }
-    if (rank == attempt_.command.rank) end_within(0s);
+    if (is_first) end_within(0s);
   }
 
-  [[nodiscard]] bool agent_is_silent() const {
-    return timeout_ && clock_.now() - heard_ > *timeout_ / 2;
+  /// It counts as a symptom, which a worker's end or error replaces.
+  void on_launchers_failure(const Exited& exited) {
+    if (failure_.empty()) {
+      failure_ = {roster_.explain_exit(kNoRank, exited)};
+      failed_rank_ = kNoRank;
+      killed_ = is_kill(exited.status);
+    }
+    end_within(kLastWords);
+  }
+
+  [[nodiscard]] bool is_silent(const Line& line) const {
+    return timeout_ && clock_.now() - line.heard > *timeout_ / 2;
   }
 
   /// An agent that gives up on a frozen supervisor finds the pipe too full to say so.
@@ -214,9 +285,11 @@ class Supervisor {
   }
 
   void check_deadlines() {
-    if (agent_.channel().ended()) fail(explain_lost_agent());
+    for (const Line& line : lines_) {
+      if (line.channel().ended()) fail(explain_lost_agent());
+    }
     if (end_by_) return;
-    if (signal_ != 0 && clock_.now() - signalled_ > attempt_.recovery.grace) {
+    if ((signal_ != 0 || leaving_) && clock_.now() - signalled_ > attempt_.recovery.grace) {
       abandon(fmt::format("the workers did not stop within {:g} s, and were killed",
                           std::chrono::duration<double>(attempt_.recovery.grace).count()),
               "raise recovery.grace");
@@ -224,10 +297,15 @@ class Supervisor {
     if (!timeout_) return;
     if (std::optional<Diagnosis> stall = roster_.find_stall(clock_.now(), *timeout_)) {
       // Behind a frozen agent every worker seems frozen.
-      fail(agent_is_silent() ? Diagnosis{.fault = Fault::peer_lost,
-                                         .where = "gpurun's agent",
-                                         .cause = "is frozen"}
-                             : std::move(*stall));
+      const bool silent =
+          std::ranges::any_of(lines_, [&](const Line& line) { return is_silent(line); });
+      fail(silent ? Diagnosis{.fault = Fault::peer_lost,
+                              .where = "gpurun's agent",
+                              .cause = "is frozen"}
+                  : std::move(*stall));
+    } else if (lines_.size() > 1) {
+      if (auto deadlock = roster_.find_deadlock(clock_.now(), *timeout_))
+        fail(std::move(*deadlock));
     }
   }
 
@@ -248,35 +326,62 @@ class Supervisor {
     end_by_ = std::min(end_by_.value_or(Time::max()), clock_.now() + time);
   }
 
+  /// The loss of another host explains whatever else has gone wrong.
+  [[nodiscard]] std::optional<Ending> ending_by_lost_host() const {
+    // Agents that have given up on a frozen supervisor are not at fault.
+    if (signal_ != 0 || (timeout_ && clock_.longest_gap() > *timeout_)) return std::nullopt;
+    for (const Line& line : lines_) {
+      const bool ended = line.channel().ended();
+      if (!line.post.remote || !(line.last_words || ended || is_silent(line))) continue;
+      Diagnosis loss = line.last_words.value_or(
+          Diagnosis{.fault = Fault::peer_lost,
+                    .cause = ended ? "the connection to it ended" : "it has fallen silent"});
+      if (!loss.where.empty()) loss.cause = loss.where + ": " + loss.cause;
+      loss.where = line.post.host.name;
+      const std::string complaint = line.post.agent->complaint();
+      if (!line.last_words && !complaint.empty()) loss.cause += " (" + complaint + ")";
+      return Ending{
+          .failure = {std::move(loss)},
+          .trained = roster_.any_training(),
+          .loss = ended && !leaving_ ? Ending::Loss::perhaps_brief : Ending::Loss::lasting};
+    }
+    return std::nullopt;
+  }
+
   /// Whatever befalls the processes after the last outcome has arrived, the work is safe.
   Ending ending() {
     std::vector<Outcome> outcomes = roster_.take_outcomes();
-    if (!outcomes.empty()) {
-      const int signal = outcomes.front().stopped ? signal_ : 0;
-      return {.outcomes = std::move(outcomes), .signal = signal, .trained = true};
+    const bool stopped = !outcomes.empty() && outcomes.front().stopped;
+    if (!outcomes.empty() && (!stopped || signal_ != 0 || !leaving_)) {
+      return {.outcomes = std::move(outcomes), .signal = stopped ? signal_ : 0, .trained = true};
     }
+    if (std::optional<Ending> loss = ending_by_lost_host()) return std::move(*loss);
+    if (failure_.empty()) abandon("stopped for a host that shuts down");
     Ending ending{.failure = failure_, .signal = signal_, .trained = roster_.any_training()};
-    const bool misses_a_peer = failed_rank_ && failure_.at(0).fault == Fault::peer_lost;
-    if (const std::optional<int> rank = roster_.subject_of(failure_.at(0));
-        rank && !misses_a_peer) {
+    const bool peer_lost = failure_.front().fault == Fault::peer_lost;
+    if (const std::optional<int> rank = roster_.subject_of(failure_.front());
+        rank && !(failed_rank_ && peer_lost)) {
       ending.culprit = {.rank = *rank, .stage = roster_.stage_of(*rank), .killed = killed_};
     }
+    ending.unjoined = lines_.size() > 1 && peer_lost && !killed_ && !roster_.all_ready() &&
+                      (!ending.culprit || ending.culprit->stage == Stage::joining);
     return ending;
   }
 
   const Attempt& attempt_;
-  AgentLink& agent_;
   const SignalQueue& signals_;
   RunListener& listener_;
   Roster roster_;
+  std::vector<Line> lines_;
 
   AwakeClock clock_;
   std::optional<Time> timeout_;
-  Time heard_{};  ///< From the agent.
   Time pulsed_{};
   std::optional<Time> end_by_;  ///< Set once the result is known.
 
   int signal_ = 0;
+  bool leaving_ = false;  ///< The workers were stopped for a host that shuts down.
+  bool launcher_ended_ = false;
   Time signalled_{};
   std::vector<Diagnosis> failure_;
   std::optional<int> failed_rank_;  ///< Set if `failure_` is in the words of the one that failed.
@@ -299,9 +404,8 @@ std::vector<int> supervised_signals() {
   return signals;
 }
 
-Ending supervise(const Attempt& attempt, AgentLink& agent, const SignalQueue& signals,
-                 RunListener& listener) {
-  return Supervisor(attempt, agent, signals, listener).run();
+Ending supervise(const Attempt& attempt, const SignalQueue& signals, RunListener& listener) {
+  return Supervisor(attempt, signals, listener).run();
 }
 
 }  // namespace gpurun

@@ -38,12 +38,24 @@ class RunListener {
   virtual void tick() = 0;
 };
 
+/// One host's part in an attempt.
+struct Post {
+  PlannedHost host;
+  AgentLink* agent = nullptr;
+  HostLaunch launch;
+  SampleRequest sampling;  ///< Not sent if it names no GPU.
+  /// The host's own paths of the data and the starting weights, if it is another host.
+  std::optional<Supplied> remote;
+  /// A stop signal there is about that host, which is shutting down, and not about the run.
+  bool may_leave = false;
+};
+
 /// One start of a group of workers.
 struct Attempt {
-  Command command;
+  std::vector<Post> posts;  ///< In the order of the ranks.
+  std::string launcher;     ///< "mpirun" or "srun"
   Assignment assignment;
   RecoverySpec recovery;
-  SampleRequest sampling;  ///< Not sent if it names no GPU.
   std::string checkpoint;  ///< To go on from; empty for none.
 };
 
@@ -62,15 +74,20 @@ struct Ending {
   };
   std::optional<Culprit> culprit;
 
+  /// Whether the failure is the loss of the host that it names.
+  enum class Loss { none, perhaps_brief, lasting };
+  Loss loss = Loss::none;
+  bool unjoined = false;  ///< The workers of several hosts never came together.
+
   [[nodiscard]] int exit_code() const;
 };
 
 /// The signals that `supervise` acts on, for its queue.
 [[nodiscard]] std::vector<int> supervised_signals();
 
-/// Starts the workers and sees them to their end. When it returns, the agent is closed and no
-/// process of the attempt is left.
-[[nodiscard]] Ending supervise(const Attempt& attempt, AgentLink& agent, const SignalQueue& signals,
+/// Starts the workers and sees them to their end. When it returns, the agents are closed and no
+/// process of the attempt is left on a host that can be reached.
+[[nodiscard]] Ending supervise(const Attempt& attempt, const SignalQueue& signals,
                                RunListener& listener);
 
 }  // namespace gpurun

@@ -120,6 +120,7 @@ class Machine:
         variables = dict(line.split("=", 1) for line in lines if line)
         ours = ("GPURUN_SIMULATED_", "GPURUN_CUDA_LIBRARY_PATH", "LD_LIBRARY_PATH")
         del self._environment["CUDA_VISIBLE_DEVICES"]
+        self.set_environment(GPURUN_SIMULATED_NETWORK=str(self._bed.shared))
         self.set_environment(**{k: v for k, v in variables.items() if k.startswith(ours)})
 
     def start(self, *words, cwd=HOME, **options):

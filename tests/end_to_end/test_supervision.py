@@ -88,7 +88,7 @@ def test_a_dead_worker_is_named_with_its_signal(gpurun, job, workers, victim, nu
 def test_a_worker_that_dies_at_its_start_is_named_with_its_log(gpurun, job, workers):
     last = workers - 1
     install_with_trainer(
-        gpurun, f'[ "$OMPI_COMM_WORLD_RANK" = {last} ] && {{ echo "no library" >&2; exit 127; }}'
+        gpurun, f'[ "$GPURUN_RANK" = {last} ] && {{ echo "no library" >&2; exit 127; }}'
     )
     run = gpurun.train(job, {"resources.workers": workers}, expect=1)
     assert f"rank {last}: the worker exited with code 127" in run.stderr

@@ -112,7 +112,7 @@ class GpuPlanning : public testing::Test {
     const Job job = load_job(folder.path() / "job.yaml", sets);
     Blueprint blueprint = make_blueprint(job.experiment);
     blueprint.notices.clear();
-    return make_plan(job, blueprint, host, offer);
+    return make_plan(job, blueprint, offer);
   }
 
   std::string refusal_of(const Words& sets, Fault fault = Fault::missing_resource) {
@@ -127,12 +127,14 @@ class GpuPlanning : public testing::Test {
 
   /// NAME=VALUE, or NAME?=VALUE where the user's own value takes precedence.
   std::string launch_of(const Words& sets = {}) {
-    const Command command = trainer_command(plan_with(sets), host, {.gpurun = "/gpurun"}, {});
+    const HostLaunch launch =
+        launch_commands(plan_with(sets), {.sites = {{.gpurun = "/gpurun"}}}).front();
+    const Command first = launch.first.value_or(Command{});
     std::string text;
-    for (const Variable& variable : command.environment) {
+    for (const Variable& variable :
+         (launch.trainers.empty() ? first : launch.trainers.back()).environment) {
       text += variable.name + (variable.yields ? "?=" : "=") + variable.value + ' ';
     }
-    for (const std::string& word : command.words) text += word + ' ';
     return text;
   }
 
@@ -140,7 +142,7 @@ class GpuPlanning : public testing::Test {
   Host host{.nodes = {{.cpus = {0, 1, 2, 3}, .cores = 4}},
             .available_bytes = 16 * kGiB,
             .mpirun = Mpirun{.path = "/bin/mpirun"}};
-  GpuOffer offer{.survey = survey_of("hhhh")};
+  Offer offer{.hosts = {{host, survey_of("hhhh")}}};
 };
 
 TEST_F(GpuPlanning, TheKeysAreWrittenAsTheyAreRead) {
@@ -172,10 +174,10 @@ TEST_F(GpuPlanning, EachGpuGetsAWorkerOnTheCpusNearIt) {
 }
 
 TEST_F(GpuPlanning, OnlyLibrariesThatTheJobWouldUseAreMissed) {
-  offer.survey.nccl = {};
-  offer.survey.library_notices = {{"cublas", {"GPU-a3"}, {.cause = "cublas"}},
-                                  {"cudnn", {"GPU-a0"}, {.cause = "cudnn"}},
-                                  {"nccl", {"GPU-a0"}, {.cause = "nccl"}}};
+  offer.hosts[0].survey.nccl = {};
+  offer.hosts[0].survey.library_notices = {{"cublas", {"GPU-a3"}, {.cause = "cublas"}},
+                                           {"cudnn", {"GPU-a0"}, {.cause = "cudnn"}},
+                                           {"nccl", {"GPU-a0"}, {.cause = "nccl"}}};
   const struct {
     Words sets;
     Words missed;
@@ -196,7 +198,7 @@ TEST_F(GpuPlanning, OnlyLibrariesThatTheJobWouldUseAreMissed) {
 }
 
 TEST_F(GpuPlanning, DeviceGpuGetsWhatItAsksForOrNothing) {
-  offer.survey = survey_of("hxh");
+  offer.hosts[0].survey = survey_of("hxh");
   EXPECT_TRUE(contains(refusal_of({"resources.device=gpu"}), "it is broken"));
   EXPECT_EQ(plan_with({"resources.device=gpu", "resources.gpus=2"}).workers.size(), 2U);
   host.mpirun.reset();
@@ -204,7 +206,7 @@ TEST_F(GpuPlanning, DeviceGpuGetsWhatItAsksForOrNothing) {
 }
 
 TEST_F(GpuPlanning, WorkersThatShareAGpuDivideItsMemoryAndAvoidNccl) {
-  offer.survey = survey_of("hh");
+  offer.hosts[0].survey = survey_of("hh");
   const Plan plan = plan_with({"resources.workers=3"});
   EXPECT_EQ(plan.communicator(), "mpi");
   EXPECT_EQ(plan.workers.at(2).role.gpu.value().uuid, "GPU-a0");
@@ -213,13 +215,13 @@ TEST_F(GpuPlanning, WorkersThatShareAGpuDivideItsMemoryAndAvoidNccl) {
 
   offer.share_over_nccl = true;
   const std::string launch = launch_of({"resources.workers=3"});
-  for (const char* part : {"-x NCCL_HOSTID=rank0 ", ": -n 1 -x NCCL_HOSTID=rank2 ",
-                           "NCCL_NET=Socket", "NCCL_P2P_DISABLE=1", "NCCL_SHM_DISABLE=1"}) {
+  for (const char* part :
+       {"NCCL_HOSTID=rank2 ", "NCCL_NET=Socket", "NCCL_P2P_DISABLE=1", "NCCL_SHM_DISABLE=1"}) {
     EXPECT_TRUE(contains(launch, part));
   }
 
-  offer = {.survey = survey_of("h")};
-  offer.survey.gpus[0].free_bytes = 700 * kMiB;
+  offer = {.hosts = {{host, survey_of("h")}}};
+  offer.hosts[0].survey.gpus[0].free_bytes = 700 * kMiB;
   EXPECT_EQ(plan_with().workers[0].device, "gpu");
   EXPECT_EQ(plan_with({"resources.workers=2"}).workers[0].device, "cpu");
 }
@@ -227,8 +229,8 @@ TEST_F(GpuPlanning, WorkersThatShareAGpuDivideItsMemoryAndAvoidNccl) {
 TEST_F(GpuPlanning, AGpuWithoutRoomIsAStepDown) {
   const std::int64_t least =
       plan_with({"resources.gpus=1", "train.micro_batch=1"}).workers[0].planned_bytes;
-  offer.survey.gpus[1].free_bytes = 100 * kMiB;
-  offer.survey.gpus[2].free_bytes = offer.survey.gpus[2].total_bytes = 100 * kMiB;
+  offer.hosts[0].survey.gpus[1].free_bytes = 100 * kMiB;
+  offer.hosts[0].survey.gpus[2].free_bytes = offer.hosts[0].survey.gpus[2].total_bytes = 100 * kMiB;
   const Plan plan = plan_with();
   EXPECT_EQ(indices_of(plan.gpus()), "03");
   EXPECT_EQ(plan.workers[0].share, 50);
@@ -241,7 +243,7 @@ TEST_F(GpuPlanning, AGpuWithoutRoomIsAStepDown) {
 }
 
 TEST_F(GpuPlanning, Tf32NeedsEveryChosenGpuToHaveIt) {
-  offer.survey = survey_of("ho");
+  offer.hosts[0].survey = survey_of("ho");
   const struct {
     Words sets;
     Precision precision;
@@ -293,11 +295,11 @@ TEST_F(GpuPlanning, AFailureBeforeTheFirstStepGivesUpWhatIsToBlame) {
       {failed(Fault::invalid_data, Stage::preparing), "", ""},
       {late, "", ""},
   };
-  const GpuOffer whole = offer;
+  const Offer whole = offer;
   const Plan first = plan_with();
   for (const auto& c : cases) {
     SCOPED_TRACE(&c - cases);
-    const std::optional<GpuOffer> left = retreat(whole, first, c.ending);
+    const std::optional<Offer> left = retreat(whole, first, c.ending);
     ASSERT_EQ(left.has_value(), *c.cause != 0);
     if (!left) continue;
     offer = *left;
@@ -312,7 +314,7 @@ TEST_F(GpuPlanning, AFailureBeforeTheFirstStepGivesUpWhatIsToBlame) {
 TEST_F(GpuPlanning, TheRungsEndAtMpi) {
   const Ending ending = failed(Fault::collective_failed, Stage::connecting);
   Words rungs;
-  while (const std::optional<GpuOffer> left = retreat(offer, plan_with(), ending)) {
+  while (const std::optional<Offer> left = retreat(offer, plan_with(), ending)) {
     offer = *left;
     const std::string launch = launch_of();
     rungs.push_back(std::string(plan_with().communicator()) +

@@ -104,7 +104,7 @@ class Planning : public testing::Test {
     Blueprint blueprint = make_blueprint(job.experiment);
     blueprint.notices.clear();
     blueprint.warnings.clear();
-    return make_plan(job, blueprint, host, offer);
+    return make_plan(job, blueprint, {.hosts = {{host, survey}}});
   }
 
   std::string refusal_of(const std::vector<std::string>& sets) {
@@ -119,7 +119,7 @@ class Planning : public testing::Test {
 
   Sandbox folder;
   Host host = host_with({4});
-  GpuOffer offer{.survey = {.obstacles = {{.cause = "no_driver", .message = "no driver"}}}};
+  GpuSurvey survey{.obstacles = {{.cause = "no_driver", .message = "no driver"}}};
 };
 
 TEST_F(Planning, SharesCoverTheBatch) {
@@ -193,25 +193,30 @@ std::string value_of(const Command& command, const std::string& name) {
 }
 
 TEST_F(Planning, OneWorkerStartsDirectlyAndSeveralThroughMpirun) {
-  const Site site{.gpurun = "/opt/a b/gpurun", .scratch = "/scratch"};
-  const Command one = trainer_command(plan_with({}), host, site, {{"KEY", "a b"}});
+  const LaunchSetting setting{.sites = {{.gpurun = "/opt/a b/gpurun", .scratch = "/scratch"}},
+                              .env = {{"KEY", "a b"}}};
+  const auto launch = [&](const std::vector<std::string>& sets) {
+    return launch_commands(plan_with(sets), setting).front();
+  };
+  const Command one = launch({}).first.value_or(Command{});
   EXPECT_EQ(one.words, std::vector<std::string>{"/opt/a b/gpurun-trainer"});
   EXPECT_EQ(one.rank, 0);
   EXPECT_EQ(value_of(one, "KEY"), "a b");
   EXPECT_EQ(value_of(one, "OMP_NUM_THREADS"), "4");
 
-  const Command two = trainer_command(plan_with({"resources.workers=2"}), host, site, {});
-  EXPECT_EQ(two.words.front(), "/bin/mpirun");
-  EXPECT_EQ(two.rank, kNoRank);
-  EXPECT_EQ(value_of(two, "OMPI_MCA_btl_vader_backing_directory"), "/scratch");
-  EXPECT_EQ(value_of(two, "OMPI_MCA_plm"), "isolated");
-  EXPECT_EQ(value_of(two, "OMP_WAIT_POLICY"), "unset");
+  const HostLaunch two = launch({"resources.workers=2"});
+  const Command mpirun = two.first.value_or(Command{});
+  EXPECT_EQ(mpirun.words.front(), "/bin/mpirun");
+  EXPECT_EQ(mpirun.rank, kNoRank);
+  EXPECT_EQ(value_of(mpirun, "OMPI_MCA_plm"), "isolated");
+  EXPECT_EQ(value_of(two.trainers.at(1), "OMPI_MCA_btl_vader_backing_directory"), "/scratch");
+  EXPECT_EQ(value_of(two.trainers.at(1), "OMP_WAIT_POLICY"), "unset");
 
-  host.mpirun->uses_orte = false;
-  const Command nine = trainer_command(plan_with({"resources.workers=9"}), host, site, {});
-  EXPECT_EQ(value_of(nine, "OMPI_MCA_plm"), "unset");
-  EXPECT_EQ(value_of(nine, "OMPI_MCA_mpi_yield_when_idle"), "1");
-  EXPECT_EQ(value_of(nine, "OMP_WAIT_POLICY"), "passive");
+  host.mpirun = {.path = "/bin/mpirun", .uses_orte = false};
+  const HostLaunch nine = launch({"resources.workers=9"});
+  EXPECT_EQ(value_of(nine.first.value_or(Command{}), "OMPI_MCA_plm"), "unset");
+  EXPECT_EQ(value_of(nine.trainers.at(8), "OMPI_MCA_mpi_yield_when_idle"), "1");
+  EXPECT_EQ(value_of(nine.trainers.at(8), "OMP_WAIT_POLICY"), "passive");
 }
 
 }  // namespace

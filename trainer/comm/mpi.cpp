@@ -4,13 +4,25 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <vector>
 
 #include "trainer/comm/communicator.h"
+#include "trainer/comm/waiting.h"
 #include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {
+
+std::atomic<bool> waiting = false;
+
+/// Marks a call that waits for the other ranks.
+struct Wait {
+  Wait() { waiting.store(true, std::memory_order_relaxed); }
+  Wait(const Wait&) = delete;
+  Wait& operator=(const Wait&) = delete;
+  ~Wait() { waiting.store(false, std::memory_order_relaxed); }
+};
 
 void check(int status, const char* call) {
   if (status == MPI_SUCCESS) return;
@@ -36,6 +48,7 @@ class MpiCommunicator final : public Communicator {
   MpiCommunicator() {
     // Other threads compute and send heartbeats, but only this one calls MPI.
     int provided = 0;
+    const Wait wait;
     check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
     check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
     check(MPI_Comm_rank(MPI_COMM_WORLD, &rank_), "MPI_Comm_rank");
@@ -64,12 +77,14 @@ class MpiCommunicator final : public Communicator {
   }
 
   void finish_sums() override {
+    const Wait wait;
     check(MPI_Waitall(pending(), started_.data(), MPI_STATUSES_IGNORE), "MPI_Waitall");
     started_.clear();
   }
 
   void broadcast(std::span<std::byte> bytes) override {
     enter_collective();
+    const Wait wait;
     in_pieces(bytes, [](std::byte* data, int count) {
       check(MPI_Bcast(data, count, MPI_BYTE, 0, MPI_COMM_WORLD), "MPI_Bcast");
     });
@@ -86,6 +101,7 @@ class MpiCommunicator final : public Communicator {
   template <typename T>
   void sum_as(std::span<T> values, MPI_Datatype type) {
     enter_collective();
+    const Wait wait;
     in_pieces(values, [&](T* data, int count) {
       check(MPI_Allreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, MPI_COMM_WORLD),
             "MPI_Allreduce");
@@ -98,6 +114,8 @@ class MpiCommunicator final : public Communicator {
 };
 
 }  // namespace
+
+bool waits_for_peers() { return waiting.load(std::memory_order_relaxed); }
 
 std::unique_ptr<Communicator> make_mpi_communicator() {
   return std::make_unique<MpiCommunicator>();

@@ -21,6 +21,9 @@ class Channel {
   /// Over pipes, the process must ignore SIGPIPE.
   Channel(Descriptor input, Descriptor output);
 
+  /// As in `FrameReader`.
+  void skip_preamble() { reader_.skip_preamble(); }
+
   /// Queues the frame and writes what the peer has room for. A peer that is gone is no error.
   void send(Frame frame);
   /// Writes what is queued, and returns the frames that have arrived.
@@ -31,6 +34,8 @@ class Channel {
   void watch(std::vector<pollfd>& watched) const;
   /// Whether the peer has closed its end, and all that it sent has been returned.
   [[nodiscard]] bool ended() const { return ended_; }
+  /// Whether the peer has yet to take some of what was sent.
+  [[nodiscard]] bool is_behind() const { return !queued_.empty(); }
 
  private:
   [[nodiscard]] int output() const { return output_ ? output_.get() : input_.get(); }

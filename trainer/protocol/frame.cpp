@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "trainer/core/error.h"
@@ -51,6 +52,13 @@ void FrameReader::feed(std::string_view bytes) {
 }
 
 std::optional<Frame> FrameReader::next() {
+  if (in_preamble_) {
+    const std::size_t start = buffer_.find(kMagic);
+    in_preamble_ = start == std::string::npos;
+    // The end of the buffer may be the start of a frame.
+    consumed_ = in_preamble_ ? buffer_.size() - std::min(buffer_.size(), kMagic.size()) : start;
+    if (in_preamble_) return std::nullopt;
+  }
   std::string_view rest = std::string_view(buffer_).substr(consumed_);
   if (!kMagic.starts_with(rest.substr(0, kMagic.size()))) {
     throw Error(Diagnosis{.fault = Fault::system,
@@ -64,7 +72,7 @@ std::optional<Frame> FrameReader::next() {
         .fault = Fault::missing_resource,
         .cause = fmt::format("one of gpurun's programs speaks protocol version {}, another {}",
                              peer, kProtocolVersion),
-        .remedy = "install gpurun and gpurun-trainer from the same release"});
+        .remedy = "install gpurun and gpurun-trainer from the same release, on every host"});
   }
   const std::size_t kind_bytes = take<std::uint16_t>(rest);
   const auto rank = take<std::int32_t>(rest);

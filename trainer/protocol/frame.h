@@ -9,7 +9,7 @@
 namespace gpurun {
 
 /// Rises with every change to a message that an older peer would misread.
-inline constexpr std::uint16_t kProtocolVersion = 3;
+inline constexpr std::uint16_t kProtocolVersion = 4;
 
 /// The rank of a frame that concerns no one worker.
 inline constexpr int kNoRank = -1;
@@ -36,6 +36,8 @@ struct Frame {
 /// Cuts a stream of bytes, arriving in pieces of any size, into frames.
 class FrameReader {
  public:
+  /// Passes over whatever comes before the first frame, such as the words of a login script.
+  void skip_preamble() { in_preamble_ = true; }
   void feed(std::string_view bytes);
   /// The next whole frame. Throws if the stream is not this version of the protocol.
   [[nodiscard]] std::optional<Frame> next();
@@ -43,6 +45,7 @@ class FrameReader {
  private:
   std::string buffer_;
   std::size_t consumed_ = 0;
+  bool in_preamble_ = false;
 };
 
 }  // namespace gpurun

@@ -6,9 +6,9 @@
 
 namespace gpurun {
 
-int launched_rank() {
+int launched_rank(const char* variable) {
   int rank = 0;
-  if (const char* text = std::getenv(kRankVariable)) {
+  if (const char* text = std::getenv(variable)) {
     std::from_chars(text, text + std::strlen(text), rank);
   }
   return rank;

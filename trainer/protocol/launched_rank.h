@@ -2,10 +2,12 @@
 
 namespace gpurun {
 
-/// The variable in which Open MPI tells a process its rank.
-inline constexpr const char* kRankVariable = "OMPI_COMM_WORLD_RANK";
+/// The variable in which gpurun tells a trainer its rank.
+inline constexpr const char* kRankVariable = "GPURUN_RANK";
+/// The one in which mpirun and srun tell the process that they start.
+inline constexpr const char* kPmixRankVariable = "PMIX_RANK";
 
-/// This process's rank, known before it joins its group; 0 if no launcher gave it one.
-[[nodiscard]] int launched_rank();
+/// This process's rank, known before it joins its group; 0 if the variable is not set.
+[[nodiscard]] int launched_rank(const char* variable = kRankVariable);
 
 }  // namespace gpurun

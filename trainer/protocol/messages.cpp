@@ -108,6 +108,7 @@ void describe(Fields fields, Assign& assign) {
 void describe(Fields fields, Heartbeat& heartbeat) {
   fields("collectives", heartbeat.collectives);
   fields("cpu_nanoseconds", heartbeat.cpu_nanoseconds);
+  fields("waits", heartbeat.waits);
 }
 
 void describe(Fields fields, Reached& reached) {

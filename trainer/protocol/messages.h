@@ -41,6 +41,7 @@ struct Heartbeat {
   static constexpr std::string_view kKind = "heartbeat";
   std::int64_t collectives = 0;      ///< `Communicator::collectives_entered`
   std::int64_t cpu_nanoseconds = 0;  ///< Of the training thread.
+  bool waits = false;                ///< `waits_for_peers`
 
   bool operator==(const Heartbeat&) const = default;
 };

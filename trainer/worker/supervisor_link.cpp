@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "trainer/comm/waiting.h"
 #include "trainer/core/version.h"
 #include "trainer/protocol/unix_socket.h"
 #include "trainer/worker/log.h"
@@ -166,9 +167,10 @@ bool SupervisorLink::send_reports() {
   const bool closing = closing_;
   lock.unlock();
 
-  channel_.send(encode(
-      Heartbeat{.collectives = collectives, .cpu_nanoseconds = nanoseconds_of(training_clock_)},
-      rank_));
+  channel_.send(encode(Heartbeat{.collectives = collectives,
+                                 .cpu_nanoseconds = nanoseconds_of(training_clock_),
+                                 .waits = waits_for_peers()},
+                       rank_));
   if (ready) channel_.send(encode(Ready{}, rank_));
   if (progress) {
     channel_.send(encode(Progressed{*progress}, rank_));

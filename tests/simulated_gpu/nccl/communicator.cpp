@@ -1,4 +1,9 @@
 // NCCL's calls.
+#include <ifaddrs.h>
+#include <netinet/in.h>
+#include <unistd.h>
+
+#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
@@ -49,6 +54,30 @@ std::string variable(const char* name) {
   return value ? value : "";
 }
 
+std::size_t hash_of_host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return std::hash<std::string>()(name.data());
+}
+
+/// Of the first interface that NCCL_SOCKET_IFNAME starts, or after "=" names. Without the variable
+/// the real library may take a container's bridge, so this one takes whatever comes first.
+std::uint32_t socket_address() {
+  const std::string wanted = variable("NCCL_SOCKET_IFNAME");
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return 0;
+  std::uint32_t address = 0;
+  for (const ifaddrs* one = list; one != nullptr && address == 0; one = one->ifa_next) {
+    const std::string name = one->ifa_name;
+    if (one->ifa_addr != nullptr && one->ifa_addr->sa_family == AF_INET && name != "lo" &&
+        (wanted == "=" + name || name.starts_with(wanted))) {
+      address = reinterpret_cast<const sockaddr_in*>(one->ifa_addr)->sin_addr.s_addr;
+    }
+  }
+  freeifaddrs(list);
+  return address;
+}
+
 /// ncclInProgress until all ranks have joined.
 ncclResult_t meet(const Ring& ring) {
   for (int rank = 0; rank < ring.size; ++rank) {
@@ -58,7 +87,12 @@ ncclResult_t meet(const Ring& ring) {
       return misuse(ncclInvalidUsage, "ncclCommInitRank", "the ranks disagree about their number");
     }
     for (int other = 0; other < rank; ++other) {
-      if (ring.exchange->member(other)->gpu != member->gpu) continue;
+      const Member peer = ring.exchange->member(other).value_or(Member{});
+      if (peer.host != member->host &&
+          (peer.address == member->address || peer.address == 0 || member->address == 0)) {
+        return fail(ncclSystemError, "socketStartConnect: Connection refused (simulated)");
+      }
+      if (peer.gpu != member->gpu) continue;
       return fail(ncclInvalidUsage, "Duplicate GPU detected : rank " + std::to_string(other) +
                                         " and rank " + std::to_string(rank) +
                                         " both on one CUDA device (simulated)");
@@ -182,7 +216,8 @@ ncclResult_t ncclCommInitRank(ncclComm_t* handle, int size, ncclUniqueId id, int
   if (!ring->exchange)
     return fail(ncclSystemError, "Could not reach the process that made the id (simulated)");
   const std::string gpu = host().session + "/" + variable("NCCL_HOSTID") + "/" + card->uuid;
-  if (!ring->exchange->join({size, std::hash<std::string>()(gpu)})) {
+  if (!ring->exchange->join(
+          {size, std::hash<std::string>()(gpu), hash_of_host_name(), socket_address()})) {
     return misuse(ncclInvalidUsage, __func__,
                   "rank " + std::to_string(rank) + " has already joined with this id");
   }

@@ -6,18 +6,26 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <cstring>
 #include <string>
 
 namespace gpurun::simulated {
 namespace {
 
-/// What an ncclUniqueId holds: where /proc shows the memory, and how to recognise it.
+/// What an ncclUniqueId holds: where /proc shows the memory, and how to recognise it. With a
+/// network, the token names a file there.
 struct Address {
   pid_t process;
   int file;
   std::uint64_t token;
 };
+
+/// Empty without a network.
+std::string network_file(std::uint64_t token) {
+  const char* folder = std::getenv("GPURUN_SIMULATED_NETWORK");
+  return folder != nullptr ? std::string(folder) + "/nccl-" + std::to_string(token) : "";
+}
 
 /// Each rank holds a lock on one byte, which the kernel releases when its process ends.
 struct flock lock_of(int rank) {
@@ -42,11 +50,14 @@ struct Exchange::Shared {
 };
 
 std::optional<ncclUniqueId> Exchange::create() {
-  Address address{.process = getpid(), .file = memfd_create("simulated-nccl", MFD_CLOEXEC)};
-  if (address.file < 0) return std::nullopt;
+  Address address{.process = getpid()};
   constexpr ssize_t kTokenBytes = sizeof address.token;
-  if (getrandom(&address.token, kTokenBytes, 0) != kTokenBytes ||
-      ftruncate(address.file, sizeof(Shared)) != 0 ||
+  if (getrandom(&address.token, kTokenBytes, 0) != kTokenBytes) return std::nullopt;
+  const std::string path = network_file(address.token);
+  address.file = path.empty() ? memfd_create("simulated-nccl", MFD_CLOEXEC)
+                              : ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (address.file < 0) return std::nullopt;
+  if (ftruncate(address.file, sizeof(Shared)) != 0 ||
       pwrite(address.file, &address.token, kTokenBytes, 0) != kTokenBytes) {
     close(address.file);
     return std::nullopt;
@@ -60,8 +71,9 @@ std::optional<ncclUniqueId> Exchange::create() {
 std::unique_ptr<Exchange> Exchange::open(const ncclUniqueId& id, int rank) {
   Address address{};
   std::memcpy(&address, std::end(id.internal) - sizeof address, sizeof address);
-  const std::string path =
-      "/proc/" + std::to_string(address.process) + "/fd/" + std::to_string(address.file);
+  std::string path = network_file(address.token);
+  if (path.empty())
+    path = "/proc/" + std::to_string(address.process) + "/fd/" + std::to_string(address.file);
   const int file = ::open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (file < 0) return nullptr;
   std::uint64_t token = 0;

@@ -22,11 +22,13 @@ struct Collective {
 /// What a rank tells the others when it joins.
 struct Member {
   int world_size = 0;
-  std::size_t gpu = 0;  // A hash of its host and card.
+  std::size_t gpu = 0;        // A hash of its host and card.
+  std::size_t host = 0;       // A hash of its host's name.
+  std::uint32_t address = 0;  // The one that it would listen on; 0 for the loopback.
 };
 
-/// One rank's view of the memory that a communicator's processes share. The memory has no name, so
-/// it goes with its last process however that ends. Nothing here blocks.
+/// One rank's view of the memory that a communicator's processes share. On one host it has no name,
+/// so it goes with its last process however that ends. Nothing here blocks.
 ///
 /// Data moves in rounds: each rank posts a piece, and reads all pieces once all are there.
 class Exchange {

@@ -1,0 +1,141 @@
+#include "runner/agent/data_desk.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <thread>
+#include <utility>
+
+#include "runner/plan/cpu_division.h"
+#include "trainer/data/store/cache.h"
+#include "trainer/model/blueprint.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path writable_cache() {
+  try {
+    fs::path cache = user_cache();
+    if (::access(cache.c_str(), W_OK) == 0) return cache;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the home folder is read-only.
+  }
+  return temporary_cache();
+}
+
+/// A store that was sent is kept under its fingerprint.
+fs::path sent_store(const std::string& fingerprint) {
+  return writable_cache() / (fingerprint + ".store");
+}
+
+/// A draft without a name is below /proc/self, which means another place to a worker.
+fs::path path_for_others(const Draft* draft) {
+  if (draft == nullptr) return {};
+  return fs::canonical(draft->path().parent_path()) / draft->path().filename();
+}
+
+std::optional<Dataset> open_if_same(const fs::path& store, const std::string& fingerprint) {
+  try {
+    Dataset dataset = open_dataset(store);
+    if (dataset.fingerprint == fingerprint) return dataset;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is absent, or damaged.
+  }
+  return std::nullopt;
+}
+
+DataDesk::Finding find_data(const Supply& supply, const fs::path& weights) {
+  if (auto shared = open_if_same(supply.store, supply.fingerprint)) return {std::move(shared)};
+  DataDesk::Finding finding;
+  try {
+    Experiment experiment = read_experiment(supply.experiment, "the job");
+    experiment.model.weights = weights;
+    const int threads = divide_cpus({.workers = 1}, probe_host()).threads;
+    finding.dataset = make_blueprint(std::move(experiment), {.threads = threads}).dataset;
+  } catch (const Error& error) {
+    finding.obstacle = error.diagnoses().front().cause;
+    finding.dataset = open_if_same(sent_store(supply.fingerprint), supply.fingerprint);
+  }
+  return finding;
+}
+
+DataDesk::Finding keep_store(Draft& draft, const std::string& fingerprint, std::int64_t modified) {
+  // Under another time than its own, a store's content is checked when it is opened.
+  const fs::path store = sent_store(fingerprint);
+  draft.publish(store, 0);
+  Dataset dataset = open_dataset(store);
+  const std::array<timespec, 2> times = {{{.tv_nsec = UTIME_OMIT}, {.tv_sec = modified}}};
+  ::utimensat(AT_FDCWD, store.c_str(), times.data(), 0);
+  trim_cache(store.parent_path(), chosen_cache_limits());
+  return {std::move(dataset)};
+}
+
+}  // namespace
+
+bool DataDesk::accept(Frame& frame) {
+  if (frame.holds<Supply>()) {
+    begin(decode<Supply>(std::move(frame)));
+    return true;
+  }
+  if (!frame.holds<Piece>()) return false;
+  take(decode<Piece>(std::move(frame)));
+  return true;
+}
+
+void DataDesk::begin(Supply supply) {
+  busy_ = true;
+  fingerprint_ = supply.fingerprint;
+  if (const std::string bytes = std::exchange(supply.weights, {}); !bytes.empty()) {
+    weights_ = std::make_unique<Draft>(writable_cache());
+    weights_->write_at(0, std::as_bytes(std::span(bytes)));
+  }
+  work([supply = std::move(supply), weights = path_for_others(weights_.get())] {
+    return find_data(supply, weights);
+  });
+}
+
+void DataDesk::take(const Piece& piece) {
+  if (!arriving_) arriving_ = std::make_shared<Draft>(writable_cache());
+  arriving_->write_at(arrived_, std::as_bytes(std::span(piece.bytes)));
+  arrived_ += std::ssize(piece.bytes);
+  if (!piece.last) return;
+  work([draft = std::move(arriving_), fingerprint = fingerprint_, modified = piece.modified] {
+    return keep_store(*draft, fingerprint, modified);
+  });
+}
+
+void DataDesk::work(std::function<Finding()> task) {
+  std::packaged_task<Finding()> packaged(std::move(task));
+  finding_ = packaged.get_future();
+  Pipe done = make_pipe();
+  done_ = std::move(done.reader);
+  std::thread([packaged = std::move(packaged), writer = std::move(done.writer)]() mutable {
+    packaged();
+  }).detach();
+}
+
+void DataDesk::watch(std::vector<pollfd>& watched) const {
+  if (finding_.valid()) watched.push_back({.fd = done_.get(), .events = POLLIN});
+}
+
+std::optional<Frame> DataDesk::news() {
+  if (!finding_.valid() ||
+      finding_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    return std::nullopt;
+  }
+  Finding finding = finding_.get();
+  if (!finding.dataset) return encode(Wanted{std::move(finding.obstacle)});
+  if (finding.dataset->fingerprint != fingerprint_) {
+    throw Error(Diagnosis{
+        .fault = Fault::invalid_data,
+        .cause = "its copy of the data differs from the one where gpurun was started",
+        .remedy = "copy the files to it again; or remove them there, and gpurun sends the data"});
+  }
+  busy_ = false;
+  dataset_ = std::move(finding.dataset);
+  return encode(Supplied{dataset_->store, path_for_others(weights_.get())});
+}
+
+}  // namespace gpurun

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <poll.h>
+
+#include <future>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runner/agent/data_messages.h"
+#include "runner/launch/pipe.h"
+#include "trainer/data/dataset.h"
+#include "trainer/data/store/draft.h"
+
+namespace gpurun {
+
+/// The part of an agent that answers the requests in data_messages.h. What takes long runs on a
+/// thread, which is left behind if the agent ends first.
+class DataDesk {
+ public:
+  /// The dataset, or else why the host cannot prepare it.
+  struct Finding {
+    std::optional<Dataset> dataset;
+    std::string obstacle;
+  };
+
+  /// False if the frame is not one of its requests.
+  bool accept(Frame& frame);
+  void watch(std::vector<pollfd>& watched) const;
+  /// What there is to tell the supervisor. Throws if the host's own data is not the supervisor's.
+  [[nodiscard]] std::optional<Frame> news();
+
+  [[nodiscard]] bool busy() const { return busy_; }
+
+ private:
+  void begin(Supply supply);
+  void take(const Piece& piece);
+  void work(std::function<Finding()> task);
+
+  bool busy_ = false;
+  std::string fingerprint_;
+  std::future<Finding> finding_;
+  Descriptor done_;  ///< Hangs up when `finding_` is ready.
+  std::shared_ptr<Draft> arriving_;
+  std::int64_t arrived_ = 0;
+  std::unique_ptr<Draft> weights_;
+  std::optional<Dataset> dataset_;  ///< Keeps the cache from removing the store.
+};
+
+}  // namespace gpurun

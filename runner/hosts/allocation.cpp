@@ -1,0 +1,118 @@
+#include "runner/hosts/allocation.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "runner/devices/host.h"
+#include "runner/devices/system_file.h"
+#include "trainer/core/error.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::int64_t kMostNodes = 1 << 16;
+// The shell of salloc has this step, which holds all of its node's share.
+constexpr std::int64_t kInteractiveStep = 0xFFFFFFFA;
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// What stands between a pair of brackets: "08-10,12". A range keeps its first number's width.
+std::vector<std::string> expand_ranges(std::string_view text) {
+  std::vector<std::string> numbers;
+  for (const std::string_view range : split(text, ',')) {
+    const std::size_t dash = range.find('-');
+    const auto first = leading_number(range);
+    const auto last =
+        dash == std::string_view::npos ? first : leading_number(range.substr(dash + 1));
+    if (!first || !last || *last - *first > kMostNodes) return {};
+    for (std::int64_t number = *first; number <= *last; ++number) {
+      numbers.push_back(fmt::format("{:0{}}", number, std::min(dash, range.size())));
+    }
+  }
+  return numbers;
+}
+
+std::optional<std::int64_t> memory_of(std::optional<int> cpus) {
+  std::int64_t mib = leading_number(variable("SLURM_MEM_PER_NODE")).value_or(0);
+  if (mib == 0) mib = leading_number(variable("SLURM_MEM_PER_CPU")).value_or(0) * cpus.value_or(0);
+  return mib > 0 ? std::optional(mib << 20) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<std::string> expand_node_list(std::string_view text) {
+  std::vector<std::string> names;
+  std::vector<std::string> stems = {""};
+  while (true) {
+    const std::size_t mark = text.find_first_of("[,");
+    for (std::string& stem : stems) stem += text.substr(0, mark);
+    if (mark == std::string_view::npos || text[mark] == ',') {
+      if (stems.front().empty()) return {};
+      names.insert(names.end(), stems.begin(), stems.end());
+      if (mark == std::string_view::npos) return names;
+      stems = {""};
+      text.remove_prefix(mark + 1);
+      continue;
+    }
+    const std::size_t close = text.find(']', mark);
+    if (close == std::string_view::npos) return {};
+    const std::vector<std::string> numbers = expand_ranges(text.substr(mark + 1, close - mark - 1));
+    if (numbers.empty() || std::ssize(stems) * std::ssize(numbers) > kMostNodes) return {};
+    std::vector<std::string> longer;
+    for (const std::string& stem : stems) {
+      for (const std::string& number : numbers) longer.push_back(stem + number);
+    }
+    stems = std::move(longer);
+    text.remove_prefix(close + 1);
+  }
+}
+
+std::vector<int> expand_counts(std::string_view text) {
+  std::vector<int> counts;
+  for (const std::string_view item : split(text, ',')) {
+    const std::size_t times = item.find("(x");
+    const std::int64_t repeats =
+        times == std::string_view::npos ? 1 : leading_number(item.substr(times + 2)).value_or(1);
+    counts.insert(counts.end(),
+                  static_cast<std::size_t>(std::clamp<std::int64_t>(repeats, 0, kMostNodes)),
+                  static_cast<int>(leading_number(item).value_or(0)));
+  }
+  return counts;
+}
+
+std::optional<Allocation> current_allocation() {
+  const std::string_view list = variable("SLURM_JOB_NODELIST");
+  Allocation allocation{.job_id = std::string(variable("SLURM_JOB_ID"))};
+  if (allocation.job_id.empty() || list.empty()) return std::nullopt;
+  const std::vector<int> cpus = expand_counts(variable("SLURM_JOB_CPUS_PER_NODE"));
+  const std::string host = host_name();
+  const std::string_view given = variable("SLURMD_NODENAME");
+  for (std::string& name : expand_node_list(list)) {
+    if (given.empty() ? name == host || name == host.substr(0, host.find('.')) : name == given) {
+      allocation.own_node = name;
+    }
+    Allocation::Node node{.name = std::move(name)};
+    if (const std::size_t i = allocation.nodes.size(); i < cpus.size() && cpus[i] > 0) {
+      node.cpus = cpus[i];
+    }
+    node.memory = memory_of(node.cpus);
+    allocation.nodes.push_back(std::move(node));
+  }
+  if (allocation.nodes.empty()) {
+    throw Error(Diagnosis{.fault = Fault::missing_resource,
+                          .where = "SLURM_JOB_NODELIST",
+                          .cause = fmt::format("'{}' is no list of nodes", list),
+                          .remedy = "leave Slurm's variables as it sets them"});
+  }
+  // salloc's own shell, even on an allocated node, has not been given the job's GPUs.
+  const auto step = leading_number(variable("SLURM_STEP_ID"));
+  allocation.in_step = given.empty() || (step && *step != kInteractiveStep);
+  return allocation;
+}
+
+}  // namespace gpurun

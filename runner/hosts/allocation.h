@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpurun {
+
+/// The Slurm job that this process runs in.
+struct Allocation {
+  struct Node {
+    std::string name;
+    std::optional<int> cpus;
+    std::optional<std::int64_t> memory;  ///< In bytes.
+  };
+  std::string job_id;
+  std::vector<Node> nodes;
+  std::string own_node;  ///< Empty outside the nodes, as under salloc on a login node.
+  bool in_step = false;  ///< This process may see just one task's part of its node.
+};
+
+/// From Slurm's variables; nothing outside a job.
+[[nodiscard]] std::optional<Allocation> current_allocation();
+
+/// "n[08-10],gpu1" gives n08, n09, n10 and gpu1. Empty if the text is no such list.
+[[nodiscard]] std::vector<std::string> expand_node_list(std::string_view text);
+/// "8(x2),4" gives 8, 8 and 4.
+[[nodiscard]] std::vector<int> expand_counts(std::string_view text);
+
+}  // namespace gpurun

@@ -1,0 +1,75 @@
+#include "runner/hosts/host_list.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runner/devices/interfaces.h"
+#include "runner/hosts/allocation.h"
+#include "runner/launch/child.h"
+#include "runner/launch/srun.h"
+#include "runner/launch/ssh.h"
+#include "trainer/core/subnet.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+using Way = HostAddress::Way;
+
+/// Any other name for it works too, through ssh.
+bool is_this_host(const std::string& name) {
+  const std::string own = host_name();
+  if (name == "localhost" || name == own || name == own.substr(0, own.find('.'))) return true;
+  const std::optional<std::uint32_t> address = parse_address(name);
+  return address && (name == "127.0.0.1" ||
+                     std::ranges::count(probe_interfaces(), *address, &Interface::address) > 0);
+}
+
+HostList allocated_hosts(const Job& job, const Allocation& allocation) {
+  HostList list{.srun = find_program({"srun"}).value_or("")};
+  for (const Allocation::Node& node : allocation.nodes) {
+    const bool own = node.name == allocation.own_node;
+    // A container often has Slurm's variables, but not its programs.
+    if (!own && list.srun.empty()) continue;
+    const bool direct = own && (!allocation.in_step || list.srun.empty());
+    list.hosts.push_back({node.name, direct ? Way::local : Way::srun, node.cpus, node.memory});
+  }
+  if (list.hosts.empty()) list.hosts.emplace_back();
+  if (list.hosts.size() < allocation.nodes.size()) {
+    list.losses.push_back(
+        {.cause = "srun_missing",
+         .message = fmt::format("only this host trains, of the {} of Slurm job {}, since srun is "
+                                "not in PATH",
+                                counted(std::ssize(allocation.nodes), "node"), allocation.job_id),
+         .remedy = "put Slurm's programs in PATH, or ask for one node"});
+  }
+  if (!job.resources.hosts.empty()) {
+    list.notices.push_back(
+        {.cause = "hosts_from_slurm",
+         .message = fmt::format("the nodes of Slurm job {} take the place of resources.hosts",
+                                allocation.job_id)});
+  }
+  return list;
+}
+
+}  // namespace
+
+HostList list_hosts_of(const Job& job) {
+  if (const std::optional<Allocation> allocation = current_allocation()) {
+    return allocated_hosts(job, *allocation);
+  }
+  HostList list;
+  for (const std::string& name : job.resources.hosts) {
+    list.hosts.push_back({name, is_this_host(name) ? Way::local : Way::ssh});
+  }
+  if (list.hosts.empty()) list.hosts.emplace_back();
+  return list;
+}
+
+Command remote_agent_command(const Job& job, const HostList& list, const HostAddress& host) {
+  if (host.way == Way::ssh) return ssh_agent_command(host.name, this_program(), job.recovery);
+  return srun_on(list.srun, host.name, host.cpus, {this_program().string(), "agent"});
+}
+
+}  // namespace gpurun

@@ -1,0 +1,75 @@
+#include "runner/launch/srun.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runner/launch/answer.h"
+
+namespace gpurun {
+namespace {
+
+Command step(const std::string& srun, const std::vector<std::string>& options,
+             const std::vector<std::string>& words) {
+  // srun reads these as options. They describe the user's own tasks, and would leave a step with a
+  // task's part of its node, or change its output.
+  Command command{.words = {srun, "--overlap", "--overcommit", "--cpu-bind=none", "--export=ALL",
+                            "--kill-on-bad-exit=1", "--wait=0"},
+                  .unset = {"SLURM_NTASKS*",        "SLURM_NPROCS",        "SLURM_NNODES",
+                            "SLURM_TASKS_PER_NODE", "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK",
+                            "SLURM_CPUS_PER_GPU",   "SLURM_TRES_*",        "SLURM_GPUS",
+                            "SLURM_GPUS_PER_TASK",  "SLURM_GPU_BIND",      "SLURM_CPU_BIND*",
+                            "SLURM_MEM_BIND*",      "SLURM_HINT",          "SLURM_DISTRIBUTION",
+                            "SLURM_HOSTFILE",       "SLURM_EXACT",         "SLURM_EXCLUSIVE",
+                            "SLURM_LABELIO",        "SLURM_STD*",          "SLURM_MPI_TYPE"}};
+  command.words.insert(command.words.end(), options.begin(), options.end());
+  command.words.insert(command.words.end(), words.begin(), words.end());
+  return command;
+}
+
+}  // namespace
+
+Command srun_on(const std::string& srun, const std::string& node, std::optional<int> cpus,
+                const std::vector<std::string>& words) {
+  // Otherwise Slurm holds output back until a line is complete.
+  std::vector<std::string> options = {"--unbuffered",       "--mpi=none",
+                                      "--nodes=1",          "--ntasks=1",
+                                      "--nodelist=" + node, "--job-name=gpurun-agent"};
+  // Since 22.05 a step does not inherit the job's count of CPUs.
+  options.push_back(cpus ? fmt::format("--cpus-per-task={}", *cpus) : "--whole");
+  return step(srun, options, words);
+}
+
+Command srun_ranks(const std::string& srun, const std::vector<PlannedHost>& hosts,
+                   const std::vector<std::string>& words) {
+  const int first = hosts.front().workers;
+  const bool even = std::ranges::count(hosts, first, &PlannedHost::workers) == std::ssize(hosts);
+  std::string nodes;
+  for (const PlannedHost& host : hosts) {
+    for (int i = 0; i < (even ? 1 : host.workers); ++i) {
+      nodes += (nodes.empty() ? "" : ",") + host.name;
+    }
+  }
+  std::vector<std::string> options = {
+      "--mpi=pmix",
+      "--whole",
+      "--input=none",
+      "--job-name=gpurun-trainer",
+      "--nodelist=" + nodes,
+      fmt::format("--ntasks={}", hosts.back().first_rank + hosts.back().workers)};
+  if (even) {
+    options.insert(options.end(), {fmt::format("--nodes={}", hosts.size()), "--distribution=block",
+                                   fmt::format("--ntasks-per-node={}", first)});
+  } else {
+    options.emplace_back("--distribution=arbitrary");
+  }
+  return step(srun, options, words);
+}
+
+bool srun_has_pmix(const std::string& srun) {
+  // Older releases write the list to standard error.
+  const Answer answer = ask({srun, "--mpi=list"}, std::chrono::seconds(10));
+  return (answer.output + answer.errors).find("pmix") != std::string::npos;
+}
+
+}  // namespace gpurun

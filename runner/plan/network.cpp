@@ -1,0 +1,89 @@
+#include "runner/plan/network.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <set>
+
+#include "trainer/core/error.h"
+#include "trainer/core/subnet.h"
+
+namespace gpurun {
+namespace {
+
+using Wanted = std::function<bool(const Interface&)>;
+
+/// The bridges of containers and virtual machines, which end within their host.
+bool is_local_bridge(const Interface& interface) {
+  constexpr std::array kPrefixes = {"docker", "br-",   "virbr", "veth",  "cni",
+                                    "podman", "lxcbr", "lxdbr", "vmnet", "vboxnet"};
+  return std::ranges::any_of(
+      kPrefixes, [&](const char* prefix) { return interface.name.starts_with(prefix); });
+}
+
+/// It ends before the first host that has no such interface.
+Route route_of(const std::vector<Host>& hosts, const Wanted& wanted) {
+  Route route;
+  for (const Host& host : hosts) {
+    const auto found = std::ranges::find_if(host.interfaces, wanted);
+    if (found == host.interfaces.end()) break;
+    route.push_back(*found);
+  }
+  return route;
+}
+
+bool has_distinct_addresses(const Route& route) {
+  std::set<std::uint32_t> addresses;
+  for (const Interface& interface : route) addresses.insert(interface.address);
+  return addresses.size() == route.size();
+}
+
+Route chosen_route(const Job& job, const std::string& wish, const std::vector<Host>& hosts) {
+  const std::optional<Subnet> subnet = parse_subnet(wish);
+  Route route = route_of(hosts, [&](const Interface& interface) {
+    return subnet ? subnet->holds(interface.address) : interface.name == wish;
+  });
+  Diagnosis problem{.fault = Fault::missing_resource,
+                    .where = job.experiment.places.of("resources.network"),
+                    .cause = wish + " has the same address on two hosts, so it does not join them",
+                    .remedy = "name a network that all hosts share, or leave the key out"};
+  if (route.size() < hosts.size()) {
+    const Host& host = hosts[route.size()];
+    std::string list;
+    for (const Interface& interface : host.interfaces) {
+      list += fmt::format("{}{} ({}/{})", list.empty() ? "" : ", ", interface.name,
+                          format_address(interface.address), interface.prefix);
+    }
+    problem.cause = fmt::format("{} is not on {}; it has {}", host.name, wish,
+                                list.empty() ? "no IPv4 address" : list);
+  } else if (has_distinct_addresses(route)) {
+    return route;
+  }
+  throw Error(problem);
+}
+
+}  // namespace
+
+std::vector<Route> find_networks(const Job& job, const std::vector<Host>& hosts) {
+  if (const auto& wish = job.resources.network) return {chosen_route(job, *wish, hosts)};
+  std::vector<Route> routes;
+  const auto consider = [&](const Wanted& wanted) {
+    Route route = route_of(hosts, wanted);
+    if (route.size() == hosts.size() && has_distinct_addresses(route) &&
+        std::ranges::count(routes, route) == 0) {
+      routes.push_back(std::move(route));
+    }
+  };
+  consider(&Interface::reached);
+  for (const Interface& first : hosts.front().interfaces) {
+    consider([subnet = Subnet{first.address, first.prefix}](const Interface& interface) {
+      return subnet.holds(interface.address) && !is_local_bridge(interface);
+    });
+  }
+  consider(std::not_fn(is_local_bridge));
+  return routes;
+}
+
+}  // namespace gpurun

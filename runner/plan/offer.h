@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "runner/devices/gpu_survey.h"
+#include "runner/devices/host.h"
+#include "trainer/core/error.h"
+#include "trainer/core/notice.h"
+
+namespace gpurun {
+
+/// The ways for GPUs to add up their gradients, from the fastest. All but the last are NCCL.
+enum class Rung { nccl, no_peer_to_peer, no_shared_memory, mpi };
+
+struct HostOffer {
+  Host host;  ///< Its name is unique in the offer.
+  GpuSurvey survey;
+};
+
+/// All that a plan is made from: what the hosts have, less what earlier attempts have ruled out.
+struct Offer {
+  std::vector<HostOffer> hosts;     ///< At least one.
+  bool names_hosts = false;         ///< The job is for more than this host, so messages say which.
+  std::vector<Notice> losses;       ///< The hosts, and the ways to join them, that are given up.
+  std::vector<Notice> notices;      ///< About the choice of hosts.
+  bool srun = false;                ///< Whether srun can start the workers of several hosts.
+  std::size_t failed_networks = 0;  ///< Of those that `find_networks` lists.
+
+  Rung rung = Rung::nccl;        ///< The best that is left to try.
+  std::vector<Notice> retreats;  ///< Why the better rungs are not.
+  bool graphs = true;            ///< False under `GPURUN_CUDA_GRAPHS=0`.
+  bool share_over_nccl = false;  ///< `GPURUN_SHARE_GPUS=nccl`
+
+  /// The survey of a host that the offer has.
+  [[nodiscard]] GpuSurvey& survey_of(const std::string& name) {
+    const auto found =
+        std::ranges::find_if(hosts, [&](const HostOffer& one) { return one.host.name == name; });
+    ensure(found != hosts.end(), "a planned host was offered");
+    return found->survey;
+  }
+};
+
+}  // namespace gpurun

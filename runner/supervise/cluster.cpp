@@ -1,0 +1,234 @@
+#include "runner/supervise/cluster.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runner/devices/system_file.h"
+#include "runner/launch/srun.h"
+#include "runner/launch/ssh.h"
+#include "trainer/core/subnet.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+using Way = HostAddress::Way;
+
+constexpr std::chrono::seconds kSshPatience = kConnectPatience + std::chrono::seconds(5);
+// A busy controller takes its time over a step, and a node may still be in its prolog.
+constexpr std::chrono::seconds kSrunPatience{60};
+
+void mark_reached(Host& host, std::string_view address) {
+  for (Interface& interface : host.interfaces) {
+    if (parse_address(address) == interface.address) interface.reached = true;
+  }
+}
+
+/// Not every site has Slurm enforce the shares that it hands out.
+void keep_to_share(Host& host, const HostAddress& address) {
+  if (address.cpus && *address.cpus < host.cpu_quota.value_or(host.cpus())) {
+    host.cpu_quota = *address.cpus;
+    host.allocated = true;
+  }
+  host.available_bytes = std::min(host.available_bytes, address.memory.value_or(INT64_MAX));
+}
+
+bool is_one_machine(const Cluster::Member& one, const Greeting& its, const Greeting& other) {
+  return one.address.way != Way::srun && its.host.name == other.host.name &&
+         its.host.interfaces == other.host.interfaces;
+}
+
+}  // namespace
+
+Cluster::Cluster(const Job& job, Teller tell)
+    : job_(job), tell_(std::move(tell)), list_(list_hosts_of(job)) {
+  for (const HostAddress& address : list_.hosts) members_.emplace_back().address = address;
+  connect({});
+}
+
+Cluster::~Cluster() { release_all_but({}); }
+
+void Cluster::reconnect(const std::function<void()>& check) {
+  first_ = false;
+  release_all_but({});
+  connect(check);
+}
+
+void Cluster::release_all_but(const std::vector<std::string>& names) {
+  const auto goes = [&](const Member& one) {
+    return std::ranges::count(names, one.host.name) == 0;
+  };
+  for (Member& member : members_) {
+    if (member.agent && goes(member)) member.agent->hang_up();
+  }
+  for (Member& member : members_) {
+    if (goes(member)) member.agent.reset();
+  }
+}
+
+void Cluster::connect(const std::function<void()>& check) {
+  for_each_host([&](Member& member) {
+    if (!member.is_remote()) return;
+    const HostAddress& address = member.address;
+    member.agent = std::make_unique<AgentLink>(
+        remote_agent_command(job_, list_, address),
+        AgentLink::Remote{address.name, address.way == Way::ssh ? kSshPatience : kSrunPatience});
+    member.agent->while_waiting(check);
+  });
+  // These come last, since they end whatever is started after them.
+  for (Member& member : members_) {
+    if (member.is_remote()) continue;
+    member.agent = std::make_unique<AgentLink>(local_agent_command());
+    member.agent->while_waiting(check);
+  }
+  // This host alone is met when it is needed, so that its probe overlaps the preparation.
+  if (members_.size() == 1 && !members_.front().is_remote()) return;
+  for_each_host([&](Member& member) { meet(member); });
+}
+
+void Cluster::meet(Member& member) {
+  const Greeting& greeting = member.agent->greeting();
+  for (Member& earlier : members_) {
+    if (&earlier == &member) break;
+    if (!is_one_machine(member, greeting, earlier.agent->greeting())) continue;
+    throw Error(Diagnosis{
+        .fault = Fault::invalid_job,
+        .where = job_.experiment.places.of("resources.hosts"),
+        .cause = fmt::format("{} and {} are one host", earlier.address.name, member.address.name),
+        .remedy = "name each host once; resources.workers puts several workers on it"});
+  }
+  member.host = greeting.host;
+  member.site = greeting.site;
+  if (!member.address.name.empty()) member.host.name = member.address.name;
+  keep_to_share(member.host, member.address);
+}
+
+void Cluster::for_each_host(const std::function<void(Member&)>& action) {
+  for (auto next = members_.begin(); next != members_.end();) {
+    const auto member = next++;
+    try {
+      action(*member);
+    } catch (const Error& error) {
+      if (!member->is_remote() || error.fault() == Fault::invalid_job) throw;
+      Diagnosis failure = error.diagnoses().front();
+      if (!failure.where.empty() && failure.where != member->address.name) {
+        failure.cause = failure.where + ": " + failure.cause;
+      }
+      failure.where = member->address.name;
+      if (first_ && failure.fault != Fault::peer_lost) throw Error(failure);
+      drop(member, std::move(failure));
+    }
+  }
+}
+
+void Cluster::drop(std::list<Member>::iterator member, Diagnosis failure) {
+  if (failure.remedy.empty()) {
+    failure.remedy = member->address.way == Way::ssh
+                         ? ssh_remedy(member->address.name, failure.cause)
+                         : "`scontrol show node " + member->address.name + "` gives its state";
+  }
+  if (member->agent) member->agent->close({});
+  const bool insists = first_ && job_.resources.device == ResourcesSpec::Device::gpu;
+  if (members_.size() == 1 || insists) {
+    std::vector<Diagnosis> reasons;
+    for (const Notice& loss : list_.losses) {
+      reasons.push_back({Fault::missing_resource, "", loss.message, loss.remedy});
+    }
+    reasons.push_back({Fault::missing_resource, failure.where, failure.cause, failure.remedy});
+    if (members_.size() > 1) {
+      reasons.push_back({Fault::missing_resource, job_.experiment.places.of("resources.device"),
+                         "resources.device is gpu, which allows no fewer hosts at the start",
+                         "set it to auto, to train on what there is"});
+    }
+    throw Error(std::move(reasons));
+  }
+  list_.losses.push_back(
+      {.cause = first_ ? "host_unreachable" : "host_lost",
+       .message = fmt::format("{} is left out: {}", failure.where, failure.cause),
+       .remedy = failure.remedy});
+  // The plan gives the reason, but preparing the data may take long.
+  if (first_) tell_(fmt::format("{} does not answer; going on without it.", failure.where));
+  members_.erase(member);
+}
+
+void Cluster::lose(const Diagnosis& failure, bool for_good) {
+  first_ = false;
+  const auto member = std::ranges::find_if(
+      members_, [&](const Member& one) { return one.host.name == failure.where; });
+  ensure(member != members_.end(), "a lost host was a member");
+  if ((std::exchange(member->was_lost, true) || for_good) && members_.size() > 1) {
+    drop(member, failure);
+  }
+}
+
+void Cluster::request_survey(const SurveyRequest& request) {
+  surveying_ = true;
+  for (Member& member : members_) member.agent->request_survey(request);
+}
+
+void Cluster::supply(const Blueprint& blueprint) {
+  if (std::ranges::none_of(members_, &Member::is_remote)) return;
+  const Dataset& dataset = blueprint.dataset;
+  Supply supply{.experiment = write_experiment(job_.experiment),
+                .fingerprint = dataset.fingerprint};
+  if (const std::filesystem::path& weights = job_.experiment.model.weights; !weights.empty()) {
+    supply.weights = MappedFile(weights, Fault::invalid_data).text();
+  }
+  for (Member& member : members_) {
+    if (!member.is_remote()) continue;
+    supply.store = member.supplied.store.empty() ? dataset.store : member.supplied.store;
+    member.agent->request_supply(supply);
+  }
+  for_each_host([&](Member& member) {
+    if (!member.is_remote()) return;
+    member.supplied = member.agent->supplied(dataset.store, [&](const std::string& reason) {
+      tell_(fmt::format("Sending the prepared data ({}) to {}, since there: {}",
+                        format_bytes(std::ssize(dataset.mapping.bytes())), member.address.name,
+                        reason));
+    });
+  });
+}
+
+void Cluster::update(Offer& offer) {
+  std::vector<HostOffer> hosts;
+  std::vector<std::string> clients;
+  for_each_host([&](Member& member) {
+    meet(member);
+    HostOffer one{.host = member.host};
+    if (surveying_) {
+      one.survey = member.agent->survey();
+    } else if (!offer.hosts.empty()) {
+      one.survey = offer.survey_of(member.host.name);
+    }
+    const auto ends = split(member.agent->greeting().ssh_connection, ' ');
+    if (member.address.way == Way::ssh && ends.size() == 4) {
+      clients.emplace_back(ends[0]);
+      mark_reached(one.host, ends[2]);
+    }
+    hosts.push_back(std::move(one));
+  });
+  surveying_ = false;
+  for (HostOffer& one : hosts) {
+    if (!clients.empty() && !member(one.host.name).is_remote()) mark_reached(one.host, clients[0]);
+  }
+  if (offer.hosts.empty()) {
+    offer.names_hosts = list_.hosts.size() > 1 || list_.hosts.front().way == Way::ssh;
+    offer.notices = list_.notices;
+    offer.srun = hosts.size() > 1 && !list_.srun.empty() && srun_has_pmix(list_.srun);
+  }
+  // The host that has gone may be why a network seemed to fail.
+  if (hosts.size() < offer.hosts.size()) offer.failed_networks = 0;
+  offer.hosts = std::move(hosts);
+  for (Notice& loss : std::exchange(list_.losses, {})) offer.losses.push_back(std::move(loss));
+}
+
+Cluster::Member& Cluster::member(const std::string& name) {
+  const auto found =
+      std::ranges::find_if(members_, [&](const Member& one) { return one.host.name == name; });
+  ensure(found != members_.end(), "a planned host is a member");
+  return *found;
+}
+
+}  // namespace gpurun

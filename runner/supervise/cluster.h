@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runner/hosts/host_list.h"
+#include "runner/plan/offer.h"
+#include "runner/supervise/agent_link.h"
+#include "trainer/model/blueprint.h"
+
+namespace gpurun {
+
+/// The hosts of a job that have not been lost, and the agent on each. Another host that fails in
+/// any of these calls is dropped, unless it is the last. Before `reconnect` is first called, a host
+/// that answers but does not fit, by its version or its data, is an error.
+class Cluster {
+ public:
+  struct Member {
+    HostAddress address;
+    std::unique_ptr<AgentLink> agent;  ///< None once it is released.
+    Host host;                         ///< Under the address's name, and within Slurm's share.
+    Site site;
+    Supplied supplied;  ///< Empty on this host.
+    bool was_lost = false;
+
+    [[nodiscard]] bool is_remote() const { return address.way != HostAddress::Way::local; }
+  };
+  /// Takes a line for the user, who is waiting.
+  using Teller = std::function<void(const std::string&)>;
+
+  /// Starts the agents, and waits for those of other hosts. `job` must outlive this.
+  Cluster(const Job& job, Teller tell);
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+  ~Cluster();
+
+  /// The same with new agents, whose waits call `check` as in `AgentLink::while_waiting`.
+  void reconnect(const std::function<void()>& check);
+  void request_survey(const SurveyRequest& request);
+  /// Sees to it that each host has the blueprint's data and starting weights.
+  void supply(const Blueprint& blueprint);
+  /// Brings the offer's hosts up to date, and adds the losses since the last call. A survey that
+  /// was requested takes the place of the offer's.
+  void update(Offer& offer);
+  /// A host has failed during an attempt. It gets a second chance, unless `for_good`.
+  void lose(const Diagnosis& failure, bool for_good);
+
+  [[nodiscard]] std::size_t size() const { return members_.size(); }
+  [[nodiscard]] Member& member(const std::string& name);
+  [[nodiscard]] const std::string& srun() const { return list_.srun; }
+  /// Ends the agents of the hosts that are not named.
+  void release_all_but(const std::vector<std::string>& names);
+
+ private:
+  void connect(const std::function<void()>& check);
+  void meet(Member& member);
+  void for_each_host(const std::function<void(Member&)>& action);
+  void drop(std::list<Member>::iterator member, Diagnosis failure);
+
+  const Job& job_;
+  Teller tell_;
+  HostList list_;
+  std::list<Member> members_;
+  bool first_ = true;
+  bool surveying_ = false;
+};
+
+}  // namespace gpurun
