@@ -28,7 +28,7 @@ bool check_alike(const Evidence& evidence, const Sample& sample, std::string_vie
   }
   // A few columns of a table are often alike in most rows; texts and images are not.
   const bool rich = evidence.dataset.input.kind != InputKind::vector &&
-                    sample.records().format.values >= 16 && sample.size() >= kEnoughRows;
+                    sample.format().values >= 16 && sample.size() >= kEnoughRows;
   const bool all = most == sample.size() && most >= (&sample == &evidence.train ? 2 : kEnoughRows);
   if (!all && !(rich && 2 * most > sample.size())) return false;
   warnings.push_back(

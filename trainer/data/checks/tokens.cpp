@@ -45,7 +45,7 @@ int percent(double share) { return static_cast<int>(std::floor(100 * share)); }
 /// Whether there was cause for a warning.
 bool check_split(const Evidence& evidence, const Sample& sample, std::string_view split,
                  std::vector<Notice>& warnings) {
-  const bool narrow = sample.records().format.encoding == Encoding::tokens16;
+  const bool narrow = sample.format().encoding == Encoding::tokens16;
   const Shares shares = narrow ? shares_of<std::uint16_t>(sample) : shares_of<std::int32_t>(sample);
   const bool training = &sample == &evidence.train;
   const bool text = evidence.preprocessing.text.has_value();

@@ -11,7 +11,7 @@ namespace {
 using Kind = StoredColumn::Kind;
 
 /// Finding the ends needs no sorting, so the sample can be large.
-constexpr std::int64_t kSampleBytes = 32 << 20;
+constexpr std::int64_t kSampleBytes = 16 << 20;
 /// How many times the width of the training values a value must lie outside them.
 constexpr double kWidths = 10;
 /// Fewer different values than about this say little of a column's range.
