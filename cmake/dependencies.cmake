@@ -1,6 +1,11 @@
 # Every dependency comes from the system; the build downloads nothing.
 find_package(Threads REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+if(GPURUN_FUZZ)
+  # The readers do without OpenMP, for which clang would need one more package.
+  add_library(OpenMP::OpenMP_CXX INTERFACE IMPORTED)
+else()
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+endif()
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(fmt REQUIRED)

@@ -11,11 +11,12 @@ gpurun_tests(train trainer/train gpurun_train gpurun_cpu)
 add_subdirectory(conformance)
 add_subdirectory(trainer/backend)
 add_subdirectory(runner)
+add_subdirectory(fuzz)
 add_subdirectory(simulated_gpu)
 
 # Every test program and no more, for builds that need not make the product's own programs.
 add_custom_target(unit_tests)
-foreach(folder . conformance trainer/backend runner)
+foreach(folder . conformance trainer/backend runner fuzz)
   get_directory_property(programs DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   list(REMOVE_ITEM programs unit_tests)
   if(programs)

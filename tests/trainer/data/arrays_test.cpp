@@ -75,6 +75,57 @@ TEST_F(Arrays, FortranOrderGivesTheSameRows) {
   EXPECT_EQ(values_of<char>(dataset.train.inputs), std::vector<char>(in_c.begin(), in_c.end()));
 }
 
+TEST_F(Arrays, AnyArraySurvivesSavingAndReading) {
+  const struct {
+    const char* npy;
+    char idx;
+    std::string (*bytes)(std::int8_t value, bool big_endian);
+  } types[] = {
+      {"i1", 0x09, [](std::int8_t v, bool big) { return bytes_of<std::int8_t>({v}, big); }},
+      {"i2", 0x0b, [](std::int8_t v, bool big) { return bytes_of<std::int16_t>({v}, big); }},
+      {"i4", 0x0c, [](std::int8_t v, bool big) { return bytes_of<std::int32_t>({v}, big); }},
+      {"f4", 0x0d, [](std::int8_t v, bool big) { return bytes_of({1.F * v}, big); }},
+      {"f8", 0x0e, [](std::int8_t v, bool big) { return bytes_of({1. * v}, big); }},
+  };
+  Random random(5, Purpose::shuffle);
+  for (int trial = 0; trial < 200; ++trial) {
+    const auto& type = types[random.below(std::size(types))];
+    const bool as_idx = trial % 2 == 0;
+    const bool big = as_idx || random.below(2) == 0;
+    const bool fortran = !as_idx && random.below(2) == 0;
+    std::vector<std::uint32_t> axes(1 + random.below(4));
+    std::string shape;
+    std::string idx = {0, 0, type.idx, static_cast<char>(axes.size())};
+    std::size_t count = 1;
+    for (std::uint32_t& axis : axes) {
+      count *= axis = 1 + random.below(5);
+      shape += std::to_string(axis) + ", ";
+      idx += bytes_of({axis}, true);
+    }
+    Floats values(count);
+    std::string data;
+    for (std::size_t stored = 0; stored < count; ++stored) {
+      std::size_t at = 0;
+      for (std::size_t rest = stored; const std::uint32_t axis : axes) {
+        at = at * axis + rest % axis;
+        rest /= axis;
+      }
+      const auto value = static_cast<std::int8_t>(random.bits());
+      values[fortran ? at : stored] = value;
+      data += type.bytes(value, big);
+    }
+    std::string file = as_idx ? idx + data
+                              : npy((big ? ">"s : "<"s) + type.npy, shape, data, fortran,
+                                    static_cast<char>(1 + random.below(3)));
+    if (trial % 3 == 0) file = gzipped(file);
+    const std::string labels = npy("|u1", std::to_string(axes[0]) + ",", std::string(axes[0], 1));
+    EXPECT_EQ(values_of<float>(prepare_dataset(arrays(file, labels)).train.inputs), values)
+        << trial;
+    file.resize(random.below(file.size()));
+    EXPECT_TRUE(mentions(refusal(arrays(file, labels)), "x.npy: ")) << trial;
+  }
+}
+
 TEST_F(Arrays, TheFirstLayerSettlesTheAxes) {
   const struct {
     const char* shape;

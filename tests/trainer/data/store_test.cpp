@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <thread>
 
 #include "tests/trainer/data/data_fixture.h"
 #include "trainer/data/store/cache.h"
+#include "trainer/data/store/claim.h"
 #include "trainer/data/store/draft.h"
 
 namespace gpurun {
@@ -102,13 +104,15 @@ TEST_F(Store, TrimmingTakesTheOldestAndSparesWhatIsInUse) {
   const fs::path older = prepare_dataset(table("x,y\n1,c\n")).store;
   const Draft live(cache());
   const fs::path abandoned = write("cache/gpurun/draft-killed", "half");
-  for (const fs::path& draft : {live.path(), abandoned}) {
+  const fs::path foreign = write("cache/gpurun/.gpurun-draft-elsewhere-1-0", "half");
+  const fs::path claim = write("cache/gpurun/x.claim", "elsewhere-1\nprocess 1 on n2\n0\n");
+  for (const fs::path& draft : {live.path(), abandoned, foreign, claim}) {
     fs::last_write_time(draft, fs::file_time_type::clock::now() - std::chrono::hours(1));
   }
   const timespec long_ago[] = {{.tv_sec = 1}, {.tv_nsec = UTIME_OMIT}};
   ASSERT_EQ(::utimensat(AT_FDCWD, older.c_str(), long_ago, 0), 0);
   const fs::path newer = prepare_dataset(table("x,y\n1,d\n")).store;
-  EXPECT_FALSE(fs::exists(abandoned));
+  for (const fs::path& left : {abandoned, foreign, claim}) EXPECT_FALSE(fs::exists(left)) << left;
 
   const auto size = static_cast<std::int64_t>(fs::file_size(in_use.store) + fs::file_size(newer));
   trim_cache(cache(), {.bytes = size});
@@ -118,6 +122,33 @@ TEST_F(Store, TrimmingTakesTheOldestAndSparesWhatIsInUse) {
   EXPECT_FALSE(fs::exists(newer));
   EXPECT_TRUE(fs::exists(in_use.store));
   EXPECT_TRUE(fs::exists(live.path()));
+}
+
+TEST_F(Store, AClaimIsAwaitedWhileItsHolderWorks) {
+  using namespace std::chrono_literals;
+  using Clock = std::chrono::steady_clock;
+  const fs::path store = folder / "a.store";
+  Strings holders;
+  const auto note = [&](const std::string& holder) { holders.push_back(holder); };
+  std::optional<Claim> first(std::in_place, store, note);
+  const auto start = Clock::now();
+  std::jthread worker([&] {
+    while (Clock::now() < start + 3s) std::this_thread::sleep_for(100us);
+    first.reset();
+  });
+  const Claim second(store, note, 2s);
+  EXPECT_GE(Clock::now() - start, 3s);
+  ASSERT_EQ(holders.size(), 1U);
+  EXPECT_TRUE(mentions(holders[0], "process " + std::to_string(::getpid())));
+}
+
+TEST_F(Store, AClaimIsTakenFromAHolderThatDoesNothing) {
+  const fs::path store = folder / "a.store";
+  const auto ignore = [](const std::string&) {};
+  std::optional<Claim> stuck(std::in_place, store, ignore);
+  const Claim second(store, ignore, std::chrono::milliseconds(100));
+  stuck.reset();
+  EXPECT_TRUE(fs::exists(claim_of(store)));
 }
 
 TEST_F(Store, FallsBackToAPrivateTemporaryFolder) {

@@ -46,6 +46,42 @@ TEST_F(Safetensors, ReadsWhatItWrote) {
   EXPECT_EQ(card.target.classes, (std::vector<std::string>{"no", "yes"}));
 }
 
+TEST_F(Safetensors, AnyTensorsSurviveWritingAndReading) {
+  Random random(2, Purpose::shuffle);
+  const auto text = [&] {
+    const std::vector<std::string> pieces = {"a", "\"", "\\", "[[[[[[", "{", ",", "\n", "é", "."};
+    std::string made;
+    while (random.below(8) > 0) made += pieces[random.below(pieces.size())];
+    return made;
+  };
+  for (int trial = 0; trial < 200; ++trial) {
+    const Metadata metadata = {{text(), text()}, {text(), text()}};
+    std::vector<NamedTensor> tensors(random.below(5));
+    for (int index = 0; NamedTensor & tensor : tensors) {
+      tensor.name = text() + std::to_string(index++);
+      tensor.shape.resize(random.below(4));
+      std::size_t count = 1;
+      for (std::int64_t& axis : tensor.shape) count *= axis = random.below(5);
+      while (tensor.values.size() < count) tensor.values.push_back(random.normal());
+    }
+    const std::string bytes = write_safetensors(tensors, metadata);
+    const SafetensorsFile file(bytes, "weights");
+    EXPECT_EQ(file.metadata(), metadata);
+    ASSERT_EQ(file.entries().size(), tensors.size());
+    for (const NamedTensor& tensor : tensors) {
+      EXPECT_EQ(file.entries().at(tensor.name).shape, tensor.shape);
+      EXPECT_EQ(file.floats(tensor.name), tensor.values);
+    }
+  }
+}
+
+TEST_F(Safetensors, SizesMustBeWholeAndNotNegative) {
+  for (const std::string shape : {"[-1,-1]", "[1.5]", "[1e300]", "1"}) {
+    const std::string header = R"({"w":{"dtype":"F32","data_offsets":[0,4],"shape":)" + shape;
+    EXPECT_THROW(open(file_of(header + "}}", "abcd")), Error) << shape;
+  }
+}
+
 TEST_F(Safetensors, WidensHalfPrecision) {
   const SafetensorsFile file = open(file_of(
       R"({"h":{"dtype":"F16","shape":[3],"data_offsets":[0,6]},"b":{"dtype":"BF16","shape":[1],"data_offsets":[6,8]}})",
