@@ -32,6 +32,7 @@ Variables mpi_variables(const Plan& plan, const PlannedHost& host, const Site& s
       // A killed rank leaves its files behind, so they go where the agent removes them.
       {"OMPI_MCA_btl_vader_backing_directory", scratch},
       {"OMPI_MCA_btl_sm_backing_directory", scratch},
+      tuning("OMPI_MCA_shmem", "mmap"),  // Its search for another leaves a file if it is killed.
       // Naming the transport saves a search for networks, which triples the time to start.
       // Open MPI 5 takes "vader" as another name for "sm".
       tuning("OMPI_MCA_pml", "ob1"),
@@ -88,6 +89,7 @@ Command open_mpi_surroundings(const Site& site, const Variables& env) {
                                // A killed mpirun leaves its files behind.
                                {"TMPDIR", site.scratch.string()},
                                {kAgentSocketVariable, site.socket().string()},
+                               tuning("OMPI_MCA_shmem", "mmap"),
                                tuning("HWLOC_PLUGINS_PATH", "/nonexistent")});
   return command;
 }
