@@ -11,6 +11,7 @@
 #include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
 #include "runner/plan/network.h"
+#include "runner/plan/paging.h"
 #include "trainer/core/error.h"
 #include "trainer/core/shares.h"
 
@@ -246,6 +247,7 @@ Plan make_plan(const Job& job, const Blueprint& blueprint, Offer offer) {
   plan.notices.insert(plan.notices.begin(), blueprint.notices.begin(), blueprint.notices.end());
   plan.warnings = blueprint.warnings;
   choose_precision(blueprint, plan);
+  check_paging(blueprint.dataset, offer, plan);
   check_idle_workers(blueprint, plan);
   check_batch_norm(job, blueprint, plan);
   return plan;

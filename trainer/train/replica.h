@@ -30,6 +30,12 @@ class Replica {
   [[nodiscard]] Snapshot snapshot(bool with_best);
   [[nodiscard]] const std::vector<WorkerRole>& workers() const { return workers_; }
   [[nodiscard]] std::int64_t capacity() const { return shape_.capacity; }
+  [[nodiscard]] const WorkerRole& role() const { return workers_.at(communicator_.rank()); }
+  /// This rank's part of the global batch `rows`.
+  [[nodiscard]] std::span<const std::uint32_t> own_rows(std::span<const std::uint32_t> rows) const {
+    const Share& share = routes_.at(std::ssize(rows)).share;
+    return rows.subspan(share.first, share.rows);
+  }
 
   /// Queues a step on the global batch `rows` and posts its tally. Returns this rank's share.
   std::int64_t step(std::span<const std::uint32_t> rows, Controls controls);

@@ -13,6 +13,7 @@
 #include "trainer/train/beginning.h"
 #include "trainer/train/checkpointer.h"
 #include "trainer/train/ledger.h"
+#include "trainer/train/pager.h"
 #include "trainer/train/replica.h"
 #include "trainer/train/schedule.h"
 
@@ -58,6 +59,7 @@ class Training {
         observer_(observer),
         ledger_(blueprint, backend, observer, state_),
         order_(static_cast<std::size_t>(blueprint.dataset.train.rows)),
+        pager_(blueprint.dataset.train),
         steps_(state_.progress.step),
         saved_step_(steps_) {}
 
@@ -98,12 +100,32 @@ class Training {
       std::iota(order_.begin(), order_.end(), 0);
       if (spec_.shuffle)
         Random(spec_.seed, Purpose::shuffle, static_cast<std::uint32_t>(epoch)).shuffle(order_);
+      pager_.watch(replica_.own_rows(rows_of(steps_)));
       outcome_.seconds.input += watch.seconds();
     }
+    // Rows in order are what the kernel reads ahead by itself, and a GPU may have them all.
+    const std::optional<GpuRole>& gpu = replica_.role().gpu;
+    if (spec_.shuffle && !(gpu && gpu->resident) && pager_.is_needed()) request_coming_rows(epoch);
+    return rows_of(steps_);
+  }
+
+  /// For a step of the epoch that `order_` is of.
+  [[nodiscard]] std::span<const std::uint32_t> rows_of(std::int64_t step) const {
     const auto size = static_cast<std::size_t>(blueprint_.batch_rows);
     const auto left = std::span(order_).subspan(
-        static_cast<std::size_t>(steps_ % blueprint_.steps_per_epoch) * size);
+        static_cast<std::size_t>(step % blueprint_.steps_per_epoch) * size);
     return left.first(std::min(left.size(), size));
+  }
+
+  void request_coming_rows(std::int64_t epoch) {
+    const Stopwatch watch;
+    const std::int64_t end =
+        std::min({steps_ + 1 + pager_.batches_ahead(blueprint_.batch_rows),
+                  (epoch + 1) * blueprint_.steps_per_epoch, blueprint_.total_steps});
+    for (requested_ = std::max(requested_, steps_); requested_ < end; ++requested_) {
+      pager_.request(replica_.own_rows(rows_of(requested_)));
+    }
+    outcome_.seconds.input += watch.seconds();
   }
 
   /// Trains to the end of the epoch or the run, or until the ranks agree to stop or to make a
@@ -207,7 +229,9 @@ class Training {
   Ledger ledger_;
   std::vector<std::uint32_t> order_;
   std::int64_t ordered_epoch_ = -1;
-  std::int64_t steps_;  ///< Queued; `state_` has those whose tally has been read.
+  Pager pager_;
+  std::int64_t requested_ = 0;  ///< The first step whose rows the pager has not been given.
+  std::int64_t steps_;          ///< Queued; `state_` has those whose tally has been read.
   std::int64_t saved_step_;
   Outcome outcome_;
 };

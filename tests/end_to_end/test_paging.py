@@ -1,0 +1,76 @@
+"""A data set four times the memory limit is prepared and trained within that limit."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import DEADLINE
+
+LIMIT = 100_000_000  # bytes
+ROWS, WIDTH = 100_000, 1000  # of float32
+
+
+def own_memory_group():
+    """This process's folder in the cgroup hierarchy that limits memory, and that limit's file."""
+    lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    groups = {controllers: path.lstrip("/") for _, controllers, path in lines}
+    if "memory" in groups:
+        return Path("/sys/fs/cgroup/memory") / groups["memory"], "memory.limit_in_bytes"
+    return Path("/sys/fs/cgroup") / groups.get("", ""), "memory.max"
+
+
+@pytest.fixture
+def join_group():
+    """Puts the calling process under `LIMIT`, in a group below this one's."""
+    parent, limit = own_memory_group()
+    group = parent / f"gpurun-test-{os.getpid()}"
+    try:
+        group.mkdir()
+    except OSError as error:
+        pytest.skip(f"this user cannot make a cgroup: {error}")
+    try:
+        if not (group / limit).exists():
+            pytest.skip(f"{parent} does not hand its memory controller down")
+        (group / limit).write_text(str(LIMIT))
+        yield lambda: (group / "cgroup.procs").write_text("0")
+    finally:
+        end = time.monotonic() + DEADLINE
+        while (group / "cgroup.procs").read_text() and time.monotonic() < end:
+            time.sleep(0.05)
+        group.rmdir()
+
+
+def test_a_set_four_times_the_memory_limit_trains(join_group, gpurun):
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    holding = [mount for mount in mounts if gpurun.folder.is_relative_to(mount[1])]
+    if max(reversed(holding), key=lambda mount: len(mount[1]))[2] == "tmpfs":
+        pytest.skip(f"{gpurun.folder} is in memory, so nothing in it can be paged")
+    random = np.random.default_rng(0)
+    x = random.random((ROWS, WIDTH), dtype=np.float32) - 0.5
+    np.save(gpurun.folder / "x.npy", x)
+    np.save(gpurun.folder / "y.npy", (x[:, :8].sum(axis=1) > 0).astype(np.uint8))
+    assert x.nbytes >= 4 * LIMIT
+    job = {
+        "data": {"train": {"inputs": "x.npy", "targets": "y.npy"}},
+        "model": {"layers": [{"dense": {"units": 16, "activation": "relu"}}]},
+        "train": {"epochs": 1},
+    }
+    try:
+        limited = gpurun.folder / "limited"
+        process = gpurun.start(gpurun.write_job(job), "--output", limited, preexec_fn=join_group)
+        run = gpurun.finish(process)
+        run.folder = limited
+        free = gpurun.train(job)
+    finally:
+        for path in [gpurun.folder / "x.npy", *gpurun.folder.glob("cache/gpurun/*")]:
+            path.unlink()
+
+    assert "read from disk in every epoch" in run.stderr
+    assert "read from disk" not in free.stderr
+    assert run.summary["restarts"] == 0
+    assert run.summary["validation"]["accuracy"] > 0.9
+    assert run.summary["seconds"]["input"] > free.summary["seconds"]["input"]
+    assert run.weights_file.read_bytes() == free.weights_file.read_bytes()
