@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "trainer/core/error.h"
@@ -36,7 +37,10 @@ std::vector<fs::path> candidate_parents() {
   if (const char* chosen = std::getenv("TMPDIR"); chosen != nullptr && *chosen != '\0') {
     parents.push_back(fs::absolute(chosen, error));
   }
-  parents.insert(parents.end(), {"/tmp", "/var/tmp", "/dev/shm"});
+  parents.insert(parents.end(), {"/tmp", "/var/tmp"});
+  // In a container with a read-only root, only what is mounted can be written to.
+  if (fs::path current = fs::current_path(error); !error) parents.push_back(std::move(current));
+  parents.emplace_back("/dev/shm");
   return parents;
 }
 
@@ -63,7 +67,8 @@ ScratchFolder::ScratchFolder() {
     return;
   }
   throw Error(Diagnosis{.fault = Fault::missing_resource,
-                        .cause = "cannot make a folder in /dev/shm, TMPDIR, /tmp or /var/tmp",
+                        .cause = "cannot make a folder in /dev/shm, TMPDIR, /tmp, /var/tmp or "
+                                 "the current folder",
                         .remedy = "set TMPDIR to a folder that can be written to"});
 }
 

@@ -6,7 +6,10 @@
 #include <new>
 
 #include "runner/cli/command_line.h"
+#include "runner/devices/cgroup.h"
+#include "runner/launch/container_init.h"
 #include "trainer/core/error.h"
+#include "trainer/core/units.h"
 
 namespace {
 
@@ -24,7 +27,7 @@ void set_up_signals() {
   // A closed pipe, and a limit on the size of files, are errors of the write that meets them.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // Until a run has begun there is nothing to save. A handler also works as a container's PID 1.
+  // Until a run has begun there is nothing to save.
   for (const int signal : {SIGINT, SIGTERM}) {
     std::signal(signal, [](int number) { ::_exit(128 + number); });
   }
@@ -35,6 +38,18 @@ int complain(gpurun::Console& console, const std::vector<Diagnosis>& diagnoses) 
   return gpurun::exit_code(diagnoses.front().fault);
 }
 
+/// A process that the kernel has killed could not say so itself.
+int conclude(gpurun::Console& console, const gpurun::InitsChild& child) {
+  if (!child.out_of_memory) return child.exit_code;
+  const auto limit = gpurun::Cgroup().memory_limit();
+  console.complain(
+      {.where = "gpurun",
+       .cause = "was killed by the kernel because the host's memory ran out" +
+                (limit ? " (the cgroup's limit is " + gpurun::format_bytes(*limit) + ")" : ""),
+       .remedy = "give the container more memory, as with `docker run --memory`"});
+  return child.exit_code;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -42,6 +57,7 @@ int main(int argc, char** argv) {
   set_up_signals();
   gpurun::Console console(STDERR_FILENO);
   try {
+    if (const auto child = gpurun::serve_as_init()) return conclude(console, *child);
     return gpurun::run_command_line({argv + (argc > 0 ? 1 : 0), argv + argc}, console);
   } catch (const gpurun::Error& error) {
     return complain(console, error.diagnoses());

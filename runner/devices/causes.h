@@ -16,6 +16,10 @@ namespace gpurun {
 /// some by mistake; `gpus_left_out` if it is valid.
 [[nodiscard]] std::optional<Notice> visibility_notice(const Observations& seen);
 
+/// Whether /dev/shm is too small for NCCL to connect this many GPUs through it.
+[[nodiscard]] std::optional<Notice> shared_memory_notice(const Surroundings& around,
+                                                         std::int64_t gpus);
+
 /// What rules out a GPU without trying it.
 [[nodiscard]] std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device,
                                                       const Observations& seen);

@@ -63,6 +63,9 @@ GpuSurvey conclude(const Observations& seen) {
   if (usable.empty()) return survey;
   if (const LibraryCopy* nccl = common_nccl(usable, seen)) {
     survey.nccl = {.path = nccl->path, .version = format_library_version(nccl->version)};
+    if (auto notice = shared_memory_notice(seen.surroundings, std::ssize(usable))) {
+      survey.library_notices.push_back({.library = "nccl", .notice = std::move(*notice)});
+    }
   }
   for (const std::string& library : seen.needed) {
     std::ranges::move(library_notices(library, usable, seen),

@@ -23,9 +23,18 @@ std::int64_t free_memory() {
   return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
 }
 
+/// A gpurun in a conda environment is linked with its Open MPI, whether or not that is active.
+std::optional<fs::path> mpirun_of_conda() {
+  std::error_code error;
+  const fs::path folder = fs::read_symlink("/proc/self/exe", error).parent_path();
+  if (!fs::exists(folder / "../conda-meta", error)) return std::nullopt;
+  return find_program({(folder / "mpirun").string()});
+}
+
 std::optional<Mpirun> find_mpirun() {
+  std::optional<fs::path> path = mpirun_of_conda();
   // On Debian, plain `mpirun` may belong to MPICH.
-  const std::optional<fs::path> path = find_program({"mpirun.openmpi", "mpirun"});
+  if (!path) path = find_program({"mpirun.openmpi", "mpirun"});
   if (!path) return std::nullopt;
   // Asking it for its version would take longer than the rest of the probe.
   std::error_code error;

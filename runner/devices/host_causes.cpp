@@ -4,6 +4,7 @@
 
 #include "runner/devices/causes.h"
 #include "trainer/backend/cuda/api/driver.h"
+#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -30,6 +31,12 @@ Notice no_driver(const Surroundings& around, const std::string& loader_says) {
                 "install NVIDIA's driver and restart the machine"};
   if (!loader_says.starts_with("libcuda.so.1: cannot open shared object file")) {
     notice.message = "the NVIDIA driver cannot be loaded: " + loader_says;
+  } else if (!around.container_option.empty()) {
+    // A driver is never installed in a container: its runtime brings the host's.
+    notice.message = "this container has no NVIDIA driver" + cards_on_the_bus(around);
+    notice.remedy = fmt::format(
+        "start it with the host's GPUs, by {}; if there are none, set resources.device to cpu",
+        around.container_option);
   } else if (around.wsl) {
     notice.message = "WSL has no NVIDIA driver in /usr/lib/wsl/lib";
     notice.remedy =
@@ -146,6 +153,17 @@ std::optional<Notice> visibility_notice(const Observations& seen) {
   }
   if (left_out.empty()) return std::nullopt;
   return Notice{"gpus_left_out", fmt::format("{} leaves out {}", setting, left_out), ""};
+}
+
+std::optional<Notice> shared_memory_notice(const Surroundings& around, std::int64_t gpus) {
+  // An estimate: each of a rank's several connections has buffers of about 10 MiB.
+  const std::int64_t needed = gpus * (std::int64_t{64} << 20);
+  if (gpus < 2 || around.shared_memory_bytes.value_or(needed) >= needed) return std::nullopt;
+  return Notice{"small_shared_memory",
+                fmt::format("/dev/shm has only {} free, so GPUs that cannot copy to each other "
+                            "add up over NCCL's sockets, which is slower",
+                            format_bytes(*around.shared_memory_bytes)),
+                "start a container with --shm-size=1g; elsewhere, make room in /dev/shm"};
 }
 
 std::optional<Notice> host_obstacle(const Observations& seen) {

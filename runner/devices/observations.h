@@ -57,6 +57,9 @@ struct Surroundings {
   std::vector<std::string> pci_cards;          ///< The bus ids of NVIDIA's GPUs.
   bool kernel_module = false;                  ///< NVIDIA's is loaded.
   bool wsl = false;
+  /// How the container around this process is given GPUs, in words; empty outside one.
+  std::string container_option;
+  std::optional<std::int64_t> shared_memory_bytes;  ///< Free in /dev/shm.
 };
 
 struct Observations {

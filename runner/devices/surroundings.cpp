@@ -17,6 +17,16 @@ std::string lower(std::string text) {
   return text;
 }
 
+std::string container_option(const Environment& environment, const fs::path& root) {
+  std::error_code error;
+  if (fs::exists(root / ".singularity.d", error)) return "`apptainer run --nv`";
+  if (environment("KUBERNETES_SERVICE_HOST")) return "a limit on `nvidia.com/gpu` in its pod";
+  if (fs::exists(root / "run/.containerenv", error)) {
+    return "`docker run --gpus all` or `podman run --device nvidia.com/gpu=all`";
+  }
+  return fs::exists(root / ".dockerenv", error) ? "`docker run --gpus all`" : "";
+}
+
 }  // namespace
 
 Surroundings look_around(const Environment& environment, const fs::path& root) {
@@ -25,7 +35,11 @@ Surroundings look_around(const Environment& environment, const fs::path& root) {
   Surroundings around{.visible_devices = environment("CUDA_VISIBLE_DEVICES"),
                       .kernel_module = fs::exists(root / "sys/module/nvidia", error) ||
                                        fs::exists(root / "proc/driver/nvidia", error),
-                      .wsl = kernel.find("microsoft") != std::string::npos};
+                      .wsl = kernel.find("microsoft") != std::string::npos,
+                      .container_option = container_option(environment, root)};
+  if (const fs::space_info space = fs::space(root / "dev/shm", error); !error) {
+    around.shared_memory_bytes = static_cast<std::int64_t>(space.available);
+  }
   for (fs::directory_iterator entry(root / "sys/bus/pci/devices", error), end;
        !error && entry != end; entry.increment(error)) {
     // NVIDIA's display and 3D controllers; not the sound chips beside them.

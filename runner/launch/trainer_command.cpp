@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "runner/launch/nccl_settings.h"
@@ -61,6 +62,9 @@ Variables gpu_variables(const Plan& plan, const PlannedHost& host, int rank) {
     variables.push_back({"CUDA_VISIBLE_DEVICES", list});
   }
   if (!plan.uses_nccl()) return variables;
+  if (std::ranges::count(plan.fallbacks, "small_shared_memory", &Notice::cause) > 0) {
+    variables.push_back(tuning("NCCL_SHM_DISABLE", "1"));
+  }
   append(variables, nccl_settings(plan.rung, host.interface.name));
   // NCCL refuses two ranks on one GPU, unless it takes them for different hosts.
   if (std::ssize(gpus) < host.workers) {
@@ -88,6 +92,8 @@ Command open_mpi_surroundings(const Site& site, const Variables& env) {
                                {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
                                // A killed mpirun leaves its files behind.
                                {"TMPDIR", site.scratch.string()},
+                               // It crashes for a user with no home, as a container's may be.
+                               tuning("HOME", site.scratch.string()),
                                {kAgentSocketVariable, site.socket().string()},
                                tuning("OMPI_MCA_shmem", "mmap"),
                                tuning("HWLOC_PLUGINS_PATH", "/nonexistent")});

@@ -117,6 +117,11 @@ TEST(Causes, OfTheHost) {
          lose_driver(s);
          s.surroundings.kernel_module = true;
        }},
+      {"no_driver", "this container has no NVIDIA driver", "--gpus all",
+       [](Observations& s) {
+         lose_driver(s);
+         s.surroundings = {.wsl = true, .container_option = "`docker run --gpus all`"};
+       }},
       {"no_driver", "file too short", "install",
        [](Observations& s) { lose_driver(s, "/lib/libcuda.so.1: file too short"); }},
       {"no_driver", "/lib/libcuda.so.1 is the CUDA toolkit's stub", "LD_LIBRARY_PATH",
@@ -321,6 +326,18 @@ TEST(Surroundings, ComeFromTheKernelsFiles) {
   EXPECT_EQ(cpus_near("0000:3B:00.0", allowed, root.path()), (std::vector{3, 4, 9}));
   EXPECT_EQ(cpus_near("00000000:3B:00.0", allowed, root.path()), (std::vector{3, 4, 9}));
   EXPECT_TRUE(cpus_near("0000:3C:00.0", allowed, root.path()).empty());
+}
+
+TEST(Surroundings, TellHowAContainerGetsGpus) {
+  const Sandbox root;
+  const auto option = [&] { return look_around(environment_of({}), root.path()).container_option; };
+  EXPECT_EQ(option(), "");
+  for (const auto& [mark, words] : {std::pair{".dockerenv", "--gpus all"},
+                                    {"run/.containerenv", "--device nvidia.com/gpu=all"},
+                                    {".singularity.d/runscript", "--nv"}}) {
+    root.write(mark, "");
+    EXPECT_NE(option().find(words), std::string::npos) << mark;
+  }
 }
 
 TEST(GpuSample, NamesWhatHoldsTheClocksDown) {
