@@ -10,10 +10,12 @@ include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/kernels.cmake)
+include(cmake/precompiled.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(trainer)
 add_subdirectory(runner)
+include(cmake/packaging.cmake)
 
 if(GPURUN_FUZZ)
   add_subdirectory(tests/fuzz)

@@ -16,6 +16,7 @@ function(gpurun_library name folder)
   add_library(gpurun_${name} STATIC ${sources})
   target_include_directories(gpurun_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(gpurun_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  gpurun_use_precompiled(gpurun_${name} library)
 endfunction()
 
 # gpurun_program(NAME MAIN targets...)
@@ -41,6 +42,7 @@ function(gpurun_tests name folder)
   # Test code is short-lived and template-heavy: optimising it costs more than it saves.
   target_compile_options(${name}_tests PRIVATE -O0)
   target_compile_definitions(${name}_tests PRIVATE GPURUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  gpurun_use_precompiled(${name}_tests test)
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS unit TIMEOUT 300)
 endfunction()

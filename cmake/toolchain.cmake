@@ -10,8 +10,13 @@ endif()
 # Only the numeric loops gain from -O3; they ask for it themselves.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
+if(GPURUN_SANITIZE AND NOT GPURUN_FUZZ)
+  set(gpurun_precompile ON) # See precompiled.cmake.
+endif()
+
 find_program(CCACHE_PROGRAM ccache)
-if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+# It stores nothing that is compiled with precompiled headers.
+if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER AND NOT gpurun_precompile)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE_PROGRAM}")
 endif()
 
@@ -27,6 +32,12 @@ endif()
 if(GPURUN_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(GPURUN_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # These programs are huge, and the default linker is slow.
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX -fuse-ld=gold GPURUN_HAS_GOLD)
+  add_link_options($<$<BOOL:${GPURUN_HAS_GOLD}>:-fuse-ld=gold>)
 endif()
 if(GPURUN_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)

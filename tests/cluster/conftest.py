@@ -1,8 +1,9 @@
-"""The fixtures `bed` (bed.py, machine.py) and `slurm` (slurm.py). Each test finds them as new."""
+"""The fixtures `bed` (bed.py, machine.py), `slurm` and `podman`. Each test finds them as new."""
 
 import pytest
 
 import bed as bed_module
+import podman as podman_module
 import slurm as slurm_module
 
 
@@ -51,3 +52,20 @@ def pytest_runtest_makereport(item):
                 lines = log.read_text(errors="replace").splitlines()[-20:]
                 report.sections.append((f"{log.name} on {machine.name}", "\n".join(lines)))
     return report
+
+
+@pytest.fixture(scope="session")
+def session_podman(program):
+    if reason := podman_module.obstacle():
+        pytest.skip(reason)
+    podman = podman_module.Podman(program.parents[1])
+    try:
+        yield podman
+    finally:
+        podman.close()
+
+
+@pytest.fixture
+def podman(session_podman):
+    yield session_podman
+    session_podman.reset()

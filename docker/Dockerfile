@@ -1,0 +1,36 @@
+# From the checkout's root:  docker build -f docker/Dockerfile -t gpurun .
+# For the CPU only, add:     --build-arg BUILD_IMAGE=debian:12 --build-arg RUNTIME_IMAGE=debian:12
+# Both images must be of one release of Debian or Ubuntu. See docs/docker.md.
+
+# The first has nvcc. The second has cuBLASLt, cuDNN and NCCL, which gpurun opens at run time.
+ARG BUILD_IMAGE=docker.io/nvidia/cuda:12.8.1-devel-ubuntu24.04
+ARG RUNTIME_IMAGE=docker.io/nvidia/cuda:12.8.1-cudnn-runtime-ubuntu24.04
+
+FROM ${BUILD_IMAGE} AS build
+WORKDIR /src
+# Alone first, so that a change of the sources does not install the compilers again.
+COPY scripts/setup scripts/
+RUN scripts/setup --package --no-build
+COPY . .
+ARG CMAKE_OPTIONS=""
+RUN --mount=type=cache,target=/root/.cache/ccache \
+    cmake --preset release -DGPURUN_TESTS=OFF ${CMAKE_OPTIONS} \
+    && cmake --build --preset release --parallel "$(nproc)" \
+    && cpack --preset release -G DEB \
+    && mv build/packages/gpurun_*.deb /gpurun.deb \
+    && rm -r build
+
+FROM ${RUNTIME_IMAGE}
+COPY --from=build /gpurun.deb /tmp/
+# 1000 is the first user of most hosts, and so owns what they mount. Ubuntu's images have one too.
+RUN apt-get -qq update \
+    && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends /tmp/gpurun.deb \
+    && rm -rf /tmp/gpurun.deb /var/lib/apt/lists/* \
+    && useradd --uid 1000 --non-unique --create-home gpurun \
+    && install -d -o 1000 /work
+USER 1000
+WORKDIR /work
+# Beside the runs, prepared data outlasts the container, and needs neither a home nor a writable root.
+ENV XDG_CACHE_HOME=/work/.cache
+ENTRYPOINT ["gpurun"]
+CMD ["--help"]

@@ -1,0 +1,32 @@
+# Everything that builds and runs gpurun, for users without root. See docs/install.md.
+name: gpurun
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - binutils
+  - cmake >=3.25
+  - ninja
+  - pkg-config
+  # For the GPU kernels. A later one would need a later driver.
+  - clangxx 14.*
+  # The build for OpenMP, whose threads gpurun shares.
+  - onednn >=3,<4 omp_*
+  - openmpi 5.*
+  - libhwloc
+  - libxml2-devel # hwloc.pc asks for it.
+  - yaml-cpp
+  # Older builds hold a copy of fmt, which clashes with the one below.
+  - spdlog >=1.12
+  - fmt
+  - cli11
+  - nlohmann_json
+  - zlib
+  - xxhash
+  - libiconv
+  - libpng
+  - libjpeg-turbo
+  - gtest
+  - gmock
