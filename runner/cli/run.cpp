@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -8,13 +7,12 @@
 #include "runner/cli/attempts.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/preparation.h"
+#include "runner/cli/run_request.h"
 #include "runner/launch/trainer_command.h"
-#include "runner/report/closing.h"
 #include "runner/report/text.h"
 #include "runner/runs/earlier_run.h"
 #include "runner/runs/stop_request.h"
 #include "trainer/core/files.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -41,41 +39,12 @@ std::string command_for(const JobArguments& job) {
   return command;
 }
 
-Job load(const RunArguments& arguments) {
-  Job job = load_job(arguments.job.file, arguments.job.sets);
-  if (!arguments.output.empty()) job.output = std::filesystem::absolute(arguments.output);
-  // The path may lead through the `latest` link, which this very run is about to move.
-  std::filesystem::path& weights = job.experiment.model.weights;
-  std::error_code error;
-  const std::filesystem::path real = std::filesystem::canonical(weights, error);
-  if (!error) weights = real;
-  return job;
-}
-
-/// Tells of a run that there is no point in taking up, and returns its exit code.
-int recall(const EarlierRun& run, Console& console) {
-  const std::filesystem::path folder = shown(run.folder.path());
-  for (const Notice& warning : run.warnings) console.warn(warning);
-  if (const std::optional<Diagnosis>& error = run.summary.error) {
-    console.complain(*error);
-    console.print(
-        fmt::format("The run in {} failed like this, and would again. Change the job, or start "
-                    "anew with --fresh.\n",
-                    harmless(folder.string())));
-    return exit_code(error->fault);
-  }
-  console.print(fmt::format("The run in {} is finished, after {} steps; there is nothing to do.\n",
-                            harmless(folder.string()), format_count(run.summary.steps)));
-  print_result(describe_files(folder));
-  return 0;
-}
-
 }  // namespace
 
 int run_command(const RunArguments& arguments, Console& console) {
   using Next = EarlierRun::Next;
   const auto began = RunReporter::Clock::now();
-  const Job job = load(arguments);
+  const Job job = load_run(arguments);
   check_output(job, arguments.mode);
 
   // Everything that can refuse the job comes before its folder is made.
@@ -83,9 +52,7 @@ int run_command(const RunArguments& arguments, Console& console) {
   const auto [blueprint, offer] = prepare(job, cluster, console);
   const RunRecord record = record_of(blueprint);
   std::optional<EarlierRun> earlier = find_earlier_run(job, record, arguments.mode);
-  if (earlier && (earlier->next == Next::nothing || earlier->next == Next::repeat_error)) {
-    return recall(*earlier, console);
-  }
+  if (earlier && earlier->is_over()) return recall(*earlier, console);
   std::vector<Notice> damage;
   std::optional<SoundCheckpoint> checkpoint;
   if (earlier) checkpoint = CheckpointFolder(earlier->folder.path()).load(damage);

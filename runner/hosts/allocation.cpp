@@ -7,6 +7,7 @@
 
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
+#include "runner/launch/answer.h"
 #include "trainer/core/error.h"
 
 namespace gpurun {
@@ -43,7 +44,48 @@ std::optional<std::int64_t> memory_of(std::optional<int> cpus) {
   return mib > 0 ? std::optional(mib << 20) : std::nullopt;
 }
 
+/// "gpu:a100:2(IDX:0,2),gpu:1(IDX:3),nic:1" has three.
+int count_gpus(std::string_view resources) {
+  std::int64_t count = 0;
+  for (std::string_view item : split(resources, ',')) {
+    item = item.substr(0, item.find('('));
+    if (!item.starts_with("gpu:")) continue;
+    count += leading_number(item.substr(item.rfind(':') + 1)).value_or(0);
+  }
+  return static_cast<int>(count);
+}
+
+/// No variable tells of other nodes' GPUs, so this asks the controller, where it has to.
+void add_gpus(Allocation& allocation) {
+  const auto is_set = [](const char* name) { return !variable(name).empty(); };
+  if (!is_set("SLURM_GPUS") && !is_set("SLURM_GPUS_PER_TASK") && !is_set("SLURM_GPUS_PER_SOCKET") &&
+      !is_set("SLURM_NTASKS_PER_GPU") &&
+      variable("SLURM_TRES_PER_TASK").find("gpu") == std::string_view::npos) {
+    return;
+  }
+  const std::map<std::string, int> gpus =
+      gpus_by_node(ask({.words = {"scontrol", "show", "job", "--details", allocation.job_id}},
+                       std::chrono::seconds(10))
+                       .output);
+  for (Allocation::Node& node : allocation.nodes) {
+    if (const auto found = gpus.find(node.name); found != gpus.end()) node.gpus = found->second;
+  }
+}
+
 }  // namespace
+
+std::map<std::string, int> gpus_by_node(std::string_view details) {
+  std::map<std::string, int> gpus;
+  for (const std::string_view line : split(details, '\n')) {
+    const std::vector<std::string_view> words = split(line, ' ');
+    if (words.empty() || !words.front().starts_with("Nodes=")) continue;
+    const auto value = [](std::string_view word) { return word.substr(word.find('=') + 1); };
+    for (const std::string& node : expand_node_list(value(words.front()))) {
+      gpus.emplace(node, words.back().starts_with("GRES=") ? count_gpus(value(words.back())) : 0);
+    }
+  }
+  return gpus;
+}
 
 std::vector<std::string> expand_node_list(std::string_view text) {
   std::vector<std::string> names;
@@ -112,6 +154,7 @@ std::optional<Allocation> current_allocation() {
   // salloc's own shell, even on an allocated node, has not been given the job's GPUs.
   const auto step = leading_number(variable("SLURM_STEP_ID"));
   allocation.in_step = given.empty() || (step && *step != kInteractiveStep);
+  add_gpus(allocation);
   return allocation;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,8 @@ struct Allocation {
     std::string name;
     std::optional<int> cpus;
     std::optional<std::int64_t> memory;  ///< In bytes.
+    /// Only where a step must ask for them: it would inherit a number for each task, or the job's.
+    std::optional<int> gpus;
   };
   std::string job_id;
   std::vector<Node> nodes;
@@ -28,5 +31,7 @@ struct Allocation {
 [[nodiscard]] std::vector<std::string> expand_node_list(std::string_view text);
 /// "8(x2),4" gives 8, 8 and 4.
 [[nodiscard]] std::vector<int> expand_counts(std::string_view text);
+/// The GPUs on each node, from the output of `scontrol show job --details`.
+[[nodiscard]] std::map<std::string, int> gpus_by_node(std::string_view details);
 
 }  // namespace gpurun

@@ -33,7 +33,8 @@ HostList allocated_hosts(const Job& job, const Allocation& allocation) {
     // A container often has Slurm's variables, but not its programs.
     if (!own && list.srun.empty()) continue;
     const bool direct = own && (!allocation.in_step || list.srun.empty());
-    list.hosts.push_back({node.name, direct ? Way::local : Way::srun, node.cpus, node.memory});
+    list.hosts.push_back(
+        {node.name, direct ? Way::local : Way::srun, node.cpus, node.memory, node.gpus});
   }
   if (list.hosts.empty()) list.hosts.emplace_back();
   if (list.hosts.size() < allocation.nodes.size()) {
@@ -67,9 +68,17 @@ HostList list_hosts_of(const Job& job) {
   return list;
 }
 
+bool srun_can_launch(const HostList& list) {
+  // A step on several nodes gets fewer GPUs than it asks for, or is refused. mpirun's workers run
+  // within their agents' steps.
+  const auto asks_for_gpus = [](const HostAddress& host) { return host.gpus.has_value(); };
+  return !list.srun.empty() && std::ranges::none_of(list.hosts, asks_for_gpus) &&
+         srun_has_pmix(list.srun);
+}
+
 Command remote_agent_command(const Job& job, const HostList& list, const HostAddress& host) {
   if (host.way == Way::ssh) return ssh_agent_command(host.name, this_program(), job.recovery);
-  return srun_on(list.srun, host.name, host.cpus, {this_program().string(), "agent"});
+  return srun_on(list.srun, host.name, host.cpus, host.gpus, {this_program().string(), "agent"});
 }
 
 }  // namespace gpurun

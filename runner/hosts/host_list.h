@@ -18,6 +18,7 @@ struct HostAddress {
   Way way = Way::local;
   std::optional<int> cpus;             ///< Slurm's share of it.
   std::optional<std::int64_t> memory;  ///< Likewise, in bytes.
+  std::optional<int> gpus;             ///< Likewise, where its step must ask for them.
 };
 
 struct HostList {
@@ -29,6 +30,9 @@ struct HostList {
 
 /// The Slurm allocation, or else `resources.hosts`, or else this host.
 [[nodiscard]] HostList list_hosts_of(const Job& job);
+
+/// Whether one step of srun can start the workers of all hosts. It asks srun.
+[[nodiscard]] bool srun_can_launch(const HostList& list);
 
 /// The command that starts an agent on a host of the list other than this one.
 [[nodiscard]] Command remote_agent_command(const Job& job, const HostList& list,

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "runner/devices/host.h"
 #include "runner/launch/child.h"
 #include "trainer/core/descriptor.h"
 #include "trainer/core/files.h"
@@ -34,13 +35,13 @@ std::string text_of(const Descriptor& file) {
 
 }  // namespace
 
-Answer ask(const std::vector<std::string>& words, std::chrono::seconds patience,
-           std::string_view input) {
+Answer ask(Command command, std::chrono::seconds patience, std::string_view input) {
+  const std::optional<std::filesystem::path> program = find_program({command.words.front()});
+  if (!program) return {.code = 127, .errors = "there is no " + command.words.front() + " in PATH"};
+  command.words.front() = program->string();
   const Descriptor given = memory_file(input);
   const Descriptor output = memory_file();
   const Descriptor errors = memory_file();
-  Command command{.words = words};
-  command.words.insert(command.words.begin(), "/usr/bin/env");
   Child child(command, {.input = given.get(), .output = output.get(), .errors = errors.get()});
   const std::optional<ExitStatus> status = child.wait(patience);
   return {.code = status ? std::optional(status->shell_code()) : std::nullopt,

@@ -37,9 +37,9 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
 
 // Each is the start of a name.
 constexpr std::array kOfTheLaunch = {
-    "OMPI_"sv,          "PRTE_"sv,          "PMIX_"sv,       "PMI_"sv,           "MPI_LOCAL"sv,
-    "SLURM_STEP"sv,     "SLURM_SRUN_"sv,    "SLURM_PMI"sv,   "SLURM_MPI_TYPE"sv, "SLURM_PTY_"sv,
-    "SLURM_CPU_BIND"sv, "SLURM_MEM_BIND"sv, "SLURM_LAUNCH"sv};
+    "OMPI_"sv,          "PRTE_"sv,          "PMIX_"sv,        "PMI_"sv,           "MPI_LOCAL"sv,
+    "SLURM_STEP"sv,     "SLURM_SRUN_"sv,    "SLURM_PMI"sv,    "SLURM_MPI_TYPE"sv, "SLURM_PTY_"sv,
+    "SLURM_CPU_BIND"sv, "SLURM_MEM_BIND"sv, "SLURM_LAUNCH"sv, "SLURMD_TRES_"sv};
 // The user's own tuning, and the sign that this process may see only a part of its node.
 constexpr std::array kKept = {"OMPI_MCA_btl"sv, "OMPI_MCA_pml"sv,  "OMPI_MCA_coll"sv,
                               "OMPI_MCA_oob"sv, "OMPI_MCA_mca_"sv, "PMIX_MCA_"sv,

@@ -15,13 +15,14 @@ Command step(const std::string& srun, const std::vector<std::string>& options,
   // task's part of its node, or change its output.
   Command command{.words = {srun, "--overlap", "--overcommit", "--cpu-bind=none", "--export=ALL",
                             "--kill-on-bad-exit=1", "--wait=0"},
-                  .unset = {"SLURM_NTASKS*",        "SLURM_NPROCS",        "SLURM_NNODES",
-                            "SLURM_TASKS_PER_NODE", "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK",
-                            "SLURM_CPUS_PER_GPU",   "SLURM_TRES_*",        "SLURM_GPUS",
-                            "SLURM_GPUS_PER_TASK",  "SLURM_GPU_BIND",      "SLURM_CPU_BIND*",
-                            "SLURM_MEM_BIND*",      "SLURM_HINT",          "SLURM_DISTRIBUTION",
-                            "SLURM_HOSTFILE",       "SLURM_EXACT",         "SLURM_EXCLUSIVE",
-                            "SLURM_LABELIO",        "SLURM_STD*",          "SLURM_MPI_TYPE"}};
+                  .unset = {"SLURM_NTASKS*",        "SLURM_NPROCS",          "SLURM_NNODES",
+                            "SLURM_TASKS_PER_NODE", "SLURM_CPUS_PER_TASK",   "SRUN_CPUS_PER_TASK",
+                            "SLURM_CPUS_PER_GPU",   "SLURM_TRES_*",          "SLURM_GPUS",
+                            "SLURM_GPUS_PER_TASK",  "SLURM_GPUS_PER_SOCKET", "SLURM_GPU_BIND",
+                            "SLURM_CPU_BIND*",      "SLURM_MEM_BIND*",       "SLURM_HINT",
+                            "SLURM_DISTRIBUTION",   "SLURM_HOSTFILE",        "SLURM_EXACT",
+                            "SLURM_EXCLUSIVE",      "SLURM_LABELIO",         "SLURM_STD*",
+                            "SLURM_MPI_TYPE"}};
   command.words.insert(command.words.end(), options.begin(), options.end());
   command.words.insert(command.words.end(), words.begin(), words.end());
   return command;
@@ -30,13 +31,14 @@ Command step(const std::string& srun, const std::vector<std::string>& options,
 }  // namespace
 
 Command srun_on(const std::string& srun, const std::string& node, std::optional<int> cpus,
-                const std::vector<std::string>& words) {
+                std::optional<int> gpus, const std::vector<std::string>& words) {
   // Otherwise Slurm holds output back until a line is complete.
   std::vector<std::string> options = {"--unbuffered",       "--mpi=none",
                                       "--nodes=1",          "--ntasks=1",
                                       "--nodelist=" + node, "--job-name=gpurun-agent"};
   // Since 22.05 a step does not inherit the job's count of CPUs.
   options.push_back(cpus ? fmt::format("--cpus-per-task={}", *cpus) : "--whole");
+  if (gpus) options.push_back(*gpus > 0 ? fmt::format("--gpus={}", *gpus) : "--gres=none");
   return step(srun, options, words);
 }
 
@@ -68,7 +70,7 @@ Command srun_ranks(const std::string& srun, const std::vector<PlannedHost>& host
 
 bool srun_has_pmix(const std::string& srun) {
   // Older releases write the list to standard error.
-  const Answer answer = ask({srun, "--mpi=list"}, std::chrono::seconds(10));
+  const Answer answer = ask({.words = {srun, "--mpi=list"}}, std::chrono::seconds(10));
   return (answer.output + answer.errors).find("pmix") != std::string::npos;
 }
 

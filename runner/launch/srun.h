@@ -10,10 +10,11 @@
 // Steps within a Slurm allocation. They overlap, since agents and workers share each node.
 namespace gpurun {
 
-/// Runs `words` as one task that has the node's GPUs and its `cpus`, with its standard input and
-/// output passed through as they are.
+/// Runs `words` as one task that has the node's `cpus` and its GPUs, or `gpus`, with its standard
+/// input and output passed through as they are.
 [[nodiscard]] Command srun_on(const std::string& srun, const std::string& node,
-                              std::optional<int> cpus, const std::vector<std::string>& words);
+                              std::optional<int> cpus, std::optional<int> gpus,
+                              const std::vector<std::string>& words);
 
 /// Runs `words` for each of the hosts' ranks, wired up by PMIx.
 [[nodiscard]] Command srun_ranks(const std::string& srun, const std::vector<PlannedHost>& hosts,

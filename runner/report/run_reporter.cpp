@@ -57,12 +57,13 @@ void RunReporter::resuming(const StoredSummary& earlier, const std::vector<Notic
   state_.progress.step = run_.checkpoints.newest_step();
   for (const Notice& warning : warnings) warn(warning);
   const std::string name = harmless(shown(run_.folder.path()).string());
-  console_.print(
-      state_.progress.step > 0
-          ? fmt::format("Resuming {} from step {} of {}.\n", name,
-                        format_count(state_.progress.step),
-                        format_count(run_.blueprint.total_steps))
-          : fmt::format("Resuming {} from its start, since it has no checkpoint.\n", name));
+  if (state_.progress.step > 0) {
+    console_.print(fmt::format("Resuming {} from step {} of {}.\n", name,
+                               format_count(state_.progress.step),
+                               format_count(run_.blueprint.total_steps)));
+  } else if (earlier.workers > 0) {  // Otherwise the folder was only reserved.
+    console_.print(fmt::format("Resuming {} from its start, since it has no checkpoint.\n", name));
+  }
   write_summary();
 }
 

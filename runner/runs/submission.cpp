@@ -37,9 +37,7 @@ std::optional<Submission> read_submission(const fs::path& file) {
 Answer ask_slurm(std::vector<std::string> words, const Submission& submission) {
   if (!submission.cluster.empty()) words.push_back("--clusters=" + submission.cluster);
   // A user's defaults for these tools are filters, which could hide the job.
-  words.insert(words.begin(), {"--unset=SQUEUE_PARTITION", "--unset=SQUEUE_ACCOUNT",
-                               "--unset=SQUEUE_USERS", "--unset=SCANCEL_INTERACTIVE"});
-  return ask(words, kQueryPatience);
+  return ask({.words = std::move(words), .unset = {"SQUEUE_*", "SCANCEL_*"}}, kQueryPatience);
 }
 
 BatchJob query(const Submission& submission) {
@@ -76,8 +74,7 @@ std::optional<BatchJob> find_batch_job(const fs::path& run) {
     return recent ? std::optional(BatchJob{*submission, State::queued}) : std::nullopt;
   }
   // A folder of many old runs must not cost the controller a query each.
-  const std::string status = read_summary(run).status;
-  if ((status == "finished" || status == "failed") &&
+  if (read_summary(run).status == "finished" &&
       fs::last_write_time(run / "summary.json", ignored) > submitted) {
     return BatchJob{*submission, State::over};
   }

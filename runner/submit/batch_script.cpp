@@ -33,6 +33,16 @@ trap 'echo "gpurun: this command of slurm.setup failed: $BASH_COMMAND" >&2; exit
 set +eu
 )sh";
 
+constexpr std::string_view kWatch = R"sh(
+# If this node fails, --no-kill can leave the job idle on the others. One of them then requeues it.
+env -u SLURM_GPUS -u SLURM_GPUS_PER_NODE srun --job-name=gpurun-watch --overlap --nodes=1 --ntasks=1 \
+  --exclude="$SLURMD_NODENAME" --gres=none --mpi=none --export=ALL bash -c '
+  until nodes=$(squeue --noheader --jobs=$SLURM_JOB_ID --states=running --format=%N) &&
+    names=$(scontrol show hostnames "$nodes") && [[ $nodes ]] && ! grep -qxF "$0" <<<"$names"
+  do sleep 60; done
+  scontrol requeue $SLURM_JOB_ID' "$SLURMD_NODENAME" &>/dev/null &
+)sh";
+
 constexpr std::string_view kRun = R"sh(
 # Slurm ends a job with TERM, and this shell must outlast the save.
 trap 'ending=yes; kill -TERM $pid 2>/dev/null' TERM
@@ -191,6 +201,7 @@ std::string batch_script(const Job& job, const fs::path& run, const fs::path& gp
   std::string script = "#!/bin/bash\n";
   for (const SbatchFlag& flag : sbatch_flags(job, run)) script += directive(flag);
   script += kTraps;
+  if (job.slurm.nodes > 1 || has_option(job.slurm, "--nodes")) script += kWatch;
   std::string setup;
   for (const std::string& line : job.slurm.setup) setup += line + "\n";
   if (!setup.empty()) script += fmt::format(kSetup, setup);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/answer.h"
 #include "runner/launch/habit.h"
@@ -55,22 +56,22 @@ constexpr auto kRefusals = std::to_array<Refusal>({
 });
 
 /// Within an allocation, sbatch would pass that job's description on to the new one.
-std::vector<std::string> without_own_allocation() {
+std::vector<std::string> own_job_variables() {
   const Environment environment = own_environment();
-  std::vector<std::string> words;
-  if (!environment.contains("SLURM_JOB_ID")) return words;
+  std::vector<std::string> names;
+  if (!environment.contains("SLURM_JOB_ID")) return names;
   for (const auto& [name, value] : environment) {
     const bool of_site =
         name.starts_with("SLURM_CONF") || name == "SLURM_CLUSTERS" || name == "SLURM_JWT";
-    if (name.starts_with("SLURM_") && !of_site) words.push_back("--unset=" + name);
+    if (name.starts_with("SLURM_") && !of_site) names.push_back(name);
   }
-  return words;
+  return names;
 }
 
 }  // namespace
 
 void require_sbatch() {
-  if (ask({"sbatch", "--version"}, 10s).code != Answer::kNotFound) return;
+  if (find_program({"sbatch"})) return;
   throw Error(Diagnosis{.fault = Fault::missing_resource,
                         .cause = "there is no sbatch in PATH",
                         .remedy = "submit from a login node of a Slurm cluster; --dry-run prints "
@@ -82,7 +83,7 @@ void check_setup(const Job& job) {
   // The braces also catch an open here-document, and a backslash at the very end.
   std::string text = "{ :; ";
   for (const std::string& line : job.slurm.setup) text += line + "\n";
-  const Answer answer = ask({"bash", "-n", "-O", "extglob"}, 10s, text + "}\n");
+  const Answer answer = ask({.words = {"bash", "-n", "-O", "extglob"}}, 10s, text + "}\n");
   if (answer.code != 2) return;
   throw Error(Diagnosis{.fault = Fault::invalid_job,
                         .where = job.experiment.places.of("slurm.setup"),
@@ -106,9 +107,9 @@ Diagnosis explain_refusal(const Job& job, std::string_view complaint) {
 }
 
 Queued sbatch(const Job& job, const std::filesystem::path& run) {
-  std::vector<std::string> words = without_own_allocation();
-  words.insert(words.end(), {"--unset=SBATCH_WAIT", "--unset=SBATCH_ARRAY_INX", "sbatch"});
-  words.emplace_back("--parsable");
+  Command command{.words = {"sbatch", "--parsable"}, .unset = own_job_variables()};
+  command.unset.insert(command.unset.end(), {"SBATCH_WAIT", "SBATCH_ARRAY_INX"});
+  std::vector<std::string>& words = command.words;
   // The script has these too, but there a variable such as SBATCH_PARTITION would override them.
   for (const auto& [name, value] : sbatch_flags(job, run)) {
     const bool joined = value.empty() || !name.starts_with("--");
@@ -117,7 +118,7 @@ Queued sbatch(const Job& job, const std::filesystem::path& run) {
   // A flag that lacks its value must not take the script for it.
   words.insert(words.end(), {"--parsable", SlurmFiles(run).script.string()});
 
-  const Answer answer = ask(words, Submission::kPatience);
+  const Answer answer = ask(command, Submission::kPatience);
   if (!answer.code) {
     throw Error(Diagnosis{
         .fault = Fault::missing_resource,

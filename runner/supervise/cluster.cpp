@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "runner/devices/system_file.h"
-#include "runner/launch/srun.h"
 #include "runner/launch/ssh.h"
 #include "trainer/core/subnet.h"
 #include "trainer/core/units.h"
@@ -216,7 +215,7 @@ void Cluster::update(Offer& offer) {
   if (offer.hosts.empty()) {
     offer.names_hosts = list_.hosts.size() > 1 || list_.hosts.front().way == Way::ssh;
     offer.notices = list_.notices;
-    offer.srun = hosts.size() > 1 && !list_.srun.empty() && srun_has_pmix(list_.srun);
+    offer.srun = hosts.size() > 1 && srun_can_launch(list_);
   }
   // The host that has gone may be why a network seemed to fail.
   if (hosts.size() < offer.hosts.size()) offer.failed_networks = 0;

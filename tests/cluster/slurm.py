@@ -106,12 +106,20 @@ class Slurm:
         time.sleep(1.1)  # A launch within the second of the requeue has a revoked credential.
         self.run("scontrol", "update", f"job={job}", "StartTime=now")
 
+    def trainers(self):
+        everything = [process for node in self.nodes for process in node.processes()]
+        return [process for process in everything if process.words[0].endswith("gpurun-trainer")]
+
     def fail(self, node):
         node.kill()
         self.run("scontrol", "update", f"nodename={node.name}", "state=down", "reason=killed")
 
     def reset(self):
-        """Cancels every job, and waits until both nodes are idle."""
+        self.run("scancel", "--user=root", expect=None)
+        self.await_idle()
+
+    def await_idle(self):
+        """Also puts a failed node that has booted again back into service."""
 
         def idle():
             states = self.run("sinfo", "-hN", "-p", "main", "-o", "%t", expect=None).split()
@@ -121,5 +129,4 @@ class Slurm:
                     self.run(*update, expect=None)
             return states == ["idle", "idle"]
 
-        self.run("scancel", "--user=root", expect=None)
         wait_until(idle, "idle nodes", pause=0.1)

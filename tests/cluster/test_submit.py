@@ -71,9 +71,8 @@ def warn(slurm, run):
 
 
 def signal_trainers(slurm, number):
-    for process in [process for node in slurm.nodes for process in node.processes()]:
-        if process.words[0].endswith("gpurun-trainer"):
-            os.kill(process.pid, number)
+    for process in slurm.trainers():
+        os.kill(process.pid, number)
 
 
 def test_slurm_gets_what_the_job_says(gpurun, slurm):
@@ -189,6 +188,7 @@ def test_a_warned_job_is_requeued_once_and_ends_as_an_unbroken_one(bed, gpurun, 
     job = slurm.wait(run.id)
     assert (job["JobState"], job["Restarts"]) == ("COMPLETED", "1"), run.log
     assert run.log.count("requeueing") == 1
+    assert [worker["host"] for worker in run.summary["workers"]] == ["n1", "n2"]
     slurm.wait(unbroken.id)
     assert_identical(run, unbroken)
     bed.assert_idle()
