@@ -64,8 +64,9 @@ int number_of(const Environment& environment, std::string_view name) {
 std::string explain_gpus(const Environment& environment) {
   const std::string_view mask = text_of(environment, "CUDA_VISIBLE_DEVICES");
   const auto visible = std::ranges::count(mask, ',') + 1;
-  const bool per_task = environment.contains("SLURM_GPUS_PER_TASK") ||
-                        text_of(environment, "SLURM_TRES_PER_TASK").find("gpu") != mask.npos;
+  const bool per_task =
+      environment.contains("SLURM_GPUS_PER_TASK") ||
+      text_of(environment, "SLURM_TRES_PER_TASK").find("gpu") != std::string_view::npos;
   if (!per_task && (mask.empty() || visible >= number_of(environment, "SLURM_GPUS_ON_NODE"))) {
     return "";
   }
@@ -109,7 +110,8 @@ Environment own_environment() {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const std::size_t equals = text.find('=');
-    if (equals != text.npos) environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+    if (equals != std::string_view::npos)
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
   return environment;
 }

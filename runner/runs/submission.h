@@ -4,12 +4,13 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <utility>
 
 namespace gpurun {
 
 /// What `gpurun submit` and its batch job keep in a run folder.
 struct SlurmFiles {
-  explicit SlurmFiles(const std::filesystem::path& folder) : run(folder) {}
+  explicit SlurmFiles(std::filesystem::path folder) : run(std::move(folder)) {}
 
   std::filesystem::path run;
   /// Apart from the run's job.yaml, which pins what one allocation's hardware decided.
