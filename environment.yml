@@ -26,6 +26,7 @@ dependencies:
   - zlib
   - xxhash
   - libiconv
+  - libutf8proc
   - libpng
   - libjpeg-turbo
   - gtest

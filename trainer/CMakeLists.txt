@@ -3,7 +3,7 @@ gpurun_library(core core PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::T
 set_property(SOURCE core/version.cpp PROPERTY COMPILE_DEFINITIONS GPURUN_VERSION="${PROJECT_VERSION}")
 gpurun_library(spec spec RECURSE PUBLIC gpurun_core PRIVATE PkgConfig::yaml)
 gpurun_library(data data RECURSE PUBLIC gpurun_spec
-  PRIVATE ZLIB::ZLIB PNG::PNG JPEG::JPEG PkgConfig::xxhash)
+  PRIVATE ZLIB::ZLIB PNG::PNG JPEG::JPEG PkgConfig::xxhash PkgConfig::utf8proc)
 gpurun_library(program program PUBLIC gpurun_core)
 gpurun_library(model model RECURSE PUBLIC gpurun_data gpurun_program)
 gpurun_library(protocol protocol PUBLIC gpurun_spec)

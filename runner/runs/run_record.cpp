@@ -8,6 +8,8 @@
 #include "trainer/core/error.h"
 #include "trainer/core/files.h"
 #include "trainer/core/json.h"
+#include "trainer/data/preprocessing.h"
+#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {
@@ -34,21 +36,29 @@ std::string layers_of(const RunRecord& record) {
   return write_layers(record.experiment.model.layers.value_or(std::vector<LayerSpec>{}));
 }
 
+std::vector<std::string> dates_in(const Dataset& dataset) {
+  std::vector<std::string> names;
+  if (dataset.columns.empty()) return names;
+  for (const Feature& feature : read_preprocessing(dataset.preprocessing, "").features) {
+    if (feature.type == ColumnType::date) names.push_back(feature.column);
+  }
+  return names;
+}
+
 }  // namespace
 
 RunRecord record_of(const Blueprint& blueprint) {
   return {.experiment = blueprint.experiment,
           .data = blueprint.dataset.fingerprint,
           .weights = hash_of(blueprint.experiment.model.weights),
-          .total_steps = blueprint.total_steps};
+          .total_steps = blueprint.total_steps,
+          .dates = dates_in(blueprint.dataset)};
 }
 
 void write_record(const std::filesystem::path& folder, const RunRecord& record) {
-  const Json json = {{"format", kFormat},
-                     {"data", record.data},
-                     {"weights", record.weights},
-                     {"total_steps", record.total_steps},
-                     {"job", write_experiment(record.experiment)}};
+  const Json json = {{"format", kFormat},         {"data", record.data},
+                     {"weights", record.weights}, {"total_steps", record.total_steps},
+                     {"dates", record.dates},     {"job", write_experiment(record.experiment)}};
   write_atomically(folder / kFile, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
@@ -67,7 +77,8 @@ std::optional<RunRecord> read_record(const std::filesystem::path& folder) {
           .experiment = read_experiment(json.at("job").get<std::string>(), path.string()),
           .data = json.at("data"),
           .weights = json.at("weights"),
-          .total_steps = json.at("total_steps")};
+          .total_steps = json.at("total_steps"),
+          .dates = json.value("dates", std::vector<std::string>{})};
     }
     problem.cause = fmt::format("it has format {}, and this gpurun reads format {}",
                                 json["format"].dump(), kFormat);
@@ -83,6 +94,13 @@ std::string difference(const RunRecord& earlier, const RunRecord& now) {
   // The seed also draws the validation rows, so it comes before the data.
   if (essence_of(earlier.experiment.train) != essence_of(train))
     return "its `train` section differs";
+  // Versions that could not read dates left them out.
+  if (earlier.data != now.data && earlier.dates.empty() && !now.dates.empty()) {
+    return fmt::format(
+        "its data differs: it has no dates as inputs, and this job has {}; if that is all, list "
+        "them in `data.ignore` to go on with it",
+        excerpts(now.dates));
+  }
   if (earlier.data != now.data) return "its data differs";
   if (earlier.weights != now.weights) return "its starting weights differ";
   if (layers_of(earlier) != layers_of(now)) return "its model differs";

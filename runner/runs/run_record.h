@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "trainer/model/blueprint.h"
 
@@ -15,6 +16,7 @@ struct RunRecord {
   std::string data;       ///< `Dataset::fingerprint`
   std::string weights;    ///< A hash of the starting weights' file; empty for none.
   std::int64_t total_steps = 0;
+  std::vector<std::string> dates;  ///< The columns of dates that are inputs.
 };
 
 [[nodiscard]] RunRecord record_of(const Blueprint& blueprint);

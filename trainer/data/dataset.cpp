@@ -16,6 +16,9 @@ DataSpec resolve(DataSpec spec, const Dataset& dataset) {
   const DataSpec& detected = dataset.resolved;
   spec.task = dataset.target.task;
   if (!spec.delimiter) spec.delimiter = detected.delimiter;
+  if (!spec.decimal) spec.decimal = detected.decimal;
+  if (!spec.encoding) spec.encoding = detected.encoding;
+  if (!spec.date_order) spec.date_order = detected.date_order;
   if (!spec.header) spec.header = detected.header;
   if (!spec.skip_rows) spec.skip_rows = detected.skip_rows;
   if (detected.text) spec.text = detected.text;

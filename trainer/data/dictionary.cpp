@@ -1,5 +1,7 @@
 #include "trainer/data/dictionary.h"
 
+// Most keys are a few bytes, and hashing them costs less than a call into the library.
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>

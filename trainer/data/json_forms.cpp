@@ -17,13 +17,16 @@
 namespace gpurun {
 namespace {
 
-constexpr int kPreprocessingVersion = 1;
+/// Version 2 adds dates and units. What needs neither is written as version 1.
+constexpr int kPreprocessingVersion = 2;
 
 using Strings = std::vector<std::string>;
 using Names = std::initializer_list<std::string_view>;
 const Names kKinds = {"vector", "tokens", "sequence", "image"};
 const Names kEncodings = {"floats", "pixels", "tokens16", "tokens32"};
-const Names kTypes = {"number", "category"};
+const Names kTypes = {"number", "category", "date"};
+const Names kCycles = {"year", "month", "week", "day"};
+const Names kDateOrders = {"ymd", "dmy", "mdy"};
 const Names kUnits = {"char", "word"};
 const Names kTasks = {"classification", "regression"};
 
@@ -88,6 +91,8 @@ Json json_of(const Feature& feature) {
     json["scale"] = feature.scale;
     json["flagged"] = feature.flagged;
   }
+  for (const Cycle cycle : feature.cycles) json["cycles"].push_back(name_in(kCycles, cycle));
+  if (!feature.unit.empty()) json["unit"] = feature.unit;
   return json;
 }
 
@@ -102,8 +107,34 @@ Feature feature_from(const Json& json) {
     feature.scale = json.at("scale").get<double>();
     feature.flagged = json.at("flagged").get<bool>();
     require(feature.scale > 0, "a scale is not positive");
+    feature.unit = json.value("unit", "");
+  }
+  if (feature.type == ColumnType::date && json.contains("cycles")) {
+    for (const std::string& name : distinct_strings(json["cycles"])) {
+      feature.cycles.push_back(named<Cycle>(kCycles, name));
+    }
   }
   return feature;
+}
+
+Json json_of(const Dialect& dialect) {
+  Json json = Json::object();
+  if (dialect.decimal) json["decimal"] = std::string(1, *dialect.decimal);
+  if (dialect.date_order) json["date_order"] = name_in(kDateOrders, *dialect.date_order);
+  if (!dialect.encoding.empty()) json["encoding"] = dialect.encoding;
+  return json;
+}
+
+Dialect dialect_from(const Json& json) {
+  Dialect dialect{.encoding = json.value("encoding", "")};
+  if (json.contains("decimal")) {
+    require(json["decimal"] == "." || json["decimal"] == ",", "a decimal mark is unknown");
+    dialect.decimal = json["decimal"] == "." ? '.' : ',';
+  }
+  if (json.contains("date_order")) {
+    dialect.date_order = named<DateOrder>(kDateOrders, json["date_order"]);
+  }
+  return dialect;
 }
 
 TextFeature text_from(const Json& json) {
@@ -118,6 +149,7 @@ Preprocessing preprocessing_from(const Json& json) {
                      .encoding = named<Encoding>(kEncodings, json.at("encoding")),
                      .columns = json.at("columns").get<Strings>()};
   for (const Json& feature : json.at("features")) read.features.push_back(feature_from(feature));
+  if (json.contains("dialect")) read.dialect = dialect_from(json["dialect"]);
   const InputShape& input = read.input;
   const bool tokens = input.kind == InputKind::tokens;
   if (json.contains("text")) {
@@ -157,7 +189,7 @@ std::vector<Notice> notices_from(const Json& list) {
 }
 
 Json detected_in(const DataSpec& spec) {
-  Json json = Json::object();
+  Json json = json_of(Dialect{spec.decimal, spec.date_order, spec.encoding.value_or("")});
   if (spec.delimiter) json["delimiter"] = static_cast<int>(*spec.delimiter);
   if (spec.header) json["header"] = *spec.header;
   if (spec.skip_rows) json["skip_rows"] = *spec.skip_rows;
@@ -171,7 +203,9 @@ Json detected_in(const DataSpec& spec) {
 }
 
 DataSpec detected_from(const Json& json) {
-  DataSpec spec;
+  const Dialect dialect = dialect_from(json);
+  DataSpec spec{.decimal = dialect.decimal, .date_order = dialect.date_order};
+  if (!dialect.encoding.empty()) spec.encoding = dialect.encoding;
   if (json.contains("delimiter")) spec.delimiter = static_cast<char>(json["delimiter"].get<int>());
   if (json.contains("header")) spec.header = json["header"].get<bool>();
   if (json.contains("skip_rows")) spec.skip_rows = json["skip_rows"].get<std::int64_t>();
@@ -188,7 +222,10 @@ DataSpec detected_from(const Json& json) {
 }  // namespace
 
 std::string write_preprocessing(const Preprocessing& preprocessing) {
-  Json json = {{"version", kPreprocessingVersion},
+  const bool plain = std::ranges::all_of(preprocessing.features, [](const Feature& feature) {
+    return feature.type != ColumnType::date && feature.unit.empty();
+  });
+  Json json = {{"version", plain ? 1 : kPreprocessingVersion},
                {"input", json_of(preprocessing.input)},
                {"encoding", name_in(kEncodings, preprocessing.encoding)},
                {"columns", preprocessing.columns},
@@ -202,7 +239,15 @@ std::string write_preprocessing(const Preprocessing& preprocessing) {
                     {"missing", text->missing},
                     {"tokens", text->tokens}};
   }
+  if (preprocessing.dialect != Dialect{}) json["dialect"] = json_of(preprocessing.dialect);
   return text_of(json);
+}
+
+std::string without_dialect(const std::string& json) {
+  if (json.find("\"dialect\":") == std::string::npos) return json;
+  Json parsed = Json::parse(json);
+  parsed.erase("dialect");
+  return text_of(parsed);
 }
 
 Preprocessing read_preprocessing(std::string_view json, const std::string& where) {
@@ -211,7 +256,7 @@ Preprocessing read_preprocessing(std::string_view json, const std::string& where
     require(json_is_bounded(json, kMostCardValues), "it is too large, or nested too deeply");
     const Json parsed = Json::parse(json);
     version = count_in(parsed.at("version"), 1, INT32_MAX);
-    if (version == kPreprocessingVersion) return preprocessing_from(parsed);
+    if (version <= kPreprocessingVersion) return preprocessing_from(parsed);
   } catch (const std::exception& error) {
     refuse_data(where,
                 fmt::format("the preprocessing in the weights file is damaged: {}", error.what()),
@@ -219,7 +264,7 @@ Preprocessing read_preprocessing(std::string_view json, const std::string& where
   }
   refuse_data(where,
               fmt::format("the preprocessing in the weights file has version {}, and this gpurun "
-                          "reads version {}",
+                          "reads up to version {}",
                           version, kPreprocessingVersion),
               "use a newer gpurun");
 }

@@ -20,17 +20,26 @@ inline constexpr std::int64_t kLargestVocabulary = 1 << 26;
 /// The most values in one row of an array.
 inline constexpr std::int64_t kWidestRow = 1 << 26;
 
+/// What comes round again in a date: seven inputs for a week, a sine and a cosine for the others.
+enum class Cycle { year, month, week, day };
+
 /// How one column of a table becomes inputs.
 struct Feature {
   std::string column;
   ColumnType type = ColumnType::number;
   std::vector<std::string> missing;  ///< What the job declared as missing.
-  /// A number becomes (value - mean) / scale, and 0 where it is missing.
+  /// A number, or a date's seconds since 1970, becomes (value - mean) / scale, and 0 where it is
+  /// missing.
   double mean = 0;
   double scale = 1;
   bool flagged = false;  ///< A second input is 1 where the number is missing.
   /// One input each, then one for every other value. "" stands for a missing one.
   std::vector<std::string> categories;
+  std::vector<Cycle> cycles;  ///< Of a date; their inputs come after its value and flag.
+  std::string unit;           ///< A word that may follow a number.
+
+  /// How many values of a record it fills; a category has a slot instead.
+  [[nodiscard]] std::int64_t values() const;
 };
 
 /// How a text becomes token ids.
@@ -43,6 +52,16 @@ struct TextFeature {
   std::vector<std::string> tokens;  ///< From id `kFirstToken` on.
 };
 
+/// How the training table was written, where that is not the default. It settles what another file
+/// leaves ambiguous.
+struct Dialect {
+  std::optional<char> decimal;
+  std::optional<DateOrder> date_order;
+  std::string encoding;  ///< For text that is neither UTF-8 nor UTF-16.
+
+  bool operator==(const Dialect&) const = default;
+};
+
 /// All that is needed to turn a raw row into a record. An array has neither features nor text.
 struct Preprocessing {
   InputShape input;
@@ -50,6 +69,7 @@ struct Preprocessing {
   std::vector<std::string> columns;  ///< All of the table's, for input that has no header.
   std::vector<Feature> features;     ///< A record holds the numbers, then the categories' slots.
   std::optional<TextFeature> text;
+  Dialect dialect;
 
   [[nodiscard]] bool of_table() const { return !features.empty() || text.has_value(); }
   /// The layout of a record with one target value.
@@ -57,6 +77,8 @@ struct Preprocessing {
 };
 
 [[nodiscard]] std::string write_preprocessing(const Preprocessing& preprocessing);
+/// That text without the dialect, which says how the data was saved and not what it is.
+[[nodiscard]] std::string without_dialect(const std::string& json);
 /// Checks all that it reads, since the text comes from a weights file. `where` names that file.
 [[nodiscard]] Preprocessing read_preprocessing(std::string_view json, const std::string& where);
 

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
+#include <iconv.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <set>
 
 #include "trainer/spec/schema/paths.h"
@@ -105,6 +107,37 @@ Type<char> delimiter() {
           [](char value) { return Node::string({value}); }};
 }
 
+Type<char> decimal() {
+  return {{.expects = R"(`"."` or `","`)",
+           .schema = R"("enum": [".", ",", "point", "comma"])",
+           .remedy = R"(put it in double quotes, as in ",")"},
+          [](const Node& node, char& value, Reader& /*reader*/) {
+            value = node.text == "," || node.is_word("comma") ? ',' : '.';
+            return value == ',' || node.text == "." || node.is_word("point");
+          },
+          [](char value) { return Node::string({value}); }};
+}
+
+bool is_known_encoding(const std::string& name) {
+  // After a slash come iconv's options, which let it drop what it cannot decode.
+  if (name.empty() || name.find('/') != std::string::npos) return false;
+  iconv_t opened = ::iconv_open("UTF-8", name.c_str());
+  return reinterpret_cast<std::intptr_t>(opened) != -1 && ::iconv_close(opened) == 0;
+}
+
+Type<std::string> encoding() {
+  return {{.expects = "an encoding",
+           .schema = R"("type": "string")",
+           .remedy = "give a name that `iconv -l` lists, such as windows-1251 or shift_jis"},
+          [](const Node& node, std::string& value, Reader& /*reader*/) {
+            // Python's names for two common ones.
+            value = node.is_word("latin-1") ? "latin1" : node.text;
+            if (node.is_word("utf-8-sig")) value = "utf-8";
+            return is_known_encoding(value);
+          },
+          [](const std::string& value) { return Node::string(value); }};
+}
+
 Type<DataSpec> missing() {
   const Type<Names> values = one_or_more(label("a value"));
   const auto by_column = map_of(values, "a map from column to values");
@@ -143,8 +176,9 @@ Type<DataSpec> data_section() {
   using D = DataSpec;
   const Type<Names> columns = one_or_more(label("a column"));
   const auto absent = [](const SourceSpec& value) { return !value.given(); };
-  const auto types =
-      choice<ColumnType>({{"number", ColumnType::number}, {"category", ColumnType::category}});
+  const auto types = choice<ColumnType>({{"number", ColumnType::number},
+                                         {"category", ColumnType::category},
+                                         {"date", ColumnType::date}});
   return Section<D>()
       .key("train", &D::train, source(), "The files, folders or globs to learn from.")
       .required()
@@ -164,7 +198,7 @@ Type<DataSpec> data_section() {
       .by_default("all")
       .key("ignore", &D::ignore, columns, "Columns to leave out; `*` matches any text.")
       .by_default("none")
-      .key("types", &D::types, map_of(types, "a map from column to `number` or `category`"),
+      .key("types", &D::types, map_of(types, "a map from column to `number`, `category` or `date`"),
            "Corrects the type that was detected.")
       .by_default("none")
       .key("missing", missing(),
@@ -172,6 +206,15 @@ Type<DataSpec> data_section() {
       .by_default("none")
       .key("delimiter", &D::delimiter, word_or("auto", delimiter()),
            "What separates cells; `tab` is a tab.")
+      .key("decimal", &D::decimal, word_or("auto", decimal()),
+           "The decimal mark, which settles numbers such as 1.234.")
+      .key("encoding", &D::encoding, word_or("auto", encoding()),
+           "That of files without a byte-order mark, such as `windows-1251`.")
+      .key("date_order", &D::date_order,
+           word_or("auto", choice<DateOrder>({{"dmy", DateOrder::day_month_year},
+                                              {"mdy", DateOrder::month_day_year},
+                                              {"ymd", DateOrder::year_month_day}})),
+           "The order of day, month and year, which settles dates such as 01/02/2024.")
       .key("header", &D::header, word_or("auto", boolean()),
            "Whether the first row holds the columns' names.")
       .key("skip_rows", &D::skip_rows, word_or("auto", whole(0, 1'000'000'000)),

@@ -92,6 +92,8 @@ TEST_F(Reading, OrdinaryWaysToSaveATableGiveTheSameContent) {
       replaced(kClean, "1.5", "+15E-1"),
       "\xef\xbb\xbf" + kClean,
       "sep=,\n" + kClean,
+      "sep=^\r\n" + replaced(kClean, ",", "^"),
+      replaced(kClean, ",", "   "),
       "Sales, by city\nExported 2024\n\n" + kClean,
       "Sales,,\nBy:,Ann,\n,,\n" + kClean,
       "# one, two, three\n" + kClean,
@@ -121,13 +123,9 @@ TEST_F(Reading, WhatCannotBeReadIsRefusedWithItsPlace) {
       {kClean + "1,5,Bonn,b\n", "train.csv:6", "has 4 cells"},
       {"x,t,y\r\n1,\"a\r\nb\",c\r\n\r\n2,d\r\n3,e,f\r\n", "train.csv:5", "has 2 cells"},
       {"x,y\n1,5,a\n1,6,b\n2,5,a\n", "train.csv:2", "has 3 cells"},
-      {"x;y\n1;a\n2,5;b\n", "train.csv:3", "style"},
-      {"x,y\n\"1,200\",a\n900,b\n", "train.csv:2", "style"},
-      {"x,y\n$5,a\n$6,b\n", "train.csv:2", "style"},
-      {"x,y\n1,5%\n2,6%\n", "train.csv:2", "style"},
       {kClean + "1,K\xf6ln,a\n", "train.csv:6", "not UTF-8"},
-      {"\xff\xfex\0,\0y\0"s, "train.csv", "UTF-16"},
-      {"x\0,\0y\0"s, "train.csv:1", "UTF-16"},
+      {kClean + "1,a\0,b\n"s, "train.csv:6", "NUL"},
+      {"x" + std::string(kMostColumns, ','), "train.csv:1", "more than 100,000 cells"},
       {"PK\x03\x04....", "train.csv", "Excel"},
       {packed.substr(0, packed.size() - 3), "train.csv", "truncated"},
       {corrupt, "train.csv", "corrupt"},
@@ -151,10 +149,10 @@ TEST_F(Reading, DoubtfulReadingsAreAnnounced) {
   } cases[] = {
       {"Report\n" + kClean, "title_skipped", "'Report'"},
       {"y,t\na,\"open\nb,shut\"\nb,u\na,u\nb,u\na,u\n", "quote_spans_rows", "train.csv:2"},
-      {"k,y\na,1.5\na,2\nTotal,3.5\n", "total_row", "train.csv:4"},
+      {"k,t,y\na,p,1.5\na,q,2\nTotal,all,3.5\n", "total_row", "train.csv:4"},
       {"x;y\n950;a\n1.200;b\n12.500;a\n3.075;b\n", "ambiguous_point", "'x'"},
       {"k,y\nParis,a\nparis.,b\n", "similar_categories", "'paris.'"},
-      {"x,y\n1,Yes\n5,yes\n", "similar_classes", "'Yes'"},
+      {"x,y\n1,Yes.\n5,yes\n", "similar_classes", "'Yes.'"},
       {"x,y\n1,a\n5,a\n", "one_class", "'a'"},
   };
   for (const auto& c : cases) {
@@ -250,14 +248,7 @@ TEST(Cells, NumbersAreRoundedAsTheLibraryRoundsThem) {
   }
 }
 
-TEST(Cells, NumbersInOtherStylesAreToldFromWords) {
-  for (const char* cell : {"1,5", "1.234,5", "1,234.5", "1 234", "1'234", "12,34,567", "$5", "5 €",
-                           "12%", "(7)", "−3", "1,5E-3", "1.234.567"}) {
-    EXPECT_TRUE(is_styled_number(cell)) << cell;
-  }
-  for (const char* cell : {"1.5", "3+", "10-19", "1.2.3", "10.0.0.1", "11th", "$", "2024-01-31"}) {
-    EXPECT_FALSE(is_styled_number(cell)) << cell;
-  }
+TEST(Cells, OnlyPlainNumbersAreParsedAsSuch) {
   for (const char* cell :
        {"", "-", ".", "-.", "1.2.", "inf", "nan", "1e999", "0x10", "+-1", "1e", "1 2"}) {
     EXPECT_FALSE(parse_number(cell)) << cell;

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <thread>
 
 #include "tests/trainer/data/data_fixture.h"
 #include "trainer/data/preprocessing.h"
+#include "trainer/data/table/code_block.h"
 
 namespace gpurun {
 namespace {
@@ -60,7 +62,7 @@ TEST_F(Tables, ALargeOffsetCostsNoPrecision) {
 TEST_F(Tables, TheSpilledAndTheParsedPathGiveTheSameBytes) {
   Random random(3, Purpose::shuffle);
   // More codes than a spill keeps in memory; and `late` shows its first word far down.
-  DataRequest request = table(lines("x,k,late,y,z", 120'000, [&](int i) {
+  DataRequest request = table(lines("x,k,late,y,z", 250'000, [&](int i) {
     return (i % 97 == 0 ? "" : to_string(random.below(1000))) + ",k" +
            to_string(random.below(1 + random.below(3000))) + (i < 90'000 ? ",1," : ",many,") +
            to_string(i) + "," + to_string(i % 7);
@@ -68,7 +70,15 @@ TEST_F(Tables, TheSpilledAndTheParsedPathGiveTheSameBytes) {
   request.spec.target = {"y", "z"};
   request.spec.test = request.spec.train;
   const Dataset dataset = prepare_dataset(request);
-  ASSERT_EQ(dataset.train.rows, 120'000);
+  std::int64_t reports = 0;
+  request.context = {.threads = 4,
+                     .progressed = [&, caller = std::this_thread::get_id()](auto& at) {
+                       EXPECT_TRUE(std::this_thread::get_id() == caller && at.done <= at.total);
+                       ++reports;
+                     }};
+  expect_reproducible(request, dataset);
+  EXPECT_GT(reports, 0);
+  ASSERT_EQ(dataset.train.rows, 250'000);
   EXPECT_EQ(dataset.columns[2].use, "category, 2 values");
   EXPECT_EQ(dataset.input.channels, 2 + 1001 + 3);
   EXPECT_EQ(dataset.target.mean.size(), 2U);
@@ -77,6 +87,49 @@ TEST_F(Tables, TheSpilledAndTheParsedPathGiveTheSameBytes) {
                         dataset.test.inputs.size()),
             0);
   EXPECT_EQ(values_of<float>(dataset.train.targets), values_of<float>(dataset.test.targets));
+}
+
+TEST(Codes, ComeBackBitForBit) {
+  Random random(4, Purpose::shuffle);
+  CodeBlock block{.rows = 50};
+  for (int column = 0; column < 200; ++column) {
+    const double power = std::pow(10, column % 12);
+    for (std::size_t row = 0; row < block.rows; ++row) {
+      const double digits = random.below(1U << (column % 32)) - 9.0;
+      const double rare[] = {NAN, -0.0, column % 5 == 0 ? 1e300 : 0};
+      block.values.push_back(row % 7 == 0 ? rare[random.below(3)] : digits / power);
+    }
+  }
+  PackedCodes packed;
+  packed.pack(block);
+  EXPECT_LT(packed.bytes().size(), block.values.size() * 7);
+  CodeBlock unpacked;
+  packed.unpack(unpacked);
+  EXPECT_EQ(values_of<std::uint64_t>(std::as_bytes(std::span(unpacked.values))),
+            values_of<std::uint64_t>(std::as_bytes(std::span(block.values))));
+}
+
+TEST_F(Tables, ARowWithoutATargetHasNoSayInAColumnsType) {
+  EXPECT_EQ(prepare_dataset(table("x,y\n1,a\nkg,\n5,b\n")).columns[0].use, "number");
+}
+
+TEST_F(Tables, TheFirstRaggedRowIsNamedOnAnyNumberOfThreads) {
+  DataRequest request = table(lines("x,y", 200'000, [](int i) {
+    return to_string(i % 50) + (i >= 100'000 && i % 10'000 == 0 ? "" : ",a");
+  }));
+  for (const int threads : {1, 4}) {
+    request.context.threads = threads;
+    EXPECT_TRUE(mentions(refusal(request), "train.csv:100002: "));
+  }
+}
+
+TEST_F(Tables, ARegressionOnWordsBlamesTheKeyAndOnASlipTheCell) {
+  DataRequest request = table("x,y\n1,yes\n5,no\n");
+  request.spec.task = Task::regression;
+  request.places.by_key["data.task"] = "job.yaml:4:9";
+  EXPECT_TRUE(mentions(refusal(request), "job.yaml:4:9: `task: regression` needs numbers"));
+  write("train.csv", "x,y\n1,2\n5,1o\n3,4\n");
+  EXPECT_TRUE(mentions(refusal(request), "train.csv:3: "));
 }
 
 TEST_F(Tables, ColumnsAreJudgedByTheirCells) {
@@ -89,7 +142,7 @@ TEST_F(Tables, ColumnsAreJudgedByTheirCells) {
   Dataset dataset = prepare_dataset(request);
   EXPECT_EQ(uses_of(dataset),
             (Strings{"left out: an identifier", "left out: an identifier", "number",
-                     "left out: an identifier", "left out: dates", "left out: free text",
+                     "left out: an identifier", "date: trend, weekday", "left out: free text",
                      "left out: empty", "category, 4 values", "category, 2 values, 1 of them rare",
                      "target, 2 classes"}));
   EXPECT_TRUE(mentions(said(dataset, "columns_left_out"), "'note' (free text)"));
@@ -132,7 +185,7 @@ TEST_F(Tables, TheTargetsValuesDecideTaskAndClasses) {
     std::optional<Task> task;
     Strings classes;
   } cases[] = {
-      {{"b", "a", "B", "é"}, {}, {"B", "a", "b", "é"}},
+      {{"b", "a", "C", "é"}, {}, {"C", "a", "b", "é"}},
       {{"nan", "None", "NA", "x"}, {}, {"NA", "None", "nan", "x"}},
       {{"10", "9", "-1", "09.0", "NA"}, {}, {"-1", "9", "10"}},
       {{"1.5", "2"}, {}, {}},
@@ -273,8 +326,8 @@ TEST_F(Tables, TextBecomesTokensOfTheTrainingRows) {
 }
 
 TEST_F(Tables, FreeTextAloneNeedsNoKey) {
-  const DataRequest request = table(lines("id,t,y", 300, [](int i) {
-    return to_string(i) + ",call me at " + to_string(i) + "," + to_string(i % 2);
+  const DataRequest request = table(lines("id,day,t,y", 300, [](int i) {
+    return to_string(i) + ",2024-01-31,call me at " + to_string(i) + "," + to_string(i % 2);
   }));
   const Dataset dataset = prepare_dataset(request);
   EXPECT_EQ(dataset.input, (InputShape{.kind = InputKind::tokens, .width = 16, .vocabulary = 5}));
@@ -292,7 +345,7 @@ TEST_F(Tables, InheritedPreprocessingIsUsedAndNotFitted) {
   EXPECT_EQ(dataset.target.classes, (Strings{"r", "s"}));
   EXPECT_TRUE(mentions(said(dataset, "columns_left_out"), "'new'"));
 
-  request.inherited_preprocessing = R"({"version": 2})";
+  request.inherited_preprocessing = R"({"version": 3})";
   EXPECT_TRUE(mentions(refusal(request), "newer gpurun"));
   Random random(2, Purpose::shuffle);
   int refused = 0;

@@ -102,6 +102,14 @@ void Draft::write_at(std::int64_t offset, std::span<const std::byte> bytes) {
   }
 }
 
+void Draft::start_saving(std::int64_t offset, std::int64_t size) {
+  // Only whole pages, since a write to one that is on its way to the disk may have to wait.
+  constexpr std::int64_t kPage = 4096;
+  const std::int64_t start = offset / kPage * kPage;
+  const std::int64_t end = (offset + size) / kPage * kPage;
+  if (end > start) ::sync_file_range(file_.get(), start, end - start, SYNC_FILE_RANGE_WRITE);
+}
+
 void Draft::read_at(std::int64_t offset, std::span<std::byte> bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = ::pread(file_.get(), bytes.data(), bytes.size(), offset);

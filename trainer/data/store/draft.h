@@ -27,6 +27,8 @@ class Draft {
   /// Fails at once if the disk has not that much left.
   void require_room(std::int64_t bytes) const;
   void write_at(std::int64_t offset, std::span<const std::byte> bytes);
+  /// Lets the disk begin on a part that is final, so that `publish` has little to wait for.
+  void start_saving(std::int64_t offset, std::int64_t size);
   void read_at(std::int64_t offset, std::span<std::byte> bytes) const;
   /// Makes the content durable, sets the time of modification, and gives the file its name.
   void publish(const std::filesystem::path& name, std::int64_t modified_seconds);

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "trainer/data/checks/checks.h"
+#include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/store/description.h"
 
@@ -71,7 +72,7 @@ Digest content_of(const Dataset& dataset) {
 std::string fingerprint_of(const Dataset& dataset, const Digest& content) {
   Hash hash;
   hash.add(std::string_view(content.data(), content.size()));
-  hash.add(dataset.preprocessing);
+  hash.add(without_dialect(dataset.preprocessing));
   hash.add(dataset.target.task);
   for (const std::string& name : dataset.target.classes) hash.add(name);
   for (const double mean : dataset.target.mean) hash.add(mean);
@@ -150,6 +151,7 @@ std::span<std::byte> StoreWriter::extend(Section& section, std::int64_t bytes) {
 
 void StoreWriter::flush(Section& section) {
   draft_.write_at(section.start + section.written, section.pending);
+  draft_.start_saving(section.start + section.written, std::ssize(section.pending));
   section.hash.add_bytes(section.pending);
   section.written += std::ssize(section.pending);
   section.pending.clear();

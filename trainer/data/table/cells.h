@@ -44,17 +44,11 @@ namespace gpurun {
   });
 }
 
-/// What is left of a label without its case and a final full stop.
+/// What is left of a label that is `folded`, without a final full stop.
 [[nodiscard]] std::string loose_name(std::string_view label);
 
 /// `NA`, `null`, `?` and the like, which stand for a missing value among numbers.
 [[nodiscard]] bool is_missing_word(std::string_view cell);
-/// A number that `parse_number` does not read: "1,5", "1,234.5", "$5", "12 %", "(7)".
-[[nodiscard]] bool is_styled_number(std::string_view cell);
-/// Starts like "2024-01-31", "31.01.2024" or "1/31/24".
-[[nodiscard]] bool is_date(std::string_view cell);
-/// A number in the order of the times written as "2024-01-31" or "2024-01-31T09:30:00".
-[[nodiscard]] std::optional<double> iso_time_order(std::string_view cell);
 
 /// The cells of one column that are missing whatever its type: empty ones, and those declared.
 class MissingValues {
@@ -64,25 +58,34 @@ class MissingValues {
 
   /// Numbers match by value.
   [[nodiscard]] bool has(std::string_view cell) const {
+    return has_spelling(cell) || (!numbers_.empty() && has_number(number_or_nan(cell)));
+  }
+  /// The same for a cell that is not empty, whose number has been read already.
+  [[nodiscard]] bool has(std::string_view cell, double number) const {
+    return !declared_.empty() && (has_number(number) || has_spelling(cell));
+  }
+  [[nodiscard]] bool has_spelling(std::string_view cell) const {
     return cell.empty() || (!declared_.empty() && is_declared(cell));
   }
   [[nodiscard]] const std::vector<std::string>& declared() const { return declared_; }
 
  private:
   [[nodiscard]] bool is_declared(std::string_view cell) const;
+  [[nodiscard]] bool has_number(double number) const;
 
   std::vector<std::string> declared_;
   std::vector<double> numbers_;
 };
 
-/// A cell of a column of numbers: its value, NaN if it is missing, and infinity if it is neither.
+/// A cell of a column of plain numbers: its value, NaN if it is missing, and infinity if it is
+/// neither.
 [[nodiscard]] inline double read_number(std::string_view cell, const MissingValues& missing) {
   if (missing.has(cell)) return NAN;
   const double value = number_or_nan(cell);
   return std::isnan(value) && !is_missing_word(cell) ? HUGE_VAL : value;
 }
 
-/// Reports a cell that `read_number` cannot read. `may_be_category` offers that as a remedy.
+/// Reports a word among numbers. `may_be_category` offers that as a remedy.
 [[noreturn]] void refuse_number(std::string where, std::string_view column, std::string_view cell,
                                 bool may_be_category);
 

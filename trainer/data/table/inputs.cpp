@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "trainer/core/units.h"
@@ -118,8 +119,8 @@ Preprocessing inherit(const TrainingTable& train, Dataset& dataset) {
     dataset.columns[column].use = use + ", as in the starting weights";
   };
   for (Feature& feature : inherited.features) {
-    adopt(feature.column, feature.missing,
-          feature.type == ColumnType::number ? "number" : "category");
+    constexpr std::array kUses = {"number", "category", "date"};
+    adopt(feature.column, feature.missing, kUses[static_cast<std::size_t>(feature.type)]);
   }
   if (auto& text = inherited.text) adopt(text->column, text->missing, describe(*text));
   leave_out_others(train, used, "the starting weights have no such input", dataset);

@@ -6,6 +6,8 @@
 #include "trainer/data/dictionary.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells.h"
+#include "trainer/data/table/numbers.h"
+#include "trainer/data/table/row_reader.h"
 #include "trainer/data/table/sample.h"
 
 namespace gpurun {
@@ -60,9 +62,37 @@ bool starts_with_row_names(Rows rows) {
   return names.size() == std::ssize(rows);
 }
 
+/// A cell of the row below the header, if that holds a rule of dashes or the columns' units.
+std::string subheader_of(Rows body, const DataSpec& spec) {
+  if (body.size() < 2) return "";
+  const std::vector<std::string>& top = body.front().cells;
+  const auto dashes = [](const std::string& cell) {
+    return cell.empty() ||
+           (cell.size() > 2 && cell.find_first_not_of("-=:+ ") == std::string::npos);
+  };
+  if (std::ranges::all_of(top, dashes)) return *std::ranges::max_element(top);
+  // A row of data with words for its gaps looks much the same, so the signs must be clear.
+  if (body.size() < 5 || !spec.missing_by_column.empty() || std::ranges::any_of(top, is_numeric)) {
+    return "";
+  }
+  std::vector<std::string> units;
+  for (std::size_t column = 0; column < top.size(); ++column) {
+    const auto count = [&](auto holds) {
+      return std::ranges::count_if(body.subspan(1), [&](const SampleRow& row) {
+        return column < row.cells.size() && holds(row.cells[column]);
+      });
+    };
+    if (is_word(top[column]) && std::ranges::count(spec.missing, top[column]) == 0 &&
+        count(is_word) == 0 && count(is_numeric) > 0) {
+      units.push_back(top[column]);
+    }
+  }
+  return units.size() >= 2 ? units.front() : "";
+}
+
 void fit_header(Layout& layout, Rows rows, std::size_t width) {
   std::vector<std::string>& header = layout.header;
-  const Rows body = rows.subspan(1);
+  const Rows body = rows.subspan(layout.heading_rows());
   const bool even = !body.empty() && std::ranges::all_of(body, [&](const auto& row) {
     return row.cells.size() == body.front().cells.size();
   });
@@ -88,7 +118,11 @@ void fit_header(Layout& layout, Rows rows, std::size_t width) {
 
 std::string name_of_delimiter(char delimiter) {
   if (delimiter == '\t') return "tabs";
-  return delimiter == ' ' ? "spaces" : excerpt({&delimiter, 1});
+  return is_aligning(delimiter) ? "spaces" : excerpt({&delimiter, 1});
+}
+
+TextEncoding encoding_of(const DataSpec& spec) {
+  return spec.encoding ? TextEncoding{*spec.encoding, true} : TextEncoding{};
 }
 
 Layout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
@@ -103,6 +137,8 @@ Layout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
   }
   const Rows rows = Rows(sample.rows).subspan(first);
   Layout layout{.delimiter = sample.delimiter,
+                .encoding = encoding_of(spec),
+                .seen_encoding = sample.encoding,
                 .skip_rows = spec.skip_rows.value_or(rows.front().line - 1),
                 .columns = sample.width};
   for (const std::string& cell : sample.rows.front().cells) {
@@ -116,6 +152,7 @@ Layout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
         layout.header.size() == sample.width + 1) {
       layout.header.erase(layout.header.begin());
     }
+    layout.subheader = subheader_of(rows.subspan(1), spec);
     fit_header(layout, rows, sample.width);
     return layout;
   }

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "trainer/data/refuse.h"
 #include "trainer/data/store/store_file.h"
 #include "trainer/data/table/inputs.h"
+#include "trainer/data/table/relay.h"
 #include "trainer/data/table/row_encoder.h"
 
 namespace gpurun {
@@ -29,23 +31,43 @@ void write_surveyed(const TrainingTable& train, const TableInputs& inputs, Store
     const ColumnSurvey& column = train.survey.columns[inputs.surveyed[i]];
     if (!column.as_words()) continue;
     slots[i] = {encoder.slot_of(i, ""), encoder.other_slot(i)};
-    for (std::int32_t id = 0; id < column.words().size(); ++id) {
-      slots[i].push_back(encoder.slot_of(i, column.words()[id]));
+    const Dictionary& words = column.words()->spellings();
+    for (std::int32_t id = 0; id < words.size(); ++id) {
+      slots[i].push_back(encoder.slot_of(i, words[column.words()->merged(id)]));
     }
   }
-  train.survey.codes.for_each([&](std::int64_t row, std::span<const double> codes) {
-    const StoreWriter::Row record = writer.add_row(train.holdout.split_of(row));
+  const auto input_bytes = static_cast<std::size_t>(inputs.preprocessing.format().input_bytes());
+  const std::size_t target_bytes = train.roles.targets.size() * sizeof(float);
+  struct Encoded {
+    std::vector<std::byte> inputs;
+    std::vector<std::byte> targets;
+  };
+  std::vector<Encoded> encoded(relay_workers(train.request.context.threads));
+  const auto encode = [&](int worker, const CodeBlock& block) {
+    encoded[worker].inputs.resize(block.rows * input_bytes);
+    encoded[worker].targets.resize(block.rows * target_bytes);
+    const std::span<std::byte> records = encoded[worker].inputs;
     for (std::size_t i = 0; i < slots.size(); ++i) {
-      const double code = codes[inputs.surveyed[i]];
-      if (slots[i].empty()) {
-        encoder.put_number(i, code, record.input);
-      } else {
-        const double entry = std::isnan(code) ? 0 : code - ColumnSurvey::kUnlisted + 1;
-        encoder.put_slot(i, slots[i][static_cast<std::size_t>(entry)], record.input);
+      const std::span<const double> codes = block.column(inputs.surveyed[i]);
+      if (slots[i].empty()) encoder.put_numbers(i, codes, records);
+      for (std::size_t row = 0; row < block.rows && !slots[i].empty(); ++row) {
+        const double entry = std::isnan(codes[row]) ? 0 : codes[row] - WordSurvey::kUnlisted + 1;
+        encoder.put_slot(i, slots[i][static_cast<std::int32_t>(entry)],
+                         records.subspan(row * input_bytes));
       }
     }
-    train.targets.encode(row, codes, record.target);
-  });
+    train.targets.encode(block, encoded[worker].targets);
+  };
+  const auto write = [&](int worker, const CodeBlock& block) {
+    for (std::size_t row = 0; row < block.rows; ++row) {
+      const StoreWriter::Row record =
+          writer.add_row(train.holdout.split_of(block.first_row + static_cast<std::int64_t>(row)));
+      std::memcpy(record.input.data(), &encoded[worker].inputs[row * input_bytes], input_bytes);
+      std::memcpy(record.target.data(), &encoded[worker].targets[row * target_bytes], target_bytes);
+    }
+  };
+  const std::vector<BlockLeg> legs = {{false, encode}, {true, write}};
+  train.survey.codes.relay(legs, train.request.context, "storing the rows");
 }
 
 /// Writes at most `limit` rows that have a target, each to `split_of(its index among them)`.
@@ -82,6 +104,7 @@ std::int64_t count_scored_rows(const ScoredTable& scored, const TableTargets& ta
                 "`gpurun predict`");
   }
   report_rows_left_out(without_target, scored.split, dataset);
+  dataset.notices.insert(dataset.notices.end(), row.notices().begin(), row.notices().end());
   dataset.warnings.insert(dataset.warnings.end(), row.warnings().begin(), row.warnings().end());
   return rows;
 }
@@ -101,16 +124,28 @@ void warn_about_first_row(const Table& table, const TableTargets& targets, Datas
 }
 
 /// A key of the job holds for every file, so only what all files share can be pinned.
-void pin_layout(const Table& train, const std::vector<ScoredTable>& others, DataSpec& resolved) {
+void pin_layout(const Table& train, const std::vector<ScoredTable>& others, const Dialect& dialect,
+                DataSpec& resolved) {
   const Layout& first = train.files().front().layout;
-  resolved.delimiter = first.delimiter;
+  resolved.decimal = dialect.decimal == ',' ? dialect.decimal : std::nullopt;
+  resolved.date_order = dialect.date_order;
+  resolved.delimiter = is_aligning(first.delimiter) ? ' ' : first.delimiter;
   resolved.header = !first.header.empty();
   resolved.skip_rows = first.skip_rows;
+  // The defaults stay open: rows further down may show something else.
+  if (!first.seen_encoding.empty() && first.seen_encoding != kUtf8) {
+    resolved.encoding = first.seen_encoding;
+  }
   const auto compare = [&](const Table& table) {
-    for (const Table::File& file : table.files()) {
-      if (file.layout.delimiter != first.delimiter) resolved.delimiter.reset();
-      if (file.layout.header.empty() != first.header.empty()) resolved.header.reset();
-      if (file.layout.skip_rows != first.skip_rows) resolved.skip_rows.reset();
+    for (const Table::File& other : table.files()) {
+      const Layout& layout = other.layout;
+      if (layout.delimiter != first.delimiter) resolved.delimiter.reset();
+      if (layout.header.empty() != first.header.empty()) resolved.header.reset();
+      if (layout.skip_rows != first.skip_rows) resolved.skip_rows.reset();
+      if (layout.seen_encoding != first.seen_encoding) resolved.encoding.reset();
+      const Conventions& shown = other.clues.overall;
+      if (shown.decimal != ',' || layout.delimiter == ',') resolved.decimal.reset();
+      if (shown.date_order != resolved.date_order) resolved.date_order.reset();
     }
   };
   compare(train);
@@ -135,19 +170,31 @@ void prepare_table(const DataRequest& request, const Sources& sources,
     for (const std::size_t target : roles.targets) others.back().table.require(target, true);
     others.back().table.report_layout(dataset.notices);
   }
-  pin_layout(table, others, dataset.resolved);
 
   const Survey survey =
       survey_table(table, roles, inputs_to_survey(roles, request), request, store.parent_path());
   const std::int64_t rows = survey.codes.rows();
+  const Dialect dialect = dialect_of(survey, request.spec);
+  pin_layout(table, others, dialect, dataset.resolved);
+  // A key would settle the dates that are left out for want of one.
+  if (std::ranges::count(survey.columns, ColumnKind::unread_dates, &ColumnSurvey::kind) > 0) {
+    dataset.resolved.date_order.reset();
+  }
+  dataset.notices.insert(dataset.notices.end(), survey.notices.begin(), survey.notices.end());
   dataset.warnings = survey.warnings;
   report_rows_left_out(survey.rows_without_target, Split::train, dataset);
   TableTargets targets(survey, request);
+  targets.report_merges(dataset.notices);
   const Holdout holdout =
       choose_holdout(request, {rows, targets.row_classes(), survey.split_keys}, dataset.notices);
   targets.fit(holdout);
   const TrainingTable train{request, table, roles, survey, targets, holdout};
-  const TableInputs inputs = choose_inputs(train, dataset);
+  TableInputs inputs = choose_inputs(train, dataset);
+  // Inherited inputs are not surveyed, so what is known of them stands.
+  Dialect& usual = inputs.preprocessing.dialect;
+  if (dialect.decimal) usual.decimal = dialect.decimal;
+  if (dialect.date_order) usual.date_order = dialect.date_order;
+  if (!dialect.encoding.empty()) usual.encoding = dialect.encoding;
   dataset.input = inputs.preprocessing.input;
   dataset.target = targets.info();
   dataset.preprocessing = write_preprocessing(inputs.preprocessing);

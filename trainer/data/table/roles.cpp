@@ -72,6 +72,11 @@ void choose_targets(Roles& roles, const Table& train, const DataRequest& request
     if (role.target) refuse_key(where, excerpt(name) + " is named twice", "name it once");
     role.target = true;
     role.input = false;
+    if (role.type == ColumnType::date) {
+      refuse_key(request.places.of("data.types." + name),
+                 fmt::format("the target {} cannot be a date", excerpt(name)),
+                 "predict a number of days, or remove the column from `data.types`");
+    }
     if (spec.task != Task::regression && spec.target.size() == 1) continue;
     if (role.type == ColumnType::category) {
       refuse_key(request.places.of("data.types." + name),

@@ -5,12 +5,15 @@
 #include <cmath>
 
 #include "trainer/data/refuse.h"
+#include "trainer/data/table/calendar.h"
 #include "trainer/data/table/moments.h"
+#include "trainer/data/text/folding.h"
 
 namespace gpurun {
 
 RowEncoder::RowEncoder(const Preprocessing& preprocessing, const Table& table,
-                       const std::string& where) {
+                       const std::string& where)
+    : record_bytes_(preprocessing.format().input_bytes()) {
   const Dictionary names(table.names());
   const auto locate = [&](const std::string& name, const std::vector<std::string>& missing) {
     const std::int32_t exact = names.find(name);
@@ -29,25 +32,45 @@ RowEncoder::RowEncoder(const Preprocessing& preprocessing, const Table& table,
   for (const Feature& feature : preprocessing.features) {
     Column& column = columns_.emplace_back(locate(feature.column, feature.missing));
     column.feature = &feature;
-    if (feature.type == ColumnType::number) {
-      column.position = value_position;
-      value_position += feature.flagged ? 2 : 1;
-    } else {
+    if (feature.type == ColumnType::category) {
       column.position = slot_position++;
       column.categories = Dictionary(feature.categories);
+      for (const std::string& name : feature.categories) column.folded_categories.add(folded(name));
+      if (column.folded_categories.size() != column.categories.size())
+        column.folded_categories = {};
       column.first_slot = slot;
       slot += column.categories.size() + 1;
+      continue;
+    }
+    column.position = value_position;
+    value_position += feature.values();
+    const Dialect* usual = &preprocessing.dialect;
+    if (feature.type == ColumnType::date) {
+      column.dates.emplace(feature.column, column.column, column.missing, usual, true);
+    } else {
+      column.numbers.emplace(feature.column, column.column, column.missing, usual, feature.unit);
     }
   }
 }
 
-void RowEncoder::put_number(std::size_t feature, double value, std::span<std::byte> record) const {
-  const Column& column = columns_[feature];
-  const Feature& number = *column.feature;
-  const bool missing = std::isnan(value);
-  put_value(record, column.position,
-            missing ? 0.0F : standardise(value, number.mean, number.scale));
-  if (number.flagged) put_value(record, column.position + 1, missing ? 1.0F : 0.0F);
+void RowEncoder::put_numbers(std::size_t feature, std::span<const double> values,
+                             std::span<std::byte> records) const {
+  const Feature& number = *columns_[feature].feature;
+  // Copies, since the compiler must assume that writing bytes changes anything else.
+  const double mean = number.mean;
+  const double scale = number.scale;
+  const bool flagged = number.flagged;
+  const std::size_t first = columns_[feature].position;
+  const std::size_t stride = record_bytes_ / sizeof(float);
+  for (std::size_t row = 0; row < values.size(); ++row) {
+    const bool missing = std::isnan(values[row]);
+    const std::size_t at = first + row * stride;
+    put_value(records, at, missing ? 0.0F : standardise(values[row], mean, scale));
+    if (flagged) put_value(records, at + 1, missing ? 1.0F : 0.0F);
+  }
+  for (std::size_t row = 0; row < values.size() && !number.cycles.empty(); ++row) {
+    put_cycles(number.cycles, values[row], records, first + row * stride + (flagged ? 2 : 1));
+  }
 }
 
 std::int32_t RowEncoder::other_slot(std::size_t feature) const {
@@ -55,13 +78,10 @@ std::int32_t RowEncoder::other_slot(std::size_t feature) const {
 }
 
 std::int32_t RowEncoder::slot_of(std::size_t feature, std::string_view category) const {
-  const std::int32_t id = columns_[feature].categories.find(category);
-  return id == Dictionary::kAbsent ? other_slot(feature) : columns_[feature].first_slot + id;
-}
-
-void RowEncoder::put_slot(std::size_t feature, std::int32_t slot,
-                          std::span<std::byte> record) const {
-  put_value(record, columns_[feature].position, slot);
+  const Column& column = columns_[feature];
+  std::int32_t id = column.categories.find(category);
+  if (id == Dictionary::kAbsent) id = column.folded_categories.find(folded(category));
+  return id == Dictionary::kAbsent ? other_slot(feature) : column.first_slot + id;
 }
 
 void RowEncoder::encode(const TableRows& row, std::span<std::byte> record) {
@@ -79,10 +99,9 @@ void RowEncoder::encode(const TableRows& row, std::span<std::byte> record) {
       put_slot(i, slot, record);
       continue;
     }
-    const double value = read_number(cell, column.missing);
-    if (std::isinf(value)) refuse_number(row.where(), column.feature->column, cell, false);
+    const double value = column.dates ? column.dates->read(row) : column.numbers->read(row);
     if (std::isnan(value) && !column.feature->flagged) ++column.strangers;
-    put_number(i, value, record);
+    put_numbers(i, {&value, 1}, record);
   }
 }
 
@@ -91,6 +110,12 @@ void RowEncoder::warn_about_strangers(std::string_view source,
   std::vector<std::string> names;
   for (const Column& column : columns_) {
     if (column.strangers * 4 > rows_) names.push_back(column.feature->column);
+    if (column.dates) column.dates->warn_about_strays(warnings);
+    if (column.dates && column.dates->guess() != nullptr)
+      warnings.push_back(*column.dates->guess());
+    if (column.numbers && column.numbers->guess() != nullptr) {
+      warnings.push_back(*column.numbers->guess());
+    }
   }
   if (names.empty()) return;
   warnings.push_back({"unfamiliar_values",

@@ -7,7 +7,7 @@
 
 #include "trainer/data/dictionary.h"
 #include "trainer/data/preprocessing.h"
-#include "trainer/data/table/cells.h"
+#include "trainer/data/table/cell_readers.h"
 #include "trainer/data/table/table_rows.h"
 #include "trainer/data/text/tokens.h"
 
@@ -21,13 +21,19 @@ class RowEncoder {
 
   void encode(const TableRows& row, std::span<std::byte> record);
 
-  /// The steps of `encode`, for cells that are parsed already. NaN is a missing number.
-  void put_number(std::size_t feature, double value, std::span<std::byte> record) const;
+  /// The steps of `encode`, for cells that are parsed already: a number or time, which is NaN if it
+  /// is missing, for each of the `records` that lie end to end.
+  void put_numbers(std::size_t feature, std::span<const double> values,
+                   std::span<std::byte> records) const;
+  /// The category's own slot, else that of the only one which differs as `folded` allows.
   [[nodiscard]] std::int32_t slot_of(std::size_t feature, std::string_view category) const;
   [[nodiscard]] std::int32_t other_slot(std::size_t feature) const;
-  void put_slot(std::size_t feature, std::int32_t slot, std::span<std::byte> record) const;
+  void put_slot(std::size_t feature, std::int32_t slot, std::span<std::byte> record) const {
+    put_value(record, columns_[feature].position, slot);
+  }
 
-  /// Warns of columns in which most of the encoded rows were unlike the training rows.
+  /// Warns of columns in which most of the encoded rows were unlike the training rows, and
+  /// of cells whose reading is a guess.
   void warn_about_strangers(std::string_view source, std::vector<Notice>& warnings) const;
 
  private:
@@ -38,12 +44,16 @@ class RowEncoder {
     std::size_t position = 0;  ///< In the record, in four-byte values.
     std::int32_t first_slot = 0;
     Dictionary categories;
+    Dictionary folded_categories;  ///< With the same ids; empty if two of them fold alike.
+    std::optional<NumberReader> numbers;
+    std::optional<DateReader> dates;
     std::int64_t strangers = 0;  ///< Unknown categories, or missing numbers that have no flag.
   };
 
   std::vector<Column> columns_;
   Column text_column_;
   std::optional<TextEncoder> text_;
+  std::size_t record_bytes_;
   std::int64_t rows_ = 0;
 };
 

@@ -1,14 +1,17 @@
 #include "trainer/data/table/sample.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
 #include "trainer/data/dictionary.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells.h"
+#include "trainer/data/table/numbers.h"
 #include "trainer/data/table/row_reader.h"
-#include "trainer/data/text/utf8.h"
+#include "trainer/data/table/scanning.h"
+#include "trainer/data/text/folding.h"
 
 namespace gpurun {
 namespace {
@@ -22,10 +25,10 @@ constexpr std::string_view kDelimiters = "\t;|,";
 bool is_named(const SampleRow& row, const HeaderHints& hints) {
   if (row.filled() < 2) return false;
   Dictionary cells;
-  for (const std::string& cell : row.cells) cells.add(lower_case(cell));
+  for (const std::string& cell : row.cells) cells.add(folded(cell));
   const auto found = [&](const std::vector<std::string>& names) {
     return std::count_if(names.begin(), names.end(), [&](const std::string& name) {
-      return !name.empty() && cells.find(lower_case(name)) != Dictionary::kAbsent;
+      return !name.empty() && cells.find(folded(name)) != Dictionary::kAbsent;
     });
   };
   return (!hints.targets.empty() && found(hints.targets) == std::ssize(hints.targets)) ||
@@ -53,7 +56,7 @@ std::optional<std::size_t> find_named_row(const Sample& sample, const HeaderHint
 Sample sample_at(const std::filesystem::path& file, char delimiter, const DataSpec& spec,
                  const HeaderHints& hints) {
   Sample sample{.delimiter = delimiter};
-  RowReader reader(file, delimiter, spec.skip_rows.value_or(0));
+  RowReader reader(file, delimiter, spec.skip_rows.value_or(0), encoding_of(spec));
   std::map<std::size_t, std::size_t> rows_by_width;
   std::size_t bytes = 0;
   while (sample.rows.size() < kSampleRows && (bytes < kSampleBytes || sample.rows.size() < 4) &&
@@ -68,6 +71,7 @@ Sample sample_at(const std::filesystem::path& file, char delimiter, const DataSp
     refuse_data(file.string(), skipped ? "`data.skip_rows` leaves no rows" : "the file is empty",
                 skipped ? "skip fewer" : "name a file with rows");
   }
+  sample.encoding = reader.encoding();
   std::size_t most = 0;
   for (const auto& [width, rows] : rows_by_width) {
     if (rows >= most) sample.width = width;
@@ -112,6 +116,31 @@ bool is_aligned(const Sample& sample) {
          (numbers >= 0.25 || (sample.named_row && usual(sample.rows[*sample.named_row])));
 }
 
+/// Cut at every space if that lines up, and else only at wider gaps, as cells may hold spaces.
+std::optional<Sample> aligned_sample(const std::filesystem::path& file, const DataSpec& spec,
+                                     const HeaderHints& hints) {
+  Sample spaced = sample_at(file, ' ', spec, hints);
+  Sample gapped = sample_at(file, kWideGaps, spec, hints);
+  const bool exact = gapped.agreement == 1 && gapped.width > 1;
+  if (is_aligned(spaced) && (!exact || spaced.agreement == 1)) return spaced;
+  if (is_aligned(gapped)) return gapped;
+  if (is_aligned(spaced)) return spaced;
+  return std::nullopt;
+}
+
+/// Excel's "sep=;" as the first line; else 0.
+char announced_delimiter(const std::filesystem::path& file, const DataSpec& spec) {
+  std::array<char, 16> bytes{};
+  std::string_view start(bytes.data(), TextStream(file, encoding_of(spec)).read(bytes));
+  take(start, "\xef\xbb\xbf");
+  take(start, '"');
+  const bool announced =
+      start.size() > 5 && is_spelled(start.substr(0, 4), "sep=") &&
+      std::string_view("\r\n\"").find(start[5]) != std::string_view::npos &&
+      (start[4] == '\t' || (start[4] > ' ' && start[4] <= '~' && start[4] != '"'));
+  return announced ? start[4] : '\0';
+}
+
 }  // namespace
 
 std::size_t SampleRow::filled() const {
@@ -120,7 +149,18 @@ std::size_t SampleRow::filled() const {
 
 Sample sample_table(const std::filesystem::path& file, const DataSpec& spec,
                     const HeaderHints& hints) {
+  if (spec.delimiter == ' ') {
+    if (auto aligned = aligned_sample(file, spec, hints)) return *std::move(aligned);
+  }
   if (spec.delimiter) return sample_at(file, *spec.delimiter, spec, hints);
+  if (const char announced = announced_delimiter(file, spec); announced != '\0') {
+    Sample sample = sample_at(file, announced, spec, hints);
+    if (sample.rows.front().line == 1 && sample.rows.size() > 1 && !spec.skip_rows) {
+      sample.rows.erase(sample.rows.begin());
+      if (sample.named_row > 0U) --*sample.named_row;
+    }
+    if (sample.width > 1) return sample;
+  }
   Sample best;
   double best_fitness = 0;
   for (const char delimiter : kDelimiters) {
@@ -131,7 +171,7 @@ Sample sample_table(const std::filesystem::path& file, const DataSpec& spec,
     }
   }
   if (best.named_row || (best_fitness > 0 && best.agreement >= 0.9)) return best;
-  if (Sample spaced = sample_at(file, ' ', spec, hints); is_aligned(spaced)) return spaced;
+  if (auto aligned = aligned_sample(file, spec, hints)) return *std::move(aligned);
   if (best_fitness > 0) return best;
   // A further file may have one column; what it then lacks is the more useful thing to say.
   if (hints.further) return sample_at(file, ',', spec, hints);

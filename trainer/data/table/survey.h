@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "trainer/data/store/spill.h"
+#include "trainer/data/table/codes.h"
 #include "trainer/data/table/column_survey.h"
 
 namespace gpurun {
@@ -16,11 +16,15 @@ inline constexpr std::int64_t kMostAutoClasses = 20;
 /// The training table, parsed once. Rows without a target are left out.
 struct Survey {
   std::vector<ColumnSurvey> columns;  ///< The targets, then the inputs.
-  Spill codes;                        ///< A row holds one code per entry of `columns`.
+  Codes codes;                        ///< A column for each entry of `columns`.
   std::vector<double> split_keys;     ///< Per row, if there is a `validation.column`.
   std::int64_t rows_without_target = 0;
+  std::vector<Notice> notices;
   std::vector<Notice> warnings;
 };
+
+/// The conventions that the surveyed numbers and dates have shown, or that the job states.
+[[nodiscard]] Dialect dialect_of(const Survey& survey, const DataSpec& spec);
 
 /// Surveys the targets and `inputs`. Large data spills into `scratch_folder`.
 [[nodiscard]] Survey survey_table(const Table& train, const Roles& roles,

@@ -9,7 +9,7 @@
 #include "trainer/data/dictionary.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells.h"
-#include "trainer/data/text/utf8.h"
+#include "trainer/data/text/folding.h"
 #include "trainer/spec/schema/suggest.h"
 
 namespace gpurun {
@@ -48,7 +48,7 @@ std::vector<std::size_t> positions_in(const Names& names, const Names& wanted) {
   std::vector<std::size_t> by_lowered;
   for (std::size_t i = 0; i < names.size(); ++i) {
     if (exactly_wanted.find(names[i]) != Dictionary::kAbsent) continue;
-    if (const std::size_t id = lowered.add(lower_case(names[i])); id < by_lowered.size()) {
+    if (const std::size_t id = lowered.add(folded(names[i])); id < by_lowered.size()) {
       by_lowered[id] = Table::kAbsent;
     } else {
       by_lowered.push_back(i);
@@ -58,7 +58,7 @@ std::vector<std::size_t> positions_in(const Names& names, const Names& wanted) {
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (const std::int32_t id = exact.find(wanted[i]); id != Dictionary::kAbsent) {
       positions[i] = id;
-    } else if (const std::int32_t other = lowered.find(lower_case(wanted[i])); other >= 0) {
+    } else if (const std::int32_t other = lowered.find(folded(wanted[i])); other >= 0) {
       positions[i] = by_lowered[other];
     }
   }
@@ -105,11 +105,35 @@ Table::Table(std::span<const std::filesystem::path> files, const DataRequest& re
   hints_.further = true;
   files_.push_back({files.front(), std::move(layout), in_order(names_.size())});
   for (const std::filesystem::path& path : files.subspan(1)) add_file(path, spec);
+  gather_clues(spec, false);
 }
 
 Table::Table(std::span<const std::filesystem::path> files, const DataSpec& spec, const Table& train)
     : names_(train.names_), header_(train.header_), hints_(train.hints_) {
   for (const std::filesystem::path& path : files) add_file(path, spec);
+  gather_clues(spec, true);
+}
+
+std::string Table::File::where(std::int64_t line) const {
+  return fmt::format("{}:{}", is_standard_input(path) ? "standard input" : path.string(), line);
+}
+
+void Table::gather_clues(const DataSpec& spec, bool further) {
+  std::vector<std::size_t> categories;
+  for (const auto& [name, type] : spec.types) {
+    if (const auto column = find(name); column && type == ColumnType::category) {
+      categories.push_back(*column);
+    }
+  }
+  for (File& file : files_) {
+    std::vector<bool> labels(file.layout.columns);
+    for (const std::size_t column : categories) {
+      if (file.positions[column] < labels.size()) labels[file.positions[column]] = true;
+    }
+    file.stated = {spec.decimal.value_or('\0'), spec.date_order};
+    file.clues = gpurun::gather_clues(file.path, file.layout, file.stated, labels);
+    file.further = further;
+  }
 }
 
 void Table::add_file(const std::filesystem::path& path, const DataSpec& spec) {
@@ -195,6 +219,14 @@ void Table::report_layout(std::vector<Notice>& notices) const {
            fmt::format("{}: passed over {} above the table, starting with {}", name,
                        counted(file.layout.skip_rows, "line"), excerpt(file.layout.title)),
            "set `data.skip_rows`"});
+    }
+    if (!file.layout.subheader.empty() && ++reported <= kMostReported) {
+      notices.push_back(
+          {"subheader_skipped",
+           fmt::format(
+               "{}: passed over the row below the header, which holds units or a rule, such as {}",
+               name, excerpt(file.layout.subheader)),
+           "if it is a row of data, list its words in `data.missing`"});
     }
     if (file.layout.header.empty() && !header_.empty() && ++reported <= kMostReported) {
       notices.push_back({"columns_by_position",

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "trainer/data/dataset.h"
+#include "trainer/data/table/clues.h"
 #include "trainer/data/table/layout.h"
 
 namespace gpurun {
@@ -21,6 +22,16 @@ class Table {
     std::filesystem::path path;
     Layout layout;
     std::vector<std::size_t> positions;  ///< Of each of the table's columns, or `kAbsent`.
+    Conventions stated;                  ///< By the job.
+    Clues clues;
+    bool further = false;  ///< It is not one of the training files.
+
+    [[nodiscard]] Conventions clues_of(std::size_t column) const {
+      const std::size_t position = positions[column];
+      return position < clues.by_position.size() ? clues.by_position[position] : Conventions{};
+    }
+    /// "houses.csv:17"
+    [[nodiscard]] std::string where(std::int64_t line) const;
   };
   static constexpr std::size_t kAbsent = SIZE_MAX;
 
@@ -32,7 +43,7 @@ class Table {
   /// Distinct and not empty.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   [[nodiscard]] const std::vector<File>& files() const { return files_; }
-  /// The column of this name, or else the only one whose name differs just in case.
+  /// The column of this name, or else the only one whose name differs just as `folded` allows.
   [[nodiscard]] std::optional<std::size_t> find(std::string_view name) const;
   /// As `find`, for a name that the job gives at `where`; an unknown one is an error.
   [[nodiscard]] std::size_t column(std::string_view name, const std::string& where) const;
@@ -45,6 +56,7 @@ class Table {
 
  private:
   void add_file(const std::filesystem::path& path, const DataSpec& spec);
+  void gather_clues(const DataSpec& spec, bool further);
 
   std::vector<std::string> names_;
   std::vector<std::string> header_;  ///< The names in the first training file, if it has any.

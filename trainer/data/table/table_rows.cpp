@@ -5,18 +5,9 @@
 #include <algorithm>
 
 #include "trainer/data/refuse.h"
-#include "trainer/data/table/cells.h"
+#include "trainer/data/table/footer.h"
 
 namespace gpurun {
-namespace {
-
-bool names_a_total(std::string_view cell) {
-  if (cell.ends_with(':')) cell.remove_suffix(1);
-  const auto is = [&](std::string_view word) { return is_spelled(cell, word); };
-  return is("total") || is("totals") || is("grand total") || is("sum");
-}
-
-}  // namespace
 
 void TableRows::check_width(const Layout& layout) const {
   const std::size_t count = cells_.size();
@@ -37,7 +28,23 @@ void TableRows::check_width(const Layout& layout) const {
                   : "add the cells that it lacks, which may be empty, or remove the row");
 }
 
-void TableRows::close_file(const std::string& name) {
+bool TableRows::starts_footer(const Layout& layout) const {
+  const auto rest = reader_->short_rest();
+  if (!rest || rows_ == 0) return false;
+  // A file with totals further up has "Total" as one of its values.
+  const bool sums =
+      rows_ > 1 && totals_ == 0 && is_labelled_total(cells_) && holds_only_sums(cells_);
+  return (sums || is_note(cells_, layout, reader_->follows_blank() && !was_set_apart_)) &&
+         holds_only_notes(*rest, layout);
+}
+
+void TableRows::close_file() {
+  const std::string name = file().path.filename().string();
+  if (reader_->encoding() == kWindows1252 && !file().layout.encoding.stated) {
+    notices_.push_back({"encoding_guessed",
+                        fmt::format("{} is not UTF-8, and is read as Windows-1252", name),
+                        "if its letters come out wrong, set `data.encoding`"});
+  }
   if (reader_->doubtful_line() > 0) {
     warnings_.push_back({"quote_spans_rows",
                          fmt::format("{}:{}: a quoted cell takes in lines that look like rows",
@@ -58,31 +65,52 @@ void TableRows::close_file(const std::string& name) {
                      repeated_header_line_),
          "remove those rows"});
   }
-  total_line_ = 0;
-  repeated_header_line_ = 0;
+  total_line_ = repeated_header_line_ = rows_ = totals_ = 0;
+  closed_bytes_ += reader_->bytes().size();
   reader_.reset();
+  ++file_;
+}
+
+bool TableRows::next_in_file() {
+  if (!reader_) return false;
+  const Layout& layout = file().layout;
+  while (reader_->next()) {
+    cells_ = reader_->cells();
+    // Files that were joined end to end each bring their header. A lone cell may be a real value.
+    if (cells_.size() > 1 && std::ranges::equal(cells_, layout.header)) {
+      if (repeated_header_line_ == 0) repeated_header_line_ = line();
+      continue;
+    }
+    if (starts_footer(layout)) {
+      notices_.push_back(
+          {"footer_skipped",
+           fmt::format(
+               "{}:{}: passed over the totals or notes from here to the end, starting with {}",
+               file().path.filename().string(), line(),
+               excerpt(*std::ranges::find_if(cells_, [](auto cell) { return !cell.empty(); }))),
+           "if that is a row of data, move it further up"});
+      break;
+    }
+    if (cells_.size() != layout.columns) check_width(layout);
+    total_line_ = is_labelled_total(cells_) ? line() : 0;
+    if (total_line_ > 0) ++totals_;
+    ++rows_;
+    was_set_apart_ = reader_->follows_blank();
+    return true;
+  }
+  close_file();
+  return false;
 }
 
 bool TableRows::next() {
-  for (; file_ < table_->files().size(); ++file_) {
-    const Table::File& file = table_->files()[file_];
+  while (file_ < table_->files().size()) {
     if (!reader_) {
-      reader_.emplace(file.path, file.layout.delimiter, file.layout.skip_rows);
-      positions_ = file.positions;
-      if (!file.layout.header.empty()) reader_->next();
+      const Layout& layout = file().layout;
+      reader_.emplace(file().path, layout.delimiter, layout.skip_rows, layout.encoding);
+      positions_ = file().positions;
+      for (std::size_t i = 0; i < layout.heading_rows(); ++i) reader_->next();
     }
-    while (reader_->next()) {
-      cells_ = reader_->cells();
-      // Files that were joined end to end each bring their header. A lone cell may be a real value.
-      if (cells_.size() > 1 && std::ranges::equal(cells_, file.layout.header)) {
-        if (repeated_header_line_ == 0) repeated_header_line_ = reader_->line();
-        continue;
-      }
-      if (cells_.size() != file.layout.columns) check_width(file.layout);
-      total_line_ = names_a_total(cells_.front()) ? reader_->line() : 0;
-      return true;
-    }
-    close_file(file.path.filename().string());
+    if (next_in_file()) return true;
   }
   return false;
 }

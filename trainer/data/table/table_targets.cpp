@@ -9,6 +9,7 @@
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/moments.h"
+#include "trainer/data/table/numbers.h"
 
 namespace gpurun {
 namespace {
@@ -36,45 +37,60 @@ TableTargets::TableTargets(const Survey& survey, const DataRequest& request)
     : survey_(&survey),
       columns_(std::span(survey.columns).first(request.spec.target.size())),
       where_(request.places.of("data.target")) {
-  for (const ColumnSurvey& column : columns_) info_.names.push_back(column.name());
+  const Dialect dialect = dialect_of(survey, request.spec);
+  for (const ColumnSurvey& column : columns_) {
+    info_.names.push_back(column.name());
+    readers_.emplace_back(column.name(), column.column(), column.role().missing, &dialect);
+  }
   info_.task = request.spec.task ? *request.spec.task : guess_task(columns_.front());
   if (info_.task == Task::classification) learn_classes();
 }
 
 void TableTargets::learn_classes() {
   const ColumnSurvey& column = columns_.front();
-  std::vector<std::string> labels(column.words().size());
-  for (std::int32_t id = 0; id < column.words().size(); ++id) labels[id] = column.words()[id];
+  const WordSurvey* words = column.words();
+  std::vector<std::string> labels;  // By code, or by the place among `values`.
+  for (std::int32_t id = 0; words != nullptr && id < words->spellings().size(); ++id) {
+    labels.emplace_back(words->spellings()[words->merged(id)]);
+  }
   std::vector<double> values;
   for (const auto& [value, spelling] : column.spellings()) {
     values.push_back(value);
     labels.push_back(spelling);
   }
-  if (column.has_unlisted() || std::ssize(labels) > kMostClasses) {
+  if ((words != nullptr && words->unlisted() > 0) || std::ssize(labels) > kMostClasses) {
     refuse_key(where_,
                fmt::format("the target {} has too many different values to be classes; the limit "
                            "is {}",
                            excerpt(column.name()), format_count(kMostClasses)),
                "check the target; for a quantity, set `data.task: regression`");
   }
-  info_.classes = classes_.emplace(labels).names();
+  std::vector<std::string> names = labels;
+  std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
+  info_.classes = classes_.emplace(std::move(names)).names();
   std::vector<std::int32_t> ids(labels.size());
   for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = *classes_->find(labels[i]);
 
   row_classes_.resize(survey_->codes.rows());
-  survey_->codes.for_each([&](std::int64_t row, std::span<const double> codes) {
-    row_classes_[row] =
-        ids[column.as_words() ? static_cast<std::int64_t>(codes[0])
-                              : std::ranges::lower_bound(values, codes[0]) - values.begin()];
+  survey_->codes.for_each(1, [&](const CodeBlock& block) {
+    std::int64_t row = block.first_row;
+    for (const double code : block.column(0)) {
+      row_classes_[row++] =
+          ids[words != nullptr ? static_cast<std::int64_t>(code)
+                               : std::ranges::lower_bound(values, code) - values.begin()];
+    }
   });
 }
 
 void TableTargets::fit(const Holdout& holdout) {
   if (classes_) return;
   std::vector<Moments> moments(columns_.size());
-  survey_->codes.for_each([&](std::int64_t row, std::span<const double> codes) {
-    if (holdout.held[row]) return;
-    for (std::size_t i = 0; i < moments.size(); ++i) moments[i].add(codes[i]);
+  survey_->codes.for_each(moments.size(), [&](const CodeBlock& block) {
+    for (std::size_t row = 0; row < block.rows; ++row) {
+      if (holdout.held[block.first_row + row]) continue;
+      for (std::size_t i = 0; i < moments.size(); ++i) moments[i].add(block.column(i)[row]);
+    }
   });
   for (std::size_t i = 0; i < moments.size(); ++i) {
     if (moments[i].overflowed()) refuse_huge_numbers(columns_[i], where_);
@@ -86,31 +102,53 @@ void TableTargets::fit(const Holdout& holdout) {
 bool TableTargets::is_missing(const TableRows& row) const {
   return std::ranges::any_of(columns_, [&](const ColumnSurvey& column) {
     const std::string_view cell = row[column.column()];
-    return column.role().missing.has(cell) || (!column.as_words() && is_missing_word(cell));
+    if (column.role().missing.has(cell)) return true;
+    if (column.as_words() || parse_number(cell)) return false;
+    const auto styled = parse_styled(cell);
+    return styled ? column.role().missing.has(cell, styled->by_point) ||
+                        column.role().missing.has(cell, styled->by_comma)
+                  : is_missing_word(cell);
   });
 }
 
+std::int32_t TableTargets::class_of(const TableRows& row) {
+  const ColumnSurvey& column = columns_.front();
+  const std::string_view cell = row[column.column()];
+  if (const auto id = classes_->match(cell)) return *id;
+  if (!column.as_words()) {  // The files may write their numbers in different styles.
+    readers_.front().enter(row.file());
+    const double value = readers_.front().read(cell, row.line());
+    const auto found =
+        std::isnan(value) ? column.spellings().end() : column.spellings().find(value);
+    if (found != column.spellings().end()) return *classes_->find(found->second);
+  }
+  classes_->refuse_label(row.where(), cell);
+}
+
 void TableTargets::encode(const TableRows& row, std::span<std::byte> target) {
-  for (std::size_t i = 0; i < columns_.size(); ++i) {
-    const std::string_view cell = row[columns_[i].column()];
-    if (classes_) {
-      const auto id = classes_->match(cell);
-      if (!id) classes_->refuse_label(row.where(), cell);
-      put_value(target, i, *id);
-    } else {
-      const auto value = parse_number(cell);
-      if (!value) refuse_number(row.where(), columns_[i].name(), cell, false);
-      put_value(target, i, standardise(*value, info_.mean[i], info_.scale[i]));
+  if (classes_) put_value(target, 0, class_of(row));
+  for (std::size_t i = 0; i < info_.mean.size(); ++i) {
+    const double value = readers_[i].read(row);
+    if (std::isnan(value))
+      refuse_number(row.where(), info_.names[i], row[columns_[i].column()], false);
+    put_value(target, i, standardise(value, info_.mean[i], info_.scale[i]));
+  }
+}
+
+void TableTargets::encode(const CodeBlock& block, std::span<std::byte> targets) const {
+  const std::size_t count = info_.mean.size();
+  for (std::size_t row = 0; row < block.rows; ++row) {
+    if (classes_) put_value(targets, row, row_classes_[block.first_row + row]);
+    for (std::size_t i = 0; i < count; ++i) {
+      put_value(targets, row * count + i,
+                standardise(block.column(i)[row], info_.mean[i], info_.scale[i]));
     }
   }
 }
 
-void TableTargets::encode(std::int64_t index, std::span<const double> codes,
-                          std::span<std::byte> target) const {
-  if (classes_) put_value(target, 0, row_classes_[index]);
-  for (std::size_t i = 0; i < info_.mean.size(); ++i) {
-    put_value(target, i, standardise(codes[i], info_.mean[i], info_.scale[i]));
-  }
+void TableTargets::report_merges(std::vector<Notice>& notices) const {
+  const ColumnSurvey& column = columns_.front();
+  if (column.as_words()) column.words()->report_merges(column.name(), notices);
 }
 
 void TableTargets::report_matches(std::string_view source, std::vector<Notice>& notices) {

@@ -25,17 +25,21 @@ class TableTargets {
 
   [[nodiscard]] bool is_missing(const TableRows& row) const;
   void encode(const TableRows& row, std::span<std::byte> target);
-  /// The same for row `index` of the survey.
-  void encode(std::int64_t index, std::span<const double> codes, std::span<std::byte> target) const;
+  /// The same for all rows of a block of the survey's, end to end.
+  void encode(const CodeBlock& block, std::span<std::byte> targets) const;
   void report_matches(std::string_view source, std::vector<Notice>& notices);
+  /// Says which spellings of the training labels are one class.
+  void report_merges(std::vector<Notice>& notices) const;
 
  private:
   void learn_classes();
+  std::int32_t class_of(const TableRows& row);
 
   const Survey* survey_;
   std::span<const ColumnSurvey> columns_;
   std::string where_;
   TargetInfo info_;
+  std::vector<NumberReader> readers_;  ///< By column, for the rows of other files.
   std::optional<Classes> classes_;
   std::vector<std::int32_t> row_classes_;
 };
