@@ -73,6 +73,7 @@ void hold_groups(const DataRequest& request, std::span<const double> keys, std::
                  Random& random, std::vector<bool>& held) {
   std::vector<double> groups(keys.begin(), keys.end());
   std::ranges::sort(groups);
+  // NOLINTNEXTLINE(modernize-use-ranges): clang 14, which builds the fuzzer, has no subranges.
   groups.erase(std::unique(groups.begin(), groups.end()), groups.end());
   if (groups.size() < 2) {
     refuse_key(request.places.of("data.validation.column"),

@@ -67,7 +67,7 @@ std::vector<std::int64_t> sizes_in(const nlohmann::json& list, const std::string
   const auto is_size = [](const nlohmann::json& json) {
     return json.is_number_unsigned() && json.get<std::uint64_t>() <= INT64_MAX;
   };
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_size)) {
+  if (!list.is_array() || !std::ranges::all_of(list, is_size)) {
     refuse(where, "its header is damaged");
   }
   return list.get<std::vector<std::int64_t>>();

@@ -81,7 +81,7 @@ Target idx_target() {
           [](std::string_view bytes) { read_array(bytes, "\x93NUM"); },
           {seed(0, idx(0x08, "\2\2\3", "abcdefghijkl")), seed(0, gzipped(idx(0x09, "\3", "abc"))),
            seed(0, idx(0x0d, "\2\2", "abcdefghijklmnop")),
-           seed(0, idx(0x09, "\x40", std::string(60, 1) + "\x9d\x9d\x9d\2")),
+           seed(0, idx(0x09, std::string(1, 64), std::string(60, 1) + "\x9d\x9d\x9d\2")),
            seed(kEmbedding, idx(0x0b, "\2\2", "abcdefgh")),
            seed(kConv1d, idx(0x0c, "\2\1\1", "abcdefgh")), seed(kTargets, idx(0x08, "\3", "aba")),
            seed(kTargets, idx(0x0e, "\2", "ABCDEFGHBCDEFGHI"))},

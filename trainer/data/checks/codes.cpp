@@ -43,7 +43,7 @@ constexpr auto kLimits = std::to_array<double>(
 /// `values` are sorted, with the extreme first.
 Extreme extreme_of(const std::vector<float>& values, const StoredColumn& column) {
   std::vector<float> distinct;
-  std::unique_copy(values.begin(), values.end(), std::back_inserter(distinct));
+  std::ranges::unique_copy(values, std::back_inserter(distinct));
   const auto repeats = [&](float value) -> std::size_t {
     return std::ranges::count(values, value);
   };

@@ -62,7 +62,7 @@ std::pair<double, double> spread_of(Pairs group) {
 bool are_bands(std::vector<Pairs> groups, std::size_t rows) {
   if (groups.size() < 3 || groups.size() * 10 > rows) return false;
   std::ranges::sort(groups, [](Pairs a, Pairs b) { return a.front().second < b.front().second; });
-  return std::adjacent_find(groups.begin(), groups.end(), [](Pairs a, Pairs b) {
+  return std::ranges::adjacent_find(groups, [](Pairs a, Pairs b) {
            return a.back().second >= b.front().second;
          }) == groups.end();
 }
@@ -82,7 +82,8 @@ class Target {
     // Ranks make a logarithm as telling as a copy, and keep one huge value from deciding.
     std::vector<Pair> together;
     for (const Pairs group : groups_of(pairs)) {
-      const auto rank = static_cast<float>(together.size() + group.size() / 2);
+      const std::size_t middle = together.size() + group.size() / 2;
+      const auto rank = static_cast<float>(middle);
       for (const Pair& pair : group) values_[static_cast<std::size_t>(pair.second)] = rank;
       together.insert(together.end(), group.size(), {0, rank});
     }
