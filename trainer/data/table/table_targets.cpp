@@ -67,7 +67,8 @@ void TableTargets::learn_classes() {
   }
   std::vector<std::string> names = labels;
   std::ranges::sort(names);
-  names.erase(std::ranges::unique(names).begin(), names.end());
+  // NOLINTNEXTLINE(modernize-use-ranges): clang 14, which builds the fuzzer, has no subranges.
+  names.erase(std::unique(names.begin(), names.end()), names.end());
   info_.classes = classes_.emplace(std::move(names)).names();
   std::vector<std::int32_t> ids(labels.size());
   for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = *classes_->find(labels[i]);
