@@ -102,6 +102,9 @@ std::string difference(const RunRecord& earlier, const RunRecord& now) {
         excerpts(now.dates));
   }
   if (earlier.data != now.data) return "its data differs";
+  if (earlier.experiment.data.augment != now.experiment.data.augment) {
+    return "its `data.augment` differs";
+  }
   if (earlier.weights != now.weights) return "its starting weights differ";
   if (layers_of(earlier) != layers_of(now)) return "its model differs";
   if (train.schedule.kind != ScheduleSpec::Kind::constant &&

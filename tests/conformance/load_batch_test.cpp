@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <map>
+#include <tuple>
 
 #include "tests/conformance/trial.h"
+#include "trainer/backend/displacement.h"
 
 namespace gpurun::conformance {
 namespace {
@@ -140,6 +143,75 @@ TEST_P(Conformance, LoadBatchExpandsCategories) {
   check_load(GetParam(), draw, {Encoding::floats, 0, 1, 2, 1}, 5);
   check_load(GetParam(), draw, {Encoding::floats, 1, 3, 17, 2}, 1);
   check_load(GetParam(), draw, {Encoding::floats, 6, 8, 109, 1}, 1031);
+}
+
+/// One image, mirrored and then moved, by putting each of its pixels where it goes.
+Values displaced(const Values& image, const Augmentation& shape, const Displacement& by) {
+  Values moved(image.size());
+  for (int y = 0; y < shape.height; ++y) {
+    for (int x = 0; x < shape.width; ++x) {
+      const int line = y + by.down;
+      const int column = (by.mirrored ? shape.width - 1 - x : x) + by.right;
+      if (line < 0 || line >= shape.height || column < 0 || column >= shape.width) continue;
+      std::copy_n(image.begin() + (y * shape.width + x) * shape.channels, shape.channels,
+                  moved.begin() + (line * shape.width + column) * shape.channels);
+    }
+  }
+  return moved;
+}
+
+void check_augmented(const BackendFactory& backend, Draw& draw, Encoding encoding,
+                     const Augmentation& shape, Count rows) {
+  SCOPED_TRACE(fmt::format("encoding {}, {}x{}x{}, flip {}, shift {}", static_cast<int>(encoding),
+                           shape.height, shape.width, shape.channels, shape.flip, shape.shift));
+  const Count width = shape.height * shape.width * shape.channels;
+  const RecordFormat format{encoding, width, 0, width, 1};
+  const Store store(draw, format);
+  Trial trial(backend);
+  const TensorId x = trial.output(rows * width);
+  const TensorId targets = trial.output(rows, store.target_type);
+  const std::vector<std::uint32_t> chosen = random_rows(draw, rows);
+  trial.run({op::LoadBatch{format, rows, x, targets, shape}},
+            {.records = &store.records, .rows = chosen});
+  for (const unsigned first_position : {0U, 1000U}) {
+    const Controls controls{.seed = 1ULL << 40U, .step = 7, .first_position = first_position};
+    trial.run_again({.records = &store.records, .rows = chosen, .controls = controls});
+    Values expected;
+    for (unsigned row = 0; row < rows; ++row) {
+      const Displacement by =
+          displacement_of(shape, {.seed = controls.seed, .step = 7}, first_position + row);
+      expected = joined(expected, displaced(store.inputs_of({&chosen[row], 1}), shape, by));
+    }
+    EXPECT_TRUE(close(trial[x], expected, 0));
+    EXPECT_TRUE(same(trial[targets], store.targets_of(chosen)));
+  }
+}
+
+TEST_P(Conformance, LoadBatchAugmentsImages) {
+  for (const Encoding encoding : {Encoding::pixels, Encoding::floats}) {
+    check_augmented(GetParam(), draw, encoding, {1, 1, 1, true, 0}, 3);
+    check_augmented(GetParam(), draw, encoding, {4, 7, 3, true, 0}, 9);
+    check_augmented(GetParam(), draw, encoding, {7, 4, 2, false, 3}, 40);
+    check_augmented(GetParam(), draw, encoding, {5, 6, 3, true, 4}, 40);
+    check_augmented(GetParam(), draw, encoding, {28, 35, 1, true, 2}, 67);
+  }
+}
+
+TEST(Displacement, EveryOutcomeIsEquallyLikelyAlongRowsStepsAndSeeds) {
+  constexpr int kOutcomes = 2 * 5 * 5;
+  constexpr int kEach = 200;
+  const Augmentation shape{8, 8, 1, true, 2};
+  for (int axis = 0; axis < 3; ++axis) {
+    std::map<std::tuple<bool, int, int>, int> counts;
+    for (unsigned i = 0; i < kOutcomes * kEach; ++i) {
+      const Displacement by = displacement_of(
+          shape, {.seed = axis == 0 ? i : 0, .step = axis == 1 ? i : 0}, axis == 2 ? i : 0);
+      ASSERT_LE(std::max(std::abs(by.down), std::abs(by.right)), 2);
+      ++counts[{by.mirrored, by.down, by.right}];
+    }
+    ASSERT_EQ(counts.size(), kOutcomes);
+    for (const auto& [outcome, count] : counts) EXPECT_NEAR(count, kEach, 60);
+  }
 }
 
 }  // namespace

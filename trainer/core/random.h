@@ -7,7 +7,13 @@
 namespace gpurun {
 
 /// What a stream of random numbers is for. The values fix every run's result: never change one.
-enum class Purpose : std::uint32_t { split = 1, shuffle = 2, weights = 3, dropout = 4 };
+enum class Purpose : std::uint32_t {
+  split = 1,
+  shuffle = 2,
+  weights = 3,
+  dropout = 4,
+  augment = 5
+};
 
 /// A stream of random numbers that is the same on every platform and standard library.
 class Random {

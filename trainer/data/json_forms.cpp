@@ -160,6 +160,10 @@ Preprocessing preprocessing_from(const Json& json) {
                 kFirstToken + std::ssize(text.tokens) <= text.vocabulary,
             "the text does not fit the input");
   }
+  read.image_column = json.value("image_column", "");
+  require(read.image_column.empty() ||
+              (input.kind == InputKind::image && read.encoding == Encoding::pixels),
+          "the image column does not fit the input");
   require(input.height * input.width <= kWidestRow / input.channels, "the input is too large");
   require(tokens ? read.encoding == token_encoding(input.vocabulary)
                  : read.encoding == Encoding::floats ||
@@ -199,6 +203,9 @@ Json detected_in(const DataSpec& spec) {
                     {"length", *spec.text->length},
                     {"vocabulary", *spec.text->vocabulary}};
   }
+  if (const auto& image = spec.image; image && image->height && image->width && image->channels) {
+    json["image"] = {image->column, *image->height, *image->width, *image->channels};
+  }
   return json;
 }
 
@@ -215,6 +222,11 @@ DataSpec detected_from(const Json& json) {
                  .unit = named<TextSpec::Unit>(kUnits, text.at("unit")),
                  .length = text.at("length").get<std::int64_t>(),
                  .vocabulary = text.at("vocabulary").get<std::int64_t>()};
+  }
+  if (json.contains("image")) {
+    const Json& image = json["image"];
+    spec.image = {image.at(0).get<std::string>(), image.at(1).get<std::int64_t>(),
+                  image.at(2).get<std::int64_t>(), image.at(3).get<std::int64_t>()};
   }
   return spec;
 }
@@ -233,6 +245,7 @@ std::string write_preprocessing(const Preprocessing& preprocessing) {
   for (const Feature& feature : preprocessing.features) {
     json["features"].push_back(json_of(feature));
   }
+  if (!preprocessing.image_column.empty()) json["image_column"] = preprocessing.image_column;
   if (const auto& text = preprocessing.text) {
     json["text"] = {{"column", text->column},
                     {"unit", name_in(kUnits, text->unit)},

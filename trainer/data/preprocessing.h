@@ -70,6 +70,8 @@ struct Preprocessing {
   std::vector<Feature> features;     ///< A record holds the numbers, then the categories' slots.
   std::optional<TextFeature> text;
   Dialect dialect;
+  /// Of the table that listed image files, if one did. Decoded, they are like an array of pixels.
+  std::string image_column;
 
   [[nodiscard]] bool of_table() const { return !features.empty() || text.has_value(); }
   /// The layout of a record with one target value.

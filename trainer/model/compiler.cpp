@@ -50,7 +50,7 @@ Compiler::Compiler(const Network& network, const Objective& objective, const Wor
 Program Compiler::build(const Pass& pass) const {
   Builder builder(pass);
   Program& program = builder.program();
-  const Forward forward = add_forward(builder, network_);
+  const Forward forward = add_forward(builder, network_, objective_.augmentation);
   if (pass.training) {
     const TensorId doutputs = builder.like(forward.outputs);
     builder.emit(op::Loss{.kind = objective_.loss,

@@ -7,7 +7,7 @@
 
 namespace gpurun {
 
-Forward add_forward(Builder& builder, const Network& network) {
+Forward add_forward(Builder& builder, const Network& network, const Augmentation& augmentation) {
   const std::int64_t rows = builder.pass().rows;
   const Value x = builder.value(network.input, false);
   const DType target_type = network.task == Task::classification ? DType::i32 : DType::f32;
@@ -15,7 +15,11 @@ Forward add_forward(Builder& builder, const Network& network) {
                                ? builder.tensor(rows * network.format.targets, target_type)
                                : TensorId{};
   builder.emit(
-      op::LoadBatch{.format = network.format, .rows = rows, .x = x.id, .targets = targets});
+      op::LoadBatch{.format = network.format,
+                    .rows = rows,
+                    .x = x.id,
+                    .targets = targets,
+                    .augmentation = builder.pass().training ? augmentation : Augmentation{}});
 
   const Value features = add_layers(builder, network.hidden, "layers", x);
   if (features.shape.kind != InputKind::vector) {

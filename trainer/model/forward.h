@@ -12,6 +12,7 @@ struct Forward {
 };
 
 /// Adds the loading of a batch and all of the network's layers.
-Forward add_forward(Builder& builder, const Network& network);
+Forward add_forward(Builder& builder, const Network& network,
+                    const Augmentation& augmentation = {});
 
 }  // namespace gpurun

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "trainer/core/error.h"
+#include "trainer/model/layers/shapes.h"
 
 namespace gpurun {
 namespace {
@@ -77,6 +78,27 @@ std::vector<float> class_weights(const Experiment& experiment, const Dataset& da
   return weights;
 }
 
+Augmentation augmentation_of(const Experiment& experiment, const InputShape& input) {
+  const AugmentSpec& spec = experiment.data.augment;
+  if (!spec.any()) return {};
+  if (input.kind != InputKind::image) {
+    refuse(experiment, "data.augment",
+           fmt::format("`data.augment` is for images, and the input is {}", describe(input)),
+           "remove it");
+  }
+  if (spec.shift >= std::min(input.height, input.width)) {
+    refuse(experiment, "data.augment.shift",
+           fmt::format("a shift of {} pixels can move an image of {}x{} out of sight", spec.shift,
+                       input.height, input.width),
+           "use about a tenth of the image's side");
+  }
+  return {.height = static_cast<int>(input.height),
+          .width = static_cast<int>(input.width),
+          .channels = static_cast<int>(input.channels),
+          .flip = spec.flip,
+          .shift = static_cast<int>(spec.shift)};
+}
+
 }  // namespace
 
 Objective make_objective(const Experiment& experiment, const Dataset& dataset) {
@@ -90,14 +112,15 @@ Objective make_objective(const Experiment& experiment, const Dataset& dataset) {
           .class_weights = class_weights(experiment, dataset),
           .label_smoothing = static_cast<float>(train.label_smoothing),
           .clip_norm = std::optional<float>(train.clip_norm),
-          .rule = {
-              .kind = optimizer.kind,
-              .momentum = optimizer.momentum,
-              .nesterov = optimizer.nesterov,
-              .weight_decay = optimizer.weight_decay,
-              .beta1 = optimizer.beta1,
-              .beta2 = optimizer.kind == OptimizerKind::rmsprop ? optimizer.alpha : optimizer.beta2,
-              .eps = optimizer.eps}};
+          .rule = {.kind = optimizer.kind,
+                   .momentum = optimizer.momentum,
+                   .nesterov = optimizer.nesterov,
+                   .weight_decay = optimizer.weight_decay,
+                   .beta1 = optimizer.beta1,
+                   .beta2 =
+                       optimizer.kind == OptimizerKind::rmsprop ? optimizer.alpha : optimizer.beta2,
+                   .eps = optimizer.eps},
+          .augmentation = augmentation_of(experiment, dataset.input)};
 }
 
 }  // namespace gpurun

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "trainer/core/choices.h"
+#include "trainer/program/augmentation.h"
 
 namespace gpurun {
 
@@ -31,6 +32,7 @@ struct Objective {
   float label_smoothing = 0;
   std::optional<float> clip_norm;
   UpdateRule rule;
+  Augmentation augmentation;
 };
 
 }  // namespace gpurun

@@ -5,6 +5,7 @@
 
 #include "trainer/core/choices.h"
 #include "trainer/core/records.h"
+#include "trainer/program/augmentation.h"
 #include "trainer/program/norm_constants.h"
 #include "trainer/program/objective.h"
 #include "trainer/program/tensor.h"
@@ -17,11 +18,14 @@
 namespace gpurun::op {
 
 /// Expands the batch's records into `x` [rows, width] (int32 for tokens), and copies their targets
-/// into `targets` [rows, format.targets], which is optional.
+/// into `targets` [rows, format.targets], which is optional. With any `augmentation`, the records
+/// are images of pixels or floats; each is changed as `displacement_of` says, and what it no longer
+/// covers is zero.
 struct LoadBatch {
   RecordFormat format;
   std::int64_t rows = 0;
   TensorId x, targets;
+  Augmentation augmentation;
 };
 
 /// Sets every byte of `y` to zero.

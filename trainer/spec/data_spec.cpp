@@ -94,6 +94,55 @@ Type<TextSpec> text() {
       .type();
 }
 
+/// `[height, width]`, or one number for both.
+Type<ImageSpec> image_size() {
+  using Sides = std::vector<std::int64_t>;
+  const Type<std::int64_t> side = whole(1, 4096);
+  const auto sides = word_or("auto", one_or_more(side));
+  Manual manual = sides.manual;
+  manual.expects = "`auto`, or `[height, width]`, or one number for both; from 1 to 4096";
+  return {manual,
+          [sides](const Node& node, ImageSpec& image, Reader& reader) {
+            std::optional<Sides> given;
+            if (!sides.read(node, given, reader)) return false;
+            if (!given) return true;
+            if (node.is_list() && given->size() != 2) return false;
+            image.height = given->front();
+            image.width = given->back();
+            return true;
+          },
+          [sides](const ImageSpec& image) {
+            if (!image.height || !image.width) return sides.write(std::nullopt);
+            return sides.write(Sides{*image.height, *image.width});
+          }};
+}
+
+Type<ImageSpec> image() {
+  using I = ImageSpec;
+  return Section<I>()
+      .key("size", image_size(), "What every image is stretched to.")
+      .key("channels", &I::channels, word_or("auto", whole(1, 3)), "1 for grey, 3 for colour.")
+      .key("column", &I::column, label("a column"), "The column that holds the files' paths.")
+      .by_default("none")
+      .check([](const I& image, Reader& reader) {
+        if (image.channels != 2) return;
+        reader.report(reader.place("channels"), "an image cannot have 2 channels",
+                      "use 1 for grey, or 3 for colour");
+      })
+      .type();
+}
+
+Type<AugmentSpec> augment() {
+  using A = AugmentSpec;
+  const Type<A> changes =
+      Section<A>()
+          .key("flip", &A::flip, boolean(), "Mirrors half of the images, left to right.")
+          .key("shift", &A::shift, whole(0, 4095),
+               "Moves each image by up to this many pixels along both axes.")
+          .type();
+  return either(keyword<A>("none"), changes, [](const A& value) { return !value.any(); });
+}
+
 Type<char> delimiter() {
   return {{.expects = "one character",
            .schema = R"("type": "string")",
@@ -220,7 +269,13 @@ Type<DataSpec> data_section() {
       .key("skip_rows", &D::skip_rows, word_or("auto", whole(0, 1'000'000'000)),
            "Lines above the table, such as a title.")
       .key("text", &D::text, word_or("auto", text()), "Learn from free text.")
+      .key("image", &D::image, word_or("auto", image()), "Learn from PNG, JPEG or BMP files.")
+      .key("augment", &D::augment, augment(), "Random changes to the training images at each step.")
       .check([](const D& data, Reader& reader) {
+        if (data.text && data.image) {
+          reader.report(reader.place("image"), "a model learns from `text` or `image`, not both",
+                        "remove one of them");
+        }
         check_distinct("target", data.target, reader);
         check_distinct("columns", data.columns, reader);
       })

@@ -1,19 +1,24 @@
 // Operations that move values without computing on them.
+#include <cstdlib>
 #include <cstring>
 
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
+#include "trainer/backend/displacement.h"
 #include "trainer/core/error.h"
 
 namespace gpurun::cpu {
 namespace {
+
+float expanded(std::uint8_t pixel) { return static_cast<float>(pixel) / 255.0F; }
+float expanded(float value) { return value; }
 
 void expand_record(const RecordFormat& format, const std::byte* record, float* row) {
   const Index values = format.values;
   if (format.encoding == Encoding::pixels) {
     const auto* pixels = reinterpret_cast<const std::uint8_t*>(record);
 #pragma omp simd
-    for (Index i = 0; i < values; ++i) row[i] = static_cast<float>(pixels[i]) / 255.0F;
+    for (Index i = 0; i < values; ++i) row[i] = expanded(pixels[i]);
   } else if (format.encoding == Encoding::tokens16) {
     const auto* tokens = reinterpret_cast<const std::uint16_t*>(record);
     auto* ids = reinterpret_cast<std::int32_t*>(row);
@@ -26,6 +31,33 @@ void expand_record(const RecordFormat& format, const std::byte* record, float* r
   for (Index i = 0; i < format.slots; ++i) {
     const std::int32_t slot = reinterpret_cast<const std::int32_t*>(record)[values + i];
     if (slot >= 0) row[slot] = 1.0F;
+  }
+}
+
+/// What is left in sight of a line is one stretch of the record, to be read in either direction.
+template <typename Value>
+void expand_displaced(const Augmentation& image, const Displacement& displacement,
+                      const std::byte* record, float* row) {
+  const Index channels = image.channels;
+  const int first = std::max(displacement.right, 0);
+  const Index pixels = image.width - std::abs(displacement.right);
+  std::fill_n(row, Index{image.height} * image.width * channels, 0.0F);
+  for (int y = 0; y < image.height; ++y) {
+    const Index source = source_pixel(image, displacement, y, first);
+    if (source < 0) continue;
+    const Value* from = reinterpret_cast<const Value*>(record) + source * channels;
+    float* to = row + (Index{y} * image.width + first) * channels;
+    if (!displacement.mirrored) {
+#pragma omp simd
+      for (Index i = 0; i < pixels * channels; ++i) to[i] = expanded(from[i]);
+    } else if (channels == 1) {
+#pragma omp simd
+      for (Index x = 0; x < pixels; ++x) to[x] = expanded(from[-x]);
+    } else {
+      for (Index x = 0; x < pixels; ++x, from -= channels, to += channels) {
+        for (Index c = 0; c < channels; ++c) to[c] = expanded(from[c]);
+      }
+    }
   }
 }
 
@@ -42,12 +74,23 @@ Task make_task(const op::LoadBatch& o, const Binding& binding) {
     const std::byte* inputs = batch.records->inputs.data();
     const std::byte* labels = batch.records->targets.data();
     const std::uint32_t* rows = batch.rows.data();
+    const Controls controls = batch.controls;
     parallel_for(o.rows, format.width, [=](Index begin, Index end) {
       // Shuffled rows are far apart, so the hardware cannot guess the next.
       constexpr Index kAhead = 4;
       for (Index i = begin; i < end; ++i) {
         if (i + kAhead < end) __builtin_prefetch(inputs + rows[i + kAhead] * format.input_bytes());
-        expand_record(format, inputs + rows[i] * format.input_bytes(), x + i * format.width);
+        const std::byte* record = inputs + rows[i] * format.input_bytes();
+        float* row = x + i * format.width;
+        if (!o.augmentation.any()) {
+          expand_record(format, record, row);
+        } else if (const Displacement displacement =
+                       displacement_of(o.augmentation, controls, static_cast<unsigned>(i));
+                   format.encoding == Encoding::pixels) {
+          expand_displaced<std::uint8_t>(o.augmentation, displacement, record, row);
+        } else {
+          expand_displaced<float>(o.augmentation, displacement, record, row);
+        }
         if (targets == nullptr) continue;
         std::memcpy(targets + i * format.target_bytes(), labels + rows[i] * format.target_bytes(),
                     static_cast<std::size_t>(format.target_bytes()));

@@ -2,6 +2,7 @@
 
 #include "trainer/backend/arithmetic/optimizers.h"
 #include "trainer/core/choices.h"
+#include "trainer/program/augmentation.h"
 #include "trainer/program/controls.h"
 
 // What the host passes to each kernel: one struct, by value, whose `kKernel` is the kernel's name.
@@ -31,6 +32,7 @@ struct LoadBatch {
   unsigned* targets;
   unsigned rows, values, slots, width, target_count;
   unsigned value_bytes;  ///< 1 for pixels, 2 for short tokens, 4 for what is copied as it is.
+  Augmentation augmentation;
 };
 
 struct Transpose {

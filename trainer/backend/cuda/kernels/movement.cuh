@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/backend/cuda/kernels/threads.cuh"
+#include "trainer/backend/displacement.h"
 
 namespace gpurun::kernel {
 
@@ -10,7 +11,14 @@ GPURUN_KERNEL(load_batch, LoadBatch) {
   const Wide record_bytes = Wide{a.values} * a.value_bytes + a.slots * sizeof(int);
   for_each(a.rows * a.width, [&](unsigned i) {
     const unsigned char* record = inputs + rows[i / a.width] * record_bytes;
-    const unsigned column = i % a.width;
+    unsigned column = i % a.width;
+    if (const Augmentation& image = a.augmentation; image.flip || image.shift > 0) {
+      const int pixel = static_cast<int>(column) / image.channels;
+      const int source = source_pixel(image, displacement_of(image, a.feed->controls, i / a.width),
+                                      pixel / image.width, pixel % image.width);
+      // An image has no slots, so what lies beyond its values is zero.
+      column = source < 0 ? a.values : column + (source - pixel) * image.channels;
+    }
     auto* words = reinterpret_cast<unsigned*>(a.x);
     if (column >= a.values) {
       const auto* slots = reinterpret_cast<const unsigned*>(record) + a.values;
