@@ -1,6 +1,8 @@
 #include "trainer/data/dataset.h"
 
 #include "trainer/data/arrays/prepare_arrays.h"
+#include "trainer/data/folders/prepare_folders.h"
+#include "trainer/data/images/image_table.h"
 #include "trainer/data/source/sources.h"
 #include "trainer/data/store/store_file.h"
 #include "trainer/data/store/supply.h"
@@ -22,12 +24,19 @@ DataSpec resolve(DataSpec spec, const Dataset& dataset) {
   if (!spec.header) spec.header = detected.header;
   if (!spec.skip_rows) spec.skip_rows = detected.skip_rows;
   if (detected.text) spec.text = detected.text;
+  if (detected.image) spec.image = detected.image;
   return spec;
 }
 
 void write_store(const DataRequest& request, const Sources& sources, const fs::path& store) {
-  if (sources[Split::train].files.empty()) {
+  if (sources.kind == SourceKind::arrays) {
     prepare_arrays(request, sources, store);
+  } else if (sources.kind == SourceKind::image_folders) {
+    prepare_image_folders(request, sources, store);
+  } else if (sources.kind == SourceKind::text_folders) {
+    prepare_text_folders(request, sources, store);
+  } else if (learns_from_listed_images(request, sources, store.parent_path())) {
+    prepare_image_table(request, sources, store);
   } else {
     prepare_table(request, sources, store);
   }
@@ -47,6 +56,7 @@ Dataset prepare_dataset(const DataRequest& request) {
   Dataset dataset = supply_store(request, sources, {write, equivalent});
   dataset.resolved = resolve(request.spec, dataset);
   dataset.notices.insert(dataset.notices.begin(), sources.notices.begin(), sources.notices.end());
+  warn_about_unused_images(sources, dataset);
   return dataset;
 }
 

@@ -11,37 +11,12 @@
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/store/store_file.h"
+#include "trainer/data/table_keys.h"
 
 namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
-
-void refuse_table_keys(const DataRequest& request) {
-  const DataSpec& spec = request.spec;
-  const auto keys = std::to_array<std::pair<const char*, bool>>({
-      {"data.target", !spec.target.empty()},
-      {"data.columns", !spec.columns.empty()},
-      {"data.features", !spec.features.empty()},
-      {"data.ignore", !spec.ignore.empty()},
-      {"data.types", !spec.types.empty()},
-      {"data.missing", !spec.missing.empty() || !spec.missing_by_column.empty()},
-      {"data.delimiter", spec.delimiter.has_value()},
-      {"data.decimal", spec.decimal.has_value()},
-      {"data.encoding", spec.encoding.has_value()},
-      {"data.date_order", spec.date_order.has_value()},
-      {"data.header", spec.header.has_value()},
-      {"data.skip_rows", spec.skip_rows.has_value()},
-      {"data.text", spec.text.has_value()},
-      {"data.validation.column", !spec.validation.column.empty()},
-      {"data.validation.by", spec.validation.by == ValidationSpec::By::group},
-  });
-  for (const auto& [key, given] : keys) {
-    if (!given) continue;
-    refuse_key(request.places.of(key),
-               fmt::format("this `{}` is for tables, and the data is arrays", key), "remove it");
-  }
-}
 
 /// How the axes after the first are read. The vocabulary is left at 0.
 InputShape shape_of(const ArrayReader& inputs, FirstLayer first_layer) {
@@ -182,7 +157,7 @@ void warn_about_axes(const InputShape& input, std::vector<Notice>& warnings) {
 }  // namespace
 
 void prepare_arrays(const DataRequest& request, const Sources& sources, const fs::path& store) {
-  refuse_table_keys(request);
+  refuse_table_keys(request, SourceKind::arrays);
   for (const SourceSpec& source : sources.by_split) {
     require_regular_file(source.inputs);
     require_regular_file(source.targets);

@@ -12,6 +12,7 @@
 
 #include "trainer/core/error.h"
 #include "trainer/core/owned.h"
+#include "trainer/data/text/utf8.h"
 
 namespace gpurun {
 namespace {
@@ -22,15 +23,6 @@ struct Entry {
   std::string name;
   bool folder = false;
 };
-
-bool is_litter(std::string_view name) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"__MACOSX", "Icon\r", "Thumbs.db", "thumbs.db", "ehthumbs.db", "desktop.ini", "Desktop.ini",
-       "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir", "__pycache__"});
-  // WSL shows the mark that Windows puts on a download as a file of its own.
-  return name.starts_with('.') || name.starts_with("~$") || name.ends_with('~') ||
-         name.ends_with(":Zone.Identifier") || std::ranges::find(kNames, name) != kNames.end();
-}
 
 /// A link to nothing counts as a file, so that its reader names it.
 std::vector<Entry> entries_of(DIR* listing, const std::string& folder) {
@@ -81,6 +73,22 @@ void walk(const std::string& folder, std::vector<Identity>& above,
 }
 
 }  // namespace
+
+bool is_litter(std::string_view name) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"__MACOSX", "Icon\r", "Thumbs.db", "thumbs.db", "ehthumbs.db", "desktop.ini", "Desktop.ini",
+       "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir", "__pycache__"});
+  // WSL shows the mark that Windows puts on a download as a file of its own.
+  return name.starts_with('.') || name.starts_with("~$") || name.ends_with('~') ||
+         name.ends_with(":Zone.Identifier") || std::ranges::find(kNames, name) != kNames.end();
+}
+
+bool named_as_table(const std::filesystem::path& path) {
+  std::filesystem::path name = lower_case(path.filename().string());
+  if (name.extension() == ".gz") name = name.stem();
+  const std::filesystem::path ending = name.extension();
+  return ending == ".csv" || ending == ".tsv" || ending == ".psv" || ending == ".tab";
+}
 
 std::vector<std::string> files_under(const std::filesystem::path& folder) {
   std::vector<std::string> files;

@@ -5,9 +5,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "trainer/core/owned.h"
+#include "trainer/data/folders/class_folders.h"
+#include "trainer/data/images/image_column.h"
+#include "trainer/data/images/image_files.h"
 #include "trainer/data/refuse.h"
+#include "trainer/data/source/folder_walk.h"
 #include "trainer/data/text/utf8.h"
 #include "trainer/spec/schema/suggest.h"
 
@@ -48,13 +53,6 @@ void require_existence(const fs::path& path, const std::string& where) {
   refuse_data(where, fmt::format("{} does not exist", path.string()),
               !near.empty() ? fmt::format("did you mean {}?", excerpt(near))
                             : "check the path; a relative one starts at the job file's folder");
-}
-
-bool named_as_table(const fs::path& path) {
-  fs::path name = lower_case(path.filename().string());
-  if (name.extension() == ".gz") name = name.stem();
-  const fs::path ending = name.extension();
-  return ending == ".csv" || ending == ".tsv" || ending == ".psv" || ending == ".tab";
 }
 
 Paths tables_in(const fs::path& folder, const std::string& where, std::vector<Notice>& notices) {
@@ -115,8 +113,9 @@ Paths matches_of(const fs::path& pattern) {
   return paths;
 }
 
-Paths expand(const Paths& given, const std::string& where, std::vector<Notice>& notices) {
-  Paths files;
+/// The files and folders that exist, with globs expanded.
+Paths expand(const Paths& given, const std::string& where) {
+  Paths paths;
   for (const fs::path& path : given) {
     std::error_code error;
     Paths matches = {path};
@@ -126,14 +125,40 @@ Paths expand(const Paths& given, const std::string& where, std::vector<Notice>& 
         refuse_data(where, fmt::format("no file matches {}", path.string()), "check the pattern");
       }
     }
-    for (const fs::path& match : matches) {
+    for (fs::path& match : matches) {
       require_existence(match, where);
-      const Paths found =
-          fs::is_directory(match, error) ? tables_in(match, where, notices) : Paths{match};
-      files.insert(files.end(), found.begin(), found.end());
+      paths.push_back(std::move(match));
     }
   }
+  return paths;
+}
+
+Paths tables_among(const Paths& paths, const std::string& where, std::vector<Notice>& notices) {
+  Paths files;
+  for (const fs::path& path : paths) {
+    std::error_code error;
+    const Paths found =
+        fs::is_directory(path, error) ? tables_in(path, where, notices) : Paths{path};
+    files.insert(files.end(), found.begin(), found.end());
+  }
   return files;
+}
+
+/// Only a table has a target, so a job with one is taken at its word unless there is no table.
+SourceKind kind_of(const Paths& train, const DataSpec& spec) {
+  if (train.empty()) return SourceKind::arrays;
+  if (!spec.target.empty()) {
+    std::error_code error;
+    const Paths entries = fs::is_directory(train.front(), error) ? entries_of(train.front(), error)
+                                                                 : Paths{train.front()};
+    const auto may_be_table = [&](const fs::path& entry) {
+      const std::string name = lower_case(entry.filename().string());
+      return !fs::is_directory(entry, error) && !named_as_image(name) &&
+             (entry == train.front() || (!is_litter(name) && !name.starts_with("readme")));
+    };
+    if (std::ranges::any_of(entries, may_be_table)) return SourceKind::tables;
+  }
+  return kind_of_examples(train, spec);
 }
 
 }  // namespace
@@ -145,25 +170,32 @@ Sources find_sources(const DataRequest& request) {
   }
   Sources sources{.by_split = {spec.train, spec.validation.source, spec.test}};
   for (const Split split : kSplits) {
-    SourceSpec& source = sources.by_split[static_cast<std::size_t>(split)];
+    const auto index = static_cast<std::size_t>(split);
+    SourceSpec& source = sources.by_split[index];
     if (!source.given()) continue;
     const std::string key = fmt::format("data.{}", name_of(split));
     const std::string where = request.places.of(key);
     if (source.files.empty() != spec.train.files.empty()) {
-      refuse_key(where, fmt::format("of `data.train` and `{}`, only one is a table", key),
-                 "give both as tables, or both as {inputs, targets}");
+      refuse_key(where, fmt::format("of `data.train` and `{}`, only one is arrays", key),
+                 "give both as tables, as folders, or as {inputs, targets}");
     }
-    if (!source.files.empty()) {
-      source.files = expand(source.files, where, sources.notices);
-      continue;
-    }
-    if (source.targets.empty()) {
+    source.files = expand(source.files, where);
+    if (split == Split::train) sources.kind = kind_of(source.files, spec);
+    if (sources.kind == SourceKind::tables) {
+      source.files = tables_among(source.files, where, sources.notices);
+    } else if (sources.kind != SourceKind::arrays) {
+      sources.examples[index] =
+          find_examples(source.files, sources.kind, split, where, sources.notices);
+      source.files = sources.examples[index].folders;
+    } else if (source.targets.empty()) {
       refuse_key(where, fmt::format("`{}` has inputs but no targets", key),
                  "add `targets`; rows without targets cannot be trained on or scored");
+    } else {
+      require_existence(source.inputs, request.places.of(key + ".inputs"));
+      require_existence(source.targets, request.places.of(key + ".targets"));
     }
-    require_existence(source.inputs, request.places.of(key + ".inputs"));
-    require_existence(source.targets, request.places.of(key + ".targets"));
   }
+  if (sources.kind == SourceKind::tables) find_listed_images(request, sources);
   return sources;
 }
 

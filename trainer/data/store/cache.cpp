@@ -92,6 +92,17 @@ void add_file(Hash& hash, const fs::path& path) {
   if (::read(file.get(), start.data(), start.size()) > 0) hash.add_bytes(start);
 }
 
+/// There may be a million of these, so none is opened.
+void add_example(Hash& hash, const std::string& path) {
+  hash.add(path);
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0) return;
+  for (const std::int64_t value : {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                                   status.st_ctim.tv_sec, status.st_ctim.tv_nsec}) {
+    hash.add(value);
+  }
+}
+
 std::optional<fs::path> folder_in(const char* variable) {
   const char* value = std::getenv(variable);
   if (value == nullptr || *value != '/') return std::nullopt;
@@ -130,6 +141,10 @@ std::string store_name(const DataRequest& request, const Sources& sources) {
     for (const fs::path& file : source.files) add_file(hash, file);
     add_file(hash, source.inputs);
     add_file(hash, source.targets);
+  }
+  for (const Examples& examples : sources.examples) {
+    hash.add(examples.paths.size());
+    for (const std::string& path : examples.paths) add_example(hash, path);
   }
   add_options(hash, request.spec);
   return hash.digest().append(kStoreEnding);

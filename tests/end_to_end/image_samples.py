@@ -1,0 +1,63 @@
+"""Image files for tests, and what Pillow and gpurun each make of them."""
+
+import shutil
+import struct
+
+import numpy as np
+from PIL import Image, ImageOps
+
+
+def picture(width=37, height=23, seed=0):
+    """Smooth colours with no symmetry."""
+    corners = np.random.default_rng(seed).integers(256, size=(4, 5, 3), dtype=np.uint8)
+    return Image.fromarray(corners).resize((width, height), Image.Resampling.BICUBIC)
+
+
+def write_classes(folder, classes=("blue", "red"), each=12, seed=0):
+    """Noisy images of mixed sizes and formats, in which the class is the strongest colour."""
+    random = np.random.default_rng(seed)
+    for name in classes:
+        (folder / name).mkdir(parents=True)
+        for i in range(each):
+            pixels = random.integers(100, size=(*random.integers(9, 14, size=2), 3), dtype=np.uint8)
+            pixels[..., ["red", "green", "blue"].index(name)] += 150
+            Image.fromarray(pixels).save(folder / name / f"{i}.{['png', 'JPG', 'bmp'][i % 3]}")
+    return folder
+
+
+def bmp(width, height, bits, data, *, compression=0, palette=(), masks=(), header=40):
+    """A BMP of a kind that Pillow reads and does not write."""
+    if header == 12:
+        info = struct.pack("<IHHHH", header, width, height, 1, bits)
+    else:
+        fields = (header, width, height, 1, bits, compression, len(data), 0, 0, len(palette), 0)
+        info = struct.pack(f"<IiiHHIIiiII{len(masks)}I", *fields, *masks).ljust(header, b"\0")
+    info += b"".join(bytes(colour).ljust(3 if header == 12 else 4, b"\0") for colour in palette)
+    start = 14 + len(info)
+    return struct.pack("<2sIII", b"BM", start + len(data), 0, start) + info + data
+
+
+def by_pillow(path, size, channels):
+    image = ImageOps.exif_transpose(Image.open(path))
+    if image.mode.startswith("I"):
+        values = np.array(image)
+        values[values == image.info.get("transparency", -1)] = 65535
+        image = Image.fromarray(np.round(values / 257).astype(np.uint8))
+    image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("L" if channels == 1 else "RGB")
+    return np.array(image.resize(size[::-1], Image.Resampling.BILINEAR)).reshape(*size, channels)
+
+
+def by_gpurun(gpurun, paths, size, channels):
+    """The files' records, which lie in the store behind that of a first image of known noise."""
+    shutil.rmtree(gpurun.folder / "cache", ignore_errors=True)
+    noise = np.random.default_rng(0).integers(256, size=(*size, channels), dtype=np.uint8)
+    Image.fromarray(noise[..., 0] if channels == 1 else noise).save(gpurun.folder / "noise.png")
+    rows = [f"{path},{i % 2}\n" for i, path in enumerate(["noise.png", *paths])]
+    (gpurun.folder / "files.csv").write_text("file,y\n" + "".join(rows))
+    image = {"size": list(size), "channels": channels, "column": "file"}
+    data = {"train": "files.csv", "target": "y", "validation": "none", "image": image}
+    gpurun.plan({"data": data, "resources": {"device": "cpu"}})
+    store = next((gpurun.folder / "cache").rglob("*.store")).read_bytes()
+    start = store.index(noise.tobytes()) + noise.size
+    return np.frombuffer(store, np.uint8, len(paths) * noise.size, start).reshape(-1, *noise.shape)

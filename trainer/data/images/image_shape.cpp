@@ -1,0 +1,109 @@
+#include "trainer/data/images/image_shape.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "trainer/core/units.h"
+#include "trainer/data/images/decode.h"
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::size_t kSample = 500;
+constexpr std::int64_t kLongestRecordSide = 4096;  ///< As for `data.image.size`.
+/// A model that starts from nothing gains little from more, and its time grows with the pixels.
+constexpr double kMostAutoPixels = 96 * 96;
+
+std::vector<InputShape> measure_sample(std::span<const std::string> paths) {
+  std::vector<InputShape> shapes;
+  const std::size_t count = std::min(paths.size(), kSample);
+  for (std::size_t i = 0; i < count; ++i) {
+    try {
+      shapes.push_back(measure_image(paths[i * paths.size() / count]));
+    } catch (const Error&) {
+      continue;  // Decoding names it, along with all others like it.
+    }
+  }
+  if (shapes.empty()) shapes.push_back({.kind = InputKind::image});
+  return shapes;
+}
+
+std::int64_t median_of(std::vector<InputShape> shapes, std::int64_t InputShape::*side) {
+  const auto middle = shapes.begin() + std::ssize(shapes) / 2;
+  std::ranges::nth_element(shapes, middle, {}, side);
+  return *middle.*side;
+}
+
+InputShape suit_sample(const ImageSpec& spec, std::span<const std::string> paths,
+                       std::vector<Notice>& notices) {
+  const std::vector<InputShape> sample = measure_sample(paths);
+  InputShape shape{.kind = InputKind::image,
+                   .height = spec.height.value_or(1),
+                   .width = spec.width.value_or(1),
+                   .channels = spec.channels.value_or(
+                       std::ranges::max(sample, {}, &InputShape::channels).channels)};
+  if (spec.height && spec.width) return shape;
+
+  const std::int64_t height = median_of(sample, &InputShape::height);
+  const std::int64_t width = median_of(sample, &InputShape::width);
+  const double scale =
+      std::min({1.0, std::sqrt(kMostAutoPixels / static_cast<double>(height * width)),
+                kLongestRecordSide / static_cast<double>(std::max(height, width))});
+  shape.height = std::max<std::int64_t>(std::llround(static_cast<double>(height) * scale), 1);
+  shape.width = std::max<std::int64_t>(std::llround(static_cast<double>(width) * scale), 1);
+  const bool alike = std::ranges::all_of(
+      sample, [&](const InputShape& one) { return one.height == height && one.width == width; });
+  if (!alike || scale < 1) {
+    notices.push_back({"images_resized",
+                       fmt::format("the images {} {}x{} (height x width), and are resized to {}x{}",
+                                   alike ? "are" : "vary in size around", height, width,
+                                   shape.height, shape.width),
+                       "set `data.image.size`"});
+  }
+  return shape;
+}
+
+InputShape inherit_shape(const DataRequest& request, const ImageSpec& spec) {
+  const std::string where = request.places.of("model.weights");
+  const Preprocessing inherited = read_preprocessing(request.inherited_preprocessing, where);
+  const InputShape& shape = inherited.input;
+  if (shape.kind != InputKind::image || inherited.encoding != Encoding::pixels ||
+      (shape.channels != 1 && shape.channels != 3) ||
+      std::max(shape.height, shape.width) > kLongestRecordSide) {
+    refuse_key(where,
+               "these weights were not trained on grey or colour images of bytes, and the data is "
+               "image files",
+               "train without `model.weights`");
+  }
+  if (spec.height.value_or(shape.height) != shape.height ||
+      spec.width.value_or(shape.width) != shape.width ||
+      spec.channels.value_or(shape.channels) != shape.channels) {
+    refuse_key(request.places.of("data.image"),
+               fmt::format("the starting weights take images of {}x{} with {}", shape.height,
+                           shape.width, counted(shape.channels, "channel")),
+               "remove `size` and `channels`: they come with the weights");
+  }
+  return shape;
+}
+
+}  // namespace
+
+void settle_image_input(const DataRequest& request, std::span<const std::string> paths,
+                        Preprocessing table, Dataset& dataset) {
+  const ImageSpec spec = request.spec.image.value_or(ImageSpec{});
+  const InputShape shape = request.inherited_preprocessing.empty()
+                               ? suit_sample(spec, paths, dataset.notices)
+                               : inherit_shape(request, spec);
+  dataset.input = table.input = shape;
+  table.encoding = Encoding::pixels;
+  dataset.preprocessing = write_preprocessing(table);
+  dataset.resolved.image = {std::move(table.image_column), shape.height, shape.width,
+                            shape.channels};
+}
+
+}  // namespace gpurun

@@ -1,0 +1,92 @@
+#include "trainer/data/images/image_writer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "trainer/core/units.h"
+#include "trainer/data/images/decode.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::int64_t kBatchBytes = 16 << 20;
+/// Threads wait for each other at the end of a batch, so it has many images for each.
+constexpr std::int64_t kImagesPerThread = 512;
+
+RecordFormat format_of(const Dataset& dataset) {
+  const std::int64_t values = dataset.input.height * dataset.input.width * dataset.input.channels;
+  return {.encoding = Encoding::pixels,
+          .values = values,
+          .width = values,
+          .targets = std::ssize(dataset.target.names)};
+}
+
+bool is_blank(std::span<const std::byte> record) {
+  constexpr int kFaint = 16;
+  const int first = std::to_integer<int>(record.front());
+  return record.size() > 3 && std::ranges::all_of(record, [first](std::byte value) {
+           return std::abs(std::to_integer<int>(value) - first) <= kFaint;
+         });
+}
+
+}  // namespace
+
+ImageWriter::ImageWriter(const std::filesystem::path& store, const Dataset& dataset,
+                         const RowCounts& counts, const PreparationContext& context)
+    : context_(context),
+      shape_(dataset.input),
+      format_(format_of(dataset)),
+      writer_(store, format_, counts),
+      total_(std::reduce(counts.begin(), counts.end())) {}
+
+std::span<std::byte> ImageWriter::add(std::string path, Split split) {
+  const std::int64_t threads = std::max(context_.threads, 1);
+  if (std::ssize(paths_) >=
+      std::clamp(kBatchBytes / format_.values, 4 * threads, kImagesPerThread * threads)) {
+    flush();
+  }
+  paths_.push_back(std::move(path));
+  splits_.push_back(split);
+  targets_.resize(paths_.size() * format_.target_bytes());
+  return std::span(targets_).last(format_.target_bytes());
+}
+
+void ImageWriter::flush() {
+  const auto progressed = [&](std::int64_t count) {
+    if (context_.progressed) context_.progressed({"decoding images", done_ + count, total_});
+  };
+  records_.resize(paths_.size() * format_.values);
+  for (Diagnosis& problem : decode_images(paths_, shape_, records_, context_.threads, progressed)) {
+    problems_.add(std::move(problem));
+  }
+  for (std::int64_t i = 0; i < std::ssize(paths_); ++i) {
+    const StoreWriter::Row row = writer_.add_row(splits_[i]);
+    std::copy_n(records_.begin() + i * format_.values, row.input.size(), row.input.begin());
+    std::copy_n(targets_.begin() + i * format_.target_bytes(), row.target.size(),
+                row.target.begin());
+    if (is_blank(row.input) && ++blank_ == 1) first_blank_ = paths_[i];
+  }
+  progressed(std::ssize(paths_));
+  done_ += std::ssize(paths_);
+  paths_.clear();
+  splits_.clear();
+}
+
+void ImageWriter::finish(Dataset& dataset) {
+  flush();
+  problems_.refuse_any();
+  if (blank_ * 2 > total_) {
+    dataset.warnings.push_back(
+        {"blank_images",
+         fmt::format("{} of {} come out as one even grey, such as {}", format_count(blank_),
+                     counted(total_, "image"), first_blank_),
+         "transparency becomes white, and 16 bits are divided by 257: give white drawings a dark "
+         "background, and stretch faint images to their whole range"});
+  }
+  writer_.finish(dataset);
+}
+
+}  // namespace gpurun

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "trainer/data/dataset.h"
+#include "trainer/data/problem_list.h"
+#include "trainer/data/store/store_file.h"
+
+namespace gpurun {
+
+/// Writes a store of image files. It decodes a few megabytes of records at a time, on all threads.
+class ImageWriter {
+ public:
+  /// `dataset` has its input and target. `context` must outlive this.
+  ImageWriter(const std::filesystem::path& store, const Dataset& dataset, const RowCounts& counts,
+              const PreparationContext& context);
+
+  /// Returns the room for the row's target, which is valid until the next call.
+  std::span<std::byte> add(std::string path, Split split);
+  /// Refuses the files that could not be decoded; else adds warnings and publishes the store.
+  void finish(Dataset& dataset);
+
+ private:
+  void flush();
+
+  const PreparationContext& context_;
+  InputShape shape_;
+  RecordFormat format_;
+  StoreWriter writer_;
+  std::int64_t total_;
+  std::int64_t done_ = 0;
+  std::int64_t blank_ = 0;
+  std::string first_blank_;
+  ProblemList problems_;
+
+  // The rows that wait to be decoded.
+  std::vector<std::string> paths_;
+  std::vector<Split> splits_;
+  std::vector<std::byte> targets_;
+  std::vector<std::byte> records_;
+};
+
+}  // namespace gpurun

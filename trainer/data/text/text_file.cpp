@@ -1,0 +1,42 @@
+#include "trainer/data/text/text_file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "trainer/core/units.h"
+#include "trainer/data/refuse.h"
+#include "trainer/data/source/byte_stream.h"
+#include "trainer/data/text/utf8.h"
+
+namespace gpurun {
+
+std::string read_text_file(const std::filesystem::path& path,
+                           const std::optional<std::string>& encoding) {
+  constexpr std::size_t kMostBytes = 64U << 20U;
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  constexpr const char* kSpace = " \t\r\n";
+  static_cast<void>(encoding);
+  ByteStream stream(path);
+  std::string text;
+  std::array<char, 1U << 14U> buffer{};
+  while (const std::size_t count = stream.read(buffer)) {
+    text.append(buffer.data(), count);
+    if (text.size() > kMostBytes) {
+      refuse_data(path, fmt::format("the text is longer than {}", format_bytes(kMostBytes)),
+                  "put one example in each file");
+    }
+  }
+  if (const std::size_t at = find_non_text(text); at != std::string::npos) {
+    refuse_data(
+        fmt::format("{}:{}", path.string(), std::ranges::count(text.substr(0, at), '\n') + 1),
+        "this is not text, or its encoding was not recognised",
+        "remove the file, save it as UTF-8, or set `data.encoding`");
+  }
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  text.erase(text.find_last_not_of(kSpace) + 1);
+  return text.erase(0, text.find_first_not_of(kSpace));
+}
+
+}  // namespace gpurun
