@@ -1,12 +1,15 @@
 #include "runner/cli/preparation.h"
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 
+#include "runner/devices/cgroup.h"
 #include "runner/plan/gpu_plan.h"
+#include "runner/report/preparation_view.h"
 #include "trainer/core/error.h"
 
 namespace gpurun {
@@ -41,7 +44,28 @@ void request_survey(const Job& job, bool convolutions, Cluster& cluster) {
        .collectives = cluster.size() > 1 || resources.workers.value_or(one_gpu ? 1 : 2) > 1});
 }
 
+/// All that the affinity mask and the cgroup's quota allow, but no more than the job asks for.
+int preparing_threads(const ResourcesSpec& resources) {
+  cpu_set_t mask{};
+  double threads = ::sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : CPU_SETSIZE;
+  threads = std::min(threads, Cgroup().cpu_quota().value_or(threads));
+  if (resources.threads) {
+    threads = std::min<double>(threads, *resources.threads * resources.workers.value_or(1));
+  }
+  return std::max(static_cast<int>(threads), 1);
+}
+
 }  // namespace
+
+Blueprint prepare_blueprint(const Job& job, Console& console, bool quiet) {
+  PreparationView view(console);
+  PreparationContext context{
+      .threads = preparing_threads(job.resources),
+      .announce = [&](const Notice& notice) { console.print(notice.message + "\n"); },
+      .output = job.output};
+  if (!quiet) context.progressed = [&](const PreparationProgress& now) { view.progressed(now); };
+  return make_blueprint(job.experiment, context);
+}
 
 std::vector<Variable> variables_of(const Job& job) {
   std::vector<Variable> variables;
@@ -66,7 +90,7 @@ Cluster::Teller teller_for(Console& console) {
   };
 }
 
-Preparation prepare(const Job& job, Cluster& cluster, Console& console) {
+Preparation prepare(const Job& job, Cluster& cluster, Console& console, bool quiet) {
   Offer offer;
   const bool wants_gpus = job.resources.device != ResourcesSpec::Device::cpu;
   if (wants_gpus) {
@@ -77,10 +101,7 @@ Preparation prepare(const Job& job, Cluster& cluster, Console& console) {
   const auto& layers = job.experiment.model.layers;
   if (wants_gpus && layers)
     request_survey(job, std::ranges::any_of(*layers, may_convolve), cluster);
-  const PreparationContext context{
-      .announce = [&](const Notice& notice) { console.print(notice.message + "\n"); },
-      .output = job.output};
-  Blueprint blueprint = make_blueprint(job.experiment, context);
+  Blueprint blueprint = prepare_blueprint(job, console, quiet);
   if (wants_gpus && !layers) request_survey_again(job, blueprint, cluster);
   cluster.supply(blueprint);
   cluster.update(offer);

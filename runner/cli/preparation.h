@@ -19,9 +19,13 @@ struct Preparation {
 /// For a `Cluster`.
 [[nodiscard]] Cluster::Teller teller_for(Console& console);
 
+/// Prepares the data on this host's cores, and shows its progress unless `quiet`.
+[[nodiscard]] Blueprint prepare_blueprint(const Job& job, Console& console, bool quiet = false);
+
 /// Prepares the data, here and then on the other hosts, while the agents test the GPUs that the job
 /// may use.
-[[nodiscard]] Preparation prepare(const Job& job, Cluster& cluster, Console& console);
+[[nodiscard]] Preparation prepare(const Job& job, Cluster& cluster, Console& console,
+                                  bool quiet = false);
 
 /// Has the agents test those GPUs once more.
 void request_survey_again(const Job& job, const Blueprint& blueprint, Cluster& cluster);

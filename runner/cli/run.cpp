@@ -49,7 +49,7 @@ int run_command(const RunArguments& arguments, Console& console) {
 
   // Everything that can refuse the job comes before its folder is made.
   Cluster cluster(job, teller_for(console));
-  const auto [blueprint, offer] = prepare(job, cluster, console);
+  const auto [blueprint, offer] = prepare(job, cluster, console, arguments.quiet);
   const RunRecord record = record_of(blueprint);
   std::optional<EarlierRun> earlier = find_earlier_run(job, record, arguments.mode);
   if (earlier && earlier->is_over()) return recall(*earlier, console);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runner/cli/commands.h"
+#include "runner/cli/preparation.h"
 #include "runner/cli/run_request.h"
 #include "runner/launch/child.h"
 #include "runner/report/text.h"
@@ -52,7 +53,7 @@ int submit_command(const SubmitArguments& arguments, Console& console) {
   check_setup(job);
   if (!arguments.dry_run) require_sbatch();
 
-  const Blueprint blueprint = make_blueprint(job.experiment);
+  const Blueprint blueprint = prepare_blueprint(job, console);
   const RunRecord record = record_of(blueprint);
   job.experiment = blueprint.experiment;
   job.experiment.places = written.experiment.places;
