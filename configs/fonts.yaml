@@ -8,24 +8,26 @@ data:
   augment: {shift: 8}       # No `flip`: mirrored italics would lean the wrong way.
 
 model:
-  layers:                   # Batch norm stands in for AlexNet's local response normalisation.
-    - conv2d: {filters: 32, kernel: 7, stride: 2, bias: false}
+  layers:                   # Five convolutions and two dense layers, with batch norm added.
+    - conv2d: {filters: 24, kernel: 7, stride: 2, bias: false}
     - batch_norm: {activation: relu}
-    - max_pool: {size: 3, stride: 2}        # 23 x 23 x 32
-    - conv2d: {filters: 48, kernel: 5, padding: same, bias: false}
+    - max_pool: {size: 3, stride: 2}        # 23 x 23 x 24
+    - conv2d: {filters: 48, kernel: 5, bias: false}
     - batch_norm: {activation: relu}
-    - max_pool: {size: 3, stride: 2}        # 11 x 11 x 48
-    - conv2d: {filters: 64, kernel: 3, padding: same, activation: relu}
-    - conv2d: {filters: 64, kernel: 3, padding: same, activation: relu}
-    - conv2d: {filters: 64, kernel: 3, padding: same, activation: relu}
-    - max_pool: {size: 3, stride: 2}        # 5 x 5 x 64
-    - flatten
+    - max_pool: {size: 3, stride: 2}        # 9 x 9 x 48
+    - conv2d: {filters: 64, kernel: 3, padding: same, bias: false}
+    - batch_norm: {activation: relu}
+    - conv2d: {filters: 64, kernel: 3, padding: same, bias: false}
+    - batch_norm: {activation: relu}
+    - conv2d: {filters: 64, kernel: 3, padding: same, bias: false}
+    - batch_norm: {activation: relu}
+    - global_avg_pool       # A font looks the same all over the patch, so places do not matter.
     - dense: {units: 256, activation: relu}
-    - dropout: 0.3
+    - dropout: 0.1
     - dense: {units: 256, activation: relu}
 
 train:
   epochs: 8
-  batch_size: 64
-  learning_rate: 1.5e-3
+  batch_size: 32
+  learning_rate: 2e-3
   schedule: {name: cosine, warmup_steps: 50}

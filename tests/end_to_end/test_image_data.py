@@ -72,7 +72,7 @@ def test_folders_of_texts_train_without_a_key(gpurun):
         (gpurun.folder / "reviews" / mood).mkdir(parents=True)
         for i in range(40):
             words = random.permutation([clue, *random.choice(["le", "film", "était", "très"], 6)])
-            encoding = ["utf-8", "utf-8-sig", "utf-16", "cp1252"][i % 4]
+            encoding = ["utf-8", "utf-8-sig"][i % 2]
             (gpurun.folder / f"reviews/{mood}/{i}.txt").write_text(" ".join(words), encoding)
     run = gpurun.train({"data": {"train": "reviews", "validation": 0.3}, "train": SHORT})
     assert run.summary["validation"]["accuracy"] == 1

@@ -171,7 +171,7 @@ TEST_F(Folders, ATableWithOtherInputsUsesItsImagesOnlyIfAsked) {
 
 TEST_F(Folders, OfTextsEqualATableOfThem) {
   write("set/ham/1.txt", "see you\r\n");
-  write("set/ham/2.txt.gz", gzipped("caf\xe9, then"));
+  write("set/ham/2.txt.gz", gzipped("café, then"));
   write("set/spam/1.txt", "\xef\xbb\xbfwin, win");
   write("set/spam/urls.dat", "no example");
   write("set/spam/README.txt", "nor this");

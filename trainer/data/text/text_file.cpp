@@ -32,7 +32,7 @@ std::string read_text_file(const std::filesystem::path& path,
     refuse_data(
         fmt::format("{}:{}", path.string(), std::ranges::count(text.substr(0, at), '\n') + 1),
         "this is not text, or its encoding was not recognised",
-        "remove the file, save it as UTF-8, or set `data.encoding`");
+        "remove the file, or save it as UTF-8");
   }
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   text.erase(text.find_last_not_of(kSpace) + 1);
