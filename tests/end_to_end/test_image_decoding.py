@@ -113,7 +113,12 @@ def test_shrinking_does_not_alias(gpurun):
 def test_all_bad_files_are_named_in_one_run(gpurun):
     folder = write_classes(gpurun.folder / "pets") / "red"
     expected = {}
-    for name, options in {"a.png": {}, "b.jpg": {}, "c.jpg": {"progressive": True}, "d.bmp": {}}.items():
+    for name, options in {
+        "a.png": {},
+        "b.jpg": {},
+        "c.jpg": {"progressive": True},
+        "d.bmp": {},
+    }.items():
         picture(90, 90).save(folder / name, **options)
         content = (folder / name).read_bytes()
         (folder / name).write_bytes(content[: len(content) * 4 // 5])
