@@ -2,9 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <cerrno>
 #include <cmath>
 
+#include "runner/report/class_scores.h"
 #include "runner/report/devices.h"
 #include "runner/report/text.h"
 #include "runner/report/verdict.h"
@@ -15,28 +16,10 @@
 namespace gpurun {
 namespace {
 
-constexpr std::size_t kMostClasses = 30;
-
 /// Prices and the like read better without an exponent.
 std::string format_amount(double amount) {
   return amount >= 1e4 && amount < 1e15 ? format_count(std::llround(amount))
                                         : fmt::format("{:.4g}", amount);
-}
-
-std::string describe_classes(std::vector<ClassScore> classes) {
-  if (classes.empty()) return "";
-  std::string note;
-  if (classes.size() > kMostClasses) {
-    note = fmt::format("  These are the {} largest of {} classes.\n", kMostClasses, classes.size());
-    std::ranges::stable_sort(classes, std::ranges::greater{}, &ClassScore::rows);
-    classes.resize(kMostClasses);
-  }
-  std::vector<std::vector<std::string>> rows = {{"class", "rows", "precision", "recall", "f1"}};
-  for (const ClassScore& score : classes) {
-    rows.push_back({score.name, format_count(score.rows), fmt::format("{:.4f}", score.precision),
-                    fmt::format("{:.4f}", score.recall), fmt::format("{:.4f}", score.f1)});
-  }
-  return format_table(rows, "lrrrr") + note;
 }
 
 std::string describe_split(std::string_view name, const std::optional<Scores>& scores) {
@@ -78,7 +61,7 @@ std::string describe_results(const Plan& plan, const RunState& state,
   std::string text =
       describe_split("Validation", outcome.validation) + describe_split("Test", outcome.test);
   if (const auto& last = outcome.test ? outcome.test : outcome.validation) {
-    text += describe_classes(last->per_class);
+    text += describe_classes(*last);
   }
   for (std::size_t rank = 0; rank < state.outcomes.size(); ++rank) {
     text += fmt::format("Rank {} trained {} on {}\n", rank,
@@ -89,8 +72,11 @@ std::string describe_results(const Plan& plan, const RunState& state,
 }
 
 std::string describe_files(const std::filesystem::path& folder) {
-  return fmt::format("Model: {}\nSummary: {}\n", harmless((folder / "model.safetensors").string()),
-                     harmless((folder / "summary.json").string()));
+  return fmt::format("Model: {}\nSummary: {}\nTo predict: {} predict {} INPUT\n",
+                     harmless((folder / "model.safetensors").string()),
+                     harmless((folder / "summary.json").string()),
+                     harmless(shell_word(::program_invocation_name)),
+                     harmless(shell_word(folder.string())));
 }
 
 std::string describe_interruption(const Interruption& run) {

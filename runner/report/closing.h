@@ -20,7 +20,7 @@ namespace gpurun {
 [[nodiscard]] std::string describe_results(const Plan& plan, const RunState& state,
                                            const std::filesystem::path& folder);
 
-/// The lines that name the model and the summary.
+/// The lines that name the model and the summary, and tell how to predict.
 [[nodiscard]] std::string describe_files(const std::filesystem::path& folder);
 
 /// A run that has been stopped or has failed.

@@ -22,7 +22,8 @@ struct Verdict {
 /// Names what took most of the time. `startup` is the seconds before the first step.
 [[nodiscard]] Verdict judge_speed(const Timing& timing, double startup);
 
-/// A warning if the loss is not finite, or the model gives one answer to rows of several classes.
+/// A warning if the loss is not finite, or the model gives one answer to rows of several classes,
+/// or does no better than always answering the largest class, or the mean.
 [[nodiscard]] std::optional<Notice> check_predictions(const Scores& scores);
 
 /// A warning if a worker took over a tenth more memory than was planned.

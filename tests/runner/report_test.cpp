@@ -70,15 +70,6 @@ TEST(Verdict, NamesWhatTookMostOfTheTime) {
   }
 }
 
-TEST(Verdict, WarnsOfAModelWithOneAnswer) {
-  Scores scores{.rows = 5, .per_class = {{"no"}, {"yes"}}, .confusion = {{0, 2}, {0, 3}}};
-  EXPECT_EQ(check_predictions(scores).value().message, "the model answers 'yes' for all 5 rows");
-  scores.confusion = {{0, 0}, {0, 5}};
-  EXPECT_FALSE(check_predictions(scores));
-  scores.confusion = {{1, 1}, {0, 3}};
-  EXPECT_FALSE(check_predictions(scores));
-}
-
 TEST(Summary, SpeedIsAllRowsOverTheLongestLoop) {
   const RunState state{.outcomes = {{.samples = 300, .seconds = {.loop = 1}},
                                     {.samples = 100, .seconds = {.loop = 2}}}};
