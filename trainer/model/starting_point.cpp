@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "trainer/core/error.h"
+#include "trainer/data/classes.h"
+#include "trainer/data/refuse.h"
 #include "trainer/model/layers/shapes.h"
 #include "trainer/model/weights.h"
 
@@ -23,15 +26,28 @@ std::vector<std::string> output_names(const TargetInfo& target) {
   return positions;
 }
 
-/// For each output, the earlier model's output of the same name, if it had one.
+/// For each output, the earlier model's output of the same name, if it had one. Names are matched
+/// as test labels are, but each earlier output goes to one new one, and first to its exact name.
 std::vector<std::optional<std::size_t>> match_outputs(const TargetInfo& earlier,
                                                       const TargetInfo& now) {
   std::map<std::string, std::size_t> by_name;
   for (const std::string& name : output_names(earlier)) by_name.emplace(name, by_name.size());
   std::vector<std::optional<std::size_t>> sources;
-  for (const std::string& name : output_names(now)) {
+  const std::vector<std::string> names = output_names(now);
+  for (const std::string& name : names) {
     const auto found = by_name.find(name);
     sources.push_back(found != by_name.end() ? std::optional(found->second) : std::nullopt);
+    if (found != by_name.end()) by_name.erase(found);
+  }
+  std::vector<std::string> spare;
+  spare.reserve(by_name.size());
+  for (const auto& entry : by_name) spare.push_back(entry.first);
+  Classes loosely(std::move(spare));
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::optional<std::int32_t> id = sources[i] ? std::nullopt : loosely.match(names[i]);
+    if (!id) continue;
+    const auto found = by_name.extract(loosely.names()[static_cast<std::size_t>(*id)]);
+    if (found) sources[i] = found.mapped();
   }
   return sources;
 }
@@ -58,6 +74,50 @@ void load_outputs(const Parameter& parameter, const TargetInfo& earlier, const T
   }
 }
 
+std::vector<Notice> describe_changes(const TargetInfo& earlier, const TargetInfo& now,
+                                     const std::string& file) {
+  const auto sources = match_outputs(earlier, now);
+  const std::vector<std::string> names = output_names(now);
+  const std::vector<std::string> earlier_names = output_names(earlier);
+  std::vector<bool> taken(earlier_names.size());
+  std::vector<std::string> fresh;
+  std::vector<std::string> respelled;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::optional<std::size_t> source = sources[i];
+    if (!source) {
+      fresh.push_back(names[i]);
+      continue;
+    }
+    taken[*source] = true;
+    if (earlier_names[*source] != names[i]) respelled.push_back(names[i]);
+  }
+  std::vector<std::string> dropped;
+  for (std::size_t i = 0; i < taken.size(); ++i) {
+    if (!taken[i]) dropped.push_back(earlier_names[i]);
+  }
+
+  const std::string kind = now.task == Task::classification ? "classes" : "targets";
+  std::vector<Notice> notices;
+  if (!fresh.empty()) {
+    notices.push_back(
+        {.cause = "new_" + kind,
+         .message = fmt::format("{} of {} {} are new to {} and start fresh: {}", fresh.size(),
+                                names.size(), kind, file, excerpts(fresh))});
+  }
+  if (!respelled.empty()) {
+    notices.push_back({.cause = kind + "_matched",
+                       .message = fmt::format("these {} go on from those that {} spells a little "
+                                              "differently: {}",
+                                              kind, file, excerpts(respelled))});
+  }
+  if (!dropped.empty()) {
+    notices.push_back({.cause = kind + "_dropped",
+                       .message = fmt::format("the new model no longer predicts these {} of {}: {}",
+                                              kind, file, excerpts(dropped))});
+  }
+  return notices;
+}
+
 /// The layer without the options that only steer training, which a job is free to change.
 LayerSpec architecture_of(LayerSpec layer) {
   layer.rate = 0;
@@ -75,7 +135,10 @@ std::string text_of(const std::vector<std::int64_t>& shape) {
 }  // namespace
 
 StartingPoint::StartingPoint(const std::filesystem::path& path)
-    : file_(path), card_(read_model_card(file_)) {}
+    : StartingPoint(SafetensorsFile(path)) {}
+
+StartingPoint::StartingPoint(SafetensorsFile file)
+    : file_(std::move(file)), card_(read_model_card(file_)) {}
 
 bool StartingPoint::matched_by_name(const Parameter& parameter) const {
   return card_ && parameter.name.starts_with("output.");
@@ -156,22 +219,7 @@ void StartingPoint::check_tensors(const Network& network) const {
 std::vector<Notice> StartingPoint::check(const Network& network, const TargetInfo& target) const {
   if (card_) check_card(*card_, network, target);
   check_tensors(network);
-  if (!card_) return {};
-
-  const auto sources = match_outputs(card_->target, target);
-  const std::vector<std::string> names = output_names(target);
-  std::string listed;
-  std::size_t fresh = 0;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (sources[i] || ++fresh > kMostListed) continue;
-    listed += (fresh > 1 ? ", " : "") + names[i];
-  }
-  if (fresh == 0) return {};
-  const bool classes = target.task == Task::classification;
-  return {{.cause = classes ? "new_classes" : "new_targets",
-           .message = fmt::format("{} of {} {} are new to {} and start fresh: {}{}", fresh,
-                                  names.size(), classes ? "classes" : "targets", file_.where(),
-                                  listed, fresh > kMostListed ? ", ..." : "")}};
+  return card_ ? describe_changes(card_->target, target, file_.where()) : std::vector<Notice>();
 }
 
 void StartingPoint::load(const Network& network, const TargetInfo& target,

@@ -17,10 +17,11 @@ namespace gpurun {
 class StartingPoint {
  public:
   explicit StartingPoint(const std::filesystem::path& path);
+  explicit StartingPoint(SafetensorsFile file);
 
   [[nodiscard]] const std::optional<ModelCard>& card() const { return card_; }
 
-  /// Throws unless the file fits `network`; says which outputs start fresh.
+  /// Throws unless the file fits `network`; says which outputs start fresh, and which are gone.
   [[nodiscard]] std::vector<Notice> check(const Network& network, const TargetInfo& target) const;
   /// Overwrites what the file has in the flat buffer of a network that passed `check`.
   void load(const Network& network, const TargetInfo& target, std::span<float> weights) const;
