@@ -8,6 +8,7 @@ gpurun_library(program program PUBLIC gpurun_core)
 gpurun_library(model model RECURSE PUBLIC gpurun_data gpurun_program)
 gpurun_library(protocol protocol PUBLIC gpurun_spec)
 gpurun_library(checkpoint checkpoint PUBLIC gpurun_model gpurun_protocol PRIVATE PkgConfig::xxhash)
+gpurun_library(predict predict RECURSE PUBLIC gpurun_model gpurun_protocol)
 
 # These bring in MPI and oneDNN, and only the worker links them.
 gpurun_library(comm comm PUBLIC gpurun_core PRIVATE MPI::MPI_C)
@@ -23,7 +24,7 @@ if(GPURUN_CUDA_INCLUDE_DIR)
   # For NVTX, which is only headers.
   set_property(SOURCE backend/cuda/trace.cpp PROPERTY COMPILE_OPTIONS "-isystem${GPURUN_CUDA_INCLUDE_DIR}")
 endif()
-gpurun_library(train train PUBLIC gpurun_checkpoint gpurun_backend)
+gpurun_library(train train PUBLIC gpurun_checkpoint gpurun_predict gpurun_backend)
 gpurun_library(worker worker PUBLIC gpurun_train gpurun_cpu gpurun_cuda PRIVATE spdlog::spdlog)
 gpurun_program(gpurun-trainer worker/main.cpp gpurun_worker)
 # The probe needs neither MPI nor oneDNN, and must start at once, so it takes only what it calls.

@@ -6,6 +6,8 @@
 #include "runner/agent/agent.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/doctor.h"
+#include "runner/cli/init.h"
+#include "runner/cli/predict.h"
 #include "runner/job/job.h"
 #include "runner/launch/habit.h"
 #include "trainer/core/version.h"
@@ -68,6 +70,78 @@ CLI::App* add_run(CLI::App& app, RunArguments& run) {
   return command;
 }
 
+void add_model_options(CLI::App& command, ModelArguments& common) {
+  command.add_option("MODEL", common.model, "A run folder, `latest`, or a model.safetensors")
+      ->required()
+      ->type_name("");
+  command
+      .add_option("INPUT", common.inputs,
+                  "Tables, texts, images, folders of them, or arrays; - for standard input")
+      ->type_name("");
+  command.add_option("--device", common.device, "Where to compute; auto by default")
+      ->check(CLI::IsMember({"auto", "gpu", "cpu"}))
+      ->type_name("");
+  command.add_option("--set", common.sets, "Say how a table is written, as in data.delimiter=';'")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  command.add_flag("-q,--quiet", common.quiet, "Show only results, fallbacks and problems");
+}
+
+CLI::App* add_predict(CLI::App& app, PredictArguments& predict) {
+  CLI::App* command = app.add_subcommand("predict", "Apply a trained model to new data");
+  add_model_options(*command, predict.common);
+  command->add_option("--text", predict.texts, "One text, in place of INPUT; repeatable")
+      ->type_name("STRING")
+      ->allow_extra_args(false)
+      ->excludes("INPUT");
+  command->add_option("--as", predict.form, "How a text model reads a file; detected by default")
+      ->check(CLI::IsMember({"table", "lines", "whole"}))
+      ->type_name("")
+      ->excludes("--text");
+  command
+      ->add_option_function<std::string>(
+          "-o,--output", [&predict](const std::string& file) { predict.output = file; },
+          "Write to this file, not to standard output")
+      ->type_name("FILE");
+  command->add_option("--format", predict.format, "csv, unless FILE ends in .jsonl")
+      ->check(CLI::IsMember({"csv", "jsonl"}))
+      ->type_name("");
+  command->add_option("--keep", predict.keep, "Put these columns first, as in id,name; * matches")
+      ->type_name("COLUMNS")
+      ->allow_extra_args(false);
+  command->add_option("--name", predict.name, "The name of the prediction's column")
+      ->type_name("COLUMN");
+  command->add_flag("--no-probabilities", predict.no_probabilities, "Give only the class");
+  return command;
+}
+
+CLI::App* add_evaluate(CLI::App& app, EvaluateArguments& evaluate) {
+  CLI::App* command = app.add_subcommand("evaluate", "Score a trained model on labelled data");
+  add_model_options(*command, evaluate.common);
+  command->add_option("--targets", evaluate.targets, "The targets of an array")->type_name("FILE");
+  command->add_flag("--json", evaluate.json, "Print the scores as JSON");
+  return command;
+}
+
+CLI::App* add_init(CLI::App& app, InitArguments& init) {
+  CLI::App* command = app.add_subcommand("init", "Write a job file that fits your data");
+  command
+      ->add_option("DATA", init.data, "A table, an array or a folder; by default a made-up sample")
+      ->type_name("");
+  command
+      ->add_option("--target,--targets", init.targets,
+                   "The column to predict, or an array's targets; guessed by default")
+      ->type_name("COLUMN")
+      ->allow_extra_args(false)
+      ->needs("DATA");
+  command->add_option("--set", init.sets, "Set a key of `data`, as in data.delimiter=';'")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  command->add_option("-o,--output", init.file, "The file to write; job.yaml by default")
+      ->type_name("FILE");
+  return command;
+}
+
 /// Makes `gpurun JOB` into `gpurun run JOB`.
 void name_the_command(const CLI::App& app, std::vector<std::string>& words) {
   if (words.empty()) refuse("no job file is given", "run `gpurun JOB`, or see `gpurun --help`");
@@ -115,6 +189,13 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   doctor->get_option("--set")->needs("JOB");
   doctor->add_flag("--json", doctor_arguments.json, "Print the findings as JSON");
 
+  PredictArguments predict_arguments;
+  const CLI::App* predict = add_predict(app, predict_arguments);
+  EvaluateArguments evaluate_arguments;
+  const CLI::App* evaluate = add_evaluate(app, evaluate_arguments);
+  InitArguments init_arguments;
+  const CLI::App* init = add_init(app, init_arguments);
+
   StatusArguments status_arguments;
   CLI::App* status = app.add_subcommand("status", "Show how far runs have come");
   status
@@ -158,6 +239,9 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   if (run->parsed()) return run_command(run_arguments, console);
   if (plan->parsed()) return plan_command(plan_arguments, console);
   if (doctor->parsed()) return doctor_command(doctor_arguments);
+  if (predict->parsed()) return predict_command(predict_arguments, console);
+  if (evaluate->parsed()) return evaluate_command(evaluate_arguments, console);
+  if (init->parsed()) return init_command(init_arguments, console);
   if (status->parsed()) return status_command(status_arguments);
   if (stop->parsed()) return stop_command(run_to_stop, console);
   print_result(markdown ? job_reference_markdown() : job_json_schema());

@@ -188,6 +188,13 @@ std::string plan_json(const Blueprint& blueprint, const Plan& plan) {
   return dump(json, 2);
 }
 
+std::string scores_json(const Scores& scores) {
+  Json json;
+  put_metrics(json, scores);
+  put_classes(json, scores);
+  return dump(json, 2);
+}
+
 std::string metrics_line(const Measurement& measurement) {
   Json json = {
       {"step", measurement.step}, {"epoch", measurement.epoch}, {"split", measurement.split}};

@@ -37,6 +37,8 @@ struct RunState {
                                        const RunState& state);
 /// What `gpurun plan --json` prints.
 [[nodiscard]] std::string plan_json(const Blueprint& blueprint, const Plan& plan);
+/// What `gpurun evaluate --json` prints: the same as a summary's `test`.
+[[nodiscard]] std::string scores_json(const Scores& scores);
 /// One line of `metrics.jsonl`, with its line end.
 [[nodiscard]] std::string metrics_line(const Measurement& measurement);
 

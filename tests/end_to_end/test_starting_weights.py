@@ -1,9 +1,12 @@
 """`model.weights`: going on from an earlier run, also with other classes."""
 
+import re
+
 import numpy as np
 import pytest
 import safetensors.numpy
 
+from predictions import BRIEF, column, predict, train_on_reviews
 from samples import array_job, arrays, write_table
 
 # One step too small to change a weight, so that a run ends with the weights it started from.
@@ -85,3 +88,32 @@ def test_a_plain_file_that_does_not_fit_is_refused_by_tensor(gpurun, name, tenso
     run = gpurun.train(job, {"model.weights": "plain.safetensors"}, expect=2)
     assert name in run.stderr
     assert not run.folder.exists()
+
+
+def test_classes_that_are_spelled_and_ordered_otherwise_keep_their_outputs(gpurun, earlier):
+    text = (gpurun.folder / "homes.csv").read_text()
+    lines = [line for line in text.replace("villa", "Villa").splitlines() if "house" not in line]
+    (gpurun.folder / "respelled.csv").write_text("\n".join(lines))
+    run = go_on(gpurun, earlier, "respelled.csv")
+    assert run.summary["data"]["classes"] == ["Villa", "flat"]
+    np.testing.assert_equal(run.weights["output.weight"], earlier.weights["output.weight"][[2, 0]])
+    notices = {notice["cause"]: notice["message"] for notice in run.summary["notices"]}
+    assert "'Villa'" in notices["classes_matched"]
+    assert "'house'" in notices["classes_dropped"]
+    assert "new_classes" not in notices
+
+
+def test_a_text_model_learns_a_further_class_and_then_predicts_it(gpurun):
+    earlier = train_on_reviews(gpurun, target="mood")
+    text = (gpurun.folder / "reviews.csv").read_text()
+    more = re.sub(r"^sad(?=.*dull)", "bored", text, flags=re.MULTILINE)
+    (gpurun.folder / "more.csv").write_text(more)
+    job = {
+        "data": {"train": "more.csv", "target": "mood"},
+        "model": {"weights": str(earlier.weights_file)},
+        "train": BRIEF,
+    }
+    run = gpurun.train(job)
+    assert "start fresh: 'bored'" in run.stderr
+    texts = [f"--text=the film was quite {word}" for word in ("dull", "superb", "awful")]
+    assert column(predict(gpurun, run, *texts)) == ["bored", "glad", "sad"]

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "trainer/core/error.h"
 #include "trainer/core/json_bounds.h"
+#include "trainer/data/dictionary.h"
 
 namespace gpurun {
 
@@ -16,6 +18,12 @@ NLOHMANN_JSON_SERIALIZE_ENUM(InputKind, {{InputKind::vector, "vector"},
                                          {InputKind::image, "image"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Task, {{Task::classification, "classification"},
                                     {Task::regression, "regression"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(LossKind, {{LossKind::cross_entropy, "cross_entropy"},
+                                        {LossKind::mse, "mse"},
+                                        {LossKind::mae, "mae"},
+                                        {LossKind::huber, "huber"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scoring, class_weights, label_smoothing, rows_at_once, tf32,
+                                   missing, delimiter, renamed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputShape, kind, height, width, channels, vocabulary)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetInfo, task, names, classes, mean, scale)
 
@@ -46,16 +54,30 @@ nlohmann::json parse_part(const SafetensorsFile& file, const char* key) {
   return part;
 }
 
+bool is_sound(const TargetInfo& target) {
+  if (target.outputs() == 0 || target.mean.size() != target.scale.size()) return false;
+  if (target.task == Task::classification) {
+    return target.names.size() <= 1 && Dictionary(target.classes).size() == target.outputs();
+  }
+  return std::ranges::all_of(target.scale, [](double scale) { return scale > 0; });
+}
+
+bool fits(const Scoring& scoring, const TargetInfo& target) {
+  return scoring.rows_at_once > 0 && scoring.delimiter.size() <= 1 &&
+         (scoring.class_weights.empty() || scoring.class_weights.size() == target.classes.size()) &&
+         (scoring.missing.empty() || scoring.missing.size() == target.names.size());
+}
+
 }  // namespace
 
 Metadata write_model_card(const ModelCard& card) {
   std::vector<LayerSpec> layers = card.hidden;
   layers.push_back(card.output);
-  return {{kFormatKey, kFormat},
-          {"layers", write_layers(layers)},
-          {"input", text_of(card.input)},
-          {"preprocessing", card.preprocessing},
-          {"target", text_of(card.target)}};
+  nlohmann::json scoring = card.scoring;
+  if (card.scoring.loss) scoring["loss"] = *card.scoring.loss;
+  return {{kFormatKey, kFormat},          {"layers", write_layers(layers)},
+          {"input", text_of(card.input)}, {"preprocessing", card.preprocessing},
+          {"scoring", text_of(scoring)},  {"target", text_of(card.target)}};
 }
 
 std::optional<ModelCard> read_model_card(const SafetensorsFile& file) {
@@ -76,6 +98,11 @@ std::optional<ModelCard> read_model_card(const SafetensorsFile& file) {
   try {
     card.input = parse_part(file, "input").get<InputShape>();
     card.target = parse_part(file, "target").get<TargetInfo>();
+    if (metadata.contains("scoring")) {
+      const auto scoring = parse_part(file, "scoring");
+      scoring.get_to(card.scoring);
+      if (scoring.contains("loss")) card.scoring.loss = scoring.at("loss").get<LossKind>();
+    }
   } catch (const nlohmann::json::exception&) {
     refuse_damaged(file);
   }
@@ -83,7 +110,7 @@ std::optional<ModelCard> read_model_card(const SafetensorsFile& file) {
   card.output = card.hidden.back();
   card.hidden.pop_back();
   if (card.output.kind != LayerKind::dense || card.output.width != card.target.outputs() ||
-      card.target.mean.size() != card.target.scale.size()) {
+      !is_sound(card.target) || !fits(card.scoring, card.target)) {
     refuse_damaged(file);
   }
   return card;

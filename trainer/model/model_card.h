@@ -1,14 +1,30 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "trainer/core/choices.h"
 #include "trainer/data/dataset.h"
 #include "trainer/model/safetensors.h"
 #include "trainer/spec/model_spec.h"
 
 namespace gpurun {
+
+/// How the run scored its test rows, so that the same rows get the same scores later. Files of the
+/// first release do not say, and have these defaults.
+struct Scoring {
+  std::optional<LossKind> loss;  ///< By default the task's usual one.
+  std::vector<float> class_weights;
+  float label_smoothing = 0;
+  std::int64_t rows_at_once = 128;  ///< Libraries choose their kernels, and so round, by this.
+  bool tf32 = false;
+  /// For each target column, the values that the job declared as missing; or empty.
+  std::vector<std::vector<std::string>> missing;
+  std::string delimiter;  ///< Of the tables, if it is one that detection does not try.
+  bool renamed = false;   ///< `data.columns` replaced the names in the tables' header.
+};
 
 /// What a weights file says about its model: with the tensors, all that is needed to predict.
 struct ModelCard {
@@ -17,6 +33,7 @@ struct ModelCard {
   InputShape input;
   std::string preprocessing;
   TargetInfo target;
+  Scoring scoring;
 };
 
 [[nodiscard]] Metadata write_model_card(const ModelCard& card);

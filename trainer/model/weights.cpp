@@ -1,6 +1,9 @@
 #include "trainer/model/weights.h"
 
+#include <algorithm>
+
 #include "trainer/core/random.h"
+#include "trainer/data/text/utf8.h"
 #include "trainer/model/starting_point.h"
 
 namespace gpurun {
@@ -42,6 +45,34 @@ float draw(const Parameter& parameter, Random& random) {
   return 0;
 }
 
+std::vector<std::string> declared_missing(const DataSpec& data, const std::string& column) {
+  std::vector<std::string> declared = data.missing;
+  for (const auto& [name, values] : data.missing_by_column) {
+    if (lower_case(name) != lower_case(column)) continue;
+    declared.insert(declared.end(), values.begin(), values.end());
+  }
+  return declared;
+}
+
+Scoring scoring_of(const Blueprint& blueprint, std::int64_t rows_at_once) {
+  const DataSpec& data = blueprint.experiment.data;
+  const std::vector<Notice>& notices = blueprint.dataset.notices;
+  Scoring scoring{.loss = blueprint.objective.loss,
+                  .class_weights = blueprint.objective.class_weights,
+                  .label_smoothing = blueprint.objective.label_smoothing,
+                  .rows_at_once = rows_at_once,
+                  .tf32 = blueprint.experiment.train.precision == Precision::tf32,
+                  .renamed = std::ranges::count(notices, "header_replaced", &Notice::cause) > 0};
+  for (const std::string& name : blueprint.dataset.target.names) {
+    scoring.missing.push_back(declared_missing(data, name));
+  }
+  constexpr std::string_view kDetected = ",;\t| ";
+  if (data.delimiter && kDetected.find(*data.delimiter) == std::string_view::npos) {
+    scoring.delimiter = *data.delimiter;
+  }
+  return scoring;
+}
+
 }  // namespace
 
 std::vector<float> initial_weights(const Blueprint& blueprint) {
@@ -70,7 +101,8 @@ std::vector<float> fetch_parameter(const Parameter& parameter, std::span<const f
   return values;
 }
 
-std::string write_weights_file(const Blueprint& blueprint, std::span<const float> weights) {
+std::string write_weights_file(const Blueprint& blueprint, std::span<const float> weights,
+                               std::int64_t rows_at_once) {
   const Network& network = blueprint.network;
   std::vector<NamedTensor> tensors;
   tensors.reserve(network.parameters.size());
@@ -82,7 +114,8 @@ std::string write_weights_file(const Blueprint& blueprint, std::span<const float
                                              .output = network.output,
                                              .input = network.input,
                                              .preprocessing = blueprint.dataset.preprocessing,
-                                             .target = blueprint.dataset.target}));
+                                             .target = blueprint.dataset.target,
+                                             .scoring = scoring_of(blueprint, rows_at_once)}));
 }
 
 }  // namespace gpurun

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,8 +20,10 @@ void store_parameter(const Parameter& parameter, std::span<const float> values,
 [[nodiscard]] std::vector<float> fetch_parameter(const Parameter& parameter,
                                                  std::span<const float> weights);
 
-/// The content of `model.safetensors`. It depends on nothing but the experiment and the weights.
+/// The content of `model.safetensors`. It depends on nothing but the experiment, the weights, and
+/// how many rows were scored at once.
 [[nodiscard]] std::string write_weights_file(const Blueprint& blueprint,
-                                             std::span<const float> weights);
+                                             std::span<const float> weights,
+                                             std::int64_t rows_at_once);
 
 }  // namespace gpurun

@@ -6,7 +6,7 @@
 
 #include "trainer/core/shares.h"
 #include "trainer/model/footprint.h"
-#include "trainer/train/scorer.h"
+#include "trainer/predict/scorer.h"
 
 namespace gpurun {
 namespace {

@@ -250,7 +250,9 @@ Outcome train(const Assignment& assignment, Backend& backend, Communicator& comm
   observer.ready();
   Outcome outcome =
       Training(blueprint, std::move(state), *replica, backend, checkpointer, observer).run();
-  if (communicator.rank() == 0) outcome.weights = write_weights_file(blueprint, replica->weights());
+  if (communicator.rank() == 0) {
+    outcome.weights = write_weights_file(blueprint, replica->weights(), replica->capacity());
+  }
   return outcome;
 }
 

@@ -3,10 +3,13 @@
 #include <cstdlib>
 #include <exception>
 
+#include "trainer/predict/messages.h"
 #include "trainer/protocol/unix_socket.h"
+#include "trainer/worker/prediction_server.h"
 #include "trainer/worker/worker.h"
 
-int main() {
+int main(int argc, char** argv) {
+  if (argc == 2 && argv[1] == gpurun::kPredictionMode) return gpurun::serve_predictions();
   const char* socket = std::getenv(gpurun::kAgentSocketVariable);
   if (socket == nullptr) {
     std::fputs("gpurun-trainer is started by gpurun. To train, run: gpurun JOB\n", stderr);

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <vector>
 
+#include "trainer/predict/scorer.h"
 #include "trainer/train/schedule.h"
-#include "trainer/train/scorer.h"
 
 namespace gpurun {
 namespace {

@@ -10,7 +10,6 @@
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
-namespace {
 
 constexpr std::int64_t kMostOutputs = 1 << 20;
 constexpr std::int64_t kMostLabelBytes = 16 << 20;
@@ -27,8 +26,6 @@ std::string next_class(ArrayReader& reader) {
   }
   return std::to_string(one - row.begin());
 }
-
-}  // namespace
 
 ArrayTargets::ArrayTargets(ArrayReader& train, std::optional<Task> task,
                            std::vector<Notice>& warnings) {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "trainer/data/arrays/array_reader.h"
@@ -11,6 +12,9 @@
 #include "trainer/data/dataset.h"
 
 namespace gpurun {
+
+/// The class that the next row names: by a number or a string, or as one-hot.
+[[nodiscard]] std::string next_class(ArrayReader& reader);
 
 /// The targets of arrays: learned from the training file, then applied to each split's file.
 /// Classes are whole numbers, strings or one-hot rows. Regression targets keep their values.

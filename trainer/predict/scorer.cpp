@@ -1,4 +1,4 @@
-#include "trainer/train/scorer.h"
+#include "trainer/predict/scorer.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,0 +1,132 @@
+#include "runner/cli/init.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <cerrno>
+
+#include "runner/devices/host.h"
+#include "runner/init/data_guess.h"
+#include "runner/init/job_draft.h"
+#include "runner/init/sample_table.h"
+#include "runner/job/data_sets.h"
+#include "runner/plan/cpu_division.h"
+#include "runner/report/text.h"
+#include "trainer/core/descriptor.h"
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_taken(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+[[noreturn]] void refuse_overwriting(const fs::path& path) {
+  refuse_key(path.string(), "this file exists, and gpurun overwrites nothing",
+             "name another with -o FILE, or remove it");
+}
+
+void create(const fs::path& path, std::string_view text) {
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file && errno == EEXIST) refuse_overwriting(path);
+  if (!file) throw_errno(path.string(), "create the file", Fault::invalid_job);
+  try {
+    write_all(file.get(), text, path.string());
+  } catch (const Error&) {
+    ::unlink(path.c_str());
+    throw;
+  }
+}
+
+fs::path write_sample(const fs::path& folder) {
+  fs::path path = folder / "sample.csv";
+  for (int number = 2; is_taken(path); ++number) {
+    path = folder / fmt::format("sample-{}.csv", number);
+  }
+  create(path, sample_table());
+  return path;
+}
+
+/// Checks the guess as a run would. Files that were only guessed to belong to the data are dropped
+/// if they do not fit it, as a competition's test file without targets does not.
+Blueprint check(DataGuess& guess, Console& console) {
+  const PreparationContext context{
+      .threads = divide_cpus({.workers = 1}, probe_host()).threads,
+      .progressed = [&](const PreparationProgress& progress) {
+        console.show_status(
+            fmt::format("{}: {}%", progress.activity,
+                        100 * progress.done / std::max<std::int64_t>(progress.total, 1)));
+      }};
+  const auto blueprint_of = [&](const DataSpec& spec) {
+    return make_blueprint({.data = spec}, context);
+  };
+  DataSpec& spec = guess.spec;
+  while (true) {
+    try {
+      return blueprint_of(spec);
+    } catch (const Error& error) {
+      const bool test = guess.test_is_guessed && spec.test.given();
+      if (!test && !(guess.validation_is_guessed && spec.validation.source.given())) throw;
+      SourceSpec& source = test ? spec.test : spec.validation.source;
+      const fs::path file = source.files.empty() ? source.inputs : source.files.front();
+      guess.remarks.push_back(fmt::format("{} is not used: {}.", shown(file).string(),
+                                          error.diagnoses().front().cause));
+      if (test) guess.unscored = file;
+      source = {};
+    }
+  }
+}
+
+std::string next_commands(const fs::path& job, const DataGuess& guess) {
+  const SourceSpec& source = guess.spec.test.given() ? guess.spec.test : guess.spec.train;
+  fs::path input = source.files.empty() ? source.inputs : source.files.front();
+  if (!guess.unscored.empty()) input = guess.unscored;
+  const std::string program = shell_word(::program_invocation_name);
+  const std::string file = shell_word(job.string());
+  const fs::path run = "runs" / job.stem() / "latest";
+  return format_table({{fmt::format("{} plan {}", program, file), "# shows what it would do"},
+                       {fmt::format("{} run {}", program, file), "# trains"},
+                       {fmt::format("{} predict {} {}", program, shell_word(run.string()),
+                                    shell_word(shown(input).string())),
+                        "# or any new data"}},
+                      "ll");
+}
+
+}  // namespace
+
+int init_command(const InitArguments& arguments, Console& console) {
+  const fs::path job = arguments.file;
+  if (!job.has_filename()) refuse_key("-o", "this names no file", "name one, such as job.yaml");
+  if (is_taken(job)) refuse_overwriting(job);
+  const fs::path folder = fs::absolute(job).parent_path();
+  if (::access(folder.c_str(), W_OK) != 0) {
+    throw_errno(job.string(), "create the file", Fault::invalid_job);
+  }
+  const DataSpec given = read_data_sets(arguments.sets);
+
+  std::string said;
+  fs::path data = arguments.data;
+  std::vector<std::string> targets = arguments.targets;
+  if (data.empty()) {
+    data = write_sample(job.parent_path());
+    targets = {kSampleTarget};
+    said = fmt::format("Wrote {}, a made-up table to try gpurun on.\n", harmless(data.string()));
+  }
+  DataGuess guess = guess_data(data, targets, given);
+  const Blueprint blueprint = check(guess, console);
+  console.show_status("");
+  create(job, draft_job(guess, blueprint, folder));
+
+  for (const Notice& warning : blueprint.warnings) console.warn(warning);
+  said += fmt::format("Wrote {}, which {}.\n", harmless(job.string()),
+                      harmless(describe_task(blueprint)));
+  for (const std::string& remark : guess.remarks) said += harmless(remark) + '\n';
+  print_result(said + "Next:\n" + next_commands(job, guess));
+  return 0;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,141 @@
+#include "runner/cli/predict.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "runner/job/data_sets.h"
+#include "runner/predict/output_file.h"
+#include "runner/predict/session.h"
+#include "runner/report/class_scores.h"
+#include "runner/report/closing.h"
+#include "runner/report/text.h"
+#include "runner/report/verdict.h"
+#include "trainer/core/stopwatch.h"
+#include "trainer/core/units.h"
+#include "trainer/data/refuse.h"
+#include "trainer/predict/input/pieces.h"
+#include "trainer/predict/prediction_writer.h"
+#include "trainer/predict/scorer.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+Predictor::Options options_of(const ModelArguments& arguments) {
+  Predictor::Options options{.quiet = arguments.quiet};
+  if (arguments.device == "gpu") options.device = ResourcesSpec::Device::gpu;
+  if (arguments.device == "cpu") options.device = ResourcesSpec::Device::cpu;
+  return options;
+}
+
+ExampleRequest request_of(const ModelArguments& arguments, bool has_texts) {
+  ExampleRequest request{.inputs = {arguments.inputs.begin(), arguments.inputs.end()},
+                         .dialect = read_dialect(arguments.sets)};
+  if (!request.inputs.empty() || has_texts) return request;
+  if (::isatty(STDIN_FILENO) != 0) {
+    refuse_key("", "no INPUT is given", "name a file or a folder, or - for standard input");
+  }
+  request.inputs = {"-"};
+  return request;
+}
+
+ExampleRequest::Form form_named(const std::string& name) {
+  using Form = ExampleRequest::Form;
+  if (name == "table") return Form::table;
+  if (name == "lines") return Form::lines;
+  return name == "whole" ? Form::whole : Form::automatic;
+}
+
+PredictionStyle style_of(const PredictArguments& arguments, const fs::path& output) {
+  if (arguments.name.empty()) refuse_key("", "--name is empty", "give the column a name");
+  const fs::path ending = output.extension();
+  if (ending == ".gz" || ending == ".xlsx" || ending == ".npy" || ending == ".safetensors") {
+    refuse_key(output.string(), "predictions are written as plain CSV or JSON Lines",
+               "end the name in .csv or .jsonl; to pack them, pipe them into gzip");
+  }
+  const bool jsonl = arguments.format.empty() ? ending == ".jsonl" || ending == ".ndjson"
+                                              : arguments.format == "jsonl";
+  return {.format = jsonl ? PredictionStyle::Format::jsonl : PredictionStyle::Format::csv,
+          .name = arguments.name,
+          .probabilities = !arguments.no_probabilities};
+}
+
+}  // namespace
+
+int predict_command(const PredictArguments& arguments, Console& console) {
+  const Stopwatch watch;
+  if (arguments.output == "") refuse_key("", "-o is empty", "name a file, or leave the option out");
+  const fs::path path = arguments.output.value_or("");
+  const PredictionStyle style = style_of(arguments, path);
+  ExampleRequest request = request_of(arguments.common, !arguments.texts.empty());
+  request.texts = arguments.texts;
+  request.form = form_named(arguments.form);
+  request.keep = arguments.keep;
+  Session session(arguments.common.model, std::move(request), options_of(arguments.common),
+                  console);
+
+  OutputFile output(path, [&](const fs::path& file) {
+    std::error_code ignored;
+    return session.examples().reads(file) || fs::equivalent(file, session.weights_file(), ignored);
+  });
+  PredictionWriter writer(session.model().target(), session.examples().columns(), style);
+  const bool terminal = output.is_terminal();
+  std::string header = writer.header();
+  bool is_read = true;
+  const auto write = [&](const std::string& lines) {
+    const std::string text = std::exchange(header, {}) + lines;
+    return is_read = output.write(terminal ? harmless_lines(text) : text);
+  };
+  const std::int64_t rows = session.run(
+      [&](const Chunk& chunk, std::span<const float> outputs) {
+        return write(writer.lines(outputs, chunk.cells));
+      },
+      !path.empty() && !terminal);
+  if (!is_read || !write("")) return 0;
+  output.finish();
+
+  if (writer.unanswered_rows() > 0) {
+    console.warn({.cause = "output_not_finite",
+                  .message = fmt::format("the model's output overflows for {}, which got no answer",
+                                         counted(writer.unanswered_rows(), "row")),
+                  .remedy = "look for huge values in the rows whose prediction is empty"});
+  }
+  if (!arguments.common.quiet && !path.empty() && path != "-") {
+    console.print(fmt::format("Wrote {} to {} in {}\n", counted(rows, "row"),
+                              harmless(path.string()), format_seconds(watch.seconds())));
+  }
+  return 0;
+}
+
+int evaluate_command(const EvaluateArguments& arguments, Console& console) {
+  ExampleRequest request = request_of(arguments.common, false);
+  const std::string input = name_of_input(request.inputs.front());
+  request.labelled = true;
+  request.targets = arguments.targets;
+  Session session(arguments.common.model, std::move(request), options_of(arguments.common),
+                  console);
+
+  const Objective objective = session.model().objective();
+  Scorer scorer(session.model().target(), objective);
+  const std::int64_t rows = session.run(
+      [&](const Chunk& chunk, std::span<const float> outputs) {
+        scorer.add({.targets = std::as_bytes(std::span(chunk.targets))}, 0, outputs);
+        return true;
+      },
+      true);
+  if (rows == 0) {
+    refuse_data(input, "no row has a target",
+                "rows without targets cannot be scored; `gpurun predict` takes them");
+  }
+  const Scores scores = scorer.scores();
+  if (const std::optional<Notice> warning = check_predictions(scores)) console.warn(*warning);
+  print_result(arguments.json ? scores_json(scores)
+                              : fmt::format("{}: {}\n{}", counted(rows, "row"),
+                                            describe_scores(scores), describe_classes(scores)));
+  return 0;
+}
+
+}  // namespace gpurun

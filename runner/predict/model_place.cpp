@@ -1,0 +1,117 @@
+#include "runner/predict/model_place.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "runner/report/text.h"
+#include "runner/runs/run_status.h"
+#include "trainer/core/units.h"
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kWhatAModelIs =
+    "MODEL comes first, and is a run folder such as runs/NAME/latest, or its model.safetensors; "
+    "`gpurun status` lists the runs";
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+void refuse_other_kinds(const fs::path& file) {
+  const fs::path ending = file.extension();
+  if (ending == ".yaml" || ending == ".yml") {
+    refuse_data(file.string(), "this is a job file, not a trained model", kWhatAModelIs);
+  }
+  if (ending == ".csv" || ending == ".tsv" || ending == ".txt" || ending == ".npy") {
+    refuse_data(file.string(), "this is data, not a trained model", kWhatAModelIs);
+  }
+  if (file.parent_path().filename() == "checkpoints") {
+    refuse_data(file.string(), "this is a checkpoint, which is only for resuming",
+                "name the run's folder; `gpurun stop` makes a live run write its model");
+  }
+}
+
+RunStatus newest_run(const fs::path& model) {
+  const bool anywhere = model == "latest" && !is_there(model) && !is_folder("runs" / model);
+  const fs::path place = anywhere ? "runs" : model;
+  if (!is_folder(place) && !is_folder("runs" / place)) {
+    refuse_data(model.string(), "there is no such run folder or weights file", kWhatAModelIs);
+  }
+  const std::vector<RunStatus> runs = find_runs(place);
+  if (runs.empty()) refuse_data(place.string(), "this folder holds no run", kWhatAModelIs);
+  const auto same_job = [&](const RunStatus& run) {
+    return run.folder.parent_path() == runs.front().folder.parent_path();
+  };
+  if (std::ranges::all_of(runs, same_job)) return runs.back();
+  return *std::ranges::max_element(runs, {}, [](const RunStatus& run) {
+    std::error_code ignored;
+    return fs::last_write_time(run.folder / "summary.json", ignored);
+  });
+}
+
+std::string describe_state(const RunStatus& run) {
+  const std::string total = run.total_steps > 0 ? " of " + format_count(run.total_steps) : "";
+  std::string state = "was " + run.summary.status;
+  if (run.summary.status == "failed") state = "failed";
+  return fmt::format("{} at step {}{}", run.live ? "is still training," : state,
+                     format_count(run.summary.steps), total);
+}
+
+std::string how_to_finish(const RunStatus& run) {
+  const std::string folder = shell_word(run.folder.string());
+  if (run.live) {
+    return fmt::format("wait for it, or have it write its weights so far with `gpurun stop {}`",
+                       folder);
+  }
+  if (run.summary.error && would_recur(run.summary.error->fault)) {
+    return "change the job and train again; the run's summary.json has the error";
+  }
+  return fmt::format("finish it with `gpurun {} --output {}`",
+                     shell_word((run.folder / "job.yaml").string()), folder);
+}
+
+}  // namespace
+
+fs::path find_weights(const fs::path& model, Console& console) {
+  if (is_there(model) && !is_folder(model)) {
+    refuse_other_kinds(model);
+    return model;
+  }
+  const bool is_run = is_there(model / "summary.json") || is_there(model / "experiment.json");
+  if (!is_run && is_there(model / kWeightsFile)) return model / kWeightsFile;
+
+  const RunStatus run = newest_run(model);
+  fs::path weights = run.folder / kWeightsFile;
+  const bool finished = run.summary.status == "finished";
+  if (!is_there(weights)) {
+    if (finished) {
+      refuse_data(weights.string(), "the run is finished, but its weights file is gone",
+                  "name the file where it is now");
+    }
+    refuse_data(run.folder.string(),
+                fmt::format("this run has no model yet: it {}", describe_state(run)),
+                how_to_finish(run));
+  }
+  if (!finished && is_there(run.folder / "experiment.json")) {
+    console.warn({.cause = "run_unfinished",
+                  .message = fmt::format("the run in {} {}, so these are not its final weights",
+                                         run.folder.string(), describe_state(run)),
+                  .remedy = how_to_finish(run)});
+  }
+  return weights;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,98 @@
+#include "runner/predict/model_process.h"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "runner/agent/awake_clock.h"
+#include "runner/report/text.h"
+#include "runner/supervise/roster.h"
+
+namespace gpurun {
+namespace {
+
+constexpr const char* kTrainer = "gpurun-trainer";
+constexpr std::chrono::seconds kEndPatience{2};
+
+Command trainer_for_predictions() {
+  const std::filesystem::path trainer = this_program().parent_path() / kTrainer;
+  if (::access(trainer.c_str(), X_OK) != 0) {
+    throw Error(Diagnosis{.fault = Fault::missing_resource,
+                          .where = trainer.string(),
+                          .cause = "the program that computes for gpurun is missing",
+                          .remedy = "keep gpurun and gpurun-trainer in one folder; to have gpurun "
+                                    "somewhere else, link to it"});
+  }
+  return {.words = {trainer.string(), std::string(kPredictionMode)}};
+}
+
+}  // namespace
+
+struct ModelProcess::Sockets {
+  Sockets() {
+    std::array<int, 2> ends{};
+    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+      throw_errno("", "create a socket");
+    }
+    ours = Descriptor(ends[0]);
+    theirs = Descriptor(ends[1]);
+  }
+  Descriptor ours;
+  Descriptor theirs;
+};
+
+ModelProcess::ModelProcess() : ModelProcess(Sockets()) {}
+
+// What a library prints must not end up among the predictions.
+ModelProcess::ModelProcess(Sockets sockets)
+    : child_(trainer_for_predictions(),
+             {.input = sockets.theirs.get(), .output = STDERR_FILENO, .own_session = true}),
+      channel_(std::in_place, std::move(sockets.ours)) {}
+
+ModelProcess::~ModelProcess() {
+  channel_.reset();  // Hanging up is the order to release the device.
+  if (!busy_) static_cast<void>(child_.wait(kEndPatience));
+}
+
+void ModelProcess::open(OpenModel model) { channel_->send(encode(std::move(model))); }
+
+void ModelProcess::report_end() {
+  const ExitStatus status = child_.wait(kEndPatience).value_or(ExitStatus{});
+  throw Error(Diagnosis{.fault = Fault::peer_lost,
+                        .where = kTrainer,
+                        .cause = status.signal != 0
+                                     ? "it was ended by " + signal_name(status.signal)
+                                     : fmt::format("it ended with exit code {}", status.code)});
+}
+
+std::vector<float> ModelProcess::compute(Compute request, std::chrono::duration<double> patience,
+                                         const std::function<void(const Notice&)>& fell_back) {
+  busy_ = true;
+  channel_->send(encode(std::move(request)));
+  for (AwakeClock clock; clock.now() < patience; clock.tick()) {
+    std::vector<pollfd> watched;
+    channel_->watch(watched);
+    wait_for(watched, kPulse);
+    for (Frame& frame : channel_->exchange()) {
+      if (frame.holds<Failed>()) throw Error(decode<Failed>(std::move(frame)).diagnoses);
+      if (frame.holds<FellBack>()) {
+        fell_back(decode<FellBack>(std::move(frame)).notice);
+        continue;
+      }
+      const std::string bytes = decode<Computed>(std::move(frame)).outputs;
+      std::vector<float> outputs(bytes.size() / sizeof(float));
+      std::memcpy(outputs.data(), bytes.data(), outputs.size() * sizeof(float));
+      busy_ = false;
+      return outputs;
+    }
+    if (channel_->ended()) report_end();
+  }
+  throw Error(Diagnosis{.fault = Fault::peer_lost,
+                        .where = kTrainer,
+                        .cause = "it gave no answer within " + format_seconds(patience.count())});
+}
+
+}  // namespace gpurun

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "runner/launch/child.h"
+#include "trainer/predict/messages.h"
+#include "trainer/protocol/channel.h"
+
+namespace gpurun {
+
+/// A `gpurun-trainer` that computes one model's outputs on one device. It ends with this object.
+class ModelProcess {
+ public:
+  /// Starts the program, which loads its libraries while the caller does other work.
+  ModelProcess();
+  ModelProcess(const ModelProcess&) = delete;
+  ModelProcess& operator=(const ModelProcess&) = delete;
+  ~ModelProcess();
+
+  /// Once, before `compute`.
+  void open(OpenModel model);
+  /// Throws if the process fails, ends or has not answered within `patience`.
+  [[nodiscard]] std::vector<float> compute(Compute request, std::chrono::duration<double> patience,
+                                           const std::function<void(const Notice&)>& fell_back);
+
+ private:
+  struct Sockets;
+  explicit ModelProcess(Sockets sockets);
+  [[noreturn]] void report_end();
+
+  Child child_;
+  std::optional<Channel> channel_;
+  bool busy_ = false;
+};
+
+}  // namespace gpurun

@@ -1,0 +1,176 @@
+#include "runner/predict/predictor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runner/plan/cpu_division.h"
+#include "runner/plan/gpu_choice.h"
+#include "runner/plan/gpu_plan.h"
+#include "runner/report/text.h"
+#include "runner/supervise/agent_link.h"
+#include "trainer/core/units.h"
+#include "trainer/core/version.h"
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+using Device = ResourcesSpec::Device;
+
+/// A few cores take about a second for this, which is less than testing and starting a GPU takes.
+constexpr double kOperationsWorthAGpu = 1e11;
+/// From this many rows on, a model that was scored in TF32 gets a GPU, to round as it did then.
+constexpr std::int64_t kRowsOfATestSet = 32;
+/// Filling a batch up with copies is not noticed below this.
+constexpr double kOperationsUnnoticed = 5e9;
+constexpr std::int64_t kChunkRows = 4096;
+constexpr std::int64_t kChunkBytes = std::int64_t{4} << 20;
+/// A device that is slower than this, after a start of `kStartSeconds`, counts as hung.
+constexpr double kLeastOperationsPerSecond = 1e7;
+constexpr double kStartSeconds = 90;
+
+GpuSurvey survey_gpus(const Network& network) {
+  AgentLink agent(local_agent_command());
+  agent.request_survey({.convolutions = has_convolutions(network), .collectives = false});
+  return agent.survey();
+}
+
+[[noreturn]] void refuse_cpu(const std::vector<Notice>& obstacles) {
+  std::vector<Diagnosis> reasons;
+  reasons.reserve(obstacles.size() + 1);
+  for (const Notice& obstacle : obstacles) {
+    reasons.push_back(
+        {.fault = Fault::missing_resource, .cause = obstacle.message, .remedy = obstacle.remedy});
+  }
+  reasons.push_back({.fault = Fault::missing_resource,
+                     .cause = "--device is gpu, and no GPU can be used",
+                     .remedy = "leave --device out, to compute on what there is"});
+  throw Error(std::move(reasons));
+}
+
+}  // namespace
+
+Predictor::Predictor(const StoredModel& model, std::string_view weights, std::string where,
+                     Options options, Console& console)
+    : model_(model),
+      weights_(weights),
+      where_(std::move(where)),
+      options_(options),
+      console_(console),
+      process_(std::in_place),
+      host_(probe_host()),
+      threads_(divide_cpus({.workers = 1}, host_).threads),
+      batch_rows_(model.rows_at_once()),
+      row_operations_(model.operations_per_row()) {}
+
+std::int64_t Predictor::chunk_rows() const {
+  const std::int64_t row_bytes =
+      model_.format().input_bytes() + model_.target().outputs() * bytes_of(DType::f32);
+  const std::int64_t rows = std::min(kChunkRows, kChunkBytes / row_bytes);
+  return std::max<std::int64_t>(rows / batch_rows_, 1) * batch_rows_;
+}
+
+bool Predictor::is_worth_a_gpu(std::int64_t rows) const {
+  return static_cast<double>(rows) * row_operations_ >= kOperationsWorthAGpu ||
+         (model_.card().scoring.tf32 && rows >= kRowsOfATestSet);
+}
+
+void Predictor::announce(const Notice& fallback) {
+  if (std::ranges::count(announced_, fallback) > 0) return;
+  announced_.push_back(fallback);
+  console_.announce(fallback);
+}
+
+void Predictor::start(OpenModel open, const std::string& description) {
+  if (std::exchange(opened_, true)) process_.emplace();
+  open.version = version();
+  open.where = where_;
+  open.weights = weights_;
+  process_->open(std::move(open));
+  if (options_.quiet) return;
+  console_.print(fmt::format("Device{}: {}\n",
+                             rows_ > 0 ? ", from row " + format_count(rows_ + 1) : "",
+                             harmless(description)));
+}
+
+void Predictor::use_cpu(const std::string& reason) {
+  gpu_.reset();
+  start({.threads = threads_},
+        fmt::format("the CPU, with {}; {}", counted(threads_, "thread"), reason));
+}
+
+void Predictor::use_gpu(const Gpu& gpu) {
+  gpu_ = gpu;
+  const bool tf32 = model_.card().scoring.tf32 && gpu.capability >= 80;
+  start({.gpu = gpu.uuid,
+         .cublas = gpu.cublas.path,
+         .cudnn = has_convolutions(model_.network()) ? gpu.cudnn.path : "",
+         .tf32 = tf32},
+        fmt::format("{}, in {}", label_of(gpu), tf32 ? "tf32, as in training" : "fp32"));
+}
+
+void Predictor::choose_device() {
+  if (!survey_) survey_ = survey_gpus(model_.network());
+  const ChosenGpus chosen = choose_gpus({.gpus = {.count = 1}}, *survey_, true);
+  if (chosen.gpus.empty()) {
+    if (options_.device == Device::gpu) refuse_cpu(chosen.fallbacks);
+    if (gpu_ || !opened_) use_cpu("no GPU can be used");
+    for (const Notice& fallback : chosen.fallbacks) announce(fallback);
+    return;
+  }
+  const Gpu& gpu = chosen.gpus.front();
+  use_gpu(gpu);
+  for (const Gpu& other : survey_->gpus) {
+    if (other.obstacle) announce(*other.obstacle);
+  }
+  for (const LibraryNotice& lack : survey_->library_notices) {
+    if (std::ranges::count(lack.uuids, gpu.uuid) > 0) announce(lack.notice);
+  }
+}
+
+void Predictor::step_down(const Gpu& gpu, const Error& error) {
+  const Diagnosis& failure = error.diagnoses().front();
+  const Notice obstacle{
+      .cause = std::string(name_of(failure.fault)),
+      .message = fmt::format("{} failed: {}{}", label_of(gpu),
+                             failure.where.empty() ? "" : failure.where + ": ", failure.cause),
+      .remedy = failure.remedy.empty() ? "`gpurun doctor` tests it" : failure.remedy};
+  if (options_.device != Device::gpu) announce(obstacle);
+  if (survey_) std::ranges::find(survey_->gpus, gpu.uuid, &Gpu::uuid)->obstacle = obstacle;
+  choose_device();
+}
+
+std::vector<float> Predictor::compute(const std::string& inputs) {
+  const std::int64_t rows = std::ssize(inputs) / model_.format().input_bytes();
+  const bool wants_gpu =
+      options_.device == Device::gpu || (options_.device == Device::automatic &&
+                                         is_worth_a_gpu(std::max(expected_rows_, rows_ + rows)));
+  if (wants_gpu && !survey_) choose_device();
+  if (!opened_) {
+    use_cpu(options_.device == Device::cpu
+                ? "--device is cpu"
+                : "this is too little work to wait for a GPU (--device gpu uses one)");
+  }
+
+  const double batch_operations = static_cast<double>(batch_rows_) * row_operations_;
+  singly_ = singly_ && rows * 8 <= batch_rows_ && batch_operations > kOperationsUnnoticed;
+  const std::chrono::duration<double> patience(
+      kStartSeconds +
+      (static_cast<double>(rows) * row_operations_ + batch_operations) / kLeastOperationsPerSecond);
+  while (true) {
+    try {
+      std::vector<float> outputs =
+          process_->compute({.inputs = inputs, .singly = singly_}, patience,
+                            [this](const Notice& fallback) { announce(fallback); });
+      rows_ += rows;
+      return outputs;
+    } catch (const Error& error) {
+      if (!gpu_ || error.fault() == Fault::invalid_data) throw;
+      step_down(Gpu(*gpu_), error);
+    }
+  }
+}
+
+}  // namespace gpurun

@@ -1,0 +1,65 @@
+#include "runner/predict/session.h"
+
+#include <fmt/core.h>
+
+#include <exception>
+#include <utility>
+
+#include "runner/predict/model_place.h"
+#include "runner/report/text.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+
+Session::Session(const std::filesystem::path& model, ExampleRequest request,
+                 Predictor::Options options, Console& console)
+    : console_(console),
+      quiet_(options.quiet),
+      path_(find_weights(model, console)),
+      file_(path_, Fault::invalid_data),
+      model_(SafetensorsFile(file_.text(), path_.string())),
+      predictor_(model_, file_.text(), path_.string(), options, console),
+      request_(std::move(request)) {
+  if (!quiet_) console_.print(fmt::format("Model: {}\n", harmless(shown(path_).string())));
+  request_.threads = predictor_.threads();
+  examples_ = open_examples(model_, request_);
+  predictor_.expect(examples_->known_rows());
+}
+
+void Session::tell_notices() {
+  for (const Notice& notice : examples_->take_notices()) {
+    if (quiet_) continue;
+    console_.print(fmt::format("note: {}\n", harmless(notice.message)));
+    if (notice.remedy.empty()) continue;
+    console_.print(fmt::format("  to change this: {}\n", harmless(notice.remedy)));
+  }
+  for (const Notice& warning : examples_->take_warnings()) console_.warn(warning);
+}
+
+std::int64_t Session::run(const Consumer& consume, bool show_progress) {
+  const std::int64_t most = predictor_.chunk_rows();
+  const std::int64_t known = examples_->known_rows();
+  std::int64_t rows = 0;
+  tell_notices();
+  for (bool more = true; more;) {
+    Chunk chunk;
+    std::exception_ptr refusal;
+    try {
+      more = examples_->read(chunk, most);
+    } catch (const Error&) {
+      refusal = std::current_exception();
+    }
+    if (chunk.rows > 0 && !consume(chunk, predictor_.compute(chunk.inputs))) break;
+    rows += chunk.rows;
+    if (show_progress && !quiet_) {
+      console_.show_status(rows < known ? format_count(rows) + " of " + counted(known, "row")
+                                        : counted(rows, "row"));
+    }
+    tell_notices();
+    if (refusal) std::rethrow_exception(refusal);
+  }
+  console_.show_status("");
+  return rows;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,125 @@
+#include <fmt/core.h>
+
+#include <optional>
+
+#include "trainer/core/units.h"
+#include "trainer/data/arrays/array_inputs.h"
+#include "trainer/data/arrays/array_targets.h"
+#include "trainer/data/refuse.h"
+#include "trainer/model/layers/shapes.h"
+#include "trainer/predict/input/kinds.h"
+#include "trainer/predict/input/labels.h"
+#include "trainer/predict/input/model_table.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// For an array in Fortran order, which is copied before it is read.
+fs::path scratch_folder() {
+  std::error_code error;
+  fs::path folder = fs::temp_directory_path(error);
+  return error ? "/tmp" : folder;
+}
+
+/// Whether the array is one example, saved without an axis for the rows.
+bool is_one_example(const ArrayHeader& header, const Preprocessing& preprocessing) {
+  std::vector<std::int64_t> axes = axes_of(preprocessing.input);
+  if (axes.size() > header.shape.size() && axes.back() == 1) axes.pop_back();
+  const bool right_type = preprocessing.input.kind == InputKind::tokens ||
+                          header.type.is_uint8() == (preprocessing.encoding == Encoding::pixels);
+  return header.shape == axes && header.rows() > 1 && right_type;
+}
+
+class ArrayExamples final : public ExampleReader {
+ public:
+  ArrayExamples(const StoredModel& model, const ExampleRequest& request)
+      : model_(model),
+        labels_(model.card(), {}),
+        record_(static_cast<std::size_t>(model.format().input_bytes()), '\0') {
+    files_.assign(request.inputs.begin(), request.inputs.end());
+    open_inputs();
+    static_cast<void>(columns_to_keep(request.keep, {}, inputs_->name()));
+    known_rows_ = rows_left_;
+    if (request.labelled) open_targets(request.targets);
+  }
+
+  bool read(Chunk& chunk, std::int64_t most) override {
+    for (; chunk.rows < most && rows_left_ > 0; ++chunk.rows) {
+      const std::size_t size = record_.size() / parts_;
+      for (std::size_t part = 0; part < parts_; ++part) {
+        encode_next_input(*inputs_, model_.preprocessing(),
+                          bytes_in(record_).subspan(part * size, size));
+      }
+      if (targets_) chunk.targets += next_target(*targets_);
+      chunk.inputs += record_;
+      --rows_left_;
+    }
+    if (rows_left_ == 0 && ++file_ < files_.size()) open_inputs();
+    if (rows_left_ == 0) labels_.report(notices_);
+    return rows_left_ > 0;
+  }
+
+ private:
+  void open_inputs() {
+    inputs_ = std::make_unique<ArrayReader>(files_[file_], scratch_folder());
+    const ArrayHeader& header = inputs_->header();
+    const bool one = is_one_example(header, model_.preprocessing());
+    if (!one) check_array_inputs(*inputs_, model_.preprocessing());
+    rows_left_ = one ? 1 : header.rows();
+    parts_ = static_cast<std::size_t>(one ? header.rows() : 1);
+  }
+
+  void open_targets(const fs::path& file) {
+    if (file.empty() || files_.size() > 1) {
+      refuse_key(inputs_->name(), "an array holds no targets",
+                 "name one array of inputs, and the array of its targets with --targets FILE");
+    }
+    const ArrayHeader& header = targets_.emplace(file, scratch_folder()).header();
+    if (header.rows() != rows_left_) {
+      refuse_data(
+          targets_->name(),
+          fmt::format("there are {} of targets for the {} of inputs in {}",
+                      counted(header.rows(), "row"), counted(rows_left_, "row"), inputs_->name()),
+          "name two files that belong together, with the rows along the first axis");
+    }
+    const TargetInfo& target = model_.target();
+    if (target.task == Task::regression && header.row_values() != target.outputs()) {
+      refuse_data(targets_->name(),
+                  fmt::format("the shape is {}, and the model predicts {} for a row",
+                              header.shape_text(), counted(target.outputs(), "value")),
+                  "save the targets as those that it was trained on");
+    }
+  }
+
+  std::string next_target(ArrayReader& targets) {
+    std::string target;
+    if (model_.target().task == Task::classification) {
+      labels_.append(
+          next_class(targets), [&] { return targets.where(); }, target);
+      return target;
+    }
+    std::size_t column = 0;
+    for (const double number : targets.next_numbers()) labels_.append(column++, number, target);
+    return target;
+  }
+
+  const StoredModel& model_;
+  Labels labels_;
+  std::size_t file_ = 0;
+  std::unique_ptr<ArrayReader> inputs_;
+  std::optional<ArrayReader> targets_;
+  std::int64_t rows_left_ = 0;
+  std::size_t parts_ = 1;  ///< The array's rows in one example.
+  std::string record_;
+};
+
+}  // namespace
+
+std::unique_ptr<ExampleReader> array_examples(const StoredModel& model,
+                                              const ExampleRequest& request) {
+  return std::make_unique<ArrayExamples>(model, request);
+}
+
+}  // namespace gpurun

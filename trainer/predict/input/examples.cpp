@@ -1,0 +1,248 @@
+#include "trainer/predict/input/examples.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "trainer/core/units.h"
+#include "trainer/data/images/image_files.h"
+#include "trainer/data/refuse.h"
+#include "trainer/data/source/byte_stream.h"
+#include "trainer/data/source/folder_walk.h"
+#include "trainer/data/source/sources.h"
+#include "trainer/data/text/utf8.h"
+#include "trainer/model/layers/shapes.h"
+#include "trainer/predict/input/kinds.h"
+#include "trainer/predict/input/model_table.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+using Form = ExampleRequest::Form;
+using Strings = std::vector<std::string>;
+
+bool is_folder(const fs::path& path) {
+  std::error_code ignored;
+  return !is_standard_input(path) && fs::is_directory(path, ignored);
+}
+
+bool ends_as_table(const fs::path& path) {
+  fs::path name = lower_case(path.filename().string());
+  if (name.extension() == ".gz") name = name.stem();
+  const fs::path ending = name.extension();
+  return ending == ".csv" || ending == ".tsv" || ending == ".psv" || ending == ".tab";
+}
+
+bool holds_tables(const fs::path& folder) {
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    if (ends_as_table(at->path())) return true;
+  }
+  return false;
+}
+
+bool starts_as_array(std::string_view start) {
+  const bool idx = start.size() > 3 && start[0] == 0 && start[1] == 0 && start[2] >= 8;
+  return idx || start.starts_with("\x93NUMPY");
+}
+
+bool takes_images(const Preprocessing& preprocessing) {
+  const InputShape& input = preprocessing.input;
+  return input.kind == InputKind::image && preprocessing.encoding == Encoding::pixels &&
+         (input.channels == 1 || input.channels == 3);
+}
+
+/// Finds out what one request's input is.
+class Opener {
+ public:
+  Opener(const StoredModel& model, const ExampleRequest& request, std::vector<Notice>& notices)
+      : model_(model),
+        request_(request),
+        preprocessing_(model.preprocessing()),
+        notices_(notices) {}
+
+  std::unique_ptr<ExampleReader> open() {
+    if (!preprocessing_.text && (!request_.texts.empty() || request_.form != Form::automatic)) {
+      refuse_kind(request_.texts.empty() ? "--as" : "--text", "this is for a model of texts");
+    }
+    if (!request_.texts.empty()) return given_examples(model_, without_table_keys());
+    const fs::path& first = request_.inputs.front();
+    const std::string name = name_of_input(first);
+    const bool folder = is_folder(first);
+    const std::string start = folder ? "" : start_of(first);
+    if (starts_as_array(start)) {
+      if (preprocessing_.of_table()) refuse_kind(name, "this is an array");
+      return array_examples(model_, without_table_keys());
+    }
+    if (!request_.targets.empty()) {
+      refuse_key("--targets", fmt::format("this is for arrays, and {} is none", name),
+                 "leave it out: a table has its targets in a column, and files in their folder");
+    }
+    if (takes_images(preprocessing_)) {
+      const bool listed = !image_column_of(preprocessing_).empty() && !named_as_image(name) &&
+                          !folder && image_format(start).empty();
+      if (!listed && ends_as_table(first)) refuse_kind(name, "this is a table");
+      return listed ? tables() : files();
+    }
+    if (!image_format(start).empty()) refuse_kind(name, "this is an image");
+    if (!preprocessing_.of_table()) refuse_kind(name, "this is no NPY or IDX array");
+    return preprocessing_.text ? texts(first) : tables();
+  }
+
+ private:
+  [[noreturn]] void refuse_kind(const std::string& where, const std::string& found) const {
+    std::string remedy = "give an NPY or IDX array with one of those in each row";
+    std::string taken = describe(preprocessing_.input);
+    if (preprocessing_.text) {
+      taken = "text";
+      remedy = "give a table, a text file or a folder of them, or --text STRING";
+    } else if (preprocessing_.of_table()) {
+      taken = "the rows of a table";
+      remedy = "give a table with the columns " + excerpts(input_columns(preprocessing_));
+    } else if (takes_images(preprocessing_)) {
+      remedy = "give image files, a folder of them, or an array of uint8";
+    }
+    refuse_data(where, fmt::format("{}, and the model takes {}", found, taken), remedy);
+  }
+
+  [[nodiscard]] const ExampleRequest& without_table_keys() const {
+    if (request_.dialect == DataSpec{}) return request_;
+    refuse_key("--set", "these keys are for tables, and the input is not read as one",
+               preprocessing_.text ? "leave them out, or add --as table" : "leave them out");
+  }
+
+  /// The inputs, with each folder replaced by its tables.
+  Strings table_files() {
+    Strings files;
+    for (const fs::path& input : request_.inputs) {
+      if (!is_folder(input)) {
+        files.push_back(input);
+        continue;
+      }
+      const Sources sources = find_sources({.spec = {.train = {.files = {input}}}});
+      const std::vector<fs::path>& found = sources[Split::train].files;
+      if (found.empty()) refuse_kind(input, "this folder holds no table");
+      files.insert(files.end(), found.begin(), found.end());
+      notices_.insert(notices_.end(), sources.notices.begin(), sources.notices.end());
+    }
+    return files;
+  }
+
+  std::unique_ptr<ExampleReader> tables() {
+    Strings files = table_files();
+    Pieces first(files.front());
+    return table_examples(model_, request_, std::move(files), std::move(first));
+  }
+
+  std::unique_ptr<ExampleReader> texts(const fs::path& input) {
+    Form form = request_.form;
+    const bool of_files = preprocessing_.columns.empty();
+    if (form == Form::table && of_files) refuse_kind("--as", "a table has no column for it");
+    if (form == Form::automatic && is_folder(input)) {
+      form = !of_files && holds_tables(input) ? Form::table : Form::whole;
+    }
+    if (form == Form::automatic && of_files) {
+      form = Form::whole;
+      notices_.push_back({"read_whole", "each file is one text, as in training",
+                          "add --as lines, for a text on each line"});
+    }
+    if (form == Form::whole) return files();
+
+    Strings files = form == Form::lines ? list_files().first : table_files();
+    Pieces first(files.front());
+    if (form == Form::automatic && !request_.labelled && !ends_as_table(input) &&
+        request_.dialect == DataSpec{} && !is_like_training_table(first.path(), model_, request_)) {
+      form = Form::lines;
+      notices_.push_back({"read_as_lines", fmt::format("each line of {} is one text", first.name()),
+                          "add --as whole for one text in all, or --as table"});
+    }
+    if (form == Form::lines) {
+      return line_examples(model_, without_table_keys(), std::move(files), std::move(first));
+    }
+    return table_examples(model_, request_, std::move(files), std::move(first));
+  }
+
+  /// The name of the folder that holds `path`, if that is a class.
+  [[nodiscard]] std::string class_around(const fs::path& path) const {
+    const std::string name = fs::absolute(path).lexically_normal().parent_path().filename();
+    return std::ranges::count(model_.target().classes, name) > 0 ? name : "";
+  }
+
+  Strings files_in(const fs::path& folder) {
+    const bool images = !preprocessing_.text;
+    ImageListing listing = images ? list_images(folder) : ImageListing{files_under(folder)};
+    if (listing.images.empty()) {
+      refuse_data(folder, fmt::format("this folder holds no {}", images ? "image" : "text file"),
+                  "check the path");
+    }
+    if (!listing.others.empty()) {
+      notices_.push_back({"files_left_out",
+                          fmt::format("passed over what is no {}: {}", images ? "image" : "text",
+                                      excerpts(listing.others)),
+                          ""});
+    }
+    return std::move(listing.images);
+  }
+
+  /// Each file among and below the inputs, and the class folder that it is in.
+  std::pair<Strings, Strings> list_files() {
+    Strings files;
+    Strings labels;
+    for (const fs::path& input : request_.inputs) {
+      if (!is_folder(input)) {
+        files.push_back(input);
+        labels.push_back(is_standard_input(input) ? "" : class_around(input));
+        continue;
+      }
+      const std::string own = class_around(input / "any");
+      const std::size_t prefix = (input / "").string().size();
+      for (std::string& file : files_in(input)) {
+        const std::size_t slash = file.find('/', prefix + 1);
+        labels.push_back(slash == std::string::npos ? own : file.substr(prefix, slash - prefix));
+        files.push_back(std::move(file));
+      }
+    }
+    return {std::move(files), std::move(labels)};
+  }
+
+  std::unique_ptr<ExampleReader> files() {
+    auto [paths, labels] = list_files();
+    return file_examples(model_, without_table_keys(), std::move(paths), std::move(labels));
+  }
+
+  const StoredModel& model_;
+  const ExampleRequest& request_;
+  const Preprocessing& preprocessing_;
+  std::vector<Notice>& notices_;
+};
+
+}  // namespace
+
+bool ExampleReader::reads(const fs::path& file) const {
+  struct stat wanted {};
+  if (::stat(file.c_str(), &wanted) != 0) return false;
+  return std::ranges::any_of(files_, [&](const std::string& input) {
+    struct stat status {};
+    const int failed =
+        is_standard_input(input) ? ::fstat(STDIN_FILENO, &status) : ::stat(input.c_str(), &status);
+    return failed == 0 && status.st_dev == wanted.st_dev && status.st_ino == wanted.st_ino;
+  });
+}
+
+std::unique_ptr<ExampleReader> open_examples(const StoredModel& model,
+                                             const ExampleRequest& request) {
+  // A slip in the last of many names should not come to light after all the others are read.
+  for (const fs::path& input : request.inputs) {
+    struct stat status {};
+    if (is_standard_input(input) || ::stat(input.c_str(), &status) == 0) continue;
+    throw_errno(input.string(), "open it", Fault::invalid_data);
+  }
+  std::vector<Notice> notices;
+  std::unique_ptr<ExampleReader> examples = Opener(model, request, notices).open();
+  examples->notices_.insert(examples->notices_.begin(), notices.begin(), notices.end());
+  return examples;
+}
+
+}  // namespace gpurun

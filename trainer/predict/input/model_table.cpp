@@ -1,0 +1,249 @@
+#include "trainer/predict/input/model_table.h"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "trainer/core/units.h"
+#include "trainer/data/classes.h"
+#include "trainer/data/refuse.h"
+#include "trainer/data/table/cells.h"
+#include "trainer/data/table/row_reader.h"
+#include "trainer/data/text/folding.h"
+#include "trainer/spec/schema/suggest.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+using Names = std::vector<std::string>;
+
+/// A delimiter that no text has, for a table of one column.
+constexpr char kNoDelimiter = '\x1f';
+
+bool has(const Names& names, std::string_view name) {
+  const std::string lowered = folded(name);
+  return std::ranges::any_of(names, [&](const auto& own) { return folded(own) == lowered; });
+}
+
+bool names_any(const Names& cells, const Names& columns) {
+  Dictionary lowered;
+  for (const std::string& column : columns) lowered.add(folded(column));
+  return std::ranges::any_of(cells, [&](const std::string& cell) {
+    return lowered.find(folded(cell)) != Dictionary::kAbsent;
+  });
+}
+
+/// The first row that is not blank, after `skipped` lines.
+Names first_row(const fs::path& file, char delimiter, std::int64_t skipped) {
+  RowReader reader(file, delimiter, skipped);
+  if (!reader.next()) return {};
+  return {reader.cells().begin(), reader.cells().end()};
+}
+
+Layout layout_for(const fs::path& file, const StoredModel& model, DataSpec spec) {
+  const Names inputs = input_columns(model.preprocessing());
+  const Names& known = spec.columns.empty() ? model.preprocessing().columns : spec.columns;
+  const HeaderHints hints{.targets = inputs, .columns = known, .presumed = false, .further = true};
+  if (!spec.delimiter && inputs.size() == 1 && spec.header.value_or(true)) {
+    // Below a lone name, commas and spaces are part of the cells.
+    const Names top = first_row(file, kNoDelimiter, spec.skip_rows.value_or(0));
+    if (top.size() == 1 && has(inputs, top.front())) {
+      spec.delimiter = kNoDelimiter;
+      spec.header = true;
+    }
+  }
+  const std::string& unusual = model.card().scoring.delimiter;
+  if (!spec.delimiter && !unusual.empty() &&
+      first_row(file, unusual.front(), spec.skip_rows.value_or(0)).size() > 1) {
+    spec.delimiter = unusual.front();
+  }
+  Layout layout = detect_layout(file, spec, hints);
+  if (layout.header.empty() && !spec.header &&
+      names_any(first_row(file, layout.delimiter, layout.skip_rows), known)) {
+    spec.header = true;
+    layout = detect_layout(file, spec, hints);
+  }
+  return layout;
+}
+
+/// The training table's columns that a table without names must have, by its width.
+Names names_by_position(const fs::path& file, std::size_t width, const StoredModel& model,
+                        bool labelled) {
+  const Names& all = model.preprocessing().columns;
+  const Dictionary inputs(input_columns(model.preprocessing()));
+  const Dictionary targets(model.target().names);
+  Names without_targets;
+  Names needed;
+  for (const std::string& name : all) {
+    const bool target = targets.find(name) != Dictionary::kAbsent;
+    if (!target) without_targets.push_back(name);
+    if (target ? labelled : inputs.find(name) != Dictionary::kAbsent) needed.push_back(name);
+  }
+  if (width == all.size()) return all;
+  if (width == needed.size()) return needed;
+  if (width == without_targets.size()) return without_targets;
+  refuse_data(
+      file.string(),
+      fmt::format("the rows have {} and no names, and the training table had {}: {}",
+                  counted(static_cast<std::int64_t>(width), "column"), all.size(), excerpts(all)),
+      fmt::format("add a header, or give just these in this order: {}", excerpts(needed)));
+}
+
+void require_columns(const Table& table, const Names& wanted, const Names& others, bool targets) {
+  const Dictionary exact(table.names());
+  Names missing;
+  for (const std::string& name : wanted) {
+    if (exact.find(name) == Dictionary::kAbsent && !table.find(name)) missing.push_back(name);
+  }
+  if (missing.empty()) return;
+  Names spare = table.names();
+  std::erase_if(spare, [&](const std::string& name) { return has(others, name); });
+  const std::string near = schema::nearest_name(missing.front(), spare);
+  std::string remedy = targets
+                           ? "rows without targets cannot be scored; `gpurun predict` takes them"
+                           : "add what is missing; a cell whose value is unknown may be empty";
+  if (!near.empty()) {
+    remedy = fmt::format("if {} is {}, rename it", excerpt(near), excerpt(missing.front()));
+  }
+  refuse_data(
+      table.files().front().path.string(),
+      fmt::format("the {} column{} {} {} missing; the input has {}", targets ? "target" : "model's",
+                  missing.size() > 1 ? "s" : "", excerpts(missing),
+                  missing.size() > 1 ? "are" : "is", excerpts(table.names())),
+      remedy);
+}
+
+bool matches(const std::string& pattern, const std::string& name) {
+  std::string escaped;  // Only '*' is special: names hold brackets and question marks.
+  for (const char c : folded(pattern)) {
+    if (c == '?' || c == '[' || c == '\\') escaped += '\\';
+    escaped += c;
+  }
+  return ::fnmatch(escaped.c_str(), folded(name).c_str(), 0) == 0;
+}
+
+}  // namespace
+
+std::optional<std::string> encoding_for(const fs::path& file, const Preprocessing& preprocessing,
+                                        const DataSpec& given) {
+  const std::string& usual = preprocessing.dialect.encoding;
+  if (given.encoding || usual.empty()) return given.encoding;
+  TextStream stream(file, {.name = usual});
+  std::vector<char> block(1U << 16U);
+  // A pipe can be read again only for so long.
+  while (stream.encoding().empty() && stream.read(block) > 0 && !stream.bytes().is_pipe()) {
+  }
+  return stream.encoding() == usual ? std::optional(usual) : std::nullopt;
+}
+
+Names input_columns(const Preprocessing& preprocessing) {
+  Names names;
+  for (const Feature& feature : preprocessing.features) {
+    if (names.empty() || names.back() != feature.column) names.push_back(feature.column);
+  }
+  if (preprocessing.text) names.push_back(preprocessing.text->column);
+  if (!image_column_of(preprocessing).empty()) names.push_back(image_column_of(preprocessing));
+  return names;
+}
+
+Table open_table(const fs::path& file, const std::string& name, const StoredModel& model,
+                 const ExampleRequest& request, std::vector<Notice>& notices) {
+  const Names& trained = model.preprocessing().columns;
+  const Names inputs = input_columns(model.preprocessing());
+  DataSpec spec = request.dialect;
+  spec.encoding = encoding_for(file, model.preprocessing(), spec);
+  const Layout layout = layout_for(file, model, spec);
+  spec.delimiter = layout.delimiter;
+  spec.skip_rows = layout.skip_rows;
+  spec.header = !layout.header.empty();
+  if (!layout.title.empty()) {
+    notices.push_back({"title_skipped",
+                       fmt::format("{}: passed over {} above the table, starting with {}", name,
+                                   counted(layout.skip_rows, "line"), excerpt(layout.title)),
+                       "add --set data.skip_rows=N"});
+  }
+  // Training has read a file of its own like this, whatever the header said.
+  const bool had_no_names = !trained.empty() && trained.front() == "c1" &&
+                            trained.back() == fmt::format("c{}", trained.size());
+  const bool other_names =
+      had_no_names ? !names_any(layout.header, trained)
+                   : model.card().scoring.renamed && !std::ranges::all_of(inputs, [&](auto& input) {
+                       return has(layout.header, input);
+                     });
+  if (spec.columns.empty() && (layout.header.empty() || other_names)) {
+    spec.columns = names_by_position(file, layout.columns, model, request.labelled);
+    if (!had_no_names || !layout.header.empty() || spec.columns != trained) {
+      notices.push_back(
+          {"columns_by_position",
+           fmt::format("{} {}, so its columns are taken to be {}", name,
+                       layout.header.empty() ? "has no header" : "has other names than the model",
+                       excerpts(spec.columns)),
+           "name the columns in a header, or with --set data.columns=[...]"});
+    }
+  }
+  for (const Feature& feature : model.preprocessing().features) {
+    if (feature.type == ColumnType::category) spec.types.emplace(feature.column, feature.type);
+  }
+  Table table(std::span(&file, 1), {.spec = spec, .places = {.file = "--set"}});
+  require_columns(table, inputs, trained, false);
+  if (request.labelled) require_columns(table, model.target().names, trained, true);
+  return table;
+}
+
+bool is_like_training_table(const fs::path& file, const StoredModel& model,
+                            const ExampleRequest& request) {
+  const Names& trained = model.preprocessing().columns;
+  const TargetInfo& target = model.target();
+  try {
+    const Layout layout = layout_for(file, model, request.dialect);
+    if (is_aligning(layout.delimiter)) return false;
+    if (names_any(layout.header, trained)) return true;
+    if (layout.columns != trained.size() || target.names.empty()) return false;
+    // Without names, it is the targets that tell.
+    const Names row =
+        first_row(file, layout.delimiter, layout.skip_rows + (layout.header.empty() ? 0 : 1));
+    const auto at = static_cast<std::size_t>(std::ranges::find(trained, target.names.front()) -
+                                             trained.begin());
+    if (at >= row.size()) return false;
+    if (target.task == Task::regression) return parse_number(row[at]).has_value();
+    return row[at].empty() || Classes(target.classes).match(row[at]).has_value();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::vector<std::size_t> columns_to_keep(const Names& wanted, const Names& names,
+                                         const std::string& where) {
+  std::vector<std::size_t> kept;
+  const auto keep = [&](const std::string& entry) {
+    const bool exact = std::ranges::count(names, entry) > 0;
+    bool found = false;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (exact ? names[i] != entry : !matches(entry, names[i])) continue;
+      found = true;
+      if (std::ranges::count(kept, i) == 0) kept.push_back(i);
+    }
+    return found;
+  };
+  for (std::string_view list : wanted) {
+    if (keep(std::string(list))) continue;  // A name may hold commas itself.
+    for (bool more = true; more;) {
+      const std::size_t comma = list.find(',');
+      const std::string entry(trim(list.substr(0, comma)));
+      more = comma != std::string_view::npos;
+      list.remove_prefix(comma + 1);
+      if (keep(entry)) continue;
+      const std::string near = schema::nearest_name(entry, names);
+      std::string remedy = names.empty() ? "leave --keep out: this input has no columns"
+                                         : "its columns are " + excerpts(names);
+      if (!near.empty()) remedy = fmt::format("did you mean {}?", excerpt(near));
+      refuse_key(where, fmt::format("--keep names {}, which is no column here", excerpt(entry)),
+                 remedy);
+    }
+  }
+  return kept;
+}
+
+}  // namespace gpurun

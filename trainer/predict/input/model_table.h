@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "trainer/data/table/table.h"
+#include "trainer/predict/input/examples.h"
+
+namespace gpurun {
+
+/// The column that lists image files; empty for a model that has none.
+[[nodiscard]] inline std::string image_column_of(const Preprocessing& /*preprocessing*/) {
+  return "";
+}
+/// The columns that the model takes.
+[[nodiscard]] std::vector<std::string> input_columns(const Preprocessing& preprocessing);
+
+/// The encoding that is given, or else the training data's for a file that is not Unicode.
+[[nodiscard]] std::optional<std::string> encoding_for(const std::filesystem::path& file,
+                                                      const Preprocessing& preprocessing,
+                                                      const DataSpec& given);
+
+/// The file as a table that has all the columns that the request needs, in any order and among any
+/// others. Without a header it has the training table's columns, with or without the targets, or
+/// only the inputs. `name` is for notices.
+[[nodiscard]] Table open_table(const std::filesystem::path& file, const std::string& name,
+                               const StoredModel& model, const ExampleRequest& request,
+                               std::vector<Notice>& notices);
+
+/// Whether the start of a file is like the table that a text model was trained on, and not prose.
+[[nodiscard]] bool is_like_training_table(const std::filesystem::path& file,
+                                          const StoredModel& model, const ExampleRequest& request);
+
+/// The places in `names` of what `wanted` lists, where `*` matches. `where` names the input.
+[[nodiscard]] std::vector<std::size_t> columns_to_keep(const std::vector<std::string>& wanted,
+                                                       const std::vector<std::string>& names,
+                                                       const std::string& where);
+
+}  // namespace gpurun

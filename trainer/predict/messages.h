@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "trainer/protocol/messages.h"
+
+// What `gpurun predict` and `gpurun evaluate` say to `gpurun-trainer predict`, which computes for
+// them, over a socket that is its standard input. OpenModel comes first; then each Compute is
+// answered with one Computed. FellBack may come in between, and Failed ends it.
+namespace gpurun {
+
+inline constexpr std::string_view kPredictionMode = "predict";
+
+struct OpenModel {
+  static constexpr std::string_view kKind = "open_model";
+  std::string version;
+  std::string where;    ///< The name of the weights file.
+  std::string weights;  ///< Its bytes.
+  int threads = 1;
+  std::string gpu;  ///< A UUID; empty for the CPU. `CudaOptions` explains the rest.
+  std::string cublas;
+  std::string cudnn;
+  bool tf32 = false;
+};
+
+struct Compute {
+  static constexpr std::string_view kKind = "compute";
+  std::string inputs;  ///< Whole records.
+  /// Each row by itself, in place of one batch that is filled up with copies.
+  bool singly = false;
+};
+
+struct Computed {
+  static constexpr std::string_view kKind = "computed";
+  std::string outputs;  ///< float32, row after row.
+};
+
+void describe(Fields fields, OpenModel& open);
+void describe(Fields fields, Compute& compute);
+void describe(Fields fields, Computed& computed);
+
+}  // namespace gpurun

@@ -1,0 +1,144 @@
+#include "trainer/predict/prediction_writer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <iterator>
+#include <utility>
+
+#include "trainer/data/dictionary.h"
+#include "trainer/data/refuse.h"
+#include "trainer/data/table/cells.h"
+#include "trainer/data/text/utf8.h"
+#include "trainer/spec/schema/emit.h"
+
+namespace gpurun {
+namespace {
+
+std::string csv_cell(std::string_view text) {
+  std::string cell(text);
+  // A spreadsheet would run it as a formula.
+  constexpr std::string_view kFormulaStarts = "=+-@\t\r";
+  if (!text.empty() && kFormulaStarts.find(text.front()) != std::string_view::npos &&
+      !parse_number(text)) {
+    cell.insert(0, 1, '\'');
+  }
+  if (cell.find_first_of(",\"\r\n") == std::string::npos) return cell;
+  std::string quoted = "\"";
+  for (const char c : cell) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
+/// A file's name may hold bytes that JSON cannot.
+std::string json_string(std::string_view text) {
+  std::string valid;
+  while (!text.empty()) {
+    const std::size_t size = utf8_character_size(text);
+    valid += size > 0 ? text.substr(0, size) : "\xef\xbf\xbd";
+    text.remove_prefix(std::max<std::size_t>(size, 1));
+  }
+  return schema::quote(valid);
+}
+
+/// The fewest digits that read back as the same float.
+void append(float value, std::string& text) {
+  std::array<char, 32> digits{};
+  text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+}
+
+}  // namespace
+
+PredictionWriter::PredictionWriter(const TargetInfo& target, const std::vector<std::string>& kept,
+                                   PredictionStyle style)
+    : target_(target), style_(std::move(style)), kept_(kept.size()), names_(kept) {
+  if (target.task == Task::regression && target.outputs() > 1) {
+    for (const std::string& name : target.names) names_.push_back(style_.name + "_" + name);
+  } else {
+    names_.push_back(style_.name);
+  }
+  for (const std::string& name : target.classes) {
+    classes_.push_back(cell_of(name));
+    if (style_.probabilities) names_.push_back("probability_" + name);
+  }
+  Dictionary taken;
+  for (const std::string& name : names_) {
+    if (std::cmp_less(taken.add(name), leads_.size())) {
+      refuse_key("", fmt::format("the output would have two columns named {}", excerpt(name)),
+                 "give the prediction another name with --name, or leave the column out of --keep");
+    }
+    std::string lead = leads_.empty() ? "" : ",";
+    if (!is_csv()) lead = (leads_.empty() ? "{" : ",") + json_string(name) + ":";
+    leads_.push_back(std::move(lead));
+  }
+}
+
+std::string PredictionWriter::cell_of(std::string_view text) const {
+  return is_csv() ? csv_cell(text) : json_string(text);
+}
+
+std::string PredictionWriter::header() const {
+  if (!is_csv()) return "";
+  std::string line;
+  for (std::size_t i = 0; i < names_.size(); ++i) line += leads_[i] + csv_cell(names_[i]);
+  return line + '\n';
+}
+
+void PredictionWriter::add_class(std::span<const float> outputs, std::string& text) {
+  // The first of equal outputs wins, as it does in a score.
+  const auto best = static_cast<std::size_t>(std::ranges::max_element(outputs) - outputs.begin());
+  text += leads_[kept_];
+  text += classes_[best];
+  if (!style_.probabilities) return;
+  shares_.clear();
+  double total = 0;
+  for (const double output : outputs)
+    total += shares_.emplace_back(std::exp(output - outputs[best]));
+  for (std::size_t c = 0; c < shares_.size(); ++c) {
+    text += leads_[kept_ + 1 + c];
+    append(static_cast<float>(shares_[c] / total), text);
+  }
+}
+
+void PredictionWriter::add_numbers(std::span<const float> outputs, std::string& text) const {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    text += leads_[kept_ + i];
+    const double scale = target_.scale[i];
+    if (scale == 1 && target_.mean[i] == 0) {
+      append(outputs[i], text);
+      continue;
+    }
+    // The model knows eight digits of the distance from the mean, however large that mean is.
+    const double value = outputs[i] * scale + target_.mean[i];
+    const double more = std::clamp(std::log10(std::abs(value) / scale), 0.0, 9.0);
+    fmt::format_to(std::back_inserter(text), "{:.{}g}", value, 8 + static_cast<int>(more));
+  }
+}
+
+std::string PredictionWriter::lines(std::span<const float> outputs,
+                                    std::span<const std::string> cells) {
+  const auto width = static_cast<std::size_t>(target_.outputs());
+  std::string text;
+  for (; !outputs.empty(); outputs = outputs.subspan(width), cells = cells.subspan(kept_)) {
+    for (std::size_t i = 0; i < kept_; ++i) text += leads_[i] + cell_of(cells[i]);
+    const std::span<const float> row = outputs.first(width);
+    if (!std::ranges::all_of(row, [](float output) { return std::isfinite(output); })) {
+      ++unanswered_rows_;
+      // A blank line would be no row to most readers.
+      const char* nothing = leads_.size() == 1 ? "\"\"" : "";
+      for (std::size_t i = kept_; i < leads_.size(); ++i) {
+        text += leads_[i] + (is_csv() ? nothing : "null");
+      }
+    } else if (target_.task == Task::classification) {
+      add_class(row, text);
+    } else {
+      add_numbers(row, text);
+    }
+    text += is_csv() ? "\n" : "}\n";
+  }
+  return text;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,174 @@
+#include "trainer/worker/prediction_server.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <optional>
+#include <utility>
+
+#include "trainer/backend/cpu/cpu_backend.h"
+#include "trainer/backend/cuda/cuda_backend.h"
+#include "trainer/core/units.h"
+#include "trainer/core/version.h"
+#include "trainer/predict/messages.h"
+#include "trainer/predict/stored_model.h"
+#include "trainer/protocol/channel.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::chrono::seconds kLastWordsPatience{5};
+
+/// A stored model on one device.
+class Engine {
+ public:
+  Engine(OpenModel open, Channel& channel)
+      : open_(std::move(open)),
+        channel_(channel),
+        model_(SafetensorsFile(open_.weights, open_.where)),
+        communicator_(make_single_communicator()) {}
+
+  Computed compute(const Compute& request) {
+    if (!backend_) start_device();
+    const std::int64_t wanted = request.singly ? 1 : model_.rows_at_once();
+    if (wanted != wanted_) prepare(wanted);
+
+    const Records records{.format = model_.format(),
+                          .rows = std::ssize(request.inputs) / model_.format().input_bytes(),
+                          .inputs = std::as_bytes(std::span(request.inputs))};
+    const auto row_bytes = static_cast<std::size_t>(model_.target().outputs()) * sizeof(float);
+    const auto total = static_cast<std::size_t>(records.rows);
+    Computed computed{std::string(total * row_bytes, '\0')};
+    const std::span<std::byte> outputs = std::as_writable_bytes(std::span(computed.outputs));
+    for (std::size_t first = 0; first < total; first += rows_.size()) {
+      // As in training, the last row fills up a short batch, so that it rounds like a full one.
+      std::size_t next = first;
+      for (std::uint32_t& row : rows_)
+        row = static_cast<std::uint32_t>(std::min(next++, total - 1));
+      pass_->run({.records = &records, .rows = rows_});
+      const std::size_t count = std::min(rows_.size(), total - first);
+      backend_->read(outputs_offset_, outputs.subspan(first * row_bytes, count * row_bytes));
+    }
+    return computed;
+  }
+
+ private:
+  void start_device() {
+    if (open_.gpu.empty()) {
+      backend_ = make_cpu_backend(*communicator_, open_.threads);
+      return;
+    }
+    const auto fell_back = [this](const Notice& notice) {
+      channel_.send(encode(FellBack{notice}));
+    };
+    backend_ = make_cuda_backend(*communicator_, {.uuid = open_.gpu,
+                                                  .cublas = open_.cublas,
+                                                  .cudnn = open_.cudnn,
+                                                  .tf32 = open_.tf32,
+                                                  .resident = false,
+                                                  .workspace_bytes = workspace_bytes(),
+                                                  .fell_back = fell_back});
+  }
+
+  /// What training gives the libraries on a card with room, so that they choose the same plans.
+  [[nodiscard]] std::int64_t workspace_bytes() const {
+    const bool convolves =
+        std::ranges::any_of(model_.network().parameters, &Parameter::channels_last);
+    return std::int64_t{convolves ? 256 : 32} << 20;
+  }
+
+  void prepare(std::int64_t wanted) {
+    wanted_ = wanted;
+    std::int64_t rows = wanted;
+    while (!try_to_compile(rows)) rows = (rows + 1) / 2;
+    const std::vector<float> weights = model_.weights();
+    backend_->write(0, std::as_bytes(std::span(weights)));
+    if (rows == wanted) return;
+    channel_.send(encode(FellBack{
+        {.cause = "out_of_memory",
+         .message = fmt::format("the device has no room for {} rows, so they go {} at a time",
+                                format_count(wanted), format_count(rows)),
+         .remedy = "end what else uses the device's memory"}}));
+  }
+
+  /// False if fewer rows might fit in memory.
+  bool try_to_compile(std::int64_t rows) {
+    const ForwardPass pass = model_.forward_pass(rows);
+    pass_.reset();
+    try {
+      backend_->allocate(pass.arena_bytes);
+      pass_ = backend_->compile(pass.program);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::missing_resource || rows == 1) throw;
+      return false;
+    }
+    rows_.resize(static_cast<std::size_t>(rows));
+    outputs_offset_ = pass.program[pass.program.result].offset;
+    return true;
+  }
+
+  OpenModel open_;
+  Channel& channel_;
+  StoredModel model_;
+  std::shared_ptr<Communicator> communicator_;
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Executable> pass_;
+  std::int64_t wanted_ = 0;
+  std::vector<std::uint32_t> rows_;
+  std::int64_t outputs_offset_ = 0;
+};
+
+void check_version(const OpenModel& open) {
+  if (open.version == version()) return;
+  throw Error(Diagnosis{
+      .fault = Fault::missing_resource,
+      .cause = fmt::format("gpurun-trainer is {}, but gpurun is {}", version(), open.version),
+      .remedy = "install both from the same release"});
+}
+
+void serve(Channel& channel, std::optional<Engine>& engine) {
+  // Input may pause for any time. This process ends with gpurun, which holds the deadlines.
+  while (!channel.ended()) {
+    std::vector<pollfd> watched;
+    channel.watch(watched);
+    wait_for(watched, std::chrono::minutes(1));
+    for (Frame& frame : channel.exchange()) {
+      if (frame.holds<OpenModel>()) {
+        OpenModel open = decode<OpenModel>(std::move(frame));
+        check_version(open);
+        engine.emplace(std::move(open), channel);
+      } else if (engine) {
+        channel.send(encode(engine->compute(decode<Compute>(std::move(frame)))));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+int serve_predictions() {
+  Channel channel{Descriptor(STDIN_FILENO)};
+  std::optional<Engine> engine;
+  std::vector<Diagnosis> failure;
+  try {
+    serve(channel, engine);
+    return 0;
+  } catch (const Error& error) {
+    failure = error.diagnoses();
+  } catch (const std::bad_alloc&) {
+    failure = {{.fault = Fault::missing_resource,
+                .cause = "the host's memory ran out",
+                .remedy = "free some memory"}};
+  } catch (const std::exception& error) {
+    failure = {{.cause = error.what()}};
+  }
+  channel.send(encode(Failed{failure}));
+  channel.flush(kLastWordsPatience);
+  // After a device fault, releasing anything could block for ever.
+  std::_Exit(exit_code(failure.front().fault));
+}
+
+}  // namespace gpurun
