@@ -1,44 +1,15 @@
 #include "runner/cli/attempts.h"
 
-#include <csignal>
 #include <utility>
 
-#include "runner/cli/preparation.h"
-#include "runner/launch/trainer_command.h"
+#include "runner/cli/grouping.h"
+#include "runner/cli/trials.h"
 #include "runner/plan/continuity.h"
 #include "runner/supervise/restart.h"
 #include "runner/supervise/retreat.h"
 
 namespace gpurun {
 namespace {
-
-/// Hosts without workers are let go.
-Attempt make_attempt(const Job& job, const Blueprint& blueprint, const Plan& plan,
-                     Cluster& cluster) {
-  LaunchSetting setting{.env = variables_of(job), .srun = cluster.srun()};
-  std::vector<std::string> names;
-  for (const PlannedHost& host : plan.hosts) {
-    names.push_back(host.name);
-    setting.sites.push_back(cluster.member(host.name).site);
-  }
-  cluster.release_all_but(names);
-  std::vector<HostLaunch> launches = launch_commands(plan, setting);
-  Attempt attempt{.launcher = plan.srun ? "srun" : "mpirun",
-                  .assignment = make_assignment(job, blueprint, plan),
-                  .recovery = job.recovery};
-  for (const PlannedHost& host : plan.hosts) {
-    Cluster::Member& member = cluster.member(host.name);
-    Post post{.host = host,
-              .agent = member.agent.get(),
-              .launch = std::move(launches[attempt.posts.size()]),
-              .sampling = {.environment = setting.env},
-              .may_leave = member.address.way == HostAddress::Way::ssh && cluster.size() > 1};
-    if (member.is_remote()) post.remote = member.supplied;
-    for (const Gpu& gpu : plan.gpus(host.name)) post.sampling.uuids.push_back(gpu.uuid);
-    attempt.posts.push_back(std::move(post));
-  }
-  return attempt;
-}
 
 /// New workers open the prepared data and the starting weights again. The cache may have been
 /// deleted meanwhile, which is mended, or the files changed, which would make another experiment.
@@ -56,31 +27,6 @@ void renew_inputs(const Undertaking& run, std::optional<Blueprint>& renewed) {
       .remedy = "put the earlier files back, and run the job again"});
 }
 
-/// Ends the waits between two attempts.
-struct Stopped {
-  int signal = 0;
-};
-
-void throw_if_stopped(const SignalQueue& signals) {
-  for (const int signal : signals.take()) {
-    if (signal != SIGTSTP) throw Stopped{signal};  // NOLINT(bugprone-std-exception-baseclass)
-    SignalQueue::raise_with_default_action(signal);
-  }
-}
-
-/// Starts new agents, and returns what their hosts offer now. With `test_gpus` those are tested
-/// again, and the ones that have failed are left out.
-Offer regroup(const Undertaking& run, Cluster& cluster, const Offer& earlier, const Plan& plan,
-              const Ending& ending, bool test_gpus) {
-  cluster.reconnect([&] { throw_if_stopped(run.signals); });
-  if (test_gpus) request_survey_again(run.job, run.blueprint, cluster);
-  cluster.supply(run.blueprint);
-  Offer offer = earlier;
-  cluster.update(offer);
-  if (test_gpus) remember_failures(offer, earlier, plan, ending);
-  return offer;
-}
-
 }  // namespace
 
 Plan plan_attempt(const Job& job, const Blueprint& blueprint, const Offer& offer,
@@ -95,6 +41,7 @@ Ending make_attempts(const Undertaking& run, Cluster& cluster, Offer offer, Plan
   std::optional<Blueprint> renewed;  // Holds a store that had to be prepared again.
   while (true) {
     Attempt attempt = make_attempt(run.job, run.blueprint, plan, cluster);
+    attempt.assignment.profile = run.profile;
     run.reporter.begin_at(checkpoint ? checkpoint->state : TrainingState{});
     if (checkpoint) attempt.checkpoint = std::move(checkpoint->bytes);
     Ending ending = supervise(attempt, run.signals, run.reporter);
@@ -109,8 +56,12 @@ Ending make_attempts(const Undertaking& run, Cluster& cluster, Offer offer, Plan
       cluster.lose(ending.failure.front(), ending.loss == Ending::Loss::lasting);
     }
     try {
-      offer =
-          regroup(run, cluster, left ? *left : offer, plan, ending, !left && !plan.gpus().empty());
+      const Offer earlier = left ? *left : offer;
+      const bool test_gpus = !left && !plan.gpus().empty();
+      offer = earlier;
+      regroup(run.job, run.blueprint, run.signals, cluster, offer, test_gpus);
+      if (test_gpus) remember_failures(offer, earlier, plan, ending);
+      Trials(run.job, run.blueprint, run.signals, cluster, offer).balance();
     } catch (const Stopped& stopped) {
       ending.signal = stopped.signal;
       return ending;

@@ -19,6 +19,7 @@ struct Undertaking {
   const SignalQueue& signals;
   CheckpointKeeper& checkpoints;
   RunReporter& reporter;
+  bool profile = false;
 };
 
 /// From the checkpoint, if there is one.

@@ -67,6 +67,7 @@ CLI::App* add_run(CLI::App& app, RunArguments& run) {
       command->add_flag("-q,--quiet", run.quiet, "Show only results, fallbacks and problems");
   command->add_flag("-v,--verbose", run.verbose, "Also show every epoch and the workers' logs")
       ->excludes(quiet);
+  command->add_flag("--profile", run.profile, "Time each operation; write a table and a trace");
   return command;
 }
 
@@ -182,6 +183,10 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   add_job_options(*plan, plan_arguments.job);
   plan->add_flag("--json", plan_arguments.json, "Print the plan as JSON");
 
+  CLI::App* bench = app.add_subcommand("bench", "Time a job on the CPU, one GPU and all GPUs");
+  add_job_options(*bench, plan_arguments.job);
+  bench->add_flag("--json", plan_arguments.json, "Print the figures as JSON");
+
   DoctorArguments doctor_arguments;
   CLI::App* doctor = app.add_subcommand("doctor", "Test each GPU, library and link between GPUs");
   add_job_options(*doctor, doctor_arguments.job);
@@ -229,7 +234,7 @@ int run_command_line(std::vector<std::string> words, Console& console) {
     refuse(error.what(), help);
   }
 
-  if (run->parsed() || submit->parsed() || plan->parsed()) {
+  if (run->parsed() || submit->parsed() || plan->parsed() || bench->parsed()) {
     const Habit habit = find_habit(own_environment());
     if (!run_arguments.quiet) console.print(habit.message);
     if (habit.steps_aside) return 0;
@@ -238,6 +243,7 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   if (submit->parsed()) return submit_command(submit_arguments, console);
   if (run->parsed()) return run_command(run_arguments, console);
   if (plan->parsed()) return plan_command(plan_arguments, console);
+  if (bench->parsed()) return bench_command(plan_arguments, console);
   if (doctor->parsed()) return doctor_command(doctor_arguments);
   if (predict->parsed()) return predict_command(predict_arguments, console);
   if (evaluate->parsed()) return evaluate_command(evaluate_arguments, console);

@@ -21,6 +21,7 @@ struct RunArguments {
   RunMode mode = RunMode::usual;
   bool quiet = false;
   bool verbose = false;
+  bool profile = false;
 };
 
 struct SubmitArguments {
@@ -42,6 +43,7 @@ struct StatusArguments {
 [[nodiscard]] int stop_command(const std::filesystem::path& place, Console& console);
 [[nodiscard]] int run_command(const RunArguments& arguments, Console& console);
 [[nodiscard]] int submit_command(const SubmitArguments& arguments, Console& console);
+[[nodiscard]] int bench_command(const PlanArguments& arguments, Console& console);
 [[nodiscard]] int plan_command(const PlanArguments& arguments, Console& console);
 
 }  // namespace gpurun

@@ -6,6 +6,7 @@
 #include <new>
 
 #include "runner/cli/command_line.h"
+#include "runner/cli/grouping.h"
 #include "runner/devices/cgroup.h"
 #include "runner/launch/container_init.h"
 #include "trainer/core/error.h"
@@ -59,6 +60,8 @@ int main(int argc, char** argv) {
   try {
     if (const auto child = gpurun::serve_as_init()) return conclude(console, *child);
     return gpurun::run_command_line({argv + (argc > 0 ? 1 : 0), argv + argc}, console);
+  } catch (const gpurun::Stopped& stopped) {
+    return 128 + stopped.signal;
   } catch (const gpurun::Error& error) {
     return complain(console, error.diagnoses());
   } catch (const std::bad_alloc&) {

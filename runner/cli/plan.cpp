@@ -2,6 +2,7 @@
 
 #include "runner/cli/commands.h"
 #include "runner/cli/preparation.h"
+#include "runner/cli/trials.h"
 #include "runner/job/job.h"
 #include "runner/report/opening.h"
 #include "runner/report/summary.h"
@@ -11,7 +12,8 @@ namespace gpurun {
 int plan_command(const PlanArguments& arguments, Console& console) {
   const Job job = load_job(arguments.job.file, arguments.job.sets);
   Cluster cluster(job, teller_for(console));
-  const auto [blueprint, offer] = prepare(job, cluster, console);
+  auto [blueprint, offer] = prepare(job, cluster, console);
+  settle_offer(job, blueprint, cluster, offer, nullptr);
   const Plan plan = make_plan(job, blueprint, offer);
   print_result(arguments.json ? plan_json(blueprint, plan) : describe_plan(blueprint, plan));
   for (const Notice& warning : plan.warnings) console.warn(warning);

@@ -8,6 +8,7 @@
 #include "runner/cli/commands.h"
 #include "runner/cli/preparation.h"
 #include "runner/cli/run_request.h"
+#include "runner/cli/trials.h"
 #include "runner/launch/trainer_command.h"
 #include "runner/report/text.h"
 #include "runner/runs/earlier_run.h"
@@ -49,15 +50,16 @@ int run_command(const RunArguments& arguments, Console& console) {
 
   // Everything that can refuse the job comes before its folder is made.
   Cluster cluster(job, teller_for(console));
-  const auto [blueprint, offer] = prepare(job, cluster, console, arguments.quiet);
+  auto [blueprint, offer] = prepare(job, cluster, console, arguments.quiet);
   const RunRecord record = record_of(blueprint);
   std::optional<EarlierRun> earlier = find_earlier_run(job, record, arguments.mode);
   if (earlier && earlier->is_over()) return recall(*earlier, console);
   std::vector<Notice> damage;
   std::optional<SoundCheckpoint> checkpoint;
   if (earlier) checkpoint = CheckpointFolder(earlier->folder.path()).load(damage);
-  const Plan plan = plan_attempt(job, blueprint, offer, checkpoint);
   require_trainer({.gpurun = this_program()});
+  settle_offer(job, blueprint, cluster, offer, checkpoint ? &checkpoint->state : nullptr);
+  const Plan plan = plan_attempt(job, blueprint, offer, checkpoint);
 
   const SignalQueue signals(supervised_signals());
   // The model is replaced at the end, which is a loss unless the run goes on from the same weights.
@@ -89,8 +91,9 @@ int run_command(const RunArguments& arguments, Console& console) {
       // After the summary: a longer record beside a finished summary would look like an early stop.
       write_record(folder.path(), record);
     }
-    ending = make_attempts({job, blueprint, record, signals, checkpoints, reporter}, cluster, offer,
-                           plan);
+    ending =
+        make_attempts({job, blueprint, record, signals, checkpoints, reporter, arguments.profile},
+                      cluster, offer, plan);
   } catch (const Error& error) {
     ending = {.failure = error.diagnoses()};
   }

@@ -22,7 +22,8 @@ struct GpuChoice {
 
 /// The `resources` section. An empty optional is `auto`.
 struct ResourcesSpec {
-  enum class Device { automatic, gpu, cpu };
+  enum class Device { automatic, gpu, cpu, fastest };
+  enum class Balance { automatic, even, measured };
   Device device = Device::automatic;
   std::optional<std::int64_t> workers;  ///< Processes per host.
   std::optional<std::int64_t> threads;  ///< Per worker.
@@ -32,6 +33,7 @@ struct ResourcesSpec {
   /// As ssh takes them, a hostfile's included. Empty for this host, or the Slurm allocation.
   std::vector<std::string> hosts;
   std::optional<std::string> network;  ///< An interface's name, or a subnet as in "10.0.0.0/24".
+  Balance balance = Balance::automatic;
 
   bool operator==(const ResourcesSpec&) const = default;
 };

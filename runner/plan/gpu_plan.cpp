@@ -78,8 +78,13 @@ class Placement {
         idle_hosts_.push_back(one.host.name);
         continue;
       }
-      const auto workers =
-          static_cast<std::size_t>(job.resources.workers.value_or(std::ssize(chosen.gpus)));
+      auto workers = static_cast<std::size_t>(job.resources.workers.value_or(std::ssize(chosen.gpus)));
+      if (offer.extent.one_gpu) {
+        chosen.gpus = {*std::ranges::max_element(chosen.gpus, {}, [](const Gpu& gpu) {
+          return std::pair(gpu.capability, gpu.multiprocessors);
+        })};
+        workers = 1;
+      }
       parts_.push_back({.offer = &one, .gpus = std::move(chosen.gpus), .workers = workers});
       workers_ += workers;
     }
@@ -89,8 +94,8 @@ class Placement {
   std::optional<Misfit> place() {
     if (workers_ == 0) return std::nullopt;
     choose_rung();
-    const std::vector<std::int64_t> shares =
-        divide_batch(blueprint_.batch_rows, std::vector<double>(workers_, 1.0));
+    speeds_ = offer_.speeds_for(workers_);
+    const std::vector<std::int64_t> shares = divide_batch(blueprint_.batch_rows, speeds_);
     for (const Part& part : parts_) {
       plan_.hosts.push_back({.name = part.name(),
                              .first_rank = static_cast<int>(plan_.workers.size()),
@@ -212,7 +217,7 @@ class Placement {
         {.host = part.name(),
          .device = "gpu",
          .name = gpu.name,
-         .role = {.micro_batch = fit.load.micro_batch, .cpus = gpu.cpus, .gpu = std::move(role)},
+         .role = {.speed = speeds_[plan_.workers.size()], .micro_batch = fit.load.micro_batch, .cpus = gpu.cpus, .gpu = std::move(role)},
          .share = share,
          .planned_bytes = fit.bytes,
          .gpu = gpu});
@@ -251,6 +256,7 @@ class Placement {
   std::vector<Part> parts_;
   std::vector<std::string> idle_hosts_;
   std::size_t workers_ = 0;
+  std::vector<double> speeds_;
   HostNotices fallbacks_;
   HostNotices notices_;
   std::set<std::string> told_;

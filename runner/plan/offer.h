@@ -19,6 +19,19 @@ struct HostOffer {
   GpuSurvey survey;
 };
 
+/// A limit on what a plan takes of an offer, because less can be faster.
+struct Extent {
+  bool cpu = false;
+  bool one_host = false;
+  bool one_gpu = false;
+};
+
+/// The speeds of some workers, named by `identities_of`.
+struct Speeds {
+  std::vector<std::string> workers;
+  std::vector<double> values;
+};
+
 /// All that a plan is made from: what the hosts have, less what earlier attempts have ruled out.
 struct Offer {
   std::vector<HostOffer> hosts;     ///< At least one.
@@ -33,6 +46,13 @@ struct Offer {
   bool graphs = true;            ///< False under `GPURUN_CUDA_GRAPHS=0`.
   bool share_over_nccl = false;  ///< `GPURUN_SHARE_GPUS=nccl`
 
+  Extent extent;
+  Speeds speeds;  ///< A plan for any other workers divides the batch evenly.
+
+  /// For a plan with that many workers: `speeds`, or all ones.
+  [[nodiscard]] std::vector<double> speeds_for(std::size_t workers) const {
+    return speeds.values.size() == workers ? speeds.values : std::vector<double>(workers, 1.0);
+  }
   /// The survey of a host that the offer has.
   [[nodiscard]] GpuSurvey& survey_of(const std::string& name) {
     const auto found =

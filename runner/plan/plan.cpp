@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "runner/plan/balance.h"
 #include "runner/plan/cpu_division.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/gpu_plan.h"
@@ -51,6 +52,7 @@ void require_open_mpi(Offer& offer) {
 }
 
 std::string reason_for_cpu(const Job& job, const Offer& offer) {
+  if (offer.extent.cpu) return "it was the fastest in a trial";
   if (job.resources.device == ResourcesSpec::Device::cpu) return "resources.device is cpu";
   HostNotices by_host(offer.names_hosts);
   for (const auto& [host, survey] : offer.hosts) by_host.add(host.name, survey.obstacles);
@@ -68,8 +70,8 @@ void place_on_cpus(const Job& job, const Blueprint& blueprint, const Offer& offe
   for (const HostOffer& one : offer.hosts) {
     workers += divisions.emplace_back(divide_cpus(job.resources, one.host)).bindings.size();
   }
-  const std::vector<std::int64_t> shares =
-      divide_batch(blueprint.batch_rows, std::vector<double>(workers, 1.0));
+  const std::vector<double> speeds = offer.speeds_for(workers);
+  const std::vector<std::int64_t> shares = divide_batch(blueprint.batch_rows, speeds);
   HostNotices notices(offer.names_hosts);
   for (std::size_t i = 0; i < divisions.size(); ++i) {
     const Host& host = offer.hosts[i].host;
@@ -93,7 +95,7 @@ void place_on_cpus(const Job& job, const Blueprint& blueprint, const Offer& offe
           {.host = host.name,
            .device = "cpu",
            .name = host.cpu_name,
-           .role = {.micro_batch = fit.load.micro_batch, .threads = cpus.threads, .cpus = binding},
+           .role = {.speed = speeds[plan.workers.size()], .micro_batch = fit.load.micro_batch, .threads = cpus.threads, .cpus = binding},
            .share = share,
            .planned_bytes = fit.bytes});
     }
@@ -102,16 +104,27 @@ void place_on_cpus(const Job& job, const Blueprint& blueprint, const Offer& offe
   notices.append_to(plan.notices);
 }
 
-Plan place_workers(const Job& job, const Blueprint& blueprint, const Offer& offer) {
+Plan place_workers(const Job& job, const Blueprint& blueprint, Offer offer) {
   require_mpirun(job, offer.hosts.front().host);
-  Plan plan = job.resources.device == ResourcesSpec::Device::cpu
+  Plan plan = job.resources.device == ResourcesSpec::Device::cpu || offer.extent.cpu
                   ? Plan{}
                   : plan_on_gpus(job, blueprint, offer);
   if (plan.workers.empty()) {
     plan.reason = reason_for_cpu(job, offer);
     place_on_cpus(job, blueprint, offer, plan);
   }
-  return plan;
+  if (offer.speeds.workers.empty() || offer.speeds.workers == identities_of(plan)) return plan;
+  offer.speeds = {};
+  return place_workers(job, blueprint, std::move(offer));
+}
+
+/// Keeps the first host that has a usable GPU, or else the first.
+void keep_one_host(Offer& offer) {
+  const auto has_gpu = [](const HostOffer& one) {
+    return std::ranges::any_of(one.survey.gpus, &Gpu::usable);
+  };
+  const auto found = std::ranges::find_if(offer.hosts, has_gpu);
+  offer.hosts = {found != offer.hosts.end() && !offer.extent.cpu ? *found : offer.hosts.front()};
 }
 
 /// False if no network is left that could join the plan's hosts.
@@ -171,6 +184,14 @@ void choose_precision(const Blueprint& blueprint, Plan& plan) {
                                        label_of(*gpu), gpu->capability / 10, gpu->capability % 10)
                          : "the CPU has no tf32")});
   }
+}
+
+void tell_of_balance(Plan& plan) {
+  const auto is_even = [](const PlannedWorker& worker) { return worker.role.speed == 1; };
+  if (std::ranges::all_of(plan.workers, is_even)) return;
+  plan.notices.push_back({.cause = "balanced",
+                          .message = "the workers' shares of a batch follow their speed in a trial",
+                          .remedy = "set resources.balance to even"});
 }
 
 void check_idle_workers(const Blueprint& blueprint, Plan& plan) {
@@ -235,6 +256,7 @@ std::vector<Gpu> Plan::gpus(std::string_view host) const {
 }
 
 Plan make_plan(const Job& job, const Blueprint& blueprint, Offer offer) {
+  if (offer.extent.one_host) keep_one_host(offer);
   require_open_mpi(offer);
   Plan plan = place_workers(job, blueprint, offer);
   if (!join_hosts(job, offer, plan)) {
@@ -248,6 +270,7 @@ Plan make_plan(const Job& job, const Blueprint& blueprint, Offer offer) {
   plan.warnings = blueprint.warnings;
   choose_precision(blueprint, plan);
   check_paging(blueprint.dataset, offer, plan);
+  tell_of_balance(plan);
   check_idle_workers(blueprint, plan);
   check_batch_norm(job, blueprint, plan);
   return plan;

@@ -8,7 +8,7 @@
 #include "runner/report/class_scores.h"
 #include "runner/report/devices.h"
 #include "runner/report/text.h"
-#include "runner/report/verdict.h"
+#include "runner/report/speed_verdict.h"
 #include "runner/supervise/roster.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
@@ -39,7 +39,7 @@ std::string describe_scores(const Scores& scores) {
   return text;
 }
 
-std::string describe_ending(const RunState& state) {
+std::string describe_ending(const Plan& plan, const RunState& state) {
   const Outcome& outcome = state.outcomes.front();
   std::string text = fmt::format(
       "{} after {} in {}: {} in all, {} rows/s\n", outcome.stopped ? "Stopped" : "Finished",
@@ -50,9 +50,7 @@ std::string describe_ending(const RunState& state) {
     text += fmt::format("  the weights are those of epoch {}, which had the best validation loss\n",
                         outcome.kept_epoch);
   }
-  return text +
-         fmt::format("  {}\n",
-                     judge_speed(combine_timings(state.outcomes), state.startup_seconds).message);
+  return text + describe_verdict(judge_speed(plan, state.outcomes, state.startup_seconds));
 }
 
 std::string describe_results(const Plan& plan, const RunState& state,

@@ -14,7 +14,7 @@ namespace gpurun {
 [[nodiscard]] std::string describe_scores(const Scores& scores);
 
 /// How training ended, how fast it was and what held it back.
-[[nodiscard]] std::string describe_ending(const RunState& state);
+[[nodiscard]] std::string describe_ending(const Plan& plan, const RunState& state);
 
 /// The scores, the rows that each device trained, and where the files are.
 [[nodiscard]] std::string describe_results(const Plan& plan, const RunState& state,

@@ -11,6 +11,7 @@
 #include "runner/report/closing.h"
 #include "runner/report/devices.h"
 #include "runner/report/opening.h"
+#include "runner/report/profile.h"
 #include "runner/report/text.h"
 #include "runner/report/verdict.h"
 #include "runner/runs/stop_request.h"
@@ -243,6 +244,21 @@ void RunReporter::write_summary() {
                    summary_json(run_.blueprint, plan_, state_));
 }
 
+void RunReporter::write_profile() {
+  constexpr std::size_t kShown = 10;
+  const fs::path table = run_.folder.path() / "profile.txt";
+  const fs::path trace = run_.folder.path() / "trace.json";
+  console_.print(profile_table(state_.outcomes.front().profile, kShown));
+  try {
+    write_atomically(table, profile_text(plan_, state_.outcomes));
+    write_atomically(trace, profile_trace(plan_, state_.outcomes));
+    console_.print(fmt::format("Profile: {}\nTrace, for Perfetto or chrome://tracing: {}\n",
+                               harmless(shown(table).string()), harmless(shown(trace).string())));
+  } catch (const Error& error) {
+    warn_unwritten(error);
+  }
+}
+
 /// Warns of what the figures of an orderly end show.
 void RunReporter::review(const std::vector<Outcome>& outcomes) {
   const Outcome& outcome = outcomes.front();
@@ -277,6 +293,7 @@ int RunReporter::conclude(Ending ending) {
     const Outcome& outcome = state_.outcomes.front();
     try_to([&] { write_atomically(run_.folder.path() / "model.safetensors", outcome.weights); });
     review(state_.outcomes);
+    if (!outcome.profile.empty()) write_profile();
   }
   // Whoever has pressed Ctrl-C twice, or whose grace is over, will not wait for a slow disk.
   const bool hurried = ending.signal != 0 && state_.outcomes.empty();
@@ -302,7 +319,7 @@ int RunReporter::conclude(Ending ending) {
 void RunReporter::print_ending(const Ending& ending) {
   const fs::path folder = shown(run_.folder.path());
   if (ending.failure.empty()) {
-    if (verbosity_ != Verbosity::quiet) console_.print(describe_ending(state_));
+    if (verbosity_ != Verbosity::quiet) console_.print(describe_ending(plan_, state_));
     console_.flush(kOrderPatience);
     print_result(describe_results(plan_, state_, folder));
     if (ending.signal == 0) return;

@@ -70,6 +70,7 @@ class RunReporter final : public RunListener {
   void review(const std::vector<Outcome>& outcomes);
   void warn_unsaved();
   void write_summary();
+  void write_profile();
   void print_ending(const Ending& ending);
 
   Run run_;

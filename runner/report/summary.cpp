@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runner/report/devices.h"
-#include "runner/report/verdict.h"
+#include "runner/report/speed_verdict.h"
 #include "trainer/core/json.h"
 
 namespace gpurun {
@@ -118,13 +118,16 @@ void put_classes(Json& json, const Scores& scores) {
   json["confusion"] = scores.confusion;
 }
 
-void put_results(Json& json, const RunState& state, const Timing& timing) {
+void put_results(Json& json, const Plan& plan, const RunState& state) {
   const Outcome& outcome = state.outcomes.front();
   json["steps"] = outcome.steps;
   json["epochs"] = outcome.epochs;
   json["kept_epoch"] = outcome.kept_epoch;
-  const Verdict verdict = judge_speed(timing, state.startup_seconds);
-  json["verdict"] = {{"bound_by", verdict.bound_by}, {"message", verdict.message}};
+  const Verdict verdict = judge_speed(plan, state.outcomes, state.startup_seconds);
+  const Verdict::Shares& shares = verdict.shares;
+  json["verdict"] = {{"bound_by", verdict.bound_by}, {"message", verdict.message},
+   {"shares", {{"input", shares.input}, {"compute", shares.compute}, {"communication", shares.communication}, {"overhead", shares.overhead}}},
+   {"flops_per_second", verdict.flops_per_second}, {"advice", verdict.advice}, {"gain", verdict.gain > 0 ? Json(verdict.gain) : Json()}};
   if (outcome.validation) put_metrics(json["validation"], *outcome.validation);
   if (outcome.test) {
     put_metrics(json["test"], *outcome.test);
@@ -164,7 +167,7 @@ std::string summary_json(const Blueprint& blueprint, const Plan& plan, const Run
                      {"communication", timing.communication},
                      {"evaluation", timing.evaluation},
                      {"checkpoint", timing.checkpoint}};
-  if (!state.outcomes.empty()) put_results(json, state, timing);
+  if (!state.outcomes.empty()) put_results(json, plan, state);
   return dump(json, 2);
 }
 

@@ -62,41 +62,6 @@ std::optional<Notice> check_against_mean(double r2, std::int64_t rows) {
 
 }  // namespace
 
-Timing combine_timings(const std::vector<Outcome>& outcomes) {
-  Timing all;
-  const auto workers = static_cast<double>(outcomes.size());
-  for (const Outcome& outcome : outcomes) {
-    all.loop = std::max(all.loop, outcome.seconds.loop);
-    all.input += outcome.seconds.input / workers;
-    all.compute += outcome.seconds.compute / workers;
-    all.communication += outcome.seconds.communication / workers;
-    all.evaluation += outcome.seconds.evaluation / workers;
-    all.checkpoint = std::max(all.checkpoint, outcome.seconds.checkpoint);
-  }
-  return all;
-}
-
-Verdict judge_speed(const Timing& timing, double startup) {
-  const double parts = timing.input + timing.compute + timing.communication;
-  if (parts <= 0 || startup > timing.loop) {
-    return {"overhead",
-            fmt::format("starting took {} and training {}, so faster devices would gain little",
-                        format_seconds(startup), format_seconds(timing.loop))};
-  }
-  const auto share = [&](double seconds, const char* doing) {
-    return fmt::format("{:.0f}% of the training time went on {}", 100 * seconds / parts, doing);
-  };
-  if (timing.compute >= std::max(timing.input, timing.communication)) {
-    return {"compute", share(timing.compute, "computing")};
-  }
-  if (timing.communication >= timing.input) {
-    return {"communication",
-            share(timing.communication,
-                  "exchanging gradients and waiting; fewer workers or a larger batch would help")};
-  }
-  return {"input", share(timing.input, "fetching rows")};
-}
-
 std::optional<Notice> check_predictions(const Scores& scores) {
   if (!std::isfinite(scores.loss)) {
     return Notice{

@@ -220,6 +220,7 @@ void Cluster::update(Offer& offer) {
   // The host that has gone may be why a network seemed to fail.
   if (hosts.size() < offer.hosts.size()) offer.failed_networks = 0;
   offer.hosts = std::move(hosts);
+  for (Member& member : members_) member.agent->while_waiting({});
   for (Notice& loss : std::exchange(list_.losses, {})) offer.losses.push_back(std::move(loss));
 }
 

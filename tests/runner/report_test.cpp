@@ -52,24 +52,6 @@ TEST(ProgressView, GivesLossSpeedAndTimeLeft) {
   }
 }
 
-TEST(Verdict, NamesWhatTookMostOfTheTime) {
-  const struct {
-    Timing timing;
-    double startup;
-    std::string bound_by;
-    std::string figure;
-  } cases[] = {{{10, 1, 8, 1}, 1, "compute", "80%"},
-               {{10, 1, 3, 6}, 1, "communication", "60%"},
-               {{10, 5, 3, 2}, 1, "input", "50%"},
-               {{1, 0, 1, 0}, 2, "overhead", "2.00 s"},
-               {{}, 0, "overhead", "0.00 s"}};
-  for (const auto& c : cases) {
-    const Verdict verdict = judge_speed(c.timing, c.startup);
-    EXPECT_EQ(verdict.bound_by, c.bound_by);
-    EXPECT_TRUE(contains(verdict.message, c.figure));
-  }
-}
-
 TEST(Summary, SpeedIsAllRowsOverTheLongestLoop) {
   const RunState state{.outcomes = {{.samples = 300, .seconds = {.loop = 1}},
                                     {.samples = 100, .seconds = {.loop = 2}}}};

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -17,6 +18,8 @@ struct Batch {
   const Records* records = nullptr;
   std::span<const std::uint32_t> rows;
   Controls controls;
+  /// For a profile. If set, it is given each operation's index as soon as that has taken effect.
+  const std::function<void(std::size_t)>* done = nullptr;
 };
 
 /// A program made ready for one device. It must not outlive its back end.

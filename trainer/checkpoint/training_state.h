@@ -15,6 +15,7 @@ struct WorkerSketch {
   std::string device;  ///< "cpu" or "gpu"
   int threads = 1;
   std::int64_t micro_batch = 1;
+  double speed = 1;  ///< `WorkerRole::speed`
 
   bool operator==(const WorkerSketch&) const = default;
 };

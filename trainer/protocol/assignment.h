@@ -43,6 +43,9 @@ struct Assignment {
   std::vector<WorkerRole> workers;          ///< By rank.
   std::optional<std::int64_t> patience_ms;  ///< `recovery.stall_timeout`
   CheckpointInterval checkpoint_interval;
+  bool profile = false;
+  /// If positive, the workers only measure their `Pace`, for about this long, and keep nothing.
+  double trial_seconds = 0;
   std::string checkpoint;  ///< The bytes of the one to go on from, if any; for rank 0 only.
 };
 

@@ -58,6 +58,23 @@ struct Timing {
   double checkpoint = 0;  ///< For which training had to wait.
 };
 
+/// The seconds that steps took when they were timed apart from training; 0 where they were not.
+struct Pace {
+  double step = 0;     ///< With the other workers.
+  double alone = 0;    ///< On this worker's share, without the others.
+  double one_row = 0;  ///< Likewise on one row, which is nearly all fixed cost.
+  double on_cpu = 0;   ///< For a GPU's worker: the whole batch on one thread of the CPU.
+};
+
+/// One operation in one step, for a profile.
+struct Span {
+  std::string name;
+  std::int64_t step = 0;
+  double start = 0;  ///< In seconds since the first span.
+  double seconds = 0;
+  double flops = 0;
+};
+
 /// What a worker has to say when training is over.
 struct Outcome {
   bool stopped = false;        ///< It ended on a stop request, before its last step.
@@ -69,6 +86,10 @@ struct Outcome {
   std::int64_t micro_batch = 0;  ///< The most rows that it held at once.
   std::int64_t peak_bytes = 0;   ///< The most that it had allocated on its device.
   Timing seconds;
+  std::int64_t timed_steps = 0;  ///< Those that `seconds` is of.
+  double flops = 0;              ///< Of those steps, on this worker; see `flops_of`.
+  Pace pace;
+  std::vector<Span> profile;
   std::optional<Scores> validation;  ///< Of the weights that were kept.
   std::optional<Scores> test;
   std::string weights;  ///< The content of `model.safetensors`; from rank 0 only.

@@ -62,6 +62,21 @@ static void describe(Fields fields, Timing& timing) {
   fields("checkpoint", timing.checkpoint);
 }
 
+static void describe(Fields fields, Pace& pace) {
+  fields("step", pace.step);
+  fields("alone", pace.alone);
+  fields("one_row", pace.one_row);
+  fields("on_cpu", pace.on_cpu);
+}
+
+static void describe(Fields fields, Span& span) {
+  fields("name", span.name);
+  fields("step", span.step);
+  fields("start", span.start);
+  fields("seconds", span.seconds);
+  fields("flops", span.flops);
+}
+
 static void describe(Fields fields, Diagnosis& diagnosis) {
   std::string fault(name_of(diagnosis.fault));
   fields("fault", fault);
@@ -102,6 +117,8 @@ void describe(Fields fields, Assign& assign) {
   fields("patience_ms", assign.assignment.patience_ms);
   fields("checkpoint_seconds", assign.assignment.checkpoint_interval.seconds);
   fields("checkpoint_steps", assign.assignment.checkpoint_interval.steps);
+  fields("profile", assign.assignment.profile);
+  fields("trial_seconds", assign.assignment.trial_seconds);
   fields.payload(assign.assignment.checkpoint);
 }
 
@@ -153,6 +170,10 @@ void describe(Fields fields, Finished& finished) {
   fields("micro_batch", outcome.micro_batch);
   fields("peak_bytes", outcome.peak_bytes);
   fields("seconds", outcome.seconds);
+  fields("timed_steps", outcome.timed_steps);
+  fields("flops", outcome.flops);
+  fields("pace", outcome.pace);
+  fields("profile", outcome.profile);
   fields("validation", outcome.validation);
   fields("test", outcome.test);
   fields.payload(outcome.weights);

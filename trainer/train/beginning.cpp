@@ -47,7 +47,7 @@ TrainingState begin_training(const Blueprint& blueprint, const Assignment& assig
   ensure(state.progress.step <= blueprint.total_steps, "a checkpoint lies within its run");
   state.workers.clear();
   for (const WorkerRole& role : replica.workers()) {
-    state.workers.push_back({role.gpu ? "gpu" : "cpu", role.threads, role.micro_batch});
+    state.workers.push_back({role.gpu ? "gpu" : "cpu", role.threads, role.micro_batch, role.speed});
   }
   state.tf32 =
       assignment.workers.front().gpu && blueprint.experiment.train.precision == Precision::tf32;

@@ -7,6 +7,7 @@
 #include "trainer/core/shares.h"
 #include "trainer/model/footprint.h"
 #include "trainer/predict/scorer.h"
+#include "trainer/program/work.h"
 
 namespace gpurun {
 namespace {
@@ -113,20 +114,28 @@ void Replica::compile_programs() {
   }
 }
 
-std::int64_t Replica::step(std::span<const std::uint32_t> rows, Controls controls) {
+std::int64_t Replica::step(std::span<const std::uint32_t> rows, Controls controls, Profiler* profiler) {
   const Route& route = routes_.at(std::ssize(rows));
   auto position = static_cast<std::size_t>(route.share.first);
   for (const MicroBatch& part : route.parts) {
     const auto count = static_cast<std::size_t>(part.rows);
     controls.first_position = static_cast<unsigned>(position);
-    route.programs.at(part)->run({.records = &blueprint_.dataset.train,
-                                  .rows = rows.subspan(position, count),
-                                  .controls = controls});
+    const Batch batch{.records = &blueprint_.dataset.train,
+                      .rows = rows.subspan(position, count),
+                      .controls = controls};
+    Executable& program = *route.programs.at(part);
+    if (profiler != nullptr) {
+      profiler->run(program, part, batch);
+    } else {
+      program.run(batch);
+    }
     position += count;
   }
   backend_.post_tally(compiler_.layout().tally.offset);
   return route.share.rows;
 }
+
+double Replica::flops_per_row() const { return flops_of(compiler_.training({.rows = 1})); }
 
 void Replica::merge_statistics() {
   const Network& network = blueprint_.network;

@@ -13,6 +13,7 @@
 #include "trainer/model/compiler.h"
 #include "trainer/protocol/assignment.h"
 #include "trainer/protocol/events.h"
+#include "trainer/train/profiler.h"
 
 namespace gpurun {
 
@@ -37,8 +38,15 @@ class Replica {
     return rows.subspan(share.first, share.rows);
   }
 
+  [[nodiscard]] const Compiler& compiler() const { return compiler_; }
+  /// Of this rank's share of a full batch.
+  [[nodiscard]] const std::vector<MicroBatch>& parts() const {
+    return routes_.at(blueprint_.batch_rows).parts;
+  }
+  [[nodiscard]] double flops_per_row() const;
+
   /// Queues a step on the global batch `rows` and posts its tally. Returns this rank's share.
-  std::int64_t step(std::span<const std::uint32_t> rows, Controls controls);
+  std::int64_t step(std::span<const std::uint32_t> rows, Controls controls, Profiler* profiler = nullptr);
   /// Gives all ranks the running statistics of rank 0, where each has kept its own. An average
   /// would make the result depend on when it was taken.
   void merge_statistics();

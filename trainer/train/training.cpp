@@ -49,7 +49,7 @@ Controls controls_for(const Blueprint& blueprint, std::int64_t step, double lear
 class Training {
  public:
   Training(const Blueprint& blueprint, TrainingState state, Replica& replica, Backend& backend,
-           Checkpointer& checkpointer, Observer& observer)
+           Checkpointer& checkpointer, Observer& observer, Profiler* profiler)
       : blueprint_(blueprint),
         spec_(blueprint.experiment.train),
         state_(std::move(state)),
@@ -57,6 +57,7 @@ class Training {
         backend_(backend),
         checkpointer_(checkpointer),
         observer_(observer),
+        profiler_(profiler),
         ledger_(blueprint, backend, observer, state_),
         order_(static_cast<std::size_t>(blueprint.dataset.train.rows)),
         pager_(blueprint.dataset.train),
@@ -141,7 +142,8 @@ class Training {
       const double rate = learning_rate_at(spec_, steps_, blueprint_.total_steps);
       Controls controls = controls_for(blueprint_, steps_, rate, rows);
       controls.votes = Ledger::votes_for(observer_.stop_requested(), checkpointer_.time_is_up());
-      outcome_.samples += replica_.step(rows, controls);
+      outcome_.samples += replica_.step(rows, controls, profiler_);
+      ++outcome_.timed_steps;
       ledger_.record(epoch, std::ssize(rows), rate);
       wanted = checkpointer_.is_due_after(++steps_) || ledger_.take_checkpoint_request();
     }
@@ -214,6 +216,7 @@ class Training {
     outcome_.stopped_early = !outcome_.stopped && steps_ < blueprint_.total_steps;
     outcome_.steps = steps_;
     outcome_.epochs = state_.progress.epoch;
+    outcome_.flops = replica_.flops_per_row() * static_cast<double>(outcome_.samples);
     outcome_.micro_batch = replica_.capacity();
     outcome_.peak_bytes = backend_.usage().peak_bytes;
     return outcome_;
@@ -226,6 +229,7 @@ class Training {
   Backend& backend_;
   Checkpointer& checkpointer_;
   Observer& observer_;
+  Profiler* profiler_;
   Ledger ledger_;
   std::vector<std::uint32_t> order_;
   std::int64_t ordered_epoch_ = -1;
@@ -236,23 +240,65 @@ class Training {
   Outcome outcome_;
 };
 
+/// Measures what the loop cannot: a step's fixed cost, and the time that NCCL takes within a graph.
+/// It takes a few hundredths of the training's time, so a short run does without.
+void measure_pace(const Blueprint& blueprint, Replica& replica, Backend& backend,
+                  const WorkerRole& role, const BackendMaker& make_cpu, Outcome& outcome) {
+  constexpr std::int64_t kLeastSteps = 100;
+  if (outcome.stopped || outcome.timed_steps < kLeastSteps) return;
+  Timing& seconds = outcome.seconds;
+  Rehearsal rehearsal(blueprint, replica, backend, std::clamp(seconds.loop / 100, 0.002, 0.2));
+  try {
+    outcome.pace.one_row = rehearsal.time_one_row();
+    if (role.gpu && !role.gpu->nccl.empty()) {
+      outcome.pace.alone = rehearsal.time_alone();
+      const double own = outcome.pace.alone * static_cast<double>(outcome.timed_steps);
+      const double shared = std::max(seconds.compute + seconds.input - own, 0.0);
+      seconds.communication += std::min(shared, seconds.compute);
+      seconds.compute -= std::min(shared, seconds.compute);
+    }
+    if (make_cpu) outcome.pace.on_cpu = rehearsal.time_on_cpu(make_cpu);
+  } catch (const Error&) {
+    outcome.pace = {};  // The result is in hand, and no measurement is worth losing it.
+  }
+}
+
+Outcome try_out(const Blueprint& blueprint, Replica& replica, Backend& backend,
+                Communicator& communicator, double seconds) {
+  Outcome outcome{.micro_batch = replica.capacity()};
+  outcome.pace.step = Rehearsal(blueprint, replica, backend, seconds).time_together(communicator);
+  if (communicator.size() > 1) {
+    outcome.pace.alone = Rehearsal(blueprint, replica, backend, seconds).time_alone();
+    outcome.pace.one_row = Rehearsal(blueprint, replica, backend, seconds / 4).time_one_row();
+  }
+  return outcome;
+}
+
 }  // namespace
 
 Outcome train(const Assignment& assignment, Backend& backend, Communicator& communicator,
-              Observer& observer) {
+              Observer& observer, const BackendMaker& make_cpu) {
   ensure(std::ssize(assignment.workers) == communicator.size(), "every planned worker has started");
   const Blueprint blueprint = make_blueprint(assignment.experiment, open_dataset(assignment.store));
   const std::unique_ptr<Replica> replica =
       allocate_replica(blueprint, assignment.workers, backend, communicator, observer);
   TrainingState state = begin_training(blueprint, assignment, *replica, communicator);
-  Checkpointer checkpointer(blueprint, assignment.checkpoint_interval, communicator.rank(),
-                            observer);
-  observer.ready();
-  Outcome outcome =
-      Training(blueprint, std::move(state), *replica, backend, checkpointer, observer).run();
-  if (communicator.rank() == 0) {
-    outcome.weights = write_weights_file(blueprint, replica->weights(), replica->capacity());
+  if (assignment.trial_seconds > 0) {
+    observer.ready();
+    return try_out(blueprint, *replica, backend, communicator, assignment.trial_seconds);
   }
+  const int rank = communicator.rank();
+  Checkpointer checkpointer(blueprint, assignment.checkpoint_interval, rank, observer);
+  Profiler profiler(replica->compiler(), state.progress.step, blueprint.total_steps);
+  observer.ready();
+  Outcome outcome = Training(blueprint, std::move(state), *replica, backend, checkpointer, observer,
+                             assignment.profile ? &profiler : nullptr)
+                        .run();
+  outcome.profile = profiler.take_spans();
+  if (rank == 0)
+    outcome.weights = write_weights_file(blueprint, replica->weights(), replica->capacity());
+  measure_pace(blueprint, *replica, backend, assignment.workers.at(static_cast<std::size_t>(rank)),
+               make_cpu, outcome);
   return outcome;
 }
 

@@ -8,6 +8,7 @@
 #include "trainer/core/notice.h"
 #include "trainer/protocol/assignment.h"
 #include "trainer/protocol/events.h"
+#include "trainer/train/rehearsal.h"
 
 namespace gpurun {
 
@@ -33,8 +34,9 @@ class Observer {
 };
 
 /// Trains this rank's part of `assignment`. If the loss stops being finite, every rank throws an
-/// Error of `Fault::diverged` that names the step.
+/// Error of `Fault::diverged` that names the step. A GPU's worker may give `make_cpu`, to be timed
+/// beside it.
 [[nodiscard]] Outcome train(const Assignment& assignment, Backend& backend,
-                            Communicator& communicator, Observer& observer);
+                            Communicator& communicator, Observer& observer, const BackendMaker& make_cpu = {});
 
 }  // namespace gpurun

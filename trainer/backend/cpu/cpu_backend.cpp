@@ -82,6 +82,9 @@ class CpuBackend final : public Backend {
       // Open MPI moves data only inside its own calls.
       if (reducing) tasks.push_back(communicate([this] { communicator_.advance_sums(); }));
       tasks.push_back(std::visit([&](const auto& o) { return task_for(o, binding); }, operation));
+      tasks.emplace_back([index = &operation - program.operations.data()](const Batch& batch) {
+        if (batch.done != nullptr) (*batch.done)(static_cast<std::size_t>(index));
+      });
       if (const auto* reduce = std::get_if<op::AllReduce>(&operation)) reducing |= reduce->deferred;
       if (std::holds_alternative<op::AwaitReductions>(operation)) reducing = false;
     }

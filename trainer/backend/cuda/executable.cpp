@@ -74,6 +74,7 @@ class CudaExecutable final : public Executable {
     for (const Operation& operation : program.operations) {
       check_places(program, operation, gpu.arena.size());
       std::visit([&](const auto& o) { add(o, binding); }, operation);
+      ends_.push_back({stretches_.size(), binding.tasks.size()});
     }
     ensure(!reducing_, "a program awaits its reductions");
     stretches_.push_back({.tasks = std::move(binding.tasks)});
@@ -88,6 +89,22 @@ class CudaExecutable final : public Executable {
            "a batch fits its program");
     if (runs_++ == 1 && gpu_.options.graphs) record_graphs();
     gpu_.feeder->send(rows_ > 0 ? batch : Batch{.controls = batch.controls}, feed_);
+    if (batch.done != nullptr) {
+      launch_one_by_one(*batch.done);
+    } else {
+      launch();
+    }
+    gpu_.feeder->seal();
+  }
+
+ private:
+  /// A place between two tasks.
+  struct Position {
+    std::size_t stretch = 0;
+    std::size_t task = 0;
+  };
+
+  void launch() const {
     for (const Stretch& stretch : stretches_) {
       if (stretch.graph) {
         check(driver().cuGraphLaunch(stretch.graph.get(), gpu_.stream.get()), "replay a graph");
@@ -96,10 +113,26 @@ class CudaExecutable final : public Executable {
       }
       if (stretch.on_host) stretch.on_host();
     }
-    gpu_.feeder->seal();
   }
 
- private:
+  void launch_one_by_one(const std::function<void(std::size_t)>& done) {
+    Position at;
+    for (std::size_t operation = 0; operation < ends_.size(); ++operation) {
+      const Position end = ends_[operation];
+      while (at.stretch < end.stretch || at.task < end.task) {
+        const Stretch& stretch = stretches_[at.stretch];
+        if (at.task < stretch.tasks.size()) {
+          stretch.tasks[at.task++]();
+        } else {
+          stretch.on_host();
+          at = {.stretch = at.stretch + 1};
+        }
+      }
+      gpu_.waiter.drain(gpu_.stream);
+      done(operation);
+    }
+  }
+
   template <typename Op>
   static void add(const Op& o, Binding& binding) {
     bind_operation(o, binding);
@@ -157,6 +190,7 @@ class CudaExecutable final : public Executable {
   std::int64_t rows_ = 0;
   RecordFormat format_;
   std::vector<Stretch> stretches_;
+  std::vector<Position> ends_;  ///< Of each operation.
   bool reducing_ = false;
   bool records_collectives_ = false;
   std::int64_t runs_ = 0;

@@ -1,0 +1,25 @@
+#include "runner/cli/commands.h"
+#include "runner/cli/preparation.h"
+#include "runner/cli/trials.h"
+
+namespace gpurun {
+
+int bench_command(const PlanArguments& arguments, Console& console) {
+  constexpr double kSeconds = 1;
+  Job job = load_job(arguments.job.file, arguments.job.sets);
+  job.resources.device = ResourcesSpec::Device::fastest;
+  Cluster cluster(job, teller_for(console));
+  auto [blueprint, offer] = prepare(job, cluster, console);
+  // A job that fits nowhere is refused as a run of it would be.
+  for (const Notice& step : make_plan(job, blueprint, offer).fallbacks) {
+    if (step.cause != "no_driver") console.announce(step);
+  }
+  console.flush();
+
+  const SignalQueue signals(supervised_signals());
+  const std::vector<Contender> contenders = Trials(job, blueprint, signals, cluster, offer).race(kSeconds);
+  print_result(arguments.json ? race_json(blueprint, contenders) : describe_race(blueprint, contenders));
+  return winner_of(contenders) ? 0 : 1;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "runner/plan/plan.h"
+#include "runner/supervise/cluster.h"
+#include "runner/supervise/supervisor.h"
+
+// What comes before each start of a group of workers, for a run or for a trial.
+namespace gpurun {
+
+/// Thrown when a stop signal comes while no workers train, so that there is nothing to save.
+struct Stopped {
+  int signal = 0;
+};
+
+/// For the cluster's present agents. Hosts without workers are let go.
+[[nodiscard]] Attempt make_attempt(const Job& job, const Blueprint& blueprint, const Plan& plan,
+                                   Cluster& cluster);
+
+/// Starts new agents, and brings the offer up to date with their hosts. With `test_gpus` those are
+/// tested again. May throw `Stopped`.
+void regroup(const Job& job, const Blueprint& blueprint, const SignalQueue& signals, Cluster& cluster,
+             Offer& offer, bool test_gpus);
+
+}  // namespace gpurun

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "runner/plan/plan.h"
+#include "trainer/protocol/events.h"
+
+// What `--profile` writes.
+namespace gpurun {
+
+/// One rank's operations, the costliest first; no more than `most` of them.
+[[nodiscard]] std::string profile_table(const std::vector<Span>& spans, std::size_t most = SIZE_MAX);
+/// The table of each rank.
+[[nodiscard]] std::string profile_text(const Plan& plan, const std::vector<Outcome>& outcomes);
+/// In Chrome's trace event format, with a process for each rank.
+[[nodiscard]] std::string profile_trace(const Plan& plan, const std::vector<Outcome>& outcomes);
+
+}  // namespace gpurun

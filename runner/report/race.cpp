@@ -1,0 +1,117 @@
+#include "runner/report/race.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "runner/report/text.h"
+#include "runner/supervise/retreat.h"
+#include "trainer/core/json.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+constexpr double kClearGain = 1.05;
+
+std::string label_of(const Plan& plan) {
+  const auto gpus = std::ssize(plan.gpus());
+  std::string label = gpus == 0 ? "the CPU" : counted(gpus, "GPU");
+  if (plan.hosts.size() > 1) return label + " of " + counted(std::ssize(plan.hosts), "host");
+  return plan.names_hosts ? label + " of " + plan.hosts.front().name : label;
+}
+
+double rate_of(const Blueprint& blueprint, const Contender& contender) {
+  return contender.failure ? 0 : static_cast<double>(blueprint.batch_rows) / contender.step_seconds;
+}
+
+/// The values of `--set` that give a contender's devices. `most` is the contender with all.
+std::vector<std::string> settings_for(const Plan& plan, const Plan& most) {
+  std::vector<std::string> settings;
+  const std::vector<Gpu> gpus = plan.gpus();
+  if (gpus.empty() && !most.gpus().empty()) settings.emplace_back("resources.device=cpu");
+  if (gpus.size() == 1 && most.gpus(plan.hosts.front().name).size() > 1) {
+    settings.push_back(fmt::format("resources.gpus=[{}]", gpus.front().index));
+  }
+  if (plan.hosts.size() == 1 && most.hosts.size() > 1) {
+    settings.push_back(fmt::format("resources.hosts=[{}]", plan.hosts.front().name));
+  }
+  return settings;
+}
+
+std::string reason_of(const Diagnosis& failure) {
+  return (failure.where.empty() ? "" : failure.where + ": ") + first_line(failure.cause);
+}
+
+}  // namespace
+
+std::optional<std::size_t> winner_of(const std::vector<Contender>& contenders) {
+  std::optional<std::size_t> best;
+  for (std::size_t i = 0; i < contenders.size(); ++i) {
+    if (contenders[i].failure) continue;
+    if (!best || kClearGain * contenders[i].step_seconds < contenders[*best].step_seconds) best = i;
+  }
+  return best;
+}
+
+std::string describe_race(const Blueprint& blueprint, const std::vector<Contender>& contenders) {
+  std::vector<std::vector<std::string>> rows = {{"devices", "workers", "rows/s", "all steps"}};
+  std::string failures;
+  for (const Contender& one : contenders) {
+    const bool failed = one.failure.has_value();
+    rows.push_back({label_of(one.plan), std::to_string(one.plan.workers.size()),
+                    failed ? "failed" : format_count(std::llround(rate_of(blueprint, one))),
+                    failed ? "" : format_seconds(one.step_seconds * static_cast<double>(blueprint.total_steps))});
+    if (one.failure) failures += harmless(label_of(one.plan) + " failed: " + reason_of(*one.failure)) + '\n';
+  }
+  std::string text = format_table(rows, "lrrr") + failures;
+  const std::optional<std::size_t> best = winner_of(contenders);
+  if (!best) return text;
+  const Plan& plan = contenders[*best].plan;
+  std::string options;
+  for (const std::string& setting : settings_for(plan, contenders.back().plan)) {
+    options += " --set " + shell_word(setting);
+  }
+  text += harmless(fmt::format("Use {}{}", label_of(plan), options.empty() ? ", as the job does." : ":" + options)) + '\n';
+  if (const Plan& most = contenders.back().plan; most.gpus().empty()) {
+    text += harmless("No GPU was timed: " + most.reason) + '\n';
+  }
+  return text;
+}
+
+std::string race_json(const Blueprint& blueprint, const std::vector<Contender>& contenders) {
+  Json json = {{"format", 1}, {"batch_size", blueprint.batch_rows}, {"steps", blueprint.total_steps}};
+  for (const Contender& one : contenders) {
+    json["candidates"].push_back({{"name", label_of(one.plan)},
+                                  {"device", one.plan.workers.front().device},
+                                  {"hosts", one.plan.hosts.size()},
+                                  {"workers", one.plan.workers.size()},
+                                  {"samples_per_second", rate_of(blueprint, one)},
+                                  {"set", settings_for(one.plan, contenders.back().plan)},
+                                  {"error", one.failure ? Json(reason_of(*one.failure)) : Json()}});
+  }
+  const std::optional<std::size_t> best = winner_of(contenders);
+  json["fastest"] = best ? Json(label_of(contenders[*best].plan)) : Json();
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+Notice describe_choice_by_race(const Blueprint& blueprint, const std::vector<Contender>& contenders) {
+  std::string figures;
+  for (const Contender& one : contenders) {
+    figures += fmt::format("{}{} {}", figures.empty() ? "" : "; ", label_of(one.plan),
+                           one.failure ? "failed (" + reason_of(*one.failure) + ")"
+                                       : format_count(std::llround(rate_of(blueprint, one))) + " rows/s");
+  }
+  return {.cause = "fastest",
+          .message = "resources.device is fastest, and a trial gave: " + figures,
+          .remedy = "set resources.device to auto, to use every GPU without a trial"};
+}
+
+Notice describe_failed_trial(const Diagnosis& failure) {
+  return {.cause = "trial_failed",
+          .message = "shares are even, since the trial of the workers' speeds failed: " + reason_of(failure),
+          .remedy = failure.remedy};
+}
+
+}  // namespace gpurun

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "trainer/program/program.h"
+
+namespace gpurun {
+
+/// Its kind and size, as in "matmul 128x64x784".
+[[nodiscard]] std::string name_of(const Program& program, const Operation& operation);
+
+/// The multiplications and additions of a matmul or convolution as it is defined, whatever short
+/// cut a back end takes; 0 for the other operations.
+[[nodiscard]] double flops_of(const Operation& operation);
+[[nodiscard]] double flops_of(const Program& program);
+
+}  // namespace gpurun

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "trainer/backend/backend.h"
+#include "trainer/core/stopwatch.h"
+#include "trainer/model/compiler.h"
+#include "trainer/protocol/events.h"
+
+namespace gpurun {
+
+/// Times each operation of some steps. All ranks choose the same steps.
+class Profiler {
+ public:
+  /// The steps from `first` up to `end` are yet to be trained.
+  Profiler(const Compiler& compiler, std::int64_t first, std::int64_t end);
+
+  /// Runs one part of a step, and notes its operations if the step is among those chosen.
+  void run(Executable& executable, const MicroBatch& part, Batch batch);
+  [[nodiscard]] std::vector<Span> take_spans() { return std::move(spans_); }
+
+ private:
+  const Compiler& compiler_;
+  std::int64_t first_;
+  std::optional<Stopwatch> clock_;
+  std::map<MicroBatch, std::vector<Span>> blanks_;  ///< With just their names and work.
+  std::vector<Span> spans_;
+};
+
+}  // namespace gpurun
