@@ -24,6 +24,8 @@
 namespace gpurun {
 namespace {
 
+constexpr std::size_t kMostBacklog = std::size_t{16} << 20U;
+
 /// A trainer, which has a rank once it has said Hello; a rank's keeper; or mpirun's relay.
 struct Connection {
   Channel channel;
@@ -58,7 +60,8 @@ class Agent {
         if (signal != SIGCHLD) supervisor_.send(encode(Signalled{signal}));
       }
       for (Frame& frame : supervisor_.exchange()) obey(std::move(frame));
-      report();
+      if (supervisor_.take_transit()) heard_ = clock_.now();
+      if (!is_congested()) report();
       for (Frame& frame : gpus_.news()) supervisor_.send(std::move(frame));
       if (std::optional<Frame> frame = data_.news()) supervisor_.send(std::move(*frame));
       answer_keepers();
@@ -67,14 +70,20 @@ class Agent {
   }
 
  private:
+  /// Workers are then left to wait, so that checkpoints cannot pile up behind a slow link.
+  [[nodiscard]] bool is_congested() const { return supervisor_.backlog_bytes() > kMostBacklog; }
+
   void wait() {
-    std::vector<pollfd> watched = {{.fd = listener_.get(), .events = POLLIN}};
+    std::vector<pollfd> watched;
     signals_.watch(watched);
     supervisor_.watch(watched);
     gpus_.watch(watched);
     data_.watch(watched);
-    for (const WatchedChild& child : children_) child.watch(watched);
-    for (const Connection& connection : connections_) connection.channel.watch(watched);
+    if (!is_congested()) {
+      watched.push_back({.fd = listener_.get(), .events = POLLIN});
+      for (const WatchedChild& child : children_) child.watch(watched);
+      for (const Connection& connection : connections_) connection.channel.watch(watched);
+    }
     wait_for(watched, kPulse);
     clock_.tick();
   }

@@ -1,6 +1,7 @@
 #include "runner/agent/data_desk.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +9,9 @@
 #include <thread>
 #include <utility>
 
+#include "runner/launch/answer.h"
+#include "runner/launch/child.h"
+#include "runner/launch/trainer_command.h"
 #include "runner/plan/cpu_division.h"
 #include "trainer/data/store/cache.h"
 #include "trainer/model/blueprint.h"
@@ -16,6 +20,27 @@ namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr int kMostIdleSeconds = 120;
+
+std::chrono::nanoseconds cpu_time(clockid_t clock) {
+  timespec time{};
+  ::clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+/// A host that lacks a library would otherwise look like a network that does not work.
+void check_trainer() {
+  constexpr int kUsage = 2;
+  const Site site{.gpurun = this_program()};
+  const Answer answer = ask({site.trainer().string()}, std::chrono::seconds(20));
+  if (answer.code == kUsage) return;
+  throw Error(Diagnosis{
+      .fault = Fault::peer_lost,
+      .cause =
+          "gpurun-trainer does not start: " + answer.errors.substr(0, answer.errors.find('\n')),
+      .remedy = "install gpurun there as it is installed here, with its libraries"});
+}
 
 fs::path writable_cache() {
   try {
@@ -94,6 +119,7 @@ void DataDesk::begin(Supply supply) {
   work([supply = std::move(supply), weights = path_for_others(weights_.get())] {
     return find_data(supply, weights);
   });
+  check_trainer();
 }
 
 void DataDesk::take(const Piece& piece) {
@@ -109,6 +135,7 @@ void DataDesk::take(const Piece& piece) {
 void DataDesk::work(std::function<Finding()> task) {
   std::packaged_task<Finding()> packaged(std::move(task));
   finding_ = packaged.get_future();
+  idle_ = {};
   Pipe done = make_pipe();
   done_ = std::move(done.reader);
   std::thread([packaged = std::move(packaged), writer = std::move(done.writer)]() mutable {
@@ -120,9 +147,23 @@ void DataDesk::watch(std::vector<pollfd>& watched) const {
   if (finding_.valid()) watched.push_back({.fd = done_.get(), .events = POLLIN});
 }
 
+void DataDesk::check_that_it_works() {
+  const auto worked = cpu_time(CLOCK_PROCESS_CPUTIME_ID) - cpu_time(CLOCK_THREAD_CPUTIME_ID);
+  if (worked > worked_ + std::chrono::milliseconds(1)) {
+    worked_ = worked;
+    idle_ = {};
+  } else if (idle_.seconds() > kMostIdleSeconds) {
+    throw Error(
+        Diagnosis{.fault = Fault::peer_lost,
+                  .cause = fmt::format("its disk has not answered for {} s", kMostIdleSeconds),
+                  .remedy = "check the mounts that hold the data and the cache there"});
+  }
+}
+
 std::optional<Frame> DataDesk::news() {
-  if (!finding_.valid() ||
-      finding_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+  if (!finding_.valid()) return std::nullopt;
+  if (finding_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    check_that_it_works();
     return std::nullopt;
   }
   Finding finding = finding_.get();

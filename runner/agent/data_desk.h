@@ -9,6 +9,7 @@
 
 #include "runner/agent/data_messages.h"
 #include "runner/launch/pipe.h"
+#include "trainer/core/stopwatch.h"
 #include "trainer/data/dataset.h"
 #include "trainer/data/store/draft.h"
 
@@ -27,7 +28,8 @@ class DataDesk {
   /// False if the frame is not one of its requests.
   bool accept(Frame& frame);
   void watch(std::vector<pollfd>& watched) const;
-  /// What there is to tell the supervisor. Throws if the host's own data is not the supervisor's.
+  /// What there is to tell the supervisor. Throws if the host's own data is not the supervisor's,
+  /// or the host cannot train.
   [[nodiscard]] std::optional<Frame> news();
 
   [[nodiscard]] bool busy() const { return busy_; }
@@ -36,10 +38,13 @@ class DataDesk {
   void begin(Supply supply);
   void take(const Piece& piece);
   void work(std::function<Finding()> task);
+  void check_that_it_works();
 
   bool busy_ = false;
   std::string fingerprint_;
   std::future<Finding> finding_;
+  std::chrono::nanoseconds worked_{};  ///< The CPU time of other threads, when it last grew.
+  Stopwatch idle_;
   Descriptor done_;  ///< Hangs up when `finding_` is ready.
   std::shared_ptr<Draft> arriving_;
   std::int64_t arrived_ = 0;

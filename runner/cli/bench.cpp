@@ -17,8 +17,10 @@ int bench_command(const PlanArguments& arguments, Console& console) {
   console.flush();
 
   const SignalQueue signals(supervised_signals());
-  const std::vector<Contender> contenders = Trials(job, blueprint, signals, cluster, offer).race(kSeconds);
-  print_result(arguments.json ? race_json(blueprint, contenders) : describe_race(blueprint, contenders));
+  const std::vector<Contender> contenders =
+      Trials(job, blueprint, signals, cluster, offer).race(kSeconds);
+  print_result(arguments.json ? race_json(blueprint, contenders)
+                              : describe_race(blueprint, contenders));
   return winner_of(contenders) ? 0 : 1;
 }
 

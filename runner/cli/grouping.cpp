@@ -45,8 +45,8 @@ Attempt make_attempt(const Job& job, const Blueprint& blueprint, const Plan& pla
   return attempt;
 }
 
-void regroup(const Job& job, const Blueprint& blueprint, const SignalQueue& signals, Cluster& cluster,
-             Offer& offer, bool test_gpus) {
+void regroup(const Job& job, const Blueprint& blueprint, const SignalQueue& signals,
+             Cluster& cluster, Offer& offer, bool test_gpus) {
   cluster.reconnect([&signals] { throw_if_stopped(signals); });
   if (test_gpus) request_survey_again(job, blueprint, cluster);
   cluster.supply(blueprint);

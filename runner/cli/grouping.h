@@ -18,7 +18,7 @@ struct Stopped {
 
 /// Starts new agents, and brings the offer up to date with their hosts. With `test_gpus` those are
 /// tested again. May throw `Stopped`.
-void regroup(const Job& job, const Blueprint& blueprint, const SignalQueue& signals, Cluster& cluster,
-             Offer& offer, bool test_gpus);
+void regroup(const Job& job, const Blueprint& blueprint, const SignalQueue& signals,
+             Cluster& cluster, Offer& offer, bool test_gpus);
 
 }  // namespace gpurun

@@ -35,7 +35,8 @@ class Unheard final : public RunListener {
 };
 
 /// Nothing where the job does not fit.
-std::optional<Plan> plan_within(const Job& job, const Blueprint& blueprint, Offer offer, Extent extent) {
+std::optional<Plan> plan_within(const Job& job, const Blueprint& blueprint, Offer offer,
+                                Extent extent) {
   offer.extent = extent;
   try {
     return make_plan(job, blueprint, std::move(offer));
@@ -45,11 +46,13 @@ std::optional<Plan> plan_within(const Job& job, const Blueprint& blueprint, Offe
 }
 
 bool has_workers_like(const Plan& plan, const std::vector<WorkerSketch>& earlier) {
-  return std::ranges::equal(plan.workers, earlier, {}, &PlannedWorker::device, &WorkerSketch::device);
+  return std::ranges::equal(plan.workers, earlier, {}, &PlannedWorker::device,
+                            &WorkerSketch::device);
 }
 
 /// False if the workers that the checkpoint is from are not to be had.
-bool take_earlier_extent(const Job& job, const Blueprint& blueprint, Offer& offer, const TrainingState& earlier) {
+bool take_earlier_extent(const Job& job, const Blueprint& blueprint, Offer& offer,
+                         const TrainingState& earlier) {
   for (auto extent = kExtents.rbegin(); extent != kExtents.rend(); ++extent) {
     const std::optional<Plan> plan = plan_within(job, blueprint, offer, *extent);
     if (!plan || !has_workers_like(*plan, earlier.workers)) continue;
@@ -68,7 +71,8 @@ Ending Trials::try_out(double seconds, Plan& plan) {
     attempt.assignment.trial_seconds = seconds;
     Unheard listener;
     Ending ending = supervise(attempt, signals_, listener);
-    if (ending.signal != 0) throw Stopped{ending.signal};  // NOLINT(bugprone-std-exception-baseclass)
+    if (ending.signal != 0)
+      throw Stopped{ending.signal};  // NOLINT(bugprone-std-exception-baseclass)
     std::optional<Offer> left = retreat(offer_, plan, ending);
     const bool retreats = left.has_value();
     if (left) offer_ = std::move(*left);
@@ -128,7 +132,8 @@ std::vector<Contender> Trials::race(double seconds) {
 void settle_offer(const Job& job, const Blueprint& blueprint, Cluster& cluster, Offer& offer,
                   const TrainingState* earlier) {
   const bool fastest = job.resources.device == ResourcesSpec::Device::fastest;
-  const bool races = fastest && (earlier == nullptr || !take_earlier_extent(job, blueprint, offer, *earlier));
+  const bool races =
+      fastest && (earlier == nullptr || !take_earlier_extent(job, blueprint, offer, *earlier));
   const bool is_alone = offer.hosts.size() == 1 && offer.hosts.front().survey.gpus.size() <= 1;
   // The usual job needs no second plan to show that it needs no trial.
   if (!races && is_alone && job.resources.balance != ResourcesSpec::Balance::measured) return;

@@ -15,13 +15,14 @@ namespace gpurun {
 /// the first step included. It leaves the cluster with fresh agents. Any call may throw `Stopped`.
 class Trials {
  public:
-  Trials(const Job& job, const Blueprint& blueprint, const SignalQueue& signals, Cluster& cluster, Offer& offer)
+  Trials(const Job& job, const Blueprint& blueprint, const SignalQueue& signals, Cluster& cluster,
+         Offer& offer)
       : job_(job), blueprint_(blueprint), signals_(signals), cluster_(cluster), offer_(offer) {}
 
   /// Measures the workers' speeds, if the job wants that and the offer does not have them.
   void balance();
-  /// Times the CPU, one GPU, one host and all hosts, as far as those are there and differ, for about
-  /// `seconds` each. The offer is left at the fastest.
+  /// Times the CPU, one GPU, one host and all hosts, as far as those are there and differ, for
+  /// about `seconds` each. The offer is left at the fastest.
   [[nodiscard]] std::vector<Contender> race(double seconds);
   /// Whether a race would have a choice to make.
   [[nodiscard]] bool has_choice() const { return extents().size() > 1; }

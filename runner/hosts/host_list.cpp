@@ -64,6 +64,9 @@ HostList list_hosts_of(const Job& job) {
   for (const std::string& name : job.resources.hosts) {
     list.hosts.push_back({name, is_this_host(name) ? Way::local : Way::ssh});
   }
+  // Checkpoints come from rank 0, so they need not cross the network if it is here.
+  std::ranges::stable_partition(list.hosts,
+                                [](const HostAddress& host) { return host.way == Way::local; });
   if (list.hosts.empty()) list.hosts.emplace_back();
   return list;
 }

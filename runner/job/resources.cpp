@@ -73,11 +73,14 @@ Type<R> workers() {
 Type<ResourcesSpec> resources_section() {
   return Section<R>()
       .key("device", &R::device,
-           choice<R::Device>(
-               {{"auto", R::Device::automatic}, {"gpu", R::Device::gpu}, {"cpu", R::Device::cpu}, {"fastest", R::Device::fastest}}),
+           choice<R::Device>({{"auto", R::Device::automatic},
+                              {"gpu", R::Device::gpu},
+                              {"cpu", R::Device::cpu},
+                              {"fastest", R::Device::fastest}}),
            "Where to train. `auto` takes every healthy GPU, else fewer, else the CPU, and explains "
-           "each step down; `gpu` takes what `gpus` asks for, or exits with 3; `fastest` times the CPU, "
- "one GPU and all GPUs for a moment, and takes the best.")
+           "each step down; `gpu` takes what `gpus` asks for, or exits with 3; `fastest` times the "
+           "CPU, "
+           "one GPU and all GPUs for a moment, and takes the best.")
       .key("gpus", &R::gpus, checked_gpus(),
            "How many GPUs to use on each host, or which, among those that `CUDA_VISIBLE_DEVICES` "
            "shows.")
@@ -94,7 +97,9 @@ Type<ResourcesSpec> resources_section() {
            "the place of either.")
       .key("network", &R::network, network_type(), "The network that workers use between hosts.")
       .key("balance", &R::balance,
-           choice<R::Balance>({{"auto", R::Balance::automatic}, {"even", R::Balance::even}, {"measured", R::Balance::measured}}),
+           choice<R::Balance>({{"auto", R::Balance::automatic},
+                               {"even", R::Balance::even},
+                               {"measured", R::Balance::measured}}),
            "How a batch is divided among the workers: evenly, or by their speed in a short trial. "
            "`auto` measures only where their devices differ.")
       .type("`resources`");

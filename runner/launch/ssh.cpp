@@ -41,6 +41,9 @@ Command ssh_agent_command(const std::string& host, const std::filesystem::path& 
                   .remedy = "install it (on Debian and Ubuntu, openssh-client)"});
   }
   words.front() = path->string();
+  if (const char* more = std::getenv("OMPI_MCA_plm_rsh_args")) {
+    for (const std::string_view word : split(more, ' ')) words.emplace_back(word);
+  }
   // The supervisor judges silence. ssh gives up later, which matters when that has no limit.
   const std::chrono::milliseconds silence = std::max<std::chrono::milliseconds>(
       recovery.stall_timeout.value_or(std::chrono::minutes(10)), std::chrono::minutes(1));

@@ -113,7 +113,8 @@ Variables run_time_variables(const Plan& plan, const Site& site) {
   }
   std::set<std::string> subnets;
   for (const PlannedHost& host : plan.hosts) {
-    subnets.insert(Subnet{host.interface.address, host.interface.prefix}.text());
+    // Open MPI takes a prefix of 32 to match every address.
+    subnets.insert(Subnet{host.interface.address, std::min(host.interface.prefix, 31)}.text());
   }
   std::string list;
   for (const std::string& subnet : subnets) list += (list.empty() ? "" : ",") + subnet;
@@ -121,7 +122,9 @@ Variables run_time_variables(const Plan& plan, const Site& site) {
   // A daemon checks that it has the program too, hence `env`. One that detaches fails in silence.
   return {
       {orte ? "OMPI_MCA_orte_leave_session_attached" : "PRTE_MCA_prte_leave_session_attached", "1"},
-      {plm + "agent", "env " + site.relay().string() + " agent --relay"},
+      {plm + "agent", "env " + site.relay().string() + " agent"},
+      {plm + "args", "--relay"},  // The user's own are for ssh.
+
       {plm + "no_tree_spawn", "1"},
       tuning(orte ? "OMPI_MCA_oob_tcp_if_include" : "PRTE_MCA_prte_if_include", list)};
 }

@@ -22,7 +22,8 @@ struct Cost {
 Cost cost_of(const Pace& pace, std::int64_t share) {
   constexpr double kMostFixed = 0.7;
   const auto rows = static_cast<double>(share);
-  const double fixed = std::min(fixed_seconds(pace.one_row, pace.alone, share), kMostFixed * pace.alone);
+  const double fixed =
+      std::min(fixed_seconds(pace.one_row, pace.alone, share), kMostFixed * pace.alone);
   return {fixed, (pace.alone - fixed) / rows};
 }
 
@@ -32,7 +33,8 @@ std::vector<std::string> identities_of(const Plan& plan) {
   std::vector<std::string> identities;
   identities.reserve(plan.workers.size());
   for (const PlannedWorker& worker : plan.workers) {
-    identities.push_back(fmt::format("{} {} {}", worker.host, worker.device, worker.gpu ? worker.gpu->uuid : ""));
+    identities.push_back(
+        fmt::format("{} {} {}", worker.host, worker.device, worker.gpu ? worker.gpu->uuid : ""));
   }
   return identities;
 }
@@ -62,14 +64,16 @@ std::vector<double> balanced_speeds(const Plan& plan, const std::vector<Pace>& p
     rate += 1 / cost.per_row;
   }
   for (std::size_t i = 0; i < speeds.size(); ++i) {
-    speeds[i] = std::max(std::round((rows / rate - costs[i].fixed) / costs[i].per_row), kLeastSpeed);
+    speeds[i] =
+        std::max(std::round((rows / rate - costs[i].fixed) / costs[i].per_row), kLeastSpeed);
   }
   return speeds;
 }
 
 double fixed_seconds(double one_row, double step, std::int64_t rows) {
   if (rows <= 1) return std::min(one_row, step);
-  return std::clamp(one_row - (step - one_row) / static_cast<double>(rows - 1), 0.0, std::max(step, 0.0));
+  return std::clamp(one_row - (step - one_row) / static_cast<double>(rows - 1), 0.0,
+                    std::max(step, 0.0));
 }
 
 }  // namespace gpurun

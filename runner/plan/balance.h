@@ -19,7 +19,8 @@ namespace gpurun {
 /// Workers that are nearly alike all get 1, so that noise does not change a run's bytes.
 [[nodiscard]] std::vector<double> balanced_speeds(const Plan& plan, const std::vector<Pace>& paces);
 
-/// The part of a step that does not grow with its rows, from the seconds for one row and for `rows`.
+/// The part of a step that does not grow with its rows, from the seconds for one row and for
+/// `rows`.
 [[nodiscard]] double fixed_seconds(double one_row, double step, std::int64_t rows);
 
 }  // namespace gpurun

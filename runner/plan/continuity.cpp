@@ -21,7 +21,8 @@ std::vector<WorkerSketch> sketch_of(const Plan& plan) {
   std::vector<WorkerSketch> workers;
   workers.reserve(plan.workers.size());
   for (const PlannedWorker& worker : plan.workers)
-    workers.push_back({worker.device, worker.role.threads, worker.role.micro_batch, worker.role.speed});
+    workers.push_back(
+        {worker.device, worker.role.threads, worker.role.micro_batch, worker.role.speed});
   return essentials(workers);
 }
 

@@ -78,7 +78,8 @@ class Placement {
         idle_hosts_.push_back(one.host.name);
         continue;
       }
-      auto workers = static_cast<std::size_t>(job.resources.workers.value_or(std::ssize(chosen.gpus)));
+      auto workers =
+          static_cast<std::size_t>(job.resources.workers.value_or(std::ssize(chosen.gpus)));
       if (offer.extent.one_gpu) {
         chosen.gpus = {*std::ranges::max_element(chosen.gpus, {}, [](const Gpu& gpu) {
           return std::pair(gpu.capability, gpu.multiprocessors);
@@ -213,14 +214,16 @@ class Placement {
                                        "are sent batch by batch",
                                        label_of(gpu), limit.describe())});
     }
-    plan_.workers.push_back(
-        {.host = part.name(),
-         .device = "gpu",
-         .name = gpu.name,
-         .role = {.speed = speeds_[plan_.workers.size()], .micro_batch = fit.load.micro_batch, .cpus = gpu.cpus, .gpu = std::move(role)},
-         .share = share,
-         .planned_bytes = fit.bytes,
-         .gpu = gpu});
+    plan_.workers.push_back({.host = part.name(),
+                             .device = "gpu",
+                             .name = gpu.name,
+                             .role = {.speed = speeds_[plan_.workers.size()],
+                                      .micro_batch = fit.load.micro_batch,
+                                      .cpus = gpu.cpus,
+                                      .gpu = std::move(role)},
+                             .share = share,
+                             .planned_bytes = fit.bytes,
+                             .gpu = gpu});
     return std::nullopt;
   }
 

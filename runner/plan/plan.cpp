@@ -34,7 +34,11 @@ void require_mpirun(const Job& job, const Host& host) {
 }
 
 /// Open MPI joins the hosts, so one without it can only train alone.
-void require_open_mpi(Offer& offer) {
+void require_open_mpi(const Job& job, Offer& offer) {
+  // Some builds for Slurm have no mpirun, and under srun none is needed.
+  for (HostOffer& one : offer.hosts) {
+    if (offer.srun && !one.host.mpirun) one.host.mpirun.emplace();
+  }
   if (offer.hosts.size() == 1) return;
   const auto has_it = [](const HostOffer& one) { return one.host.mpirun.has_value(); };
   const auto rest = std::ranges::stable_partition(offer.hosts, has_it);
@@ -48,6 +52,12 @@ void require_open_mpi(Offer& offer) {
                           "for logins without a terminal"});
   }
   losses.append_to(offer.losses);
+  if (first_left_out != offer.hosts.end() && job.resources.device == ResourcesSpec::Device::gpu) {
+    const Notice& loss = offer.losses.back();
+    throw Error(Diagnosis{Fault::missing_resource, job.experiment.places.of("resources.device"),
+                          "resources.device is gpu, which allows no fewer hosts; " + loss.message,
+                          loss.remedy});
+  }
   offer.hosts.erase(first_left_out, offer.hosts.end());
 }
 
@@ -91,13 +101,15 @@ void place_on_cpus(const Job& job, const Blueprint& blueprint, const Offer& offe
       const MemoryFit fit = fit_memory(blueprint, {.share = share, .threads = cpus.threads}, limit);
       if (!fit.fits) refuse_memory(job, fit, limit);
       if (!split) split = fit.split;
-      plan.workers.push_back(
-          {.host = host.name,
-           .device = "cpu",
-           .name = host.cpu_name,
-           .role = {.speed = speeds[plan.workers.size()], .micro_batch = fit.load.micro_batch, .threads = cpus.threads, .cpus = binding},
-           .share = share,
-           .planned_bytes = fit.bytes});
+      plan.workers.push_back({.host = host.name,
+                              .device = "cpu",
+                              .name = host.cpu_name,
+                              .role = {.speed = speeds[plan.workers.size()],
+                                       .micro_batch = fit.load.micro_batch,
+                                       .threads = cpus.threads,
+                                       .cpus = binding},
+                              .share = share,
+                              .planned_bytes = fit.bytes});
     }
     if (split) notices.add(host.name, *split);
   }
@@ -129,6 +141,7 @@ void keep_one_host(Offer& offer) {
 
 /// False if no network is left that could join the plan's hosts.
 bool join_hosts(const Job& job, const Offer& offer, Plan& plan) {
+  plan.srun = offer.srun && (plan.hosts.size() > 1 || plan.hosts.front().mpirun.path.empty());
   if (plan.hosts.size() == 1) return true;
   std::vector<Host> hosts;
   for (const HostOffer& one : offer.hosts) {
@@ -142,7 +155,6 @@ bool join_hosts(const Job& job, const Offer& offer, Plan& plan) {
     plan.hosts[i].interface = routes[offer.failed_networks][i];
   }
   plan.has_spare_network = offer.failed_networks + 1 < routes.size();
-  plan.srun = offer.srun;
   return true;
 }
 
@@ -257,7 +269,7 @@ std::vector<Gpu> Plan::gpus(std::string_view host) const {
 
 Plan make_plan(const Job& job, const Blueprint& blueprint, Offer offer) {
   if (offer.extent.one_host) keep_one_host(offer);
-  require_open_mpi(offer);
+  require_open_mpi(job, offer);
   Plan plan = place_workers(job, blueprint, offer);
   if (!join_hosts(job, offer, plan)) {
     give_up_network(job, plan, offer);

@@ -25,8 +25,12 @@ std::string title_of(const Plan& plan, std::size_t rank) {
 }
 
 Json event(const std::string& name, std::size_t rank, double start, double end) {
-  return {{"name", name}, {"ph", "X"}, {"pid", rank}, {"tid", 0},
-          {"ts", start * kMicroseconds}, {"dur", (end - start) * kMicroseconds}};
+  return {{"name", name},
+          {"ph", "X"},
+          {"pid", rank},
+          {"tid", 0},
+          {"ts", start * kMicroseconds},
+          {"dur", (end - start) * kMicroseconds}};
 }
 
 }  // namespace
@@ -51,10 +55,12 @@ std::string profile_table(const std::vector<Span>& spans, std::size_t most) {
   std::ranges::stable_sort(sums, std::greater<>(), &Sum::seconds);
   sums.resize(std::min(sums.size(), most));
 
-  std::vector<std::vector<std::string>> rows = {{"operation", "calls", "us/step", "share", "GFLOP/s"}};
+  std::vector<std::vector<std::string>> rows = {
+      {"operation", "calls", "us/step", "share", "GFLOP/s"}};
   const auto steps = static_cast<double>(steps_in(spans));
   for (const Sum& sum : sums) {
-    rows.push_back({sum.name, format_count(sum.calls), fmt::format("{:.1f}", sum.seconds * kMicroseconds / steps),
+    rows.push_back({sum.name, format_count(sum.calls),
+                    fmt::format("{:.1f}", sum.seconds * kMicroseconds / steps),
                     fmt::format("{:.1f}%", 100 * sum.seconds / all),
                     sum.flops > 0 ? fmt::format("{:.1f}", sum.flops / sum.seconds / 1e9) : ""});
   }
@@ -74,12 +80,17 @@ std::string profile_text(const Plan& plan, const std::vector<Outcome>& outcomes)
 std::string profile_trace(const Plan& plan, const std::vector<Outcome>& outcomes) {
   Json events = Json::array();
   for (std::size_t rank = 0; rank < outcomes.size(); ++rank) {
-    events.push_back({{"name", "process_name"}, {"ph", "M"}, {"pid", rank}, {"args", {{"name", title_of(plan, rank)}}}});
+    events.push_back({{"name", "process_name"},
+                      {"ph", "M"},
+                      {"pid", rank},
+                      {"args", {{"name", title_of(plan, rank)}}}});
     const std::vector<Span>& spans = outcomes[rank].profile;
     for (auto first = spans.begin(); first != spans.end();) {
-      const auto end = std::find_if(first, spans.end(), [&](const Span& span) { return span.step != first->step; });
+      const auto end = std::find_if(first, spans.end(),
+                                    [&](const Span& span) { return span.step != first->step; });
       const Span& last = *std::prev(end);
-      events.push_back(event(fmt::format("step {}", first->step), rank, first->start, last.start + last.seconds));
+      events.push_back(event(fmt::format("step {}", first->step), rank, first->start,
+                             last.start + last.seconds));
       for (; first != end; ++first) {
         events.push_back(event(first->name, rank, first->start, first->start + first->seconds));
       }

@@ -11,7 +11,8 @@
 namespace gpurun {
 
 /// One rank's operations, the costliest first; no more than `most` of them.
-[[nodiscard]] std::string profile_table(const std::vector<Span>& spans, std::size_t most = SIZE_MAX);
+[[nodiscard]] std::string profile_table(const std::vector<Span>& spans,
+                                        std::size_t most = SIZE_MAX);
 /// The table of each rank.
 [[nodiscard]] std::string profile_text(const Plan& plan, const std::vector<Outcome>& outcomes);
 /// In Chrome's trace event format, with a process for each rank.

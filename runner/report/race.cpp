@@ -60,10 +60,13 @@ std::string describe_race(const Blueprint& blueprint, const std::vector<Contende
   std::string failures;
   for (const Contender& one : contenders) {
     const bool failed = one.failure.has_value();
-    rows.push_back({label_of(one.plan), std::to_string(one.plan.workers.size()),
-                    failed ? "failed" : format_count(std::llround(rate_of(blueprint, one))),
-                    failed ? "" : format_seconds(one.step_seconds * static_cast<double>(blueprint.total_steps))});
-    if (one.failure) failures += harmless(label_of(one.plan) + " failed: " + reason_of(*one.failure)) + '\n';
+    rows.push_back(
+        {label_of(one.plan), std::to_string(one.plan.workers.size()),
+         failed ? "failed" : format_count(std::llround(rate_of(blueprint, one))),
+         failed ? ""
+                : format_seconds(one.step_seconds * static_cast<double>(blueprint.total_steps))});
+    if (one.failure)
+      failures += harmless(label_of(one.plan) + " failed: " + reason_of(*one.failure)) + '\n';
   }
   std::string text = format_table(rows, "lrrr") + failures;
   const std::optional<std::size_t> best = winner_of(contenders);
@@ -73,7 +76,9 @@ std::string describe_race(const Blueprint& blueprint, const std::vector<Contende
   for (const std::string& setting : settings_for(plan, contenders.back().plan)) {
     options += " --set " + shell_word(setting);
   }
-  text += harmless(fmt::format("Use {}{}", label_of(plan), options.empty() ? ", as the job does." : ":" + options)) + '\n';
+  text += harmless(fmt::format("Use {}{}", label_of(plan),
+                               options.empty() ? ", as the job does." : ":" + options)) +
+          '\n';
   if (const Plan& most = contenders.back().plan; most.gpus().empty()) {
     text += harmless("No GPU was timed: " + most.reason) + '\n';
   }
@@ -81,7 +86,8 @@ std::string describe_race(const Blueprint& blueprint, const std::vector<Contende
 }
 
 std::string race_json(const Blueprint& blueprint, const std::vector<Contender>& contenders) {
-  Json json = {{"format", 1}, {"batch_size", blueprint.batch_rows}, {"steps", blueprint.total_steps}};
+  Json json = {
+      {"format", 1}, {"batch_size", blueprint.batch_rows}, {"steps", blueprint.total_steps}};
   for (const Contender& one : contenders) {
     json["candidates"].push_back({{"name", label_of(one.plan)},
                                   {"device", one.plan.workers.front().device},
@@ -96,12 +102,14 @@ std::string race_json(const Blueprint& blueprint, const std::vector<Contender>& 
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-Notice describe_choice_by_race(const Blueprint& blueprint, const std::vector<Contender>& contenders) {
+Notice describe_choice_by_race(const Blueprint& blueprint,
+                               const std::vector<Contender>& contenders) {
   std::string figures;
   for (const Contender& one : contenders) {
-    figures += fmt::format("{}{} {}", figures.empty() ? "" : "; ", label_of(one.plan),
-                           one.failure ? "failed (" + reason_of(*one.failure) + ")"
-                                       : format_count(std::llround(rate_of(blueprint, one))) + " rows/s");
+    figures +=
+        fmt::format("{}{} {}", figures.empty() ? "" : "; ", label_of(one.plan),
+                    one.failure ? "failed (" + reason_of(*one.failure) + ")"
+                                : format_count(std::llround(rate_of(blueprint, one))) + " rows/s");
   }
   return {.cause = "fastest",
           .message = "resources.device is fastest, and a trial gave: " + figures,
@@ -110,7 +118,8 @@ Notice describe_choice_by_race(const Blueprint& blueprint, const std::vector<Con
 
 Notice describe_failed_trial(const Diagnosis& failure) {
   return {.cause = "trial_failed",
-          .message = "shares are even, since the trial of the workers' speeds failed: " + reason_of(failure),
+          .message = "shares are even, since the trial of the workers' speeds failed: " +
+                     reason_of(failure),
           .remedy = failure.remedy};
 }
 

@@ -21,11 +21,14 @@ struct Contender {
 [[nodiscard]] std::optional<std::size_t> winner_of(const std::vector<Contender>& contenders);
 
 /// What `gpurun bench` prints.
-[[nodiscard]] std::string describe_race(const Blueprint& blueprint, const std::vector<Contender>& contenders);
-[[nodiscard]] std::string race_json(const Blueprint& blueprint, const std::vector<Contender>& contenders);
+[[nodiscard]] std::string describe_race(const Blueprint& blueprint,
+                                        const std::vector<Contender>& contenders);
+[[nodiscard]] std::string race_json(const Blueprint& blueprint,
+                                    const std::vector<Contender>& contenders);
 
 /// For the plan of a job with `device: fastest`.
-[[nodiscard]] Notice describe_choice_by_race(const Blueprint& blueprint, const std::vector<Contender>& contenders);
+[[nodiscard]] Notice describe_choice_by_race(const Blueprint& blueprint,
+                                             const std::vector<Contender>& contenders);
 [[nodiscard]] Notice describe_failed_trial(const Diagnosis& failure);
 
 }  // namespace gpurun

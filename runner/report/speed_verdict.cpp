@@ -21,14 +21,17 @@ struct Change {
   double gain = 0;
 };
 
-double busy_seconds(const Outcome& outcome) { return outcome.seconds.input + outcome.seconds.compute; }
+double busy_seconds(const Outcome& outcome) {
+  return outcome.seconds.input + outcome.seconds.compute;
+}
 
 Verdict::Shares shares_of(const Outcome& outcome, std::int64_t rows) {
   const Timing& seconds = outcome.seconds;
   const double all = busy_seconds(outcome) + seconds.communication;
   if (all <= 0) return {};
   const auto steps = static_cast<double>(std::max<std::int64_t>(outcome.timed_steps, 1));
-  const double overhead = steps * fixed_seconds(outcome.pace.one_row, seconds.compute / steps, rows);
+  const double overhead =
+      steps * fixed_seconds(outcome.pace.one_row, seconds.compute / steps, rows);
   return {.input = seconds.input / all,
           .compute = (seconds.compute - overhead) / all,
           .communication = seconds.communication / all,
@@ -60,7 +63,8 @@ std::vector<Change> changes_of_hardware(const Plan& plan, const std::vector<Outc
     changes.push_back({"one host, or a faster network in resources.network",
                        1 / (shares.overhead + by_rows * static_cast<double>(plan.hosts.size()))});
   } else if (on_gpus) {
-    changes.push_back({"one GPU: --set resources.gpus=1", 1 / (shares.overhead + by_rows * workers)});
+    changes.push_back(
+        {"one GPU: --set resources.gpus=1", 1 / (shares.overhead + by_rows * workers)});
   } else {
     // That worker gets the cores of all.
     changes.push_back({"one worker: --set resources.workers=1", 1 / (shares.overhead + by_rows)});
@@ -122,10 +126,12 @@ Timing combine_timings(const std::vector<Outcome>& outcomes) {
 
 Verdict judge_speed(const Plan& plan, const std::vector<Outcome>& outcomes, double startup) {
   const auto busiest = std::ranges::max_element(outcomes, {}, busy_seconds);
-  const std::int64_t rows = plan.workers.at(static_cast<std::size_t>(busiest - outcomes.begin())).share;
+  const std::int64_t rows =
+      plan.workers.at(static_cast<std::size_t>(busiest - outcomes.begin())).share;
   const double loop = combine_timings(outcomes).loop;
   Verdict verdict{.shares = shares_of(*busiest, rows)};
-  for (const Outcome& outcome : outcomes) verdict.flops_per_second += loop > 0 ? outcome.flops / loop : 0;
+  for (const Outcome& outcome : outcomes)
+    verdict.flops_per_second += loop > 0 ? outcome.flops / loop : 0;
   if (loop <= 0 || startup > loop) {
     verdict.bound_by = "overhead";
     verdict.message =
@@ -158,10 +164,12 @@ std::string describe_verdict(const Verdict& verdict) {
   std::string text = fmt::format("  {}\n", verdict.message);
   if (verdict.advice.empty()) return text;
   const Verdict::Shares& shares = verdict.shares;
-  text += fmt::format("  input {:.0f}%, compute {:.0f}%, communication {:.0f}%, overhead {:.0f}%; {}\n",
-                      100 * shares.input, 100 * shares.compute, 100 * shares.communication,
-                      100 * shares.overhead, format_flops(verdict.flops_per_second));
-  const std::string gain = verdict.gain > 0 ? fmt::format(" (up to {:.1f} times)", verdict.gain) : "";
+  text +=
+      fmt::format("  input {:.0f}%, compute {:.0f}%, communication {:.0f}%, overhead {:.0f}%; {}\n",
+                  100 * shares.input, 100 * shares.compute, 100 * shares.communication,
+                  100 * shares.overhead, format_flops(verdict.flops_per_second));
+  const std::string gain =
+      verdict.gain > 0 ? fmt::format(" (up to {:.1f} times)", verdict.gain) : "";
   return text + fmt::format("  to go faster{}: {}\n", gain, verdict.advice);
 }
 

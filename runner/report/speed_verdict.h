@@ -31,7 +31,8 @@ struct Verdict {
 [[nodiscard]] Timing combine_timings(const std::vector<Outcome>& outcomes);
 
 /// `startup` is the seconds before the first step.
-[[nodiscard]] Verdict judge_speed(const Plan& plan, const std::vector<Outcome>& outcomes, double startup);
+[[nodiscard]] Verdict judge_speed(const Plan& plan, const std::vector<Outcome>& outcomes,
+                                  double startup);
 
 /// The verdict's lines on the screen.
 [[nodiscard]] std::string describe_verdict(const Verdict& verdict);

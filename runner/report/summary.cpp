@@ -125,9 +125,16 @@ void put_results(Json& json, const Plan& plan, const RunState& state) {
   json["kept_epoch"] = outcome.kept_epoch;
   const Verdict verdict = judge_speed(plan, state.outcomes, state.startup_seconds);
   const Verdict::Shares& shares = verdict.shares;
-  json["verdict"] = {{"bound_by", verdict.bound_by}, {"message", verdict.message},
-   {"shares", {{"input", shares.input}, {"compute", shares.compute}, {"communication", shares.communication}, {"overhead", shares.overhead}}},
-   {"flops_per_second", verdict.flops_per_second}, {"advice", verdict.advice}, {"gain", verdict.gain > 0 ? Json(verdict.gain) : Json()}};
+  json["verdict"] = {{"bound_by", verdict.bound_by},
+                     {"message", verdict.message},
+                     {"shares",
+                      {{"input", shares.input},
+                       {"compute", shares.compute},
+                       {"communication", shares.communication},
+                       {"overhead", shares.overhead}}},
+                     {"flops_per_second", verdict.flops_per_second},
+                     {"advice", verdict.advice},
+                     {"gain", verdict.gain > 0 ? Json(verdict.gain) : Json()}};
   if (outcome.validation) put_metrics(json["validation"], *outcome.validation);
   if (outcome.test) {
     put_metrics(json["test"], *outcome.test);

@@ -88,18 +88,21 @@ bool AgentLink::listen() {
       greeting_ = decode<Greeting>(std::move(frame));
     } else if (frame.holds<Surveyed>()) {
       survey_ = decode<Surveyed>(std::move(frame)).survey;
+    } else if (frame.holds<Signalled>()) {
+      signal_ = decode<Signalled>(std::move(frame)).signal;
     } else if (frame.holds<Wanted>()) {
       wanted_ = decode<Wanted>(std::move(frame));
     } else if (frame.holds<Supplied>()) {
       supplied_ = decode<Supplied>(std::move(frame));
     }
   }
-  return !frames.empty();
+  return channel().take_transit() || !frames.empty();
 }
 
 const Greeting& AgentLink::greeting() {
   for (AwakeClock clock; !greeting_; clock.tick()) {
-    if (listen()) continue;
+    static_cast<void>(listen());
+    if (greeting_) break;
     if (channel().ended())
       lose(remote_ ? "cannot be reached" : "ended before it had probed the host");
     // The hosts are waited for in turn, so each one's time runs from its start.

@@ -50,6 +50,8 @@ class AgentLink {
                                          const std::function<void(const std::string&)>& wanted);
 
   [[nodiscard]] Channel& channel() { return *channel_; }
+  /// A stop signal that the agent has passed on during those waits, or 0.
+  [[nodiscard]] int signal() const { return signal_; }
   /// The last line that ssh or srun has complained in; may be empty.
   [[nodiscard]] std::string complaint();
   /// The order to clean up, which lets several agents do so at once.
@@ -72,6 +74,7 @@ class AgentLink {
   std::string complaints_end_;
   Child agent_;
   bool closed_ = false;
+  int signal_ = 0;
   std::optional<Channel> channel_;
   std::function<void()> check_;
   std::optional<Greeting> greeting_;

@@ -37,7 +37,8 @@ class Cluster {
   Cluster& operator=(const Cluster&) = delete;
   ~Cluster();
 
-  /// The same with new agents, whose waits up to the next `update` call `check` as in `AgentLink::while_waiting`.
+  /// The same with new agents, whose waits up to the next `update` call `check` as in
+  /// `AgentLink::while_waiting`.
   void reconnect(const std::function<void()>& check);
   void request_survey(const SurveyRequest& request);
   /// Sees to it that each host has the blueprint's data and starting weights.

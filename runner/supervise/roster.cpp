@@ -19,7 +19,6 @@ constexpr std::size_t kLogEndLines = 6;
 // Loading libraries from a busy disk is slow, and no heartbeat can show it.
 constexpr std::chrono::seconds kLeastTimeToStart{20};
 constexpr std::chrono::seconds kLeastTimeToJoin{10};
-constexpr std::chrono::seconds kMostTimeToJoin{30};
 // The back end has its own deadline for the GPU's work; this one is for calls that never return.
 constexpr std::chrono::minutes kLeastTimeInDriver{5};
 
@@ -80,6 +79,10 @@ void Roster::beat(int rank, const Heartbeat& heartbeat, Time now) {
   if (!heartbeat.waits || heartbeat.collectives != worker.heartbeat.collectives)
     worker.advanced = now;
   if (std::exchange(worker.heartbeat, heartbeat) != heartbeat) worker.worked = now;
+}
+
+void Roster::excuse_all(Time now) {
+  for (Worker& worker : workers_) worker.heard = worker.worked = worker.advanced = now;
 }
 
 void Roster::ready(int rank) { workers_[index_of(rank)].ready = true; }
@@ -157,7 +160,7 @@ std::optional<Diagnosis> Roster::find_deadlock(Time now, Time timeout) const {
   const bool joined =
       std::ranges::all_of(workers_, [](const Worker& w) { return w.heartbeat.collectives > 1; });
   Time limit = all_ready() ? timeout : std::max<Time>(timeout, kLeastTimeToStart);
-  if (!joined) limit = std::clamp<Time>(timeout, kLeastTimeToJoin, kMostTimeToJoin);
+  if (!joined) limit = std::max<Time>(timeout / 2, kLeastTimeToJoin);
   const auto is_stuck = [&](const Worker& w) {
     return w.pid != 0 && now - w.heard < limit / 2 && now - w.advanced > limit;
   };

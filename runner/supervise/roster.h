@@ -24,6 +24,8 @@ class Roster {
 
   void greeted(int rank, int pid, Time now);
   void beat(int rank, const Heartbeat& heartbeat, Time now);
+  /// Their heartbeats, or their work, are held up on the way, so the time until now does not count.
+  void excuse_all(Time now);
   void ready(int rank);
   void reached(int rank, Stage stage);
   void finished(int rank, Outcome outcome);

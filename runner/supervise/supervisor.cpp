@@ -59,6 +59,10 @@ class Supervisor {
       wait();
       for (Line& line : lines_) {
         for (Frame& frame : line.channel().exchange()) on_frame(line, std::move(frame));
+        if (line.channel().take_transit()) {
+          line.heard = clock_.now();
+          roster_.excuse_all(clock_.now());
+        }
       }
       for (const int signal : signals_.take()) on_signal(signal);
       check_deadlines();
@@ -85,6 +89,9 @@ class Supervisor {
       if (!line.post.sampling.uuids.empty()) line.channel().send(encode(line.post.sampling));
     }
     listener_.launched();
+    for (Line& line : lines_) {
+      if (const int signal = line.post.agent->signal()) on_agents_signal(line, signal);
+    }
   }
 
   void tell_agents(const Frame& frame) {
@@ -363,7 +370,10 @@ class Supervisor {
         rank && !(failed_rank_ && peer_lost)) {
       ending.culprit = {.rank = *rank, .stage = roster_.stage_of(*rank), .killed = killed_};
     }
-    ending.unjoined = lines_.size() > 1 && peer_lost && !killed_ && !roster_.all_ready() &&
+    // Ranks whose Open MPI does not fit srun's PMIx each make a group of one.
+    const bool apart = peer_lost || (attempt_.launcher == "srun" &&
+                                     failure_.front().fault == Fault::missing_resource);
+    ending.unjoined = lines_.size() > 1 && apart && !killed_ && !roster_.all_ready() &&
                       (!ending.culprit || ending.culprit->stage == Stage::joining);
     return ending;
   }

@@ -82,7 +82,7 @@ def test_a_host_without_gpus_is_left_out_beside_one_that_has_them(bed):
 
 
 def test_data_and_starting_weights_are_sent_to_a_host_that_lacks_them(bed):
-    gpurun = bed.gpurun(bed.n1)
+    gpurun = bed.gpurun(bed.hub)
     job = dense_job(gpurun)
     # More than one piece.
     job["data"]["train"] = save_arrays(gpurun.folder, "big", *arrays("vector", rows=50000))
@@ -117,6 +117,9 @@ def test_a_host_with_another_version_or_without_gpurun_is_named(bed):
     assert "install gpurun there" in run.summary["fallbacks"][0]["remedy"]
 
     other = bed.n2.outside(gpurun.program)
+    shutil.copy(original, other)
+    assert "gpurun-trainer does not start" in gpurun.train(job, BOTH).stderr
+
     newer = b"9" + version[1:]
     other.write_bytes(original.read_bytes().replace(version + b"\0", newer + b"\0"))
     other.chmod(0o755)
@@ -179,10 +182,57 @@ def test_the_network_is_the_one_that_works_or_the_one_that_is_named(bed):
     bed.assert_idle()
 
 
+def test_addresses_without_a_subnet_and_the_users_options_for_ssh(bed):
+    gpurun = bed.gpurun(bed.n1)
+    gpurun.env["OMPI_MCA_plm_rsh_args"] = "-p 22"
+    pairs = [(bed.n1, "10.99.1.1", bed.n2, "10.99.2.2"), (bed.n2, "10.99.2.2", bed.n1, "10.99.1.1")]
+    for host, own, peer, other in pairs:
+        host.ip("link add ens4 up type bridge", f"address add {own}/32 dev ens4")
+        host.ip(f"route add {other} via {peer.address} src {own}")
+    try:
+        run = gpurun.train(dense_job(gpurun), {"resources.hosts": ["n1", "10.99.2.2"]})
+    finally:
+        for host, *_ in pairs:
+            host.ip("link delete ens4")
+    assert "Network: ens4" in run.stderr
+    assert hosts_of(run.summary) == ["n1", "10.99.2.2"]
+
+
+@contextlib.contextmanager
+def slow_link(host, rate):
+    """What the host sends goes at that rate."""
+    bucket = ["tbf", "rate", rate, "burst", "32k", "latency", "100ms"]
+    host.run("tc", "qdisc", "add", "dev", "eth0", "root", *bucket)
+    try:
+        yield
+    finally:
+        host.run("tc", "qdisc", "delete", "dev", "eth0", "root")
+
+
+def test_a_checkpoint_that_takes_longer_than_the_stall_timeout_is_no_silence(bed):
+    gpurun = bed.gpurun(bed.hub)
+    job = dense_job(gpurun, max_steps=2) | {"recovery": {"stall_timeout": "2s"}}
+    job["model"]["layers"] = [{"dense": 1000}, {"dense": 1000}]  # 4 MB, which take 3 s.
+    with slow_link(bed.n1, "11mbit"):
+        run = gpurun.train(job, {"resources.hosts": ["n1"]})
+    assert run.summary["restarts"] == 0
+    assert list(run.folder.glob("checkpoints/step-*"))
+
+
+def test_a_slow_link_is_named_in_the_verdict(bed):
+    gpurun = bed.gpurun(bed.n1)
+    job = dense_job(gpurun, max_steps=60)
+    job["model"]["layers"] = [{"dense": 200}, {"dense": 200}]
+    with slow_link(bed.n2, "20mbit"):
+        verdict = gpurun.train(job, BOTH).summary["verdict"]
+    assert verdict["bound_by"] == "communication"
+    assert "one host" in verdict["advice"]
+
+
 class LongRun:
     """A run from the hub that has made a checkpoint, and takes a few more seconds on two hosts."""
 
-    STEPS = 20000
+    STEPS = 10000
 
     def __init__(self, bed, hosts="[n1, n2]"):
         self.gpurun = gpurun = bed.gpurun(bed.hub)

@@ -36,12 +36,24 @@ TEST(Verdict, NamesWhatTookMostOfTheTimeAndWhatWouldHelp) {
   } cases[] = {
       {plan_of(1, false), {outcome_of(1, 8, 1)}, "compute", "80%", "a GPU"},
       {plan_of(1, false), {outcome_of(5, 3, 2)}, "input", "50%", "memory"},
-      {plan_of(1, false), {outcome_of(0, 10, 0, {.one_row = 0.009})}, "overhead", "90%", "batch_size=256"},
-      {plan_of(1, true), {outcome_of(0, 10, 0, {.one_row = 0.009, .on_cpu = 0.002})}, "overhead", "90%", "device=cpu"},
+      {plan_of(1, false),
+       {outcome_of(0, 10, 0, {.one_row = 0.009})},
+       "overhead",
+       "90%",
+       "batch_size=256"},
+      {plan_of(1, true),
+       {outcome_of(0, 10, 0, {.one_row = 0.009, .on_cpu = 0.002})},
+       "overhead",
+       "90%",
+       "device=cpu"},
       {plan_of(2, true), {talking, talking}, "communication", "80%", "gpus=1"},
       {plan_of(2, false, 2), {talking, talking}, "communication", "80%", "one host"},
       // The faster worker's wait is not the link's fault.
-      {plan_of(2, true), {outcome_of(0, 5, 5), outcome_of(0, 10, 0)}, "compute", "100%", "balance=measured"},
+      {plan_of(2, true),
+       {outcome_of(0, 5, 5), outcome_of(0, 10, 0)},
+       "compute",
+       "100%",
+       "balance=measured"},
   };
   for (const auto& c : cases) {
     const Verdict verdict = judge_speed(c.plan, c.outcomes, 1);
@@ -67,7 +79,8 @@ TEST(Balance, WorkersEndAStepTogether) {
   EXPECT_EQ(balanced_speeds(plan, {{.alone = 1}, {.alone = 3}}), (Speeds{96, 32}));
   EXPECT_EQ(balanced_speeds(plan, {{.alone = 1}, {.alone = 1.05}}), (Speeds{1, 1}));
   // Equal cost for a row, but 32 rows' worth of fixed cost for one.
-  EXPECT_EQ(balanced_speeds(plan, {{.alone = 64, .one_row = 1}, {.alone = 96, .one_row = 33}}), (Speeds{80, 48}));
+  EXPECT_EQ(balanced_speeds(plan, {{.alone = 64, .one_row = 1}, {.alone = 96, .one_row = 33}}),
+            (Speeds{80, 48}));
   EXPECT_LT(balanced_speeds(plan, {{.alone = 1}, {.alone = 1000, .one_row = 900}}).back(), 1);
 }
 

@@ -75,7 +75,8 @@ TrainingState read(const Node& node) {
                              .learning_rate = take(line, "learning_rate")});
   }
   for (const Node& worker : node.at("workers")) {
-    state.workers.push_back({worker.at("device"), worker.at("threads"), worker.at("micro_batch"), worker.value("speed", 1.0)});
+    state.workers.push_back({worker.at("device"), worker.at("threads"), worker.at("micro_batch"),
+                             worker.value("speed", 1.0)});
   }
   return state;
 }
@@ -107,7 +108,8 @@ std::string write_state(const TrainingState& state) {
   for (const WorkerSketch& worker : state.workers) {
     node["workers"].push_back({{"device", worker.device},
                                {"threads", worker.threads},
-                               {"micro_batch", worker.micro_batch}, {"speed", worker.speed}});
+                               {"micro_batch", worker.micro_batch},
+                               {"speed", worker.speed}});
   }
   return node.dump(-1, ' ', false, Node::error_handler_t::replace);
 }

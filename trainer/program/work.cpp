@@ -41,7 +41,9 @@ constexpr std::array kKinds = {"load batch",
 static_assert(kKinds.size() == std::variant_size_v<Operation>);
 
 template <typename Op>
-concept Convolution = requires(Op o) { o.filters; };
+concept Convolution = requires(Op o) {
+  o.filters;
+};
 
 }  // namespace
 

@@ -29,7 +29,7 @@ Channel::Channel(Descriptor input, Descriptor output)
 }
 
 void Channel::send(Frame frame) {
-  queued_.push_back(frame_head(frame));
+  backlog_ += queued_.emplace_back(frame_head(frame)).size() + frame.payload.size();
   if (!frame.payload.empty()) queued_.push_back(std::move(frame.payload));
   write_queued();
 }
@@ -44,10 +44,12 @@ void Channel::write_queued() {
     if (count < 0) {
       // The peer is gone, which `exchange` reports once its last words have been read.
       queued_.clear();
-      written_ = 0;
+      written_ = backlog_ = 0;
       return;
     }
     written_ += static_cast<std::size_t>(count);
+    backlog_ -= static_cast<std::size_t>(count);
+    in_transit_ = in_transit_ || std::cmp_less(count, rest.size());
     if (written_ == queued_.front().size()) {
       queued_.pop_front();
       written_ = 0;
@@ -58,9 +60,11 @@ void Channel::write_queued() {
 std::vector<Frame> Channel::exchange() {
   write_queued();
   std::array<char, kReadBytes> bytes;
+  bool arrived = false;
   for (int reads = 0; !ended_ && reads < kReadsPerExchange; ++reads) {
     const ssize_t count = ::read(input_.get(), bytes.data(), bytes.size());
     if (count > 0) {
+      arrived = true;
       reader_.feed({bytes.data(), static_cast<std::size_t>(count)});
     } else if (count < 0 && errno == EAGAIN) {
       break;
@@ -70,6 +74,7 @@ std::vector<Frame> Channel::exchange() {
   }
   std::vector<Frame> frames;
   while (std::optional<Frame> frame = reader_.next()) frames.push_back(std::move(*frame));
+  in_transit_ = in_transit_ || (arrived && frames.empty());
   return frames;
 }
 

@@ -6,6 +6,7 @@
 #include <deque>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "trainer/core/descriptor.h"
@@ -36,6 +37,10 @@ class Channel {
   [[nodiscard]] bool ended() const { return ended_; }
   /// Whether the peer has yet to take some of what was sent.
   [[nodiscard]] bool is_behind() const { return !queued_.empty(); }
+  [[nodiscard]] std::size_t backlog_bytes() const { return backlog_; }
+  /// Whether, since the last call, a frame has moved that is still on its way in either direction.
+  /// That is a sign of life, and holds up all frames behind it.
+  [[nodiscard]] bool take_transit() { return std::exchange(in_transit_, false); }
 
  private:
   [[nodiscard]] int output() const { return output_ ? output_.get() : input_.get(); }
@@ -46,6 +51,8 @@ class Channel {
   FrameReader reader_;
   std::deque<std::string> queued_;
   std::size_t written_ = 0;  ///< Of the queue's first piece.
+  std::size_t backlog_ = 0;
+  bool in_transit_ = false;
   bool ended_ = false;
 };
 

@@ -37,7 +37,8 @@ void Profiler::run(Executable& executable, const MicroBatch& part, Batch batch) 
   times.front() = clock.seconds();
   executable.run(batch);
   for (std::size_t i = 0; i < blanks.size(); ++i) {
-    spans_.push_back({blanks[i].name, step + 1, times[i], times[i + 1] - times[i], blanks[i].flops});
+    spans_.push_back(
+        {blanks[i].name, step + 1, times[i], times[i + 1] - times[i], blanks[i].flops});
   }
 }
 

@@ -114,7 +114,8 @@ void Replica::compile_programs() {
   }
 }
 
-std::int64_t Replica::step(std::span<const std::uint32_t> rows, Controls controls, Profiler* profiler) {
+std::int64_t Replica::step(std::span<const std::uint32_t> rows, Controls controls,
+                           Profiler* profiler) {
   const Route& route = routes_.at(std::ssize(rows));
   auto position = static_cast<std::size_t>(route.share.first);
   for (const MicroBatch& part : route.parts) {

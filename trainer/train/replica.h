@@ -46,7 +46,8 @@ class Replica {
   [[nodiscard]] double flops_per_row() const;
 
   /// Queues a step on the global batch `rows` and posts its tally. Returns this rank's share.
-  std::int64_t step(std::span<const std::uint32_t> rows, Controls controls, Profiler* profiler = nullptr);
+  std::int64_t step(std::span<const std::uint32_t> rows, Controls controls,
+                    Profiler* profiler = nullptr);
   /// Gives all ranks the running statistics of rank 0, where each has kept its own. An average
   /// would make the result depend on when it was taken.
   void merge_statistics();

@@ -37,6 +37,7 @@ class Observer {
 /// Error of `Fault::diverged` that names the step. A GPU's worker may give `make_cpu`, to be timed
 /// beside it.
 [[nodiscard]] Outcome train(const Assignment& assignment, Backend& backend,
-                            Communicator& communicator, Observer& observer, const BackendMaker& make_cpu = {});
+                            Communicator& communicator, Observer& observer,
+                            const BackendMaker& make_cpu = {});
 
 }  // namespace gpurun
