@@ -1,0 +1,137 @@
+"""Where the time goes: the verdict, --profile, bench, `device: fastest` and shares by speed."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from agreement import assert_agree
+from gpu_jobs import causes, convolution_job, dense_job, gpus_of
+from resumable import assert_identical, cut_at, run_in
+from samples import array_job, arrays
+
+WIDE = [{"dense": {"units": 256, "activation": "tanh"}}] * 2
+
+
+def wide_job(gpurun, **train):
+    return array_job(gpurun.folder, *arrays("vector", rows=4096), WIDE, **train)
+
+
+def test_the_verdict_accounts_for_the_whole_loop_and_its_work(gpurun):
+    run = gpurun.train(wide_job(gpurun, batch_size=512, max_steps=120))
+    verdict = run.summary["verdict"]
+    assert sum(verdict["shares"].values()) == pytest.approx(1)
+    # Three products for each layer, but the first needs no gradient by its input.
+    per_row = 2 * (2 * 13 * 256 + 3 * 256 * 256 + 3 * 256 * 3)
+    rate = run.summary["samples_per_second"]
+    assert verdict["flops_per_second"] == pytest.approx(per_row * rate)
+    assert verdict["message"] in run.stderr
+
+
+def test_a_batch_of_one_row_is_all_overhead(gpurun):
+    job = wide_job(gpurun, batch_size=1, max_steps=30000, learning_rate=1e-3)
+    run = gpurun.train(job, {"resources.threads": 1})
+    verdict = run.summary["verdict"]
+    assert verdict["bound_by"] == "overhead"
+    assert verdict["shares"]["overhead"] > verdict["shares"]["compute"]
+
+
+def test_the_rehearsal_after_a_long_run_leaves_its_result_alone(gpurun):
+    job = dense_job(gpurun, max_steps=110)
+    on_cpu = gpurun.train(job)
+    run = gpurun.simulate("h100,h100").train(job)
+    assert run.summary["communicator"] == "nccl"
+    assert run.summary["verdict"]["shares"]["overhead"] > 0
+    assert_agree(run.weights, on_cpu.weights)
+
+
+@pytest.mark.parametrize(
+    ("cards", "without"), [(None, None), ("h100,h100", None), ("h100,h100", "nccl")]
+)
+def test_a_profile_has_every_operation_and_changes_no_result(gpurun, cards, without):
+    gpurun.simulate(cards, without=without)
+    job = convolution_job(gpurun) | {"resources": {"workers": 2}}
+    plain = gpurun.train(job)
+    run = run_in(gpurun, gpurun.folder / "profiled", "--profile")
+    assert run.weights_file.read_bytes() == plain.weights_file.read_bytes()
+    assert not (plain.folder / "trace.json").exists()
+
+    table = (run.folder / "profile.txt").read_text()
+    for name in ("Rank 1 on", "convolution 1x3, 1x19x3 to 5", "matmul 8x9x85", "all-reduce"):
+        assert name in table
+    events = json.loads((run.folder / "trace.json").read_text())["traceEvents"]
+    for rank in (0, 1):
+        spans = [event for event in events if event["ph"] == "X" and event["pid"] == rank]
+        steps = [span["name"] for span in spans if span["name"].startswith("step")]
+        assert steps == [f"step {step}" for step in range(6, 21)]
+        operations = [span for span in spans if not span["name"].startswith("step")]
+        assert sum(span["name"].startswith("update") for span in operations) == len(steps)
+        assert all(span["dur"] >= 0 for span in operations)
+        assert [span["ts"] for span in operations] == sorted(span["ts"] for span in operations)
+
+
+def test_bench_times_each_choice_and_its_settings_give_that_choice(gpurun):
+    path = gpurun.simulate("h100,h100").write_job(dense_job(gpurun))
+    report = json.loads(gpurun.run("bench", path, "--json").stdout)
+    candidates = report["candidates"]
+    assert [each["name"] for each in candidates] == ["the CPU", "1 GPU", "2 GPUs"]
+    assert report["fastest"] in [each["name"] for each in candidates]
+    for each in candidates:
+        assert each["samples_per_second"] > 0
+        sets = [word for setting in each["set"] for word in ("--set", setting)]
+        workers = json.loads(gpurun.run("plan", path, "--json", *sets).stdout)["workers"]
+        assert [worker["device"] for worker in workers] == [each["device"]] * each["workers"]
+    assert not (gpurun.folder / "runs").exists()
+
+
+def test_bench_without_a_gpu_says_why(gpurun):
+    run = gpurun.run("bench", gpurun.write_job(dense_job(gpurun)))
+    assert "Use the CPU" in run.stdout
+    assert "No GPU was timed" in run.stdout
+
+
+def test_fastest_says_what_it_measured_and_a_resumed_run_keeps_its_choice(gpurun):
+    """A simulated GPU is the CPU, made many times slower."""
+    job = dense_job(gpurun) | {"checkpoint": {"every": "10 steps"}}
+    run = gpurun.simulate("h100").train(job | {"resources": {"device": "fastest"}})
+    assert gpus_of(run.summary) == [None]
+    assert "fastest" in causes(run.summary, "notices")
+    assert "1 GPU" in run.stderr
+    resumed = run_in(gpurun, cut_at(run, 10))
+    assert "fastest" not in causes(resumed.summary, "notices")
+    assert_identical(resumed, run)
+
+
+def slow_down_rank_1(gpurun):
+    """It gets a tenth of the speed, since its one thread yields to a busy loop on its core."""
+    folder = gpurun.folder / "bin"
+    shutil.copytree(gpurun.program.parent, folder)
+    (folder / "gpurun-trainer").rename(folder / "trainer")
+    first, second = sorted(os.sched_getaffinity(0))[:2]
+    (folder / "gpurun-trainer").write_text(f"""#!/bin/sh
+[ "$GPURUN_RANK" = 1 ] || exec taskset -c {first} {folder}/trainer
+taskset -c {second} sh -c 'while :; do :; done' >/dev/null 2>&1 &
+exec taskset -c {second} nice -n 10 {folder}/trainer
+""")
+    (folder / "gpurun-trainer").chmod(0o755)
+    gpurun.program = folder / "gpurun"
+
+
+def test_a_slow_worker_gets_fewer_rows_for_the_same_result(gpurun):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
+    job = wide_job(gpurun, batch_size=512) | {"checkpoint": {"every": "10 steps"}}
+    job["resources"] = {"workers": 2, "threads": 1}
+    even = gpurun.train(job)
+    assert [worker["share"] for worker in even.summary["workers"]] == [256, 256]
+
+    slow_down_rank_1(gpurun)
+    job["resources"]["balance"] = "measured"
+    run = gpurun.train(job)
+    shares = [worker["share"] for worker in run.summary["workers"]]
+    assert shares[0] > shares[1]
+    assert sum(shares) == 512
+    assert "balanced" in causes(run.summary, "notices")
+    assert_agree(run.weights, even.weights)
+    assert_identical(run_in(gpurun, cut_at(run, 10)), run)
