@@ -33,7 +33,7 @@ std::chrono::nanoseconds cpu_time(clockid_t clock) {
 void check_trainer() {
   constexpr int kUsage = 2;
   const Site site{.gpurun = this_program()};
-  const Answer answer = ask({site.trainer().string()}, std::chrono::seconds(20));
+  const Answer answer = ask({.words = {site.trainer().string()}}, std::chrono::seconds(20));
   if (answer.code == kUsage) return;
   throw Error(Diagnosis{
       .fault = Fault::peer_lost,

@@ -8,6 +8,7 @@
 #include "runner/report/text.h"
 #include "runner/runs/run_status.h"
 #include "runner/runs/stop_request.h"
+#include "trainer/core/files.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {
@@ -18,7 +19,8 @@ using namespace std::chrono_literals;
 constexpr auto kPatience = 5min;
 
 bool is_submitted(const RunStatus& run) {
-  return run.batch && run.batch->is_active() && !run.batch->submission.id.empty();
+  return run.batch && (run.batch->is_active() || run.batch->state == BatchJob::State::ending) &&
+         !run.batch->submission.id.empty();
 }
 
 /// The one live or submitted run that `place` means or, if none is live, the last.
@@ -56,6 +58,8 @@ int stop_command(const std::filesystem::path& place, Console& console) {
                              harmless(before.summary.status)));
     return 0;
   }
+  if (before.batch)
+    write_atomically(SlurmFiles(before.folder).stopped, before.batch->submission.id);
   request_stop(before.folder);
   console.print(fmt::format("Asked {} to save and stop.\n", name));
   const auto deadline = std::chrono::steady_clock::now() + kPatience;

@@ -32,7 +32,8 @@ HostList allocated_hosts(const Job& job, const Allocation& allocation) {
     const bool own = node.name == allocation.own_node;
     // A container often has Slurm's variables, but not its programs.
     if (!own && list.srun.empty()) continue;
-    const bool direct = own && (!allocation.in_step || list.srun.empty());
+    const bool direct =
+        own && (!allocation.in_step || list.srun.empty() || !srun_steps_overlap(list.srun));
     list.hosts.push_back(
         {node.name, direct ? Way::local : Way::srun, node.cpus, node.memory, node.gpus});
   }
@@ -76,7 +77,7 @@ bool srun_can_launch(const HostList& list) {
   // within their agents' steps.
   const auto asks_for_gpus = [](const HostAddress& host) { return host.gpus.has_value(); };
   return !list.srun.empty() && std::ranges::none_of(list.hosts, asks_for_gpus) &&
-         srun_has_pmix(list.srun);
+         srun_has_pmix(list.srun) && srun_steps_overlap(list.srun);
 }
 
 Command remote_agent_command(const Job& job, const HostList& list, const HostAddress& host) {

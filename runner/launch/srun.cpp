@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runner/devices/system_file.h"
 #include "runner/launch/answer.h"
 
 namespace gpurun {
@@ -66,6 +67,13 @@ Command srun_ranks(const std::string& srun, const std::vector<PlannedHost>& host
     options.emplace_back("--distribution=arbitrary");
   }
   return step(srun, options, words);
+}
+
+bool srun_steps_overlap(const std::string& srun) {
+  constexpr int kFirstYear = 22;
+  // "slurm-wlm 22.05.8"
+  const std::string text = ask({.words = {srun, "--version"}}, std::chrono::seconds(10)).output;
+  return leading_number(text.substr(text.rfind(' ') + 1)).value_or(kFirstYear) >= kFirstYear;
 }
 
 bool srun_has_pmix(const std::string& srun) {

@@ -20,6 +20,8 @@ namespace gpurun {
 [[nodiscard]] Command srun_ranks(const std::string& srun, const std::vector<PlannedHost>& hosts,
                                  const std::vector<std::string>& words);
 
+/// Whether steps can share GPUs and memory, as they can from Slurm 22.05 on. It asks srun.
+[[nodiscard]] bool srun_steps_overlap(const std::string& srun);
 /// Asks srun, under a deadline.
 [[nodiscard]] bool srun_has_pmix(const std::string& srun);
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "runner/launch/answer.h"
 #include "runner/runs/stored_summary.h"
@@ -19,9 +20,10 @@ using State = BatchJob::State;
 
 constexpr int kFormat = 1;
 constexpr auto kQueryPatience = 15s;
-constexpr auto kOver = std::to_array<std::string_view>(
-    {"COMPLETING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED",
-     "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"});
+constexpr int kMostQueriesOfEnding = 60;
+constexpr auto kOver =
+    std::to_array<std::string_view>({"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL",
+                                     "PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"});
 
 std::optional<Submission> read_submission(const fs::path& file) {
   try {
@@ -52,6 +54,7 @@ BatchJob query(const Submission& submission) {
   const std::string line = answer.output.substr(answer.output.rfind('\n') + 1);
   const std::string state = line.substr(0, line.find(' '));
   if (state.empty() || std::ranges::count(kOver, state) > 0) return {submission, State::over};
+  if (state == "COMPLETING") return {submission, State::ending};
   if (state == "RUNNING" || state == "SUSPENDED") return {submission, State::running};
   return {submission, State::queued, line.substr(line.find(' ') + 1)};
 }
@@ -87,7 +90,11 @@ std::optional<BatchJob> find_reservation(const fs::path& run) {
     const std::string id = read_submission(SlurmFiles(run).submission).value_or(Submission{}).id;
     if (id.empty() || id == own) return std::nullopt;
   }
-  const std::optional<BatchJob> job = find_batch_job(run);
+  std::optional<BatchJob> job = find_batch_job(run);
+  for (int asked = 0; job && job->state == State::ending && asked < kMostQueriesOfEnding; ++asked) {
+    std::this_thread::sleep_for(500ms);
+    job = query(job->submission);
+  }
   return job && job->is_active() ? job : std::nullopt;
 }
 

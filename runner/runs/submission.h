@@ -18,6 +18,7 @@ struct SlurmFiles {
   std::filesystem::path script = run / "slurm/job.sbatch";
   std::filesystem::path submission = run / "slurm/submission.json";
   std::filesystem::path requeued_at = run / "slurm/requeued-at";
+  std::filesystem::path stopped = run / "slurm/stopped";  ///< Holds a job that must not requeue.
   std::filesystem::path log = run / "logs/slurm.log";
 };
 
@@ -32,7 +33,8 @@ struct Submission {
 
 /// What Slurm says of it now.
 struct BatchJob {
-  enum class State { queued, running, over, unknown };
+  /// A job that is `ending` may be on its way back into the queue.
+  enum class State { queued, running, ending, over, unknown };
   Submission submission;
   State state = State::unknown;
   std::string reason;  ///< Why it is queued, in Slurm's word.

@@ -59,8 +59,9 @@ fi
 # A job that is no longer running was cancelled, or Slurm requeues it by itself.
 read -r state preempted < <(squeue --noheader --jobs="$SLURM_JOB_ID" --Format=State,PreemptTime)
 [[ -z $ending && ${{state:-RUNNING}} == RUNNING ]] || exit $status
+[[ $(cat "$run/{stopped}" 2>/dev/null) != "$SLURM_JOB_ID" ]] || exit $status  # By `gpurun stop`.
 if [[ $preempted != *[0-9]* ]]; then
-  [[ -n $warned ]] || exit $status  # As after `gpurun stop`.
+  [[ -n $warned ]] || ((status == 143)) || exit $status  # A node that shuts down sends TERM.
   checkpoints=$(ls "$run/checkpoints" 2>/dev/null)
   if [[ -f $run/{mark} && $(<"$run/{mark}") == "$checkpoints" ]]; then
     echo "gpurun: not requeued, as the run has not advanced; raise slurm.time and submit again" >&2
@@ -209,6 +210,7 @@ std::string batch_script(const Job& job, const fs::path& run, const fs::path& gp
       fmt::format("\ngpurun={}\nrun={}\n", shell_word(gpurun.string()), shell_word(run.string()));
   const SlurmFiles within{fs::path()};
   return script + fmt::format(kRun, fmt::arg("job", within.job.string()),
+                              fmt::arg("stopped", within.stopped.string()),
                               fmt::arg("mark", within.requeued_at.string()));
 }
 

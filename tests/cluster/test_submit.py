@@ -226,6 +226,16 @@ def test_a_preempted_job_saves_and_goes_on(gpurun, slurm, partition):
     assert slurm.show(run.id)["Restarts"] == "1"
 
 
+def test_a_node_that_shuts_down_has_the_job_saved_and_requeued(bed, gpurun, slurm):
+    run = start_training(gpurun, long_job(gpurun, {"nodes": 2}))
+    agent = next(p for p in bed.n2.processes() if p.words[1:] == ["agent"])
+    os.kill(agent.pid, signal.SIGTERM)
+    wait_until(lambda: slurm.show(run.id)["Restarts"] == "1", "requeue", pause=0.1)
+    assert (run.summary["status"], run.summary["steps"]) == ("stopped", run.saved_step), run.log
+    assert "Cancelled" in gpurun.run("stop", run.folder).stdout
+    assert slurm.wait(run.id)["JobState"] == "CANCELLED"
+
+
 def test_cancelling_or_stopping_saves_and_a_new_submission_continues(bed, gpurun, slurm):
     run = start_training(gpurun, long_job(gpurun, {"nodes": 2}))
     slurm.run("scancel", run.id)

@@ -104,7 +104,7 @@ def test_fastest_says_what_it_measured_and_a_resumed_run_keeps_its_choice(gpurun
 
 
 def slow_down_rank_1(gpurun):
-    """It gets a tenth of the speed, since its one thread yields to a busy loop on its core."""
+    """It gets a quarter of the speed, since its one thread yields to a busy loop on its core."""
     folder = gpurun.folder / "bin"
     shutil.copytree(gpurun.program.parent, folder)
     (folder / "gpurun-trainer").rename(folder / "trainer")
@@ -112,7 +112,7 @@ def slow_down_rank_1(gpurun):
     (folder / "gpurun-trainer").write_text(f"""#!/bin/sh
 [ "$GPURUN_RANK" = 1 ] || exec taskset -c {first} {folder}/trainer
 taskset -c {second} sh -c 'while :; do :; done' >/dev/null 2>&1 &
-exec taskset -c {second} nice -n 10 {folder}/trainer
+exec taskset -c {second} nice -n 5 {folder}/trainer
 """)
     (folder / "gpurun-trainer").chmod(0o755)
     gpurun.program = folder / "gpurun"
