@@ -7,8 +7,8 @@
 
 #include "runner/report/class_scores.h"
 #include "runner/report/devices.h"
-#include "runner/report/speed_verdict.h"
 #include "runner/report/text.h"
+#include "runner/report/verdict.h"
 #include "runner/supervise/roster.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runner/report/devices.h"
-#include "runner/report/speed_verdict.h"
+#include "runner/report/verdict.h"
 #include "trainer/core/json.h"
 
 namespace gpurun {

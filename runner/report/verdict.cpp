@@ -3,96 +3,174 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
+#include <array>
 
+#include "runner/plan/balance.h"
 #include "runner/report/text.h"
 #include "trainer/core/units.h"
-#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {
 
-constexpr const char* kLearnMore =
-    "train for longer or on more rows, change train.learning_rate, and check that the inputs can "
-    "tell the target";
+/// Less is within the noise of these measurements.
+constexpr double kLeastGain = 1.2;
+constexpr int kBatchFactor = 4;
 
-/// The class that every row was given, if there is one.
-const ClassScore* only_answer(const Scores& scores) {
-  for (std::size_t c = 0; c < scores.per_class.size(); ++c) {
-    const ClassScore& score = scores.per_class[c];
-    std::int64_t answered = std::accumulate(
-        scores.confusion.begin(), scores.confusion.end(), std::int64_t{0},
-        [c](std::int64_t sum, const std::vector<std::int64_t>& line) { return sum + line[c]; });
-    if (scores.confusion.empty() && score.precision > 0) {
-      answered = std::llround(score.recall * static_cast<double>(score.rows) / score.precision);
-    }
-    if (answered == scores.rows) return &score;
+struct Change {
+  std::string advice;
+  double gain = 0;
+};
+
+double busy_seconds(const Outcome& outcome) {
+  return outcome.seconds.input + outcome.seconds.compute;
+}
+
+Verdict::Shares shares_of(const Outcome& outcome, std::int64_t rows) {
+  const Timing& seconds = outcome.seconds;
+  const double all = busy_seconds(outcome) + seconds.communication;
+  if (all <= 0) return {};
+  const auto steps = static_cast<double>(std::max<std::int64_t>(outcome.timed_steps, 1));
+  const double overhead =
+      steps * fixed_seconds(outcome.pace.one_row, seconds.compute / steps, rows);
+  return {.input = seconds.input / all,
+          .compute = (seconds.compute - overhead) / all,
+          .communication = seconds.communication / all,
+          .overhead = overhead / all};
+}
+
+/// Those that leave the experiment as it is. Each gain is 1 over the share of a step that would be
+/// left.
+std::vector<Change> changes_of_hardware(const Plan& plan, const std::vector<Outcome>& outcomes,
+                                        const Outcome& busiest, const Verdict::Shares& shares) {
+  const bool on_gpus = !plan.gpus().empty();
+  const double by_rows = shares.input + shares.compute;
+  std::vector<Change> changes;
+  if (shares.input > shares.compute) {
+    changes.push_back({on_gpus ? "room for the data: a GPU that holds it, more memory on the host, "
+                                 "or a faster disk for XDG_CACHE_HOME"
+                               : "enough memory to hold the prepared data, or a faster disk for "
+                                 "XDG_CACHE_HOME",
+                       1 / (1 - shares.input)});
   }
-  return nullptr;
+  if (const double on_cpu = outcomes.front().pace.on_cpu; on_cpu > 0) {
+    changes.push_back({"the CPU: --set resources.device=cpu",
+                       busiest.seconds.loop / static_cast<double>(busiest.timed_steps) / on_cpu});
+  }
+  if (outcomes.size() == 1) return changes;
+
+  const auto workers = static_cast<double>(outcomes.size());
+  if (plan.hosts.size() > 1) {
+    changes.push_back({"one host, or a faster network in resources.network",
+                       1 / (shares.overhead + by_rows * static_cast<double>(plan.hosts.size()))});
+  } else if (on_gpus) {
+    changes.push_back(
+        {"one GPU: --set resources.gpus=1", 1 / (shares.overhead + by_rows * workers)});
+  } else {
+    // That worker gets the cores of all.
+    changes.push_back({"one worker: --set resources.workers=1", 1 / (shares.overhead + by_rows)});
+  }
+  // Rows would go to each worker in proportion to the rate that it has shown.
+  double rate = 0;
+  double rows = 0;
+  for (const Outcome& outcome : outcomes) {
+    rows += static_cast<double>(outcome.samples);
+    rate += static_cast<double>(outcome.samples) / std::max(busy_seconds(outcome), 1e-9);
+  }
+  const double busy = rows / rate / busy_seconds(busiest);
+  changes.push_back({"shares by speed: --set resources.balance=measured",
+                     1 / (shares.communication + busy * (1 - shares.communication))});
+  return changes;
 }
 
-/// A lead counts if chance would give it less than one time in twenty, or if it saves a tenth of
-/// the errors, which is all that a few rows can show.
-std::optional<Notice> check_against_majority(const Scores& scores) {
-  const ClassScore& largest = *std::ranges::max_element(scores.per_class, {}, &ClassScore::rows);
-  const auto rows = static_cast<double>(scores.rows);
-  const double majority = static_cast<double>(largest.rows) / rows;
-  const double accuracy = scores.accuracy.value_or(1);
-  const double chance = 1.645 * std::sqrt(majority * (1 - majority) / rows);
-  if (accuracy > majority + std::min(chance, (1 - majority) / 10)) return std::nullopt;
-  return Notice{
-      .cause = "no_better_than_majority",
-      .message = fmt::format(
-          "the model's accuracy of {:.4f} is {} the {:.4f} of always answering '{}'", accuracy,
-          accuracy > majority ? "within chance of" : "no better than", majority, largest.name),
-      .remedy = fmt::format("{}; if train.class_weights favours rare classes, go by their recall",
-                            kLearnMore)};
+Change best_change(const Plan& plan, const std::vector<Outcome>& outcomes, const Outcome& busiest,
+                   const Verdict::Shares& shares) {
+  const std::vector<Change> changes = changes_of_hardware(plan, outcomes, busiest, shares);
+  Change best = changes.empty() ? Change{} : *std::ranges::max_element(changes, {}, &Change::gain);
+  std::int64_t batch = 0;
+  for (const PlannedWorker& worker : plan.workers) batch += worker.share;
+  const double per_step = shares.overhead + shares.communication;
+  const double by_batch = 1 / (1 - per_step + per_step / kBatchFactor);
+  // Another batch is another experiment, so it has to be well ahead.
+  if (by_batch >= kLeastGain && (best.gain < kLeastGain || by_batch > 1.5 * best.gain)) {
+    return {fmt::format("a larger batch, which also changes what is learned: --set "
+                        "train.batch_size={}",
+                        kBatchFactor * batch),
+            by_batch};
+  }
+  if (best.gain >= kLeastGain) return best;
+  return {plan.gpus().empty() ? "a GPU, or more cores" : "more GPUs, or faster ones"};
 }
 
-/// Answering the mean has an R2 of 0. Unrelated answers exceed 3.84 / rows one time in twenty.
-std::optional<Notice> check_against_mean(double r2, std::int64_t rows) {
-  if (r2 > std::min(3.84 / static_cast<double>(rows), 0.05)) return std::nullopt;
-  return Notice{
-      .cause = "no_better_than_mean",
-      .message = fmt::format(
-          "with an R2 of {:.3g}, the model does no better than always answering the mean", r2),
-      .remedy = kLearnMore};
+std::string format_flops(double flops) {
+  constexpr std::array kPrefixes = {"M", "G", "T", "P"};
+  std::size_t prefix = 0;
+  for (flops /= 1e6; flops >= 999.5 && prefix + 1 < kPrefixes.size(); flops /= 1e3) ++prefix;
+  return fmt::format("{:.3g} {}FLOP/s", flops, kPrefixes.at(prefix));
 }
 
 }  // namespace
 
-std::optional<Notice> check_predictions(const Scores& scores) {
-  if (!std::isfinite(scores.loss)) {
-    return Notice{
-        .cause = "loss_not_finite",
-        .message = "the model's loss on rows that it did not train on is not finite",
-        .remedy = "try a lower train.learning_rate, and look for huge values in those rows"};
+Timing combine_timings(const std::vector<Outcome>& outcomes) {
+  Timing all;
+  const auto workers = static_cast<double>(outcomes.size());
+  for (const Outcome& outcome : outcomes) {
+    all.loop = std::max(all.loop, outcome.seconds.loop);
+    all.input += outcome.seconds.input / workers;
+    all.compute += outcome.seconds.compute / workers;
+    all.communication += outcome.seconds.communication / workers;
+    all.evaluation += outcome.seconds.evaluation / workers;
+    all.checkpoint = std::max(all.checkpoint, outcome.seconds.checkpoint);
   }
-  if (scores.r2) return check_against_mean(*scores.r2, scores.rows);
-  const auto has_all = [&](const ClassScore& score) { return score.rows == scores.rows; };
-  if (scores.per_class.empty() || std::ranges::any_of(scores.per_class, has_all)) {
-    return std::nullopt;
-  }
-  if (const ClassScore* answer = only_answer(scores)) {
-    return Notice{.cause = "one_class_predicted",
-                  .message = fmt::format("the model answers '{}' for all {}", answer->name,
-                                         counted(scores.rows, "row")),
-                  .remedy =
-                      "train for longer, change train.learning_rate, or set train.class_weights to "
-                      "balanced"};
-  }
-  return check_against_majority(scores);
+  return all;
 }
 
-std::optional<Notice> check_memory(std::int64_t planned_bytes, std::int64_t peak_bytes) {
-  if (peak_bytes <= planned_bytes + planned_bytes / 10) return std::nullopt;
-  return Notice{
-      .cause = "memory_above_plan",
-      .message = fmt::format(
-          "a worker took {}, not the planned {}, because a library needed more scratch memory",
-          format_bytes(peak_bytes), format_bytes(planned_bytes)),
-      .remedy = "if that is too much, lower resources.memory or resources.threads"};
+Verdict judge_speed(const Plan& plan, const std::vector<Outcome>& outcomes, double startup) {
+  const auto busiest = std::ranges::max_element(outcomes, {}, busy_seconds);
+  const std::int64_t rows =
+      plan.workers.at(static_cast<std::size_t>(busiest - outcomes.begin())).share;
+  const double loop = combine_timings(outcomes).loop;
+  Verdict verdict{.shares = shares_of(*busiest, rows)};
+  for (const Outcome& outcome : outcomes)
+    verdict.flops_per_second += loop > 0 ? outcome.flops / loop : 0;
+  if (loop <= 0 || startup > loop) {
+    verdict.bound_by = "overhead";
+    verdict.message =
+        fmt::format("starting took {} and training {}, so faster devices would gain little",
+                    format_seconds(startup), format_seconds(loop));
+    return verdict;
+  }
+  struct Part {
+    double share;
+    const char* name;
+    const char* doing;
+  };
+  const Verdict::Shares& shares = verdict.shares;
+  const Part largest = std::ranges::max(
+      {Part{shares.compute, "compute", "computing"},
+       Part{shares.input, "input", "waiting for rows"},
+       Part{shares.communication, "communication", "exchanging gradients"},
+       Part{shares.overhead, "overhead", "the fixed cost of each step, since batches are small"}},
+      {}, &Part::share);
+  verdict.bound_by = largest.name;
+  verdict.message =
+      fmt::format("{:.0f}% of the training time went on {}", 100 * largest.share, largest.doing);
+  Change change = best_change(plan, outcomes, *busiest, shares);
+  verdict.advice = std::move(change.advice);
+  verdict.gain = change.gain;
+  return verdict;
+}
+
+std::string describe_verdict(const Verdict& verdict) {
+  std::string text = fmt::format("  {}\n", verdict.message);
+  if (verdict.advice.empty()) return text;
+  const Verdict::Shares& shares = verdict.shares;
+  text +=
+      fmt::format("  input {:.0f}%, compute {:.0f}%, communication {:.0f}%, overhead {:.0f}%; {}\n",
+                  100 * shares.input, 100 * shares.compute, 100 * shares.communication,
+                  100 * shares.overhead, format_flops(verdict.flops_per_second));
+  const std::string gain =
+      verdict.gain > 0 ? fmt::format(" (up to {:.1f} times)", verdict.gain) : "";
+  return text + fmt::format("  to go faster{}: {}\n", gain, verdict.advice);
 }
 
 }  // namespace gpurun

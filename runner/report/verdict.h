@@ -1,22 +1,40 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "trainer/core/notice.h"
+#include "runner/plan/plan.h"
 #include "trainer/protocol/events.h"
 
-// What the figures of a finished run say about it.
+// Where a finished run's time went.
 namespace gpurun {
 
-/// A warning if the loss is not finite, or the model gives one answer to rows of several classes,
-/// or does no better than always answering the largest class, or the mean.
-[[nodiscard]] std::optional<Notice> check_predictions(const Scores& scores);
+struct Verdict {
+  /// Parts of the training loop's time on the busiest worker, for which the others wait. They add
+  /// up to 1, or are all 0.
+  struct Shares {
+    double input = 0;
+    double compute = 0;
+    double communication = 0;
+    double overhead = 0;  ///< What a step costs however few rows it has.
+  };
 
-/// A warning if a worker took over a tenth more memory than was planned.
-[[nodiscard]] std::optional<Notice> check_memory(std::int64_t planned_bytes,
-                                                 std::int64_t peak_bytes);
+  std::string bound_by;  ///< "compute", "input", "communication" or "overhead"
+  std::string message;
+  Shares shares;
+  double flops_per_second = 0;  ///< Of all workers.
+  std::string advice;           ///< The one change most likely to help.
+  double gain = 0;              ///< How many times as fast that should be; 0 if unknown.
+};
+
+/// The workers' times as one: the longest loop, and the mean of each part.
+[[nodiscard]] Timing combine_timings(const std::vector<Outcome>& outcomes);
+
+/// `startup` is the seconds before the first step.
+[[nodiscard]] Verdict judge_speed(const Plan& plan, const std::vector<Outcome>& outcomes,
+                                  double startup);
+
+/// The verdict's lines on the screen.
+[[nodiscard]] std::string describe_verdict(const Verdict& verdict);
 
 }  // namespace gpurun

@@ -1,6 +1,6 @@
 #include "runner/plan/balance.h"
 #include "runner/report/race.h"
-#include "runner/report/speed_verdict.h"
+#include "runner/report/verdict.h"
 #include "tests/runner/sandbox.h"
 
 namespace gpurun {

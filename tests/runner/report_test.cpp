@@ -4,9 +4,9 @@
 #include "runner/report/closing.h"
 #include "runner/report/console.h"
 #include "runner/report/progress_view.h"
+#include "runner/report/result_checks.h"
 #include "runner/report/summary.h"
 #include "runner/report/text.h"
-#include "runner/report/verdict.h"
 #include "tests/runner/sandbox.h"
 
 namespace gpurun {

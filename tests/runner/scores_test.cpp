@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include "runner/report/class_scores.h"
+#include "runner/report/result_checks.h"
 #include "runner/report/text.h"
-#include "runner/report/verdict.h"
 
 namespace gpurun {
 namespace {

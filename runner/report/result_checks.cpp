@@ -1,0 +1,98 @@
+#include "runner/report/result_checks.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "runner/report/text.h"
+#include "trainer/core/units.h"
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+constexpr const char* kLearnMore =
+    "train for longer or on more rows, change train.learning_rate, and check that the inputs can "
+    "tell the target";
+
+/// The class that every row was given, if there is one.
+const ClassScore* only_answer(const Scores& scores) {
+  for (std::size_t c = 0; c < scores.per_class.size(); ++c) {
+    const ClassScore& score = scores.per_class[c];
+    std::int64_t answered = std::accumulate(
+        scores.confusion.begin(), scores.confusion.end(), std::int64_t{0},
+        [c](std::int64_t sum, const std::vector<std::int64_t>& line) { return sum + line[c]; });
+    if (scores.confusion.empty() && score.precision > 0) {
+      answered = std::llround(score.recall * static_cast<double>(score.rows) / score.precision);
+    }
+    if (answered == scores.rows) return &score;
+  }
+  return nullptr;
+}
+
+/// A lead counts if chance would give it less than one time in twenty, or if it saves a tenth of
+/// the errors, which is all that a few rows can show.
+std::optional<Notice> check_against_majority(const Scores& scores) {
+  const ClassScore& largest = *std::ranges::max_element(scores.per_class, {}, &ClassScore::rows);
+  const auto rows = static_cast<double>(scores.rows);
+  const double majority = static_cast<double>(largest.rows) / rows;
+  const double accuracy = scores.accuracy.value_or(1);
+  const double chance = 1.645 * std::sqrt(majority * (1 - majority) / rows);
+  if (accuracy > majority + std::min(chance, (1 - majority) / 10)) return std::nullopt;
+  return Notice{
+      .cause = "no_better_than_majority",
+      .message = fmt::format(
+          "the model's accuracy of {:.4f} is {} the {:.4f} of always answering '{}'", accuracy,
+          accuracy > majority ? "within chance of" : "no better than", majority, largest.name),
+      .remedy = fmt::format("{}; if train.class_weights favours rare classes, go by their recall",
+                            kLearnMore)};
+}
+
+/// Answering the mean has an R2 of 0. Unrelated answers exceed 3.84 / rows one time in twenty.
+std::optional<Notice> check_against_mean(double r2, std::int64_t rows) {
+  if (r2 > std::min(3.84 / static_cast<double>(rows), 0.05)) return std::nullopt;
+  return Notice{
+      .cause = "no_better_than_mean",
+      .message = fmt::format(
+          "with an R2 of {:.3g}, the model does no better than always answering the mean", r2),
+      .remedy = kLearnMore};
+}
+
+}  // namespace
+
+std::optional<Notice> check_predictions(const Scores& scores) {
+  if (!std::isfinite(scores.loss)) {
+    return Notice{
+        .cause = "loss_not_finite",
+        .message = "the model's loss on rows that it did not train on is not finite",
+        .remedy = "try a lower train.learning_rate, and look for huge values in those rows"};
+  }
+  if (scores.r2) return check_against_mean(*scores.r2, scores.rows);
+  const auto has_all = [&](const ClassScore& score) { return score.rows == scores.rows; };
+  if (scores.per_class.empty() || std::ranges::any_of(scores.per_class, has_all)) {
+    return std::nullopt;
+  }
+  if (const ClassScore* answer = only_answer(scores)) {
+    return Notice{.cause = "one_class_predicted",
+                  .message = fmt::format("the model answers '{}' for all {}", answer->name,
+                                         counted(scores.rows, "row")),
+                  .remedy =
+                      "train for longer, change train.learning_rate, or set train.class_weights to "
+                      "balanced"};
+  }
+  return check_against_majority(scores);
+}
+
+std::optional<Notice> check_memory(std::int64_t planned_bytes, std::int64_t peak_bytes) {
+  if (peak_bytes <= planned_bytes + planned_bytes / 10) return std::nullopt;
+  return Notice{
+      .cause = "memory_above_plan",
+      .message = fmt::format(
+          "a worker took {}, not the planned {}, because a library needed more scratch memory",
+          format_bytes(peak_bytes), format_bytes(planned_bytes)),
+      .remedy = "if that is too much, lower resources.memory or resources.threads"};
+}
+
+}  // namespace gpurun

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/core/notice.h"
+#include "trainer/protocol/events.h"
+
+// What the figures of a finished run say about it.
+namespace gpurun {
+
+/// A warning if the loss is not finite, or the model gives one answer to rows of several classes,
+/// or does no better than always answering the largest class, or the mean.
+[[nodiscard]] std::optional<Notice> check_predictions(const Scores& scores);
+
+/// A warning if a worker took over a tenth more memory than was planned.
+[[nodiscard]] std::optional<Notice> check_memory(std::int64_t planned_bytes,
+                                                 std::int64_t peak_bytes);
+
+}  // namespace gpurun
