@@ -201,7 +201,7 @@ TEST_F(GpuPlanning, DeviceGpuGetsWhatItAsksForOrNothing) {
   offer.hosts[0].survey = survey_of("hxh");
   EXPECT_TRUE(contains(refusal_of({"resources.device=gpu"}), "it is broken"));
   EXPECT_EQ(plan_with({"resources.device=gpu", "resources.gpus=2"}).workers.size(), 2U);
-  host.mpirun.reset();
+  offer.hosts[0].host.mpirun.reset();
   EXPECT_TRUE(contains(refusal_of({"resources.device=gpu", "resources.gpus=2"}), "mpirun"));
 }
 

@@ -78,7 +78,9 @@ TEST(Closing, ShowsScoresClassesAndEachDevicesRows) {
             "Rank 0 trained 2,000 rows on A\n"
             "Rank 1 trained 1 row on B\n"
             "Model: runs/x/001/model.safetensors\n"
-            "Summary: runs/x/001/summary.json\n");
+            "Summary: runs/x/001/summary.json\n"
+            "To predict: " +
+                shell_word(::program_invocation_name) + " predict runs/x/001 INPUT\n");
 }
 
 TEST(Console, KeepsWhatASlowReaderCannotTakeAndDropsItForADeadOne) {

@@ -19,7 +19,7 @@ TEST_F(HostKeys, AListIsTakenAsSshTakesIt) {
   for (const char* bad : {"[-oProxyCommand=x]", "['a b']", "['n1:4']", "['$(x)']", "[]"}) {
     expect_refusal("resources.hosts", [&] { with(std::string("hosts: ") + bad); });
   }
-  expect_refusal("names 'n1' twice", [&] { with("hosts: [n1, n2, n1]"); });
+  expect_refusal(R"(names "n1" twice)", [&] { with("hosts: [n1, n2, n1]"); });
 }
 
 TEST_F(HostKeys, AHostfileBecomesAListInTheResolvedJob) {

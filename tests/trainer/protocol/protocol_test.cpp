@@ -44,7 +44,7 @@ std::pair<Descriptor, Descriptor> socket_pair() {
 
 TEST(Frame, HasAFixedLayout) {
   EXPECT_EQ(bytes_of({.kind = "ab", .rank = 258, .body = "{}", .payload = "xyz"}),
-            "GPRN\3\0\2\0\2\1\0\0\2\0\0\0\3\0\0\0\0\0\0\0ab{}xyz"s);
+            "GPRN\4\0\2\0\2\1\0\0\2\0\0\0\3\0\0\0\0\0\0\0ab{}xyz"s);
 }
 
 TEST(Frame, SurvivesAnyCutOfTheStream) {
@@ -76,7 +76,20 @@ TEST(Frame, ForeignBytesAndOtherVersionsAreNamed) {
   EXPECT_EQ(error_for("Welcome!"), "expected a message from gpurun, but got \"Welcome!\"");
   std::string newer = bytes_of({});
   newer[4] = 9;
-  EXPECT_NE(error_for(newer).find("protocol version 9, another 3"), std::string::npos);
+  EXPECT_NE(error_for(newer).find("protocol version 9, another 4"), std::string::npos);
+}
+
+TEST(Frame, APreambleIsPassedOverHoweverItIsCut) {
+  const std::string stream = "Welcome to GPR\n" + bytes_of({.kind = "a"});
+  FrameReader reader;
+  reader.skip_preamble();
+  std::optional<Frame> frame;
+  for (const char& byte : stream) {
+    EXPECT_FALSE(frame);
+    reader.feed({&byte, 1});
+    frame = reader.next();
+  }
+  EXPECT_EQ(frame, Frame{.kind = "a"});
 }
 
 TEST(Frame, AnAbsurdSizeAllocatesNothing) {

@@ -79,7 +79,7 @@ TEST(Values, BadOnesAreRefusedWithTheirRange) {
       {"train: {precision: bf16}", "`auto`, `fp32` or `tf32`"},
       {"train: 5", "`train` must be a map"},
       {"data: {train: a, delimiter: ';;'}", "one character"},
-      {"data: {train: a, types: {x: date}}", "`number` or `category`"},
+      {"data: {train: a, types: {x: colour}}", "`number`, `category` or `date`"},
       {"data: {train: a, columns: [x, y, x]}", "1:34: `data.columns` names \"x\" twice"},
       {"data: {train: {inputs: a}}", "`data.train.targets` is missing"},
       {"data: {train: a, validation: 1}", "from 0 to below 1"},
