@@ -6,6 +6,7 @@ if(GPURUN_FUZZ)
   add_executable(gpurun-fuzz main.cpp target.cpp ${targets}
     "${model}/safetensors.cpp" "${model}/model_card.cpp")
   target_link_libraries(gpurun-fuzz PRIVATE gpurun_job gpurun_data ZLIB::ZLIB)
+  target_compile_definitions(gpurun-fuzz PRIVATE GPURUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_options(gpurun-fuzz PRIVATE -fsanitize=fuzzer)
   set_target_properties(gpurun-fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 else()

@@ -23,6 +23,7 @@ struct Target {
 [[nodiscard]] Target npy_target();
 [[nodiscard]] Target idx_target();
 [[nodiscard]] Target safetensors_target();
+[[nodiscard]] Target image_target();
 [[nodiscard]] std::vector<Target> all_targets();
 
 /// Whether the target reads `bytes`. Whatever is no proper refusal is thrown on: it is a finding.

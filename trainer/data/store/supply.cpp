@@ -46,6 +46,7 @@ bool costs_memory(const fs::path& folder, const Sources& sources) {
   constexpr std::uintmax_t kSmallBytes = 32U << 20U;
   struct statfs status {};
   if (::statfs(folder.c_str(), &status) != 0 || status.f_type != TMPFS_MAGIC) return false;
+  if (!sources.image_column.empty()) return true;
   std::uintmax_t bytes = 0;
   for (const SourceSpec& source : sources.by_split) {
     std::vector<fs::path> files = source.files;
