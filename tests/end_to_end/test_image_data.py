@@ -20,6 +20,8 @@ def test_a_folder_alone_trains_and_its_run_pins_the_choices(gpurun):
     assert run.resolved_job["data"]["image"] == {"size": [12, 12], "channels": 3, "column": ""}
     assert "images of 12x12 with 3 channels" in run.stderr
     assert "vary in size" in run.stderr
+    scores = json.loads(gpurun.run("evaluate", run.folder, "test", "--json").stdout)
+    assert scores["confusion"] == run.summary["test"]["confusion"]
     again = gpurun.train(run.folder / "job.yaml")
     assert again.weights_file.read_bytes() == run.weights_file.read_bytes()
 
@@ -72,7 +74,7 @@ def test_folders_of_texts_train_without_a_key(gpurun):
         (gpurun.folder / "reviews" / mood).mkdir(parents=True)
         for i in range(40):
             words = random.permutation([clue, *random.choice(["le", "film", "était", "très"], 6)])
-            encoding = ["utf-8", "utf-8-sig"][i % 2]
+            encoding = ["utf-8", "utf-8-sig", "utf-16", "cp1252"][i % 4]
             (gpurun.folder / f"reviews/{mood}/{i}.txt").write_text(" ".join(words), encoding)
     run = gpurun.train({"data": {"train": "reviews", "validation": 0.3}, "train": SHORT})
     assert run.summary["validation"]["accuracy"] == 1

@@ -143,7 +143,7 @@ TEST_F(Folders, LargeImagesAreReducedAndBlankOnesPointedOut) {
 TEST_F(Folders, ATableListsImagesRelativeToItself) {
   dot("images/a.bmp", 1);
   dot("images/b.bmp", 2);
-  DataRequest request = table("id,file,y\n1,images/b.bmp,x\n2,gone.bmp,\n3,images\\a.bmp,z\n");
+  DataRequest request = table("note,file,y\n,images/b.bmp,x\n,gone.bmp,\n,images\\a.bmp,z\n");
   request.spec.test.files = {write("images/test.csv", "y,file\nz,b.bmp\n")};
   const Dataset dataset = prepare_dataset(request);
   EXPECT_EQ(pixels(dataset.train), (Bytes{2, 1}));
@@ -171,7 +171,7 @@ TEST_F(Folders, ATableWithOtherInputsUsesItsImagesOnlyIfAsked) {
 
 TEST_F(Folders, OfTextsEqualATableOfThem) {
   write("set/ham/1.txt", "see you\r\n");
-  write("set/ham/2.txt.gz", gzipped("café, then"));
+  write("set/ham/2.txt.gz", gzipped("caf\xe9, then"));
   write("set/spam/1.txt", "\xef\xbb\xbfwin, win");
   write("set/spam/urls.dat", "no example");
   write("set/spam/README.txt", "nor this");

@@ -10,6 +10,7 @@
 #include "trainer/data/refuse.h"
 #include "trainer/data/text/text_file.h"
 #include "trainer/data/text/tokens.h"
+#include "trainer/data/text/utf8.h"
 
 namespace gpurun {
 namespace {
@@ -85,9 +86,13 @@ void prepare_text_folders(const DataRequest& request, const Sources& sources,
                           const std::filesystem::path& store) {
   Dataset dataset;
   const FolderRows labelled = label_examples(request, sources, dataset);
-  const Preprocessing preprocessing = request.inherited_preprocessing.empty()
-                                          ? fit_text(request, labelled.rows, dataset)
-                                          : inherit_text(request, dataset);
+  Preprocessing preprocessing = request.inherited_preprocessing.empty()
+                                    ? fit_text(request, labelled.rows, dataset)
+                                    : inherit_text(request, dataset);
+  if (const auto& encoding = request.spec.encoding) {
+    // `predict` detects Unicode by itself, and reads any other text in this.
+    if (!lower_case(*encoding).starts_with("utf")) preprocessing.dialect.encoding = *encoding;
+  }
   dataset.input = preprocessing.input;
   dataset.preprocessing = write_preprocessing(preprocessing);
   const TextEncoder encoder(*preprocessing.text);

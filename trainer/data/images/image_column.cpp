@@ -96,15 +96,8 @@ std::string listed_path(const fs::path& table, std::string_view cell) {
   return path;
 }
 
-void for_each_listed(std::span<const fs::path> files, const DataSpec& spec, const Table& train,
-                     std::size_t column,
-                     const std::function<void(const TableRows&, std::string)>& visit) {
-  for (const fs::path& file : files) {
-    const Table table({&file, 1}, spec, train);
-    table.require(column, false);
-    TableRows row(table);
-    while (row.next()) visit(row, row[column].empty() ? "" : listed_path(file, row[column]));
-  }
+std::string listed_path(const TableRows& row, std::size_t column) {
+  return row[column].empty() ? "" : listed_path(row.file().path, row[column]);
 }
 
 void find_listed_images(const DataRequest& request, Sources& sources) {
@@ -125,11 +118,14 @@ void find_listed_images(const DataRequest& request, Sources& sources) {
   // A column that may go unused need not be in the other splits.
   const bool certain = request.spec.image || inherited;
   for (std::size_t i = 0; i < kSplits.size(); ++i) {
+    if (!sources.by_split[i].given()) continue;
     try {
-      for_each_listed(sources.by_split[i].files, request.spec, train, *column,
-                      [&](const TableRows&, std::string path) {
-                        if (!path.empty()) sources.examples[i].paths.push_back(std::move(path));
-                      });
+      const std::vector<fs::path>& files = sources.by_split[i].files;
+      const Table table = i == 0 ? Table(files, request) : Table(files, request.spec, train);
+      table.require(*column, false);
+      for (TableRows row(table); row.next();) {
+        if (!row[*column].empty()) sources.examples[i].paths.push_back(listed_path(row, *column));
+      }
     } catch (const Error&) {
       if (certain) throw;
     }

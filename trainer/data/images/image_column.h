@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <functional>
 #include <string>
 #include <string_view>
 
@@ -15,11 +14,8 @@ namespace gpurun {
 /// slash.
 [[nodiscard]] std::string listed_path(const std::filesystem::path& table, std::string_view cell);
 
-/// Calls `visit(row, path)` for each row of `files`, which have the columns of `train`. The path is
-/// empty where the cell is.
-void for_each_listed(std::span<const std::filesystem::path> files, const DataSpec& spec,
-                     const Table& train, std::size_t column,
-                     const std::function<void(const TableRows&, std::string)>& visit);
+/// The same for a cell of the current row; empty if the cell is.
+[[nodiscard]] std::string listed_path(const TableRows& row, std::size_t column);
 
 /// Sets the `image_column` and the `examples` of sources that are tables, if the job or its
 /// starting weights name such a column, or the first rows show one.

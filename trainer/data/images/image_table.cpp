@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -43,22 +44,25 @@ void describe_columns(const Table& table, const Roles& roles, std::size_t images
 }
 
 /// The rows of one split that have a target. Each of those must have a path.
-std::int64_t count_rows(const DataRequest& request, const Sources& sources, Split split,
-                        const Table& train, const TableTargets& targets, Dataset& dataset) {
+std::int64_t count_rows(const Table& table, Split split, std::size_t column,
+                        const TableTargets& targets, Dataset& dataset) {
   std::int64_t rows = 0;
   std::int64_t without_target = 0;
-  for_each_listed(sources[split].files, request.spec, train, *train.find(sources.image_column),
-                  [&](const TableRows& row, const std::string& path) {
-                    const bool missing = targets.is_missing(row);
-                    ++(missing ? without_target : rows);
-                    if (missing || !path.empty()) return;
-                    refuse_data(
-                        row.where(),
-                        fmt::format("the row has no path in {}", excerpt(sources.image_column)),
-                        "fill it in, or remove the row");
-                  });
+  TableRows row(table);
+  while (row.next()) {
+    const bool missing = targets.is_missing(row);
+    ++(missing ? without_target : rows);
+    if (missing || !row[column].empty()) continue;
+    refuse_data(row.where(),
+                fmt::format("the row has no path in {}", excerpt(table.names()[column])),
+                "fill it in, or remove the row");
+  }
+  if (split != Split::train) {  // The survey has told of the training files.
+    dataset.notices.insert(dataset.notices.end(), row.notices().begin(), row.notices().end());
+    dataset.warnings.insert(dataset.warnings.end(), row.warnings().begin(), row.warnings().end());
+  }
   if (rows == 0) {
-    refuse_data(sources[split].files.front().string(),
+    refuse_data(table.files().front().path.string(),
                 fmt::format("no row of `data.{}` has a target", name_of(split)),
                 "rows without targets cannot be scored: train without this file, then give it to "
                 "`gpurun predict`");
@@ -115,8 +119,10 @@ void prepare_image_table(const DataRequest& request, const Sources& sources,
   require_some_file(sources);
 
   const Survey survey = survey_table(table, roles, {}, request, store.parent_path());
+  dataset.notices.insert(dataset.notices.end(), survey.notices.begin(), survey.notices.end());
   dataset.warnings = survey.warnings;
   TableTargets targets(survey, request);
+  targets.report_merges(dataset.notices);
   const std::int64_t rows = survey.codes.rows();
   const Holdout holdout =
       choose_holdout(request, {rows, targets.row_classes(), survey.split_keys}, dataset.notices);
@@ -124,27 +130,33 @@ void prepare_image_table(const DataRequest& request, const Sources& sources,
   dataset.target = targets.info();
   describe_columns(table, roles, column, dataset);
 
-  RowCounts counts = {-holdout.count, holdout.count, 0};
-  for (const Split split : kSplits) {
+  std::map<Split, Table> tables = {{Split::train, table}};
+  for (const Split split : {Split::validation, Split::test}) {
     if (!sources[split].given()) continue;
-    const Table scored(sources[split].files, request.spec, table);
+    const Table& scored =
+        tables.try_emplace(split, sources[split].files, request.spec, table).first->second;
     for (const std::size_t target : roles.targets) scored.require(target, true);
-    counts[static_cast<std::size_t>(split)] +=
-        count_rows(request, sources, split, table, targets, dataset);
+    scored.report_layout(dataset.notices);
   }
-  settle_image_input(request, sources.examples.front().paths,
-                     {.columns = table.names(), .image_column = sources.image_column}, dataset);
+  RowCounts counts = {-holdout.count, holdout.count, 0};
+  for (const auto& [split, source] : tables) {
+    source.require(column, false);
+    counts[static_cast<std::size_t>(split)] += count_rows(source, split, column, targets, dataset);
+  }
+  Preprocessing listing{.columns = table.names(),
+                        .dialect = dialect_of(survey, request.spec),
+                        .image_column = sources.image_column};
+  settle_image_input(request, sources.examples.front().paths, std::move(listing), dataset);
 
   ImageWriter writer(store, dataset, counts, request.context);
-  for (const Split split : kSplits) {
+  for (const auto& [split, source] : tables) {
+    const bool training = split == Split::train;
     std::int64_t index = 0;
-    for_each_listed(sources[split].files, request.spec, table, column,
-                    [&](const TableRows& row, std::string path) {
-                      if (targets.is_missing(row) || (split == Split::train && index == rows))
-                        return;
-                      const Split goal = split == Split::train ? holdout.split_of(index++) : split;
-                      targets.encode(row, writer.add(std::move(path), goal));
-                    });
+    for (TableRows row(source); (!training || index < rows) && row.next();) {
+      if (targets.is_missing(row)) continue;
+      const Split goal = training ? holdout.split_of(index++) : split;
+      targets.encode(row, writer.add(listed_path(row, column), goal));
+    }
     targets.report_matches(name_of(split), dataset.notices);
   }
   writer.finish(dataset);

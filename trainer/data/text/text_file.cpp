@@ -7,7 +7,7 @@
 
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/source/byte_stream.h"
+#include "trainer/data/source/text_stream.h"
 #include "trainer/data/text/utf8.h"
 
 namespace gpurun {
@@ -17,8 +17,7 @@ std::string read_text_file(const std::filesystem::path& path,
   constexpr std::size_t kMostBytes = 64U << 20U;
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   constexpr const char* kSpace = " \t\r\n";
-  static_cast<void>(encoding);
-  ByteStream stream(path);
+  TextStream stream(path, encoding ? TextEncoding{*encoding, true} : TextEncoding{});
   std::string text;
   std::array<char, 1U << 14U> buffer{};
   while (const std::size_t count = stream.read(buffer)) {
@@ -32,7 +31,7 @@ std::string read_text_file(const std::filesystem::path& path,
     refuse_data(
         fmt::format("{}:{}", path.string(), std::ranges::count(text.substr(0, at), '\n') + 1),
         "this is not text, or its encoding was not recognised",
-        "remove the file, or save it as UTF-8");
+        "remove the file, save it as UTF-8, or set `data.encoding`");
   }
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   text.erase(text.find_last_not_of(kSpace) + 1);
