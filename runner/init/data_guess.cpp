@@ -12,6 +12,7 @@
 #include "runner/report/text.h"
 #include "trainer/core/error.h"
 #include "trainer/data/arrays/array_header.h"
+#include "trainer/data/folders/class_folders.h"
 #include "trainer/data/images/image_files.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/text/utf8.h"
@@ -146,11 +147,6 @@ void guess_arrays(const fs::path& inputs, const ArrayHeader& header,
                                       shown(file).string()));
 }
 
-bool has_class_folders(const fs::path& path) {
-  if (!is_folder(path)) return false;
-  return std::ranges::count_if(entries_of(path), is_folder) > 1;
-}
-
 SourceSpec counterpart(const SourceSpec& train, std::span<const Swap> swaps) {
   if (train.files.empty()) {
     const SourceSpec arrays{.inputs = counterpart(train.inputs, swaps),
@@ -182,7 +178,9 @@ DataGuess guess_data(const fs::path& data, const std::vector<std::string>& targe
   } else {
     spec.train.files = {train};
     if (!targets.empty()) spec.target = targets;
-    if (!spec.target.empty() || !has_class_folders(train)) guess_columns(guess);
+    if (!is_folder(train) || kind_of_examples(spec.train.files, spec) == SourceKind::tables) {
+      guess_columns(guess);
+    }
   }
   if (!spec.test.given()) {
     spec.test = counterpart(spec.train, kToTest);

@@ -8,7 +8,6 @@
 #include <set>
 #include <utility>
 
-#include "trainer/data/images/image_files.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/sources.h"
 #include "trainer/data/table/cells.h"
@@ -141,8 +140,9 @@ void split_targets(const Table& table, std::vector<std::string>& targets) {
 void guess_columns(DataGuess& guess) {
   DataSpec& spec = guess.spec;
   DataRequest request{.spec = spec};
-  const std::vector<std::filesystem::path> files = find_sources(request)[Split::train].files;
-  if (files.empty()) return;
+  // Without a target, the search for a column of images would be refused.
+  const Sources sources = find_sources({.spec = {.train = spec.train, .text = TextSpec{}}});
+  const std::vector<std::filesystem::path>& files = sources[Split::train].files;
   Table table({files.data(), 1}, request);
   std::vector<Column> columns = first_rows(table);
   if (spec.target.empty() && !spec.header && spec.columns.empty() &&
@@ -155,12 +155,6 @@ void guess_columns(DataGuess& guess) {
   split_targets(table, spec.target);
   for (const std::string& name : spec.target) static_cast<void>(table.column(name, "--target"));
   if (spec.target.empty()) choose_target(columns, guess);
-  for (const Column& column : columns) {
-    if (spec.image || spec.text) break;
-    if (column.mostly([](const std::string& cell) { return named_as_image(cell); })) {
-      spec.image = {.column = column.name};
-    }
-  }
 }
 
 }  // namespace gpurun

@@ -5,7 +5,7 @@
 namespace gpurun {
 
 /// Looks at the first rows of the training table. It chooses the target if there is none, by its
-/// name or else as the last column that could be one, and finds a column of image files.
+/// name or else as the last column that could be one.
 void guess_columns(DataGuess& guess);
 
 }  // namespace gpurun

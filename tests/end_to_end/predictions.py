@@ -6,6 +6,7 @@ import json
 import subprocess
 
 import numpy as np
+from PIL import Image
 
 from samples import write_reviews, write_table
 
@@ -66,3 +67,17 @@ def assert_alike(rows, expected):
     names = [name for name in expected[0] if name.startswith("probability_")]
     found, wanted = ([[float(row[n]) for n in names] for row in some] for some in (rows, expected))
     np.testing.assert_allclose(found, wanted, rtol=1e-5)
+
+
+def png_of(pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "png")
+    return file.getvalue()
+
+
+def write_images(folder, x, labels):
+    paths = [folder / str(label) / f"{i}.png" for i, label in enumerate(labels)]
+    for path, pixels in zip(paths, x, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(png_of(pixels))
+    return [str(path.relative_to(folder.parent)) for path in paths]

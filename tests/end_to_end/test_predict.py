@@ -234,7 +234,8 @@ def test_the_report_names_the_classes_and_warns_of_a_useless_model(gpurun, run):
     for text in (run.stdout, report):
         assert "precision" in text
         assert ["house", *map(str, house)] in [line.split() for line in text.splitlines()]
-    assert run.summary["warnings"] == []
+    # The sample is so easy that one column tells the class.
+    assert [warning["cause"] for warning in run.summary["warnings"]] == ["target_leak"]
 
     for target, causes in [
         ("kind", {"no_better_than_majority", "one_class_predicted"}),
@@ -250,7 +251,8 @@ def test_the_report_names_the_classes_and_warns_of_a_useless_model(gpurun, run):
 def test_a_table_with_decimal_commas_and_dates_gets_the_runs_scores(gpurun):
     def write(name, rows):
         lines = [
-            f"{i % 28 + 1:02}.{i % 11 + 1:02}.2024;{i % 9},5;Köln;{i % 9}.{i:03},25" for i in rows
+            f"{i % 28 + 1:02}.{i % 11 + 1:02}.2024;{i % 9},5;Köln;{i % 9 + 1}.{i:03},25"
+            for i in rows
         ]
         (gpurun.folder / name).write_text("\n".join(["Tag;Größe;Ort;Preis", *lines]), "cp1252")
         return name

@@ -1,8 +1,6 @@
 """`gpurun predict` and `gpurun evaluate` on texts, arrays and images, and with older models."""
 
 import shutil
-import struct
-import zlib
 
 import numpy as np
 import pytest
@@ -16,9 +14,11 @@ from predictions import (
     column,
     evaluate,
     piped,
+    png_of,
     predict,
     rows_of,
     train_on_reviews,
+    write_images,
 )
 from samples import array_job, arrays
 
@@ -82,27 +82,6 @@ def test_arrays_get_the_runs_scores(gpurun, kind, target, layers):
     assert "the shape is" in gpurun.run("predict", run.folder, "narrow.npy", expect=2).stderr
     assert "--targets" in gpurun.run("evaluate", run.folder, "train-x.npy", expect=2).stderr
     assert "the model takes" in gpurun.run("predict", run.folder, "--text", "a", expect=2).stderr
-
-
-def png_of(pixels):
-    def chunk(kind, data):
-        return (
-            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        )
-
-    header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8, 0, 0, 0, 0)
-    lines = zlib.compress(b"".join(b"\0" + line.tobytes() for line in pixels))
-    return (
-        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", lines) + chunk(b"IEND", b"")
-    )
-
-
-def write_images(folder, x, labels):
-    paths = [folder / str(label) / f"{i}.png" for i, label in enumerate(labels)]
-    for path, pixels in zip(paths, x, strict=True):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(png_of(pixels))
-    return [str(path.relative_to(folder.parent)) for path in paths]
 
 
 def test_a_model_of_pixel_arrays_takes_image_files(gpurun):

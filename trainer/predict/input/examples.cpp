@@ -28,17 +28,10 @@ bool is_folder(const fs::path& path) {
   return !is_standard_input(path) && fs::is_directory(path, ignored);
 }
 
-bool ends_as_table(const fs::path& path) {
-  fs::path name = lower_case(path.filename().string());
-  if (name.extension() == ".gz") name = name.stem();
-  const fs::path ending = name.extension();
-  return ending == ".csv" || ending == ".tsv" || ending == ".psv" || ending == ".tab";
-}
-
 bool holds_tables(const fs::path& folder) {
   std::error_code error;
   for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    if (ends_as_table(at->path())) return true;
+    if (named_as_table(at->path())) return true;
   }
   return false;
 }
@@ -46,6 +39,25 @@ bool holds_tables(const fs::path& folder) {
 bool starts_as_array(std::string_view start) {
   const bool idx = start.size() > 3 && start[0] == 0 && start[1] == 0 && start[2] >= 8;
   return idx || start.starts_with("\x93NUMPY");
+}
+
+/// Texts have no signature, and often no ending. Where most have one, it tells them apart.
+ImageListing list_texts(const fs::path& folder) {
+  const auto name_of = [](const std::string& path) {
+    fs::path name = lower_case(fs::path(path).filename().string());
+    return name.extension() == ".gz" ? name.stem() : name;
+  };
+  const auto is_txt = [&](const std::string& path) { return name_of(path).extension() == ".txt"; };
+  Strings files = files_under(folder);
+  const bool by_ending = 2 * std::ranges::count_if(files, is_txt) > std::ssize(files);
+  ImageListing listing;
+  for (std::string& file : files) {
+    const fs::path stem = name_of(file).stem();
+    const bool text =
+        stem != "readme" && stem != "license" && (by_ending ? is_txt(file) : !named_as_image(file));
+    (text ? listing.images : listing.others).push_back(std::move(file));
+  }
+  return listing;
 }
 
 bool takes_images(const Preprocessing& preprocessing) {
@@ -81,9 +93,9 @@ class Opener {
                  "leave it out: a table has its targets in a column, and files in their folder");
     }
     if (takes_images(preprocessing_)) {
-      const bool listed = !image_column_of(preprocessing_).empty() && !named_as_image(name) &&
+      const bool listed = !preprocessing_.image_column.empty() && !named_as_image(name) &&
                           !folder && image_format(start).empty();
-      if (!listed && ends_as_table(first)) refuse_kind(name, "this is a table");
+      if (!listed && named_as_table(first)) refuse_kind(name, "this is a table");
       return listed ? tables() : files();
     }
     if (!image_format(start).empty()) refuse_kind(name, "this is an image");
@@ -121,9 +133,11 @@ class Opener {
         files.push_back(input);
         continue;
       }
-      const Sources sources = find_sources({.spec = {.train = {.files = {input}}}});
+      // With a target, a folder is taken for tables if it has any.
+      const DataSpec spec{.train = {.files = {input}}, .target = {"any"}, .text = TextSpec{}};
+      const Sources sources = find_sources({.spec = spec});
       const std::vector<fs::path>& found = sources[Split::train].files;
-      if (found.empty()) refuse_kind(input, "this folder holds no table");
+      if (sources.kind != SourceKind::tables) refuse_kind(input, "this folder holds no table");
       files.insert(files.end(), found.begin(), found.end());
       notices_.insert(notices_.end(), sources.notices.begin(), sources.notices.end());
     }
@@ -138,12 +152,13 @@ class Opener {
 
   std::unique_ptr<ExampleReader> texts(const fs::path& input) {
     Form form = request_.form;
-    const bool of_files = preprocessing_.columns.empty();
-    if (form == Form::table && of_files) refuse_kind("--as", "a table has no column for it");
+    const Strings& names = model_.target().names;
+    const bool of_files =
+        names.empty() || std::ranges::count(preprocessing_.columns, names[0]) == 0;
     if (form == Form::automatic && is_folder(input)) {
       form = !of_files && holds_tables(input) ? Form::table : Form::whole;
     }
-    if (form == Form::automatic && of_files) {
+    if (form == Form::automatic && of_files && !named_as_table(input)) {
       form = Form::whole;
       notices_.push_back({"read_whole", "each file is one text, as in training",
                           "add --as lines, for a text on each line"});
@@ -152,7 +167,7 @@ class Opener {
 
     Strings files = form == Form::lines ? list_files().first : table_files();
     Pieces first(files.front());
-    if (form == Form::automatic && !request_.labelled && !ends_as_table(input) &&
+    if (form == Form::automatic && !request_.labelled && !named_as_table(input) &&
         request_.dialect == DataSpec{} && !is_like_training_table(first.path(), model_, request_)) {
       form = Form::lines;
       notices_.push_back({"read_as_lines", fmt::format("each line of {} is one text", first.name()),
@@ -172,7 +187,7 @@ class Opener {
 
   Strings files_in(const fs::path& folder) {
     const bool images = !preprocessing_.text;
-    ImageListing listing = images ? list_images(folder) : ImageListing{files_under(folder)};
+    ImageListing listing = images ? list_images(folder) : list_texts(folder);
     if (listing.images.empty()) {
       refuse_data(folder, fmt::format("this folder holds no {}", images ? "image" : "text file"),
                   "check the path");

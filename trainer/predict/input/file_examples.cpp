@@ -8,8 +8,8 @@
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/byte_stream.h"
 #include "trainer/data/table/cells.h"
+#include "trainer/data/text/text_file.h"
 #include "trainer/data/text/tokens.h"
-#include "trainer/data/text/utf8.h"
 #include "trainer/predict/input/kinds.h"
 #include "trainer/predict/input/labels.h"
 #include "trainer/predict/input/model_table.h"
@@ -32,7 +32,7 @@ std::string content_of(const std::string& path) {
   refuse_data(
       stream.name(),
       fmt::format("this is over {}, too much for one example", format_bytes(kLargestPipedFile)),
-      "check that it is one image or one text");
+      "check that it is one image");
 }
 
 class FileExamples final : public ExampleReader {
@@ -110,7 +110,7 @@ class FileExamples final : public ExampleReader {
     std::string records;
     for (const std::string& path : paths) {
       if (encoder_) {
-        encoder_->encode(text_of(path), bytes_in(record_));
+        encoder_->encode(read_text_file(path), bytes_in(record_));
       } else {
         decode_image(content_of(path), name_of_input(path), model_.card().input, bytes_in(record_));
       }
@@ -118,8 +118,6 @@ class FileExamples final : public ExampleReader {
     }
     return records;
   }
-
-  static std::string text_of(const std::string& path) { return content_of(path); }
 
   const StoredModel& model_;
   const ExampleRequest& request_;

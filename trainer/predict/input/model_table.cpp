@@ -144,7 +144,7 @@ Names input_columns(const Preprocessing& preprocessing) {
     if (names.empty() || names.back() != feature.column) names.push_back(feature.column);
   }
   if (preprocessing.text) names.push_back(preprocessing.text->column);
-  if (!image_column_of(preprocessing).empty()) names.push_back(image_column_of(preprocessing));
+  if (!preprocessing.image_column.empty()) names.push_back(preprocessing.image_column);
   return names;
 }
 

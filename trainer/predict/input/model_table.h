@@ -9,10 +9,6 @@
 
 namespace gpurun {
 
-/// The column that lists image files; empty for a model that has none.
-[[nodiscard]] inline std::string image_column_of(const Preprocessing& /*preprocessing*/) {
-  return "";
-}
 /// The columns that the model takes.
 [[nodiscard]] std::vector<std::string> input_columns(const Preprocessing& preprocessing);
 

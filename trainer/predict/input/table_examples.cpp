@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "trainer/core/units.h"
+#include "trainer/data/images/image_column.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/row_encoder.h"
 #include "trainer/predict/input/kinds.h"
@@ -12,8 +13,6 @@
 
 namespace gpurun {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// The lines above the first row of data; nothing if there is no such row.
 std::optional<std::int64_t> lines_above_rows(const Table::File& file) {
@@ -71,9 +70,7 @@ class TableExamples final : public ExampleReader {
   }
 
  private:
-  [[nodiscard]] bool lists_images() const {
-    return !image_column_of(model_.preprocessing()).empty();
-  }
+  [[nodiscard]] bool lists_images() const { return !model_.preprocessing().image_column.empty(); }
 
   /// A pipe may have given no more than a title or the header so far.
   Table await_table(std::int64_t& header_lines) {
@@ -97,7 +94,7 @@ class TableExamples final : public ExampleReader {
     open_ = std::make_unique<OpenTable>(await_table(header_lines), model_.preprocessing());
     const Table& table = open_->table;
     open_->header_lines = header_lines;
-    if (lists_images()) open_->image = table.column(image_column_of(model_.preprocessing()), "");
+    if (lists_images()) open_->image = table.column(model_.preprocessing().image_column, "");
     std::vector<std::string> keep = file_ == 0 ? request_.keep : columns_;
     if (keep.empty() && open_->image) keep = {table.names()[*open_->image]};
     open_->kept = columns_to_keep(keep, table.names(), pieces_.name());
@@ -189,7 +186,7 @@ class TableExamples final : public ExampleReader {
       refuse_data(open_->rows->where(), "this row names no image",
                   "add its path, or remove the row");
     }
-    return (fs::path(files_[file_]).parent_path() / cell).string();
+    return listed_path(files_[file_], cell);
   }
 
   const StoredModel& model_;
