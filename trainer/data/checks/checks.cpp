@@ -29,7 +29,7 @@ std::vector<Notice> check_data(const Dataset& dataset) {
       read_preprocessing(dataset.preprocessing, "the prepared data");
   const Evidence evidence{.dataset = dataset,
                           .preprocessing = preprocessing,
-                          .train = Sample(dataset.train, kSampleBytes),
+                          .train = RowSample(dataset.train, kSampleBytes),
                           .columns = stored_columns(dataset, preprocessing)};
   std::vector<Notice> warnings;
   if (dataset.train.rows == 0) return warnings;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/data/checks/sample.h"
+#include "trainer/data/checks/row_sample.h"
 #include "trainer/data/preprocessing.h"
 
 namespace gpurun {
@@ -33,7 +33,7 @@ struct StoredColumn {
 
   /// Calls `visit` with each of its numbers in row `i` that is not missing.
   template <typename Visit>
-  void for_each(const Sample& sample, std::size_t i, Visit visit) const {
+  void for_each(const RowSample& sample, std::size_t i, Visit visit) const {
     if (kind == Kind::target) return visit(sample.target(i, position));
     const std::span<const float> values = sample.values<float>(i);
     if (flagged && values[position + 1] != 0) return;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "trainer/data/checks/columns.h"
-#include "trainer/data/checks/sample.h"
+#include "trainer/data/checks/row_sample.h"
 #include "trainer/data/preprocessing.h"
 
 namespace gpurun {
@@ -13,7 +13,7 @@ namespace gpurun {
 struct Evidence {
   const Dataset& dataset;
   const Preprocessing& preprocessing;
-  Sample train;
+  RowSample train;
   std::vector<StoredColumn> columns;
 };
 

@@ -70,7 +70,7 @@ bool are_bands(std::vector<Pairs> groups, std::size_t rows) {
 /// One target of the sampled rows.
 class Target {
  public:
-  Target(const Sample& sample, bool classes, std::int64_t output)
+  Target(const RowSample& sample, bool classes, std::int64_t output)
       : classes_(classes), values_(sample.size()) {
     std::vector<Pair> pairs(sample.size());
     for (std::size_t i = 0; i < pairs.size(); ++i) {
@@ -91,7 +91,7 @@ class Target {
     squares_ = spread_of(together).second;
   }
 
-  [[nodiscard]] bool follows_from(const Sample& sample, const StoredColumn& column) const {
+  [[nodiscard]] bool follows_from(const RowSample& sample, const StoredColumn& column) const {
     if (others_ < kEnoughRows) return false;
     const bool ordered = column.kind != Kind::category;
     std::vector<Pair> pairs(sample.size());

@@ -19,7 +19,7 @@ std::uint64_t hash_of(std::span<const std::byte> bytes) {
 }
 
 /// Whether there was cause for a warning.
-bool check_alike(const Evidence& evidence, const Sample& sample, std::string_view split,
+bool check_alike(const Evidence& evidence, const RowSample& sample, std::string_view split,
                  std::vector<Notice>& warnings) {
   std::unordered_map<std::uint64_t, std::size_t> counts;
   std::size_t most = 0;
@@ -41,13 +41,13 @@ bool check_alike(const Evidence& evidence, const Sample& sample, std::string_vie
   return true;
 }
 
-void check_overlap(const Records& train, const Sample& sample, std::string_view split,
+void check_overlap(const Records& train, const RowSample& sample, std::string_view split,
                    std::vector<Notice>& warnings) {
   if (sample.size() < kEnoughRows || std::ssize(train.inputs) > kMostSearchedBytes) return;
   std::unordered_set<std::uint64_t> unseen;
   for (std::size_t i = 0; i < sample.size(); ++i) unseen.insert(hash_of(sample.input(i)));
   const std::size_t distinct = unseen.size();
-  const Sample trained(train, 1 << 20);
+  const RowSample trained(train, 1 << 20);
   std::unordered_set<std::uint64_t> kinds;
   for (std::size_t i = 0; i < trained.size(); ++i) kinds.insert(hash_of(trained.input(i)));
   // Where few inputs are possible, every split has the same ones.
@@ -70,7 +70,7 @@ void check_overlap(const Records& train, const Sample& sample, std::string_view 
 void check_repeats(const Evidence& evidence, std::vector<Notice>& warnings) {
   if (check_alike(evidence, evidence.train, "training", warnings)) return;
   for (const auto& [split, records] : scored_splits(evidence.dataset)) {
-    const Sample sample(*records, 1 << 20);
+    const RowSample sample(*records, 1 << 20);
     if (!check_alike(evidence, sample, split, warnings)) {
       check_overlap(evidence.dataset.train, sample, split, warnings);
     }

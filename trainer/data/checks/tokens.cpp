@@ -21,7 +21,7 @@ struct Shares {
 };
 
 template <typename Id>
-Shares shares_of(const Sample& sample) {
+Shares shares_of(const RowSample& sample) {
   double positions = 0;
   double tokens = 0;
   double unknown = 0;
@@ -43,7 +43,7 @@ Shares shares_of(const Sample& sample) {
 int percent(double share) { return static_cast<int>(std::floor(100 * share)); }
 
 /// Whether there was cause for a warning.
-bool check_split(const Evidence& evidence, const Sample& sample, std::string_view split,
+bool check_split(const Evidence& evidence, const RowSample& sample, std::string_view split,
                  std::vector<Notice>& warnings) {
   const bool narrow = sample.format().encoding == Encoding::tokens16;
   const Shares shares = narrow ? shares_of<std::uint16_t>(sample) : shares_of<std::int32_t>(sample);
@@ -79,7 +79,7 @@ void check_tokens(const Evidence& evidence, std::vector<Notice>& warnings) {
   if (evidence.dataset.input.kind != InputKind::tokens) return;
   if (check_split(evidence, evidence.train, "training", warnings)) return;
   for (const auto& [split, records] : scored_splits(evidence.dataset)) {
-    check_split(evidence, Sample(*records, 1 << 20), split, warnings);
+    check_split(evidence, RowSample(*records, 1 << 20), split, warnings);
   }
 }
 

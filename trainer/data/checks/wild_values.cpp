@@ -25,7 +25,7 @@ struct Ends {
 };
 
 std::vector<Ends> ends_of(const Records& records, const std::vector<StoredColumn>& columns) {
-  const Sample sample(records, kSampleBytes);
+  const RowSample sample(records, kSampleBytes);
   std::vector<Ends> all(columns.size());
   for (std::size_t i = 0; i < sample.size(); ++i) {
     for (std::size_t c = 0; c < columns.size(); ++c) {

@@ -1,4 +1,4 @@
-#include "trainer/data/checks/sample.h"
+#include "trainer/data/checks/row_sample.h"
 
 #include <algorithm>
 
@@ -51,7 +51,7 @@ std::vector<std::byte> copy_of(const Runs& runs, std::span<const std::byte> rows
 
 }  // namespace
 
-Sample::Sample(const Records& records, std::int64_t bytes) : format_(records.format) {
+RowSample::RowSample(const Records& records, std::int64_t bytes) : format_(records.format) {
   // A narrow row costs as much to judge as a few values do.
   const std::int64_t row_bytes =
       std::max<std::int64_t>(format_.input_bytes() + format_.target_bytes(), 64);

@@ -9,10 +9,10 @@
 namespace gpurun {
 
 /// A copy of rows from all over a split, in their order: all of a small one, and always the same.
-class Sample {
+class RowSample {
  public:
   /// It takes about `bytes`, but at least a few hundred rows unless they are huge.
-  Sample(const Records& records, std::int64_t bytes);
+  RowSample(const Records& records, std::int64_t bytes);
 
   [[nodiscard]] std::size_t size() const { return targets_.size() / format_.target_bytes(); }
   [[nodiscard]] const RecordFormat& format() const { return format_; }
