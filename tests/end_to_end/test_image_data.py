@@ -53,6 +53,7 @@ def test_a_table_of_paths_predicts_a_number(gpurun):
     run = gpurun.train({"data": data, "train": SHORT})
     assert run.resolved_job["data"]["image"] == {"size": [6, 6], "channels": 1, "column": "file"}
     assert run.summary["validation"]["r2"] > 0.9
+    assert len(gpurun.run("predict", run.folder, "set/list.csv").stdout.splitlines()) == 61
 
 
 def test_fine_tuning_keeps_the_size_and_takes_other_classes(gpurun):
@@ -79,3 +80,6 @@ def test_folders_of_texts_train_without_a_key(gpurun):
     run = gpurun.train({"data": {"train": "reviews", "validation": 0.3}, "train": SHORT})
     assert run.summary["validation"]["accuracy"] == 1
     assert run.resolved_job["data"]["text"]["vocabulary"] == 8
+    assert (
+        json.loads(gpurun.run("evaluate", run.folder, "reviews", "--json").stdout)["accuracy"] == 1
+    )

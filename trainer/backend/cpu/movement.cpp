@@ -50,7 +50,9 @@ void expand_displaced(const Augmentation& image, const Displacement& displacemen
     if (!displacement.mirrored) {
 #pragma omp simd
       for (Index i = 0; i < pixels * channels; ++i) to[i] = expanded(from[i]);
-    } else if (channels == 1) {
+      continue;
+    }
+    if (channels == 1) {
 #pragma omp simd
       for (Index x = 0; x < pixels; ++x) to[x] = expanded(from[-x]);
     } else {

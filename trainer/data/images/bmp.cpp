@@ -11,7 +11,13 @@
 namespace gpurun {
 namespace {
 
-enum class Compression : std::uint32_t { none, runs8, runs4, masks, alpha_masks = 6 };
+enum class Compression : std::uint32_t {
+  none = 0,
+  runs8 = 1,
+  runs4 = 2,
+  masks = 3,
+  alpha_masks = 6
+};
 
 constexpr std::size_t kFileHeader = 14;
 constexpr std::size_t kCoreHeader = 12;  ///< OS/2's, with 16-bit sizes and 3-byte colours.

@@ -85,7 +85,7 @@ class PngDecoder final : public Decoder {
   static void read(png_structp png, png_bytep to, std::size_t count) {
     std::string_view& rest = static_cast<PngDecoder*>(png_get_io_ptr(png))->rest_;
     if (count > rest.size()) throw DamagedImage(kEndsEarly);
-    std::copy_n(rest.data(), count, to);
+    std::ranges::copy(rest.substr(0, count), to);
     rest.remove_prefix(count);
   }
 
