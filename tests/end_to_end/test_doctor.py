@@ -91,7 +91,9 @@ def test_without_a_driver(gpurun):
         ctypes.CDLL("libcuda.so.1")
         pytest.skip("this host has an NVIDIA driver")
     text = gpurun.run("doctor", expect=3).stdout
-    assert_reads(text, "no_driver", "NVIDIA driver", "install")
+    # A container takes its driver from the host, and the tests may run in one.
+    remedy = "the host's GPUs" if "this container" in text else "install"
+    assert_reads(text, "no_driver", "NVIDIA driver", remedy)
     assert "Driver: none" in text
     assert "No GPU is usable" in text
 
