@@ -16,7 +16,9 @@ namespace {
 std::string shell_of_script() {
   const passwd* user = ::getpwuid(::getuid());
   const char* shell = user != nullptr ? user->pw_shell : std::getenv("SHELL");
-  return shell != nullptr && std::string_view(shell).ends_with("csh") ? shell : "/bin/sh";
+  if (shell != nullptr && std::string_view(shell).ends_with("csh")) return shell;
+  // dash unblocks the stop signals, and a daemon that gets one kills its ranks before they save.
+  return ::access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
 }
 
 }  // namespace

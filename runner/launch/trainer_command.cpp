@@ -47,6 +47,9 @@ Variables mpi_variables(const Plan& plan, const PlannedHost& host, const Site& s
       tuning("OMPI_MCA_mpi_yield_when_idle", "1"),
   };
   if (!alone) variables.push_back(tuning("OMPI_MCA_btl_tcp_if_include", host.interface.name));
+  // The other stores are files that the client shares with Slurm's PMIx, which may be another
+  // release.
+  if (plan.srun) variables.push_back(tuning("PMIX_MCA_gds", "hash"));
   if (host.oversubscribed) variables.push_back(tuning("OMP_WAIT_POLICY", "passive"));
   return variables;
 }

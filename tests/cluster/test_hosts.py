@@ -14,6 +14,7 @@ from gpu_jobs import causes, convolution_job, dense_job, gpus_of
 from harness import Run
 from live_run import settings, wait_until
 from machine import HOME
+from resumable import checkpoints
 from samples import arrays, save_arrays
 
 BOTH = {"resources.hosts": ["n1", "n2"]}
@@ -281,6 +282,17 @@ def test_a_host_that_shuts_down_saves_and_leaves(bed):
     run = live.finish()
     assert hosts_of(run.summary) == ["n2"]
     assert "n1 is left out: its agent got SIGTERM" in run.stderr
+    bed.assert_idle()
+
+
+def test_a_signal_to_every_process_of_every_host_still_saves(bed):
+    live = LongRun(bed)
+    for process in gpurun_processes(bed):
+        os.kill(process.pid, signal.SIGTERM)
+    live.gpurun.finish(live.process, expect=143)
+    steps = json.loads((live.folder / "summary.json").read_text())["steps"]
+    assert max(checkpoints(live.folder)) == steps
+    assert (live.folder / "model.safetensors").exists()
     bed.assert_idle()
 
 
