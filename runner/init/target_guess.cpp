@@ -77,7 +77,8 @@ std::string last_word(std::string_view name) {
   };
   std::size_t start = name.size();
   while (start > 0 && is(start - 1, ::isalnum)) {
-    if (--start > 0 && is(start, ::isupper) && is(start - 1, ::islower)) break;
+    --start;
+    if (start > 0 && is(start, ::isupper) && is(start - 1, ::islower)) break;
   }
   return lower_case(name.substr(start));
 }

@@ -137,7 +137,7 @@ void serve(Channel& channel, std::optional<Engine>& engine) {
     wait_for(watched, std::chrono::minutes(1));
     for (Frame& frame : channel.exchange()) {
       if (frame.holds<OpenModel>()) {
-        OpenModel open = decode<OpenModel>(std::move(frame));
+        auto open = decode<OpenModel>(std::move(frame));
         check_version(open);
         engine.emplace(std::move(open), channel);
       } else if (engine) {
