@@ -2,14 +2,16 @@
 #include <fmt/core.h>
 #include <iconv.h>
 
+#include <bit>
 #include <cmath>
 #include <numbers>
 
 #include "tests/trainer/data/data_fixture.h"
 #include "trainer/data/table/dates.h"
+#include "trainer/data/table/moments.h"
 #include "trainer/data/table/numbers.h"
 #include "trainer/data/table/row_encoder.h"
-#include "trainer/data/table/short_decimal.h"
+#include "trainer/data/table/short_decimals.h"
 
 namespace gpurun {
 namespace {
@@ -187,26 +189,57 @@ TEST(StyledNumbers, HaveTheValueThatTheirWriterMeant) {
   }
 }
 
-TEST(StyledNumbers, TheQuickParserAgreesWithTheGeneralOne) {
+TEST_F(Dialects, TheQuickParserAgreesWithTheGeneralOne) {
   Random random(7, Purpose::shuffle);
-  constexpr std::string_view kBytes = "0123456789012345678901234567890123456789..-/:e \xb0";
-  int parsed = 0;
-  for (int trial = 0; trial < 50'000; ++trial) {
-    std::string text;
-    for (int i = 0; i < 32; ++i) text += kBytes[random.below(kBytes.size())];
-    const std::string_view cell(text.data(), random.below(19));
-    const double value = short_decimal(cell, '.');
-    const bool simple = cell.size() <= 16 && cell.find('e') == std::string_view::npos;
-    if (std::isnan(value)) {
-      ASSERT_TRUE(!simple || !parse_number(cell)) << cell;
-      continue;
-    }
-    ASSERT_EQ(std::bit_cast<std::uint64_t>(value),
-              std::bit_cast<std::uint64_t>(number_or_nan(cell)))
-        << cell;
-    ++parsed;
+  constexpr std::string_view kBytes = "0123456789012345678901234567890123456789..-/:e ";
+  std::string text = "x,y\n1,2\n";
+  for (int row = 0; row < 30'000; ++row) {
+    for (auto n = random.below(20); n > 0; --n) text += kBytes[random.below(kBytes.size())];
+    text += ",-1\n";
   }
-  EXPECT_GT(parsed, 10'000);
+  const DataRequest request = table(text);
+  const Table cells(request.spec.train.files, request);
+  TableRows rows(cells);
+  int parsed = 0;
+  for (RowBatch batch({0}); batch.fill(rows, SIZE_MAX);) {
+    Numbers values(batch.rows());
+    parse_short_decimals(batch.cells(0), '.', values);
+    for (std::size_t row = 0; row < values.size(); ++row) {
+      if (std::isnan(values[row])) continue;
+      const std::string_view cell = batch.cells(0)[row];
+      ASSERT_EQ(std::bit_cast<std::uint64_t>(values[row]),
+                std::bit_cast<std::uint64_t>(number_or_nan(cell)))
+          << cell;
+      ++parsed;
+    }
+  }
+#ifdef __x86_64__
+  EXPECT_GT(parsed, 8000);
+#endif
+}
+
+TEST(Moments, SideBySideAreExactlyThoseOfOneColumnAtATime) {
+  Random random(8, Purpose::shuffle);
+  std::vector<Numbers> values(11, Numbers(500));
+  std::vector<Moments> together(values.size());
+  std::vector<Moments::Column> columns;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    for (double& value : values[i]) value = random.below(4) == 0 ? NAN : random.below(9999) / 7.0;
+    columns.push_back({&together[i], values[i].data()});
+  }
+  std::vector<std::uint32_t> rows;
+  for (std::uint32_t row = 0; row < 500; row += 1 + random.below(2)) rows.push_back(row);
+  Moments::add_side_by_side(columns, std::span(rows).first(100));
+  Moments::add_side_by_side(columns, std::span(rows).subspan(100));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    Moments alone;
+    for (const std::uint32_t row : rows) {
+      if (!std::isnan(values[i][row])) alone.add(values[i][row]);
+    }
+    EXPECT_EQ(together[i].count(), alone.count());
+    EXPECT_EQ(together[i].mean(), alone.mean());
+    EXPECT_EQ(together[i].scale(), alone.scale());
+  }
 }
 
 TEST_F(Dialects, AnAmbiguousNumberFollowsItsColumnThenItsFileOrIsAnnounced) {

@@ -20,6 +20,7 @@ namespace {
 constexpr std::array<char, 8> kMagic = {'g', 'p', 'u', 'r', 'u', 'n', 'D', 'S'};
 constexpr std::int64_t kAlignment = 64;
 constexpr std::size_t kFlushBytes = 1U << 20U;
+constexpr std::int64_t kSavingBytes = 8U << 20U;
 
 using Digest = std::array<char, 32>;
 
@@ -149,11 +150,36 @@ std::span<std::byte> StoreWriter::extend(Section& section, std::int64_t bytes) {
   return std::span(section.pending).last(bytes);
 }
 
+void StoreWriter::add_rows(Split split, std::span<const std::byte> inputs,
+                           std::span<const std::byte> targets) {
+  const auto index = static_cast<std::size_t>(split);
+  rows_[index] += std::ssize(targets) / format_.target_bytes();
+  ensure(rows_[index] <= capacity_[index], "a split has room for its rows");
+  append(sections_[2 * index], inputs);
+  append(sections_[2 * index + 1], targets);
+}
+
+void StoreWriter::append(Section& section, std::span<const std::byte> bytes) {
+  const bool worth_a_call = bytes.size() >= kFlushBytes / 16;
+  if (worth_a_call || section.pending.size() >= kFlushBytes) flush(section);
+  if (worth_a_call) {
+    write(section, bytes);
+  } else {
+    section.pending.insert(section.pending.end(), bytes.begin(), bytes.end());
+  }
+}
+
+void StoreWriter::write(Section& section, std::span<const std::byte> bytes) {
+  draft_.write_at(section.start + section.written, bytes);
+  section.hash.add_bytes(bytes);
+  section.written += std::ssize(bytes);
+  if (section.written - section.saving < kSavingBytes) return;
+  draft_.start_saving(section.start + section.saving, section.written - section.saving);
+  section.saving = section.written;
+}
+
 void StoreWriter::flush(Section& section) {
-  draft_.write_at(section.start + section.written, section.pending);
-  draft_.start_saving(section.start + section.written, std::ssize(section.pending));
-  section.hash.add_bytes(section.pending);
-  section.written += std::ssize(section.pending);
+  write(section, section.pending);
   section.pending.clear();
 }
 

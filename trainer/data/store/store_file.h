@@ -33,6 +33,8 @@ class StoreWriter {
 
   /// Rows of different splits may alternate.
   Row add_row(Split split);
+  /// Whole rows, end to end.
+  void add_rows(Split split, std::span<const std::byte> inputs, std::span<const std::byte> targets);
   /// `description` is the dataset less its rows and fingerprint. The warnings of `check_data` are
   /// added to it.
   void finish(const Dataset& description);
@@ -41,10 +43,13 @@ class StoreWriter {
   struct Section {
     std::int64_t start = 0;
     std::int64_t written = 0;
+    std::int64_t saving = 0;  ///< How much of that the disk has been given.
     std::vector<std::byte> pending;
     Hash hash;
   };
   std::span<std::byte> extend(Section& section, std::int64_t bytes);
+  void append(Section& section, std::span<const std::byte> bytes);
+  void write(Section& section, std::span<const std::byte> bytes);
   void flush(Section& section);
 
   std::filesystem::path store_;

@@ -74,6 +74,10 @@ class NumberReader : public CellReader {
     const auto three_decimals = [&] { return cell.size() > 4 && cell[cell.size() - 4] == mark(); };
     return !unconfirmed_ && (ambiguous_ || !three_decimals()) && !missing_.has(cell, value);
   }
+  /// Whether it would agree for all of some cells.
+  [[nodiscard]] bool takes_all_as_they_are(bool three_decimals) const {
+    return !unconfirmed_ && (ambiguous_ || !three_decimals) && missing_.declared().empty();
+  }
 
   /// The decimal mark of the cells with a comma; 0 if none had one.
   [[nodiscard]] char mark_shown() const { return mark_shown_; }

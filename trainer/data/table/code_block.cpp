@@ -23,7 +23,7 @@ std::size_t scale(std::span<const double> values, double power, std::int32_t* wo
     const double scaled = value * power;
     if (std::abs(scaled) < kLargest) {
       const auto word = static_cast<std::int32_t>(scaled + std::copysign(0.5, scaled));
-      if (word / power != value) return i;
+      if ((power == 1 ? word : word / power) != value) return i;
       words[i] = std::bit_cast<std::uint64_t>(value) == std::bit_cast<std::uint64_t>(-0.0)
                      ? kMinusZero
                      : word;

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "trainer/data/refuse.h"
-#include "trainer/data/table/short_decimal.h"
+#include "trainer/data/table/short_decimals.h"
 #include "trainer/data/text/utf8.h"
 
 namespace gpurun {
@@ -82,13 +82,7 @@ void ColumnSurvey::add(const RowBatch& batch, std::size_t index, std::span<doubl
       codes[row] = dates_->read(cells[row], batch.line(row));
     }
   } else {
-    const MissingValues& missing = role_->missing;
-    for (std::size_t row = 0; row < codes.size(); ++row) {
-      codes[row] =
-          missing.has(cells[row])
-              ? NAN
-              : static_cast<double>(words_->add(cells[row], batch.file(), batch.line(row)));
-    }
+    words_->add(batch, cells, role_->missing, codes);
   }
   filled_ += std::ranges::count_if(codes, [](double code) { return !std::isnan(code); });
 }
@@ -97,16 +91,17 @@ void ColumnSurvey::add_numbers(const RowBatch& batch, RowBatch::Cells cells,
                                std::span<double> codes) {
   NumberReader& reader = *numbers_;
   reader.enter(batch.file());
-  // A loop of its own with no call in it, so that the processor overlaps many cells.
   const char mark = reader.mark();
-  for (std::size_t row = 0; row < codes.size(); ++row) codes[row] = short_decimal(cells[row], mark);
+  const bool three_decimals = parse_short_decimals(cells, mark, codes);
+  bool trusted = reader.takes_all_as_they_are(three_decimals);
   std::int64_t gaps = 0;
   for (std::size_t row = 0; row < codes.size() && !mistaken_; ++row) {
-    if (!std::isnan(codes[row]) && reader.mark() == mark &&
-        reader.takes_as_it_is(cells[row], codes[row])) {
+    if (!std::isnan(codes[row]) &&
+        (trusted || (reader.mark() == mark && reader.takes_as_it_is(cells[row], codes[row])))) {
       continue;
     }
     codes[row] = reader.read(cells[row], batch.line(row));
+    trusted = reader.mark() == mark && reader.takes_all_as_they_are(three_decimals);
     mistaken_ = std::isinf(codes[row]);
     if (std::isnan(codes[row])) ++gaps;
   }

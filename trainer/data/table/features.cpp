@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <map>
 
@@ -20,8 +19,7 @@ namespace {
 
 constexpr std::int64_t kMostCategories = 1000;
 constexpr std::int32_t kMostCompared = 10'000;
-/// Each step of a mean waits for the one before, so a core takes several columns side by side.
-constexpr std::size_t kSideBySide = 8;
+constexpr std::size_t kColumnsPerLeg = 8;
 constexpr std::size_t kMostLegs = 16;
 
 /// What the training rows hold in one surveyed column.
@@ -33,65 +31,48 @@ struct alignas(kCacheLine) Statistics {
   std::vector<std::int64_t> counts;  ///< By the id of a word.
   std::int64_t missing = 0;
   std::int64_t missing_held_out = 0;
+
+  [[nodiscard]] bool has_moments() const {
+    return kind == ColumnKind::number || kind == ColumnKind::date;
+  }
 };
 
-void add_numbers(std::span<Statistics* const> group, const CodeBlock& block,
-                 const Holdout& holdout) {
-  std::array<const double*, kSideBySide> codes{};
-  std::array<Moments, kSideBySide> moments;
-  for (std::size_t i = 0; i < group.size(); ++i) {
-    codes[i] = block.column(group[i]->index).data();
-    moments[i] = group[i]->moments;
-  }
-  for (std::size_t row = 0; row < block.rows; ++row) {
-    const bool held = holdout.held[block.first_row + row];
-    for (std::size_t i = 0; i < group.size(); ++i) {
-      if (std::isnan(codes[i][row])) {
-        ++(held ? group[i]->missing_held_out : group[i]->missing);
-      } else if (!held) {
-        moments[i].add(codes[i][row]);
-      }
+/// The rows of a block that are trained on, and those that are held out.
+struct alignas(kCacheLine) BlockRows {
+  std::vector<std::uint32_t> trained;
+  std::vector<std::uint32_t> held;
+
+  void divide(const CodeBlock& block, const Holdout& holdout) {
+    trained.clear();
+    held.clear();
+    for (std::uint32_t row = 0; row < block.rows; ++row) {
+      (holdout.held[block.first_row + row] ? held : trained).push_back(row);
     }
   }
-  for (std::size_t i = 0; i < group.size(); ++i) group[i]->moments = moments[i];
-}
-
-void add_words(Statistics& statistics, const WordSurvey& words, const CodeBlock& block,
-               const Holdout& holdout) {
-  std::int64_t row = block.first_row;
-  for (const double code : block.column(statistics.index)) {
-    const bool held = holdout.held[row++];
-    if (std::isnan(code)) {
-      ++(held ? statistics.missing_held_out : statistics.missing);
-    } else if (!held && code >= 0) {
-      ++statistics.counts[words.merged(static_cast<std::int32_t>(code))];
-    }
-  }
-}
-
-void add_cycles(Statistics& statistics, const CodeBlock& block, const Holdout& holdout) {
-  std::int64_t row = block.first_row;
-  for (const double seconds : block.column(statistics.index)) {
-    if (!holdout.held[row++] && !std::isnan(seconds)) statistics.cycles.add(seconds);
-  }
-}
+};
 
 void add_block(std::span<Statistics> part, const Survey& survey, const CodeBlock& block,
-               const Holdout& holdout) {
-  std::vector<Statistics*> numbers;
+               const BlockRows& rows) {
+  std::vector<Moments::Column> numbers;
   for (Statistics& statistics : part) {
+    const std::span<const double> codes = block.column(statistics.index);
+    const auto is_gap = [&](std::uint32_t row) { return std::isnan(codes[row]); };
+    statistics.missing_held_out += std::ranges::count_if(rows.held, is_gap);
     if (statistics.kind == ColumnKind::category) {
-      add_words(statistics, *survey.columns[statistics.index].words(), block, holdout);
+      const WordSurvey& words = *survey.columns[statistics.index].words();
+      statistics.missing += std::ranges::count_if(rows.trained, is_gap);
+      for (const std::uint32_t row : rows.trained) {
+        if (codes[row] >= 0)
+          ++statistics.counts[words.merged(static_cast<std::int32_t>(codes[row]))];
+      }
+    } else if (statistics.kind == ColumnKind::date) {
+      for (const std::uint32_t row : rows.trained) {
+        if (!is_gap(row)) statistics.cycles.add(codes[row]);
+      }
     }
-    if (statistics.kind == ColumnKind::date) add_cycles(statistics, block, holdout);
-    if (statistics.kind == ColumnKind::number || statistics.kind == ColumnKind::date) {
-      numbers.push_back(&statistics);
-    }
+    if (statistics.has_moments()) numbers.push_back({&statistics.moments, codes.data()});
   }
-  for (std::size_t first = 0; first < numbers.size(); first += kSideBySide) {
-    add_numbers(std::span(numbers).subspan(first, std::min(kSideBySide, numbers.size() - first)),
-                block, holdout);
-  }
+  Moments::add_side_by_side(numbers, rows.trained);
 }
 
 std::vector<Statistics> gather(const Survey& survey, const Holdout& holdout,
@@ -123,15 +104,22 @@ std::vector<Statistics> gather(const Survey& survey, const Holdout& holdout,
   if (std::ranges::none_of(all, usable) && std::ranges::any_of(all, is_text)) {
     std::erase_if(all, [](const Statistics& other) { return other.kind == ColumnKind::date; });
   }
-  std::vector<BlockLeg> legs;
-  const std::size_t step = kSideBySide * (1 + all.size() / (kSideBySide * kMostLegs));
+  if (all.empty()) return all;
+  std::vector<BlockRows> rows(relay_workers(context.threads));
+  std::vector<BlockLeg> legs = {
+      {false, [&](int worker, const CodeBlock& block) { rows[worker].divide(block, holdout); }}};
+  const std::size_t step = kColumnsPerLeg * (1 + all.size() / (kColumnsPerLeg * kMostLegs));
   for (std::size_t first = 0; first < all.size(); first += step) {
     const auto part = std::span(all).subspan(first, std::min(step, all.size() - first));
-    legs.push_back({true, [&, part](int /*worker*/, const CodeBlock& block) {
-                      add_block(part, survey, block, holdout);
+    legs.push_back({true, [&, part](int worker, const CodeBlock& block) {
+                      add_block(part, survey, block, rows[worker]);
                     }});
   }
-  if (!legs.empty()) survey.codes.relay(legs, context, "measuring the columns");
+  survey.codes.relay(legs, context, "measuring the columns");
+  for (Statistics& statistics : all) {
+    if (!statistics.has_moments()) continue;
+    statistics.missing = survey.codes.rows() - holdout.count - statistics.moments.count();
+  }
   return all;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <span>
 
 namespace gpurun {
 
@@ -15,6 +16,14 @@ class Moments {
     mean_ += step / static_cast<double>(++count_);
     squares_ += step * (value - mean_);
   }
+  struct Column {
+    Moments* moments;
+    const double* values;
+  };
+  /// As `add` for these rows of each column, passing over NaN. Each step of a mean waits for the
+  /// one before, so a core is faster with several columns at once.
+  static void add_side_by_side(std::span<const Column> columns,
+                               std::span<const std::uint32_t> rows);
 
   [[nodiscard]] std::int64_t count() const { return count_; }
   [[nodiscard]] double mean() const { return mean_; }

@@ -21,6 +21,30 @@ struct ScoredTable {
   Table table;
 };
 
+/// The records of a block of codes. Those that are trained on come first in the two long lists.
+struct alignas(kCacheLine) EncodedBlock {
+  std::vector<std::byte> inputs;
+  std::vector<std::byte> targets;
+  std::vector<std::byte> held_inputs;
+  std::vector<std::byte> held_targets;
+};
+
+/// Moves the rows that are held out to `held`, and the others up in their place.
+void set_aside(std::span<std::byte> records, const CodeBlock& block, const Holdout& holdout,
+               std::vector<std::byte>& held) {
+  const std::size_t row_bytes = records.size() / block.rows;
+  held.clear();
+  std::size_t start = 0;  // Of the rows since the last that was held out.
+  for (std::size_t row = 0; row <= block.rows; ++row) {
+    if (row < block.rows && !holdout.held[block.first_row + row]) continue;
+    std::byte* const end = records.data() + row * row_bytes;
+    std::memmove(records.data() + start - held.size(), records.data() + start,
+                 row * row_bytes - start);
+    if (row < block.rows) held.insert(held.end(), end, end + row_bytes);
+    start = (row + 1) * row_bytes;
+  }
+}
+
 /// Writes the rows of the training files from their codes, which saves parsing them again.
 void write_surveyed(const TrainingTable& train, const TableInputs& inputs, StoreWriter& writer) {
   const RowEncoder encoder(inputs.preprocessing, train.table,
@@ -38,11 +62,7 @@ void write_surveyed(const TrainingTable& train, const TableInputs& inputs, Store
   }
   const auto input_bytes = static_cast<std::size_t>(inputs.preprocessing.format().input_bytes());
   const std::size_t target_bytes = train.roles.targets.size() * sizeof(float);
-  struct Encoded {
-    std::vector<std::byte> inputs;
-    std::vector<std::byte> targets;
-  };
-  std::vector<Encoded> encoded(relay_workers(train.request.context.threads));
+  std::vector<EncodedBlock> encoded(relay_workers(train.request.context.threads));
   const auto encode = [&](int worker, const CodeBlock& block) {
     encoded[worker].inputs.resize(block.rows * input_bytes);
     encoded[worker].targets.resize(block.rows * target_bytes);
@@ -57,14 +77,17 @@ void write_surveyed(const TrainingTable& train, const TableInputs& inputs, Store
       }
     }
     train.targets.encode(block, encoded[worker].targets);
+    set_aside(encoded[worker].inputs, block, train.holdout, encoded[worker].held_inputs);
+    set_aside(encoded[worker].targets, block, train.holdout, encoded[worker].held_targets);
   };
-  const auto write = [&](int worker, const CodeBlock& block) {
-    for (std::size_t row = 0; row < block.rows; ++row) {
-      const StoreWriter::Row record =
-          writer.add_row(train.holdout.split_of(block.first_row + static_cast<std::int64_t>(row)));
-      std::memcpy(record.input.data(), &encoded[worker].inputs[row * input_bytes], input_bytes);
-      std::memcpy(record.target.data(), &encoded[worker].targets[row * target_bytes], target_bytes);
-    }
+  const auto write = [&](int worker, const CodeBlock& /*block*/) {
+    const EncodedBlock& done = encoded[worker];
+    const auto kept = [](std::span<const std::byte> all, const std::vector<std::byte>& held) {
+      return all.first(all.size() - held.size());
+    };
+    writer.add_rows(Split::train, kept(done.inputs, done.held_inputs),
+                    kept(done.targets, done.held_targets));
+    writer.add_rows(Split::validation, done.held_inputs, done.held_targets);
   };
   const std::vector<BlockLeg> legs = {{false, encode}, {true, write}};
   train.survey.codes.relay(legs, train.request.context, "storing the rows");

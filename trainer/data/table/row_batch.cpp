@@ -4,8 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "trainer/data/table/short_decimal.h"
-
 namespace gpurun {
 namespace {
 

@@ -9,6 +9,8 @@
 
 namespace gpurun {
 
+inline constexpr std::size_t kCellPadding = 24;
+
 /// A copy of some rows of one file, small enough for a core's cache, to be read column by column.
 /// `kCellPadding` bytes can be read after each cell.
 class RowBatch {

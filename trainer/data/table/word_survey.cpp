@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
 
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/dates.h"
@@ -15,6 +18,21 @@ namespace {
 
 /// With more letters than this in both cases, the case is what tells them apart.
 constexpr int kMostLetterPairs = 5;
+constexpr std::size_t kMostRecent = 2048;
+
+/// The first 16 bytes of a cell in a batch, with zeros after its end.
+std::array<std::uint64_t, 2> key_of(std::string_view cell) {
+  using Key = std::array<std::uint64_t, 2>;
+  static constexpr std::array<std::uint64_t, 4> kMasks = {UINT64_MAX, UINT64_MAX, 0, 0};
+  Key key{};
+  Key mask{};
+  std::memcpy(key.data(), cell.data(), sizeof key);
+  std::memcpy(
+      mask.data(),
+      std::as_bytes(std::span(kMasks)).data() + sizeof key - std::min(cell.size(), sizeof key),
+      sizeof mask);
+  return {key[0] & mask[0], key[1] & mask[1]};
+}
 
 }  // namespace
 
@@ -32,7 +50,8 @@ Sort WordSurvey::sort_of(std::string_view cell) {
   return number->unit == unit_ ? Sort::measure : Sort::word;
 }
 
-std::int32_t WordSurvey::add(std::string_view cell, const Table::File& file, std::int64_t line) {
+std::int32_t WordSurvey::find_or_add(std::string_view cell, const Table::File& file,
+                                     std::int64_t line) {
   std::int32_t id = spellings_.find(cell);
   if (id == Dictionary::kAbsent) {
     const Sort sort = sort_of(cell);
@@ -49,14 +68,39 @@ std::int32_t WordSurvey::add(std::string_view cell, const Table::File& file, std
     sorts_.push_back(sort);
     counts_.push_back(0);
   }
-  ++tallies_[static_cast<std::size_t>(sorts_[id])].cells;
-  ++counts_[id];
   return id;
+}
+
+void WordSurvey::add(const RowBatch& batch, RowBatch::Cells cells, const MissingValues& missing,
+                     std::span<double> codes) {
+  const auto slots = std::bit_ceil(std::min<std::size_t>(8 * (spellings_.size() + 1), kMostRecent));
+  if (slots > recent_.size()) recent_.assign(slots, {});
+  for (std::size_t row = 0; row < codes.size(); ++row) {
+    const std::string_view cell = cells[row];
+    const auto key = key_of(cell);
+    constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15U;
+    Recent& recent =
+        recent_[((key[0] * kOdd >> 32U ^ key[0] ^ key[1]) * kOdd >> 40U) & (slots - 1)];
+    std::int32_t id = recent.id;
+    if (((key[0] ^ recent.key[0]) | (key[1] ^ recent.key[1])) != 0 || id == kUnlisted ||
+        cell.size() > sizeof key) {
+      if (missing.has(cell)) {
+        codes[row] = NAN;
+        continue;
+      }
+      id = find_or_add(cell, batch.file(), batch.line(row));
+      if (cell.size() <= sizeof key) recent = {key, id};
+    }
+    if (id != kUnlisted) ++counts_[id];
+    codes[row] = id;
+  }
 }
 
 WordSurvey::Tally WordSurvey::tally(std::initializer_list<Sort> sorts) const {
   Tally sum;
   for (const Sort sort : sorts) {
+    for (std::size_t id = 0; id < sorts_.size(); ++id)
+      sum.cells += sorts_[id] == sort ? counts_[id] : 0;
     const Tally& part = tallies_[static_cast<std::size_t>(sort)];
     sum.cells += part.cells;
     sum.distinct += part.distinct;

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "trainer/data/dictionary.h"
 #include "trainer/data/table/cell_readers.h"
 #include "trainer/data/table/relay.h"
+#include "trainer/data/table/row_batch.h"
 
 namespace gpurun {
 
@@ -38,8 +40,9 @@ class alignas(kCacheLine) WordSurvey {
   };
 
   void set_budget(std::size_t bytes) { budget_bytes_ = bytes; }
-  /// The id of a cell that is not missing.
-  std::int32_t add(std::string_view cell, const Table::File& file, std::int64_t line);
+  /// Sets the code of each cell of a batch: its id, or NaN if it is missing.
+  void add(const RowBatch& batch, RowBatch::Cells cells, const MissingValues& missing,
+           std::span<double> codes);
   /// Makes one of the spellings that differ only as `folded` allows, unless they are an alphabet.
   void merge_spellings();
 
@@ -62,15 +65,25 @@ class alignas(kCacheLine) WordSurvey {
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
 
  private:
+  /// A spelling of up to 16 bytes, padded with zeros, which no cell holds.
+  struct Recent {
+    std::array<std::uint64_t, 2> key{};
+    std::int32_t id = kUnlisted;
+  };
+
   Sort sort_of(std::string_view cell);
+  std::int32_t find_or_add(std::string_view cell, const Table::File& file, std::int64_t line);
 
   std::size_t budget_bytes_ = 0;
   Dictionary spellings_;
+  /// In front of `spellings_`, where comparing sizes and bytes costs mispredicted branches.
+  std::vector<Recent> recent_;
   std::vector<Sort> sorts_;            ///< By id.
   std::vector<std::uint32_t> counts_;  ///< By id.
   std::vector<std::int32_t> merged_;   ///< By id, or empty.
   std::int32_t merges_ = 0;
-  std::array<Tally, static_cast<std::size_t>(Sort::word) + 1> tallies_;
+  std::array<Tally, static_cast<std::size_t>(Sort::word) + 1>
+      tallies_;  ///< Their cells are the unlisted ones.
   std::string unit_;
   std::int64_t unlisted_ = 0;
   std::int64_t spaces_ = 0;
