@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "trainer/core/error.h"
@@ -36,13 +37,31 @@ std::string layers_of(const RunRecord& record) {
   return write_layers(record.experiment.model.layers.value_or(std::vector<LayerSpec>{}));
 }
 
-std::vector<std::string> dates_in(const Dataset& dataset) {
+std::vector<std::string> other_readings_of(const Dataset& dataset) {
+  std::vector<std::string> readings;
+  if (dataset.columns.empty()) return readings;
   std::vector<std::string> names;
-  if (dataset.columns.empty()) return names;
   for (const Feature& feature : read_preprocessing(dataset.preprocessing, "").features) {
-    if (feature.type == ColumnType::date) names.push_back(feature.column);
+    if (feature.type == ColumnType::date || !feature.unit.empty()) names.push_back(feature.column);
   }
-  return names;
+  if (!names.empty()) {
+    readings.push_back(fmt::format(
+        "did not read the dates or units in {} (to go on with it, list those that it left out in "
+        "`data.ignore`, and type any other as `category`)",
+        excerpts(names)));
+  }
+  const auto said = [&](std::string_view cause) {
+    return std::ranges::count(dataset.notices, cause, &Notice::cause) > 0;
+  };
+  if (said("spellings_merged")) {
+    readings.emplace_back(
+        "kept apart spellings that differ in case (to go on with it, type those columns as "
+        "`category`)");
+  }
+  if (said("footer_skipped") || said("subheader_skipped")) {
+    readings.emplace_back("took a row of totals, notes or units for data");
+  }
+  return readings;
 }
 
 }  // namespace
@@ -52,13 +71,16 @@ RunRecord record_of(const Blueprint& blueprint) {
           .data = blueprint.dataset.fingerprint,
           .weights = hash_of(blueprint.experiment.model.weights),
           .total_steps = blueprint.total_steps,
-          .dates = dates_in(blueprint.dataset)};
+          .other_readings = other_readings_of(blueprint.dataset)};
 }
 
 void write_record(const std::filesystem::path& folder, const RunRecord& record) {
-  const Json json = {{"format", kFormat},         {"data", record.data},
-                     {"weights", record.weights}, {"total_steps", record.total_steps},
-                     {"dates", record.dates},     {"job", write_experiment(record.experiment)}};
+  const Json json = {{"format", kFormat},
+                     {"data", record.data},
+                     {"weights", record.weights},
+                     {"total_steps", record.total_steps},
+                     {"reads_dialects", record.reads_dialects},
+                     {"job", write_experiment(record.experiment)}};
   write_atomically(folder / kFile, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
@@ -78,7 +100,7 @@ std::optional<RunRecord> read_record(const std::filesystem::path& folder) {
           .data = json.at("data"),
           .weights = json.at("weights"),
           .total_steps = json.at("total_steps"),
-          .dates = json.value("dates", std::vector<std::string>{})};
+          .reads_dialects = json.value("reads_dialects", false)};
     }
     problem.cause = fmt::format("it has format {}, and this gpurun reads format {}",
                                 json["format"].dump(), kFormat);
@@ -94,12 +116,12 @@ std::string difference(const RunRecord& earlier, const RunRecord& now) {
   // The seed also draws the validation rows, so it comes before the data.
   if (essence_of(earlier.experiment.train) != essence_of(train))
     return "its `train` section differs";
-  // Versions that could not read dates left them out.
-  if (earlier.data != now.data && earlier.dates.empty() && !now.dates.empty()) {
-    return fmt::format(
-        "its data differs: it has no dates as inputs, and this job has {}; if that is all, list "
-        "them in `data.ignore` to go on with it",
-        excerpts(now.dates));
+  if (earlier.data != now.data && !earlier.reads_dialects && !now.other_readings.empty()) {
+    std::string reason = "its data differs: the gpurun that began it";
+    for (const std::string& reading : now.other_readings) {
+      reason += (&reading == &now.other_readings.front() ? " " : ", and ") + reading;
+    }
+    return reason;
   }
   if (earlier.data != now.data) return "its data differs";
   if (earlier.experiment.data.augment != now.experiment.data.augment) {

@@ -16,7 +16,10 @@ struct RunRecord {
   std::string data;       ///< `Dataset::fingerprint`
   std::string weights;    ///< A hash of the starting weights' file; empty for none.
   std::int64_t total_steps = 0;
-  std::vector<std::string> dates;  ///< The columns of dates that are inputs.
+  /// False for a run of a version that read no dates, units or footers, and merged no spellings.
+  bool reads_dialects = true;
+  /// What such a version made otherwise of this data, and how to have that again. Not stored.
+  std::vector<std::string> other_readings;
 };
 
 [[nodiscard]] RunRecord record_of(const Blueprint& blueprint);

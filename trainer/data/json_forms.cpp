@@ -122,11 +122,15 @@ Json json_of(const Dialect& dialect) {
   if (dialect.decimal) json["decimal"] = std::string(1, *dialect.decimal);
   if (dialect.date_order) json["date_order"] = name_in(kDateOrders, *dialect.date_order);
   if (!dialect.encoding.empty()) json["encoding"] = dialect.encoding;
+  if (!dialect.exact_columns.empty()) json["exact_columns"] = dialect.exact_columns;
+  if (!dialect.signs.empty()) json["signs"] = dialect.signs;
   return json;
 }
 
 Dialect dialect_from(const Json& json) {
-  Dialect dialect{.encoding = json.value("encoding", "")};
+  Dialect dialect{.encoding = json.value("encoding", ""),
+                  .exact_columns = json.value("exact_columns", Strings{})};
+  if (json.contains("signs")) json["signs"].get_to(dialect.signs);
   if (json.contains("decimal")) {
     require(json["decimal"] == "." || json["decimal"] == ",", "a decimal mark is unknown");
     dialect.decimal = json["decimal"] == "." ? '.' : ',';

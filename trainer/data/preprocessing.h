@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -58,6 +59,9 @@ struct Dialect {
   std::optional<char> decimal;
   std::optional<DateOrder> date_order;
   std::string encoding;  ///< For text that is neither UTF-8 nor UTF-16.
+  /// The categories that the job has typed, whose spellings match only exactly.
+  std::vector<std::string> exact_columns;
+  std::map<std::string, std::string> signs;  ///< By column: its currency or percent sign.
 
   bool operator==(const Dialect&) const = default;
 };

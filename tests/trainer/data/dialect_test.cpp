@@ -291,7 +291,7 @@ TEST_F(Dialects, ANumberThatNothingSettlesIsRefusedUntilTheKeyDoes) {
 }
 
 TEST_F(Dialects, AnotherFileHasItsOwnDialectAndTheTrainingFileBreaksTies) {
-  DataRequest request = table("x;y\n1,5;0,5\n2.000,5;1,5\n");
+  DataRequest request = table("x;y\n1,5;0,5\n2000,5;1,5\n");
   const std::pair<const char*, double> cases[] = {{"x;y\n1.250;1\n", 1250},
                                                   {"x\ty\n1,250\t1\n", 1.25},
                                                   {"x,y\n1.250,0.5\n", 1.25},
@@ -404,6 +404,63 @@ TEST_F(Dialects, AmbiguousDatesAreLeftOutOrRefusedUntilTheKeySettlesThem) {
   EXPECT_TRUE(mentions(refusal(request), "train.csv:3002: "));
 }
 
+TEST_F(Dialects, YearsOfTwoDigitsAreNotMisreadInSilence) {
+  DataRequest request = table("t,y\n24/02/15,a\n24/03/02,b\n24/01/30,b\n");
+  EXPECT_TRUE(
+      mentions(said(prepare_dataset(request), "ambiguous_year"), "train.csv:2: '24/02/15'"));
+  request.spec.date_order = DateOrder::year_month_day;
+  request.spec.test.files = {write("test.csv", "t,y\n24/02/16,a\n")};
+  Dataset dataset = prepare_dataset(request);
+  EXPECT_EQ(dates_in(dataset, dataset.test), Strings{"2024-02-16"});
+
+  std::string days = "t,y\n";
+  for (int day = 13; day <= 31; ++day) days += std::to_string(day) + "/04/24,a\n";
+  dataset = prepare_dataset(table(days));
+  EXPECT_EQ(dates_in(dataset, dataset.train).front(), "2024-04-13");
+  EXPECT_TRUE(mentions(said(dataset, "dates_unread"), "'31/04/24'"));
+
+  dataset = prepare_dataset(table("t,y\n3/14/65,a\n3/14/45,b\n"));
+  EXPECT_TRUE(mentions(dataset.columns[0].use, "as 1965-03-14"));
+  EXPECT_TRUE(mentions(said(dataset, "ambiguous_century"), "train.csv:3: '3/14/45'"));
+}
+
+TEST_F(Dialects, TheOrderOfDatesMayShowLateOrInAnotherFile) {
+  for (const char* first : {"01/01/2024", ""}) {
+    std::string text = "t,y\n";
+    for (int row = 0; row < 1500; ++row) text += first + ",a\n"s;
+    const Dataset dataset = prepare_dataset(table(text + "02/01/2024,b\n13/01/2024,b\n"));
+    EXPECT_EQ(dates_in(dataset, dataset.train).at(1500), "2024-01-02");
+  }
+  DataRequest request = table("t,y\n02/01/2024,a\n");
+  request.spec.train.files.push_back(write("later.csv", "t,y\n13/01/2024,b\n"));
+  const Dataset dataset = prepare_dataset(request);
+  EXPECT_EQ(dates_in(dataset, dataset.train), (Strings{"2024-01-02", "2024-01-13"}));
+}
+
+TEST_F(Dialects, AnotherSignThanTheTrainingRowsIsAnnounced) {
+  const struct {
+    const char* train;
+    const char* test;
+    bool warned;
+  } cases[] = {{"5%,a\n9%", "7", true},
+               {"5%,a\n9%", "0.07", false},
+               {"5,a\n7", "6%", true},
+               {"$5,a\n$9", "7 €", true},
+               {"$5,a\n$9", "7", false}};
+  for (const auto& c : cases) {
+    DataRequest request = table("x,y\n"s + c.train + ",b\n");
+    request.spec.test.files = {write("test.csv", "x,y\n"s + c.test + ",a\n")};
+    EXPECT_EQ(!said(prepare_dataset(request), "other_unit").empty(), c.warned) << c.test;
+  }
+}
+
+TEST_F(Dialects, JoinedFilesAndShuffledRowNamesAreRead) {
+  const std::string part = "\xef\xbb\xbfx,y\n1,a\n5,b\n";
+  EXPECT_EQ(numbers_in(table(part + part)), (Numbers{1, 5, 1, 5}));
+  EXPECT_EQ(numbers_in(table("\"x\" \"y\"\n\"7\" 1.5 0\n\"2\" 3 1\n\"5\" 2 0\n")),
+            (Numbers{1.5, 3, 2}));
+}
+
 TEST_F(Dialects, TheEncodingShowsItselfHoweverLateOrIsStated) {
   std::string text = "x,y\n";
   while (text.size() < 300'000) text += "1,plain\n";
@@ -438,6 +495,10 @@ TEST_F(Dialects, NamesAndLabelsThatDifferInCaseOrAccentsAreOne) {
 
   request.spec.types = {{"y", ColumnType::category}};
   EXPECT_EQ(prepare_dataset(request).target.classes, (Strings{"Yes", "no", "yes"}));
+  request = table("k,y\nAa,p\nBB,q\n");
+  request.spec.types = {{"k", ColumnType::category}};
+  request.spec.test.files = {write("test.csv", "k,y\nAA,p\n")};
+  EXPECT_EQ(dense_row(prepare_dataset(request).test, 0), (std::vector<float>{0, 0, 1}));
   std::string alphabet = "x,y\n";
   for (const char letter : "abcdefABCDEF"s) alphabet += "1,"s + letter + "\n";
   EXPECT_EQ(prepare_dataset(table(alphabet)).target.classes.size(), 12U);

@@ -83,6 +83,8 @@ void NumberReader::enter(const Table::File& file) {
   if (of_file == ',' && file.layout.delimiter == ',') of_file = '\0';
   mark_ = first_known(file, file.stated.decimal, file.clues_of(column_).decimal, of_file);
   sure_ = mark_ != '\0';
+  // The caller may parse all such cells itself.
+  if (mark_ == ',' && file.clues_of(column_).decimal == ',') mark_shown_ = ',';
   unconfirmed_ = false;
 }
 
@@ -177,6 +179,11 @@ void DateReader::enter(const Table::File& file) {
   if (!begin(file)) return;
   order_ = first_known(file, file.stated.date_order, file.clues_of(column_).date_order,
                        file.clues.overall.date_order);
+  constexpr DateOrder kByYear = DateOrder::year_month_day;
+  const Conventions clues = file.clues_of(column_);
+  const auto expected = file.stated.date_order ? file.stated.date_order : usual_;
+  if (expected == kByYear && clues.year_first_fits) order_ = kByYear;
+  may_start_with_year_ = !expected && clues.year_first_is_likelier && order_ != kByYear;
 }
 
 double DateReader::read_stray(std::string_view cell, std::int64_t line) {
@@ -192,6 +199,19 @@ double DateReader::read_stray(std::string_view cell, std::int64_t line) {
 
 double DateReader::read(std::string_view cell, std::int64_t line) {
   if (missing_.has(cell)) return NAN;
+  const double seconds = read_filled(cell, line);
+  // From 2035 to 2049, a year of two digits is as likely to be a year of birth.
+  if (seconds >= 2'051'222'400 && seconds < 2'524'608'000 && !guess_) {
+    const std::string date = format_date(seconds);
+    if (cell.find(date.substr(0, 4)) == std::string_view::npos && !parse_number(cell)) {
+      set_guess("ambiguous_century", sight(cell, line), "is read as " + date,
+                "if that is the wrong century, write the years with four digits");
+    }
+  }
+  return seconds;
+}
+
+double DateReader::read_filled(std::string_view cell, std::int64_t line) {
   const auto time = parse_time(cell);
   if (!time) return read_stray(cell, line);
   if (!time->needs_order) return time->seconds.front();
@@ -220,6 +240,12 @@ double DateReader::read(std::string_view cell, std::int64_t line) {
     if (!order_ && !doubt_) order_ = order;
     order_shown_ = order;
     example_ = fmt::format("{} as {}", excerpt(cell), format_date(time->in(order)));
+  }
+  if (may_start_with_year_ && !guess_) {
+    set_guess("ambiguous_year", sight(cell, line),
+              fmt::format("is read as {}, though it may start with the year",
+                          format_date(time->in(order))),
+              "set `data.date_order` to `ymd`, or confirm this with `dmy` or `mdy`");
   }
   return time->in(order);
 }

@@ -126,12 +126,14 @@ class DateReader : public CellReader {
   [[nodiscard]] const std::string& example() const { return example_; }
 
  private:
+  double read_filled(std::string_view cell, std::int64_t line);
   double read_stray(std::string_view cell, std::int64_t line);
 
   std::optional<DateOrder> usual_;
   std::optional<DateOrder> order_;
   std::optional<DateOrder> order_shown_;
   bool numbers_too_;
+  bool may_start_with_year_ = false;
   std::string example_;
   std::int64_t strays_ = 0;
   Sighting first_stray_;

@@ -12,6 +12,9 @@ namespace gpurun {
 struct Conventions {
   char decimal = '\0';
   std::optional<DateOrder> date_order;
+  /// Whatever that is, all dates are as "24/02/15", which may also start with the year.
+  bool year_first_fits = false;
+  bool year_first_is_likelier = false;  ///< Read so, they lie closer together.
 };
 
 /// What a file's unambiguous cells show about the rest. Cells that disagree show nothing.

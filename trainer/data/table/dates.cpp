@@ -35,7 +35,7 @@ bool is_small(std::string_view digits) { return digits.size() == 1 || digits.siz
 /// -1 unless there are two or four digits.
 int year_of(std::string_view digits) {
   if (digits.size() != 2) return digits.size() == 4 ? value_of(digits) : -1;
-  return value_of(digits) + (value_of(digits) < 69 ? 2000 : 1900);  // As POSIX has it.
+  return value_of(digits) + (value_of(digits) < 50 ? 2000 : 1900);
 }
 
 double seconds_of(int year, int month, int day) {

@@ -48,13 +48,13 @@ bool is_title(const SampleRow& row, std::size_t width) {
          (row.filled() * 2 <= width && is_word(first));
 }
 
-/// R writes no header cell above its row names, which count upwards or are distinct words.
+/// R writes no header cell above its row names, which are distinct, and words, quoted or ascending.
 bool starts_with_row_names(Rows rows) {
   Dictionary names;
   double last = -1;
   for (const SampleRow& row : rows) {
     const std::string& name = row.cells.front();
-    const auto number = parse_number(name);
+    const auto number = row.starts_with_quote ? std::nullopt : parse_number(name);
     if (number && (*number <= last || *number != std::floor(*number))) return false;
     last = number.value_or(last);
     names.add(name);

@@ -218,6 +218,8 @@ void prepare_table(const DataRequest& request, const Sources& sources,
   if (dialect.decimal) usual.decimal = dialect.decimal;
   if (dialect.date_order) usual.date_order = dialect.date_order;
   if (!dialect.encoding.empty()) usual.encoding = dialect.encoding;
+  if (!dialect.exact_columns.empty()) usual.exact_columns = dialect.exact_columns;
+  usual.signs.insert(dialect.signs.begin(), dialect.signs.end());
   dataset.input = inputs.preprocessing.input;
   dataset.target = targets.info();
   dataset.preprocessing = write_preprocessing(inputs.preprocessing);

@@ -25,6 +25,7 @@ RowEncoder::RowEncoder(const Preprocessing& preprocessing, const Table& table,
     text_column_ = locate(text->column, text->missing);
     text_.emplace(*text);
   }
+  const Dictionary exact(preprocessing.dialect.exact_columns);
   const std::int64_t values = preprocessing.format().values;
   std::size_t value_position = 0;
   std::size_t slot_position = values;
@@ -36,8 +37,10 @@ RowEncoder::RowEncoder(const Preprocessing& preprocessing, const Table& table,
       column.position = slot_position++;
       column.categories = Dictionary(feature.categories);
       for (const std::string& name : feature.categories) column.folded_categories.add(folded(name));
-      if (column.folded_categories.size() != column.categories.size())
+      if (column.folded_categories.size() != column.categories.size() ||
+          exact.find(feature.column) != Dictionary::kAbsent) {
         column.folded_categories = {};
+      }
       column.first_slot = slot;
       slot += column.categories.size() + 1;
       continue;
@@ -49,6 +52,8 @@ RowEncoder::RowEncoder(const Preprocessing& preprocessing, const Table& table,
       column.dates.emplace(feature.column, column.column, column.missing, usual, true);
     } else {
       column.numbers.emplace(feature.column, column.column, column.missing, usual, feature.unit);
+      const auto sign = usual->signs.find(feature.column);
+      column.sign = sign != usual->signs.end() ? sign->second : feature.unit;
     }
   }
 }
@@ -101,8 +106,27 @@ void RowEncoder::encode(const TableRows& row, std::span<std::byte> record) {
     }
     const double value = column.dates ? column.dates->read(row) : column.numbers->read(row);
     if (std::isnan(value) && !column.feature->flagged) ++column.strangers;
+    if (std::abs(value - column.feature->mean) > 3 * column.feature->scale) ++column.distant;
     put_numbers(i, {&value, 1}, record);
   }
+}
+
+void RowEncoder::warn_about_sign(const Column& column, std::string_view source,
+                                 std::vector<Notice>& warnings) const {
+  const std::string& sign = column.numbers->unit();
+  // 0.05 for 5%, or 5 for $5, is the same number without its format.
+  if (sign == column.sign ||
+      ((sign.empty() || column.sign.empty()) && column.distant * 2 <= rows_)) {
+    return;
+  }
+  const auto named = [](const std::string& unit) {
+    return unit.empty() ? "no sign" : excerpt(unit);
+  };
+  warnings.push_back(
+      {"other_unit",
+       fmt::format("the column {} has {} in the {} rows, and {} in the training rows",
+                   excerpt(column.feature->column), named(sign), source, named(column.sign)),
+       "use one unit in both; 5% is read as 0.05"});
 }
 
 void RowEncoder::warn_about_strangers(std::string_view source,
@@ -110,6 +134,7 @@ void RowEncoder::warn_about_strangers(std::string_view source,
   std::vector<std::string> names;
   for (const Column& column : columns_) {
     if (column.strangers * 4 > rows_) names.push_back(column.feature->column);
+    if (column.numbers) warn_about_sign(column, source, warnings);
     if (column.dates) column.dates->warn_about_strays(warnings);
     if (column.dates && column.dates->guess() != nullptr)
       warnings.push_back(*column.dates->guess());

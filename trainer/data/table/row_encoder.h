@@ -44,11 +44,16 @@ class RowEncoder {
     std::size_t position = 0;  ///< In the record, in four-byte values.
     std::int32_t first_slot = 0;
     Dictionary categories;
-    Dictionary folded_categories;  ///< With the same ids; empty if two of them fold alike.
+    Dictionary folded_categories;  ///< With the same ids; empty if only exact spellings match.
     std::optional<NumberReader> numbers;
     std::optional<DateReader> dates;
+    std::string sign;            ///< The training data's currency or percent sign.
+    std::int64_t distant = 0;    ///< Numbers far from the training data's.
     std::int64_t strangers = 0;  ///< Unknown categories, or missing numbers that have no flag.
   };
+
+  void warn_about_sign(const Column& column, std::string_view source,
+                       std::vector<Notice>& warnings) const;
 
   std::vector<Column> columns_;
   Column text_column_;

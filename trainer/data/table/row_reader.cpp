@@ -126,6 +126,10 @@ const char* RowReader::cut_quoted_cell(const char* at, bool quotes_span_lines) {
   const char* after = is_aligning(delimiter_) ? close + 1 : after_spaces(close + 1);
   if (after == end_ && !exhausted_) return nullptr;
   if (!ends_cell_[static_cast<unsigned char>(*after)]) return at;
+  if (delimiter_ == kWideGaps && *after == ' ' &&
+      !ends_cell_[static_cast<unsigned char>(after[1])]) {
+    return at;
+  }
   if (std::any_of(at, close, is_line_end)) {
     if (!quotes_span_lines) return at;
     spans_lines_ = true;
@@ -248,6 +252,11 @@ void RowReader::unescape_cells() {
 
 bool RowReader::read_row() {
   line_ = next_line_;
+  // Files that were joined end to end each bring their mark.
+  if (*at_ == kByteOrderMark.front() && std::string_view(at_, end_).starts_with(kByteOrderMark)) {
+    at_ += kByteOrderMark.size();
+  }
+  starts_with_quote_ = *at_ == '"';
   spans_lines_ = false;
   bool is_ascii = false;
   const char* stop = is_aligning(delimiter_) ? nullptr : cut_simple_row(is_ascii);

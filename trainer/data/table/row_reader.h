@@ -41,6 +41,7 @@ class RowReader {
   [[nodiscard]] std::string where() const;
   /// The first line of a quoted cell that may be two stray quotes with rows between them, or 0.
   [[nodiscard]] std::int64_t doubtful_line() const { return doubtful_line_; }
+  [[nodiscard]] bool starts_with_quote() const { return starts_with_quote_; }
   /// Whether blank rows were passed over just before this one.
   [[nodiscard]] bool follows_blank() const { return follows_blank_; }
   /// All that follows this row, if that is little.
@@ -86,6 +87,7 @@ class RowReader {
   std::vector<std::size_t> escaped_;  ///< The cells that hold doubled quotes.
   bool spans_lines_ = false;
   bool follows_blank_ = false;
+  bool starts_with_quote_ = false;
   std::int64_t line_ = 0;
   std::int64_t next_line_ = 1;
   std::int64_t doubtful_line_ = 0;

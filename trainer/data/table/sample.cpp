@@ -62,7 +62,8 @@ Sample sample_at(const std::filesystem::path& file, char delimiter, const DataSp
   while (sample.rows.size() < kSampleRows && (bytes < kSampleBytes || sample.rows.size() < 4) &&
          reader.next()) {
     const auto cells = reader.cells();
-    sample.rows.push_back({reader.line(), {cells.begin(), cells.end()}});
+    sample.rows.push_back(
+        {reader.line(), {cells.begin(), cells.end()}, reader.starts_with_quote()});
     for (const std::string_view cell : cells) bytes += sizeof(std::string) + cell.size();
     ++rows_by_width[cells.size()];
   }

@@ -13,6 +13,7 @@ namespace gpurun {
 struct SampleRow {
   std::int64_t line = 0;
   std::vector<std::string> cells;
+  bool starts_with_quote = false;
 
   [[nodiscard]] std::size_t filled() const;
 };

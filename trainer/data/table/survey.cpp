@@ -219,6 +219,12 @@ Dialect dialect_of(const Survey& survey, const DataSpec& spec) {
         numbers != nullptr && numbers->mark_shown() != '\0' && !dialect.decimal) {
       dialect.decimal = numbers->mark_shown();
     }
+    if (column.numbers() != nullptr && column.numbers()->unit() != column.reading().unit) {
+      dialect.signs[column.name()] = column.numbers()->unit();
+    }
+    if (column.role().type == ColumnType::category && column.role().input) {
+      dialect.exact_columns.push_back(column.name());
+    }
     if (column.kind() == ColumnKind::date && !dialect.date_order) {
       dialect.date_order = column.dates()->order_shown();
     }

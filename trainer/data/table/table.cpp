@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "trainer/data/dictionary.h"
@@ -133,6 +134,14 @@ void Table::gather_clues(const DataSpec& spec, bool further) {
     file.stated = {spec.decimal.value_or('\0'), spec.date_order};
     file.clues = gpurun::gather_clues(file.path, file.layout, file.stated, labels);
     file.further = further;
+  }
+  // The file of one day may not show its order of day and month, while the others agree on it.
+  std::set<DateOrder> shown;
+  for (const File& file : files_) {
+    if (const auto order = file.clues.overall.date_order) shown.insert(*order);
+  }
+  for (File& file : files_) {
+    if (shown.size() == 1) file.clues.overall.date_order = *shown.begin();
   }
 }
 
