@@ -1,0 +1,77 @@
+"""A table in another dialect through the whole program, and runs of the reader before dialects."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from resumable import EVERY_STEP, cut_at, run_in
+
+ROWS = [(1 + i % 28, 1 + i % 12, 900 + 37.5 * i, "groß" if i % 3 else "klein") for i in range(60)]
+JOB = {
+    "data": {"train": "plain.csv", "target": "size"},
+    "train": {"max_steps": 4},
+    "checkpoint": EVERY_STEP,
+}
+
+
+def write_tables(folder):
+    plain = [f"2024-{month:02}-{day:02},{price},{size}" for day, month, price, size in ROWS]
+    (folder / "plain.csv").write_text("\n".join(["day,price,size", *plain]), "utf-8")
+    marks = str.maketrans(",.", ".,")
+    german = [
+        f"{day}.{month}.2024;{f'{price:,.2f}'.translate(marks)} €;{size}"
+        for day, month, price, size in ROWS
+    ]
+    (folder / "german.csv").write_text("\r\n".join(["day;price;size", *german]), "cp1252")
+
+
+def test_a_german_table_trains_and_predicts_as_the_plain_one(gpurun):
+    write_tables(gpurun.folder)
+    plain = gpurun.train(JOB)
+    german = gpurun.train(JOB, {"data.train": "german.csv"})
+    assert german.metrics == plain.metrics
+    assert german.resolved_job["data"]["decimal"] == ","
+    assert german.resolved_job["data"]["date_order"] == "dmy"
+    assert german.resolved_job["data"]["encoding"] == "windows-1252"
+    expected = gpurun.run("predict", plain.folder, "plain.csv").stdout
+    assert len(expected.splitlines()) == len(ROWS) + 1
+    assert gpurun.run("predict", plain.folder, "german.csv").stdout == expected
+    assert gpurun.run("predict", german.folder, "plain.csv").stdout == expected
+
+
+def test_a_run_that_left_dates_out_is_told_how_to_go_on(gpurun):
+    write_tables(gpurun.folder)
+    unbroken = gpurun.train(JOB, {"data.ignore": "day"})
+    folder = cut_at(unbroken, 2)
+    record = json.loads((folder / "experiment.json").read_text())
+    del record["reads_dialects"]
+    (folder / "experiment.json").write_text(json.dumps(record))
+    gpurun.write_job(JOB)
+    message = run_in(gpurun, folder, expect=2).stderr
+    assert "'day'" in message
+    assert "`data.ignore`" in message
+    resumed = run_in(gpurun, folder, "--set", "data.ignore=day")
+    assert resumed.weights_file.read_bytes() == unbroken.weights_file.read_bytes()
+
+
+def test_the_benchmark_of_preparation_runs(gpurun):
+    words = [
+        sys.executable,
+        "-m",
+        "benchmarks.preparation",
+        "mixed",
+        "--megabytes=1",
+        "--repeats=1",
+    ]
+    done = subprocess.run(
+        words,
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"GPURUN_BIN": str(gpurun.program)},
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=True,
+    )
+    assert "of pandas' time" in done.stdout
