@@ -14,10 +14,10 @@ namespace {
 constexpr double kBalanceSeconds = 0.4;
 constexpr double kRaceSeconds = 0.3;
 
-/// From the least hardware to the most.
-constexpr std::array kExtents = {Extent{.cpu = true, .one_host = true}, Extent{.cpu = true},
-                                 Extent{.one_host = true, .one_gpu = true},
-                                 Extent{.one_host = true}, Extent{}};
+/// From the most hardware to the least.
+constexpr std::array kExtents = {Extent{}, Extent{.one_host = true},
+                                 Extent{.one_host = true, .one_gpu = true}, Extent{.cpu = true},
+                                 Extent{.cpu = true, .one_host = true}};
 
 class Unheard final : public RunListener {
  public:
@@ -53,10 +53,10 @@ bool has_workers_like(const Plan& plan, const std::vector<WorkerSketch>& earlier
 /// False if the workers that the checkpoint is from are not to be had.
 bool take_earlier_extent(const Job& job, const Blueprint& blueprint, Offer& offer,
                          const TrainingState& earlier) {
-  for (auto extent = kExtents.rbegin(); extent != kExtents.rend(); ++extent) {
-    const std::optional<Plan> plan = plan_within(job, blueprint, offer, *extent);
+  for (const Extent& extent : kExtents) {
+    const std::optional<Plan> plan = plan_within(job, blueprint, offer, extent);
     if (!plan || !has_workers_like(*plan, earlier.workers)) continue;
-    offer.extent = *extent;
+    offer.extent = extent;
     return true;
   }
   return false;
@@ -101,11 +101,11 @@ std::vector<Extent> Trials::extents() const {
   std::vector<Extent> extents;
   std::vector<std::vector<std::string>> seen;
   // From the most hardware down, so that a plan keeps the reasons for what it does without.
-  for (auto extent = kExtents.rbegin(); extent != kExtents.rend(); ++extent) {
-    const std::optional<Plan> plan = plan_within(job_, blueprint_, offer_, *extent);
+  for (const Extent& extent : kExtents) {
+    const std::optional<Plan> plan = plan_within(job_, blueprint_, offer_, extent);
     if (!plan || std::ranges::count(seen, identities_of(*plan)) > 0) continue;
     seen.push_back(identities_of(*plan));
-    extents.insert(extents.begin(), *extent);
+    extents.insert(extents.begin(), extent);
   }
   return extents;
 }

@@ -104,7 +104,11 @@ Change best_change(const Plan& plan, const std::vector<Outcome>& outcomes, const
 std::string format_flops(double flops) {
   constexpr std::array kPrefixes = {"M", "G", "T", "P"};
   std::size_t prefix = 0;
-  for (flops /= 1e6; flops >= 999.5 && prefix + 1 < kPrefixes.size(); flops /= 1e3) ++prefix;
+  flops /= 1e6;
+  while (flops >= 999.5 && prefix + 1 < kPrefixes.size()) {
+    flops /= 1e3;
+    ++prefix;
+  }
   return fmt::format("{:.3g} {}FLOP/s", flops, kPrefixes.at(prefix));
 }
 

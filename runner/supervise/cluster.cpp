@@ -132,6 +132,7 @@ void Cluster::drop(std::list<Member>::iterator member, Diagnosis failure) {
   const bool insists = first_ && job_.resources.device == ResourcesSpec::Device::gpu;
   if (members_.size() == 1 || insists) {
     std::vector<Diagnosis> reasons;
+    reasons.reserve(list_.losses.size() + 2);
     for (const Notice& loss : list_.losses) {
       reasons.push_back({Fault::missing_resource, "", loss.message, loss.remedy});
     }

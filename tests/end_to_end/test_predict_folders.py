@@ -75,3 +75,16 @@ def test_text_folders(gpurun):
     assert column(predict(gpurun, run, "set/test/sad/1.txt")) == ["sad"]
     assert len(predict(gpurun, run, "set/test/sad/1.txt", "--as", "lines")) == 2
     assert column(predict(gpurun, run, "--text", "film 3 was superb to see")) == ["glad"]
+
+
+def test_texts_are_read_in_the_encoding_that_training_was_told(gpurun):
+    for name, word in {"cat": "кошка", "dog": "собака"}.items():
+        (gpurun.folder / "texts" / name).mkdir(parents=True)
+        for count in range(1, 21):
+            path = gpurun.folder / "texts" / name / f"{count}.txt"
+            path.write_text(f"{word} " * count, encoding="koi8-r")
+    run = gpurun.train({"data": {"train": "texts", "encoding": "koi8-r"}})
+    (gpurun.folder / "new.txt").write_text("кошка " * 20, encoding="utf-8")
+    stored, new = (predict(gpurun, run, path)[0] for path in ("texts/cat/20.txt", "new.txt"))
+    assert stored["prediction"] == "cat"
+    assert stored["probability_cat"] == new["probability_cat"]

@@ -27,7 +27,8 @@ void read_texts(const DataRequest& request, const std::vector<FolderRow>& rows,
   for (const FolderRow& row : rows) {
     std::optional<std::string> text;
     try {
-      text = read_text_file(*row.path, request.spec.encoding);
+      const std::optional<std::string>& stated = request.spec.encoding;
+      text = read_text_file(*row.path, stated ? TextEncoding{*stated, true} : TextEncoding{});
     } catch (const Error& error) {
       problems.add(error.diagnoses().front());
     }

@@ -7,17 +7,15 @@
 
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/source/text_stream.h"
 #include "trainer/data/text/utf8.h"
 
 namespace gpurun {
 
-std::string read_text_file(const std::filesystem::path& path,
-                           const std::optional<std::string>& encoding) {
+std::string read_text_file(const std::filesystem::path& path, const TextEncoding& encoding) {
   constexpr std::size_t kMostBytes = 64U << 20U;
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   constexpr const char* kSpace = " \t\r\n";
-  TextStream stream(path, encoding ? TextEncoding{*encoding, true} : TextEncoding{});
+  TextStream stream(path, encoding);
   std::string text;
   std::array<char, 1U << 14U> buffer{};
   while (const std::size_t count = stream.read(buffer)) {

@@ -107,10 +107,12 @@ class FileExamples final : public ExampleReader {
     if (!encoder_ && std::ranges::none_of(paths, is_piped)) {
       return decode_records(paths, model_, request_.threads);
     }
+    const std::string& trained = model_.preprocessing().dialect.encoding;
+    const TextEncoding encoding = trained.empty() ? TextEncoding{} : TextEncoding{trained};
     std::string records;
     for (const std::string& path : paths) {
       if (encoder_) {
-        encoder_->encode(read_text_file(path), bytes_in(record_));
+        encoder_->encode(read_text_file(path, encoding), bytes_in(record_));
       } else {
         decode_image(content_of(path), name_of_input(path), model_.card().input, bytes_in(record_));
       }
