@@ -49,7 +49,7 @@ class Dialects : public DataTest {
     expect_reproducible(request, dataset);
     return first_feature(dataset, dataset.train);
   }
-  Strings dates_in(const Dataset& dataset, const Records& records) {
+  static Strings dates_in(const Dataset& dataset, const Records& records) {
     Strings dates;
     for (const double seconds : first_feature(dataset, records)) {
       dates.push_back(format_date(seconds + 60));

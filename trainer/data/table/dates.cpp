@@ -137,6 +137,13 @@ WrittenTime take_date(std::string_view& text) {
   return fixed(seconds_of(year_of(take_digits(text)), month, value_of(day)));
 }
 
+void take_time_zone(std::string_view& text) {
+  take_while(text, [](char c) { return is_letter(c) || c == ' '; });
+  if (take(text, '+') || take(text, '-')) {
+    take_while(text, [](char c) { return is_digit(c) || c == ':'; });
+  }
+}
+
 /// The seconds since midnight, if that is all of `text`; else NaN.
 double time_of_day(std::string_view text, bool after_date) {
   const std::string_view hours = take_digits(text);
@@ -159,12 +166,7 @@ double time_of_day(std::string_view text, bool after_date) {
   } else if (!after_date && !word.empty()) {
     return NAN;
   }
-  if (after_date) {  // The time zone
-    take_while(text, [](char c) { return is_letter(c) || c == ' '; });
-    if (take(text, '+') || take(text, '-')) {
-      take_while(text, [](char c) { return is_digit(c) || c == ':'; });
-    }
-  }
+  if (after_date) take_time_zone(text);
   seconds += hour * 3600;
   return text.empty() && seconds <= kDaySeconds ? static_cast<double>(seconds) : NAN;
 }

@@ -28,7 +28,7 @@ void RowBatch::add(std::span<const std::string_view> cells, std::int64_t line) {
   std::size_t at = lines_.size();
   for (const std::size_t position : positions_) {
     const std::string_view cell =
-        position < cells.size() ? cells[position] : std::string_view(start, 0);
+        position < cells.size() ? cells[position] : std::string_view(start, start);
     extents_[at] = {static_cast<std::uint32_t>(used + (cell.data() - start)),
                     static_cast<std::uint32_t>(cell.size())};
     at += stride;

@@ -20,7 +20,7 @@ template <typename Predicate>
 std::string_view take_while(std::string_view& text, Predicate holds) {
   std::size_t count = 0;
   while (count < text.size() && holds(text[count])) ++count;
-  const std::string_view taken(text.data(), count);
+  const std::string_view taken = text.substr(0, count);
   text.remove_prefix(count);
   return taken;
 }
