@@ -1,6 +1,7 @@
 #include "runner/job/data_sets.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
