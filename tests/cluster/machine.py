@@ -202,12 +202,15 @@ class Machine:
             self._bed.hub.ip(f"link delete {self.name}", check=False)
 
     def boot(self):
-        """Its files are as it left them, but for /run and /dev/shm."""
+        """Its files are as it left them, but for /run, /dev/shm and those of Slurm's PMIx."""
         hub = self._bed.hub
         visible = [path for path in self._bed.visible if path.is_relative_to("/tmp")]
         for path in [HOME / ".ssh", *visible]:
             self.outside(path).mkdir(parents=True, exist_ok=True)
         self._tmp.chmod(0o1777)
+        # A real boot clears /tmp. These would fail a requeued job's step of the same number.
+        for stale in self._tmp.glob("spmix_appdir_*"):
+            shutil.rmtree(stale)
         words = [*UNSHARE.split(), "sh", "-c", BOOT, "boot", self.name, self._tmp, self._bed.etc]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         # The hosts end with the hub, and the bed's janitor waits for that.
