@@ -7,6 +7,7 @@ import re
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
@@ -14,14 +15,18 @@ from statistics import median
 import torch
 import yaml
 
-from benchmarks.contestants import PROGRAM, Job, Mode, gpurun_timer, pytorch_timer
+from benchmarks.contestants import PROGRAM, Job, Mode, gpurun_timer, prepare_pytorch, pytorch_timer
 from benchmarks.datasets import DATASETS
+from benchmarks.ddp import ddp_timer
+from benchmarks.overheads import measure_overheads
 
 HERE = Path(__file__).resolve().parent
 # OpenMP's threads spin for a while after their last work, and would slow the next run.
 PAUSE_SECONDS = 0.5
 # The larger jobs' own lengths suit a CPU, and are over in a few milliseconds on a GPU.
 LEAST_GPU_STEPS = 1000
+# With --workers, the contestant that shows how well gpurun scales.
+ALONE = "one worker"
 
 
 @dataclass
@@ -38,7 +43,7 @@ def load_job(name: str, options: argparse.Namespace, precision: str) -> Job:
         steps = max(steps, LEAST_GPU_STEPS)
         job["resources"] = {"device": "gpu", "gpus": [0]}
     else:
-        job["resources"] = {"device": "cpu", "workers": 1, "threads": options.threads}
+        job["resources"] = {"device": "cpu", "workers": options.workers, "threads": options.threads}
     steps = max(1, round(steps * options.length))
     job["train"] |= {"max_steps": steps, "epochs": steps, "precision": precision}
     return job
@@ -52,11 +57,17 @@ def measure(name: str, options: argparse.Namespace, precision: str) -> Result:
     if options.compile:
         modes.append("torch.compile")
 
-    with tempfile.TemporaryDirectory(prefix="gpurun-benchmark-") as scratch:
-        dataset = DATASETS[name](Path(scratch), job["data"])
-        timers = {"gpurun": gpurun_timer(job, Path(scratch), deadline=600 * max(1, options.length))}
-        for mode in modes:
-            timers[mode] = pytorch_timer(job, dataset, mode)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpurun-benchmark-")))
+        dataset = DATASETS[name](folder, job["data"])
+        deadline = 600 * max(1, options.length)
+        timers = {"gpurun": gpurun_timer(job, folder, deadline)}
+        if options.workers > 1:
+            alone = job | {"resources": job["resources"] | {"workers": 1}}
+            timers[ALONE] = gpurun_timer(alone, folder, deadline)
+            timers["DDP"] = stack.enter_context(ddp_timer(job, dataset, folder, deadline))
+        else:
+            timers |= {mode: pytorch_timer(job, dataset, mode) for mode in modes}
         speeds: dict[str, list[float]] = {contestant: [] for contestant in timers}
         for repeat in range(options.repeats):
             for contestant, timer in timers.items():
@@ -67,11 +78,13 @@ def measure(name: str, options: argparse.Namespace, precision: str) -> Result:
     return Result(name, dataset.real, speeds)
 
 
-def format_table(results: list[Result]) -> str:
+def format_table(results: list[Result], workers: int) -> str:
     """Markdown. The ratio is to the faster PyTorch, and its range is over the repeats."""
     rows = [["Job", "Data", *results[0].speeds, "Ratio", "Range"]]
+    if workers > 1:
+        rows[0].append("Scaling")
     for result in results:
-        ours, *theirs = result.speeds.values()
+        ours, *theirs = (figures for who, figures in result.speeds.items() if who != ALONE)
         rival = max(theirs, key=median)
         ratios = [a / b for a, b in zip(ours, rival, strict=True)]
         rows.append(
@@ -83,6 +96,20 @@ def format_table(results: list[Result]) -> str:
                 f"{min(ratios):.2f} to {max(ratios):.2f}",
             ]
         )
+        if workers > 1:
+            rows[-1].append(f"{median(ours) / (workers * median(result.speeds[ALONE])):.0%}")
+    return markdown(rows)
+
+
+def format_overheads(figures: dict[str, dict[str, list[float]]]) -> str:
+    rows = [["", "gpurun", "PyTorch", "Share"]]
+    for name, contest in figures.items():
+        ours, theirs = map(median, contest.values())
+        rows.append([name, f"{ours:.3g}", f"{theirs:.3g}", f"{ours / theirs:.1%}"])
+    return markdown(rows)
+
+
+def markdown(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * (width - 1) + ":" for width in widths])
     return "\n".join(f"| {' | '.join(map(str.rjust, row, widths))} |" for row in rows)
@@ -100,14 +127,22 @@ def parse_options() -> argparse.Namespace:
     add("--device", choices=["cpu", "gpu"], default="cpu", help="gpu: the first (default: cpu)")
     add("--repeats", type=int, default=5, help="runs of each contestant (default: 5)")
     add("--length", type=float, default=1, help="a factor on the number of steps (default: 1)")
-    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="(default: all CPUs)")
+    add("--threads", type=int, help="for each worker (default: all CPUs, divided)")
+    add("--workers", type=int, default=1, help="several are timed beside DDP and one of them")
     add("--compile", action="store_true", help="also time torch.compile, and take the faster")
+    add("--overheads", action="store_true", help="measure the start and the memory, not the speed")
     add("--json", action="store_true", help="print every run's figure as JSON, not the table")
     options = parser.parse_args()
     if unknown := [job for job in options.jobs if job not in DATASETS]:
         parser.error(f"no job is called {unknown[0]}; choose from {', '.join(DATASETS)}")
-    if min(options.repeats, options.length, options.threads) <= 0:
-        parser.error("--repeats, --length and --threads must be above zero")
+    if options.threads is None:
+        options.threads = max(1, len(os.sched_getaffinity(0)) // max(1, options.workers))
+    if min(options.repeats, options.length, options.threads, options.workers) <= 0:
+        parser.error("--repeats, --length, --threads and --workers must be above zero")
+    if (options.workers > 1) + options.overheads + (options.compile or options.device == "gpu") > 1:
+        parser.error("--workers and --overheads go with neither each other, --compile nor a GPU")
+    if options.overheads and len(options.jobs) > 1:
+        parser.error("--overheads takes one job (default: adult)")
     if not PROGRAM.is_file():
         parser.error(f"{PROGRAM} does not exist: run scripts/setup, or set GPURUN_BIN")
     if options.device == "gpu" and not torch.cuda.is_available():
@@ -129,21 +164,30 @@ def prepare_gpu() -> str:
 
 def main() -> None:
     options = parse_options()
-    torch.set_flush_denormal(True)
-    torch.set_num_threads(options.threads)
-    torch.manual_seed(0)
+    prepare_pytorch(options.threads)
     if options.device == "gpu":
         precision, hardware = prepare_gpu(), torch.cuda.get_device_name()
     else:
         precision, hardware = "fp32", f"{processor_name()}, {options.threads} threads"
-    results = [measure(name, options, precision) for name in options.jobs or DATASETS]
+    if options.workers > 1:
+        hardware += f" for each of {options.workers} workers"
+    report = {"format": 1, "hardware": hardware, "precision": precision}
+    report["pytorch"] = torch.__version__
+    if options.overheads:
+        name = options.jobs[0] if options.jobs else "adult"
+        figures = measure_overheads(name, load_job(name, options, precision), options.repeats)
+        report["overheads"] = figures
+        title, table = f"Overheads of {name}", format_overheads(figures)
+    else:
+        results = [measure(name, options, precision) for name in options.jobs or DATASETS]
+        report["jobs"] = [asdict(each) for each in results]
+        title, table = f"Rows per second in {precision}", format_table(results, options.workers)
     if options.json:
-        setting = {"hardware": hardware, "precision": precision, "pytorch": torch.__version__}
-        print(json.dumps({"format": 1, **setting, "jobs": [asdict(each) for each in results]}))
+        print(json.dumps(report))
         return
-    print(f"Rows per second in {precision}, median of {options.repeats} alternating runs.")
+    print(f"{title}, median of {options.repeats} alternating runs.")
     print(f"{hardware}, PyTorch {torch.__version__}.\n")
-    print(format_table(results))
+    print(table)
 
 
 if __name__ == "__main__":

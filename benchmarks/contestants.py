@@ -23,23 +23,27 @@ ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = Path(os.environ.get("GPURUN_BIN", ROOT / "build/bin/gpurun")).resolve()
 
 Job = dict[str, Any]
-Mode = Literal["PyTorch", "PyTorch graphs", "torch.compile"]
+Mode = Literal["PyTorch", "PyTorch graphs", "torch.compile", "DDP"]
 Timer = Callable[[], float]  # Trains once, and gives the rows per second.
 
 
-def gpurun_timer(job: Job, folder: Path, deadline: float) -> Timer:
-    (folder / "job.yaml").write_text(yaml.safe_dump(job))
-    environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
+def gpurun_command(job: Job, folder: Path) -> tuple[list[str], Path]:
+    """The words for a new run on the data in `folder`, and where its summary will be."""
+    handle, path = tempfile.mkstemp(dir=folder, suffix=".yaml")
+    with os.fdopen(handle, "w") as file:
+        yaml.safe_dump(job, file)
+    output = Path(path).with_suffix(".run")
+    words = ["env", f"XDG_CACHE_HOME={folder / 'cache'}", str(PROGRAM), path]
+    return [*words, "--output", str(output)], output / "summary.json"
 
+
+def gpurun_timer(job: Job, folder: Path, deadline: float) -> Timer:
     def run() -> float:
-        output = Path(tempfile.mkdtemp(dir=folder)) / "run"
-        command = [str(PROGRAM), "job.yaml", "--output", str(output)]
-        done = subprocess.run(
-            command, cwd=folder, env=environment, capture_output=True, text=True, timeout=deadline
-        )
+        command, summary_file = gpurun_command(job, folder)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=deadline)
         if done.returncode != 0:
             sys.exit(f"gpurun ended with code {done.returncode}:\n{done.stderr}")
-        summary = json.loads((output / "summary.json").read_text())
+        summary = json.loads(summary_file.read_text())
         if summary["steps"] != job["train"]["max_steps"]:
             sys.exit(f"gpurun took {summary['steps']} steps, not {job['train']['max_steps']}")
         if "(simulated)" in summary["workers"][0]["name"]:
@@ -49,6 +53,12 @@ def gpurun_timer(job: Job, folder: Path, deadline: float) -> Timer:
         return float(summary["samples_per_second"])
 
     return run
+
+
+def prepare_pytorch(threads: int) -> None:
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(threads)
+    torch.manual_seed(0)
 
 
 def pytorch_timer(job: Job, dataset: Dataset, mode: Mode) -> Timer:
@@ -68,8 +78,13 @@ def pytorch_timer(job: Job, dataset: Dataset, mode: Mode) -> Timer:
     if mode == "PyTorch graphs":
         training = GraphedTraining(twin, inputs, targets, train).fit
     else:
-        compiled = mode == "torch.compile"
-        model = cast(torch.nn.Module, torch.compile(twin, dynamic=False)) if compiled else twin
+        model: torch.nn.Module = twin
+        if mode == "torch.compile":
+            model = cast(torch.nn.Module, torch.compile(twin, dynamic=False))
+        elif mode == "DDP":
+            model = torch.nn.parallel.DistributedDataParallel(
+                twin, broadcast_buffers=False, gradient_as_bucket_view=True
+            )
         rows = train["batch_size"] * WARM_UP_STEPS + len(inputs) % train["batch_size"]
         warm_up = train | {"epochs": 1, "max_steps": WARM_UP_STEPS + 1}
         fit(model, inputs[:rows], targets[:rows], warm_up, fused=True)

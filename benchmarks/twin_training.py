@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 from torch.nn import functional
 
 Section = dict[str, Any]
@@ -84,7 +84,10 @@ def batches(train: Section, rows: int, device: torch.device) -> Iterator[Tensor]
 def fit(
     model: nn.Module, inputs: Tensor, targets: Tensor, train: Section, fused: bool = False
 ) -> int:
-    """Trains for `epochs` or `max_steps`, and returns how many rows that took."""
+    """Trains for `epochs` or `max_steps`, and returns how many rows that took.
+
+    In a process group each rank takes its share of every batch, so all need the same seed.
+    """
     name, options = named(train.get("optimizer", "adam"))
     if fused:
         options["fused"] = True
@@ -93,12 +96,16 @@ def fit(
     steps = count_steps(train, len(inputs))
     # Rows are gathered with the channels last, so that a batch keeps that layout.
     by_row = inputs.movedim(1, -1).contiguous()
+    ranks = distributed.get_world_size() if distributed.is_initialized() else 1
 
     trained = 0
     model.train()
     order = batches(train, len(inputs), inputs.device)
     for learning_rate in learning_rates(train, steps):
         rows = next(order)
+        trained += len(rows)
+        if ranks > 1:
+            rows = rows.tensor_split(ranks)[distributed.get_rank()]
         optimizer.param_groups[0]["lr"] = learning_rate
         optimizer.zero_grad()
         x = by_row.index_select(0, rows).movedim(-1, 1)
@@ -106,5 +113,4 @@ def fit(
         if "clip_norm" in train:
             nn.utils.clip_grad_norm_(model.parameters(), train["clip_norm"])
         optimizer.step()
-        trained += len(rows)
     return trained

@@ -12,8 +12,9 @@ gpurun_library(predict predict RECURSE PUBLIC gpurun_model gpurun_protocol)
 
 # These bring in MPI and oneDNN, and only the worker links them.
 gpurun_library(comm comm PUBLIC gpurun_core PRIVATE MPI::MPI_C)
+target_compile_options(gpurun_comm PRIVATE $<$<CONFIG:Release>:-O3>)
 gpurun_library(backend backend PUBLIC gpurun_program gpurun_comm)
-gpurun_library(cpu backend/cpu PUBLIC gpurun_backend PRIVATE onednn OpenMP::OpenMP_CXX)
+gpurun_library(cpu backend/cpu RECURSE PUBLIC gpurun_backend PRIVATE onednn OpenMP::OpenMP_CXX)
 # These let loops vectorise. Unlike -ffast-math, they keep NaN, infinity and the order of sums.
 target_compile_options(gpurun_cpu PRIVATE
   $<$<CONFIG:Release>:-O3> -fno-math-errno -fno-trapping-math -ffp-contract=fast)

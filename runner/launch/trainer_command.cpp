@@ -33,6 +33,8 @@ Variables mpi_variables(const Plan& plan, const PlannedHost& host, const Site& s
       // A killed rank leaves its files behind, so they go where the agent removes them.
       {"OMPI_MCA_btl_vader_backing_directory", scratch},
       {"OMPI_MCA_btl_sm_backing_directory", scratch},
+      {"OMPI_MCA_osc_sm_backing_directory", scratch},
+      tuning("OMPI_MCA_osc", "sm"),
       tuning("OMPI_MCA_shmem", "mmap"),  // Its search for another leaves a file if it is killed.
       // Naming the transport saves a search for networks, which triples the time to start.
       // Open MPI 5 takes "vader" as another name for "sm".

@@ -11,6 +11,8 @@ set_property(SOURCE compare.cpp reference_linear.cpp reference_nonlinear.cpp tri
   PROPERTY COMPILE_OPTIONS -O1)
 
 gpurun_tests(conformance cpu conformance_cases gpurun_cpu)
+# Its vectors are wider than the registers, but pass only between its own functions.
+set_property(SOURCE cpu/sixteen_lanes.cpp PROPERTY COMPILE_OPTIONS -Wno-psabi)
 if(NOT GPURUN_SANITIZE)
   add_subdirectory(cuda)
 endif()

@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "tests/conformance/reference.h"
 #include "tests/conformance/trial.h"
 #include "trainer/backend/displacement.h"
 
@@ -211,6 +212,58 @@ TEST(Displacement, EveryOutcomeIsEquallyLikelyAlongRowsStepsAndSeeds) {
     }
     ASSERT_EQ(counts.size(), kOutcomes);
     for (const auto& [outcome, count] : counts) EXPECT_NEAR(count, kEach, 60);
+  }
+}
+
+/// A back end may use what the format says about the inputs' zeros.
+TEST_P(Conformance, ADenseLayerOnOneHotInputs) {
+  for (const Count units : {1, 17, 130, 263}) {
+    const RecordFormat format{
+        .values = draw.between(0, 3), .slots = 5, .width = draw.between(24, 99)};
+    const Count inputs = format.width;
+    const Count count = draw.one_of({1, 7, 101});
+    const bool relu = draw.coin();
+    const bool accumulate = units == 17 || units == 263;
+    SCOPED_TRACE(fmt::format("{} rows, {} inputs, {} units", count, inputs, units));
+    const Store store(draw, format);
+    const Values picked = draw.integers(count, 0, Store::kRows - 1);
+    const std::vector<std::uint32_t> rows(picked.begin(), picked.end());
+    const Values w = draw.values(units * inputs);
+    const Values bias = draw.values_if(units != 130, units);
+    const Values dy = draw.values(count * units);
+    const Values held = draw.values_if(accumulate, count_of(w));
+    Trial trial(GetParam());
+    const TensorId x = trial.output(count * inputs);
+    const TensorId y = trial.output(count * units);
+    const TensorId dw = trial.output_onto(held, count_of(w));
+    const op::Matmul forward{.m = count,
+                             .n = units,
+                             .k = inputs,
+                             .transpose_b = true,
+                             .relu = relu,
+                             .a = x,
+                             .b = trial.input(w),
+                             .bias = trial.input(bias),
+                             .c = y};
+    const op::Matmul gradient{.m = units,
+                              .n = inputs,
+                              .k = count,
+                              .transpose_a = true,
+                              .accumulate = accumulate,
+                              .a = trial.input(dy),
+                              .b = x,
+                              .c = dw};
+    trial.run({op::LoadBatch{.format = format, .rows = count, .x = x}, forward, gradient},
+              {.records = &store.records, .rows = rows});
+
+    const Values given = store.inputs_of(rows);
+    const Values sums = reference::add_bias(
+        reference::matmul(given, reference::transpose(w, units, inputs), inputs), bias);
+    EXPECT_TRUE(close(trial[y],
+                      reference::activate(relu ? Activation::relu : Activation::none, sums),
+                      sum_scale(inputs)));
+    const Values products = reference::matmul(reference::transpose(dy, count, units), given, count);
+    EXPECT_TRUE(close(trial[dw], plus(products, held), sum_scale(count)));
   }
 }
 

@@ -105,9 +105,24 @@ TEST_P(Conformance, ConvolveOnTheShapesOfCommonNetworks) {
       {{2, 3, slide(32, 7, 2, 2, 3), slide(37, 7, 2, 3, 3)}, 16},
       {{2, 32, {}, slide(101, 7)}, 128},
       {{7, 1, {}, slide(1031, 9, 4, 3, 4)}, 17},
-      // Few channels with a stride, where oneDNN's single-cell kernels write out of bounds.
+      // Few channels with a stride.
       {{25, 3, slide(12, 2, 2), slide(10, 2, 2)}, 10},
       {{25, 7, slide(12, 1, 2), slide(10, 2, 2)}, 10},
+  };
+  for (const auto& c : cases) check_convolution(GetParam(), draw, c.window, c.filters);
+}
+
+TEST_P(Conformance, ConvolveThreeByThreeWithManyChannels) {
+  const struct {
+    Window window;
+    Count filters;
+  } cases[] = {
+      {{1, 16, slide(4, 3, 1, 1, 1), slide(4, 3, 1, 1, 1)}, 16},
+      {{3, 17, slide(13, 3), slide(10, 3)}, 31},
+      {{2, 33, slide(5, 3, 1, 2, 2), slide(9, 3, 1, 2, 2)}, 20},
+      {{5, 24, slide(17, 3, 1, 0, 1), slide(22, 3, 1, 1, 0)}, 17},
+      {{1, 256, slide(4, 3, 1, 1, 1), slide(7, 3, 1, 1, 1)}, 65},
+      {{1, 259, slide(4, 3, 1, 1, 1), slide(3, 3, 1, 1, 1)}, 50},
   };
   for (const auto& c : cases) check_convolution(GetParam(), draw, c.window, c.filters);
 }
@@ -182,6 +197,92 @@ TEST_P(Conformance, MaxPoolChoosesTheFirstOfEqualCells) {
     SCOPED_TRACE(describe(window));
     const Values x = draw.integers(input_count(window), -3, -1);
     check_pool(GetParam(), op::PoolKind::max, window, x, pool_gradient(draw, window));
+  }
+}
+
+/// A convolution and its max pool, forwards and backwards, as a model has them. The large tensors
+/// between the two are the back end's to use as it likes. `zeros` in ten of `dy` are zero.
+void check_pooled_convolution(const BackendFactory& backend, Draw& draw, const Window& window,
+                              const Window& pool, Count zeros) {
+  const Count filters = pool.channels;
+  const bool relu = draw.coin();
+  const bool accumulate = draw.coin();
+  // Sums of whole numbers are exact, so that no rounding decides which cell is the largest.
+  const Values x = draw.integers(input_count(window), -9, 9);
+  const Values w = draw.integers(filters * window.taps() * window.channels, -9, 9);
+  const Values bias = draw.integers(filters, -9, 9);
+  const Values held = draw.values_if(accumulate, count_of(w));
+  Values dy = pool_gradient(draw, pool);
+  for (double& value : dy) value = draw.between(0, 9) < zeros ? 0 : value;
+  SCOPED_TRACE(fmt::format("{}; pool {}; relu {}, accumulate {}, zeros {}", describe(window),
+                           describe(pool), relu, accumulate, zeros));
+  const auto expected = reference::pool(
+      op::PoolKind::max, pool,
+      reference::activate(relu ? Activation::relu : Activation::none,
+                          reference::add_bias(reference::convolve(window, filters, x, w), bias)));
+
+  Trial trial(backend);
+  const TensorId given_x = trial.input(x);
+  const TensorId given_w = trial.input(w);
+  const TensorId large = trial.output(input_count(pool));
+  const TensorId dlarge = trial.output(input_count(pool));
+  const TensorId y = trial.output(count_of(dy));
+  const TensorId choice = trial.output(count_of(dy), DType::i32);
+  const TensorId dx = trial.output(count_of(x));
+  const TensorId dw = trial.output_onto(held, count_of(w));
+  trial.run({op::Convolve{window, filters, relu, given_x, given_w, trial.input(bias), large},
+             op::Pool{op::PoolKind::max, pool, large, y, choice},
+             op::PoolBackward{op::PoolKind::max, pool, trial.input(dy), choice, dlarge},
+             op::ConvolveWeightGradient{window, filters, accumulate, given_x, dlarge, dw},
+             op::ConvolveBackward{window, filters, dlarge, given_w, dx}});
+
+  EXPECT_TRUE(same(trial[y], expected.y));
+  EXPECT_TRUE(same(trial[choice], expected.choice));
+  const auto gradients = reference::convolve_backward(
+      window, filters, x, w, reference::pool_backward(pool, dy, expected.choice));
+  EXPECT_TRUE(close(trial[dx], gradients.dx, 9 * sum_scale(window.taps() * filters)));
+  EXPECT_TRUE(close(trial[dw], plus(gradients.dweights, held),
+                    9 * sum_scale(pool.rows * pool.output_cells())));
+}
+
+/// A pool over a convolution's result; a size of 0 is the whole axis.
+Window pool_after(const Window& window, Count filters, Count size, Count stride) {
+  const auto axis = [=](Count cells) {
+    return slide(cells, size == 0 ? cells : std::min(size, cells), stride);
+  };
+  return {window.rows, filters, axis(window.height.output), axis(window.width.output)};
+}
+
+TEST_P(Conformance, ConvolveWithAMaxPoolOnRandomShapes) {
+  for (const Count channels : kWidths) {
+    for (int done = 0; done < 4;) {
+      const Window window = random_window(draw, channels, draw.coin());
+      const Window pool =
+          pool_after(window, draw.width(), draw.one_of({0, 2, 2, 3}), draw.one_of({1, 2, 2, 3}));
+      const Count products = input_count(pool) * window.taps() * channels;
+      const bool three_by_three = window.height.size == 3 && window.width.size == 3;
+      // A fast method for those is not exact even on whole numbers.
+      if (window.taps() == 1 || products > 1'000'000 || (three_by_three && channels >= 16))
+        continue;
+      check_pooled_convolution(GetParam(), draw, window, pool, draw.one_of({0, 5, 9, 10}));
+      ++done;
+    }
+  }
+}
+
+TEST_P(Conformance, ConvolveWithAMaxPoolOnManyRowsOrWeights) {
+  const struct {
+    Window window;
+    Count filters, size;
+  } cases[] = {
+      {{23, 1, slide(28, 5), slide(29, 5)}, 21, 2},
+      {{17, 5, slide(12, 5, 1, 2, 2), slide(13, 5, 1, 2, 2)}, 19, 3},
+      {{3, 32, {}, slide(301, 3)}, 33, 0},
+      {{3, 130, {}, slide(9, 7, 1, 1, 1)}, 131, 2},
+  };
+  for (const auto& c : cases) {
+    const Window pool = pool_after(c.window, c.filters, c.size, 2);
+    check_pooled_convolution(GetParam(), draw, c.window, pool, 3);
   }
 }
 

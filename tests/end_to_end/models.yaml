@@ -57,6 +57,12 @@ smooth:
       - avg_pool: 2
       - flatten
       - dense: {units: 11, activation: tanh}
+  many_channels:
+    input: image
+    layers:
+      - conv2d: {filters: 18, kernel: 3, padding: 1, activation: tanh}
+      - conv2d: {filters: 17, kernel: 3, padding: 1, activation: tanh}
+      - flatten
   flattened_image:
     input: image
     layers: [flatten, dense: {units: 8, activation: tanh}]

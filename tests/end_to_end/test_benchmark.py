@@ -4,12 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 import torch
 import yaml
 
-from benchmarks import datasets
+from benchmarks import chart, datasets, overheads
 from benchmarks.twin_graphs import GraphedTraining
 from benchmarks.twin_model import Twin, as_inputs
 from benchmarks.twin_training import as_targets, count_outputs, fit
@@ -78,6 +79,25 @@ def test_the_script_gives_every_figure_as_json(program):
         "gpurun": 1,
         "PyTorch": 1,
     }
+
+
+def test_two_workers_are_timed_beside_one_and_ddp_and_can_be_drawn(program, tmp_path):
+    done = run_script(program, "--workers", "2", "--json")
+    assert done.returncode == 0, done.stderr
+    (job,) = json.loads(done.stdout)["jobs"]
+    assert list(job["speeds"]) == ["gpurun", "one worker", "DDP"]
+    assert all(speed > 0 for (speed,) in job["speeds"].values())
+
+    (tmp_path / "figures.json").write_text(done.stdout)
+    picture = ElementTree.fromstring(chart.draw(chart.read([tmp_path / "figures.json"])))
+    ratio = job["speeds"]["gpurun"][0] / job["speeds"]["DDP"][0]
+    assert {"wide", f"{ratio:.1f}x"} <= set(picture.itertext())
+
+
+def test_the_memory_of_a_command_includes_its_childrens():
+    child = "import time; block = b'x' * (64 << 20); time.sleep(0.5)"
+    parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}]); {child}"
+    assert 128 < overheads.peak_mebibytes([sys.executable, "-c", parent]) < 192
 
 
 def test_the_script_prints_a_row_for_the_chosen_job(program):

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <functional>
+#include <optional>
 #include <vector>
 
 #include "trainer/comm/communicator.h"
@@ -43,6 +45,83 @@ void in_pieces(std::span<T> values, const Send& send) {
   }
 }
 
+/// Sums through memory that all ranks share, which copies less than Open MPI's messages do. Each
+/// rank adds up one piece of the values, in a fixed order, and the others fetch it.
+class SharedSums {
+ public:
+  /// Nothing, unless all ranks are on one host and get the memory.
+  static std::optional<SharedSums> open(int rank, int size) {
+    MPI_Comm host = MPI_COMM_NULL;
+    int neighbours = 0;
+    check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host),
+          "MPI_Comm_split_type");
+    check(MPI_Comm_size(host, &neighbours), "MPI_Comm_size");
+    check(MPI_Comm_free(&host), "MPI_Comm_free");
+    if (neighbours != size) return std::nullopt;
+
+    SharedSums sums(rank, size);
+    void* own = nullptr;
+    int got = static_cast<int>(MPI_Win_allocate_shared(kTrayBytes, sizeof(float), MPI_INFO_NULL,
+                                                       MPI_COMM_WORLD, static_cast<void*>(&own),
+                                                       &sums.window_) == MPI_SUCCESS);
+    check(MPI_Allreduce(MPI_IN_PLACE, &got, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD), "MPI_Allreduce");
+    if (got == 0) return std::nullopt;
+    sums.trays_ = static_cast<float*>(own) - rank * kTray;  // A window's parts are contiguous.
+    return sums;
+  }
+
+  void sum(std::span<float> values) {
+    const std::ptrdiff_t most = place_ * size_;
+    for (std::ptrdiff_t done = 0; done < std::ssize(values); done += most) {
+      sum_round(values.data() + done, std::min(most, std::ssize(values) - done));
+    }
+  }
+
+  void close() { check(MPI_Win_free(&window_), "MPI_Win_free"); }
+
+ private:
+  /// A rank's tray has a place for each rank's piece, and stays in the cache.
+  static constexpr std::ptrdiff_t kTray = std::ptrdiff_t{128} << 10;
+  static constexpr MPI_Aint kTrayBytes = kTray * sizeof(float);
+
+  SharedSums(int rank, int size) : rank_(rank), size_(size), place_(kTray / size) {}
+
+  [[nodiscard]] float* place(int tray, int owner) const {
+    return trays_ + tray * kTray + owner * place_;
+  }
+
+  static void meet() {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    check(MPI_Barrier(MPI_COMM_WORLD), "MPI_Barrier");
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+  }
+
+  /// No place is written in the phase that follows the one in which it is read.
+  void sum_round(float* values, std::ptrdiff_t count) {
+    const auto start = [&](int owner) { return values + count * owner / size_; };
+    for (int owner = 0; owner < size_; ++owner) {
+      if (owner != rank_) std::copy(start(owner), start(owner + 1), place(rank_, owner));
+    }
+    meet();
+    float* const own = start(rank_);
+    const std::ptrdiff_t length = start(rank_ + 1) - own;
+    for (int tray = 0; tray < size_; ++tray) {
+      if (tray != rank_) std::transform(own, own + length, place(tray, rank_), own, std::plus<>());
+    }
+    std::copy_n(own, length, place(rank_, rank_));
+    meet();
+    for (int owner = 0; owner < size_; ++owner) {
+      if (owner != rank_)
+        std::copy_n(place(owner, owner), start(owner + 1) - start(owner), start(owner));
+    }
+  }
+
+  int rank_, size_;
+  std::ptrdiff_t place_;
+  MPI_Win window_ = MPI_WIN_NULL;
+  float* trays_ = nullptr;
+};
+
 class MpiCommunicator final : public Communicator {
  public:
   MpiCommunicator() {
@@ -53,16 +132,30 @@ class MpiCommunicator final : public Communicator {
     check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
     check(MPI_Comm_rank(MPI_COMM_WORLD, &rank_), "MPI_Comm_rank");
     check(MPI_Comm_size(MPI_COMM_WORLD, &size_), "MPI_Comm_size");
+    shared_ = SharedSums::open(rank_, size_);
   }
 
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override { return size_; }
 
-  void sum(std::span<float> values) override { sum_as(values, MPI_FLOAT); }
+  void sum(std::span<float> values) override {
+    if (!shared_) {
+      sum_as(values, MPI_FLOAT);
+      return;
+    }
+    enter_collective();
+    const Wait wait;
+    shared_->sum(values);
+  }
   void sum(std::span<double> values) override { sum_as(values, MPI_DOUBLE); }
 
   void start_sum(std::span<float> values) override {
     enter_collective();
+    // On one host the processors do the copying, so to start early would only make them wait.
+    if (shared_) {
+      put_off_.push_back(values);
+      return;
+    }
     in_pieces(values, [&](float* data, int count) {
       check(MPI_Iallreduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
                            &started_.emplace_back()),
@@ -71,6 +164,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   void advance_sums() override {
+    if (started_.empty()) return;
     int done = 0;
     check(MPI_Testall(pending(), started_.data(), &done, MPI_STATUSES_IGNORE), "MPI_Testall");
     if (done != 0) started_.clear();
@@ -78,6 +172,10 @@ class MpiCommunicator final : public Communicator {
 
   void finish_sums() override {
     const Wait wait;
+    if (shared_) {
+      for (const std::span<float> values : put_off_) shared_->sum(values);
+      put_off_.clear();
+    }
     check(MPI_Waitall(pending(), started_.data(), MPI_STATUSES_IGNORE), "MPI_Waitall");
     started_.clear();
   }
@@ -92,6 +190,7 @@ class MpiCommunicator final : public Communicator {
 
   void close() override {
     enter_collective();
+    if (shared_) shared_->close();
     check(MPI_Finalize(), "MPI_Finalize");
   }
 
@@ -111,6 +210,8 @@ class MpiCommunicator final : public Communicator {
   int rank_ = 0;
   int size_ = 1;
   std::vector<MPI_Request> started_;
+  std::optional<SharedSums> shared_;
+  std::vector<std::span<float>> put_off_;
 };
 
 }  // namespace

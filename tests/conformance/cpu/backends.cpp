@@ -1,6 +1,7 @@
 #include <vector>
 
 #include "tests/conformance/conformance.h"
+#include "tests/conformance/cpu/sixteen_lanes.h"
 #include "trainer/backend/cpu/cpu_backend.h"
 
 namespace gpurun::conformance {
@@ -13,6 +14,11 @@ std::vector<BackendFactory> backends() {
     all.push_back({"cpu" + std::to_string(threads),
                    [threads](Communicator& group) { return make_cpu_backend(group, threads); }});
   }
+  const auto add = [&](const std::string& name, const cpu::Kernels& kernels) {
+    all.push_back({name, [&](Communicator& group) { return make_cpu_backend(group, 2, kernels); }});
+  };
+  add("cpu2_baseline", cpu::baseline_kernels());
+  add("cpu2_sixteen_lanes", sixteen_lane_kernels());
   return all;
 }
 

@@ -10,7 +10,7 @@ namespace gpurun::cpu {
 void Buffer::reserve(std::int64_t bytes) {
   if (bytes <= size_) return;
   release();
-  const auto length = static_cast<std::size_t>(bytes);
+  const auto length = static_cast<std::size_t>(bytes) + kSlack;
   void* start = ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
     throw Error(
@@ -25,7 +25,7 @@ void Buffer::reserve(std::int64_t bytes) {
 }
 
 void Buffer::release() noexcept {
-  if (start_ != nullptr) ::munmap(start_, static_cast<std::size_t>(size_));
+  if (start_ != nullptr) ::munmap(start_, static_cast<std::size_t>(size_) + kSlack);
   start_ = nullptr;
   size_ = 0;
 }

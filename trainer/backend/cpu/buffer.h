@@ -24,6 +24,9 @@ class Buffer {
   [[nodiscard]] std::int64_t size() const { return size_; }
 
  private:
+  /// A vector that starts within the buffer may be read whole.
+  static constexpr std::size_t kSlack = 64;
+
   void* start_ = nullptr;
   std::int64_t size_ = 0;
 };

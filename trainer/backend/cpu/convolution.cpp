@@ -1,86 +1,171 @@
-// Activations stay channels-last, which oneDNN's fastest kernels take. Weights are packed, on each
-// run, into the layout that the kernel asks for, at the start of the workspace.
-#include <utility>
+// Convolutions as products whose left operand is read in place, through the tables of `Patches`.
+// Weights are packed once a run, and each thread takes cache-sized slices of the rows.
+#include <optional>
 
-#include "trainer/backend/cpu/onednn.h"
+#include "trainer/backend/cpu/listed_gradient.h"
+#include "trainer/backend/cpu/loops.h"
+#include "trainer/backend/cpu/patches.h"
+#include "trainer/backend/cpu/pool.h"
+#include "trainer/backend/cpu/scratch.h"
+#include "trainer/backend/cpu/tasks.h"
+#include "trainer/backend/cpu/winograd.h"
 
 namespace gpurun::cpu {
 namespace {
 
-using Tag = dnnl::memory::format_tag;
+/// The pool that follows, and its results.
+struct Pooling {
+  op::Pool pool;
+  float* y;
+  std::int32_t* choice;
 
-Layout weights_layout(const Window& w, std::int64_t filters, Tag tag) {
-  return floats({filters, w.channels, w.height.size, w.width.size}, tag);
-}
+  void operator()(const float* slice, Index first, Index rows) const {
+    const Index at = first * pool.window.output_cells() * pool.window.channels;
+    pool_lines(pool, 0, rows * pool.window.height.output, slice, y + at,
+               choice != nullptr ? choice + at : nullptr);
+  }
+};
 
-ConvolutionShape shape_of(const Window& w, std::int64_t filters) {
-  return {.x = floats({w.rows, w.channels, w.height.input, w.width.input}, Tag::nhwc),
-          .weights = weights_layout(w, filters, Tag::any),
-          .y = floats({w.rows, filters, w.height.output, w.width.output}, Tag::nhwc),
-          .strides = {w.height.stride, w.width.stride},
-          .pad_before = {w.height.pad, w.width.pad},
-          .pad_after = {w.height.pad_after(), w.width.pad_after()}};
-}
-
-std::int64_t bytes_in(const Layout& layout) { return static_cast<std::int64_t>(layout.get_size()); }
-
-Task pack(const Layout& plain, void* weights, const Layout& packed, Buffer& workspace) {
-  return bind_primitive(plan_reorder(plain, packed, {}),
-                        {{DNNL_ARG_FROM, plain, weights}, {DNNL_ARG_TO, packed, nullptr}},
-                        workspace, bytes_in(packed));
-}
-
-Task in_turn(Task first, Task second) {
-  return [first = std::move(first), second = std::move(second)](const Batch& batch) {
-    first(batch);
-    second(batch);
+Task direct_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
+  std::optional<Pooling> pooling;
+  if (const op::Pool* pool = pool_within(binding.program, o.y)) {
+    pooling = {*pool, binding.at(pool->y), binding.at<std::int32_t>(pool->choice)};
+  }
+  const Layout layout = scratch.layout();
+  return [=, &kernels = binding.kernels, patches = Patches(o.window, layout.slice),
+          x = binding.at(o.x), weights = binding.at(o.weights), bias = binding.at(o.bias),
+          y = binding.at(o.y)](const Batch&) {
+    const Index k = std::ssize(patches.taps);
+    const Index cells = o.window.output_cells();
+    for_each_slice(threads_for(layout.shared), o.filters, kernels.panel,
+                   [&](int /*part*/, Index first, Index filters) {
+                     kernels.pack_transposed(weights + first * k, k, k, filters,
+                                             scratch.shared() + first * k);
+                   });
+    for_each_slice(
+        layout.groups, o.window.rows, layout.slice, [&](int part, Index first, Index rows) {
+          float* result = pooling ? scratch.work(part) : y + first * cells * o.filters;
+          kernels.multiply(
+              {.m = rows * cells,
+               .n = o.filters,
+               .k = k,
+               .a = patches.pad(x + first * patches.row_input, rows, scratch.input(part)),
+               .a_rows = {.table = patches.cells.data()},
+               .a_depth = patches.taps.data(),
+               .b = scratch.shared(),
+               .c = result,
+               .c_rows = {.stride = o.filters},
+               .bias = bias,
+               .relu = o.relu});
+          if (pooling) (*pooling)(result, first, rows);
+        });
   };
+}
+
+/// Each output cell adds its gradient, times the weights, onto its window, a line at a time. So no
+/// stride or padding has zeros multiplied.
+Task direct_task(const op::ConvolveBackward& o, const Binding& binding, const Scratch& scratch) {
+  const Layout layout = scratch.layout();
+  return [=, &kernels = binding.kernels, patches = Patches(o.window, layout.slice),
+          depth = multiples(o.filters, 1), dy = binding.at(o.dy), weights = binding.at(o.weights),
+          dx = binding.at(o.dx)](const Batch&) {
+    const Window& w = o.window;
+    const auto packed = [&](Index line) {
+      return scratch.shared() + line * o.filters * whole_vectors(patches.run);
+    };
+    for_each_slice(threads_for(layout.shared), w.height.size, 1,
+                   [&](int /*part*/, Index line, Index /*lines*/) {
+                     kernels.pack(weights + line * patches.run, std::ssize(patches.taps), o.filters,
+                                  patches.run, packed(line));
+                   });
+    const bool in_place = patches.image == patches.row_input;
+    for_each_slice(layout.groups, w.rows, layout.slice, [&](int part, Index first, Index rows) {
+      float* const result = dx + first * patches.row_input;
+      float* const sums = in_place ? result : scratch.input(part);
+      std::fill_n(sums, rows * patches.image, 0.0F);
+      for (Index line = 0; line < w.height.size; ++line) {
+        kernels.multiply({.m = rows * w.output_cells(),
+                          .n = patches.run,
+                          .k = o.filters,
+                          .a = dy + first * w.output_cells() * o.filters,
+                          .a_rows = {.stride = o.filters},
+                          .a_depth = depth.data(),
+                          .b = packed(line),
+                          .c = sums + line * patches.line,
+                          .c_rows = {.table = patches.cells.data()},
+                          .accumulate = true});
+      }
+      if (!in_place) patches.crop(sums, rows, result);
+    });
+  };
+}
+
+/// The parts' sums are the gradient's transpose, so that vectors run along the filters.
+Task direct_task(const op::ConvolveWeightGradient& o, const Binding& binding,
+                 const Scratch& scratch) {
+  const Layout layout = scratch.layout();
+  return [=, &kernels = binding.kernels, patches = Patches(o.window, layout.slice),
+          x = binding.at(o.x), dy = binding.at(o.dy),
+          dweights = binding.at(o.dweights)](const Batch&) {
+    const Index k = std::ssize(patches.taps);
+    const Index cells = o.window.output_cells();
+    const Index width = split_width(o.filters, layout.splits);
+    for_each_part(layout.parts(), [&](int part) {
+      const Share share = scratch.share(part, o.window.rows, o.filters);
+      std::fill_n(scratch.sums(part), layout.sums, 0.0F);
+      for (Index row = share.first_row; row < share.end_row; row += layout.slice) {
+        const Index rows = std::min(layout.slice, share.end_row - row);
+        const float* input = patches.pad(x + row * patches.row_input, rows, scratch.input(part));
+        const Index block = divide_up(rows * cells, divide_up(rows * cells, kDepthBlock));
+        for (Index done = 0; done < rows * cells; done += block) {
+          const Index terms = std::min(block, rows * cells - done);
+          kernels.pack(dy + (row * cells + done) * o.filters + share.first_filter, o.filters, terms,
+                       share.filters, scratch.work(part));
+          kernels.multiply({.m = k,
+                            .n = round_up(share.filters, kernels.lanes),
+                            .k = terms,
+                            .a = input,
+                            .a_rows = {.table = patches.taps.data()},
+                            .a_depth = patches.cells.data() + done,
+                            .b = scratch.work(part),
+                            .c = scratch.sums(part),
+                            .c_rows = {.stride = width},
+                            .accumulate = true});
+        }
+      }
+    });
+    scratch.add_up_groups();
+    parallel_for(o.filters, k, [=](Index begin, Index end) {
+      for (Index filter = begin; filter < end; ++filter) {
+        const float* sums = scratch.sums(static_cast<int>(filter / width)) + filter % width;
+        float* gradient = dweights + filter * k;
+        for (Index i = 0; i < k; ++i)
+          gradient[i] = sums[i * width] + (o.accumulate ? gradient[i] : 0);
+      }
+    });
+  };
+}
+
+template <typename Op>
+Task task_by_method(const Op& o, const Binding& binding) {
+  const Scratch scratch(binding.workspace, layout_of(binding.program, o, binding.threads));
+  if constexpr (requires { o.dy; }) {
+    if (scratch.layout().method == Method::sparse) return sparse_task(o, binding, scratch);
+  }
+  if (scratch.layout().method == Method::winograd) return winograd_task(o, binding, scratch);
+  return direct_task(o, binding, scratch);
 }
 
 }  // namespace
 
-Task make_task(const op::Convolve& o, const Binding& binding) {
-  ConvolutionShape shape = shape_of(o.window, o.filters);
-  if (o.bias) shape.bias = floats({o.filters}, Tag::a);
-  const auto plan = plan_convolution(shape, {.relu = o.relu});
-  const Layout packed = plan.weights_desc();
-  return in_turn(pack(weights_layout(o.window, o.filters, Tag::ohwi), binding.at(o.weights), packed,
-                      binding.workspace),
-                 bind_primitive(plan,
-                                {{DNNL_ARG_SRC, shape.x, binding.at(o.x)},
-                                 {DNNL_ARG_WEIGHTS, packed, nullptr},
-                                 {DNNL_ARG_BIAS, shape.bias, binding.at(o.bias)},
-                                 {DNNL_ARG_DST, shape.y, binding.at(o.y)}},
-                                binding.workspace, bytes_in(packed)));
-}
+Task make_task(const op::Convolve& o, const Binding& binding) { return task_by_method(o, binding); }
 
 Task make_task(const op::ConvolveBackward& o, const Binding& binding) {
-  const ConvolutionShape shape = shape_of(o.window, o.filters);
-  const auto plan = plan_convolution_backward(shape);
-  const Layout packed = plan.weights_desc();
-  return in_turn(pack(weights_layout(o.window, o.filters, Tag::ohwi), binding.at(o.weights), packed,
-                      binding.workspace),
-                 bind_primitive(plan,
-                                {{DNNL_ARG_DIFF_DST, shape.y, binding.at(o.dy)},
-                                 {DNNL_ARG_WEIGHTS, packed, nullptr},
-                                 {DNNL_ARG_DIFF_SRC, shape.x, binding.at(o.dx)}},
-                                binding.workspace, bytes_in(packed)));
+  return task_by_method(o, binding);
 }
 
 Task make_task(const op::ConvolveWeightGradient& o, const Binding& binding) {
-  const ConvolutionShape shape = shape_of(o.window, o.filters);
-  const auto plan = plan_weight_gradient(shape);
-  const Layout packed = plan.diff_weights_desc();
-  const Layout plain = weights_layout(o.window, o.filters, Tag::ohwi);
-  return in_turn(bind_primitive(plan,
-                                {{DNNL_ARG_SRC, shape.x, binding.at(o.x)},
-                                 {DNNL_ARG_DIFF_DST, shape.y, binding.at(o.dy)},
-                                 {DNNL_ARG_DIFF_WEIGHTS, packed, nullptr}},
-                                binding.workspace, bytes_in(packed)),
-                 bind_primitive(plan_reorder(packed, plain, {.accumulate = o.accumulate}),
-                                {{DNNL_ARG_FROM, packed, nullptr},
-                                 {DNNL_ARG_TO, plain, binding.at(o.dweights)}},
-                                binding.workspace, bytes_in(packed)));
+  return task_by_method(o, binding);
 }
 
 }  // namespace gpurun::cpu

@@ -1,15 +1,11 @@
 #include "trainer/backend/cpu/cpu_backend.h"
 
-#include <omp.h>
-#if defined(__x86_64__)
-#include <pmmintrin.h>
-#endif
-
 #include <algorithm>
 #include <deque>
 #include <utility>
 #include <vector>
 
+#include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
 #include "trainer/core/error.h"
 #include "trainer/core/stopwatch.h"
@@ -19,31 +15,26 @@
 namespace gpurun::cpu {
 namespace {
 
-/// The moments of a weight that gets no gradient decay into denormal numbers, on which many
-/// processors are a hundred times slower. The setting is per thread.
-void flush_denormals([[maybe_unused]] bool flush) {
+const Kernels& widest_kernels() {
 #if defined(__x86_64__)
-#pragma omp parallel
-  {
-    _MM_SET_FLUSH_ZERO_MODE(flush ? _MM_FLUSH_ZERO_ON : _MM_FLUSH_ZERO_OFF);
-    _MM_SET_DENORMALS_ZERO_MODE(flush ? _MM_DENORMALS_ZERO_ON : _MM_DENORMALS_ZERO_OFF);
-  }
+  if (instruction_set() == InstructionSet::avx512) return avx512_kernels();
+  if (instruction_set() == InstructionSet::avx2) return avx2_kernels();
 #endif
+  return baseline_kernels();
 }
 
 class TaskList final : public Executable {
  public:
-  TaskList(std::vector<Task> tasks, int threads) : tasks_(std::move(tasks)), threads_(threads) {}
+  TaskList(std::vector<Task> tasks, Team& team) : tasks_(std::move(tasks)), team_(team) {}
 
   void run(const Batch& batch) override {
-    // oneDNN's primitives must run on the thread count that they were planned for.
-    omp_set_num_threads(threads_);
+    team_.enter();
     for (const Task& task : tasks_) task(batch);
   }
 
  private:
   std::vector<Task> tasks_;
-  int threads_;
+  Team& team_;
 };
 
 /// Adds the time that `task` takes to `seconds`.
@@ -57,13 +48,8 @@ Task timed(double& seconds, Task task) {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(Communicator& communicator, int threads)
-      : communicator_(communicator), threads_(threads) {
-    omp_set_dynamic(0);
-    omp_set_num_threads(threads);
-    flush_denormals(true);
-  }
-  ~CpuBackend() override { flush_denormals(false); }
+  CpuBackend(Communicator& communicator, int threads, const Kernels& kernels)
+      : communicator_(communicator), kernels_(kernels), team_(threads) {}
 
   void allocate(std::int64_t bytes) override {
     arena_.release();
@@ -72,9 +58,13 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(const Program& program) override {
-    omp_set_num_threads(threads_);
-    workspace_.reserve(cpu_workspace_bytes(program, threads_));
-    const Binding binding{.program = program, .arena = arena_.data(), .workspace = workspace_};
+    team_.enter();
+    workspace_.reserve(cpu_workspace_bytes(program, team_.size()));
+    const Binding binding{.program = program,
+                          .arena = arena_.data(),
+                          .workspace = workspace_,
+                          .kernels = kernels_,
+                          .threads = team_.size()};
     std::vector<Task> tasks;
     bool reducing = false;
     for (const Operation& operation : program.operations) {
@@ -88,7 +78,7 @@ class CpuBackend final : public Backend {
       if (const auto* reduce = std::get_if<op::AllReduce>(&operation)) reducing |= reduce->deferred;
       if (std::holds_alternative<op::AwaitReductions>(operation)) reducing = false;
     }
-    return std::make_unique<TaskList>(std::move(tasks), threads_);
+    return std::make_unique<TaskList>(std::move(tasks), team_);
   }
 
   void write(std::int64_t offset, std::span<const std::byte> bytes) override {
@@ -153,7 +143,8 @@ class CpuBackend final : public Backend {
   }
 
   Communicator& communicator_;
-  int threads_;
+  const Kernels& kernels_;
+  Team team_;
   Buffer arena_;
   Buffer workspace_;
   std::deque<Tally> tallies_;
@@ -166,7 +157,12 @@ class CpuBackend final : public Backend {
 namespace gpurun {
 
 std::unique_ptr<Backend> make_cpu_backend(Communicator& communicator, int threads) {
-  return std::make_unique<cpu::CpuBackend>(communicator, threads);
+  return make_cpu_backend(communicator, threads, cpu::widest_kernels());
+}
+
+std::unique_ptr<Backend> make_cpu_backend(Communicator& communicator, int threads,
+                                          const cpu::Kernels& kernels) {
+  return std::make_unique<cpu::CpuBackend>(communicator, threads, kernels);
 }
 
 }  // namespace gpurun

@@ -1,17 +1,16 @@
 #pragma once
 
-#include <omp.h>
-
 #include <algorithm>
-#include <cstdint>
+#include <atomic>
 #include <type_traits>
+
+#include "trainer/backend/cpu/team.h"
+#include "trainer/program/cpu_layout.h"
 
 // How the project's own loops use threads and vectors. A loop's body is a lambda, which is compiled
 // once per instruction set and chosen at run time. It must capture by value: the compiler cannot
 // keep in a register what a store might change.
 namespace gpurun::cpu {
-
-using Index = std::int64_t;
 
 enum class InstructionSet { baseline, avx2, avx512 };
 
@@ -42,18 +41,30 @@ void vectorized(const Body& body, Index begin, Index end) {
 }
 
 /// All threads, or one where waking the others would cost more than `work`, in simple operations.
-/// Never some: OpenMP ends and restarts its threads when a team's size changes.
 [[nodiscard]] inline int threads_for(Index work) {
-  constexpr Index kWorthThreads = 16384;
-  return work < kWorthThreads ? 1 : omp_get_max_threads();
+  constexpr Index kWorthThreads = 8192;
+  return work < kWorthThreads ? 1 : Team::current().size();
 }
 
 /// Calls task(part) for each of `parts` parts, side by side.
 template <typename Task>
 void for_each_part(int parts, const Task& task) {
   if (parts == 1) return task(0);
-#pragma omp parallel for schedule(static)
-  for (int part = 0; part < parts; ++part) task(part);
+  Team::current().run(
+      parts, [](const void* erased, int part) { (*static_cast<const Task*>(erased))(part); },
+      &task);
+}
+
+/// Calls task(part, first, count) on slices of [0, total), each in the first of `parts` parts to be
+/// free. So a slow thread does less, and the result must not depend on `part`.
+template <typename Task>
+void for_each_slice(int parts, Index total, Index slice, const Task& task) {
+  alignas(64) std::atomic<Index> next = 0;
+  for_each_part(parts, [&](int part) {
+    for (Index first = next.fetch_add(slice); first < total; first = next.fetch_add(slice)) {
+      task(part, first, std::min(slice, total - first));
+    }
+  });
 }
 
 /// Calls body(begin, end) on parts of [0, count), where one item costs `cost` simple operations.

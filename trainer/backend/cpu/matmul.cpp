@@ -1,19 +1,107 @@
+#include <vector>
+
+#include "trainer/backend/arithmetic/activations.h"
+#include "trainer/backend/cpu/loops.h"
+#include "trainer/backend/cpu/one_hot.h"
 #include "trainer/backend/cpu/onednn.h"
+#include "trainer/backend/cpu/scratch.h"
+#include "trainer/backend/cpu/tasks.h"
 
 namespace gpurun::cpu {
+namespace {
+
+/// Each part packs blocks of its columns of `b`, and takes its rows of `a` past them.
+class Matmul {
+ public:
+  Matmul(const op::Matmul& o, const Binding& binding, const Scratch& scratch)
+      : o_(o),
+        kernels_(binding.kernels),
+        scratch_(scratch),
+        a_(binding.at(o.a)),
+        b_(binding.at(o.b)),
+        bias_(binding.at(o.bias)),
+        c_(binding.at(o.c)),
+        a_row_(o.transpose_a ? 1 : o.k),
+        a_step_(o.transpose_a ? o.m : 1) {
+    for (Index i = 0; i < std::min(o.k, kDepthBlock); ++i) depth_.push_back(i * a_step_);
+  }
+
+  void operator()(const Batch& /*batch*/) const {
+    for_each_part(scratch_.layout().parts(), [this](int part) {
+      const Share share = scratch_.share(part, o_.m, o_.n);
+      if (share.first_row == share.end_row || share.filters == 0) return;
+      if (scratch_.layout().method == Method::library) {
+        multiply_by_library(share);
+        return;
+      }
+      const Index end = share.first_filter + share.filters;
+      // Few rows stay in the cache, so each panel can be used as soon as it is packed.
+      const bool by_panel = o_.transpose_b && share.end_row - share.first_row <= kFewRows;
+      const Index block = by_panel ? kernels_.panel : kColumnBlock;
+      for (Index column = share.first_filter; column < end; column += block) {
+        multiply(share, column, std::min(block, end - column), scratch_.work(part));
+      }
+    });
+  }
+
+ private:
+  static constexpr Index kFewRows = 128;
+
+  void multiply_by_library(const Share& share) const {
+    library_multiply(o_, share, a_, b_, c_);
+    if (bias_ == nullptr && !o_.relu) return;
+    const auto finish = [=, o = o_, bias = bias_, c = c_](Index begin, Index end) {
+      for (Index row = begin; row < end; ++row) {
+        for (Index j = share.first_filter; j < share.first_filter + share.filters; ++j) {
+          const float sum = c[row * o.n + j] + (bias != nullptr ? bias[j] : 0.0F);
+          c[row * o.n + j] = o.relu ? math::activate(Activation::relu, sum) : sum;
+        }
+      }
+    };
+    vectorized(finish, share.first_row, share.end_row);
+  }
+
+  void multiply(const Share& share, Index column, Index columns, float* packed) const {
+    const Index block = divide_up(o_.k, divide_up(o_.k, kDepthBlock));
+    for (Index done = 0; done < o_.k; done += block) {
+      const Index terms = std::min(block, o_.k - done);
+      if (o_.transpose_b) {
+        kernels_.pack_transposed(b_ + column * o_.k + done, o_.k, terms, columns, packed);
+      } else {
+        kernels_.pack(b_ + done * o_.n + column, o_.n, terms, columns, packed);
+      }
+      kernels_.multiply({.m = share.end_row - share.first_row,
+                         .n = columns,
+                         .k = terms,
+                         .a = a_ + share.first_row * a_row_ + done * a_step_,
+                         .a_rows = {.stride = a_row_},
+                         .a_depth = depth_.data(),
+                         .b = packed,
+                         .c = c_ + share.first_row * o_.n + column,
+                         .c_rows = {.stride = o_.n},
+                         .bias = done == 0 && bias_ != nullptr ? bias_ + column : nullptr,
+                         .relu = o_.relu && done + terms == o_.k,
+                         .accumulate = o_.accumulate || done > 0});
+    }
+  }
+
+  op::Matmul o_;
+  const Kernels& kernels_;
+  Scratch scratch_;
+  const float* a_;
+  const float* b_;
+  const float* bias_;
+  float* c_;
+  Index a_row_, a_step_;
+  std::vector<Index> depth_;
+};
+
+}  // namespace
 
 Task make_task(const op::Matmul& o, const Binding& binding) {
-  using Tag = dnnl::memory::format_tag;
-  const Layout a = floats({o.m, o.k}, o.transpose_a ? Tag::ba : Tag::ab);
-  const Layout b = floats({o.k, o.n}, o.transpose_b ? Tag::ba : Tag::ab);
-  const Layout bias = o.bias ? floats({1, o.n}, Tag::ab) : Layout();
-  const Layout c = floats({o.m, o.n}, Tag::ab);
-  return bind_primitive(plan_matmul(a, b, bias, c, {.relu = o.relu, .accumulate = o.accumulate}),
-                        {{DNNL_ARG_SRC, a, binding.at(o.a)},
-                         {DNNL_ARG_WEIGHTS, b, binding.at(o.b)},
-                         {DNNL_ARG_BIAS, bias, binding.at(o.bias)},
-                         {DNNL_ARG_DST, c, binding.at(o.c)}},
-                        binding.workspace);
+  const Scratch scratch(binding.workspace, layout_of(binding.program, o, binding.threads));
+  if (scratch.layout().method == Method::sparse) return one_hot_task(o, binding, scratch);
+  return Matmul(o, binding, scratch);
 }
 
 }  // namespace gpurun::cpu

@@ -110,13 +110,11 @@ Task make_task(const op::Zero& o, const Binding& binding) {
 Task make_task(const op::Transpose& o, const Binding& binding) {
   const float* x = binding.at(o.x);
   float* y = binding.at(o.y);
-  return [=](const Batch&) {
-    parallel_for(o.rows * o.columns, o.lines, [=](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) {
-        const float* column = x + i / o.columns * o.lines * o.columns + i % o.columns;
-#pragma omp simd
-        for (Index line = 0; line < o.lines; ++line)
-          y[i * o.lines + line] = column[line * o.columns];
+  return [=, transpose = binding.kernels.transpose](const Batch&) {
+    const Index size = o.lines * o.columns;
+    parallel_for(o.rows, size, [=](Index begin, Index end) {
+      for (Index row = begin; row < end; ++row) {
+        transpose(x + row * size, o.columns, o.lines, o.columns, y + row * size, o.lines);
       }
     });
   };

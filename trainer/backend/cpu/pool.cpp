@@ -1,7 +1,10 @@
+#include "trainer/backend/cpu/pool.h"
+
 #include <array>
 #include <limits>
 #include <vector>
 
+#include "trainer/backend/cpu/listed_gradient.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
 
@@ -99,9 +102,9 @@ void unpool_block(const Window& window, const Source& source, Index first, const
 }
 
 template <PoolKind Kind>
-void pool(const Window& w, const float* x, float* y, std::int32_t* choice) {
-  const Index line_cost = w.width.output * w.taps() * w.channels;
-  parallel_for(w.rows * w.height.output, line_cost, [=](Index begin, Index end) {
+void pool(const Window& w, Index first, Index last, const float* x, float* y,
+          std::int32_t* choice) {
+  const auto lines = [=](Index begin, Index end) {
     for (Index line = begin; line < end; ++line) {
       const float* row = x + line / w.height.output * w.input_cells() * w.channels;
       const Range down = covered_by(w.height, line % w.height.output);
@@ -114,7 +117,8 @@ void pool(const Window& w, const float* x, float* y, std::int32_t* choice) {
         });
       }
     }
-  });
+  };
+  vectorized(lines, first, last);
 }
 
 template <PoolKind Kind>
@@ -137,13 +141,27 @@ void unpool(const Window& w, const Range* down, const Range* across, const float
 
 }  // namespace
 
-Task make_task(const op::Pool& o, const Binding& binding) {
+void pool_lines(const op::Pool& o, Index begin, Index end, const float* x, float* y,
+                std::int32_t* choice) {
   const auto run = o.kind == PoolKind::max ? pool<PoolKind::max> : pool<PoolKind::average>;
-  return [=, x = binding.at(o.x), y = binding.at(o.y), choice = binding.at<std::int32_t>(o.choice)](
-             const Batch&) { run(o.window, x, y, choice); };
+  run(o.window, begin, end, x, y, choice);
+}
+
+Task make_task(const op::Pool& o, const Binding& binding) {
+  if (pool_within(binding.program, o.x) != nullptr) return [](const Batch&) {};
+  return [=, x = binding.at(o.x), y = binding.at(o.y),
+          choice = binding.at<std::int32_t>(o.choice)](const Batch&) {
+    const Window& w = o.window;
+    const Index lines = w.rows * w.height.output;
+    const int parts = threads_for(lines * w.width.output * w.taps() * w.channels);
+    for_each_part(parts, [&](int part) {
+      pool_lines(o, lines * part / parts, lines * (part + 1) / parts, x, y, choice);
+    });
+  };
 }
 
 Task make_task(const op::PoolBackward& o, const Binding& binding) {
+  if (is_listed(binding.program, o)) return list_gradient(o, binding);
   const auto run = o.kind == PoolKind::max ? unpool<PoolKind::max> : unpool<PoolKind::average>;
   return [=, down = covering(o.window.height), across = covering(o.window.width),
           dy = binding.at(o.dy), choice = binding.at<std::int32_t>(o.choice),

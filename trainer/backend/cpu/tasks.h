@@ -4,6 +4,7 @@
 
 #include "trainer/backend/backend.h"
 #include "trainer/backend/cpu/buffer.h"
+#include "trainer/backend/cpu/kernels/kernels.h"
 #include "trainer/program/program.h"
 
 namespace gpurun::cpu {
@@ -18,6 +19,8 @@ struct Binding {
   /// Scratch memory that all tasks share. A task reserves its need when it is made, and looks up
   /// the address when it runs.
   Buffer& workspace;
+  const Kernels& kernels;
+  int threads;
 
   /// Null for an absent operand.
   template <typename T = float>

@@ -33,8 +33,7 @@ Value add_convolution(Builder& builder, const LayerSpec& layer, const std::strin
   if (layer.kind == LayerKind::conv2d) shape.push_back(layer.window);
   const Affine affine = declare_affine(builder, layer, name, shape);
 
-  // A kernel of one cell is a matmul over the cells that the stride picks. That is as fast, and
-  // oneDNN's own backward pass for it writes out of bounds when there are few channels.
+  // A kernel of one cell is a matmul over the cells that the stride picks.
   if (window.taps() == 1) {
     if (layer.stride > 1 || window.width.pad > 0) {
       limit_size(layer, "input", {window.height.output, window.width.output, window.channels});

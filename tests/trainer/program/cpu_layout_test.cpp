@@ -1,0 +1,101 @@
+#include "trainer/program/cpu_layout.h"
+
+#include <gtest/gtest.h>
+
+#include "trainer/core/random.h"
+#include "trainer/program/workspace.h"
+
+namespace gpurun::cpu {
+namespace {
+
+Slide slide(Index input, Index size, Index stride = 1, Index pad = 0) {
+  return {input, (input + 2 * pad - size) / stride + 1, size, stride, pad};
+}
+
+/// A convolution and a pool, forwards and backwards, with a place for each tensor.
+struct Block {
+  Block(const Window& window, Index filters, Index size, Index stride) {
+    const auto next = [&] {
+      return program.add({.count = 64, .offset = std::ssize(program.tensors) * kAlignment});
+    };
+    const Window pool{window.rows, filters, slide(window.height.output, size, stride),
+                      slide(window.width.output, size, stride)};
+    convolve = {.window = window, .filters = filters, .x = next(), .weights = next(), .y = next()};
+    const op::Pool forward{op::PoolKind::max, pool, convolve.y, next(), next()};
+    unpool = {op::PoolKind::max, pool, next(), forward.choice, next()};
+    backward = {window, filters, unpool.dx, convolve.weights, next()};
+    const op::ConvolveWeightGradient gradient{window,     filters,   false,
+                                              convolve.x, unpool.dx, next()};
+    program.operations = {convolve, forward, unpool, gradient, backward};
+  }
+
+  Program program;
+  op::Convolve convolve;
+  op::PoolBackward unpool;
+  op::ConvolveBackward backward;
+};
+
+const Window kFiveByFive{8, 3, slide(14, 5), slide(14, 5)};
+
+TEST(CpuLayout, AGradientIsListedIfItIsMostlyZerosAndNothingElseReadsIt) {
+  Block block(kFiveByFive, 10, 2, 2);
+  EXPECT_EQ(layout_of(block.program, block.backward, 2).method, Method::sparse);
+  block.program.operations.emplace_back(op::ColumnSum{.x = block.unpool.dx});
+  EXPECT_EQ(layout_of(block.program, block.backward, 2).method, Method::direct);
+
+  const Block overlapping(kFiveByFive, 10, 2, 1);
+  EXPECT_FALSE(is_listed(overlapping.program, overlapping.unpool));
+}
+
+TEST(CpuLayout, APoolIsDoneWithinAConvolutionUnlessThatWouldSpoilATensor) {
+  const Block block(kFiveByFive, 10, 2, 2);
+  const op::Pool* pool = pool_within(block.program, block.convolve.y);
+  ASSERT_NE(pool, nullptr);
+
+  Program changed = block.program;
+  changed[pool->y].offset = changed[block.convolve.x].offset;
+  EXPECT_EQ(pool_within(changed, block.convolve.y), nullptr);
+  changed = block.program;
+  changed.operations.emplace_back(op::ActivateBackward{.saved = block.convolve.y});
+  EXPECT_EQ(pool_within(changed, block.convolve.y), nullptr);
+}
+
+TEST(CpuLayout, WinogradIsForThreeByThreeWhereItHalvesTheWork) {
+  const auto method = [](Index channels, const Slide& axis) {
+    const Block block({8, channels, axis, axis}, 32, 1, 1);
+    return layout_of(block.program, block.convolve, 2).method;
+  };
+  EXPECT_EQ(method(16, slide(7, 3, 1, 1)), Method::winograd);
+  EXPECT_EQ(method(16, slide(5, 3, 1, 1)), Method::direct);
+  EXPECT_EQ(method(16, slide(16, 3, 2, 1)), Method::direct);
+  EXPECT_EQ(method(3, slide(16, 3, 1, 1)), Method::direct);
+}
+
+/// The plan counts on that, for an epoch's short last batch.
+TEST(CpuLayout, FewerRowsNeverNeedMoreMemory) {
+  Random random(0, Purpose::shuffle);
+  const auto up_to = [&](std::uint32_t most) { return Index{1} + random.below(most); };
+  for (int trial = 0; trial < 200; ++trial) {
+    const Slide axis = slide(8 + up_to(20), 1 + up_to(3), up_to(2), up_to(2) - 1);
+    const Index channels = up_to(200);
+    const Index filters = up_to(200);
+    const Index pool = up_to(2);
+    const auto threads = static_cast<int>(up_to(12));
+    const Index units = up_to(3000);
+    Index convolution = 0;
+    Index dense = 0;
+    for (Index rows = 1; rows < 3000; rows += 1 + rows / 4) {
+      const Block block({rows, channels, axis, axis}, filters, pool, pool);
+      ASSERT_GE(cpu_workspace_bytes(block.program, threads), convolution) << trial;
+      convolution = cpu_workspace_bytes(block.program, threads);
+      const Program layer{
+          .operations = {op::Matmul{.m = rows, .n = units, .k = 9 * filters, .transpose_b = true},
+                         op::Matmul{.m = units, .n = 9 * filters, .k = rows, .transpose_a = true}}};
+      ASSERT_GE(cpu_workspace_bytes(layer, threads), dense) << trial;
+      dense = cpu_workspace_bytes(layer, threads);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gpurun::cpu

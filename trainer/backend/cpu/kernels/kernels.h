@@ -1,0 +1,99 @@
+#pragma once
+
+// The kernels' own headers are compiled for one instruction set each. Whatever they use of others
+// is included here first, so that it stays code that every processor can run.
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "trainer/program/cpu_layout.h"
+
+namespace gpurun::cpu {
+
+/// Where the rows of a matrix start, in floats: by a table, or else evenly spaced.
+struct Offsets {
+  const Index* table = nullptr;
+  Index stride = 0;
+
+  [[nodiscard]] Index operator[](Index i) const { return table != nullptr ? table[i] : i * stride; }
+};
+
+/// c [m, n] = a [m, k] b [k, n] + bias [n]; then ReLU, if asked. Element (i, j) of `a` lies at
+/// a_rows[i] + a_depth[j], which describes a matrix, its transpose and an image's windows alike.
+/// With `accumulate`, the rows of `c` may overlap.
+struct Product {
+  Index m = 0, n = 0, k = 0;
+  const float* a = nullptr;
+  Offsets a_rows;
+  const Index* a_depth = nullptr;
+  const float* b = nullptr;
+  Index b_stride = 0;  ///< Between rows of whole vectors; or 0, if `b` is packed.
+  float* c = nullptr;
+  Offsets c_rows;
+  const float* bias = nullptr;
+  bool relu = false, accumulate = false;
+};
+
+/// A factor, and where in a source the vectors start that it multiplies.
+struct Term {
+  std::uint32_t offset;
+  float factor;
+};
+
+/// For each of `pieces` vectors p: target[target_pieces[p]] += the sum over the terms of
+/// factor * source[offset + source_pieces[p]].
+struct WeightedSum {
+  const Term* begin = nullptr;
+  const Term* end = nullptr;
+  Index pieces = 0;
+  const float* source = nullptr;
+  const Index* source_pieces = nullptr;
+  float* target = nullptr;
+  const Index* target_pieces = nullptr;
+};
+
+/// A square's cells, line by line, each with at least `kWidest` channels.
+template <typename Float, std::size_t Side>
+using Square = std::array<Float*, Side * Side>;
+
+/// Winograd's 36 points of some channels, `stride` floats apart.
+struct Points {
+  float* first = nullptr;
+  Index stride = 0;
+  Index channels = 0;
+};
+
+/// The inner loops that keep their sums in registers, for one instruction set.
+struct Kernels {
+  Index lanes;
+  Index panel;  ///< A packed matrix is a run of panels [k, panel]; the last may be narrower.
+
+  /// Packs b [k, n], whose rows are `stride` apart, into at most k whole_vectors(n) floats.
+  void (*pack)(const float* b, Index stride, Index k, Index n, float* packed);
+  /// The same for a `b` that is stored as [n, k].
+  void (*pack_transposed)(const float* b, Index stride, Index k, Index n, float* packed);
+  /// to [columns, lines] from [lines, columns]; each has a stride between its rows.
+  void (*transpose)(const float* from, Index stride, Index lines, Index columns, float* to,
+                    Index to_stride);
+  void (*multiply)(const Product& product);
+  void (*add_weighted)(const WeightedSum& sum);
+
+  void (*spread_input)(const Square<const float, 6>& cells, const Points& points);
+  void (*spread_gradient)(const Square<const float, 4>& cells, const Points& points);
+  void (*spread_weights)(const Square<const float, 3>& taps, const Points& points);
+  /// `bias` is optional.
+  void (*gather_output)(const Points& points, const float* bias, bool relu,
+                        const Square<float, 4>& cells);
+  void (*gather_weights)(const Points& points, const Square<float, 3>& taps);
+};
+
+[[nodiscard]] const Kernels& baseline_kernels();
+#if defined(__x86_64__)
+[[nodiscard]] const Kernels& avx2_kernels();
+[[nodiscard]] const Kernels& avx512_kernels();
+#endif
+
+}  // namespace gpurun::cpu

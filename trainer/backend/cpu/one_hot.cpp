@@ -1,0 +1,91 @@
+#include "trainer/backend/cpu/one_hot.h"
+
+#include "trainer/backend/arithmetic/activations.h"
+#include "trainer/backend/cpu/loops.h"
+#include "trainer/backend/cpu/patches.h"
+
+namespace gpurun::cpu {
+namespace {
+
+/// Gives `sum` a term, in `room`, for each of `count` factors that is not zero. The factors are
+/// `stride` apart, and what they multiply `source_stride`.
+void list_terms(const float* factors, Index count, Index stride, Index source_stride, float* room,
+                WeightedSum& sum) {
+  auto* next = reinterpret_cast<Term*>(room);
+  sum.begin = next;
+  for (Index i = 0; i < count; ++i) {
+    const float factor = factors[i * stride];
+    *next = {static_cast<std::uint32_t>(i * source_stride), factor};
+    next += static_cast<int>(factor != 0);
+  }
+  sum.end = next;
+}
+
+/// Each row adds up the weights of the inputs that it has.
+Task forward(const op::Matmul& o, const Binding& binding, const Scratch& scratch) {
+  const Kernels& kernels = binding.kernels;
+  return [=, &kernels, pieces = multiples(divide_up(o.n, kernels.lanes), kernels.lanes),
+          x = binding.at(o.a), weights = binding.at(o.b), bias = binding.at(o.bias),
+          y = binding.at(o.c)](const Batch&) {
+    const Index line = whole_vectors(o.n);
+    parallel_for(o.k, o.n, [&](Index begin, Index end) {
+      kernels.transpose(weights + begin, o.k, o.n, end - begin, scratch.shared() + begin * line,
+                        line);
+    });
+    for_each_part(scratch.layout().parts(), [&](int part) {
+      WeightedSum sum{.pieces = std::ssize(pieces),
+                      .source = scratch.shared(),
+                      .source_pieces = pieces.data(),
+                      .target = scratch.sums(part),
+                      .target_pieces = pieces.data()};
+      const auto rows = [&](Index begin, Index end) {
+        float* const totals = sum.target;
+        for (Index row = begin; row < end; ++row) {
+          std::fill_n(totals, line, 0.0F);
+          if (bias != nullptr) std::copy_n(bias, o.n, totals);
+          list_terms(x + row * o.k, o.k, 1, line, scratch.work(part), sum);
+          kernels.add_weighted(sum);
+          std::transform(totals, totals + o.n, y + row * o.n, [relu = o.relu](float total) {
+            return relu ? math::activate(Activation::relu, total) : total;
+          });
+        }
+      };
+      const Share share = scratch.share(part, o.m, o.n);
+      vectorized(rows, share.first_row, share.end_row);
+    });
+  };
+}
+
+/// Each input adds up the gradients of the rows that have it. The parts divide the units.
+Task weight_gradient(const op::Matmul& o, const Binding& binding, const Scratch& scratch) {
+  const Kernels& kernels = binding.kernels;
+  const Index line = split_width(o.m, scratch.layout().splits);
+  return [=, &kernels, pieces = multiples(line / kernels.lanes, kernels.lanes),
+          dy = binding.at(o.a), x = binding.at(o.b), dweights = binding.at(o.c)](const Batch&) {
+    for_each_part(scratch.layout().parts(), [&](int part) {
+      const Share share = scratch.share(part, o.k, o.m);
+      float* const sums = scratch.sums(part);
+      float* const gradient = dweights + share.first_filter * o.n;
+      std::fill_n(sums, o.n * line, 0.0F);
+      if (o.accumulate) kernels.transpose(gradient, o.n, share.filters, o.n, sums, line);
+      WeightedSum sum{.pieces = divide_up(share.filters, kernels.lanes),
+                      .source = dy + share.first_filter,
+                      .source_pieces = pieces.data(),
+                      .target_pieces = pieces.data()};
+      for (Index input = 0; input < o.n; ++input) {
+        list_terms(x + input, o.k, o.n, o.m, scratch.work(part), sum);
+        sum.target = sums + input * line;
+        kernels.add_weighted(sum);
+      }
+      kernels.transpose(sums, line, o.n, share.filters, gradient, o.n);
+    });
+  };
+}
+
+}  // namespace
+
+Task one_hot_task(const op::Matmul& o, const Binding& binding, const Scratch& scratch) {
+  return o.transpose_a ? weight_gradient(o, binding, scratch) : forward(o, binding, scratch);
+}
+
+}  // namespace gpurun::cpu

@@ -1,0 +1,157 @@
+#include "trainer/backend/cpu/team.h"
+
+#if defined(__x86_64__)
+#include <pmmintrin.h>
+#endif
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <span>
+#include <thread>
+
+#include "trainer/core/error.h"
+
+namespace gpurun::cpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// How long a thread that waits keeps its core, and then offers it to others, before it sleeps.
+struct Patience {
+  std::chrono::microseconds spinning, awake;
+};
+/// Nothing waits for an idle helper, so it gives way soon. But waking it takes as long as a small
+/// step, so it sleeps only in a real pause.
+constexpr Patience kForWork{std::chrono::microseconds(30), std::chrono::milliseconds(2)};
+/// To yield would cost the caller its whole turn on a shared core. A sleeper gets the core back.
+constexpr Patience kForHelper{std::chrono::microseconds(300), std::chrono::microseconds(300)};
+
+thread_local Team* entered = nullptr;
+
+/// The moments of a weight that gets no gradient decay into denormal numbers, on which many
+/// processors are a hundred times slower. The setting is per thread.
+void flush_denormals([[maybe_unused]] bool flush) {
+#if defined(__x86_64__)
+  _MM_SET_FLUSH_ZERO_MODE(flush ? _MM_FLUSH_ZERO_ON : _MM_FLUSH_ZERO_OFF);
+  _MM_SET_DENORMALS_ZERO_MODE(flush ? _MM_DENORMALS_ZERO_ON : _MM_DENORMALS_ZERO_OFF);
+#endif
+}
+
+void relax() {
+#if defined(__x86_64__)
+  _mm_pause();
+#endif
+}
+
+}  // namespace
+
+/// A thread, and the part that is on offer to it.
+class alignas(64) Team::Helper {
+ public:
+  explicit Helper(int part) : part_(part), thread_([this] { serve(); }) {}
+  Helper(const Helper&) = delete;
+  Helper& operator=(const Helper&) = delete;
+  ~Helper() {
+    announce(State::dismissed);
+    thread_.join();
+  }
+
+  void offer(Call call, const void* task) {
+    call_ = call;
+    task_ = task;
+    announce(State::offered);
+  }
+
+  /// Does the part on the calling thread, unless another has begun it.
+  void take() {
+    State expected = State::offered;
+    if (state_ != expected || !state_.compare_exchange_strong(expected, State::taken)) return;
+    call_(task_, part_);
+    announce(State::idle);
+  }
+
+  void await_done() {
+    await(kForHelper, [this] { return state_ == State::idle; });
+  }
+
+ private:
+  enum class State { idle, offered, taken, dismissed };
+
+  void serve() {
+    flush_denormals(true);
+    while (state_ != State::dismissed) {
+      take();
+      await(kForWork, [this] {
+        const State state = state_;
+        return state == State::offered || state == State::dismissed;
+      });
+    }
+  }
+
+  void announce(State state) {
+    state_ = state;
+    if (sleepers_ == 0) return;
+    const std::scoped_lock lock(mutex_);
+    changed_.notify_all();
+  }
+
+  /// It waits for a thread of this process, which the supervisor's deadline covers.
+  template <typename Condition>
+  void await(const Patience& patience, const Condition& holds) {
+    const Clock::time_point began = Clock::now();
+    while (!holds()) {
+      const Clock::duration waited = Clock::now() - began;
+      if (waited < patience.spinning) {
+        relax();
+      } else if (waited < patience.awake) {
+        std::this_thread::yield();
+      } else {
+        std::unique_lock lock(mutex_);
+        ++sleepers_;
+        changed_.wait(lock, holds);
+        --sleepers_;
+      }
+    }
+  }
+
+  std::atomic<State> state_ = State::idle;
+  std::atomic<int> sleepers_ = 0;
+  Call call_ = nullptr;
+  const void* task_ = nullptr;
+  int part_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::thread thread_;
+};
+
+Team::Team(int threads) {
+  for (int part = 1; part < threads; ++part) helpers_.push_back(std::make_unique<Helper>(part));
+}
+
+Team::~Team() {
+  if (entered != this) return;
+  entered = nullptr;
+  flush_denormals(false);
+}
+
+void Team::enter() {
+  entered = this;
+  flush_denormals(true);
+}
+
+Team& Team::current() {
+  ensure(entered != nullptr, "a team has been entered");
+  return *entered;
+}
+
+void Team::run(int parts, Call call, const void* task) noexcept {
+  const auto helpers = std::span(helpers_).first(static_cast<std::size_t>(parts - 1));
+  for (const auto& helper : helpers) helper->offer(call, task);
+  call(task, 0);
+  for (const auto& helper : helpers) helper->take();
+  for (const auto& helper : helpers) helper->await_done();
+}
+
+}  // namespace gpurun::cpu

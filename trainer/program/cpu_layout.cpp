@@ -1,0 +1,266 @@
+#include "trainer/program/cpu_layout.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+
+#include "trainer/program/operands.h"
+
+namespace gpurun::cpu {
+namespace {
+
+// In floats. All of these fit a second-level cache of 512 KiB, with room for the weights.
+constexpr Index kSliceFloats = 32 << 10;
+constexpr Index kSparseSliceFloats = 16 << 10;
+constexpr Index kSumsFloats = 96 << 10;
+constexpr Index kTilesAtOnce = 48;
+/// A list's entries have 32 bits for an offset.
+constexpr Index kMostListed = Index{1} << 30;
+
+Index image_floats(const Window& w) { return padded(w.height) * padded(w.width) * w.channels; }
+
+/// What a copy of a slice with its zeros takes, if it needs one.
+Index copy_floats(const Window& w, Index rows) {
+  const bool has_zeros = image_floats(w) > w.input_cells() * w.channels;
+  return has_zeros ? whole_vectors(rows * image_floats(w)) : 0;
+}
+
+/// A filter with each of its lines in whole vectors.
+Index lined_filter(const Window& w) {
+  return w.height.size * whole_vectors(w.width.size * w.channels);
+}
+
+int at_most(int threads, Index items) {
+  return static_cast<int>(std::clamp<Index>(items, 1, threads));
+}
+
+Index slice_rows(const Window& w, int groups, Index row_floats, Index budget) {
+  return std::max<Index>(1, std::min(budget / row_floats, w.rows / groups));
+}
+
+Layout direct_layout(const Window& w, Index filters, int threads) {
+  const Index row_floats = image_floats(w) + w.output_cells() * filters;
+  const Index slice = slice_rows(w, threads, row_floats, kSliceFloats);
+  return {.slice = slice, .groups = at_most(threads, w.rows), .input = copy_floats(w, slice)};
+}
+
+/// Threads divide the filters until their sums fit the cache, and the rows beyond that.
+int splits_for(Index filters, Index filter_floats, int threads) {
+  int splits = 1;
+  for (int next = 2; next <= threads; ++next) {
+    if (split_width(filters, splits) * filter_floats <= kSumsFloats) break;
+    const Index last = filters - (next - 1) * split_width(filters, next);
+    if (threads % next == 0 && last >= kWidest) splits = next;
+  }
+  return splits;
+}
+
+Index tiles_of(Index height, Index width) {
+  return divide_up(height, kTile) * divide_up(width, kTile);
+}
+
+/// It must halve the multiplications, although tiles overhang the image.
+bool suits_winograd(const Window& w, Index filters) {
+  const auto fits = [](const Slide& s) { return s.size == 3 && s.stride == 1 && s.pad <= 2; };
+  const Index products = kTilePoints * tiles_of(w.height.output, w.width.output);
+  return fits(w.height) && fits(w.width) && std::min(w.channels, filters) >= kWidest &&
+         std::max(w.channels, filters) <= kMostWinogradChannels &&
+         2 * products <= w.taps() * w.output_cells();
+}
+
+Layout winograd_layout(Index tiles, Index inputs, Index outputs, int threads) {
+  const Index slice = std::clamp<Index>(divide_up(tiles, threads), 1, kTilesAtOnce);
+  return {.method = Method::winograd,
+          .slice = slice,
+          .groups = at_most(threads, tiles),
+          .input = kTilePoints * point_stride(slice * whole_vectors(inputs)),
+          .work = kTilePoints * point_stride(slice * whole_vectors(outputs))};
+}
+
+/// With the nine taps' packed weights after the points'.
+Layout with_winograd_weights(Layout layout, Index inputs, Index outputs) {
+  layout.shared = (kTilePoints + 9) * point_stride(inputs * whole_vectors(outputs));
+  return layout;
+}
+
+/// An entry has an offset and a value.
+Index list_floats(const op::PoolBackward& unpool) {
+  return 2 * unpool.window.output_cells() * unpool.window.channels;
+}
+
+/// Whether `x` is a batch of `width` inputs of which at most a third can be other than zero.
+bool mostly_zeros(const Program& program, TensorId x, Index width) {
+  return std::ranges::any_of(program.operations, [&](const Operation& operation) {
+    const auto* load = std::get_if<op::LoadBatch>(&operation);
+    return load != nullptr && load->x == x && load->format.width == width &&
+           3 * (load->format.values + load->format.slots) <= width;
+  });
+}
+
+bool reads(const Operation& operation, TensorId id) {
+  return std::ranges::count(operands_of(operation).reads, id) > 0;
+}
+
+bool overlap(const Program& program, TensorId first, TensorId second) {
+  if (!first || !second) return false;
+  const Tensor& a = program[first];
+  const Tensor& b = program[second];
+  return a.offset < b.offset + b.bytes() && b.offset < a.offset + a.bytes();
+}
+
+}  // namespace
+
+Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
+  if (o.transpose_b && !o.accumulate && o.k * whole_vectors(o.n) <= kMostListed &&
+      mostly_zeros(program, o.a, o.k)) {
+    return {.method = Method::sparse,
+            .groups = at_most(threads, o.m),
+            .shared = o.k * whole_vectors(o.n),
+            .work = whole_vectors(2 * o.k),
+            .sums = whole_vectors(o.n)};
+  }
+  if (o.transpose_a && !o.bias && !o.relu && o.k * o.m <= kMostListed &&
+      mostly_zeros(program, o.b, o.n)) {
+    const int splits = at_most(threads, o.m / (4 * kWidest));
+    return {.method = Method::sparse,
+            .splits = splits,
+            .work = whole_vectors(2 * o.k),
+            .sums = o.n * split_width(o.m, splits)};
+  }
+  // What a thread pays for each of its rows and columns, beside their products. Columns are packed,
+  // but a weight gradient is best divided by rows, as its weights are everywhere else.
+  const Index row_cost = o.transpose_a ? 16 : 4;
+  const Index column_cost = o.transpose_b ? 8 : 4;
+  constexpr Index kWorthThreads = 1 << 16;
+  Layout layout{.work = std::min(o.k, kDepthBlock) * std::min(whole_vectors(o.n), kColumnBlock)};
+  if (o.m * whole_vectors(o.n) * o.k < kWorthThreads) return layout;
+  // oneDNN packs both operands, which pays once each is used many times over.
+  if (std::min(o.m, o.n) >= 512 && o.k >= 128 && o.m * o.n * o.k >= Index{1} << 28) {
+    layout.method = Method::library;
+  }
+  Index least = std::numeric_limits<Index>::max();
+  for (int splits = 1; splits <= threads; ++splits) {
+    if (threads % splits != 0) continue;
+    const Index rows = divide_up(o.m, threads / splits);
+    const Index columns = split_width(o.n, splits);
+    const Index cost = rows * columns + rows * row_cost + columns * column_cost;
+    if (cost >= least) continue;
+    least = cost;
+    layout.groups = threads / splits;
+    layout.splits = splits;
+  }
+  return layout;
+}
+
+Layout layout_of(const Program& /*program*/, const op::Convolve& o, int threads) {
+  const Window& w = o.window;
+  if (suits_winograd(w, o.filters)) {
+    const Index tiles = w.rows * tiles_of(w.height.output, w.width.output);
+    return with_winograd_weights(winograd_layout(tiles, w.channels, o.filters, threads), w.channels,
+                                 o.filters);
+  }
+  Layout layout = direct_layout(w, o.filters, threads);
+  layout.shared = w.taps() * w.channels * whole_vectors(o.filters);
+  // For a `pool_within`, which an evaluation may have where the training has none.
+  layout.work = whole_vectors(layout.slice * w.output_cells() * o.filters);
+  return layout;
+}
+
+Layout layout_of(const Program& program, const op::ConvolveBackward& o, int threads) {
+  const Window& w = o.window;
+  if (const op::PoolBackward* unpool = listing_of(program, o.dy)) {
+    return {.method = Method::sparse,
+            .groups = at_most(threads, w.rows),
+            .shared = o.filters * lined_filter(w),
+            .input = whole_vectors(image_floats(w)) + kWidest,
+            .work = whole_vectors(list_floats(*unpool) + w.output_cells() + 2)};
+  }
+  if (suits_winograd(w, o.filters)) {
+    const Index tiles = w.rows * tiles_of(w.height.input, w.width.input);
+    return with_winograd_weights(winograd_layout(tiles, o.filters, w.channels, threads), o.filters,
+                                 w.channels);
+  }
+  Layout layout = direct_layout(w, o.filters, threads);
+  layout.shared = o.filters * lined_filter(w);
+  return layout;
+}
+
+Layout layout_of(const Program& program, const op::ConvolveWeightGradient& o, int threads) {
+  const Window& w = o.window;
+  const op::PoolBackward* unpool = listing_of(program, o.dy);
+  const bool winograd = unpool == nullptr && suits_winograd(w, o.filters);
+  Index filter_floats = unpool != nullptr ? lined_filter(w) : w.taps() * w.channels;
+  if (winograd) filter_floats = kTilePoints * w.channels;
+  const int splits = splits_for(o.filters, filter_floats, threads);
+  const Index width = split_width(o.filters, splits);
+
+  Layout layout = direct_layout(w, width, threads / splits);
+  layout.work = std::min(layout.slice * w.output_cells(), kDepthBlock) * width;
+  layout.sums = width * filter_floats;
+  if (winograd) {
+    const Index tiles = w.rows * tiles_of(w.height.output, w.width.output);
+    layout = winograd_layout(tiles, w.channels, width, threads / splits);
+    layout.sums = kTilePoints * point_stride(width * w.channels);
+  } else if (unpool != nullptr) {
+    const Index row_floats = image_floats(w) + list_floats(*unpool);
+    layout.method = Method::sparse;
+    layout.slice = slice_rows(w, threads / splits, row_floats, kSparseSliceFloats);
+    layout.input = copy_floats(w, layout.slice);
+    layout.work = whole_vectors(layout.slice * list_floats(*unpool) + o.filters + 2);
+  }
+  layout.splits = splits;
+  return layout;
+}
+
+bool is_listed(const Program& program, const op::PoolBackward& unpool) {
+  const Window& pool = unpool.window;
+  if (unpool.kind != op::PoolKind::max || unpool.dx == program.result ||
+      2 * pool.output_cells() > pool.input_cells() ||
+      pool.input_cells() * pool.channels > kMostListed) {
+    return false;
+  }
+  const auto takes_list = [&](const auto* o) {
+    return o != nullptr && o->dy == unpool.dx && o->filters == pool.channels &&
+           o->window.output_cells() == pool.input_cells() &&
+           std::max(image_floats(o->window), o->filters * lined_filter(o->window)) <= kMostListed;
+  };
+  bool read = false;
+  for (const Operation& operation : program.operations) {
+    if (!reads(operation, unpool.dx)) continue;
+    read = takes_list(std::get_if<op::ConvolveBackward>(&operation)) ||
+           takes_list(std::get_if<op::ConvolveWeightGradient>(&operation));
+    if (!read) return false;
+  }
+  return read;
+}
+
+const op::PoolBackward* listing_of(const Program& program, TensorId dx) {
+  for (const Operation& operation : program.operations) {
+    const auto* unpool = std::get_if<op::PoolBackward>(&operation);
+    if (unpool != nullptr && unpool->dx == dx) {
+      return is_listed(program, *unpool) ? unpool : nullptr;
+    }
+  }
+  return nullptr;
+}
+
+const op::Pool* pool_within(const Program& program, TensorId y) {
+  const std::vector<Operation>& list = program.operations;
+  for (std::size_t i = 1; i < list.size(); ++i) {
+    const auto* convolve = std::get_if<op::Convolve>(&list[i - 1]);
+    const auto* pool = std::get_if<op::Pool>(&list[i]);
+    if (convolve == nullptr || pool == nullptr || convolve->y != y || pool->x != y) continue;
+    const bool only_reader =
+        y != program.result &&
+        std::ranges::count_if(list, [&](const Operation& o) { return reads(o, y); }) == 1;
+    // Where the convolution's input dies with it, the pool's results may have taken its place.
+    const bool apart =
+        !overlap(program, convolve->x, pool->y) && !overlap(program, convolve->x, pool->choice);
+    const bool sliced = pool->window.rows == convolve->window.rows &&
+                        !suits_winograd(convolve->window, convolve->filters);
+    return only_reader && apart && sliced ? pool : nullptr;
+  }
+  return nullptr;
+}
+
+}  // namespace gpurun::cpu

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+
+#include "trainer/program/program.h"
+
+// How the CPU back end computes matmuls and convolutions, and in what scratch memory. It is decided
+// here, from shapes alone, so that a plan knows the memory without the back end. Fewer rows never
+// need more.
+namespace gpurun::cpu {
+
+using Index = std::int64_t;
+
+/// The floats in the widest vector, which is also a cache line.
+inline constexpr Index kWidest = 16;
+/// The most terms that a product adds up in registers, and the most columns that are packed at
+/// once.
+inline constexpr Index kDepthBlock = 256;
+inline constexpr Index kColumnBlock = 128;
+/// Winograd's F(4x4, 3x3) makes a tile of 4x4 outputs from 6x6 products.
+inline constexpr Index kTile = 4;
+inline constexpr Index kTilePoints = 36;
+/// It makes the weights four times as large, and beyond this they outgrow the caches.
+inline constexpr Index kMostWinogradChannels = 256;
+
+[[nodiscard]] constexpr Index whole_vectors(Index floats) { return round_up(floats, kWidest); }
+[[nodiscard]] constexpr Index divide_up(Index count, Index by) { return (count + by - 1) / by; }
+
+enum class Method {
+  direct,
+  library,   ///< oneDNN, for a large matmul.
+  winograd,  ///< For windows of 3x3 at stride 1, with a quarter of the multiplications.
+  sparse,    ///< For a gradient that `is_listed`, and for a table's one-hot inputs.
+};
+
+/// An operation's method, its division into parts, and its scratch memory in floats.
+struct Layout {
+  Method method = Method::direct;
+  Index slice = 1;   ///< The rows, or Winograd's tiles, that a part works on at a time.
+  int groups = 1;    ///< Ranges of rows. In a weight gradient each has its own sums.
+  int splits = 1;    ///< Ranges of filters, or a matmul's columns, within a group.
+  Index shared = 0;  ///< For all parts: the packed weights.
+  Index input = 0, work = 0, sums = 0;  ///< For each part.
+
+  [[nodiscard]] int parts() const { return groups * splits; }
+  [[nodiscard]] Index bytes() const {
+    return (shared + parts() * (input + work + sums)) * bytes_of(DType::f32);
+  }
+};
+
+[[nodiscard]] Layout layout_of(const Program& program, const op::Matmul& o, int threads);
+[[nodiscard]] Layout layout_of(const Program& program, const op::Convolve& o, int threads);
+[[nodiscard]] Layout layout_of(const Program& program, const op::ConvolveBackward& o, int threads);
+[[nodiscard]] Layout layout_of(const Program& program, const op::ConvolveWeightGradient& o,
+                               int threads);
+
+/// Whether a max pool's gradient, which is mostly zeros and which only a convolution reads, is kept
+/// as a list of its other values. The list takes the memory of `dx`.
+[[nodiscard]] bool is_listed(const Program& program, const op::PoolBackward& unpool);
+
+/// The pool whose listed gradient is `dx`; or null.
+[[nodiscard]] const op::PoolBackward* listing_of(const Program& program, TensorId dx);
+
+/// The pool that is done within the convolution whose result is `y`, on each slice while it is in
+/// the cache; or null. If there is one, `y` is not written.
+[[nodiscard]] const op::Pool* pool_within(const Program& program, TensorId y);
+
+/// The length of an axis with its zeros.
+[[nodiscard]] constexpr Index padded(const Slide& slide) {
+  return slide.pad + slide.input + slide.pad_after();
+}
+
+/// The distance between Winograd's matrices of `floats` each. It is an odd number of cache lines,
+/// so that their like elements do not compete for one place in the cache.
+[[nodiscard]] constexpr Index point_stride(Index floats) { return whole_vectors(floats) | kWidest; }
+
+/// The filters of each of `splits` ranges, but the last.
+[[nodiscard]] constexpr Index split_width(Index filters, int splits) {
+  return whole_vectors(divide_up(filters, splits));
+}
+
+}  // namespace gpurun::cpu
