@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -81,6 +82,8 @@ struct SlurmSpec {
   bool operator==(const SlurmSpec&) const = default;
 };
 
+struct Sweep;
+
 /// A job file that has been read and checked. `experiment.places` covers every section, as in
 /// `places.of("resources.memory")`.
 struct Job {
@@ -93,6 +96,7 @@ struct Job {
   RecoverySpec recovery;
   CheckpointSpec checkpoint;
   SlurmSpec slurm;
+  std::shared_ptr<const Sweep> sweep;  ///< If there is one, the rest is its first trial.
 };
 
 /// Reads a job file, with each "KEY=VALUE" of `sets` laid over it in order. Throws one `Error`
