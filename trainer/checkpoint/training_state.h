@@ -38,6 +38,7 @@ struct TrainingState {
   std::vector<Measurement> history;   ///< All of `metrics.jsonl` so far.
   std::vector<WorkerSketch> workers;  ///< The plan that it was trained with.
   bool tf32 = false;
+  bool bf16 = false;
 };
 
 /// As JSON, which is part of the checkpoint format.

@@ -18,6 +18,7 @@ struct ArenaLayout {
   Tensor second_moment;
   Tensor tally;  ///< Just before the gradients, so that one all-reduce carries both.
   Tensor gradients;
+  Tensor bf16_weights;  ///< The learned tensors, rounded at the start of each step.
   Tensor class_weights;
   Tensor squared_norm;
   std::int64_t bytes = 0;  ///< Of the whole arena, whose rest holds activations.
@@ -29,6 +30,7 @@ struct WorkerShape {
   bool distributed = false;
   bool sync_batch_norm = false;
   bool keep_best = false;
+  bool bf16 = false;  ///< Train with bfloat16 activations. Evaluation stays float32.
 };
 
 /// One run's part in a step.

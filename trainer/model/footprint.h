@@ -12,6 +12,7 @@ namespace gpurun {
 struct GpuMemory {
   std::int64_t workspace_bytes = 0;
   bool resident = false;  ///< The whole store, rather than a few batches of it.
+  bool bf16 = false;      ///< As in `WorkerShape`.
 };
 
 /// What a worker's memory need depends on, besides the model.
@@ -38,7 +39,8 @@ struct WorkerLoad {
                                            std::int64_t limit);
 
 /// Divides `limit` bytes of a GPU. The workspace comes first, then the batch, and the store stays
-/// on the GPU if it fits beside them. Use `fit_micro_batch` with the result.
+/// on the GPU if it fits beside them. `load.gpu` gives the precision. Use `fit_micro_batch` with
+/// the result.
 [[nodiscard]] GpuMemory choose_gpu_memory(const Blueprint& blueprint, WorkerLoad load,
                                           std::int64_t limit);
 

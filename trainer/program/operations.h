@@ -15,6 +15,11 @@
 // a comment says otherwise. `dx` is the loss's gradient by `x`. With `accumulate`, a result is
 // added to what its tensor holds. No operation is given an empty tensor, and operands never
 // overlap, except that those marked "in place" may be the very same memory.
+//
+// On a GPU, activations and their gradients may be bfloat16. Arithmetic and sums stay float32, and
+// a result is rounded as it is stored. The two factors of a matmul or convolution have one type.
+// Its result has that type too, but a weight gradient is float32, and a matmul's may be. Its bias
+// has the type of its result. Only float32 results accumulate.
 namespace gpurun::op {
 
 /// Expands the batch's records into `x` [rows, width] (int32 for tokens), and copies their targets

@@ -12,6 +12,11 @@ namespace gpurun {
 /// depends on the kinds of the operations and never on the number of rows.
 void fuse(Program& program);
 
+/// Makes a training pass's activations and their gradients bfloat16, all but the model's outputs.
+/// Its matmuls and convolutions then read `copy`, a rounded image of the flat buffer `weights`.
+/// With `refresh`, the pass starts by bringing that up to date.
+void use_bf16(Program& program, const Tensor& weights, const Tensor& copy, bool refresh);
+
 /// Gives every unplaced tensor that is used an offset from `start` on, reusing the memory of those
 /// that are dead. Returns the end of the memory taken.
 std::int64_t place_tensors(Program& program, std::int64_t start);

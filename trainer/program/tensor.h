@@ -4,11 +4,14 @@
 
 namespace gpurun {
 
-enum class DType { f32, i32, f64 };
+enum class DType { f32, i32, f64, bf16 };
 
-[[nodiscard]] constexpr std::int64_t bytes_of(DType dtype) { return dtype == DType::f64 ? 8 : 4; }
+[[nodiscard]] constexpr std::int64_t bytes_of(DType dtype) {
+  if (dtype == DType::bf16) return 2;
+  return dtype == DType::f64 ? 8 : 4;
+}
 
-/// Every tensor starts on this boundary, which cuBLASLt's heuristics take for granted.
+/// Every tensor starts on this boundary, except that bfloat16 weights start on half of it.
 inline constexpr std::int64_t kAlignment = 256;
 
 [[nodiscard]] constexpr std::int64_t round_up(std::int64_t value, std::int64_t multiple) {

@@ -38,7 +38,7 @@ struct ClassWeightsSpec {
   bool operator==(const ClassWeightsSpec&) const = default;
 };
 
-enum class Precision { fp32, tf32 };
+enum class Precision { fp32, tf32, bf16 };
 /// Which weights a run ends with: those with the lowest validation loss, or the last step's.
 enum class Keep { best, last };
 
