@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "runner/job/checkpoint_section.h"
+#include "runner/job/command_keys.h"
 #include "runner/job/job_text.h"
 #include "runner/job/resources.h"
 #include "runner/job/slurm_section.h"
@@ -14,6 +15,7 @@
 #include "trainer/spec/schema/scalars.h"
 #include "trainer/spec/schema/section.h"
 #include "trainer/spec/schema/set.h"
+#include "trainer/spec/schema/suggest.h"
 #include "trainer/spec/sections.h"
 
 namespace gpurun {
@@ -26,12 +28,6 @@ constexpr std::int64_t kVersion = 1;
 constexpr std::size_t kLongestName = 255;
 /// In milliseconds this still fits the `int` that poll(2) takes.
 constexpr std::chrono::days kLongestWait{7};
-
-bool is_folder_name(std::string_view name) {
-  const auto forbidden = [](unsigned char c) { return c < ' ' || c == 0x7F || c == '/'; };
-  return !name.empty() && name.size() <= kLongestName && name != "." && name != ".." &&
-         std::ranges::none_of(name, forbidden);
-}
 
 Type<Job> version() {
   const Type<std::int64_t> number = whole(kVersion, kVersion);
@@ -89,14 +85,21 @@ Type<RecoverySpec> recovery() {
       .key("restarts", &R::restarts, whole(0, 1000),
            "How often in a row the workers are started again after a crash, a hang or a lost GPU, "
            "without a newer checkpoint in between.")
+      .by_default("`3`; for a `command`, `0`")
       .key("stall_timeout", &R::stall_timeout, word_or("none", duration(1s, kLongestWait)),
-           "How long a worker may give no sign of life. A slow step still gives signs.")
+           "How long a worker may give no sign of life. A slow step still gives signs. A `command` "
+           "gives them by the output of any of its workers.")
+      .by_default("`1m`; for a `command`, `none`")
       .key("grace", &R::grace, duration(0s, kLongestWait),
            "How long workers have to save after a stop signal, before they are killed.")
+      .key("signal", &R::signal, signal_type(),
+           "What a `command` is sent when it is to stop.")
+      .by_default("`auto`: the signal that gpurun got")
       .type("`recovery`");
 }
 
 void check_job(const Job& job, Reader& reader) {
+  if (!reader.given("data")) return;
   const DataSpec& data = job.experiment.data;
   if (!data.train.given()) {
     reader.report(reader.place("data.train"), "`data.train` is an empty list",
@@ -111,7 +114,21 @@ void check_job(const Job& job, Reader& reader) {
   }
 }
 
+/// A misspelling of either key has its own report.
+void require_work(const Node& document, Reader& reader) {
+  const auto is_work = [](const Node& item) {
+    return item.key == "data" || item.key == "command" ||
+           !nearest_name(item.key, {"data", "command"}).empty();
+  };
+  if (std::ranges::any_of(document.items, is_work)) return;
+  reader.report(reader.place(), "`data` is missing",
+                "add what to learn from, as in `data: {train: houses.csv, target: price}`, or "
+                "your own program, as in `command: python train.py`");
+}
+
 const Type<Job>& job_type() {
+  const std::string built_in = "a job without `command`";
+  const auto is_built_in = [](const Job& job) { return !job.is_command(); };
   const auto part = [](auto field, const auto& type) {
     return member(&Job::experiment, member(field, type));
   };
@@ -125,18 +142,31 @@ const Type<Job>& job_type() {
           .by_default("`runs/NAME/001`, `002`, ...")
           .key("env", environment(), "Environment variables for the workers.")
           .by_default("none")
+          .key("command", member(&Job::command, member(&CommandSpec::words, command_type())),
+               "Your own program, in place of `data`. It is split as a shell would, and run "
+               "without one.")
+          .by_default("none")
+          .key("workdir", member(&Job::command, member(&CommandSpec::workdir, path())),
+               "The folder that the program starts in.")
+          .by_default("the job file's folder")
+          .only("a job with `command`", &Job::is_command)
           .key("data", part(&Experiment::data, data_section()),
                "What to learn from, as in `data: {train: houses.csv, target: price}`.")
-          .required()
+          .by_default("none")
+          .only(built_in, is_built_in)
           .key("model", part(&Experiment::model, model_section()), "The network.")
+          .only(built_in, is_built_in)
           .key("train", part(&Experiment::train, train_section()), "How the network learns.")
+          .only(built_in, is_built_in)
           .key("resources", &Job::resources, resources_section(), "The hardware to use.")
           .key("checkpoint", &Job::checkpoint, checkpoint_section(),
                "How the run is saved for resuming.")
+          .only(built_in, is_built_in)
           .key("recovery", &Job::recovery, recovery(),
                "What to do when a run crashes, hangs or is stopped.")
           .key("slurm", &Job::slurm, slurm_section(), "What `gpurun submit` asks Slurm for.")
           .check(check_job)
+          .check(complete_command)
           .type();
   return type;
 }
@@ -151,6 +181,12 @@ std::filesystem::path folder_of(const std::filesystem::path& file) {
 }
 
 }  // namespace
+
+bool is_folder_name(std::string_view name) {
+  const auto forbidden = [](unsigned char c) { return c < ' ' || c == 0x7F || c == '/'; };
+  return !name.empty() && name.size() <= kLongestName && name != "." && name != ".." &&
+         std::ranges::none_of(name, forbidden);
+}
 
 Job load_job(const std::filesystem::path& path, const std::vector<std::string>& sets) {
   Node document = parse(read_job_text(path), {.name = path.string()});
@@ -170,6 +206,7 @@ Job load_job(const std::filesystem::path& path, const std::vector<std::string>& 
   }
   Job job{.name = is_folder_name(path.stem().native()) ? path.stem().string() : "job"};
   job_type().read_as("", document, job, reader);
+  require_work(document, reader);
   reader.finish();
   job.experiment.places = {.file = path.string(), .by_key = reader.places()};
   return job;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "trainer/spec/experiment.h"
@@ -61,6 +62,7 @@ struct RecoverySpec {
   std::optional<std::chrono::milliseconds> stall_timeout = std::chrono::seconds(60);
   std::chrono::milliseconds grace = std::chrono::seconds(30);
   std::int64_t restarts = 3;
+  int signal = 0;  ///< That stops a `command`; 0 for the one that gpurun got.
 
   bool operator==(const RecoverySpec&) const = default;
 };
@@ -84,6 +86,15 @@ struct SlurmSpec {
 
 struct Sweep;
 
+/// The keys `command` and `workdir`: the user's own program.
+struct CommandSpec {
+  /// Split but not expanded, as `expand_word` takes them. Empty for the built-in trainer.
+  std::vector<std::string> words;
+  std::filesystem::path workdir;  ///< Absolute.
+
+  bool operator==(const CommandSpec&) const = default;
+};
+
 /// A job file that has been read and checked. `experiment.places` covers every section, as in
 /// `places.of("resources.memory")`.
 struct Job {
@@ -97,12 +108,19 @@ struct Job {
   CheckpointSpec checkpoint;
   SlurmSpec slurm;
   std::shared_ptr<const Sweep> sweep;  ///< If there is one, the rest is its first trial.
+  CommandSpec command;
+
+  /// If so, `checkpoint` and all of `experiment` but its `places` mean nothing.
+  [[nodiscard]] bool is_command() const { return !command.words.empty(); }
 };
 
 /// Reads a job file, with each "KEY=VALUE" of `sets` laid over it in order. Throws one `Error`
 /// that lists every problem.
 [[nodiscard]] Job load_job(const std::filesystem::path& path,
                            const std::vector<std::string>& sets = {});
+
+/// Whether the text can be a job's `name`.
+[[nodiscard]] bool is_folder_name(std::string_view name);
 
 /// The job as YAML with every default filled in. It leaves out `output`, so that running the text
 /// starts a run of its own.

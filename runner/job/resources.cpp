@@ -86,7 +86,7 @@ Type<ResourcesSpec> resources_section() {
            "shows.")
       .key("workers", workers(),
            "Processes on each host. `auto` and `per_gpu` are one for each GPU, or on the "
-           "CPU one for each NUMA node.")
+           "CPU one for each NUMA node. For a `command`, `auto` is one that sees all the GPUs.")
       .key("threads", &R::threads, word_or("auto", whole(1, 4096)),
            "Threads of each worker on the CPU. `auto` shares out the cores that gpurun may use.")
       .key(

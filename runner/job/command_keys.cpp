@@ -1,0 +1,114 @@
+#include "runner/job/command_keys.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <utility>
+
+#include "runner/job/command_words.h"
+#include "trainer/spec/schema/paths.h"
+#include "trainer/spec/schema/scalars.h"
+
+namespace gpurun {
+namespace {
+
+using namespace schema;
+using Words = std::vector<std::string>;
+
+Type<Words> line() {
+  return {label("a command line").manual,
+          [](const Node& node, Words& words, Reader& reader) {
+            if (!node.is_text()) return false;
+            SplitCommand split = split_command(node.text);
+            words = std::move(split.words);
+            if (split.problem.empty()) return true;
+            reader.report(node.where, "`command` " + split.problem, split.remedy);
+            return true;
+          },
+          [](const Words& /*words*/) { return Node{}; }};
+}
+
+void check_words(const Words& words, const std::string& where, Reader& reader) {
+  if (words.empty() || words.front().empty()) {
+    reader.report(where, "`command` names no program", "write it as `command: python train.py`");
+    return;
+  }
+  const std::string& first = words.front();
+  if (const std::size_t equals = first.find('=');
+      equals != std::string::npos && is_variable_name(first.substr(0, equals))) {
+    reader.report(
+        where, "`command` starts by setting a variable, but no shell runs it",
+        fmt::format("move it to `env`, as in `env: {{{}: VALUE}}`", first.substr(0, equals)));
+  }
+  for (const std::string& word : words) {
+    if (word.find('\0') == std::string::npos) continue;
+    reader.report(where, "`command` holds a zero byte", "remove it");
+    return;
+  }
+}
+
+}  // namespace
+
+Type<Words> command_type() {
+  Type<std::string> word = label("a word");
+  word.read = [](const Node& node, std::string& text, Reader& /*reader*/) {
+    text = node.text;
+    return node.is_text();
+  };
+  Type<Words> type = either(line(), list_of(word, "a list of its words"), &Words::empty);
+  type.read = [read = type.read](const Node& node, Words& words, Reader& reader) {
+    const std::size_t earlier = reader.problem_count();
+    if (!read(node, words, reader)) return false;
+    if (reader.problem_count() == earlier) check_words(words, node.where, reader);
+    return true;
+  };
+  return type;
+}
+
+Type<int> signal_type() {
+  const std::vector<std::pair<std::string, int>> signals = {
+      {"auto", 0},        {"SIGTERM", SIGTERM}, {"SIGINT", SIGINT},
+      {"SIGHUP", SIGHUP}, {"SIGUSR1", SIGUSR1}, {"SIGUSR2", SIGUSR2}};
+  Type<int> type = choice(signals);
+  type.read = [signals](const Node& node, int& signal, Reader& /*reader*/) {
+    const std::string text = lowercase(node.text);
+    for (const auto& [name, number] : signals) {
+      if (lowercase(name) != text && lowercase(name) != "sig" + text) continue;
+      signal = number;
+      return true;
+    }
+    return false;
+  };
+  type.write = [write = type.write](const int& signal) {
+    return signal == 0 ? Node{} : write(signal);
+  };
+  return type;
+}
+
+void complete_command(Job& job, Reader& reader) {
+  if (!job.is_command()) {
+    if (job.recovery.signal == 0) return;
+    reader.report(reader.place("recovery.signal"),
+                  "`recovery.signal` is only for a job with `command`",
+                  "remove it: the built-in trainer is told to stop without a signal");
+    return;
+  }
+  if (!reader.given("workdir")) job.command.workdir = reader.folder();
+  if (!reader.given("recovery.restarts")) job.recovery.restarts = 0;
+  if (!reader.given("recovery.stall_timeout")) job.recovery.stall_timeout.reset();
+
+  const auto refuse = [&](const char* key, const char* why) {
+    reader.report(reader.place(key), fmt::format("`{}` cannot hold for a `command`: {}", key, why),
+                  "remove it, or set it to auto");
+  };
+  const ResourcesSpec& resources = job.resources;
+  if (resources.device == ResourcesSpec::Device::fastest) {
+    refuse("resources.device", "gpurun cannot time your program to find the fastest device");
+  }
+  if (resources.memory) refuse("resources.memory", "your program allocates its own memory");
+  if (resources.balance != ResourcesSpec::Balance::automatic) {
+    refuse("resources.balance", "your program divides its own batches");
+  }
+}
+
+}  // namespace gpurun
