@@ -1,7 +1,7 @@
 """Times the preparation of a large CSV file beside pandas.read_csv.
 
 gpurun's time is that of the whole `gpurun plan` with an empty cache: it reads, fits, encodes and
-stores the table durably. That of pandas is the one call, without starting Python or importing.
+stores the table. That of pandas is the one call, without starting Python or importing.
 The two alternate, and the file is in the page cache for both.
 """
 

@@ -89,24 +89,28 @@ TEST_F(Tables, TheSpilledAndTheParsedPathGiveTheSameBytes) {
   EXPECT_EQ(values_of<float>(dataset.train.targets), values_of<float>(dataset.test.targets));
 }
 
-TEST(Codes, ComeBackBitForBit) {
+void expect_codes_back(std::size_t rows, PackedCodes& packed) {
   Random random(4, Purpose::shuffle);
-  CodeBlock block{.rows = 50};
+  CodeBlock block{.rows = rows};
   for (int column = 0; column < 200; ++column) {
     const double power = std::pow(10, column % 12);
     for (std::size_t row = 0; row < block.rows; ++row) {
       const double digits = random.below(1U << (column % 32)) - 9.0;
-      const double rare[] = {NAN, -0.0, column % 5 == 0 ? 1e300 : 0};
-      block.values.push_back(row % 7 == 0 ? rare[random.below(3)] : digits / power);
+      const double rare[] = {NAN, -0.0, column % 5 == 0 ? 1e300 : 0, column % 9 == 0 ? -1e-300 : 0};
+      block.values.push_back(row % 7 == 0 ? rare[random.below(4)] : digits / power);
     }
   }
-  PackedCodes packed;
   packed.pack(block);
   EXPECT_LT(packed.bytes().size(), block.values.size() * 7);
   CodeBlock unpacked;
   packed.unpack(unpacked);
   EXPECT_EQ(values_of<std::uint64_t>(std::as_bytes(std::span(unpacked.values))),
             values_of<std::uint64_t>(std::as_bytes(std::span(block.values))));
+}
+
+TEST(Codes, ComeBackBitForBit) {
+  PackedCodes packed;
+  for (const std::size_t rows : {50, 57, 15}) expect_codes_back(rows, packed);
 }
 
 TEST_F(Tables, ARowWithoutATargetHasNoSayInAColumnsType) {

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <ctime>
@@ -17,6 +16,7 @@
 #include "trainer/core/error.h"
 #include "trainer/core/units.h"
 #include "trainer/data/store/owner.h"
+#include "trainer/data/store/seal.h"
 
 namespace gpurun {
 namespace {
@@ -121,11 +121,10 @@ void Draft::read_at(std::int64_t offset, std::span<std::byte> bytes) const {
   }
 }
 
-void Draft::publish(const std::filesystem::path& name, std::int64_t modified_seconds) {
-  if (::fdatasync(file_.get()) != 0 && errno != EINVAL) fail_to(folder_, "write");
-  const std::array<timespec, 2> times = {{{.tv_nsec = UTIME_NOW}, {.tv_sec = modified_seconds}}};
-  // If this fails, readers check the whole content.
-  ::futimens(file_.get(), times.data());
+void Draft::publish(const std::filesystem::path& name, std::int64_t sealed_seconds, Haste haste) {
+  const bool sealed =
+      haste == Haste::before_disk && seal_for_this_boot(file_.get(), sealed_seconds);
+  if (!sealed && !seal_for_good(file_.get(), sealed_seconds)) fail_to(folder_, "write");
   if (name_.empty()) {
     // Only a rename can replace a file.
     const fs::path passing = folder_ / draft_name();

@@ -27,11 +27,13 @@ class Draft {
   /// Fails at once if the disk has not that much left.
   void require_room(std::int64_t bytes) const;
   void write_at(std::int64_t offset, std::span<const std::byte> bytes);
-  /// Lets the disk begin on a part that is final, so that `publish` has little to wait for.
+  /// Lets the disk begin on a part that is final.
   void start_saving(std::int64_t offset, std::int64_t size);
   void read_at(std::int64_t offset, std::span<std::byte> bytes) const;
-  /// Makes the content durable, sets the time of modification, and gives the file its name.
-  void publish(const std::filesystem::path& name, std::int64_t modified_seconds);
+  enum class Haste { after_disk, before_disk };
+  /// Seals the file (see seal.h) and gives it its name.
+  void publish(const std::filesystem::path& name, std::int64_t sealed_seconds,
+               Haste haste = Haste::after_disk);
 
   /// By which this process can open it again.
   [[nodiscard]] std::filesystem::path path() const;

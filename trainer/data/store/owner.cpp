@@ -22,8 +22,7 @@ namespace {
 /// The same for all processes that see each other's ids.
 const std::string& host_tag() {
   static const std::string tag = [] {
-    std::string boot;
-    std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+    const std::string& boot = boot_id();
     std::error_code error;
     Hash hash;
     hash.add(boot);
@@ -32,6 +31,17 @@ const std::string& host_tag() {
     return hash.digest().substr(0, 12) + "-";
   }();
   return tag;
+}
+
+}  // namespace
+
+const std::string& boot_id() {
+  static const std::string id = [] {
+    std::string text;
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> text;
+    return text;
+  }();
+  return id;
 }
 
 bool may_be_shared_between_hosts(int descriptor) {
@@ -43,8 +53,6 @@ bool may_be_shared_between_hosts(int descriptor) {
   return ::fstatfs(descriptor, &status) != 0 ||
          std::ranges::count(kTypes, static_cast<std::uint32_t>(status.f_type)) > 0;
 }
-
-}  // namespace
 
 std::string owner_tag() { return fmt::format("{}{}", host_tag(), ::getpid()); }
 

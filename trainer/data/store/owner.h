@@ -6,6 +6,10 @@
 
 namespace gpurun {
 
+/// Differs from host to host, and from boot to boot. Empty if the system does not say.
+[[nodiscard]] const std::string& boot_id();
+[[nodiscard]] bool may_be_shared_between_hosts(int descriptor);
+
 /// Names this process among all that share a folder, in letters, digits and one dash.
 [[nodiscard]] std::string owner_tag();
 /// Whether `text` starts with the tag of a process that has ended. That is known only on the same

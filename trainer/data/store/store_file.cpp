@@ -13,6 +13,7 @@
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/store/description.h"
+#include "trainer/data/store/seal.h"
 
 namespace gpurun {
 namespace {
@@ -28,9 +29,7 @@ using Digest = std::array<char, 32>;
 struct Header {
   std::array<char, 8> magic = kMagic;
   std::int64_t version = kStoreVersion;
-  /// The time of modification that the writer gave the file. While it stands, nobody has written
-  /// to the file since, and the rows need not be hashed again.
-  std::int64_t sealed = 0;
+  std::int64_t sealed = 0;  ///< See seal.h.
   std::int64_t encoding = 0;
   std::int64_t values = 0;
   std::int64_t slots = 0;
@@ -204,7 +203,7 @@ void StoreWriter::finish(const Dataset& description) {
   header.check = check_of(header, text);
   draft_.write_at(end_, std::as_bytes(std::span(text)));
   draft_.write_at(0, std::as_bytes(std::span(&header, 1)));
-  draft_.publish(store_, header.sealed);
+  draft_.publish(store_, header.sealed, Draft::Haste::before_disk);
 }
 
 Dataset read_store(const std::filesystem::path& store) {
@@ -230,8 +229,12 @@ Dataset read_store(const std::filesystem::path& store) {
 
   Dataset dataset = read_description(description);
   attach_rows(dataset, header, bytes);
-  const bool untouched = status.st_mtim.tv_sec == header.sealed && status.st_mtim.tv_nsec == 0;
-  if (!untouched && content_of(dataset) != header.content) refuse_store(store);
+  if (!is_sealed(status.st_mtim, header.sealed)) {
+    if (content_of(dataset) != header.content) refuse_store(store);
+    // It is from an earlier boot, and need not be checked again.
+    if (status.st_mtim.tv_sec == header.sealed)
+      static_cast<void>(seal_for_good(lease->get(), header.sealed));
+  }
 
   // The time of access orders the cache, and many file systems do not keep it by themselves.
   const std::array<timespec, 2> times = {{{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}}};

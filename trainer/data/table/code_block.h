@@ -27,7 +27,7 @@ class PackedCodes {
  public:
   void pack(const CodeBlock& block);
   [[nodiscard]] std::span<const std::byte> bytes() const {
-    return std::as_bytes(std::span(words_));
+    return std::as_bytes(std::span(words_).first(used_));
   }
 
   /// Where to put the start of a block of `bytes`, in order to unpack its first `columns`.
@@ -40,6 +40,7 @@ class PackedCodes {
  private:
   std::size_t rows_ = 0;
   std::size_t columns_ = 0;
+  std::size_t used_ = 0;             ///< Of the words.
   std::vector<std::int32_t> words_;  ///< For each column: its decimals, then its values.
 };
 

@@ -28,6 +28,12 @@ Reading first_reading(const Role& role) {
   return {.as = role.type == ColumnType::date ? As::dates : As::numbers};
 }
 
+/// Such a number, which is not empty, says nothing about thousands.
+bool is_short_and_whole(std::string_view number) {
+  return number.size() <= 3 && number.front() != '.' && number[number.size() / 2] != '.' &&
+         number.back() != '.';
+}
+
 WordSurvey::Tally numbers_in(const WordSurvey& words) {
   return words.tally({Sort::number, Sort::styled});
 }
@@ -115,8 +121,11 @@ void ColumnSurvey::add_numbers(const RowBatch& batch, RowBatch::Cells cells,
     return counts_rows_ || points_fit_thousands_ ||
            (most_spellings_ > 0 && spellings_.size() <= most_spellings_);
   };
+  const bool points_alone = !counts_rows_ && most_spellings_ == 0;
   for (std::size_t row = 0; row < codes.size() && watching(); ++row) {
-    if (!std::isnan(codes[row])) watch_number(cells[row], codes[row]);
+    const std::string_view cell = cells[row];
+    if (std::isnan(codes[row]) || (points_alone && is_short_and_whole(cell))) continue;
+    watch_number(cell, codes[row]);
   }
   filled_ = filled;
 }
@@ -134,7 +143,7 @@ void ColumnSurvey::watch_number(std::string_view cell, double value) {
 
 void ColumnSurvey::watch_points(std::string_view number) {
   if (number.starts_with('-')) number.remove_prefix(1);
-  if (number.size() <= 3 && std::ranges::count(number, '.') == 0) return;
+  if (is_short_and_whole(number)) return;
   points_fit_thousands_ = number.size() > 4 && number.size() <= 7 && !number.starts_with('0') &&
                           number[number.size() - 4] == '.';
   ++with_point_;

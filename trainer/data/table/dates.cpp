@@ -23,6 +23,7 @@ constexpr auto kMonths = std::to_array<std::string_view>(
 constexpr auto kWeekdays = std::to_array<std::string_view>(
     {"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"});
 constexpr auto kOrdinals = std::to_array<std::string_view>({"st", "nd", "rd", "th"});
+constexpr std::size_t kIsoDateSize = 10;
 
 int value_of(std::string_view digits) {
   int value = 0;
@@ -171,6 +172,24 @@ double time_of_day(std::string_view text, bool after_date) {
   return text.empty() && seconds <= kDaySeconds ? static_cast<double>(seconds) : NAN;
 }
 
+/// Whether `text` starts as "2024-01-31" does. Large tables mostly write their dates so.
+bool starts_with_iso_date(std::string_view text) {
+  if (text.size() < kIsoDateSize || text[4] != '-' || text[7] != '-') return false;
+  unsigned largest = 0;
+  for (const std::size_t at : {0, 1, 2, 3, 5, 6, 8, 9}) {
+    largest = std::max(largest, static_cast<unsigned>(text[at] - '0'));
+  }
+  return largest <= 9 && (text.size() == kIsoDateSize || !is_digit(text[kIsoDateSize]));
+}
+
+WrittenTime take_iso_date(std::string_view& text) {
+  const auto two = [date = text.data()](int at) {
+    return (date[at] - '0') * 10 + date[at + 1] - '0';
+  };
+  text.remove_prefix(kIsoDateSize);
+  return fixed(seconds_of(two(0) * 100 + two(2), two(5), two(8)));
+}
+
 }  // namespace
 
 std::optional<WrittenTime> parse_time(std::string_view cell) {
@@ -178,7 +197,7 @@ std::optional<WrittenTime> parse_time(std::string_view cell) {
   if (cell.size() > 3 && (cell[1] == ':' || cell[2] == ':')) {
     time = fixed(time_of_day(cell, false), true);
   } else {
-    time = take_date(cell);
+    time = starts_with_iso_date(cell) ? take_iso_date(cell) : take_date(cell);
     if (!cell.empty()) {
       if (!take(cell, 'T') &&
           take_while(cell, [](char c) { return c == ' ' || c == ','; }).empty()) {

@@ -6,7 +6,6 @@ namespace gpurun {
 
 void Moments::add_side_by_side(std::span<const Column> columns,
                                std::span<const std::uint32_t> rows) {
-  using Pair [[gnu::vector_size(2 * sizeof(double))]] = double;
   constexpr std::size_t kPairs = 4;
   for (std::size_t first = 0; first < columns.size(); first += 2 * kPairs) {
     // The last column fills the spare lanes, which then give its result once more.
@@ -34,7 +33,7 @@ void Moments::add_side_by_side(std::span<const Column> columns,
 #pragma GCC unroll 4
       for (Lanes& lanes : all) {
         const Pair cell = {lanes.left[row], lanes.right[row]};
-        const auto filled = cell == cell;  // NOLINT(misc-redundant-expression): false for NaN.
+        const auto filled = is_filled(cell);
         const Pair value = filled ? cell : lanes.mean;  // A gap makes a step of zero.
         const Pair step = value - lanes.mean;
         lanes.mean += step / (lanes.count + kOne);

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <span>
+
+#include "trainer/data/table/pairs.h"
 
 namespace gpurun {
 
@@ -41,9 +42,15 @@ class Moments {
 };
 
 /// No training row comes near the bound. It keeps a wild value in another row from overflowing.
+[[nodiscard]] inline Pair standardise(Pair values, double mean, double scale) {
+  constexpr Pair kBound = {1e15, 1e15};
+  const Pair scaled = (values - mean) / scale;
+  const Pair raised = scaled < -kBound ? -kBound : scaled;
+  return kBound < raised ? kBound : raised;
+}
+
 [[nodiscard]] inline float standardise(double value, double mean, double scale) {
-  constexpr double kBound = 1e15;
-  return static_cast<float>(std::clamp((value - mean) / scale, -kBound, kBound));
+  return static_cast<float>(standardise(Pair{value, value}, mean, scale)[0]);
 }
 
 }  // namespace gpurun

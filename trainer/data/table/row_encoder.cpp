@@ -67,11 +67,18 @@ void RowEncoder::put_numbers(std::size_t feature, std::span<const double> values
   const bool flagged = number.flagged;
   const std::size_t first = columns_[feature].position;
   const std::size_t stride = record_bytes_ / sizeof(float);
-  for (std::size_t row = 0; row < values.size(); ++row) {
-    const bool missing = std::isnan(values[row]);
+  for (std::size_t row = 0; row < values.size(); row += 2) {
+    using Floats [[gnu::vector_size(2 * sizeof(float))]] = float;
+    const Pair value = pair_at(values, row);
     const std::size_t at = first + row * stride;
-    put_value(records, at, missing ? 0.0F : standardise(values[row], mean, scale));
-    if (flagged) put_value(records, at + 1, missing ? 1.0F : 0.0F);
+    const std::size_t next = row + 1 < values.size() ? at + stride : at;
+    const auto put = [&](std::size_t offset, Pair pair) {
+      const Floats floats = __builtin_convertvector(pair, Floats);
+      put_value(records, at + offset, floats[0]);
+      put_value(records, next + offset, floats[1]);
+    };
+    put(0, is_filled(value) ? standardise(value, mean, scale) : Pair{});
+    if (flagged) put(1, is_filled(value) ? Pair{} : Pair{1, 1});
   }
   for (std::size_t row = 0; row < values.size() && !number.cycles.empty(); ++row) {
     put_cycles(number.cycles, values[row], records, first + row * stride + (flagged ? 2 : 1));
