@@ -65,16 +65,30 @@ Blueprint check(DataGuess& guess, Console& console) {
     return make_blueprint({.data = spec}, context);
   };
   DataSpec& spec = guess.spec;
+  const auto recurs_without_test = [&](const Diagnosis& found) {
+    DataSpec without = spec;
+    without.test = {};
+    try {
+      static_cast<void>(blueprint_of(without));
+      return false;
+    } catch (const Error& again) {
+      return again.diagnoses().front().where == found.where &&
+             again.diagnoses().front().cause == found.cause;
+    }
+  };
   while (true) {
     try {
       return blueprint_of(spec);
     } catch (const Error& error) {
-      const bool test = guess.test_is_guessed && spec.test.given();
-      if (!test && !(guess.validation_is_guessed && spec.validation.source.given())) throw;
+      const Diagnosis& found = error.diagnoses().front();
+      bool test = guess.test_is_guessed && spec.test.given();
+      const bool validation = guess.validation_is_guessed && spec.validation.source.given();
+      if (!test && !validation) throw;
+      if (test && validation) test = !recurs_without_test(found);
       SourceSpec& source = test ? spec.test : spec.validation.source;
       const fs::path file = source.files.empty() ? source.inputs : source.files.front();
-      guess.remarks.push_back(fmt::format("{} is not used: {}.", shown(file).string(),
-                                          error.diagnoses().front().cause));
+      guess.remarks.push_back(
+          fmt::format("{} is not used: {}.", shown(file).string(), found.cause));
       if (test) guess.unscored = file;
       source = {};
     }

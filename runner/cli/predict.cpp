@@ -70,6 +70,12 @@ int predict_command(const PredictArguments& arguments, Console& console) {
   if (arguments.output == "") refuse_key("", "-o is empty", "name a file, or leave the option out");
   const fs::path path = arguments.output.value_or("");
   const PredictionStyle style = style_of(arguments, path);
+  if (arguments.format.empty() && (path.extension() == ".tsv" || path.extension() == ".json")) {
+    console.warn(
+        {.cause = "output_is_csv",
+         .message = fmt::format("{} gets comma-separated values, despite its name", path.string()),
+         .remedy = "end the name in .csv, or in .jsonl for JSON Lines"});
+  }
   ExampleRequest request = request_of(arguments.common, !arguments.texts.empty());
   request.texts = arguments.texts;
   request.form = form_named(arguments.form);

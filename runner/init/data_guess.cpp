@@ -157,18 +157,8 @@ SourceSpec counterpart(const SourceSpec& train, std::span<const Swap> swaps) {
   return found.empty() ? SourceSpec{} : SourceSpec{.files = {found}};
 }
 
-}  // namespace
-
-DataGuess guess_data(const fs::path& data, const std::vector<std::string>& targets,
-                     DataSpec given) {
-  fs::path train = fs::absolute(data);
-  if (!train.has_filename() || train.filename() == ".") train = train.parent_path();
-  if (std::error_code ignored;
-      !fs::exists(train, ignored) && train.string().find('*') == std::string::npos) {
-    refuse_data(data, "there is no such file or folder", "check the path");
-  }
-  if (is_folder(train)) train = training_part(train);
-
+DataGuess guess_from(const fs::path& train, const fs::path& data,
+                     const std::vector<std::string>& targets, DataSpec given) {
   DataGuess guess{.spec = std::move(given)};
   DataSpec& spec = guess.spec;
   if (const std::optional<ArrayHeader> header = array_in(train)) {
@@ -191,6 +181,29 @@ DataGuess guess_data(const fs::path& data, const std::vector<std::string>& targe
     guess.validation_is_guessed = true;
   }
   return guess;
+}
+
+}  // namespace
+
+DataGuess guess_data(const fs::path& data, const std::vector<std::string>& targets,
+                     DataSpec given) {
+  fs::path whole = fs::absolute(data);
+  if (!whole.has_filename() || whole.filename() == ".") whole = whole.parent_path();
+  if (std::error_code ignored;
+      !fs::exists(whole, ignored) && whole.string().find('*') == std::string::npos) {
+    refuse_data(data, "there is no such file or folder", "check the path");
+  }
+  const fs::path part = is_folder(whole) ? training_part(whole) : whole;
+  try {
+    return guess_from(part, data, targets, given);
+  } catch (const Error&) {
+    // Beside class folders, a train.txt is rather a list of their files.
+    if (part == whole || part.extension() != ".txt" ||
+        kind_of_examples(std::span(&whole, 1), given) != SourceKind::image_folders) {
+      throw;
+    }
+  }
+  return guess_from(whole, data, targets, std::move(given));
 }
 
 }  // namespace gpurun

@@ -50,7 +50,9 @@ RunStatus newest_run(const fs::path& model) {
   if (!is_folder(place) && !is_folder("runs" / place)) {
     refuse_data(model.string(), "there is no such run folder or weights file", kWhatAModelIs);
   }
-  const std::vector<RunStatus> runs = find_runs(place);
+  std::vector<RunStatus> runs = find_runs(place);
+  // A job is often named as the folder of its data is.
+  if (runs.empty() && is_folder("runs" / place)) runs = find_runs("runs" / place);
   if (runs.empty()) refuse_data(place.string(), "this folder holds no run", kWhatAModelIs);
   const auto same_job = [&](const RunStatus& run) {
     return run.folder.parent_path() == runs.front().folder.parent_path();

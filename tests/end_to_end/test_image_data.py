@@ -83,3 +83,23 @@ def test_folders_of_texts_train_without_a_key(gpurun):
     assert (
         json.loads(gpurun.run("evaluate", run.folder, "reviews", "--json").stdout)["accuracy"] == 1
     )
+
+
+def test_annotations_that_alternate_with_the_images_do_not_hide_them(gpurun):
+    for image in list(write_classes(gpurun.folder / "pets", each=20).glob("*/*")):
+        image.with_name(image.stem + ".Ann").write_text("a note")
+    (gpurun.folder / "pets/train.txt").write_text("red/0.png\nblue/0.png\n")
+    gpurun.run("init", "pets")
+    assert (
+        "image"
+        in gpurun.train(gpurun.folder / "job.yaml", {"train.epochs": 1}).resolved_job["data"]
+    )
+
+
+def test_folders_of_splits_are_told_from_classes_with_subfolders(gpurun):
+    for name in ("valid", "invalid"):
+        write_classes(gpurun.folder / "parts" / name, each=3)
+    assert gpurun.plan({"data": {"train": "parts"}})["data"]["classes"] == ["invalid", "valid"]
+    for name in ("train", "val", "archive"):
+        write_classes(gpurun.folder / "set" / name, each=3)
+    assert "set/train" in gpurun.train({"data": {"train": "set"}}, expect=2).stderr

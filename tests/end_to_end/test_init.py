@@ -101,3 +101,13 @@ def test_data_that_cannot_train_gets_no_job(gpurun):
     assert "mean 'price'" in gpurun.run("init", homes, "--target", "prize", expect=2).stderr
     assert "no such file" in gpurun.run("init", "houses.csv", expect=2).stderr
     assert not (gpurun.folder / "job.yaml").exists()
+
+
+def test_a_faulty_validation_file_does_not_cost_the_test_file(gpurun):
+    (gpurun.folder / "set").mkdir()
+    write_table(gpurun.folder / "set/train.csv")
+    write_table(gpurun.folder / "set/test.csv", seed=1)
+    write_table(gpurun.folder / "set/val.csv", kinds=("flat", "barn"))
+    data = init(gpurun, "set", "--target", "kind")
+    assert data["test"] == "set/test.csv"
+    assert "val.csv" not in str(data.get("validation"))

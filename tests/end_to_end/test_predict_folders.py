@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from predictions import BRIEF, accuracy, column, evaluate, predict, write_images
+from harness import Run
+from predictions import BRIEF, accuracy, column, evaluate, predict, rows_of, write_images
 
 SHADES = {"Cat": 40, "big dog": 100, "ému": 160, "ant": 220}
 
@@ -88,3 +89,18 @@ def test_texts_are_read_in_the_encoding_that_training_was_told(gpurun):
     stored, new = (predict(gpurun, run, path)[0] for path in ("texts/cat/20.txt", "new.txt"))
     assert stored["prediction"] == "cat"
     assert stored["probability_cat"] == new["probability_cat"]
+
+
+def test_evaluate_takes_several_class_folders_as_a_job_does(gpurun):
+    write_animals(gpurun.folder / "pets", ["Cat", "ant"])
+    write_animals(gpurun.folder / "later", ["Cat", "ant"], seed=1)
+    (gpurun.folder / "later/ant").rename(gpurun.folder / "later/Ant")
+    (gpurun.folder / "later/Cat").rename(gpurun.folder / "kittens")
+    (gpurun.folder / "later/Cat").mkdir()
+    (gpurun.folder / "kittens").rename(gpurun.folder / "later/Cat/kittens")
+    job = {"data": {"train": "pets", "test": "later/*"}, "train": BRIEF}
+    gpurun.run(gpurun.write_job(job, "pets.yaml"))
+    run = Run(0, "", "", gpurun.folder / "runs/pets/001")
+    assert evaluate(gpurun, run, "later/Ant", "later/Cat") == run.summary["test"]
+    # The job has the name of its data's folder.
+    assert len(rows_of(gpurun.run("predict", "pets", "later").stdout)) == 90

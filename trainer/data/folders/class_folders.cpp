@@ -99,14 +99,28 @@ std::vector<std::string> remove_strays(std::vector<Root>& roots, SourceKind kind
 bool named_as_split(const fs::path& folder) {
   constexpr auto kParts = std::to_array<std::string_view>({"train", "test", "val", "dev", "pred"});
   const std::string name = lower_name(folder.native());
-  return std::ranges::any_of(
-      kParts, [&](std::string_view part) { return name.find(part) != std::string::npos; });
+  return std::ranges::any_of(kParts, [&](std::string_view part) {
+    const std::size_t at = name.find(part);
+    return at != std::string::npos && (at == 0 || name[at - 1] < 'a' || name[at - 1] > 'z');
+  });
+}
+
+bool has_training_and_scoring_folder(const std::vector<fs::path>& folders) {
+  const auto has = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::any_of(folders, [&](const fs::path& folder) {
+      return std::ranges::count(names, lower_name(folder.native())) > 0;
+    });
+  };
+  return has({"train", "training"}) && has({"test", "testing", "val", "valid", "validation"});
 }
 
 /// The folder above the right one would train too, on the classes "train" and "test".
 void refuse_outer_folder(const Examples& examples, const std::string& where) {
   const std::vector<fs::path>& folders = examples.folders;
-  if (folders.size() > 1 && !std::ranges::all_of(folders, named_as_split)) return;
+  if (folders.size() > 1 && !std::ranges::all_of(folders, named_as_split) &&
+      !has_training_and_scoring_folder(folders)) {
+    return;
+  }
   for (std::size_t i = 0; i < examples.paths.size(); ++i) {
     const std::size_t start = folders[examples.folder_of[i]].native().size() + 1;
     if (examples.paths[i].find('/', start) == std::string::npos) continue;
@@ -153,8 +167,11 @@ SourceKind kind_of_examples(std::span<const fs::path> given, const DataSpec& spe
   std::int64_t texts = 0;
   for (std::size_t r = 0; r < roots.size(); r += roots.size() / (20 * kSample) + 1) {
     const Root& root = roots[r];
-    for (std::size_t i = 0; i < root.files.size(); i += root.files.size() / kSample + 1) {
-      const std::string& file = root.files[i];
+    const std::size_t stride = root.files.size() / kSample + 1;
+    for (std::size_t i = 0; i < root.files.size(); i += stride) {
+      // Not the first of each stretch, since kinds of file may alternate.
+      const std::string& file =
+          root.files[std::min(i + i / stride % stride, root.files.size() - 1)];
       const bool in_several_folders =
           root.depth_of(file) > 0 || roots.front().folder != roots.back().folder;
       ++files;
@@ -167,7 +184,12 @@ SourceKind kind_of_examples(std::span<const fs::path> given, const DataSpec& spe
     return images > 0 || !roots.front().is_file ? SourceKind::image_folders : SourceKind::tables;
   }
   // An image often has a file or two of annotations beside it.
-  if (!spec.text && images > 0 && images * 5 >= files) return SourceKind::image_folders;
+  std::int64_t lead = 0;
+  for (const Root& root : roots) {
+    lead += 5 * std::ranges::count_if(root.files, named_as_image) - std::ssize(root.files);
+  }
+  if (!spec.text && (lead > 0 || (images > 0 && images * 5 >= files)))
+    return SourceKind::image_folders;
   return texts * 2 > files ? SourceKind::text_folders : SourceKind::tables;
 }
 

@@ -284,6 +284,7 @@ bool RowReader::read_row() {
 
 bool RowReader::next() {
   follows_blank_ = false;
+  std::int64_t emptied = 0;
   while (at_ != end_ || !exhausted_) {
     if (!read_row()) {
       refill();
@@ -291,7 +292,11 @@ bool RowReader::next() {
     }
     // DOS programs end a file with Ctrl-Z.
     const auto filled = [](std::string_view cell) { return !cell.empty() && cell != "\x1a"; };
-    if (std::ranges::any_of(row_, filled)) return true;
+    if (std::ranges::any_of(row_, filled) || (keeps_quoted_blanks_ && starts_with_quote_)) {
+      if (emptied_line_ == 0) emptied_line_ = emptied;
+      return true;
+    }
+    if (emptied == 0 && row_.size() > 1) emptied = line_;
     follows_blank_ = true;
   }
   return false;

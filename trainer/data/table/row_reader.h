@@ -31,6 +31,12 @@ class RowReader {
   RowReader(const std::filesystem::path& path, char delimiter, std::int64_t skipped_lines = 0,
             TextEncoding encoding = {});
 
+  /// Says that the rows from here on are data.
+  void begin_body(std::size_t columns) {
+    // In a table of one column, `""` is how a missing value is told from a blank line.
+    keeps_quoted_blanks_ = columns == 1;
+    emptied_line_ = 0;
+  }
   /// Moves to the next row; false at the end of the file.
   bool next();
   /// Valid until the next move.
@@ -44,6 +50,8 @@ class RowReader {
   [[nodiscard]] bool starts_with_quote() const { return starts_with_quote_; }
   /// Whether blank rows were passed over just before this one.
   [[nodiscard]] bool follows_blank() const { return follows_blank_; }
+  /// The first line of several empty cells that has a row after it, or 0.
+  [[nodiscard]] std::int64_t emptied_line() const { return emptied_line_; }
   /// All that follows this row, if that is little.
   [[nodiscard]] std::optional<std::string_view> short_rest() const {
     if (!exhausted_ || end_ - at_ >= kShortRest) return std::nullopt;
@@ -85,6 +93,8 @@ class RowReader {
   std::vector<std::string_view> simple_cells_;  ///< With room to spare.
   std::vector<std::string_view> cells_;
   std::vector<std::size_t> escaped_;  ///< The cells that hold doubled quotes.
+  bool keeps_quoted_blanks_ = false;
+  std::int64_t emptied_line_ = 0;
   bool spans_lines_ = false;
   bool follows_blank_ = false;
   bool starts_with_quote_ = false;

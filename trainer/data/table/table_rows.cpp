@@ -65,6 +65,9 @@ void TableRows::close_file() {
                      repeated_header_line_),
          "remove those rows"});
   }
+  if (emptied_row_.empty() && reader_->emptied_line() > 0) {
+    emptied_row_ = fmt::format("{}:{}", name, reader_->emptied_line());
+  }
   total_line_ = repeated_header_line_ = rows_ = totals_ = 0;
   closed_bytes_ += reader_->bytes().size();
   reader_.reset();
@@ -109,6 +112,7 @@ bool TableRows::next() {
       reader_.emplace(file().path, layout.delimiter, layout.skip_rows, layout.encoding);
       positions_ = file().positions;
       for (std::size_t i = 0; i < layout.heading_rows(); ++i) reader_->next();
+      reader_->begin_body(layout.columns);
     }
     if (next_in_file()) return true;
   }

@@ -37,6 +37,8 @@ class TableRows {
   /// About the files that have been read to their end.
   [[nodiscard]] const std::vector<Notice>& warnings() const { return warnings_; }
   [[nodiscard]] const std::vector<Notice>& notices() const { return notices_; }
+  /// The place of the first row of empty cells that was passed over among the others, or empty.
+  [[nodiscard]] const std::string& emptied_row() const { return emptied_row_; }
 
  private:
   void check_width(const Layout& layout) const;
@@ -54,6 +56,7 @@ class TableRows {
   std::int64_t totals_ = 0;
   bool was_set_apart_ = false;  ///< The row before follows a blank one.
   std::int64_t closed_bytes_ = 0;
+  std::string emptied_row_;
   std::vector<Notice> warnings_;
   std::vector<Notice> notices_;
 };

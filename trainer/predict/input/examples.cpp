@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "trainer/core/units.h"
+#include "trainer/data/classes.h"
 #include "trainer/data/images/image_files.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/byte_stream.h"
@@ -58,6 +59,17 @@ ImageListing list_texts(const fs::path& folder) {
     (text ? listing.images : listing.others).push_back(std::move(file));
   }
   return listing;
+}
+
+std::string folder_around(const fs::path& path) {
+  return fs::absolute(path).lexically_normal().parent_path().filename();
+}
+
+/// The entry of `folder` that holds `file`; empty if that lies in `folder` itself.
+std::string subfolder_of(const std::string& file, const fs::path& folder) {
+  const std::size_t prefix = folder.native().size() + (folder.has_filename() ? 1 : 0);
+  const std::size_t slash = file.find('/', prefix + 1);
+  return slash == std::string::npos ? "" : file.substr(prefix, slash - prefix);
 }
 
 bool takes_images(const Preprocessing& preprocessing) {
@@ -167,8 +179,9 @@ class Opener {
 
     Strings files = form == Form::lines ? list_files().first : table_files();
     Pieces first(files.front());
-    if (form == Form::automatic && !request_.labelled && !named_as_table(input) &&
-        request_.dialect == DataSpec{} && !is_like_training_table(first.path(), model_, request_)) {
+    if (form == Form::automatic && !request_.labelled && request_.dialect == DataSpec{} &&
+        (!named_as_table(input) || is_uneven_without_header(first.path(), model_)) &&
+        !is_like_training_table(first.path(), model_, request_)) {
       form = Form::lines;
       notices_.push_back({"read_as_lines", fmt::format("each line of {} is one text", first.name()),
                           "add --as whole for one text in all, or --as table"});
@@ -180,9 +193,11 @@ class Opener {
   }
 
   /// The name of the folder that holds `path`, if that is a class.
-  [[nodiscard]] std::string class_around(const fs::path& path) const {
-    const std::string name = fs::absolute(path).lexically_normal().parent_path().filename();
-    return std::ranges::count(model_.target().classes, name) > 0 ? name : "";
+  [[nodiscard]] std::string class_around(const fs::path& path) {
+    if (model_.target().classes.empty()) return "";
+    if (!classes_) classes_.emplace(model_.target().classes);
+    const std::string name = folder_around(path);
+    return classes_->match(name) ? name : "";
   }
 
   Strings files_in(const fs::path& folder) {
@@ -203,19 +218,30 @@ class Opener {
 
   /// Each file among and below the inputs, and the class folder that it is in.
   std::pair<Strings, Strings> list_files() {
+    std::vector<Strings> found;
+    bool any_is_flat = false;
+    for (const fs::path& input : request_.inputs) {
+      const Strings& inside = found.emplace_back(is_folder(input) ? files_in(input) : Strings{});
+      any_is_flat |= !inside.empty() && std::ranges::all_of(inside, [&](const std::string& file) {
+        return subfolder_of(file, input).empty();
+      });
+    }
+    // As in a job, several folders are each a class if one of them has no subfolders.
+    const bool inputs_are_classes = request_.labelled && found.size() > 1 && any_is_flat;
     Strings files;
     Strings labels;
-    for (const fs::path& input : request_.inputs) {
-      if (!is_folder(input)) {
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      const fs::path& input = request_.inputs[i];
+      if (found[i].empty()) {
         files.push_back(input);
         labels.push_back(is_standard_input(input) ? "" : class_around(input));
         continue;
       }
-      const std::string own = class_around(input / "any");
-      const std::size_t prefix = (input / "").string().size();
-      for (std::string& file : files_in(input)) {
-        const std::size_t slash = file.find('/', prefix + 1);
-        labels.push_back(slash == std::string::npos ? own : file.substr(prefix, slash - prefix));
+      const fs::path within = input / "any";
+      const std::string own = inputs_are_classes ? folder_around(within) : class_around(within);
+      for (std::string& file : found[i]) {
+        const std::string below = inputs_are_classes ? "" : subfolder_of(file, input);
+        labels.push_back(below.empty() ? own : below);
         files.push_back(std::move(file));
       }
     }
@@ -231,6 +257,7 @@ class Opener {
   const ExampleRequest& request_;
   const Preprocessing& preprocessing_;
   std::vector<Notice>& notices_;
+  std::optional<Classes> classes_;
 };
 
 }  // namespace

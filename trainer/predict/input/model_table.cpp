@@ -9,6 +9,8 @@
 #include "trainer/data/classes.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells.h"
+#include "trainer/data/table/dates.h"
+#include "trainer/data/table/numbers.h"
 #include "trainer/data/table/row_reader.h"
 #include "trainer/data/text/folding.h"
 #include "trainer/spec/schema/suggest.h"
@@ -42,7 +44,7 @@ Names first_row(const fs::path& file, char delimiter, std::int64_t skipped) {
   return {reader.cells().begin(), reader.cells().end()};
 }
 
-Layout layout_for(const fs::path& file, const StoredModel& model, DataSpec spec) {
+Layout detected_layout(const fs::path& file, const StoredModel& model, DataSpec spec) {
   const Names inputs = input_columns(model.preprocessing());
   const Names& known = spec.columns.empty() ? model.preprocessing().columns : spec.columns;
   const HeaderHints hints{.targets = inputs, .columns = known, .presumed = false, .further = true};
@@ -68,27 +70,77 @@ Layout layout_for(const fs::path& file, const StoredModel& model, DataSpec spec)
   return layout;
 }
 
-/// The training table's columns that a table without names must have, by its width.
-Names names_by_position(const fs::path& file, std::size_t width, const StoredModel& model,
-                        bool labelled) {
-  const Names& all = model.preprocessing().columns;
+/// The inputs and, if `labelled`, the targets, in the training table's order.
+Names needed_columns(const StoredModel& model, bool labelled) {
   const Dictionary inputs(input_columns(model.preprocessing()));
   const Dictionary targets(model.target().names);
-  Names without_targets;
-  Names needed;
-  for (const std::string& name : all) {
+  Names needed = model.preprocessing().columns;
+  std::erase_if(needed, [&](const std::string& name) {
     const bool target = targets.find(name) != Dictionary::kAbsent;
-    if (!target) without_targets.push_back(name);
-    if (target ? labelled : inputs.find(name) != Dictionary::kAbsent) needed.push_back(name);
+    return target ? !labelled : inputs.find(name) == Dictionary::kAbsent;
+  });
+  return needed;
+}
+
+/// The training table's columns that a table without names must have, by its width.
+std::optional<Names> names_of_width(std::size_t width, const StoredModel& model, bool labelled) {
+  const Names& all = model.preprocessing().columns;
+  const Dictionary targets(model.target().names);
+  Names without_targets = all;
+  std::erase_if(without_targets,
+                [&](const std::string& name) { return targets.find(name) != Dictionary::kAbsent; });
+  for (const Names& names : {all, needed_columns(model, labelled), without_targets}) {
+    if (names.size() == width) return names;
   }
-  if (width == all.size()) return all;
-  if (width == needed.size()) return needed;
-  if (width == without_targets.size()) return without_targets;
+  return std::nullopt;
+}
+
+Names names_by_position(const fs::path& file, std::size_t width, const StoredModel& model,
+                        bool labelled) {
+  if (std::optional<Names> names = names_of_width(width, model, labelled)) return *std::move(names);
+  const Names& all = model.preprocessing().columns;
   refuse_data(
       file.string(),
       fmt::format("the rows have {} and no names, and the training table had {}: {}",
                   counted(static_cast<std::int64_t>(width), "column"), all.size(), excerpts(all)),
-      fmt::format("add a header, or give just these in this order: {}", excerpts(needed)));
+      fmt::format("add a header, or give just these in this order: {}",
+                  excerpts(needed_columns(model, labelled))));
+}
+
+/// Whether a row's cells are values of the model's columns, and not just gaps.
+bool fits_model(const Names& row, const Names& names, const StoredModel& model) {
+  bool any = false;
+  for (const Feature& feature : model.preprocessing().features) {
+    const auto at =
+        static_cast<std::size_t>(std::ranges::find(names, feature.column) - names.begin());
+    if (at >= row.size()) return false;
+    const std::string& cell = row[at];
+    if (cell.empty() || is_missing_word(cell)) continue;
+    const bool fits = feature.type == ColumnType::category ? has(feature.categories, cell)
+                      : feature.type == ColumnType::date   ? parse_time(cell).has_value()
+                                                           : parse_styled(cell).has_value();
+    if (!fits) return false;
+    any = true;
+  }
+  return any;
+}
+
+/// Training can only guess whether a first row is a header or a title. The model knows its values.
+Layout layout_for(const fs::path& file, const StoredModel& model, DataSpec spec, bool labelled) {
+  Layout layout = detected_layout(file, model, spec);
+  if (spec.header.value_or(false) || (layout.header.empty() && layout.title.empty()) ||
+      names_any(layout.header, model.preprocessing().columns) ||
+      names_any(layout.header, spec.columns)) {
+    return layout;
+  }
+  const Names top = first_row(file, layout.delimiter, spec.skip_rows.value_or(0));
+  const std::optional<Names> names =
+      spec.columns.empty() ? names_of_width(top.size(), model, labelled) : spec.columns;
+  if (top.size() != layout.columns || !names || !fits_model(top, *names, model)) return layout;
+  spec.delimiter = layout.delimiter;
+  spec.header = false;
+  spec.skip_rows = spec.skip_rows.value_or(0);
+  return detect_layout(file, spec, {.further = true});
 }
 
 void require_columns(const Table& table, const Names& wanted, const Names& others, bool targets) {
@@ -154,7 +206,7 @@ Table open_table(const fs::path& file, const std::string& name, const StoredMode
   const Names inputs = input_columns(model.preprocessing());
   DataSpec spec = request.dialect;
   spec.encoding = encoding_for(file, model.preprocessing(), spec);
-  const Layout layout = layout_for(file, model, spec);
+  const Layout layout = layout_for(file, model, spec, request.labelled);
   spec.delimiter = layout.delimiter;
   spec.skip_rows = layout.skip_rows;
   spec.header = !layout.header.empty();
@@ -197,7 +249,7 @@ bool is_like_training_table(const fs::path& file, const StoredModel& model,
   const Names& trained = model.preprocessing().columns;
   const TargetInfo& target = model.target();
   try {
-    const Layout layout = layout_for(file, model, request.dialect);
+    const Layout layout = detected_layout(file, model, request.dialect);
     if (is_aligning(layout.delimiter)) return false;
     if (names_any(layout.header, trained)) return true;
     if (layout.columns != trained.size() || target.names.empty()) return false;
@@ -209,6 +261,15 @@ bool is_like_training_table(const fs::path& file, const StoredModel& model,
     if (at >= row.size()) return false;
     if (target.task == Task::regression) return parse_number(row[at]).has_value();
     return row[at].empty() || Classes(target.classes).match(row[at]).has_value();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+bool is_uneven_without_header(const fs::path& file, const StoredModel& model) {
+  try {
+    const Layout layout = detected_layout(file, model, {});
+    return layout.header.empty() && !layout.title.empty();
   } catch (const Error&) {
     return false;
   }

@@ -33,4 +33,8 @@ namespace gpurun {
                                                        const std::vector<std::string>& names,
                                                        const std::string& where);
 
+/// Whether a table's first rows would be passed over for having fewer cells, with no header below.
+[[nodiscard]] bool is_uneven_without_header(const std::filesystem::path& file,
+                                            const StoredModel& model);
+
 }  // namespace gpurun

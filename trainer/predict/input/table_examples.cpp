@@ -18,6 +18,7 @@ namespace {
 std::optional<std::int64_t> lines_above_rows(const Table::File& file) {
   RowReader reader(file.path, file.layout.delimiter, file.layout.skip_rows, file.layout.encoding);
   for (std::size_t i = 0; i < file.layout.heading_rows(); ++i) reader.next();
+  reader.begin_body(file.layout.columns);
   return reader.next() ? std::optional(reader.line() - 1) : std::nullopt;
 }
 
@@ -81,7 +82,12 @@ class TableExamples final : public ExampleReader {
         const auto above = pieces_.is_last() ? 0 : lines_above_rows(table.files().front());
         if (!above) continue;
         header_lines = *above;
-        notices_.insert(notices_.end(), notices.begin(), notices.end());
+        for (Notice& notice : notices) {
+          // Without a header below it, what is taken for a title may be a row.
+          const bool doubtful =
+              notice.cause == "title_skipped" && table.files().front().layout.header.empty();
+          (doubtful ? warnings_ : notices_).push_back(std::move(notice));
+        }
         return table;
       } catch (const Error&) {
         if (pieces_.is_last() || !pieces_.has_one_line()) throw;
@@ -122,6 +128,7 @@ class TableExamples final : public ExampleReader {
       if (!std::exchange(piece_is_read_, true)) {
         pass_on(open_->rows->notices(), notices_);
         pass_on(open_->rows->warnings(), warnings_);
+        warn_about_emptied_row();
       }
       if (!pieces_.is_last()) {
         if (chunk.rows > 0 && pieces_.would_wait()) return true;
@@ -138,6 +145,15 @@ class TableExamples final : public ExampleReader {
 
   void pass_on(const std::vector<Notice>& found, std::vector<Notice>& told) const {
     for (const Notice& notice : found) told.push_back(pieces_.restated(notice));
+  }
+
+  void warn_about_emptied_row() {
+    const std::string& where = open_->rows->emptied_row();
+    if (where.empty() || request_.labelled || std::exchange(warned_of_emptied_row_, true)) return;
+    warnings_.push_back(pieces_.restated(Notice{
+        "empty_rows",
+        where + ": rows whose cells are all empty get no prediction, so later ones move up",
+        "match rows by a column of --keep; or write NA in a cell, to have the row answered"}));
   }
 
   bool open_next_file() {
@@ -196,6 +212,7 @@ class TableExamples final : public ExampleReader {
   std::size_t file_ = 0;
   std::unique_ptr<OpenTable> open_;
   bool piece_is_read_ = false;
+  bool warned_of_emptied_row_ = false;
   std::string record_;
   std::vector<std::string> images_;  ///< Of the rows that are read, but not yet decoded.
   std::int64_t without_target_ = 0;

@@ -1,0 +1,54 @@
+"""No row of `gpurun predict`'s input goes without an answer, or else a warning."""
+
+import itertools
+
+import pytest
+
+from predictions import (
+    BRIEF,
+    SMALL,
+    column,
+    piped,
+    predict,
+    rows_of,
+    train_on_homes,
+    train_on_reviews,
+)
+
+
+def test_a_missing_value_in_a_table_of_one_column_is_a_row(gpurun):
+    run = train_on_homes(gpurun, features=["size"])
+    text = 'size\n""\n60\n""\n\n180\n""\n'  # As pandas writes it, but for the blank line.
+    (gpurun.folder / "new.csv").write_text(text)
+    rows = predict(gpurun, run, "new.csv", "--keep", "size")
+    assert column(rows, "size") == ["", "60", "", "180", ""]
+    assert rows_of(piped(gpurun, text, "predict", run.folder, "--keep", "size")[0]) == rows
+
+
+def test_empty_cells_among_the_rows_and_a_misleading_output_name_get_warnings(gpurun):
+    run = train_on_homes(gpurun)
+    (gpurun.folder / "new.csv").write_text("size,age,district\n60,1,west\n,,\n90,2,west\n,,\n")
+    done = gpurun.run("predict", run.folder, "new.csv", "--quiet", "-o", "out.tsv")
+    assert "new.csv:3: rows whose cells are all empty" in done.stderr
+    assert "out.tsv gets comma-separated values" in done.stderr
+    (gpurun.folder / "new.csv").write_text("size,age,district\n60,1,west\n\n90,2,west\n,,\n")
+    assert not gpurun.run("predict", run.folder, "new.csv", "--quiet").stderr
+
+
+@pytest.mark.parametrize("first", ["low,low,more", "high,,"])
+def test_a_first_row_of_the_models_values_is_no_header_or_title(gpurun, first):
+    cars = itertools.product(["low", "high"], ["low", "high"], ["2", "4", "more", "many"], range(9))
+    lines = [f"{price},{upkeep},{seats},{price == upkeep}\n" for price, upkeep, seats, _ in cars]
+    (gpurun.folder / "cars.csv").write_text("".join(lines))
+    data = {"train": "cars.csv", "target": "c4", "header": False}
+    run = gpurun.train({"data": data, "model": SMALL, "train": BRIEF})
+    (gpurun.folder / "new.csv").write_text(f"{first}\nlow,high,2\nhigh,low,4\nlow,low,4\n")
+    rows = predict(gpurun, run, "new.csv", "--keep", "c3")
+    assert column(rows, "c3") == [first.split(",")[2], "2", "4", "4"]
+
+
+def test_texts_with_commas_and_no_header_are_lines(gpurun):
+    run = train_on_reviews(gpurun, target="mood")
+    texts = ["superb film", "awful film", "awful, dull", "superb, lovely", "dull, it was"]
+    (gpurun.folder / "new.csv").write_text("\n".join(texts) + "\n")
+    assert column(predict(gpurun, run, "new.csv", "--keep", "text"), "text") == texts
