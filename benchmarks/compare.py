@@ -19,6 +19,7 @@ from benchmarks.contestants import PROGRAM, Job, Mode, gpurun_timer, prepare_pyt
 from benchmarks.datasets import DATASETS
 from benchmarks.ddp import ddp_timer
 from benchmarks.overheads import measure_overheads
+from benchmarks.unequal import with_slow_worker
 
 HERE = Path(__file__).resolve().parent
 # OpenMP's threads spin for a while after their last work, and would slow the next run.
@@ -62,7 +63,14 @@ def measure(name: str, options: argparse.Namespace, precision: str) -> Result:
         dataset = DATASETS[name](folder, job["data"])
         deadline = 600 * max(1, options.length)
         timers = {"gpurun": gpurun_timer(job, folder, deadline)}
-        if options.workers > 1:
+        if options.balance:
+            program = with_slow_worker(PROGRAM, folder)
+            timers = {}
+            for balance in ("measured", "even"):
+                resources = job["resources"] | {"workers": 2, "threads": 1, "balance": balance}
+                unequal = job | {"resources": resources}
+                timers[balance] = gpurun_timer(unequal, folder, deadline, program)
+        elif options.workers > 1:
             alone = job | {"resources": job["resources"] | {"workers": 1}}
             timers[ALONE] = gpurun_timer(alone, folder, deadline)
             timers["DDP"] = stack.enter_context(ddp_timer(job, dataset, folder, deadline))
@@ -131,6 +139,7 @@ def parse_options() -> argparse.Namespace:
     add("--workers", type=int, default=1, help="several are timed beside DDP and one of them")
     add("--compile", action="store_true", help="also time torch.compile, and take the faster")
     add("--overheads", action="store_true", help="measure the start and the memory, not the speed")
+    add("--balance", action="store_true", help="time both kinds of shares with a slow worker")
     add("--json", action="store_true", help="print every run's figure as JSON, not the table")
     options = parser.parse_args()
     if unknown := [job for job in options.jobs if job not in DATASETS]:
@@ -139,8 +148,11 @@ def parse_options() -> argparse.Namespace:
         options.threads = max(1, len(os.sched_getaffinity(0)) // max(1, options.workers))
     if min(options.repeats, options.length, options.threads, options.workers) <= 0:
         parser.error("--repeats, --length, --threads and --workers must be above zero")
-    if (options.workers > 1) + options.overheads + (options.compile or options.device == "gpu") > 1:
-        parser.error("--workers and --overheads go with neither each other, --compile nor a GPU")
+    beside_one_pytorch = options.compile or options.device == "gpu"
+    if (options.workers > 1) + options.overheads + options.balance + beside_one_pytorch > 1:
+        parser.error("take one of --workers, --overheads, --balance, and --compile or a GPU")
+    if options.balance and len(os.sched_getaffinity(0)) < 2:
+        parser.error("--balance needs two cores")
     if options.overheads and len(options.jobs) > 1:
         parser.error("--overheads takes one job (default: adult)")
     if not PROGRAM.is_file():
@@ -171,6 +183,8 @@ def main() -> None:
         precision, hardware = "fp32", f"{processor_name()}, {options.threads} threads"
     if options.workers > 1:
         hardware += f" for each of {options.workers} workers"
+    if options.balance:
+        hardware = f"{processor_name()}, two workers of one thread, the second at half speed"
     report = {"format": 1, "hardware": hardware, "precision": precision}
     report["pytorch"] = torch.__version__
     if options.overheads:

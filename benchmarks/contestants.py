@@ -27,19 +27,19 @@ Mode = Literal["PyTorch", "PyTorch graphs", "torch.compile", "DDP"]
 Timer = Callable[[], float]  # Trains once, and gives the rows per second.
 
 
-def gpurun_command(job: Job, folder: Path) -> tuple[list[str], Path]:
+def gpurun_command(job: Job, folder: Path, program: Path = PROGRAM) -> tuple[list[str], Path]:
     """The words for a new run on the data in `folder`, and where its summary will be."""
     handle, path = tempfile.mkstemp(dir=folder, suffix=".yaml")
     with os.fdopen(handle, "w") as file:
         yaml.safe_dump(job, file)
     output = Path(path).with_suffix(".run")
-    words = ["env", f"XDG_CACHE_HOME={folder / 'cache'}", str(PROGRAM), path]
+    words = ["env", f"XDG_CACHE_HOME={folder / 'cache'}", str(program), path]
     return [*words, "--output", str(output)], output / "summary.json"
 
 
-def gpurun_timer(job: Job, folder: Path, deadline: float) -> Timer:
+def gpurun_timer(job: Job, folder: Path, deadline: float, program: Path = PROGRAM) -> Timer:
     def run() -> float:
-        command, summary_file = gpurun_command(job, folder)
+        command, summary_file = gpurun_command(job, folder, program)
         done = subprocess.run(command, capture_output=True, text=True, timeout=deadline)
         if done.returncode != 0:
             sys.exit(f"gpurun ended with code {done.returncode}:\n{done.stderr}")

@@ -43,7 +43,7 @@ def join_group():
         group.rmdir()
 
 
-def test_a_set_four_times_the_memory_limit_trains(join_group, gpurun):
+def test_a_set_four_times_the_memory_limit_trains_and_waits_for_input(join_group, gpurun):
     mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
     holding = [mount for mount in mounts if gpurun.folder.is_relative_to(mount[1])]
     if max(reversed(holding), key=lambda mount: len(mount[1]))[2] == "tmpfs":
@@ -60,8 +60,9 @@ def test_a_set_four_times_the_memory_limit_trains(join_group, gpurun):
     }
     try:
         limited = gpurun.folder / "limited"
-        process = gpurun.start(gpurun.write_job(job), "--output", limited, preexec_fn=join_group)
-        run = gpurun.finish(process)
+        path = gpurun.write_job(job)
+        gpurun.finish(gpurun.start("plan", path, preexec_fn=join_group))  # It prepares the data.
+        run = gpurun.finish(gpurun.start(path, "--output", limited, preexec_fn=join_group))
         run.folder = limited
         free = gpurun.train(job)
     finally:
@@ -73,4 +74,6 @@ def test_a_set_four_times_the_memory_limit_trains(join_group, gpurun):
     assert run.summary["restarts"] == 0
     assert run.summary["validation"]["accuracy"] > 0.9
     assert run.summary["seconds"]["input"] > free.summary["seconds"]["input"]
+    assert run.summary["verdict"]["bound_by"] == "input"
+    assert "enough memory to hold the prepared data" in run.summary["verdict"]["advice"]
     assert run.weights_file.read_bytes() == free.weights_file.read_bytes()
