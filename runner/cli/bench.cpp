@@ -7,6 +7,7 @@ namespace gpurun {
 int bench_command(const PlanArguments& arguments, Console& console) {
   constexpr double kSeconds = 1;
   Job job = load_job(arguments.job.file, arguments.job.sets);
+  const ResourcesSpec asked = job.resources;
   job.resources.device = ResourcesSpec::Device::fastest;
   Cluster cluster(job, teller_for(console));
   auto [blueprint, offer] = prepare(job, cluster, console);
@@ -19,8 +20,8 @@ int bench_command(const PlanArguments& arguments, Console& console) {
   const SignalQueue signals(supervised_signals());
   const std::vector<Contender> contenders =
       Trials(job, blueprint, signals, cluster, offer).race(kSeconds);
-  print_result(arguments.json ? race_json(blueprint, contenders)
-                              : describe_race(blueprint, contenders));
+  print_result(arguments.json ? race_json(blueprint, asked, contenders)
+                              : describe_race(blueprint, asked, contenders));
   return winner_of(contenders) ? 0 : 1;
 }
 

@@ -95,6 +95,9 @@ void Trials::balance() {
   paces.reserve(ending.outcomes.size());
   for (const Outcome& outcome : ending.outcomes) paces.push_back(outcome.pace);
   offer_.speeds = {identities_of(plan), balanced_speeds(plan, paces)};
+  if (blueprint_.network.has_batch_norm) {
+    offer_.speeds.values = with_two_rows_each(offer_.speeds.values, blueprint_.batch_rows);
+  }
 }
 
 std::vector<Extent> Trials::extents() const {
@@ -142,6 +145,10 @@ void settle_offer(const Job& job, const Blueprint& blueprint, Cluster& cluster, 
   if (earlier != nullptr && wants_balance(job, plan) && has_workers_like(plan, earlier->workers)) {
     offer.speeds = {.workers = identities_of(plan)};
     for (const WorkerSketch& worker : earlier->workers) offer.speeds.values.push_back(worker.speed);
+    offer.notices.push_back({.cause = "shares_kept",
+                             .message = "the workers keep the shares that the checkpoint was "
+                                        "trained with, and are not timed again",
+                             .remedy = "add --fresh for a new run with a new trial"});
   }
   const SignalQueue signals(supervised_signals());
   Trials trials(job, blueprint, signals, cluster, offer);

@@ -7,6 +7,7 @@
 
 #include "runner/launch/nccl_settings.h"
 #include "runner/launch/srun.h"
+#include "runner/launch/unbound_threads.h"
 #include "trainer/core/subnet.h"
 #include "trainer/protocol/launched_rank.h"
 #include "trainer/protocol/unix_socket.h"
@@ -43,8 +44,6 @@ Variables mpi_variables(const Plan& plan, const PlannedHost& host, const Site& s
       tuning("HWLOC_PLUGINS_PATH", "/nonexistent"),
       // Containers forbid the call that copies between processes.
       tuning("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
-      // OpenMP would bind the threads of every worker to the same cores.
-      {"OMP_PROC_BIND", "false"},
       // Yielding costs nothing on a free core, and on a shared one spinning is many times slower.
       tuning("OMPI_MCA_mpi_yield_when_idle", "1"),
   };
@@ -52,7 +51,6 @@ Variables mpi_variables(const Plan& plan, const PlannedHost& host, const Site& s
   // The other stores are files that the client shares with Slurm's PMIx, which may be another
   // release.
   if (plan.srun) variables.push_back(tuning("PMIX_MCA_gds", "hash"));
-  if (host.oversubscribed) variables.push_back(tuning("OMP_WAIT_POLICY", "passive"));
   return variables;
 }
 
@@ -81,10 +79,9 @@ Variables gpu_variables(const Plan& plan, const PlannedHost& host, int rank) {
 Command trainer_of(const Plan& plan, const PlannedHost& host, const Site& site, int rank,
                    const Variables& env) {
   Command command{.words = {site.trainer().string()}, .environment = env, .rank = rank};
-  const int threads = plan.workers.at(static_cast<std::size_t>(rank)).role.threads;
   append(command.environment, {{kAgentSocketVariable, site.socket().string()},
                                {kRankVariable, std::to_string(rank)},
-                               {"OMP_NUM_THREADS", std::to_string(threads)}});
+                               unbound_threads()});
   append(command.environment, gpu_variables(plan, host, rank));
   if (plan.workers.size() > 1) append(command.environment, mpi_variables(plan, host, site));
   return command;

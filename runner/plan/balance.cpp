@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/core/shares.h"
+
 namespace gpurun {
 namespace {
 
@@ -68,6 +70,18 @@ std::vector<double> balanced_speeds(const Plan& plan, const std::vector<Pace>& p
         std::max(std::round((rows / rate - costs[i].fixed) / costs[i].per_row), kLeastSpeed);
   }
   return speeds;
+}
+
+std::vector<double> with_two_rows_each(const std::vector<double>& speeds, std::int64_t batch_rows) {
+  constexpr std::int64_t kLeast = 2;
+  std::vector<std::int64_t> shares = divide_batch(batch_rows, speeds);
+  if (std::ranges::min(shares) >= kLeast) return speeds;
+  if (batch_rows < kLeast * std::ssize(shares)) return std::vector(speeds.size(), 1.0);
+  while (std::ranges::min(shares) < kLeast) {
+    --*std::ranges::max_element(shares);
+    ++*std::ranges::min_element(shares);
+  }
+  return {shares.begin(), shares.end()};
 }
 
 double fixed_seconds(double one_row, double step, std::int64_t rows) {

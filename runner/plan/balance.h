@@ -19,6 +19,10 @@ namespace gpurun {
 /// Workers that are nearly alike all get 1, so that noise does not change a run's bytes.
 [[nodiscard]] std::vector<double> balanced_speeds(const Plan& plan, const std::vector<Pace>& paces);
 
+/// For a model with batch norm, which learns nothing from one row.
+[[nodiscard]] std::vector<double> with_two_rows_each(const std::vector<double>& speeds,
+                                                     std::int64_t batch_rows);
+
 /// The part of a step that does not grow with its rows, from the seconds for one row and for
 /// `rows`.
 [[nodiscard]] double fixed_seconds(double one_row, double step, std::int64_t rows);

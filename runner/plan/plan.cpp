@@ -89,7 +89,6 @@ void place_on_cpus(const Job& job, const Blueprint& blueprint, const Offer& offe
     plan.hosts.push_back({.name = host.name,
                           .first_rank = static_cast<int>(plan.workers.size()),
                           .workers = cpus.workers,
-                          .oversubscribed = cpus.oversubscribed,
                           .mpirun = host.mpirun.value_or(Mpirun{})});
     notices.add(host.name, cpus.notices);
     // A tenth stays for code, stacks and the pages of the store in use.
@@ -280,6 +279,7 @@ Plan make_plan(const Job& job, const Blueprint& blueprint, Offer offer) {
   plan.notices.insert(plan.notices.begin(), offer.notices.begin(), offer.notices.end());
   plan.notices.insert(plan.notices.begin(), blueprint.notices.begin(), blueprint.notices.end());
   plan.warnings = blueprint.warnings;
+  plan.training_rows = blueprint.dataset.train.rows;
   choose_precision(blueprint, plan);
   check_paging(blueprint.dataset, offer, plan);
   tell_of_balance(plan);

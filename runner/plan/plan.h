@@ -31,7 +31,6 @@ struct PlannedHost {
   int first_rank = 0;
   int workers = 0;
   int visible_gpus = 0;
-  bool oversubscribed = false;
   Mpirun mpirun;        ///< If the plan has several workers.
   Interface interface;  ///< If it has several hosts: the one that leads to the others.
 };
@@ -40,6 +39,7 @@ struct PlannedHost {
 struct Plan {
   std::vector<PlannedWorker> workers;  ///< By rank; all on GPUs, or all on the CPU.
   std::vector<PlannedHost> hosts;
+  std::int64_t training_rows = 0;
   bool names_hosts = false;        ///< As in `Offer`.
   bool srun = false;               ///< It starts the workers, in place of mpirun.
   bool has_spare_network = false;  ///< There is another to try, should this one fail.

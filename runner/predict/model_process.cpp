@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "runner/agent/awake_clock.h"
+#include "runner/launch/unbound_threads.h"
 #include "runner/report/text.h"
 #include "runner/supervise/roster.h"
 
@@ -26,7 +27,8 @@ Command trainer_for_predictions() {
                           .remedy = "keep gpurun and gpurun-trainer in one folder; to have gpurun "
                                     "somewhere else, link to it"});
   }
-  return {.words = {trainer.string(), std::string(kPredictionMode)}};
+  return {.words = {trainer.string(), std::string(kPredictionMode)},
+          .environment = {unbound_threads()}};
 }
 
 }  // namespace

@@ -26,11 +26,19 @@ double rate_of(const Blueprint& blueprint, const Contender& contender) {
   return contender.failure ? 0 : static_cast<double>(blueprint.batch_rows) / contender.step_seconds;
 }
 
-/// The values of `--set` that give a contender's devices. `most` is the contender with all.
-std::vector<std::string> settings_for(const Plan& plan, const Plan& most) {
+/// The values of `--set` that give a contender's devices to a job that asks for `asked`. `most` is
+/// the contender with all.
+std::vector<std::string> settings_for(const Plan& plan, const Plan& most,
+                                      const ResourcesSpec& asked) {
   std::vector<std::string> settings;
   const std::vector<Gpu> gpus = plan.gpus();
-  if (gpus.empty() && !most.gpus().empty()) settings.emplace_back("resources.device=cpu");
+  const bool asks_cpu = asked.device == ResourcesSpec::Device::cpu;
+  const bool asks_gpu = asked.device == ResourcesSpec::Device::gpu;
+  if (gpus.empty() && !asks_cpu && (asks_gpu || !most.gpus().empty())) {
+    settings.emplace_back("resources.device=cpu");
+  }
+  if (!gpus.empty() && asks_cpu) settings.emplace_back("resources.device=auto");
+  if (plan.workers.size() == 1 && asked.workers > 1) settings.emplace_back("resources.workers=1");
   if (gpus.size() == 1 && most.gpus(plan.hosts.front().name).size() > 1) {
     settings.push_back(fmt::format("resources.gpus=[{}]", gpus.front().index));
   }
@@ -55,7 +63,8 @@ std::optional<std::size_t> winner_of(const std::vector<Contender>& contenders) {
   return best;
 }
 
-std::string describe_race(const Blueprint& blueprint, const std::vector<Contender>& contenders) {
+std::string describe_race(const Blueprint& blueprint, const ResourcesSpec& asked,
+                          const std::vector<Contender>& contenders) {
   std::vector<std::vector<std::string>> rows = {{"devices", "workers", "rows/s", "all steps"}};
   std::string failures;
   for (const Contender& one : contenders) {
@@ -73,7 +82,7 @@ std::string describe_race(const Blueprint& blueprint, const std::vector<Contende
   if (!best) return text;
   const Plan& plan = contenders[*best].plan;
   std::string options;
-  for (const std::string& setting : settings_for(plan, contenders.back().plan)) {
+  for (const std::string& setting : settings_for(plan, contenders.back().plan, asked)) {
     options += " --set " + shell_word(setting);
   }
   text += harmless(fmt::format("Use {}{}", label_of(plan),
@@ -85,7 +94,8 @@ std::string describe_race(const Blueprint& blueprint, const std::vector<Contende
   return text;
 }
 
-std::string race_json(const Blueprint& blueprint, const std::vector<Contender>& contenders) {
+std::string race_json(const Blueprint& blueprint, const ResourcesSpec& asked,
+                      const std::vector<Contender>& contenders) {
   Json json = {
       {"format", 1}, {"batch_size", blueprint.batch_rows}, {"steps", blueprint.total_steps}};
   for (const Contender& one : contenders) {
@@ -94,7 +104,7 @@ std::string race_json(const Blueprint& blueprint, const std::vector<Contender>& 
                                   {"hosts", one.plan.hosts.size()},
                                   {"workers", one.plan.workers.size()},
                                   {"samples_per_second", rate_of(blueprint, one)},
-                                  {"set", settings_for(one.plan, contenders.back().plan)},
+                                  {"set", settings_for(one.plan, contenders.back().plan, asked)},
                                   {"error", one.failure ? Json(reason_of(*one.failure)) : Json()}});
   }
   const std::optional<std::size_t> best = winner_of(contenders);

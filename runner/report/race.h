@@ -21,9 +21,9 @@ struct Contender {
 [[nodiscard]] std::optional<std::size_t> winner_of(const std::vector<Contender>& contenders);
 
 /// What `gpurun bench` prints.
-[[nodiscard]] std::string describe_race(const Blueprint& blueprint,
+[[nodiscard]] std::string describe_race(const Blueprint& blueprint, const ResourcesSpec& asked,
                                         const std::vector<Contender>& contenders);
-[[nodiscard]] std::string race_json(const Blueprint& blueprint,
+[[nodiscard]] std::string race_json(const Blueprint& blueprint, const ResourcesSpec& asked,
                                     const std::vector<Contender>& contenders);
 
 /// For the plan of a job with `device: fastest`.

@@ -63,12 +63,18 @@ std::vector<Change> changes_of_hardware(const Plan& plan, const std::vector<Outc
     changes.push_back({"one host, or a faster network in resources.network",
                        1 / (shares.overhead + by_rows * static_cast<double>(plan.hosts.size()))});
   } else if (on_gpus) {
-    changes.push_back(
-        {"one GPU: --set resources.gpus=1", 1 / (shares.overhead + by_rows * workers)});
+    changes.push_back({"one GPU: --set resources.gpus=1 --set resources.workers=1",
+                       1 / (shares.overhead + by_rows * workers)});
   } else {
-    // That worker gets the cores of all.
-    changes.push_back({"one worker: --set resources.workers=1", 1 / (shares.overhead + by_rows)});
+    int threads = 0;
+    for (const PlannedWorker& worker : plan.workers) threads += worker.role.threads;
+    changes.push_back({fmt::format("one worker with the threads of all: --set resources.workers=1 "
+                                   "--set resources.threads={}",
+                                   threads),
+                       1 / (shares.overhead + by_rows)});
   }
+  const auto is_measured = [](const PlannedWorker& worker) { return worker.role.speed != 1; };
+  if (std::ranges::any_of(plan.workers, is_measured)) return changes;
   // Rows would go to each worker in proportion to the rate that it has shown.
   double rate = 0;
   double rows = 0;
@@ -89,12 +95,15 @@ Change best_change(const Plan& plan, const std::vector<Outcome>& outcomes, const
   std::int64_t batch = 0;
   for (const PlannedWorker& worker : plan.workers) batch += worker.share;
   const double per_step = shares.overhead + shares.communication;
-  const double by_batch = 1 / (1 - per_step + per_step / kBatchFactor);
+  // No batch is larger than the training rows.
+  const std::int64_t larger = std::min(kBatchFactor * batch, std::max(plan.training_rows, batch));
+  const double by_batch =
+      1 / (1 - per_step + per_step * static_cast<double>(batch) / static_cast<double>(larger));
   // Another batch is another experiment, so it has to be well ahead.
   if (by_batch >= kLeastGain && (best.gain < kLeastGain || by_batch > 1.5 * best.gain)) {
     return {fmt::format("a larger batch, which also changes what is learned: --set "
                         "train.batch_size={}",
-                        kBatchFactor * batch),
+                        larger),
             by_batch};
   }
   if (best.gain >= kLeastGain) return best;

@@ -2,12 +2,13 @@
 
 import json
 import os
-import shutil
 
 import pytest
 
 from agreement import assert_agree
+from benchmarks.unequal import with_slow_worker
 from gpu_jobs import causes, convolution_job, dense_job, gpus_of
+from live_run import start_training
 from resumable import assert_identical, cut_at, run_in
 from samples import array_job, arrays
 
@@ -71,8 +72,9 @@ def test_a_profile_has_every_operation_and_changes_no_result(gpurun, cards, with
         assert [span["ts"] for span in operations] == sorted(span["ts"] for span in operations)
 
 
-def test_bench_times_each_choice_and_its_settings_give_that_choice(gpurun):
-    path = gpurun.simulate("h100,h100").write_job(dense_job(gpurun))
+@pytest.mark.parametrize("resources", [{}, {"device": "cpu", "workers": 2}])
+def test_bench_times_each_choice_and_its_settings_give_that_choice(gpurun, resources):
+    path = gpurun.simulate("h100,h100").write_job(dense_job(gpurun) | {"resources": resources})
     report = json.loads(gpurun.run("bench", path, "--json").stdout)
     candidates = report["candidates"]
     assert [each["name"] for each in candidates] == ["the CPU", "1 GPU", "2 GPUs"]
@@ -103,21 +105,6 @@ def test_fastest_says_what_it_measured_and_a_resumed_run_keeps_its_choice(gpurun
     assert_identical(resumed, run)
 
 
-def slow_down_rank_1(gpurun):
-    """It gets a quarter of the speed, since its one thread yields to a busy loop on its core."""
-    folder = gpurun.folder / "bin"
-    shutil.copytree(gpurun.program.parent, folder)
-    (folder / "gpurun-trainer").rename(folder / "trainer")
-    first, second = sorted(os.sched_getaffinity(0))[:2]
-    (folder / "gpurun-trainer").write_text(f"""#!/bin/sh
-[ "$GPURUN_RANK" = 1 ] || exec taskset -c {first} {folder}/trainer
-taskset -c {second} sh -c 'while :; do :; done' >/dev/null 2>&1 &
-exec taskset -c {second} nice -n 5 {folder}/trainer
-""")
-    (folder / "gpurun-trainer").chmod(0o755)
-    gpurun.program = folder / "gpurun"
-
-
 def test_a_slow_worker_gets_fewer_rows_for_the_same_result(gpurun):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two cores")
@@ -126,7 +113,7 @@ def test_a_slow_worker_gets_fewer_rows_for_the_same_result(gpurun):
     even = gpurun.train(job)
     assert [worker["share"] for worker in even.summary["workers"]] == [256, 256]
 
-    slow_down_rank_1(gpurun)
+    gpurun.program = with_slow_worker(gpurun.program, gpurun.folder, niceness=5)
     job["resources"]["balance"] = "measured"
     run = gpurun.train(job)
     shares = [worker["share"] for worker in run.summary["workers"]]
@@ -135,3 +122,12 @@ def test_a_slow_worker_gets_fewer_rows_for_the_same_result(gpurun):
     assert "balanced" in causes(run.summary, "notices")
     assert_agree(run.weights, even.weights)
     assert_identical(run_in(gpurun, cut_at(run, 10)), run)
+
+
+def test_openmps_binding_does_not_put_all_threads_on_one_core(gpurun):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
+    gpurun.env |= {"OMP_PROC_BIND": "close", "OMP_PLACES": "threads"}
+    live = start_training(gpurun, gpurun.write_job(dense_job(gpurun, max_steps=10**7)), 1)
+    threads = [int(entry) for entry in os.listdir(f"/proc/{live.workers[0]}/task")]
+    assert all(os.sched_getaffinity(thread) == os.sched_getaffinity(0) for thread in threads)

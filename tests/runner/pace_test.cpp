@@ -8,7 +8,8 @@ namespace {
 
 /// Each worker has 64 rows of a batch.
 Plan plan_of(int workers, bool gpus, int hosts = 1) {
-  Plan plan{.hosts = std::vector<PlannedHost>(static_cast<std::size_t>(hosts))};
+  Plan plan{.hosts = std::vector<PlannedHost>(static_cast<std::size_t>(hosts)),
+            .training_rows = 10'000};
   for (int rank = 0; rank < workers; ++rank) {
     plan.workers.push_back(
         {.share = 64, .gpu = gpus ? std::optional(Gpu{.index = rank}) : std::nullopt});
@@ -66,6 +67,24 @@ TEST(Verdict, NamesWhatTookMostOfTheTimeAndWhatWouldHelp) {
   }
 }
 
+TEST(Verdict, AdvisesNothingThatWouldLeaveTheRunAsItIs) {
+  Plan whole = plan_of(1, false);
+  whole.training_rows = 64;
+  const Outcome fixed = outcome_of(0, 10, 0, {.one_row = 0.009});
+  EXPECT_TRUE(contains(judge_speed(whole, {fixed}, 1).advice, "a GPU"));
+  whole.training_rows = 150;
+  EXPECT_TRUE(contains(judge_speed(whole, {fixed}, 1).advice, "batch_size=150"));
+
+  Plan measured = plan_of(2, true);
+  measured.workers[0].role.speed = 70;
+  const Verdict uneven = judge_speed(measured, {outcome_of(0, 5, 5), outcome_of(0, 10, 0)}, 1);
+  EXPECT_TRUE(contains(uneven.advice, "more GPUs"));
+
+  const Outcome talking = outcome_of(0, 2, 8);
+  EXPECT_TRUE(contains(judge_speed(plan_of(2, false), {talking, talking}, 1).advice,
+                       "resources.workers=1 --set resources.threads=2"));
+}
+
 TEST(Verdict, AShortRunIsBoundByItsStart) {
   const Verdict verdict = judge_speed(plan_of(1, false), {outcome_of(0, 1, 0)}, 2);
   EXPECT_EQ(verdict.bound_by, "overhead");
@@ -82,6 +101,13 @@ TEST(Balance, WorkersEndAStepTogether) {
   EXPECT_EQ(balanced_speeds(plan, {{.alone = 64, .one_row = 1}, {.alone = 96, .one_row = 33}}),
             (Speeds{80, 48}));
   EXPECT_LT(balanced_speeds(plan, {{.alone = 1}, {.alone = 1000, .one_row = 900}}).back(), 1);
+}
+
+TEST(Balance, BatchNormGetsTwoRowsOnEachWorker) {
+  using Speeds = std::vector<double>;
+  EXPECT_EQ(with_two_rows_each({0.01, 127, 1}, 128), (Speeds{2, 124, 2}));
+  EXPECT_EQ(with_two_rows_each({1, 1}, 128), (Speeds{1, 1}));
+  EXPECT_EQ(with_two_rows_each({0.01, 3}, 3), (Speeds{1, 1}));
 }
 
 TEST(Race, MoreHardwareMustBeClearlyFaster) {

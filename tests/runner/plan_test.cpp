@@ -202,7 +202,7 @@ TEST_F(Planning, OneWorkerStartsDirectlyAndSeveralThroughMpirun) {
   EXPECT_EQ(one.words, std::vector<std::string>{"/opt/a b/gpurun-trainer"});
   EXPECT_EQ(one.rank, 0);
   EXPECT_EQ(value_of(one, "KEY"), "a b");
-  EXPECT_EQ(value_of(one, "OMP_NUM_THREADS"), "4");
+  EXPECT_EQ(value_of(one, "OMP_PROC_BIND"), "false");
 
   const HostLaunch two = launch({"resources.workers=2"});
   const Command mpirun = two.first.value_or(Command{});
@@ -210,13 +210,12 @@ TEST_F(Planning, OneWorkerStartsDirectlyAndSeveralThroughMpirun) {
   EXPECT_EQ(mpirun.rank, kNoRank);
   EXPECT_EQ(value_of(mpirun, "OMPI_MCA_plm"), "isolated");
   EXPECT_EQ(value_of(two.trainers.at(1), "OMPI_MCA_btl_vader_backing_directory"), "/scratch");
-  EXPECT_EQ(value_of(two.trainers.at(1), "OMP_WAIT_POLICY"), "unset");
+  EXPECT_EQ(value_of(two.trainers.at(1), "OMP_PROC_BIND"), "false");
 
   host.mpirun = {.path = "/bin/mpirun", .uses_orte = false};
   const HostLaunch nine = launch({"resources.workers=9"});
   EXPECT_EQ(value_of(nine.first.value_or(Command{}), "OMPI_MCA_plm"), "unset");
   EXPECT_EQ(value_of(nine.trainers.at(8), "OMPI_MCA_mpi_yield_when_idle"), "1");
-  EXPECT_EQ(value_of(nine.trainers.at(8), "OMP_WAIT_POLICY"), "passive");
 }
 
 }  // namespace

@@ -1,10 +1,12 @@
 #define OMPI_SKIP_MPICXX
 #include <fmt/core.h>
 #include <mpi.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <functional>
 #include <optional>
 #include <vector>
@@ -45,6 +47,20 @@ void in_pieces(std::span<T> values, const Send& send) {
   }
 }
 
+bool holds_on_all_ranks(bool here) {
+  int all = static_cast<int>(here);
+  check(MPI_Allreduce(MPI_IN_PLACE, &all, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD), "MPI_Allreduce");
+  return all != 0;
+}
+
+/// Where Open MPI cannot make a window's file, one rank gives up and the others wait for it.
+bool has_room_for_window(MPI_Aint bytes) {
+  const char* folder = std::getenv("OMPI_MCA_osc_sm_backing_directory");
+  struct statvfs disk {};
+  return ::statvfs(folder != nullptr ? folder : "/dev/shm", &disk) == 0 &&
+         static_cast<MPI_Aint>(disk.f_bavail * disk.f_frsize) > 2 * bytes;
+}
+
 /// Sums through memory that all ranks share, which copies less than Open MPI's messages do. Each
 /// rank adds up one piece of the values, in a fixed order, and the others fetch it.
 class SharedSums {
@@ -57,15 +73,15 @@ class SharedSums {
           "MPI_Comm_split_type");
     check(MPI_Comm_size(host, &neighbours), "MPI_Comm_size");
     check(MPI_Comm_free(&host), "MPI_Comm_free");
-    if (neighbours != size) return std::nullopt;
+    if (neighbours != size || !holds_on_all_ranks(has_room_for_window(size * kTrayBytes)))
+      return std::nullopt;
 
     SharedSums sums(rank, size);
     void* own = nullptr;
-    int got = static_cast<int>(MPI_Win_allocate_shared(kTrayBytes, sizeof(float), MPI_INFO_NULL,
-                                                       MPI_COMM_WORLD, static_cast<void*>(&own),
-                                                       &sums.window_) == MPI_SUCCESS);
-    check(MPI_Allreduce(MPI_IN_PLACE, &got, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD), "MPI_Allreduce");
-    if (got == 0) return std::nullopt;
+    const int status =
+        MPI_Win_allocate_shared(kTrayBytes, sizeof(float), MPI_INFO_NULL, MPI_COMM_WORLD,
+                                static_cast<void*>(&own), &sums.window_);
+    if (!holds_on_all_ranks(status == MPI_SUCCESS)) return std::nullopt;
     sums.trays_ = static_cast<float*>(own) - rank * kTray;  // A window's parts are contiguous.
     return sums;
   }

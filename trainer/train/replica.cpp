@@ -136,6 +136,16 @@ std::int64_t Replica::step(std::span<const std::uint32_t> rows, Controls control
   return route.share.rows;
 }
 
+std::int64_t Replica::largest_capacity() const {
+  const std::vector<std::int64_t> shares = divide_batch(blueprint_.batch_rows, speeds_);
+  std::int64_t largest = 1;
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    largest = std::max(largest,
+                       capacity_of({.share = shares[i], .micro_batch = workers_[i].micro_batch}));
+  }
+  return largest;
+}
+
 double Replica::flops_per_row() const { return flops_of(compiler_.training({.rows = 1})); }
 
 void Replica::merge_statistics() {
@@ -147,8 +157,10 @@ void Replica::merge_statistics() {
       compiler_.layout().weights.offset + network.learned_floats * bytes_of(DType::f32);
   std::vector<float> statistics(
       static_cast<std::size_t>(network.total_floats - network.learned_floats));
-  backend_.read(offset, std::as_writable_bytes(std::span(statistics)));
-  communicator_.broadcast(std::as_writable_bytes(std::span(statistics)));
+  // They are those of the rank that sees the most rows; the others add zeros.
+  if (std::ranges::max_element(speeds_) - speeds_.begin() == communicator_.rank())
+    backend_.read(offset, std::as_writable_bytes(std::span(statistics)));
+  communicator_.sum(statistics);
   backend_.write(offset, std::as_bytes(std::span(statistics)));
 }
 

@@ -31,6 +31,8 @@ class Replica {
   [[nodiscard]] Snapshot snapshot(bool with_best);
   [[nodiscard]] const std::vector<WorkerRole>& workers() const { return workers_; }
   [[nodiscard]] std::int64_t capacity() const { return shape_.capacity; }
+  /// The most rows that any rank computes at once.
+  [[nodiscard]] std::int64_t largest_capacity() const;
   [[nodiscard]] const WorkerRole& role() const { return workers_.at(communicator_.rank()); }
   /// This rank's part of the global batch `rows`.
   [[nodiscard]] std::span<const std::uint32_t> own_rows(std::span<const std::uint32_t> rows) const {

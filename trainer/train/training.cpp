@@ -296,7 +296,8 @@ Outcome train(const Assignment& assignment, Backend& backend, Communicator& comm
                         .run();
   outcome.profile = profiler.take_spans();
   if (rank == 0)
-    outcome.weights = write_weights_file(blueprint, replica->weights(), replica->capacity());
+    outcome.weights =
+        write_weights_file(blueprint, replica->weights(), replica->largest_capacity());
   measure_pace(blueprint, *replica, backend, assignment.workers.at(static_cast<std::size_t>(rank)),
                make_cpu, outcome);
   return outcome;

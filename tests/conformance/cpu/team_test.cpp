@@ -18,6 +18,22 @@ using std::chrono::milliseconds;
 
 double processor_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
+TEST(Team, PassesOnAFailureOnceAllPartsHaveEnded) {
+  Team team(3);
+  team.enter();
+  for (const int failing : {0, 2}) {
+    std::atomic<int> ended = 0;
+    const auto task = [&](int part) {
+      if (part == failing) throw std::bad_alloc();
+      std::this_thread::sleep_for(milliseconds(2));
+      ++ended;
+    };
+    EXPECT_THROW(for_each_part(3, task), std::bad_alloc);
+    EXPECT_EQ(ended, 2);
+  }
+  EXPECT_NO_THROW(for_each_part(3, [](int) {}));
+}
+
 TEST(Team, DoesEachPartOnceWhetherItsThreadsAreAwakeOrNot) {
   Team team(4);
   team.enter();

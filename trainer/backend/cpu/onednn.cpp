@@ -3,6 +3,8 @@
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 
+#include <new>
+
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/core/error.h"
 
@@ -34,6 +36,7 @@ void library_multiply(const op::Matmul& o, const Share& share, const float* a, c
       1.0F, a + (o.transpose_a ? row : row * o.k), o.transpose_a ? o.m : o.k,
       b + (o.transpose_b ? column * o.k : column), o.transpose_b ? o.k : o.n,
       o.accumulate ? 1.0F : 0.0F, c + row * o.n + column, o.n);
+  if (status == dnnl_out_of_memory) throw std::bad_alloc();
   ensure(status == dnnl_success, "oneDNN multiplies");
 }
 

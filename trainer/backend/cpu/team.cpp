@@ -7,9 +7,11 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <exception>
 #include <mutex>
 #include <span>
 #include <thread>
+#include <utility>
 
 #include "trainer/core/error.h"
 
@@ -37,6 +39,15 @@ void flush_denormals([[maybe_unused]] bool flush) {
   _MM_SET_FLUSH_ZERO_MODE(flush ? _MM_FLUSH_ZERO_ON : _MM_FLUSH_ZERO_OFF);
   _MM_SET_DENORMALS_ZERO_MODE(flush ? _MM_DENORMALS_ZERO_ON : _MM_DENORMALS_ZERO_OFF);
 #endif
+}
+
+std::exception_ptr attempt(Team::Call call, const void* task, int part) {
+  try {
+    call(task, part);
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
 }
 
 void relax() {
@@ -68,12 +79,14 @@ class alignas(64) Team::Helper {
   void take() {
     State expected = State::offered;
     if (state_ != expected || !state_.compare_exchange_strong(expected, State::taken)) return;
-    call_(task_, part_);
+    failure_ = attempt(call_, task_, part_);
     announce(State::idle);
   }
 
-  void await_done() {
+  /// Returns what the part has thrown.
+  std::exception_ptr await_done() {
     await(kForHelper, [this] { return state_ == State::idle; });
+    return failure_;
   }
 
  private:
@@ -120,6 +133,7 @@ class alignas(64) Team::Helper {
   std::atomic<int> sleepers_ = 0;
   Call call_ = nullptr;
   const void* task_ = nullptr;
+  std::exception_ptr failure_;
   int part_;
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -146,12 +160,16 @@ Team& Team::current() {
   return *entered;
 }
 
-void Team::run(int parts, Call call, const void* task) noexcept {
+void Team::run(int parts, Call call, const void* task) {
   const auto helpers = std::span(helpers_).first(static_cast<std::size_t>(parts - 1));
   for (const auto& helper : helpers) helper->offer(call, task);
-  call(task, 0);
+  std::exception_ptr failure = attempt(call, task, 0);
   for (const auto& helper : helpers) helper->take();
-  for (const auto& helper : helpers) helper->await_done();
+  for (const auto& helper : helpers) {
+    std::exception_ptr thrown = helper->await_done();
+    if (!failure) failure = std::move(thrown);
+  }
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace gpurun::cpu

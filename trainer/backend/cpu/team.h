@@ -24,8 +24,9 @@ class Team {
   [[nodiscard]] static Team& current();
 
   [[nodiscard]] int size() const { return static_cast<int>(helpers_.size()) + 1; }
-  /// Calls call(task, part) for each of `parts` parts, at most `size`, side by side.
-  void run(int parts, Call call, const void* task) noexcept;
+  /// Calls call(task, part) for each of `parts` parts, at most `size`, side by side. Once all have
+  /// ended, the first part's exception is rethrown.
+  void run(int parts, Call call, const void* task);
 
  private:
   class Helper;
