@@ -36,6 +36,10 @@ Node write(const Scores& scores) {
                                  {"f1", c.f1}});
   }
   if (!scores.confusion.empty()) node["confusion"] = scores.confusion;
+  for (const Comparison& c : scores.comparisons) {
+    node["comparisons"].push_back(
+        {{"name", c.name}, {"actual", c.actual}, {"predicted", c.predicted}});
+  }
   return node;
 }
 
@@ -52,6 +56,9 @@ Scores read_scores(const Node& node) {
         {c.at("name"), c.at("rows"), c.at("precision"), c.at("recall"), c.at("f1")});
   }
   if (node.contains("confusion")) node["confusion"].get_to(scores.confusion);
+  for (const Node& c : node.value("comparisons", Node::array())) {
+    scores.comparisons.push_back({c.at("name"), c.at("actual"), c.at("predicted")});
+  }
   return scores;
 }
 

@@ -12,17 +12,24 @@ enum Overall : std::size_t { kRows, kWeight, kLoss, kOverallSums };
 enum PerClass : std::size_t { kTrue, kPredicted, kHits };
 enum PerNumber : std::size_t { kSquaredError, kAbsoluteError, kTruth, kSquaredTruth, kOwnSums };
 
+constexpr std::size_t kMostComparedRows = 400;
+constexpr std::size_t kMostComparedTargets = 4;
+
 double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 }  // namespace
 
-Scorer::Scorer(const TargetInfo& target, const Objective& objective)
+Scorer::Scorer(const TargetInfo& target, const Objective& objective, std::int64_t rows)
     : target_(target),
       objective_(objective),
       outputs_(static_cast<std::size_t>(target.outputs())),
       has_confusion_(target.task == Task::classification &&
                      target.outputs() <= kMostConfusionClasses),
-      sums_(at(outputs_, has_confusion_ ? outputs_ * outputs_ : 0)) {}
+      stride_(static_cast<std::size_t>(rows) / kMostComparedRows + 1),
+      compared_rows_(target.task == Task::regression ? (rows + stride_ - 1) / stride_ : 0),
+      sums_(at(outputs_, has_confusion_
+                             ? outputs_ * outputs_
+                             : 2 * compared_rows_ * std::min(outputs_, kMostComparedTargets))) {}
 
 std::size_t Scorer::at(std::size_t output, std::size_t sum) {
   return kOverallSums + output * kOwnSums + sum;
@@ -33,7 +40,9 @@ void Scorer::add(const Records& records, std::int64_t first_row, std::span<const
     if (target_.task == Task::classification) {
       add_class(outputs.first(outputs_), static_cast<std::size_t>(records.classes()[row]));
     } else {
-      add_numbers(outputs.first(outputs_), records.numbers().subspan(row * outputs_, outputs_));
+      const std::span<const float> truths = records.numbers().subspan(row * outputs_, outputs_);
+      add_numbers(outputs.first(outputs_), truths);
+      if (compared_rows_ > 0 && row % stride_ == 0) compare(row / stride_, outputs, truths);
     }
     ++sums_[kRows];
     outputs = outputs.subspan(outputs_);
@@ -77,12 +86,36 @@ void Scorer::add_numbers(std::span<const float> outputs, std::span<const float> 
   }
 }
 
+/// Only one scorer has the row, so the sum of all is its pair.
+void Scorer::compare(std::size_t row, std::span<const float> outputs,
+                     std::span<const float> truths) {
+  for (std::size_t i = 0; i < std::min(outputs_, kMostComparedTargets); ++i) {
+    const std::size_t pair = at(outputs_, 2 * (i * compared_rows_ + row));
+    sums_[pair] = truths[i];
+    sums_[pair + 1] = outputs[i];
+  }
+}
+
+void Scorer::list_comparisons(Scores& scores) const {
+  for (std::size_t i = 0; compared_rows_ > 0 && i < std::min(outputs_, kMostComparedTargets); ++i) {
+    Comparison& comparison = scores.comparisons.emplace_back();
+    if (i < target_.names.size()) comparison.name = target_.names[i];
+    for (std::size_t row = 0; row < compared_rows_; ++row) {
+      const std::size_t pair = at(outputs_, 2 * (i * compared_rows_ + row));
+      if (!std::isfinite(sums_[pair] + sums_[pair + 1])) continue;
+      comparison.actual.push_back(sums_[pair] * target_.scale[i] + target_.mean[i]);
+      comparison.predicted.push_back(sums_[pair + 1] * target_.scale[i] + target_.mean[i]);
+    }
+  }
+}
+
 Scores Scorer::scores() const {
   Scores scores{.rows = std::llround(sums_[kRows]), .loss = ratio(sums_[kLoss], sums_[kWeight])};
   if (target_.task == Task::classification) {
     score_classes(scores);
   } else {
     score_numbers(scores);
+    list_comparisons(scores);
   }
   return scores;
 }

@@ -16,7 +16,8 @@ inline constexpr std::int64_t kMostConfusionClasses = 256;
 /// Turns a model's outputs into scores, in double precision. Its arguments must outlive it.
 class Scorer {
  public:
-  Scorer(const TargetInfo& target, const Objective& objective);
+  /// Given the number of `rows` in all, a regression's scores have `comparisons`.
+  Scorer(const TargetInfo& target, const Objective& objective, std::int64_t rows = 0);
 
   /// Counts the rows of `records` from `first_row` on, whose outputs these are.
   void add(const Records& records, std::int64_t first_row, std::span<const float> outputs);
@@ -27,15 +28,20 @@ class Scorer {
  private:
   void add_class(std::span<const float> outputs, std::size_t truth);
   void add_numbers(std::span<const float> outputs, std::span<const float> truths);
+  void compare(std::size_t row, std::span<const float> outputs, std::span<const float> truths);
+  void list_comparisons(Scores& scores) const;
   void score_classes(Scores& scores) const;
   void score_numbers(Scores& scores) const;
-  /// The place in `sums_` of one of an output's own sums; the confusion matrix follows the last's.
+  /// The place in `sums_` of one of an output's own sums; the confusion matrix follows the last's,
+  /// or else the pairs that are compared.
   [[nodiscard]] static std::size_t at(std::size_t output, std::size_t sum);
 
   const TargetInfo& target_;
   const Objective& objective_;
   std::size_t outputs_;
   bool has_confusion_;
+  std::size_t stride_;  ///< Between the rows that are compared.
+  std::size_t compared_rows_;
   std::vector<double> sums_;
 };
 

@@ -25,6 +25,13 @@ struct ClassScore {
   double f1 = 0;
 };
 
+/// One target of a regression in some rows, evenly spread over a split, in its own units.
+struct Comparison {
+  std::string name;
+  std::vector<double> actual;
+  std::vector<double> predicted;
+};
+
 /// How well a model did on some rows. A metric that does not apply is absent. Regression metrics
 /// are in the target's own units; the loss is on the standardised target.
 struct Scores {
@@ -37,9 +44,10 @@ struct Scores {
   std::optional<double> r2;
   std::vector<ClassScore> per_class;
   std::vector<std::vector<std::int64_t>> confusion;  ///< [true class][predicted class]
+  std::vector<Comparison> comparisons;               ///< Of the first few targets.
 };
 
-/// One line of `metrics.jsonl`; it has no `per_class` or `confusion`.
+/// One line of `metrics.jsonl`; it has no `per_class`, `confusion` or `comparisons`.
 struct Measurement {
   std::int64_t step = 0;
   std::int64_t epoch = 0;

@@ -33,6 +33,12 @@ static void describe(Fields fields, ClassScore& score) {
   fields("f1", score.f1);
 }
 
+static void describe(Fields fields, Comparison& comparison) {
+  fields("name", comparison.name);
+  fields("actual", comparison.actual);
+  fields("predicted", comparison.predicted);
+}
+
 static void describe(Fields fields, Scores& scores) {
   fields("rows", scores.rows);
   fields("loss", scores.loss);
@@ -43,6 +49,7 @@ static void describe(Fields fields, Scores& scores) {
   fields("r2", scores.r2);
   fields("per_class", scores.per_class);
   fields("confusion", scores.confusion);
+  fields("comparisons", scores.comparisons);
 }
 
 static void describe(Fields fields, Measurement& measurement) {

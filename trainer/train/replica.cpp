@@ -165,7 +165,7 @@ void Replica::merge_statistics() {
 }
 
 Scores Replica::evaluate(const Records& records) {
-  Scorer scorer(blueprint_.dataset.target, blueprint_.objective);
+  Scorer scorer(blueprint_.dataset.target, blueprint_.objective, records.rows);
   const Share share = share_of(records.rows);
   const std::int64_t end = share.first + share.rows;
   std::vector<std::uint32_t> rows(static_cast<std::size_t>(shape_.capacity));

@@ -198,6 +198,7 @@ class Training {
         .step = steps_, .epoch = state_.progress.epoch, .split = split, .scores = scores};
     line.scores.per_class.clear();
     line.scores.confusion.clear();
+    line.scores.comparisons.clear();
     record(line);
     return scores;
   }
