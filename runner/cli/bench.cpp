@@ -8,6 +8,7 @@ int bench_command(const PlanArguments& arguments, Console& console) {
   constexpr double kSeconds = 1;
   Job job = load_job(arguments.job.file, arguments.job.sets);
   const ResourcesSpec asked = job.resources;
+  if (job.sweep) console.print("The job is a sweep; this times its first trial.\n");
   job.resources.device = ResourcesSpec::Device::fastest;
   Cluster cluster(job, teller_for(console));
   auto [blueprint, offer] = prepare(job, cluster, console);

@@ -2,6 +2,7 @@
 
 #include "runner/cli/commands.h"
 #include "runner/cli/preparation.h"
+#include "runner/cli/sweep.h"
 #include "runner/cli/trials.h"
 #include "runner/job/job.h"
 #include "runner/report/opening.h"
@@ -11,6 +12,7 @@ namespace gpurun {
 
 int plan_command(const PlanArguments& arguments, Console& console) {
   const Job job = load_job(arguments.job.file, arguments.job.sets);
+  if (job.sweep) return plan_sweep(job, arguments.json, console);
   Cluster cluster(job, teller_for(console));
   auto [blueprint, offer] = prepare(job, cluster, console);
   settle_offer(job, blueprint, cluster, offer, nullptr);

@@ -8,6 +8,7 @@
 #include "runner/cli/commands.h"
 #include "runner/cli/preparation.h"
 #include "runner/cli/run_request.h"
+#include "runner/cli/sweep.h"
 #include "runner/cli/trials.h"
 #include "runner/launch/trainer_command.h"
 #include "runner/report/text.h"
@@ -46,6 +47,7 @@ int run_command(const RunArguments& arguments, Console& console) {
   using Next = EarlierRun::Next;
   const auto began = RunReporter::Clock::now();
   const Job job = load_run(arguments);
+  if (job.sweep) return run_sweep(job, arguments, command_for(arguments.job), console);
   check_output(job, arguments.mode);
 
   // Everything that can refuse the job comes before its folder is made.

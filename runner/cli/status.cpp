@@ -29,6 +29,11 @@ std::string as_json(const std::vector<RunStatus>& runs) {
           {"cause", name_of(error->fault)}, {"message", error->cause}, {"remedy", error->remedy}};
     }
     if (run.batch) entry["slurm_job"] = run.batch->submission.id;
+    if (const auto& sweep = run.sweep) {
+      entry["trials"] = {{"total", sweep->trials.size()},
+                         {"finished", sweep->count("finished")},
+                         {"failed", sweep->count("failed")}};
+    }
     json["runs"].push_back(entry);
   }
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
@@ -66,13 +71,24 @@ std::string as_table(const std::vector<RunStatus>& runs) {
   return text;
 }
 
+/// A sweep that is live, or listed alone, is followed by its trials.
+std::vector<RunStatus> with_trials(const std::vector<RunStatus>& runs) {
+  std::vector<RunStatus> all;
+  for (const RunStatus& run : runs) {
+    all.push_back(run);
+    if (run.live || runs.size() == 1) all.insert(all.end(), run.trials.begin(), run.trials.end());
+  }
+  return all;
+}
+
 }  // namespace
 
 int status_command(const StatusArguments& arguments) {
   std::error_code ignored;
   const bool none = arguments.run.empty() && !std::filesystem::is_directory("runs", ignored);
   const std::vector<RunStatus> runs =
-      none ? std::vector<RunStatus>() : find_runs(arguments.run.empty() ? "runs" : arguments.run);
+      none ? std::vector<RunStatus>()
+           : with_trials(find_runs(arguments.run.empty() ? "runs" : arguments.run));
   if (arguments.json) {
     print_result(as_json(runs));
   } else {

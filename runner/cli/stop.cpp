@@ -73,6 +73,11 @@ int stop_command(const std::filesystem::path& place, Console& console) {
     std::this_thread::sleep_for(20ms);
   }
   const RunStatus after = choose_run(before.folder);
+  if (after.sweep) {
+    print_result(fmt::format("{} is {}: {}.\n", name, harmless(after.summary.status),
+                             describe_counts(*after.sweep)));
+    return 0;
+  }
   print_result(fmt::format("{} is {} at step {}; {}.\n", name, harmless(after.summary.status),
                            format_count(after.summary.steps),
                            after.checkpoint_step > 0

@@ -1,11 +1,15 @@
 #include <fmt/core.h>
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <utility>
 
 #include "runner/cli/commands.h"
 #include "runner/cli/preparation.h"
 #include "runner/cli/run_request.h"
+#include "runner/cli/sweep.h"
+#include "runner/job/sweep.h"
 #include "runner/launch/child.h"
 #include "runner/report/text.h"
 #include "runner/runs/earlier_run.h"
@@ -18,6 +22,12 @@ namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
+
+void store_script(const Job& job, const SlurmFiles& files, Changes& changes) {
+  changes.write(files.script, batch_script(job, files.run, this_program()));
+  changes.remove(files.requeued_at);
+  if (!fs::exists(files.log)) changes.write(files.log, "");
+}
 
 /// Takes the run's folder and stores all that the batch job needs. The folder is unlocked again,
 /// since that job may start at once; from then on its submission keeps others out.
@@ -37,50 +47,37 @@ fs::path reserve(const Job& job, const RunRecord& record, std::optional<EarlierR
     changes.write(files.run / "job.yaml", write_job(job));
   }
   changes.write(files.job, write_job(job));
-  changes.write(files.script, batch_script(job, files.run, this_program()));
-  changes.remove(files.requeued_at);
-  if (!fs::exists(files.log)) changes.write(files.log, "");
+  store_script(job, files, changes);
   return files.run;
 }
 
-}  // namespace
-
-int submit_command(const SubmitArguments& arguments, Console& console) {
-  const RunMode mode = arguments.run.mode;
-  const Job written = load_run(arguments.run);
-  Job job = job_for_slurm(written);
-  check_output(job, mode);
-  check_setup(job);
-  if (!arguments.dry_run) require_sbatch();
-
-  const Blueprint blueprint = prepare_blueprint(job, console);
-  const RunRecord record = record_of(blueprint);
-  job.experiment = blueprint.experiment;
-  job.experiment.places = written.experiment.places;
-  std::optional<EarlierRun> earlier = find_earlier_run(job, record, mode);
-  if (earlier && earlier->is_over()) return recall(*earlier, console);
-
-  fs::path run = earlier ? earlier->folder.path() : RunFolder::next(job.name, job.output);
-  const std::string script = batch_script(job, run, this_program());
-  for (const Notice& warning : blueprint.warnings) console.warn(warning);
-  for (const Notice& warning : slurm_warnings(written)) console.warn(warning);
-  if (arguments.dry_run) {
-    print_result(script);
-    return 0;
+/// The same for a sweep.
+fs::path reserve(const Job& job, const CheckedSweep& sweep, std::optional<SweepFolder> place,
+                 Changes& changes) {
+  if (!place) {
+    place.emplace(RunFolder::claim(job.name, job.output), new_record(sweep));
+    if (job.output.empty()) changes.created(place->folder.path());
+    changes.created(place->folder.path() / ".lock");
   }
-  if (!earlier && mode != RunMode::fresh) {
-    const std::string reason = why_passed_over(job, record);
-    if (!reason.empty()) console.print(reason + "\n");
-  }
+  const SlurmFiles files(place->folder.path());
+  changes.write(files.submission, submission_json({}));
+  for (const auto& [path, text] : files_of(sweep, *place)) changes.write(path, text);
+  changes.write(files.job, sweep.text);
+  store_script(job, files, changes);
+  return files.run;
+}
 
-  const bool continues = earlier.has_value();
+/// Submits the script in the folder that `take_folder` has reserved, or else undoes that.
+int enqueue(const Job& job, bool continues, Console& console,
+            const std::function<fs::path(Changes&)>& take_folder) {
   const fs::path series = fs::absolute("runs") / job.name;
   Changes parents;
   Changes changes;
+  fs::path run;
   Queued queued;
   try {
     parents.expect(job.output.empty() ? series : job.output);
-    run = reserve(job, record, std::move(earlier), changes);
+    run = take_folder(changes);
     queued = sbatch(job, run);
   } catch (...) {
     changes.undo();
@@ -100,6 +97,73 @@ int submit_command(const SubmitArguments& arguments, Console& console) {
   print_result(fmt::format("{}\n{}\n", folder.string(), id));
   write_atomically(SlurmFiles(run).submission, submission_json(queued.submission));
   return 0;
+}
+
+int submit_sweep(const Job& written, const SubmitArguments& arguments, Console& console) {
+  const auto sweep = std::make_shared<Sweep>(*written.sweep);
+  for (SweepTrial& trial : sweep->trials) trial.job = job_for_slurm(trial.job);
+  Job job = job_for_slurm(written);
+  job.sweep = sweep;
+  check_sweep_output(job, arguments.run.mode);
+  check_setup(job);
+  if (!arguments.dry_run) require_sbatch();
+
+  const SweepPreparation prepared = check_trials(job, console);
+  std::optional<SweepFolder> earlier = find_earlier_sweep(prepared.sweep, arguments.run.mode);
+  const fs::path run = earlier ? earlier->folder.path() : RunFolder::next(job.name, job.output);
+  if (earlier && earlier->record.count("waiting") == 0) {
+    console.print(fmt::format("The sweep in {} has no trial left to run; --fresh starts another.\n",
+                              harmless(shown(run).string())));
+    return earlier->record.count("failed") > 0 ? 1 : 0;
+  }
+  const std::string script = batch_script(job, run, this_program());
+  for (const Notice& warning : prepared.warnings) console.warn(warning);
+  for (const Notice& warning : slurm_warnings(written)) console.warn(warning);
+  if (arguments.dry_run) {
+    print_result(script);
+    return 0;
+  }
+  const bool continues = earlier.has_value();
+  return enqueue(job, continues, console, [&](Changes& changes) {
+    return reserve(job, prepared.sweep, std::move(earlier), changes);
+  });
+}
+
+}  // namespace
+
+int submit_command(const SubmitArguments& arguments, Console& console) {
+  const RunMode mode = arguments.run.mode;
+  const Job written = load_run(arguments.run);
+  if (written.sweep) return submit_sweep(written, arguments, console);
+  Job job = job_for_slurm(written);
+  check_output(job, mode);
+  check_setup(job);
+  if (!arguments.dry_run) require_sbatch();
+
+  const Blueprint blueprint = prepare_blueprint(job, console);
+  const RunRecord record = record_of(blueprint);
+  job.experiment = blueprint.experiment;
+  job.experiment.places = written.experiment.places;
+  std::optional<EarlierRun> earlier = find_earlier_run(job, record, mode);
+  if (earlier && earlier->is_over()) return recall(*earlier, console);
+
+  const fs::path run = earlier ? earlier->folder.path() : RunFolder::next(job.name, job.output);
+  const std::string script = batch_script(job, run, this_program());
+  for (const Notice& warning : blueprint.warnings) console.warn(warning);
+  for (const Notice& warning : slurm_warnings(written)) console.warn(warning);
+  if (arguments.dry_run) {
+    print_result(script);
+    return 0;
+  }
+  if (!earlier && mode != RunMode::fresh) {
+    const std::string reason = why_passed_over(job, record);
+    if (!reason.empty()) console.print(reason + "\n");
+  }
+
+  const bool continues = earlier.has_value();
+  return enqueue(job, continues, console, [&](Changes& changes) {
+    return reserve(job, record, std::move(earlier), changes);
+  });
 }
 
 }  // namespace gpurun

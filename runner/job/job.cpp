@@ -10,6 +10,7 @@
 #include "runner/job/job_text.h"
 #include "runner/job/resources.h"
 #include "runner/job/slurm_section.h"
+#include "runner/job/sweep_section.h"
 #include "trainer/spec/schema/parse.h"
 #include "trainer/spec/schema/paths.h"
 #include "trainer/spec/schema/scalars.h"
@@ -92,8 +93,7 @@ Type<RecoverySpec> recovery() {
       .by_default("`1m`; for a `command`, `none`")
       .key("grace", &R::grace, duration(0s, kLongestWait),
            "How long workers have to save after a stop signal, before they are killed.")
-      .key("signal", &R::signal, signal_type(),
-           "What a `command` is sent when it is to stop.")
+      .key("signal", &R::signal, signal_type(), "What a `command` is sent when it is to stop.")
       .by_default("`auto`: the signal that gpurun got")
       .type("`recovery`");
 }
@@ -165,6 +165,10 @@ const Type<Job>& job_type() {
           .key("recovery", &Job::recovery, recovery(),
                "What to do when a run crashes, hangs or is stopped.")
           .key("slurm", &Job::slurm, slurm_section(), "What `gpurun submit` asks Slurm for.")
+          .key("sweep", sweep_section(),
+               "Runs a trial for every combination of these values, or for each map of a list, "
+               "spread over the devices.")
+          .by_default("none")
           .check(check_job)
           .check(complete_command)
           .type();
@@ -178,6 +182,15 @@ std::filesystem::path folder_of(const std::filesystem::path& file) {
   if (!error) return folder;
   throw Error(Diagnosis{Fault::invalid_job, file.string(),
                         "cannot find its folder: " + error.message(), "check the path"});
+}
+
+Job read_job(const Node& document, const std::filesystem::path& path, Reader& reader) {
+  Job job{.name = is_folder_name(path.stem().native()) ? path.stem().string() : "job"};
+  job_type().read_as("", document, job, reader);
+  require_work(document, reader);
+  reader.finish();
+  job.experiment.places = {.file = path.string(), .by_key = reader.places()};
+  return job;
 }
 
 }  // namespace
@@ -204,15 +217,17 @@ Job load_job(const std::filesystem::path& path, const std::vector<std::string>& 
       reader.report(error.diagnoses().front());
     }
   }
-  Job job{.name = is_folder_name(path.stem().native()) ? path.stem().string() : "job"};
-  job_type().read_as("", document, job, reader);
-  require_work(document, reader);
+  if (!has_sweep(document)) return read_job(document, path, reader);
   reader.finish();
-  job.experiment.places = {.file = path.string(), .by_key = reader.places()};
-  return job;
+  return read_sweep(document, [&](const Node& trial) {
+    Reader own(reader.folder());
+    return read_job(trial, path, own);
+  });
 }
 
-std::string write_job(const Job& job) { return to_yaml(job_type().write(job)); }
+std::string write_job(const Job& job) {
+  return to_yaml(job.sweep ? write_sweep(*job.sweep, job_type().write) : job_type().write(job));
+}
 
 std::string job_json_schema() {
   const std::string text = fmt::format(

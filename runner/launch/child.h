@@ -33,6 +33,7 @@ class Child {
     /// Start it with the stop signals blocked. Slurm and systemd signal every process of a job, and
     /// mpirun would answer by killing the ranks before they have saved.
     bool deaf = false;
+    bool own_group = false;  ///< Out of the terminal's reach too, but SIGTSTP can still stop it.
   };
 
   /// Throws an Error of `Fault::missing_resource` if the program cannot be started.

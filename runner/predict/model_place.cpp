@@ -60,8 +60,20 @@ RunStatus newest_run(const fs::path& model) {
   if (std::ranges::all_of(runs, same_job)) return runs.back();
   return *std::ranges::max_element(runs, {}, [](const RunStatus& run) {
     std::error_code ignored;
-    return fs::last_write_time(run.folder / "summary.json", ignored);
+    return fs::last_write_time(run.folder / (run.sweep ? "sweep.json" : "summary.json"), ignored);
   });
+}
+
+RunStatus best_trial(const RunStatus& run, Console& console) {
+  const TrialRecord* best = run.sweep->best();
+  const std::string counts = describe_counts(*run.sweep);
+  if (!best) {
+    refuse_data(run.folder.string(), "this sweep has no best trial: " + counts,
+                "wait for it, or name one trial's folder");
+  }
+  const fs::path folder = run.folder / best->name();
+  console.print(fmt::format("The sweep's best trial is {} ({}).\n", folder.string(), counts));
+  return newest_run(folder);
 }
 
 std::string describe_state(const RunStatus& run) {
@@ -95,7 +107,8 @@ fs::path find_weights(const fs::path& model, Console& console) {
   const bool is_run = is_there(model / "summary.json") || is_there(model / "experiment.json");
   if (!is_run && is_there(model / kWeightsFile)) return model / kWeightsFile;
 
-  const RunStatus run = newest_run(model);
+  RunStatus run = newest_run(model);
+  if (run.sweep) run = best_trial(run, console);
   fs::path weights = run.folder / kWeightsFile;
   const bool finished = run.summary.status == "finished";
   if (!is_there(weights)) {

@@ -40,7 +40,34 @@ RunStatus status_of(const fs::path& folder) {
   return run;
 }
 
+RunStatus status_of_sweep(const fs::path& folder) {
+  RunStatus run{
+      .folder = folder, .live = RunFolder::is_live(folder), .batch = find_batch_job(folder)};
+  try {
+    run.sweep = read_sweep_record(folder);
+  } catch (const Error&) {
+    run.sweep.emplace();  // One damaged sweep must not hide the others.
+  }
+  run.summary = {.status = run.sweep->status, .workers = std::ssize(run.sweep->slots)};
+  run.summary.device = "sweep: " + describe_counts(*run.sweep);
+  for (const TrialRecord& record : run.sweep->trials) {
+    std::error_code ignored;
+    if (!fs::exists(folder / record.name(), ignored)) continue;
+    const RunStatus& trial = run.trials.emplace_back(status_of(folder / record.name()));
+    run.summary.steps += trial.summary.steps;
+    run.summary.restarts += trial.summary.restarts;
+    run.total_steps += trial.total_steps;
+  }
+  if (!run.live && run.summary.status == "running") run.summary.status = "interrupted";
+  if (!run.live && run.batch) run.summary.status = status_in_slurm(run, run.batch->state);
+  return run;
+}
+
 void collect(const fs::path& folder, int depth, std::vector<RunStatus>& runs) {
+  if (is_sweep_folder(folder)) {
+    runs.push_back(status_of_sweep(folder));
+    return;
+  }
   std::error_code error;
   if (fs::exists(folder / "experiment.json", error) || fs::exists(folder / "summary.json", error)) {
     runs.push_back(status_of(folder));

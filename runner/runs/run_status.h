@@ -7,6 +7,7 @@
 
 #include "runner/runs/stored_summary.h"
 #include "runner/runs/submission.h"
+#include "runner/runs/sweep_record.h"
 
 namespace gpurun {
 
@@ -21,6 +22,9 @@ struct RunStatus {
   std::int64_t total_steps = 0;
   std::int64_t checkpoint_step = 0;  ///< 0 for none.
   std::optional<BatchJob> batch;
+  /// If the folder is a sweep's. Its steps and restarts are then the sums of `trials`.
+  std::optional<SweepRecord> sweep;
+  std::vector<RunStatus> trials;  ///< Those that have begun.
 };
 
 /// The runs that `place` means: a run folder, a folder of runs such as runs/NAME or runs, or the

@@ -62,7 +62,7 @@ read -r state preempted < <(squeue --noheader --jobs="$SLURM_JOB_ID" --Format=St
 [[ $(cat "$run/{stopped}" 2>/dev/null) != "$SLURM_JOB_ID" ]] || exit $status  # By `gpurun stop`.
 if [[ $preempted != *[0-9]* ]]; then
   [[ -n $warned ]] || ((status == 143)) || exit $status  # A node that shuts down sends TERM.
-  checkpoints=$(ls "$run/checkpoints" 2>/dev/null)
+  checkpoints=$({progress} 2>/dev/null)
   if [[ -f $run/{mark} && $(<"$run/{mark}") == "$checkpoints" ]]; then
     echo "gpurun: not requeued, as the run has not advanced; raise slurm.time and submit again" >&2
     exit $status
@@ -209,7 +209,10 @@ std::string batch_script(const Job& job, const fs::path& run, const fs::path& gp
   script +=
       fmt::format("\ngpurun={}\nrun={}\n", shell_word(gpurun.string()), shell_word(run.string()));
   const SlurmFiles within{fs::path()};
-  return script + fmt::format(kRun, fmt::arg("job", within.job.string()),
+  const char* progress = job.sweep ? R"(ls "$run"/trial-*/checkpoints "$run"/trial-*/model.*)"
+                                   : R"(ls "$run/checkpoints")";
+  return script + fmt::format(kRun, fmt::arg("progress", progress),
+                              fmt::arg("job", within.job.string()),
                               fmt::arg("stopped", within.stopped.string()),
                               fmt::arg("mark", within.requeued_at.string()));
 }

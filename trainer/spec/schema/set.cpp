@@ -18,7 +18,7 @@ struct Setting {
   std::string value;
 };
 
-Setting split(const std::string& argument, const std::string& where) {
+std::optional<Setting> split(const std::string& argument) {
   Setting setting{.steps = {""}};
   bool in_quotes = false;
   for (std::size_t i = 0; i < argument.size() && setting.steps.size() <= kMostLevels; ++i) {
@@ -35,8 +35,7 @@ Setting split(const std::string& argument, const std::string& where) {
       setting.steps.back() += c;
     }
   }
-  throw Error(Diagnosis{Fault::invalid_job, where, "this is not KEY=VALUE",
-                        "write it as in --set train.epochs=5"});
+  return std::nullopt;
 }
 
 Node parse_value(const std::string& text, const std::string& where) {
@@ -97,12 +96,8 @@ Node& options_of(Node& item) {
   return item.is_map() && item.items.size() == 1 ? item.items.front() : item;
 }
 
-}  // namespace
-
-void apply_set(Node& document, const std::string& argument) {
-  const std::string where = "--set " + argument;
-  const auto [steps, text] = split(argument, where);
-  Node value = parse_value(text, where);
+/// The value that the steps lead to, which is made if need be.
+Node& reach(Node& document, const std::vector<std::string>& steps, const std::string& where) {
   Node* node = &document;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const std::optional<std::size_t> position = position_in(steps[i]);
@@ -123,7 +118,32 @@ void apply_set(Node& document, const std::string& argument) {
       replace(*node, std::move(map));
     }
   }
-  replace(*node, std::move(value));
+  return *node;
+}
+
+}  // namespace
+
+void apply_set(Node& document, const std::string& argument) {
+  const std::string where = "--set " + argument;
+  const std::optional<Setting> setting = split(argument);
+  if (!setting) {
+    throw Error(Diagnosis{Fault::invalid_job, where, "this is not KEY=VALUE",
+                          "write it as in --set train.epochs=5"});
+  }
+  Node value = parse_value(setting->value, where);
+  replace(reach(document, setting->steps, where), std::move(value));
+}
+
+Node set_value(Node& document, const std::string& key, Node value) {
+  const std::optional<Setting> setting = split(key + "=");
+  if (!setting || !setting->value.empty()) {
+    throw Error(Diagnosis{Fault::invalid_job, value.key_where,
+                          fmt::format("`{}` is no key of a job", key),
+                          "join names with dots, as in train.learning_rate"});
+  }
+  Node& node = reach(document, setting->steps, value.key_where);
+  value.key = node.key;
+  return std::exchange(node, std::move(value));
 }
 
 }  // namespace gpurun::schema

@@ -1,0 +1,153 @@
+#include "runner/cli/sweep.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <memory>
+#include <utility>
+
+#include "runner/cli/preparation.h"
+#include "runner/job/sweep.h"
+#include "runner/plan/memory_fit.h"
+#include "runner/runs/run_record.h"
+#include "runner/runs/stop_request.h"
+#include "runner/sweep/dispatcher.h"
+#include "runner/sweep/ranking.h"
+#include "runner/sweep/sweep_text.h"
+#include "trainer/core/files.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A trial's processes, beside what its workers plan for.
+constexpr std::int64_t kProcessBytes = std::int64_t{64} << 20;
+
+Likeness compare_with(const RunRecord& now, const fs::path& run) {
+  const std::optional<RunRecord> earlier = read_record(run);
+  if (!earlier) return Likeness::no_run;
+  if (!difference(*earlier, now).empty() || now.total_steps < earlier->total_steps) {
+    return Likeness::other;
+  }
+  return now.total_steps > earlier->total_steps ? Likeness::longer : Likeness::same;
+}
+
+void check_training(const Job& job, Console& console, bool quiet, SweepPreparation& all) {
+  const Blueprint blueprint = prepare_blueprint(job, console, quiet);
+  all.sweep.trials.back().compare = std::bind_front(compare_with, record_of(blueprint));
+  for (const Notice& warning : blueprint.warnings) {
+    if (std::ranges::count(all.warnings, warning) == 0) all.warnings.push_back(warning);
+  }
+  const MemoryLimit limit = memory_limit(job.resources, std::numeric_limits<std::int64_t>::max());
+  const MemoryFit fit = fit_memory(blueprint, {.share = blueprint.batch_rows, .threads = 1}, limit);
+  all.bytes_each =
+      std::max(all.bytes_each, (fit.bytes + kProcessBytes) * job.resources.workers.value_or(1));
+}
+
+/// The path may lead through a `latest` link, which this very sweep is about to move.
+void pin_weights(Job& job) {
+  fs::path& weights = job.experiment.model.weights;
+  std::error_code error;
+  if (const fs::path real = fs::canonical(weights, error); !error) weights = real;
+}
+
+/// What is wrong with some trials only names the first of them.
+void refuse(const std::vector<std::vector<Diagnosis>>& by_trial, const CheckedSweep& sweep) {
+  const SweepRecord record = new_record(sweep);
+  std::vector<Diagnosis> seen;
+  std::vector<Diagnosis> problems;
+  for (std::size_t i = 0; i < by_trial.size(); ++i) {
+    for (const Diagnosis& problem : by_trial[i]) {
+      const auto has_it = [&](const std::vector<Diagnosis>& list) {
+        return std::ranges::any_of(list, [&](const Diagnosis& other) {
+          return other.where == problem.where && other.cause == problem.cause;
+        });
+      };
+      if (has_it(seen)) continue;
+      seen.push_back(problem);
+      problems.push_back(problem);
+      if (std::ranges::all_of(by_trial, has_it)) continue;
+      problems.back().cause += fmt::format(" (with {})", describe_values(record, record.trials[i]));
+    }
+  }
+  if (!problems.empty()) throw Error(std::move(problems));
+}
+
+/// The agents that survey the hosts are gone before any trial starts its own.
+SweepPlan plan_devices(const Job& job, const SweepPreparation& prepared, Console& console) {
+  Job one = job;
+  one.resources.workers = job.resources.workers.value_or(1);
+  Cluster cluster(one, teller_for(console));
+  return plan_slots(job, prepare(one, cluster, console, true).offer,
+                    std::ssize(prepared.sweep.trials), prepared.bytes_each);
+}
+
+}  // namespace
+
+SweepPreparation check_trials(const Job& job, Console& console, bool quiet) {
+  const auto sweep = std::make_shared<Sweep>(*job.sweep);
+  SweepPreparation all{.sweep = {.name = job.name, .output = job.output, .keys = sweep->keys}};
+  std::vector<std::vector<Diagnosis>> problems;
+  for (SweepTrial& trial : sweep->trials) {
+    pin_weights(trial.job);
+    CheckedTrial& checked =
+        all.sweep.trials.emplace_back(CheckedTrial{.text = write_job(trial.job)});
+    for (std::size_t i = 0; i < sweep->keys.size(); ++i) {
+      if (!trial.values[i].empty()) checked.values[sweep->keys[i]] = trial.values[i];
+    }
+    problems.emplace_back();
+    try {
+      check_training(trial.job, console, quiet, all);
+    } catch (const Error& error) {
+      problems.back() = error.diagnoses();
+    }
+  }
+  refuse(problems, all.sweep);
+  all.sweep.text = write_job({.sweep = sweep});
+  return all;
+}
+
+void check_sweep_output(const Job& job, RunMode mode) {
+  if (mode == RunMode::fresh || !is_sweep_folder(job.output)) RunFolder::check(job.output);
+}
+
+int run_sweep(const Job& job, const RunArguments& arguments, const std::string& command,
+              Console& console) {
+  check_sweep_output(job, arguments.mode);
+  // Everything that can refuse the job comes before its folder is made.
+  const SweepPreparation prepared = check_trials(job, console, arguments.quiet);
+  std::optional<SweepFolder> place = find_earlier_sweep(prepared.sweep, arguments.mode);
+  const bool idle = place && place->record.count("waiting") == 0;
+  const SweepPlan plan = idle ? SweepPlan{} : plan_devices(job, prepared, console);
+
+  const SignalQueue signals(dispatched_signals());
+  if (!place) place.emplace(RunFolder::claim(job.name, job.output), new_record(prepared.sweep));
+  remove_drafts(place->folder.path());
+  take_stop_request(place->folder.path());  // It was meant for an earlier process.
+  for (const auto& [path, text] : files_of(prepared.sweep, *place)) {
+    fs::create_directories(path.parent_path());
+    write_atomically(path, text);
+  }
+  SweepReporter reporter(
+      *place, plan, prepared.warnings,
+      {.by_loss = losses_compare(*job.sweep), .quiet = arguments.quiet, .command = command},
+      console);
+  Dispatch dispatch{job, plan, *place, signals, reporter};
+  if (arguments.verbose) dispatch.options.emplace_back("--verbose");
+  if (arguments.profile) dispatch.options.emplace_back("--profile");
+  return reporter.conclude(dispatch_trials(dispatch));
+}
+
+int plan_sweep(const Job& job, bool json, Console& console) {
+  const SweepPreparation prepared = check_trials(job, console);
+  const SweepPlan plan = plan_devices(job, prepared, console);
+  const SweepRecord record = new_record(prepared.sweep);
+  print_result(json ? sweep_plan_json(plan, record, prepared.warnings)
+                    : describe_slots(plan, record.trials.size()) + describe_trials(record));
+  for (const Notice& warning : prepared.warnings) console.warn(warning);
+  return 0;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "runner/cli/commands.h"
+#include "runner/job/job.h"
+#include "runner/sweep/sweep_folder.h"
+
+// The commands, for a job that has a sweep.
+namespace gpurun {
+
+struct SweepPreparation {
+  CheckedSweep sweep;
+  std::vector<Notice> warnings;
+  std::int64_t bytes_each = 0;  ///< The most memory that one trial takes on the CPU.
+};
+
+/// Checks every trial against its data, which is thereby prepared once for all. Throws one `Error`
+/// that lists the problems of all.
+[[nodiscard]] SweepPreparation check_trials(const Job& job, Console& console, bool quiet = false);
+
+/// Throws if `job.output` can neither hold a new sweep nor be taken up.
+void check_sweep_output(const Job& job, RunMode mode);
+
+/// `command` is as typed, less the options that choose the folder.
+[[nodiscard]] int run_sweep(const Job& job, const RunArguments& arguments,
+                            const std::string& command, Console& console);
+[[nodiscard]] int plan_sweep(const Job& job, bool json, Console& console);
+
+}  // namespace gpurun

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "runner/job/job.h"
+#include "trainer/spec/schema/type.h"
+
+namespace gpurun {
+
+constexpr std::size_t kMostTrials = 1000;
+
+/// Describes the key. Its value is `read_sweep`'s business, since it stands for whole jobs.
+[[nodiscard]] schema::Type<Job> sweep_section();
+
+[[nodiscard]] bool has_sweep(const schema::Node& document);
+
+/// Gives `read` the document of each trial, and returns the first's job, with the sweep. Throws one
+/// `Error` that lists every problem of every trial once.
+[[nodiscard]] Job read_sweep(const schema::Node& document,
+                             const std::function<Job(const schema::Node&)>& read);
+
+/// What all trials have in common, and as `sweep` a list of what sets each apart. A grid would not
+/// do, since one key's default can follow from another's value.
+[[nodiscard]] schema::Node write_sweep(const Sweep& sweep,
+                                       const std::function<schema::Node(const Job&)>& write);
+
+}  // namespace gpurun

@@ -1,0 +1,149 @@
+#include "runner/sweep/dispatcher.h"
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <memory>
+#include <optional>
+
+#include "runner/hosts/allocation.h"
+#include "runner/runs/stop_request.h"
+#include "runner/supervise/supervisor.h"
+#include "runner/sweep/trial_process.h"
+#include "runner/sweep/trial_queue.h"
+#include "trainer/protocol/channel.h"
+
+namespace gpurun {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kLookEvery = 250ms;
+/// A trial's own gpurun ends its workers after the grace, and may then wait for a slow disk.
+constexpr auto kPatienceAfterGrace = 6min;
+
+class Dispatcher {
+ public:
+  explicit Dispatcher(const Dispatch& sweep)
+      : sweep_(sweep),
+        queue_(
+            sweep.plan.slots.size(),
+            sweep.plan.reason.empty() && sweep.job.resources.device != ResourcesSpec::Device::gpu),
+        seats_(sweep.plan.slots.size()) {
+    const std::vector<TrialRecord>& trials = sweep.place.record.trials;
+    for (std::size_t trial = 0; trial < trials.size(); ++trial) {
+      if (trials[trial].status == "waiting") queue_.add(trial);
+    }
+  }
+
+  int run() {
+    while (true) {
+      for (const int signal : sweep_.signals.take()) on_signal(signal);
+      if (take_stop_request(sweep_.place.folder.path())) on_signal(SIGTERM);
+      for (std::size_t slot = 0; slot < seats_.size(); ++slot) collect(slot);
+      for (std::size_t slot = 0; slot < seats_.size() && signal_ == 0; ++slot) fill(slot);
+      if (std::ranges::none_of(seats_, [](const Seat& seat) { return seat.process != nullptr; })) {
+        return signal_;
+      }
+      if (signal_ != 0 && Clock::now() > kill_at_) signal_all(SIGKILL);
+      sweep_.reporter.tick();
+      std::vector<pollfd> watched;
+      sweep_.signals.watch(watched);
+      wait_for(watched, kLookEvery);
+    }
+  }
+
+ private:
+  struct Seat {
+    TrialQueue::Turn turn;
+    std::unique_ptr<TrialProcess> process;
+  };
+
+  void signal_all(int signal) const {
+    for (const Seat& seat : seats_) {
+      if (seat.process) seat.process->signal(signal);
+    }
+  }
+
+  /// The trials are out of the terminal's reach, and each knows what a second Ctrl-C means.
+  void on_signal(int signal) {
+    if (signal == SIGCHLD) return;
+    signal_all(signal);
+    if (signal == SIGTSTP) {
+      SignalQueue::raise_with_default_action(SIGTSTP);
+      signal_all(SIGCONT);
+    } else if (signal_ == 0) {
+      signal_ = signal;
+      kill_at_ = Clock::now() + sweep_.job.recovery.grace + kPatienceAfterGrace;
+      sweep_.reporter.stopping(signal);
+    }
+  }
+
+  void collect(std::size_t slot) {
+    Seat& seat = seats_[slot];
+    const std::optional<TrialProcess::End> end = seat.process ? seat.process->end() : std::nullopt;
+    if (!end) return;
+    const double seconds = seat.process->seconds();
+    seat.process.reset();
+    if (end->blames_slot && queue_.put_back(seat.turn, slot)) {
+      sweep_.reporter.put_back(seat.turn.trial, *end->result.error, seconds);
+    } else {
+      sweep_.reporter.ended(seat.turn.trial, end->result, seconds);
+    }
+  }
+
+  void fill(std::size_t position) {
+    Seat& seat = seats_[position];
+    while (!seat.process) {
+      const std::optional<TrialQueue::Turn> turn = queue_.take(position);
+      if (!turn) return;
+      seat.turn = *turn;
+      const Slot& planned = sweep_.plan.slots[position];
+      const Slot slot = turn->on_cpu ? without_gpus(planned) : planned;
+      std::vector<std::string> options = sweep_.options;
+      for (const std::string& setting : settings_for(sweep_.job, slot)) {
+        options.insert(options.end(), {"--set", setting});
+      }
+      sweep_.reporter.started(turn->trial, slot);
+      try {
+        seat.process = std::make_unique<TrialProcess>(
+            TrialFiles(sweep_.place.folder.path(), sweep_.place.record.trials[turn->trial]),
+            options, allocation_for(slot));
+      } catch (const Error& error) {
+        const Diagnosis& problem = error.diagnoses().front();
+        const Notice reason{std::string(name_of(problem.fault)),
+                            problem.where + ": " + problem.cause, problem.remedy};
+        sweep_.reporter.ended(turn->trial, {.status = "failed", .error = reason}, 0);
+      }
+    }
+  }
+
+  /// A run takes all the nodes of a Slurm job, so a trial is told of only its own.
+  [[nodiscard]] std::vector<Variable> allocation_for(const Slot& slot) const {
+    if (!allocation_) return {};
+    const auto node = std::ranges::find(allocation_->nodes, slot.host, &Allocation::Node::name);
+    if (node == allocation_->nodes.end()) return {};
+    return {{"SLURM_JOB_NODELIST", node->name},
+            {"SLURM_JOB_CPUS_PER_NODE", node->cpus ? std::to_string(*node->cpus) : ""}};
+  }
+
+  const Dispatch& sweep_;
+  const std::optional<Allocation> allocation_ = current_allocation();
+  TrialQueue queue_;
+  std::vector<Seat> seats_;  ///< By slot.
+  int signal_ = 0;
+  Clock::time_point kill_at_;
+};
+
+}  // namespace
+
+std::vector<int> dispatched_signals() {
+  std::vector<int> signals = supervised_signals();
+  signals.push_back(SIGCHLD);
+  return signals;
+}
+
+int dispatch_trials(const Dispatch& sweep) { return Dispatcher(sweep).run(); }
+
+}  // namespace gpurun

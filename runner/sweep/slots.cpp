@@ -1,0 +1,168 @@
+#include "runner/sweep/slots.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstddef>
+
+#include "runner/plan/cpu_division.h"
+#include "runner/plan/gpu_choice.h"
+#include "runner/plan/host_notices.h"
+#include "trainer/core/units.h"
+#include "trainer/spec/schema/emit.h"
+
+namespace gpurun {
+namespace {
+
+using Device = ResourcesSpec::Device;
+using SlotsByHost = std::vector<std::vector<Slot>>;
+
+std::int64_t workers_of(const Job& job) { return job.resources.workers.value_or(1); }
+
+int cores_of(const Host& host) { return divide_cpus({.workers = 1}, host).threads; }
+
+/// A GPU for each of a trial's workers, or all that the host has.
+std::vector<Slot> gpu_slots(const Job& job, const std::vector<Gpu>& gpus) {
+  std::vector<Slot> slots;
+  const std::ptrdiff_t each = std::min<std::ptrdiff_t>(workers_of(job), std::ssize(gpus));
+  for (auto first = gpus.begin(); each > 0 && gpus.end() - first >= each; first += each) {
+    slots.push_back({.gpus = {first, first + each}});
+  }
+  return slots;
+}
+
+SlotsByHost place_on_gpus(const Job& job, const Offer& offer, SweepPlan& plan) {
+  ResourcesSpec all_trials = job.resources;
+  all_trials.workers.reset();
+  HostNotices fallbacks(offer.names_hosts);
+  HostNotices notices(offer.names_hosts);
+  SlotsByHost slots;
+  for (const auto& [host, survey] : offer.hosts) {
+    const ChosenGpus chosen = choose_gpus(all_trials, survey, true);
+    fallbacks.add(host.name, chosen.fallbacks);
+    notices.add(host.name, chosen.notices);
+    slots.push_back(gpu_slots(job, chosen.gpus));
+  }
+  fallbacks.append_to(plan.fallbacks);
+  notices.append_to(plan.notices);
+  return slots;
+}
+
+SlotsByHost place_on_cpus(const Job& job, const Offer& offer, std::int64_t bytes_each) {
+  SlotsByHost slots;
+  for (const HostOffer& one : offer.hosts) {
+    const std::int64_t by_cores =
+        cores_of(one.host) / (workers_of(job) * job.resources.threads.value_or(1));
+    const std::int64_t by_memory =
+        one.host.available_bytes / 10 * 9 / std::max<std::int64_t>(bytes_each, 1);
+    slots.emplace_back(std::max<std::int64_t>(std::min(by_cores, by_memory), 1));
+  }
+  return slots;
+}
+
+/// Takes slots from the host that has the most until there are no more than trials.
+void trim(SlotsByHost& slots, std::int64_t trials, SweepPlan& plan) {
+  std::int64_t count = 0;
+  for (const std::vector<Slot>& own : slots) count += std::ssize(own);
+  if (count > trials && plan.reason.empty()) {
+    plan.notices.push_back(
+        {.cause = "gpus_unused",
+         .message = fmt::format("the GPUs could run {} trials at once, and the sweep has {}", count,
+                                trials),
+         .remedy = "sweep more values, or give each trial several GPUs with resources.workers"});
+  }
+  for (; count > trials; --count) {
+    std::ranges::max_element(slots.rbegin(), slots.rend(), {}, &std::vector<Slot>::size)
+        ->pop_back();
+  }
+}
+
+std::string reason_for_cpu(const Job& job, const std::vector<Notice>& steps) {
+  if (job.resources.device == Device::cpu) return "resources.device is cpu";
+  std::string reason;
+  for (const Notice& step : steps) reason += (reason.empty() ? "" : "; ") + step.message;
+  return reason.empty() ? "there is no usable GPU" : reason;
+}
+
+[[noreturn]] void refuse_steps_down(const Job& job, const std::vector<Notice>& steps) {
+  std::vector<Diagnosis> reasons;
+  reasons.reserve(steps.size() + 1);
+  for (const Notice& step : steps) {
+    reasons.push_back({Fault::missing_resource, "", step.message, step.remedy});
+  }
+  reasons.push_back(
+      {Fault::missing_resource, job.experiment.places.of("resources.device"),
+       "resources.device is gpu, which allows no fewer GPUs than resources.gpus asks for",
+       "set it to auto, to run the trials on what there is"});
+  throw Error(std::move(reasons));
+}
+
+std::string describe(const Job& job, const Slot& slot, const Host& host) {
+  if (slot.gpus.empty()) {
+    return fmt::format("{} ({})", counted(slot.threads * workers_of(job), "thread"), host.cpu_name);
+  }
+  std::string text;
+  for (const Gpu& gpu : slot.gpus) text += (text.empty() ? "" : ", ") + label_of(gpu);
+  return text;
+}
+
+}  // namespace
+
+SweepPlan plan_slots(const Job& job, const Offer& offer, std::int64_t trials,
+                     std::int64_t bytes_each) {
+  SweepPlan plan{.notices = offer.notices};
+  SlotsByHost slots;
+  if (job.resources.device != Device::cpu) slots = place_on_gpus(job, offer, plan);
+  const bool no_gpus = std::ranges::all_of(slots, &std::vector<Slot>::empty);
+  if (job.resources.device == Device::gpu && (no_gpus || !plan.fallbacks.empty())) {
+    refuse_steps_down(job, plan.fallbacks);
+  }
+  if (no_gpus) {
+    plan.reason = reason_for_cpu(job, plan.fallbacks);
+    slots = place_on_cpus(job, offer, bytes_each);
+  }
+  plan.fallbacks.insert(plan.fallbacks.begin(), offer.losses.begin(), offer.losses.end());
+  trim(slots, trials, plan);
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    const Host& host = offer.hosts[i].host;
+    for (Slot& slot : slots[i]) {
+      const std::int64_t share = cores_of(host) / (std::ssize(slots[i]) * workers_of(job));
+      slot.host = host.name;
+      slot.threads =
+          static_cast<int>(job.resources.threads.value_or(std::max<std::int64_t>(share, 1)));
+      slot.label = (offer.names_hosts ? host.name + ": " : "") + describe(job, slot, host);
+      plan.slots.push_back(std::move(slot));
+    }
+  }
+  return plan;
+}
+
+Slot without_gpus(Slot slot) {
+  slot.gpus.clear();
+  slot.label = "the CPU of " + slot.host;
+  return slot;
+}
+
+std::vector<std::string> settings_for(const Job& job, const Slot& slot) {
+  std::vector<std::string> settings = {fmt::format("resources.threads={}", slot.threads)};
+  if (!job.resources.hosts.empty()) {
+    settings.push_back(fmt::format("resources.hosts=[{}]", schema::quote(slot.host)));
+  }
+  if (slot.gpus.empty()) {
+    settings.emplace_back("resources.device=cpu");
+    settings.push_back(fmt::format("resources.workers={}", workers_of(job)));
+    return settings;
+  }
+  // A GPU that is lost shifts the indices of those after it.
+  std::string gpus;
+  for (const Gpu& gpu : slot.gpus) {
+    gpus += gpus.empty() ? "" : ", ";
+    gpus += gpu.uuid.starts_with("GPU-") ? gpu.uuid : std::to_string(gpu.index);
+  }
+  // A trial that its GPU cannot run goes back to the queue, and does not take the others' cores.
+  settings.emplace_back("resources.device=gpu");
+  settings.push_back(fmt::format("resources.gpus=[{}]", gpus));
+  return settings;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,161 @@
+#include "runner/sweep/sweep_folder.h"
+
+#include <algorithm>
+#include <fstream>
+#include <iterator>
+#include <utility>
+
+#include "runner/runs/submission.h"
+#include "runner/sweep/trial_result.h"
+#include "trainer/core/error.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void refuse(const fs::path& folder, std::string cause, std::string remedy) {
+  throw Error(Diagnosis{Fault::invalid_job, folder.string(), std::move(cause), std::move(remedy)});
+}
+
+/// Pairs the job's trials with those that a folder has.
+class Merger {
+ public:
+  /// If it `extends`, a trial that is now longer is still the same.
+  Merger(const fs::path& folder, bool extends)
+      : folder_(folder), extends_(extends), stored_(read_sweep_record(folder)) {
+    for (const auto* list : {&stored_.trials, &stored_.dropped}) {
+      for (const TrialRecord& trial : *list) {
+        std::ifstream file(TrialFiles(folder, trial).job);
+        left_.push_back({trial, {std::istreambuf_iterator<char>(file), {}}});
+        last_number_ = std::max(last_number_, trial.number);
+      }
+    }
+  }
+
+  /// Nothing if they have no trial in common.
+  std::optional<SweepRecord> merge(const CheckedSweep& sweep) {
+    SweepRecord record{.name = sweep.name,
+                       .keys = stored_.keys,
+                       .seconds = stored_.seconds,
+                       .slots = stored_.slots,
+                       .fallbacks = stored_.fallbacks,
+                       .warnings = stored_.warnings};
+    for (const CheckedTrial& trial : sweep.trials) record.trials.push_back(take(trial));
+    if (!related_) return std::nullopt;
+    // The resolved job, which is what Slurm runs, spells the values out. The user's are shorter.
+    if (!all_texts_agree_) {
+      record.keys = sweep.keys;
+      for (std::size_t i = 0; i < sweep.trials.size(); ++i) {
+        record.trials[i].values = sweep.trials[i].values;
+      }
+    }
+    for (const Stored& stored : left_) record.dropped.push_back(stored.trial);
+    return record;
+  }
+
+ private:
+  struct Stored {
+    TrialRecord trial;
+    std::string text;
+  };
+
+  TrialRecord take(const CheckedTrial& trial) {
+    for (auto stored = left_.begin(); stored != left_.end(); ++stored) {
+      const bool same_text = stored->text == trial.text;
+      if (!same_text && stored->trial.values != trial.values) continue;
+      const fs::path run = TrialFiles(folder_, stored->trial).run;
+      const Likeness likeness = trial.compare(run);
+      if (likeness == Likeness::other || (likeness == Likeness::longer && !extends_)) continue;
+      related_ = related_ || same_text || likeness != Likeness::no_run;
+      all_texts_agree_ = all_texts_agree_ && same_text;
+      TrialRecord found = std::move(stored->trial);
+      left_.erase(stored);
+      const TrialResult result = read_trial_result(run);
+      result.copy_to(found);
+      if (likeness == Likeness::longer || !result.is_over()) reset(found);
+      return found;
+    }
+    all_texts_agree_ = false;
+    return {.number = ++last_number_};
+  }
+
+  static void reset(TrialRecord& trial) {
+    trial.status = "waiting";
+    trial.error.reset();
+  }
+
+  fs::path folder_;
+  bool extends_;
+  SweepRecord stored_;
+  std::vector<Stored> left_;
+  int last_number_ = 0;
+  bool related_ = false;
+  bool all_texts_agree_ = true;
+};
+
+/// A folder that cannot be read is no reason to refuse a job that did not name it.
+bool is_related(const fs::path& folder, const CheckedSweep& sweep, bool extends) {
+  try {
+    return is_sweep_folder(folder) && Merger(folder, extends).merge(sweep).has_value();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+SweepFolder take_up(const fs::path& folder, const CheckedSweep& sweep, bool extends) {
+  std::optional<RunFolder> held = RunFolder::reopen(folder);
+  if (!held) {
+    refuse(folder, "this sweep is running already",
+           "wait for it, end it with `gpurun stop`, or start another with --fresh");
+  }
+  if (const std::optional<BatchJob> batch = find_reservation(folder)) {
+    refuse(folder, "this sweep is already submitted, as Slurm job " + batch->submission.id,
+           "wait for it, or end it with `gpurun stop`");
+  }
+  std::optional<SweepRecord> record = Merger(folder, extends).merge(sweep);
+  if (!record) {
+    refuse(folder, "this folder holds another sweep, which gpurun will not overwrite",
+           "choose a new folder, or run the job.yaml in this one to go on with it");
+  }
+  return {std::move(*held), std::move(*record)};
+}
+
+}  // namespace
+
+std::optional<SweepFolder> find_earlier_sweep(const CheckedSweep& sweep, RunMode mode) {
+  if (mode == RunMode::fresh) return std::nullopt;
+  if (!sweep.output.empty()) {
+    if (!is_sweep_folder(sweep.output)) return std::nullopt;
+    return take_up(sweep.output, sweep, true);
+  }
+  const bool resumes = mode == RunMode::resume;
+  for (const fs::path& folder : RunFolder::numbered(fs::path("runs") / sweep.name)) {
+    if (is_related(folder, sweep, resumes)) return take_up(folder, sweep, resumes);
+    // A single run of the job, as with `--set sweep=none`, does not hide its sweep.
+    if (!resumes && is_sweep_folder(folder)) break;
+  }
+  return std::nullopt;
+}
+
+SweepRecord new_record(const CheckedSweep& sweep) {
+  SweepRecord record{.name = sweep.name, .keys = sweep.keys};
+  for (const CheckedTrial& trial : sweep.trials) {
+    record.trials.push_back(
+        {.number = static_cast<int>(record.trials.size()) + 1, .values = trial.values});
+  }
+  return record;
+}
+
+std::vector<std::pair<fs::path, std::string>> files_of(const CheckedSweep& sweep,
+                                                       const SweepFolder& place) {
+  const fs::path folder = place.folder.path();
+  std::vector<std::pair<fs::path, std::string>> files = {
+      {folder / "sweep.json", sweep_json(place.record)}, {folder / "job.yaml", sweep.text}};
+  for (std::size_t i = 0; i < sweep.trials.size(); ++i) {
+    files.emplace_back(TrialFiles(folder, place.record.trials[i]).job, sweep.trials[i].text);
+  }
+  return files;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runner/job/run_folder.h"
+#include "runner/runs/run_mode.h"
+#include "runner/runs/sweep_record.h"
+
+namespace gpurun {
+
+/// How a trial of the job compares with the run in a folder.
+enum class Likeness { no_run, other, longer, same };
+
+/// A trial of the job, checked against its data.
+struct CheckedTrial {
+  std::map<std::string, std::string> values;
+  std::string text;  ///< Its resolved job.
+  std::function<Likeness(const std::filesystem::path& run)> compare;
+};
+
+/// A job with a sweep, and all that it takes to store it or to find it again.
+struct CheckedSweep {
+  std::string name;
+  std::filesystem::path output;
+  std::vector<std::string> keys;
+  std::string text;  ///< The whole resolved job.
+  std::vector<CheckedTrial> trials;
+};
+
+/// Where a sweep's folder keeps what belongs to one trial.
+struct TrialFiles {
+  TrialFiles(const std::filesystem::path& sweep, const TrialRecord& trial)
+      : run(sweep / trial.name()),
+        job(sweep / "jobs" / (trial.name() + ".yaml")),
+        log(sweep / "logs" / (trial.name() + ".log")) {}
+
+  std::filesystem::path run;
+  std::filesystem::path job;
+  std::filesystem::path log;
+};
+
+/// A folder, locked, and the job's trials in their order as it has them.
+struct SweepFolder {
+  RunFolder folder;
+  SweepRecord record;
+};
+
+/// The earlier sweep that has a trial in common with this one, if the mode allows it to be taken
+/// up. Throws if it allows no new one either.
+[[nodiscard]] std::optional<SweepFolder> find_earlier_sweep(const CheckedSweep& sweep,
+                                                            RunMode mode);
+
+/// The record of a sweep in which nothing has run.
+[[nodiscard]] SweepRecord new_record(const CheckedSweep& sweep);
+
+/// The files that make a folder the sweep's, by their paths. `sweep.json` comes first.
+[[nodiscard]] std::vector<std::pair<std::filesystem::path, std::string>> files_of(
+    const CheckedSweep& sweep, const SweepFolder& place);
+
+}  // namespace gpurun

@@ -1,0 +1,179 @@
+#include "runner/sweep/sweep_reporter.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "runner/report/text.h"
+#include "runner/supervise/retreat.h"
+#include "runner/supervise/roster.h"
+#include "runner/sweep/ranking.h"
+#include "runner/sweep/sweep_text.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::chrono::seconds kStoreEvery{5};
+constexpr std::chrono::seconds kOrderPatience{1};
+
+/// The link is a convenience, which a file system may refuse.
+void link_best(const fs::path& folder, const TrialRecord* best) {
+  const fs::path link = folder / "best";
+  const fs::path draft = folder / ".best";
+  std::error_code error;
+  if (fs::exists(link, error) && !fs::is_symlink(link, error)) return;
+  if (best && fs::read_symlink(link, error) == best->name()) return;
+  fs::remove(best ? draft : link, error);
+  if (!best) return;
+  fs::create_symlink(best->name(), draft, error);
+  if (!error) fs::rename(draft, link, error);
+}
+
+}  // namespace
+
+SweepReporter::SweepReporter(SweepFolder& place, const SweepPlan& plan,
+                             const std::vector<Notice>& warnings, Options options, Console& console)
+    : place_(place),
+      record_(place.record),
+      options_(std::move(options)),
+      console_(console),
+      seconds_before_(record_.seconds) {
+  const std::string folder = harmless(shown(place_.folder.path()).string());
+  if (record_.count("waiting") == 0) {
+    console_.print(
+        fmt::format("The sweep in {} has no trial left to run; --fresh starts another.\n", folder));
+    return;
+  }
+  record_.fallbacks = plan.fallbacks;
+  record_.warnings = warnings;
+  record_.slots.clear();
+  for (const Slot& slot : plan.slots) record_.slots.push_back(slot.label);
+  if (!options_.quiet || !plan.fallbacks.empty()) {
+    console_.print(describe_slots(plan, record_.trials.size()));
+  }
+  for (const Notice& warning : warnings) {
+    if (told_.insert(warning.message).second) console_.warn(warning);
+  }
+  if (record_.seconds > 0) {
+    console_.print(fmt::format("Resuming {}: {}.\n", folder, describe_counts(record_)));
+  } else if (!options_.quiet) {
+    console_.print(fmt::format("Sweep folder: {}\n", folder));
+  }
+}
+
+void SweepReporter::started(std::size_t trial, const Slot& slot) {
+  TrialRecord& record = record_.trials.at(trial);
+  record.status = "running";
+  record.device = slot.label;
+  tell(record, fmt::format("starts on {}: {}", slot.label, describe_values(record_, record)));
+  store_due_ = Clock::now();
+}
+
+void SweepReporter::put_back(std::size_t trial, const Notice& reason, double seconds) {
+  TrialRecord& record = record_.trials.at(trial);
+  record.status = "waiting";
+  record.seconds += seconds;
+  const Notice step{.cause = "trial_moved",
+                    .message = fmt::format("trial {} leaves {}: {}", record.number, record.device,
+                                           first_line(reason.message)),
+                    .remedy = reason.remedy};
+  record_.fallbacks.push_back(step);
+  console_.announce(step);
+}
+
+void SweepReporter::ended(std::size_t trial, const TrialResult& result, double seconds) {
+  TrialRecord& record = record_.trials.at(trial);
+  result.copy_to(record);
+  record.seconds += seconds;
+  pass_on(record, result);
+  if (const std::optional<Notice>& error = result.error) {
+    console_.complain(
+        {.where = fmt::format("trial {} ({})", record.number, describe_values(record_, record)),
+         .cause = fmt::format("{}\n  log: {}", first_line(error->message),
+                              shown(TrialFiles(place_.folder.path(), record).log).string()),
+         .remedy = error->remedy});
+  } else {
+    const std::string scores = describe_trial_scores(record);
+    tell(record, fmt::format("{} after {}{}{}", record.status, format_seconds(seconds),
+                             scores.empty() ? "" : ": ", scores));
+  }
+  store_due_ = Clock::now();
+}
+
+void SweepReporter::stopping(int signal) {
+  console_.print(fmt::format("{}: the running trials stop and save. Ctrl-C now stops at once.\n",
+                             signal_name(signal)));
+}
+
+void SweepReporter::tick() {
+  if (!options_.quiet) {
+    // A line that wraps cannot be redrawn.
+    console_.show_status(describe_counts(record_).substr(0, console_.columns() - 1));
+  }
+  console_.flush();
+  if (Clock::now() >= store_due_) store();
+}
+
+int SweepReporter::conclude(int signal) {
+  console_.show_status("");
+  const bool complete = record_.count("finished") == std::ssize(record_.trials);
+  const bool more = record_.count("waiting") + record_.count("stopped") > 0;
+  record_.status = complete ? "finished" : more ? "stopped" : "failed";
+  store();
+  const fs::path folder = shown(place_.folder.path());
+  console_.print(
+      fmt::format("{} in {}.\n", describe_counts(record_), format_seconds(record_.seconds)));
+  console_.flush(kOrderPatience);
+  print_result(describe_ranking(record_, folder));
+  if (!record_.best() && record_.count("finished") > 0) {
+    console_.print(
+        "No trial is ranked. To be, a program adds a line such as {\"split\": \"validation\", "
+        "\"loss\": 0.31} to $GPURUN_RUN_DIR/metrics.jsonl.\n");
+  }
+  if (more) {
+    console_.print(harmless(fmt::format("To resume: {} --output {}", options_.command,
+                                        shell_word(folder.string()))) +
+                   "\n");
+  }
+  if (complete) return 0;
+  return signal != 0 && more ? 128 + signal : 1;
+}
+
+void SweepReporter::tell(const TrialRecord& trial, const std::string& news) {
+  if (options_.quiet) return;
+  console_.print(fmt::format("trial {} {}\n", trial.number, harmless(news)));
+}
+
+void SweepReporter::pass_on(const TrialRecord& trial, const TrialResult& result) {
+  const auto of_trial = [&](Notice notice) {
+    notice.message = fmt::format("trial {}: {}", trial.number, notice.message);
+    return notice;
+  };
+  for (const Notice& step : result.fallbacks) {
+    if (!told_.insert(step.message).second) continue;
+    console_.announce(record_.fallbacks.emplace_back(of_trial(step)));
+  }
+  for (const Notice& warning : result.warnings) {
+    if (!told_.insert(warning.message).second) continue;
+    console_.warn(record_.warnings.emplace_back(of_trial(warning)));
+  }
+}
+
+void SweepReporter::store() {
+  store_due_ = Clock::now() + kStoreEvery;
+  record_.seconds = seconds_before_ + std::chrono::duration<double>(Clock::now() - began_).count();
+  rank_trials(record_, options_.by_loss);
+  const fs::path folder = place_.folder.path();
+  link_best(folder, record_.best());
+  try {
+    write_sweep_record(folder, record_);
+  } catch (const Error& error) {
+    if (std::exchange(warned_unwritten_, true)) return;
+    const Diagnosis& problem = error.diagnoses().front();
+    console_.warn({"write_failed", problem.where + ": " + problem.cause, problem.remedy});
+  }
+}
+
+}  // namespace gpurun

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <set>
+#include <string>
+
+#include "runner/report/console.h"
+#include "runner/sweep/slots.h"
+#include "runner/sweep/sweep_folder.h"
+#include "runner/sweep/trial_result.h"
+
+namespace gpurun {
+
+/// Turns a sweep's events into its folder's files and the lines on the screen. Trials are known by
+/// their positions in the record.
+class SweepReporter {
+ public:
+  struct Options {
+    bool by_loss = true;  ///< As for `rank_trials`.
+    bool quiet = false;
+    std::string command;  ///< As typed, less the options that choose the folder.
+  };
+
+  /// Prints the plan, and the `warnings` that the trials are known to give.
+  SweepReporter(SweepFolder& place, const SweepPlan& plan, const std::vector<Notice>& warnings,
+                Options options, Console& console);
+
+  void started(std::size_t trial, const Slot& slot);
+  /// Its slot could not run it, and it is back in the queue.
+  void put_back(std::size_t trial, const Notice& reason, double seconds);
+  void ended(std::size_t trial, const TrialResult& result, double seconds);
+  void stopping(int signal);
+  void tick();
+
+  /// Says how the sweep ended, by that signal if it is not 0, and returns the exit code.
+  [[nodiscard]] int conclude(int signal);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void tell(const TrialRecord& trial, const std::string& news);
+  void pass_on(const TrialRecord& trial, const TrialResult& result);
+  void store();
+
+  SweepFolder& place_;
+  SweepRecord& record_;
+  Options options_;
+  Console& console_;
+  double seconds_before_;
+  Clock::time_point began_ = Clock::now();
+  Clock::time_point store_due_;
+  std::set<std::string> told_;  ///< Messages, which many trials may give alike.
+  bool warned_unwritten_ = false;
+};
+
+}  // namespace gpurun

@@ -1,0 +1,157 @@
+#include "runner/sweep/sweep_text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <nlohmann/json.hpp>
+
+#include "runner/report/text.h"
+#include "trainer/core/json.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+using Row = std::vector<std::string>;
+
+constexpr std::size_t kMostMetrics = 4;
+
+std::string format_score(double value) {
+  return value >= 1e4 && value < 1e15 ? fmt::format("{:.0f}", value)
+                                      : fmt::format("{:#.4g}", value);
+}
+
+void add_values(const SweepRecord& record, const TrialRecord& trial, Row& row) {
+  for (const std::string& key : record.keys) {
+    const auto value = trial.values.find(key);
+    row.push_back(value == trial.values.end() ? "-" : value->second);
+  }
+}
+
+std::string describe_notices(const SweepPlan& plan) {
+  std::string text;
+  for (const Notice& step : plan.fallbacks) {
+    if (plan.reason.find(step.message) == std::string::npos) {
+      text += fmt::format("fallback: {}\n", harmless(step.message));
+    } else if (step.cause == "no_driver" || step.cause == "no_device") {
+      continue;
+    }
+    if (!step.remedy.empty()) text += fmt::format("  fix: {}\n", harmless(step.remedy));
+  }
+  for (const Notice& notice : plan.notices)
+    text += fmt::format("note: {}\n", harmless(notice.message));
+  return text;
+}
+
+Json notices_json(const std::vector<Notice>& notices) {
+  Json list = Json::array();
+  for (const Notice& notice : notices) {
+    list.push_back(
+        {{"cause", notice.cause}, {"message", notice.message}, {"remedy", notice.remedy}});
+  }
+  return list;
+}
+
+}  // namespace
+
+std::string describe_slots(const SweepPlan& plan, std::size_t trials) {
+  std::string text = fmt::format(
+      "A sweep of {}, {} at a time, on {}\n", counted(static_cast<std::int64_t>(trials), "trial"),
+      plan.slots.size(), plan.reason.empty() ? "GPUs" : "the CPU: " + harmless(plan.reason));
+  for (auto slot = plan.slots.begin(); slot != plan.slots.end();) {
+    const auto alike = std::ranges::count(slot, plan.slots.end(), slot->label, &Slot::label);
+    text += fmt::format("  {}{}\n", alike > 1 ? fmt::format("{} x ", alike) : "",
+                        harmless(slot->label));
+    slot += alike;
+  }
+  return text + describe_notices(plan);
+}
+
+std::string describe_trials(const SweepRecord& record) {
+  std::vector<Row> rows = {{"trial"}};
+  rows.front().insert(rows.front().end(), record.keys.begin(), record.keys.end());
+  for (const TrialRecord& trial : record.trials) {
+    add_values(record, trial, rows.emplace_back(Row{std::to_string(trial.number)}));
+  }
+  return format_table(rows, "r" + std::string(record.keys.size(), 'l'));
+}
+
+std::string sweep_plan_json(const SweepPlan& plan, const SweepRecord& record,
+                            const std::vector<Notice>& warnings) {
+  Json json = {{"format", 1}, {"keys", record.keys}};
+  for (const TrialRecord& trial : record.trials) {
+    json["trials"].push_back({{"number", trial.number}, {"values", trial.values}});
+  }
+  for (const Slot& slot : plan.slots) {
+    Json gpus = Json::array();
+    for (const Gpu& gpu : slot.gpus) {
+      gpus.push_back({{"index", gpu.index}, {"uuid", gpu.uuid}, {"name", gpu.name}});
+    }
+    json["slots"].push_back({{"host", slot.host},
+                             {"device", slot.gpus.empty() ? "cpu" : "gpu"},
+                             {"threads", slot.threads},
+                             {"gpus", gpus}});
+  }
+  json["fallbacks"] = notices_json(plan.fallbacks);
+  json["warnings"] = notices_json(warnings);
+  json["notices"] = notices_json(plan.notices);
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string describe_values(const SweepRecord& record, const TrialRecord& trial) {
+  std::string text;
+  for (const std::string& key : record.keys) {
+    if (!trial.values.contains(key)) continue;
+    text += fmt::format("{}{}={}", text.empty() ? "" : ", ", key, trial.values.at(key));
+  }
+  return text.empty() ? "the job as it is" : text;
+}
+
+std::string describe_trial_scores(const TrialRecord& trial) {
+  std::string text;
+  for (std::size_t i = 0; i < std::min<std::size_t>(trial.scores.size(), 2); ++i) {
+    text += fmt::format("{} {} {}", i == 0 ? trial.split : ",", trial.scores[i].first,
+                        format_score(trial.scores[i].second));
+  }
+  return text;
+}
+
+std::string describe_ranking(const SweepRecord& record, const std::filesystem::path& folder) {
+  const TrialRecord* best = record.best();
+  Row metrics;
+  for (std::size_t i = 0; best && i < std::min(best->scores.size(), kMostMetrics); ++i) {
+    metrics.push_back(best->scores[i].first);
+  }
+  std::vector<Row> rows = {{"rank", "trial"}};
+  rows.front().insert(rows.front().end(), record.keys.begin(), record.keys.end());
+  rows.front().insert(rows.front().end(), metrics.begin(), metrics.end());
+  rows.front().insert(rows.front().end(), {"time", "status"});
+  for (const TrialRecord* trial : record.in_order()) {
+    Row& row = rows.emplace_back(
+        Row{trial->rank > 0 ? std::to_string(trial->rank) : "-", std::to_string(trial->number)});
+    add_values(record, *trial, row);
+    for (const std::string& metric : metrics) {
+      const std::optional<double> score = trial->score(metric);
+      row.push_back(score ? format_score(*score) : "-");
+    }
+    row.insert(row.end(),
+               {trial->seconds > 0 ? format_seconds(trial->seconds) : "-", trial->status});
+  }
+  std::string text = format_table(
+      rows, "rr" + std::string(record.keys.size(), 'l') + std::string(metrics.size(), 'r') + "rl");
+  if (!best) return text;
+  const std::filesystem::path run = folder / best->name();
+  text = fmt::format("Ranked by {} {}:\n{}Best{}: {}\n", record.ranked_split, record.ranked_by,
+                     text, record.status == "stopped" ? " so far" : "", harmless(run.string()));
+  std::error_code ignored;
+  if (!std::filesystem::exists(run / "experiment.json", ignored) ||
+      !std::filesystem::exists(run / "model.safetensors", ignored)) {
+    return text;
+  }
+  return text + fmt::format("To predict: {} predict {} INPUT\n",
+                            harmless(shell_word(::program_invocation_name)),
+                            harmless(shell_word(run.string())));
+}
+
+}  // namespace gpurun

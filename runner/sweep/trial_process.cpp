@@ -1,0 +1,103 @@
+#include "runner/sweep/trial_process.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <utility>
+
+#include "runner/supervise/roster.h"
+#include "trainer/core/descriptor.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::file_time_type summary_time(const TrialFiles& files) {
+  std::error_code ignored;
+  return fs::last_write_time(files.run / "summary.json", ignored);
+}
+
+bool is_stop_code(int code) {
+  return code == 128 + SIGINT || code == 128 + SIGTERM || code == 128 + SIGHUP ||
+         code == 128 + SIGUSR1;
+}
+
+}  // namespace
+
+TrialProcess::TrialProcess(TrialFiles files, const std::vector<std::string>& options,
+                           std::vector<Variable> environment)
+    : files_(std::move(files)), summary_before_(summary_time(files_)) {
+  fs::create_directories(files_.log.parent_path());
+  const Descriptor log(::open(files_.log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (!log) throw_errno(files_.log.string(), "create the file");
+  log_start_ = ::lseek(log.get(), 0, SEEK_END);
+  const Descriptor nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
+  Command command{.words = {this_program().string(), "run", files_.job.string(), "--output",
+                            files_.run.string()},
+                  .environment = std::move(environment)};
+  command.words.insert(command.words.end(), options.begin(), options.end());
+  child_.emplace(
+      command,
+      Child::Options{
+          .input = nothing.get(), .output = log.get(), .errors = log.get(), .own_group = true});
+}
+
+void TrialProcess::signal(int number) const { ::kill(child_->pid(), number); }
+
+double TrialProcess::seconds() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - began_).count();
+}
+
+std::optional<TrialProcess::End> TrialProcess::end() {
+  const std::optional<ExitStatus> status = child_->status();
+  if (!status) return std::nullopt;
+  End end{.result = read_trial_result(files_.run)};
+  TrialResult& result = end.result;
+  const bool concluded = status->signal == 0 && summary_time(files_) != summary_before_ &&
+                         !result.status.empty() && result.status != "running";
+  if (!concluded && (status->shell_code() != 0 || result.status != "finished")) {
+    // It was refused, stopped or killed before it could sum up, so the summary is an earlier one.
+    result = {.status = "stopped", .steps = result.steps};
+    if (!is_stop_code(status->shell_code())) {
+      result.status = "failed";
+      result.error = last_complaint(*status);
+    }
+  }
+  if (const std::optional<Notice>& error = result.error) {
+    const Fault fault = fault_named(error->cause);
+    end.blames_slot = fault == Fault::missing_resource || fault == Fault::device_fault;
+  }
+  return end;
+}
+
+Notice TrialProcess::last_complaint(const ExitStatus& status) const {
+  if (status.signal != 0) {
+    return {.cause = std::string(name_of(Fault::peer_lost)),
+            .message = "its gpurun was killed by " + signal_name(status.signal),
+            .remedy = "run the sweep again, which resumes it"};
+  }
+  Fault fault = Fault::system;
+  for (const Fault known : {Fault::invalid_job, Fault::missing_resource}) {
+    if (status.code == exit_code(known)) fault = known;
+  }
+  Notice complaint{.cause = std::string(name_of(fault))};
+  constexpr std::string_view kError = "error: ";
+  constexpr std::string_view kFix = "  fix: ";
+  std::ifstream log(files_.log);
+  log.seekg(log_start_);
+  for (std::string line; std::getline(log, line);) {
+    if (!complaint.message.empty()) {
+      if (line.starts_with(kFix)) complaint.remedy = line.substr(kFix.size());
+      break;
+    }
+    if (line.starts_with(kError)) complaint.message = line.substr(kError.size());
+  }
+  if (complaint.message.empty()) complaint.message = fmt::format("exit code {}", status.code);
+  return complaint;
+}
+
+}  // namespace gpurun
