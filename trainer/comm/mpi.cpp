@@ -7,11 +7,11 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
-#include <functional>
 #include <optional>
 #include <vector>
 
 #include "trainer/comm/communicator.h"
+#include "trainer/comm/shared_sums.h"
 #include "trainer/comm/waiting.h"
 #include "trainer/core/error.h"
 
@@ -61,82 +61,22 @@ bool has_room_for_window(MPI_Aint bytes) {
          static_cast<MPI_Aint>(disk.f_bavail * disk.f_frsize) > 2 * bytes;
 }
 
-/// Sums through memory that all ranks share, which copies less than Open MPI's messages do. Each
-/// rank adds up one piece of the values, in a fixed order, and the others fetch it.
-class SharedSums {
- public:
-  /// Nothing, unless all ranks are on one host and get the memory.
-  static std::optional<SharedSums> open(int rank, int size) {
-    MPI_Comm host = MPI_COMM_NULL;
-    int neighbours = 0;
-    check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host),
-          "MPI_Comm_split_type");
-    check(MPI_Comm_size(host, &neighbours), "MPI_Comm_size");
-    check(MPI_Comm_free(&host), "MPI_Comm_free");
-    if (neighbours != size || !holds_on_all_ranks(has_room_for_window(size * kTrayBytes)))
-      return std::nullopt;
+bool is_on_one_host(int size) {
+  MPI_Comm host = MPI_COMM_NULL;
+  int neighbours = 0;
+  check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host),
+        "MPI_Comm_split_type");
+  check(MPI_Comm_size(host, &neighbours), "MPI_Comm_size");
+  check(MPI_Comm_free(&host), "MPI_Comm_free");
+  return neighbours == size;
+}
 
-    SharedSums sums(rank, size);
-    void* own = nullptr;
-    const int status =
-        MPI_Win_allocate_shared(kTrayBytes, sizeof(float), MPI_INFO_NULL, MPI_COMM_WORLD,
-                                static_cast<void*>(&own), &sums.window_);
-    if (!holds_on_all_ranks(status == MPI_SUCCESS)) return std::nullopt;
-    sums.trays_ = static_cast<float*>(own) - rank * kTray;  // A window's parts are contiguous.
-    return sums;
-  }
-
-  void sum(std::span<float> values) {
-    const std::ptrdiff_t most = place_ * size_;
-    for (std::ptrdiff_t done = 0; done < std::ssize(values); done += most) {
-      sum_round(values.data() + done, std::min(most, std::ssize(values) - done));
-    }
-  }
-
-  void close() { check(MPI_Win_free(&window_), "MPI_Win_free"); }
-
- private:
-  /// A rank's tray has a place for each rank's piece, and stays in the cache.
-  static constexpr std::ptrdiff_t kTray = std::ptrdiff_t{128} << 10;
-  static constexpr MPI_Aint kTrayBytes = kTray * sizeof(float);
-
-  SharedSums(int rank, int size) : rank_(rank), size_(size), place_(kTray / size) {}
-
-  [[nodiscard]] float* place(int tray, int owner) const {
-    return trays_ + tray * kTray + owner * place_;
-  }
-
-  static void meet() {
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    check(MPI_Barrier(MPI_COMM_WORLD), "MPI_Barrier");
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-  }
-
-  /// No place is written in the phase that follows the one in which it is read.
-  void sum_round(float* values, std::ptrdiff_t count) {
-    const auto start = [&](int owner) { return values + count * owner / size_; };
-    for (int owner = 0; owner < size_; ++owner) {
-      if (owner != rank_) std::copy(start(owner), start(owner + 1), place(rank_, owner));
-    }
-    meet();
-    float* const own = start(rank_);
-    const std::ptrdiff_t length = start(rank_ + 1) - own;
-    for (int tray = 0; tray < size_; ++tray) {
-      if (tray != rank_) std::transform(own, own + length, place(tray, rank_), own, std::plus<>());
-    }
-    std::copy_n(own, length, place(rank_, rank_));
-    meet();
-    for (int owner = 0; owner < size_; ++owner) {
-      if (owner != rank_)
-        std::copy_n(place(owner, owner), start(owner + 1) - start(owner), start(owner));
-    }
-  }
-
-  int rank_, size_;
-  std::ptrdiff_t place_;
-  MPI_Win window_ = MPI_WIN_NULL;
-  float* trays_ = nullptr;
-};
+/// Another rank may need this one's help to finish an earlier call.
+void let_mpi_advance() {
+  int found = 0;
+  check(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE),
+        "MPI_Iprobe");
+}
 
 class MpiCommunicator final : public Communicator {
  public:
@@ -148,21 +88,13 @@ class MpiCommunicator final : public Communicator {
     check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
     check(MPI_Comm_rank(MPI_COMM_WORLD, &rank_), "MPI_Comm_rank");
     check(MPI_Comm_size(MPI_COMM_WORLD, &size_), "MPI_Comm_size");
-    shared_ = SharedSums::open(rank_, size_);
+    if (is_on_one_host(size_)) share_memory();
   }
 
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override { return size_; }
 
-  void sum(std::span<float> values) override {
-    if (!shared_) {
-      sum_as(values, MPI_FLOAT);
-      return;
-    }
-    enter_collective();
-    const Wait wait;
-    shared_->sum(values);
-  }
+  void sum(std::span<float> values) override { sum_as(values, MPI_FLOAT); }
   void sum(std::span<double> values) override { sum_as(values, MPI_DOUBLE); }
 
   void start_sum(std::span<float> values) override {
@@ -206,17 +138,34 @@ class MpiCommunicator final : public Communicator {
 
   void close() override {
     enter_collective();
-    if (shared_) shared_->close();
+    if (shared_) check(MPI_Win_free(&window_), "MPI_Win_free");
     check(MPI_Finalize(), "MPI_Finalize");
   }
 
  private:
   [[nodiscard]] int pending() const { return static_cast<int>(started_.size()); }
 
+  /// It does nothing unless all ranks get the memory.
+  void share_memory() {
+    constexpr auto kTray = static_cast<MPI_Aint>(SharedSums::kTrayBytes);
+    if (!holds_on_all_ranks(has_room_for_window(size_ * kTray))) return;
+    std::byte* own = nullptr;
+    if (MPI_Win_allocate_shared(kTray, 1, MPI_INFO_NULL, MPI_COMM_WORLD, static_cast<void*>(&own),
+                                &window_) == MPI_SUCCESS) {
+      // A window's parts are contiguous.
+      shared_.emplace(own - rank_ * kTray, rank_, size_, let_mpi_advance);
+    }
+    if (!holds_on_all_ranks(shared_.has_value())) shared_.reset();
+  }
+
   template <typename T>
   void sum_as(std::span<T> values, MPI_Datatype type) {
     enter_collective();
     const Wait wait;
+    if (shared_) {
+      shared_->sum(values);
+      return;
+    }
     in_pieces(values, [&](T* data, int count) {
       check(MPI_Allreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, MPI_COMM_WORLD),
             "MPI_Allreduce");
@@ -226,6 +175,7 @@ class MpiCommunicator final : public Communicator {
   int rank_ = 0;
   int size_ = 1;
   std::vector<MPI_Request> started_;
+  MPI_Win window_ = MPI_WIN_NULL;
   std::optional<SharedSums> shared_;
   std::vector<std::span<float>> put_off_;
 };

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "trainer/core/error.h"
+#include "trainer/core/relax.h"
 
 namespace gpurun::cpu {
 namespace {
@@ -48,12 +49,6 @@ std::exception_ptr attempt(Team::Call call, const void* task, int part) {
   } catch (...) {
     return std::current_exception();
   }
-}
-
-void relax() {
-#if defined(__x86_64__)
-  _mm_pause();
-#endif
 }
 
 }  // namespace

@@ -103,6 +103,7 @@ void Draft::write_at(std::int64_t offset, std::span<const std::byte> bytes) {
 }
 
 void Draft::start_saving(std::int64_t offset, std::int64_t size) {
+  if (!may_be_shared_between_hosts(file_.get())) return;
   // Only whole pages, since a write to one that is on its way to the disk may have to wait.
   constexpr std::int64_t kPage = 4096;
   const std::int64_t start = offset / kPage * kPage;

@@ -27,7 +27,7 @@ class Draft {
   /// Fails at once if the disk has not that much left.
   void require_room(std::int64_t bytes) const;
   void write_at(std::int64_t offset, std::span<const std::byte> bytes);
-  /// Lets the disk begin on a part that is final.
+  /// On a network file system, where `publish` waits for the content, sends a part that is final.
   void start_saving(std::int64_t offset, std::int64_t size);
   void read_at(std::int64_t offset, std::span<std::byte> bytes) const;
   enum class Haste { after_disk, before_disk };

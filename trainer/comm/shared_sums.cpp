@@ -1,0 +1,121 @@
+#include "trainer/comm/shared_sums.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <climits>
+#include <cstdint>
+#include <ctime>
+#include <memory>
+#include <utility>
+
+#include "trainer/core/relax.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::size_t kLine = 64;
+/// Several times what it takes to wake a sleeper.
+constexpr std::chrono::microseconds kSpinning{500};
+constexpr timespec kNap = {.tv_nsec = 5'000'000};
+
+/// std::atomic's own waiting does not reach other processes.
+void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
+           const timespec* timeout) {
+  ::syscall(SYS_futex, &word, operation, value, timeout, nullptr, 0);
+}
+
+}  // namespace
+
+/// The first bytes of a tray. All ranks count in that of rank 0.
+struct SharedSums::Head {
+  std::atomic<int> core = -1;  ///< On which the tray's rank last came to a meeting.
+  std::atomic<int> arrived = 0;
+  std::atomic<int> sleepers = 0;
+  std::atomic<std::uint32_t> meetings = 0;
+};
+
+SharedSums::SharedSums(std::byte* trays, int rank, int size, std::function<void()> while_waiting)
+    : trays_(trays),
+      rank_(rank),
+      size_(size),
+      place_bytes_((kTrayBytes / kLine - 1) / static_cast<std::size_t>(size) * kLine),
+      while_waiting_(std::move(while_waiting)) {
+  std::construct_at(&head(rank));
+}
+
+void SharedSums::sum(std::span<float> values) { sum_in_rounds(values); }
+void SharedSums::sum(std::span<double> values) { sum_in_rounds(values); }
+
+template <typename T>
+void SharedSums::sum_in_rounds(std::span<T> values) {
+  const auto most = static_cast<std::ptrdiff_t>(place_bytes_ / sizeof(T)) * size_;
+  for (std::ptrdiff_t done = 0; done < std::ssize(values); done += most) {
+    sum_round(values.data() + done, std::min(most, std::ssize(values) - done));
+  }
+}
+
+/// No place is written in the phase that follows the one in which it is read.
+template <typename T>
+void SharedSums::sum_round(T* values, std::ptrdiff_t count) {
+  const auto start = [&](int owner) { return values + count * owner / size_; };
+  const auto place = [&](int tray, int owner) {
+    return reinterpret_cast<T*>(trays_ + tray * kTrayBytes + kLine + owner * place_bytes_);
+  };
+  for (int owner = 0; owner < size_; ++owner) {
+    if (owner != rank_) std::copy(start(owner), start(owner + 1), place(rank_, owner));
+  }
+  meet();
+  T* const own = start(rank_);
+  const std::ptrdiff_t length = start(rank_ + 1) - own;
+  for (int tray = 0; tray < size_; ++tray) {
+    if (tray != rank_) std::transform(own, own + length, place(tray, rank_), own, std::plus<>());
+  }
+  std::copy_n(own, length, place(rank_, rank_));
+  meet();
+  for (int owner = 0; owner < size_; ++owner) {
+    if (owner != rank_)
+      std::copy_n(place(owner, owner), start(owner + 1) - start(owner), start(owner));
+  }
+}
+
+SharedSums::Head& SharedSums::head(int tray) const {
+  static_assert(sizeof(Head) <= kLine);
+  return *reinterpret_cast<Head*>(trays_ + tray * kTrayBytes);
+}
+
+bool SharedSums::shares_core() const {
+  for (int other = 0; other < size_; ++other) {
+    if (other != rank_ && head(other).core == head(rank_).core) return true;
+  }
+  return false;
+}
+
+void SharedSums::meet() {
+  Head& all = head(0);
+  if (const int core = ::sched_getcpu(); head(rank_).core != core) head(rank_).core = core;
+  const std::uint32_t meeting = all.meetings;
+  if (++all.arrived == size_) {
+    all.arrived = 0;
+    ++all.meetings;
+    if (all.sleepers > 0) futex(all.meetings, FUTEX_WAKE, INT_MAX, nullptr);
+    return;
+  }
+  if (!shares_core()) {
+    const auto end = std::chrono::steady_clock::now() + kSpinning;
+    while (all.meetings == meeting && std::chrono::steady_clock::now() < end) relax();
+  }
+  while (all.meetings == meeting) {
+    ++all.sleepers;
+    futex(all.meetings, FUTEX_WAIT, meeting, &kNap);
+    --all.sleepers;
+    if (all.meetings == meeting) while_waiting_();
+  }
+}
+
+}  // namespace gpurun
