@@ -9,6 +9,8 @@ from pathlib import Path
 from statistics import median
 
 Speeds = dict[str, dict[str, list[float]]]  # By job and contestant.
+# With several workers, the contestants that show how well gpurun scales.
+ALONE, APART = "one worker", "apart"
 
 WIDTH, LEFT, RIGHT, TOP, ROW, BAR = 560, 90, 50, 44, 30, 18  # pixels
 INK, RULE, FILL = "#24292f", "#d0d7de", "#2f6fb5"
@@ -25,7 +27,7 @@ def read(files: list[Path]) -> Speeds:
 
 
 def ratio_of(speeds: dict[str, list[float]]) -> float:
-    rivals = (figures for who, figures in speeds.items() if who not in ("gpurun", "one worker"))
+    rivals = (figures for who, figures in speeds.items() if who not in ("gpurun", ALONE, APART))
     return median(speeds["gpurun"]) / max(map(median, rivals))
 
 

@@ -15,7 +15,16 @@ from statistics import median
 import torch
 import yaml
 
-from benchmarks.contestants import PROGRAM, Job, Mode, gpurun_timer, prepare_pytorch, pytorch_timer
+from benchmarks.chart import ALONE, APART
+from benchmarks.contestants import (
+    PROGRAM,
+    Job,
+    Mode,
+    gpurun_timer,
+    prepare_pytorch,
+    pytorch_timer,
+    side_by_side,
+)
 from benchmarks.datasets import DATASETS
 from benchmarks.ddp import ddp_timer
 from benchmarks.overheads import measure_overheads
@@ -26,8 +35,6 @@ HERE = Path(__file__).resolve().parent
 PAUSE_SECONDS = 0.5
 # The larger jobs' own lengths suit a CPU, and are over in a few milliseconds on a GPU.
 LEAST_GPU_STEPS = 1000
-# With --workers, the contestant that shows how well gpurun scales.
-ALONE = "one worker"
 
 
 @dataclass
@@ -73,6 +80,7 @@ def measure(name: str, options: argparse.Namespace, precision: str) -> Result:
         elif options.workers > 1:
             alone = job | {"resources": job["resources"] | {"workers": 1}}
             timers[ALONE] = gpurun_timer(alone, folder, deadline)
+            timers[APART] = side_by_side(timers[ALONE], options.workers)
             timers["DDP"] = stack.enter_context(ddp_timer(job, dataset, folder, deadline))
         else:
             timers |= {mode: pytorch_timer(job, dataset, mode) for mode in modes}
@@ -90,9 +98,11 @@ def format_table(results: list[Result], workers: int) -> str:
     """Markdown. The ratio is to the faster PyTorch, and its range is over the repeats."""
     rows = [["Job", "Data", *results[0].speeds, "Ratio", "Range"]]
     if workers > 1:
-        rows[0].append("Scaling")
+        rows[0] += ["Scaling", "Of apart"]
     for result in results:
-        ours, *theirs = (figures for who, figures in result.speeds.items() if who != ALONE)
+        ours, *theirs = (
+            figures for who, figures in result.speeds.items() if who not in (ALONE, APART)
+        )
         rival = max(theirs, key=median)
         ratios = [a / b for a, b in zip(ours, rival, strict=True)]
         rows.append(
@@ -106,6 +116,7 @@ def format_table(results: list[Result], workers: int) -> str:
         )
         if workers > 1:
             rows[-1].append(f"{median(ours) / (workers * median(result.speeds[ALONE])):.0%}")
+            rows[-1].append(f"{median(ours) / median(result.speeds[APART]):.0%}")
     return markdown(rows)
 
 

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -51,6 +52,16 @@ def gpurun_timer(job: Job, folder: Path, deadline: float, program: Path = PROGRA
         for fallback in summary["fallbacks"]:
             print(f"gpurun fell back: {fallback['message']}", file=sys.stderr)
         return float(summary["samples_per_second"])
+
+    return run
+
+
+def side_by_side(timer: Timer, count: int) -> Timer:
+    """The sum over separate runs at once: what the host gives so many busy cores."""
+
+    def run() -> float:
+        with ThreadPoolExecutor(count) as pool:
+            return sum(pool.map(lambda _: timer(), range(count)))
 
     return run
 

@@ -85,7 +85,7 @@ def test_two_workers_are_timed_beside_one_and_ddp_and_can_be_drawn(program, tmp_
     done = run_script(program, "--workers", "2", "--json")
     assert done.returncode == 0, done.stderr
     (job,) = json.loads(done.stdout)["jobs"]
-    assert list(job["speeds"]) == ["gpurun", "one worker", "DDP"]
+    assert list(job["speeds"]) == ["gpurun", "one worker", "apart", "DDP"]
     assert all(speed > 0 for (speed,) in job["speeds"].values())
 
     (tmp_path / "figures.json").write_text(done.stdout)

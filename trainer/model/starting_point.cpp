@@ -96,22 +96,23 @@ std::vector<Notice> describe_changes(const TargetInfo& earlier, const TargetInfo
     if (!taken[i]) dropped.push_back(earlier_names[i]);
   }
 
-  const std::string kind = now.task == Task::classification ? "classes" : "targets";
+  const bool classes = now.task == Task::classification;
+  const std::string kind = classes ? "classes" : "targets";
   std::vector<Notice> notices;
   if (!fresh.empty()) {
     notices.push_back(
-        {.cause = "new_" + kind,
+        {.cause = classes ? "new_classes" : "new_targets",
          .message = fmt::format("{} of {} {} are new to {} and start fresh: {}", fresh.size(),
                                 names.size(), kind, file, excerpts(fresh))});
   }
   if (!respelled.empty()) {
-    notices.push_back({.cause = kind + "_matched",
+    notices.push_back({.cause = classes ? "classes_matched" : "targets_matched",
                        .message = fmt::format("these {} go on from those that {} spells a little "
                                               "differently: {}",
                                               kind, file, excerpts(respelled))});
   }
   if (!dropped.empty()) {
-    notices.push_back({.cause = kind + "_dropped",
+    notices.push_back({.cause = classes ? "classes_dropped" : "targets_dropped",
                        .message = fmt::format("the new model no longer predicts these {} of {}: {}",
                                               kind, file, excerpts(dropped))});
   }

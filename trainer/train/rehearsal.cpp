@@ -11,6 +11,7 @@ namespace {
 // A GPU records its graph in the second run.
 constexpr std::int64_t kWarmUpSteps = 2;
 constexpr std::int64_t kLagSteps = 2;
+constexpr std::int64_t kStretches = 5;
 constexpr double kMostSteps = 20'000;
 constexpr double kMostFlopsOnCpu = 2e8;
 constexpr std::int64_t kMostParametersOnCpu = 4'000'000;
@@ -94,7 +95,12 @@ double Rehearsal::time(const std::function<void()>& step, Communicator* communic
     communicator->sum(std::span(&guess, 1));
     guess /= communicator->size();
   }
-  return seconds_each(std::llround(std::clamp(seconds_ / guess, 1.0, kMostSteps)));
+  // The median of several stretches, so that other work which comes and goes has no say.
+  const std::int64_t steps = std::llround(std::clamp(seconds_ / guess, 1.0, kMostSteps));
+  std::vector<double> stretches(static_cast<std::size_t>(std::min(steps, kStretches)));
+  for (double& stretch : stretches) stretch = seconds_each(steps / std::ssize(stretches));
+  std::ranges::sort(stretches);
+  return stretches[stretches.size() / 2];
 }
 
 std::span<const std::uint32_t> Rehearsal::draw(std::int64_t count) {

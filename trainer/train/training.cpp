@@ -266,11 +266,15 @@ void measure_pace(const Blueprint& blueprint, Replica& replica, Backend& backend
 
 Outcome try_out(const Blueprint& blueprint, Replica& replica, Backend& backend,
                 Communicator& communicator, double seconds) {
+  constexpr double kLongestLook = 5;
   Outcome outcome{.micro_batch = replica.capacity()};
   outcome.pace.step = Rehearsal(blueprint, replica, backend, seconds).time_together(communicator);
   if (communicator.size() > 1) {
-    outcome.pace.alone = Rehearsal(blueprint, replica, backend, seconds).time_alone();
-    outcome.pace.one_row = Rehearsal(blueprint, replica, backend, seconds / 4).time_one_row();
+    // The shares hold for the whole run, so a long one is worth a closer look.
+    const double run = outcome.pace.step * static_cast<double>(blueprint.total_steps);
+    const double longer = std::max(2 * seconds, std::min(run / 100, kLongestLook));
+    outcome.pace.alone = Rehearsal(blueprint, replica, backend, longer).time_alone();
+    outcome.pace.one_row = Rehearsal(blueprint, replica, backend, seconds / 2).time_one_row();
   }
   return outcome;
 }
