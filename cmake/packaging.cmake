@@ -5,6 +5,31 @@ set(manual "${CMAKE_INSTALL_DATADIR}/gpurun")
 install(FILES README.md DESTINATION "${manual}")
 install(DIRECTORY configs docs DESTINATION "${manual}" PATTERN runs EXCLUDE)
 
+# gpurun_install_output(FOLDER NAME ARGUMENTS)
+# Installs what `gpurun ARGUMENTS` prints as FOLDER/NAME, so that it cannot differ from the program.
+function(gpurun_install_output folder name arguments)
+  install(DIRECTORY DESTINATION "${folder}")
+  install(CODE "
+    set(path \"${folder}/${name}\")
+    get_filename_component(prefix \"\${CMAKE_INSTALL_PREFIX}/\" ABSOLUTE)
+    cmake_path(ABSOLUTE_PATH path BASE_DIRECTORY \"\${prefix}\")
+    message(STATUS \"Installing: \$ENV{DESTDIR}\${path}\")
+    execute_process(COMMAND \"$<TARGET_FILE:gpurun>\" ${arguments}
+      OUTPUT_FILE \"\$ENV{DESTDIR}\${path}\" COMMAND_ERROR_IS_FATAL ANY)
+    file(CHMOD \"\$ENV{DESTDIR}\${path}\" PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${path}\")")
+endfunction()
+
+gpurun_install_output("${CMAKE_INSTALL_MANDIR}/man1" gpurun.1 "man")
+gpurun_install_output("${CMAKE_INSTALL_DATADIR}/bash-completion/completions" gpurun "completion bash")
+# Under /usr, Debian's zsh looks only in a folder of its own. The prefix is known when installing.
+install(CODE [[
+  set(zsh_folder site-functions)
+  if(CMAKE_INSTALL_PREFIX MATCHES "/usr/?$" AND EXISTS /etc/debian_version)
+    set(zsh_folder vendor-completions)
+  endif()]])
+gpurun_install_output("${CMAKE_INSTALL_DATADIR}/zsh/\${zsh_folder}" _gpurun "completion zsh")
+
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_SOURCE_GENERATOR "")
 set(CPACK_VERBATIM_VARIABLES ON)

@@ -6,12 +6,14 @@ gpurun_library(launch launch PUBLIC gpurun_plan gpurun_protocol)
 gpurun_library(hosts hosts PUBLIC gpurun_launch)
 gpurun_library(agent agent PUBLIC gpurun_launch)
 gpurun_library(supervise supervise PUBLIC gpurun_agent gpurun_hosts)
-gpurun_library(report report PUBLIC gpurun_supervise gpurun_runs)
+gpurun_library(report report RECURSE PUBLIC gpurun_supervise gpurun_runs)
 gpurun_library(submit submit PUBLIC gpurun_report)
 gpurun_library(sweep sweep PUBLIC gpurun_report)
 gpurun_library(predictor predict PUBLIC gpurun_report gpurun_predict)
 gpurun_library(init init PUBLIC gpurun_report)
-gpurun_library(cli cli PUBLIC gpurun_sweep gpurun_submit gpurun_predictor gpurun_init PRIVATE CLI11::CLI11)
+gpurun_library(manual manual PUBLIC gpurun_job)
+gpurun_library(cli cli PUBLIC gpurun_sweep gpurun_submit gpurun_predictor gpurun_init
+  gpurun_manual gpurun_onnx PRIVATE CLI11::CLI11)
 # Parsing a few words needs no optimiser, and CLI11 is slow to optimise.
 set_property(SOURCE cli/command_line.cpp PROPERTY COMPILE_OPTIONS -O0)
 

@@ -9,6 +9,7 @@ gpurun_library(model model RECURSE PUBLIC gpurun_data gpurun_program)
 gpurun_library(protocol protocol PUBLIC gpurun_spec)
 gpurun_library(checkpoint checkpoint PUBLIC gpurun_model gpurun_protocol PRIVATE PkgConfig::xxhash)
 gpurun_library(predict predict RECURSE PUBLIC gpurun_model gpurun_protocol)
+gpurun_library(onnx onnx PUBLIC gpurun_predict)
 
 # These bring in MPI and oneDNN, and only the worker links them.
 gpurun_library(comm comm PUBLIC gpurun_core PRIVATE MPI::MPI_C)

@@ -8,8 +8,10 @@
 #include "runner/cli/doctor.h"
 #include "runner/cli/init.h"
 #include "runner/cli/predict.h"
+#include "runner/cli/results.h"
 #include "runner/job/job.h"
 #include "runner/launch/habit.h"
+#include "runner/manual/usage.h"
 #include "trainer/core/version.h"
 
 namespace gpurun {
@@ -143,6 +145,47 @@ CLI::App* add_init(CLI::App& app, InitArguments& init) {
   return command;
 }
 
+CLI::App* add_export(CLI::App& app, ExportArguments& arguments) {
+  CLI::App* command = app.add_subcommand("export", "Write a trained model as an ONNX file");
+  command->add_option("MODEL", arguments.model, "A run folder, `latest`, or a model.safetensors")
+      ->required()
+      ->type_name("");
+  command->add_option("-o,--output", arguments.output, "The file to write, ending in .onnx")
+      ->required()
+      ->type_name("FILE");
+  return command;
+}
+
+OptionUsage usage_of(const CLI::Option& option) {
+  OptionUsage usage{.help = option.get_description(),
+                    .takes_value = option.get_items_expected_max() > 0,
+                    .required = option.get_required(),
+                    .repeats = option.get_items_expected_max() > 1};
+  for (const std::string& name : option.get_snames()) usage.names.push_back("-" + name);
+  for (const std::string& name : option.get_lnames()) usage.names.push_back("--" + name);
+  if (usage.names.empty()) usage.names = {option.get_name()};
+  // "FILE", or with choices ":{csv,jsonl}"
+  const std::string type = usage.takes_value ? option.get_type_name() : "";
+  usage.value = type.substr(0, type.find(':'));
+  if (const std::size_t open = type.find('{'); open != std::string::npos) {
+    usage.choices = CLI::detail::split(type.substr(open + 1, type.find('}') - open - 1), ',');
+  }
+  return usage;
+}
+
+Usage usage_of(const CLI::App& app) {
+  Usage usage{.help = app.get_description()};
+  for (const CLI::App* command : app.get_subcommands({})) {
+    CommandUsage& own =
+        usage.commands.emplace_back(command->get_name(), command->get_description());
+    for (const CLI::Option* option : command->get_options()) {
+      if (option->get_group().empty()) continue;  // It is hidden from the help too.
+      (option->nonpositional() ? own.options : own.arguments).push_back(usage_of(*option));
+    }
+  }
+  return usage;
+}
+
 /// Makes `gpurun JOB` into `gpurun run JOB`.
 void name_the_command(const CLI::App& app, std::vector<std::string>& words) {
   if (words.empty()) refuse("no job file is given", "run `gpurun JOB`, or see `gpurun --help`");
@@ -198,6 +241,8 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   const CLI::App* predict = add_predict(app, predict_arguments);
   EvaluateArguments evaluate_arguments;
   const CLI::App* evaluate = add_evaluate(app, evaluate_arguments);
+  ExportArguments export_arguments;
+  const CLI::App* exporting = add_export(app, export_arguments);
   InitArguments init_arguments;
   const CLI::App* init = add_init(app, init_arguments);
 
@@ -212,6 +257,21 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   std::string run_to_stop;
   CLI::App* stop = app.add_subcommand("stop", "Make a run save and stop");
   stop->add_option("RUN", run_to_stop, "A run folder or a job's name")->required()->type_name("");
+
+  std::string run_to_report;
+  CLI::App* report = app.add_subcommand("report", "Write a run's report.html again");
+  report->add_option("RUN", run_to_report, "A run folder, a job's name, or `latest`")
+      ->required()
+      ->type_name("");
+
+  std::string shell;
+  CLI::App* completion =
+      app.add_subcommand("completion", "Print the completion script for a shell");
+  completion->add_option("SHELL", shell, "bash or zsh")
+      ->required()
+      ->check(CLI::IsMember({"bash", "zsh"}))
+      ->type_name("");
+  const CLI::App* man = app.add_subcommand("man", "Print the man page, in roff");
 
   bool markdown = false;
   CLI::App* schema = app.add_subcommand("schema", "Print the job file's JSON Schema, for editors");
@@ -250,7 +310,12 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   if (init->parsed()) return init_command(init_arguments, console);
   if (status->parsed()) return status_command(status_arguments);
   if (stop->parsed()) return stop_command(run_to_stop, console);
-  print_result(markdown ? job_reference_markdown() : job_json_schema());
+  if (exporting->parsed()) return export_command(export_arguments, console);
+  if (report->parsed()) return report_command(run_to_report);
+  if (schema->parsed()) print_result(markdown ? job_reference_markdown() : job_json_schema());
+  if (completion->parsed())
+    print_result((shell == "bash" ? bash_completion : zsh_completion)(usage_of(app)));
+  if (man->parsed()) print_result(man_page(usage_of(app)));
   return 0;
 }
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <vector>
+#include <optional>
+#include <utility>
 
 #include "runner/report/text.h"
 #include "runner/runs/run_status.h"
@@ -45,23 +45,13 @@ void refuse_other_kinds(const fs::path& file) {
 }
 
 RunStatus newest_run(const fs::path& model) {
-  const bool anywhere = model == "latest" && !is_there(model) && !is_folder("runs" / model);
-  const fs::path place = anywhere ? "runs" : model;
+  const fs::path place = place_meant_by(model);
   if (!is_folder(place) && !is_folder("runs" / place)) {
     refuse_data(model.string(), "there is no such run folder or weights file", kWhatAModelIs);
   }
-  std::vector<RunStatus> runs = find_runs(place);
-  // A job is often named as the folder of its data is.
-  if (runs.empty() && is_folder("runs" / place)) runs = find_runs("runs" / place);
-  if (runs.empty()) refuse_data(place.string(), "this folder holds no run", kWhatAModelIs);
-  const auto same_job = [&](const RunStatus& run) {
-    return run.folder.parent_path() == runs.front().folder.parent_path();
-  };
-  if (std::ranges::all_of(runs, same_job)) return runs.back();
-  return *std::ranges::max_element(runs, {}, [](const RunStatus& run) {
-    std::error_code ignored;
-    return fs::last_write_time(run.folder / (run.sweep ? "sweep.json" : "summary.json"), ignored);
-  });
+  std::optional<RunStatus> run = find_newest_run(place);
+  if (!run) refuse_data(place.string(), "this folder holds no run", kWhatAModelIs);
+  return std::move(*run);
 }
 
 RunStatus best_trial(const RunStatus& run, Console& console) {

@@ -70,11 +70,11 @@ std::string describe_results(const Plan& plan, const RunState& state,
 }
 
 std::string describe_files(const std::filesystem::path& folder) {
-  return fmt::format("Model: {}\nSummary: {}\nTo predict: {} predict {} INPUT\n",
-                     harmless((folder / "model.safetensors").string()),
-                     harmless((folder / "summary.json").string()),
-                     harmless(shell_word(::program_invocation_name)),
-                     harmless(shell_word(folder.string())));
+  return fmt::format(
+      "Model: {}\nSummary: {}\nReport: {}\nTo predict: {} predict {} INPUT\n",
+      harmless((folder / "model.safetensors").string()),
+      harmless((folder / "summary.json").string()), harmless((folder / "report.html").string()),
+      harmless(shell_word(::program_invocation_name)), harmless(shell_word(folder.string())));
 }
 
 std::string describe_interruption(const Interruption& run) {

@@ -77,6 +77,7 @@ void RunReporter::begin_at(const TrainingState& state) {
   files_.erase("metrics.jsonl");
   try {
     write_atomically(run_.folder.path() / "metrics.jsonl", lines);
+    events_.begin(run_.folder.path(), state.history);
   } catch (const Error& error) {
     warn_unwritten(error);
   }
@@ -148,6 +149,11 @@ void RunReporter::measured(const std::vector<Measurement>& measurements) {
     if (verbosity_ != Verbosity::quiet) view_.measured(measurement, seconds_training());
   }
   append("metrics.jsonl", lines);
+  try {
+    events_.add(measurements);
+  } catch (const Error& error) {
+    warn_unwritten(error);
+  }
 }
 
 void RunReporter::saved(std::int64_t step, std::string checkpoint) {
@@ -192,9 +198,9 @@ void RunReporter::tick() {
     stop_check_due_ = Clock::now() + kPulse;
     if (take_stop_request(run_.folder.path())) ::kill(::getpid(), SIGTERM);
   }
-  if (Clock::now() < summary_due_) return;
   try {
-    write_summary();
+    if (Clock::now() >= summary_due_) write_summary();
+    page_.tick(run_.folder.path());
   } catch (const Error& error) {
     warn_unwritten(error);
   }
@@ -259,6 +265,15 @@ void RunReporter::write_profile() {
   }
 }
 
+void RunReporter::write_sample() {
+  const std::string sample = sample_json(state_.outcomes.front());
+  try {
+    if (!sample.empty()) write_atomically(run_.folder.path() / "sample.json", sample);
+  } catch (const Error& error) {
+    warn_unwritten(error);
+  }
+}
+
 /// Warns of what the figures of an orderly end show.
 void RunReporter::review(const std::vector<Outcome>& outcomes) {
   const Outcome& outcome = outcomes.front();
@@ -293,6 +308,7 @@ int RunReporter::conclude(Ending ending) {
     const Outcome& outcome = state_.outcomes.front();
     try_to([&] { write_atomically(run_.folder.path() / "model.safetensors", outcome.weights); });
     review(state_.outcomes);
+    write_sample();
     if (!outcome.profile.empty()) write_profile();
   }
   // Whoever has pressed Ctrl-C twice, or whose grace is over, will not wait for a slow disk.
@@ -312,6 +328,11 @@ int RunReporter::conclude(Ending ending) {
     state_.error = ending.failure.front();
   }
   try_to([&] { write_summary(); });
+  try {
+    write_page(run_.folder.path());
+  } catch (const Error& error) {
+    if (ending.failure.empty()) warn_unwritten(error);
+  }
   print_ending(ending);
   return ending.exit_code();
 }

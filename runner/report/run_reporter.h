@@ -7,6 +7,8 @@
 
 #include "runner/job/job.h"
 #include "runner/report/console.h"
+#include "runner/report/event_file.h"
+#include "runner/report/page/page.h"
 #include "runner/report/progress_view.h"
 #include "runner/report/summary.h"
 #include "runner/runs/checkpoint_keeper.h"
@@ -71,6 +73,7 @@ class RunReporter final : public RunListener {
   void warn_unsaved();
   void write_summary();
   void write_profile();
+  void write_sample();
   void print_ending(const Ending& ending);
 
   Run run_;
@@ -79,6 +82,8 @@ class RunReporter final : public RunListener {
   Verbosity verbosity_;
   ProgressView view_;
   RunState state_;
+  EventFile events_;
+  PageKeeper page_;
   Clock::time_point training_began_ = Clock::now();
   Clock::time_point summary_due_;
   std::map<std::string, Descriptor> files_;      ///< Those that grow, by name within the folder.

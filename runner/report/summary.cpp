@@ -135,7 +135,10 @@ void put_results(Json& json, const Plan& plan, const RunState& state) {
                      {"flops_per_second", verdict.flops_per_second},
                      {"advice", verdict.advice},
                      {"gain", verdict.gain > 0 ? Json(verdict.gain) : Json()}};
-  if (outcome.validation) put_metrics(json["validation"], *outcome.validation);
+  if (outcome.validation) {
+    put_metrics(json["validation"], *outcome.validation);
+    put_classes(json["validation"], *outcome.validation);
+  }
   if (outcome.test) {
     put_metrics(json["test"], *outcome.test);
     put_classes(json["test"], *outcome.test);
@@ -203,6 +206,19 @@ std::string scores_json(const Scores& scores) {
   put_metrics(json, scores);
   put_classes(json, scores);
   return dump(json, 2);
+}
+
+std::string sample_json(const Outcome& outcome) {
+  const std::optional<Scores>& scores = outcome.test ? outcome.test : outcome.validation;
+  if (!scores || scores->comparisons.empty()) return "";
+  Json json = {{"format", kFormat},
+               {"split", outcome.test ? "test" : "validation"},
+               {"steps", outcome.steps}};
+  for (const Comparison& target : scores->comparisons) {
+    json["targets"].push_back(
+        {{"name", target.name}, {"actual", target.actual}, {"predicted", target.predicted}});
+  }
+  return dump(json, -1);
 }
 
 std::string metrics_line(const Measurement& measurement) {

@@ -39,6 +39,8 @@ struct RunState {
 [[nodiscard]] std::string plan_json(const Blueprint& blueprint, const Plan& plan);
 /// What `gpurun evaluate --json` prints: the same as a summary's `test`.
 [[nodiscard]] std::string scores_json(const Scores& scores);
+/// The content of `sample.json`; empty unless the outcome has a regression's scores.
+[[nodiscard]] std::string sample_json(const Outcome& outcome);
 /// One line of `metrics.jsonl`, with its line end.
 [[nodiscard]] std::string metrics_line(const Measurement& measurement);
 

@@ -1,5 +1,6 @@
 #include "runner/runs/run_status.h"
 
+#include <algorithm>
 #include <set>
 
 #include "runner/job/run_folder.h"
@@ -98,6 +99,29 @@ std::vector<RunStatus> find_runs(const fs::path& place) {
   std::vector<RunStatus> runs;
   collect(folder, 2, runs);
   return runs;
+}
+
+fs::path place_meant_by(const fs::path& word) {
+  std::error_code ignored;
+  const bool anywhere =
+      word == "latest" && !fs::exists(word, ignored) && !fs::is_directory("runs" / word, ignored);
+  return anywhere ? "runs" : word;
+}
+
+std::optional<RunStatus> find_newest_run(const fs::path& place) {
+  std::vector<RunStatus> runs = find_runs(place);
+  std::error_code error;
+  // A job is often named as the folder of its data is.
+  if (runs.empty() && fs::is_directory("runs" / place, error)) runs = find_runs("runs" / place);
+  if (runs.empty()) return std::nullopt;
+  const auto same_job = [&](const RunStatus& run) {
+    return run.folder.parent_path() == runs.front().folder.parent_path();
+  };
+  if (std::ranges::all_of(runs, same_job)) return runs.back();
+  return *std::ranges::max_element(runs, {}, [](const RunStatus& run) {
+    std::error_code ignored;
+    return fs::last_write_time(run.folder / (run.sweep ? "sweep.json" : "summary.json"), ignored);
+  });
 }
 
 }  // namespace gpurun

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "runner/report/page/page.h"
 #include "runner/report/text.h"
 #include "runner/supervise/retreat.h"
 #include "runner/supervise/roster.h"
@@ -169,6 +170,7 @@ void SweepReporter::store() {
   link_best(folder, record_.best());
   try {
     write_sweep_record(folder, record_);
+    write_page(folder);
   } catch (const Error& error) {
     if (std::exchange(warned_unwritten_, true)) return;
     const Diagnosis& problem = error.diagnoses().front();

@@ -140,10 +140,12 @@ std::string describe_ranking(const SweepRecord& record, const std::filesystem::p
   }
   std::string text = format_table(
       rows, "rr" + std::string(record.keys.size(), 'l') + std::string(metrics.size(), 'r') + "rl");
-  if (!best) return text;
+  const std::string page = fmt::format("Report: {}\n", harmless((folder / "report.html").string()));
+  if (!best) return text + page;
   const std::filesystem::path run = folder / best->name();
-  text = fmt::format("Ranked by {} {}:\n{}Best{}: {}\n", record.ranked_split, record.ranked_by,
-                     text, record.status == "stopped" ? " so far" : "", harmless(run.string()));
+  text =
+      fmt::format("Ranked by {} {}:\n{}Best{}: {}\n{}", record.ranked_split, record.ranked_by, text,
+                  record.status == "stopped" ? " so far" : "", harmless(run.string()), page);
   std::error_code ignored;
   if (!std::filesystem::exists(run / "experiment.json", ignored) ||
       !std::filesystem::exists(run / "model.safetensors", ignored)) {

@@ -56,10 +56,13 @@ def test_apt_installs_the_deb_on_a_bare_system(packages, podman, tmp_path):
     (package,) = packages.glob("*.deb")
     needs = call("dpkg-deb", "--field", package, "Depends", "Recommends")
     assert not [word for word in ("nvidia", "cuda", "cublas", "cudnn", "nccl") if word in needs]
+    assert "./usr/share/man/man1/gpurun.1\n" in call("dpkg-deb", "--contents", package)
     script = f"""
         apt-get -qq update
         apt-get -qq install --no-install-recommends /packages/{package.name}
         gpurun /usr/share/gpurun/configs/table.yaml --set resources.workers=2 --output /work/run
+        cd /usr/share
+        test -s bash-completion/completions/gpurun -a -s zsh/vendor-completions/_gpurun
     """
     mounts = [f"--volume={packages}:/packages:ro", f"--volume={tmp_path}:/work"]
     # apt alone uses the network.

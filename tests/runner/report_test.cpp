@@ -79,6 +79,7 @@ TEST(Closing, ShowsScoresClassesAndEachDevicesRows) {
             "Rank 1 trained 1 row on B\n"
             "Model: runs/x/001/model.safetensors\n"
             "Summary: runs/x/001/summary.json\n"
+            "Report: runs/x/001/report.html\n"
             "To predict: " +
                 shell_word(::program_invocation_name) + " predict runs/x/001 INPUT\n");
 }

@@ -18,7 +18,8 @@ std::int64_t total_stride(const std::vector<LayerSpec>& layers) {
   return stride;
 }
 
-/// The layer that takes the block's input to the shape of its output.
+}  // namespace
+
 LayerSpec shortcut_for(const LayerSpec& block, const InputShape& input, const InputShape& output) {
   LayerSpec shortcut{.width = output.channels, .bias = false, .where = block.where};
   const auto mismatch = fmt::format("residual's input is {} but its layers give {}",
@@ -39,8 +40,6 @@ LayerSpec shortcut_for(const LayerSpec& block, const InputShape& input, const In
   }
   return shortcut;
 }
-
-}  // namespace
 
 /// activation(layers(x) + shortcut(x))
 Value add_residual(Builder& builder, const LayerSpec& layer, const std::string& name, Value x) {

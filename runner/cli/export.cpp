@@ -1,0 +1,103 @@
+#include "trainer/onnx/export.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "runner/cli/results.h"
+#include "runner/predict/model_place.h"
+#include "runner/predict/output_file.h"
+#include "runner/report/text.h"
+#include "runner/runs/run_record.h"
+#include "trainer/data/arrays/array_header.h"
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kMostInputsShown = 40;
+
+/// Only the run's training array has them, and it may be gone.
+std::optional<onnx::Ints> array_axes_of(const fs::path& run) {
+  try {
+    const fs::path array = read_record(run).value_or(RunRecord{}).experiment.data.train.inputs;
+    std::error_code ignored;
+    if (!fs::is_regular_file(array, ignored)) return std::nullopt;
+    ByteStream stream(array);
+    const onnx::Ints shape = read_array_header(stream).shape;
+    if (shape.empty()) return std::nullopt;
+    return onnx::Ints(shape.begin() + 1, shape.end());
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+const char* name_of(onnx::Type type) {
+  switch (type) {
+    case onnx::Type::uint8:
+      return "uint8";
+    case onnx::Type::int64:
+      return "int64";
+    case onnx::Type::string:
+      return "string";
+    case onnx::Type::float64:
+      return "float64";
+    case onnx::Type::float32:
+      break;
+  }
+  return "float32";
+}
+
+std::vector<std::string> row_of(const char* role, const onnx::Port& port) {
+  std::string shape = "[batch";
+  for (const std::int64_t axis : port.axes) {
+    shape += axis == onnx::Port::kAnyLength ? ", length" : fmt::format(", {}", axis);
+  }
+  return {role, port.name, name_of(port.type), shape + "]", port.meaning};
+}
+
+std::string describe_ports(const onnx::Export& model) {
+  std::vector<std::vector<std::string>> rows;
+  for (std::size_t i = 0; i < std::min(model.inputs.size(), kMostInputsShown); ++i) {
+    rows.push_back(row_of("input", model.inputs[i]));
+  }
+  if (model.inputs.size() > kMostInputsShown) {
+    rows.push_back({"input", fmt::format("({} more)", model.inputs.size() - kMostInputsShown)});
+  }
+  rows.push_back(row_of("output", model.output));
+  return format_table(rows, "lllll");
+}
+
+}  // namespace
+
+int export_command(const ExportArguments& arguments, Console& console) {
+  const fs::path& path = arguments.output;
+  if (path.extension() != ".onnx") {
+    refuse_key(path.string(), "models are exported to ONNX files",
+               "end the name in .onnx; PyTorch can load the run's model.safetensors as it is");
+  }
+  const fs::path weights = find_weights(arguments.model, console);
+  const StoredModel model{SafetensorsFile(weights)};
+  const onnx::Export exported = onnx::export_model(model, array_axes_of(weights.parent_path()));
+  if (exported.bytes.size() > std::numeric_limits<std::int32_t>::max()) {
+    refuse_data(weights.string(),
+                fmt::format("the model takes {}, and an ONNX file holds at most 2 GiB",
+                            format_bytes(std::ssize(exported.bytes))),
+                "load model.safetensors with PyTorch, whose layouts it has");
+  }
+  OutputFile output(path, [&](const fs::path& file) {
+    std::error_code ignored;
+    return fs::equivalent(file, weights, ignored);
+  });
+  if (!output.write(exported.bytes)) return 0;
+  output.finish();
+  print_result(fmt::format("Wrote {} ({}) from {}\n{}", harmless(path.string()),
+                           format_bytes(std::ssize(exported.bytes)),
+                           harmless(shown(weights).string()), describe_ports(exported)));
+  return 0;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,70 @@
+#include "runner/report/page/page.h"
+
+#include "runner/job/run_folder.h"
+#include "runner/report/page/sections.h"
+#include "runner/report/page/sweep_page.h"
+#include "runner/runs/sweep_record.h"
+#include "trainer/core/files.h"
+#include "trainer/spec/schema/parse.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace page;
+
+constexpr std::chrono::seconds kPageEvery{5};
+constexpr std::int64_t kMostMetricsBytes = 256 << 10;
+
+std::string name_of(const fs::path& folder) {
+  std::string name = folder.filename();
+  try {
+    const schema::Node job = schema::parse(read_text(folder / "job.yaml"), {});
+    if (const schema::Node* given = job.find("name")) name = given->text;
+  } catch (const Error&) {
+    return name;
+  }
+  return is_sweep_folder(folder.parent_path()) ? name + ", " + folder.filename().string() : name;
+}
+
+std::string status_now(const fs::path& folder, const std::string& stored) {
+  return stored == "running" && !RunFolder::is_live(folder) ? "interrupted" : stored;
+}
+
+Page run_page(const fs::path& folder) {
+  const fs::path file = folder / "summary.json";
+  RunFiles run{.folder = folder,
+               .summary = Stored::parse(read_text(file)),
+               .metrics = read_lines(folder / "metrics.jsonl", kMostMetricsBytes)};
+  if (run.summary["format"].count() != 1) {
+    std::error_code ignored;
+    throw Error(Diagnosis{Fault::invalid_job, file.string(),
+                          fs::exists(file, ignored) ? "this file is damaged, or of a newer gpurun"
+                                                    : "the run has not begun",
+                          "run the job, which writes it"});
+  }
+  run.status = status_now(folder, run.summary["status"].text());
+  return {.folder = folder,
+          .name = name_of(folder),
+          .status = run.status,
+          .overview = overview_of(run),
+          .sections = curves_of(run) + predictions_of(run) + devices_of(run) + time_of(run),
+          .events = events_in(run.summary)};
+}
+
+}  // namespace
+
+fs::path write_page(const fs::path& folder) {
+  Page page = is_sweep_folder(folder) ? sweep_page(folder) : run_page(folder);
+  page.status = status_now(folder, page.status);
+  write_atomically(folder / "report.html", document_of(page));
+  return folder / "report.html";
+}
+
+void PageKeeper::tick(const fs::path& folder) {
+  if (Clock::now() < due_) return;
+  due_ = Clock::now() + kPageEvery;
+  write_page(folder);
+}
+
+}  // namespace gpurun

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "runner/report/page/chart.h"
+#include "runner/report/page/stored.h"
+
+// The sections of a run's page, each from the run's stored files. One with nothing to say is empty.
+namespace gpurun::page {
+
+struct RunFiles {
+  std::filesystem::path folder;
+  std::string status;  ///< The summary's, or "interrupted".
+  Stored summary;
+  std::vector<Stored> metrics;
+
+  [[nodiscard]] bool is_command() const { return summary["command"].given(); }
+};
+
+/// The verdict, any error, and the main figures.
+[[nodiscard]] Html overview_of(const RunFiles& run);
+[[nodiscard]] Html curves_of(const RunFiles& run);
+/// The confusion matrix and the classes' scores, or predicted against actual.
+[[nodiscard]] Html predictions_of(const RunFiles& run);
+[[nodiscard]] Html devices_of(const RunFiles& run);
+[[nodiscard]] Html time_of(const RunFiles& run);
+
+/// "epoch", unless the lines have none or a user's program writes several for each; else "step".
+[[nodiscard]] std::string progress_key(const std::vector<Stored>& lines);
+[[nodiscard]] std::vector<Point> curve_in(const std::vector<Stored>& lines, std::string_view split,
+                                          std::string_view x, std::string_view metric);
+
+}  // namespace gpurun::page

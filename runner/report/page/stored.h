@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "trainer/core/json.h"
+
+namespace gpurun::page {
+
+/// A part of a stored JSON file. The file may be of another version, or a user's own, so what is
+/// absent or of another type reads as nothing.
+class Stored {
+ public:
+  Stored() = default;
+  [[nodiscard]] static Stored parse(std::string_view text);
+
+  [[nodiscard]] Stored operator[](std::string_view key) const;
+  [[nodiscard]] bool given() const;
+  [[nodiscard]] bool is_false() const;
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::optional<double> number() const;
+  [[nodiscard]] double or_zero() const { return number().value_or(0); }
+  [[nodiscard]] std::int64_t count() const;
+  [[nodiscard]] std::vector<Stored> items() const;
+  [[nodiscard]] std::vector<std::pair<std::string, Stored>> members() const;
+
+ private:
+  [[nodiscard]] Stored part(const Json& json) const;
+
+  std::shared_ptr<const Json> json_;
+};
+
+/// Empty if it cannot be read.
+[[nodiscard]] std::string read_text(const std::filesystem::path& file);
+
+/// The lines of a `metrics.jsonl`. Of a long one it reads about `most_bytes`, evenly spread and
+/// with its end, so that the page of a long run costs no more than that of a short one.
+[[nodiscard]] std::vector<Stored> read_lines(const std::filesystem::path& file,
+                                             std::int64_t most_bytes);
+
+}  // namespace gpurun::page

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/onnx/graph.h"
+#include "trainer/predict/stored_model.h"
+
+namespace gpurun::onnx {
+
+struct Export {
+  std::string bytes;
+  std::vector<Port> inputs;
+  Port output;
+};
+
+/// The model with its preprocessing. `array_axes` are those of a row of the training array, if they
+/// are known: a weights file does not say whether it had an axis for its one channel.
+[[nodiscard]] Export export_model(const StoredModel& model, const std::optional<Ints>& array_axes);
+
+}  // namespace gpurun::onnx
