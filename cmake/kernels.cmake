@@ -8,6 +8,23 @@ if(GPURUN_CUDA)
   find_program(GPURUN_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin PATHS /usr/local/cuda)
   find_program(GPURUN_PTX_CLANG NAMES clang++-14 clang++-15 clang++-16 clang++-17 clang++-18 clang++)
 endif()
+# A toolkit is often left over from other work, and too old for this C++ compiler or these kernels.
+# That must not stop the build, since clang's PTX serves every card.
+if(GPURUN_CUDA AND GPURUN_NVCC AND NOT GPURUN_NVCC STREQUAL GPURUN_WORKING_NVCC)
+  set(trial "${PROJECT_BINARY_DIR}/CMakeFiles/nvcc_trial")
+  file(WRITE "${trial}.cu" "__global__ void trial(int* x) { if constexpr (true) *x = 1; }\n")
+  execute_process(
+    COMMAND "${GPURUN_NVCC}" -cubin -arch=sm_75 -std=c++17 -allow-unsupported-compiler "${trial}.cu" -o "${trial}.cubin"
+    RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE complaint TIMEOUT 120)
+  if(status EQUAL 0)
+    set(GPURUN_WORKING_NVCC "${GPURUN_NVCC}" CACHE INTERNAL "The nvcc that has built a kernel")
+  else()
+    string(REGEX MATCH "[^\n]+" complaint "${complaint}\n${status}")
+    message(WARNING "${GPURUN_NVCC} cannot build a kernel (${complaint}). gpurun does not need it: "
+      "the kernels are built by clang alone. -DGPURUN_NVCC=OFF ends this warning.")
+    set(GPURUN_NVCC OFF)
+  endif()
+endif()
 if(GPURUN_NVCC)
   file(REAL_PATH "${GPURUN_NVCC}" nvcc)
   cmake_path(GET nvcc PARENT_PATH nvcc_folder)
@@ -36,7 +53,7 @@ function(gpurun_embed_kernels source)
     set(image "${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin")
     add_custom_command(OUTPUT "${image}"
       COMMAND "${GPURUN_NVCC}" -fatbin -arch=compute_75 -code=${codes} -allow-unsupported-compiler
-        $<$<BOOL:${GPURUN_WERROR}>:-Werror=all-warnings> ${common} -MD -MF "${image}.d" -o "${image}"
+        -Xptxas=-warn-spills,-warn-lmem-usage $<$<BOOL:${GPURUN_WERROR}>:-Werror=all-warnings> ${common} -MD -MF "${image}.d" -o "${image}"
       DEPFILE "${image}.d" COMMENT "Building the GPU kernels with nvcc" COMMAND_EXPAND_LISTS VERBATIM)
     list(APPEND images "${image}")
     list(APPEND definitions "GPURUN_FATBIN=\"${image}\"")

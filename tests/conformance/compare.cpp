@@ -38,6 +38,18 @@ testing::AssertionResult close(const Values& actual, const Values& expected, dou
   return compare(actual, expected, kTolerance, scale);
 }
 
+testing::AssertionResult close_in_bf16(const Values& actual, const Values& expected, double scale,
+                                       const Values& earlier) {
+  Values unrounded = actual;
+  for (std::size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
+    const double size = std::abs(expected[i]) + (earlier.empty() ? 0 : std::abs(earlier[i]));
+    if (std::isnan(size)) continue;
+    unrounded[i] -=
+        std::clamp(actual[i] - expected[i], -kBf16Rounding * size, kBf16Rounding * size);
+  }
+  return close(unrounded, expected, scale);
+}
+
 testing::AssertionResult same(const Values& actual, const Values& expected) {
   return compare(actual, expected, 0, 0);
 }

@@ -11,12 +11,19 @@ namespace gpurun::conformance {
 /// A float32 result may differ from the float64 reference by this, times (|reference| + scale).
 inline constexpr double kTolerance = 1e-5;
 
+/// A bfloat16 result may differ by this part of itself besides: half of its last place.
+inline constexpr double kBf16Rounding = 1.0 / 256;
+
 /// The scale of a sum of so many terms of about 1: cancellation does not shrink its error.
 [[nodiscard]] double sum_scale(Count terms);
 
 /// Whether every element is within the tolerance. NaN matches NaN, and nothing else.
 [[nodiscard]] testing::AssertionResult close(const Values& actual, const Values& expected,
                                              double scale = 1);
+/// As `close`, for a result that was rounded to bfloat16. One that was rounded before something was
+/// added to it has the `earlier` value's error too.
+[[nodiscard]] testing::AssertionResult close_in_bf16(const Values& actual, const Values& expected,
+                                                     double scale = 1, const Values& earlier = {});
 /// For operations that only move values.
 [[nodiscard]] testing::AssertionResult same(const Values& actual, const Values& expected);
 

@@ -1,6 +1,7 @@
 #include "tests/conformance/trial.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -24,6 +25,20 @@ Values load(const std::byte* bytes, Count count) {
   return {typed.begin(), typed.end()};
 }
 
+void store_bf16(const Values& values, std::byte* bytes) {
+  Values halves = rounded_to_bf16(values);
+  for (double& value : halves)
+    value = std::bit_cast<std::uint32_t>(static_cast<float>(value)) >> 16U;
+  store<std::uint16_t>(halves, bytes);
+}
+
+Values load_bf16(const std::byte* bytes, Count count) {
+  Values values = load<std::uint16_t>(bytes, count);
+  for (double& value : values)
+    value = std::bit_cast<float>(static_cast<std::uint32_t>(value) << 16U);
+  return values;
+}
+
 }  // namespace
 
 Trial::Trial(const BackendFactory& factory, std::unique_ptr<Communicator> group)
@@ -44,6 +59,7 @@ TensorId Trial::state(const Values& values, DType dtype) {
   if (dtype == DType::f32) store<float>(values, bytes);
   if (dtype == DType::i32) store<std::int32_t>(values, bytes);
   if (dtype == DType::f64) store<double>(values, bytes);
+  if (dtype == DType::bf16) store_bf16(values, bytes);
   return id;
 }
 
@@ -82,13 +98,15 @@ Values Trial::operator[](TensorId id) const {
   const std::byte* bytes = &after_.at(tensor.offset);
   if (tensor.dtype == DType::f32) return load<float>(bytes, tensor.count);
   if (tensor.dtype == DType::i32) return load<std::int32_t>(bytes, tensor.count);
+  if (tensor.dtype == DType::bf16) return load_bf16(bytes, tensor.count);
   return load<double>(bytes, tensor.count);
 }
 
 void Trial::add_canaries(Count bytes) {
   const Count first = std::ssize(before_);
   before_.resize(first + bytes);
-  for (Count at = first; at < first + bytes; at += 4) std::memcpy(&before_[at], &kCanary, 4);
+  for (Count at = round_up(first, 4); at < first + bytes; at += 4)
+    std::memcpy(&before_[at], &kCanary, 4);
 }
 
 Trial::Image Trial::execute(const Image& start, const Batch& batch) {
@@ -102,8 +120,8 @@ Trial::Image Trial::execute(const Image& start, const Batch& batch) {
 Trial::Image Trial::decoy() const {
   Image image = before_;
   for (const Tensor& tensor : program_.tensors) {
-    if (tensor.dtype != DType::f32) continue;
-    store<float>(Values(tensor.count, 3), &image[tensor.offset]);
+    if (tensor.dtype == DType::f32) store<float>(Values(tensor.count, 3), &image[tensor.offset]);
+    if (tensor.dtype == DType::bf16) store_bf16(Values(tensor.count, 3), &image[tensor.offset]);
   }
   return image;
 }

@@ -1,5 +1,6 @@
 #include "tests/conformance/values.h"
 
+#include <cmath>
 #include <utility>
 
 #include "trainer/core/philox.h"
@@ -33,6 +34,15 @@ Values times(Values values, double factor) {
 
 Values rounded(Values values) {
   for (double& value : values) value = static_cast<float>(value);
+  return values;
+}
+
+Values rounded_to_bf16(Values values) {
+  for (double& value : values) {
+    int exponent = 0;
+    const double fraction = std::frexp(value, &exponent);
+    value = std::ldexp(std::nearbyint(fraction * 256) / 256, exponent);
+  }
   return values;
 }
 

@@ -25,6 +25,8 @@ inline constexpr std::array<Count, 12> kWidths = {1, 2, 3, 7, 8, 15, 16, 17, 31,
 [[nodiscard]] Values times(Values values, double factor);
 /// The nearest float32 values.
 [[nodiscard]] Values rounded(Values values);
+/// The nearest values with eight significant bits, ties to even.
+[[nodiscard]] Values rounded_to_bf16(Values values);
 
 /// The shape of a matrix.
 struct Extent {

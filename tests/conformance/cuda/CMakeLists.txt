@@ -2,7 +2,7 @@ add_library(cuda_cases OBJECT backends.cpp gpu_under_test.cpp libraries_test.cpp
 target_link_libraries(cuda_cases PUBLIC gpurun_cuda gpurun_devices GTest::gmock)
 target_compile_options(cuda_cases PRIVATE -O0)
 
-# cuda_program(NAME [SOURCE]): the suite on the CUDA back end, with SOURCE in place of its original.
+# cuda_program(NAME SOURCES): the suite on the CUDA back end, with more cases or a changed original.
 function(cuda_program name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE conformance_cases cuda_cases GTest::gtest_main)
@@ -16,13 +16,15 @@ function(simulated_test name cards program filter)
     SKIP_RETURN_CODE 77 SKIP_REGULAR_EXPRESSION "\\[  PASSED  \\] 0 tests.*SKIPPED" TIMEOUT 600)
 endfunction()
 
-cuda_program(cuda_conformance_tests)
+cuda_program(cuda_conformance_tests bf16_test.cpp products_test.cpp)
+target_compile_options(cuda_conformance_tests PRIVATE -O0)
 add_test(NAME Conformance.OnARealGpu COMMAND cuda_conformance_tests --gtest_brief=1)
 set_tests_properties(Conformance.OnARealGpu PROPERTIES SKIP_REGULAR_EXPRESSION "no usable GPU" TIMEOUT 600)
 
 # The cards differ in their image, their driver's age and how far a grid has to loop.
-simulated_test(Conformance.SimulatedH100WithLibraries h100 cuda_conformance_tests "*/cuda_libraries:Libraries.*")
-simulated_test(Conformance.SimulatedRtx3060WithOwnKernels rtx3060:driver=535 cuda_conformance_tests "*/cuda_kernels")
+simulated_test(Conformance.SimulatedH100WithLibraries h100 cuda_conformance_tests "*/cuda_libraries:*/bf16_libraries:Libraries.*")
+simulated_test(Conformance.SimulatedRtx3060WithOwnKernels rtx3060:driver=535 cuda_conformance_tests "*/cuda_kernels:Bf16.*")
+simulated_test(Conformance.SimulatedRtx3060WithEveryTile rtx3060 cuda_conformance_tests "*/*_tile")
 simulated_test(Conformance.SimulatedGridK1Eagerly grid-k1 cuda_conformance_tests "*/cuda_eager")
 
 # plant_fault(NAME FILE RIGHT WRONG CASES)

@@ -44,7 +44,7 @@ Count largest_plan(const Window& window, Count filters, bool tf32, Count cap) {
                                   .x = tensors.pointer<float>(),
                                   .weights = tensors.pointer<float>(kAlignment),
                                   .y = tensors.pointer<float>(2 * kAlignment)},
-                                 workspace, [](const cuda::Task&) { return true; });
+                                 workspace.pointer(), cap, [](const cuda::Task&) { return true; });
     EXPECT_TRUE(plan.has_value()) << "pass " << static_cast<int>(result);
     if (plan) most = std::max(most, plan->workspace_bytes);
   }

@@ -5,6 +5,7 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier): these are the names that CUDA has.
 #define __device__
+#define __forceinline__ __attribute__((always_inline)) inline
 // One block runs at a time, so one copy serves all. accesses.cpp spoils it between blocks.
 #define __shared__ static
 #define __syncthreads() ::gpurun::simulated_driver::barrier(__COUNTER__)
@@ -12,6 +13,11 @@
 #define threadIdx ::gpurun::simulated_driver::thread_index()
 #define blockIdx ::gpurun::simulated_driver::block_index()
 #define gridDim ::gpurun::simulated_driver::grid_size()
+
+template <typename Number>
+Number opaque(Number number) {
+  return number;
+}
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `Arguments` is a type.
 #define GPURUN_KERNEL(name, Arguments)                                                            \
@@ -24,4 +30,5 @@
     gnu::aligned(alignof(void*))]] static const ::gpurun::simulated_driver::Kernel name##_kernel{ \
       #name, sizeof(Arguments), name##_entry};                                                    \
   static void name##_thread([[maybe_unused]] const Arguments a)
+#define GPURUN_PACKED_KERNEL(name, Arguments, blocks) GPURUN_KERNEL(name, Arguments)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -1,9 +1,5 @@
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <filesystem>
-#include <fstream>
 #include <string>
 
 #include "trainer/backend/cuda/images.h"
@@ -29,26 +25,6 @@ TEST(PortablePtx, SuitsTheOldestDriverAndAvoidsWhatDiffersBetweenCards) {
   }
   EXPECT_EQ(ptx.find(".extern"), std::string::npos);
   EXPECT_EQ(ptx.find(".approx"), std::string::npos);
-}
-
-TEST(PortablePtx, IsAcceptedByNvidiasAssembler) {
-#ifdef GPURUN_PTXAS
-  const std::string ptx = portable_ptx();
-  if (ptx.empty()) GTEST_SKIP() << "this build was made without clang";
-  const std::string path = testing::TempDir() + "kernels-" + std::to_string(::getpid()) + ".ptx";
-  std::ofstream(path) << ptx;
-  const pid_t child = ::fork();
-  if (child == 0) {
-    ::execl(GPURUN_PTXAS, "ptxas", "-arch=sm_75", "-o", "/dev/null", path.c_str(), nullptr);
-    ::_exit(127);
-  }
-  int status = -1;
-  EXPECT_EQ(::waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
-  std::filesystem::remove(path);
-#else
-  GTEST_SKIP() << "the CUDA toolkit is not installed";
-#endif
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ namespace gpurun::cuda {
 
 void bind_operation(const op::LoadBatch& o, Binding& b) {
   b.launch_threads(kernel::LoadBatch{.feed = b.feed,
-                                     .x = b.at(o.x),
+                                     .x = b.reals(o.x),
                                      .targets = b.at<unsigned>(o.targets),
                                      .rows = narrow(o.rows),
                                      .values = narrow(o.format.values),
@@ -21,8 +21,8 @@ void bind_operation(const op::LoadBatch& o, Binding& b) {
 void bind_operation(const op::Zero& o, Binding& b) { b.clear(b.at(o.y), b.program[o.y].bytes()); }
 
 void bind_operation(const op::Transpose& o, Binding& b) {
-  b.launch_threads(kernel::Transpose{.x = b.at(o.x),
-                                     .y = b.at(o.y),
+  b.launch_threads(kernel::Transpose{.x = b.reals(o.x),
+                                     .y = b.reals(o.y),
                                      .rows = narrow(o.rows),
                                      .lines = narrow(o.lines),
                                      .columns = narrow(o.columns)},
@@ -30,8 +30,8 @@ void bind_operation(const op::Transpose& o, Binding& b) {
 }
 
 void bind_operation(const op::Pool& o, Binding& b) {
-  b.launch_threads(kernel::Pool{.x = b.at(o.x),
-                                .y = b.at(o.y),
+  b.launch_threads(kernel::Pool{.x = b.reals(o.x),
+                                .y = b.reals(o.y),
                                 .choice = b.at<int>(o.choice),
                                 .window = narrow(o.window),
                                 .max = o.kind == op::PoolKind::max},
@@ -39,26 +39,26 @@ void bind_operation(const op::Pool& o, Binding& b) {
 }
 
 void bind_operation(const op::PoolBackward& o, Binding& b) {
-  b.launch_threads(kernel::PoolBackward{.dy = b.at(o.dy),
+  b.launch_threads(kernel::PoolBackward{.dy = b.reals(o.dy),
                                         .choice = b.at<int>(o.choice),
-                                        .dx = b.at(o.dx),
+                                        .dx = b.reals(o.dx),
                                         .window = narrow(o.window)},
                    b.count(o.dx));
 }
 
 void bind_operation(const op::Activate& o, Binding& b) {
-  b.launch_threads(kernel::Activate{.x = b.at(o.x),
-                                    .addend = b.at(o.addend),
-                                    .y = b.at(o.y),
+  b.launch_threads(kernel::Activate{.x = b.reals(o.x),
+                                    .addend = b.reals(o.addend),
+                                    .y = b.reals(o.y),
                                     .count = static_cast<kernel::Wide>(b.count(o.y)),
                                     .activation = o.activation},
                    b.count(o.y));
 }
 
 void bind_operation(const op::ActivateBackward& o, Binding& b) {
-  b.launch_threads(kernel::ActivateBackward{.dy = b.at(o.dy),
-                                            .saved = b.at(o.saved),
-                                            .dx = b.at(o.dx),
+  b.launch_threads(kernel::ActivateBackward{.dy = b.reals(o.dy),
+                                            .saved = b.reals(o.saved),
+                                            .dx = b.reals(o.dx),
                                             .count = narrow(b.count(o.dx)),
                                             .activation = o.activation},
                    b.count(o.dx));
@@ -66,8 +66,8 @@ void bind_operation(const op::ActivateBackward& o, Binding& b) {
 
 void bind_operation(const op::Dropout& o, Binding& b) {
   b.launch_threads(kernel::Dropout{.feed = b.feed,
-                                   .x = b.at(o.x),
-                                   .y = b.at(o.y),
+                                   .x = b.reals(o.x),
+                                   .y = b.reals(o.y),
                                    .rows = narrow(o.rows),
                                    .width = narrow(o.width),
                                    .layer = o.layer,
@@ -78,7 +78,7 @@ void bind_operation(const op::Dropout& o, Binding& b) {
 void bind_operation(const op::Embed& o, Binding& b) {
   b.launch_threads(kernel::Embed{.ids = b.at<int>(o.ids),
                                  .table = b.at(o.table),
-                                 .y = b.at(o.y),
+                                 .y = b.reals(o.y),
                                  .tokens = narrow(o.tokens),
                                  .size = narrow(o.size)},
                    b.count(o.y));
@@ -94,12 +94,12 @@ void bind_operation(const op::Statistics& o, Binding& b) {
 }
 
 void bind_operation(const op::Normalize& o, Binding& b) {
-  b.launch_threads(kernel::Normalize{.x = b.at(o.x),
+  b.launch_threads(kernel::Normalize{.x = b.reals(o.x),
                                      .statistics = b.at(o.statistics),
                                      .scale = b.at(o.scale),
                                      .shift = b.at(o.shift),
-                                     .addend = b.at(o.addend),
-                                     .y = b.at(o.y),
+                                     .addend = b.reals(o.addend),
+                                     .y = b.reals(o.y),
                                      .count = narrow(b.count(o.y)),
                                      .channels = narrow(o.channels),
                                      .activation = o.relu ? Activation::relu : Activation::none},
@@ -107,12 +107,12 @@ void bind_operation(const op::Normalize& o, Binding& b) {
 }
 
 void bind_operation(const op::NormalizeBackward& o, Binding& b) {
-  b.launch_threads(kernel::NormalizeBackward{.x = b.at(o.x),
-                                             .dy = b.at(o.dy),
+  b.launch_threads(kernel::NormalizeBackward{.x = b.reals(o.x),
+                                             .dy = b.reals(o.dy),
                                              .statistics = b.at(o.statistics),
                                              .scale = b.at(o.scale),
                                              .sums = b.at<double>(o.sums),
-                                             .dx = b.at(o.dx),
+                                             .dx = b.reals(o.dx),
                                              .count = narrow(b.count(o.dx)),
                                              .channels = narrow(o.channels)},
                    b.count(o.dx));

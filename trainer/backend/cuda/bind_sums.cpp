@@ -54,7 +54,7 @@ void sum_columns(kernel::SumColumns sums, Binding& b) {
 }
 
 void bind_operation(const op::ColumnSum& o, Binding& b) {
-  sum_columns({.x = b.at(o.x),
+  sum_columns({.x = b.reals(o.x),
                .first = b.at(o.y),
                .rows = wide(o.rows),
                .columns = narrow(o.columns),
@@ -64,7 +64,7 @@ void bind_operation(const op::ColumnSum& o, Binding& b) {
 }
 
 void bind_operation(const op::SquaredNorm& o, Binding& b) {
-  sum_columns({.x = b.at(o.x),
+  sum_columns({.x = b.reals(o.x),
                .exact_second = b.at<double>(o.y),
                .rows = wide(b.count(o.x)),
                .columns = 1,
@@ -74,7 +74,7 @@ void bind_operation(const op::SquaredNorm& o, Binding& b) {
 
 void bind_operation(const op::Moments& o, Binding& b) {
   auto* sums = b.at<double>(o.sums);
-  sum_columns({.x = b.at(o.x),
+  sum_columns({.x = b.reals(o.x),
                .exact_first = sums,
                .exact_second = sums + o.channels,
                .count = sums + 2 * o.channels,
@@ -86,8 +86,8 @@ void bind_operation(const op::Moments& o, Binding& b) {
 
 void bind_operation(const op::GradientMoments& o, Binding& b) {
   auto* sums = b.at<double>(o.sums);
-  sum_columns({.x = b.at(o.x),
-               .dy = b.at(o.dy),
+  sum_columns({.x = b.reals(o.x),
+               .dy = b.reals(o.dy),
                .statistics = b.at(o.statistics),
                .first = b.at(o.dshift),
                .second = b.at(o.dscale),
@@ -103,10 +103,10 @@ void bind_operation(const op::GradientMoments& o, Binding& b) {
 
 void bind_operation(const op::LayerNorm& o, Binding& b) {
   const std::int64_t lanes = lanes_for(o.channels);
-  b.launch_threads(kernel::LayerNorm{.x = b.at(o.x),
+  b.launch_threads(kernel::LayerNorm{.x = b.reals(o.x),
                                      .scale = b.at(o.scale),
                                      .shift = b.at(o.shift),
-                                     .y = b.at(o.y),
+                                     .y = b.reals(o.y),
                                      .statistics = b.at(o.statistics),
                                      .cells = narrow(o.cells),
                                      .channels = narrow(o.channels),
@@ -116,17 +116,17 @@ void bind_operation(const op::LayerNorm& o, Binding& b) {
 
 void bind_operation(const op::LayerNormBackward& o, Binding& b) {
   const std::int64_t lanes = lanes_for(o.channels);
-  b.launch_threads(kernel::LayerNormBackward{.x = b.at(o.x),
-                                             .dy = b.at(o.dy),
+  b.launch_threads(kernel::LayerNormBackward{.x = b.reals(o.x),
+                                             .dy = b.reals(o.dy),
                                              .statistics = b.at(o.statistics),
                                              .scale = b.at(o.scale),
-                                             .dx = b.at(o.dx),
+                                             .dx = b.reals(o.dx),
                                              .cells = narrow(o.cells),
                                              .channels = narrow(o.channels),
                                              .lanes = narrow(lanes)},
                    o.cells * lanes);
-  sum_columns({.x = b.at(o.x),
-               .dy = b.at(o.dy),
+  sum_columns({.x = b.reals(o.x),
+               .dy = b.reals(o.dy),
                .statistics = b.at(o.statistics),
                .first = b.at(o.dshift),
                .second = b.at(o.dscale),
@@ -142,10 +142,10 @@ void bind_operation(const op::Loss& o, Binding& b) {
   const std::int64_t blocks = std::min(divide_up(o.rows * lanes, kThreads), b.module.full_grid());
   const bool alone = blocks == 1;
   b.launch_blocks(kernel::Loss{.feed = b.feed,
-                               .x = b.at(o.x),
+                               .x = b.reals(o.x),
                                .targets = b.at(o.targets),
                                .class_weights = b.at(o.class_weights),
-                               .dx = b.at(o.dx),
+                               .dx = b.reals(o.dx),
                                .tallies = alone ? b.at<Tally>(o.tally) : b.scratch<Tally>(),
                                .rows = narrow(o.rows),
                                .outputs = narrow(o.outputs),
@@ -155,7 +155,7 @@ void bind_operation(const op::Loss& o, Binding& b) {
                                .accumulate = alone && o.accumulate},
                   blocks);
   if (alone) return;
-  sum_columns({.x = b.scratch(),
+  sum_columns({.x = {.data = b.scratch()},
                .first = b.at(o.tally),
                .rows = wide(blocks),
                .columns = kTallyFloats,
@@ -176,7 +176,7 @@ void bind_operation(const op::EmbedBackward& o, Binding& b) {
   float* tables = slices > 1 ? b.scratch() : b.at(o.dtable);
   if (slices > 1 || !o.accumulate) b.clear(tables, slices * table * bytes_of(DType::f32));
   b.launch_threads(kernel::EmbedBackward{.ids = b.at<int>(o.ids),
-                                         .dy = b.at(o.dy),
+                                         .dy = b.reals(o.dy),
                                          .tables = tables,
                                          .tokens = narrow(o.tokens),
                                          .vocabulary = narrow(o.vocabulary),
@@ -185,7 +185,7 @@ void bind_operation(const op::EmbedBackward& o, Binding& b) {
                                          .owners = narrow(owners)},
                    slices * owners * o.size);
   if (slices == 1) return;
-  sum_columns({.x = tables,
+  sum_columns({.x = {.data = tables},
                .first = b.at(o.dtable),
                .rows = wide(slices),
                .columns = narrow(table),

@@ -19,7 +19,7 @@ kernel::Window narrow(const Window& window) {
   const auto slide = [](const Slide& s) {
     const auto small = [](std::int64_t size) { return static_cast<int>(narrow(size)); };
     return kernel::Slide{small(s.input), small(s.output), small(s.size), small(s.stride),
-                         small(s.pad)};
+                         static_cast<int>(s.pad)};
   };
   return {narrow(window.rows), narrow(window.channels), slide(window.height), slide(window.width)};
 }

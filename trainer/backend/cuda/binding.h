@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "trainer/backend/cuda/module.h"
+#include "trainer/backend/cuda/tiling.h"
 #include "trainer/program/program.h"
 
 namespace gpurun::cuda {
@@ -16,6 +18,7 @@ class Cudnn;
 /// What operations are bound to, and the tasks that they have become.
 struct Binding {
   const Program& program;
+  const DeviceInfo& device;
   const Module& module;
   const Stream& stream;
   const DeviceMemory& arena;
@@ -23,10 +26,11 @@ struct Binding {
   /// partial results of `sum_columns`.
   const DeviceMemory& workspace;
   const kernel::Feed* feed;
-  const Cublas* cublas;  ///< Null without the library.
-  const Cudnn* cudnn;    ///< Likewise.
+  const Cublas* cublas;      ///< Null without the library.
+  const Cudnn* cudnn;        ///< Likewise.
+  std::optional<Tile> tile;  ///< As in `CudaOptions`.
   /// Told of a library that has no plan for an operation.
-  std::function<void(const char* library, const std::string& cause)> library_failed;
+  std::function<void(const char* library, const std::string& cause)> library_declined;
   std::vector<Task> tasks;
 
   static constexpr std::int64_t kPartialSumBytes = std::int64_t{512} << 10;
@@ -36,6 +40,8 @@ struct Binding {
   [[nodiscard]] T* at(TensorId id) const {
     return id ? arena.pointer<T>(program[id].offset) : nullptr;
   }
+  [[nodiscard]] bool is_bf16(TensorId id) const { return id && program[id].dtype == DType::bf16; }
+  [[nodiscard]] kernel::Reals reals(TensorId id) const { return {at(id), is_bf16(id) ? 1U : 0U}; }
   [[nodiscard]] std::int64_t count(TensorId id) const { return program[id].count; }
 
   /// The rest of the workspace.

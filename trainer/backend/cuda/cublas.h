@@ -9,12 +9,9 @@
 
 namespace gpurun::cuda {
 
-/// A matmul's operands, as device addresses.
+/// A matmul's operands, on the device.
 struct MatmulOperands {
-  const float* a;
-  const float* b;
-  const float* bias;
-  float* c;
+  kernel::Reals a, b, bias, c;
 };
 
 /// Matmuls by cuBLASLt. It must outlive its tasks, and its stream must outlive it.
@@ -29,9 +26,12 @@ class Cublas {
 
  private:
   void check(int status, const char* call) const;
-  [[nodiscard]] Held<LtLayoutHandle> layout(std::int64_t lines, std::int64_t columns,
-                                            bool transposed) const;
-  [[nodiscard]] Held<LtMatmulHandle> describe(const op::Matmul& o, const float* bias) const;
+  [[nodiscard]] Held<LtLayoutHandle> layout(const kernel::Reals& matrix, std::int64_t lines,
+                                            std::int64_t columns, bool transposed) const;
+  [[nodiscard]] Held<LtMatmulHandle> describe(const op::Matmul& o,
+                                              const MatmulOperands& operands) const;
+  [[nodiscard]] Held<LtPreferenceHandle> prefer(const MatmulOperands& operands,
+                                                std::uint64_t room) const;
 
   CublasApi api_;
   const Stream& stream_;

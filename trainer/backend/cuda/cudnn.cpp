@@ -42,10 +42,11 @@ constexpr std::array kPasses = {
 };
 
 /// Axes are always given as N, C, H, W; the strides make them channels-last.
-DnnDescriptor tensor(const CudnnApi& api, TensorName name, std::int64_t n, std::int64_t c,
-                     std::int64_t h, std::int64_t w) {
+DnnDescriptor tensor(const CudnnApi& api, TensorName name, bool bf16, std::int64_t n,
+                     std::int64_t c, std::int64_t h, std::int64_t w) {
   DnnDescriptor result(api, kCUDNN_BACKEND_TENSOR_DESCRIPTOR);
-  result.set(kCUDNN_ATTR_TENSOR_DATA_TYPE, kCUDNN_TYPE_DATA_TYPE, {kCUDNN_DATA_FLOAT});
+  result.set(kCUDNN_ATTR_TENSOR_DATA_TYPE, kCUDNN_TYPE_DATA_TYPE,
+             {bf16 ? kCUDNN_DATA_BFLOAT16 : kCUDNN_DATA_FLOAT});
   result.set_integers(kCUDNN_ATTR_TENSOR_DIMENSIONS, {n, c, h, w});
   result.set_integers(kCUDNN_ATTR_TENSOR_STRIDES, {h * w * c, 1, w * c, c});
   result.set_integers(kCUDNN_ATTR_TENSOR_UNIQUE_ID, {name});
@@ -79,11 +80,11 @@ DnnDescriptor convolution(const CudnnApi& api, const Window& w) {
 /// order, so each outlives those that refer to it.
 struct Planning {
   Planning(const CudnnApi& api, const ConvolutionPass& pass, const PassNames& names)
-      : x(tensor(api, kX, pass.window.rows, pass.window.channels, pass.window.height.input,
-                 pass.window.width.input)),
-        weights(tensor(api, kWeights, pass.filters, pass.window.channels, pass.window.height.size,
-                       pass.window.width.size)),
-        y(tensor(api, kY, pass.window.rows, pass.filters, pass.window.height.output,
+      : x(tensor(api, kX, pass.bf16, pass.window.rows, pass.window.channels,
+                 pass.window.height.input, pass.window.width.input)),
+        weights(tensor(api, kWeights, pass.bf16, pass.filters, pass.window.channels,
+                       pass.window.height.size, pass.window.width.size)),
+        y(tensor(api, kY, pass.bf16, pass.window.rows, pass.filters, pass.window.height.output,
                  pass.window.width.output)),
         geometry(convolution(api, pass.window)),
         operation(api, names.kind),
@@ -120,13 +121,13 @@ void list_configurations(const CudnnApi& api, Planning& planning) {
   }
 }
 
-bool acceptable(const DnnDescriptor& configuration, bool tf32, bool deterministic) {
+bool acceptable(const DnnDescriptor& configuration, bool tensor_cores, bool deterministic) {
   const DnnDescriptor engine =
       configuration.descriptor(kCUDNN_ATTR_ENGINECFG_ENGINE, kCUDNN_BACKEND_ENGINE_DESCRIPTOR);
   const auto ruled_out = [&](int note) {
     return note == kCUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == kCUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
-           (note == kCUDNN_NUMERICAL_NOTE_TENSOR_CORE && !tf32) ||
+           (note == kCUDNN_NUMERICAL_NOTE_TENSOR_CORE && !tensor_cores) ||
            (note == kCUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && deterministic);
   };
   // An engine that is compiled at run time needs NVRTC, and delays the first step by seconds.
@@ -148,8 +149,8 @@ Cudnn::Cudnn(const CudaOptions& options, const Stream& stream)
   check_cudnn(api_, api_.cudnnSetStream(handle, stream.get()), "cudnnSetStream");
 }
 
-std::optional<ConvolutionPlan> Cudnn::plan(const ConvolutionPass& pass,
-                                           const DeviceMemory& workspace,
+std::optional<ConvolutionPlan> Cudnn::plan(const ConvolutionPass& pass, void* workspace,
+                                           std::int64_t room,
                                            const std::function<bool(const Task&)>& works) const {
   const auto planning =
       std::make_shared<Planning>(api_, pass, kPasses.at(static_cast<std::size_t>(pass.result)));
@@ -162,18 +163,17 @@ std::optional<ConvolutionPlan> Cudnn::plan(const ConvolutionPass& pass,
   memory.set_integers(kCUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kX, kWeights, kY});
   memory.set<void*>(kCUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, kCUDNN_TYPE_VOID_PTR,
                     {pass.x, pass.weights, pass.y});
-  memory.set<void*>(kCUDNN_ATTR_VARIANT_PACK_WORKSPACE, kCUDNN_TYPE_VOID_PTR,
-                    {workspace.pointer()});
+  memory.set<void*>(kCUDNN_ATTR_VARIANT_PACK_WORKSPACE, kCUDNN_TYPE_VOID_PTR, {workspace});
   memory.finalize();
 
   for (const DnnDescriptor& configuration : planning->configurations) {
-    if (!acceptable(configuration, tf32_, deterministic_)) continue;
+    if (!acceptable(configuration, tf32_ || pass.bf16, deterministic_)) continue;
     DnnDescriptor plan(api_, kCUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     plan.set(kCUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
     plan.set(kCUDNN_ATTR_EXECUTION_PLAN_HANDLE, kCUDNN_TYPE_HANDLE, {handle_.get()});
     if (!plan.try_finalize()) continue;
     const std::int64_t bytes = plan.integer(kCUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
-    if (bytes < 0 || bytes > workspace.size()) continue;
+    if (bytes < 0 || bytes > room) continue;
 
     planning->plan = std::move(plan);
     const auto execute = [this, planning] {

@@ -19,9 +19,10 @@ struct ConvolutionPass {
   Window window;
   std::int64_t filters = 0;
   bool accumulate = false;
-  float* x = nullptr;
-  float* weights = nullptr;
-  float* y = nullptr;
+  bool bf16 = false;  ///< All three tensors are; the sums are float32 all the same.
+  void* x = nullptr;
+  void* weights = nullptr;
+  void* y = nullptr;
 };
 
 struct ConvolutionPlan {
@@ -35,11 +36,11 @@ class Cudnn {
   /// Throws an Error if the library cannot be loaded or started.
   Cudnn(const CudaOptions& options, const Stream& stream);
 
-  /// cuDNN's first choice among the plans that fit `workspace` and keep the precision and
-  /// determinism asked for, and whose task `works`; nothing if there is none. Left to itself, it
-  /// can ask for gigabytes.
+  /// cuDNN's first choice among the plans that fit the `room` bytes at `workspace` and keep the
+  /// precision and determinism asked for, and whose task `works`; nothing if there is none. Left to
+  /// itself, it can ask for gigabytes.
   [[nodiscard]] std::optional<ConvolutionPlan> plan(
-      const ConvolutionPass& pass, const DeviceMemory& workspace,
+      const ConvolutionPass& pass, void* workspace, std::int64_t room,
       const std::function<bool(const Task&)>& works) const;
 
  private:

@@ -61,6 +61,7 @@ class CudaExecutable final : public Executable {
     gpu.feeder->reserve(rows_, streamed);
 
     Binding binding{.program = program,
+                    .device = gpu.device,
                     .module = gpu.module,
                     .stream = gpu.stream,
                     .arena = gpu.arena,
@@ -68,8 +69,9 @@ class CudaExecutable final : public Executable {
                     .feed = feed_.pointer<kernel::Feed>(),
                     .cublas = gpu.cublas ? &*gpu.cublas : nullptr,
                     .cudnn = gpu.cudnn ? &*gpu.cudnn : nullptr,
-                    .library_failed = [&gpu](const char* library, const std::string& cause) {
-                      gpu.library_failed(library, cause);
+                    .tile = gpu.options.tile,
+                    .library_declined = [&gpu](const char* library, const std::string& cause) {
+                      gpu.library_declined(library, cause);
                     }};
     for (const Operation& operation : program.operations) {
       check_places(program, operation, gpu.arena.size());

@@ -18,7 +18,11 @@ void start_library(Gpu& gpu, std::optional<Library>& library, const char* name,
   try {
     library.emplace(gpu.options, gpu.stream);
   } catch (const Error& error) {
-    gpu.library_failed(name, error.diagnoses().front().cause);
+    gpu.fall_back(name,
+                  {.cause = "library_failed",
+                   .message = fmt::format("gpurun's own, slower kernels stand in for {} on {}: {}",
+                                          name, gpu.device.name, error.diagnoses().front().cause),
+                   .remedy = "run `gpurun doctor`"});
   }
 }
 
@@ -47,12 +51,13 @@ void Gpu::fall_back(const std::string& subject, const Notice& notice) {
   if (reported.insert(subject).second && options.fell_back) options.fell_back(notice);
 }
 
-void Gpu::library_failed(const std::string& library, const std::string& cause) {
+void Gpu::library_declined(const std::string& library, const std::string& cause) {
   fall_back(library,
             {.cause = "library_failed",
-             .message = fmt::format("gpurun's own, slower kernels stand in for {} on {}: {}",
-                                    library, device.name, cause),
-             .remedy = "run `gpurun doctor`"});
+             .message = fmt::format(
+                 "gpurun's own, slower kernels do the part of the work that {} declines on {}: {}",
+                 library, device.name, cause),
+             .remedy = fmt::format("try a newer {}, or leave it more memory", library)});
 }
 
 }  // namespace gpurun::cuda

@@ -22,7 +22,8 @@ struct Gpu {
 
   /// Tells the user of a step down, the first time for each `subject`.
   void fall_back(const std::string& subject, const Notice& notice);
-  void library_failed(const std::string& library, const std::string& cause);
+  /// Tells that a library has no plan for an operation, and goes on with the others.
+  void library_declined(const std::string& library, const std::string& cause);
 
   Communicator& communicator;
   CudaOptions options;

@@ -1,5 +1,8 @@
 #include "trainer/backend/cuda/images.h"
 
+#include <cstdlib>
+#include <string_view>
+
 // Puts a file into the program's read-only data, with the final NUL that PTX needs.
 #define GPURUN_EMBED(symbol, path)                                      \
   asm(".pushsection .rodata\n.balign 64\n" #symbol ":\n.incbin \"" path \
@@ -16,7 +19,7 @@ GPURUN_EMBED(kGpurunPtx, GPURUN_PTX);
 namespace gpurun::cuda {
 
 std::vector<KernelImage> kernel_images() {
-  return {
+  std::vector<KernelImage> images = {
 #ifdef GPURUN_FATBIN
       {"CUDA " GPURUN_NVCC_VERSION " machine code", &kGpurunFatbin, 75, GPURUN_NVCC_MAJOR * 1000},
 #endif
@@ -24,6 +27,11 @@ std::vector<KernelImage> kernel_images() {
       {"portable PTX", &kGpurunPtx, 30, 8000},
 #endif
   };
+  const char* wanted = std::getenv("GPURUN_CUDA_KERNELS");
+  if (wanted != nullptr && std::string_view(wanted) == "ptx") {
+    std::erase_if(images, [](const KernelImage& image) { return image.least_capability > 30; });
+  }
+  return images;
 }
 
 }  // namespace gpurun::cuda

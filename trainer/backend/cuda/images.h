@@ -12,7 +12,8 @@ struct KernelImage {
   int least_driver;      ///< As `driver_version` gives it.
 };
 
-/// What this build holds, best first. Empty if it was built without nvcc and without clang.
+/// What this build holds, best first. Empty if it was built without nvcc and without clang. With
+/// `GPURUN_CUDA_KERNELS=ptx` it is only the portable PTX, as in a build without nvcc.
 [[nodiscard]] std::vector<KernelImage> kernel_images();
 
 }  // namespace gpurun::cuda

@@ -28,15 +28,21 @@ class Module {
   explicit Module(const DeviceInfo& device);
 
   [[nodiscard]] const KernelImage& image() const { return image_; }
-  /// Enough blocks to fill the GPU. Kernels loop over whatever work is beyond their grid.
+  /// Enough blocks to fill the GPU. Most kernels loop over whatever work is beyond their grid.
   [[nodiscard]] std::int64_t full_grid() const { return full_grid_; }
 
   /// A task that launches the kernel which takes `Arguments`. The stream must outlive it.
   template <typename Arguments>
   [[nodiscard]] Task launch(const Arguments& arguments, std::int64_t blocks,
                             const Stream& stream) const {
-    const auto grid = static_cast<unsigned>(std::min(blocks, full_grid_));
-    return [function = find(Arguments::kKernel), copy = arguments, grid, &stream]() mutable {
+    return launch(Arguments::kKernel, arguments, std::min(blocks, full_grid_), stream);
+  }
+  /// Likewise for the kernel of that name, on just that many blocks.
+  template <typename Arguments>
+  [[nodiscard]] Task launch(const char* name, const Arguments& arguments, std::int64_t blocks,
+                            const Stream& stream) const {
+    const auto grid = static_cast<unsigned>(blocks);
+    return [function = find(name), copy = arguments, grid, &stream]() mutable {
       enqueue(function, &copy, grid, stream);
     };
   }

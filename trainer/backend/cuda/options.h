@@ -3,8 +3,10 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
+#include "trainer/backend/cuda/tiling.h"
 #include "trainer/core/notice.h"
 
 namespace gpurun {
@@ -22,6 +24,8 @@ struct CudaOptions {
   bool deterministic = true;
   bool graphs = true;    ///< The same on all ranks.
   bool resident = true;  ///< Keep the records on the GPU, instead of streaming each batch.
+  /// The stand-by kernels' tile, where they have it, in place of the one that seems fastest.
+  std::optional<cuda::Tile> tile;
   /// The scratch memory of the libraries and kernels; at least `kLeastGpuWorkspace`.
   std::int64_t workspace_bytes = std::int64_t{32} << 20;
   /// How long a wait for the GPU, or NCCL's start, may take.

@@ -24,22 +24,26 @@ struct LtHeuristic {
   std::array<int, 4> reserved;
 };
 
-#define GPURUN_CUBLAS_CONSTANTS(X)        \
-  X(CUBLAS_STATUS_SUCCESS, 0)             \
-  X(CUBLAS_STATUS_NOT_INITIALIZED, 1)     \
-  X(CUBLAS_STATUS_ALLOC_FAILED, 3)        \
-  X(CUDA_R_32F, 0)                        \
-  X(CUBLAS_OP_N, 0)                       \
-  X(CUBLAS_OP_T, 1)                       \
-  X(CUBLAS_COMPUTE_32F, 68)               \
-  X(CUBLAS_COMPUTE_32F_FAST_TF32, 77)     \
-  X(CUBLASLT_MATMUL_DESC_TRANSA, 3)       \
-  X(CUBLASLT_MATMUL_DESC_TRANSB, 4)       \
-  X(CUBLASLT_MATMUL_DESC_EPILOGUE, 7)     \
-  X(CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8) \
-  X(CUBLASLT_EPILOGUE_RELU, 2)            \
-  X(CUBLASLT_EPILOGUE_BIAS, 4)            \
-  X(CUBLASLT_EPILOGUE_RELU_BIAS, 6)       \
+#define GPURUN_CUBLAS_CONSTANTS(X)                 \
+  X(CUBLAS_STATUS_SUCCESS, 0)                      \
+  X(CUBLAS_STATUS_NOT_INITIALIZED, 1)              \
+  X(CUBLAS_STATUS_ALLOC_FAILED, 3)                 \
+  X(CUDA_R_32F, 0)                                 \
+  X(CUDA_R_16BF, 14)                               \
+  X(CUBLAS_OP_N, 0)                                \
+  X(CUBLAS_OP_T, 1)                                \
+  X(CUBLAS_COMPUTE_32F, 68)                        \
+  X(CUBLAS_COMPUTE_32F_FAST_TF32, 77)              \
+  X(CUBLASLT_MATMUL_DESC_TRANSA, 3)                \
+  X(CUBLASLT_MATMUL_DESC_TRANSB, 4)                \
+  X(CUBLASLT_MATMUL_DESC_EPILOGUE, 7)              \
+  X(CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)          \
+  X(CUBLASLT_EPILOGUE_RELU, 2)                     \
+  X(CUBLASLT_EPILOGUE_BIAS, 4)                     \
+  X(CUBLASLT_EPILOGUE_RELU_BIAS, 6)                \
+  X(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 2)     \
+  X(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, 3) \
+  X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 5) \
   X(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)
 GPURUN_CUBLAS_CONSTANTS(GPURUN_DECLARE_CONSTANT)
 

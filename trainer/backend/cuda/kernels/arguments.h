@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/backend/arithmetic/optimizers.h"
+#include "trainer/backend/cuda/kernels/reals.h"
 #include "trainer/core/choices.h"
 #include "trainer/program/augmentation.h"
 #include "trainer/program/controls.h"
@@ -28,7 +29,7 @@ struct Feed {
 struct LoadBatch {
   static constexpr const char* kKernel = "load_batch";
   const Feed* feed;
-  float* x;
+  Reals x;
   unsigned* targets;
   unsigned rows, values, slots, width, target_count;
   unsigned value_bytes;  ///< 1 for pixels, 2 for short tokens, 4 for what is copied as it is.
@@ -37,43 +38,34 @@ struct LoadBatch {
 
 struct Transpose {
   static constexpr const char* kKernel = "transpose";
-  const float* x;
-  float* y;
+  Reals x;
+  Reals y;
   unsigned rows, lines, columns;
 };
 
 struct Activate {
   static constexpr const char* kKernel = "activate";
-  const float* x;
-  const float* addend;
-  float* y;
+  Reals x;
+  Reals addend;
+  Reals y;
   Wide count;
   Activation activation;
 };
 
 struct ActivateBackward {
   static constexpr const char* kKernel = "activate_backward";
-  const float* dy;
-  const float* saved;
-  float* dx;
+  Reals dy;
+  Reals saved;
+  Reals dx;
   unsigned count;
-  Activation activation;
-};
-
-/// y += bias [columns], which is optional; then the activation.
-struct AddBias {
-  static constexpr const char* kKernel = "add_bias";
-  const float* bias;
-  float* y;
-  unsigned count, columns;
   Activation activation;
 };
 
 struct Dropout {
   static constexpr const char* kKernel = "dropout";
   const Feed* feed;
-  const float* x;
-  float* y;
+  Reals x;
+  Reals y;
   unsigned rows, width, layer;
   float rate;
 };
@@ -82,7 +74,7 @@ struct Embed {
   static constexpr const char* kKernel = "embed";
   const int* ids;
   const float* table;
-  float* y;
+  Reals y;
   unsigned tokens, size;
 };
 
@@ -90,7 +82,7 @@ struct Embed {
 struct EmbedBackward {
   static constexpr const char* kKernel = "embed_backward";
   const int* ids;
-  const float* dy;
+  Reals dy;
   float* tables;
   unsigned tokens, vocabulary, size, slices;
   unsigned owners;  ///< A power of two: the ids are dealt out to this many threads per column.
@@ -107,8 +99,8 @@ struct Window {
 
 struct Pool {
   static constexpr const char* kKernel = "pool";
-  const float* x;
-  float* y;
+  Reals x;
+  Reals y;
   int* choice;
   Window window;
   bool max;
@@ -116,9 +108,9 @@ struct Pool {
 
 struct PoolBackward {
   static constexpr const char* kKernel = "pool_backward";
-  const float* dy;
+  Reals dy;
   const int* choice;  ///< Null for an average.
-  float* dx;
+  Reals dx;
   Window window;
 };
 
@@ -135,8 +127,8 @@ enum class Terms : int {
 /// slice of the rows stores into `partials` [slices, 2, columns], for a second launch.
 struct SumColumns {
   static constexpr const char* kKernel = "sum_columns";
-  const float* x;
-  const float* dy;
+  Reals x;
+  Reals dy;
   const float* statistics;
   double* partials;
   float* first;          ///< [columns], rounded; heeds `accumulate`. Each result is optional.
@@ -162,24 +154,24 @@ struct Statistics {
 
 struct Normalize {
   static constexpr const char* kKernel = "normalize";
-  const float* x;
+  Reals x;
   const float* statistics;
   const float* scale;
   const float* shift;
-  const float* addend;
-  float* y;
+  Reals addend;
+  Reals y;
   unsigned count, channels;
   Activation activation;
 };
 
 struct NormalizeBackward {
   static constexpr const char* kKernel = "normalize_backward";
-  const float* x;
-  const float* dy;
+  Reals x;
+  Reals dy;
   const float* statistics;
   const float* scale;
   const double* sums;
-  float* dx;
+  Reals dx;
   unsigned count, channels;
 };
 
@@ -187,10 +179,10 @@ struct NormalizeBackward {
 
 struct LayerNorm {
   static constexpr const char* kKernel = "layer_norm";
-  const float* x;
+  Reals x;
   const float* scale;
   const float* shift;
-  float* y;
+  Reals y;
   float* statistics;
   unsigned cells, channels, lanes;
 };
@@ -198,11 +190,11 @@ struct LayerNorm {
 /// Gives `dx` alone.
 struct LayerNormBackward {
   static constexpr const char* kKernel = "layer_norm_backward";
-  const float* x;
-  const float* dy;
+  Reals x;
+  Reals dy;
   const float* statistics;
   const float* scale;
-  float* dx;
+  Reals dx;
   unsigned cells, channels, lanes;
 };
 
@@ -210,10 +202,10 @@ struct LayerNormBackward {
 struct Loss {
   static constexpr const char* kKernel = "loss";
   const Feed* feed;
-  const float* x;
+  Reals x;
   const void* targets;
   const float* class_weights;
-  float* dx;
+  Reals dx;
   Tally* tallies;
   unsigned rows, outputs, lanes;
   float label_smoothing;
@@ -239,47 +231,6 @@ struct Update {
   math::UpdateConstants rule;
   float clip_norm;
   OptimizerKind kind;
-};
-
-/// A block of the product kernels computes a square of this side.
-constexpr unsigned kProductTile = 64;
-
-/// c [m, n] = a [m, k] b [k, n], where each kernel below has its own way to find a and b. Each of
-/// the `slices` of k has its own c, one after another.
-struct Product {
-  const float* a;
-  const float* b;
-  float* c;
-  unsigned m, n, k, slices;
-  bool accumulate;
-};
-
-struct Matmul {
-  static constexpr const char* kKernel = "matmul";
-  Product product;
-  bool transpose_a, transpose_b;
-};
-
-/// a is x, b the weights, c is y.
-struct Convolve {
-  static constexpr const char* kKernel = "convolve";
-  Product product;
-  Window window;
-};
-
-/// a is dy, b the weights, c is dx.
-struct ConvolveBackward {
-  static constexpr const char* kKernel = "convolve_backward";
-  Product product;
-  Window window;
-  unsigned filters;
-};
-
-/// a is dy, b is x, c the weights' gradient.
-struct ConvolveWeightGradient {
-  static constexpr const char* kKernel = "convolve_weight_gradient";
-  Product product;
-  Window window;
 };
 
 }  // namespace gpurun::kernel

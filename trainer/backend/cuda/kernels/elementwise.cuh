@@ -8,20 +8,13 @@ namespace gpurun::kernel {
 
 GPURUN_KERNEL(activate, Activate) {
   for_each(a.count, [&](Wide i) {
-    a.y[i] = math::activate(a.activation, a.addend != nullptr ? a.x[i] + a.addend[i] : a.x[i]);
+    a.y.store(i, math::activate(a.activation, a.addend ? a.x[i] + a.addend[i] : a.x[i]));
   });
 }
 
 GPURUN_KERNEL(activate_backward, ActivateBackward) {
   for_each(a.count, [&](unsigned i) {
-    a.dx[i] = math::activate_backward(a.activation, a.dy[i], a.saved[i]);
-  });
-}
-
-GPURUN_KERNEL(add_bias, AddBias) {
-  for_each(a.count, [&](unsigned i) {
-    a.y[i] =
-        math::activate(a.activation, a.bias != nullptr ? a.y[i] + a.bias[i % a.columns] : a.y[i]);
+    a.dx.store(i, math::activate_backward(a.activation, a.dy[i], a.saved[i]));
   });
 }
 
@@ -35,7 +28,7 @@ GPURUN_KERNEL(dropout, Dropout) {
     const PhiloxWords words = dropout_bits(a.feed->controls, a.layer, row, first / 4);
     const auto drop = [&](unsigned column, unsigned bits) {
       const unsigned at = row * a.width + column;
-      if (column < a.width) a.y[at] = dropout_keeps(bits, a.rate) ? a.x[at] * gain : 0.0F;
+      if (column < a.width) a.y.store(at, dropout_keeps(bits, a.rate) ? a.x[at] * gain : 0.0F);
     };
     drop(first, words.x);
     drop(first + 1, words.y);

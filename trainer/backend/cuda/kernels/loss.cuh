@@ -11,14 +11,15 @@ struct Peak {
   int index;
 };
 
-__device__ inline Peak higher(Peak x, Peak y) {
-  if (x.index < 0 || y.index < 0) return x.index < 0 ? y : x;
-  return y.value > x.value || (y.value == x.value && y.index < x.index) ? y : x;
+__device__ __forceinline__ Peak higher(Peak x, Peak y) {
+  const bool beats = y.value > x.value || (y.value == x.value && y.index < x.index);
+  const bool second = x.index < 0 || (y.index >= 0 && beats);
+  return {second ? y.value : x.value, second ? y.index : x.index};
 }
 
 /// This thread's part of the loss and of the correct rows. Class c is wanted with weight t[c], so
 /// a row's loss is -sum(t log p) and its gradient p sum(t) - t.
-__device__ inline Pair<float> cross_entropy(const Loss& a, float scale) {
+__device__ __forceinline__ Pair<float> cross_entropy(const Loss& a, float scale) {
   const float spread = a.label_smoothing / static_cast<float>(a.outputs);
   Pair<float> own{0, 0};
   for_each_row(a.rows, a.outputs, a.lanes, [&](unsigned row, unsigned lane, unsigned width) {
@@ -43,19 +44,20 @@ __device__ inline Pair<float> cross_entropy(const Loss& a, float scale) {
     for (unsigned c = lane; c < width; c += a.lanes) {
       const float below = a.x[start + c] - peak.value;
       if (c == target || spread > 0) own.first += wanted(c) * (log_total - below);
-      a.dx[start + c] = scale * (math::exp(below) * (totals.second / totals.first) - wanted(c));
+      a.dx.store(start + c,
+                 scale * (math::exp(below) * (totals.second / totals.first) - wanted(c)));
     }
     if (lane == 0 && peak.index == static_cast<int>(target)) own.second += 1;
   });
   return own;
 }
 
-__device__ inline Pair<float> regression(const Loss& a, float scale) {
+__device__ __forceinline__ Pair<float> regression(const Loss& a, float scale) {
   Pair<float> own{0, 0};
   for_each(a.rows * a.outputs, [&](unsigned i) {
     const float error = a.x[i] - static_cast<const float*>(a.targets)[i];
     own.first += math::regression_loss(a.kind, error);
-    a.dx[i] = scale * math::regression_slope(a.kind, error);
+    a.dx.store(i, scale * math::regression_slope(a.kind, error));
   });
   return own;
 }

@@ -19,16 +19,18 @@ GPURUN_KERNEL(load_batch, LoadBatch) {
       // An image has no slots, so what lies beyond its values is zero.
       column = source < 0 ? a.values : column + (source - pixel) * image.channels;
     }
-    auto* words = reinterpret_cast<unsigned*>(a.x);
+    auto* words = static_cast<unsigned*>(a.x.data);
     if (column >= a.values) {
       const auto* slots = reinterpret_cast<const unsigned*>(record) + a.values;
       bool hot = false;
       for (unsigned slot = 0; slot < a.slots; ++slot) hot |= slots[slot] == column;
-      a.x[i] = hot ? 1.0F : 0.0F;
+      a.x.store(i, hot ? 1.0F : 0.0F);
     } else if (a.value_bytes == 1) {
-      a.x[i] = static_cast<float>(record[column]) / 255.0F;
+      a.x.store(i, static_cast<float>(record[column]) / 255.0F);
     } else if (a.value_bytes == 2) {
       words[i] = reinterpret_cast<const unsigned short*>(record)[column];
+    } else if (a.x.bf16 != 0) {
+      a.x.store(i, reinterpret_cast<const float*>(record)[column]);
     } else {
       words[i] = reinterpret_cast<const unsigned*>(record)[column];
     }
@@ -57,7 +59,7 @@ GPURUN_KERNEL(transpose, Transpose) {
     }
     __syncthreads();
     if (column + slow < a.columns && line + fast < a.lines) {
-      a.y[start + (column + slow) * a.lines + line + fast] = tile[fast][slow];
+      a.y.store(start + (column + slow) * a.lines + line + fast, tile[fast][slow]);
     }
     __syncthreads();
   }
@@ -65,7 +67,7 @@ GPURUN_KERNEL(transpose, Transpose) {
 
 GPURUN_KERNEL(embed, Embed) {
   for_each(a.tokens * a.size, [&](unsigned i) {
-    a.y[i] = a.table[static_cast<unsigned>(a.ids[i / a.size]) * a.size + i % a.size];
+    a.y.store(i, a.table[static_cast<unsigned>(a.ids[i / a.size]) * a.size + i % a.size]);
   });
 }
 

@@ -18,8 +18,8 @@ GPURUN_KERNEL(normalize, Normalize) {
     const unsigned c = i % a.channels;
     float value =
         (a.x[i] - a.statistics[c]) * a.statistics[a.channels + c] * a.scale[c] + a.shift[c];
-    if (a.addend != nullptr) value += a.addend[i];
-    a.y[i] = math::activate(a.activation, value);
+    if (a.addend) value += a.addend[i];
+    a.y.store(i, math::activate(a.activation, value));
   });
 }
 
@@ -30,7 +30,7 @@ GPURUN_KERNEL(normalize_backward, NormalizeBackward) {
     const float inverse = a.statistics[a.channels + c];
     const float level = static_cast<float>(a.sums[c]) * share;
     const float slope = static_cast<float>(a.sums[a.channels + c]) * share * inverse;
-    a.dx[i] = (a.dy[i] - level - (a.x[i] - a.statistics[c]) * slope) * inverse * a.scale[c];
+    a.dx.store(i, (a.dy[i] - level - (a.x[i] - a.statistics[c]) * slope) * inverse * a.scale[c]);
   });
 }
 
@@ -49,7 +49,7 @@ GPURUN_KERNEL(layer_norm, LayerNorm) {
     const auto mean = static_cast<float>(exact_mean);
     const float inverse = math::inverse_deviation(variance < 0 ? 0 : variance);
     for (unsigned c = lane; c < width; c += a.lanes) {
-      a.y[start + c] = (a.x[start + c] - mean) * inverse * a.scale[c] + a.shift[c];
+      a.y.store(start + c, (a.x[start + c] - mean) * inverse * a.scale[c] + a.shift[c]);
     }
     if (lane != 0 || width == 0) return;
     a.statistics[2 * Wide{cell}] = mean;
@@ -72,8 +72,9 @@ GPURUN_KERNEL(layer_norm_backward, LayerNormBackward) {
     const float level = sums.first / static_cast<float>(a.channels);
     const float slope = sums.second * inverse * inverse / static_cast<float>(a.channels);
     for (unsigned c = lane; c < width; c += a.lanes) {
-      a.dx[start + c] =
-          (a.dy[start + c] * a.scale[c] - level - (a.x[start + c] - mean) * slope) * inverse;
+      a.dx.store(
+          start + c,
+          (a.dy[start + c] * a.scale[c] - level - (a.x[start + c] - mean) * slope) * inverse);
     }
   });
 }

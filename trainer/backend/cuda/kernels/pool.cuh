@@ -29,14 +29,14 @@ GPURUN_KERNEL(pool, Pool) {
                  }
                }
              }
-             a.y[at] =
-                 a.max ? result : result * (1.0F / static_cast<float>(down.size * across.size));
+             a.y.store(at, a.max ? result
+                                 : result * (1.0F / static_cast<float>(down.size * across.size)));
              if (a.choice != nullptr) a.choice[at] = chosen;
            });
 }
 
 /// The first and last output whose window holds an input cell.
-__device__ inline Pair<int> outputs_over(const Slide& slide, int input) {
+__device__ __forceinline__ Pair<int> outputs_over(const Slide& slide, int input) {
   const int cell = input + slide.pad;
   const int last = cell / slide.stride;
   return {cell < slide.size ? 0 : (cell - slide.size) / slide.stride + 1,
@@ -64,7 +64,7 @@ GPURUN_KERNEL(pool_backward, PoolBackward) {
                  if (a.choice == nullptr || a.choice[from] == tap) sum += a.dy[from];
                }
              }
-             a.dx[at] = sum * gain;
+             a.dx.store(at, sum * gain);
            });
 }
 

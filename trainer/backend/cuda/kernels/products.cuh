@@ -1,141 +1,191 @@
 #pragma once
 
+#include "trainer/backend/arithmetic/activations.h"
 #include "trainer/backend/cuda/kernels/threads.cuh"
-#include "trainer/backend/cuda/kernels/windows.cuh"
+#include "trainer/backend/cuda/kernels/tiles.cuh"
 
-// The stand-bys for cuBLASLt and cuDNN: one tiled matrix product, whose operands a convolution
-// finds by index arithmetic, so that it needs no workspace for patches.
+// The stand-bys for cuBLASLt and cuDNN. A convolution finds its patches by index arithmetic, so it
+// needs no workspace for them.
 namespace gpurun::kernel {
 
-constexpr unsigned kDepth = 16;   ///< How much of k a block holds at once.
-constexpr unsigned kPerSide = 4;  ///< A thread computes a square of this side,
-constexpr unsigned kSpacing = kProductTile / kPerSide;  ///< whose elements are this far apart.
+/// A factor whose element lies at the offset of its line plus start_of(the step's first k).
+template <typename Element, typename StartOf>
+struct Dense {
+  __device__ __forceinline__ Dense(const Element* tensor, const Share& own, Strides strides,
+                                   const StartOf& start)
+      : data(tensor), share(own), start_of(start) {
+#pragma unroll
+    for (unsigned i = 0; i < 4; ++i)
+      offsets.at[i] = opaque(share.line(i) * strides.line + share.k * strides.k);
+  }
 
-/// The extra column puts the elements of one line on different banks.
-using Panel = float[kDepth][kProductTile + 1];
+  [[nodiscard]] __device__ __forceinline__ Bits load(unsigned first_k) const {
+    // In this form, the address of each line takes only two instructions.
+    const auto* start = reinterpret_cast<const Element*>(
+        reinterpret_cast<const char*>(data) + opaque(Wide{start_of(first_k)} * sizeof(Element)));
+    Bits bits;
+#pragma unroll
+    for (unsigned i = 0; i < 4; ++i) {
+      // Hiding the offset again makes it one, on the cards that have bfloat16, and three on
+      // Maxwell.
+      bits.at[i] = start[sizeof(Element) == sizeof(Bf16) ? opaque(offsets.at[i]) : offsets.at[i]];
+    }
+    return bits;
+  }
 
-/// Loads element(line, k) for a tile's lines and the next `kDepth` of k, and zeros beyond the
-/// edges. Neighbouring threads go along the axis on which the operand is contiguous.
+  const Element* data;
+  Share share;
+  StartOf start_of;
+  Four<unsigned> offsets;
+};
+
 template <typename Element>
-__device__ inline void load_panel(Panel& panel, unsigned first_line, unsigned lines,
-                                  unsigned first_k, unsigned end_k, bool along_k,
-                                  const Element& element) {
-  for (unsigned i = threadIdx.x; i < kDepth * kProductTile; i += kThreads) {
-    const unsigned k = along_k ? i % kDepth : i / kProductTile;
-    const unsigned line = along_k ? i / kDepth : i % kProductTile;
-    const bool inside = first_line + line < lines && first_k + k < end_k;
-    panel[k][line] = inside ? element(first_line + line, first_k + k) : 0.0F;
-  }
+__device__ __forceinline__ auto matrix(const void* data, const Share& share, Strides strides) {
+  const auto start_of = [step = strides.k](unsigned first_k) { return first_k * step; };
+  return Dense<Element, decltype(start_of)>(static_cast<const Element*>(data), share, strides,
+                                            start_of);
 }
 
-using Square = float[kPerSide][kPerSide];
-
-__device__ inline void add_products(const Panel& lefts, const Panel& rights, unsigned down,
-                                    unsigned along, Square& sums) {
-  for (unsigned k = 0; k < kDepth; ++k) {
-    for (unsigned i = 0; i < kPerSide; ++i) {
-      for (unsigned j = 0; j < kPerSide; ++j) {
-        sums[i][j] += lefts[k][down + i * kSpacing] * rights[k][along + j * kSpacing];
-      }
-    }
-  }
-}
-
-__device__ inline void store_square(const Product& p, unsigned slice, unsigned first_m,
-                                    unsigned first_n, const Square& sums) {
-  for (unsigned i = 0; i < kPerSide; ++i) {
-    for (unsigned j = 0; j < kPerSide; ++j) {
-      const unsigned m = first_m + i * kSpacing;
-      const unsigned n = first_n + j * kSpacing;
-      if (m >= p.m || n >= p.n) continue;
-      float& result = p.c[(slice * p.m + m) * p.n + n];
-      result = p.accumulate ? result + sums[i][j] : sums[i][j];
-    }
-  }
-}
-
-/// `left(m, k)` and `right(n, k)` give the operands' elements.
-template <typename Left, typename Right>
-__device__ inline void multiply(const Product& p, bool left_along_k, const Left& left,
-                                bool right_along_k, const Right& right) {
-  __shared__ Panel lefts;
-  __shared__ Panel rights;
-  const unsigned across = (p.n + kProductTile - 1) / kProductTile;
-  const unsigned tiles = across * ((p.m + kProductTile - 1) / kProductTile);
-  const unsigned length = (p.k + p.slices - 1) / p.slices;
-  const unsigned down = threadIdx.x / kSpacing;
-  const unsigned along = threadIdx.x % kSpacing;
-  for (unsigned part = blockIdx.x; part < tiles * p.slices; part += gridDim.x) {
-    const unsigned slice = part / tiles;
-    const unsigned top = part % tiles / across * kProductTile;
-    const unsigned side = part % across * kProductTile;
-    const unsigned end = (slice + 1) * length < p.k ? (slice + 1) * length : p.k;
-    // A thread wholly beyond the edge only helps to load.
-    const bool computes = top + down < p.m && side + along < p.n;
-    Square sums = {};
-    for (unsigned first = slice * length; first < end; first += kDepth) {
-      load_panel(lefts, top, p.m, first, end, left_along_k, left);
-      load_panel(rights, side, p.n, first, end, right_along_k, right);
-      __syncthreads();
-      if (computes) add_products(lefts, rights, down, along, sums);
-      __syncthreads();
-    }
-    store_square(p, slice, top + down, side + along, sums);
-  }
-}
-
-GPURUN_KERNEL(matmul, Matmul) {
+template <typename Tile, typename Element>
+__device__ __forceinline__ void matmul(const Matmul& a) {
   const Product& p = a.product;
-  multiply(
-      p, !a.transpose_a,
-      [&](unsigned m, unsigned k) { return p.a[a.transpose_a ? k * p.m + m : m * p.k + k]; },
-      a.transpose_b,
-      [&](unsigned n, unsigned k) { return p.b[a.transpose_b ? n * p.k + k : k * p.n + n]; });
+  const Part<Tile> part(p);
+  multiply<Tile, Element>(p, part, matrix<Element>(p.a, part.left(p, a.a.k == 1), a.a),
+                          matrix<Element>(p.b, part.right(p, a.b.k == 1), a.b),
+                          [&](unsigned m) { return m * p.n; });
 }
 
-/// Element `index` of [taps, channels] in the window of output cell `cell`.
-__device__ inline float patch_element(const Window& w, const float* x, unsigned cell,
-                                      unsigned index) {
-  const Cell out = cell_at(cell, w.height.output, w.width.output);
-  const auto tap = static_cast<int>(index / w.channels);
-  const Cell in{out.row, input_under(w.height, out.i, tap / w.width.size),
-                input_under(w.width, out.j, tap % w.width.size)};
-  if (in.i < 0 || in.j < 0) return 0.0F;
-  return x[index_of(in, w.height.input, w.width.input, w.channels) + index % w.channels];
+// Offsets below may be negative. They are unsigned all the same, and so wrap around.
+
+struct Digits {
+  unsigned high, middle, low;
+};
+
+__device__ __forceinline__ Digits split(unsigned index, const Radix& radix) {
+  const unsigned rest = radix.low.divide(index);
+  const unsigned high = radix.middle.divide(rest);
+  return {high, rest - high * radix.middle.value, index - rest * radix.low.value};
 }
 
-/// [output cells, taps x channels] [taps x channels, filters]
-GPURUN_KERNEL(convolve, Convolve) {
+__device__ __forceinline__ unsigned offset_of(const Digits& digits, const Steps& steps) {
+  return digits.high * steps.high + digits.middle * steps.middle + digits.low * steps.low;
+}
+
+/// A place in the tensor under a window: that of a cell's first tap plus that of the tap.
+struct Spot {
+  unsigned i, j, offset;
+};
+
+__device__ __forceinline__ Spot cell_spot(const Patches& patches, unsigned cell) {
+  const Window& w = patches.window;
+  const Digits at = split(cell, patches.cells);
+  const unsigned i = at.middle * w.height.stride - w.height.pad;
+  const unsigned j = at.low * w.width.stride - w.width.pad;
+  return {i, j, ((at.high * w.height.input + i) * w.width.input + j) * w.channels};
+}
+
+__device__ __forceinline__ Spot tap_spot(const Patches& patches, unsigned tap) {
+  const Window& w = patches.window;
+  const Digits at = split(tap, patches.taps);
+  return {at.high, at.middle, (at.high * w.width.input + at.middle) * w.channels + at.low};
+}
+
+/// The spots of a quad's four lines.
+struct Spots {
+  Four<unsigned> i, j, offset;
+};
+
+/// The patches as a factor. Its lines are the cells and k the taps, or else the other way round.
+template <typename Tile, typename Element, bool LinesAreCells>
+struct Gathered {
+  /// Every thread of the block must call it.
+  __device__ __forceinline__ Gathered(const Product& p, const Part<Tile>& part, const Patches& all)
+      : data(static_cast<const Element*>(p.a)), patches(all), share(part.left(p, LinesAreCells)) {
+    // There are no registers to spare for these.
+    __shared__ Spots table[Tile::kLines / 4];
+    if (share.k < 4) {
+      const unsigned line = share.line(share.k);
+      const Spot spot = LinesAreCells ? cell_spot(patches, line) : tap_spot(patches, line);
+      table[share.quad].i.at[share.k] = spot.i;
+      table[share.quad].j.at[share.k] = spot.j;
+      table[share.quad].offset.at[share.k] = spot.offset;
+    }
+    __syncthreads();
+    spots = &table[share.quad];
+  }
+
+  [[nodiscard]] __device__ __forceinline__ Bits load(unsigned first_k) const {
+    const unsigned k = first_k + share.k;
+    const Spot spot = LinesAreCells ? tap_spot(patches, k) : cell_spot(patches, k);
+    const unsigned offset = opaque(spot.offset);
+    const auto height = static_cast<unsigned>(patches.window.height.input);
+    const auto width = static_cast<unsigned>(patches.window.width.input);
+    const Spots lines = *spots;
+    Bits bits;
+#pragma unroll
+    for (unsigned i = 0; i < 4; ++i) {
+      const bool inside = lines.i.at[i] + spot.i < height && lines.j.at[i] + spot.j < width;
+      bits.at[i] = inside ? data[lines.offset.at[i] + offset] : 0;
+    }
+    return bits;
+  }
+
+  const Element* data;
+  const Patches& patches;
+  Share share;
+  const Spots* spots;
+};
+
+/// [cells, taps x channels] [taps x channels, filters]
+template <typename Tile, typename Element>
+__device__ __forceinline__ void convolve(const Convolve& a) {
   const Product& p = a.product;
-  multiply(
-      p, true, [&](unsigned cell, unsigned k) { return patch_element(a.window, p.a, cell, k); },
-      true, [&](unsigned filter, unsigned k) { return p.b[filter * p.k + k]; });
-}
-
-/// [input cells, taps x filters] [taps x filters, channels]
-GPURUN_KERNEL(convolve_backward, ConvolveBackward) {
-  const Product& p = a.product;
-  const Window& w = a.window;
-  const auto gradient = [&](unsigned cell, unsigned k) {
-    const Cell in = cell_at(cell, w.height.input, w.width.input);
-    const auto tap = static_cast<int>(k / a.filters);
-    const Cell out{in.row, output_over(w.height, in.i, tap / w.width.size),
-                   output_over(w.width, in.j, tap % w.width.size)};
-    if (out.i < 0 || out.j < 0) return 0.0F;
-    return p.a[index_of(out, w.height.output, w.width.output, a.filters) + k % a.filters];
+  const Part<Tile> part(p);
+  const Share share = part.right(p, a.weight_by_tap.low == 1);
+  const auto tap_start = [&](unsigned first_k) {
+    return a.first_weight + offset_of(split(first_k + share.k, a.patches.taps), a.weight_by_tap);
   };
-  const unsigned taps = p.k / a.filters;
-  multiply(p, true, gradient, false, [&](unsigned channel, unsigned k) {
-    return p.b[(k % a.filters * taps + k / a.filters) * w.channels + channel];
-  });
+  multiply<Tile, Element>(
+      p, part, Gathered<Tile, Element, true>(p, part, a.patches),
+      Dense<Element, decltype(tap_start)>(static_cast<const Element*>(p.b), share,
+                                          {a.weight_by_column, 0}, tap_start),
+      [&](unsigned cell) {
+        return a.first_result + offset_of(split(cell, a.patches.cells), a.result_by_cell);
+      });
 }
 
-/// [filters, output cells] [output cells, taps x channels]
-GPURUN_KERNEL(convolve_weight_gradient, ConvolveWeightGradient) {
+/// [taps x channels, cells] [cells, filters]
+template <typename Tile, typename Element>
+__device__ __forceinline__ void convolve_weight_gradient(const ConvolveWeightGradient& a) {
   const Product& p = a.product;
-  multiply(
-      p, false, [&](unsigned filter, unsigned cell) { return p.a[cell * p.m + filter]; }, false,
-      [&](unsigned index, unsigned cell) { return patch_element(a.window, p.b, cell, index); });
+  const Part<Tile> part(p);
+  multiply<Tile, Element>(
+      p, part, Gathered<Tile, Element, false>(p, part, a.patches),
+      matrix<Element>(p.b, part.right(p, false), {1, p.n}), [](unsigned m) { return m; }, p.m);
+}
+
+// Two blocks on a multiprocessor leave a thread 128 registers, and three leave it 80.
+#define GPURUN_PRODUCT(name, Arguments, tile, Tile, blocks)                            \
+  GPURUN_PACKED_KERNEL(name##_##tile##_f32, Arguments, blocks) { name<Tile, F32>(a); } \
+  GPURUN_PACKED_KERNEL(name##_##tile##_bf16, Arguments, blocks) { name<Tile, Bf16>(a); }
+
+GPURUN_PRODUCT(matmul, Matmul, large, LargeTile, 2)
+GPURUN_PRODUCT(matmul, Matmul, small, SmallTile, 3)
+GPURUN_PRODUCT(convolve, Convolve, large, LargeTile, 2)
+GPURUN_PRODUCT(convolve, Convolve, small, SmallTile, 3)
+GPURUN_PRODUCT(convolve, Convolve, thin, ThinTile, 3)
+GPURUN_PRODUCT(convolve_weight_gradient, ConvolveWeightGradient, large, LargeTile, 2)
+GPURUN_PRODUCT(convolve_weight_gradient, ConvolveWeightGradient, small, SmallTile, 3)
+GPURUN_PRODUCT(convolve_weight_gradient, ConvolveWeightGradient, thin, ThinTile, 3)
+
+GPURUN_KERNEL(finish, Finish) {
+  for_each(a.count, [&](unsigned i) {
+    float value = a.x[i];
+    for (unsigned slice = 1; slice < a.slices; ++slice) value += a.x[slice * a.count + i];
+    if (a.bias) value += a.bias[i % a.columns];
+    if (a.accumulate) value += a.y[i];
+    a.y.store(i, a.relu ? math::activate(Activation::relu, value) : value);
+  });
 }
 
 }  // namespace gpurun::kernel

@@ -8,7 +8,8 @@ namespace gpurun::kernel {
 /// time, so that their loads overlap; and since doubles are slow on most cards, terms that are
 /// floats are first added up as such.
 template <typename T, typename Term>
-__device__ inline Pair<double> sum_terms(Wide row, Wide step, Wide rows, const Term& term) {
+__device__ __forceinline__ Pair<double> sum_terms(Wide row, Wide step, Wide rows,
+                                                  const Term& term) {
   constexpr unsigned kRun = 8;
   Pair<double> sum{0, 0};
   for (; row < rows; row += kRun * step) {
@@ -27,8 +28,8 @@ __device__ inline Pair<double> sum_terms(Wide row, Wide step, Wide rows, const T
 }
 
 /// One thread's part of a column.
-__device__ inline Pair<double> sum_rows(const SumColumns& a, unsigned column, Wide first,
-                                        Wide step) {
+__device__ __forceinline__ Pair<double> sum_rows(const SumColumns& a, unsigned column, Wide first,
+                                                 Wide step) {
   if (a.terms == Terms::partial_sums) {
     return sum_terms<double>(first, step, a.rows, [&](Wide row) {
       return Pair<double>{a.partials[2 * row * a.columns + column],
@@ -55,7 +56,8 @@ __device__ inline Pair<double> sum_rows(const SumColumns& a, unsigned column, Wi
   });
 }
 
-__device__ inline void store_rounded(float* to, unsigned column, double sum, bool accumulate) {
+__device__ __forceinline__ void store_rounded(float* to, unsigned column, double sum,
+                                              bool accumulate) {
   if (to != nullptr) to[column] = static_cast<float>(sum) + (accumulate ? to[column] : 0.0F);
 }
 

@@ -7,7 +7,7 @@ namespace gpurun::kernel {
 /// Calls body(i) for each i below `count`, over the whole grid. Neighbouring threads take
 /// neighbouring values, so that their loads and stores coalesce.
 template <typename Index, typename Body>
-__device__ inline void for_each(Index count, const Body& body) {
+__device__ __forceinline__ void for_each(Index count, const Body& body) {
   const Index stride = static_cast<Index>(gridDim.x) * kThreads;
   for (Index i = static_cast<Index>(blockIdx.x) * kThreads + threadIdx.x; i < count; i += stride)
     body(i);
@@ -16,7 +16,8 @@ __device__ inline void for_each(Index count, const Body& body) {
 /// Combines `value` over `members` threads that are `step` apart, both powers of two, in a fixed
 /// order, and gives each the result. Every thread of the block must call it.
 template <typename T, typename Combine>
-__device__ inline T combine(T value, unsigned members, unsigned step, const Combine& both) {
+__device__ __forceinline__ T combine(T value, unsigned members, unsigned step,
+                                     const Combine& both) {
   __shared__ T values[kThreads];
   if (members == 1) return value;
   const unsigned member = threadIdx.x / step % members;
@@ -39,7 +40,7 @@ struct Pair {
 };
 
 template <typename T>
-__device__ inline Pair<T> sum_over(Pair<T> value, unsigned members, unsigned step = 1) {
+__device__ __forceinline__ Pair<T> sum_over(Pair<T> value, unsigned members, unsigned step = 1) {
   return combine(value, members, step, [](Pair<T> x, Pair<T> y) {
     return Pair<T>{x.first + y.first, x.second + y.second};
   });
@@ -49,8 +50,9 @@ __device__ inline Pair<T> sum_over(Pair<T> value, unsigned members, unsigned ste
 /// block make the same number of calls, so the body may combine; a group beyond the last row is
 /// given row 0 and a width of 0.
 template <typename Body>
-__device__ inline void for_each_row(unsigned rows, unsigned width, unsigned lanes,
-                                    const Body& body) {
+__attribute__((flatten)) __device__ __forceinline__ void for_each_row(unsigned rows, unsigned width,
+                                                                      unsigned lanes,
+                                                                      const Body& body) {
   const unsigned groups = kThreads / lanes;
   for (unsigned first = blockIdx.x * groups; first < rows; first += gridDim.x * groups) {
     const unsigned row = first + threadIdx.x / lanes;

@@ -9,27 +9,20 @@ struct Cell {
   int row, i, j;
 };
 
-__device__ inline Cell cell_at(unsigned index, int height, int width) {
+__device__ __forceinline__ Cell cell_at(unsigned index, int height, int width) {
   const auto cell = static_cast<int>(index);
   return {cell / width / height, cell / width % height, cell % width};
 }
 
 /// The index of a cell's first channel.
-__device__ inline unsigned index_of(Cell cell, int height, int width, unsigned channels) {
+__device__ __forceinline__ unsigned index_of(Cell cell, int height, int width, unsigned channels) {
   return static_cast<unsigned>((cell.row * height + cell.i) * width + cell.j) * channels;
 }
 
 /// The input cell under a tap of an output's window, or -1 for padding.
-__device__ inline int input_under(const Slide& slide, int output, int tap) {
+__device__ __forceinline__ int input_under(const Slide& slide, int output, int tap) {
   const int input = output * slide.stride - slide.pad + tap;
   return input >= 0 && input < slide.input ? input : -1;
-}
-
-/// The output whose window has that tap on an input cell, or -1 if none has.
-__device__ inline int output_over(const Slide& slide, int input, int tap) {
-  const int start = input + slide.pad - tap;
-  if (start < 0 || start % slide.stride != 0) return -1;
-  return start / slide.stride < slide.output ? start / slide.stride : -1;
 }
 
 }  // namespace gpurun::kernel

@@ -1,0 +1,210 @@
+// The operations other than products, on bfloat16 activations. Each must give what it gives for the
+// same values in float32, which the other cases hold against the reference, and round it once.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+
+#include "tests/conformance/cuda/gpu_under_test.h"
+#include "tests/conformance/trial.h"
+#include "trainer/backend/cuda/cuda_backend.h"
+
+namespace gpurun::conformance {
+namespace {
+
+// Odd, so that rows begin and end within a word.
+constexpr Count kRows = 21;
+constexpr Count kWidth = 13;
+constexpr Count kCount = kRows * kWidth;
+
+BackendFactory backend() {
+  return {"cuda", [](Communicator& group) {
+            CudaOptions options = gpu_under_test().options;
+            options.cublas = options.cudnn = "";
+            return make_cuda_backend(group, options);
+          }};
+}
+
+/// The tensors of a program whose activations have one type. All sheets draw the same values.
+struct Sheet {
+  explicit Sheet(DType activations) : type(activations) {}
+
+  TensorId activation(Count count = kCount) {
+    return trial.input(rounded_to_bf16(draw.values(count)), type);
+  }
+  TensorId floats(Count count) { return trial.input(draw.positive(count)); }
+  TensorId result(Count count, DType dtype) {
+    results.emplace_back(trial.output(count, dtype), dtype);
+    return results.back().first;
+  }
+  TensorId new_activation(Count count = kCount) { return result(count, type); }
+
+  DType type;
+  Draw draw;
+  Trial trial{backend()};
+  std::vector<std::pair<TensorId, DType>> results;
+};
+
+class Bf16 : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!gpu_under_test().obstacle.empty()) GTEST_SKIP() << gpu_under_test().obstacle;
+  }
+
+  static void check(const std::function<std::vector<Operation>(Sheet&)>& write,
+                    const Batch& batch = {}) {
+    Sheet full(DType::f32);
+    Sheet half(DType::bf16);
+    full.trial.run(write(full), batch);
+    half.trial.run(write(half), batch);
+    for (const auto& [id, dtype] : half.results) {
+      SCOPED_TRACE(id.index);
+      const Values expected = full.trial[id];
+      EXPECT_TRUE(std::ranges::none_of(expected, [](double value) { return std::isnan(value); }));
+      EXPECT_TRUE(
+          same(half.trial[id], dtype == DType::bf16 ? rounded_to_bf16(expected) : expected));
+    }
+  }
+};
+
+TEST_F(Bf16, RoundsToTheNearestAndTiesToEven) {
+  constexpr double kUnit = 1.0 / 128;
+  const double largest = std::ldexp(2 - kUnit, 127);
+  Trial trial(backend());
+  const Values x = {1 + kUnit / 2,
+                    1 + 3 * kUnit / 2,
+                    -1 - kUnit * 0.51,
+                    1 + kUnit * 0.49,
+                    2 - kUnit / 4,
+                    kNaN,
+                    largest,
+                    0,
+                    std::ldexp(1, -120)};
+  const TensorId y = trial.output(count_of(x), DType::bf16);
+  const TensorId back = trial.output(count_of(x));
+  trial.run({op::Activate{.x = trial.input(x), .y = y}, op::Activate{.x = y, .y = back}});
+  const Values expected = {1, 1 + 2 * kUnit,      -1 - kUnit, 1, 2, kNaN, largest,
+                           0, std::ldexp(1, -120)};
+  EXPECT_TRUE(same(trial[y], expected));
+  EXPECT_TRUE(same(trial[back], expected));
+}
+
+TEST_F(Bf16, LoadBatch) {
+  alignas(64) const std::array<std::uint8_t, 6> pixels = {0, 1, 77, 128, 254, 255};
+  // Two values and the slot of a category.
+  alignas(64) const std::array<std::uint32_t, 6> table = {0x3F812345, 0xC0FFF000, 4,
+                                                          0x3A800001, 0x477FFF00, 2};
+  const std::array<std::uint32_t, 3> rows = {1, 0, 1};
+  for (const Records& records :
+       {Records{{Encoding::pixels, 3, 0, 3, 0}, 2, std::as_bytes(std::span(pixels))},
+        Records{{Encoding::floats, 2, 1, 5, 0}, 2, std::as_bytes(std::span(table))}}) {
+    check(
+        [&](Sheet& s) -> std::vector<Operation> {
+          return {op::LoadBatch{records.format, 3, s.new_activation(3 * records.format.width)}};
+        },
+        {.records = &records, .rows = rows});
+  }
+}
+
+TEST_F(Bf16, Elements) {
+  check([](Sheet& s) -> std::vector<Operation> {
+    const TensorId x = s.activation();
+    const TensorId other = s.activation();
+    return {op::Activate{Activation::gelu, x, other, s.new_activation()},
+            op::ActivateBackward{Activation::silu, other, x, s.new_activation()},
+            op::Dropout{kRows, kWidth, 0.3F, 0, x, s.new_activation()},
+            op::Transpose{3, kRows / 3, kWidth, x, s.new_activation()},
+            op::ColumnSum{kRows, kWidth, false, x, s.result(kWidth, DType::f32)}};
+  });
+}
+
+TEST_F(Bf16, InPlace) {
+  check([](Sheet& s) -> std::vector<Operation> {
+    const TensorId y = s.new_activation();
+    return {op::Activate{.x = s.activation(), .y = y},
+            op::Activate{Activation::tanh, y, s.activation(), y}};
+  });
+}
+
+TEST_F(Bf16, Pool) {
+  check([](Sheet& s) -> std::vector<Operation> {
+    const Window window{3, kWidth, {}, {.input = 7, .output = 3, .size = 3, .stride = 2}};
+    constexpr Count kPooled = 9 * kWidth;
+    const TensorId x = s.activation();
+    const TensorId dy = s.activation(kPooled);
+    const TensorId choice = s.result(kPooled, DType::i32);
+    return {op::Pool{op::PoolKind::max, window, x, s.new_activation(kPooled), choice},
+            op::PoolBackward{op::PoolKind::max, window, dy, choice, s.new_activation()},
+            op::Pool{op::PoolKind::average, window, x, s.new_activation(kPooled), {}},
+            op::PoolBackward{op::PoolKind::average, window, dy, {}, s.new_activation()}};
+  });
+}
+
+TEST_F(Bf16, Embed) {
+  check([](Sheet& s) -> std::vector<Operation> {
+    const TensorId ids = s.trial.input(s.draw.integers(kRows, 0, 4), DType::i32);
+    return {op::Embed{kRows, 5, kWidth, ids, s.floats(5 * kWidth), s.new_activation()},
+            op::EmbedBackward{kRows, 5, kWidth, false, ids, s.activation(),
+                              s.result(5 * kWidth, DType::f32)}};
+  });
+}
+
+TEST_F(Bf16, BatchNorm) {
+  check([](Sheet& s) -> std::vector<Operation> {
+    const TensorId x = s.activation();
+    const TensorId dy = s.activation();
+    const TensorId scale = s.floats(kWidth);
+    const TensorId statistics = s.floats(2 * kWidth);
+    const TensorId sums = s.result(2 * kWidth + 1, DType::f64);
+    return {
+        op::Moments{kRows, kWidth, x, s.result(2 * kWidth + 1, DType::f64)},
+        op::Normalize{kRows, kWidth, true, x, statistics, scale, s.floats(kWidth), dy,
+                      s.new_activation()},
+        op::GradientMoments{kRows, kWidth, false, x, dy, statistics, sums,
+                            s.result(kWidth, DType::f32), s.result(kWidth, DType::f32)},
+        op::NormalizeBackward{kRows, kWidth, x, dy, statistics, scale, sums, s.new_activation()}};
+  });
+}
+
+TEST_F(Bf16, LayerNorm) {
+  check([](Sheet& s) -> std::vector<Operation> {
+    const TensorId x = s.activation();
+    const TensorId scale = s.floats(kWidth);
+    const TensorId statistics = s.result(2 * kRows, DType::f32);
+    return {
+        op::LayerNorm{kRows, kWidth, x, scale, s.floats(kWidth), s.new_activation(), statistics},
+        op::LayerNormBackward{kRows, kWidth, false, x, s.activation(), statistics, scale,
+                              s.new_activation(), s.result(kWidth, DType::f32),
+                              s.result(kWidth, DType::f32)}};
+  });
+}
+
+TEST_F(Bf16, Loss) {
+  check([](Sheet& s) -> std::vector<Operation> {
+    const TensorId x = s.floats(kCount);
+    const TensorId classes = s.trial.input(s.draw.integers(kRows, 0, kWidth - 1), DType::i32);
+    return {op::Loss{LossKind::cross_entropy,
+                     kRows,
+                     kWidth,
+                     0.1F,
+                     false,
+                     x,
+                     classes,
+                     {},
+                     s.new_activation(),
+                     s.result(kTallyFloats, DType::f32)},
+            op::Loss{LossKind::mse,
+                     kRows,
+                     kWidth,
+                     0,
+                     false,
+                     x,
+                     s.floats(kCount),
+                     {},
+                     s.new_activation(),
+                     s.result(kTallyFloats, DType::f32)}};
+  });
+}
+
+}  // namespace
+}  // namespace gpurun::conformance

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "trainer/backend/cuda/device.h"
+
+// How the stand-by kernels divide a product among blocks.
+namespace gpurun::cuda {
+
+/// The shapes of kernels/product_arguments.h.
+enum class Tile { large, small, thin };
+
+/// As in the kernels' names.
+[[nodiscard]] const char* name_of(Tile tile);
+
+struct ProductShape {
+  std::int64_t m = 0, n = 0, k = 0;
+  bool convolution = false;
+  std::int64_t most_slices = 1;  ///< Of k, each of which needs room for a result of its own.
+};
+
+struct Tiling {
+  Tile tile = Tile::small;
+  std::int64_t tiles = 0;
+  std::int64_t slices = 0;  ///< None is empty.
+  std::int64_t slice_length = 0;
+};
+
+/// The tiling that an estimate finds fastest, with the `wanted` tile if the product has a kernel
+/// for that. Nothing is timed, so the order of a result's sums is the same in every run.
+[[nodiscard]] Tiling choose_tiling(const ProductShape& shape, const DeviceInfo& device,
+                                   std::optional<Tile> wanted = {});
+
+}  // namespace gpurun::cuda
