@@ -96,6 +96,8 @@ Preparation prepare(const Job& job, Cluster& cluster, Console& console, bool qui
   if (wants_gpus) {
     offer.graphs = !switched(job, "GPURUN_CUDA_GRAPHS", "1", "0");
     offer.share_over_nccl = switched(job, "GPURUN_SHARE_GPUS", "mpi", "nccl");
+    // It is for the probe and the workers, which do not check it.
+    static_cast<void>(switched(job, "GPURUN_CUDA_KERNELS", "auto", "ptx"));
   }
   // cuDNN is slow to load, so a survey waits to hear whether the default model needs it.
   const auto& layers = job.experiment.model.layers;

@@ -22,7 +22,8 @@ std::string label_of(const cuda::DeviceInfo& device) {
 }
 
 const probe::Card* card_of(const std::string& uuid, const Observations& seen) {
-  const auto card = std::ranges::find(seen.inventory.cards, uuid, &probe::Card::uuid);
+  const auto card = std::ranges::find_if(seen.inventory.cards,
+                                         [&](const probe::Card& one) { return one.goes_by(uuid); });
   return card != seen.inventory.cards.end() ? &*card : nullptr;
 }
 

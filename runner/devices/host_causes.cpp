@@ -115,10 +115,11 @@ std::vector<std::string> entries_of(const std::string& list) {
 std::vector<std::string> cards_left_out(const Observations& seen) {
   std::vector<std::string> names;
   for (const probe::Card& card : seen.inventory.cards) {
-    if (std::ranges::count(seen.devices, card.uuid, &cuda::DeviceInfo::uuid) > 0) continue;
+    const auto is_it = [&](const cuda::DeviceInfo& device) { return card.goes_by(device.uuid); };
+    if (std::ranges::any_of(seen.devices, is_it)) continue;
     names.push_back(fmt::format("{} ({})", card.uuid.substr(0, kShortUuid), card.name));
   }
-  // The parts of a divided GPU, and the GPUs of an old driver, do not go by NVML's names.
+  // The parts of a divided GPU do not go by NVML's names.
   const bool joined = names.size() + seen.devices.size() == seen.inventory.cards.size();
   return joined ? names : std::vector<std::string>{};
 }

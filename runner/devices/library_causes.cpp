@@ -21,6 +21,7 @@ std::string install_remedy(const std::string& library, int capability, const Obs
   std::string package = fmt::format("nvidia-{}-cu{}", library, major);
   if (library == "cublas" && major == 13) package = "'nvidia-cublas==13.*'";
   if (library == "cudnn" && capability < 75) package = "'nvidia-cudnn-cu12<9.11'";
+  if (library == "nccl" && capability < 60) package = "'nvidia-nccl-cu12<2.28'";
   return fmt::format("install it, as with `pip install {}`{} {}", package,
                      seen.libraries.confined
                          ? ", and add its folder to"
@@ -33,10 +34,11 @@ Notice reason_for(const std::string& library, const Trial& trial, const Observat
   const std::string title = library_title(library);
   const int capability = trial.device.capability;
   if (capability < kLeastLibraryCapability) {
-    return {"library_missing",
-            fmt::format("no {} for CUDA 12 or 13 supports compute capability {}", title,
-                        format_capability(capability)),
-            ""};
+    return {
+        "library_missing",
+        fmt::format("no {} for CUDA 12 or 13 supports compute capability {}", title,
+                    format_capability(capability)),
+        "none is needed: gpurun can use no library on this card, so there is nothing to install"};
   }
   if (seen.driver->cuda < 12000) {
     return {"driver_too_old",
@@ -44,6 +46,7 @@ Notice reason_for(const std::string& library, const Trial& trial, const Observat
             fmt::format("install NVIDIA driver {} or newer", first_driver_for(12000))};
   }
 
+  const int major = library == "nccl" ? chosen_cuda(seen) : cuda_for(trial, seen);
   std::vector<std::string> failed;
   std::string passed_over;
   for (const LibraryCopy& copy : seen.libraries.copies) {
@@ -52,7 +55,7 @@ Notice reason_for(const std::string& library, const Trial& trial, const Observat
     if (copy.mishap || failure != trial.failures.end()) {
       const Mishap& mishap = copy.mishap ? *copy.mishap : failure->mishap;
       failed.push_back(fmt::format("{} ({})", copy.path, mishap.cause));
-    } else if (const auto why = unsuitability(copy, capability, chosen_cuda(seen), seen)) {
+    } else if (const auto why = unsuitability(copy, capability, major, seen)) {
       passed_over += fmt::format("; {} {}", copy.path, *why);
     }
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "runner/devices/versions.h"
 
@@ -18,6 +19,31 @@ int least_capability(const LibraryCopy& copy) {
 
 bool suits(const LibraryCopy& copy, const Trial& trial, int major, const Observations& seen) {
   return !copy.mishap && !unsuitability(copy, trial.device.capability, major, seen);
+}
+
+/// The pairs of a GPU and a library that copies for CUDA `major` serve.
+std::size_t libraries_served(int major, std::span<const Trial> trials, const Observations& seen) {
+  std::set<std::pair<int, std::string>> served;
+  for (const Trial& trial : trials) {
+    for (const LibraryCopy& copy : seen.libraries.copies) {
+      if (copy.cuda == major && suits(copy, trial, major, seen))
+        served.emplace(trial.device.ordinal, copy.library);
+    }
+  }
+  return served.size();
+}
+
+int best_cuda(std::span<const Trial> trials, const Observations& seen) {
+  int best = 0;
+  std::size_t most = 0;
+  for (const LibraryCopy& leader : seen.libraries.copies) {
+    if (leader.cuda == 0 || leader.mishap) continue;
+    const std::size_t served = libraries_served(leader.cuda, trials, seen);
+    if (served <= most) continue;
+    best = leader.cuda;
+    most = served;
+  }
+  return best;
 }
 
 }  // namespace
@@ -46,29 +72,19 @@ std::optional<std::string> unsuitability(const LibraryCopy& copy, int capability
   return std::nullopt;
 }
 
-int chosen_cuda(const Observations& seen) {
-  int best = 0;
-  std::size_t most = 0;
-  for (const LibraryCopy& leader : seen.libraries.copies) {
-    if (leader.cuda == 0 || leader.mishap) continue;
-    std::set<std::pair<int, std::string>> served;
-    for (const Trial& trial : seen.trials) {
-      for (const LibraryCopy& copy : seen.libraries.copies) {
-        if (copy.cuda == leader.cuda && suits(copy, trial, leader.cuda, seen)) {
-          served.emplace(trial.device.ordinal, copy.library);
-        }
-      }
-    }
-    if (served.size() <= most) continue;
-    best = leader.cuda;
-    most = served.size();
-  }
-  return best;
+int chosen_cuda(const Observations& seen) { return best_cuda(seen.trials, seen); }
+
+int cuda_for(const Trial& trial, const Observations& seen) {
+  const int common = chosen_cuda(seen);
+  const std::span alone(&trial, 1);
+  if (libraries_served(common, alone, seen) > 0) return common;
+  const int own = best_cuda(alone, seen);
+  return own != 0 ? own : common;
 }
 
 const LibraryCopy* next_copy(const std::string& library, const Trial& trial,
                              const Observations& seen) {
-  const int major = chosen_cuda(seen);
+  const int major = cuda_for(trial, seen);
   for (const LibraryCopy& copy : seen.libraries.copies) {
     const bool failed = std::ranges::count(trial.failures, copy.path, &Trial::Failure::path) > 0;
     if (copy.library == library && !failed && suits(copy, trial, major, seen)) return &copy;

@@ -15,9 +15,13 @@ inline constexpr int kLeastLibraryCapability = 50;
 /// "cuBLASLt" for "cublas".
 [[nodiscard]] std::string library_title(const std::string& library);
 
-/// The one major version of CUDA whose libraries are used on this host: that which the driver runs
+/// The major version of CUDA whose libraries this host prefers: that which the driver runs
 /// and which gives the GPUs the most libraries; of two equals, that found first. 0 if none does.
 [[nodiscard]] int chosen_cuda(const Observations& seen);
+
+/// The major version for one GPU's worker: the host's, unless that gives this GPU nothing and
+/// another does. The host's NCCL does not suit such a GPU, so no process mixes two versions.
+[[nodiscard]] int cuda_for(const Trial& trial, const Observations& seen);
 
 /// Why a copy is not tried on a GPU beside libraries for CUDA `major`, as in "is for CUDA 13, which
 /// needs driver 580". The libraries load on cards that they have no code for, and fail only later.

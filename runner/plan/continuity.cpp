@@ -26,13 +26,17 @@ std::vector<WorkerSketch> sketch_of(const Plan& plan) {
   return essentials(workers);
 }
 
-std::string describe(const std::vector<WorkerSketch>& workers, bool tf32) {
+std::string precision_name(bool tf32, bool bf16) {
+  if (bf16) return "bf16";
+  return tf32 ? "tf32" : "fp32";
+}
+
+std::string describe(const std::vector<WorkerSketch>& workers, const std::string& precision) {
   const WorkerSketch& first = workers.front();
   const bool cpu = first.device == "cpu";
-  return fmt::format("{} ({}, {} at a time)",
-                     counted(std::ssize(workers), cpu ? "CPU worker" : "GPU worker"),
-                     cpu ? counted(first.threads, "thread") : (tf32 ? "tf32" : "fp32"),
-                     counted(first.micro_batch, "row"));
+  return fmt::format(
+      "{} ({}, {} at a time)", counted(std::ssize(workers), cpu ? "CPU worker" : "GPU worker"),
+      cpu ? counted(first.threads, "thread") : precision, counted(first.micro_batch, "row"));
 }
 
 /// The plan with the earlier threads and micro-batch, where the job names none.
@@ -52,13 +56,16 @@ Plan plan_to_resume(const Job& job, const Blueprint& blueprint, const Offer& off
                     const TrainingState& state) {
   Plan plan = make_plan(job, blueprint, offer);
   const std::vector<WorkerSketch> earlier = essentials(state.workers);
-  const bool tf32 = plan.precision == Precision::tf32;
-  if (earlier.empty() || (sketch_of(plan) == earlier && tf32 == state.tf32)) return plan;
+  const std::string precision =
+      precision_name(plan.precision == Precision::tf32, plan.precision == Precision::bf16);
+  const std::string earlier_precision = precision_name(state.tf32, state.bf16);
+  if (earlier.empty() || (sketch_of(plan) == earlier && precision == earlier_precision))
+    return plan;
 
-  const std::string before = describe(earlier, state.tf32);
-  const std::string now = describe(sketch_of(plan), tf32);
+  const std::string before = describe(earlier, earlier_precision);
+  const std::string now = describe(sketch_of(plan), precision);
   if (earlier.size() == plan.workers.size() &&
-      earlier.front().device == plan.workers.front().device && tf32 == state.tf32) {
+      earlier.front().device == plan.workers.front().device && precision == earlier_precision) {
     Plan pinned = pinned_plan(job, blueprint, offer, earlier);
     if (sketch_of(pinned) == earlier) {
       pinned.notices.push_back(

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 #include <utility>
 
+#include "runner/devices/versions.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
@@ -25,6 +27,8 @@ constexpr std::int64_t kGraphAndKernelBytes = 64 * kMiB;
 constexpr std::int64_t kCublasCodeBytes = 64 * kMiB;
 constexpr std::int64_t kCudnnCodeBytes = 192 * kMiB;
 constexpr std::int64_t kNcclBytes = 512 * kMiB;
+/// With the calls that the back end records them by.
+constexpr int kFirstCudaWithGraphs = 11040;
 
 /// What each of `sharers` workers may allocate of `free` bytes.
 std::int64_t room_in(std::int64_t free, const GpuRole& role, std::int64_t sharers) {
@@ -53,7 +57,27 @@ struct Part {
 
   [[nodiscard]] const std::string& name() const { return offer->host.name; }
   [[nodiscard]] bool shared() const { return workers > gpus.size(); }
+  [[nodiscard]] bool has_graphs() const {
+    return offer->survey.driver_cuda >= kFirstCudaWithGraphs;
+  }
+  /// Whether every GPU that gets a worker has it.
+  [[nodiscard]] bool has_bf16() const {
+    return std::ranges::all_of(
+        std::span(gpus).first(std::min(workers, gpus.size())),
+        [](const Gpu& gpu) { return gpu.capability >= kLeastReducedCapability; });
+  }
 };
+
+Notice describe_lack_of_graphs(const Part& part) {
+  return {.cause = "graphs_unavailable",
+          .message = fmt::format("kernels are launched one by one, which slows small models: the "
+                                 "driver is for CUDA {}, and graphs need {}",
+                                 format_cuda(part.offer->survey.driver_cuda),
+                                 format_cuda(kFirstCudaWithGraphs)),
+          .remedy =
+              "install NVIDIA driver 470 or newer, if the card has one; a GRID K1's drivers end at "
+              "367"};
+}
 
 /// A GPU that has no room for its worker, with that as its obstacle.
 struct Misfit {
@@ -126,6 +150,8 @@ class Placement {
       for (const LibraryNotice& lack : part.offer->survey.library_notices) {
         if (matters(part, lack)) fallbacks_.add(part.name(), lack.notice);
       }
+      if (offer_.graphs && !part.has_graphs())
+        fallbacks_.add(part.name(), describe_lack_of_graphs(part));
     }
     fallbacks_.append_to(plan_.fallbacks);
     notices_.append_to(plan_.notices);
@@ -138,6 +164,10 @@ class Placement {
 
  private:
   [[nodiscard]] bool shared() const { return std::ranges::any_of(parts_, &Part::shared); }
+  [[nodiscard]] bool in_bf16() const {
+    return blueprint_.experiment.train.precision == Precision::bf16 &&
+           std::ranges::all_of(parts_, &Part::has_bf16);
+  }
   [[nodiscard]] bool wants_nccl() const {
     return workers_ > 1 && (!shared() || offer_.share_over_nccl);
   }
@@ -195,9 +225,10 @@ class Placement {
                  .cublas = gpu.cublas.path,
                  .cudnn = has_convolutions(blueprint_.network) ? gpu.cudnn.path : "",
                  .nccl = plan_.uses_nccl() ? part.offer->survey.nccl.path : "",
-                 .graphs = offer_.graphs};
+                 .graphs = offer_.graphs && part.has_graphs()};
     const MemoryLimit limit = memory_limit(job_.resources, room_in(gpu.free_bytes, role, sharers));
-    const MemoryFit fit = fit_memory(blueprint_, {.share = share, .gpu = GpuMemory{}}, limit);
+    const MemoryFit fit =
+        fit_memory(blueprint_, {.share = share, .gpu = GpuMemory{.bf16 = in_bf16()}}, limit);
     if (!fit.fits && limit.chosen) refuse_memory(job_, fit, limit);
     if (!fit.fits) {
       const std::int64_t if_idle = room_in(gpu.total_bytes - kContextBytes, role, sharers);

@@ -4,6 +4,9 @@
 
 namespace gpurun {
 
+/// The compute capability that tf32 and bf16 need.
+inline constexpr int kLeastReducedCapability = 80;
+
 /// The workers on GPUs, with the fallbacks and notices that explain them. If no GPU can train the
 /// job, it has fallbacks and no workers. Throws an Error of `Fault::missing_resource` if the job
 /// forbids a step down that it needs, or its `resources.memory` is too small.

@@ -19,7 +19,6 @@
 namespace gpurun {
 namespace {
 
-constexpr int kFirstCapabilityWithTf32 = 80;
 constexpr std::int64_t kAllRows = std::numeric_limits<std::int64_t>::max();
 
 void require_mpirun(const Job& job, const Host& host) {
@@ -182,18 +181,20 @@ void choose_precision(const Blueprint& blueprint, Plan& plan) {
   const std::optional<Precision> asked = blueprint.experiment.train.precision;
   if (asked == Precision::fp32) return;
   const auto without = std::ranges::find_if(plan.workers, [](const PlannedWorker& worker) {
-    return !worker.gpu || worker.gpu->capability < kFirstCapabilityWithTf32;
+    return !worker.gpu || worker.gpu->capability < kLeastReducedCapability;
   });
   if (without == plan.workers.end()) {
-    plan.precision = Precision::tf32;
+    plan.precision = asked.value_or(Precision::tf32);
   } else if (asked) {
     const std::optional<Gpu>& gpu = without->gpu;
+    const std::string name = asked == Precision::bf16 ? "bf16" : "tf32";
     plan.notices.push_back(
-        {.cause = "tf32_unavailable",
-         .message = "train.precision is tf32, but the run computes in fp32: " +
-                    (gpu ? fmt::format("{} has compute capability {}.{}, and tf32 needs 8.0",
-                                       label_of(*gpu), gpu->capability / 10, gpu->capability % 10)
-                         : "the CPU has no tf32")});
+        {.cause = name + "_unavailable",
+         .message =
+             "train.precision is " + name + ", but the run computes in fp32: " +
+             (gpu ? fmt::format("{} has compute capability {}.{}, and {} needs 8.0", label_of(*gpu),
+                                gpu->capability / 10, gpu->capability % 10, name)
+                  : "the CPU has no " + name)});
   }
 }
 

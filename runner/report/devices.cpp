@@ -1,9 +1,11 @@
 #include "runner/report/devices.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/host_notices.h"
@@ -57,24 +59,37 @@ std::string with_version(const char* name, const GpuLibrary& library) {
   return library.version.empty() ? name : fmt::format("{} {}", name, library.version);
 }
 
+/// "cuBLASLt 13.1.0, cuDNN 9.19.0, gpurun's kernels as portable PTX", with `common` before the
+/// last.
+std::string describe_path(const Gpu& gpu, const GpuRole& role, const std::string& common) {
+  return (role.cublas.empty() ? "" : with_version("cuBLASLt", gpu.cublas) + ", ") +
+         (role.cudnn.empty() ? "" : with_version("cuDNN", gpu.cudnn) + ", ") + common +
+         "gpurun's kernels as " + gpu.kernels;
+}
+
+/// One line, or where the workers' GPUs differ in what they run, one more for each kind.
 std::string describe_libraries(const Plan& plan) {
-  std::vector<std::string> parts;
-  const auto add = [&](std::string part) {
-    if (std::ranges::count(parts, part) == 0) parts.push_back(std::move(part));
-  };
-  for (const PlannedWorker& worker : plan.workers) {
+  const std::string nccl = plan.uses_nccl() ? with_version("NCCL", plan.nccl) : "";
+  std::map<std::string, std::vector<std::size_t>> ranks_by_path;
+  std::string all;
+  for (std::size_t rank = 0; rank < plan.workers.size(); ++rank) {
+    const PlannedWorker& worker = plan.workers[rank];
     if (!worker.gpu || !worker.role.gpu) continue;
-    if (!worker.role.gpu->cublas.empty()) add(with_version("cuBLASLt", worker.gpu->cublas));
-    if (!worker.role.gpu->cudnn.empty()) add(with_version("cuDNN", worker.gpu->cudnn));
+    ranks_by_path[describe_path(*worker.gpu, *worker.role.gpu, "")].push_back(rank);
+    all = describe_path(*worker.gpu, *worker.role.gpu, nccl.empty() ? "" : nccl + ", ");
   }
-  if (plan.uses_nccl()) add(with_version("NCCL", plan.nccl));
-  for (const Gpu& gpu : plan.gpus()) add("gpurun's kernels as " + gpu.kernels);
-  std::string text;
-  for (const std::string& part : parts) text += (text.empty() ? "" : ", ") + part;
-  return harmless(fmt::format("Libraries: {}; driver {}for CUDA {}.{}", text,
-                              plan.driver.empty() ? "" : plan.driver + " ", plan.driver_cuda / 1000,
-                              plan.driver_cuda % 1000 / 10)) +
-         '\n';
+  const bool differ = ranks_by_path.size() > 1;
+  if (differ) all = (nccl.empty() ? "" : nccl + ", and ") + "each GPU's own";
+  std::string text = harmless(fmt::format("Libraries: {}; driver {}for CUDA {}.{}", all,
+                                          plan.driver.empty() ? "" : plan.driver + " ",
+                                          plan.driver_cuda / 1000, plan.driver_cuda % 1000 / 10)) +
+                     '\n';
+  if (!differ) return text;
+  for (const auto& [path, ranks] : ranks_by_path) {
+    text += fmt::format("  rank{} {}: {}\n", ranks.size() > 1 ? "s" : "", fmt::join(ranks, ", "),
+                        harmless(path));
+  }
+  return text;
 }
 
 std::string describe_gpu_workers(const Plan& plan) {
@@ -89,6 +104,8 @@ std::string describe_gpu_workers(const Plan& plan) {
                     format_bytes(worker.planned_bytes), format_bytes(worker.gpu->free_bytes),
                     worker.role.gpu->resident ? "resident" : "streamed"});
   }
+  // A driver without graphs has been told of among the fallbacks.
+  graphs |= std::ranges::count(plan.fallbacks, "graphs_unavailable", &Notice::cause) > 0;
   return format_table(rows, "rlrrrrl") + describe_network(plan) + describe_libraries(plan) +
          fmt::format("Precision: {}{}\n", name_of(plan.precision),
                      graphs ? "" : "; kernels are launched one by one, as GPURUN_CUDA_GRAPHS is 0");
@@ -96,7 +113,10 @@ std::string describe_gpu_workers(const Plan& plan) {
 
 }  // namespace
 
-const char* name_of(Precision precision) { return precision == Precision::tf32 ? "tf32" : "fp32"; }
+const char* name_of(Precision precision) {
+  if (precision == Precision::bf16) return "bf16";
+  return precision == Precision::tf32 ? "tf32" : "fp32";
+}
 
 std::string device_of(const Plan& plan, const PlannedWorker& worker) {
   return (plan.names_hosts ? worker.host + ": " : "") +

@@ -61,7 +61,7 @@ class Gpurun:
         self._processes = []
         self._runs = 0
 
-    def simulate(self, cards, *, without=None, fault=None, record=None):
+    def simulate(self, cards, *, without=None, fault=None, record=None, cuda=None):
         """From now on the program runs on simulated GPUs, or with `cards=None` on the CPU again.
 
         The arguments are those of scripts/simulate-gpus, as in `simulate("h100,h100:full")`.
@@ -87,7 +87,7 @@ class Gpurun:
         for library in ("cublas", "cudnn", "nccl"):
             if not any((built / library).glob("lib*.so.*")):
                 pytest.skip(f"there is no stand-in for {library}, since it is not installed")
-        options = {"--without": without, "--fault": fault, "--record": record}
+        options = {"--without": without, "--fault": fault, "--record": record, "--cuda": cuda}
         given = [word for option in options.items() if option[1] for word in option]
         self._wrapper = [SIMULATE_GPUS, cards, *given, "--"]
         return self

@@ -21,7 +21,9 @@ constexpr std::int64_t kGiB = std::int64_t{1} << 30;
 
 /// A letter to a card: 'h' is healthy, 'x' is faulty, 'o' is old and has less room.
 GpuSurvey survey_of(std::string_view cards) {
-  GpuSurvey survey{.visible = static_cast<int>(cards.size()), .nccl = {.path = "libnccl.so.2"}};
+  GpuSurvey survey{.driver_cuda = 13000,
+                   .visible = static_cast<int>(cards.size()),
+                   .nccl = {.path = "libnccl.so.2"}};
   for (const char card : cards) {
     const auto index = static_cast<int>(survey.gpus.size());
     Gpu gpu{.index = index,
@@ -261,6 +263,39 @@ TEST_F(GpuPlanning, Tf32NeedsEveryChosenGpuToHaveIt) {
     EXPECT_EQ(plan.precision, c.precision) << &c - cases;
     EXPECT_EQ(causes_of(plan.notices), c.announced ? Words{"tf32_unavailable"} : Words{});
   }
+}
+
+TEST_F(GpuPlanning, Bf16NeedsEveryChosenGpuAndIsPlannedForInMemory) {
+  offer.hosts[0].survey = survey_of("ho");
+  const auto plan_in = [&](const char* precision, const char* devices) {
+    return plan_with({std::string("train.precision=") + precision, devices});
+  };
+  const Plan half = plan_in("bf16", "resources.gpus=[0]");
+  EXPECT_EQ(half.precision, Precision::bf16);
+  EXPECT_EQ(causes_of(half.notices), Words{});
+  EXPECT_NE(half.workers[0].planned_bytes,
+            plan_in("fp32", "resources.gpus=[0]").workers[0].planned_bytes);
+  for (const char* devices : {"resources.gpus=all", "resources.device=cpu"}) {
+    const Plan plan = plan_in("bf16", devices);
+    EXPECT_EQ(plan.precision, Precision::fp32);
+    EXPECT_EQ(causes_of(plan.notices), Words{"bf16_unavailable"});
+    EXPECT_EQ(plan.workers[0].planned_bytes, plan_in("fp32", devices).workers[0].planned_bytes);
+  }
+}
+
+TEST_F(GpuPlanning, ADriverWithoutGraphsIsNotAskedForThem) {
+  const auto has_graphs = [](const Plan& plan) {
+    return plan.workers[0].role.gpu.value_or(GpuRole{}).graphs;
+  };
+  offer.hosts[0].survey.driver_cuda = 11040;
+  EXPECT_TRUE(has_graphs(plan_with()));
+  offer.hosts[0].survey.driver_cuda = 11030;
+  const Plan plan = plan_with({"resources.device=gpu"});
+  EXPECT_FALSE(has_graphs(plan));
+  EXPECT_EQ(causes_of(plan.fallbacks), Words{"graphs_unavailable"});
+  EXPECT_FALSE(contains(describe_workers(plan), "GPURUN_CUDA_GRAPHS"));
+  offer.graphs = false;
+  EXPECT_EQ(causes_of(plan_with().fallbacks), Words{});
 }
 
 TEST_F(GpuPlanning, RanksSeeAllOfTheJobsGpusAndStayOnLoopback) {

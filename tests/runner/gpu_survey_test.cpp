@@ -3,6 +3,7 @@
 #include <map>
 
 #include "runner/agent/gpu_desk.h"
+#include "runner/devices/library_choice.h"
 #include "runner/devices/library_search.h"
 #include "runner/devices/observations.h"
 #include "runner/devices/surroundings.h"
@@ -234,8 +235,10 @@ TEST(Causes, OfLibraries) {
          s.trials[1].device.capability = 61;
          s.trials[1].cudnn = {};
        }},
-      {"library_missing", "supports compute capability 3.7", "",
+      {"library_missing", "supports compute capability 3.7", "nothing to install",
        [](Observations& s) { s.trials[1].device.capability = 37; }},
+      {"library_missing", "needs compute capability 7.5, not 5.2", "nccl-cu12<2.28",
+       [](Observations& s) { s.trials[1].device.capability = 52; }},
       {"driver_too_old", "(CUDA 11.4) is too old for NCCL", "525",
        [](Observations& s) { s.driver->cuda = 11040; }},
       {"library_failed", "convolutions on GPUs 0 and 1: it failed its test: /13/dnn (aborted)",
@@ -262,6 +265,17 @@ TEST(LibraryChoice, TakesTheCudaThatServesEveryCard) {
   EXPECT_EQ(conclude(seen).nccl.path, "/13/nccl");
   seen.trials[1].device.capability = 61;
   EXPECT_EQ(conclude(seen).nccl.path, "/12/nccl");
+}
+
+TEST(LibraryChoice, ACardThatTheHostsCudaLeavesWithNothingTakesAnother) {
+  Observations seen = healthy();
+  seen.libraries.copies.push_back({"cublas", "/12/blas", 12});
+  seen.trials[1].device.capability = 61;
+  EXPECT_EQ(next_copy("cublas", seen.trials[0], seen)->path, "/13/blas");
+  EXPECT_EQ(next_copy("cudnn", seen.trials[0], seen)->path, "/13/dnn");
+  EXPECT_EQ(next_copy("cublas", seen.trials[1], seen)->path, "/12/blas");
+  EXPECT_EQ(next_copy("cudnn", seen.trials[1], seen), nullptr);
+  EXPECT_EQ(conclude(seen).nccl.path, "");
 }
 
 Environment environment_of(std::map<std::string, std::string> variables) {

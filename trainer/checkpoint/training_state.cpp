@@ -71,7 +71,8 @@ TrainingState read(const Node& node) {
                                    .learning_rate = node.at("learning_rate")},
                       .open_epoch = {open.at("rows"), open.at("loss"), open.at("correct")},
                       .best_epoch = node.at("best_epoch"),
-                      .tf32 = node.at("tf32")};
+                      .tf32 = node.at("tf32"),
+                      .bf16 = node.value("bf16", false)};
   if (node.contains("validation")) state.validation = read_scores(node["validation"]);
   if (node.contains("best")) state.best = read_scores(node["best"]);
   for (const Node& line : node.at("history")) {
@@ -104,6 +105,7 @@ std::string write_state(const TrainingState& state) {
       {"tf32", state.tf32},
       {"history", Node::array()},
       {"workers", Node::array()}};
+  if (state.bf16) node["bf16"] = true;
   if (state.validation) node["validation"] = write(*state.validation);
   if (state.best) node["best"] = write(*state.best);
   for (const Measurement& measurement : state.history) {

@@ -11,7 +11,8 @@
 namespace gpurun {
 namespace {
 
-ArenaLayout lay_out_lasting(const Network& network, const Objective& objective, bool keep_best) {
+ArenaLayout lay_out_lasting(const Network& network, const Objective& objective,
+                            const WorkerShape& shape) {
   ArenaLayout layout;
   const auto take = [&](std::int64_t count, DType dtype = DType::f32) {
     const Tensor tensor{.dtype = dtype, .count = count, .offset = layout.bytes};
@@ -19,11 +20,12 @@ ArenaLayout lay_out_lasting(const Network& network, const Objective& objective, 
     return tensor;
   };
   layout.weights = take(network.total_floats);
-  layout.best_weights = take(keep_best ? network.total_floats : 0);
+  layout.best_weights = take(shape.keep_best ? network.total_floats : 0);
   layout.first_moment = take(objective.rule.has_first_moment() ? network.learned_floats : 0);
   layout.second_moment = take(objective.rule.has_second_moment() ? network.learned_floats : 0);
   layout.tally = take(kTallyFloats);
   layout.gradients = take(network.learned_floats);
+  layout.bf16_weights = take(shape.bf16 ? network.learned_floats : 0, DType::bf16);
   layout.class_weights = take(std::ssize(objective.class_weights));
   layout.squared_norm = take(1, DType::f64);
   return layout;
@@ -39,7 +41,7 @@ Compiler::Compiler(const Network& network, const Objective& objective, const Wor
     : network_(network),
       objective_(objective),
       shape_(shape),
-      layout_(lay_out_lasting(network, objective, shape.keep_best)) {
+      layout_(lay_out_lasting(network, objective, shape)) {
   Program full = build({.rows = shape.capacity, .sync_batch_norm = shape.sync_batch_norm});
   evaluation_ = build({.rows = shape.capacity, .training = false});
   const std::int64_t start = layout_.bytes;
@@ -76,6 +78,8 @@ Program Compiler::build(const Pass& pass) const {
     if (weight.gradient) program[weight.gradient].offset = layout_.gradients.offset + offset;
   }
   fuse(program);
+  if (shape_.bf16 && pass.training)
+    use_bf16(program, layout_.weights, layout_.bf16_weights, !pass.accumulate);
   return std::move(program);
 }
 

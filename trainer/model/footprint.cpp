@@ -17,9 +17,10 @@ struct Compiled {
 
 Compiled compile(const Blueprint& blueprint, const WorkerLoad& load) {
   const std::int64_t capacity = capacity_of(load);
-  const Compiler compiler(
-      blueprint.network, blueprint.objective,
-      {.capacity = capacity, .keep_best = blueprint.experiment.train.keep == Keep::best});
+  const Compiler compiler(blueprint.network, blueprint.objective,
+                          {.capacity = capacity,
+                           .keep_best = blueprint.experiment.train.keep == Keep::best,
+                           .bf16 = load.gpu && load.gpu->bf16});
   return {compiler.layout(), compiler.training({.rows = capacity})};
 }
 
@@ -74,7 +75,8 @@ GpuMemory choose_gpu_memory(const Blueprint& blueprint, WorkerLoad load, std::in
   // cuBLASLt asks for at most 32 MiB. cuDNN's faster plans copy their tensors, and take more.
   const std::int64_t most = (convolves ? 256 : 32) * kMiB;
   GpuMemory memory{.workspace_bytes = std::clamp(limit / 8 / kMiB * kMiB, kLeastGpuWorkspace, most),
-                   .resident = true};
+                   .resident = true,
+                   .bf16 = load.gpu && load.gpu->bf16};
   load.gpu = memory;
   memory.resident = bytes_for(blueprint, load, compiled) <= limit;
   return memory;

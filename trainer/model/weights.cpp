@@ -57,12 +57,13 @@ std::vector<std::string> declared_missing(const DataSpec& data, const std::strin
 Scoring scoring_of(const Blueprint& blueprint, std::int64_t rows_at_once) {
   const DataSpec& data = blueprint.experiment.data;
   const std::vector<Notice>& notices = blueprint.dataset.notices;
-  Scoring scoring{.loss = blueprint.objective.loss,
-                  .class_weights = blueprint.objective.class_weights,
-                  .label_smoothing = blueprint.objective.label_smoothing,
-                  .rows_at_once = rows_at_once,
-                  .tf32 = blueprint.experiment.train.precision == Precision::tf32,
-                  .renamed = std::ranges::count(notices, "header_replaced", &Notice::cause) > 0};
+  Scoring scoring{
+      .loss = blueprint.objective.loss,
+      .class_weights = blueprint.objective.class_weights,
+      .label_smoothing = blueprint.objective.label_smoothing,
+      .rows_at_once = rows_at_once,
+      .tf32 = blueprint.experiment.train.precision.value_or(Precision::fp32) != Precision::fp32,
+      .renamed = std::ranges::count(notices, "header_replaced", &Notice::cause) > 0};
   for (const std::string& name : blueprint.dataset.target.names) {
     scoring.missing.push_back(declared_missing(data, name));
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <strings.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -60,6 +62,12 @@ struct Card {
   std::string name;
   std::optional<std::int64_t> used_bytes;
   std::vector<Holder> holders;
+  std::string bus_id;
+
+  /// Whether it is the GPU of that `cuda::DeviceInfo::uuid`, which an old driver gives as a bus id.
+  [[nodiscard]] bool goes_by(const std::string& id) const {
+    return id == uuid || (!bus_id.empty() && ::strcasecmp(id.c_str(), bus_id.c_str()) == 0);
+  }
 };
 
 struct Inventory {
@@ -168,6 +176,7 @@ inline void describe(Fields fields, Card& card) {
   fields("name", card.name);
   fields("used_bytes", card.used_bytes);
   fields("holders", card.holders);
+  fields("bus_id", card.bus_id);
 }
 
 inline void describe(Fields fields, Inventory& inventory) {

@@ -36,6 +36,12 @@ struct EarlyProcess {
   unsigned long long bytes;
 };
 
+/// It has grown since the second version of its call, which writes only a part of the rest.
+struct Pci {
+  std::array<char, 16> bus_id;
+  std::array<unsigned, 16> rest;
+};
+
 // Any of these may be missing from an older driver.
 #define GPURUN_NVML_FUNCTIONS(X)                                                    \
   X(nvmlInit_v2, int, ())                                                           \
@@ -46,6 +52,7 @@ struct EarlyProcess {
   X(nvmlDeviceGetHandleByPciBusId_v2, int, (const char*, Device*))                  \
   X(nvmlDeviceGetName, int, (Device, char*, unsigned))                              \
   X(nvmlDeviceGetUUID, int, (Device, char*, unsigned))                              \
+  X(nvmlDeviceGetPciInfo_v2, int, (Device, Pci*))                                   \
   X(nvmlDeviceGetUtilizationRates, int, (Device, Use*))                             \
   X(nvmlDeviceGetMemoryInfo, int, (Device, Memory*))                                \
   X(nvmlDeviceGetTemperature, int, (Device, int, unsigned*))                        \
@@ -133,6 +140,13 @@ std::vector<Holder> holders_of(const Nvml& nvml, Device device) {
   return holders;
 }
 
+std::string bus_id_of(const Nvml& nvml, Device device) {
+  Pci pci{};
+  if (!succeeds(nvml.nvmlDeviceGetPciInfo_v2, device, &pci)) return "";
+  pci.bus_id.back() = '\0';
+  return pci.bus_id.data();
+}
+
 std::optional<Reading> read_gpu(const Nvml& nvml, const std::string& uuid) {
   Device device = nullptr;
   // On an old driver, a GPU goes by its bus id.
@@ -170,7 +184,8 @@ Inventory take_inventory() {
     inventory.cards.push_back({.uuid = text_from(nvml.nvmlDeviceGetUUID, device),
                                .name = text_from(nvml.nvmlDeviceGetName, device),
                                .used_bytes = used_bytes(nvml, device),
-                               .holders = holders_of(nvml, device)});
+                               .holders = holders_of(nvml, device),
+                               .bus_id = bus_id_of(nvml, device)});
   }
   return inventory;
 }

@@ -43,7 +43,8 @@ std::vector<Buffer> find_buffers(const Program& program) {
       if (program[id].offset != Tensor::kUnplaced || home != kNone) continue;
       for (const TensorId source : operands.in_place) {
         const bool dies_here = last[index_of(source)] == i;
-        if (home == kNone && dies_here && id == operands.writes.front()) {
+        const bool alike = program[source].dtype == program[id].dtype;
+        if (home == kNone && dies_here && alike && id == operands.writes.front()) {
           home = buffer_of[index_of(source)];
         }
       }

@@ -124,9 +124,11 @@ Type<TrainSpec> train_section() {
            "The weights to end with. `auto` is `best` by validation loss under `epochs: auto` or "
            "`early_stopping`, else `last`.")
       .key("precision", &T::precision,
-           word_or("auto",
-                   choice<Precision>({{"fp32", Precision::fp32}, {"tf32", Precision::tf32}})),
-           "The arithmetic of matrix products. The CPU always computes in `fp32`.")
+           word_or("auto", choice<Precision>({{"fp32", Precision::fp32},
+                                              {"tf32", Precision::tf32},
+                                              {"bf16", Precision::bf16}})),
+           "The arithmetic of matrix products; `bf16` also halves the activations' memory. `auto` "
+           "is `tf32`. Both need compute capability 8.0, and all else computes in `fp32`.")
       .key("seed", &T::seed, any_unsigned(),
            "Fixes the first weights, the validation rows, the order of rows and dropout.")
       .key("shuffle", &T::shuffle, boolean(), "Visit the rows in a new order in each epoch.")

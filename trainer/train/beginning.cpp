@@ -49,8 +49,9 @@ TrainingState begin_training(const Blueprint& blueprint, const Assignment& assig
   for (const WorkerRole& role : replica.workers()) {
     state.workers.push_back({role.gpu ? "gpu" : "cpu", role.threads, role.micro_batch, role.speed});
   }
-  state.tf32 =
-      assignment.workers.front().gpu && blueprint.experiment.train.precision == Precision::tf32;
+  const bool on_gpu = assignment.workers.front().gpu.has_value();
+  state.tf32 = on_gpu && blueprint.experiment.train.precision == Precision::tf32;
+  state.bf16 = on_gpu && blueprint.experiment.train.precision == Precision::bf16;
   return state;
 }
 

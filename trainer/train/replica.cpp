@@ -70,7 +70,8 @@ WorkerShape Replica::shape_for(const std::vector<WorkerRole>& workers) const {
       .capacity = capacity_of({.share = shares.at(rank), .micro_batch = workers[rank].micro_batch}),
       .distributed = distributed,
       .sync_batch_norm = distributed && whole_shares,
-      .keep_best = blueprint_.experiment.train.keep == Keep::best};
+      .keep_best = blueprint_.experiment.train.keep == Keep::best,
+      .bf16 = workers[rank].gpu && blueprint_.experiment.train.precision == Precision::bf16};
 }
 
 Replica::Share Replica::share_of(std::int64_t rows) const {

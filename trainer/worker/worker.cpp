@@ -47,7 +47,8 @@ CudaOptions cuda_options(const Assignment& assignment, const GpuRole& gpu, Super
           .cublas = gpu.cublas,
           .cudnn = gpu.cudnn,
           .nccl = gpu.nccl,
-          .tf32 = train.precision == Precision::tf32,
+          // What a bf16 run leaves in float32 is its scoring.
+          .tf32 = train.precision.value_or(Precision::fp32) != Precision::fp32,
           .deterministic = train.deterministic,
           .graphs = gpu.graphs,
           .resident = gpu.resident,

@@ -1,4 +1,4 @@
-// The only source that is compiled for each library and CUDA major.
+// It is compiled for each library and CUDA major.
 namespace gpurun::simulated {
 
 [[gnu::visibility("hidden")]] int cuda_major() { return GPURUN_CUDA_MAJOR; }

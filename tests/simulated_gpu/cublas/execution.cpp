@@ -61,6 +61,8 @@ Problem pose(const char* call, cublasLtHandle_t handle, cublasLtMatmulDesc_t ope
       (has_fault("cublas-no-epilogue") && matmul.epilogue != CUBLASLT_EPILOGUE_DEFAULT)) {
     return {CUBLAS_STATUS_NOT_SUPPORTED};
   }
+  if (has_fault("cublas-no-odd-sizes") && matmul.d.rows % 2 != 0)
+    return {CUBLAS_STATUS_NOT_SUPPORTED};
   return {.matmul = matmul, .bias = descriptor->bias};
 }
 
@@ -115,6 +117,7 @@ Work work_of(const Matmul& matmul, float alpha, float beta, const Extents& exten
     const Card& card = *current_card();
     const bool tf32 = matmul.compute == CUBLAS_COMPUTE_32F_FAST_TF32 && card.major >= 8;
     if (tf32) tally("cublasLtMatmul:tf32");
+    if (matmul.a.type == CUDA_R_16BF) tally("cublasLtMatmul:bf16");
     scribble(reach(workspace), extents[workspace].bytes);
     matmul.run(alpha, beta, tf32, card.wrong,
                {reach(a), reach(b), reach(c), reach(d), reach(bias)});

@@ -112,6 +112,19 @@ cudnnStatus_t show_card(const Descriptor& descriptor) {
       .status;
 }
 
+/// Whether a fault leaves a heuristic without results.
+bool is_denied_plans(const Descriptor& heuristic) {
+  if (!has_fault("cudnn-no-strides")) return has_fault("cudnn-no-plan");
+  for (const auto name : {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+                          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+                          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC}) {
+    if (const Descriptor* window = heuristic.find(name))
+      return std::ranges::max(window->list<std::int64_t>(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES)) >
+             1;
+  }
+  return false;
+}
+
 }  // namespace
 
 void gpurun::simulated::enter_cudnn() {
@@ -203,7 +216,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle,
                           ? forward_descriptors(__func__, call, elements, results)
                           : forward(call, elements, elements);
   if (reply.status != CUDNN_STATUS_SUCCESS) return reply.status;
-  if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS && has_fault("cudnn-no-plan")) reply.count = 0;
+  if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS && is_denied_plans(*descriptor)) reply.count = 0;
   if (count) *count = reply.count;
   // A configuration or an engine that was filled in belongs to the same operation graph.
   results.resize(std::min<std::size_t>(results.size(), reply.count));

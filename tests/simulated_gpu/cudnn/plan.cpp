@@ -177,6 +177,7 @@ std::shared_ptr<const Plan> read_plan(const Descriptor& plan) {
   result.workspace = get(plan.real, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
                          std::vector<std::size_t>(1))
                          .at(0);
+  if (convolution.tensors[Convolution::x].element == Element::bfloat16) result.label += ":bf16";
   result.label = "cudnnPlan:pass=" + (names->label + result.label) +
                  ":engine=" + std::to_string(engine.index) +
                  ":tensor_cores=" + (engine.tensor_cores ? "1" : "0") +

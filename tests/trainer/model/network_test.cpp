@@ -145,6 +145,43 @@ TEST(Compiler, RanksWithAnyRowsMakeTheSameCollectives) {
   EXPECT_EQ(collectives_of(compiler.training({.rows = 0})), full);
 }
 
+TEST(Compiler, InBf16OnlyActivationsAndACopyOfTheFactorsAreNarrow) {
+  const Network network = network_of(
+      "[{conv2d: {filters: 4, kernel: 3}}, batch_norm, flatten, {dense: 5}, layer_norm]", kImage);
+  const Objective objective;
+  const Compiler full(network, objective, {.capacity = 512});
+  const Compiler half(network, objective, {.capacity = 512, .bf16 = true});
+  EXPECT_LT(half.layout().bytes, full.layout().bytes * 3 / 4);
+
+  const Program program = half.training({.rows = 7});
+  const auto type = [&](TensorId id) { return program[id].dtype; };
+  const auto& rounding = std::get<op::Activate>(program.operations.front());
+  const Tensor copy = program[rounding.y];
+  EXPECT_EQ(copy.offset, half.layout().bf16_weights.offset);
+  const auto is_copied = [&](TensorId id) {
+    return type(id) == DType::bf16 && program[id].offset >= copy.offset &&
+           program[id].offset + program[id].bytes() <= copy.offset + copy.bytes();
+  };
+  for (const Operation& operation : program.operations) {
+    if (const auto* o = std::get_if<op::Convolve>(&operation)) {
+      EXPECT_TRUE(is_copied(o->weights) && is_copied(o->bias));
+    } else if (const auto* product = std::get_if<op::Matmul>(&operation)) {
+      EXPECT_EQ(type(product->a), DType::bf16);
+      EXPECT_EQ(is_copied(product->b), !product->transpose_a);
+      EXPECT_TRUE(!product->bias || type(product->bias) == type(product->c));
+      EXPECT_TRUE(!product->transpose_a || type(product->c) == DType::f32);
+    } else if (const auto* norm = std::get_if<op::Normalize>(&operation)) {
+      EXPECT_TRUE(type(norm->statistics) == DType::f32 && type(norm->scale) == DType::f32);
+    } else if (const auto* loss = std::get_if<op::Loss>(&operation)) {
+      EXPECT_TRUE(type(loss->x) == DType::f32 && type(loss->dx) == DType::bf16);
+    }
+  }
+  // A later micro-batch finds the copy as the first left it.
+  EXPECT_TRUE(std::holds_alternative<op::LoadBatch>(
+      half.training({.rows = 7, .first = false}).operations.front()));
+  EXPECT_EQ(std::ranges::count(half.evaluation().tensors, DType::bf16, &Tensor::dtype), 0);
+}
+
 TEST(Compiler, FusesAConvolutionsReluAndAppliesItsSlopeBeforeUnpooling) {
   const Network network = network_of(
       "[{conv2d: {filters: 4, kernel: 3, activation: relu}}, {max_pool: 2}, flatten]", kImage);

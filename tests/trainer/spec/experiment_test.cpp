@@ -76,7 +76,7 @@ TEST(Values, BadOnesAreRefusedWithTheirRange) {
       {"train: {clip_norm: 0}", "above 0"},
       {"train: {shuffle: ture}", "did you mean `true`?"},
       {"train: {class_weights: {a: -1}}", "`train.class_weights.a` must be"},
-      {"train: {precision: bf16}", "`auto`, `fp32` or `tf32`"},
+      {"train: {precision: fp16}", "`auto`, `fp32`, `tf32` or `bf16`"},
       {"train: 5", "`train` must be a map"},
       {"data: {train: a, delimiter: ';;'}", "one character"},
       {"data: {train: a, types: {x: colour}}", "`number`, `category` or `date`"},

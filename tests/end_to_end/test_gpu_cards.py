@@ -1,0 +1,234 @@
+"""Every card from the GRID K1 on trains, with whatever is installed, and the run says how."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from agreement import assert_agree, assert_moved, distance
+from gpu_jobs import causes, gpus_of, train
+from harness import Gpurun
+from samples import array_job, arrays, write_table
+
+FOUR_K1 = "grid-k1,grid-k1,grid-k1,grid-k1"
+ONLY_GPUS = {"resources.device": "gpu"}
+UNTRAINED = {"train.max_steps": 1, "train.learning_rate": 1e-9}
+CNN = [
+    {"conv2d": {"filters": 6, "kernel": 3, "activation": "tanh"}},
+    {"conv2d": {"filters": 4, "kernel": 3, "stride": 2, "padding": "same", "bias": False}},
+    {"batch_norm": {"activation": "gelu"}},
+    "flatten",
+    {"dense": {"units": 9, "activation": "tanh"}},
+]
+
+
+def cnn_job(gpurun, **settings):
+    x, y = arrays("image")
+    return array_job(gpurun.folder, x[:, :7, :6], y, CNN, **settings)
+
+
+@pytest.fixture(scope="module")
+def on_cpu(program, tmp_path_factory):
+    """The weights that `cnn_job` must reach."""
+    gpurun = Gpurun(program, tmp_path_factory.mktemp("cpu"))
+    weights = gpurun.train(cnn_job(gpurun)).weights
+    assert_moved(weights, gpurun.train(cnn_job(gpurun), UNTRAINED).weights)
+    return weights
+
+
+def calls_of_workers(folder):
+    """What the trainers asked of the simulated driver and libraries, added up."""
+    total = Counter()
+    for file in folder.glob("*.json"):
+        record = json.loads(file.read_text())
+        if record["program"] == "gpurun-trainer":
+            total.update({key: value for key, value in record.items() if isinstance(value, int)})
+    return total
+
+
+def ran(calls, start):
+    return sum(count for key, count in calls.items() if key.startswith(start))
+
+
+def libraries_of(run):
+    files = [worker["gpu"]["libraries"] for worker in run.summary["workers"]]
+    return [{name for name, path in libraries.items() if path} for libraries in files]
+
+
+def check_four_k1s(gpurun, job, settings):
+    on_cpu = gpurun.train(job, settings)
+    assert_moved(on_cpu.weights, gpurun.train(job, settings | UNTRAINED).weights)
+    gpurun.simulate(FOUR_K1, record=gpurun.folder / "calls")
+    run = train(gpurun, job, settings | ONLY_GPUS)
+    assert_agree(run.weights, on_cpu.weights)
+    assert (run.summary["communicator"], gpus_of(run.summary)) == ("mpi", [0, 1, 2, 3])
+    assert len({worker["uuid"] for worker in run.summary["workers"]}) == 4
+    assert causes(run.summary) == ["library_missing", "library_missing", "graphs_unavailable"]
+    assert "portable PTX; driver 367.00 for CUDA 8.0" in run.stderr
+    assert all(worker["gpu"]["used_bytes"] is not None for worker in run.summary["workers"])
+    calls = calls_of_workers(gpurun.folder / "calls")
+    assert calls["ran:matmul_small_f32"] > 0
+    assert ran(calls, "ran:matmul_large") == calls["captures"] == calls["broken_rules"] == 0
+
+
+def test_a_table_trains_on_four_grid_k1s(gpurun):
+    job = {
+        "data": {"train": write_table(gpurun.folder / "homes.csv"), "target": "kind"},
+        "model": {"layers": [{"dense": {"units": 17, "activation": "tanh"}}]},
+        "train": {"optimizer": "sgd", "learning_rate": 0.1, "batch_size": 30, "max_steps": 20},
+    }
+    check_four_k1s(gpurun, job, {"train.keep": "last"})
+
+
+def test_adult_trains_on_four_grid_k1s(gpurun, shared):
+    settings = {
+        "model.layers": [{"dense": {"units": 24, "activation": "tanh"}}],
+        "data.test": None,
+        "data.validation": 0.01,
+        "train.optimizer": "sgd",
+        "train.learning_rate": 0.1,
+        "train.max_steps": 20,
+    }
+    check_four_k1s(gpurun, shared / "jobs/adult.yaml", settings)
+
+
+@pytest.mark.parametrize(
+    ("card", "libraries"),
+    [("k80", set()), ("gtx980", {"cublas", "cudnn"}), ("gtx1070", {"cublas", "cudnn"})],
+)
+def test_a_cnn_trains_on_an_old_card(gpurun, on_cpu, card, libraries):
+    run = train(gpurun.simulate(card), cnn_job(gpurun), ONLY_GPUS)
+    assert_agree(run.weights, on_cpu)
+    assert libraries_of(run) == [libraries]
+    assert causes(run.summary) == ["library_missing"] * (2 - len(libraries))
+    assert "portable PTX" in run.stderr
+
+
+def test_a_cnn_trains_on_an_old_card_beside_a_new_one(gpurun, on_cpu):
+    run = train(gpurun.simulate("gtx1070,rtx3060"), cnn_job(gpurun), ONLY_GPUS)
+    assert_agree(run.weights, on_cpu)
+    assert libraries_of(run) == [{"cublas", "cudnn", "nccl"}] * 2
+    assert causes(run.summary) == []
+
+
+def test_mixed_cards_get_the_libraries_that_suit_each_and_shares_by_speed(gpurun, on_cpu):
+    run = train(gpurun.simulate("gtx1070,rtx3060", cuda="13"), cnn_job(gpurun), ONLY_GPUS)
+    assert_agree(run.weights, on_cpu)
+    assert libraries_of(run) == [set(), {"cublas", "cudnn"}]
+    assert run.summary["communicator"] == "mpi"
+    # Simulated kernels are many times slower than simulated libraries.
+    slow, fast = (worker["share"] for worker in run.summary["workers"])
+    assert (slow < fast, slow + fast) == (True, 16)
+    assert "balanced" in causes(run.summary, "notices")
+    assert "  rank 0: gpurun's kernels as portable PTX\n" in run.stderr
+    assert "  rank 1: cuBLASLt " in run.stderr
+    remedies = " ".join(fallback["remedy"] for fallback in run.summary["fallbacks"])
+    for package in ("nvidia-cublas-cu12", "'nvidia-cudnn-cu12<9.11'", "nvidia-nccl-cu12"):
+        assert f"pip install {package}" in remedies
+
+
+@pytest.mark.parametrize(
+    ("without", "named"), [("cudnn", ["cuDNN"]), ("cublas,cudnn,nccl", ["cuBLASLt", "cuDNN"])]
+)
+def test_a_cnn_trains_without_libraries(gpurun, on_cpu, without, named):
+    gpurun.simulate("rtx3060", without=without, record=gpurun.folder / "calls")
+    run = train(gpurun, cnn_job(gpurun), ONLY_GPUS)
+    assert_agree(run.weights, on_cpu)
+    for fallback, library in zip(run.summary["fallbacks"], named, strict=True):
+        assert fallback["message"].startswith(f"without {library}, ")
+        assert "pip install" in fallback["remedy"]
+    calls = calls_of_workers(gpurun.folder / "calls")
+    assert ran(calls, "ran:convolve_weight_gradient") == 2 * 20
+    assert (ran(calls, "ran:matmul") > 0) == ("cuBLASLt" in named)
+
+
+@pytest.mark.parametrize(
+    ("fault", "stand_by", "library", "why"),
+    [
+        ("cudnn-no-strides", "ran:convolve", "cudnnPlan", "convolution from 6 to 4 channels"),
+        ("cublas-no-odd-sizes", "ran:matmul", "ran:cublasLtMatmul", "by 24 x 9 matmul"),
+    ],
+)
+def test_a_library_gives_way_for_one_layer_alone(gpurun, on_cpu, fault, stand_by, library, why):
+    gpurun.simulate("rtx3060", fault=fault, record=gpurun.folder / "calls")
+    run = train(gpurun, cnn_job(gpurun), ONLY_GPUS)
+    assert_agree(run.weights, on_cpu)
+    assert causes(run.summary) == ["library_failed"]
+    assert why in run.summary["fallbacks"][0]["message"]
+    calls = calls_of_workers(gpurun.folder / "calls")
+    assert min(ran(calls, stand_by), ran(calls, library)) >= 2 * 20
+
+
+def test_the_portable_ptx_can_be_chosen(gpurun):
+    job = cnn_job(gpurun)
+    gpurun.simulate("h100")
+    plans = [
+        gpurun.run("plan", gpurun.write_job(job | {"env": {"GPURUN_CUDA_KERNELS": value}}), expect=c)
+        for value, c in (("ptx", 0), ("old", 2))
+    ]
+    assert "kernels as portable PTX" in plans[0].stdout
+    assert "'old' is neither auto nor ptx" in plans[1].stderr
+
+
+# Its eight bits leave the weights this near to fp32's, and they move more than ten times as far.
+BF16 = 5e-3
+
+
+@pytest.mark.parametrize(
+    ("cards", "without", "settings"),
+    [("rtx3060,h100", None, {"resources.balance": "even"}), ("rtx3060", "cublas,cudnn", {})],
+)
+def test_bf16_learns_nearly_what_fp32_does(gpurun, on_cpu, cards, without, settings):
+    gpurun.simulate(cards, without=without, record=gpurun.folder / "calls")
+    run = train(gpurun, cnn_job(gpurun, precision="bf16"), settings)
+    assert run.summary["precision"] == run.resolved_job["train"]["precision"] == "bf16"
+    assert "Precision: bf16" in run.stderr
+    assert 1e-5 < distance(run.weights, on_cpu) <= BF16
+    # The master weights keep the bits that bfloat16 lacks.
+    assert all((w.view("uint32") & 0xFFFF).any() for w in run.weights.values())
+    for worker in run.summary["workers"]:
+        assert worker["peak_bytes"] == pytest.approx(worker["planned_bytes"], rel=0.1)
+    calls = calls_of_workers(gpurun.folder / "calls")
+    products = ("ran:matmul", "ran:convolve", "cudnnPlan")
+    work = [key for key in calls if key.startswith(products)]
+    assert work
+    assert all("bf16" in key for key in work)
+    if not without:
+        assert causes(run.summary) == []
+        assert calls["cublasLtMatmul:bf16"] == calls["ran:cublasLtMatmul"] > 0
+        assert any(":tensor_cores=1:" in key for key in work)
+
+
+def test_bf16_in_micro_batches_resumes_exactly_and_scores_the_saved_weights(gpurun):
+    x, y = arrays("tokens", "number")
+    layers = [{"embedding": 4}, {"conv1d": {"filters": 4, "kernel": 3}}, "layer_norm", "flatten"]
+    job = array_job(gpurun.folder, x, y, layers, learning_rate=0.02, micro_batch=6, max_steps=8)
+    job["data"] |= {"test": job["data"]["train"]}
+    exact = gpurun.train(job)
+    job["train"]["precision"] = "bf16"
+    whole = train(gpurun.simulate("rtx3060"), job)
+    assert_agree(whole.weights, exact.weights, BF16)
+    assert whole.summary["test"]["rmse"] == pytest.approx(exact.summary["test"]["rmse"], rel=0.01)
+
+    part = train(gpurun, job, {"train.max_steps": 3})
+    resume = [gpurun.write_job(job), "--output", part.folder]
+    assert "the checkpoint is from" not in gpurun.run(*resume).stderr
+    assert part.weights_file.read_bytes() == whole.weights_file.read_bytes()
+
+    job["train"]["max_steps"] = 9
+    changed = gpurun.simulate(None).run(gpurun.write_job(job), "--output", part.folder)
+    assert "the checkpoint is from 1 GPU worker (bf16, " in changed.stderr
+
+
+@pytest.mark.parametrize(
+    ("cards", "why"),
+    [(None, "the CPU has no bf16"), ("rtx3060,gtx1070", "6.1, and bf16 needs 8.0")],
+)
+def test_elsewhere_bf16_falls_back_to_fp32_and_says_so(gpurun, on_cpu, cards, why):
+    job = cnn_job(gpurun, precision="bf16")
+    run = train(gpurun.simulate(cards), job, {"resources.balance": "even"}) if cards else None
+    run = run or gpurun.train(job)
+    assert run.summary["precision"] == "fp32"
+    assert "bf16_unavailable" in causes(run.summary, "notices")
+    assert why in run.stderr
+    assert_agree(run.weights, on_cpu)

@@ -1,0 +1,65 @@
+#include <algorithm>
+#include <type_traits>
+#include <vector>
+
+#include "trainer/program/passes.h"
+
+namespace gpurun {
+namespace {
+
+/// The unplaced tensors of floats that are no activations, and the outputs: eight bits of those
+/// would be too few for a regression.
+std::vector<TensorId> full_tensors(const Program& program) {
+  std::vector<TensorId> full;
+  const auto note = [&]<typename Op>(const Op& o) {
+    if constexpr (requires { o.statistics; }) full.push_back(o.statistics);
+    if constexpr (std::is_same_v<Op, op::Loss>) full.insert(full.end(), {o.x, o.targets});
+  };
+  for (const Operation& operation : program.operations) std::visit(note, operation);
+  return full;
+}
+
+/// The operands of an operation that must be bfloat16, once its activations are.
+std::vector<TensorId> factors_of(const Program& program, const Operation& operation) {
+  if (const auto* o = std::get_if<op::Matmul>(&operation))
+    return {o->b, program[o->c].dtype == DType::bf16 ? o->bias : TensorId{}};
+  if (const auto* o = std::get_if<op::Convolve>(&operation)) return {o->weights, o->bias};
+  return {};
+}
+
+}  // namespace
+
+void use_bf16(Program& program, const Tensor& weights, const Tensor& copy, bool refresh) {
+  const std::vector<TensorId> full = full_tensors(program);
+  for (TensorId id{0}; id.index < std::ssize(program.tensors); ++id.index) {
+    Tensor& tensor = program[id];
+    const bool is_activation = tensor.dtype == DType::f32 && tensor.offset == Tensor::kUnplaced &&
+                               std::ranges::count(full, id) == 0;
+    if (is_activation) tensor.dtype = DType::bf16;
+  }
+
+  // A weight is one tensor in both passes, and nothing but its layer's products reads it.
+  std::int64_t first = weights.count;
+  std::int64_t end = 0;
+  for (const Operation& operation : program.operations) {
+    for (const TensorId id : factors_of(program, operation)) {
+      if (!id || program[id].dtype == DType::bf16) continue;
+      Tensor& tensor = program[id];
+      const std::int64_t start = (tensor.offset - weights.offset) / bytes_of(DType::f32);
+      tensor.dtype = DType::bf16;
+      tensor.offset = copy.offset + start * bytes_of(DType::bf16);
+      first = std::min(first, start);
+      end = std::max(end, start + tensor.count);
+    }
+  }
+  // One operation rounds them all. An embedding's table lies before them, and is spared.
+  const auto part_of = [&](const Tensor& whole) {
+    return program.add({.dtype = whole.dtype,
+                        .count = std::max<std::int64_t>(end - first, 0),
+                        .offset = whole.offset + first * bytes_of(whole.dtype)});
+  };
+  const op::Activate rounding{.x = part_of(weights), .y = part_of(copy)};
+  if (refresh) program.operations.insert(program.operations.begin(), rounding);
+}
+
+}  // namespace gpurun
