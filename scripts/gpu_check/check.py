@@ -22,6 +22,7 @@ class Gpu:
     name: str
     uuid: str
     usable: bool
+    capability: float = 9.0
 
 
 @dataclass
@@ -31,11 +32,26 @@ class Host:
     programs: Programs
     cases: str  # A GoogleTest filter for the conformance suite.
     scratch: Path
-    gpus: list[Gpu] = field(default_factory=list)  # The doctor's check fills it in.
+    gpus: list[Gpu] = field(default_factory=list)  # The doctor's check fills it in,
+    cuda: tuple[int, ...] = (13, 0)  # and the newest CUDA that the driver runs.
 
     @property
     def usable(self) -> list[Gpu]:
         return [gpu for gpu in self.gpus if gpu.usable]
+
+    @property
+    def has_bf16(self) -> bool:
+        return all(gpu.capability >= 8.0 for gpu in self.usable)
+
+    @property
+    def inevitable(self) -> set[str]:
+        """The causes of the steps down that come with the cards' age, and so are no fault."""
+        causes = set()
+        if any(gpu.capability < 5.0 for gpu in self.usable):
+            causes.add("library_missing")
+        if self.cuda < (11, 4):
+            causes.add("graphs_unavailable")
+        return causes
 
     @property
     def simulated(self) -> bool:
@@ -50,7 +66,13 @@ class Host:
         }
         # A sick card fails the doctor's check, and need not fail all the others too.
         if 0 < len(self.usable) < len(self.gpus):
-            variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.uuid for gpu in self.usable)
+            names = [gpu.uuid for gpu in self.usable]
+            # The oldest drivers know no UUIDs.
+            if not names[0].startswith("GPU-"):
+                listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+                indices = listed.split(",") if listed else map(str, range(len(self.gpus)))
+                names = [i for i, gpu in zip(indices, self.gpus, strict=False) if gpu.usable]
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(names)
         return variables
 
 

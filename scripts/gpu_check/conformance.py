@@ -11,13 +11,18 @@ from scripts.gpu_check.outcome import Failure, Skip
 from scripts.gpu_check.shell import Done, Shell
 
 REPORT = "cases.json"
-LIBRARIES = ["*/cuda_libraries", "Libraries.*"]
+LIBRARIES = ["*/cuda_libraries", "*/bf16_libraries", "Libraries.*"]
+BF16 = ["*/bf16_*", "Bf16.*"]
+PORTABLE_PTX = {"GPURUN_CUDA_KERNELS": "ptx"}
 SANITIZER_EXIT_CODE = 86
 
 
 def suite_command(host: Host, left_out: list[str]) -> list[str | Path]:
     wanted, _, unwanted = host.cases.partition("-")
     patterns = [*filter(None, [unwanted]), *left_out]
+    patterns += LIBRARIES if "library_missing" in host.inevitable else []
+    patterns += [] if host.has_bf16 else BF16
+    patterns += ["*/cuda_kernels"] if "graphs_unavailable" in host.inevitable else []
     chosen = f"{wanted}-{':'.join(patterns)}" if patterns else wanted
     return [host.programs.conformance, f"--gtest_filter={chosen}", f"--gtest_output=json:{REPORT}"]
 
@@ -45,6 +50,10 @@ def judge(done: Done, shell: Shell) -> str:
 
 def run_plainly(host: Host, shell: Shell) -> str:
     return judge(shell.run(suite_command(host, [])), shell)
+
+
+def run_portable_ptx(host: Host, shell: Shell) -> str:
+    return judge(shell.run(suite_command(host, ["*/cuda_kernels", *LIBRARIES]), PORTABLE_PTX), shell)
 
 
 def find_sanitizer() -> str | None:
@@ -75,6 +84,7 @@ def run_sanitized(tool: str, left_out: list[str], host: Host, shell: Shell) -> s
 
 
 PLAIN = [Check("every operation", 120, run_plainly)]
+PTX = [Check("every kernel", 120, run_portable_ptx)]
 # The eager instance launches the same kernels as cuda_kernels. Races are looked for only in the
 # project's own kernels.
 SANITIZED = [

@@ -8,15 +8,21 @@ from scripts.gpu_check.shell import Shell
 
 
 def examine(host: Host, shell: Shell) -> str:
-    """Fails on any problem, although the doctor itself is content with one usable GPU."""
+    """Fails on any problem that can be mended, although the doctor itself is content with one usable GPU."""
     file = shell.folder / "doctor.json"
     done = shell.run([host.programs.gpurun, "doctor", "--json"], stdout=file)
     if file.stat().st_size == 0:
         done.require_success("gpurun doctor")
     report = json.loads(file.read_text("utf-8"))
-    host.gpus = [Gpu(gpu["name"], gpu["uuid"], gpu["usable"]) for gpu in report["gpus"]]
+    host.gpus = [
+        Gpu(gpu["name"], gpu["uuid"], gpu["usable"], float(gpu["capability"]))
+        for gpu in report["gpus"]
+    ]
+    if report["driver"]:
+        host.cuda = tuple(map(int, report["driver"]["cuda"].split(".")))
     for problem in report["problems"]:
-        raise Failure(f"{problem['cause']}: {problem['message']}")
+        if problem["cause"] not in host.inevitable:
+            raise Failure(f"{problem['cause']}: {problem['message']}")
     done.require_success("gpurun doctor")
     return f"{len(host.usable)} of {len(host.gpus)} GPUs usable"
 

@@ -131,7 +131,7 @@ def test_the_bundle_passes_on_a_host_with_only_a_driver_and_python(run, simulate
     bare += ["--", "env", "-u", "GPURUN_CUDA_LIBRARY_PATH", f"GPURUN_PYTHON={python}"]
     table = run(*bare, bundle / "gpu-check", "--output", "out", *QUICK, expect=0).stdout
 
-    passed = ["doctor", "conformance", "graphs", "cpu", "nccl"]
+    passed = ["doctor", "conformance", "graphs", "cpu", "stand-by", "ptx", "bf16", "nccl"]
     expected = {step: {"pass"} for step in passed} | {"speed": {"skip"}, "sanitizer": {"skip"}}
     assert results_by_step(tmp_path / "out") == expected
     assert {log.stem for log in tmp_path.glob("out/*.log")} == set(expected)
@@ -146,6 +146,15 @@ def test_the_bundle_passes_on_a_host_with_only_a_driver_and_python(run, simulate
     run("tar", "-xf", bundle / "gpu-check.tar.gz", "yaml", "benchmarks", expect=0)
     read = "import yaml; print(*yaml.safe_load(open('benchmarks/jobs/wide.yaml')))"
     assert run(python, "-c", read, expect=0).stdout == "data model train\n"
+
+
+def test_the_oldest_card_is_checked_for_what_it_has(run, simulated, tmp_path):
+    steps = ["conformance", "graphs", "ptx", "bf16", "nccl"]
+    run(*simulated("grid-k1"), SCRIPT, *steps, "--output", "out", *QUICK, expect=0)
+    assert results_by_step(tmp_path / "out") == {
+        **{step: {"pass"} for step in ("doctor", "conformance", "ptx")},
+        **{step: {"skip"} for step in ("graphs", "bf16", "nccl")},
+    }
 
 
 def test_a_sick_card_fails_the_doctor_and_nccl_runs_on_the_others(run, simulated, tmp_path):
@@ -246,6 +255,25 @@ def test_weights_that_are_a_little_off_do_not_agree(host, tmp_path, factor):
     safetensors.numpy.save_file({name: w * factor for name, w in weights.items()}, run.weights)
     with pytest.raises(Failure, match=r"^(1\.0e-03|nan) from the CPU"):
         training.compare_with_cpu(host, shell, TEXT, job, run)
+
+
+@pytest.mark.parametrize(("speed_without", "result"), [(61, "pass"), (59, "slow")])
+def test_the_stand_by_matmul_is_held_against_its_aim(
+    host, tmp_path, monkeypatch, speed_without, result
+):
+    real_train = training.train
+
+    def train_on_the_cpu(host, shell, job, _, variables):
+        run = real_train(host, shell, job, training.ON_THE_CPU, {})
+        assert run.summary["samples_per_second"] > 0
+        run.summary["samples_per_second"] = speed_without if variables else 100
+        return run
+
+    real_job = speed.matmul_job
+    monkeypatch.setattr(speed, "matmul_job", lambda folder, **_: real_job(folder, 16, 2))
+    monkeypatch.setattr(training, "train", train_on_the_cpu)
+    (row,) = run_checks({"speed": speed.CHECKS[-1:]}, host, tmp_path, 600, 1)
+    assert (row.result, row.details[:3]) == (result, f"{speed_without}%")
 
 
 def test_speed_is_held_against_both_aims():
