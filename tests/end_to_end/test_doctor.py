@@ -277,7 +277,7 @@ def test_a_bad_timeout_is_refused(gpurun, value):
     assert f"GPURUN_PROBE_TIMEOUT: '{value}'" in gpurun.run("doctor", expect=2).stderr
 
 
-@pytest.mark.parametrize(("card", "held"), [("k80", "11."), ("grid-k1", "3.9")])
+@pytest.mark.parametrize(("card", "held"), [("k80", "11."), ("grid-k1", "4.0")])
 def test_an_old_driver_also_says_who_holds_a_full_card(gpurun, card, held):
     report = gpurun.simulate(f"{card}:full").run("doctor", expect=3).stdout
     assert "device_busy" in report

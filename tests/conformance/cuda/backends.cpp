@@ -12,7 +12,7 @@ BackendFactory with_own_kernels(const char* name, bool graphs) {
   const auto make = [graphs](Communicator& group) {
     CudaOptions options = gpu_under_test().options;
     options.cublas = options.cudnn = "";
-    options.graphs = graphs;
+    options.graphs &= graphs;
     options.workspace_bytes = kLeastGpuWorkspace;
     return make_cuda_backend(group, options);
   };

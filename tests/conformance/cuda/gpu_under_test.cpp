@@ -35,6 +35,7 @@ GpuUnderTest find_gpu() {
         .options = {.uuid = device.uuid,
                     .cublas = first_copy("cublas", device),
                     .cudnn = first_copy("cudnn", device),
+                    .graphs = cuda::driver_version() >= 11040,
                     .fell_back = [](const Notice& notice) { ADD_FAILURE() << notice.message; }}};
   } catch (const Error& error) {
     return {.obstacle = std::string("no usable GPU: ") + error.what()};
