@@ -11,6 +11,7 @@
 #include "runner/agent/data_desk.h"
 #include "runner/agent/gpu_desk.h"
 #include "runner/agent/mpirun_relay.h"
+#include "runner/agent/program_desk.h"
 #include "runner/agent/rank_keeper.h"
 #include "runner/agent/scratch_folder.h"
 #include "runner/agent/watched_child.h"
@@ -39,7 +40,8 @@ class Agent {
   explicit Agent(Channel& supervisor)
       : supervisor_(supervisor),
         site_{.gpurun = this_program(), .scratch = scratch_.path()},
-        listener_(listen_at(site_.socket())) {
+        listener_(listen_at(site_.socket())),
+        program_(site_.scratch) {
     adopt_orphans();
   }
   Agent(const Agent&) = delete;
@@ -82,6 +84,7 @@ class Agent {
     if (!is_congested()) {
       watched.push_back({.fd = listener_.get(), .events = POLLIN});
       for (const WatchedChild& child : children_) child.watch(watched);
+      program_.watch(watched);
       for (const Connection& connection : connections_) connection.channel.watch(watched);
     }
     wait_for(watched, kPulse);
@@ -94,9 +97,13 @@ class Agent {
       signal_descendants(SIGCONT);
       tell_keepers(encode(Pulse{}));
     }
-    if (gpus_.accept(frame) || data_.accept(frame)) return;
+    if (gpus_.accept(frame) || data_.accept(frame) || program_.accept(frame)) return;
     if (frame.holds<Start>()) {
       start(decode<Start>(std::move(frame)));
+    } else if (frame.holds<StartProgram>()) {
+      const auto order = decode<StartProgram>(std::move(frame));
+      start({.patience_ms = order.patience_ms});
+      program_.start(order);
     } else if (frame.holds<Relay>()) {
       const auto relay = decode<Relay>(std::move(frame));
       Command daemon = launch_.daemon;
@@ -145,6 +152,7 @@ class Agent {
   /// A process's last words explain its end, and a worker's end explains its launcher's. So ends
   /// are held back until the sockets have been read once more, and the launcher's comes last.
   void report() {
+    for (Frame& frame : program_.news()) supervisor_.send(std::move(frame));
     std::vector<Frame> childrens_ends;
     for (WatchedChild& child : children_) pass_on(child.news(), childrens_ends);
     std::vector<Frame> ends;
@@ -198,7 +206,7 @@ class Agent {
   }
 
   Channel& supervisor_;
-  SignalQueue signals_{{SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1}};
+  SignalQueue signals_{{SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}};
   ScratchFolder scratch_;
   Site site_;
   Descriptor listener_;
@@ -206,6 +214,7 @@ class Agent {
   std::list<Connection> connections_;
   GpuDesk gpus_;
   DataDesk data_;
+  ProgramDesk program_;
   HostLaunch launch_;
   bool started_ = false;
   AwakeClock clock_;

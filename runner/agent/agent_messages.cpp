@@ -23,7 +23,7 @@ static void describe(Fields fields, Interface& interface) {
   interface.address = static_cast<std::uint32_t>(address);
 }
 
-static void describe(Fields fields, Command& command) {
+void describe(Fields fields, Command& command) {
   fields("words", command.words);
   fields("environment", command.environment);
   fields("unset", command.unset);

@@ -80,6 +80,7 @@ struct Exited {
 };
 
 void describe(Fields fields, Variable& variable);
+void describe(Fields fields, Command& command);
 void describe(Fields fields, Greeting& greeting);
 void describe(Fields fields, Start& start);
 void describe(Fields fields, Run& run);

@@ -1,9 +1,26 @@
 #include "runner/agent/gpu_desk.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <array>
 #include <utility>
 
+#include "runner/launch/descendants.h"
+
 namespace gpurun {
+namespace {
+
+void attribute(const std::vector<probe::Holder>& holders, GpuSample& sample) {
+  for (const probe::Holder& holder : holders) {
+    if (!descends_from(holder.pid, ::getpid())) continue;
+    sample.own_bytes = sample.own_bytes.value_or(0) + holder.bytes.value_or(0);
+  }
+  sample.strangers = !holders.empty() && !sample.own_bytes &&
+                     std::ranges::none_of(holders, &std::string::empty, &probe::Holder::program);
+}
+
+}  // namespace
 
 GpuSample sample_of(const probe::Reading& reading) {
   constexpr std::int64_t kHardware = 0x8;  // It also goes with two of the others, which say more.
@@ -20,13 +37,17 @@ GpuSample sample_of(const probe::Reading& reading) {
   if ((reading.clock_events & (kHardware | kExplained)) == kHardware) {
     sample.throttles.emplace_back("hardware slowdown");
   }
+  attribute(reading.holders, sample);
   return sample;
 }
 
 bool GpuDesk::accept(const Frame& frame) {
   if (frame.holds<SurveyRequest>()) {
     if (!surveyors_.empty()) surveyors_.back().cancel();
-    surveyors_.emplace_back(decode<SurveyRequest>(frame));
+    request_ = decode<SurveyRequest>(frame);
+    survey_.reset();
+    links_.reset();
+    surveyors_.emplace_back(request_);
     surveying_ = true;
     return true;
   }
@@ -34,21 +55,36 @@ bool GpuDesk::accept(const Frame& frame) {
   auto request = decode<SampleRequest>(frame);
   if (sampler_ != nullptr) sampler_->stop();
   sampler_ = &samplers_.emplace_back(std::move(request.environment))
-                  .start(encode(probe::Watch{request.uuids}));
+                  .start(encode(probe::Watch{request.uuids, request.own}));
   sampler_->allow(Seconds::max());  // A late sample does no harm.
   return true;
 }
 
 void GpuDesk::watch(std::vector<pollfd>& watched) const {
-  if (surveying_) surveyors_.back().watch(watched);
+  if (surveying_ && !survey_) surveyors_.back().watch(watched);
+  if (surveying_ && links_) links_->watch(watched);
   if (sampler_ != nullptr) sampler_->watch(watched);
+}
+
+bool GpuDesk::advance_survey() {
+  if (!survey_) {
+    if (!surveyors_.back().advance()) return false;
+    survey_ = conclude(surveyors_.back().seen());
+    if (request_.links) links_.emplace(*survey_, request_.environment);
+  }
+  if (!links_) return true;
+  if (!links_->advance()) return false;
+  for (const LinkTest& test : links_->tests()) {
+    if (test.failure) survey_->link_failures.push_back(*test.failure);
+  }
+  return true;
 }
 
 std::vector<Frame> GpuDesk::news() {
   std::vector<Frame> frames;
-  if (surveying_ && surveyors_.back().advance()) {
+  if (surveying_ && advance_survey()) {
     surveying_ = false;
-    frames.push_back(encode(Surveyed{conclude(surveyors_.back().seen())}));
+    frames.push_back(encode(Surveyed{survey_.value_or(GpuSurvey{})}));
   }
   if (sampler_ == nullptr) return frames;
   for (Frame& frame : sampler_->answers()) {

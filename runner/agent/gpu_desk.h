@@ -1,8 +1,10 @@
 #pragma once
 
 #include <list>
+#include <optional>
 #include <vector>
 
+#include "runner/agent/link_tester.h"
 #include "runner/agent/surveyor.h"
 
 namespace gpurun {
@@ -20,10 +22,16 @@ class GpuDesk {
   [[nodiscard]] bool surveying() const { return surveying_; }
 
  private:
+  /// Whether `survey_` is complete.
+  [[nodiscard]] bool advance_survey();
+
   // The last of each list is in use. The others stay, since their end may wait for a probe.
   std::list<Surveyor> surveyors_;
   std::list<Probes> samplers_;
   ProbeProcess* sampler_ = nullptr;
+  SurveyRequest request_;
+  std::optional<GpuSurvey> survey_;
+  std::optional<LinkTester> links_;
   bool surveying_ = false;
 };
 

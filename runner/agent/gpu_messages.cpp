@@ -41,6 +41,8 @@ static void describe(Fields fields, GpuSample& sample) {
   fields("used_bytes", sample.used_bytes);
   fields("temperature", sample.temperature);
   fields("throttles", sample.throttles);
+  fields("own_bytes", sample.own_bytes);
+  fields("strangers", sample.strangers);
 }
 
 void describe(Fields fields, SurveyRequest& request) {
@@ -48,6 +50,7 @@ void describe(Fields fields, SurveyRequest& request) {
   fields("environment", request.environment);
   fields("convolutions", request.convolutions);
   fields("collectives", request.collectives);
+  fields("links", request.links);
 }
 
 void describe(Fields fields, Surveyed& surveyed) {
@@ -61,10 +64,12 @@ void describe(Fields fields, Surveyed& surveyed) {
   fields("gpus", survey.gpus);
   fields("nccl", survey.nccl);
   fields("library_notices", survey.library_notices);
+  fields("link_failures", survey.link_failures);
 }
 
 void describe(Fields fields, SampleRequest& request) {
   fields("uuids", request.uuids);
+  fields("own", request.own);
   fields("environment", request.environment);
 }
 

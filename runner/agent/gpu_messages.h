@@ -28,6 +28,7 @@ struct SurveyRequest {
   std::vector<Variable> environment;  ///< The job's `env`.
   bool convolutions = true;           ///< If not, cuDNN is neither sought nor missed.
   bool collectives = true;            ///< If not, the same for NCCL.
+  bool links = false;  ///< Whether to try a sum between the GPUs. gpurun's own workers do that.
 };
 
 struct Surveyed {
@@ -41,6 +42,8 @@ struct SampleRequest {
   static constexpr std::string_view kKind = "sample_request";
   std::vector<std::string> uuids;
   std::vector<Variable> environment;  ///< The job's `env`.
+  /// Also whether the agent's own descendants are on them, and more often at first.
+  bool own = false;
 };
 
 struct Sampled {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runner/agent/agent_messages.h"
+#include "runner/agent/program_messages.h"
 #include "trainer/protocol/channel.h"
 
 namespace gpurun {
@@ -13,51 +14,66 @@ namespace {
 // More than a pipe holds, so a dead child's output is read whole.
 constexpr std::size_t kMostAtOnce = std::size_t{2} << 20U;
 
-Descriptor empty_input() { return std::move(make_pipe().reader); }
-
-}  // namespace
-
-WatchedChild::WatchedChild(const Command& command, bool own_session)
-    : rank_(command.rank),
-      memory_kills_before_(cgroup_.memory_kills()),
-      output_(make_pipe()),
-      child_(command, {.input = empty_input().get(),
-                       .output = output_.writer.get(),
-                       .errors = output_.writer.get(),
-                       .own_session = own_session,
-                       .deaf = command.rank == kNoRank}) {
-  output_.writer.close();
-  make_nonblocking(output_.reader.get());
+Child::Options with_streams(Child::Options options, const Pipe& empty, const Pipe& output,
+                            const Pipe& errors) {
+  if (options.input < 0) options.input = empty.reader.get();
+  options.output = output.writer.get();
+  options.errors = errors.writer ? errors.writer.get() : options.output;
+  return options;
 }
 
-void WatchedChild::watch(std::vector<pollfd>& watched) const {
-  if (output_.reader) watched.push_back({.fd = output_.reader.get(), .events = POLLIN});
-}
-
-std::string WatchedChild::read_output() {
+std::string read_all(Descriptor& reader) {
   std::string text;
-  std::array<char, 4096> piece{};
-  while (output_.reader && text.size() < kMostAtOnce) {
-    const ssize_t count = ::read(output_.reader.get(), piece.data(), piece.size());
-    if (count == 0) output_.reader.close();
+  std::array<char, 16384> piece{};
+  while (reader && text.size() < kMostAtOnce) {
+    const ssize_t count = ::read(reader.get(), piece.data(), piece.size());
+    if (count == 0) reader.close();
     if (count <= 0) break;
     text.append(piece.data(), static_cast<std::size_t>(count));
   }
   return text;
 }
 
-std::vector<Frame> WatchedChild::news() {
+}  // namespace
+
+WatchedChild::WatchedChild(const Command& command, bool own_session)
+    : WatchedChild(command, {.own_session = own_session, .deaf = command.rank == kNoRank}, false) {}
+
+WatchedChild::WatchedChild(const Command& command, const Child::Options& options, bool apart)
+    : rank_(command.rank),
+      memory_kills_before_(cgroup_.memory_kills()),
+      output_(make_pipe()),
+      errors_(apart ? make_pipe() : Pipe{}),
+      child_(command, with_streams(options, make_pipe(), output_, errors_)) {
+  for (Pipe* pipe : {&output_, &errors_}) {
+    pipe->writer.close();
+    if (pipe->reader) make_nonblocking(pipe->reader.get());
+  }
+}
+
+void WatchedChild::watch(std::vector<pollfd>& watched) const {
+  for (const Pipe* pipe : {&output_, &errors_}) {
+    if (pipe->reader) watched.push_back({.fd = pipe->reader.get(), .events = POLLIN});
+  }
+}
+
+std::vector<Frame> WatchedChild::news(bool only_end) {
   // The status is taken first: whatever a dead child wrote is in the pipe by then.
   const std::optional<ExitStatus> ended = status_ ? std::nullopt : child_.status();
   std::vector<Frame> frames;
-  if (std::string text = read_output(); !text.empty()) {
+  if (only_end && !ended) return frames;
+  if (std::string text = read_all(output_.reader); !text.empty()) {
     frames.push_back(encode(Output{std::move(text)}, rank_));
+  }
+  if (std::string text = read_all(errors_.reader); !text.empty()) {
+    frames.push_back(encode(ErrorOutput{std::move(text)}, rank_));
   }
   if (ended) {
     status_ = ended;
     Exited exited{.status = *ended};
+    // A shell around the true victim passes its end on as a code.
     exited.out_of_memory =
-        ended->signal == SIGKILL && cgroup_.memory_kills() > memory_kills_before_;
+        ended->shell_code() == 128 + SIGKILL && cgroup_.memory_kills() > memory_kills_before_;
     if (exited.out_of_memory) exited.memory_limit = cgroup_.memory_limit();
     frames.push_back(encode(exited, rank_));
   }

@@ -17,20 +17,22 @@ namespace gpurun {
 class WatchedChild {
  public:
   WatchedChild(const Command& command, bool own_session);
+  /// Without an `input` it reads nothing. Its standard error, if `apart`, becomes `ErrorOutput`.
+  WatchedChild(const Command& command, const Child::Options& options, bool apart);
 
   void watch(std::vector<pollfd>& watched) const;
-  /// What has happened since the last call. Never waits.
-  [[nodiscard]] std::vector<Frame> news();
+  /// What has happened since the last call; if `only_end`, nothing before that. Never waits.
+  [[nodiscard]] std::vector<Frame> news(bool only_end = false);
   /// How it ended, once `news` has said so.
   [[nodiscard]] const std::optional<ExitStatus>& status() const { return status_; }
+  [[nodiscard]] pid_t pid() const { return child_.pid(); }
 
  private:
-  [[nodiscard]] std::string read_output();
-
   int rank_;
   Cgroup cgroup_;
   std::int64_t memory_kills_before_;
   Pipe output_;
+  Pipe errors_;
   Child child_;
   std::optional<ExitStatus> status_;
 };

@@ -1,5 +1,6 @@
 #include "runner/cli/commands.h"
 #include "runner/cli/preparation.h"
+#include "runner/cli/run_request.h"
 #include "runner/cli/trials.h"
 
 namespace gpurun {
@@ -7,6 +8,9 @@ namespace gpurun {
 int bench_command(const PlanArguments& arguments, Console& console) {
   constexpr double kSeconds = 1;
   Job job = load_job(arguments.job.file, arguments.job.sets);
+  if (job.is_command()) {
+    refuse_command(job, "gpurun bench", "run it briefly with each --set resources.gpus=N");
+  }
   const ResourcesSpec asked = job.resources;
   if (job.sweep) console.print("The job is a sweep; this times its first trial.\n");
   job.resources.device = ResourcesSpec::Device::fastest;

@@ -7,6 +7,7 @@
 #include "runner/cli/commands.h"
 #include "runner/cli/doctor.h"
 #include "runner/cli/init.h"
+#include "runner/cli/launch_flags.h"
 #include "runner/cli/predict.h"
 #include "runner/cli/results.h"
 #include "runner/job/job.h"
@@ -176,6 +177,10 @@ OptionUsage usage_of(const CLI::Option& option) {
 Usage usage_of(const CLI::App& app) {
   Usage usage{.help = app.get_description()};
   for (const CLI::App* command : app.get_subcommands({})) {
+    if (command->get_name() == "launch") {
+      usage.commands.push_back(launch_usage());
+      continue;
+    }
     CommandUsage& own =
         usage.commands.emplace_back(command->get_name(), command->get_description());
     for (const CLI::Option* option : command->get_options()) {
@@ -208,13 +213,19 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   // Its words are not the user's, and some are for a shell.
   if (!words.empty() && words.front() == "agent")
     return run_agent({words.begin() + 1, words.end()});
+  // Nor can CLI11 read torchrun's, which end at the script's name.
+  if (!words.empty() && words.front() == "launch")
+    return launch_command({words.begin() + 1, words.end()}, console);
 
-  CLI::App app("gpurun trains the model that a job file describes.", "gpurun");
+  CLI::App app("gpurun trains the model, or runs the program, that a job file describes.",
+               "gpurun");
   app.set_version_flag("--version", "gpurun " + std::string(version()), "Print the version");
   app.require_subcommand(1);
 
   RunArguments run_arguments;
   const CLI::App* run = add_run(app, run_arguments);
+
+  app.add_subcommand("launch", launch_usage().help);
 
   SubmitArguments submit_arguments;
   CLI::App* submit = app.add_subcommand("submit", "Check a job and queue it with Slurm");

@@ -42,6 +42,8 @@ struct StatusArguments {
 [[nodiscard]] int status_command(const StatusArguments& arguments);
 [[nodiscard]] int stop_command(const std::filesystem::path& place, Console& console);
 [[nodiscard]] int run_command(const RunArguments& arguments, Console& console);
+/// `words` are those after `gpurun launch`.
+[[nodiscard]] int launch_command(const std::vector<std::string>& words, Console& console);
 [[nodiscard]] int submit_command(const SubmitArguments& arguments, Console& console);
 [[nodiscard]] int bench_command(const PlanArguments& arguments, Console& console);
 [[nodiscard]] int plan_command(const PlanArguments& arguments, Console& console);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "runner/cli/preparation.h"
+#include "runner/cli/program.h"
 #include "runner/plan/plan.h"
 #include "runner/report/devices.h"
 #include "runner/report/doctor.h"
@@ -28,6 +29,24 @@ int report(const DoctorArguments& arguments, const Host& host, const Examination
   return usable ? 0 : exit_code(Fault::missing_resource);
 }
 
+int examine_for_program(const DoctorArguments& arguments, const Host& host, const Job& job) {
+  const Examination examination =
+      examine({.only = job.resources.gpus.listed, .environment = variables_of(job)});
+  CheckedPlan plan;
+  try {
+    Cluster cluster(job, {}, this_host_alone());
+    Offer offer = offer_of(host, examination);
+    cluster.update(offer);
+    plan = check_program(job, cluster, offer);
+  } catch (const Error&) {
+    report(arguments, host, examination, "");
+    throw;
+  }
+  return report(arguments, host, examination,
+                arguments.json ? program_plan_json(job, plan)
+                               : describe_program_plan(job, plan, problems_of(host, examination)));
+}
+
 }  // namespace
 
 int doctor_command(const DoctorArguments& arguments) {
@@ -35,6 +54,7 @@ int doctor_command(const DoctorArguments& arguments) {
   if (arguments.job.file.empty()) return report(arguments, host, examine({}), "");
 
   const Job job = load_job(arguments.job.file, arguments.job.sets);
+  if (job.is_command()) return examine_for_program(arguments, host, job);
   const Blueprint blueprint = make_blueprint(job.experiment);
   const Examination examination =
       examine({.only = job.resources.gpus.listed, .environment = variables_of(job)});

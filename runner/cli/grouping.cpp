@@ -18,30 +18,36 @@ void throw_if_stopped(const SignalQueue& signals) {
 
 }  // namespace
 
-Attempt make_attempt(const Job& job, const Blueprint& blueprint, const Plan& plan,
-                     Cluster& cluster) {
-  LaunchSetting setting{.env = variables_of(job), .srun = cluster.srun()};
+std::vector<Post> make_posts(const Job& job, const Plan& plan, Cluster& cluster) {
   std::vector<std::string> names;
+  std::vector<Post> posts;
   for (const PlannedHost& host : plan.hosts) {
     names.push_back(host.name);
-    setting.sites.push_back(cluster.member(host.name).site);
-  }
-  cluster.release_all_but(names);
-  std::vector<HostLaunch> launches = launch_commands(plan, setting);
-  Attempt attempt{.launcher = plan.srun ? "srun" : "mpirun",
-                  .assignment = make_assignment(job, blueprint, plan),
-                  .recovery = job.recovery};
-  for (const PlannedHost& host : plan.hosts) {
     Cluster::Member& member = cluster.member(host.name);
     Post post{.host = host,
               .agent = member.agent.get(),
-              .launch = std::move(launches[attempt.posts.size()]),
-              .sampling = {.environment = setting.env},
+              .sampling = {.environment = variables_of(job)},
               .may_leave = member.address.way == HostAddress::Way::ssh && cluster.size() > 1};
     if (member.is_remote()) post.remote = member.supplied;
     for (const Gpu& gpu : plan.gpus(host.name)) post.sampling.uuids.push_back(gpu.uuid);
-    attempt.posts.push_back(std::move(post));
+    posts.push_back(std::move(post));
   }
+  cluster.release_all_but(names);
+  return posts;
+}
+
+Attempt make_attempt(const Job& job, const Blueprint& blueprint, const Plan& plan,
+                     Cluster& cluster) {
+  Attempt attempt{.posts = make_posts(job, plan, cluster),
+                  .launcher = plan.srun ? "srun" : "mpirun",
+                  .assignment = make_assignment(job, blueprint, plan),
+                  .recovery = job.recovery};
+  LaunchSetting setting{.env = variables_of(job), .srun = cluster.srun()};
+  for (const PlannedHost& host : plan.hosts)
+    setting.sites.push_back(cluster.member(host.name).site);
+  std::vector<HostLaunch> launches = launch_commands(plan, setting);
+  for (std::size_t i = 0; i < launches.size(); ++i)
+    attempt.posts[i].launch = std::move(launches[i]);
   return attempt;
 }
 

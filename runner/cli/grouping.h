@@ -13,6 +13,8 @@ struct Stopped {
 };
 
 /// For the cluster's present agents. Hosts without workers are let go.
+[[nodiscard]] std::vector<Post> make_posts(const Job& job, const Plan& plan, Cluster& cluster);
+/// Those, with the trainers to start.
 [[nodiscard]] Attempt make_attempt(const Job& job, const Blueprint& blueprint, const Plan& plan,
                                    Cluster& cluster);
 

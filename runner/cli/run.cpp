@@ -7,6 +7,7 @@
 #include "runner/cli/attempts.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/preparation.h"
+#include "runner/cli/program.h"
 #include "runner/cli/run_request.h"
 #include "runner/cli/sweep.h"
 #include "runner/cli/trials.h"
@@ -41,6 +42,14 @@ std::string command_for(const JobArguments& job) {
   return command;
 }
 
+int run_own_program(const Job& job, const RunArguments& arguments, Console& console) {
+  if (arguments.profile) refuse_command(job, "--profile", "use your framework's own profiler");
+  return run_program(
+      job,
+      {.mode = arguments.mode, .quiet = arguments.quiet, .command = command_for(arguments.job)},
+      console);
+}
+
 }  // namespace
 
 int run_command(const RunArguments& arguments, Console& console) {
@@ -49,6 +58,7 @@ int run_command(const RunArguments& arguments, Console& console) {
   const Job job = load_run(arguments);
   if (job.sweep) return run_sweep(job, arguments, command_for(arguments.job), console);
   check_output(job, arguments.mode);
+  if (job.is_command()) return run_own_program(job, arguments, console);
 
   // Everything that can refuse the job comes before its folder is made.
   Cluster cluster(job, teller_for(console));

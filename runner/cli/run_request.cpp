@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "runner/report/closing.h"
 #include "runner/report/page/page.h"
 #include "runner/report/text.h"
@@ -20,6 +22,13 @@ Job load_run(const RunArguments& arguments) {
   return job;
 }
 
+void refuse_command(const Job& job, std::string_view what, std::string remedy) {
+  throw Error(
+      Diagnosis{Fault::invalid_job, job.experiment.places.of("command"),
+                fmt::format("{} is for the built-in trainer, and this job runs a `command`", what),
+                std::move(remedy)});
+}
+
 int recall(const EarlierRun& run, Console& console) {
   const std::filesystem::path folder = shown(run.folder.path());
   for (const Notice& warning : run.warnings) console.warn(warning);
@@ -30,6 +39,11 @@ int recall(const EarlierRun& run, Console& console) {
                     "anew with --fresh.\n",
                     harmless(folder.string())));
     return exit_code(error->fault);
+  }
+  if (run.summary.is_command) {
+    console.print(fmt::format("The run in {} is finished; there is nothing to do.\n",
+                              harmless(folder.string())));
+    return 0;
   }
   console.print(fmt::format("The run in {} is finished, after {} steps; there is nothing to do.\n",
                             harmless(folder.string()), format_count(run.summary.steps)));

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "runner/cli/commands.h"
@@ -8,6 +10,11 @@
 
 namespace gpurun {
 namespace {
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
 
 std::string as_json(const std::vector<RunStatus>& runs) {
   Json json = {{"format", 1}, {"runs", Json::array()}};
@@ -26,7 +33,14 @@ std::string as_json(const std::vector<RunStatus>& runs) {
         {"checkpoint_step", run.checkpoint_step > 0 ? Json(run.checkpoint_step) : Json()}};
     if (const auto& error = summary.error) {
       entry["error"] = {
-          {"cause", name_of(error->fault)}, {"message", error->cause}, {"remedy", error->remedy}};
+          {"cause", summary.error_cause}, {"message", error->cause}, {"remedy", error->remedy}};
+    }
+    for (const StoredSummary::GpuUse& gpu : summary.gpus) {
+      entry["gpus"].push_back({{"host", gpu.host},
+                               {"index", gpu.index},
+                               {"touched", or_null(gpu.touched)},
+                               {"use", or_null(gpu.use)},
+                               {"program_bytes", or_null(gpu.program_bytes)}});
     }
     if (run.batch) entry["slurm_job"] = run.batch->submission.id;
     if (const auto& sweep = run.sweep) {
@@ -49,6 +63,19 @@ std::string describe_batch_job(const RunStatus& run, const BatchJob& batch) {
   return harmless(job + " ended before any training; its log is " + log) + "\n";
 }
 
+std::string describe_gpus(const RunStatus& run) {
+  const std::vector<StoredSummary::GpuUse>& gpus = run.summary.gpus;
+  std::string text;
+  for (const StoredSummary::GpuUse& gpu : gpus) {
+    if (!gpu.touched) continue;
+    text += fmt::format("{}GPU {}{} ", text.empty() ? "" : "; ", gpu.index,
+                        gpus.front().host != gpus.back().host ? " on " + gpu.host : "");
+    text += gpu.use ? fmt::format("{:.0f}% busy", *gpu.use) : *gpu.touched ? "used" : "not used";
+    if (gpu.program_bytes > 0) text += ", " + format_bytes(gpu.program_bytes.value_or(0));
+  }
+  return text.empty() ? "" : harmless(run.folder.string() + ": " + text) + "\n";
+}
+
 std::string as_table(const std::vector<RunStatus>& runs) {
   std::vector<std::vector<std::string>> rows = {
       {"run", "status", "step", "of", "checkpoint", "restarts", "workers", "device"}};
@@ -58,10 +85,12 @@ std::string as_table(const std::vector<RunStatus>& runs) {
                     format_count(run.total_steps),
                     run.checkpoint_step > 0 ? format_count(run.checkpoint_step) : "none",
                     format_count(summary.restarts), format_count(summary.workers), summary.device});
+    if (summary.is_command) rows.back()[2] = rows.back()[3] = rows.back()[4] = "-";
   }
   std::string text = format_table(rows, "llrrrrrl");
   for (const RunStatus& run : runs) {
     if (run.batch) text += describe_batch_job(run, *run.batch);
+    if (run.live) text += describe_gpus(run);
     if (const auto& error = run.summary.error) {
       text +=
           harmless(run.folder.string() + ": " + error->cause.substr(0, error->cause.find('\n'))) +

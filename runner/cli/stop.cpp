@@ -78,6 +78,10 @@ int stop_command(const std::filesystem::path& place, Console& console) {
                              describe_counts(*after.sweep)));
     return 0;
   }
+  if (after.summary.is_command) {
+    print_result(fmt::format("{} is {}.\n", name, harmless(after.summary.status)));
+    return 0;
+  }
   print_result(fmt::format("{} is {} at step {}; {}.\n", name, harmless(after.summary.status),
                            format_count(after.summary.steps),
                            after.checkpoint_step > 0

@@ -29,6 +29,18 @@ void store_script(const Job& job, const SlurmFiles& files, Changes& changes) {
   if (!fs::exists(files.log)) changes.write(files.log, "");
 }
 
+/// Fills in what the data decides. A user's own program is not sought here, since `slurm.setup`
+/// may be what puts it in PATH.
+RunRecord settle(Job& job, std::vector<Notice>& warnings, Console& console) {
+  if (job.is_command()) return {.program = program_record_of(job)};
+  const Blueprint blueprint = prepare_blueprint(job, console);
+  const Places places = job.experiment.places;
+  job.experiment = blueprint.experiment;
+  job.experiment.places = places;
+  warnings = blueprint.warnings;
+  return record_of(blueprint);
+}
+
 /// Takes the run's folder and stores all that the batch job needs. The folder is unlocked again,
 /// since that job may start at once; from then on its submission keeps others out.
 fs::path reserve(const Job& job, const RunRecord& record, std::optional<EarlierRun> earlier,
@@ -140,16 +152,14 @@ int submit_command(const SubmitArguments& arguments, Console& console) {
   check_setup(job);
   if (!arguments.dry_run) require_sbatch();
 
-  const Blueprint blueprint = prepare_blueprint(job, console);
-  const RunRecord record = record_of(blueprint);
-  job.experiment = blueprint.experiment;
-  job.experiment.places = written.experiment.places;
+  std::vector<Notice> warnings;
+  const RunRecord record = settle(job, warnings, console);
   std::optional<EarlierRun> earlier = find_earlier_run(job, record, mode);
   if (earlier && earlier->is_over()) return recall(*earlier, console);
 
   const fs::path run = earlier ? earlier->folder.path() : RunFolder::next(job.name, job.output);
   const std::string script = batch_script(job, run, this_program());
-  for (const Notice& warning : blueprint.warnings) console.warn(warning);
+  for (const Notice& warning : warnings) console.warn(warning);
   for (const Notice& warning : slurm_warnings(written)) console.warn(warning);
   if (arguments.dry_run) {
     print_result(script);

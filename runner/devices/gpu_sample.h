@@ -16,6 +16,10 @@ struct GpuSample {
   /// Why its clocks are held down: "power cap", "heat", "power brake" or "hardware slowdown".
   /// Empty if they are not; being idle does not count.
   std::vector<std::string> throttles;
+  /// Where it was asked for: what the run's own processes hold, if any of them is on the GPU,
+  std::optional<std::int64_t> own_bytes;
+  /// and whether there are processes on it, and all are known to be others.
+  bool strangers = false;
 
   bool operator==(const GpuSample&) const = default;
 };

@@ -72,6 +72,8 @@ struct GpuSurvey {
   GpuLibrary nccl;
   /// Only of libraries that the request needs. NCCL's matter only if the plan has several GPUs.
   std::vector<LibraryNotice> library_notices;
+  /// If the links were to be tested: why each of NCCL's ways failed, up to the first that works.
+  std::vector<std::string> link_failures;
 
   bool operator==(const GpuSurvey&) const = default;
 };

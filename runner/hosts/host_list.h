@@ -28,6 +28,8 @@ struct HostList {
   std::vector<Notice> notices;
 };
 
+[[nodiscard]] inline HostList this_host_alone() { return {.hosts = {HostAddress{}}}; }
+
 /// The Slurm allocation, or else `resources.hosts`, or else this host.
 [[nodiscard]] HostList list_hosts_of(const Job& job);
 

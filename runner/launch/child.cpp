@@ -56,6 +56,7 @@ void become(char* const* words, char* const* environment, const Child::Options& 
   }
   if (options.own_session) ::setsid();
   if (options.own_group) ::setpgid(0, 0);
+  if (!options.folder.empty() && ::chdir(options.folder.c_str()) != 0) return;
   const std::array streams = {options.input, options.output, options.errors};
   for (std::size_t stream = 0; stream < streams.size(); ++stream) {
     if (streams[stream] >= 0 && ::dup2(streams[stream], static_cast<int>(stream)) < 0) return;

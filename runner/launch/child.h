@@ -34,6 +34,7 @@ class Child {
     /// mpirun would answer by killing the ranks before they have saved.
     bool deaf = false;
     bool own_group = false;  ///< Out of the terminal's reach too, but SIGTSTP can still stop it.
+    std::filesystem::path folder;  ///< To start in; empty for this process's.
   };
 
   /// Throws an Error of `Fault::missing_resource` if the program cannot be started.

@@ -63,6 +63,14 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
                                                   : std::vector<pid_t>{};
 }
 
+bool descends_from(pid_t pid, pid_t ancestor) {
+  while (pid > 0 && pid != ancestor) {
+    const std::string status = read_system_file("/proc/" + std::to_string(pid) + "/status");
+    pid = static_cast<pid_t>(number_after(status, "PPid:").value_or(0));
+  }
+  return pid == ancestor;
+}
+
 void signal_descendants(int signal) {
   for (const pid_t pid : descendants_of(::getpid())) ::kill(pid, signal);
 }

@@ -13,6 +13,9 @@ void adopt_orphans();
 /// Parents come before their children.
 [[nodiscard]] std::vector<pid_t> descendants_of(pid_t ancestor);
 
+/// It reads only the line between the two.
+[[nodiscard]] bool descends_from(pid_t pid, pid_t ancestor);
+
 void signal_descendants(int signal);
 
 /// Kills and reaps them all, except the children in `spared` and what is below those. It gives up

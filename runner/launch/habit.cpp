@@ -49,19 +49,19 @@ bool starts_with_any(std::string_view name, std::span<const std::string_view> st
   return std::ranges::any_of(starts, [&](auto start) { return name.starts_with(start); });
 }
 
-std::string_view text_of(const Environment& environment, std::string_view name) {
+std::string_view text_of(const EnvironmentMap& environment, std::string_view name) {
   const auto found = environment.find(name);
   return found == environment.end() ? ""sv : found->second;
 }
 
-int number_of(const Environment& environment, std::string_view name) {
+int number_of(const EnvironmentMap& environment, std::string_view name) {
   const std::string_view text = text_of(environment, name);
   int number = 0;
   std::from_chars(text.data(), text.data() + text.size(), number);
   return number;
 }
 
-std::string explain_gpus(const Environment& environment) {
+std::string explain_gpus(const EnvironmentMap& environment) {
   const std::string_view mask = text_of(environment, "CUDA_VISIBLE_DEVICES");
   const auto visible = std::ranges::count(mask, ',') + 1;
   const bool per_task =
@@ -75,7 +75,7 @@ std::string explain_gpus(const Environment& environment) {
          "asks for the same more simply.\n";
 }
 
-std::string explain(const Launcher& launcher, const Environment& environment) {
+std::string explain(const Launcher& launcher, const EnvironmentMap& environment) {
   const int size = number_of(environment, launcher.size);
   if (size < 2) return "";
   std::string text = fmt::format(
@@ -105,8 +105,8 @@ std::optional<pid_t> launcher_process(const std::string& variable) {
 
 }  // namespace
 
-Environment own_environment() {
-  Environment environment;
+EnvironmentMap own_environment() {
+  EnvironmentMap environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const std::size_t equals = text.find('=');
@@ -116,7 +116,7 @@ Environment own_environment() {
   return environment;
 }
 
-Habit find_habit(const Environment& environment) {
+Habit find_habit(const EnvironmentMap& environment) {
   const auto* launcher = std::ranges::find_if(
       kLaunchers, [&](const Launcher& each) { return environment.contains(each.sign); });
   if (launcher == kLaunchers.end()) return {};

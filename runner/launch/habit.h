@@ -9,7 +9,7 @@
 // own workers. So the first copy supervises, and the others step aside.
 namespace gpurun {
 
-using Environment = std::map<std::string, std::string, std::less<>>;
+using EnvironmentMap = std::map<std::string, std::string, std::less<>>;
 
 /// What this process makes of a launcher around it. Without one, all is empty.
 struct Habit {
@@ -20,8 +20,8 @@ struct Habit {
   std::string bound_with;
 };
 
-[[nodiscard]] Environment own_environment();
-[[nodiscard]] Habit find_habit(const Environment& environment);
+[[nodiscard]] EnvironmentMap own_environment();
+[[nodiscard]] Habit find_habit(const EnvironmentMap& environment);
 
 /// Sheds the launcher's variables and binding. Call it before any thread is started.
 void leave_launcher(const Habit& habit);

@@ -40,6 +40,8 @@ int automatic_workers(const Host& host) {
 
 }  // namespace
 
+int usable_cpus(const Host& host) { return within_quota(host.cpus(), host); }
+
 CpuDivision divide_cpus(const ResourcesSpec& resources, const Host& host) {
   CpuDivision division;
   division.workers = static_cast<int>(resources.workers.value_or(automatic_workers(host)));
@@ -52,7 +54,7 @@ CpuDivision divide_cpus(const ResourcesSpec& resources, const Host& host) {
          .remedy = "install Open MPI to get one worker for each node"});
   }
 
-  const int usable = within_quota(host.cpus(), host);
+  const int usable = usable_cpus(host);
   const int most = std::max(usable / division.workers, 1);
   // The two threads of a core share its vector units, so `auto` counts cores.
   const std::int64_t wanted =

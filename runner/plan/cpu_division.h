@@ -17,6 +17,9 @@ struct CpuDivision {
   std::vector<Notice> notices;
 };
 
+/// Within the affinity mask and the quota.
+[[nodiscard]] int usable_cpus(const Host& host);
+
 /// Threads in all never exceed the affinity mask or the quota, unless the workers alone do.
 [[nodiscard]] CpuDivision divide_cpus(const ResourcesSpec& resources, const Host& host);
 

@@ -11,6 +11,7 @@
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
+#include "runner/plan/steps_down.h"
 #include "trainer/core/error.h"
 #include "trainer/core/shares.h"
 #include "trainer/core/units.h"
@@ -140,11 +141,12 @@ class Placement {
   }
 
   Plan finish() && {
-    if (job_.resources.device == ResourcesSpec::Device::gpu) refuse_steps_down();
+    // A missing library costs speed, not a GPU, so it is no reason to refuse.
+    if (job_.resources.device == ResourcesSpec::Device::gpu) {
+      refuse_steps_down(job_, fallbacks_, workers_ > 0);
+    }
     for (const std::string& host : parts_.empty() ? std::vector<std::string>{} : idle_hosts_) {
-      fallbacks_.add(host, {.cause = "host_without_gpu",
-                            .message = "left out, since the other hosts have GPUs to train on",
-                            .remedy = "run `gpurun doctor` there, or set resources.device to cpu"});
+      fallbacks_.add(host, host_without_gpu());
     }
     for (const Part& part : parts_) {
       for (const LibraryNotice& lack : part.offer->survey.library_notices) {
@@ -256,25 +258,6 @@ class Placement {
                              .planned_bytes = fit.bytes,
                              .gpu = gpu});
     return std::nullopt;
-  }
-
-  /// A missing library costs speed, not a GPU, so it is no reason.
-  void refuse_steps_down() const {
-    std::vector<Notice> steps;
-    fallbacks_.append_to(steps);
-    if (steps.empty() && workers_ > 0) return;
-    std::vector<Diagnosis> reasons;
-    reasons.reserve(steps.size() + 1);
-    for (const Notice& step : steps) {
-      reasons.push_back(
-          {.fault = Fault::missing_resource, .cause = step.message, .remedy = step.remedy});
-    }
-    reasons.push_back({.fault = Fault::missing_resource,
-                       .where = job_.experiment.places.of("resources.device"),
-                       .cause = "resources.device is gpu, which allows no fewer GPUs than "
-                                "resources.gpus asks for",
-                       .remedy = "set it to auto, to train on what there is"});
-    throw Error(std::move(reasons));
   }
 
   [[nodiscard]] bool matters(const Part& part, const LibraryNotice& lack) const {

@@ -86,4 +86,41 @@ std::vector<Route> find_networks(const Job& job, const std::vector<Host>& hosts)
   return routes;
 }
 
+bool join_hosts(const Job& job, const Offer& offer, Plan& plan) {
+  plan.srun = offer.srun && (plan.hosts.size() > 1 || plan.hosts.front().mpirun.path.empty());
+  if (plan.hosts.size() == 1) return true;
+  std::vector<Host> hosts;
+  for (const HostOffer& one : offer.hosts) {
+    if (std::ranges::count(plan.hosts, one.host.name, &PlannedHost::name) > 0) {
+      hosts.push_back(one.host);
+    }
+  }
+  const std::vector<Route> routes = find_networks(job, hosts);
+  if (offer.failed_networks >= routes.size()) return false;
+  for (std::size_t i = 0; i < hosts.size(); ++i) {
+    plan.hosts[i].interface = routes[offer.failed_networks][i];
+  }
+  plan.has_spare_network = offer.failed_networks + 1 < routes.size();
+  return true;
+}
+
+void give_up_network(const Job& job, const Plan& plan, Offer& offer) {
+  const std::string kept = std::ranges::max_element(plan.hosts, {}, &PlannedHost::workers)->name;
+  const Notice loss{
+      .cause = "network_failed",
+      .message = fmt::format("only {} trains, since no network joins it to the other hosts", kept),
+      .remedy =
+          "let the hosts reach each other on all TCP ports over IPv4, and name that network "
+          "in resources.network"};
+  if (job.resources.device == ResourcesSpec::Device::gpu) {
+    throw Error(Diagnosis{.fault = Fault::missing_resource,
+                          .where = job.experiment.places.of("resources.network"),
+                          .cause = "no network joins the hosts, and resources.device is gpu, which "
+                                   "allows no fewer",
+                          .remedy = loss.remedy});
+  }
+  offer.losses.push_back(loss);
+  std::erase_if(offer.hosts, [&](const HostOffer& one) { return one.host.name != kept; });
+}
+
 }  // namespace gpurun

@@ -4,6 +4,7 @@
 
 #include "runner/devices/host.h"
 #include "runner/job/job.h"
+#include "runner/plan/plan.h"
 
 namespace gpurun {
 
@@ -15,5 +16,11 @@ using Route = std::vector<Interface>;
 /// a container bridge does. With `resources.network` there is only that one, and a host that lacks
 /// it is an Error of `Fault::missing_resource`.
 [[nodiscard]] std::vector<Route> find_networks(const Job& job, const std::vector<Host>& hosts);
+
+/// Gives each of the plan's hosts its interface. False if no network is left that could join them.
+[[nodiscard]] bool join_hosts(const Job& job, const Offer& offer, Plan& plan);
+
+/// Leaves the offer with the one host of the plan that has the most workers.
+void give_up_network(const Job& job, const Plan& plan, Offer& offer);
 
 }  // namespace gpurun

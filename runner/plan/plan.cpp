@@ -13,6 +13,7 @@
 #include "runner/plan/memory_fit.h"
 #include "runner/plan/network.h"
 #include "runner/plan/paging.h"
+#include "runner/plan/steps_down.h"
 #include "trainer/core/error.h"
 #include "trainer/core/shares.h"
 
@@ -58,19 +59,6 @@ void require_open_mpi(const Job& job, Offer& offer) {
                           loss.remedy});
   }
   offer.hosts.erase(first_left_out, offer.hosts.end());
-}
-
-std::string reason_for_cpu(const Job& job, const Offer& offer) {
-  if (offer.extent.cpu) return "it was the fastest in a trial";
-  if (job.resources.device == ResourcesSpec::Device::cpu) return "resources.device is cpu";
-  HostNotices by_host(offer.names_hosts);
-  for (const auto& [host, survey] : offer.hosts) by_host.add(host.name, survey.obstacles);
-  std::vector<Notice> obstacles;
-  by_host.append_to(obstacles);
-  std::string reason;
-  for (const Notice& obstacle : obstacles)
-    reason += (reason.empty() ? "" : "; ") + obstacle.message;
-  return reason.empty() ? "no GPU can train this job" : reason;
 }
 
 void place_on_cpus(const Job& job, const Blueprint& blueprint, const Offer& offer, Plan& plan) {
@@ -135,45 +123,6 @@ void keep_one_host(Offer& offer) {
   };
   const auto found = std::ranges::find_if(offer.hosts, has_gpu);
   offer.hosts = {found != offer.hosts.end() && !offer.extent.cpu ? *found : offer.hosts.front()};
-}
-
-/// False if no network is left that could join the plan's hosts.
-bool join_hosts(const Job& job, const Offer& offer, Plan& plan) {
-  plan.srun = offer.srun && (plan.hosts.size() > 1 || plan.hosts.front().mpirun.path.empty());
-  if (plan.hosts.size() == 1) return true;
-  std::vector<Host> hosts;
-  for (const HostOffer& one : offer.hosts) {
-    if (std::ranges::count(plan.hosts, one.host.name, &PlannedHost::name) > 0) {
-      hosts.push_back(one.host);
-    }
-  }
-  const std::vector<Route> routes = find_networks(job, hosts);
-  if (offer.failed_networks >= routes.size()) return false;
-  for (std::size_t i = 0; i < hosts.size(); ++i) {
-    plan.hosts[i].interface = routes[offer.failed_networks][i];
-  }
-  plan.has_spare_network = offer.failed_networks + 1 < routes.size();
-  return true;
-}
-
-/// Leaves the offer with the one host of the plan that has the most workers.
-void give_up_network(const Job& job, const Plan& plan, Offer& offer) {
-  const std::string kept = std::ranges::max_element(plan.hosts, {}, &PlannedHost::workers)->name;
-  const Notice loss{
-      .cause = "network_failed",
-      .message = fmt::format("only {} trains, since no network joins it to the other hosts", kept),
-      .remedy =
-          "let the hosts reach each other on all TCP ports over IPv4, and name that network "
-          "in resources.network"};
-  if (job.resources.device == ResourcesSpec::Device::gpu) {
-    throw Error(Diagnosis{.fault = Fault::missing_resource,
-                          .where = job.experiment.places.of("resources.network"),
-                          .cause = "no network joins the hosts, and resources.device is gpu, which "
-                                   "allows no fewer",
-                          .remedy = loss.remedy});
-  }
-  offer.losses.push_back(loss);
-  std::erase_if(offer.hosts, [&](const HostOffer& one) { return one.host.name != kept; });
 }
 
 /// One precision holds for all workers, so that a row's gradient does not depend on its rank.

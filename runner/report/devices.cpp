@@ -124,7 +124,11 @@ std::string device_of(const Plan& plan, const PlannedWorker& worker) {
 }
 
 std::string describe_devices(const Plan& plan, const std::vector<Notice>& told) {
-  std::string text = describe_choice(plan);
+  return describe_choice(plan) + describe_fallbacks(plan, told);
+}
+
+std::string describe_fallbacks(const Plan& plan, const std::vector<Notice>& told) {
+  std::string text;
   for (const Notice& step : plan.fallbacks) {
     if (std::ranges::count(told, step) > 0) continue;
     if (plan.reason.find(step.message) == std::string::npos) {

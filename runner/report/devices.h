@@ -12,6 +12,9 @@ namespace gpurun {
 /// and that is not among those `told` before.
 [[nodiscard]] std::string describe_devices(const Plan& plan, const std::vector<Notice>& told = {});
 
+/// Those fallbacks alone.
+[[nodiscard]] std::string describe_fallbacks(const Plan& plan, const std::vector<Notice>& told);
+
 /// The table of workers, and for GPUs the libraries and the precision.
 [[nodiscard]] std::string describe_workers(const Plan& plan);
 

@@ -34,6 +34,17 @@ std::vector<Notice> check_keep(const RunRecord& earlier, const RunRecord& now) {
                           : "set train.keep to best"}};
 }
 
+/// A user's own program may keep what it likes in the folder.
+std::int64_t checkpoint_step(const fs::path& folder, const RunRecord& now) {
+  return now.program ? 0 : CheckpointFolder(folder).newest_step();
+}
+
+/// A program's files are read when it starts, so until then they may be edited.
+bool has_yet_to_start(const fs::path& folder, const RunRecord& earlier, const RunRecord& now) {
+  return earlier.program && now.program && find_batch_job(folder) &&
+         read_summary(folder).workers == 0;
+}
+
 /// Takes up a run of the same experiment, which the command may not start a second time.
 EarlierRun take_up(const fs::path& folder, const RunRecord& earlier, const RunRecord& now) {
   std::optional<RunFolder> held = RunFolder::reopen(folder);
@@ -50,8 +61,7 @@ EarlierRun take_up(const fs::path& folder, const RunRecord& earlier, const RunRe
     // One that stopped early would do so again.
     const bool longer = now.total_steps > summary.steps && summary.steps >= earlier.total_steps;
     run.next = longer ? Next::extend : Next::nothing;
-  } else if (const std::int64_t step = CheckpointFolder(folder).newest_step();
-             step > now.total_steps) {
+  } else if (const std::int64_t step = checkpoint_step(folder, now); step > now.total_steps) {
     refuse(folder,
            fmt::format("this run is at step {}, and the job now ends at step {}", step,
                        now.total_steps),
@@ -81,7 +91,7 @@ std::optional<EarlierRun> unfinished_run(const fs::path& folder, const RunRecord
   // Read again under the lock: the run may have come to its end meanwhile.
   StoredSummary summary = read_summary(folder);
   if (!held || summary.status == "finished" || find_reservation(folder) ||
-      CheckpointFolder(folder).newest_step() > now.total_steps)
+      checkpoint_step(folder, now) > now.total_steps)
     return std::nullopt;
   return EarlierRun{.folder = std::move(*held),
                     .summary = std::move(summary),
@@ -105,7 +115,8 @@ std::optional<EarlierRun> find_earlier_run(const Job& job, const RunRecord& reco
   if (!job.output.empty()) {
     const std::optional<RunRecord> earlier = read_record(job.output);
     if (!earlier) return std::nullopt;
-    if (const std::string other = difference(*earlier, record); !other.empty()) {
+    if (const std::string other = difference(*earlier, record);
+        !other.empty() && !has_yet_to_start(job.output, *earlier, record)) {
       refuse(job.output,
              "this folder holds another experiment, which gpurun will not overwrite: " + other,
              "choose a new folder, or run the job.yaml in this one to go on with it");

@@ -64,6 +64,11 @@ std::vector<std::string> other_readings_of(const Dataset& dataset) {
   return readings;
 }
 
+Json program_json(const ProgramRecord& record) {
+  return {
+      {"format", kFormat}, {"command", record.words}, {"env", record.env}, {"files", record.files}};
+}
+
 }  // namespace
 
 RunRecord record_of(const Blueprint& blueprint) {
@@ -75,12 +80,13 @@ RunRecord record_of(const Blueprint& blueprint) {
 }
 
 void write_record(const std::filesystem::path& folder, const RunRecord& record) {
-  const Json json = {{"format", kFormat},
-                     {"data", record.data},
-                     {"weights", record.weights},
-                     {"total_steps", record.total_steps},
-                     {"reads_dialects", record.reads_dialects},
-                     {"job", write_experiment(record.experiment)}};
+  const Json json = record.program ? program_json(*record.program)
+                                   : Json{{"format", kFormat},
+                                          {"data", record.data},
+                                          {"weights", record.weights},
+                                          {"total_steps", record.total_steps},
+                                          {"reads_dialects", record.reads_dialects},
+                                          {"job", write_experiment(record.experiment)}};
   write_atomically(folder / kFile, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
@@ -94,6 +100,12 @@ std::optional<RunRecord> read_record(const std::filesystem::path& folder) {
                     .remedy = "start a new run with --fresh, in a new folder"};
   try {
     const Json json = Json::parse(MappedFile(path, Fault::invalid_job).text());
+    if (json.at("format") == kFormat && json.contains("command")) {
+      return RunRecord{.program = ProgramRecord{
+                           .words = json["command"],
+                           .env = json.at("env"),
+                           .files = json.at("files").get<std::map<std::string, std::string>>()}};
+    }
     if (json.at("format") == kFormat) {
       return RunRecord{
           .experiment = read_experiment(json.at("job").get<std::string>(), path.string()),
@@ -112,6 +124,9 @@ std::optional<RunRecord> read_record(const std::filesystem::path& folder) {
 }
 
 std::string difference(const RunRecord& earlier, const RunRecord& now) {
+  if (earlier.program && now.program) return difference(*earlier.program, *now.program);
+  if (earlier.program) return "it ran a `command`";
+  if (now.program) return "it ran the built-in trainer";
   const TrainSpec& train = now.experiment.train;
   // The seed also draws the validation rows, so it comes before the data.
   if (essence_of(earlier.experiment.train) != essence_of(train))

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runner/runs/program_record.h"
 #include "trainer/model/blueprint.h"
 
 namespace gpurun {
@@ -20,6 +21,7 @@ struct RunRecord {
   bool reads_dialects = true;
   /// What such a version made otherwise of this data, and how to have that again. Not stored.
   std::vector<std::string> other_readings;
+  std::optional<ProgramRecord> program;  ///< For a `command`, in place of all the above.
 };
 
 [[nodiscard]] RunRecord record_of(const Blueprint& blueprint);

@@ -34,7 +34,9 @@ RunStatus status_of(const fs::path& folder) {
   if (!live && run.batch) run.summary.status = status_in_slurm(run, run.batch->state);
   run.summary.steps = std::max(run.summary.steps, run.checkpoint_step);
   try {
-    run.total_steps = read_record(folder).value_or(RunRecord{}).total_steps;
+    const RunRecord record = read_record(folder).value_or(RunRecord{});
+    run.total_steps = record.total_steps;
+    run.summary.is_command = run.summary.is_command || record.program;
   } catch (const Error&) {
     run.total_steps = 0;  // One damaged run must not hide the others.
   }

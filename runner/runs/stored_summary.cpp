@@ -6,6 +6,14 @@
 #include "trainer/core/json.h"
 
 namespace gpurun {
+namespace {
+
+template <typename T>
+std::optional<T> unless_null(const Json& value) {
+  return value.is_null() ? std::nullopt : std::optional(value.get<T>());
+}
+
+}  // namespace
 
 StoredSummary read_summary(const std::filesystem::path& folder) {
   try {
@@ -18,7 +26,8 @@ StoredSummary read_summary(const std::filesystem::path& folder) {
                           .device = json.at("workers").at(0).at("name")};
     if (json.contains("error")) {
       const Json& error = json["error"];
-      summary.error = {.fault = fault_named(error.at("cause").get<std::string>()),
+      summary.error_cause = error.at("cause");
+      summary.error = {.fault = fault_named(summary.error_cause),
                        .cause = error.at("message"),
                        .remedy = error.at("remedy")};
     }
@@ -26,6 +35,12 @@ StoredSummary read_summary(const std::filesystem::path& folder) {
       if (warning.at("cause") != "restarted") continue;
       summary.restart_warnings.push_back(
           {"restarted", warning.at("message"), warning.at("remedy")});
+    }
+    summary.is_command = json.contains("command");
+    for (const Json& gpu : summary.is_command ? json.at("gpus") : Json::array()) {
+      summary.gpus.push_back({gpu.at("host"), gpu.at("index"), unless_null<bool>(gpu.at("touched")),
+                              unless_null<double>(gpu.at("use")),
+                              unless_null<std::int64_t>(gpu.at("program_bytes"))});
     }
     return summary;
   } catch (const std::exception&) {

@@ -21,6 +21,18 @@ struct StoredSummary {
   std::string device;  ///< The name of rank 0's.
   std::optional<Diagnosis> error;
   std::vector<Notice> restart_warnings;
+  std::string error_cause;  ///< As it is stored: a `command` has causes that are no `Fault`.
+  bool is_command = false;
+
+  /// What a `command` has made of a GPU that it was given.
+  struct GpuUse {
+    std::string host;
+    int index = 0;
+    std::optional<bool> touched;
+    std::optional<double> use;
+    std::optional<std::int64_t> program_bytes;
+  };
+  std::vector<GpuUse> gpus;
 };
 
 /// A summary that is missing or unreadable counts as that of a run killed at its start: its

@@ -62,9 +62,9 @@ read -r state preempted < <(squeue --noheader --jobs="$SLURM_JOB_ID" --Format=St
 [[ $(cat "$run/{stopped}" 2>/dev/null) != "$SLURM_JOB_ID" ]] || exit $status  # By `gpurun stop`.
 if [[ $preempted != *[0-9]* ]]; then
   [[ -n $warned ]] || ((status == 143)) || exit $status  # A node that shuts down sends TERM.
-  checkpoints=$({progress} 2>/dev/null)
-  if [[ -f $run/{mark} && $(<"$run/{mark}") == "$checkpoints" ]]; then
-    echo "gpurun: not requeued, as the run has not advanced; raise slurm.time and submit again" >&2
+  checkpoints=$({saved} 2>/dev/null)
+  if [[ -f $run/{mark} && {same} ]]; then
+    echo "gpurun: not requeued, as {idle}; raise slurm.time and submit again" >&2
     exit $status
   fi
   echo "$checkpoints" >"$run/{mark}"
@@ -73,6 +73,32 @@ echo "gpurun: requeueing job $SLURM_JOB_ID, which resumes in the same folder" >&
 scontrol requeue "$SLURM_JOB_ID" || echo "gpurun: Slurm did not requeue it; submit it again" >&2
 exit $status
 )sh";
+
+/// How the script tells that a run has come no further than at its last requeue.
+struct Standstill {
+  std::string saved;  ///< A command, whose output is `$checkpoints`.
+  std::string same;   ///< A condition.
+  std::string idle;
+};
+
+Standstill standstill_of(const Job& job, const std::string& mark) {
+  if (!job.is_command()) {
+    return {job.sweep ? R"(ls "$run"/trial-*/checkpoints "$run"/trial-*/model.*)"
+                      : R"(ls "$run/checkpoints")",
+            fmt::format(R"sh($(<"$run/{}") == "$checkpoints")sh", mark),
+            "the run has not advanced"};
+  }
+  // A user's own program may save anywhere, so any file counts but logs and gpurun's own. So does
+  // a trial of a sweep that has finished.
+  return {fmt::format(R"(timeout 20 find "$run" {} -maxdepth 4 \( -name slurm -o -name logs )"
+                      R"(-o -name __pycache__ \) -prune -o -type f -newer "$run/{}" ! -name '.*' )"
+                      R"(! -name '*.log' ! -name '*.out' ! -name job.yaml ! -name sweep.json )"
+                      R"(! -name experiment.json ! -name report.html \( ! -name summary.json -o )"
+                      R"(-path "$run/*" -exec grep -q '"status": "finished"' {{}} \; \) )"
+                      R"(-print -quit)",
+                      shell_word(job.command.workdir.string()), mark),
+          "-z $checkpoints", "the program has saved nothing new in GPURUN_RUN_DIR or its workdir"};
+}
 
 bool has_option(const SlurmSpec& slurm, std::string_view start, std::string_view part = "") {
   return std::ranges::any_of(slurm.options, [&](const std::string& option) {
@@ -209,9 +235,9 @@ std::string batch_script(const Job& job, const fs::path& run, const fs::path& gp
   script +=
       fmt::format("\ngpurun={}\nrun={}\n", shell_word(gpurun.string()), shell_word(run.string()));
   const SlurmFiles within{fs::path()};
-  const char* progress = job.sweep ? R"(ls "$run"/trial-*/checkpoints "$run"/trial-*/model.*)"
-                                   : R"(ls "$run/checkpoints")";
-  return script + fmt::format(kRun, fmt::arg("progress", progress),
+  const Standstill standstill = standstill_of(job, within.requeued_at.string());
+  return script + fmt::format(kRun, fmt::arg("saved", standstill.saved),
+                              fmt::arg("same", standstill.same), fmt::arg("idle", standstill.idle),
                               fmt::arg("job", within.job.string()),
                               fmt::arg("stopped", within.stopped.string()),
                               fmt::arg("mark", within.requeued_at.string()));

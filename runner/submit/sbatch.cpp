@@ -57,7 +57,7 @@ constexpr auto kRefusals = std::to_array<Refusal>({
 
 /// Within an allocation, sbatch would pass that job's description on to the new one.
 std::vector<std::string> own_job_variables() {
-  const Environment environment = own_environment();
+  const EnvironmentMap environment = own_environment();
   std::vector<std::string> names;
   if (!environment.contains("SLURM_JOB_ID")) return names;
   for (const auto& [name, value] : environment) {

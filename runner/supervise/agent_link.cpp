@@ -94,6 +94,8 @@ bool AgentLink::listen() {
       wanted_ = decode<Wanted>(std::move(frame));
     } else if (frame.holds<Supplied>()) {
       supplied_ = decode<Supplied>(std::move(frame));
+    } else if (frame.holds<Inspected>() || frame.holds<PortClaimed>()) {
+      answer_ = std::move(frame);
     }
   }
   return channel().take_transit() || !frames.empty();
@@ -169,6 +171,21 @@ const Supplied& AgentLink::supplied(const std::filesystem::path& store,
   }
   while (!supplied_) await("received the data", [&] { return supplied_.has_value(); });
   return *supplied_;
+}
+
+Frame AgentLink::ask(Frame request, const char* activity) {
+  answer_.reset();
+  channel().send(std::move(request));
+  while (!answer_) await(activity, [&] { return answer_.has_value(); });
+  return *answer_;
+}
+
+Inspected AgentLink::inspect(ProgramLaunch launch) {
+  return decode<Inspected>(ask(encode(Inspect{std::move(launch)}), "looked for the program"));
+}
+
+int AgentLink::claim_port(int wish) {
+  return decode<PortClaimed>(ask(encode(ClaimPort{wish}), "looked for a port")).port;
 }
 
 void AgentLink::close(std::chrono::milliseconds patience) {

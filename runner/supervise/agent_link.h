@@ -10,6 +10,7 @@
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/data_messages.h"
 #include "runner/agent/gpu_messages.h"
+#include "runner/agent/program_messages.h"
 #include "runner/launch/child.h"
 #include "runner/launch/pipe.h"
 #include "trainer/protocol/channel.h"
@@ -48,6 +49,9 @@ class AgentLink {
   /// Waits like `survey`. If the host cannot do that, `wanted` gets its reason and `store` is sent.
   [[nodiscard]] const Supplied& supplied(const std::filesystem::path& store,
                                          const std::function<void(const std::string&)>& wanted);
+  /// These ask as in program_messages.h, and wait like `survey`.
+  [[nodiscard]] Inspected inspect(ProgramLaunch launch);
+  [[nodiscard]] int claim_port(int wish);
 
   [[nodiscard]] Channel& channel() { return *channel_; }
   /// A stop signal that the agent has passed on during those waits, or 0.
@@ -64,6 +68,7 @@ class AgentLink {
   /// Waits at most a pulse for the agent's answers. Returns whether it said anything.
   bool listen();
   void await(const char* activity, const std::function<bool()>& done);
+  [[nodiscard]] Frame ask(Frame request, const char* activity);
   [[noreturn]] void lose(const std::string& cause);
 
   std::optional<Remote> remote_;
@@ -81,6 +86,7 @@ class AgentLink {
   std::optional<GpuSurvey> survey_;
   std::optional<Wanted> wanted_;
   std::optional<Supplied> supplied_;
+  std::optional<Frame> answer_;  ///< To `inspect` or `claim_port`.
 };
 
 /// The command for an agent on this host.

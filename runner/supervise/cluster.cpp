@@ -41,8 +41,8 @@ bool is_one_machine(const Cluster::Member& one, const Greeting& its, const Greet
 
 }  // namespace
 
-Cluster::Cluster(const Job& job, Teller tell)
-    : job_(job), tell_(std::move(tell)), list_(list_hosts_of(job)) {
+Cluster::Cluster(const Job& job, Teller tell, HostList list)
+    : job_(job), tell_(std::move(tell)), list_(std::move(list)) {
   for (const HostAddress& address : list_.hosts) members_.emplace_back().address = address;
   connect({});
 }
@@ -216,7 +216,8 @@ void Cluster::update(Offer& offer) {
   if (offer.hosts.empty()) {
     offer.names_hosts = list_.hosts.size() > 1 || list_.hosts.front().way == Way::ssh;
     offer.notices = list_.notices;
-    offer.srun = (hosts.size() > 1 || !hosts.front().host.mpirun) && srun_can_launch(list_);
+    offer.srun = !job_.is_command() && (hosts.size() > 1 || !hosts.front().host.mpirun) &&
+                 srun_can_launch(list_);
   }
   // The host that has gone may be why a network seemed to fail.
   if (hosts.size() < offer.hosts.size()) offer.failed_networks = 0;

@@ -4,6 +4,7 @@
 #include <list>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runner/hosts/host_list.h"
@@ -32,7 +33,8 @@ class Cluster {
   using Teller = std::function<void(const std::string&)>;
 
   /// Starts the agents, and waits for those of other hosts. `job` must outlive this.
-  Cluster(const Job& job, Teller tell);
+  Cluster(const Job& job, Teller tell) : Cluster(job, std::move(tell), list_hosts_of(job)) {}
+  Cluster(const Job& job, Teller tell, HostList list);
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
   ~Cluster();

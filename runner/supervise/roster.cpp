@@ -31,18 +31,6 @@ std::string quote_log(std::string_view log) {
   return text;
 }
 
-std::string describe_exit(const Exited& exited) {
-  if (exited.out_of_memory) {
-    return "was killed by the kernel because the host's memory ran out" +
-           (exited.memory_limit
-                ? fmt::format(" (the cgroup's limit is {})", format_bytes(*exited.memory_limit))
-                : "");
-  }
-  if (exited.status.signal == 0) return fmt::format("exited with code {}", exited.status.code);
-  return fmt::format("was killed by signal {} ({})", exited.status.signal,
-                     signal_name(exited.status.signal));
-}
-
 std::string remedy_for(const Exited& exited) {
   if (exited.out_of_memory) return "lower resources.memory, or give the job more memory";
   switch (exited.status.signal) {
@@ -190,6 +178,18 @@ Diagnosis Roster::blame(int rank, std::string cause, std::string remedy) const {
                                 worker.pid != 0 ? fmt::format("with pid {} ", worker.pid) : "",
                                 cause, quote_log(worker.log_end));
   return diagnosis;
+}
+
+std::string describe_exit(const Exited& exited) {
+  if (exited.out_of_memory) {
+    return "was killed by the kernel because the host's memory ran out" +
+           (exited.memory_limit
+                ? fmt::format(" (the cgroup's limit is {})", format_bytes(*exited.memory_limit))
+                : "");
+  }
+  if (exited.status.signal == 0) return fmt::format("exited with code {}", exited.status.code);
+  return fmt::format("was killed by signal {} ({})", exited.status.signal,
+                     signal_name(exited.status.signal));
 }
 
 std::string signal_name(int signal) {

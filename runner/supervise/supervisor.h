@@ -15,34 +15,39 @@
 namespace gpurun {
 
 /// Whoever records and shows a run. No call may block for long.
-class RunListener {
+class AttemptListener {
  public:
-  RunListener() = default;
-  RunListener(const RunListener&) = delete;
-  RunListener& operator=(const RunListener&) = delete;
-  virtual ~RunListener() = default;
+  AttemptListener() = default;
+  AttemptListener(const AttemptListener&) = delete;
+  AttemptListener& operator=(const AttemptListener&) = delete;
+  virtual ~AttemptListener() = default;
 
   /// The workers are on their way, so work done now does not delay them.
   virtual void launched() = 0;
   virtual void worker_started(int rank, int pid) = 0;
+  virtual void sampled(const std::vector<GpuSample>& samples) = 0;
+  virtual void stopping(int signal) = 0;
+  /// After each turn of the loop, and so at least once a pulse.
+  virtual void tick() = 0;
+};
+
+/// That of the built-in trainer's run.
+class RunListener : public AttemptListener {
+ public:
   virtual void training_started() = 0;
   virtual void progressed(const Progress& progress) = 0;
   virtual void measured(const std::vector<Measurement>& measurements) = 0;
   virtual void saved(std::int64_t step, std::string checkpoint) = 0;
   virtual void fell_back(const Notice& notice) = 0;
-  virtual void sampled(const std::vector<GpuSample>& samples) = 0;
   /// With no rank, it is the launcher's.
   virtual void output(int rank, std::string_view text) = 0;
-  virtual void stopping(int signal) = 0;
-  /// After each turn of the loop, and so at least once a pulse.
-  virtual void tick() = 0;
 };
 
 /// One host's part in an attempt.
 struct Post {
   PlannedHost host;
   AgentLink* agent = nullptr;
-  HostLaunch launch;
+  HostLaunch launch;       ///< For the built-in trainer.
   SampleRequest sampling;  ///< Not sent if it names no GPU.
   /// The host's own paths of the data and the starting weights, if it is another host.
   std::optional<Supplied> remote;

@@ -126,6 +126,8 @@ struct Share {
 struct Watch {
   static constexpr std::string_view kKind = "watch";
   std::vector<std::string> uuids;
+  /// Also who is on each GPU; and more often at first, so that a short use is not missed.
+  bool holders = false;
 };
 
 struct Reading {
@@ -134,6 +136,7 @@ struct Reading {
   std::optional<std::int64_t> used_bytes;
   std::optional<int> temperature;
   std::int64_t clock_events = 0;  ///< NVML's mask of reasons.
+  std::vector<Holder> holders;
 };
 
 struct Readings {
@@ -216,7 +219,10 @@ inline void describe(Fields fields, Sum& request) {
 
 inline void describe(Fields fields, Share& share) { fields.payload(share.bytes); }
 
-inline void describe(Fields fields, Watch& request) { fields("uuids", request.uuids); }
+inline void describe(Fields fields, Watch& request) {
+  fields("uuids", request.uuids);
+  fields("holders", request.holders);
+}
 
 inline void describe(Fields fields, Reading& reading) {
   fields("uuid", reading.uuid);
@@ -224,6 +230,7 @@ inline void describe(Fields fields, Reading& reading) {
   fields("used_bytes", reading.used_bytes);
   fields("temperature", reading.temperature);
   fields("clock_events", reading.clock_events);
+  fields("holders", reading.holders);
 }
 
 inline void describe(Fields fields, Readings& readings) { fields("readings", readings.readings); }

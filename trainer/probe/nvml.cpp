@@ -147,7 +147,7 @@ std::string bus_id_of(const Nvml& nvml, Device device) {
   return pci.bus_id.data();
 }
 
-std::optional<Reading> read_gpu(const Nvml& nvml, const std::string& uuid) {
+std::optional<Reading> read_gpu(const Nvml& nvml, const std::string& uuid, bool holders) {
   Device device = nullptr;
   // On an old driver, a GPU goes by its bus id.
   if (!succeeds(nvml.nvmlDeviceGetHandleByUUID, uuid.c_str(), &device) &&
@@ -166,6 +166,7 @@ std::optional<Reading> read_gpu(const Nvml& nvml, const std::string& uuid) {
       succeeds(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, device, &mask)) {
     reading.clock_events = static_cast<std::int64_t>(mask);
   }
+  if (holders) reading.holders = holders_of(nvml, device);
   return reading;
 }
 
@@ -193,14 +194,15 @@ Inventory take_inventory() {
 void watch_gpus(const Watch& request, Parent& parent) {
   const Nvml nvml = open_nvml();
   if (!succeeds(nvml.nvmlInit_v2)) parent.give_up({.cause = "NVML does not start"});
-  while (true) {
+  constexpr std::int64_t kQuickReadings = 50;
+  for (std::int64_t count = 0;; ++count) {
     Readings all;
     for (const std::string& uuid : request.uuids) {
-      if (std::optional<Reading> reading = read_gpu(nvml, uuid))
+      if (std::optional<Reading> reading = read_gpu(nvml, uuid, request.holders))
         all.readings.push_back(std::move(*reading));
     }
     parent.tell(std::move(all));
-    parent.pause(std::chrono::seconds(1));
+    parent.pause(std::chrono::milliseconds(request.holders && count < kQuickReadings ? 200 : 1000));
   }
 }
 

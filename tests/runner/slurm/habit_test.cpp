@@ -5,22 +5,22 @@
 namespace gpurun {
 namespace {
 
-Environment operator+(Environment over, Environment under) {
+EnvironmentMap operator+(EnvironmentMap over, EnvironmentMap under) {
   over.merge(under);
   return over;
 }
 
-Environment batch() {
+EnvironmentMap batch() {
   return {{"SLURM_JOB_ID", "7"}, {"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}};
 }
 
-Environment task(const char* rank, const char* size = "4") {
-  return Environment{
+EnvironmentMap task(const char* rank, const char* size = "4") {
+  return EnvironmentMap{
              {"SLURM_STEP_ID", "0"}, {"SLURM_PROCID", rank}, {"SLURM_STEP_NUM_TASKS", size}} +
          batch();
 }
 
-Environment mpi_rank(const char* rank, const char* here = "4") {
+EnvironmentMap mpi_rank(const char* rank, const char* here = "4") {
   return {{"OMPI_COMM_WORLD_RANK", rank},
           {"OMPI_COMM_WORLD_SIZE", "4"},
           {"OMPI_COMM_WORLD_LOCAL_SIZE", here}};
@@ -28,7 +28,7 @@ Environment mpi_rank(const char* rank, const char* here = "4") {
 
 TEST(Habit, OnlyTheFirstCopySupervises) {
   const struct {
-    Environment environment;
+    EnvironmentMap environment;
     bool steps_aside;
     const char* part;  // Of the message; null for none.
   } cases[] = {
@@ -44,8 +44,8 @@ TEST(Habit, OnlyTheFirstCopySupervises) {
       {mpi_rank("2") + task("0", "1"), true, "mpirun's task 2"},
       {mpi_rank("0") + task("1"), false, "mpirun started"},
       {{{"MPI_LOCALNRANKS", "2"}, {"PMI_RANK", "1"}, {"PMI_SIZE", "2"}}, true, "mpiexec's task 1"},
-      {Environment{{"CUDA_VISIBLE_DEVICES", "0"}, {"SLURM_GPUS_ON_NODE", "4"}} + task("0"), false,
-       "--gpus-per-task"},
+      {EnvironmentMap{{"CUDA_VISIBLE_DEVICES", "0"}, {"SLURM_GPUS_ON_NODE", "4"}} + task("0"),
+       false, "--gpus-per-task"},
   };
   for (const auto& c : cases) {
     const Habit habit = find_habit(c.environment);
@@ -57,10 +57,10 @@ TEST(Habit, OnlyTheFirstCopySupervises) {
 }
 
 TEST(Habit, ShedsTheLaunchAndKeepsTheAllocationAndTheUsersTuning) {
-  const Environment more = {{"OMPI_MCA_btl_tcp_if_include", "ib0"},
-                            {"OMPI_MCA_ess", "^singleton"},
-                            {"PMIX_RANK", "0"},
-                            {"SLURM_CPU_BIND_LIST", "0x1"}};
+  const EnvironmentMap more = {{"OMPI_MCA_btl_tcp_if_include", "ib0"},
+                               {"OMPI_MCA_ess", "^singleton"},
+                               {"PMIX_RANK", "0"},
+                               {"SLURM_CPU_BIND_LIST", "0x1"}};
   const std::vector<std::string> shed = {"OMPI_MCA_ess", "PMIX_RANK", "SLURM_CPU_BIND_LIST",
                                          "SLURM_STEP_NUM_TASKS"};
   EXPECT_EQ(find_habit(more + task("0")).shed, shed);

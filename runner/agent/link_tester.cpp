@@ -1,0 +1,74 @@
+#include "runner/agent/link_tester.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "runner/launch/nccl_settings.h"
+
+namespace gpurun {
+namespace {
+
+struct Way {
+  const char* name;
+  const char* setting;
+  Rung rung;
+};
+
+constexpr std::array kWays = {
+    Way{"NCCL", "", Rung::nccl},
+    Way{"NCCL without peer-to-peer copies", "NCCL_P2P_DISABLE=1", Rung::no_peer_to_peer},
+    Way{"NCCL without peer-to-peer copies or shared memory",
+        "NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1", Rung::no_shared_memory}};
+
+}  // namespace
+
+LinkTester::LinkTester(const GpuSurvey& survey, std::vector<Variable> environment)
+    : nccl_(survey.nccl.path), probes_(std::move(environment)) {
+  std::ranges::copy_if(survey.gpus, std::back_inserter(gpus_), &Gpu::usable);
+  if (gpus_.size() > 1 && !nccl_.empty()) begin_sum();
+}
+
+void LinkTester::begin_sum() {
+  const Way& way = kWays.at(tests_.size());
+  tests_.push_back({.way = way.name, .setting = way.setting});
+  shares_.clear();
+  passed_ = 0;
+  for (const Gpu& gpu : gpus_) {
+    const probe::Sum request{gpu.uuid, nccl_, static_cast<int>(ranks_.size()),
+                             static_cast<int>(gpus_.size())};
+    ranks_.push_back(&probes_.start(encode(request), nccl_settings(way.rung)));
+  }
+}
+
+void LinkTester::hear(std::size_t rank) {
+  for (Frame& frame : ranks_[rank]->answers()) {
+    if (frame.holds<probe::Passed>()) ++passed_;
+    if (frame.holds<probe::Share>()) shares_[rank] = std::move(frame);
+  }
+  std::optional<std::string>& failure = tests_.back().failure;
+  if (const std::optional<Mishap>& mishap = ranks_[rank]->mishap(); mishap && !failure) {
+    failure = "on " + gpu_label(gpus_[rank].index, gpus_[rank].name) + ", " + mishap->cause;
+  }
+}
+
+bool LinkTester::advance() {
+  if (ranks_.empty()) return true;
+  for (std::size_t rank = 0; rank < ranks_.size(); ++rank) hear(rank);
+  if (shares_.size() == ranks_.size()) {
+    for (ProbeProcess* process : ranks_) {
+      for (const auto& [rank, share] : shares_) process->send(share);
+    }
+    shares_.clear();
+  }
+  std::optional<std::string>& failure = tests_.back().failure;
+  if (failure || passed_ == ranks_.size()) probes_.stop();
+  if (!std::ranges::all_of(ranks_, &ProbeProcess::over)) return false;
+
+  if (!failure && passed_ < ranks_.size()) failure = "the test ended without an answer";
+  ranks_.clear();
+  if (failure && tests_.size() < kWays.size()) begin_sum();
+  return ranks_.empty();
+}
+
+}  // namespace gpurun

@@ -1,0 +1,134 @@
+#include "runner/agent/program_desk.h"
+
+#include <fcntl.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "runner/agent/program_search.h"
+#include "runner/devices/system_file.h"
+#include "runner/launch/descendants.h"
+#include "trainer/core/version.h"
+
+namespace gpurun {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kVitalsEvery{500};
+
+Inspected inspect(const ProgramLaunch& launch) {
+  Inspected inspected{.program = resolve_worker(launch, launch.workers.at(0)).words.front()};
+  // A tmpfs without a limit has no blocks.
+  if (struct statvfs volume{}; ::statvfs("/dev/shm", &volume) == 0 && volume.f_blocks > 0) {
+    inspected.shared_memory = static_cast<std::int64_t>(volume.f_blocks * volume.f_frsize);
+  }
+  return inspected;
+}
+
+struct Activity {
+  std::int64_t cpu_ticks = 0;
+  bool stopped = false;
+};
+
+Activity activity_of(pid_t worker) {
+  std::vector<pid_t> family = descendants_of(worker);
+  family.push_back(worker);
+  Activity activity;
+  for (const pid_t pid : family) {
+    // After the name comes the state, and from the twelfth on its own and its reaped children's
+    // times.
+    const std::string text = read_system_file("/proc/" + std::to_string(pid) + "/stat");
+    const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
+    if (fields.size() < 15) continue;
+    activity.stopped = activity.stopped || fields[0] == "T";
+    for (std::size_t i = 11; i < 15; ++i) {
+      activity.cpu_ticks += leading_number(fields[i]).value_or(0);
+    }
+  }
+  return activity;
+}
+
+}  // namespace
+
+bool ProgramDesk::accept(const Frame& frame) {
+  if (frame.holds<Inspect>()) {
+    outbox_.push_back(encode(inspect(decode<Inspect>(frame).launch)));
+  } else if (frame.holds<ClaimPort>()) {
+    outbox_.push_back(encode(PortClaimed{port_.emplace(decode<ClaimPort>(frame).wish).port()}));
+  } else if (frame.holds<Throttle>()) {
+    throttled_ = decode<Throttle>(frame).holds;
+  } else if (frame.holds<SendSignal>()) {
+    const int signal = decode<SendSignal>(frame).signal;
+    for (const Worker& worker : workers_) {
+      if (worker.child.status()) continue;
+      ::kill(-worker.child.pid(), signal);
+      ::kill(-worker.child.pid(), SIGCONT);  // One that is stopped would not hear it.
+    }
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void ProgramDesk::start(const StartProgram& order) {
+  const ProgramLaunch& launch = order.launch;
+  // A host that does not share the supervisor's files gets a run folder of its own, if it can.
+  std::error_code ignored;
+  std::filesystem::create_directories(launch.logs, ignored);
+  const int input = launch.input.value_or(-1);
+  if (input >= 0) ::fcntl(input, F_SETFD, FD_CLOEXEC);
+  const Variable& mark = sweeper_.emplace(scratch_).mark();
+  for (const Command& planned : launch.workers) {
+    Command command = resolve_worker(launch, planned);
+    command.environment.push_back(mark);
+    const Worker& worker = workers_.emplace_back(
+        command, Child::Options{.input = input, .own_session = true, .folder = launch.workdir});
+    outbox_.push_back(
+        encode(Hello{.pid = worker.child.pid(), .version = std::string(version())}, worker.rank));
+  }
+  if (order.vitals) vitals_due_ = Clock::now();
+}
+
+void ProgramDesk::watch(std::vector<pollfd>& watched) const {
+  if (throttled_) return;
+  for (const Worker& worker : workers_) worker.child.watch(watched);
+}
+
+std::vector<Frame> ProgramDesk::news() {
+  for (Worker& worker : workers_) {
+    for (Frame& frame : worker.child.news(throttled_)) outbox_.push_back(std::move(frame));
+  }
+  if (vitals_due_ && Clock::now() >= *vitals_due_) take_vitals();
+  if (!workers_.empty()) reap_orphans();
+  return std::exchange(outbox_, {});
+}
+
+void ProgramDesk::take_vitals() {
+  const Clock::time_point began = Clock::now();
+  for (Worker& worker : workers_) {
+    if (worker.child.status()) continue;
+    const Activity now = activity_of(worker.child.pid());
+    const bool busy = std::exchange(worker.cpu_ticks, now.cpu_ticks) != now.cpu_ticks;
+    outbox_.push_back(encode(Vitals{.busy = busy, .stopped = now.stopped}, worker.rank));
+  }
+  // On a host with very many processes, looking takes no more than a fiftieth of a core.
+  vitals_due_ = Clock::now() + std::max<Clock::duration>(kVitalsEvery, 50 * (Clock::now() - began));
+}
+
+/// A program that runs for weeks may leave this process any number of them.
+void ProgramDesk::reap_orphans() const {
+  while (true) {
+    siginfo_t ended{};
+    if (::waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid == 0) return;
+    const auto is_it = [&](const Worker& worker) {
+      return !worker.child.status() && worker.child.pid() == ended.si_pid;
+    };
+    if (std::ranges::any_of(workers_, is_it)) return;
+    ::waitpid(ended.si_pid, nullptr, WNOHANG);
+  }
+}
+
+}  // namespace gpurun

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <list>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "runner/agent/port_claim.h"
+#include "runner/agent/program_messages.h"
+#include "runner/agent/sweeper.h"
+#include "runner/agent/watched_child.h"
+
+namespace gpurun {
+
+/// The part of an agent that runs a user's own program. It never waits.
+class ProgramDesk {
+ public:
+  explicit ProgramDesk(std::filesystem::path scratch) : scratch_(std::move(scratch)) {}
+
+  /// False if the frame is none of the requests in program_messages.h, or is StartProgram.
+  bool accept(const Frame& frame);
+  void start(const StartProgram& order);
+  void watch(std::vector<pollfd>& watched) const;
+  /// What there is to tell the supervisor.
+  [[nodiscard]] std::vector<Frame> news();
+
+ private:
+  struct Worker {
+    Worker(const Command& command, const Child::Options& options)
+        : rank(command.rank), child(command, options, true) {}
+
+    int rank;
+    WatchedChild child;
+    std::int64_t cpu_ticks = 0;
+  };
+
+  void take_vitals();
+  void reap_orphans() const;
+
+  std::filesystem::path scratch_;
+  std::optional<PortClaim> port_;
+  std::optional<Sweeper> sweeper_;
+  std::list<Worker> workers_;
+  std::vector<Frame> outbox_;
+  bool throttled_ = false;
+  std::optional<std::chrono::steady_clock::time_point> vitals_due_;
+};
+
+}  // namespace gpurun

@@ -1,0 +1,108 @@
+#include "runner/agent/program_search.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <optional>
+#include <utility>
+
+#include "runner/devices/system_file.h"
+#include "runner/job/command_words.h"
+#include "runner/launch/habit.h"
+#include "trainer/core/error.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void refuse(std::string where, std::string cause, std::string remedy) {
+  throw Error(Diagnosis{Fault::invalid_job, std::move(where), std::move(cause), std::move(remedy)});
+}
+
+EnvironmentMap variables_seen_by(const Command& worker) {
+  EnvironmentMap environment = own_environment();
+  for (const Variable& variable : worker.environment) {
+    if (!variable.yields || !environment.contains(variable.name)) {
+      environment[variable.name] = variable.value;
+    }
+  }
+  return environment;
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+std::optional<fs::path> seek(const std::string& name, std::string_view path,
+                             const fs::path& workdir) {
+  const bool has_folder = name.find('/') != std::string::npos;
+  for (const std::string_view folder : split(has_folder ? "." : path, ':')) {
+    // Links stay, since Python finds its virtual environment by the path that it was started by.
+    fs::path found = workdir;
+    for (const fs::path& part : fs::path(folder) / name) {
+      if (part != ".") found /= part;
+    }
+    if (is_file(found) && ::access(found.c_str(), X_OK) == 0) return found;
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void refuse_program(const std::string& name, std::string_view path,
+                                 const fs::path& workdir) {
+  const bool has_folder = name.find('/') != std::string::npos;
+  if (is_file(workdir / name)) {
+    refuse("command",
+           fmt::format("{} is {}", name, has_folder ? "not executable" : "a file, but not in PATH"),
+           fmt::format("put its interpreter first, as in `{} {}`, or make it executable and write "
+                       "{}{}",
+                       name.ends_with(".R")    ? "Rscript"
+                       : name.ends_with(".sh") ? "sh"
+                                               : "python",
+                       name, has_folder ? "" : "./", name));
+  }
+  if (has_folder) {
+    refuse("command", fmt::format("there is no program {}", (workdir / name).string()),
+           "check the path; a relative one starts at `workdir`");
+  }
+  refuse("command", fmt::format("there is no program {} in PATH, which is {}", name, path),
+         name == "python" && seek("python3", path, workdir)
+             ? "write python3, or activate the environment that has your packages"
+             : "activate the environment or load the module that has it, or write its whole path");
+}
+
+}  // namespace
+
+Command resolve_worker(const ProgramLaunch& launch, Command worker) {
+  std::error_code ignored;
+  if (!fs::is_directory(launch.workdir, ignored)) {
+    refuse("workdir", fmt::format("there is no folder {}", launch.workdir.string()),
+           "every host needs the program's files, at the same path");
+  }
+  if (!launch.search_path.empty()) {
+    const char* own = std::getenv("PATH");
+    worker.environment.insert(
+        worker.environment.begin(),
+        {"PATH", launch.search_path + (own != nullptr ? ":" + std::string(own) : "")});
+  }
+  EnvironmentMap environment = variables_seen_by(worker);
+  const auto value_of = [&](const std::string& name) {
+    const auto found = environment.find(name == "local_rank" ? "LOCAL_RANK" : name);
+    if (found != environment.end()) return found->second;
+    refuse("command", fmt::format("it uses the variable {}, which is not set", name),
+           fmt::format("export {0} or set it in `env`; to pass ${{{0}}} on as it is, write "
+                       "$${{{0}}}",
+                       name));
+  };
+  for (std::string& word : worker.words) word = expand_word(word, value_of);
+
+  const std::string& path = environment.try_emplace("PATH", "/usr/bin:/bin").first->second;
+  const std::optional<fs::path> program = seek(worker.words.front(), path, launch.workdir);
+  if (!program) refuse_program(worker.words.front(), path, launch.workdir);
+  worker.words.front() = program->string();
+  return worker;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runner/job/job.h"
+#include "runner/launch/command.h"
+#include "runner/launch/habit.h"
+#include "runner/plan/program_plan.h"
+
+namespace gpurun {
+
+/// What one host's agent is to start of a user's own program.
+struct ProgramLaunch {
+  std::vector<Command> workers;  ///< Their words are expanded, and their program sought, there.
+  std::filesystem::path workdir;
+  std::filesystem::path logs;  ///< In the run folder.
+  std::string search_path;     ///< To go before the host's own PATH.
+  std::optional<int> input;    ///< The agent's descriptor that is the workers' standard input.
+};
+
+/// Where a plan's workers stand among all of the job's. There are others only if each node has
+/// its own `gpurun launch`.
+struct Seat {
+  int first_node = 0;
+  int first_rank = 0;
+  int nodes = 1;
+  int workers = 1;
+  std::string address;    ///< Of rank 0's host.
+  int port = 0;           ///< That rank 0 is to listen on.
+  std::string interface;  ///< That leads to the other `gpurun launch`es; else empty.
+};
+
+/// For a plan that is the whole job. It has no port yet.
+[[nodiscard]] Seat sole_seat(const Plan& plan);
+
+/// What the workers' commands depend on, beside the job and the plan.
+struct ProgramSetting {
+  Seat seat;
+  std::filesystem::path run;
+  std::string run_id;
+  std::string role = "default";
+  std::int64_t restarts = 0;  ///< So far.
+  /// Several workers on a host get one thread each, as under torchrun, and so round as they did.
+  bool one_thread_each = false;
+  EnvironmentMap inherited;  ///< The supervisor's.
+};
+
+/// With torchrun's variables. A host reached `by_ssh` inherits nothing, so it is given what decides
+/// which program runs and how it computes.
+[[nodiscard]] ProgramLaunch program_launch(const Job& job, const ProgramPlan& plan,
+                                           std::size_t host, bool by_ssh,
+                                           const ProgramSetting& setting);
+
+}  // namespace gpurun

@@ -1,0 +1,191 @@
+#include "runner/plan/program_plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runner/plan/cpu_division.h"
+#include "runner/plan/gpu_choice.h"
+#include "runner/plan/host_notices.h"
+#include "runner/plan/network.h"
+#include "runner/plan/steps_down.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+using Device = ResourcesSpec::Device;
+
+/// An inherited mask stays as it is unless it shows other GPUs, or in another order.
+std::optional<std::string> mask_for(const Job& job, const GpuSurvey& survey,
+                                    const std::vector<Gpu>& gpus) {
+  if (job.resources.device == Device::cpu) return "";
+  // What keeps gpurun from every GPU need not keep the program from them.
+  if (!survey.obstacles.empty()) return std::nullopt;
+  if (std::ssize(gpus) == survey.visible && std::ranges::is_sorted(gpus, {}, &Gpu::index)) {
+    return std::nullopt;
+  }
+  std::string mask;
+  for (const Gpu& gpu : gpus) {
+    // The oldest drivers know no UUIDs.
+    if (!gpu.uuid.starts_with("GPU-") && !gpu.uuid.starts_with("MIG-")) return std::nullopt;
+    mask += (mask.empty() ? "" : ",") + gpu.uuid;
+  }
+  return mask;
+}
+
+class Placement {
+ public:
+  Placement(const Job& job, const Offer& offer, WithoutGpus without_gpus)
+      : job_(job),
+        offer_(offer),
+        without_gpus_(without_gpus),
+        fallbacks_(offer.names_hosts),
+        notices_(offer.names_hosts),
+        warnings_(offer.names_hosts) {}
+
+  ProgramPlan place() && {
+    const std::vector<std::vector<Gpu>> gpus = choose();
+    const bool on_gpus = !std::ranges::all_of(gpus, &std::vector<Gpu>::empty);
+    if (job_.resources.device == Device::gpu) refuse_steps_down(job_, fallbacks_, on_gpus);
+    if (!on_gpus) plan_.reason = reason_for_cpu(job_, offer_);
+    if (!on_gpus && without_gpus_ == WithoutGpus::refuse) refuse_cpu();
+    for (std::size_t i = 0; i < gpus.size(); ++i) {
+      if (on_gpus && gpus[i].empty()) {
+        fallbacks_.add(offer_.hosts[i].host.name, host_without_gpu());
+      } else {
+        add_host(offer_.hosts[i], gpus[i]);
+      }
+    }
+    fallbacks_.append_to(plan_.fallbacks);
+    notices_.append_to(plan_.notices);
+    warnings_.append_to(plan_.warnings);
+    return std::move(plan_);
+  }
+
+ private:
+  std::vector<std::vector<Gpu>> choose() {
+    // A worker may drive several GPUs, so their number limits nothing.
+    ResourcesSpec resources = job_.resources;
+    resources.workers.reset();
+    std::vector<std::vector<Gpu>> gpus;
+    for (const auto& [host, survey] : offer_.hosts) {
+      ChosenGpus chosen;
+      if (resources.device != Device::cpu) chosen = choose_gpus(resources, survey, true);
+      fallbacks_.add(host.name, chosen.fallbacks);
+      notices_.add(host.name, chosen.notices);
+      gpus.push_back(std::move(chosen.gpus));
+    }
+    return gpus;
+  }
+
+  [[noreturn]] void refuse_cpu() const {
+    std::vector<Notice> steps;
+    fallbacks_.append_to(steps);
+    std::vector<Diagnosis> reasons;
+    reasons.reserve(steps.size() + 1);
+    for (const Notice& step : steps) {
+      reasons.push_back({Fault::missing_resource, "", step.message, step.remedy});
+    }
+    reasons.push_back({Fault::missing_resource, job_.experiment.places.of("resources.workers"),
+                       "one worker for each GPU is asked for, and no GPU is usable",
+                       "give a number or `auto`, to run on what there is"});
+    throw Error(std::move(reasons));
+  }
+
+  [[nodiscard]] int count_workers(const Host& host, std::size_t gpus) const {
+    const ResourcesSpec& resources = job_.resources;
+    if (!resources.per_gpu) return static_cast<int>(resources.workers.value_or(1));
+    if (gpus > 0) return static_cast<int>(gpus);
+    return without_gpus_ == WithoutGpus::one_per_cpu ? usable_cpus(host) : 1;
+  }
+
+  void add_host(const HostOffer& offer, const std::vector<Gpu>& gpus) {
+    const Host& host = offer.host;
+    const int workers = count_workers(host, gpus.size());
+    ResourcesSpec resources = job_.resources;
+    resources.workers = workers;
+    const CpuDivision cpus = divide_cpus(resources, host);
+    notices_.add(host.name, cpus.notices);
+    // Libraries count the cores in the affinity mask, but know nothing of a quota.
+    const bool divides = resources.threads || cpus.threads < host.cores() || workers > 1;
+    plan_.devices.push_back({.gpus = gpus,
+                             .mask = mask_for(job_, offer.survey, gpus),
+                             .threads = divides ? std::optional(cpus.threads) : std::nullopt});
+    plan_.hosts.push_back({.name = host.name,
+                           .first_rank = static_cast<int>(plan_.workers.size()),
+                           .workers = workers,
+                           .visible_gpus = offer.survey.visible});
+    for (std::size_t local = 0; std::cmp_less(local, workers); ++local) {
+      PlannedWorker& worker =
+          plan_.workers.emplace_back(PlannedWorker{.host = host.name,
+                                                   .device = "cpu",
+                                                   .name = host.cpu_name,
+                                                   .role = {.threads = cpus.threads}});
+      if (gpus.empty()) continue;
+      worker.gpu = gpus[local % gpus.size()];
+      worker.device = "gpu";
+      worker.name = gpus[local % gpus.size()].name;
+    }
+    if (gpus.size() > 1) check_links(offer, plan_.devices.back());
+    if (gpus.empty() || workers <= std::ssize(gpus)) return;
+    warnings_.add(host.name,
+                  {.cause = "gpus_shared",
+                   .message = fmt::format("{} workers have {}: one that takes LOCAL_RANK for its "
+                                          "GPU's number finds none, and NCCL refuses two on one",
+                                          workers, counted(std::ssize(gpus), "GPU")),
+                   .remedy = "start one worker for each GPU: `workers: per_gpu`, or "
+                             "--nproc-per-node gpu"});
+  }
+
+  void check_links(const HostOffer& offer, ProgramHost& devices) {
+    const std::vector<std::string>& failures = offer.survey.link_failures;
+    if (failures.empty()) return;
+    const auto rung = static_cast<Rung>(failures.size());
+    if (rung == Rung::mpi) {
+      warnings_.add(offer.host.name,
+                    {.cause = "collective_failed",
+                     .message = "NCCL could not add up between the GPUs in a test, so the program "
+                                "may hang: " +
+                                failures.front(),
+                     .remedy = "run `gpurun doctor`; the backend gloo does without NCCL"});
+      return;
+    }
+    devices.rung = rung;
+    const bool both = rung == Rung::no_shared_memory;
+    fallbacks_.add(
+        offer.host.name,
+        {.cause = "collective_failed",
+         .message = fmt::format("NCCL is set to do without peer-to-peer copies{}, since a test "
+                                "failed with them: {}",
+                                both ? " or shared memory" : "", failures.front()),
+         .remedy = both ? "make room in /dev/shm; give a container --shm-size=8g"
+                        : "ask the host's administrator about the IOMMU and PCIe ACS; "
+                          "NCCL_P2P_DISABLE=1 saves the test"});
+  }
+
+  const Job& job_;
+  const Offer& offer_;
+  WithoutGpus without_gpus_;
+  HostNotices fallbacks_;
+  HostNotices notices_;
+  HostNotices warnings_;
+  ProgramPlan plan_;
+};
+
+}  // namespace
+
+ProgramPlan plan_program(const Job& job, Offer offer, WithoutGpus without_gpus) {
+  ProgramPlan plan = Placement(job, offer, without_gpus).place();
+  if (!join_hosts(job, offer, plan)) {
+    give_up_network(job, plan, offer);
+    plan = Placement(job, offer, without_gpus).place();
+  }
+  plan.names_hosts = offer.names_hosts;
+  plan.fallbacks.insert(plan.fallbacks.begin(), offer.losses.begin(), offer.losses.end());
+  plan.notices.insert(plan.notices.begin(), offer.notices.begin(), offer.notices.end());
+  return plan;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runner/plan/plan.h"
+
+namespace gpurun {
+
+/// What all workers of one host are given.
+struct ProgramHost {
+  std::vector<Gpu> gpus;            ///< Each sees them all, in this order.
+  std::optional<std::string> mask;  ///< `CUDA_VISIBLE_DEVICES`, if the inherited one will not do.
+  std::optional<int> threads;       ///< Of each; empty where the program's own choice is right.
+  Rung rung = Rung::nccl;           ///< The first of NCCL's ways that works between its GPUs.
+};
+
+/// Where a user's own program runs. A worker's `gpu` is the one that its `LOCAL_RANK` numbers.
+struct ProgramPlan : Plan {
+  std::vector<ProgramHost> devices;  ///< Of each of `hosts`.
+};
+
+/// What becomes of `workers: per_gpu` on hosts without a usable GPU.
+enum class WithoutGpus { one_worker, one_per_cpu, refuse };
+
+/// Throws an Error of `Fault::missing_resource` if the hosts cannot run the job.
+[[nodiscard]] ProgramPlan plan_program(const Job& job, Offer offer,
+                                       WithoutGpus without_gpus = WithoutGpus::one_worker);
+
+}  // namespace gpurun

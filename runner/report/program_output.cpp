@@ -1,0 +1,124 @@
+#include "runner/report/program_output.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+
+namespace gpurun {
+namespace {
+
+// An unbuffered `print` writes its parts one by one, and a busy host may pause between them.
+constexpr std::chrono::milliseconds kHoldFor{500};
+constexpr std::size_t kMostHeld = std::size_t{1} << 20U;
+constexpr std::size_t kMostBacklog = std::size_t{1} << 20U;
+constexpr std::size_t kPieceBytes = std::size_t{64} * 1024;
+
+bool is_one_place(int one, int other) {
+  struct stat a {};
+  struct stat b {};
+  return ::fstat(one, &a) == 0 && ::fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
+         a.st_ino == b.st_ino;
+}
+
+}  // namespace
+
+ProgramOutput::ProgramOutput(int output, int errors)
+    : descriptors_{output, errors}, one_place_(is_one_place(output, errors)) {}
+
+ProgramOutput::Line& ProgramOutput::line_of(Stream stream) {
+  return lines_.at(one_place_ || stream == Stream::errors ? 1 : 0);
+}
+
+void ProgramOutput::take(int rank, Stream stream, std::string_view text, Clock::time_point now) {
+  const Source source(rank, stream);
+  if (!tags_) {
+    queue(stream, text);
+    line_of(stream).owner = text.ends_with('\n') ? std::nullopt : std::optional(source);
+    return;
+  }
+  Held& held = held_[source];
+  while (!text.empty()) {
+    const std::size_t end = text.find_first_of("\r\n");
+    if (held.text.empty()) held.since = now;
+    held.text += text.substr(0, end == std::string_view::npos ? end : end + 1);
+    if (end == std::string_view::npos) break;
+    show(source, std::exchange(held.text, {}));
+    text.remove_prefix(end + 1);
+  }
+  if (held.text.size() > kMostHeld) show(source, std::exchange(held.text, {}));
+}
+
+void ProgramOutput::tick(Clock::time_point now) {
+  for (auto& [source, held] : held_) {
+    if (now - held.since >= kHoldFor) show(source, std::exchange(held.text, {}));
+  }
+}
+
+/// `text` has a line end or a carriage return nowhere but last.
+void ProgramOutput::show(const Source& source, std::string_view text) {
+  if (text.empty()) return;
+  Line& line = line_of(source.second);
+  if (text == "\r" && line.owner != source) return;
+  // Progress bars draw over each other, as they would without gpurun, but over nothing else.
+  if (line.owner != source && !text.ends_with('\r')) end_line(line);
+  if (line.owner != source && line.owner && !line.returned) end_line(line);
+  const bool is_bare = text == "\n" || text == "\r";
+  if (line.owner != source || (line.returned && !is_bare)) {
+    queue(source.second, fmt::format("[rank {}] ", source.first));
+  }
+  queue(source.second, text);
+  line = text.ends_with('\n') ? Line{} : Line{.owner = source, .returned = text.ends_with('\r')};
+}
+
+void ProgramOutput::end_line(Line& line) {
+  if (line.owner) queue(line.owner->second, "\n");
+  line = {};
+}
+
+void ProgramOutput::make_way() {
+  tick(Clock::now() + kHoldFor);
+  if (tags_) end_line(line_of(Stream::output));
+  end_line(line_of(Stream::errors));
+}
+
+void ProgramOutput::queue(Stream stream, std::string_view text) {
+  const int descriptor = descriptors_.at(stream == Stream::errors ? 1 : 0);
+  if (queued_.empty() || queued_.back().descriptor != descriptor ||
+      queued_.back().text.size() > kPieceBytes) {
+    queued_.push_back({.descriptor = descriptor});
+  }
+  queued_.back().text += text;
+  backlog_ += text.size();
+}
+
+void ProgramOutput::flush(std::chrono::milliseconds patience) {
+  while (!queued_.empty()) {
+    const Piece& piece = queued_.front();
+    pollfd room{.fd = piece.descriptor, .events = POLLOUT};
+    if (TEMP_FAILURE_RETRY(::poll(&room, 1, static_cast<int>(patience.count()))) == 0) return;
+    // A pipe with any room takes this much without blocking.
+    const std::string_view rest = std::string_view(piece.text).substr(written_);
+    const ssize_t count =
+        ::write(piece.descriptor, rest.data(), std::min<std::size_t>(rest.size(), PIPE_BUF));
+    if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
+    // A reader that has gone misses nothing that the logs do not have.
+    const std::size_t taken = count < 0 ? rest.size() : static_cast<std::size_t>(count);
+    written_ += taken;
+    backlog_ -= taken;
+    if (written_ < piece.text.size()) continue;
+    queued_.pop_front();
+    written_ = 0;
+  }
+}
+
+bool ProgramOutput::is_behind() const { return backlog_ > kMostBacklog; }
+
+void ProgramOutput::watch(std::vector<pollfd>& watched) const {
+  if (!queued_.empty()) watched.push_back({.fd = queued_.front().descriptor, .events = POLLOUT});
+}
+
+}  // namespace gpurun

@@ -1,0 +1,257 @@
+#include "runner/report/program_reporter.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <utility>
+
+#include "runner/report/text.h"
+#include "runner/runs/stop_request.h"
+#include "runner/supervise/retreat.h"
+#include "runner/supervise/roster.h"
+#include "trainer/core/files.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr auto kSummaryEvery = 5s;
+// A program that ends within this time is spared a summary with its workers' pids.
+constexpr auto kSummarySoon = 20ms;
+// Long enough to import a framework and load some data, and soon enough to save the night.
+constexpr auto kUseCheckAfter = 60s;
+// Someone may be reading the output in a pager.
+constexpr auto kLastPatience = 1h;
+constexpr std::size_t kFirstErrorsBytes = std::size_t{16} * 1024;
+
+}  // namespace
+
+ProgramReporter::ProgramReporter(Run run, CheckedPlan plan, const Seat& seat,
+                                 const StoredSummary* earlier, Console& console)
+    : run_(std::move(run)),
+      plan_(std::move(plan)),
+      console_(console),
+      output_(STDOUT_FILENO, STDERR_FILENO),
+      state_{.seat = seat},
+      outputs_(run_.record.program.value_or(ProgramRecord{}), run_.job.command.workdir),
+      use_check_due_(Clock::now() + kUseCheckAfter) {
+  output_.tag_lines(seat.workers > 1);
+  const fs::path folder = run_.folder.path();
+  const std::string name = harmless(shown(folder).string());
+  if (!run_.quiet) {
+    console_.print(describe_program_plan(run_.job, plan_));
+    if (std::cmp_greater(seat.nodes, plan_.hosts.size())) {
+      console_.print(fmt::format("Node {} of {}: ranks {} to {} of {}\n", seat.first_node,
+                                 seat.nodes, seat.first_rank,
+                                 seat.first_rank + std::ssize(plan_.workers) - 1, seat.workers));
+    }
+    console_.print(fmt::format("Run folder: {}\n", name));
+  } else if (!plan_.fallbacks.empty()) {
+    console_.print(describe_program_devices(plan_));
+  }
+  for (const Notice& warning : plan_.warnings) console_.warn(warning);
+  if (earlier != nullptr && earlier->workers > 0) {  // Otherwise the folder was only reserved.
+    state_.restarts = earlier->restarts;
+    state_.warnings = earlier->restart_warnings;
+    console_.print(fmt::format("Resuming {}: the program starts again in that folder.\n", name));
+  }
+  write_record(folder, run_.record);
+  write_atomically(folder / "job.yaml", write_job(run_.job));
+  const fs::path logs = folder / "logs";
+  if (::mkdir(logs.c_str(), 0777) != 0 && errno != EEXIST) throw_errno(logs.string(), "create it");
+  write_summary();
+}
+
+void ProgramReporter::restarting(const ProgramFailure& failure) {
+  make_way(1s);
+  const Diagnosis& diagnosis = failure.diagnosis;
+  warn({.cause = "restarted",
+        .message = fmt::format("restart {}, since {}: {}", ++state_.restarts, diagnosis.where,
+                               first_line(diagnosis.cause)),
+        .remedy = diagnosis.remedy});
+}
+
+void ProgramReporter::replanned(CheckedPlan plan, const Seat& seat) {
+  const CheckedPlan before = std::exchange(plan_, std::move(plan));
+  state_.seat = seat;
+  state_.workers.clear();
+  output_.tag_lines(seat.workers > 1);
+  if (describe_program_devices(plan_) != describe_program_devices(before)) {
+    console_.print("Starting again. " + describe_program_devices(plan_, before.fallbacks));
+  }
+  for (const Notice& warning : plan_.warnings) {
+    if (std::ranges::count(before.warnings, warning) == 0) console_.warn(warning);
+  }
+}
+
+void ProgramReporter::worker_started(int rank, int pid) {
+  state_.workers[rank].pid = pid;
+  if (state_.startup_seconds == 0) state_.startup_seconds = seconds();
+  summary_due_ = std::min(summary_due_, Clock::now() + kSummarySoon);
+  output(rank, Stream::output, "");  // Every rank has a log, if only an empty one.
+}
+
+void ProgramReporter::worker_ended(int rank, const ExitStatus& status) {
+  state_.workers[rank].exit_code = status.shell_code();
+}
+
+void ProgramReporter::output(int rank, Stream stream, std::string_view text) {
+  try {
+    Descriptor& log = logs_[rank];
+    const fs::path name = fmt::format("logs/rank-{}.log", rank);
+    if (!log) {
+      log = Descriptor(::open((run_.folder.path() / name).c_str(),
+                              O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+    }
+    if (!log) throw_errno(name.string(), "create the file");
+    write_all(log.get(), text, name.string());
+  } catch (const Error& error) {
+    warn_unwritten(error);
+  }
+  if (text.empty()) return;
+  if (stream == Stream::errors) {
+    first_errors_ += text.substr(0, kFirstErrorsBytes - first_errors_.size());
+  }
+  output_.take(rank, stream, text, Clock::now());
+}
+
+void ProgramReporter::sampled(const std::vector<GpuSample>& samples) {
+  for (const GpuSample& sample : samples) {
+    ProgramGpu& gpu = state_.gpus[sample.uuid];
+    const bool touched = gpu.touched() == true;
+    gpu.add(sample);
+    if (!touched && gpu.touched() == true) summary_due_ = Clock::now();
+  }
+}
+
+void ProgramReporter::stopping(int signal) {
+  make_way();
+  const int sent = run_.job.recovery.signal != 0 ? run_.job.recovery.signal : signal;
+  console_.print(
+      fmt::format("{}: the program is sent {}, and has {:g} s to end. Ctrl-C now stops at once.\n",
+                  signal_name(signal), signal_name(sent),
+                  std::chrono::duration<double>(run_.job.recovery.grace).count()));
+}
+
+void ProgramReporter::failing(const Diagnosis& diagnosis) {
+  make_way();
+  console_.print(fmt::format("{} has failed; the workers are sent SIGTERM.\n", diagnosis.where));
+}
+
+void ProgramReporter::tick() {
+  const Clock::time_point now = Clock::now();
+  console_.flush();
+  output_.tick(now);
+  output_.flush();
+  if (now >= stop_check_due_) {
+    stop_check_due_ = now + kPulse;
+    if (take_stop_request(run_.folder.path())) ::kill(::getpid(), SIGTERM);
+  }
+  if (now >= use_check_due_) {
+    use_check_due_ = Clock::time_point::max();
+    if (const auto warning = check_untouched(plan_, state_.gpus, first_errors_, true)) {
+      make_way();
+      console_.warn(*warning);
+    }
+  }
+  try {
+    if (now >= summary_due_) write_summary();
+    page_.tick(run_.folder.path());
+  } catch (const Error& error) {
+    warn_unwritten(error);
+  }
+}
+
+void ProgramReporter::make_way(std::chrono::milliseconds patience) {
+  output_.make_way();
+  output_.flush(patience);
+}
+
+void ProgramReporter::warn(const Notice& warning) {
+  state_.warnings.push_back(warning);
+  console_.warn(warning);
+}
+
+void ProgramReporter::warn_unwritten(const Error& error) {
+  if (std::exchange(warned_unwritten_, true)) return;
+  const Diagnosis& diagnosis = error.diagnoses().front();
+  make_way();
+  warn({.cause = "write_failed",
+        .message = fmt::format("{}: {}; the program goes on", diagnosis.where, diagnosis.cause),
+        .remedy = diagnosis.remedy});
+}
+
+double ProgramReporter::seconds() const {
+  return std::chrono::duration<double>(Clock::now() - run_.began).count();
+}
+
+void ProgramReporter::write_summary() {
+  summary_due_ = Clock::now() + kSummaryEvery;
+  state_.total_seconds = seconds();
+  if (run_.record.program && outputs_.drop_outputs(*run_.record.program)) {
+    write_record(run_.folder.path(), run_.record);
+  }
+  write_atomically(run_.folder.path() / "summary.json",
+                   program_summary_json(run_.job, plan_, state_));
+}
+
+void ProgramReporter::record(ProgramEnding ending) {
+  // A program that has failed may not have come as far as its GPU.
+  if (!ending.failure || ending.signal != 0) {
+    if (auto warning = check_untouched(plan_, state_.gpus, first_errors_, false)) {
+      last_warnings_.push_back(std::move(*warning));
+    }
+  }
+  for (const ProgramHost& host : plan_.devices) {
+    for (const Gpu& gpu : host.gpus) {
+      if (auto warning = state_.gpus[gpu.uuid].record().check_throttling(gpu)) {
+        last_warnings_.push_back(std::move(*warning));
+      }
+    }
+  }
+  state_.warnings.insert(state_.warnings.end(), last_warnings_.begin(), last_warnings_.end());
+  state_.ending = std::move(ending);
+  try {
+    write_summary();
+    write_page(run_.folder.path());
+  } catch (const Error& error) {
+    warn_unwritten(error);
+  }
+}
+
+int ProgramReporter::conclude() {
+  const ProgramEnding ending = state_.ending.value_or(ProgramEnding{});
+  // Whoever has stopped the run will not wait for a reader that is stuck.
+  make_way(ending.signal != 0 ? std::chrono::milliseconds(1s) : kLastPatience);
+  if (!run_.quiet) console_.print(describe_use(plan_, state_.gpus));
+  for (const Notice& warning : last_warnings_) console_.warn(warning);
+  if (ending.failure) console_.complain(ending.failure->diagnosis);
+
+  const std::string logs = (shown(run_.folder.path()) / "logs").string();
+  const std::string time = format_seconds(state_.total_seconds);
+  if (ending.exit_code() == 0) {
+    if (!run_.quiet) console_.print(fmt::format("Finished in {}. Logs: {}\n", time, logs));
+    return 0;
+  }
+  std::string what = "failed";
+  if (ending.signal != 0) {
+    what = "was stopped by " + signal_name(ending.signal);
+  } else if (ending.failure && ending.failure->rank) {
+    what += fmt::format(" in rank {}", *ending.failure->rank);
+  }
+  console_.print(fmt::format("The run {} after {}. Logs: {}\n", what, time, logs));
+  if (!run_.command.empty()) {
+    console_.print(fmt::format("To resume: {} --output {}\n", run_.command,
+                               shell_word(shown(run_.folder.path()).string())));
+  }
+  return ending.exit_code();
+}
+
+}  // namespace gpurun

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+
+#include "runner/job/open_folder.h"
+#include "runner/report/console.h"
+#include "runner/report/page/page.h"
+#include "runner/report/program_output.h"
+#include "runner/report/program_summary.h"
+#include "runner/runs/run_record.h"
+#include "runner/runs/stored_summary.h"
+
+namespace gpurun {
+
+/// Turns the events of a user's own program into its run folder's files and the lines on the
+/// screen. Once it runs, a file that cannot be written is a warning.
+class ProgramReporter final : public ProgramListener {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  struct Run {
+    const Job& job;  ///< It must outlive the reporter.
+    OpenFolder folder;
+    RunRecord record;
+    Clock::time_point began;  ///< When the command was given.
+    std::string command;      ///< That takes the run up again; empty for the same as before.
+    bool quiet = false;
+  };
+
+  /// Prints the plan, and writes the folder's first files.
+  ProgramReporter(Run run, CheckedPlan plan, const Seat& seat, const StoredSummary* earlier,
+                  Console& console);
+
+  /// The last attempt has failed, and another will follow.
+  void restarting(const ProgramFailure& failure);
+  /// That attempt's plan. Prints what has changed.
+  void replanned(CheckedPlan plan, const Seat& seat);
+
+  void launched() override {}
+  void worker_started(int rank, int pid) override;
+  void worker_ended(int rank, const ExitStatus& status) override;
+  void output(int rank, Stream stream, std::string_view text) override;
+  void sampled(const std::vector<GpuSample>& samples) override;
+  void stopping(int signal) override;
+  void failing(const Diagnosis& diagnosis) override;
+  void tick() override;
+  [[nodiscard]] bool is_behind() const override { return output_.is_behind(); }
+  void watch(std::vector<pollfd>& watched) const override { output_.watch(watched); }
+
+  /// Writes the last summary.
+  void record(ProgramEnding ending);
+  /// After that: waits for the readers of the output, and says how the run ended. Returns the exit
+  /// code.
+  [[nodiscard]] int conclude();
+
+ private:
+  void make_way(std::chrono::milliseconds patience = {});
+  void warn(const Notice& warning);
+  void warn_unwritten(const Error& error);
+  void write_summary();
+  [[nodiscard]] double seconds() const;
+
+  Run run_;
+  CheckedPlan plan_;
+  Console& console_;
+  ProgramOutput output_;
+  ProgramState state_;
+  OutputWatch outputs_;
+  PageKeeper page_;
+  std::map<int, Descriptor> logs_;  ///< By rank.
+  std::string first_errors_;        ///< The start of the workers' standard error.
+  std::vector<Notice> last_warnings_;
+  Clock::time_point summary_due_;
+  Clock::time_point stop_check_due_;
+  Clock::time_point use_check_due_;
+  bool warned_unwritten_ = false;
+};
+
+}  // namespace gpurun

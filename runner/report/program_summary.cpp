@@ -1,0 +1,122 @@
+#include "runner/report/program_summary.h"
+
+#include <nlohmann/json.hpp>
+
+#include "trainer/core/json.h"
+
+namespace gpurun {
+namespace {
+
+constexpr int kFormat = 1;
+
+/// A user's text may hold bytes that JSON cannot.
+std::string dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json notices_json(const std::vector<Notice>& first, const std::vector<Notice>& later = {}) {
+  Json list = Json::array();
+  for (const auto* notices : {&first, &later}) {
+    for (const Notice& one : *notices) {
+      list.push_back({{"cause", one.cause}, {"message", one.message}, {"remedy", one.remedy}});
+    }
+  }
+  return list;
+}
+
+Json gpu_json(const std::string& host, const Gpu& gpu, const ProgramGpus& gpus) {
+  const auto found = gpus.find(gpu.uuid);
+  const ProgramGpu seen = found != gpus.end() ? found->second : ProgramGpu{};
+  const GpuRecord& record = seen.record();
+  return {{"host", host},
+          {"index", gpu.index},
+          {"name", gpu.name},
+          {"uuid", gpu.uuid},
+          {"total_bytes", gpu.total_bytes},
+          {"free_bytes", gpu.free_bytes},
+          {"touched", or_null(seen.touched())},
+          {"use", or_null(record.mean_use())},
+          {"program_bytes", or_null(seen.own_bytes())},
+          {"used_bytes", or_null(record.most_used_bytes())},
+          {"temperature", or_null(record.most_heat())},
+          {"throttles", record.throttles()}};
+}
+
+Json workers_json(const CheckedPlan& plan, const ProgramState& state) {
+  Json list = Json::array();
+  for (const PlannedWorker& worker : plan.workers) {
+    const int rank = state.seat.first_rank + static_cast<int>(list.size());
+    const auto found = state.workers.find(rank);
+    const auto seen = found != state.workers.end() ? found->second : ProgramState::Worker{};
+    list.push_back({{"rank", rank},
+                    {"host", worker.host},
+                    {"pid", or_null(seen.pid)},
+                    {"device", worker.device},
+                    {"name", worker.name},
+                    {"uuid", worker.gpu ? Json(worker.gpu->uuid) : Json()},
+                    {"threads", worker.role.threads},
+                    {"exit_code", or_null(seen.exit_code)},
+                    {"gpu", worker.gpu ? gpu_json(worker.host, *worker.gpu, state.gpus) : Json()}});
+  }
+  return list;
+}
+
+/// The keys that a plan and a summary have in common.
+void put_plan(Json& json, const Job& job, const CheckedPlan& plan, const ProgramState& state) {
+  json["command"] = job.command.words;
+  json["program"] = plan.programs.front();
+  json["workdir"] = job.command.workdir.string();
+  json["communicator"] = "none";
+  json["workers"] = workers_json(plan, state);
+  json["gpus"] = Json::array();
+  for (std::size_t i = 0; i < plan.hosts.size(); ++i) {
+    for (const Gpu& gpu : plan.devices[i].gpus) {
+      json["gpus"].push_back(gpu_json(plan.hosts[i].name, gpu, state.gpus));
+    }
+  }
+  json["fallbacks"] = notices_json(plan.fallbacks);
+  json["warnings"] = notices_json(plan.warnings, state.warnings);
+  json["notices"] = notices_json(plan.notices);
+}
+
+void put_ending(Json& json, const ProgramEnding& ending) {
+  json["status"] = ending.signal != 0 ? "stopped" : ending.failure ? "failed" : "finished";
+  json["exit_code"] = ending.exit_code();
+  if (ending.signal != 0 || !ending.failure) return;
+  const ProgramFailure& failure = *ending.failure;
+  const Diagnosis& diagnosis = failure.diagnosis;
+  json["error"] = {
+      {"cause", failure.kind},
+      {"message", (diagnosis.where.empty() ? "" : diagnosis.where + ": ") + diagnosis.cause},
+      {"remedy", diagnosis.remedy},
+      {"rank", or_null(failure.rank)},
+      {"exit_code", failure.code}};
+}
+
+}  // namespace
+
+std::string program_summary_json(const Job& job, const CheckedPlan& plan,
+                                 const ProgramState& state) {
+  Json json = {{"format", kFormat}, {"status", "running"}};
+  if (state.ending) put_ending(json, *state.ending);
+  // gpurun cannot see a program's steps, but whoever reads summaries may rely on the keys.
+  json["steps"] = 0;
+  json["epochs"] = 0;
+  json["restarts"] = state.restarts;
+  put_plan(json, job, plan, state);
+  json["seconds"] = {{"total", state.total_seconds}, {"startup", state.startup_seconds}};
+  return dump(json);
+}
+
+std::string program_plan_json(const Job& job, const CheckedPlan& plan) {
+  Json json = {{"format", kFormat}};
+  put_plan(json, job, plan, {});
+  return dump(json);
+}
+
+}  // namespace gpurun

@@ -1,0 +1,115 @@
+#include "runner/runs/program_record.h"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <fstream>
+
+#include "runner/job/command_words.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array kSources = {".py", ".R", ".r", ".sh", ".jl", ".lua", ".ipynb"};
+// Each is the start of a name whose value differs between the starts of one run.
+constexpr std::array kPassing = {"SLURM", "TMPDIR", "HOSTNAME", "CUDA_VISIBLE_DEVICES", "GPURUN_"};
+
+std::string hash_of(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+/// Of a large file, such as a data set, its size and both ends: reading it all would delay the
+/// start.
+std::string hash_of_file(const fs::path& path) {
+  constexpr std::uintmax_t kEnd = std::uintmax_t{8} << 20U;
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(path, error);
+  if (error) return "";
+  std::string bytes(std::min(size, 2 * kEnd), '\0');
+  const auto head = static_cast<std::streamsize>(bytes.size() / 2);
+  const std::streamsize tail = std::ssize(bytes) - head;
+  std::ifstream file(path, std::ios::binary);
+  file.read(bytes.data(), head).seekg(-tail, std::ios::end).read(bytes.data() + head, tail);
+  return hash_of(bytes + std::to_string(size));
+}
+
+std::string settled_value(const Job& job, const std::string& name) {
+  if (const auto own = job.env.find(name); own != job.env.end()) return own->second;
+  const char* inherited = std::getenv(name.c_str());
+  const bool passes = std::ranges::any_of(kPassing, [&](auto s) { return name.starts_with(s); });
+  return inherited == nullptr || passes ? "${" + name + "}" : inherited;
+}
+
+fs::file_time_type time_of(const fs::path& path) {
+  std::error_code ignored;
+  return fs::last_write_time(path, ignored);
+}
+
+}  // namespace
+
+ProgramRecord program_record_of(const Job& job) {
+  ProgramRecord record;
+  std::string words;
+  for (const std::string& written : job.command.words) {
+    const std::string word =
+        expand_word(written, [&](const std::string& name) { return settled_value(job, name); });
+    words += word + '\0';
+    // As in `--config=small.yaml`.
+    for (const std::string& name : {word, word.substr(word.find('=') + 1)}) {
+      std::error_code ignored;
+      const fs::path path = job.command.workdir / name;
+      if (!record.files.contains(name) && fs::is_regular_file(path, ignored)) {
+        record.files[name] = hash_of_file(path);
+      }
+    }
+  }
+  std::string env;
+  for (const auto& [name, value] : job.env) {
+    const auto written = job.env_as_written.find(name);
+    const auto is_used = [&](const char* start) {
+      return written->second.find(fmt::format("${}", start)) != std::string::npos ||
+             written->second.find(fmt::format("${{{}", start)) != std::string::npos;
+    };
+    const bool passes =
+        written != job.env_as_written.end() && std::ranges::any_of(kPassing, is_used);
+    env += name + '=' + (passes ? written->second : value) + '\0';
+  }
+  record.words = hash_of(words);
+  record.env = hash_of(env);
+  return record;
+}
+
+std::string difference(const ProgramRecord& earlier, const ProgramRecord& now) {
+  if (earlier.words != now.words) return "its `command` differs";
+  if (earlier.env != now.env) return "its `env` differs";
+  for (const auto& [name, hash] : earlier.files) {
+    const auto found = now.files.find(name);
+    if (found == now.files.end() || found->second != hash) return name + " has changed since";
+  }
+  return "";
+}
+
+OutputWatch::OutputWatch(const ProgramRecord& record, fs::path workdir)
+    : workdir_(std::move(workdir)) {
+  for (const auto& [name, hash] : record.files) {
+    if (std::ranges::count(kSources, fs::path(name).extension().string()) == 0) {
+      written_[name] = time_of(workdir_ / name);
+    }
+  }
+}
+
+bool OutputWatch::drop_outputs(ProgramRecord& record) {
+  std::size_t dropped = 0;
+  for (const auto& [name, time] : written_) {
+    if (time_of(workdir_ / name) != time) dropped += record.files.erase(name);
+  }
+  return dropped > 0;
+}
+
+}  // namespace gpurun

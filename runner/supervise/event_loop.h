@@ -1,0 +1,100 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runner/agent/awake_clock.h"
+#include "runner/supervise/supervisor.h"
+
+namespace gpurun {
+
+/// The supervisor's one event loop: the agents and their loss, signals, the grace after one, and
+/// the deadline for the end. What a worker is, and what its messages mean, is left to a subclass.
+class EventLoop {
+ public:
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
+  virtual ~EventLoop() = default;
+
+  /// Starts the workers, and returns once the result is known.
+  void run();
+  /// Ends the agents, and with them all processes.
+  void close();
+
+ protected:
+  using Time = AwakeClock::Duration;
+
+  /// For workers to exit once the result is known, and for the rest of their logs to arrive.
+  static constexpr std::chrono::seconds kLastWords{2};
+
+  /// What the supervisor knows of one host's agent.
+  struct Line {
+    const Post& post;
+    Time heard{};
+    std::optional<Diagnosis> last_words;  ///< The agent's own error, or the signal that it got.
+
+    [[nodiscard]] Channel& channel() const { return post.agent->channel(); }
+  };
+
+  /// `timeout` is the silence that the supervisor and an agent allow each other.
+  EventLoop(const std::vector<Post>& posts, std::chrono::milliseconds grace,
+            std::optional<std::chrono::milliseconds> timeout, const SignalQueue& signals,
+            AttemptListener& listener);
+
+  /// The order for the agent of `posts[index]`.
+  [[nodiscard]] virtual Frame start_order(std::size_t index,
+                                          std::optional<std::int64_t> patience_ms) const = 0;
+  /// With no signal, they stop so that the run can go on without a host.
+  virtual void ask_to_stop(int signal) = 0;
+  virtual void on_frame(Line& line, Frame frame) = 0;
+  /// The workers' messages are held up on the way, so their silence until now does not count.
+  virtual void excuse_workers() = 0;
+  /// On each turn, until the result is known.
+  virtual void check_workers() = 0;
+  /// Whether the signal is no order to stop, and has been dealt with.
+  virtual bool passes_on(int /*signal*/, bool /*from_agent*/) { return false; }
+  virtual void watch(std::vector<pollfd>& /*watched*/) const {}
+  /// The first cause stands.
+  virtual void fail(Diagnosis diagnosis) = 0;
+
+  void abandon(std::string cause, std::string remedy = "");
+  void end_within(Time time);
+  void tell_agents(const Frame& frame) const;
+
+  [[nodiscard]] const std::vector<Line>& lines() const { return lines_; }
+  [[nodiscard]] Time now() const { return clock_.now(); }
+  /// The one that has told the run to stop, or 0.
+  [[nodiscard]] int stop_signal() const { return signal_; }
+  /// Whether the workers were stopped for a host that shuts down.
+  [[nodiscard]] bool leaving() const { return leaving_; }
+  [[nodiscard]] bool is_silent(const Line& line) const;
+  /// The loss of another host explains whatever else has gone wrong.
+  [[nodiscard]] std::optional<Ending> ending_by_lost_host() const;
+
+ private:
+  void launch();
+  void wait();
+  void take_frames(Line& line);
+  void on_signal(int signal);
+  void on_agents_signal(Line& line, int signal);
+  void stop_workers(int signal);
+  void suspend() const;
+  void check_deadlines();
+  [[nodiscard]] Diagnosis explain_lost_agent() const;
+
+  std::vector<Line> lines_;
+  std::chrono::milliseconds grace_;
+  std::optional<std::chrono::milliseconds> timeout_;
+  const SignalQueue& signals_;
+  AttemptListener& listener_;
+
+  AwakeClock clock_;
+  Time pulsed_{};
+  std::optional<Time> end_by_;  ///< Set once the result is known.
+  int signal_ = 0;
+  bool leaving_ = false;
+  Time signalled_{};
+};
+
+}  // namespace gpurun

@@ -1,0 +1,110 @@
+#include "runner/supervise/program_roster.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <span>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "runner/devices/system_file.h"
+#include "runner/supervise/known_failures.h"
+#include "runner/supervise/roster.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::size_t kLogEndBytes = std::size_t{16} * 1024;
+constexpr std::size_t kLogEndLines = 15;
+constexpr std::size_t kLongestLine = 600;
+
+std::string quote_log(std::string_view log) {
+  const std::vector<std::string_view> lines = split(log, '\n');
+  std::string text = lines.empty() ? "" : "\n  its log ends:";
+  for (std::string_view line : std::span(lines).last(std::min(lines.size(), kLogEndLines))) {
+    // Of a progress bar, what a terminal would show.
+    if (const auto drawn = split(line, '\r'); !drawn.empty()) line = drawn.back();
+    text += fmt::format("\n    {}{}", line.substr(0, kLongestLine),
+                        line.size() > kLongestLine ? "..." : "");
+  }
+  return text;
+}
+
+}  // namespace
+
+void ProgramRoster::expect(int rank, std::string place) { workers_[rank].place = std::move(place); }
+
+void ProgramRoster::wrote(int rank, std::string_view text, Time now) {
+  Worker& worker = workers_.at(rank);
+  worker.heard = now;
+  worker.log_end += text.substr(text.size() - std::min(text.size(), kLogEndBytes));
+  worker.log_end.erase(0, worker.log_end.size() - std::min(worker.log_end.size(), kLogEndBytes));
+}
+
+void ProgramRoster::examined(int rank, const Vitals& vitals, Time now) {
+  Worker& worker = workers_.at(rank);
+  worker.stopped = vitals.stopped;
+  if (vitals.busy) worker.worked = now;
+}
+
+bool ProgramRoster::all_ended() const {
+  return std::ranges::all_of(workers_, [](const auto& entry) { return entry.second.ended; });
+}
+
+std::optional<ProgramFailure> ProgramRoster::find_stall(Time now, Time timeout) const {
+  if (now - excused_ <= timeout || all_ended()) return std::nullopt;
+  const auto is_silent = [&](const auto& entry) { return now - entry.second.heard > timeout; };
+  const auto is_frozen = [&](const auto& entry) {
+    const Worker& w = entry.second;
+    return !w.ended && is_silent(entry) && now - w.worked > timeout &&
+           (w.stopped || !w.log_end.empty());
+  };
+  const bool all = std::ranges::all_of(workers_, is_silent);
+  if (!all && std::ranges::none_of(workers_, is_frozen)) return std::nullopt;
+
+  // The others may only be waiting for it.
+  const auto& [rank, worker] = *std::ranges::min_element(workers_, {}, [&](const auto& entry) {
+    const Worker& w = entry.second;
+    return std::tuple(w.ended, !w.stopped, !is_frozen(entry), w.log_end.empty(), w.heard);
+  });
+  ProgramFailure failure =
+      blame(rank, fmt::format("has stalled: {}it has been silent for {:g} s{}",
+                              worker.stopped ? "it is stopped, as by SIGSTOP, and " : "",
+                              std::chrono::duration<double>(timeout).count(),
+                              all && workers_.size() > 1 ? ", as have all workers" : ""));
+  failure.kind = "stalled";
+  failure.diagnosis.remedy = "if such pauses are to be expected, raise recovery.stall_timeout";
+  return failure;
+}
+
+ProgramFailure ProgramRoster::explain_exit(int rank, const Exited& exited) const {
+  ProgramFailure failure = blame(rank, describe_exit(exited));
+  failure.code = exited.status.shell_code();
+  Diagnosis& diagnosis = failure.diagnosis;
+  if (exited.out_of_memory) {
+    failure.kind = "host_out_of_memory";
+    diagnosis.remedy = "give the job more memory, or use fewer workers or loader processes";
+  } else if (exited.status.signal == SIGKILL) {
+    diagnosis.remedy = "unless someone killed it, the host's memory ran out; dmesg would say so";
+  } else if (const KnownFailure* known = find_known_failure(workers_.at(rank).log_end)) {
+    failure.kind = known->kind;
+    diagnosis.cause += fmt::format("\n  likely cause: {}", known->cause);
+    diagnosis.remedy = known->remedy;
+  } else if (exited.status.signal == SIGBUS) {
+    diagnosis.remedy = "check for a full /dev/shm; give a container --shm-size=8g";
+  }
+  return failure;
+}
+
+ProgramFailure ProgramRoster::blame(int rank, const std::string& what) const {
+  const Worker& worker = workers_.at(rank);
+  return {.diagnosis = {.fault = Fault::peer_lost,
+                        .where = worker.place,
+                        .cause = fmt::format("the program with pid {} {}{}", worker.pid, what,
+                                             quote_log(worker.log_end))},
+          .rank = rank};
+}
+
+}  // namespace gpurun

@@ -1,0 +1,243 @@
+#include "runner/supervise/program_supervisor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runner/supervise/event_loop.h"
+#include "runner/supervise/known_failures.h"
+#include "runner/supervise/meeting.h"
+#include "runner/supervise/roster.h"
+
+namespace gpurun {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Python closes its connections well before it exits, so a worker that misses it may end first.
+constexpr auto kTimeForTheCause = 3s;
+// Slurm and systemd signal all processes of a job, and a worker's death may overtake gpurun's own.
+constexpr auto kTimeForTheSignal = 200ms;
+constexpr std::chrono::milliseconds kHostSilence = 60s;
+constexpr std::chrono::milliseconds kLeastHostSilence = 5s;
+constexpr auto kWaitForOtherNodes = 300s;
+
+/// On this host alone, a death closes the pipes, so no limit is needed unless one is asked for.
+std::optional<std::chrono::milliseconds> silence_allowed(const ProgramAttempt& attempt) {
+  if (const auto stall = attempt.recovery.stall_timeout) return std::max(*stall, kLeastHostSilence);
+  const auto is_remote = [](const Post& post) { return post.remote.has_value(); };
+  if (std::ranges::any_of(attempt.posts, is_remote)) return kHostSilence;
+  return std::nullopt;
+}
+
+class ProgramSupervisor final : public EventLoop {
+ public:
+  ProgramSupervisor(const ProgramAttempt& attempt, const SignalQueue& signals,
+                    ProgramListener& listener)
+      : EventLoop(attempt.posts, attempt.recovery.grace, silence_allowed(attempt), signals,
+                  listener),
+        attempt_(attempt),
+        listener_(listener) {
+    for (std::size_t i = 0; i < attempt.posts.size(); ++i) {
+      const std::string host = attempt.names_hosts ? " on " + attempt.posts[i].host.name : "";
+      for (const Command& worker : attempt.launches[i].workers) {
+        roster_.expect(worker.rank, fmt::format("rank {}{}", worker.rank, host));
+      }
+    }
+  }
+
+  ProgramEnding ending() {
+    // All the work is done, whatever has happened since.
+    if (done_at_ && !failure_) return {};
+    if (std::optional<Ending> loss = ending_by_lost_host()) {
+      return {.failure = ProgramFailure{.diagnosis = loss->failure.front(), .kind = "host_lost"},
+              .loss = loss->loss};
+    }
+    return {.failure = failure_, .signal = stop_signal()};
+  }
+
+ private:
+  [[nodiscard]] Frame start_order(std::size_t index,
+                                  std::optional<std::int64_t> patience_ms) const override {
+    return encode(StartProgram{.launch = attempt_.launches[index],
+                               .patience_ms = patience_ms,
+                               .vitals = attempt_.recovery.stall_timeout.has_value()});
+  }
+
+  void watch(std::vector<pollfd>& watched) const override {
+    listener_.watch(watched);
+    if (attempt_.others != nullptr) attempt_.others->watch(watched);
+  }
+
+  bool passes_on(int signal, bool from_agent) override {
+    if (!is_passed_on(signal, attempt_.in_slurm)) return false;
+    // Whoever signals an agent signals its workers too.
+    if (!from_agent) tell_agents(encode(SendSignal{signal}));
+    return true;
+  }
+
+  void ask_to_stop(int signal) override {
+    if (!told_at_) failure_.reset();
+    if (signal != 0 && !roster_.all_ended()) listener_.stopping(signal);
+    const int got = signal != 0 ? signal : SIGTERM;
+    if (!told_at_) tell_workers(attempt_.recovery.signal != 0 ? attempt_.recovery.signal : got);
+    if (attempt_.others == nullptr || done_at_) return;
+    attempt_.others->tell({.diagnosis = {.fault = Fault::peer_lost,
+                                         .where = attempt_.others->own_name(),
+                                         .cause = "was stopped by " + signal_name(got)},
+                           .kind = "node_lost",
+                           .code = 128 + got,
+                           .lasting = true});
+  }
+
+  void tell_workers(int signal) {
+    told_at_ = now();
+    tell_agents(encode(SendSignal{signal}));
+  }
+
+  void on_frame(Line& /*line*/, Frame frame) override {
+    const int rank = frame.rank;
+    if (frame.holds<Output>()) {
+      on_output(rank, Stream::output, decode<Output>(std::move(frame)).text);
+    } else if (frame.holds<ErrorOutput>()) {
+      on_output(rank, Stream::errors, decode<ErrorOutput>(std::move(frame)).text);
+    } else if (frame.holds<Vitals>()) {
+      roster_.examined(rank, decode<Vitals>(std::move(frame)), now());
+    } else if (frame.holds<Hello>()) {
+      const int pid = decode<Hello>(std::move(frame)).pid;
+      roster_.started(rank, pid);
+      listener_.worker_started(rank, pid);
+    } else if (frame.holds<Exited>()) {
+      on_exit(rank, decode<Exited>(std::move(frame)));
+    } else {
+      ensure(frame.holds<Failed>(), "the supervisor knows every message that it is sent");
+      fail(decode<Failed>(std::move(frame)).diagnoses.at(0));
+    }
+  }
+
+  void on_output(int rank, Stream stream, const std::string& text) {
+    roster_.wrote(rank, text, now());
+    listener_.output(rank, stream, text);
+  }
+
+  void on_exit(int rank, const Exited& exited) {
+    roster_.ended(rank);
+    listener_.worker_ended(rank, exited.status);
+    if (exited.status == ExitStatus{} || told_at_) return;
+    ProgramFailure failure = roster_.explain_exit(rank, exited);
+    const int signal = exited.status.signal;
+    Time doubt = signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGUSR1
+                     ? Time(kTimeForTheSignal)
+                     : Time();
+    if (failure.kind == kPeerLost) doubt = kTimeForTheCause;
+    consider(std::move(failure), doubt);
+  }
+
+  /// The first failure stands, unless it only shows the loss of a peer and another follows in time.
+  void consider(ProgramFailure failure, Time doubt = {}) {
+    if (failure_ && (told_at_ || failure_->kind != kPeerLost || failure.kind == kPeerLost)) return;
+    failure_ = std::move(failure);
+    certain_at_ = now() + doubt;
+  }
+
+  void fail(Diagnosis diagnosis) override {
+    const int code = exit_code(diagnosis.fault);
+    const std::string kind(name_of(diagnosis.fault));
+    if (!failure_) failure_ = {.diagnosis = std::move(diagnosis), .kind = kind, .code = code};
+    if (attempt_.others != nullptr) attempt_.others->tell(*failure_);
+    end_within(0s);
+  }
+
+  void excuse_workers() override { roster_.excuse_all(now()); }
+
+  void check_workers() override {
+    if (const bool behind = listener_.is_behind(); std::exchange(throttled_, behind) != behind) {
+      tell_agents(encode(Throttle{behind}));
+    }
+    if (throttled_) excuse_workers();
+    if (attempt_.others != nullptr) {
+      std::optional<ProgramFailure> failure = attempt_.others->news();
+      if (failure && !told_at_) consider(std::move(*failure));
+    }
+    check_silence();
+    if (failure_ && !told_at_) act_on_failure();
+    if (told_at_) {
+      if (roster_.all_ended() || (failure_ && now() - *told_at_ > attempt_.recovery.grace)) {
+        end_within(0s);
+      }
+    } else if (!failure_ && roster_.all_ended()) {
+      await_other_nodes();
+    }
+  }
+
+  void check_silence() {
+    const auto allowed = silence_allowed(attempt_);
+    if (!allowed) return;
+    // Behind a frozen agent every worker seems frozen, and no signal reaches them.
+    const Time unheard = now() - std::ranges::min_element(lines(), {}, &Line::heard)->heard;
+    if (unheard > *allowed) {
+      fail({.fault = Fault::peer_lost, .where = "gpurun's agent", .cause = "is frozen"});
+    }
+    const auto timeout = attempt_.recovery.stall_timeout;
+    if (!timeout || failure_ || told_at_ || unheard > *timeout / 2) return;
+    if (auto stall = roster_.find_stall(now(), *timeout)) consider(std::move(*stall));
+  }
+
+  void act_on_failure() {
+    const bool nobody_left = roster_.all_ended() && attempt_.others == nullptr;
+    if (!failure_ || (now() < certain_at_ && !(nobody_left && failure_->kind == kPeerLost))) return;
+    if (attempt_.others != nullptr) attempt_.others->tell(*failure_);
+    if (!roster_.all_ended()) listener_.failing(failure_->diagnosis);
+    tell_workers(SIGTERM);
+  }
+
+  /// A failure there would start this node's workers again too.
+  void await_other_nodes() {
+    if (!done_at_) {
+      done_at_ = now();
+      if (attempt_.others != nullptr) attempt_.others->tell_done();
+    }
+    if (attempt_.others == nullptr || attempt_.others->all_done() ||
+        now() - *done_at_ > kWaitForOtherNodes) {
+      end_within(0s);
+    }
+  }
+
+  const ProgramAttempt& attempt_;
+  ProgramListener& listener_;
+  ProgramRoster roster_;
+  std::optional<ProgramFailure> failure_;
+  Time certain_at_{};            ///< Until then, `failure_` may turn out to be an effect.
+  std::optional<Time> told_at_;  ///< When the workers were told to stop.
+  std::optional<Time> done_at_;  ///< When all had ended well, unasked.
+  bool throttled_ = false;
+};
+
+}  // namespace
+
+int ProgramEnding::exit_code() const {
+  if (signal != 0) return 128 + signal;
+  return failure ? failure->code : 0;
+}
+
+std::vector<int> program_signals() {
+  std::vector<int> signals = supervised_signals();
+  signals.insert(signals.end(), {SIGQUIT, SIGUSR2});
+  return signals;
+}
+
+bool is_passed_on(int signal, bool in_slurm) {
+  return signal == SIGUSR2 || (signal == SIGUSR1 && !in_slurm);
+}
+
+ProgramEnding supervise_program(const ProgramAttempt& attempt, const SignalQueue& signals,
+                                ProgramListener& listener) {
+  ProgramSupervisor supervisor(attempt, signals, listener);
+  supervisor.run();
+  ProgramEnding ending = supervisor.ending();
+  supervisor.close();
+  return ending;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,141 @@
+"""Users' own programs for `command` jobs, and what a test needs to watch them."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from harness import DEADLINE
+from live_run import wait_until
+
+PYTHON = [sys.executable, "-S"]  # It starts in a fraction of the time.
+DUMP = 'env > "$GPURUN_RUN_DIR/env-$RANK"'
+
+# Both are written as a tutorial has them, and know nothing of gpurun.
+DDP = """
+import sys
+import torch
+import torch.distributed as dist
+from safetensors.torch import save_file
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+dist.init_process_group("gloo")
+torch.manual_seed(0)
+data = TensorDataset(torch.randn(96, 8), torch.randint(3, (96,)))
+sampler = DistributedSampler(data)
+layers = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.Tanh(), torch.nn.Linear(16, 3))
+model = torch.nn.parallel.DistributedDataParallel(layers)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for epoch in range(3):
+    sampler.set_epoch(epoch)
+    for inputs, targets in DataLoader(data, batch_size=8, sampler=sampler):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(inputs), targets).backward()
+        optimizer.step()
+print("one of", dist.get_world_size())
+if dist.get_rank() == 0:
+    save_file(layers.state_dict(), sys.argv[1])
+dist.destroy_process_group()
+"""
+ACCELERATE = """
+import sys
+import torch
+from accelerate import Accelerator
+from safetensors.torch import save_file
+from torch.utils.data import DataLoader, TensorDataset
+
+accelerator = Accelerator(cpu=True)
+torch.manual_seed(0)
+data = TensorDataset(torch.randn(96, 8), torch.randint(3, (96,)))
+model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.Tanh(), torch.nn.Linear(16, 3))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+model, optimizer, loader = accelerator.prepare(
+    model, optimizer, DataLoader(data, batch_size=8, shuffle=True)
+)
+for epoch in range(3):
+    for inputs, targets in loader:
+        optimizer.zero_grad()
+        accelerator.backward(torch.nn.functional.cross_entropy(model(inputs), targets))
+        optimizer.step()
+print("one of", accelerator.num_processes)
+if accelerator.is_main_process:
+    save_file(accelerator.unwrap_model(model).state_dict(), sys.argv[1])
+accelerator.end_training()
+"""
+SCRIPTS = {"ddp": DDP, "accelerate": ACCELERATE}
+
+# Rank 0 serves at the address that it is given, and each other rank says which attempt it is in.
+MEETS = """
+import os, socket, sys, time
+
+env = os.environ
+place = env["MASTER_ADDR"], int(env["MASTER_PORT"])
+attempt = env["TORCHELASTIC_RESTART_COUNT"]
+word = (sys.argv[1] + attempt).encode()
+if env["RANK"] == "0":
+    server = socket.create_server(("", place[1]))
+    for _ in range(int(env["WORLD_SIZE"]) - 1):
+        with server.accept()[0] as peer:
+            assert peer.makefile("rb").read() == word
+else:
+    while (line := socket.socket()).connect_ex(place):
+        line.close()
+        time.sleep(0.02)
+    with line:
+        line.sendall(word)
+print("met", attempt, *place, os.getpid())
+"""
+
+
+def weights_under_torchrun(folder, script):
+    (folder / "train.py").write_text(script)
+    words = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    words += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    words += [f"--log-dir={folder / 'torchrun'}", "train.py", "expected"]
+    subprocess.run(words, cwd=folder, check=True, timeout=DEADLINE)
+    return (folder / "expected").read_bytes()
+
+
+def shell_job(script, workers=1, **keys):
+    return {"command": ["sh", "-c", script], "resources": {"workers": workers}} | keys
+
+
+def python_job(gpurun, script, *arguments, workers=1, **keys):
+    (gpurun.folder / "program.py").write_text(textwrap.dedent(script))
+    command = [*PYTHON, "program.py", *arguments]
+    return {"command": command, "resources": {"workers": workers}} | keys
+
+
+def variables_in(text):
+    return dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
+
+
+def dumped(folder, rank):
+    """The environment of a worker that has run DUMP."""
+    return variables_in((folder / f"env-{rank}").read_text())
+
+
+def log_of(folder, rank):
+    with contextlib.suppress(FileNotFoundError):
+        return (folder / f"logs/rank-{rank}.log").read_text()
+    return ""
+
+
+def summary_of(folder):
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
+def await_logs(folder, workers, text="ready", count=1):
+    ranks = range(workers)
+    wait_until(lambda: all(log_of(folder, rank).count(text) >= count for rank in ranks), repr(text))
+
+
+def start_ready(gpurun, job, workers=1, **options):
+    """Returns the process and its folder, once each worker has written `ready`."""
+    folder = gpurun.folder / "live"
+    process = gpurun.start(gpurun.write_job(job), "--output", folder, **options)
+    await_logs(folder, workers)
+    wait_until(lambda: all(worker["pid"] for worker in summary_of(folder)["workers"]), "pids")
+    return process, folder
