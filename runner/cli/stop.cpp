@@ -74,7 +74,7 @@ int stop_command(const std::filesystem::path& place, Console& console) {
   }
   const RunStatus after = choose_run(before.folder);
   if (after.sweep) {
-    print_result(fmt::format("{} is {}: {}.\n", name, harmless(after.summary.status),
+    print_result(fmt::format("{} is {}: {}.\n", name, harmless(after.sweep->status),
                              describe_counts(*after.sweep)));
     return 0;
   }

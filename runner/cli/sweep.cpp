@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "runner/cli/preparation.h"
+#include "runner/cli/program.h"
+#include "runner/cli/run_request.h"
 #include "runner/job/sweep.h"
 #include "runner/plan/memory_fit.h"
 #include "runner/runs/run_record.h"
@@ -75,13 +77,32 @@ void refuse(const std::vector<std::vector<Diagnosis>>& by_trial, const CheckedSw
   if (!problems.empty()) throw Error(std::move(problems));
 }
 
+/// Has the hosts look for each program, folder and variable that the trials need.
+void check_programs(const Sweep& sweep, Cluster& cluster, const Offer& offer) {
+  for (const SweepTrial& trial : sweep.trials) {
+    // Whether there are devices for it is for `plan_slots` to say.
+    Job job = trial.job;
+    job.resources = {.device = ResourcesSpec::Device::cpu,
+                     .hosts = job.resources.hosts,
+                     .network = job.resources.network};
+    static_cast<void>(check_program(job, cluster, offer));
+  }
+}
+
 /// The agents that survey the hosts are gone before any trial starts its own.
 SweepPlan plan_devices(const Job& job, const SweepPreparation& prepared, Console& console) {
   Job one = job;
   one.resources.workers = job.resources.workers.value_or(1);
+  one.resources.per_gpu = false;
   Cluster cluster(one, teller_for(console));
-  return plan_slots(job, prepare(one, cluster, console, true).offer,
-                    std::ssize(prepared.sweep.trials), prepared.bytes_each);
+  Offer offer;
+  if (job.is_command()) {
+    survey_for_program(one, cluster, offer);
+    check_programs(*job.sweep, cluster, offer);
+  } else {
+    offer = prepare(one, cluster, console, true).offer;
+  }
+  return plan_slots(job, offer, std::ssize(prepared.sweep.trials), prepared.bytes_each);
 }
 
 }  // namespace
@@ -99,7 +120,12 @@ SweepPreparation check_trials(const Job& job, Console& console, bool quiet) {
     }
     problems.emplace_back();
     try {
-      check_training(trial.job, console, quiet, all);
+      if (trial.job.is_command()) {
+        checked.compare =
+            std::bind_front(compare_with, RunRecord{.program = program_record_of(trial.job)});
+      } else {
+        check_training(trial.job, console, quiet, all);
+      }
     } catch (const Error& error) {
       problems.back() = error.diagnoses();
     }
@@ -115,6 +141,8 @@ void check_sweep_output(const Job& job, RunMode mode) {
 
 int run_sweep(const Job& job, const RunArguments& arguments, const std::string& command,
               Console& console) {
+  if (arguments.profile && job.is_command())
+    refuse_command(job, "--profile", "use your framework's own profiler");
   check_sweep_output(job, arguments.mode);
   // Everything that can refuse the job comes before its folder is made.
   const SweepPreparation prepared = check_trials(job, console, arguments.quiet);
@@ -122,11 +150,13 @@ int run_sweep(const Job& job, const RunArguments& arguments, const std::string& 
   const bool idle = place && place->record.count("waiting") == 0;
   const SweepPlan plan = idle ? SweepPlan{} : plan_devices(job, prepared, console);
 
-  const SignalQueue signals(dispatched_signals());
+  const SignalQueue signals(dispatched_signals(job));
   if (!place) place.emplace(RunFolder::claim(job.name, job.output), new_record(prepared.sweep));
   remove_drafts(place->folder.path());
   take_stop_request(place->folder.path());  // It was meant for an earlier process.
   for (const auto& [path, text] : files_of(prepared.sweep, *place)) {
+    // To Slurm's script, a file that is written anew is a sign of progress.
+    if (fs::exists(path) && MappedFile(path, Fault::system).text() == text) continue;
     fs::create_directories(path.parent_path());
     write_atomically(path, text);
   }

@@ -224,7 +224,7 @@ Type<Job> sweep_section() {
 
 bool has_sweep(const Node& document) {
   const Node* sweep = document.find("sweep");
-  return sweep && (sweep->is_map() || sweep->is_list());
+  return sweep != nullptr && (sweep->is_map() || sweep->is_list());
 }
 
 Job read_sweep(const Node& document, const std::function<Job(const Node&)>& read) {

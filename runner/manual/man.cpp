@@ -89,6 +89,7 @@ std::string roff(std::string_view text) {
 
 std::string entry_for(const OptionUsage& option) {
   std::vector<std::string> names;
+  names.reserve(option.names.size());
   for (const std::string& name : option.names) {
     names.push_back(fmt::format("\\f{}{}\\fR", name.starts_with('-') ? 'B' : 'I', roff(name)));
   }

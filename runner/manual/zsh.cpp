@@ -56,7 +56,7 @@ std::string brief(std::string_view help) {
   if (help.ends_with('.')) help.remove_suffix(1);
   std::string text;
   for (const char c : help) {
-    if (c == '[' || c == ']' || c == '\\') text += '\\';
+    if (c == '[' || c == ']' || c == ':' || c == '\\') text += '\\';
     if (c == '\'') text += "'\\'";
     if (c != '`') text += c;
   }

@@ -8,6 +8,7 @@
 
 #include "runner/hosts/allocation.h"
 #include "runner/runs/stop_request.h"
+#include "runner/supervise/program_supervisor.h"
 #include "runner/supervise/supervisor.h"
 #include "runner/sweep/trial_process.h"
 #include "runner/sweep/trial_queue.h"
@@ -70,6 +71,7 @@ class Dispatcher {
   void on_signal(int signal) {
     if (signal == SIGCHLD) return;
     signal_all(signal);
+    if (sweep_.job.is_command() && is_passed_on(signal, allocation_.has_value())) return;
     if (signal == SIGTSTP) {
       SignalQueue::raise_with_default_action(SIGTSTP);
       signal_all(SIGCONT);
@@ -138,8 +140,8 @@ class Dispatcher {
 
 }  // namespace
 
-std::vector<int> dispatched_signals() {
-  std::vector<int> signals = supervised_signals();
+std::vector<int> dispatched_signals(const Job& job) {
+  std::vector<int> signals = job.is_command() ? program_signals() : supervised_signals();
   signals.push_back(SIGCHLD);
   return signals;
 }

@@ -21,7 +21,7 @@ struct Dispatch {
   std::vector<std::string> options;  ///< Further ones for each trial's `gpurun run`.
 };
 
-[[nodiscard]] std::vector<int> dispatched_signals();
+[[nodiscard]] std::vector<int> dispatched_signals(const Job& job);
 
 /// Runs the waiting trials, one at a time on each slot, until none is left or a signal has stopped
 /// them. Returns that signal, or 0.

@@ -25,7 +25,7 @@ void link_best(const fs::path& folder, const TrialRecord* best) {
   const fs::path draft = folder / ".best";
   std::error_code error;
   if (fs::exists(link, error) && !fs::is_symlink(link, error)) return;
-  if (best && fs::read_symlink(link, error) == best->name()) return;
+  if (best != nullptr && fs::read_symlink(link, error) == best->name()) return;
   fs::remove(best ? draft : link, error);
   if (!best) return;
   fs::create_symlink(best->name(), draft, error);

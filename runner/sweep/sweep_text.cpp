@@ -120,7 +120,7 @@ std::string describe_trial_scores(const TrialRecord& trial) {
 std::string describe_ranking(const SweepRecord& record, const std::filesystem::path& folder) {
   const TrialRecord* best = record.best();
   Row metrics;
-  for (std::size_t i = 0; best && i < std::min(best->scores.size(), kMostMetrics); ++i) {
+  for (std::size_t i = 0; best != nullptr && i < std::min(best->scores.size(), kMostMetrics); ++i) {
     metrics.push_back(best->scores[i].first);
   }
   std::vector<Row> rows = {{"rank", "trial"}};
@@ -146,11 +146,7 @@ std::string describe_ranking(const SweepRecord& record, const std::filesystem::p
   text =
       fmt::format("Ranked by {} {}:\n{}Best{}: {}\n{}", record.ranked_split, record.ranked_by, text,
                   record.status == "stopped" ? " so far" : "", harmless(run.string()), page);
-  std::error_code ignored;
-  if (!std::filesystem::exists(run / "experiment.json", ignored) ||
-      !std::filesystem::exists(run / "model.safetensors", ignored)) {
-    return text;
-  }
+  if (best->steps == 0) return text;  // It ran a `command`.
   return text + fmt::format("To predict: {} predict {} INPUT\n",
                             harmless(shell_word(::program_invocation_name)),
                             harmless(shell_word(run.string())));

@@ -23,7 +23,7 @@ fs::file_time_type summary_time(const TrialFiles& files) {
 
 bool is_stop_code(int code) {
   return code == 128 + SIGINT || code == 128 + SIGTERM || code == 128 + SIGHUP ||
-         code == 128 + SIGUSR1;
+         code == 128 + SIGUSR1 || code == 128 + SIGQUIT;
 }
 
 }  // namespace
@@ -31,7 +31,8 @@ bool is_stop_code(int code) {
 TrialProcess::TrialProcess(TrialFiles files, const std::vector<std::string>& options,
                            std::vector<Variable> environment)
     : files_(std::move(files)), summary_before_(summary_time(files_)) {
-  fs::create_directories(files_.log.parent_path());
+  std::error_code ignored;  // Opening the log will fail too.
+  fs::create_directories(files_.log.parent_path(), ignored);
   const Descriptor log(::open(files_.log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!log) throw_errno(files_.log.string(), "create the file");
   log_start_ = ::lseek(log.get(), 0, SEEK_END);
@@ -69,7 +70,8 @@ std::optional<TrialProcess::End> TrialProcess::end() {
   }
   if (const std::optional<Notice>& error = result.error) {
     const Fault fault = fault_named(error->cause);
-    end.blames_slot = fault == Fault::missing_resource || fault == Fault::device_fault;
+    end.blames_slot = fault == Fault::missing_resource || fault == Fault::device_fault ||
+                      error->cause == "host_lost";
   }
   return end;
 }

@@ -27,6 +27,7 @@ COMPLETED = {
     "predict --format j": "predict --format jsonl",
     "predict --device=g": "predict --device=gpu",
     "predict runs/ houses.c": "predict runs/ houses.csv",
+    "launch --nproc-per-node 2 --stand": "launch --nproc-per-node 2 --standalone",
     "status ru": "status runs",
 }
 

@@ -119,6 +119,22 @@ def test_a_sweep_compares_its_trials(gpurun, browser):
     assert best == (sweep.folder / "best/report.html").resolve().as_uri()
 
 
+def test_a_command_has_its_devices_events_and_own_curves(gpurun, browser):
+    script = """
+        for loss in 0.9 0.5; do echo "{\\"loss\\": $loss}" >>"$GPURUN_RUN_DIR/metrics.jsonl"; done
+        echo '<script>alert(1)</script>' >&2; exit 7
+    """
+    job = {"command": ["sh", "-c", script], "recovery": {"restarts": 1}}
+    run = gpurun.simulate("h100,h100").train(job, expect=7)
+    show(browser, run.folder)
+    assert browser.texts("header .status, header .flag") == ["Failed", "1 restart"]
+    assert "<script>alert(1)</script>" in browser.texts(".failure")[0]
+    *gpus, worker = browser.texts("#devices tbody tr")
+    assert ["(simulated)" in row for row in gpus] == [True, True]
+    assert worker.endswith("Exit code7")
+    assert len(browser.texts("#curves circle")) == 4
+
+
 def test_report_writes_it_for_a_run_of_the_first_release(gpurun, browser):
     (stored,) = (ROOT / "tests/fixtures/format-1").glob("**/summary.json")
     folder = shutil.copytree(stored.parent, gpurun.folder / "runs/old/001")

@@ -184,3 +184,35 @@ def test_ctrl_z_pauses_the_trials_and_no_trial_survives_a_killed_gpurun(gpurun, 
     gpurun.finish(process, expect=-signal.SIGKILL)
     wait_until(lambda: not processes_of(gpurun), "end of the trials")
     assert "interrupted" in gpurun.run("status", folder).stdout
+
+
+TRIAL = """
+echo "$CUDA_VISIBLE_DEVICES" > "$GPURUN_RUN_DIR/seen"
+echo "$1" >> started
+# None ends before each GPU has one.
+until [ "$(wc -l < started)" -ge 2 ]; do sleep 0.02; done
+[ "$LR" != 0.2 ] || [ -e mended ] || exit 3
+echo "{\\"split\\": \\"validation\\", \\"loss\\": $LR}" >> "$GPURUN_RUN_DIR/metrics.jsonl"
+"""
+
+
+def test_a_command_gets_its_values_through_env_and_one_gpu_each(gpurun):
+    (gpurun.folder / "trial.sh").write_text(TRIAL)
+    job = gpurun.write_job("command: sh trial.sh ${LR}\nsweep: {env.LR: [0.3, 1e-1, 0.2]}")
+    first = gpurun.simulate("h100,h100").run(job, expect=1)
+    folder = gpurun.folder / "runs/job/001"
+    assert statuses(folder) == ["finished", "finished", "failed"]
+    assert "Best: runs/job/001/trial-002\n" in first.stdout
+    seen = [(trial.folder / "seen").read_text().split(",") for trial in trials(folder)]
+    assert [len(gpus) for gpus in seen] == [1, 1, 1]
+    assert seen[0] != seen[1]
+
+    (gpurun.folder / "mended").touch()
+    gpurun.run(job)
+    assert sorted((gpurun.folder / "started").read_text().split()) == ["0.2", "0.2", "0.3", "1e-1"]
+    assert [trial["rank"] for trial in record(folder)["trials"]] == [3, 1, 2]
+    assert not processes_of(gpurun)
+
+    missing = gpurun.write_job("sweep: {command: [sh trial.sh, nowhere]}", "missing.yaml")
+    assert "missing.yaml:1:32: " in gpurun.run(missing, expect=2).stderr
+    assert not (gpurun.folder / "runs/missing").exists()

@@ -71,7 +71,7 @@ Html list_programs(const std::vector<Stored>& workers, const std::vector<Stored>
   for (const Stored& worker : workers) {
     rows.push_back({name_of(worker), figure(worker["pid"]), figure(worker["exit_code"])});
   }
-  const Html processes = card("", "", table(rows, "lrr", true));
+  Html processes = card("", "", table(rows, "lrr", true));
   if (gpus.empty()) return processes;
   rows = {{"GPU", "Mean use", "The program’s memory"}};
   for (const Stored& gpu : gpus) {

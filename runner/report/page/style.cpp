@@ -140,7 +140,7 @@ tbody tr:last-child :is(.l, .r) { padding-bottom: 0; }
 .matrix tbody .none { color: var(--grey); background: color-mix(in srgb, var(--wash) 55%, transparent); }
 .matrix .full { color: var(--on-fill); font-weight: 600; }
 .matrix.dense { border-spacing: 2px; font-size: 11px; }
-.matrix.dense tbody td { height: 30px; min-width: 21px; border-radius: 4px; }
+.matrix.dense tbody td { width: 6%; height: 30px; min-width: 21px; border-radius: 4px; }
 .matrix.upright thead th { vertical-align: bottom; padding-bottom: 4px; }
 .matrix.upright thead span { writing-mode: vertical-rl; rotate: 180deg; max-height: 84px; }
 
