@@ -64,7 +64,8 @@ std::optional<fs::path> seek(const std::string& name, std::string_view path,
                        name, has_folder ? "" : "./", name));
   }
   if (has_folder) {
-    refuse("command", fmt::format("there is no program {}", (workdir / name).string()),
+    refuse("command",
+           fmt::format("there is no program {}", (workdir / name).lexically_normal().string()),
            "check the path; a relative one starts at `workdir`");
   }
   refuse("command", fmt::format("there is no program {} in PATH, which is {}", name, path),

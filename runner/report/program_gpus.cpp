@@ -27,7 +27,7 @@ void for_each_sampled(const ProgramPlan& plan, const ProgramGpus& gpus,
 
 }  // namespace
 
-void ProgramGpu::add(const GpuSample& sample) {
+void ProgramGpu::add(const GpuSample& sample, bool shared) {
   constexpr std::int64_t kLeastContext = std::int64_t{32} << 20;
   ++samples_;
   own_bytes_ = std::max(own_bytes_, sample.own_bytes);
@@ -35,7 +35,7 @@ void ProgramGpu::add(const GpuSample& sample) {
   least_used_bytes_ = std::min(least_used_bytes_.value_or(used), used);
   // In a container or under WSL the driver names no process that can be seen from here. Work that
   // nobody else accounts for is then taken to be the program's.
-  const bool active = sample.use > 0 || used - *least_used_bytes_ > kLeastContext;
+  const bool active = (sample.use > 0 && !shared) || used - *least_used_bytes_ > kLeastContext;
   touched_ = touched_ || sample.own_bytes || (active && !sample.strangers);
   record_.add(sample, touched_);
 }

@@ -15,7 +15,8 @@ namespace gpurun {
 /// What the samples of one GPU say of the program.
 class ProgramGpu {
  public:
-  void add(const GpuSample& sample);
+  /// `shared` says that other processes were on the GPU before the program started.
+  void add(const GpuSample& sample, bool shared = false);
 
   /// Its use is averaged from the program's first touch on.
   [[nodiscard]] const GpuRecord& record() const { return record_; }

@@ -126,7 +126,12 @@ void ProgramReporter::sampled(const std::vector<GpuSample>& samples) {
   for (const GpuSample& sample : samples) {
     ProgramGpu& gpu = state_.gpus[sample.uuid];
     const bool touched = gpu.touched() == true;
-    gpu.add(sample);
+    const auto is_shared = [&](const ProgramHost& host) {
+      return std::ranges::any_of(host.gpus, [&](const Gpu& given) {
+        return given.uuid == sample.uuid && !given.holders.empty();
+      });
+    };
+    gpu.add(sample, std::ranges::any_of(plan_.devices, is_shared));
     if (!touched && gpu.touched() == true) summary_due_ = Clock::now();
   }
 }

@@ -58,7 +58,9 @@ def test_an_early_end_without_an_error_is_no_failure(gpurun):
 
 
 def test_a_well_known_error_gets_its_cause_and_remedy(gpurun):
-    run = gpurun.train(shell_job("echo 'CUDA error: no kernel image is available'; exit 1"), expect=1)
+    run = gpurun.train(
+        shell_job("echo 'CUDA error: no kernel image is available'; exit 1"), expect=1
+    )
     error = run.summary["error"]
     assert error["cause"] == "no_kernel_image"
     assert "likely cause: " in run.stderr
@@ -94,7 +96,11 @@ def test_silence_is_a_stall_but_a_quiet_rank_is_not(gpurun):
     stalls = "echo start; test $TORCHELASTIC_RESTART_COUNT = 1 || exec sleep 600"
     freezes = "test $RANK = 1 && kill -STOP $$; while :; do echo on; sleep 0.1; done"
     runs = {}
-    for name, script, restarts in (("talks", talks, 0), ("stalls", stalls, 1), ("freezes", freezes, 0)):
+    for name, script, restarts in (
+        ("talks", talks, 0),
+        ("stalls", stalls, 1),
+        ("freezes", freezes, 0),
+    ):
         job = shell_job(script, 2, recovery={"stall_timeout": "1s", "restarts": restarts})
         runs[name] = gpurun.start(gpurun.write_job(job, f"{name}.yaml"))
     gpurun.finish(runs["talks"])
@@ -114,7 +120,9 @@ def test_the_program_is_stopped_by_the_signal_that_gpurun_got(gpurun, number):
 
 
 def test_the_stop_signal_can_be_another(gpurun):
-    process, folder = start_ready(gpurun, python_job(gpurun, SAVES, "0", recovery={"signal": "USR2"}))
+    process, folder = start_ready(
+        gpurun, python_job(gpurun, SAVES, "0", recovery={"signal": "USR2"})
+    )
     process.terminate()
     gpurun.finish(process, expect=143)
     assert "got SIGUSR2\nsaved" in log_of(folder, 0)
@@ -122,10 +130,16 @@ def test_the_stop_signal_can_be_another(gpurun):
 
 @pytest.mark.parametrize(
     ("grace", "saving", "saved"),
-    [("10s", "1", True), ("0.3s", "600", False), pytest.param("120s", "60", True, marks=pytest.mark.full)],
+    [
+        ("10s", "1", True),
+        ("0.3s", "600", False),
+        pytest.param("120s", "60", True, marks=pytest.mark.full),
+    ],
 )
 def test_a_save_may_take_the_grace_and_no_longer(gpurun, grace, saving, saved):
-    process, folder = start_ready(gpurun, python_job(gpurun, SAVES, saving, recovery={"grace": grace}))
+    process, folder = start_ready(
+        gpurun, python_job(gpurun, SAVES, saving, recovery={"grace": grace})
+    )
     process.terminate()
     run = gpurun.finish(process, expect=143)
     assert ("saved" in log_of(folder, 0)) == saved

@@ -39,7 +39,8 @@ def start_node(gpurun, port, rank, *words, nodes=2):
     return gpurun.start("launch", *flags, f"--master_port={port}", *words)
 
 
-@pytest.mark.parametrize("name", SCRIPTS)
+# PyTorch is slow to start, and the cluster tests always run the other script.
+@pytest.mark.parametrize("name", ["accelerate", pytest.param("ddp", marks=pytest.mark.full)])
 def test_an_unchanged_script_gives_torchruns_weights(gpurun, name):
     expected = weights_under_torchrun(gpurun.folder, SCRIPTS[name])
     # As inside an outer torchrun. Left so, it would have every rank wait for a server.
@@ -88,7 +89,16 @@ def test_a_port_that_is_in_use_gives_way(gpurun):
 
 def test_all_after_the_script_is_the_scripts(gpurun):
     (gpurun.folder / "show.py").write_text("import sys; print(sys.argv[1:]); sys.exit(6)")
-    given = ["--help", "-m", "a b", "${local_rank}", "$local_rank.", "$local_ranks", "${HOME}", "$$"]
+    given = [
+        "--help",
+        "-m",
+        "a b",
+        "${local_rank}",
+        "$local_rank.",
+        "$local_ranks",
+        "${HOME}",
+        "$$",
+    ]
     seen = ["--help", "-m", "a b", "0", "0.", "$local_ranks", "${HOME}", "$"]
     for script in (["show.py"], ["-m", "show"]):
         run = gpurun.run("launch", "--log-dir=kept", *script, *given, expect=6)
@@ -174,4 +184,6 @@ def test_a_wait_in_vain_names_the_address_and_the_absent_nodes(gpurun):
     assert "another --rdzv-id" in gpurun.finish(stranger, expect=2).stderr
     stderr = gpurun.finish(first, expect=3).stderr
     assert f"127.0.0.1:{port}: waited 2 s in vain for node 1, node 3" in stderr
-    assert f"127.0.0.1:{other}: waited 2 s in vain for node 0" in gpurun.finish(alone, expect=3).stderr
+    assert (
+        f"127.0.0.1:{other}: waited 2 s in vain for node 0" in gpurun.finish(alone, expect=3).stderr
+    )

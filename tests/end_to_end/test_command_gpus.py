@@ -1,0 +1,110 @@
+"""`command` jobs on simulated GPUs: which the program is shown, and whether it uses them."""
+
+import json
+import re
+import time
+
+import pytest
+
+from gpu_jobs import FOUR, causes
+from live_run import wait_until
+from programs import DUMP, dumped, python_job, shell_job, start_ready, summary_of
+
+# It holds 64 MiB on the GPU that LOCAL_RANK numbers, from a child of its own, until `go` exists.
+HOLDS = """
+    import ctypes, os, time
+
+    if os.fork():
+        os._exit(os.waitstatus_to_exitcode(os.wait()[1]))
+    cuda = ctypes.CDLL("libcuda.so.1")
+    device, context, memory = ctypes.c_int(), ctypes.c_void_p(), ctypes.c_uint64()
+    assert cuda.cuInit(0) == 0
+    assert cuda.cuDeviceGet(ctypes.byref(device), int(os.environ["LOCAL_RANK"])) == 0
+    assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), device) == 0
+    assert cuda.cuCtxSetCurrent(context) == 0
+    assert cuda.cuMemAlloc_v2(ctypes.byref(memory), ctypes.c_size_t(64 << 20)) == 0
+    print("ready")
+    while not os.path.exists("go"):
+        time.sleep(0.02)
+"""
+
+
+def test_each_healthy_gpu_gets_a_worker_and_all_see_just_those(gpurun):
+    run = gpurun.simulate("h100,h100:wrong,h100").train(shell_job(DUMP, "per_gpu"))
+    workers = run.summary["workers"]
+    assert [worker["gpu"]["index"] for worker in workers] == [0, 2]
+    assert run.summary["fallbacks"][0]["message"] in run.stderr
+    for rank in (0, 1):
+        seen = dumped(run.folder, rank)
+        assert seen["CUDA_VISIBLE_DEVICES"] == ",".join(worker["uuid"] for worker in workers)
+        assert seen["GPURUN_DEVICE"] == "gpu"
+    gpurun.train(shell_job(DUMP), {"resources.device": "gpu"}, expect=3)
+
+
+def test_one_worker_sees_all_and_an_inherited_mask_keeps_its_meaning(gpurun):
+    gpurun.simulate(FOUR)
+    uuids = [gpu["uuid"] for gpu in gpurun.plan({"command": "true"})["gpus"]]
+    gpurun.env["CUDA_VISIBLE_DEVICES"] = "2,3"
+
+    def mask(settings):
+        run = gpurun.train({"command": ["sh", "-c", DUMP]}, settings)
+        assert len(run.summary["workers"]) == 1
+        return dumped(run.folder, 0)["CUDA_VISIBLE_DEVICES"]
+
+    assert mask({}) == "2,3"
+    assert mask({"resources.gpus": [1]}) == uuids[3]
+    assert mask({"resources.device": "cpu"}) == ""
+
+
+def test_without_a_usable_gpu_the_program_is_told_and_shown_none(gpurun):
+    run = gpurun.simulate("h100:wrong").train(shell_job(DUMP, "per_gpu"))
+    seen = dumped(run.folder, 0)
+    assert (seen["GPURUN_DEVICE"], seen["CUDA_VISIBLE_DEVICES"]) == ("cpu", "")
+
+
+def test_use_and_memory_are_the_programs_own_and_an_idle_gpu_is_warned_of(gpurun):
+    gpurun.simulate("h100,h100:free=40GiB")
+    process, folder = start_ready(gpurun, python_job(gpurun, HOLDS))
+    wait_until(lambda: summary_of(folder)["gpus"][0]["touched"], "sample")
+    assert re.search(r"GPU 0 \d+% busy, ", gpurun.run("status", folder).stdout)
+    time.sleep(1)  # For some more samples.
+    (gpurun.folder / "go").touch()
+    stderr = gpurun.finish(process).stderr
+    summary = summary_of(folder)
+    used, idle = summary["gpus"]
+    assert 64 << 20 <= used["program_bytes"] < 70 << 20
+    assert (idle["program_bytes"], idle["used_bytes"] > 1 << 30) == (None, True)
+    assert used["use"] > 0
+    assert "% busy, the program held up to 6" in stderr
+    assert "never used GPU 1" in (folder / "report.html").read_text()
+    assert causes(summary, "warnings") == ["gpu_unused"]
+    assert "warning: the program never used GPU 1 (" in stderr
+
+
+def test_a_program_that_falls_back_to_the_cpu_by_itself_is_told_why(gpurun):
+    script = "echo \"Could not load dynamic library 'libcudnn.so.8'\" >&2; sleep 1"
+    (warning,) = gpurun.simulate("h100").train(shell_job(script)).summary["warnings"]
+    assert warning["cause"] == "gpu_unused"
+    assert "a CUDA library that the program needs cannot be loaded" in warning["message"]
+
+
+def test_more_workers_than_gpus_are_warned_of(gpurun):
+    gpurun.simulate("h100").write_job(shell_job("true", 2))
+    plan = json.loads(gpurun.run("doctor", "job.yaml", "--json").stdout)["plan"]
+    assert causes(plan, "warnings") == ["gpus_shared"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "settings"),
+    [
+        (None, []),
+        ("nccl-p2p-hangs", ["NCCL_P2P_DISABLE"]),
+        ("nccl-shm-fails", ["NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE"]),
+    ],
+)
+def test_a_blocked_link_is_found_and_avoided_before_the_program_starts(gpurun, fault, settings):
+    gpurun.env["GPURUN_PROBE_TIMEOUT"] = "3"
+    run = gpurun.simulate("h100,h100", fault=fault).train(shell_job(DUMP, "per_gpu"))
+    assert sorted(name for name in dumped(run.folder, 1) if name.endswith("_DISABLE")) == settings
+    assert causes(run.summary) == ["collective_failed"] * bool(fault)
+    assert ("without peer-to-peer" in run.stderr) == bool(fault)
