@@ -138,7 +138,7 @@ void choose_precision(const Blueprint& blueprint, Plan& plan) {
     const std::optional<Gpu>& gpu = without->gpu;
     const std::string name = asked == Precision::bf16 ? "bf16" : "tf32";
     plan.notices.push_back(
-        {.cause = name + "_unavailable",
+        {.cause = asked == Precision::bf16 ? "bf16_unavailable" : "tf32_unavailable",
          .message =
              "train.precision is " + name + ", but the run computes in fp32: " +
              (gpu ? fmt::format("{} has compute capability {}.{}, and {} needs 8.0", label_of(*gpu),

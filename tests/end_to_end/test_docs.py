@@ -1,0 +1,101 @@
+"""The manual is true: its jobs plan, its links lead somewhere, and it explains every cause."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+
+from causes import all_causes
+from harness import ROOT
+from image_samples import write_classes
+from samples import write_reviews, write_table
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```yaml\n(.*?)^```", re.MULTILINE | re.DOTALL)
+JOBS = {
+    f"{page.stem}-{number}": text
+    for page in PAGES
+    for number, text in enumerate(BLOCK.findall(page.read_text()), 1)
+    if yaml.safe_load(text) is not None
+}
+
+
+@pytest.fixture(scope="module")
+def examples(tmp_path_factory):
+    """A folder with the files that the manual's jobs name."""
+    folder = tmp_path_factory.mktemp("examples")
+    shutil.copytree(ROOT / "configs/data", folder, dirs_exist_ok=True)
+    write_table(folder / "houses.csv")
+    write_reviews(folder / "reviews.csv")
+    reviews = [line.split(",") for line in (folder / "reviews.csv").read_text().splitlines()[1:]]
+    rows = "".join(f"{mood}\t{text}\n" for mood, text in reviews)
+    (folder / "messages.tsv").write_text("label\tmessage\n" + rows)
+    for number, (mood, text) in enumerate(reviews[:40]):
+        (folder / "reviews" / mood).mkdir(parents=True, exist_ok=True)
+        (folder / "reviews" / mood / f"{number}.txt").write_text(text)
+    faces = sorted(write_classes(folder / "pets").glob("*/*"))
+    ages = np.random.default_rng(0).uniform(1, 90, len(faces))
+    rows = "".join(f"{face},{age:.1f}\n" for face, age in zip(faces, ages, strict=True))
+    (folder / "faces.csv").write_text("file,age\n" + rows)
+    for split in ("train", "test"):
+        write_classes(folder / "photos" / split)
+    (folder / "train.py").touch()
+    return folder
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_in_the_manual_plans(gpurun, examples, name):
+    text = JOBS[name]
+    job = yaml.safe_load(text)
+    if not {"data", "command"} & set(job):  # It shows one section.
+        text += "data: {train: pets}\n"
+    path = examples / f"{name}.yaml"
+    path.write_text(text)
+    gpurun.env["SCRATCH"] = str(examples)
+    if "hosts" in job.get("resources", {}):
+        # Planning would call those hosts.
+        assert "#SBATCH" in gpurun.run("submit", path, "--dry-run").stdout
+    else:
+        assert gpurun.run("plan", path).stdout
+
+
+@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
+def test_an_example_job_plans(gpurun, config):
+    settings = {}
+    data = yaml.safe_load(config.read_text()).get("data", {})
+    for split in ("train", "test"):
+        source = data.get(split)
+        if isinstance(source, str) and source.startswith("../datasets/"):  # scripts/make-images
+            settings[f"data.{split}"] = str(write_classes(gpurun.folder / split))
+            settings["data.image.size"] = data.get("image", {}).get("size", 28)
+        elif isinstance(source, dict) and not (config.parent / source["inputs"]).exists():
+            pytest.skip(f"{source['inputs']} is missing: run scripts/setup --fashion-mnist")
+    assert gpurun.plan(config, settings)["format"] == 1
+
+
+def test_the_troubleshooting_page_has_each_cause_and_no_other():
+    page = (ROOT / "docs/troubleshooting.md").read_text().partition("## Errors")[2]
+    first_cells = re.findall(r"^\| ([^|]*) \|", page, re.MULTILINE)
+    listed = {word for cell in first_cells for word in re.findall(r"`(\w+)`", cell)}
+    assert listed == all_causes()
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors_of(target), link
+
+
+def test_the_readme_names_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
