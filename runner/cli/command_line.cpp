@@ -187,12 +187,6 @@ Usage usage_of(const CLI::App& app) {
       if (option->get_group().empty()) continue;  // It is hidden from the help too.
       (option->nonpositional() ? own.options : own.arguments).push_back(usage_of(*option));
     }
-    if (own.name != "launch") continue;
-    own.options = launch_options();
-    own.arguments = {{.names = {"SCRIPT"},
-                      .help = "The script, and then its own arguments",
-                      .required = true,
-                      .repeats = true}};
   }
   return usage;
 }

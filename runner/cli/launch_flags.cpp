@@ -148,20 +148,6 @@ CommandUsage launch_usage() {
   return usage;
 }
 
-std::vector<OptionUsage> launch_options() {
-  std::vector<OptionUsage> options;
-  for (const Flag& flag : kFlags) {
-    if (flag.refused) continue;
-    OptionUsage option{.help = std::string(flag.help),
-                       .takes_value = !flag.value.empty(),
-                       .value = std::string(flag.value)};
-    if (flag.letter != 0) option.names.push_back(fmt::format("-{}", flag.letter));
-    option.names.push_back(fmt::format("--{}", flag.name));
-    options.push_back(std::move(option));
-  }
-  return options;
-}
-
 std::string launch_help() {
   std::string text =
       "Run a script as torchrun would\nUsage: gpurun launch [FLAGS] SCRIPT [ARGS]\n\nFlags:\n";

@@ -24,8 +24,6 @@ struct LaunchWords {
                                             const EnvironmentMap& environment);
 
 [[nodiscard]] std::string launch_help();
-/// The flags that are honoured, for completions and the man page.
-[[nodiscard]] std::vector<OptionUsage> launch_options();
 /// For the completions and the man page.
 [[nodiscard]] CommandUsage launch_usage();
 

@@ -28,6 +28,7 @@ void rank_trials(SweepRecord& record, bool by_loss) {
     const auto has_it = [&](const TrialRecord* one) { return one->score(metric).has_value(); };
     if (!by_loss && std::ranges::all_of(ranked, has_it)) record.ranked_by = metric;
   }
+  if (!by_loss && record.ranked_by == "loss") ranked.clear();
   const double sign = record.ranked_by == "accuracy" ? -1 : 1;
   std::ranges::stable_sort(
       ranked, {}, [&](const TrialRecord* one) { return sign * *one->score(record.ranked_by); });

@@ -18,6 +18,12 @@ namespace fs = std::filesystem;
 
 constexpr std::chrono::seconds kStoreEvery{5};
 constexpr std::chrono::seconds kOrderPatience{1};
+constexpr std::string_view kHowToBeRanked =
+    "No trial is ranked. To be, a program adds a line such as {\"split\": \"validation\", "
+    "\"loss\": 0.31} to $GPURUN_RUN_DIR/metrics.jsonl.\n";
+constexpr std::string_view kNothingInCommon =
+    "No trial is ranked, since their losses differ in kind and they have no other score in common. "
+    "`data.validation` gives them one.\n";
 
 /// The link is a convenience, which a file system may refuse.
 void link_best(const fs::path& folder, const TrialRecord* best) {
@@ -125,13 +131,11 @@ int SweepReporter::conclude(int signal) {
   store();
   const fs::path folder = shown(place_.folder.path());
   console_.print(
-      fmt::format("{} in {}.\n", describe_counts(record_), format_seconds(record_.seconds)));
+      fmt::format("After {}: {}.\n", format_seconds(record_.seconds), describe_counts(record_)));
   console_.flush(kOrderPatience);
   print_result(describe_ranking(record_, folder));
   if (!record_.best() && record_.count("finished") > 0) {
-    console_.print(
-        "No trial is ranked. To be, a program adds a line such as {\"split\": \"validation\", "
-        "\"loss\": 0.31} to $GPURUN_RUN_DIR/metrics.jsonl.\n");
+    console_.print(options_.by_loss ? kHowToBeRanked : kNothingInCommon);
   }
   if (more) {
     console_.print(harmless(fmt::format("To resume: {} --output {}", options_.command,

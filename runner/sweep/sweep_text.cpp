@@ -119,15 +119,16 @@ std::string describe_trial_scores(const TrialRecord& trial) {
 
 std::string describe_ranking(const SweepRecord& record, const std::filesystem::path& folder) {
   const TrialRecord* best = record.best();
+  const std::vector<const TrialRecord*> order = record.in_order();
   Row metrics;
-  for (std::size_t i = 0; best != nullptr && i < std::min(best->scores.size(), kMostMetrics); ++i) {
-    metrics.push_back(best->scores[i].first);
+  for (std::size_t i = 0; i < std::min(order.front()->scores.size(), kMostMetrics); ++i) {
+    metrics.push_back(order.front()->scores[i].first);
   }
   std::vector<Row> rows = {{"rank", "trial"}};
   rows.front().insert(rows.front().end(), record.keys.begin(), record.keys.end());
   rows.front().insert(rows.front().end(), metrics.begin(), metrics.end());
   rows.front().insert(rows.front().end(), {"time", "status"});
-  for (const TrialRecord* trial : record.in_order()) {
+  for (const TrialRecord* trial : order) {
     Row& row = rows.emplace_back(
         Row{trial->rank > 0 ? std::to_string(trial->rank) : "-", std::to_string(trial->number)});
     add_values(record, *trial, row);

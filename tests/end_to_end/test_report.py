@@ -81,6 +81,11 @@ def test_a_regression_draws_what_predict_gives_against_the_truth(gpurun, browser
     show(browser, run.folder)
     assert len(browser.texts(".cloud circle")) == len(rows)
 
+    shared = gpurun.train(gpurun.folder / "job.yaml", {"resources.workers": 2})
+    (again,) = json.loads((shared.folder / "sample.json").read_text())["targets"]
+    assert again["actual"] == drawn["actual"]
+    np.testing.assert_allclose(again["predicted"], drawn["predicted"], rtol=1e-3)
+
 
 def test_it_names_each_gpu_and_the_one_that_was_left_out(gpurun, browser):
     run = gpurun.simulate("h100,h100:asleep").train(dense_job(gpurun))

@@ -9,6 +9,7 @@ namespace gpurun::page {
 namespace {
 
 constexpr double kMostSteps = 5;
+constexpr int kMostPowers = 7;
 constexpr double kLogarithmicFrom = 50;  ///< The ratio of the ends.
 constexpr double kHuge = 1e300;
 
@@ -78,7 +79,7 @@ void Axis::divide_by_powers() {
   const auto last = static_cast<int>(std::ceil(std::log10(high_)));
   low_ = std::max(std::pow(10, first), low_ / 2);
   high_ = std::min(std::pow(10, last), high_ * 2);
-  const int step = (last - first - 1) / static_cast<int>(kMostSteps) + 1;
+  const int step = (last - first - 1) / kMostPowers + 1;
   for (int power = first; power <= last; power += step) {
     const double value = std::pow(10, power);
     if (value >= low_ && value <= high_) ticks_.push_back({value, label_of(value, value)});

@@ -18,10 +18,19 @@ constexpr std::size_t kMostCurves = 24;
 constexpr std::int64_t kBytesPerCurve = 48 << 10;
 constexpr std::size_t kMostValues = 8;
 constexpr std::size_t kMostMetrics = 3;
+constexpr double kDivergedBy = 100;
 
 std::string value_of(const TrialRecord& trial, const std::string& key) {
   const auto value = trial.values.find(key);
   return value == trial.values.end() ? "–" : value->second;
+}
+
+/// Such a trial is left out of the charts, in which it would flatten all others.
+bool has_diverged(const SweepRecord& sweep, const TrialRecord& trial) {
+  const TrialRecord* best = sweep.best();
+  const double least = best != nullptr ? best->score("loss").value_or(0) : 0;
+  return trial.status == "failed" ||
+         (least > 0 && trial.score("loss").value_or(0) > kDivergedBy * std::max(least, 1.0));
 }
 
 std::vector<std::string> metrics_of(const SweepRecord& sweep) {
@@ -109,8 +118,7 @@ Html draw_curves(const SweepRecord& sweep, const fs::path& folder) {
   std::vector<std::vector<Stored>> lines;
   lines.reserve(trials.size());
   for (const TrialRecord* trial : trials) {
-    // One that has diverged would flatten all others.
-    lines.push_back(trial->status == "failed"
+    lines.push_back(has_diverged(sweep, *trial)
                         ? std::vector<Stored>()
                         : read_lines(folder / trial->name() / "metrics.jsonl", kBytesPerCurve));
   }
@@ -148,7 +156,7 @@ Html draw_effect(const SweepRecord& sweep, const std::string& key) {
     const std::string value = value_of(trial, key);
     longest = std::max(longest, value.size());
     if (std::ranges::count(chart.categories, value) == 0) chart.categories.push_back(value);
-    if (trial.rank <= 0) continue;
+    if (trial.rank <= 0 || has_diverged(sweep, trial)) continue;
     const auto place = std::ranges::find(chart.categories, value) - chart.categories.begin();
     const auto rank = static_cast<std::size_t>(trial.rank);
     chart.series[rank > kColours.size() ? 0 : chart.series.size() - rank].points.push_back(

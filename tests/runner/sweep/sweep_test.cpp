@@ -119,6 +119,9 @@ TEST(Ranking, OrdersFinishedTrialsByAScoreThatTheyShare) {
   rank_trials(record, false);
   EXPECT_EQ(ranks(), "1200");
   EXPECT_EQ(record.ranked_by, "accuracy");
+  record.trials[0].scores.pop_back();
+  rank_trials(record, false);
+  EXPECT_EQ(ranks(), "0000");
 }
 
 }  // namespace
