@@ -12,7 +12,6 @@
 #include "runner/cli/run_request.h"
 #include "runner/job/sweep.h"
 #include "runner/plan/memory_fit.h"
-#include "runner/runs/run_record.h"
 #include "runner/runs/stop_request.h"
 #include "runner/sweep/dispatcher.h"
 #include "runner/sweep/ranking.h"
@@ -27,18 +26,9 @@ namespace fs = std::filesystem;
 /// A trial's processes, beside what its workers plan for.
 constexpr std::int64_t kProcessBytes = std::int64_t{64} << 20;
 
-Likeness compare_with(const RunRecord& now, const fs::path& run) {
-  const std::optional<RunRecord> earlier = read_record(run);
-  if (!earlier) return Likeness::no_run;
-  if (!difference(*earlier, now).empty() || now.total_steps < earlier->total_steps) {
-    return Likeness::other;
-  }
-  return now.total_steps > earlier->total_steps ? Likeness::longer : Likeness::same;
-}
-
 void check_training(const Job& job, Console& console, bool quiet, SweepPreparation& all) {
   const Blueprint blueprint = prepare_blueprint(job, console, quiet);
-  all.sweep.trials.back().compare = std::bind_front(compare_with, record_of(blueprint));
+  all.sweep.trials.back().experiment = record_of(blueprint);
   for (const Notice& warning : blueprint.warnings) {
     if (std::ranges::count(all.warnings, warning) == 0) all.warnings.push_back(warning);
   }
@@ -89,8 +79,19 @@ void check_programs(const Sweep& sweep, Cluster& cluster, const Offer& offer) {
   }
 }
 
+/// How many trials the devices are divided among. One that resumes keeps the share that it had.
+std::int64_t trials_to_place(const SweepRecord& record) {
+  const auto resumes = [](const TrialRecord& trial) {
+    return trial.status == "waiting" && trial.steps > 0;
+  };
+  return std::max<std::int64_t>(record.count("waiting"), std::ranges::any_of(record.trials, resumes)
+                                                             ? std::ssize(record.slots)
+                                                             : 0);
+}
+
 /// The agents that survey the hosts are gone before any trial starts its own.
-SweepPlan plan_devices(const Job& job, const SweepPreparation& prepared, Console& console) {
+SweepPlan plan_devices(const Job& job, const SweepPreparation& prepared, std::int64_t trials,
+                       Console& console) {
   Job one = job;
   one.resources.workers = job.resources.workers.value_or(1);
   one.resources.per_gpu = false;
@@ -102,7 +103,7 @@ SweepPlan plan_devices(const Job& job, const SweepPreparation& prepared, Console
   } else {
     offer = prepare(one, cluster, console, true).offer;
   }
-  return plan_slots(job, offer, std::ssize(prepared.sweep.trials), prepared.bytes_each);
+  return plan_slots(job, offer, trials, prepared.bytes_each);
 }
 
 }  // namespace
@@ -121,8 +122,7 @@ SweepPreparation check_trials(const Job& job, Console& console, bool quiet) {
     problems.emplace_back();
     try {
       if (trial.job.is_command()) {
-        checked.compare =
-            std::bind_front(compare_with, RunRecord{.program = program_record_of(trial.job)});
+        checked.experiment.program = program_record_of(trial.job);
       } else {
         check_training(trial.job, console, quiet, all);
       }
@@ -147,8 +147,9 @@ int run_sweep(const Job& job, const RunArguments& arguments, const std::string& 
   // Everything that can refuse the job comes before its folder is made.
   const SweepPreparation prepared = check_trials(job, console, arguments.quiet);
   std::optional<SweepFolder> place = find_earlier_sweep(prepared.sweep, arguments.mode);
-  const bool idle = place && place->record.count("waiting") == 0;
-  const SweepPlan plan = idle ? SweepPlan{} : plan_devices(job, prepared, console);
+  const std::int64_t trials =
+      place ? trials_to_place(place->record) : std::ssize(prepared.sweep.trials);
+  const SweepPlan plan = trials == 0 ? SweepPlan{} : plan_devices(job, prepared, trials, console);
 
   const SignalQueue signals(dispatched_signals(job));
   if (!place) place.emplace(RunFolder::claim(job.name, job.output), new_record(prepared.sweep));
@@ -172,7 +173,7 @@ int run_sweep(const Job& job, const RunArguments& arguments, const std::string& 
 
 int plan_sweep(const Job& job, bool json, Console& console) {
   const SweepPreparation prepared = check_trials(job, console);
-  const SweepPlan plan = plan_devices(job, prepared, console);
+  const SweepPlan plan = plan_devices(job, prepared, std::ssize(prepared.sweep.trials), console);
   const SweepRecord record = new_record(prepared.sweep);
   print_result(json ? sweep_plan_json(plan, record, prepared.warnings)
                     : describe_slots(plan, record.trials.size()) + describe_trials(record));

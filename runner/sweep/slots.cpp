@@ -21,13 +21,36 @@ std::int64_t workers_of(const Job& job) { return job.resources.workers.value_or(
 
 int cores_of(const Host& host) { return divide_cpus({.workers = 1}, host).threads; }
 
+std::string labels_of(const std::vector<Gpu>& gpus) {
+  std::string text;
+  for (const Gpu& gpu : gpus) text += (text.empty() ? "" : ", ") + label_of(gpu);
+  return text;
+}
+
 /// A GPU for each of a trial's workers, or all that the host has.
-std::vector<Slot> gpu_slots(const Job& job, const std::vector<Gpu>& gpus) {
+std::vector<Slot> gpu_slots(const Job& job, const std::vector<Gpu>& gpus,
+                            std::vector<Notice>& notices) {
+  const auto has_uuid = [](const Gpu& gpu) {
+    return gpu.uuid.starts_with("GPU-") || gpu.uuid.starts_with("MIG-");
+  };
+  if (job.is_command() && gpus.size() > 1 && !std::ranges::all_of(gpus, has_uuid)) {
+    notices.push_back({.cause = "gpus_unused",
+                       .message = "one trial runs at a time, since this driver has no UUIDs by "
+                                  "which to show a program just its own GPU",
+                       .remedy = "start a sweep for each GPU, with CUDA_VISIBLE_DEVICES"});
+    return {{.gpus = gpus}};
+  }
   std::vector<Slot> slots;
   const std::ptrdiff_t each = std::min<std::ptrdiff_t>(workers_of(job), std::ssize(gpus));
-  for (auto first = gpus.begin(); each > 0 && gpus.end() - first >= each; first += each) {
+  auto first = gpus.begin();
+  for (; each > 0 && gpus.end() - first >= each; first += each) {
     slots.push_back({.gpus = {first, first + each}});
   }
+  if (first == gpus.end()) return slots;
+  notices.push_back({.cause = "gpus_unused",
+                     .message = fmt::format("each trial takes {} GPUs, which leaves out {}", each,
+                                            labels_of({first, gpus.end()})),
+                     .remedy = "set resources.workers to a divisor of the number of GPUs"});
   return slots;
 }
 
@@ -38,10 +61,10 @@ SlotsByHost place_on_gpus(const Job& job, const Offer& offer, SweepPlan& plan) {
   HostNotices notices(offer.names_hosts);
   SlotsByHost slots;
   for (const auto& [host, survey] : offer.hosts) {
-    const ChosenGpus chosen = choose_gpus(all_trials, survey, true);
+    ChosenGpus chosen = choose_gpus(all_trials, survey, true);
+    slots.push_back(gpu_slots(job, chosen.gpus, chosen.notices));
     fallbacks.add(host.name, chosen.fallbacks);
     notices.add(host.name, chosen.notices);
-    slots.push_back(gpu_slots(job, chosen.gpus));
   }
   fallbacks.append_to(plan.fallbacks);
   notices.append_to(plan.notices);
@@ -67,8 +90,8 @@ void trim(SlotsByHost& slots, std::int64_t trials, SweepPlan& plan) {
   if (count > trials && plan.reason.empty()) {
     plan.notices.push_back(
         {.cause = "gpus_unused",
-         .message = fmt::format("the GPUs could run {} trials at once, and the sweep has {}", count,
-                                trials),
+         .message = fmt::format("the GPUs could run {} trials at once, and the sweep has {} to run",
+                                count, trials),
          .remedy = "sweep more values, or give each trial several GPUs with resources.workers"});
   }
   for (; count > trials; --count) {
@@ -101,9 +124,7 @@ std::string describe(const Job& job, const Slot& slot, const Host& host) {
   if (slot.gpus.empty()) {
     return fmt::format("{} ({})", counted(slot.threads * workers_of(job), "thread"), host.cpu_name);
   }
-  std::string text;
-  for (const Gpu& gpu : slot.gpus) text += (text.empty() ? "" : ", ") + label_of(gpu);
-  return text;
+  return labels_of(slot.gpus);
 }
 
 }  // namespace

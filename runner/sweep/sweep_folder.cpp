@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 #include <iterator>
+#include <list>
 #include <utility>
 
 #include "runner/runs/submission.h"
@@ -18,6 +19,26 @@ namespace fs = std::filesystem;
   throw Error(Diagnosis{Fault::invalid_job, folder.string(), std::move(cause), std::move(remedy)});
 }
 
+/// How a trial of the job compares with the run of a stored one.
+enum class Likeness { no_run, other, longer, same };
+
+Likeness compare(const std::optional<RunRecord>& earlier, const RunRecord& now) {
+  if (!earlier) return Likeness::no_run;
+  if (now.total_steps < earlier->total_steps || !difference(*earlier, now).empty())
+    return Likeness::other;
+  return now.total_steps > earlier->total_steps ? Likeness::longer : Likeness::same;
+}
+
+/// The values that set trials apart although their runs are the same experiment.
+std::map<std::string, std::string> beside_experiment(std::map<std::string, std::string> values) {
+  std::erase_if(values, [](const auto& entry) {
+    const std::string& key = entry.first;
+    if (key == "train.precision" || key == "train.micro_batch" || key == "train.keep") return false;
+    return key.starts_with("data") || key.starts_with("model") || key.starts_with("train.");
+  });
+  return values;
+}
+
 /// Pairs the job's trials with those that a folder has.
 class Merger {
  public:
@@ -26,8 +47,10 @@ class Merger {
       : folder_(folder), extends_(extends), stored_(read_sweep_record(folder)) {
     for (const auto* list : {&stored_.trials, &stored_.dropped}) {
       for (const TrialRecord& trial : *list) {
-        std::ifstream file(TrialFiles(folder, trial).job);
-        left_.push_back({trial, {std::istreambuf_iterator<char>(file), {}}});
+        const TrialFiles files(folder, trial);
+        std::ifstream file(files.job);
+        left_.push_back(
+            {trial, {std::istreambuf_iterator<char>(file), {}}, read_record(files.run)});
         last_number_ = std::max(last_number_, trial.number);
       }
     }
@@ -41,7 +64,10 @@ class Merger {
                        .slots = stored_.slots,
                        .fallbacks = stored_.fallbacks,
                        .warnings = stored_.warnings};
-    for (const CheckedTrial& trial : sweep.trials) record.trials.push_back(take(trial));
+    for (const CheckedTrial& trial : sweep.trials) record.trials.push_back(take_namesake(trial));
+    for (std::size_t i = 0; i < sweep.trials.size(); ++i) {
+      if (record.trials[i].number == 0) record.trials[i] = take_equal(sweep.trials[i]);
+    }
     if (!related_) return std::nullopt;
     // The resolved job, which is what Slurm runs, spells the values out. The user's are shorter.
     if (!all_texts_agree_) {
@@ -58,37 +84,52 @@ class Merger {
   struct Stored {
     TrialRecord trial;
     std::string text;
+    std::optional<RunRecord> run;
   };
 
-  TrialRecord take(const CheckedTrial& trial) {
+  /// The stored trial with the same job or values; without one, its number is 0.
+  TrialRecord take_namesake(const CheckedTrial& trial) {
     for (auto stored = left_.begin(); stored != left_.end(); ++stored) {
       const bool same_text = stored->text == trial.text;
       if (!same_text && stored->trial.values != trial.values) continue;
-      const fs::path run = TrialFiles(folder_, stored->trial).run;
-      const Likeness likeness = trial.compare(run);
+      const Likeness likeness = compare(stored->run, trial.experiment);
       if (likeness == Likeness::other || (likeness == Likeness::longer && !extends_)) continue;
       related_ = related_ || same_text || likeness != Likeness::no_run;
       all_texts_agree_ = all_texts_agree_ && same_text;
-      TrialRecord found = std::move(stored->trial);
-      left_.erase(stored);
-      const TrialResult result = read_trial_result(run);
-      result.copy_to(found);
-      if (likeness == Likeness::longer || !result.is_over()) reset(found);
-      return found;
+      return take(stored, likeness);
     }
     all_texts_agree_ = false;
-    return {.number = ++last_number_};
+    return {};
   }
 
-  static void reset(TrialRecord& trial) {
-    trial.status = "waiting";
-    trial.error.reset();
+  /// One whose run is this experiment, however its values were written; or else a new one.
+  TrialRecord take_equal(const CheckedTrial& trial) {
+    const auto others = beside_experiment(trial.values);
+    const auto equal = std::ranges::find_if(left_, [&](const Stored& stored) {
+      return compare(stored.run, trial.experiment) == Likeness::same &&
+             (trial.experiment.program || beside_experiment(stored.trial.values) == others);
+    });
+    if (equal == left_.end()) return {.number = ++last_number_};
+    related_ = true;
+    return take(equal, Likeness::same);
+  }
+
+  TrialRecord take(std::list<Stored>::iterator stored, Likeness likeness) {
+    TrialRecord trial = std::move(stored->trial);
+    left_.erase(stored);
+    const TrialResult result = read_trial_result(TrialFiles(folder_, trial).run);
+    result.copy_to(trial);
+    if (likeness == Likeness::longer || !result.is_over()) {
+      trial.status = "waiting";
+      trial.error.reset();
+    }
+    return trial;
   }
 
   fs::path folder_;
   bool extends_;
   SweepRecord stored_;
-  std::vector<Stored> left_;
+  std::list<Stored> left_;
   int last_number_ = 0;
   bool related_ = false;
   bool all_texts_agree_ = true;

@@ -1,26 +1,24 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runner/job/run_folder.h"
 #include "runner/runs/run_mode.h"
+#include "runner/runs/run_record.h"
 #include "runner/runs/sweep_record.h"
 
 namespace gpurun {
-
-/// How a trial of the job compares with the run in a folder.
-enum class Likeness { no_run, other, longer, same };
 
 /// A trial of the job, checked against its data.
 struct CheckedTrial {
   std::map<std::string, std::string> values;
   std::string text;  ///< Its resolved job.
-  std::function<Likeness(const std::filesystem::path& run)> compare;
+  RunRecord experiment;
 };
 
 /// A job with a sweep, and all that it takes to store it or to find it again.

@@ -4,7 +4,6 @@
 
 #include <utility>
 
-#include "runner/report/page/page.h"
 #include "runner/report/text.h"
 #include "runner/supervise/retreat.h"
 #include "runner/supervise/roster.h"
@@ -174,7 +173,11 @@ void SweepReporter::store() {
   link_best(folder, record_.best());
   try {
     write_sweep_record(folder, record_);
-    write_page(folder);
+    if (record_.status == "running") {
+      page_.tick(folder);
+    } else {
+      write_page(folder);
+    }
   } catch (const Error& error) {
     if (std::exchange(warned_unwritten_, true)) return;
     const Diagnosis& problem = error.diagnoses().front();

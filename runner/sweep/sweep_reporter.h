@@ -5,6 +5,7 @@
 #include <string>
 
 #include "runner/report/console.h"
+#include "runner/report/page/page.h"
 #include "runner/sweep/slots.h"
 #include "runner/sweep/sweep_folder.h"
 #include "runner/sweep/trial_result.h"
@@ -46,6 +47,7 @@ class SweepReporter {
   SweepRecord& record_;
   Options options_;
   Console& console_;
+  PageKeeper page_;
   double seconds_before_;
   Clock::time_point began_ = Clock::now();
   Clock::time_point store_due_;

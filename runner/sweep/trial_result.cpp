@@ -1,41 +1,47 @@
 #include "runner/sweep/trial_result.h"
 
-#include <fstream>
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
+#include "runner/report/page/metric_lines.h"
 #include "trainer/core/error.h"
-#include "trainer/core/json.h"
 
 namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
+using page::Stored;
 
-Notice notice_in(const Json& json) {
-  return {json.at("cause"), json.at("message"), json.at("remedy")};
+Notice notice_in(const Stored& notice) {
+  return {notice["cause"].text(), notice["message"].text(), notice["remedy"].text()};
 }
 
-void take_scores(const Json& json, const std::string& split, TrialResult& result) {
+void take_scores(const Stored& scores, const std::string& split, TrialResult& result) {
   result.split = split;
   result.scores.clear();
-  for (const auto& item : json.items()) {
-    const std::string& key = item.key();
+  for (const auto& [key, value] : scores.members()) {
     if (key == "step" || key == "epoch" || key == "rows" || key == "learning_rate") continue;
-    if (item.value().is_number()) result.scores.emplace_back(key, item.value());
+    if (const std::optional<double> number = value.number())
+      result.scores.emplace_back(key, *number);
   }
 }
 
-/// A user's program may have written the lines, so any that does not fit is passed over.
 void take_last_scores(const fs::path& run, TrialResult& result) {
-  std::ifstream file(run / "metrics.jsonl");
-  for (std::string text; std::getline(file, text);) {
-    const Json line = Json::parse(text, nullptr, false);
-    if (!line.is_object() || !line.contains("loss") || !line["loss"].is_number()) continue;
-    const Json split = line.value("split", Json("train"));
+  for (const Stored& line : page::read_metric_lines(run / "metrics.jsonl", 1)) {
+    const auto members = line.members();
+    if (std::ranges::count(members, "loss", [](const auto& member) { return member.first; }) == 0)
+      continue;
+    const std::string split = line["split"].given() ? line["split"].text() : "train";
     if (split == "validation" || (split == "train" && result.split != "validation")) {
       take_scores(line, split, result);
     }
   }
+  if (result.split.empty() ||
+      std::ranges::count(result.scores, "loss", &std::pair<std::string, double>::first) > 0)
+    return;
+  result.warnings.push_back(
+      {.cause = "loss_not_finite",
+       .message = "its last " + result.split + " loss is no finite number, so it is not ranked",
+       .remedy = "try a lower learning rate"});
 }
 
 }  // namespace
@@ -49,27 +55,25 @@ void TrialResult::copy_to(TrialRecord& trial) const {
 }
 
 TrialResult read_trial_result(const fs::path& run) {
-  try {
-    const Json json = Json::parse(std::ifstream(run / "summary.json"));
-    TrialResult result{.status = json.at("status"), .steps = json.value("steps", std::int64_t{0})};
-    if (json.contains("error")) {
-      result.error = notice_in(json["error"]);
-      // Nothing is known of why a user's program fails.
-      result.would_fail_again =
-          !json.contains("command") && would_recur(fault_named(result.error->cause));
-    }
-    for (const Json& notice : json.at("fallbacks")) result.fallbacks.push_back(notice_in(notice));
-    for (const Json& notice : json.at("warnings")) result.warnings.push_back(notice_in(notice));
-    if (result.status != "finished") return result;
-    if (json.contains("validation")) {
-      take_scores(json["validation"], "validation", result);
-    } else {
-      take_last_scores(run, result);
-    }
-    return result;
-  } catch (const std::exception&) {
-    return {};
+  const Stored summary = Stored::parse(page::read_text(run / "summary.json"));
+  TrialResult result{.status = summary["status"].text(), .steps = summary["steps"].count()};
+  if (summary["error"].given()) {
+    result.error = notice_in(summary["error"]);
+    // Nothing is known of why a user's program fails.
+    result.would_fail_again =
+        !summary["command"].given() && would_recur(fault_named(result.error->cause));
   }
+  for (const Stored& step : summary["fallbacks"].items())
+    result.fallbacks.push_back(notice_in(step));
+  for (const Stored& warning : summary["warnings"].items())
+    result.warnings.push_back(notice_in(warning));
+  if (result.status != "finished") return result;
+  if (summary["validation"].given()) {
+    take_scores(summary["validation"], "validation", result);
+  } else {
+    take_last_scores(run, result);
+  }
+  return result;
 }
 
 }  // namespace gpurun

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from harness import ROOT
 from predictions import BRIEF, SMALL, predict, train_on_reviews, write_images
 from samples import array_job, arrays
 
@@ -121,6 +122,30 @@ def test_a_table_goes_in_as_its_raw_columns(gpurun, target):
     if target == "price":
         new["prediction_input"] = new.pop("prediction")
     assert_agrees(export(gpurun, run.folder), new, rows)
+
+
+def test_the_manuals_recipe_takes_codes_gaps_and_dates_declared_missing(gpurun, monkeypatch):
+    random = np.random.default_rng(0)
+    days = [*map(str, np.arange("2023-01-01", "2024-06-01", 9, "datetime64[D]")), "1900-01-01", ""]
+    cells = {
+        "store": ["4", "017", "250", ""],
+        "country": ["NA", "None", " EU"],
+        "when": [*days, *["1900-01-01"] * 9],
+        "size": ["1.5", "7", "NA", "", "22.25"],
+        "sales": random.uniform(0, 100, 50),
+    }
+    table = pd.DataFrame({name: random.choice(values, 300) for name, values in cells.items()})
+    table.to_csv(gpurun.folder / "new.csv", index=False)
+    data = {"train": "new.csv", "target": "sales", "missing": {"when": ["1900-01-01"]}}
+    data["types"] = {"store": "category", "size": "number"}
+    run = gpurun.train({"data": data, "model": SMALL, "train": BRIEF})
+    gpurun.run("export", run.folder, "-o", "rentals.onnx")
+
+    monkeypatch.chdir(gpurun.folder)
+    names = {}
+    exec(re.search(r"```python(.*?)```", (ROOT / "docs/export.md").read_text(), re.S)[1], names)
+    assert list(names["inputs"]) == ["store", "country", "when", "size"]
+    assert_agrees(names["session"], names["inputs"], predict(gpurun, run, "new.csv"))
 
 
 @pytest.mark.parametrize("unit", ["word", "char"])

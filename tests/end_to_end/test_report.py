@@ -150,6 +150,18 @@ def test_report_writes_it_for_a_run_of_the_first_release(gpurun, browser):
     (folder / "metrics.jsonl").write_text('{"loss": "low"}\n[\n{"loss": 1e308, "step": -1e308}\n')
     gpurun.run("report", folder)
     show(browser, folder)
+
+    lines = [
+        {"step": step, "split": "train" if step % 2500 else "validation", "loss": 1 + 1 / step}
+        for step in range(1, 50_001)
+    ]
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    gpurun.run("report", folder)
+    show(browser, folder)
+    rare = "document.querySelector('.plot .validation polyline').points.length"
+    assert browser.evaluate(rare) == 20
+    assert (folder / "report.html").stat().st_size < 100_000
+
     (folder / "summary.json").write_text("{")
     assert "summary.json: this file is damaged" in gpurun.run("report", folder, expect=2).stderr
 

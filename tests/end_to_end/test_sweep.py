@@ -216,3 +216,31 @@ def test_a_command_gets_its_values_through_env_and_one_gpu_each(gpurun):
     missing = gpurun.write_job("sweep: {command: [sh trial.sh, nowhere]}", "missing.yaml")
     assert "missing.yaml:1:32: " in gpurun.run(missing, expect=2).stderr
     assert not (gpurun.folder / "runs/missing").exists()
+
+
+def test_a_program_whose_last_loss_is_nan_is_not_ranked(gpurun):
+    script = """for loss in $LOSSES; do
+        printf '{"split": "validation", "loss": %s, "auc": NaN}\\n' $loss
+    done >"$GPURUN_RUN_DIR/metrics.jsonl"
+    """
+    losses = ["0.4 NaN", "0.9 0.5", "0.1 -Infinity"]
+    sweep = gpurun.train({"command": ["sh", "-c", script], "sweep": {"env.LOSSES": losses}})
+    assert [trial["rank"] for trial in record(sweep.folder)["trials"]] == [None, 1, None]
+    assert "loss is no finite number" in sweep.stderr
+
+
+def test_a_finished_trial_is_known_under_other_values_and_a_new_one_gets_all_cores(gpurun, job):
+    job["sweep"] = {"train.learning_rate": ["1e-2", 0.1]}
+    gpurun.run(gpurun.write_job(job))
+    folder = gpurun.folder / "runs/job/001"
+    job["checkpoint"] = {"every": "1m"}
+    job["sweep"] = {"train.learning_rate": [0.01], "train.batch_size": [64, 128]}
+    gpurun.run(gpurun.write_job(job))
+    assert [trial["number"] for trial in record(folder)["trials"]] == [3, 1]
+    alone = gpurun.plan(job, {"sweep": "none", "resources.workers": 1})
+    assert trials(folder)[0].summary["workers"][0]["threads"] == alone["workers"][0]["threads"]
+
+    # The same experiment, but not the same trial.
+    job["sweep"] = {"train.learning_rate": [0.01], "train.micro_batch": [16]}
+    gpurun.run(gpurun.write_job(job))
+    assert statuses(gpurun.folder / "runs/job/002") == ["finished"]

@@ -1,10 +1,12 @@
 #include "trainer/onnx/columns.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
 #include "trainer/data/table/cells.h"
+#include "trainer/data/table/dates.h"
 #include "trainer/data/text/folding.h"
 #include "trainer/onnx/calendar.h"
 
@@ -50,13 +52,26 @@ std::string encode_category(Graph& graph, const Feature& feature, bool exact,
   return graph.one_hot(graph.look_up(cells, std::move(keys), std::move(values), other), other + 1);
 }
 
+/// The number that a cell spelled so is given to the graph as; NaN if there is none.
+double value_of(const std::string& spelling, const Feature& feature, const Dialect& dialect) {
+  if (feature.type != ColumnType::date) return number_or_nan(spelling);
+  const std::optional<WrittenTime> time = parse_time(spelling);
+  if (!time) return time_of_number(number_or_nan(spelling));
+  for (const DateOrder order : {dialect.date_order.value_or(DateOrder::day_month_year),
+                                DateOrder::day_month_year, DateOrder::month_day_year}) {
+    if (time->fits(order)) return time->in(order);
+  }
+  return NAN;
+}
+
 /// [N, 1] of doubles -> the value, the flag if there is one, and a date's cycles
-void encode_number(Graph& graph, const Feature& feature, const std::string& cells, Names& parts) {
+void encode_number(Graph& graph, const Feature& feature, const Dialect& dialect,
+                   const std::string& cells, Names& parts) {
   std::string known = graph.node("Equal", {cells, cells});  // Only NaN differs from itself.
   for (const std::string& spelling : feature.missing) {
-    const std::optional<double> number = parse_number(spelling);
-    if (!number) continue;
-    const std::string declared = graph.node("Equal", {cells, graph.scalar(*number)});
+    const double number = value_of(spelling, feature, dialect);
+    if (std::isnan(number)) continue;
+    const std::string declared = graph.node("Equal", {cells, graph.scalar(number)});
     known = graph.node("And", {known, graph.node("Not", {declared})});
   }
   const std::string mean = graph.scalar(feature.mean);
@@ -105,7 +120,7 @@ std::string add_columns(Graph& graph, const Preprocessing& preprocessing,
           std::ranges::count(preprocessing.dialect.exact_columns, feature.column) > 0;
       categories.push_back(encode_category(graph, feature, exact, cells));
     } else {
-      encode_number(graph, feature, cells, numbers);
+      encode_number(graph, feature, preprocessing.dialect, cells, numbers);
     }
   }
   numbers.insert(numbers.end(), categories.begin(), categories.end());

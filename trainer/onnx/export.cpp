@@ -105,6 +105,11 @@ Export export_model(const StoredModel& model, const std::optional<Ints>& array_a
   std::vector<std::pair<std::string, std::string>> metadata = {
       {"targets", json_list(target.names)}};
   if (classifies) metadata.emplace_back("classes", json_list(target.classes));
+  Names dates;
+  for (std::size_t i = 0; i < preprocessing.features.size(); ++i) {
+    if (preprocessing.features[i].type == ColumnType::date) dates.push_back(graph.inputs()[i].name);
+  }
+  metadata.emplace_back("dates", json_list(dates));
   return {graph.model(metadata), graph.inputs(), output};
 }
 

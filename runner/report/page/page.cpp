@@ -1,6 +1,9 @@
 #include "runner/report/page/page.h"
 
+#include <algorithm>
+
 #include "runner/job/run_folder.h"
+#include "runner/report/page/metric_lines.h"
 #include "runner/report/page/sections.h"
 #include "runner/report/page/sweep_page.h"
 #include "runner/runs/sweep_record.h"
@@ -14,7 +17,11 @@ namespace fs = std::filesystem;
 using namespace page;
 
 constexpr std::chrono::seconds kPageEvery{5};
-constexpr std::int64_t kMostMetricsBytes = 256 << 10;
+constexpr std::chrono::minutes kRarest{2};
+/// A long `metrics.jsonl` makes the page rarer, so that it takes no more than this part of the
+/// time.
+constexpr int kTimeShare = 100;
+constexpr std::size_t kMostLines = 1000;
 
 std::string name_of(const fs::path& folder) {
   std::string name = folder.filename();
@@ -35,7 +42,7 @@ Page run_page(const fs::path& folder) {
   const fs::path file = folder / "summary.json";
   RunFiles run{.folder = folder,
                .summary = Stored::parse(read_text(file)),
-               .metrics = read_lines(folder / "metrics.jsonl", kMostMetricsBytes)};
+               .metrics = read_metric_lines(folder / "metrics.jsonl", kMostLines)};
   if (run.summary["format"].count() != 1) {
     std::error_code ignored;
     throw Error(Diagnosis{Fault::invalid_job, file.string(),
@@ -62,9 +69,12 @@ fs::path write_page(const fs::path& folder) {
 }
 
 void PageKeeper::tick(const fs::path& folder) {
-  if (Clock::now() < due_) return;
-  due_ = Clock::now() + kPageEvery;
+  const Clock::time_point start = Clock::now();
+  if (start < due_) return;
+  due_ = start + kPageEvery;
   write_page(folder);
+  due_ = std::max(due_,
+                  start + std::min<Clock::duration>(kTimeShare * (Clock::now() - start), kRarest));
 }
 
 }  // namespace gpurun

@@ -65,28 +65,4 @@ std::string read_text(const std::filesystem::path& file) {
   return std::move(text).str();
 }
 
-std::vector<Stored> read_lines(const std::filesystem::path& file, std::int64_t most_bytes) {
-  constexpr std::int64_t kPieceBytes = 1024;
-  std::error_code error;
-  const auto size = static_cast<std::int64_t>(std::filesystem::file_size(file, error));
-  std::vector<Stored> lines;
-  if (error) return lines;
-  const std::int64_t pieces =
-      size > most_bytes ? std::max<std::int64_t>(most_bytes / kPieceBytes, 2) : 1;
-  std::ifstream stream(file);
-  std::int64_t position = 0;
-  for (std::int64_t piece = 0; piece < pieces; ++piece) {
-    const std::int64_t start = pieces == 1 ? 0 : (size - kPieceBytes) * piece / (pieces - 1);
-    const std::int64_t end = pieces == 1 ? size : start + kPieceBytes;
-    // What is left of a line there is no JSON object, and is dropped as any other such line.
-    if (start > position) stream.seekg(position = start);
-    for (std::string text; position < end && std::getline(stream, text);) {
-      position += std::ssize(text) + 1;
-      if (!text.starts_with('{')) continue;
-      if (Stored line = Stored::parse(text); line.given()) lines.push_back(std::move(line));
-    }
-  }
-  return lines;
-}
-
 }  // namespace gpurun::page

@@ -39,9 +39,4 @@ class Stored {
 /// Empty if it cannot be read.
 [[nodiscard]] std::string read_text(const std::filesystem::path& file);
 
-/// The lines of a `metrics.jsonl`. Of a long one it reads about `most_bytes`, evenly spread and
-/// with its end, so that the page of a long run costs no more than that of a short one.
-[[nodiscard]] std::vector<Stored> read_lines(const std::filesystem::path& file,
-                                             std::int64_t most_bytes);
-
 }  // namespace gpurun::page

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "runner/report/page/metric_lines.h"
 #include "runner/report/page/sections.h"
 #include "runner/report/text.h"
 #include "runner/runs/sweep_record.h"
@@ -15,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr std::array kColours = {"first", "second", "third", "fourth"};
 constexpr std::size_t kMostCurves = 24;
-constexpr std::int64_t kBytesPerCurve = 48 << 10;
+constexpr std::size_t kLinesPerCurve = 200;
 constexpr std::size_t kMostValues = 8;
 constexpr std::size_t kMostMetrics = 3;
 constexpr double kDivergedBy = 100;
@@ -118,9 +119,10 @@ Html draw_curves(const SweepRecord& sweep, const fs::path& folder) {
   std::vector<std::vector<Stored>> lines;
   lines.reserve(trials.size());
   for (const TrialRecord* trial : trials) {
-    lines.push_back(has_diverged(sweep, *trial)
-                        ? std::vector<Stored>()
-                        : read_lines(folder / trial->name() / "metrics.jsonl", kBytesPerCurve));
+    lines.push_back(
+        has_diverged(sweep, *trial)
+            ? std::vector<Stored>()
+            : read_metric_lines(folder / trial->name() / "metrics.jsonl", kLinesPerCurve));
   }
   const auto drawn = std::ranges::find_if_not(lines, &std::vector<Stored>::empty);
   if (drawn == lines.end()) return {};

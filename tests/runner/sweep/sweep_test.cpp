@@ -75,6 +75,18 @@ TEST(Slots, AJobThatInsistsOnItsGpusGetsThemAllOrNone) {
   EXPECT_EQ(plan_slots({}, {.hosts = {host_of("a", 2, "hx")}}, 2, 0).fallbacks.size(), 1);
 }
 
+TEST(Slots, NameTheGpusThatTheyLeaveOut) {
+  Offer offer{.hosts = {host_of("a", 4, "hhh")}};
+  const SweepPlan pairs = plan_slots({.resources = {.workers = 2}}, offer, 6, 0);
+  EXPECT_NE(pairs.notices.at(0).message.find("leaves out GPU 2"), std::string::npos);
+
+  for (Gpu& gpu : offer.hosts[0].survey.gpus) gpu.uuid = "";
+  EXPECT_EQ(plan_slots({}, offer, 6, 0).slots.size(), 3);
+  const SweepPlan unmasked = plan_slots({.command = {.words = {"train"}}}, offer, 6, 0);
+  EXPECT_EQ(slots_of(unmasked), Words{"a012/4"});
+  EXPECT_EQ(unmasked.notices.size(), 1);
+}
+
 TEST(TrialQueue, RunsEachTrialOnceWhicheverSlotsAreBroken) {
   std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {
