@@ -53,7 +53,9 @@ def run_plainly(host: Host, shell: Shell) -> str:
 
 
 def run_portable_ptx(host: Host, shell: Shell) -> str:
-    return judge(shell.run(suite_command(host, ["*/cuda_kernels", *LIBRARIES]), PORTABLE_PTX), shell)
+    return judge(
+        shell.run(suite_command(host, ["*/cuda_kernels", *LIBRARIES]), PORTABLE_PTX), shell
+    )
 
 
 def find_sanitizer() -> str | None:

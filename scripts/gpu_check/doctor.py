@@ -8,7 +8,7 @@ from scripts.gpu_check.shell import Shell
 
 
 def examine(host: Host, shell: Shell) -> str:
-    """Fails on any problem that can be mended, although the doctor itself is content with one usable GPU."""
+    """Fails on any problem that can be mended, though the doctor is content with one usable GPU."""
     file = shell.folder / "doctor.json"
     done = shell.run([host.programs.gpurun, "doctor", "--json"], stdout=file)
     if file.stat().st_size == 0:

@@ -162,12 +162,13 @@ def test_a_library_gives_way_for_one_layer_alone(gpurun, on_cpu, fault, stand_by
 def test_the_portable_ptx_can_be_chosen(gpurun):
     job = cnn_job(gpurun)
     gpurun.simulate("h100")
-    plans = [
-        gpurun.run("plan", gpurun.write_job(job | {"env": {"GPURUN_CUDA_KERNELS": value}}), expect=c)
-        for value, c in (("ptx", 0), ("old", 2))
-    ]
-    assert "kernels as portable PTX" in plans[0].stdout
-    assert "'old' is neither auto nor ptx" in plans[1].stderr
+
+    def plan(value, expect):
+        path = gpurun.write_job(job | {"env": {"GPURUN_CUDA_KERNELS": value}})
+        return gpurun.run("plan", path, expect=expect)
+
+    assert "kernels as portable PTX" in plan("ptx", 0).stdout
+    assert "'old' is neither auto nor ptx" in plan("old", 2).stderr
 
 
 # Its eight bits leave the weights this near to fp32's, and they move more than ten times as far.

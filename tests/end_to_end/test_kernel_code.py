@@ -57,7 +57,9 @@ def assemblers(program):
 
 
 def runs_on(kernel, target):
-    return not (kernel.endswith("bf16") and target < 80) and not ("large" in kernel and target <= 30)
+    return not (kernel.endswith("bf16") and target < 80) and not (
+        "large" in kernel and target <= 30
+    )
 
 
 def spilling_kernels(report, target):

@@ -165,9 +165,11 @@ __device__ __forceinline__ void convolve_weight_gradient(const ConvolveWeightGra
 }
 
 // Two blocks on a multiprocessor leave a thread 128 registers, and three leave it 80.
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is a template.
 #define GPURUN_PRODUCT(name, Arguments, tile, Tile, blocks)                            \
   GPURUN_PACKED_KERNEL(name##_##tile##_f32, Arguments, blocks) { name<Tile, F32>(a); } \
   GPURUN_PACKED_KERNEL(name##_##tile##_bf16, Arguments, blocks) { name<Tile, Bf16>(a); }
+// NOLINTEND(bugprone-macro-parentheses)
 
 GPURUN_PRODUCT(matmul, Matmul, large, LargeTile, 2)
 GPURUN_PRODUCT(matmul, Matmul, small, SmallTile, 3)
