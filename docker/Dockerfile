@@ -31,6 +31,7 @@ RUN apt-get -qq update \
 USER 1000
 WORKDIR /work
 # Beside the runs, prepared data outlasts the container, and needs neither a home nor a writable root.
-ENV XDG_CACHE_HOME=/work/.cache
+# So do the kernels that the driver compiles.
+ENV XDG_CACHE_HOME=/work/.cache CUDA_CACHE_PATH=/work/.cache/nv
 ENTRYPOINT ["gpurun"]
 CMD ["--help"]

@@ -6,7 +6,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -83,6 +83,7 @@ class Check:
     name: str
     seconds: float
     run: Callable[[Host, Shell], str]
+    each_kind: bool = False  # Where the GPUs differ, it has a row for each compute capability.
 
 
 @dataclass
@@ -92,6 +93,19 @@ class Row:
     result: Result
     details: str
     seconds: float
+
+
+def rows_of(check: Check, host: Host) -> list[tuple[Check, Host]]:
+    kinds = {gpu.capability: gpu for gpu in reversed(host.usable)}
+    if not check.each_kind or len(kinds) < 2:
+        return [(check, host)]
+    return [
+        (
+            replace(check, name=f"{check.name}, on {chosen.name}"),
+            replace(host, gpus=[replace(gpu, usable=gpu is chosen) for gpu in host.gpus]),
+        )
+        for _, chosen in sorted(kinds.items())
+    ]
 
 
 def attempt(check: Check, host: Host, shell: Shell) -> tuple[Result, str]:
@@ -115,14 +129,14 @@ def run_checks(
     deadline = time.monotonic() + seconds * time_factor
     rows = []
     for step, checks in steps.items():
-        for check in checks:
+        for check, part in [row for each in checks for row in rows_of(each, host)]:
             began = time.monotonic()
             limit = min(check.seconds * time_factor, deadline - began)
             folder = Path(tempfile.mkdtemp(dir=host.scratch))
-            shell = Shell(folder, output / f"{step}.log", limit, host.variables())
+            shell = Shell(folder, output / f"{step}.log", limit, part.variables())
             shell.note(f"=== {check.name}")
             result, details = (
-                attempt(check, host, shell)
+                attempt(check, part, shell)
                 if limit > 0
                 else ("FAIL", f"no time was left for it; run the step {step} alone")
             )

@@ -85,11 +85,11 @@ def run_sanitized(tool: str, left_out: list[str], host: Host, shell: Shell) -> s
     return f"{judge(done, shell)}, no finding"
 
 
-PLAIN = [Check("every operation", 120, run_plainly)]
-PTX = [Check("every kernel", 120, run_portable_ptx)]
+PLAIN = [Check("every operation", 120, run_plainly, each_kind=True)]
+PTX = [Check("every kernel", 120, run_portable_ptx, each_kind=True)]
 # The eager instance launches the same kernels as cuda_kernels. Races are looked for only in the
-# project's own kernels.
+# project's own kernels, and first, since nothing else tests their barriers on hardware.
 SANITIZED = [
-    Check("memcheck", 150, partial(run_sanitized, "memcheck", ["*/cuda_eager"])),
     Check("racecheck", 150, partial(run_sanitized, "racecheck", ["*/cuda_eager", *LIBRARIES])),
+    Check("memcheck", 150, partial(run_sanitized, "memcheck", ["*/cuda_eager"])),
 ]

@@ -50,14 +50,15 @@ def time_job(job: str, host: Host, shell: Shell) -> str:
 
 def matmul_job(folder: Path, side: int, steps: int) -> Section:
     """Nearly all of its work is matmuls of square matrices, in a dense layer's three forms."""
-    x = np.random.default_rng(0).standard_normal((side, side), dtype=np.float32)
+    # One epoch, since each ends with work that would make both sides look alike.
+    x = np.random.default_rng(0).standard_normal((side * steps, 16), dtype=np.float32)
     np.save(folder / "x.npy", x)
     np.save(folder / "y.npy", x[:, :3].argmax(axis=1))
     train = {"batch_size": side, "optimizer": "sgd", "learning_rate": 0.01, "precision": "fp32"}
     return {
         "data": {"train": {"inputs": "x.npy", "targets": "y.npy"}, "validation": "none"},
-        "model": {"layers": [{"dense": {"units": side, "activation": "relu"}}] * 3},
-        "train": train | {"epochs": steps},
+        "model": {"layers": [{"dense": {"units": side, "activation": "relu"}}] * 4},
+        "train": train | {"epochs": 1},
     }
 
 

@@ -129,10 +129,13 @@ def two_ranks(host: Host, shell: Shell) -> str:
 
 GRAPHS = [Check(model.name, 40, partial(graph_against_eager, model)) for model in (IMAGES, TEXT)]
 CPU = [Check(model.name, 30, partial(gpu_against_cpu, model)) for model in (IMAGES, TEXT, RELU)]
-STAND_BY = [Check(model.name, 30, partial(by_own_kernels, {}, model)) for model in (IMAGES, TEXT)]
-PTX = [Check(IMAGES.name, 60, partial(by_own_kernels, PORTABLE_PTX, IMAGES))]
+STAND_BY = [
+    Check(model.name, 30, partial(by_own_kernels, {}, model), each_kind=True)
+    for model in (IMAGES, TEXT)
+]
+PTX = [Check(IMAGES.name, 60, partial(by_own_kernels, PORTABLE_PTX, IMAGES), each_kind=True)]
 BF16 = [
-    Check("images, by the libraries", 30, partial(in_bf16, {}, IMAGES)),
-    Check("text, by the stand-bys", 30, partial(in_bf16, NO_LIBRARIES, TEXT)),
+    Check("images, by the libraries", 30, partial(in_bf16, {}, IMAGES), each_kind=True),
+    Check("text, by the stand-bys", 30, partial(in_bf16, NO_LIBRARIES, TEXT), each_kind=True),
 ]
 NCCL = [Check("two ranks", 60, two_ranks)]

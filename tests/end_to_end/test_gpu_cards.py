@@ -221,6 +221,14 @@ def test_bf16_in_micro_batches_resumes_exactly_and_scores_the_saved_weights(gpur
     assert "the checkpoint is from 1 GPU worker (bf16, " in changed.stderr
 
 
+def test_bf16_keeps_no_copy_of_an_embedding(gpurun):
+    x, y = arrays("tokens")
+    job = array_job(gpurun.folder, x * 5000, y, [{"embedding": 32}, "global_avg_pool"])
+    gpurun.simulate("rtx3060")
+    half, full = (gpurun.plan(job, {"train.precision": name}) for name in ("bf16", "fp32"))
+    assert half["workers"][0]["planned_bytes"] <= full["workers"][0]["planned_bytes"]
+
+
 @pytest.mark.parametrize(
     ("cards", "why"),
     [(None, "the CPU has no bf16"), ("rtx3060,gtx1070", "6.1, and bf16 needs 8.0")],

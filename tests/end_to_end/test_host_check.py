@@ -157,6 +157,16 @@ def test_the_oldest_card_is_checked_for_what_it_has(run, simulated, tmp_path):
     }
 
 
+def test_mixed_cards_are_each_checked_for_what_they_have(run, simulated, tmp_path):
+    run(*simulated("rtx3060,gtx1070"), SCRIPT, "bf16", "--output", "out", *QUICK, expect=0)
+    found = {
+        (name.split()[-2], check["result"])
+        for (step, name), check in checks_in(tmp_path / "out").items()
+        if step == "bf16"
+    }
+    assert found == {("1070", "skip"), ("3060", "pass")}
+
+
 def test_a_sick_card_fails_the_doctor_and_nccl_runs_on_the_others(run, simulated, tmp_path):
     run(*simulated("h100:full,h100,h100"), SCRIPT, "nccl", "--output", "out", *QUICK, expect=1)
     assert results_by_step(tmp_path / "out") == {"doctor": {"FAIL"}, "nccl": {"pass"}}

@@ -11,6 +11,13 @@
 namespace gpurun {
 namespace {
 
+/// The floats before the first that a matmul or convolution reads: an embedding's table, if any.
+std::int64_t floats_before_products(const Network& network) {
+  const auto first =
+      std::ranges::find(network.parameters, Parameter::Start::uniform, &Parameter::start);
+  return first != network.parameters.end() ? first->offset : network.learned_floats;
+}
+
 ArenaLayout lay_out_lasting(const Network& network, const Objective& objective,
                             const WorkerShape& shape) {
   ArenaLayout layout;
@@ -25,7 +32,8 @@ ArenaLayout lay_out_lasting(const Network& network, const Objective& objective,
   layout.second_moment = take(objective.rule.has_second_moment() ? network.learned_floats : 0);
   layout.tally = take(kTallyFloats);
   layout.gradients = take(network.learned_floats);
-  layout.bf16_weights = take(shape.bf16 ? network.learned_floats : 0, DType::bf16);
+  layout.bf16_weights =
+      take(shape.bf16 ? network.learned_floats - floats_before_products(network) : 0, DType::bf16);
   layout.class_weights = take(std::ssize(objective.class_weights));
   layout.squared_norm = take(1, DType::f64);
   return layout;
@@ -78,8 +86,12 @@ Program Compiler::build(const Pass& pass) const {
     if (weight.gradient) program[weight.gradient].offset = layout_.gradients.offset + offset;
   }
   fuse(program);
-  if (shape_.bf16 && pass.training)
-    use_bf16(program, layout_.weights, layout_.bf16_weights, !pass.accumulate);
+  if (shape_.bf16 && pass.training) {
+    const Tensor copied{
+        .count = layout_.bf16_weights.count,
+        .offset = layout_.weights.offset + floats_before_products(network_) * bytes_of(DType::f32)};
+    use_bf16(program, copied, layout_.bf16_weights, !pass.accumulate);
+  }
   return std::move(program);
 }
 

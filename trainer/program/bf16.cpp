@@ -52,7 +52,7 @@ void use_bf16(Program& program, const Tensor& weights, const Tensor& copy, bool 
       end = std::max(end, start + tensor.count);
     }
   }
-  // One operation rounds them all. An embedding's table lies before them, and is spared.
+  // One operation rounds them all.
   const auto part_of = [&](const Tensor& whole) {
     return program.add({.dtype = whole.dtype,
                         .count = std::max<std::int64_t>(end - first, 0),

@@ -21,7 +21,8 @@ using Task = std::function<void()>;
   return (count + each - 1) / each;
 }
 
-/// The project's kernels, loaded on the GPU in use.
+/// The project's kernels, loaded on the GPU in use. Like its context, they are loaded once and
+/// last as long as the process.
 class Module {
  public:
   /// Loads the first image that suits the GPU and its driver. Throws DriverError if none does.
@@ -52,7 +53,7 @@ class Module {
   static void enqueue(FunctionHandle function, void* arguments, unsigned grid,
                       const Stream& stream);
 
-  Held<ModuleHandle> module_;
+  ModuleHandle module_ = nullptr;
   KernelImage image_{};
   std::int64_t full_grid_;
 };

@@ -76,7 +76,6 @@ GPURUN_DRIVER_CONSTANTS(GPURUN_DECLARE_CONSTANT)
   X(cuMemcpyDtoHAsync_v2, int, (void*, Address, std::size_t, StreamHandle))                \
   X(cuMemsetD8Async, int, (Address, unsigned char, std::size_t, StreamHandle))             \
   X(cuModuleLoadData, int, (ModuleHandle*, const void*))                                   \
-  X(cuModuleUnload, int, (ModuleHandle))                                                   \
   X(cuModuleGetFunction, int, (FunctionHandle*, ModuleHandle, const char*))                \
   X(cuLaunchKernel, int,                                                                   \
     (FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \

@@ -12,6 +12,8 @@ template <unsigned Lines, unsigned Columns, unsigned Depth, unsigned Quads>
 struct TileShape {
   static constexpr unsigned kLines = Lines, kColumns = Columns, kDepth = Depth, kQuads = Quads;
   static_assert(Lines * Columns == kThreads * 16 * Quads * Quads);
+  // Every thread loads a quad of the left factor, and at most one of the right.
+  static_assert(Lines / 4 * Depth == kThreads && Columns <= Lines);
 };
 using LargeTile = TileShape<128, 128, 8, 2>;
 // These two fit the 63 registers of compute capability 3.0.

@@ -164,7 +164,8 @@ __device__ __forceinline__ void convolve_weight_gradient(const ConvolveWeightGra
       matrix<Element>(p.b, part.right(p, false), {1, p.n}), [](unsigned m) { return m; }, p.m);
 }
 
-// Two blocks on a multiprocessor leave a thread 128 registers, and three leave it 80.
+// Two blocks on a multiprocessor leave a thread 128 registers, and three leave it 80. Kepler's
+// 48 KiB of shared memory hold only two blocks of the small tile.
 // NOLINTBEGIN(bugprone-macro-parentheses): `name` is a template.
 #define GPURUN_PRODUCT(name, Arguments, tile, Tile, blocks)                            \
   GPURUN_PACKED_KERNEL(name##_##tile##_f32, Arguments, blocks) { name<Tile, F32>(a); } \
