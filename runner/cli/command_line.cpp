@@ -191,6 +191,13 @@ Usage usage_of(const CLI::App& app) {
   return usage;
 }
 
+/// What `completion`, `man` or `schema` prints.
+std::string document_for(const CLI::App& app, const std::string& shell, bool markdown) {
+  if (app.got_subcommand("schema")) return markdown ? job_reference_markdown() : job_json_schema();
+  if (app.got_subcommand("man")) return man_page(usage_of(app));
+  return shell == "bash" ? bash_completion(usage_of(app)) : zsh_completion(usage_of(app));
+}
+
 /// Makes `gpurun JOB` into `gpurun run JOB`.
 void name_the_command(const CLI::App& app, std::vector<std::string>& words) {
   if (words.empty()) refuse("no job file is given", "run `gpurun JOB`, or see `gpurun --help`");
@@ -282,7 +289,7 @@ int run_command_line(std::vector<std::string> words, Console& console) {
       ->required()
       ->check(CLI::IsMember({"bash", "zsh"}))
       ->type_name("");
-  const CLI::App* man = app.add_subcommand("man", "Print the man page, in roff");
+  app.add_subcommand("man", "Print the man page, in roff");
 
   bool markdown = false;
   CLI::App* schema = app.add_subcommand("schema", "Print the job file's JSON Schema, for editors");
@@ -323,10 +330,7 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   if (stop->parsed()) return stop_command(run_to_stop, console);
   if (exporting->parsed()) return export_command(export_arguments, console);
   if (report->parsed()) return report_command(run_to_report);
-  if (schema->parsed()) print_result(markdown ? job_reference_markdown() : job_json_schema());
-  if (completion->parsed())
-    print_result((shell == "bash" ? bash_completion : zsh_completion)(usage_of(app)));
-  if (man->parsed()) print_result(man_page(usage_of(app)));
+  print_result(document_for(app, shell, markdown));
   return 0;
 }
 
