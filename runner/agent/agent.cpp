@@ -59,6 +59,8 @@ class Agent {
     while (!supervisor_.ended()) {
       wait();
       for (const int signal : signals_.take()) {
+        // Slurm and systemd send it to the workers too.
+        if (signal == SIGTERM) program_.expect_stop();
         if (signal != SIGCHLD) supervisor_.send(encode(Signalled{signal}));
       }
       for (Frame& frame : supervisor_.exchange()) obey(std::move(frame));

@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "runner/agent/program_search.h"
+#include "runner/agent/stream_messages.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/descendants.h"
 #include "trainer/core/version.h"
@@ -61,16 +62,24 @@ bool ProgramDesk::accept(const Frame& frame) {
   } else if (frame.holds<Throttle>()) {
     throttled_ = decode<Throttle>(frame).holds;
   } else if (frame.holds<SendSignal>()) {
-    const int signal = decode<SendSignal>(frame).signal;
-    for (const Worker& worker : workers_) {
-      if (worker.child.status()) continue;
-      ::kill(-worker.child.pid(), signal);
-      ::kill(-worker.child.pid(), SIGCONT);  // One that is stopped would not hear it.
-    }
+    send_signal(decode<SendSignal>(frame).signal, frame.rank);
+  } else if (frame.holds<JoinStreams>()) {
+    streams_joined_ = true;
   } else {
     return false;
   }
   return true;
+}
+
+void ProgramDesk::send_signal(int signal, int rank) {
+  if (rank == kNoRank) expect_stop();
+  for (const Worker& worker : workers_) {
+    const bool lives = !worker.child.status();
+    if (lives && rank == worker.rank) ::kill(worker.child.pid(), signal);
+    if (rank != kNoRank || !(lives || worker.end)) continue;
+    ::kill(-worker.child.pid(), signal);
+    ::kill(-worker.child.pid(), SIGCONT);  // One that is stopped would not hear it.
+  }
 }
 
 void ProgramDesk::start(const StartProgram& order) {
@@ -85,7 +94,8 @@ void ProgramDesk::start(const StartProgram& order) {
     Command command = resolve_worker(launch, planned);
     command.environment.push_back(mark);
     const Worker& worker = workers_.emplace_back(
-        command, Child::Options{.input = input, .own_session = true, .folder = launch.workdir});
+        command, Child::Options{.input = input, .own_session = true, .folder = launch.workdir},
+        !streams_joined_);
     outbox_.push_back(
         encode(Hello{.pid = worker.child.pid(), .version = std::string(version())}, worker.rank));
   }
@@ -98,11 +108,23 @@ void ProgramDesk::watch(std::vector<pollfd>& watched) const {
 }
 
 std::vector<Frame> ProgramDesk::news() {
+  if (!workers_.empty()) reap_orphans();
   for (Worker& worker : workers_) {
-    for (Frame& frame : worker.child.news(throttled_)) outbox_.push_back(std::move(frame));
+    // The group is looked at first, so that its last words are in the pipes by then.
+    const bool emptied = worker.end && ::kill(-worker.child.pid(), 0) != 0;
+    for (Frame& frame : worker.child.news(throttled_ && !emptied)) {
+      if (frame.holds<Exited>()) {
+        worker.end = std::move(frame);
+      } else {
+        outbox_.push_back(std::move(frame));
+      }
+    }
+    if (worker.end && (emptied || !stopping_)) {
+      outbox_.push_back(std::move(*worker.end));
+      worker.end.reset();
+    }
   }
   if (vitals_due_ && Clock::now() >= *vitals_due_) take_vitals();
-  if (!workers_.empty()) reap_orphans();
   return std::exchange(outbox_, {});
 }
 

@@ -22,20 +22,25 @@ class ProgramDesk {
   /// False if the frame is none of the requests in program_messages.h, or is StartProgram.
   bool accept(const Frame& frame);
   void start(const StartProgram& order);
+  /// From now on a worker has ended only when its process group has, since a shell that is told
+  /// to stop dies at once and leaves its child saving.
+  void expect_stop() { stopping_ = true; }
   void watch(std::vector<pollfd>& watched) const;
   /// What there is to tell the supervisor.
   [[nodiscard]] std::vector<Frame> news();
 
  private:
   struct Worker {
-    Worker(const Command& command, const Child::Options& options)
-        : rank(command.rank), child(command, options, true) {}
+    Worker(const Command& command, const Child::Options& options, bool apart)
+        : rank(command.rank), child(command, options, apart) {}
 
     int rank;
     WatchedChild child;
     std::int64_t cpu_ticks = 0;
+    std::optional<Frame> end;  ///< Until it is told.
   };
 
+  void send_signal(int signal, int rank);
   void take_vitals();
   void reap_orphans() const;
 
@@ -45,6 +50,8 @@ class ProgramDesk {
   std::list<Worker> workers_;
   std::vector<Frame> outbox_;
   bool throttled_ = false;
+  bool streams_joined_ = false;
+  bool stopping_ = false;
   std::optional<std::chrono::steady_clock::time_point> vitals_due_;
 };
 

@@ -44,7 +44,7 @@ struct StartProgram {
   bool vitals = false;                      ///< Whether to send them.
 };
 
-/// For the process group of each worker that is alive.
+/// With a rank, for that worker's own process. Without, it tells each one's group to stop.
 struct SendSignal {
   static constexpr std::string_view kKind = "send_signal";
   int signal = 0;

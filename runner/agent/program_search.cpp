@@ -31,6 +31,20 @@ EnvironmentMap variables_seen_by(const Command& worker) {
   return environment;
 }
 
+/// A variable would outrank what the site or the user has put in NCCL's own files.
+void defer_to_nccl_files(Command& worker) {
+  EnvironmentMap environment = variables_seen_by(worker);
+  const std::string own = environment.contains("NCCL_CONF_FILE")
+                              ? environment["NCCL_CONF_FILE"]
+                              : environment["HOME"] + "/.nccl.conf";
+  const std::string files =
+      '\n' + read_system_file("/etc/nccl.conf") + '\n' + read_system_file(own);
+  std::erase_if(worker.environment, [&](const Variable& variable) {
+    return variable.yields && variable.name == "NCCL_SOCKET_IFNAME" &&
+           files.find("\nNCCL_SOCKET_IFNAME=") != std::string::npos;
+  });
+}
+
 bool is_file(const fs::path& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
@@ -88,6 +102,7 @@ Command resolve_worker(const ProgramLaunch& launch, Command worker) {
         worker.environment.begin(),
         {"PATH", launch.search_path + (own != nullptr ? ":" + std::string(own) : "")});
   }
+  defer_to_nccl_files(worker);
   EnvironmentMap environment = variables_seen_by(worker);
   const auto value_of = [&](const std::string& name) {
     const auto found = environment.find(name == "local_rank" ? "LOCAL_RANK" : name);

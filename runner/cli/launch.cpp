@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <cstdlib>
@@ -13,6 +14,7 @@
 #include "runner/job/command_words.h"
 #include "runner/plan/cpu_division.h"
 #include "runner/report/text.h"
+#include "trainer/spec/schema/paths.h"
 #include "trainer/spec/schema/scalars.h"
 
 namespace gpurun {
@@ -23,6 +25,7 @@ namespace fs = std::filesystem;
 constexpr int kMostWorkers = 1024;
 constexpr int kMostNodes = 100'000;
 constexpr int kLastPort = 65535;
+constexpr int kLongestGrace = 7 * 24 * 3600;
 constexpr int kStaticPort = 29500;
 constexpr int kC10dPort = 29400;
 
@@ -60,6 +63,25 @@ std::string word_of(std::string_view argument) {
   return word + literal_word(text);
 }
 
+/// The words are shown and stored, so a secret that the user's shell has put into one becomes its
+/// variable again.
+std::string word_without_secret(const std::string& argument, const EnvironmentMap& environment) {
+  constexpr std::size_t kShortestSecret = 8;
+  for (const auto& entry : environment) {
+    const auto is_in_name = [&](const char* part) {
+      return entry.first.find(part) != std::string::npos;
+    };
+    const std::string& value = entry.second;
+    if (value.size() < kShortestSecret || !schema::is_variable_name(entry.first) ||
+        std::ranges::none_of(std::array{"TOKEN", "KEY", "SECRET", "PASS"}, is_in_name) ||
+        (argument != value && !argument.ends_with('=' + value))) {
+      continue;
+    }
+    return word_of(argument.substr(0, argument.size() - value.size())) + "${" + entry.first + "}";
+  }
+  return word_of(argument);
+}
+
 std::string interpreter() {
   const char* chosen = std::getenv("PYTHON_EXEC");
   if (chosen != nullptr && *chosen != '\0') return chosen;
@@ -67,11 +89,16 @@ std::string interpreter() {
   return found ? found->filename().string() : "python";
 }
 
+fs::path temporary_runs() {
+  std::string name = (fs::temp_directory_path() / "gpurun-runs-XXXXXX").string();
+  if (::mkdtemp(name.data()) == nullptr) throw_errno(name, "create a folder for the logs");
+  return name;
+}
+
 /// torchrun needs no folder that it can write to, and a container's often is none.
 fs::path default_runs(Console& console) {
   if (::access(::access("runs", F_OK) == 0 ? "runs" : ".", W_OK) == 0) return "runs";
-  std::string name = (fs::temp_directory_path() / "gpurun-runs-XXXXXX").string();
-  if (::mkdtemp(name.data()) == nullptr) throw_errno(name, "create a folder for the logs");
+  const std::string name = temporary_runs();
   console.print(fmt::format("This folder is not writable, so the run is kept in {}.\n", name));
   return name;
 }
@@ -84,6 +111,10 @@ class Launch {
     read_nodes();
     job_.recovery.stall_timeout.reset();
     job_.recovery.restarts = number("max-restarts", flag("max-restarts", "0"), 0, 1000);
+    const char* inherited = std::getenv("TORCH_ELASTIC_SHUTDOWN_TIMEOUT");
+    job_.recovery.grace = std::chrono::seconds(number(
+        "shutdown-timeout", flag("shutdown-timeout", inherited != nullptr ? inherited : "30"), 0,
+        kLongestGrace));
     options_.role = flag("role", "default");
     if (!schema::parse_number(flag("monitor-interval", "0"))) {
       refuse("monitor-interval", "this is not a number of seconds", "remove it");
@@ -91,15 +122,29 @@ class Launch {
   }
 
   int run(Console& console) {
+    if (flag("log-dir") == "/dev/null") return run_without_logs(console);
     options_.runs = has("log-dir") ? fs::path(flag("log-dir")) : default_runs(console);
     return run_program(job_, {.launch = options_}, console);
   }
 
  private:
+  int run_without_logs(Console& console) {
+    options_.runs = temporary_runs();
+    std::error_code ignored;
+    try {
+      const int code = run_program(job_, {.quiet = true, .launch = options_}, console);
+      fs::remove_all(options_.runs, ignored);
+      return code;
+    } catch (const Error&) {
+      fs::remove_all(options_.runs, ignored);
+      throw;
+    }
+  }
+
   [[nodiscard]] bool has(std::string_view name) const { return !flag(name).empty(); }
-  [[nodiscard]] std::string flag(std::string_view name, std::string otherwise = "") const {
+  [[nodiscard]] std::string flag(std::string_view name, const std::string& otherwise = "") const {
     const auto found = words_.flags.find(name);
-    return found != words_.flags.end() ? found->second : std::move(otherwise);
+    return found != words_.flags.end() ? found->second : otherwise;
   }
 
   void read_script() {
@@ -113,7 +158,10 @@ class Launch {
     std::vector<std::string>& words = job_.command.words;
     if (!has("no-python")) words = {literal_word(interpreter()), "-u"};
     if (has("module")) words.emplace_back("-m");
-    for (const std::string& argument : words_.script) words.push_back(word_of(argument));
+    const EnvironmentMap environment = own_environment();
+    for (const std::string& argument : words_.script) {
+      words.push_back(word_without_secret(argument, environment));
+    }
     job_.command.workdir = fs::current_path();
     const std::string& script = words_.script.front();
     job_.name = has("module") ? script : fs::path(script).stem().string();
@@ -165,10 +213,9 @@ class Launch {
     }
     read_address(meeting);
     read_patience(meeting);
-    // Under c10d, torchrun itself goes by the order of arrival, so scripts may give all nodes 0.
-    if (has("node-rank")) {
-      const int node = number("node-rank", flag("node-rank"), 0, meeting.nodes - 1);
-      if (backend == "static" || node > 0) meeting.node = node;
+    // Under c10d, torchrun too goes by the address and the order of arrival.
+    if (has("node-rank") && backend == "static") {
+      meeting.node = number("node-rank", flag("node-rank"), 0, meeting.nodes - 1);
     }
     if (meeting.nodes > 1) {
       if (meeting.host.empty()) meeting.host = "127.0.0.1";

@@ -37,6 +37,7 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"rdzv-conf", "timeout=SECONDS", "How long the nodes wait for each other; 600 by default"},
     {"standalone", "", "One node and a free port, whatever the flags above say"},
     {"max-restarts", "N", "How often all workers start again after a failure; 0 by default"},
+    {"shutdown-timeout", "SECONDS", "The time to save after a stop signal; 30 by default"},
     {"monitor-interval", "SECONDS", "Always met: a worker's end is seen at once"},
     {"role", "NAME", "The workers' ROLE_NAME"},
     {"log-dir", "DIR", "Where run folders are kept; runs by default"},
@@ -55,7 +56,6 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"numa-binding", "", "remove it, or use --no-python with numactl", true},
     {"signals-to-handle", "", "remove it: TERM, INT, HUP, QUIT, USR1 and USR2 are passed on", true},
     {"virtual-local-rank", "", "remove it, and have each worker take the GPU LOCAL_RANK", true},
-    {"shutdown-timeout", "", "use a job file, with `command` and `recovery.grace`", true},
 });
 
 [[noreturn]] void refuse(std::string where, std::string cause, std::string remedy) {

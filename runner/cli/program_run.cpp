@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "runner/agent/stream_messages.h"
 #include "runner/cli/grouping.h"
 #include "runner/cli/preparation.h"
 #include "runner/cli/program.h"
@@ -27,6 +28,7 @@ class ProgramRun {
       : job_(job),
         options_(request.launch.value_or(LaunchOptions{})),
         tell_(teller_for(console)),
+        in_slurm_(!request.launch && std::getenv("SLURM_JOB_ID") != nullptr),
         cluster_(job, tell_, request.launch ? this_host_alone() : list_hosts_of(job)),
         setting_{.run_id = options_.run_id,
                  .role = options_.role,
@@ -100,6 +102,9 @@ class ProgramRun {
       attempt.launches.push_back(
           program_launch(job_, plan_, i, way == HostAddress::Way::ssh, setting_));
       if (way == HostAddress::Way::local && input_) attempt.launches.back().input = input_.get();
+      if (is_one_place(STDOUT_FILENO, STDERR_FILENO)) {
+        attempt.posts[i].agent->channel().send(encode(JoinStreams{}));
+      }
       SampleRequest& sampling = attempt.posts[i].sampling;
       sampling.own = true;
       sampling.uuids.clear();
@@ -154,7 +159,8 @@ class ProgramRun {
   const Job& job_;
   LaunchOptions options_;
   Cluster::Teller tell_;
-  bool in_slurm_ = std::getenv("SLURM_JOB_ID") != nullptr;
+  /// A batch script around `gpurun launch` is the user's own, and so is the meaning of its signals.
+  bool in_slurm_;
   /// An agent's own standard input is its line to the supervisor, so it inherits this copy.
   Descriptor input_{::dup(STDIN_FILENO)};
   Cluster cluster_;

@@ -35,6 +35,23 @@ std::optional<std::string> mask_for(const Job& job, const GpuSurvey& survey,
   return mask;
 }
 
+/// The program brings its own code, which may run on a GPU that gpurun's kernels do not.
+void admit_untested_gpus(Offer& offer) {
+  for (HostOffer& one : offer.hosts) {
+    for (Gpu& gpu : one.survey.gpus) {
+      const Notice obstacle = gpu.obstacle.value_or(Notice{});
+      if (obstacle.cause != "built_without_cuda" && obstacle.cause != "driver_too_old" &&
+          obstacle.cause != "unsupported_device") {
+        continue;
+      }
+      one.survey.notices.push_back({.cause = "gpu_untested",
+                                    .message = fmt::format("the program gets {} untested: {}",
+                                                           label_of(gpu), obstacle.message)});
+      gpu.obstacle.reset();
+    }
+  }
+}
+
 class Placement {
  public:
   Placement(const Job& job, const Offer& offer, WithoutGpus without_gpus)
@@ -177,6 +194,7 @@ class Placement {
 }  // namespace
 
 ProgramPlan plan_program(const Job& job, Offer offer, WithoutGpus without_gpus) {
+  admit_untested_gpus(offer);
   ProgramPlan plan = Placement(job, offer, without_gpus).place();
   if (!join_hosts(job, offer, plan)) {
     give_up_network(job, plan, offer);

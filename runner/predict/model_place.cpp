@@ -102,6 +102,10 @@ fs::path find_weights(const fs::path& model, Console& console) {
   fs::path weights = run.folder / kWeightsFile;
   const bool finished = run.summary.status == "finished";
   if (!is_there(weights)) {
+    if (run.summary.is_command) {
+      refuse_data(run.folder.string(), "this is the run of a `command`, whose model is its own",
+                  "name a run of the built-in trainer");
+    }
     if (finished) {
       refuse_data(weights.string(), "the run is finished, but its weights file is gone",
                   "name the file where it is now");

@@ -35,7 +35,8 @@ std::string describe_hosts(const ProgramPlan& plan) {
     const std::string place = plan.names_hosts ? host.name + ": " : "";
     for (const Gpu& gpu : plan.devices[i].gpus) {
       rows.push_back({fmt::format("{}cuda:{}", place, &gpu - plan.devices[i].gpus.data()),
-                      label_of(gpu), format_bytes(gpu.free_bytes) + " free"});
+                      label_of(gpu),
+                      gpu.free_bytes > 0 ? format_bytes(gpu.free_bytes) + " free" : ""});
     }
   }
   std::string text = rows.empty() ? "" : format_table(rows, "llr");

@@ -17,14 +17,14 @@ constexpr std::size_t kMostHeld = std::size_t{1} << 20U;
 constexpr std::size_t kMostBacklog = std::size_t{1} << 20U;
 constexpr std::size_t kPieceBytes = std::size_t{64} * 1024;
 
+}  // namespace
+
 bool is_one_place(int one, int other) {
   struct stat a {};
   struct stat b {};
   return ::fstat(one, &a) == 0 && ::fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
          a.st_ino == b.st_ino;
 }
-
-}  // namespace
 
 ProgramOutput::ProgramOutput(int output, int errors)
     : descriptors_{output, errors}, one_place_(is_one_place(output, errors)) {}

@@ -16,6 +16,9 @@
 
 namespace gpurun {
 
+/// Whether both descriptors lead to the same terminal, pipe or file.
+[[nodiscard]] bool is_one_place(int one, int other);
+
 /// Passes the workers' standard output and error on to two descriptors. With several workers each
 /// line gets its rank, and no two are mixed; one worker's bytes stay as they are. Nothing is
 /// dropped unless the reader has gone, and only `flush` ever waits.

@@ -29,7 +29,7 @@ constexpr auto kSummarySoon = 20ms;
 constexpr auto kUseCheckAfter = 60s;
 // Someone may be reading the output in a pager.
 constexpr auto kLastPatience = 1h;
-constexpr std::size_t kFirstErrorsBytes = std::size_t{16} * 1024;
+constexpr std::size_t kFirstOutputBytes = std::size_t{16} * 1024;
 
 }  // namespace
 
@@ -116,9 +116,7 @@ void ProgramReporter::output(int rank, Stream stream, std::string_view text) {
     warn_unwritten(error);
   }
   if (text.empty()) return;
-  if (stream == Stream::errors) {
-    first_errors_ += text.substr(0, kFirstErrorsBytes - first_errors_.size());
-  }
+  first_output_ += text.substr(0, kFirstOutputBytes - first_output_.size());
   output_.take(rank, stream, text, Clock::now());
 }
 
@@ -161,7 +159,7 @@ void ProgramReporter::tick() {
   }
   if (now >= use_check_due_) {
     use_check_due_ = Clock::time_point::max();
-    if (const auto warning = check_untouched(plan_, state_.gpus, first_errors_, true)) {
+    if (const auto warning = check_untouched(plan_, state_.gpus, first_output_, true)) {
       make_way();
       console_.warn(*warning);
     }
@@ -210,7 +208,7 @@ void ProgramReporter::write_summary() {
 void ProgramReporter::record(ProgramEnding ending) {
   // A program that has failed may not have come as far as its GPU.
   if (!ending.failure || ending.signal != 0) {
-    if (auto warning = check_untouched(plan_, state_.gpus, first_errors_, false)) {
+    if (auto warning = check_untouched(plan_, state_.gpus, first_output_, false)) {
       last_warnings_.push_back(std::move(*warning));
     }
   }

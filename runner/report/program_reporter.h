@@ -70,7 +70,7 @@ class ProgramReporter final : public ProgramListener {
   OutputWatch outputs_;
   PageKeeper page_;
   std::map<int, Descriptor> logs_;  ///< By rank.
-  std::string first_errors_;        ///< The start of the workers' standard error.
+  std::string first_output_;        ///< Of all workers together.
   std::vector<Notice> last_warnings_;
   Clock::time_point summary_due_;
   Clock::time_point stop_check_due_;

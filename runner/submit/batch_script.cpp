@@ -88,15 +88,19 @@ Standstill standstill_of(const Job& job, const std::string& mark) {
             fmt::format(R"sh($(<"$run/{}") == "$checkpoints")sh", mark),
             "the run has not advanced"};
   }
-  // A user's own program may save anywhere, so any file counts but logs and gpurun's own. So does
-  // a trial of a sweep that has finished.
-  return {fmt::format(R"(timeout 20 find "$run" {} -maxdepth 4 \( -name slurm -o -name logs )"
-                      R"(-o -name __pycache__ \) -prune -o -type f -newer "$run/{}" ! -name '.*' )"
-                      R"(! -name '*.log' ! -name '*.out' ! -name job.yaml ! -name sweep.json )"
-                      R"(! -name experiment.json ! -name report.html \( ! -name summary.json -o )"
-                      R"(-path "$run/*" -exec grep -q '"status": "finished"' {{}} \; \) )"
-                      R"(-print -quit)",
-                      shell_word(job.command.workdir.string()), mark),
+  // A user's own program may save anywhere, so any file counts but records of its course and
+  // gpurun's own. So does a trial of a sweep that has finished.
+  std::string others;
+  for (const char* name :
+       {".*", "*.log", "*.out", "*.err", "*.txt", "*.csv", "*.jsonl", "*.png", "events.out.*",
+        "*.error.json", "job.yaml", "sweep.json", "experiment.json", "report.html"}) {
+    others += fmt::format("! -name '{}' ", name);
+  }
+  return {fmt::format(R"(timeout 20 find "$run" {} -maxdepth 6 \( -name slurm -o -name wandb )"
+                      R"(-o -name mlruns -o -name __pycache__ -o -name .git \) -prune -o -type f )"
+                      R"(-newer "$run/{}" {}\( ! -name summary.json -o -path "$run/*" )"
+                      R"(-exec grep -q '"status": "finished"' {{}} \; \) -print -quit)",
+                      shell_word(job.command.workdir.string()), mark, others),
           "-z $checkpoints", "the program has saved nothing new in GPURUN_RUN_DIR or its workdir"};
 }
 

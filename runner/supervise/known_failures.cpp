@@ -68,7 +68,8 @@ constexpr auto kKnownFailures = std::to_array<KnownFailure>({
     {kPeerLost,
      "Connection closed by peer|Connection reset by peer|ncclRemoteError|"
      "remote process exited|Connection was likely closed",
-     "", "the worker lost its connection to another, which may have ended before it",
+     "closed by peer|likely closed|gloo|pair.cc|nccl|NCCL|c10d|torch.distributed",
+     "the worker lost its connection to another, which may have ended before it",
      "read the other ranks' logs, and check that all ranks make the same collective calls"},
     {"collective_timeout", "collective operation timeout|Timed out waiting", "",
      "the ranks waited for each other in vain: one is slow or skips a call, or their link is "

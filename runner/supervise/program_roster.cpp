@@ -32,6 +32,16 @@ std::string quote_log(std::string_view log) {
   return text;
 }
 
+/// Frameworks warn of much at their start that is not why they fail later.
+std::string_view last_error(std::string_view log) {
+  const std::size_t traceback = log.rfind("Traceback (most recent call last)");
+  if (traceback != std::string_view::npos) return log.substr(traceback);
+  constexpr std::size_t kLines = 40;  // C++ puts its stack after the message.
+  const std::vector<std::string_view> lines = split(log, '\n');
+  if (lines.size() <= kLines) return log;
+  return log.substr(static_cast<std::size_t>(lines[lines.size() - kLines].data() - log.data()));
+}
+
 }  // namespace
 
 void ProgramRoster::expect(int rank, std::string place) { workers_[rank].place = std::move(place); }
@@ -88,7 +98,8 @@ ProgramFailure ProgramRoster::explain_exit(int rank, const Exited& exited) const
     diagnosis.remedy = "give the job more memory, or use fewer workers or loader processes";
   } else if (exited.status.signal == SIGKILL) {
     diagnosis.remedy = "unless someone killed it, the host's memory ran out; dmesg would say so";
-  } else if (const KnownFailure* known = find_known_failure(workers_.at(rank).log_end)) {
+  } else if (const KnownFailure* known =
+                 find_known_failure(last_error(workers_.at(rank).log_end))) {
     failure.kind = known->kind;
     diagnosis.cause += fmt::format("\n  likely cause: {}", known->cause);
     diagnosis.remedy = known->remedy;

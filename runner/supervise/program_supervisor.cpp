@@ -72,8 +72,16 @@ class ProgramSupervisor final : public EventLoop {
 
   bool passes_on(int signal, bool from_agent) override {
     if (!is_passed_on(signal, attempt_.in_slurm)) return false;
-    // Whoever signals an agent signals its workers too.
-    if (!from_agent) tell_agents(encode(SendSignal{signal}));
+    // Slurm may send one signal to every agent, with or without the supervisor.
+    const bool echo = passed_ && passed_->signal == signal && now() - passed_->time < 1s &&
+                      (from_agent || passed_->from_agent);
+    if (echo) return true;
+    passed_ = {.signal = signal, .from_agent = from_agent, .time = now()};
+    for (std::size_t i = 0; i < lines().size(); ++i) {
+      for (const Command& worker : attempt_.launches[i].workers) {
+        lines()[i].channel().send(encode(SendSignal{signal}, worker.rank));
+      }
+    }
     return true;
   }
 
@@ -112,7 +120,13 @@ class ProgramSupervisor final : public EventLoop {
       on_exit(rank, decode<Exited>(std::move(frame)));
     } else {
       ensure(frame.holds<Failed>(), "the supervisor knows every message that it is sent");
-      fail(decode<Failed>(std::move(frame)).diagnoses.at(0));
+      Diagnosis failure = decode<Failed>(std::move(frame)).diagnoses.at(0);
+      if (failure.fault == Fault::missing_resource && failure.remedy.empty()) {
+        failure.remedy =
+            "a script's first line must name an interpreter that exists, as in "
+            "#!/bin/sh, with no carriage return; or put the interpreter first";
+      }
+      fail(std::move(failure));
     }
   }
 
@@ -204,13 +218,20 @@ class ProgramSupervisor final : public EventLoop {
     }
   }
 
+  struct Passed {
+    int signal = 0;
+    bool from_agent = false;
+    Time time{};
+  };
+
   const ProgramAttempt& attempt_;
   ProgramListener& listener_;
   ProgramRoster roster_;
   std::optional<ProgramFailure> failure_;
-  Time certain_at_{};            ///< Until then, `failure_` may turn out to be an effect.
-  std::optional<Time> told_at_;  ///< When the workers were told to stop.
-  std::optional<Time> done_at_;  ///< When all had ended well, unasked.
+  Time certain_at_{};             ///< Until then, `failure_` may turn out to be an effect.
+  std::optional<Time> told_at_;   ///< When the workers were told to stop.
+  std::optional<Time> done_at_;   ///< When all had ended well, unasked.
+  std::optional<Passed> passed_;  ///< The last signal that was passed on.
   bool throttled_ = false;
 };
 

@@ -111,6 +111,8 @@ def test_ranks_gpus_and_the_interface_are_each_hosts_own(bed):
     bed.n1.simulate("h100,h100")
     bed.n2.simulate("gtx1070,gtx1070,gtx1070")
     gpurun = bed.gpurun(bed.hub)
+    bed.n1.set_environment(NCCL_CONF_FILE=str(gpurun.folder / "nccl.conf"))
+    bed.n1.outside(gpurun.folder / "nccl.conf").write_text("NCCL_SOCKET_IFNAME=ib0\n")
     gpurun.env["GLOO_SOCKET_IFNAME"] = "mine"
     run = gpurun.train({"command": "env", "resources": HOSTS | {"workers": "per_gpu"}})
     names = ["WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE"]
@@ -119,6 +121,7 @@ def test_ranks_gpus_and_the_interface_are_each_hosts_own(bed):
     assert [seen[name] for name in names] == ["5", "2", "3", "1", "2"]
     assert seen["MASTER_ADDR"] == bed.n1.address
     assert (seen["NCCL_SOCKET_IFNAME"], seen["GLOO_SOCKET_IFNAME"]) == ("=eth0", "mine")
+    assert "NCCL_SOCKET_IFNAME" not in variables_in(log_of(run.folder, 0))
     bed.assert_idle()
 
 
@@ -196,7 +199,8 @@ def test_slurms_warning_reaches_every_worker_and_requeues_once(bed, slurm, name)
 
 def test_a_program_is_requeued_only_while_it_saves_something(bed, slurm):
     gpurun = bed.gpurun(bed.hub, shared=True)
-    script = 'test "$SLURM_RESTART_COUNT" = 1 && echo 1 > saved.pt; '
+    script = "mkdir -p logs/version_0; date > events.out.tfevents.1; "
+    script += 'test "$SLURM_RESTART_COUNT" = 1 && echo 1 > logs/version_0/last.ckpt; '
     script += "scancel --batch --signal=USR1 $SLURM_JOB_ID; exec sleep 600"
     folder, job_id = submit(gpurun, shell_job(script))
     log = folder / "logs/slurm.log"

@@ -106,6 +106,8 @@ def test_what_is_for_the_built_in_trainer_is_refused(gpurun):
     job = gpurun.write_job("command: 'true'")
     for words in (["bench", job], ["run", job, "--profile"]):
         assert "for the built-in trainer" in gpurun.run(*words, expect=2).stderr
+    folder = gpurun.train(job).folder
+    assert "run of a `command`" in gpurun.run("predict", folder, job, expect=2).stderr
 
 
 def test_one_workers_streams_are_its_own(gpurun):
@@ -115,6 +117,12 @@ def test_one_workers_streams_are_its_own(gpurun):
     stdout, stderr = process.communicate(data, timeout=60)
     assert (process.returncode, stdout) == (0, data)
     assert stderr.endswith(b"problem\n")
+
+
+def test_streams_that_lead_to_one_place_keep_their_order(gpurun):
+    job = gpurun.write_job(shell_job("for i in 1 2 3; do echo out$i; echo err$i >&2; done"))
+    run = gpurun.finish(gpurun.start(job, stderr=subprocess.STDOUT))
+    assert "out1\nerr1\nout2\nerr2\nout3\nerr3\n" in run.stdout
 
 
 def test_lines_of_several_workers_are_tagged_and_whole(gpurun):

@@ -1,6 +1,7 @@
 """`command` jobs: failures, restarts, stalls, signals, and what is left behind."""
 
 import os
+import shlex
 import signal
 import time
 
@@ -66,6 +67,12 @@ def test_a_well_known_error_gets_its_cause_and_remedy(gpurun):
     assert "likely cause: " in run.stderr
     assert f"fix: {error['remedy']}" in run.stderr
     assert '"no_kernel_image"' in gpurun.run("status", run.folder, "--json").stdout
+
+
+def test_a_warning_at_the_start_is_not_taken_for_the_cause(gpurun):
+    script = "print('Could not load dynamic library libnvinfer.so.7')\n{}['label']"
+    run = gpurun.train(python_job(gpurun, script), expect=1)
+    assert run.summary["error"]["cause"] == "program_failed"
 
 
 def test_a_killed_worker_is_recovered_twenty_times_each_with_a_fresh_store(gpurun):
@@ -147,6 +154,14 @@ def test_a_save_may_take_the_grace_and_no_longer(gpurun, grace, saving, saved):
     assert not processes_of(gpurun)
 
 
+def test_a_program_behind_a_shell_has_the_grace_too(gpurun):
+    words = python_job(gpurun, SAVES, "0.5")["command"]
+    process, folder = start_ready(gpurun, shell_job(f"{shlex.join(words)}; echo never"))
+    process.terminate()
+    gpurun.finish(process, expect=143, deadline=20)
+    assert log_of(folder, 0) == "ready\ngot SIGTERM\nsaved\n"
+
+
 def test_a_failure_leaves_the_others_no_more_than_the_grace(gpurun):
     script = "trap '' TERM; test $RANK = 0 && touch up && exec sleep 600; "
     script += "until test -e up; do sleep 0.01; done; exit 4"
@@ -163,12 +178,14 @@ def test_a_second_ctrl_c_does_not_wait(gpurun):
     gpurun.finish(process, expect=130, deadline=10)
 
 
-@pytest.mark.parametrize("name", ["USR1", "USR2"])
-def test_user_signals_are_passed_on_and_stop_nothing(gpurun, name):
+@pytest.mark.parametrize(("name", "to_agent"), [("USR1", False), ("USR2", False), ("USR2", True)])
+def test_user_signals_are_passed_on_and_stop_nothing(gpurun, name, to_agent):
     gpurun.env.pop("SLURM_JOB_ID", None)
-    script = f"trap 'echo heard' {name}; echo ready; until test -e go; do sleep 0.02; done"
+    script = f"sleep 600 & trap 'echo heard' {name}; echo ready; "
+    script += "until test -e go; do sleep 0.02; done; kill $!"  # Its child has no handler.
     process, folder = start_ready(gpurun, shell_job(script, 2, recovery={"grace": "0s"}), 2)
-    process.send_signal(getattr(signal, f"SIG{name}"))
+    target = status_of(pid_of(folder, 0))[1] if to_agent else process.pid
+    os.kill(target, getattr(signal, f"SIG{name}"))
     await_logs(folder, 2, "heard")
     (gpurun.folder / "go").touch()
     gpurun.finish(process)

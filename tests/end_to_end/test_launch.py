@@ -80,6 +80,23 @@ def test_flags_in_either_spelling_become_torchruns_variables(gpurun):
     gpurun.run("launch", "--nproc-per-node=gpu", "x.py", expect=3)
 
 
+def test_a_secret_among_the_arguments_is_neither_shown_nor_stored(gpurun):
+    gpurun.env["HF_TOKEN"] = "hf_0123456789"
+    words = ["sh", "-c", 'test "$0" = "--token=$HF_TOKEN"', "--token=hf_0123456789"]
+    run = gpurun.run("launch", "--no-python", *words)
+    stored = [path.read_text() for path in gpurun.folder.glob("runs/sh/001/*.*")]
+    assert "${HF_TOKEN}" in run.stderr
+    assert "hf_0123456789" not in "".join([run.stderr, *stored])
+
+
+def test_the_grace_is_a_flag_and_logs_need_not_be_kept(gpurun):
+    gpurun.env["TMPDIR"] = str(gpurun.folder)
+    words = ["--no-python", "sh", "-c", 'cat "$GPURUN_RUN_DIR/job.yaml"']
+    run = gpurun.run("launch", "--shutdown-timeout=120", "--log-dir=/dev/null", *words)
+    assert 'grace: "2m"' in run.stdout
+    assert not list(gpurun.folder.glob("*runs*"))
+
+
 def test_a_port_that_is_in_use_gives_way(gpurun):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = str(server.getsockname()[1])
@@ -148,6 +165,7 @@ def test_nodes_of_different_sizes_make_one_job_and_restart_together(gpurun):
 def test_nodes_without_ranks_find_their_own(gpurun):
     flags = ["--nnodes=3", "--rdzv_backend=c10d", f"--rdzv_endpoint=127.0.0.1:{free_port()}"]
     words = ["launch", *flags, "--no-python", "printenv", "GROUP_RANK"]
+    gpurun.env["PET_NODE_RANK"] = "1"  # As under torchrun, c10d pays it no heed.
     nodes = [gpurun.start(*words) for _ in range(3)]
     assert sorted(gpurun.finish(node).stdout for node in nodes) == [
         f"[rank {rank}] {rank}\n" for rank in range(3)

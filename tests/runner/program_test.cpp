@@ -38,6 +38,7 @@ TEST(KnownFailures, AreFoundInTheLibrariesOwnWords) {
       // An early warning does not hide the true cause.
       {"Could not load dynamic library 'libnvinfer.so.7'\nOOM when allocating", "out_of_memory"},
       {"ImportError: libGL.so.1: cannot open shared object file\nlibcudnn is fine", ""},
+      {"URLError: <urlopen error [Errno 104] Connection reset by peer>", ""},
       {"ZeroDivisionError: division by zero", ""},
   };
   for (const auto& [text, kind] : cases) {
@@ -102,6 +103,16 @@ TEST(ProgramGpu, WorkThatNobodyElseAccountsForIsThePrograms) {
   EXPECT_EQ(touched({.use = 90, .used_bytes = 1 << 30, .strangers = true}), false);
   EXPECT_EQ(touched({.use = 0, .used_bytes = 1 << 30}), true);  // As in a container.
   EXPECT_EQ(touched({.use = 0, .own_bytes = 0}), true);
+}
+
+TEST(ProgramPlan, KeepsAGpuThatOnlyGpurunsOwnKernelsCannotUse) {
+  GpuSurvey survey{.visible = 2};
+  survey.gpus = {{.index = 0, .uuid = "GPU-a", .obstacle = Notice{"driver_too_old", "old"}},
+                 {.index = 1, .uuid = "GPU-b", .obstacle = Notice{"device_fault", "wrong"}}};
+  const Host host{.name = "n1", .nodes = {{.cpus = {0}, .cores = 1}}};
+  const ProgramPlan plan = plan_program({.command = {.words = {"a"}}}, {.hosts = {{host, survey}}});
+  EXPECT_EQ(plan.devices.at(0).mask, "GPU-a");
+  EXPECT_EQ(plan.notices.at(0).cause, "gpu_untested");
 }
 
 TEST(PortClaim, IsNotGivenTwice) {
