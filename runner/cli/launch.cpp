@@ -98,9 +98,10 @@ fs::path temporary_runs() {
 /// torchrun needs no folder that it can write to, and a container's often is none.
 fs::path default_runs(Console& console) {
   if (::access(::access("runs", F_OK) == 0 ? "runs" : ".", W_OK) == 0) return "runs";
-  const std::string name = temporary_runs();
-  console.print(fmt::format("This folder is not writable, so the run is kept in {}.\n", name));
-  return name;
+  fs::path runs = temporary_runs();
+  console.print(
+      fmt::format("This folder is not writable, so the run is kept in {}.\n", runs.string()));
+  return runs;
 }
 
 class Launch {
