@@ -1,7 +1,9 @@
 """The manual is true: its jobs plan, its links lead somewhere, and it explains every cause."""
 
+import os
 import re
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -54,6 +56,7 @@ def test_a_job_in_the_manual_plans(gpurun, examples, name):
     path = examples / f"{name}.yaml"
     path.write_text(text)
     gpurun.env["SCRATCH"] = str(examples)
+    gpurun.env["PATH"] += os.pathsep + os.path.dirname(sys.executable)  # For `python`.
     if "hosts" in job.get("resources", {}):
         # Planning would call those hosts.
         assert "#SBATCH" in gpurun.run("submit", path, "--dry-run").stdout

@@ -60,13 +60,14 @@ const char* name_of(Tile tile) { return kCandidates.at(static_cast<std::size_t>(
 
 Tiling choose_tiling(const ProductShape& shape, const DeviceInfo& device,
                      std::optional<Tile> wanted) {
-  if (wanted && !serves(*wanted, shape, device)) wanted.reset();
+  const bool has_wanted = wanted && serves(*wanted, shape, device);
+  const Tile only = wanted.value_or(Tile{});
   const std::int64_t most_slices =
       std::max<std::int64_t>(std::min(shape.most_slices, shape.k / kShortestSlice), 1);
   Tiling best;
   double least = std::numeric_limits<double>::infinity();
   for (const Candidate& c : kCandidates) {
-    if (!serves(c.tile, shape, device) || c.tile != wanted.value_or(c.tile)) continue;
+    if (!serves(c.tile, shape, device) || (has_wanted && c.tile != only)) continue;
     for (std::int64_t slices = 1; slices <= most_slices; slices += divide_up(slices, 8)) {
       const std::int64_t length = round_up(divide_up(shape.k, slices), c.depth);
       const Tiling tiling{.tile = c.tile,
