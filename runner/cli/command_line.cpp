@@ -84,7 +84,8 @@ void add_model_options(CLI::App& command, ModelArguments& common) {
       ->type_name("");
   command.add_option("--device", common.device, "Where to compute; auto by default")
       ->check(CLI::IsMember({"auto", "gpu", "cpu"}))
-      ->type_name("");
+      ->type_name("")
+      ->option_text("auto|gpu|cpu");
   command.add_option("--set", common.sets, "Say how a table is written, as in data.delimiter=';'")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
@@ -101,6 +102,7 @@ CLI::App* add_predict(CLI::App& app, PredictArguments& predict) {
   command->add_option("--as", predict.form, "How a text model reads a file; detected by default")
       ->check(CLI::IsMember({"table", "lines", "whole"}))
       ->type_name("")
+      ->option_text("table|lines|whole")
       ->excludes("--text");
   command
       ->add_option_function<std::string>(
@@ -109,7 +111,8 @@ CLI::App* add_predict(CLI::App& app, PredictArguments& predict) {
       ->type_name("FILE");
   command->add_option("--format", predict.format, "csv, unless FILE ends in .jsonl")
       ->check(CLI::IsMember({"csv", "jsonl"}))
-      ->type_name("");
+      ->type_name("")
+      ->option_text("csv|jsonl");
   command->add_option("--keep", predict.keep, "Put these columns first, as in id,name; * matches")
       ->type_name("COLUMNS")
       ->allow_extra_args(false);
@@ -209,7 +212,13 @@ void name_the_command(const CLI::App& app, std::vector<std::string>& words) {
   std::error_code ignored;
   if (!first.starts_with('-') && first.find_first_of("./") == std::string::npos &&
       !std::filesystem::exists(first, ignored)) {
-    refuse("'" + first + "' is neither a command nor a job file", "see `gpurun --help`");
+    if (first == "help") {
+      words.erase(words.begin());
+      words.emplace_back("--help");
+      return;
+    }
+    refuse("'" + first + "' is neither a command nor a job file",
+           first == "train" ? "run `gpurun JOB`, which trains" : "see `gpurun --help`");
   }
   words.insert(words.begin(), "run");
 }

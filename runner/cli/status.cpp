@@ -4,17 +4,13 @@
 
 #include "runner/cli/commands.h"
 #include "runner/report/text.h"
+#include "runner/runs/json_text.h"
 #include "runner/runs/run_status.h"
 #include "trainer/core/json.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
 
 std::string as_json(const std::vector<RunStatus>& runs) {
   Json json = {{"format", 1}, {"runs", Json::array()}};
@@ -50,7 +46,7 @@ std::string as_json(const std::vector<RunStatus>& runs) {
     }
     json["runs"].push_back(entry);
   }
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(json);
 }
 
 std::string describe_batch_job(const RunStatus& run, const BatchJob& batch) {
@@ -110,14 +106,22 @@ std::vector<RunStatus> with_trials(const std::vector<RunStatus>& runs) {
   return all;
 }
 
+std::vector<RunStatus> runs_meant_by(const std::filesystem::path& word) {
+  if (word.empty()) return find_runs("runs");
+  const std::filesystem::path place = place_meant_by(word);
+  if (place == word) return find_runs(word);
+  std::vector<RunStatus> runs;
+  if (std::optional<RunStatus> newest = find_newest_run(place)) runs.push_back(std::move(*newest));
+  return runs;
+}
+
 }  // namespace
 
 int status_command(const StatusArguments& arguments) {
   std::error_code ignored;
   const bool none = arguments.run.empty() && !std::filesystem::is_directory("runs", ignored);
   const std::vector<RunStatus> runs =
-      none ? std::vector<RunStatus>()
-           : with_trials(find_runs(arguments.run.empty() ? "runs" : arguments.run));
+      none ? std::vector<RunStatus>() : with_trials(runs_meant_by(arguments.run));
   if (arguments.json) {
     print_result(as_json(runs));
   } else {

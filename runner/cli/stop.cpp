@@ -45,7 +45,7 @@ RunStatus choose_run(const std::filesystem::path& place) {
 }  // namespace
 
 int stop_command(const std::filesystem::path& place, Console& console) {
-  const RunStatus before = choose_run(place);
+  const RunStatus before = choose_run(place_meant_by(place));
   const std::string name = harmless(before.folder.string());
   if (before.batch && is_submitted(before) && !before.live) {
     cancel(before.batch->submission);

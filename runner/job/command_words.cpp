@@ -181,13 +181,4 @@ std::string expand_word(std::string_view word,
   return text;
 }
 
-std::optional<std::string> plain_text(std::string_view word) {
-  bool plain = true;
-  std::string text = expand_word(word, [&](const std::string& /*name*/) {
-    plain = false;
-    return "";
-  });
-  return plain ? std::optional(std::move(text)) : std::nullopt;
-}
-
 }  // namespace gpurun

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,8 +28,5 @@ struct SplitCommand {
 /// The word with `value_of` each name in its place.
 [[nodiscard]] std::string expand_word(
     std::string_view word, const std::function<std::string(const std::string&)>& value_of);
-
-/// The text of a word that has no variable.
-[[nodiscard]] std::optional<std::string> plain_text(std::string_view word);
 
 }  // namespace gpurun

@@ -49,7 +49,7 @@ RunStatus newest_run(const fs::path& model) {
   if (!is_folder(place) && !is_folder("runs" / place)) {
     refuse_data(model.string(), "there is no such run folder or weights file", kWhatAModelIs);
   }
-  std::optional<RunStatus> run = find_newest_run(place);
+  std::optional<RunStatus> run = find_newest_run(place, place != model);
   if (!run) refuse_data(place.string(), "this folder holds no run", kWhatAModelIs);
   return std::move(*run);
 }

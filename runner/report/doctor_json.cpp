@@ -3,6 +3,7 @@
 
 #include "runner/devices/versions.h"
 #include "runner/report/doctor.h"
+#include "runner/runs/json_text.h"
 #include "trainer/core/json.h"
 #include "trainer/core/version.h"
 
@@ -13,9 +14,7 @@ constexpr int kFormatVersion = 1;
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-Json json_of(const Notice& notice) {
-  return {{"cause", notice.cause}, {"message", notice.message}, {"remedy", notice.remedy}};
-}
+Json json_of(const Notice& notice) { return notice_json(notice); }
 
 Json json_of(const probe::Image& image) {
   return {{"description", image.description},
@@ -87,7 +86,7 @@ std::string examination_json(const Host& host, const Examination& examination,
                      {"notices", json_of(survey.notices)},
                      {"problems", json_of(problems_of(host, examination))},
                      {"plan", plan.empty() ? Json() : Json::parse(plan)}};
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return json_text(json);
 }
 
 }  // namespace gpurun

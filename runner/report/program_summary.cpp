@@ -2,32 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runner/runs/json_text.h"
 #include "trainer/core/json.h"
 
 namespace gpurun {
 namespace {
 
 constexpr int kFormat = 1;
-
-/// A user's text may hold bytes that JSON cannot.
-std::string dump(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
-}
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json notices_json(const std::vector<Notice>& first, const std::vector<Notice>& later = {}) {
-  Json list = Json::array();
-  for (const auto* notices : {&first, &later}) {
-    for (const Notice& one : *notices) {
-      list.push_back({{"cause", one.cause}, {"message", one.message}, {"remedy", one.remedy}});
-    }
-  }
-  return list;
-}
 
 Json gpu_json(const std::string& host, const Gpu& gpu, const ProgramGpus& gpus) {
   const auto found = gpus.find(gpu.uuid);
@@ -110,13 +91,13 @@ std::string program_summary_json(const Job& job, const CheckedPlan& plan,
   json["restarts"] = state.restarts;
   put_plan(json, job, plan, state);
   json["seconds"] = {{"total", state.total_seconds}, {"startup", state.startup_seconds}};
-  return dump(json);
+  return json_text(json);
 }
 
 std::string program_plan_json(const Job& job, const CheckedPlan& plan) {
   Json json = {{"format", kFormat}};
   put_plan(json, job, plan, {});
-  return dump(json);
+  return json_text(json);
 }
 
 }  // namespace gpurun

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runner/report/text.h"
+#include "runner/runs/json_text.h"
 #include "runner/supervise/retreat.h"
 #include "trainer/core/json.h"
 #include "trainer/core/units.h"
@@ -109,7 +110,7 @@ std::string race_json(const Blueprint& blueprint, const ResourcesSpec& asked,
   }
   const std::optional<std::size_t> best = winner_of(contenders);
   json["fastest"] = best ? Json(label_of(contenders[*best].plan)) : Json();
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return json_text(json);
 }
 
 Notice describe_choice_by_race(const Blueprint& blueprint,

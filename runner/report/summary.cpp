@@ -5,6 +5,7 @@
 
 #include "runner/report/devices.h"
 #include "runner/report/verdict.h"
+#include "runner/runs/json_text.h"
 #include "trainer/core/json.h"
 
 namespace gpurun {
@@ -12,28 +13,8 @@ namespace {
 
 constexpr int kFormat = 1;
 
-/// A user's text may hold bytes that JSON cannot.
-std::string dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
-}
-
 void put_if(Json& json, const char* key, const std::optional<double>& value) {
   if (value) json[key] = *value;
-}
-
-Json notice_json(const Notice& notice) {
-  return {{"cause", notice.cause}, {"message", notice.message}, {"remedy", notice.remedy}};
-}
-
-Json notices_json(const std::vector<Notice>& notices) {
-  Json list = Json::array();
-  for (const Notice& notice : notices) list.push_back(notice_json(notice));
-  return list;
-}
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
 }
 
 Json gpu_json(const PlannedWorker& worker, const GpuRecords& records) {
@@ -178,7 +159,7 @@ std::string summary_json(const Blueprint& blueprint, const Plan& plan, const Run
                      {"evaluation", timing.evaluation},
                      {"checkpoint", timing.checkpoint}};
   if (!state.outcomes.empty()) put_results(json, plan, state);
-  return dump(json, 2);
+  return json_text(json);
 }
 
 std::string plan_json(const Blueprint& blueprint, const Plan& plan) {
@@ -198,14 +179,14 @@ std::string plan_json(const Blueprint& blueprint, const Plan& plan) {
                               {"shape", layer.shape},
                               {"parameters", layer.parameters}});
   }
-  return dump(json, 2);
+  return json_text(json);
 }
 
 std::string scores_json(const Scores& scores) {
   Json json;
   put_metrics(json, scores);
   put_classes(json, scores);
-  return dump(json, 2);
+  return json_text(json);
 }
 
 std::string sample_json(const Outcome& outcome) {
@@ -218,7 +199,7 @@ std::string sample_json(const Outcome& outcome) {
     json["targets"].push_back(
         {{"name", target.name}, {"actual", target.actual}, {"predicted", target.predicted}});
   }
-  return dump(json, -1);
+  return json_text(json, -1);
 }
 
 std::string metrics_line(const Measurement& measurement) {
@@ -226,7 +207,7 @@ std::string metrics_line(const Measurement& measurement) {
       {"step", measurement.step}, {"epoch", measurement.epoch}, {"split", measurement.split}};
   put_metrics(json, measurement.scores);
   put_if(json, "learning_rate", measurement.learning_rate);
-  return dump(json, -1);
+  return json_text(json, -1);
 }
 
 }  // namespace gpurun

@@ -110,12 +110,16 @@ fs::path place_meant_by(const fs::path& word) {
   return anywhere ? "runs" : word;
 }
 
-std::optional<RunStatus> find_newest_run(const fs::path& place) {
+std::optional<RunStatus> find_newest_run(const fs::path& place, bool for_model) {
   std::vector<RunStatus> runs = find_runs(place);
   std::error_code error;
   // A job is often named as the folder of its data is.
   if (runs.empty() && fs::is_directory("runs" / place, error)) runs = find_runs("runs" / place);
   if (runs.empty()) return std::nullopt;
+  const auto is_command = [](const RunStatus& run) {
+    return (run.trials.empty() ? run : run.trials.front()).summary.is_command;
+  };
+  if (for_model && !std::ranges::all_of(runs, is_command)) std::erase_if(runs, is_command);
   const auto same_job = [&](const RunStatus& run) {
     return run.folder.parent_path() == runs.front().folder.parent_path();
   };

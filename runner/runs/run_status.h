@@ -31,8 +31,9 @@ struct RunStatus {
 /// NAME alone. Oldest first. Throws if there is no such folder.
 [[nodiscard]] std::vector<RunStatus> find_runs(const std::filesystem::path& place);
 
-/// The newest of them, if there is any.
-[[nodiscard]] std::optional<RunStatus> find_newest_run(const std::filesystem::path& place);
+/// The newest of them, if there is any. With `for_model`, that of a `command` comes last.
+[[nodiscard]] std::optional<RunStatus> find_newest_run(const std::filesystem::path& place,
+                                                       bool for_model = false);
 /// `latest` means all of runs/, unless something has that name.
 [[nodiscard]] std::filesystem::path place_meant_by(const std::filesystem::path& word);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "runner/runs/json_text.h"
 #include "trainer/core/files.h"
 #include "trainer/core/json.h"
 #include "trainer/core/units.h"
@@ -14,10 +15,6 @@ namespace {
 
 constexpr const char* kFile = "sweep.json";
 constexpr int kFormat = 1;
-
-Json notice_json(const Notice& notice) {
-  return {{"cause", notice.cause}, {"message", notice.message}, {"remedy", notice.remedy}};
-}
 
 Notice notice_in(const Json& json) {
   return {json.at("cause"), json.at("message"), json.at("remedy")};
@@ -138,7 +135,7 @@ std::string sweep_json(const SweepRecord& record) {
   if (best) json["ranked_by"] = {{"split", record.ranked_split}, {"metric", record.ranked_by}};
   for (const Notice& notice : record.fallbacks) json["fallbacks"].push_back(notice_json(notice));
   for (const Notice& notice : record.warnings) json["warnings"].push_back(notice_json(notice));
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(json);
 }
 
 void write_sweep_record(const std::filesystem::path& folder, const SweepRecord& record) {

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <csignal>
-#include <span>
 #include <tuple>
 #include <utility>
 #include <vector>
 
 #include "runner/devices/system_file.h"
 #include "runner/supervise/known_failures.h"
+#include "runner/supervise/log_end.h"
 #include "runner/supervise/roster.h"
 
 namespace gpurun {
@@ -18,19 +18,6 @@ namespace {
 
 constexpr std::size_t kLogEndBytes = std::size_t{16} * 1024;
 constexpr std::size_t kLogEndLines = 15;
-constexpr std::size_t kLongestLine = 600;
-
-std::string quote_log(std::string_view log) {
-  const std::vector<std::string_view> lines = split(log, '\n');
-  std::string text = lines.empty() ? "" : "\n  its log ends:";
-  for (std::string_view line : std::span(lines).last(std::min(lines.size(), kLogEndLines))) {
-    // Of a progress bar, what a terminal would show.
-    if (const auto drawn = split(line, '\r'); !drawn.empty()) line = drawn.back();
-    text += fmt::format("\n    {}{}", line.substr(0, kLongestLine),
-                        line.size() > kLongestLine ? "..." : "");
-  }
-  return text;
-}
 
 /// Frameworks warn of much at their start that is not why they fail later.
 std::string_view last_error(std::string_view log) {
@@ -114,7 +101,7 @@ ProgramFailure ProgramRoster::blame(int rank, const std::string& what) const {
   return {.diagnosis = {.fault = Fault::peer_lost,
                         .where = worker.place,
                         .cause = fmt::format("the program with pid {} {}{}", worker.pid, what,
-                                             quote_log(worker.log_end))},
+                                             quote_log(worker.log_end, kLogEndLines))},
           .rank = rank};
 }
 

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
-#include <span>
 #include <utility>
 
 #include "runner/devices/system_file.h"
+#include "runner/supervise/log_end.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {
@@ -21,15 +21,6 @@ constexpr std::chrono::seconds kLeastTimeToStart{20};
 constexpr std::chrono::seconds kLeastTimeToJoin{10};
 // The back end has its own deadline for the GPU's work; this one is for calls that never return.
 constexpr std::chrono::minutes kLeastTimeInDriver{5};
-
-std::string quote_log(std::string_view log) {
-  const std::vector<std::string_view> lines = split(log, '\n');
-  std::string text = lines.empty() ? "" : "\n  its log ends:";
-  for (const std::string_view line : std::span(lines).last(std::min(lines.size(), kLogEndLines))) {
-    text += fmt::format("\n    {}", line);
-  }
-  return text;
-}
 
 std::string remedy_for(const Exited& exited) {
   if (exited.out_of_memory) return "lower resources.memory, or give the job more memory";
@@ -169,14 +160,14 @@ Diagnosis Roster::blame(int rank, std::string cause, std::string remedy) const {
   Diagnosis diagnosis{.fault = Fault::peer_lost, .remedy = std::move(remedy)};
   if (rank == kNoRank) {
     diagnosis.where = launcher_;
-    diagnosis.cause = std::move(cause) + quote_log(launcher_log_end_);
+    diagnosis.cause = std::move(cause) + quote_log(launcher_log_end_, kLogEndLines);
     return diagnosis;
   }
   const Worker& worker = workers_[index_of(rank)];
   diagnosis.where = fmt::format("rank {}", rank);
   diagnosis.cause = fmt::format("the worker {}{}{}",
                                 worker.pid != 0 ? fmt::format("with pid {} ", worker.pid) : "",
-                                cause, quote_log(worker.log_end));
+                                cause, quote_log(worker.log_end, kLogEndLines));
   return diagnosis;
 }
 

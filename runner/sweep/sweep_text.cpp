@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runner/report/text.h"
+#include "runner/runs/json_text.h"
 #include "trainer/core/json.h"
 #include "trainer/core/units.h"
 
@@ -42,15 +43,6 @@ std::string describe_notices(const SweepPlan& plan) {
   for (const Notice& notice : plan.notices)
     text += fmt::format("note: {}\n", harmless(notice.message));
   return text;
-}
-
-Json notices_json(const std::vector<Notice>& notices) {
-  Json list = Json::array();
-  for (const Notice& notice : notices) {
-    list.push_back(
-        {{"cause", notice.cause}, {"message", notice.message}, {"remedy", notice.remedy}});
-  }
-  return list;
 }
 
 }  // namespace
@@ -96,7 +88,7 @@ std::string sweep_plan_json(const SweepPlan& plan, const SweepRecord& record,
   json["fallbacks"] = notices_json(plan.fallbacks);
   json["warnings"] = notices_json(warnings);
   json["notices"] = notices_json(plan.notices);
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(json);
 }
 
 std::string describe_values(const SweepRecord& record, const TrialRecord& trial) {

@@ -36,7 +36,8 @@ def test_the_layers_and_weights_are_inherited(gpurun, earlier):
     run = go_on(gpurun, earlier, "homes.csv")
     assert run.resolved_job["model"]["layers"][0] == earlier.resolved_job["model"]["layers"][0]
     np.testing.assert_equal(run.weights, earlier.weights)
-    assert run.summary["validation"] == pytest.approx(earlier.summary["validation"])
+    scores = earlier.summary["validation"]
+    assert run.summary["validation"] == scores | {"loss": pytest.approx(scores["loss"])}
 
 
 def test_the_preprocessing_is_inherited(gpurun, earlier):

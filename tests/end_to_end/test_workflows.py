@@ -1,6 +1,7 @@
 """What a user does with a job: train it with defaults, plan it, repeat it, move the program."""
 
 import gzip
+import json
 import shutil
 import subprocess
 
@@ -147,3 +148,18 @@ def test_a_header_repeated_by_joining_files_is_no_row(gpurun):
     assert plan["data"]["classes"] == ["no", "yes"]
     assert plan["data"]["train_rows"] == 80
     assert any("joined.csv:42" in warning["message"] for warning in plan["warnings"])
+
+
+def test_latest_means_the_newest_run_that_suits_the_command(gpurun):
+    gpurun.run(gpurun.write_job(table_job(gpurun, train={"epochs": 1}), "homes.yaml"))
+    gpurun.run(gpurun.write_job({"command": ["true"]}, "later.yaml"))
+    (newest,) = json.loads(gpurun.run("status", "latest", "--json").stdout)["runs"]
+    assert newest["folder"] == "runs/later/001"
+    assert "is not running" in gpurun.run("stop", "latest").stdout
+    assert "runs/homes/001" in gpurun.run("predict", "latest", "homes.csv").stderr
+
+
+def test_help_is_also_a_word(gpurun):
+    assert gpurun.run("help").stdout == gpurun.run("--help").stdout
+    assert "--device auto|gpu|cpu" in gpurun.run("help", "predict").stdout
+    assert "gpurun JOB" in gpurun.run("train", "job.yaml", expect=2).stderr

@@ -77,14 +77,6 @@ class MissingValues {
   std::vector<double> numbers_;
 };
 
-/// A cell of a column of plain numbers: its value, NaN if it is missing, and infinity if it is
-/// neither.
-[[nodiscard]] inline double read_number(std::string_view cell, const MissingValues& missing) {
-  if (missing.has(cell)) return NAN;
-  const double value = number_or_nan(cell);
-  return std::isnan(value) && !is_missing_word(cell) ? HUGE_VAL : value;
-}
-
 /// Reports a word among numbers. `may_be_category` offers that as a remedy.
 [[noreturn]] void refuse_number(std::string where, std::string_view column, std::string_view cell,
                                 bool may_be_category);
