@@ -1,8 +1,9 @@
 """A model, not a measurement, of how training would scale from 1 to 64 GPUs.
 
 A step takes a fixed overhead, its arithmetic at a constant rate, and an all-reduce of the gradients
-that is not hidden behind the arithmetic. The all-reduce is a ring within each host, and then between
-hosts a tree for its latency and a ring for its bytes. A job's work is counted by PyTorch on its twin.
+that is not hidden behind the arithmetic. The all-reduce is a ring within each host, and then
+between hosts a tree for its latency and a ring for its bytes. PyTorch counts a job's work on its
+twin.
 """
 
 import argparse

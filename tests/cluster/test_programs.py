@@ -35,7 +35,10 @@ COUNTS = """
     if step:
         raise SystemExit(print("resumed at", step))
 
+    heard = []
+
     def warned(number, frame):
+        heard.append(number)
         print("got", signal.Signals(number).name)
         if os.environ["RANK"] == "0":
             (folder / "draft").write_text(str(step + 30))
@@ -44,7 +47,7 @@ COUNTS = """
     signal.signal(signal.SIGUSR1, warned)
     signal.signal(signal.SIGUSR2, warned)
     print("ready")
-    while not stop.exists():
+    while not (heard and stop.exists()):
         step += 1
         time.sleep(0.02)
     state.write_text(stop.read_text())

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -56,7 +57,7 @@ def test_a_job_in_the_manual_plans(gpurun, examples, name):
     path = examples / f"{name}.yaml"
     path.write_text(text)
     gpurun.env["SCRATCH"] = str(examples)
-    gpurun.env["PATH"] += os.pathsep + os.path.dirname(sys.executable)  # For `python`.
+    gpurun.env["PATH"] += os.pathsep + str(Path(sys.executable).parent)  # For `python`.
     if "hosts" in job.get("resources", {}):
         # Planning would call those hosts.
         assert "#SBATCH" in gpurun.run("submit", path, "--dry-run").stdout

@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
 
@@ -129,5 +130,5 @@ def test_openmps_binding_does_not_put_all_threads_on_one_core(gpurun):
         pytest.skip("needs two cores")
     gpurun.env |= {"OMP_PROC_BIND": "close", "OMP_PLACES": "threads"}
     live = start_training(gpurun, gpurun.write_job(dense_job(gpurun, max_steps=10**7)), 1)
-    threads = [int(entry) for entry in os.listdir(f"/proc/{live.workers[0]}/task")]
+    threads = [int(entry.name) for entry in Path(f"/proc/{live.workers[0]}/task").iterdir()]
     assert all(os.sched_getaffinity(thread) == os.sched_getaffinity(0) for thread in threads)
