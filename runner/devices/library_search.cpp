@@ -7,17 +7,13 @@
 #include <set>
 
 #include "runner/devices/system_file.h"
+#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
 using Folders = std::vector<fs::path>;
-
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
 
 /// What `folder` holds under names that start so; the highest version first.
 Folders entries_of(const fs::path& folder, std::string_view prefix = "") {

@@ -11,6 +11,7 @@
 #include "runner/init/target_guess.h"
 #include "runner/report/text.h"
 #include "trainer/core/error.h"
+#include "trainer/core/paths.h"
 #include "trainer/data/arrays/array_header.h"
 #include "trainer/data/folders/class_folders.h"
 #include "trainer/data/images/image_files.h"
@@ -47,11 +48,6 @@ constexpr auto kToTargets = std::to_array<Swap>({{"images-idx3", "labels-idx1"},
                                                  {"x", "y"},
                                                  {"X", "y"},
                                                  {"X", "Y"}});
-
-bool is_folder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
 
 /// Where `word` stands in `name` with no letter beside it.
 std::size_t find_word(std::string_view name, std::string_view word) {

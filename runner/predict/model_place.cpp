@@ -7,6 +7,7 @@
 
 #include "runner/report/text.h"
 #include "runner/runs/run_status.h"
+#include "trainer/core/paths.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 
@@ -19,16 +20,6 @@ constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kWhatAModelIs =
     "MODEL comes first, and is a run folder such as runs/NAME/latest, or its model.safetensors; "
     "`gpurun status` lists the runs";
-
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
-bool is_folder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
 
 void refuse_other_kinds(const fs::path& file) {
   const fs::path ending = file.extension();

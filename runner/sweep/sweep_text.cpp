@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <nlohmann/json.hpp>
 
+#include "runner/report/devices.h"
+#include "runner/report/opening.h"
 #include "runner/report/text.h"
 #include "runner/runs/json_text.h"
 #include "trainer/core/json.h"
@@ -30,19 +32,9 @@ void add_values(const SweepRecord& record, const TrialRecord& trial, Row& row) {
   }
 }
 
-std::string describe_notices(const SweepPlan& plan) {
-  std::string text;
-  for (const Notice& step : plan.fallbacks) {
-    if (plan.reason.find(step.message) == std::string::npos) {
-      text += fmt::format("fallback: {}\n", harmless(step.message));
-    } else if (step.cause == "no_driver" || step.cause == "no_device") {
-      continue;
-    }
-    if (!step.remedy.empty()) text += fmt::format("  fix: {}\n", harmless(step.remedy));
-  }
-  for (const Notice& notice : plan.notices)
-    text += fmt::format("note: {}\n", harmless(notice.message));
-  return text;
+std::string describe_steps_down(const SweepPlan& sweep) {
+  const Plan plan{.reason = sweep.reason, .fallbacks = sweep.fallbacks, .notices = sweep.notices};
+  return describe_fallbacks(plan, {}) + describe_notices(plan, {});
 }
 
 }  // namespace
@@ -57,7 +49,7 @@ std::string describe_slots(const SweepPlan& plan, std::size_t trials) {
                         harmless(slot->label));
     slot += alike;
   }
-  return text + describe_notices(plan);
+  return text + describe_steps_down(plan);
 }
 
 std::string describe_trials(const SweepRecord& record) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "trainer/core/error.h"
+#include "trainer/data/first_few.h"
 #include "trainer/data/text/utf8.h"
 
 namespace gpurun {
@@ -41,11 +42,9 @@ std::string excerpt(std::string_view text) {
 }
 
 std::string excerpts(const std::vector<std::string>& texts) {
-  const std::size_t shown = std::min<std::size_t>(texts.size(), 12);
-  std::string list;
-  for (std::size_t i = 0; i < shown; ++i) list += (i == 0 ? "" : ", ") + excerpt(texts[i]);
-  if (shown < texts.size()) list += fmt::format(" and {} more", texts.size() - shown);
-  return list;
+  std::vector<std::string> quoted(texts.size());
+  for (std::size_t i = 0; i < std::min(texts.size(), kLongList); ++i) quoted[i] = excerpt(texts[i]);
+  return first_few(quoted, kLongList);
 }
 
 }  // namespace gpurun

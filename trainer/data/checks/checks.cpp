@@ -15,14 +15,6 @@ std::vector<ScoredSplit> scored_splits(const Dataset& dataset) {
   return splits;
 }
 
-std::string first_few(const std::vector<std::string>& entries) {
-  const std::size_t shown = std::min<std::size_t>(entries.size(), 4);
-  std::string list;
-  for (std::size_t i = 0; i < shown; ++i) list += (i == 0 ? "" : ", ") + entries[i];
-  if (shown < entries.size()) list += fmt::format(" and {} more", entries.size() - shown);
-  return list;
-}
-
 std::vector<Notice> check_data(const Dataset& dataset) {
   constexpr std::int64_t kSampleBytes = 2 << 20;
   const Preprocessing preprocessing =

@@ -7,6 +7,7 @@
 #include <iterator>
 
 #include "trainer/data/checks/evidence.h"
+#include "trainer/data/first_few.h"
 
 namespace gpurun {
 namespace {

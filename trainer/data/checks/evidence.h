@@ -25,8 +25,6 @@ struct ScoredSplit {
 
 /// Those that have rows.
 [[nodiscard]] std::vector<ScoredSplit> scored_splits(const Dataset& dataset);
-/// "a, b, c, d and 3 more"
-[[nodiscard]] std::string first_few(const std::vector<std::string>& entries);
 
 /// One class or value only, classes that are never trained, and strong imbalance.
 void check_targets(const Evidence& evidence, std::vector<Notice>& warnings);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "trainer/data/checks/evidence.h"
+#include "trainer/data/first_few.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "trainer/data/checks/evidence.h"
+#include "trainer/data/first_few.h"
 
 namespace gpurun {
 namespace {

@@ -7,20 +7,13 @@
 #include <utility>
 
 #include "trainer/core/units.h"
+#include "trainer/data/first_few.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/features.h"
 #include "trainer/data/text/tokens.h"
 
 namespace gpurun {
 namespace {
-
-std::string joined(const std::vector<std::string>& entries) {
-  const std::size_t shown = std::min<std::size_t>(entries.size(), 12);
-  std::string list;
-  for (std::size_t i = 0; i < shown; ++i) list += (i == 0 ? "" : ", ") + entries[i];
-  return shown < entries.size() ? fmt::format("{} and {} more", list, entries.size() - shown)
-                                : list;
-}
 
 void describe_roles(const TrainingTable& train, Dataset& dataset) {
   const TargetInfo& target = train.targets.info();
@@ -162,14 +155,15 @@ TableInputs choose_inputs(const TrainingTable& train, Dataset& dataset) {
           fmt::format("name one of {} in `data.text.column`", excerpts(train.table.names())));
     }
     refuse_data(request.places.of("data.train"),
-                fitted.left_out.empty()
-                    ? "no column is left as an input"
-                    : fmt::format("no column can be used as an input: {}", joined(fitted.left_out)),
+                fitted.left_out.empty() ? "no column is left as an input"
+                                        : fmt::format("no column can be used as an input: {}",
+                                                      first_few(fitted.left_out, kLongList)),
                 "check `data.features` and `data.ignore`; `data.types` overrules a guess, and "
                 "`data.text` reads a column as text");
   }
   if (!fitted.left_out.empty()) {
-    dataset.notices.push_back({"columns_left_out", "left out: " + joined(fitted.left_out),
+    dataset.notices.push_back({"columns_left_out",
+                               "left out: " + first_few(fitted.left_out, kLongList),
                                "`data.types` overrules a guess, and `data.ignore` confirms it"});
   }
   Preprocessing preprocessing{.columns = train.table.names(),
