@@ -64,7 +64,13 @@ if accelerator.is_main_process:
     save_file(accelerator.unwrap_model(model).state_dict(), sys.argv[1])
 accelerator.end_training()
 """
-SCRIPTS = {"ddp": DDP, "accelerate": ACCELERATE}
+# PyTorch now and then aborts while Python shuts down, under torchrun too, so the scripts skip that.
+LEAVE = """
+import os, sys
+sys.stdout.flush()
+os._exit(0)
+"""
+SCRIPTS = {"ddp": DDP + LEAVE, "accelerate": ACCELERATE + LEAVE}
 
 # Rank 0 serves at the address that it is given, and each other rank says which attempt it is in.
 MEETS = """
