@@ -64,11 +64,11 @@ if accelerator.is_main_process:
     save_file(accelerator.unwrap_model(model).state_dict(), sys.argv[1])
 accelerator.end_training()
 """
-# PyTorch now and then aborts while Python shuts down, under torchrun too, so the scripts skip that.
+# PyTorch now and then aborts if Python shuts down right after a collective, under torchrun too.
+# So the scripts give gloo's threads a moment to come to rest.
 LEAVE = """
-import os, sys
-sys.stdout.flush()
-os._exit(0)
+import time
+time.sleep(1)
 """
 SCRIPTS = {"ddp": DDP + LEAVE, "accelerate": ACCELERATE + LEAVE}
 
