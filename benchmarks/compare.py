@@ -13,11 +13,9 @@ from pathlib import Path
 from statistics import median
 
 import torch
-import yaml
 
 from benchmarks.chart import ALONE, APART
 from benchmarks.contestants import (
-    PROGRAM,
     Job,
     Mode,
     gpurun_timer,
@@ -25,12 +23,12 @@ from benchmarks.contestants import (
     pytorch_timer,
     side_by_side,
 )
-from benchmarks.datasets import DATASETS
+from benchmarks.datasets import DATASETS, read_job
 from benchmarks.ddp import ddp_timer
 from benchmarks.overheads import measure_overheads
 from benchmarks.unequal import with_slow_worker
+from scripts.commands import GPURUN
 
-HERE = Path(__file__).resolve().parent
 # OpenMP's threads spin for a while after their last work, and would slow the next run.
 PAUSE_SECONDS = 0.5
 # The larger jobs' own lengths suit a CPU, and are over in a few milliseconds on a GPU.
@@ -45,7 +43,7 @@ class Result:
 
 
 def load_job(name: str, options: argparse.Namespace, precision: str) -> Job:
-    job: Job = yaml.safe_load((HERE / "jobs" / f"{name}.yaml").read_text())
+    job = read_job(name)
     steps = job["train"]["max_steps"]
     if options.device == "gpu":
         steps = max(steps, LEAST_GPU_STEPS)
@@ -71,7 +69,7 @@ def measure(name: str, options: argparse.Namespace, precision: str) -> Result:
         deadline = 600 * max(1, options.length)
         timers = {"gpurun": gpurun_timer(job, folder, deadline)}
         if options.balance:
-            program = with_slow_worker(PROGRAM, folder)
+            program = with_slow_worker(GPURUN, folder)
             timers = {}
             for balance in ("measured", "even"):
                 resources = job["resources"] | {"workers": 2, "threads": 1, "balance": balance}
@@ -166,8 +164,8 @@ def parse_options() -> argparse.Namespace:
         parser.error("--balance needs two cores")
     if options.overheads and len(options.jobs) > 1:
         parser.error("--overheads takes one job (default: adult)")
-    if not PROGRAM.is_file():
-        parser.error(f"{PROGRAM} does not exist: run scripts/setup, or set GPURUN_BIN")
+    if not GPURUN.is_file():
+        parser.error(f"{GPURUN} does not exist: run scripts/setup, or set GPURUN_BIN")
     if options.device == "gpu" and not torch.cuda.is_available():
         parser.error(
             f"PyTorch {torch.__version__} finds no GPU: see gpurun doctor, "

@@ -17,18 +17,15 @@ import yaml
 
 from benchmarks.datasets import Dataset
 from benchmarks.twin_graphs import WARM_UP_STEPS, GraphedTraining
-from benchmarks.twin_model import Twin, as_inputs
-from benchmarks.twin_training import as_targets, count_outputs, fit
-
-ROOT = Path(__file__).resolve().parents[1]
-PROGRAM = Path(os.environ.get("GPURUN_BIN", ROOT / "build/bin/gpurun")).resolve()
+from benchmarks.twin_training import fit, make_twin
+from scripts.commands import GPURUN
 
 Job = dict[str, Any]
 Mode = Literal["PyTorch", "PyTorch graphs", "torch.compile", "DDP"]
 Timer = Callable[[], float]  # Trains once, and gives the rows per second.
 
 
-def gpurun_command(job: Job, folder: Path, program: Path = PROGRAM) -> tuple[list[str], Path]:
+def gpurun_command(job: Job, folder: Path, program: Path = GPURUN) -> tuple[list[str], Path]:
     """The words for a new run on the data in `folder`, and where its summary will be."""
     handle, path = tempfile.mkstemp(dir=folder, suffix=".yaml")
     with os.fdopen(handle, "w") as file:
@@ -38,7 +35,7 @@ def gpurun_command(job: Job, folder: Path, program: Path = PROGRAM) -> tuple[lis
     return [*words, "--output", str(output)], output / "summary.json"
 
 
-def gpurun_timer(job: Job, folder: Path, deadline: float, program: Path = PROGRAM) -> Timer:
+def gpurun_timer(job: Job, folder: Path, deadline: float, program: Path = GPURUN) -> Timer:
     def run() -> float:
         command, summary_file = gpurun_command(job, folder, program)
         done = subprocess.run(command, capture_output=True, text=True, timeout=deadline)
@@ -75,10 +72,8 @@ def prepare_pytorch(threads: int) -> None:
 def pytorch_timer(job: Job, dataset: Dataset, mode: Mode) -> Timer:
     layers, train = job["model"]["layers"], job["train"]
     device = torch.device("cuda" if job["resources"]["device"] == "gpu" else "cpu")
-    inputs = as_inputs(torch.from_numpy(dataset.inputs), layers)
-    targets = as_targets(torch.from_numpy(dataset.targets))
-    twin = Twin(layers, inputs, count_outputs(targets)).to(device)
-    inputs, targets = inputs.to(device), targets.to(device)
+    twin, inputs, targets = make_twin(layers, dataset.inputs, dataset.targets)
+    twin, inputs, targets = twin.to(device), inputs.to(device), targets.to(device)
     for parameter in twin.parameters():
         if parameter.dim() == 4:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)

@@ -1,4 +1,4 @@
-"""The timing jobs' data: files for gpurun, and the same rows as arrays for PyTorch.
+"""The timing jobs and their data: files for gpurun, and the same rows as arrays for PyTorch.
 
 A public data set is used where the machine has it. Otherwise a file of the same format and shape is
 generated, which takes as long to train on.
@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 from numpy.typing import NDArray
 
+JOBS = Path(__file__).resolve().with_name("jobs")
 SHARED = Path(__file__).resolve().parents[2] / "shared/data"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 # The number of values in each column of the Adult table; 0 for a number.
@@ -29,6 +31,11 @@ class Dataset:
     inputs: Array
     targets: Array
     real: bool
+
+
+def read_job(name: str) -> Section:
+    job: Section = yaml.safe_load((JOBS / f"{name}.yaml").read_text())
+    return job
 
 
 def provide(path: Path, source: Path, generate: Callable[[np.random.Generator], bytes]) -> bool:

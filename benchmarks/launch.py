@@ -15,14 +15,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.overheads import note_peaks
-from scripts.watched_run import PATIENCE, RunError, read_proc, wait_until
+from scripts.commands import GPURUN, TORCHRUN
+from scripts.processes import PATIENCE, family_of, peaks_of, read_proc, wait_until
 
-GPURUN = os.environ.get("GPURUN_BIN", str(Path(__file__).resolve().parents[1] / "build/bin/gpurun"))
-LAUNCHERS = {
-    "gpurun": [GPURUN, "launch"],
-    "torchrun": [sys.executable, "-m", "torch.distributed.run"],
-}
+LAUNCHERS = {"gpurun": [str(GPURUN), "launch"], "torchrun": TORCHRUN}
 FLAGS = ["--standalone", "--nproc-per-node=2", "--log-dir=logs"]
 PROGRAMS = {"true": ["--no-python", "true"], "an empty Python script": ["empty.py"]}
 
@@ -48,21 +44,17 @@ def seconds_of(words: list[str], folder: Path) -> float:
 
 
 def mebibytes_of(launcher: list[str], folder: Path) -> float:
-    peaks: dict[int, int] = {}
-
     def workers() -> list[int]:
-        peaks.clear()
-        note_peaks(process.pid, peaks)
-        return [pid for pid in peaks if read_proc(pid, "comm") == "sleep\n"]
+        return [pid for pid in family_of(process.pid) if read_proc(pid, "comm") == "sleep\n"]
 
     with start([*launcher, *FLAGS, "--no-python", "sleep", "600"], folder) as process:
         try:
             wait_until(lambda: len(workers()) == 2, "workers")
             time.sleep(0.3)
-            sleepers = workers()
+            sleepers, peaks = workers(), peaks_of(process.pid)
         finally:
             process.terminate()
-    return sum(peak for pid, peak in peaks.items() if pid not in sleepers) / 1024
+    return sum(peak for pid, peak in peaks.items() if pid not in sleepers) / 2**20
 
 
 def recover(kills: int, folder: Path) -> list[float]:
@@ -82,7 +74,7 @@ def recover(kills: int, folder: Path) -> list[float]:
                 os.kill(int(pids(len(seconds))[len(seconds) % 2]), signal.SIGKILL)
                 wait_until(lambda: len(pids(len(seconds) + 1)) == 2, "step after a restart")
                 seconds.append(time.monotonic() - began)
-        except RunError as error:
+        except TimeoutError as error:
             print(error, file=sys.stderr)
         finally:
             process.terminate()
@@ -94,6 +86,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5, help="(default: 5)")
     parser.add_argument("--kills", type=int, default=0, help="(default: 0)")
     arguments = parser.parse_args()
+    if arguments.repeats < 1:
+        parser.error("--repeats is at least 1")
     figures: dict[str, dict[str, list[float]]] = {}
     with tempfile.TemporaryDirectory(prefix="benchmark-launch-") as scratch:
         folder = Path(scratch)

@@ -6,13 +6,14 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.contestants import Job, gpurun_command
 from benchmarks.datasets import DATASETS
+from scripts.commands import torchrun_on_loopback
+from scripts.processes import peaks_of
 
 DEADLINE = 600  # seconds
 
@@ -41,22 +42,9 @@ def twin_words(job: Job, folder: Path) -> list[str]:
 
 
 def torchrun_start(job: Job, folder: Path) -> float:
-    words = ["env", "GLOO_SOCKET_IFNAME=lo", sys.executable, "-m", "torch.distributed.run"]
-    words += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    words += [f"--nproc-per-node={job['resources']['workers']}", f"--log-dir={folder / 'logs'}"]
+    words = torchrun_on_loopback(job["resources"]["workers"], folder / "logs")
     began = time.monotonic()
     return max(map(float, output_of(words + twin_words(job, folder)).split())) - began
-
-
-def note_peaks(pid: int, peaks: dict[int, int]) -> None:
-    """Notes the most resident KiB so far of a process and of its descendants."""
-    with suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
-        for line in Path(f"/proc/{pid}/status").read_text().splitlines():
-            if line.startswith("VmHWM:"):
-                peaks[pid] = int(line.split()[1])
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in children.read_text().split():
-                note_peaks(int(child), peaks)
 
 
 def peak_mebibytes(command: list[str]) -> float:
@@ -68,11 +56,11 @@ def peak_mebibytes(command: list[str]) -> float:
         while process.poll() is None:
             if time.monotonic() > deadline:
                 process.kill()
-            note_peaks(process.pid, peaks)
+            peaks |= peaks_of(process.pid)
             time.sleep(0.002)
     if process.returncode != 0:
         sys.exit(f"{' '.join(command)} ended with code {process.returncode}")
-    return sum(peaks.values()) / 1024
+    return sum(peaks.values()) / 2**20
 
 
 def measure_overheads(name: str, job: Job, repeats: int) -> dict[str, dict[str, list[float]]]:

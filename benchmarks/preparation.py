@@ -17,7 +17,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from scripts.commands import GPURUN
+from scripts.processes import bytes_of, family_of
+
 DISTINCT_ROWS = 50_000  # They repeat under new row numbers, since generating takes long.
 PATIENCE = 600  # seconds
 PANDAS = """
@@ -62,17 +64,6 @@ def write_table(path: Path, make_row: Callable[[random.Random], list[str]], size
         os.fsync(file.fileno())
 
 
-def anonymous_bytes(pid: int) -> int:
-    """Of the process and its descendants; 0 for one that has ended."""
-    try:
-        status = Path(f"/proc/{pid}/status").read_text()
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        return 0
-    own = sum(int(line.split()[1]) for line in status.splitlines() if line.startswith("RssAnon"))
-    return own * 1024 + sum(anonymous_bytes(int(child)) for child in children)
-
-
 def watch(words: list[str], variables: dict[str, str]) -> tuple[float, int, str]:
     """The seconds that a command takes, its peak of anonymous memory, and its output."""
     peak = 0
@@ -82,7 +73,7 @@ def watch(words: list[str], variables: dict[str, str]) -> tuple[float, int, str]
         subprocess.Popen(words, env=os.environ | variables, stdout=output, stderr=output) as child,
     ):
         while child.poll() is None:
-            peak = max(peak, anonymous_bytes(child.pid))
+            peak = max(peak, sum(bytes_of(pid, "RssAnon") for pid in family_of(child.pid)))
             if time.perf_counter() - began > PATIENCE:
                 child.kill()
             time.sleep(0.01)
@@ -97,9 +88,8 @@ def watch(words: list[str], variables: dict[str, str]) -> tuple[float, int, str]
 def time_gpurun(table: Path) -> tuple[float, int]:
     job = table.with_suffix(".yaml")
     job.write_text(f"data: {{train: {table.name}, target: y}}\nresources: {{device: cpu}}\n")
-    program = os.environ.get("GPURUN_BIN", str(ROOT / "build/bin/gpurun"))
     with tempfile.TemporaryDirectory(dir=table.parent) as cache:
-        seconds, peak, _ = watch([program, "plan", str(job)], {"XDG_CACHE_HOME": cache})
+        seconds, peak, _ = watch([str(GPURUN), "plan", str(job)], {"XDG_CACHE_HOME": cache})
     return seconds, peak
 
 

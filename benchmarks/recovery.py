@@ -10,16 +10,20 @@ import re
 import signal
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from scripts.watched_run import PATIENCE, WatchedRun, wait_until, write_job
+from scripts import processes
+from scripts.commands import torchrun_on_loopback
+from scripts.watched_run import WatchedRun, write_job
 
 STALL_TIMEOUT = 3  # seconds
 SETTINGS = ("train.epochs=100000", f"recovery.stall_timeout={STALL_TIMEOUT}s")
+
+wait_until = partial(processes.wait_until, pause=0.005)  # The resolution of the times.
 
 
 def trains_again(run: WatchedRun) -> bool:
@@ -46,12 +50,14 @@ def time_gpurun(folder: Path, number: signal.Signals) -> float:
 
 
 def time_torchrun(folder: Path) -> float:
-    words = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    words += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    words += ["--max-restarts=3", "--monitor-interval=0.01", f"--log-dir={folder / 'logs'}"]
+    words = [
+        *torchrun_on_loopback(2, folder / "logs"),
+        "--max-restarts=3",
+        "--monitor-interval=0.01",
+    ]
     words += [str(Path(__file__).with_name("recovery_twin.py")), str(folder)]
     # With the store that it shares by default, torchrun's restarts often fail.
-    variables = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    variables = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
     with subprocess.Popen(words, env=os.environ | variables, stderr=subprocess.DEVNULL) as process:
         try:
             wait_until((folder / "checkpoint.pt").exists, "checkpoint from torchrun")
@@ -62,7 +68,7 @@ def time_torchrun(folder: Path) -> float:
             return time.monotonic() - began
         finally:
             process.terminate()
-            process.wait(PATIENCE)
+            process.wait(processes.PATIENCE)
 
 
 def main() -> None:

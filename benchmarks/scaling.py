@@ -12,14 +12,11 @@ import tempfile
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-import torch
-import yaml
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.compare import HERE, markdown
-from benchmarks.datasets import DATASETS
-from benchmarks.twin_model import Twin, as_inputs
-from benchmarks.twin_training import as_targets, count_outputs
+from benchmarks.compare import markdown
+from benchmarks.datasets import DATASETS, read_job
+from benchmarks.twin_training import make_twin
 
 COUNTS = (2, 8, 64)
 BATCH_FACTORS = (1, 64)
@@ -63,12 +60,11 @@ class Cluster:
 
 
 def count_work(name: str) -> Work:
-    job = yaml.safe_load((HERE / "jobs" / f"{name}.yaml").read_text())
+    job = read_job(name)
     layers, batch = job["model"]["layers"], job["train"]["batch_size"]
     with tempfile.TemporaryDirectory(prefix="gpurun-scaling-") as folder:
         dataset = DATASETS[name](Path(folder), job["data"])
-    inputs = as_inputs(torch.from_numpy(dataset.inputs), layers)
-    twin = Twin(layers, inputs, count_outputs(as_targets(torch.from_numpy(dataset.targets))))
+    twin, inputs, _ = make_twin(layers, dataset.inputs, dataset.targets)
     with FlopCounterMode(display=False) as counter:
         twin(inputs[:batch]).sum().backward()
     parameters = sum(parameter.numel() for parameter in twin.parameters())

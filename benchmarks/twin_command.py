@@ -13,17 +13,14 @@ import numpy as np
 import torch
 from torch import distributed, nn
 
-from benchmarks.twin_model import Twin, as_inputs
-from benchmarks.twin_training import as_targets, count_outputs, fit
+from benchmarks.twin_training import fit, make_twin
 
 
 def main() -> None:
     job = json.loads(Path(sys.argv[1]).read_text())
     torch.manual_seed(0)
-    layers = job["model"]["layers"]
-    inputs = as_inputs(torch.from_numpy(np.load(sys.argv[2])), layers)
-    targets = as_targets(torch.from_numpy(np.load(sys.argv[3])))
-    model: nn.Module = Twin(layers, inputs, count_outputs(targets))
+    twin, inputs, targets = make_twin(job["model"]["layers"], *map(np.load, sys.argv[2:]))
+    model: nn.Module = twin
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         distributed.init_process_group("gloo")
         model = nn.parallel.DistributedDataParallel(model)

@@ -6,8 +6,11 @@ from functools import partial
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, distributed, nn
 from torch.nn import functional
+
+from benchmarks.twin_model import Layer, Twin, as_inputs
 
 Section = dict[str, Any]
 
@@ -30,13 +33,13 @@ def named(value: str | Section) -> tuple[str, Section]:
     return options.pop("name"), options
 
 
-def as_targets(array: Tensor) -> Tensor:
-    """An array of targets: classes 0, 1, ... as [N], or numbers as [N, outputs]."""
-    return array.float().reshape(len(array), -1) if array.is_floating_point() else array.long()
-
-
-def count_outputs(targets: Tensor) -> int:
-    return targets.shape[1] if targets.is_floating_point() else int(targets.max()) + 1
+def make_twin(layers: list[Layer], x: NDArray[Any], y: NDArray[Any]) -> tuple[Twin, Tensor, Tensor]:
+    """The model for these arrays, its inputs, and its targets: classes [N], or numbers [N, K]."""
+    inputs, targets = as_inputs(torch.from_numpy(x), layers), torch.from_numpy(y)
+    if targets.is_floating_point():
+        targets = targets.float().reshape(len(targets), -1)
+        return Twin(layers, inputs, targets.shape[1]), inputs, targets
+    return Twin(layers, inputs, int(targets.max()) + 1), inputs, targets.long()
 
 
 def make_loss(train: Section, targets: Tensor) -> Callable[[Tensor, Tensor], Tensor]:

@@ -16,11 +16,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripts.watched_run import PATIENCE, RunError, WatchedRun, read_proc, wait_until, write_job
+from scripts.processes import PATIENCE, parent_of, wait_until
+from scripts.watched_run import WatchedRun, write_job
 
 CLEAN_UP = 3  # seconds
 MOST_MISSES = 10
 RESULTS = ("model.safetensors", "metrics.jsonl")
+
+
+class RunError(Exception):
+    """The run did not do what it promises."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +51,8 @@ FAULTS = (
 def find_victim(run: WatchedRun, fault: Fault, rank: int) -> int:
     if fault.victim == "gpurun":
         return run.process.pid
-    pid = run.worker(rank)
-    if fault.victim == "mpirun":
-        for _ in ("the rank's keeper", "mpirun"):
-            stat = read_proc(pid, "stat").rpartition(") ")[2].split()
-            pid = int(stat[1]) if stat else 0
-    return pid
+    worker = run.worker(rank)
+    return parent_of(parent_of(worker)) if fault.victim == "mpirun" else worker  # Past its keeper.
 
 
 def is_saving(run: WatchedRun) -> bool:
@@ -62,7 +63,10 @@ def strike(run: WatchedRun, fault: Fault, rank: int, delay: float) -> None:
     wait_until(lambda: run.has_ended() or run.summary()["steps"] > 0, "first step")
     if run.has_ended():
         return
-    victim = find_victim(run, fault, rank)
+    try:
+        victim = find_victim(run, fault, rank)
+    except ProcessLookupError:  # The run is over.
+        return
     time.sleep(delay)
     deadline = time.monotonic() + PATIENCE
     while fault.during_save and not is_saving(run):
@@ -74,8 +78,8 @@ def strike(run: WatchedRun, fault: Fault, rank: int, delay: float) -> None:
 
 def see_out(run: WatchedRun, *codes: int) -> None:
     wait_until(run.has_ended, "end")
-    with contextlib.suppress(RunError):
-        wait_until(lambda: not run.leftovers(), "clean-up", CLEAN_UP)
+    with contextlib.suppress(TimeoutError):
+        wait_until(lambda: not run.leftovers(), "clean-up", patience=CLEAN_UP)
     if left := run.leftovers():
         raise RunError(f"left behind after {CLEAN_UP} s: {left}")
     if run.process.returncode not in codes:
@@ -134,7 +138,7 @@ def main() -> int:
         with WatchedRun(job, job.parent / "unbroken") as run:
             try:
                 see_out(run, 0)
-            except RunError as error:
+            except (RunError, TimeoutError) as error:
                 sys.exit(f"The unbroken run failed: {error}\n{run.log.read_text()}")
         seconds = run.summary()["seconds"]
         training = seconds["compute"] + seconds["communication"]

@@ -11,7 +11,9 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-DATASETS = Path(__file__).resolve().parents[1] / "datasets"
+from scripts.commands import ROOT
+
+DATASETS = ROOT / "datasets"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 CLOTHES = "t-shirt trouser pullover dress coat sandal shirt sneaker bag ankle-boot"
 FONT_FOLDERS = [Path("/usr/share/fonts"), Path("/usr/local/share/fonts"), Path.home() / ".fonts"]

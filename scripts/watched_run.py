@@ -4,15 +4,14 @@ import contextlib
 import json
 import os
 import random
-import re
 import signal
 import subprocess
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-PATIENCE = 60  # seconds
+from scripts.commands import GPURUN, settings
+from scripts.processes import PATIENCE, environment_of, processes_with, shared_files_of
+
 MARK = "GPURUN_WATCHED_RUN"  # Every process of a run inherits this variable, and no other has it.
 JOB = """\
 data: {train: table.csv, target: y}
@@ -25,10 +24,6 @@ recovery: {stall_timeout: 1s}
 """
 
 
-class RunError(Exception):
-    """The run did not do what it promises."""
-
-
 def write_job(folder: Path) -> Path:
     numbers = random.Random(0)
     rows = [(numbers.gauss(0, 1), numbers.gauss(0, 1)) for _ in range(2000)]
@@ -38,29 +33,11 @@ def write_job(folder: Path) -> Path:
     return folder / "job.yaml"
 
 
-def wait_until(condition: Callable[[], object], what: str, patience: float = PATIENCE) -> None:
-    deadline = time.monotonic() + patience
-    while not condition():
-        if time.monotonic() > deadline:
-            raise RunError(f"no {what} within {patience:g} s")
-        time.sleep(0.005)
-
-
-def read_proc(pid: int, name: str) -> str:
-    """Empty for a process that has gone."""
-    try:
-        return Path(f"/proc/{pid}/{name}").read_text(errors="replace")
-    except OSError:
-        return ""
-
-
 class WatchedRun:
     """One `gpurun JOB --output FOLDER`. Leaving its `with` kills whatever is left of it."""
 
-    def __init__(self, job: Path, folder: Path, *settings: str) -> None:
-        default = Path(__file__).resolve().parents[1] / "build/bin/gpurun"
-        words = [os.environ.get("GPURUN_BIN", str(default)), str(job), "--output", str(folder)]
-        words += [word for setting in settings for word in ("--set", setting)]
+    def __init__(self, job: Path, folder: Path, *pairs: str) -> None:
+        words = [str(GPURUN), str(job), "--output", str(folder), *settings(*pairs)]
         self.folder = folder
         self.log = folder.with_suffix(".log")
         self.shared_files: set[Path] = set()
@@ -87,9 +64,7 @@ class WatchedRun:
             return {"steps": 0, "restarts": 0, "workers": [], "warnings": []}
         for pid in {worker["pid"] for worker in summary["workers"]} - {None} - self._seen:
             self._seen.add(pid)
-            sockets = re.findall(r"GPURUN_AGENT_SOCKET=([^\0]+)", read_proc(pid, "environ"))
-            self.shared_files |= {Path(socket).parent for socket in sockets}
-            self.shared_files |= set(map(Path, re.findall(r"/dev/shm/\S+", read_proc(pid, "maps"))))
+            self.shared_files |= shared_files_of(pid)
         return summary
 
     def worker(self, rank: int) -> int:
@@ -99,20 +74,14 @@ class WatchedRun:
         self.summary()
         return self.process.poll() is not None
 
-    def owns(self, pid: int) -> bool:
-        return f"{MARK}={self.folder}" in read_proc(pid, "environ").split("\0")
-
     def processes(self) -> list[int]:
-        pids = (int(entry.name) for entry in Path("/proc").glob("[0-9]*"))
-        return [pid for pid in pids if self.owns(pid)]
+        return processes_with(MARK, str(self.folder))
 
-    def send(self, pid: int, number: signal.Signals) -> bool:
-        """Whether it was sent: a number that has passed to another process is left alone."""
+    def send(self, pid: int, number: signal.Signals) -> None:
+        """A number that has passed to another process is left alone."""
         with contextlib.suppress(ProcessLookupError):
-            if self.owns(pid):
+            if environment_of(pid).get(MARK) == str(self.folder):
                 os.kill(pid, number)
-                return True
-        return False
 
     def leftovers(self) -> list[object]:
         return [*self.processes(), *(path for path in self.shared_files if path.exists())]

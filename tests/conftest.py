@@ -1,11 +1,13 @@
 """Fixtures for running the built program as a user would."""
 
-import os
-from pathlib import Path
+import signal
 
 import pytest
 
-from harness import ROOT, Gpurun
+from harness import Gpurun
+from scripts.commands import GPURUN, ROOT
+
+TEST_DEADLINE, SLOW_TEST_DEADLINE = 600, 7200  # seconds
 
 
 def pytest_addoption(parser):
@@ -19,12 +21,22 @@ def pytest_collection_modifyitems(config, items):
                 item.add_marker(pytest.mark.skip(reason="takes minutes: scripts/test --full"))
 
 
+@pytest.fixture(autouse=True)
+def deadline(request):
+    """Fails a test that is stuck in a wait without a deadline of its own, such as a read."""
+    slow = any(request.node.get_closest_marker(name) for name in ("full", "builds"))
+    seconds = SLOW_TEST_DEADLINE if slow else TEST_DEADLINE
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"the test still runs after {seconds} s"))
+    signal.alarm(seconds)
+    yield
+    signal.alarm(0)
+
+
 @pytest.fixture(scope="session")
 def program():
-    path = Path(os.environ.get("GPURUN_BIN", ROOT / "build/bin/gpurun")).resolve()
-    if not path.is_file():
-        pytest.exit(f"{path} does not exist: run scripts/setup, or set GPURUN_BIN", returncode=1)
-    return path
+    if not GPURUN.is_file():
+        pytest.exit(f"{GPURUN} does not exist: run scripts/setup, or set GPURUN_BIN", returncode=1)
+    return GPURUN
 
 
 @pytest.fixture

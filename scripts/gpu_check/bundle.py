@@ -5,10 +5,11 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from scripts.commands import ROOT
 from scripts.gpu_check.binaries import copy, copy_stripped, libraries_of
 from scripts.gpu_check.open_mpi import copy_open_mpi
 from scripts.gpu_check.outcome import Failure
-from scripts.gpu_check.programs import CONFORMANCE, GPURUN, PROGRAMS, ROOT, STARTERS, Programs
+from scripts.gpu_check.programs import CONFORMANCE, GPURUN, PROGRAMS, STARTERS, Programs
 
 HERE = Path(__file__).resolve().parent
 LAUNCHER, ARCHIVE = "gpu-check", "gpu-check.tar.gz"

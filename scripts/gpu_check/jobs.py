@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from scripts.gpu_check.weights import AFTER_20_STEPS, AFTER_ONE_STEP
+
 Section = dict[str, Any]
 # Every epoch ends with a short batch, which two workers cannot share evenly.
 ROWS, BATCH = 101, 16
@@ -13,13 +15,13 @@ ROWS, BATCH = 101, 16
 
 @dataclass
 class Model:
-    """`steps` and `tolerance` are the agreement between trainings of docs/development.md."""
+    """After `steps` of training, two runs of it must be within `tolerance` of each other."""
 
     name: str
     tokens: bool
     layers: list[str | Section]
     steps: int = 20
-    tolerance: float = 1e-4
+    tolerance: float = AFTER_20_STEPS
 
 
 IMAGES = Model(
@@ -56,7 +58,7 @@ RELU = Model(
         {"dense": {"units": 16, "activation": "relu"}},
     ],
     steps=1,
-    tolerance=1e-6,
+    tolerance=AFTER_ONE_STEP,
 )
 
 

@@ -5,9 +5,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from scripts.commands import ROOT
 from scripts.gpu_check.outcome import Failure
 
-ROOT = Path(__file__).resolve().parents[2]
 # Within a build folder, and within a bundle's copy of one.
 GPURUN = "bin/gpurun"
 CONFORMANCE = "tests/cuda_conformance_tests"

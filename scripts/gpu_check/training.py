@@ -12,15 +12,11 @@ from scripts.gpu_check.jobs import IMAGES, RELU, TEXT, Model, Section, make_job
 from scripts.gpu_check.outcome import Failure, Skip
 from scripts.gpu_check.programs import LIBRARY_PATH
 from scripts.gpu_check.shell import Shell
-from scripts.gpu_check.weights import distance, read_weights
+from scripts.gpu_check.weights import IN_BF16, LEAST_MOVEMENT, distance, read_weights
 
 ON_THE_CPU = {"device": "cpu", "workers": 1, "threads": 1}
 ON_ONE_GPU = {"device": "gpu", "gpus": 1}
 NO_LIBRARIES = {LIBRARY_PATH: ""}
-# bfloat16 has eight bits. The models' weights move more than ten times as far as this.
-BF16_TOLERANCE = 5e-3
-# A training that hardly moves the weights would agree with anything.
-LEAST_MOVEMENT = 1e-2
 
 
 @dataclass
@@ -108,7 +104,7 @@ def in_bf16(variables: dict[str, str], model: Model, host: Host, shell: Shell) -
     run = train(host, shell, narrow, ON_ONE_GPU, variables)
     if run.summary["precision"] != "bf16":
         raise Failure(f"the job trained in {run.summary['precision']}")
-    return compare_with_cpu(host, shell, replace(model, tolerance=BF16_TOLERANCE), job, run)
+    return compare_with_cpu(host, shell, replace(model, tolerance=IN_BF16), job, run)
 
 
 def two_ranks(host: Host, shell: Shell) -> str:

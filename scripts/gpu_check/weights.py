@@ -1,4 +1,4 @@
-"""Reads and compares trained weights, with NumPy alone."""
+"""Reads trained weights with NumPy alone, and says when two trainings count as the same."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,16 @@ from numpy.typing import NDArray
 
 from scripts.gpu_check.outcome import Failure
 
-Weights = dict[str, NDArray[np.float64]]
+Weights = dict[str, NDArray[np.float32]]
+
+# ReLU and max pooling amplify rounding, and at a tiny learning rate a wrong update would pass.
+# So smooth models are compared after 20 steps that move the weights, and ReLU with batch norm
+# after one.
+AFTER_20_STEPS = 1e-4
+AFTER_ONE_STEP = 1e-6
+LEAST_MOVEMENT = 1e-2
+# bfloat16's eight bits leave the weights this near to fp32's. They move over ten times as far.
+IN_BF16 = 5e-3
 
 
 def read_weights(path: Path) -> Weights:
@@ -22,8 +31,7 @@ def read_weights(path: Path) -> Weights:
         if entry["dtype"] != "F32":
             raise Failure(f"the tensor {name} is {entry['dtype']}, not F32")
         begin, end = (start + offset for offset in entry["data_offsets"])
-        values = np.frombuffer(content[begin:end], "<f4")
-        weights[name] = values.astype(np.float64).reshape(entry["shape"])
+        weights[name] = np.frombuffer(content[begin:end], "<f4").reshape(entry["shape"])
     return weights
 
 
@@ -33,4 +41,4 @@ def distance(weights: Weights, reference: Weights, *, running: bool = False) -> 
     if not names:
         return 0.0
     a, b = (np.concatenate([w[name].ravel() for name in names]) for w in (weights, reference))
-    return float(np.linalg.norm(a - b) / np.linalg.norm(b))
+    return float(np.linalg.norm(a.astype(np.float64) - b) / np.linalg.norm(b))

@@ -19,8 +19,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import DEADLINE, ROOT, Gpurun
+from harness import DEADLINE, Gpurun, call
 from machine import HOME, UNSHARE, Machine
+from scripts.commands import ROOT
 
 TOOLS = ("unshare", "nsenter", "ip", "catatonit", "ssh", "/usr/sbin/sshd")
 SSH_CONFIG = """
@@ -44,9 +45,8 @@ def obstacle():
         return "the test hosts need root"
     if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
         return f"{missing[0]} is missing: scripts/test-cluster installs it"
-    words = [*UNSHARE.split(), "ip", "link", "add", "eth0", "type", "veth"]
-    trial = subprocess.run(words, capture_output=True, text=True, check=False)
-    return f"the test hosts need namespaces: {trial.stderr.strip()}" if trial.returncode else None
+    trial = call(*UNSHARE.split(), "ip", "link", "add", "eth0", "type", "veth", expect=None)
+    return f"the test hosts need namespaces: {trial.stderr.strip()}" if trial.code else None
 
 
 class HostedGpurun(Gpurun):
@@ -141,7 +141,7 @@ class Bed:
         ssh = self.etc / "ssh"
         ssh.mkdir(parents=True)
         for key in ("host_key", "user_key"):
-            subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", ssh / key], check=True)
+            call("ssh-keygen", "-qt", "ed25519", "-N", "", "-f", ssh / key)
         (ssh / "ssh_known_hosts").write_text("* " + (ssh / "host_key.pub").read_text())
         (ssh / "ssh_config").write_text(SSH_CONFIG)
         (ssh / "sshd_config").write_text(SSHD_CONFIG)

@@ -8,7 +8,7 @@ ones that the test sees.
     host.outside("/tmp/x")               where the test finds one of its private files
     host.set_environment(NAME="value")   for its commands, ssh logins and Slurm tasks
     host.simulate("h100,h100")           the same for simulated GPUs
-    host.processes()                     what runs there, but for its daemons
+    host.processes()                     what runs there but its daemons; also `agent`, `trainers`
     host.cut(), host.reconnect()         its packets vanish, and arrive again
     host.kill(), host.boot()             all its processes die at once; `cut` first for silence
 """
@@ -22,8 +22,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import DEADLINE, Gpurun
-from live_run import environment_of, status_of, wait_until
+from harness import DEADLINE, Gpurun, call
+from scripts.processes import all_pids, children_of, environment_of, read_proc, wait_until
 
 HOME = Path("/tmp/home")
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -56,18 +56,6 @@ class Process:
     @property
     def environment(self):
         return environment_of(self.pid)
-
-
-def all_pids():
-    return [int(entry.name) for entry in Path("/proc").glob("[0-9]*")]
-
-
-def child_of(parent):
-    for pid in all_pids():
-        with contextlib.suppress(OSError):
-            if status_of(pid)[1] == parent:
-                return pid
-    raise AssertionError(f"process {parent} has no child")
 
 
 def join(pid, kind):
@@ -164,10 +152,16 @@ class Machine:
         for pid in set(all_pids()) - {self.pid, *self._daemons}:
             with contextlib.suppress(OSError):
                 if Path(f"/proc/{pid}/ns/pid").readlink() == namespace:
-                    line = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").rstrip("\0")
+                    line = read_proc(pid, "cmdline").rstrip("\0")
                     if line:
                         found.append(Process(pid, line.split("\0")))
         return found
+
+    def agent(self):
+        return next(each for each in self.processes() if each.words[1:] == ["agent"])
+
+    def trainers(self):
+        return [each for each in self.processes() if each.words[0].endswith("gpurun-trainer")]
 
     def shared_memory(self):
         """The names in its /dev/shm."""
@@ -184,9 +178,7 @@ class Machine:
 
     def ip(self, *commands, check=True):
         words = ["nsenter", f"--target={self.pid}", "--net", "ip", "-batch", "-"]
-        script = "\n".join(commands)
-        done = subprocess.run(words, input=script, text=True, capture_output=True, check=False)
-        assert done.returncode == 0 or not check, done.stderr
+        call(*words, input="\n".join(commands), expect=0 if check else None)
 
     def kill(self):
         if self.pid is None:
@@ -225,8 +217,8 @@ class Machine:
             )
         answer = self._holder.stdout.readline()
         assert answer == "up\n", f"{self.name} does not boot: {answer}"
-        self.pid = child_of(self._holder.pid)
-        self._daemons = [wait_until(self._keeper, f"PID 1 on {self.name}")]
+        (self.pid,) = children_of(self._holder.pid)
+        self._daemons = wait_until(lambda: children_of(self.pid), f"PID 1 on {self.name}")
         hub._daemons.append(self._holder.pid)
         self._plug_in()
         for name, service in self._services.items():
@@ -252,10 +244,6 @@ class Machine:
             NO_COLOR="1",
         )
         wait_until(self._listens, f"sshd on {self.name}")
-
-    def _keeper(self):
-        with contextlib.suppress(AssertionError):
-            return child_of(self.pid)
 
     def _listens(self):
         return ":0016 00000000:0000 0A" in Path(f"/proc/{self.pid}/net/tcp").read_text()

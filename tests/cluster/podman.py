@@ -11,11 +11,11 @@ import json
 import os
 import platform
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import DEADLINE, ROOT, Run
+from harness import DEADLINE, call
+from scripts.commands import ROOT
 
 BASE = "localhost/base"
 IMAGE = "localhost/gpurun"
@@ -132,23 +132,12 @@ class Podman:
         self.reset()
         if not self._kept:
             self._run("buildah", "rm", "--all")
-            subprocess.run(["umount", "--quiet", self._folder / "images/overlay"], check=False)
+            self._run("umount", "--quiet", self._folder / "images/overlay", expect=None)
             shutil.rmtree(self._folder)
         for group in Path("/sys/fs/cgroup").rglob(self._cgroup):
             with contextlib.suppress(OSError):
                 group.rmdir()
 
     def _run(self, *words, expect=0, deadline=DEADLINE):
-        done = subprocess.run(
-            list(map(str, words)),
-            cwd=self._folder,  # After a kill for want of memory, podman leaves a file there.
-            env=self._env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=deadline,
-            check=False,
-        )
-        run = Run(done.returncode, done.stdout, done.stderr)
-        assert expect in (None, run.code), f"{words}: {run.code}\n{run.stdout[-3000:]}{run.stderr}"
-        return run
+        # After a kill for want of memory, podman leaves a file in its current folder.
+        return call(*words, expect=expect, deadline=deadline, cwd=self._folder, env=self._env)

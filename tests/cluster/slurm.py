@@ -5,7 +5,8 @@ ones. Slurm enforces no CPU binding here. The partition `urgent` preempts the de
 and `graceful`, which has a grace time.
 
     job = slurm.sbatch("gpurun ...", "-N2", cwd=folder)   its output goes to folder/slurm.log
-    slurm.show(job)["JobState"]
+    run = submit(gpurun, job)      by `gpurun submit`; it has the `folder`, `id` and `log`
+    slurm.show(job)["JobState"], slurm.await_field(job, "JobState", "PENDING")
     slurm.wait(job)                until it has ended; returns `show`
     slurm.run("scancel", job)      any command, on hub
     slurm.fail(bed.n2)             kills a node, and tells Slurm without the wait for its time-out
@@ -14,9 +15,12 @@ and `graceful`, which has a grace time.
 import re
 import shutil
 import time
+from dataclasses import dataclass
+from pathlib import Path
 
-from live_run import wait_until
+from harness import RunFolder
 from machine import HOME
+from scripts.processes import wait_until
 
 TOOLS = ("/usr/sbin/slurmctld", "/usr/sbin/slurmd", "/usr/sbin/munged", "sbatch")
 ENDED = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL")
@@ -56,6 +60,25 @@ def obstacle():
     """Why this machine cannot run Slurm, or None."""
     missing = [tool for tool in TOOLS if not shutil.which(tool)]
     return f"{missing[0]} is missing: scripts/test-cluster installs it" if missing else None
+
+
+@dataclass
+class Submitted(RunFolder):
+    folder: Path
+    id: str
+
+    @property
+    def log(self):
+        return (self.folder / "logs/slurm.log").read_text()
+
+
+def submit(gpurun, job, *arguments):
+    """`gpurun submit` of a job, or with None of the job.yaml that is there."""
+    if job:
+        gpurun.write_job(job)
+    folder, job_id = gpurun.run("submit", "job.yaml", *arguments).stdout.splitlines()
+    assert not Path(folder).is_absolute()
+    return Submitted(gpurun.folder / folder, job_id)
 
 
 class Slurm:
@@ -101,14 +124,20 @@ class Slurm:
 
         return wait_until(ended, f"end of job {job}", pause=0.2)
 
+    def await_field(self, job, name, value):
+        wait_until(lambda: self.show(job)[name] == value, f"{name}={value} of job {job}", pause=0.1)
+
+    def warn(self, job):
+        """As Slurm does before the time limit."""
+        self.run("scancel", "--batch", "--signal=USR1", job)
+
     def start_now(self, job):
         """Slurm holds a requeued job back for two minutes."""
         time.sleep(1.1)  # A launch within the second of the requeue has a revoked credential.
         self.run("scontrol", "update", f"job={job}", "StartTime=now")
 
     def trainers(self):
-        everything = [process for node in self.nodes for process in node.processes()]
-        return [process for process in everything if process.words[0].endswith("gpurun-trainer")]
+        return [trainer for node in self.nodes for trainer in node.trainers()]
 
     def fail(self, node):
         node.kill()

@@ -1,15 +1,18 @@
 """The image of docker/Dockerfile, under podman."""
 
-import contextlib
-import json
 import re
 
 import pytest
 import yaml
 
-from harness import ROOT, SIMULATE_GPUS, Run
-from live_run import settings, wait_until
+from gpu_jobs import causes
+from harness import SIMULATE_GPUS, Run, summary_of
+from live_run import await_first_step
 from resumable import assert_identical, stateful_job
+from scripts.commands import ROOT, settings
+from scripts.processes import wait_until
+
+pytestmark = pytest.mark.builds
 
 NAME = "job"
 ENDLESS = settings("train.epochs=1000000", "train.max_steps=1000000000")
@@ -31,12 +34,7 @@ class Container:
 
     def start_training(self, options, *arguments):
         self.run(["--detach", f"--name={NAME}", *options], "job.yaml", *arguments)
-        return wait_until(lambda: self.summary().get("steps", 0) > 0 and self.summary(), "step")
-
-    def summary(self):
-        with contextlib.suppress(FileNotFoundError):
-            return json.loads((self.latest / "summary.json").read_text())
-        return {}
+        return await_first_step(self.latest)
 
     def shell(self, script):
         return self.podman("exec", NAME, "sh", "-c", script).stdout.strip()
@@ -61,10 +59,6 @@ def simulation(podman, gpurun):
     gpurun.simulate("h100")  # It skips the test where they are not built.
     mounts = [f"--volume={SIMULATE_GPUS}:/simulate-gpus:ro", f"--volume={podman.build}:/build:ro"]
     return [*mounts, "--env=GPURUN_BUILD_DIR=/build", "--entrypoint=/simulate-gpus"]
-
-
-def causes(notices):
-    return {notice["cause"]: notice for notice in notices}
 
 
 def test_it_trains_within_limits_saves_when_stopped_and_resumes(container, podman):
@@ -92,7 +86,8 @@ def test_it_trains_within_limits_saves_when_stopped_and_resumes(container, podma
 
 
 def test_without_gpus_it_names_the_option(container):
-    fallback = causes(container.run([], "job.yaml").summary["fallbacks"])["no_driver"]
+    (fallback,) = container.run([], "job.yaml").summary["fallbacks"]
+    assert fallback["cause"] == "no_driver"
     assert "--gpus all" in fallback["remedy"]
     refused = container.run([], "job.yaml", *settings("resources.device=gpu"), expect=3)
     assert "--gpus all" in refused.stderr
@@ -117,7 +112,7 @@ def test_nccl_goes_around_a_small_shared_memory(container, simulation, shared_me
     words = ["h100,h100", *fault, "--", "gpurun", "job.yaml"]
     run = container.run([*simulation, f"--shm-size={shared_memory}"], *words)
     assert run.summary["communicator"] == "nccl"
-    assert list(causes(run.summary["fallbacks"])) == ["small_shared_memory"] * small
+    assert causes(run.summary) == ["small_shared_memory"] * small
     assert ("--shm-size" in run.stderr) == small
 
 
@@ -129,7 +124,7 @@ def test_what_exec_leaves_behind_is_reaped_and_never_killed(container, podman):
     wait_until(lambda: container.shell(f"[ -e /proc/{brief} ] || echo reaped"), "reaping")
 
     container.shell(f"kill -9 {before['workers'][1]['pid']}")
-    wait_until(lambda: container.summary()["restarts"] == 1, "restart")
+    wait_until(lambda: summary_of(container.latest)["restarts"] == 1, "restart")
     assert "sleeping" in container.shell(f"grep State /proc/{lasting}/status")
 
     podman("kill", "--signal=INT", NAME)

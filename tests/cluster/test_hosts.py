@@ -1,7 +1,6 @@
 """A job on several hosts that are reached by ssh, and share no files."""
 
 import contextlib
-import json
 import os
 import shutil
 import signal
@@ -10,18 +9,16 @@ import time
 import pytest
 
 from agreement import assert_agree
-from gpu_jobs import causes, convolution_job, dense_job, gpus_of
-from harness import Run
-from live_run import settings, wait_until
+from gpu_jobs import causes, convolution_job, dense_job, gpus_of, hosts_of
+from harness import RunFolder, summary_of
+from live_run import await_restart
 from machine import HOME
-from resumable import checkpoints
+from resumable import await_checkpoint, saved_step
 from samples import arrays, save_arrays
+from scripts.commands import settings
+from scripts.processes import wait_until
 
 BOTH = {"resources.hosts": ["n1", "n2"]}
-
-
-def hosts_of(report):
-    return [worker["host"] for worker in report["workers"]]
 
 
 def test_adult_reaches_its_score(bed, shared):
@@ -151,7 +148,7 @@ def test_unreachable_hosts_are_named_within_15_seconds(bed):
         bed.n2.run("kill", "-CONT", sshd)
     assert named == ["n2", "n3", "nowhere"]
     gpurun.finish(process)
-    summary = Run(0, "", "", gpurun.folder / "runs/job/001").summary
+    summary = summary_of(gpurun.folder / "runs/job/001")
     assert causes(summary)[:3] == ["host_unreachable"] * 3
     assert hosts_of(summary) == ["n1"]
     assert "nowhere" in gpurun.train(job, {"resources.hosts": ["nowhere"]}, expect=3).stderr
@@ -230,19 +227,19 @@ def test_a_slow_link_is_named_in_the_verdict(bed):
     assert "one host" in verdict["advice"]
 
 
-class LongRun:
+class LongRun(RunFolder):
     """A run from the hub that has made a checkpoint, and takes a few more seconds on two hosts."""
 
     STEPS = 10000
 
-    def __init__(self, bed, hosts="[n1, n2]"):
+    def __init__(self, bed):
         self.gpurun = gpurun = bed.gpurun(bed.hub)
         self.job = dense_job(gpurun, epochs=self.STEPS, max_steps=self.STEPS, learning_rate=1e-3)
         self.job |= {"checkpoint": {"every": "200 steps"}, "recovery": {"stall_timeout": "3s"}}
-        self.folder = gpurun.folder / "live"
+        super().__init__(gpurun.folder / "live")
         arguments = [gpurun.write_job(self.job), "--output", self.folder]
-        self.process = gpurun.start(*arguments, *settings(f"resources.hosts={hosts}"))
-        wait_until(lambda: list(self.folder.glob("checkpoints/step-*.safetensors")), "checkpoint")
+        self.process = gpurun.start(*arguments, *settings("resources.hosts=[n1, n2]"))
+        await_checkpoint(self.folder)
 
     def finish(self):
         run = self.gpurun.finish(self.process)
@@ -251,10 +248,6 @@ class LongRun:
         assert "from step 0" not in run.stderr
         assert_agree(run.weights, self.gpurun.train(self.job).weights)
         return run
-
-
-def agent_on(host):
-    return next(p.pid for p in host.processes() if p.words[1:] == ["agent"])
 
 
 @pytest.mark.parametrize("fate", ["kill", "cut"])
@@ -278,7 +271,7 @@ def gpurun_processes(bed):
 
 def test_a_host_that_shuts_down_saves_and_leaves(bed):
     live = LongRun(bed)
-    os.kill(agent_on(bed.n1), signal.SIGTERM)
+    os.kill(bed.n1.agent().pid, signal.SIGTERM)
     run = live.finish()
     assert hosts_of(run.summary) == ["n2"]
     assert "n1 is left out: its agent got SIGTERM" in run.stderr
@@ -290,22 +283,15 @@ def test_a_signal_to_every_process_of_every_host_still_saves(bed):
     for process in gpurun_processes(bed):
         os.kill(process.pid, signal.SIGTERM)
     live.gpurun.finish(live.process, expect=143)
-    steps = json.loads((live.folder / "summary.json").read_text())["steps"]
-    assert max(checkpoints(live.folder)) == steps
+    assert saved_step(live.folder) == live.summary["steps"]
     assert (live.folder / "model.safetensors").exists()
     bed.assert_idle()
 
 
 def test_a_dead_worker_or_a_dropped_connection_costs_no_host(bed):
     live = LongRun(bed)
-    trainer = next(p for p in bed.n2.processes() if p.words[0].endswith("gpurun-trainer"))
-    os.kill(trainer.pid, signal.SIGKILL)
-
-    def training_again():
-        summary = json.loads((live.folder / "summary.json").read_text())
-        return summary["restarts"] == 1 and all(worker["pid"] for worker in summary["workers"])
-
-    wait_until(training_again, "restart")
+    os.kill(bed.n2.trainers()[0].pid, signal.SIGKILL)
+    await_restart(live, 1)
     ssh = next(p for p in bed.hub.processes() if p.words[0].endswith("ssh") and "n2" in p.words)
     os.kill(ssh.pid, signal.SIGKILL)
     run = live.finish()

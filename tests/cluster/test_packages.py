@@ -4,31 +4,23 @@ import contextlib
 import os
 import shutil
 import signal
-import subprocess
 
 import pytest
 
-from harness import ROOT, Gpurun, Run
-from live_run import processes_of, settings, wait_until
+import harness
+from harness import Gpurun, RunFolder, summary_of
+from live_run import processes_of
 from podman import BUILD_DEADLINE, werror_of
-from resumable import assert_identical, checkpoints, stateful_job
+from resumable import assert_identical, await_checkpoint, stateful_job
+from scripts.commands import ROOT, settings
+
+pytestmark = pytest.mark.builds
 
 TWO_WORKERS = {"resources.workers": 2}
 
 
 def call(*words, **options):
-    done = subprocess.run(
-        list(map(str, words)),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=BUILD_DEADLINE,
-        check=False,
-        **options,
-    )
-    assert done.returncode == 0, f"{words}:\n{done.stdout[-5000:]}"
-    return done.stdout
+    return harness.call(*words, deadline=BUILD_DEADLINE, **options).stdout
 
 
 def assert_two_trained(summary):
@@ -68,7 +60,7 @@ def test_apt_installs_the_deb_on_a_bare_system(packages, podman, tmp_path):
     # apt alone uses the network.
     options = ["--network=host", "--env=DEBIAN_FRONTEND=noninteractive", *mounts]
     podman.run(*options, podman.base, "sh", "-ec", script, deadline=BUILD_DEADLINE)
-    assert_two_trained(Run(0, "", "", tmp_path / "run").summary)
+    assert_two_trained(summary_of(tmp_path / "run"))
 
 
 def test_the_tarball_can_be_moved(packages, tmp_path):
@@ -123,12 +115,12 @@ def check_conda_build(prefix, build, folder):
     unbroken = gpurun.train(job, TWO_WORKERS)
     assert_two_trained(unbroken.summary)
 
-    broken = Run(0, "", "", folder / "broken")
+    broken = RunFolder(folder / "broken")
     with contextlib.closing(gpurun):
         process = gpurun.start(
             "job.yaml", *settings("resources.workers=2"), "--output", broken.folder
         )
-        wait_until(lambda: checkpoints(broken.folder), "checkpoint")
+        await_checkpoint(broken.folder)
         os.kill(broken.summary["workers"][1]["pid"], signal.SIGKILL)
         gpurun.finish(process)
     assert broken.summary["restarts"] == 1

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from live_run import status_of, wait_until
+from gpu_jobs import hosts_of
+from harness import summary_of
 from programs import (
     DUMP,
     MEETS,
@@ -18,10 +19,11 @@ from programs import (
     python_job,
     shell_job,
     start_ready,
-    summary_of,
     variables_in,
     weights_under_torchrun,
 )
+from scripts.processes import parent_of, wait_until
+from slurm import submit
 
 HOSTS = {"hosts": ["n1", "n2"]}
 DETACHES = "(setsid sleep 600 &); echo ready; exec sleep 600"
@@ -68,11 +70,6 @@ def training_job(gpurun, text):
     return {"command": "python train.py weights", "env": {"OMP_NUM_THREADS": 1}}
 
 
-def submit(gpurun, job):
-    folder, job_id = gpurun.run("submit", gpurun.write_job(job)).stdout.splitlines()
-    return gpurun.folder / folder, job_id
-
-
 def test_two_hosts_give_torchruns_weights_by_address_and_beside_a_docker_bridge(bed, script):
     """The names resolve to nothing of use, and only the supervisor's PATH has the Python."""
     for host in (bed.n1, bed.n2):
@@ -92,9 +89,9 @@ def test_two_hosts_give_torchruns_weights_by_address_and_beside_a_docker_bridge(
 
 def test_a_submitted_job_gives_torchruns_weights(bed, slurm, script):
     gpurun = bed.gpurun(bed.hub, shared=True)
-    folder, job_id = submit(gpurun, training_job(gpurun, script[0]) | {"slurm": {"nodes": 2}})
-    assert slurm.wait(job_id)["JobState"] == "COMPLETED", (folder / "logs/slurm.log").read_text()
-    assert [worker["host"] for worker in summary_of(folder)["workers"]] == ["n1", "n2"]
+    run = submit(gpurun, training_job(gpurun, script[0]) | {"slurm": {"nodes": 2}})
+    assert slurm.wait(run.id)["JobState"] == "COMPLETED", run.log
+    assert hosts_of(run.summary) == ["n1", "n2"]
     assert (gpurun.folder / "weights").read_bytes() == script[1]
     bed.assert_idle()
 
@@ -162,7 +159,7 @@ def test_no_descendant_survives_on_another_host(bed, victim):
     gpurun = bed.gpurun(bed.n1)
     process, _ = start_ready(gpurun, shell_job(DETACHES) | {"resources": HOSTS}, 2)
     if victim == "agent":
-        parents = {status_of(each.pid)[1] for each in bed.n2.processes() if "600" in each.words}
+        parents = {parent_of(each.pid) for each in bed.n2.processes() if "600" in each.words}
         (agent,) = parents
         os.kill(agent, signal.SIGKILL)
         assert "error: n2: " in gpurun.finish(process, expect=1).stderr
@@ -178,7 +175,7 @@ def test_a_restart_goes_on_without_a_host_that_is_cut_off(bed):
     process, folder = start_ready(gpurun, job, 2)
     bed.n2.cut()
     assert "n2 is left out" in gpurun.finish(process).stderr
-    assert [worker["host"] for worker in summary_of(folder)["workers"]] == ["n1"]
+    assert hosts_of(summary_of(folder)) == ["n1"]
     wait_until(lambda: all("sshd" in each.words[0] for each in bed.n2.processes()), "end on n2")
 
 
@@ -186,17 +183,17 @@ def test_a_restart_goes_on_without_a_host_that_is_cut_off(bed):
 def test_slurms_warning_reaches_every_worker_and_requeues_once(bed, slurm, name):
     gpurun = bed.gpurun(bed.hub, shared=True)
     job = python_job(gpurun, COUNTS, slurm={"nodes": 2}, recovery={"signal": name})
-    folder, job_id = submit(gpurun, job)
-    await_logs(folder, 2)
-    slurm.run("scancel", "--batch", "--signal=USR1", job_id)
-    wait_until(lambda: slurm.show(job_id)["JobState"] == "PENDING", "requeue", pause=0.1)
-    assert summary_of(folder)["status"] == "stopped"
-    slurm.start_now(job_id)
-    ended = slurm.wait(job_id)
+    run = submit(gpurun, job)
+    await_logs(run.folder, 2)
+    slurm.warn(run.id)
+    slurm.await_field(run.id, "JobState", "PENDING")
+    assert run.summary["status"] == "stopped"
+    slurm.start_now(run.id)
+    ended = slurm.wait(run.id)
     assert (ended["JobState"], ended["Restarts"]) == ("COMPLETED", "1")
     heard = "SIGUSR1" if name == "auto" else name
-    expected = f"ready\ngot {heard}\nresumed at {(folder / 'stop-at').read_text()}\n"
-    assert [log_of(folder, rank) for rank in (0, 1)] == [expected] * 2
+    expected = f"ready\ngot {heard}\nresumed at {(run.folder / 'stop-at').read_text()}\n"
+    assert [log_of(run.folder, rank) for rank in (0, 1)] == [expected] * 2
     bed.assert_idle()
 
 
@@ -205,21 +202,20 @@ def test_a_program_is_requeued_only_while_it_saves_something(bed, slurm):
     script = "mkdir -p logs/version_0; date > events.out.tfevents.1; "
     script += 'test "$SLURM_RESTART_COUNT" = 1 && echo 1 > logs/version_0/last.ckpt; '
     script += "scancel --batch --signal=USR1 $SLURM_JOB_ID; exec sleep 600"
-    folder, job_id = submit(gpurun, shell_job(script))
-    log = folder / "logs/slurm.log"
+    run = submit(gpurun, shell_job(script))
     for count in (1, 2):
-        wait_until(lambda count=count: log.read_text().count("requeueing") == count, "requeue")
-        wait_until(lambda: slurm.show(job_id)["JobState"] == "PENDING", "queue", pause=0.1)
-        slurm.start_now(job_id)
-    ended = slurm.wait(job_id)
+        wait_until(lambda count=count: run.log.count("requeueing") == count, "requeue")
+        slurm.await_field(run.id, "JobState", "PENDING")
+        slurm.start_now(run.id)
+    ended = slurm.wait(run.id)
     assert (ended["JobState"], ended["Restarts"]) == ("FAILED", "2")
-    assert "the program has saved nothing new" in log.read_text()
+    assert "the program has saved nothing new" in run.log
 
 
 def test_a_queued_script_may_be_edited_and_its_exit_code_is_the_jobs(bed, slurm):
     gpurun = bed.gpurun(bed.hub, shared=True)
     (gpurun.folder / "train.sh").write_text("exit 4")
-    _, job_id = submit(gpurun, {"command": "sh train.sh", "slurm": {"options": ["--hold"]}})
+    run = submit(gpurun, {"command": "sh train.sh", "slurm": {"options": ["--hold"]}})
     (gpurun.folder / "train.sh").write_text("exit 5")
-    slurm.run("scontrol", "release", job_id)
-    assert slurm.wait(job_id)["ExitCode"] == "5:0"
+    slurm.run("scontrol", "release", run.id)
+    assert slurm.wait(run.id)["ExitCode"] == "5:0"

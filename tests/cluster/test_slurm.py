@@ -9,14 +9,15 @@ import signal
 import pytest
 
 from agreement import assert_agree
-from gpu_jobs import causes, convolution_job, dense_job
+from gpu_jobs import FOUR, causes, convolution_job, dense_job, hosts_of
 from harness import Run
-from live_run import wait_until
-from resumable import checkpoints
+from live_run import await_first_step
+from resumable import await_checkpoint, checkpoints, saved_step
+from samples import ENDLESS
+from scripts.processes import wait_until
+from slurm import submit
 
-FOUR = "h100,h100,h100,h100"
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe"]
-ENDLESS = {"epochs": 1_000_000, "max_steps": 10_000_000}
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def of_workers(run, key):
 
 def test_adult_reaches_its_score_on_two_nodes(bed, gpurun, slurm, shared):
     run = batch(gpurun, slurm, shared / "jobs/adult.yaml", "-N2")
-    assert of_workers(run, "host") == ["n1", "n2"]
+    assert hosts_of(run.summary) == ["n1", "n2"]
     assert "srun" in run.stderr
     assert run.summary["test"]["accuracy"] >= 0.85
     bed.assert_idle()
@@ -68,7 +69,7 @@ def test_only_the_allocated_node_and_cpus_are_used(gpurun, slurm, cpus):
     free = of_workers(gpurun.train(job), "threads")
     job["resources"] = {"hosts": ["n1", "n3"]}
     run = batch(gpurun, slurm, job, "--nodelist=n2", f"--cpus-per-task={cpus}")
-    assert set(of_workers(run, "host")) == {"n2"}
+    assert set(hosts_of(run.summary)) == {"n2"}
     assert sum(of_workers(run, "threads")) == min(cpus, sum(free))
 
 
@@ -81,10 +82,10 @@ def test_each_node_uses_its_own_allocated_gpus_and_agrees_with_the_cpu(bed, gpur
         report = json.loads(node.run(gpurun.program, "doctor", "--json"))
         uuids[node.name] = [gpu["uuid"] for gpu in report["gpus"]]
     other = slurm.sbatch("sleep 100", "-wn1", "--gpus=2", "-o/dev/null", cwd=gpurun.folder)
-    wait_until(lambda: slurm.show(other)["JobState"] == "RUNNING", "other job", pause=0.1)
+    slurm.await_field(other, "JobState", "RUNNING")
 
     run = batch(gpurun, slurm, job, "-N2", "--gpus-per-node=2")
-    assert of_workers(run, "host") == ["n1", "n1", "n2", "n2"]
+    assert hosts_of(run.summary) == ["n1", "n1", "n2", "n2"]
     assert of_workers(run, "uuid") == uuids["n1"][2:] + uuids["n2"][:2]
     assert run.summary["communicator"] == "nccl"
     assert not run.summary["fallbacks"]
@@ -103,7 +104,7 @@ def test_without_pmix_mpirun_starts_the_workers(bed, gpurun, slurm):
     )
     srun.chmod(0o755)
     run = batch(gpurun, slurm, job, "-N2", under=f"PATH={gpurun.folder}:$PATH")
-    assert of_workers(run, "host") == ["n1", "n2"]
+    assert hosts_of(run.summary) == ["n1", "n2"]
     assert "mpirun" in run.stderr
     assert "pmix_failed" not in causes(run.summary)
     assert_agree(run.weights, alone.weights)
@@ -114,32 +115,26 @@ def submit_to_two_nodes(gpurun):
     job = dense_job(gpurun, **ENDLESS) | {"checkpoint": {"every": "200ms"}, "slurm": {"nodes": 2}}
     job |= {"resources": {"device": "cpu"}}
     job["slurm"]["gpus_per_node"] = 1
-    folder, job_id = gpurun.run("submit", gpurun.write_job(job)).stdout.splitlines()
-    run = Run(0, "", "", gpurun.folder / folder)
-    wait_until(lambda: checkpoints(run.folder), "checkpoint")
-    return run, job_id
-
-
-def await_progress(run):
-    saved = max(checkpoints(run.folder))
-    wait_until(lambda: max(checkpoints(run.folder)) > saved, "progress")
+    run = submit(gpurun, job)
+    await_checkpoint(run.folder)
+    return run
 
 
 def test_a_submitted_job_goes_on_without_a_failed_node(bed, gpurun, slurm):
-    run, job = submit_to_two_nodes(gpurun)
+    run = submit_to_two_nodes(gpurun)
     slurm.fail(bed.n2)
 
     def goes_on():
-        assert slurm.show(job)["JobState"] == "RUNNING", (run.folder / "logs/slurm.log").read_text()
-        return of_workers(run, "host") == ["n1"]
+        assert slurm.show(run.id)["JobState"] == "RUNNING", run.log
+        return hosts_of(run.summary) == ["n1"]
 
     wait_until(goes_on, "run on the other node", pause=0.1)
-    await_progress(run)
-    assert slurm.show(job)["Restarts"] == "0"
+    await_checkpoint(run.folder, saved_step(run.folder))
+    assert slurm.show(run.id)["Restarts"] == "0"
 
 
 def test_a_submitted_job_that_loses_its_first_node_is_requeued(bed, gpurun, slurm):
-    run, job = submit_to_two_nodes(gpurun)
+    run = submit_to_two_nodes(gpurun)
 
     def pauses():
         return [each for each in bed.n2.processes() if each.words == ["sleep", "60"]]
@@ -147,12 +142,12 @@ def test_a_submitted_job_that_loses_its_first_node_is_requeued(bed, gpurun, slur
     [pause] = wait_until(pauses, "watch on the other node")
     slurm.fail(bed.n1)
     os.kill(pause.pid, signal.SIGKILL)  # Saves the wait for its next look.
-    wait_until(lambda: slurm.show(job)["Restarts"] == "1", "requeue", pause=0.1)
+    slurm.await_field(run.id, "Restarts", "1")
     bed.n1.boot()
     slurm.await_idle()
-    slurm.start_now(job)
-    await_progress(run)
-    assert slurm.show(job)["Restarts"] == "1"
+    slurm.start_now(run.id)
+    await_checkpoint(run.folder, saved_step(run.folder))
+    assert slurm.show(run.id)["Restarts"] == "1"
 
 
 @pytest.mark.parametrize(
@@ -167,7 +162,7 @@ def test_a_submitted_job_that_loses_its_first_node_is_requeued(bed, gpurun, slur
 )
 def test_a_launcher_makes_one_job_on_the_whole_allocation(bed, gpurun, slurm, launcher):
     run = launched(gpurun, launcher, dense_job(gpurun))
-    assert of_workers(run, "host") == ["n1", "n2"]
+    assert hosts_of(run.summary) == ["n1", "n2"]
     assert ("They make one job" in run.stderr) == (launcher[0] == "srun" or "mpirun" in launcher)
     assert "pmix_failed" not in causes(run.summary)
     bed.assert_idle()
@@ -178,8 +173,8 @@ def test_a_gpu_for_each_task_still_gives_the_job_all_of_them(gpurun, slurm):
         node.simulate(FOUR)
     layout = ["-N2", "--ntasks-per-node=2", "--gpus-per-task=1"]
     run = batch(gpurun, slurm, dense_job(gpurun), *layout, under="srun")
-    assert of_workers(run, "host") == ["n1", "n1", "n2", "n2"]
-    assert len(set(zip(of_workers(run, "host"), of_workers(run, "uuid"), strict=True))) == 4
+    assert hosts_of(run.summary) == ["n1", "n1", "n2", "n2"]
+    assert len(set(zip(hosts_of(run.summary), of_workers(run, "uuid"), strict=True))) == 4
     assert "--gpus-per-task" in run.stderr
 
 
@@ -210,11 +205,10 @@ def test_mpirun_makes_one_job_that_is_not_bound_to_a_core(bed):
     job = dense_job(gpurun, **ENDLESS) | {"resources": {"workers": 2}}
     launcher = [*MPIRUN, "-n", "3", "--bind-to", "core:overload-allowed"]
     process = gpurun.start(gpurun.write_job(job), "--output", "run", under=launcher)
-    run = Run(0, "", "", gpurun.folder / "run")
-    wait_until(lambda: (run.folder / "summary.json").exists() and run.summary["steps"], "step")
+    summary = await_first_step(gpurun.folder / "run", process)
     [supervisor] = [each for each in bed.n1.processes() if each.words[2:] == ["--output", "run"]]
     assert os.sched_getaffinity(supervisor.pid) == os.sched_getaffinity(0)
-    assert len(run.summary["workers"]) == 2
+    assert len(summary["workers"]) == 2
     gpurun.run("stop", "run")
     stderr = gpurun.finish(process, expect=143).stderr
     assert "mpirun started 3 copies" in stderr
@@ -225,5 +219,5 @@ def test_mpirun_makes_one_job_that_is_not_bound_to_a_core(bed):
 def test_mpirun_on_several_hosts_says_which_is_used(bed, gpurun):
     interface = ["--mca", "oob_tcp_if_include", "eth0"]
     run = launched(gpurun, [*MPIRUN, *interface, "-H", "n1,n2"], dense_job(gpurun))
-    assert of_workers(run, "host") == ["n1"]
+    assert hosts_of(run.summary) == ["n1"]
     assert "other hosts are not used" in run.stderr

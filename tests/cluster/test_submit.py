@@ -3,44 +3,21 @@
 import json
 import os
 import signal
-from dataclasses import dataclass
 
 import pytest
 import yaml
 
-from gpu_jobs import dense_job
-from harness import Run
-from live_run import wait_until
-from resumable import assert_identical, checkpoints, stateful_job
-
-ENDLESS = {"epochs": 1_000_000, "max_steps": 10_000_000, "schedule": "constant"}
-
-
-@dataclass
-class Submitted(Run):
-    id: str = ""
-
-    @property
-    def log(self):
-        return (self.folder / "logs/slurm.log").read_text()
-
-    @property
-    def saved_step(self):
-        return max(checkpoints(self.folder), default=0)
+from gpu_jobs import dense_job, hosts_of
+from resumable import assert_identical, await_checkpoint, saved_step, stateful_job
+from samples import ENDLESS
+from scripts.processes import wait_until
+from slurm import submit
 
 
 @pytest.fixture
 def gpurun(bed, slurm):
     """On the login node."""
     return bed.gpurun(bed.hub, shared=True)
-
-
-def submit(gpurun, job, *arguments):
-    if job:
-        gpurun.write_job(job)
-    run = gpurun.run("submit", "job.yaml", *arguments)
-    folder, job_id = run.stdout.splitlines()
-    return Submitted(run.code, run.stdout, run.stderr, gpurun.folder / folder, job_id)
 
 
 def long_job(gpurun, slurm=None, **train):
@@ -50,7 +27,7 @@ def long_job(gpurun, slurm=None, **train):
 
 def start_training(gpurun, job):
     run = submit(gpurun, job)
-    wait_until(lambda: run.saved_step, "checkpoint")
+    await_checkpoint(run.folder)
     return run
 
 
@@ -60,14 +37,6 @@ def statuses(gpurun):
 
 def files_in(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
-
-
-def await_requeue(slurm, run):
-    wait_until(lambda: slurm.show(run.id)["JobState"] == "PENDING", "requeue", pause=0.1)
-
-
-def warn(slurm, run):
-    slurm.run("scancel", "--batch", "--signal=USR1", run.id)
 
 
 def signal_trainers(slurm, number):
@@ -86,7 +55,7 @@ def test_slurm_gets_what_the_job_says(gpurun, slurm):
     assert files_in(gpurun.folder) == before
     run = submit(gpurun, job)
 
-    assert run.stdout == f"runs/job/001\n{run.id}\n"
+    assert run.folder == gpurun.folder / "runs/job/001"
     assert slurm.run("scontrol", "write", "batch_script", run.id, "-") == script
     expected = {"TimeLimit": "12:30:00", "NumNodes": "2-2", "NumTasks": "2", "CPUs/Task": "5"}
     expected |= {"MinMemoryNode": "1G", "Partition": "graceful", "Requeue": "1"}
@@ -175,12 +144,12 @@ def test_a_warned_job_is_requeued_once_and_ends_as_an_unbroken_one(bed, gpurun, 
     run = start_training(gpurun, long_job(gpurun, {"nodes": 2}, epochs=steps, max_steps=steps))
     # So that the run cannot finish while the warning is on its way.
     signal_trainers(slurm, signal.SIGSTOP)
-    warn(slurm, run)
+    slurm.warn(run.id)
     wait_until(lambda: "stopping" in run.log, "warning")
-    warn(slurm, run)
+    slurm.warn(run.id)
     signal_trainers(slurm, signal.SIGCONT)
-    await_requeue(slurm, run)
-    assert 0 < run.saved_step == run.summary["steps"] < steps
+    slurm.await_field(run.id, "JobState", "PENDING")
+    assert 0 < saved_step(run.folder) == run.summary["steps"] < steps
     assert statuses(gpurun) == ["queued"]
     slurm.start_now(run.id)
     unbroken = submit(gpurun, None, "--fresh")
@@ -188,7 +157,7 @@ def test_a_warned_job_is_requeued_once_and_ends_as_an_unbroken_one(bed, gpurun, 
     job = slurm.wait(run.id)
     assert (job["JobState"], job["Restarts"]) == ("COMPLETED", "1"), run.log
     assert run.log.count("requeueing") == 1
-    assert [worker["host"] for worker in run.summary["workers"]] == ["n1", "n2"]
+    assert hosts_of(run.summary) == ["n1", "n2"]
     slurm.wait(unbroken.id)
     assert_identical(run, unbroken)
     bed.assert_idle()
@@ -197,16 +166,16 @@ def test_a_warned_job_is_requeued_once_and_ends_as_an_unbroken_one(bed, gpurun, 
 @pytest.mark.full
 def test_the_time_limit_itself_brings_the_warning(gpurun, slurm):
     run = start_training(gpurun, long_job(gpurun, {"time": "1m"}))
-    await_requeue(slurm, run)
+    slurm.await_field(run.id, "JobState", "PENDING")
     assert run.summary["status"] == "stopped"
-    assert run.saved_step == run.summary["steps"]
+    assert saved_step(run.folder) == run.summary["steps"]
 
 
 def test_a_job_that_does_not_advance_is_not_requeued_for_ever(gpurun, slurm):
     early = "scancel --batch --signal=USR1 $SLURM_JOB_ID; until [[ $warned ]]; do sleep 0.1; done"
     run = submit(gpurun, long_job(gpurun, {"setup": [early]}))
     wait_until(lambda: "requeueing" in run.log, "first allocation")
-    await_requeue(slurm, run)
+    slurm.await_field(run.id, "JobState", "PENDING")
     slurm.start_now(run.id)
     job = slurm.wait(run.id)
     assert (job["JobState"], job["Restarts"]) == ("FAILED", "1")
@@ -218,20 +187,21 @@ def test_a_preempted_job_saves_and_goes_on(gpurun, slurm, partition):
     run = start_training(gpurun, long_job(gpurun, {"nodes": 2, "partition": partition}))
     urgent = slurm.sbatch("true", "-N2", "--exclusive", "-purgent", cwd=gpurun.folder)
     slurm.wait(urgent)
-    await_requeue(slurm, run)
-    saved = run.saved_step
+    slurm.await_field(run.id, "JobState", "PENDING")
+    saved = saved_step(run.folder)
     assert (run.summary["status"], run.summary["steps"]) == ("stopped", saved), run.log
     slurm.start_now(run.id)
-    wait_until(lambda: run.saved_step > saved, "progress")
+    await_checkpoint(run.folder, saved)
     assert slurm.show(run.id)["Restarts"] == "1"
 
 
 def test_a_node_that_shuts_down_has_the_job_saved_and_requeued(bed, gpurun, slurm):
     run = start_training(gpurun, long_job(gpurun, {"nodes": 2}))
-    agent = next(p for p in bed.n2.processes() if p.words[1:] == ["agent"])
-    os.kill(agent.pid, signal.SIGTERM)
-    wait_until(lambda: slurm.show(run.id)["Restarts"] == "1", "requeue", pause=0.1)
-    assert (run.summary["status"], run.summary["steps"]) == ("stopped", run.saved_step), run.log
+    os.kill(bed.n2.agent().pid, signal.SIGTERM)
+    slurm.await_field(run.id, "Restarts", "1")
+    assert (run.summary["status"], run.summary["steps"]) == ("stopped", saved_step(run.folder)), (
+        run.log
+    )
     assert "Cancelled" in gpurun.run("stop", run.folder).stdout
     assert slurm.wait(run.id)["JobState"] == "CANCELLED"
 
@@ -241,13 +211,13 @@ def test_cancelling_or_stopping_saves_and_a_new_submission_continues(bed, gpurun
     slurm.run("scancel", run.id)
     job = slurm.wait(run.id)
     assert (job["JobState"], job["Restarts"]) == ("CANCELLED", "0")
-    saved = run.saved_step
+    saved = saved_step(run.folder)
     assert (run.summary["status"], run.summary["steps"]) == ("stopped", saved), run.log
     bed.assert_idle()
 
     again = submit(gpurun, None, "--set", "slurm.nodes=1")
     assert again.folder == run.folder
-    wait_until(lambda: run.saved_step > saved, "progress")
+    await_checkpoint(run.folder, saved)
     gpurun.run("stop", run.folder)
     assert slurm.wait(again.id)["Restarts"] == "0"
     assert statuses(gpurun) == ["stopped"]

@@ -1,28 +1,16 @@
-"""When two trainings count as the same."""
+"""Asserts that two trainings count as the same, by the measure that scripts/gpu-check uses."""
 
 import numpy as np
 
-# ReLU and max pooling amplify rounding, and at a tiny learning rate a wrong update would pass.
-# So smooth models are compared after 20 steps that move the weights, and ReLU with batch norm
-# after one.
-AFTER_20_STEPS = 1e-4
-AFTER_ONE_STEP = 1e-6
-LEAST_MOVEMENT = 1e-2
+from scripts.gpu_check.weights import AFTER_20_STEPS, LEAST_MOVEMENT, distance
 
-
-def distance(weights, reference, *, running=False):
-    """The relative L2 distance over all trained weights, or over batch norm's running ones."""
-    assert {name: w.shape for name, w in weights.items()} == {
-        name: w.shape for name, w in reference.items()
-    }
-    names = [name for name in reference if (".running_" in name) == running]
-    if not names:
-        return 0.0
-    a, b = (np.concatenate([w[name].ravel() for name in names]) for w in (weights, reference))
-    return np.linalg.norm(a.astype(np.float64) - b) / np.linalg.norm(b)
+UNTRAINED = {"train.max_steps": 1, "train.learning_rate": 1e-9}
 
 
 def assert_agree(weights, reference, tolerance=AFTER_20_STEPS):
+    assert {name: w.shape for name, w in weights.items()} == {
+        name: w.shape for name, w in reference.items()
+    }
     worst = max(reference, key=lambda name: np.abs(weights[name] - reference[name]).max())
     assert distance(weights, reference) <= tolerance, f"{worst} differs most"
     assert distance(weights, reference, running=True) <= tolerance
@@ -30,3 +18,11 @@ def assert_agree(weights, reference, tolerance=AFTER_20_STEPS):
 
 def assert_moved(weights, start):
     assert distance(weights, start) >= LEAST_MOVEMENT, "too little training to compare"
+
+
+def train_reference(gpurun, job, settings=None):
+    """The run on one worker, after checking that it trains enough to be worth comparing."""
+    settings = (settings or {}) | {"resources.workers": 1}
+    run = gpurun.train(job, settings)
+    assert_moved(run.weights, gpurun.train(job, settings | UNTRAINED).weights)
+    return run

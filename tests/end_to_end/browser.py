@@ -1,6 +1,5 @@
 """Headless Chromium, driven over its debugging pipe. No name resolves in it."""
 
-import base64
 import json
 import os
 import select
@@ -80,12 +79,6 @@ class Browser:
     def texts(self, selector):
         found = f"[...document.querySelectorAll({json.dumps(selector)})]"
         return self.evaluate(f"{found}.map(element => element.textContent.trim())")
-
-    def screenshot(self, path, scale=1):
-        size = self._call("Page.getLayoutMetrics")["cssContentSize"]
-        clip = size | {"scale": scale}
-        shot = self._call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
-        path.write_bytes(base64.b64decode(shot["data"]))
 
     def close(self):
         with self._process:

@@ -2,7 +2,7 @@
 
 import re
 
-from harness import ROOT
+from scripts.commands import ROOT
 
 WORD = r'"([a-z][a-z0-9_]*)"'
 # A word, or a choice between two.

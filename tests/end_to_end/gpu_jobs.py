@@ -11,6 +11,7 @@ CONVOLUTION = [
     "flatten",
     {"dense": {"units": 9, "activation": "tanh"}},
 ]
+ONLY_GPUS = {"resources.device": "gpu"}
 DENSE = [{"dense": {"units": 9, "activation": "tanh"}}]
 
 
@@ -25,6 +26,10 @@ def dense_job(gpurun, **train):
 
 def causes(report, key="fallbacks"):
     return [notice["cause"] for notice in report[key]]
+
+
+def hosts_of(report):
+    return [worker["host"] for worker in report["workers"]]
 
 
 def gpus_of(report):

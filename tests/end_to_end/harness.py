@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,25 +12,27 @@ import pytest
 import safetensors.numpy
 import yaml
 
-ROOT = Path(__file__).resolve().parents[2]
+from scripts.commands import ROOT
+
 DEADLINE = 120  # seconds
 SIMULATE_GPUS = ROOT / "scripts/simulate-gpus"
 NO_SIMULATION = 77  # its exit code where the simulated GPUs could not be built
 CRASH = re.compile(r"terminate called|Segmentation fault|core dumped|Sanitizer|what\(\):")
 
 
-@dataclass
-class Run:
-    """A command that has ended, and its run folder if it was given one."""
+def summary_of(folder):
+    return json.loads((folder / "summary.json").read_text())
 
-    code: int
-    stdout: str
-    stderr: str
-    folder: Path | None = None
+
+class RunFolder:
+    """What a run has stored, read anew each time."""
+
+    def __init__(self, folder):
+        self.folder = folder
 
     @property
     def summary(self):
-        return json.loads((self.folder / "summary.json").read_text())
+        return summary_of(self.folder)
 
     @property
     def metrics(self):
@@ -47,6 +50,32 @@ class Run:
     @property
     def weights(self):
         return safetensors.numpy.load_file(self.weights_file)
+
+
+@dataclass
+class Run(RunFolder):
+    """A command that has ended, and its run folder if it was given one."""
+
+    code: int
+    stdout: str
+    stderr: str
+    folder: Path | None = None
+
+
+def call(*words, expect=0, deadline=DEADLINE, **options):
+    """Runs any program to its end. `expect` is its exit code, or None for any."""
+    words = list(map(str, words))
+    options = {"input": "", "errors": "replace"} | options
+    done = subprocess.run(words, capture_output=True, timeout=deadline, check=False, **options)
+    run = Run(done.returncode, done.stdout, done.stderr)
+    assert expect in (None, run.code), f"{words}: {run.code}\n{run.stdout[-5000:]}{run.stderr}"
+    return run
+
+
+def script_environment(program, **variables):
+    """With this, the scripts take `program`'s build and this Python, and build nothing."""
+    ours = {"GPURUN_BIN": str(program), "GPURUN_BUILD_DIR": str(program.parents[1])}
+    return os.environ | ours | {"GPURUN_PYTHON": sys.executable} | variables
 
 
 class Gpurun:
@@ -72,17 +101,10 @@ class Gpurun:
             return self
         del self.env["CUDA_VISIBLE_DEVICES"]
         self.env.setdefault("GPURUN_BUILD_DIR", str(self.program.parents[1]))
-        trial = subprocess.run(
-            [SIMULATE_GPUS, cards, "--", "true"],
-            env=self.env,
-            capture_output=True,
-            text=True,
-            timeout=DEADLINE,
-            check=False,
-        )
-        if trial.returncode == NO_SIMULATION:
+        trial = call(SIMULATE_GPUS, cards, "--", "true", env=self.env, expect=None)
+        if trial.code == NO_SIMULATION:
             pytest.skip(trial.stderr.strip())
-        assert trial.returncode == 0, trial.stderr
+        assert trial.code == 0, trial.stderr
         built = Path(self.env["GPURUN_BUILD_DIR"]) / "simulated_gpu/cuda13"
         for library in ("cublas", "cudnn", "nccl"):
             if not any((built / library).glob("lib*.so.*")):

@@ -1,47 +1,21 @@
 """Starts a run that does not end by itself, and finds its processes and shared-memory files."""
 
 import contextlib
-import json
-import re
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
-PATIENCE = 60  # seconds
-ENDLESS = "train.epochs=1000000"
-
-
-def wait_until(condition, what, pause=0.01):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"no {what} within {PATIENCE} s"
-        time.sleep(pause)
-    return result
-
-
-def status_of(pid):
-    """A process's state letter and parent."""
-    state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[:2]
-    return state, int(parent)
-
-
-def environment_of(pid):
-    entries = Path(f"/proc/{pid}/environ").read_bytes().decode(errors="replace").split("\0")
-    return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+from harness import RunFolder, summary_of
+from scripts.commands import settings
+from scripts.processes import parent_of, processes_with, shared_files_of, wait_until
 
 
 def processes_of(gpurun):
     """Every living process of this test's runs: they alone inherit its cache folder."""
-    found = []
-    for pid in [int(entry.name) for entry in Path("/proc").glob("[0-9]*")]:
-        with contextlib.suppress(OSError):
-            if environment_of(pid).get("XDG_CACHE_HOME") == gpurun.env["XDG_CACHE_HOME"]:
-                found.append(pid)
-    return found
+    return processes_with("XDG_CACHE_HOME", gpurun.env["XDG_CACHE_HOME"])
 
 
 @dataclass
-class Live:
+class Live(RunFolder):
     """A run that is training."""
 
     process: object
@@ -49,40 +23,48 @@ class Live:
     workers: list
     agent: int
     launcher: int
-    files: list
-
-    @property
-    def summary(self):
-        return json.loads((self.folder / "summary.json").read_text())
+    files: set
 
     def left_files(self):
         return [path for path in self.files if path.exists()]
 
 
-def settings(*pairs):
-    return [word for pair in pairs for word in ("--set", pair)]
+def await_first_step(folder, process=None):
+    """Returns the summary. It fails at once if the run's `process` ends before that."""
+
+    def training():
+        assert not process or process.poll() is None, process.communicate()
+        with contextlib.suppress(FileNotFoundError):
+            summary = summary_of(folder)
+            return summary if summary["steps"] > 0 else None
+
+    return wait_until(training, "first step")
+
+
+def await_restart(live, restarts):
+    """The pids of the workers, once all have started for that time."""
+
+    def started():
+        assert live.process.poll() is None, live.process.communicate()
+        summary = live.summary
+        pids = [worker["pid"] for worker in summary["workers"]]
+        return summary["restarts"] == restarts and all(pids) and pids
+
+    return wait_until(started, f"restart {restarts}")
 
 
 def start_training(gpurun, job, workers, *pairs, **options):
     folder = gpurun.folder / "live"
-    sets = settings(ENDLESS, f"resources.workers={workers}", *pairs)
+    sets = settings("train.epochs=1000000", f"resources.workers={workers}", *pairs)
     process = gpurun.start(job, "--output", folder, *sets, **options)
-
-    def training():
-        assert process.poll() is None, process.communicate()
-        with contextlib.suppress(FileNotFoundError):
-            summary = json.loads((folder / "summary.json").read_text())
-            return summary if summary["steps"] > 0 else None
-
-    summary = wait_until(training, "first step")
+    summary = await_first_step(folder, process)
     assert summary["status"] == "running"
     pids = [worker["pid"] for worker in summary["workers"]]
     line = [pids[0]]
     while line[-1] != process.pid:
-        line.append(status_of(line[-1])[1])
-    files = [Path(environment_of(pids[0])["GPURUN_AGENT_SOCKET"]).parent]
-    for pid in [*pids, line[-3]]:
-        files += map(Path, re.findall(r"/dev/shm/\S+", Path(f"/proc/{pid}/maps").read_text()))
+        line.append(parent_of(line[-1]))
+    files = set().union(*map(shared_files_of, [*pids, line[-3]]))
+    assert any(path.name.startswith("gpurun-agent-") for path in files)
     return Live(process, folder, pids, agent=line[-2], launcher=line[-3], files=files)
 
 

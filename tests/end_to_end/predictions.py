@@ -8,6 +8,7 @@ import subprocess
 import numpy as np
 from PIL import Image
 
+from harness import DEADLINE
 from samples import write_reviews, write_table
 
 SMALL = {"layers": [{"dense": {"units": 16, "activation": "tanh"}}]}
@@ -52,7 +53,7 @@ def piped(gpurun, content, *arguments, expect=0):
     """Runs the program with text or bytes on its standard input."""
     process = gpurun.start(*arguments, stdin=subprocess.PIPE, text=False, errors=None)
     given = content.encode() if isinstance(content, str) else content
-    stdout, stderr = process.communicate(given, timeout=120)
+    stdout, stderr = process.communicate(given, timeout=DEADLINE)
     assert process.returncode == expect, stderr
     return stdout.decode(), stderr.decode()
 

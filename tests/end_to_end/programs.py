@@ -1,14 +1,12 @@
 """Users' own programs for `command` jobs, and what a test needs to watch them."""
 
 import contextlib
-import json
-import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
-from harness import DEADLINE
-from live_run import wait_until
+from harness import call, summary_of
+from scripts.commands import torchrun_on_loopback
+from scripts.processes import wait_until
 
 PYTHON = [sys.executable, "-S"]  # It starts in a fraction of the time.
 DUMP = 'env > "$GPURUN_RUN_DIR/env-$RANK"'
@@ -97,10 +95,7 @@ print("met", attempt, *place, os.getpid())
 
 def weights_under_torchrun(folder, script):
     (folder / "train.py").write_text(script)
-    words = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    words += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    words += [f"--log-dir={folder / 'torchrun'}", "train.py", "expected"]
-    subprocess.run(words, cwd=folder, check=True, timeout=DEADLINE)
+    call(*torchrun_on_loopback(2, folder / "torchrun"), "train.py", "expected", cwd=folder)
     return (folder / "expected").read_bytes()
 
 
@@ -127,10 +122,6 @@ def log_of(folder, rank):
     with contextlib.suppress(FileNotFoundError):
         return (folder / f"logs/rank-{rank}.log").read_text()
     return ""
-
-
-def summary_of(folder):
-    return json.loads(Path(folder, "summary.json").read_text())
 
 
 def await_logs(folder, workers, text="ready", count=1):

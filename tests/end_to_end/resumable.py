@@ -3,8 +3,8 @@
 import json
 import shutil
 
-from harness import Run
 from samples import array_job, arrays, save_arrays
+from scripts.processes import wait_until
 
 EVERY_STEP = {"every": "1 step", "keep": 1000}
 
@@ -34,6 +34,14 @@ def checkpoints(folder):
     return {int(path.stem.removeprefix("step-")): path for path in paths}
 
 
+def saved_step(folder):
+    return max(checkpoints(folder), default=0)
+
+
+def await_checkpoint(folder, after=0):
+    wait_until(lambda: saved_step(folder) > after, f"checkpoint after step {after}")
+
+
 def cut_at(run, step, folder=None):
     """A copy of a finished run as a kill would leave it, with metrics beyond its checkpoint."""
     folder = folder or run.folder.with_name(f"{run.folder.name}-cut-{step}")
@@ -50,7 +58,8 @@ def cut_at(run, step, folder=None):
 def run_in(gpurun, folder, *arguments, expect=0):
     """Runs the test's job.yaml with `--output folder`."""
     run = gpurun.run("job.yaml", "--output", folder, *arguments, expect=expect)
-    return Run(run.code, run.stdout, run.stderr, folder)
+    run.folder = folder
+    return run
 
 
 def assert_identical(run, unbroken):

@@ -4,6 +4,8 @@ import numpy as np
 
 # Nothing divides it: neither a batch size nor a number of workers.
 ROWS = 101
+# Keys of `train` for a run that does not end by itself.
+ENDLESS = {"epochs": 1_000_000, "max_steps": 10_000_000, "schedule": "constant"}
 
 
 def arrays(kind, target="classes", rows=ROWS, seed=0):
@@ -56,6 +58,10 @@ def write_table(path, rows=600, kinds=("flat", "house", "villa"), seed=0, size_o
         lines.append(f"{size:.2f},{age},{district},{kind},{price:.0f}")
     path.write_text("\n".join(lines) + "\n")
     return path.name
+
+
+def table_job(folder, target="kind", **sections):
+    return {"data": {"train": write_table(folder / "homes.csv"), "target": target}} | sections
 
 
 def write_reviews(path, rows=400):

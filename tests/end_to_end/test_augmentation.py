@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from agreement import assert_agree, distance
+from agreement import assert_agree
 from resumable import EVERY_STEP, assert_identical, cut_at, run_in
 from samples import array_job, arrays, save_arrays
+from scripts.gpu_check.weights import distance
 
 LAYERS = [{"conv2d": {"filters": 5, "kernel": 3, "activation": "tanh"}}, {"avg_pool": 2}, "flatten"]
 

@@ -1,33 +1,29 @@
 """The benchmark gives both contestants the same work. No timing is judged here."""
 
 import json
-import os
-import subprocess
 import sys
 from xml.etree import ElementTree
 
 import pytest
 import torch
-import yaml
 
 from benchmarks import chart, datasets, overheads, scaling
 from benchmarks.twin_graphs import GraphedTraining
-from benchmarks.twin_model import Twin, as_inputs
-from benchmarks.twin_training import as_targets, count_outputs, fit
-from harness import DEADLINE, ROOT
+from benchmarks.twin_model import Twin
+from benchmarks.twin_training import fit, make_twin
+from harness import call, script_environment
 from samples import arrays
+from scripts.commands import ROOT
 
 
 @pytest.mark.parametrize("name", datasets.DATASETS)
 def test_on_generated_data_the_twin_has_gpuruns_rows_and_tensors(gpurun, monkeypatch, name):
     monkeypatch.setattr(datasets, "SHARED", gpurun.folder / "absent")
     monkeypatch.setattr(datasets, "FASHION_MNIST", gpurun.folder / "absent")
-    job = yaml.safe_load((ROOT / f"benchmarks/jobs/{name}.yaml").read_text())
+    job = datasets.read_job(name)
     dataset = datasets.DATASETS[name](gpurun.folder, job["data"])
     assert not dataset.real
-    layers = job["model"]["layers"]
-    inputs = as_inputs(torch.from_numpy(dataset.inputs), layers)
-    twin = Twin(layers, inputs, count_outputs(as_targets(torch.from_numpy(dataset.targets))))
+    twin, inputs, _ = make_twin(job["model"]["layers"], dataset.inputs, dataset.targets)
 
     run = gpurun.train(job, {"train.max_steps": 1})
     assert run.summary["data"]["train_rows"] == len(inputs)
@@ -57,33 +53,19 @@ def test_the_graphed_twin_trains_as_the_eager_one(device):
     torch.testing.assert_close(graphed.state_dict(), eager.state_dict())
 
 
-def run_script(program, *options, **variables):
-    command = [ROOT / "scripts/benchmark", "wide", "--repeats", "1", "--length", "0.002", *options]
-    variables |= {"GPURUN_BIN": str(program), "GPURUN_PYTHON": sys.executable}
-    return subprocess.run(
-        command, env=os.environ | variables, capture_output=True, text=True, timeout=DEADLINE
-    )
+def run_script(program, *options, expect=0, **variables):
+    words = [ROOT / "scripts/benchmark", "wide", "--repeats", "1", "--length", "0.002", *options]
+    return call(*words, env=script_environment(program, **variables), expect=expect)
 
 
 def test_without_a_gpu_the_script_times_nothing_in_its_place(program):
-    done = run_script(program, "--device", "gpu", CUDA_VISIBLE_DEVICES="")
-    assert (done.returncode, done.stdout) == (2, "")
+    done = run_script(program, "--device", "gpu", expect=2, CUDA_VISIBLE_DEVICES="")
+    assert done.stdout == ""
     assert "finds no GPU" in done.stderr
-
-
-def test_the_script_gives_every_figure_as_json(program):
-    done = run_script(program, "--json")
-    assert done.returncode == 0, done.stderr
-    (job,) = json.loads(done.stdout)["jobs"]
-    assert {who: len(speeds) for who, speeds in job["speeds"].items()} == {
-        "gpurun": 1,
-        "PyTorch": 1,
-    }
 
 
 def test_two_workers_are_timed_beside_one_and_ddp_and_can_be_drawn(program, tmp_path):
     done = run_script(program, "--workers", "2", "--json")
-    assert done.returncode == 0, done.stderr
     (job,) = json.loads(done.stdout)["jobs"]
     assert list(job["speeds"]) == ["gpurun", "one worker", "apart", "DDP"]
     assert all(speed > 0 for (speed,) in job["speeds"].values())
@@ -101,20 +83,21 @@ def test_the_memory_of_a_command_includes_its_childrens():
 
 
 def test_the_script_prints_a_row_for_the_chosen_job(program):
-    done = run_script(program)
-    assert done.returncode == 0, done.stderr
-    output = done.stdout
-    job, data, ours, theirs, ratio, _ = (
-        output.splitlines()[-1].replace(",", "").strip("|").split("|")
-    )
-    assert (job.strip(), data.strip()) == ("wide", "generated")
-    assert float(ratio.strip("x ")) == pytest.approx(
-        float(ours) / float(theirs), rel=0.02, abs=0.01
-    )
+    lines = run_script(program).stdout.replace(",", "").splitlines()
+    heading, _, row = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines[-3:])
+    assert heading == ["Job", "Data", "gpurun", "PyTorch", "Ratio", "Range"]
+    job, data, ours, theirs, ratio, _ = row
+    assert (job, data) == ("wide", "generated")
+    assert float(ratio.strip("x")) == pytest.approx(float(ours) / float(theirs), rel=0.02, abs=0.01)
+
+
+def test_the_benchmark_of_preparation_runs(program):
+    words = [ROOT / "scripts/benchmark-tables", "mixed", "--megabytes=1", "--repeats=1"]
+    assert "of pandas' time" in call(*words, env=script_environment(program)).stdout
 
 
 def test_the_scaling_model_counts_the_work_that_gpurun_reports(gpurun):
-    job = yaml.safe_load((ROOT / "benchmarks/jobs/wide.yaml").read_text())
+    job = datasets.read_job("wide")
     datasets.DATASETS["wide"](gpurun.folder, job["data"])
     run = gpurun.train(job, {"train.max_steps": 5})
     work = scaling.count_work("wide")

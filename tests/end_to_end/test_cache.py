@@ -2,15 +2,14 @@
 
 import json
 import os
-import shutil
 import signal
-import subprocess
-import time
 
 import pytest
 
-from harness import DEADLINE
+from confinement import with_own_mounts
+from harness import call
 from samples import write_table
+from scripts.processes import wait_until
 
 SHORT = {"train.max_steps": 3}
 WITHOUT_LOCKS = """
@@ -38,8 +37,7 @@ def slow_job(gpurun, request):
     """A job that takes a moment to prepare, also as on a file system that has no flock."""
     if request.param == "without locks":
         library = gpurun.folder / "without_locks.so"
-        command = ["cc", "-shared", "-x", "c", "-", "-o", library]
-        subprocess.run(command, input=WITHOUT_LOCKS, text=True, check=True, timeout=DEADLINE)
+        call("cc", "-shared", "-x", "c", "-", "-o", library, input=WITHOUT_LOCKS)
         gpurun.env["LD_PRELOAD"] = str(library)
     job = homes(gpurun, rows=100)
     header, rows = (gpurun.folder / "homes.csv").read_text().split("\n", 1)
@@ -50,11 +48,12 @@ def slow_job(gpurun, request):
 def caught_preparing(gpurun, job):
     """A process that is stopped in the middle of its preparation."""
     process = gpurun.start("plan", job, "--json")
-    end = time.monotonic() + DEADLINE
-    while not any(path.stat().st_size for path in gpurun.folder.glob("cache/gpurun/*.claim")):
+
+    def claimed():
         assert process.poll() is None
-        assert time.monotonic() < end
-        time.sleep(0.001)
+        return any(path.stat().st_size for path in gpurun.folder.glob("cache/gpurun/*.claim"))
+
+    wait_until(claimed, "claim", pause=0.001)
     process.send_signal(signal.SIGSTOP)
     assert not stores(gpurun)
     return process
@@ -131,10 +130,6 @@ def test_without_a_home_folder_the_temporary_one_is_the_cache(gpurun):
 @pytest.mark.parametrize("mount", ["ro", "size=8k"])
 def test_where_no_cache_can_be_written_nothing_is_left_behind(gpurun, mount):
     """Home and the temporary folder are read-only or tiny, as they can be in a container."""
-    unshare = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-    trial = [*unshare, "mount", "-t", "tmpfs", "none", gpurun.folder]
-    if not shutil.which("unshare") or subprocess.run(trial, check=False).returncode != 0:
-        pytest.skip("this user cannot mount file systems in a namespace")
     job = gpurun.write_job(homes(gpurun) | {"train": {"max_steps": 3}})
     for name in ("cache", "tmp"):
         (gpurun.folder / name).mkdir()
@@ -142,9 +137,8 @@ def test_where_no_cache_can_be_written_nothing_is_left_behind(gpurun, mount):
     before = set(gpurun.folder.iterdir())
 
     script = f'for d in cache tmp; do mount -t tmpfs -o {mount} none $d || exit; done; exec "$@"'
-    words = [*unshare[1:], "sh", "-c", script, "sh", gpurun.program, job, "--output", "run"]
-    gpurun.program = "unshare"
-    run = gpurun.run(*words)
+    words = [*with_own_mounts(script), gpurun.program, job, "--output", "run"]
+    run = call(*words, cwd=gpurun.folder, env=gpurun.env)
     assert f"lies on the disk of {gpurun.folder} until this run ends" in run.stderr
     assert set(gpurun.folder.iterdir()) - before == {gpurun.folder / "run"}
     assert not list(gpurun.folder.glob("run/**/.gpurun*"))

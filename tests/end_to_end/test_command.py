@@ -7,18 +7,10 @@ import time
 
 import pytest
 
-from live_run import processes_of, wait_until
-from programs import (
-    DUMP,
-    MEETS,
-    await_logs,
-    dumped,
-    log_of,
-    python_job,
-    shell_job,
-    start_ready,
-    summary_of,
-)
+from harness import summary_of
+from live_run import processes_of
+from programs import DUMP, MEETS, await_logs, dumped, log_of, python_job, shell_job, start_ready
+from scripts.processes import wait_until
 
 
 def test_workers_get_torchruns_variables_whatever_was_inherited(gpurun):

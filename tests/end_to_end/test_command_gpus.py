@@ -7,8 +7,9 @@ import time
 import pytest
 
 from gpu_jobs import FOUR, causes
-from live_run import wait_until
-from programs import DUMP, dumped, python_job, shell_job, start_ready, summary_of
+from harness import summary_of
+from programs import DUMP, dumped, python_job, shell_job, start_ready
+from scripts.processes import wait_until
 
 # It holds 64 MiB on the GPU that LOCAL_RANK numbers, from a child of its own, until `go` exists.
 HOLDS = """

@@ -7,8 +7,10 @@ import time
 
 import pytest
 
-from live_run import processes_of, status_of, wait_until
-from programs import MEETS, await_logs, log_of, python_job, shell_job, start_ready, summary_of
+from harness import summary_of
+from live_run import processes_of
+from programs import MEETS, await_logs, log_of, python_job, shell_job, start_ready
+from scripts.processes import parent_of, wait_until
 
 # One descendant leaves its session, and one its parent as well.
 DETACHES = "setsid sleep 600 & (setsid sleep 600 &); echo ready; exec sleep 600"
@@ -184,7 +186,7 @@ def test_user_signals_are_passed_on_and_stop_nothing(gpurun, name, to_agent):
     script = f"sleep 600 & trap 'echo heard' {name}; echo ready; "
     script += "until test -e go; do sleep 0.02; done; kill $!"  # Its child has no handler.
     process, folder = start_ready(gpurun, shell_job(script, 2, recovery={"grace": "0s"}), 2)
-    target = status_of(pid_of(folder, 0))[1] if to_agent else process.pid
+    target = parent_of(pid_of(folder, 0)) if to_agent else process.pid
     os.kill(target, getattr(signal, f"SIG{name}"))
     await_logs(folder, 2, "heard")
     (gpurun.folder / "go").touch()
@@ -196,7 +198,7 @@ def test_no_descendant_survives_a_kill(gpurun, victims):
     process, folder = start_ready(gpurun, shell_job(DETACHES, 2), 2)
     wait_until(lambda: len(processes_of(gpurun)) >= 9, "descendants")
     worker = pid_of(folder, 1)
-    pids = {"worker": worker, "agent": status_of(worker)[1], "gpurun": process.pid}
+    pids = {"worker": worker, "agent": parent_of(worker), "gpurun": process.pid}
     for number in (signal.SIGSTOP, signal.SIGKILL):  # So that neither can act on the other's end.
         for victim in victims.split():
             os.kill(pids[victim], number)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gpu_jobs import causes
 from samples import array_job, arrays, save_arrays
 
 ROWS = 1000
@@ -166,11 +167,11 @@ def test_a_large_set_is_judged_by_a_sample_and_a_run_repeats_the_warning(gpurun,
     assert list(warnings(gpurun, job)) == ["missing_value_code"]
     run = gpurun.train(job)
     assert "warning: 9999 is" in run.stderr
-    assert "missing_value_code" in [warning["cause"] for warning in run.summary["warnings"]]
+    assert "missing_value_code" in causes(run.summary, "warnings")
 
 
 @pytest.mark.parametrize(
-    ("file", "target", "causes"),
+    ("file", "target", "expected"),
     [
         ("california-housing/housing.csv", "median_house_value", []),
         ("iris/iris.data", "c5", []),
@@ -182,7 +183,7 @@ def test_a_large_set_is_judged_by_a_sample_and_a_run_repeats_the_warning(gpurun,
         ("adult/adult.data", "c15", ["missing_value_code"]),
     ],
 )
-def test_public_tables_raise_no_false_alarm(gpurun, shared, file, target, causes):
+def test_public_tables_raise_no_false_alarm(gpurun, shared, file, target, expected):
     job = {"data": {"train": str(shared / "data" / file), "target": target}}
     for seed in range(3):
-        assert list(warnings(gpurun, job, {"train.seed": seed})) == causes
+        assert list(warnings(gpurun, job, {"train.seed": seed})) == expected

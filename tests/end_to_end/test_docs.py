@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 from causes import all_causes
-from harness import ROOT
 from image_samples import write_classes
 from samples import write_reviews, write_table
+from scripts.commands import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```yaml\n(.*?)^```", re.MULTILINE | re.DOTALL)

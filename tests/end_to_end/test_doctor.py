@@ -6,13 +6,15 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from harness import DEADLINE, ROOT, SIMULATE_GPUS
+from gpu_jobs import causes
+from harness import DEADLINE, SIMULATE_GPUS, call
+from live_run import processes_of
+from scripts.commands import ROOT
+from scripts.processes import read_proc, wait_until
 
 JOB = {
     "data": {"train": str(ROOT / "configs/data/rentals.csv"), "target": "rentals"},
@@ -26,39 +28,13 @@ def findings(gpurun, *arguments, expect=0):
     return json.loads(gpurun.run("doctor", *arguments, "--json", expect=expect).stdout)
 
 
-def causes(found):
-    return [problem["cause"] for problem in found["problems"]]
-
-
 def assert_reads(text, cause, message, remedy):
     """The report has the cause, with a message and a remedy that match these patterns."""
     assert re.search(rf"^  {cause}: .*{message}.*\n    fix: .*{remedy}", text, re.MULTILINE), text
 
 
-def simulated_variable(gpurun, cards, name):
-    command = [SIMULATE_GPUS, cards, "--", "printenv", name]
-    return subprocess.check_output(command, env=gpurun.env, text=True, timeout=DEADLINE).strip()
-
-
 def probes_of(gpurun):
-    """The living probes that this test has started, which alone have its cache."""
-    mark = f"XDG_CACHE_HOME={gpurun.env['XDG_CACHE_HOME']}\0".encode()
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            is_probe = (process / "comm").read_text() == "gpurun-probe\n"
-            if is_probe and mark in (process / "environ").read_bytes():
-                found.append(int(process.name))
-        except OSError:
-            continue
-    return found
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + DEADLINE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    return [pid for pid in processes_of(gpurun) if read_proc(pid, "comm") == "gpurun-probe\n"]
 
 
 def test_a_healthy_host(gpurun):
@@ -150,7 +126,7 @@ def test_cuda_visible_devices(gpurun):
     gpurun.env["CUDA_VISIBLE_DEVICES"] = "1"
     found = findings(gpurun)
     assert [(gpu["index"], gpu["capability"]) for gpu in found["gpus"]] == [(0, "8.6")]
-    assert causes(found) == []
+    assert causes(found, "problems") == []
     assert re.search("leaves out GPU-.*H100", found["notices"][0]["message"])
 
 
@@ -165,7 +141,7 @@ def test_cuda_12_serves_an_older_driver_or_card(gpurun, cards):
     found = findings(gpurun.simulate(cards))
     assert found["gpus"][0]["cublas"]["path"].endswith("libcublasLt.so.12")
     assert found["gpus"][0]["kernels"] == "portable PTX"
-    assert causes(found) == []
+    assert causes(found, "problems") == []
 
 
 def test_the_oldest_card_works_without_libraries(gpurun):
@@ -175,7 +151,8 @@ def test_the_oldest_card_works_without_libraries(gpurun):
 
 def test_a_card_older_than_that_is_unsupported(gpurun):
     gpurun.simulate("grid-k1")
-    card = simulated_variable(gpurun, "grid-k1", "GPURUN_SIMULATED_CARDS")
+    words = ["printenv", "GPURUN_SIMULATED_CARDS"]
+    card = call(SIMULATE_GPUS, "grid-k1", "--", *words, env=gpurun.env).stdout.strip()
     env = {"GPURUN_SIMULATED_CARDS": card.replace("capability=30", "capability=21")}
     text = gpurun.run("doctor", gpurun.write_job(JOB | {"env": env}), expect=3).stdout
     assert_reads(text, "unsupported_device", r"capability 2\.1.* needs 3\.0", "newer card")
@@ -207,7 +184,7 @@ def test_a_failing_library_costs_only_itself(gpurun, fault, lost, kept, message)
     found = findings(gpurun.simulate("h100", fault=fault))
     assert found["gpus"][0][lost] is None
     assert found["gpus"][0][kept] is not None
-    assert causes(found) == ["library_failed"]
+    assert causes(found, "problems") == ["library_failed"]
     assert re.search(f"slower kernels.*{message}", found["problems"][0]["message"])
 
 
@@ -218,7 +195,7 @@ def test_the_next_copy_of_a_library_is_tried(gpurun, tmp_path):
     found = findings(gpurun.simulate("h100"), gpurun.write_job(JOB | {"env": env}))
     for library in (found["gpus"][0]["cublas"], found["gpus"][0]["cudnn"], found["nccl"]):
         assert Path(library["path"]).parent != tmp_path
-    assert causes(found) == []
+    assert causes(found, "problems") == []
 
 
 @pytest.mark.parametrize(
@@ -234,7 +211,7 @@ def test_links_are_tested_in_the_order_of_a_run(gpurun, fault, works, remedy, co
         gpurun.env["GPURUN_PROBE_TIMEOUT"] = SHORT_TIMEOUT
     found = findings(gpurun.simulate("h100,h100", fault=fault), gpurun.write_job(JOB))
     assert [link["works"] for link in found["links"]] == works
-    assert set(causes(found)) == {"collective_failed"}
+    assert set(causes(found, "problems")) == {"collective_failed"}
     assert "internal error" not in json.dumps(found)
     assert remedy in found["problems"][-1]["remedy"]
     assert found["plan"]["communicator"] == communicator
@@ -258,9 +235,9 @@ def test_a_job_that_cannot_run_still_gets_the_findings(gpurun):
 def test_no_probe_outlives_a_killed_gpurun(gpurun, command):
     gpurun.env["GPURUN_PROBE_TIMEOUT"] = str(2 * DEADLINE)
     process = gpurun.simulate("h100:hangs").start(command, gpurun.write_job(JOB))
-    wait_until(lambda: probes_of(gpurun))
+    wait_until(lambda: probes_of(gpurun), "probe")
     process.kill()
-    wait_until(lambda: not probes_of(gpurun))
+    wait_until(lambda: not probes_of(gpurun), "end of the probes")
 
 
 def test_a_hung_nvml_costs_only_its_figures(gpurun, tmp_path):

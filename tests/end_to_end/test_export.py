@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 import yaml
 
-from harness import ROOT
 from predictions import BRIEF, SMALL, predict, train_on_reviews, write_images
 from samples import array_job, arrays
+from scripts.commands import ROOT
 
 FAMILIES = yaml.safe_load(Path(__file__).with_name("models.yaml").read_text())
 MODELS = {f"{kind}-{name}": one for kind, all_ in FAMILIES.items() for name, one in all_.items()}

@@ -5,14 +5,13 @@ from collections import Counter
 
 import pytest
 
-from agreement import assert_agree, assert_moved, distance
-from gpu_jobs import causes, gpus_of, train
+from agreement import assert_agree, train_reference
+from gpu_jobs import ONLY_GPUS, causes, gpus_of, train
 from harness import Gpurun
 from samples import array_job, arrays, write_table
+from scripts.gpu_check.weights import IN_BF16, distance
 
 FOUR_K1 = "grid-k1,grid-k1,grid-k1,grid-k1"
-ONLY_GPUS = {"resources.device": "gpu"}
-UNTRAINED = {"train.max_steps": 1, "train.learning_rate": 1e-9}
 CNN = [
     {"conv2d": {"filters": 6, "kernel": 3, "activation": "tanh"}},
     {"conv2d": {"filters": 4, "kernel": 3, "stride": 2, "padding": "same", "bias": False}},
@@ -31,9 +30,7 @@ def cnn_job(gpurun, **settings):
 def on_cpu(program, tmp_path_factory):
     """The weights that `cnn_job` must reach."""
     gpurun = Gpurun(program, tmp_path_factory.mktemp("cpu"))
-    weights = gpurun.train(cnn_job(gpurun)).weights
-    assert_moved(weights, gpurun.train(cnn_job(gpurun), UNTRAINED).weights)
-    return weights
+    return train_reference(gpurun, cnn_job(gpurun)).weights
 
 
 def calls_of_workers(folder):
@@ -56,8 +53,7 @@ def libraries_of(run):
 
 
 def check_four_k1s(gpurun, job, settings):
-    on_cpu = gpurun.train(job, settings)
-    assert_moved(on_cpu.weights, gpurun.train(job, settings | UNTRAINED).weights)
+    on_cpu = train_reference(gpurun, job, settings)
     gpurun.simulate(FOUR_K1, record=gpurun.folder / "calls")
     run = train(gpurun, job, settings | ONLY_GPUS)
     assert_agree(run.weights, on_cpu.weights)
@@ -171,10 +167,6 @@ def test_the_portable_ptx_can_be_chosen(gpurun):
     assert "'old' is neither auto nor ptx" in plan("old", 2).stderr
 
 
-# Its eight bits leave the weights this near to fp32's, and they move more than ten times as far.
-BF16 = 5e-3
-
-
 @pytest.mark.parametrize(
     ("cards", "without", "settings"),
     [("rtx3060,h100", None, {"resources.balance": "even"}), ("rtx3060", "cublas,cudnn", {})],
@@ -184,7 +176,7 @@ def test_bf16_learns_nearly_what_fp32_does(gpurun, on_cpu, cards, without, setti
     run = train(gpurun, cnn_job(gpurun, precision="bf16"), settings)
     assert run.summary["precision"] == run.resolved_job["train"]["precision"] == "bf16"
     assert "Precision: bf16" in run.stderr
-    assert 1e-5 < distance(run.weights, on_cpu) <= BF16
+    assert 1e-5 < distance(run.weights, on_cpu) <= IN_BF16
     # The master weights keep the bits that bfloat16 lacks.
     assert all((w.view("uint32") & 0xFFFF).any() for w in run.weights.values())
     for worker in run.summary["workers"]:
@@ -208,7 +200,7 @@ def test_bf16_in_micro_batches_resumes_exactly_and_scores_the_saved_weights(gpur
     exact = gpurun.train(job)
     job["train"]["precision"] = "bf16"
     whole = train(gpurun.simulate("rtx3060"), job)
-    assert_agree(whole.weights, exact.weights, BF16)
+    assert_agree(whole.weights, exact.weights, IN_BF16)
     assert whole.summary["test"]["rmse"] == pytest.approx(exact.summary["test"]["rmse"], rel=0.01)
 
     part = train(gpurun, job, {"train.max_steps": 3})
@@ -235,8 +227,7 @@ def test_bf16_keeps_no_copy_of_an_embedding(gpurun):
 )
 def test_elsewhere_bf16_falls_back_to_fp32_and_says_so(gpurun, on_cpu, cards, why):
     job = cnn_job(gpurun, precision="bf16")
-    run = train(gpurun.simulate(cards), job, {"resources.balance": "even"}) if cards else None
-    run = run or gpurun.train(job)
+    run = train(gpurun.simulate(cards), job, {"resources.balance": "even"})
     assert run.summary["precision"] == "fp32"
     assert "bf16_unavailable" in causes(run.summary, "notices")
     assert why in run.stderr

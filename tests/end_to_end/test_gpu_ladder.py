@@ -3,9 +3,7 @@
 import pytest
 
 from agreement import assert_agree
-from gpu_jobs import causes, convolution_job, dense_job, gpus_of, train
-
-GPU_OR_NOTHING = {"resources.device": "gpu"}
+from gpu_jobs import ONLY_GPUS, causes, convolution_job, dense_job, gpus_of, train
 
 
 @pytest.mark.parametrize(
@@ -32,7 +30,7 @@ def test_three_gpus_finish_where_the_fourth_is_faulty(gpurun, fault, cause):
     assert "Device: 3 of 4 GPUs" in run.stderr
     assert fallback["remedy"] in run.stderr
 
-    refused = train(gpurun, job, GPU_OR_NOTHING, expect=3)
+    refused = train(gpurun, job, ONLY_GPUS, expect=3)
     assert "GPU 2 (" in refused.stderr
     assert not refused.folder.exists()
 
@@ -51,7 +49,7 @@ def test_without_a_gpu_one_line_says_why_and_the_cpu_trains(gpurun, fault, cause
     assert (causes(run.summary), gpus_of(run.summary)) == ([cause], [None])
     why = run.summary["fallbacks"][0]["message"]
     assert f"Device: the CPU, with 1 worker; {why}\n" in run.stderr
-    assert why in train(gpurun, job, GPU_OR_NOTHING, expect=3).stderr
+    assert why in train(gpurun, job, ONLY_GPUS, expect=3).stderr
 
 
 def test_gpus_are_chosen_within_those_that_are_visible(gpurun):
@@ -92,7 +90,7 @@ def test_a_gpu_that_fails_after_its_test_is_dropped(gpurun):
     run = train(gpurun, job)
     assert (causes(run.summary), gpus_of(run.summary)) == (["out_of_memory"], [0, 2])
     assert "passed its test, but failed before the first step" in run.stderr
-    refused = train(gpurun, job, GPU_OR_NOTHING, expect=3)
+    refused = train(gpurun, job, ONLY_GPUS, expect=3)
     assert refused.summary["error"]["cause"] == "missing_resource"
     assert "GPU 1 (" in refused.summary["error"]["message"]
 
@@ -112,7 +110,7 @@ def test_a_gpu_that_dies_is_named_and_its_peers_are_not(gpurun, without):
 def test_a_faulty_library_costs_only_speed(gpurun, fault):
     job = convolution_job(gpurun)
     on_cpu = gpurun.train(job)
-    run = train(gpurun.simulate("h100", fault=fault), job, GPU_OR_NOTHING)
+    run = train(gpurun.simulate("h100", fault=fault), job, ONLY_GPUS)
     assert (causes(run.summary), gpus_of(run.summary)) == (["library_failed"], [0])
     assert_agree(run.weights, on_cpu.weights)
 

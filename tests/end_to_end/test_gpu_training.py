@@ -1,23 +1,22 @@
 """On simulated GPUs, with any libraries and memory, a job learns what it does on the CPU."""
 
 import contextlib
-import json
 import os
 import pty
 import re
 import select
 import signal
 import termios
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from agreement import assert_agree, assert_moved
+from agreement import assert_agree, train_reference
 from gpu_jobs import DENSE, FOUR, causes, convolution_job, dense_job, gpus_of, train
-from harness import Gpurun
-from live_run import environment_of, finish, start_training, wait_until
+from harness import Gpurun, summary_of
+from live_run import finish, start_training
 from samples import array_job, arrays
+from scripts.processes import environment_of, read_proc, wait_until
 
 MIB = 1 << 20
 
@@ -26,11 +25,7 @@ MIB = 1 << 20
 def on_cpu(program, tmp_path_factory):
     """The weights that `convolution_job` must reach."""
     gpurun = Gpurun(program, tmp_path_factory.mktemp("cpu"))
-    job = convolution_job(gpurun)
-    weights = gpurun.train(job).weights
-    untrained = gpurun.train(job, {"train.max_steps": 1, "train.learning_rate": 1e-9})
-    assert_moved(weights, untrained.weights)
-    return weights
+    return train_reference(gpurun, convolution_job(gpurun)).weights
 
 
 def test_an_unchanged_job_uses_four_gpus_and_nccl(gpurun, on_cpu):
@@ -96,8 +91,8 @@ def test_a_crash_within_nccls_start_is_put_down_to_nccl(gpurun):
 
     def has_loaded_nccl():
         with contextlib.suppress(FileNotFoundError):
-            pid = json.loads((folder / "summary.json").read_text())["workers"][1]["pid"]
-            return "libnccl" in Path(f"/proc/{pid}/maps").read_text() and pid
+            pid = summary_of(folder)["workers"][1]["pid"]
+            return "libnccl" in read_proc(pid, "maps") and pid
 
     os.kill(wait_until(has_loaded_nccl, "start of NCCL"), signal.SIGABRT)
     run = gpurun.finish(process)

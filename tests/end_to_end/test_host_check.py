@@ -1,8 +1,6 @@
 """scripts/gpu-check passes a sound host, and nothing else."""
 
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,14 +8,16 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from harness import ROOT
-from live_run import status_of, wait_until
+from confinement import with_own_mounts
+from harness import NO_SIMULATION, SIMULATE_GPUS, call, script_environment
+from scripts.commands import ROOT
 from scripts.gpu_check import conformance, speed, training
 from scripts.gpu_check.check import Check, Gpu, Host, run_checks
 from scripts.gpu_check.jobs import TEXT, make_job
 from scripts.gpu_check.outcome import Failure, Slow
 from scripts.gpu_check.programs import Programs
 from scripts.gpu_check.shell import Shell
+from scripts.processes import state_of, wait_until
 
 SCRIPT = ROOT / "scripts/gpu-check"
 DEADLINE = 300  # seconds
@@ -43,22 +43,15 @@ def build(program):
 
 
 @pytest.fixture
-def run(build, tmp_path):
+def run(program, build, tmp_path):
     """Runs a command in the test's folder, and skips where it needs what was not built."""
 
     def run(*command, expect):
-        variables = {"GPURUN_BUILD_DIR": str(build), "GPURUN_PYTHON": sys.executable}
-        done = subprocess.run(
-            command,
-            cwd=tmp_path,
-            env=os.environ | variables,
-            capture_output=True,
-            text=True,
-            timeout=DEADLINE,
-        )
-        if done.returncode == 77:
+        environment = script_environment(program)
+        done = call(*command, cwd=tmp_path, env=environment, expect=None, deadline=DEADLINE)
+        if done.code == NO_SIMULATION:
             pytest.skip(done.stderr)
-        assert done.returncode == expect, done.stdout + done.stderr
+        assert done.code == expect, done.stdout + done.stderr
         return done
 
     return run
@@ -70,7 +63,7 @@ def simulated(build):
     for library in ("cublas", "cudnn", "nccl"):
         if not any(build.glob(f"simulated_gpu/cuda13/{library}/lib*")):
             pytest.skip(f"the simulated {library} is not built in {build}")
-    return lambda cards, *options: [ROOT / "scripts/simulate-gpus", cards, *options, "--"]
+    return lambda cards, *options: [SIMULATE_GPUS, cards, *options, "--"]
 
 
 def checks_in(folder):
@@ -92,7 +85,7 @@ def write_script(path, text):
 
 
 def what_a_bare_host_lacks(build):
-    listing = subprocess.check_output(["ldd", build / "bin/gpurun-trainer"], text=True)
+    listing = call("ldd", build / "bin/gpurun-trainer").stdout
     needed = [Path(word) for word in listing.split() if word.startswith("/")]
     # `mount` and Python need the others too.
     kept = ("ld-", "libc.", "libm.", "libz.", "libstdc++", "libgcc_s", "libudev")
@@ -117,17 +110,14 @@ def bare_python(folder, cuda_folders):
 
 
 def test_the_bundle_passes_on_a_host_with_only_a_driver_and_python(run, simulated, build, tmp_path):
-    namespace = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-    trial = subprocess.run([*namespace, "sh", "-c", HIDE, "-", tmp_path, "--", "true"], check=False)
-    if trial.returncode != 0:
-        pytest.skip("this user may not make a mount namespace")
+    hiding = with_own_mounts(HIDE)
     cuda = run(*simulated("h100"), "printenv", "GPURUN_CUDA_LIBRARY_PATH", expect=0).stdout
     python = bare_python(tmp_path, cuda.strip().split(":"))
 
     run(SCRIPT, "--pack", "packed", expect=0)
     bundle = (tmp_path / "packed").rename(tmp_path / "moved elsewhere")
     assert sum(file.stat().st_size for file in bundle.iterdir()) < 50 << 20
-    bare = [*simulated("h100"), *namespace, "sh", "-c", HIDE, "-", *what_a_bare_host_lacks(build)]
+    bare = [*simulated("h100"), *hiding, *what_a_bare_host_lacks(build)]
     bare += ["--", "env", "-u", "GPURUN_CUDA_LIBRARY_PATH", f"GPURUN_PYTHON={python}"]
     table = run(*bare, bundle / "gpu-check", "--output", "out", *QUICK, expect=0).stdout
 
@@ -225,13 +215,8 @@ def test_a_late_check_is_stopped_with_its_children_and_the_next_one_runs(host, t
     assert "time limit" in rows[0].details
     assert "\nbegun\n" in (tmp_path / "step.log").read_text()
 
-    def ended():
-        try:
-            return status_of(int((tmp_path / "child").read_text()))[0] == "Z"
-        except OSError:
-            return True
-
-    wait_until(ended, "end of the child")
+    child = int((tmp_path / "child").read_text())
+    wait_until(lambda: state_of(child) in ("Z", ""), "end of the child")
     (row,) = run_checks({"step": checks[2:]}, host, tmp_path, 0, 1)
     assert (row.result, "no time was left" in row.details) == ("FAIL", True)
 

@@ -1,13 +1,13 @@
 """Image files become the pixels that Pillow, an independent decoder, finds in them."""
 
 import struct
-import subprocess
 import zlib
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from harness import call
 from image_samples import bmp, by_gpurun, by_pillow, picture, write_classes
 
 SIZE = (23, 37)
@@ -164,6 +164,5 @@ def test_too_many_pixels_are_refused_under_a_memory_cap(gpurun):
 
     job = gpurun.write_job({"data": {"train": "pets"}, "resources": {"device": "cpu"}})
     capped = ["prlimit", f"--data={200 << 20}", gpurun.program, "plan", job]
-    run = subprocess.run(capped, env=gpurun.env, capture_output=True, text=True, timeout=30)
-    assert run.returncode == 2
+    run = call(*capped, env=gpurun.env, expect=2, deadline=30)
     assert run.stderr.count("the limits are 268,435,456 pixels") == 3

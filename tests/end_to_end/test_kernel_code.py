@@ -3,23 +3,16 @@
 import importlib.metadata
 import re
 import struct
-import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import DEADLINE
+from harness import call
 
 LEAST_MULTIPLY_ADDS = 0.75
 MATMULS = [f"matmul_{tile}_{kind}" for tile in ("large", "small") for kind in ("f32", "bf16")]
 INSTRUCTION = re.compile(r"\s+/\*\w+\*/\s+(?:@!?U?P\w+\s+)?([A-Z]\w+)(?:.*`\((\.L\w+)\))?")
-
-
-def call(*command):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE, check=False)
-    assert done.returncode == 0, done.stderr
-    return done.stdout + done.stderr
 
 
 def tool_of(package, name):
@@ -38,7 +31,7 @@ def image_of(program, name, compiler):
 
 
 def targets_of(ptxas):
-    return {int(number) for number in re.findall(r"'sm_(\d+)'", call(ptxas, "--help"))}
+    return {int(number) for number in re.findall(r"'sm_(\d+)'", call(ptxas, "--help").stdout)}
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +65,7 @@ def spilling_kernels(report, target):
 
 def disassemble(cubin):
     """Each kernel's lines."""
-    text = call(tool_of("nvidia-cuda-nvdisasm", "nvdisasm"), "--print-code", cubin)
+    text = call(tool_of("nvidia-cuda-nvdisasm", "nvdisasm"), "--print-code", cubin).stdout
     _, *parts = re.split(r"^\.text\.(\w+):$", text, flags=re.MULTILINE)
     return {name: code.splitlines() for name, code in zip(parts[::2], parts[1::2], strict=True)}
 
@@ -110,7 +103,7 @@ def test_every_target_accepts_the_portable_ptx(ptx, assemblers, tmp_path):
 
 def check_portable_ptx(ptx, ptxas, target, folder):
     cubin = folder / "kernels.cubin"
-    report = call(ptxas, "-v", f"-arch=sm_{target}", ptx, "-o", cubin)
+    report = call(ptxas, "-v", f"-arch=sm_{target}", ptx, "-o", cubin).stderr
     assert spilling_kernels(report, target) == [], target
     if target >= 75:  # nvdisasm has dropped the others.
         assert_mostly_multiply_adds(disassemble(cubin), target)
@@ -133,7 +126,7 @@ def test_what_a_grid_k1_runs_fits_its_63_registers(ptx, assemblers, tmp_path):
     (tmp_path / "k1.ptx").write_text(re.sub(bounds, ".maxnreg 63\n", ptx.read_text()))
     target = min(assemblers)
     options = ["-v", f"-arch=sm_{target}", "-o", tmp_path / "k1.cubin"]
-    report = call(assemblers[target], *options, tmp_path / "k1.ptx")
+    report = call(assemblers[target], *options, tmp_path / "k1.ptx").stderr
     assert max(map(int, re.findall(r"Used (\d+) registers", report))) <= 63
     assert spilling_kernels(report, 30) == []
 

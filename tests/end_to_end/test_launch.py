@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from harness import summary_of
 from live_run import processes_of
 from programs import (
     MEETS,
@@ -13,7 +14,6 @@ from programs import (
     SCRIPTS,
     await_logs,
     log_of,
-    summary_of,
     variables_in,
     weights_under_torchrun,
 )

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import DEADLINE, Gpurun
+from harness import DEADLINE, Gpurun, call
 
 PREAMBLES = {
     "bash": ["bash", "--norc", "--noprofile", "-i"],
@@ -35,8 +35,7 @@ COMPLETED = {
 @pytest.fixture(scope="module")
 def prefix(program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("prefix")
-    words = ["cmake", "--install", program.parents[1], "--prefix", folder]
-    subprocess.run(words, check=True, capture_output=True, timeout=DEADLINE)
+    call("cmake", "--install", program.parents[1], "--prefix", folder)
     return folder
 
 
@@ -83,14 +82,8 @@ def test_a_tab_completes_commands_options_keys_and_files(prefix, tmp_path, shell
 def test_the_man_page_has_every_command_option_and_key(prefix, tmp_path):
     if not shutil.which("man"):
         pytest.skip("man is not installed: run scripts/setup --tests")
-    shown = subprocess.run(
-        ["man", "--warnings", "--local-file", prefix / "share/man/man1/gpurun.1"],
-        env=os.environ | {"MANWIDTH": "100"},
-        capture_output=True,
-        text=True,
-        check=True,
-        timeout=DEADLINE,
-    )
+    page = prefix / "share/man/man1/gpurun.1"
+    shown = call("man", "--warnings", "--local-file", page, env=os.environ | {"MANWIDTH": "100"})
     assert shown.stderr == ""
     gpurun = Gpurun(prefix / "bin/gpurun", tmp_path)
     listing = gpurun.run("--help").stdout.lower().partition("subcommands:")[2].partition("\n\n")[0]

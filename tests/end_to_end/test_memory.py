@@ -1,15 +1,13 @@
 """Memory is known before the first step, and a batch that does not fit is split."""
 
-import json
 import re
-import subprocess
 import sys
 
 import numpy as np
 import pytest
 
 from agreement import assert_agree
-from harness import DEADLINE
+from harness import call, summary_of
 from samples import array_job, arrays
 
 LAYERS = {
@@ -56,9 +54,8 @@ def test_the_system_sees_the_planned_bytes_too(gpurun):
         folder = gpurun.folder / f"run-{micro_batch}"
         command = [sys.executable, "-c", PEAK_RESIDENT_BYTES, gpurun.program, path]
         command += ["--set", f"train.micro_batch={micro_batch}", "--output", folder]
-        resident = int(subprocess.check_output(command, env=gpurun.env, timeout=DEADLINE))
-        summary = json.loads((folder / "summary.json").read_text())
-        return summary["workers"][0]["planned_bytes"], resident
+        resident = int(call(*command, env=gpurun.env).stdout)
+        return summary_of(folder)["workers"][0]["planned_bytes"], resident
 
     # The difference leaves out the libraries and the data, which are the same in both runs.
     small, large = planned_and_resident(100), planned_and_resident(2000)

@@ -12,6 +12,7 @@ from gpu_jobs import causes, convolution_job, dense_job, gpus_of
 from live_run import start_training
 from resumable import assert_identical, cut_at, run_in
 from samples import array_job, arrays
+from scripts.commands import settings
 
 WIDE = [{"dense": {"units": 256, "activation": "tanh"}}] * 2
 
@@ -82,7 +83,7 @@ def test_bench_times_each_choice_and_its_settings_give_that_choice(gpurun, resou
     assert report["fastest"] in [each["name"] for each in candidates]
     for each in candidates:
         assert each["samples_per_second"] > 0
-        sets = [word for setting in each["set"] for word in ("--set", setting)]
+        sets = settings(*each["set"])
         workers = json.loads(gpurun.run("plan", path, "--json", *sets).stdout)["workers"]
         assert [worker["device"] for worker in workers] == [each["device"]] * each["workers"]
     assert not (gpurun.folder / "runs").exists()

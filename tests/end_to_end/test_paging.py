@@ -1,46 +1,20 @@
 """A data set four times the memory limit is prepared and trained within that limit."""
 
-import os
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from harness import DEADLINE
+from confinement import memory_group
 
 LIMIT = 100_000_000  # bytes
 ROWS, WIDTH = 100_000, 1000  # of float32
 
 
-def own_memory_group():
-    """This process's folder in the cgroup hierarchy that limits memory, and that limit's file."""
-    lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
-    groups = {controllers: path.lstrip("/") for _, controllers, path in lines}
-    if "memory" in groups:
-        return Path("/sys/fs/cgroup/memory") / groups["memory"], "memory.limit_in_bytes"
-    return Path("/sys/fs/cgroup") / groups.get("", ""), "memory.max"
-
-
 @pytest.fixture
 def join_group():
-    """Puts the calling process under `LIMIT`, in a group below this one's."""
-    parent, limit = own_memory_group()
-    group = parent / f"gpurun-test-{os.getpid()}"
-    try:
-        group.mkdir()
-    except OSError as error:
-        pytest.skip(f"this user cannot make a cgroup: {error}")
-    try:
-        if not (group / limit).exists():
-            pytest.skip(f"{parent} does not hand its memory controller down")
-        (group / limit).write_text(str(LIMIT))
-        yield lambda: (group / "cgroup.procs").write_text("0")
-    finally:
-        end = time.monotonic() + DEADLINE
-        while (group / "cgroup.procs").read_text() and time.monotonic() < end:
-            time.sleep(0.05)
-        group.rmdir()
+    with memory_group(LIMIT) as join:
+        yield join
 
 
 def test_a_set_four_times_the_memory_limit_trains_and_waits_for_input(join_group, gpurun):

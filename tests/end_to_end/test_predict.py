@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pytest
 
+from gpu_jobs import causes
 from harness import Gpurun
 from predictions import (
     accuracy,
@@ -235,15 +236,15 @@ def test_the_report_names_the_classes_and_warns_of_a_useless_model(gpurun, run):
         assert "precision" in text
         assert ["house", *map(str, house)] in [line.split() for line in text.splitlines()]
     # The sample is so easy that one column tells the class.
-    assert [warning["cause"] for warning in run.summary["warnings"]] == ["target_leak"]
+    assert causes(run.summary, "warnings") == ["target_leak"]
 
-    for target, causes in [
+    for target, possible in [
         ("kind", {"no_better_than_majority", "one_class_predicted"}),
         ("price", {"no_better_than_mean"}),
     ]:
         blind = train_on_homes(gpurun, target, features=["age"])
         (warning,) = blind.summary["warnings"]
-        assert warning["cause"] in causes
+        assert warning["cause"] in possible
         assert warning["message"] in blind.stderr
         assert warning["message"] in gpurun.run("evaluate", blind.folder, "test.csv").stderr
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from harness import Run
+from harness import RunFolder
 from predictions import BRIEF, accuracy, column, evaluate, predict, rows_of, write_images
 
 SHADES = {"Cat": 40, "big dog": 100, "ému": 160, "ant": 220}
@@ -100,7 +100,7 @@ def test_evaluate_takes_several_class_folders_as_a_job_does(gpurun):
     (gpurun.folder / "kittens").rename(gpurun.folder / "later/Cat/kittens")
     job = {"data": {"train": "pets", "test": "later/*"}, "train": BRIEF}
     gpurun.run(gpurun.write_job(job, "pets.yaml"))
-    run = Run(0, "", "", gpurun.folder / "runs/pets/001")
+    run = RunFolder(gpurun.folder / "runs/pets/001")
     assert evaluate(gpurun, run, "later/Ant", "later/Cat") == run.summary["test"]
     # The job has the name of its data's folder.
     assert len(rows_of(gpurun.run("predict", "pets", "later").stdout)) == 90

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from harness import ROOT, Run
+from harness import RunFolder
 from predictions import (
     BRIEF,
     accuracy,
@@ -21,6 +21,7 @@ from predictions import (
     write_images,
 )
 from samples import array_job, arrays
+from scripts.commands import ROOT
 
 TEXTS = ["a superb, lovely story", "", 'the "plot" was awful', "dull"]
 
@@ -117,7 +118,7 @@ def test_weights_of_the_first_release_predict(gpurun):
     hidden = np.tanh(hidden * norm["weight"] + norm["bias"])
     odds = np.exp(hidden @ weights["output.weight"].T + weights["output.bias"])
 
-    rows = predict(gpurun, Run(0, "", "", gpurun.folder / "expected.safetensors"), "train-x.npy")
+    rows = predict(gpurun, RunFolder(gpurun.folder / "expected.safetensors"), "train-x.npy")
     probabilities = np.array([list(row.values())[1:] for row in rows], dtype=float)
     np.testing.assert_allclose(probabilities, odds / odds.sum(axis=1, keepdims=True), atol=1e-5)
 

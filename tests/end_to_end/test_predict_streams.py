@@ -5,7 +5,6 @@ import select
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,6 +20,7 @@ from predictions import (
     train_on_homes,
     train_on_reviews,
 )
+from scripts.processes import bytes_of
 
 
 def start_filter(gpurun, run, *options):
@@ -72,13 +72,9 @@ def test_a_long_pipe_is_cut_between_rows(gpurun):
     options = ["--keep", "note,size", "--format", "jsonl", "--no-probabilities"]
     stdout = piped(gpurun, text, "predict", run.folder, *options)[0]
     assert stdout.count("\n") == len(lines)
+    # Not in the assertion itself, for which pytest would compare megabytes line by line.
     same = stdout == gpurun.run("predict", run.folder, "long.csv", *options).stdout
     assert same
-
-
-def peak_bytes(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
 def test_endless_input_takes_bounded_memory_and_a_closed_pipe_is_no_error(gpurun):
@@ -88,7 +84,7 @@ def test_endless_input_takes_bounded_memory_and_a_closed_pipe_is_no_error(gpurun
         process = gpurun.start("predict", run.folder, "--quiet", stdin=endless.stdout)
         for _ in range(75_000):  # 150 MB of input
             assert process.stdout.readline()
-        assert peak_bytes(process.pid) < 100e6
+        assert 0 < bytes_of(process.pid, "VmHWM") < 100e6
         process.stdout.close()
         assert process.wait(60) == 0
         endless.kill()

@@ -8,10 +8,11 @@ import safetensors.numpy
 import torch
 import yaml
 
-from agreement import AFTER_ONE_STEP, assert_agree, assert_moved
-from benchmarks.twin_model import Twin, as_inputs
-from benchmarks.twin_training import as_targets, count_outputs, fit
+from agreement import assert_agree, assert_moved
+from benchmarks import twin_training
+from benchmarks.twin_model import as_inputs
 from samples import array_job, arrays, save_arrays
+from scripts.gpu_check.weights import AFTER_ONE_STEP
 
 MODELS = yaml.safe_load(Path(__file__).with_name("models.yaml").read_text())
 SMALL = [{"dense": {"units": 17, "activation": "tanh"}}]
@@ -27,8 +28,7 @@ def weights_of(twin):
 
 def make_twin(x, y, layers):
     torch.manual_seed(0)
-    inputs, targets = as_inputs(torch.from_numpy(x), layers), as_targets(torch.from_numpy(y))
-    return Twin(layers, inputs, count_outputs(targets)), inputs, targets
+    return twin_training.make_twin(layers, x, y)
 
 
 def train_both(gpurun, x, y, layers, data=None, **train):
@@ -45,7 +45,9 @@ def train_both(gpurun, x, y, layers, data=None, **train):
     job["model"]["weights"] = "start.safetensors"
     job["data"] |= data or {}
     run = gpurun.train(job)
-    assert run.summary["workers"][0]["samples"] == fit(twin, inputs, targets, job["train"])
+    assert run.summary["workers"][0]["samples"] == twin_training.fit(
+        twin, inputs, targets, job["train"]
+    )
     return start, run.weights, weights_of(twin)
 
 
@@ -216,7 +218,7 @@ def test_a_whole_shuffled_run_with_dropout_scores_as_pytorchs_does(gpurun):
     job = array_job(gpurun.folder, x, y, layers, epochs=15, max_steps=1000, **train)
     job["data"]["test"] = save_arrays(gpurun.folder, "test", test_x, test_y)
     twin, inputs, targets = make_twin(x, y, layers)
-    fit(twin, inputs, targets, job["train"])
+    twin_training.fit(twin, inputs, targets, job["train"])
     logits, truth = predict(twin, test_x, layers), torch.from_numpy(test_y)
 
     scores = gpurun.train(job).summary["test"]

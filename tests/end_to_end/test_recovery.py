@@ -1,11 +1,9 @@
 """A run outlasts dead and frozen workers, lost GPUs and a full disk, or says why it cannot."""
 
-import contextlib
 import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -14,11 +12,21 @@ import pytest
 import safetensors.numpy
 
 from agreement import assert_agree
+from confinement import memory_group, with_own_mounts
 from gpu_jobs import causes, dense_job, gpus_of, train
-from harness import DEADLINE, ROOT
-from live_run import finish, settings, start_training, wait_until
-from resumable import EVERY_STEP, assert_identical, checkpoints, run_in, stateful_job
+from harness import DEADLINE, call, script_environment
+from live_run import await_restart, finish, start_training
+from resumable import (
+    EVERY_STEP,
+    assert_identical,
+    await_checkpoint,
+    checkpoints,
+    run_in,
+    saved_step,
+    stateful_job,
+)
 from samples import array_job, arrays
+from scripts.commands import ROOT, settings
 
 
 def endless_job(gpurun, every):
@@ -26,30 +34,16 @@ def endless_job(gpurun, every):
     return gpurun.write_job(job | {"checkpoint": {"every": every}})
 
 
-def workers_after(live, restarts):
-    def started():
-        assert live.process.poll() is None, live.process.communicate()
-        summary = live.summary
-        pids = [worker["pid"] for worker in summary["workers"]]
-        return summary["restarts"] == restarts and all(pids) and pids
-
-    return wait_until(started, f"restart {restarts}")
-
-
 def test_restarts_with_progress_in_between_have_no_limit(gpurun):
     sets = ["recovery.restarts=1", "recovery.stall_timeout=2s"]
     live = start_training(gpurun, endless_job(gpurun, "20ms"), 2, *sets)
 
-    def progress():
-        step = live.summary["steps"]
-        wait_until(lambda: max(checkpoints(live.folder), default=0) > step, "newer checkpoint")
-
     for restarts, (rank, number) in enumerate([(0, signal.SIGKILL), (1, signal.SIGSTOP)]):
-        pids = workers_after(live, restarts)
-        progress()
+        pids = await_restart(live, restarts)
+        await_checkpoint(live.folder, live.summary["steps"])
         os.kill(pids[rank], number)
-    workers_after(live, 2)
-    progress()
+    await_restart(live, 2)
+    await_checkpoint(live.folder, live.summary["steps"])
     live.process.terminate()
     stderr = finish(gpurun, live, 143).stderr
     killed, frozen = (w["message"] for w in live.summary["warnings"] if w["cause"] == "restarted")
@@ -60,7 +54,7 @@ def test_restarts_with_progress_in_between_have_no_limit(gpurun):
 def test_restarts_without_progress_end_at_the_limit(gpurun):
     live = start_training(gpurun, endless_job(gpurun, "1h"), 1, "recovery.restarts=2")
     for restarts in range(3):
-        os.kill(workers_after(live, restarts)[0], signal.SIGKILL)
+        os.kill(await_restart(live, restarts)[0], signal.SIGKILL)
     closing = finish(gpurun, live, 1).stderr.splitlines()[-1]
     assert closing.startswith("The run failed in rank 0")
     assert "It has no checkpoint. To resume: " in closing
@@ -68,15 +62,7 @@ def test_restarts_without_progress_end_at_the_limit(gpurun):
 
 
 def test_every_kind_of_fault_trial_ends_with_the_unbroken_weights(program):
-    trials = subprocess.run(
-        [ROOT / "scripts/fault-trials", "--trials", "6"],
-        env=os.environ | {"GPURUN_BIN": str(program), "GPURUN_PYTHON": sys.executable},
-        capture_output=True,
-        text=True,
-        timeout=DEADLINE,
-        check=False,
-    )
-    assert trials.returncode == 0, trials.stdout + trials.stderr
+    trials = call(ROOT / "scripts/fault-trials", "--trials", "6", env=script_environment(program))
     assert "6 of 6 trials passed" in trials.stdout
 
 
@@ -101,16 +87,10 @@ def test_a_full_disk_is_named_and_earlier_checkpoints_stay_whole(gpurun):
     unbroken = gpurun.train(job)
     size = 3 * checkpoints(unbroken.folder)[1].stat().st_size + 64_000
     (gpurun.folder / "disk").mkdir()
-
-    def on_small_disk(script):
-        words = ["unshare", "-rm", "sh", "-c", f"mount -t tmpfs -o size={size} x disk && {script}"]
-        options = {"cwd": gpurun.folder, "env": gpurun.env, "timeout": DEADLINE, "text": True}
-        return subprocess.run([*words, gpurun.program], capture_output=True, check=False, **options)
-
-    if (trial := on_small_disk("true")).returncode != 0:
-        pytest.skip(f"a tmpfs cannot be mounted here: {trial.stderr.strip()}")
-    full = on_small_disk('"$0" job.yaml --output disk/run; code=$?; cp -r disk/run .; exit $code')
-    assert full.returncode == 1, full.stderr
+    script = f"mount -t tmpfs -o size={size} x disk && "
+    script += '"$1" job.yaml --output disk/run; code=$?; cp -r disk/run .; exit $code'
+    words = [*with_own_mounts(script), gpurun.program]
+    full = call(*words, cwd=gpurun.folder, env=gpurun.env, expect=1)
     for path in ("disk/run/checkpoints/step-", "disk/run/model.safetensors"):
         assert any(path in line and "No space left" in line for line in full.stderr.splitlines())
     folder = gpurun.folder / "run"
@@ -139,25 +119,8 @@ def test_a_run_finishes_without_a_gpu_that_dies(gpurun, cards, left):
 
 @pytest.fixture
 def small_cgroup():
-    """A cgroup of 256 MiB within this process's own, as a function that joins it."""
-    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
-    parent, limit = f"/sys/fs/cgroup{own.get('')}", "memory.max"
-    if "memory" in own:
-        parent, limit = f"/sys/fs/cgroup/memory{own['memory']}", "memory.limit_in_bytes"
-    group = Path(parent) / f"gpurun-test-{os.getpid()}"
-    try:
-        group.mkdir()
-        (group / limit).write_text(str(256 << 20))
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            group.rmdir()
-        pytest.skip(f"a memory cgroup cannot be made here: {error}")
-    for name in ("memory.swap.max", "memory.swappiness"):
-        with contextlib.suppress(OSError):
-            (group / name).write_text("0")
-    yield lambda: (group / "cgroup.procs").write_text("0")
-    wait_until(lambda: not (group / "cgroup.procs").read_text(), "empty cgroup")
-    group.rmdir()
+    with memory_group(256 << 20) as join:
+        yield join
 
 
 def test_a_kill_for_memory_is_reported_as_that(small_cgroup, gpurun):
@@ -165,7 +128,7 @@ def test_a_kill_for_memory_is_reported_as_that(small_cgroup, gpurun):
     live = start_training(gpurun, job, 1, "recovery.restarts=0", preexec_fn=small_cgroup)
     Path(f"/proc/{live.workers[0]}/oom_score_adj").write_text("1000")
     hog = [sys.executable, "-c", "b'x' * (300 << 20)"]
-    subprocess.run(hog, preexec_fn=small_cgroup, timeout=DEADLINE, check=False)
+    call(*hog, preexec_fn=small_cgroup, expect=None)
     stderr = finish(gpurun, live, 1).stderr
     assert "killed by the kernel because the host's memory ran out" in stderr
     assert "the cgroup's limit is 256" in stderr
@@ -193,14 +156,13 @@ def test_a_restart_outlasts_a_deleted_cache_and_is_remembered(gpurun):
     live = start_training(gpurun, path, 1)
     shutil.rmtree(gpurun.env["XDG_CACHE_HOME"])
     os.kill(live.workers[0], signal.SIGKILL)
-    workers_after(live, 1)
-    step = max(checkpoints(live.folder), default=0) + 1000
-    wait_until(lambda: max(checkpoints(live.folder), default=0) > step, "newer checkpoint")
+    await_restart(live, 1)
+    await_checkpoint(live.folder, saved_step(live.folder) + 1000)
     live.process.terminate()
     finish(gpurun, live, 143)
     length = settings("train.epochs=1000000", f"train.max_steps={live.summary['steps'] + 1}")
     gpurun.run(path, "--output", live.folder, *length)
-    assert "restarted" in [warning["cause"] for warning in live.summary["warnings"]]
+    assert "restarted" in causes(live.summary, "warnings")
 
 
 def test_a_restart_refuses_starting_weights_that_have_changed(gpurun):

@@ -9,10 +9,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from browser import DESKTOP, PHONE, Browser
 from gpu_jobs import dense_job
-from harness import ROOT
-from live_run import finish, start_training, wait_until
+from live_run import finish, start_training
 from predictions import column, predict, train_on_homes
-from samples import write_table
+from samples import table_job
+from scripts.commands import ROOT
+from scripts.processes import wait_until
 
 HOSTILE = ["<script>", "</td><img src=x.png>", "a&amp;b'\""]
 
@@ -42,8 +43,7 @@ def show(browser, folder):
 
 
 def homes_job(gpurun, **more):
-    data = {"train": write_table(gpurun.folder / "homes.csv"), "target": "kind"}
-    return {"data": data, "train": {"epochs": 3}} | more
+    return table_job(gpurun.folder, train={"epochs": 3}, **more)
 
 
 def test_a_classifier_has_every_section_and_its_classes_stay_text(gpurun, browser):

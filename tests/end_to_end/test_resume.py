@@ -3,16 +3,16 @@
 import json
 import shutil
 import signal
-import subprocess
 
 import pytest
 import safetensors.numpy
 
 from agreement import assert_agree, assert_moved
 from gpu_jobs import causes
-from harness import DEADLINE, ROOT, Run
-from live_run import finish, settings, start_training
+from harness import RunFolder, call
+from live_run import finish, start_training
 from resumable import assert_identical, checkpoints, cut_at, run_in, stateful_job
+from scripts.commands import ROOT, settings
 
 
 @pytest.mark.parametrize(
@@ -61,11 +61,10 @@ def test_a_stopped_run_saves_and_prints_the_command_that_resumes_it(gpurun, work
 
     length = {"train.max_steps": step + 15}
     command = f"{closing.partition('To resume: ')[2]} --set train.max_steps={step + 15}"
-    options = {"cwd": gpurun.folder, "env": gpurun.env, "timeout": DEADLINE}
-    resumed = subprocess.run(command, shell=True, capture_output=True, check=True, **options)
-    assert f"from step {step:,} of" in resumed.stderr.decode()
+    resumed = call("sh", "-c", command, cwd=gpurun.folder, env=gpurun.env)
+    assert f"from step {step:,} of" in resumed.stderr
     unbroken = gpurun.train(path, length | {"resources.workers": workers, "train.epochs": 10**6})
-    assert_identical(Run(0, "", "", live.folder), unbroken)
+    assert_identical(live, unbroken)
 
 
 @pytest.mark.parametrize(("cards", "before", "after"), [(None, 3, 2), ("h100,h100", "auto", 1)])
@@ -127,7 +126,7 @@ def test_only_the_newest_unfinished_run_of_the_experiment_is_resumed(gpurun):
 
     cut_at(finished, 5, series / "001")
     assert numbers_after() == 1
-    assert_identical(Run(0, "", "", series / "001"), finished)
+    assert_identical(RunFolder(series / "001"), finished)
     assert numbers_after("--resume") == 1
     assert numbers_after() == 2
     cut_at(finished, 5, series / "003")
@@ -135,7 +134,7 @@ def test_only_the_newest_unfinished_run_of_the_experiment_is_resumed(gpurun):
     cut_at(finished, 5, series / "005")
     assert numbers_after(*settings("train.seed=1")) == 6
     assert numbers_after("--resume") == 6
-    assert_identical(Run(0, "", "", series / "005"), finished)
+    assert_identical(RunFolder(series / "005"), finished)
     assert numbers_after("--resume", *settings("train.seed=2")) == 7
     assert (series / "latest").resolve().name == "007"
 
@@ -216,7 +215,7 @@ def test_a_job_can_start_from_the_latest_runs_weights(gpurun):
     path = gpurun.write_job(stateful_job(gpurun))
     gpurun.run(path)
     gpurun.run(path, *settings("model.weights=runs/job/latest/model.safetensors"))
-    second = Run(0, "", "", gpurun.folder / "runs/job/002")
+    second = RunFolder(gpurun.folder / "runs/job/002")
     assert second.resolved_job["model"]["weights"].endswith("001/model.safetensors")
 
 
@@ -246,4 +245,4 @@ def test_a_changed_keep_and_a_run_that_is_passed_over_are_announced(gpurun):
 
     longer = settings("train.epochs=1000000", f"train.max_steps={step + 9}", "train.keep=best")
     gpurun.run(path, "--output", live.folder, *longer)
-    assert "keep_changed" in [warning["cause"] for warning in live.summary["warnings"]]
+    assert "keep_changed" in causes(live.summary, "warnings")

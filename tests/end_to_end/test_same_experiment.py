@@ -2,8 +2,9 @@
 
 import pytest
 
-from agreement import assert_agree, assert_moved, distance
+from agreement import assert_agree, train_reference
 from samples import ROWS, array_job, arrays, save_arrays
+from scripts.gpu_check.weights import distance
 
 WITH_BATCH_NORM = [
     {"conv2d": {"filters": 7, "kernel": 3, "bias": False}},
@@ -36,14 +37,6 @@ def image_job(gpurun, **train):
 
 def token_job(gpurun, **train):
     return array_job(gpurun.folder, *arrays("tokens"), WITHOUT_BATCH_NORM, **TRAIN, **train)
-
-
-def train_reference(gpurun, job):
-    """The run on one worker, after checking that it trains enough to be worth comparing."""
-    run = gpurun.train(job, {"resources.workers": 1})
-    untrained = gpurun.train(job, {"train.max_steps": 1, "train.learning_rate": 1e-9})
-    assert_moved(run.weights, untrained.weights)
-    return run
 
 
 def samples_of(run):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from harness import Gpurun
 from predictions import BRIEF, column, predict, train_on_reviews
 from samples import array_job, arrays, write_table
 
@@ -13,8 +14,9 @@ from samples import array_job, arrays, write_table
 STANDSTILL = {"max_steps": 1, "optimizer": "sgd", "learning_rate": 1e-20}
 
 
-@pytest.fixture
-def earlier(gpurun):
+@pytest.fixture(scope="module")
+def trained(program, tmp_path_factory):
+    gpurun = Gpurun(program, tmp_path_factory.mktemp("earlier"))
     data = {
         "train": write_table(gpurun.folder / "homes.csv"),
         "target": "kind",
@@ -24,6 +26,13 @@ def earlier(gpurun):
     return gpurun.train(
         {"data": data, "model": model, "train": {"epochs": 60, "learning_rate": 0.01}}
     )
+
+
+@pytest.fixture
+def earlier(gpurun, trained):
+    """One run for many tests, with its homes.csv in the current folder."""
+    write_table(gpurun.folder / "homes.csv")
+    return trained
 
 
 def go_on(gpurun, earlier, table, expect=0, **model):

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import json
 import os
 import pty
 import random
@@ -16,7 +15,10 @@ from pathlib import Path
 import pytest
 import safetensors.numpy
 
-from live_run import finish, processes_of, settings, start_training, status_of, wait_until
+from harness import summary_of
+from live_run import finish, processes_of, start_training
+from scripts.commands import settings
+from scripts.processes import state_of, wait_until
 
 both_launches = pytest.mark.parametrize("workers", [1, 2])
 
@@ -227,10 +229,10 @@ def test_ctrl_z_suspends_the_workers_for_longer_than_any_timeout(gpurun, job):
     live = start_training(gpurun, job, 2, "recovery.stall_timeout=2s", preexec_fn=prepare)
     everyone = [live.process.pid, *live.workers]
     live.process.send_signal(signal.SIGTSTP)
-    wait_until(lambda: all(status_of(pid)[0] == "T" for pid in everyone), "suspension")
+    wait_until(lambda: all(state_of(pid) == "T" for pid in everyone), "suspension")
     time.sleep(3.5)
     live.process.send_signal(signal.SIGCONT)
-    wait_until(lambda: all(status_of(pid)[0] != "T" for pid in everyone), "resumption")
+    wait_until(lambda: all(state_of(pid) in ("R", "S", "D") for pid in everyone), "resumption")
     live.process.terminate()
     finish(gpurun, live, 143)
     assert (live.folder / "model.safetensors").exists()
@@ -253,7 +255,7 @@ def test_a_run_does_not_need_its_streams(gpurun, job, streams):
     process = gpurun.start(job, "--output", "out", stdout=writer, stderr=writer, preexec_fn=close)
     os.close(writer)
     gpurun.finish(process)
-    assert json.loads((gpurun.folder / "out/summary.json").read_text())["status"] == "finished"
+    assert summary_of(gpurun.folder / "out")["status"] == "finished"
 
 
 def test_a_model_that_cannot_be_saved_fails_the_run_with_the_path(gpurun, job):
@@ -265,7 +267,7 @@ def test_a_model_that_cannot_be_saved_fails_the_run_with_the_path(gpurun, job):
     )
     assert "model.safetensors: cannot write" in gpurun.finish(process, expect=1).stderr
     folder = gpurun.folder / "runs/job/001"
-    assert json.loads((folder / "summary.json").read_text())["status"] == "failed"
+    assert summary_of(folder)["status"] == "failed"
     assert not list(folder.glob("*model*"))
 
 

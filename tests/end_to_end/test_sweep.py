@@ -1,6 +1,5 @@
 """A sweep: its trials' devices, results, failures, stops and second runs."""
 
-import contextlib
 import itertools
 import json
 import signal
@@ -8,9 +7,11 @@ import signal
 import pytest
 
 from gpu_jobs import FOUR, dense_job
-from harness import Run
-from live_run import processes_of, status_of, wait_until
+from harness import RunFolder
+from live_run import await_first_step, processes_of
 from samples import write_table
+from scripts.processes import state_of, wait_until
+from sweeps import record, trials
 
 RATES = [0.1, 0.03, 0.01]
 
@@ -22,14 +23,6 @@ def job(gpurun):
         "train": {"epochs": 3},
         "sweep": {"train.learning_rate": RATES},
     }
-
-
-def record(folder):
-    return json.loads((folder / "sweep.json").read_text())
-
-
-def trials(folder):
-    return [Run(0, "", "", folder / trial["folder"]) for trial in record(folder)["trials"]]
 
 
 def statuses(folder):
@@ -141,14 +134,8 @@ def start_sweep(gpurun, job):
     job["resources"] = {"threads": 4096}
     folder = gpurun.folder / "sweep"
     process = gpurun.start(gpurun.write_job(job), "--output", folder, process_group=0)
-    first = Run(0, "", "", folder / "trial-001")
-
-    def training():
-        assert process.poll() is None, process.communicate()
-        with contextlib.suppress(FileNotFoundError):
-            return first.summary["steps"] > 0
-
-    wait_until(training, "first step")
+    first = RunFolder(folder / "trial-001")
+    await_first_step(first.folder, process)
     return process, folder, first
 
 
@@ -177,9 +164,9 @@ def test_ctrl_z_pauses_the_trials_and_no_trial_survives_a_killed_gpurun(gpurun, 
     process, folder, first = start_sweep(gpurun, job)
     worker = first.summary["workers"][0]["pid"]
     process.send_signal(signal.SIGTSTP)
-    wait_until(lambda: status_of(worker)[0] == status_of(process.pid)[0] == "T", "pause")
+    wait_until(lambda: state_of(worker) == state_of(process.pid) == "T", "pause")
     process.send_signal(signal.SIGCONT)
-    wait_until(lambda: status_of(worker)[0] != "T", "continuation")
+    wait_until(lambda: state_of(worker) in ("R", "S", "D"), "continuation")
     process.kill()
     gpurun.finish(process, expect=-signal.SIGKILL)
     wait_until(lambda: not processes_of(gpurun), "end of the trials")

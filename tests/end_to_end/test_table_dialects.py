@@ -1,10 +1,6 @@
 """A table in another dialect through the whole program, and runs of the reader before dialects."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 from resumable import EVERY_STEP, cut_at, run_in
 
@@ -54,24 +50,3 @@ def test_a_run_that_left_dates_out_is_told_how_to_go_on(gpurun):
     assert "`data.ignore`" in message
     resumed = run_in(gpurun, folder, "--set", "data.ignore=day")
     assert resumed.weights_file.read_bytes() == unbroken.weights_file.read_bytes()
-
-
-def test_the_benchmark_of_preparation_runs(gpurun):
-    words = [
-        sys.executable,
-        "-m",
-        "benchmarks.preparation",
-        "mixed",
-        "--megabytes=1",
-        "--repeats=1",
-    ]
-    done = subprocess.run(
-        words,
-        cwd=Path(__file__).parents[2],
-        env=os.environ | {"GPURUN_BIN": str(gpurun.program)},
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=True,
-    )
-    assert "of pandas' time" in done.stdout

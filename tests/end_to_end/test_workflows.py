@@ -3,23 +3,16 @@
 import gzip
 import json
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
 
-from harness import DEADLINE, Gpurun
-from samples import array_job, arrays, save_arrays, write_reviews, write_table
-
-
-def table_job(gpurun, target="kind", **sections):
-    return {
-        "data": {"train": write_table(gpurun.folder / "homes.csv"), "target": target}
-    } | sections
+from harness import call
+from samples import array_job, arrays, save_arrays, table_job, write_reviews
 
 
 def test_a_file_and_a_target_are_a_whole_job(gpurun):
-    gpurun.run(gpurun.write_job(table_job(gpurun), "homes.yaml"))
+    gpurun.run(gpurun.write_job(table_job(gpurun.folder), "homes.yaml"))
     folder = gpurun.folder / "runs/homes/001"
     assert (gpurun.folder / "runs/homes/latest").resolve() == folder.resolve()
     for name in ("job.yaml", "summary.json", "metrics.jsonl", "model.safetensors"):
@@ -28,7 +21,7 @@ def test_a_file_and_a_target_are_a_whole_job(gpurun):
 
 
 def test_the_default_model_classifies_a_table(gpurun):
-    run = gpurun.train(table_job(gpurun))
+    run = gpurun.train(table_job(gpurun.folder))
     summary = run.summary
     assert (summary["format"], summary["status"]) == (1, "finished")
     assert summary["data"]["classes"] == ["flat", "house", "villa"]
@@ -42,7 +35,7 @@ def test_the_default_model_classifies_a_table(gpurun):
 
 
 def test_the_default_model_fits_numbers_in_a_table(gpurun):
-    scores = gpurun.train(table_job(gpurun, "price")).summary["validation"]
+    scores = gpurun.train(table_job(gpurun.folder, "price")).summary["validation"]
     # The noise in the prices has a deviation of 3,000.
     assert 2000 < scores["rmse"] < 8000
     assert scores["r2"] > 0.99
@@ -96,7 +89,7 @@ def test_early_stopping_ends_a_run_that_overfits_and_keeps_its_best_weights(gpur
 @pytest.mark.parametrize("kind", ["table", "text", "arrays"])
 def test_the_resolved_job_runs_as_it_is_and_gives_the_same_weights(gpurun, kind):
     if kind == "table":
-        job = table_job(gpurun, "price")
+        job = table_job(gpurun.folder, "price")
     elif kind == "text":
         job = {"data": {"train": write_reviews(gpurun.folder / "reviews.csv"), "target": "mood"}}
     else:
@@ -111,7 +104,7 @@ def test_the_resolved_job_runs_as_it_is_and_gives_the_same_weights(gpurun, kind)
 
 
 def test_plan_says_what_a_run_does_and_leaves_nothing(gpurun):
-    job = table_job(gpurun, train={"epochs": 1}, resources={"workers": 2})
+    job = table_job(gpurun.folder, train={"epochs": 1}, resources={"workers": 2})
     plan = gpurun.plan(job)
     assert not (gpurun.folder / "runs").exists()
     summary = gpurun.train(job).summary
@@ -125,20 +118,17 @@ def test_an_installed_tree_can_be_moved(gpurun):
     if not (build / "CMakeCache.txt").is_file():
         pytest.skip(f"{gpurun.program} is not in a build folder")
     prefix = gpurun.folder / "prefix"
-    subprocess.run(["cmake", "--install", build, "--prefix", prefix], check=True, timeout=DEADLINE)
+    call("cmake", "--install", build, "--prefix", prefix)
     moved = prefix.rename(gpurun.folder / "moved elsewhere")
     link = gpurun.folder / "gpurun"
     link.symlink_to(moved / "bin/gpurun")
-    job = table_job(gpurun, train={"epochs": 1}, resources={"workers": 2})
+    job = table_job(gpurun.folder, train={"epochs": 1}, resources={"workers": 2})
 
-    installed = Gpurun(link, gpurun.folder)
-    try:
-        assert installed.train(job).summary["status"] == "finished"
-        # It was the moved trainer that ran, and not the build folder's.
-        (moved / "bin/gpurun-trainer").unlink()
-        assert "gpurun-trainer" in installed.train(job, expect=3).stderr
-    finally:
-        installed.close()
+    gpurun.program = link
+    assert gpurun.train(job).summary["status"] == "finished"
+    # It was the moved trainer that ran, and not the build folder's.
+    (moved / "bin/gpurun-trainer").unlink()
+    assert "gpurun-trainer" in gpurun.train(job, expect=3).stderr
 
 
 def test_a_header_repeated_by_joining_files_is_no_row(gpurun):
@@ -151,7 +141,7 @@ def test_a_header_repeated_by_joining_files_is_no_row(gpurun):
 
 
 def test_latest_means_the_newest_run_that_suits_the_command(gpurun):
-    gpurun.run(gpurun.write_job(table_job(gpurun, train={"epochs": 1}), "homes.yaml"))
+    gpurun.run(gpurun.write_job(table_job(gpurun.folder, train={"epochs": 1}), "homes.yaml"))
     gpurun.run(gpurun.write_job({"command": ["true"]}, "later.yaml"))
     (newest,) = json.loads(gpurun.run("status", "latest", "--json").stdout)["runs"]
     assert newest["folder"] == "runs/later/001"
