@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/job.schema.json
 # Six trials, as many at once as there are GPUs or cores. It ends with a ranked table.
 data:
   train: data/rentals.csv

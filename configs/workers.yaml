@@ -27,4 +27,4 @@ resources:
   memory: 1GiB              # For each worker. A share that needs more is computed in parts.
 
 recovery:
-  stall_timeout: 2m         # A worker that is silent for this long ends the run.
+  stall_timeout: 2m         # After this much silence from a worker, all restart from a checkpoint.

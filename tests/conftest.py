@@ -18,7 +18,7 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         for item in items:
             if item.get_closest_marker("full"):
-                item.add_marker(pytest.mark.skip(reason="takes minutes: scripts/test --full"))
+                item.add_marker(pytest.mark.skip(reason="takes minutes: add --full"))
 
 
 @pytest.fixture(autouse=True)
