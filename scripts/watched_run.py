@@ -24,11 +24,17 @@ recovery: {stall_timeout: 1s}
 """
 
 
-def write_job(folder: Path) -> Path:
+def write_points(path: Path) -> str:
+    """A table of two numbers, `a` and `b`, and the class `y` that follows from them."""
     numbers = random.Random(0)
     rows = [(numbers.gauss(0, 1), numbers.gauss(0, 1)) for _ in range(2000)]
     lines = [f"{a:.4f},{b:.4f},{'up' if a * b > 0 else 'down'}\n" for a, b in rows]
-    (folder / "table.csv").write_text("a,b,y\n" + "".join(lines))
+    path.write_text("a,b,y\n" + "".join(lines))
+    return path.name
+
+
+def write_job(folder: Path) -> Path:
+    write_points(folder / "table.csv")
     (folder / "job.yaml").write_text(JOB)
     return folder / "job.yaml"
 

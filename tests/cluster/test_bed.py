@@ -54,9 +54,8 @@ def test_a_killed_session_leaves_nothing(bed):
         "import pathlib, sys, bed; it = bed.Bed(pathlib.Path(sys.argv[1])); it.open();"
         "print(it.scratch, *[machine.pid for machine in it.machines], flush=True); input()"
     )
-    env = bed.hub.environment | {
-        "PYTHONPATH": f"{ROOT}:{ROOT}/tests/cluster:{ROOT}/tests/end_to_end"
-    }
+    folders = f"{ROOT}:{ROOT}/tests/cluster:{ROOT}/tests/end_to_end"
+    env = bed.hub.environment | {"PYTHONPATH": folders}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", script, bed.program], env=env, **pipes) as session:
         scratch, *pids = session.stdout.readline().split()

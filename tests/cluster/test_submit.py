@@ -199,9 +199,8 @@ def test_a_node_that_shuts_down_has_the_job_saved_and_requeued(bed, gpurun, slur
     run = start_training(gpurun, long_job(gpurun, {"nodes": 2}))
     os.kill(bed.n2.agent().pid, signal.SIGTERM)
     slurm.await_field(run.id, "Restarts", "1")
-    assert (run.summary["status"], run.summary["steps"]) == ("stopped", saved_step(run.folder)), (
-        run.log
-    )
+    saved = saved_step(run.folder)
+    assert (run.summary["status"], run.summary["steps"]) == ("stopped", saved), run.log
     assert "Cancelled" in gpurun.run("stop", run.folder).stdout
     assert slurm.wait(run.id)["JobState"] == "CANCELLED"
 

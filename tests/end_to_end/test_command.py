@@ -143,7 +143,7 @@ def test_a_slow_reader_holds_the_program_up_and_loses_nothing(gpurun):
     size = 100_000_000
     job = shell_job(f"head -c {size} /dev/zero; touch done", recovery={"stall_timeout": "1s"})
     process = gpurun.start(gpurun.write_job(job), text=False, errors=None)
-    time.sleep(1.5)
+    time.sleep(1.5)  # Longer than the stall timeout.
     assert not (gpurun.folder / "done").exists()
     assert sum(map(len, iter(lambda: process.stdout.read(1 << 20), b""))) == size
     assert process.wait(60) == 0

@@ -175,7 +175,7 @@ def test_a_second_ctrl_c_does_not_wait(gpurun):
     process, folder = start_ready(gpurun, python_job(gpurun, SAVES, "600"))
     process.send_signal(signal.SIGINT)
     await_logs(folder, 1, "got")
-    time.sleep(0.2)
+    time.sleep(0.2)  # Two within 50 ms count as one, as `timeout` and `sudo` send them.
     process.send_signal(signal.SIGINT)
     gpurun.finish(process, expect=130, deadline=10)
 

@@ -1,5 +1,7 @@
 """Workers, threads and micro-batches change a result by rounding only, and a rerun not at all."""
 
+import os
+
 import pytest
 
 from agreement import assert_agree, train_reference
@@ -82,10 +84,11 @@ def test_a_batch_smaller_than_the_worker_count_agrees(gpurun, make_job):
     assert sum(samples_of(three)) == 40
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 def test_thread_counts_agree(gpurun):
-    job = image_job(gpurun)
-    one = gpurun.train(job, {"resources.threads": 1})
-    assert_agree(gpurun.train(job).weights, one.weights)
+    one, two = (gpurun.train(image_job(gpurun), {"resources.threads": n}) for n in (1, 2))
+    assert two.summary["workers"][0]["threads"] == 2
+    assert_agree(two.weights, one.weights)
 
 
 @pytest.mark.parametrize("settings", [{"train.micro_batch": 4}, {"resources.workers": 2}], ids=str)

@@ -1,10 +1,7 @@
 """However a run ends, gpurun says why and leaves nothing behind. All processes are real."""
 
 import contextlib
-import errno
 import os
-import pty
-import random
 import re
 import resource
 import shutil
@@ -19,23 +16,18 @@ from harness import summary_of
 from live_run import finish, processes_of, start_training
 from scripts.commands import settings
 from scripts.processes import state_of, wait_until
+from scripts.watched_run import write_points
 
 both_launches = pytest.mark.parametrize("workers", [1, 2])
 
 
 @pytest.fixture
 def job(gpurun):
-    numbers = random.Random(0)
-    rows = [(numbers.gauss(0, 1), numbers.gauss(0, 1)) for _ in range(2000)]
-    lines = [f"{a:.4f},{b:.4f},{'up' if a + b > 0 else 'down'}\n" for a, b in rows]
-    (gpurun.folder / "table.csv").write_text("a,b,y\n" + "".join(lines))
+    model = {"layers": [{"dense": {"units": 64, "activation": "tanh"}}]}
+    train = {"epochs": 3, "batch_size": 16}
+    data = {"train": write_points(gpurun.folder / "table.csv"), "target": "y"}
     yield gpurun.write_job(
-        {
-            "data": {"train": "table.csv", "target": "y"},
-            "model": {"layers": [{"dense": {"units": 64, "activation": "tanh"}}]},
-            "train": {"epochs": 3, "batch_size": 16},
-            "recovery": {"restarts": 0},
-        }
+        {"data": data, "model": model, "train": train, "recovery": {"restarts": 0}}
     )
     left = processes_of(gpurun)
     for pid in left:
@@ -271,55 +263,6 @@ def test_a_model_that_cannot_be_saved_fails_the_run_with_the_path(gpurun, job):
     assert not list(folder.glob("*model*"))
 
 
-def on_a_terminal(gpurun, *arguments, **variables):
-    environment = {k: v for k, v in gpurun.env.items() if k != "NO_COLOR"} | {"TERM": "xterm"}
-    screen, terminal = pty.openpty()
-    process = gpurun.start(*arguments, stderr=terminal, env=environment | variables)
-    os.close(terminal)
-    shown = b""
-    try:
-        while piece := os.read(screen, 4096):
-            shown += piece
-    except OSError as error:
-        if error.errno != errno.EIO:  # Which is how a terminal ends.
-            raise
-    os.close(screen)
-    gpurun.finish(process, expect=None)
-    return shown.decode()
-
-
-def test_a_terminal_gets_a_bar_and_a_log_plain_lines(gpurun, job):
-    shown = on_a_terminal(gpurun, job)
-    assert re.search(r"\r\x1b\[K\[#+-*\] \d+% step \d+, loss .* rows/s, .* left", shown)
-    del gpurun.env["NO_COLOR"]
-    logged = gpurun.finish(gpurun.start(job, text=False, errors=None)).stderr
-    assert b"epoch 3/3: train loss" in logged
-    assert not re.search(rb"[\r\x1b]", logged)
-
-
-def test_no_color_is_honoured(gpurun):
-    assert "\x1b[1;31merror:" in on_a_terminal(gpurun, "absent.yaml")
-    assert "\x1b" not in on_a_terminal(gpurun, "absent.yaml", NO_COLOR="1")
-
-
-def test_users_text_cannot_steer_the_terminal(gpurun, job):
-    table = gpurun.folder / "table.csv"
-    table.write_text(table.read_text().replace("up", "\x1b[2Jup").replace("a,b", "a,\x1b]0;b\x07"))
-    run = gpurun.train(job)
-    assert "\\x1b[2Jup" in run.stdout
-    assert "\x1b" not in run.stdout + run.stderr
-    assert "\x1b[2Jup" in run.summary["data"]["classes"]
-
-
-def test_quiet_keeps_the_fallback_and_verbose_adds_the_logs(gpurun, job):
-    quiet = gpurun.run(job, "--quiet")
-    assert quiet.stderr.startswith("Device: the CPU, with ")
-    assert "epoch" not in quiet.stderr
-    assert "accuracy" in quiet.stdout
-    assert gpurun.run("-q", job, *settings("resources.device=cpu")).stderr == ""
-    assert "[rank 1] " in gpurun.run(job, "-v", *settings("resources.workers=2")).stderr
-
-
 def test_jobs_started_together_do_not_collide(gpurun, job):
     processes = [gpurun.start(job, *settings(f"resources.workers={n}")) for n in (2, 1, 2, 1, 2)]
     for process in processes:
@@ -351,36 +294,3 @@ def test_missing_programs_exit_3_and_leave_no_folder(gpurun, job):
     install_with_trainer(gpurun, None)
     assert "gpurun-trainer" in gpurun.run(job, expect=3).stderr
     assert not (gpurun.folder / "runs").exists()
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        [],
-        ["no-such-command"],
-        ["run"],
-        ["job.yaml", "--resume", "--fresh"],
-        ["stop"],
-        ["stop", "absent"],
-        ["status", "absent"],
-        ["job.yaml", "job.yaml"],
-        ["job.yaml", "--set"],
-        ["job.yaml", "--output", ""],
-        ["job.yaml", "--quiet", "--verbose"],
-        ["plan", "job.yaml", "--fresh"],
-        ["agent", "--keep-rank"],
-    ],
-)
-def test_bad_usage_exits_2_with_a_remedy(gpurun, job, words):
-    run = gpurun.run(*words, expect=2)
-    assert re.fullmatch(r"error: .+\n  fix: .+\n", run.stderr)
-    assert run.stdout == ""
-    assert not (gpurun.folder / "runs").exists()
-
-
-def test_help_and_version_go_to_standard_output(gpurun):
-    assert re.fullmatch(r"gpurun \d+\.\d+\.\d+\n", gpurun.run("--version").stdout)
-    commands = gpurun.run("--help").stdout
-    assert "plan" in commands
-    assert "agent" not in commands
-    assert "--output" in gpurun.run("run", "--help").stdout

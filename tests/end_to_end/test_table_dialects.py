@@ -1,4 +1,4 @@
-"""A table in another dialect through the whole program, and runs of the reader before dialects."""
+"""Tables in other dialects through the whole program, and resuming a run that ignored dates."""
 
 import json
 
@@ -50,3 +50,12 @@ def test_a_run_that_left_dates_out_is_told_how_to_go_on(gpurun):
     assert "`data.ignore`" in message
     resumed = run_in(gpurun, folder, "--set", "data.ignore=day")
     assert resumed.weights_file.read_bytes() == unbroken.weights_file.read_bytes()
+
+
+def test_a_header_repeated_by_joining_files_is_no_row(gpurun):
+    part = "colour,shape,ripe\n" + "red,round,yes\ngreen,long,no\n" * 20
+    (gpurun.folder / "joined.csv").write_text(part + part)
+    plan = gpurun.plan({"data": {"train": "joined.csv", "target": "ripe", "validation": "none"}})
+    assert plan["data"]["classes"] == ["no", "yes"]
+    assert plan["data"]["train_rows"] == 80
+    assert any("joined.csv:42" in warning["message"] for warning in plan["warnings"])

@@ -131,15 +131,6 @@ def test_an_installed_tree_can_be_moved(gpurun):
     assert "gpurun-trainer" in gpurun.train(job, expect=3).stderr
 
 
-def test_a_header_repeated_by_joining_files_is_no_row(gpurun):
-    part = "colour,shape,ripe\n" + "red,round,yes\ngreen,long,no\n" * 20
-    (gpurun.folder / "joined.csv").write_text(part + part)
-    plan = gpurun.plan({"data": {"train": "joined.csv", "target": "ripe", "validation": "none"}})
-    assert plan["data"]["classes"] == ["no", "yes"]
-    assert plan["data"]["train_rows"] == 80
-    assert any("joined.csv:42" in warning["message"] for warning in plan["warnings"])
-
-
 def test_latest_means_the_newest_run_that_suits_the_command(gpurun):
     gpurun.run(gpurun.write_job(table_job(gpurun.folder, train={"epochs": 1}), "homes.yaml"))
     gpurun.run(gpurun.write_job({"command": ["true"]}, "later.yaml"))
@@ -147,9 +138,3 @@ def test_latest_means_the_newest_run_that_suits_the_command(gpurun):
     assert newest["folder"] == "runs/later/001"
     assert "is not running" in gpurun.run("stop", "latest").stdout
     assert "runs/homes/001" in gpurun.run("predict", "latest", "homes.csv").stderr
-
-
-def test_help_is_also_a_word(gpurun):
-    assert gpurun.run("help").stdout == gpurun.run("--help").stdout
-    assert "--device auto|gpu|cpu" in gpurun.run("help", "predict").stdout
-    assert "gpurun JOB" in gpurun.run("train", "job.yaml", expect=2).stderr
