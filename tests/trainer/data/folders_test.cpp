@@ -102,6 +102,14 @@ TEST_F(Folders, TheWrongLevelOrKeyIsRefusedWithAPointer) {
   EXPECT_TRUE(mentions(refusal(request), "folders give classes"));
 }
 
+TEST_F(Folders, ClassesThatAModelCouldNotNameApartAreRefused) {
+  dot("set/p\xe8re/1.bmp", 1);
+  dot("set/m\xe8re/1.bmp", 2);
+  EXPECT_EQ(prepare_dataset(job({"set"})).target.classes, (Strings{"m\ufffdre", "p\ufffdre"}));
+  dot("set/m\xfbre/1.bmp", 3);
+  EXPECT_TRUE(mentions(refusal(job({"set"})), R"('m\xe8re' and 'm\xfbre' differ only)"));
+}
+
 TEST_F(Folders, ValidationTakesItsShareOfEachClassOnAnyThreads) {
   for (int i = 0; i < 30; ++i) dot(fmt::format("set/{}/{}.bmp", i < 20 ? "a" : "b", i), i);
   DataRequest request = job({"set"});

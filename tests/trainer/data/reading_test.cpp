@@ -220,6 +220,18 @@ TEST_F(Reading, FoldersGlobsAndListsAreOneTable) {
   EXPECT_TRUE(mentions(refusal(request), "did you mean 'train.csv'"));
 }
 
+TEST_F(Reading, BackupsAndLitterBesideTablesAreNoRows) {
+  write("parts/all.txt", kClean);
+  write("parts/all.txt~", kClean);
+  write("parts/all.txt:Zone.Identifier", "[ZoneTransfer]\r\nZoneId=3\r\n");
+  write("parts/Thumbs.db", "\0"s);
+  DataRequest request = table("");
+  for (const char* given : {"parts", "parts/*", "parts/*~"}) {
+    request.spec.train.files = {folder / given};
+    EXPECT_EQ(prepare_dataset(request).train.rows, 4) << given;
+  }
+}
+
 TEST_F(Reading, MangledTablesAreReadOrRefusedAndNeverCrash) {
   Random random(1, Purpose::shuffle);
   int accepted = 0;

@@ -2,15 +2,33 @@
 
 #include <fmt/core.h>
 
+#include <map>
 #include <set>
 
 #include "trainer/core/units.h"
 #include "trainer/data/classes.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table_keys.h"
+#include "trainer/data/text/utf8.h"
 
 namespace gpurun {
 namespace {
+
+/// A model keeps its classes' names as UTF-8, in which all other bytes look alike.
+void require_distinct_as_text(const std::set<std::string>& names, const std::string& where) {
+  std::map<std::string, std::string_view> by_text;
+  for (const std::string& name : names) {
+    std::string text = name;
+    for (std::size_t at = 0; (at = find_non_text(text)) != std::string::npos;) text[at] = '/';
+    if (text == name) continue;
+    const auto [other, fresh] = by_text.emplace(text, name);
+    if (fresh) continue;
+    refuse_data(where,
+                fmt::format("the class folders {} and {} differ only in bytes that are not UTF-8",
+                            excerpt(other->second), excerpt(name)),
+                "rename them; convmv converts names from another encoding");
+  }
+}
 
 Classes classes_of(const Examples& train, const DataRequest& request) {
   std::set<std::string> names;
@@ -20,6 +38,7 @@ Classes classes_of(const Examples& train, const DataRequest& request) {
                 fmt::format("there are more than {} class folders", format_count(kMostClasses)),
                 "check that each subfolder is a class");
   }
+  require_distinct_as_text(names, request.places.of("data.train"));
   return Classes({names.begin(), names.end()});
 }
 

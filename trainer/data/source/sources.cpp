@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "trainer/core/owned.h"
+#include "trainer/core/paths.h"
 #include "trainer/data/folders/class_folders.h"
 #include "trainer/data/images/image_column.h"
 #include "trainer/data/images/image_files.h"
@@ -55,6 +56,11 @@ void require_existence(const fs::path& path, const std::string& where) {
                             : "check the path; a relative one starts at the job file's folder");
 }
 
+bool describes_the_data(const fs::path& entry) {
+  const std::string name = lower_case(entry.filename().string());
+  return name.starts_with("readme") || name.starts_with("license");
+}
+
 Paths tables_in(const fs::path& folder, const std::string& where, std::vector<Notice>& notices) {
   std::error_code error;
   Paths entries = entries_of(folder, error);
@@ -63,18 +69,14 @@ Paths tables_in(const fs::path& folder, const std::string& where, std::vector<No
                 "check the folder's permissions");
   }
   std::erase_if(entries, [](const fs::path& entry) {
-    const std::string name = entry.filename().string();
-    return name.starts_with('.') || name.starts_with("~$") || name == "_SUCCESS";
+    return is_litter(entry.filename().native()) || entry.filename() == "_SUCCESS";
   });
   sort_naturally(entries);
   const bool by_ending = std::ranges::any_of(entries, named_as_table);
   Paths tables;
   std::vector<std::string> others;
   for (const fs::path& entry : entries) {
-    const std::string name = lower_case(entry.filename().string());
-    const bool wanted = by_ending ? named_as_table(entry)
-                                  : !name.starts_with("readme") && !name.starts_with("license");
-    if (wanted && !fs::is_directory(entry, error)) {
+    if ((by_ending ? named_as_table(entry) : !describes_the_data(entry)) && !is_folder(entry)) {
       tables.push_back(entry);
     } else {
       others.push_back(entry.filename().string());
@@ -94,10 +96,8 @@ Paths tables_in(const fs::path& folder, const std::string& where, std::vector<No
 
 Paths matches_of(const fs::path& pattern) {
   // The folders above the pattern are taken literally: the job may lie in "runs [old]".
-  std::error_code error;
   fs::path literal = pattern.parent_path();
-  while (literal.has_relative_path() && !fs::exists(literal, error))
-    literal = literal.parent_path();
+  while (literal.has_relative_path() && !is_there(literal)) literal = literal.parent_path();
   std::string escaped;
   for (const char c : literal.string()) {
     if (c != '/') escaped += '\\';
@@ -109,6 +109,9 @@ Paths matches_of(const fs::path& pattern) {
   const Owned<glob_t*, globfree> owner(&found);
   if (::glob(escaped.c_str(), GLOB_NOSORT, nullptr, &found) != 0) return {};
   Paths paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  // A pattern that matches nothing else asks for them.
+  const auto litter = [](const fs::path& path) { return is_litter(path.filename().native()); };
+  if (!std::ranges::all_of(paths, litter)) std::erase_if(paths, litter);
   sort_naturally(paths);
   return paths;
 }
@@ -117,9 +120,8 @@ Paths matches_of(const fs::path& pattern) {
 Paths expand(const Paths& given, const std::string& where) {
   Paths paths;
   for (const fs::path& path : given) {
-    std::error_code error;
     Paths matches = {path};
-    if (!fs::exists(path, error) && path.string().find_first_of("*?[") != std::string::npos) {
+    if (!is_there(path) && path.string().find_first_of("*?[") != std::string::npos) {
       matches = matches_of(path);
       if (matches.empty()) {
         refuse_data(where, fmt::format("no file matches {}", path.string()), "check the pattern");
@@ -136,9 +138,7 @@ Paths expand(const Paths& given, const std::string& where) {
 Paths tables_among(const Paths& paths, const std::string& where, std::vector<Notice>& notices) {
   Paths files;
   for (const fs::path& path : paths) {
-    std::error_code error;
-    const Paths found =
-        fs::is_directory(path, error) ? tables_in(path, where, notices) : Paths{path};
+    const Paths found = is_folder(path) ? tables_in(path, where, notices) : Paths{path};
     files.insert(files.end(), found.begin(), found.end());
   }
   return files;
@@ -149,12 +149,12 @@ SourceKind kind_of(const Paths& train, const DataSpec& spec) {
   if (train.empty()) return SourceKind::arrays;
   if (!spec.target.empty()) {
     std::error_code error;
-    const Paths entries = fs::is_directory(train.front(), error) ? entries_of(train.front(), error)
-                                                                 : Paths{train.front()};
+    const Paths entries =
+        is_folder(train.front()) ? entries_of(train.front(), error) : Paths{train.front()};
     const auto may_be_table = [&](const fs::path& entry) {
-      const std::string name = lower_case(entry.filename().string());
-      return !fs::is_directory(entry, error) && !named_as_image(name) &&
-             (entry == train.front() || (!is_litter(name) && !name.starts_with("readme")));
+      const std::string name = entry.filename();
+      return !is_folder(entry) && !named_as_image(name) &&
+             (entry == train.front() || (!is_litter(name) && !describes_the_data(entry)));
     };
     if (std::ranges::any_of(entries, may_be_table)) return SourceKind::tables;
   }
