@@ -8,6 +8,7 @@ from predictions import (
     BRIEF,
     SMALL,
     column,
+    evaluate,
     piped,
     predict,
     rows_of,
@@ -52,3 +53,22 @@ def test_texts_with_commas_and_no_header_are_lines(gpurun):
     texts = ["superb film", "awful film", "awful, dull", "superb, lovely", "dull, it was"]
     (gpurun.folder / "new.csv").write_text("\n".join(texts) + "\n")
     assert column(predict(gpurun, run, "new.csv", "--keep", "text"), "text") == texts
+
+
+def test_further_missing_values_can_be_stated(gpurun):
+    run = train_on_homes(gpurun)
+    (gpurun.folder / "gaps.csv").write_text("size,age,district\n60,,west\n,2,\n")
+    (gpurun.folder / "coded.csv").write_text("size,age,district\n60,-99,west\nunknown,2,unknown\n")
+    stated = predict(gpurun, run, "coded.csv", "--set", "data.missing={'*': unknown, Age: -99}")
+    assert stated == predict(gpurun, run, "gaps.csv")
+    slip = gpurun.run("predict", run.folder, "gaps.csv", "--set", "data.missing.aeg=-99", expect=2)
+    assert "did you mean 'age'" in slip.stderr
+
+
+def test_classes_that_are_numbers_are_scored_in_any_style_as_the_run_scored_them(gpurun):
+    rows = [f"{i % 7},5;{i % 3},0\n" for i in range(60)]
+    (gpurun.folder / "a.csv").write_text("x;grade\n" + "".join(rows))
+    (gpurun.folder / "b.csv").write_text("x,grade\n1.5,0\n2.5,1.0\n3.5,2\n")
+    data = {"train": "a.csv", "test": "b.csv", "target": "grade"}
+    run = gpurun.train({"data": data, "model": SMALL, "train": BRIEF})
+    assert evaluate(gpurun, run, "b.csv") == run.summary["test"]

@@ -28,9 +28,9 @@ def start_filter(gpurun, run, *options):
     return gpurun.start(*arguments, stdin=subprocess.PIPE, text=False, errors=None, bufsize=0)
 
 
-def ask(process, text, lines=1):
+def ask(process, text, lines=1, encoding="utf-8"):
     """Writes `text`, and returns the answer while the input is still open."""
-    process.stdin.write(text.encode())
+    process.stdin.write(text.encode(encoding))
     answer = b""
     while answer.count(b"\n") < lines:
         assert select.select([process.stdout], [], [], 60)[0], f"no answer to {text!r}"
@@ -60,6 +60,30 @@ def test_each_line_of_text_is_answered_as_it_arrives(gpurun):
     assert ask(process, "my review is superb\n", 2) == "prediction\nglad\n"
     assert ask(process, '"awful, a dull plot\n') == "sad\n"
     assert process.communicate(b"lovely", timeout=60)[0] == b"glad\n"
+
+
+def test_a_table_is_read_in_the_encoding_that_training_was_told(gpurun):
+    # In Shift JIS, these have bytes that Windows-1252 lacks.
+    texts = {"好き、最高": "glad", "高い、残念": "sad"}
+    lines = "".join(f'"{text}",{mood}\n' for text, mood in texts.items())
+    (gpurun.folder / "a.csv").write_text("note,mood\n" + lines * 40, "shift_jis")
+    data = {"target": "mood", "encoding": "shift_jis", "text": {"column": "note"}}
+    run = train_on_reviews(gpurun, "a.csv", **data)
+    (gpurun.folder / "b.txt").write_text(lines, "shift_jis")
+    assert column(predict(gpurun, run, "b.txt", "--keep", "note"), "note") == list(texts)
+
+    process = start_filter(gpurun, run, "--keep=note", "--no-probabilities", "--as=table")
+    assert ask(process, "note,mood\nplain,glad\n", 2).startswith("note,prediction\nplain,")
+    assert ask(process, lines, 2, "shift_jis") == lines.replace('"', "")
+    process.communicate(timeout=60)
+    assert process.returncode == 0
+
+
+def test_a_pipes_encoding_is_announced_once(gpurun):
+    process = start_filter(gpurun, train_on_homes(gpurun), "--keep=note", "--no-probabilities")
+    ask(process, "note,size,age,district\nKöln,60,5,west\n", 2, "cp1252")
+    assert ask(process, "Genève,60,5,west\n", 1, "cp1252") == "Genève,flat\n"
+    assert process.communicate(timeout=60)[1].count(b"Windows-1252") == 1
 
 
 def test_a_long_pipe_is_cut_between_rows(gpurun):

@@ -27,8 +27,7 @@ void read_texts(const DataRequest& request, const std::vector<FolderRow>& rows,
   for (const FolderRow& row : rows) {
     std::optional<std::string> text;
     try {
-      const std::optional<std::string>& stated = request.spec.encoding;
-      text = read_text_file(*row.path, stated ? TextEncoding{*stated, true} : TextEncoding{});
+      text = read_text_file(*row.path, stated_encoding(request.spec.encoding));
     } catch (const Error& error) {
       problems.add(error.diagnoses().front());
     }

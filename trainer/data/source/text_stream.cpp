@@ -24,7 +24,7 @@ constexpr std::size_t kStartBytes = 512;
 
 /// Empty without a byte-order mark.
 std::string_view marked_encoding(std::string_view start) {
-  if (start.starts_with("\xef\xbb\xbf")) return kUtf8;
+  if (start.starts_with(kByteOrderMark)) return kUtf8;
   if (start.starts_with("\xff\xfe\0\0"sv)) return "UTF-32LE";
   if (start.starts_with("\0\0\xfe\xff"sv)) return "UTF-32BE";
   if (start.starts_with("\xff\xfe")) return "UTF-16LE";

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,12 +14,22 @@ namespace gpurun {
 
 inline constexpr std::string_view kUtf8 = "UTF-8";
 inline constexpr std::string_view kWindows1252 = "windows-1252";
+inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  ///< In UTF-8.
 
 /// The encoding of a file that has no byte-order mark, by a name that iconv knows.
 struct TextEncoding {
   std::string name{kWindows1252};
   bool stated = false;  ///< If not, it holds only for text that is neither UTF-8 nor UTF-16.
 };
+
+/// That which a job states, if it does.
+[[nodiscard]] inline TextEncoding stated_encoding(const std::optional<std::string>& name) {
+  return name ? TextEncoding{*name, true} : TextEncoding{};
+}
+/// That of a model's training data, which is empty for the default.
+[[nodiscard]] inline TextEncoding presumed_encoding(const std::string& name) {
+  return name.empty() ? TextEncoding{} : TextEncoding{name};
+}
 
 /// The text of a file as UTF-8. Bytes that cannot be decoded come out as invalid UTF-8, so that
 /// the reader, which knows the line, can report them.

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "trainer/data/refuse.h"
+#include "trainer/data/table/numbers.h"
 #include "trainer/data/text/folding.h"
 
 namespace gpurun {
@@ -57,6 +58,14 @@ MissingValues::MissingValues(std::vector<std::string> declared) : declared_(std:
   for (const std::string& value : declared_) {
     if (const auto number = parse_number(value)) numbers_.push_back(*number);
   }
+}
+
+bool MissingValues::has_among_numbers(std::string_view cell) const {
+  if (has(cell)) return true;
+  if (parse_number(cell)) return false;
+  const std::optional<StyledNumber> styled = parse_styled(cell);
+  if (!styled) return is_missing_word(cell);
+  return has_number(styled->by_point) || has_number(styled->by_comma);
 }
 
 bool MissingValues::is_declared(std::string_view cell) const {

@@ -64,6 +64,8 @@ class MissingValues {
   [[nodiscard]] bool has(std::string_view cell, double number) const {
     return !declared_.empty() && (has_number(number) || has_spelling(cell));
   }
+  /// For a column of numbers, where `NA` and the like are missing too, and styles do not matter.
+  [[nodiscard]] bool has_among_numbers(std::string_view cell) const;
   [[nodiscard]] bool has_spelling(std::string_view cell) const {
     return cell.empty() || (!declared_.empty() && is_declared(cell));
   }

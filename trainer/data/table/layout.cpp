@@ -121,10 +121,6 @@ std::string name_of_delimiter(char delimiter) {
   return is_aligning(delimiter) ? "spaces" : excerpt({&delimiter, 1});
 }
 
-TextEncoding encoding_of(const DataSpec& spec) {
-  return spec.encoding ? TextEncoding{*spec.encoding, true} : TextEncoding{};
-}
-
 Layout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
                      const HeaderHints& hints) {
   const Sample sample = sample_table(file, spec, hints);
@@ -137,7 +133,7 @@ Layout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
   }
   const Rows rows = Rows(sample.rows).subspan(first);
   Layout layout{.delimiter = sample.delimiter,
-                .encoding = encoding_of(spec),
+                .encoding = stated_encoding(spec.encoding),
                 .seen_encoding = sample.encoding,
                 .skip_rows = spec.skip_rows.value_or(rows.front().line - 1),
                 .columns = sample.width};

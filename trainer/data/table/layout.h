@@ -43,9 +43,6 @@ struct HeaderHints {
 /// For messages: "tabs", "';'".
 [[nodiscard]] std::string name_of_delimiter(char delimiter);
 
-/// The encoding that `spec` states, or the default.
-[[nodiscard]] TextEncoding encoding_of(const DataSpec& spec);
-
 /// Detects, from the file's first rows, what `spec` leaves open.
 [[nodiscard]] Layout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
                                    const HeaderHints& hints);

@@ -17,7 +17,6 @@ namespace gpurun {
 namespace {
 
 constexpr std::size_t kFirstBuffer = 1U << 17U;
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr const char* kSetEncoding =
     "set `data.encoding`, or save the file as UTF-8 (in Excel: \"CSV UTF-8\")";
 

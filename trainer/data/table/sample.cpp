@@ -56,7 +56,7 @@ std::optional<std::size_t> find_named_row(const Sample& sample, const HeaderHint
 Sample sample_at(const std::filesystem::path& file, char delimiter, const DataSpec& spec,
                  const HeaderHints& hints) {
   Sample sample{.delimiter = delimiter};
-  RowReader reader(file, delimiter, spec.skip_rows.value_or(0), encoding_of(spec));
+  RowReader reader(file, delimiter, spec.skip_rows.value_or(0), stated_encoding(spec.encoding));
   std::map<std::size_t, std::size_t> rows_by_width;
   std::size_t bytes = 0;
   while (sample.rows.size() < kSampleRows && (bytes < kSampleBytes || sample.rows.size() < 4) &&
@@ -132,8 +132,9 @@ std::optional<Sample> aligned_sample(const std::filesystem::path& file, const Da
 /// Excel's "sep=;" as the first line; else 0.
 char announced_delimiter(const std::filesystem::path& file, const DataSpec& spec) {
   std::array<char, 16> bytes{};
-  std::string_view start(bytes.data(), TextStream(file, encoding_of(spec)).read(bytes));
-  take(start, "\xef\xbb\xbf");
+  std::string_view start(bytes.data(),
+                         TextStream(file, stated_encoding(spec.encoding)).read(bytes));
+  take(start, kByteOrderMark);
   take(start, '"');
   const bool announced =
       start.size() > 5 && is_spelled(start.substr(0, 4), "sep=") &&

@@ -208,6 +208,12 @@ void Table::require(std::size_t column, bool is_target) const {
   }
 }
 
+void Table::presume(const TextEncoding& encoding) {
+  for (File& file : files_) {
+    if (!file.layout.encoding.stated) file.layout.encoding = encoding;
+  }
+}
+
 void Table::report_layout(std::vector<Notice>& notices) const {
   const File& first = files_.front();
   if (names_ != header_ && !first.layout.header.empty() &&

@@ -53,6 +53,8 @@ class Table {
   void require(std::size_t column, bool is_target) const;
   /// Says which title lines were passed over, and where columns were taken by position.
   void report_layout(std::vector<Notice>& notices) const;
+  /// For files whose encoding is not stated, and whose text has all been ASCII so far.
+  void presume(const TextEncoding& encoding);
 
  private:
   void add_file(const std::filesystem::path& path, const DataSpec& spec);

@@ -9,7 +9,6 @@
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/moments.h"
-#include "trainer/data/table/numbers.h"
 
 namespace gpurun {
 namespace {
@@ -103,12 +102,8 @@ void TableTargets::fit(const Holdout& holdout) {
 bool TableTargets::is_missing(const TableRows& row) const {
   return std::ranges::any_of(columns_, [&](const ColumnSurvey& column) {
     const std::string_view cell = row[column.column()];
-    if (column.role().missing.has(cell)) return true;
-    if (column.as_words() || parse_number(cell)) return false;
-    const auto styled = parse_styled(cell);
-    return styled ? column.role().missing.has(cell, styled->by_point) ||
-                        column.role().missing.has(cell, styled->by_comma)
-                  : is_missing_word(cell);
+    const MissingValues& missing = column.role().missing;
+    return column.as_words() ? missing.has(cell) : missing.has_among_numbers(cell);
   });
 }
 

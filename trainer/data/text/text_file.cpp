@@ -13,7 +13,6 @@ namespace gpurun {
 
 std::string read_text_file(const std::filesystem::path& path, const TextEncoding& encoding) {
   constexpr std::size_t kMostBytes = 64U << 20U;
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   constexpr const char* kSpace = " \t\r\n";
   TextStream stream(path, encoding);
   std::string text;

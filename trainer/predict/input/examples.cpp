@@ -181,7 +181,7 @@ class Opener {
     Pieces first(files.front());
     if (form == Form::automatic && !request_.labelled && request_.dialect == DataSpec{} &&
         (!named_as_table(input) || is_uneven_without_header(first.path(), model_)) &&
-        !is_like_training_table(first.path(), model_, request_)) {
+        !is_like_training_table(first.path(), model_)) {
       form = Form::lines;
       notices_.push_back({"read_as_lines", fmt::format("each line of {} is one text", first.name()),
                           "add --as whole for one text in all, or --as table"});

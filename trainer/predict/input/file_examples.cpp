@@ -107,8 +107,7 @@ class FileExamples final : public ExampleReader {
     if (!encoder_ && std::ranges::none_of(paths, is_piped)) {
       return decode_records(paths, model_, request_.threads);
     }
-    const std::string& trained = model_.preprocessing().dialect.encoding;
-    const TextEncoding encoding = trained.empty() ? TextEncoding{} : TextEncoding{trained};
+    const TextEncoding encoding = presumed_encoding(model_.preprocessing().dialect.encoding);
     std::string records;
     for (const std::string& path : paths) {
       if (encoder_) {

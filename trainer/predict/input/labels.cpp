@@ -1,12 +1,11 @@
 #include "trainer/predict/input/labels.h"
 
-#include <fmt/core.h>
-
 #include <cmath>
+#include <utility>
 
 #include "trainer/data/table/moments.h"
 #include "trainer/data/table/numbers.h"
-#include "trainer/data/text/folding.h"
+#include "trainer/predict/input/model_table.h"
 
 namespace gpurun {
 namespace {
@@ -16,19 +15,21 @@ void append_bytes(Value value, std::string& bytes) {
   bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
+/// The value of a class that is a number, as the training table spelled it.
+double value_of(const std::string& name, const Dialect& usual) {
+  const std::optional<StyledNumber> number = parse_styled(name);
+  if (!number) return number_or_nan(name);
+  const char mark = number->is_ambiguous() ? usual.decimal.value_or('.') : number->proven_mark();
+  return mark == ',' ? number->by_comma : number->by_point;
+}
+
 }  // namespace
 
 Labels::Labels(const ModelCard& card, const DataSpec& declared) : target_(card.target) {
   for (std::size_t i = 0; i < target_.names.size(); ++i) {
-    std::vector<std::string> values = declared.missing;
-    const auto add = [&](const std::vector<std::string>& more) {
-      values.insert(values.end(), more.begin(), more.end());
-    };
-    if (i < card.scoring.missing.size()) add(card.scoring.missing[i]);
-    for (const auto& [name, more] : declared.missing_by_column) {
-      if (folded(name) == folded(target_.names[i])) add(more);
-    }
-    missing_.emplace_back(std::move(values));
+    std::vector<std::string> known;
+    if (i < card.scoring.missing.size()) known = card.scoring.missing[i];
+    missing_.emplace_back(declared_missing(std::move(known), target_.names[i], declared));
   }
   if (target_.task == Task::regression) return;
   const Dictionary by_output(target_.classes);
@@ -44,15 +45,13 @@ void Labels::open_table(std::span<const std::size_t> columns, const Dialect& usu
   for (std::size_t i = 0; i < columns.size(); ++i) {
     readers_.emplace_back(target_.names[i], columns[i], missing_[i], &usual);
   }
+  if (!of_numbers_) return;
+  for (const std::string& name : target_.classes) by_value_.emplace(value_of(name, usual), name);
 }
 
 bool Labels::is_missing(std::size_t column, std::string_view cell) const {
   const MissingValues& missing = missing_.at(column);
-  if (missing.has(cell)) return true;
-  if (!of_numbers_ || parse_number(cell)) return false;
-  const std::optional<StyledNumber> styled = parse_styled(cell);
-  if (!styled) return is_missing_word(cell);
-  return missing.has(cell, styled->by_point) || missing.has(cell, styled->by_comma);
+  return of_numbers_ ? missing.has_among_numbers(cell) : missing.has(cell);
 }
 
 void Labels::append(std::string_view label, const Where& where, std::string& target) {
@@ -70,11 +69,11 @@ void Labels::append(std::size_t column, const TableRows& row, std::string& targe
     append(column, number, target);
     return;
   }
-  std::string label(cell);
+  std::string_view label = cell;
   if (of_numbers_ && !classes_->match(cell)) {  // The file may write its numbers in another style.
     readers_[column].enter(row.file());
-    const std::string plain = fmt::format("{}", readers_[column].read(cell, row.line()));
-    if (classes_->find(plain)) label = plain;
+    const double value = readers_[column].read(cell, row.line());
+    if (!std::isnan(value) && by_value_.contains(value)) label = by_value_.at(value);
   }
   append(
       label, [&] { return row.where(); }, target);

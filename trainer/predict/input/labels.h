@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -39,6 +40,7 @@ class Labels {
   std::optional<Classes> classes_;
   std::vector<std::int32_t> outputs_;  ///< Of each of `classes_`.
   bool of_numbers_ = true;
+  std::map<double, std::string_view> by_value_;  ///< The classes, if they are numbers.
   std::vector<std::size_t> columns_;
   std::vector<NumberReader> readers_;
 };

@@ -37,9 +37,22 @@ bool names_any(const Names& cells, const Names& columns) {
   });
 }
 
-/// The first row that is not blank, after `skipped` lines.
-Names first_row(const fs::path& file, char delimiter, std::int64_t skipped) {
-  RowReader reader(file, delimiter, skipped);
+/// `given`, with the training data's encoding if the file is not Unicode.
+DataSpec with_encoding(DataSpec given, const fs::path& file, const StoredModel& model) {
+  const std::string& usual = model.preprocessing().dialect.encoding;
+  if (given.encoding || usual.empty()) return given;
+  TextStream stream(file, presumed_encoding(usual));
+  std::vector<char> block(1U << 16U);
+  // A pipe can be read again only for so long.
+  while (stream.encoding().empty() && stream.read(block) > 0 && !stream.bytes().is_pipe()) {
+  }
+  if (stream.encoding() == usual) given.encoding = usual;
+  return given;
+}
+
+/// The first row that is not blank, after the lines that `spec` skips.
+Names first_row(const fs::path& file, char delimiter, const DataSpec& spec) {
+  RowReader reader(file, delimiter, spec.skip_rows.value_or(0), stated_encoding(spec.encoding));
   if (!reader.next()) return {};
   return {reader.cells().begin(), reader.cells().end()};
 }
@@ -50,20 +63,21 @@ Layout detected_layout(const fs::path& file, const StoredModel& model, DataSpec 
   const HeaderHints hints{.targets = inputs, .columns = known, .presumed = false, .further = true};
   if (!spec.delimiter && inputs.size() == 1 && spec.header.value_or(true)) {
     // Below a lone name, commas and spaces are part of the cells.
-    const Names top = first_row(file, kNoDelimiter, spec.skip_rows.value_or(0));
+    const Names top = first_row(file, kNoDelimiter, spec);
     if (top.size() == 1 && has(inputs, top.front())) {
       spec.delimiter = kNoDelimiter;
       spec.header = true;
     }
   }
   const std::string& unusual = model.card().scoring.delimiter;
-  if (!spec.delimiter && !unusual.empty() &&
-      first_row(file, unusual.front(), spec.skip_rows.value_or(0)).size() > 1) {
+  if (!spec.delimiter && !unusual.empty() && first_row(file, unusual.front(), spec).size() > 1) {
     spec.delimiter = unusual.front();
   }
   Layout layout = detect_layout(file, spec, hints);
   if (layout.header.empty() && !spec.header &&
-      names_any(first_row(file, layout.delimiter, layout.skip_rows), known)) {
+      names_any(first_row(file, layout.delimiter,
+                          {.encoding = spec.encoding, .skip_rows = layout.skip_rows}),
+                known)) {
     spec.header = true;
     layout = detect_layout(file, spec, hints);
   }
@@ -115,7 +129,7 @@ bool fits_model(const Names& row, const Names& names, const StoredModel& model) 
         static_cast<std::size_t>(std::ranges::find(names, feature.column) - names.begin());
     if (at >= row.size()) return false;
     const std::string& cell = row[at];
-    if (cell.empty() || is_missing_word(cell)) continue;
+    if (MissingValues(feature.missing).has(cell) || is_missing_word(cell)) continue;
     const bool fits = feature.type == ColumnType::category ? has(feature.categories, cell)
                       : feature.type == ColumnType::date   ? parse_time(cell).has_value()
                                                            : parse_styled(cell).has_value();
@@ -133,7 +147,7 @@ Layout layout_for(const fs::path& file, const StoredModel& model, DataSpec spec,
       names_any(layout.header, spec.columns)) {
     return layout;
   }
-  const Names top = first_row(file, layout.delimiter, spec.skip_rows.value_or(0));
+  const Names top = first_row(file, layout.delimiter, spec);
   const std::optional<Names> names =
       spec.columns.empty() ? names_of_width(top.size(), model, labelled) : spec.columns;
   if (top.size() != layout.columns || !names || !fits_model(top, *names, model)) return layout;
@@ -178,18 +192,6 @@ bool matches(const std::string& pattern, const std::string& name) {
 
 }  // namespace
 
-std::optional<std::string> encoding_for(const fs::path& file, const Preprocessing& preprocessing,
-                                        const DataSpec& given) {
-  const std::string& usual = preprocessing.dialect.encoding;
-  if (given.encoding || usual.empty()) return given.encoding;
-  TextStream stream(file, {.name = usual});
-  std::vector<char> block(1U << 16U);
-  // A pipe can be read again only for so long.
-  while (stream.encoding().empty() && stream.read(block) > 0 && !stream.bytes().is_pipe()) {
-  }
-  return stream.encoding() == usual ? std::optional(usual) : std::nullopt;
-}
-
 Names input_columns(const Preprocessing& preprocessing) {
   Names names;
   for (const Feature& feature : preprocessing.features) {
@@ -200,12 +202,19 @@ Names input_columns(const Preprocessing& preprocessing) {
   return names;
 }
 
+Names declared_missing(Names known, const std::string& column, const DataSpec& given) {
+  known.insert(known.end(), given.missing.begin(), given.missing.end());
+  for (const auto& [name, more] : given.missing_by_column) {
+    if (folded(name) == folded(column)) known.insert(known.end(), more.begin(), more.end());
+  }
+  return known;
+}
+
 Table open_table(const fs::path& file, const std::string& name, const StoredModel& model,
                  const ExampleRequest& request, std::vector<Notice>& notices) {
   const Names& trained = model.preprocessing().columns;
   const Names inputs = input_columns(model.preprocessing());
-  DataSpec spec = request.dialect;
-  spec.encoding = encoding_for(file, model.preprocessing(), spec);
+  DataSpec spec = with_encoding(request.dialect, file, model);
   const Layout layout = layout_for(file, model, spec, request.labelled);
   spec.delimiter = layout.delimiter;
   spec.skip_rows = layout.skip_rows;
@@ -239,23 +248,27 @@ Table open_table(const fs::path& file, const std::string& name, const StoredMode
     if (feature.type == ColumnType::category) spec.types.emplace(feature.column, feature.type);
   }
   Table table(std::span(&file, 1), {.spec = spec, .places = {.file = "--set"}});
+  table.presume(presumed_encoding(model.preprocessing().dialect.encoding));
+  for (const auto& entry : spec.missing_by_column) {
+    static_cast<void>(table.column(entry.first, "--set data.missing"));
+  }
   require_columns(table, inputs, trained, false);
   if (request.labelled) require_columns(table, model.target().names, trained, true);
   return table;
 }
 
-bool is_like_training_table(const fs::path& file, const StoredModel& model,
-                            const ExampleRequest& request) {
+bool is_like_training_table(const fs::path& file, const StoredModel& model) {
   const Names& trained = model.preprocessing().columns;
   const TargetInfo& target = model.target();
   try {
-    const Layout layout = detected_layout(file, model, request.dialect);
+    DataSpec spec = with_encoding({}, file, model);
+    const Layout layout = detected_layout(file, model, spec);
     if (is_aligning(layout.delimiter)) return false;
     if (names_any(layout.header, trained)) return true;
     if (layout.columns != trained.size() || target.names.empty()) return false;
     // Without names, it is the targets that tell.
-    const Names row =
-        first_row(file, layout.delimiter, layout.skip_rows + (layout.header.empty() ? 0 : 1));
+    spec.skip_rows = layout.skip_rows + (layout.header.empty() ? 0 : 1);
+    const Names row = first_row(file, layout.delimiter, spec);
     const auto at = static_cast<std::size_t>(std::ranges::find(trained, target.names.front()) -
                                              trained.begin());
     if (at >= row.size()) return false;
@@ -268,7 +281,7 @@ bool is_like_training_table(const fs::path& file, const StoredModel& model,
 
 bool is_uneven_without_header(const fs::path& file, const StoredModel& model) {
   try {
-    const Layout layout = detected_layout(file, model, {});
+    const Layout layout = detected_layout(file, model, with_encoding({}, file, model));
     return layout.header.empty() && !layout.title.empty();
   } catch (const Error&) {
     return false;

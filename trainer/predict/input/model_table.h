@@ -12,10 +12,10 @@ namespace gpurun {
 /// The columns that the model takes.
 [[nodiscard]] std::vector<std::string> input_columns(const Preprocessing& preprocessing);
 
-/// The encoding that is given, or else the training data's for a file that is not Unicode.
-[[nodiscard]] std::optional<std::string> encoding_for(const std::filesystem::path& file,
-                                                      const Preprocessing& preprocessing,
-                                                      const DataSpec& given);
+/// The `known` spellings of a missing value in a column, and those that `given` adds.
+[[nodiscard]] std::vector<std::string> declared_missing(std::vector<std::string> known,
+                                                        const std::string& column,
+                                                        const DataSpec& given);
 
 /// The file as a table that has all the columns that the request needs, in any order and among any
 /// others. Without a header it has the training table's columns, with or without the targets, or
@@ -26,7 +26,7 @@ namespace gpurun {
 
 /// Whether the start of a file is like the table that a text model was trained on, and not prose.
 [[nodiscard]] bool is_like_training_table(const std::filesystem::path& file,
-                                          const StoredModel& model, const ExampleRequest& request);
+                                          const StoredModel& model);
 
 /// The places in `names` of what `wanted` lists, where `*` matches. `where` names the input.
 [[nodiscard]] std::vector<std::size_t> columns_to_keep(const std::vector<std::string>& wanted,

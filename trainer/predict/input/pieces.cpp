@@ -14,6 +14,7 @@
 #include "trainer/core/files.h"
 #include "trainer/data/source/byte_stream.h"
 #include "trainer/data/source/pipe_input.h"
+#include "trainer/data/table/layout.h"
 #include "trainer/data/table/row_reader.h"
 
 namespace gpurun {
@@ -142,13 +143,14 @@ void Pieces::advance(std::int64_t repeated_lines) {
   take_lines(kPause);
 }
 
-void Pieces::end_with_a_row(char delimiter) {
+void Pieces::end_with_a_row(const Layout& layout) {
   if (is_last() || piece_.find('"') == std::string::npos) return;
   // One more quote closes a cell that is open, and is otherwise a row of its own. Either way the
   // last row starts where the finished ones end, by the reader's own rules for stray quotes.
   publish("\"\n");
   std::int64_t last_line = 1;
-  for (RowReader reader(path_, delimiter); reader.next();) last_line = reader.line();
+  RowReader reader(path_, layout.delimiter, 0, layout.encoding);
+  while (reader.next()) last_line = reader.line();
   const std::size_t finished = after_lines(piece_, last_line - 1);
   rest_.insert(0, piece_, finished);
   held_bytes_ = piece_.size() - finished;

@@ -14,6 +14,7 @@
 namespace gpurun {
 
 class PipeInput;
+struct Layout;
 
 /// An input as a series of files that can be read without waiting, so that what has come through a
 /// pipe is answered while its writer pauses. A pipe of plain text is cut into pieces of whole
@@ -37,7 +38,7 @@ class Pieces {
   /// Waits for the next piece, which starts with the first `repeated_lines` of this one.
   void advance(std::int64_t repeated_lines);
   /// Leaves a last row whose quoted cell is still open for the next piece.
-  void end_with_a_row(char delimiter);
+  void end_with_a_row(const Layout& layout);
 
   /// With the input's name and line in place of the piece's.
   [[nodiscard]] Error restated(const Error& error) const;

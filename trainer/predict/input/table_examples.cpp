@@ -22,6 +22,18 @@ std::optional<std::int64_t> lines_above_rows(const Table::File& file) {
   return reader.next() ? std::optional(reader.line() - 1) : std::nullopt;
 }
 
+/// The model's own, with the missing values that the request adds.
+Preprocessing preprocessing_for(const StoredModel& model, const DataSpec& given) {
+  Preprocessing own = model.preprocessing();
+  for (Feature& feature : own.features) {
+    feature.missing = declared_missing(std::move(feature.missing), feature.column, given);
+  }
+  if (auto& text = own.text) {
+    text->missing = declared_missing(std::move(text->missing), text->column, given);
+  }
+  return own;
+}
+
 /// One file that is being read.
 struct OpenTable {
   OpenTable(Table opened, const Preprocessing& preprocessing)
@@ -44,6 +56,7 @@ class TableExamples final : public ExampleReader {
                 std::vector<std::string> files, Pieces first)
       : model_(model),
         request_(request),
+        preprocessing_(preprocessing_for(model, request.dialect)),
         pieces_(std::move(first)),
         labels_(model.card(), request.dialect),
         record_(static_cast<std::size_t>(model.format().input_bytes()), '\0') {
@@ -71,7 +84,7 @@ class TableExamples final : public ExampleReader {
   }
 
  private:
-  [[nodiscard]] bool lists_images() const { return !model_.preprocessing().image_column.empty(); }
+  [[nodiscard]] bool lists_images() const { return !preprocessing_.image_column.empty(); }
 
   /// A pipe may have given no more than a title or the header so far.
   Table await_table(std::int64_t& header_lines) {
@@ -97,10 +110,10 @@ class TableExamples final : public ExampleReader {
 
   void open_file() {
     std::int64_t header_lines = 0;
-    open_ = std::make_unique<OpenTable>(await_table(header_lines), model_.preprocessing());
+    open_ = std::make_unique<OpenTable>(await_table(header_lines), preprocessing_);
     const Table& table = open_->table;
     open_->header_lines = header_lines;
-    if (lists_images()) open_->image = table.column(model_.preprocessing().image_column, "");
+    if (lists_images()) open_->image = table.column(preprocessing_.image_column, "");
     std::vector<std::string> keep = file_ == 0 ? request_.keep : columns_;
     if (keep.empty() && open_->image) keep = {table.names()[*open_->image]};
     open_->kept = columns_to_keep(keep, table.names(), pieces_.name());
@@ -114,9 +127,9 @@ class TableExamples final : public ExampleReader {
       for (const std::string& name : model_.target().names) {
         open_->targets.push_back(table.column(name, ""));
       }
-      labels_.open_table(open_->targets, model_.preprocessing().dialect);
+      labels_.open_table(open_->targets, preprocessing_.dialect);
     }
-    pieces_.end_with_a_row(table.files().front().layout.delimiter);
+    pieces_.end_with_a_row(table.files().front().layout);
   }
 
   bool read_rows(Chunk& chunk, std::int64_t most) {
@@ -133,7 +146,7 @@ class TableExamples final : public ExampleReader {
       if (!pieces_.is_last()) {
         if (chunk.rows > 0 && pieces_.would_wait()) return true;
         pieces_.advance(open_->header_lines);
-        pieces_.end_with_a_row(open_->table.files().front().layout.delimiter);
+        pieces_.end_with_a_row(open_->table.files().front().layout);
         open_->rows = std::make_unique<TableRows>(open_->table);
       } else if (!open_next_file()) {
         return false;
@@ -143,8 +156,11 @@ class TableExamples final : public ExampleReader {
     return true;
   }
 
-  void pass_on(const std::vector<Notice>& found, std::vector<Notice>& told) const {
-    for (const Notice& notice : found) told.push_back(pieces_.restated(notice));
+  /// Each piece of a pipe may give the same notice, as that about its encoding.
+  void pass_on(const std::vector<Notice>& found, std::vector<Notice>& told) {
+    for (const Notice& notice : found) {
+      if (std::exchange(last_found_, notice) != notice) told.push_back(pieces_.restated(notice));
+    }
   }
 
   void warn_about_emptied_row() {
@@ -207,12 +223,14 @@ class TableExamples final : public ExampleReader {
 
   const StoredModel& model_;
   const ExampleRequest& request_;
+  Preprocessing preprocessing_;
   Pieces pieces_;
   Labels labels_;
   std::size_t file_ = 0;
   std::unique_ptr<OpenTable> open_;
   bool piece_is_read_ = false;
   bool warned_of_emptied_row_ = false;
+  Notice last_found_;
   std::string record_;
   std::vector<std::string> images_;  ///< Of the rows that are read, but not yet decoded.
   std::int64_t without_target_ = 0;

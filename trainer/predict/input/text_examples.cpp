@@ -23,7 +23,6 @@ class LineReader {
  public:
   LineReader(const fs::path& path, const TextEncoding& encoding) : stream_(path, encoding) {
     refill();
-    constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
     if (buffer_.starts_with(kByteOrderMark)) at_ = kByteOrderMark.size();
   }
 
@@ -132,10 +131,10 @@ class LineExamples final : public TextExamples {
  public:
   LineExamples(const StoredModel& model, const ExampleRequest& request,
                std::vector<std::string> files, Pieces first)
-      : TextExamples(model, request, first.name()), pieces_(std::move(first)) {
+      : TextExamples(model, request, first.name()),
+        pieces_(std::move(first)),
+        encoding_(presumed_encoding(model.preprocessing().dialect.encoding)) {
     files_ = std::move(files);
-    const std::string& usual = model.preprocessing().dialect.encoding;
-    if (!usual.empty()) encoding_.name = usual;
     lines_.emplace(pieces_.path(), encoding_);
   }
 
