@@ -15,7 +15,7 @@
 #include "trainer/core/stopwatch.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
-#include "trainer/predict/input/pieces.h"
+#include "trainer/data/source/byte_stream.h"
 #include "trainer/predict/prediction_writer.h"
 #include "trainer/predict/scorer.h"
 

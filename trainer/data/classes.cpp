@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells.h"
 
@@ -66,33 +65,6 @@ void Classes::report_matches(std::string_view source, std::vector<Notice>& notic
                                  source, pairs, count > kShown ? ", ..." : ""),
                      ""});
   matched_.clear();
-}
-
-void warn_about_classes(const std::vector<std::string>& classes, std::int64_t rows,
-                        std::vector<Notice>& warnings) {
-  const std::int64_t count = std::ssize(classes);
-  if (count == 1) {
-    warnings.push_back({"one_class",
-                        fmt::format("every row has the class {}, so there is nothing to learn",
-                                    excerpt(classes.front())),
-                        "check the target"});
-  }
-  if (count > 20 && count * 3 > rows) {
-    warnings.push_back(
-        {"many_classes",
-         fmt::format("the target has {} classes in {}", format_count(count), counted(rows, "row")),
-         "check the target; for a quantity, set `data.task: regression`"});
-  }
-  std::map<std::string, std::string> seen;
-  for (const std::string& name : classes) {
-    const auto [other, fresh] = seen.emplace(loose_name(name), name);
-    if (fresh) continue;
-    warnings.push_back(
-        {"similar_classes",
-         fmt::format("{} and {} count as different classes", excerpt(other->second), excerpt(name)),
-         "if they are one class, spell them alike"});
-    break;
-  }
 }
 
 }  // namespace gpurun

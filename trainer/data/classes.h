@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/data/dataset.h"
+#include "trainer/core/notice.h"
 #include "trainer/data/dictionary.h"
 
 namespace gpurun {
@@ -37,9 +37,5 @@ class Classes {
   std::multimap<std::string, std::int32_t> by_loose_name_;
   std::map<std::string, std::int32_t, std::less<>> matched_;
 };
-
-/// Adds the warnings that the list of classes gives cause for.
-void warn_about_classes(const std::vector<std::string>& classes, std::int64_t rows,
-                        std::vector<Notice>& warnings);
 
 }  // namespace gpurun

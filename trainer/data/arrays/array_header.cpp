@@ -9,6 +9,7 @@
 #include "trainer/core/units.h"
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
+#include "trainer/data/source/signatures.h"
 #include "trainer/data/split.h"
 
 namespace gpurun {

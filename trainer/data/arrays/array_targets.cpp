@@ -14,6 +14,15 @@ namespace gpurun {
 constexpr std::int64_t kMostOutputs = 1 << 20;
 constexpr std::int64_t kMostLabelBytes = 16 << 20;
 
+void require_row_for_each(const ArrayReader& targets, std::int64_t rows,
+                          const std::string& inputs) {
+  if (targets.header().rows() == rows) return;
+  refuse_data(targets.name(),
+              fmt::format("there are {} of targets for the {} of inputs in {}",
+                          counted(targets.header().rows(), "row"), counted(rows, "row"), inputs),
+              "name two files that belong together, with the rows along the first axis");
+}
+
 std::string next_class(ArrayReader& reader) {
   if (reader.header().row_values() == 1) return reader.next_label();
   const std::span<const double> row = reader.next_numbers();

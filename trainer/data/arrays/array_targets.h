@@ -13,6 +13,8 @@
 
 namespace gpurun {
 
+/// Refuses targets that are not one for each of the `rows` in the file named `inputs`.
+void require_row_for_each(const ArrayReader& targets, std::int64_t rows, const std::string& inputs);
 /// The class that the next row names: by a number or a string, or as one-hot.
 [[nodiscard]] std::string next_class(ArrayReader& reader);
 

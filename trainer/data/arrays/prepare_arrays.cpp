@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "trainer/core/units.h"
 #include "trainer/data/arrays/array_inputs.h"
 #include "trainer/data/arrays/array_targets.h"
 #include "trainer/data/preprocessing.h"
@@ -59,13 +58,7 @@ std::int64_t check_split(const SourceSpec& source, const Preprocessing& preproce
                          const fs::path& scratch) {
   const ArrayReader inputs(source.inputs, scratch);
   const ArrayReader targets(source.targets, scratch);
-  if (inputs.header().rows() != targets.header().rows()) {
-    refuse_data(targets.name(),
-                fmt::format("there are {} of targets for the {} of inputs in {}",
-                            counted(targets.header().rows(), "row"),
-                            counted(inputs.header().rows(), "row"), inputs.name()),
-                "name two files that belong together, with the rows along the first axis");
-  }
+  require_row_for_each(targets, inputs.header().rows(), inputs.name());
   check_array_inputs(inputs, preprocessing);
   return inputs.header().rows();
 }

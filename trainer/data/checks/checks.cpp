@@ -1,9 +1,5 @@
 #include "trainer/data/checks/checks.h"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-
 #include "trainer/data/checks/evidence.h"
 
 namespace gpurun {

@@ -22,8 +22,7 @@ void add_features(const std::vector<Feature>& features, std::int64_t values,
   std::int64_t position = 0;
   std::int64_t slot = values;
   for (const Feature& feature : features) {
-    const RecordFormat own = Preprocessing{.features = {feature}}.format();
-    for (std::int64_t i = 0; i < own.values; ++i) {
+    for (std::int64_t i = 0; i < feature.values(); ++i) {
       StoredColumn column{.kind = Kind::derived, .name = feature.column, .position = position++};
       if (i == 0 && feature.type == ColumnType::number) {
         column.kind = Kind::number;
@@ -33,7 +32,7 @@ void add_features(const std::vector<Feature>& features, std::int64_t values,
       }
       columns.push_back(std::move(column));
     }
-    for (std::int64_t i = 0; i < own.slots; ++i) {
+    if (feature.type == ColumnType::category) {
       columns.push_back({.kind = Kind::category, .name = feature.column, .position = slot++});
     }
   }

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
+#include "trainer/core/units.h"
 #include "trainer/data/checks/evidence.h"
-#include "trainer/data/classes.h"
 #include "trainer/data/refuse.h"
+#include "trainer/data/table/cells.h"
 
 namespace gpurun {
 namespace {
@@ -20,10 +22,37 @@ std::vector<std::int64_t> count_classes(const Records& records, std::size_t clas
   return counts;
 }
 
+void check_names(const std::vector<std::string>& classes, std::int64_t rows,
+                 std::vector<Notice>& warnings) {
+  const std::int64_t count = std::ssize(classes);
+  if (count == 1) {
+    warnings.push_back({"one_class",
+                        fmt::format("every row has the class {}, so there is nothing to learn",
+                                    excerpt(classes.front())),
+                        "check the target"});
+  }
+  if (count > 20 && count * 3 > rows) {
+    warnings.push_back(
+        {"many_classes",
+         fmt::format("the target has {} classes in {}", format_count(count), counted(rows, "row")),
+         "check the target; for a quantity, set `data.task: regression`"});
+  }
+  std::map<std::string, std::string> seen;
+  for (const std::string& name : classes) {
+    const auto [other, fresh] = seen.emplace(loose_name(name), name);
+    if (fresh) continue;
+    warnings.push_back(
+        {"similar_classes",
+         fmt::format("{} and {} count as different classes", excerpt(other->second), excerpt(name)),
+         "if they are one class, spell them alike"});
+    break;
+  }
+}
+
 void check_classes(const Dataset& dataset, std::vector<Notice>& warnings) {
   const std::vector<std::string>& names = dataset.target.classes;
   const bool held_out = dataset.validation.rows > 0;
-  warn_about_classes(names, dataset.train.rows + dataset.validation.rows, warnings);
+  check_names(names, dataset.train.rows + dataset.validation.rows, warnings);
   if (names.size() < 2) return;
 
   const std::vector<std::int64_t> counts = count_classes(dataset.train, names.size());

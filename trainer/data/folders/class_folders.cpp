@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "trainer/core/paths.h"
 #include "trainer/core/units.h"
 #include "trainer/data/dictionary.h"
 #include "trainer/data/images/image_files.h"
@@ -39,8 +40,7 @@ struct Root {
 std::vector<Root> roots_of(std::span<const fs::path> given) {
   std::vector<Root> roots;
   for (const fs::path& path : given) {
-    std::error_code error;
-    if (fs::is_directory(path, error)) {
+    if (is_folder(path)) {
       roots.push_back({path / "", files_under(path / "")});
     } else {
       roots.push_back({path.parent_path() / "", {path}, true});
@@ -191,6 +191,13 @@ SourceKind kind_of_examples(std::span<const fs::path> given, const DataSpec& spe
   if (!spec.text && (lead > 0 || (images > 0 && images * 5 >= files)))
     return SourceKind::image_folders;
   return texts * 2 > files ? SourceKind::text_folders : SourceKind::tables;
+}
+
+Listing list_examples(const fs::path& folder, SourceKind kind) {
+  std::vector<Root> roots = roots_of({&folder, 1});
+  std::vector<std::string> others = remove_strays(roots, kind);
+  for (std::string& other : others) other.insert(0, roots.front().folder);
+  return {std::move(roots.front().files), std::move(others)};
 }
 
 Examples find_examples(std::span<const fs::path> given, SourceKind kind, Split split,

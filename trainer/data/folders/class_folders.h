@@ -13,6 +13,15 @@ namespace gpurun {
 [[nodiscard]] SourceKind kind_of_examples(std::span<const std::filesystem::path> given,
                                           const DataSpec& spec);
 
+/// The paths of the files in and below a folder.
+struct Listing {
+  std::vector<std::string> examples;
+  std::vector<std::string> others;  ///< Such as a README.
+};
+
+/// Divides them by the rule for class folders of images or of texts.
+[[nodiscard]] Listing list_examples(const std::filesystem::path& folder, SourceKind kind);
+
 /// The images or texts of one split, and their classes. What is given is one of:
 ///  - folders with a subfolder for each class, which may be nested further;
 ///  - several folders that are each a class;

@@ -1,8 +1,6 @@
-#include <fmt/core.h>
 
 #include <utility>
 
-#include "trainer/core/units.h"
 #include "trainer/data/folders/folder_targets.h"
 #include "trainer/data/folders/prepare_folders.h"
 #include "trainer/data/preprocessing.h"
@@ -55,29 +53,16 @@ Preprocessing inherit_text(const DataRequest& request, Dataset& dataset) {
 }
 
 Preprocessing fit_text(const DataRequest& request, std::vector<FolderRow> rows, Dataset& dataset) {
-  TextSpec spec = request.spec.text.value_or(TextSpec{});
-  TextFitter fitter(spec);
+  TextFitter fitter(request.spec.text.value_or(TextSpec{}));
   std::erase_if(rows, [](const FolderRow& row) { return row.split != Split::train; });
   read_texts(request, rows, "counting tokens",
              [&](const FolderRow&, const std::string& text) { fitter.add(text); });
-  if (fitter.longer_than(0) == 0) {
+  if (fitter.saw_no_token()) {
     refuse_data(request.places.of("data.train"), "all training texts are empty", "check the files");
   }
-  TextFeature text = fitter.fitted();
+  TextFeature text = fitter.settle(dataset);
   text.column = kColumn;
-  if (const std::int64_t cut = fitter.longer_than(text.length); cut > 0) {
-    dataset.notices.push_back(
-        {"texts_cut",
-         fmt::format("{} cut to the length of {}", counted(cut, "training text"), text.length),
-         "raise `data.text.length`"});
-  }
-  spec.length = text.length;
-  spec.vocabulary = text.vocabulary;
-  dataset.resolved.text = spec;
-  return {.input = {.kind = InputKind::tokens, .width = text.length, .vocabulary = text.vocabulary},
-          .encoding = token_encoding(text.vocabulary),
-          .columns = {kColumn},
-          .text = std::move(text)};
+  return text_preprocessing(std::move(text), {kColumn});
 }
 
 }  // namespace

@@ -12,12 +12,13 @@
 #include <utility>
 
 #include "trainer/core/descriptor.h"
+#include "trainer/core/files.h"
 #include "trainer/core/units.h"
 #include "trainer/data/images/canvas.h"
 #include "trainer/data/images/decoder.h"
 #include "trainer/data/images/image_files.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/source/byte_stream.h"
+#include "trainer/data/source/signatures.h"
 
 namespace gpurun {
 namespace {

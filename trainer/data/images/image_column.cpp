@@ -1,13 +1,13 @@
 #include "trainer/data/images/image_column.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "trainer/core/paths.h"
 #include "trainer/data/images/image_files.h"
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
@@ -20,8 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kSampleRows = 20;
-
-bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
 /// The inputs whose first cells are the paths of images. `expected`: the model takes images.
 std::vector<std::size_t> columns_of_paths(const Table& table, const Roles& roles, bool expected) {
@@ -45,7 +43,7 @@ std::vector<std::size_t> columns_of_paths(const Table& table, const Roles& roles
       const bool named = named_as_image(cell) && cell.find("://") == std::string_view::npos;
       if (named || (expected && is_image(listed_path(file.path, cell)))) {
         candidate.named = true;
-        candidate.found = candidate.found || exists(listed_path(file.path, cell));
+        candidate.found = candidate.found || is_there(listed_path(file.path, cell));
       } else {
         candidate.column = Table::kAbsent;
       }
@@ -65,14 +63,7 @@ std::optional<std::size_t> choose_column(const DataRequest& request, const Table
   const std::optional<ImageSpec>& image = request.spec.image;
   const std::string where = request.places.of("data.image.column");
   if (image && !image->column.empty()) {
-    const std::size_t column = table.column(image->column, where);
-    if (const Role& role = roles.of[column]; !role.input) {
-      refuse_key(where,
-                 fmt::format("the image column {} is no input: {}", excerpt(image->column),
-                             role.target ? "it is the target" : role.left_out),
-                 "name another column, or let this one be an input");
-    }
-    return column;
+    return input_column(table, roles, request.places, "image", image->column);
   }
   const std::vector<std::size_t> columns = columns_of_paths(table, roles, image || inherited);
   for (const std::size_t column : columns) {
@@ -90,7 +81,7 @@ std::optional<std::size_t> choose_column(const DataRequest& request, const Table
 
 std::string listed_path(const fs::path& table, std::string_view cell) {
   std::string path = table.parent_path() / cell;
-  if (cell.find('\\') != std::string_view::npos && !exists(path)) {
+  if (cell.find('\\') != std::string_view::npos && !is_there(path)) {
     std::replace(path.end() - std::ssize(cell), path.end(), '\\', '/');
   }
   return path;

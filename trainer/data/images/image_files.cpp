@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "trainer/core/descriptor.h"
-#include "trainer/data/source/folder_walk.h"
 #include "trainer/data/text/utf8.h"
 
 namespace gpurun {
@@ -67,14 +65,6 @@ bool is_image(const std::string& path) {
   std::array<char, 132> start{};
   const ssize_t count = file ? ::pread(file.get(), start.data(), start.size(), 0) : 0;
   return count > 0 && !image_format({start.data(), static_cast<std::size_t>(count)}).empty();
-}
-
-ImageListing list_images(const std::filesystem::path& folder) {
-  ImageListing listing;
-  for (std::string& path : files_under(folder)) {
-    (is_image(path) ? listing.images : listing.others).push_back(std::move(path));
-  }
-  return listing;
 }
 
 }  // namespace gpurun

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace gpurun {
 
@@ -16,13 +14,5 @@ namespace gpurun {
 /// Whether the file is meant as an image, by its name or else by its first bytes. That includes
 /// damaged files and formats that gpurun does not read, so that the decoder gets to name them.
 [[nodiscard]] bool is_image(const std::string& path);
-
-struct ImageListing {
-  std::vector<std::string> images;
-  std::vector<std::string> others;  ///< Such as a README.
-};
-
-/// The paths of `files_under` the folder, in that order, divided by `is_image`.
-[[nodiscard]] ImageListing list_images(const std::filesystem::path& folder);
 
 }  // namespace gpurun

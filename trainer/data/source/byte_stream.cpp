@@ -42,6 +42,10 @@ bool is_standard_input(const std::filesystem::path& path) {
   return path == "-" || path == "/dev/stdin";
 }
 
+std::string name_of_input(const std::filesystem::path& path) {
+  return is_standard_input(path) ? "standard input" : path.string();
+}
+
 void require_regular_file(const std::filesystem::path& path) {
   struct stat status {};
   // Opening says best what is wrong with a file that is not there.
@@ -49,7 +53,7 @@ void require_regular_file(const std::filesystem::path& path) {
 }
 
 ByteStream::ByteStream(const std::filesystem::path& path)
-    : name_(is_standard_input(path) ? "standard input" : path.string()),
+    : name_(name_of_input(path)),
       // O_NONBLOCK: opening a named pipe would wait for a writer.
       file_(is_standard_input(path) ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                     : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
@@ -130,39 +134,6 @@ std::size_t ByteStream::unpack(std::span<char> buffer) {
     if (gzip_->between_members) inflateReset(&stream);
   }
   return buffer.size() - stream.avail_out;
-}
-
-void refuse_foreign_format(std::string_view start, const std::string& name) {
-  struct Format {
-    std::string_view magic;
-    const char* what;
-    const char* remedy;
-  };
-  constexpr const char* kUnpack = "unpack it, or pack it with gzip";
-  constexpr const char* kExport = "save the data as CSV, or as arrays with numpy.save";
-  static constexpr auto kFormats = std::to_array<Format>({
-      {"PK\x03\x04", "a zip archive, such as an Excel workbook or an .npz file",
-       "unzip it, or save the sheet as CSV"},
-      {"\xd0\xcf\x11\xe0", "an Excel workbook", "save the sheet as CSV"},
-      {"PAR1\x15", "a Parquet file", kExport},
-      {"\x89HDF", "an HDF5 file", kExport},
-      {"SQLite format 3", "an SQLite database", kExport},
-      {"\x80\x04\x95", "a Python pickle", kExport},
-      {"\x80\x05\x95", "a Python pickle", kExport},
-      {"BZh91AY&SY", "packed with bzip2", kUnpack},
-      {"\xfd\x37zXZ", "packed with xz", kUnpack},
-      {"\x28\xb5\x2f\xfd", "packed with zstd", kUnpack},
-      {"{\"", "JSON", kExport},
-      {"[{", "JSON", kExport},
-      {"<!DOCTYPE", "a web page", "download the data file itself"},
-      {"version https://git-lfs", "a Git LFS pointer", "fetch the data with `git lfs pull`"},
-  });
-  for (const Format& format : kFormats) {
-    if (start.starts_with(format.magic)) {
-      refuse_data(name, fmt::format("this is {}, which gpurun does not read", format.what),
-                  format.remedy);
-    }
-  }
 }
 
 }  // namespace gpurun

@@ -6,7 +6,6 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 
 #include "trainer/core/descriptor.h"
 
@@ -16,6 +15,8 @@ class PipeInput;
 
 /// "-" and "/dev/stdin"
 [[nodiscard]] bool is_standard_input(const std::filesystem::path& path);
+/// For messages: the path, or "standard input".
+[[nodiscard]] std::string name_of_input(const std::filesystem::path& path);
 /// Refuses a pipe or device, for a caller that reads its file more than once.
 void require_regular_file(const std::filesystem::path& path);
 
@@ -51,8 +52,5 @@ class ByteStream {
   std::int64_t size_ = 0;
   std::unique_ptr<Gzip> gzip_;
 };
-
-/// Refuses a file whose first bytes show a well-known format that gpurun does not read.
-void refuse_foreign_format(std::string_view start, const std::string& name);
 
 }  // namespace gpurun

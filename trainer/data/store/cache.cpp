@@ -10,6 +10,7 @@
 #include <ctime>
 #include <tuple>
 
+#include "trainer/core/paths.h"
 #include "trainer/core/version.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/store/claim.h"
@@ -110,9 +111,8 @@ std::optional<fs::path> folder_in(const char* variable) {
 }
 
 bool remove_if_idle(const fs::path& path, std::time_t idle_seconds) {
-  std::error_code error;
   // The job that has just written it is about to open it.
-  if (fs::exists(claim_of(path), error)) return false;
+  if (is_there(claim_of(path))) return false;
   const Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
   const Use use = file ? use_of(file.get()) : Use::held;
   if (use == Use::held || (use == Use::unknown && idle_seconds < kDisuseSeconds)) return false;

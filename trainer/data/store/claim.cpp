@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "trainer/core/error.h"
+#include "trainer/core/paths.h"
 #include "trainer/data/store/owner.h"
 
 namespace gpurun {
@@ -81,8 +82,7 @@ bool remove_claim_if_abandoned(const fs::path& claim) {
     return false;
   }
   remove_own(claim, file);
-  std::error_code error;
-  return !fs::exists(claim, error);
+  return !is_there(claim);
 }
 
 Claim::Claim(const fs::path& store, const std::function<void(const std::string&)>& waiting,

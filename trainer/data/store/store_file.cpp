@@ -103,9 +103,6 @@ std::string describe(Dataset dataset, const Header& header, Draft& draft) {
   dataset.mapping = MappedFile(draft.path(), Fault::system);
   attach_rows(dataset, header, dataset.mapping.bytes());
   const std::vector<Notice> found = check_data(dataset);
-  std::erase_if(dataset.warnings, [&](const Notice& said) {
-    return std::ranges::count(found, said.cause, &Notice::cause) > 0;
-  });
   dataset.warnings.insert(dataset.warnings.end(), found.begin(), found.end());
   return write_description(dataset);
 }

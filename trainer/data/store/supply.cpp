@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "trainer/core/paths.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/store/cache.h"
 #include "trainer/data/store/claim.h"
@@ -21,8 +22,7 @@ namespace fs = std::filesystem;
 constexpr const char* kChooseCache = "set XDG_CACHE_HOME to a writable folder with enough room";
 
 std::optional<Dataset> find_store(const fs::path& store) {
-  std::error_code error;
-  if (!fs::exists(store, error)) return std::nullopt;
+  if (!is_there(store)) return std::nullopt;
   try {
     return read_store(store);
   } catch (const Error&) {
@@ -63,7 +63,7 @@ bool costs_memory(const fs::path& folder, const Sources& sources) {
 /// The folders that may hold a store for one run, the best first.
 std::vector<fs::path> spare_folders(fs::path output) {
   std::error_code error;
-  while (output.has_relative_path() && !fs::is_directory(output, error)) {
+  while (output.has_relative_path() && !is_folder(output)) {
     output = output.parent_path();
   }
   std::vector<fs::path> folders;

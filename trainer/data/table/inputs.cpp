@@ -15,34 +15,6 @@
 namespace gpurun {
 namespace {
 
-void describe_roles(const TrainingTable& train, Dataset& dataset) {
-  const TargetInfo& target = train.targets.info();
-  const std::string target_use =
-      target.task == Task::regression
-          ? "target, number"
-          : fmt::format("target, {} class{}", format_count(target.outputs()),
-                        target.outputs() == 1 ? "" : "es");
-  for (std::size_t i = 0; i < train.roles.of.size(); ++i) {
-    const Role& role = train.roles.of[i];
-    dataset.columns.push_back(
-        {train.table.names()[i], role.target ? target_use : "left out: " + role.left_out});
-  }
-}
-
-/// Leaves out the job's inputs that `used` does not mark.
-void leave_out_others(const TrainingTable& train, const std::vector<bool>& used,
-                      std::string_view reason, Dataset& dataset) {
-  std::vector<std::string> names;
-  for (std::size_t i = 0; i < used.size(); ++i) {
-    if (used[i] || !train.roles.of[i].input) continue;
-    dataset.columns[i].use = fmt::format("left out: {}", reason);
-    names.push_back(train.table.names()[i]);
-  }
-  if (names.empty()) return;
-  dataset.notices.push_back(
-      {"columns_left_out", fmt::format("left out, since {}: {}", reason, excerpts(names)), ""});
-}
-
 std::string describe(const TextFeature& text) {
   return fmt::format("text, {} of a vocabulary of {}",
                      counted(text.length, text.unit == TextSpec::Unit::word ? "word" : "character"),
@@ -55,36 +27,20 @@ Preprocessing fit_text(const TrainingTable& train, std::size_t column, Dataset& 
   const MissingValues& missing = train.roles.of[column].missing;
   train.table.require(column, false);
   TextFitter fitter(spec);
-  TableRows row(train.table);
-  for (std::size_t index = 0; index < train.holdout.held.size() && row.next();) {
-    if (train.targets.is_missing(row) || train.holdout.held[index++]) continue;
-    fitter.add(missing.has(row[column]) ? "" : row[column]);
-  }
-  TextFeature text = fitter.fitted();
-  text.missing = missing.declared();
-  if (fitter.longer_than(0) == 0) {
+  train.for_each_row(Split::train, [&](const TableRows& row, Split split) {
+    if (split == Split::train) fitter.add(missing.has(row[column]) ? "" : row[column]);
+  });
+  if (fitter.saw_no_token()) {
     refuse_data(
         train.request.places.of("data.text.column"),
         fmt::format("the text column {} is empty in all training rows", excerpt(spec.column)),
         "name another column");
   }
-  if (const std::int64_t cut = fitter.longer_than(text.length); cut > 0) {
-    dataset.notices.push_back(
-        {"texts_cut",
-         fmt::format("{} cut to the length of {}", counted(cut, "training text"), text.length),
-         "raise `data.text.length`"});
-  }
-  std::vector<bool> used(train.roles.of.size());
-  used[column] = true;
-  leave_out_others(train, used, "the text is the only input", dataset);
+  TextFeature text = fitter.settle(dataset);
+  text.missing = missing.declared();
+  train.leave_out_others({column}, "the text is the only input", dataset);
   dataset.columns[column].use = describe(text);
-  spec.length = text.length;
-  spec.vocabulary = text.vocabulary;
-  dataset.resolved.text = spec;
-  return {.input = {.kind = InputKind::tokens, .width = text.length, .vocabulary = text.vocabulary},
-          .encoding = token_encoding(text.vocabulary),
-          .columns = train.table.names(),
-          .text = std::move(text)};
+  return text_preprocessing(std::move(text), train.table.names());
 }
 
 Preprocessing inherit(const TrainingTable& train, Dataset& dataset) {
@@ -94,7 +50,7 @@ Preprocessing inherit(const TrainingTable& train, Dataset& dataset) {
     refuse_key(where, "these weights were trained on arrays, and the data is a table",
                "give the data as {inputs, targets}");
   }
-  std::vector<bool> used(train.roles.of.size());
+  std::vector<std::size_t> used;
   const auto adopt = [&](const std::string& name, std::vector<std::string>& missing,
                          const std::string& use) {
     const std::size_t column = train.table.column(name, where);
@@ -102,13 +58,13 @@ Preprocessing inherit(const TrainingTable& train, Dataset& dataset) {
     if (!role.input) {
       refuse_key(where,
                  fmt::format("these weights need the input {}, which the job does not offer: {}",
-                             excerpt(name), role.target ? "it is the target" : role.left_out),
+                             excerpt(name), role.left_out),
                  "let the column be an input, or train without `model.weights`");
     }
     for (const std::string& value : role.missing.declared()) {
       if (std::ranges::find(missing, value) == missing.end()) missing.push_back(value);
     }
-    used[column] = true;
+    used.push_back(column);
     dataset.columns[column].use = use + ", as in the starting weights";
   };
   for (Feature& feature : inherited.features) {
@@ -116,7 +72,7 @@ Preprocessing inherit(const TrainingTable& train, Dataset& dataset) {
     adopt(feature.column, feature.missing, kUses[static_cast<std::size_t>(feature.type)]);
   }
   if (auto& text = inherited.text) adopt(text->column, text->missing, describe(*text));
-  leave_out_others(train, used, "the starting weights have no such input", dataset);
+  train.leave_out_others(used, "the starting weights have no such input", dataset);
   if (train.request.spec.text || !train.request.spec.types.empty()) {
     dataset.notices.push_back({"preprocessing_inherited",
                                "the inputs are prepared as for the starting weights, whatever "
@@ -129,18 +85,8 @@ Preprocessing inherit(const TrainingTable& train, Dataset& dataset) {
 
 }  // namespace
 
-std::vector<std::size_t> inputs_to_survey(const Roles& roles, const DataRequest& request) {
-  std::vector<std::size_t> columns;
-  if (roles.text || !request.inherited_preprocessing.empty()) return columns;
-  for (std::size_t i = 0; i < roles.of.size(); ++i) {
-    if (roles.of[i].input) columns.push_back(i);
-  }
-  return columns;
-}
-
 TableInputs choose_inputs(const TrainingTable& train, Dataset& dataset) {
   const DataRequest& request = train.request;
-  describe_roles(train, dataset);
   if (!request.inherited_preprocessing.empty()) return {inherit(train, dataset)};
   if (train.roles.text) return {fit_text(train, *train.roles.text, dataset)};
 

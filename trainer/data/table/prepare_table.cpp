@@ -15,12 +15,6 @@
 namespace gpurun {
 namespace {
 
-/// The table of a split that has files of its own.
-struct ScoredTable {
-  Split split;
-  Table table;
-};
-
 /// The records of a block of codes. Those that are trained on come first in the two long lists.
 struct alignas(kCacheLine) EncodedBlock {
   std::vector<std::byte> inputs;
@@ -93,43 +87,17 @@ void write_surveyed(const TrainingTable& train, const TableInputs& inputs, Store
   train.survey.codes.relay(legs, train.request.context, "storing the rows");
 }
 
-/// Writes at most `limit` rows that have a target, each to `split_of(its index among them)`.
-template <typename SplitOf>
-void write_parsed(const Table& table, std::int64_t limit, SplitOf split_of, RowEncoder& encoder,
-                  TableTargets& targets, StoreWriter& writer) {
-  TableRows row(table);
-  for (std::int64_t index = 0; index < limit && row.next();) {
-    if (targets.is_missing(row)) continue;
-    const StoreWriter::Row record = writer.add_row(split_of(index++));
+/// Writes the rows in one split's files from their cells.
+void write_parsed(TrainingTable& train, Split source, const Preprocessing& preprocessing,
+                  StoreWriter& writer, Dataset& dataset) {
+  RowEncoder encoder(preprocessing, train.table_of(source), train.request.places.of("data"));
+  train.for_each_row(source, [&](const TableRows& row, Split split) {
+    const StoreWriter::Row record = writer.add_row(split);
     encoder.encode(row, record.input);
-    targets.encode(row, record.target);
-  }
-}
-
-void report_rows_left_out(std::int64_t count, Split split, Dataset& dataset) {
-  if (count == 0) return;
-  dataset.notices.push_back({"rows_without_target",
-                             fmt::format("left out {} of `data.{}` without a target",
-                                         counted(count, "row"), name_of(split)),
-                             ""});
-}
-
-std::int64_t count_scored_rows(const ScoredTable& scored, const TableTargets& targets,
-                               Dataset& dataset) {
-  std::int64_t rows = 0;
-  std::int64_t without_target = 0;
-  TableRows row(scored.table);
-  while (row.next()) ++(targets.is_missing(row) ? without_target : rows);
-  if (rows == 0) {
-    refuse_data(scored.table.files().front().path.string(),
-                fmt::format("no row of `data.{}` has a target", name_of(scored.split)),
-                "rows without targets cannot be scored: train without this file, then give it to "
-                "`gpurun predict`");
-  }
-  report_rows_left_out(without_target, scored.split, dataset);
-  dataset.notices.insert(dataset.notices.end(), row.notices().begin(), row.notices().end());
-  dataset.warnings.insert(dataset.warnings.end(), row.warnings().begin(), row.warnings().end());
-  return rows;
+    train.targets.encode(row, record.target);
+  });
+  encoder.warn_about_strangers(name_of(source), dataset.warnings);
+  train.targets.report_matches(name_of(source), dataset.notices);
 }
 
 /// In a table of words alone, a header is hard to tell from a row, but for its label.
@@ -147,9 +115,8 @@ void warn_about_first_row(const Table& table, const TableTargets& targets, Datas
 }
 
 /// A key of the job holds for every file, so only what all files share can be pinned.
-void pin_layout(const Table& train, const std::vector<ScoredTable>& others, const Dialect& dialect,
-                DataSpec& resolved) {
-  const Layout& first = train.files().front().layout;
+void pin_layout(const TrainingTable& train, const Dialect& dialect, DataSpec& resolved) {
+  const Layout& first = train.table.files().front().layout;
   resolved.decimal = dialect.decimal == ',' ? dialect.decimal : std::nullopt;
   resolved.date_order = dialect.date_order;
   resolved.delimiter = is_aligning(first.delimiter) ? ' ' : first.delimiter;
@@ -171,8 +138,12 @@ void pin_layout(const Table& train, const std::vector<ScoredTable>& others, cons
       if (shown.date_order != resolved.date_order) resolved.date_order.reset();
     }
   };
-  compare(train);
-  for (const ScoredTable& other : others) compare(other.table);
+  compare(train.table);
+  for (const auto& [split, other] : train.scored) compare(other);
+  // A key would settle the dates that are left out for want of one.
+  if (std::ranges::count(train.survey.columns, ColumnKind::unread_dates, &ColumnSurvey::kind) > 0) {
+    resolved.date_order.reset();
+  }
 }
 
 }  // namespace
@@ -183,35 +154,11 @@ void prepare_table(const DataRequest& request, const Sources& sources,
     std::ranges::for_each(source.files, require_regular_file);
   }
   Dataset dataset;
-  const Table table(sources[Split::train].files, request);
-  const Roles roles = assign_roles(table, request);
-  table.report_layout(dataset.notices);
-  std::vector<ScoredTable> others;
-  for (const Split split : {Split::validation, Split::test}) {
-    if (!sources[split].given()) continue;
-    others.push_back({split, Table(sources[split].files, request.spec, table)});
-    for (const std::size_t target : roles.targets) others.back().table.require(target, true);
-    others.back().table.report_layout(dataset.notices);
-  }
+  TrainingTable train(request, sources, TrainingTable::Surveyed::targets_and_inputs,
+                      store.parent_path(), dataset);
+  const Dialect dialect = dialect_of(train.survey, request.spec);
+  pin_layout(train, dialect, dataset.resolved);
 
-  const Survey survey =
-      survey_table(table, roles, inputs_to_survey(roles, request), request, store.parent_path());
-  const std::int64_t rows = survey.codes.rows();
-  const Dialect dialect = dialect_of(survey, request.spec);
-  pin_layout(table, others, dialect, dataset.resolved);
-  // A key would settle the dates that are left out for want of one.
-  if (std::ranges::count(survey.columns, ColumnKind::unread_dates, &ColumnSurvey::kind) > 0) {
-    dataset.resolved.date_order.reset();
-  }
-  dataset.notices.insert(dataset.notices.end(), survey.notices.begin(), survey.notices.end());
-  dataset.warnings = survey.warnings;
-  report_rows_left_out(survey.rows_without_target, Split::train, dataset);
-  TableTargets targets(survey, request);
-  targets.report_merges(dataset.notices);
-  const Holdout holdout =
-      choose_holdout(request, {rows, targets.row_classes(), survey.split_keys}, dataset.notices);
-  targets.fit(holdout);
-  const TrainingTable train{request, table, roles, survey, targets, holdout};
   TableInputs inputs = choose_inputs(train, dataset);
   // Inherited inputs are not surveyed, so what is known of them stands.
   Dialect& usual = inputs.preprocessing.dialect;
@@ -221,32 +168,19 @@ void prepare_table(const DataRequest& request, const Sources& sources,
   if (!dialect.exact_columns.empty()) usual.exact_columns = dialect.exact_columns;
   usual.signs.insert(dialect.signs.begin(), dialect.signs.end());
   dataset.input = inputs.preprocessing.input;
-  dataset.target = targets.info();
   dataset.preprocessing = write_preprocessing(inputs.preprocessing);
-  warn_about_classes(dataset.target.classes, rows, dataset.warnings);
-  warn_about_first_row(table, targets, dataset);
+  warn_about_first_row(train.table, train.targets, dataset);
 
-  RowCounts counts = {rows - holdout.count, holdout.count, 0};
-  for (const ScoredTable& other : others) {
-    counts[static_cast<std::size_t>(other.split)] = count_scored_rows(other, targets, dataset);
-  }
   RecordFormat format = inputs.preprocessing.format();
-  format.targets = std::ssize(roles.targets);
-  StoreWriter writer(store, format, counts);
-  const auto write = [&](const Table& source, Split split, std::int64_t limit, auto split_of) {
-    RowEncoder encoder(inputs.preprocessing, source, request.places.of("data"));
-    write_parsed(source, limit, split_of, encoder, targets, writer);
-    encoder.warn_about_strangers(name_of(split), dataset.warnings);
-    targets.report_matches(name_of(split), dataset.notices);
-  };
+  format.targets = std::ssize(train.roles.targets);
+  StoreWriter writer(store, format, train.counts);
   if (inputs.surveyed.empty()) {
-    write(table, Split::train, rows, [&](std::int64_t row) { return holdout.split_of(row); });
+    write_parsed(train, Split::train, inputs.preprocessing, writer, dataset);
   } else {
     write_surveyed(train, inputs, writer);
   }
-  for (const ScoredTable& other : others) {
-    write(other.table, other.split, counts[static_cast<std::size_t>(other.split)],
-          [&](std::int64_t) { return other.split; });
+  for (const auto& [split, other] : train.scored) {
+    write_parsed(train, split, inputs.preprocessing, writer, dataset);
   }
   writer.finish(dataset);
 }

@@ -1,13 +1,11 @@
 #include "trainer/data/table/roles.h"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include <utility>
 
-#include "trainer/core/units.h"
-#include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
+#include "trainer/data/text/wildcard.h"
 
 namespace gpurun {
 namespace {
@@ -17,14 +15,9 @@ std::vector<std::size_t> matches_of(const Table& train, const std::string& entry
                                     const std::string& where) {
   if (entry.find('*') == std::string::npos || train.find(entry))
     return {train.column(entry, where)};
-  std::string pattern;  // Only '*' is special: names hold brackets and question marks.
-  for (const char c : entry) {
-    if (c == '?' || c == '[' || c == '\\') pattern += '\\';
-    pattern += c;
-  }
   std::vector<std::size_t> columns;
   for (std::size_t i = 0; i < train.names().size(); ++i) {
-    if (::fnmatch(pattern.c_str(), train.names()[i].c_str(), 0) == 0) columns.push_back(i);
+    if (matches_wildcard(entry, train.names()[i])) columns.push_back(i);
   }
   if (columns.empty()) {
     refuse_key(where, fmt::format("no column matches {}", excerpt(entry)),
@@ -72,6 +65,7 @@ void choose_targets(Roles& roles, const Table& train, const DataRequest& request
     if (role.target) refuse_key(where, excerpt(name) + " is named twice", "name it once");
     role.target = true;
     role.input = false;
+    role.left_out = "it is the target";
     if (role.type == ColumnType::date) {
       refuse_key(request.places.of("data.types." + name),
                  fmt::format("the target {} cannot be a date", excerpt(name)),
@@ -87,29 +81,27 @@ void choose_targets(Roles& roles, const Table& train, const DataRequest& request
   }
 }
 
-void choose_text(Roles& roles, const Table& train, const DataRequest& request) {
-  const TextSpec& text = *request.spec.text;
-  const auto check = [&](const char* key, std::optional<std::int64_t> value, std::int64_t least,
-                         std::int64_t most) {
-    if (!value || (*value >= least && *value <= most)) return;
-    refuse_key(request.places.of(key), fmt::format("`{}` is {}", key, *value),
-               fmt::format("give a number from {} to {}", least, format_count(most)));
-  };
-  check("data.text.length", text.length, 1, kLongestText);
-  check("data.text.vocabulary", text.vocabulary, kFirstToken + 1, kLargestVocabulary);
-  if (text.column.empty()) return;
-  const std::string where = request.places.of("data.text.column");
-  roles.text = train.column(text.column, where);
-  const Role& role = roles.of[*roles.text];
-  if (!role.input) {
-    refuse_key(where,
-               fmt::format("the text column {} is no input: {}", excerpt(text.column),
-                           role.target ? "it is the target" : role.left_out),
-               "name another column, or let this one be an input");
+}  // namespace
+
+std::vector<std::size_t> Roles::inputs() const {
+  std::vector<std::size_t> columns;
+  for (std::size_t i = 0; i < of.size(); ++i) {
+    if (of[i].input) columns.push_back(i);
   }
+  return columns;
 }
 
-}  // namespace
+std::size_t input_column(const Table& train, const Roles& roles, const Places& places,
+                         std::string_view key, const std::string& name) {
+  const std::string where = places.of(fmt::format("data.{}.column", key));
+  const std::size_t column = train.column(name, where);
+  if (const Role& role = roles.of[column]; !role.input) {
+    refuse_key(where,
+               fmt::format("the {} column {} is no input: {}", key, excerpt(name), role.left_out),
+               "name another column, or let this one be an input");
+  }
+  return column;
+}
 
 Roles assign_roles(const Table& train, const DataRequest& request) {
   const DataSpec& spec = request.spec;
@@ -128,20 +120,14 @@ Roles assign_roles(const Table& train, const DataRequest& request) {
   }
 
   const ValidationSpec& validation = spec.validation;
-  const std::string where = request.places.of("data.validation.column");
-  if (!validation.source.given() && validation.fraction > 0) {
-    if (validation.column.empty() && validation.by == ValidationSpec::By::group) {
-      refuse_key(where, "`by: group` needs a `column`", "name the column that tells the groups");
-    }
-    if (!validation.column.empty() && validation.by == ValidationSpec::By::random) {
-      refuse_key(where, "a `column` has no effect on a random choice of rows",
-                 "add `by: group` or `by: last`");
-    }
-    if (!validation.column.empty()) roles.split_key = train.column(validation.column, where);
+  if (!validation.source.given() && validation.fraction > 0 && !validation.column.empty()) {
+    roles.split_key = train.column(validation.column, request.places.of("data.validation.column"));
   }
   select_columns(roles, train, request);
   choose_targets(roles, train, request);
-  if (spec.text) choose_text(roles, train, request);
+  if (spec.text && !spec.text->column.empty()) {
+    roles.text = input_column(train, roles, request.places, "text", spec.text->column);
+  }
   return roles;
 }
 

@@ -9,6 +9,7 @@
 
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
+#include "trainer/data/source/signatures.h"
 #include "trainer/data/table/byte_marks.h"
 #include "trainer/data/table/cells.h"
 #include "trainer/data/text/utf8.h"
@@ -58,7 +59,7 @@ RowReader::RowReader(const std::filesystem::path& path, char delimiter, std::int
   if (is_aligning(delimiter)) ends_cell_[' '] = ends_cell_['\t'] = true;
   const std::string_view start = stream_.start();
   refuse_foreign_format(start, bytes().name());
-  if (start.starts_with("\x93NUMPY") || start.starts_with(std::string_view("\0\0\x08", 3))) {
+  if (starts_as_array(start)) {
     refuse_data(bytes().name(), "this is an array, not a table",
                 "name arrays as `{inputs: FILE, targets: FILE}`");
   }

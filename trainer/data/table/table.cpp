@@ -116,7 +116,7 @@ Table::Table(std::span<const std::filesystem::path> files, const DataSpec& spec,
 }
 
 std::string Table::File::where(std::int64_t line) const {
-  return fmt::format("{}:{}", is_standard_input(path) ? "standard input" : path.string(), line);
+  return fmt::format("{}:{}", name_of_input(path), line);
 }
 
 void Table::gather_clues(const DataSpec& spec, bool further) {
@@ -202,9 +202,7 @@ void Table::require(std::size_t column, bool is_target) const {
                 fmt::format("the {}column {} is not among this file's, which are {}",
                             is_target ? "target " : "", excerpt(names_[column]),
                             excerpts(file.layout.header)),
-                is_target ? "rows without targets cannot be scored: train without this file, then "
-                            "give it to `gpurun predict`"
-                          : "add the column, or list it in `data.ignore`");
+                is_target ? kPredictThem : "add the column, or list it in `data.ignore`");
   }
 }
 

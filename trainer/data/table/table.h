@@ -14,6 +14,11 @@
 
 namespace gpurun {
 
+/// The remedy for a file that is to be scored and has no targets.
+inline constexpr const char* kPredictThem =
+    "rows without targets cannot be scored: train without this file, then give it to `gpurun "
+    "predict`";
+
 /// The files of one split as one table. Each file has its own layout and order of columns; cells
 /// are found by the columns of the first training file.
 class Table {

@@ -1,9 +1,12 @@
 #include "trainer/data/text/tokens.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
+#include "trainer/core/units.h"
 #include "trainer/data/text/utf8.h"
 
 namespace gpurun {
@@ -104,7 +107,7 @@ std::int64_t TextFitter::longer_than(std::int64_t length) const {
                          std::int64_t{0});
 }
 
-TextFeature TextFitter::fitted() const {
+TextFeature TextFitter::settle(Dataset& dataset) const {
   TextFeature feature{.column = spec_.column, .unit = spec_.unit};
   const bool repeats = std::ranges::any_of(counts_, [](auto count) { return count > 1; });
   const std::int64_t least = spec_.vocabulary || texts_ < kManyTexts || !repeats ? 1 : 2;
@@ -119,7 +122,22 @@ TextFeature TextFitter::fitted() const {
   std::int64_t length = kShortestDefaultLength;
   while (length < longest && longer_than(length) * 100 > texts_) ++length;
   feature.length = spec_.length.value_or(length);
+
+  if (const std::int64_t cut = longer_than(feature.length); cut > 0) {
+    dataset.notices.push_back(
+        {"texts_cut",
+         fmt::format("{} cut to the length of {}", counted(cut, "training text"), feature.length),
+         "raise `data.text.length`"});
+  }
+  dataset.resolved.text = {spec_.column, spec_.unit, feature.length, feature.vocabulary};
   return feature;
+}
+
+Preprocessing text_preprocessing(TextFeature text, std::vector<std::string> columns) {
+  return {.input = {.kind = InputKind::tokens, .width = text.length, .vocabulary = text.vocabulary},
+          .encoding = token_encoding(text.vocabulary),
+          .columns = std::move(columns),
+          .text = std::move(text)};
 }
 
 TextEncoder::TextEncoder(const TextFeature& feature)

@@ -31,12 +31,14 @@ class TextFitter {
  public:
   explicit TextFitter(TextSpec spec);
   void add(std::string_view text);
-  [[nodiscard]] TextFeature fitted() const;
-  /// How many of the texts have more than `length` tokens.
-  [[nodiscard]] std::int64_t longer_than(std::int64_t length) const;
+  [[nodiscard]] bool saw_no_token() const { return longer_than(0) == 0; }
+  /// What has been learned. Sets the resolved `text` of `dataset`, and says if texts are cut.
+  [[nodiscard]] TextFeature settle(Dataset& dataset) const;
 
  private:
   void forget_rare_tokens();
+  /// How many of the texts have more than `length` tokens.
+  [[nodiscard]] std::int64_t longer_than(std::int64_t length) const;
 
   TextSpec spec_;
   Dictionary tokens_;
@@ -44,6 +46,9 @@ class TextFitter {
   std::vector<std::int64_t> texts_by_length_;  ///< A histogram.
   std::int64_t texts_ = 0;
 };
+
+/// That of a model which takes this text, from a table with these columns.
+[[nodiscard]] Preprocessing text_preprocessing(TextFeature text, std::vector<std::string> columns);
 
 /// Turns a text into the ids of a record: cut or padded at its end.
 class TextEncoder {

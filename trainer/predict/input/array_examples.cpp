@@ -6,22 +6,16 @@
 #include "trainer/data/arrays/array_inputs.h"
 #include "trainer/data/arrays/array_targets.h"
 #include "trainer/data/refuse.h"
+#include "trainer/data/store/cache.h"
 #include "trainer/model/layers/shapes.h"
+#include "trainer/predict/input/kept_columns.h"
 #include "trainer/predict/input/kinds.h"
 #include "trainer/predict/input/labels.h"
-#include "trainer/predict/input/model_table.h"
 
 namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// For an array in Fortran order, which is copied before it is read.
-fs::path scratch_folder() {
-  std::error_code error;
-  fs::path folder = fs::temp_directory_path(error);
-  return error ? "/tmp" : folder;
-}
 
 /// Whether the array is one example, saved without an axis for the rows.
 bool is_one_example(const ArrayHeader& header, const Preprocessing& preprocessing) {
@@ -63,7 +57,7 @@ class ArrayExamples final : public ExampleReader {
 
  private:
   void open_inputs() {
-    inputs_ = std::make_unique<ArrayReader>(files_[file_], scratch_folder());
+    inputs_ = std::make_unique<ArrayReader>(files_[file_], temporary_folder());
     const ArrayHeader& header = inputs_->header();
     const bool one = is_one_example(header, model_.preprocessing());
     if (!one) check_array_inputs(*inputs_, model_.preprocessing());
@@ -76,14 +70,8 @@ class ArrayExamples final : public ExampleReader {
       refuse_key(inputs_->name(), "an array holds no targets",
                  "name one array of inputs, and the array of its targets with --targets FILE");
     }
-    const ArrayHeader& header = targets_.emplace(file, scratch_folder()).header();
-    if (header.rows() != rows_left_) {
-      refuse_data(
-          targets_->name(),
-          fmt::format("there are {} of targets for the {} of inputs in {}",
-                      counted(header.rows(), "row"), counted(rows_left_, "row"), inputs_->name()),
-          "name two files that belong together, with the rows along the first axis");
-    }
+    const ArrayHeader& header = targets_.emplace(file, temporary_folder()).header();
+    require_row_for_each(*targets_, rows_left_, inputs_->name());
     const TargetInfo& target = model_.target();
     if (target.task == Task::regression && header.row_values() != target.outputs()) {
       refuse_data(targets_->name(),

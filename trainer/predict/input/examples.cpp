@@ -5,14 +5,15 @@
 
 #include <algorithm>
 
-#include "trainer/core/units.h"
+#include "trainer/core/paths.h"
 #include "trainer/data/classes.h"
+#include "trainer/data/folders/class_folders.h"
 #include "trainer/data/images/image_files.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/byte_stream.h"
 #include "trainer/data/source/folder_walk.h"
+#include "trainer/data/source/signatures.h"
 #include "trainer/data/source/sources.h"
-#include "trainer/data/text/utf8.h"
 #include "trainer/model/layers/shapes.h"
 #include "trainer/predict/input/kinds.h"
 #include "trainer/predict/input/model_table.h"
@@ -24,10 +25,7 @@ namespace fs = std::filesystem;
 using Form = ExampleRequest::Form;
 using Strings = std::vector<std::string>;
 
-bool is_folder(const fs::path& path) {
-  std::error_code ignored;
-  return !is_standard_input(path) && fs::is_directory(path, ignored);
-}
+bool names_folder(const fs::path& path) { return !is_standard_input(path) && is_folder(path); }
 
 bool holds_tables(const fs::path& folder) {
   std::error_code error;
@@ -35,30 +33,6 @@ bool holds_tables(const fs::path& folder) {
     if (named_as_table(at->path())) return true;
   }
   return false;
-}
-
-bool starts_as_array(std::string_view start) {
-  const bool idx = start.size() > 3 && start[0] == 0 && start[1] == 0 && start[2] >= 8;
-  return idx || start.starts_with("\x93NUMPY");
-}
-
-/// Texts have no signature, and often no ending. Where most have one, it tells them apart.
-ImageListing list_texts(const fs::path& folder) {
-  const auto name_of = [](const std::string& path) {
-    fs::path name = lower_case(fs::path(path).filename().string());
-    return name.extension() == ".gz" ? name.stem() : name;
-  };
-  const auto is_txt = [&](const std::string& path) { return name_of(path).extension() == ".txt"; };
-  Strings files = files_under(folder);
-  const bool by_ending = 2 * std::ranges::count_if(files, is_txt) > std::ssize(files);
-  ImageListing listing;
-  for (std::string& file : files) {
-    const fs::path stem = name_of(file).stem();
-    const bool text =
-        stem != "readme" && stem != "license" && (by_ending ? is_txt(file) : !named_as_image(file));
-    (text ? listing.images : listing.others).push_back(std::move(file));
-  }
-  return listing;
 }
 
 std::string folder_around(const fs::path& path) {
@@ -94,7 +68,7 @@ class Opener {
     if (!request_.texts.empty()) return given_examples(model_, without_table_keys());
     const fs::path& first = request_.inputs.front();
     const std::string name = name_of_input(first);
-    const bool folder = is_folder(first);
+    const bool folder = names_folder(first);
     const std::string start = folder ? "" : start_of(first);
     if (starts_as_array(start)) {
       if (preprocessing_.of_table()) refuse_kind(name, "this is an array");
@@ -141,7 +115,7 @@ class Opener {
   Strings table_files() {
     Strings files;
     for (const fs::path& input : request_.inputs) {
-      if (!is_folder(input)) {
+      if (!names_folder(input)) {
         files.push_back(input);
         continue;
       }
@@ -167,7 +141,7 @@ class Opener {
     const Strings& names = model_.target().names;
     const bool of_files =
         names.empty() || std::ranges::count(preprocessing_.columns, names[0]) == 0;
-    if (form == Form::automatic && is_folder(input)) {
+    if (form == Form::automatic && names_folder(input)) {
       form = !of_files && holds_tables(input) ? Form::table : Form::whole;
     }
     if (form == Form::automatic && of_files && !named_as_table(input)) {
@@ -202,8 +176,9 @@ class Opener {
 
   Strings files_in(const fs::path& folder) {
     const bool images = !preprocessing_.text;
-    ImageListing listing = images ? list_images(folder) : list_texts(folder);
-    if (listing.images.empty()) {
+    Listing listing =
+        list_examples(folder, images ? SourceKind::image_folders : SourceKind::text_folders);
+    if (listing.examples.empty()) {
       refuse_data(folder, fmt::format("this folder holds no {}", images ? "image" : "text file"),
                   "check the path");
     }
@@ -213,7 +188,7 @@ class Opener {
                                       excerpts(listing.others)),
                           ""});
     }
-    return std::move(listing.images);
+    return std::move(listing.examples);
   }
 
   /// Each file among and below the inputs, and the class folder that it is in.
@@ -221,7 +196,7 @@ class Opener {
     std::vector<Strings> found;
     bool any_is_flat = false;
     for (const fs::path& input : request_.inputs) {
-      const Strings& inside = found.emplace_back(is_folder(input) ? files_in(input) : Strings{});
+      const Strings& inside = found.emplace_back(names_folder(input) ? files_in(input) : Strings{});
       any_is_flat |= !inside.empty() && std::ranges::all_of(inside, [&](const std::string& file) {
         return subfolder_of(file, input).empty();
       });

@@ -10,9 +10,9 @@
 #include "trainer/data/table/cells.h"
 #include "trainer/data/text/text_file.h"
 #include "trainer/data/text/tokens.h"
+#include "trainer/predict/input/kept_columns.h"
 #include "trainer/predict/input/kinds.h"
 #include "trainer/predict/input/labels.h"
-#include "trainer/predict/input/model_table.h"
 
 namespace gpurun {
 namespace {

@@ -1,7 +1,6 @@
 #include "trainer/predict/input/model_table.h"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 
@@ -181,15 +180,6 @@ void require_columns(const Table& table, const Names& wanted, const Names& other
       remedy);
 }
 
-bool matches(const std::string& pattern, const std::string& name) {
-  std::string escaped;  // Only '*' is special: names hold brackets and question marks.
-  for (const char c : folded(pattern)) {
-    if (c == '?' || c == '[' || c == '\\') escaped += '\\';
-    escaped += c;
-  }
-  return ::fnmatch(escaped.c_str(), folded(name).c_str(), 0) == 0;
-}
-
 }  // namespace
 
 Names input_columns(const Preprocessing& preprocessing) {
@@ -286,38 +276,6 @@ bool is_uneven_without_header(const fs::path& file, const StoredModel& model) {
   } catch (const Error&) {
     return false;
   }
-}
-
-std::vector<std::size_t> columns_to_keep(const Names& wanted, const Names& names,
-                                         const std::string& where) {
-  std::vector<std::size_t> kept;
-  const auto keep = [&](const std::string& entry) {
-    const bool exact = std::ranges::count(names, entry) > 0;
-    bool found = false;
-    for (std::size_t i = 0; i < names.size(); ++i) {
-      if (exact ? names[i] != entry : !matches(entry, names[i])) continue;
-      found = true;
-      if (std::ranges::count(kept, i) == 0) kept.push_back(i);
-    }
-    return found;
-  };
-  for (std::string_view list : wanted) {
-    if (keep(std::string(list))) continue;  // A name may hold commas itself.
-    for (bool more = true; more;) {
-      const std::size_t comma = list.find(',');
-      const std::string entry(trim(list.substr(0, comma)));
-      more = comma != std::string_view::npos;
-      list.remove_prefix(comma + 1);
-      if (keep(entry)) continue;
-      const std::string near = schema::nearest_name(entry, names);
-      std::string remedy = names.empty() ? "leave --keep out: this input has no columns"
-                                         : "its columns are " + excerpts(names);
-      if (!near.empty()) remedy = fmt::format("did you mean {}?", excerpt(near));
-      refuse_key(where, fmt::format("--keep names {}, which is no column here", excerpt(entry)),
-                 remedy);
-    }
-  }
-  return kept;
 }
 
 }  // namespace gpurun

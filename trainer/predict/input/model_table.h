@@ -28,11 +28,6 @@ namespace gpurun {
 [[nodiscard]] bool is_like_training_table(const std::filesystem::path& file,
                                           const StoredModel& model);
 
-/// The places in `names` of what `wanted` lists, where `*` matches. `where` names the input.
-[[nodiscard]] std::vector<std::size_t> columns_to_keep(const std::vector<std::string>& wanted,
-                                                       const std::vector<std::string>& names,
-                                                       const std::string& where);
-
 /// Whether a table's first rows would be passed over for having fewer cells, with no header below.
 [[nodiscard]] bool is_uneven_without_header(const std::filesystem::path& file,
                                             const StoredModel& model);

@@ -57,10 +57,6 @@ bool is_encoded(std::string_view start) {
 
 }  // namespace
 
-std::string name_of_input(const fs::path& input) {
-  return is_standard_input(input) ? "standard input" : input.string();
-}
-
 std::string start_of(const fs::path& input) {
   ByteStream stream(input);
   std::string start(256, '\0');

@@ -67,7 +67,5 @@ class Pieces {
 /// The first bytes of a file, unpacked. Of a pipe that has more, only as many as tell an array or
 /// an image from text.
 [[nodiscard]] std::string start_of(const std::filesystem::path& input);
-/// "standard input" for "-".
-[[nodiscard]] std::string name_of_input(const std::filesystem::path& input);
 
 }  // namespace gpurun

@@ -7,6 +7,7 @@
 #include "trainer/data/images/image_column.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/row_encoder.h"
+#include "trainer/predict/input/kept_columns.h"
 #include "trainer/predict/input/kinds.h"
 #include "trainer/predict/input/labels.h"
 #include "trainer/predict/input/model_table.h"

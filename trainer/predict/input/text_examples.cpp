@@ -10,8 +10,8 @@
 #include "trainer/data/table/row_reader.h"
 #include "trainer/data/text/tokens.h"
 #include "trainer/data/text/utf8.h"
+#include "trainer/predict/input/kept_columns.h"
 #include "trainer/predict/input/kinds.h"
-#include "trainer/predict/input/model_table.h"
 
 namespace gpurun {
 namespace {
