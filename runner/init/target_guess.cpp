@@ -10,10 +10,10 @@
 
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/sources.h"
-#include "trainer/data/table/cells.h"
-#include "trainer/data/table/dates.h"
-#include "trainer/data/table/numbers.h"
-#include "trainer/data/table/table_rows.h"
+#include "trainer/data/table/cells/cells.h"
+#include "trainer/data/table/cells/dates.h"
+#include "trainer/data/table/cells/numbers.h"
+#include "trainer/data/table/rows/table_rows.h"
 #include "trainer/data/text/utf8.h"
 
 namespace gpurun {

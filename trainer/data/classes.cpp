@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "trainer/data/refuse.h"
-#include "trainer/data/table/cells.h"
+#include "trainer/data/table/cells/cells.h"
 
 namespace gpurun {
 

@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
-#include "trainer/data/table/cells.h"
-#include "trainer/data/table/dates.h"
+#include "trainer/data/table/cells/cells.h"
+#include "trainer/data/table/cells/dates.h"
 #include "trainer/data/text/folding.h"
 #include "trainer/onnx/calendar.h"
 

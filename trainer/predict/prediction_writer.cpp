@@ -11,7 +11,7 @@
 
 #include "trainer/data/dictionary.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/table/cells.h"
+#include "trainer/data/table/cells/cells.h"
 #include "trainer/data/text/utf8.h"
 #include "trainer/spec/schema/emit.h"
 

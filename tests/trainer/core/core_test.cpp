@@ -53,6 +53,8 @@ TEST(Error, FaultsHaveStableNamesAndExitCodes) {
                {Fault::missing_resource, "missing_resource", 3},
                {Fault::diverged, "diverged", 1},
                {Fault::peer_lost, "peer_lost", 1},
+               {Fault::device_fault, "device_fault", 1},
+               {Fault::collective_failed, "collective_failed", 1},
                {Fault::system, "system", 1},
                {Fault::internal, "internal", 1}};
   for (const auto& c : cases) {

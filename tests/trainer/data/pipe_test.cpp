@@ -5,7 +5,7 @@
 
 #include "tests/trainer/data/data_fixture.h"
 #include "trainer/data/source/pipe_input.h"
-#include "trainer/data/table/table_rows.h"
+#include "trainer/data/table/rows/table_rows.h"
 
 namespace gpurun {
 namespace {

@@ -1,8 +1,7 @@
 // From bytes to cells: quoting, layouts, files and encodings.
 
 #include "tests/trainer/data/data_fixture.h"
-#include "trainer/data/table/cells.h"
-#include "trainer/data/table/row_reader.h"
+#include "trainer/data/table/rows/row_reader.h"
 
 namespace gpurun {
 namespace {
@@ -247,24 +246,6 @@ TEST_F(Reading, MangledTablesAreReadOrRefusedAndNeverCrash) {
     ++accepted;
   }
   EXPECT_GT(accepted, 20);
-}
-
-TEST(Cells, NumbersAreRoundedAsTheLibraryRoundsThem) {
-  Random random(6, Purpose::shuffle);
-  for (int trial = 0; trial < 20'000; ++trial) {
-    std::string cell;
-    for (auto n = 1 + random.below(18); n > 0; --n) cell += std::to_string(random.below(10));
-    if (trial % 4 != 0) cell.insert(random.below(cell.size() + 1), ".");
-    if (trial % 3 == 0) cell.insert(0, "-");
-    ASSERT_EQ(number_or_nan(cell), std::strtod(cell.c_str(), nullptr)) << cell;
-  }
-}
-
-TEST(Cells, OnlyPlainNumbersAreParsedAsSuch) {
-  for (const char* cell :
-       {"", "-", ".", "-.", "1.2.", "inf", "nan", "1e999", "0x10", "+-1", "1e", "1 2"}) {
-    EXPECT_FALSE(parse_number(cell)) << cell;
-  }
 }
 
 }  // namespace

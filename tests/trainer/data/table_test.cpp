@@ -6,7 +6,7 @@
 
 #include "tests/trainer/data/data_fixture.h"
 #include "trainer/data/preprocessing.h"
-#include "trainer/data/table/code_block.h"
+#include "trainer/data/table/survey/code_block.h"
 
 namespace gpurun {
 namespace {

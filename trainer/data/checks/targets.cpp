@@ -7,7 +7,7 @@
 #include "trainer/core/units.h"
 #include "trainer/data/checks/evidence.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/table/cells.h"
+#include "trainer/data/table/cells/cells.h"
 
 namespace gpurun {
 namespace {

@@ -12,7 +12,7 @@
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/byte_stream.h"
-#include "trainer/data/table/roles.h"
+#include "trainer/data/table/survey/roles.h"
 
 namespace gpurun {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "trainer/data/source/sources.h"
-#include "trainer/data/table/table_rows.h"
+#include "trainer/data/table/rows/table_rows.h"
 
 namespace gpurun {
 

@@ -5,7 +5,7 @@
 #include <chrono>
 #include <numbers>
 
-#include "trainer/data/table/dates.h"
+#include "trainer/data/table/cells/dates.h"
 
 namespace gpurun {
 namespace {

@@ -9,7 +9,7 @@
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/calendar.h"
-#include "trainer/data/table/dates.h"
+#include "trainer/data/table/cells/dates.h"
 #include "trainer/data/table/moments.h"
 #include "trainer/data/table/table_targets.h"
 #include "trainer/data/text/utf8.h"

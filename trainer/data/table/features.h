@@ -5,7 +5,7 @@
 
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/split.h"
-#include "trainer/data/table/survey.h"
+#include "trainer/data/table/survey/survey.h"
 
 namespace gpurun {
 

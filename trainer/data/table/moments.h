@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "trainer/data/table/pairs.h"
+#include "trainer/data/table/survey/pairs.h"
 
 namespace gpurun {
 

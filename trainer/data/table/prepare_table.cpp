@@ -9,8 +9,8 @@
 #include "trainer/data/refuse.h"
 #include "trainer/data/store/store_file.h"
 #include "trainer/data/table/inputs.h"
-#include "trainer/data/table/relay.h"
 #include "trainer/data/table/row_encoder.h"
+#include "trainer/data/table/survey/relay.h"
 
 namespace gpurun {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "trainer/data/dictionary.h"
 #include "trainer/data/preprocessing.h"
-#include "trainer/data/table/cell_readers.h"
-#include "trainer/data/table/table_rows.h"
+#include "trainer/data/table/rows/cell_readers.h"
+#include "trainer/data/table/rows/table_rows.h"
 #include "trainer/data/text/tokens.h"
 
 namespace gpurun {

@@ -7,7 +7,7 @@
 
 #include "trainer/data/classes.h"
 #include "trainer/data/split.h"
-#include "trainer/data/table/survey.h"
+#include "trainer/data/table/survey/survey.h"
 
 namespace gpurun {
 

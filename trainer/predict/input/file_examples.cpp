@@ -7,7 +7,7 @@
 #include "trainer/data/images/decode.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/byte_stream.h"
-#include "trainer/data/table/cells.h"
+#include "trainer/data/table/cells/cells.h"
 #include "trainer/data/text/text_file.h"
 #include "trainer/data/text/tokens.h"
 #include "trainer/predict/input/kept_columns.h"

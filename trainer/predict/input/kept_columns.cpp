@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "trainer/data/refuse.h"
-#include "trainer/data/table/cells.h"
+#include "trainer/data/table/cells/cells.h"
 #include "trainer/data/text/folding.h"
 #include "trainer/data/text/wildcard.h"
 #include "trainer/spec/schema/suggest.h"

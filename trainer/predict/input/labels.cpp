@@ -3,8 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "trainer/data/table/cells/numbers.h"
 #include "trainer/data/table/moments.h"
-#include "trainer/data/table/numbers.h"
 #include "trainer/predict/input/model_table.h"
 
 namespace gpurun {

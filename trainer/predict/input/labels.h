@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "trainer/data/classes.h"
-#include "trainer/data/table/cell_readers.h"
+#include "trainer/data/table/rows/cell_readers.h"
 #include "trainer/model/model_card.h"
 
 namespace gpurun {

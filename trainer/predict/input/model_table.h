@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/data/table/table.h"
+#include "trainer/data/table/rows/table.h"
 #include "trainer/predict/input/examples.h"
 
 namespace gpurun {

@@ -14,8 +14,8 @@
 #include "trainer/core/files.h"
 #include "trainer/data/source/byte_stream.h"
 #include "trainer/data/source/pipe_input.h"
-#include "trainer/data/table/layout.h"
-#include "trainer/data/table/row_reader.h"
+#include "trainer/data/table/rows/layout.h"
+#include "trainer/data/table/rows/row_reader.h"
 
 namespace gpurun {
 namespace {

@@ -1,0 +1,304 @@
+#include "trainer/data/table/survey/column_survey.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "trainer/data/refuse.h"
+#include "trainer/data/table/survey/short_decimals.h"
+#include "trainer/data/text/utf8.h"
+
+namespace gpurun {
+namespace {
+
+/// With fewer cells, it says little that all are different.
+constexpr std::int64_t kEnoughCells = 20;
+/// More distinct numbers than this are measurements rather than codes.
+constexpr std::int64_t kMostCodes = 20;
+/// Up to a day's quarters of an hour, times or months alone do well as categories.
+constexpr std::int64_t kMostTimeSlots = 96;
+
+using As = Reading::As;
+
+Reading first_reading(const Role& role) {
+  if (role.type == ColumnType::category) return {.as = As::words, .final = true};
+  return {.as = role.type == ColumnType::date ? As::dates : As::numbers};
+}
+
+/// Such a number, which is not empty, says nothing about thousands.
+bool is_short_and_whole(std::string_view number) {
+  return number.size() <= 3 && number.front() != '.' && number[number.size() / 2] != '.' &&
+         number.back() != '.';
+}
+
+WordSurvey::Tally numbers_in(const WordSurvey& words) {
+  return words.tally({Sort::number, Sort::styled});
+}
+
+WordSurvey::Tally strays_in(const WordSurvey& words) {
+  return words.tally({Sort::word, Sort::measure, Sort::partial_date, Sort::date, Sort::false_date});
+}
+
+}  // namespace
+
+bool is_named_as_identifier(std::string_view name) {
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"id", "index", "idx", "key", "row", "rowid", "rownames", "no", "no.", "#", "unnamed: 0"});
+  const std::string lower = lower_case(name);
+  return std::ranges::find(kNames, lower) != kNames.end() || name.ends_with("Id") ||
+         (name.ends_with("ID") && name.size() > 2 && name[name.size() - 3] >= 'a') ||
+         lower.ends_with("_id") || lower.ends_with(" id") || lower.ends_with(".id") ||
+         lower.starts_with("id_");
+}
+
+ColumnSurvey::ColumnSurvey(std::size_t column, std::string name, const Role& role,
+                           std::optional<Reading> reading)
+    : column_(column),
+      name_(std::move(name)),
+      role_(&role),
+      reading_(reading ? *std::move(reading) : first_reading(role)) {
+  if (reading_.as == As::numbers) {
+    numbers_ = std::make_unique<NumberReader>(name_, column, role.missing, nullptr, reading_.unit);
+  } else if (reading_.as == As::dates) {
+    dates_ =
+        std::make_unique<DateReader>(name_, column, role.missing, nullptr, role.type.has_value());
+  } else {
+    words_ = std::make_unique<WordSurvey>();
+  }
+}
+
+void ColumnSurvey::set_limits(std::size_t budget_bytes, std::size_t most_spellings) {
+  if (words_) words_->set_budget(budget_bytes);
+  most_spellings_ = most_spellings;
+  counts_rows_ = most_spellings == 0;  // Else the spellings tell.
+}
+
+void ColumnSurvey::add(const RowBatch& batch, std::size_t index, std::span<double> codes) {
+  const RowBatch::Cells cells = batch.cells(index);
+  if (numbers_) {
+    add_numbers(batch, cells, codes);
+    return;
+  }
+  if (dates_) {
+    dates_->enter(batch.file());
+    for (std::size_t row = 0; row < codes.size(); ++row) {
+      codes[row] = dates_->read(cells[row], batch.line(row));
+    }
+  } else {
+    words_->add(batch, cells, role_->missing, codes);
+  }
+  filled_ += std::ranges::count_if(codes, [](double code) { return !std::isnan(code); });
+}
+
+void ColumnSurvey::add_numbers(const RowBatch& batch, RowBatch::Cells cells,
+                               std::span<double> codes) {
+  NumberReader& reader = *numbers_;
+  reader.enter(batch.file());
+  const char mark = reader.mark();
+  const bool three_decimals = parse_short_decimals(cells, mark, codes);
+  bool trusted = reader.takes_all_as_they_are(three_decimals);
+  std::int64_t gaps = 0;
+  for (std::size_t row = 0; row < codes.size() && !mistaken_; ++row) {
+    if (!std::isnan(codes[row]) &&
+        (trusted || (reader.mark() == mark && reader.takes_as_it_is(cells[row], codes[row])))) {
+      continue;
+    }
+    codes[row] = reader.read(cells[row], batch.line(row));
+    trusted = reader.mark() == mark && reader.takes_all_as_they_are(three_decimals);
+    mistaken_ = std::isinf(codes[row]);
+    if (std::isnan(codes[row])) ++gaps;
+  }
+  if (mistaken_) {
+    std::ranges::fill(codes, 0);
+    return;
+  }
+  const std::int64_t filled = filled_ + std::ssize(codes) - gaps;
+  // In most columns, the first few cells show that there is nothing to watch for.
+  const auto watching = [&] {
+    return counts_rows_ || points_fit_thousands_ ||
+           (most_spellings_ > 0 && spellings_.size() <= most_spellings_);
+  };
+  const bool points_alone = !counts_rows_ && most_spellings_ == 0;
+  for (std::size_t row = 0; row < codes.size() && watching(); ++row) {
+    const std::string_view cell = cells[row];
+    if (std::isnan(codes[row]) || (points_alone && is_short_and_whole(cell))) continue;
+    watch_number(cell, codes[row]);
+  }
+  filled_ = filled;
+}
+
+void ColumnSurvey::watch_number(std::string_view cell, double value) {
+  counts_rows_ = counts_rows_ && (value == last_ + 1 || (filled_ == 0 && value == 0));
+  last_ = value;
+  if (points_fit_thousands_) watch_points(cell);
+  ++filled_;
+  if (most_spellings_ > 0 && spellings_.size() <= most_spellings_) {
+    spellings_.try_emplace(value, cell);
+    ++spelled_;
+  }
+}
+
+void ColumnSurvey::watch_points(std::string_view number) {
+  if (number.starts_with('-')) number.remove_prefix(1);
+  if (is_short_and_whole(number)) return;
+  points_fit_thousands_ = number.size() > 4 && number.size() <= 7 && !number.starts_with('0') &&
+                          number[number.size() - 4] == '.';
+  ++with_point_;
+}
+
+std::optional<Reading> ColumnSurvey::better_reading() const {
+  if (mistaken_) return Reading{.as = As::words, .final = !reading_.unit.empty()};
+  if (dates_ && !role_->type && dates_->strays() * 9 > filled_) {
+    return Reading{.as = As::words, .final = true};
+  }
+  if (!words_ || reading_.final || role_->target) return std::nullopt;
+  const std::int64_t cells = filled_ - words_->tally({Sort::missing_word}).cells;
+  const auto prevails = [&](const WordSurvey::Tally& tally) {
+    return tally.cells > 0 && tally.cells * 10 >= cells * 9;
+  };
+  const auto measures = words_->tally({Sort::measure});
+  if (measures.cells == cells && cells > 0 && (role_->type || measures.distinct > kMostCodes)) {
+    return Reading{.unit = words_->unit()};
+  }
+  if (role_->type) return std::nullopt;
+  const auto times = words_->tally({Sort::date, Sort::partial_date});
+  const bool too_many = times.distinct > kMostTimeSlots || kind_of_words() != ColumnKind::category;
+  if (prevails(words_->tally({Sort::date})) || (prevails(times) && too_many)) {
+    return Reading{.as = As::dates};
+  }
+  return std::nullopt;
+}
+
+void ColumnSurvey::finish_numbers(std::vector<Notice>& warnings) const {
+  if (const Diagnosis* doubt = numbers_->doubt()) throw Error(*doubt);
+  const Sighting& ambiguous = numbers_->first_ambiguous();
+  if (const Notice* guess = numbers_->guess()) {
+    warnings.push_back(*guess);
+  } else if (points_fit_thousands_ && with_point_ >= 3 && with_point_ < filled_ && ambiguous &&
+             !numbers_->is_sure() && !role_->insisted) {
+    // If all have the point, the two readings differ only in their unit.
+    warnings.push_back(
+        {"ambiguous_point",
+         fmt::format("{}: the column {} mixes whole numbers under 1000 with such as {}, and its "
+                     "points are read as decimal points",
+                     ambiguous.where, excerpt(name_), excerpt(ambiguous.cell)),
+         R"(set `data.decimal` to "." to confirm that, or to "," if they separate thousands)"});
+  }
+  if (const std::int64_t scaled = numbers_->scaled_cells(); scaled > 0 && scaled < filled_) {
+    warnings.push_back(
+        {"unit_in_some_cells",
+         fmt::format("in the column {}, {} of {} have {}{}", excerpt(name_), format_count(scaled),
+                     counted(filled_, "number"), excerpt(numbers_->unit()),
+                     numbers_->unit() == "%" ? ", and 5% is read as 0.05" : ""),
+         "if the others mean the same unit, write it in all cells or in none"});
+  }
+}
+
+void ColumnSurvey::finish_dates(std::vector<Notice>& warnings) const {
+  if (const Diagnosis* doubt = dates_->doubt()) {
+    if (role_->insisted) throw Error(*doubt);
+    warnings.push_back({"ambiguous_dates",
+                        fmt::format("{}: {}; the column is left out", doubt->where, doubt->cause),
+                        doubt->remedy});
+    return;
+  }
+  if (const Sighting& stray = dates_->first_stray(); stray && role_->type) {
+    refuse_data(stray.where,
+                fmt::format("the column {} holds dates, but this cell is {}", excerpt(name_),
+                            excerpt(stray.cell)),
+                "write it as 2024-01-31, list its value in `data.missing`, or check `data.types`");
+  }
+  if (const Notice* guess = dates_->guess()) warnings.push_back(*guess);
+  dates_->warn_about_strays(warnings);
+}
+
+void ColumnSurvey::refuse_words(const DataRequest& request) const {
+  const auto strays = strays_in(*words_);
+  if (numbers_in(*words_).cells >= strays.cells) {
+    refuse_number(strays.first.where, name_, strays.first.cell, false);
+  }
+  const std::string found =
+      fmt::format("the column {} holds words, such as {} at {}", excerpt(name_),
+                  excerpt(strays.first.cell), strays.first.where);
+  if (role_->target && request.spec.task == Task::regression) {
+    refuse_key(request.places.of("data.task"), "`task: regression` needs numbers, and " + found,
+               "remove `data.task`, so that the words are classes; or name another target");
+  }
+  if (role_->target && request.spec.target.size() > 1) {
+    refuse_key(request.places.of("data.target"),
+               "several targets must all be numbers, and " + found,
+               "name one target, or only columns of numbers");
+  }
+  refuse_key(request.places.of("data.types." + name_), "`data.types` says `number`, and " + found,
+             "remove the entry, or list the words in `data.missing`");
+}
+
+void ColumnSurvey::finish(const DataRequest& request, std::vector<Notice>& warnings) {
+  if (numbers_) finish_numbers(warnings);
+  if (dates_) finish_dates(warnings);
+  if (!words_ || role_->type == ColumnType::category) return;
+  if (role_->type) refuse_words(request);
+  if (role_->target || kind() == ColumnKind::category) words_->merge_spellings();
+}
+
+void ColumnSurvey::check_strays() const {
+  if (!words_ || role_->type) return;
+  const auto numbers = numbers_in(*words_);
+  const auto strays = strays_in(*words_);
+  // "3+" among 0, 1 and 2 is a category. One "12o" among them is a slip, and so is any amount of
+  // "unknown" among measurements.
+  const bool slips = strays.cells * 100 <= numbers.cells ||
+                     (strays.cells <= 2 && strays.cells * 3 <= numbers.cells);
+  const bool measurements =
+      numbers.distinct > kMostCodes && (strays.cells * 10 <= numbers.cells || strays.distinct <= 3);
+  const bool styled = words_->tally({Sort::styled}).cells > 0 && strays.cells * 4 <= numbers.cells;
+  if (strays.cells > 0 && (slips || measurements || styled)) {
+    refuse_number(strays.first.where, name_, strays.first.cell, true);
+  }
+}
+
+std::string ColumnSurvey::word_among_numbers() const {
+  if (!words_ || role_->type || numbers_in(*words_).cells * 2 < filled_) return {};
+  return strays_in(*words_).first.cell;
+}
+
+bool ColumnSurvey::numbers_identify_rows() const {
+  if (most_spellings_ == 0) return counts_rows_ && filled_ >= kEnoughCells;
+  // The name says so. The numbers must then be whole, and the first thousands of them distinct.
+  const bool distinct = std::ssize(spellings_) == spelled_;
+  return distinct && filled_ > 2 && std::ranges::all_of(spellings_, [](auto& entry) {
+           return entry.first == std::floor(entry.first);
+         });
+}
+
+ColumnKind ColumnSurvey::kind() const {
+  if (filled_ == 0) return ColumnKind::empty;
+  if (words_) return kind_of_words();
+  if (dates_) return dates_->doubt() == nullptr ? ColumnKind::date : ColumnKind::unread_dates;
+  return !role_->insisted && numbers_identify_rows() ? ColumnKind::identifier : ColumnKind::number;
+}
+
+ColumnKind ColumnSurvey::kind_of_words() const {
+  if (role_->type) return ColumnKind::category;
+  const std::int64_t cells = filled_ - words_->tally({Sort::missing_word}).cells;
+  if (words_->tally({Sort::date, Sort::false_date}).cells * 10 >= cells * 9) {
+    return ColumnKind::unread_dates;
+  }
+  const std::int64_t distinct = words_->spellings().size() + words_->unlisted();
+  const std::int64_t spaces = words_->spaces();
+  const std::int64_t bytes = words_->bytes();
+  // Some languages put no spaces between words, so length counts too.
+  const bool phrases = spaces >= 2 * distinct || bytes >= 80 * distinct;
+  const bool sentences = spaces >= 3 * distinct || bytes >= 80 * distinct;
+  if ((sentences && distinct > 1000) ||
+      (distinct * 2 > cells && (cells >= kEnoughCells ? phrases : sentences))) {
+    return ColumnKind::free_text;
+  }
+  const bool enough = cells >= kEnoughCells || (cells > 2 && is_named_as_identifier(name_));
+  return enough && distinct * 10 > cells * 9 ? ColumnKind::identifier : ColumnKind::category;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trainer/data/table/rows/cell_readers.h"
+#include "trainer/data/table/survey/relay.h"
+#include "trainer/data/table/survey/roles.h"
+#include "trainer/data/table/survey/row_batch.h"
+#include "trainer/data/table/survey/word_survey.h"
+
+namespace gpurun {
+
+enum class ColumnKind { empty, number, category, identifier, date, unread_dates, free_text };
+
+/// What a survey takes a column's cells for.
+struct Reading {
+  enum class As { numbers, dates, words };
+  As as = As::numbers;
+  std::string unit;    ///< A word that follows the numbers.
+  bool final = false;  ///< Another reading has been tried, and did not fit.
+};
+
+/// Watches the cells of one column of the training table go by, and gives each a code: its value,
+/// its time, or the id of its spelling. A missing cell is NaN.
+class alignas(kCacheLine) ColumnSurvey {
+ public:
+  /// `role` must outlive the survey. Without `reading`, it starts with what the role suggests.
+  ColumnSurvey(std::size_t column, std::string name, const Role& role,
+               std::optional<Reading> reading = {});
+
+  /// `most_spellings` is how many distinct numbers to remember as they were written.
+  void set_limits(std::size_t budget_bytes, std::size_t most_spellings);
+  /// Sets a code for each row of `batch`, in which this is the column `index`.
+  void add(const RowBatch& batch, std::size_t index, std::span<double> codes);
+  /// If there is one, the codes are void, and the survey must start over with it.
+  [[nodiscard]] std::optional<Reading> better_reading() const;
+  /// After the last row: refuses what cannot be read as the job asks, and warns of guesses.
+  void finish(const DataRequest& request, std::vector<Notice>& warnings);
+
+  [[nodiscard]] std::size_t column() const { return column_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const Role& role() const { return *role_; }
+  [[nodiscard]] const Reading& reading() const { return reading_; }
+  /// Whether codes are ids. If so, a cell that only resembles a missing one, as `NA`, has an id.
+  [[nodiscard]] bool as_words() const { return words_ != nullptr; }
+  /// Each of these is null unless the column is read so.
+  [[nodiscard]] const NumberReader* numbers() const { return numbers_.get(); }
+  [[nodiscard]] const DateReader* dates() const { return dates_.get(); }
+  [[nodiscard]] const WordSurvey* words() const { return words_.get(); }
+  /// The distinct numbers as first written; one more than the limit if there are too many.
+  [[nodiscard]] const std::map<double, std::string>& spellings() const { return spellings_; }
+
+  /// Refuses a column of words that is really one of numbers, with stray words.
+  void check_strays() const;
+  /// A category whose cells are mostly numbers; the first word in it, or empty.
+  [[nodiscard]] std::string word_among_numbers() const;
+  [[nodiscard]] ColumnKind kind() const;
+
+ private:
+  void add_numbers(const RowBatch& batch, RowBatch::Cells cells, std::span<double> codes);
+  void watch_number(std::string_view cell, double value);
+  void watch_points(std::string_view number);
+  void finish_numbers(std::vector<Notice>& warnings) const;
+  void finish_dates(std::vector<Notice>& warnings) const;
+  [[noreturn]] void refuse_words(const DataRequest& request) const;
+  [[nodiscard]] bool numbers_identify_rows() const;
+  [[nodiscard]] ColumnKind kind_of_words() const;
+
+  std::size_t column_;
+  std::string name_;
+  const Role* role_;
+  Reading reading_;
+  std::unique_ptr<NumberReader> numbers_;
+  std::unique_ptr<DateReader> dates_;
+  std::unique_ptr<WordSurvey> words_;
+  bool mistaken_ = false;  ///< A word turned up among numbers.
+  std::int64_t filled_ = 0;
+
+  double last_ = 0;
+  bool counts_rows_ = true;  ///< The numbers are 0, 1, 2, ... or 1, 2, 3, ...
+  bool points_fit_thousands_ = true;
+  std::int64_t with_point_ = 0;  ///< Counted only while they fit.
+  std::size_t most_spellings_ = 0;
+  std::map<double, std::string> spellings_;
+  std::int64_t spelled_ = 0;  ///< The cells that went into `spellings_`.
+};
+
+/// "id", "user_id", "PassengerId", "index" and the like.
+[[nodiscard]] bool is_named_as_identifier(std::string_view name);
+
+}  // namespace gpurun

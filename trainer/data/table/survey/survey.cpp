@@ -1,0 +1,267 @@
+#include "trainer/data/table/survey/survey.h"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "trainer/core/units.h"
+#include "trainer/data/classes.h"
+#include "trainer/data/refuse.h"
+#include "trainer/data/split.h"
+#include "trainer/data/table/survey/relay.h"
+#include "trainer/data/text/utf8.h"
+
+namespace gpurun {
+namespace {
+
+/// For the spellings of all columns together.
+constexpr std::size_t kWordsBytes = 64U << 20U;
+constexpr std::size_t kColumnWordsBytes = 16U << 20U;
+/// Nearly every column of words shows itself within these rows, when starting over is cheap.
+constexpr std::int64_t kTrialRows = 1000;
+constexpr std::size_t kIdentifierSample = 2000;
+
+/// So many columns make one leg of the relay, unless that gives too many legs.
+constexpr std::size_t kColumnsPerLeg = 4;
+constexpr std::size_t kMostLegs = 16;
+
+/// Reads `validation.column`: a row's group, or its place in time.
+class SplitKeyReader {
+ public:
+  SplitKeyReader(const Table& train, std::size_t column, ValidationSpec::By by)
+      : name_(train.names()[column]),
+        by_(by),
+        numbers_(name_, column, {}),
+        dates_(name_, column, {}, nullptr, false) {}
+
+  double read(std::string_view cell, const Table::File& file, std::int64_t line) {
+    if (by_ == ValidationSpec::By::group) {
+      const auto number = parse_number(cell);
+      return number ? *number : static_cast<double>(XXH3_64bits(cell.data(), cell.size()) >> 11U);
+    }
+    dates_.enter(file);
+    numbers_.enter(file);
+    double key = dates_.read(cell, line);
+    if (std::isnan(key)) key = numbers_.read(cell, line);
+    for (const Diagnosis* doubt : {dates_.doubt(), numbers_.doubt()}) {
+      if (doubt != nullptr) throw Error(*doubt);
+    }
+    if (std::isfinite(key)) return key;
+    refuse_data(file.where(line),
+                fmt::format("the rows cannot be ordered by {}, which is {} here", excerpt(name_),
+                            excerpt(cell)),
+                "use numbers or dates; or sort the file, and remove `data.validation.column`");
+  }
+
+ private:
+  std::string name_;
+  ValidationSpec::By by_;
+  NumberReader numbers_;
+  DateReader dates_;
+};
+
+/// One pass over the training rows, which adds them to the survey.
+class Pass {
+ public:
+  Pass(Survey& survey, const Table& train, const Roles& roles, const DataRequest& request)
+      : survey_(survey), targets_(roles.targets.size()), context_(request.context), source_(train) {
+    for (const ColumnSurvey& column : survey.columns) columns_.push_back(column.column());
+    if (roles.split_key) {
+      columns_.push_back(*roles.split_key);
+      split_key_.emplace(train, *roles.split_key, request.spec.validation.by);
+    }
+    for (const Table::File& file : train.files()) bytes_ += ByteStream(file.path).size();
+  }
+
+  /// Goes on to the end, or until `most` rows have been read in all. True at the end.
+  bool run(std::int64_t most, int workers) {
+    std::vector<Hand> hands(workers, Hand{RowBatch(columns_)});
+    std::vector<Leg> legs = {{true, [&](int worker) { read_targets(hands[worker]); }}};
+    const std::size_t count = survey_.columns.size();
+    const std::size_t step = std::max(kColumnsPerLeg, count / kMostLegs);
+    for (std::size_t first = targets_; first < count; first += step) {
+      legs.push_back({true, [&, first](int worker) {
+                        read_columns(hands[worker], first, std::min(first + step, count));
+                      }});
+    }
+    legs.push_back({false, [&](int worker) { hands[worker].packed.pack(hands[worker].block); }});
+    legs.push_back({true, [&](int worker) { store(hands[worker]); }});
+    const auto fetch = [&](int worker) {
+      RowBatch& batch = hands[worker].batch;
+      if (!batch.fill(source_, static_cast<std::size_t>(most - rows_))) return false;
+      rows_ += static_cast<std::int64_t>(batch.rows());
+      if (worker == 0 && rows_ > kTrialRows && context_.progressed) {
+        context_.progressed({"reading the table", source_.bytes_read(), bytes_});
+      }
+      return true;
+    };
+    run_relay(workers, fetch, legs);
+    survey_.notices = source_.notices();
+    survey_.warnings = source_.warnings();
+    return rows_ < most;
+  }
+
+ private:
+  struct alignas(kCacheLine) Hand {
+    RowBatch batch;
+    CodeBlock block;
+    PackedCodes packed;
+  };
+
+  void read_columns(Hand& hand, std::size_t first, std::size_t end) {
+    for (std::size_t i = first; i < end; ++i) {
+      survey_.columns[i].add(hand.batch, i, hand.block.column(i));
+    }
+  }
+
+  /// Also drops the rows that lack one.
+  void read_targets(Hand& hand) {
+    CodeBlock& block = hand.block;
+    block.rows = hand.batch.rows();
+    block.values.resize(block.rows * survey_.columns.size());
+    read_columns(hand, 0, targets_);
+    const auto is_gap = [](double code) { return std::isnan(code); };
+    if (std::ranges::none_of(std::span(block.values).first(block.rows * targets_), is_gap)) return;
+    std::vector<std::size_t> kept;
+    for (std::size_t row = 0; row < block.rows; ++row) {
+      bool complete = true;
+      for (std::size_t i = 0; i < targets_; ++i)
+        complete = complete && !is_gap(block.column(i)[row]);
+      if (complete) kept.push_back(row);
+    }
+    std::size_t to = 0;
+    for (std::size_t i = 0; i < targets_; ++i) {
+      for (const std::size_t row : kept) block.values[to++] = block.column(i)[row];
+    }
+    survey_.rows_without_target += static_cast<std::int64_t>(block.rows - kept.size());
+    hand.batch.keep(kept);
+    block.rows = kept.size();
+    block.values.resize(block.rows * survey_.columns.size());
+  }
+
+  void store(const Hand& hand) {
+    survey_.codes.append(hand.packed);
+    if (!split_key_) return;
+    const RowBatch& batch = hand.batch;
+    const RowBatch::Cells cells = batch.cells(columns_.size() - 1);
+    for (std::size_t row = 0; row < batch.rows(); ++row) {
+      survey_.split_keys.push_back(split_key_->read(cells[row], batch.file(), batch.line(row)));
+    }
+  }
+
+  Survey& survey_;
+  std::size_t targets_;
+  const PreparationContext& context_;
+  alignas(kCacheLine) TableRows source_;
+  std::vector<std::size_t> columns_;  ///< The survey's, then that of the split key.
+  std::optional<SplitKeyReader> split_key_;
+  std::int64_t rows_ = 0;
+  std::int64_t bytes_ = 0;
+};
+
+bool is_settled(const Survey& survey) {
+  return std::ranges::none_of(survey.columns, [](const ColumnSurvey& column) {
+    return column.better_reading().has_value();
+  });
+}
+
+/// Starts over, with the readings that the cells have shown to be better.
+void restart(Survey& survey, const Table& train, const DataSpec& spec) {
+  // Until the targets are read rightly, the other columns see rows that will be left out.
+  const bool targets_settled = std::ranges::none_of(survey.columns, [](const ColumnSurvey& column) {
+    return column.role().target && column.better_reading();
+  });
+  std::size_t of_words = 1;
+  for (ColumnSurvey& column : survey.columns) {
+    const auto better =
+        targets_settled || column.role().target ? column.better_reading() : std::nullopt;
+    column = ColumnSurvey(column.column(), column.name(), column.role(),
+                          better.value_or(column.reading()));
+    if (column.as_words()) ++of_words;
+  }
+  for (ColumnSurvey& column : survey.columns) {
+    if (column.role().target) {
+      column.set_limits(kColumnWordsBytes,
+                        spec.task == Task::classification ? kMostClasses : kMostAutoClasses);
+    } else {
+      const bool suspect =
+          train.is_unnamed(column.column()) || is_named_as_identifier(column.name());
+      column.set_limits(std::min(kWordsBytes / of_words, kColumnWordsBytes),
+                        suspect ? kIdentifierSample : 0);
+    }
+  }
+  survey.codes.clear();
+  survey.split_keys.clear();
+  survey.rows_without_target = 0;
+}
+
+/// False if some column needs another reading.
+bool read_rows(Survey& survey, const Table& train, const Roles& roles, const DataRequest& request) {
+  Pass pass(survey, train, roles, request);
+  const bool ended = pass.run(kTrialRows, 1);
+  if (ended || !is_settled(survey)) return is_settled(survey);
+  if (!pass.run(kMostRows + 1, relay_workers(request.context.threads))) {
+    refuse_data(train.files().back().path.string(),
+                fmt::format("there are more than {} rows", format_count(kMostRows)),
+                "train on a part of them");
+  }
+  return is_settled(survey);
+}
+
+}  // namespace
+
+Dialect dialect_of(const Survey& survey, const DataSpec& spec) {
+  Dialect dialect;
+  for (const ColumnSurvey& column : survey.columns) {
+    if (const NumberReader* numbers = column.numbers();
+        numbers != nullptr && numbers->mark_shown() != '\0' && !dialect.decimal) {
+      dialect.decimal = numbers->mark_shown();
+    }
+    if (column.numbers() != nullptr && column.numbers()->unit() != column.reading().unit) {
+      dialect.signs[column.name()] = column.numbers()->unit();
+    }
+    if (column.role().type == ColumnType::category && column.role().input) {
+      dialect.exact_columns.push_back(column.name());
+    }
+    if (column.kind() == ColumnKind::date && !dialect.date_order) {
+      dialect.date_order = column.dates()->order_shown();
+    }
+  }
+  if (spec.decimal) dialect.decimal = spec.decimal;
+  if (spec.date_order) dialect.date_order = spec.date_order;
+  // Any other is detected without help.
+  const std::string encoding = lower_case(spec.encoding.value_or(""));
+  if (!encoding.starts_with("utf") && encoding != kWindows1252) dialect.encoding = encoding;
+  return dialect;
+}
+
+Survey survey_table(const Table& train, const Roles& roles, std::span<const std::size_t> inputs,
+                    const DataRequest& request, const std::filesystem::path& scratch_folder) {
+  Survey survey{.codes = Codes(scratch_folder)};
+  for (const auto columns : {std::span(roles.targets), inputs}) {
+    for (const std::size_t column : columns) {
+      const Role& role = roles.of[column];
+      train.require(column, role.target);
+      survey.columns.emplace_back(column, train.names()[column], role);
+    }
+  }
+  if (roles.split_key) train.require(*roles.split_key, false);
+  do {
+    restart(survey, train, request.spec);
+  } while (!read_rows(survey, train, roles, request));
+
+  if (survey.codes.rows() == 0) {
+    const bool any = survey.rows_without_target > 0;
+    refuse_data(train.files().front().path.string(),
+                any ? fmt::format("no row has a value for {}", excerpts(request.spec.target))
+                    : "the table has a header and no rows",
+                any ? "check `data.target` and `data.missing`"
+                    : "add rows; if the first line is one, set `data.header: false`");
+  }
+  for (ColumnSurvey& column : survey.columns) column.finish(request, survey.warnings);
+  return survey;
+}
+
+}  // namespace gpurun

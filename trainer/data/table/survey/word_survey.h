@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trainer/data/dictionary.h"
+#include "trainer/data/table/rows/cell_readers.h"
+#include "trainer/data/table/survey/relay.h"
+#include "trainer/data/table/survey/row_batch.h"
+
+namespace gpurun {
+
+/// What a cell among words looks like.
+enum class Sort : std::uint8_t {
+  number,
+  styled,  ///< A number that is not plain.
+  missing_word,
+  date,
+  false_date,    ///< "2024-13-45"
+  partial_date,  ///< A month or a time of day alone.
+  measure,       ///< A number with the column's first unit that is a word: "3 kg".
+  word,
+};
+
+/// Lists and counts the spellings in a column of words, within a budget of memory.
+class alignas(kCacheLine) WordSurvey {
+ public:
+  /// The code of a spelling for which the budget had no room.
+  static constexpr std::int32_t kUnlisted = -1;
+
+  struct Tally {
+    std::int64_t cells = 0;
+    std::int64_t distinct = 0;  ///< Each unlisted cell counts.
+    Sighting first;
+  };
+
+  void set_budget(std::size_t bytes) { budget_bytes_ = bytes; }
+  /// Sets the code of each cell of a batch: its id, or NaN if it is missing.
+  void add(const RowBatch& batch, RowBatch::Cells cells, const MissingValues& missing,
+           std::span<double> codes);
+  /// Makes one of the spellings that differ only as `folded` allows, unless they are an alphabet.
+  void merge_spellings();
+
+  [[nodiscard]] const Dictionary& spellings() const { return spellings_; }
+  /// The id of the most frequent spelling that `id` is merged with.
+  [[nodiscard]] std::int32_t merged(std::int32_t id) const {
+    return merged_.empty() ? id : merged_[id];
+  }
+  /// How many spellings were merged into others.
+  [[nodiscard]] std::int32_t merges() const { return merges_; }
+  /// Adds a notice if there are any.
+  void report_merges(std::string_view column, std::vector<Notice>& notices) const;
+
+  /// The sum for these sorts, with the first cell of the first of them that has one.
+  [[nodiscard]] Tally tally(std::initializer_list<Sort> sorts) const;
+  [[nodiscard]] const std::string& unit() const { return unit_; }
+  [[nodiscard]] std::int64_t unlisted() const { return unlisted_; }
+  /// In the distinct spellings.
+  [[nodiscard]] std::int64_t spaces() const { return spaces_; }
+  [[nodiscard]] std::int64_t bytes() const { return bytes_; }
+
+ private:
+  /// A spelling of up to 16 bytes, padded with zeros, which no cell holds.
+  struct Recent {
+    std::array<std::uint64_t, 2> key{};
+    std::int32_t id = kUnlisted;
+  };
+
+  Sort sort_of(std::string_view cell);
+  std::int32_t find_or_add(std::string_view cell, const Table::File& file, std::int64_t line);
+
+  std::size_t budget_bytes_ = 0;
+  Dictionary spellings_;
+  /// In front of `spellings_`, where comparing sizes and bytes costs mispredicted branches.
+  std::vector<Recent> recent_;
+  std::vector<Sort> sorts_;            ///< By id.
+  std::vector<std::uint32_t> counts_;  ///< By id.
+  std::vector<std::int32_t> merged_;   ///< By id, or empty.
+  std::int32_t merges_ = 0;
+  std::array<Tally, static_cast<std::size_t>(Sort::word) + 1>
+      tallies_;  ///< Their cells are the unlisted ones.
+  std::string unit_;
+  std::int64_t unlisted_ = 0;
+  std::int64_t spaces_ = 0;
+  std::int64_t bytes_ = 0;
+};
+
+}  // namespace gpurun
