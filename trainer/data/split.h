@@ -10,6 +10,7 @@
 
 namespace gpurun {
 
+/// The parts of a data set, in the order in which a store holds them.
 enum class Split { train, validation, test };
 inline constexpr std::array kSplits = {Split::train, Split::validation, Split::test};
 /// As in the job file.

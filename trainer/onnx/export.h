@@ -9,6 +9,7 @@
 
 namespace gpurun::onnx {
 
+/// An ONNX file, and what its model takes and gives.
 struct Export {
   std::string bytes;
   std::vector<Port> inputs;

@@ -28,6 +28,7 @@ struct Port {
   std::string meaning;
 };
 
+/// A setting of a node, named as ONNX's operator names it.
 struct Attribute {
   std::string name;
   std::variant<std::int64_t, float, Ints, Names> value;

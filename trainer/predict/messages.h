@@ -13,6 +13,7 @@ namespace gpurun {
 
 inline constexpr std::string_view kPredictionMode = "predict";
 
+/// The model, and the device to compute on.
 struct OpenModel {
   static constexpr std::string_view kKind = "open_model";
   std::string version;
@@ -25,6 +26,7 @@ struct OpenModel {
   bool tf32 = false;
 };
 
+/// A chunk of rows.
 struct Compute {
   static constexpr std::string_view kKind = "compute";
   std::string inputs;  ///< Whole records.
@@ -32,6 +34,7 @@ struct Compute {
   bool singly = false;
 };
 
+/// The model's outputs for that chunk.
 struct Computed {
   static constexpr std::string_view kKind = "computed";
   std::string outputs;  ///< float32, row after row.

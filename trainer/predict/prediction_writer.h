@@ -10,6 +10,7 @@
 
 namespace gpurun {
 
+/// What the command line says about the output.
 struct PredictionStyle {
   enum class Format { csv, jsonl };
   Format format = Format::csv;

@@ -17,6 +17,7 @@ struct FolderRow {
   std::int32_t label = 0;
 };
 
+/// All rows of a store of class folders.
 struct FolderRows {
   std::vector<FolderRow> rows;  ///< The files of `data.train`, then of the other splits.
   RowCounts counts{};

@@ -11,6 +11,7 @@
 
 namespace gpurun {
 
+/// What a job's files are, which decides their reader.
 enum class SourceKind { tables, arrays, image_folders, text_folders };
 
 /// The files of one split that hold one example each.

@@ -20,6 +20,7 @@ namespace gpurun {
 /// A folder in that one which only this user can enter; or an Error of `Fault::system`.
 [[nodiscard]] std::filesystem::path temporary_cache();
 
+/// The most that a cache keeps.
 struct CacheLimits {
   std::int64_t bytes = std::int64_t{20} << 30;
   std::int64_t stores = 500;

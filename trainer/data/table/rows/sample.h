@@ -10,6 +10,7 @@
 
 namespace gpurun {
 
+/// A copy of one row of a file.
 struct SampleRow {
   std::int64_t line = 0;
   std::vector<std::string> cells;

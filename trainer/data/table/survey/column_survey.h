@@ -17,6 +17,7 @@
 
 namespace gpurun {
 
+/// What a column turns out to hold. Numbers, categories and dates can be features.
 enum class ColumnKind { empty, number, category, identifier, date, unread_dates, free_text };
 
 /// What a survey takes a column's cells for.
