@@ -8,6 +8,7 @@ import pytest
 from agreement import assert_agree, train_reference
 from gpu_jobs import ONLY_GPUS, causes, gpus_of, train
 from harness import Gpurun
+from resumable import EVERY_STEP, assert_identical, cut_at, run_in
 from samples import array_job, arrays, write_table
 from scripts.gpu_check.weights import IN_BF16, distance
 
@@ -121,6 +122,15 @@ def test_mixed_cards_get_the_libraries_that_suit_each_and_shares_by_speed(gpurun
     remedies = " ".join(fallback["remedy"] for fallback in run.summary["fallbacks"])
     for package in ("nvidia-cublas-cu12", "'nvidia-cudnn-cu12<9.11'", "nvidia-nccl-cu12"):
         assert f"pip install {package}" in remedies
+
+
+def test_a_checkpoint_has_the_running_statistics_of_the_largest_share(gpurun):
+    job = cnn_job(gpurun, max_steps=6) | {"checkpoint": EVERY_STEP}
+    job["model"] = {"layers": [*CNN[:2], {"batch_norm": {"sync": False}}, *CNN[3:]]}
+    unbroken = train(gpurun.simulate("gtx1070,rtx3060", cuda="13"), job)
+    slow, fast = (worker["share"] for worker in unbroken.summary["workers"])
+    assert slow < fast
+    assert_identical(run_in(gpurun, cut_at(unbroken, 2)), unbroken)
 
 
 @pytest.mark.parametrize(

@@ -158,7 +158,7 @@ void Replica::merge_statistics() {
       compiler_.layout().weights.offset + network.learned_floats * bytes_of(DType::f32);
   std::vector<float> statistics(
       static_cast<std::size_t>(network.total_floats - network.learned_floats));
-  // They are those of the rank that sees the most rows; the others add zeros.
+  // The others add zeros.
   if (std::ranges::max_element(speeds_) - speeds_.begin() == communicator_.rank())
     backend_.read(offset, std::as_writable_bytes(std::span(statistics)));
   communicator_.sum(statistics);

@@ -50,8 +50,8 @@ class Replica {
   /// Queues a step on the global batch `rows` and posts its tally. Returns this rank's share.
   std::int64_t step(std::span<const std::uint32_t> rows, Controls controls,
                     Profiler* profiler = nullptr);
-  /// Gives all ranks the running statistics of rank 0, where each has kept its own. An average
-  /// would make the result depend on when it was taken.
+  /// Where each rank has kept running statistics of its own, gives all those of the first rank that
+  /// sees the most rows. An average would make the result depend on when it was taken.
   void merge_statistics();
   /// Each row counts once, whatever the number of ranks.
   [[nodiscard]] Scores evaluate(const Records& records);

@@ -175,6 +175,7 @@ class Training {
   void save() {
     if (std::exchange(saved_step_, steps_) == steps_) return;
     const Stopwatch watch;
+    replica_.merge_statistics();  // Rank 0 saves, but its own may not be those that count.
     checkpointer_.save(state_, replica_);
     outcome_.seconds.checkpoint += watch.seconds();
   }
