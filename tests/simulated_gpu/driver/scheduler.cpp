@@ -138,6 +138,14 @@ TaskId submit(Task task) {
 
 bool is_finished(TaskId id) { return !the<Queue>().pending.contains(id); }
 
+void forbid_behind_collectives(const Context& context) {
+  const auto& queue = the<Queue>();
+  for (const auto& [id, time] : queue.due) {
+    require(queue.pending.at(id).context != &context,
+            "it may wait for a queued collective, and so for ever if a peer is lost");
+  }
+}
+
 bool advance(const TaskIds& targets) {
   auto& queue = the<Queue>();
   std::map<TaskId, Needed> needed = needed_for(targets);

@@ -31,6 +31,9 @@ struct Task {
 
 [[nodiscard]] bool is_finished(TaskId id);
 
+/// For calls that may wait for all queued work, with no deadline: that must not wait for a peer.
+void forbid_behind_collectives(const Context& context);
+
 /// Runs what the targets depend on, as far as peers allow. True if they are all finished.
 bool advance(const TaskIds& targets);
 

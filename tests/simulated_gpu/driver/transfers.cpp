@@ -94,6 +94,7 @@ CUresult cuMemGetInfo_v2(std::size_t* available, std::size_t* total) {
 CUresult cuMemAlloc_v2(CUdeviceptr* address, std::size_t bytes) {
   return call("cuMemAlloc", [&] {
     forbid_during_capture();
+    forbid_behind_collectives(current());
     require(bytes > 0, "the size is 0");
     out(address) = allocate(current(), bytes);
     tally("allocations");
@@ -116,8 +117,8 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
 
 CUresult cuMemHostAlloc(void** pointer, std::size_t bytes, unsigned flags) {
   return call("cuMemHostAlloc", [&] {
-    static_cast<void>(current());
     forbid_during_capture();
+    forbid_behind_collectives(current());
     require(bytes > 0, "the size is 0");
     require(flags <= CU_MEMHOSTALLOC_PORTABLE, "only the flag PORTABLE is simulated");
     void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -235,6 +235,21 @@ TEST(SimulatedStreams, LetWorkWaitForPeersAndRunItUnasked) {
   EXPECT_EQ(tries, 3);
 }
 
+TEST(SimulatedMemory, IsNotAllocatedBehindACollective) {
+  if (!inside("h100")) return;
+  const Bench gpu;
+  std::atomic<bool> peer_came = false;
+  const auto work = [&] { return peer_came ? Progress::done : Progress::waiting; };
+  EXPECT_OK(simulated::enqueue(gpu.side, "collective", work, simulated::Awaited::by_peers));
+  CUdeviceptr memory = 0;
+  void* pinned = nullptr;
+  EXPECT_BROKEN(cuMemAlloc(&memory, 4), CUDA_ERROR_INVALID_VALUE, "queued collective");
+  EXPECT_BROKEN(cuMemHostAlloc(&pinned, 4, 0), CUDA_ERROR_INVALID_VALUE, "queued collective");
+  peer_came = true;
+  EXPECT_OK(Bench::wait(gpu.side));
+  EXPECT_OK(cuMemHostAlloc(&pinned, 4, 0));
+}
+
 TEST(SimulatedGraphs, FreezeArgumentsButReadMemoryAtEachLaunch) {
   if (!inside("h100")) return;
   const Bench gpu;

@@ -25,6 +25,9 @@ class CudaBackend final : public Backend {
   CudaBackend(Communicator& communicator, const CudaOptions& options)
       : gpu_(communicator, options) {
     ensure(options.workspace_bytes >= kLeastGpuWorkspace, "the workspace has its least size");
+    // To pin memory during a step may wait for the GPU, with no deadline and perhaps for a lost
+    // peer.
+    for (int i = 0; i < kRunsInFlight; ++i) add_letter();
   }
   ~CudaBackend() override { gpu_.waiter.drain_quietly(gpu_.stream); }
 
@@ -69,7 +72,7 @@ class CudaBackend final : public Backend {
   }
 
   void post_tally(std::int64_t offset) override {
-    if (spare_.empty()) spare_.emplace_back().tally.reserve(sizeof(Tally));
+    if (spare_.empty()) add_letter();
     const Letter& letter = posted_.emplace_back(std::move(spare_.front()));
     spare_.pop_front();
     copy_to_host(letter.tally.data(), gpu_.arena.address(offset), sizeof(Tally), gpu_.stream);
@@ -91,6 +94,8 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  void add_letter() { spare_.emplace_back().tally.reserve(sizeof(Tally)); }
+
   /// It yields to the arena: less of it costs only speed, but a smaller batch changes batch norm.
   void reserve_workspace() {
     const std::int64_t planned = gpu_.options.workspace_bytes;
