@@ -7,15 +7,10 @@
 #include "trainer/core/error.h"
 
 namespace gpurun {
-namespace {
-
-constexpr std::size_t kLagSteps = 2;
-
-}  // namespace
 
 void Ledger::record(std::int64_t epoch, std::int64_t rows, double learning_rate) {
   open_.push_back({.epoch = epoch, .rows = rows, .learning_rate = learning_rate});
-  if (open_.size() > kLagSteps) settle_oldest();
+  if (std::ssize(open_) > kLagSteps) settle_oldest();
 }
 
 void Ledger::settle_oldest() {

@@ -15,6 +15,8 @@ namespace gpurun {
 /// never waits for the host, and all ranks learn of a request or a NaN at the same step.
 class Ledger {
  public:
+  static constexpr std::int64_t kLagSteps = 2;
+
   Ledger(const Blueprint& blueprint, Backend& backend, Observer& observer, TrainingState& state)
       : blueprint_(blueprint), backend_(backend), observer_(observer), state_(state) {}
 

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <exception>
 
 #include "trainer/core/stopwatch.h"
+#include "trainer/train/ledger.h"
 
 namespace gpurun {
 namespace {
 
 // A GPU records its graph in the second run.
 constexpr std::int64_t kWarmUpSteps = 2;
-constexpr std::int64_t kLagSteps = 2;
 constexpr std::int64_t kStretches = 5;
 constexpr double kMostSteps = 20'000;
 constexpr double kMostFlopsOnCpu = 2e8;
@@ -31,10 +32,34 @@ bool is_collective(const Operation& operation) {
          std::holds_alternative<op::AwaitReductions>(operation);
 }
 
-}  // namespace
+/// `seconds` is about how long each measurement may take. Its arguments must outlive it.
+class Rehearsal {
+ public:
+  Rehearsal(const Blueprint& blueprint, Replica& replica, Backend& backend, double seconds)
+      : blueprint_(blueprint), replica_(replica), backend_(backend), seconds_(seconds) {}
 
-Rehearsal::Rehearsal(const Blueprint& blueprint, Replica& replica, Backend& backend, double seconds)
-    : blueprint_(blueprint), replica_(replica), backend_(backend), seconds_(seconds) {}
+  /// `Pace::step`. All ranks must call it.
+  [[nodiscard]] double time_together(Communicator& communicator);
+  /// `Pace::alone`; 0 for a worker without rows.
+  [[nodiscard]] double time_alone();
+  [[nodiscard]] double time_one_row();
+  /// `Pace::on_cpu`; 0 where the model is so large that a CPU has no chance.
+  [[nodiscard]] double time_on_cpu(const BackendMaker& make_cpu);
+
+ private:
+  [[nodiscard]] double time_parts(const std::vector<MicroBatch>& parts);
+  /// `step` posts one tally. With a communicator, all ranks make the same number of steps.
+  [[nodiscard]] double time(const std::function<void()>& step, Communicator* communicator);
+  /// Other rows each time, as in training.
+  [[nodiscard]] std::span<const std::uint32_t> draw(std::int64_t count);
+
+  const Blueprint& blueprint_;
+  Replica& replica_;
+  Backend& backend_;
+  double seconds_;
+  std::vector<std::uint32_t> rows_;
+  std::int64_t next_row_ = 0;
+};
 
 double Rehearsal::time_together(Communicator& communicator) {
   const Controls controls = idle_controls(blueprint_);
@@ -83,9 +108,9 @@ double Rehearsal::time(const std::function<void()>& step, Communicator* communic
   const auto seconds_each = [&](std::int64_t steps) {
     const Stopwatch watch;
     // As in training, the host stays some steps ahead of the device.
-    for (std::int64_t i = 0; i < steps + kLagSteps; ++i) {
+    for (std::int64_t i = 0; i < steps + Ledger::kLagSteps; ++i) {
       if (i < steps) step();
-      if (i >= kLagSteps) static_cast<void>(backend_.take_tally());
+      if (i >= Ledger::kLagSteps) static_cast<void>(backend_.take_tally());
     }
     return watch.seconds() / static_cast<double>(steps);
   };
@@ -112,6 +137,44 @@ std::span<const std::uint32_t> Rehearsal::draw(std::int64_t count) {
     row = static_cast<std::uint32_t>(next_row_);
   }
   return rows_;
+}
+
+}  // namespace
+
+void measure_pace(const Blueprint& blueprint, Replica& replica, Backend& backend,
+                  const BackendMaker& make_cpu, Outcome& outcome) {
+  constexpr std::int64_t kLeastSteps = 100;
+  if (outcome.stopped || outcome.timed_steps < kLeastSteps) return;
+  Timing& seconds = outcome.seconds;
+  Rehearsal rehearsal(blueprint, replica, backend, std::clamp(seconds.loop / 100, 0.002, 0.2));
+  try {
+    outcome.pace.one_row = rehearsal.time_one_row();
+    if (const std::optional<GpuRole>& gpu = replica.role().gpu; gpu && !gpu->nccl.empty()) {
+      outcome.pace.alone = rehearsal.time_alone();
+      const double own = outcome.pace.alone * static_cast<double>(outcome.timed_steps);
+      const double shared = std::max(seconds.compute + seconds.input - own, 0.0);
+      seconds.communication += std::min(shared, seconds.compute);
+      seconds.compute -= std::min(shared, seconds.compute);
+    }
+    if (make_cpu) outcome.pace.on_cpu = rehearsal.time_on_cpu(make_cpu);
+  } catch (const std::exception&) {
+    outcome.pace = {};  // The result is in hand, and no measurement is worth losing it.
+  }
+}
+
+Outcome try_out(const Blueprint& blueprint, Replica& replica, Backend& backend,
+                Communicator& communicator, double seconds) {
+  constexpr double kLongestLook = 5;
+  Outcome outcome{.micro_batch = replica.capacity()};
+  outcome.pace.step = Rehearsal(blueprint, replica, backend, seconds).time_together(communicator);
+  if (communicator.size() > 1) {
+    // The shares hold for the whole run, so a long one is worth a closer look.
+    const double run = outcome.pace.step * static_cast<double>(blueprint.total_steps);
+    const double longer = std::max(2 * seconds, std::min(run / 100, kLongestLook));
+    outcome.pace.alone = Rehearsal(blueprint, replica, backend, longer).time_alone();
+    outcome.pace.one_row = Rehearsal(blueprint, replica, backend, seconds / 2).time_one_row();
+  }
+  return outcome;
 }
 
 }  // namespace gpurun

@@ -242,44 +242,6 @@ class Training {
   Outcome outcome_;
 };
 
-/// Measures what the loop cannot: a step's fixed cost, and the time that NCCL takes within a graph.
-/// It takes a few hundredths of the training's time, so a short run does without.
-void measure_pace(const Blueprint& blueprint, Replica& replica, Backend& backend,
-                  const WorkerRole& role, const BackendMaker& make_cpu, Outcome& outcome) {
-  constexpr std::int64_t kLeastSteps = 100;
-  if (outcome.stopped || outcome.timed_steps < kLeastSteps) return;
-  Timing& seconds = outcome.seconds;
-  Rehearsal rehearsal(blueprint, replica, backend, std::clamp(seconds.loop / 100, 0.002, 0.2));
-  try {
-    outcome.pace.one_row = rehearsal.time_one_row();
-    if (role.gpu && !role.gpu->nccl.empty()) {
-      outcome.pace.alone = rehearsal.time_alone();
-      const double own = outcome.pace.alone * static_cast<double>(outcome.timed_steps);
-      const double shared = std::max(seconds.compute + seconds.input - own, 0.0);
-      seconds.communication += std::min(shared, seconds.compute);
-      seconds.compute -= std::min(shared, seconds.compute);
-    }
-    if (make_cpu) outcome.pace.on_cpu = rehearsal.time_on_cpu(make_cpu);
-  } catch (const Error&) {
-    outcome.pace = {};  // The result is in hand, and no measurement is worth losing it.
-  }
-}
-
-Outcome try_out(const Blueprint& blueprint, Replica& replica, Backend& backend,
-                Communicator& communicator, double seconds) {
-  constexpr double kLongestLook = 5;
-  Outcome outcome{.micro_batch = replica.capacity()};
-  outcome.pace.step = Rehearsal(blueprint, replica, backend, seconds).time_together(communicator);
-  if (communicator.size() > 1) {
-    // The shares hold for the whole run, so a long one is worth a closer look.
-    const double run = outcome.pace.step * static_cast<double>(blueprint.total_steps);
-    const double longer = std::max(2 * seconds, std::min(run / 100, kLongestLook));
-    outcome.pace.alone = Rehearsal(blueprint, replica, backend, longer).time_alone();
-    outcome.pace.one_row = Rehearsal(blueprint, replica, backend, seconds / 2).time_one_row();
-  }
-  return outcome;
-}
-
 }  // namespace
 
 Outcome train(const Assignment& assignment, Backend& backend, Communicator& communicator,
@@ -304,8 +266,7 @@ Outcome train(const Assignment& assignment, Backend& backend, Communicator& comm
   if (rank == 0)
     outcome.weights =
         write_weights_file(blueprint, replica->weights(), replica->largest_capacity());
-  measure_pace(blueprint, *replica, backend, assignment.workers.at(static_cast<std::size_t>(rank)),
-               make_cpu, outcome);
+  measure_pace(blueprint, *replica, backend, make_cpu, outcome);
   return outcome;
 }
 
