@@ -17,6 +17,7 @@ struct Snapshot {
   std::vector<float> second_moment;
 };
 
+/// All that a run needs to go on, on any hardware.
 struct Checkpoint {
   TrainingState state;
   Snapshot tensors;

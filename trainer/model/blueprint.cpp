@@ -9,6 +9,7 @@
 #include "trainer/model/default_model.h"
 #include "trainer/model/objective.h"
 #include "trainer/model/starting_point.h"
+#include "trainer/program/tensor.h"
 
 namespace gpurun {
 namespace {
@@ -82,9 +83,9 @@ void settle_length(Blueprint& blueprint) {
   const std::int64_t rows = blueprint.dataset.train.rows;
   ensure(rows > 0, "there are training rows");
   blueprint.batch_rows = std::min(train.batch_size, rows);
-  const std::int64_t steps = (rows + blueprint.batch_rows - 1) / blueprint.batch_rows;
+  const std::int64_t steps = divide_up(rows, blueprint.batch_rows);
   const std::int64_t epochs =
-      train.epochs.value_or(std::max(kAutoEpochs, (kAutoSteps + steps - 1) / steps));
+      train.epochs.value_or(std::max(kAutoEpochs, divide_up(kAutoSteps, steps)));
   const bool cut_short = !train.epochs && train.max_steps > epochs * steps;
   train.epochs = epochs;
   blueprint.steps_per_epoch = steps;

@@ -69,11 +69,7 @@ std::int64_t fit_micro_batch(const Blueprint& blueprint, WorkerLoad load, std::i
 
 GpuMemory choose_gpu_memory(const Blueprint& blueprint, WorkerLoad load, std::int64_t limit) {
   const Compiled compiled = compile(blueprint, load);
-  const bool convolves = std::ranges::any_of(
-      compiled.program.operations,
-      [](const Operation& operation) { return std::holds_alternative<op::Convolve>(operation); });
-  // cuBLASLt asks for at most 32 MiB. cuDNN's faster plans copy their tensors, and take more.
-  const std::int64_t most = (convolves ? 256 : 32) * kMiB;
+  const std::int64_t most = most_gpu_workspace(compiled.program);
   GpuMemory memory{.workspace_bytes = std::clamp(limit / 8 / kMiB * kMiB, kLeastGpuWorkspace, most),
                    .resident = true,
                    .bf16 = load.gpu && load.gpu->bf16};

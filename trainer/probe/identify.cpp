@@ -1,7 +1,6 @@
 // What the driver and the libraries say of themselves.
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 
@@ -13,12 +12,6 @@
 
 namespace gpurun::probe {
 namespace {
-
-int ask(const cuda::SharedLibrary& library, const char* symbol) {
-  std::size_t (*function)() = nullptr;
-  library.find(function, symbol);
-  return function != nullptr ? static_cast<int>(function()) : 0;
-}
 
 /// NCCL has no call for it, but holds a text such as "NCCL version 2.28.9+cuda13.0" among its
 /// constants, which come before its hundreds of megabytes of kernels.
@@ -52,17 +45,14 @@ void list_devices(Parent& parent) {
 }
 
 Identity identify(const Identify& request) {
-  const cuda::SharedLibrary library(request.path);
   if (request.library == "cudnn") {
-    const cuda::CudnnApi complete(request.path);
-    return {.version = ask(library, "cudnnGetVersion"),
-            .cuda = ask(library, "cudnnGetCudartVersion") / 1000};
+    const cuda::CudnnApi api(request.path);
+    return {.version = static_cast<int>(api.cudnnGetVersion()),
+            .cuda = static_cast<int>(api.cudnnGetCudartVersion() / 1000)};
   }
-  const cuda::NcclApi complete(request.path);
+  const cuda::NcclApi api(request.path);
   Identity identity{.cuda = cuda_of_nccl(request.path)};
-  int (*get_version)(int*) = nullptr;
-  library.find(get_version, "ncclGetVersion");
-  if (get_version != nullptr) get_version(&identity.version);
+  if (api.ncclGetVersion(&identity.version) != cuda::kncclSuccess) identity.version = 0;
   return identity;
 }
 

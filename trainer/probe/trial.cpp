@@ -3,7 +3,7 @@
 #include <cstring>
 #include <functional>
 
-#include "trainer/backend/cuda/api/shared_library.h"
+#include "trainer/backend/cuda/api/cublas.h"
 #include "trainer/backend/cuda/cuda_backend.h"
 #include "trainer/backend/cuda/module.h"
 #include "trainer/probe/exercise.h"
@@ -35,7 +35,6 @@ class RelayedGroup final : public Communicator {
   /// Every rank's bytes.
   std::vector<std::string> gather(std::span<const std::byte> bytes) {
     const std::string own(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    if (size_ == 1) return {own};
     parent_.tell(Share{own});
     std::vector<std::string> shares(static_cast<std::size_t>(size_));
     for (std::string& share : shares) {
@@ -74,16 +73,10 @@ CudaOptions options_for(const std::string& uuid, Parent& parent) {
           }};
 }
 
-int cublas_version(const std::string& path) {
-  std::size_t (*get_version)() = nullptr;
-  cuda::SharedLibrary(path).find(get_version, "cublasLtGetVersion");
-  return get_version != nullptr ? static_cast<int>(get_version()) : 0;
-}
-
 /// Returns the memory that a worker with these options could allocate.
 std::int64_t pass(const CudaOptions& options, Parent& parent) {
-  RelayedGroup alone(parent, 0, 1);
-  const std::unique_ptr<Backend> backend = make_cuda_backend(alone, options);
+  const std::unique_ptr<Communicator> alone = make_single_communicator();
+  const std::unique_ptr<Backend> backend = make_cuda_backend(*alone, options);
   if (const std::optional<std::string> wrong = exercise(*backend)) {
     parent.give_up({.wrong = true, .cause = *wrong});
   }
@@ -103,7 +96,7 @@ void try_gpu(const Try& request, Parent& parent) {
   if (!request.cublas.empty()) {
     options.cublas = request.cublas;
     passed.free_bytes = pass(options, parent);
-    passed.version = cublas_version(request.cublas);
+    passed.version = static_cast<int>(cuda::CublasApi(request.cublas).cublasLtGetVersion());
     parent.tell(passed);
   }
   // cuBLASLt stays, as in a worker: cuDNN asks for it by name, and gets the copy that is loaded.

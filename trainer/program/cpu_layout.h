@@ -24,7 +24,6 @@ inline constexpr Index kTilePoints = 36;
 inline constexpr Index kMostWinogradChannels = 256;
 
 [[nodiscard]] constexpr Index whole_vectors(Index floats) { return round_up(floats, kWidest); }
-[[nodiscard]] constexpr Index divide_up(Index count, Index by) { return (count + by - 1) / by; }
 
 enum class Method {
   direct,

@@ -14,8 +14,12 @@ enum class DType { f32, i32, f64, bf16 };
 /// Every tensor starts on this boundary, except that bfloat16 weights start on half of it.
 inline constexpr std::int64_t kAlignment = 256;
 
+[[nodiscard]] constexpr std::int64_t divide_up(std::int64_t count, std::int64_t by) {
+  return (count + by - 1) / by;
+}
+
 [[nodiscard]] constexpr std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
+  return divide_up(value, multiple) * multiple;
 }
 
 /// A dense array in the arena. The operations that use it give it a shape.

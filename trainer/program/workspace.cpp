@@ -33,4 +33,12 @@ std::int64_t cpu_workspace_bytes(const Program& program, int threads) {
   return most + threads * kPerThread;
 }
 
+std::int64_t most_gpu_workspace(const Program& program) {
+  const bool convolves = std::ranges::any_of(program.operations, [](const Operation& operation) {
+    return std::holds_alternative<op::Convolve>(operation);
+  });
+  // cuBLASLt asks for at most 32 MiB. cuDNN's faster plans copy their tensors, and take more.
+  return std::int64_t{convolves ? 256 : 32} << 20;
+}
+
 }  // namespace gpurun

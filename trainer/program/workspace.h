@@ -12,6 +12,9 @@ namespace gpurun {
 
 /// The scratch memory that the CUDA back end's own kernels need. Libraries use more if they get it.
 inline constexpr std::int64_t kLeastGpuWorkspace = std::int64_t{4} << 20;
+/// What they get on a GPU with room. Their choice of plans, and so their rounding, depends on it.
+[[nodiscard]] std::int64_t most_gpu_workspace(const Program& program);
+
 /// How many runs the host may queue ahead of a GPU. Each has its own buffer for streamed rows.
 inline constexpr int kRunsInFlight = 4;
 

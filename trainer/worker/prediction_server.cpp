@@ -15,6 +15,7 @@
 #include "trainer/core/version.h"
 #include "trainer/predict/messages.h"
 #include "trainer/predict/stored_model.h"
+#include "trainer/program/workspace.h"
 #include "trainer/protocol/channel.h"
 
 namespace gpurun {
@@ -64,20 +65,15 @@ class Engine {
     const auto fell_back = [this](const Notice& notice) {
       channel_.send(encode(FellBack{notice}));
     };
+    // As in training, so that the libraries choose the same plans.
+    const std::int64_t workspace = most_gpu_workspace(model_.forward_pass(1).program);
     backend_ = make_cuda_backend(*communicator_, {.uuid = open_.gpu,
                                                   .cublas = open_.cublas,
                                                   .cudnn = open_.cudnn,
                                                   .tf32 = open_.tf32,
                                                   .resident = false,
-                                                  .workspace_bytes = workspace_bytes(),
+                                                  .workspace_bytes = workspace,
                                                   .fell_back = fell_back});
-  }
-
-  /// What training gives the libraries on a card with room, so that they choose the same plans.
-  [[nodiscard]] std::int64_t workspace_bytes() const {
-    const bool convolves =
-        std::ranges::any_of(model_.network().parameters, &Parameter::channels_last);
-    return std::int64_t{convolves ? 256 : 32} << 20;
   }
 
   void prepare(std::int64_t wanted) {
@@ -113,7 +109,7 @@ class Engine {
   OpenModel open_;
   Channel& channel_;
   StoredModel model_;
-  std::shared_ptr<Communicator> communicator_;
+  std::unique_ptr<Communicator> communicator_;
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Executable> pass_;
   std::int64_t wanted_ = 0;

@@ -4,6 +4,7 @@
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/one_hot.h"
 #include "trainer/backend/cpu/onednn.h"
+#include "trainer/backend/cpu/patches.h"
 #include "trainer/backend/cpu/scratch.h"
 #include "trainer/backend/cpu/tasks.h"
 
@@ -22,9 +23,8 @@ class Matmul {
         bias_(binding.at(o.bias)),
         c_(binding.at(o.c)),
         a_row_(o.transpose_a ? 1 : o.k),
-        a_step_(o.transpose_a ? o.m : 1) {
-    for (Index i = 0; i < std::min(o.k, kDepthBlock); ++i) depth_.push_back(i * a_step_);
-  }
+        a_step_(o.transpose_a ? o.m : 1),
+        depth_(multiples(std::min(o.k, kDepthBlock), a_step_)) {}
 
   void operator()(const Batch& /*batch*/) const {
     for_each_part(scratch_.layout().parts(), [this](int part) {

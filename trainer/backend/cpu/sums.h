@@ -12,7 +12,7 @@ namespace gpurun::cpu {
 class Sums {
  public:
   Sums(Buffer& workspace, Index width)
-      : workspace_(&workspace), width_(width), stride_((width + kLine - 1) / kLine * kLine) {
+      : workspace_(&workspace), width_(width), stride_(round_up(width, kLine)) {
     workspace.reserve(stride_ * Team::current().size() * Index{sizeof(double)});
   }
 

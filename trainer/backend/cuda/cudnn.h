@@ -25,6 +25,7 @@ struct ConvolutionPass {
   void* y = nullptr;
 };
 
+/// A pass that is ready to be queued.
 struct ConvolutionPlan {
   Task task;
   std::int64_t workspace_bytes = 0;

@@ -17,10 +17,6 @@ using Task = std::function<void()>;
 /// its first use, which is also when its code is loaded into the GPU's memory.
 [[nodiscard]] bool passes_trial(const Task& task);
 
-[[nodiscard]] constexpr std::int64_t divide_up(std::int64_t count, std::int64_t each) {
-  return (count + each - 1) / each;
-}
-
 /// The project's kernels, loaded on the GPU in use. Like its context, they are loaded once and
 /// last as long as the process.
 class Module {

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "trainer/backend/cuda/kernels/product_arguments.h"
-#include "trainer/backend/cuda/module.h"
 #include "trainer/program/tensor.h"
 
 namespace gpurun::cuda {

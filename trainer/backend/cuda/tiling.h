@@ -14,12 +14,14 @@ enum class Tile { large, small, thin };
 /// As in the kernels' names.
 [[nodiscard]] const char* name_of(Tile tile);
 
+/// c [m, n] = a [m, k] b [k, n]
 struct ProductShape {
   std::int64_t m = 0, n = 0, k = 0;
   bool convolution = false;
   std::int64_t most_slices = 1;  ///< Of k, each of which needs room for a result of its own.
 };
 
+/// A launch has a block for each tile of the result and each slice of k.
 struct Tiling {
   Tile tile = Tile::small;
   std::int64_t tiles = 0;

@@ -15,7 +15,7 @@ namespace {
 Slide slide_of(const LayerSpec& layer, std::int64_t input) {
   Slide slide{.input = input, .size = layer.window, .stride = layer.stride};
   if (layer.padding.same) {
-    slide.output = (input + layer.stride - 1) / layer.stride;
+    slide.output = divide_up(input, layer.stride);
     const std::int64_t missing = (slide.output - 1) * layer.stride + layer.window - input;
     slide.pad = std::max<std::int64_t>(missing, 0) / 2;  // An odd cell goes to the end.
   } else {

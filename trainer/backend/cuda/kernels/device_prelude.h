@@ -3,9 +3,9 @@
 // The kernels' dialect, for nvcc and clang. It is included before kernels.cu by the build, and any
 // other compiler that gives these few names a meaning can build the same source:
 //   GPURUN_KERNEL(name, Arguments)  starts the kernel `name`, whose one parameter is `a`
-//   GPURUN_PACKED_KERNEL(name, Arguments, blocks)  likewise, with few enough registers for that
-//   many
-//                                   blocks to share a multiprocessor
+//   GPURUN_PACKED_KERNEL(name, Arguments, blocks)
+//                                   likewise, with few enough registers for that many blocks to
+//                                   share a multiprocessor
 //   opaque(number)                  is that number, but hides how it came about, so that the
 //                                   optimiser neither computes it anew nor takes it apart
 //   __device__, __forceinline__, __shared__, __syncthreads(), threadIdx.x, blockIdx.x, gridDim.x
