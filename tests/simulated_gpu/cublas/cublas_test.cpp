@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "tests/simulated_gpu/cublas/library_test.h"
+#include "tests/simulated_gpu/libraries/library_test.h"
 
 namespace gpurun::simulated {
 namespace {
@@ -88,9 +88,6 @@ TEST(CublasLt, AppliesEpilogues) {
     product.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
     product.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU_BIAS);
     EXPECT_EQ(product.result(), (Floats{0, 6, 14, 26}));
-    product.set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BGRADA);
-    EXPECT_EQ(product.result(), (Floats{-4, -4, 13, 16}));
-    EXPECT_EQ(gpu.download(bias, 2), (Floats{9, 12}));
   });
 }
 

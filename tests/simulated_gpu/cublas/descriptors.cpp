@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "tests/simulated_gpu/cublas/library.h"
+#include "tests/simulated_gpu/libraries/library.h"
 
 using namespace gpurun::simulated;
 
@@ -133,7 +133,7 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t h
   if (!fits(__func__, kPreferenceAttributeBytes, attribute, preference.get(), value, bytes)) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
-  // The other attributes only narrow the choice among algorithms that compute the same.
+  // The other attributes only narrow the choice of algorithms, and the stand-in has one.
   if (attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) {
     std::memcpy(&preference->workspace, value, bytes);
   } else if (attribute >= CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES &&

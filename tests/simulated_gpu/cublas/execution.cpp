@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "tests/simulated_gpu/cublas/descriptors.h"
-#include "tests/simulated_gpu/cublas/library.h"
+#include "tests/simulated_gpu/libraries/library.h"
 
 using namespace gpurun::simulated;
 
@@ -188,7 +188,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   if (problem.status != CUBLAS_STATUS_SUCCESS) return problem.status;
   if (has_fault("cublas-no-algorithm")) return CUBLAS_STATUS_NOT_SUPPORTED;
   const Matmul& matmul = problem.matmul;
-
+  if (has_fault("bf16-fails") && matmul.a.type == CUDA_R_16BF)
+    return CUBLAS_STATUS_EXECUTION_FAILED;
   Algorithm algorithm = choose(problem, {.workspace = scratch_bytes});
   if (chosen) std::memcpy(static_cast<void*>(&algorithm), chosen, sizeof algorithm);
   if (algorithm.fingerprint != matmul.fingerprint())

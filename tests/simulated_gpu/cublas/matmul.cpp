@@ -8,9 +8,7 @@ namespace gpurun::simulated {
 namespace {
 
 constexpr std::array kSimulatedEpilogues = {CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_RELU,
-                                            CUBLASLT_EPILOGUE_BIAS,    CUBLASLT_EPILOGUE_RELU_BIAS,
-                                            CUBLASLT_EPILOGUE_GELU,    CUBLASLT_EPILOGUE_GELU_BIAS,
-                                            CUBLASLT_EPILOGUE_BGRADA,  CUBLASLT_EPILOGUE_BGRADB};
+                                            CUBLASLT_EPILOGUE_BIAS, CUBLASLT_EPILOGUE_RELU_BIAS};
 
 std::string shape(std::int64_t rows, std::int64_t columns) {
   return std::to_string(rows) + " x " + std::to_string(columns);
@@ -18,17 +16,7 @@ std::string shape(std::int64_t rows, std::int64_t columns) {
 
 float activate(std::uint32_t epilogue, float x) {
   // Nothing promises that a NaN gets through, so it does not.
-  if ((epilogue & CUBLASLT_EPILOGUE_RELU) != 0) return std::fmax(x, 0.0F);
-  if ((epilogue & CUBLASLT_EPILOGUE_GELU) == 0) return x;
-  // The library's GELU is the approximation by tanh.
-  return 0.5F * x * (1 + std::tanh(0.7978845608F * (x + 0.044715F * x * x * x)));
-}
-
-/// Sums the rows of a dense [k, width] matrix.
-std::vector<float> sum_over_k(const std::vector<float>& matrix, std::size_t width) {
-  std::vector<float> sums(width);
-  for (std::size_t at = 0; at < matrix.size(); at += width) add_multiple(sums, 1, &matrix[at]);
-  return sums;
+  return (epilogue & CUBLASLT_EPILOGUE_RELU) != 0 ? std::fmax(x, 0.0F) : x;
 }
 
 }  // namespace
@@ -72,8 +60,6 @@ bool Matmul::supported(int major) const {
     return false;
   }
   if (scale != CUDA_R_32F || a.type != b.type) return false;
-  if (epilogue == CUBLASLT_EPILOGUE_BGRADA && operation_a != CUBLAS_OP_N) return false;
-  if (epilogue == CUBLASLT_EPILOGUE_BGRADB && operation_b == CUBLAS_OP_N) return false;
   if (a.type == CUDA_R_32F) return d.type == CUDA_R_32F;
   return a.type == CUDA_R_16BF && major >= 8 && compute != CUBLAS_COMPUTE_32F_FAST_TF32 &&
          (d.type == CUDA_R_16BF || d.type == CUDA_R_32F);
@@ -91,9 +77,7 @@ std::uint64_t Matmul::fingerprint() const {
 }
 
 Operand Matmul::bias() const {
-  std::int64_t length = 0;
-  if ((epilogue & (CUBLASLT_EPILOGUE_BIAS | CUBLASLT_EPILOGUE_BGRADA)) != 0) length = d.rows;
-  if (epilogue == CUBLASLT_EPILOGUE_BGRADB) length = d.columns;
+  const std::int64_t length = (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0 ? d.rows : 0;
   return {d.operand().element, {length}, {1}};
 }
 
@@ -121,8 +105,6 @@ void Matmul::run(float alpha, float beta, bool tf32, bool wrong, const MatmulMem
   }
   for (float& value : result) value = activate(epilogue, value) + (wrong ? 1.0F : 0.0F);
   d.operand().write(result, memory.d);
-  if (epilogue == CUBLASLT_EPILOGUE_BGRADA) bias().write(sum_over_k(left, m), memory.bias);
-  if (epilogue == CUBLASLT_EPILOGUE_BGRADB) bias().write(sum_over_k(right, n), memory.bias);
 }
 
 }  // namespace gpurun::simulated

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "tests/simulated_gpu/cublas/operand.h"
+#include "tests/simulated_gpu/libraries/operand.h"
 
 namespace gpurun::simulated {
 
@@ -27,7 +27,7 @@ struct MatmulMemory {
   const void* b = nullptr;
   const void* c = nullptr;  // Null where beta is 0.
   void* d = nullptr;
-  void* bias = nullptr;
+  const void* bias = nullptr;
 };
 
 /// D = epilogue(alpha * op(A) * op(B) + beta * C), as its descriptors give it.
@@ -45,7 +45,7 @@ struct Matmul {
   [[nodiscard]] bool supported(int major) const;
   /// Equal for equal products.
   [[nodiscard]] std::uint64_t fingerprint() const;
-  /// The bias or its gradient; empty where the epilogue has neither.
+  /// Empty where the epilogue has none.
   [[nodiscard]] Operand bias() const;
   void run(float alpha, float beta, bool tf32, bool wrong, const MatmulMemory& memory) const;
 };

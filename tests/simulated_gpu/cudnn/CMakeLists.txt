@@ -20,8 +20,7 @@ set_property(SOURCE planner.cpp PROPERTY COMPILE_DEFINITIONS
   GPURUN_CUDNN_PLANNER="${simulated_gpu_folder}/cudnn-planner")
 
 foreach(major 12 13)
-  gpurun_simulated_library(simulated_cudnn_${major} ${major} cudnn cudnn 9 ../cublas/build.cpp)
-  target_compile_definitions(simulated_cudnn_${major} PRIVATE GPURUN_CUDA_MAJOR=${major})
+  gpurun_simulated_library(simulated_cudnn_${major} ${major} cudnn cudnn 9)
   target_link_libraries(simulated_cudnn_${major} PRIVATE simulated_convolution simulated_operand)
   add_dependencies(simulated_cudnn_${major} simulated_cudnn_planner)
 endforeach()

@@ -4,9 +4,9 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "tests/simulated_gpu/cublas/library.h"
 #include "tests/simulated_gpu/cudnn/descriptor.h"
 #include "tests/simulated_gpu/cudnn/planner.h"
+#include "tests/simulated_gpu/libraries/library.h"
 
 using namespace gpurun::simulated;
 

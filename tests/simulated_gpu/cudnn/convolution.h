@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "tests/simulated_gpu/cublas/operand.h"
+#include "tests/simulated_gpu/libraries/operand.h"
 
 namespace gpurun::simulated {
 

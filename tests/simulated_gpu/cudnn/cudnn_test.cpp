@@ -5,7 +5,7 @@
 #include <cmath>
 #include <random>
 
-#include "tests/simulated_gpu/cublas/library_test.h"
+#include "tests/simulated_gpu/libraries/library_test.h"
 
 namespace gpurun::simulated {
 namespace {

@@ -1,8 +1,8 @@
 // The calls of cuDNN that need a GPU.
 #include <algorithm>
 
-#include "tests/simulated_gpu/cublas/library.h"
 #include "tests/simulated_gpu/cudnn/descriptor.h"
+#include "tests/simulated_gpu/libraries/library.h"
 
 using namespace gpurun::simulated;
 
@@ -131,6 +131,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   Extents extents;
   if (const std::string rule = unpack(*plan->plan, *pack, extents); !rule.empty())
     return invalid(rule);
+  const Element element = plan->plan->convolution.tensors[Convolution::x].element;
+  if (has_fault("bf16-fails") && element == Element::bfloat16) return CUDNN_STATUS_EXECUTION_FAILED;
   // The real library plans for cards that it has no code for.
   if (!has_code_for(card) ||
       enqueue(owner->stream, __func__, work_of(plan->plan, extents)) != CUDA_SUCCESS) {

@@ -18,7 +18,6 @@ struct Module {
 
   Context* context;
   std::set<std::string> names;
-  bool loaded = true;
 };
 
 struct Function {
@@ -41,7 +40,7 @@ const Kernel& built_in(std::string_view name) {
 
 void launch(const Function& function, unsigned blocks, unsigned threads, Stream& stream,
             void** parameters) {
-  if (!function.module->loaded || function.module->context != stream.context) {
+  if (function.module->context != stream.context) {
     refuse(CUDA_ERROR_INVALID_HANDLE, "the kernel's module is not loaded in the current context");
   }
   require(blocks >= 1 && blocks <= 0x7fffffff, "a grid has 1 to 2^31 - 1 blocks");
@@ -50,9 +49,6 @@ void launch(const Function& function, unsigned blocks, unsigned threads, Stream&
   const Kernel& kernel = *function.kernel;
   std::string argument(static_cast<const char*>(parameters[0]), kernel.argument_bytes);
   issue(stream, {kernel.name, [=, argument = std::move(argument)] {
-                   if (!function.module->loaded) {
-                     refuse(CUDA_ERROR_LAUNCH_FAILED, "its module was unloaded before it ran");
-                   }
                    run_grid(*function.kernel, argument, blocks, threads);
                    return Progress::done;
                  }});
@@ -70,17 +66,6 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     require(image != nullptr, "the image is null");
     out(module) = the<Modules>().add(
         std::make_shared<Module>(Module{&context, load_image(image, context.card)}));
-  });
-}
-
-CUresult cuModuleUnload(CUmodule module) {
-  return call("cuModuleUnload", [&] {
-    const Context& context = current();
-    forbid_during_capture();
-    the<Modules>().at(module)->loaded = false;
-    the<Modules>().remove(module);
-    finish_all(context);
-    context.check();
   });
 }
 

@@ -38,7 +38,6 @@ Card read_card(const std::string& fields) {
           .major = small("capability") / 10,
           .minor = small("capability") % 10,
           .multiprocessors = small("multiprocessors"),
-          .watts = small("watts"),
           .memory = number(fields, "memory"),
           .free = number(fields, "free"),
           .allocatable = number(fields, "allocatable"),

@@ -17,7 +17,6 @@ struct Card {
   int major = 0;  // Compute capability.
   int minor = 0;
   int multiprocessors = 0;
-  int watts = 0;
   std::size_t memory = 0;
   std::size_t free = 0;         // What other programs leave.
   std::size_t allocatable = 0;  // What a process really gets; below `free` on a card that shrinks.

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "tests/simulated_gpu/cublas/library.h"
+#include "tests/simulated_gpu/libraries/library.h"
 #include "tests/simulated_gpu/nccl/all_reduce.h"
 
 using namespace gpurun::simulated;

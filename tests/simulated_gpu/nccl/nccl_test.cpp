@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "tests/simulated_gpu/cublas/library_test.h"
+#include "tests/simulated_gpu/libraries/library_test.h"
 
 namespace gpurun::simulated {
 namespace {

@@ -24,10 +24,9 @@ constexpr unsigned long long kIdle = 0x1;
 constexpr unsigned long long kPowerCap = 0x4;
 constexpr unsigned long long kThermal = 0x20;
 
-std::atomic<int> users;
 std::atomic<pid_t> owner;  // A forked child must initialise the library again.
 
-bool is_ready() { return users > 0 && owner == getpid(); }
+bool is_ready() { return owner == getpid(); }
 
 std::size_t card_count() { return has_fault("no-device") ? 0 : host().cards.size(); }
 
@@ -110,35 +109,8 @@ extern "C" {
 Status nvmlInit_v2() {
   if (has_fault("stub-driver")) return Status::driver_not_loaded;
   if (has_fault("driver-mismatch")) return Status::version_mismatch;
-  if (owner.exchange(getpid()) != getpid()) users = 0;
-  ++users;
+  owner = getpid();
   return Status::success;
-}
-
-Status nvmlShutdown() {
-  if (!is_ready()) return Status::uninitialized;
-  --users;
-  return Status::success;
-}
-
-const char* nvmlErrorString(Status status) {
-  switch (status) {
-    case Status::success:
-      return "Success";
-    case Status::uninitialized:
-      return "Uninitialized";
-    case Status::invalid_argument:
-      return "Invalid Argument";
-    case Status::not_found:
-      return "Not Found";
-    case Status::insufficient_size:
-      return "Insufficient Size";
-    case Status::driver_not_loaded:
-      return "Driver Not Loaded";
-    case Status::version_mismatch:
-      return "Driver/library version mismatch";
-  }
-  return "Unknown Error";
 }
 
 Status nvmlSystemGetDriverVersion(char* version, unsigned length) {
@@ -179,24 +151,12 @@ Status nvmlDeviceGetUUID(Device device, char* uuid, unsigned length) {
   return about(device, uuid, [&](const Card& card) { return write_text(card.uuid, uuid, length); });
 }
 
-Status nvmlDeviceGetPciInfo_v3(Device device, Pci* pci) { return get(device, pci, pci_of); }
-
 Status nvmlDeviceGetPciInfo_v2(Device device, Pci* pci) {
   return about(device, pci, [&](const Card& card) {
     const Pci whole = pci_of(card);
     std::memcpy(pci, &whole, offsetof(Pci, bus_id));
     return Status::success;
   });
-}
-
-Status nvmlDeviceGetCudaComputeCapability(Device device, int* major, int* minor) {
-  const Status status = get(device, major, [](const Card& card) { return card.major; });
-  if (status != Status::success) return status;
-  return get(device, minor, [](const Card& card) { return card.minor; });
-}
-
-Status nvmlDeviceGetComputeMode(Device device, int* mode) {
-  return get(device, mode, [](const Card& card) { return card.exclusive ? 3 : 0; });
 }
 
 Status nvmlDeviceGetMemoryInfo(Device device, Memory* memory) {
@@ -212,19 +172,11 @@ Status nvmlDeviceGetComputeRunningProcesses(Device device, unsigned* count, OldP
   return list_processes(device, count, entries);
 }
 
-Status nvmlDeviceGetComputeRunningProcesses_v2(Device device, unsigned* count, Process* entries) {
-  return list_processes(device, count, entries);
-}
-
 Status nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, Process* entries) {
   return list_processes(device, count, entries);
 }
 
 Status nvmlDeviceGetGraphicsRunningProcesses(Device device, unsigned* count, OldProcess*) {
-  return list_nothing(device, count);
-}
-
-Status nvmlDeviceGetGraphicsRunningProcesses_v2(Device device, unsigned* count, Process*) {
   return list_nothing(device, count);
 }
 
@@ -244,11 +196,6 @@ Status nvmlDeviceGetTemperature(Device device, int sensor, unsigned* celsius) {
   if (sensor != 0) return Status::invalid_argument;
   return get(device, celsius,
              [](const Card& card) { return card.throttled ? 91U : (is_busy(card) ? 64U : 33U); });
-}
-
-Status nvmlDeviceGetPowerUsage(Device device, unsigned* milliwatts) {
-  return get(device, milliwatts,
-             [](const Card& card) { return card.watts * (is_busy(card) ? 800U : 100U); });
 }
 
 Status nvmlDeviceGetCurrentClocksThrottleReasons(Device device, unsigned long long* reasons) {

@@ -14,7 +14,7 @@
 // test's body runs in children of a parent that never touches the driver.
 namespace gpurun::simulated {
 
-/// The cards that CMakeLists.txt asks for, after three sound H100s.
+/// The cards that cublas/CMakeLists.txt asks for, after three sound H100s.
 enum TestCard { gtx1070 = 3, wrong_h100, small_h100 };
 
 using Floats = std::vector<float>;

@@ -1,4 +1,4 @@
-#include "tests/simulated_gpu/cublas/operand.h"
+#include "tests/simulated_gpu/libraries/operand.h"
 
 #include <algorithm>
 #include <bit>
