@@ -206,7 +206,7 @@ def test_libraries_that_fail_only_in_bf16_cost_only_speed(gpurun, on_cpu):
     gpurun.simulate("rtx3060", fault="bf16-fails", record=gpurun.folder / "calls")
     run = train(gpurun, cnn_job(gpurun, precision="bf16"), ONLY_GPUS)
     assert (run.summary["precision"], causes(run.summary)) == ("bf16", ["library_failed"] * 2)
-    assert 1e-5 < distance(run.weights, on_cpu) <= BF16
+    assert 1e-5 < distance(run.weights, on_cpu) <= IN_BF16
     calls = calls_of_workers(gpurun.folder / "calls")
     assert ran(calls, "ran:convolve_weight_gradient") == 2 * 20
     assert calls["ran:cublasLtMatmul"] == calls["broken_rules"] == 0
