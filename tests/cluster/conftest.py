@@ -7,6 +7,16 @@ import podman as podman_module
 import slurm as slurm_module
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share something costly stay in one process, which makes it once."""
+    for item in items:
+        if item.get_closest_marker("builds"):
+            item.add_marker(pytest.mark.xdist_group("builds"))
+        elif "script" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("torchrun"))
+
+
 @pytest.fixture(scope="session")
 def session_bed(program):
     if reason := bed_module.obstacle():
