@@ -48,7 +48,7 @@ COUNTS = """
 
     signal.signal(signal.SIGUSR1, warned)
     signal.signal(signal.SIGUSR2, warned)
-    print("ready")
+    os.write(1, b"ready\\n")  # print writes twice, and the signal could come in between.
     while not (heard and stop.exists()):
         step += 1
         time.sleep(0.02)

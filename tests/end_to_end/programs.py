@@ -89,7 +89,7 @@ else:
         time.sleep(0.02)
     with line:
         line.sendall(word)
-print("met", attempt, *place, os.getpid())
+sys.stdout.write(f"met {attempt} {place[0]} {place[1]} {os.getpid()}\\n")  # Whole, or not at all.
 """
 
 

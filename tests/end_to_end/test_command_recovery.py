@@ -25,7 +25,7 @@ SAVES = """
 
     for name in ("TERM", "INT", "HUP", "QUIT", "USR2"):
         signal.signal(getattr(signal, "SIG" + name), save)
-    print("ready")
+    os.write(1, b"ready\\n")  # print writes twice, and the signal could come in between.
     time.sleep(600)
 """
 
