@@ -1,5 +1,6 @@
-gpurun_library(job job PUBLIC gpurun_spec PRIVATE PkgConfig::yaml)
-gpurun_library(devices devices PUBLIC gpurun_core PRIVATE PkgConfig::hwloc)
+gpurun_library(text text PUBLIC gpurun_core)
+gpurun_library(job job PUBLIC gpurun_spec)
+gpurun_library(devices devices PUBLIC gpurun_text gpurun_spec PRIVATE PkgConfig::hwloc)
 gpurun_library(plan plan PUBLIC gpurun_job gpurun_devices gpurun_checkpoint)
 gpurun_library(runs runs PUBLIC gpurun_launch PRIVATE PkgConfig::xxhash)
 gpurun_library(launch launch PUBLIC gpurun_plan gpurun_protocol)
@@ -7,13 +8,14 @@ gpurun_library(hosts hosts PUBLIC gpurun_launch)
 gpurun_library(agent agent PUBLIC gpurun_launch)
 gpurun_library(supervise supervise PUBLIC gpurun_agent gpurun_hosts)
 gpurun_library(report report RECURSE PUBLIC gpurun_supervise gpurun_runs)
-gpurun_library(submit submit PUBLIC gpurun_report)
+gpurun_library(attempts attempts PUBLIC gpurun_report)
+gpurun_library(submit submit PUBLIC gpurun_runs)
 gpurun_library(sweep sweep PUBLIC gpurun_report)
 gpurun_library(predictor predict PUBLIC gpurun_report gpurun_predict)
-gpurun_library(init init PUBLIC gpurun_report)
+gpurun_library(init init PUBLIC gpurun_text gpurun_model)
 gpurun_library(manual manual PUBLIC gpurun_job)
-gpurun_library(cli cli PUBLIC gpurun_sweep gpurun_submit gpurun_predictor gpurun_init
-  gpurun_manual gpurun_onnx PRIVATE CLI11::CLI11)
+gpurun_library(cli cli PUBLIC gpurun_attempts gpurun_sweep gpurun_submit gpurun_predictor
+  gpurun_init gpurun_manual gpurun_onnx PRIVATE CLI11::CLI11)
 # Parsing a few words needs no optimiser, and CLI11 is slow to optimise.
 set_property(SOURCE cli/command_line.cpp PROPERTY COMPILE_OPTIONS -O0)
 

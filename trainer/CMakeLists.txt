@@ -5,16 +5,17 @@ gpurun_library(spec spec RECURSE PUBLIC gpurun_core Iconv::Iconv PRIVATE PkgConf
 gpurun_library(data data RECURSE PUBLIC gpurun_spec
   PRIVATE ZLIB::ZLIB PNG::PNG JPEG::JPEG PkgConfig::xxhash PkgConfig::utf8proc)
 gpurun_library(program program PUBLIC gpurun_core)
+gpurun_library(arithmetic backend/arithmetic PUBLIC gpurun_program)
 gpurun_library(model model RECURSE PUBLIC gpurun_data gpurun_program)
 gpurun_library(protocol protocol PUBLIC gpurun_spec)
 gpurun_library(checkpoint checkpoint PUBLIC gpurun_model gpurun_protocol PRIVATE PkgConfig::xxhash)
-gpurun_library(predict predict RECURSE PUBLIC gpurun_model gpurun_protocol)
+gpurun_library(predict predict RECURSE PUBLIC gpurun_arithmetic gpurun_model gpurun_protocol)
 gpurun_library(onnx onnx PUBLIC gpurun_predict)
 
 # These bring in MPI and oneDNN, and only the worker links them.
 gpurun_library(comm comm PUBLIC gpurun_core PRIVATE MPI::MPI_C)
 target_compile_options(gpurun_comm PRIVATE $<$<CONFIG:Release>:-O3>)
-gpurun_library(backend backend PUBLIC gpurun_program gpurun_comm)
+gpurun_library(backend backend PUBLIC gpurun_arithmetic gpurun_comm)
 gpurun_library(cpu backend/cpu RECURSE PUBLIC gpurun_backend PRIVATE onednn OpenMP::OpenMP_CXX)
 # These let loops vectorise. Unlike -ffast-math, they keep NaN, infinity and the order of sums.
 target_compile_options(gpurun_cpu PRIVATE

@@ -16,7 +16,10 @@
 #include "runner/agent/scratch_folder.h"
 #include "runner/agent/watched_child.h"
 #include "runner/launch/descendants.h"
+#include "runner/launch/environment.h"
+#include "runner/launch/own_programs.h"
 #include "runner/launch/signal_queue.h"
+#include "trainer/core/error.h"
 #include "trainer/core/version.h"
 #include "trainer/protocol/channel.h"
 #include "trainer/protocol/messages.h"
@@ -50,12 +53,11 @@ class Agent {
   ~Agent() { kill_descendants(); }
 
   void serve() {
-    const char* ssh_connection = std::getenv("SSH_CONNECTION");
     supervisor_.send(
         encode(Greeting{.version = std::string(version()),
                         .host = probe_host(),
                         .site = site_,
-                        .ssh_connection = ssh_connection != nullptr ? ssh_connection : ""}));
+                        .ssh_connection = std::string(own_variable("SSH_CONNECTION"))}));
     while (!supervisor_.ended()) {
       wait();
       for (const int signal : signals_.take()) {

@@ -11,6 +11,8 @@
 
 #include "runner/launch/answer.h"
 #include "runner/launch/child.h"
+#include "runner/launch/own_programs.h"
+#include "runner/launch/pipe.h"
 #include "runner/launch/trainer_command.h"
 #include "runner/plan/cpu_division.h"
 #include "trainer/data/store/cache.h"

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "runner/agent/data_messages.h"
-#include "runner/launch/pipe.h"
 #include "trainer/core/stopwatch.h"
 #include "trainer/data/dataset.h"
 #include "trainer/data/store/draft.h"

@@ -48,7 +48,7 @@ void LinkTester::hear(std::size_t rank) {
   }
   std::optional<std::string>& failure = tests_.back().failure;
   if (const std::optional<Mishap>& mishap = ranks_[rank]->mishap(); mishap && !failure) {
-    failure = "on " + gpu_label(gpus_[rank].index, gpus_[rank].name) + ", " + mishap->cause;
+    failure = "on " + label_of(gpus_[rank]) + ", " + mishap->cause;
   }
 }
 

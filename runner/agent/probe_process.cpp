@@ -1,9 +1,7 @@
 #include "runner/agent/probe_process.h"
 
 #include <fmt/core.h>
-#include <sys/socket.h>
 
-#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -11,6 +9,10 @@
 #include <utility>
 
 #include "runner/devices/system_file.h"
+#include "runner/launch/environment.h"
+#include "runner/launch/own_programs.h"
+#include "runner/launch/pipe.h"
+#include "runner/text/diagnoses.h"
 
 namespace gpurun {
 namespace {
@@ -21,6 +23,7 @@ constexpr Seconds kUsualPatience{30};
 /// For a killed process to go. A driver needs a moment to take its context apart.
 constexpr std::chrono::seconds kKillPatience{3};
 constexpr std::size_t kLastWords = 300;
+constexpr std::size_t kMostAtOnce = std::size_t{256} * 1024;
 
 Seconds patience_in(const Environment& environment) {
   const std::string text = environment(kTimeoutVariable).value_or("");
@@ -50,12 +53,8 @@ Mishap crash(const ExitStatus& status, const std::string& output) {
 ProbeProcess::ProbeProcess(Frame request, const std::vector<Variable>& environment,
                            Seconds patience)
     : patience_(patience) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw_errno("", "create a socket for the GPU probe");
-  }
-  const Descriptor theirs(ends[1]);
-  channel_.emplace(Descriptor(ends[0]));
+  SocketPair line = make_socket_pair();
+  channel_.emplace(std::move(line.ours));
   channel_->send(std::move(request));
   Pipe output = make_pipe();
   output_ = std::move(output.reader);
@@ -64,12 +63,12 @@ ProbeProcess::ProbeProcess(Frame request, const std::vector<Variable>& environme
     child_ = std::make_unique<Child>(
         Command{.words = {(this_program().parent_path() / "gpurun-probe").string()},
                 .environment = environment},
-        Child::Options{
-            .input = theirs.get(), .output = output.writer.get(), .errors = output.writer.get()});
+        Child::Options{.input = line.theirs.get(),
+                       .output = output.writer.get(),
+                       .errors = output.writer.get()});
   } catch (const Error& error) {
     if (error.fault() != Fault::missing_resource) throw;
-    const Diagnosis& why = error.diagnoses().front();
-    mishap_ = {.kind = Mishap::Kind::not_installed, .cause = why.where + ": " + why.cause};
+    mishap_ = {.kind = Mishap::Kind::not_installed, .cause = with_place(error.diagnoses().front())};
     over_ = true;
   }
 }
@@ -95,23 +94,12 @@ void ProbeProcess::fail(Mishap mishap) {
   stop();
 }
 
-void ProbeProcess::read_output() {
-  std::array<char, 4096> piece{};
-  for (int reads = 0; output_ && reads < 64; ++reads) {
-    const ssize_t count = ::read(output_.get(), piece.data(), piece.size());
-    if (count == 0) output_.close();
-    if (count <= 0) break;
-    last_words_.append(piece.data(), static_cast<std::size_t>(count));
-    last_words_.erase(0, last_words_.size() - std::min(last_words_.size(), kLastWords));
-  }
-}
-
 std::vector<Frame> ProbeProcess::answers() {
   if (over_) return {};
   clock_.tick();
   // The status is taken first: whatever a dead child wrote has arrived by then.
   const std::optional<ExitStatus> ended = child_->status();
-  read_output();
+  keep_end(last_words_, read_available(output_, kMostAtOnce), kLastWords);
   std::vector<Frame> frames;
   for (Frame& frame : channel_->exchange()) {
     heard_ = clock_.now();
@@ -157,13 +145,9 @@ void Probes::stop() {
 }
 
 Environment Probes::environment() const {
-  return [this](const std::string& name) {
-    std::optional<std::string> value;
-    if (const char* inherited = std::getenv(name.c_str())) value = inherited;
-    for (const Variable& variable : variables_) {
-      if (variable.name == name && !(variable.yields && value)) value = variable.value;
-    }
-    return value;
+  return [values = overlay(own_environment(), variables_)](const std::string& name) {
+    const auto found = values.find(name);
+    return found != values.end() ? std::optional(found->second) : std::nullopt;
   };
 }
 

@@ -11,7 +11,6 @@
 #include "runner/devices/library_search.h"
 #include "runner/devices/observations.h"
 #include "runner/launch/child.h"
-#include "runner/launch/pipe.h"
 #include "trainer/protocol/channel.h"
 
 namespace gpurun {
@@ -39,7 +38,6 @@ class ProbeProcess {
   [[nodiscard]] bool over() const { return over_; }
 
  private:
-  void read_output();
   void fail(Mishap mishap);
 
   Seconds patience_;

@@ -8,9 +8,9 @@
 #include <csignal>
 
 #include "runner/agent/program_search.h"
-#include "runner/agent/stream_messages.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/descendants.h"
+#include "runner/launch/process_files.h"
 #include "trainer/core/version.h"
 
 namespace gpurun {
@@ -39,10 +39,9 @@ Activity activity_of(pid_t worker) {
   family.push_back(worker);
   Activity activity;
   for (const pid_t pid : family) {
-    // After the name comes the state, and from the twelfth on its own and its reaped children's
-    // times.
-    const std::string text = read_system_file("/proc/" + std::to_string(pid) + "/stat");
-    const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
+    // The state, and from the twelfth on its own and its reaped children's times.
+    const std::string text = stat_of(pid);
+    const auto fields = split(text, ' ');
     if (fields.size() < 15) continue;
     activity.stopped = activity.stopped || fields[0] == "T";
     for (std::size_t i = 11; i < 15; ++i) {
@@ -89,7 +88,7 @@ void ProgramDesk::start(const StartProgram& order) {
   std::filesystem::create_directories(launch.logs, ignored);
   const int input = launch.input.value_or(-1);
   if (input >= 0) ::fcntl(input, F_SETFD, FD_CLOEXEC);
-  const Variable& mark = sweeper_.emplace(scratch_).mark();
+  const Variable& mark = stray_killer_.emplace(scratch_).mark();
   for (const Command& planned : launch.workers) {
     Command command = resolve_worker(launch, planned);
     command.environment.push_back(mark);

@@ -9,7 +9,7 @@
 
 #include "runner/agent/port_claim.h"
 #include "runner/agent/program_messages.h"
-#include "runner/agent/sweeper.h"
+#include "runner/agent/stray_killer.h"
 #include "runner/agent/watched_child.h"
 
 namespace gpurun {
@@ -46,7 +46,7 @@ class ProgramDesk {
 
   std::filesystem::path scratch_;
   std::optional<PortClaim> port_;
-  std::optional<Sweeper> sweeper_;
+  std::optional<StrayKiller> stray_killer_;
   std::list<Worker> workers_;
   std::vector<Frame> outbox_;
   bool throttled_ = false;

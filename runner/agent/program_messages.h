@@ -37,6 +37,12 @@ struct PortClaimed {
   int port = 0;
 };
 
+/// Sent before StartProgram if the supervisor's standard output and error are one terminal or
+/// file. Each worker then gets one pipe for both, which keeps their order, and all comes as Output.
+struct JoinStreams {
+  static constexpr std::string_view kKind = "join_streams";
+};
+
 struct StartProgram {
   static constexpr std::string_view kKind = "start_program";
   ProgramLaunch launch;

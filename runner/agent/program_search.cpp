@@ -9,31 +9,19 @@
 
 #include "runner/devices/system_file.h"
 #include "runner/job/command_words.h"
-#include "runner/launch/habit.h"
+#include "runner/launch/environment.h"
 #include "trainer/core/error.h"
+#include "trainer/core/paths.h"
+#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void refuse(std::string where, std::string cause, std::string remedy) {
-  throw Error(Diagnosis{Fault::invalid_job, std::move(where), std::move(cause), std::move(remedy)});
-}
-
-EnvironmentMap variables_seen_by(const Command& worker) {
-  EnvironmentMap environment = own_environment();
-  for (const Variable& variable : worker.environment) {
-    if (!variable.yields || !environment.contains(variable.name)) {
-      environment[variable.name] = variable.value;
-    }
-  }
-  return environment;
-}
-
 /// A variable would outrank what the site or the user has put in NCCL's own files.
 void defer_to_nccl_files(Command& worker) {
-  EnvironmentMap environment = variables_seen_by(worker);
+  EnvironmentMap environment = overlay(own_environment(), worker.environment);
   const std::string own = environment.contains("NCCL_CONF_FILE")
                               ? environment["NCCL_CONF_FILE"]
                               : environment["HOME"] + "/.nccl.conf";
@@ -68,33 +56,34 @@ std::optional<fs::path> seek(const std::string& name, std::string_view path,
                                  const fs::path& workdir) {
   const bool has_folder = name.find('/') != std::string::npos;
   if (is_file(workdir / name)) {
-    refuse("command",
-           fmt::format("{} is {}", name, has_folder ? "not executable" : "a file, but not in PATH"),
-           fmt::format("put its interpreter first, as in `{} {}`, or make it executable and write "
-                       "{}{}",
-                       name.ends_with(".R")    ? "Rscript"
-                       : name.ends_with(".sh") ? "sh"
-                                               : "python",
-                       name, has_folder ? "" : "./", name));
+    refuse_key(
+        "command",
+        fmt::format("{} is {}", name, has_folder ? "not executable" : "a file, but not in PATH"),
+        fmt::format("put its interpreter first, as in `{} {}`, or make it executable and write "
+                    "{}{}",
+                    name.ends_with(".R")    ? "Rscript"
+                    : name.ends_with(".sh") ? "sh"
+                                            : "python",
+                    name, has_folder ? "" : "./", name));
   }
   if (has_folder) {
-    refuse("command",
-           fmt::format("there is no program {}", (workdir / name).lexically_normal().string()),
-           "check the path; a relative one starts at `workdir`");
+    refuse_key("command",
+               fmt::format("there is no program {}", (workdir / name).lexically_normal().string()),
+               "check the path; a relative one starts at `workdir`");
   }
-  refuse("command", fmt::format("there is no program {} in PATH, which is {}", name, path),
-         name == "python" && seek("python3", path, workdir)
-             ? "write python3, or activate the environment that has your packages"
-             : "activate the environment or load the module that has it, or write its whole path");
+  refuse_key(
+      "command", fmt::format("there is no program {} in PATH, which is {}", name, path),
+      name == "python" && seek("python3", path, workdir)
+          ? "write python3, or activate the environment that has your packages"
+          : "activate the environment or load the module that has it, or write its whole path");
 }
 
 }  // namespace
 
 Command resolve_worker(const ProgramLaunch& launch, Command worker) {
-  std::error_code ignored;
-  if (!fs::is_directory(launch.workdir, ignored)) {
-    refuse("workdir", fmt::format("there is no folder {}", launch.workdir.string()),
-           "every host needs the program's files, at the same path");
+  if (!is_folder(launch.workdir)) {
+    refuse_key("workdir", fmt::format("there is no folder {}", launch.workdir.string()),
+               "every host needs the program's files, at the same path");
   }
   if (!launch.search_path.empty()) {
     const char* own = std::getenv("PATH");
@@ -103,14 +92,14 @@ Command resolve_worker(const ProgramLaunch& launch, Command worker) {
         {"PATH", launch.search_path + (own != nullptr ? ":" + std::string(own) : "")});
   }
   defer_to_nccl_files(worker);
-  EnvironmentMap environment = variables_seen_by(worker);
+  EnvironmentMap environment = overlay(own_environment(), worker.environment);
   const auto value_of = [&](const std::string& name) {
     const auto found = environment.find(name == "local_rank" ? "LOCAL_RANK" : name);
     if (found != environment.end()) return found->second;
-    refuse("command", fmt::format("it uses the variable {}, which is not set", name),
-           fmt::format("export {0} or set it in `env`; to pass ${{{0}}} on as it is, write "
-                       "$${{{0}}}",
-                       name));
+    refuse_key("command", fmt::format("it uses the variable {}, which is not set", name),
+               fmt::format("export {0} or set it in `env`; to pass ${{{0}}} on as it is, write "
+                           "$${{{0}}}",
+                           name));
   };
   for (std::string& word : worker.words) word = expand_word(word, value_of);
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "trainer/core/error.h"
+#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {
@@ -80,7 +81,7 @@ ScratchFolder::~ScratchFolder() {
 void remove_if_abandoned(const fs::path& folder) {
   if (!folder.filename().string().starts_with(kPrefix)) return;
   std::error_code ignored;
-  if (!fs::exists(folder / kMarker, ignored)) return;
+  if (!is_there(folder / kMarker)) return;
   const Descriptor lock = lock_folder(folder, LOCK_NB);
   struct stat status {};
   if (lock && ::fstat(lock.get(), &status) == 0 && status.st_uid == ::geteuid()) {

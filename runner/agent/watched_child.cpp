@@ -1,11 +1,11 @@
 #include "runner/agent/watched_child.h"
 
-#include <array>
 #include <csignal>
 #include <utility>
 
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/program_messages.h"
+#include "runner/launch/pipe.h"
 #include "trainer/protocol/channel.h"
 
 namespace gpurun {
@@ -20,18 +20,6 @@ Child::Options with_streams(Child::Options options, const Pipe& empty, const Pip
   options.output = output.writer.get();
   options.errors = errors.writer ? errors.writer.get() : options.output;
   return options;
-}
-
-std::string read_all(Descriptor& reader) {
-  std::string text;
-  std::array<char, 16384> piece{};
-  while (reader && text.size() < kMostAtOnce) {
-    const ssize_t count = ::read(reader.get(), piece.data(), piece.size());
-    if (count == 0) reader.close();
-    if (count <= 0) break;
-    text.append(piece.data(), static_cast<std::size_t>(count));
-  }
-  return text;
 }
 
 }  // namespace
@@ -62,10 +50,10 @@ std::vector<Frame> WatchedChild::news(bool only_end) {
   const std::optional<ExitStatus> ended = status_ ? std::nullopt : child_.status();
   std::vector<Frame> frames;
   if (only_end && !ended) return frames;
-  if (std::string text = read_all(output_.reader); !text.empty()) {
+  if (std::string text = read_available(output_.reader, kMostAtOnce); !text.empty()) {
     frames.push_back(encode(Output{std::move(text)}, rank_));
   }
-  if (std::string text = read_all(errors_.reader); !text.empty()) {
+  if (std::string text = read_available(errors_.reader, kMostAtOnce); !text.empty()) {
     frames.push_back(encode(ErrorOutput{std::move(text)}, rank_));
   }
   if (ended) {

@@ -1,7 +1,7 @@
+#include "runner/attempts/preparation.h"
+#include "runner/attempts/speed_trials.h"
 #include "runner/cli/commands.h"
-#include "runner/cli/preparation.h"
 #include "runner/cli/run_request.h"
-#include "runner/cli/trials.h"
 
 namespace gpurun {
 
@@ -24,7 +24,7 @@ int bench_command(const PlanArguments& arguments, Console& console) {
 
   const SignalQueue signals(supervised_signals());
   const std::vector<Contender> contenders =
-      Trials(job, blueprint, signals, cluster, offer).race(kSeconds);
+      SpeedTrials(job, blueprint, signals, cluster, offer).race(kSeconds);
   print_result(arguments.json ? race_json(blueprint, asked, contenders)
                               : describe_race(blueprint, asked, contenders));
   return winner_of(contenders) ? 0 : 1;

@@ -5,14 +5,12 @@
 
 #include "runner/agent/agent.h"
 #include "runner/cli/commands.h"
-#include "runner/cli/doctor.h"
-#include "runner/cli/init.h"
 #include "runner/cli/launch_flags.h"
-#include "runner/cli/predict.h"
-#include "runner/cli/results.h"
 #include "runner/job/job.h"
+#include "runner/launch/environment.h"
 #include "runner/launch/habit.h"
 #include "runner/manual/usage.h"
+#include "trainer/core/paths.h"
 #include "trainer/core/version.h"
 
 namespace gpurun {
@@ -209,9 +207,8 @@ void name_the_command(const CLI::App& app, std::vector<std::string>& words) {
       !app.get_subcommands([&](const CLI::App* command) { return command->check_name(first); })
            .empty();
   if (is_command || first == "-h" || first == "--help" || first == "--version") return;
-  std::error_code ignored;
   if (!first.starts_with('-') && first.find_first_of("./") == std::string::npos &&
-      !std::filesystem::exists(first, ignored)) {
+      !is_there(first)) {
     if (first == "help") {
       words.erase(words.begin());
       words.emplace_back("--help");

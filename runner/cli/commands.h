@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -47,5 +48,57 @@ struct StatusArguments {
 [[nodiscard]] int submit_command(const SubmitArguments& arguments, Console& console);
 [[nodiscard]] int bench_command(const PlanArguments& arguments, Console& console);
 [[nodiscard]] int plan_command(const PlanArguments& arguments, Console& console);
+
+struct DoctorArguments {
+  JobArguments job;  ///< Its file is empty for none.
+  bool json = false;
+};
+
+[[nodiscard]] int doctor_command(const DoctorArguments& arguments);
+
+struct InitArguments {
+  std::string data;                  ///< Empty for a generated sample.
+  std::vector<std::string> targets;  ///< Columns, or an array's file; none to guess.
+  std::vector<std::string> sets;     ///< "data.KEY=VALUE"
+  std::string file = "job.yaml";
+};
+
+[[nodiscard]] int init_command(const InitArguments& arguments, Console& console);
+
+struct ModelArguments {
+  std::string model;
+  std::vector<std::string> inputs;  ///< None for standard input.
+  std::vector<std::string> sets;    ///< "data.KEY=VALUE"
+  std::string device = "auto";
+  bool quiet = false;
+};
+
+struct PredictArguments {
+  ModelArguments common;
+  std::vector<std::string> texts;
+  std::string form;  ///< "table", "lines" or "whole"; empty to find out.
+  std::optional<std::string> output;
+  std::string format;  ///< "csv" or "jsonl"; empty to go by the output's name.
+  std::vector<std::string> keep;
+  std::string name = "prediction";
+  bool no_probabilities = false;
+};
+
+struct EvaluateArguments {
+  ModelArguments common;
+  std::string targets;
+  bool json = false;
+};
+
+[[nodiscard]] int predict_command(const PredictArguments& arguments, Console& console);
+[[nodiscard]] int evaluate_command(const EvaluateArguments& arguments, Console& console);
+
+struct ExportArguments {
+  std::filesystem::path model;
+  std::filesystem::path output;
+};
+
+[[nodiscard]] int export_command(const ExportArguments& arguments, Console& console);
+[[nodiscard]] int report_command(const std::filesystem::path& place);
 
 }  // namespace gpurun

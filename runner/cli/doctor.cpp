@@ -1,13 +1,14 @@
-#include "runner/cli/doctor.h"
-
 #include <algorithm>
 #include <optional>
 
-#include "runner/cli/preparation.h"
-#include "runner/cli/program.h"
+#include "runner/attempts/preparation.h"
+#include "runner/attempts/program_check.h"
+#include "runner/cli/commands.h"
 #include "runner/plan/plan.h"
 #include "runner/report/devices.h"
 #include "runner/report/doctor.h"
+#include "runner/report/program_opening.h"
+#include "runner/report/program_summary.h"
 #include "runner/report/summary.h"
 
 namespace gpurun {

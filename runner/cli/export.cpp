@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <limits>
 
-#include "runner/cli/results.h"
+#include "runner/cli/commands.h"
 #include "runner/predict/model_place.h"
 #include "runner/predict/output_file.h"
-#include "runner/report/text.h"
 #include "runner/runs/run_record.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
 #include "trainer/data/arrays/array_header.h"
 #include "trainer/data/refuse.h"
 

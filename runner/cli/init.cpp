@@ -1,17 +1,18 @@
-#include "runner/cli/init.h"
-
 #include <fcntl.h>
 #include <fmt/core.h>
 
 #include <cerrno>
 
+#include "runner/cli/commands.h"
 #include "runner/devices/host.h"
 #include "runner/init/data_guess.h"
 #include "runner/init/job_draft.h"
 #include "runner/init/sample_table.h"
 #include "runner/job/data_sets.h"
 #include "runner/plan/cpu_division.h"
-#include "runner/report/text.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/descriptor.h"
 #include "trainer/data/refuse.h"
 

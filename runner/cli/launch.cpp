@@ -8,12 +8,13 @@
 #include <cstdlib>
 #include <utility>
 
+#include "runner/attempts/program_run.h"
 #include "runner/cli/launch_flags.h"
-#include "runner/cli/program.h"
 #include "runner/devices/system_file.h"
 #include "runner/job/command_words.h"
+#include "runner/launch/environment.h"
 #include "runner/plan/cpu_division.h"
-#include "runner/report/text.h"
+#include "trainer/core/error.h"
 #include "trainer/spec/schema/paths.h"
 #include "trainer/spec/schema/scalars.h"
 
@@ -83,8 +84,7 @@ std::string word_without_secret(const std::string& argument, const EnvironmentMa
 }
 
 std::string interpreter() {
-  const char* chosen = std::getenv("PYTHON_EXEC");
-  if (chosen != nullptr && *chosen != '\0') return chosen;
+  if (const auto chosen = own_variable("PYTHON_EXEC"); !chosen.empty()) return std::string(chosen);
   const std::optional<fs::path> found = find_program({"python", "python3"});
   return found ? found->filename().string() : "python";
 }

@@ -7,7 +7,9 @@
 #include <cctype>
 #include <utility>
 
+#include "runner/launch/environment.h"
 #include "trainer/core/error.h"
+#include "trainer/data/refuse.h"
 #include "trainer/spec/schema/suggest.h"
 
 namespace gpurun {
@@ -58,10 +60,6 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"virtual-local-rank", "", "remove it, and have each worker take the GPU LOCAL_RANK", true},
 });
 
-[[noreturn]] void refuse(std::string where, std::string cause, std::string remedy) {
-  throw Error(Diagnosis{Fault::invalid_job, std::move(where), std::move(cause), std::move(remedy)});
-}
-
 const Flag& find_flag(const std::string& typed) {
   const bool is_long = typed.starts_with("--");
   std::string name = typed.substr(is_long ? 2 : 1);
@@ -75,14 +73,14 @@ const Flag& find_flag(const std::string& typed) {
   }
   if (fitting.size() == 1) return *fitting.front();
   const std::string nearest = schema::nearest_name(name, names);
-  refuse(typed, fitting.empty() ? "there is no such flag" : "this fits several flags",
-         nearest.empty() ? "see `gpurun launch --help`; the script's own flags follow its name"
-                         : fmt::format("did you mean --{}?", nearest));
+  refuse_key(typed, fitting.empty() ? "there is no such flag" : "this fits several flags",
+             nearest.empty() ? "see `gpurun launch --help`; the script's own flags follow its name"
+                             : fmt::format("did you mean --{}?", nearest));
 }
 
 void require_honoured(const Flag& flag, const std::string& typed) {
   if (!flag.refused) return;
-  refuse(typed, "gpurun launch cannot honour this flag of torchrun", std::string(flag.help));
+  refuse_key(typed, "gpurun launch cannot honour this flag of torchrun", std::string(flag.help));
 }
 
 void read_defaults(const EnvironmentMap& environment, LaunchWords& read) {
@@ -115,14 +113,14 @@ LaunchWords read_launch_words(const std::vector<std::string>& words,
     require_honoured(flag, typed);
     std::string& value = read.flags[std::string(flag.name)];
     if (flag.value.empty()) {
-      if (equals != std::string::npos) refuse(typed, "this flag takes no value", "remove it");
+      if (equals != std::string::npos) refuse_key(typed, "this flag takes no value", "remove it");
       value = "1";
     } else if (equals != std::string::npos) {
       value = text.substr(equals + 1);
     } else if (word != words.end() && !word->starts_with("--")) {
       value = *word++;
     } else {
-      refuse(typed, "its value is missing", fmt::format("write {} {}", typed, flag.value));
+      refuse_key(typed, "its value is missing", fmt::format("write {} {}", typed, flag.value));
     }
   }
   read.script.assign(word, words.end());

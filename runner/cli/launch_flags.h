@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runner/launch/habit.h"
+#include "runner/launch/environment.h"
 #include "runner/manual/usage.h"
 
 namespace gpurun {

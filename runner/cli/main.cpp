@@ -5,12 +5,12 @@
 #include <filesystem>
 #include <new>
 
+#include "runner/attempts/grouping.h"
 #include "runner/cli/command_line.h"
-#include "runner/cli/grouping.h"
 #include "runner/devices/cgroup.h"
 #include "runner/launch/container_init.h"
+#include "runner/supervise/death.h"
 #include "trainer/core/error.h"
-#include "trainer/core/units.h"
 
 namespace {
 
@@ -42,12 +42,10 @@ int complain(gpurun::Console& console, const std::vector<Diagnosis>& diagnoses) 
 /// A process that the kernel has killed could not say so itself.
 int conclude(gpurun::Console& console, const gpurun::InitsChild& child) {
   if (!child.out_of_memory) return child.exit_code;
-  const auto limit = gpurun::Cgroup().memory_limit();
-  console.complain(
-      {.where = "gpurun",
-       .cause = "was killed by the kernel because the host's memory ran out" +
-                (limit ? " (the cgroup's limit is " + gpurun::format_bytes(*limit) + ")" : ""),
-       .remedy = "give the container more memory, as with `docker run --memory`"});
+  console.complain({.where = "gpurun",
+                    .cause = gpurun::describe_exit(
+                        {.out_of_memory = true, .memory_limit = gpurun::Cgroup().memory_limit()}),
+                    .remedy = "give the container more memory, as with `docker run --memory`"});
   return child.exit_code;
 }
 

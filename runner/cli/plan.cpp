@@ -1,12 +1,14 @@
 #include "runner/plan/plan.h"
 
+#include "runner/attempts/preparation.h"
+#include "runner/attempts/program_check.h"
+#include "runner/attempts/speed_trials.h"
 #include "runner/cli/commands.h"
-#include "runner/cli/preparation.h"
-#include "runner/cli/program.h"
 #include "runner/cli/sweep.h"
-#include "runner/cli/trials.h"
 #include "runner/job/job.h"
 #include "runner/report/opening.h"
+#include "runner/report/program_opening.h"
+#include "runner/report/program_summary.h"
 #include "runner/report/summary.h"
 
 namespace gpurun {

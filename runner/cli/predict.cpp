@@ -1,17 +1,17 @@
-#include "runner/cli/predict.h"
-
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <utility>
 
+#include "runner/cli/commands.h"
 #include "runner/job/data_sets.h"
 #include "runner/predict/output_file.h"
 #include "runner/predict/session.h"
 #include "runner/report/class_scores.h"
 #include "runner/report/closing.h"
 #include "runner/report/result_checks.h"
-#include "runner/report/text.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
 #include "trainer/core/stopwatch.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"

@@ -1,7 +1,9 @@
-#include "runner/cli/results.h"
+#include "runner/cli/commands.h"
 #include "runner/report/page/page.h"
-#include "runner/report/text.h"
 #include "runner/runs/run_status.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "trainer/core/paths.h"
 
 namespace gpurun {
 
@@ -11,9 +13,8 @@ int report_command(const std::filesystem::path& place) {
     throw Error(Diagnosis{Fault::invalid_job, place.string(), "this folder holds no run",
                           "name one, such as runs/NAME/001; `gpurun status` lists them"});
   }
-  std::error_code ignored;
   for (const RunStatus& trial : run->trials) {
-    if (std::filesystem::exists(trial.folder / "summary.json", ignored))
+    if (is_there(trial.folder / "summary.json"))
       write_page(std::filesystem::canonical(trial.folder));
   }
   print_result(harmless(shown(write_page(std::filesystem::canonical(run->folder))).string()) +

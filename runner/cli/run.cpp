@@ -1,33 +1,25 @@
-#include <unistd.h>
 
 #include <cerrno>
 #include <optional>
 #include <utility>
 
-#include "runner/cli/attempts.h"
+#include "runner/attempts/attempts.h"
+#include "runner/attempts/preparation.h"
+#include "runner/attempts/program_run.h"
+#include "runner/attempts/recall.h"
+#include "runner/attempts/speed_trials.h"
 #include "runner/cli/commands.h"
-#include "runner/cli/preparation.h"
-#include "runner/cli/program.h"
 #include "runner/cli/run_request.h"
 #include "runner/cli/sweep.h"
-#include "runner/cli/trials.h"
+#include "runner/launch/own_programs.h"
 #include "runner/launch/trainer_command.h"
-#include "runner/report/text.h"
 #include "runner/runs/earlier_run.h"
-#include "runner/runs/stop_request.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/files.h"
+#include "trainer/core/stopwatch.h"
 
 namespace gpurun {
 namespace {
-
-void require_trainer(const Site& site) {
-  if (::access(site.trainer().c_str(), X_OK) == 0) return;
-  throw Error(Diagnosis{.fault = Fault::missing_resource,
-                        .where = site.trainer().string(),
-                        .cause = "gpurun's training program is missing",
-                        .remedy = "keep gpurun and gpurun-trainer in one folder; to have gpurun "
-                                  "somewhere else, link to it"});
-}
 
 Verbosity verbosity_of(const RunArguments& arguments) {
   if (arguments.quiet) return Verbosity::quiet;
@@ -54,7 +46,7 @@ int run_own_program(const Job& job, const RunArguments& arguments, Console& cons
 
 int run_command(const RunArguments& arguments, Console& console) {
   using Next = EarlierRun::Next;
-  const auto began = RunReporter::Clock::now();
+  const Stopwatch began;
   const Job job = load_run(arguments);
   if (job.sweep) return run_sweep(job, arguments, command_for(arguments.job), console);
   check_output(job, arguments.mode);
@@ -69,7 +61,7 @@ int run_command(const RunArguments& arguments, Console& console) {
   std::vector<Notice> damage;
   std::optional<SoundCheckpoint> checkpoint;
   if (earlier) checkpoint = CheckpointFolder(earlier->folder.path()).load(damage);
-  require_trainer({.gpurun = this_program()});
+  find_trainer();
   settle_offer(job, blueprint, cluster, offer, checkpoint ? &checkpoint->state : nullptr);
   const Plan plan = plan_attempt(job, blueprint, offer, checkpoint);
 
@@ -83,8 +75,7 @@ int run_command(const RunArguments& arguments, Console& console) {
   }
   const RunFolder folder =
       earlier ? std::move(earlier->folder) : RunFolder::claim(job.name, job.output);
-  remove_drafts(folder.path());
-  take_stop_request(folder.path());  // It was meant for an earlier process.
+  clear_leftovers(folder);
   if (!earlier) write_record(folder.path(), record);
 
   CheckpointKeeper checkpoints(folder.place(), job.checkpoint.keep, std::move(checkpoint));

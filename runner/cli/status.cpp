@@ -3,10 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "runner/cli/commands.h"
-#include "runner/report/text.h"
 #include "runner/runs/json_text.h"
 #include "runner/runs/run_status.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/prose.h"
 #include "trainer/core/json.h"
+#include "trainer/core/paths.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {
@@ -88,9 +91,7 @@ std::string as_table(const std::vector<RunStatus>& runs) {
     if (run.batch) text += describe_batch_job(run, *run.batch);
     if (run.live) text += describe_gpus(run);
     if (const auto& error = run.summary.error) {
-      text +=
-          harmless(run.folder.string() + ": " + error->cause.substr(0, error->cause.find('\n'))) +
-          "\n";
+      text += harmless(run.folder.string() + ": " + first_line(error->cause)) + "\n";
     }
   }
   return text;
@@ -118,8 +119,7 @@ std::vector<RunStatus> runs_meant_by(const std::filesystem::path& word) {
 }  // namespace
 
 int status_command(const StatusArguments& arguments) {
-  std::error_code ignored;
-  const bool none = arguments.run.empty() && !std::filesystem::is_directory("runs", ignored);
+  const bool none = arguments.run.empty() && !is_folder("runs");
   const std::vector<RunStatus> runs =
       none ? std::vector<RunStatus>() : with_trials(runs_meant_by(arguments.run));
   if (arguments.json) {

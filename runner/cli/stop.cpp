@@ -1,13 +1,16 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
+#include <iterator>
 #include <thread>
 
 #include "runner/cli/commands.h"
 #include "runner/job/run_folder.h"
-#include "runner/report/text.h"
 #include "runner/runs/run_status.h"
 #include "runner/runs/stop_request.h"
+#include "runner/text/harmless.h"
+#include "runner/text/prose.h"
 #include "trainer/core/files.h"
 #include "trainer/core/units.h"
 
@@ -27,16 +30,15 @@ bool is_submitted(const RunStatus& run) {
 RunStatus choose_run(const std::filesystem::path& place) {
   const std::vector<RunStatus> runs = find_runs(place);
   std::vector<RunStatus> live;
-  std::string names;
-  for (const RunStatus& run : runs) {
-    if (!run.live && !is_submitted(run)) continue;
-    live.push_back(run);
-    names += (names.empty() ? "" : ", ") + run.folder.string();
-  }
+  std::ranges::copy_if(runs, std::back_inserter(live),
+                       [](const RunStatus& run) { return run.live || is_submitted(run); });
   if (runs.empty() || live.size() > 1) {
     throw Error(Diagnosis{
         Fault::invalid_job, place.string(),
-        runs.empty() ? "this folder holds no run" : "several runs are live here: " + names,
+        runs.empty()
+            ? "this folder holds no run"
+            : "several runs are live here: " +
+                  joined(live, ", ", [](const RunStatus& run) { return run.folder.string(); }),
         "name one run's folder; `gpurun status` lists them"});
   }
   return live.empty() ? runs.back() : live.front();

@@ -5,17 +5,21 @@
 #include <optional>
 #include <utility>
 
+#include "runner/attempts/preparation.h"
+#include "runner/attempts/recall.h"
 #include "runner/cli/commands.h"
-#include "runner/cli/preparation.h"
 #include "runner/cli/run_request.h"
 #include "runner/cli/sweep.h"
 #include "runner/job/sweep.h"
 #include "runner/launch/child.h"
-#include "runner/report/text.h"
+#include "runner/launch/own_programs.h"
 #include "runner/runs/earlier_run.h"
 #include "runner/submit/batch_script.h"
 #include "runner/submit/changes.h"
 #include "runner/submit/sbatch.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/files.h"
 
 namespace gpurun {

@@ -7,12 +7,12 @@
 #include <memory>
 #include <utility>
 
-#include "runner/cli/preparation.h"
-#include "runner/cli/program.h"
+#include "runner/attempts/preparation.h"
+#include "runner/attempts/program_check.h"
 #include "runner/cli/run_request.h"
 #include "runner/job/sweep.h"
 #include "runner/plan/memory_fit.h"
-#include "runner/runs/stop_request.h"
+#include "runner/runs/earlier_run.h"
 #include "runner/sweep/dispatcher.h"
 #include "runner/sweep/ranking.h"
 #include "runner/sweep/sweep_text.h"
@@ -36,13 +36,6 @@ void check_training(const Job& job, Console& console, bool quiet, SweepPreparati
   const MemoryFit fit = fit_memory(blueprint, {.share = blueprint.batch_rows, .threads = 1}, limit);
   all.bytes_each =
       std::max(all.bytes_each, (fit.bytes + kProcessBytes) * job.resources.workers.value_or(1));
-}
-
-/// The path may lead through a `latest` link, which this very sweep is about to move.
-void pin_weights(Job& job) {
-  fs::path& weights = job.experiment.model.weights;
-  std::error_code error;
-  if (const fs::path real = fs::canonical(weights, error); !error) weights = real;
 }
 
 /// What is wrong with some trials only names the first of them.
@@ -153,8 +146,7 @@ int run_sweep(const Job& job, const RunArguments& arguments, const std::string& 
 
   const SignalQueue signals(dispatched_signals(job));
   if (!place) place.emplace(RunFolder::claim(job.name, job.output), new_record(prepared.sweep));
-  remove_drafts(place->folder.path());
-  take_stop_request(place->folder.path());  // It was meant for an earlier process.
+  clear_leftovers(place->folder);
   for (const auto& [path, text] : files_of(prepared.sweep, *place)) {
     // To Slurm's script, a file that is written anew is a sign of progress.
     if (fs::exists(path) && MappedFile(path, Fault::system).text() == text) continue;

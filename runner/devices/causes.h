@@ -34,9 +34,6 @@ namespace gpurun {
 
 /// "driver 535.104.05 (CUDA 12.2)"
 [[nodiscard]] std::string describe_driver(const Observations& seen);
-/// "a, b and c"
-[[nodiscard]] std::string in_prose(const std::vector<std::string>& items,
-                                   const char* last = " and ");
 
 inline constexpr const char* kWakeRemedy =
     "this is usual after the machine has slept: close the programs that use the GPU and run "

@@ -35,15 +35,6 @@ std::string describe_driver(const Observations& seen) {
                      format_cuda(seen.driver ? seen.driver->cuda : 0));
 }
 
-std::string in_prose(const std::vector<std::string>& items, const char* last) {
-  std::string text;
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    if (i > 0) text += i + 1 == items.size() ? last : ", ";
-    text += items[i];
-  }
-  return text;
-}
-
 GpuSurvey conclude(const Observations& seen) {
   GpuSurvey survey{.driver = seen.inventory.driver,
                    .driver_cuda = seen.driver ? seen.driver->cuda : 0,

@@ -4,6 +4,7 @@
 
 #include "runner/devices/causes.h"
 #include "runner/devices/versions.h"
+#include "runner/text/prose.h"
 #include "trainer/backend/cuda/api/driver.h"
 #include "trainer/core/units.h"
 

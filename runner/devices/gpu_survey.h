@@ -39,6 +39,10 @@ struct Gpu {
   std::optional<Notice> obstacle;
 
   [[nodiscard]] bool usable() const { return !obstacle; }
+  /// One that `CUDA_VISIBLE_DEVICES` takes. The oldest drivers know none.
+  [[nodiscard]] bool has_uuid() const {
+    return uuid.starts_with("GPU-") || uuid.starts_with("MIG-");
+  }
   bool operator==(const Gpu&) const = default;
 };
 
@@ -82,6 +86,7 @@ struct GpuSurvey {
 [[nodiscard]] inline std::string gpu_label(int index, const std::string& name) {
   return "GPU " + std::to_string(index) + " (" + name + ")";
 }
+[[nodiscard]] inline std::string label_of(const Gpu& gpu) { return gpu_label(gpu.index, gpu.name); }
 
 /// Whether an entry of `resources.gpus` names the GPU: its index, or a prefix of its UUID that
 /// starts with "GPU-".

@@ -10,6 +10,7 @@
 #include "runner/devices/interfaces.h"
 #include "runner/devices/system_file.h"
 #include "runner/devices/topology.h"
+#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {
@@ -27,7 +28,7 @@ std::int64_t free_memory() {
 std::optional<fs::path> mpirun_of_conda() {
   std::error_code error;
   const fs::path folder = fs::read_symlink("/proc/self/exe", error).parent_path();
-  if (!fs::exists(folder / "../conda-meta", error)) return std::nullopt;
+  if (!is_there(folder / "../conda-meta")) return std::nullopt;
   return find_program({(folder / "mpirun").string()});
 }
 

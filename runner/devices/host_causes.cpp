@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runner/devices/causes.h"
+#include "runner/text/prose.h"
 #include "trainer/backend/cuda/api/driver.h"
 #include "trainer/core/units.h"
 

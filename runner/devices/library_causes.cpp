@@ -6,6 +6,7 @@
 #include "runner/devices/library_choice.h"
 #include "runner/devices/library_search.h"
 #include "runner/devices/versions.h"
+#include "runner/text/prose.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {

@@ -1,40 +1,34 @@
 #include "runner/devices/surroundings.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "runner/devices/system_file.h"
+#include "trainer/core/paths.h"
+#include "trainer/spec/schema/node.h"
 
 namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::string lower(std::string text) {
-  for (char& letter : text) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return text;
-}
-
 std::string container_option(const Environment& environment, const fs::path& root) {
-  std::error_code error;
-  if (fs::exists(root / ".singularity.d", error)) return "`apptainer run --nv`";
+  if (is_there(root / ".singularity.d")) return "`apptainer run --nv`";
   if (environment("KUBERNETES_SERVICE_HOST")) return "a limit on `nvidia.com/gpu` in its pod";
-  if (fs::exists(root / "run/.containerenv", error)) {
+  if (is_there(root / "run/.containerenv")) {
     return "`docker run --gpus all` or `podman run --device nvidia.com/gpu=all`";
   }
-  return fs::exists(root / ".dockerenv", error) ? "`docker run --gpus all`" : "";
+  return is_there(root / ".dockerenv") ? "`docker run --gpus all`" : "";
 }
 
 }  // namespace
 
 Surroundings look_around(const Environment& environment, const fs::path& root) {
   std::error_code error;
-  const std::string kernel = lower(read_system_file(root / "proc/sys/kernel/osrelease"));
+  const std::string kernel =
+      schema::lowercase(read_system_file(root / "proc/sys/kernel/osrelease"));
   Surroundings around{.visible_devices = environment("CUDA_VISIBLE_DEVICES"),
-                      .kernel_module = fs::exists(root / "sys/module/nvidia", error) ||
-                                       fs::exists(root / "proc/driver/nvidia", error),
+                      .kernel_module = is_there(root / "sys/module/nvidia") ||
+                                       is_there(root / "proc/driver/nvidia"),
                       .wsl = kernel.find("microsoft") != std::string::npos,
                       .container_option = container_option(environment, root)};
   if (const fs::space_info space = fs::space(root / "dev/shm", error); !error) {
@@ -55,7 +49,7 @@ Surroundings look_around(const Environment& environment, const fs::path& root) {
 std::vector<int> cpus_near(const std::string& bus_id, const std::vector<int>& allowed,
                            const fs::path& root) {
   // Linux writes the domain with four digits, and NVIDIA sometimes with eight.
-  std::string name = lower(bus_id);
+  std::string name = schema::lowercase(bus_id);
   if (name.find(':') == 8 && name.starts_with("0000")) name.erase(0, 4);
   const std::string list = read_system_file(root / "sys/bus/pci/devices" / name / "local_cpulist");
   std::vector<int> near;

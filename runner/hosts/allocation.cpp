@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/answer.h"
+#include "runner/launch/environment.h"
 #include "trainer/core/error.h"
 
 namespace gpurun {
@@ -16,11 +16,6 @@ namespace {
 constexpr std::int64_t kMostNodes = 1 << 16;
 // The shell of salloc has this step, which holds all of its node's share.
 constexpr std::int64_t kInteractiveStep = 0xFFFFFFFA;
-
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 /// What stands between a pair of brackets: "08-10,12". A range keeps its first number's width.
 std::vector<std::string> expand_ranges(std::string_view text) {
@@ -39,8 +34,9 @@ std::vector<std::string> expand_ranges(std::string_view text) {
 }
 
 std::optional<std::int64_t> memory_of(std::optional<int> cpus) {
-  std::int64_t mib = leading_number(variable("SLURM_MEM_PER_NODE")).value_or(0);
-  if (mib == 0) mib = leading_number(variable("SLURM_MEM_PER_CPU")).value_or(0) * cpus.value_or(0);
+  std::int64_t mib = leading_number(own_variable("SLURM_MEM_PER_NODE")).value_or(0);
+  if (mib == 0)
+    mib = leading_number(own_variable("SLURM_MEM_PER_CPU")).value_or(0) * cpus.value_or(0);
   return mib > 0 ? std::optional(mib << 20) : std::nullopt;
 }
 
@@ -57,10 +53,10 @@ int count_gpus(std::string_view resources) {
 
 /// No variable tells of other nodes' GPUs, so this asks the controller, where it has to.
 void add_gpus(Allocation& allocation) {
-  const auto is_set = [](const char* name) { return !variable(name).empty(); };
+  const auto is_set = [](const char* name) { return !own_variable(name).empty(); };
   if (!is_set("SLURM_GPUS") && !is_set("SLURM_GPUS_PER_TASK") && !is_set("SLURM_GPUS_PER_SOCKET") &&
       !is_set("SLURM_NTASKS_PER_GPU") &&
-      variable("SLURM_TRES_PER_TASK").find("gpu") == std::string_view::npos) {
+      own_variable("SLURM_TRES_PER_TASK").find("gpu") == std::string_view::npos) {
     return;
   }
   const std::map<std::string, int> gpus =
@@ -128,12 +124,12 @@ std::vector<int> expand_counts(std::string_view text) {
 }
 
 std::optional<Allocation> current_allocation() {
-  const std::string_view list = variable("SLURM_JOB_NODELIST");
-  Allocation allocation{.job_id = std::string(variable("SLURM_JOB_ID"))};
+  const std::string_view list = own_variable("SLURM_JOB_NODELIST");
+  Allocation allocation{.job_id = std::string(own_variable("SLURM_JOB_ID"))};
   if (allocation.job_id.empty() || list.empty()) return std::nullopt;
-  const std::vector<int> cpus = expand_counts(variable("SLURM_JOB_CPUS_PER_NODE"));
+  const std::vector<int> cpus = expand_counts(own_variable("SLURM_JOB_CPUS_PER_NODE"));
   const std::string host = host_name();
-  const std::string_view given = variable("SLURMD_NODENAME");
+  const std::string_view given = own_variable("SLURMD_NODENAME");
   for (std::string& name : expand_node_list(list)) {
     if (given.empty() ? name == host || name == host.substr(0, host.find('.')) : name == given) {
       allocation.own_node = name;
@@ -152,7 +148,7 @@ std::optional<Allocation> current_allocation() {
                           .remedy = "leave Slurm's variables as it sets them"});
   }
   // salloc's own shell, even on an allocated node, has not been given the job's GPUs.
-  const auto step = leading_number(variable("SLURM_STEP_ID"));
+  const auto step = leading_number(own_variable("SLURM_STEP_ID"));
   allocation.in_step = given.empty() || (step && *step != kInteractiveStep);
   add_gpus(allocation);
   return allocation;

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "runner/init/target_guess.h"
-#include "runner/report/text.h"
+#include "runner/text/layout.h"
 #include "trainer/core/error.h"
 #include "trainer/core/paths.h"
 #include "trainer/data/arrays/array_header.h"
@@ -69,7 +69,7 @@ fs::path counterpart(const fs::path& path, std::span<const Swap> swaps) {
     const std::size_t at = find_word(name, word);
     if (at == std::string::npos) continue;
     fs::path found = path.parent_path() / name.replace(at, word.size(), other);
-    if (std::error_code ignored; fs::exists(found, ignored)) return found;
+    if (is_there(found)) return found;
   }
   return {};
 }
@@ -185,8 +185,7 @@ DataGuess guess_data(const fs::path& data, const std::vector<std::string>& targe
                      DataSpec given) {
   fs::path whole = fs::absolute(data);
   if (!whole.has_filename() || whole.filename() == ".") whole = whole.parent_path();
-  if (std::error_code ignored;
-      !fs::exists(whole, ignored) && whole.string().find('*') == std::string::npos) {
+  if (!is_there(whole) && whole.string().find('*') == std::string::npos) {
     refuse_data(data, "there is no such file or folder", "check the path");
   }
   const fs::path part = is_folder(whole) ? training_part(whole) : whole;

@@ -6,7 +6,8 @@
 #include <sstream>
 #include <utility>
 
-#include "runner/report/text.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 #include "trainer/spec/schema/emit.h"

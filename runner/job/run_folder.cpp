@@ -14,6 +14,7 @@
 
 #include "trainer/core/error.h"
 #include "trainer/core/files.h"
+#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {
@@ -71,8 +72,7 @@ std::string any_content(const fs::path& folder) {
 void require_empty(const fs::path& folder) {
   const std::string content = any_content(folder);
   if (content.empty()) return;
-  std::error_code ignored;
-  refuse(folder, fs::exists(folder / kLockName, ignored)
+  refuse(folder, is_there(folder / kLockName)
                      ? "this folder already holds a run, which gpurun will not overwrite"
                      : fmt::format("this folder is not empty: it holds {}", content));
 }
@@ -153,9 +153,8 @@ RunFolder RunFolder::claim(const std::string& name, const fs::path& output, cons
 }
 
 void RunFolder::check(const fs::path& output) {
-  std::error_code ignored;
-  if (output.empty() || !fs::exists(output, ignored)) return;
-  if (!fs::is_directory(output, ignored)) refuse(output, "this is a file, not a folder");
+  if (output.empty() || !is_there(output)) return;
+  if (!is_folder(output)) refuse(output, "this is a file, not a folder");
   if (is_live(output)) refuse(output, "another run is using this folder");
   require_empty(output);
 }
@@ -172,7 +171,7 @@ fs::path RunFolder::next(const std::string& name, const fs::path& output, const 
 void RunFolder::relink_latest(const fs::path& series) {
   const fs::path latest = series / "latest";
   std::error_code ignored;
-  if (!fs::is_symlink(latest, ignored) || fs::exists(latest, ignored)) return;
+  if (!fs::is_symlink(latest, ignored) || is_there(latest)) return;
   fs::remove(latest, ignored);
   link_latest(series, highest_number(series));
 }

@@ -8,6 +8,7 @@
 #include "runner/devices/host.h"
 #include "runner/launch/child.h"
 #include "trainer/core/descriptor.h"
+#include "trainer/core/error.h"
 #include "trainer/core/files.h"
 
 namespace gpurun {

@@ -13,6 +13,7 @@
 
 #include "runner/launch/death_watch.h"
 #include "runner/launch/descendants.h"
+#include "runner/launch/environment.h"
 #include "runner/launch/pipe.h"
 #include "runner/launch/signal_queue.h"
 #include "trainer/core/error.h"
@@ -21,22 +22,16 @@ namespace gpurun {
 namespace {
 
 std::vector<std::string> environment_of(const Command& command) {
-  std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
-  for (std::string prefix : command.unset) {
-    if (prefix.ends_with('*')) {
-      prefix.pop_back();
-    } else {
-      prefix += '=';
-    }
-    std::erase_if(entries, [&](const std::string& entry) { return entry.starts_with(prefix); });
+  EnvironmentMap inherited = own_environment();
+  for (const std::string& name : command.unset) {
+    std::erase_if(inherited, [&](const auto& entry) {
+      return name.ends_with('*') ? entry.first.starts_with(name.substr(0, name.size() - 1))
+                                 : entry.first == name;
+    });
   }
-  for (const Variable& variable : command.environment) {
-    const std::string prefix = variable.name + "=";
-    const auto same = [&](const std::string& entry) { return entry.starts_with(prefix); };
-    if (variable.yields && std::ranges::any_of(entries, same)) continue;
-    std::erase_if(entries, same);
-    entries.push_back(prefix + variable.value);
+  std::vector<std::string> entries;
+  for (const auto& [name, value] : overlay(std::move(inherited), command.environment)) {
+    entries.push_back(name + '=' + value);
   }
   return entries;
 }
@@ -124,13 +119,6 @@ std::optional<ExitStatus> Child::wait(std::chrono::milliseconds patience) {
   while (!status() && watch.wait()) {
   }
   return status_;
-}
-
-std::filesystem::path this_program() {
-  std::error_code error;
-  std::filesystem::path path = std::filesystem::read_symlink("/proc/self/exe", error);
-  if (error) throw_errno("/proc/self/exe", "find gpurun's own folder");
-  return path;
 }
 
 }  // namespace gpurun

@@ -54,7 +54,4 @@ class Child {
   std::optional<ExitStatus> status_;
 };
 
-/// The path of the running program, with links resolved.
-[[nodiscard]] std::filesystem::path this_program();
-
 }  // namespace gpurun

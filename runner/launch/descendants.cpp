@@ -6,11 +6,10 @@
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
 #include <map>
 
-#include "runner/devices/system_file.h"
 #include "runner/launch/death_watch.h"
+#include "runner/launch/process_files.h"
 #include "trainer/core/error.h"
 
 namespace gpurun {
@@ -18,19 +17,7 @@ namespace {
 
 std::multimap<pid_t, pid_t> children_by_parent() {
   std::multimap<pid_t, pid_t> children;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc", error), end; !error && entry != end;
-       entry.increment(error)) {
-    const auto pid = leading_number(entry->path().filename().string());
-    if (!pid) continue;
-    // "PID (NAME) STATE PARENT ...", where the name may hold anything.
-    const std::string status = read_system_file(entry->path() / "stat");
-    const std::size_t name_end = status.rfind(") ");
-    if (name_end == std::string::npos || name_end + 3 > status.size()) continue;
-    if (const auto parent = leading_number(std::string_view(status).substr(name_end + 3))) {
-      children.emplace(static_cast<pid_t>(*parent), static_cast<pid_t>(*pid));
-    }
-  }
+  for (const pid_t pid : numbers_in("/proc")) children.emplace(parent_of(pid), pid);
   return children;
 }
 
@@ -64,10 +51,7 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
 }
 
 bool descends_from(pid_t pid, pid_t ancestor) {
-  while (pid > 0 && pid != ancestor) {
-    const std::string status = read_system_file("/proc/" + std::to_string(pid) + "/status");
-    pid = static_cast<pid_t>(number_after(status, "PPid:").value_or(0));
-  }
+  while (pid > 0 && pid != ancestor) pid = parent_of(pid);
   return pid == ancestor;
 }
 

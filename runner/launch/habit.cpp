@@ -11,7 +11,8 @@
 #include <optional>
 #include <span>
 
-#include "runner/devices/system_file.h"
+#include "runner/launch/environment.h"
+#include "runner/launch/process_files.h"
 
 namespace gpurun {
 namespace {
@@ -95,26 +96,13 @@ std::string explain(const Launcher& launcher, const EnvironmentMap& environment)
 
 /// The nearest ancestor without `variable`: a shell may stand between the launcher and its task.
 std::optional<pid_t> launcher_process(const std::string& variable) {
-  for (std::int64_t pid = ::getppid(); pid > 0;) {
-    const std::string entries = '\0' + read_system_file(fmt::format("/proc/{}/environ", pid));
-    if (entries.find('\0' + variable + '=') == std::string::npos) return static_cast<pid_t>(pid);
-    pid = number_after(read_system_file(fmt::format("/proc/{}/status", pid)), "PPid:").value_or(0);
+  for (pid_t pid = ::getppid(); pid > 0; pid = parent_of(pid)) {
+    if (!was_started_with(pid, variable + '=')) return pid;
   }
   return std::nullopt;
 }
 
 }  // namespace
-
-EnvironmentMap own_environment() {
-  EnvironmentMap environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::size_t equals = text.find('=');
-    if (equals != std::string_view::npos)
-      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
-  }
-  return environment;
-}
 
 Habit find_habit(const EnvironmentMap& environment) {
   const auto* launcher = std::ranges::find_if(

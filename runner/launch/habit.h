@@ -1,15 +1,13 @@
 #pragma once
 
-#include <functional>
-#include <map>
 #include <string>
 #include <vector>
+
+#include "runner/launch/environment.h"
 
 // `srun gpurun JOB` and `mpirun -n 4 gpurun JOB` start several copies of gpurun, which starts its
 // own workers. So the first copy supervises, and the others step aside.
 namespace gpurun {
-
-using EnvironmentMap = std::map<std::string, std::string, std::less<>>;
 
 /// What this process makes of a launcher around it. Without one, all is empty.
 struct Habit {
@@ -20,7 +18,6 @@ struct Habit {
   std::string bound_with;
 };
 
-[[nodiscard]] EnvironmentMap own_environment();
 [[nodiscard]] Habit find_habit(const EnvironmentMap& environment);
 
 /// Sheds the launcher's variables and binding. Call it before any thread is started.

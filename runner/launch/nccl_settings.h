@@ -8,8 +8,11 @@
 
 namespace gpurun {
 
-/// NCCL's variables on this rung, for a group that `interface` joins, or that is on one host if it
-/// is empty.
+/// What NCCL is told to do without on this rung.
+[[nodiscard]] std::vector<Variable> nccl_switches(Rung rung);
+
+/// All of NCCL's variables on this rung, for a group that `interface` joins, or that is on one host
+/// if it is empty.
 [[nodiscard]] std::vector<Variable> nccl_settings(Rung rung, const std::string& interface = "");
 
 }  // namespace gpurun

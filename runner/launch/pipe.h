@@ -1,11 +1,11 @@
 #pragma once
 
-#include <fcntl.h>
-
-#include <array>
+#include <chrono>
+#include <cstddef>
+#include <string>
+#include <string_view>
 
 #include "trainer/core/descriptor.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 
@@ -15,10 +15,25 @@ struct Pipe {
   Descriptor writer;
 };
 
-[[nodiscard]] inline Pipe make_pipe(int flags = 0) {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC | flags) != 0) throw_errno("", "create a pipe");
-  return {.reader = Descriptor(ends[0]), .writer = Descriptor(ends[1])};
-}
+[[nodiscard]] Pipe make_pipe(int flags = 0);
+
+/// Two sockets that are joined, and inherited as a pipe's ends are.
+struct SocketPair {
+  Descriptor ours;
+  Descriptor theirs;
+};
+
+[[nodiscard]] SocketPair make_socket_pair();
+
+/// What a descriptor that never blocks has now, up to about `most` bytes. It is closed at its end.
+[[nodiscard]] std::string read_available(Descriptor& reader, std::size_t most);
+
+/// Removes from `text` what the reader takes without pausing for longer than `patience`. Returns
+/// false, with errno set, if the stream is broken.
+[[nodiscard]] bool write_patiently(int descriptor, std::string_view& text,
+                                   std::chrono::milliseconds patience);
+
+/// Adds `more` to the end of some output, of which only the last `most` bytes are kept.
+void keep_end(std::string& end, std::string_view more, std::size_t most);
 
 }  // namespace gpurun

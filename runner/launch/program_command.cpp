@@ -7,6 +7,8 @@
 #include <set>
 
 #include "runner/job/command_words.h"
+#include "runner/launch/environment.h"
+#include "runner/launch/nccl_settings.h"
 #include "trainer/core/subnet.h"
 
 namespace gpurun {
@@ -99,10 +101,7 @@ ProgramLaunch program_launch(const Job& job, const ProgramPlan& plan, std::size_
   }
   add_defaults(job, setting.one_thread_each && planned.workers > 1 ? 1 : devices.threads,
                plan.hosts.size() > 1 ? planned.interface.name : setting.seat.interface, shared);
-  if (devices.rung >= Rung::no_peer_to_peer) {
-    shared.insert(shared.end(), {{"NCCL_P2P_DISABLE", "1"}, {"NCCL_NVLS_ENABLE", "0"}});
-  }
-  if (devices.rung >= Rung::no_shared_memory) shared.push_back({"NCCL_SHM_DISABLE", "1"});
+  std::ranges::move(nccl_switches(devices.rung), std::back_inserter(shared));
   for (const auto& [name, value] : job.env) shared.push_back({name, value});
   if (devices.mask) shared.push_back({"CUDA_VISIBLE_DEVICES", *devices.mask});
   std::ranges::move(group_variables(job, plan, host, setting), std::back_inserter(shared));

@@ -8,7 +8,7 @@
 
 #include "runner/job/job.h"
 #include "runner/launch/command.h"
-#include "runner/launch/habit.h"
+#include "runner/launch/environment.h"
 #include "runner/plan/program_plan.h"
 
 namespace gpurun {

@@ -1,7 +1,12 @@
 #include "runner/launch/signal_queue.h"
 
+#include <fcntl.h>
+
 #include <atomic>
 #include <cerrno>
+
+#include "runner/launch/pipe.h"
+#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
-#include "runner/launch/shell_word.h"
+#include "runner/launch/environment.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/error.h"
 
 namespace gpurun {
@@ -18,8 +18,7 @@ constexpr std::chrono::seconds kAliveEvery{15};
 /// Whoever has told Open MPI how to reach the hosts need not say it again.
 std::vector<std::string> ssh_words() {
   for (const char* name : {"GPURUN_SSH", "OMPI_MCA_plm_rsh_agent"}) {
-    const char* value = std::getenv(name);
-    const std::vector<std::string_view> words = split(value != nullptr ? value : "", ' ');
+    const std::vector<std::string_view> words = split(own_variable(name), ' ');
     // Open MPI's may be a choice, as in "ssh : rsh".
     if (!words.empty()) return {words.begin(), std::ranges::find(words, ":")};
   }
@@ -41,8 +40,8 @@ Command ssh_agent_command(const std::string& host, const std::filesystem::path& 
                   .remedy = "install it (on Debian and Ubuntu, openssh-client)"});
   }
   words.front() = path->string();
-  if (const char* more = std::getenv("OMPI_MCA_plm_rsh_args")) {
-    for (const std::string_view word : split(more, ' ')) words.emplace_back(word);
+  for (const std::string_view word : split(own_variable("OMPI_MCA_plm_rsh_args"), ' ')) {
+    words.emplace_back(word);
   }
   // The supervisor judges silence. ssh gives up later, which matters when that has no limit.
   const std::chrono::milliseconds silence = std::max<std::chrono::milliseconds>(

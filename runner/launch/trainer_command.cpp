@@ -8,6 +8,7 @@
 #include "runner/launch/nccl_settings.h"
 #include "runner/launch/srun.h"
 #include "runner/launch/unbound_threads.h"
+#include "runner/text/prose.h"
 #include "trainer/core/subnet.h"
 #include "trainer/protocol/launched_rank.h"
 #include "trainer/protocol/unix_socket.h"
@@ -60,9 +61,7 @@ Variables gpu_variables(const Plan& plan, const PlannedHost& host, int rank) {
   // Every rank sees all of the job's GPUs, since NCCL needs its peers, and none of the others,
   // which may be faulty. The oldest drivers know no UUIDs.
   if (!gpus.empty() && std::ssize(gpus) < host.visible_gpus && gpus[0].uuid.starts_with("GPU-")) {
-    std::string list;
-    for (const Gpu& gpu : gpus) list += (list.empty() ? "" : ",") + gpu.uuid;
-    variables.push_back({"CUDA_VISIBLE_DEVICES", list});
+    variables.push_back({"CUDA_VISIBLE_DEVICES", joined(gpus, ",", &Gpu::uuid)});
   }
   if (!plan.uses_nccl()) return variables;
   if (std::ranges::count(plan.fallbacks, "small_shared_memory", &Notice::cause) > 0) {
@@ -118,8 +117,6 @@ Variables run_time_variables(const Plan& plan, const Site& site) {
     // Open MPI takes a prefix of 32 to match every address.
     subnets.insert(Subnet{host.interface.address, std::min(host.interface.prefix, 31)}.text());
   }
-  std::string list;
-  for (const std::string& subnet : subnets) list += (list.empty() ? "" : ",") + subnet;
   const std::string plm = orte ? "OMPI_MCA_plm_rsh_" : "PRTE_MCA_plm_ssh_";
   // A daemon checks that it has the program too, hence `env`. One that detaches fails in silence.
   return {
@@ -128,7 +125,8 @@ Variables run_time_variables(const Plan& plan, const Site& site) {
       {plm + "args", "--relay"},  // The user's own are for ssh.
 
       {plm + "no_tree_spawn", "1"},
-      tuning(orte ? "OMPI_MCA_oob_tcp_if_include" : "PRTE_MCA_prte_if_include", list)};
+      tuning(orte ? "OMPI_MCA_oob_tcp_if_include" : "PRTE_MCA_prte_if_include",
+             joined(subnets, ","))};
 }
 
 /// The words after `gpurun` for the keepers of a host, or with several of these of any of them.

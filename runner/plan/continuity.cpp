@@ -26,17 +26,18 @@ std::vector<WorkerSketch> sketch_of(const Plan& plan) {
   return essentials(workers);
 }
 
-std::string precision_name(bool tf32, bool bf16) {
-  if (bf16) return "bf16";
-  return tf32 ? "tf32" : "fp32";
+Precision precision_of(const TrainingState& state) {
+  if (state.bf16) return Precision::bf16;
+  return state.tf32 ? Precision::tf32 : Precision::fp32;
 }
 
-std::string describe(const std::vector<WorkerSketch>& workers, const std::string& precision) {
+std::string describe(const std::vector<WorkerSketch>& workers, Precision precision) {
   const WorkerSketch& first = workers.front();
   const bool cpu = first.device == "cpu";
-  return fmt::format(
-      "{} ({}, {} at a time)", counted(std::ssize(workers), cpu ? "CPU worker" : "GPU worker"),
-      cpu ? counted(first.threads, "thread") : precision, counted(first.micro_batch, "row"));
+  return fmt::format("{} ({}, {} at a time)",
+                     counted(std::ssize(workers), cpu ? "CPU worker" : "GPU worker"),
+                     cpu ? counted(first.threads, "thread") : name_of(precision),
+                     counted(first.micro_batch, "row"));
 }
 
 /// The plan with the earlier threads and micro-batch, where the job names none.
@@ -56,9 +57,8 @@ Plan plan_to_resume(const Job& job, const Blueprint& blueprint, const Offer& off
                     const TrainingState& state) {
   Plan plan = make_plan(job, blueprint, offer);
   const std::vector<WorkerSketch> earlier = essentials(state.workers);
-  const std::string precision =
-      precision_name(plan.precision == Precision::tf32, plan.precision == Precision::bf16);
-  const std::string earlier_precision = precision_name(state.tf32, state.bf16);
+  const Precision precision = plan.precision;
+  const Precision earlier_precision = precision_of(state);
   if (earlier.empty() || (sketch_of(plan) == earlier && precision == earlier_precision))
     return plan;
 

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <functional>
+#include <span>
 #include <utility>
 
+#include "runner/text/prose.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -53,18 +55,14 @@ std::string keep(std::vector<Gpu>& gpus, std::size_t count, bool listed) {
     std::ranges::stable_sort(gpus, std::greater<>(),
                              [](const Gpu& gpu) { return gpu.free_bytes >> 30; });
   }
-  std::string others;
-  for (std::size_t i = count; i < gpus.size(); ++i) {
-    others += (others.empty() ? "" : ", ") + label_of(gpus[i]);
-  }
+  std::string others =
+      joined(std::span(gpus).subspan(std::min(count, gpus.size())), ", ", label_of);
   gpus.resize(std::min(count, gpus.size()));
   if (!listed) std::ranges::sort(gpus, {}, &Gpu::index);
   return others;
 }
 
 }  // namespace
-
-std::string label_of(const Gpu& gpu) { return fmt::format("GPU {} ({})", gpu.index, gpu.name); }
 
 ChosenGpus choose_gpus(const ResourcesSpec& resources, const GpuSurvey& survey, bool has_mpirun) {
   if (!survey.obstacles.empty()) return {.fallbacks = survey.obstacles};

@@ -20,7 +20,4 @@ struct ChosenGpus {
 [[nodiscard]] ChosenGpus choose_gpus(const ResourcesSpec& resources, const GpuSurvey& survey,
                                      bool has_mpirun);
 
-/// "GPU 2 (NVIDIA H100)"
-[[nodiscard]] std::string label_of(const Gpu& gpu);
-
 }  // namespace gpurun

@@ -142,9 +142,7 @@ class Placement {
 
   Plan finish() && {
     // A missing library costs speed, not a GPU, so it is no reason to refuse.
-    if (job_.resources.device == ResourcesSpec::Device::gpu) {
-      refuse_steps_down(job_, fallbacks_, workers_ > 0);
-    }
+    refuse_steps_down(job_, fallbacks_.all(), workers_ > 0);
     for (const std::string& host : parts_.empty() ? std::vector<std::string>{} : idle_hosts_) {
       fallbacks_.add(host, host_without_gpu());
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runner/text/prose.h"
+
 namespace gpurun {
 
 void HostNotices::add(const std::string& host, const Notice& notice) {
@@ -17,18 +19,14 @@ void HostNotices::add(const std::string& host, const std::vector<Notice>& notice
 void HostNotices::append_to(std::vector<Notice>& notices) const {
   for (const Entry& entry : entries_) {
     notices.push_back(entry.notice);
-    if (names_hosts_) notices.back().message.insert(0, list_hosts(entry.hosts) + ": ");
+    if (names_hosts_) notices.back().message.insert(0, list_names(entry.hosts) + ": ");
   }
 }
 
-std::string list_hosts(const std::vector<std::string>& hosts) {
-  constexpr std::size_t kMost = 8;
-  std::string text;
-  for (std::size_t i = 0; i < std::min(hosts.size(), kMost); ++i) {
-    text += (i > 0 ? ", " : "") + hosts[i];
-  }
-  if (hosts.size() > kMost) text += " and " + std::to_string(hosts.size() - kMost) + " more";
-  return text;
+std::vector<Notice> HostNotices::all() const {
+  std::vector<Notice> notices;
+  append_to(notices);
+  return notices;
 }
 
 }  // namespace gpurun

@@ -14,7 +14,8 @@ class HostNotices {
 
   void add(const std::string& host, const Notice& notice);
   void add(const std::string& host, const std::vector<Notice>& notices);
-  /// Appends each, its message led by its hosts: "n1, n2: no driver is installed".
+  /// Each with its message led by its hosts: "n1, n2: no driver is installed".
+  [[nodiscard]] std::vector<Notice> all() const;
   void append_to(std::vector<Notice>& notices) const;
 
  private:
@@ -25,8 +26,5 @@ class HostNotices {
   bool names_hosts_;
   std::vector<Entry> entries_;
 };
-
-/// "n1, n2, n3 and 61 more"
-[[nodiscard]] std::string list_hosts(const std::vector<std::string>& hosts);
 
 }  // namespace gpurun

@@ -7,6 +7,7 @@
 #include <functional>
 #include <set>
 
+#include "runner/text/prose.h"
 #include "trainer/core/error.h"
 #include "trainer/core/subnet.h"
 
@@ -51,11 +52,10 @@ Route chosen_route(const Job& job, const std::string& wish, const std::vector<Ho
                     .remedy = "name a network that all hosts share, or leave the key out"};
   if (route.size() < hosts.size()) {
     const Host& host = hosts[route.size()];
-    std::string list;
-    for (const Interface& interface : host.interfaces) {
-      list += fmt::format("{}{} ({}/{})", list.empty() ? "" : ", ", interface.name,
-                          format_address(interface.address), interface.prefix);
-    }
+    const std::string list = joined(host.interfaces, ", ", [](const Interface& interface) {
+      return fmt::format("{} ({}/{})", interface.name, format_address(interface.address),
+                         interface.prefix);
+    });
     problem.cause = fmt::format("{} is not on {}; it has {}", host.name, wish,
                                 list.empty() ? "no IPv4 address" : list);
   } else if (has_distinct_addresses(route)) {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "runner/devices/versions.h"
 #include "runner/plan/balance.h"
 #include "runner/plan/cpu_division.h"
-#include "runner/plan/gpu_choice.h"
 #include "runner/plan/gpu_plan.h"
 #include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
@@ -136,14 +136,14 @@ void choose_precision(const Blueprint& blueprint, Plan& plan) {
     plan.precision = asked.value_or(Precision::tf32);
   } else if (asked) {
     const std::optional<Gpu>& gpu = without->gpu;
-    const std::string name = asked == Precision::bf16 ? "bf16" : "tf32";
+    const std::string name = name_of(*asked);
     plan.notices.push_back(
         {.cause = asked == Precision::bf16 ? "bf16_unavailable" : "tf32_unavailable",
-         .message =
-             "train.precision is " + name + ", but the run computes in fp32: " +
-             (gpu ? fmt::format("{} has compute capability {}.{}, and {} needs 8.0", label_of(*gpu),
-                                gpu->capability / 10, gpu->capability % 10, name)
-                  : "the CPU has no " + name)});
+         .message = "train.precision is " + name + ", but the run computes in fp32: " +
+                    (gpu ? fmt::format("{} has compute capability {}, and {} needs {}",
+                                       label_of(*gpu), format_capability(gpu->capability), name,
+                                       format_capability(kLeastReducedCapability))
+                         : "the CPU has no " + name)});
   }
 }
 
@@ -224,9 +224,7 @@ Plan make_plan(const Job& job, const Blueprint& blueprint, Offer offer) {
     give_up_network(job, plan, offer);
     plan = place_workers(job, blueprint, offer);
   }
-  plan.names_hosts = offer.names_hosts;
-  plan.fallbacks.insert(plan.fallbacks.begin(), offer.losses.begin(), offer.losses.end());
-  plan.notices.insert(plan.notices.begin(), offer.notices.begin(), offer.notices.end());
+  tell_of_hosts(offer, plan);
   plan.notices.insert(plan.notices.begin(), blueprint.notices.begin(), blueprint.notices.end());
   plan.warnings = blueprint.warnings;
   plan.training_rows = blueprint.dataset.train.rows;
@@ -254,6 +252,11 @@ Assignment make_assignment(const Job& job, const Blueprint& blueprint, const Pla
       .seconds = std::chrono::duration<double>(every.time).count(),
       .steps = every.steps + every.epochs * blueprint.steps_per_epoch};
   return assignment;
+}
+
+const char* name_of(Precision precision) {
+  if (precision == Precision::bf16) return "bf16";
+  return precision == Precision::tf32 ? "tf32" : "fp32";
 }
 
 }  // namespace gpurun

@@ -71,4 +71,6 @@ struct Plan {
 [[nodiscard]] Assignment make_assignment(const Job& job, const Blueprint& blueprint,
                                          const Plan& plan);
 
+[[nodiscard]] const char* name_of(Precision precision);
+
 }  // namespace gpurun

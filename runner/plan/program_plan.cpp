@@ -10,6 +10,8 @@
 #include "runner/plan/host_notices.h"
 #include "runner/plan/network.h"
 #include "runner/plan/steps_down.h"
+#include "runner/text/diagnoses.h"
+#include "runner/text/prose.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {
@@ -26,13 +28,8 @@ std::optional<std::string> mask_for(const Job& job, const GpuSurvey& survey,
   if (std::ssize(gpus) == survey.visible && std::ranges::is_sorted(gpus, {}, &Gpu::index)) {
     return std::nullopt;
   }
-  std::string mask;
-  for (const Gpu& gpu : gpus) {
-    // The oldest drivers know no UUIDs.
-    if (!gpu.uuid.starts_with("GPU-") && !gpu.uuid.starts_with("MIG-")) return std::nullopt;
-    mask += (mask.empty() ? "" : ",") + gpu.uuid;
-  }
-  return mask;
+  if (!std::ranges::all_of(gpus, &Gpu::has_uuid)) return std::nullopt;
+  return joined(gpus, ",", &Gpu::uuid);
 }
 
 /// The program brings its own code, which may run on a GPU that gpurun's kernels do not.
@@ -65,9 +62,13 @@ class Placement {
   ProgramPlan place() && {
     const std::vector<std::vector<Gpu>> gpus = choose();
     const bool on_gpus = !std::ranges::all_of(gpus, &std::vector<Gpu>::empty);
-    if (job_.resources.device == Device::gpu) refuse_steps_down(job_, fallbacks_, on_gpus);
+    refuse_steps_down(job_, fallbacks_.all(), on_gpus);
     if (!on_gpus) plan_.reason = reason_for_cpu(job_, offer_);
-    if (!on_gpus && without_gpus_ == WithoutGpus::refuse) refuse_cpu();
+    if (!on_gpus && without_gpus_ == WithoutGpus::refuse) {
+      refuse_steps(fallbacks_.all(), job_.experiment.places.of("resources.workers"),
+                   "one worker for each GPU is asked for, and no GPU is usable",
+                   "give a number or `auto`, to run on what there is");
+    }
     for (std::size_t i = 0; i < gpus.size(); ++i) {
       if (on_gpus && gpus[i].empty()) {
         fallbacks_.add(offer_.hosts[i].host.name, host_without_gpu());
@@ -95,20 +96,6 @@ class Placement {
       gpus.push_back(std::move(chosen.gpus));
     }
     return gpus;
-  }
-
-  [[noreturn]] void refuse_cpu() const {
-    std::vector<Notice> steps;
-    fallbacks_.append_to(steps);
-    std::vector<Diagnosis> reasons;
-    reasons.reserve(steps.size() + 1);
-    for (const Notice& step : steps) {
-      reasons.push_back({Fault::missing_resource, "", step.message, step.remedy});
-    }
-    reasons.push_back({Fault::missing_resource, job_.experiment.places.of("resources.workers"),
-                       "one worker for each GPU is asked for, and no GPU is usable",
-                       "give a number or `auto`, to run on what there is"});
-    throw Error(std::move(reasons));
   }
 
   [[nodiscard]] int count_workers(const Host& host, std::size_t gpus) const {
@@ -200,9 +187,7 @@ ProgramPlan plan_program(const Job& job, Offer offer, WithoutGpus without_gpus) 
     give_up_network(job, plan, offer);
     plan = Placement(job, offer, without_gpus).place();
   }
-  plan.names_hosts = offer.names_hosts;
-  plan.fallbacks.insert(plan.fallbacks.begin(), offer.losses.begin(), offer.losses.end());
-  plan.notices.insert(plan.notices.begin(), offer.notices.begin(), offer.notices.end());
+  tell_of_hosts(offer, plan);
   return plan;
 }
 

@@ -28,4 +28,9 @@ enum class WithoutGpus { one_worker, one_per_cpu, refuse };
 [[nodiscard]] ProgramPlan plan_program(const Job& job, Offer offer,
                                        WithoutGpus without_gpus = WithoutGpus::one_worker);
 
+/// A plan, and what its hosts have found for it.
+struct CheckedPlan : ProgramPlan {
+  std::vector<std::string> programs;  ///< The path on each of `hosts`.
+};
+
 }  // namespace gpurun

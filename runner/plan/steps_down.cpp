@@ -3,6 +3,10 @@
 #include <utility>
 #include <vector>
 
+#include "runner/plan/host_notices.h"
+#include "runner/text/diagnoses.h"
+#include "runner/text/prose.h"
+
 namespace gpurun {
 
 std::string reason_for_cpu(const Job& job, const Offer& offer) {
@@ -10,31 +14,22 @@ std::string reason_for_cpu(const Job& job, const Offer& offer) {
   if (job.resources.device == ResourcesSpec::Device::cpu) return "resources.device is cpu";
   HostNotices by_host(offer.names_hosts);
   for (const auto& [host, survey] : offer.hosts) by_host.add(host.name, survey.obstacles);
-  std::vector<Notice> obstacles;
-  by_host.append_to(obstacles);
-  std::string reason;
-  for (const Notice& obstacle : obstacles)
-    reason += (reason.empty() ? "" : "; ") + obstacle.message;
+  std::string reason = joined(by_host.all(), "; ", &Notice::message);
   if (!reason.empty()) return reason;
   return job.is_command() ? "no GPU is usable" : "no GPU can train this job";
 }
 
-void refuse_steps_down(const Job& job, const HostNotices& fallbacks, bool on_gpus) {
-  std::vector<Notice> steps;
-  fallbacks.append_to(steps);
-  if (steps.empty() && on_gpus) return;
-  std::vector<Diagnosis> reasons;
-  reasons.reserve(steps.size() + 1);
-  for (const Notice& step : steps) {
-    reasons.push_back(
-        {.fault = Fault::missing_resource, .cause = step.message, .remedy = step.remedy});
-  }
-  reasons.push_back({.fault = Fault::missing_resource,
-                     .where = job.experiment.places.of("resources.device"),
-                     .cause = "resources.device is gpu, which allows no fewer GPUs than "
-                              "resources.gpus asks for",
-                     .remedy = "set it to auto, to train on what there is"});
-  throw Error(std::move(reasons));
+void refuse_steps_down(const Job& job, const std::vector<Notice>& steps, bool on_gpus) {
+  if (job.resources.device != ResourcesSpec::Device::gpu || (steps.empty() && on_gpus)) return;
+  refuse_steps(steps, job.experiment.places.of("resources.device"),
+               "resources.device is gpu, which allows no fewer GPUs than resources.gpus asks for",
+               "set it to auto, to train on what there is");
+}
+
+void tell_of_hosts(const Offer& offer, Plan& plan) {
+  plan.names_hosts = offer.names_hosts;
+  plan.fallbacks.insert(plan.fallbacks.begin(), offer.losses.begin(), offer.losses.end());
+  plan.notices.insert(plan.notices.begin(), offer.notices.begin(), offer.notices.end());
 }
 
 Notice host_without_gpu() {

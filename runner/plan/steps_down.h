@@ -1,8 +1,8 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
-#include "runner/plan/host_notices.h"
 #include "runner/plan/plan.h"
 
 // What every kind of plan says, or refuses, when it takes less than the best devices.
@@ -11,8 +11,11 @@ namespace gpurun {
 /// For `Plan::reason`.
 [[nodiscard]] std::string reason_for_cpu(const Job& job, const Offer& offer);
 
-/// For `resources.device: gpu`: throws unless the plan is `on_gpus` and has no fallback.
-void refuse_steps_down(const Job& job, const HostNotices& fallbacks, bool on_gpus);
+/// For `resources.device: gpu`: throws unless the plan is `on_gpus` without any `steps` down.
+void refuse_steps_down(const Job& job, const std::vector<Notice>& steps, bool on_gpus);
+
+/// Puts what the offer says of its hosts before the plan's own fallbacks and notices.
+void tell_of_hosts(const Offer& offer, Plan& plan);
 
 [[nodiscard]] Notice host_without_gpu();
 

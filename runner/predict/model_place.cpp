@@ -5,8 +5,8 @@
 #include <optional>
 #include <utility>
 
-#include "runner/report/text.h"
 #include "runner/runs/run_status.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/paths.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"

@@ -1,16 +1,16 @@
 #include "runner/predict/model_process.h"
 
 #include <fmt/core.h>
-#include <sys/socket.h>
 
-#include <array>
 #include <cstring>
 #include <utility>
 
 #include "runner/agent/awake_clock.h"
+#include "runner/launch/own_programs.h"
+#include "runner/launch/pipe.h"
 #include "runner/launch/unbound_threads.h"
-#include "runner/report/text.h"
-#include "runner/supervise/roster.h"
+#include "runner/supervise/death.h"
+#include "runner/text/layout.h"
 
 namespace gpurun {
 namespace {
@@ -18,39 +18,14 @@ namespace {
 constexpr const char* kTrainer = "gpurun-trainer";
 constexpr std::chrono::seconds kEndPatience{2};
 
-Command trainer_for_predictions() {
-  const std::filesystem::path trainer = this_program().parent_path() / kTrainer;
-  if (::access(trainer.c_str(), X_OK) != 0) {
-    throw Error(Diagnosis{.fault = Fault::missing_resource,
-                          .where = trainer.string(),
-                          .cause = "the program that computes for gpurun is missing",
-                          .remedy = "keep gpurun and gpurun-trainer in one folder; to have gpurun "
-                                    "somewhere else, link to it"});
-  }
-  return {.words = {trainer.string(), std::string(kPredictionMode)},
-          .environment = {unbound_threads()}};
-}
-
 }  // namespace
 
-struct ModelProcess::Sockets {
-  Sockets() {
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-      throw_errno("", "create a socket");
-    }
-    ours = Descriptor(ends[0]);
-    theirs = Descriptor(ends[1]);
-  }
-  Descriptor ours;
-  Descriptor theirs;
-};
-
-ModelProcess::ModelProcess() : ModelProcess(Sockets()) {}
+ModelProcess::ModelProcess() : ModelProcess(make_socket_pair()) {}
 
 // What a library prints must not end up among the predictions.
-ModelProcess::ModelProcess(Sockets sockets)
-    : child_(trainer_for_predictions(),
+ModelProcess::ModelProcess(SocketPair sockets)
+    : child_({.words = {find_trainer().string(), std::string(kPredictionMode)},
+              .environment = {unbound_threads()}},
              {.input = sockets.theirs.get(), .output = STDERR_FILENO, .own_session = true}),
       channel_(std::in_place, std::move(sockets.ours)) {}
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runner/launch/child.h"
+#include "runner/launch/pipe.h"
 #include "trainer/predict/messages.h"
 #include "trainer/protocol/channel.h"
 
@@ -27,8 +28,7 @@ class ModelProcess {
                                            const std::function<void(const Notice&)>& fell_back);
 
  private:
-  struct Sockets;
-  explicit ModelProcess(Sockets sockets);
+  explicit ModelProcess(SocketPair sockets);
   [[noreturn]] void report_end();
 
   Child child_;

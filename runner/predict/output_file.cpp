@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "trainer/core/error.h"
 #include "trainer/core/files.h"
 #include "trainer/data/refuse.h"
 

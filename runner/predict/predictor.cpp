@@ -8,8 +8,9 @@
 #include "runner/plan/cpu_division.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/gpu_plan.h"
-#include "runner/report/text.h"
 #include "runner/supervise/agent_link.h"
+#include "runner/text/diagnoses.h"
+#include "runner/text/harmless.h"
 #include "trainer/core/units.h"
 #include "trainer/core/version.h"
 #include "trainer/data/refuse.h"
@@ -35,19 +36,6 @@ GpuSurvey survey_gpus(const Network& network) {
   AgentLink agent(local_agent_command());
   agent.request_survey({.convolutions = has_convolutions(network), .collectives = false});
   return agent.survey();
-}
-
-[[noreturn]] void refuse_cpu(const std::vector<Notice>& obstacles) {
-  std::vector<Diagnosis> reasons;
-  reasons.reserve(obstacles.size() + 1);
-  for (const Notice& obstacle : obstacles) {
-    reasons.push_back(
-        {.fault = Fault::missing_resource, .cause = obstacle.message, .remedy = obstacle.remedy});
-  }
-  reasons.push_back({.fault = Fault::missing_resource,
-                     .cause = "--device is gpu, and no GPU can be used",
-                     .remedy = "leave --device out, to compute on what there is"});
-  throw Error(std::move(reasons));
 }
 
 }  // namespace
@@ -103,7 +91,7 @@ void Predictor::use_cpu(const std::string& reason) {
 
 void Predictor::use_gpu(const Gpu& gpu) {
   gpu_ = gpu;
-  const bool tf32 = model_.card().scoring.tf32 && gpu.capability >= 80;
+  const bool tf32 = model_.card().scoring.tf32 && gpu.capability >= kLeastReducedCapability;
   start({.gpu = gpu.uuid,
          .cublas = gpu.cublas.path,
          .cudnn = has_convolutions(model_.network()) ? gpu.cudnn.path : "",
@@ -115,7 +103,10 @@ void Predictor::choose_device() {
   if (!survey_) survey_ = survey_gpus(model_.network());
   const ChosenGpus chosen = choose_gpus({.gpus = {.count = 1}}, *survey_, true);
   if (chosen.gpus.empty()) {
-    if (options_.device == Device::gpu) refuse_cpu(chosen.fallbacks);
+    if (options_.device == Device::gpu) {
+      refuse_steps(chosen.fallbacks, "", "--device is gpu, and no GPU can be used",
+                   "leave --device out, to compute on what there is");
+    }
     if (gpu_ || !opened_) use_cpu("no GPU can be used");
     for (const Notice& fallback : chosen.fallbacks) announce(fallback);
     return;
@@ -134,8 +125,7 @@ void Predictor::step_down(const Gpu& gpu, const Error& error) {
   const Diagnosis& failure = error.diagnoses().front();
   const Notice obstacle{
       .cause = std::string(name_of(failure.fault)),
-      .message = fmt::format("{} failed: {}{}", label_of(gpu),
-                             failure.where.empty() ? "" : failure.where + ": ", failure.cause),
+      .message = fmt::format("{} failed: {}", label_of(gpu), with_place(failure)),
       .remedy = failure.remedy.empty() ? "`gpurun doctor` tests it" : failure.remedy};
   if (options_.device != Device::gpu) announce(obstacle);
   if (survey_) std::ranges::find(survey_->gpus, gpu.uuid, &Gpu::uuid)->obstacle = obstacle;

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "runner/predict/model_place.h"
-#include "runner/report/text.h"
+#include "runner/report/opening.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {
@@ -27,12 +29,8 @@ Session::Session(const std::filesystem::path& model, ExampleRequest request,
 }
 
 void Session::tell_notices() {
-  for (const Notice& notice : examples_->take_notices()) {
-    if (quiet_) continue;
-    console_.print(fmt::format("note: {}\n", harmless(notice.message)));
-    if (notice.remedy.empty()) continue;
-    console_.print(fmt::format("  to change this: {}\n", harmless(notice.remedy)));
-  }
+  const std::vector<Notice> notices = examples_->take_notices();
+  if (!quiet_ && !notices.empty()) console_.print(describe_notices(notices));
   for (const Notice& warning : examples_->take_warnings()) console_.warn(warning);
 }
 

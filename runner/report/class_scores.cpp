@@ -7,7 +7,8 @@
 #include <set>
 #include <vector>
 
-#include "runner/report/text.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {

@@ -7,9 +7,11 @@
 
 #include "runner/report/class_scores.h"
 #include "runner/report/devices.h"
-#include "runner/report/text.h"
 #include "runner/report/verdict.h"
-#include "runner/supervise/roster.h"
+#include "runner/supervise/death.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 

@@ -1,17 +1,17 @@
 #include "runner/report/console.h"
 
 #include <fmt/core.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
-#include <cstdlib>
 #include <utility>
 
-#include "runner/report/text.h"
+#include "runner/launch/environment.h"
+#include "runner/launch/pipe.h"
+#include "runner/text/harmless.h"
+#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {
@@ -21,31 +21,12 @@ constexpr std::size_t kMostQueued = std::size_t{16} << 20U;
 // The last lines matter most, and someone may be reading the first in a pager.
 constexpr std::chrono::hours kLastPatience{1};
 
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-/// Removes from `text` what it writes. Returns false, with errno set, if the stream is broken.
-bool write_patiently(int descriptor, std::string_view& text, std::chrono::milliseconds patience) {
-  while (!text.empty()) {
-    pollfd room{.fd = descriptor, .events = POLLOUT};
-    if (TEMP_FAILURE_RETRY(::poll(&room, 1, static_cast<int>(patience.count()))) == 0) break;
-    // A pipe with any room takes this much without blocking.
-    const ssize_t count =
-        ::write(descriptor, text.data(), std::min<std::size_t>(text.size(), PIPE_BUF));
-    if (count < 0 && errno != EINTR && errno != EAGAIN) return false;
-    text.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-  }
-  return true;
-}
-
 }  // namespace
 
 Console::Console(int descriptor)
     : descriptor_(descriptor),
-      terminal_(::isatty(descriptor) != 0 && variable("TERM") != "dumb"),
-      coloured_(terminal_ && variable("NO_COLOR").empty()) {}
+      terminal_(::isatty(descriptor) != 0 && own_variable("TERM") != "dumb"),
+      coloured_(terminal_ && own_variable("NO_COLOR").empty()) {}
 
 Console::~Console() {
   show_status("");

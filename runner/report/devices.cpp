@@ -7,9 +7,10 @@
 #include <array>
 #include <map>
 
-#include "runner/plan/gpu_choice.h"
-#include "runner/plan/host_notices.h"
-#include "runner/report/text.h"
+#include "runner/devices/versions.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/prose.h"
 #include "trainer/core/subnet.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
@@ -17,21 +18,13 @@
 namespace gpurun {
 namespace {
 
-std::string describe_group(const Plan& plan) {
-  constexpr std::array kRungs = {" over NCCL", " over NCCL without peer-to-peer copies",
-                                 " over NCCL without peer-to-peer copies or shared memory",
-                                 " over MPI"};
-  return counted(std::ssize(plan.workers), "worker") +
-         (plan.workers.size() > 1 ? kRungs.at(static_cast<std::size_t>(plan.rung)) : "");
-}
-
 /// " on n1, n2"
 std::string describe_hosts(const Plan& plan) {
   if (!plan.names_hosts) return "";
   std::vector<std::string> names;
   names.reserve(plan.hosts.size());
   for (const PlannedHost& host : plan.hosts) names.push_back(host.name);
-  return " on " + harmless(list_hosts(names));
+  return " on " + harmless(list_names(names));
 }
 
 std::string describe_network(const Plan& plan) {
@@ -40,19 +33,6 @@ std::string describe_network(const Plan& plan) {
   return fmt::format("Network: {} ({}); {} starts the workers\n", harmless(interface.name),
                      Subnet{interface.address, interface.prefix}.text(),
                      plan.srun ? "srun" : "mpirun");
-}
-
-std::string describe_choice(const Plan& plan) {
-  const auto used = std::ssize(plan.gpus());
-  if (used == 0) {
-    return fmt::format("Device: the CPU{}, with {}; {}\n", describe_hosts(plan),
-                       describe_group(plan), harmless(plan.reason));
-  }
-  std::int64_t visible = 0;
-  for (const PlannedHost& host : plan.hosts) visible += host.visible_gpus;
-  return fmt::format("Device: {}{}{}, with {}\n", used < visible ? fmt::format("{} of ", used) : "",
-                     counted(std::max<std::int64_t>(used, visible), "GPU"), describe_hosts(plan),
-                     describe_group(plan));
 }
 
 std::string with_version(const char* name, const GpuLibrary& library) {
@@ -80,9 +60,9 @@ std::string describe_libraries(const Plan& plan) {
   }
   const bool differ = ranks_by_path.size() > 1;
   if (differ) all = (nccl.empty() ? "" : nccl + ", and ") + "each GPU's own";
-  std::string text = harmless(fmt::format("Libraries: {}; driver {}for CUDA {}.{}", all,
+  std::string text = harmless(fmt::format("Libraries: {}; driver {}for CUDA {}", all,
                                           plan.driver.empty() ? "" : plan.driver + " ",
-                                          plan.driver_cuda / 1000, plan.driver_cuda % 1000 / 10)) +
+                                          format_cuda(plan.driver_cuda))) +
                      '\n';
   if (!differ) return text;
   for (const auto& [path, ranks] : ranks_by_path) {
@@ -113,18 +93,27 @@ std::string describe_gpu_workers(const Plan& plan) {
 
 }  // namespace
 
-const char* name_of(Precision precision) {
-  if (precision == Precision::bf16) return "bf16";
-  return precision == Precision::tf32 ? "tf32" : "fp32";
-}
-
 std::string device_of(const Plan& plan, const PlannedWorker& worker) {
   return (plan.names_hosts ? worker.host + ": " : "") +
          (worker.gpu ? label_of(*worker.gpu) : worker.name);
 }
 
+std::string describe_choice(const Plan& plan, std::int64_t gpus, std::string_view link) {
+  const std::string group = fmt::format("{}, with {}{}", describe_hosts(plan),
+                                        counted(std::ssize(plan.workers), "worker"), link);
+  if (gpus == 0) return fmt::format("Device: the CPU{}; {}\n", group, harmless(plan.reason));
+  std::int64_t visible = 0;
+  for (const PlannedHost& host : plan.hosts) visible += host.visible_gpus;
+  return fmt::format("Device: {}{}{}\n", gpus < visible ? fmt::format("{} of ", gpus) : "",
+                     counted(std::max(gpus, visible), "GPU"), group);
+}
+
 std::string describe_devices(const Plan& plan, const std::vector<Notice>& told) {
-  return describe_choice(plan) + describe_fallbacks(plan, told);
+  constexpr std::array kRungs = {" over NCCL", " over NCCL without peer-to-peer copies",
+                                 " over NCCL without peer-to-peer copies or shared memory",
+                                 " over MPI"};
+  const char* link = plan.workers.size() > 1 ? kRungs.at(static_cast<std::size_t>(plan.rung)) : "";
+  return describe_choice(plan, std::ssize(plan.gpus()), link) + describe_fallbacks(plan, told);
 }
 
 std::string describe_fallbacks(const Plan& plan, const std::vector<Notice>& told) {

@@ -12,6 +12,9 @@ namespace gpurun {
 /// and that is not among those `told` before.
 [[nodiscard]] std::string describe_devices(const Plan& plan, const std::vector<Notice>& told = {});
 
+/// That line alone, for a plan that uses so many `gpus`. `link` follows the number of workers.
+[[nodiscard]] std::string describe_choice(const Plan& plan, std::int64_t gpus,
+                                          std::string_view link = "");
 /// Those fallbacks alone.
 [[nodiscard]] std::string describe_fallbacks(const Plan& plan, const std::vector<Notice>& told);
 
@@ -20,7 +23,5 @@ namespace gpurun {
 
 /// "GPU 2 (NVIDIA H100)", or the CPU's name; after its host's, if the plan names hosts.
 [[nodiscard]] std::string device_of(const Plan& plan, const PlannedWorker& worker);
-
-[[nodiscard]] const char* name_of(Precision precision);
 
 }  // namespace gpurun

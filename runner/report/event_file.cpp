@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "trainer/core/error.h"
 #include "trainer/core/files.h"
 #include "trainer/core/protobuf.h"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "runner/plan/gpu_choice.h"
+#include "runner/text/prose.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 
@@ -29,13 +29,12 @@ std::optional<double> GpuRecord::mean_use() const {
 
 std::optional<Notice> GpuRecord::check_throttling(const Gpu& gpu) const {
   if (throttled_samples_ == 0 || 10 * throttled_samples_ < samples_) return std::nullopt;
-  std::string reasons;
-  for (const std::string& reason : throttles_) reasons += (reasons.empty() ? "" : ", ") + reason;
   return Notice{
       .cause = "gpu_throttled",
-      .message = fmt::format("{} was throttled ({}) in {} of {}{}", label_of(gpu), reasons,
-                             throttled_samples_, counted(samples_, "sample"),
-                             most_heat_ ? fmt::format(", at up to {} C", *most_heat_) : ""),
+      .message =
+          fmt::format("{} was throttled ({}) in {} of {}{}", label_of(gpu),
+                      joined(throttles_, ", "), throttled_samples_, counted(samples_, "sample"),
+                      most_heat_ ? fmt::format(", at up to {} C", *most_heat_) : ""),
       .remedy = "check its cooling and its power limit: nvidia-smi -q -d PERFORMANCE,POWER"};
 }
 

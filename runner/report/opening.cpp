@@ -1,6 +1,7 @@
 #include "runner/report/opening.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -8,7 +9,9 @@
 #include <string_view>
 
 #include "runner/report/devices.h"
-#include "runner/report/text.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/prose.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 
@@ -19,21 +22,6 @@ using Rows = std::vector<std::vector<std::string>>;
 
 constexpr std::size_t kMostColumns = 24;
 constexpr std::size_t kMostNames = 12;
-
-std::string list_names(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : std::span(names).first(std::min(names.size(), kMostNames))) {
-    text += (text.empty() ? "" : ", ") + harmless(name);
-  }
-  if (names.size() > kMostNames) text += fmt::format(" and {} more", names.size() - kMostNames);
-  return text;
-}
-
-std::string format_shape(const std::vector<std::int64_t>& shape) {
-  std::string text;
-  for (const std::int64_t size : shape) text += fmt::format("{}{}", text.empty() ? "" : "x", size);
-  return text;
-}
 
 std::string describe_input(const InputShape& input) {
   switch (input.kind) {
@@ -53,10 +41,11 @@ std::string describe_input(const InputShape& input) {
 }
 
 std::string describe_target(const TargetInfo& target) {
-  const std::string names = target.names.empty() ? "" : list_names(target.names) + ": ";
+  const std::string names = target.names.empty() ? "" : list_names(target.names, kMostNames) + ": ";
   if (target.task == Task::regression) return names + "regression";
   return fmt::format("{}{} {} ({})", names, target.classes.size(),
-                     target.classes.size() == 1 ? "class" : "classes", list_names(target.classes));
+                     target.classes.size() == 1 ? "class" : "classes",
+                     list_names(target.classes, kMostNames));
 }
 
 std::string describe_columns(const std::vector<ColumnUse>& columns) {
@@ -76,7 +65,7 @@ std::string describe_data(const Dataset& data) {
   return fmt::format("Data: {} training, {} validation and {} test rows\n{}Input: {}\nTarget: {}\n",
                      format_count(data.train.rows), format_count(data.validation.rows),
                      format_count(data.test.rows), describe_columns(data.columns),
-                     describe_input(data.input), describe_target(data.target));
+                     describe_input(data.input), harmless(describe_target(data.target)));
 }
 
 std::string describe_model(const Network& network) {
@@ -84,7 +73,7 @@ std::string describe_model(const Network& network) {
   for (const LayerRow& layer : network.rows) {
     rows.push_back({layer.name,
                     std::string(2 * static_cast<std::size_t>(layer.depth), ' ') + layer.description,
-                    format_shape(layer.shape),
+                    fmt::to_string(fmt::join(layer.shape, "x")),
                     layer.parameters > 0 ? format_count(layer.parameters) : ""});
   }
   return fmt::format("Model: {}\n{}", counted(network.parameter_count(), "parameter"),
@@ -104,9 +93,9 @@ std::string describe_training(const Blueprint& blueprint) {
 
 }  // namespace
 
-std::string describe_notices(const Plan& plan, const std::vector<Notice>& told) {
+std::string describe_notices(const std::vector<Notice>& notices, const std::vector<Notice>& told) {
   std::string text;
-  for (const Notice& notice : plan.notices) {
+  for (const Notice& notice : notices) {
     if (std::ranges::count(told, notice) > 0) continue;
     text += fmt::format("note: {}\n", harmless(notice.message));
     if (!notice.remedy.empty())
@@ -118,7 +107,7 @@ std::string describe_notices(const Plan& plan, const std::vector<Notice>& told) 
 std::string describe_plan(const Blueprint& blueprint, const Plan& plan) {
   return describe_data(blueprint.dataset) + describe_model(blueprint.network) +
          describe_training(blueprint) + describe_devices(plan) + describe_workers(plan) +
-         describe_notices(plan, {});
+         describe_notices(plan.notices);
 }
 
 }  // namespace gpurun

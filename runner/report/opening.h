@@ -11,7 +11,8 @@ namespace gpurun {
 /// to the caller.
 [[nodiscard]] std::string describe_plan(const Blueprint& blueprint, const Plan& plan);
 
-/// The plan's notices, but for those `told` before.
-[[nodiscard]] std::string describe_notices(const Plan& plan, const std::vector<Notice>& told);
+/// All but those `told` before.
+[[nodiscard]] std::string describe_notices(const std::vector<Notice>& notices,
+                                           const std::vector<Notice>& told = {});
 
 }  // namespace gpurun

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runner/report/text.h"
+#include "runner/text/layout.h"
 
 namespace gpurun {
 namespace {
@@ -16,7 +16,6 @@ struct Pace {
 };
 constexpr Pace kOnTerminal{0.5, 0.1};
 constexpr Pace kInLog{3, 10};
-constexpr std::size_t kWidestBar = 30;
 
 }  // namespace
 
@@ -42,12 +41,7 @@ void PreparationView::progressed(const PreparationProgress& progress, double sec
     console_.print("preparing the data: " + line + '\n');
     return;
   }
-  const std::size_t columns = std::max<std::size_t>(console_.columns(), 1);
-  const std::size_t width = std::min(columns / 5, kWidestBar);
-  std::string bar(static_cast<std::size_t>(done / total * static_cast<double>(width)), '#');
-  bar.resize(width, '-');
-  // A line that wraps cannot be redrawn.
-  console_.show_status(fmt::format("[{}] {}", bar, line).substr(0, columns - 1));
+  console_.show_status(format_bar(done / total, line, console_.columns()));
 }
 
 }  // namespace gpurun

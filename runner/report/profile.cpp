@@ -7,7 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include "runner/report/devices.h"
-#include "runner/report/text.h"
+#include "runner/runs/json_text.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
 #include "trainer/core/json.h"
 #include "trainer/core/units.h"
 
@@ -96,7 +98,7 @@ std::string profile_trace(const Plan& plan, const std::vector<Outcome>& outcomes
       }
     }
   }
-  return Json{{"traceEvents", events}}.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return json_text({{"traceEvents", events}}, -1);
 }
 
 }  // namespace gpurun

@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <functional>
 
-#include "runner/plan/gpu_choice.h"
-#include "runner/plan/host_notices.h"
-#include "runner/report/text.h"
 #include "runner/supervise/known_failures.h"
+#include "runner/text/harmless.h"
+#include "runner/text/prose.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {
@@ -73,7 +72,7 @@ std::optional<Notice> check_untouched(const ProgramPlan& plan, const ProgramGpus
   Notice warning{
       .cause = "gpu_unused",
       .message = fmt::format("the program {} {}", so_far ? "has not yet used" : "never used",
-                             list_hosts(idle)),
+                             list_names(idle)),
       .remedy = any_used ? "start a worker for each GPU (`workers: per_gpu`), and have each take "
                            "the GPU numbered LOCAL_RANK; or ask for fewer in resources.gpus"
                          : "check that it moves its model to the GPU, and that its framework is a "

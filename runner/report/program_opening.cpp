@@ -1,13 +1,16 @@
+#include "runner/report/program_opening.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "runner/plan/gpu_choice.h"
 #include "runner/plan/host_notices.h"
 #include "runner/report/devices.h"
 #include "runner/report/opening.h"
-#include "runner/report/program_summary.h"
-#include "runner/report/text.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/prose.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/subnet.h"
 #include "trainer/core/units.h"
 
@@ -21,10 +24,8 @@ std::string describe_programs(const CheckedPlan& plan) {
   for (std::size_t i = 0; i < plan.hosts.size(); ++i) {
     programs.add(plan.hosts[i].name, Notice{.message = plan.programs[i]});
   }
-  std::vector<Notice> lines;
-  programs.append_to(lines);
   std::string text;
-  for (const Notice& line : lines) text += harmless("Program: " + line.message) + '\n';
+  for (const Notice& line : programs.all()) text += harmless("Program: " + line.message) + '\n';
   return text;
 }
 
@@ -50,37 +51,17 @@ std::string describe_hosts(const ProgramPlan& plan) {
 
 }  // namespace
 
-std::string describe_command(const Job& job) {
-  std::string text;
-  for (const std::string& word : job.command.words) {
-    text += (text.empty() ? "" : " ") + shell_word(word);
-  }
-  return text;
-}
-
 std::string describe_program_devices(const ProgramPlan& plan, const std::vector<Notice>& told) {
-  std::vector<std::string> names;
-  std::int64_t used = 0;
-  std::int64_t visible = 0;
-  for (std::size_t i = 0; i < plan.hosts.size(); ++i) {
-    names.push_back(plan.hosts[i].name);
-    used += std::ssize(plan.devices[i].gpus);
-    visible += plan.hosts[i].visible_gpus;
-  }
-  const std::string group =
-      fmt::format("{}, with {}", plan.names_hosts ? " on " + list_hosts(names) : "",
-                  counted(std::ssize(plan.workers), "worker"));
-  const std::string choice =
-      used == 0 ? fmt::format("the CPU{}; {}", group, plan.reason)
-                : fmt::format("{}{}{}", used < visible ? fmt::format("{} of ", used) : "",
-                              counted(std::max(used, visible), "GPU"), group);
-  return harmless("Device: " + choice) + '\n' + describe_fallbacks(plan, told);
+  std::int64_t gpus = 0;
+  for (const ProgramHost& host : plan.devices) gpus += std::ssize(host.gpus);
+  return describe_choice(plan, gpus) + describe_fallbacks(plan, told);
 }
 
 std::string describe_program_plan(const Job& job, const CheckedPlan& plan,
                                   const std::vector<Notice>& told) {
-  return harmless("Command: " + describe_command(job)) + '\n' + describe_programs(plan) +
-         describe_program_devices(plan, told) + describe_hosts(plan) + describe_notices(plan, {});
+  return harmless("Command: " + joined(job.command.words, " ", shell_word)) + '\n' +
+         describe_programs(plan) + describe_program_devices(plan, told) + describe_hosts(plan) +
+         describe_notices(plan.notices);
 }
 
 }  // namespace gpurun

@@ -4,9 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <cerrno>
-#include <climits>
+#include "runner/launch/pipe.h"
 
 namespace gpurun {
 namespace {
@@ -98,18 +96,13 @@ void ProgramOutput::queue(Stream stream, std::string_view text) {
 void ProgramOutput::flush(std::chrono::milliseconds patience) {
   while (!queued_.empty()) {
     const Piece& piece = queued_.front();
-    pollfd room{.fd = piece.descriptor, .events = POLLOUT};
-    if (TEMP_FAILURE_RETRY(::poll(&room, 1, static_cast<int>(patience.count()))) == 0) return;
-    // A pipe with any room takes this much without blocking.
-    const std::string_view rest = std::string_view(piece.text).substr(written_);
-    const ssize_t count =
-        ::write(piece.descriptor, rest.data(), std::min<std::size_t>(rest.size(), PIPE_BUF));
-    if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
+    std::string_view rest = std::string_view(piece.text).substr(written_);
     // A reader that has gone misses nothing that the logs do not have.
-    const std::size_t taken = count < 0 ? rest.size() : static_cast<std::size_t>(count);
+    if (!write_patiently(piece.descriptor, rest, patience)) rest = {};
+    const std::size_t taken = piece.text.size() - rest.size() - written_;
     written_ += taken;
     backlog_ -= taken;
-    if (written_ < piece.text.size()) continue;
+    if (!rest.empty()) return;
     queued_.pop_front();
     written_ = 0;
   }

@@ -1,19 +1,19 @@
 #include "runner/report/program_reporter.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <csignal>
 #include <utility>
 
-#include "runner/report/text.h"
-#include "runner/runs/stop_request.h"
-#include "runner/supervise/retreat.h"
-#include "runner/supervise/roster.h"
+#include "runner/report/page/page.h"
+#include "runner/report/program_opening.h"
+#include "runner/report/program_summary.h"
+#include "runner/supervise/death.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/prose.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/files.h"
 
 namespace gpurun {
@@ -41,9 +41,14 @@ ProgramReporter::ProgramReporter(Run run, CheckedPlan plan, const Seat& seat,
       output_(STDOUT_FILENO, STDERR_FILENO),
       state_{.seat = seat},
       outputs_(run_.record.program.value_or(ProgramRecord{}), run_.job.command.workdir),
+      folder_(run_.folder, "the program goes on",
+              [this](const Notice& warning) {
+                make_way();
+                warn(warning);
+              }),
       use_check_due_(Clock::now() + kUseCheckAfter) {
   output_.tag_lines(seat.workers > 1);
-  const fs::path folder = run_.folder.path();
+  const fs::path folder = folder_.path();
   const std::string name = harmless(shown(folder).string());
   if (!run_.quiet) {
     console_.print(describe_program_plan(run_.job, plan_));
@@ -63,9 +68,7 @@ ProgramReporter::ProgramReporter(Run run, CheckedPlan plan, const Seat& seat,
     console_.print(fmt::format("Resuming {}: the program starts again in that folder.\n", name));
   }
   write_record(folder, run_.record);
-  write_atomically(folder / "job.yaml", write_job(run_.job));
-  const fs::path logs = folder / "logs";
-  if (::mkdir(logs.c_str(), 0777) != 0 && errno != EEXIST) throw_errno(logs.string(), "create it");
+  folder_.prepare(write_job(run_.job));
   write_summary();
 }
 
@@ -93,7 +96,7 @@ void ProgramReporter::replanned(CheckedPlan plan, const Seat& seat) {
 
 void ProgramReporter::worker_started(int rank, int pid) {
   state_.workers[rank].pid = pid;
-  if (state_.startup_seconds == 0) state_.startup_seconds = seconds();
+  if (state_.startup_seconds == 0) state_.startup_seconds = run_.began.seconds();
   summary_due_ = std::min(summary_due_, Clock::now() + kSummarySoon);
   output(rank, Stream::output, "");  // Every rank has a log, if only an empty one.
 }
@@ -103,18 +106,7 @@ void ProgramReporter::worker_ended(int rank, const ExitStatus& status) {
 }
 
 void ProgramReporter::output(int rank, Stream stream, std::string_view text) {
-  try {
-    Descriptor& log = logs_[rank];
-    const fs::path name = fmt::format("logs/rank-{}.log", rank);
-    if (!log) {
-      log = Descriptor(::open((run_.folder.path() / name).c_str(),
-                              O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-    }
-    if (!log) throw_errno(name.string(), "create the file");
-    write_all(log.get(), text, name.string());
-  } catch (const Error& error) {
-    warn_unwritten(error);
-  }
+  folder_.append(fmt::format("logs/rank-{}.log", rank), text);
   if (text.empty()) return;
   first_output_ += text.substr(0, kFirstOutputBytes - first_output_.size());
   output_.take(rank, stream, text, Clock::now());
@@ -153,10 +145,6 @@ void ProgramReporter::tick() {
   console_.flush();
   output_.tick(now);
   output_.flush();
-  if (now >= stop_check_due_) {
-    stop_check_due_ = now + kPulse;
-    if (take_stop_request(run_.folder.path())) ::kill(::getpid(), SIGTERM);
-  }
   if (now >= use_check_due_) {
     use_check_due_ = Clock::time_point::max();
     if (const auto warning = check_untouched(plan_, state_.gpus, first_output_, true)) {
@@ -164,12 +152,8 @@ void ProgramReporter::tick() {
       console_.warn(*warning);
     }
   }
-  try {
-    if (now >= summary_due_) write_summary();
-    page_.tick(run_.folder.path());
-  } catch (const Error& error) {
-    warn_unwritten(error);
-  }
+  if (now >= summary_due_) folder_.try_to([&] { write_summary(); });
+  folder_.tick();
 }
 
 void ProgramReporter::make_way(std::chrono::milliseconds patience) {
@@ -182,27 +166,13 @@ void ProgramReporter::warn(const Notice& warning) {
   console_.warn(warning);
 }
 
-void ProgramReporter::warn_unwritten(const Error& error) {
-  if (std::exchange(warned_unwritten_, true)) return;
-  const Diagnosis& diagnosis = error.diagnoses().front();
-  make_way();
-  warn({.cause = "write_failed",
-        .message = fmt::format("{}: {}; the program goes on", diagnosis.where, diagnosis.cause),
-        .remedy = diagnosis.remedy});
-}
-
-double ProgramReporter::seconds() const {
-  return std::chrono::duration<double>(Clock::now() - run_.began).count();
-}
-
 void ProgramReporter::write_summary() {
   summary_due_ = Clock::now() + kSummaryEvery;
-  state_.total_seconds = seconds();
+  state_.total_seconds = run_.began.seconds();
   if (run_.record.program && outputs_.drop_outputs(*run_.record.program)) {
-    write_record(run_.folder.path(), run_.record);
+    write_record(folder_.path(), run_.record);
   }
-  write_atomically(run_.folder.path() / "summary.json",
-                   program_summary_json(run_.job, plan_, state_));
+  write_atomically(folder_.path() / "summary.json", program_summary_json(run_.job, plan_, state_));
 }
 
 void ProgramReporter::record(ProgramEnding ending) {
@@ -221,12 +191,10 @@ void ProgramReporter::record(ProgramEnding ending) {
   }
   state_.warnings.insert(state_.warnings.end(), last_warnings_.begin(), last_warnings_.end());
   state_.ending = std::move(ending);
-  try {
+  folder_.try_to([&] {
     write_summary();
-    write_page(run_.folder.path());
-  } catch (const Error& error) {
-    warn_unwritten(error);
-  }
+    write_page(folder_.path());
+  });
 }
 
 int ProgramReporter::conclude() {
@@ -237,7 +205,7 @@ int ProgramReporter::conclude() {
   for (const Notice& warning : last_warnings_) console_.warn(warning);
   if (ending.failure) console_.complain(ending.failure->diagnosis);
 
-  const std::string logs = (shown(run_.folder.path()) / "logs").string();
+  const std::string logs = (shown(folder_.path()) / "logs").string();
   const std::string time = format_seconds(state_.total_seconds);
   if (ending.exit_code() == 0) {
     if (!run_.quiet) console_.print(fmt::format("Finished in {}. Logs: {}\n", time, logs));
@@ -252,7 +220,7 @@ int ProgramReporter::conclude() {
   console_.print(fmt::format("The run {} after {}. Logs: {}\n", what, time, logs));
   if (!run_.command.empty()) {
     console_.print(fmt::format("To resume: {} --output {}\n", run_.command,
-                               shell_word(shown(run_.folder.path()).string())));
+                               shell_word(shown(folder_.path()).string())));
   }
   return ending.exit_code();
 }

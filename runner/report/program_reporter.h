@@ -1,31 +1,29 @@
 #pragma once
 
 #include <chrono>
-#include <map>
 #include <string>
 
 #include "runner/job/open_folder.h"
 #include "runner/report/console.h"
-#include "runner/report/page/page.h"
+#include "runner/report/live_folder.h"
 #include "runner/report/program_output.h"
 #include "runner/report/program_summary.h"
 #include "runner/runs/run_record.h"
 #include "runner/runs/stored_summary.h"
+#include "trainer/core/stopwatch.h"
 
 namespace gpurun {
 
 /// Turns the events of a user's own program into its run folder's files and the lines on the
-/// screen. Once it runs, a file that cannot be written is a warning.
+/// screen.
 class ProgramReporter final : public ProgramListener {
  public:
-  using Clock = std::chrono::steady_clock;
-
   struct Run {
     const Job& job;  ///< It must outlive the reporter.
     OpenFolder folder;
     RunRecord record;
-    Clock::time_point began;  ///< When the command was given.
-    std::string command;      ///< That takes the run up again; empty for the same as before.
+    Stopwatch began;      ///< Since the command was given.
+    std::string command;  ///< That takes the run up again; empty for the same as before.
     bool quiet = false;
   };
 
@@ -56,11 +54,11 @@ class ProgramReporter final : public ProgramListener {
   [[nodiscard]] int conclude();
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   void make_way(std::chrono::milliseconds patience = {});
   void warn(const Notice& warning);
-  void warn_unwritten(const Error& error);
   void write_summary();
-  [[nodiscard]] double seconds() const;
 
   Run run_;
   CheckedPlan plan_;
@@ -68,14 +66,11 @@ class ProgramReporter final : public ProgramListener {
   ProgramOutput output_;
   ProgramState state_;
   OutputWatch outputs_;
-  PageKeeper page_;
-  std::map<int, Descriptor> logs_;  ///< By rank.
-  std::string first_output_;        ///< Of all workers together.
+  LiveFolder folder_;
+  std::string first_output_;  ///< Of all workers together.
   std::vector<Notice> last_warnings_;
   Clock::time_point summary_due_;
-  Clock::time_point stop_check_due_;
   Clock::time_point use_check_due_;
-  bool warned_unwritten_ = false;
 };
 
 }  // namespace gpurun

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runner/runs/json_text.h"
+#include "runner/text/diagnoses.h"
 #include "trainer/core/json.h"
 
 namespace gpurun {
@@ -71,12 +72,11 @@ void put_ending(Json& json, const ProgramEnding& ending) {
   if (ending.signal != 0 || !ending.failure) return;
   const ProgramFailure& failure = *ending.failure;
   const Diagnosis& diagnosis = failure.diagnosis;
-  json["error"] = {
-      {"cause", failure.kind},
-      {"message", (diagnosis.where.empty() ? "" : diagnosis.where + ": ") + diagnosis.cause},
-      {"remedy", diagnosis.remedy},
-      {"rank", or_null(failure.rank)},
-      {"exit_code", failure.code}};
+  json["error"] = {{"cause", failure.kind},
+                   {"message", with_place(diagnosis)},
+                   {"remedy", diagnosis.remedy},
+                   {"rank", or_null(failure.rank)},
+                   {"exit_code", failure.code}};
 }
 
 }  // namespace

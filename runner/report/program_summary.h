@@ -8,13 +8,8 @@
 #include "runner/report/program_gpus.h"
 #include "runner/supervise/program_supervisor.h"
 
-// The plan and the state of a user's own program, as text and as JSON.
+// The plan and the state of a user's own program, as JSON.
 namespace gpurun {
-
-/// A plan, and what its hosts have found for it.
-struct CheckedPlan : ProgramPlan {
-  std::vector<std::string> programs;  ///< The path on each of `hosts`.
-};
 
 /// What has become of the program so far.
 struct ProgramState {
@@ -31,14 +26,6 @@ struct ProgramState {
   double startup_seconds = 0;
   double total_seconds = 0;
 };
-
-/// The words as a shell would take them.
-[[nodiscard]] std::string describe_command(const Job& job);
-/// The devices, and those fallbacks that have not been `told`.
-[[nodiscard]] std::string describe_program_devices(const ProgramPlan& plan,
-                                                   const std::vector<Notice>& told = {});
-[[nodiscard]] std::string describe_program_plan(const Job& job, const CheckedPlan& plan,
-                                                const std::vector<Notice>& told = {});
 
 /// The content of `summary.json`.
 [[nodiscard]] std::string program_summary_json(const Job& job, const CheckedPlan& plan,

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "runner/report/closing.h"
-#include "runner/report/text.h"
+#include "runner/text/layout.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {
@@ -15,7 +15,6 @@ namespace {
 constexpr std::int64_t kEpochsAlwaysShown = 20;
 constexpr double kSecondsBetweenEpochs = 2;
 constexpr double kSecondsBetweenLogLines = 10;
-constexpr std::size_t kWidestBar = 30;
 
 double fraction_done(const Progress& progress, std::int64_t total_steps) {
   return std::min(static_cast<double>(progress.step) / static_cast<double>(total_steps), 1.0);
@@ -77,14 +76,10 @@ std::string progress_line(const Progress& progress, std::int64_t total_steps, do
 std::string progress_bar(const Progress& progress, std::int64_t total_steps, double seconds,
                          std::size_t columns, const std::string& gpus) {
   const double done = fraction_done(progress, total_steps);
-  const std::size_t width = std::min(columns / (gpus.empty() ? 5 : 12), kWidestBar);
-  std::string bar(static_cast<std::size_t>(done * static_cast<double>(width)), '#');
-  bar.resize(width, '-');
   const std::string line =
-      fmt::format("[{}] {:.0f}% step {}, {}{}", bar, std::floor(100 * done), progress.step,
+      fmt::format("{:.0f}% step {}, {}{}", std::floor(100 * done), progress.step,
                   describe_pace(progress, total_steps, seconds), gpus.empty() ? "" : "; " + gpus);
-  // A line that wraps cannot be redrawn.
-  return line.substr(0, std::max<std::size_t>(columns, 1) - 1);
+  return format_bar(done, line, columns, gpus.empty() ? 5 : 12);
 }
 
 }  // namespace gpurun

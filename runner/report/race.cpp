@@ -5,9 +5,12 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "runner/report/text.h"
 #include "runner/runs/json_text.h"
-#include "runner/supervise/retreat.h"
+#include "runner/text/diagnoses.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/prose.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/json.h"
 #include "trainer/core/units.h"
 
@@ -49,9 +52,7 @@ std::vector<std::string> settings_for(const Plan& plan, const Plan& most,
   return settings;
 }
 
-std::string reason_of(const Diagnosis& failure) {
-  return (failure.where.empty() ? "" : failure.where + ": ") + first_line(failure.cause);
-}
+std::string reason_of(const Diagnosis& failure) { return first_line(with_place(failure)); }
 
 }  // namespace
 
@@ -115,13 +116,11 @@ std::string race_json(const Blueprint& blueprint, const ResourcesSpec& asked,
 
 Notice describe_choice_by_race(const Blueprint& blueprint,
                                const std::vector<Contender>& contenders) {
-  std::string figures;
-  for (const Contender& one : contenders) {
-    figures +=
-        fmt::format("{}{} {}", figures.empty() ? "" : "; ", label_of(one.plan),
-                    one.failure ? "failed (" + reason_of(*one.failure) + ")"
-                                : format_count(std::llround(rate_of(blueprint, one))) + " rows/s");
-  }
+  const std::string figures = joined(contenders, "; ", [&](const Contender& one) {
+    return label_of(one.plan) +
+           (one.failure ? " failed (" + reason_of(*one.failure) + ")"
+                        : " " + format_count(std::llround(rate_of(blueprint, one))) + " rows/s");
+  });
   return {.cause = "fastest",
           .message = "resources.device is fastest, and a trial gave: " + figures,
           .remedy = "set resources.device to auto, to use every GPU without a trial"};

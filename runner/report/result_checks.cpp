@@ -6,7 +6,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "runner/report/text.h"
 #include "trainer/core/units.h"
 #include "trainer/data/refuse.h"
 

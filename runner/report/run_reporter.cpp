@@ -1,22 +1,21 @@
 #include "runner/report/run_reporter.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <csignal>
 #include <utility>
 
 #include "runner/report/closing.h"
 #include "runner/report/devices.h"
 #include "runner/report/opening.h"
+#include "runner/report/page/page.h"
 #include "runner/report/profile.h"
 #include "runner/report/result_checks.h"
-#include "runner/report/text.h"
-#include "runner/runs/stop_request.h"
-#include "runner/supervise/retreat.h"
-#include "runner/supervise/roster.h"
+#include "runner/supervise/death.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/prose.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/files.h"
 #include "trainer/core/units.h"
 
@@ -30,10 +29,6 @@ constexpr std::chrono::seconds kDiskPatience{300};
 // Long enough for a terminal or a pipe that is being read, so that lines keep their order.
 constexpr std::chrono::seconds kOrderPatience{1};
 
-double seconds_since(RunReporter::Clock::time_point start) {
-  return std::chrono::duration<double>(RunReporter::Clock::now() - start).count();
-}
-
 }  // namespace
 
 RunReporter::RunReporter(Run run, Plan plan, Console& console, Verbosity verbosity)
@@ -41,11 +36,12 @@ RunReporter::RunReporter(Run run, Plan plan, Console& console, Verbosity verbosi
       plan_(std::move(plan)),
       console_(console),
       verbosity_(verbosity),
-      view_(console, run_.blueprint, verbosity == Verbosity::verbose) {
+      view_(console, run_.blueprint, verbosity == Verbosity::verbose),
+      folder_(run_.folder, "training goes on", [this](const Notice& warning) { warn(warning); }) {
   state_.pids.resize(plan_.workers.size());
   if (verbosity_ != Verbosity::quiet) {
     console_.print(describe_plan(run_.blueprint, plan_));
-    console_.print(fmt::format("Run folder: {}\n", harmless(shown(run_.folder.path()).string())));
+    console_.print(fmt::format("Run folder: {}\n", harmless(shown(folder_.path()).string())));
   } else if (!plan_.fallbacks.empty()) {
     console_.print(describe_devices(plan_));
   }
@@ -57,7 +53,7 @@ void RunReporter::resuming(const StoredSummary& earlier, const std::vector<Notic
   state_.warnings = earlier.restart_warnings;
   state_.progress.step = run_.checkpoints.newest_step();
   for (const Notice& warning : warnings) warn(warning);
-  const std::string name = harmless(shown(run_.folder.path()).string());
+  const std::string name = harmless(shown(folder_.path()).string());
   if (state_.progress.step > 0) {
     console_.print(fmt::format("Resuming {} from step {} of {}.\n", name,
                                format_count(state_.progress.step),
@@ -74,13 +70,8 @@ void RunReporter::begin_at(const TrainingState& state) {
   // The checkpoint's lines replace the file's, which may go beyond it or have a gap.
   std::string lines;
   for (const Measurement& measurement : state.history) lines += metrics_line(measurement);
-  files_.erase("metrics.jsonl");
-  try {
-    write_atomically(run_.folder.path() / "metrics.jsonl", lines);
-    events_.begin(run_.folder.path(), state.history);
-  } catch (const Error& error) {
-    warn_unwritten(error);
-  }
+  folder_.replace("metrics.jsonl", lines);
+  folder_.try_to([&] { events_.begin(folder_.path(), state.history); });
 }
 
 void RunReporter::restarting(const Diagnosis& failure) {
@@ -106,7 +97,7 @@ void RunReporter::replanned(Plan plan) {
   if (verbosity_ != Verbosity::quiet) {
     if (describe_workers(plan_) != describe_workers(before))
       console_.print(describe_workers(plan_));
-    console_.print(describe_notices(plan_, before.notices));
+    console_.print(describe_notices(plan_.notices, before.notices));
   }
   for (const Notice& warning : plan_.warnings) {
     if (std::ranges::count(before.warnings, warning) == 0) console_.warn(warning);
@@ -116,9 +107,7 @@ void RunReporter::replanned(Plan plan) {
 void RunReporter::launched() {
   Job resolved = run_.job;
   resolved.experiment = planned_experiment(run_.blueprint, plan_);
-  write_atomically(run_.folder.path() / "job.yaml", write_job(resolved));
-  const fs::path logs = run_.folder.path() / "logs";
-  if (::mkdir(logs.c_str(), 0777) != 0 && errno != EEXIST) throw_errno(logs.string(), "create it");
+  folder_.prepare(write_job(resolved));
   write_summary();
 }
 
@@ -128,32 +117,26 @@ void RunReporter::worker_started(int rank, int pid) {
 }
 
 void RunReporter::training_started() {
-  training_began_ = Clock::now();
-  if (state_.startup_seconds == 0) state_.startup_seconds = seconds_since(run_.began);
+  training_ = {};
+  if (state_.startup_seconds == 0) state_.startup_seconds = run_.began.seconds();
 }
-
-double RunReporter::seconds_training() const { return seconds_since(training_began_); }
 
 void RunReporter::progressed(const Progress& progress) {
   // The first steps go into the summary at once, so that a watcher knows that training has begun.
   if (state_.progress.step == view_.origin().step) summary_due_ = Clock::now();
   state_.progress = progress;
   if (verbosity_ == Verbosity::quiet) return;
-  view_.progressed(progress, seconds_training(), describe_samples(plan_, state_.gpus));
+  view_.progressed(progress, training_.seconds(), describe_samples(plan_, state_.gpus));
 }
 
 void RunReporter::measured(const std::vector<Measurement>& measurements) {
   std::string lines;
   for (const Measurement& measurement : measurements) {
     lines += metrics_line(measurement);
-    if (verbosity_ != Verbosity::quiet) view_.measured(measurement, seconds_training());
+    if (verbosity_ != Verbosity::quiet) view_.measured(measurement, training_.seconds());
   }
-  append("metrics.jsonl", lines);
-  try {
-    events_.add(measurements);
-  } catch (const Error& error) {
-    warn_unwritten(error);
-  }
+  folder_.append("metrics.jsonl", lines);
+  folder_.try_to([&] { events_.add(measurements); });
 }
 
 void RunReporter::saved(std::int64_t step, std::string checkpoint) {
@@ -173,7 +156,8 @@ void RunReporter::sampled(const std::vector<GpuSample>& samples) {
 }
 
 void RunReporter::output(int rank, std::string_view text) {
-  append(rank == kNoRank ? "logs/launcher.log" : fmt::format("logs/rank-{}.log", rank), text);
+  folder_.append(rank == kNoRank ? "logs/launcher.log" : fmt::format("logs/rank-{}.log", rank),
+                 text);
   if (verbosity_ == Verbosity::verbose) echo(rank, text);
 }
 
@@ -194,43 +178,13 @@ void RunReporter::stopping(int signal) {
 void RunReporter::tick() {
   warn_unsaved();
   console_.flush();
-  if (Clock::now() >= stop_check_due_) {
-    stop_check_due_ = Clock::now() + kPulse;
-    if (take_stop_request(run_.folder.path())) ::kill(::getpid(), SIGTERM);
-  }
-  try {
-    if (Clock::now() >= summary_due_) write_summary();
-    page_.tick(run_.folder.path());
-  } catch (const Error& error) {
-    warn_unwritten(error);
-  }
-}
-
-void RunReporter::append(const std::string& name, std::string_view text) {
-  const fs::path path = run_.folder.path() / name;
-  try {
-    Descriptor& file = files_[name];
-    if (!file) {
-      file = Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-    }
-    if (!file) throw_errno(path.string(), "create the file");
-    write_all(file.get(), text, path.string());
-  } catch (const Error& error) {
-    warn_unwritten(error);
-  }
+  if (Clock::now() >= summary_due_) folder_.try_to([&] { write_summary(); });
+  folder_.tick();
 }
 
 void RunReporter::warn(const Notice& warning) {
   state_.warnings.push_back(warning);
   console_.warn(warning);
-}
-
-void RunReporter::warn_unwritten(const Error& error) {
-  if (std::exchange(warned_unwritten_, true)) return;
-  const Diagnosis& diagnosis = error.diagnoses().front();
-  warn({.cause = "write_failed",
-        .message = fmt::format("{}: {}; training goes on", diagnosis.where, diagnosis.cause),
-        .remedy = diagnosis.remedy});
 }
 
 void RunReporter::warn_unsaved() {
@@ -245,33 +199,21 @@ void RunReporter::warn_unsaved() {
 
 void RunReporter::write_summary() {
   summary_due_ = Clock::now() + kSummaryEvery;
-  state_.total_seconds = seconds_since(run_.began);
-  write_atomically(run_.folder.path() / "summary.json",
-                   summary_json(run_.blueprint, plan_, state_));
+  state_.total_seconds = run_.began.seconds();
+  write_atomically(folder_.path() / "summary.json", summary_json(run_.blueprint, plan_, state_));
 }
 
 void RunReporter::write_profile() {
   constexpr std::size_t kShown = 10;
-  const fs::path table = run_.folder.path() / "profile.txt";
-  const fs::path trace = run_.folder.path() / "trace.json";
+  const fs::path table = folder_.path() / "profile.txt";
+  const fs::path trace = folder_.path() / "trace.json";
   console_.print(profile_table(state_.outcomes.front().profile, kShown));
-  try {
+  folder_.try_to([&] {
     write_atomically(table, profile_text(plan_, state_.outcomes));
     write_atomically(trace, profile_trace(plan_, state_.outcomes));
     console_.print(fmt::format("Profile: {}\nTrace, for Perfetto or chrome://tracing: {}\n",
                                harmless(shown(table).string()), harmless(shown(trace).string())));
-  } catch (const Error& error) {
-    warn_unwritten(error);
-  }
-}
-
-void RunReporter::write_sample() {
-  const std::string sample = sample_json(state_.outcomes.front());
-  try {
-    if (!sample.empty()) write_atomically(run_.folder.path() / "sample.json", sample);
-  } catch (const Error& error) {
-    warn_unwritten(error);
-  }
+  });
 }
 
 /// Warns of what the figures of an orderly end show.
@@ -296,7 +238,7 @@ int RunReporter::conclude(Ending ending) {
   console_.show_status("");
   state_.outcomes = std::move(ending.outcomes);
   // A disk that refuses one file may take the next, and the user must hear of every refusal.
-  const auto try_to = [&](const auto& write) {
+  const auto insist = [&](const auto& write) {
     try {
       write();
     } catch (const Error& error) {
@@ -306,9 +248,11 @@ int RunReporter::conclude(Ending ending) {
   };
   if (!state_.outcomes.empty()) {
     const Outcome& outcome = state_.outcomes.front();
-    try_to([&] { write_atomically(run_.folder.path() / "model.safetensors", outcome.weights); });
+    insist([&] { write_atomically(folder_.path() / "model.safetensors", outcome.weights); });
     review(state_.outcomes);
-    write_sample();
+    if (const std::string sample = sample_json(outcome); !sample.empty()) {
+      folder_.replace("sample.json", sample);
+    }
     if (!outcome.profile.empty()) write_profile();
   }
   // Whoever has pressed Ctrl-C twice, or whose grace is over, will not wait for a slow disk.
@@ -327,18 +271,16 @@ int RunReporter::conclude(Ending ending) {
     state_.status = RunState::Status::failed;
     state_.error = ending.failure.front();
   }
-  try_to([&] { write_summary(); });
-  try {
-    write_page(run_.folder.path());
-  } catch (const Error& error) {
-    if (ending.failure.empty()) warn_unwritten(error);
-  }
+  insist([&] { write_summary(); });
+  // Beside the errors of a full disk, one more warning would only be noise.
+  if (!ending.failure.empty()) folder_.fall_silent();
+  folder_.try_to([&] { write_page(folder_.path()); });
   print_ending(ending);
   return ending.exit_code();
 }
 
 void RunReporter::print_ending(const Ending& ending) {
-  const fs::path folder = shown(run_.folder.path());
+  const fs::path folder = shown(folder_.path());
   if (ending.failure.empty()) {
     if (verbosity_ != Verbosity::quiet) console_.print(describe_ending(plan_, state_));
     console_.flush(kOrderPatience);

@@ -8,30 +8,27 @@
 #include "runner/job/job.h"
 #include "runner/report/console.h"
 #include "runner/report/event_file.h"
-#include "runner/report/page/page.h"
+#include "runner/report/live_folder.h"
 #include "runner/report/progress_view.h"
 #include "runner/report/summary.h"
 #include "runner/runs/checkpoint_keeper.h"
 #include "runner/runs/stored_summary.h"
 #include "runner/supervise/supervisor.h"
-#include "trainer/core/descriptor.h"
+#include "trainer/core/stopwatch.h"
 
 namespace gpurun {
 
 enum class Verbosity { quiet, normal, verbose };
 
-/// Turns a run's events into its folder's files and the lines on the screen. Once training is
-/// under way, a file that cannot be written is a warning: the weights may still be saved.
+/// Turns a run's events into its folder's files and the lines on the screen.
 class RunReporter final : public RunListener {
  public:
-  using Clock = std::chrono::steady_clock;
-
   /// What it reports on. All of it must outlive the reporter.
   struct Run {
     const Job& job;
     const Blueprint& blueprint;
     OpenFolder folder;
-    Clock::time_point began;  ///< When the command was given.
+    Stopwatch began;  ///< Since the command was given.
     CheckpointKeeper& checkpoints;
     std::string command;  ///< As typed, less the options that choose the folder.
   };
@@ -64,16 +61,14 @@ class RunReporter final : public RunListener {
   [[nodiscard]] int conclude(Ending ending);
 
  private:
-  [[nodiscard]] double seconds_training() const;
-  void append(const std::string& name, std::string_view text);
+  using Clock = std::chrono::steady_clock;
+
   void echo(int rank, std::string_view text);
   void warn(const Notice& warning);
-  void warn_unwritten(const Error& error);
   void review(const std::vector<Outcome>& outcomes);
   void warn_unsaved();
   void write_summary();
   void write_profile();
-  void write_sample();
   void print_ending(const Ending& ending);
 
   Run run_;
@@ -81,15 +76,12 @@ class RunReporter final : public RunListener {
   Console& console_;
   Verbosity verbosity_;
   ProgressView view_;
+  LiveFolder folder_;
   RunState state_;
   EventFile events_;
-  PageKeeper page_;
-  Clock::time_point training_began_ = Clock::now();
+  Stopwatch training_;
   Clock::time_point summary_due_;
-  std::map<std::string, Descriptor> files_;      ///< Those that grow, by name within the folder.
   std::map<int, std::string> unfinished_lines_;  ///< By rank.
-  Clock::time_point stop_check_due_;
-  bool warned_unwritten_ = false;
   bool warned_unsaved_ = false;
 };
 

@@ -6,6 +6,7 @@
 #include "runner/report/devices.h"
 #include "runner/report/verdict.h"
 #include "runner/runs/json_text.h"
+#include "runner/text/diagnoses.h"
 #include "trainer/core/json.h"
 
 namespace gpurun {
@@ -67,10 +68,8 @@ void put_plan(Json& json, const Dataset& data, const Plan& plan, const RunState&
   json["communicator"] = plan.communicator();
   json["precision"] = name_of(plan.precision);
   json["workers"] = workers_json(plan, state);
-  json["fallbacks"] = notices_json(plan.fallbacks);
-  for (const Notice& step : state.fallbacks) json["fallbacks"].push_back(notice_json(step));
-  json["warnings"] = notices_json(plan.warnings);
-  for (const Notice& warning : state.warnings) json["warnings"].push_back(notice_json(warning));
+  json["fallbacks"] = notices_json(plan.fallbacks, state.fallbacks);
+  json["warnings"] = notices_json(plan.warnings, state.warnings);
   json["notices"] = notices_json(plan.notices);
   json["data"] = {{"train_rows", data.train.rows},
                   {"validation_rows", data.validation.rows},
@@ -139,12 +138,7 @@ std::string summary_json(const Blueprint& blueprint, const Plan& plan, const Run
   constexpr std::array kStatuses = {"running", "finished", "stopped", "failed"};
   Json json = {{"format", kFormat},
                {"status", kStatuses.at(static_cast<std::size_t>(state.status))}};
-  if (const std::optional<Diagnosis>& error = state.error) {
-    json["error"] = notice_json(
-        {.cause = std::string(name_of(error->fault)),
-         .message = error->where.empty() ? error->cause : error->where + ": " + error->cause,
-         .remedy = error->remedy});
-  }
+  if (state.error) json["error"] = notice_json(notice_of(*state.error));
   json["steps"] = state.progress.step;
   json["epochs"] = state.progress.epoch;
   json["restarts"] = state.restarts;

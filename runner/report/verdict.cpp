@@ -6,7 +6,7 @@
 #include <array>
 
 #include "runner/plan/balance.h"
-#include "runner/report/text.h"
+#include "runner/text/layout.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {

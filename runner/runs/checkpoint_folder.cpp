@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "trainer/checkpoint/checkpoint.h"
+#include "trainer/core/error.h"
 #include "trainer/core/files.h"
 
 namespace gpurun {

@@ -5,8 +5,12 @@
 #include <utility>
 
 #include "runner/runs/checkpoint_folder.h"
+#include "runner/runs/stop_request.h"
 #include "runner/runs/submission.h"
+#include "runner/text/diagnoses.h"
 #include "trainer/core/files.h"
+#include "trainer/core/paths.h"
+#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {
@@ -14,12 +18,9 @@ namespace {
 namespace fs = std::filesystem;
 using Next = EarlierRun::Next;
 
-[[noreturn]] void refuse(const fs::path& folder, std::string cause, std::string remedy) {
-  throw Error(Diagnosis{Fault::invalid_job, folder.string(), std::move(cause), std::move(remedy)});
-}
-
 [[noreturn]] void refuse_live(const fs::path& folder) {
-  refuse(folder, "another run is using this folder", "wait for it, or end it with `gpurun stop`");
+  refuse_key(folder, "another run is using this folder",
+             "wait for it, or end it with `gpurun stop`");
 }
 
 std::vector<Notice> check_keep(const RunRecord& earlier, const RunRecord& now) {
@@ -50,8 +51,8 @@ EarlierRun take_up(const fs::path& folder, const RunRecord& earlier, const RunRe
   std::optional<RunFolder> held = RunFolder::reopen(folder);
   if (!held) refuse_live(folder);
   if (const std::optional<BatchJob> batch = find_reservation(folder)) {
-    refuse(folder, "this run is already submitted, as Slurm job " + batch->submission.id,
-           "wait for it, or end it with `gpurun stop`");
+    refuse_key(folder, "this run is already submitted, as Slurm job " + batch->submission.id,
+               "wait for it, or end it with `gpurun stop`");
   }
   EarlierRun run{.folder = std::move(*held),
                  .summary = read_summary(folder),
@@ -62,10 +63,10 @@ EarlierRun take_up(const fs::path& folder, const RunRecord& earlier, const RunRe
     const bool longer = now.total_steps > summary.steps && summary.steps >= earlier.total_steps;
     run.next = longer ? Next::extend : Next::nothing;
   } else if (const std::int64_t step = checkpoint_step(folder, now); step > now.total_steps) {
-    refuse(folder,
-           fmt::format("this run is at step {}, and the job now ends at step {}", step,
-                       now.total_steps),
-           "make the job longer, or start a new run in another folder");
+    refuse_key(folder,
+               fmt::format("this run is at step {}, and the job now ends at step {}", step,
+                           now.total_steps),
+               "make the job longer, or start a new run in another folder");
   } else if (summary.status == "failed" && summary.error && would_recur(summary.error->fault) &&
              now.total_steps >= earlier.total_steps) {
     run.next = Next::repeat_error;
@@ -117,9 +118,9 @@ std::optional<EarlierRun> find_earlier_run(const Job& job, const RunRecord& reco
     if (!earlier) return std::nullopt;
     if (const std::string other = difference(*earlier, record);
         !other.empty() && !has_yet_to_start(job.output, *earlier, record)) {
-      refuse(job.output,
-             "this folder holds another experiment, which gpurun will not overwrite: " + other,
-             "choose a new folder, or run the job.yaml in this one to go on with it");
+      refuse_key(job.output,
+                 "this folder holds another experiment, which gpurun will not overwrite: " + other,
+                 "choose a new folder, or run the job.yaml in this one to go on with it");
     }
     return take_up(job.output, *earlier, record);
   }
@@ -147,27 +148,31 @@ std::string why_passed_over(const Job& job, const RunRecord& record, const fs::p
     const std::string other = earlier ? difference(*earlier, record) : "it has no experiment.json";
     if (!other.empty()) reason = other;
   } catch (const Error& error) {
-    reason = error.diagnoses().front().where + ": " + error.diagnoses().front().cause;
+    reason = with_place(error.diagnoses().front());
   }
   return fmt::format("Not resuming {}, which is at step {}: {}.", folder.string(), step, reason);
 }
 
 void keep_result(const EarlierRun& run) {
   const fs::path folder = run.folder.path();
-  std::error_code ignored;
-  if (!fs::exists(folder / "model.safetensors", ignored)) return;
+  if (!is_there(folder / "model.safetensors")) return;
   const MappedFile model(folder / "model.safetensors", Fault::system);
   std::string tag = fmt::format("step-{}", run.summary.steps);
   const auto kept_model = [&] { return folder / fmt::format("model-{}.safetensors", tag); };
-  for (int copy = 2; fs::exists(kept_model(), ignored); ++copy) {
+  for (int copy = 2; is_there(kept_model()); ++copy) {
     if (MappedFile(kept_model(), Fault::system).text() == model.text()) return;
     tag = fmt::format("step-{}-{}", run.summary.steps, copy);
   }
-  if (fs::exists(folder / "summary.json", ignored)) {
+  if (is_there(folder / "summary.json")) {
     write_atomically(folder / fmt::format("summary-{}.json", tag),
                      MappedFile(folder / "summary.json", Fault::system).text());
   }
   write_atomically(kept_model(), model.text());
+}
+
+void clear_leftovers(const RunFolder& folder) {
+  remove_drafts(folder.path());
+  take_stop_request(folder.path());
 }
 
 }  // namespace gpurun

@@ -46,4 +46,8 @@ void check_output(const Job& job, RunMode mode);
 /// Copies the run's model and summary, if it has a model, to new names that hold its step count.
 void keep_result(const EarlierRun& run);
 
+/// Removes what an earlier process has left in a folder that is now held: half-written files, and a
+/// request to stop.
+void clear_leftovers(const RunFolder& folder);
+
 }  // namespace gpurun

@@ -1,7 +1,6 @@
 #include "runner/runs/program_record.h"
 
 #include <fmt/core.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +8,7 @@
 #include <fstream>
 
 #include "runner/job/command_words.h"
+#include "runner/runs/digest.h"
 
 namespace gpurun {
 namespace {
@@ -18,11 +18,6 @@ namespace fs = std::filesystem;
 constexpr std::array kSources = {".py", ".R", ".r", ".sh", ".jl", ".lua", ".ipynb"};
 // Each is the start of a name whose value differs between the starts of one run.
 constexpr std::array kPassing = {"SLURM", "TMPDIR", "HOSTNAME", "CUDA_VISIBLE_DEVICES", "GPURUN_"};
-
-std::string hash_of(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
 
 /// Of a large file, such as a data set, its size and both ends: reading it all would delay the
 /// start.
@@ -36,7 +31,7 @@ std::string hash_of_file(const fs::path& path) {
   const std::streamsize tail = std::ssize(bytes) - head;
   std::ifstream file(path, std::ios::binary);
   file.read(bytes.data(), head).seekg(-tail, std::ios::end).read(bytes.data() + head, tail);
-  return hash_of(bytes + std::to_string(size));
+  return digest_of(bytes + std::to_string(size));
 }
 
 std::string settled_value(const Job& job, const std::string& name) {
@@ -80,8 +75,8 @@ ProgramRecord program_record_of(const Job& job) {
         written != job.env_as_written.end() && std::ranges::any_of(kPassing, is_used);
     env += name + '=' + (passes ? written->second : value) + '\0';
   }
-  record.words = hash_of(words);
-  record.env = hash_of(env);
+  record.words = digest_of(words);
+  record.env = digest_of(env);
   return record;
 }
 

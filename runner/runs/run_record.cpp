@@ -1,14 +1,17 @@
 #include "runner/runs/run_record.h"
 
 #include <fmt/core.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "runner/runs/digest.h"
+#include "runner/runs/json_text.h"
+#include "runner/runs/stored_json.h"
 #include "trainer/core/error.h"
 #include "trainer/core/files.h"
 #include "trainer/core/json.h"
+#include "trainer/core/paths.h"
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
 
@@ -19,10 +22,7 @@ constexpr const char* kFile = "experiment.json";
 constexpr int kFormat = 1;
 
 std::string hash_of(const std::filesystem::path& path) {
-  if (path.empty()) return "";
-  const MappedFile file(path, Fault::invalid_data);
-  const XXH128_hash_t hash = XXH3_128bits(file.bytes().data(), file.bytes().size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  return path.empty() ? "" : digest_of(MappedFile(path, Fault::invalid_data).text());
 }
 
 /// Without the length, and what follows from it or from the hardware.
@@ -87,40 +87,27 @@ void write_record(const std::filesystem::path& folder, const RunRecord& record) 
                                           {"total_steps", record.total_steps},
                                           {"reads_dialects", record.reads_dialects},
                                           {"job", write_experiment(record.experiment)}};
-  write_atomically(folder / kFile, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  write_atomically(folder / kFile, json_text(json));
 }
 
 std::optional<RunRecord> read_record(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / kFile;
-  std::error_code ignored;
-  if (!std::filesystem::exists(path, ignored)) return std::nullopt;
-  Diagnosis problem{.fault = Fault::invalid_job,
-                    .where = path.string(),
-                    .cause = "this file is damaged",
-                    .remedy = "start a new run with --fresh, in a new folder"};
-  try {
-    const Json json = Json::parse(MappedFile(path, Fault::invalid_job).text());
-    if (json.at("format") == kFormat && json.contains("command")) {
-      return RunRecord{.program = ProgramRecord{
-                           .words = json["command"],
-                           .env = json.at("env"),
-                           .files = json.at("files").get<std::map<std::string, std::string>>()}};
+  if (!is_there(path)) return std::nullopt;
+  RunRecord record;
+  read_versioned(path, kFormat, "run", [&](const Json& json) {
+    if (json.contains("command")) {
+      record.program = {.words = json["command"],
+                        .env = json.at("env"),
+                        .files = json.at("files").get<std::map<std::string, std::string>>()};
+      return;
     }
-    if (json.at("format") == kFormat) {
-      return RunRecord{
-          .experiment = read_experiment(json.at("job").get<std::string>(), path.string()),
-          .data = json.at("data"),
-          .weights = json.at("weights"),
-          .total_steps = json.at("total_steps"),
-          .reads_dialects = json.value("reads_dialects", false)};
-    }
-    problem.cause = fmt::format("it has format {}, and this gpurun reads format {}",
-                                json["format"].dump(), kFormat);
-    problem.remedy = "use the newer gpurun that wrote it, or " + problem.remedy;
-  } catch (const Json::exception&) {
-    throw Error(problem);
-  }
-  throw Error(problem);
+    record = {.experiment = read_experiment(json.at("job").get<std::string>(), path.string()),
+              .data = json.at("data"),
+              .weights = json.at("weights"),
+              .total_steps = json.at("total_steps"),
+              .reads_dialects = json.value("reads_dialects", false)};
+  });
+  return record;
 }
 
 std::string difference(const RunRecord& earlier, const RunRecord& now) {

@@ -6,6 +6,7 @@
 #include "runner/job/run_folder.h"
 #include "runner/runs/checkpoint_folder.h"
 #include "runner/runs/run_record.h"
+#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {
@@ -54,8 +55,7 @@ RunStatus status_of_sweep(const fs::path& folder) {
   run.summary = {.status = run.sweep->status, .workers = std::ssize(run.sweep->slots)};
   run.summary.device = "sweep: " + describe_counts(*run.sweep);
   for (const TrialRecord& record : run.sweep->trials) {
-    std::error_code ignored;
-    if (!fs::exists(folder / record.name(), ignored)) continue;
+    if (!is_there(folder / record.name())) continue;
     const RunStatus& trial = run.trials.emplace_back(status_of(folder / record.name()));
     run.summary.steps += trial.summary.steps;
     run.summary.restarts += trial.summary.restarts;
@@ -72,7 +72,7 @@ void collect(const fs::path& folder, int depth, std::vector<RunStatus>& runs) {
     return;
   }
   std::error_code error;
-  if (fs::exists(folder / "experiment.json", error) || fs::exists(folder / "summary.json", error)) {
+  if (is_there(folder / "experiment.json") || is_there(folder / "summary.json")) {
     runs.push_back(status_of(folder));
     return;
   }
@@ -92,9 +92,8 @@ void collect(const fs::path& folder, int depth, std::vector<RunStatus>& runs) {
 }  // namespace
 
 std::vector<RunStatus> find_runs(const fs::path& place) {
-  std::error_code ignored;
-  const fs::path folder = fs::is_directory(place, ignored) ? place : "runs" / place;
-  if (!fs::is_directory(folder, ignored)) {
+  const fs::path folder = is_folder(place) ? place : "runs" / place;
+  if (!is_folder(folder)) {
     throw Error(Diagnosis{Fault::invalid_job, place.string(), "there is no such run folder",
                           "name one, such as runs/NAME/001; `gpurun status` lists them"});
   }
@@ -104,17 +103,14 @@ std::vector<RunStatus> find_runs(const fs::path& place) {
 }
 
 fs::path place_meant_by(const fs::path& word) {
-  std::error_code ignored;
-  const bool anywhere =
-      word == "latest" && !fs::exists(word, ignored) && !fs::is_directory("runs" / word, ignored);
+  const bool anywhere = word == "latest" && !is_there(word) && !is_folder("runs" / word);
   return anywhere ? "runs" : word;
 }
 
 std::optional<RunStatus> find_newest_run(const fs::path& place, bool for_model) {
   std::vector<RunStatus> runs = find_runs(place);
-  std::error_code error;
   // A job is often named as the folder of its data is.
-  if (runs.empty() && fs::is_directory("runs" / place, error)) runs = find_runs("runs" / place);
+  if (runs.empty() && is_folder("runs" / place)) runs = find_runs("runs" / place);
   if (runs.empty()) return std::nullopt;
   const auto is_command = [](const RunStatus& run) {
     return (run.trials.empty() ? run : run.trials.front()).summary.is_command;

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "runner/launch/answer.h"
+#include "runner/runs/json_text.h"
 #include "runner/runs/stored_summary.h"
 #include "trainer/core/json.h"
 
@@ -62,8 +63,7 @@ BatchJob query(const Submission& submission) {
 }  // namespace
 
 std::string submission_json(const Submission& submission) {
-  const Json json = {{"format", kFormat}, {"job", submission.id}, {"cluster", submission.cluster}};
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text({{"format", kFormat}, {"job", submission.id}, {"cluster", submission.cluster}});
 }
 
 std::optional<BatchJob> find_batch_job(const fs::path& run) {

@@ -6,8 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "runner/runs/json_text.h"
+#include "runner/runs/stored_json.h"
 #include "trainer/core/files.h"
 #include "trainer/core/json.h"
+#include "trainer/core/paths.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {
@@ -113,10 +115,7 @@ std::string describe_counts(const SweepRecord& record) {
   return text;
 }
 
-bool is_sweep_folder(const std::filesystem::path& folder) {
-  std::error_code ignored;
-  return std::filesystem::exists(folder / kFile, ignored);
-}
+bool is_sweep_folder(const std::filesystem::path& folder) { return is_there(folder / kFile); }
 
 std::string sweep_json(const SweepRecord& record) {
   const TrialRecord* best = record.best();
@@ -128,13 +127,11 @@ std::string sweep_json(const SweepRecord& record) {
                {"best", best ? Json(best->name()) : Json()},
                {"seconds", record.seconds},
                {"slots", record.slots},
-               {"fallbacks", Json::array()},
-               {"warnings", Json::array()},
+               {"fallbacks", notices_json(record.fallbacks)},
+               {"warnings", notices_json(record.warnings)},
                {"trials", trials_json(record.trials)},
                {"dropped", trials_json(record.dropped)}};
   if (best) json["ranked_by"] = {{"split", record.ranked_split}, {"metric", record.ranked_by}};
-  for (const Notice& notice : record.fallbacks) json["fallbacks"].push_back(notice_json(notice));
-  for (const Notice& notice : record.warnings) json["warnings"].push_back(notice_json(notice));
   return json_text(json);
 }
 
@@ -143,21 +140,10 @@ void write_sweep_record(const std::filesystem::path& folder, const SweepRecord& 
 }
 
 SweepRecord read_sweep_record(const std::filesystem::path& folder) {
-  const std::filesystem::path path = folder / kFile;
-  Diagnosis problem{.fault = Fault::invalid_job,
-                    .where = path.string(),
-                    .cause = "this file is damaged",
-                    .remedy = "start a new sweep with --fresh, in a new folder"};
-  try {
-    const Json json = Json::parse(MappedFile(path, Fault::invalid_job).text());
-    if (json.at("format") == kFormat) return record_in(json);
-    problem.cause = fmt::format("it has format {}, and this gpurun reads format {}",
-                                json["format"].dump(), kFormat);
-    problem.remedy = "use the newer gpurun that wrote it, or " + problem.remedy;
-  } catch (const Json::exception&) {
-    throw Error(problem);
-  }
-  throw Error(problem);
+  SweepRecord record;
+  read_versioned(folder / kFile, kFormat, "sweep",
+                 [&](const Json& json) { record = record_in(json); });
+  return record;
 }
 
 }  // namespace gpurun

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "runner/report/text.h"
 #include "runner/runs/submission.h"
+#include "runner/text/shell_word.h"
 
 namespace gpurun {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "trainer/core/error.h"
 #include "trainer/core/files.h"
 
 namespace gpurun {

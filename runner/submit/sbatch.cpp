@@ -8,7 +8,7 @@
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/answer.h"
-#include "runner/launch/habit.h"
+#include "runner/launch/environment.h"
 #include "runner/submit/batch_script.h"
 #include "trainer/spec/schema/node.h"
 

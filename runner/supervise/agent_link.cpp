@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include <array>
 #include <csignal>
 #include <utility>
 
@@ -11,6 +10,8 @@
 #include "runner/agent/scratch_folder.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/descendants.h"
+#include "runner/launch/own_programs.h"
+#include "runner/launch/pipe.h"
 #include "trainer/core/files.h"
 #include "trainer/core/version.h"
 #include "trainer/protocol/messages.h"
@@ -57,13 +58,7 @@ AgentLink::~AgentLink() {
 }
 
 std::string AgentLink::complaint() {
-  std::array<char, kComplaintBytes> piece{};
-  for (ssize_t count = 1; complaints_.reader && count > 0;) {
-    count = ::read(complaints_.reader.get(), piece.data(), piece.size());
-    if (count > 0) complaints_end_.append(piece.data(), static_cast<std::size_t>(count));
-    complaints_end_.erase(
-        0, complaints_end_.size() - std::min(complaints_end_.size(), kComplaintBytes));
-  }
+  keep_end(complaints_end_, read_available(complaints_.reader, kPieceBytes), kComplaintBytes);
   std::erase(complaints_end_, '\r');
   const std::vector<std::string_view> lines = split(complaints_end_, '\n');
   return lines.empty() ? "" : std::string(lines.back());

@@ -7,6 +7,7 @@
 
 #include "runner/devices/system_file.h"
 #include "runner/launch/ssh.h"
+#include "runner/text/diagnoses.h"
 #include "trainer/core/subnet.h"
 #include "trainer/core/units.h"
 
@@ -112,9 +113,7 @@ void Cluster::for_each_host(const std::function<void(Member&)>& action) {
     } catch (const Error& error) {
       if (!member->is_remote() || error.fault() == Fault::invalid_job) throw;
       Diagnosis failure = error.diagnoses().front();
-      if (!failure.where.empty() && failure.where != member->address.name) {
-        failure.cause = failure.where + ": " + failure.cause;
-      }
+      if (failure.where != member->address.name) failure.cause = with_place(failure);
       failure.where = member->address.name;
       if (first_ && failure.fault != Fault::peer_lost) throw Error(failure);
       drop(member, std::move(failure));
@@ -129,20 +128,13 @@ void Cluster::drop(std::list<Member>::iterator member, Diagnosis failure) {
                          : "`scontrol show node " + member->address.name + "` gives its state";
   }
   if (member->agent) member->agent->close({});
-  const bool insists = first_ && job_.resources.device == ResourcesSpec::Device::gpu;
-  if (members_.size() == 1 || insists) {
-    std::vector<Diagnosis> reasons;
-    reasons.reserve(list_.losses.size() + 2);
-    for (const Notice& loss : list_.losses) {
-      reasons.push_back({Fault::missing_resource, "", loss.message, loss.remedy});
-    }
-    reasons.push_back({Fault::missing_resource, failure.where, failure.cause, failure.remedy});
-    if (members_.size() > 1) {
-      reasons.push_back({Fault::missing_resource, job_.experiment.places.of("resources.device"),
-                         "resources.device is gpu, which allows no fewer hosts at the start",
-                         "set it to auto, to train on what there is"});
-    }
-    throw Error(std::move(reasons));
+  if (members_.size() == 1)
+    refuse_steps(list_.losses, failure.where, failure.cause, failure.remedy);
+  if (first_ && job_.resources.device == ResourcesSpec::Device::gpu) {
+    list_.losses.push_back(notice_of(failure));
+    refuse_steps(list_.losses, job_.experiment.places.of("resources.device"),
+                 "resources.device is gpu, which allows no fewer hosts at the start",
+                 "set it to auto, to train on what there is");
   }
   list_.losses.push_back(
       {.cause = first_ ? "host_unreachable" : "host_lost",

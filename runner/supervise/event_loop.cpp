@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runner/text/diagnoses.h"
+
 namespace gpurun {
 namespace {
 
@@ -180,7 +182,7 @@ std::optional<Ending> EventLoop::ending_by_lost_host() const {
     Diagnosis loss = line.last_words.value_or(
         Diagnosis{.fault = Fault::peer_lost,
                   .cause = ended ? "the connection to it ended" : "it has fallen silent"});
-    if (!loss.where.empty()) loss.cause = loss.where + ": " + loss.cause;
+    loss.cause = with_place(loss);
     loss.where = line.post.host.name;
     const std::string complaint = line.post.agent->complaint();
     if (!line.last_words && !complaint.empty()) loss.cause += " (" + complaint + ")";

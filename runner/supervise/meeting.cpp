@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "runner/devices/interfaces.h"
-#include "runner/plan/host_notices.h"
 #include "runner/supervise/tcp.h"
+#include "runner/text/prose.h"
 #include "trainer/core/subnet.h"
 
 namespace gpurun {
@@ -186,7 +186,7 @@ std::string Meeting::describe_wait() const {
   // Those that have come without a rank will get the first that are free.
   const auto has_none = [](const Peer& peer) { return peer.admitted && !peer.node; };
   absent.erase(absent.begin(), absent.begin() + std::ranges::count_if(peers_, has_none));
-  return list_hosts(absent);
+  return list_names(absent);
 }
 
 void Meeting::seat_all(int workers, int port) {

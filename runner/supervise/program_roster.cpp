@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "runner/devices/system_file.h"
+#include "runner/launch/pipe.h"
+#include "runner/supervise/death.h"
 #include "runner/supervise/known_failures.h"
-#include "runner/supervise/log_end.h"
-#include "runner/supervise/roster.h"
 
 namespace gpurun {
 namespace {
@@ -36,8 +36,7 @@ void ProgramRoster::expect(int rank, std::string place) { workers_[rank].place =
 void ProgramRoster::wrote(int rank, std::string_view text, Time now) {
   Worker& worker = workers_.at(rank);
   worker.heard = now;
-  worker.log_end += text.substr(text.size() - std::min(text.size(), kLogEndBytes));
-  worker.log_end.erase(0, worker.log_end.size() - std::min(worker.log_end.size(), kLogEndBytes));
+  keep_end(worker.log_end, text, kLogEndBytes);
 }
 
 void ProgramRoster::examined(int rank, const Vitals& vitals, Time now) {

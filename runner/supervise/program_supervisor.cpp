@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "runner/supervise/death.h"
 #include "runner/supervise/event_loop.h"
 #include "runner/supervise/known_failures.h"
 #include "runner/supervise/meeting.h"
-#include "runner/supervise/roster.h"
 
 namespace gpurun {
 namespace {

@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runner/plan/gpu_choice.h"
-#include "runner/supervise/retreat.h"
+#include "runner/text/prose.h"
 
 namespace gpurun {
 namespace {

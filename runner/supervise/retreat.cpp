@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "runner/plan/gpu_choice.h"
+#include "runner/text/prose.h"
 #include "trainer/core/subnet.h"
 
 namespace gpurun {
@@ -106,7 +106,5 @@ std::vector<Diagnosis> name_devices(const Plan& plan, const Ending& ending) {
   }
   return failure;
 }
-
-std::string first_line(const std::string& cause) { return cause.substr(0, cause.find('\n')); }
 
 }  // namespace gpurun

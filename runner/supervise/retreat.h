@@ -15,7 +15,4 @@ namespace gpurun {
 /// The ending's failure, with the host and GPU of the worker at fault named beside its rank.
 [[nodiscard]] std::vector<Diagnosis> name_devices(const Plan& plan, const Ending& ending);
 
-/// A cause without the end of a log that it quotes.
-[[nodiscard]] std::string first_line(const std::string& cause);
-
 }  // namespace gpurun

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstring>
 #include <utility>
 
 #include "runner/devices/system_file.h"
-#include "runner/supervise/log_end.h"
-#include "trainer/core/units.h"
+#include "runner/launch/pipe.h"
+#include "runner/supervise/death.h"
 
 namespace gpurun {
 namespace {
@@ -74,8 +73,7 @@ void Roster::finished(int rank, Outcome outcome) {
 
 void Roster::wrote(int rank, std::string_view text) {
   std::string& end = rank == kNoRank ? launcher_log_end_ : workers_[index_of(rank)].log_end;
-  end += text;
-  if (end.size() > kLogEndBytes) end.erase(0, end.size() - kLogEndBytes);
+  keep_end(end, text, kLogEndBytes);
 }
 
 bool Roster::any_ready() const { return std::ranges::any_of(workers_, &Worker::ready); }
@@ -169,23 +167,6 @@ Diagnosis Roster::blame(int rank, std::string cause, std::string remedy) const {
                                 worker.pid != 0 ? fmt::format("with pid {} ", worker.pid) : "",
                                 cause, quote_log(worker.log_end, kLogEndLines));
   return diagnosis;
-}
-
-std::string describe_exit(const Exited& exited) {
-  if (exited.out_of_memory) {
-    return "was killed by the kernel because the host's memory ran out" +
-           (exited.memory_limit
-                ? fmt::format(" (the cgroup's limit is {})", format_bytes(*exited.memory_limit))
-                : "");
-  }
-  if (exited.status.signal == 0) return fmt::format("exited with code {}", exited.status.code);
-  return fmt::format("was killed by signal {} ({})", exited.status.signal,
-                     signal_name(exited.status.signal));
-}
-
-std::string signal_name(int signal) {
-  const char* name = ::sigabbrev_np(signal);
-  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
 }
 
 }  // namespace gpurun

@@ -72,9 +72,4 @@ class Roster {
   std::string launcher_log_end_;
 };
 
-/// "exited with code 3"
-[[nodiscard]] std::string describe_exit(const Exited& exited);
-/// "SIGTERM"
-[[nodiscard]] std::string signal_name(int signal);
-
 }  // namespace gpurun

@@ -12,6 +12,7 @@
 #include "runner/supervise/supervisor.h"
 #include "runner/sweep/trial_process.h"
 #include "runner/sweep/trial_queue.h"
+#include "runner/text/diagnoses.h"
 #include "trainer/protocol/channel.h"
 
 namespace gpurun {
@@ -113,9 +114,7 @@ class Dispatcher {
             TrialFiles(sweep_.place.folder.path(), sweep_.place.record.trials[turn->trial]),
             options, allocation_for(slot));
       } catch (const Error& error) {
-        const Diagnosis& problem = error.diagnoses().front();
-        const Notice reason{std::string(name_of(problem.fault)),
-                            problem.where + ": " + problem.cause, problem.remedy};
+        const Notice reason = notice_of(error.diagnoses().front());
         sweep_.reporter.ended(turn->trial, {.status = "failed", .error = reason}, 0);
       }
     }

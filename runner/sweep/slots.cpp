@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <span>
 
 #include "runner/plan/cpu_division.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/host_notices.h"
+#include "runner/plan/steps_down.h"
+#include "runner/text/prose.h"
 #include "trainer/core/units.h"
 #include "trainer/spec/schema/emit.h"
 
@@ -21,19 +24,10 @@ std::int64_t workers_of(const Job& job) { return job.resources.workers.value_or(
 
 int cores_of(const Host& host) { return divide_cpus({.workers = 1}, host).threads; }
 
-std::string labels_of(const std::vector<Gpu>& gpus) {
-  std::string text;
-  for (const Gpu& gpu : gpus) text += (text.empty() ? "" : ", ") + label_of(gpu);
-  return text;
-}
-
 /// A GPU for each of a trial's workers, or all that the host has.
 std::vector<Slot> gpu_slots(const Job& job, const std::vector<Gpu>& gpus,
                             std::vector<Notice>& notices) {
-  const auto has_uuid = [](const Gpu& gpu) {
-    return gpu.uuid.starts_with("GPU-") || gpu.uuid.starts_with("MIG-");
-  };
-  if (job.is_command() && gpus.size() > 1 && !std::ranges::all_of(gpus, has_uuid)) {
+  if (job.is_command() && gpus.size() > 1 && !std::ranges::all_of(gpus, &Gpu::has_uuid)) {
     notices.push_back({.cause = "gpus_unused",
                        .message = "one trial runs at a time, since this driver has no UUIDs by "
                                   "which to show a program just its own GPU",
@@ -49,7 +43,7 @@ std::vector<Slot> gpu_slots(const Job& job, const std::vector<Gpu>& gpus,
   if (first == gpus.end()) return slots;
   notices.push_back({.cause = "gpus_unused",
                      .message = fmt::format("each trial takes {} GPUs, which leaves out {}", each,
-                                            labels_of({first, gpus.end()})),
+                                            joined(std::span(first, gpus.end()), ", ", label_of)),
                      .remedy = "set resources.workers to a divisor of the number of GPUs"});
   return slots;
 }
@@ -100,31 +94,11 @@ void trim(SlotsByHost& slots, std::int64_t trials, SweepPlan& plan) {
   }
 }
 
-std::string reason_for_cpu(const Job& job, const std::vector<Notice>& steps) {
-  if (job.resources.device == Device::cpu) return "resources.device is cpu";
-  std::string reason;
-  for (const Notice& step : steps) reason += (reason.empty() ? "" : "; ") + step.message;
-  return reason.empty() ? "there is no usable GPU" : reason;
-}
-
-[[noreturn]] void refuse_steps_down(const Job& job, const std::vector<Notice>& steps) {
-  std::vector<Diagnosis> reasons;
-  reasons.reserve(steps.size() + 1);
-  for (const Notice& step : steps) {
-    reasons.push_back({Fault::missing_resource, "", step.message, step.remedy});
-  }
-  reasons.push_back(
-      {Fault::missing_resource, job.experiment.places.of("resources.device"),
-       "resources.device is gpu, which allows no fewer GPUs than resources.gpus asks for",
-       "set it to auto, to run the trials on what there is"});
-  throw Error(std::move(reasons));
-}
-
 std::string describe(const Job& job, const Slot& slot, const Host& host) {
   if (slot.gpus.empty()) {
     return fmt::format("{} ({})", counted(slot.threads * workers_of(job), "thread"), host.cpu_name);
   }
-  return labels_of(slot.gpus);
+  return joined(slot.gpus, ", ", label_of);
 }
 
 }  // namespace
@@ -135,11 +109,9 @@ SweepPlan plan_slots(const Job& job, const Offer& offer, std::int64_t trials,
   SlotsByHost slots;
   if (job.resources.device != Device::cpu) slots = place_on_gpus(job, offer, plan);
   const bool no_gpus = std::ranges::all_of(slots, &std::vector<Slot>::empty);
-  if (job.resources.device == Device::gpu && (no_gpus || !plan.fallbacks.empty())) {
-    refuse_steps_down(job, plan.fallbacks);
-  }
+  refuse_steps_down(job, plan.fallbacks, !no_gpus);
   if (no_gpus) {
-    plan.reason = reason_for_cpu(job, plan.fallbacks);
+    plan.reason = reason_for_cpu(job, offer);
     slots = place_on_cpus(job, offer, bytes_each);
   }
   plan.fallbacks.insert(plan.fallbacks.begin(), offer.losses.begin(), offer.losses.end());
@@ -175,11 +147,9 @@ std::vector<std::string> settings_for(const Job& job, const Slot& slot) {
     return settings;
   }
   // A GPU that is lost shifts the indices of those after it.
-  std::string gpus;
-  for (const Gpu& gpu : slot.gpus) {
-    gpus += gpus.empty() ? "" : ", ";
-    gpus += gpu.uuid.starts_with("GPU-") ? gpu.uuid : std::to_string(gpu.index);
-  }
+  const std::string gpus = joined(slot.gpus, ", ", [](const Gpu& gpu) {
+    return gpu.uuid.starts_with("GPU-") ? gpu.uuid : std::to_string(gpu.index);
+  });
   // A trial that its GPU cannot run goes back to the queue, and does not take the others' cores.
   settings.emplace_back("resources.device=gpu");
   settings.push_back(fmt::format("resources.gpus=[{}]", gpus));

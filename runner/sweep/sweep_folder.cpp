@@ -1,23 +1,19 @@
 #include "runner/sweep/sweep_folder.h"
 
 #include <algorithm>
-#include <fstream>
-#include <iterator>
 #include <list>
 #include <utility>
 
+#include "runner/runs/stored_json.h"
 #include "runner/runs/submission.h"
 #include "runner/sweep/trial_result.h"
 #include "trainer/core/error.h"
+#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
-
-[[noreturn]] void refuse(const fs::path& folder, std::string cause, std::string remedy) {
-  throw Error(Diagnosis{Fault::invalid_job, folder.string(), std::move(cause), std::move(remedy)});
-}
 
 /// How a trial of the job compares with the run of a stored one.
 enum class Likeness { no_run, other, longer, same };
@@ -48,9 +44,7 @@ class Merger {
     for (const auto* list : {&stored_.trials, &stored_.dropped}) {
       for (const TrialRecord& trial : *list) {
         const TrialFiles files(folder, trial);
-        std::ifstream file(files.job);
-        left_.push_back(
-            {trial, {std::istreambuf_iterator<char>(file), {}}, read_record(files.run)});
+        left_.push_back({trial, read_text(files.job), read_record(files.run)});
         last_number_ = std::max(last_number_, trial.number);
       }
     }
@@ -147,17 +141,17 @@ bool is_related(const fs::path& folder, const CheckedSweep& sweep, bool extends)
 SweepFolder take_up(const fs::path& folder, const CheckedSweep& sweep, bool extends) {
   std::optional<RunFolder> held = RunFolder::reopen(folder);
   if (!held) {
-    refuse(folder, "this sweep is running already",
-           "wait for it, end it with `gpurun stop`, or start another with --fresh");
+    refuse_key(folder, "this sweep is running already",
+               "wait for it, end it with `gpurun stop`, or start another with --fresh");
   }
   if (const std::optional<BatchJob> batch = find_reservation(folder)) {
-    refuse(folder, "this sweep is already submitted, as Slurm job " + batch->submission.id,
-           "wait for it, or end it with `gpurun stop`");
+    refuse_key(folder, "this sweep is already submitted, as Slurm job " + batch->submission.id,
+               "wait for it, or end it with `gpurun stop`");
   }
   std::optional<SweepRecord> record = Merger(folder, extends).merge(sweep);
   if (!record) {
-    refuse(folder, "this folder holds another sweep, which gpurun will not overwrite",
-           "choose a new folder, or run the job.yaml in this one to go on with it");
+    refuse_key(folder, "this folder holds another sweep, which gpurun will not overwrite",
+               "choose a new folder, or run the job.yaml in this one to go on with it");
   }
   return {std::move(*held), std::move(*record)};
 }

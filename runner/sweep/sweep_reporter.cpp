@@ -4,11 +4,15 @@
 
 #include <utility>
 
-#include "runner/report/text.h"
-#include "runner/supervise/retreat.h"
-#include "runner/supervise/roster.h"
+#include "runner/supervise/death.h"
 #include "runner/sweep/ranking.h"
 #include "runner/sweep/sweep_text.h"
+#include "runner/text/diagnoses.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/prose.h"
+#include "runner/text/shell_word.h"
+#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {
@@ -29,7 +33,7 @@ void link_best(const fs::path& folder, const TrialRecord* best) {
   const fs::path link = folder / "best";
   const fs::path draft = folder / ".best";
   std::error_code error;
-  if (fs::exists(link, error) && !fs::is_symlink(link, error)) return;
+  if (is_there(link) && !fs::is_symlink(link, error)) return;
   if (best != nullptr && fs::read_symlink(link, error) == best->name()) return;
   fs::remove(best ? draft : link, error);
   if (!best) return;
@@ -167,7 +171,7 @@ void SweepReporter::pass_on(const TrialRecord& trial, const TrialResult& result)
 
 void SweepReporter::store() {
   store_due_ = Clock::now() + kStoreEvery;
-  record_.seconds = seconds_before_ + std::chrono::duration<double>(Clock::now() - began_).count();
+  record_.seconds = seconds_before_ + began_.seconds();
   rank_trials(record_, options_.by_loss);
   const fs::path folder = place_.folder.path();
   link_best(folder, record_.best());
@@ -181,7 +185,7 @@ void SweepReporter::store() {
   } catch (const Error& error) {
     if (std::exchange(warned_unwritten_, true)) return;
     const Diagnosis& problem = error.diagnoses().front();
-    console_.warn({"write_failed", problem.where + ": " + problem.cause, problem.remedy});
+    console_.warn({"write_failed", with_place(problem), problem.remedy});
   }
 }
 

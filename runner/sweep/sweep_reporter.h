@@ -9,6 +9,7 @@
 #include "runner/sweep/slots.h"
 #include "runner/sweep/sweep_folder.h"
 #include "runner/sweep/trial_result.h"
+#include "trainer/core/stopwatch.h"
 
 namespace gpurun {
 
@@ -49,7 +50,7 @@ class SweepReporter {
   Console& console_;
   PageKeeper page_;
   double seconds_before_;
-  Clock::time_point began_ = Clock::now();
+  Stopwatch began_;
   Clock::time_point store_due_;
   std::set<std::string> told_;  ///< Messages, which many trials may give alike.
   bool warned_unwritten_ = false;

@@ -8,8 +8,10 @@
 
 #include "runner/report/devices.h"
 #include "runner/report/opening.h"
-#include "runner/report/text.h"
 #include "runner/runs/json_text.h"
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/json.h"
 #include "trainer/core/units.h"
 
@@ -32,11 +34,6 @@ void add_values(const SweepRecord& record, const TrialRecord& trial, Row& row) {
   }
 }
 
-std::string describe_steps_down(const SweepPlan& sweep) {
-  const Plan plan{.reason = sweep.reason, .fallbacks = sweep.fallbacks, .notices = sweep.notices};
-  return describe_fallbacks(plan, {}) + describe_notices(plan, {});
-}
-
 }  // namespace
 
 std::string describe_slots(const SweepPlan& plan, std::size_t trials) {
@@ -49,7 +46,8 @@ std::string describe_slots(const SweepPlan& plan, std::size_t trials) {
                         harmless(slot->label));
     slot += alike;
   }
-  return text + describe_steps_down(plan);
+  return text + describe_fallbacks({.reason = plan.reason, .fallbacks = plan.fallbacks}, {}) +
+         describe_notices(plan.notices);
 }
 
 std::string describe_trials(const SweepRecord& record) {

@@ -8,8 +8,10 @@
 #include <fstream>
 #include <utility>
 
-#include "runner/supervise/roster.h"
+#include "runner/launch/own_programs.h"
+#include "runner/supervise/death.h"
 #include "trainer/core/descriptor.h"
+#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {
@@ -48,10 +50,6 @@ TrialProcess::TrialProcess(TrialFiles files, const std::vector<std::string>& opt
 }
 
 void TrialProcess::signal(int number) const { ::kill(child_->pid(), number); }
-
-double TrialProcess::seconds() const {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - began_).count();
-}
 
 std::optional<TrialProcess::End> TrialProcess::end() {
   const std::optional<ExitStatus> status = child_->status();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -10,6 +9,7 @@
 #include "runner/launch/child.h"
 #include "runner/sweep/sweep_folder.h"
 #include "runner/sweep/trial_result.h"
+#include "trainer/core/stopwatch.h"
 
 namespace gpurun {
 
@@ -27,7 +27,7 @@ class TrialProcess {
                std::vector<Variable> environment);
 
   void signal(int number) const;
-  [[nodiscard]] double seconds() const;
+  [[nodiscard]] double seconds() const { return began_.seconds(); }
   /// Nothing while it runs. Never waits.
   [[nodiscard]] std::optional<End> end();
 
@@ -35,7 +35,7 @@ class TrialProcess {
   [[nodiscard]] Notice last_complaint(const ExitStatus& status) const;
 
   TrialFiles files_;
-  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+  Stopwatch began_;
   std::filesystem::file_time_type summary_before_;
   std::int64_t log_start_ = 0;
   std::optional<Child> child_;

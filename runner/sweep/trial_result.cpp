@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "runner/report/page/metric_lines.h"
+#include "runner/runs/metric_lines.h"
+#include "runner/runs/stored_json.h"
 #include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
-using page::Stored;
 
 Notice notice_in(const Stored& notice) {
   return {notice["cause"].text(), notice["message"].text(), notice["remedy"].text()};
@@ -26,11 +26,11 @@ void take_scores(const Stored& scores, const std::string& split, TrialResult& re
 }
 
 void take_last_scores(const fs::path& run, TrialResult& result) {
-  for (const Stored& line : page::read_metric_lines(run / "metrics.jsonl", 1)) {
+  for (const Stored& line : read_metric_lines(run / "metrics.jsonl", 1)) {
     const auto members = line.members();
     if (std::ranges::count(members, "loss", [](const auto& member) { return member.first; }) == 0)
       continue;
-    const std::string split = line["split"].given() ? line["split"].text() : "train";
+    const std::string split = split_of(line);
     if (split == "validation" || (split == "train" && result.split != "validation")) {
       take_scores(line, split, result);
     }
@@ -55,7 +55,7 @@ void TrialResult::copy_to(TrialRecord& trial) const {
 }
 
 TrialResult read_trial_result(const fs::path& run) {
-  const Stored summary = Stored::parse(page::read_text(run / "summary.json"));
+  const Stored summary = Stored::parse(read_text(run / "summary.json"));
   TrialResult result{.status = summary["status"].text(), .steps = summary["steps"].count()};
   if (summary["error"].given()) {
     result.error = notice_in(summary["error"]);

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "trainer/core/error.h"
 #include "trainer/core/files.h"
 
 namespace gpurun {

@@ -1,15 +1,12 @@
 #include <algorithm>
 
 #include "runner/report/page/sections.h"
+#include "runner/runs/metric_lines.h"
 
 namespace gpurun::page {
 namespace {
 
 constexpr std::size_t kMostCharts = 8;
-
-std::string split_of(const Stored& line) {
-  return line["split"].given() ? line["split"].text() : "train";
-}
 
 /// In the order in which they first appear, the learning rate last.
 std::vector<std::string> metrics_in(const std::vector<Stored>& lines) {

@@ -4,7 +4,8 @@
 #include <array>
 #include <ctime>
 
-#include "runner/report/text.h"
+#include "runner/runs/stored_json.h"
+#include "runner/text/layout.h"
 #include "trainer/core/units.h"
 #include "trainer/core/version.h"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runner/report/page/html.h"
-#include "runner/report/page/stored.h"
+#include "runner/runs/stored_json.h"
 
 // What the pages of runs and of sweeps have in common.
 namespace gpurun::page {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "runner/report/page/sections.h"
-#include "runner/report/text.h"
+#include "runner/text/layout.h"
 #include "trainer/core/units.h"
 
 namespace gpurun::page {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runner/report/text.h"
+#include "runner/text/harmless.h"
 #include "trainer/core/units.h"
 
 namespace gpurun::page {

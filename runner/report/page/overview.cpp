@@ -5,7 +5,10 @@
 
 #include "runner/report/page/frame.h"
 #include "runner/report/page/sections.h"
-#include "runner/report/text.h"
+#include "runner/runs/metric_lines.h"
+#include "runner/runs/stored_json.h"
+#include "runner/text/layout.h"
+#include "runner/text/shell_word.h"
 #include "trainer/core/units.h"
 
 namespace gpurun::page {
@@ -68,7 +71,7 @@ Html score_tiles(const RunFiles& run) {
   if (!scores.given()) {
     split.clear();
     for (const Stored& line : run.metrics) {
-      const std::string own = line["split"].given() ? line["split"].text() : "train";
+      const std::string own = split_of(line);
       if (own == "train" && split == "validation") continue;
       scores = line;
       split = own;

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "runner/job/run_folder.h"
-#include "runner/report/page/metric_lines.h"
 #include "runner/report/page/sections.h"
 #include "runner/report/page/sweep_page.h"
+#include "runner/runs/metric_lines.h"
+#include "runner/runs/stored_json.h"
 #include "runner/runs/sweep_record.h"
 #include "trainer/core/files.h"
+#include "trainer/core/paths.h"
 #include "trainer/spec/schema/parse.h"
 
 namespace gpurun {
@@ -44,11 +46,10 @@ Page run_page(const fs::path& folder) {
                .summary = Stored::parse(read_text(file)),
                .metrics = read_metric_lines(folder / "metrics.jsonl", kMostLines)};
   if (run.summary["format"].count() != 1) {
-    std::error_code ignored;
-    throw Error(Diagnosis{Fault::invalid_job, file.string(),
-                          fs::exists(file, ignored) ? "this file is damaged, or of a newer gpurun"
-                                                    : "the run has not begun",
-                          "run the job, which writes it"});
+    throw Error(Diagnosis{
+        Fault::invalid_job, file.string(),
+        is_there(file) ? "this file is damaged, or of a newer gpurun" : "the run has not begun",
+        "run the job, which writes it"});
   }
   run.status = status_now(folder, run.summary["status"].text());
   return {.folder = folder,

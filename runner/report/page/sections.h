@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runner/report/page/chart.h"
-#include "runner/report/page/stored.h"
+#include "runner/runs/stored_json.h"
 
 // The sections of a run's page, each from the run's stored files. One with nothing to say is empty.
 namespace gpurun::page {

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "runner/report/page/metric_lines.h"
 #include "runner/report/page/sections.h"
-#include "runner/report/text.h"
+#include "runner/runs/metric_lines.h"
 #include "runner/runs/sweep_record.h"
+#include "runner/text/layout.h"
+#include "trainer/core/paths.h"
 #include "trainer/core/units.h"
 
 namespace gpurun::page {
@@ -74,9 +75,8 @@ Html overview_of(const SweepRecord& sweep) {
 }
 
 Html name_of(const TrialRecord& trial, std::size_t position, const fs::path& folder) {
-  std::error_code ignored;
   Html name = fmt::format("Trial {}", trial.number);
-  if (fs::exists(folder / trial.name() / "report.html", ignored)) {
+  if (is_there(folder / trial.name() / "report.html")) {
     name = html("<a href='{}/report.html'>{}</a>", trial.name(), name);
   }
   return html("<span class='two'><strong class='key {}'>{}</strong><small>{}</small></span>",

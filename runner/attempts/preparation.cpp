@@ -1,0 +1,111 @@
+#include "runner/attempts/preparation.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "runner/devices/cgroup.h"
+#include "runner/launch/environment.h"
+#include "runner/plan/gpu_plan.h"
+#include "runner/report/preparation_view.h"
+#include "trainer/core/error.h"
+
+namespace gpurun {
+namespace {
+
+/// Whether a variable, from the job's `env` or else inherited, is `other` and not `usual`.
+bool switched(const Job& job, const char* name, std::string_view usual, std::string_view other) {
+  const auto own = job.env.find(name);
+  const std::string_view value = own != job.env.end() ? own->second : own_variable(name);
+  if (value.empty() || value == usual || value == other) return value == other;
+  throw Error(Diagnosis{.fault = Fault::invalid_job,
+                        .where = name,
+                        .cause = fmt::format("'{}' is neither {} nor {}", value, usual, other),
+                        .remedy = fmt::format("unset it, which means {}", usual)});
+}
+
+/// A residual block's shortcut can be a convolution.
+bool may_convolve(const LayerSpec& layer) {
+  return layer.kind == LayerKind::conv1d || layer.kind == LayerKind::conv2d ||
+         layer.kind == LayerKind::residual;
+}
+
+void request_survey(const Job& job, bool convolutions, Cluster& cluster) {
+  const ResourcesSpec& resources = job.resources;
+  const bool one_gpu = resources.gpus.count == 1 || resources.gpus.listed.size() == 1;
+  cluster.request_survey(
+      {.only = resources.gpus.listed,
+       .environment = variables_of(job),
+       .convolutions = convolutions,
+       .collectives = cluster.size() > 1 || resources.workers.value_or(one_gpu ? 1 : 2) > 1});
+}
+
+/// All that the affinity mask and the cgroup's quota allow, but no more than the job asks for.
+int preparing_threads(const ResourcesSpec& resources) {
+  cpu_set_t mask{};
+  double threads = ::sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : CPU_SETSIZE;
+  threads = std::min(threads, Cgroup().cpu_quota().value_or(threads));
+  if (resources.threads) {
+    threads = std::min<double>(threads, *resources.threads * resources.workers.value_or(1));
+  }
+  return std::max(static_cast<int>(threads), 1);
+}
+
+}  // namespace
+
+Blueprint prepare_blueprint(const Job& job, Console& console, bool quiet) {
+  PreparationView view(console);
+  PreparationContext context{
+      .threads = preparing_threads(job.resources),
+      .announce = [&](const Notice& notice) { console.print(notice.message + "\n"); },
+      .output = job.output};
+  if (!quiet) context.progressed = [&](const PreparationProgress& now) { view.progressed(now); };
+  return make_blueprint(job.experiment, context);
+}
+
+std::vector<Variable> variables_of(const Job& job) {
+  std::vector<Variable> variables;
+  for (const auto& [name, value] : own_environment()) {
+    if (name.starts_with("NCCL_") || name.starts_with("OMPI_MCA_") || name.starts_with("UCX_")) {
+      variables.push_back({.name = name, .value = value, .yields = true});
+    }
+  }
+  for (const auto& [name, value] : job.env) variables.push_back({name, value});
+  return variables;
+}
+
+Cluster::Teller teller_for(Console& console) {
+  return [&console](const std::string& line) {
+    console.print(line + '\n');
+    console.flush();
+  };
+}
+
+Preparation prepare(const Job& job, Cluster& cluster, Console& console, bool quiet) {
+  Offer offer;
+  const bool wants_gpus = job.resources.device != ResourcesSpec::Device::cpu;
+  if (wants_gpus) {
+    offer.graphs = !switched(job, "GPURUN_CUDA_GRAPHS", "1", "0");
+    offer.share_over_nccl = switched(job, "GPURUN_SHARE_GPUS", "mpi", "nccl");
+    // It is for the probe and the workers, which do not check it.
+    static_cast<void>(switched(job, "GPURUN_CUDA_KERNELS", "auto", "ptx"));
+  }
+  // cuDNN is slow to load, so a survey waits to hear whether the default model needs it.
+  const auto& layers = job.experiment.model.layers;
+  if (wants_gpus && layers)
+    request_survey(job, std::ranges::any_of(*layers, may_convolve), cluster);
+  Blueprint blueprint = prepare_blueprint(job, console, quiet);
+  if (wants_gpus && !layers) request_survey_again(job, blueprint, cluster);
+  cluster.supply(blueprint);
+  cluster.update(offer);
+  return {std::move(blueprint), std::move(offer)};
+}
+
+void request_survey_again(const Job& job, const Blueprint& blueprint, Cluster& cluster) {
+  request_survey(job, has_convolutions(blueprint.network), cluster);
+}
+
+}  // namespace gpurun

@@ -1,0 +1,187 @@
+#include "runner/plan/plan.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "runner/launch/trainer_command.h"
+#include "runner/plan/cpu_division.h"
+#include "tests/runner/plan/small_job.h"
+#include "tests/runner/sandbox.h"
+#include "trainer/core/units.h"
+
+namespace gpurun {
+namespace {
+
+/// Two hardware threads to a core.
+Host host_with(const std::vector<int>& cores_by_node, std::optional<double> quota = {}) {
+  Host host{.cpu_quota = quota,
+            .available_bytes = std::int64_t{1} << 34,
+            .mpirun = Mpirun{.path = "/bin/mpirun", .uses_orte = true}};
+  for (const int cores : cores_by_node) {
+    NumaNode node{.cpus = std::vector<int>(2 * static_cast<std::size_t>(cores)), .cores = cores};
+    std::iota(node.cpus.begin(), node.cpus.end(), host.cpus());
+    host.nodes.push_back(node);
+  }
+  return host;
+}
+
+TEST(CpuDivision, FollowsNodesCoresAndLimits) {
+  const struct {
+    Host host;
+    ResourcesSpec asked;
+    int workers;
+    int threads;
+    Words notices;
+  } cases[] = {
+      {host_with({8}), {}, 1, 8, {}},
+      {host_with({8, 8}), {}, 2, 8, {}},
+      {host_with({8, 2}), {}, 1, 10, {}},
+      {host_with({8, 8}, 4), {}, 1, 4, {}},
+      {host_with({8, 8}, 12), {}, 2, 6, {}},
+      {host_with({8}, 2.5), {}, 1, 2, {}},
+      {host_with({8}, 0.5), {}, 1, 1, {}},
+      {host_with({8}), {.workers = 3}, 3, 2, {}},
+      {host_with({2}), {.workers = 4}, 4, 1, {}},
+      {host_with({2}), {.workers = 5}, 5, 1, {"oversubscribed"}},
+      {host_with({8}), {.threads = 16}, 1, 16, {}},
+      {host_with({8}), {.workers = 2, .threads = 16}, 2, 8, {"threads_reduced"}},
+      {host_with({8}, 1),
+       {.workers = 2, .threads = 2},
+       2,
+       1,
+       {"threads_reduced", "oversubscribed"}},
+  };
+  for (const auto& c : cases) {
+    SCOPED_TRACE(&c - cases);
+    const CpuDivision division = divide_cpus(c.asked, c.host);
+    EXPECT_EQ(division.workers, c.workers);
+    EXPECT_EQ(division.threads, c.threads);
+    EXPECT_EQ(causes_of(division.notices), c.notices);
+  }
+}
+
+TEST(CpuDivision, BindsWorkersOnlyWhereTheyFillTheNodesEvenly) {
+  using Bindings = std::vector<std::vector<int>>;
+  const Host host = host_with({1, 1});
+  EXPECT_EQ(divide_cpus({.workers = 4}, host).bindings, (Bindings{{0, 1}, {0, 1}, {2, 3}, {2, 3}}));
+  EXPECT_EQ(divide_cpus({.workers = 3}, host).bindings, Bindings(3));
+  EXPECT_EQ(divide_cpus({.workers = 1}, host).bindings, Bindings(1));
+}
+
+TEST(CpuDivision, AutoStepsDownToOneWorkerWithoutMpirun) {
+  Host host = host_with({4, 4});
+  host.mpirun.reset();
+  const CpuDivision division = divide_cpus({}, host);
+  EXPECT_EQ(division.workers, 1);
+  EXPECT_EQ(division.threads, 8);
+  EXPECT_EQ(causes_of(division.notices), Words{"mpirun_missing"});
+}
+
+class Planning : public SmallJob {
+ protected:
+  Planning() {
+    offer.hosts = {
+        {host_with({4}), {.obstacles = {{.cause = "no_driver", .message = "no driver"}}}}};
+  }
+
+  Host& only_host() { return offer.hosts.front().host; }
+};
+
+TEST_F(Planning, SharesCoverTheBatch) {
+  const Plan plan = plan_with({"resources.workers=3", "train.micro_batch=33"});
+  ASSERT_EQ(plan.workers.size(), 3U);
+  EXPECT_EQ(plan.communicator(), "mpi");
+  EXPECT_EQ(plan.workers[0].share, 34);
+  EXPECT_EQ(plan.workers[2].share, 33);
+  EXPECT_EQ(plan.workers[0].role.micro_batch, 33);
+  EXPECT_TRUE(plan.notices.empty());
+}
+
+TEST_F(Planning, AWorkerWithoutRowsIsAnnounced) {
+  const Plan plan = plan_with({"resources.workers=3", "train.batch_size=2"});
+  EXPECT_EQ(plan.workers.at(2).share, 0);
+  EXPECT_EQ(plan.workers.at(2).role.micro_batch, 1);
+  EXPECT_EQ(causes_of(plan.notices), Words{"idle_workers"});
+}
+
+TEST_F(Planning, OnlyAutoFallsBack) {
+  EXPECT_EQ(causes_of(plan_with({}).fallbacks), Words{"no_driver"});
+  EXPECT_TRUE(plan_with({"resources.device=cpu"}).fallbacks.empty());
+}
+
+TEST_F(Planning, ABatchThatDoesNotFitIsSplit) {
+  const std::int64_t limit = plan_with({"train.micro_batch=40"}).workers[0].planned_bytes;
+  const Plan chosen = plan_with({"resources.memory=" + std::to_string(limit) + "B"});
+  EXPECT_LE(chosen.workers[0].planned_bytes, limit);
+  EXPECT_LE(chosen.workers[0].role.micro_batch, 40);
+  EXPECT_GE(chosen.workers[0].role.micro_batch, 34);
+  EXPECT_EQ(causes_of(chosen.notices), Words{"micro_batch_reduced"});
+
+  only_host().available_bytes = limit;
+  EXPECT_LT(plan_with({"resources.memory=1G"}).workers[0].planned_bytes, limit);
+}
+
+TEST_F(Planning, TooLittleMemoryForOneRowGivesBothFigures) {
+  const std::int64_t needed = plan_with({"train.micro_batch=1"}).workers[0].planned_bytes;
+  const std::string refusal = refusal_of({"resources.memory=1KiB"});
+  EXPECT_TRUE(contains(refusal, "needs " + format_bytes(needed)));
+  EXPECT_TRUE(contains(refusal, "resources.memory is 1.0 KiB"));
+  only_host().available_bytes = 1000;
+  EXPECT_TRUE(contains(refusal_of({}), "900 B is available"));
+}
+
+TEST_F(Planning, BatchNormOverPartOfTheBatchIsAnnounced) {
+  const std::string synced = "model.layers=[dense: 8, batch_norm]";
+  const std::string unsynced = "model.layers=[dense: 8, batch_norm: {sync: false}]";
+  const struct {
+    std::vector<std::string> sets;
+    bool announced;
+  } cases[] = {
+      {{synced, "resources.workers=2"}, false},  {{synced, "train.micro_batch=100"}, false},
+      {{synced, "train.micro_batch=99"}, true},  {{unsynced}, false},
+      {{unsynced, "resources.workers=2"}, true}, {{"train.micro_batch=10"}, false}};
+  for (const auto& c : cases) {
+    EXPECT_EQ(causes_of(plan_with(c.sets).warnings),
+              c.announced ? Words{"batch_norm_partial"} : Words{})
+        << &c - cases;
+  }
+}
+
+TEST_F(Planning, SeveralWorkersNeedMpirun) {
+  only_host().mpirun.reset();
+  EXPECT_TRUE(contains(refusal_of({"resources.workers=2"}), "openmpi-bin"));
+}
+
+std::string value_of(const Command& command, const std::string& name) {
+  const auto found = std::ranges::find(command.environment, name, &Variable::name);
+  return found == command.environment.end() ? "unset" : found->value;
+}
+
+TEST_F(Planning, OneWorkerStartsDirectlyAndSeveralThroughMpirun) {
+  const LaunchSetting setting{.sites = {{.gpurun = "/opt/a b/gpurun", .scratch = "/scratch"}},
+                              .env = {{"KEY", "a b"}}};
+  const auto launch = [&](const std::vector<std::string>& sets) {
+    return launch_commands(plan_with(sets), setting).front();
+  };
+  const Command one = launch({}).first.value_or(Command{});
+  EXPECT_EQ(one.words, std::vector<std::string>{"/opt/a b/gpurun-trainer"});
+  EXPECT_EQ(one.rank, 0);
+  EXPECT_EQ(value_of(one, "KEY"), "a b");
+  EXPECT_EQ(value_of(one, "OMP_PROC_BIND"), "false");
+
+  const HostLaunch two = launch({"resources.workers=2"});
+  const Command mpirun = two.first.value_or(Command{});
+  EXPECT_EQ(mpirun.words.front(), "/bin/mpirun");
+  EXPECT_EQ(mpirun.rank, kNoRank);
+  EXPECT_EQ(value_of(mpirun, "OMPI_MCA_plm"), "isolated");
+  EXPECT_EQ(value_of(two.trainers.at(1), "OMPI_MCA_btl_vader_backing_directory"), "/scratch");
+  EXPECT_EQ(value_of(two.trainers.at(1), "OMP_PROC_BIND"), "false");
+
+  only_host().mpirun = {.path = "/bin/mpirun", .uses_orte = false};
+  const HostLaunch nine = launch({"resources.workers=9"});
+  EXPECT_EQ(value_of(nine.first.value_or(Command{}), "OMPI_MCA_plm"), "unset");
+  EXPECT_EQ(value_of(nine.trainers.at(8), "OMPI_MCA_mpi_yield_when_idle"), "1");
+}
+
+}  // namespace
+}  // namespace gpurun

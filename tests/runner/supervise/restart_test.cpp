@@ -1,0 +1,32 @@
+#include <gtest/gtest.h>
+
+#include <csignal>
+
+#include "runner/supervise/restart.h"
+
+namespace gpurun {
+namespace {
+
+Ending failed(Fault fault, int signal = 0) {
+  return {.failure = {Diagnosis{.fault = fault}}, .signal = signal};
+}
+
+TEST(RestartPolicy, CountsRestartsSinceTheLastNewCheckpoint) {
+  RestartPolicy policy(2);
+  for (const std::int64_t step : {0, 0, 5, 5})
+    EXPECT_TRUE(policy.allows(failed(Fault::peer_lost), step));
+  EXPECT_FALSE(policy.allows(failed(Fault::peer_lost), 5));
+  EXPECT_FALSE(RestartPolicy(0).allows(failed(Fault::peer_lost), 5));
+}
+
+TEST(RestartPolicy, RetriesOnlyWhatMayNotComeAgain) {
+  for (const Fault fault : {Fault::peer_lost, Fault::device_fault, Fault::collective_failed})
+    EXPECT_TRUE(RestartPolicy(3).allows(failed(fault), 0));
+  for (const Fault fault : {Fault::diverged, Fault::invalid_data, Fault::internal})
+    EXPECT_FALSE(RestartPolicy(3).allows(failed(fault), 0));
+  EXPECT_FALSE(RestartPolicy(3).allows(failed(Fault::peer_lost, SIGTERM), 0));
+  EXPECT_FALSE(RestartPolicy(3).allows(Ending{}, 0));
+}
+
+}  // namespace
+}  // namespace gpurun

@@ -1,0 +1,39 @@
+#include <gtest/gtest.h>
+
+#include "runner/text/harmless.h"
+#include "runner/text/layout.h"
+
+namespace gpurun {
+namespace {
+
+TEST(Text, NothingInAUsersTextSteersTheTerminal) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"plain café 日本 😀", "plain café 日本 😀"},
+      {"\x1b[2Jred\a", R"(\x1b[2Jred\x07)"},
+      {"a\r\nb\t\x7f", R"(a\x0d\nb\t\x7f)"},
+      {"\xc2\x9b", R"(\u009b)"},
+      {{'\xe2', '\x80', '\xae'}, R"(\u202e)"},
+      {"caf\xe9", R"(caf\xe9)"},
+      {"\xc0\x9b", R"(\xc0\x9b)"},
+      {"\xe6\x97", R"(\xe6\x97)"},
+  };
+  for (const auto& [text, safe] : cases) {
+    EXPECT_EQ(harmless(text), safe);
+    EXPECT_EQ(harmless(safe), safe);
+  }
+  EXPECT_EQ(harmless_lines("a\r\nb"), "a\\x0d\nb");
+}
+
+TEST(Text, TablesAlignByWhatIsShown) {
+  EXPECT_EQ(format_table({{"日本", "1"}, {"é", "100"}, {"\n", ""}}, "lr"),
+            "  日本    1\n  é     100\n  \\n\n");
+}
+
+TEST(Text, SecondsReadWellAtAnyScale) {
+  const std::pair<double, std::string> cases[] = {
+      {0.417, "0.42 s"}, {42.4, "42 s"}, {59.7, "1m 00s"}, {185, "3m 05s"}, {7620, "2h 07m"}};
+  for (const auto& [seconds, text] : cases) EXPECT_EQ(format_seconds(seconds), text);
+}
+
+}  // namespace
+}  // namespace gpurun
