@@ -9,12 +9,12 @@
 #include <thread>
 #include <utility>
 
+#include "runner/devices/topology.h"
 #include "runner/launch/answer.h"
 #include "runner/launch/child.h"
 #include "runner/launch/own_programs.h"
 #include "runner/launch/pipe.h"
 #include "runner/launch/trainer_command.h"
-#include "runner/plan/cpu_division.h"
 #include "trainer/data/store/cache.h"
 #include "trainer/model/blueprint.h"
 
@@ -79,8 +79,7 @@ DataDesk::Finding find_data(const Supply& supply, const fs::path& weights) {
   try {
     Experiment experiment = read_experiment(supply.experiment, "the job");
     experiment.model.weights = weights;
-    const int threads = divide_cpus({.workers = 1}, probe_host()).threads;
-    finding.dataset = make_blueprint(std::move(experiment), {.threads = threads}).dataset;
+    finding.dataset = make_blueprint(std::move(experiment), {.threads = usable_threads()}).dataset;
   } catch (const Error& error) {
     finding.obstacle = error.diagnoses().front().cause;
     finding.dataset = open_if_same(sent_store(supply.fingerprint), supply.fingerprint);

@@ -1,13 +1,11 @@
 #include "runner/attempts/preparation.h"
 
 #include <fmt/core.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "runner/devices/cgroup.h"
+#include "runner/devices/topology.h"
 #include "runner/launch/environment.h"
 #include "runner/plan/gpu_plan.h"
 #include "runner/report/preparation_view.h"
@@ -43,25 +41,20 @@ void request_survey(const Job& job, bool convolutions, Cluster& cluster) {
        .collectives = cluster.size() > 1 || resources.workers.value_or(one_gpu ? 1 : 2) > 1});
 }
 
-/// All that the affinity mask and the cgroup's quota allow, but no more than the job asks for.
-int preparing_threads(const ResourcesSpec& resources) {
-  cpu_set_t mask{};
-  double threads = ::sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : CPU_SETSIZE;
-  threads = std::min(threads, Cgroup().cpu_quota().value_or(threads));
-  if (resources.threads) {
-    threads = std::min<double>(threads, *resources.threads * resources.workers.value_or(1));
-  }
-  return std::max(static_cast<int>(threads), 1);
-}
-
 }  // namespace
+
+PreparationContext preparation_context(const Job& job) {
+  const ResourcesSpec& resources = job.resources;
+  std::int64_t threads = usable_threads();
+  if (resources.threads)
+    threads = std::min(threads, *resources.threads * resources.workers.value_or(1));
+  return {.threads = static_cast<int>(threads), .output = job.output};
+}
 
 Blueprint prepare_blueprint(const Job& job, Console& console, bool quiet) {
   PreparationView view(console);
-  PreparationContext context{
-      .threads = preparing_threads(job.resources),
-      .announce = [&](const Notice& notice) { console.print(notice.message + "\n"); },
-      .output = job.output};
+  PreparationContext context = preparation_context(job);
+  context.announce = [&](const Notice& notice) { console.print(notice.message + "\n"); };
   if (!quiet) context.progressed = [&](const PreparationProgress& now) { view.progressed(now); };
   return make_blueprint(job.experiment, context);
 }

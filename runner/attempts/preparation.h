@@ -19,6 +19,9 @@ struct Preparation {
 /// For a `Cluster`.
 [[nodiscard]] Cluster::Teller teller_for(Console& console);
 
+/// With all the threads that this process may use, but no more than the job asks for.
+[[nodiscard]] PreparationContext preparation_context(const Job& job);
+
 /// Prepares the data on this host's cores, and shows its progress unless `quiet`.
 [[nodiscard]] Blueprint prepare_blueprint(const Job& job, Console& console, bool quiet = false);
 

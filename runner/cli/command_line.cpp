@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <memory>
 
 #include "runner/agent/agent.h"
 #include "runner/cli/commands.h"
@@ -28,6 +29,16 @@ Exit codes: 0 finished, 1 the run failed, 2 bad usage, job or data,
   throw Error(Diagnosis{
       .fault = Fault::invalid_job, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
+
+/// CLI11 would list beside an option those that it needs or excludes. Its errors say that well
+/// enough.
+class HelpFormatter final : public CLI::Formatter {
+ public:
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const std::string text = Formatter::make_option_opts(option);
+    return text.substr(0, std::min(text.find(" Needs:"), text.find(" Excludes:")));
+  }
+};
 
 void add_job_options(CLI::App& command, JobArguments& job) {
   command
@@ -234,6 +245,7 @@ int run_command_line(std::vector<std::string> words, Console& console) {
                "gpurun");
   app.set_version_flag("--version", "gpurun " + std::string(version()), "Print the version");
   app.require_subcommand(1);
+  app.formatter(std::make_shared<HelpFormatter>());
 
   RunArguments run_arguments;
   const CLI::App* run = add_run(app, run_arguments);
@@ -328,7 +340,7 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   if (run->parsed()) return run_command(run_arguments, console);
   if (plan->parsed()) return plan_command(plan_arguments, console);
   if (bench->parsed()) return bench_command(plan_arguments, console);
-  if (doctor->parsed()) return doctor_command(doctor_arguments);
+  if (doctor->parsed()) return doctor_command(doctor_arguments, console);
   if (predict->parsed()) return predict_command(predict_arguments, console);
   if (evaluate->parsed()) return evaluate_command(evaluate_arguments, console);
   if (init->parsed()) return init_command(init_arguments, console);

@@ -54,7 +54,7 @@ struct DoctorArguments {
   bool json = false;
 };
 
-[[nodiscard]] int doctor_command(const DoctorArguments& arguments);
+[[nodiscard]] int doctor_command(const DoctorArguments& arguments, Console& console);
 
 struct InitArguments {
   std::string data;                  ///< Empty for a generated sample.

@@ -50,13 +50,13 @@ int examine_for_program(const DoctorArguments& arguments, const Host& host, cons
 
 }  // namespace
 
-int doctor_command(const DoctorArguments& arguments) {
+int doctor_command(const DoctorArguments& arguments, Console& console) {
   const Host host = probe_host();
   if (arguments.job.file.empty()) return report(arguments, host, examine({}), "");
 
   const Job job = load_job(arguments.job.file, arguments.job.sets);
   if (job.is_command()) return examine_for_program(arguments, host, job);
-  const Blueprint blueprint = make_blueprint(job.experiment);
+  const Blueprint blueprint = prepare_blueprint(job, console);
   const Examination examination =
       examine({.only = job.resources.gpus.listed, .environment = variables_of(job)});
   std::optional<Plan> plan;

@@ -3,17 +3,17 @@
 
 #include <cerrno>
 
+#include "runner/attempts/preparation.h"
 #include "runner/cli/commands.h"
-#include "runner/devices/host.h"
 #include "runner/init/data_guess.h"
 #include "runner/init/job_draft.h"
 #include "runner/init/sample_table.h"
 #include "runner/job/data_sets.h"
-#include "runner/plan/cpu_division.h"
 #include "runner/text/harmless.h"
 #include "runner/text/layout.h"
 #include "runner/text/shell_word.h"
 #include "trainer/core/descriptor.h"
+#include "trainer/core/error.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -55,15 +55,8 @@ fs::path write_sample(const fs::path& folder) {
 /// Checks the guess as a run would. Files that were only guessed to belong to the data are dropped
 /// if they do not fit it, as a competition's test file without targets does not.
 Blueprint check(DataGuess& guess, Console& console) {
-  const PreparationContext context{
-      .threads = divide_cpus({.workers = 1}, probe_host()).threads,
-      .progressed = [&](const PreparationProgress& progress) {
-        console.show_status(
-            fmt::format("{}: {}%", progress.activity,
-                        100 * progress.done / std::max<std::int64_t>(progress.total, 1)));
-      }};
   const auto blueprint_of = [&](const DataSpec& spec) {
-    return make_blueprint({.data = spec}, context);
+    return prepare_blueprint({.experiment = {.data = spec}}, console);
   };
   DataSpec& spec = guess.spec;
   const auto recurs_without_test = [&](const Diagnosis& found) {
@@ -133,7 +126,6 @@ int init_command(const InitArguments& arguments, Console& console) {
   }
   DataGuess guess = guess_data(data, targets, given);
   const Blueprint blueprint = check(guess, console);
-  console.show_status("");
   create(job, draft_job(guess, blueprint, folder));
 
   for (const Notice& warning : blueprint.warnings) console.warn(warning);

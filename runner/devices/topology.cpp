@@ -3,10 +3,12 @@
 #include <hwloc.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <set>
 
+#include "runner/devices/cgroup.h"
 #include "trainer/core/owned.h"
 
 namespace gpurun {
@@ -55,6 +57,11 @@ std::vector<int> allowed_cpus() {
     if (CPU_ISSET_S(cpu, bytes, mask.data())) cpus.push_back(static_cast<int>(cpu));
   }
   return cpus;
+}
+
+int usable_threads() {
+  const auto cpus = static_cast<double>(allowed_cpus().size());
+  return std::max(static_cast<int>(std::min(cpus, Cgroup().cpu_quota().value_or(cpus))), 1);
 }
 
 Topology probe_topology() {
