@@ -2,14 +2,20 @@
 
 #include <unistd.h>
 
+#include <string>
+#include <string_view>
+
 #include "trainer/core/error.h"
+#include "trainer/core/paths.h"
 
 namespace gpurun {
 
 std::filesystem::path this_program() {
   std::error_code error;
-  std::filesystem::path path = std::filesystem::read_symlink("/proc/self/exe", error);
+  std::string path = std::filesystem::read_symlink("/proc/self/exe", error);
   if (error) throw_errno("/proc/self/exe", "find gpurun's own folder");
+  constexpr std::string_view kReplaced = " (deleted)";
+  if (path.ends_with(kReplaced) && !is_there(path)) path.resize(path.size() - kReplaced.size());
   return path;
 }
 

@@ -107,8 +107,16 @@ void RunReporter::replanned(Plan plan) {
 void RunReporter::launched() {
   Job resolved = run_.job;
   resolved.experiment = planned_experiment(run_.blueprint, plan_);
-  folder_.prepare(write_job(resolved));
-  write_summary();
+  const auto write = [&] {
+    folder_.prepare(write_job(resolved));
+    write_summary();
+  };
+  // A first start has no work to lose, and should not begin what it cannot keep.
+  if (std::exchange(has_launched_, true)) {
+    folder_.try_to(write);
+  } else {
+    write();
+  }
 }
 
 void RunReporter::worker_started(int rank, int pid) {

@@ -82,6 +82,7 @@ class RunReporter final : public RunListener {
   Stopwatch training_;
   Clock::time_point summary_due_;
   std::map<int, std::string> unfinished_lines_;  ///< By rank.
+  bool has_launched_ = false;
   bool warned_unsaved_ = false;
 };
 

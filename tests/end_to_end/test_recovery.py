@@ -51,6 +51,20 @@ def test_restarts_with_progress_in_between_have_no_limit(gpurun):
     assert "since rank 1: " in frozen and "is frozen" in frozen and frozen in stderr
 
 
+def test_a_restart_outlasts_an_upgrade_and_a_file_that_cannot_be_written(gpurun):
+    built, installed = gpurun.program.parent, gpurun.folder / "bin"
+    gpurun.program = shutil.copytree(built, installed) / "gpurun"
+    live = start_training(gpurun, endless_job(gpurun, "1h"), 1)
+    Path(shutil.copy(built / "gpurun", installed / "new")).replace(gpurun.program)
+    (live.folder / "job.yaml").unlink()
+    (live.folder / "job.yaml").mkdir()
+    os.kill(live.workers[0], signal.SIGKILL)
+    await_restart(live, 1)
+    live.process.terminate()
+    finish(gpurun, live, 143)
+    assert {"restarted", "write_failed"} <= {w["cause"] for w in live.summary["warnings"]}
+
+
 def test_restarts_without_progress_end_at_the_limit(gpurun):
     live = start_training(gpurun, endless_job(gpurun, "1h"), 1, "recovery.restarts=2")
     for restarts in range(3):
