@@ -35,9 +35,8 @@ Notice no_driver(const Surroundings& around, const std::string& loader_says) {
   } else if (!around.container_option.empty()) {
     // A driver is never installed in a container: its runtime brings the host's.
     notice.message = "this container has no NVIDIA driver" + cards_on_the_bus(around);
-    notice.remedy = fmt::format(
-        "start it with the host's GPUs, by {}; if there are none, set resources.device to cpu",
-        around.container_option);
+    notice.remedy =
+        "start it with the host's GPUs, if there are any, by " + around.container_option;
   } else if (around.wsl) {
     notice.message = "WSL has no NVIDIA driver in /usr/lib/wsl/lib";
     notice.remedy =
@@ -47,9 +46,7 @@ Notice no_driver(const Surroundings& around, const std::string& loader_says) {
     notice.message = "the NVIDIA driver runs, but its library libcuda.so.1 cannot be found";
     notice.remedy = fmt::format("install the driver's CUDA library; {}", kContainerRemedy);
   } else if (around.pci_cards.empty()) {
-    notice.remedy =
-        "if this machine has an NVIDIA GPU, install its driver; otherwise set resources.device to "
-        "cpu";
+    notice.remedy = "if this machine has an NVIDIA GPU, install its driver";
   }
   return notice;
 }

@@ -141,7 +141,7 @@ std::vector<float> Predictor::compute(const std::string& inputs) {
   if (!opened_) {
     use_cpu(options_.device == Device::cpu
                 ? "--device is cpu"
-                : "this is too little work to wait for a GPU (--device gpu uses one)");
+                : "this is too little work to look for a GPU (--device gpu insists on one)");
   }
 
   const double batch_operations = static_cast<double>(batch_rows_) * row_operations_;

@@ -64,9 +64,10 @@ std::string describe_results(const Plan& plan, const RunState& state,
     text += describe_classes(*last);
   }
   for (std::size_t rank = 0; rank < state.outcomes.size(); ++rank) {
-    text += fmt::format("Rank {} trained {} on {}\n", rank,
+    text += fmt::format("Rank {} trained {} on {}{}\n", rank,
                         counted(state.outcomes[rank].samples, "row"),
-                        harmless(device_of(plan, plan.workers.at(rank))));
+                        harmless(device_of(plan, plan.workers.at(rank))),
+                        outcome.epochs > 1 ? ", over all epochs" : "");
   }
   return text + describe_files(folder);
 }

@@ -203,7 +203,12 @@ int ProgramReporter::conclude() {
   make_way(ending.signal != 0 ? std::chrono::milliseconds(1s) : kLastPatience);
   if (!run_.quiet) console_.print(describe_use(plan_, state_.gpus));
   for (const Notice& warning : last_warnings_) console_.warn(warning);
-  if (ending.failure) console_.complain(ending.failure->diagnosis);
+  if (ending.failure) {
+    Diagnosis failure = ending.failure->diagnosis;
+    // A lone worker's last lines stand just above.
+    if (state_.seat.workers == 1) failure.cause = without_log(failure.cause);
+    console_.complain(failure);
+  }
 
   const std::string logs = (shown(folder_.path()) / "logs").string();
   const std::string time = format_seconds(state_.total_seconds);

@@ -11,6 +11,12 @@
 #include "trainer/core/units.h"
 
 namespace gpurun {
+namespace {
+
+constexpr std::string_view kLogHeading = "\n  its log ends:";
+constexpr std::string_view kLogLine = "\n    ";
+
+}  // namespace
 
 std::string describe_exit(const Exited& exited) {
   if (exited.out_of_memory) {
@@ -32,14 +38,24 @@ std::string signal_name(int signal) {
 std::string quote_log(std::string_view log, std::size_t most_lines) {
   constexpr std::size_t kLongestLine = 600;
   const std::vector<std::string_view> lines = split(log, '\n');
-  std::string text = lines.empty() ? "" : "\n  its log ends:";
+  std::string text(lines.empty() ? "" : kLogHeading);
   for (std::string_view line : std::span(lines).last(std::min(lines.size(), most_lines))) {
     // Of a progress bar, what a terminal would show.
     if (const auto drawn = split(line, '\r'); !drawn.empty()) line = drawn.back();
-    text += fmt::format("\n    {}{}", line.substr(0, kLongestLine),
+    text += fmt::format("{}{}{}", kLogLine, line.substr(0, kLongestLine),
                         line.size() > kLongestLine ? "..." : "");
   }
   return text;
+}
+
+std::string without_log(std::string cause) {
+  const std::size_t start = cause.find(kLogHeading);
+  if (start == std::string::npos) return cause;
+  std::size_t end = start + kLogHeading.size();
+  while (std::string_view(cause).substr(end).starts_with(kLogLine)) {
+    end = std::min(cause.find('\n', end + 1), cause.size());
+  }
+  return cause.erase(start, end - start);
 }
 
 }  // namespace gpurun

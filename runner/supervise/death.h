@@ -17,4 +17,7 @@ namespace gpurun {
 /// A log's last lines, to follow the cause of a failure; empty if it has none.
 [[nodiscard]] std::string quote_log(std::string_view log, std::size_t most_lines);
 
+/// The cause without such lines.
+[[nodiscard]] std::string without_log(std::string cause);
+
 }  // namespace gpurun

@@ -111,6 +111,13 @@ def test_one_workers_streams_are_its_own(gpurun):
     assert stderr.endswith(b"problem\n")
 
 
+def test_a_lone_workers_last_words_are_shown_once_and_kept_in_the_summary(gpurun):
+    run = gpurun.train(shell_job("echo CUDA out of memory at $((6 * 7)) >&2; exit 3", 1), expect=3)
+    assert run.stderr.count("at 42") == 1
+    assert "exited with code 3\n  likely cause: the GPU's memory ran out" in run.stderr
+    assert "at 42" in run.summary["error"]["message"]
+
+
 def test_streams_that_lead_to_one_place_keep_their_order(gpurun):
     job = gpurun.write_job(shell_job("for i in 1 2 3; do echo out$i; echo err$i >&2; done"))
     run = gpurun.finish(gpurun.start(job, stderr=subprocess.STDOUT))

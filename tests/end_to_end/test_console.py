@@ -96,7 +96,8 @@ def test_help_and_version_go_to_standard_output(gpurun):
     commands = gpurun.run("--help").stdout
     assert "plan" in commands
     assert "agent" not in commands
-    assert "--output" in gpurun.run("run", "--help").stdout
+    options = gpurun.run("run", "--help").stdout
+    assert "--output" in options and "Excludes" not in options
 
 
 def test_help_is_also_a_word(gpurun):

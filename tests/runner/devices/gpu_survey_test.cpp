@@ -101,7 +101,7 @@ TEST(Causes, OfTheHost) {
   check({
       {"built_without_cuda", "without nvcc and clang", "build gpurun again",
        [](Observations& s) { s.built->images.clear(); }},
-      {"no_driver", "no NVIDIA driver is installed", "resources.device",
+      {"no_driver", "no NVIDIA driver is installed", "if this machine has an NVIDIA GPU",
        [](Observations& s) { lose_driver(s); }},
       {"no_driver", "card at PCI address 0000:01:00.0", "install NVIDIA's driver",
        [](Observations& s) {
