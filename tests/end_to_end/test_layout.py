@@ -1,0 +1,81 @@
+"""The folders depend on each other only as their CMake targets say."""
+
+import re
+from pathlib import PurePosixPath
+
+from harness import ROOT
+
+# The start of a vendor's header, and the folder that wraps it.
+VENDORS = {
+    "mpi.h": "trainer/comm",
+    "oneapi/": "trainer/backend/cpu",
+    "nvtx3/": "trainer/backend/cuda",
+    "hwloc.h": "runner/devices",
+    "CLI/": "runner/cli",
+    "yaml-cpp/": "trainer/spec",
+    "png.h": "trainer/data",
+    "jpeglib.h": "trainer/data",
+    "zlib.h": "trainer/data",
+}
+# What the probe answers, in headers that need no library.
+PROBE_ANSWERS = {"trainer/probe/messages.h", "trainer/backend/cuda/api/driver.h"}
+
+
+def libraries():
+    """By folder: those of the project that it links directly."""
+    folders, links = {}, {}
+    for top in ("runner", "trainer"):
+        text = (ROOT / top / "CMakeLists.txt").read_text()
+        for name, folder, rest in re.findall(r"gpurun_library\((\w+) ([\w/]+)([^)]*)\)", text):
+            folders[name] = f"{top}/{folder}"
+            links[name] = re.findall(r"gpurun_(\w+)", rest)
+    return {folders[name]: {folders[other] for other in links[name]} for name in folders}
+
+
+LIBRARIES = libraries()
+
+
+def library_of(path):
+    return next(str(above) for above in PurePosixPath(path).parents if str(above) in LIBRARIES)
+
+
+def reach_of(library):
+    return {library}.union(*(reach_of(other) for other in LIBRARIES[library]))
+
+
+def includes():
+    for top in ("runner", "trainer"):
+        for source in (ROOT / top).rglob("*.[ch]*"):
+            for header in re.findall(r'^#include ["<](.+?)[">]', source.read_text(), re.MULTILINE):
+                yield str(source.relative_to(ROOT)), header
+
+
+def test_a_folder_includes_only_what_it_links():
+    strays = [
+        (source, header)
+        for source, header in includes()
+        if header.startswith(("runner/", "trainer/"))
+        and not (source.startswith("runner/") and header in PROBE_ANSWERS)
+        and library_of(header) not in reach_of(library_of(source))
+    ]
+    assert strays == []
+
+
+def test_the_runner_links_no_back_end_and_the_trainer_no_runner():
+    heavy = {"trainer/comm", "trainer/backend/cpu", "trainer/backend/cuda"}
+    assert reach_of("runner/cli") & heavy == set()
+    for library in LIBRARIES:
+        if library.startswith("trainer/"):
+            assert not any(other.startswith("runner/") for other in reach_of(library)), library
+
+
+def test_a_vendors_headers_stay_in_the_folder_that_wraps_them():
+    for start, folder in VENDORS.items():
+        users = {library_of(source) for source, header in includes() if header.startswith(start)}
+        assert users == {folder}, start
+
+
+def test_the_architecture_page_lists_every_folder():
+    page = (ROOT / "docs/architecture.md").read_text()
+    listed = set(re.findall(r"^\| `((?:runner|trainer)/\w+)` \|", page, re.MULTILINE))
+    assert listed == {"/".join(library.split("/")[:2]) for library in LIBRARIES}
