@@ -12,9 +12,9 @@ namespace gpurun {
 
 std::filesystem::path shown(const std::filesystem::path& path) {
   std::error_code error;
-  const std::filesystem::path relative =
-      path.lexically_relative(std::filesystem::current_path(error));
-  return relative.empty() || *relative.begin() == ".." ? path : relative;
+  const std::filesystem::path here = std::filesystem::current_path(error);
+  const bool starts_here = !error && std::ranges::mismatch(here, path).in1 == here.end();
+  return starts_here ? path.lexically_relative(here) : path;
 }
 
 std::string format_seconds(double seconds) {

@@ -8,7 +8,7 @@
 // How paths, times and tables are laid out on the screen.
 namespace gpurun {
 
-/// Relative, if it lies below the current folder.
+/// Relative, if it starts with the current folder.
 [[nodiscard]] std::filesystem::path shown(const std::filesystem::path& path);
 
 /// "0.42 s", "3m 05s", "2h 07m"

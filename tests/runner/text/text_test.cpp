@@ -29,6 +29,13 @@ TEST(Text, TablesAlignByWhatIsShown) {
             "  日本    1\n  é     100\n  \\n\n");
 }
 
+TEST(Text, APathIsShownAsItWouldBeTypedHere) {
+  const std::filesystem::path here = std::filesystem::current_path();
+  for (const char* typed : {"runs/001", "../a.csv", "."}) EXPECT_EQ(shown(here / typed), typed);
+  EXPECT_EQ(shown("runs/001"), "runs/001");
+  EXPECT_EQ(shown(here.string() + "-other/a"), here.string() + "-other/a");
+}
+
 TEST(Text, SecondsReadWellAtAnyScale) {
   const std::pair<double, std::string> cases[] = {
       {0.417, "0.42 s"}, {42.4, "42 s"}, {59.7, "1m 00s"}, {185, "3m 05s"}, {7620, "2h 07m"}};
