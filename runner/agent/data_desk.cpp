@@ -15,6 +15,7 @@
 #include "runner/launch/own_programs.h"
 #include "runner/launch/pipe.h"
 #include "runner/launch/trainer_command.h"
+#include "trainer/core/cpu_time.h"
 #include "trainer/data/store/cache.h"
 #include "trainer/model/blueprint.h"
 
@@ -24,12 +25,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMostIdleSeconds = 120;
-
-std::chrono::nanoseconds cpu_time(clockid_t clock) {
-  timespec time{};
-  ::clock_gettime(clock, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
 
 /// A host that lacks a library would otherwise look like a network that does not work.
 void check_trainer() {
@@ -149,7 +144,7 @@ void DataDesk::watch(std::vector<pollfd>& watched) const {
 }
 
 void DataDesk::check_that_it_works() {
-  const auto worked = cpu_time(CLOCK_PROCESS_CPUTIME_ID) - cpu_time(CLOCK_THREAD_CPUTIME_ID);
+  const auto worked = cpu_time_of_other_threads();
   if (worked > worked_ + std::chrono::milliseconds(1)) {
     worked_ = worked;
     idle_ = {};

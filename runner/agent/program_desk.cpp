@@ -11,6 +11,7 @@
 #include "runner/devices/system_file.h"
 #include "runner/launch/descendants.h"
 #include "runner/launch/process_files.h"
+#include "trainer/core/cpu_time.h"
 #include "trainer/core/version.h"
 
 namespace gpurun {
@@ -128,7 +129,7 @@ std::vector<Frame> ProgramDesk::news() {
 }
 
 void ProgramDesk::take_vitals() {
-  const Clock::time_point began = Clock::now();
+  const auto before = cpu_time();
   for (Worker& worker : workers_) {
     if (worker.child.status()) continue;
     const Activity now = activity_of(worker.child.pid());
@@ -136,7 +137,7 @@ void ProgramDesk::take_vitals() {
     outbox_.push_back(encode(Vitals{.busy = busy, .stopped = now.stopped}, worker.rank));
   }
   // On a host with very many processes, looking takes no more than a fiftieth of a core.
-  vitals_due_ = Clock::now() + std::max<Clock::duration>(kVitalsEvery, 50 * (Clock::now() - began));
+  vitals_due_ = Clock::now() + std::max<Clock::duration>(kVitalsEvery, 50 * (cpu_time() - before));
 }
 
 /// A program that runs for weeks may leave this process any number of them.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "trainer/comm/waiting.h"
+#include "trainer/core/cpu_time.h"
 #include "trainer/core/version.h"
 #include "trainer/protocol/unix_socket.h"
 #include "trainer/worker/log.h"
@@ -18,12 +19,6 @@ namespace {
 // The agent ends a worker whose supervisor is silent, so this only guards against a hung agent.
 constexpr std::chrono::minutes kAgentPatience{10};
 constexpr std::chrono::seconds kLogEvery{5};
-
-std::int64_t nanoseconds_of(clockid_t clock) {
-  timespec time{};
-  ::clock_gettime(clock, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
 
 }  // namespace
 
@@ -168,7 +163,7 @@ bool SupervisorLink::send_reports() {
   lock.unlock();
 
   channel_.send(encode(Heartbeat{.collectives = collectives,
-                                 .cpu_nanoseconds = nanoseconds_of(training_clock_),
+                                 .cpu_nanoseconds = cpu_time(training_clock_).count(),
                                  .waits = waits_for_peers()},
                        rank_));
   if (ready) channel_.send(encode(Ready{}, rank_));

@@ -9,11 +9,11 @@
 #include <cerrno>
 #include <condition_variable>
 #include <csignal>
-#include <ctime>
 #include <mutex>
 #include <optional>
 #include <utility>
 
+#include "trainer/core/cpu_time.h"
 #include "trainer/core/error.h"
 #include "trainer/core/paths.h"
 #include "trainer/data/store/owner.h"
@@ -59,12 +59,6 @@ void remove_own(const fs::path& claim, const Descriptor& file) {
       named.st_ino == own.st_ino) {
     ::unlink(claim.c_str());
   }
-}
-
-std::chrono::nanoseconds time_of(clockid_t clock) {
-  timespec time{};
-  ::clock_gettime(clock, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
 }  // namespace
@@ -138,7 +132,7 @@ void Claim::show_signs_of_work(const std::stop_token& stop) const {
   std::int64_t signs = 0;
   while (!timer.wait_for(lock, stop, 1s, [&] { return stop.stop_requested(); })) {
     // A process that hangs on a dead disk is alive, but its other threads use no time.
-    const auto worked = time_of(CLOCK_PROCESS_CPUTIME_ID) - time_of(CLOCK_THREAD_CPUTIME_ID);
+    const auto worked = cpu_time_of_other_threads();
     if (worked - shown < 1ms) continue;
     shown = worked;
     const std::string text = claim_text(++signs);
