@@ -11,7 +11,6 @@
 
 #include "runner/devices/topology.h"
 #include "runner/launch/answer.h"
-#include "runner/launch/child.h"
 #include "runner/launch/own_programs.h"
 #include "runner/launch/pipe.h"
 #include "runner/launch/trainer_command.h"

@@ -10,7 +10,6 @@
 #include "runner/devices/system_file.h"
 #include "runner/job/command_words.h"
 #include "runner/launch/environment.h"
-#include "trainer/core/error.h"
 #include "trainer/core/paths.h"
 #include "trainer/data/refuse.h"
 

@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "runner/launch/descendants.h"
 #include "runner/launch/pipe.h"

@@ -16,7 +16,6 @@
 #include "runner/runs/earlier_run.h"
 #include "runner/supervise/known_failures.h"
 #include "runner/supervise/restart.h"
-#include "trainer/core/files.h"
 #include "trainer/core/stopwatch.h"
 
 namespace gpurun {

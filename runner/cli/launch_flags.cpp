@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "runner/launch/environment.h"
-#include "trainer/core/error.h"
 #include "trainer/data/refuse.h"
 #include "trainer/spec/schema/suggest.h"
 

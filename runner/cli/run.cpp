@@ -12,10 +12,8 @@
 #include "runner/cli/run_request.h"
 #include "runner/cli/sweep.h"
 #include "runner/launch/own_programs.h"
-#include "runner/launch/trainer_command.h"
 #include "runner/runs/earlier_run.h"
 #include "runner/text/shell_word.h"
-#include "trainer/core/files.h"
 #include "trainer/core/stopwatch.h"
 
 namespace gpurun {

@@ -11,7 +11,6 @@
 #include "runner/cli/run_request.h"
 #include "runner/cli/sweep.h"
 #include "runner/job/sweep.h"
-#include "runner/launch/child.h"
 #include "runner/launch/own_programs.h"
 #include "runner/runs/earlier_run.h"
 #include "runner/submit/batch_script.h"

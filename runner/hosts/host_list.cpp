@@ -6,7 +6,6 @@
 
 #include "runner/devices/interfaces.h"
 #include "runner/hosts/allocation.h"
-#include "runner/launch/child.h"
 #include "runner/launch/own_programs.h"
 #include "runner/launch/srun.h"
 #include "runner/launch/ssh.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "trainer/data/refuse.h"
+#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {

@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <functional>
 #include <span>
-#include <utility>
 
 #include "runner/text/prose.h"
-#include "trainer/data/refuse.h"
+#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {

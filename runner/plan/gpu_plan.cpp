@@ -12,10 +12,8 @@
 #include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
 #include "runner/plan/steps_down.h"
-#include "trainer/core/error.h"
 #include "trainer/core/shares.h"
 #include "trainer/core/units.h"
-#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {

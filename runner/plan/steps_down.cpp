@@ -1,6 +1,5 @@
 #include "runner/plan/steps_down.h"
 
-#include <utility>
 #include <vector>
 
 #include "runner/plan/host_notices.h"

@@ -13,7 +13,6 @@
 #include "runner/text/harmless.h"
 #include "trainer/core/units.h"
 #include "trainer/core/version.h"
-#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {

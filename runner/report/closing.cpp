@@ -13,7 +13,6 @@
 #include "runner/text/layout.h"
 #include "runner/text/shell_word.h"
 #include "trainer/core/units.h"
-#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {

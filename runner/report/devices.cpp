@@ -13,7 +13,6 @@
 #include "runner/text/prose.h"
 #include "trainer/core/subnet.h"
 #include "trainer/core/units.h"
-#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {

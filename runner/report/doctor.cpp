@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "runner/devices/causes.h"
 #include "runner/devices/library_choice.h"
 #include "runner/devices/versions.h"
 #include "runner/text/harmless.h"
@@ -12,7 +11,6 @@
 #include "runner/text/prose.h"
 #include "trainer/core/units.h"
 #include "trainer/core/version.h"
-#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {

@@ -6,7 +6,6 @@
 
 #include "runner/text/prose.h"
 #include "trainer/core/units.h"
-#include "trainer/data/refuse.h"
 
 namespace gpurun {
 

@@ -7,7 +7,6 @@
 #include <numeric>
 
 #include "trainer/core/units.h"
-#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {

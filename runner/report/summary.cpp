@@ -3,7 +3,6 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "runner/report/devices.h"
 #include "runner/report/verdict.h"
 #include "runner/runs/json_text.h"
 #include "runner/text/diagnoses.h"

@@ -7,7 +7,6 @@
 
 #include "runner/plan/balance.h"
 #include "runner/text/layout.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {

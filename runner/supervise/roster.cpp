@@ -6,7 +6,6 @@
 #include <csignal>
 #include <utility>
 
-#include "runner/devices/system_file.h"
 #include "runner/launch/pipe.h"
 #include "runner/supervise/death.h"
 

@@ -5,6 +5,7 @@
 #include "trainer/data/refuse.h"
 #include "trainer/model/forward.h"
 #include "trainer/program/passes.h"
+#include "trainer/program/work.h"
 
 namespace gpurun {
 namespace {
@@ -71,20 +72,6 @@ std::int64_t StoredModel::rows_at_once() const {
   return std::clamp<std::int64_t>(kMostActivationBytes / row_bytes, 1, card_.scoring.rows_at_once);
 }
 
-double StoredModel::operations_per_row() const {
-  const auto real = [](std::int64_t count) { return static_cast<double>(count); };
-  double products = 0;
-  const ForwardPass pass = forward_pass(1);
-  for (const Operation& operation : pass.program.operations) {
-    if (const auto* matmul = std::get_if<op::Matmul>(&operation)) {
-      products += real(matmul->m * matmul->n) * real(matmul->k);
-    } else if (const auto* convolve = std::get_if<op::Convolve>(&operation)) {
-      const Window& window = convolve->window;
-      products +=
-          real(window.output_cells() * convolve->filters) * real(window.taps() * window.channels);
-    }
-  }
-  return 2 * products;
-}
+double StoredModel::operations_per_row() const { return flops_of(forward_pass(1).program); }
 
 }  // namespace gpurun

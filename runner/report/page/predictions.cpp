@@ -4,7 +4,6 @@
 
 #include "runner/report/page/sections.h"
 #include "runner/runs/stored_json.h"
-#include "runner/text/layout.h"
 #include "trainer/core/units.h"
 
 namespace gpurun::page {

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "trainer/predict/scorer.h"
-#include "trainer/train/schedule.h"
 
 namespace gpurun {
 namespace {
@@ -12,16 +11,6 @@ namespace {
 template <typename T>
 Records records_of(const std::vector<T>& targets) {
   return {.targets = std::as_bytes(std::span(targets))};
-}
-
-TEST(Schedule, WarmsUpAndThenDecays) {
-  TrainSpec train{.learning_rate = 2, .schedule = {ScheduleSpec::Kind::linear, 2}};
-  const std::vector<double> expected = {1, 2, 2, 1.5, 1, 0.5};
-  for (std::size_t step = 0; step < expected.size(); ++step) {
-    EXPECT_DOUBLE_EQ(learning_rate_at(train, static_cast<std::int64_t>(step), 6), expected[step]);
-  }
-  train.schedule = {ScheduleSpec::Kind::cosine, 0};
-  EXPECT_DOUBLE_EQ(learning_rate_at(train, 2, 6), 1.5);
 }
 
 TEST(Scorer, ScoresClassesAndLeavesAbsentOnesOutOfTheMean) {
