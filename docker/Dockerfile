@@ -3,8 +3,8 @@
 # Both images must be of one release of Debian or Ubuntu. See docs/docker.md.
 
 # The first has nvcc. The second has cuBLASLt, cuDNN and NCCL, which gpurun opens at run time.
-ARG BUILD_IMAGE=docker.io/nvidia/cuda:12.8.1-devel-ubuntu24.04
-ARG RUNTIME_IMAGE=docker.io/nvidia/cuda:12.8.1-cudnn-runtime-ubuntu24.04
+ARG BUILD_IMAGE=nvidia/cuda:12.8.1-devel-ubuntu24.04
+ARG RUNTIME_IMAGE=nvidia/cuda:12.8.1-cudnn-runtime-ubuntu24.04
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
