@@ -90,7 +90,7 @@ def test_data_and_starting_weights_are_sent_to_a_host_that_lacks_them(bed):
     assert "Sending the prepared data" in first.stderr
     assert_agree(first.weights, alone.weights)
     assert "Sending" not in gpurun.train(job, BOTH).stderr
-    assert not list(bed.n2.outside(HOME / ".cache/gpurun").glob("draft-*"))
+    assert not list(bed.n2.outside(HOME / ".cache/gpurun").glob("*draft*"))
 
 
 def test_a_host_with_other_data_is_refused(bed):
