@@ -14,6 +14,12 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests that take minutes")
 
 
+def pytest_configure():
+    # Under nohup, gpurun would inherit SIGHUP as ignored and respect that. No handler is inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         for item in items:
