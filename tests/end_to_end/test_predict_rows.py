@@ -61,6 +61,7 @@ def test_further_missing_values_can_be_stated(gpurun):
     (gpurun.folder / "coded.csv").write_text("size,age,district\n60,-99,west\nunknown,2,unknown\n")
     stated = predict(gpurun, run, "coded.csv", "--set", "data.missing={'*': unknown, Age: -99}")
     assert stated == predict(gpurun, run, "gaps.csv")
+    assert stated == predict(gpurun, run, "gaps.csv", "--set", "data.missing.kind=none")
     slip = gpurun.run("predict", run.folder, "gaps.csv", "--set", "data.missing.aeg=-99", expect=2)
     assert "did you mean 'age'" in slip.stderr
 

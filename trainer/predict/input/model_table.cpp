@@ -240,6 +240,8 @@ Table open_table(const fs::path& file, const std::string& name, const StoredMode
   Table table(std::span(&file, 1), {.spec = spec, .places = {.file = "--set"}});
   table.presume(presumed_encoding(model.preprocessing().dialect.encoding));
   for (const auto& entry : spec.missing_by_column) {
+    // The input need not have all that the model knows, such as its target.
+    if (std::ranges::count(trained, folded(entry.first), folded) > 0) continue;
     static_cast<void>(table.column(entry.first, "--set data.missing"));
   }
   require_columns(table, inputs, trained, false);
