@@ -66,7 +66,7 @@ std::string describe_results(const Plan& plan, const RunState& state,
     text += fmt::format("Rank {} trained {} on {}{}\n", rank,
                         counted(state.outcomes[rank].samples, "row"),
                         harmless(device_of(plan, plan.workers.at(rank))),
-                        outcome.epochs > 1 ? ", over all epochs" : "");
+                        outcome.epochs > 1 ? ", counting repeats" : "");
   }
   return text + describe_files(folder);
 }

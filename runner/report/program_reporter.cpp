@@ -108,6 +108,7 @@ void ProgramReporter::worker_ended(int rank, const ExitStatus& status) {
 void ProgramReporter::output(int rank, Stream stream, std::string_view text) {
   folder_.append(fmt::format("logs/rank-{}.log", rank), text);
   if (text.empty()) return;
+  last_stream_ = stream;
   first_output_ += text.substr(0, kFirstOutputBytes - first_output_.size());
   output_.take(rank, stream, text, Clock::now());
 }
@@ -205,8 +206,11 @@ int ProgramReporter::conclude() {
   for (const Notice& warning : last_warnings_) console_.warn(warning);
   if (ending.failure) {
     Diagnosis failure = ending.failure->diagnosis;
-    // A lone worker's last lines stand just above.
-    if (state_.seat.workers == 1) failure.cause = without_log(failure.cause);
+    // A lone worker's last lines may stand just above.
+    if (state_.seat.workers == 1 &&
+        (last_stream_ == Stream::errors || is_one_place(STDOUT_FILENO, STDERR_FILENO))) {
+      failure.cause = without_log(failure.cause);
+    }
     console_.complain(failure);
   }
 

@@ -68,6 +68,7 @@ class ProgramReporter final : public ProgramListener {
   OutputWatch outputs_;
   LiveFolder folder_;
   std::string first_output_;  ///< Of all workers together.
+  Stream last_stream_ = Stream::output;
   std::vector<Notice> last_warnings_;
   Clock::time_point summary_due_;
   Clock::time_point use_check_due_;

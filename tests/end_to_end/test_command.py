@@ -116,6 +116,7 @@ def test_a_lone_workers_last_words_are_shown_once_and_kept_in_the_summary(gpurun
     assert run.stderr.count("at 42") == 1
     assert "exited with code 3\n  likely cause: the GPU's memory ran out" in run.stderr
     assert "at 42" in run.summary["error"]["message"]
+    assert "at 42" in gpurun.train(shell_job("echo at $((6 * 7)); exit 3"), expect=3).stderr
 
 
 def test_streams_that_lead_to_one_place_keep_their_order(gpurun):

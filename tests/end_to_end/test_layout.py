@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from harness import ROOT
+from scripts.commands import ROOT
 
 # The start of a vendor's header, and the folder that wraps it.
 VENDORS = {
