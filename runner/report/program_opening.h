@@ -15,6 +15,4 @@ namespace gpurun {
 [[nodiscard]] std::string describe_program_plan(const Job& job, const CheckedPlan& plan,
                                                 const std::vector<Notice>& told = {});
 
-
-
 }  // namespace gpurun
