@@ -61,10 +61,14 @@ def simulation(podman, gpurun):
     return [*mounts, "--env=GPURUN_BUILD_DIR=/build", "--entrypoint=/simulate-gpus"]
 
 
-def test_it_trains_within_limits_saves_when_stopped_and_resumes(container, podman):
+def test_it_trains_within_limits_saves_when_stopped_and_resumes(container, podman, gpurun):
+    def end_at(step):
+        job = stateful_job(gpurun, schedule="constant", epochs=1000000, max_steps=step)
+        gpurun.write_job(job | {"checkpoint": {}, "resources": {}})
+
     limits = ["--cpus=1", "--memory=256m"]
-    length = settings("train.epochs=1000000", "train.max_steps=15000")
-    container.start_training(limits, "--resume", *length)
+    end_at(None)  # A run with an end could reach it before podman has sent its signal.
+    container.start_training(limits, "--resume")
     podman("stop", "--time=45", NAME)
     stopped = container.wait()
     assert (stopped.code, stopped.summary["status"]) == (143, "stopped"), stopped.stderr
@@ -72,11 +76,12 @@ def test_it_trains_within_limits_saves_when_stopped_and_resumes(container, podma
     assert (stopped.folder / "summary.json").stat().st_uid == 1000
     step = stopped.summary["steps"]
 
+    end_at(step + 1000)
     podman("start", NAME)
     resumed = container.wait()
     assert resumed.code == 0, resumed.stderr
     assert f"step {step:,}" in resumed.stderr.removeprefix(stopped.stderr)
-    unbroken = container.run(limits, "job.yaml", *length, "--output", "unbroken")
+    unbroken = container.run(limits, "job.yaml", "--output", "unbroken")
     unbroken.folder = container.folder / "unbroken"
     assert_identical(resumed, unbroken)
 
