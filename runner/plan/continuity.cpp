@@ -57,15 +57,15 @@ Plan plan_to_resume(const Job& job, const Blueprint& blueprint, const Offer& off
                     const TrainingState& state) {
   Plan plan = make_plan(job, blueprint, offer);
   const std::vector<WorkerSketch> earlier = essentials(state.workers);
-  const Precision precision = plan.precision;
   const Precision earlier_precision = precision_of(state);
-  if (earlier.empty() || (sketch_of(plan) == earlier && precision == earlier_precision))
+  if (earlier.empty() || (sketch_of(plan) == earlier && plan.precision == earlier_precision))
     return plan;
 
   const std::string before = describe(earlier, earlier_precision);
-  const std::string now = describe(sketch_of(plan), precision);
+  const std::string now = describe(sketch_of(plan), plan.precision);
   if (earlier.size() == plan.workers.size() &&
-      earlier.front().device == plan.workers.front().device && precision == earlier_precision) {
+      earlier.front().device == plan.workers.front().device &&
+      plan.precision == earlier_precision) {
     Plan pinned = pinned_plan(job, blueprint, offer, earlier);
     if (sketch_of(pinned) == earlier) {
       pinned.notices.push_back(
