@@ -6,6 +6,7 @@
 #include "runner/report/page/page.h"
 #include "runner/text/harmless.h"
 #include "runner/text/layout.h"
+#include "trainer/core/paths.h"
 #include "trainer/core/units.h"
 
 namespace gpurun {
@@ -30,7 +31,7 @@ int recall(const EarlierRun& run, Console& console) {
                             harmless(folder.string()), format_count(run.summary.steps)));
   try {
     // A run of an earlier release has none.
-    if (!std::filesystem::exists(folder / "report.html")) write_page(run.folder.path());
+    if (!is_there(folder / "report.html")) write_page(run.folder.path());
   } catch (const Error& error) {
     console.warn({.cause = "write_failed", .message = error.what()});
   }

@@ -139,6 +139,15 @@ def test_only_the_newest_unfinished_run_of_the_experiment_is_resumed(gpurun):
     assert (series / "latest").resolve().name == "007"
 
 
+def test_a_finished_run_gets_a_page_if_none_can_be_found(gpurun):
+    run = gpurun.train(stateful_job(gpurun))
+    page = run.folder / "report.html"
+    page.unlink()
+    page.symlink_to(page.name)  # A loop, which cannot even be looked at.
+    assert "nothing to do" in run_in(gpurun, run.folder).stderr
+    assert "</html>" in page.read_text()
+
+
 def test_a_finished_run_is_left_alone_unless_the_job_is_longer(gpurun):
     short = gpurun.train(stateful_job(gpurun, schedule="constant"))
     weights, summary = short.weights_file.read_bytes(), short.summary
