@@ -4,15 +4,16 @@ project(gpurun VERSION 0.1.0 DESCRIPTION "A multi-GPU and cluster job runner" LA
 option(GPURUN_TESTS "Build the tests" ON)
 option(GPURUN_WERROR "Treat compiler warnings as errors" OFF)
 option(GPURUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(GPURUN_UNITY "Compile the sources of each folder as one unit" ON)
 option(GPURUN_FUZZ "Build the fuzzer in place of the tests; needs clang" OFF)
 
 include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/kernels.cmake)
-include(cmake/precompiled.cmake)
 include(cmake/targets.cmake)
 
+add_subdirectory(common)
 add_subdirectory(trainer)
 add_subdirectory(runner)
 include(cmake/packaging.cmake)

@@ -1,27 +1,40 @@
-function(gpurun_sources result folder recurse)
-  if(recurse)
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
-  else()
-    file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
-  endif()
-  set(${result} ${sources} PARENT_SCOPE)
+# gpurun_add_folder(TARGET FOLDER)
+# Gives TARGET the sources in and below FOLDER. A main.cpp is left out, and so is a subfolder with a
+# CMakeLists.txt of its own.
+#
+# The sources of each folder are compiled as one unit, since most of a small source's time goes to
+# its headers and their templates. So a file's private names must be unique in its folder.
+function(gpurun_add_folder target folder)
+  cmake_path(ABSOLUTE_PATH folder NORMALIZE)
+  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  target_sources(${target} PRIVATE ${sources})
+  file(RELATIVE_PATH unit "${PROJECT_SOURCE_DIR}" "${folder}")
+  string(MAKE_C_IDENTIFIER "${unit}" unit)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GPURUN_UNITY} UNITY_BUILD_MODE GROUP)
+  file(GLOB entries CONFIGURE_DEPENDS "${folder}/*")
+  foreach(entry IN LISTS entries)
+    if(IS_DIRECTORY "${entry}" AND NOT EXISTS "${entry}/CMakeLists.txt")
+      gpurun_add_folder(${target} "${entry}")
+    endif()
+  endforeach()
 endfunction()
 
-# gpurun_library(NAME FOLDER [RECURSE] [PUBLIC targets...] [PRIVATE targets...])
-# The sources of one folder, less its main.cpp, as the library gpurun_NAME.
+# gpurun_library(NAME FOLDER [PUBLIC targets...] [PRIVATE targets...])
+# The sources of a folder as the library gpurun_NAME.
 function(gpurun_library name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "RECURSE" "" "PUBLIC;PRIVATE")
-  gpurun_sources(sources "${folder}" ${arg_RECURSE})
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-  if(NOT sources)
-    add_library(gpurun_${name} INTERFACE)
-    target_link_libraries(gpurun_${name} INTERFACE ${arg_PUBLIC})
-    return()
-  endif()
-  add_library(gpurun_${name} STATIC ${sources})
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "PUBLIC;PRIVATE")
+  add_library(gpurun_${name} STATIC)
+  gpurun_add_folder(gpurun_${name} "${folder}")
   target_include_directories(gpurun_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(gpurun_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
-  gpurun_use_precompiled(gpurun_${name} library)
+endfunction()
+
+# gpurun_header_library(NAME FOLDER targets...): the same for a folder that has only headers.
+function(gpurun_header_library name folder)
+  add_library(gpurun_${name} INTERFACE)
+  target_link_libraries(gpurun_${name} INTERFACE ${ARGN})
 endfunction()
 
 # gpurun_program(NAME MAIN targets...)
@@ -35,17 +48,15 @@ function(gpurun_program name main)
   install(TARGETS ${name} RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}")
 endfunction()
 
-# gpurun_tests(NAME FOLDER [RECURSE] targets...)
+# gpurun_tests(NAME FOLDER targets...)
 # The GoogleTest sources of one folder, as the program NAME_tests.
 function(gpurun_tests name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "RECURSE" "" "")
-  gpurun_sources(sources "${folder}" ${arg_RECURSE})
-  add_executable(${name}_tests ${sources})
-  target_link_libraries(${name}_tests PRIVATE ${arg_UNPARSED_ARGUMENTS} GTest::gmock GTest::gtest_main)
+  add_executable(${name}_tests)
+  gpurun_add_folder(${name}_tests "${folder}")
+  target_link_libraries(${name}_tests PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   # Test code is short-lived and template-heavy: optimising it costs more than it saves.
   target_compile_options(${name}_tests PRIVATE -O0)
   target_compile_definitions(${name}_tests PRIVATE GPURUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  gpurun_use_precompiled(${name}_tests test)
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS unit TIMEOUT 300)
 endfunction()

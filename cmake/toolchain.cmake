@@ -7,16 +7,21 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
-# Only the numeric loops gain from -O3; they ask for it themselves.
-set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+# Most of the code decides and waits, and a run spends no time in it, so it gets only the
+# optimisations that are quick to make. What a row or a step passes through asks for more.
+set(CMAKE_CXX_FLAGS_RELEASE "-Og")
 
-if(GPURUN_SANITIZE AND NOT GPURUN_FUZZ)
-  set(gpurun_precompile ON) # See precompiled.cmake.
-endif()
+# gpurun_optimize(LEVEL targets...)
+function(gpurun_optimize level)
+  foreach(target IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${level}>)
+  endforeach()
+endfunction()
 
+# Messages name sources from the project's root, so that ccache serves every checkout.
+add_compile_options("-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
 find_program(CCACHE_PROGRAM ccache)
-# It stores nothing that is compiled with precompiled headers.
-if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER AND NOT gpurun_precompile)
+if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE_PROGRAM}")
 endif()
 
@@ -25,6 +30,10 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initial
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 reports overlapping copies inside std::string's operator+ (GCC bug 105329).
   add_compile_options(-Wno-restrict)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # It takes the sources that a unit includes for headers, where private types would be a fault.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
 endif()
 if(GPURUN_WERROR)
   add_compile_options(-Werror)

@@ -1,30 +1,24 @@
-gpurun_library(text text PUBLIC gpurun_core)
 gpurun_library(job job PUBLIC gpurun_spec)
-gpurun_library(devices devices PUBLIC gpurun_text gpurun_spec PRIVATE PkgConfig::hwloc)
-gpurun_library(plan plan PUBLIC gpurun_job gpurun_devices gpurun_checkpoint)
-gpurun_library(runs runs PUBLIC gpurun_snapshot PRIVATE PkgConfig::xxhash)
-gpurun_library(launch launch PUBLIC gpurun_plan gpurun_protocol)
-gpurun_library(hosts hosts PUBLIC gpurun_launch)
-gpurun_library(snapshot snapshot PUBLIC gpurun_launch)
-gpurun_library(agent agent PUBLIC gpurun_snapshot)
-gpurun_library(supervise supervise PUBLIC gpurun_agent gpurun_hosts gpurun_runs
-  PRIVATE PkgConfig::nettle)
-gpurun_library(report report RECURSE PUBLIC gpurun_supervise)
-gpurun_library(attempts attempts PUBLIC gpurun_report)
+gpurun_library(devices devices PUBLIC gpurun_spec PRIVATE PkgConfig::hwloc)
+gpurun_library(plan plan PUBLIC gpurun_job gpurun_devices gpurun_state)
+gpurun_library(launch launch PUBLIC gpurun_plan)
+gpurun_library(runs runs PUBLIC gpurun_launch PRIVATE PkgConfig::xxhash)
+gpurun_library(agent agent PUBLIC gpurun_launch)
+gpurun_library(supervise supervise PUBLIC gpurun_agent gpurun_runs PRIVATE PkgConfig::nettle)
+gpurun_library(report report PUBLIC gpurun_supervise)
+gpurun_library(workload workload PUBLIC gpurun_report)
 gpurun_library(submit submit PUBLIC gpurun_runs)
 gpurun_library(sweep sweep PUBLIC gpurun_report)
 gpurun_library(predictor predict PUBLIC gpurun_report gpurun_predict)
-gpurun_library(init init PUBLIC gpurun_text gpurun_model)
-gpurun_library(manual manual PUBLIC gpurun_job)
-gpurun_library(cli cli PUBLIC gpurun_attempts gpurun_sweep gpurun_submit gpurun_predictor
-  gpurun_init gpurun_manual gpurun_onnx PRIVATE CLI11::CLI11)
+gpurun_library(cli cli PUBLIC gpurun_workload gpurun_sweep gpurun_submit gpurun_predictor
+  gpurun_onnx PRIVATE CLI11::CLI11)
 # Parsing a few words needs no optimiser, and CLI11 is slow to optimise.
 set_property(SOURCE cli/command_line.cpp PROPERTY COMPILE_OPTIONS -O0)
 
-add_subdirectory(snapshot/preload)
-set(preload "${CMAKE_CURRENT_BINARY_DIR}/snapshot/preload/libgpurun-snapshot.so")
-set_source_files_properties(snapshot/preloading.cpp PROPERTIES
+add_subdirectory(launch/snapshot/preload)
+set(preload "${CMAKE_CURRENT_BINARY_DIR}/launch/snapshot/preload/libgpurun-snapshot.so")
+set_source_files_properties(launch/snapshot/preloading.cpp PROPERTIES
   COMPILE_DEFINITIONS "GPURUN_PRELOAD=\"${preload}\"" OBJECT_DEPENDS "${preload}")
-add_dependencies(gpurun_snapshot gpurun-snapshot)
+add_dependencies(gpurun_launch gpurun-snapshot)
 
 gpurun_program(gpurun cli/main.cpp gpurun_cli)

@@ -6,25 +6,25 @@
 #include <list>
 #include <utility>
 
+#include "common/core/error.h"
+#include "common/core/version.h"
+#include "common/protocol/channel.h"
+#include "common/protocol/messages.h"
+#include "common/protocol/unix_socket.h"
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/awake_clock.h"
-#include "runner/agent/data_desk.h"
-#include "runner/agent/gpu_desk.h"
+#include "runner/agent/data_handler.h"
+#include "runner/agent/gpu_handler.h"
 #include "runner/agent/mpirun_relay.h"
-#include "runner/agent/program_desk.h"
-#include "runner/agent/rank_keeper.h"
+#include "runner/agent/program_handler.h"
+#include "runner/agent/rank_wrapper.h"
 #include "runner/agent/scratch_folder.h"
 #include "runner/agent/watched_child.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/descendants.h"
 #include "runner/launch/environment.h"
-#include "runner/launch/own_programs.h"
+#include "runner/launch/executables.h"
 #include "runner/launch/signal_queue.h"
-#include "trainer/core/error.h"
-#include "trainer/core/version.h"
-#include "trainer/protocol/channel.h"
-#include "trainer/protocol/messages.h"
-#include "trainer/protocol/unix_socket.h"
 
 namespace gpurun {
 namespace {
@@ -217,9 +217,9 @@ class Agent {
   Descriptor listener_;
   std::list<WatchedChild> children_;
   std::list<Connection> connections_;
-  GpuDesk gpus_;
-  DataDesk data_;
-  ProgramDesk program_;
+  GpuHandler gpus_;
+  DataHandler data_;
+  ProgramHandler program_;
   HostLaunch launch_;
   bool started_ = false;
   AwakeClock clock_;

@@ -5,11 +5,11 @@
 #include <string>
 #include <string_view>
 
+#include "common/core/notice.h"
+#include "common/protocol/messages.h"
 #include "runner/devices/host.h"
 #include "runner/launch/child.h"
 #include "runner/launch/trainer_command.h"
-#include "trainer/core/notice.h"
-#include "trainer/protocol/messages.h"
 
 // What the supervisor and an agent say to each other, beside the workers' messages that the agent
 // relays. The agent opens with Greeting, and reports its own errors as Failed.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "trainer/protocol/messages.h"
+#include "common/protocol/messages.h"
 
 namespace gpurun {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/protocol/fields.h"
+#include "common/protocol/fields.h"
 
 // How another host comes by the supervisor's data. The agent answers Supply with Supplied, or with
 // Wanted and then, after the last Piece, with Supplied. It pulses until then.

@@ -4,10 +4,10 @@
 #include <string_view>
 #include <vector>
 
+#include "common/protocol/fields.h"
 #include "runner/devices/gpu_sample.h"
 #include "runner/devices/gpu_survey.h"
 #include "runner/launch/command.h"
-#include "trainer/protocol/fields.h"
 
 // What the supervisor and an agent say to each other about GPUs. An agent that is not asked
 // touches no GPU and loads no driver.

@@ -5,9 +5,9 @@
 
 #include <cstdlib>
 
+#include "common/protocol/channel.h"
+#include "common/protocol/unix_socket.h"
 #include "runner/agent/agent_messages.h"
-#include "trainer/protocol/channel.h"
-#include "trainer/protocol/unix_socket.h"
 
 namespace gpurun {
 namespace {

@@ -8,12 +8,12 @@
 #include <tuple>
 #include <utility>
 
+#include "common/text/error_text.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/environment.h"
+#include "runner/launch/executables.h"
 #include "runner/launch/nccl_settings.h"
-#include "runner/launch/own_programs.h"
 #include "runner/launch/pipe.h"
-#include "runner/text/diagnoses.h"
 
 namespace gpurun {
 namespace {
@@ -24,7 +24,7 @@ constexpr Seconds kUsualPatience{30};
 /// For a killed process to go. A driver needs a moment to take its context apart.
 constexpr std::chrono::seconds kKillPatience{3};
 constexpr std::size_t kLastWords = 300;
-constexpr std::size_t kMostAtOnce = std::size_t{256} * 1024;
+constexpr std::size_t kReadBytes = std::size_t{256} * 1024;
 
 Seconds patience_in(const Environment& environment) {
   const std::string text = environment(kTimeoutVariable).value_or("");
@@ -39,14 +39,14 @@ Seconds patience_in(const Environment& environment) {
                         .remedy = "set it to a number such as 120, or unset it"});
 }
 
-Mishap crash(const ExitStatus& status, const std::string& output) {
+ProbeFailure crash(const ExitStatus& status, const std::string& output) {
   std::string cause = status.signal != 0
                           ? fmt::format("the test crashed: {}", ::strsignal(status.signal))
                           : fmt::format("the test ended with exit code {}", status.code);
   if (const std::vector<std::string_view> lines = split(output, '\n'); !lines.empty()) {
     cause += fmt::format(", after \"{}\"", lines.back());
   }
-  return {.kind = Mishap::Kind::crashed, .cause = cause};
+  return {.kind = ProbeFailure::Kind::crashed, .cause = cause};
 }
 
 }  // namespace
@@ -69,7 +69,8 @@ ProbeProcess::ProbeProcess(Frame request, const std::vector<Variable>& environme
                                                              .errors = output.writer.get()});
   } catch (const Error& error) {
     if (error.fault() != Fault::missing_resource) throw;
-    mishap_ = {.kind = Mishap::Kind::not_installed, .cause = with_place(error.diagnoses().front())};
+    failure_ = {.kind = ProbeFailure::Kind::not_installed,
+                .cause = with_place(error.diagnoses().front())};
     over_ = true;
   }
 }
@@ -90,8 +91,8 @@ void ProbeProcess::stop() {
   killed_ = clock_.now();
 }
 
-void ProbeProcess::fail(Mishap mishap) {
-  if (!killed_) mishap_ = std::move(mishap);
+void ProbeProcess::fail(ProbeFailure failure) {
+  if (!killed_) failure_ = std::move(failure);
   stop();
 }
 
@@ -100,13 +101,13 @@ std::vector<Frame> ProbeProcess::answers() {
   clock_.tick();
   // The status is taken first: whatever a dead child wrote has arrived by then.
   const std::optional<ExitStatus> ended = child_->status();
-  keep_end(last_words_, read_available(output_, kMostAtOnce), kLastWords);
+  keep_end(last_words_, read_available(output_, kReadBytes), kLastWords);
   std::vector<Frame> frames;
   for (Frame& frame : channel_->exchange()) {
     heard_ = clock_.now();
     if (frame.holds<probe::Refused>()) {
       const auto refused = decode<probe::Refused>(std::move(frame));
-      fail({.kind = refused.wrong ? Mishap::Kind::wrong : Mishap::Kind::refused,
+      fail({.kind = refused.wrong ? ProbeFailure::Kind::wrong : ProbeFailure::Kind::refused,
             .status = refused.status,
             .cause = refused.cause});
     } else if (!killed_) {
@@ -115,7 +116,7 @@ std::vector<Frame> ProbeProcess::answers() {
   }
   if (ended && *ended != ExitStatus{}) fail(crash(*ended, last_words_));
   if (!ended && clock_.now() - heard_ > patience_) {
-    fail({.kind = Mishap::Kind::timed_out,
+    fail({.kind = ProbeFailure::Kind::timed_out,
           .cause = fmt::format("no answer came within {:g} s", patience_.count())});
   }
   over_ = ended || (killed_ && clock_.now() - *killed_ > kKillPatience);

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "common/protocol/channel.h"
 #include "runner/agent/awake_clock.h"
 #include "runner/devices/library_search.h"
 #include "runner/devices/observations.h"
 #include "runner/launch/child.h"
-#include "trainer/protocol/channel.h"
 
 namespace gpurun {
 
@@ -33,12 +33,12 @@ class ProbeProcess {
   void allow(Seconds patience) { patience_ = patience; }
 
   /// Why it stopped short of its last answer.
-  [[nodiscard]] const std::optional<Mishap>& mishap() const { return mishap_; }
+  [[nodiscard]] const std::optional<ProbeFailure>& failure() const { return failure_; }
   /// Whether it is gone and has let go of its GPU, or has been given up for lost.
   [[nodiscard]] bool over() const { return over_; }
 
  private:
-  void fail(Mishap mishap);
+  void fail(ProbeFailure failure);
 
   Seconds patience_;
   AwakeClock clock_;
@@ -48,7 +48,7 @@ class ProbeProcess {
   Descriptor output_;
   std::string last_words_;
   std::unique_ptr<Child> child_;
-  std::optional<Mishap> mishap_;
+  std::optional<ProbeFailure> failure_;
   bool over_ = false;
 };
 

@@ -28,9 +28,9 @@ void describe(Fields fields, Inspected& inspected) {
   fields("shared_memory", inspected.shared_memory);
 }
 
-void describe(Fields fields, ClaimPort& claim) { fields("wish", claim.wish); }
+void describe(Fields fields, ReservePort& claim) { fields("wish", claim.wish); }
 
-void describe(Fields fields, PortClaimed& claimed) { fields("port", claimed.port); }
+void describe(Fields fields, PortReserved& claimed) { fields("port", claimed.port); }
 
 void describe(Fields fields, StartProgram& start) {
   fields("launch", start.launch);

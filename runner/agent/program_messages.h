@@ -26,13 +26,13 @@ struct Inspected {
   std::optional<std::int64_t> shared_memory;  ///< The size of /dev/shm.
 };
 
-/// Asks for a TCP port that stays this agent's. Answered with PortClaimed.
-struct ClaimPort {
+/// Asks for a TCP port that stays this agent's. Answered with PortReserved.
+struct ReservePort {
   static constexpr std::string_view kKind = "claim_port";
   int wish = 0;  ///< It is taken if it is free.
 };
 
-struct PortClaimed {
+struct PortReserved {
   static constexpr std::string_view kKind = "port_claimed";
   int port = 0;
 };
@@ -77,8 +77,8 @@ struct Vitals {
 
 void describe(Fields fields, Inspect& inspect);
 void describe(Fields fields, Inspected& inspected);
-void describe(Fields fields, ClaimPort& claim);
-void describe(Fields fields, PortClaimed& claimed);
+void describe(Fields fields, ReservePort& claim);
+void describe(Fields fields, PortReserved& claimed);
 void describe(Fields fields, StartProgram& start);
 void describe(Fields fields, SendSignal& order);
 void describe(Fields fields, Throttle& throttle);

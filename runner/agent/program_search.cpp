@@ -7,11 +7,11 @@
 #include <optional>
 #include <utility>
 
+#include "common/core/paths.h"
 #include "runner/devices/system_file.h"
 #include "runner/job/command_words.h"
 #include "runner/launch/environment.h"
-#include "runner/snapshot/snapshot.h"
-#include "trainer/core/paths.h"
+#include "runner/launch/snapshot/snapshot.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "trainer/core/error.h"
-#include "trainer/core/paths.h"
+#include "common/core/error.h"
+#include "common/core/paths.h"
 
 namespace gpurun {
 namespace {

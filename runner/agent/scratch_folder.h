@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "trainer/core/descriptor.h"
+#include "common/core/descriptor.h"
 
 namespace gpurun {
 

@@ -3,10 +3,10 @@
 #include <csignal>
 #include <utility>
 
+#include "common/protocol/channel.h"
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/program_messages.h"
 #include "runner/launch/pipe.h"
-#include "trainer/protocol/channel.h"
 
 namespace gpurun {
 namespace {

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <vector>
 
+#include "common/protocol/frame.h"
 #include "runner/devices/cgroup.h"
 #include "runner/launch/child.h"
 #include "runner/launch/pipe.h"
-#include "trainer/protocol/frame.h"
 
 namespace gpurun {
 

@@ -4,15 +4,15 @@
 #include <algorithm>
 #include <memory>
 
+#include "common/core/paths.h"
+#include "common/core/version.h"
 #include "runner/agent/agent.h"
 #include "runner/cli/commands.h"
+#include "runner/cli/help/usage.h"
 #include "runner/cli/launch_flags.h"
 #include "runner/job/job.h"
 #include "runner/launch/environment.h"
-#include "runner/launch/habit.h"
-#include "runner/manual/usage.h"
-#include "trainer/core/paths.h"
-#include "trainer/core/version.h"
+#include "runner/launch/outer_launcher.h"
 
 namespace gpurun {
 namespace {
@@ -25,7 +25,7 @@ constexpr const char* kFooter =
 Exit codes: 0 finished, 1 the run failed, 2 bad usage, job or data,
 3 the resources asked for are not there, 128+N stopped by signal N.)";
 
-[[noreturn]] void refuse(std::string cause, std::string remedy) {
+[[noreturn]] void refuse_usage(std::string cause, std::string remedy) {
   throw Error(Diagnosis{
       .fault = Fault::invalid_job, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
@@ -55,7 +55,7 @@ void add_job_options(CLI::App& command, JobArguments& job) {
 void add_run_options(CLI::App* command, RunArguments& run) {
   add_job_options(*command, run.job);
   const auto set_output = [&run](const std::string& folder) {
-    if (folder.empty()) refuse("--output is empty", "name a folder, or leave the option out");
+    if (folder.empty()) refuse_usage("--output is empty", "name a folder, or leave the option out");
     run.output = folder;
   };
   command
@@ -214,7 +214,8 @@ std::string document_for(const CLI::App& app, const std::string& shell, bool mar
 
 /// Makes `gpurun JOB` into `gpurun run JOB`.
 void name_the_command(const CLI::App& app, std::vector<std::string>& words) {
-  if (words.empty()) refuse("no job file is given", "run `gpurun JOB`, or see `gpurun --help`");
+  if (words.empty())
+    refuse_usage("no job file is given", "run `gpurun JOB`, or see `gpurun --help`");
   const std::string& first = words.front();
   const bool is_command =
       !app.get_subcommands([&](const CLI::App* command) { return command->check_name(first); })
@@ -227,8 +228,8 @@ void name_the_command(const CLI::App& app, std::vector<std::string>& words) {
       words.emplace_back("--help");
       return;
     }
-    refuse("'" + first + "' is neither a command nor a job file",
-           first == "train" ? "run `gpurun JOB`, which trains" : "see `gpurun --help`");
+    refuse_usage("'" + first + "' is neither a command nor a job file",
+                 first == "train" ? "run `gpurun JOB`, which trains" : "see `gpurun --help`");
   }
   words.insert(words.begin(), "run");
 }
@@ -331,14 +332,14 @@ int run_command_line(std::vector<std::string> words, Console& console) {
     print_result(app.help());
     return 0;
   } catch (const CLI::ParseError& error) {
-    refuse(error.what(), help);
+    refuse_usage(error.what(), help);
   }
 
   if (run->parsed() || submit->parsed() || plan->parsed() || bench->parsed()) {
-    const Habit habit = find_habit(own_environment());
-    if (!run_arguments.quiet) console.print(habit.message);
-    if (habit.steps_aside) return 0;
-    leave_launcher(habit);
+    const OuterLauncher outer = find_outer_launcher(own_environment());
+    if (!run_arguments.quiet) console.print(outer.message);
+    if (outer.steps_aside) return 0;
+    leave_launcher(outer);
   }
   if (submit->parsed()) return submit_command(submit_arguments, console);
   if (run->parsed()) return run_command(run_arguments, console);

@@ -1,28 +1,28 @@
 #include <algorithm>
 #include <optional>
 
-#include "runner/attempts/preparation.h"
-#include "runner/attempts/program_check.h"
 #include "runner/cli/commands.h"
 #include "runner/plan/plan.h"
 #include "runner/report/devices.h"
 #include "runner/report/doctor.h"
-#include "runner/report/program_opening.h"
+#include "runner/report/program_header.h"
 #include "runner/report/program_summary.h"
 #include "runner/report/summary.h"
+#include "runner/workload/preparation.h"
+#include "runner/workload/program_check.h"
 
 namespace gpurun {
 namespace {
 
 /// What a run would be left with once it had tried the links itself.
-Offer offer_of(const Host& host, const Examination& examination) {
-  const std::vector<Notice> retreats = link_problems(examination);
+Hardware offer_of(const Host& host, const GpuInspection& examination) {
+  const std::vector<Notice> all_reduce_fallbacks = link_problems(examination);
   return {.hosts = {{host, examination.survey}},
-          .rung = static_cast<Rung>(retreats.size()),
-          .retreats = retreats};
+          .all_reduce = static_cast<AllReduceMode>(all_reduce_fallbacks.size()),
+          .all_reduce_fallbacks = all_reduce_fallbacks};
 }
 
-int report(const DoctorArguments& arguments, const Host& host, const Examination& examination,
+int report(const DoctorArguments& arguments, const Host& host, const GpuInspection& examination,
            const std::string& job) {
   print_result(arguments.json ? examination_json(host, examination, job)
                               : describe_examination(host, examination, job));
@@ -31,14 +31,14 @@ int report(const DoctorArguments& arguments, const Host& host, const Examination
 }
 
 int examine_for_program(const DoctorArguments& arguments, const Host& host, const Job& job) {
-  const Examination examination =
+  const GpuInspection examination =
       examine({.only = job.resources.gpus.listed, .environment = variables_of(job)});
   CheckedPlan plan;
   try {
     Cluster cluster(job, {}, this_host_alone());
-    Offer offer = offer_of(host, examination);
-    cluster.update(offer);
-    plan = check_program(job, cluster, offer);
+    Hardware hardware = offer_of(host, examination);
+    cluster.update(hardware);
+    plan = check_program(job, cluster, hardware);
   } catch (const Error&) {
     report(arguments, host, examination, "");
     throw;
@@ -56,19 +56,19 @@ int doctor_command(const DoctorArguments& arguments, Console& console) {
 
   const Job job = load_job(arguments.job.file, arguments.job.sets);
   if (job.is_command()) return examine_for_program(arguments, host, job);
-  const Blueprint blueprint = prepare_blueprint(job, console);
-  const Examination examination =
+  const TrainingSetup setup = prepare_training_setup(job, console);
+  const GpuInspection examination =
       examine({.only = job.resources.gpus.listed, .environment = variables_of(job)});
   std::optional<Plan> plan;
   try {
-    plan = make_plan(job, blueprint, offer_of(host, examination));
+    plan = make_plan(job, setup, offer_of(host, examination));
   } catch (const Error&) {
     report(arguments, host, examination, "");  // The findings explain why the job cannot run.
     throw;
   }
   return report(arguments, host, examination,
                 arguments.json
-                    ? plan_json(blueprint, *plan)
+                    ? plan_json(setup, *plan)
                     : describe_devices(*plan, problems_of(examination)) + describe_workers(*plan));
 }
 

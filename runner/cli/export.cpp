@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <limits>
 
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
 #include "runner/cli/commands.h"
-#include "runner/predict/model_place.h"
+#include "runner/predict/find_model.h"
 #include "runner/predict/output_file.h"
 #include "runner/runs/run_record.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
 #include "trainer/data/arrays/array_header.h"
 #include "trainer/data/refuse.h"
 
@@ -97,9 +97,9 @@ int export_command(const ExportArguments& arguments, Console& console) {
   });
   if (!output.write(exported.bytes)) return 0;
   output.finish();
-  print_result(fmt::format("Wrote {} ({}) from {}\n{}", harmless(path.string()),
+  print_result(fmt::format("Wrote {} ({}) from {}\n{}", escape(path.string()),
                            format_bytes(std::ssize(exported.bytes)),
-                           harmless(shown(weights).string()), describe_ports(exported)));
+                           escape(shown(weights).string()), describe_ports(exported)));
   return 0;
 }
 

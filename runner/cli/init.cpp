@@ -3,17 +3,17 @@
 
 #include <cerrno>
 
-#include "runner/attempts/preparation.h"
+#include "common/core/descriptor.h"
+#include "common/core/error.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "common/text/shell_quote.h"
 #include "runner/cli/commands.h"
-#include "runner/init/data_guess.h"
-#include "runner/init/job_draft.h"
-#include "runner/init/sample_table.h"
+#include "runner/cli/init/data_guess.h"
+#include "runner/cli/init/job_template.h"
+#include "runner/cli/init/sample_table.h"
 #include "runner/job/data_sets.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "runner/text/shell_word.h"
-#include "trainer/core/descriptor.h"
-#include "trainer/core/error.h"
+#include "runner/workload/preparation.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -54,16 +54,16 @@ fs::path write_sample(const fs::path& folder) {
 
 /// Checks the guess as a run would. Files that were only guessed to belong to the data are dropped
 /// if they do not fit it, as a competition's test file without targets does not.
-Blueprint check(DataGuess& guess, Console& console) {
-  const auto blueprint_of = [&](const DataSpec& spec) {
-    return prepare_blueprint({.experiment = {.data = spec}}, console);
+TrainingSetup check(DataGuess& guess, Console& console) {
+  const auto setup_of = [&](const DataSpec& spec) {
+    return prepare_training_setup({.experiment = {.data = spec}}, console);
   };
   DataSpec& spec = guess.spec;
   const auto recurs_without_test = [&](const Diagnosis& found) {
     DataSpec without = spec;
     without.test = {};
     try {
-      static_cast<void>(blueprint_of(without));
+      static_cast<void>(setup_of(without));
       return false;
     } catch (const Error& again) {
       return again.diagnoses().front().where == found.where &&
@@ -72,7 +72,7 @@ Blueprint check(DataGuess& guess, Console& console) {
   };
   while (true) {
     try {
-      return blueprint_of(spec);
+      return setup_of(spec);
     } catch (const Error& error) {
       const Diagnosis& found = error.diagnoses().front();
       bool test = guess.test_is_guessed && spec.test.given();
@@ -93,13 +93,13 @@ std::string next_commands(const fs::path& job, const DataGuess& guess) {
   const SourceSpec& source = guess.spec.test.given() ? guess.spec.test : guess.spec.train;
   fs::path input = source.files.empty() ? source.inputs : source.files.front();
   if (!guess.unscored.empty()) input = guess.unscored;
-  const std::string program = shell_word(::program_invocation_name);
-  const std::string file = shell_word(job.string());
+  const std::string program = shell_quote(::program_invocation_name);
+  const std::string file = shell_quote(job.string());
   const fs::path run = "runs" / job.stem() / "latest";
   return format_table({{fmt::format("{} plan {}", program, file), "# shows what it would do"},
                        {fmt::format("{} run {}", program, file), "# trains"},
-                       {fmt::format("{} predict {} {}", program, shell_word(run.string()),
-                                    shell_word(shown(input).string())),
+                       {fmt::format("{} predict {} {}", program, shell_quote(run.string()),
+                                    shell_quote(shown(input).string())),
                         "# or any new data"}},
                       "ll");
 }
@@ -122,16 +122,15 @@ int init_command(const InitArguments& arguments, Console& console) {
   if (data.empty()) {
     data = write_sample(job.parent_path());
     targets = {kSampleTarget};
-    said = fmt::format("Wrote {}, a made-up table to try gpurun on.\n", harmless(data.string()));
+    said = fmt::format("Wrote {}, a made-up table to try gpurun on.\n", escape(data.string()));
   }
   DataGuess guess = guess_data(data, targets, given);
-  const Blueprint blueprint = check(guess, console);
-  create(job, draft_job(guess, blueprint, folder));
+  const TrainingSetup setup = check(guess, console);
+  create(job, job_template(guess, setup, folder));
 
-  for (const Notice& warning : blueprint.warnings) console.warn(warning);
-  said += fmt::format("Wrote {}, which {}.\n", harmless(job.string()),
-                      harmless(describe_task(blueprint)));
-  for (const std::string& remark : guess.remarks) said += harmless(remark) + '\n';
+  for (const Notice& warning : setup.warnings) console.warn(warning);
+  said += fmt::format("Wrote {}, which {}.\n", escape(job.string()), escape(describe_task(setup)));
+  for (const std::string& remark : guess.remarks) said += escape(remark) + '\n';
   print_result(said + "Next:\n" + next_commands(job, guess));
   return 0;
 }

@@ -8,18 +8,18 @@
 #include <cstdlib>
 #include <utility>
 
-#include "runner/attempts/program_run.h"
+#include "common/core/error.h"
+#include "common/schema/paths.h"
+#include "common/schema/scalars.h"
+#include "common/text/lists.h"
 #include "runner/cli/launch_flags.h"
 #include "runner/cli/launch_nodes.h"
 #include "runner/cli/launch_routes.h"
 #include "runner/job/command_words.h"
 #include "runner/launch/environment.h"
-#include "runner/plan/cpu_division.h"
-#include "runner/supervise/death.h"
-#include "runner/text/prose.h"
-#include "trainer/core/error.h"
-#include "trainer/spec/schema/paths.h"
-#include "trainer/spec/schema/scalars.h"
+#include "runner/plan/cpu_assignment.h"
+#include "runner/supervise/exit_status.h"
+#include "runner/workload/program_run.h"
 
 namespace gpurun {
 namespace {

@@ -8,12 +8,12 @@
 #include <charconv>
 #include <utility>
 
+#include "common/schema/suggest.h"
+#include "common/text/lists.h"
 #include "runner/cli/launch_accelerate.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/environment.h"
-#include "runner/text/prose.h"
 #include "trainer/data/refuse.h"
-#include "trainer/spec/schema/suggest.h"
 
 namespace gpurun {
 namespace {
@@ -131,7 +131,7 @@ std::string LaunchWords::choice(std::string_view name, const std::vector<std::st
   refuse_flag(name,
               fmt::format("gpurun launch cannot honour '{}'{}{}", flag(name),
                           why_no_other.empty() ? "" : ": ", why_no_other),
-              "write " + in_prose(choices, " or "));
+              "write " + and_list(choices, " or "));
 }
 
 std::vector<std::string_view> flag_items(std::string_view text) {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runner/cli/help/usage.h"
 #include "runner/launch/environment.h"
-#include "runner/manual/usage.h"
 
 namespace gpurun {
 

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <map>
 
+#include "common/schema/node.h"
+#include "common/schema/suggest.h"
+#include "common/text/lists.h"
 #include "runner/devices/system_file.h"
-#include "runner/supervise/meeting_secret.h"
-#include "runner/text/prose.h"
-#include "trainer/spec/schema/node.h"
-#include "trainer/spec/schema/suggest.h"
+#include "runner/supervise/rendezvous/secret.h"
 
 namespace gpurun {
 namespace {
@@ -76,7 +76,7 @@ class Settings {
   std::map<std::string, std::string> values_;
 };
 
-void read_range(const LaunchWords& words, Rendezvous& meeting) {
+void read_range(const LaunchWords& words, RendezvousOptions& meeting) {
   const std::string text = words.flag("nnodes", "1");
   const std::size_t colon = text.find(':');
   meeting.least_nodes = flag_number("nnodes", text.substr(0, colon), 1, kMostNodes);
@@ -89,7 +89,7 @@ void read_range(const LaunchWords& words, Rendezvous& meeting) {
   }
 }
 
-void read_times(const Settings& settings, Rendezvous& meeting) {
+void read_times(const Settings& settings, RendezvousOptions& meeting) {
   meeting.patience = seconds(
       settings.number("join_timeout", settings.number("timeout", meeting.patience.count())));
   meeting.last_call = seconds(settings.number("last_call_timeout", meeting.last_call.count(), 0));
@@ -106,7 +106,7 @@ void read_times(const Settings& settings, Rendezvous& meeting) {
 }
 
 /// Returns whether the flags name a port, which may be 0 for any that is free.
-bool read_address(const LaunchWords& words, Rendezvous& meeting) {
+bool read_address(const LaunchWords& words, RendezvousOptions& meeting) {
   meeting.host = words.flag("master-addr");
   bool has_port = words.has("master-port");
   if (has_port) meeting.port = flag_number("master-port", words.flag("master-port"), 0, kLastPort);
@@ -135,13 +135,13 @@ std::string key_of(const LaunchWords& words, const std::string& id) {
     in_common.push_back(is_file ? read_system_file(script) : script.string());
     in_common.insert(in_common.end(), words.script.begin() + 1, words.script.end());
   }
-  return meeting_key(find_secret(own_environment()), in_common);
+  return rendezvous_key(find_secret(own_environment()), in_common);
 }
 
 }  // namespace
 
 void read_nodes(const LaunchWords& words, LaunchOptions& options) {
-  Rendezvous meeting;
+  RendezvousOptions meeting;
   read_range(words, meeting);
   const Settings settings(words.flag("rdzv-conf"));
   read_times(settings, meeting);

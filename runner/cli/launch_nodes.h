@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runner/attempts/program_run.h"
 #include "runner/cli/launch_flags.h"
+#include "runner/workload/program_run.h"
 
 namespace gpurun {
 

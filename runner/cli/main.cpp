@@ -5,12 +5,12 @@
 #include <filesystem>
 #include <new>
 
-#include "runner/attempts/grouping.h"
+#include "common/core/error.h"
 #include "runner/cli/command_line.h"
 #include "runner/devices/cgroup.h"
 #include "runner/launch/container_init.h"
-#include "runner/supervise/death.h"
-#include "trainer/core/error.h"
+#include "runner/supervise/exit_status.h"
+#include "runner/workload/grouping.h"
 
 namespace {
 

@@ -3,18 +3,18 @@
 
 #include <utility>
 
+#include "common/core/stopwatch.h"
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
 #include "runner/cli/commands.h"
 #include "runner/job/data_sets.h"
 #include "runner/predict/output_file.h"
 #include "runner/predict/output_format.h"
 #include "runner/predict/session.h"
 #include "runner/report/class_scores.h"
-#include "runner/report/closing.h"
 #include "runner/report/result_checks.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "trainer/core/stopwatch.h"
-#include "trainer/core/units.h"
+#include "runner/report/run_footer.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/byte_stream.h"
 #include "trainer/predict/prediction_writer.h"
@@ -82,7 +82,7 @@ int predict_command(const PredictArguments& arguments, Console& console) {
   bool is_read = true;
   const auto write = [&](const std::string& lines) {
     const std::string text = std::exchange(header, {}) + lines;
-    return is_read = output.write(terminal ? harmless_lines(text) : text);
+    return is_read = output.write(terminal ? escape_lines(text) : text);
   };
   const std::int64_t rows = session.run(
       [&](const Chunk& chunk, std::span<const float> outputs) {
@@ -106,8 +106,8 @@ int predict_command(const PredictArguments& arguments, Console& console) {
                   .remedy = "add --exact for the cells as they are"});
   }
   if (!arguments.common.quiet && !path.empty() && path != "-") {
-    console.print(fmt::format("Wrote {} to {} in {}\n", counted(rows, "row"),
-                              harmless(path.string()), format_seconds(watch.seconds())));
+    console.print(fmt::format("Wrote {} to {} in {}\n", counted(rows, "row"), escape(path.string()),
+                              format_seconds(watch.seconds())));
   }
   return 0;
 }

@@ -1,9 +1,9 @@
+#include "common/core/paths.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
 #include "runner/cli/commands.h"
 #include "runner/report/page/page.h"
 #include "runner/runs/run_status.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "trainer/core/paths.h"
 
 namespace gpurun {
 
@@ -17,8 +17,7 @@ int report_command(const std::filesystem::path& place) {
     if (is_there(trial.folder / "summary.json"))
       write_page(std::filesystem::canonical(trial.folder));
   }
-  print_result(harmless(shown(write_page(std::filesystem::canonical(run->folder))).string()) +
-               "\n");
+  print_result(escape(shown(write_page(std::filesystem::canonical(run->folder))).string()) + "\n");
   return 0;
 }
 

@@ -3,20 +3,20 @@
 #include <optional>
 #include <utility>
 
-#include "runner/attempts/attempts.h"
-#include "runner/attempts/preparation.h"
-#include "runner/attempts/program_run.h"
-#include "runner/attempts/recall.h"
-#include "runner/attempts/speed_trials.h"
+#include "common/core/stopwatch.h"
+#include "common/text/shell_quote.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/run_request.h"
 #include "runner/cli/sweep.h"
 #include "runner/job/command_secrets.h"
-#include "runner/launch/own_programs.h"
+#include "runner/launch/executables.h"
 #include "runner/runs/checkpoint_folder.h"
 #include "runner/runs/earlier_run.h"
-#include "runner/text/shell_word.h"
-#include "trainer/core/stopwatch.h"
+#include "runner/workload/attempts.h"
+#include "runner/workload/device_benchmark.h"
+#include "runner/workload/preparation.h"
+#include "runner/workload/program_run.h"
+#include "runner/workload/recall.h"
 
 namespace gpurun {
 namespace {
@@ -29,9 +29,9 @@ Verbosity verbosity_of(const RunArguments& arguments) {
 /// The command that runs this job, to be typed where this one was.
 std::string command_for(const JobArguments& job) {
   std::string command =
-      shell_word(::program_invocation_name) + " run " + shell_word(job.file.string());
+      shell_quote(::program_invocation_name) + " run " + shell_quote(job.file.string());
   // It is printed, and so may land in a log.
-  for (const std::string& set : masked_words(job.sets)) command += " --set " + shell_word(set);
+  for (const std::string& set : masked_words(job.sets)) command += " --set " + shell_quote(set);
   return command;
 }
 
@@ -55,17 +55,17 @@ int run_command(const RunArguments& arguments, Console& console) {
 
   // Everything that can refuse the job comes before its folder is made.
   Cluster cluster(job, teller_for(console));
-  auto [blueprint, offer] = prepare(
+  auto [setup, hardware] = prepare(
       job, cluster, [&] { return prepare_to_run(job, arguments.mode, console, arguments.quiet); });
-  const RunRecord record = record_of(blueprint);
+  const RunRecord record = record_of(setup);
   std::optional<EarlierRun> earlier = find_earlier_run(job, record, arguments.mode);
   if (earlier && earlier->is_over()) return recall(*earlier, console);
   std::vector<Notice> damage;
   std::optional<StoredCheckpoint> checkpoint;
-  if (earlier) checkpoint = CheckpointFolder(earlier->folder.path()).load(blueprint, damage);
+  if (earlier) checkpoint = CheckpointFolder(earlier->folder.path()).load(setup, damage);
   find_trainer();
-  settle_offer(job, blueprint, cluster, offer, checkpoint ? &checkpoint->state : nullptr);
-  const Plan plan = plan_attempt(job, blueprint, offer, checkpoint);
+  settle_offer(job, setup, cluster, hardware, checkpoint ? &checkpoint->state : nullptr);
+  const Plan plan = plan_attempt(job, setup, hardware, checkpoint);
 
   const SignalQueue signals(supervised_signals());
   // The model is replaced at the end, which is a loss unless the run goes on from the same weights.
@@ -83,13 +83,13 @@ int run_command(const RunArguments& arguments, Console& console) {
   CheckpointWriter checkpoints(folder.place(), record, job.checkpoint.keep);
   checkpoints.begin(checkpoint ? &*checkpoint : nullptr);
   RunReporter reporter({.job = job,
-                        .blueprint = blueprint,
+                        .setup = setup,
                         .folder = folder.place(),
                         .began = began,
                         .checkpoints = checkpoints,
                         .command = command_for(arguments.job)},
                        plan, console, verbosity_of(arguments));
-  Ending ending;
+  AttemptResult ending;
   try {
     if (earlier) {
       earlier->warnings.insert(earlier->warnings.end(), damage.begin(), damage.end());
@@ -99,8 +99,8 @@ int run_command(const RunArguments& arguments, Console& console) {
       write_record(folder.path(), record);
     }
     ending = make_attempts(
-        {job, blueprint, record, signals, folder.place(), checkpoints, reporter, arguments.profile},
-        cluster, offer, plan, std::move(checkpoint));
+        {job, setup, record, signals, folder.place(), checkpoints, reporter, arguments.profile},
+        cluster, hardware, plan, std::move(checkpoint));
   } catch (const Error& error) {
     ending = {.failure = error.diagnoses()};
   }

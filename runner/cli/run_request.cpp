@@ -4,8 +4,8 @@
 
 #include <utility>
 
+#include "common/core/error.h"
 #include "runner/runs/job_snapshot.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 

@@ -2,15 +2,15 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/core/json.h"
+#include "common/core/paths.h"
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "common/text/lists.h"
 #include "runner/cli/commands.h"
 #include "runner/runs/json_text.h"
 #include "runner/runs/run_status.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "runner/text/prose.h"
-#include "trainer/core/json.h"
-#include "trainer/core/paths.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -55,11 +55,11 @@ std::string as_json(const std::vector<RunStatus>& runs) {
 std::string describe_batch_job(const RunStatus& run, const BatchJob& batch) {
   const std::string job = run.folder.string() + ": Slurm job " + batch.submission.id;
   if (batch.state == BatchJob::State::queued) {
-    return harmless(job + " waits (" + batch.reason + ")") + "\n";
+    return escape(job + " waits (" + batch.reason + ")") + "\n";
   }
   if (run.summary.status != "not_started") return "";
   const std::string log = SlurmFiles(run.folder).log.string();
-  return harmless(job + " ended before any training; its log is " + log) + "\n";
+  return escape(job + " ended before any training; its log is " + log) + "\n";
 }
 
 std::string describe_gpus(const RunStatus& run) {
@@ -72,7 +72,7 @@ std::string describe_gpus(const RunStatus& run) {
     text += gpu.use ? fmt::format("{:.0f}% busy", *gpu.use) : *gpu.touched ? "used" : "not used";
     if (gpu.program_bytes > 0) text += ", " + format_bytes(gpu.program_bytes.value_or(0));
   }
-  return text.empty() ? "" : harmless(run.folder.string() + ": " + text) + "\n";
+  return text.empty() ? "" : escape(run.folder.string() + ": " + text) + "\n";
 }
 
 std::string as_table(const std::vector<RunStatus>& runs) {
@@ -91,7 +91,7 @@ std::string as_table(const std::vector<RunStatus>& runs) {
     if (run.batch) text += describe_batch_job(run, *run.batch);
     if (run.live) text += describe_gpus(run);
     if (const auto& error = run.summary.error) {
-      text += harmless(run.folder.string() + ": " + first_line(error->cause)) + "\n";
+      text += escape(run.folder.string() + ": " + first_line(error->cause)) + "\n";
     }
   }
   return text;

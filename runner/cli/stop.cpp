@@ -5,14 +5,14 @@
 #include <iterator>
 #include <thread>
 
+#include "common/core/files.h"
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/lists.h"
 #include "runner/cli/commands.h"
 #include "runner/job/run_folder.h"
 #include "runner/runs/run_status.h"
 #include "runner/runs/stop_request.h"
-#include "runner/text/harmless.h"
-#include "runner/text/prose.h"
-#include "trainer/core/files.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -48,7 +48,7 @@ RunStatus choose_run(const std::filesystem::path& place) {
 
 int stop_command(const std::filesystem::path& place, Console& console) {
   const RunStatus before = choose_run(place_meant_by(place));
-  const std::string name = harmless(before.folder.string());
+  const std::string name = escape(before.folder.string());
   if (before.batch && is_submitted(before) && !before.live) {
     cancel(before.batch->submission);
     print_result(fmt::format("Cancelled Slurm job {}, which was to run {}.\n",
@@ -56,8 +56,8 @@ int stop_command(const std::filesystem::path& place, Console& console) {
     return 0;
   }
   if (!before.live) {
-    print_result(fmt::format("{} is not running: its status is {}.\n", name,
-                             harmless(before.summary.status)));
+    print_result(
+        fmt::format("{} is not running: its status is {}.\n", name, escape(before.summary.status)));
     return 0;
   }
   if (before.batch)
@@ -76,15 +76,15 @@ int stop_command(const std::filesystem::path& place, Console& console) {
   }
   const RunStatus after = choose_run(before.folder);
   if (after.sweep) {
-    print_result(fmt::format("{} is {}: {}.\n", name, harmless(after.sweep->status),
+    print_result(fmt::format("{} is {}: {}.\n", name, escape(after.sweep->status),
                              describe_counts(*after.sweep)));
     return 0;
   }
   if (after.summary.is_command) {
-    print_result(fmt::format("{} is {}.\n", name, harmless(after.summary.status)));
+    print_result(fmt::format("{} is {}.\n", name, escape(after.summary.status)));
     return 0;
   }
-  print_result(fmt::format("{} is {} at step {}; {}.\n", name, harmless(after.summary.status),
+  print_result(fmt::format("{} is {} at step {}; {}.\n", name, escape(after.summary.status),
                            format_count(after.summary.steps),
                            after.checkpoint_step > 0
                                ? "its checkpoint is of step " + format_count(after.checkpoint_step)

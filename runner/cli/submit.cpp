@@ -5,30 +5,30 @@
 #include <optional>
 #include <utility>
 
-#include "runner/attempts/preparation.h"
-#include "runner/attempts/recall.h"
+#include "common/core/files.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "common/text/shell_quote.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/run_request.h"
 #include "runner/cli/sweep.h"
 #include "runner/job/sweep.h"
-#include "runner/launch/own_programs.h"
+#include "runner/launch/executables.h"
 #include "runner/runs/earlier_run.h"
 #include "runner/runs/job_snapshot.h"
 #include "runner/submit/batch_script.h"
-#include "runner/submit/changes.h"
+#include "runner/submit/file_transaction.h"
 #include "runner/submit/requeue.h"
 #include "runner/submit/sbatch.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "runner/text/shell_word.h"
-#include "trainer/core/files.h"
+#include "runner/workload/preparation.h"
+#include "runner/workload/recall.h"
 
 namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
 
-void store_script(const Job& job, const SlurmFiles& files, Changes& changes) {
+void store_script(const Job& job, const SlurmFiles& files, FileTransaction& changes) {
   changes.write(files.script, batch_script(job, files.run, this_program()));
   changes.remove(files.progress);
   if (!fs::exists(files.log)) changes.write(files.log, "");
@@ -39,18 +39,18 @@ void store_script(const Job& job, const SlurmFiles& files, Changes& changes) {
 /// may be what puts it in PATH.
 RunRecord settle(Job& job, RunMode mode, std::vector<Notice>& warnings, Console& console) {
   if (job.is_command()) return {.program = record_to_run(job, warnings)};
-  const Blueprint blueprint = prepare_to_run(job, mode, console);
-  const Places places = job.experiment.places;
-  job.experiment = blueprint.experiment;
+  const TrainingSetup setup = prepare_to_run(job, mode, console);
+  const KeyLocations places = job.experiment.places;
+  job.experiment = setup.experiment;
   job.experiment.places = places;
-  warnings = blueprint.warnings;
-  return record_of(blueprint);
+  warnings = setup.warnings;
+  return record_of(setup);
 }
 
 /// Takes the run's folder and stores all that the batch job needs. The folder is unlocked again,
 /// since that job may start at once; from then on its submission keeps others out.
 fs::path reserve(const Job& job, const RunRecord& record, std::optional<EarlierRun> earlier,
-                 Changes& changes) {
+                 FileTransaction& changes) {
   const RunFolder folder =
       earlier ? std::move(earlier->folder) : RunFolder::claim(job.name, job.output);
   const SlurmFiles files(folder.path());
@@ -71,7 +71,7 @@ fs::path reserve(const Job& job, const RunRecord& record, std::optional<EarlierR
 
 /// The same for a sweep.
 fs::path reserve(const Job& job, const CheckedSweep& sweep, std::optional<SweepFolder> place,
-                 Changes& changes) {
+                 FileTransaction& changes) {
   if (!place) {
     place.emplace(RunFolder::claim(job.name, job.output), new_record(sweep));
     if (job.output.empty()) changes.created(place->folder.path());
@@ -87,10 +87,10 @@ fs::path reserve(const Job& job, const CheckedSweep& sweep, std::optional<SweepF
 
 /// Submits the script in the folder that `take_folder` has reserved, or else undoes that.
 int enqueue(const Job& job, const SnapshotFiles& code, bool continues, Console& console,
-            const std::function<fs::path(Changes&)>& take_folder) {
+            const std::function<fs::path(FileTransaction&)>& take_folder) {
   const fs::path series = fs::absolute("runs") / job.name;
-  Changes parents;
-  Changes changes;
+  FileTransaction parents;
+  FileTransaction changes;
   fs::path run;
   Queued queued;
   try {
@@ -114,8 +114,8 @@ int enqueue(const Job& job, const SnapshotFiles& code, bool continues, Console& 
   console.print(fmt::format(
       "Queued as Slurm job {}, which {} the run in {}.\n`gpurun status` shows its progress, and "
       "`gpurun stop {}` ends it.\n",
-      id, continues ? "continues" : "starts", harmless(folder.string()),
-      harmless(shell_word(folder.string()))));
+      id, continues ? "continues" : "starts", escape(folder.string()),
+      escape(shell_quote(folder.string()))));
   console.flush(std::chrono::seconds(1));
   print_result(fmt::format("{}\n{}\n", folder.string(), id));
   write_atomically(SlurmFiles(run).submission, submission_json(queued.submission));
@@ -136,7 +136,7 @@ int submit_sweep(const Job& written, const SubmitArguments& arguments, Console& 
   const fs::path run = earlier ? earlier->folder.path() : RunFolder::next(job.name, job.output);
   if (earlier && earlier->record.count("waiting") == 0) {
     console.print(fmt::format("The sweep in {} has no trial left to run; --fresh starts another.\n",
-                              harmless(shown(run).string())));
+                              escape(shown(run).string())));
     return earlier->record.count("failed") > 0 ? 1 : 0;
   }
   const std::string script = batch_script(job, run, this_program());
@@ -149,7 +149,7 @@ int submit_sweep(const Job& written, const SubmitArguments& arguments, Console& 
   }
   if (!earlier) console.print(why_passed_over(prepared.sweep, arguments.run.mode));
   const bool continues = earlier.has_value();
-  return enqueue(job, code, continues, console, [&](Changes& changes) {
+  return enqueue(job, code, continues, console, [&](FileTransaction& changes) {
     return reserve(job, prepared.sweep, std::move(earlier), changes);
   });
 }
@@ -198,7 +198,7 @@ int submit_command(const SubmitArguments& arguments, Console& console) {
   }
 
   const bool continues = earlier.has_value();
-  return enqueue(job, code, continues, console, [&](Changes& changes) {
+  return enqueue(job, code, continues, console, [&](FileTransaction& changes) {
     return reserve(job, record, std::move(earlier), changes);
   });
 }

@@ -7,8 +7,7 @@
 #include <memory>
 #include <utility>
 
-#include "runner/attempts/preparation.h"
-#include "runner/attempts/program_check.h"
+#include "common/core/files.h"
 #include "runner/cli/run_request.h"
 #include "runner/job/sweep.h"
 #include "runner/plan/memory_fit.h"
@@ -18,7 +17,8 @@
 #include "runner/sweep/dispatcher.h"
 #include "runner/sweep/ranking.h"
 #include "runner/sweep/sweep_text.h"
-#include "trainer/core/files.h"
+#include "runner/workload/preparation.h"
+#include "runner/workload/program_check.h"
 
 namespace gpurun {
 namespace {
@@ -29,19 +29,19 @@ namespace fs = std::filesystem;
 constexpr std::int64_t kProcessBytes = std::int64_t{64} << 20;
 
 void check_training(const Job& job, Console& console, bool quiet, SweepPreparation& all) {
-  const Blueprint blueprint = prepare_blueprint(job, console, quiet, all.rules);
-  all.sweep.trials.back().experiment = record_of(blueprint);
-  for (const Notice& warning : blueprint.warnings) {
+  const TrainingSetup setup = prepare_training_setup(job, console, quiet, all.rules);
+  all.sweep.trials.back().experiment = record_of(setup);
+  for (const Notice& warning : setup.warnings) {
     if (std::ranges::count(all.warnings, warning) == 0) all.warnings.push_back(warning);
   }
   const MemoryLimit limit = memory_limit(job.resources, std::numeric_limits<std::int64_t>::max());
-  const MemoryFit fit = fit_memory(blueprint, {.share = blueprint.batch_rows, .threads = 1}, limit);
+  const MemoryFit fit = fit_memory(setup, {.share = setup.batch_rows, .threads = 1}, limit);
   all.bytes_each =
       std::max(all.bytes_each, (fit.bytes + kProcessBytes) * job.resources.workers.value_or(1));
 }
 
 /// What is wrong with some trials only names the first of them.
-void refuse(const std::vector<std::vector<Diagnosis>>& by_trial, const CheckedSweep& sweep) {
+void refuse_trials(const std::vector<std::vector<Diagnosis>>& by_trial, const CheckedSweep& sweep) {
   const SweepRecord record = new_record(sweep);
   std::vector<Diagnosis> seen;
   std::vector<Diagnosis> problems;
@@ -63,14 +63,14 @@ void refuse(const std::vector<std::vector<Diagnosis>>& by_trial, const CheckedSw
 }
 
 /// Has the hosts look for each program, folder and variable that the trials need.
-void check_programs(const Sweep& sweep, Cluster& cluster, const Offer& offer) {
+void check_programs(const Sweep& sweep, Cluster& cluster, const Hardware& hardware) {
   for (const SweepTrial& trial : sweep.trials) {
     // Whether there are devices for it is for `plan_slots` to say.
     Job job = trial.job;
     job.resources = {.device = ResourcesSpec::Device::cpu,
                      .hosts = job.resources.hosts,
                      .network = job.resources.network};
-    static_cast<void>(check_program(job, cluster, offer));
+    static_cast<void>(check_program(job, cluster, hardware));
   }
 }
 
@@ -91,16 +91,16 @@ SweepPlan plan_devices(const Job& job, const SweepPreparation& prepared, std::in
   one.resources.workers = job.resources.workers.value_or(1);
   one.resources.per_gpu = false;
   Cluster cluster(one, teller_for(console));
-  Offer offer;
+  Hardware hardware;
   if (job.is_command()) {
-    survey_for_program(one, cluster, offer);
-    check_programs(*job.sweep, cluster, offer);
+    survey_for_program(one, cluster, hardware);
+    check_programs(*job.sweep, cluster, hardware);
   } else {
-    offer = prepare(one, cluster, [&] {
-              return prepare_blueprint(one, console, true, prepared.rules);
-            }).offer;
+    hardware = prepare(one, cluster, [&] {
+                 return prepare_training_setup(one, console, true, prepared.rules);
+               }).hardware;
   }
-  return plan_slots(job, offer, trials, prepared.bytes_each);
+  return plan_slots(job, hardware, trials, prepared.bytes_each);
 }
 
 SweepPreparation check_trials_by(Rules rules, const Job& job, Console& console, bool quiet) {
@@ -126,7 +126,7 @@ SweepPreparation check_trials_by(Rules rules, const Job& job, Console& console, 
       problems.back() = error.diagnoses();
     }
   }
-  refuse(problems, all.sweep);
+  refuse_trials(problems, all.sweep);
   all.sweep.job = job_to_store({.sweep = sweep});
   return all;
 }

@@ -21,7 +21,7 @@ namespace gpurun {
 [[nodiscard]] std::optional<Notice> empty_cards_notice(const Observations& seen);
 
 /// Whether /dev/shm is too small for NCCL to connect this many GPUs through it.
-[[nodiscard]] std::optional<Notice> shared_memory_notice(const Surroundings& around,
+[[nodiscard]] std::optional<Notice> shared_memory_notice(const SystemState& around,
                                                          std::int64_t gpus);
 
 /// What rules out a GPU without trying it.

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "common/core/units.h"
+#include "common/text/lists.h"
 #include "runner/devices/causes.h"
 #include "runner/devices/versions.h"
-#include "runner/text/prose.h"
 #include "trainer/backend/cuda/api/driver.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -57,9 +57,11 @@ Notice full(const cuda::DeviceInfo& device, std::optional<std::int64_t> free_byt
               seen);
 }
 
-Notice refusal(const cuda::DeviceInfo& device, const Mishap& mishap, const Observations& seen) {
-  const std::string message = fmt::format("{} failed its test: {}", label_of(device), mishap.cause);
-  switch (mishap.status) {
+Notice refusal(const cuda::DeviceInfo& device, const ProbeFailure& failure,
+               const Observations& seen) {
+  const std::string message =
+      fmt::format("{} failed its test: {}", label_of(device), failure.cause);
+  switch (failure.status) {
     case cuda::kCUDA_ERROR_OUT_OF_MEMORY:
       return full(device, std::nullopt, seen);
     case cuda::kCUDA_ERROR_DEVICE_UNAVAILABLE:
@@ -73,7 +75,7 @@ Notice refusal(const cuda::DeviceInfo& device, const Mishap& mishap, const Obser
     case cuda::kCUDA_ERROR_UNSUPPORTED_PTX_VERSION:
       return {"driver_too_old",
               fmt::format("{} cannot compile gpurun's kernels for {} (CUDA error {})",
-                          describe_driver(seen), label_of(device), mishap.status),
+                          describe_driver(seen), label_of(device), failure.status),
               "install a newer NVIDIA driver"};
     case cuda::kCUDA_ERROR_JIT_COMPILER_NOT_FOUND:
     case cuda::kCUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
@@ -102,7 +104,7 @@ std::string describe_holders(const std::string& uuid, const Observations& seen) 
   if (holders.size() > kHoldersNamed) {
     clauses.push_back(fmt::format("{} more hold less", holders.size() - kHoldersNamed));
   }
-  return in_prose(clauses);
+  return and_list(clauses);
 }
 
 std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device, const Observations& seen) {
@@ -145,23 +147,23 @@ std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device, const Ob
 std::optional<Notice> gpu_obstacle(const Trial& trial, const Observations& seen) {
   const cuda::DeviceInfo& device = trial.device;
   if (std::optional<Notice> foreseen = foreseen_obstacle(device, seen)) return foreseen;
-  if (!trial.mishap) {
+  if (!trial.failure) {
     if (trial.free_bytes < kLeastFreeBytes) return full(device, trial.free_bytes, seen);
     return std::nullopt;
   }
-  const Mishap& mishap = *trial.mishap;
-  if (mishap.kind == Mishap::Kind::timed_out) {
+  const ProbeFailure& failure = *trial.failure;
+  if (failure.kind == ProbeFailure::Kind::timed_out) {
     return Notice{"probe_timeout",
-                  fmt::format("{} did not finish its test: {}", label_of(device), mishap.cause),
+                  fmt::format("{} did not finish its test: {}", label_of(device), failure.cause),
                   kTimeoutRemedy};
   }
-  if (mishap.kind == Mishap::Kind::wrong) {
+  if (failure.kind == ProbeFailure::Kind::wrong) {
     return Notice{"device_fault",
-                  fmt::format("{} computes wrong numbers: {}", label_of(device), mishap.cause),
+                  fmt::format("{} computes wrong numbers: {}", label_of(device), failure.cause),
                   "undo any overclocking and restart the machine; if it stays wrong, the card is "
                   "broken, and no result from it can be trusted"};
   }
-  return refusal(device, mishap, seen);
+  return refusal(device, failure, seen);
 }
 
 }  // namespace gpurun

@@ -6,13 +6,14 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/core/notice.h"
+#include "common/core/notice.h"
 
 namespace gpurun {
 
 /// A copy of cuBLASLt, cuDNN or NCCL that has passed the probe.
 struct GpuLibrary {
-  /// For `CudaOptions`, as it is: a worker needs nothing else to load it. Empty for the stand-by.
+  /// For `CudaOptions`, as it is: a worker needs nothing else to load it. Empty for the fallback
+  /// kernel.
   std::string path;
   std::string version;  ///< "9.19.0"; may be empty.
 

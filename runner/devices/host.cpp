@@ -6,11 +6,11 @@
 #include <array>
 #include <cstdlib>
 
+#include "common/core/paths.h"
 #include "runner/devices/cgroup.h"
 #include "runner/devices/interfaces.h"
 #include "runner/devices/system_file.h"
 #include "runner/devices/topology.h"
-#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {

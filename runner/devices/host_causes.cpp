@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "common/core/units.h"
+#include "common/text/lists.h"
 #include "runner/devices/causes.h"
-#include "runner/text/prose.h"
 #include "trainer/backend/cuda/api/driver.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -20,7 +20,7 @@ constexpr int kFirstCudaWithSeveralInstances = 12080;
 constexpr const char* kContainerRemedy =
     "in a container, start it with the GPUs, as in `docker run --gpus all`";
 
-std::string cards_on_the_bus(const Surroundings& around) {
+std::string cards_on_the_bus(const SystemState& around) {
   if (around.pci_cards.empty()) return "";
   if (around.pci_cards.size() == 1) {
     return ", although there is an NVIDIA card at PCI address " + around.pci_cards.front();
@@ -29,7 +29,7 @@ std::string cards_on_the_bus(const Surroundings& around) {
                      around.pci_cards.size());
 }
 
-Notice no_driver(const Surroundings& around, const std::string& loader_says) {
+Notice no_driver(const SystemState& around, const std::string& loader_says) {
   Notice notice{"no_driver", "no NVIDIA driver is installed" + cards_on_the_bus(around),
                 "install NVIDIA's driver and restart the machine"};
   if (!loader_says.starts_with("libcuda.so.1: cannot open shared object file")) {
@@ -54,7 +54,7 @@ Notice no_driver(const Surroundings& around, const std::string& loader_says) {
 }
 
 Notice no_device(const Observations& seen) {
-  const Surroundings& around = seen.surroundings;
+  const SystemState& around = seen.surroundings;
   Notice notice{"no_device", "the NVIDIA driver finds no GPU" + cards_on_the_bus(around),
                 fmt::format("see whether `nvidia-smi` lists one; {}; under Slurm, ask for one "
                             "with --gpus",
@@ -67,8 +67,8 @@ Notice no_device(const Observations& seen) {
   return notice;
 }
 
-Notice refusal(const Observations& seen, const Mishap& mishap) {
-  switch (mishap.status) {
+Notice driver_refusal(const Observations& seen, const ProbeFailure& failure) {
+  switch (failure.status) {
     case cuda::kCUDA_ERROR_STUB_LIBRARY:
       return {"no_driver",
               fmt::format("{} is the CUDA toolkit's stub, not a driver{}",
@@ -80,24 +80,24 @@ Notice refusal(const Observations& seen, const Mishap& mishap) {
       return {"driver_too_old", describe_driver(seen) + " is too old to start",
               "install a newer NVIDIA driver"};
     case cuda::kCUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
-      return {"driver_mismatch", mishap.cause, kMismatchRemedy};
+      return {"driver_mismatch", failure.cause, kMismatchRemedy};
     case cuda::kCUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
-      return {"driver_mismatch", mishap.cause,
+      return {"driver_mismatch", failure.cause,
               "take CUDA's compat folder out of LD_LIBRARY_PATH, or use a container image whose "
               "CUDA is no newer than the driver's"};
     case cuda::kCUDA_ERROR_SYSTEM_NOT_READY:
-      return {"device_fault", mishap.cause,
+      return {"device_fault", failure.cause,
               "run `sudo systemctl start nvidia-fabricmanager`, or ask whoever runs the machine"};
     case cuda::kCUDA_ERROR_UNKNOWN:
-      return {"device_fault", mishap.cause, kWakeRemedy};
+      return {"device_fault", failure.cause, kWakeRemedy};
     default:
-      return {"device_fault", mishap.cause,
+      return {"device_fault", failure.cause,
               "restart the machine; if that does not help, install the driver again"};
   }
 }
 
 /// Entries as the driver reads them: an empty one counts, since it ends the list.
-std::vector<std::string> entries_of(const std::string& list) {
+std::vector<std::string> split_list(const std::string& list) {
   std::vector<std::string> entries(1);
   for (const char letter : list) {
     if (letter == ',') {
@@ -140,7 +140,7 @@ std::optional<Notice> instance_limit_notice(const Observations& seen) {
     return std::nullopt;
   }
   const std::optional<std::string>& mask = seen.surroundings.visible_devices;
-  const std::vector<std::string> entries = entries_of(mask.value_or(""));
+  const std::vector<std::string> entries = split_list(mask.value_or(""));
   const auto names_a_card = [&](const std::string& entry) {
     return is_gpu_uuid(entry) && std::ranges::any_of(seen.inventory.cards, [&](const auto& card) {
              return card.uuid.starts_with(entry);
@@ -159,7 +159,7 @@ std::optional<Notice> instance_limit_notice(const Observations& seen) {
                             old ? "one MIG instance and no other GPU"
                                 : "one compute instance of each MIG GPU instance, and of a list "
                                   "perhaps only the instances or only the whole cards",
-                            in_prose(left_out)),
+                            and_list(left_out)),
                 "to use another, put its UUID alone in CUDA_VISIBLE_DEVICES"};
   if (old) notice.remedy += "; to use several, install NVIDIA driver 570 or newer";
   if (mask) notice.cause = "hidden";
@@ -176,7 +176,7 @@ std::optional<Notice> empty_cards_notice(const Observations& seen) {
   if (names.empty()) return std::nullopt;
   return Notice{
       "no_device",
-      fmt::format("{} {} in MIG mode, with no instance that this process may use", in_prose(names),
+      fmt::format("{} {} in MIG mode, with no instance that this process may use", and_list(names),
                   names.size() == 1 ? "is" : "are"),
       "ask whoever runs the machine to create one (`sudo nvidia-smi mig -cgi PROFILE -C`) "
       "or to end MIG mode (`sudo nvidia-smi -mig 0`); give a container an instance, not "
@@ -188,8 +188,8 @@ std::optional<Notice> visibility_notice(const Observations& seen) {
   const std::optional<std::string>& value = seen.surroundings.visible_devices;
   const bool no_cards = seen.inventory.status == 0 && count_cards(seen) == 0;
   if (!value || (no_cards && seen.devices.empty())) return std::nullopt;
-  const std::vector<std::string> entries = entries_of(*value);
-  const std::string left_out = in_prose(cards_left_out(seen));
+  const std::vector<std::string> entries = split_list(*value);
+  const std::string left_out = and_list(cards_left_out(seen));
   const std::string setting = fmt::format("CUDA_VISIBLE_DEVICES=\"{}\"", *value);
   const std::string remedy =
       "run `unset CUDA_VISIBLE_DEVICES`, or list in it, once each, GPUs' numbers from 0 or "
@@ -202,8 +202,8 @@ std::optional<Notice> visibility_notice(const Observations& seen) {
         remedy};
   }
   if (entries.size() > seen.devices.size()) {
-    const bool harmless = left_out.empty() && count_cards(seen) == seen.devices.size();
-    return Notice{harmless ? "gpus_left_out" : "hidden",
+    const bool escape = left_out.empty() && count_cards(seen) == seen.devices.size();
+    return Notice{escape ? "gpus_left_out" : "hidden",
                   fmt::format("in {}, \"{}\" names no GPU, so the driver ignores the list from "
                               "there on{}",
                               setting, entries[seen.devices.size()],
@@ -214,7 +214,7 @@ std::optional<Notice> visibility_notice(const Observations& seen) {
   return Notice{"gpus_left_out", fmt::format("{} leaves out {}", setting, left_out), ""};
 }
 
-std::optional<Notice> shared_memory_notice(const Surroundings& around, std::int64_t gpus) {
+std::optional<Notice> shared_memory_notice(const SystemState& around, std::int64_t gpus) {
   // An estimate: each of a rank's several connections has buffers of about 10 MiB.
   const std::int64_t needed = gpus * (std::int64_t{64} << 20);
   if (gpus < 2 || around.shared_memory_bytes.value_or(needed) >= needed) return std::nullopt;
@@ -226,9 +226,9 @@ std::optional<Notice> shared_memory_notice(const Surroundings& around, std::int6
 }
 
 std::optional<Notice> host_obstacle(const Observations& seen) {
-  const std::optional<Mishap>& mishap = seen.mishap;
-  if (mishap && !seen.built && mishap->kind != Mishap::Kind::timed_out) {
-    return Notice{"built_without_cuda", "this gpurun has no working GPU probe: " + mishap->cause,
+  const std::optional<ProbeFailure>& failure = seen.failure;
+  if (failure && !seen.built && failure->kind != ProbeFailure::Kind::timed_out) {
+    return Notice{"built_without_cuda", "this gpurun has no working GPU probe: " + failure->cause,
                   "install gpurun again, with gpurun-probe in the same folder"};
   }
   if (seen.built && seen.built->images.empty()) {
@@ -236,27 +236,27 @@ std::optional<Notice> host_obstacle(const Observations& seen) {
                   "this gpurun was built without nvcc and clang, so it has no code for GPUs",
                   "install clang or the CUDA toolkit, and build gpurun again"};
   }
-  if (!mishap && !seen.devices.empty()) return std::nullopt;
+  if (!failure && !seen.devices.empty()) return std::nullopt;
 
-  if (mishap && mishap->kind == Mishap::Kind::timed_out) {
+  if (failure && failure->kind == ProbeFailure::Kind::timed_out) {
     return Notice{"probe_timeout",
-                  "the NVIDIA driver was asked to list the GPUs, and " + mishap->cause,
+                  "the NVIDIA driver was asked to list the GPUs, and " + failure->cause,
                   kTimeoutRemedy};
   }
-  if (mishap && mishap->kind == Mishap::Kind::crashed) {
+  if (failure && failure->kind == ProbeFailure::Kind::crashed) {
     return Notice{"device_fault",
-                  "the NVIDIA driver was asked to list the GPUs, and " + mishap->cause,
+                  "the NVIDIA driver was asked to list the GPUs, and " + failure->cause,
                   "restart the machine; if that does not help, install the driver again"};
   }
   if (!seen.driver) {
-    const std::string cause = mishap ? mishap->cause : "";
+    const std::string cause = failure ? failure->cause : "";
     if (cause.find("has no function") == std::string::npos) {
       return no_driver(seen.surroundings, cause);
     }
     return Notice{"driver_too_old", "the NVIDIA driver is older than CUDA 8.0: " + cause,
                   "install NVIDIA driver 367 or newer"};
   }
-  const int status = mishap ? mishap->status : cuda::kCUDA_ERROR_NO_DEVICE;
+  const int status = failure ? failure->status : cuda::kCUDA_ERROR_NO_DEVICE;
   if (seen.inventory.status == kNvmlVersionMismatch && status != cuda::kCUDA_ERROR_STUB_LIBRARY) {
     return Notice{"driver_mismatch",
                   fmt::format("the NVIDIA driver's libraries and its kernel module are of "
@@ -265,7 +265,7 @@ std::optional<Notice> host_obstacle(const Observations& seen) {
                   kMismatchRemedy};
   }
   if (status != cuda::kCUDA_ERROR_NO_DEVICE && status != kCudaInvalidDevice) {
-    return refusal(seen, *mishap);
+    return driver_refusal(seen, *failure);
   }
   // Where NVML cannot start either, the variable is not what keeps the GPUs away.
   const std::optional<Notice> hidden =

@@ -6,7 +6,7 @@
 
 #include <bit>
 
-#include "trainer/core/owned.h"
+#include "common/core/owned.h"
 
 namespace gpurun {
 namespace {

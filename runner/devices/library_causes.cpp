@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "common/core/units.h"
+#include "common/text/lists.h"
 #include "runner/devices/causes.h"
 #include "runner/devices/library_choice.h"
 #include "runner/devices/library_search.h"
 #include "runner/devices/versions.h"
-#include "runner/text/prose.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -52,23 +52,23 @@ Notice reason_for(const std::string& library, const Trial& trial, const Observat
   std::string passed_over;
   for (const LibraryCopy& copy : seen.libraries.copies) {
     if (copy.library != library) continue;
-    const auto failure = std::ranges::find(trial.failures, copy.path, &Trial::Failure::path);
-    if (copy.mishap || failure != trial.failures.end()) {
-      const Mishap& mishap = copy.mishap ? *copy.mishap : failure->mishap;
-      failed.push_back(fmt::format("{} ({})", copy.path, mishap.cause));
+    const auto tried = std::ranges::find(trial.failures, copy.path, &Trial::Failure::path);
+    if (copy.failure || tried != trial.failures.end()) {
+      const ProbeFailure& failure = copy.failure ? *copy.failure : tried->failure;
+      failed.push_back(fmt::format("{} ({})", copy.path, failure.cause));
     } else if (const auto why = unsuitability(copy, capability, major, seen)) {
       passed_over += fmt::format("; {} {}", copy.path, *why);
     }
   }
   const std::string install = install_remedy(library, capability, seen);
   if (failed.empty()) {
-    const std::string places = in_prose(seen.libraries.places);
+    const std::string places = and_list(seen.libraries.places);
     return {"library_missing",
             fmt::format("no {}{} was found in {}{}", passed_over.empty() ? "" : "suitable ",
-                        in_prose(library_files(library), " or "), places, passed_over),
+                        and_list(library_files(library), " or "), places, passed_over),
             install};
   }
-  Notice notice{"library_failed", fmt::format("it failed its test: {}", in_prose(failed)),
+  Notice notice{"library_failed", fmt::format("it failed its test: {}", and_list(failed)),
                 "this copy may be damaged or incomplete: " + install};
   if (trial.free_bytes < kTightBytes && !trial.failures.empty()) {
     const std::string holders = describe_holders(trial.device.uuid, seen);
@@ -93,7 +93,7 @@ std::string name_gpus(const std::vector<std::string>& uuids, const Observations&
     if (uuids.size() == 1) return gpu_label(trial.device.ordinal, trial.device.name);
     indices.push_back(std::to_string(trial.device.ordinal));
   }
-  return "GPUs " + in_prose(indices);
+  return "GPUs " + and_list(indices);
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ int least_capability(const LibraryCopy& copy) {
 }
 
 bool suits(const LibraryCopy& copy, const Trial& trial, int major, const Observations& seen) {
-  return !copy.mishap && !unsuitability(copy, trial.device.capability, major, seen);
+  return !copy.failure && !unsuitability(copy, trial.device.capability, major, seen);
 }
 
 /// The pairs of a GPU and a library that copies for CUDA `major` serve.
@@ -37,7 +37,7 @@ int best_cuda(std::span<const Trial> trials, const Observations& seen) {
   int best = 0;
   std::size_t most = 0;
   for (const LibraryCopy& leader : seen.libraries.copies) {
-    if (leader.cuda == 0 || leader.mishap) continue;
+    if (leader.cuda == 0 || leader.failure) continue;
     const std::size_t served = libraries_served(leader.cuda, trials, seen);
     if (served <= most) continue;
     best = leader.cuda;

@@ -6,8 +6,8 @@
 #include <cstring>
 #include <set>
 
+#include "common/core/paths.h"
 #include "runner/devices/system_file.h"
-#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "runner/text/prose.h"
-#include "trainer/core/units.h"
+#include "common/core/units.h"
+#include "common/text/lists.h"
 
 namespace gpurun {
 namespace {
@@ -34,7 +34,7 @@ std::string describe_siblings(std::span<const Gpu> siblings) {
     indices.push_back(std::to_string(gpu.index));
     cards.insert(gpu.bus_id);
   }
-  return fmt::format("GPUs {} are MIG instances that share {}", in_prose(indices),
+  return fmt::format("GPUs {} are MIG instances that share {}", and_list(indices),
                      counted(std::ssize(cards), "card"));
 }
 

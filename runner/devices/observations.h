@@ -12,7 +12,7 @@
 namespace gpurun {
 
 /// Why a probe did not give its next answer.
-struct Mishap {
+struct ProbeFailure {
   enum class Kind { refused, wrong, crashed, timed_out, not_installed };
   Kind kind = Kind::refused;
   int status = 0;     ///< The driver's, if it refused.
@@ -23,9 +23,9 @@ struct Mishap {
 struct LibraryCopy {
   std::string library;  ///< "cublas", "cudnn" or "nccl".
   std::string path;
-  int cuda = 0;                  ///< The major version that it was built for; 0 if unknown.
-  int version = 0;               ///< 91900 for 9.19.0; 0 if unknown.
-  std::optional<Mishap> mishap;  ///< It could not even be loaded.
+  int cuda = 0;                         ///< The major version that it was built for; 0 if unknown.
+  int version = 0;                      ///< 91900 for 9.19.0; 0 if unknown.
+  std::optional<ProbeFailure> failure;  ///< It could not even be loaded.
 };
 
 struct LibrarySearch {
@@ -38,12 +38,12 @@ struct LibrarySearch {
 struct Trial {
   struct Failure {
     std::string path;  ///< The library's.
-    Mishap mishap;
+    ProbeFailure failure;
   };
 
   cuda::DeviceInfo device;
   std::vector<int> cpus;
-  std::optional<Mishap> mishap;  ///< With the project's own kernels.
+  std::optional<ProbeFailure> failure;  ///< With the project's own kernels.
   std::string kernels;
   std::int64_t free_bytes = 0;
   GpuLibrary cublas;
@@ -52,7 +52,7 @@ struct Trial {
 };
 
 /// What the system shows of GPUs without a driver's help.
-struct Surroundings {
+struct SystemState {
   std::optional<std::string> visible_devices;  ///< `CUDA_VISIBLE_DEVICES`
   std::vector<std::string> pci_cards;          ///< The bus ids of NVIDIA's GPUs.
   bool kernel_module = false;                  ///< NVIDIA's is loaded.
@@ -63,10 +63,10 @@ struct Surroundings {
 };
 
 struct Observations {
-  Surroundings surroundings;
+  SystemState surroundings;
   std::optional<probe::Built> built;
   std::optional<probe::DriverOpened> driver;
-  std::optional<Mishap> mishap;  ///< Before the GPUs were listed.
+  std::optional<ProbeFailure> failure;  ///< Before the GPUs were listed.
   std::vector<cuda::DeviceInfo> devices;
   probe::Inventory inventory;
   std::vector<std::string> needed;  ///< The libraries that matter to the job.

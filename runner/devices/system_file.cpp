@@ -6,7 +6,7 @@
 #include <array>
 #include <charconv>
 
-#include "trainer/core/descriptor.h"
+#include "common/core/descriptor.h"
 
 namespace gpurun {
 

@@ -8,9 +8,9 @@
 #include <map>
 #include <set>
 
+#include "common/core/error.h"
+#include "common/core/owned.h"
 #include "runner/devices/cgroup.h"
-#include "trainer/core/error.h"
-#include "trainer/core/owned.h"
 
 namespace gpurun {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "trainer/spec/schema/scalars.h"
-#include "trainer/spec/schema/section.h"
+#include "common/schema/scalars.h"
+#include "common/schema/section.h"
 
 namespace gpurun {
 namespace {

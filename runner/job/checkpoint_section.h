@@ -1,7 +1,7 @@
 #pragma once
 
+#include "common/schema/type.h"
 #include "runner/job/job.h"
-#include "trainer/spec/schema/type.h"
 
 namespace gpurun {
 

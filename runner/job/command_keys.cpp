@@ -5,9 +5,9 @@
 #include <csignal>
 #include <utility>
 
+#include "common/schema/paths.h"
+#include "common/schema/scalars.h"
 #include "runner/job/command_words.h"
-#include "trainer/spec/schema/paths.h"
-#include "trainer/spec/schema/scalars.h"
 
 namespace gpurun {
 namespace {

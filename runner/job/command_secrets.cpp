@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "trainer/spec/schema/node.h"
-#include "trainer/spec/schema/paths.h"
+#include "common/schema/node.h"
+#include "common/schema/paths.h"
 
 namespace gpurun {
 namespace {

@@ -6,7 +6,7 @@
 #include <cctype>
 #include <utility>
 
-#include "trainer/spec/schema/paths.h"
+#include "common/schema/paths.h"
 
 namespace gpurun {
 namespace {

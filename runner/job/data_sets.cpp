@@ -7,9 +7,9 @@
 #include <array>
 #include <span>
 
-#include "trainer/core/error.h"
-#include "trainer/spec/schema/set.h"
-#include "trainer/spec/sections.h"
+#include "common/core/error.h"
+#include "common/schema/set.h"
+#include "common/spec/sections.h"
 
 namespace gpurun {
 namespace {

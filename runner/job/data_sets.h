@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/spec/data_spec.h"
+#include "common/spec/data_spec.h"
 
 // `--set data.KEY=VALUE` for commands that have no job file.
 namespace gpurun {

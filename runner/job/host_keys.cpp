@@ -7,11 +7,11 @@
 #include <cctype>
 #include <sstream>
 
+#include "common/core/subnet.h"
+#include "common/schema/emit.h"
+#include "common/schema/paths.h"
+#include "common/schema/scalars.h"
 #include "runner/job/job_text.h"
-#include "trainer/core/subnet.h"
-#include "trainer/spec/schema/emit.h"
-#include "trainer/spec/schema/paths.h"
-#include "trainer/spec/schema/scalars.h"
 
 namespace gpurun {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/spec/schema/type.h"
+#include "common/schema/type.h"
 
 namespace gpurun {
 

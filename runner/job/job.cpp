@@ -5,6 +5,13 @@
 #include <algorithm>
 #include <system_error>
 
+#include "common/schema/parse.h"
+#include "common/schema/paths.h"
+#include "common/schema/scalars.h"
+#include "common/schema/section.h"
+#include "common/schema/set.h"
+#include "common/schema/suggest.h"
+#include "common/spec/sections.h"
 #include "runner/job/checkpoint_section.h"
 #include "runner/job/command_keys.h"
 #include "runner/job/job_text.h"
@@ -12,13 +19,6 @@
 #include "runner/job/resources.h"
 #include "runner/job/slurm_section.h"
 #include "runner/job/sweep_section.h"
-#include "trainer/spec/schema/parse.h"
-#include "trainer/spec/schema/paths.h"
-#include "trainer/spec/schema/scalars.h"
-#include "trainer/spec/schema/section.h"
-#include "trainer/spec/schema/set.h"
-#include "trainer/spec/schema/suggest.h"
-#include "trainer/spec/sections.h"
 
 namespace gpurun {
 namespace {

@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/spec/experiment.h"
-#include "trainer/spec/schema/node.h"
+#include "common/schema/node.h"
+#include "common/spec/experiment.h"
 
 namespace gpurun {
 

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <charconv>
 
-#include "trainer/core/files.h"
-#include "trainer/core/text_decoder.h"
-#include "trainer/core/units.h"
-#include "trainer/core/utf8.h"
+#include "common/core/files.h"
+#include "common/core/units.h"
+#include "common/text/text_decoder.h"
+#include "common/text/utf8.h"
 
 namespace gpurun {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "trainer/core/descriptor.h"
+#include "common/core/descriptor.h"
 
 namespace gpurun {
 

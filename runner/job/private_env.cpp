@@ -9,13 +9,13 @@
 #include <optional>
 #include <vector>
 
+#include "common/core/error.h"
+#include "common/core/files.h"
+#include "common/schema/emit.h"
+#include "common/schema/parse.h"
+#include "common/schema/paths.h"
+#include "common/schema/scalars.h"
 #include "runner/job/command_secrets.h"
-#include "trainer/core/error.h"
-#include "trainer/core/files.h"
-#include "trainer/spec/schema/emit.h"
-#include "trainer/spec/schema/parse.h"
-#include "trainer/spec/schema/paths.h"
-#include "trainer/spec/schema/scalars.h"
 
 namespace gpurun {
 namespace {
@@ -64,7 +64,8 @@ std::vector<std::string> words_of(const Node& command) {
   return words;
 }
 
-[[noreturn]] void refuse(const Node& value, const std::string& name, const std::string& cause) {
+[[noreturn]] void refuse_variable(const Node& value, const std::string& name,
+                                  const std::string& cause) {
   const bool of_command = name == kOfCommand;
   throw Error(Diagnosis{Fault::invalid_job, value.where,
                         fmt::format("{} {} is kept apart from this job, {}",
@@ -128,13 +129,14 @@ void restore_env(Node& document, const fs::path& job) {
     try {
       if (!values) values = read_values(file);
     } catch (const Error& error) {
-      refuse(value, name, fmt::format("in {}: {}", file.string(), error.diagnoses().front().cause));
+      refuse_variable(value, name,
+                      fmt::format("in {}: {}", file.string(), error.diagnoses().front().cause));
     }
     const Node* known = values->find(name);
     for (std::size_t i = 0; known != nullptr && i < known->items.size(); ++i) {
       if (mark == mark_of(i)) return known->items[i].text;
     }
-    refuse(value, name, fmt::format("and {} lacks it", file.string()));
+    refuse_variable(value, name, fmt::format("and {} lacks it", file.string()));
   };
   for_each_value(document, [&](const std::string& name, Node& value) {
     if (!value.text.starts_with(kMark)) return;

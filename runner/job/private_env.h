@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/spec/schema/node.h"
+#include "common/schema/node.h"
 
 // The values of `env` may be secrets, and so may parts of a `command`. A stored job has
 // `${private:N}` in their place, and they are in a file beside it that only its owner can read.

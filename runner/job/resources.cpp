@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "common/schema/scalars.h"
+#include "common/schema/section.h"
 #include "runner/job/host_keys.h"
-#include "trainer/spec/schema/scalars.h"
-#include "trainer/spec/schema/section.h"
 
 namespace gpurun {
 namespace {

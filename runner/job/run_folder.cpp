@@ -12,9 +12,9 @@
 #include <system_error>
 #include <utility>
 
-#include "trainer/core/error.h"
-#include "trainer/core/files.h"
-#include "trainer/core/paths.h"
+#include "common/core/error.h"
+#include "common/core/files.h"
+#include "common/core/paths.h"
 
 namespace gpurun {
 namespace {
@@ -32,7 +32,7 @@ struct flock whole_file() {
   return range;
 }
 
-[[noreturn]] void refuse(const fs::path& folder, const std::string& cause) {
+[[noreturn]] void refuse_folder(const fs::path& folder, const std::string& cause) {
   throw Error(Diagnosis{Fault::invalid_job, folder.string(), cause,
                         "choose a new or empty folder, or leave `output` out to get the next "
                         "numbered one under runs/"});
@@ -72,9 +72,9 @@ std::string any_content(const fs::path& folder) {
 void require_empty(const fs::path& folder) {
   const std::string content = any_content(folder);
   if (content.empty()) return;
-  refuse(folder, is_there(folder / kLockName)
-                     ? "this folder already holds a run, which gpurun will not overwrite"
-                     : fmt::format("this folder is not empty: it holds {}", content));
+  refuse_folder(folder, is_there(folder / kLockName)
+                            ? "this folder already holds a run, which gpurun will not overwrite"
+                            : fmt::format("this folder is not empty: it holds {}", content));
 }
 
 std::map<std::int64_t, fs::path> by_number(const fs::path& series) {
@@ -132,7 +132,7 @@ RunFolder RunFolder::claim(const std::string& name, const fs::path& output, cons
     check(output);
     make_folders(output);
     Descriptor held = lock(output);
-    if (!held) refuse(output, "another run is using this folder");
+    if (!held) refuse_folder(output, "another run is using this folder");
     require_empty(output);  // A whole run may have come and gone since the check.
     return {output, std::move(held)};
   }
@@ -154,8 +154,8 @@ RunFolder RunFolder::claim(const std::string& name, const fs::path& output, cons
 
 void RunFolder::check(const fs::path& output) {
   if (output.empty() || !is_there(output)) return;
-  if (!is_folder(output)) refuse(output, "this is a file, not a folder");
-  if (is_live(output)) refuse(output, "another run is using this folder");
+  if (!is_folder(output)) refuse_folder(output, "this is a file, not a folder");
+  if (is_live(output)) refuse_folder(output, "another run is using this folder");
   require_empty(output);
 }
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "common/core/descriptor.h"
 #include "runner/job/open_folder.h"
-#include "trainer/core/descriptor.h"
 
 namespace gpurun {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "trainer/spec/schema/scalars.h"
-#include "trainer/spec/schema/section.h"
+#include "common/schema/scalars.h"
+#include "common/schema/section.h"
 
 namespace gpurun {
 namespace {
@@ -94,7 +94,7 @@ Type<std::int64_t> node_memory() {
   return type;
 }
 
-Type<S::Gpus> gpus() {
+Type<S::Gpus> gpus_per_node_type() {
   const Type<std::int64_t> count = whole(0, 1024);
   Type<S::Gpus> typed{label("a type and a number, as in a100:4").manual,
                       [count](const Node& node, S::Gpus& value, Reader& reader) {
@@ -169,8 +169,9 @@ SbatchFlag parse_sbatch_flag(std::string_view option) {
   return flag;
 }
 
-std::string gpus_text(const SlurmSpec::Gpus& gpus) {
-  return fmt::format("{}{}{}", gpus.type, gpus.type.empty() ? "" : ":", gpus.count);
+std::string gpus_text(const SlurmSpec::Gpus& gpus_per_node_type) {
+  return fmt::format("{}{}{}", gpus_per_node_type.type, gpus_per_node_type.type.empty() ? "" : ":",
+                     gpus_per_node_type.count);
 }
 
 Type<SlurmSpec> slurm_section() {
@@ -179,7 +180,7 @@ Type<SlurmSpec> slurm_section() {
       Section<S>()
           .key("nodes", &S::nodes, or_slurms(whole(1, 4096)), "How many nodes to ask for.")
           .by_default("one")
-          .key("gpus_per_node", &S::gpus_per_node, or_slurms(gpus()),
+          .key("gpus_per_node", &S::gpus_per_node, or_slurms(gpus_per_node_type()),
                "GPUs on each node, or their type and number, as in `a100:4`. With any, "
                "`resources.device` defaults to `gpu`.")
           .by_default("none")

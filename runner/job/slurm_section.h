@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/schema/type.h"
 #include "runner/job/job.h"
-#include "trainer/spec/schema/type.h"
 
 namespace gpurun {
 

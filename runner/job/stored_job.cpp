@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/schema/emit.h"
 #include "runner/job/command_secrets.h"
 #include "runner/job/private_env.h"
 #include "runner/job/sweep.h"
-#include "trainer/spec/schema/emit.h"
 
 namespace gpurun {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "common/core/files.h"
 #include "runner/job/job.h"
-#include "trainer/core/files.h"
 
 namespace gpurun {
 

@@ -8,10 +8,10 @@
 #include <set>
 #include <utility>
 
+#include "common/schema/emit.h"
+#include "common/schema/set.h"
 #include "runner/job/private_env.h"
 #include "runner/job/sweep.h"
-#include "trainer/spec/schema/emit.h"
-#include "trainer/spec/schema/set.h"
 
 namespace gpurun {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <functional>
 
+#include "common/schema/type.h"
 #include "runner/job/job.h"
-#include "trainer/spec/schema/type.h"
 
 namespace gpurun {
 

@@ -11,12 +11,12 @@
 #include <string>
 #include <vector>
 
-#include "runner/launch/death_watch.h"
+#include "common/core/error.h"
+#include "runner/launch/child_waiter.h"
 #include "runner/launch/descendants.h"
 #include "runner/launch/environment.h"
 #include "runner/launch/pipe.h"
 #include "runner/launch/signal_queue.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {
@@ -115,7 +115,7 @@ std::optional<ExitStatus> Child::status() {
 }
 
 std::optional<ExitStatus> Child::wait(std::chrono::milliseconds patience) {
-  const DeathWatch watch(patience);
+  const ChildWaiter watch(patience);
   while (!status() && watch.wait()) {
   }
   return status_;

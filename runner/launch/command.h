@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/protocol/frame.h"
+#include "common/protocol/frame.h"
 
 namespace gpurun {
 

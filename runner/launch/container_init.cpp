@@ -5,8 +5,8 @@
 
 #include <csignal>
 
+#include "common/core/error.h"
 #include "runner/devices/cgroup.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {

@@ -8,9 +8,9 @@
 #include <csignal>
 #include <map>
 
-#include "runner/launch/death_watch.h"
-#include "runner/launch/process_files.h"
-#include "trainer/core/error.h"
+#include "common/core/error.h"
+#include "runner/launch/child_waiter.h"
+#include "runner/launch/procfs.h"
 
 namespace gpurun {
 namespace {
@@ -60,7 +60,7 @@ void signal_descendants(int signal) {
 }
 
 void kill_descendants(const std::vector<pid_t>& spared) {
-  const DeathWatch watch;
+  const ChildWaiter watch;
   while (has_children()) {
     // A process may have forked since the last look, so look again until nothing is left.
     const std::vector<pid_t> doomed = descendants_except(::getpid(), spared);
@@ -73,7 +73,7 @@ void kill_descendants(const std::vector<pid_t>& spared) {
 }
 
 void kill_and_reap(pid_t child) noexcept {
-  const DeathWatch watch;
+  const ChildWaiter watch;
   ::kill(child, SIGKILL);
   while (::waitpid(child, nullptr, WNOHANG) == 0 && watch.wait()) {
   }

@@ -5,15 +5,15 @@
 
 namespace gpurun {
 
-std::vector<Variable> nccl_switches(Rung rung) {
+std::vector<Variable> nccl_switches(AllReduceMode all_reduce) {
   std::vector<Variable> variables;
-  if (rung >= Rung::no_peer_to_peer)
+  if (all_reduce >= AllReduceMode::no_peer_to_peer)
     variables = {{"NCCL_P2P_DISABLE", "1"}, {"NCCL_NVLS_ENABLE", "0"}};
-  if (rung >= Rung::no_shared_memory) variables.push_back({"NCCL_SHM_DISABLE", "1"});
+  if (all_reduce >= AllReduceMode::no_shared_memory) variables.push_back({"NCCL_SHM_DISABLE", "1"});
   return variables;
 }
 
-std::vector<Variable> nccl_settings(Rung rung, const std::string& interface) {
+std::vector<Variable> nccl_settings(AllReduceMode all_reduce, const std::string& interface) {
   std::vector<Variable> variables = {
       {.name = "NCCL_RAS_ENABLE", .value = "0", .yields = true},
       // "=" asks for the whole name. On one host NCCL needs no port that others can reach, whatever
@@ -27,8 +27,8 @@ std::vector<Variable> nccl_settings(Rung rung, const std::string& interface) {
   if (interface.empty()) {
     variables.insert(variables.end(), {{"NCCL_IB_DISABLE", "1"}, {"NCCL_NET_PLUGIN", "none"}});
   }
-  std::ranges::move(nccl_switches(rung), std::back_inserter(variables));
-  if (interface.empty() || rung >= Rung::no_shared_memory) {
+  std::ranges::move(nccl_switches(all_reduce), std::back_inserter(variables));
+  if (interface.empty() || all_reduce >= AllReduceMode::no_shared_memory) {
     variables.push_back({"NCCL_NET", "Socket"});
   }
   return variables;

@@ -4,16 +4,17 @@
 #include <vector>
 
 #include "runner/launch/command.h"
-#include "runner/plan/offer.h"
+#include "runner/plan/hardware.h"
 
 namespace gpurun {
 
 /// What NCCL is told to do without on this rung.
-[[nodiscard]] std::vector<Variable> nccl_switches(Rung rung);
+[[nodiscard]] std::vector<Variable> nccl_switches(AllReduceMode all_reduce);
 
 /// All of NCCL's variables on this rung, for a group that `interface` joins, or that is on one host
 /// if it is empty.
-[[nodiscard]] std::vector<Variable> nccl_settings(Rung rung, const std::string& interface = "");
+[[nodiscard]] std::vector<Variable> nccl_settings(AllReduceMode all_reduce,
+                                                  const std::string& interface = "");
 
 /// With `NCCL_COMM_ID`, rank 0 would listen at that address. gpurun hands NCCL's id round itself.
 void drop_nccl_address(Command& command);

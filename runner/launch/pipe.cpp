@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <climits>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 
 namespace gpurun {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/core/descriptor.h"
+#include "common/core/descriptor.h"
 
 namespace gpurun {
 

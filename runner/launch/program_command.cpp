@@ -6,11 +6,11 @@
 #include <array>
 #include <set>
 
+#include "common/core/subnet.h"
 #include "runner/devices/system_file.h"
 #include "runner/job/command_words.h"
 #include "runner/launch/environment.h"
 #include "runner/launch/nccl_settings.h"
-#include "trainer/core/subnet.h"
 
 namespace gpurun {
 namespace {
@@ -156,7 +156,7 @@ ProgramLaunch program_launch(const Job& job, const ProgramPlan& plan, std::size_
   add_defaults(job, setting.one_thread_each && planned.workers > 1 ? 1 : devices.threads,
                plan.hosts.size() > 1 ? planned.interface.name : setting.seat.interface, ranked,
                shared);
-  std::ranges::move(nccl_switches(devices.rung), std::back_inserter(shared));
+  std::ranges::move(nccl_switches(devices.all_reduce), std::back_inserter(shared));
   for (const auto& [name, value] : job.env) shared.push_back({name, value});
   std::ranges::copy(setting.store_variables, std::back_inserter(shared));
   std::ranges::move(run_variables(job, plan, setting), std::back_inserter(shared));

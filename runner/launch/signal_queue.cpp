@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cerrno>
 
+#include "common/core/error.h"
 #include "runner/launch/pipe.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "runner/devices/system_file.h"
-#include "runner/launch/answer.h"
+#include "runner/launch/capture.h"
 
 namespace gpurun {
 namespace {

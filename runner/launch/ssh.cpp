@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "common/core/error.h"
+#include "common/text/shell_quote.h"
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/environment.h"
-#include "runner/text/shell_word.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {
@@ -56,9 +56,9 @@ Command ssh_agent_command(const std::string& host, const std::filesystem::path& 
   }
   // The login shell may be csh or fish, so it is only asked to start sh.
   const std::string script = R"(test -x "$0" && exec "$0" agent; exec gpurun agent)";
-  words.insert(words.end(),
-               {"-T", "-x", host,
-                fmt::format("exec sh -c {} {}", shell_word(script), shell_word(gpurun.string()))});
+  words.insert(words.end(), {"-T", "-x", host,
+                             fmt::format("exec sh -c {} {}", shell_quote(script),
+                                         shell_quote(gpurun.string()))});
   return {.words = std::move(words)};
 }
 

@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <set>
 
+#include "common/core/subnet.h"
+#include "common/protocol/launched_rank.h"
+#include "common/protocol/unix_socket.h"
+#include "common/text/lists.h"
 #include "runner/devices/mig.h"
 #include "runner/launch/nccl_settings.h"
 #include "runner/launch/srun.h"
 #include "runner/launch/unbound_threads.h"
-#include "runner/text/prose.h"
-#include "trainer/core/subnet.h"
-#include "trainer/protocol/launched_rank.h"
-#include "trainer/protocol/unix_socket.h"
 
 namespace gpurun {
 namespace {
@@ -69,7 +69,7 @@ Variables gpu_variables(const Plan& plan, const PlannedHost& host, int rank) {
   if (std::ranges::count(plan.fallbacks, "small_shared_memory", &Notice::cause) > 0) {
     variables.push_back(tuning("NCCL_SHM_DISABLE", "1"));
   }
-  append(variables, nccl_settings(plan.rung, host.interface.name));
+  append(variables, nccl_settings(plan.all_reduce, host.interface.name));
   const std::optional<GpuRole>& role = plan.workers.front().role.gpu;
   if (role && role->urgent_sums) variables.push_back(tuning("NCCL_LAUNCH_ORDER_IMPLICIT", "1"));
   // NCCL refuses two ranks on one card, unless it takes them for different hosts.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "trainer/core/shares.h"
+#include "common/core/shares.h"
 
 namespace gpurun {
 namespace {
@@ -21,7 +21,7 @@ struct Cost {
 };
 
 /// Where the fixed cost is nearly all, the rest is noise; so it counts for no more than this.
-Cost cost_of(const Pace& pace, std::int64_t share) {
+Cost cost_of(const StepTimes& pace, std::int64_t share) {
   constexpr double kMostFixed = 0.7;
   const auto rows = static_cast<double>(share);
   const double fixed =
@@ -51,9 +51,9 @@ bool wants_balance(const Job& job, const Plan& plan) {
          });
 }
 
-std::vector<double> balanced_speeds(const Plan& plan, const std::vector<Pace>& paces) {
+std::vector<double> balanced_speeds(const Plan& plan, const std::vector<StepTimes>& paces) {
   std::vector<double> speeds(paces.size(), 1.0);
-  const auto [quickest, slowest] = std::ranges::minmax(paces, {}, &Pace::alone);
+  const auto [quickest, slowest] = std::ranges::minmax(paces, {}, &StepTimes::alone);
   if (quickest.alone <= 0 || slowest.alone < kLeastImbalance * quickest.alone) return speeds;
 
   // With rows_i = (T - fixed_i) / per_row_i adding up to the batch, solve for the step's time T.

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "common/protocol/events.h"
 #include "runner/plan/plan.h"
-#include "trainer/protocol/events.h"
 
 // Shares of the batch by measured speed.
 namespace gpurun {
@@ -17,7 +17,8 @@ namespace gpurun {
 
 /// The speeds at which all of the plan's workers would end a step together, from a trial of it.
 /// Workers that are nearly alike all get 1, so that noise does not change a run's bytes.
-[[nodiscard]] std::vector<double> balanced_speeds(const Plan& plan, const std::vector<Pace>& paces);
+[[nodiscard]] std::vector<double> balanced_speeds(const Plan& plan,
+                                                  const std::vector<StepTimes>& paces);
 
 /// For a model with batch norm, which learns nothing from one row.
 [[nodiscard]] std::vector<double> with_two_rows_each(const std::vector<double>& speeds,

@@ -6,8 +6,8 @@
 #include <functional>
 #include <span>
 
-#include "runner/text/prose.h"
-#include "trainer/core/units.h"
+#include "common/core/units.h"
+#include "common/text/lists.h"
 
 namespace gpurun {
 namespace {

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "common/core/notice.h"
 #include "runner/devices/gpu_survey.h"
 #include "runner/job/job.h"
-#include "trainer/core/notice.h"
 
 namespace gpurun {
 

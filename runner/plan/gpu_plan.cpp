@@ -7,14 +7,14 @@
 #include <span>
 #include <utility>
 
+#include "common/core/shares.h"
+#include "common/core/units.h"
 #include "runner/devices/mig.h"
 #include "runner/devices/versions.h"
+#include "runner/plan/fallbacks.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
-#include "runner/plan/steps_down.h"
-#include "trainer/core/shares.h"
-#include "trainer/core/units.h"
 #include "trainer/program/buckets.h"
 
 namespace gpurun {
@@ -59,20 +59,20 @@ Notice describe_lack(const Gpu& gpu, const MemoryFit& fit, const MemoryLimit& li
 
 /// The GPUs that one host gives to the job.
 struct Part {
-  const HostOffer* offer = nullptr;
+  const HostHardware* hardware = nullptr;
   std::vector<Gpu> gpus;
   std::size_t workers = 0;
 
-  [[nodiscard]] const std::string& name() const { return offer->host.name; }
+  [[nodiscard]] const std::string& name() const { return hardware->host.name; }
   [[nodiscard]] std::vector<Gpu> siblings() const {
     return siblings_among(std::span(gpus).first(std::min(workers, gpus.size())));
   }
   /// Whether two workers have one card.
   [[nodiscard]] bool shared() const { return workers > gpus.size() || !siblings().empty(); }
   /// With an older driver, NCCL runs the sums of two communicators in a graph one after another.
-  [[nodiscard]] bool overlaps_sums() const { return offer->survey.driver_cuda >= 12090; }
+  [[nodiscard]] bool overlaps_sums() const { return hardware->survey.driver_cuda >= 12090; }
   [[nodiscard]] bool has_graphs() const {
-    return offer->survey.driver_cuda >= kFirstCudaWithGraphs;
+    return hardware->survey.driver_cuda >= kFirstCudaWithGraphs;
   }
   /// Whether every GPU that gets a worker has it.
   [[nodiscard]] bool has_bf16() const {
@@ -86,7 +86,7 @@ Notice describe_lack_of_graphs(const Part& part) {
   return {.cause = "graphs_unavailable",
           .message = fmt::format("kernels are launched one by one, which slows small models: the "
                                  "driver is for CUDA {}, and graphs need {}",
-                                 format_cuda(part.offer->survey.driver_cuda),
+                                 format_cuda(part.hardware->survey.driver_cuda),
                                  format_cuda(kFirstCudaWithGraphs)),
           .remedy =
               "install NVIDIA driver 470 or newer, if the card has one; a GRID K1's drivers end at "
@@ -117,13 +117,13 @@ struct Misfit {
 /// Places workers on the GPUs that each host's ladder ends at.
 class Placement {
  public:
-  Placement(const Job& job, const Blueprint& blueprint, const Offer& offer)
+  Placement(const Job& job, const TrainingSetup& setup, const Hardware& hardware)
       : job_(job),
-        blueprint_(blueprint),
-        offer_(offer),
-        fallbacks_(offer.names_hosts),
-        notices_(offer.names_hosts) {
-    for (const HostOffer& one : offer.hosts) {
+        setup_(setup),
+        hardware_(hardware),
+        fallbacks_(hardware.names_hosts),
+        notices_(hardware.names_hosts) {
+    for (const HostHardware& one : hardware.hosts) {
       ChosenGpus chosen = choose_gpus(job.resources, one.survey);
       fallbacks_.add(one.host.name, chosen.fallbacks);
       notices_.add(one.host.name, chosen.notices);
@@ -133,13 +133,13 @@ class Placement {
       }
       auto workers =
           static_cast<std::size_t>(job.resources.workers.value_or(std::ssize(chosen.gpus)));
-      if (offer.extent.one_gpu) {
+      if (hardware.device_limit.one_gpu) {
         chosen.gpus = {*std::ranges::max_element(chosen.gpus, {}, [](const Gpu& gpu) {
           return std::pair(gpu.capability, gpu.multiprocessors);
         })};
         workers = 1;
       }
-      parts_.push_back({.offer = &one, .gpus = std::move(chosen.gpus), .workers = workers});
+      parts_.push_back({.hardware = &one, .gpus = std::move(chosen.gpus), .workers = workers});
       workers_ += workers;
     }
   }
@@ -147,15 +147,15 @@ class Placement {
   /// Stops at the first GPU that does not fit.
   std::optional<Misfit> place() {
     if (workers_ == 0) return std::nullopt;
-    choose_rung();
-    speeds_ = offer_.speeds_for(workers_);
-    const std::vector<std::int64_t> shares = divide_batch(blueprint_.batch_rows, speeds_);
+    choose_all_reduce();
+    speeds_ = hardware_.speeds_for(workers_);
+    const std::vector<std::int64_t> shares = divide_batch(setup_.batch_rows, speeds_);
     for (const Part& part : parts_) {
       plan_.hosts.push_back({.name = part.name(),
                              .first_rank = static_cast<int>(plan_.workers.size()),
                              .workers = static_cast<int>(part.workers),
-                             .visible_gpus = part.offer->survey.visible,
-                             .mpirun = part.offer->host.mpirun.value_or("")});
+                             .visible_gpus = part.hardware->survey.visible,
+                             .mpirun = part.hardware->host.mpirun.value_or("")});
       told_.clear();
       for (std::size_t local = 0; local < part.workers; ++local) {
         if (std::optional<Notice> lack = add_worker(part, local, shares[plan_.workers.size()])) {
@@ -175,16 +175,18 @@ class Placement {
       fallbacks_.add(host, host_without_gpu());
     }
     for (const Part& part : parts_) {
-      for (const LibraryNotice& lack : part.offer->survey.library_notices) {
+      for (const LibraryNotice& lack : part.hardware->survey.library_notices) {
         if (matters(part, lack)) fallbacks_.add(part.name(), lack.notice);
       }
-      if (offer_.graphs && !part.has_graphs())
+      if (hardware_.graphs && !part.has_graphs())
         fallbacks_.add(part.name(), describe_lack_of_graphs(part));
     }
     fallbacks_.append_to(plan_.fallbacks);
     notices_.append_to(plan_.notices);
-    plan_.fallbacks.insert(plan_.fallbacks.end(), offer_.retreats.begin(), offer_.retreats.end());
-    const GpuSurvey& first = (parts_.empty() ? offer_.hosts.front() : *parts_.front().offer).survey;
+    plan_.fallbacks.insert(plan_.fallbacks.end(), hardware_.all_reduce_fallbacks.begin(),
+                           hardware_.all_reduce_fallbacks.end());
+    const GpuSurvey& first =
+        (parts_.empty() ? hardware_.hosts.front() : *parts_.front().hardware).survey;
     plan_.driver = first.driver;
     plan_.driver_cuda = first.driver_cuda;
     return std::move(plan_);
@@ -193,16 +195,16 @@ class Placement {
  private:
   [[nodiscard]] bool shared() const { return std::ranges::any_of(parts_, &Part::shared); }
   [[nodiscard]] bool in_bf16() const {
-    return blueprint_.experiment.train.precision == Precision::bf16 &&
+    return setup_.experiment.train.precision == Precision::bf16 &&
            std::ranges::all_of(parts_, &Part::has_bf16);
   }
   [[nodiscard]] bool wants_nccl() const {
-    return workers_ > 1 && (!shared() || offer_.share_over_nccl);
+    return workers_ > 1 && (!shared() || hardware_.share_over_nccl);
   }
 
   /// Its ranks speak a protocol that changes from release to release.
   bool all_have_one_nccl() {
-    const auto nccl_of = [](const Part& part) { return part.offer->survey.nccl; };
+    const auto nccl_of = [](const Part& part) { return part.hardware->survey.nccl; };
     if (std::ranges::any_of(parts_, &std::string::empty,
                             [&](const Part& part) { return nccl_of(part).path; })) {
       return false;
@@ -221,12 +223,13 @@ class Placement {
     return false;
   }
 
-  void choose_rung() {
+  void choose_all_reduce() {
     if (wants_nccl() && all_have_one_nccl()) {
       // Ranks that share a GPU pose as different hosts, between which there are only sockets.
-      plan_.rung = shared() ? std::max(offer_.rung, Rung::no_shared_memory) : offer_.rung;
+      plan_.all_reduce = shared() ? std::max(hardware_.all_reduce, AllReduceMode::no_shared_memory)
+                                  : hardware_.all_reduce;
     }
-    if (plan_.uses_nccl()) plan_.nccl = parts_.front().offer->survey.nccl;
+    if (plan_.uses_nccl()) plan_.nccl = parts_.front().hardware->survey.nccl;
     for (const Part& part : parts_) {
       if (part.shared()) notices_.add(part.name(), describe_sharing(part, plan_.uses_nccl()));
     }
@@ -245,15 +248,15 @@ class Placement {
         static_cast<std::int64_t>((part.workers - place - 1) / part.gpus.size() + 1);
     GpuRole role{.uuid = gpu.uuid,
                  .cublas = gpu.cublas.path,
-                 .cudnn = has_convolutions(blueprint_.network) ? gpu.cudnn.path : "",
-                 .nccl = plan_.uses_nccl() ? part.offer->survey.nccl.path : "",
-                 .graphs = offer_.graphs && part.has_graphs(),
+                 .cudnn = has_convolutions(setup_.network) ? gpu.cudnn.path : "",
+                 .nccl = plan_.uses_nccl() ? part.hardware->survey.nccl.path : "",
+                 .graphs = hardware_.graphs && part.has_graphs(),
                  .autotune = job_.resources.autotune,
-                 .urgent_sums = plan_.uses_nccl() && sums_compete(blueprint_.network) &&
+                 .urgent_sums = plan_.uses_nccl() && sums_compete(setup_.network) &&
                                 std::ranges::all_of(parts_, &Part::overlaps_sums)};
     const MemoryLimit limit = memory_limit(job_.resources, room_in(gpu.free_bytes, role, sharers));
     const MemoryFit fit =
-        fit_memory(blueprint_, {.share = share, .gpu = GpuMemory{.bf16 = in_bf16()}}, limit);
+        fit_memory(setup_, {.share = share, .gpu = GpuMemory{.bf16 = in_bf16()}}, limit);
     if (!fit.fits && limit.chosen) refuse_memory(job_, fit, limit);
     if (!fit.fits) {
       const std::int64_t if_idle = room_in(gpu.total_bytes - kContextBytes, role, sharers);
@@ -285,14 +288,14 @@ class Placement {
 
   [[nodiscard]] bool matters(const Part& part, const LibraryNotice& lack) const {
     if (lack.library == "nccl") return wants_nccl();
-    if (lack.library == "cudnn" && !has_convolutions(blueprint_.network)) return false;
+    if (lack.library == "cudnn" && !has_convolutions(setup_.network)) return false;
     return std::ranges::any_of(
         part.gpus, [&](const Gpu& gpu) { return std::ranges::count(lack.uuids, gpu.uuid) > 0; });
   }
 
   const Job& job_;
-  const Blueprint& blueprint_;
-  const Offer& offer_;
+  const TrainingSetup& setup_;
+  const Hardware& hardware_;
   std::vector<Part> parts_;
   std::vector<std::string> idle_hosts_;
   std::size_t workers_ = 0;
@@ -309,13 +312,13 @@ bool has_convolutions(const Network& network) {
   return std::ranges::any_of(network.parameters, &Parameter::channels_last);
 }
 
-Plan plan_on_gpus(const Job& job, const Blueprint& blueprint, Offer offer) {
+Plan plan_on_gpus(const Job& job, const TrainingSetup& setup, Hardware hardware) {
   // The shares and the margins depend on how many GPUs there are, so each loss starts afresh.
   while (true) {
-    Placement placement(job, blueprint, offer);
+    Placement placement(job, setup, hardware);
     const std::optional<Misfit> misfit = placement.place();
     if (!misfit) return std::move(placement).finish();
-    *std::ranges::find(offer.survey_of(misfit->host).gpus, misfit->gpu.index, &Gpu::index) =
+    *std::ranges::find(hardware.survey_of(misfit->host).gpus, misfit->gpu.index, &Gpu::index) =
         misfit->gpu;
   }
 }

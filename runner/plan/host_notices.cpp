@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runner/text/prose.h"
+#include "common/text/lists.h"
 
 namespace gpurun {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/core/notice.h"
+#include "common/core/notice.h"
 
 namespace gpurun {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "trainer/core/error.h"
-#include "trainer/core/units.h"
+#include "common/core/error.h"
+#include "common/core/units.h"
 
 namespace gpurun {
 
@@ -19,22 +19,21 @@ MemoryLimit memory_limit(const ResourcesSpec& resources, std::int64_t available)
   return {std::max<std::int64_t>(available, 0), false};
 }
 
-MemoryFit fit_memory(const Blueprint& blueprint, WorkerLoad load, const MemoryLimit& limit) {
+MemoryFit fit_memory(const TrainingSetup& setup, WorkerLoad load, const MemoryLimit& limit) {
   const std::int64_t whole = std::max<std::int64_t>(load.share, 1);
-  const std::int64_t wanted =
-      std::min(whole, blueprint.experiment.train.micro_batch.value_or(whole));
+  const std::int64_t wanted = std::min(whole, setup.experiment.train.micro_batch.value_or(whole));
   load.micro_batch = wanted;
-  if (load.gpu) load.gpu = choose_gpu_memory(blueprint, load, limit.bytes);
-  const std::int64_t fitted = fit_micro_batch(blueprint, load, limit.bytes);
+  if (load.gpu) load.gpu = choose_gpu_memory(setup, load, limit.bytes);
+  const std::int64_t fitted = fit_micro_batch(setup, load, limit.bytes);
   // A GPU that is too small for batch norm's two rows can be stepped down from.
   const std::int64_t least =
-      std::min<std::int64_t>(load.gpu && blueprint.network.needs_two_rows ? 2 : 1, wanted);
+      std::min<std::int64_t>(load.gpu && setup.network.needs_two_rows ? 2 : 1, wanted);
 
   MemoryFit fit{.load = load, .fits = fitted >= least};
   fit.load.micro_batch = std::max(fitted, least);
-  fit.bytes = planned_bytes(blueprint, fit.load);
+  fit.bytes = planned_bytes(setup, fit.load);
   if (fitted == wanted) return fit;
-  const std::int64_t needed = planned_bytes(blueprint, load);
+  const std::int64_t needed = planned_bytes(setup, load);
   const std::string lack =
       needed > limit.bytes ? fmt::format("need {}, but {}", format_bytes(needed), limit.describe())
                            : "are more values than a GPU's kernels can index";

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
+#include "common/core/notice.h"
 #include "runner/job/job.h"
-#include "trainer/core/notice.h"
-#include "trainer/model/footprint.h"
+#include "trainer/model/memory_estimate.h"
 
 namespace gpurun {
 
@@ -29,7 +29,7 @@ struct MemoryFit {
 };
 
 /// Fills in the load's micro-batch and, if it is for a GPU, the division of that GPU's memory.
-[[nodiscard]] MemoryFit fit_memory(const Blueprint& blueprint, WorkerLoad load,
+[[nodiscard]] MemoryFit fit_memory(const TrainingSetup& setup, WorkerLoad load,
                                    const MemoryLimit& limit);
 
 /// Throws an Error of `Fault::missing_resource` with both figures.

@@ -7,9 +7,9 @@
 #include <functional>
 #include <set>
 
-#include "runner/text/prose.h"
-#include "trainer/core/error.h"
-#include "trainer/core/subnet.h"
+#include "common/core/error.h"
+#include "common/core/subnet.h"
+#include "common/text/lists.h"
 
 namespace gpurun {
 namespace {
@@ -86,25 +86,25 @@ std::vector<Route> find_networks(const Job& job, const std::vector<Host>& hosts)
   return routes;
 }
 
-bool join_hosts(const Job& job, const Offer& offer, Plan& plan) {
-  plan.srun = offer.srun && plan.hosts.size() > 1;
+bool join_hosts(const Job& job, const Hardware& hardware, Plan& plan) {
+  plan.srun = hardware.srun && plan.hosts.size() > 1;
   if (plan.hosts.size() == 1) return true;
   std::vector<Host> hosts;
-  for (const HostOffer& one : offer.hosts) {
+  for (const HostHardware& one : hardware.hosts) {
     if (std::ranges::count(plan.hosts, one.host.name, &PlannedHost::name) > 0) {
       hosts.push_back(one.host);
     }
   }
   const std::vector<Route> routes = find_networks(job, hosts);
-  if (offer.failed_networks >= routes.size()) return false;
+  if (hardware.failed_networks >= routes.size()) return false;
   for (std::size_t i = 0; i < hosts.size(); ++i) {
-    plan.hosts[i].interface = routes[offer.failed_networks][i];
+    plan.hosts[i].interface = routes[hardware.failed_networks][i];
   }
-  plan.has_spare_network = offer.failed_networks + 1 < routes.size();
+  plan.has_spare_network = hardware.failed_networks + 1 < routes.size();
   return true;
 }
 
-void give_up_network(const Job& job, const Plan& plan, Offer& offer) {
+void give_up_network(const Job& job, const Plan& plan, Hardware& hardware) {
   const std::string kept = std::ranges::max_element(plan.hosts, {}, &PlannedHost::workers)->name;
   const Notice loss{
       .cause = "network_failed",
@@ -119,8 +119,8 @@ void give_up_network(const Job& job, const Plan& plan, Offer& offer) {
                                    "allows no fewer",
                           .remedy = loss.remedy});
   }
-  offer.losses.push_back(loss);
-  std::erase_if(offer.hosts, [&](const HostOffer& one) { return one.host.name != kept; });
+  hardware.losses.push_back(loss);
+  std::erase_if(hardware.hosts, [&](const HostHardware& one) { return one.host.name != kept; });
 }
 
 }  // namespace gpurun

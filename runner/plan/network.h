@@ -18,9 +18,9 @@ using Route = std::vector<Interface>;
 [[nodiscard]] std::vector<Route> find_networks(const Job& job, const std::vector<Host>& hosts);
 
 /// Gives each of the plan's hosts its interface. False if no network is left that could join them.
-[[nodiscard]] bool join_hosts(const Job& job, const Offer& offer, Plan& plan);
+[[nodiscard]] bool join_hosts(const Job& job, const Hardware& hardware, Plan& plan);
 
-/// Leaves the offer with the one host of the plan that has the most workers.
-void give_up_network(const Job& job, const Plan& plan, Offer& offer);
+/// Leaves the hardware with the one host of the plan that has the most workers.
+void give_up_network(const Job& job, const Plan& plan, Hardware& hardware);
 
 }  // namespace gpurun

@@ -2,15 +2,15 @@
 
 #include <fmt/core.h>
 
+#include "common/core/units.h"
 #include "runner/plan/host_notices.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 
-void check_paging(const Dataset& dataset, const Offer& offer, Plan& plan) {
+void check_paging(const Dataset& dataset, const Hardware& hardware, Plan& plan) {
   const std::int64_t bytes = std::ssize(dataset.train.inputs) + std::ssize(dataset.train.targets);
-  HostNotices notices(offer.names_hosts);
-  for (const HostOffer& offered : offer.hosts) {
+  HostNotices notices(hardware.names_hosts);
+  for (const HostHardware& offered : hardware.hosts) {
     std::int64_t room = offered.host.available_bytes;
     bool rereads = false;
     for (const PlannedWorker& worker : plan.workers) {

@@ -5,6 +5,6 @@
 namespace gpurun {
 
 /// Adds a notice for the hosts whose workers leave too little memory for the training rows.
-void check_paging(const Dataset& dataset, const Offer& offer, Plan& plan);
+void check_paging(const Dataset& dataset, const Hardware& hardware, Plan& plan);
 
 }  // namespace gpurun

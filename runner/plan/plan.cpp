@@ -5,17 +5,17 @@
 #include <algorithm>
 #include <limits>
 
+#include "common/core/error.h"
+#include "common/core/shares.h"
 #include "runner/devices/versions.h"
 #include "runner/plan/balance.h"
-#include "runner/plan/cpu_division.h"
+#include "runner/plan/cpu_assignment.h"
+#include "runner/plan/fallbacks.h"
 #include "runner/plan/gpu_plan.h"
 #include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
 #include "runner/plan/network.h"
 #include "runner/plan/paging.h"
-#include "runner/plan/steps_down.h"
-#include "trainer/core/error.h"
-#include "trainer/core/shares.h"
 
 namespace gpurun {
 namespace {
@@ -24,42 +24,44 @@ constexpr std::int64_t kAllRows = std::numeric_limits<std::int64_t>::max();
 constexpr double kUsualSecondsBetweenSaves = 30;
 
 /// Open MPI joins the hosts, so one without it can only train alone.
-void require_open_mpi(const Job& job, Offer& offer) {
+void require_open_mpi(const Job& job, Hardware& hardware) {
   // Some builds for Slurm have no mpirun, and under srun none is needed.
-  if (offer.srun || offer.hosts.size() == 1) return;
-  const auto has_it = [](const HostOffer& one) { return one.host.mpirun.has_value(); };
-  const auto rest = std::ranges::stable_partition(offer.hosts, has_it);
-  const auto first_left_out = std::max(rest.begin(), offer.hosts.begin() + 1);
+  if (hardware.srun || hardware.hosts.size() == 1) return;
+  const auto has_it = [](const HostHardware& one) { return one.host.mpirun.has_value(); };
+  const auto rest = std::ranges::stable_partition(hardware.hosts, has_it);
+  const auto first_left_out = std::max(rest.begin(), hardware.hosts.begin() + 1);
   HostNotices losses(true);
-  for (auto one = first_left_out; one != offer.hosts.end(); ++one) {
+  for (auto one = first_left_out; one != hardware.hosts.end(); ++one) {
     losses.add(one->host.name,
                {.cause = "mpirun_missing",
                 .message = "left out, since Open MPI's mpirun is not in its PATH",
                 .remedy = "install Open MPI there (on Debian and Ubuntu, openmpi-bin), or set PATH "
                           "for logins without a terminal"});
   }
-  losses.append_to(offer.losses);
-  if (first_left_out != offer.hosts.end() && job.resources.device == ResourcesSpec::Device::gpu) {
-    const Notice& loss = offer.losses.back();
+  losses.append_to(hardware.losses);
+  if (first_left_out != hardware.hosts.end() &&
+      job.resources.device == ResourcesSpec::Device::gpu) {
+    const Notice& loss = hardware.losses.back();
     throw Error(Diagnosis{Fault::missing_resource, job.experiment.places.of("resources.device"),
                           "resources.device is gpu, which allows no fewer hosts; " + loss.message,
                           loss.remedy});
   }
-  offer.hosts.erase(first_left_out, offer.hosts.end());
+  hardware.hosts.erase(first_left_out, hardware.hosts.end());
 }
 
-void place_on_cpus(const Job& job, const Blueprint& blueprint, const Offer& offer, Plan& plan) {
-  std::vector<CpuDivision> divisions;
+void place_on_cpus(const Job& job, const TrainingSetup& setup, const Hardware& hardware,
+                   Plan& plan) {
+  std::vector<CpuAssignment> divisions;
   std::size_t workers = 0;
-  for (const HostOffer& one : offer.hosts) {
+  for (const HostHardware& one : hardware.hosts) {
     workers += divisions.emplace_back(divide_cpus(job.resources, one.host)).bindings.size();
   }
-  const std::vector<double> speeds = offer.speeds_for(workers);
-  const std::vector<std::int64_t> shares = divide_batch(blueprint.batch_rows, speeds);
-  HostNotices notices(offer.names_hosts);
+  const std::vector<double> speeds = hardware.speeds_for(workers);
+  const std::vector<std::int64_t> shares = divide_batch(setup.batch_rows, speeds);
+  HostNotices notices(hardware.names_hosts);
   for (std::size_t i = 0; i < divisions.size(); ++i) {
-    const Host& host = offer.hosts[i].host;
-    const CpuDivision& cpus = divisions[i];
+    const Host& host = hardware.hosts[i].host;
+    const CpuAssignment& cpus = divisions[i];
     plan.hosts.push_back({.name = host.name,
                           .first_rank = static_cast<int>(plan.workers.size()),
                           .workers = cpus.workers,
@@ -71,7 +73,7 @@ void place_on_cpus(const Job& job, const Blueprint& blueprint, const Offer& offe
     std::optional<Notice> split;
     for (const std::vector<int>& binding : cpus.bindings) {
       const std::int64_t share = shares[plan.workers.size()];
-      const MemoryFit fit = fit_memory(blueprint, {.share = share, .threads = cpus.threads}, limit);
+      const MemoryFit fit = fit_memory(setup, {.share = share, .threads = cpus.threads}, limit);
       if (!fit.fits) refuse_memory(job, fit, limit);
       if (!split) split = fit.split;
       plan.workers.push_back({.host = host.name,
@@ -89,31 +91,34 @@ void place_on_cpus(const Job& job, const Blueprint& blueprint, const Offer& offe
   notices.append_to(plan.notices);
 }
 
-Plan place_workers(const Job& job, const Blueprint& blueprint, Offer offer) {
-  Plan plan = job.resources.device == ResourcesSpec::Device::cpu || offer.extent.cpu
+Plan place_workers(const Job& job, const TrainingSetup& setup, Hardware hardware) {
+  Plan plan = job.resources.device == ResourcesSpec::Device::cpu || hardware.device_limit.cpu
                   ? Plan{}
-                  : plan_on_gpus(job, blueprint, offer);
+                  : plan_on_gpus(job, setup, hardware);
   if (plan.workers.empty()) {
-    plan.reason = reason_for_cpu(job, offer);
-    place_on_cpus(job, blueprint, offer, plan);
+    plan.reason = reason_for_cpu(job, hardware);
+    place_on_cpus(job, setup, hardware, plan);
   }
-  if (offer.speeds.workers.empty() || offer.speeds.workers == identities_of(plan)) return plan;
-  offer.speeds = {};
-  return place_workers(job, blueprint, std::move(offer));
+  if (hardware.speeds.workers.empty() || hardware.speeds.workers == identities_of(plan))
+    return plan;
+  hardware.speeds = {};
+  return place_workers(job, setup, std::move(hardware));
 }
 
 /// Keeps the first host that has a usable GPU, or else the first.
-void keep_one_host(Offer& offer) {
-  const auto has_gpu = [](const HostOffer& one) {
+void keep_one_host(Hardware& hardware) {
+  const auto has_gpu = [](const HostHardware& one) {
     return std::ranges::any_of(one.survey.gpus, &Gpu::usable);
   };
-  const auto found = std::ranges::find_if(offer.hosts, has_gpu);
-  offer.hosts = {found != offer.hosts.end() && !offer.extent.cpu ? *found : offer.hosts.front()};
+  const auto found = std::ranges::find_if(hardware.hosts, has_gpu);
+  hardware.hosts = {found != hardware.hosts.end() && !hardware.device_limit.cpu
+                        ? *found
+                        : hardware.hosts.front()};
 }
 
 /// One precision holds for all workers, so that a row's gradient does not depend on its rank.
-void choose_precision(const Blueprint& blueprint, Plan& plan) {
-  const std::optional<Precision> asked = blueprint.experiment.train.precision;
+void choose_precision(const TrainingSetup& setup, Plan& plan) {
+  const std::optional<Precision> asked = setup.experiment.train.precision;
   if (asked == Precision::fp32) return;
   const auto without = std::ranges::find_if(plan.workers, [](const PlannedWorker& worker) {
     return !worker.gpu || worker.gpu->capability < kLeastReducedCapability;
@@ -141,20 +146,20 @@ void tell_of_balance(Plan& plan) {
                           .remedy = "set resources.balance to even"});
 }
 
-void check_idle_workers(const Blueprint& blueprint, Plan& plan) {
+void check_idle_workers(const TrainingSetup& setup, Plan& plan) {
   const auto idle = std::ranges::count(plan.workers, 0, &PlannedWorker::share);
   if (idle == 0) return;
   plan.notices.push_back(
       {.cause = "idle_workers",
        .message = fmt::format("a batch of {} leaves {} of {} workers without a row",
-                              blueprint.batch_rows, idle, plan.workers.size()),
+                              setup.batch_rows, idle, plan.workers.size()),
        .remedy = "use fewer workers, or a larger train.batch_size"});
 }
 
 /// Batch norm over part of the batch learns something else, which memory alone must not decide.
-void refuse_split_for_memory(const Job& job, const Blueprint& blueprint, const Plan& plan) {
-  if (!forbids_splitting(blueprint)) return;
-  const std::int64_t allowed = blueprint.experiment.train.micro_batch.value_or(kAllRows);
+void refuse_split_for_memory(const Job& job, const TrainingSetup& setup, const Plan& plan) {
+  if (!forbids_splitting(setup)) return;
+  const std::int64_t allowed = setup.experiment.train.micro_batch.value_or(kAllRows);
   std::int64_t wanted = 0;
   std::int64_t fitted = kAllRows;
   for (const PlannedWorker& worker : plan.workers) {
@@ -176,11 +181,11 @@ void refuse_split_for_memory(const Job& job, const Blueprint& blueprint, const P
 }
 
 /// The one case in which the plan changes what is learned, if the job allows it.
-void check_batch_norm(const Job& job, const Blueprint& blueprint, Plan& plan) {
+void check_batch_norm(const Job& job, const TrainingSetup& setup, Plan& plan) {
   const bool micro_batched = std::ranges::any_of(plan.workers, [](const PlannedWorker& worker) {
     return worker.role.micro_batch < worker.share;
   });
-  const bool unsynced = blueprint.network.has_unsynced_batch_norm && plan.workers.size() > 1;
+  const bool unsynced = setup.network.has_unsynced_batch_norm && plan.workers.size() > 1;
   // Where GPUs differ, it is the one with the least room.
   const PlannedWorker& tightest =
       *std::ranges::min_element(plan.workers, {}, [](const PlannedWorker& worker) {
@@ -188,9 +193,9 @@ void check_batch_norm(const Job& job, const Blueprint& blueprint, Plan& plan) {
       });
   const std::int64_t seen = micro_batched || unsynced
                                 ? divide_share(tightest.share, tightest.role.micro_batch).front()
-                                : blueprint.batch_rows;
-  if (seen == 1 && blueprint.network.needs_two_rows) {
-    const bool by_memory = micro_batched && blueprint.experiment.train.micro_batch != 1;
+                                : setup.batch_rows;
+  if (seen == 1 && setup.network.needs_two_rows) {
+    const bool by_memory = micro_batched && setup.experiment.train.micro_batch != 1;
     throw Error(Diagnosis{
         .fault = by_memory ? Fault::missing_resource : Fault::invalid_job,
         .where = job.experiment.places.of("model.layers"),
@@ -198,13 +203,13 @@ void check_batch_norm(const Job& job, const Blueprint& blueprint, Plan& plan) {
         .remedy = by_memory ? "allow more memory, or use layer_norm"
                             : "give each worker at least two rows at once, or use layer_norm"});
   }
-  refuse_split_for_memory(job, blueprint, plan);
-  if (!blueprint.network.has_batch_norm || !(micro_batched || unsynced)) return;
+  refuse_split_for_memory(job, setup, plan);
+  if (!setup.network.has_batch_norm || !(micro_batched || unsynced)) return;
   plan.warnings.push_back(
       {.cause = "batch_norm_partial",
        .message = fmt::format("batch_norm sees {} of the batch's {} rows at a time, so the result "
                               "depends on this plan",
-                              seen, blueprint.batch_rows),
+                              seen, setup.batch_rows),
        .remedy = micro_batched
                      ? "allow more memory and a larger train.micro_batch, or use layer_norm"
                      : "set sync: true on batch_norm"});
@@ -227,41 +232,40 @@ std::vector<Gpu> Plan::gpus(std::string_view host) const {
   return gpus;
 }
 
-Plan make_plan(const Job& job, const Blueprint& blueprint, Offer offer) {
-  if (offer.extent.one_host) keep_one_host(offer);
-  require_open_mpi(job, offer);
-  Plan plan = place_workers(job, blueprint, offer);
-  if (!join_hosts(job, offer, plan)) {
-    give_up_network(job, plan, offer);
-    plan = place_workers(job, blueprint, offer);
+Plan make_plan(const Job& job, const TrainingSetup& setup, Hardware hardware) {
+  if (hardware.device_limit.one_host) keep_one_host(hardware);
+  require_open_mpi(job, hardware);
+  Plan plan = place_workers(job, setup, hardware);
+  if (!join_hosts(job, hardware, plan)) {
+    give_up_network(job, plan, hardware);
+    plan = place_workers(job, setup, hardware);
   }
-  tell_of_hosts(offer, plan);
-  plan.notices.insert(plan.notices.begin(), blueprint.notices.begin(), blueprint.notices.end());
-  plan.warnings = blueprint.warnings;
-  plan.training_rows = blueprint.dataset.train.rows;
-  choose_precision(blueprint, plan);
-  check_paging(blueprint.dataset, offer, plan);
+  tell_of_hosts(hardware, plan);
+  plan.notices.insert(plan.notices.begin(), setup.notices.begin(), setup.notices.end());
+  plan.warnings = setup.warnings;
+  plan.training_rows = setup.dataset.train.rows;
+  choose_precision(setup, plan);
+  check_paging(setup.dataset, hardware, plan);
   tell_of_balance(plan);
-  check_idle_workers(blueprint, plan);
-  check_batch_norm(job, blueprint, plan);
+  check_idle_workers(setup, plan);
+  check_batch_norm(job, setup, plan);
   return plan;
 }
 
-Experiment planned_experiment(const Blueprint& blueprint, const Plan& plan) {
-  Experiment experiment = blueprint.experiment;
+Experiment planned_experiment(const TrainingSetup& setup, const Plan& plan) {
+  Experiment experiment = setup.experiment;
   experiment.train.precision = plan.precision;
   return experiment;
 }
 
-Assignment make_assignment(const Job& job, const Blueprint& blueprint, const Plan& plan) {
-  Assignment assignment{.experiment = planned_experiment(blueprint, plan),
-                        .store = blueprint.dataset.store};
+Assignment make_assignment(const Job& job, const TrainingSetup& setup, const Plan& plan) {
+  Assignment assignment{.experiment = planned_experiment(setup, plan),
+                        .store = setup.dataset.store};
   for (const PlannedWorker& worker : plan.workers) assignment.workers.push_back(worker.role);
   if (const auto timeout = job.recovery.stall_timeout) assignment.patience_ms = timeout->count();
   const CheckpointSpec::Every& every = job.checkpoint.every;
-  assignment.checkpoint_interval = {
-      .seconds = std::chrono::duration<double>(every.time).count(),
-      .steps = every.steps + every.epochs * blueprint.steps_per_epoch};
+  assignment.checkpoint_interval = {.seconds = std::chrono::duration<double>(every.time).count(),
+                                    .steps = every.steps + every.epochs * setup.steps_per_epoch};
   if (every == CheckpointSpec::Every{}) {
     assignment.checkpoint_interval = {.seconds = kUsualSecondsBetweenSaves, .stretches = true};
   }

@@ -7,12 +7,12 @@
 #include <string_view>
 #include <vector>
 
+#include "common/core/notice.h"
+#include "common/protocol/assignment.h"
 #include "runner/devices/host.h"
 #include "runner/job/job.h"
-#include "runner/plan/offer.h"
-#include "trainer/core/notice.h"
-#include "trainer/model/blueprint.h"
-#include "trainer/protocol/assignment.h"
+#include "runner/plan/hardware.h"
+#include "trainer/model/training_setup.h"
 
 namespace gpurun {
 
@@ -37,25 +37,25 @@ struct PlannedHost {
   Interface interface;  ///< The one that leads to the others.
 };
 
-/// Where and how a blueprint is trained. `gpurun plan` prints the plan that a run executes.
+/// Where and how a setup is trained. `gpurun plan` prints the plan that a run executes.
 struct Plan {
   std::vector<PlannedWorker> workers;  ///< By rank; all on GPUs, or all on the CPU.
   std::vector<PlannedHost> hosts;
   std::int64_t training_rows = 0;
-  bool names_hosts = false;        ///< As in `Offer`.
+  bool names_hosts = false;        ///< As in `Hardware`.
   bool srun = false;               ///< It starts the workers, in place of mpirun.
   bool has_spare_network = false;  ///< There is another to try, should this one fail.
   std::string reason;              ///< Why the CPU, in one line.
   Precision precision = Precision::fp32;
-  Rung rung = Rung::mpi;
+  AllReduceMode all_reduce = AllReduceMode::mpi;
   GpuLibrary nccl;                ///< If it is used: the first host's.
   std::string driver;             ///< As in the first host's `GpuSurvey`.
   int driver_cuda = 0;            ///< Likewise.
   std::vector<Notice> fallbacks;  ///< Each step down from the best devices.
-  std::vector<Notice> notices;    ///< The blueprint's, and the plan's own.
+  std::vector<Notice> notices;    ///< The setup's, and the plan's own.
   std::vector<Notice> warnings;   ///< Likewise.
 
-  [[nodiscard]] bool uses_nccl() const { return rung != Rung::mpi; }
+  [[nodiscard]] bool uses_nccl() const { return all_reduce != AllReduceMode::mpi; }
   [[nodiscard]] std::string_view communicator() const {
     if (workers.size() <= 1) return "none";
     if (uses_nccl()) return "nccl";
@@ -66,12 +66,12 @@ struct Plan {
 };
 
 /// Throws an Error of `Fault::missing_resource` if the hosts cannot run the job.
-[[nodiscard]] Plan make_plan(const Job& job, const Blueprint& blueprint, Offer offer);
+[[nodiscard]] Plan make_plan(const Job& job, const TrainingSetup& setup, Hardware hardware);
 
-/// The blueprint's experiment, with what the plan has decided filled in.
-[[nodiscard]] Experiment planned_experiment(const Blueprint& blueprint, const Plan& plan);
+/// The setup's experiment, with what the plan has decided filled in.
+[[nodiscard]] Experiment planned_experiment(const TrainingSetup& setup, const Plan& plan);
 
-[[nodiscard]] Assignment make_assignment(const Job& job, const Blueprint& blueprint,
+[[nodiscard]] Assignment make_assignment(const Job& job, const TrainingSetup& setup,
                                          const Plan& plan);
 
 [[nodiscard]] const char* name_of(Precision precision);

@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/core/units.h"
+#include "common/text/error_text.h"
+#include "common/text/lists.h"
 #include "runner/devices/mig.h"
-#include "runner/plan/cpu_division.h"
+#include "runner/plan/cpu_assignment.h"
+#include "runner/plan/fallbacks.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/host_notices.h"
 #include "runner/plan/network.h"
-#include "runner/plan/steps_down.h"
-#include "runner/text/diagnoses.h"
-#include "runner/text/prose.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -34,8 +34,8 @@ std::optional<std::string> mask_for(const Job& job, const GpuSurvey& survey,
 }
 
 /// The program brings its own code, which may run on a GPU that gpurun's kernels do not.
-void admit_untested_gpus(Offer& offer) {
-  for (HostOffer& one : offer.hosts) {
+void admit_untested_gpus(Hardware& hardware) {
+  for (HostHardware& one : hardware.hosts) {
     for (Gpu& gpu : one.survey.gpus) {
       const Notice obstacle = gpu.obstacle.value_or(Notice{});
       if (obstacle.cause != "built_without_cuda" && obstacle.cause != "driver_too_old" &&
@@ -50,21 +50,21 @@ void admit_untested_gpus(Offer& offer) {
   }
 }
 
-class Placement {
+class ProgramPlacement {
  public:
-  Placement(const Job& job, const Offer& offer, WithoutGpus without_gpus)
+  ProgramPlacement(const Job& job, const Hardware& hardware, WithoutGpus without_gpus)
       : job_(job),
-        offer_(offer),
+        hardware_(hardware),
         without_gpus_(without_gpus),
-        fallbacks_(offer.names_hosts),
-        notices_(offer.names_hosts),
-        warnings_(offer.names_hosts) {}
+        fallbacks_(hardware.names_hosts),
+        notices_(hardware.names_hosts),
+        warnings_(hardware.names_hosts) {}
 
   ProgramPlan place() && {
     const std::vector<std::vector<Gpu>> gpus = choose();
     const bool on_gpus = !std::ranges::all_of(gpus, &std::vector<Gpu>::empty);
     refuse_steps_down(job_, fallbacks_.all(), on_gpus);
-    if (!on_gpus) plan_.reason = reason_for_cpu(job_, offer_);
+    if (!on_gpus) plan_.reason = reason_for_cpu(job_, hardware_);
     if (!on_gpus && without_gpus_ == WithoutGpus::refuse) {
       refuse_steps(fallbacks_.all(), job_.experiment.places.of("resources.workers"),
                    "one worker for each GPU is asked for, and no GPU is usable",
@@ -72,9 +72,9 @@ class Placement {
     }
     for (std::size_t i = 0; i < gpus.size(); ++i) {
       if (on_gpus && gpus[i].empty()) {
-        fallbacks_.add(offer_.hosts[i].host.name, host_without_gpu());
+        fallbacks_.add(hardware_.hosts[i].host.name, host_without_gpu());
       } else {
-        add_host(offer_.hosts[i], gpus[i]);
+        add_host(hardware_.hosts[i], gpus[i]);
       }
     }
     fallbacks_.append_to(plan_.fallbacks);
@@ -89,7 +89,7 @@ class Placement {
     ResourcesSpec resources = job_.resources;
     resources.workers.reset();
     std::vector<std::vector<Gpu>> gpus;
-    for (const auto& [host, survey] : offer_.hosts) {
+    for (const auto& [host, survey] : hardware_.hosts) {
       ChosenGpus chosen;
       if (resources.device != Device::cpu) chosen = choose_gpus(resources, survey);
       fallbacks_.add(host.name, chosen.fallbacks);
@@ -106,23 +106,23 @@ class Placement {
     return without_gpus_ == WithoutGpus::one_per_cpu ? usable_cpus(host) : 1;
   }
 
-  void add_host(const HostOffer& offer, const std::vector<Gpu>& gpus) {
-    const Host& host = offer.host;
+  void add_host(const HostHardware& hardware, const std::vector<Gpu>& gpus) {
+    const Host& host = hardware.host;
     const int workers = count_workers(host, gpus.size());
     ResourcesSpec resources = job_.resources;
     resources.workers = workers;
-    const CpuDivision cpus = divide_cpus(resources, host);
+    const CpuAssignment cpus = divide_cpus(resources, host);
     notices_.add(host.name, cpus.notices);
     // Libraries count the cores in the affinity mask, but know nothing of a quota.
     const bool divides = resources.threads || cpus.threads < host.cores() || workers > 1;
     plan_.devices.push_back({.gpus = gpus,
-                             .mask = mask_for(job_, offer.survey, gpus),
+                             .mask = mask_for(job_, hardware.survey, gpus),
                              .threads = divides ? std::optional(cpus.threads) : std::nullopt,
-                             .in_bus_order = offer.survey.in_bus_order && !gpus.empty()});
+                             .in_bus_order = hardware.survey.in_bus_order && !gpus.empty()});
     plan_.hosts.push_back({.name = host.name,
                            .first_rank = static_cast<int>(plan_.workers.size()),
                            .workers = workers,
-                           .visible_gpus = offer.survey.visible});
+                           .visible_gpus = hardware.survey.visible});
     for (std::size_t local = 0; std::cmp_less(local, workers); ++local) {
       PlannedWorker& worker =
           plan_.workers.emplace_back(PlannedWorker{.host = host.name,
@@ -134,7 +134,7 @@ class Placement {
       worker.device = "gpu";
       worker.name = gpus[local % gpus.size()].name;
     }
-    if (gpus.size() > 1) check_links(offer, plan_.devices.back());
+    if (gpus.size() > 1) check_links(hardware, plan_.devices.back());
     check_instances(host.name, plan_.devices.back());
     if (gpus.empty() || workers <= std::ssize(gpus)) return;
     warnings_.add(host.name,
@@ -161,12 +161,12 @@ class Placement {
                          .remedy = "name GPUs of one kind in resources.gpus"});
   }
 
-  void check_links(const HostOffer& offer, ProgramHost& devices) {
-    const std::vector<std::string>& failures = offer.survey.link_failures;
+  void check_links(const HostHardware& hardware, ProgramHost& devices) {
+    const std::vector<std::string>& failures = hardware.survey.link_failures;
     if (failures.empty()) return;
-    const auto rung = static_cast<Rung>(failures.size());
-    if (rung == Rung::mpi) {
-      warnings_.add(offer.host.name,
+    const auto all_reduce = static_cast<AllReduceMode>(failures.size());
+    if (all_reduce == AllReduceMode::mpi) {
+      warnings_.add(hardware.host.name,
                     {.cause = "collective_failed",
                      .message = "NCCL could not add up between the GPUs in a test, so the program "
                                 "may hang: " +
@@ -174,10 +174,10 @@ class Placement {
                      .remedy = "run `gpurun doctor`; the backend gloo does without NCCL"});
       return;
     }
-    devices.rung = rung;
-    const bool both = rung == Rung::no_shared_memory;
+    devices.all_reduce = all_reduce;
+    const bool both = all_reduce == AllReduceMode::no_shared_memory;
     fallbacks_.add(
-        offer.host.name,
+        hardware.host.name,
         {.cause = "collective_failed",
          .message = fmt::format("NCCL is set to do without peer-to-peer copies{}, since a test "
                                 "failed with them: {}",
@@ -188,7 +188,7 @@ class Placement {
   }
 
   const Job& job_;
-  const Offer& offer_;
+  const Hardware& hardware_;
   WithoutGpus without_gpus_;
   HostNotices fallbacks_;
   HostNotices notices_;
@@ -198,14 +198,14 @@ class Placement {
 
 }  // namespace
 
-ProgramPlan plan_program(const Job& job, Offer offer, WithoutGpus without_gpus) {
-  admit_untested_gpus(offer);
-  ProgramPlan plan = Placement(job, offer, without_gpus).place();
-  if (!join_hosts(job, offer, plan)) {
-    give_up_network(job, plan, offer);
-    plan = Placement(job, offer, without_gpus).place();
+ProgramPlan plan_program(const Job& job, Hardware hardware, WithoutGpus without_gpus) {
+  admit_untested_gpus(hardware);
+  ProgramPlan plan = ProgramPlacement(job, hardware, without_gpus).place();
+  if (!join_hosts(job, hardware, plan)) {
+    give_up_network(job, plan, hardware);
+    plan = ProgramPlacement(job, hardware, without_gpus).place();
   }
-  tell_of_hosts(offer, plan);
+  tell_of_hosts(hardware, plan);
   return plan;
 }
 

@@ -13,8 +13,9 @@ struct ProgramHost {
   std::vector<Gpu> gpus;            ///< Each sees them all, in this order.
   std::optional<std::string> mask;  ///< `CUDA_VISIBLE_DEVICES`, if the inherited one will not do.
   std::optional<int> threads;       ///< Of each; empty where the program's own choice is right.
-  Rung rung = Rung::nccl;           ///< The first of NCCL's ways that works between its GPUs.
-  bool in_bus_order = false;        ///< As in `GpuSurvey`.
+  AllReduceMode all_reduce =
+      AllReduceMode::nccl;    ///< The first of NCCL's ways that works between its GPUs.
+  bool in_bus_order = false;  ///< As in `GpuSurvey`.
 };
 
 /// Where a user's own program runs. A worker's `gpu` is the one that its `LOCAL_RANK` numbers.
@@ -26,7 +27,7 @@ struct ProgramPlan : Plan {
 enum class WithoutGpus { one_worker, one_per_cpu, refuse };
 
 /// Throws an Error of `Fault::missing_resource` if the hosts cannot run the job.
-[[nodiscard]] ProgramPlan plan_program(const Job& job, Offer offer,
+[[nodiscard]] ProgramPlan plan_program(const Job& job, Hardware hardware,
                                        WithoutGpus without_gpus = WithoutGpus::one_worker);
 
 /// A plan, and what its hosts have found for it.

@@ -5,12 +5,12 @@
 #include <cstring>
 #include <utility>
 
+#include "common/text/formatting.h"
 #include "runner/agent/awake_clock.h"
-#include "runner/launch/own_programs.h"
+#include "runner/launch/executables.h"
 #include "runner/launch/pipe.h"
 #include "runner/launch/unbound_threads.h"
-#include "runner/supervise/death.h"
-#include "runner/text/layout.h"
+#include "runner/supervise/exit_status.h"
 
 namespace gpurun {
 namespace {

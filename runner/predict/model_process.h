@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "common/protocol/channel.h"
 #include "runner/launch/child.h"
 #include "runner/launch/pipe.h"
 #include "trainer/predict/messages.h"
-#include "trainer/protocol/channel.h"
 
 namespace gpurun {
 

@@ -9,8 +9,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "trainer/core/error.h"
-#include "trainer/core/files.h"
+#include "common/core/error.h"
+#include "common/core/files.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {

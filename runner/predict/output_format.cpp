@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "trainer/core/utf8.h"
+#include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {

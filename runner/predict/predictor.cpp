@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "runner/plan/cpu_division.h"
+#include "common/core/units.h"
+#include "common/core/version.h"
+#include "common/text/error_text.h"
+#include "common/text/escape.h"
+#include "runner/plan/cpu_assignment.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/gpu_plan.h"
 #include "runner/supervise/agent_link.h"
-#include "runner/text/diagnoses.h"
-#include "runner/text/harmless.h"
-#include "trainer/core/units.h"
-#include "trainer/core/version.h"
 
 namespace gpurun {
 namespace {
@@ -80,7 +80,7 @@ void Predictor::start(OpenModel open, const std::string& description) {
   if (options_.quiet) return;
   console_.print(fmt::format("Device{}: {}\n",
                              rows_ > 0 ? ", from row " + format_count(rows_ + 1) : "",
-                             harmless(description)));
+                             escape(description)));
 }
 
 void Predictor::use_cpu(const std::string& reason) {

@@ -5,11 +5,11 @@
 #include <exception>
 #include <utility>
 
-#include "runner/predict/model_place.h"
-#include "runner/report/opening.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "trainer/core/units.h"
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "runner/predict/find_model.h"
+#include "runner/report/run_header.h"
 
 namespace gpurun {
 
@@ -22,7 +22,7 @@ Session::Session(const std::filesystem::path& model, ExampleRequest request,
       model_(SafetensorsFile(file_.text(), path_.string())),
       predictor_(model_, file_.text(), path_.string(), options, console),
       request_(std::move(request)) {
-  if (!quiet_) console_.print(fmt::format("Model: {}\n", harmless(shown(path_).string())));
+  if (!quiet_) console_.print(fmt::format("Model: {}\n", escape(shown(path_).string())));
   request_.threads = predictor_.threads();
   examples_ = open_examples(model_, request_);
   predictor_.expect(examples_->known_rows());

@@ -6,8 +6,8 @@
 #include <memory>
 #include <span>
 
+#include "common/core/files.h"
 #include "runner/predict/predictor.h"
-#include "trainer/core/files.h"
 #include "trainer/predict/input/examples.h"
 
 namespace gpurun {

@@ -7,9 +7,9 @@
 #include <set>
 #include <vector>
 
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "trainer/core/units.h"
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
 
 namespace gpurun {
 namespace {
@@ -18,7 +18,7 @@ using Names = std::vector<std::string>;
 
 constexpr std::size_t kMostClasses = 30;
 constexpr std::size_t kMostMistakes = 10;
-constexpr std::size_t kLongestName = 40;
+constexpr std::size_t kLongestClassName = 40;
 constexpr std::size_t kScreenColumns = 100;
 
 /// Names that differ at all tend to do so at their start or their end.
@@ -27,8 +27,8 @@ std::string without_middle(const std::string& name) {
   for (std::size_t i = 0; i < name.size(); ++i) {
     if ((name[i] & 0xC0) != 0x80) starts.push_back(i);
   }
-  if (starts.size() <= kLongestName) return name;
-  constexpr std::size_t kKept = (kLongestName - 3) / 2;
+  if (starts.size() <= kLongestClassName) return name;
+  constexpr std::size_t kKept = (kLongestClassName - 3) / 2;
   return name.substr(0, starts[kKept]) + "..." + name.substr(starts[starts.size() - kKept]);
 }
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "trainer/protocol/events.h"
+#include "common/protocol/events.h"
 
 namespace gpurun {
 

@@ -7,10 +7,10 @@
 #include <cerrno>
 #include <utility>
 
+#include "common/core/error.h"
+#include "common/text/escape.h"
 #include "runner/launch/environment.h"
 #include "runner/launch/pipe.h"
-#include "runner/text/harmless.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {
@@ -37,26 +37,26 @@ std::size_t Console::columns() const {
   return ::ioctl(descriptor_, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void Console::print(std::string_view lines) { queue(harmless_lines(lines)); }
+void Console::print(std::string_view lines) { queue(escape_lines(lines)); }
 
 void Console::announce(const Notice& fallback) {
-  print_labelled("33", "fallback:", harmless(fallback.message), fallback.remedy);
+  print_labelled("33", "fallback:", escape(fallback.message), fallback.remedy);
 }
 
 void Console::warn(const Notice& warning) {
-  print_labelled("33", "warning:", harmless(warning.message), warning.remedy);
+  print_labelled("33", "warning:", escape(warning.message), warning.remedy);
 }
 
 void Console::complain(const Diagnosis& diagnosis) {
-  const std::string place = diagnosis.where.empty() ? "" : harmless(diagnosis.where) + ": ";
-  print_labelled("31", "error:", place + harmless_lines(diagnosis.cause), diagnosis.remedy);
+  const std::string place = diagnosis.where.empty() ? "" : escape(diagnosis.where) + ": ";
+  print_labelled("31", "error:", place + escape_lines(diagnosis.cause), diagnosis.remedy);
 }
 
 void Console::print_labelled(std::string_view colour, std::string_view label,
                              const std::string& text, const std::string& remedy) {
   std::string lines = coloured_ ? fmt::format("\x1b[1;{}m{}\x1b[0m {}\n", colour, label, text)
                                 : fmt::format("{} {}\n", label, text);
-  if (!remedy.empty()) lines += fmt::format("  fix: {}\n", harmless_lines(remedy));
+  if (!remedy.empty()) lines += fmt::format("  fix: {}\n", escape_lines(remedy));
   queue(lines);
 }
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/core/error.h"
-#include "trainer/core/notice.h"
+#include "common/core/error.h"
+#include "common/core/notice.h"
 
 namespace gpurun {
 

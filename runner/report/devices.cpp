@@ -7,12 +7,12 @@
 #include <array>
 #include <map>
 
+#include "common/core/subnet.h"
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "common/text/lists.h"
 #include "runner/devices/versions.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "runner/text/prose.h"
-#include "trainer/core/subnet.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -23,13 +23,13 @@ std::string describe_hosts(const Plan& plan) {
   std::vector<std::string> names;
   names.reserve(plan.hosts.size());
   for (const PlannedHost& host : plan.hosts) names.push_back(host.name);
-  return " on " + harmless(list_names(names));
+  return " on " + escape(list_names(names));
 }
 
 std::string describe_network(const Plan& plan) {
   if (plan.hosts.size() == 1) return "";
   const Interface& interface = plan.hosts.front().interface;
-  return fmt::format("Network: {} ({}); {} starts the workers\n", harmless(interface.name),
+  return fmt::format("Network: {} ({}); {} starts the workers\n", escape(interface.name),
                      Subnet{interface.address, interface.prefix}.text(),
                      plan.srun ? "srun" : "mpirun");
 }
@@ -59,14 +59,14 @@ std::string describe_libraries(const Plan& plan) {
   }
   const bool differ = ranks_by_path.size() > 1;
   if (differ) all = (nccl.empty() ? "" : nccl + ", and ") + "each GPU's own";
-  std::string text = harmless(fmt::format("Libraries: {}; driver {}for CUDA {}", all,
-                                          plan.driver.empty() ? "" : plan.driver + " ",
-                                          format_cuda(plan.driver_cuda))) +
+  std::string text = escape(fmt::format("Libraries: {}; driver {}for CUDA {}", all,
+                                        plan.driver.empty() ? "" : plan.driver + " ",
+                                        format_cuda(plan.driver_cuda))) +
                      '\n';
   if (!differ) return text;
   for (const auto& [path, ranks] : ranks_by_path) {
     text += fmt::format("  rank{} {}: {}\n", ranks.size() > 1 ? "s" : "", fmt::join(ranks, ", "),
-                        harmless(path));
+                        escape(path));
   }
   return text;
 }
@@ -100,7 +100,7 @@ std::string device_of(const Plan& plan, const PlannedWorker& worker) {
 std::string describe_choice(const Plan& plan, std::int64_t gpus, std::string_view link) {
   const std::string group = fmt::format("{}, with {}{}", describe_hosts(plan),
                                         counted(std::ssize(plan.workers), "worker"), link);
-  if (gpus == 0) return fmt::format("Device: the CPU{}; {}\n", group, harmless(plan.reason));
+  if (gpus == 0) return fmt::format("Device: the CPU{}; {}\n", group, escape(plan.reason));
   std::int64_t visible = 0;
   for (const PlannedHost& host : plan.hosts) visible += host.visible_gpus;
   return fmt::format("Device: {}{}{}\n", gpus < visible ? fmt::format("{} of ", gpus) : "",
@@ -108,10 +108,11 @@ std::string describe_choice(const Plan& plan, std::int64_t gpus, std::string_vie
 }
 
 std::string describe_devices(const Plan& plan, const std::vector<Notice>& told) {
-  constexpr std::array kRungs = {" over NCCL", " over NCCL without peer-to-peer copies",
-                                 " over NCCL without peer-to-peer copies or shared memory",
-                                 " over MPI"};
-  const char* link = plan.workers.size() > 1 ? kRungs.at(static_cast<std::size_t>(plan.rung)) : "";
+  constexpr std::array kAllReduceModes = {" over NCCL", " over NCCL without peer-to-peer copies",
+                                          " over NCCL without peer-to-peer copies or shared memory",
+                                          " over MPI"};
+  const char* link =
+      plan.workers.size() > 1 ? kAllReduceModes.at(static_cast<std::size_t>(plan.all_reduce)) : "";
   if (plan.communicator() == "shared_memory") link = " over shared memory";
   return describe_choice(plan, std::ssize(plan.gpus()), link) + describe_fallbacks(plan, told);
 }
@@ -121,11 +122,11 @@ std::string describe_fallbacks(const Plan& plan, const std::vector<Notice>& told
   for (const Notice& step : plan.fallbacks) {
     if (std::ranges::count(told, step) > 0) continue;
     if (plan.reason.find(step.message) == std::string::npos) {
-      text += fmt::format("fallback: {}\n", harmless(step.message));
+      text += fmt::format("fallback: {}\n", escape(step.message));
     } else if (step.cause == "no_driver" || step.cause == "no_device") {
       continue;  // Most such hosts have no GPU, and their users need no advice on each run.
     }
-    if (!step.remedy.empty()) text += fmt::format("  fix: {}\n", harmless(step.remedy));
+    if (!step.remedy.empty()) text += fmt::format("  fix: {}\n", escape(step.remedy));
   }
   return text;
 }

@@ -4,14 +4,14 @@
 
 #include <algorithm>
 
+#include "common/core/units.h"
+#include "common/core/version.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "common/text/lists.h"
 #include "runner/devices/library_choice.h"
 #include "runner/devices/mig.h"
 #include "runner/devices/versions.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "runner/text/prose.h"
-#include "trainer/core/units.h"
-#include "trainer/core/version.h"
 
 namespace gpurun {
 namespace {
@@ -29,7 +29,7 @@ std::string describe_build(const Observations& seen) {
     names.push_back(fmt::format("{} (compute capability {} and up)", image.description,
                                 format_capability(image.least_capability)));
   }
-  text += ", with kernels as " + in_prose(names);
+  text += ", with kernels as " + and_list(names);
   if (images.size() > 1) return text;
   if (images.front().least_capability < kLeastLibraryCapability) {
     return text +
@@ -105,9 +105,9 @@ std::string describe_libraries(const GpuSurvey& survey) {
   return rows.size() > 1 ? "\nLibraries:\n" + format_table(rows, "llll") : "";
 }
 
-std::string describe_links(const std::vector<LinkTest>& links) {
+std::string describe_links(const std::vector<NcclTest>& links) {
   std::string text = links.empty() ? "" : "\nLinks:\n";
-  for (const LinkTest& link : links) {
+  for (const NcclTest& link : links) {
     text += fmt::format("  {}: {}\n", link.way, link.failure ? "failed" : "the test sum is right");
   }
   return text;
@@ -116,8 +116,8 @@ std::string describe_links(const std::vector<LinkTest>& links) {
 std::string describe_all(const char* heading, const std::vector<Notice>& notices) {
   std::string text = notices.empty() ? "" : fmt::format("\n{}:\n", heading);
   for (const Notice& notice : notices) {
-    text += fmt::format("  {}: {}\n", notice.cause, harmless(notice.message));
-    if (!notice.remedy.empty()) text += fmt::format("    fix: {}\n", harmless(notice.remedy));
+    text += fmt::format("  {}: {}\n", notice.cause, escape(notice.message));
+    if (!notice.remedy.empty()) text += fmt::format("    fix: {}\n", escape(notice.remedy));
   }
   return text;
 }
@@ -131,16 +131,16 @@ std::string describe_verdict(const GpuSurvey& survey) {
 
 }  // namespace
 
-std::vector<Notice> link_problems(const Examination& examination) {
-  const std::vector<LinkTest>& links = examination.links;
+std::vector<Notice> link_problems(const GpuInspection& examination) {
+  const std::vector<NcclTest>& links = examination.links;
   std::vector<Notice> problems;
-  for (const LinkTest& link : links) {
+  for (const NcclTest& link : links) {
     if (!link.failure) continue;
     problems.push_back({.cause = "collective_failed",
                         .message = fmt::format("{} cannot add up: {}", link.way, *link.failure)});
   }
   if (problems.empty()) return problems;
-  const LinkTest& last = links.back();
+  const NcclTest& last = links.back();
   if (last.failure) {
     problems.back().remedy =
         "a run adds up through host memory instead, more slowly; with NCCL_DEBUG=INFO, its logs "
@@ -155,7 +155,7 @@ std::vector<Notice> link_problems(const Examination& examination) {
   return problems;
 }
 
-std::vector<Notice> problems_of(const Examination& examination) {
+std::vector<Notice> problems_of(const GpuInspection& examination) {
   const GpuSurvey& survey = examination.survey;
   std::vector<Notice> problems = survey.obstacles;
   problems.insert(problems.end(), survey.losses.begin(), survey.losses.end());
@@ -170,11 +170,11 @@ std::vector<Notice> problems_of(const Examination& examination) {
   return problems;
 }
 
-std::string describe_examination(const Host& host, const Examination& examination,
+std::string describe_examination(const Host& host, const GpuInspection& examination,
                                  const std::string& job) {
   const GpuSurvey& survey = examination.survey;
-  return harmless_lines(describe_host(host, examination.seen) + describe_gpus(survey) +
-                        describe_libraries(survey) + describe_links(examination.links)) +
+  return escape_lines(describe_host(host, examination.seen) + describe_gpus(survey) +
+                      describe_libraries(survey) + describe_links(examination.links)) +
          describe_all("Notes", survey.notices) +
          describe_all("Problems", problems_of(examination)) +
          (job.empty() ? "" : "\nThis job would use:\n" + job) + '\n' + describe_verdict(survey) +

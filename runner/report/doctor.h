@@ -3,22 +3,22 @@
 #include <string>
 #include <vector>
 
-#include "runner/agent/examination.h"
+#include "runner/agent/gpu_inspection.h"
 #include "runner/devices/host.h"
 
 // What `gpurun doctor` prints.
 namespace gpurun {
 
 /// Everything that keeps a run from using all of the host's GPUs at full speed.
-[[nodiscard]] std::vector<Notice> problems_of(const Examination& examination);
+[[nodiscard]] std::vector<Notice> problems_of(const GpuInspection& examination);
 /// Those among them that the tests of the links found.
-[[nodiscard]] std::vector<Notice> link_problems(const Examination& examination);
+[[nodiscard]] std::vector<Notice> link_problems(const GpuInspection& examination);
 
 /// `job` is what a job would use, in whole lines; empty without a job.
-[[nodiscard]] std::string describe_examination(const Host& host, const Examination& examination,
+[[nodiscard]] std::string describe_examination(const Host& host, const GpuInspection& examination,
                                                const std::string& job);
 /// `plan` is the text of `gpurun plan --json`; empty without a job.
-[[nodiscard]] std::string examination_json(const Host& host, const Examination& examination,
+[[nodiscard]] std::string examination_json(const Host& host, const GpuInspection& examination,
                                            const std::string& plan);
 
 }  // namespace gpurun

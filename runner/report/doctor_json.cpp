@@ -1,18 +1,18 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "common/core/json.h"
+#include "common/core/version.h"
 #include "runner/devices/versions.h"
 #include "runner/report/doctor.h"
 #include "runner/runs/json_text.h"
-#include "trainer/core/json.h"
-#include "trainer/core/version.h"
 
 namespace gpurun {
 namespace {
 
 constexpr int kFormatVersion = 1;
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json json_of(const Notice& notice) { return notice_json(notice); }
 
@@ -24,7 +24,7 @@ Json json_of(const probe::Image& image) {
 
 Json json_of(const GpuLibrary& library) {
   if (library.path.empty()) return {};
-  return {{"path", library.path}, {"version", or_null(library.version)}};
+  return {{"path", library.path}, {"version", text_or_null(library.version)}};
 }
 
 Json json_of(const Gpu& gpu) {
@@ -35,18 +35,19 @@ Json json_of(const Gpu& gpu) {
           {"capability", format_capability(gpu.capability)},
           {"total_bytes", gpu.total_bytes},
           {"free_bytes", gpu.usable() ? Json(gpu.free_bytes) : Json()},
-          {"holders", or_null(gpu.holders)},
+          {"holders", text_or_null(gpu.holders)},
           {"cpus", gpu.cpus},
-          {"kernels", or_null(gpu.kernels)},
+          {"kernels", text_or_null(gpu.kernels)},
           {"cublas", json_of(gpu.cublas)},
           {"cudnn", json_of(gpu.cudnn)},
           {"usable", gpu.usable()},
           {"problem", gpu.obstacle ? json_of(*gpu.obstacle) : Json()}};
 }
 
-Json json_of(const LinkTest& link) {
-  return {
-      {"way", link.way}, {"works", !link.failure}, {"failure", or_null(link.failure.value_or(""))}};
+Json json_of(const NcclTest& link) {
+  return {{"way", link.way},
+          {"works", !link.failure},
+          {"failure", text_or_null(link.failure.value_or(""))}};
 }
 
 template <typename T>
@@ -58,14 +59,14 @@ Json json_of(const std::vector<T>& items) {
 
 Json driver_json(const Observations& seen) {
   if (!seen.driver || seen.driver->cuda == 0) return {};
-  return {{"version", or_null(seen.inventory.driver)},
+  return {{"version", text_or_null(seen.inventory.driver)},
           {"cuda", format_cuda(seen.driver->cuda)},
           {"path", seen.driver->path}};
 }
 
 }  // namespace
 
-std::string examination_json(const Host& host, const Examination& examination,
+std::string examination_json(const Host& host, const GpuInspection& examination,
                              const std::string& plan) {
   const auto& [seen, survey, links] = examination;
   const Json json = {{"format", kFormatVersion},

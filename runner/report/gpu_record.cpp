@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "runner/text/prose.h"
-#include "trainer/core/units.h"
+#include "common/core/units.h"
+#include "common/text/lists.h"
 
 namespace gpurun {
 

@@ -7,12 +7,12 @@
 #include <csignal>
 #include <utility>
 
+#include "common/core/error.h"
+#include "common/core/files.h"
+#include "common/protocol/messages.h"
+#include "common/text/error_text.h"
 #include "runner/job/stored_job.h"
 #include "runner/runs/stop_request.h"
-#include "runner/text/diagnoses.h"
-#include "trainer/core/error.h"
-#include "trainer/core/files.h"
-#include "trainer/protocol/messages.h"
 
 namespace gpurun {
 

@@ -7,12 +7,12 @@
 #include <string>
 #include <string_view>
 
+#include "common/core/descriptor.h"
+#include "common/core/error.h"
+#include "common/core/notice.h"
 #include "runner/job/job.h"
 #include "runner/job/open_folder.h"
 #include "runner/report/page/page.h"
-#include "trainer/core/descriptor.h"
-#include "trainer/core/error.h"
-#include "trainer/core/notice.h"
 
 namespace gpurun {
 
@@ -44,7 +44,7 @@ class LiveFolder {
   std::string sequel_;
   std::function<void(const Notice&)> warn_;  ///< Empty once it has been called.
   std::map<std::string, Descriptor> growing_;
-  PageKeeper page_;
+  PageWriter page_;
   std::chrono::steady_clock::time_point stop_check_due_;
 };
 

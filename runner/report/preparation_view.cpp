@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runner/text/layout.h"
+#include "common/text/formatting.h"
 
 namespace gpurun {
 namespace {

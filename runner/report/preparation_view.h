@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <string>
 
+#include "common/core/stopwatch.h"
 #include "runner/report/console.h"
-#include "trainer/core/stopwatch.h"
 #include "trainer/data/dataset.h"
 
 namespace gpurun {

@@ -6,12 +6,12 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "common/core/json.h"
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
 #include "runner/report/devices.h"
 #include "runner/runs/json_text.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "trainer/core/json.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -71,7 +71,7 @@ std::string profile_table(const std::vector<Span>& spans, std::size_t most) {
   if (std::ranges::all_of(sums, &std::string::empty, &Sum::method))
     return format_table(rows, "lrrrr");
   rows.front().emplace_back("method");
-  for (std::size_t i = 0; i < sums.size(); ++i) rows[i + 1].push_back(harmless(sums[i].method));
+  for (std::size_t i = 0; i < sums.size(); ++i) rows[i + 1].push_back(escape(sums[i].method));
   return format_table(rows, "lrrrrl");
 }
 
@@ -79,7 +79,7 @@ std::string profile_text(const Plan& plan, const std::vector<Outcome>& outcomes)
   std::string text;
   for (std::size_t rank = 0; rank < outcomes.size(); ++rank) {
     const std::vector<Span>& spans = outcomes[rank].profile;
-    text += fmt::format("{}{}, over {}\n{}", rank > 0 ? "\n" : "", harmless(title_of(plan, rank)),
+    text += fmt::format("{}{}, over {}\n{}", rank > 0 ? "\n" : "", escape(title_of(plan, rank)),
                         counted(steps_in(spans), "step"), profile_table(spans));
   }
   return text;

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "common/protocol/events.h"
 #include "runner/plan/plan.h"
-#include "trainer/protocol/events.h"
 
 // What `--profile` writes.
 namespace gpurun {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "trainer/core/json.h"
+#include "common/core/json.h"
 
 namespace gpurun {
 

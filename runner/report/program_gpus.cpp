@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <functional>
 
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/lists.h"
 #include "runner/supervise/known_failures.h"
-#include "runner/text/harmless.h"
-#include "runner/text/prose.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -55,7 +55,7 @@ std::string describe_use(const ProgramPlan& plan, const ProgramGpus& gpus) {
     } else if (const auto used = gpu.record().most_used_bytes(); used && *touched) {
       use += ", up to " + format_bytes(*used) + " in use";
     }
-    text += harmless(label + ": " + use) + '\n';
+    text += escape(label + ": " + use) + '\n';
   });
   return text;
 }

@@ -6,18 +6,18 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/core/files.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "common/text/lists.h"
+#include "common/text/shell_quote.h"
 #include "runner/job/stored_job.h"
 #include "runner/report/page/page.h"
 #include "runner/report/program_events.h"
-#include "runner/report/program_opening.h"
+#include "runner/report/program_header.h"
 #include "runner/report/program_summary.h"
 #include "runner/runs/job_snapshot.h"
-#include "runner/supervise/death.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "runner/text/prose.h"
-#include "runner/text/shell_word.h"
-#include "trainer/core/files.h"
+#include "runner/supervise/exit_status.h"
 
 namespace gpurun {
 namespace {
@@ -25,13 +25,13 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr auto kSummaryEvery = 5s;
+constexpr auto kProgramSummaryEvery = 5s;
 // A program that ends within this time is spared a summary with its workers' pids.
 constexpr auto kSummarySoon = 20ms;
 // Long enough to import a framework and load some data, and soon enough to save the night.
 constexpr auto kUseCheckAfter = 60s;
 // Someone may be reading the output in a pager.
-constexpr auto kLastPatience = 1h;
+constexpr auto kFlushTimeout = 1h;
 constexpr std::size_t kFirstOutputBytes = std::size_t{16} * 1024;
 
 }  // namespace
@@ -51,7 +51,7 @@ ProgramReporter::ProgramReporter(Run run, CheckedPlan plan, const Seat& seat,
               }),
       use_check_due_(Clock::now() + kUseCheckAfter) {
   const fs::path folder = folder_.path();
-  const std::string name = harmless(shown(folder).string());
+  const std::string name = escape(shown(folder).string());
   if (!run_.quiet) {
     console_.print(describe_program_plan(run_.job, plan_));
     if (std::cmp_greater(seat.nodes, plan_.hosts.size())) {
@@ -205,7 +205,7 @@ void ProgramReporter::warn(const Notice& warning) {
 }
 
 void ProgramReporter::write_summary() {
-  summary_due_ = Clock::now() + kSummaryEvery;
+  summary_due_ = Clock::now() + kProgramSummaryEvery;
   state_.total_seconds = run_.began.seconds();
   if (run_.record.program && outputs_.drop_outputs(*run_.record.program)) {
     write_record(folder_.path(), run_.record);
@@ -213,7 +213,7 @@ void ProgramReporter::write_summary() {
   write_atomically(folder_.path() / "summary.json", program_summary_json(run_.job, plan_, state_));
 }
 
-void ProgramReporter::record(ProgramEnding ending) {
+void ProgramReporter::record(ProgramResult ending) {
   // A program that has failed may not have come as far as its GPU.
   if (!ending.failure || ending.signal != 0) {
     if (auto warning = check_untouched(plan_, state_.gpus, first_output_, false)) {
@@ -244,9 +244,9 @@ void ProgramReporter::record(ProgramEnding ending) {
 }
 
 int ProgramReporter::conclude() {
-  const ProgramEnding ending = state_.ending.value_or(ProgramEnding{});
+  const ProgramResult ending = state_.ending.value_or(ProgramResult{});
   // Whoever has stopped the run will not wait for a reader that is stuck.
-  make_way(ending.signal != 0 ? std::chrono::milliseconds(1s) : kLastPatience);
+  make_way(ending.signal != 0 ? std::chrono::milliseconds(1s) : kFlushTimeout);
   tell_event(std::nullopt, ending.exit_code());
   if (!run_.quiet) console_.print(describe_use(plan_, state_.gpus));
   for (const Notice& warning : last_warnings_) console_.warn(warning);
@@ -275,7 +275,7 @@ int ProgramReporter::conclude() {
   console_.print(fmt::format("The run {} after {}. Logs: {}\n", what, time, logs));
   if (!run_.command.empty()) {
     console_.print(fmt::format("To resume: {} --output {}\n", run_.command,
-                               shell_word(shown(folder_.path()).string())));
+                               shell_quote(shown(folder_.path()).string())));
   }
   return ending.exit_code();
 }

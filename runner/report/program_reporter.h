@@ -3,6 +3,7 @@
 #include <chrono>
 #include <string>
 
+#include "common/core/stopwatch.h"
 #include "runner/job/open_folder.h"
 #include "runner/report/console.h"
 #include "runner/report/live_folder.h"
@@ -11,7 +12,6 @@
 #include "runner/report/program_summary.h"
 #include "runner/runs/run_record.h"
 #include "runner/runs/stored_summary.h"
-#include "trainer/core/stopwatch.h"
 
 namespace gpurun {
 
@@ -54,7 +54,7 @@ class ProgramReporter final : public ProgramListener {
   void watch(std::vector<pollfd>& watched) const override { output_.watch(watched); }
 
   /// Writes the last summary.
-  void record(ProgramEnding ending);
+  void record(ProgramResult ending);
   /// After that: waits for the readers of the output, and says how the run ended. Returns the exit
   /// code.
   [[nodiscard]] int conclude();

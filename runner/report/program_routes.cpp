@@ -7,8 +7,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "common/core/files.h"
 #include "runner/job/command_words.h"
-#include "trainer/core/files.h"
 
 namespace gpurun {
 namespace {

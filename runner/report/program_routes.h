@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "common/core/descriptor.h"
 #include "runner/supervise/program_supervisor.h"
-#include "trainer/core/descriptor.h"
 
 // Where the workers' output goes beside their logs, as torchrun's flags have it.
 namespace gpurun {

@@ -2,15 +2,15 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/core/json.h"
+#include "common/text/error_text.h"
 #include "runner/job/command_secrets.h"
 #include "runner/runs/json_text.h"
-#include "runner/text/diagnoses.h"
-#include "trainer/core/json.h"
 
 namespace gpurun {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kProgramSummaryFormat = 1;
 
 Json gpu_json(const std::string& host, const Gpu& gpu, const ProgramGpus& gpus) {
   const auto found = gpus.find(gpu.uuid);
@@ -67,7 +67,7 @@ void put_plan(Json& json, const Job& job, const CheckedPlan& plan, const Program
   json["notices"] = notices_json(plan.notices);
 }
 
-void put_ending(Json& json, const ProgramEnding& ending) {
+void put_ending(Json& json, const ProgramResult& ending) {
   json["status"] = ending.signal != 0 ? "stopped" : ending.failure ? "failed" : "finished";
   json["exit_code"] = ending.exit_code();
   if (ending.signal != 0 || !ending.failure) return;
@@ -84,7 +84,7 @@ void put_ending(Json& json, const ProgramEnding& ending) {
 
 std::string program_summary_json(const Job& job, const CheckedPlan& plan,
                                  const ProgramState& state) {
-  Json json = {{"format", kFormat}, {"status", "running"}};
+  Json json = {{"format", kProgramSummaryFormat}, {"status", "running"}};
   if (state.ending) put_ending(json, *state.ending);
   // gpurun cannot see a program's steps, but whoever reads summaries may rely on the keys.
   json["steps"] = 0;
@@ -99,7 +99,7 @@ std::string program_summary_json(const Job& job, const CheckedPlan& plan,
 }
 
 std::string program_plan_json(const Job& job, const CheckedPlan& plan) {
-  Json json = {{"format", kFormat}};
+  Json json = {{"format", kProgramSummaryFormat}};
   put_plan(json, job, plan, {});
   return json_text(json);
 }

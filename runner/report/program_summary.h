@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "runner/launch/snapshot/git.h"
 #include "runner/report/program_gpus.h"
-#include "runner/snapshot/git.h"
 #include "runner/supervise/program_supervisor.h"
 
 // The plan and the state of a user's own program, as JSON.
@@ -18,7 +18,7 @@ struct ProgramState {
     std::optional<int> pid;
     std::optional<int> exit_code;
   };
-  std::optional<ProgramEnding> ending;
+  std::optional<ProgramResult> ending;
   Seat seat;
   std::optional<GitState> git;    ///< Of its snapshot.
   std::map<int, Worker> workers;  ///< Of the latest attempt, by rank.

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runner/report/closing.h"
-#include "runner/text/layout.h"
-#include "trainer/core/units.h"
+#include "common/core/units.h"
+#include "common/text/formatting.h"
+#include "runner/report/run_footer.h"
 
 namespace gpurun {
 namespace {
@@ -32,11 +32,11 @@ std::string describe_pace(const Progress& progress, std::int64_t total_steps, do
 
 }  // namespace
 
-ProgressView::ProgressView(Console& console, const Blueprint& blueprint, bool every_epoch)
+ProgressView::ProgressView(Console& console, const TrainingSetup& setup, bool every_epoch)
     : console_(console),
-      total_steps_(blueprint.total_steps),
-      total_epochs_((blueprint.total_steps - 1) / blueprint.steps_per_epoch + 1),
-      has_validation_(blueprint.dataset.validation.rows > 0),
+      total_steps_(setup.total_steps),
+      total_epochs_((setup.total_steps - 1) / setup.steps_per_epoch + 1),
+      has_validation_(setup.dataset.validation.rows > 0),
       every_epoch_(every_epoch) {}
 
 void ProgressView::progressed(const Progress& progress, double seconds, const std::string& gpus) {

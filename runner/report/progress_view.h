@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "common/protocol/events.h"
 #include "runner/report/console.h"
-#include "trainer/model/blueprint.h"
-#include "trainer/protocol/events.h"
+#include "trainer/model/training_setup.h"
 
 namespace gpurun {
 
@@ -16,7 +16,7 @@ namespace gpurun {
 class ProgressView {
  public:
   /// Without `every_epoch`, quick epochs are thinned out after the first few.
-  ProgressView(Console& console, const Blueprint& blueprint, bool every_epoch);
+  ProgressView(Console& console, const TrainingSetup& setup, bool every_epoch);
 
   /// The workers begin after this step, and times are counted from then.
   void begin_at(const Progress& origin) {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 
 namespace gpurun {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "trainer/core/notice.h"
-#include "trainer/protocol/events.h"
+#include "common/core/notice.h"
+#include "common/protocol/events.h"
 
 // What the figures of a finished run say about it.
 namespace gpurun {

@@ -5,19 +5,19 @@
 #include <algorithm>
 #include <utility>
 
-#include "runner/report/closing.h"
+#include "common/core/files.h"
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "common/text/lists.h"
+#include "common/text/shell_quote.h"
 #include "runner/report/devices.h"
-#include "runner/report/opening.h"
 #include "runner/report/page/page.h"
 #include "runner/report/profile.h"
 #include "runner/report/result_checks.h"
-#include "runner/supervise/death.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "runner/text/prose.h"
-#include "runner/text/shell_word.h"
-#include "trainer/core/files.h"
-#include "trainer/core/units.h"
+#include "runner/report/run_footer.h"
+#include "runner/report/run_header.h"
+#include "runner/supervise/exit_status.h"
 
 namespace gpurun {
 namespace {
@@ -35,12 +35,12 @@ RunReporter::RunReporter(Run run, Plan plan, Console& console, Verbosity verbosi
       plan_(std::move(plan)),
       console_(console),
       verbosity_(verbosity),
-      view_(console, run_.blueprint, verbosity == Verbosity::verbose),
+      view_(console, run_.setup, verbosity == Verbosity::verbose),
       folder_(run_.folder, "training goes on", [this](const Notice& warning) { warn(warning); }) {
   state_.pids.resize(plan_.workers.size());
   if (verbosity_ != Verbosity::quiet) {
-    console_.print(describe_plan(run_.blueprint, plan_));
-    console_.print(fmt::format("Run folder: {}\n", harmless(shown(folder_.path()).string())));
+    console_.print(describe_plan(run_.setup, plan_));
+    console_.print(fmt::format("Run folder: {}\n", escape(shown(folder_.path()).string())));
   } else if (!plan_.fallbacks.empty()) {
     console_.print(describe_devices(plan_));
   }
@@ -57,11 +57,11 @@ void RunReporter::resuming(const StoredSummary& earlier, const std::vector<Notic
   state_.earlier_commands = {std::max(earlier.total_seconds, start.wall_time.total),
                              std::max(earlier.startup_seconds, start.wall_time.startup)};
   for (const Notice& warning : warnings) warn(warning);
-  const std::string name = harmless(shown(folder_.path()).string());
+  const std::string name = escape(shown(folder_.path()).string());
   if (state_.progress.step > 0) {
     console_.print(fmt::format("Resuming {} from step {} of {}.\n", name,
                                format_count(state_.progress.step),
-                               format_count(run_.blueprint.total_steps)));
+                               format_count(run_.setup.total_steps)));
   } else if (earlier.workers > 0) {  // Otherwise the folder was only reserved.
     console_.print(fmt::format("Resuming {} from its start, since it has no checkpoint.\n", name));
   }
@@ -113,7 +113,7 @@ void RunReporter::replanned(Plan plan) {
 
 void RunReporter::launched() {
   Job resolved = run_.job;
-  resolved.experiment = planned_experiment(run_.blueprint, plan_);
+  resolved.experiment = planned_experiment(run_.setup, plan_);
   const auto write = [&] {
     folder_.prepare(resolved);
     write_summary();
@@ -217,7 +217,7 @@ void RunReporter::warn_unsaved() {
 void RunReporter::write_summary() {
   summary_due_ = Clock::now() + kSummaryEvery;
   state_.command.total = run_.began.seconds();
-  write_atomically(folder_.path() / "summary.json", summary_json(run_.blueprint, plan_, state_));
+  write_atomically(folder_.path() / "summary.json", summary_json(run_.setup, plan_, state_));
 }
 
 void RunReporter::write_profile() {
@@ -229,7 +229,7 @@ void RunReporter::write_profile() {
     write_atomically(table, profile_text(plan_, state_.outcomes));
     write_atomically(trace, profile_trace(plan_, state_.outcomes));
     console_.print(fmt::format("Profile: {}\nTrace, for Perfetto or chrome://tracing: {}\n",
-                               harmless(shown(table).string()), harmless(shown(trace).string())));
+                               escape(shown(table).string()), escape(shown(trace).string())));
   });
 }
 
@@ -237,7 +237,7 @@ void RunReporter::write_profile() {
 void RunReporter::review(const std::vector<Outcome>& outcomes) {
   const Outcome& outcome = outcomes.front();
   if (const auto& scores = outcome.test ? outcome.test : outcome.validation) {
-    if (const std::optional<Notice> warning = check_predictions(*scores, run_.blueprint.notices))
+    if (const std::optional<Notice> warning = check_predictions(*scores, run_.setup.notices))
       warn(*warning);
   }
   for (std::size_t rank = 0; rank < outcomes.size(); ++rank) {
@@ -252,7 +252,7 @@ void RunReporter::review(const std::vector<Outcome>& outcomes) {
   }
 }
 
-int RunReporter::conclude(Ending ending) {
+int RunReporter::conclude(AttemptResult ending) {
   console_.show_status("");
   state_.outcomes = std::move(ending.outcomes);
   // A disk that refuses one file may take the next, and the user must hear of every refusal.
@@ -293,7 +293,7 @@ int RunReporter::conclude(Ending ending) {
   return ending.exit_code();
 }
 
-void RunReporter::print_ending(const Ending& ending) {
+void RunReporter::print_ending(const AttemptResult& ending) {
   const fs::path folder = shown(folder_.path());
   if (ending.failure.empty()) {
     if (verbosity_ != Verbosity::quiet) console_.print(describe_ending(plan_, state_));
@@ -310,7 +310,7 @@ void RunReporter::print_ending(const Ending& ending) {
        .checkpoint = run_.checkpoints.written_step() > 0 ? shown(run_.checkpoints.written_path())
                                                          : fs::path(),
        .folder = folder,
-       .resume_command = run_.command + " --output " + shell_word(folder.string())}));
+       .resume_command = run_.command + " --output " + shell_quote(folder.string())}));
 }
 
 }  // namespace gpurun

@@ -5,16 +5,16 @@
 #include <map>
 #include <string>
 
+#include "common/core/stopwatch.h"
 #include "runner/job/job.h"
 #include "runner/report/console.h"
-#include "runner/report/event_file.h"
 #include "runner/report/live_folder.h"
 #include "runner/report/progress_view.h"
 #include "runner/report/summary.h"
+#include "runner/report/tensorboard.h"
 #include "runner/runs/checkpoint_writer.h"
 #include "runner/runs/stored_summary.h"
 #include "runner/supervise/supervisor.h"
-#include "trainer/core/stopwatch.h"
 
 namespace gpurun {
 
@@ -26,7 +26,7 @@ class RunReporter final : public RunListener {
   /// What it reports on. All of it must outlive the reporter.
   struct Run {
     const Job& job;
-    const Blueprint& blueprint;
+    const TrainingSetup& setup;
     OpenFolder folder;
     Stopwatch began;  ///< Since the command was given.
     CheckpointWriter& checkpoints;
@@ -60,7 +60,7 @@ class RunReporter final : public RunListener {
   void tick() override;
 
   /// Saves the last summary, and says how the run ended. Returns the exit code.
-  [[nodiscard]] int conclude(Ending ending);
+  [[nodiscard]] int conclude(AttemptResult ending);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -70,7 +70,7 @@ class RunReporter final : public RunListener {
   void warn_unsaved();
   void write_summary();
   void write_profile();
-  void print_ending(const Ending& ending);
+  void print_ending(const AttemptResult& ending);
 
   Run run_;
   Plan plan_;
@@ -79,7 +79,7 @@ class RunReporter final : public RunListener {
   ProgressView view_;
   LiveFolder folder_;
   RunState state_;
-  EventFile events_;
+  TensorBoardWriter events_;
   Stopwatch training_;
   Clock::time_point summary_due_;
   std::map<int, std::string> unfinished_lines_;  ///< By rank.

@@ -3,15 +3,15 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "runner/report/verdict.h"
+#include "common/core/json.h"
+#include "common/text/error_text.h"
+#include "runner/report/speed_verdict.h"
 #include "runner/runs/json_text.h"
-#include "runner/text/diagnoses.h"
-#include "trainer/core/json.h"
 
 namespace gpurun {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kSummaryFormat = 1;
 
 void put_if(Json& json, const char* key, const std::optional<double>& value) {
   if (value) json[key] = *value;
@@ -128,15 +128,15 @@ void put_results(Json& json, const Plan& plan, const RunState& state) {
 
 }  // namespace
 
-std::string summary_json(const Blueprint& blueprint, const Plan& plan, const RunState& state) {
+std::string summary_json(const TrainingSetup& setup, const Plan& plan, const RunState& state) {
   constexpr std::array kStatuses = {"running", "finished", "stopped", "failed"};
-  Json json = {{"format", kFormat},
+  Json json = {{"format", kSummaryFormat},
                {"status", kStatuses.at(static_cast<std::size_t>(state.status))}};
   if (state.error) json["error"] = notice_json(notice_of(*state.error));
   json["steps"] = state.progress.step;
   json["epochs"] = state.progress.epoch;
   json["restarts"] = state.restarts;
-  put_plan(json, blueprint.dataset, plan, state);
+  put_plan(json, setup.dataset, plan, state);
   const RunTotals totals = state.totals(plan);
   for (const RunTotals::Worker& worker : totals.workers) {
     if (worker.is_in(plan)) continue;
@@ -158,18 +158,18 @@ std::string summary_json(const Blueprint& blueprint, const Plan& plan, const Run
   return json_text(json);
 }
 
-std::string plan_json(const Blueprint& blueprint, const Plan& plan) {
-  Json json = {{"format", kFormat},
-               {"steps", blueprint.total_steps},
-               {"steps_per_epoch", blueprint.steps_per_epoch},
-               {"batch_size", blueprint.batch_rows},
-               {"parameters", blueprint.network.parameter_count()}};
-  put_plan(json, blueprint.dataset, plan, {});
+std::string plan_json(const TrainingSetup& setup, const Plan& plan) {
+  Json json = {{"format", kSummaryFormat},
+               {"steps", setup.total_steps},
+               {"steps_per_epoch", setup.steps_per_epoch},
+               {"batch_size", setup.batch_rows},
+               {"parameters", setup.network.parameter_count()}};
+  put_plan(json, setup.dataset, plan, {});
   json["columns"] = Json::array();
-  for (const ColumnUse& column : blueprint.dataset.columns) {
+  for (const ColumnUse& column : setup.dataset.columns) {
     json["columns"].push_back({{"name", column.name}, {"use", column.use}});
   }
-  for (const LayerRow& layer : blueprint.network.rows) {
+  for (const LayerRow& layer : setup.network.rows) {
     json["layers"].push_back({{"name", layer.name},
                               {"description", layer.description},
                               {"shape", layer.shape},
@@ -188,7 +188,7 @@ std::string scores_json(const Scores& scores) {
 std::string sample_json(const Outcome& outcome) {
   const std::optional<Scores>& scores = outcome.test ? outcome.test : outcome.validation;
   if (!scores || scores->comparisons.empty()) return "";
-  Json json = {{"format", kFormat},
+  Json json = {{"format", kSummaryFormat},
                {"split", outcome.test ? "test" : "validation"},
                {"steps", outcome.steps}};
   for (const Comparison& target : scores->comparisons) {

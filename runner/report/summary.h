@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "common/core/error.h"
+#include "common/protocol/events.h"
 #include "runner/plan/plan.h"
 #include "runner/report/gpu_record.h"
 #include "runner/runs/run_totals.h"
-#include "trainer/core/error.h"
-#include "trainer/model/blueprint.h"
-#include "trainer/protocol/events.h"
+#include "trainer/model/training_setup.h"
 
 // The JSON that scripts read.
 namespace gpurun {
@@ -39,10 +39,10 @@ struct RunState {
 };
 
 /// The content of `summary.json`.
-[[nodiscard]] std::string summary_json(const Blueprint& blueprint, const Plan& plan,
+[[nodiscard]] std::string summary_json(const TrainingSetup& setup, const Plan& plan,
                                        const RunState& state);
 /// What `gpurun plan --json` prints.
-[[nodiscard]] std::string plan_json(const Blueprint& blueprint, const Plan& plan);
+[[nodiscard]] std::string plan_json(const TrainingSetup& setup, const Plan& plan);
 /// What `gpurun evaluate --json` prints: the same as a summary's `test`.
 [[nodiscard]] std::string scores_json(const Scores& scores);
 /// The content of `sample.json`; empty unless the outcome has a regression's scores.

@@ -9,9 +9,9 @@
 #include <fstream>
 #include <utility>
 
+#include "common/core/atomic_file.h"
+#include "common/core/paths.h"
 #include "runner/runs/checkpoint_index.h"
-#include "trainer/core/atomic_file.h"
-#include "trainer/core/paths.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -105,12 +105,12 @@ std::string CheckpointFolder::why_foreign(const Entry& entry) const {
 
 /// Format 1 does not name its experiment, but its shapes and its first loss tell.
 std::string CheckpointFolder::why_foreign(const Entry& entry, const StoredCheckpoint& checkpoint,
-                                          const Blueprint& blueprint) const {
-  if (!checkpoint.fits(blueprint)) {
+                                          const TrainingSetup& setup) const {
+  if (!checkpoint.fits(setup)) {
     if (entry.has_first_format()) return "its model differs";
     refuse_data(entry.path.string(), "its tensors are not those of its model", "");
   }
-  if (checkpoint.state.progress.step > blueprint.total_steps) return "its run is longer";
+  if (checkpoint.state.progress.step > setup.total_steps) return "its run is longer";
   if (!entry.has_first_format()) return "";
   const std::vector<Measurement> its = read_history(checkpoint.history);
   const std::vector<Measurement> own = read_history(history_before(run_, checkpoint.state));
@@ -126,7 +126,7 @@ std::int64_t CheckpointFolder::newest_step() const {
   return 0;
 }
 
-std::optional<StoredCheckpoint> CheckpointFolder::load(const Blueprint& blueprint,
+std::optional<StoredCheckpoint> CheckpointFolder::load(const TrainingSetup& setup,
                                                        std::vector<Notice>& warnings) const {
   remove_drafts(folder_);
   const std::vector<Entry> entries = newest_first();
@@ -142,7 +142,7 @@ std::optional<StoredCheckpoint> CheckpointFolder::load(const Blueprint& blueprin
         if (checkpoint.state.progress.step != entry.step) {
           refuse_data(path, fmt::format("it holds step {}", checkpoint.state.progress.step), "");
         }
-        other = why_foreign(entry, checkpoint, blueprint);
+        other = why_foreign(entry, checkpoint, setup);
         if (other.empty() && !checkpoint.history_is_whole) {
           checkpoint.history = history_before(run_, checkpoint.state);
           warnings.push_back(describe_lost_history(path));

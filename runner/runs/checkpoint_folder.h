@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "common/core/notice.h"
 #include "runner/runs/stored_checkpoint.h"
-#include "trainer/core/notice.h"
 
 namespace gpurun {
 
@@ -24,7 +24,7 @@ class CheckpointFolder {
 
   /// The newest that is whole and of this run's experiment. Each newer one is renamed out of the
   /// way, and named in `warnings`.
-  [[nodiscard]] std::optional<StoredCheckpoint> load(const Blueprint& blueprint,
+  [[nodiscard]] std::optional<StoredCheckpoint> load(const TrainingSetup& setup,
                                                      std::vector<Notice>& warnings) const;
   /// Gives a finished draft its name, and only then removes those beyond the newest `keep`.
   void commit(const std::filesystem::path& draft, std::int64_t step, std::int64_t keep) const;
@@ -41,7 +41,7 @@ class CheckpointFolder {
   /// Empty if it may be this run's.
   [[nodiscard]] std::string why_foreign(const Entry& entry) const;
   [[nodiscard]] std::string why_foreign(const Entry& entry, const StoredCheckpoint& checkpoint,
-                                        const Blueprint& blueprint) const;
+                                        const TrainingSetup& setup) const;
 
   std::filesystem::path run_;
   std::filesystem::path folder_;

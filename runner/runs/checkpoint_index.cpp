@@ -4,15 +4,15 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/core/files.h"
 #include "runner/runs/digest.h"
 #include "runner/runs/json_text.h"
-#include "trainer/core/files.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {
 
-constexpr int kFormat = 2;
+constexpr int kIndexFormat = 2;
 constexpr std::string_view kChecksumKey = R"(,"checksum":")";
 
 /// Every format ends like this, so that damage is never mistaken for a later format.
@@ -54,10 +54,10 @@ RunTotals totals_in(const Json& json) {
 }
 
 CheckpointIndex index_in(const Json& json, const std::filesystem::path& file) {
-  if (json.at("format") != kFormat) {
+  if (json.at("format") != kIndexFormat) {
     refuse_key(file.string(),
                fmt::format("it has format {}, and this gpurun reads formats up to {}",
-                           json["format"].dump(), kFormat),
+                           json["format"].dump(), kIndexFormat),
                "use the newer gpurun that wrote it, or start anew with --fresh");
   }
   const Json& seconds = json.at("totals").at("seconds");
@@ -77,7 +77,7 @@ CheckpointIndex index_in(const Json& json, const std::filesystem::path& file) {
 }  // namespace
 
 std::string write_index(const CheckpointIndex& index) {
-  Json json = {{"format", kFormat},
+  Json json = {{"format", kIndexFormat},
                {"step", index.step},
                {"experiment", training_record_json(index.experiment)},
                {"state", Json::parse(index.state)},

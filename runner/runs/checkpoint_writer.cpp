@@ -5,15 +5,15 @@
 #include <mutex>
 #include <utility>
 
-#include "runner/runs/checkpoint_draft.h"
+#include "common/core/atomic_file.h"
 #include "runner/runs/checkpoint_folder.h"
-#include "trainer/core/atomic_file.h"
+#include "runner/runs/pending_checkpoint.h"
 #include "trainer/data/store/hash.h"
 
 namespace gpurun {
 namespace {
 
-using Kind = SaveQueue::Task::Kind;
+using TaskKind = SaveQueue::Task::Kind;
 
 constexpr const char* kModelFile = "model.safetensors";
 
@@ -43,7 +43,7 @@ struct CheckpointWriter::History {
     return std::ssize(lines);
   }
 
-  void write(CheckpointDraft& draft, std::int64_t bytes) {
+  void write(PendingCheckpoint& draft, std::int64_t bytes) {
     const bool shared = written_step > 0 && draft.share_history_with(written_step, written_bytes);
     const std::int64_t first = shared ? written_bytes : 0;
     std::unique_lock lock(mutex);
@@ -56,7 +56,7 @@ struct CheckpointWriter::History {
 /// What the queue's tasks work on.
 struct CheckpointWriter::Files {
   const OpenFolder run;
-  std::optional<CheckpointDraft> checkpoint;
+  std::optional<PendingCheckpoint> checkpoint;
   std::optional<AtomicFile> model;
   std::optional<Diagnosis> failure;  ///< Of the file that is on its way.
 
@@ -83,7 +83,7 @@ struct CheckpointWriter::Files {
     }
   }
 
-  CheckpointDraft& draft() { return checkpoint ? *checkpoint : checkpoint.emplace(run); }
+  PendingCheckpoint& draft() { return checkpoint ? *checkpoint : checkpoint.emplace(run); }
   AtomicFile& model_draft() { return model ? *model : model.emplace(run.path() / kModelFile); }
 
   void commit(const CheckpointIndex& index, History& history, std::int64_t keep) {
@@ -129,11 +129,11 @@ void CheckpointWriter::begin(const StoredCheckpoint* start) {
 
 void CheckpointWriter::take(SavedFile file, std::string piece) {
   if (arrival_ == Arrival::broken) {
-    queue_.push({Kind::piece, [] {}});
+    queue_.push({TaskKind::piece, [] {}});
     return;
   }
   arrival_ = Arrival::whole;
-  queue_.push({Kind::piece, [files = files_, file, piece = std::move(piece)] {
+  queue_.push({TaskKind::piece, [files = files_, file, piece = std::move(piece)] {
                  files->try_to([&] {
                    file == SavedFile::model ? files->model_draft().append(piece)
                                             : files->draft().append_to_shard(piece);
@@ -155,8 +155,8 @@ void CheckpointWriter::commit(CheckpointEnd end, RunTotals totals, WallTime wall
     index.tensors.push_back({std::move(end.tensors[i]), kFirstShard, end.checksums.at(i)});
   }
   queue_.push(
-      {Kind::end_of_checkpoint, [files = files_, history = history_, index = std::move(index),
-                                 keep = keep_] { files->commit(index, *history, keep); }});
+      {TaskKind::end_of_checkpoint, [files = files_, history = history_, index = std::move(index),
+                                     keep = keep_] { files->commit(index, *history, keep); }});
   queue_.skip_checkpoints_beyond(keep_);
 }
 

@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "common/core/error.h"
+#include "common/protocol/events.h"
 #include "runner/job/open_folder.h"
 #include "runner/runs/run_record.h"
 #include "runner/runs/save_queue.h"
 #include "runner/runs/stored_checkpoint.h"
-#include "trainer/core/error.h"
-#include "trainer/protocol/events.h"
 
 namespace gpurun {
 

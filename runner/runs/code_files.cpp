@@ -6,8 +6,8 @@
 #include <array>
 #include <compare>
 
+#include "common/schema/node.h"
 #include "runner/runs/program_sources.h"
-#include "trainer/spec/schema/node.h"
 
 namespace gpurun {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "runner/snapshot/snapshot.h"
+#include "runner/launch/snapshot/snapshot.h"
 
 namespace gpurun {
 

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "common/core/paths.h"
 #include "runner/devices/system_file.h"
+#include "runner/runs/json_view.h"
 #include "runner/runs/program_sources.h"
-#include "runner/runs/stored_json.h"
-#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {
@@ -51,8 +51,8 @@ std::set<fs::path> editable_projects(const fs::path& python) {
     if (!version.filename().string().starts_with("python")) continue;
     for (const fs::path& entry : entries_of(version / "site-packages")) {
       if (entry.extension() != ".dist-info") continue;
-      const Stored origin = Stored::parse(read_text(entry / "direct_url.json"));
-      const Stored editable = origin["dir_info"]["editable"];
+      const JsonView origin = JsonView::parse(read_text(entry / "direct_url.json"));
+      const JsonView editable = origin["dir_info"]["editable"];
       if (editable.given() && !editable.is_false())
         projects.insert(path_of_url(origin["url"].text()));
     }

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 #include "trainer/data/dataset.h"
 
 // A run goes on by the rules for data that it began with, and all trials of a sweep have the same.

@@ -4,13 +4,13 @@
 
 #include <utility>
 
+#include "common/core/atomic_file.h"
+#include "common/core/pages.h"
+#include "common/core/paths.h"
+#include "common/text/error_text.h"
 #include "runner/runs/checkpoint_folder.h"
 #include "runner/runs/stop_request.h"
 #include "runner/runs/submission.h"
-#include "runner/text/diagnoses.h"
-#include "trainer/core/atomic_file.h"
-#include "trainer/core/pages.h"
-#include "trainer/core/paths.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {

@@ -6,6 +6,7 @@
 #include <array>
 #include <memory>
 
+#include "common/core/paths.h"
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
 #include "runner/job/sweep.h"
@@ -14,7 +15,6 @@
 #include "runner/runs/code_roots.h"
 #include "runner/runs/run_record.h"
 #include "runner/runs/stored_summary.h"
-#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {

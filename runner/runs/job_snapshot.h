@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "common/core/notice.h"
 #include "runner/job/job.h"
+#include "runner/launch/snapshot/snapshot.h"
 #include "runner/runs/program_record.h"
-#include "runner/snapshot/snapshot.h"
-#include "trainer/core/notice.h"
 
 // A job that starts later than its command, or more than once, runs its code as it was then. The
 // command calls `capture_code` at once, and stores the result in `Snapshot::in(folder)` beside the

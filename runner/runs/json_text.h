@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "trainer/core/json.h"
-#include "trainer/core/notice.h"
+#include "common/core/json.h"
+#include "common/core/notice.h"
 
 // What all of the runner's JSON has in common. It is slow to compile, so no header includes it.
 namespace gpurun {

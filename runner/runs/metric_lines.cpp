@@ -54,7 +54,7 @@ struct Sample {
 
 }  // namespace
 
-std::vector<Stored> read_metric_lines(const std::filesystem::path& file, std::size_t most) {
+std::vector<JsonView> read_metric_lines(const std::filesystem::path& file, std::size_t most) {
   std::map<std::string, Sample> samples;
   std::ifstream stream(file);
   std::size_t number = 0;
@@ -70,16 +70,16 @@ std::vector<Stored> read_metric_lines(const std::filesystem::path& file, std::si
     chosen.insert(sample.kept.begin(), sample.kept.end());
     chosen.insert(sample.last);
   }
-  std::vector<Stored> lines;
+  std::vector<JsonView> lines;
   for (const auto& [place, text] : chosen) {
-    Stored line = Stored::parse(text);
-    if (!line.given()) line = Stored::parse(with_nulls(text));
+    JsonView line = JsonView::parse(text);
+    if (!line.given()) line = JsonView::parse(with_nulls(text));
     if (!line.members().empty()) lines.push_back(std::move(line));
   }
   return lines;
 }
 
-std::string split_of(const Stored& line) {
+std::string split_of(const JsonView& line) {
   return line["split"].given() ? line["split"].text() : "train";
 }
 

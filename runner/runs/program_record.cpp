@@ -10,8 +10,8 @@
 
 #include "runner/job/command_words.h"
 #include "runner/job/stored_job.h"
+#include "runner/launch/snapshot/snapshot.h"
 #include "runner/runs/digest.h"
-#include "runner/snapshot/snapshot.h"
 
 namespace gpurun {
 namespace {

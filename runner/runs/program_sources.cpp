@@ -8,7 +8,7 @@
 #include <sstream>
 #include <string_view>
 
-#include "trainer/core/paths.h"
+#include "common/core/paths.h"
 
 namespace gpurun {
 namespace {
@@ -26,14 +26,14 @@ constexpr std::array kLoaders = {"import_module", "__import__", "iter_modules", 
                                  "spec_from_file_location"};
 /// With these it may reach into the folder above its own.
 constexpr std::array kClimbs = {"..", "parent", "parents", "dirname"};
-constexpr std::size_t kMostBytes = std::size_t{4} << 20U;
+constexpr std::size_t kLargestSource = std::size_t{4} << 20U;
 /// A larger folder holds data.
-constexpr int kMostEntries = 20'000;
+constexpr int kMostSearched = 20'000;
 
 std::string start_of(const fs::path& file) {
   std::error_code error;
   const std::uintmax_t size = fs::file_size(file, error);
-  std::string text(error ? 0 : std::min<std::uintmax_t>(size, kMostBytes), '\0');
+  std::string text(error ? 0 : std::min<std::uintmax_t>(size, kLargestSource), '\0');
   std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text));
   return text;
 }
@@ -152,7 +152,7 @@ class Search {
     Listing& listing = place->second;
     if (!is_new || is_foreign(folder)) return listing;
     std::error_code error;
-    int left = kMostEntries;
+    int left = kMostSearched;
     for (fs::directory_iterator entry(folder, error), end; entry != end && left-- > 0;
          entry.increment(error)) {
       const fs::path& path = entry->path();

@@ -4,20 +4,20 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/core/error.h"
+#include "common/core/files.h"
+#include "common/core/json.h"
+#include "common/core/paths.h"
 #include "runner/runs/digest.h"
 #include "runner/runs/json_text.h"
-#include "runner/runs/stored_json.h"
-#include "trainer/core/error.h"
-#include "trainer/core/files.h"
-#include "trainer/core/json.h"
-#include "trainer/core/paths.h"
+#include "runner/runs/json_view.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {
 
-constexpr const char* kFile = "experiment.json";
-constexpr int kFormat = 1;
+constexpr const char* kRunRecordFile = "experiment.json";
+constexpr int kRunRecordFormat = 1;
 constexpr int kFirstRules = 1;
 constexpr int kCurrentRules = 2;
 constexpr const char* kOtherRecords =
@@ -52,7 +52,7 @@ Rules rules_in(const Json& json, const std::filesystem::path& path) {
 }
 
 void write_program(const std::filesystem::path& path, const ProgramRecord& record) {
-  const Json json = {{"format", kFormat},
+  const Json json = {{"format", kRunRecordFormat},
                      {"command", record.words},
                      {"env", record.env},
                      {"files", record.files},
@@ -63,16 +63,16 @@ void write_program(const std::filesystem::path& path, const ProgramRecord& recor
 
 }  // namespace
 
-RunRecord record_of(const Blueprint& blueprint) {
-  return {.experiment = blueprint.experiment,
-          .data = blueprint.dataset.fingerprint,
-          .weights = hash_of(blueprint.experiment.model.weights),
-          .total_steps = blueprint.total_steps,
-          .rules = blueprint.rules};
+RunRecord record_of(const TrainingSetup& setup) {
+  return {.experiment = setup.experiment,
+          .data = setup.dataset.fingerprint,
+          .weights = hash_of(setup.experiment.model.weights),
+          .total_steps = setup.total_steps,
+          .rules = setup.rules};
 }
 
 Json training_record_json(const RunRecord& record) {
-  return {{"format", kFormat},
+  return {{"format", kRunRecordFormat},
           {"rules", record.rules == Rules::first ? kFirstRules : kCurrentRules},
           {"data", record.data},
           {"weights", record.weights},
@@ -90,17 +90,17 @@ RunRecord read_training_record(const Json& json, const std::filesystem::path& fi
 
 void write_record(const std::filesystem::path& folder, const RunRecord& record) {
   if (record.program) {
-    write_program(folder / kFile, *record.program);
+    write_program(folder / kRunRecordFile, *record.program);
     return;
   }
-  write_atomically(folder / kFile, json_text(training_record_json(record)));
+  write_atomically(folder / kRunRecordFile, json_text(training_record_json(record)));
 }
 
 std::optional<RunRecord> read_record(const std::filesystem::path& folder) {
-  const std::filesystem::path path = folder / kFile;
+  const std::filesystem::path path = folder / kRunRecordFile;
   if (!is_there(path)) return std::nullopt;
   RunRecord record;
-  read_versioned(path, kFormat, "run", [&](const Json& json) {
+  read_versioned(path, kRunRecordFormat, "run", [&](const Json& json) {
     if (json.contains("command")) {
       record.program = {.words = json["command"],
                         .env = json.at("env"),

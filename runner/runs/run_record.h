@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "common/core/json.h"
 #include "runner/runs/program_record.h"
-#include "trainer/core/json.h"
-#include "trainer/model/blueprint.h"
+#include "trainer/model/training_setup.h"
 
 namespace gpurun {
 
@@ -21,7 +21,7 @@ struct RunRecord {
   std::optional<ProgramRecord> program;  ///< For a `command`, in place of all the above.
 };
 
-[[nodiscard]] RunRecord record_of(const Blueprint& blueprint);
+[[nodiscard]] RunRecord record_of(const TrainingSetup& setup);
 void write_record(const std::filesystem::path& folder, const RunRecord& record);
 /// Nothing if the folder has none. Throws if it has one that cannot be read.
 [[nodiscard]] std::optional<RunRecord> read_record(const std::filesystem::path& folder);

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "common/core/paths.h"
 #include "runner/job/run_folder.h"
 #include "runner/runs/checkpoint_folder.h"
 #include "runner/runs/run_record.h"
-#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {

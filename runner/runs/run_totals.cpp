@@ -11,7 +11,7 @@ bool RunTotals::Worker::is_in(const Plan& plan) const {
   return planned.device == device && (name.empty() || planned.name == name);
 }
 
-RunTotals RunTotals::plus(const Plan& plan, const std::vector<Effort>& efforts) const {
+RunTotals RunTotals::plus(const Plan& plan, const std::vector<WorkDone>& efforts) const {
   RunTotals sum = *this;
   for (std::int64_t rank = 0; rank < std::ssize(efforts); ++rank) {
     const PlannedWorker& planned = plan.workers.at(rank);
@@ -41,14 +41,14 @@ double RunTotals::samples_per_second() const {
   return seconds.loop > 0 ? static_cast<double>(timed_samples) / seconds.loop : 0;
 }
 
-std::vector<Effort> efforts_of(const std::vector<Outcome>& outcomes) {
-  std::vector<Effort> efforts;
+std::vector<WorkDone> efforts_of(const std::vector<Outcome>& outcomes) {
+  std::vector<WorkDone> efforts;
   efforts.reserve(outcomes.size());
   for (const Outcome& outcome : outcomes) efforts.push_back({outcome.samples, outcome.seconds});
   return efforts;
 }
 
-Timing combine_timings(const std::vector<Effort>& efforts) {
+Timing combine_timings(const std::vector<WorkDone>& efforts) {
   Timing all;
   const auto workers = static_cast<double>(efforts.size());
   for (const auto& [samples, seconds] : efforts) {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "common/protocol/events.h"
 #include "runner/plan/plan.h"
-#include "trainer/protocol/events.h"
 
 namespace gpurun {
 
@@ -26,7 +26,7 @@ struct RunTotals {
   std::int64_t timed_samples = 0;  ///< Those that `seconds` is of.
 
   /// With one more group, which has the plan's workers.
-  [[nodiscard]] RunTotals plus(const Plan& plan, const std::vector<Effort>& efforts) const;
+  [[nodiscard]] RunTotals plus(const Plan& plan, const std::vector<WorkDone>& efforts) const;
   [[nodiscard]] std::int64_t samples_of(const Plan& plan, std::size_t rank) const;
   [[nodiscard]] double samples_per_second() const;
 };
@@ -37,8 +37,8 @@ struct WallTime {
   double startup = 0;  ///< From each command to its first step.
 };
 
-[[nodiscard]] std::vector<Effort> efforts_of(const std::vector<Outcome>& outcomes);
+[[nodiscard]] std::vector<WorkDone> efforts_of(const std::vector<Outcome>& outcomes);
 /// The workers' times as one: the longest loop, and the mean of each part.
-[[nodiscard]] Timing combine_timings(const std::vector<Effort>& efforts);
+[[nodiscard]] Timing combine_timings(const std::vector<WorkDone>& efforts);
 
 }  // namespace gpurun

@@ -10,8 +10,8 @@
 #include <thread>
 #include <utility>
 
-#include "trainer/core/descriptor.h"
-#include "trainer/core/error.h"
+#include "common/core/descriptor.h"
+#include "common/core/error.h"
 
 namespace gpurun {
 

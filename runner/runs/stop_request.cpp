@@ -2,19 +2,19 @@
 
 #include <unistd.h>
 
-#include "trainer/core/files.h"
+#include "common/core/files.h"
 
 namespace gpurun {
 namespace {
 
-constexpr const char* kFile = ".stop";
+constexpr const char* kStopFile = ".stop";
 
 }  // namespace
 
-void request_stop(const std::filesystem::path& folder) { write_atomically(folder / kFile, ""); }
+void request_stop(const std::filesystem::path& folder) { write_atomically(folder / kStopFile, ""); }
 
 bool take_stop_request(const std::filesystem::path& folder) {
-  return ::unlink((folder / kFile).c_str()) == 0;
+  return ::unlink((folder / kStopFile).c_str()) == 0;
 }
 
 }  // namespace gpurun

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/core/pages.h"
 #include "runner/runs/checkpoint_index.h"
 #include "runner/runs/digest.h"
-#include "runner/runs/stored_json.h"
-#include "trainer/checkpoint/checkpoint_tensors.h"
-#include "trainer/core/pages.h"
+#include "runner/runs/json_view.h"
 #include "trainer/data/refuse.h"
+#include "trainer/state/checkpoint_tensors.h"
 
 namespace gpurun {
 namespace {
@@ -56,8 +56,8 @@ bool StoredCheckpoint::has_best_weights() const {
       shards, [](const auto& one) { return one.first.starts_with("best_weights/"); });
 }
 
-bool StoredCheckpoint::fits(const Blueprint& blueprint) const {
-  const std::vector<SavedTensor> wanted = checkpoint_tensors(blueprint, has_best_weights());
+bool StoredCheckpoint::fits(const TrainingSetup& setup) const {
+  const std::vector<SavedTensor> wanted = checkpoint_tensors(setup, has_best_weights());
   const auto is_here = [&](const SavedTensor& tensor) {
     const auto shard = shards.find(tensor.name);
     return shard != shards.end() &&

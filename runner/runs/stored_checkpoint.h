@@ -7,8 +7,8 @@
 #include <string>
 
 #include "runner/runs/run_totals.h"
-#include "trainer/checkpoint/training_state.h"
 #include "trainer/model/safetensors.h"
+#include "trainer/state/training_state.h"
 
 namespace gpurun {
 
@@ -23,7 +23,7 @@ struct StoredCheckpoint {
   std::map<std::string, std::shared_ptr<const SafetensorsFile>> shards;
 
   [[nodiscard]] bool has_best_weights() const;
-  [[nodiscard]] bool fits(const Blueprint& blueprint) const;
+  [[nodiscard]] bool fits(const TrainingSetup& setup) const;
   /// The bytes of `count` floats of a tensor, from its `first` on.
   [[nodiscard]] std::string fetch(const std::string& tensor, std::int64_t first,
                                   std::int64_t count) const;

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "trainer/core/json.h"
+#include "common/core/json.h"
 
 namespace gpurun {
 namespace {

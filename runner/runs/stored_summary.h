@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "trainer/core/error.h"
-#include "trainer/core/notice.h"
+#include "common/core/error.h"
+#include "common/core/notice.h"
 
 namespace gpurun {
 

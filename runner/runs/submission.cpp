@@ -7,10 +7,10 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "runner/launch/answer.h"
+#include "common/core/json.h"
+#include "runner/launch/capture.h"
 #include "runner/runs/json_text.h"
 #include "runner/runs/stored_summary.h"
-#include "trainer/core/json.h"
 
 namespace gpurun {
 namespace {
@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 using State = BatchJob::State;
 
-constexpr int kFormat = 1;
+constexpr int kSubmissionFormat = 1;
 constexpr auto kQueryPatience = 15s;
 constexpr int kMostQueriesOfEnding = 60;
 constexpr auto kOver =
@@ -31,7 +31,8 @@ std::optional<Submission> read_submission(const fs::path& file) {
     const Json json = Json::parse(std::ifstream(file));
     Submission submission{.id = json.at("job"), .cluster = json.at("cluster")};
     const bool numeric = submission.id.find_first_not_of("0123456789") == std::string::npos;
-    return json.at("format") == kFormat && numeric ? std::optional(submission) : std::nullopt;
+    return json.at("format") == kSubmissionFormat && numeric ? std::optional(submission)
+                                                             : std::nullopt;
   } catch (const std::exception&) {
     return std::nullopt;
   }
@@ -63,7 +64,8 @@ BatchJob query(const Submission& submission) {
 }  // namespace
 
 std::string submission_json(const Submission& submission) {
-  return json_text({{"format", kFormat}, {"job", submission.id}, {"cluster", submission.cluster}});
+  return json_text(
+      {{"format", kSubmissionFormat}, {"job", submission.id}, {"cluster", submission.cluster}});
 }
 
 std::optional<BatchJob> find_batch_job(const fs::path& run) {

@@ -5,18 +5,18 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "common/core/files.h"
+#include "common/core/json.h"
+#include "common/core/paths.h"
+#include "common/core/units.h"
 #include "runner/runs/json_text.h"
-#include "runner/runs/stored_json.h"
-#include "trainer/core/files.h"
-#include "trainer/core/json.h"
-#include "trainer/core/paths.h"
-#include "trainer/core/units.h"
+#include "runner/runs/json_view.h"
 
 namespace gpurun {
 namespace {
 
-constexpr const char* kFile = "sweep.json";
-constexpr int kFormat = 1;
+constexpr const char* kSweepFile = "sweep.json";
+constexpr int kSweepFormat = 1;
 
 Notice notice_in(const Json& json) {
   return {json.at("cause"), json.at("message"), json.at("remedy")};
@@ -115,11 +115,11 @@ std::string describe_counts(const SweepRecord& record) {
   return text;
 }
 
-bool is_sweep_folder(const std::filesystem::path& folder) { return is_there(folder / kFile); }
+bool is_sweep_folder(const std::filesystem::path& folder) { return is_there(folder / kSweepFile); }
 
 std::string sweep_json(const SweepRecord& record) {
   const TrialRecord* best = record.best();
-  Json json = {{"format", kFormat},
+  Json json = {{"format", kSweepFormat},
                {"name", record.name},
                {"status", record.status},
                {"keys", record.keys},
@@ -136,12 +136,12 @@ std::string sweep_json(const SweepRecord& record) {
 }
 
 void write_sweep_record(const std::filesystem::path& folder, const SweepRecord& record) {
-  write_atomically(folder / kFile, sweep_json(record));
+  write_atomically(folder / kSweepFile, sweep_json(record));
 }
 
 SweepRecord read_sweep_record(const std::filesystem::path& folder) {
   SweepRecord record;
-  read_versioned(folder / kFile, kFormat, "sweep",
+  read_versioned(folder / kSweepFile, kSweepFormat, "sweep",
                  [&](const Json& json) { record = record_in(json); });
   return record;
 }

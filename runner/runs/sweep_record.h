@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "trainer/core/notice.h"
+#include "common/core/notice.h"
 
 namespace gpurun {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <chrono>
 
+#include "common/text/shell_quote.h"
 #include "runner/runs/submission.h"
 #include "runner/submit/requeue.h"
-#include "runner/text/shell_word.h"
 
 namespace gpurun {
 namespace {
@@ -209,7 +209,7 @@ std::string batch_script(const Job& job, const fs::path& run, const fs::path& gp
   for (const std::string& line : job.slurm.setup) setup += line + "\n";
   if (!setup.empty()) script += fmt::format(kSetup, setup);
   script +=
-      fmt::format("\ngpurun={}\nrun={}\n", shell_word(gpurun.string()), shell_word(run.string()));
+      fmt::format("\ngpurun={}\nrun={}\n", shell_quote(gpurun.string()), shell_quote(run.string()));
   const SlurmFiles within{fs::path()};
   return script + fmt::format(kRun, fmt::arg("job", within.job.string()),
                               fmt::arg("stopped", within.stopped.string()),

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "common/core/notice.h"
 #include "runner/job/job.h"
 #include "runner/job/slurm_section.h"
-#include "trainer/core/notice.h"
 
 // From a job to what sbatch is given. Pure functions. `run` is the run folder, as an absolute path.
 namespace gpurun {

@@ -5,12 +5,12 @@
 #include <chrono>
 #include <deque>
 
+#include "runner/launch/snapshot/snapshot.h"
 #include "runner/runs/checkpoint_folder.h"
 #include "runner/runs/code_files.h"
 #include "runner/runs/program_sources.h"
 #include "runner/runs/stored_summary.h"
 #include "runner/runs/sweep_record.h"
-#include "runner/snapshot/snapshot.h"
 
 namespace gpurun {
 namespace {

@@ -5,12 +5,12 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "common/core/files.h"
+#include "common/core/paths.h"
 #include "runner/runs/json_text.h"
-#include "runner/runs/stored_json.h"
+#include "runner/runs/json_view.h"
 #include "runner/runs/submission.h"
 #include "runner/submit/progress.h"
-#include "trainer/core/files.h"
-#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <array>
 
+#include "common/schema/node.h"
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
-#include "runner/launch/answer.h"
+#include "runner/launch/capture.h"
 #include "runner/launch/environment.h"
 #include "runner/submit/batch_script.h"
-#include "trainer/spec/schema/node.h"
 
 namespace gpurun {
 namespace {

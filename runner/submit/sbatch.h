@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
+#include "common/core/error.h"
 #include "runner/job/job.h"
 #include "runner/runs/submission.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 

@@ -6,15 +6,15 @@
 #include <csignal>
 #include <utility>
 
+#include "common/core/files.h"
+#include "common/core/version.h"
+#include "common/protocol/messages.h"
 #include "runner/agent/awake_clock.h"
 #include "runner/agent/scratch_folder.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/descendants.h"
-#include "runner/launch/own_programs.h"
+#include "runner/launch/executables.h"
 #include "runner/launch/pipe.h"
-#include "trainer/core/files.h"
-#include "trainer/core/version.h"
-#include "trainer/protocol/messages.h"
 
 namespace gpurun {
 namespace {
@@ -96,7 +96,7 @@ bool AgentLink::listen() {
       wanted_ = decode<Wanted>(std::move(frame));
     } else if (frame.holds<Supplied>()) {
       supplied_ = decode<Supplied>(std::move(frame));
-    } else if (frame.holds<Inspected>() || frame.holds<PortClaimed>()) {
+    } else if (frame.holds<Inspected>() || frame.holds<PortReserved>()) {
       answer_ = std::move(frame);
     }
   }
@@ -183,8 +183,8 @@ Inspected AgentLink::inspect(ProgramLaunch launch) {
   return decode<Inspected>(ask(encode(Inspect{std::move(launch)}), "looked for the program"));
 }
 
-int AgentLink::claim_port(int wish) {
-  return decode<PortClaimed>(ask(encode(ClaimPort{wish}), "looked for a port")).port;
+int AgentLink::reserve_port(int wish) {
+  return decode<PortReserved>(ask(encode(ReservePort{wish}), "looked for a port")).port;
 }
 
 void AgentLink::close(std::chrono::milliseconds patience) {

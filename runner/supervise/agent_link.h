@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "common/protocol/channel.h"
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/data_messages.h"
 #include "runner/agent/gpu_messages.h"
 #include "runner/agent/program_messages.h"
 #include "runner/launch/child.h"
 #include "runner/launch/pipe.h"
-#include "trainer/protocol/channel.h"
 
 namespace gpurun {
 
@@ -51,7 +51,7 @@ class AgentLink {
                                          const std::function<void(const std::string&)>& wanted);
   /// These ask as in program_messages.h, and wait like `survey`.
   [[nodiscard]] Inspected inspect(ProgramLaunch launch);
-  [[nodiscard]] int claim_port(int wish);
+  [[nodiscard]] int reserve_port(int wish);
 
   [[nodiscard]] Channel& channel() { return *channel_; }
   /// A stop signal that the agent has passed on during those waits, or 0.
@@ -86,7 +86,7 @@ class AgentLink {
   std::optional<GpuSurvey> survey_;
   std::optional<Wanted> wanted_;
   std::optional<Supplied> supplied_;
-  std::optional<Frame> answer_;  ///< To `inspect` or `claim_port`.
+  std::optional<Frame> answer_;  ///< To `inspect` or `reserve_port`.
 };
 
 /// The command for an agent on this host.

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/core/subnet.h"
+#include "common/core/units.h"
+#include "common/text/error_text.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/ssh.h"
-#include "runner/text/diagnoses.h"
-#include "trainer/core/subnet.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -160,12 +160,12 @@ void Cluster::request_survey(const SurveyRequest& request) {
   for (Member& member : members_) member.agent->request_survey(request);
 }
 
-void Cluster::supply(const Blueprint& blueprint) {
+void Cluster::supply(const TrainingSetup& setup) {
   if (std::ranges::none_of(members_, &Member::is_remote)) return;
-  const Dataset& dataset = blueprint.dataset;
+  const Dataset& dataset = setup.dataset;
   Supply supply{.experiment = write_experiment(job_.experiment),
                 .fingerprint = dataset.fingerprint,
-                .first_rules = blueprint.rules == Rules::first};
+                .first_rules = setup.rules == Rules::first};
   if (const std::filesystem::path& weights = job_.experiment.model.weights; !weights.empty()) {
     supply.weights = MappedFile(weights, Fault::invalid_data).text();
   }
@@ -184,16 +184,16 @@ void Cluster::supply(const Blueprint& blueprint) {
   });
 }
 
-void Cluster::update(Offer& offer) {
-  std::vector<HostOffer> hosts;
+void Cluster::update(Hardware& hardware) {
+  std::vector<HostHardware> hosts;
   std::vector<std::string> clients;
   for_each_host([&](Member& member) {
     meet(member);
-    HostOffer one{.host = member.host};
+    HostHardware one{.host = member.host};
     if (surveying_) {
       one.survey = member.agent->survey();
-    } else if (!offer.hosts.empty()) {
-      one.survey = offer.survey_of(member.host.name);
+    } else if (!hardware.hosts.empty()) {
+      one.survey = hardware.survey_of(member.host.name);
     }
     const auto ends = split(member.agent->greeting().ssh_connection, ' ');
     if (member.address.way == Way::ssh && ends.size() == 4) {
@@ -203,19 +203,19 @@ void Cluster::update(Offer& offer) {
     hosts.push_back(std::move(one));
   });
   surveying_ = false;
-  for (HostOffer& one : hosts) {
+  for (HostHardware& one : hosts) {
     if (!clients.empty() && !member(one.host.name).is_remote()) mark_reached(one.host, clients[0]);
   }
-  if (offer.hosts.empty()) {
-    offer.names_hosts = list_.hosts.size() > 1 || list_.hosts.front().way == Way::ssh;
-    offer.notices = list_.notices;
-    offer.srun = !job_.is_command() && hosts.size() > 1 && srun_can_launch(list_);
+  if (hardware.hosts.empty()) {
+    hardware.names_hosts = list_.hosts.size() > 1 || list_.hosts.front().way == Way::ssh;
+    hardware.notices = list_.notices;
+    hardware.srun = !job_.is_command() && hosts.size() > 1 && srun_can_launch(list_);
   }
   // The host that has gone may be why a network seemed to fail.
-  if (hosts.size() < offer.hosts.size()) offer.failed_networks = 0;
-  offer.hosts = std::move(hosts);
+  if (hosts.size() < hardware.hosts.size()) hardware.failed_networks = 0;
+  hardware.hosts = std::move(hosts);
   for (Member& member : members_) member.agent->while_waiting({});
-  for (Notice& loss : std::exchange(list_.losses, {})) offer.losses.push_back(std::move(loss));
+  for (Notice& loss : std::exchange(list_.losses, {})) hardware.losses.push_back(std::move(loss));
 }
 
 Cluster::Member& Cluster::member(const std::string& name) {

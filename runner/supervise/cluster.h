@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "runner/hosts/host_list.h"
-#include "runner/plan/offer.h"
+#include "runner/launch/host_list.h"
+#include "runner/plan/hardware.h"
 #include "runner/supervise/agent_link.h"
-#include "trainer/model/blueprint.h"
+#include "trainer/model/training_setup.h"
 
 namespace gpurun {
 
@@ -43,11 +43,11 @@ class Cluster {
   /// `AgentLink::while_waiting`.
   void reconnect(const std::function<void()>& check);
   void request_survey(const SurveyRequest& request);
-  /// Sees to it that each host has the blueprint's data and starting weights.
-  void supply(const Blueprint& blueprint);
-  /// Brings the offer's hosts up to date, and adds the losses since the last call. A survey that
-  /// was requested takes the place of the offer's.
-  void update(Offer& offer);
+  /// Sees to it that each host has the setup's data and starting weights.
+  void supply(const TrainingSetup& setup);
+  /// Brings the hardware's hosts up to date, and adds the losses since the last call. A survey that
+  /// was requested takes the place of the hardware's.
+  void update(Hardware& hardware);
   /// A host has failed during an attempt. It gets a second chance, unless `for_good`.
   void lose(const Diagnosis& failure, bool for_good);
 

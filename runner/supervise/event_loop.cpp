@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runner/text/diagnoses.h"
+#include "common/text/error_text.h"
 
 namespace gpurun {
 namespace {
@@ -173,7 +173,7 @@ void EventLoop::end_within(Time time) {
   end_by_ = std::min(end_by_.value_or(Time::max()), now() + time);
 }
 
-std::optional<Ending> EventLoop::ending_by_lost_host() const {
+std::optional<AttemptResult> EventLoop::ending_by_lost_host() const {
   // Agents that have given up on a frozen supervisor are not at fault.
   if (signal_ != 0 || (timeout_ && clock_.longest_gap() > *timeout_)) return std::nullopt;
   for (const Line& line : lines_) {
@@ -186,8 +186,9 @@ std::optional<Ending> EventLoop::ending_by_lost_host() const {
     loss.where = line.post.host.name;
     const std::string complaint = line.post.agent->complaint();
     if (!line.last_words && !complaint.empty()) loss.cause += " (" + complaint + ")";
-    return Ending{.failure = {std::move(loss)},
-                  .loss = ended && !leaving_ ? Ending::Loss::perhaps_brief : Ending::Loss::lasting};
+    return AttemptResult{.failure = {std::move(loss)},
+                         .loss = ended && !leaving_ ? AttemptResult::Loss::perhaps_brief
+                                                    : AttemptResult::Loss::lasting};
   }
   return std::nullopt;
 }

@@ -74,7 +74,7 @@ class EventLoop {
   [[nodiscard]] bool is_ending() const { return end_by_.has_value(); }
   [[nodiscard]] bool is_silent(const Line& line) const;
   /// The loss of another host explains whatever else has gone wrong.
-  [[nodiscard]] std::optional<Ending> ending_by_lost_host() const;
+  [[nodiscard]] std::optional<AttemptResult> ending_by_lost_host() const;
 
  private:
   void launch();

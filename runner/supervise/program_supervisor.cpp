@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "runner/supervise/death.h"
 #include "runner/supervise/event_loop.h"
+#include "runner/supervise/exit_status.h"
 #include "runner/supervise/known_failures.h"
-#include "runner/supervise/meeting.h"
+#include "runner/supervise/rendezvous/rendezvous.h"
 
 namespace gpurun {
 namespace {
@@ -42,15 +42,15 @@ class ProgramSupervisor final : public EventLoop {
     for (std::size_t i = 0; i < attempt.posts.size(); ++i) {
       const std::string host = attempt.names_hosts ? " on " + attempt.posts[i].host.name : "";
       for (const Command& worker : attempt.launches[i].workers) {
-        roster_.expect(worker.rank, fmt::format("rank {}{}", worker.rank, host));
+        states_.expect(worker.rank, fmt::format("rank {}{}", worker.rank, host));
       }
     }
   }
 
-  ProgramEnding ending() {
+  ProgramResult ending() {
     // All the work is done, whatever has happened since.
     if (done_at_ && !failure_) return {};
-    if (std::optional<Ending> loss = ending_by_lost_host()) {
+    if (std::optional<AttemptResult> loss = ending_by_lost_host()) {
       return {.failure = ProgramFailure{.diagnosis = loss->failure.front(), .kind = "host_lost"},
               .loss = loss->loss};
     }
@@ -87,7 +87,7 @@ class ProgramSupervisor final : public EventLoop {
 
   void ask_to_stop(int signal) override {
     if (!told_at_) failure_.reset();
-    if (signal != 0 && !roster_.all_ended()) listener_.stopping(signal);
+    if (signal != 0 && !states_.all_ended()) listener_.stopping(signal);
     const int got = signal != 0 ? signal : SIGTERM;
     if (!told_at_) tell_workers(attempt_.recovery.signal != 0 ? attempt_.recovery.signal : got);
     if (attempt_.others == nullptr || done_at_) return;
@@ -111,10 +111,10 @@ class ProgramSupervisor final : public EventLoop {
     } else if (frame.holds<ErrorOutput>()) {
       on_output(rank, Stream::errors, decode<ErrorOutput>(std::move(frame)).text);
     } else if (frame.holds<Vitals>()) {
-      roster_.examined(rank, decode<Vitals>(std::move(frame)), now());
+      states_.examined(rank, decode<Vitals>(std::move(frame)), now());
     } else if (frame.holds<Hello>()) {
       const int pid = decode<Hello>(std::move(frame)).pid;
-      roster_.started(rank, pid);
+      states_.started(rank, pid);
       listener_.worker_started(rank, pid);
     } else if (frame.holds<Exited>()) {
       on_exit(rank, decode<Exited>(std::move(frame)));
@@ -131,15 +131,15 @@ class ProgramSupervisor final : public EventLoop {
   }
 
   void on_output(int rank, Stream stream, const std::string& text) {
-    roster_.wrote(rank, text, now());
+    states_.wrote(rank, text, now());
     listener_.output(rank, stream, text);
   }
 
   void on_exit(int rank, const Exited& exited) {
-    roster_.ended(rank);
+    states_.ended(rank);
     listener_.worker_ended(rank, exited.status);
     if (exited.status == ExitStatus{} || told_at_) return;
-    ProgramFailure failure = roster_.explain_exit(rank, exited);
+    ProgramFailure failure = states_.explain_exit(rank, exited);
     const int signal = exited.status.signal;
     Time doubt = signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGUSR1
                      ? Time(kTimeForTheSignal)
@@ -163,7 +163,7 @@ class ProgramSupervisor final : public EventLoop {
     end_within(0s);
   }
 
-  void excuse_workers() override { roster_.excuse_all(now()); }
+  void excuse_workers() override { states_.excuse_all(now()); }
 
   void check_workers() override {
     if (const bool behind = listener_.is_behind(); std::exchange(throttled_, behind) != behind) {
@@ -177,10 +177,10 @@ class ProgramSupervisor final : public EventLoop {
     check_silence();
     if (failure_ && !told_at_) act_on_failure();
     if (told_at_) {
-      if (roster_.all_ended() || (failure_ && now() - *told_at_ > attempt_.recovery.grace)) {
+      if (states_.all_ended() || (failure_ && now() - *told_at_ > attempt_.recovery.grace)) {
         end_within(0s);
       }
-    } else if (!failure_ && roster_.all_ended()) {
+    } else if (!failure_ && states_.all_ended()) {
       await_other_nodes();
     }
   }
@@ -195,14 +195,14 @@ class ProgramSupervisor final : public EventLoop {
     }
     const auto timeout = attempt_.recovery.stall_timeout;
     if (!timeout || failure_ || told_at_ || unheard > *timeout / 2) return;
-    if (auto stall = roster_.find_stall(now(), *timeout)) consider(std::move(*stall));
+    if (auto stall = states_.find_stall(now(), *timeout)) consider(std::move(*stall));
   }
 
   void act_on_failure() {
-    const bool nobody_left = roster_.all_ended() && attempt_.others == nullptr;
+    const bool nobody_left = states_.all_ended() && attempt_.others == nullptr;
     if (!failure_ || (now() < certain_at_ && !(nobody_left && failure_->kind == kPeerLost))) return;
     if (attempt_.others != nullptr) attempt_.others->tell(*failure_);
-    if (!roster_.all_ended()) listener_.failing(failure_->diagnosis);
+    if (!states_.all_ended()) listener_.failing(failure_->diagnosis);
     tell_workers(SIGTERM);
   }
 
@@ -226,7 +226,7 @@ class ProgramSupervisor final : public EventLoop {
 
   const ProgramAttempt& attempt_;
   ProgramListener& listener_;
-  ProgramRoster roster_;
+  ProgramWorkerStates states_;
   std::optional<ProgramFailure> failure_;
   Time certain_at_{};             ///< Until then, `failure_` may turn out to be an effect.
   std::optional<Time> told_at_;   ///< When the workers were told to stop.
@@ -237,7 +237,7 @@ class ProgramSupervisor final : public EventLoop {
 
 }  // namespace
 
-int ProgramEnding::exit_code() const {
+int ProgramResult::exit_code() const {
   if (signal != 0) return 128 + signal;
   return failure ? failure->code : 0;
 }
@@ -256,11 +256,11 @@ bool is_passed_on(int signal, const std::set<int>& stop_signals) {
   return (signal == SIGUSR1 || signal == SIGUSR2) && !stop_signals.contains(signal);
 }
 
-ProgramEnding supervise_program(const ProgramAttempt& attempt, const SignalQueue& signals,
+ProgramResult supervise_program(const ProgramAttempt& attempt, const SignalQueue& signals,
                                 ProgramListener& listener) {
   ProgramSupervisor supervisor(attempt, signals, listener);
   supervisor.run();
-  ProgramEnding ending = supervisor.ending();
+  ProgramResult ending = supervisor.ending();
   supervisor.close();
   return ending;
 }

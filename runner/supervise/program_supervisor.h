@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "runner/launch/program_command.h"
-#include "runner/supervise/program_roster.h"
+#include "runner/supervise/program_worker_states.h"
 #include "runner/supervise/supervisor.h"
 
 // The supervision of a user's own program, of which only its output and its end can be seen.
 namespace gpurun {
 
-class Meeting;
+class Rendezvous;
 
 enum class Stream { output, errors };
 
@@ -34,14 +34,14 @@ struct ProgramAttempt {
   std::vector<ProgramLaunch> launches;  ///< For each of them.
   RecoverySpec recovery;
   bool names_hosts = false;
-  std::set<int> stop_signals;  ///< Those that stop the run, beside the ones that always do.
-  Meeting* others = nullptr;   ///< The other nodes, if each has a supervisor of its own.
+  std::set<int> stop_signals;    ///< Those that stop the run, beside the ones that always do.
+  Rendezvous* others = nullptr;  ///< The other nodes, if each has a supervisor of its own.
 };
 
-struct ProgramEnding {
+struct ProgramResult {
   std::optional<ProgramFailure> failure;
   int signal = 0;  ///< The one that stopped the run, if one did.
-  Ending::Loss loss = Ending::Loss::none;
+  AttemptResult::Loss loss = AttemptResult::Loss::none;
 
   [[nodiscard]] int exit_code() const;
 };
@@ -52,7 +52,7 @@ struct ProgramEnding {
 [[nodiscard]] bool is_passed_on(int signal, const std::set<int>& stop_signals);
 
 /// As `supervise`.
-[[nodiscard]] ProgramEnding supervise_program(const ProgramAttempt& attempt,
+[[nodiscard]] ProgramResult supervise_program(const ProgramAttempt& attempt,
                                               const SignalQueue& signals,
                                               ProgramListener& listener);
 

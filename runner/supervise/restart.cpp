@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runner/text/prose.h"
+#include "common/text/lists.h"
 
 namespace gpurun {
 namespace {
@@ -26,22 +26,23 @@ Gpu* find_gpu(GpuSurvey& survey, const std::string& uuid) {
 
 }  // namespace
 
-bool RestartPolicy::allows(const Ending& ending, std::int64_t checkpoint_step) {
+bool RestartPolicy::allows(const AttemptResult& ending, std::int64_t checkpoint_step) {
   if (ending.signal != 0 || ending.failure.empty() || !worth_retrying(ending.failure.front().fault))
     return false;
   if (std::exchange(checkpoint_step_, checkpoint_step) < checkpoint_step) in_a_row_ = 0;
   // Each of these costs a GPU or a host, so they end by themselves.
   constexpr std::int64_t kMostLosses = 64;
-  const bool costs =
-      ending.failure.front().fault == Fault::device_fault || ending.loss == Ending::Loss::lasting;
+  const bool costs = ending.failure.front().fault == Fault::device_fault ||
+                     ending.loss == AttemptResult::Loss::lasting;
   if (most_ > 0 && costs && ++losses_ <= kMostLosses) return true;
   return ++in_a_row_ <= most_;
 }
 
-void remember_failures(Offer& offer, Offer earlier, const Plan& plan, const Ending& ending) {
+void remember_failures(Hardware& hardware, Hardware earlier, const Plan& plan,
+                       const AttemptResult& ending) {
   bool test_found_it = false;
   Gpu* suspect = nullptr;
-  for (auto& [host, survey] : offer.hosts) {
+  for (auto& [host, survey] : hardware.hosts) {
     for (const Gpu& used : plan.gpus(host.name)) {
       const Gpu* now = find_gpu(survey, used.uuid);
       test_found_it = test_found_it || now == nullptr || has_failed(*now);

@@ -15,7 +15,7 @@ class RestartPolicy {
   explicit RestartPolicy(std::int64_t most) : most_(most) {}
 
   /// Counts the restart, if it allows one. `checkpoint_step` is that of the newest checkpoint.
-  [[nodiscard]] bool allows(const Ending& ending, std::int64_t checkpoint_step);
+  [[nodiscard]] bool allows(const AttemptResult& ending, std::int64_t checkpoint_step);
 
  private:
   std::int64_t most_;
@@ -24,8 +24,9 @@ class RestartPolicy {
   std::int64_t checkpoint_step_ = 0;
 };
 
-/// Marks, in an offer with new surveys, the GPUs that have failed in this run. A GPU that has
+/// Marks, in the hardware with new surveys, the GPUs that have failed in this run. A GPU that has
 /// failed once may well pass its test again.
-void remember_failures(Offer& offer, Offer earlier, const Plan& plan, const Ending& ending);
+void remember_failures(Hardware& hardware, Hardware earlier, const Plan& plan,
+                       const AttemptResult& ending);
 
 }  // namespace gpurun

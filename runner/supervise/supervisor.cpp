@@ -6,11 +6,11 @@
 #include <map>
 #include <utility>
 
-#include "runner/supervise/death.h"
+#include "common/core/version.h"
+#include "common/protocol/messages.h"
 #include "runner/supervise/event_loop.h"
-#include "runner/supervise/roster.h"
-#include "trainer/core/version.h"
-#include "trainer/protocol/messages.h"
+#include "runner/supervise/exit_status.h"
+#include "runner/supervise/worker_states.h"
 
 namespace gpurun {
 namespace {
@@ -36,10 +36,10 @@ class TrainerSupervisor final : public EventLoop {
                   listener),
         attempt_(attempt),
         listener_(listener),
-        roster_(attempt.assignment.workers.size(),
+        states_(attempt.assignment.workers.size(),
                 attempt.assignment.workers.front().gpu.has_value(), attempt.launcher) {}
 
-  [[nodiscard]] Ending ending();
+  [[nodiscard]] AttemptResult ending();
 
  private:
   [[nodiscard]] Frame start_order(std::size_t index,
@@ -48,7 +48,7 @@ class TrainerSupervisor final : public EventLoop {
   }
 
   void ask_to_stop(int signal) override {
-    if (!roster_.any_ready()) {
+    if (!states_.any_ready()) {
       abandon("stopped while the workers were starting");
       return;
     }
@@ -61,12 +61,12 @@ class TrainerSupervisor final : public EventLoop {
     }
   }
 
-  void excuse_workers() override { roster_.excuse_all(now()); }
+  void excuse_workers() override { states_.excuse_all(now()); }
 
   void on_frame(Line& line, Frame frame) override {
     const int rank = frame.rank;
     if (frame.holds<Heartbeat>()) {
-      roster_.beat(rank, decode<Heartbeat>(std::move(frame)), now());
+      states_.beat(rank, decode<Heartbeat>(std::move(frame)), now());
     } else if (frame.holds<Progressed>()) {
       listener_.progressed(decode<Progressed>(std::move(frame)).progress);
     } else if (frame.holds<Measured>()) {
@@ -81,19 +81,19 @@ class TrainerSupervisor final : public EventLoop {
       line.channel().send(encode(fetch(decode<Fetch>(std::move(frame))), rank));
     } else if (frame.holds<Output>()) {
       const std::string text = decode<Output>(std::move(frame)).text;
-      roster_.wrote(rank, text);
+      states_.wrote(rank, text);
       if (rank == kNoRank) keep_launchers_words(line, text);
       listener_.output(rank, text);
     } else if (frame.holds<Hello>()) {
       on_hello(line, rank, decode<Hello>(std::move(frame)));
     } else if (frame.holds<Ready>()) {
-      roster_.ready(rank);
-      if (roster_.all_ready()) on_ready();
+      states_.ready(rank);
+      if (states_.all_ready()) on_ready();
     } else if (frame.holds<Reached>()) {
-      roster_.reached(rank, decode<Reached>(std::move(frame)).stage);
+      states_.reached(rank, decode<Reached>(std::move(frame)).stage);
     } else if (frame.holds<Finished>()) {
-      roster_.finished(rank, decode<Finished>(std::move(frame)).outcome);
-      if (roster_.all_finished()) end_within(launcher_ended_ ? 0s : kLastWords);
+      states_.finished(rank, decode<Finished>(std::move(frame)).outcome);
+      if (states_.all_finished()) end_within(launcher_ended_ ? 0s : kLastWords);
     } else if (frame.holds<Failed>()) {
       on_failure(rank, decode<Failed>(std::move(frame)).diagnoses);
     } else if (frame.holds<Exited>()) {
@@ -109,7 +109,7 @@ class TrainerSupervisor final : public EventLoop {
   }
 
   void on_hello(const Line& line, int rank, const Hello& hello) {
-    roster_.greeted(rank, hello.pid, now());
+    states_.greeted(rank, hello.pid, now());
     if (hello.version != version()) {
       fail(
           {.fault = Fault::missing_resource,
@@ -178,17 +178,17 @@ class TrainerSupervisor final : public EventLoop {
     launcher_ended_ = launcher_ended_ || is_first;
     // On one host a launcher's end comes after all else. Other hosts' news may still be on its
     // way.
-    if (rank == kNoRank && lines().size() > 1 && !roster_.all_finished()) {
+    if (rank == kNoRank && lines().size() > 1 && !states_.all_finished()) {
       if (exited.status != ExitStatus{}) on_launchers_failure(line, exited);
       return;
     }
     const bool expected =
-        rank == kNoRank ? !reported_.empty() || roster_.all_finished()
-                        : std::ranges::count(reported_, rank) > 0 || roster_.has_finished(rank);
+        rank == kNoRank ? !reported_.empty() || states_.all_finished()
+                        : std::ranges::count(reported_, rank) > 0 || states_.has_finished(rank);
     if (!expected && cause_is_open()) {
       failure_.clear();
       killed_ = is_kill(exited.status);
-      fail(roster_.explain_exit(rank, exited));
+      fail(states_.explain_exit(rank, exited));
     }
     // A worker that NCCL has failed lingers for the true cause. Later deaths are mpirun's doing.
     if (rank == failed_rank_ && failure_.front().fault != Fault::peer_lost) {
@@ -209,12 +209,12 @@ class TrainerSupervisor final : public EventLoop {
   void on_launchers_failure(const Line& line, const Exited& exited) {
     const bool is_cause = exited.status.signal != 0;
     if (failure_.empty() || (is_cause && cause_is_open())) {
-      failure_ = {roster_.explain_exit(kNoRank, exited)};
+      failure_ = {states_.explain_exit(kNoRank, exited)};
       const std::string& host = line.post.host.name;
       if (!line.post.launch.first) failure_.front().where = "Open MPI's daemon on " + host;
       // The step down that follows a failed start is told in one line.
       if (const std::string quote = quote_in_line(launchers_words_[host]);
-          !roster_.any_ready() && !quote.empty()) {
+          !states_.any_ready() && !quote.empty()) {
         failure_.front().cause = describe_exit(exited) + quote;
       }
       failed_rank_ = is_cause ? std::nullopt : std::optional(kNoRank);
@@ -227,7 +227,7 @@ class TrainerSupervisor final : public EventLoop {
     make_room_for_pieces();
     const auto timeout = attempt_.recovery.stall_timeout;
     if (!timeout) return;
-    if (std::optional<Diagnosis> stall = roster_.find_stall(now(), *timeout)) {
+    if (std::optional<Diagnosis> stall = states_.find_stall(now(), *timeout)) {
       // Behind a frozen agent every worker seems frozen.
       const bool silent =
           std::ranges::any_of(lines(), [&](const Line& line) { return is_silent(line); });
@@ -236,7 +236,7 @@ class TrainerSupervisor final : public EventLoop {
                               .cause = "is frozen"}
                   : std::move(*stall));
     } else if (lines().size() > 1) {
-      if (auto deadlock = roster_.find_deadlock(now(), *timeout)) fail(std::move(*deadlock));
+      if (auto deadlock = states_.find_deadlock(now(), *timeout)) fail(std::move(*deadlock));
     }
   }
 
@@ -250,7 +250,7 @@ class TrainerSupervisor final : public EventLoop {
 
   const Attempt& attempt_;
   RunListener& listener_;
-  Roster roster_;
+  WorkerStates states_;
   bool launcher_ended_ = false;
   std::map<std::string, std::string> launchers_words_;  ///< The first of them, by host.
   std::int64_t pieces_held_ = 0;  ///< By the writer, of those that rank 0 has sent.
@@ -261,35 +261,36 @@ class TrainerSupervisor final : public EventLoop {
 };
 
 /// Whatever befalls the processes after the last outcome has arrived, the work is safe.
-Ending TrainerSupervisor::ending() {
-  std::vector<Outcome> outcomes = roster_.take_outcomes();
+AttemptResult TrainerSupervisor::ending() {
+  std::vector<Outcome> outcomes = states_.take_outcomes();
   const bool stopped = !outcomes.empty() && outcomes.front().stopped;
   if (!outcomes.empty() && (!stopped || stop_signal() != 0 || !leaving())) {
     return {
         .outcomes = std::move(outcomes), .signal = stopped ? stop_signal() : 0, .trained = true};
   }
-  if (std::optional<Ending> loss = ending_by_lost_host()) {
-    loss->trained = roster_.any_training();
+  if (std::optional<AttemptResult> loss = ending_by_lost_host()) {
+    loss->trained = states_.any_training();
     return std::move(*loss);
   }
   if (failure_.empty()) abandon("stopped for a host that shuts down");
-  Ending ending{.failure = failure_, .signal = stop_signal(), .trained = roster_.any_training()};
+  AttemptResult ending{
+      .failure = failure_, .signal = stop_signal(), .trained = states_.any_training()};
   const bool peer_lost = failure_.front().fault == Fault::peer_lost;
-  if (const std::optional<int> rank = roster_.subject_of(failure_.front());
+  if (const std::optional<int> rank = states_.subject_of(failure_.front());
       rank && !(failed_rank_ && peer_lost)) {
-    ending.culprit = {.rank = *rank, .stage = roster_.stage_of(*rank), .killed = killed_};
+    ending.culprit = {.rank = *rank, .stage = states_.stage_of(*rank), .killed = killed_};
   }
   // Ranks whose Open MPI does not fit srun's PMIx each make a group of one.
   const bool apart = peer_lost || (attempt_.launcher == "srun" &&
                                    failure_.front().fault == Fault::missing_resource);
-  ending.unjoined = lines().size() > 1 && apart && !killed_ && !roster_.all_ready() &&
+  ending.unjoined = lines().size() > 1 && apart && !killed_ && !states_.all_ready() &&
                     (!ending.culprit || ending.culprit->stage == Stage::joining);
   return ending;
 }
 
 }  // namespace
 
-int Ending::exit_code() const {
+int AttemptResult::exit_code() const {
   if (signal != 0) return 128 + signal;
   return failure.empty() ? 0 : gpurun::exit_code(failure.front().fault);
 }
@@ -302,10 +303,10 @@ std::vector<int> supervised_signals() {
   return signals;
 }
 
-Ending supervise(const Attempt& attempt, const SignalQueue& signals, RunListener& listener) {
+AttemptResult supervise(const Attempt& attempt, const SignalQueue& signals, RunListener& listener) {
   TrainerSupervisor supervisor(attempt, signals, listener);
   supervisor.run();
-  Ending ending = supervisor.ending();
+  AttemptResult ending = supervisor.ending();
   supervisor.close();
   return ending;
 }

@@ -3,15 +3,15 @@
 #include <string_view>
 #include <vector>
 
+#include "common/core/error.h"
+#include "common/protocol/assignment.h"
+#include "common/protocol/messages.h"
 #include "runner/devices/gpu_sample.h"
 #include "runner/job/job.h"
 #include "runner/launch/command.h"
 #include "runner/launch/signal_queue.h"
 #include "runner/runs/checkpoint_writer.h"
 #include "runner/supervise/agent_link.h"
-#include "trainer/core/error.h"
-#include "trainer/protocol/assignment.h"
-#include "trainer/protocol/messages.h"
 
 namespace gpurun {
 
@@ -67,7 +67,7 @@ struct Attempt {
 };
 
 /// How an attempt ended. It has either outcomes or a failure.
-struct Ending {
+struct AttemptResult {
   std::vector<Outcome> outcomes;  ///< By rank.
   std::vector<Diagnosis> failure;
   int signal = 0;        ///< The one that cut the run short, if one did.
@@ -94,7 +94,7 @@ struct Ending {
 
 /// Starts the workers and sees them to their end. When it returns, the agents are closed and no
 /// process of the attempt is left on a host that can be reached.
-[[nodiscard]] Ending supervise(const Attempt& attempt, const SignalQueue& signals,
-                               RunListener& listener);
+[[nodiscard]] AttemptResult supervise(const Attempt& attempt, const SignalQueue& signals,
+                                      RunListener& listener);
 
 }  // namespace gpurun

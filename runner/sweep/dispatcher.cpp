@@ -6,14 +6,14 @@
 #include <memory>
 #include <optional>
 
-#include "runner/hosts/allocation.h"
+#include "common/protocol/channel.h"
+#include "common/text/error_text.h"
+#include "runner/launch/slurm_allocation.h"
 #include "runner/runs/stop_request.h"
 #include "runner/supervise/program_supervisor.h"
 #include "runner/supervise/supervisor.h"
 #include "runner/sweep/trial_process.h"
 #include "runner/sweep/trial_queue.h"
-#include "runner/text/diagnoses.h"
-#include "trainer/protocol/channel.h"
 
 namespace gpurun {
 namespace {

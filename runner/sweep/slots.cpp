@@ -6,13 +6,13 @@
 #include <cstddef>
 #include <span>
 
-#include "runner/plan/cpu_division.h"
+#include "common/core/units.h"
+#include "common/schema/emit.h"
+#include "common/text/lists.h"
+#include "runner/plan/cpu_assignment.h"
+#include "runner/plan/fallbacks.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/host_notices.h"
-#include "runner/plan/steps_down.h"
-#include "runner/text/prose.h"
-#include "trainer/core/units.h"
-#include "trainer/spec/schema/emit.h"
 
 namespace gpurun {
 namespace {
@@ -48,13 +48,13 @@ std::vector<Slot> gpu_slots(const Job& job, const std::vector<Gpu>& gpus,
   return slots;
 }
 
-SlotsByHost place_on_gpus(const Job& job, const Offer& offer, SweepPlan& plan) {
+SlotsByHost place_on_gpus(const Job& job, const Hardware& hardware, SweepPlan& plan) {
   ResourcesSpec all_trials = job.resources;
   all_trials.workers.reset();
-  HostNotices fallbacks(offer.names_hosts);
-  HostNotices notices(offer.names_hosts);
+  HostNotices fallbacks(hardware.names_hosts);
+  HostNotices notices(hardware.names_hosts);
   SlotsByHost slots;
-  for (const auto& [host, survey] : offer.hosts) {
+  for (const auto& [host, survey] : hardware.hosts) {
     ChosenGpus chosen = choose_gpus(all_trials, survey);
     slots.push_back(gpu_slots(job, chosen.gpus, chosen.notices));
     fallbacks.add(host.name, chosen.fallbacks);
@@ -65,9 +65,9 @@ SlotsByHost place_on_gpus(const Job& job, const Offer& offer, SweepPlan& plan) {
   return slots;
 }
 
-SlotsByHost place_on_cpus(const Job& job, const Offer& offer, std::int64_t bytes_each) {
+SlotsByHost place_on_cpus(const Job& job, const Hardware& hardware, std::int64_t bytes_each) {
   SlotsByHost slots;
-  for (const HostOffer& one : offer.hosts) {
+  for (const HostHardware& one : hardware.hosts) {
     const std::int64_t by_cores =
         cores_of(one.host) / (workers_of(job) * job.resources.threads.value_or(1));
     const std::int64_t by_memory =
@@ -103,27 +103,27 @@ std::string describe(const Job& job, const Slot& slot, const Host& host) {
 
 }  // namespace
 
-SweepPlan plan_slots(const Job& job, const Offer& offer, std::int64_t trials,
+SweepPlan plan_slots(const Job& job, const Hardware& hardware, std::int64_t trials,
                      std::int64_t bytes_each) {
-  SweepPlan plan{.notices = offer.notices};
+  SweepPlan plan{.notices = hardware.notices};
   SlotsByHost slots;
-  if (job.resources.device != Device::cpu) slots = place_on_gpus(job, offer, plan);
+  if (job.resources.device != Device::cpu) slots = place_on_gpus(job, hardware, plan);
   const bool no_gpus = std::ranges::all_of(slots, &std::vector<Slot>::empty);
   refuse_steps_down(job, plan.fallbacks, !no_gpus);
   if (no_gpus) {
-    plan.reason = reason_for_cpu(job, offer);
-    slots = place_on_cpus(job, offer, bytes_each);
+    plan.reason = reason_for_cpu(job, hardware);
+    slots = place_on_cpus(job, hardware, bytes_each);
   }
-  plan.fallbacks.insert(plan.fallbacks.begin(), offer.losses.begin(), offer.losses.end());
+  plan.fallbacks.insert(plan.fallbacks.begin(), hardware.losses.begin(), hardware.losses.end());
   trim(slots, trials, plan);
   for (std::size_t i = 0; i < slots.size(); ++i) {
-    const Host& host = offer.hosts[i].host;
+    const Host& host = hardware.hosts[i].host;
     for (Slot& slot : slots[i]) {
       const std::int64_t share = cores_of(host) / (std::ssize(slots[i]) * workers_of(job));
       slot.host = host.name;
       slot.threads =
           static_cast<int>(job.resources.threads.value_or(std::max<std::int64_t>(share, 1)));
-      slot.label = (offer.names_hosts ? host.name + ": " : "") + describe(job, slot, host);
+      slot.label = (hardware.names_hosts ? host.name + ": " : "") + describe(job, slot, host);
       plan.slots.push_back(std::move(slot));
     }
   }

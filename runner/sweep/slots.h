@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runner/job/job.h"
-#include "runner/plan/offer.h"
+#include "runner/plan/hardware.h"
 
 namespace gpurun {
 
@@ -24,9 +24,9 @@ struct SweepPlan {
   std::vector<Notice> notices;
 };
 
-/// Divides the offer among at most `trials` slots. On the CPU each needs `bytes_each` of memory.
+/// Divides the hardware among at most `trials` slots. On the CPU each needs `bytes_each` of memory.
 /// Throws an Error of `Fault::missing_resource` if the job insists on GPUs that are not there.
-[[nodiscard]] SweepPlan plan_slots(const Job& job, const Offer& offer, std::int64_t trials,
+[[nodiscard]] SweepPlan plan_slots(const Job& job, const Hardware& hardware, std::int64_t trials,
                                    std::int64_t bytes_each);
 
 /// The slot's share of the cores, for a trial that no GPU takes.

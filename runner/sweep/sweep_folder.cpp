@@ -6,13 +6,13 @@
 #include <list>
 #include <utility>
 
+#include "common/core/error.h"
+#include "common/text/error_text.h"
+#include "common/text/escape.h"
 #include "runner/job/private_env.h"
-#include "runner/runs/stored_json.h"
+#include "runner/runs/json_view.h"
 #include "runner/runs/submission.h"
 #include "runner/sweep/trial_result.h"
-#include "runner/text/diagnoses.h"
-#include "runner/text/harmless.h"
-#include "trainer/core/error.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -79,13 +79,13 @@ class Merger {
         record.trials[i].values = sweep.trials[i].values;
       }
     }
-    for (const Stored& stored : left_) record.dropped.push_back(stored.trial);
+    for (const JsonView& stored : left_) record.dropped.push_back(stored.trial);
     return record;
   }
 
   /// What sets the job apart from the first stored trial that has run with the same values.
   [[nodiscard]] std::string difference_from(const CheckedSweep& sweep) const {
-    for (const Stored& stored : left_) {
+    for (const JsonView& stored : left_) {
       const auto trial =
           std::ranges::find(sweep.trials, stored.trial.values, &CheckedTrial::values);
       if (stored.run && trial != sweep.trials.end())
@@ -95,7 +95,7 @@ class Merger {
   }
 
  private:
-  struct Stored {
+  struct JsonView {
     TrialRecord trial;
     StoredJob job;
     std::optional<RunRecord> run;
@@ -119,7 +119,7 @@ class Merger {
   /// One whose run is this experiment, however its values were written; or else a new one.
   TrialRecord take_equal(const CheckedTrial& trial) {
     const auto others = beside_experiment(trial.values);
-    const auto equal = std::ranges::find_if(left_, [&](const Stored& stored) {
+    const auto equal = std::ranges::find_if(left_, [&](const JsonView& stored) {
       return compare(stored.run, trial.experiment) == Likeness::same &&
              (trial.experiment.program || beside_experiment(stored.trial.values) == others);
     });
@@ -128,7 +128,7 @@ class Merger {
     return take(equal, Likeness::same);
   }
 
-  TrialRecord take(std::list<Stored>::iterator stored, Likeness likeness) {
+  TrialRecord take(std::list<JsonView>::iterator stored, Likeness likeness) {
     TrialRecord trial = std::move(stored->trial);
     left_.erase(stored);
     const TrialResult result = read_trial_result(TrialFiles(folder_, trial).run);
@@ -143,7 +143,7 @@ class Merger {
   fs::path folder_;
   bool extends_;
   SweepRecord stored_;
-  std::list<Stored> left_;
+  std::list<JsonView> left_;
   int last_number_ = 0;
   /// Such a sweep passes its rules on to new trials, so only one that has run can tie a job to it.
   bool has_first_rules_ = false;
@@ -215,8 +215,7 @@ std::string why_passed_over(const CheckedSweep& sweep, RunMode mode) {
   }
   return reason.empty()
              ? ""
-             : harmless(fmt::format("Not resuming {}: {}.", folders.front().string(), reason)) +
-                   "\n";
+             : escape(fmt::format("Not resuming {}: {}.", folders.front().string(), reason)) + "\n";
 }
 
 std::string change_since_check(const CheckedTrial& trial, const fs::path& run) {

@@ -4,15 +4,15 @@
 
 #include <utility>
 
-#include "runner/supervise/death.h"
+#include "common/core/paths.h"
+#include "common/text/error_text.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "common/text/lists.h"
+#include "common/text/shell_quote.h"
+#include "runner/supervise/exit_status.h"
 #include "runner/sweep/ranking.h"
 #include "runner/sweep/sweep_text.h"
-#include "runner/text/diagnoses.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "runner/text/prose.h"
-#include "runner/text/shell_word.h"
-#include "trainer/core/paths.h"
 
 namespace gpurun {
 namespace {
@@ -50,7 +50,7 @@ SweepReporter::SweepReporter(SweepFolder& place, const SweepPlan& plan,
       options_(std::move(options)),
       console_(console),
       seconds_before_(record_.seconds) {
-  const std::string folder = harmless(shown(place_.folder.path()).string());
+  const std::string folder = escape(shown(place_.folder.path()).string());
   if (record_.count("waiting") == 0) {
     console_.print(
         fmt::format("The sweep in {} has no trial left to run; --fresh starts another.\n", folder));
@@ -141,8 +141,8 @@ int SweepReporter::conclude(int signal) {
     console_.print(options_.by_loss ? kHowToBeRanked : kNothingInCommon);
   }
   if (more) {
-    console_.print(harmless(fmt::format("To resume: {} --output {}", options_.command,
-                                        shell_word(folder.string()))) +
+    console_.print(escape(fmt::format("To resume: {} --output {}", options_.command,
+                                      shell_quote(folder.string()))) +
                    "\n");
   }
   if (complete) return 0;
@@ -151,7 +151,7 @@ int SweepReporter::conclude(int signal) {
 
 void SweepReporter::tell(const TrialRecord& trial, const std::string& news) {
   if (options_.quiet) return;
-  console_.print(fmt::format("trial {} {}\n", trial.number, harmless(news)));
+  console_.print(fmt::format("trial {} {}\n", trial.number, escape(news)));
 }
 
 void SweepReporter::pass_on(const TrialRecord& trial, const TrialResult& result) {

@@ -4,12 +4,12 @@
 #include <set>
 #include <string>
 
+#include "common/core/stopwatch.h"
 #include "runner/report/console.h"
 #include "runner/report/page/page.h"
 #include "runner/sweep/slots.h"
 #include "runner/sweep/sweep_folder.h"
 #include "runner/sweep/trial_result.h"
-#include "trainer/core/stopwatch.h"
 
 namespace gpurun {
 
@@ -48,7 +48,7 @@ class SweepReporter {
   SweepRecord& record_;
   Options options_;
   Console& console_;
-  PageKeeper page_;
+  PageWriter page_;
   double seconds_before_;
   Stopwatch began_;
   Clock::time_point store_due_;

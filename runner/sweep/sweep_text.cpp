@@ -6,14 +6,14 @@
 #include <cerrno>
 #include <nlohmann/json.hpp>
 
+#include "common/core/json.h"
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "common/text/shell_quote.h"
 #include "runner/report/devices.h"
-#include "runner/report/opening.h"
+#include "runner/report/run_header.h"
 #include "runner/runs/json_text.h"
-#include "runner/text/harmless.h"
-#include "runner/text/layout.h"
-#include "runner/text/shell_word.h"
-#include "trainer/core/json.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -39,11 +39,11 @@ void add_values(const SweepRecord& record, const TrialRecord& trial, Row& row) {
 std::string describe_slots(const SweepPlan& plan, std::size_t trials) {
   std::string text = fmt::format(
       "A sweep of {}, {} at a time, on {}\n", counted(static_cast<std::int64_t>(trials), "trial"),
-      plan.slots.size(), plan.reason.empty() ? "GPUs" : "the CPU: " + harmless(plan.reason));
+      plan.slots.size(), plan.reason.empty() ? "GPUs" : "the CPU: " + escape(plan.reason));
   for (auto slot = plan.slots.begin(); slot != plan.slots.end();) {
     const auto alike = std::ranges::count(slot, plan.slots.end(), slot->label, &Slot::label);
-    text += fmt::format("  {}{}\n", alike > 1 ? fmt::format("{} x ", alike) : "",
-                        harmless(slot->label));
+    text +=
+        fmt::format("  {}{}\n", alike > 1 ? fmt::format("{} x ", alike) : "", escape(slot->label));
     slot += alike;
   }
   return text + describe_fallbacks({.reason = plan.reason, .fallbacks = plan.fallbacks}, {}) +
@@ -123,16 +123,15 @@ std::string describe_ranking(const SweepRecord& record, const std::filesystem::p
   }
   std::string text = format_table(
       rows, "rr" + std::string(record.keys.size(), 'l') + std::string(metrics.size(), 'r') + "rl");
-  const std::string page = fmt::format("Report: {}\n", harmless((folder / "report.html").string()));
+  const std::string page = fmt::format("Report: {}\n", escape((folder / "report.html").string()));
   if (!best) return text + page;
   const std::filesystem::path run = folder / best->name();
-  text =
-      fmt::format("Ranked by {} {}:\n{}Best{}: {}\n{}", record.ranked_split, record.ranked_by, text,
-                  record.status == "stopped" ? " so far" : "", harmless(run.string()), page);
+  text = fmt::format("Ranked by {} {}:\n{}Best{}: {}\n{}", record.ranked_split, record.ranked_by,
+                     text, record.status == "stopped" ? " so far" : "", escape(run.string()), page);
   if (best->steps == 0) return text;  // It ran a `command`.
   return text + fmt::format("To predict: {} predict {} INPUT\n",
-                            harmless(shell_word(::program_invocation_name)),
-                            harmless(shell_word(run.string())));
+                            escape(shell_quote(::program_invocation_name)),
+                            escape(shell_quote(run.string())));
 }
 
 }  // namespace gpurun

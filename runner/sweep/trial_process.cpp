@@ -8,10 +8,10 @@
 #include <fstream>
 #include <utility>
 
-#include "runner/launch/own_programs.h"
-#include "runner/supervise/death.h"
-#include "trainer/core/descriptor.h"
-#include "trainer/core/error.h"
+#include "common/core/descriptor.h"
+#include "common/core/error.h"
+#include "runner/launch/executables.h"
+#include "runner/supervise/exit_status.h"
 
 namespace gpurun {
 namespace {

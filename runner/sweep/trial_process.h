@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "common/core/stopwatch.h"
 #include "runner/launch/child.h"
 #include "runner/sweep/sweep_folder.h"
 #include "runner/sweep/trial_result.h"
-#include "trainer/core/stopwatch.h"
 
 namespace gpurun {
 

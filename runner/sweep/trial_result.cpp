@@ -2,20 +2,20 @@
 
 #include <algorithm>
 
+#include "common/core/error.h"
+#include "runner/runs/json_view.h"
 #include "runner/runs/metric_lines.h"
-#include "runner/runs/stored_json.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {
 
 namespace fs = std::filesystem;
 
-Notice notice_in(const Stored& notice) {
+Notice notice_in(const JsonView& notice) {
   return {notice["cause"].text(), notice["message"].text(), notice["remedy"].text()};
 }
 
-void take_scores(const Stored& scores, const std::string& split, TrialResult& result) {
+void take_scores(const JsonView& scores, const std::string& split, TrialResult& result) {
   result.split = split;
   result.scores.clear();
   for (const auto& [key, value] : scores.members()) {
@@ -26,7 +26,7 @@ void take_scores(const Stored& scores, const std::string& split, TrialResult& re
 }
 
 void take_last_scores(const fs::path& run, TrialResult& result) {
-  for (const Stored& line : read_metric_lines(run / "metrics.jsonl", 1)) {
+  for (const JsonView& line : read_metric_lines(run / "metrics.jsonl", 1)) {
     const auto members = line.members();
     if (std::ranges::count(members, "loss", [](const auto& member) { return member.first; }) == 0)
       continue;
@@ -55,7 +55,7 @@ void TrialResult::copy_to(TrialRecord& trial) const {
 }
 
 TrialResult read_trial_result(const fs::path& run) {
-  const Stored summary = Stored::parse(read_text(run / "summary.json"));
+  const JsonView summary = JsonView::parse(read_text(run / "summary.json"));
   TrialResult result{.status = summary["status"].text(), .steps = summary["steps"].count()};
   if (summary["error"].given()) {
     result.error = notice_in(summary["error"]);
@@ -63,9 +63,9 @@ TrialResult read_trial_result(const fs::path& run) {
     result.would_fail_again =
         !summary["command"].given() && would_recur(fault_named(result.error->cause));
   }
-  for (const Stored& step : summary["fallbacks"].items())
+  for (const JsonView& step : summary["fallbacks"].items())
     result.fallbacks.push_back(notice_in(step));
-  for (const Stored& warning : summary["warnings"].items())
+  for (const JsonView& warning : summary["warnings"].items())
     result.warnings.push_back(notice_in(warning));
   if (result.status != "finished") return result;
   if (summary["validation"].given()) {

@@ -5,7 +5,7 @@ file(GLOB cases CONFIGURE_DEPENDS *.cpp)
 add_library(conformance_cases OBJECT ${cases})
 target_link_libraries(conformance_cases PUBLIC gpurun_backend GTest::gmock)
 target_compile_options(conformance_cases PRIVATE -O0)
-gpurun_use_precompiled(conformance_cases test)
+set_target_properties(conformance_cases PROPERTIES UNITY_BUILD ${GPURUN_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 # The references are the only test code whose run takes longer than its optimisation.
 set_property(SOURCE compare.cpp reference_linear.cpp reference_nonlinear.cpp trial.cpp values.cpp
   PROPERTY COMPILE_OPTIONS -O1)

@@ -2,8 +2,8 @@
 #include <array>
 #include <numeric>
 
+#include "common/core/error.h"
 #include "tests/conformance/trial.h"
-#include "trainer/core/error.h"
 
 namespace gpurun::conformance {
 namespace {
@@ -112,16 +112,16 @@ TEST_P(Conformance, ProgramsShareTheArenaAndTalliesComeBackInOrder) {
   const auto group = make_single_communicator();
   const auto backend = GetParam().make(*group);
   backend->allocate(2 * kAlignment);
-  const Tally step{.loss = 0.5F, .correct = 3};
+  const StepTotals step{.loss = 0.5F, .correct = 3};
   backend->write(0, std::as_bytes(std::span(&step, 1)));
 
   Program program;
-  const TensorId increment = program.add({.count = kTallyFloats, .offset = 0});
-  const TensorId tally = program.add({.count = kTallyFloats, .offset = kAlignment});
-  program.operations = {op::Activate{Activation::none, tally, increment, tally}};
+  const TensorId increment = program.add({.count = kStepTotalsFloats, .offset = 0});
+  const TensorId step_totals = program.add({.count = kStepTotalsFloats, .offset = kAlignment});
+  program.operations = {op::Activate{Activation::none, step_totals, increment, step_totals}};
   const auto count = backend->compile(program);
   // An executable needs its program no longer.
-  program.operations = {op::Vote{tally}};
+  program.operations = {op::Vote{step_totals}};
   const auto vote = backend->compile(program);
 
   constexpr int kSteps = 5;
@@ -131,7 +131,7 @@ TEST_P(Conformance, ProgramsShareTheArenaAndTalliesComeBackInOrder) {
     backend->post_tally(kAlignment);
   }
   for (int i = 1; i <= kSteps; ++i) {
-    const Tally taken = backend->take_tally();
+    const StepTotals taken = backend->take_tally();
     EXPECT_TRUE(same({taken.loss, taken.correct, taken.votes}, {0.5 * i, 3.0 * i, 1.0 * (i % 2)}));
   }
 }

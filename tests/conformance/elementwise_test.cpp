@@ -118,7 +118,7 @@ TEST_P(Conformance, ActivationsOtherThanReluPassNaN) {
   }
 }
 
-Values dropped(const op::Dropout& o, const Controls& controls, Values x) {
+Values dropped(const op::Dropout& o, const StepParams& controls, Values x) {
   for (Count i = 0; i < count_of(x); ++i) {
     const auto column = static_cast<unsigned>(i % o.width);
     const PhiloxWords words =
@@ -135,7 +135,7 @@ TEST_P(Conformance, Dropout) {
     o.rate = static_cast<float>(draw.one_of({0, 1, 1, 5, 5, 9})) / 10;
     o.layer = static_cast<unsigned>(draw.between(0, 300));
     SCOPED_TRACE(fmt::format("{} x {}, rate {}", rows, width, o.rate));
-    const Controls controls{.seed = 0x123456789ABCDEF, .step = 70001, .first_position = 41};
+    const StepParams controls{.seed = 0x123456789ABCDEF, .step = 70001, .first_position = 41};
     const Values x = draw.values(rows * width);
     const Values dy = draw.values(rows * width);
     Trial trial(GetParam());

@@ -6,7 +6,7 @@
 
 #include "tests/conformance/reference.h"
 #include "tests/conformance/trial.h"
-#include "trainer/backend/displacement.h"
+#include "trainer/backend/augment_offset.h"
 
 namespace gpurun::conformance {
 namespace {
@@ -147,7 +147,7 @@ TEST_P(Conformance, LoadBatchExpandsCategories) {
 }
 
 /// One image, mirrored and then moved, by putting each of its pixels where it goes.
-Values displaced(const Values& image, const Augmentation& shape, const Displacement& by) {
+Values displaced(const Values& image, const Augmentation& shape, const AugmentOffset& by) {
   Values moved(image.size());
   for (int y = 0; y < shape.height; ++y) {
     for (int x = 0; x < shape.width; ++x) {
@@ -175,11 +175,11 @@ void check_augmented(const BackendFactory& backend, Draw& draw, Encoding encodin
   trial.run({op::LoadBatch{format, rows, x, targets, shape}},
             {.records = &store.records, .rows = chosen});
   for (const unsigned first_position : {0U, 1000U}) {
-    const Controls controls{.seed = 1ULL << 40U, .step = 7, .first_position = first_position};
+    const StepParams controls{.seed = 1ULL << 40U, .step = 7, .first_position = first_position};
     trial.run_again({.records = &store.records, .rows = chosen, .controls = controls});
     Values expected;
     for (unsigned row = 0; row < rows; ++row) {
-      const Displacement by =
+      const AugmentOffset by =
           displacement_of(shape, {.seed = controls.seed, .step = 7}, first_position + row);
       expected = joined(expected, displaced(store.inputs_of({&chosen[row], 1}), shape, by));
     }
@@ -198,14 +198,14 @@ TEST_P(Conformance, LoadBatchAugmentsImages) {
   }
 }
 
-TEST(Displacement, EveryOutcomeIsEquallyLikelyAlongRowsStepsAndSeeds) {
+TEST(AugmentOffset, EveryOutcomeIsEquallyLikelyAlongRowsStepsAndSeeds) {
   constexpr int kOutcomes = 2 * 5 * 5;
   constexpr int kEach = 200;
   const Augmentation shape{8, 8, 1, true, 2};
   for (int axis = 0; axis < 3; ++axis) {
     std::map<std::tuple<bool, int, int>, int> counts;
     for (unsigned i = 0; i < kOutcomes * kEach; ++i) {
-      const Displacement by = displacement_of(
+      const AugmentOffset by = displacement_of(
           shape, {.seed = axis == 0 ? i : 0, .step = axis == 1 ? i : 0}, axis == 2 ? i : 0);
       ASSERT_LE(std::max(std::abs(by.down), std::abs(by.right)), 2);
       ++counts[{by.mirrored, by.down, by.right}];

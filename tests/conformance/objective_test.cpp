@@ -33,31 +33,31 @@ struct LossCase {
 };
 
 struct LossResult {
-  Values dx, tally;
+  Values dx, step_totals;
 };
 
 LossResult run_loss(const BackendFactory& backend, const LossCase& c, const Values& held = {}) {
   Trial trial(backend);
   const TensorId dx = trial.output(c.extent.count());
-  const TensorId tally = trial.output_onto(held, kTallyFloats);
+  const TensorId step_totals = trial.output_onto(held, kStepTotalsFloats);
   const DType targets = c.kind == LossKind::cross_entropy ? DType::i32 : DType::f32;
   trial.run({op::Loss{c.kind, c.extent.rows, c.extent.columns, c.label_smoothing, c.accumulate,
                       trial.input(c.x), trial.input(c.targets, targets),
-                      trial.input(c.class_weights), dx, tally}},
+                      trial.input(c.class_weights), dx, step_totals}},
             {.controls = {.loss_scale = kLossScale}});
-  return {trial[dx], trial[tally]};
+  return {trial[dx], trial[step_totals]};
 }
 
-/// Checks the gradient and the tally against the reference, and returns the gradient.
+/// Checks the gradient and the totals against the reference, and returns the gradient.
 Values check_loss(const BackendFactory& backend, const LossCase& c) {
   SCOPED_TRACE(c.describe());
   const Values held = c.accumulate ? Values{2.5, 7, 1} : Values{};
   const LossResult result = run_loss(backend, c, held);
   const reference::Scored expected = c.score(c.x);
-  const Values tally = plus({expected.loss * kLossScale, expected.correct, 0}, held);
+  const Values step_totals = plus({expected.loss * kLossScale, expected.correct, 0}, held);
   EXPECT_TRUE(close(result.dx, times(expected.dx, kLossScale), 0.1));
-  EXPECT_TRUE(close(result.tally, tally));
-  EXPECT_EQ(result.tally[1], tally[1]);
+  EXPECT_TRUE(close(result.step_totals, step_totals));
+  EXPECT_EQ(result.step_totals[1], step_totals[1]);
   return result.dx;
 }
 
@@ -130,7 +130,7 @@ TEST_P(Conformance, RegressionLossesHoldAtKinksAndExtremes) {
   }
 }
 
-// The training loop learns of divergence from the tally alone.
+// The training loop learns of divergence from the totals alone.
 TEST_P(Conformance, ANonFiniteOutputGivesANonFiniteLoss) {
   for (const double bad : {kNaN, std::numeric_limits<double>::infinity()}) {
     for (const LossKind kind :
@@ -139,7 +139,7 @@ TEST_P(Conformance, ANonFiniteOutputGivesANonFiniteLoss) {
         LossCase c{.kind = kind, .extent = {5, 3}, .x = draw.values(15)};
         c.targets = Values(kind == LossKind::cross_entropy ? 5 : 15, 0);
         c.x[at] = bad;
-        EXPECT_FALSE(std::isfinite(run_loss(GetParam(), c).tally[0]))
+        EXPECT_FALSE(std::isfinite(run_loss(GetParam(), c).step_totals[0]))
             << c.describe() << ", " << bad << " at " << at;
       }
     }
@@ -213,11 +213,11 @@ TEST_P(Conformance, ScoreOfNumbersKeepsTheOutputs) {
 
 TEST_P(Conformance, Vote) {
   Trial trial(GetParam());
-  const TensorId tally = trial.state({2.5, 7, 3});
-  trial.run({op::Vote{tally}}, {.controls = {.votes = 1}});
-  EXPECT_TRUE(same(trial[tally], {2.5, 7, 1}));
+  const TensorId step_totals = trial.state({2.5, 7, 3});
+  trial.run({op::Vote{step_totals}}, {.controls = {.votes = 1}});
+  EXPECT_TRUE(same(trial[step_totals], {2.5, 7, 1}));
   trial.run_again({});
-  EXPECT_TRUE(same(trial[tally], {2.5, 7, 0}));
+  EXPECT_TRUE(same(trial[step_totals], {2.5, 7, 0}));
 }
 
 double squared_norm(const Values& x) {
@@ -261,7 +261,7 @@ void check_update(const BackendFactory& backend, const UpdateRule& rule, int ste
   if (!rule.has_first_moment()) state.first_moment.clear();
   if (!rule.has_second_moment()) state.second_moment.clear();
   const double squares = squared_norm(gradients);
-  const Controls controls{
+  const StepParams controls{
       .learning_rate = 0.125F,
       .first_correction = static_cast<float>(1 / (1 - std::pow(rule.beta1, step))),
       .second_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(rule.beta2, step)))};

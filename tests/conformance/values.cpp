@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "trainer/core/philox.h"
+#include "common/core/philox.h"
 
 namespace gpurun::conformance {
 

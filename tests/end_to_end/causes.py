@@ -8,6 +8,7 @@ WORD = r'"([a-z][a-z0-9_]*)"'
 # A word, or a choice between two.
 CAUSE = rf"(?:[\w.>()!=: -]+\?\s*{WORD}\s*:\s*)?{WORD}"
 # The ways in which the source begins a notice.
+TOPS = ("common", "runner", "trainer")
 BEGINNINGS = [
     r"\bcause\s*=",
     r"Notice(?: \w+)?\{",
@@ -28,13 +29,14 @@ def causes_in(text):
 
 
 def all_causes():
-    sources = [*ROOT.glob("runner/**/*.[ch]*"), *ROOT.glob("trainer/**/*.[ch]*")]
-    errors = (ROOT / "trainer/core/error.h").read_text()
+    sources = [path for top in TOPS for path in (ROOT / top).rglob("*.[ch]*")]
+    supervision = (ROOT / "runner/supervise").rglob("*.[ch]*")
+    errors = (ROOT / "common/core/error.h").read_text()
     faults = errors.partition("enum class Fault {")[2].partition("};")[0]
     known_failures = (ROOT / "runner/supervise/known_failures.cpp").read_text()
     return set().union(
         re.findall(r"^\s+(\w+),", faults, re.MULTILINE),
         words_after(r"\n    \{", known_failures),
-        *(words_after(r"\bkind =", path.read_text()) for path in ROOT.glob("runner/supervise/*")),
+        *(words_after(r"\bkind =", path.read_text()) for path in supervision),
         *(causes_in(source.read_text()) for source in sources),
     )

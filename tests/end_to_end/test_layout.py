@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from scripts.commands import ROOT
 
+TOPS = ("common", "runner", "trainer")
 # The start of a vendor's header, and the folder that wraps it.
 VENDORS = {
     "mpi.h": "trainer/comm",
@@ -13,7 +14,7 @@ VENDORS = {
     "hwloc.h": "runner/devices",
     "nettle/": "runner/supervise",
     "CLI/": "runner/cli",
-    "yaml-cpp/": "trainer/spec",
+    "yaml-cpp/": "common/schema",
     "png.h": "trainer/data",
     "jpeglib.h": "trainer/data",
     "zlib.h": "trainer/data",
@@ -25,9 +26,9 @@ PROBE_ANSWERS = {"trainer/probe/messages.h", "trainer/backend/cuda/api/driver.h"
 def libraries():
     """By folder: those of the project that it links directly."""
     folders, links = {}, {}
-    for top in ("runner", "trainer"):
+    for top in TOPS:
         text = (ROOT / top / "CMakeLists.txt").read_text()
-        for name, folder, rest in re.findall(r"gpurun_library\((\w+) ([\w/]+)([^)]*)\)", text):
+        for name, folder, rest in re.findall(r"gpurun_(?:header_)?library\((\w+) ([\w/]+)([^)]*)\)", text):
             folders[name] = f"{top}/{folder}"
             links[name] = re.findall(r"gpurun_(\w+)", rest)
     return {folders[name]: {folders[other] for other in links[name]} for name in folders}
@@ -45,7 +46,7 @@ def reach_of(library):
 
 
 def includes():
-    for top in ("runner", "trainer"):
+    for top in TOPS:
         for source in (ROOT / top).rglob("*.[ch]*"):
             for header in re.findall(r'^#include ["<](.+?)[">]', source.read_text(), re.MULTILINE):
                 yield str(source.relative_to(ROOT)), header
@@ -55,7 +56,7 @@ def test_a_folder_includes_only_what_it_links():
     strays = [
         (source, header)
         for source, header in includes()
-        if header.startswith(("runner/", "trainer/"))
+        if header.partition("/")[0] in TOPS
         and not (source.startswith("runner/") and header in PROBE_ANSWERS)
         and library_of(header) not in reach_of(library_of(source))
     ]
@@ -77,6 +78,6 @@ def test_a_vendors_headers_stay_in_the_folder_that_wraps_them():
 
 
 def test_the_architecture_page_lists_every_folder():
-    page = (ROOT / "docs/architecture.md").read_text()
-    listed = set(re.findall(r"^\| `((?:runner|trainer)/\w+)` \|", page, re.MULTILINE))
+    page = (ROOT / "docs/dev/architecture.md").read_text()
+    listed = set(re.findall(r"^\| `((?:common|runner|trainer)/\w+)` \|", page, re.MULTILINE))
     assert listed == {"/".join(library.split("/")[:2]) for library in LIBRARIES}

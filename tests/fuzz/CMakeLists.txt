@@ -1,6 +1,5 @@
-file(GLOB targets CONFIGURE_DEPENDS targets/*.cpp)
-
 if(GPURUN_FUZZ)
+  file(GLOB targets CONFIGURE_DEPENDS targets/*.cpp)
   # Of the model's library it needs only the readers.
   set(model "${PROJECT_SOURCE_DIR}/trainer/model")
   add_executable(gpurun-fuzz main.cpp target.cpp ${targets}
@@ -10,7 +9,5 @@ if(GPURUN_FUZZ)
   target_link_options(gpurun-fuzz PRIVATE -fsanitize=fuzzer)
   set_target_properties(gpurun-fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 else()
-  # libFuzzer's entry points are never called here. They are built so that they stay in order.
   gpurun_tests(fuzz . gpurun_job gpurun_model ZLIB::ZLIB)
-  target_sources(fuzz_tests PRIVATE ${targets})
 endif()

@@ -1,8 +1,8 @@
 // The fuzz targets without the fuzzer: on their seeds, on past findings, and on seeded mutations.
 #include <gtest/gtest.h>
 
+#include "common/core/random.h"
 #include "tests/fuzz/target.h"
-#include "trainer/core/random.h"
 
 namespace gpurun::fuzz {
 

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 #include "trainer/data/preprocessing.h"
 
 namespace gpurun::fuzz {

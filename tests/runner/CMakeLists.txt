@@ -1,1 +1,1 @@
-gpurun_tests(runner . RECURSE gpurun_sweep gpurun_submit)
+gpurun_tests(runner . gpurun_sweep gpurun_submit)

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/core/error.h"
-#include "trainer/core/files.h"
+#include "common/core/error.h"
+#include "common/core/files.h"
 
 namespace gpurun {
 

@@ -15,6 +15,7 @@ endif()
 file(REMOVE "${simulated_gpu_folder}/left-out")
 
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 include_directories("${PROJECT_SOURCE_DIR}")
 include_directories(SYSTEM "${GPURUN_CUDA_INCLUDE_DIR}")
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "trainer/core/algorithm_choices.h"
-#include "trainer/core/records.h"
+#include "common/core/algorithm_choices.h"
+#include "common/core/records.h"
 #include "trainer/program/controls.h"
 #include "trainer/program/program.h"
 
@@ -19,7 +19,7 @@ struct Batch {
   /// For `LoadBatch`. Records that the back end was told to expect must not have changed since.
   const Records* records = nullptr;
   std::span<const std::uint32_t> rows;
-  Controls controls;
+  StepParams controls;
   /// For a profile. If set, the run is waited for, and this gets each operation's time.
   std::vector<double>* seconds = nullptr;
 };
@@ -71,10 +71,10 @@ class Backend {
   /// Waits for all queued work.
   virtual void read(std::int64_t offset, std::span<std::byte> bytes) = 0;
 
-  /// Queues a copy of the tally at `offset`, without waiting for it.
+  /// Queues a copy of the totals at `offset`, without waiting for it.
   virtual void post_tally(std::int64_t offset) = 0;
-  /// The oldest posted tally not yet taken. Waits for no work that was queued after it.
-  [[nodiscard]] virtual Tally take_tally() = 0;
+  /// The oldest posted totals not yet taken. Waits for no work that was queued after it.
+  [[nodiscard]] virtual StepTotals take_tally() = 0;
 
   [[nodiscard]] virtual Usage usage() const = 0;
 };

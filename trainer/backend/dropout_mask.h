@@ -1,14 +1,14 @@
 #pragma once
 
-#include "trainer/core/philox.h"
+#include "common/core/philox.h"
 #include "trainer/program/controls.h"
 
 namespace gpurun {
 
 /// The random bits for elements `4 * group` to `4 * group + 3` of one row, in x, y, z, w. They
 /// depend on the row's position in the global batch, and not on the worker that holds it.
-GPURUN_HOST_DEVICE PhiloxWords dropout_bits(const Controls& controls, unsigned layer, unsigned row,
-                                            unsigned group) {
+GPURUN_HOST_DEVICE PhiloxWords dropout_bits(const StepParams& controls, unsigned layer,
+                                            unsigned row, unsigned group) {
   // The last word starts with Purpose::dropout, which keeps these apart from the host's streams.
   return philox(controls.seed,
                 {group, controls.first_position + row, controls.step, 4U | (layer << 8U)});

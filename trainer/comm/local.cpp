@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "common/core/error.h"
 #include "trainer/comm/shared_sums.h"
 #include "trainer/comm/waiting.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {

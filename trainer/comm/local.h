@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "common/core/descriptor.h"
 #include "trainer/comm/communicator.h"
-#include "trainer/core/descriptor.h"
 
 namespace gpurun {
 

@@ -6,9 +6,9 @@
 #include <array>
 #include <vector>
 
+#include "common/core/error.h"
 #include "trainer/comm/communicator.h"
 #include "trainer/comm/waiting.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {

@@ -14,8 +14,8 @@
 #include <ctime>
 #include <utility>
 
-#include "trainer/core/error.h"
-#include "trainer/core/relax.h"
+#include "common/core/error.h"
+#include "common/core/spin_pause.h"
 
 namespace gpurun {
 namespace {

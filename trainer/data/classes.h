@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/core/notice.h"
+#include "common/core/notice.h"
 #include "trainer/data/categories.h"
 
 namespace gpurun {

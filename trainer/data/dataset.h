@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/core/files.h"
-#include "trainer/core/notice.h"
-#include "trainer/core/records.h"
-#include "trainer/spec/experiment.h"
+#include "common/core/files.h"
+#include "common/core/notice.h"
+#include "common/core/records.h"
+#include "common/spec/experiment.h"
 
 namespace gpurun {
 
@@ -101,7 +101,7 @@ struct PreparationContext {
 
 struct DataRequest {
   DataSpec spec;
-  Places places;
+  KeyLocations places;
   std::uint64_t seed = 0;
   FirstLayer first_layer = FirstLayer::unknown;
   /// An earlier `Dataset::preprocessing`, whose treatment of the inputs is used and not fitted

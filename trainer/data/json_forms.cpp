@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
-#include "trainer/core/json.h"
-#include "trainer/core/json_bounds.h"
+#include "common/core/json.h"
+#include "common/core/json_bounds.h"
 #include "trainer/data/dictionary.h"
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"

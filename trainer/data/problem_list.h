@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 
 namespace gpurun {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "trainer/core/error.h"
-#include "trainer/core/utf8.h"
+#include "common/core/error.h"
+#include "common/text/utf8.h"
 #include "trainer/data/first_few.h"
 
 namespace gpurun {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 
 namespace gpurun {
 

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "trainer/core/random.h"
+#include "common/core/random.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {

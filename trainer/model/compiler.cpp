@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 #include "trainer/program/controls.h"
 #include "trainer/program/passes.h"
 
@@ -28,7 +28,7 @@ ArenaLayout lay_out_lasting(const Network& network, const Objective& objective,
   layout.best_weights = take(shape.keep_best ? network.total_floats : 0);
   layout.first_moment = take(objective.rule.has_first_moment() ? network.learned_floats : 0);
   layout.second_moment = take(objective.rule.has_second_moment() ? network.learned_floats : 0);
-  layout.tally = take(kTallyFloats);
+  layout.step_totals = take(kStepTotalsFloats);
   layout.gradients = take(network.learned_floats);
   layout.bf16_weights =
       take(shape.bf16 ? network.learned_floats - floats_before_products(network) : 0, DType::bf16);
@@ -90,7 +90,7 @@ Program Compiler::build(const Pass& pass) const {
                           .targets = forward.targets,
                           .class_weights = add_if_needed(program, layout_.class_weights),
                           .dx = doutputs,
-                          .tally = program.add(layout_.tally)});
+                          .step_totals = program.add(layout_.step_totals)});
     builder.add_gradient(forward.outputs, doutputs);
     builder.emit_backward();
   } else {
@@ -141,9 +141,9 @@ Program Compiler::training(const MicroBatch& part) const {
 }
 
 void Compiler::add_update(Program& program) const {
-  program.operations.emplace_back(op::Vote{program.add(layout_.tally)});
+  program.operations.emplace_back(op::Vote{program.add(layout_.step_totals)});
   if (shape_.distributed) {
-    reduce_in_buckets(program, layout_.tally.offset,
+    reduce_in_buckets(program, layout_.step_totals.offset,
                       layout_.gradients.offset + layout_.gradients.bytes(), shape_.buckets);
   }
   op::Update update{
@@ -173,7 +173,7 @@ Program Compiler::state_norm() const {
   Program program;
   program.result = program.add(layout_.squared_norm);
   program.operations.emplace_back(op::SquaredNorm{
-      .x = program.add({.count = layout_.tally.offset / bytes_of(DType::f32), .offset = 0}),
+      .x = program.add({.count = layout_.step_totals.offset / bytes_of(DType::f32), .offset = 0}),
       .y = program.result});
   return program;
 }

@@ -18,7 +18,7 @@ struct ArenaLayout {
   Tensor best_weights;
   Tensor first_moment;
   Tensor second_moment;
-  Tensor tally;  ///< Just before the gradients, so that one all-reduce carries both.
+  Tensor step_totals;  ///< Just before the gradients, so that one all-reduce carries both.
   Tensor gradients;
   Tensor bf16_weights;  ///< The learned tensors, rounded at the start of each step.
   Tensor class_weights;
@@ -26,7 +26,7 @@ struct ArenaLayout {
   std::int64_t bytes = 0;  ///< Of the whole arena, whose rest holds activations.
 
   /// Of the weights, the best weights and the moments, which come first.
-  [[nodiscard]] std::int64_t saved_bytes() const { return tally.offset; }
+  [[nodiscard]] std::int64_t saved_bytes() const { return step_totals.offset; }
 };
 
 /// What all programs of one worker have in common.

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "common/spec/model_spec.h"
 #include "trainer/data/dataset.h"
-#include "trainer/spec/model_spec.h"
 
 namespace gpurun {
 

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "trainer/core/error.h"
-#include "trainer/core/json_bounds.h"
+#include "common/core/error.h"
+#include "common/core/json_bounds.h"
 #include "trainer/data/dictionary.h"
 
 namespace gpurun {

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "trainer/core/choices.h"
+#include "common/core/choices.h"
+#include "common/spec/model_spec.h"
 #include "trainer/data/dataset.h"
 #include "trainer/model/safetensors.h"
-#include "trainer/spec/model_spec.h"
 
 namespace gpurun {
 

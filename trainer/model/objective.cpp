@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 #include "trainer/model/layers/shapes.h"
 
 namespace gpurun {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "common/spec/experiment.h"
 #include "trainer/data/dataset.h"
 #include "trainer/program/objective.h"
-#include "trainer/spec/experiment.h"
 
 namespace gpurun {
 

@@ -9,11 +9,11 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "trainer/core/error.h"
-#include "trainer/core/json.h"
-#include "trainer/core/json_bounds.h"
-#include "trainer/core/pages.h"
-#include "trainer/core/units.h"
+#include "common/core/error.h"
+#include "common/core/json.h"
+#include "common/core/json_bounds.h"
+#include "common/core/pages.h"
+#include "common/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -25,8 +25,8 @@ constexpr std::uint64_t kMostHeaderBytes = 100'000'000;
 /// A tensor takes about ten.
 constexpr std::int64_t kMostHeaderValues = 1'000'000;
 
-[[noreturn]] void refuse(const std::string& where, const std::string& cause,
-                         const std::string& remedy = "copy or save the file again") {
+[[noreturn]] void refuse_file(const std::string& where, const std::string& cause,
+                              const std::string& remedy = "copy or save the file again") {
   throw Error(
       Diagnosis{.fault = Fault::invalid_data, .where = where, .cause = cause, .remedy = remedy});
 }
@@ -50,16 +50,18 @@ float from_half(std::uint16_t bits) {
 std::string_view header_of(std::string_view text, const std::string& where) {
   const std::string convert = "save a state_dict with safetensors.torch.save_file";
   if (text.starts_with("PK\3\4"))
-    refuse(where, "this is a zip archive, such as torch.save writes, not a safetensors file",
-           convert);
-  if (text.size() < 10 || text[8] != '{') refuse(where, "this is not a safetensors file", convert);
+    refuse_file(where, "this is a zip archive, such as torch.save writes, not a safetensors file",
+                convert);
+  if (text.size() < 10 || text[8] != '{')
+    refuse_file(where, "this is not a safetensors file", convert);
   const auto length = value_at<std::uint64_t>(std::as_bytes(std::span(text)), 0);
-  if (length > kMostHeaderBytes) refuse(where, "its header is longer than the limit of 100 MB");
-  if (length > text.size() - 8) refuse(where, "the file ends inside its header");
+  if (length > kMostHeaderBytes)
+    refuse_file(where, "its header is longer than the limit of 100 MB");
+  if (length > text.size() - 8) refuse_file(where, "the file ends inside its header");
   const std::string_view header = text.substr(8, length);
   if (!json_is_bounded(header, kMostHeaderValues)) {
-    refuse(where, fmt::format("its header is beyond the limit of {} values and {} levels",
-                              format_count(kMostHeaderValues), kMostJsonLevels));
+    refuse_file(where, fmt::format("its header is beyond the limit of {} values and {} levels",
+                                   format_count(kMostHeaderValues), kMostJsonLevels));
   }
   return header;
 }
@@ -69,7 +71,7 @@ std::vector<std::int64_t> sizes_in(const nlohmann::json& list, const std::string
     return json.is_number_unsigned() && json.get<std::uint64_t>() <= INT64_MAX;
   };
   if (!list.is_array() || !std::ranges::all_of(list, is_size)) {
-    refuse(where, "its header is damaged");
+    refuse_file(where, "its header is damaged");
   }
   return list.get<std::vector<std::int64_t>>();
 }
@@ -77,9 +79,9 @@ std::vector<std::int64_t> sizes_in(const nlohmann::json& list, const std::string
 SafetensorsFile::Entry read_entry(const nlohmann::json& json, std::span<const std::byte> data,
                                   const std::string& name, const std::string& where) {
   const std::vector<std::int64_t> offsets = sizes_in(json.at("data_offsets"), where);
-  if (offsets.size() != 2 || offsets[0] > offsets[1]) refuse(where, "its header is damaged");
+  if (offsets.size() != 2 || offsets[0] > offsets[1]) refuse_file(where, "its header is damaged");
   if (offsets[1] > std::ssize(data)) {
-    refuse(where, fmt::format("the file is cut short: it ends before tensor {} does", name));
+    refuse_file(where, fmt::format("the file is cut short: it ends before tensor {} does", name));
   }
   return {.dtype = json.at("dtype").get<std::string>(),
           .shape = sizes_in(json.at("shape"), where),
@@ -112,7 +114,7 @@ void SafetensorsFile::read_header(std::string_view bytes) {
       }
     }
   } catch (const nlohmann::json::exception&) {
-    refuse(where_, "its header is damaged");
+    refuse_file(where_, "its header is damaged");
   }
 }
 
@@ -123,15 +125,15 @@ void SafetensorsFile::read(const std::string& name, std::int64_t first,
   const std::map<std::string, std::size_t> widths = {
       {"F16", 2}, {"BF16", 2}, {"F32", 4}, {"F64", 8}};
   if (!widths.contains(dtype)) {
-    refuse(where_, fmt::format("tensor {} holds {}, not floating-point numbers", name, dtype),
-           "save it as float32");
+    refuse_file(where_, fmt::format("tensor {} holds {}, not floating-point numbers", name, dtype),
+                "save it as float32");
   }
   const std::size_t width = widths.at(dtype);
   auto expected = static_cast<double>(width);
   for (const std::int64_t axis : entry.shape) expected *= static_cast<double>(axis);
   if (expected != static_cast<double>(entry.bytes.size())) {
-    refuse(where_, fmt::format("the {} of tensor {} do not match its shape",
-                               format_bytes(std::ssize(entry.bytes)), name));
+    refuse_file(where_, fmt::format("the {} of tensor {} do not match its shape",
+                                    format_bytes(std::ssize(entry.bytes)), name));
   }
 
   ensure((first + values.size()) * width <= entry.bytes.size(), "a read lies within its tensor");
@@ -148,8 +150,8 @@ void SafetensorsFile::read(const std::string& name, std::int64_t first,
     }
   }
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-    refuse(where_, fmt::format("tensor {} holds NaN or infinity", name),
-           "start from weights that were saved before their training diverged");
+    refuse_file(where_, fmt::format("tensor {} holds NaN or infinity", name),
+                "start from weights that were saved before their training diverged");
   }
   if (!file_.bytes().empty()) drop_pages(bytes);
 }

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/core/files.h"
+#include "common/core/files.h"
 
 namespace gpurun {
 

@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 #include "trainer/data/classes.h"
 #include "trainer/data/refuse.h"
 #include "trainer/model/layers/shapes.h"

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "trainer/core/notice.h"
+#include "common/core/notice.h"
 #include "trainer/model/model_card.h"
 #include "trainer/model/network.h"
 #include "trainer/model/safetensors.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trainer/core/utf8.h"
+#include "common/text/utf8.h"
 
 namespace gpurun {
 namespace {
@@ -30,17 +30,17 @@ std::vector<std::string> declared_missing(const DataSpec& data, const std::strin
   return declared;
 }
 
-Scoring scoring_of(const Blueprint& blueprint, std::int64_t rows_at_once) {
-  const DataSpec& data = blueprint.experiment.data;
-  const std::vector<Notice>& notices = blueprint.dataset.notices;
+Scoring scoring_of(const TrainingSetup& setup, std::int64_t rows_at_once) {
+  const DataSpec& data = setup.experiment.data;
+  const std::vector<Notice>& notices = setup.dataset.notices;
   Scoring scoring{
-      .loss = blueprint.objective.loss,
-      .class_weights = blueprint.objective.class_weights,
-      .label_smoothing = blueprint.objective.label_smoothing,
+      .loss = setup.objective.loss,
+      .class_weights = setup.objective.class_weights,
+      .label_smoothing = setup.objective.label_smoothing,
       .rows_at_once = rows_at_once,
-      .tf32 = blueprint.experiment.train.precision.value_or(Precision::fp32) != Precision::fp32,
+      .tf32 = setup.experiment.train.precision.value_or(Precision::fp32) != Precision::fp32,
       .renamed = std::ranges::count(notices, "header_replaced", &Notice::cause) > 0};
-  for (const std::string& name : blueprint.dataset.target.names) {
+  for (const std::string& name : setup.dataset.target.names) {
     scoring.missing.push_back(declared_missing(data, name));
   }
   constexpr std::string_view kDetected = ",;\t| ";
@@ -52,27 +52,27 @@ Scoring scoring_of(const Blueprint& blueprint, std::int64_t rows_at_once) {
 
 }  // namespace
 
-InitialWeights::InitialWeights(const Blueprint& blueprint)
-    : blueprint_(blueprint), random_(0, Purpose::weights, 0) {
-  if (const auto& path = blueprint.experiment.model.weights; !path.empty()) stored_.emplace(path);
+InitialWeights::InitialWeights(const TrainingSetup& setup)
+    : setup_(setup), random_(0, Purpose::weights, 0) {
+  if (const auto& path = setup.experiment.model.weights; !path.empty()) stored_.emplace(path);
 }
 
 void InitialWeights::fill(const Slice& slice, std::span<float> values) {
   if (slice.first == 0) {
-    random_ = Random(blueprint_.experiment.train.seed, Purpose::weights, stream_++);
+    random_ = Random(setup_.experiment.train.seed, Purpose::weights, stream_++);
   }
   for (float& value : values) value = draw(*slice.parameter, random_);
-  if (stored_) stored_->read(slice, blueprint_.dataset.target, values);
+  if (stored_) stored_->read(slice, setup_.dataset.target, values);
 }
 
-Metadata weights_metadata(const Blueprint& blueprint, std::int64_t rows_at_once) {
-  const Network& network = blueprint.network;
+Metadata weights_metadata(const TrainingSetup& setup, std::int64_t rows_at_once) {
+  const Network& network = setup.network;
   return write_model_card({.hidden = network.hidden,
                            .output = network.output,
                            .input = network.input,
-                           .preprocessing = blueprint.dataset.preprocessing,
-                           .target = blueprint.dataset.target,
-                           .scoring = scoring_of(blueprint, rows_at_once)});
+                           .preprocessing = setup.dataset.preprocessing,
+                           .target = setup.dataset.target,
+                           .scoring = scoring_of(setup, rows_at_once)});
 }
 
 }  // namespace gpurun

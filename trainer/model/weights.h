@@ -4,24 +4,24 @@
 #include <optional>
 #include <span>
 
-#include "trainer/core/random.h"
-#include "trainer/model/blueprint.h"
+#include "common/core/random.h"
 #include "trainer/model/slices.h"
 #include "trainer/model/starting_point.h"
+#include "trainer/model/training_setup.h"
 
 namespace gpurun {
 
 /// Drawn from the seed, then overwritten by what `model.weights` has.
 class InitialWeights {
  public:
-  /// The blueprint must outlive it.
-  explicit InitialWeights(const Blueprint& blueprint);
+  /// The setup must outlive it.
+  explicit InitialWeights(const TrainingSetup& setup);
 
   /// In PyTorch's layout. It takes all slices of all parameters, in their order.
   void fill(const Slice& slice, std::span<float> values);
 
  private:
-  const Blueprint& blueprint_;
+  const TrainingSetup& setup_;
   std::optional<StartingPoint> stored_;
   std::uint32_t stream_ = 0;
   Random random_;
@@ -29,6 +29,6 @@ class InitialWeights {
 
 /// That of `model.safetensors`. It depends on nothing but the experiment, and how many rows were
 /// scored at once.
-[[nodiscard]] Metadata weights_metadata(const Blueprint& blueprint, std::int64_t rows_at_once);
+[[nodiscard]] Metadata weights_metadata(const TrainingSetup& setup, std::int64_t rows_at_once);
 
 }  // namespace gpurun

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "trainer/core/utf8.h"
+#include "common/text/utf8.h"
 #include "trainer/data/categories.h"
 #include "trainer/data/table/cells/cells.h"
 #include "trainer/data/table/cells/dates.h"

@@ -4,11 +4,11 @@
 
 #include <numeric>
 
+#include "common/schema/emit.h"
 #include "trainer/data/refuse.h"
 #include "trainer/onnx/array.h"
 #include "trainer/onnx/columns.h"
 #include "trainer/onnx/layers.h"
-#include "trainer/spec/schema/emit.h"
 
 namespace gpurun::onnx {
 namespace {

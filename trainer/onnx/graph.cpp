@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "trainer/core/version.h"
+#include "common/core/version.h"
 
 namespace gpurun::onnx {
 namespace {

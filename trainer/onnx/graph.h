@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "trainer/core/protobuf.h"
+#include "common/core/protobuf.h"
 
 namespace gpurun::onnx {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/protocol/messages.h"
+#include "common/protocol/messages.h"
 
 // What `gpurun predict` and `gpurun evaluate` say to `gpurun-trainer predict`, which computes for
 // them, over a socket that is its standard input. OpenModel comes first; then each Compute is

@@ -9,12 +9,12 @@
 #include <iterator>
 #include <utility>
 
-#include "trainer/core/utf8.h"
+#include "common/schema/emit.h"
+#include "common/text/utf8.h"
 #include "trainer/data/dictionary.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells/cells.h"
 #include "trainer/data/table/cells/numbers.h"
-#include "trainer/spec/schema/emit.h"
 
 namespace gpurun {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <cstring>
 
+#include "common/core/error.h"
 #include "trainer/backend/arithmetic/losses.h"
 #include "trainer/backend/arithmetic/row_score.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 namespace {

@@ -4,10 +4,10 @@
 #include <span>
 #include <vector>
 
+#include "common/protocol/events.h"
 #include "trainer/data/dataset.h"
 #include "trainer/program/controls.h"
 #include "trainer/program/objective.h"
-#include "trainer/protocol/events.h"
 
 namespace gpurun {
 

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/protocol/fields.h"
 #include "trainer/backend/cuda/device.h"
-#include "trainer/protocol/fields.h"
 
 // What `gpurun-probe` is asked, over the socket that is its standard input, and what it answers.
 // A process takes one request. It reports each stage as it passes, so that its parent knows what

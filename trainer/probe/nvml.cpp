@@ -8,8 +8,8 @@
 #include <fstream>
 #include <limits>
 
+#include "common/core/error.h"
 #include "trainer/backend/cuda/api/shared_library.h"
-#include "trainer/core/error.h"
 #include "trainer/probe/tasks.h"
 
 namespace gpurun::probe {

@@ -4,8 +4,8 @@
 #include <deque>
 #include <utility>
 
+#include "common/protocol/channel.h"
 #include "trainer/probe/messages.h"
-#include "trainer/protocol/channel.h"
 
 namespace gpurun::probe {
 

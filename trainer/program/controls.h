@@ -4,7 +4,7 @@ namespace gpurun {
 
 /// The values that change from one run of a program to the next. They are no part of the program,
 /// so that a GPU can keep them in its memory and replay one recorded graph.
-struct Controls {
+struct StepParams {
   unsigned long long seed = 0;
   unsigned step = 0;
   unsigned first_position = 0;  ///< Of this run's first row, in the global batch or the scores.
@@ -16,13 +16,13 @@ struct Controls {
 };
 
 /// A step's sums over the rows and ranks. They are reduced along with the gradients.
-struct Tally {
+struct StepTotals {
   float loss = 0;  ///< Scaled by `loss_scale`, so the sum is the batch's mean.
   float correct = 0;
   float votes = 0;
 };
 
-inline constexpr int kTallyFloats = sizeof(Tally) / sizeof(float);
+inline constexpr int kStepTotalsFloats = sizeof(StepTotals) / sizeof(float);
 
 /// How a classifier did on one row.
 struct RowScore {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "trainer/core/choices.h"
+#include "common/core/choices.h"
 #include "trainer/program/augmentation.h"
 
 namespace gpurun {

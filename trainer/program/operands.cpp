@@ -1,6 +1,6 @@
 #include "trainer/program/operands.h"
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 
 namespace gpurun {
 namespace {
@@ -39,9 +39,11 @@ Operands of(const op::LayerNorm& o) { return {{o.x, o.scale, o.shift}, {o.y, o.s
 Operands of(const op::LayerNormBackward& o) {
   return {{o.x, o.dy, o.statistics, o.scale}, {o.dx, o.dscale, o.dshift}};
 }
-Operands of(const op::Loss& o) { return {{o.x, o.targets, o.class_weights}, {o.dx, o.tally}}; }
+Operands of(const op::Loss& o) {
+  return {{o.x, o.targets, o.class_weights}, {o.dx, o.step_totals}};
+}
 Operands of(const op::Score& o) { return {{o.x, o.targets, o.class_weights}, {o.scores}}; }
-Operands of(const op::Vote& o) { return {{o.tally}, {o.tally}}; }
+Operands of(const op::Vote& o) { return {{o.step_totals}, {o.step_totals}}; }
 Operands of(const op::AllReduce& o) { return {{o.data}, {o.data}}; }
 Operands of(const op::AwaitReductions& /*unused*/) { return {}; }
 Operands of(const op::SquaredNorm& o) { return {{o.x}, {o.y}}; }

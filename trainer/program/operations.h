@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <variant>
 
-#include "trainer/core/choices.h"
-#include "trainer/core/records.h"
+#include "common/core/choices.h"
+#include "common/core/records.h"
 #include "trainer/program/augmentation.h"
 #include "trainer/program/norm_constants.h"
 #include "trainer/program/objective.h"
@@ -174,28 +174,29 @@ struct LayerNormBackward {
   TensorId x, dy, statistics, scale, dx, dscale, dshift;
 };
 
-/// The loss of x [rows, outputs] times `Controls::loss_scale`, its gradient, and a `Tally` (which
-/// alone heeds `accumulate`). Cross entropy has int32 targets [rows], optional `class_weights`
-/// [outputs], and counts a row correct if its class is the first with the highest x. The others
-/// have targets shaped like x, and count nothing. Huber's threshold is 1.
+/// The loss of x [rows, outputs] times `StepParams::loss_scale`, its gradient, and a `StepTotals`
+/// (which alone heeds `accumulate`). Cross entropy has int32 targets [rows], optional
+/// `class_weights` [outputs], and counts a row correct if its class is the first with the highest
+/// x. The others have targets shaped like x, and count nothing. Huber's threshold is 1.
 struct Loss {
   LossKind kind = LossKind::cross_entropy;
   std::int64_t rows = 0, outputs = 0;
   float label_smoothing = 0;
   bool accumulate = false;
-  TensorId x, targets, class_weights, dx, tally;
+  TensorId x, targets, class_weights, dx, step_totals;
 };
-/// Notes how x [rows, outputs] did, in the rows of `scores` from `Controls::first_position` on. For
-/// cross entropy, with operands as in `Loss`, a row is a `RowScore`. For the others it is x's own.
+/// Notes how x [rows, outputs] did, in the rows of `scores` from `StepParams::first_position` on.
+/// For cross entropy, with operands as in `Loss`, a row is a `RowScore`. For the others it is x's
+/// own.
 struct Score {
   LossKind kind = LossKind::cross_entropy;
   std::int64_t rows = 0, outputs = 0;
   float label_smoothing = 0;
   TensorId x, targets, class_weights, scores;
 };
-/// Sets the `votes` of a `Tally` from the controls.
+/// Sets the `votes` of a `StepTotals` from the controls.
 struct Vote {
-  TensorId tally;
+  TensorId step_totals;
 };
 
 /// Replaces `data` by its sum over the ranks. A deferred one (float32 only) may go on beside the

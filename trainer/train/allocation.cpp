@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <optional>
 
-#include "trainer/core/error.h"
-#include "trainer/core/units.h"
+#include "common/core/error.h"
+#include "common/core/units.h"
 
 namespace gpurun {
 namespace {
 
 /// Returns the largest micro-batch that is left, or 0 if none could shrink.
-std::int64_t halve_micro_batches(const Blueprint& blueprint, std::vector<WorkerRole>& workers) {
-  const std::int64_t least = blueprint.network.needs_two_rows ? 2 : 1;
+std::int64_t halve_micro_batches(const TrainingSetup& setup, std::vector<WorkerRole>& workers) {
+  const std::int64_t least = setup.network.needs_two_rows ? 2 : 1;
   const std::int64_t before =
       std::ranges::max_element(workers, {}, &WorkerRole::micro_batch)->micro_batch;
   if (before <= least) return 0;
@@ -25,28 +25,28 @@ std::int64_t halve_micro_batches(const Blueprint& blueprint, std::vector<WorkerR
   return after;
 }
 
-Notice describe_retreat(const Blueprint& blueprint, std::size_t rank, std::int64_t micro_batch) {
+Notice describe_fallback(const TrainingSetup& setup, std::size_t rank, std::int64_t micro_batch) {
   return {
       .cause = "out_of_memory",
       .message = fmt::format(
           "rank {} could not get the memory that was planned, so rows are trained {} at a time{}",
           rank, format_count(micro_batch),
-          blueprint.network.has_batch_norm ? ", and batch_norm sees no more than that" : ""),
+          setup.network.has_batch_norm ? ", and batch_norm sees no more than that" : ""),
       .remedy = "end what else uses the device's memory, or set a lower resources.memory"};
 }
 
 }  // namespace
 
-std::unique_ptr<Replica> allocate_replica(const Blueprint& blueprint,
+std::unique_ptr<Replica> allocate_replica(const TrainingSetup& setup,
                                           std::vector<WorkerRole> workers, Backend& backend,
                                           Communicator& communicator, Observer& observer) {
-  std::optional<Notice> retreat;
+  std::optional<Notice> next_fallback;
   while (true) {
     std::unique_ptr<Replica> replica;
     std::vector<Diagnosis> lack;
     std::vector<float> lacking(workers.size());
     try {
-      replica = std::make_unique<Replica>(blueprint, workers, backend, communicator);
+      replica = std::make_unique<Replica>(setup, workers, backend, communicator);
     } catch (const Error& error) {
       if (error.fault() != Fault::missing_resource) throw;
       lack = error.diagnoses();
@@ -55,10 +55,10 @@ std::unique_ptr<Replica> allocate_replica(const Blueprint& blueprint,
     communicator.sum(std::span(lacking));
     const auto first = static_cast<std::size_t>(std::ranges::find(lacking, 1.0F) - lacking.begin());
     if (first == lacking.size()) {
-      if (retreat) observer.fell_back(*retreat);
+      if (next_fallback) observer.fell_back(*next_fallback);
       return replica;
     }
-    const std::int64_t micro_batch = halve_micro_batches(blueprint, workers);
+    const std::int64_t micro_batch = halve_micro_batches(setup, workers);
     if (micro_batch == 0) {
       if (!lack.empty()) throw Error(lack);
       throw Error(Diagnosis{.fault = Fault::missing_resource,
@@ -66,7 +66,7 @@ std::unique_ptr<Replica> allocate_replica(const Blueprint& blueprint,
                             .cause = "its device has no room even for the smallest micro-batch",
                             .remedy = "end what else uses the device's memory"});
     }
-    if (forbids_splitting(blueprint)) {
+    if (forbids_splitting(setup)) {
       throw Error(Diagnosis{
           .fault = Fault::missing_resource,
           .where = fmt::format("rank {}", first),
@@ -76,7 +76,7 @@ std::unique_ptr<Replica> allocate_replica(const Blueprint& blueprint,
                                 "setting train.micro_batch to {}",
                                 micro_batch)});
     }
-    retreat = describe_retreat(blueprint, first, micro_batch);
+    next_fallback = describe_fallback(setup, first, micro_batch);
   }
 }
 

@@ -11,7 +11,7 @@ namespace gpurun {
 /// Makes this rank's replica. Memory that was free at planning may be gone by now: while any rank
 /// lacks it, all ranks halve their micro-batches and try again, unless that would change what is
 /// learned.
-[[nodiscard]] std::unique_ptr<Replica> allocate_replica(const Blueprint& blueprint,
+[[nodiscard]] std::unique_ptr<Replica> allocate_replica(const TrainingSetup& setup,
                                                         std::vector<WorkerRole> workers,
                                                         Backend& backend,
                                                         Communicator& communicator,

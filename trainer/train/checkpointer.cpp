@@ -11,7 +11,7 @@ namespace gpurun {
 namespace {
 
 /// By rank.
-std::vector<Effort> gather(const Effort& own, Communicator& communicator) {
+std::vector<WorkDone> gather(const WorkDone& own, Communicator& communicator) {
   const auto& [loop, input, compute, communication, evaluation, checkpoint] = own.seconds;
   const std::array figures = {static_cast<double>(own.samples),
                               loop,
@@ -23,7 +23,7 @@ std::vector<Effort> gather(const Effort& own, Communicator& communicator) {
   std::vector<double> all(figures.size() * communicator.size());
   std::ranges::copy(figures, all.begin() + std::ssize(figures) * communicator.rank());
   communicator.sum(std::span(all));
-  std::vector<Effort> efforts;
+  std::vector<WorkDone> efforts;
   for (auto at = all.begin(); at != all.end(); at += std::ssize(figures)) {
     efforts.push_back({std::llround(at[0]), {at[1], at[2], at[3], at[4], at[5], at[6]}});
   }
@@ -32,9 +32,9 @@ std::vector<Effort> gather(const Effort& own, Communicator& communicator) {
 
 }  // namespace
 
-Checkpointer::Checkpointer(const Blueprint& blueprint, const CheckpointInterval& interval,
+Checkpointer::Checkpointer(const TrainingSetup& setup, const CheckpointInterval& interval,
                            Replica& replica, Communicator& communicator, Observer& observer)
-    : blueprint_(blueprint),
+    : setup_(setup),
       replica_(replica),
       communicator_(communicator),
       observer_(observer),
@@ -49,12 +49,12 @@ void Checkpointer::note(const Measurement& measurement) {
   if (communicator_.rank() == 0) history_ += write_measurement(measurement);
 }
 
-void Checkpointer::save(const TrainingState& state, const Effort& effort) {
+void Checkpointer::save(const TrainingState& state, const WorkDone& effort) {
   const Stopwatch watch;
   CheckpointEnd end{.step = state.progress.step, .efforts = gather(effort, communicator_)};
   if (communicator_.rank() == 0) {
-    const bool with_best = state.best && blueprint_.experiment.train.keep == Keep::best;
-    const std::vector<SavedTensor> tensors = checkpoint_tensors(blueprint_, with_best);
+    const bool with_best = state.best && setup_.experiment.train.keep == Keep::best;
+    const std::vector<SavedTensor> tensors = checkpoint_tensors(setup_, with_best);
     end.checksums = stream_tensors(SavedFile::checkpoint, tensors,
                                    {{"step", std::to_string(end.step)}}, replica_, observer_);
     for (const SavedTensor& tensor : tensors) end.tensors.push_back(tensor.name);

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string>
 
-#include "trainer/checkpoint/training_state.h"
-#include "trainer/core/stopwatch.h"
+#include "common/core/stopwatch.h"
+#include "trainer/state/training_state.h"
 #include "trainer/train/replica.h"
 #include "trainer/train/save_schedule.h"
 #include "trainer/train/training.h"
@@ -16,7 +16,7 @@ namespace gpurun {
 class Checkpointer {
  public:
   /// Its arguments must outlive it.
-  Checkpointer(const Blueprint& blueprint, const CheckpointInterval& interval, Replica& replica,
+  Checkpointer(const TrainingSetup& setup, const CheckpointInterval& interval, Replica& replica,
                Communicator& communicator, Observer& observer);
 
   /// True once per interval of time, and only on rank 0, since the ranks' clocks differ.
@@ -27,10 +27,10 @@ class Checkpointer {
   /// It goes into the next checkpoint's history.
   void note(const Measurement& measurement);
   /// All ranks call it, each with its own effort so far.
-  void save(const TrainingState& state, const Effort& effort);
+  void save(const TrainingState& state, const WorkDone& effort);
 
  private:
-  const Blueprint& blueprint_;
+  const TrainingSetup& setup_;
   Replica& replica_;
   Communicator& communicator_;
   Observer& observer_;

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "trainer/core/pages.h"
+#include "common/core/pages.h"
 
 namespace gpurun {
 namespace {

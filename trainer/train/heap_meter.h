@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <thread>
 
-#include "trainer/core/descriptor.h"
+#include "common/core/descriptor.h"
 
 namespace gpurun {
 

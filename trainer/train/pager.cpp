@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "trainer/core/pages.h"
+#include "common/core/pages.h"
 
 namespace gpurun {
 namespace {

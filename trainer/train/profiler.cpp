@@ -7,13 +7,13 @@
 namespace gpurun {
 namespace {
 
-constexpr std::int64_t kWarmUpSteps = 5;
+constexpr std::int64_t kUnprofiledSteps = 5;
 constexpr std::int64_t kSteps = 50;
 
 }  // namespace
 
 Profiler::Profiler(const Compiler& compiler, std::int64_t first, std::int64_t end)
-    : compiler_(compiler), first_(first + std::min(kWarmUpSteps, (end - first) / 2)) {}
+    : compiler_(compiler), first_(first + std::min(kUnprofiledSteps, (end - first) / 2)) {}
 
 void Profiler::run(Executable& executable, const MicroBatch& part, Batch batch) {
   const std::int64_t step = batch.controls.step;

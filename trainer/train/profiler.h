@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "common/core/stopwatch.h"
+#include "common/protocol/events.h"
 #include "trainer/backend/backend.h"
-#include "trainer/core/stopwatch.h"
 #include "trainer/model/compiler.h"
-#include "trainer/protocol/events.h"
 
 namespace gpurun {
 

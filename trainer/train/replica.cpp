@@ -6,9 +6,9 @@
 #include <numeric>
 #include <utility>
 
-#include "trainer/core/error.h"
-#include "trainer/core/shares.h"
-#include "trainer/model/footprint.h"
+#include "common/core/error.h"
+#include "common/core/shares.h"
+#include "trainer/model/memory_estimate.h"
 #include "trainer/predict/scorer.h"
 #include "trainer/program/work.h"
 
@@ -31,21 +31,21 @@ BucketSizes buckets_for(const WorkerRole& role, const Network& network) {
 
 }  // namespace
 
-Replica::Replica(const Blueprint& blueprint, const std::vector<WorkerRole>& workers,
+Replica::Replica(const TrainingSetup& setup, const std::vector<WorkerRole>& workers,
                  Backend& backend, Communicator& communicator)
-    : blueprint_(blueprint),
+    : setup_(setup),
       backend_(backend),
       communicator_(communicator),
       workers_(workers),
       speeds_(speeds_of(workers)),
       shape_(shape_for(workers)),
-      compiler_(blueprint.network, blueprint.objective, shape_) {
+      compiler_(setup.network, setup.objective, shape_) {
   backend_.allocate(compiler_.layout().bytes);
-  const Dataset& dataset = blueprint.dataset;
+  const Dataset& dataset = setup.dataset;
   for (const Records* records : {&dataset.train, &dataset.validation, &dataset.test})
     backend_.expect(*records);
   compile_programs();
-  if (const std::vector<float>& weights = blueprint.objective.class_weights; !weights.empty()) {
+  if (const std::vector<float>& weights = setup.objective.class_weights; !weights.empty()) {
     backend_.write(compiler_.layout().class_weights.offset, std::as_bytes(std::span(weights)));
   }
 }
@@ -67,7 +67,7 @@ void Replica::read(StateBuffer buffer, std::int64_t first, std::span<float> valu
 }
 
 WorkerShape Replica::shape_for(const std::vector<WorkerRole>& workers) const {
-  const std::vector<std::int64_t> shares = divide_batch(blueprint_.batch_rows, speeds_);
+  const std::vector<std::int64_t> shares = divide_batch(setup_.batch_rows, speeds_);
   // Ranks can share statistics only if each makes one pass per step.
   bool whole_shares = true;
   for (std::size_t i = 0; i < workers.size(); ++i)
@@ -78,9 +78,9 @@ WorkerShape Replica::shape_for(const std::vector<WorkerRole>& workers) const {
       .capacity = capacity_of({.share = shares.at(rank), .micro_batch = workers[rank].micro_batch}),
       .distributed = distributed,
       .sync_batch_norm = distributed && whole_shares,
-      .keep_best = blueprint_.experiment.train.keep == Keep::best,
-      .bf16 = workers[rank].gpu && blueprint_.experiment.train.precision == Precision::bf16,
-      .buckets = buckets_for(workers[rank], blueprint_.network)};
+      .keep_best = setup_.experiment.train.keep == Keep::best,
+      .bf16 = workers[rank].gpu && setup_.experiment.train.precision == Precision::bf16,
+      .buckets = buckets_for(workers[rank], setup_.network)};
 }
 
 Replica::Share Replica::share_of(std::int64_t rows) const {
@@ -99,17 +99,17 @@ std::vector<MicroBatch> Replica::parts_of(std::int64_t share) const {
 }
 
 void Replica::compile_programs() {
-  const Dataset& dataset = blueprint_.dataset;
-  const bool ends_an_epoch = blueprint_.total_steps >= blueprint_.steps_per_epoch;
-  const std::int64_t short_rows = ends_an_epoch ? dataset.train.rows % blueprint_.batch_rows : 0;
-  for (const std::int64_t rows : {blueprint_.batch_rows, short_rows}) {
+  const Dataset& dataset = setup_.dataset;
+  const bool ends_an_epoch = setup_.total_steps >= setup_.steps_per_epoch;
+  const std::int64_t short_rows = ends_an_epoch ? dataset.train.rows % setup_.batch_rows : 0;
+  for (const std::int64_t rows : {setup_.batch_rows, short_rows}) {
     if (rows == 0) continue;
     const Share share = share_of(rows);
     Route& route = routes_[rows] = {.share = share, .parts = parts_of(share.rows)};
     for (const MicroBatch& part : route.parts) {
       if (route.programs.contains(part)) continue;
       Program program = compiler_.training(part);
-      program.hot = rows == blueprint_.batch_rows;
+      program.hot = rows == setup_.batch_rows;
       route.programs[part] = backend_.compile(program);
     }
   }
@@ -126,14 +126,14 @@ void Replica::compile_programs() {
   }
 }
 
-std::int64_t Replica::step(std::span<const std::uint32_t> rows, Controls controls,
+std::int64_t Replica::step(std::span<const std::uint32_t> rows, StepParams controls,
                            Profiler* profiler) {
   const Route& route = routes_.at(std::ssize(rows));
   auto position = static_cast<std::size_t>(route.share.first);
   for (const MicroBatch& part : route.parts) {
     const auto count = static_cast<std::size_t>(part.rows);
     controls.first_position = static_cast<unsigned>(position);
-    const Batch batch{.records = &blueprint_.dataset.train,
+    const Batch batch{.records = &setup_.dataset.train,
                       .rows = rows.subspan(position, count),
                       .controls = controls};
     Executable& program = *route.programs.at(part);
@@ -144,12 +144,12 @@ std::int64_t Replica::step(std::span<const std::uint32_t> rows, Controls control
     }
     position += count;
   }
-  backend_.post_tally(compiler_.layout().tally.offset);
+  backend_.post_tally(compiler_.layout().step_totals.offset);
   return route.share.rows;
 }
 
 std::int64_t Replica::largest_capacity() const {
-  const std::vector<std::int64_t> shares = divide_batch(blueprint_.batch_rows, speeds_);
+  const std::vector<std::int64_t> shares = divide_batch(setup_.batch_rows, speeds_);
   std::int64_t largest = 1;
   for (std::size_t i = 0; i < shares.size(); ++i) {
     largest = std::max(largest,
@@ -161,7 +161,7 @@ std::int64_t Replica::largest_capacity() const {
 double Replica::flops_per_row() const { return flops_of(compiler_.training({.rows = 1})); }
 
 void Replica::merge_statistics() {
-  const Network& network = blueprint_.network;
+  const Network& network = setup_.network;
   const bool shared = shape_.sync_batch_norm && !network.has_unsynced_batch_norm;
   if (!shape_.distributed || !network.has_batch_norm || shared) return;
 
@@ -177,7 +177,7 @@ void Replica::merge_statistics() {
 }
 
 Scores Replica::evaluate(const Records& records) {
-  Scorer scorer(blueprint_.dataset.target, blueprint_.objective, records.rows);
+  Scorer scorer(setup_.dataset.target, setup_.objective, records.rows);
   const Share share = share_of(records.rows);
   const std::int64_t end = share.first + share.rows;
   std::vector<std::uint32_t> rows(static_cast<std::size_t>(shape_.capacity));

@@ -6,23 +6,23 @@
 #include <span>
 #include <vector>
 
+#include "common/protocol/assignment.h"
+#include "common/protocol/events.h"
 #include "trainer/backend/backend.h"
-#include "trainer/checkpoint/checkpoint_tensors.h"
 #include "trainer/comm/communicator.h"
-#include "trainer/model/blueprint.h"
 #include "trainer/model/compiler.h"
-#include "trainer/protocol/assignment.h"
-#include "trainer/protocol/events.h"
+#include "trainer/model/training_setup.h"
+#include "trainer/state/checkpoint_tensors.h"
 #include "trainer/train/profiler.h"
 
 namespace gpurun {
 
 /// This rank's copy of the model, on its device. All ranks must make the same calls, with the same
-/// arguments but for `Controls::votes`. What the constructor is given must outlive it.
+/// arguments but for `StepParams::votes`. What the constructor is given must outlive it.
 class Replica {
  public:
   /// Allocates all memory and compiles all programs, without a word to the other ranks.
-  Replica(const Blueprint& blueprint, const std::vector<WorkerRole>& workers, Backend& backend,
+  Replica(const TrainingSetup& setup, const std::vector<WorkerRole>& workers, Backend& backend,
           Communicator& communicator);
 
   /// The constructor does this. To do it again takes up what the back end now prefers.
@@ -44,12 +44,12 @@ class Replica {
   [[nodiscard]] const Compiler& compiler() const { return compiler_; }
   /// Of this rank's share of a full batch.
   [[nodiscard]] const std::vector<MicroBatch>& parts() const {
-    return routes_.at(blueprint_.batch_rows).parts;
+    return routes_.at(setup_.batch_rows).parts;
   }
   [[nodiscard]] double flops_per_row() const;
 
-  /// Queues a step on the global batch `rows` and posts its tally. Returns this rank's share.
-  std::int64_t step(std::span<const std::uint32_t> rows, Controls controls,
+  /// Queues a step on the global batch `rows` and posts its totals. Returns this rank's share.
+  std::int64_t step(std::span<const std::uint32_t> rows, StepParams controls,
                     Profiler* profiler = nullptr);
   /// Where each rank has kept running statistics of its own, gives all those of the first rank that
   /// sees the most rows. An average would make the result depend on when it was taken.
@@ -75,7 +75,7 @@ class Replica {
   [[nodiscard]] std::int64_t place_of(StateBuffer buffer, std::int64_t first,
                                       std::size_t count) const;
 
-  const Blueprint& blueprint_;
+  const TrainingSetup& setup_;
   Backend& backend_;
   Communicator& communicator_;
   std::vector<WorkerRole> workers_;

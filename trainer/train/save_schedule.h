@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "trainer/protocol/assignment.h"
+#include "common/protocol/assignment.h"
 
 namespace gpurun {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "trainer/spec/train_spec.h"
+#include "common/spec/train_spec.h"
 
 namespace gpurun {
 

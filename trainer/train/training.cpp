@@ -5,28 +5,28 @@
 #include <numeric>
 #include <utility>
 
-#include "trainer/core/error.h"
-#include "trainer/core/random.h"
-#include "trainer/core/stopwatch.h"
+#include "common/core/error.h"
+#include "common/core/random.h"
+#include "common/core/stopwatch.h"
 #include "trainer/model/weights.h"
 #include "trainer/train/algorithms.h"
 #include "trainer/train/allocation.h"
-#include "trainer/train/beginning.h"
 #include "trainer/train/checkpointer.h"
 #include "trainer/train/heap_meter.h"
-#include "trainer/train/ledger.h"
+#include "trainer/train/initial_state.h"
 #include "trainer/train/pager.h"
 #include "trainer/train/replica.h"
 #include "trainer/train/schedule.h"
+#include "trainer/train/step_totals_reader.h"
 #include "trainer/train/tensor_stream.h"
 
 namespace gpurun {
 namespace {
 
 /// What a batch's summed loss is divided by.
-double total_weight(const Blueprint& blueprint, std::span<const std::uint32_t> rows) {
-  const Records& records = blueprint.dataset.train;
-  const std::vector<float>& weights = blueprint.objective.class_weights;
+double total_weight(const TrainingSetup& setup, std::span<const std::uint32_t> rows) {
+  const Records& records = setup.dataset.train;
+  const std::vector<float>& weights = setup.objective.class_weights;
   if (weights.empty()) return static_cast<double>(std::ssize(rows) * records.format.targets);
   double total = 0;
   for (const std::uint32_t row : rows)
@@ -34,13 +34,13 @@ double total_weight(const Blueprint& blueprint, std::span<const std::uint32_t> r
   return total;
 }
 
-Controls controls_for(const Blueprint& blueprint, std::int64_t step, double learning_rate,
-                      std::span<const std::uint32_t> rows) {
-  const UpdateRule& rule = blueprint.objective.rule;
+StepParams controls_for(const TrainingSetup& setup, std::int64_t step, double learning_rate,
+                        std::span<const std::uint32_t> rows) {
+  const UpdateRule& rule = setup.objective.rule;
   const auto updates = static_cast<double>(step + 1);
-  const double weight = total_weight(blueprint, rows);
+  const double weight = total_weight(setup, rows);
   return {
-      .seed = blueprint.experiment.train.seed,
+      .seed = setup.experiment.train.seed,
       .step = static_cast<unsigned>(step),
       .loss_scale = weight > 0 ? static_cast<float>(1 / weight) : 0,
       .learning_rate = static_cast<float>(learning_rate),
@@ -51,44 +51,44 @@ Controls controls_for(const Blueprint& blueprint, std::int64_t step, double lear
 /// One run of the training loop, on one rank.
 class Training {
  public:
-  Training(const Blueprint& blueprint, TrainingState state, Replica& replica, Backend& backend,
+  Training(const TrainingSetup& setup, TrainingState state, Replica& replica, Backend& backend,
            Checkpointer& checkpointer, Observer& observer, Profiler* profiler)
-      : blueprint_(blueprint),
-        spec_(blueprint.experiment.train),
+      : setup_(setup),
+        spec_(setup.experiment.train),
         state_(std::move(state)),
         replica_(replica),
         backend_(backend),
         checkpointer_(checkpointer),
         observer_(observer),
         profiler_(profiler),
-        ledger_(blueprint, backend, observer, state_),
-        order_(static_cast<std::size_t>(blueprint.dataset.train.rows)),
-        pager_(blueprint.dataset.train),
+        totals_reader_(setup, backend, observer, state_),
+        order_(static_cast<std::size_t>(setup.dataset.train.rows)),
+        pager_(setup.dataset.train),
         steps_(state_.progress.step),
         saved_step_(steps_) {}
 
   Outcome run() {
     if (epoch_is_complete()) close_epoch();
-    while (steps_ < blueprint_.total_steps && !out_of_patience() && !ledger_.stop_agreed()) {
+    while (steps_ < setup_.total_steps && !out_of_patience() && !totals_reader_.stop_agreed()) {
       const bool wanted = train_until_a_pause();
       // A stop does not wait for validation, which the resumed run then starts with.
-      if (epoch_is_complete() && !ledger_.stop_agreed()) close_epoch();
+      if (epoch_is_complete() && !totals_reader_.stop_agreed()) close_epoch();
       if (wanted) save();
     }
     // This comes before a short last epoch is closed, so that a longer job can go on from it.
     save();
-    outcome_.stopped = ledger_.stop_agreed() && steps_ < blueprint_.total_steps;
+    outcome_.stopped = totals_reader_.stop_agreed() && steps_ < setup_.total_steps;
     if (!outcome_.stopped && state_.open_epoch.rows > 0) close_epoch();
     keep_weights();
-    if (!outcome_.stopped && blueprint_.dataset.test.rows > 0) {
-      outcome_.test = measure("test", blueprint_.dataset.test);
+    if (!outcome_.stopped && setup_.dataset.test.rows > 0) {
+      outcome_.test = measure("test", setup_.dataset.test);
     }
     return conclude();
   }
 
  private:
   [[nodiscard]] bool epoch_is_complete() const {
-    return state_.open_epoch.rows == blueprint_.dataset.train.rows;
+    return state_.open_epoch.rows == setup_.dataset.train.rows;
   }
 
   [[nodiscard]] bool out_of_patience() const {
@@ -98,7 +98,7 @@ class Training {
 
   /// The rows of the next step.
   std::span<const std::uint32_t> next_rows() {
-    const std::int64_t epoch = steps_ / blueprint_.steps_per_epoch;
+    const std::int64_t epoch = steps_ / setup_.steps_per_epoch;
     if (std::exchange(ordered_epoch_, epoch) != epoch) {
       const Stopwatch watch;
       std::iota(order_.begin(), order_.end(), 0);
@@ -115,17 +115,16 @@ class Training {
 
   /// For a step of the epoch that `order_` is of.
   [[nodiscard]] std::span<const std::uint32_t> rows_of(std::int64_t step) const {
-    const auto size = static_cast<std::size_t>(blueprint_.batch_rows);
-    const auto left = std::span(order_).subspan(
-        static_cast<std::size_t>(step % blueprint_.steps_per_epoch) * size);
+    const auto size = static_cast<std::size_t>(setup_.batch_rows);
+    const auto left =
+        std::span(order_).subspan(static_cast<std::size_t>(step % setup_.steps_per_epoch) * size);
     return left.first(std::min(left.size(), size));
   }
 
   void request_coming_rows(std::int64_t epoch) {
     const Stopwatch watch;
-    const std::int64_t end =
-        std::min({steps_ + 1 + pager_.batches_ahead(blueprint_.batch_rows),
-                  (epoch + 1) * blueprint_.steps_per_epoch, blueprint_.total_steps});
+    const std::int64_t end = std::min({steps_ + 1 + pager_.batches_ahead(setup_.batch_rows),
+                                       (epoch + 1) * setup_.steps_per_epoch, setup_.total_steps});
     for (requested_ = std::max(requested_, steps_); requested_ < end; ++requested_) {
       pager_.request(replica_.own_rows(rows_of(requested_)));
     }
@@ -137,24 +136,25 @@ class Training {
   bool train_until_a_pause() {
     const Stopwatch watch;
     const Usage before = backend_.usage();
-    const std::int64_t epoch = steps_ / blueprint_.steps_per_epoch + 1;
-    const std::int64_t last = std::min(epoch * blueprint_.steps_per_epoch, blueprint_.total_steps);
+    const std::int64_t epoch = steps_ / setup_.steps_per_epoch + 1;
+    const std::int64_t last = std::min(epoch * setup_.steps_per_epoch, setup_.total_steps);
     bool wanted = false;
-    while (steps_ < last && !wanted && !ledger_.stop_agreed()) {
+    while (steps_ < last && !wanted && !totals_reader_.stop_agreed()) {
       const std::span<const std::uint32_t> rows = next_rows();
-      const double rate = learning_rate_at(spec_, steps_, blueprint_.total_steps);
-      Controls controls = controls_for(blueprint_, steps_, rate, rows);
-      controls.votes = Ledger::votes_for(observer_.stop_requested(), checkpointer_.time_is_up());
+      const double rate = learning_rate_at(spec_, steps_, setup_.total_steps);
+      StepParams controls = controls_for(setup_, steps_, rate, rows);
+      controls.votes =
+          StepTotalsReader::votes_for(observer_.stop_requested(), checkpointer_.time_is_up());
       outcome_.samples += replica_.step(rows, controls, profiler_);
       ++outcome_.timed_steps;
-      ledger_.record(epoch, std::ssize(rows), rate);
-      wanted = checkpointer_.is_due_after(++steps_) || ledger_.take_checkpoint_request();
+      totals_reader_.record(epoch, std::ssize(rows), rate);
+      wanted = checkpointer_.is_due_after(++steps_) || totals_reader_.take_checkpoint_request();
     }
-    ledger_.settle();
+    totals_reader_.settle();
     // A ReLU can hide a NaN from the loss, and the last update has no loss after it. This also
     // keeps it out of every checkpoint.
     if (!replica_.is_finite())
-      report_divergence(blueprint_, steps_, "the weights hold NaN or infinity");
+      report_divergence(setup_, steps_, "the weights hold NaN or infinity");
 
     const Usage after = backend_.usage();
     Timing& seconds = outcome_.seconds;
@@ -162,14 +162,14 @@ class Training {
     seconds.input += after.input_seconds - before.input_seconds;
     seconds.communication += after.communication_seconds - before.communication_seconds;
     seconds.compute = seconds.loop - seconds.input - seconds.communication;
-    return ledger_.take_checkpoint_request() || wanted;
+    return totals_reader_.take_checkpoint_request() || wanted;
   }
 
   void close_epoch() {
-    record(ledger_.close_epoch());
+    record(totals_reader_.close_epoch());
     replica_.merge_statistics();
-    if (blueprint_.dataset.validation.rows == 0) return;
-    const Scores scores = measure("validation", blueprint_.dataset.validation);
+    if (setup_.dataset.validation.rows == 0) return;
+    const Scores scores = measure("validation", setup_.dataset.validation);
     state_.validation = scores;
     if (!std::isfinite(scores.loss) || (state_.best && state_.best->loss <= scores.loss)) return;
     state_.best = scores;
@@ -216,7 +216,7 @@ class Training {
   }
 
   Outcome conclude() {
-    outcome_.stopped_early = !outcome_.stopped && steps_ < blueprint_.total_steps;
+    outcome_.stopped_early = !outcome_.stopped && steps_ < setup_.total_steps;
     outcome_.steps = steps_;
     outcome_.epochs = state_.progress.epoch;
     outcome_.flops = replica_.flops_per_row() * static_cast<double>(outcome_.samples);
@@ -225,7 +225,7 @@ class Training {
     return outcome_;
   }
 
-  const Blueprint& blueprint_;
+  const TrainingSetup& setup_;
   const TrainSpec& spec_;
   TrainingState state_;
   Replica& replica_;
@@ -233,12 +233,12 @@ class Training {
   Checkpointer& checkpointer_;
   Observer& observer_;
   Profiler* profiler_;
-  Ledger ledger_;
+  StepTotalsReader totals_reader_;
   std::vector<std::uint32_t> order_;
   std::int64_t ordered_epoch_ = -1;
   Pager pager_;
   std::int64_t requested_ = 0;  ///< The first step whose rows the pager has not been given.
-  std::int64_t steps_;          ///< Queued; `state_` has those whose tally has been read.
+  std::int64_t steps_;          ///< Queued; `state_` has those whose totals has been read.
   std::int64_t saved_step_;
   Outcome outcome_;
 };
@@ -248,33 +248,33 @@ class Training {
 Outcome train(const Assignment& assignment, Backend& backend, Communicator& communicator,
               Observer& observer, const BackendMaker& make_cpu) {
   ensure(std::ssize(assignment.workers) == communicator.size(), "every planned worker has started");
-  const Blueprint blueprint =
-      make_blueprint(assignment.experiment, open_dataset(assignment.store, Verify::header));
+  const TrainingSetup setup =
+      make_training_setup(assignment.experiment, open_dataset(assignment.store, Verify::header));
   backend.prefer(assignment.algorithms);
   const std::unique_ptr<Replica> replica =
-      allocate_replica(blueprint, assignment.workers, backend, communicator, observer);
+      allocate_replica(setup, assignment.workers, backend, communicator, observer);
   AlgorithmChoices algorithms = agree_on_algorithms(*replica, backend, communicator);
   HeapMeter heap;
-  TrainingState state = begin_training(blueprint, assignment, *replica, communicator, observer);
+  TrainingState state = begin_training(setup, assignment, *replica, communicator, observer);
   state.algorithms = std::move(algorithms);
   if (assignment.trial_seconds > 0) {
     observer.ready();
-    return try_out(blueprint, *replica, backend, communicator, assignment.trial_seconds);
+    return try_out(setup, *replica, backend, communicator, assignment.trial_seconds);
   }
-  Checkpointer checkpointer(blueprint, assignment.checkpoint_interval, *replica, communicator,
+  Checkpointer checkpointer(setup, assignment.checkpoint_interval, *replica, communicator,
                             observer);
-  Profiler profiler(replica->compiler(), state.progress.step, blueprint.total_steps);
+  Profiler profiler(replica->compiler(), state.progress.step, setup.total_steps);
   observer.ready();
-  Training training(blueprint, std::move(state), *replica, backend, checkpointer, observer,
+  Training training(setup, std::move(state), *replica, backend, checkpointer, observer,
                     assignment.profile ? &profiler : nullptr);
   Outcome outcome = training.run();
   outcome.profile = profiler.take_spans();
   if (communicator.rank() == 0) {
-    stream_tensors(SavedFile::model, model_tensors(blueprint.network),
-                   weights_metadata(blueprint, replica->largest_capacity()), *replica, observer);
+    stream_tensors(SavedFile::model, model_tensors(setup.network),
+                   weights_metadata(setup, replica->largest_capacity()), *replica, observer);
   }
   if (!replica->role().gpu) outcome.peak_bytes += heap.peak_bytes();
-  measure_pace(blueprint, *replica, backend, make_cpu, outcome);
+  measure_pace(setup, *replica, backend, make_cpu, outcome);
   return outcome;
 }
 

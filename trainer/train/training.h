@@ -4,12 +4,12 @@
 #include <span>
 #include <string>
 
+#include "common/core/notice.h"
+#include "common/protocol/assignment.h"
+#include "common/protocol/events.h"
 #include "trainer/backend/backend.h"
 #include "trainer/comm/communicator.h"
-#include "trainer/core/notice.h"
-#include "trainer/protocol/assignment.h"
-#include "trainer/protocol/events.h"
-#include "trainer/train/rehearsal.h"
+#include "trainer/train/step_timing.h"
 
 namespace gpurun {
 

@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <exception>
 
+#include "common/protocol/unix_socket.h"
 #include "trainer/predict/messages.h"
-#include "trainer/protocol/unix_socket.h"
 #include "trainer/worker/prediction_server.h"
 #include "trainer/worker/worker.h"
 

@@ -9,14 +9,14 @@
 #include <optional>
 #include <utility>
 
+#include "common/core/units.h"
+#include "common/core/version.h"
+#include "common/protocol/channel.h"
 #include "trainer/backend/cpu/cpu_backend.h"
 #include "trainer/backend/cuda/cuda_backend.h"
-#include "trainer/core/units.h"
-#include "trainer/core/version.h"
 #include "trainer/predict/messages.h"
 #include "trainer/predict/stored_model.h"
 #include "trainer/program/workspace.h"
-#include "trainer/protocol/channel.h"
 
 namespace gpurun {
 namespace {

@@ -8,10 +8,10 @@
 #include <cstring>
 #include <utility>
 
+#include "common/core/cpu_time.h"
+#include "common/core/version.h"
+#include "common/protocol/unix_socket.h"
 #include "trainer/comm/waiting.h"
-#include "trainer/core/cpu_time.h"
-#include "trainer/core/version.h"
-#include "trainer/protocol/unix_socket.h"
 #include "trainer/worker/log.h"
 
 namespace gpurun {

@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
-#include "trainer/protocol/channel.h"
-#include "trainer/protocol/messages.h"
+#include "common/protocol/channel.h"
+#include "common/protocol/messages.h"
 #include "trainer/train/training.h"
 #include "trainer/worker/held_signal.h"
 

@@ -9,12 +9,12 @@
 #include <thread>
 #include <utility>
 
+#include "common/core/version.h"
+#include "common/protocol/launched_rank.h"
 #include "trainer/backend/cpu/cpu_backend.h"
 #include "trainer/backend/cuda/cuda_backend.h"
 #include "trainer/comm/local.h"
-#include "trainer/core/version.h"
 #include "trainer/data/store/cache.h"
-#include "trainer/protocol/launched_rank.h"
 #include "trainer/worker/log.h"
 #include "trainer/worker/supervisor_link.h"
 

@@ -9,9 +9,9 @@ namespace {
 constexpr std::size_t kMostCharts = 8;
 
 /// In the order in which they first appear, the learning rate last.
-std::vector<std::string> metrics_in(const std::vector<Stored>& lines) {
+std::vector<std::string> metrics_in(const std::vector<JsonView>& lines) {
   std::vector<std::string> keys;
-  for (const Stored& line : lines) {
+  for (const JsonView& line : lines) {
     if (split_of(line) == "test") continue;
     for (const auto& [key, value] : line.members()) {
       if (key == "step" || key == "epoch" || key == "rows" || !value.number()) continue;
@@ -30,19 +30,19 @@ bool is_flat(const std::vector<Point>& points) {
 
 }  // namespace
 
-std::string progress_key(const std::vector<Stored>& lines) {
+std::string progress_key(const std::vector<JsonView>& lines) {
   const std::vector<Point> by_epoch = curve_in(lines, "train", "epoch", "loss");
   const auto has = [&](const char* key) {
-    return std::ranges::all_of(lines, [&](const Stored& line) { return line[key].given(); });
+    return std::ranges::all_of(lines, [&](const JsonView& line) { return line[key].given(); });
   };
   const bool repeats = std::ranges::adjacent_find(by_epoch, {}, &Point::x) != by_epoch.end();
   return has("epoch") && !(repeats && has("step")) ? "epoch" : "step";
 }
 
-std::vector<Point> curve_in(const std::vector<Stored>& lines, std::string_view split,
+std::vector<Point> curve_in(const std::vector<JsonView>& lines, std::string_view split,
                             std::string_view x, std::string_view metric) {
   std::vector<Point> points;
-  for (const Stored& line : lines) {
+  for (const JsonView& line : lines) {
     const std::optional<double> value = line[metric].number();
     if (!value || split_of(line) != split) continue;
     points.push_back({line[x].number().value_or(points.size() + 1), *value});

@@ -4,14 +4,14 @@
 #include <array>
 #include <ctime>
 
+#include "common/core/error.h"
+#include "common/core/units.h"
+#include "common/core/version.h"
+#include "common/schema/emit.h"
+#include "common/schema/parse.h"
+#include "common/text/formatting.h"
 #include "runner/job/private_env.h"
-#include "runner/runs/stored_json.h"
-#include "runner/text/layout.h"
-#include "trainer/core/error.h"
-#include "trainer/core/units.h"
-#include "trainer/core/version.h"
-#include "trainer/spec/schema/emit.h"
-#include "trainer/spec/schema/parse.h"
+#include "runner/runs/json_view.h"
 
 namespace gpurun::page {
 namespace {
@@ -97,11 +97,11 @@ std::string local_time() {
 
 }  // namespace
 
-std::vector<Event> events_in(const Stored& summary) {
+std::vector<Event> events_in(const JsonView& summary) {
   std::vector<Event> events;
   for (const auto& [key, kind] :
        {std::pair{"fallbacks", "fallback"}, {"warnings", "warning"}, {"notices", "note"}}) {
-    for (const Stored& notice : summary[key].items()) {
+    for (const JsonView& notice : summary[key].items()) {
       events.push_back({notice["cause"].text() == "restarted" ? "restart" : kind,
                         notice["message"].text(), notice["remedy"].text()});
     }
@@ -109,7 +109,7 @@ std::vector<Event> events_in(const Stored& summary) {
   return events;
 }
 
-Html error_box(const Stored& error) {
+Html error_box(const JsonView& error) {
   if (!error.given()) return {};
   const std::string message = error["message"].text();
   const std::size_t end = std::min(message.find('\n'), message.size());

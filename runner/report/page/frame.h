@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runner/report/page/html.h"
-#include "runner/runs/stored_json.h"
+#include "runner/runs/json_view.h"
 
 // What the pages of runs and of sweeps have in common.
 namespace gpurun::page {
@@ -27,8 +27,8 @@ struct Page {
 };
 
 /// A summary's fallbacks, restarts, warnings and notices.
-[[nodiscard]] std::vector<Event> events_in(const Stored& summary);
-[[nodiscard]] Html error_box(const Stored& error);
+[[nodiscard]] std::vector<Event> events_in(const JsonView& summary);
+[[nodiscard]] Html error_box(const JsonView& error);
 
 /// The whole file: the page's own parts, its events, and the folder's job.yaml.
 [[nodiscard]] std::string document_of(const Page& page);

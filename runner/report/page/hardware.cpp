@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/core/units.h"
+#include "common/text/formatting.h"
 #include "runner/report/page/sections.h"
-#include "runner/text/layout.h"
-#include "trainer/core/units.h"
 
 namespace gpurun::page {
 namespace {
@@ -12,23 +12,23 @@ Html two_lines(std::string_view name, std::string_view place) {
   return html("<span class='two'><strong>{}</strong><small>{}</small></span>", name, place);
 }
 
-std::string place_of(const Stored& worker) {
+std::string place_of(const JsonView& worker) {
   if (worker["gpu"].given()) return fmt::format("GPU {}", worker["gpu"]["index"].count());
   const std::int64_t threads = worker["threads"].count();
   return worker["device"].text() == "gpu" ? "GPU" : "CPU, " + counted(threads, "thread");
 }
 
-Html name_of(const Stored& worker) {
+Html worker_name(const JsonView& worker) {
   return two_lines(worker["name"].text(), fmt::format("Rank {} · {} · {}", worker["rank"].count(),
                                                       worker["host"].text(), place_of(worker)));
 }
 
-Html use_of(const Stored& gpu) {
+Html use_of(const JsonView& gpu) {
   const std::optional<double> use = gpu["use"].number();
   return use ? meter(*use / 100, fmt::format("{:.0f}%", *use)) : "–";
 }
 
-Html memory_on(const Stored& gpu, std::int64_t used) {
+Html memory_on(const JsonView& gpu, std::int64_t used) {
   const std::int64_t total = gpu["total_bytes"].count();
   if (used <= 0 || total <= 0) return "–";
   return meter(static_cast<double>(used) / static_cast<double>(total),
@@ -36,45 +36,45 @@ Html memory_on(const Stored& gpu, std::int64_t used) {
 }
 
 /// On a GPU, of what it has; on the CPU, of what was planned.
-Html memory_of(const Stored& worker) {
-  const Stored gpu = worker["gpu"];
+Html memory_of(const JsonView& worker) {
+  const JsonView gpu = worker["gpu"];
   const std::string planned = format_bytes(worker["planned_bytes"].count()) + " planned";
   const std::int64_t used = std::max(gpu["used_bytes"].count(), worker["peak_bytes"].count());
   if (used <= 0) return planned;
   return gpu.given() ? memory_on(gpu, used) : format_bytes(used) + " of " + planned;
 }
 
-Html rows_of(const Stored& worker, double all) {
+Html rows_of(const JsonView& worker, double all) {
   if (all <= 0) return format_count(worker["share"].count()) + " of each batch";
   return meter(worker["samples"].or_zero() / all, format_count(worker["samples"].count()));
 }
 
-Html list_trainers(const std::vector<Stored>& workers) {
+Html list_trainers(const std::vector<JsonView>& workers) {
   double all_rows = 0;
-  for (const Stored& worker : workers) all_rows += worker["samples"].or_zero();
+  for (const JsonView& worker : workers) all_rows += worker["samples"].or_zero();
   const bool on_gpus = workers.front()["gpu"].given();
   std::vector<Row> rows = {{"Device", "Rows trained", "Peak memory"}};
   if (on_gpus) rows[0].emplace_back("Mean use");
-  for (const Stored& worker : workers) {
-    rows.push_back({name_of(worker), rows_of(worker, all_rows), memory_of(worker)});
+  for (const JsonView& worker : workers) {
+    rows.push_back({worker_name(worker), rows_of(worker, all_rows), memory_of(worker)});
     if (on_gpus) rows.back().push_back(use_of(worker["gpu"]));
   }
   return card("", "", table(rows, "llll", true));
 }
 
 /// Each worker of a `command` sees all GPUs of its host, so they are listed apart.
-Html list_programs(const std::vector<Stored>& workers, const std::vector<Stored>& gpus) {
+Html list_programs(const std::vector<JsonView>& workers, const std::vector<JsonView>& gpus) {
   std::vector<Row> rows = {{"Worker", "Process", "Exit code"}};
-  const auto figure = [](const Stored& value) {
+  const auto figure = [](const JsonView& value) {
     return value.given() ? std::to_string(value.count()) : "–";
   };
-  for (const Stored& worker : workers) {
-    rows.push_back({name_of(worker), figure(worker["pid"]), figure(worker["exit_code"])});
+  for (const JsonView& worker : workers) {
+    rows.push_back({worker_name(worker), figure(worker["pid"]), figure(worker["exit_code"])});
   }
   Html processes = card("", "", table(rows, "lrr", true));
   if (gpus.empty()) return processes;
   rows = {{"GPU", "Mean use", "The program’s memory"}};
-  for (const Stored& gpu : gpus) {
+  for (const JsonView& gpu : gpus) {
     const bool idle = gpu["touched"].is_false();
     rows.push_back({two_lines(gpu["name"].text(),
                               fmt::format("{} · GPU {}", gpu["host"].text(), gpu["index"].count())),
@@ -87,7 +87,7 @@ Html list_programs(const std::vector<Stored>& workers, const std::vector<Stored>
 }  // namespace
 
 Html devices_of(const RunFiles& run) {
-  const std::vector<Stored> workers = run.summary["workers"].items();
+  const std::vector<JsonView> workers = run.summary["workers"].items();
   if (workers.empty()) return {};
   std::string note = counted(std::ssize(workers), "worker");
   const std::string link = run.summary["communicator"].text();
@@ -101,7 +101,7 @@ Html devices_of(const RunFiles& run) {
 }
 
 Html time_of(const RunFiles& run) {
-  const Stored seconds = run.summary["seconds"];
+  const JsonView seconds = run.summary["seconds"];
   if (seconds["compute"].or_zero() <= 0) return {};
   std::vector<std::pair<std::string, double>> parts;
   double sum = 0;

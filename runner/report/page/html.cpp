@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runner/text/harmless.h"
-#include "trainer/core/units.h"
+#include "common/core/units.h"
+#include "common/text/escape.h"
 
 namespace gpurun::page {
 
 Html::Html(std::string_view text) {
-  for (const char c : harmless_lines(text)) {
+  for (const char c : escape_lines(text)) {
     if (std::string_view("&<>\"'").find(c) == std::string_view::npos) {
       markup_ += c;
     } else {

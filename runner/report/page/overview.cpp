@@ -2,22 +2,22 @@
 #include <map>
 #include <set>
 
+#include "common/core/units.h"
+#include "common/text/formatting.h"
+#include "common/text/shell_quote.h"
 #include "runner/job/command_secrets.h"
 #include "runner/report/page/frame.h"
 #include "runner/report/page/sections.h"
+#include "runner/runs/json_view.h"
 #include "runner/runs/metric_lines.h"
-#include "runner/runs/stored_json.h"
-#include "runner/text/layout.h"
-#include "runner/text/shell_word.h"
-#include "trainer/core/units.h"
 
 namespace gpurun::page {
 namespace {
 
 /// "2 × NVIDIA H100 and NVIDIA A100"
-std::string hardware_of(const Stored& summary) {
+std::string hardware_of(const JsonView& summary) {
   std::map<std::string, std::set<std::string>> gpus;  // By name.
-  for (const Stored& one : summary[summary["command"].given() ? "gpus" : "workers"].items()) {
+  for (const JsonView& one : summary[summary["command"].given() ? "gpus" : "workers"].items()) {
     if (one["uuid"].given())
       gpus[one["name"].text()].insert(one["host"].text() + one["uuid"].text());
   }
@@ -31,7 +31,7 @@ std::string hardware_of(const Stored& summary) {
 }
 
 std::string tell_state(const RunFiles& run, std::int64_t total_steps) {
-  const Stored& summary = run.summary;
+  const JsonView& summary = run.summary;
   const std::string on = " on " + hardware_of(summary);
   const std::string time = format_seconds(summary["seconds"]["total"].or_zero());
   const std::string step = format_count(summary["steps"].count());
@@ -54,7 +54,7 @@ std::string tell_state(const RunFiles& run, std::int64_t total_steps) {
                      place, on);
 }
 
-Html tell_verdict(const Stored& verdict) {
+Html tell_verdict(const JsonView& verdict) {
   if (!verdict.given()) return {};
   std::string text = capitalised(verdict["message"].text()) + ".";
   if (const std::string advice = verdict["advice"].text(); !advice.empty()) {
@@ -66,11 +66,11 @@ Html tell_verdict(const Stored& verdict) {
 /// The final scores, or else the latest.
 Html score_tiles(const RunFiles& run) {
   std::string split = run.summary["test"].given() ? "test" : "validation";
-  Stored scores = run.summary[split];
+  JsonView scores = run.summary[split];
   std::string note = "on " + counted(scores["rows"].count(), "row");
   if (!scores.given()) {
     split.clear();
-    for (const Stored& line : run.metrics) {
+    for (const JsonView& line : run.metrics) {
       const std::string own = split_of(line);
       if (own == "train" && split == "validation") continue;
       scores = line;
@@ -90,7 +90,7 @@ Html score_tiles(const RunFiles& run) {
 }
 
 Html tiles_of(const RunFiles& run) {
-  const Stored& summary = run.summary;
+  const JsonView& summary = run.summary;
   Html tiles = score_tiles(run);
   if (const double speed = summary["samples_per_second"].or_zero(); speed > 0) {
     tiles += tile("Speed", format_number(speed), "rows a second");
@@ -108,14 +108,14 @@ Html tiles_of(const RunFiles& run) {
 
 Html overview_of(const RunFiles& run) {
   const std::int64_t total =
-      Stored::parse(read_text(run.folder / "experiment.json"))["total_steps"].count();
+      JsonView::parse(read_text(run.folder / "experiment.json"))["total_steps"].count();
   Html overview =
       html("<p class='lead'>{}</p>", tell_state(run, total)) + tell_verdict(run.summary["verdict"]);
   if (run.is_command()) {
     std::vector<std::string> command;
-    for (const Stored& word : run.summary["command"].items()) command.push_back(word.text());
+    for (const JsonView& word : run.summary["command"].items()) command.push_back(word.text());
     std::string words;
-    for (const std::string& word : masked_words(command)) words += shell_word(word) + " ";
+    for (const std::string& word : masked_words(command)) words += shell_quote(word) + " ";
     overview += html("<p class='verdict'><code>{}</code></p>", words);
   }
   if (run.status != "finished" && total > 0) {

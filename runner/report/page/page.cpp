@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
+#include "common/core/files.h"
+#include "common/core/paths.h"
+#include "common/schema/parse.h"
 #include "runner/job/run_folder.h"
 #include "runner/report/page/sections.h"
 #include "runner/report/page/sweep_page.h"
+#include "runner/runs/json_view.h"
 #include "runner/runs/metric_lines.h"
-#include "runner/runs/stored_json.h"
 #include "runner/runs/sweep_record.h"
-#include "trainer/core/files.h"
-#include "trainer/core/paths.h"
-#include "trainer/spec/schema/parse.h"
 
 namespace gpurun {
 namespace {
@@ -43,7 +43,7 @@ std::string status_now(const fs::path& folder, const std::string& stored) {
 Page run_page(const fs::path& folder) {
   const fs::path file = folder / "summary.json";
   RunFiles run{.folder = folder,
-               .summary = Stored::parse(read_text(file)),
+               .summary = JsonView::parse(read_text(file)),
                .metrics = read_metric_lines(folder / "metrics.jsonl", kMostLines)};
   if (run.summary["format"].count() != 1) {
     throw Error(Diagnosis{
@@ -69,7 +69,7 @@ fs::path write_page(const fs::path& folder) {
   return folder / "report.html";
 }
 
-void PageKeeper::tick(const fs::path& folder) {
+void PageWriter::tick(const fs::path& folder) {
   const Clock::time_point start = Clock::now();
   if (start < due_) return;
   due_ = start + kPageEvery;

@@ -10,7 +10,7 @@ namespace gpurun {
 std::filesystem::path write_page(const std::filesystem::path& folder);
 
 /// Keeps the page of a live run current.
-class PageKeeper {
+class PageWriter {
  public:
   /// Writes it if it is due. It is not until a run's start is over, which it must not delay.
   void tick(const std::filesystem::path& folder);

@@ -2,24 +2,24 @@
 #include <cmath>
 #include <numeric>
 
+#include "common/core/units.h"
 #include "runner/report/page/sections.h"
-#include "runner/runs/stored_json.h"
-#include "trainer/core/units.h"
+#include "runner/runs/json_view.h"
 
 namespace gpurun::page {
 namespace {
 
 constexpr std::size_t kMostClasses = 16;
 
-using Classes = std::vector<std::pair<std::string, Stored>>;
+using Classes = std::vector<std::pair<std::string, JsonView>>;
 using Matrix = std::vector<std::vector<std::int64_t>>;
 
 /// Empty unless it is square, with a line for each class.
-Matrix matrix_in(const Stored& scores, std::size_t classes) {
+Matrix matrix_in(const JsonView& scores, std::size_t classes) {
   Matrix matrix;
-  for (const Stored& line : scores["confusion"].items()) {
+  for (const JsonView& line : scores["confusion"].items()) {
     matrix.emplace_back();
-    for (const Stored& cell : line.items()) matrix.back().push_back(cell.count());
+    for (const JsonView& cell : line.items()) matrix.back().push_back(cell.count());
     if (matrix.back().size() != classes) return {};
   }
   return matrix.size() == classes ? matrix : Matrix();
@@ -90,7 +90,7 @@ Html list_mistakes(const Classes& classes, const Matrix& matrix) {
 Html list_classes(const Classes& classes) {
   std::vector<Row> rows = {{"Class", "Rows", "Precision", "Recall", "F1"}};
   for (const std::size_t i : shown_classes(classes)) {
-    const Stored& score = classes[i].second;
+    const JsonView& score = classes[i].second;
     const auto figure = [&](const char* key) {
       return fmt::format("{:.3f}", score[key].or_zero());
     };
@@ -103,9 +103,9 @@ Html list_classes(const Classes& classes) {
               table(rows, "lrrrr"));
 }
 
-Html draw_comparison(const Stored& target, const std::string& split) {
-  const std::vector<Stored> actual = target["actual"].items();
-  const std::vector<Stored> predicted = target["predicted"].items();
+Html draw_comparison(const JsonView& target, const std::string& split) {
+  const std::vector<JsonView> actual = target["actual"].items();
+  const std::vector<JsonView> predicted = target["predicted"].items();
   Series series{.colour = split};
   for (std::size_t i = 0; i < std::min(actual.size(), predicted.size()); ++i) {
     series.points.push_back({actual[i].or_zero(), predicted[i].or_zero()});
@@ -117,10 +117,10 @@ Html draw_comparison(const Stored& target, const std::string& split) {
                .series = {series}});
 }
 
-Html list_errors(const Stored& summary) {
+Html list_errors(const JsonView& summary) {
   std::vector<Row> rows = {{""}, {"Rows"}, {"RMSE"}, {"MAE"}, {"R²"}, {"Loss"}};
   for (const char* split : {"validation", "test"}) {
-    const Stored scores = summary[split];
+    const JsonView scores = summary[split];
     if (!scores.given()) continue;
     rows[0].emplace_back(capitalised(split));
     rows[1].emplace_back(format_count(scores["rows"].count()));
@@ -137,7 +137,7 @@ Html list_errors(const Stored& summary) {
 
 Html predictions_of(const RunFiles& run) {
   const std::string split = run.summary["test"].given() ? "test" : "validation";
-  const Stored scores = run.summary[split];
+  const JsonView scores = run.summary[split];
   std::string note = counted(scores["rows"].count(), split + " row");
   Html parts;
   if (const Classes classes = scores["per_class"].members(); !classes.empty()) {
@@ -147,11 +147,11 @@ Html predictions_of(const RunFiles& run) {
     }
     parts += list_classes(classes);
   } else if (scores["rmse"].given()) {
-    const Stored sample = Stored::parse(read_text(run.folder / "sample.json"));
-    const std::vector<Stored> targets = sample["targets"].items();
+    const JsonView sample = JsonView::parse(read_text(run.folder / "sample.json"));
+    const std::vector<JsonView> targets = sample["targets"].items();
     if (!targets.empty() && sample["split"].text() == split &&
         sample["steps"].count() == run.summary["steps"].count()) {
-      for (const Stored& target : targets) parts += draw_comparison(target, split);
+      for (const JsonView& target : targets) parts += draw_comparison(target, split);
       const std::int64_t drawn = std::ssize(targets.front()["actual"].items());
       if (drawn < scores["rows"].count()) note += fmt::format(", of which {} are drawn", drawn);
     }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runner/report/page/chart.h"
-#include "runner/runs/stored_json.h"
+#include "runner/runs/json_view.h"
 
 // The sections of a run's page, each from the run's stored files. One with nothing to say is empty.
 namespace gpurun::page {
@@ -13,8 +13,8 @@ namespace gpurun::page {
 struct RunFiles {
   std::filesystem::path folder;
   std::string status;  ///< The summary's, or "interrupted".
-  Stored summary;
-  std::vector<Stored> metrics;
+  JsonView summary;
+  std::vector<JsonView> metrics;
 
   [[nodiscard]] bool is_command() const { return summary["command"].given(); }
 };
@@ -28,8 +28,9 @@ struct RunFiles {
 [[nodiscard]] Html time_of(const RunFiles& run);
 
 /// "epoch", unless the lines have none or a user's program writes several for each; else "step".
-[[nodiscard]] std::string progress_key(const std::vector<Stored>& lines);
-[[nodiscard]] std::vector<Point> curve_in(const std::vector<Stored>& lines, std::string_view split,
-                                          std::string_view x, std::string_view metric);
+[[nodiscard]] std::string progress_key(const std::vector<JsonView>& lines);
+[[nodiscard]] std::vector<Point> curve_in(const std::vector<JsonView>& lines,
+                                          std::string_view split, std::string_view x,
+                                          std::string_view metric);
 
 }  // namespace gpurun::page

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "common/core/paths.h"
+#include "common/core/units.h"
+#include "common/text/formatting.h"
 #include "runner/report/page/sections.h"
 #include "runner/runs/metric_lines.h"
 #include "runner/runs/sweep_record.h"
-#include "runner/text/layout.h"
-#include "trainer/core/paths.h"
-#include "trainer/core/units.h"
 
 namespace gpurun::page {
 namespace {
@@ -74,7 +74,7 @@ Html overview_of(const SweepRecord& sweep) {
               choice, tiles);
 }
 
-Html name_of(const TrialRecord& trial, std::size_t position, const fs::path& folder) {
+Html trial_name(const TrialRecord& trial, std::size_t position, const fs::path& folder) {
   Html name = fmt::format("Trial {}", trial.number);
   if (is_there(folder / trial.name() / "report.html")) {
     name = html("<a href='{}/report.html'>{}</a>", trial.name(), name);
@@ -91,7 +91,7 @@ Html list_trials(const SweepRecord& sweep, const fs::path& folder) {
   for (const std::string& metric : metrics) rows[0].emplace_back(capitalised(metric_name(metric)));
   rows[0].insert(rows[0].end(), {"Time", "Status"});
   for (const TrialRecord* trial : sweep.in_order()) {
-    Row row = {name_of(*trial, rows.size() - 1, folder),
+    Row row = {trial_name(*trial, rows.size() - 1, folder),
                trial->rank > 0 ? std::to_string(trial->rank) : "–"};
     for (const std::string& key : sweep.keys)
       row.push_back(html("<code>{}</code>", value_of(*trial, key)));
@@ -116,15 +116,15 @@ Html list_trials(const SweepRecord& sweep, const fs::path& folder) {
 Html draw_curves(const SweepRecord& sweep, const fs::path& folder) {
   std::vector<const TrialRecord*> trials = sweep.in_order();
   trials.resize(std::min(trials.size(), kMostCurves));
-  std::vector<std::vector<Stored>> lines;
+  std::vector<std::vector<JsonView>> lines;
   lines.reserve(trials.size());
   for (const TrialRecord* trial : trials) {
     lines.push_back(
         has_diverged(sweep, *trial)
-            ? std::vector<Stored>()
+            ? std::vector<JsonView>()
             : read_metric_lines(folder / trial->name() / "metrics.jsonl", kLinesPerCurve));
   }
-  const auto drawn = std::ranges::find_if_not(lines, &std::vector<Stored>::empty);
+  const auto drawn = std::ranges::find_if_not(lines, &std::vector<JsonView>::empty);
   if (drawn == lines.end()) return {};
   const std::string x = progress_key(*drawn);
   const std::string split =

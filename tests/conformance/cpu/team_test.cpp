@@ -1,4 +1,4 @@
-#include "trainer/backend/cpu/team.h"
+#include "trainer/backend/cpu/thread_pool.h"
 
 #include <gtest/gtest.h>
 #include <sched.h>
@@ -18,8 +18,8 @@ using std::chrono::milliseconds;
 
 double processor_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
-TEST(Team, PassesOnAFailureOnceAllPartsHaveEnded) {
-  Team team(3);
+TEST(ThreadPool, PassesOnAFailureOnceAllPartsHaveEnded) {
+  ThreadPool team(3);
   team.enter();
   for (const int failing : {0, 2}) {
     std::atomic<int> ended = 0;
@@ -34,8 +34,8 @@ TEST(Team, PassesOnAFailureOnceAllPartsHaveEnded) {
   EXPECT_NO_THROW(for_each_part(3, [](int) {}));
 }
 
-TEST(Team, DoesEachPartOnceWhetherItsThreadsAreAwakeOrNot) {
-  Team team(4);
+TEST(ThreadPool, DoesEachPartOnceWhetherItsThreadsAreAwakeOrNot) {
+  ThreadPool team(4);
   team.enter();
   for (int round = 0; round < 4000; ++round) {
     if (round % 500 == 0) std::this_thread::sleep_for(milliseconds(5));
@@ -46,8 +46,8 @@ TEST(Team, DoesEachPartOnceWhetherItsThreadsAreAwakeOrNot) {
   }
 }
 
-TEST(Team, WakesItsThreadsAndWaitsForThem) {
-  Team team(3);
+TEST(ThreadPool, WakesItsThreadsAndWaitsForThem) {
+  ThreadPool team(3);
   team.enter();
   std::this_thread::sleep_for(milliseconds(20));
   std::atomic<int> begun = 0;
@@ -63,19 +63,19 @@ TEST(Team, WakesItsThreadsAndWaitsForThem) {
   EXPECT_EQ(met, 3);
 }
 
-TEST(Team, SleepsInAPause) {
-  const Team team(3);
+TEST(ThreadPool, SleepsInAPause) {
+  const ThreadPool team(3);
   const double before = processor_seconds();
   std::this_thread::sleep_for(milliseconds(200));
   EXPECT_LT(processor_seconds() - before, 0.05);
 }
 
-TEST(Team, DoesNotSpinForAThreadThatHasNoCore) {
+TEST(ThreadPool, DoesNotSpinForAThreadThatHasNoCore) {
   std::thread([] {
     cpu_set_t one{};
     CPU_SET(::sched_getcpu(), &one);
     ASSERT_EQ(::sched_setaffinity(0, sizeof(one), &one), 0);
-    Team team(2);
+    ThreadPool team(2);
     team.enter();
     const double before = processor_seconds();
     for (int round = 0; round < 2000; ++round) for_each_part(2, [](int /*part*/) {});

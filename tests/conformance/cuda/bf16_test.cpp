@@ -195,7 +195,7 @@ TEST_F(Bf16, Loss) {
                      classes,
                      {},
                      s.new_activation(),
-                     s.result(kTallyFloats, DType::f32)},
+                     s.result(kStepTotalsFloats, DType::f32)},
             op::Loss{LossKind::mse,
                      kRows,
                      s.width,
@@ -205,7 +205,7 @@ TEST_F(Bf16, Loss) {
                      s.floats(s.count),
                      {},
                      s.new_activation(),
-                     s.result(kTallyFloats, DType::f32)}};
+                     s.result(kStepTotalsFloats, DType::f32)}};
   });
 }
 

@@ -4,9 +4,9 @@
 
 #include <cstdlib>
 
+#include "common/core/error.h"
 #include "runner/devices/library_search.h"
 #include "trainer/backend/cuda/device.h"
-#include "trainer/core/error.h"
 
 namespace gpurun::conformance {
 namespace {

@@ -1,5 +1,6 @@
-// Matmuls and convolutions in each way that a GPU has: with each tile of the stand-by kernels, in
-// float32 and bfloat16, and by the libraries in bfloat16. No size is a multiple of a tile.
+// Matmuls and convolutions in each way that a GPU has: with each tile of the fallback kernel
+// kernels, in float32 and bfloat16, and by the libraries in bfloat16. No size is a multiple of a
+// tile.
 #include <fmt/core.h>
 
 #include <optional>

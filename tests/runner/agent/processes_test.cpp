@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "common/protocol/channel.h"
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/scratch_folder.h"
 #include "runner/agent/watched_child.h"
@@ -7,7 +8,6 @@
 #include "runner/launch/signal_queue.h"
 #include "runner/supervise/agent_link.h"
 #include "tests/runner/sandbox.h"
-#include "trainer/protocol/channel.h"
 
 namespace gpurun {
 namespace {

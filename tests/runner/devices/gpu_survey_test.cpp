@@ -2,17 +2,17 @@
 
 #include <map>
 
-#include "runner/agent/gpu_desk.h"
+#include "runner/agent/gpu_handler.h"
 #include "runner/devices/library_choice.h"
 #include "runner/devices/library_search.h"
 #include "runner/devices/observations.h"
-#include "runner/devices/surroundings.h"
+#include "runner/devices/system_state.h"
 #include "tests/runner/sandbox.h"
 
 namespace gpurun {
 namespace {
 
-using Kind = Mishap::Kind;
+using Kind = ProbeFailure::Kind;
 using Texts = std::vector<std::string>;
 constexpr std::int64_t kGiB = std::int64_t{1} << 30;
 
@@ -42,14 +42,14 @@ Observations healthy() {
 void fail_to_list(Observations& seen, int status, Kind kind = Kind::refused) {
   seen.devices.clear();
   seen.trials.clear();
-  seen.mishap = {.kind = kind, .status = status, .cause = "so it says"};
+  seen.failure = {.kind = kind, .status = status, .cause = "so it says"};
 }
 
 void lose_driver(Observations& seen,
                  const char* cause = "libcuda.so.1: cannot open shared object file") {
   fail_to_list(seen, 0);
   seen.driver.reset();
-  seen.mishap->cause = cause;
+  seen.failure->cause = cause;
 }
 
 void show_first_only(Observations& seen, const char* value) {
@@ -180,7 +180,7 @@ TEST(Causes, OfOneGpu) {
       {"unsupported_device", "GPU 1 (H) has compute capability 2.1", "newer card",
        [](Observations& s) { s.trials[1].device.capability = 21; }},
       {"unsupported_device", "runs none of this build's code", "clang",
-       [](Observations& s) { s.trials[1].mishap = {.status = 209}; }},
+       [](Observations& s) { s.trials[1].failure = {.status = 209}; }},
       {"built_without_cuda", "without clang", "install clang",
        [](Observations& s) {
          s.built->images.pop_back();
@@ -193,12 +193,12 @@ TEST(Causes, OfOneGpu) {
          s.driver->cuda = 12020;
        }},
       {"driver_too_old", "cannot compile", "newer",
-       [](Observations& s) { s.trials[1].mishap = {.status = 222}; }},
+       [](Observations& s) { s.trials[1].failure = {.status = 222}; }},
       {"device_busy",
        "1.0 GiB of 8.0 GiB free: train (process 8, user ada) holds 6.0 GiB and process 7",
        "nvidia-smi",
        [](Observations& s) {
-         s.trials[1].mishap = {.status = 2};
+         s.trials[1].failure = {.status = 2};
          s.inventory.cards[1].used_bytes = 7 * kGiB;
          s.inventory.cards[1].holders = {{7, "", "", kGiB}, {8, "train", "ada", 6 * kGiB}};
          std::swap(s.inventory.cards[0], s.inventory.cards[1]);
@@ -206,17 +206,17 @@ TEST(Causes, OfOneGpu) {
       {"device_busy", "does not say who", "end it",
        [](Observations& s) { s.trials[1].free_bytes = 1 << 20; }},
       {"device_busy", "one process at a time", "end it",
-       [](Observations& s) { s.trials[1].mishap = {.status = 46}; }},
+       [](Observations& s) { s.trials[1].failure = {.status = 46}; }},
       {"device_busy", "closed to all computing", "-i GPU-1 -c DEFAULT",
        [](Observations& s) { s.trials[1].device.compute_mode = 2; }},
       {"device_fault", "GPU 1 (H) failed", "nvidia_uvm",
-       [](Observations& s) { s.trials[1].mishap = {.status = 999}; }},
+       [](Observations& s) { s.trials[1].failure = {.status = 999}; }},
       {"device_fault", "wrong numbers", "overclocking",
-       [](Observations& s) { s.trials[1].mishap = {.kind = Kind::wrong}; }},
+       [](Observations& s) { s.trials[1].failure = {.kind = Kind::wrong}; }},
       {"device_fault", "failed its test", "Xid",
-       [](Observations& s) { s.trials[1].mishap = {.kind = Kind::crashed}; }},
+       [](Observations& s) { s.trials[1].failure = {.kind = Kind::crashed}; }},
       {"probe_timeout", "GPU 1 (H) did not finish", "GPURUN_PROBE_TIMEOUT",
-       [](Observations& s) { s.trials[1].mishap = {.kind = Kind::timed_out}; }},
+       [](Observations& s) { s.trials[1].failure = {.kind = Kind::timed_out}; }},
   });
 }
 
@@ -244,7 +244,7 @@ TEST(Causes, OfLibraries) {
       {"library_failed", "convolutions on GPUs 0 and 1: it failed its test: /13/dnn (aborted)",
        "damaged",
        [](Observations& s) {
-         s.libraries.copies[1].mishap = {.cause = "aborted"};
+         s.libraries.copies[1].failure = {.cause = "aborted"};
          s.trials[0].cudnn = s.trials[1].cudnn = {};
        }},
       {"library_failed", "only 64.0 MiB was free, and process 7 holds", "end what else",
@@ -324,7 +324,7 @@ TEST(LibrarySearch, LooksInEachUsualPlaceInOrderAndCountsAFileOnce) {
   EXPECT_TRUE(search_libraries({"nccl"}, environment_of(variables), top).copies.empty());
 }
 
-TEST(Surroundings, ComeFromTheKernelsFiles) {
+TEST(SystemState, ComeFromTheKernelsFiles) {
   const Sandbox root;
   root.write("proc/sys/kernel/osrelease", "5.15.1-microsoft-standard-WSL2\n");
   for (const std::string function : {"0", "1"}) {
@@ -333,7 +333,7 @@ TEST(Surroundings, ComeFromTheKernelsFiles) {
     root.write(device + "/class", function == "0" ? "0x030200\n" : "0x040300\n");
     root.write(device + "/local_cpulist", "2-4,9\n");
   }
-  const Surroundings around = look_around(environment_of({}), root.path());
+  const SystemState around = look_around(environment_of({}), root.path());
   EXPECT_TRUE(around.wsl);
   EXPECT_EQ(around.pci_cards, Texts{"0000:3b:00.0"});
   const std::vector<int> allowed = {0, 3, 4, 5, 9};
@@ -342,7 +342,7 @@ TEST(Surroundings, ComeFromTheKernelsFiles) {
   EXPECT_TRUE(cpus_near("0000:3C:00.0", allowed, root.path()).empty());
 }
 
-TEST(Surroundings, TellHowAContainerGetsGpus) {
+TEST(SystemState, TellHowAContainerGetsGpus) {
   const Sandbox root;
   const auto option = [&] { return look_around(environment_of({}), root.path()).container_option; };
   EXPECT_EQ(option(), "");

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "common/core/error.h"
 #include "runner/job/job.h"
-#include "trainer/core/error.h"
 
 namespace gpurun {
 

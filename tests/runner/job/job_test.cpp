@@ -1,5 +1,5 @@
+#include "common/core/files.h"
 #include "tests/runner/job/job_folder.h"
-#include "trainer/core/files.h"
 
 namespace gpurun {
 namespace {

@@ -2,8 +2,8 @@
 #include <bit>
 #include <tuple>
 
+#include "common/core/random.h"
 #include "tests/runner/job/job_folder.h"
-#include "trainer/core/random.h"
 
 namespace gpurun {
 namespace {

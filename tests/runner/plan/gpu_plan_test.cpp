@@ -1,14 +1,14 @@
 #include <algorithm>
 
+#include "common/core/units.h"
 #include "runner/launch/trainer_command.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/plan.h"
 #include "runner/report/devices.h"
 #include "runner/report/gpu_record.h"
-#include "runner/supervise/retreat.h"
+#include "runner/supervise/next_fallback.h"
 #include "tests/runner/plan/small_job.h"
 #include "tests/runner/sandbox.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -85,7 +85,7 @@ TEST(GpuChoice, AGpuThatIsHiddenByMistakeIsMissedUnlessOthersWereNamed) {
 
 class GpuPlanning : public SmallJob {
  protected:
-  GpuPlanning() { offer.hosts = {{host, survey_of("hhhh")}}; }
+  GpuPlanning() { hardware.hosts = {{host, survey_of("hhhh")}}; }
 
   /// NAME=VALUE, or NAME?=VALUE where the user's own value takes precedence.
   std::string launch_of(const Words& sets = {}) {
@@ -132,10 +132,10 @@ TEST_F(GpuPlanning, EachGpuGetsAWorkerOnTheCpusNearIt) {
 }
 
 TEST_F(GpuPlanning, OnlyLibrariesThatTheJobWouldUseAreMissed) {
-  offer.hosts[0].survey.nccl = {};
-  offer.hosts[0].survey.library_notices = {{"cublas", {"GPU-a3"}, {.cause = "cublas"}},
-                                           {"cudnn", {"GPU-a0"}, {.cause = "cudnn"}},
-                                           {"nccl", {"GPU-a0"}, {.cause = "nccl"}}};
+  hardware.hosts[0].survey.nccl = {};
+  hardware.hosts[0].survey.library_notices = {{"cublas", {"GPU-a3"}, {.cause = "cublas"}},
+                                              {"cudnn", {"GPU-a0"}, {.cause = "cudnn"}},
+                                              {"nccl", {"GPU-a0"}, {.cause = "nccl"}}};
   const struct {
     Words sets;
     Words missed;
@@ -156,28 +156,28 @@ TEST_F(GpuPlanning, OnlyLibrariesThatTheJobWouldUseAreMissed) {
 }
 
 TEST_F(GpuPlanning, DeviceGpuGetsWhatItAsksForOrNothing) {
-  offer.hosts[0].survey = survey_of("hxh");
+  hardware.hosts[0].survey = survey_of("hxh");
   EXPECT_TRUE(contains(refusal_of({"resources.device=gpu"}), "it is broken"));
   EXPECT_EQ(plan_with({"resources.device=gpu", "resources.gpus=2"}).workers.size(), 2U);
 }
 
 TEST_F(GpuPlanning, WorkersThatShareAGpuDivideItsMemoryAndAvoidNccl) {
-  offer.hosts[0].survey = survey_of("hh");
+  hardware.hosts[0].survey = survey_of("hh");
   const Plan plan = plan_with({"resources.workers=3"});
   EXPECT_EQ(plan.communicator(), "shared_memory");
   EXPECT_EQ(plan.workers.at(2).role.gpu.value().uuid, "GPU-a0");
   EXPECT_EQ(causes_of(plan.notices), Words{"gpus_shared"});
   EXPECT_FALSE(contains(launch_of({"resources.workers=3"}), "NCCL"));
 
-  offer.share_over_nccl = true;
+  hardware.share_over_nccl = true;
   const std::string launch = launch_of({"resources.workers=3"});
   for (const char* part :
        {"NCCL_HOSTID=rank2 ", "NCCL_NET=Socket", "NCCL_P2P_DISABLE=1", "NCCL_SHM_DISABLE=1"}) {
     EXPECT_TRUE(contains(launch, part));
   }
 
-  offer = {.hosts = {{host, survey_of("h")}}};
-  offer.hosts[0].survey.gpus[0].free_bytes = 700 * kMiB;
+  hardware = {.hosts = {{host, survey_of("h")}}};
+  hardware.hosts[0].survey.gpus[0].free_bytes = 700 * kMiB;
   EXPECT_EQ(plan_with().workers[0].device, "gpu");
   EXPECT_EQ(plan_with({"resources.workers=2"}).workers[0].device, "cpu");
 }
@@ -185,8 +185,9 @@ TEST_F(GpuPlanning, WorkersThatShareAGpuDivideItsMemoryAndAvoidNccl) {
 TEST_F(GpuPlanning, AGpuWithoutRoomIsAStepDown) {
   const std::int64_t least =
       plan_with({"resources.gpus=1", "train.micro_batch=1"}).workers[0].planned_bytes;
-  offer.hosts[0].survey.gpus[1].free_bytes = 100 * kMiB;
-  offer.hosts[0].survey.gpus[2].free_bytes = offer.hosts[0].survey.gpus[2].total_bytes = 100 * kMiB;
+  hardware.hosts[0].survey.gpus[1].free_bytes = 100 * kMiB;
+  hardware.hosts[0].survey.gpus[2].free_bytes = hardware.hosts[0].survey.gpus[2].total_bytes =
+      100 * kMiB;
   const Plan plan = plan_with();
   EXPECT_EQ(indices_of(plan.gpus()), "03");
   EXPECT_EQ(plan.workers[0].share, 50);
@@ -199,7 +200,7 @@ TEST_F(GpuPlanning, AGpuWithoutRoomIsAStepDown) {
 }
 
 TEST_F(GpuPlanning, Tf32NeedsEveryChosenGpuToHaveIt) {
-  offer.hosts[0].survey = survey_of("ho");
+  hardware.hosts[0].survey = survey_of("ho");
   const struct {
     Words sets;
     Precision precision;
@@ -220,7 +221,7 @@ TEST_F(GpuPlanning, Tf32NeedsEveryChosenGpuToHaveIt) {
 }
 
 TEST_F(GpuPlanning, Bf16NeedsEveryChosenGpuAndIsPlannedForInMemory) {
-  offer.hosts[0].survey = survey_of("ho");
+  hardware.hosts[0].survey = survey_of("ho");
   const auto plan_in = [&](const char* precision, const char* devices) {
     return plan_with({std::string("train.precision=") + precision, devices});
   };
@@ -241,14 +242,14 @@ TEST_F(GpuPlanning, ADriverWithoutGraphsIsNotAskedForThem) {
   const auto has_graphs = [](const Plan& plan) {
     return plan.workers[0].role.gpu.value_or(GpuRole{}).graphs;
   };
-  offer.hosts[0].survey.driver_cuda = 11040;
+  hardware.hosts[0].survey.driver_cuda = 11040;
   EXPECT_TRUE(has_graphs(plan_with()));
-  offer.hosts[0].survey.driver_cuda = 11030;
+  hardware.hosts[0].survey.driver_cuda = 11030;
   const Plan plan = plan_with({"resources.device=gpu"});
   EXPECT_FALSE(has_graphs(plan));
   EXPECT_EQ(causes_of(plan.fallbacks), Words{"graphs_unavailable"});
   EXPECT_FALSE(contains(describe_workers(plan), "GPURUN_CUDA_GRAPHS"));
-  offer.graphs = false;
+  hardware.graphs = false;
   EXPECT_EQ(causes_of(plan_with().fallbacks), Words{});
 }
 
@@ -260,16 +261,16 @@ TEST_F(GpuPlanning, RanksSeeAllOfTheJobsGpusAndStayOnLoopback) {
   EXPECT_FALSE(contains(launch_of(), "CUDA_VISIBLE_DEVICES"));
 }
 
-Ending failed(Fault fault, Stage stage, bool killed = false) {
+AttemptResult failed(Fault fault, Stage stage, bool killed = false) {
   return {.failure = {{.fault = fault, .where = "rank 2", .cause = "it went wrong"}},
           .culprit = {{.rank = 2, .stage = stage, .killed = killed}}};
 }
 
 TEST_F(GpuPlanning, AFailureBeforeTheFirstStepGivesUpWhatIsToBlame) {
-  Ending late = failed(Fault::device_fault, Stage::preparing);
+  AttemptResult late = failed(Fault::device_fault, Stage::preparing);
   late.trained = true;
   const struct {
-    Ending ending;
+    AttemptResult ending;
     const char* cause;  // Empty if the run ends.
     const char* gpus;
   } cases[] = {
@@ -284,14 +285,14 @@ TEST_F(GpuPlanning, AFailureBeforeTheFirstStepGivesUpWhatIsToBlame) {
       {failed(Fault::invalid_data, Stage::preparing), "", ""},
       {late, "", ""},
   };
-  const Offer whole = offer;
+  const Hardware whole = hardware;
   const Plan first = plan_with();
   for (const auto& c : cases) {
     SCOPED_TRACE(&c - cases);
-    const std::optional<Offer> left = retreat(whole, first, c.ending);
+    const std::optional<Hardware> left = next_fallback(whole, first, c.ending);
     ASSERT_EQ(left.has_value(), *c.cause != 0);
     if (!left) continue;
-    offer = *left;
+    hardware = *left;
     const Plan plan = plan_with();
     EXPECT_EQ(indices_of(plan.gpus()), c.gpus);
     ASSERT_EQ(causes_of(plan.fallbacks), Words{c.cause});
@@ -301,10 +302,10 @@ TEST_F(GpuPlanning, AFailureBeforeTheFirstStepGivesUpWhatIsToBlame) {
 }
 
 TEST_F(GpuPlanning, TheRungsEndAtHostMemory) {
-  const Ending ending = failed(Fault::collective_failed, Stage::connecting);
+  const AttemptResult ending = failed(Fault::collective_failed, Stage::connecting);
   Words rungs;
-  while (const std::optional<Offer> left = retreat(offer, plan_with(), ending)) {
-    offer = *left;
+  while (const std::optional<Hardware> left = next_fallback(hardware, plan_with(), ending)) {
+    hardware = *left;
     const std::string launch = launch_of();
     rungs.push_back(std::string(plan_with().communicator()) +
                     (contains(launch, "NCCL_P2P_DISABLE=1") ? " -p2p" : "") +

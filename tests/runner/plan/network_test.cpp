@@ -1,6 +1,6 @@
 #include "runner/plan/network.h"
+#include "common/core/subnet.h"
 #include "tests/runner/sandbox.h"
-#include "trainer/core/subnet.h"
 
 namespace gpurun {
 namespace {

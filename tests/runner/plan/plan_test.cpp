@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "common/core/units.h"
 #include "runner/launch/trainer_command.h"
-#include "runner/plan/cpu_division.h"
+#include "runner/plan/cpu_assignment.h"
 #include "tests/runner/plan/small_job.h"
 #include "tests/runner/sandbox.h"
-#include "trainer/core/units.h"
 
 namespace gpurun {
 namespace {
@@ -23,7 +23,7 @@ Host host_with(const std::vector<int>& cores_by_node, std::optional<double> quot
   return host;
 }
 
-TEST(CpuDivision, FollowsNodesCoresAndLimits) {
+TEST(CpuAssignment, FollowsNodesCoresAndLimits) {
   const struct {
     Host host;
     ResourcesSpec asked;
@@ -51,14 +51,14 @@ TEST(CpuDivision, FollowsNodesCoresAndLimits) {
   };
   for (const auto& c : cases) {
     SCOPED_TRACE(&c - cases);
-    const CpuDivision division = divide_cpus(c.asked, c.host);
+    const CpuAssignment division = divide_cpus(c.asked, c.host);
     EXPECT_EQ(division.workers, c.workers);
     EXPECT_EQ(division.threads, c.threads);
     EXPECT_EQ(causes_of(division.notices), c.notices);
   }
 }
 
-TEST(CpuDivision, BindsWorkersOnlyWhereTheyFillTheNodesEvenly) {
+TEST(CpuAssignment, BindsWorkersOnlyWhereTheyFillTheNodesEvenly) {
   using Bindings = std::vector<std::vector<int>>;
   const Host host = host_with({1, 1});
   EXPECT_EQ(divide_cpus({.workers = 4}, host).bindings, (Bindings{{0, 1}, {0, 1}, {2, 3}, {2, 3}}));
@@ -69,11 +69,11 @@ TEST(CpuDivision, BindsWorkersOnlyWhereTheyFillTheNodesEvenly) {
 class Planning : public SmallJob {
  protected:
   Planning() {
-    offer.hosts = {
+    hardware.hosts = {
         {host_with({4}), {.obstacles = {{.cause = "no_driver", .message = "no driver"}}}}};
   }
 
-  Host& only_host() { return offer.hosts.front().host; }
+  Host& only_host() { return hardware.hosts.front().host; }
 };
 
 TEST_F(Planning, SharesCoverTheBatch) {

@@ -20,7 +20,7 @@ inline Words causes_of(const std::vector<Notice>& notices) {
   return causes;
 }
 
-/// A test that plans a small job on `offer`.
+/// A test that plans a small job on `hardware`.
 class SmallJob : public testing::Test {
  protected:
   SmallJob() {
@@ -38,10 +38,10 @@ class SmallJob : public testing::Test {
 
   Plan plan_with(const Words& sets = {}) {
     const Job job = load_job(folder.path() / "job.yaml", sets);
-    Blueprint blueprint = make_blueprint(job.experiment);
-    blueprint.notices.clear();
-    blueprint.warnings.clear();
-    return make_plan(job, blueprint, offer);
+    TrainingSetup setup = make_training_setup(job.experiment);
+    setup.notices.clear();
+    setup.warnings.clear();
+    return make_plan(job, setup, hardware);
   }
 
   std::string refusal_of(const Words& sets, Fault fault = Fault::missing_resource) {
@@ -55,7 +55,7 @@ class SmallJob : public testing::Test {
   }
 
   Sandbox folder;
-  Offer offer;
+  Hardware hardware;
 };
 
 }  // namespace gpurun

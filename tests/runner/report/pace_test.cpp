@@ -1,6 +1,6 @@
 #include "runner/plan/balance.h"
-#include "runner/report/race.h"
-#include "runner/report/verdict.h"
+#include "runner/report/benchmark_table.h"
+#include "runner/report/speed_verdict.h"
 #include "tests/runner/sandbox.h"
 
 namespace gpurun {
@@ -18,7 +18,7 @@ Plan plan_of(int workers, bool gpus, int hosts = 1) {
 }
 
 /// Of 1,000 steps, so that seconds in all are milliseconds for each.
-Outcome outcome_of(double input, double compute, double communication, Pace pace = {}) {
+Outcome outcome_of(double input, double compute, double communication, StepTimes pace = {}) {
   return {.samples = 64'000,
           .seconds = {input + compute + communication, input, compute, communication},
           .timed_steps = 1000,

@@ -1,12 +1,12 @@
 #include <csignal>
 
+#include "common/text/shell_quote.h"
 #include "runner/launch/pipe.h"
-#include "runner/report/closing.h"
 #include "runner/report/console.h"
 #include "runner/report/progress_view.h"
 #include "runner/report/result_checks.h"
+#include "runner/report/run_footer.h"
 #include "runner/report/summary.h"
-#include "runner/text/shell_word.h"
 #include "tests/runner/sandbox.h"
 
 namespace gpurun {
@@ -45,7 +45,7 @@ TEST(Closing, ShowsScoresClassesAndEachDevicesRows) {
             "Summary: runs/x/001/summary.json\n"
             "Report: runs/x/001/report.html\n"
             "To predict: " +
-                shell_word(::program_invocation_name) + " predict runs/x/001 INPUT\n");
+                shell_quote(::program_invocation_name) + " predict runs/x/001 INPUT\n");
 }
 
 TEST(Console, KeepsWhatASlowReaderCannotTakeAndDropsItForADeadOne) {

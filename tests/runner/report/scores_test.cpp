@@ -3,9 +3,9 @@
 
 #include <sstream>
 
+#include "common/text/escape.h"
 #include "runner/report/class_scores.h"
 #include "runner/report/result_checks.h"
-#include "runner/text/harmless.h"
 
 namespace gpurun {
 namespace {

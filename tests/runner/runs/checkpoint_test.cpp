@@ -4,11 +4,11 @@
 
 #include <fstream>
 
-#include "runner/runs/checkpoint_draft.h"
 #include "runner/runs/checkpoint_folder.h"
 #include "runner/runs/checkpoint_writer.h"
 #include "runner/runs/digest.h"
-#include "runner/runs/stored_json.h"
+#include "runner/runs/json_view.h"
+#include "runner/runs/pending_checkpoint.h"
 #include "tests/trainer/model/tensor_files.h"
 
 namespace gpurun {

@@ -9,9 +9,9 @@ Plan two_workers(const std::string& device, const std::string& name, const std::
   return {.workers = {2, {.host = host, .device = device, .name = name}}};
 }
 
-const std::vector<Effort>& efforts() {
-  static const std::vector<Effort> all = {{300, {.loop = 1, .compute = 1}},
-                                          {100, {.loop = 2, .compute = 2, .checkpoint = 0.5}}};
+const std::vector<WorkDone>& efforts() {
+  static const std::vector<WorkDone> all = {{300, {.loop = 1, .compute = 1}},
+                                            {100, {.loop = 2, .compute = 2, .checkpoint = 0.5}}};
   return all;
 }
 

@@ -2,12 +2,12 @@
 
 #include <array>
 
-#include "runner/agent/port_claim.h"
+#include "runner/agent/port_reservation.h"
 #include "runner/launch/pipe.h"
 #include "runner/report/program_gpus.h"
 #include "runner/report/program_output.h"
 #include "runner/supervise/known_failures.h"
-#include "runner/supervise/program_roster.h"
+#include "runner/supervise/program_worker_states.h"
 
 namespace gpurun {
 namespace {
@@ -48,10 +48,10 @@ TEST(KnownFailures, AreFoundInTheLibrariesOwnWords) {
   }
 }
 
-TEST(ProgramRoster, ASilentWorkerIsStalledOnlyIfItHasAlsoStoppedComputing) {
-  ProgramRoster roster;
+TEST(ProgramWorkerStates, ASilentWorkerIsStalledOnlyIfItHasAlsoStoppedComputing) {
+  ProgramWorkerStates roster;
   for (const int rank : {0, 1, 2}) roster.expect(rank, "rank");
-  const auto stalled = [&](ProgramRoster::Time now) {
+  const auto stalled = [&](ProgramWorkerStates::Time now) {
     return roster.find_stall(now, 10s).value_or(ProgramFailure{}).rank;
   };
   roster.wrote(2, "starting\n", 1s);
@@ -117,11 +117,11 @@ TEST(ProgramPlan, KeepsAGpuThatOnlyGpurunsOwnKernelsCannotUse) {
   EXPECT_EQ(plan.notices.at(0).cause, "gpu_untested");
 }
 
-TEST(PortClaim, IsNotGivenTwice) {
-  const PortClaim first(0);
-  EXPECT_NE(PortClaim(first.port()).port(), first.port());
-  const int released = PortClaim(0).port();
-  EXPECT_EQ(PortClaim(released).port(), released);
+TEST(PortReservation, IsNotGivenTwice) {
+  const PortReservation first(0);
+  EXPECT_NE(PortReservation(first.port()).port(), first.port());
+  const int released = PortReservation(0).port();
+  EXPECT_EQ(PortReservation(released).port(), released);
 }
 
 }  // namespace

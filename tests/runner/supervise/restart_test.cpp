@@ -7,7 +7,7 @@
 namespace gpurun {
 namespace {
 
-Ending failed(Fault fault, int signal = 0) {
+AttemptResult failed(Fault fault, int signal = 0) {
   return {.failure = {Diagnosis{.fault = fault}}, .signal = signal};
 }
 
@@ -25,7 +25,7 @@ TEST(RestartPolicy, RetriesOnlyWhatMayNotComeAgain) {
   for (const Fault fault : {Fault::diverged, Fault::invalid_data, Fault::internal})
     EXPECT_FALSE(RestartPolicy(3).allows(failed(fault), 0));
   EXPECT_FALSE(RestartPolicy(3).allows(failed(Fault::peer_lost, SIGTERM), 0));
-  EXPECT_FALSE(RestartPolicy(3).allows(Ending{}, 0));
+  EXPECT_FALSE(RestartPolicy(3).allows(AttemptResult{}, 0));
 }
 
 }  // namespace

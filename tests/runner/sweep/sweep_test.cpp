@@ -16,10 +16,10 @@ using Device = ResourcesSpec::Device;
 constexpr std::int64_t kGiB = std::int64_t{1} << 30;
 
 /// A letter to a card: 'h' is healthy, 'x' is faulty.
-HostOffer host_of(const std::string& name, int cores, std::string_view cards) {
+HostHardware host_of(const std::string& name, int cores, std::string_view cards) {
   NumaNode node{.cpus = std::vector<int>(static_cast<std::size_t>(cores)), .cores = cores};
   std::iota(node.cpus.begin(), node.cpus.end(), 0);
-  HostOffer one{
+  HostHardware one{
       .host = {.name = name, .cpu_name = "Chip", .nodes = {node}, .available_bytes = 10 * kGiB},
       .survey = {.visible = static_cast<int>(cards.size())}};
   for (const char card : cards) {
@@ -44,7 +44,7 @@ Words slots_of(const SweepPlan& plan) {
 
 TEST(Slots, DivideTheDevicesWithoutOverlap) {
   const struct {
-    std::vector<HostOffer> hosts;
+    std::vector<HostHardware> hosts;
     ResourcesSpec asked;
     std::int64_t trials;
     std::int64_t bytes_each;
@@ -76,13 +76,13 @@ TEST(Slots, AJobThatInsistsOnItsGpusGetsThemAllOrNone) {
 }
 
 TEST(Slots, NameTheGpusThatTheyLeaveOut) {
-  Offer offer{.hosts = {host_of("a", 4, "hhh")}};
-  const SweepPlan pairs = plan_slots({.resources = {.workers = 2}}, offer, 6, 0);
+  Hardware hardware{.hosts = {host_of("a", 4, "hhh")}};
+  const SweepPlan pairs = plan_slots({.resources = {.workers = 2}}, hardware, 6, 0);
   EXPECT_NE(pairs.notices.at(0).message.find("leaves out GPU 2"), std::string::npos);
 
-  for (Gpu& gpu : offer.hosts[0].survey.gpus) gpu.uuid = "";
-  EXPECT_EQ(plan_slots({}, offer, 6, 0).slots.size(), 3);
-  const SweepPlan unmasked = plan_slots({.command = {.words = {"train"}}}, offer, 6, 0);
+  for (Gpu& gpu : hardware.hosts[0].survey.gpus) gpu.uuid = "";
+  EXPECT_EQ(plan_slots({}, hardware, 6, 0).slots.size(), 3);
+  const SweepPlan unmasked = plan_slots({.command = {.words = {"train"}}}, hardware, 6, 0);
   EXPECT_EQ(slots_of(unmasked), Words{"a012/4"});
   EXPECT_EQ(unmasked.notices.size(), 1);
 }

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "common/core/error.h"
 #include "tests/runner/sandbox.h"
-#include "trainer/core/error.h"
 
 namespace gpurun::cuda {
 namespace {
@@ -18,7 +18,7 @@ using testing::HasSubstr;
 constexpr std::int64_t kMiB = 1 << 20;
 
 /// An algorithm of a made-up library.
-struct Offer {
+struct Hardware {
   std::string name;
   double seconds = 1;
   bool tensor_cores = true;
@@ -45,14 +45,16 @@ struct Worker {
                                       const Notice& notice) { steps_down.push_back(notice); }}) {}
 
   /// The name of what it takes within 8 MiB; empty for none.
-  std::string pick(const std::vector<Offer>& offers, bool hot = true) {
+  std::string pick(const std::vector<Hardware>& offers, bool hot = true) {
     Candidates candidates;
-    for (const Offer& offer : offers) {
-      const auto plan = [this, offer] {
-        if (!offer.refusal.empty()) throw_library_error("finalize", "NOT_SUPPORTED", offer.refusal);
-        return Plan{[this, offer] { last = offer; }, offer.workspace_bytes};
+    for (const Hardware& hardware : offers) {
+      const auto plan = [this, hardware] {
+        if (!hardware.refusal.empty())
+          throw_library_error("finalize", "NOT_SUPPORTED", hardware.refusal);
+        return Plan{[this, hardware] { last = hardware; }, hardware.workspace_bytes};
       };
-      candidates.algorithms.push_back({offer.name, offer.tensor_cores, offer.deterministic, plan});
+      candidates.algorithms.push_back(
+          {hardware.name, hardware.tensor_cores, hardware.deterministic, plan});
     }
     const auto selection = selector.select(
         {.library = {"lib", 10203}, .operation = "product", .hot = hot, .room = 8 * kMiB},
@@ -65,14 +67,14 @@ struct Worker {
 
   CudaOptions options;
   Selector selector;
-  Offer last;
+  Hardware last;
   int timed = 0;
   std::string log;
   std::vector<Notice> steps_down;
 };
 
 TEST(Selector, TimesOnlyHotOperationsAndNeedsAClearWin) {
-  const std::vector<Offer> offers = {{"a", 3}, {"b", 2}, {"c", 1.99}};
+  const std::vector<Hardware> offers = {{"a", 3}, {"b", 2}, {"c", 1.99}};
   Worker worker;
   EXPECT_EQ(worker.pick(offers, false), "a");
   EXPECT_EQ(worker.timed, 0);
@@ -89,7 +91,7 @@ TEST(Selector, TimesOnlyHotOperationsAndNeedsAClearWin) {
 }
 
 TEST(Selector, PutsTensorCoresFirstButLetsTheLibrarysFavouriteWin) {
-  const std::vector<Offer> offers = {{"plain", 1, false}, {"tensor", 2}};
+  const std::vector<Hardware> offers = {{"plain", 1, false}, {"tensor", 2}};
   Worker worker;
   EXPECT_EQ(worker.pick(offers, false), "tensor");
   EXPECT_EQ(worker.pick(offers), "plain");
@@ -97,14 +99,14 @@ TEST(Selector, PutsTensorCoresFirstButLetsTheLibrarysFavouriteWin) {
 }
 
 TEST(Selector, SaysWhyItHasNoTensorCores) {
-  const std::map<std::string, Offer> obstacles = {
+  const std::map<std::string, Hardware> obstacles = {
       {"workspace of 9.0 MiB, and there is room for 8.0 MiB", {.workspace_bytes = 9 * kMiB}},
       {"other bytes on every run", {.deterministic = false}},
       {"NOT_SUPPORTED: odd channels", {.refusal = "odd\nchannels"}},
       {"no such algorithm", {.name = "plain", .tensor_cores = false}}};
-  for (const auto& [cause, offer] : obstacles) {
+  for (const auto& [cause, hardware] : obstacles) {
     Worker worker;
-    EXPECT_EQ(worker.pick({offer, {"plain", 1, false}}), "plain");
+    EXPECT_EQ(worker.pick({hardware, {"plain", 1, false}}), "plain");
     ASSERT_EQ(worker.steps_down.size(), 1U) << cause;
     EXPECT_EQ(worker.steps_down[0].cause, "no_tensor_cores");
     EXPECT_THAT(worker.steps_down[0].message, HasSubstr(cause));

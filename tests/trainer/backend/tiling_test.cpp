@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <random>
 
-#include "trainer/backend/cuda/stand_by.h"
+#include "trainer/backend/cuda/fallback_kernels.h"
 
 namespace gpurun::cuda {
 namespace {

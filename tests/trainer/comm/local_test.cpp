@@ -10,7 +10,7 @@
 #include <thread>
 #include <utility>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 
 namespace gpurun {
 namespace {

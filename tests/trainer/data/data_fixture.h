@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/core/random.h"
+#include "common/core/random.h"
 #include "trainer/data/dataset.h"
 
 namespace gpurun {

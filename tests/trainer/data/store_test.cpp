@@ -8,8 +8,8 @@
 
 #include "tests/trainer/data/data_fixture.h"
 #include "trainer/data/store/cache.h"
-#include "trainer/data/store/claim.h"
-#include "trainer/data/store/draft.h"
+#include "trainer/data/store/store_lock.h"
+#include "trainer/data/store/temporary_file.h"
 
 namespace gpurun {
 namespace {
@@ -114,7 +114,7 @@ TEST_F(Store, ARefusalLeavesNothingBehind) {
 TEST_F(Store, TrimmingTakesTheOldestAndSparesWhatIsInUse) {
   const Dataset in_use = prepare_dataset(table(kTable));
   const fs::path older = prepare_dataset(table("x,y\n1,c\n")).store;
-  const Draft live(cache());
+  const TemporaryFile live(cache());
   const fs::path foreign = write("cache/gpurun/.gpurun-draft-elsewhere-1-0", "half");
   const fs::path claim = write("cache/gpurun/x.claim", "elsewhere-1\nprocess 1 on n2\n0\n");
   for (const fs::path& draft : {live.path(), foreign, claim}) {
@@ -141,13 +141,13 @@ TEST_F(Store, AClaimIsAwaitedWhileItsHolderWorks) {
   const fs::path store = folder / "a.store";
   Strings holders;
   const auto note = [&](const std::string& holder) { holders.push_back(holder); };
-  std::optional<Claim> first(std::in_place, store, note);
+  std::optional<StoreLock> first(std::in_place, store, note);
   const auto start = Clock::now();
   std::jthread worker([&] {
     while (Clock::now() < start + 3s) std::this_thread::sleep_for(100us);
     first.reset();
   });
-  const Claim second(store, note, 2s);
+  const StoreLock second(store, note, 2s);
   EXPECT_GE(Clock::now() - start, 3s);
   ASSERT_EQ(holders.size(), 1U);
   EXPECT_TRUE(mentions(holders[0], "process " + std::to_string(::getpid())));
@@ -156,8 +156,8 @@ TEST_F(Store, AClaimIsAwaitedWhileItsHolderWorks) {
 TEST_F(Store, AClaimIsTakenFromAHolderThatDoesNothing) {
   const fs::path store = folder / "a.store";
   const auto ignore = [](const std::string&) {};
-  std::optional<Claim> stuck(std::in_place, store, ignore);
-  const Claim second(store, ignore, std::chrono::milliseconds(100));
+  std::optional<StoreLock> stuck(std::in_place, store, ignore);
+  const StoreLock second(store, ignore, std::chrono::milliseconds(100));
   stuck.reset();
   EXPECT_TRUE(fs::exists(claim_of(store)));
 }

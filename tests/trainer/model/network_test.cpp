@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 #include "trainer/model/compiler.h"
 #include "trainer/model/default_model.h"
 

@@ -6,7 +6,7 @@
 
 #include <fstream>
 
-#include "trainer/core/random.h"
+#include "common/core/random.h"
 #include "trainer/model/model_card.h"
 
 namespace gpurun {

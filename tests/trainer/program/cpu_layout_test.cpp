@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "trainer/core/random.h"
+#include "common/core/random.h"
 #include "trainer/program/workspace.h"
 
 namespace gpurun::cpu {

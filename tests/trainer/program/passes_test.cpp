@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-#include "trainer/core/random.h"
+#include "common/core/random.h"
 #include "trainer/program/buckets.h"
 #include "trainer/program/operands.h"
 
@@ -90,7 +90,7 @@ TEST(Fusion, KeepsAnActivationWhoseInputIsReadAgain) {
 }
 
 TEST(Buckets, CoverTheRangeOnceAndStartOnlyWhenComplete) {
-  // A tally, then four gradients of 1 KiB, written last first.
+  // A totals, then four gradients of 1 KiB, written last first.
   Program program;
   program.operations.emplace_back(op::Zero{program.add({.count = 3, .offset = 0})});
   for (std::int64_t i = 3; i >= 0; --i) {

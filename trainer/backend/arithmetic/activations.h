@@ -1,7 +1,7 @@
 #pragma once
 
+#include "common/core/choices.h"
 #include "trainer/backend/arithmetic/elementary.h"
-#include "trainer/core/choices.h"
 
 namespace gpurun::math {
 

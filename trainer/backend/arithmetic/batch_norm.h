@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/core/host_device.h"
+#include "common/core/host_device.h"
 #include "trainer/program/norm_constants.h"
 
 namespace gpurun::math {

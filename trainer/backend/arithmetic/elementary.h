@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/core/host_device.h"
+#include "common/core/host_device.h"
 
 // Elementary functions from +, *, / and selects alone, to a few units in the last place. The C
 // library's versions do not vectorise, and old GPUs' tool chains do not have them.

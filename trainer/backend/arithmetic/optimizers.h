@@ -1,7 +1,7 @@
 #pragma once
 
+#include "common/core/choices.h"
 #include "trainer/backend/arithmetic/elementary.h"
-#include "trainer/core/choices.h"
 #include "trainer/program/controls.h"
 
 namespace gpurun::math {
@@ -24,7 +24,8 @@ GPURUN_HOST_DEVICE float clip_factor(float clip_norm, double squared_norm) {
 }
 
 GPURUN_HOST_DEVICE UpdateState update(OptimizerKind kind, const UpdateConstants& rule,
-                                      const Controls& controls, UpdateState state, float gradient) {
+                                      const StepParams& controls, UpdateState state,
+                                      float gradient) {
   const float rate = controls.learning_rate;
   if (kind == OptimizerKind::adamw) {
     state.weight -= rate * rule.weight_decay * state.weight;

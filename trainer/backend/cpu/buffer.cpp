@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "trainer/core/error.h"
-#include "trainer/core/units.h"
+#include "common/core/error.h"
+#include "common/core/units.h"
 
 namespace gpurun::cpu {
 

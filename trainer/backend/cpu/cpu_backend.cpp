@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
+#include "common/core/error.h"
+#include "common/core/stopwatch.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
-#include "trainer/core/error.h"
-#include "trainer/core/stopwatch.h"
 #include "trainer/program/operands.h"
 #include "trainer/program/workspace.h"
 
@@ -25,7 +25,7 @@ const Kernels& widest_kernels() {
 
 class TaskList final : public Executable {
  public:
-  TaskList(std::vector<Task> tasks, Team& team) : tasks_(std::move(tasks)), team_(team) {}
+  TaskList(std::vector<Task> tasks, ThreadPool& team) : tasks_(std::move(tasks)), team_(team) {}
 
   void run(const Batch& batch) override {
     team_.enter();
@@ -42,7 +42,7 @@ class TaskList final : public Executable {
 
  private:
   std::vector<Task> tasks_;
-  Team& team_;
+  ThreadPool& team_;
 };
 
 /// Adds the time that `task` takes to `seconds`.
@@ -107,11 +107,11 @@ class CpuBackend final : public Backend {
     read(offset, std::as_writable_bytes(std::span(&tallies_.emplace_back(), 1)));
   }
 
-  Tally take_tally() override {
+  StepTotals take_tally() override {
     ensure(!tallies_.empty(), "a tally was posted");
-    const Tally tally = tallies_.front();
+    const StepTotals step_totals = tallies_.front();
     tallies_.pop_front();
-    return tally;
+    return step_totals;
   }
 
   [[nodiscard]] Usage usage() const override {
@@ -156,10 +156,10 @@ class CpuBackend final : public Backend {
 
   Communicator& communicator_;
   const Kernels& kernels_;
-  Team team_;
+  ThreadPool team_;
   Buffer arena_;
   Buffer workspace_;
-  std::deque<Tally> tallies_;
+  std::deque<StepTotals> tallies_;
   Usage usage_;
 };
 

@@ -14,7 +14,7 @@ void with_activation(Activation activation, const Body& body) {
   with_constant<none, relu, leaky_relu, gelu, silu, tanh, sigmoid>(activation, body);
 }
 
-void drop_row(const op::Dropout& o, const Controls& controls, unsigned row, const float* x,
+void drop_row(const op::Dropout& o, const StepParams& controls, unsigned row, const float* x,
               float* y) {
   constexpr int kGroups = 16;
   const float gain = 1.0F / (1.0F - o.rate);

@@ -4,9 +4,9 @@
 #include <numeric>
 #include <span>
 
+#include "common/core/error.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/patches.h"
-#include "trainer/core/error.h"
 
 namespace gpurun::cpu {
 namespace {

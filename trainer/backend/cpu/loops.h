@@ -4,7 +4,7 @@
 #include <atomic>
 #include <type_traits>
 
-#include "trainer/backend/cpu/team.h"
+#include "trainer/backend/cpu/thread_pool.h"
 #include "trainer/program/cpu_layout.h"
 
 // How the project's own loops use threads and vectors. A loop's body is a lambda, which is compiled
@@ -43,14 +43,14 @@ void vectorized(const Body& body, Index begin, Index end) {
 /// All threads, or one where waking the others would cost more than `work`, in simple operations.
 [[nodiscard]] inline int threads_for(Index work) {
   constexpr Index kWorthThreads = 8192;
-  return work < kWorthThreads ? 1 : Team::current().size();
+  return work < kWorthThreads ? 1 : ThreadPool::current().size();
 }
 
 /// Calls task(part) for each of `parts` parts, side by side.
 template <typename Task>
 void for_each_part(int parts, const Task& task) {
   if (parts == 1) return task(0);
-  Team::current().run(
+  ThreadPool::current().run(
       parts, [](const void* erased, int part) { (*static_cast<const Task*>(erased))(part); },
       &task);
 }

@@ -96,7 +96,7 @@ Task make_task(const op::Loss& o, const Binding& binding) {
   const float* values = binding.at(o.targets);
   const float* class_weights = binding.at(o.class_weights);
   float* dx = binding.at(o.dx);
-  auto* tally = binding.at<Tally>(o.tally);
+  auto* step_totals = binding.at<StepTotals>(o.step_totals);
   const Sums sums(binding.workspace, kSums);
   return [=](const Batch& batch) {
     const float scale = batch.controls.loss_scale;
@@ -105,9 +105,9 @@ Task make_task(const op::Loss& o, const Binding& binding) {
                                              CrossEntropy{o.outputs, o.label_smoothing, scale, x,
                                                           classes, class_weights, dx})
                               : regress(sums, o.kind, o.rows * o.outputs, scale, x, values, dx);
-    if (!o.accumulate) *tally = {};
-    tally->loss += static_cast<float>(total[0] * scale);
-    tally->correct += static_cast<float>(total[1]);
+    if (!o.accumulate) *step_totals = {};
+    step_totals->loss += static_cast<float>(total[0] * scale);
+    step_totals->correct += static_cast<float>(total[1]);
   };
 }
 
@@ -130,8 +130,8 @@ Task make_task(const op::Score& o, const Binding& binding) {
 }
 
 Task make_task(const op::Vote& o, const Binding& binding) {
-  return [tally = binding.at<Tally>(o.tally)](const Batch& batch) {
-    tally->votes = batch.controls.votes;
+  return [step_totals = binding.at<StepTotals>(o.step_totals)](const Batch& batch) {
+    step_totals->votes = batch.controls.votes;
   };
 }
 

@@ -2,10 +2,10 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "common/core/error.h"
+#include "trainer/backend/augment_offset.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
-#include "trainer/backend/displacement.h"
-#include "trainer/core/error.h"
 
 namespace gpurun::cpu {
 namespace {
@@ -36,7 +36,7 @@ void expand_record(const RecordFormat& format, const std::byte* record, float* r
 
 /// What is left in sight of a line is one stretch of the record, to be read in either direction.
 template <typename Value>
-void expand_displaced(const Augmentation& image, const Displacement& displacement,
+void expand_displaced(const Augmentation& image, const AugmentOffset& displacement,
                       const std::byte* record, float* row) {
   const Index channels = image.channels;
   const int first = std::max(displacement.right, 0);
@@ -76,7 +76,7 @@ Task make_task(const op::LoadBatch& o, const Binding& binding) {
     const std::byte* inputs = batch.records->inputs.data();
     const std::byte* labels = batch.records->targets.data();
     const std::uint32_t* rows = batch.rows.data();
-    const Controls controls = batch.controls;
+    const StepParams controls = batch.controls;
     parallel_for(o.rows, format.width, [=](Index begin, Index end) {
       // Shuffled rows are far apart, so the hardware cannot guess the next.
       constexpr Index kAhead = 4;
@@ -86,7 +86,7 @@ Task make_task(const op::LoadBatch& o, const Binding& binding) {
         float* row = x + i * format.width;
         if (!o.augmentation.any()) {
           expand_record(format, record, row);
-        } else if (const Displacement displacement =
+        } else if (const AugmentOffset displacement =
                        displacement_of(o.augmentation, controls, static_cast<unsigned>(i));
                    format.encoding == Encoding::pixels) {
           expand_displaced<std::uint8_t>(o.augmentation, displacement, record, row);

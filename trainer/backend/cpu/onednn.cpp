@@ -5,8 +5,8 @@
 
 #include <new>
 
+#include "common/core/error.h"
 #include "trainer/backend/cpu/loops.h"
-#include "trainer/core/error.h"
 
 namespace gpurun::cpu {
 

@@ -13,7 +13,7 @@ class Sums {
  public:
   Sums(Buffer& workspace, Index width)
       : workspace_(&workspace), width_(width), stride_(round_up(width, kLine)) {
-    workspace.reserve(stride_ * Team::current().size() * Index{sizeof(double)});
+    workspace.reserve(stride_ * ThreadPool::current().size() * Index{sizeof(double)});
   }
 
   /// Like `parallel_for`, with body(begin, end, sums). The result lasts until the next task runs.

@@ -15,7 +15,7 @@ struct Buffers {
 
 /// One pass over the weights, the gradients and the moments.
 template <OptimizerKind Kind, bool HasFirst>
-void update_all(const Buffers& b, const math::UpdateConstants& rule, const Controls& controls,
+void update_all(const Buffers& b, const math::UpdateConstants& rule, const StepParams& controls,
                 float clip) {
   constexpr bool kHasSecond = Kind != OptimizerKind::sgd;
   parallel_for(b.count, 4, [=](Index begin, Index end) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 
 namespace gpurun::cuda {
 

@@ -76,7 +76,7 @@ void bind_operation(const op::Dropout& o, Binding& b) {
 }
 
 void bind_operation(const op::Vote& o, Binding& b) {
-  b.launch_threads(kernel::Vote{.feed = b.feed, .tally = b.at<Tally>(o.tally)}, 1);
+  b.launch_threads(kernel::Vote{.feed = b.feed, .step_totals = b.at<StepTotals>(o.step_totals)}, 1);
 }
 
 void bind_operation(const op::Update& o, Binding& b) {

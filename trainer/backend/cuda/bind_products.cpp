@@ -1,4 +1,5 @@
-// Matmuls and convolutions: each by the library if that has a plan for it, else by the stand-by.
+// Matmuls and convolutions: each by the library if that has a plan for it, else by the fallback
+// kernel.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,8 +9,8 @@
 #include "trainer/backend/cuda/binding.h"
 #include "trainer/backend/cuda/cublas.h"
 #include "trainer/backend/cuda/cudnn.h"
+#include "trainer/backend/cuda/fallback_kernels.h"
 #include "trainer/backend/cuda/selector.h"
-#include "trainer/backend/cuda/stand_by.h"
 #include "trainer/program/workspace.h"
 
 namespace gpurun::cuda {
@@ -165,19 +166,19 @@ bool by_cudnn(const op::ConvolveWeightGradient& o, Binding& b) {
 }  // namespace
 
 void bind_operation(const op::Matmul& o, Binding& b) {
-  if (!by_cublas(o, b)) bind_stand_by(o, b);
+  if (!by_cublas(o, b)) bind_fallback(o, b);
 }
 
 void bind_operation(const op::Convolve& o, Binding& b) {
-  if (!by_cudnn(o, b)) bind_stand_by(o, b);
+  if (!by_cudnn(o, b)) bind_fallback(o, b);
 }
 
 void bind_operation(const op::ConvolveBackward& o, Binding& b) {
-  if (!by_cudnn(o, b)) bind_stand_by(o, b);
+  if (!by_cudnn(o, b)) bind_fallback(o, b);
 }
 
 void bind_operation(const op::ConvolveWeightGradient& o, Binding& b) {
-  if (!by_cudnn(o, b)) bind_stand_by(o, b);
+  if (!by_cudnn(o, b)) bind_fallback(o, b);
 }
 
 }  // namespace gpurun::cuda

@@ -37,14 +37,16 @@ void bind_operation(const op::Loss& o, Binding& b) {
   const std::int64_t blocks = std::min(divide_up(o.rows * outputs.lanes, kernel::kThreads),
                                        b.kernel_for<kernel::Loss>().resident_blocks);
   const bool alone = blocks == 1;
-  b.launch_threads(kernel::Loss{.feed = b.feed,
-                                .outputs = outputs,
-                                .dx = b.reals(o.dx),
-                                .tallies = alone ? b.at<Tally>(o.tally) : b.scratch<Tally>(),
-                                .accumulate = alone && o.accumulate},
-                   blocks * kernel::kThreads);
+  b.launch_threads(
+      kernel::Loss{.feed = b.feed,
+                   .outputs = outputs,
+                   .dx = b.reals(o.dx),
+                   .tallies = alone ? b.at<StepTotals>(o.step_totals) : b.scratch<StepTotals>(),
+                   .accumulate = alone && o.accumulate},
+      blocks * kernel::kThreads);
   if (!alone)
-    sum_columns({.data = b.scratch()}, blocks, kTallyFloats, b.at(o.tally), o.accumulate, b);
+    sum_columns({.data = b.scratch()}, blocks, kStepTotalsFloats, b.at(o.step_totals), o.accumulate,
+                b);
 }
 
 void bind_operation(const op::Score& o, Binding& b) {

@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/program/workspace.h"
 
 namespace gpurun::cuda {

@@ -6,17 +6,17 @@
 #include <deque>
 #include <utility>
 
+#include "common/core/units.h"
 #include "trainer/backend/cuda/executable.h"
 #include "trainer/backend/cuda/gpu.h"
-#include "trainer/core/units.h"
 #include "trainer/program/workspace.h"
 
 namespace gpurun::cuda {
 namespace {
 
-/// A tally on its way to the host.
+/// A totals on its way to the host.
 struct Letter {
-  PinnedMemory tally;
+  PinnedMemory step_totals;
   Event arrived = make_event();
 };
 
@@ -79,16 +79,17 @@ class CudaBackend final : public Backend {
     if (spare_.empty()) add_letter();
     const Letter& letter = posted_.emplace_back(std::move(spare_.front()));
     spare_.pop_front();
-    copy_to_host(letter.tally.data(), gpu_.arena.address(offset), sizeof(Tally), gpu_.stream);
+    copy_to_host(letter.step_totals.data(), gpu_.arena.address(offset), sizeof(StepTotals),
+                 gpu_.stream);
     record(letter.arrived, gpu_.stream);
   }
 
-  Tally take_tally() override {
+  StepTotals take_tally() override {
     ensure(!posted_.empty(), "a tally was posted");
     gpu_.waiter.wait(posted_.front().arrived);
     const Letter& letter = spare_.emplace_back(std::move(posted_.front()));
     posted_.pop_front();
-    return *letter.tally.data<Tally>();
+    return *letter.step_totals.data<StepTotals>();
   }
 
   [[nodiscard]] Usage usage() const override {
@@ -98,7 +99,7 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  void add_letter() { spare_.emplace_back().tally.reserve(sizeof(Tally)); }
+  void add_letter() { spare_.emplace_back().step_totals.reserve(sizeof(StepTotals)); }
 
   /// It yields to the arena: less of it costs only speed, but a smaller batch changes batch norm.
   void reserve_workspace() {

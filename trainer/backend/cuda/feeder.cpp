@@ -4,9 +4,9 @@
 #include <cstring>
 #include <numeric>
 
+#include "common/core/stopwatch.h"
 #include "trainer/backend/cuda/kernels/arguments.h"
 #include "trainer/backend/cuda/trace.h"
-#include "trainer/core/stopwatch.h"
 #include "trainer/program/workspace.h"
 
 namespace gpurun::cuda {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 
 namespace gpurun::cuda {
 namespace {

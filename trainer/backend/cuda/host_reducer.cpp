@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "common/core/stopwatch.h"
 #include "trainer/backend/cuda/reducer.h"
-#include "trainer/core/stopwatch.h"
 
 namespace gpurun::cuda {
 namespace {

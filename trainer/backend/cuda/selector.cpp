@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "trainer/core/error.h"
-#include "trainer/core/units.h"
+#include "common/core/error.h"
+#include "common/core/units.h"
 
 namespace gpurun::cuda {
 namespace {

@@ -6,11 +6,11 @@
 #include <set>
 #include <string>
 
+#include "common/core/algorithm_choices.h"
 #include "trainer/backend/cuda/algorithm.h"
 #include "trainer/backend/cuda/algorithm_cache.h"
 #include "trainer/backend/cuda/options.h"
 #include "trainer/backend/cuda/shortlist.h"
-#include "trainer/core/algorithm_choices.h"
 
 namespace gpurun::cuda {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "trainer/core/error.h"
-#include "trainer/core/units.h"
+#include "common/core/error.h"
+#include "common/core/units.h"
 
 namespace gpurun::cuda {
 

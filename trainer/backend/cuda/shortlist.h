@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "common/core/notice.h"
 #include "trainer/backend/cuda/algorithm.h"
-#include "trainer/core/notice.h"
 
 namespace gpurun::cuda {
 

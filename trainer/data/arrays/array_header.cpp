@@ -6,7 +6,7 @@
 #include <bit>
 #include <charconv>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/signatures.h"

@@ -10,10 +10,10 @@
 #include <limits>
 #include <utility>
 
-#include "trainer/core/units.h"
-#include "trainer/core/utf8.h"
+#include "common/core/units.h"
+#include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/store/draft.h"
+#include "trainer/data/store/temporary_file.h"
 
 namespace gpurun {
 namespace {
@@ -115,7 +115,7 @@ void ArrayReader::read_exactly(std::span<char> bytes) {
 }
 
 void ArrayReader::copy_to_scratch() {
-  Draft copy(scratch_folder_);
+  TemporaryFile copy(scratch_folder_);
   copy.require_room(header_.rows() * row_bytes_);
   std::vector<char> piece;
   for (const std::int64_t total = header_.rows() * row_bytes_; bytes_read_ < total;) {

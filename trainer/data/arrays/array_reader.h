@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/core/files.h"
+#include "common/core/files.h"
 #include "trainer/data/arrays/array_header.h"
 
 namespace gpurun {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "trainer/core/random.h"
+#include "common/core/random.h"
 #include "trainer/data/arrays/array_reader.h"
 #include "trainer/data/missing_codes.h"
 

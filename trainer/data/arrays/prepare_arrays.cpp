@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/arrays/array_copies.h"
 #include "trainer/data/arrays/array_inputs.h"
 #include "trainer/data/arrays/array_scaling.h"

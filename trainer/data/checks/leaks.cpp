@@ -19,8 +19,8 @@ using Kind = StoredColumn::Kind;
 constexpr double kClassesLeft = 0.02;
 constexpr double kVarianceLeft = 0.002;
 /// With fewer rows that differ from the commonest target, any column can fit by chance.
-constexpr double kEnoughRows = 20;
-constexpr std::size_t kMostTargets = 4;
+constexpr double kRowsForLeak = 20;
+constexpr std::size_t kMostLeakTargets = 4;
 
 /// A column's value, and the row's class or the rank of its target.
 using Pair = std::pair<float, float>;
@@ -93,7 +93,7 @@ class Target {
   }
 
   [[nodiscard]] bool follows_from(const RowSample& sample, const StoredColumn& column) const {
-    if (others_ < kEnoughRows) return false;
+    if (others_ < kRowsForLeak) return false;
     const bool ordered = column.kind != Kind::category;
     std::vector<Pair> pairs(sample.size());
     for (std::size_t i = 0; i < pairs.size(); ++i) {
@@ -158,7 +158,7 @@ void check_leaks(const Evidence& evidence, std::vector<Notice>& warnings) {
   if ((features.empty() ? dataset.input.channels : std::ssize(features)) < 2) return;
   const bool classes = dataset.target.task == Task::classification;
   std::vector<Target> targets;
-  while (targets.size() < std::min<std::size_t>(dataset.train.format.targets, kMostTargets)) {
+  while (targets.size() < std::min<std::size_t>(dataset.train.format.targets, kMostLeakTargets)) {
     targets.emplace_back(evidence.train, classes, std::ssize(targets));
   }
   std::vector<std::string> labels;

@@ -10,7 +10,7 @@
 namespace gpurun {
 namespace {
 
-constexpr std::size_t kEnoughRows = 20;
+constexpr std::size_t kRowsForRepeats = 20;
 /// Scored rows are looked for among the training rows only if those are no larger.
 constexpr std::int64_t kMostSearchedBytes = 64 << 20;
 
@@ -28,8 +28,9 @@ bool check_alike(const Evidence& evidence, const RowSample& sample, std::string_
   }
   // A few columns of a table are often alike in most rows; texts and images are not.
   const bool rich = evidence.dataset.input.kind != InputKind::vector &&
-                    sample.format().values >= 16 && sample.size() >= kEnoughRows;
-  const bool all = most == sample.size() && most >= (&sample == &evidence.train ? 2 : kEnoughRows);
+                    sample.format().values >= 16 && sample.size() >= kRowsForRepeats;
+  const bool all =
+      most == sample.size() && most >= (&sample == &evidence.train ? 2 : kRowsForRepeats);
   if (!all && !(rich && 2 * most > sample.size())) return false;
   warnings.push_back(
       {"identical_inputs",
@@ -43,7 +44,7 @@ bool check_alike(const Evidence& evidence, const RowSample& sample, std::string_
 
 void check_overlap(const Records& train, const RowSample& sample, std::string_view split,
                    std::vector<Notice>& warnings) {
-  if (sample.size() < kEnoughRows || std::ssize(train.inputs) > kMostSearchedBytes) return;
+  if (sample.size() < kRowsForRepeats || std::ssize(train.inputs) > kMostSearchedBytes) return;
   std::unordered_set<std::uint64_t> unseen;
   for (std::size_t i = 0; i < sample.size(); ++i) unseen.insert(hash_of(sample.input(i)));
   const std::size_t distinct = unseen.size();

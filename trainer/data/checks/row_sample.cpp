@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "trainer/core/pages.h"
-#include "trainer/core/random.h"
+#include "common/core/pages.h"
+#include "common/core/random.h"
 
 namespace gpurun {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "trainer/core/records.h"
+#include "common/core/records.h"
 
 namespace gpurun {
 

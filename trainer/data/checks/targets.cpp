@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/checks/evidence.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells/cells.h"

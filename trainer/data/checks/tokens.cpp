@@ -11,7 +11,7 @@ constexpr double kMostPadding = 0.95;
 constexpr double kMostEmpty = 0.5;
 constexpr double kMostUnknown = 0.5;
 /// In a handful of texts, most words are new.
-constexpr std::int64_t kEnoughRows = 200;
+constexpr std::int64_t kRowsForTokens = 200;
 
 /// Each is from 0 to 1.
 struct Shares {
@@ -61,7 +61,7 @@ bool check_split(const Evidence& evidence, const RowSample& sample, std::string_
                      text ? "padding" : "0, which is usually padding"),
          text ? "set a shorter `data.text.length`" : "check how the ids were padded and cut"});
   } else if (text && shares.unknown > kMostUnknown &&
-             (training || evidence.dataset.train.rows >= kEnoughRows)) {
+             (training || evidence.dataset.train.rows >= kRowsForTokens)) {
     warnings.push_back({"mostly_unknown",
                         fmt::format("{}% of the tokens in the {} texts are not in the vocabulary",
                                     percent(shares.unknown), split),

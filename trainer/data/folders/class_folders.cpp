@@ -9,9 +9,9 @@
 #include <string_view>
 #include <utility>
 
-#include "trainer/core/paths.h"
-#include "trainer/core/units.h"
-#include "trainer/core/utf8.h"
+#include "common/core/paths.h"
+#include "common/core/units.h"
+#include "common/text/utf8.h"
 #include "trainer/data/dictionary.h"
 #include "trainer/data/images/image_files.h"
 #include "trainer/data/refuse.h"

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "trainer/core/utf8.h"
+#include "common/text/utf8.h"
 #include "trainer/data/folders/for_each_file.h"
 #include "trainer/data/images/file_content.h"
 #include "trainer/data/text/text_file.h"

@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
-#include "trainer/core/units.h"
-#include "trainer/core/utf8.h"
+#include "common/core/units.h"
+#include "common/text/utf8.h"
 #include "trainer/data/classes.h"
 #include "trainer/data/folders/file_hashes.h"
 #include "trainer/data/refuse.h"

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 
 namespace gpurun {
 

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "trainer/core/utf8.h"
+#include "common/text/utf8.h"
 #include "trainer/data/folders/folder_targets.h"
 #include "trainer/data/folders/prepare_folders.h"
 #include "trainer/data/preprocessing.h"

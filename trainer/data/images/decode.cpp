@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/folders/for_each_file.h"
 #include "trainer/data/images/canvas.h"
 #include "trainer/data/images/file_content.h"

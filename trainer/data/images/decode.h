@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 #include "trainer/data/images/decoder.h"
 
 namespace gpurun {

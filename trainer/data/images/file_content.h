@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/core/descriptor.h"
-#include "trainer/core/files.h"
+#include "common/core/descriptor.h"
+#include "common/core/files.h"
 
 namespace gpurun {
 

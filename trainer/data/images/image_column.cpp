@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "trainer/core/paths.h"
+#include "common/core/paths.h"
 #include "trainer/data/images/image_files.h"
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "trainer/core/descriptor.h"
-#include "trainer/core/utf8.h"
+#include "common/core/descriptor.h"
+#include "common/text/utf8.h"
 
 namespace gpurun {
 

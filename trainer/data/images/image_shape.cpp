@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/images/decode.h"
 #include "trainer/data/images/image_tones.h"
 #include "trainer/data/refuse.h"

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "trainer/core/paths.h"
+#include "common/core/paths.h"
 #include "trainer/data/folders/file_hashes.h"
 #include "trainer/data/images/image_column.h"
 #include "trainer/data/images/image_shape.h"

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/images/decode.h"
 
 namespace gpurun {

@@ -6,8 +6,8 @@
 #include <array>
 #include <set>
 
-#include "trainer/core/paths.h"
-#include "trainer/core/utf8.h"
+#include "common/core/paths.h"
+#include "common/text/utf8.h"
 #include "trainer/data/images/image_files.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/byte_stream.h"

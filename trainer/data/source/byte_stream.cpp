@@ -11,7 +11,7 @@
 #include <new>
 #include <utility>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/pipe_input.h"
 

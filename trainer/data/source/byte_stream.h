@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "trainer/core/descriptor.h"
+#include "common/core/descriptor.h"
 
 namespace gpurun {
 

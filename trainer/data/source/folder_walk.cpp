@@ -10,9 +10,9 @@
 #include <string_view>
 #include <utility>
 
-#include "trainer/core/error.h"
-#include "trainer/core/owned.h"
-#include "trainer/core/utf8.h"
+#include "common/core/error.h"
+#include "common/core/owned.h"
+#include "common/text/utf8.h"
 
 namespace gpurun {
 namespace {
@@ -25,7 +25,7 @@ struct Entry {
 };
 
 /// A link to nothing counts as a file, so that its reader names it.
-std::vector<Entry> entries_of(DIR* listing, const std::string& folder) {
+std::vector<Entry> read_entries(DIR* listing, const std::string& folder) {
   std::vector<Entry> entries;
   while (true) {
     errno = 0;
@@ -57,7 +57,7 @@ void walk(const std::string& folder, std::vector<Identity>& above,
   }
   const Identity identity{status.st_dev, status.st_ino};
   if (std::ranges::find(above, identity) != above.end()) return;
-  const std::vector<Entry> entries = entries_of(listing.get(), folder);
+  const std::vector<Entry> entries = read_entries(listing.get(), folder);
   listing.reset();
 
   above.push_back(identity);

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <utility>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {

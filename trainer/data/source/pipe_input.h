@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "trainer/core/descriptor.h"
+#include "common/core/descriptor.h"
 
 namespace gpurun {
 

@@ -7,15 +7,15 @@
 #include <cstring>
 #include <utility>
 
-#include "trainer/core/owned.h"
-#include "trainer/core/paths.h"
-#include "trainer/core/utf8.h"
+#include "common/core/owned.h"
+#include "common/core/paths.h"
+#include "common/schema/suggest.h"
+#include "common/text/utf8.h"
 #include "trainer/data/folders/class_folders.h"
 #include "trainer/data/images/image_column.h"
 #include "trainer/data/images/image_files.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/folder_walk.h"
-#include "trainer/spec/schema/suggest.h"
 
 namespace gpurun {
 namespace {

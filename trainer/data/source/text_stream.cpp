@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "trainer/core/utf8.h"
+#include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {

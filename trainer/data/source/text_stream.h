@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/core/text_decoder.h"
+#include "common/text/text_decoder.h"
 #include "trainer/data/source/byte_stream.h"
 
 namespace gpurun {

@@ -11,13 +11,13 @@
 #include <tuple>
 #include <utility>
 
-#include "trainer/core/paths.h"
-#include "trainer/core/version.h"
+#include "common/core/paths.h"
+#include "common/core/version.h"
+#include "common/schema/scalars.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/store/claim.h"
 #include "trainer/data/store/owner.h"
 #include "trainer/data/store/store_file.h"
-#include "trainer/spec/schema/scalars.h"
+#include "trainer/data/store/store_lock.h"
 
 namespace gpurun {
 namespace {

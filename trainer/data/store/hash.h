@@ -10,7 +10,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "trainer/core/owned.h"
+#include "common/core/owned.h"
 
 namespace gpurun {
 

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <utility>
 
-#include "trainer/core/pages.h"
+#include "common/core/pages.h"
 #include "trainer/data/checks/checks.h"
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/refuse.h"
@@ -95,7 +95,7 @@ void attach_rows(Dataset& dataset, const Header& header, std::span<const std::by
 }
 
 /// The description, with the warnings that the written rows give cause for.
-std::string describe(Dataset dataset, const Header& header, Draft& draft) {
+std::string describe(Dataset dataset, const Header& header, TemporaryFile& draft) {
   // The file reaches as far as its last section once a byte follows that.
   draft.write_at(header.description_start, std::array{std::byte{}});
   dataset.mapping = MappedFile(draft.path(), Fault::system);

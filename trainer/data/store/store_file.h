@@ -8,8 +8,8 @@
 
 #include "trainer/data/dataset.h"
 #include "trainer/data/split.h"
-#include "trainer/data/store/draft.h"
 #include "trainer/data/store/hash.h"
+#include "trainer/data/store/temporary_file.h"
 
 namespace gpurun {
 
@@ -53,7 +53,7 @@ class StoreWriter {
   void flush(Section& section);
 
   std::filesystem::path store_;
-  Draft draft_;
+  TemporaryFile draft_;
   RecordFormat format_;
   RowCounts capacity_;
   RowCounts rows_{};

@@ -8,11 +8,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "trainer/core/paths.h"
+#include "common/core/paths.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/store/cache.h"
-#include "trainer/data/store/claim.h"
 #include "trainer/data/store/store_file.h"
+#include "trainer/data/store/store_lock.h"
 
 namespace gpurun {
 namespace {
@@ -139,7 +139,7 @@ class Supply {
     // The user may just have lowered the bound.
     if (limits_.chosen) trim_cache(folder, limits_);
     if (auto found = find_store(store)) return *std::move(found);
-    const Claim claim(store, [&](const std::string& holder) {
+    const StoreLock claim(store, [&](const std::string& holder) {
       if (!request_.context.announce) return;
       request_.context.announce(
           {"waiting_for_data",

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/missing_codes.h"
 #include "trainer/data/moments.h"
 #include "trainer/data/refuse.h"

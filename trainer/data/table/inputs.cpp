@@ -6,7 +6,7 @@
 #include <array>
 #include <utility>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/first_few.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/features.h"

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/missing_codes.h"
 #include "trainer/data/moments.h"
 #include "trainer/data/preprocessing.h"

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/copies.h"
 

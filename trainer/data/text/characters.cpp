@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <utility>
 
-#include "trainer/core/utf8.h"
+#include "common/text/utf8.h"
 
 namespace gpurun {
 namespace {

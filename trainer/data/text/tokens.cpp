@@ -6,8 +6,8 @@
 #include <numeric>
 #include <utility>
 
-#include "trainer/core/units.h"
-#include "trainer/core/utf8.h"
+#include "common/core/units.h"
+#include "common/text/utf8.h"
 #include "trainer/data/text/characters.h"
 
 namespace gpurun {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 #include "trainer/model/layers/shapes.h"
 
 namespace gpurun {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "common/spec/model_spec.h"
 #include "trainer/model/builder.h"
-#include "trainer/spec/model_spec.h"
 
 // Each layer checks its input's shape, adds its forward operations, and registers its backward
 // ones. `name` is its place in the weights file, such as "layers.2".

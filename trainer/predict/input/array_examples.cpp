@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/arrays/array_inputs.h"
 #include "trainer/data/arrays/array_targets.h"
 #include "trainer/data/arrays/doubtful_targets.h"

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "trainer/core/paths.h"
+#include "common/core/paths.h"
 #include "trainer/data/classes.h"
 #include "trainer/data/folders/class_folders.h"
 #include "trainer/data/images/image_files.h"

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "trainer/core/notice.h"
+#include "common/core/notice.h"
+#include "common/spec/data_spec.h"
 #include "trainer/predict/stored_model.h"
-#include "trainer/spec/data_spec.h"
 
 namespace gpurun {
 

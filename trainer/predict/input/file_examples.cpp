@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/images/decode.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/byte_stream.h"

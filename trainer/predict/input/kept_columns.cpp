@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "trainer/core/utf8.h"
+#include "common/schema/suggest.h"
+#include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells/cells.h"
 #include "trainer/data/text/wildcard.h"
-#include "trainer/spec/schema/suggest.h"
 
 namespace gpurun {
 

@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "trainer/core/units.h"
-#include "trainer/core/utf8.h"
+#include "common/core/units.h"
+#include "common/schema/suggest.h"
+#include "common/text/utf8.h"
 #include "trainer/data/classes.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells/cells.h"
 #include "trainer/data/table/cells/dates.h"
 #include "trainer/data/table/cells/numbers.h"
 #include "trainer/data/table/rows/row_reader.h"
-#include "trainer/spec/schema/suggest.h"
 
 namespace gpurun {
 namespace {

@@ -11,7 +11,7 @@
 #include <charconv>
 #include <utility>
 
-#include "trainer/core/files.h"
+#include "common/core/files.h"
 #include "trainer/data/source/byte_stream.h"
 #include "trainer/data/source/pipe_input.h"
 #include "trainer/data/table/rows/layout.h"

@@ -8,10 +8,10 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/core/descriptor.h"
-#include "trainer/core/error.h"
-#include "trainer/core/notice.h"
-#include "trainer/core/text_decoder.h"
+#include "common/core/descriptor.h"
+#include "common/core/error.h"
+#include "common/core/notice.h"
+#include "common/text/text_decoder.h"
 
 namespace gpurun {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/images/listed_files.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/row_encoder.h"

@@ -3,8 +3,8 @@
 #include <optional>
 #include <utility>
 
-#include "trainer/core/units.h"
-#include "trainer/core/utf8.h"
+#include "common/core/units.h"
+#include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/text_stream.h"
 #include "trainer/data/table/cells/cells.h"

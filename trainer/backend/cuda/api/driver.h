@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/core/error.h"
 #include "trainer/backend/cuda/api/shared_library.h"
-#include "trainer/core/error.h"
 
 // The part of the CUDA driver API that gpurun uses. The files in this folder declare NVIDIA's
 // interfaces themselves, so that one build serves hosts with any of the libraries or none. A test

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "common/core/choices.h"
 #include "trainer/backend/arithmetic/optimizers.h"
 #include "trainer/backend/cuda/kernels/reals.h"
-#include "trainer/core/choices.h"
 #include "trainer/program/augmentation.h"
 #include "trainer/program/controls.h"
 
@@ -25,7 +25,7 @@ using Wide = unsigned long long;
 /// What the host uploads before each run. It is read from device memory, so that a recorded graph
 /// sees the values of the run that replays it. The row indices follow it.
 struct Feed {
-  Controls controls;
+  StepParams controls;
   const unsigned char* inputs;
   const unsigned* targets;
 };
@@ -289,13 +289,13 @@ struct Outputs {
   LossKind kind;
 };
 
-/// Each block stores its own tally, in `tallies` [blocks].
+/// Each block stores its own totals, in `tallies` [blocks].
 struct Loss {
   static constexpr const char* kKernel = "loss";
   const Feed* feed;
   Outputs outputs;
   Reals dx;
-  Tally* tallies;
+  StepTotals* tallies;
   bool accumulate;
 };
 
@@ -309,7 +309,7 @@ struct Score {
 struct Vote {
   static constexpr const char* kKernel = "vote";
   const Feed* feed;
-  Tally* tally;
+  StepTotals* step_totals;
 };
 
 struct ClipFactor {

@@ -51,7 +51,7 @@ GPURUN_KERNEL(clip_factor, ClipFactor) {
 }
 
 GPURUN_VECTOR_KERNEL(update, Update) {
-  const Controls controls = a.feed->controls;
+  const StepParams controls = a.feed->controls;
   const float clip = a.clip_factor != nullptr ? *a.clip_factor : 1.0F;
   for_each(a.count / Width, [&](Wide i) {
     const Pack<Width> gradients = load<Width>(a.gradients, i);

@@ -82,10 +82,10 @@ GPURUN_KERNEL(loss, Loss) {
       a.outputs.kind == LossKind::cross_entropy ? classification(a, scale) : regression(a, scale);
   const Pair<float> sums = sum_over(own, kThreads);
   if (threadIdx.x != 0) return;
-  Tally& tally = a.tallies[blockIdx.x];
-  tally.loss = sums.first * scale + (a.accumulate ? tally.loss : 0.0F);
-  tally.correct = sums.second + (a.accumulate ? tally.correct : 0.0F);
-  if (!a.accumulate) tally.votes = 0;
+  StepTotals& step_totals = a.tallies[blockIdx.x];
+  step_totals.loss = sums.first * scale + (a.accumulate ? step_totals.loss : 0.0F);
+  step_totals.correct = sums.second + (a.accumulate ? step_totals.correct : 0.0F);
+  if (!a.accumulate) step_totals.votes = 0;
 }
 
 GPURUN_KERNEL(score, Score) {
@@ -104,7 +104,7 @@ GPURUN_KERNEL(score, Score) {
 }
 
 GPURUN_KERNEL(vote, Vote) {
-  if (blockIdx.x == 0 && threadIdx.x == 0) a.tally->votes = a.feed->controls.votes;
+  if (blockIdx.x == 0 && threadIdx.x == 0) a.step_totals->votes = a.feed->controls.votes;
 }
 
 }  // namespace gpurun::kernel

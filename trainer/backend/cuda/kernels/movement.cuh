@@ -1,7 +1,7 @@
 #pragma once
 
+#include "trainer/backend/augment_offset.h"
 #include "trainer/backend/cuda/kernels/threads.cuh"
-#include "trainer/backend/displacement.h"
 
 namespace gpurun::kernel {
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "trainer/core/utf8.h"
+#include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells/numbers.h"
 

@@ -26,7 +26,7 @@ constexpr auto kWeekdays = std::to_array<std::string_view>(
 constexpr auto kOrdinals = std::to_array<std::string_view>({"st", "nd", "rd", "th"});
 constexpr std::size_t kIsoDateSize = 10;
 
-int value_of(std::string_view digits) {
+int digits_value(std::string_view digits) {
   int value = 0;
   for (const char digit : digits) value = value * 10 + (digit - '0');
   return value;
@@ -36,8 +36,8 @@ bool is_small(std::string_view digits) { return digits.size() == 1 || digits.siz
 
 /// -1 unless there are two or four digits.
 int year_of(std::string_view digits) {
-  if (digits.size() != 2) return digits.size() == 4 ? value_of(digits) : -1;
-  return value_of(digits) + (value_of(digits) < 50 ? 2000 : 1900);
+  if (digits.size() != 2) return digits.size() == 4 ? digits_value(digits) : -1;
+  return digits_value(digits) + (digits_value(digits) < 50 ? 2000 : 1900);
 }
 
 double seconds_of(int year, int month, int day) {
@@ -81,18 +81,18 @@ WrittenTime take_after_year(std::string_view& text, int year) {
     const std::string_view month = take_digits(text);
     const std::string_view day = take(text, "月") ? take_digits(text) : "";
     if (!is_small(month) || !is_small(day) || !take(text, "日")) return {};
-    return fixed(seconds_of(year, value_of(month), value_of(day)));
+    return fixed(seconds_of(year, digits_value(month), digits_value(day)));
   }
   const char mark = take_separator(text);
   if (mark == '\0') return {};
   const std::string_view digits = take_digits(text);
   if (digits.size() == 2 && text.empty() && mark != '.') {
-    return fixed(seconds_of(year, value_of(digits), 1), true);
+    return fixed(seconds_of(year, digits_value(digits), 1), true);
   }
   if (!digits.empty() && (!is_small(digits) || !take(text, mark))) return {};
-  const int month = digits.empty() ? take_month(text) : value_of(digits);
+  const int month = digits.empty() ? take_month(text) : digits_value(digits);
   const std::string_view day = take_digits(text);
-  return is_small(day) ? fixed(seconds_of(year, month, value_of(day))) : WrittenTime{};
+  return is_small(day) ? fixed(seconds_of(year, month, digits_value(day))) : WrittenTime{};
 }
 
 WrittenTime take_after_small(std::string_view& text, std::string_view first) {
@@ -101,7 +101,7 @@ WrittenTime take_after_small(std::string_view& text, std::string_view first) {
   take_gap(rest);
   if (const int month = take_month(rest); month > 0) {
     text = rest;
-    return fixed(seconds_of(year_of(take_digits(text)), month, value_of(first)));
+    return fixed(seconds_of(year_of(take_digits(text)), month, digits_value(first)));
   }
   const char mark = take_separator(text);
   const std::string_view second = take_digits(text);
@@ -111,27 +111,27 @@ WrittenTime take_after_small(std::string_view& text, std::string_view first) {
   if (third.size() == 2 && mark != '/' && first.size() + second.size() != 4) return {};
   if (third.size() != 2 && third.size() != 4) return {};
   const int year = year_of(third);
-  return {
-      .seconds = {third.size() == 2 ? seconds_of(year_of(first), value_of(second), value_of(third))
-                                    : NAN,
-                  seconds_of(year, value_of(second), value_of(first)),
-                  seconds_of(year, value_of(first), value_of(second))},
-      .needs_order = true,
-      .dotted = mark == '.'};
+  return {.seconds = {third.size() == 2
+                          ? seconds_of(year_of(first), digits_value(second), digits_value(third))
+                          : NAN,
+                      seconds_of(year, digits_value(second), digits_value(first)),
+                      seconds_of(year, digits_value(first), digits_value(second))},
+          .needs_order = true,
+          .dotted = mark == '.'};
 }
 
 WrittenTime take_date(std::string_view& text) {
   take_name(text, kWeekdays);
   const std::string_view first = take_digits(text);
-  if (first.size() == 4) return take_after_year(text, value_of(first));
+  if (first.size() == 4) return take_after_year(text, digits_value(first));
   if (!first.empty()) return is_small(first) ? take_after_small(text, first) : WrittenTime{};
   const int month = take_month(text);
   const std::string_view day = take_digits(text);
-  if (day.size() == 4 && text.empty()) return fixed(seconds_of(value_of(day), month, 1), true);
+  if (day.size() == 4 && text.empty()) return fixed(seconds_of(digits_value(day), month, 1), true);
   if (month == 0 || !is_small(day)) return {};
   take_any(text, kOrdinals);
   take_gap(text);
-  return fixed(seconds_of(year_of(take_digits(text)), month, value_of(day)));
+  return fixed(seconds_of(year_of(take_digits(text)), month, digits_value(day)));
 }
 
 void take_time_zone(std::string_view& text, WrittenTime& time) {
@@ -159,10 +159,10 @@ void take_time_zone(std::string_view& text, WrittenTime& time) {
   const double sign = text.starts_with('-') ? -1 : 1;
   if (!take(text, '+') && !take(text, '-')) return;
   const std::string_view digits = take_digits(text).substr(0, 4);
-  const int hours = value_of(digits) / (digits.size() > 2 ? 100 : 1);
-  const int minutes = value_of(take(text, ':')     ? take_digits(text).substr(0, 2)
-                               : digits.size() > 2 ? digits.substr(digits.size() - 2)
-                                                   : "");
+  const int hours = digits_value(digits) / (digits.size() > 2 ? 100 : 1);
+  const int minutes = digits_value(take(text, ':')     ? take_digits(text).substr(0, 2)
+                                   : digits.size() > 2 ? digits.substr(digits.size() - 2)
+                                                       : "");
   time.zone = "UTC";
   time.offset = sign * (hours * 3600 + minutes * 60);
 }
@@ -185,13 +185,13 @@ void add_clock(std::string_view text, WrittenTime& time) {
   const std::string_view hours = take_digits(text);
   bool fits =
       time.partial ? hours.size() <= 5 && !hours.empty() && text.starts_with(':') : is_small(hours);
-  int hour = fits ? value_of(hours) : 0;
+  int hour = fits ? digits_value(hours) : 0;
   int seconds = 0;
   for (const int unit : {60, 1}) {
     if (!take(text, ':')) break;
     const std::string_view digits = take_digits(text);
-    fits = fits && digits.size() == 2 && value_of(digits) <= (unit == 1 ? 60 : 59);
-    seconds += fits ? unit * value_of(digits) : 0;
+    fits = fits && digits.size() == 2 && digits_value(digits) <= (unit == 1 ? 60 : 59);
+    seconds += fits ? unit * digits_value(digits) : 0;
     if (take(text, '.') || take(text, ',')) take_digits(text);
     time.zone = unit == 1 ? "h:m:s" : hour > 24 ? "m:s" : "";
   }
@@ -231,7 +231,7 @@ std::optional<WrittenTime> parse_time(std::string_view cell) {
     add_clock(cell, time);
   } else if (first.size() <= 5 &&
              (take(rest, " days ") || take(rest, " day, ") || take(rest, " days, "))) {
-    time = fixed(value_of(first) * kDaySeconds, true);
+    time = fixed(digits_value(first) * kDaySeconds, true);
     add_clock(rest, time);
   } else {
     time = starts_with_iso_date(cell) ? take_iso_date(cell) : take_date(cell);

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/spec/data_spec.h"
+#include "common/spec/data_spec.h"
 
 namespace gpurun {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/core/error.h"
+#include "common/core/error.h"
 #include "trainer/data/preprocessing.h"
 #include "trainer/data/table/cells/cells.h"
 #include "trainer/data/table/cells/dates.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/spec/data_spec.h"
+#include "common/spec/data_spec.h"
 
 namespace gpurun {
 

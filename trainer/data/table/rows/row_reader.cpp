@@ -7,8 +7,8 @@
 #include <cstring>
 #include <utility>
 
-#include "trainer/core/units.h"
-#include "trainer/core/utf8.h"
+#include "common/core/units.h"
+#include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/signatures.h"
 #include "trainer/data/table/cells/cells.h"

@@ -7,11 +7,11 @@
 #include <set>
 #include <utility>
 
+#include "common/schema/suggest.h"
 #include "trainer/data/dictionary.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/source/byte_stream.h"
 #include "trainer/data/table/cells/cells.h"
-#include "trainer/spec/schema/suggest.h"
 
 namespace gpurun {
 namespace {

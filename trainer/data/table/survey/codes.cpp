@@ -17,7 +17,7 @@ void Codes::append(const PackedCodes& packed) {
   if (bytes_ + bytes.size() <= kBytesInMemory) {
     first_bytes_.insert(first_bytes_.end(), bytes.begin(), bytes.end());
   } else {
-    if (!file_) file_ = std::make_unique<Draft>(folder_);
+    if (!file_) file_ = std::make_unique<TemporaryFile>(folder_);
     file_->write_at(static_cast<std::int64_t>(bytes_ - first_bytes_.size()), bytes);
   }
   entries_.push_back({rows_, packed.rows(), packed.columns(), bytes_, bytes.size()});

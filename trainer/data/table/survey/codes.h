@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "trainer/data/dataset.h"
-#include "trainer/data/store/draft.h"
+#include "trainer/data/store/temporary_file.h"
 #include "trainer/data/table/survey/code_block.h"
 
 namespace gpurun {
@@ -51,7 +51,7 @@ class Codes {
   std::int64_t rows_ = 0;
   std::size_t bytes_ = 0;
   std::vector<std::byte> first_bytes_;  ///< Of whole blocks; the file holds the rest.
-  std::unique_ptr<Draft> file_;
+  std::unique_ptr<TemporaryFile> file_;
 };
 
 }  // namespace gpurun

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <utility>
 
-#include "trainer/core/utf8.h"
+#include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells/scanning.h"
 #include "trainer/data/table/survey/short_decimals.h"
@@ -38,11 +38,11 @@ bool is_named_as_date(std::string_view name) {
          });
 }
 
-WordSurvey::Tally numbers_in(const WordSurvey& words) {
+WordSurvey::StepTotals numbers_in(const WordSurvey& words) {
   return words.tally({Sort::number, Sort::styled});
 }
 
-WordSurvey::Tally strays_in(const WordSurvey& words) {
+WordSurvey::StepTotals strays_in(const WordSurvey& words) {
   return words.tally({Sort::word, Sort::measure, Sort::partial_date, Sort::date});
 }
 

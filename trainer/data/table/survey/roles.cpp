@@ -96,7 +96,7 @@ std::vector<std::size_t> Roles::inputs() const {
   return columns;
 }
 
-std::size_t input_column(const Table& train, const Roles& roles, const Places& places,
+std::size_t input_column(const Table& train, const Roles& roles, const KeyLocations& places,
                          std::string_view key, const std::string& name) {
   const std::string where = places.of(fmt::format("data.{}.column", key));
   const std::size_t column = train.column(name, where);

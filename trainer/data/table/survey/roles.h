@@ -36,7 +36,8 @@ struct Roles {
 [[nodiscard]] Roles assign_roles(const Table& train, const DataRequest& request);
 /// The column that the job names in `data.KEY.column`, where `key` is "text" or "image". One that
 /// is no input is an error.
-[[nodiscard]] std::size_t input_column(const Table& train, const Roles& roles, const Places& places,
-                                       std::string_view key, const std::string& name);
+[[nodiscard]] std::size_t input_column(const Table& train, const Roles& roles,
+                                       const KeyLocations& places, std::string_view key,
+                                       const std::string& name);
 
 }  // namespace gpurun

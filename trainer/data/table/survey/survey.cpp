@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "trainer/core/units.h"
+#include "common/core/units.h"
 #include "trainer/data/classes.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/split.h"

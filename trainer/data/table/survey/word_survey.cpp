@@ -9,7 +9,7 @@
 #include <map>
 #include <set>
 
-#include "trainer/core/utf8.h"
+#include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/table/cells/dates.h"
 #include "trainer/data/table/cells/numbers.h"
@@ -59,7 +59,7 @@ std::int32_t WordSurvey::find_or_add(std::string_view cell, const Table::File& f
   std::int32_t id = spellings_.find(cell);
   if (id == Dictionary::kAbsent) {
     const Sort sort = sort_of(cell);
-    Tally& tally = tallies_[static_cast<std::size_t>(sort)];
+    StepTotals& tally = tallies_[static_cast<std::size_t>(sort)];
     if (tally.distinct++ == 0) tally.first = {file.where(line), std::string(cell)};
     spaces_ += std::count(cell.begin(), cell.end(), ' ');
     bytes_ += std::ssize(cell);
@@ -100,12 +100,12 @@ void WordSurvey::add(const RowBatch& batch, RowBatch::Cells cells, const Missing
   }
 }
 
-WordSurvey::Tally WordSurvey::tally(std::initializer_list<Sort> sorts) const {
-  Tally sum;
+WordSurvey::StepTotals WordSurvey::tally(std::initializer_list<Sort> sorts) const {
+  StepTotals sum;
   for (const Sort sort : sorts) {
     for (std::size_t id = 0; id < sorts_.size(); ++id)
       sum.cells += sorts_[id] == sort ? counts_[id] : 0;
-    const Tally& part = tallies_[static_cast<std::size_t>(sort)];
+    const StepTotals& part = tallies_[static_cast<std::size_t>(sort)];
     sum.cells += part.cells;
     sum.distinct += part.distinct;
     if (!sum.first) sum.first = part.first;

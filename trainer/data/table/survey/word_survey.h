@@ -38,7 +38,7 @@ class alignas(kCacheLine) WordSurvey {
   /// The code of a spelling for which the budget had no room.
   static constexpr std::int32_t kUnlisted = -1;
 
-  struct Tally {
+  struct StepTotals {
     std::int64_t cells = 0;
     std::int64_t distinct = 0;  ///< Each unlisted cell counts.
     Sighting first;
@@ -66,7 +66,7 @@ class alignas(kCacheLine) WordSurvey {
   void report_merges(std::string_view column, std::vector<Notice>& notices) const;
 
   /// The sum for these sorts, with the first cell of the first of them that has one.
-  [[nodiscard]] Tally tally(std::initializer_list<Sort> sorts) const;
+  [[nodiscard]] StepTotals tally(std::initializer_list<Sort> sorts) const;
   [[nodiscard]] const std::string& unit() const { return unit_; }
   [[nodiscard]] std::int64_t unlisted() const { return unlisted_; }
   /// In the distinct spellings.
@@ -94,7 +94,7 @@ class alignas(kCacheLine) WordSurvey {
   std::vector<std::int32_t> merged_;   ///< By id, or empty.
   std::int32_t merges_ = 0;
   bool apart_ = false;
-  std::array<Tally, static_cast<std::size_t>(Sort::word) + 1>
+  std::array<StepTotals, static_cast<std::size_t>(Sort::word) + 1>
       tallies_;  ///< Their cells are the unlisted ones.
   std::string unit_;
   std::int64_t unlisted_ = 0;

@@ -1,0 +1,7 @@
+#include "common/core/version.h"
+
+namespace gpurun {
+
+std::string_view version() { return GPURUN_VERSION; }
+
+}  // namespace gpurun

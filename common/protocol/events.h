@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What workers tell the supervisor.
+namespace gpurun {
+
+/// The state of training after a step.
+struct Progress {
+  std::int64_t step = 0;   ///< Steps done.
+  std::int64_t epoch = 0;  ///< The epoch of that step, from 1.
+  std::int64_t rows = 0;   ///< Trained so far, by all workers.
+  double loss = 0;         ///< Of that step's batch.
+  double learning_rate = 0;
+};
+
+struct ClassScore {
+  std::string name;
+  std::int64_t rows = 0;
+  double precision = 0;
+  double recall = 0;
+  double f1 = 0;
+};
+
+/// One target of a regression in some rows, evenly spread over a split, in its own units.
+struct Comparison {
+  std::string name;
+  std::vector<double> actual;
+  std::vector<double> predicted;
+};
+
+/// How well a model did on some rows. A metric that does not apply is absent. Regression metrics
+/// are in the target's own units; the loss is on the standardised target.
+struct Scores {
+  std::int64_t rows = 0;
+  double loss = 0;
+  std::optional<double> accuracy;
+  std::optional<double> macro_f1;
+  std::optional<double> rmse;
+  std::optional<double> mae;
+  std::optional<double> r2;
+  std::vector<ClassScore> per_class;
+  std::vector<std::vector<std::int64_t>> confusion;  ///< [true class][predicted class]
+  std::vector<Comparison> comparisons;               ///< Of the first few targets.
+};
+
+/// One line of `metrics.jsonl`; it has no `per_class`, `confusion` or `comparisons`.
+struct Measurement {
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;
+  std::string split;  ///< "train" (the mean over the epoch's steps), "validation" or "test".
+  Scores scores;
+  std::optional<double> learning_rate;
+};
+
+/// Where one worker's time went, in seconds.
+struct Timing {
+  double loop = 0;  ///< Wall time of the training steps: input + compute + communication.
+  double input = 0;
+  double compute = 0;
+  double communication = 0;
+  double evaluation = 0;
+  double checkpoint = 0;  ///< For which training had to wait.
+};
+
+/// What one worker has done since it started.
+struct WorkDone {
+  std::int64_t samples = 0;
+  Timing seconds;
+};
+
+/// The end of a checkpoint, whose tensors have gone before it.
+struct CheckpointEnd {
+  std::int64_t step = 0;
+  std::string state;    ///< `write_state`
+  std::string history;  ///< `write_measurement`, for each since the checkpoint before.
+  std::vector<std::string> tensors;
+  std::vector<std::string> checksums;  ///< Of those.
+  std::vector<WorkDone> efforts;       ///< By rank.
+};
+
+/// Rank 0 streams these, as safetensors files.
+enum class SavedFile : std::uint8_t { checkpoint, model };
+
+/// The seconds that steps took when they were timed apart from training; 0 where they were not.
+struct StepTimes {
+  double step = 0;     ///< With the other workers.
+  double alone = 0;    ///< On this worker's share, without the others.
+  double one_row = 0;  ///< Likewise on one row, which is nearly all fixed cost.
+  double on_cpu = 0;   ///< For a GPU's worker: the whole batch on one thread of the CPU.
+};
+
+/// One operation in one step, for a profile.
+struct Span {
+  std::string name;
+  std::string method;  ///< `Executable::method_of`
+  std::int64_t step = 0;
+  double start = 0;  ///< In seconds since the first span.
+  double seconds = 0;
+  double flops = 0;
+};
+
+/// What a worker has to say when training is over.
+struct Outcome {
+  bool stopped = false;        ///< It ended on a stop request, before its last step.
+  bool stopped_early = false;  ///< `early_stopping` ended it.
+  std::int64_t steps = 0;
+  std::int64_t epochs = 0;       ///< Begun.
+  std::int64_t kept_epoch = 0;   ///< The epoch whose weights were kept.
+  std::int64_t samples = 0;      ///< Rows that this worker trained, since it started.
+  std::int64_t micro_batch = 0;  ///< The most rows that it held at once.
+  std::int64_t peak_bytes = 0;   ///< The most that it had allocated on its device.
+  Timing seconds;
+  std::int64_t timed_steps = 0;  ///< Those that `seconds` is of.
+  double flops = 0;              ///< Of those steps, on this worker; see `flops_of`.
+  std::int64_t checkpoints = 0;  ///< Made meanwhile.
+  StepTimes pace;
+  std::vector<Span> profile;
+  std::optional<Scores> validation;  ///< Of the weights that were kept.
+  std::optional<Scores> test;
+};
+
+}  // namespace gpurun

@@ -1,0 +1,117 @@
+#include "common/schema/manual.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "common/schema/emit.h"
+
+namespace gpurun::schema {
+namespace {
+
+void append(std::string& list, const std::string& item) {
+  list += list.empty() ? item : ", " + item;
+}
+
+struct Table {
+  std::string heading;
+  std::string rows;
+};
+
+/// Adds a row for each key and each key below it to `tables[table]`.
+void add_rows(const std::vector<KeyManual>& keys, const std::string& prefix, std::size_t table,
+              std::vector<Table>& tables) {
+  for (const KeyManual& key : keys) {
+    const Manual& value = key.value;
+    const bool own_table = !value.heading.empty();
+    if (!own_table || table > 0) {
+      tables[table].rows +=
+          fmt::format("| `{}{}` | {} | {} | {} |\n", prefix, key.name, value.expects,
+                      key.default_value.empty() ? "required" : key.default_value, key.help);
+    }
+    if (own_table) {
+      tables.push_back({.heading = value.heading});
+      add_rows(value.keys, "", tables.size() - 1, tables);
+    } else {
+      add_rows(value.keys, prefix + key.name + ".", table, tables);
+    }
+  }
+}
+
+}  // namespace
+
+std::string list_words(const std::vector<std::string>& words) {
+  std::string text;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (i > 0) text += i + 1 == words.size() ? " or " : ", ";
+    text += fmt::format("`{}`", words[i]);
+  }
+  return text;
+}
+
+Manual manual_of_words(const std::vector<std::string>& words) {
+  std::string values;
+  for (const std::string& word : words) append(values, quote(word));
+  return {.expects = list_words(words),
+          .schema = fmt::format(R"("enum": [{}])", values),
+          .words = words};
+}
+
+Manual manual_of_either(const Manual& first, const Manual& second) {
+  Manual both = second;
+  both.words.insert(both.words.begin(), first.words.begin(), first.words.end());
+  both.keys.insert(both.keys.begin(), first.keys.begin(), first.keys.end());
+  if (both.remedy.empty()) both.remedy = first.remedy;
+  const auto only_words = [](const Manual& one) { return one.expects == list_words(one.words); };
+  both.expects = only_words(first) && only_words(second)
+                     ? list_words(both.words)
+                     : fmt::format("{}, or {}", first.expects, second.expects);
+  both.schema = fmt::format(R"("anyOf": [{{{}}}, {{{}}}])", first.schema, second.schema);
+  return both;
+}
+
+std::string schema_of_keys(const std::vector<KeyManual>& keys) {
+  std::string properties;
+  for (const KeyManual& key : keys) {
+    const std::string help = key.default_value.empty()
+                                 ? key.help
+                                 : fmt::format("{} Default: {}.", key.help, key.default_value);
+    append(properties,
+           fmt::format(R"({}: {{"description": {}, {}}})", quote(key.name),
+                       quote(key.value.keys.empty() ? help : key.help), key.value.schema));
+  }
+  return fmt::format(R"("additionalProperties": false, "properties": {{{}}})", properties);
+}
+
+Manual manual_of_section(std::vector<KeyManual> keys, const std::string& shorthand) {
+  std::string required;
+  for (const KeyManual& key : keys) {
+    if (key.default_value.empty()) append(required, quote(key.name));
+  }
+  Manual manual{.expects = keys.empty() ? "without options" : "a map", .shorthand = shorthand};
+  if (keys.empty()) manual.remedy = "write its name alone";
+  manual.schema = required.empty()
+                      ? std::string(R"("type": ["object", "null"], )")
+                      : fmt::format(R"("type": "object", "required": [{}], )", required);
+  manual.schema += schema_of_keys(keys);
+  if (const auto key = std::ranges::find(keys, shorthand, &KeyManual::name); key != keys.end()) {
+    manual.expects = fmt::format("its `{}`, or a map", shorthand);
+    manual.schema = manual_of_either(key->value, manual).schema;
+  }
+  manual.keys = std::move(keys);
+  return manual;
+}
+
+std::string reference_markdown(const Manual& document) {
+  std::vector<Table> tables = {{.heading = "Top level"}};
+  add_rows(document.keys, "", 0, tables);
+  std::string text;
+  for (const Table& table : tables) {
+    text += fmt::format("{}### {}\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n{}",
+                        text.empty() ? "" : "\n", table.heading, table.rows);
+  }
+  return text;
+}
+
+}  // namespace gpurun::schema

@@ -1,0 +1,140 @@
+#include "common/schema/scalars.h"
+#include "common/schema/section.h"
+#include "common/spec/sections.h"
+
+namespace gpurun {
+namespace {
+
+using namespace schema;
+
+constexpr std::int64_t kMostRows = 10'000'000;
+constexpr std::int64_t kMostEpochs = 1'000'000;
+constexpr std::int64_t kMostSteps = 1'000'000'000;
+/// Far beyond any use, and small enough that products of these stay finite as floats.
+constexpr Range kFactor{.least = 0, .most = 1e6};
+
+Type<OptimizerSpec> betas() {
+  const auto list = list_of(number(kBelowOne), "a list of two numbers from 0 to below 1");
+  Manual manual = list.manual;
+  manual.schema += R"(, "minItems": 2, "maxItems": 2)";
+  return {manual,
+          [list](const Node& node, OptimizerSpec& spec, Reader& reader) {
+            std::vector<double> pair;
+            if (node.items.size() != 2 || !list.read(node, pair, reader)) return false;
+            spec.beta1 = pair[0];
+            spec.beta2 = pair[1];
+            return true;
+          },
+          [list](const OptimizerSpec& spec) {
+            return list.write({spec.beta1, spec.beta2});
+          }};
+}
+
+Type<OptimizerSpec> optimizer() {
+  using O = OptimizerSpec;
+  using enum OptimizerKind;
+  return Section<O>()
+      .key("name", &O::kind,
+           choice<OptimizerKind>(
+               {{"sgd", sgd}, {"adam", adam}, {"adamw", adamw}, {"rmsprop", rmsprop}}),
+           "The rule, as `torch.optim` defines it.")
+      .shorthand()
+      .key("momentum", &O::momentum, number(kBelowOne), "The share of the last update to repeat.")
+      .only("`sgd` and `rmsprop`", [](const O& o) { return o.kind == sgd || o.kind == rmsprop; })
+      .key("nesterov", &O::nesterov, boolean(), "Use Nesterov's form of `momentum`.")
+      .only("`sgd`", [](const O& o) { return o.kind == sgd; })
+      .key("weight_decay", &O::weight_decay, number(kFactor), "The pull of weights towards zero.")
+      .by_default("`0.01` for `adamw`, else `0`")
+      .key("betas", betas(), "How slowly the averages of the gradient and its square move.")
+      .only("`adam` and `adamw`", [](const O& o) { return o.kind == adam || o.kind == adamw; })
+      .key("alpha", &O::alpha, number(kBelowOne),
+           "How slowly the squared gradient's average moves.")
+      .only("`rmsprop`", [](const O& o) { return o.kind == rmsprop; })
+      .key("eps", &O::eps, number({.least = 1e-30, .most = 1}), "Keeps the divisor above zero.")
+      .only("`adam`, `adamw` and `rmsprop`", [](const O& o) { return o.kind != sgd; })
+      .check([](O& o, Reader& reader) {
+        if (o.kind == adamw && !reader.given("weight_decay")) o.weight_decay = 0.01;
+        if (o.nesterov && o.momentum == 0) {
+          reader.report(reader.place("nesterov"), "`nesterov` needs a `momentum` above 0",
+                        "add `momentum: 0.9`");
+        }
+      })
+      .type();
+}
+
+Type<ScheduleSpec> schedule() {
+  using S = ScheduleSpec;
+  using enum S::Kind;
+  return Section<S>()
+      .key("name", &S::kind,
+           choice<S::Kind>({{"constant", constant}, {"cosine", cosine}, {"linear", linear}}),
+           "`cosine` and `linear` lower the rate at every step, reaching zero at the end.")
+      .shorthand()
+      .key("warmup_steps", &S::warmup_steps, whole(0, kMostSteps),
+           "Steps over which the rate first climbs to `learning_rate`.")
+      .type();
+}
+
+Type<ClassWeightsSpec> class_weights() {
+  using W = ClassWeightsSpec;
+  const Type<W> given = either(
+      member(&W::balanced, choice<bool>({{"balanced", true}})),
+      member(&W::by_class, map_of(number(kFactor), "a map from class to weight")), &W::balanced);
+  return either(keyword<W>("none"), given,
+                [](const W& weights) { return !weights.balanced && weights.by_class.empty(); });
+}
+
+}  // namespace
+
+Type<TrainSpec> train_section() {
+  using T = TrainSpec;
+  const auto losses = choice<LossKind>({{"cross_entropy", LossKind::cross_entropy},
+                                        {"mse", LossKind::mse},
+                                        {"mae", LossKind::mae},
+                                        {"huber", LossKind::huber}});
+  const auto smoothing = either(keyword<double>("none"), number({.least = 0, .most = 1}),
+                                [](double share) { return share == 0; });
+  return Section<T>()
+      .key("epochs", &T::epochs, word_or("auto", whole(1, kMostEpochs)),
+           "Passes over the data. `auto` is 10, or as many as 1,000 steps take if that is more.")
+      .key("max_steps", &T::max_steps, word_or("none", whole(1, kMostSteps)),
+           "Stop after this many updates, even within an epoch.")
+      .key("batch_size", &T::batch_size, whole(1, kMostRows),
+           "Rows per update, over all workers together.")
+      .key("micro_batch", &T::micro_batch, word_or("auto", whole(1, kMostRows)),
+           "The most rows a worker computes at once. It saves memory and leaves the batch whole.")
+      .key("optimizer", &T::optimizer, optimizer(), "How gradients become updates.")
+      .by_default("`adam`")
+      .key("learning_rate", &T::learning_rate, number(kFactor), "The scale of each update.")
+      .key("schedule", &T::schedule, schedule(), "How the learning rate changes during the run.")
+      .by_default("`constant`")
+      .key("loss", &T::loss, word_or("auto", losses),
+           "What is minimised. `auto` is `cross_entropy` for classes and `mse` for numbers.")
+      .key("class_weights", &T::class_weights, class_weights(),
+           "Makes some classes count for more. A class that the map leaves out weighs 1.")
+      .key("label_smoothing", &T::label_smoothing, smoothing,
+           "The share of each label that is spread over all classes.")
+      .key("clip_norm", &T::clip_norm,
+           word_or("none", number({.least = 0, .most = 1e12, .without_least = true})),
+           "A longer gradient is scaled down to this length.")
+      .key("early_stopping", &T::early_stopping, word_or("none", whole(1, kMostEpochs)),
+           "Stop after this many epochs without a better validation loss.")
+      .key("keep", &T::keep,
+           word_or("auto", choice<Keep>({{"best", Keep::best}, {"last", Keep::last}})),
+           "The weights to end with. `auto` is `best` by validation loss under `epochs: auto` or "
+           "`early_stopping`, else `last`.")
+      .key("precision", &T::precision,
+           word_or("auto", choice<Precision>({{"fp32", Precision::fp32},
+                                              {"tf32", Precision::tf32},
+                                              {"bf16", Precision::bf16}})),
+           "The arithmetic of matrix products; `bf16` also halves the activations' memory. `auto` "
+           "is `tf32`. Both need compute capability 8.0, and all else computes in `fp32`.")
+      .key("seed", &T::seed, any_unsigned(),
+           "Fixes the first weights, the validation rows, the order of rows and dropout.")
+      .key("shuffle", &T::shuffle, boolean(), "Visit the rows in a new order in each epoch.")
+      .key("deterministic", &T::deterministic, boolean(),
+           "Use only algorithms that give the same bytes on every run.")
+      .type("`train`");
+}
+
+}  // namespace gpurun

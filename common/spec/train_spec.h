@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "common/core/choices.h"
+
+namespace gpurun {
+
+/// The reader fills in `torch.optim`'s defaults for the kind.
+struct OptimizerSpec {
+  OptimizerKind kind = OptimizerKind::adam;
+  double momentum = 0;  ///< sgd, rmsprop
+  bool nesterov = false;
+  double weight_decay = 0;  ///< 0.01 for adamw.
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double alpha = 0.99;  ///< rmsprop's smoothing constant.
+  double eps = 1e-8;
+
+  bool operator==(const OptimizerSpec&) const = default;
+};
+
+struct ScheduleSpec {
+  enum class Kind { constant, cosine, linear };
+  Kind kind = Kind::constant;
+  std::int64_t warmup_steps = 0;
+
+  bool operator==(const ScheduleSpec&) const = default;
+};
+
+struct ClassWeightsSpec {
+  bool balanced = false;
+  std::map<std::string, double> by_class;  ///< A class that is not named weighs 1.
+
+  bool operator==(const ClassWeightsSpec&) const = default;
+};
+
+enum class Precision { fp32, tf32, bf16 };
+/// Which weights a run ends with: those with the lowest validation loss, or the last step's.
+enum class Keep { best, last };
+
+/// The `train` section. An empty optional is `auto` or `none`.
+struct TrainSpec {
+  std::optional<std::int64_t> epochs;
+  std::optional<std::int64_t> max_steps;
+  std::int64_t batch_size = 128;
+  std::optional<std::int64_t> micro_batch;
+  OptimizerSpec optimizer;
+  double learning_rate = 1e-3;
+  ScheduleSpec schedule;
+  std::optional<LossKind> loss;
+  ClassWeightsSpec class_weights;
+  double label_smoothing = 0;
+  std::optional<double> clip_norm;
+  std::optional<std::int64_t> early_stopping;
+  std::optional<Keep> keep;  ///< `auto`: best under `epochs: auto` or `early_stopping`.
+  std::optional<Precision> precision;
+  std::uint64_t seed = 0;
+  bool shuffle = true;
+  bool deterministic = true;
+
+  bool operator==(const TrainSpec&) const = default;
+};
+
+}  // namespace gpurun

@@ -1,0 +1,100 @@
+#include "runner/agent/gpu_handler.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "runner/launch/descendants.h"
+
+namespace gpurun {
+namespace {
+
+void attribute(const std::vector<probe::Holder>& holders, GpuSample& sample) {
+  for (const probe::Holder& holder : holders) {
+    if (!descends_from(holder.pid, ::getpid())) continue;
+    sample.own_bytes = sample.own_bytes.value_or(0) + holder.bytes.value_or(0);
+  }
+  sample.strangers = !holders.empty() && !sample.own_bytes &&
+                     std::ranges::none_of(holders, &std::string::empty, &probe::Holder::program);
+}
+
+}  // namespace
+
+GpuSample sample_of(const probe::Reading& reading) {
+  constexpr std::int64_t kHardware = 0x8;  // It also goes with two of the others, which say more.
+  constexpr std::int64_t kExplained = 0x40 | 0x80;
+  constexpr std::array<std::pair<std::int64_t, const char*>, 3> kReasons = {
+      {{0x4, "power cap"}, {0x20 | 0x40, "heat"}, {0x80, "power brake"}}};
+  GpuSample sample{.uuid = reading.uuid,
+                   .use = reading.use,
+                   .used_bytes = reading.used_bytes,
+                   .temperature = reading.temperature};
+  for (const auto& [mask, words] : kReasons) {
+    if ((reading.clock_events & mask) != 0) sample.throttles.emplace_back(words);
+  }
+  if ((reading.clock_events & (kHardware | kExplained)) == kHardware) {
+    sample.throttles.emplace_back("hardware slowdown");
+  }
+  attribute(reading.holders, sample);
+  return sample;
+}
+
+bool GpuHandler::accept(const Frame& frame) {
+  if (frame.holds<SurveyRequest>()) {
+    if (!surveyors_.empty()) surveyors_.back().cancel();
+    request_ = decode<SurveyRequest>(frame);
+    survey_.reset();
+    links_.reset();
+    surveyors_.emplace_back(request_);
+    surveying_ = true;
+    return true;
+  }
+  if (!frame.holds<SampleRequest>()) return false;
+  auto request = decode<SampleRequest>(frame);
+  if (sampler_ != nullptr) sampler_->stop();
+  sampler_ = &samplers_.emplace_back(std::move(request.environment))
+                  .start(encode(probe::Watch{request.uuids, request.own}));
+  sampler_->allow(Seconds::max());  // A late sample does no harm.
+  return true;
+}
+
+void GpuHandler::watch(std::vector<pollfd>& watched) const {
+  if (surveying_ && !survey_) surveyors_.back().watch(watched);
+  if (surveying_ && links_) links_->watch(watched);
+  if (sampler_ != nullptr) sampler_->watch(watched);
+}
+
+bool GpuHandler::advance_survey() {
+  if (!survey_) {
+    if (!surveyors_.back().advance()) return false;
+    survey_ = conclude(surveyors_.back().seen());
+    if (request_.links) links_.emplace(*survey_, request_.environment);
+  }
+  if (!links_) return true;
+  if (!links_->advance()) return false;
+  for (const NcclTest& test : links_->tests()) {
+    if (test.failure) survey_->link_failures.push_back(*test.failure);
+  }
+  return true;
+}
+
+std::vector<Frame> GpuHandler::news() {
+  std::vector<Frame> frames;
+  if (surveying_ && advance_survey()) {
+    surveying_ = false;
+    frames.push_back(encode(Surveyed{survey_.value_or(GpuSurvey{})}));
+  }
+  if (sampler_ == nullptr) return frames;
+  for (Frame& frame : sampler_->answers()) {
+    const auto all = decode<probe::Readings>(std::move(frame));
+    Sampled sampled;
+    for (const probe::Reading& reading : all.readings)
+      sampled.samples.push_back(sample_of(reading));
+    frames.push_back(encode(std::move(sampled)));
+  }
+  return frames;
+}
+
+}  // namespace gpurun

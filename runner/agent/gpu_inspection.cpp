@@ -1,0 +1,36 @@
+#include "runner/agent/gpu_inspection.h"
+
+#include <csignal>
+#include <functional>
+
+#include "runner/agent/gpu_surveyor.h"
+#include "runner/launch/signal_queue.h"
+
+namespace gpurun {
+namespace {
+
+template <typename Work>
+void work_until(const Work& work, const std::function<bool()>& done) {
+  const SignalQueue deaths({SIGCHLD});
+  while (!done()) {
+    std::vector<pollfd> watched;
+    deaths.watch(watched);
+    work.watch(watched);
+    wait_for(watched, kPulse);
+    static_cast<void>(deaths.take());
+  }
+}
+
+}  // namespace
+
+GpuInspection examine(const SurveyRequest& request) {
+  GpuSurveyor surveyor(request);
+  work_until(surveyor, [&] { return surveyor.advance(); });
+  GpuInspection examination{.seen = surveyor.seen(), .survey = conclude(surveyor.seen())};
+  NcclTester tester(examination.survey, request.environment);
+  work_until(tester, [&] { return tester.advance(); });
+  examination.links = tester.tests();
+  return examination;
+}
+
+}  // namespace gpurun

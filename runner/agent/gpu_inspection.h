@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "runner/agent/gpu_messages.h"
+#include "runner/agent/nccl_tester.h"
+#include "runner/devices/observations.h"
+
+// The doctor's work, which waits for its probes instead of sharing an event loop.
+namespace gpurun {
+
+/// All that the probes find on this host.
+struct GpuInspection {
+  Observations seen;
+  GpuSurvey survey;
+  /// In the order of a run's fallback kernels, up to the first that works. Empty without NCCL, or
+  /// with fewer than two usable GPUs.
+  std::vector<NcclTest> links;
+};
+
+[[nodiscard]] GpuInspection examine(const SurveyRequest& request);
+
+}  // namespace gpurun

@@ -1,0 +1,159 @@
+#include "runner/agent/gpu_surveyor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runner/devices/causes.h"
+#include "runner/devices/library_choice.h"
+#include "runner/devices/system_state.h"
+#include "runner/devices/topology.h"
+#include "runner/devices/versions.h"
+
+namespace gpurun {
+namespace {
+
+/// NVML only adds detail, so it is not waited for long once all else is known.
+constexpr Seconds kNvmlPatience{3};
+
+/// A probe that a library made exit has no mishap of its own.
+ProbeFailure failure_of(const ProbeProcess& process) {
+  return process.failure().value_or(ProbeFailure{.kind = ProbeFailure::Kind::crashed,
+                                                 .cause = "the test ended without an answer"});
+}
+
+}  // namespace
+
+GpuSurveyor::GpuSurveyor(SurveyRequest request)
+    : request_(std::move(request)),
+      probes_(request_.environment),
+      lister_(probes_.start(encode(probe::List{}))),
+      nvml_(probes_.start(encode(probe::TakeInventory{}))) {
+  seen_.surroundings = look_around(probes_.environment());
+  seen_.needed = {"cublas"};
+  if (request_.convolutions) seen_.needed.emplace_back("cudnn");
+  if (request_.collectives) seen_.needed.emplace_back("nccl");
+}
+
+bool GpuSurveyor::advance() {
+  for (Frame& frame : nvml_.answers()) seen_.inventory = decode<probe::Inventory>(std::move(frame));
+  const bool listed = list();
+  if (!identify() || !listed) return false;
+  if (!attempts_) begin_trials();
+
+  bool trying = false;
+  for (std::size_t i = 0; i < attempts_->size(); ++i) {
+    Attempt& attempt = (*attempts_)[i];
+    if (attempt.process != nullptr) follow(attempt, seen_.trials[i]);
+    trying = trying || attempt.process != nullptr;
+  }
+  if (trying) return false;
+  nvml_.allow(kNvmlPatience);
+  return nvml_.over();
+}
+
+bool GpuSurveyor::list() {
+  for (Frame& frame : lister_.answers()) {
+    if (frame.holds<probe::Built>()) {
+      seen_.built = decode<probe::Built>(std::move(frame));
+      if (seen_.built->images.empty()) probes_.stop();
+    } else if (frame.holds<probe::DriverOpened>()) {
+      seen_.driver = decode<probe::DriverOpened>(std::move(frame));
+      // The driver takes a second or so to start, in which the libraries can be looked at.
+      if (seen_.driver->cuda >= 12000 && !seen_.built->images.empty()) search();
+    } else {
+      seen_.devices = decode<probe::Listed>(std::move(frame)).devices;
+      lister_.stop();
+    }
+  }
+  if (!lister_.over()) return false;
+  if (seen_.devices.empty()) {
+    seen_.failure = lister_.failure();
+    for (ProbeProcess* identifier : identifiers_) {
+      if (identifier != nullptr) identifier->stop();
+    }
+  }
+  return true;
+}
+
+void GpuSurveyor::search() {
+  seen_.libraries = search_libraries(seen_.needed, probes_.environment());
+  for (const LibraryCopy& copy : seen_.libraries.copies) {
+    identifiers_.push_back(copy.cuda != 0
+                               ? nullptr
+                               : &probes_.start(encode(probe::Identify{copy.library, copy.path})));
+  }
+}
+
+bool GpuSurveyor::identify() {
+  for (std::size_t i = 0; i < identifiers_.size(); ++i) {
+    ProbeProcess*& process = identifiers_[i];
+    if (process == nullptr) continue;
+    LibraryCopy& copy = seen_.libraries.copies[i];
+    if (std::vector<Frame> answers = process->answers(); !answers.empty()) {
+      const auto identity = decode<probe::Identity>(std::move(answers.front()));
+      copy.cuda = identity.cuda;
+      copy.version = identity.version;
+      process->stop();
+    }
+    if (process->over()) copy.failure = std::exchange(process, nullptr)->failure();
+  }
+  return std::ranges::count(identifiers_, nullptr) == std::ssize(identifiers_);
+}
+
+void GpuSurveyor::begin_trials() {
+  attempts_.emplace();
+  if (host_obstacle(seen_)) return;
+  const std::vector<int> allowed = allowed_cpus();
+  for (const cuda::DeviceInfo& device : seen_.devices) {
+    const auto names_it = [&](const std::string& entry) {
+      return names_gpu(entry, device.ordinal, device.uuid);
+    };
+    if (!request_.only.empty() && std::ranges::none_of(request_.only, names_it)) continue;
+    seen_.trials.push_back({.device = device, .cpus = cpus_near(device.bus_id, allowed)});
+  }
+  // The choice of libraries depends on all the GPUs, so none starts before all are known.
+  for (Trial& trial : seen_.trials) {
+    attempts_->push_back(foreseen_obstacle(trial.device, seen_) ? Attempt{} : begin_attempt(trial));
+  }
+}
+
+GpuSurveyor::Attempt GpuSurveyor::begin_attempt(Trial& trial) {
+  const auto path_of = [&](const char* library) {
+    const LibraryCopy* copy = next_copy(library, trial, seen_);
+    return copy != nullptr ? copy->path : "";
+  };
+  const probe::Try request{trial.device.uuid, path_of("cublas"), path_of("cudnn"), request_.tf32,
+                           request_.bf16};
+  trial.cublas = trial.cudnn = {};
+  return {.process = &probes_.start(encode(request)), .request = request};
+}
+
+void GpuSurveyor::follow(Attempt& attempt, Trial& trial) {
+  // The stages after the first, which is the project's own kernels.
+  std::vector<std::pair<std::string, GpuLibrary*>> libraries = {
+      {attempt.request.cublas, &trial.cublas}, {attempt.request.cudnn, &trial.cudnn}};
+  std::erase_if(libraries, [](const auto& library) { return library.first.empty(); });
+
+  for (Frame& frame : attempt.process->answers()) {
+    const auto passed = decode<probe::Passed>(std::move(frame));
+    trial.kernels = passed.kernels;
+    trial.free_bytes = passed.free_bytes;
+    if (attempt.passed > 0) {
+      const auto& [path, library] = libraries.at(attempt.passed - 1);
+      *library = {.path = path, .version = format_library_version(passed.version)};
+    }
+    ++attempt.passed;
+  }
+  if (!attempt.process->over()) return;
+
+  const ProbeFailure failure = failure_of(*std::exchange(attempt.process, nullptr));
+  if (attempt.passed == 0) {
+    trial.failure = failure;
+  } else if (attempt.passed <= libraries.size()) {
+    // Even with no copy left, a new probe has to show that the GPU survived this one.
+    trial.failures.push_back({.path = libraries[attempt.passed - 1].first, .failure = failure});
+    attempt = begin_attempt(trial);
+  }
+}
+
+}  // namespace gpurun

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "runner/agent/gpu_messages.h"
+#include "runner/agent/probe_process.h"
+
+namespace gpurun {
+
+/// A survey in progress, as part of an event loop that also wakes on SIGCHLD and once a pulse.
+/// One probe lists the GPUs, while others ask NVML and load the libraries; then one for each GPU
+/// computes on it. A library that fails ends its probe, and a new one tries the next copy.
+class GpuSurveyor {
+ public:
+  explicit GpuSurveyor(SurveyRequest request);
+
+  void watch(std::vector<pollfd>& watched) const { probes_.watch(watched); }
+  /// Never waits. True once `seen` is complete, and no probe that can be ended holds a GPU.
+  [[nodiscard]] bool advance();
+  void cancel() { probes_.stop(); }
+
+  [[nodiscard]] const Observations& seen() const { return seen_; }
+
+ private:
+  /// The probe at work on a trial.
+  struct Attempt {
+    ProbeProcess* process = nullptr;  ///< Null when the trial is over.
+    probe::Try request;
+    std::size_t passed = 0;  ///< Stages.
+  };
+
+  [[nodiscard]] bool list();
+  void search();
+  [[nodiscard]] bool identify();
+  void begin_trials();
+  [[nodiscard]] Attempt begin_attempt(Trial& trial);
+  void follow(Attempt& attempt, Trial& trial);
+
+  SurveyRequest request_;
+  Probes probes_;
+  Observations seen_;
+  ProbeProcess& lister_;
+  ProbeProcess& nvml_;
+  std::vector<ProbeProcess*> identifiers_;        ///< By copy; null where its name tells enough.
+  std::optional<std::vector<Attempt>> attempts_;  ///< By trial.
+};
+
+}  // namespace gpurun

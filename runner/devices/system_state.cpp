@@ -1,0 +1,65 @@
+#include "runner/devices/system_state.h"
+
+#include <algorithm>
+
+#include "common/core/paths.h"
+#include "common/schema/node.h"
+#include "runner/devices/system_file.h"
+
+namespace gpurun {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string container_option(const Environment& environment, const fs::path& root) {
+  if (is_there(root / ".singularity.d")) return "`apptainer run --nv`";
+  if (environment("KUBERNETES_SERVICE_HOST")) return "a limit on `nvidia.com/gpu` in its pod";
+  if (is_there(root / "run/.containerenv")) {
+    return "`docker run --gpus all` or `podman run --device nvidia.com/gpu=all`";
+  }
+  return is_there(root / ".dockerenv") ? "`docker run --gpus all`" : "";
+}
+
+}  // namespace
+
+SystemState look_around(const Environment& environment, const fs::path& root) {
+  std::error_code error;
+  const std::string kernel =
+      schema::lowercase(read_system_file(root / "proc/sys/kernel/osrelease"));
+  SystemState around{.visible_devices = environment("CUDA_VISIBLE_DEVICES"),
+                     .kernel_module = is_there(root / "sys/module/nvidia") ||
+                                      is_there(root / "proc/driver/nvidia"),
+                     .wsl = kernel.find("microsoft") != std::string::npos,
+                     .container_option = container_option(environment, root)};
+  if (const fs::space_info space = fs::space(root / "dev/shm", error); !error) {
+    around.shared_memory_bytes = static_cast<std::int64_t>(space.available);
+  }
+  for (fs::directory_iterator entry(root / "sys/bus/pci/devices", error), end;
+       !error && entry != end; entry.increment(error)) {
+    // NVIDIA's display and 3D controllers; not the sound chips beside them.
+    if (read_system_file(entry->path() / "vendor").starts_with("0x10de") &&
+        read_system_file(entry->path() / "class").starts_with("0x03")) {
+      around.pci_cards.push_back(entry->path().filename().string());
+    }
+  }
+  std::ranges::sort(around.pci_cards);
+  return around;
+}
+
+std::vector<int> cpus_near(const std::string& bus_id, const std::vector<int>& allowed,
+                           const fs::path& root) {
+  // Linux writes the domain with four digits, and NVIDIA sometimes with eight.
+  std::string name = schema::lowercase(bus_id);
+  if (name.find(':') == 8 && name.starts_with("0000")) name.erase(0, 4);
+  const std::string list = read_system_file(root / "sys/bus/pci/devices" / name / "local_cpulist");
+  std::vector<int> near;
+  for (const std::string_view range : split(list, ',')) {  // "0-15,32-47"
+    const auto first = leading_number(range);
+    const auto last = leading_number(range.substr(range.find('-') + 1));
+    std::ranges::copy_if(allowed, std::back_inserter(near),
+                         [&](int cpu) { return first && last && *first <= cpu && cpu <= *last; });
+  }
+  return near;
+}
+
+}  // namespace gpurun

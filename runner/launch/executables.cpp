@@ -1,0 +1,32 @@
+#include "runner/launch/executables.h"
+
+#include <unistd.h>
+
+#include <string>
+#include <string_view>
+
+#include "common/core/error.h"
+#include "common/core/paths.h"
+
+namespace gpurun {
+
+std::filesystem::path this_program() {
+  std::error_code error;
+  std::string path = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error) throw_errno("/proc/self/exe", "find gpurun's own folder");
+  constexpr std::string_view kReplaced = " (deleted)";
+  if (path.ends_with(kReplaced) && !is_there(path)) path.resize(path.size() - kReplaced.size());
+  return path;
+}
+
+std::filesystem::path find_trainer() {
+  std::filesystem::path trainer = this_program().parent_path() / "gpurun-trainer";
+  if (::access(trainer.c_str(), X_OK) == 0) return trainer;
+  throw Error(Diagnosis{.fault = Fault::missing_resource,
+                        .where = trainer.string(),
+                        .cause = "the program that computes for gpurun is missing",
+                        .remedy = "keep gpurun and gpurun-trainer in one folder; to have gpurun "
+                                  "somewhere else, link to it"});
+}
+
+}  // namespace gpurun

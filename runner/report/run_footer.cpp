@@ -1,0 +1,114 @@
+#include "runner/report/run_footer.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cmath>
+
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "common/text/shell_quote.h"
+#include "runner/report/class_scores.h"
+#include "runner/report/devices.h"
+#include "runner/report/speed_verdict.h"
+#include "runner/supervise/exit_status.h"
+
+namespace gpurun {
+namespace {
+
+/// Prices and the like read better without an exponent.
+std::string format_amount(double amount) {
+  return amount >= 1e4 && amount < 1e15 ? format_count(std::llround(amount))
+                                        : fmt::format("{:.4g}", amount);
+}
+
+std::string describe_split(std::string_view name, const std::optional<Scores>& scores) {
+  if (!scores) return "";
+  return fmt::format("{} ({}): {}\n", name, counted(scores->rows, "row"), describe_scores(*scores));
+}
+
+}  // namespace
+
+std::string describe_scores(const Scores& scores) {
+  std::string text = fmt::format("loss {:.4g}", scores.loss);
+  if (scores.accuracy) text += fmt::format(", accuracy {:.4f}", *scores.accuracy);
+  if (scores.macro_f1) text += fmt::format(", macro F1 {:.4f}", *scores.macro_f1);
+  if (scores.rmse) text += ", RMSE " + format_amount(*scores.rmse);
+  if (scores.mae) text += ", MAE " + format_amount(*scores.mae);
+  if (scores.r2) text += fmt::format(", R2 {:.4g}", *scores.r2);
+  return text;
+}
+
+std::string describe_ending(const Plan& plan, const RunState& state) {
+  const Outcome& outcome = state.outcomes.front();
+  std::string text =
+      fmt::format("{} after {} in {}: {} in all, {} rows/s\n",
+                  outcome.stopped ? "Stopped" : "Finished", counted(outcome.steps, "step"),
+                  counted(outcome.epochs, "epoch"), format_seconds(state.wall_time().total),
+                  format_count(std::llround(state.totals(plan).samples_per_second())));
+  if (outcome.stopped_early) text += "  the validation loss had stopped improving\n";
+  if (outcome.kept_epoch > 0 && outcome.kept_epoch != outcome.epochs) {
+    text += fmt::format("  the weights are those of epoch {}, which had the best validation loss\n",
+                        outcome.kept_epoch);
+  }
+  return text + describe_verdict(judge_speed(plan, state.outcomes, state.command.startup));
+}
+
+std::string describe_results(const Plan& plan, const RunState& state,
+                             const std::filesystem::path& folder) {
+  const Outcome& outcome = state.outcomes.front();
+  std::string text =
+      describe_split("Validation", outcome.validation) + describe_split("Test", outcome.test);
+  if (const auto& last = outcome.test ? outcome.test : outcome.validation) {
+    text += describe_classes(*last);
+  }
+  const RunTotals totals = state.totals(plan);
+  const char* repeats = outcome.epochs > 1 ? ", counting repeats" : "";
+  for (const RunTotals::Worker& worker : totals.workers) {
+    if (worker.is_in(plan)) continue;
+    text += fmt::format(
+        "Earlier, rank {} trained {} on {}{}\n", worker.rank, counted(worker.samples, "row"),
+        worker.device == "cpu" ? "the CPU" : escape(worker.name.empty() ? "a GPU" : worker.name),
+        repeats);
+  }
+  for (std::size_t rank = 0; rank < state.outcomes.size(); ++rank) {
+    text += fmt::format("Rank {} trained {} on {}{}\n", rank,
+                        counted(totals.samples_of(plan, rank), "row"),
+                        escape(device_of(plan, plan.workers.at(rank))), repeats);
+  }
+  return text + describe_files(folder);
+}
+
+std::string describe_files(const std::filesystem::path& folder) {
+  return fmt::format(
+      "Model: {}\nSummary: {}\nReport: {}\nTo predict: {} predict {} INPUT\n",
+      escape((folder / "model.safetensors").string()), escape((folder / "summary.json").string()),
+      escape((folder / "report.html").string()), escape(shell_quote(::program_invocation_name)),
+      escape(shell_quote(folder.string())));
+}
+
+std::string describe_interruption(const Interruption& run) {
+  const AttemptResult& ending = run.ending;
+  const Fault fault = ending.failure.empty() ? Fault::peer_lost : ending.failure.front().fault;
+  std::string what = ending.signal != 0 ? "was stopped by " + signal_name(ending.signal) : "failed";
+  if (ending.signal == 0 && ending.culprit && fault != Fault::diverged)
+    what += fmt::format(" in rank {}", ending.culprit->rank);
+  // Progress is reported a few times a second, so a failure's own step is not known here.
+  if (run.step > 0)
+    what +=
+        fmt::format(" {} step {}", ending.failure.empty() ? "at" : "after", format_count(run.step));
+  const std::string next =
+      would_recur(fault)
+          ? "Running it again would fail again, so change the job; its logs are in " +
+                (run.folder / "logs").string()
+          : "To resume: " + run.resume_command;
+  return escape(fmt::format("The run {}. {}. {}", what,
+                            run.checkpoint.empty()
+                                ? "It has no checkpoint"
+                                : "Its last good checkpoint is " + run.checkpoint.string(),
+                            next)) +
+         "\n";
+}
+
+}  // namespace gpurun

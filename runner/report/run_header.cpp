@@ -1,0 +1,111 @@
+#include "runner/report/run_header.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "common/text/formatting.h"
+#include "common/text/lists.h"
+#include "runner/report/devices.h"
+
+namespace gpurun {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+constexpr std::size_t kMostColumns = 24;
+constexpr std::size_t kMostNames = 12;
+
+std::string describe_input(const InputShape& input) {
+  switch (input.kind) {
+    case InputKind::tokens:
+      return fmt::format("{} from a vocabulary of {}", counted(input.width, "token"),
+                         format_count(input.vocabulary));
+    case InputKind::sequence:
+      return fmt::format("sequences of {} with {}", counted(input.width, "position"),
+                         counted(input.channels, "channel"));
+    case InputKind::image:
+      return fmt::format("images of {}x{} with {}", input.height, input.width,
+                         counted(input.channels, "channel"));
+    case InputKind::vector:
+      break;
+  }
+  return counted(input.channels, "value");
+}
+
+std::string describe_target(const TargetInfo& target) {
+  const std::string names = target.names.empty() ? "" : list_names(target.names, kMostNames) + ": ";
+  if (target.task == Task::regression) return names + "regression";
+  return fmt::format("{}{} {} ({})", names, target.classes.size(),
+                     target.classes.size() == 1 ? "class" : "classes",
+                     list_names(target.classes, kMostNames));
+}
+
+std::string describe_columns(const std::vector<ColumnUse>& columns) {
+  Rows rows;
+  for (const ColumnUse& column : std::span(columns).first(std::min(columns.size(), kMostColumns))) {
+    rows.push_back({column.name, column.use});
+  }
+  std::string text = format_table(rows, "ll");
+  if (columns.size() > rows.size()) {
+    text += fmt::format("  and {} more, which `gpurun plan --json` lists\n",
+                        columns.size() - rows.size());
+  }
+  return text;
+}
+
+std::string describe_data(const Dataset& data) {
+  return fmt::format("Data: {} training, {} validation and {} test rows\n{}Input: {}\nTarget: {}\n",
+                     format_count(data.train.rows), format_count(data.validation.rows),
+                     format_count(data.test.rows), describe_columns(data.columns),
+                     describe_input(data.input), escape(describe_target(data.target)));
+}
+
+std::string describe_model(const Network& network) {
+  Rows rows = {{"layer", "", "output", "parameters"}};
+  for (const LayerRow& layer : network.rows) {
+    rows.push_back({layer.name,
+                    std::string(2 * static_cast<std::size_t>(layer.depth), ' ') + layer.description,
+                    fmt::to_string(fmt::join(layer.shape, "x")),
+                    layer.parameters > 0 ? format_count(layer.parameters) : ""});
+  }
+  return fmt::format("Model: {}\n{}", counted(network.parameter_count(), "parameter"),
+                     format_table(rows, "llrr"));
+}
+
+std::string describe_training(const TrainingSetup& setup) {
+  constexpr std::array kOptimizers = {"sgd", "adam", "adamw", "rmsprop"};
+  const TrainSpec& train = setup.experiment.train;
+  const std::int64_t epochs = (setup.total_steps - 1) / setup.steps_per_epoch + 1;
+  return fmt::format("Training: {}{} in {}, batches of {}, {} with learning rate {:g}\n",
+                     train.early_stopping ? "at most " : "", counted(setup.total_steps, "step"),
+                     counted(epochs, "epoch"), format_count(setup.batch_rows),
+                     kOptimizers.at(static_cast<std::size_t>(train.optimizer.kind)),
+                     train.learning_rate);
+}
+
+}  // namespace
+
+std::string describe_notices(const std::vector<Notice>& notices, const std::vector<Notice>& told) {
+  std::string text;
+  for (const Notice& notice : notices) {
+    if (std::ranges::count(told, notice) > 0) continue;
+    text += fmt::format("note: {}\n", escape(notice.message));
+    if (!notice.remedy.empty())
+      text += fmt::format("  to change this: {}\n", escape(notice.remedy));
+  }
+  return text;
+}
+
+std::string describe_plan(const TrainingSetup& setup, const Plan& plan) {
+  return describe_data(setup.dataset) + describe_model(setup.network) + describe_training(setup) +
+         describe_devices(plan) + describe_workers(plan) + describe_notices(plan.notices);
+}
+
+}  // namespace gpurun

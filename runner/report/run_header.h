@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "runner/plan/plan.h"
+#include "trainer/model/training_setup.h"
+
+namespace gpurun {
+
+/// The plan as the user reads it: data, layers, training, devices and notices. Warnings are left
+/// to the caller.
+[[nodiscard]] std::string describe_plan(const TrainingSetup& setup, const Plan& plan);
+
+/// All but those `told` before.
+[[nodiscard]] std::string describe_notices(const std::vector<Notice>& notices,
+                                           const std::vector<Notice>& told = {});
+
+}  // namespace gpurun

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+
+#include "common/core/descriptor.h"
+#include "common/protocol/events.h"
+
+namespace gpurun {
+
+/// The lines of `metrics.jsonl` as TensorBoard's scalars, in a run's `tensorboard/`.
+class TensorBoardWriter {
+ public:
+  /// Starts a new file with the history, and empties the earlier ones, which may go beyond it. A
+  /// TensorBoard that is watching then forgets what it has read of those.
+  void begin(const std::filesystem::path& run, std::span<const Measurement> history);
+  /// Does nothing unless `begin` has succeeded.
+  void add(std::span<const Measurement> measurements);
+
+ private:
+  Descriptor file_;
+  std::string name_;
+};
+
+}  // namespace gpurun

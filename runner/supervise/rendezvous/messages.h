@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/protocol/fields.h"
+#include "runner/supervise/program_worker_states.h"
+
+// What the nodes of a `Rendezvous` say to each other after their `Handshake`. None of it is ever
+// run.
+namespace gpurun::meeting {
+
+/// Before each attempt, to node 0. Answered with Seated or Refused.
+struct Join {
+  static constexpr std::string_view kKind = "join";
+  std::string nodes;  ///< As --nnodes has them: "2", or "1:4".
+  std::optional<int> node;
+  int workers = 0;
+};
+
+struct RanksAssigned {
+  static constexpr std::string_view kKind = "seated";
+  int node = 0;
+  int first_rank = 0;
+  int workers = 0;  ///< Of all nodes.
+  int port = 0;
+  int nodes = 0;
+  std::string address;  ///< For `MASTER_ADDR`; empty for the one at which node 0 was reached.
+};
+
+struct Refused {
+  static constexpr std::string_view kKind = "refused";
+  std::string cause;
+  std::string remedy;
+};
+
+/// Node 0 passes the first of an attempt on to all.
+struct Broken {
+  static constexpr std::string_view kKind = "broken";
+  ProgramFailure failure;
+};
+
+/// The sender's workers have ended well.
+struct Done {
+  static constexpr std::string_view kKind = "done";
+  bool all = false;  ///< So have those of every node, which only node 0 knows.
+};
+
+inline void describe(Fields fields, Join& join) {
+  fields("nodes", join.nodes);
+  fields("node", join.node);
+  fields("workers", join.workers);
+}
+
+inline void describe(Fields fields, RanksAssigned& seated) {
+  fields("node", seated.node);
+  fields("first_rank", seated.first_rank);
+  fields("workers", seated.workers);
+  fields("port", seated.port);
+  fields("nodes", seated.nodes);
+  fields("address", seated.address);
+}
+
+inline void describe(Fields fields, Refused& refused) {
+  fields("cause", refused.cause);
+  fields("remedy", refused.remedy);
+}
+
+inline void describe(Fields fields, Done& done) { fields("all", done.all); }
+
+inline void describe(Fields fields, Broken& broken) {
+  ProgramFailure& failure = broken.failure;
+  if (fields.reading()) failure.diagnosis.fault = Fault::peer_lost;
+  fields("where", failure.diagnosis.where);
+  fields("cause", failure.diagnosis.cause);
+  fields("remedy", failure.diagnosis.remedy);
+  fields("kind", failure.kind);
+  fields("rank", failure.rank);
+  fields("code", failure.code);
+  fields("lasting", failure.lasting);
+}
+
+}  // namespace gpurun::meeting

@@ -1,7 +1,0 @@
-#include "trainer/core/version.h"
-
-namespace gpurun {
-
-std::string_view version() { return GPURUN_VERSION; }
-
-}  // namespace gpurun

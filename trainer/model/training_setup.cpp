@@ -1,0 +1,170 @@
+#include "trainer/model/training_setup.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "common/core/error.h"
+#include "common/core/units.h"
+#include "trainer/model/default_model.h"
+#include "trainer/model/objective.h"
+#include "trainer/model/starting_point.h"
+#include "trainer/program/tensor.h"
+
+namespace gpurun {
+namespace {
+
+/// `epochs: auto` is the least that reaches both.
+constexpr std::int64_t kAutoEpochs = 10;
+constexpr std::int64_t kAutoSteps = 1000;
+
+std::optional<StartingPoint> open_starting_point(const ModelSpec& model) {
+  if (model.weights.empty()) return std::nullopt;
+  return StartingPoint(model.weights);
+}
+
+const ModelCard* card_of(const std::optional<StartingPoint>& start) {
+  if (!start) return nullptr;
+  const std::optional<ModelCard>& card = start->card();
+  return card ? &*card : nullptr;
+}
+
+/// The first layer that cares about its input's axes; nothing if none does.
+std::optional<FirstLayer> first_layer_of(const std::vector<LayerSpec>& layers) {
+  for (const LayerSpec& layer : layers) {
+    switch (layer.kind) {
+      case LayerKind::embedding:
+        return FirstLayer::embedding;
+      case LayerKind::conv1d:
+        return FirstLayer::conv1d;
+      case LayerKind::residual:
+        if (const auto inner = first_layer_of(layer.layers)) return inner;
+        break;
+      case LayerKind::batch_norm:
+      case LayerKind::layer_norm:
+      case LayerKind::dropout:
+      case LayerKind::activation:
+      case LayerKind::max_pool:
+      case LayerKind::avg_pool:
+        break;
+      default:
+        return FirstLayer::other;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<LayerSpec> choose_layers(const Experiment& experiment, const Dataset& dataset,
+                                     const ModelCard* card) {
+  if (experiment.model.layers) return *experiment.model.layers;
+  if (card == nullptr) return default_layers(dataset.input, experiment.places.of("model"));
+  std::vector<LayerSpec> layers = card->hidden;
+  layers.push_back(card->output);
+  layers.back().width = dataset.target.outputs();
+  return layers;
+}
+
+Keep choose_keep(const Experiment& experiment, const Dataset& dataset) {
+  const TrainSpec& train = experiment.train;
+  if (dataset.validation.rows > 0) {
+    return train.keep.value_or(!train.epochs || train.early_stopping ? Keep::best : Keep::last);
+  }
+  if (!train.early_stopping && train.keep != Keep::best) return Keep::last;
+  const std::string key = train.early_stopping ? "train.early_stopping" : "train.keep";
+  throw Error(
+      Diagnosis{.fault = Fault::invalid_job,
+                .where = experiment.places.of(key),
+                .cause = key + " goes by the validation loss, but there are no validation rows",
+                .remedy = "set data.validation to a fraction such as 0.1, or remove " + key});
+}
+
+void settle_length(TrainingSetup& setup) {
+  TrainSpec& train = setup.experiment.train;
+  const std::int64_t rows = setup.dataset.train.rows;
+  ensure(rows > 0, "there are training rows");
+  setup.batch_rows = std::min(train.batch_size, rows);
+  const std::int64_t steps = divide_up(rows, setup.batch_rows);
+  const std::int64_t epochs =
+      train.epochs.value_or(std::max(kAutoEpochs, divide_up(kAutoSteps, steps)));
+  const bool cut_short = !train.epochs && train.max_steps > epochs * steps;
+  train.epochs = epochs;
+  setup.steps_per_epoch = steps;
+  setup.total_steps = std::min(epochs * steps, train.max_steps.value_or(epochs * steps));
+
+  const std::string total = format_count(setup.total_steps);
+  if (cut_short) {
+    setup.notices.push_back(
+        {.cause = "epochs_end_first",
+         .message = "`epochs: auto` ends the run after " + total + " steps, before max_steps",
+         .remedy = "set train.epochs higher"});
+  }
+  if (train.schedule.warmup_steps > setup.total_steps) {
+    setup.warnings.push_back(
+        {.cause = "warmup_unfinished",
+         .message = "the run ends after " + total + " steps, before its warm-up does",
+         .remedy = "set fewer train.schedule.warmup_steps"});
+  }
+}
+
+TrainingSetup assemble(Experiment experiment, Dataset dataset,
+                       const std::optional<StartingPoint>& start) {
+  TrainingSetup setup{.notices = dataset.notices, .warnings = dataset.warnings};
+  const std::vector<LayerSpec> layers = choose_layers(experiment, dataset, card_of(start));
+  setup.network = make_network(layers, dataset.input, dataset.train.format, dataset.target,
+                               experiment.places.of("model.layers"));
+  if (start) {
+    for (Notice& notice : start->check(setup.network, dataset.target)) {
+      setup.notices.push_back(std::move(notice));
+    }
+  }
+  setup.objective = make_objective(experiment, dataset);
+  if (!setup.objective.class_weights.empty()) {
+    std::erase_if(setup.warnings, [](const Notice& n) { return n.cause == "class_imbalance"; });
+  }
+  experiment.model.layers = layers;
+  experiment.train.loss = setup.objective.loss;
+  experiment.train.keep = choose_keep(experiment, dataset);
+  setup.experiment = std::move(experiment);
+  setup.dataset = std::move(dataset);
+  settle_length(setup);
+  return setup;
+}
+
+bool has_synced_batch_norm(const std::vector<LayerSpec>& layers) {
+  return std::ranges::any_of(layers, [](const LayerSpec& layer) {
+    return layer.kind == LayerKind::batch_norm ? layer.sync : has_synced_batch_norm(layer.layers);
+  });
+}
+
+}  // namespace
+
+TrainingSetup make_training_setup(Experiment experiment, PreparationContext context, Rules rules) {
+  const std::optional<StartingPoint> start = open_starting_point(experiment.model);
+  DataRequest request{.spec = experiment.data,
+                      .places = experiment.places,
+                      .seed = experiment.train.seed,
+                      .rules = rules,
+                      .context = std::move(context)};
+  if (const ModelCard* card = card_of(start)) {
+    request.inherited_preprocessing = card->preprocessing;
+    request.first_layer = first_layer_of(card->hidden).value_or(FirstLayer::other);
+  } else if (experiment.model.layers) {
+    request.first_layer = first_layer_of(*experiment.model.layers).value_or(FirstLayer::other);
+  }
+  Dataset dataset = prepare_dataset(request);
+  experiment.data = dataset.resolved;
+  TrainingSetup setup = assemble(std::move(experiment), std::move(dataset), start);
+  setup.rules = rules;
+  return setup;
+}
+
+TrainingSetup make_training_setup(Experiment experiment, Dataset dataset) {
+  const std::optional<StartingPoint> start = open_starting_point(experiment.model);
+  return assemble(std::move(experiment), std::move(dataset), start);
+}
+
+bool forbids_splitting(const TrainingSetup& setup) {
+  return has_synced_batch_norm(setup.network.hidden);
+}
+
+}  // namespace gpurun

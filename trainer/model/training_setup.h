@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/spec/experiment.h"
+#include "trainer/data/dataset.h"
+#include "trainer/model/network.h"
+#include "trainer/program/objective.h"
+
+namespace gpurun {
+
+/// An experiment that has been checked against its data: all that a run is, on any hardware.
+struct TrainingSetup {
+  /// With the layers, `epochs`, `loss`, `keep` and the data's options filled in.
+  Experiment experiment;
+  Dataset dataset;
+  Network network;
+  Objective objective;
+  std::int64_t batch_rows = 0;  ///< `batch_size`, or all training rows if there are fewer.
+  std::int64_t steps_per_epoch = 0;
+  std::int64_t total_steps = 0;
+  std::vector<Notice> notices;   ///< The dataset's and the model's.
+  std::vector<Notice> warnings;  ///< Likewise.
+  Rules rules = Rules::current;  ///< By which the data was prepared. A worker does not know them.
+};
+
+/// Prepares the data, chooses what is `auto`, and checks the layers and the starting weights.
+[[nodiscard]] TrainingSetup make_training_setup(Experiment experiment,
+                                                PreparationContext context = {},
+                                                Rules rules = Rules::current);
+/// The same over data that is prepared already, as a worker has it.
+[[nodiscard]] TrainingSetup make_training_setup(Experiment experiment, Dataset dataset);
+
+/// Whether smaller micro-batches than the job asks for would change what is learned, without its
+/// leave: that is so if a `batch_norm` has `sync`.
+[[nodiscard]] bool forbids_splitting(const TrainingSetup& setup);
+
+}  // namespace gpurun

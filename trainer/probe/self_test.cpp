@@ -1,0 +1,228 @@
+#include "trainer/probe/self_test.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "trainer/backend/arithmetic/bfloat16.h"
+
+namespace gpurun::probe {
+namespace {
+
+using Values = std::vector<float>;
+
+/// A program, with what its inputs hold and what its results must be.
+struct Sheet {
+  struct Entry {
+    TensorId tensor;
+    Values values;
+    const char* work = nullptr;  ///< Null for an input.
+  };
+
+  TensorId add(Values values, const char* work = nullptr) {
+    return add_as(activations, std::move(values), work);
+  }
+  TensorId add_as(DType dtype, Values values, const char* work) {
+    const TensorId id = program.add({.dtype = dtype, .count = std::ssize(values), .offset = bytes});
+    bytes += round_up(program[id].bytes(), kAlignment);
+    entries.push_back({id, std::move(values), work});
+    return id;
+  }
+
+  DType activations;
+  Program program;
+  std::vector<Entry> entries;
+  std::int64_t bytes = 0;
+};
+
+/// Small whole numbers, so that no order of summing and no precision changes a product.
+Values pattern(int count, int period) {
+  Values values(count);
+  const int middle = period / 2;
+  for (int i = 0; i < count; ++i) values[i] = static_cast<float>(i * 3 % period - middle);
+  return values;
+}
+
+Values relu_with_bias(Values values, const Values& bias) {
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] = std::max(values[i] + bias[i % bias.size()], 0.0F);
+  return values;
+}
+
+void add_kernels(Sheet& sheet) {
+  constexpr int kRows = 125;
+  constexpr int kColumns = 8;
+  const Values x = pattern(kRows * kColumns, 7);
+  const Values addend = pattern(kRows * kColumns, 5);
+  const Values y = relu_with_bias(x, addend);
+  Values sums(kColumns);
+  for (std::size_t i = 0; i < y.size(); ++i) sums[i % kColumns] += y[i];
+  const op::Activate activate{.activation = Activation::relu,
+                              .x = sheet.add(x),
+                              .addend = sheet.add(addend),
+                              .y = sheet.add(y, "a kernel")};
+  sheet.program.operations.emplace_back(activate);
+  sheet.program.operations.emplace_back(
+      op::ColumnSum{.rows = kRows,
+                    .columns = kColumns,
+                    .x = activate.y,
+                    .y = sheet.add_as(DType::f32, sums, "a kernel's sum")});
+}
+
+/// The operands and results of a layer's three passes.
+struct Passes {
+  Passes(int inputs, int weight_count, int outputs, int units)
+      : x(pattern(inputs, 7)),
+        weights(pattern(weight_count, 11)),
+        bias(pattern(units, 5)),
+        dy(pattern(outputs, 13)),
+        y(outputs),
+        dx(inputs),
+        dweights(weight_count) {}
+
+  /// Counts one term of the forward pass, in all three.
+  void connect(int input, int weight, int output) {
+    y[output] += x[input] * weights[weight];
+    dx[input] += dy[output] * weights[weight];
+    dweights[weight] += dy[output] * x[input];
+  }
+
+  Values x, weights, bias, dy, y, dx, dweights;
+};
+
+void add_matmuls(Sheet& sheet) {
+  constexpr int kRows = 24;
+  constexpr int kUnits = 16;
+  constexpr int kFeatures = 32;
+  Passes p(kRows * kFeatures, kUnits * kFeatures, kRows * kUnits, kUnits);
+  for (int i = 0; i < kRows * kUnits; ++i) {
+    for (int k = 0; k < kFeatures; ++k)
+      p.connect(i / kUnits * kFeatures + k, i % kUnits * kFeatures + k, i);
+  }
+  const TensorId x = sheet.add(p.x);
+  const TensorId weights = sheet.add(p.weights);
+  const TensorId dy = sheet.add(p.dy);
+  std::vector<Operation>& operations = sheet.program.operations;
+  operations.emplace_back(op::Matmul{.m = kRows,
+                                     .n = kUnits,
+                                     .k = kFeatures,
+                                     .transpose_b = true,
+                                     .relu = true,
+                                     .a = x,
+                                     .b = weights,
+                                     .bias = sheet.add(p.bias),
+                                     .c = sheet.add(relu_with_bias(p.y, p.bias), "a matmul")});
+  operations.emplace_back(op::Matmul{.m = kRows,
+                                     .n = kFeatures,
+                                     .k = kUnits,
+                                     .a = dy,
+                                     .b = weights,
+                                     .c = sheet.add(p.dx, "a matmul's input gradient")});
+  operations.emplace_back(
+      op::Matmul{.m = kUnits,
+                 .n = kFeatures,
+                 .k = kRows,
+                 .transpose_a = true,
+                 .a = dy,
+                 .b = x,
+                 .c = sheet.add_as(DType::f32, p.dweights, "a matmul's weight gradient")});
+}
+
+void add_convolutions(Sheet& sheet) {
+  constexpr int kIn = 8;
+  constexpr int kSize = 3;
+  constexpr int kOut = kIn - kSize + 1;
+  constexpr int kChannels = 8;  // Enough for tensor cores.
+  constexpr int kFilters = 8;
+  constexpr int kLine = kSize * kChannels;  // One line of a window is contiguous.
+  Passes p(kIn * kIn * kChannels, kFilters * kSize * kLine, kOut * kOut * kFilters, kFilters);
+  for (int i = 0; i < std::ssize(p.y); ++i) {
+    const int cell = i / kFilters;
+    const int corner = (cell / kOut * kIn + cell % kOut) * kChannels;
+    for (int tap = 0; tap < kSize * kLine; ++tap) {
+      p.connect(corner + tap / kLine * kIn * kChannels + tap % kLine,
+                i % kFilters * kSize * kLine + tap, i);
+    }
+  }
+  const Slide slide{.input = kIn, .output = kOut, .size = kSize};
+  const Window window{.rows = 1, .channels = kChannels, .height = slide, .width = slide};
+  const TensorId x = sheet.add(p.x);
+  const TensorId weights = sheet.add(p.weights);
+  const TensorId dy = sheet.add(p.dy);
+  std::vector<Operation>& operations = sheet.program.operations;
+  operations.emplace_back(
+      op::Convolve{.window = window,
+                   .filters = kFilters,
+                   .relu = true,
+                   .x = x,
+                   .weights = weights,
+                   .bias = sheet.add(p.bias),
+                   .y = sheet.add(relu_with_bias(p.y, p.bias), "a convolution")});
+  operations.emplace_back(
+      op::ConvolveBackward{.window = window,
+                           .filters = kFilters,
+                           .dy = dy,
+                           .weights = weights,
+                           .dx = sheet.add(p.dx, "a convolution's input gradient")});
+  operations.emplace_back(op::ConvolveWeightGradient{
+      .window = window,
+      .filters = kFilters,
+      .x = x,
+      .dy = dy,
+      .dweights = sheet.add_as(DType::f32, p.dweights, "a convolution's weight gradient")});
+}
+
+void write(Backend& backend, const Tensor& tensor, const Values& values) {
+  std::vector<std::uint16_t> halves(values.size());
+  std::ranges::transform(values, halves.begin(), math::to_bfloat16);
+  backend.write(tensor.offset, tensor.dtype == DType::bf16 ? std::as_bytes(std::span(halves))
+                                                           : std::as_bytes(std::span(values)));
+}
+
+Values read(Backend& backend, const Tensor& tensor) {
+  Values values(tensor.count);
+  if (tensor.dtype == DType::f32) {
+    backend.read(tensor.offset, std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+  std::vector<std::uint16_t> halves(values.size());
+  backend.read(tensor.offset, std::as_writable_bytes(std::span(halves)));
+  std::ranges::transform(halves, values.begin(),
+                         [](std::uint32_t half) { return std::bit_cast<float>(half << 16U); });
+  return values;
+}
+
+}  // namespace
+
+std::optional<std::string> exercise(Backend& backend, DType activations) {
+  Sheet sheet{.activations = activations};
+  add_kernels(sheet);
+  add_matmuls(sheet);
+  add_convolutions(sheet);
+
+  backend.allocate(sheet.bytes);
+  for (const auto& [tensor, values, work] : sheet.entries) {
+    if (work == nullptr) write(backend, sheet.program[tensor], values);
+  }
+  const std::unique_ptr<Executable> executable = backend.compile(sheet.program);
+  executable->run({});
+  // bfloat16 holds whole numbers up to 256; a larger one may be rounded before and after its bias.
+  const float rounding = activations == DType::bf16 ? 1.0F / 128 : 0;
+  for (const auto& [tensor, right, work] : sheet.entries) {
+    if (work == nullptr) continue;
+    const Values found = read(backend, sheet.program[tensor]);
+    // Winograd's and Fourier's convolutions round even whole numbers, in step with the largest.
+    const float noise = 1e-3F * std::ranges::max(right);
+    for (std::size_t i = 0; i < right.size(); ++i) {
+      if (std::abs(found[i] - right[i]) <= noise + rounding * std::abs(right[i])) continue;
+      return fmt::format("{} gave {} where {} is right", work, found[i], right[i]);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpurun::probe

@@ -1,0 +1,32 @@
+#include "trainer/state/checkpoint_tensors.h"
+
+namespace gpurun {
+
+std::vector<SavedTensor> model_tensors(const Network& network) {
+  std::vector<SavedTensor> tensors;
+  tensors.reserve(network.parameters.size());
+  for (const Parameter& parameter : network.parameters) {
+    tensors.push_back({parameter.name, StateBuffer::weights, &parameter});
+  }
+  return tensors;
+}
+
+std::vector<SavedTensor> checkpoint_tensors(const TrainingSetup& setup, bool with_best) {
+  std::vector<SavedTensor> tensors;
+  const auto add = [&](const char* prefix, StateBuffer buffer) {
+    const bool has_statistics =
+        buffer == StateBuffer::weights || buffer == StateBuffer::best_weights;
+    for (const Parameter& parameter : setup.network.parameters) {
+      if (parameter.learned || has_statistics)
+        tensors.push_back({prefix + parameter.name, buffer, &parameter});
+    }
+  };
+  const UpdateRule& rule = setup.objective.rule;
+  add("weights/", StateBuffer::weights);
+  if (with_best) add("best_weights/", StateBuffer::best_weights);
+  if (rule.has_first_moment()) add("first_moment/", StateBuffer::first_moment);
+  if (rule.has_second_moment()) add("second_moment/", StateBuffer::second_moment);
+  return tensors;
+}
+
+}  // namespace gpurun

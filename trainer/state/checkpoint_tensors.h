@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "trainer/model/training_setup.h"
+
+namespace gpurun {
+
+/// One of a worker's flat buffers that last from step to step.
+enum class StateBuffer : std::uint8_t { weights, best_weights, first_moment, second_moment };
+
+/// A parameter's part of a buffer, under the name that a file gives it. Files hold tensors by name
+/// and in PyTorch's layout, so they depend on no device and no number of workers.
+struct SavedTensor {
+  std::string name;
+  StateBuffer buffer = StateBuffer::weights;
+  const Parameter* parameter = nullptr;
+};
+
+/// Those of `model.safetensors`.
+[[nodiscard]] std::vector<SavedTensor> model_tensors(const Network& network);
+/// All that a run needs to go on, such as "first_moment/output.bias".
+[[nodiscard]] std::vector<SavedTensor> checkpoint_tensors(const TrainingSetup& setup,
+                                                          bool with_best);
+
+}  // namespace gpurun
