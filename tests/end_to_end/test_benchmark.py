@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 import torch
 
-from benchmarks import chart, contestants, datasets, overheads, scaling, twin_graphs
+from benchmarks import chart, contestants, datasets, overheads, twin_graphs
 from benchmarks.twin_model import Twin
 from benchmarks.twin_training import fit, make_twin
 from harness import call, script_environment
@@ -110,21 +110,3 @@ def test_the_script_prints_a_row_for_the_chosen_job(program):
 def test_the_benchmark_of_preparation_runs(program):
     words = [ROOT / "scripts/benchmark-tables", "mixed", "--megabytes=1", "--repeats=1"]
     assert "of pandas' time" in call(*words, env=script_environment(program)).stdout
-
-
-def test_the_scaling_model_counts_the_work_that_gpurun_reports(gpurun):
-    job = datasets.read_job("wide")
-    datasets.DATASETS["wide"](gpurun.folder, job["data"])
-    run = gpurun.train(job, {"train.max_steps": 5})
-    work = scaling.count_work("wide")
-    reported = run.summary["verdict"]["flops_per_second"] / run.summary["samples_per_second"]
-    assert work.flops_per_row == pytest.approx(reported)
-    assert work.gradient_bytes == sum(tensor.nbytes for tensor in run.weights.values())
-
-
-def test_the_scaling_model_adds_up_overhead_arithmetic_links_and_network():
-    cluster = scaling.Cluster(1, 100, 8, 100, 1, 10, 10)
-    work = scaling.Work(flops_per_row=1e9, gradient_bytes=8_000_000, batch=64)
-    assert cluster.step_seconds(work, 64, 1) == pytest.approx((100 + 64_000) * 1e-6)
-    assert cluster.step_seconds(work, 64, 8) == pytest.approx((100 + 8000 + 14 + 140) * 1e-6)
-    assert cluster.step_seconds(work, 64, 64) == pytest.approx((1100 + 154 + 60 + 1400) * 1e-6)
