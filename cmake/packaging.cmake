@@ -1,8 +1,9 @@
 # What is installed beside the programs, and the packages of it all: `cpack --preset release`.
 
-# They keep the checkout's layout, which their links rely on. Small images delete share/doc.
+# They keep the checkout's layout, docs/dev included, which their links rely on. Small images delete
+# share/doc.
 set(manual "${CMAKE_INSTALL_DATADIR}/gpurun")
-install(FILES README.md DESTINATION "${manual}")
+install(FILES README.md CHANGELOG.md DESTINATION "${manual}")
 install(DIRECTORY configs docs DESTINATION "${manual}" PATTERN runs EXCLUDE)
 
 # gpurun_install_output(FOLDER NAME ARGUMENTS)

@@ -1,6 +1,6 @@
 # From the checkout's root:  docker build -f docker/Dockerfile -t gpurun .
 # For the CPU only, add:     --build-arg BUILD_IMAGE=debian:12 --build-arg RUNTIME_IMAGE=debian:12
-# Both images must be of one release: Debian 12, Ubuntu 24.04 or later. See docs/docker.md.
+# Both images must be of one release: Debian 12, Ubuntu 24.04 or later. See docs/install.md.
 
 # The first has nvcc. The second has cuBLASLt, cuDNN and NCCL, which gpurun opens at run time.
 ARG BUILD_IMAGE=nvidia/cuda:12.8.1-devel-ubuntu24.04

@@ -1,6 +1,6 @@
 # Trains ./job.yaml on all GPUs. From the job's folder:
 #   RUN_AS=$(id -u):$(id -g) docker compose -f CHECKOUT/docker/compose.yaml up --detach
-# JOB names another job file in that folder. See docs/docker.md.
+# JOB names another job file in that folder. See docs/install.md.
 name: gpurun
 services:
   train:

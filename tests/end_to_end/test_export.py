@@ -139,11 +139,11 @@ def test_the_manuals_recipe_takes_codes_gaps_and_dates_declared_missing(gpurun, 
     data = {"train": "new.csv", "target": "sales", "missing": {"when": ["1900-01-01"]}}
     data["types"] = {"store": "category", "size": "number"}
     run = gpurun.train({"data": data, "model": SMALL, "train": BRIEF})
-    gpurun.run("export", run.folder, "-o", "rentals.onnx")
+    gpurun.run("export", run.folder, "-o", "houses.onnx")
 
     monkeypatch.chdir(gpurun.folder)
     names = {}
-    exec(re.search(r"```python(.*?)```", (ROOT / "docs/export.md").read_text(), re.S)[1], names)
+    exec(re.search(r"```python(.*?)```", (ROOT / "docs/predict.md").read_text(), re.S)[1], names)
     assert list(names["inputs"]) == ["store", "country", "when", "size"]
     assert_agrees(names["session"], names["inputs"], predict(gpurun, run, "new.csv"))
 

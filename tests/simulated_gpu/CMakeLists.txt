@@ -1,4 +1,4 @@
-# Stand-ins for NVIDIA's driver and libraries (docs/simulated-gpus.md). They are never installed.
+# Stand-ins for NVIDIA's driver and libraries (docs/dev/simulated-gpus.md), never installed.
 set(simulated_gpu_folder "${PROJECT_BINARY_DIR}/simulated_gpu")
 add_custom_target(simulated_gpu ALL)
 
