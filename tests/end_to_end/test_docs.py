@@ -1,4 +1,5 @@
-"""The manual is true: its jobs plan, its links lead somewhere, and it explains every cause."""
+"""The manual is true and short: its jobs plan, its commands exist, its links lead somewhere, and
+it explains every cause."""
 
 import os
 import re
@@ -15,7 +16,10 @@ from image_samples import write_classes
 from samples import write_reviews, write_table
 from scripts.commands import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
+MANUAL = sorted(ROOT.glob("docs/*.md"))
+DEVELOPER_PAGES = sorted(ROOT.glob("docs/dev/*.md"))
+PAGES = [README, ROOT / "CHANGELOG.md", *MANUAL, *DEVELOPER_PAGES]
 BLOCK = re.compile(r"^```yaml\n(.*?)^```", re.MULTILINE | re.DOTALL)
 JOBS = {
     f"{page.stem}-{number}": text
@@ -101,5 +105,29 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_names_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    readme = README.read_text()
+    names = [page.relative_to(ROOT) for page in MANUAL + DEVELOPER_PAGES]
+    assert [name for name in names if f"({name})" not in readme] == []
+
+
+def test_the_manual_has_each_command_and_no_other(gpurun):
+    listing = gpurun.run("--help").stdout.partition("Subcommands:")[2].partition("\n\n")[0]
+    commands = set(re.findall(r"^  (\w+)", listing, re.MULTILINE))
+    overview = (ROOT / "docs/running.md").read_text().partition("## Exit codes")[0]
+    assert commands <= set(re.findall(r"`(?:gpurun )?(\w+)", overview))
+    for page in PAGES:
+        code = "\n".join(re.findall(r"```.*?```|`.*?`", page.read_text(), re.DOTALL))
+        typed = re.findall(r"(?:`|^|\$ |bin/)gpurun ([a-z]+)(?![\w./])", code, re.MULTILINE)
+        assert set(typed) <= commands | {"help", "agent"}, page.name
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_scripts_that_a_page_names_exist(page):
+    names = re.findall(r"\bscripts/[\w-]+(?:\.py)?", page.read_text())
+    assert [name for name in names if not (ROOT / name).exists()] == []
+
+
+def test_the_manual_stays_short():
+    """Whoever adds to a full manual removes something, or moves it to docs/dev/."""
+    assert len(MANUAL) <= 14
+    assert sum(len(page.read_text().split()) for page in MANUAL) <= 18_000
