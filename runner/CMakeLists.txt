@@ -11,7 +11,7 @@ gpurun_library(submit submit PUBLIC gpurun_runs)
 gpurun_library(sweep sweep PUBLIC gpurun_report)
 gpurun_library(predictor predict PUBLIC gpurun_report gpurun_predict)
 gpurun_library(cli cli PUBLIC gpurun_workload gpurun_sweep gpurun_submit gpurun_predictor
-  gpurun_onnx PRIVATE CLI11::CLI11)
+  gpurun_export PRIVATE CLI11::CLI11)
 # Parsing a few words needs no optimiser, and CLI11 is slow to optimise.
 set_property(SOURCE cli/command_line.cpp PROPERTY COMPILE_OPTIONS -O0)
 

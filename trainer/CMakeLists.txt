@@ -1,4 +1,5 @@
 # These libraries are plain C++, and the runner links them too.
+gpurun_library(onnx onnx PUBLIC gpurun_core)
 gpurun_library(data data PUBLIC gpurun_spec
   PRIVATE ZLIB::ZLIB PNG::PNG JPEG::JPEG PkgConfig::xxhash)
 gpurun_library(program program PUBLIC gpurun_core)
@@ -6,7 +7,7 @@ gpurun_header_library(arithmetic backend/arithmetic gpurun_program)
 gpurun_library(model model PUBLIC gpurun_data gpurun_program)
 gpurun_library(state state PUBLIC gpurun_model gpurun_protocol)
 gpurun_library(predict predict PUBLIC gpurun_arithmetic gpurun_model gpurun_protocol)
-gpurun_library(onnx onnx PUBLIC gpurun_predict)
+gpurun_library(export export PUBLIC gpurun_predict gpurun_onnx)
 
 # These bring in MPI and oneDNN, and only the worker links them.
 gpurun_library(comm comm PUBLIC gpurun_core PRIVATE MPI::MPI_C)

@@ -1,4 +1,4 @@
-#include "trainer/onnx/export.h"
+#include "trainer/export/export.h"
 
 #include <fmt/core.h>
 

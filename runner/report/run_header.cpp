@@ -22,18 +22,18 @@ using Rows = std::vector<std::vector<std::string>>;
 constexpr std::size_t kMostColumns = 24;
 constexpr std::size_t kMostNames = 12;
 
-std::string describe_input(const InputShape& input) {
+std::string describe_input(const Shape& input) {
   switch (input.kind) {
-    case InputKind::tokens:
+    case ShapeKind::tokens:
       return fmt::format("{} from a vocabulary of {}", counted(input.width, "token"),
                          format_count(input.vocabulary));
-    case InputKind::sequence:
+    case ShapeKind::sequence:
       return fmt::format("sequences of {} with {}", counted(input.width, "position"),
                          counted(input.channels, "channel"));
-    case InputKind::image:
+    case ShapeKind::image:
       return fmt::format("images of {}x{} with {}", input.height, input.width,
                          counted(input.channels, "channel"));
-    case InputKind::vector:
+    case ShapeKind::vector:
       break;
   }
   return counted(input.channels, "value");

@@ -11,6 +11,7 @@
 #include "common/core/files.h"
 #include "common/core/notice.h"
 #include "common/core/records.h"
+#include "common/core/shape.h"
 #include "common/spec/experiment.h"
 
 namespace gpurun {
@@ -21,20 +22,6 @@ enum class Rules {
   /// ignored, few alphabets lose their case, and copies of a row may lie on both sides of a split.
   first,
   current,
-};
-
-enum class InputKind { vector, tokens, sequence, image };
-
-/// One row as the first layer sees it, channels last. A vector is 1 x 1 x features, tokens are
-/// 1 x length x 1, and a sequence is 1 x length x channels.
-struct InputShape {
-  InputKind kind = InputKind::vector;
-  std::int64_t height = 1;
-  std::int64_t width = 1;
-  std::int64_t channels = 1;
-  std::int64_t vocabulary = 0;  ///< For tokens.
-
-  bool operator==(const InputShape&) const = default;
 };
 
 /// What is predicted.
@@ -60,7 +47,7 @@ struct ColumnUse {
 /// A prepared store, mapped into memory. Copies share the mapping.
 struct Dataset {
   std::filesystem::path store;  ///< What `open_dataset` takes.
-  InputShape input;
+  Shape input;
   TargetInfo target;
   /// Rows keep the order of their files. A split that the job does not have has no rows.
   Records train;

@@ -64,7 +64,7 @@ std::string text_of(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-Json json_of(const InputShape& input) {
+Json json_of(const Shape& input) {
   return {{"kind", name_in(kKinds, input.kind)},
           {"height", input.height},
           {"width", input.width},
@@ -72,8 +72,8 @@ Json json_of(const InputShape& input) {
           {"vocabulary", input.vocabulary}};
 }
 
-InputShape input_from(const Json& json) {
-  return {.kind = named<InputKind>(kKinds, json.at("kind")),
+Shape input_from(const Json& json) {
+  return {.kind = named<ShapeKind>(kKinds, json.at("kind")),
           .height = count_in(json.at("height"), 1, kWidestRow),
           .width = count_in(json.at("width"), 1, kWidestRow),
           .channels = count_in(json.at("channels"), 1, kWidestRow),
@@ -184,8 +184,8 @@ Preprocessing preprocessing_from(const Json& json) {
   for (const Json& feature : json.at("features")) read.features.push_back(feature_from(feature));
   if (json.at("version") < kPreprocessingVersion) read.rules = Rules::first;
   read.channels_first = json.value("channels_first", false);
-  require(!read.channels_first || read.input.kind == InputKind::image ||
-              read.input.kind == InputKind::sequence,
+  require(!read.channels_first || read.input.kind == ShapeKind::image ||
+              read.input.kind == ShapeKind::sequence,
           "the input has no channels");
   if (json.contains("tones")) read.tones = tones_from(json["tones"]);
   if (json.contains("scalings")) read.scalings = scalings_from(json["scalings"]);
@@ -193,8 +193,8 @@ Preprocessing preprocessing_from(const Json& json) {
                                     read.encoding == Encoding::floats),
           "the scalings do not fit the input");
   if (json.contains("dialect")) read.dialect = dialect_from(json["dialect"]);
-  const InputShape& input = read.input;
-  const bool tokens = input.kind == InputKind::tokens;
+  const Shape& input = read.input;
+  const bool tokens = input.kind == ShapeKind::tokens;
   if (json.contains("text")) {
     TextFeature& text = read.text.emplace(text_from(json.at("text")));
     text.length = input.width;
@@ -205,7 +205,7 @@ Preprocessing preprocessing_from(const Json& json) {
   }
   read.image_column = json.value("image_column", "");
   require(read.image_column.empty() ||
-              (input.kind == InputKind::image && read.encoding == Encoding::pixels),
+              (input.kind == ShapeKind::image && read.encoding == Encoding::pixels),
           "the image column does not fit the input");
   require(input.height * input.width <= kWidestRow / input.channels, "the input is too large");
   require(tokens ? read.encoding == token_encoding(input.vocabulary)

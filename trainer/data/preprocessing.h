@@ -81,7 +81,7 @@ struct ImageTones {
 
 /// All that is needed to turn a raw row into a record. An array has neither features nor text.
 struct Preprocessing {
-  InputShape input;
+  Shape input;
   Encoding encoding = Encoding::floats;
   std::vector<std::string> columns;  ///< All of the table's, for input that has no header.
   std::vector<Feature> features;     ///< A record holds the numbers, then the categories' slots.

@@ -2,8 +2,8 @@
 
 namespace gpurun {
 
-Value Builder::value(const InputShape& shape, bool needs_gradient) {
-  const DType dtype = shape.kind == InputKind::tokens ? DType::i32 : DType::f32;
+Value Builder::value(const Shape& shape, bool needs_gradient) {
+  const DType dtype = shape.kind == ShapeKind::tokens ? DType::i32 : DType::f32;
   return {.id = tensor(pass_.rows * shape.height * shape.width * shape.channels, dtype),
           .shape = shape,
           .needs_gradient = needs_gradient};

@@ -15,7 +15,7 @@ namespace gpurun {
 /// A batch on its way through the layers.
 struct Value {
   TensorId id;
-  InputShape shape;  ///< Of one row.
+  Shape shape;  ///< Of one row.
   bool needs_gradient = true;
 
   /// The positions in one row: pixels, steps of a sequence, or 1 for a vector.
@@ -55,7 +55,7 @@ class Builder {
   }
   /// A new tensor as large as `value`'s.
   [[nodiscard]] TensorId like(const Value& value) { return tensor(program_[value.id].count); }
-  [[nodiscard]] Value value(const InputShape& shape, bool needs_gradient = true);
+  [[nodiscard]] Value value(const Shape& shape, bool needs_gradient = true);
   [[nodiscard]] Weight declare(Parameter parameter);
   /// A number that no other random layer of the network has.
   [[nodiscard]] unsigned next_random_stream() { return random_streams_++; }

@@ -46,18 +46,18 @@ std::vector<LayerSpec> for_image(std::int64_t height, std::int64_t width) {
   return layers;
 }
 
-std::vector<LayerSpec> layers_for(const InputShape& input) {
+std::vector<LayerSpec> layers_for(const Shape& input) {
   switch (input.kind) {
-    case InputKind::tokens:
+    case ShapeKind::tokens:
       return {{.kind = LayerKind::embedding, .width = 32},
               convolution(LayerKind::conv1d, 128, 5),
               {.kind = LayerKind::global_max_pool},
               dropout(0.2)};
-    case InputKind::sequence:
+    case ShapeKind::sequence:
       return for_sequence(input.width);
-    case InputKind::image:
+    case ShapeKind::image:
       return for_image(input.height, input.width);
-    case InputKind::vector:
+    case ShapeKind::vector:
       break;
   }
   return {dense(256), dropout(0.1), dense(128)};
@@ -65,7 +65,7 @@ std::vector<LayerSpec> layers_for(const InputShape& input) {
 
 }  // namespace
 
-std::vector<LayerSpec> default_layers(const InputShape& input, const std::string& where) {
+std::vector<LayerSpec> default_layers(const Shape& input, const std::string& where) {
   std::vector<LayerSpec> layers = layers_for(input);
   for (LayerSpec& layer : layers) layer.where = where;
   return layers;

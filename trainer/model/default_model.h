@@ -10,7 +10,6 @@ namespace gpurun {
 
 /// Layers that suit the input, for a job that names none. They have no batch norm, so their result
 /// does not depend on micro-batching.
-[[nodiscard]] std::vector<LayerSpec> default_layers(const InputShape& input,
-                                                    const std::string& where);
+[[nodiscard]] std::vector<LayerSpec> default_layers(const Shape& input, const std::string& where);
 
 }  // namespace gpurun

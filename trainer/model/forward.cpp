@@ -22,11 +22,11 @@ Forward add_forward(Builder& builder, const Network& network, const Augmentation
                     .augmentation = builder.pass().training ? augmentation : Augmentation{}});
 
   const Value features = add_layers(builder, network.hidden, "layers", x);
-  if (features.shape.kind != InputKind::vector) {
+  if (features.shape.kind != ShapeKind::vector) {
     refuse(network.output,
            fmt::format("the output layer takes a vector, but its input is {}",
                        describe(features.shape)),
-           features.shape.kind == InputKind::tokens
+           features.shape.kind == ShapeKind::tokens
                ? "start the layers with `embedding: 32` and `global_avg_pool`"
                : "put `flatten`, `global_avg_pool` or `global_max_pool` before the output");
   }

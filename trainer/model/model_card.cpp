@@ -12,10 +12,10 @@
 
 namespace gpurun {
 
-NLOHMANN_JSON_SERIALIZE_ENUM(InputKind, {{InputKind::vector, "vector"},
-                                         {InputKind::tokens, "tokens"},
-                                         {InputKind::sequence, "sequence"},
-                                         {InputKind::image, "image"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(ShapeKind, {{ShapeKind::vector, "vector"},
+                                         {ShapeKind::tokens, "tokens"},
+                                         {ShapeKind::sequence, "sequence"},
+                                         {ShapeKind::image, "image"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Task, {{Task::classification, "classification"},
                                     {Task::regression, "regression"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(LossKind, {{LossKind::cross_entropy, "cross_entropy"},
@@ -24,7 +24,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(LossKind, {{LossKind::cross_entropy, "cross_entropy
                                         {LossKind::huber, "huber"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scoring, loss, class_weights, label_smoothing, rows_at_once,
                                    tf32, missing, delimiter, renamed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputShape, kind, height, width, channels, vocabulary)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, kind, height, width, channels, vocabulary)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetInfo, task, names, classes, mean, scale)
 
 namespace {
@@ -97,7 +97,7 @@ std::optional<ModelCard> read_model_card(const SafetensorsFile& file) {
   ModelCard card{.hidden = read_layers(metadata.at("layers"), file.where()),
                  .preprocessing = metadata.at("preprocessing")};
   try {
-    card.input = parse_part(file, "input").get<InputShape>();
+    card.input = parse_part(file, "input").get<Shape>();
     card.target = parse_part(file, "target").get<TargetInfo>();
     card.scoring = parse_part(file, "scoring").get<Scoring>();
   } catch (const nlohmann::json::exception&) {

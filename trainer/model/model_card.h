@@ -29,7 +29,7 @@ struct Scoring {
 struct ModelCard {
   std::vector<LayerSpec> hidden;
   LayerSpec output;
-  InputShape input;
+  Shape input;
   std::string preprocessing;
   TargetInfo target;
   Scoring scoring;

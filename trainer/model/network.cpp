@@ -87,9 +87,8 @@ std::int64_t Network::parameter_count() const {
   return count;
 }
 
-Network make_network(std::vector<LayerSpec> layers, const InputShape& input,
-                     const RecordFormat& format, const TargetInfo& target,
-                     const std::string& where) {
+Network make_network(std::vector<LayerSpec> layers, const Shape& input, const RecordFormat& format,
+                     const TargetInfo& target, const std::string& where) {
   Network network{.input = input, .format = format, .task = target.task};
   network.output = take_output(layers, target, where);
   network.hidden = std::move(layers);

@@ -36,7 +36,7 @@ struct LayerRow {
 
 /// Layers that are known to fit their input, and the parameters that they have.
 struct Network {
-  InputShape input;
+  Shape input;
   RecordFormat format;
   Task task = Task::classification;
   std::vector<LayerSpec> hidden;  ///< All but the output layer.
@@ -55,7 +55,7 @@ struct Network {
 };
 
 /// Adds the output layer to `layers` and checks every shape. `where` is the place of the list.
-[[nodiscard]] Network make_network(std::vector<LayerSpec> layers, const InputShape& input,
+[[nodiscard]] Network make_network(std::vector<LayerSpec> layers, const Shape& input,
                                    const RecordFormat& format, const TargetInfo& target,
                                    const std::string& where);
 

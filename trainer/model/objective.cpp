@@ -78,10 +78,10 @@ std::vector<float> class_weights(const Experiment& experiment, const Dataset& da
   return weights;
 }
 
-Augmentation augmentation_of(const Experiment& experiment, const InputShape& input) {
+Augmentation augmentation_of(const Experiment& experiment, const Shape& input) {
   const AugmentSpec& spec = experiment.data.augment;
   if (!spec.any()) return {};
-  if (input.kind != InputKind::image) {
+  if (input.kind != ShapeKind::image) {
     refuse(experiment, "data.augment",
            fmt::format("`data.augment` is for images, and the input is {}", describe(input)),
            "remove it");

@@ -101,7 +101,7 @@ std::string suggestions(const DataSpec& given, const TrainingSetup& setup) {
     if (applies && value != nullptr) text += line("# " + setting(*value), comment);
   };
   const bool table = !data.columns.empty();
-  const bool features = table && data.input.kind == InputKind::vector;
+  const bool features = table && data.input.kind == ShapeKind::vector;
   const bool classes = data.target.task == Task::classification;
   if (given.validation == ValidationSpec{}) {
     text += line("# validation: 0.1", fmt::format("The share held out to check each epoch: {}.",
@@ -113,7 +113,7 @@ std::string suggestions(const DataSpec& given, const TrainingSetup& setup) {
           classes ? "`regression` predicts a quantity." : "`classification` predicts classes.");
   suggest(!given.text && data.resolved.text, "text", "Or `unit: char`.");
   suggest(!given.image && data.resolved.image, "image", "Images are resized to this.");
-  if (data.input.kind == InputKind::image && !given.augment.any()) {
+  if (data.input.kind == ShapeKind::image && !given.augment.any()) {
     text += line("# augment: {flip: true, shift: 2}", "Varies the training images.");
   }
   if (features) {

@@ -26,8 +26,8 @@ bool is_large(std::string_view bytes) {
 void read_image(std::string_view bytes) {
   const unsigned variant = take_variant(bytes);
   if (is_large(bytes)) return;
-  const InputShape shape{InputKind::image, 1 + variant % 16, 1 + variant / 32,
-                         (variant & 16U) != 0 ? 3 : 1};
+  const Shape shape{ShapeKind::image, 1 + variant % 16, 1 + variant / 32,
+                    (variant & 16U) != 0 ? 3 : 1};
   const ImageTones tones = variant % 2 == 0 ? ImageTones{} : ImageTones{0, {{100, 0}, {900, 255}}};
   // Whatever a record held before, decoding sets all of it.
   std::array<std::vector<std::byte>, 2> records;

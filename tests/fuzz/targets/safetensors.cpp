@@ -59,10 +59,10 @@ Target safetensors_target() {
       .columns = {"x", "k", "y"},
       .features = {{.column = "x", .missing = {"-1"}, .flagged = true},
                    {.column = "k", .type = ColumnType::category, .categories = {"a"}}}};
-  const Preprocessing text{.input = {.kind = InputKind::tokens, .width = 4, .vocabulary = 3},
+  const Preprocessing text{.input = {.kind = ShapeKind::tokens, .width = 4, .vocabulary = 3},
                            .encoding = Encoding::tokens16,
                            .text = TextFeature{.column = "x", .tokens = {"a"}}};
-  const Preprocessing image{.input = {InputKind::image, 2, 2, 3}, .encoding = Encoding::pixels};
+  const Preprocessing image{.input = {ShapeKind::image, 2, 2, 3}, .encoding = Encoding::pixels};
   return {"safetensors",
           read_weights,
           {'\0' + write_safetensors({{"w", {2, 1}, {1, 2}}, {"b", {}, {3}}}, {{"format", "pt"}}),

@@ -136,14 +136,14 @@ TEST_F(Arrays, TheFirstLayerSettlesTheAxes) {
   const struct {
     const char* shape;
     FirstLayer layer;
-    InputShape input;
+    Shape input;
   } cases[] = {
-      {"2, 6", FirstLayer::unknown, {InputKind::vector, 1, 1, 6}},
-      {"2, 6", FirstLayer::embedding, {InputKind::tokens, 1, 6, 1, 10}},
-      {"2, 6", FirstLayer::conv1d, {InputKind::sequence, 1, 6, 1}},
-      {"2, 3, 2", FirstLayer::conv1d, {InputKind::sequence, 1, 3, 2}},
-      {"2, 3, 2", FirstLayer::other, {InputKind::image, 3, 2, 1}},
-      {"2, 1, 2, 3", FirstLayer::unknown, {InputKind::image, 1, 2, 3}},
+      {"2, 6", FirstLayer::unknown, {ShapeKind::vector, 1, 1, 6}},
+      {"2, 6", FirstLayer::embedding, {ShapeKind::tokens, 1, 6, 1, 10}},
+      {"2, 6", FirstLayer::conv1d, {ShapeKind::sequence, 1, 6, 1}},
+      {"2, 3, 2", FirstLayer::conv1d, {ShapeKind::sequence, 1, 3, 2}},
+      {"2, 3, 2", FirstLayer::other, {ShapeKind::image, 3, 2, 1}},
+      {"2, 1, 2, 3", FirstLayer::unknown, {ShapeKind::image, 1, 2, 3}},
   };
   for (const auto& c : cases) {
     DataRequest request = arrays(npy("|u1", c.shape, "\1\2\3\4\5\6\1\2\3\4\5\x09"));

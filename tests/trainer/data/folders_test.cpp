@@ -143,7 +143,7 @@ TEST_F(Folders, AreDecodedOnceUntilAFileChanges) {
 TEST_F(Folders, LargeImagesAreReducedAndBlankOnesPointedOut) {
   write("set/a/1.bmp", grey_bmp(400, 100, std::string(40'000, 'x')));
   const Dataset dataset = prepare_dataset(job({"set"}));
-  EXPECT_EQ(dataset.input, (InputShape{InputKind::image, 48, 192, 1}));
+  EXPECT_EQ(dataset.input, (Shape{ShapeKind::image, 48, 192, 1}));
   EXPECT_TRUE(mentions(said(dataset, "images_resized"), "100x400"));
   EXPECT_TRUE(mentions(said(dataset, "blank_images"), "set/a/1.bmp"));
 }
@@ -220,11 +220,11 @@ TEST_F(Folders, ATableWithOtherInputsUsesItsImagesOnlyIfAsked) {
   DataRequest request = table("file,weight,y\na.bmp,1.5,x\na.bmp,0.5,z\n");
   EXPECT_TRUE(mentions(refusal(request), "`data.image.column`"));
   request.spec.ignore = {"file"};
-  EXPECT_EQ(prepare_dataset(request).input.kind, InputKind::vector);
+  EXPECT_EQ(prepare_dataset(request).input.kind, ShapeKind::vector);
   request.spec.ignore = {};
   request.spec.image = ImageSpec{};
   const Dataset images = prepare_dataset(request);
-  EXPECT_EQ(images.input.kind, InputKind::image);
+  EXPECT_EQ(images.input.kind, ShapeKind::image);
   EXPECT_TRUE(mentions(said(images, "columns_left_out"), "'weight'"));
 }
 
@@ -248,7 +248,7 @@ TEST(Bmp, RunsMayJumpOverPixels) {
   using namespace std::string_literals;
   const std::string runs = "\1\7\0\2\1\1\1\x09\0\1"s;
   Bytes record(9);
-  decode_image(grey_bmp(3, 3, runs, 1), "runs.bmp", {InputKind::image, 3, 3, 1}, {},
+  decode_image(grey_bmp(3, 3, runs, 1), "runs.bmp", {ShapeKind::image, 3, 3, 1}, {},
                std::as_writable_bytes(std::span(record)));
   EXPECT_EQ(record, (Bytes{0, 0, 0, 0, 0, 9, 7, 0, 0}));
 }
@@ -260,7 +260,7 @@ TEST(Images, MangledFilesAreDecodedOrRefusedByName) {
        {"turned.png", "turned.jpg", "progressive.jpg", "runs.bmp", "masks.bmp"}) {
     const std::string sound =
         content_of(fs::path(GPURUN_SOURCE_DIR) / "tests/fixtures/images" / name);
-    const InputShape shape{InputKind::image, 5, 4, 3};
+    const Shape shape{ShapeKind::image, 5, 4, 3};
     decode_image(sound, name, shape, {}, record);
     int refused = 0;
     for (int trial = 0; trial < 400; ++trial) {

@@ -90,7 +90,7 @@ TEST_F(FashionMnist, StaysInBytes) {
   const Dataset dataset =
       prepare_dataset({.spec = {.train = {.inputs = root / "t10k-images-idx3-ubyte.gz",
                                           .targets = root / "t10k-labels-idx1-ubyte.gz"}}});
-  EXPECT_EQ(dataset.input, (InputShape{InputKind::image, 28, 28, 1}));
+  EXPECT_EQ(dataset.input, (Shape{ShapeKind::image, 28, 28, 1}));
   EXPECT_EQ(dataset.train.inputs.size(), 9000U * 784);
   const auto held = values_of<std::int32_t>(dataset.validation.targets);
   for (int label = 0; label < 10; ++label)

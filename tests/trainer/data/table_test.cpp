@@ -41,7 +41,7 @@ TEST_F(Tables, RecordsHoldWhatTheTrainingRowsDefine) {
   request.spec.test.files = {write("test.csv", "Y;extra;k;x\n0.5;?;new;4\n;?;a;1\n")};
   const Dataset dataset = prepare_dataset(request);
   // x, its flag, then "", "NA", "a", "b" and the slot for all others.
-  EXPECT_EQ(dataset.input, (InputShape{.channels = 7}));
+  EXPECT_EQ(dataset.input, (Shape{.channels = 7}));
   EXPECT_EQ(dense_row(dataset.train, 0), (Floats{-1, 0, 0, 0, 0, 1, 0}));
   EXPECT_EQ(dense_row(dataset.train, 1), (Floats{1, 0, 0, 0, 1, 0, 0}));
   EXPECT_EQ(dense_row(dataset.train, 2), (Floats{0, 1, 1, 0, 0, 0, 0}));
@@ -319,7 +319,7 @@ TEST_F(Tables, TextBecomesTokensOfTheTrainingRows) {
   Dataset dataset = prepare_dataset(request);
   EXPECT_EQ(read_preprocessing(dataset.preprocessing, "").text->tokens,
             (Strings{"go", ",", "don't"}));
-  EXPECT_EQ(dataset.input, (InputShape{.kind = InputKind::tokens, .width = 3, .vocabulary = 5}));
+  EXPECT_EQ(dataset.input, (Shape{.kind = ShapeKind::tokens, .width = 3, .vocabulary = 5}));
   EXPECT_EQ(values_of<std::uint16_t>(dataset.train.inputs), (Tokens{4, 2, 3, 1, 2, 1}));
   EXPECT_EQ(values_of<std::uint16_t>(dataset.validation.inputs), (Tokens{1, 1, 0}));
   EXPECT_TRUE(mentions(said(dataset, "columns_left_out"), "'n'"));
@@ -337,7 +337,7 @@ TEST_F(Tables, FreeTextAloneNeedsNoKey) {
     return to_string(i) + ",2024-01-31,call me at " + to_string(i) + "," + to_string(i % 2);
   }));
   const Dataset dataset = prepare_dataset(request);
-  EXPECT_EQ(dataset.input, (InputShape{.kind = InputKind::tokens, .width = 16, .vocabulary = 5}));
+  EXPECT_EQ(dataset.input, (Shape{.kind = ShapeKind::tokens, .width = 16, .vocabulary = 5}));
   EXPECT_EQ(dataset.resolved.text->column, "t");
   expect_reproducible(request, dataset);
 }

@@ -16,11 +16,11 @@ namespace {
 
 using Shape = std::vector<std::int64_t>;
 
-constexpr InputShape kVector{.channels = 7};
-constexpr InputShape kImage{.kind = InputKind::image, .height = 9, .width = 12, .channels = 3};
-constexpr InputShape kTokens{.kind = InputKind::tokens, .width = 11, .vocabulary = 30};
+constexpr Shape kVector{.channels = 7};
+constexpr Shape kImage{.kind = ShapeKind::image, .height = 9, .width = 12, .channels = 3};
+constexpr Shape kTokens{.kind = ShapeKind::tokens, .width = 11, .vocabulary = 30};
 
-Network network_of(const std::string& layers, const InputShape& input) {
+Network network_of(const std::string& layers, const Shape& input) {
   return make_network(read_layers(layers, "job.yaml"), input, {}, {.classes = {"a", "b", "c"}},
                       "job.yaml");
 }
@@ -72,7 +72,7 @@ TEST(Network, ALastDenseOfTheOutputsWidthIsTheOutput) {
 TEST(Network, AShapeThatDoesNotFitIsRefusedWithItsCauseAndRemedy) {
   struct Case {
     const char* layers;
-    InputShape input;
+    Shape input;
     const char* cause;
     const char* remedy;
   };
@@ -112,9 +112,9 @@ TEST(Network, AShapeThatDoesNotFitIsRefusedWithItsCauseAndRemedy) {
 TEST(DefaultModel, FitsEveryInputAndStaysSmall) {
   for (const std::int64_t a : {1, 2, 3, 7, 28, 300}) {
     for (const std::int64_t b : {1, 5, 28, 1000}) {
-      for (const InputShape& input :
-           {InputShape{InputKind::vector, 1, 1, b}, InputShape{InputKind::tokens, 1, b, 1, a},
-            InputShape{InputKind::sequence, 1, b, a}, InputShape{InputKind::image, a, b, 3}}) {
+      for (const Shape& input :
+           {Shape{ShapeKind::vector, 1, 1, b}, Shape{ShapeKind::tokens, 1, b, 1, a},
+            Shape{ShapeKind::sequence, 1, b, a}, Shape{ShapeKind::image, a, b, 3}}) {
         const Network network =
             make_network(default_layers(input, ""), input, {}, {.classes = {"a", "b"}}, "");
         EXPECT_LT(network.parameter_count(), 2'000'000);

@@ -33,7 +33,7 @@ void encode_values(ArrayReader& inputs, const Preprocessing& preprocessing, std:
     return;
   }
   const std::span<const double> values = inputs.next_numbers();
-  const InputShape& shape = preprocessing.input;
+  const Shape& shape = preprocessing.input;
   if (const std::vector<Scaling>& scalings = preprocessing.scalings; !scalings.empty()) {
     const std::size_t run = preprocessing.channels_first ? shape.height * shape.width : 1;
     for (std::size_t i = 0; i < values.size(); ++i) {
@@ -52,10 +52,10 @@ void encode_values(ArrayReader& inputs, const Preprocessing& preprocessing, std:
 }  // namespace
 
 std::vector<std::int64_t> saved_axes(const Preprocessing& preprocessing) {
-  const InputShape& shape = preprocessing.input;
+  const Shape& shape = preprocessing.input;
   std::vector<std::int64_t> axes = {shape.width * shape.channels};
-  if (shape.kind == InputKind::sequence) axes = {shape.width, shape.channels};
-  if (shape.kind == InputKind::image) axes = {shape.height, shape.width, shape.channels};
+  if (shape.kind == ShapeKind::sequence) axes = {shape.width, shape.channels};
+  if (shape.kind == ShapeKind::image) axes = {shape.height, shape.width, shape.channels};
   if (preprocessing.channels_first) {
     axes.pop_back();
     axes.insert(axes.begin(), shape.channels);
@@ -63,21 +63,21 @@ std::vector<std::int64_t> saved_axes(const Preprocessing& preprocessing) {
   return axes;
 }
 
-InputShape input_shape_of(const ArrayReader& inputs, FirstLayer first_layer, bool channels_first) {
+Shape input_shape_of(const ArrayReader& inputs, FirstLayer first_layer, bool channels_first) {
   std::vector<std::int64_t> axes = inputs.header().shape;
   if (channels_first && axes.size() >= (first_layer == FirstLayer::conv1d ? 3 : 4)) {
     std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
   }
   const std::int64_t values = inputs.header().row_values();
   if (first_layer == FirstLayer::embedding && axes.size() <= 2) {
-    return {.kind = InputKind::tokens, .width = values};
+    return {.kind = ShapeKind::tokens, .width = values};
   }
   if (first_layer == FirstLayer::conv1d && axes.size() <= 3) {
     const std::int64_t channels = axes.size() == 3 ? axes[2] : 1;
-    return {.kind = InputKind::sequence, .width = values / channels, .channels = channels};
+    return {.kind = ShapeKind::sequence, .width = values / channels, .channels = channels};
   }
-  if (axes.size() <= 2) return {.kind = InputKind::vector, .channels = values};
-  return {.kind = InputKind::image,
+  if (axes.size() <= 2) return {.kind = ShapeKind::vector, .channels = values};
+  return {.kind = ShapeKind::image,
           .height = axes[1],
           .width = axes[2],
           .channels = axes.size() == 4 ? axes[3] : 1};
@@ -94,16 +94,16 @@ std::int32_t token_id(const ArrayReader& inputs, double value, std::int64_t voca
 }
 
 bool takes_type(const Preprocessing& preprocessing, const ElementType& type) {
-  return preprocessing.input.kind == InputKind::tokens || !preprocessing.scalings.empty() ||
+  return preprocessing.input.kind == ShapeKind::tokens || !preprocessing.scalings.empty() ||
          type.is_uint8() == (preprocessing.encoding == Encoding::pixels);
 }
 
 void check_array_inputs(const ArrayReader& inputs, const Preprocessing& preprocessing) {
-  const InputShape& wanted = preprocessing.input;
+  const Shape& wanted = preprocessing.input;
   FirstLayer layer = FirstLayer::other;
-  if (wanted.kind == InputKind::tokens) layer = FirstLayer::embedding;
-  if (wanted.kind == InputKind::sequence) layer = FirstLayer::conv1d;
-  InputShape found = input_shape_of(inputs, layer, preprocessing.channels_first);
+  if (wanted.kind == ShapeKind::tokens) layer = FirstLayer::embedding;
+  if (wanted.kind == ShapeKind::sequence) layer = FirstLayer::conv1d;
+  Shape found = input_shape_of(inputs, layer, preprocessing.channels_first);
   found.vocabulary = wanted.vocabulary;
   if (found != wanted) {
     refuse_data(
@@ -124,7 +124,7 @@ void check_array_inputs(const ArrayReader& inputs, const Preprocessing& preproce
 
 void encode_next_input(ArrayReader& inputs, const Preprocessing& preprocessing,
                        std::span<std::byte> record) {
-  const InputShape& shape = preprocessing.input;
+  const Shape& shape = preprocessing.input;
   const std::int64_t values = shape.height * shape.width * shape.channels;
   for (std::int64_t first = 0; first < values; first += inputs.header().row_values()) {
     encode_values(inputs, preprocessing, first, record);

@@ -11,8 +11,8 @@
 namespace gpurun {
 
 /// How the axes after the first are read. The vocabulary is left at 0.
-[[nodiscard]] InputShape input_shape_of(const ArrayReader& inputs, FirstLayer first_layer,
-                                        bool channels_first);
+[[nodiscard]] Shape input_shape_of(const ArrayReader& inputs, FirstLayer first_layer,
+                                   bool channels_first);
 /// The axes of a row of the array that the model is trained on, with one for its channels.
 [[nodiscard]] std::vector<std::int64_t> saved_axes(const Preprocessing& preprocessing);
 /// Refuses a value of the row last read that is no id below `vocabulary`.

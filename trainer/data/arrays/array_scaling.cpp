@@ -112,7 +112,7 @@ std::vector<Scaling> fit_scalings(ArrayReader& inputs, const Layout& layout,
 void scale_if_needed(const std::filesystem::path& path, const std::filesystem::path& scratch_folder,
                      const Holdout& holdout, Preprocessing& preprocessing) {
   const Layout layout(preprocessing);
-  if (preprocessing.input.kind == InputKind::tokens || layout.channels > kMostChannels) return;
+  if (preprocessing.input.kind == ShapeKind::tokens || layout.channels > kMostChannels) return;
   ArrayReader surveyed(path, scratch_folder);
   if (preprocessing.encoding == Encoding::pixels ? !are_close_bytes(surveyed)
                                                  : are_ordinary(surveyed, layout))

@@ -54,7 +54,7 @@ Preprocessing choose_preprocessing(const DataRequest& request, const Sources& so
   Preprocessing chosen{.input = input_shape_of(inputs, request.first_layer, channels_first),
                        .channels_first = channels_first,
                        .rules = request.rules};
-  if (chosen.input.kind == InputKind::tokens) {
+  if (chosen.input.kind == ShapeKind::tokens) {
     chosen.input.vocabulary = vocabulary_of(sources, scratch);
     chosen.encoding = token_encoding(chosen.input.vocabulary);
   } else if (inputs.header().type.is_uint8()) {

@@ -27,7 +27,7 @@ bool check_alike(const Evidence& evidence, const RowSample& sample, std::string_
     most = std::max(most, ++counts[hash_of(sample.input(i))]);
   }
   // A few columns of a table are often alike in most rows; texts and images are not.
-  const bool rich = evidence.dataset.input.kind != InputKind::vector &&
+  const bool rich = evidence.dataset.input.kind != ShapeKind::vector &&
                     sample.format().values >= 16 && sample.size() >= kRowsForRepeats;
   const bool all =
       most == sample.size() && most >= (&sample == &evidence.train ? 2 : kRowsForRepeats);
@@ -36,7 +36,7 @@ bool check_alike(const Evidence& evidence, const RowSample& sample, std::string_
       {"identical_inputs",
        fmt::format("{} of the {} rows have the same input, so the model cannot tell them apart",
                    all ? "all" : fmt::format("{}%", 100 * most / sample.size()), split),
-       evidence.dataset.input.kind == InputKind::tokens
+       evidence.dataset.input.kind == ShapeKind::tokens
            ? "check that the start of each text, which is what is kept, tells them apart"
            : "check how the data was saved, and which columns are used"});
   return true;

@@ -76,7 +76,7 @@ bool check_split(const Evidence& evidence, const RowSample& sample, std::string_
 }  // namespace
 
 void check_tokens(const Evidence& evidence, std::vector<Notice>& warnings) {
-  if (evidence.dataset.input.kind != InputKind::tokens) return;
+  if (evidence.dataset.input.kind != ShapeKind::tokens) return;
   if (check_split(evidence, evidence.train, "training", warnings)) return;
   for (const auto& [split, records] : scored_splits(evidence.dataset)) {
     check_split(evidence, RowSample(*records, 1 << 20), split, warnings);

@@ -71,8 +71,7 @@ class BmpDecoder final : public Decoder {
             .alpha = masks_[3] != 0};
   }
 
-  void decode(const InputShape& shape, const ImageTones& tones,
-              std::span<std::byte> record) override {
+  void decode(const Shape& shape, const ImageTones& tones, std::span<std::byte> record) override {
     Canvas canvas(shape, tones, static_cast<int>(width_), static_cast<int>(height_), 1);
     row_.assign(width_, palette_[0]);
     if (compression_ == Compression::runs8 || compression_ == Compression::runs4) {

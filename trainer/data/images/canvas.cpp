@@ -38,8 +38,8 @@ void convert(const std::uint8_t* from, int channels, int count, std::uint8_t* to
 
 }  // namespace
 
-Canvas::Canvas(const InputShape& shape, const ImageTones& tones, int width, int height,
-               int orientation, int reduction)
+Canvas::Canvas(const Shape& shape, const ImageTones& tones, int width, int height, int orientation,
+               int reduction)
     : background_(tones.background),
       orientation_(orientation),
       channels_(static_cast<int>(shape.channels)),

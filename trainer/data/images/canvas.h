@@ -19,7 +19,7 @@ class Canvas {
  public:
   /// The image is `width` x `height` as stored; `orientation` is EXIF's, from 1 to 8. Its rows may
   /// come reduced: by `reduction` along both axes, rounded up.
-  Canvas(const InputShape& shape, const ImageTones& tones, int width, int height, int orientation,
+  Canvas(const Shape& shape, const ImageTones& tones, int width, int height, int orientation,
          int reduction = 1);
 
   /// Each row is given once, in any order. `channels` is 1 (grey) or 3 (RGB), plus 1 for alpha.

@@ -75,7 +75,7 @@ std::vector<std::uint16_t> levels_in_image(const std::string& path) {
   return levels;
 }
 
-void decode_image(std::string_view bytes, const std::string& name, const InputShape& shape,
+void decode_image(std::string_view bytes, const std::string& name, const Shape& shape,
                   const ImageTones& tones, std::span<std::byte> record) {
   ensure((shape.channels == 1 || shape.channels == 3) &&
              std::ssize(record) == shape.height * shape.width * shape.channels,
@@ -83,12 +83,12 @@ void decode_image(std::string_view bytes, const std::string& name, const InputSh
   with_decoder(bytes, name, [&](Decoder& decoder) { decoder.decode(shape, tones, record); });
 }
 
-void decode_image(const std::string& path, const InputShape& shape, const ImageTones& tones,
+void decode_image(const std::string& path, const Shape& shape, const ImageTones& tones,
                   std::span<std::byte> record) {
   decode_image(FileContent(path).bytes(), path, shape, tones, record);
 }
 
-std::vector<Diagnosis> decode_images(std::span<const std::string> paths, const InputShape& shape,
+std::vector<Diagnosis> decode_images(std::span<const std::string> paths, const Shape& shape,
                                      const ImageTones& tones, std::span<std::byte> records,
                                      int threads,
                                      const std::function<void(std::int64_t)>& progressed) {

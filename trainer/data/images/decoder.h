@@ -41,8 +41,7 @@ class Decoder {
 
   [[nodiscard]] virtual ImageHeader header() const = 0;
   /// Call it once, and only for a header within the limits.
-  virtual void decode(const InputShape& shape, const ImageTones& tones,
-                      std::span<std::byte> record) = 0;
+  virtual void decode(const Shape& shape, const ImageTones& tones, std::span<std::byte> record) = 0;
   /// In place of that, for a `deep` image: the different samples of its visible pixels, ascending.
   [[nodiscard]] virtual std::vector<std::uint16_t> levels() { return {}; }
 };

@@ -96,7 +96,7 @@ void find_listed_images(const DataRequest& request, Sources& sources) {
   if (!request.inherited_preprocessing.empty()) {
     inherited =
         read_preprocessing(request.inherited_preprocessing, request.places.of("model.weights"));
-    if (inherited->input.kind != InputKind::image && !request.spec.image) return;
+    if (inherited->input.kind != ShapeKind::image && !request.spec.image) return;
   }
   for (const SourceSpec& source : sources.by_split) {
     for (const fs::path& file : source.files) require_regular_file(file);

@@ -42,15 +42,15 @@ std::int64_t median_of(std::vector<ImageHeader> headers, std::int64_t ImageHeade
   return *middle.*side;
 }
 
-InputShape suit_sample(const ImageSpec& spec, std::span<const SampledImage> images,
-                       std::vector<Notice>& notices) {
+Shape suit_sample(const ImageSpec& spec, std::span<const SampledImage> images,
+                  std::vector<Notice>& notices) {
   std::vector<ImageHeader> sample;
   for (const SampledImage& image : images) sample.push_back(image.header);
-  InputShape shape{.kind = InputKind::image,
-                   .height = spec.height.value_or(1),
-                   .width = spec.width.value_or(1),
-                   .channels = spec.channels.value_or(
-                       std::ranges::any_of(sample, &ImageHeader::colour) ? 3 : 1)};
+  Shape shape{.kind = ShapeKind::image,
+              .height = spec.height.value_or(1),
+              .width = spec.width.value_or(1),
+              .channels = spec.channels.value_or(
+                  std::ranges::any_of(sample, &ImageHeader::colour) ? 3 : 1)};
   if (spec.height && spec.width) return shape;
 
   const std::int64_t height = median_of(sample, &ImageHeader::height);
@@ -75,8 +75,8 @@ InputShape suit_sample(const ImageSpec& spec, std::span<const SampledImage> imag
 Preprocessing inherit(const DataRequest& request, const ImageSpec& spec) {
   const std::string where = request.places.of("model.weights");
   Preprocessing inherited = read_preprocessing(request.inherited_preprocessing, where);
-  const InputShape& shape = inherited.input;
-  if (shape.kind != InputKind::image || inherited.encoding != Encoding::pixels ||
+  const Shape& shape = inherited.input;
+  if (shape.kind != ShapeKind::image || inherited.encoding != Encoding::pixels ||
       (shape.channels != 1 && shape.channels != 3) ||
       std::max(shape.height, shape.width) > kLongestRecordSide) {
     refuse_key(where,
@@ -122,7 +122,7 @@ ImageTones settle_image_input(const DataRequest& request, std::span<const std::s
       request.inherited_preprocessing.empty()
           ? Preprocessing{.input = suit_sample(spec, sample, dataset.notices)}
           : inherit(request, spec);
-  const InputShape& shape = start.input;
+  const Shape& shape = start.input;
   table.rules = request.rules;
   if (request.rules != Rules::first)
     table.tones = fit_tones(request, paths, sample, shape, start.tones);

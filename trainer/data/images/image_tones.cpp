@@ -31,8 +31,8 @@ using Levels = std::vector<std::uint16_t>;
 Levels bytes_in_image(const std::string& path, std::int64_t channels, std::uint8_t background) {
   constexpr std::int64_t kLongestSide = 4096;
   const ImageHeader header = measure_image(path);
-  const InputShape shape{InputKind::image, std::min(header.height, kLongestSide),
-                         std::min(header.width, kLongestSide), channels};
+  const Shape shape{ShapeKind::image, std::min(header.height, kLongestSide),
+                    std::min(header.width, kLongestSide), channels};
   std::vector<std::byte> record(shape.height * shape.width * channels);
   decode_image(path, shape, {background}, record);
   std::array<bool, UINT8_MAX + 1> seen{};
@@ -141,7 +141,7 @@ bool is_hidden_by(int grey, std::span<const std::byte> on_black,
 }
 
 /// The first grey that hides the fewest images.
-std::uint8_t fit_background(std::span<const SampledImage> sample, const InputShape& shape,
+std::uint8_t fit_background(std::span<const SampledImage> sample, const Shape& shape,
                             const ImageTones& tones, int threads) {
   constexpr std::int64_t kMostDecodedPixels = 1 << 27;
   constexpr std::int64_t kFewestImages = 32;
@@ -201,8 +201,7 @@ void fit_bytes(const DataRequest& request, std::span<const std::string> paths,
 }  // namespace
 
 ImageTones fit_tones(const DataRequest& request, std::span<const std::string> paths,
-                     std::span<const SampledImage> sample, const InputShape& shape,
-                     ImageTones earlier) {
+                     std::span<const SampledImage> sample, const Shape& shape, ImageTones earlier) {
   const bool deep =
       std::ranges::any_of(sample, [](const SampledImage& one) { return one.header.deep; });
   if (deep == stretches_bytes(earlier)) earlier.curve.clear();

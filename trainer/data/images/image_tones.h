@@ -16,7 +16,7 @@ struct SampledImage {
 /// The tones that keep visible what the training files at `paths` show, in records of `shape`.
 /// `earlier` are kept as far as they do that.
 [[nodiscard]] ImageTones fit_tones(const DataRequest& request, std::span<const std::string> paths,
-                                   std::span<const SampledImage> sample, const InputShape& shape,
+                                   std::span<const SampledImage> sample, const Shape& shape,
                                    ImageTones earlier);
 
 }  // namespace gpurun

@@ -29,7 +29,7 @@ class ImageWriter {
   void flush();
 
   const PreparationContext& context_;
-  InputShape shape_;
+  Shape shape_;
   ImageTones tones_;
   RecordFormat format_;
   StoreWriter writer_;

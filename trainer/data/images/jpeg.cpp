@@ -67,8 +67,7 @@ class JpegDecoder final : public Decoder {
             .orientation = orientation()};
   }
 
-  void decode(const InputShape& shape, const ImageTones& tones,
-              std::span<std::byte> record) override {
+  void decode(const Shape& shape, const ImageTones& tones, std::span<std::byte> record) override {
     const ImageHeader stored = header();
     const int reduction = reduction_for(stored, shape);
     state_.scale_num = 1;
@@ -120,7 +119,7 @@ class JpegDecoder final : public Decoder {
 
   /// libjpeg decodes at a half, a quarter or an eighth of the size for far less work. Twice the
   /// record's size is left for the filter, which hides the difference.
-  static int reduction_for(const ImageHeader& stored, const InputShape& shape) {
+  static int reduction_for(const ImageHeader& stored, const Shape& shape) {
     const bool swapped = lies_on_its_side(stored.orientation);
     const std::int64_t excess = std::min(stored.width / (swapped ? shape.height : shape.width),
                                          stored.height / (swapped ? shape.width : shape.height));

@@ -64,8 +64,7 @@ class PngDecoder final : public Decoder {
             .deep = png_get_bit_depth(state_.png, state_.info) == 16};
   }
 
-  void decode(const InputShape& shape, const ImageTones& tones,
-              std::span<std::byte> record) override {
+  void decode(const Shape& shape, const ImageTones& tones, std::span<std::byte> record) override {
     const ImageHeader stored = header();
     const bool curved = stored.deep && stretches_16_bits(tones);
     if (!curved) png_set_scale_16(state_.png);

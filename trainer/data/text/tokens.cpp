@@ -127,7 +127,7 @@ TextFeature TextFitter::settle(Dataset& dataset) const {
 }
 
 Preprocessing text_preprocessing(TextFeature text, std::vector<std::string> columns, Rules rules) {
-  return {.input = {.kind = InputKind::tokens, .width = text.length, .vocabulary = text.vocabulary},
+  return {.input = {.kind = ShapeKind::tokens, .width = text.length, .vocabulary = text.vocabulary},
           .encoding = token_encoding(text.vocabulary),
           .columns = std::move(columns),
           .text = std::move(text),

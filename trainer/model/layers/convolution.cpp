@@ -6,17 +6,17 @@ namespace {
 
 Value checked_input(const LayerSpec& layer, Value x) {
   if (layer.kind == LayerKind::conv2d) {
-    if (x.shape.kind == InputKind::image) return x;
+    if (x.shape.kind == ShapeKind::image) return x;
     refuse(layer, "conv2d takes an image, but its input is " + describe(x.shape),
-           x.shape.kind == InputKind::sequence
+           x.shape.kind == ShapeKind::sequence
                ? "use conv1d"
                : "use dense or conv1d, or move it before the layer that flattens the image");
   }
-  if (x.shape.kind == InputKind::image) {
+  if (x.shape.kind == ShapeKind::image) {
     refuse(layer, "conv1d takes a sequence, but its input is " + describe(x.shape), "use conv2d");
   }
-  if (x.shape.kind == InputKind::vector) {
-    x.shape = {.kind = InputKind::sequence, .width = x.shape.channels, .channels = 1};
+  if (x.shape.kind == ShapeKind::vector) {
+    x.shape = {.kind = ShapeKind::sequence, .width = x.shape.channels, .channels = 1};
   }
   return x;
 }

@@ -27,7 +27,7 @@ Affine declare_affine(Builder& builder, const LayerSpec& layer, const std::strin
 Value apply_affine(Builder& builder, const Affine& affine, std::int64_t units, Value x) {
   const std::int64_t cells = builder.pass().rows * x.cells();
   const std::int64_t features = x.shape.channels;
-  InputShape shape = x.shape;
+  Shape shape = x.shape;
   shape.channels = units;
   const Value y = builder.value(shape);
   builder.emit(op::Matmul{.m = cells,
@@ -67,7 +67,7 @@ Value apply_affine(Builder& builder, const Affine& affine, std::int64_t units, V
 
 /// [..., features] -> [..., units]
 Value add_dense(Builder& builder, const LayerSpec& layer, const std::string& name, Value x) {
-  if (x.shape.kind == InputKind::image) {
+  if (x.shape.kind == ShapeKind::image) {
     refuse(layer, "dense takes a vector or a sequence, but its input is " + describe(x.shape),
            "put `flatten` or `global_avg_pool` before it");
   }

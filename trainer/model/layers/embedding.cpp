@@ -5,7 +5,7 @@ namespace gpurun {
 
 /// [length] of token ids -> [length, size]
 Value add_embedding(Builder& builder, const LayerSpec& layer, const std::string& name, Value x) {
-  if (x.shape.kind != InputKind::tokens) {
+  if (x.shape.kind != ShapeKind::tokens) {
     refuse(layer, "embedding takes tokens, but its input is " + describe(x.shape),
            "use dense here; an embedding is the first layer for `data.text` or an array of ids");
   }
@@ -17,7 +17,7 @@ Value add_embedding(Builder& builder, const LayerSpec& layer, const std::string&
   const Weight table = builder.declare(
       {.name = name + ".weight", .shape = {vocabulary, size}, .start = Parameter::Start::normal});
   const Value y =
-      builder.value({.kind = InputKind::sequence, .width = x.cells(), .channels = size});
+      builder.value({.kind = ShapeKind::sequence, .width = x.cells(), .channels = size});
   builder.emit(op::Embed{.tokens = tokens,
                          .vocabulary = vocabulary,
                          .size = size,

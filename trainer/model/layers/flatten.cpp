@@ -8,7 +8,7 @@ Value add_flatten(Builder& builder, const LayerSpec& /*layer*/, const std::strin
   const std::int64_t rows = builder.pass().rows;
   const std::int64_t cells = x.cells();
   const std::int64_t channels = x.shape.channels;
-  x.shape = {.kind = InputKind::vector, .channels = cells * channels};
+  x.shape = {.kind = ShapeKind::vector, .channels = cells * channels};
   if (cells == 1 || channels == 1) return x;
 
   const Value y = builder.value(x.shape, x.needs_gradient);

@@ -55,7 +55,7 @@ std::string describe(const LayerSpec& layer) {
 }
 
 void check_general_rules(const LayerSpec& layer, const Value& x) {
-  if (x.shape.kind == InputKind::tokens && layer.kind != LayerKind::embedding) {
+  if (x.shape.kind == ShapeKind::tokens && layer.kind != LayerKind::embedding) {
     refuse(layer,
            fmt::format("{} takes numbers, but its input is {}", name_of(layer), describe(x.shape)),
            "start the layers with `embedding: 32`");

@@ -29,7 +29,7 @@ Value add_residual(Builder& builder, const LayerSpec& layer, const std::string& 
 // Parts that layers share.
 
 /// The layer that takes a residual block's input to the shape of its output.
-LayerSpec shortcut_for(const LayerSpec& block, const InputShape& input, const InputShape& output);
+LayerSpec shortcut_for(const LayerSpec& block, const Shape& input, const Shape& output);
 
 /// The weights, of `shape`, and the bias of a dense or convolutional layer.
 struct Affine {

@@ -6,7 +6,7 @@
 namespace gpurun {
 
 Value apply_pool(Builder& builder, op::PoolKind kind, const Window& window, Value x) {
-  InputShape shape = x.shape;
+  Shape shape = x.shape;
   shape.height = window.height.output;
   shape.width = window.width.output;
   const Value y = builder.value(shape, x.needs_gradient);
@@ -27,7 +27,7 @@ Value apply_pool(Builder& builder, op::PoolKind kind, const Window& window, Valu
 
 /// [height, width, channels] -> [height', width', channels]; a global pool gives [channels].
 Value add_pool(Builder& builder, const LayerSpec& layer, const std::string& /*name*/, Value x) {
-  if (x.shape.kind == InputKind::vector) {
+  if (x.shape.kind == ShapeKind::vector) {
     refuse(layer,
            fmt::format("{} takes a sequence or an image, but its input is {}", name_of(layer),
                        describe(x.shape)),
@@ -43,7 +43,7 @@ Value add_pool(Builder& builder, const LayerSpec& layer, const std::string& /*na
                      .height = {.input = x.shape.height, .size = x.shape.height},
                      .width = {.input = x.shape.width, .size = x.shape.width}};
   Value y = apply_pool(builder, kind, whole, x);
-  y.shape.kind = InputKind::vector;
+  y.shape.kind = ShapeKind::vector;
   return y;
 }
 

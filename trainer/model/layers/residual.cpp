@@ -20,16 +20,16 @@ std::int64_t total_stride(const std::vector<LayerSpec>& layers) {
 
 }  // namespace
 
-LayerSpec shortcut_for(const LayerSpec& block, const InputShape& input, const InputShape& output) {
+LayerSpec shortcut_for(const LayerSpec& block, const Shape& input, const Shape& output) {
   LayerSpec shortcut{.width = output.channels, .bias = false, .where = block.where};
   const auto mismatch = fmt::format("residual's input is {} but its layers give {}",
                                     describe(input), describe(output));
   if (input.kind != output.kind) {
     refuse(block, mismatch, "move the layer that changes the kind of data out of the block");
   }
-  if (input.kind == InputKind::vector) return shortcut;
+  if (input.kind == ShapeKind::vector) return shortcut;
 
-  shortcut.kind = input.kind == InputKind::image ? LayerKind::conv2d : LayerKind::conv1d;
+  shortcut.kind = input.kind == ShapeKind::image ? LayerKind::conv2d : LayerKind::conv1d;
   shortcut.window = 1;
   shortcut.stride = total_stride(block.layers);
   const Window window = window_of(shortcut, 1, input);

@@ -28,36 +28,6 @@ Slide slide_of(const LayerSpec& layer, std::int64_t input) {
 
 }  // namespace
 
-std::vector<std::int64_t> axes_of(const InputShape& shape) {
-  switch (shape.kind) {
-    case InputKind::vector:
-      return {shape.channels};
-    case InputKind::tokens:
-      return {shape.width};
-    case InputKind::sequence:
-      return {shape.width, shape.channels};
-    case InputKind::image:
-      break;
-  }
-  return {shape.height, shape.width, shape.channels};
-}
-
-std::string describe(const InputShape& shape) {
-  switch (shape.kind) {
-    case InputKind::vector:
-      return "a vector of " + counted(shape.channels, "feature");
-    case InputKind::tokens:
-      return "a text of " + counted(shape.width, "token");
-    case InputKind::sequence:
-      return fmt::format("a sequence of length {} with {}", shape.width,
-                         counted(shape.channels, "channel"));
-    case InputKind::image:
-      break;
-  }
-  return fmt::format("an image of {} x {} with {}", shape.height, shape.width,
-                     counted(shape.channels, "channel"));
-}
-
 void refuse(const LayerSpec& layer, std::string cause, std::string remedy) {
   throw Error(Diagnosis{.fault = Fault::invalid_job,
                         .where = layer.where,
@@ -79,9 +49,9 @@ void limit_size(const LayerSpec& layer, const char* what, const std::vector<std:
          "make this layer smaller, or shrink its input with max_pool or a stride");
 }
 
-Window window_of(const LayerSpec& layer, std::int64_t rows, const InputShape& input) {
+Window window_of(const LayerSpec& layer, std::int64_t rows, const Shape& input) {
   Window window{.rows = rows, .channels = input.channels, .width = slide_of(layer, input.width)};
-  const bool image = input.kind == InputKind::image;
+  const bool image = input.kind == ShapeKind::image;
   if (image) window.height = slide_of(layer, input.height);
   if (window.height.output == 0 || window.width.output == 0) {
     const bool pool = layer.kind == LayerKind::max_pool || layer.kind == LayerKind::avg_pool;

@@ -13,11 +13,6 @@ namespace gpurun {
 /// 32 bits, and it keeps all sums of sizes far from overflow.
 inline constexpr std::int64_t kMostValues = (std::int64_t{1} << 31) - 1;
 
-/// A row's axes, channels last: {features}, {length}, {length, channels} or {h, w, channels}.
-[[nodiscard]] std::vector<std::int64_t> axes_of(const InputShape& shape);
-/// "a 28 x 28 image with 1 channel"
-[[nodiscard]] std::string describe(const InputShape& shape);
-
 /// Reports a layer that does not fit its input.
 [[noreturn]] void refuse(const LayerSpec& layer, std::string cause, std::string remedy);
 /// Refuses the layer if `what`, with these axes, would have more than `kMostValues` values.
@@ -25,6 +20,6 @@ void limit_size(const LayerSpec& layer, const char* what, const std::vector<std:
 
 /// The layer's window, stride and padding over a sequence or an image; refuses one that is larger
 /// than its input.
-[[nodiscard]] Window window_of(const LayerSpec& layer, std::int64_t rows, const InputShape& input);
+[[nodiscard]] Window window_of(const LayerSpec& layer, std::int64_t rows, const Shape& input);
 
 }  // namespace gpurun

@@ -47,8 +47,8 @@ std::string subfolder_of(const std::string& file, const fs::path& folder) {
 }
 
 bool takes_images(const Preprocessing& preprocessing) {
-  const InputShape& input = preprocessing.input;
-  return input.kind == InputKind::image && preprocessing.encoding == Encoding::pixels &&
+  const Shape& input = preprocessing.input;
+  return input.kind == ShapeKind::image && preprocessing.encoding == Encoding::pixels &&
          (input.channels == 1 || input.channels == 3);
 }
 

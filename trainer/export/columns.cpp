@@ -1,4 +1,4 @@
-#include "trainer/onnx/columns.h"
+#include "trainer/export/columns.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 #include "trainer/data/categories.h"
 #include "trainer/data/table/cells/cells.h"
 #include "trainer/data/table/cells/dates.h"
-#include "trainer/onnx/calendar.h"
+#include "trainer/export/calendar.h"
 
 namespace gpurun::onnx {
 namespace {
@@ -26,7 +26,7 @@ std::set<std::string> spellings_of(const std::string& category) {
 }
 
 /// [N, 1] of strings -> [N, categories + 1]
-std::string encode_category(Graph& graph, const Feature& feature, bool exact,
+std::string encode_category(Writer& graph, const Feature& feature, bool exact,
                             const std::string& cells) {
   const std::int64_t other = std::ssize(feature.categories);
   const Categories categories(feature.categories, exact);
@@ -51,7 +51,7 @@ std::string encode_category(Graph& graph, const Feature& feature, bool exact,
 }
 
 /// As `Scaling` does it.
-std::string scale(Graph& graph, const Scaling& scaling, const std::string& values) {
+std::string scale(Writer& graph, const Scaling& scaling, const std::string& values) {
   const std::string centred = graph.node("Sub", {values, graph.scalar(scaling.centre)});
   std::string scaled = graph.node("Div", {centred, graph.scalar(scaling.scale)});
   if (scaling.knee >= kLargestScaled) return scaled;
@@ -77,7 +77,7 @@ double value_of(const std::string& spelling, const Feature& feature, const Diale
 }
 
 /// [N, 1] of doubles -> the value, the flag if there is one, and a date's cycles
-void encode_number(Graph& graph, const Feature& feature, const Dialect& dialect,
+void encode_number(Writer& graph, const Feature& feature, const Dialect& dialect,
                    const std::string& cells, Names& parts) {
   std::string known = graph.node("Equal", {cells, cells});  // Only NaN differs from itself.
   for (const std::string& spelling : feature.missing) {
@@ -123,7 +123,7 @@ Port port_of(const Feature& feature, const Preprocessing& preprocessing) {
 
 }  // namespace
 
-std::string add_columns(Graph& graph, const Preprocessing& preprocessing,
+std::string add_columns(Writer& graph, const Preprocessing& preprocessing,
                         const std::string& taken) {
   const std::vector<Feature>& features = preprocessing.features;
   const std::string second_axis = graph.integers({1});

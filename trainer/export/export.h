@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/onnx/graph.h"
+#include "trainer/onnx/writer.h"
 #include "trainer/predict/stored_model.h"
 
 namespace gpurun::onnx {

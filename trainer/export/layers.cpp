@@ -1,4 +1,4 @@
-#include "trainer/onnx/layers.h"
+#include "trainer/export/layers.h"
 
 #include <fmt/core.h>
 
@@ -18,12 +18,12 @@ namespace {
 /// A value of the graph: [N, C], [N, C, L] or [N, C, H, W]; or [N, L] of tokens.
 struct Flow {
   std::string name;
-  InputShape shape;
+  Shape shape;
 };
 
 class Translator {
  public:
-  Translator(Graph& graph, const Network& network, std::span<const float> weights)
+  Translator(Writer& graph, const Network& network, std::span<const float> weights)
       : graph_(graph), network_(network), weights_(weights) {}
 
   Flow layers(const std::vector<LayerSpec>& list, const std::string& prefix, Flow x) {
@@ -41,7 +41,7 @@ class Translator {
 
  private:
   Flow bare_layer(const LayerSpec& spec, const std::string& name, const Flow& x) {
-    const InputShape channels{.channels = x.shape.channels};
+    const Shape channels{.channels = x.shape.channels};
     switch (spec.kind) {
       case LayerKind::dense:
         return dense(spec, name, x);
@@ -95,16 +95,16 @@ class Translator {
   std::string flatten(const std::string& x) { return graph_.node("Flatten", {x}); }
 
   Flow dense(const LayerSpec& spec, const std::string& name, Flow x) {
-    x.name = x.shape.kind == InputKind::vector
+    x.name = x.shape.kind == ShapeKind::vector
                  ? graph_.node("Gemm", affine(spec, name, x.name), {{"transB", std::int64_t{1}}})
                  : graph_.node("Conv", affine(spec, name, x.name, true));
     x.shape.channels = spec.width;
     return x;
   }
 
-  Flow slide(std::string_view op, const LayerSpec& spec, const Names& inputs, InputShape shape) {
+  Flow slide(std::string_view op, const LayerSpec& spec, const Names& inputs, Shape shape) {
     const Window window = window_of(spec, 1, shape);
-    const bool image = shape.kind == InputKind::image;
+    const bool image = shape.kind == ShapeKind::image;
     const Ints pads = image ? Ints{window.height.pad, window.width.pad, window.height.pad_after(),
                                    window.width.pad_after()}
                             : Ints{window.width.pad, window.width.pad_after()};
@@ -119,9 +119,9 @@ class Translator {
   }
 
   Flow convolution(const LayerSpec& spec, const std::string& name, Flow x) {
-    if (x.shape.kind == InputKind::vector) {
+    if (x.shape.kind == ShapeKind::vector) {
       x = {graph_.node("Unsqueeze", {x.name, graph_.integers({1})}),
-           {.kind = InputKind::sequence, .width = x.shape.channels}};
+           {.kind = ShapeKind::sequence, .width = x.shape.channels}};
     }
     Flow y = slide("Conv", spec, affine(spec, name, x.name), x.shape);
     y.shape.channels = spec.width;
@@ -156,7 +156,7 @@ class Translator {
   Flow embedding(const LayerSpec& spec, const std::string& name, const Flow& x) {
     const std::string rows = graph_.node("Gather", {parameter(name + ".weight"), x.name});
     return {graph_.node("Transpose", {rows}, {{"perm", Ints{0, 2, 1}}}),
-            {.kind = InputKind::sequence, .width = x.shape.width, .channels = spec.width}};
+            {.kind = ShapeKind::sequence, .width = x.shape.width, .channels = spec.width}};
   }
 
   Flow residual(const LayerSpec& spec, const std::string& name, Flow x) {
@@ -192,14 +192,14 @@ class Translator {
     return x;
   }
 
-  Graph& graph_;
+  Writer& graph_;
   const Network& network_;
   std::span<const float> weights_;
 };
 
 }  // namespace
 
-std::string add_network(Graph& graph, const Network& network, std::span<const float> weights,
+std::string add_network(Writer& graph, const Network& network, std::span<const float> weights,
                         const std::string& input) {
   Translator translator(graph, network, weights);
   const Flow features = translator.layers(network.hidden, "layers", {input, network.input});

@@ -1,4 +1,4 @@
-#include "trainer/onnx/calendar.h"
+#include "trainer/export/calendar.h"
 
 #include <chrono>
 #include <utility>
@@ -20,7 +20,7 @@ constexpr std::int64_t kLeapYearStart = -731;
 constexpr std::int64_t kEraStart = -135'140;
 
 /// The inputs of one cycle at `count` times, `step` seconds apart, as the trainer computes them.
-std::string table_of(Graph& graph, Cycle cycle, std::int64_t first, std::int64_t step,
+std::string table_of(Writer& graph, Cycle cycle, std::int64_t first, std::int64_t step,
                      std::int64_t count) {
   const std::int64_t width = cycle == Cycle::week ? 7 : 2;
   std::vector<float> values(static_cast<std::size_t>(count * width));
@@ -34,7 +34,7 @@ std::string table_of(Graph& graph, Cycle cycle, std::int64_t first, std::int64_t
 /// Whole numbers in the graph. ONNX's Mod has the sign of its divisor, and its Div truncates.
 class Arithmetic {
  public:
-  explicit Arithmetic(Graph& graph) : graph_(graph) {}
+  explicit Arithmetic(Writer& graph) : graph_(graph) {}
 
   std::string operator()(std::string_view op, const std::string& x, std::int64_t y) const {
     return graph_.node(op, {x, graph_.scalar(y)});
@@ -44,11 +44,11 @@ class Arithmetic {
   }
 
  private:
-  Graph& graph_;
+  Writer& graph_;
 };
 
 /// The day of the year from 0, and 1 in a leap year or else 0.
-std::pair<std::string, std::string> place_in_year(Graph& graph, const std::string& days) {
+std::pair<std::string, std::string> place_in_year(Writer& graph, const std::string& days) {
   using namespace std::chrono;
   const Arithmetic op(graph);
   Ints starts;  // Of each year of an era, and of the next era.
@@ -68,7 +68,7 @@ std::pair<std::string, std::string> place_in_year(Graph& graph, const std::strin
 
 }  // namespace
 
-std::string add_cycles(Graph& graph, std::span<const Cycle> cycles, const std::string& seconds) {
+std::string add_cycles(Writer& graph, std::span<const Cycle> cycles, const std::string& seconds) {
   const Arithmetic op(graph);
   const std::string time = graph.cast(op("Squeeze", seconds, graph.integers({1})), Type::int64);
   const std::string of_day = op("Mod", time, kSecondsPerDay);

@@ -1,4 +1,4 @@
-#include "trainer/onnx/graph.h"
+#include "trainer/onnx/writer.h"
 
 #include <fmt/core.h>
 
@@ -72,34 +72,34 @@ Protobuf value_info(const Port& port) {
 
 }  // namespace
 
-std::string Graph::input(const Port& port) {
+std::string Writer::input(const Port& port) {
   graph_.message(graph_field::kInput, value_info(port));
   return inputs_.emplace_back(port).name;
 }
 
-void Graph::output(const std::string& value, const Port& port) {
+void Writer::output(const std::string& value, const Port& port) {
   add_node("Identity", {value}, port.name, {});
   graph_.message(graph_field::kOutput, value_info(port));
 }
 
-std::string Graph::node(std::string_view op, const Names& inputs,
-                        const std::vector<Attribute>& attributes) {
+std::string Writer::node(std::string_view op, const Names& inputs,
+                         const std::vector<Attribute>& attributes) {
   std::string result = fresh_name(op);
   add_node(op, inputs, result, attributes);
   return result;
 }
 
-std::string Graph::cast(const std::string& value, Type type) {
+std::string Writer::cast(const std::string& value, Type type) {
   return node("Cast", {value}, {{"to", static_cast<std::int64_t>(type)}});
 }
 
-std::string Graph::one_hot(const std::string& ids, std::int64_t width) {
+std::string Writer::one_hot(const std::string& ids, std::int64_t width) {
   Ints all(static_cast<std::size_t>(width));
   std::iota(all.begin(), all.end(), 0);
   return cast(node("Equal", {ids, integers(all)}), Type::float32);
 }
 
-std::string Graph::look_up(const std::string& strings, Names keys, Ints ids, std::int64_t other) {
+std::string Writer::look_up(const std::string& strings, Names keys, Ints ids, std::int64_t other) {
   looks_up_ = true;
   return node(kLookUp, {strings},
               {{"keys_strings", std::move(keys)},
@@ -107,38 +107,38 @@ std::string Graph::look_up(const std::string& strings, Names keys, Ints ids, std
                {"default_int64", other}});
 }
 
-std::string Graph::weights(const std::string& name, const Ints& shape,
-                           std::span<const float> values) {
+std::string Writer::weights(const std::string& name, const Ints& shape,
+                            std::span<const float> values) {
   return constant("gpurun/" + name, Type::float32, shape, std::as_bytes(values));
 }
 
-std::string Graph::floats(std::span<const float> values) {
+std::string Writer::floats(std::span<const float> values) {
   return constant(fresh_name("floats"), Type::float32, {std::ssize(values)}, std::as_bytes(values));
 }
 
-std::string Graph::doubles(std::span<const double> values) {
+std::string Writer::doubles(std::span<const double> values) {
   return constant(fresh_name("doubles"), Type::float64, {std::ssize(values)},
                   std::as_bytes(values));
 }
 
-std::string Graph::integers(const Ints& values) {
+std::string Writer::integers(const Ints& values) {
   return constant(fresh_name("integers"), Type::int64, {std::ssize(values)},
                   std::as_bytes(std::span(values)));
 }
 
-std::string Graph::scalar(float value) {
+std::string Writer::scalar(float value) {
   return constant(fresh_name("scalar"), Type::float32, {}, std::as_bytes(std::span(&value, 1)));
 }
 
-std::string Graph::scalar(double value) {
+std::string Writer::scalar(double value) {
   return constant(fresh_name("scalar"), Type::float64, {}, std::as_bytes(std::span(&value, 1)));
 }
 
-std::string Graph::scalar(std::int64_t value) {
+std::string Writer::scalar(std::int64_t value) {
   return constant(fresh_name("scalar"), Type::int64, {}, std::as_bytes(std::span(&value, 1)));
 }
 
-std::string Graph::model(const std::vector<std::pair<std::string, std::string>>& metadata) const {
+std::string Writer::model(const std::vector<std::pair<std::string, std::string>>& metadata) const {
   using namespace model_field;
   Protobuf message;
   message.integer(kIr, kIrVersion).text(kProducer, "gpurun").text(kProducerVersion, version());
@@ -153,12 +153,12 @@ std::string Graph::model(const std::vector<std::pair<std::string, std::string>>&
 }
 
 /// Inputs have the names of the user's columns, so the others have a prefix.
-std::string Graph::fresh_name(std::string_view stem) {
+std::string Writer::fresh_name(std::string_view stem) {
   return fmt::format("gpurun/{}_{}", stem, ++names_);
 }
 
-void Graph::add_node(std::string_view op, const Names& inputs, const std::string& output,
-                     const std::vector<Attribute>& attributes) {
+void Writer::add_node(std::string_view op, const Names& inputs, const std::string& output,
+                      const std::vector<Attribute>& attributes) {
   using namespace node_field;
   Protobuf message;
   for (const std::string& name : inputs) message.text(kInput, name);
@@ -169,8 +169,8 @@ void Graph::add_node(std::string_view op, const Names& inputs, const std::string
   graph_.message(graph_field::kNode, message);
 }
 
-std::string Graph::constant(std::string name, Type type, const Ints& shape,
-                            std::span<const std::byte> bytes) {
+std::string Writer::constant(std::string name, Type type, const Ints& shape,
+                             std::span<const std::byte> bytes) {
   using namespace tensor_field;
   Protobuf tensor;
   for (const std::int64_t axis : shape) tensor.integer(kDims, axis);

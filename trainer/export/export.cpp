@@ -1,4 +1,4 @@
-#include "trainer/onnx/export.h"
+#include "trainer/export/export.h"
 
 #include <fmt/core.h>
 
@@ -6,15 +6,15 @@
 
 #include "common/schema/emit.h"
 #include "trainer/data/refuse.h"
-#include "trainer/onnx/array.h"
-#include "trainer/onnx/columns.h"
-#include "trainer/onnx/layers.h"
+#include "trainer/export/array.h"
+#include "trainer/export/columns.h"
+#include "trainer/export/layers.h"
 
 namespace gpurun::onnx {
 namespace {
 
 /// [N, any length] of strings -> [N, length] of ids. ONNX has no operator that cuts a text up.
-std::string add_tokens(Graph& graph, const TextFeature& text) {
+std::string add_tokens(Writer& graph, const TextFeature& text) {
   const char* unit =
       text.unit == TextSpec::Unit::word ? "words and marks, in lower case" : "characters";
   const std::string tokens = graph.input({"tokens",
@@ -38,7 +38,7 @@ std::string json_list(const Names& names) {
   return schema::to_json(list);
 }
 
-std::string in_own_units(Graph& graph, const TargetInfo& target, const std::string& outputs) {
+std::string in_own_units(Writer& graph, const TargetInfo& target, const std::string& outputs) {
   // A float has too few digits for a large mean beside a small spread.
   const std::string spread =
       graph.node("Mul", {graph.cast(outputs, Type::float64), graph.doubles(target.scale)});
@@ -57,7 +57,7 @@ Export export_model(const StoredModel& model, const std::optional<Ints>& array_a
       {target.outputs()},
       classifies ? "of the classes " + excerpts(target.classes) : "of " + excerpts(target.names)};
 
-  Graph graph;
+  Writer graph;
   std::string x;
   if (preprocessing.text) {
     x = add_tokens(graph, *preprocessing.text);

@@ -35,7 +35,7 @@ struct Attribute {
 };
 
 /// An ONNX model of opset 17, being written. Values are known by their names.
-class Graph {
+class Writer {
  public:
   std::string input(const Port& port);
   void output(const std::string& value, const Port& port);

@@ -1,4 +1,4 @@
-#include "trainer/onnx/array.h"
+#include "trainer/export/array.h"
 
 #include <fmt/core.h>
 
@@ -16,13 +16,13 @@ std::int64_t product(const Ints& axes) {
 }
 
 Port port_of(const Preprocessing& preprocessing, const std::optional<Ints>& array_axes) {
-  const InputShape& shape = preprocessing.input;
+  const Shape& shape = preprocessing.input;
   const ImageTones& tones = preprocessing.tones;
   Port port{"inputs", Type::float32, saved_axes(preprocessing), "values as they were trained on"};
   if (port.axes.size() > 1 && shape.channels == 1 && !preprocessing.channels_first)
     port.axes.pop_back();
   if (array_axes && product(*array_axes) == product(port.axes)) port.axes = *array_axes;
-  if (shape.kind == InputKind::tokens) {
+  if (shape.kind == ShapeKind::tokens) {
     port.type = Type::int64;
     port.meaning = fmt::format("token ids from 0 to {}", shape.vocabulary - 1);
   } else if (preprocessing.encoding == Encoding::pixels) {
@@ -39,7 +39,7 @@ Port port_of(const Preprocessing& preprocessing, const std::optional<Ints>& arra
   return port;
 }
 
-std::string add_curve(Graph& graph, const ImageTones& tones, const std::string& samples) {
+std::string add_curve(Writer& graph, const ImageTones& tones, const std::string& samples) {
   std::vector<float> bytes((stretches_bytes(tones) ? UINT8_MAX : UINT16_MAX) + 1);
   for (std::size_t i = 0; i < bytes.size(); ++i)
     bytes[i] = byte_of(static_cast<std::uint16_t>(i), tones);
@@ -47,7 +47,8 @@ std::string add_curve(Graph& graph, const ImageTones& tones, const std::string& 
 }
 
 /// As `Scaling` does it, along the last axis of doubles.
-std::string add_scalings(Graph& graph, const std::vector<Scaling>& scalings, const std::string& x) {
+std::string add_scalings(Writer& graph, const std::vector<Scaling>& scalings,
+                         const std::string& x) {
   const auto each = [&](double Scaling::*field) {
     std::vector<double> values;
     values.reserve(scalings.size());
@@ -70,7 +71,7 @@ std::string add_scalings(Graph& graph, const std::vector<Scaling>& scalings, con
 
 }  // namespace
 
-std::string add_array(Graph& graph, const Preprocessing& preprocessing,
+std::string add_array(Writer& graph, const Preprocessing& preprocessing,
                       const std::optional<Ints>& array_axes) {
   const Port port = port_of(preprocessing, array_axes);
   std::string x = graph.input(port);
