@@ -14,7 +14,7 @@
 namespace gpurun {
 namespace {
 
-using Shape = std::vector<std::int64_t>;
+using Axes = std::vector<std::int64_t>;
 
 constexpr Shape kVector{.channels = 7};
 constexpr Shape kImage{.kind = ShapeKind::image, .height = 9, .width = 12, .channels = 3};
@@ -25,8 +25,8 @@ Network network_of(const std::string& layers, const Shape& input) {
                       "job.yaml");
 }
 
-std::vector<std::pair<std::string, Shape>> tensors_of(const Network& network) {
-  std::vector<std::pair<std::string, Shape>> tensors;
+std::vector<std::pair<std::string, Axes>> tensors_of(const Network& network) {
+  std::vector<std::pair<std::string, Axes>> tensors;
   tensors.reserve(network.parameters.size());
   for (const Parameter& p : network.parameters) tensors.emplace_back(p.name, p.shape);
   return tensors;
@@ -41,7 +41,7 @@ TEST(Network, NamesAndShapesAreThoseOfTheWeightsFile) {
       - batch_norm
 - flatten)",
                                      kImage);
-  const std::vector<std::pair<std::string, Shape>> expected = {
+  const std::vector<std::pair<std::string, Axes>> expected = {
       {"layers.1.layers.0.weight", {4, 3, 3, 3}},
       {"layers.1.layers.1.weight", {4}},
       {"layers.1.layers.1.bias", {4}},
