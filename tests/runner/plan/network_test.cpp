@@ -8,7 +8,7 @@ namespace {
 using Words = std::vector<std::string>;
 
 /// From "eth0=10.0.0.1/24"; a "*" in front marks the one that ssh came over.
-Host host_with(const Words& interfaces) {
+Host host_on(const Words& interfaces) {
   Host host{.name = "n"};
   for (std::string text : interfaces) {
     const bool reached = text.starts_with('*');
@@ -24,7 +24,7 @@ Words networks_of(const Words& one, const Words& other, std::optional<std::strin
   Words names;
   try {
     const Job job{.resources = {.network = std::move(wish)}};
-    for (const Route& route : find_networks(job, {host_with(one), host_with(other)})) {
+    for (const Route& route : find_networks(job, {host_on(one), host_on(other)})) {
       names.push_back(route[0].name + " " + route[1].name);
     }
   } catch (const Error& error) {
