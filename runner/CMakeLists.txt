@@ -1,6 +1,6 @@
-gpurun_library(job job PUBLIC gpurun_spec)
+gpurun_library(job job PUBLIC gpurun_layers)
 gpurun_library(devices devices PUBLIC gpurun_spec PRIVATE PkgConfig::hwloc)
-gpurun_library(plan plan PUBLIC gpurun_job gpurun_devices gpurun_state)
+gpurun_library(plan plan PUBLIC gpurun_job gpurun_devices gpurun_model)
 gpurun_library(launch launch PUBLIC gpurun_plan)
 gpurun_library(runs runs PUBLIC gpurun_launch PRIVATE PkgConfig::xxhash)
 gpurun_library(agent agent PUBLIC gpurun_launch)

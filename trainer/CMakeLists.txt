@@ -4,9 +4,11 @@ gpurun_library(data data PUBLIC gpurun_spec
   PRIVATE ZLIB::ZLIB PNG::PNG JPEG::JPEG PkgConfig::xxhash)
 gpurun_library(program program PUBLIC gpurun_core)
 gpurun_header_library(arithmetic backend/arithmetic gpurun_program)
-gpurun_library(model model PUBLIC gpurun_data gpurun_program)
-gpurun_library(state state PUBLIC gpurun_model gpurun_protocol)
-gpurun_library(predict predict PUBLIC gpurun_arithmetic gpurun_model gpurun_protocol)
+gpurun_library(graph graph PUBLIC gpurun_arithmetic gpurun_onnx)
+gpurun_library(layers layers PUBLIC gpurun_graph gpurun_spec)
+gpurun_library(state state PUBLIC gpurun_layers gpurun_data gpurun_protocol)
+gpurun_library(model model PUBLIC gpurun_state)
+gpurun_library(predict predict PUBLIC gpurun_state)
 gpurun_library(export export PUBLIC gpurun_predict gpurun_onnx)
 
 # These bring in MPI and oneDNN, and only the worker links them.
@@ -28,7 +30,7 @@ if(GPURUN_CUDA_INCLUDE_DIR)
   # For NVTX, which is only headers.
   set_property(SOURCE backend/cuda/trace.cpp PROPERTY COMPILE_OPTIONS "-isystem${GPURUN_CUDA_INCLUDE_DIR}")
 endif()
-gpurun_library(train train PUBLIC gpurun_state gpurun_predict gpurun_backend
+gpurun_library(train train PUBLIC gpurun_model gpurun_predict gpurun_backend
   PRIVATE PkgConfig::xxhash)
 gpurun_library(worker worker PUBLIC gpurun_train gpurun_cpu gpurun_cuda PRIVATE spdlog::spdlog)
 gpurun_program(gpurun-trainer worker/main.cpp gpurun_worker)

@@ -42,7 +42,9 @@ struct CheckpointInterval {
 
 /// What the supervisor tells every worker.
 struct Assignment {
-  Experiment experiment;            ///< `TrainingSetup::experiment`, with the plan's precision.
+  std::string experiment;  ///< `write_experiment` of the resolved one, with the plan's precision.
+  KeyLocations places;     ///< So that a worker's errors point into the user's own file.
+  std::filesystem::path starting_weights;  ///< Where this host has `model.weights`, if elsewhere.
   std::filesystem::path store;      ///< `Dataset::store`
   std::vector<WorkerRole> workers;  ///< By rank.
   std::optional<std::int64_t> patience_ms;  ///< `recovery.stall_timeout`

@@ -122,17 +122,10 @@ void describe(Fields fields, Hello& hello) {
 }
 
 void describe(Fields fields, Assign& assign) {
-  Experiment& experiment = assign.assignment.experiment;
-  std::string text = fields.reading() ? "" : write_experiment(experiment);
-  // The places travel too, so that a worker's errors point into the user's own file.
-  auto places = experiment.places;
-  fields("experiment", text);
-  fields("file", places.file);
-  transfer_map(fields, "keys", "places", places.by_key);
-  if (fields.reading()) {
-    experiment = read_experiment(text, places.file);
-    experiment.places = std::move(places);
-  }
+  fields("experiment", assign.assignment.experiment);
+  fields("file", assign.assignment.places.file);
+  transfer_map(fields, "keys", "places", assign.assignment.places.by_key);
+  fields("starting_weights", assign.assignment.starting_weights);
   transfer_map(fields, "operations", "algorithms", assign.assignment.algorithms);
   fields("store", assign.assignment.store);
   fields("workers", assign.assignment.workers);

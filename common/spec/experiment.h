@@ -34,9 +34,4 @@ struct Experiment {
   KeyLocations places;
 };
 
-/// The three sections as JSON text in the job file's own form, with nothing lost but the places.
-[[nodiscard]] std::string write_experiment(const Experiment& experiment);
-/// Reads YAML or JSON text that holds those sections. `where` names the text in errors.
-[[nodiscard]] Experiment read_experiment(std::string_view text, const std::string& where);
-
 }  // namespace gpurun

@@ -14,6 +14,7 @@
 #include "runner/launch/trainer_command.h"
 #include "trainer/data/store/cache.h"
 #include "trainer/model/training_setup.h"
+#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {

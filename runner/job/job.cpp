@@ -19,6 +19,7 @@
 #include "runner/job/resources.h"
 #include "runner/job/slurm_section.h"
 #include "runner/job/sweep_section.h"
+#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {

@@ -43,7 +43,7 @@ std::int64_t room_in(std::int64_t free, const GpuRole& role, std::int64_t sharer
 /// Whether batch norm's sums can meet a bucket of gradients that is under way.
 bool sums_compete(const Network& network) {
   return network.has_batch_norm &&
-         network.learned_floats * bytes_of(DType::f32) > kFirstBucketBytes;
+         network.layout.trained_floats * std::int64_t{sizeof(float)} > kFirstBucketBytes;
 }
 
 Notice describe_lack(const Gpu& gpu, const MemoryFit& fit, const MemoryLimit& limit, bool busy) {

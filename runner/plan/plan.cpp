@@ -16,6 +16,7 @@
 #include "runner/plan/memory_fit.h"
 #include "runner/plan/network.h"
 #include "runner/plan/paging.h"
+#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {
@@ -259,7 +260,8 @@ Experiment planned_experiment(const TrainingSetup& setup, const Plan& plan) {
 }
 
 Assignment make_assignment(const Job& job, const TrainingSetup& setup, const Plan& plan) {
-  Assignment assignment{.experiment = planned_experiment(setup, plan),
+  Assignment assignment{.experiment = write_experiment(planned_experiment(setup, plan)),
+.places = setup.experiment.places,
                         .store = setup.dataset.store};
   for (const PlannedWorker& worker : plan.workers) assignment.workers.push_back(worker.role);
   if (const auto timeout = job.recovery.stall_timeout) assignment.patience_ms = timeout->count();

@@ -55,7 +55,7 @@ Predictor::Predictor(const StoredModel& model, std::string_view weights, std::st
 
 std::int64_t Predictor::chunk_rows() const {
   const std::int64_t row_bytes =
-      model_.format().input_bytes() + model_.target().outputs() * bytes_of(DType::f32);
+      model_.format().input_bytes() + model_.target().outputs() * std::int64_t{sizeof(float)};
   const std::int64_t rows = std::min(kChunkRows, kChunkBytes / row_bytes);
   return std::max<std::int64_t>(rows / batch_rows_, 1) * batch_rows_;
 }

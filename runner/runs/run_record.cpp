@@ -12,6 +12,7 @@
 #include "runner/runs/json_text.h"
 #include "runner/runs/json_view.h"
 #include "trainer/data/refuse.h"
+#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {

@@ -57,7 +57,7 @@ bool StoredCheckpoint::has_best_weights() const {
 }
 
 bool StoredCheckpoint::fits(const TrainingSetup& setup) const {
-  const std::vector<SavedTensor> wanted = checkpoint_tensors(setup, has_best_weights());
+  const std::vector<SavedTensor> wanted = checkpoint_tensors(setup.network, setup.objective.rule, has_best_weights());
   const auto is_here = [&](const SavedTensor& tensor) {
     const auto shard = shards.find(tensor.name);
     return shard != shards.end() &&

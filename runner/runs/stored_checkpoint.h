@@ -7,7 +7,7 @@
 #include <string>
 
 #include "runner/runs/run_totals.h"
-#include "trainer/model/safetensors.h"
+#include "trainer/state/safetensors.h"
 #include "trainer/state/training_state.h"
 
 namespace gpurun {

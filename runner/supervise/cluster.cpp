@@ -10,6 +10,7 @@
 #include "common/text/error_text.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/ssh.h"
+#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {

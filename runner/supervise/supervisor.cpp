@@ -120,7 +120,7 @@ class TrainerSupervisor final : public EventLoop {
     Assign assign{attempt_.assignment};
     if (const std::optional<Supplied>& remote = line.post.remote) {
       assign.assignment.store = remote->store;
-      assign.assignment.experiment.model.weights = remote->weights;
+      assign.assignment.starting_weights = remote->weights;
     }
     line.channel().send(encode(std::move(assign), rank));
     listener_.worker_started(rank, hello.pid);

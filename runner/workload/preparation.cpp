@@ -29,8 +29,7 @@ bool switched(const Job& job, const char* name, std::string_view usual, std::str
 
 /// A residual block's shortcut can be a convolution.
 bool may_convolve(const LayerSpec& layer) {
-  return layer.kind == LayerKind::conv1d || layer.kind == LayerKind::conv2d ||
-         layer.kind == LayerKind::residual;
+  return layer.kind.starts_with("conv") || !layer.layers.empty();
 }
 
 void request_survey(const Job& job, bool convolutions, Cluster& cluster) {

@@ -138,13 +138,15 @@ TEST(Messages, APieceOfAFileTravelsAsThePayload) {
 
 TEST(Messages, AnAssignmentKeepsItsExperimentAndPlaces) {
   const Assignment sent{
-      .experiment = read_experiment(
-          "data: {train: /d.csv, target: y}\ntrain: {learning_rate: 3e-4}", "job.yaml"),
+      .experiment = R"({"data": {"train": "/d.csv"}})",
+      .places = {.file = "job.yaml", .by_key = {{"data", "job.yaml:1:1"}}},
+      .starting_weights = "/here/model.safetensors",
       .store = "/cache/\xff.store",
       .workers = {{.speed = 2, .micro_batch = 5, .threads = 3, .cpus = {4, 6}}, {}}};
   const Assignment got = round_trip(Assign{sent}).assignment;
-  EXPECT_EQ(write_experiment(got.experiment), write_experiment(sent.experiment));
-  EXPECT_EQ(got.experiment.places.by_key, sent.experiment.places.by_key);
+  EXPECT_EQ(got.experiment, sent.experiment);
+  EXPECT_EQ(got.starting_weights, sent.starting_weights);
+  EXPECT_EQ(got.places.by_key, sent.places.by_key);
   EXPECT_EQ(got.store, sent.store);
   ASSERT_EQ(got.workers.size(), 2U);
   EXPECT_EQ(got.workers[0].micro_batch, 5);

@@ -130,6 +130,21 @@ void check_load(const BackendFactory& backend, Draw& draw, const RecordFormat& f
   }
 }
 
+TEST_P(Conformance, LoadBatchTakesOneFieldOfARecord) {
+  const Store store(draw, {.values = 7, .width = 7});
+  const std::vector<std::uint32_t> rows = random_rows(draw, 5);
+  Trial trial(GetParam());
+  const TensorId first = trial.output(5 * 3);
+  const TensorId second = trial.output(5 * 4);
+  trial.run({op::LoadBatch{.format = {.values = 3, .width = 3}, .rows = 5, .x = first, .record_bytes = 28},
+             op::LoadBatch{.format = {.values = 4, .width = 4}, .rows = 5, .x = second, .offset = 12, .record_bytes = 28}},
+            {.records = &store.records, .rows = rows});
+  const Values whole = store.inputs_of(rows);
+  for (Count row = 0; row < 5; ++row) {
+    EXPECT_TRUE(same(joined(slice(trial[first], 3 * row, 3), slice(trial[second], 4 * row, 4)), slice(whole, 7 * row, 7)));
+  }
+}
+
 TEST_P(Conformance, LoadBatch) {
   for (const Encoding encoding :
        {Encoding::floats, Encoding::pixels, Encoding::tokens16, Encoding::tokens32}) {

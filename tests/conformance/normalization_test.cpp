@@ -265,6 +265,22 @@ TEST_P(Conformance, LayerNormBackward) {
   }
 }
 
+TEST_P(Conformance, NormalizationTakesItsEpsilon) {
+  // The variance is 1, so that an epsilon of 3 halves the values.
+  Trial trial(GetParam());
+  const TensorId x = trial.input({-1, 1, -1, 1});
+  const TensorId ones = trial.input({1, 1, 1, 1});
+  const TensorId zeros = trial.input({0, 0, 0, 0});
+  const TensorId sums = trial.output(3, DType::f64);
+  const op::Statistics running{4, {}, zeros, ones, trial.output(8), 3};
+  const op::Statistics batch{1, sums, trial.state({0}), trial.state({1}), trial.output(2), 3};
+  const op::LayerNorm layer{1, 4, x, ones, zeros, trial.output(4), trial.output(2), 3};
+  trial.run({running, op::Moments{4, 1, x, sums}, batch, layer});
+  EXPECT_TRUE(close(trial[running.statistics], {0, 0, 0, 0, 0.5, 0.5, 0.5, 0.5}));
+  EXPECT_TRUE(close(trial[batch.statistics], {0, 0.5}));
+  EXPECT_TRUE(close(trial[layer.y], {-0.5, 0.5, -0.5, 0.5}));
+}
+
 // A variance taken in float32 as the mean square less the squared mean loses three digits here.
 TEST_P(Conformance, NormalizationSurvivesAMeanFarFromZero) {
   Operands in(draw, {1031, 33});

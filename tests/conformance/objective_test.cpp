@@ -246,6 +246,7 @@ constexpr UpdateRule kRules[] = {
     {.kind = OptimizerKind::adam},
     {.kind = OptimizerKind::adam, .weight_decay = 0.1, .beta1 = 0.7, .beta2 = 0.9, .eps = 0.1},
     {.kind = OptimizerKind::adamw, .weight_decay = 0.1},
+    {.kind = OptimizerKind::adamw, .weight_decay = 0.1, .rate_scale = 0.25F},
     {.kind = OptimizerKind::rmsprop, .beta2 = 0.99},
     {.kind = OptimizerKind::rmsprop,
      .momentum = 0.9,
@@ -277,7 +278,7 @@ void check_update(const BackendFactory& backend, const UpdateRule& rule, int ste
 
   const double clip = clip_norm > 0 ? std::min(1.0, clip_norm / (std::sqrt(squares) + 1e-6)) : 1;
   const auto expected =
-      reference::update(rule, controls.learning_rate, step, times(gradients, clip), state);
+      reference::update(rule, controls.learning_rate * rule.rate_scale, step, times(gradients, clip), state);
   EXPECT_TRUE(close(trial[o.weights], expected.weights, 0.1));
   EXPECT_TRUE(close(trial[o.first_moment], expected.first_moment, 0.1));
   EXPECT_TRUE(close(trial[o.second_moment], expected.second_moment, 1e-6));

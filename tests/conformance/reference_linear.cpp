@@ -121,9 +121,9 @@ Pooled pool(op::PoolKind kind, const Window& window, const Values& x) {
     for_each_pooled(window, [&](Count out, double, Count in) { y[out] += x[in]; });
     return {.y = times(y, 1 / static_cast<double>(window.taps()))};
   }
-  Values choice(y.size());
+  Values choice(y.size(), -1);
   for_each_pooled(window, [&](Count out, double tap, Count in) {
-    if (tap == 0 || x[in] > y[out] || (std::isnan(x[in]) && !std::isnan(y[out]))) {
+    if (choice[out] < 0 || x[in] > y[out] || (std::isnan(x[in]) && !std::isnan(y[out]))) {
       y[out] = x[in];
       choice[out] = tap;
     }

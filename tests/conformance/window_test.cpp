@@ -147,6 +147,8 @@ std::vector<Window> pool_windows(Draw& draw, bool padded) {
       {19, 64, slide(7, 7), slide(7, 7)},
       {25, 3, slide(12, 1, 2), slide(10, 1, 2)},  // A shortcut's subsampling.
       {1, 1, {}, {}},
+      {3, 20, slide(12, 3, 2, 1, 1), slide(9, 3, 2, 1, 1)},  // A ResNet's first.
+      {2, 7, slide(5, 4, 1, 3, 2), slide(6, 2, 3, 1, 0)},
   };
   for (const Count channels : kWidths) {
     for (int i = 0; i < 3; ++i) windows.push_back(random_window(draw, channels, padded && i > 0));
@@ -284,6 +286,12 @@ TEST_P(Conformance, ConvolveWithAMaxPoolOnManyRowsOrWeights) {
     const Window pool = pool_after(c.window, c.filters, c.size, 2);
     check_pooled_convolution(GetParam(), draw, c.window, pool, 3);
   }
+}
+
+TEST_P(Conformance, ConvolveWithAPaddedMaxPool) {
+  const Window window{3, 3, slide(20, 7, 2, 3, 3), slide(17, 7, 2, 3, 3)};
+  const Window pool{3, 19, slide(10, 3, 2, 1, 1), slide(9, 3, 2, 1, 1)};
+  check_pooled_convolution(GetParam(), draw, window, pool, 3);
 }
 
 TEST_P(Conformance, PoolPassesNaN) {

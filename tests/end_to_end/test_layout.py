@@ -1,6 +1,7 @@
 """The folders depend on each other only as their CMake targets say."""
 
 import re
+from collections import defaultdict
 from pathlib import PurePosixPath
 
 from scripts.commands import ROOT
@@ -69,6 +70,17 @@ def test_the_runner_links_no_back_end_and_the_trainer_no_runner():
     for library in LIBRARIES:
         if library.startswith("trainer/"):
             assert not any(other.startswith("runner/") for other in reach_of(library)), library
+
+
+def test_a_change_to_an_operation_rebuilds_nothing_of_the_runner():
+    included = defaultdict(set)
+    for source, header in includes():
+        included[source].add(header)
+    seen = {source for source in included if source.startswith("runner/")}
+    while new := set().union(*(included[source] for source in seen)) - seen:
+        seen |= new
+    assert "trainer/layers/network.h" in seen
+    assert not {"trainer/graph/graph.h", "trainer/program/operations.h"} & seen
 
 
 def test_a_vendors_headers_stay_in_the_folder_that_wraps_them():

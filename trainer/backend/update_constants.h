@@ -17,6 +17,7 @@ namespace gpurun {
           .rest2 = static_cast<float>(1 - rule.beta2),
           // A weight that never had a gradient must not be moved by 0 / 0.
           .eps = std::max(static_cast<float>(rule.eps), std::numeric_limits<float>::min()),
+          .rate_scale = rule.rate_scale,
           .nesterov = rule.nesterov};
 }
 

@@ -8,7 +8,7 @@
 #include "trainer/data/refuse.h"
 #include "trainer/export/array.h"
 #include "trainer/export/columns.h"
-#include "trainer/export/layers.h"
+#include "trainer/graph/onnx_lowering.h"
 
 namespace gpurun::onnx {
 namespace {
@@ -66,7 +66,7 @@ Export export_model(const StoredModel& model, const std::optional<Ints>& array_a
   } else {
     x = add_array(graph, preprocessing, array_axes);
   }
-  x = add_network(graph, model.network(), model.weights(), x);
+  x = gpurun::graph::to_onnx(*model.network().graph, model.weights(), {x}, graph);
   graph.output(classifies ? graph.node("Softmax", {x}) : in_own_units(graph, target, x), output);
   std::vector<std::pair<std::string, std::string>> metadata = {
       {"targets", json_list(target.names)}};

@@ -2,9 +2,8 @@
 
 #include <bit>
 
-#include "trainer/model/compiler.h"
-#include "trainer/model/layers/shapes.h"
-#include "trainer/model/slices.h"
+#include "trainer/graph/compiler.h"
+#include "trainer/state/slices.h"
 #include "trainer/program/workspace.h"
 
 namespace gpurun {
@@ -21,7 +20,7 @@ struct Compiled {
 
 Compiled compile(const TrainingSetup& setup, const WorkerLoad& load) {
   const std::int64_t capacity = capacity_of(load);
-  const Compiler compiler(setup.network, setup.objective,
+  const Compiler compiler(*setup.network.graph, setup.objective,
                           {.capacity = capacity,
                            .keep_best = setup.experiment.train.keep == Keep::best,
                            .bf16 = load.gpu && load.gpu->bf16});
@@ -54,7 +53,7 @@ std::int64_t bytes_for(const TrainingSetup& setup, const WorkerLoad& load,
 /// GPU kernels and libraries index an activation with 32 bits.
 bool indexable(const Compiled& compiled) {
   return std::ranges::none_of(compiled.program.tensors, [&](const Tensor& tensor) {
-    return tensor.offset > compiled.layout.squared_norm.offset && tensor.count > kMostValues;
+    return tensor.offset > compiled.layout.squared_norm.offset && tensor.count > kMostTensorValues;
   });
 }
 

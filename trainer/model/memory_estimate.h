@@ -12,7 +12,7 @@ namespace gpurun {
 struct GpuMemory {
   std::int64_t workspace_bytes = 0;
   bool resident = false;  ///< The whole store, rather than a few batches of it.
-  bool bf16 = false;      ///< As in `WorkerShape`.
+  bool bf16 = false;      ///< As in `CompileOptions`.
 };
 
 /// What a worker's memory need depends on, besides the model.

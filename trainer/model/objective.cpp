@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "common/core/error.h"
-#include "trainer/model/layers/shapes.h"
 
 namespace gpurun {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "common/core/error.h"
 #include "common/core/units.h"
-#include "trainer/model/default_model.h"
+#include "trainer/layers/default_layers.h"
 #include "trainer/model/objective.h"
-#include "trainer/model/starting_point.h"
+#include "trainer/state/starting_point.h"
 #include "trainer/program/tensor.h"
 
 namespace gpurun {
@@ -29,29 +29,10 @@ const ModelCard* card_of(const std::optional<StartingPoint>& start) {
   return card ? &*card : nullptr;
 }
 
-/// The first layer that cares about its input's axes; nothing if none does.
-std::optional<FirstLayer> first_layer_of(const std::vector<LayerSpec>& layers) {
-  for (const LayerSpec& layer : layers) {
-    switch (layer.kind) {
-      case LayerKind::embedding:
-        return FirstLayer::embedding;
-      case LayerKind::conv1d:
-        return FirstLayer::conv1d;
-      case LayerKind::residual:
-        if (const auto inner = first_layer_of(layer.layers)) return inner;
-        break;
-      case LayerKind::batch_norm:
-      case LayerKind::layer_norm:
-      case LayerKind::dropout:
-      case LayerKind::activation:
-      case LayerKind::max_pool:
-      case LayerKind::avg_pool:
-        break;
-      default:
-        return FirstLayer::other;
-    }
-  }
-  return std::nullopt;
+FirstLayer first_layer_of(const std::vector<LayerSpec>& layers) {
+  const LayerSpec* first = first_shaping_layer(layers);
+  if (first != nullptr && first->kind == "embedding") return FirstLayer::embedding;
+  return first != nullptr && first->kind == "conv1d" ? FirstLayer::conv1d : FirstLayer::other;
 }
 
 std::vector<LayerSpec> choose_layers(const Experiment& experiment, const Dataset& dataset,
@@ -110,7 +91,7 @@ TrainingSetup assemble(Experiment experiment, Dataset dataset,
                        const std::optional<StartingPoint>& start) {
   TrainingSetup setup{.notices = dataset.notices, .warnings = dataset.warnings};
   const std::vector<LayerSpec> layers = choose_layers(experiment, dataset, card_of(start));
-  setup.network = make_network(layers, dataset.input, dataset.train.format, dataset.target,
+  setup.network = make_network(layers, dataset.input, dataset.train.format, {dataset.target.task, dataset.target.outputs()},
                                experiment.places.of("model.layers"));
   if (start) {
     for (Notice& notice : start->check(setup.network, dataset.target)) {
@@ -130,12 +111,6 @@ TrainingSetup assemble(Experiment experiment, Dataset dataset,
   return setup;
 }
 
-bool has_synced_batch_norm(const std::vector<LayerSpec>& layers) {
-  return std::ranges::any_of(layers, [](const LayerSpec& layer) {
-    return layer.kind == LayerKind::batch_norm ? layer.sync : has_synced_batch_norm(layer.layers);
-  });
-}
-
 }  // namespace
 
 TrainingSetup make_training_setup(Experiment experiment, PreparationContext context, Rules rules) {
@@ -147,9 +122,9 @@ TrainingSetup make_training_setup(Experiment experiment, PreparationContext cont
                       .context = std::move(context)};
   if (const ModelCard* card = card_of(start)) {
     request.inherited_preprocessing = card->preprocessing;
-    request.first_layer = first_layer_of(card->hidden).value_or(FirstLayer::other);
+    request.first_layer = first_layer_of(card->hidden);
   } else if (experiment.model.layers) {
-    request.first_layer = first_layer_of(*experiment.model.layers).value_or(FirstLayer::other);
+    request.first_layer = first_layer_of(*experiment.model.layers);
   }
   Dataset dataset = prepare_dataset(request);
   experiment.data = dataset.resolved;
@@ -164,7 +139,7 @@ TrainingSetup make_training_setup(Experiment experiment, Dataset dataset) {
 }
 
 bool forbids_splitting(const TrainingSetup& setup) {
-  return has_synced_batch_norm(setup.network.hidden);
+  return setup.network.has_synced_batch_norm;
 }
 
 }  // namespace gpurun

@@ -6,7 +6,7 @@
 
 #include "common/spec/experiment.h"
 #include "trainer/data/dataset.h"
-#include "trainer/model/network.h"
+#include "trainer/layers/network.h"
 #include "trainer/program/objective.h"
 
 namespace gpurun {

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "trainer/data/refuse.h"
-#include "trainer/model/forward.h"
-#include "trainer/program/passes.h"
+#include "trainer/graph/compiler.h"
 #include "trainer/program/work.h"
 
 namespace gpurun {
@@ -26,16 +25,16 @@ StoredModel::StoredModel(const SafetensorsFile& file)
       card_(card_of(tensors_, file.where())),
       preprocessing_(read_preprocessing(card_.preprocessing, file.where())) {
   const bool regression = card_.target.task == Task::regression;
-  RecordFormat format = preprocessing_.format();
-  format.targets = regression ? card_.target.outputs() : 1;
+  format_ = preprocessing_.format();
+  format_.targets = regression ? card_.target.outputs() : 1;
   if (preprocessing_.input != card_.input ||
-      (regression && std::ssize(card_.target.names) != format.targets)) {
+      (regression && std::ssize(card_.target.names) != format_.targets)) {
     refuse_data(file.where(), "its description of the model contradicts itself",
                 "copy the file again from its run folder");
   }
   std::vector<LayerSpec> layers = card_.hidden;
   layers.push_back(card_.output);
-  network_ = make_network(layers, card_.input, format, card_.target, file.where());
+  network_ = make_network(layers, card_.input, format_, {card_.target.task, card_.target.outputs()}, file.where());
   static_cast<void>(tensors_.check(network_, card_.target));
 }
 
@@ -47,7 +46,7 @@ Objective StoredModel::objective() const {
 }
 
 std::vector<float> StoredModel::weights() const {
-  std::vector<float> weights(static_cast<std::size_t>(network_.total_floats));
+  std::vector<float> weights(static_cast<std::size_t>(network_.layout.total_floats));
   for (const Parameter& parameter : network_.parameters) {
     const auto values = std::span(weights).subspan(parameter.offset, parameter.count());
     tensors_.read({&parameter, 0, parameter.count()}, card_.target, values);
@@ -56,25 +55,12 @@ std::vector<float> StoredModel::weights() const {
   return weights;
 }
 
-ForwardPass StoredModel::forward_pass(std::int64_t rows) const {
-  Builder builder({.rows = rows, .training = false});
-  Program& program = builder.program();
-  program.result = add_forward(builder, network_).outputs.id;
-  for (std::size_t i = 0; i < network_.parameters.size(); ++i) {
-    program[builder.parameters()[i].second.value].offset =
-        network_.parameters[i].offset * bytes_of(DType::f32);
-  }
-  fuse(program);
-  const std::int64_t bytes = place_tensors(program, network_.total_floats * bytes_of(DType::f32));
-  return {std::move(program), bytes};
-}
-
 std::int64_t StoredModel::rows_at_once() const {
-  const std::int64_t weight_bytes = network_.total_floats * bytes_of(DType::f32);
-  const std::int64_t row_bytes = forward_pass(1).arena_bytes - weight_bytes;
+  const std::int64_t weight_bytes = network_.layout.total_floats * bytes_of(DType::f32);
+  const std::int64_t row_bytes = compile_forward(*network_.graph, 1).arena_bytes - weight_bytes;
   return std::clamp<std::int64_t>(kMostActivationBytes / row_bytes, 1, card_.scoring.rows_at_once);
 }
 
-double StoredModel::operations_per_row() const { return flops_of(forward_pass(1).program); }
+double StoredModel::operations_per_row() const { return flops_of(compile_forward(*network_.graph, 1).program); }
 
 }  // namespace gpurun

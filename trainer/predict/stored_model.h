@@ -5,17 +5,10 @@
 #include <vector>
 
 #include "trainer/data/preprocessing.h"
-#include "trainer/model/starting_point.h"
+#include "trainer/state/starting_point.h"
 #include "trainer/program/objective.h"
-#include "trainer/program/program.h"
 
 namespace gpurun {
-
-/// A program that computes a model's outputs, over an arena that starts with the weights.
-struct ForwardPass {
-  Program program;
-  std::int64_t arena_bytes = 0;
-};
 
 /// A weights file that gpurun wrote, checked and ready to predict.
 class StoredModel {
@@ -26,14 +19,12 @@ class StoredModel {
   [[nodiscard]] const TargetInfo& target() const { return card_.target; }
   [[nodiscard]] const Preprocessing& preprocessing() const { return preprocessing_; }
   [[nodiscard]] const Network& network() const { return network_; }
-  [[nodiscard]] const RecordFormat& format() const { return network_.format; }
+  [[nodiscard]] const RecordFormat& format() const { return format_; }
   /// The part of the training's objective that decides a score's loss.
   [[nodiscard]] Objective objective() const;
 
   /// The network's flat buffer.
   [[nodiscard]] std::vector<float> weights() const;
-  /// It has the same operations as the pass that scores rows during training.
-  [[nodiscard]] ForwardPass forward_pass(std::int64_t rows) const;
   /// As many as the run scored at once, unless their activations would be very large.
   [[nodiscard]] std::int64_t rows_at_once() const;
   /// The multiplications and additions of one row's matmuls and convolutions.
@@ -43,6 +34,7 @@ class StoredModel {
   StartingPoint tensors_;
   ModelCard card_;
   Preprocessing preprocessing_;
+  RecordFormat format_;
   Network network_;
 };
 

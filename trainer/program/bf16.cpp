@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <type_traits>
 #include <vector>
 
@@ -13,6 +14,7 @@ std::vector<TensorId> full_tensors(const Program& program) {
   std::vector<TensorId> full;
   const auto note = [&]<typename Op>(const Op& o) {
     if constexpr (requires { o.statistics; }) full.push_back(o.statistics);
+    if constexpr (requires { o.dshift; }) full.insert(full.end(), {o.dscale, o.dshift});
     if constexpr (std::is_same_v<Op, op::Loss>) full.insert(full.end(), {o.x, o.targets});
   };
   for (const Operation& operation : program.operations) std::visit(note, operation);
@@ -24,10 +26,25 @@ std::vector<TensorId> factors_of(const Program& program, const Operation& operat
   if (const auto* o = std::get_if<op::Matmul>(&operation))
     return {o->b, program[o->c].dtype == DType::bf16 ? o->bias : TensorId{}};
   if (const auto* o = std::get_if<op::Convolve>(&operation)) return {o->weights, o->bias};
+  if (const auto* o = std::get_if<op::ConvolveBackward>(&operation)) return {o->weights};
   return {};
 }
 
 }  // namespace
+
+std::int64_t first_factor_offset(const Program& program) {
+  std::int64_t first = std::numeric_limits<std::int64_t>::max();
+  const auto note = [&](TensorId id) {
+    if (id) first = std::min(first, program[id].offset);
+  };
+  const auto visit = [&]<typename Op>(const Op& o) {
+    if constexpr (requires { o.bias; }) note(o.bias);
+    if constexpr (std::is_same_v<Op, op::Matmul>) note(o.b);
+    if constexpr (std::is_same_v<Op, op::Convolve>) note(o.weights);
+  };
+  for (const Operation& operation : program.operations) std::visit(visit, operation);
+  return first;
+}
 
 void use_bf16(Program& program, const Tensor& weights, const Tensor& copy, bool refresh) {
   const std::vector<TensorId> full = full_tensors(program);
@@ -38,7 +55,6 @@ void use_bf16(Program& program, const Tensor& weights, const Tensor& copy, bool 
     if (is_activation) tensor.dtype = DType::bf16;
   }
 
-  // A weight is one tensor in both passes, and nothing but its layer's products reads it.
   std::int64_t first = weights.count;
   std::int64_t end = 0;
   for (const Operation& operation : program.operations) {

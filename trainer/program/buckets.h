@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-#include "trainer/program/program.h"
-
 namespace gpurun {
+
+struct Program;
 
 /// Large enough that a collective's latency is small beside its transfer.
 inline constexpr std::int64_t kFirstBucketBytes = std::int64_t{1} << 20;

@@ -17,7 +17,7 @@ std::ptrdiff_t readers(const Program& program, TensorId id) {
 }
 
 /// Makes `producer` do the work of `next` too, if it can.
-bool absorb(Operation& producer, const op::Activate& next) {
+bool absorb_in_epilogue(Operation& producer, const op::Activate& next) {
   const bool relu = next.activation == Activation::relu;
   const auto take_over = [&](bool& has_relu, TensorId& output) {
     if (has_relu || output != next.x) return false;
@@ -37,7 +37,19 @@ bool absorb(Operation& producer, const op::Activate& next) {
   return false;
 }
 
-void fuse_activations(Program& program) {
+/// A sum takes over the activation after it, unless the backward pass needs the sum itself.
+bool absorb_in_sum(Operation& producer, const op::Activate& next) {
+  auto* sum = std::get_if<op::Activate>(&producer);
+  if (sum == nullptr || sum->activation != Activation::none || sum->y != next.x || next.addend ||
+      !op::slope_is_of_output(next.activation)) {
+    return false;
+  }
+  sum->activation = next.activation;
+  sum->y = next.y;
+  return true;
+}
+
+void fuse_activations(Program& program, bool (*absorb)(Operation&, const op::Activate&)) {
   std::vector<Operation>& list = program.operations;
   for (std::size_t i = 1; i < list.size();) {
     const auto* next = std::get_if<op::Activate>(&list[i]);
@@ -98,7 +110,8 @@ void sum_before_unpooling(Program& program) {
 }  // namespace
 
 void fuse(Program& program) {
-  fuse_activations(program);
+  fuse_activations(program, absorb_in_sum);
+  fuse_activations(program, absorb_in_epilogue);
   activate_before_unpooling(program);
   sum_before_unpooling(program);
 }

@@ -17,6 +17,7 @@ struct UpdateRule {
   double beta1 = 0.9;
   double beta2 = 0.999;  ///< For rmsprop, its `alpha`.
   double eps = 1e-8;
+  float rate_scale = 1;  ///< Multiplies `StepParams::learning_rate`.
 
   /// Whether it keeps a running mean of the gradients, and of their squares.
   [[nodiscard]] bool has_first_moment() const {

@@ -5,50 +5,50 @@
 namespace gpurun {
 namespace {
 
-Operands of(const op::LoadBatch& o) { return {{}, {o.x, o.targets}}; }
-Operands of(const op::Zero& o) { return {{}, {o.y}}; }
-Operands of(const op::Matmul& o) { return {{o.a, o.b, o.bias}, {o.c}}; }
-Operands of(const op::ColumnSum& o) { return {{o.x}, {o.y}}; }
-Operands of(const op::Transpose& o) { return {{o.x}, {o.y}}; }
-Operands of(const op::Convolve& o) { return {{o.x, o.weights, o.bias}, {o.y}}; }
-Operands of(const op::ConvolveBackward& o) { return {{o.dy, o.weights}, {o.dx}}; }
-Operands of(const op::ConvolveWeightGradient& o) { return {{o.x, o.dy}, {o.dweights}}; }
-Operands of(const op::Pool& o) { return {{o.x}, {o.y, o.choice}}; }
-Operands of(const op::PoolBackward& o) { return {{o.dy, o.choice}, {o.dx}}; }
-Operands of(const op::Activate& o) { return {{o.x, o.addend}, {o.y}, {o.x, o.addend}}; }
-Operands of(const op::ActivateBackward& o) { return {{o.dy, o.saved}, {o.dx}, {o.dy, o.saved}}; }
-Operands of(const op::Dropout& o) { return {{o.x}, {o.y}, {o.x}}; }
-Operands of(const op::Embed& o) { return {{o.ids, o.table}, {o.y}}; }
-Operands of(const op::EmbedBackward& o) { return {{o.ids, o.dy}, {o.dtable}}; }
-Operands of(const op::Moments& o) { return {{o.x}, {o.sums}}; }
+Operands of(const op::LoadBatch& o) { return {"load batch", {}, {o.x, o.targets}}; }
+Operands of(const op::Zero& o) { return {"zero", {}, {o.y}}; }
+Operands of(const op::Matmul& o) { return {"matmul", {o.a, o.b, o.bias}, {o.c}}; }
+Operands of(const op::ColumnSum& o) { return {"column sum", {o.x}, {o.y}}; }
+Operands of(const op::Transpose& o) { return {"transpose", {o.x}, {o.y}}; }
+Operands of(const op::Convolve& o) { return {"convolution", {o.x, o.weights, o.bias}, {o.y}}; }
+Operands of(const op::ConvolveBackward& o) { return {"convolution backward", {o.dy, o.weights}, {o.dx}}; }
+Operands of(const op::ConvolveWeightGradient& o) { return {"convolution weight gradient", {o.x, o.dy}, {o.dweights}}; }
+Operands of(const op::Pool& o) { return {"pool", {o.x}, {o.y, o.choice}}; }
+Operands of(const op::PoolBackward& o) { return {"pool backward", {o.dy, o.choice}, {o.dx}}; }
+Operands of(const op::Activate& o) { return {"activation", {o.x, o.addend}, {o.y}, {o.x, o.addend}}; }
+Operands of(const op::ActivateBackward& o) { return {"activation backward", {o.dy, o.saved}, {o.dx}, {o.dy, o.saved}}; }
+Operands of(const op::Dropout& o) { return {"dropout", {o.x}, {o.y}, {o.x}}; }
+Operands of(const op::Embed& o) { return {"embedding", {o.ids, o.table}, {o.y}}; }
+Operands of(const op::EmbedBackward& o) { return {"embedding backward", {o.ids, o.dy}, {o.dtable}}; }
+Operands of(const op::Moments& o) { return {"batch norm sums", {o.x}, {o.sums}}; }
 Operands of(const op::Statistics& o) {
-  if (!o.sums) return {{o.running_mean, o.running_variance}, {o.statistics}};
-  return {{o.sums, o.running_mean, o.running_variance},
+  if (!o.sums) return {"batch norm statistics", {o.running_mean, o.running_variance}, {o.statistics}};
+  return {"batch norm statistics", {o.sums, o.running_mean, o.running_variance},
           {o.statistics, o.running_mean, o.running_variance}};
 }
 Operands of(const op::Normalize& o) {
-  return {{o.x, o.statistics, o.scale, o.shift, o.addend}, {o.y}};
+  return {"batch norm", {o.x, o.statistics, o.scale, o.shift, o.addend}, {o.y}};
 }
 Operands of(const op::GradientMoments& o) {
-  return {{o.x, o.dy, o.statistics}, {o.sums, o.dscale, o.dshift}};
+  return {"batch norm gradient sums", {o.x, o.dy, o.statistics}, {o.sums, o.dscale, o.dshift}};
 }
 Operands of(const op::NormalizeBackward& o) {
-  return {{o.x, o.dy, o.statistics, o.scale, o.sums}, {o.dx}, {o.dy}};
+  return {"batch norm backward", {o.x, o.dy, o.statistics, o.scale, o.sums}, {o.dx}, {o.dy}};
 }
-Operands of(const op::LayerNorm& o) { return {{o.x, o.scale, o.shift}, {o.y, o.statistics}}; }
+Operands of(const op::LayerNorm& o) { return {"layer norm", {o.x, o.scale, o.shift}, {o.y, o.statistics}}; }
 Operands of(const op::LayerNormBackward& o) {
-  return {{o.x, o.dy, o.statistics, o.scale}, {o.dx, o.dscale, o.dshift}};
+  return {"layer norm backward", {o.x, o.dy, o.statistics, o.scale}, {o.dx, o.dscale, o.dshift}};
 }
 Operands of(const op::Loss& o) {
-  return {{o.x, o.targets, o.class_weights}, {o.dx, o.step_totals}};
+  return {"loss", {o.x, o.targets, o.class_weights}, {o.dx, o.step_totals}};
 }
-Operands of(const op::Score& o) { return {{o.x, o.targets, o.class_weights}, {o.scores}}; }
-Operands of(const op::Vote& o) { return {{o.step_totals}, {o.step_totals}}; }
-Operands of(const op::AllReduce& o) { return {{o.data}, {o.data}}; }
-Operands of(const op::AwaitReductions& /*unused*/) { return {}; }
-Operands of(const op::SquaredNorm& o) { return {{o.x}, {o.y}}; }
+Operands of(const op::Score& o) { return {"score", {o.x, o.targets, o.class_weights}, {o.scores}}; }
+Operands of(const op::Vote& o) { return {"vote", {o.step_totals}, {o.step_totals}}; }
+Operands of(const op::AllReduce& o) { return {"all-reduce", {o.data}, {o.data}}; }
+Operands of(const op::AwaitReductions& /*unused*/) { return {"wait for all-reduces"}; }
+Operands of(const op::SquaredNorm& o) { return {"squared norm", {o.x}, {o.y}}; }
 Operands of(const op::Update& o) {
-  return {{o.gradients, o.squared_norm, o.weights, o.first_moment, o.second_moment},
+  return {"update", {o.gradients, o.squared_norm, o.weights, o.first_moment, o.second_moment},
           {o.weights, o.first_moment, o.second_moment}};
 }
 

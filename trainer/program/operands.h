@@ -9,6 +9,7 @@ namespace gpurun {
 
 /// How an operation uses tensors, which is all that most passes need to know of it.
 struct Operands {
+  const char* name = nullptr;  ///< Of the operation's kind, for profiles.
   std::vector<TensorId> reads;
   std::vector<TensorId> writes;
   /// The reads whose memory the first write may take over.

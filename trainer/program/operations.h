@@ -25,12 +25,14 @@ namespace gpurun::op {
 /// Expands the batch's records into `x` [rows, width] (int32 for tokens), and copies their targets
 /// into `targets` [rows, format.targets], which is optional. With any `augmentation`, the records
 /// are images of pixels or floats; each is changed as `displacement_of` says, and what it no longer
-/// covers is zero.
+/// covers is zero. `format` is of one field, which starts at `offset` in records of `record_bytes`.
 struct LoadBatch {
   RecordFormat format;
   std::int64_t rows = 0;
   TensorId x, targets;
   Augmentation augmentation;
+  std::int64_t offset = 0;
+  std::int64_t record_bytes = format.input_bytes();
 };
 
 /// Sets every byte of `y` to zero.
@@ -82,7 +84,7 @@ struct ConvolveWeightGradient {
 
 enum class PoolKind { max, average };
 
-/// Only an average has padding; it divides by the whole window. A maximum is NaN if any of its
+/// An average divides by the whole window. A maximum leaves the padding out, is NaN if any of its
 /// cells is, and notes in the optional `choice` (int32, shaped like `y`) which tap of the window,
 /// counted row by row, was the first to hold it.
 struct Pool {
@@ -101,8 +103,11 @@ struct Activate {
   Activation activation = Activation::none;
   TensorId x, addend, y;
 };
-/// dx = dy activation'. `saved` is the activation's input for gelu and silu, and its output for
-/// the others. In place.
+[[nodiscard]] constexpr bool slope_is_of_output(Activation activation) {
+  return activation != Activation::gelu && activation != Activation::silu;
+}
+/// dx = dy activation'. `saved` is the activation's output if `slope_is_of_output`, and otherwise
+/// its input. In place.
 struct ActivateBackward {
   Activation activation = Activation::none;
   TensorId dy, saved, dx;
@@ -142,6 +147,7 @@ struct Moments {
 struct Statistics {
   std::int64_t channels = 0;
   TensorId sums, running_mean, running_variance, statistics;
+  float epsilon = kNormEpsilon;
 };
 /// y = (x - mean) / deviation * scale + shift + addend; then ReLU, if asked. `addend` is optional.
 struct Normalize {
@@ -166,6 +172,7 @@ struct NormalizeBackward {
 struct LayerNorm {
   std::int64_t cells = 0, channels = 0;
   TensorId x, scale, shift, y, statistics;
+  float epsilon = kNormEpsilon;
 };
 /// `accumulate` is for `dscale` and `dshift`.
 struct LayerNormBackward {

@@ -17,6 +17,9 @@ void fuse(Program& program);
 /// With `refresh`, the pass starts by bringing that up to date.
 void use_bf16(Program& program, const Tensor& weights, const Tensor& copy, bool refresh);
 
+/// The least offset of the weights that a forward pass's matmuls and convolutions read.
+[[nodiscard]] std::int64_t first_factor_offset(const Program& program);
+
 /// Gives every unplaced tensor that is used an offset from `start` on, reusing the memory of those
 /// that are dead. Returns the end of the memory taken.
 std::int64_t place_tensors(Program& program, std::int64_t start);

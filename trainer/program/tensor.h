@@ -11,6 +11,10 @@ enum class DType { f32, i32, f64, bf16 };
   return dtype == DType::f64 ? 8 : 4;
 }
 
+/// The most values in one parameter, or in one row of a layer's output. GPU libraries index with
+/// 32 bits, and it keeps all sums of sizes far from overflow.
+inline constexpr std::int64_t kMostTensorValues = (std::int64_t{1} << 31) - 1;
+
 /// Every tensor starts on this boundary, except that bfloat16 weights start on half of it.
 inline constexpr std::int64_t kAlignment = 256;
 

@@ -2,44 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <array>
-
 #include "trainer/program/operands.h"
 
 namespace gpurun {
 namespace {
-
-/// In the order of `Operation`.
-constexpr std::array kKinds = {"load batch",
-                               "zero",
-                               "matmul",
-                               "column sum",
-                               "transpose",
-                               "convolution",
-                               "convolution backward",
-                               "convolution weight gradient",
-                               "pool",
-                               "pool backward",
-                               "activation",
-                               "activation backward",
-                               "dropout",
-                               "embedding",
-                               "embedding backward",
-                               "batch norm sums",
-                               "batch norm statistics",
-                               "batch norm",
-                               "batch norm gradient sums",
-                               "batch norm backward",
-                               "layer norm",
-                               "layer norm backward",
-                               "loss",
-                               "score",
-                               "vote",
-                               "all-reduce",
-                               "wait for all-reduces",
-                               "squared norm",
-                               "update"};
-static_assert(kKinds.size() == std::variant_size_v<Operation>);
 
 template <typename Op>
 concept Convolution = requires(Op o) {
@@ -63,7 +29,7 @@ std::string name_of(const Program& program, const Operation& operation) {
         }
       },
       operation);
-  return kKinds.at(operation.index()) + size;
+  return operands_of(operation).name + size;
 }
 
 double flops_of(const Operation& operation) {

@@ -11,17 +11,16 @@ std::vector<SavedTensor> model_tensors(const Network& network) {
   return tensors;
 }
 
-std::vector<SavedTensor> checkpoint_tensors(const TrainingSetup& setup, bool with_best) {
+std::vector<SavedTensor> checkpoint_tensors(const Network& network, const UpdateRule& rule, bool with_best) {
   std::vector<SavedTensor> tensors;
   const auto add = [&](const char* prefix, StateBuffer buffer) {
-    const bool has_statistics =
+    const bool has_all =
         buffer == StateBuffer::weights || buffer == StateBuffer::best_weights;
-    for (const Parameter& parameter : setup.network.parameters) {
-      if (parameter.learned || has_statistics)
+    for (const Parameter& parameter : network.parameters) {
+      if (parameter.trained() || has_all)
         tensors.push_back({prefix + parameter.name, buffer, &parameter});
     }
   };
-  const UpdateRule& rule = setup.objective.rule;
   add("weights/", StateBuffer::weights);
   if (with_best) add("best_weights/", StateBuffer::best_weights);
   if (rule.has_first_moment()) add("first_moment/", StateBuffer::first_moment);

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "trainer/model/training_setup.h"
+#include "trainer/layers/network.h"
+#include "trainer/program/objective.h"
 
 namespace gpurun {
 
@@ -22,7 +23,7 @@ struct SavedTensor {
 /// Those of `model.safetensors`.
 [[nodiscard]] std::vector<SavedTensor> model_tensors(const Network& network);
 /// All that a run needs to go on, such as "first_moment/output.bias".
-[[nodiscard]] std::vector<SavedTensor> checkpoint_tensors(const TrainingSetup& setup,
+[[nodiscard]] std::vector<SavedTensor> checkpoint_tensors(const Network& network, const UpdateRule& rule,
                                                           bool with_best);
 
 }  // namespace gpurun

@@ -54,7 +54,7 @@ void Checkpointer::save(const TrainingState& state, const WorkDone& effort) {
   CheckpointEnd end{.step = state.progress.step, .efforts = gather(effort, communicator_)};
   if (communicator_.rank() == 0) {
     const bool with_best = state.best && setup_.experiment.train.keep == Keep::best;
-    const std::vector<SavedTensor> tensors = checkpoint_tensors(setup_, with_best);
+    const std::vector<SavedTensor> tensors = checkpoint_tensors(setup_.network, setup_.objective.rule, with_best);
     end.checksums = stream_tensors(SavedFile::checkpoint, tensors,
                                    {{"step", std::to_string(end.step)}}, replica_, observer_);
     for (const SavedTensor& tensor : tensors) end.tensors.push_back(tensor.name);

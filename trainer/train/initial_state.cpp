@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "common/core/error.h"
-#include "trainer/model/weights.h"
+#include "trainer/model/initial_weights.h"
 
 namespace gpurun {
 namespace {
@@ -43,7 +43,7 @@ TrainingState resume(const TrainingSetup& setup, const Assignment& assignment, R
   const bool keeps_best = setup.experiment.train.keep == Keep::best;
   // A run that has so far kept its last weights cannot go back to earlier ones.
   if (keeps_best && !assignment.has_best_weights) state.best.reset();
-  load_tensors(checkpoint_tensors(setup, keeps_best && assignment.has_best_weights), replica,
+  load_tensors(checkpoint_tensors(setup.network, setup.objective.rule, keeps_best && assignment.has_best_weights), replica,
                communicator,
                [&](const SavedTensor& tensor, const Slice& slice, std::span<float> values) {
                  observer.fetch(tensor.name, slice.first, values);

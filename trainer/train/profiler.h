@@ -8,7 +8,7 @@
 #include "common/core/stopwatch.h"
 #include "common/protocol/events.h"
 #include "trainer/backend/backend.h"
-#include "trainer/model/compiler.h"
+#include "trainer/graph/compiler.h"
 
 namespace gpurun {
 

@@ -38,8 +38,8 @@ Replica::Replica(const TrainingSetup& setup, const std::vector<WorkerRole>& work
       communicator_(communicator),
       workers_(workers),
       speeds_(speeds_of(workers)),
-      shape_(shape_for(workers)),
-      compiler_(setup.network, setup.objective, shape_) {
+      options_(options_for(workers)),
+      compiler_(*setup.network.graph, setup.objective, options_) {
   backend_.allocate(compiler_.layout().bytes);
   const Dataset& dataset = setup.dataset;
   for (const Records* records : {&dataset.train, &dataset.validation, &dataset.test})
@@ -66,7 +66,7 @@ void Replica::read(StateBuffer buffer, std::int64_t first, std::span<float> valu
   backend_.read(place_of(buffer, first, values.size()), std::as_writable_bytes(values));
 }
 
-WorkerShape Replica::shape_for(const std::vector<WorkerRole>& workers) const {
+CompileOptions Replica::options_for(const std::vector<WorkerRole>& workers) const {
   const std::vector<std::int64_t> shares = divide_batch(setup_.batch_rows, speeds_);
   // Ranks can share statistics only if each makes one pass per step.
   bool whole_shares = true;
@@ -91,7 +91,7 @@ Replica::Share Replica::share_of(std::int64_t rows) const {
 
 std::vector<MicroBatch> Replica::parts_of(std::int64_t share) const {
   std::vector<MicroBatch> parts;
-  for (const std::int64_t rows : divide_share(share, shape_.capacity)) {
+  for (const std::int64_t rows : divide_share(share, options_.capacity)) {
     parts.push_back({.rows = rows, .first = parts.empty(), .last = false});
   }
   parts.back().last = true;
@@ -119,7 +119,7 @@ void Replica::compile_programs() {
     scores_ = program[program.result];
   }
   norm_ = backend_.compile(compiler_.state_norm());
-  if (shape_.keep_best) {
+  if (options_.keep_best) {
     const ArenaLayout& layout = compiler_.layout();
     remember_ = backend_.compile(Compiler::copy(layout.weights, layout.best_weights));
     recall_ = backend_.compile(Compiler::copy(layout.best_weights, layout.weights));
@@ -162,13 +162,13 @@ double Replica::flops_per_row() const { return flops_of(compiler_.training({.row
 
 void Replica::merge_statistics() {
   const Network& network = setup_.network;
-  const bool shared = shape_.sync_batch_norm && !network.has_unsynced_batch_norm;
-  if (!shape_.distributed || !network.has_batch_norm || shared) return;
+  const bool shared = options_.sync_batch_norm && !network.has_unsynced_batch_norm;
+  if (!options_.distributed || !network.has_batch_norm || shared) return;
 
   const std::int64_t offset =
-      compiler_.layout().weights.offset + network.learned_floats * bytes_of(DType::f32);
+      compiler_.layout().weights.offset + network.layout.state_offset * bytes_of(DType::f32);
   std::vector<float> statistics(
-      static_cast<std::size_t>(network.total_floats - network.learned_floats));
+      static_cast<std::size_t>(network.layout.total_floats - network.layout.state_offset));
   // The others add zeros.
   if (std::ranges::max_element(speeds_) - speeds_.begin() == communicator_.rank())
     backend_.read(offset, std::as_writable_bytes(std::span(statistics)));
@@ -180,12 +180,12 @@ Scores Replica::evaluate(const Records& records) {
   Scorer scorer(setup_.dataset.target, setup_.objective, records.rows);
   const Share share = share_of(records.rows);
   const std::int64_t end = share.first + share.rows;
-  std::vector<std::uint32_t> rows(static_cast<std::size_t>(shape_.capacity));
+  std::vector<std::uint32_t> rows(static_cast<std::size_t>(options_.capacity));
   const std::int64_t at_once = compiler_.scored_rows();
   std::vector<float> scores;
   for (std::int64_t first = share.first; first < end; first += at_once) {
     const std::int64_t count = std::min(at_once, end - first);
-    for (std::int64_t done = 0; done < count; done += shape_.capacity) {
+    for (std::int64_t done = 0; done < count; done += options_.capacity) {
       // Rows are scored apart from each other, so the last one can fill up a short batch.
       std::int64_t next = first + done;
       for (std::uint32_t& row : rows) row = static_cast<std::uint32_t>(std::min(next++, end - 1));

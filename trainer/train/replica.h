@@ -10,7 +10,7 @@
 #include "common/protocol/events.h"
 #include "trainer/backend/backend.h"
 #include "trainer/comm/communicator.h"
-#include "trainer/model/compiler.h"
+#include "trainer/graph/compiler.h"
 #include "trainer/model/training_setup.h"
 #include "trainer/state/checkpoint_tensors.h"
 #include "trainer/train/profiler.h"
@@ -31,7 +31,7 @@ class Replica {
   void write(StateBuffer buffer, std::int64_t first, std::span<const float> values);
   void read(StateBuffer buffer, std::int64_t first, std::span<float> values);
   [[nodiscard]] const std::vector<WorkerRole>& workers() const { return workers_; }
-  [[nodiscard]] std::int64_t capacity() const { return shape_.capacity; }
+  [[nodiscard]] std::int64_t capacity() const { return options_.capacity; }
   /// The most rows that any rank computes at once.
   [[nodiscard]] std::int64_t largest_capacity() const;
   [[nodiscard]] const WorkerRole& role() const { return workers_.at(communicator_.rank()); }
@@ -71,7 +71,7 @@ class Replica {
 
   [[nodiscard]] Share share_of(std::int64_t rows) const;
   [[nodiscard]] std::vector<MicroBatch> parts_of(std::int64_t share) const;
-  [[nodiscard]] WorkerShape shape_for(const std::vector<WorkerRole>& workers) const;
+  [[nodiscard]] CompileOptions options_for(const std::vector<WorkerRole>& workers) const;
   [[nodiscard]] std::int64_t place_of(StateBuffer buffer, std::int64_t first,
                                       std::size_t count) const;
 
@@ -80,7 +80,7 @@ class Replica {
   Communicator& communicator_;
   std::vector<WorkerRole> workers_;
   std::vector<double> speeds_;
-  WorkerShape shape_;
+  CompileOptions options_;
   Compiler compiler_;
 
   /// How a batch is worked through. Routes share no executables, so that every rank runs each of

@@ -81,7 +81,7 @@ double StepTimer::time_on_cpu(const BackendMaker& make_cpu) {
   const std::unique_ptr<Communicator> alone = make_single_communicator();
   const std::unique_ptr<Backend> cpu = make_cpu(*alone);
   Replica twin(setup_, {{.micro_batch = setup_.batch_rows}}, *cpu, *alone);
-  std::vector<float> weights(static_cast<std::size_t>(setup_.network.total_floats));
+  std::vector<float> weights(static_cast<std::size_t>(setup_.network.layout.total_floats));
   replica_.read(StateBuffer::weights, 0, weights);
   twin.write(StateBuffer::weights, 0, weights);
   return StepTimer(setup_, twin, *cpu, seconds_).time_together(*alone);

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "trainer/data/store/hash.h"
-#include "trainer/model/slices.h"
+#include "trainer/state/slices.h"
 
 namespace gpurun {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/model/safetensors.h"
+#include "trainer/state/safetensors.h"
 #include "trainer/train/replica.h"
 #include "trainer/train/training.h"
 

@@ -41,7 +41,7 @@ class Observer {
 /// Trains this rank's part of `assignment`. If the loss stops being finite, every rank throws an
 /// Error of `Fault::diverged` that names the step. A GPU's worker may give `make_cpu`, to be timed
 /// beside it.
-[[nodiscard]] Outcome train(const Assignment& assignment, Backend& backend,
+[[nodiscard]] Outcome train(const Experiment& experiment, const Assignment& assignment, Backend& backend,
                             Communicator& communicator, Observer& observer,
                             const BackendMaker& make_cpu = {});
 

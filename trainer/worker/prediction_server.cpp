@@ -14,6 +14,7 @@
 #include "common/protocol/channel.h"
 #include "trainer/backend/cpu/cpu_backend.h"
 #include "trainer/backend/cuda/cuda_backend.h"
+#include "trainer/graph/compiler.h"
 #include "trainer/predict/messages.h"
 #include "trainer/predict/stored_model.h"
 #include "trainer/program/workspace.h"
@@ -67,7 +68,7 @@ class Engine {
     };
     // As in training, so that the libraries choose the same plans.
     const std::int64_t workspace =
-        gpu_workspace_for(model_.forward_pass(model_.rows_at_once()).program).most;
+        gpu_workspace_for(compile_forward(*model_.network().graph, model_.rows_at_once()).program).most;
     backend_ = make_cuda_backend(*communicator_, {.uuid = open_.gpu,
                                                   .cublas = open_.cublas,
                                                   .cudnn = open_.cudnn,
@@ -93,7 +94,7 @@ class Engine {
 
   /// False if fewer rows might fit in memory.
   bool try_to_compile(std::int64_t rows) {
-    const ForwardPass pass = model_.forward_pass(rows);
+    const ForwardPass pass = compile_forward(*model_.network().graph, rows);
     pass_.reset();
     try {
       backend_->allocate(pass.arena_bytes);

@@ -17,6 +17,7 @@
 #include "trainer/data/store/cache.h"
 #include "trainer/worker/log.h"
 #include "trainer/worker/supervisor_link.h"
+#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {
@@ -56,8 +57,14 @@ std::filesystem::path cache_folder() {
   }
 }
 
-CudaOptions cuda_options(const Assignment& assignment, const GpuRole& gpu, SupervisorLink& link) {
-  const TrainSpec& train = assignment.experiment.train;
+Experiment experiment_of(const Assignment& assignment) {
+  Experiment experiment = read_experiment(assignment.experiment, assignment.places.file);
+  experiment.places = assignment.places;
+  if (!assignment.starting_weights.empty()) experiment.model.weights = assignment.starting_weights;
+  return experiment;
+}
+
+CudaOptions cuda_options(const Assignment& assignment, const TrainSpec& train, const GpuRole& gpu, SupervisorLink& link) {
   return {.uuid = gpu.uuid,
           .cublas = gpu.cublas,
           .cudnn = gpu.cudnn,
@@ -87,6 +94,7 @@ struct Equipment {
 void work(SupervisorLink& link, int rank, Equipment& equipment) {
   auto& [communicator, backend, on_gpu] = equipment;
   const Assignment assignment = link.await_assignment();
+  const Experiment experiment = experiment_of(assignment);
   const WorkerRole& role = assignment.workers.at(static_cast<std::size_t>(rank));
   log_info(fmt::format("gpurun-trainer {}, rank {} of {}, pid {}, {}, micro-batch {}", version(),
                        rank, assignment.workers.size(), ::getpid(),
@@ -98,7 +106,7 @@ void work(SupervisorLink& link, int rank, Equipment& equipment) {
   if (role.gpu) {
     on_gpu = true;
     link.reach(Stage::preparing);
-    backend = make_cuda_backend(*communicator, cuda_options(assignment, *role.gpu, link));
+    backend = make_cuda_backend(*communicator, cuda_options(assignment, experiment.train, *role.gpu, link));
     link.reach(Stage::preparing);
   } else {
     backend = make_cpu_backend(*communicator, role.threads);
@@ -106,7 +114,7 @@ void work(SupervisorLink& link, int rank, Equipment& equipment) {
 
   const BackendMaker make_cpu = [](Communicator& alone) { return make_cpu_backend(alone, 1); };
   Outcome outcome =
-      train(assignment, *backend, *communicator, link, on_gpu && rank == 0 ? make_cpu : nullptr);
+      train(experiment, assignment, *backend, *communicator, link, on_gpu && rank == 0 ? make_cpu : nullptr);
   log_info(fmt::format("{} after {} steps; this rank trained {} rows in {:.3f} s",
                        outcome.stopped ? "stopped" : "finished", outcome.steps, outcome.samples,
                        outcome.seconds.loop));

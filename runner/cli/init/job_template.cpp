@@ -11,6 +11,7 @@
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "trainer/data/refuse.h"
+#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {

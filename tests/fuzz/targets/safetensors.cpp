@@ -1,11 +1,11 @@
-#include "trainer/model/safetensors.h"
-#include "tests/trainer/model/tensor_files.h"
+#include "trainer/state/safetensors.h"
+#include "tests/trainer/state/tensor_files.h"
 
 #include <cstring>
 
 #include "tests/fuzz/target.h"
 #include "trainer/data/preprocessing.h"
-#include "trainer/model/model_card.h"
+#include "trainer/state/model_card.h"
 
 namespace gpurun::fuzz {
 namespace {

@@ -4,6 +4,8 @@
 
 #include "common/core/random.h"
 #include "tests/runner/job/job_folder.h"
+#include "trainer/layers/layer_schema.h"
+#include "trainer/layers/layer_table.h"
 
 namespace gpurun {
 namespace {
@@ -116,37 +118,24 @@ class Generator {
   }
 
   LayerSpec layer(int depth) {
-    using enum LayerKind;
+    const LayerType& type = layer_table()[below(std::ssize(layer_table()))];
+    const std::string& kind = type.name;
     const auto after = pick<Activation>(7);
-    switch (const auto kind = pick<LayerKind>(14)) {
-      case dense:
-        if (flip()) return {.kind = kind, .width = count(), .softmax = true};
-        return {.kind = kind, .width = count(), .activation = after, .bias = flip()};
-      case conv1d:
-      case conv2d:
-        return {kind,
-                count(),
-                count(),
-                count(),
-                flip() ? PaddingSpec{.same = true} : PaddingSpec{.cells = below(3)},
-                after};
-      case max_pool:
-      case avg_pool:
-        return {.kind = kind, .window = count(), .stride = 1 + below(2)};
-      case batch_norm:
-        return {.kind = kind, .activation = after, .sync = flip()};
-      case dropout:
-        return {.kind = kind, .rate = flip() ? share() : 0};
-      case embedding:
-        return {.kind = kind, .width = count()};
-      case residual:
-        if (depth == 0) return {.kind = flatten};
-        return {.kind = kind, .activation = after, .layers = layers(1 + below(3), depth - 1)};
-      case activation:
-        return {.kind = kind, .activation = static_cast<Activation>(1 + below(6))};
-      default:
-        return {.kind = kind};
+    if (kind == "dense" && flip()) return {.kind = kind, .width = count(), .softmax = true};
+    if (kind == "dense") return {.kind = kind, .width = count(), .activation = after, .bias = flip()};
+    if (kind.starts_with("conv")) {
+      const PaddingSpec padding = flip() ? PaddingSpec{.same = true} : PaddingSpec{.cells = below(3)};
+      return {kind, count(), count(), count(), padding, after};
     }
+    if (kind == "max_pool" || kind == "avg_pool") {
+      return {.kind = kind, .window = count(), .stride = 1 + below(2)};
+    }
+    if (kind == "batch_norm") return {.kind = kind, .activation = after, .sync = flip()};
+    if (kind == "dropout") return {.kind = kind, .rate = flip() ? share() : 0};
+    if (kind == "embedding") return {.kind = kind, .width = count()};
+    if (kind != "residual") return {.kind = kind, .activation = type.initial.activation};
+    if (depth == 0) return {.kind = "flatten"};
+    return {.kind = kind, .activation = after, .layers = layers(1 + below(3), depth - 1)};
   }
 
   std::vector<LayerSpec> layers(std::size_t size, int depth) {

@@ -9,7 +9,8 @@
 #include "runner/runs/digest.h"
 #include "runner/runs/json_view.h"
 #include "runner/runs/pending_checkpoint.h"
-#include "tests/trainer/model/tensor_files.h"
+#include "tests/trainer/state/tensor_files.h"
+#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runner/runs/run_record.h"
+#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {

@@ -5,8 +5,8 @@
 
 namespace gpurun::math {
 
-GPURUN_HOST_DEVICE float inverse_deviation(double variance) {
-  return static_cast<float>(1.0 / __builtin_sqrt(variance + op::kNormEpsilon));
+GPURUN_HOST_DEVICE float inverse_deviation(double variance, float epsilon) {
+  return static_cast<float>(1.0 / __builtin_sqrt(variance + epsilon));
 }
 
 /// One channel's part of the `sums` of `op::Moments`.
@@ -23,7 +23,7 @@ GPURUN_HOST_DEVICE ChannelSums sums_of(long long channel, long long channels, co
 /// One channel of `op::Statistics`.
 GPURUN_HOST_DEVICE void channel_statistics(long long channel, long long channels, ChannelSums sums,
                                            float* running_mean, float* running_variance,
-                                           float* statistics) {
+                                           float* statistics, float epsilon) {
   double mean = running_mean[channel];
   double variance = running_variance[channel];
   const double cells = sums.cells;
@@ -42,7 +42,7 @@ GPURUN_HOST_DEVICE void channel_statistics(long long channel, long long channels
     }
   }
   statistics[channel] = static_cast<float>(mean);
-  statistics[channels + channel] = inverse_deviation(variance);
+  statistics[channels + channel] = inverse_deviation(variance, epsilon);
 }
 
 }  // namespace gpurun::math

@@ -9,7 +9,7 @@ namespace gpurun::math {
 /// An `UpdateRule` in single precision. The complements are taken before rounding: in floats,
 /// 1 - 0.999 is wrong in its fifth digit.
 struct UpdateConstants {
-  float momentum, weight_decay, beta1, rest1, beta2, rest2, eps;
+  float momentum, weight_decay, beta1, rest1, beta2, rest2, eps, rate_scale;
   bool nesterov;
 };
 
@@ -26,7 +26,7 @@ GPURUN_HOST_DEVICE float clip_factor(float clip_norm, double squared_norm) {
 GPURUN_HOST_DEVICE UpdateState update(OptimizerKind kind, const UpdateConstants& rule,
                                       const StepParams& controls, UpdateState state,
                                       float gradient) {
-  const float rate = controls.learning_rate;
+  const float rate = controls.learning_rate * rule.rate_scale;
   if (kind == OptimizerKind::adamw) {
     state.weight -= rate * rule.weight_decay * state.weight;
   } else {

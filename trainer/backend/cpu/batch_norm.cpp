@@ -31,7 +31,7 @@ Task make_task(const op::Statistics& o, const Binding& binding) {
   return [=](const Batch&) {
     for (Index c = 0; c < o.channels; ++c) {
       math::channel_statistics(c, o.channels, math::sums_of(c, o.channels, sums), mean, variance,
-                               statistics);
+                               statistics, o.epsilon);
     }
   };
 }

@@ -5,7 +5,7 @@
 namespace gpurun::cpu {
 namespace {
 
-void normalize_cell(Index channels, const float* x, const float* scale, const float* shift,
+void normalize_cell(Index channels, float epsilon, const float* x, const float* scale, const float* shift,
                     float* y, float* statistics) {
   double sum = 0;
   double squares = 0;
@@ -18,7 +18,7 @@ void normalize_cell(Index channels, const float* x, const float* scale, const fl
   const double exact_mean = sum / static_cast<double>(channels);
   const double variance = squares / static_cast<double>(channels) - exact_mean * exact_mean;
   const auto mean = static_cast<float>(exact_mean);
-  const float inverse = math::inverse_deviation(variance < 0 ? 0 : variance);
+  const float inverse = math::inverse_deviation(variance < 0 ? 0 : variance, epsilon);
 #pragma omp simd
   for (Index c = 0; c < channels; ++c) y[c] = (x[c] - mean) * inverse * scale[c] + shift[c];
   statistics[0] = mean;
@@ -56,7 +56,7 @@ Task make_task(const op::LayerNorm& o, const Binding& binding) {
     parallel_for(o.cells, 2 * o.channels, [=](Index begin, Index end) {
       for (Index cell = begin; cell < end; ++cell) {
         const Index at = cell * o.channels;
-        normalize_cell(o.channels, x + at, scale, shift, y + at, statistics + 2 * cell);
+        normalize_cell(o.channels, o.epsilon, x + at, scale, shift, y + at, statistics + 2 * cell);
       }
     });
   };

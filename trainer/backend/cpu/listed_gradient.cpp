@@ -141,6 +141,8 @@ void store_gradient(const op::ConvolveWeightGradient& o, const Scratch& scratch,
 Task list_gradient(const op::PoolBackward& o, const Binding& binding) {
   const Window& w = o.window;
   const Lists lists(o, binding);
+  // The windows start in the padding. That may wrap around, but no tap that was chosen lies there.
+  const auto padding = static_cast<std::uint32_t>((w.height.pad * w.width.input + w.width.pad) << lists.shift);
   return [=, dy = binding.at(o.dy), choice = binding.at<std::int32_t>(o.choice),
           corners = places(w, w.height.output, w.height.stride, w.width.output, w.width.stride,
                            lists.shift),
@@ -159,7 +161,7 @@ Task list_gradient(const op::PoolBackward& o, const Binding& binding) {
                        // overwritten.
                        for (std::uint32_t c = 0; c < channels; ++c) {
                          const float value = values[c];
-                         *next = {first + tap[chosen[c]] + c, value};
+                         *next = {first - padding + tap[chosen[c]] + c, value};
                          next += static_cast<int>(value != 0);
                        }
                      }

@@ -70,10 +70,11 @@ Task make_task(const op::LoadBatch& o, const Binding& binding) {
   auto* targets = binding.at<std::byte>(o.targets);
   return [=](const Batch& batch) {
     const RecordFormat format = o.format;
-    ensure(batch.records != nullptr && batch.records->format == format &&
+    ensure(batch.records != nullptr && batch.records->format.input_bytes() == o.record_bytes &&
+ batch.records->format.targets == format.targets &&
                std::ssize(batch.rows) == o.rows,
            "a batch fits its program");
-    const std::byte* inputs = batch.records->inputs.data();
+    const std::byte* inputs = batch.records->inputs.data() + o.offset;
     const std::byte* labels = batch.records->targets.data();
     const std::uint32_t* rows = batch.rows.data();
     const StepParams controls = batch.controls;
@@ -81,8 +82,8 @@ Task make_task(const op::LoadBatch& o, const Binding& binding) {
       // Shuffled rows are far apart, so the hardware cannot guess the next.
       constexpr Index kAhead = 4;
       for (Index i = begin; i < end; ++i) {
-        if (i + kAhead < end) __builtin_prefetch(inputs + rows[i + kAhead] * format.input_bytes());
-        const std::byte* record = inputs + rows[i] * format.input_bytes();
+        if (i + kAhead < end) __builtin_prefetch(inputs + rows[i + kAhead] * o.record_bytes);
+        const std::byte* record = inputs + rows[i] * o.record_bytes;
         float* row = x + i * format.width;
         if (!o.augmentation.any()) {
           expand_record(format, record, row);

@@ -16,12 +16,13 @@ using op::PoolKind;
 struct Range {
   Index begin;
   Index end;
+  Index padding = 0;  ///< The cells of a window before `begin`.
 };
 
 /// The input cells in the window of `output`.
 Range covered_by(const Slide& slide, Index output) {
   const Index start = output * slide.stride - slide.pad;
-  return {std::max<Index>(start, 0), std::min(start + slide.size, slide.input)};
+  return {std::max<Index>(start, 0), std::min(start + slide.size, slide.input), std::max<Index>(-start, 0)};
 }
 
 /// For each input cell, the outputs whose window holds it.
@@ -40,10 +41,12 @@ void pool_block(const Window& window, Range down, Range across, const float* x, 
                 std::int32_t* choice) {
   constexpr Index kAhead = 1024;
   std::array<float, Lanes> result;
-  std::array<std::int32_t, Lanes> chosen{};
+  std::array<std::int32_t, Lanes> chosen;
   result.fill(Kind == PoolKind::max ? -std::numeric_limits<float>::infinity() : 0.0F);
-  std::int32_t tap = 0;
+  const Index first_tap = down.padding * window.width.size + across.padding;
+  chosen.fill(static_cast<std::int32_t>(first_tap));
   for (Index i = down.begin; i < down.end; ++i) {
+    auto tap = static_cast<std::int32_t>(first_tap + (i - down.begin) * window.width.size);
     for (Index j = across.begin; j < across.end; ++j, ++tap) {
       const float* cell = x + (i * window.width.input + j) * window.channels;
       // Some processors do not prefetch for the masked loads that this compiles to.
@@ -71,7 +74,7 @@ void pool_block(const Window& window, Range down, Range across, const float* x, 
   for (int lane = 0; lane < Lanes; ++lane) choice[lane] = chosen[lane];
 }
 
-/// An input cell, and the outputs that it fed.
+/// An input cell, counted from the start of the padding, and the outputs that it fed.
 struct Source {
   Index i, j;
   Range down, across;
@@ -129,7 +132,7 @@ void unpool(const Window& w, const Range* down, const Range* across, const float
       const Index row = line / w.height.input * w.output_cells() * w.channels;
       const Index i = line % w.height.input;
       for (Index j = 0; j < w.width.input; ++j) {
-        const Source source{i, j, down[i], across[j]};
+        const Source source{i + w.height.pad, j + w.width.pad, down[i], across[j]};
         for_each_block(w.channels, [&](auto lanes, Index channel, Index /*fresh*/) {
           unpool_block<Kind, lanes>(w, source, row + channel, dy, choice,
                                     dx + (line * w.width.input + j) * w.channels + channel);

@@ -13,7 +13,9 @@ void bind_operation(const op::LoadBatch& o, Binding& b) {
                                      .slots = narrow(o.format.slots),
                                      .width = narrow(o.format.width),
                                      .target_count = narrow(o.format.targets),
-                                     .value_bytes = narrow(value_bytes(o.format.encoding)),
+                                     .offset = narrow(o.offset),
+ .record_bytes = narrow(o.record_bytes),
+.value_bytes = narrow(value_bytes(o.format.encoding)),
                                      .augmentation = o.augmentation},
                    b.count(o.x));
 }

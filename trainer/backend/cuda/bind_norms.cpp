@@ -10,7 +10,7 @@ kernel::Statistics arguments_of(const op::Statistics& o, const Binding& b) {
           .running_mean = b.at(o.running_mean),
           .running_variance = b.at(o.running_variance),
           .statistics = b.at(o.statistics),
-          .channels = narrow(o.channels)};
+          .channels = narrow(o.channels), .epsilon = o.epsilon};
 }
 
 }  // namespace
@@ -83,7 +83,7 @@ void bind_operation(const op::LayerNorm& o, Binding& b) {
                                      .statistics = b.at(o.statistics),
                                      .cells = narrow(o.cells),
                                      .channels = narrow(o.channels),
-                                     .lanes = narrow(lanes)},
+                                     .lanes = narrow(lanes), .epsilon = o.epsilon},
                    o.cells * lanes, b.width_for(o.channels));
 }
 

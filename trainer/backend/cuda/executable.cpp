@@ -33,7 +33,7 @@ class CudaExecutable final : public Executable {
     std::int64_t streamed = 0;
     if (const op::LoadBatch* load = load_of(program)) {
       rows_ = load->rows;
-      format_ = load->format;
+      format_ = {.encoding = Encoding::pixels, .values = load->record_bytes, .targets = load->format.targets};
       if (!gpu.feeder->holds_all_records()) streamed = Feeder::streamed_bytes(format_, rows_);
     }
     feed_.reserve(Feeder::feed_bytes(rows_));
@@ -72,7 +72,7 @@ class CudaExecutable final : public Executable {
 
   void run(const Batch& batch) override {
     const TraceRange range("run");
-    ensure(rows_ == 0 || (batch.records != nullptr && batch.records->format == format_ &&
+    ensure(rows_ == 0 || (batch.records != nullptr && batch.records->format.input_bytes() == format_.input_bytes() && batch.records->format.targets == format_.targets &&
                           std::ssize(batch.rows) == rows_),
            "a batch fits its program");
     if (runs_++ == 1 && gpu_.options.graphs) record_graphs();
@@ -192,7 +192,7 @@ class CudaExecutable final : public Executable {
   Gpu& gpu_;
   DeviceMemory feed_;
   std::int64_t rows_ = 0;
-  RecordFormat format_;
+  RecordFormat format_;  ///< Of a whole record, as bytes.
   std::vector<Stretch> stretches_;
   std::vector<Position> ends_;        ///< Of each operation.
   std::vector<std::string> methods_;  ///< Likewise.

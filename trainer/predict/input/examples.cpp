@@ -14,7 +14,6 @@
 #include "trainer/data/source/folder_walk.h"
 #include "trainer/data/source/signatures.h"
 #include "trainer/data/source/sources.h"
-#include "trainer/model/layers/shapes.h"
 #include "trainer/predict/input/kinds.h"
 #include "trainer/predict/input/model_table.h"
 

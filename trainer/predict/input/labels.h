@@ -10,7 +10,7 @@
 
 #include "trainer/data/classes.h"
 #include "trainer/data/table/rows/cell_readers.h"
-#include "trainer/model/model_card.h"
+#include "trainer/state/model_card.h"
 
 namespace gpurun {
 

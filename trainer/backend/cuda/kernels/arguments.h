@@ -36,6 +36,7 @@ struct LoadBatch {
   Reals x;
   unsigned* targets;
   unsigned rows, values, slots, width, target_count;
+  unsigned offset, record_bytes;
   unsigned value_bytes;  ///< 1 for pixels, 2 for short tokens, 4 for what is copied as it is.
   Augmentation augmentation;
 };
@@ -218,6 +219,7 @@ struct Statistics {
   float* running_variance;
   float* statistics;
   unsigned channels;
+  float epsilon;
 };
 
 /// Adds up the slices of a `SumMoments`, which are its rows, into `sums`.
@@ -266,6 +268,7 @@ struct LayerNorm {
   Reals y;
   float* statistics;
   unsigned cells, channels, lanes;
+  float epsilon;
 };
 
 /// Gives `dx` alone. Vector.

@@ -76,14 +76,14 @@ GPURUN_KERNEL(finish_moments, FinishMoments) {
     if (channel == 0) a.sums[2 * Wide{part.columns}] = cells;
     if (a.then.statistics == nullptr) return;
     math::channel_statistics(channel, part.columns, {sum, squares, cells}, a.then.running_mean,
-                             a.then.running_variance, a.then.statistics);
+                             a.then.running_variance, a.then.statistics, a.then.epsilon);
   });
 }
 
 GPURUN_KERNEL(batch_statistics, Statistics) {
   for_each(a.channels, [&](unsigned channel) {
     math::channel_statistics(channel, a.channels, math::sums_of(channel, a.channels, a.sums),
-                             a.running_mean, a.running_variance, a.statistics);
+                             a.running_mean, a.running_variance, a.statistics, a.epsilon);
   });
 }
 

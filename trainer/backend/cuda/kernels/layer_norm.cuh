@@ -2,7 +2,6 @@
 
 #include "trainer/backend/cuda/kernels/packs.cuh"
 #include "trainer/backend/cuda/kernels/threads.cuh"
-#include "trainer/program/norm_constants.h"
 
 namespace gpurun::kernel {
 
@@ -28,7 +27,7 @@ GPURUN_VECTOR_KERNEL(layer_norm, LayerNorm) {
     const float variance = sums.second * share - error * error;
     const float mean = guess + error;
     const float inverse =
-        1.0F / math::sqrt((variance < 0 ? 0 : variance) + static_cast<float>(op::kNormEpsilon));
+        1.0F / math::sqrt((variance < 0 ? 0 : variance) + a.epsilon);
 
     for (unsigned c = lane; c < width; c += a.lanes) {
       const Pack<Width> off = load<Width>(a.x, start + c) - filled<Width>(mean);

@@ -7,10 +7,9 @@ namespace gpurun::kernel {
 
 GPURUN_KERNEL(load_batch, LoadBatch) {
   const auto* rows = reinterpret_cast<const unsigned*>(a.feed + 1);
-  const unsigned char* inputs = a.feed->inputs;
-  const Wide record_bytes = Wide{a.values} * a.value_bytes + a.slots * sizeof(int);
+  const unsigned char* inputs = a.feed->inputs + a.offset;
   for_each(a.rows * a.width, [&](unsigned i) {
-    const unsigned char* record = inputs + rows[i / a.width] * record_bytes;
+    const unsigned char* record = inputs + Wide{rows[i / a.width]} * a.record_bytes;
     unsigned column = i % a.width;
     if (const Augmentation& image = a.augmentation; image.flip || image.shift > 0) {
       const int pixel = static_cast<int>(column) / image.channels;

@@ -76,7 +76,8 @@ GPURUN_VECTOR_KERNEL(pool_backward, PoolBackward) {
       for (int q = outputs.first; q <= outputs.second; ++q) {
         const unsigned from =
             index_of({in.row, p, q}, down.output, across.output, columns) + at % columns;
-        const int tap = (in.i - p * down.stride) * across.size + in.j - q * across.stride;
+        const int line = in.i + down.pad - p * down.stride;
+        const int tap = line * across.size + in.j + across.pad - q * across.stride;
         const Pack<Width, int> chosen = max ? load<Width>(a.choice, from) : Pack<Width, int>{};
         const Pack<Width> dy = load<Width>(a.dy, from);
         sum += pack_of<Width>(

@@ -1,0 +1,175 @@
+#include "trainer/graph/compiler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/core/error.h"
+#include "trainer/graph/gradients.h"
+#include "trainer/graph/lowering.h"
+#include "trainer/graph/ops/loss.h"
+#include "trainer/program/controls.h"
+#include "trainer/program/dump.h"
+#include "trainer/program/passes.h"
+
+namespace gpurun {
+namespace {
+
+constexpr std::int64_t kFloat = bytes_of(DType::f32);
+
+/// From the first weights that a matmul or convolution reads, which leaves out an embedding's table.
+Tensor product_weights(const graph::Graph& model) {
+  const std::int64_t end = model.layout().state_offset;
+  const Program program = lower(model, forward_only(model), {});
+  const std::int64_t first = std::min(first_factor_offset(program) / kFloat, end);
+  return {.count = end - first, .offset = first * kFloat};
+}
+
+ArenaLayout lay_out_lasting(const FlatLayout& flat, const Objective& objective, bool keep_best,
+                            std::int64_t bf16_weights) {
+  ArenaLayout layout;
+  const auto take = [&](std::int64_t count, DType dtype = DType::f32) {
+    const Tensor tensor{.dtype = dtype, .count = count, .offset = layout.bytes};
+    layout.bytes += round_up(tensor.bytes(), kAlignment);
+    return tensor;
+  };
+  layout.weights = take(flat.total_floats);
+  layout.best_weights = take(keep_best ? flat.total_floats : 0);
+  layout.first_moment = take(objective.rule.has_first_moment() ? flat.trained_floats : 0);
+  layout.second_moment = take(objective.rule.has_second_moment() ? flat.trained_floats : 0);
+  layout.step_totals = take(kStepTotalsFloats);
+  layout.gradients = take(flat.trained_floats);
+  layout.bf16_weights = take(bf16_weights, DType::bf16);
+  layout.class_weights = take(std::ssize(objective.class_weights));
+  layout.squared_norm = take(1, DType::f64);
+  return layout;
+}
+
+/// The scores of many runs gather on the device, so that the host seldom waits for them.
+std::int64_t scored_rows_for(std::int64_t capacity, std::int64_t row_floats) {
+  constexpr std::int64_t kMostFloats = std::int64_t{1} << 18;
+  constexpr std::int64_t kMostRuns = 64;
+  return capacity * std::clamp<std::int64_t>(kMostFloats / (capacity * row_floats), 1, kMostRuns);
+}
+
+void note(std::string* text, const char* pass, const Program& program) {
+  if (text != nullptr) *text += std::string("\n# ") + pass + "\n" + dump(program);
+}
+
+}  // namespace
+
+ForwardPass compile_forward(const graph::Graph& model, std::int64_t rows) {
+  Program program = lower(model, forward_only(model), {.rows = rows});
+  fuse(program);
+  const std::int64_t bytes = place_tensors(program, model.layout().total_floats * kFloat);
+  return {std::move(program), bytes};
+}
+
+Compiler::Compiler(graph::Graph model, const Objective& objective, const CompileOptions& options)
+    : graph_(std::move(model)),
+      objective_(objective),
+      options_(options),
+      rounded_(options.bf16 ? product_weights(graph_) : Tensor{}),
+      layout_(lay_out_lasting(graph_.layout(), objective, options.keep_best, rounded_.count)) {
+  const graph::Value outputs = graph_.output();
+  const bool classifies = objective.loss == LossKind::cross_entropy;
+  targets_ = classifies ? Tensor{DType::i32, 1} : Tensor{DType::f32, outputs.shape.channels};
+  const std::int64_t row_floats = classifies ? std::int64_t{sizeof(RowScore)} / kFloat : targets_.count;
+  scored_rows_ = scored_rows_for(options.capacity, row_floats);
+  // The scores last from run to run, though not through a training step.
+  const std::int64_t start = layout_.bytes;
+  const Tensor scores{.count = scored_rows_ * row_floats, .offset = start};
+  graph_.add(graph::Loss{outputs, objective.loss, objective.label_smoothing, layout_.class_weights,
+                         layout_.step_totals, scores});
+
+  Program full = build({.rows = options.capacity, .training = true});
+  evaluation_ = build({.rows = options.capacity});
+  layout_.bytes =
+      std::max(place_tensors(full, start),
+               place_tensors(evaluation_, start + round_up(scores.bytes(), kAlignment)));
+  full_batch_ = std::move(full.tensors);
+}
+
+Program Compiler::build(graph::Pass pass, std::string* dump) const {
+  pass.sync_batch_norm = options_.sync_batch_norm;
+  if (pass.training) pass.augmentation = objective_.augmentation;
+  pass.targets = targets_;
+  pass.weights_offset = layout_.weights.offset;
+  pass.gradients_offset = layout_.gradients.offset;
+
+  Program program = lower(graph_, pass.training ? with_gradients(graph_) : forward_only(graph_), pass);
+  note(dump, "lowering", program);
+  fuse(program);
+  note(dump, "fusion", program);
+  if (options_.bf16 && pass.training) {
+    use_bf16(program, rounded_, layout_.bf16_weights, !pass.accumulate);
+    note(dump, "precision", program);
+  }
+  return program;
+}
+
+Program Compiler::training(const MicroBatch& part, std::string* dump) const {
+  ensure(part.rows <= options_.capacity && (part.rows > 0 || part.first), "a micro-batch fits");
+  Program program = build({.rows = part.rows, .training = true, .accumulate = !part.first}, dump);
+  // Fewer rows give the same tensors, only smaller, so they take the full batch's places.
+  ensure(program.tensors.size() == full_batch_.size(), "all training passes are alike");
+  for (std::size_t i = 0; i < full_batch_.size(); ++i) {
+    program.tensors[i].offset = full_batch_[i].offset;
+  }
+  note(dump, "placement", program);
+  if (part.last) add_update(program);
+  drop_empty_work(program);
+  note(dump, "collectives and update", program);
+  return program;
+}
+
+std::string Compiler::dump() const {
+  std::string text = "# graph\n" + graph::dump(graph_);
+  text += "\n# gradients\n" + graph::dump(graph_, with_gradients(graph_));
+  static_cast<void>(training({.rows = options_.capacity}, &text));
+  return text;
+}
+
+void Compiler::add_update(Program& program) const {
+  program.operations.emplace_back(op::Vote{program.add(layout_.step_totals)});
+  if (options_.distributed) {
+    reduce_in_buckets(program, layout_.step_totals.offset,
+                      layout_.gradients.offset + layout_.gradients.bytes(), options_.buckets);
+  }
+  TensorId squared_norm;
+  if (objective_.clip_norm) {
+    squared_norm = program.add(layout_.squared_norm);
+    program.operations.emplace_back(op::SquaredNorm{program.add(layout_.gradients), squared_norm});
+  }
+  for (const FlatLayout::GroupRange& range : graph_.layout().groups) {
+    const auto part_of = [&](const Tensor& buffer) {
+      if (buffer.count == 0) return TensorId{};
+      return program.add({.count = range.floats, .offset = buffer.offset + range.offset * kFloat});
+    };
+    UpdateRule rule = objective_.rule;
+    rule.rate_scale = range.group.rate_scale;
+    if (!range.group.decays) rule.weight_decay = 0;
+    program.operations.emplace_back(op::Update{.rule = rule,
+                                               .clip_norm = objective_.clip_norm.value_or(0),
+                                               .gradients = part_of(layout_.gradients),
+                                               .squared_norm = squared_norm,
+                                               .weights = part_of(layout_.weights),
+                                               .first_moment = part_of(layout_.first_moment),
+                                               .second_moment = part_of(layout_.second_moment)});
+  }
+}
+
+Program Compiler::copy(const Tensor& from, const Tensor& to) {
+  Program program;
+  program.operations.emplace_back(op::Activate{.x = program.add(from), .y = program.add(to)});
+  return program;
+}
+
+Program Compiler::state_norm() const {
+  Program program;
+  program.result = program.add(layout_.squared_norm);
+  program.operations.emplace_back(op::SquaredNorm{
+      .x = program.add({.count = layout_.saved_bytes() / kFloat, .offset = 0}), .y = program.result});
+  return program;
+}
+
+}  // namespace gpurun

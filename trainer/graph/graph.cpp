@@ -1,0 +1,45 @@
+#include "trainer/graph/graph.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/core/error.h"
+#include "trainer/graph/ops/input.h"
+
+namespace gpurun::graph {
+
+Value Graph::input(const Shape& shape, const RecordFormat& format) {
+  constexpr std::int64_t kWord = 4;
+  const std::int64_t offset = round_up(record_bytes_, kWord);
+  record_bytes_ = offset + round_up(format.input_bytes(), offset > 0 ? kWord : 1);
+  return add(Input{.row = shape, .format = format, .offset = offset});
+}
+
+Weight Graph::declare(Parameter parameter) {
+  ensure(std::ranges::count(parameters_, parameter.name, &Parameter::name) == 0,
+         "a parameter is declared once");
+  parameters_.push_back(std::move(parameter));
+  return {static_cast<int>(parameters_.size()) - 1, parameters_.back().shape};
+}
+
+std::string dump(const Graph& graph) {
+  std::string text;
+  for (int i = 0; i < graph.size(); ++i) {
+    const Node& node = graph.node(i);
+    std::string operands;
+    std::string axes;
+    const auto append = [](std::string& list, const std::string& item) {
+      list += (list.empty() ? "" : ", ") + item;
+    };
+    for (const Value& value : node.uses.values) append(operands, fmt::format("v{}", value.index));
+    for (const Weight& weight : node.uses.weights) {
+      if (weight) append(operands, graph[weight].name);
+    }
+    for (const std::int64_t axis : axes_of(node.shape)) append(axes, std::to_string(axis));
+    text += fmt::format("v{} = {}({}) [{}]\n", i, node.name, operands, axes);
+  }
+  return text;
+}
+
+}  // namespace gpurun::graph

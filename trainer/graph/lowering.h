@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "trainer/graph/gradients.h"
+#include "trainer/graph/graph.h"
+#include "trainer/program/program.h"
+
+namespace gpurun::graph {
+
+/// What a graph is lowered for.
+struct Pass {
+  std::int64_t rows = 1;
+  bool training = false;
+  bool accumulate = false;       ///< Add to the gradients of earlier micro-batches.
+  bool sync_batch_norm = false;  ///< Operations that ask for it may share statistics between ranks.
+  Augmentation augmentation;
+  Tensor targets;  ///< Those of one row, if the graph has a loss.
+  // Where the flat buffers start in the arena, in bytes.
+  std::int64_t weights_offset = 0;
+  std::int64_t gradients_offset = 0;
+};
+
+/// The device operations of a schedule. Only the parameters and their gradients are placed. If the
+/// pass does not train, the program's result is the graph's output.
+[[nodiscard]] Program lower(const Graph& graph, const Schedule& schedule, const Pass& pass);
+
+/// What an operation's `forward` and `backward` work with.
+class Lowering {
+ public:
+  /// Where a device operation is to put a parameter's gradient. False if none is wanted.
+  struct Gradient {
+    TensorId tensor;
+    bool accumulate = false;
+
+    explicit operator bool() const { return static_cast<bool>(tensor); }
+  };
+  /// For a device operation that always gives two, and either adds to both or to neither.
+  struct GradientPair {
+    TensorId first, second;
+    bool accumulate = false;
+  };
+
+  [[nodiscard]] const Graph& graph() const { return graph_; }
+  [[nodiscard]] const Pass& pass() const { return pass_; }
+  /// Those of all rows.
+  [[nodiscard]] std::int64_t cells(const Shape& shape) const { return pass_.rows * shape.cells(); }
+  [[nodiscard]] TensorId operator[](const Value& value) const { return results_.at(value.index); }
+  /// Each use has a tensor of its own, so that a pass can point one of them at a rounded copy.
+  [[nodiscard]] TensorId operator[](const Weight& weight);
+  [[nodiscard]] TensorId targets() const { return targets_; }
+
+  [[nodiscard]] TensorId tensor(const Tensor& tensor) { return program_.add(tensor); }
+  /// For a batch of such rows.
+  [[nodiscard]] TensorId tensor(const Shape& shape);
+  void emit(const Operation& operation) { program_.operations.push_back(operation); }
+  /// A place for one tensor that this node's `forward` leaves to its `backward`.
+  [[nodiscard]] TensorId& saved() { return saved_.at(node_); }
+
+  // For `backward`.
+  [[nodiscard]] TensorId result() const { return results_.at(node_); }
+  [[nodiscard]] bool needs_gradient(const Value& x) const {
+    return schedule_.needs_gradient.at(x.index);
+  }
+  /// Adds `dx` to the gradient of `x`, which has several where the graph branches.
+  void add_gradient(const Value& x, TensorId dx);
+  [[nodiscard]] Gradient gradient_of(const Weight& weight);
+  [[nodiscard]] GradientPair gradients_of(const Weight& first, const Weight& second);
+
+ private:
+  friend Program lower(const Graph& graph, const Schedule& schedule, const Pass& pass);
+  Lowering(const Graph& graph, const Schedule& schedule, const Pass& pass);
+
+  const Graph& graph_;
+  const Schedule& schedule_;
+  const Pass& pass_;
+  Program program_;
+  TensorId targets_;
+  int node_ = 0;
+  std::vector<TensorId> results_;  ///< By node.
+  std::vector<TensorId> saved_;    ///< Likewise.
+  /// By the index of a result's tensor, so that a mere view shares the gradient of what it shows.
+  std::map<int, TensorId> gradients_;
+  std::vector<bool> has_gradient_;  ///< By parameter: whether a later use has already given one.
+};
+
+}  // namespace gpurun::graph

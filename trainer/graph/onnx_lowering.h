@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "trainer/graph/graph.h"
+#include "trainer/onnx/writer.h"
+
+namespace gpurun::graph {
+
+/// Adds the graph to an ONNX model, and returns the name of its output. `inputs` names a value for
+/// each of the graph's; like all others they have their channels first. `weights` is the flat buffer.
+[[nodiscard]] std::string to_onnx(const Graph& graph, std::span<const float> weights,
+                                  const onnx::Names& inputs, onnx::Writer& writer);
+
+/// What an operation's `to_onnx` works with.
+class OnnxLowering {
+ public:
+  [[nodiscard]] onnx::Writer* operator->() { return &writer_; }
+  [[nodiscard]] const std::string& operator[](const Value& x) const { return results_.at(x.index); }
+  /// Empty for none, as ONNX has it. A tied weight is stored once.
+  [[nodiscard]] std::string operator[](const Weight& weight);
+  [[nodiscard]] const std::string& next_input() { return inputs_.at(inputs_taken_++); }
+
+  /// Applies `function`, which works on the last axis, to the channels of `x`.
+  [[nodiscard]] std::string over_channels(
+      const Value& x, const std::function<std::string(const std::string&)>& function);
+
+ private:
+  friend std::string to_onnx(const Graph& graph, std::span<const float> weights,
+                             const onnx::Names& inputs, onnx::Writer& writer);
+  OnnxLowering(const Graph& graph, std::span<const float> weights, const onnx::Names& inputs,
+               onnx::Writer& writer)
+      : graph_(graph), weights_(weights), inputs_(inputs), writer_(writer) {}
+
+  const Graph& graph_;
+  std::span<const float> weights_;
+  const onnx::Names& inputs_;
+  onnx::Writer& writer_;
+  std::size_t inputs_taken_ = 0;
+  onnx::Names results_;                ///< By node.
+  std::map<int, std::string> stored_;  ///< By parameter.
+};
+
+}  // namespace gpurun::graph

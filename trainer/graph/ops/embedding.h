@@ -1,0 +1,37 @@
+#pragma once
+
+#include "trainer/graph/lowering.h"
+#include "trainer/graph/onnx_lowering.h"
+
+namespace gpurun::graph {
+
+/// [length] of token ids -> [length, size]
+struct Embedding {
+  static constexpr std::string_view kName = "embedding";
+  Value ids;
+  Weight table;  ///< [vocabulary, size]
+
+  [[nodiscard]] Uses uses() const { return {{ids}, {table}}; }
+  [[nodiscard]] Shape shape() const {
+    return {.kind = ShapeKind::sequence, .width = ids.shape.cells(), .channels = table.shape[1]};
+  }
+
+  TensorId forward(Lowering& to) const {
+    const TensorId y = to.tensor(shape());
+    to.emit(op::Embed{to.cells(ids.shape), table.shape[0], table.shape[1], to[ids], to[table], y});
+    return y;
+  }
+
+  void backward(Lowering& to, TensorId dy) const {
+    const auto dtable = to.gradient_of(table);
+    to.emit(op::EmbedBackward{to.cells(ids.shape), table.shape[0], table.shape[1],
+                              dtable.accumulate, to[ids], dy, dtable.tensor});
+  }
+
+  std::string to_onnx(OnnxLowering& to) const {
+    const std::string rows = to->node("Gather", {to[table], to[ids]});
+    return to->node("Transpose", {rows}, {{"perm", onnx::Ints{0, 2, 1}}});
+  }
+};
+
+}  // namespace gpurun::graph

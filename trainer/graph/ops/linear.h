@@ -1,0 +1,74 @@
+#pragma once
+
+#include "trainer/graph/lowering.h"
+#include "trainer/graph/onnx_lowering.h"
+
+namespace gpurun::graph {
+
+/// Maps the channels of each cell: [..., features] -> [..., units]
+struct Linear {
+  static constexpr std::string_view kName = "linear";
+  Value x;
+  Weight weights;  ///< [units, features]
+  Weight bias;     ///< [units]; optional.
+
+  [[nodiscard]] Uses uses() const { return {{x}, {weights, bias}}; }
+  [[nodiscard]] Shape shape() const {
+    Shape y = x.shape;
+    y.channels = weights.shape[0];
+    return y;
+  }
+
+  TensorId forward(Lowering& to) const { return forward_on(to, to[x]); }
+  void backward(Lowering& to, TensorId dy) const { to.add_gradient(x, backward_on(to, to[x], dy)); }
+
+  // These take any tensor of x's shape.
+  TensorId forward_on(Lowering& to, TensorId input) const {
+    const TensorId y = to.tensor(shape());
+    to.emit(op::Matmul{.m = to.cells(x.shape),
+                       .n = weights.shape[0],
+                       .k = x.shape.channels,
+                       .transpose_b = true,
+                       .a = input,
+                       .b = to[weights],
+                       .bias = to[bias],
+                       .c = y});
+    return y;
+  }
+
+  /// Returns the input's gradient, if x needs one.
+  TensorId backward_on(Lowering& to, TensorId input, TensorId dy) const {
+    const std::int64_t cells = to.cells(x.shape);
+    const std::int64_t units = weights.shape[0];
+    const std::int64_t features = x.shape.channels;
+    if (const auto dbias = to.gradient_of(bias)) {
+      to.emit(op::ColumnSum{cells, units, dbias.accumulate, dy, dbias.tensor});
+    }
+    if (const auto dweights = to.gradient_of(weights)) {
+      to.emit(op::Matmul{.m = units,
+                         .n = features,
+                         .k = cells,
+                         .transpose_a = true,
+                         .accumulate = dweights.accumulate,
+                         .a = dy,
+                         .b = input,
+                         .c = dweights.tensor});
+    }
+    if (!to.needs_gradient(x)) return {};
+    const TensorId dx = to.tensor(x.shape);
+    to.emit(op::Matmul{.m = cells, .n = features, .k = units, .a = dy, .b = to[weights], .c = dx});
+    return dx;
+  }
+
+  /// With channels first, that is a convolution with a kernel of one cell.
+  std::string to_onnx(OnnxLowering& to) const {
+    if (x.shape.kind == ShapeKind::vector) {
+      return to->node("Gemm", {to[x], to[weights], to[bias]}, {{"transB", std::int64_t{1}}});
+    }
+    const onnx::Ints axes = x.shape.kind == ShapeKind::image ? onnx::Ints{2, 3} : onnx::Ints{2};
+    const std::string kernel = to->node("Unsqueeze", {to[weights], to->integers(axes)});
+    return to->node("Conv", {to[x], kernel, to[bias]});
+  }
+};
+
+}  // namespace gpurun::graph

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace gpurun {
+
+/// How the optimiser treats some of the trained parameters.
+struct ParameterGroup {
+  float rate_scale = 1;  ///< Multiplies the learning rate.
+  bool decays = true;    ///< Whether the optimiser's weight decay applies.
+
+  bool operator==(const ParameterGroup&) const = default;
+};
+
+/// A tensor that belongs to the model, and so to its weights file.
+struct Parameter {
+  enum class Role {
+    trained,
+    frozen,  ///< It has neither a gradient nor the optimiser's moments.
+    state,   ///< The forward pass updates it, as batch norm does its running statistics.
+  };
+  enum class Init { zeros, ones, uniform, normal };
+
+  std::string name;                 ///< "layers.2.weight"
+  std::vector<std::int64_t> shape;  ///< As in PyTorch and in the weights file.
+  Init init = Init::zeros;
+  float bound = 0;  ///< Of `Init::uniform`.
+  Role role = Role::trained;
+  ParameterGroup group;
+  /// A convolution's weights, which memory holds with axis 1, the input channels, last.
+  bool channels_last = false;
+  std::int64_t offset = 0;  ///< In floats, from the start of the flat buffer; see `lay_out`.
+
+  [[nodiscard]] std::int64_t count() const;
+  [[nodiscard]] bool trained() const { return role == Role::trained; }
+};
+
+/// The number of values in those that are trained.
+[[nodiscard]] std::int64_t count_trained(std::span<const Parameter> parameters);
+
+/// The parts of the flat buffer that holds all parameters, in floats: the trained ones, then the
+/// frozen ones, then the state. The gradients and moments are laid out like the first part.
+struct FlatLayout {
+  struct GroupRange {
+    ParameterGroup group;
+    std::int64_t offset = 0;
+    std::int64_t floats = 0;
+  };
+
+  std::vector<GroupRange> groups;  ///< They fill the trained part.
+  std::int64_t trained_floats = 0;
+  std::int64_t state_offset = 0;
+  std::int64_t total_floats = 0;
+};
+
+/// Gives each parameter its offset.
+FlatLayout lay_out(std::vector<Parameter>& parameters);
+
+/// The least values that lie together both in memory and in PyTorch's layout: a filter, or one.
+[[nodiscard]] std::int64_t reordered_floats(const Parameter& parameter);
+// These reorder any multiple of that, in place.
+void to_memory_layout(const Parameter& parameter, std::span<float> values);
+void to_pytorch_layout(const Parameter& parameter, std::span<float> values);
+
+}  // namespace gpurun

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "common/core/shape.h"
+#include "trainer/onnx/writer.h"
+#include "trainer/program/window.h"
+
+namespace gpurun::graph {
+
+/// How a convolution or a pool moves over an image, or along a sequence, whose `height` is the
+/// default.
+struct SlidingWindow {
+  Slide height, width;
+
+  [[nodiscard]] Window over(std::int64_t rows, const Shape& x) const {
+    return {.rows = rows, .channels = x.channels, .height = height, .width = width};
+  }
+  [[nodiscard]] Shape output(const Shape& x, std::int64_t channels) const {
+    return {.kind = x.kind, .height = height.output, .width = width.output, .channels = channels};
+  }
+  [[nodiscard]] std::vector<onnx::Attribute> attributes(const Shape& x) const {
+    using onnx::Ints;
+    if (x.kind != ShapeKind::image) {
+      return {{"kernel_shape", Ints{width.size}},
+              {"strides", Ints{width.stride}},
+              {"pads", Ints{width.pad, width.pad_after()}}};
+    }
+    return {{"kernel_shape", Ints{height.size, width.size}},
+            {"strides", Ints{height.stride, width.stride}},
+            {"pads", Ints{height.pad, width.pad, height.pad_after(), width.pad_after()}}};
+  }
+};
+
+}  // namespace gpurun::graph

@@ -1,0 +1,133 @@
+#include "trainer/layers/layer_schema.h"
+
+#include <algorithm>
+
+#include "common/schema/parse.h"
+#include "common/schema/paths.h"
+#include "common/schema/scalars.h"
+#include "common/schema/section.h"
+#include "common/spec/sections.h"
+#include "trainer/layers/layer_table.h"
+
+namespace gpurun {
+namespace {
+
+using namespace schema;
+using Layers = std::vector<LayerSpec>;
+
+Manual layer_manual() {
+  Manual manual{.expects = "a layer: `name`, `name: value` or `name: {options}`",
+                .remedy =
+                    "give each layer a `- ` of its own, and indent its options further than "
+                    "its name"};
+  std::vector<std::string> bare;
+  for (const LayerType& type : layer_table()) {
+    const Manual& options = type.options.manual;
+    manual.keys.push_back({type.name, type.help, " ", options});
+    if (std::ranges::count(options.keys, "", &KeyManual::default_value) == 0) {
+      bare.push_back(type.name);
+    }
+  }
+  const Manual map{.schema = R"("type": "object", "minProperties": 1, "maxProperties": 1, )" +
+                             schema_of_keys(manual.keys)};
+  manual.schema = manual_of_either(manual_of_words(bare), map).schema;
+  return manual;
+}
+
+bool read_layer(const Node& node, LayerSpec& layer, Reader& reader) {
+  if (node.is_map() ? node.items.size() != 1 : !node.is_text()) return false;
+  const std::string& name = node.is_map() ? node.items.front().key : node.text;
+  const auto type = std::ranges::find(layer_table(), lowercase(name), &LayerType::name);
+  if (type != layer_table().end()) {
+    layer = type->initial;
+    layer.kind = type->name;
+    layer.where = node.where;
+    const Node no_options{.where = node.where};
+    type->options.read_as(type->name, node.is_map() ? node.items.front() : no_options, layer,
+                          reader);
+  } else if (lowercase(name) == "softmax") {
+    reader.report(
+        node.where, "`softmax` is not a layer",
+        "remove it: gpurun adds the output layer and turns its scores into probabilities");
+  } else {
+    static const Manual manual = layer_manual();
+    reader.report_unknown("layer", name, node.where, manual);
+  }
+  return true;
+}
+
+Node write_layer(const LayerSpec& layer) {
+  const LayerType& type = type_of(layer);
+  Node options = type.options.write(layer);
+  if (options.items.empty()) return Node::string(type.name);
+  Node map = Node::map();
+  map.add(type.name, std::move(options));
+  return map;
+}
+
+const Type<Experiment>& experiment_type() {
+  static const auto type = Section<Experiment>()
+                               .key("data", &Experiment::data, data_section(), "")
+                               .key("model", &Experiment::model, model_section(), "")
+                               .key("train", &Experiment::train, train_section(), "")
+                               .type();
+  return type;
+}
+
+}  // namespace
+
+const Type<Layers>& layer_list() {
+  static const Type<Layers> type =
+      list_of(Type<LayerSpec>{layer_manual(), read_layer, write_layer}, "a list of layers");
+  return type;
+}
+
+Type<Layers> lazy_layer_list() {
+  return {{.expects = "a list of layers",
+           .schema = R"("$ref": "#/definitions/layers")",
+           .remedy = "start each layer's line with `- `"},
+          [](const Node& node, Layers& layers, Reader& reader) {
+            return layer_list().read(node, layers, reader);
+          },
+          [](const Layers& layers) {
+            return layers.empty() ? Node::list() : layer_list().write(layers);
+          }};
+}
+
+Type<ModelSpec> model_section() {
+  Type<Layers> layers = lazy_layer_list();
+  layers.manual.keys = layer_manual().keys;
+  layers.manual.heading = "Layers";
+  return Section<ModelSpec>()
+      .key("layers", &ModelSpec::layers, word_or("auto", layers),
+           "The layers before the output layer. `auto` takes those of `weights`, or a model that "
+           "suits the data.")
+      .key("weights", &ModelSpec::weights, word_or_path("none"),
+           "A safetensors file to start from.")
+      .type("`model`");
+}
+
+std::string write_layers(const Layers& layers) { return to_json(layer_list().write(layers)); }
+
+Layers read_layers(std::string_view text, const std::string& where) {
+  Reader reader;
+  Layers layers;
+  layer_list().read_as("layers", parse(text, {.name = where, .numbered = false}), layers, reader);
+  reader.finish();
+  return layers;
+}
+
+std::string write_experiment(const Experiment& experiment) {
+  return to_json(experiment_type().write(experiment));
+}
+
+Experiment read_experiment(std::string_view text, const std::string& where) {
+  Reader reader;
+  Experiment experiment;
+  experiment_type().read_as("", parse(text, {.name = where}), experiment, reader);
+  reader.finish();
+  experiment.places = {.file = where, .by_key = reader.places()};
+  return experiment;
+}
+
+}  // namespace gpurun

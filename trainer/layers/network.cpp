@@ -1,0 +1,94 @@
+#include "trainer/layers/network.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "trainer/graph/ops/batch_norm.h"
+#include "trainer/layers/layer_table.h"
+
+namespace gpurun {
+namespace {
+
+/// Refuses a list that ends in the sigmoid output that Keras teaches, in either spelling.
+void refuse_sigmoid_output(const std::vector<LayerSpec>& layers, const OutputSpec& target) {
+  if (layers.empty() || layers.back().activation != Activation::sigmoid) return;
+  const bool apart = layers.back().kind == "sigmoid" && layers.size() > 1;
+  const LayerSpec& dense = layers[layers.size() - (apart ? 2 : 1)];
+  if (dense.kind != "dense" || (apart && dense.activation != Activation::none)) return;
+  if (dense.width != 1 && dense.width != target.count) return;
+  refuse_layer(dense,
+         fmt::format("a last dense layer of width {} with sigmoid would squeeze all that the "
+                     "model knows before the real output layer",
+                     dense.width),
+         target.task == Task::classification
+             ? "remove it: gpurun adds an output per class, and gives probabilities"
+             : "remove it: gpurun adds the output layer, and scales the target itself");
+}
+
+/// Takes the output layer off the end of `layers`, or makes one.
+LayerSpec take_output(std::vector<LayerSpec>& layers, const OutputSpec& target,
+                      const std::string& where) {
+  refuse_sigmoid_output(layers, target);
+  if (layers.empty()) return {.width = target.count, .where = where};
+  LayerSpec last = layers.back();
+  if (last.softmax && target.task == Task::regression) {
+    refuse_layer(last, "softmax gives the probabilities of classes, but the target is a number",
+           "remove it, or set `data.task: classification`");
+  }
+  if (last.softmax && last.width != target.count) {
+    refuse_layer(last,
+           fmt::format("this softmax layer has {} units, but the target has {} classes", last.width,
+                       target.count),
+           "remove it, and gpurun adds the right output layer");
+  }
+  if (last.kind != "dense" || last.width != target.count ||
+      last.activation != Activation::none) {
+    return {.width = target.count, .where = last.where};
+  }
+  layers.pop_back();
+  last.softmax = false;
+  return last;
+}
+
+}  // namespace
+
+Network make_network(std::vector<LayerSpec> layers, const Shape& input, const RecordFormat& format,
+                     const OutputSpec& outputs, const std::string& where) {
+  Network network{.input = input, .output = take_output(layers, outputs, where)};
+  network.hidden = std::move(layers);
+
+  graph::Graph graph;
+  graph::Value x = graph.input(input, format);
+  for (std::size_t i = 0; i < network.hidden.size(); ++i) {
+    x = Layer{graph, network.rows, network.hidden[i], fmt::format("layers.{}", i)}.add(x);
+  }
+  if (x.shape.kind != ShapeKind::vector) {
+    refuse_layer(network.output, "the output layer takes a vector, but its input is " + describe(x.shape),
+           x.shape.kind == ShapeKind::tokens
+               ? "start the layers with `embedding: 32` and `global_avg_pool`"
+               : "put `flatten`, `global_avg_pool` or `global_max_pool` before the output");
+  }
+  Layer{graph, network.rows, network.output, "output"}.add(x);
+  graph.finish();
+
+  network.parameters = graph.parameters();
+  network.layout = graph.layout();
+  for (const graph::BatchNorm& norm : graph.all<graph::BatchNorm>()) {
+    network.has_batch_norm = true;
+    (norm.sync ? network.has_synced_batch_norm : network.has_unsynced_batch_norm) = true;
+    network.needs_two_rows |= norm.x.shape.cells() == 1;
+  }
+  network.graph = std::make_shared<const graph::Graph>(std::move(graph));
+  return network;
+}
+
+const LayerSpec* first_shaping_layer(const std::vector<LayerSpec>& layers) {
+  for (const LayerSpec& layer : layers) {
+    if (type_of(layer).takes == LayerType::Takes::some_shapes) return &layer;
+    if (const LayerSpec* inner = first_shaping_layer(layer.layers)) return inner;
+  }
+  return nullptr;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,117 @@
+#include "trainer/state/model_card.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "common/core/error.h"
+#include "common/core/json_bounds.h"
+#include "trainer/data/dictionary.h"
+#include "trainer/layers/layer_schema.h"
+
+namespace gpurun {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(ShapeKind, {{ShapeKind::vector, "vector"},
+                                         {ShapeKind::tokens, "tokens"},
+                                         {ShapeKind::sequence, "sequence"},
+                                         {ShapeKind::image, "image"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Task, {{Task::classification, "classification"},
+                                    {Task::regression, "regression"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(LossKind, {{LossKind::cross_entropy, "cross_entropy"},
+                                        {LossKind::mse, "mse"},
+                                        {LossKind::mae, "mae"},
+                                        {LossKind::huber, "huber"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scoring, loss, class_weights, label_smoothing, rows_at_once,
+                                   tf32, missing, delimiter, renamed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, kind, height, width, channels, vocabulary)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetInfo, task, names, classes, mean, scale)
+
+namespace {
+
+constexpr const char* kFormatKey = "gpurun_format";
+constexpr const char* kFormat = "1";
+
+std::string text_of(const nlohmann::json& json) {
+  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+[[noreturn]] void refuse_damaged(const SafetensorsFile& file) {
+  throw Error(Diagnosis{.fault = Fault::invalid_data,
+                        .where = file.where(),
+                        .cause = "its description of the model is damaged",
+                        .remedy = "copy the file again from its run folder"});
+}
+
+nlohmann::json parse_part(const SafetensorsFile& file, const char* key) {
+  const std::string& text = file.metadata().at(key);
+  if (!json_is_bounded(text, kMostCardValues)) refuse_damaged(file);
+  auto part = nlohmann::json::parse(text);
+  for (const nlohmann::json& value : part) {
+    // The library would cast it to a whole number unchecked.
+    if (value.is_number_float() && std::abs(value.get<double>()) > 1e18) refuse_damaged(file);
+  }
+  return part;
+}
+
+bool is_sound(const TargetInfo& target) {
+  if (target.outputs() == 0 || target.mean.size() != target.scale.size()) return false;
+  if (target.task == Task::classification) {
+    return target.names.size() <= 1 && Dictionary(target.classes).size() == target.outputs();
+  }
+  return std::ranges::all_of(target.scale, [](double scale) { return scale > 0; });
+}
+
+bool fits(const Scoring& scoring, const TargetInfo& target) {
+  return scoring.rows_at_once > 0 && scoring.delimiter.size() <= 1 &&
+         (scoring.class_weights.empty() || scoring.class_weights.size() == target.classes.size()) &&
+         (scoring.missing.empty() || scoring.missing.size() == target.names.size());
+}
+
+}  // namespace
+
+Metadata write_model_card(const ModelCard& card) {
+  std::vector<LayerSpec> layers = card.hidden;
+  layers.push_back(card.output);
+  return {{kFormatKey, kFormat},
+          {"layers", write_layers(layers)},
+          {"input", text_of(card.input)},
+          {"preprocessing", card.preprocessing},
+          {"scoring", text_of(card.scoring)},
+          {"target", text_of(card.target)}};
+}
+
+std::optional<ModelCard> read_model_card(const SafetensorsFile& file) {
+  const Metadata& metadata = file.metadata();
+  if (!metadata.contains(kFormatKey)) return std::nullopt;
+  if (metadata.at(kFormatKey) != kFormat) {
+    throw Error(Diagnosis{.fault = Fault::invalid_data,
+                          .where = file.where(),
+                          .cause = fmt::format("it has format {}, and this gpurun reads format {}",
+                                               metadata.at(kFormatKey), kFormat),
+                          .remedy = "use the newer gpurun that wrote it"});
+  }
+  for (const char* key : {"layers", "input", "preprocessing", "scoring", "target"}) {
+    if (!metadata.contains(key)) refuse_damaged(file);
+  }
+  ModelCard card{.hidden = read_layers(metadata.at("layers"), file.where()),
+                 .preprocessing = metadata.at("preprocessing")};
+  try {
+    card.input = parse_part(file, "input").get<Shape>();
+    card.target = parse_part(file, "target").get<TargetInfo>();
+    card.scoring = parse_part(file, "scoring").get<Scoring>();
+  } catch (const nlohmann::json::exception&) {
+    refuse_damaged(file);
+  }
+  if (card.hidden.empty()) refuse_damaged(file);
+  card.output = card.hidden.back();
+  card.hidden.pop_back();
+  if (card.output.kind != "dense" || card.output.width != card.target.outputs() ||
+      !is_sound(card.target) || !fits(card.scoring, card.target)) {
+    refuse_damaged(file);
+  }
+  return card;
+}
+
+}  // namespace gpurun

@@ -1,0 +1,175 @@
+#include "trainer/state/safetensors.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "common/core/error.h"
+#include "common/core/json.h"
+#include "common/core/json_bounds.h"
+#include "common/core/pages.h"
+#include "common/core/units.h"
+
+namespace gpurun {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "safetensors are little-endian");
+
+/// The format's own limit.
+constexpr std::uint64_t kMostHeaderBytes = 100'000'000;
+/// A tensor takes about ten.
+constexpr std::int64_t kMostHeaderValues = 1'000'000;
+
+[[noreturn]] void refuse_file(const std::string& where, const std::string& cause,
+                              const std::string& remedy = "copy or save the file again") {
+  throw Error(
+      Diagnosis{.fault = Fault::invalid_data, .where = where, .cause = cause, .remedy = remedy});
+}
+
+template <typename T>
+T value_at(std::span<const std::byte> bytes, std::size_t index) {
+  T value;
+  std::memcpy(&value, bytes.data() + index * sizeof(T), sizeof(T));
+  return value;
+}
+
+float from_half(std::uint16_t bits) {
+  const int exponent = (bits >> 10U) & 0x1F;
+  const int fraction = bits & 0x3FF;
+  float size = std::ldexp(static_cast<float>(exponent > 0 ? fraction + 0x400 : fraction),
+                          std::max(exponent, 1) - 25);
+  if (exponent == 0x1F) size = std::numeric_limits<float>::infinity();
+  return (bits & 0x8000U) != 0 ? -size : size;
+}
+
+std::string_view header_of(std::string_view text, const std::string& where) {
+  const std::string convert = "save a state_dict with safetensors.torch.save_file";
+  if (text.starts_with("PK\3\4"))
+    refuse_file(where, "this is a zip archive, such as torch.save writes, not a safetensors file",
+                convert);
+  if (text.size() < 10 || text[8] != '{')
+    refuse_file(where, "this is not a safetensors file", convert);
+  const auto length = value_at<std::uint64_t>(std::as_bytes(std::span(text)), 0);
+  if (length > kMostHeaderBytes)
+    refuse_file(where, "its header is longer than the limit of 100 MB");
+  if (length > text.size() - 8) refuse_file(where, "the file ends inside its header");
+  const std::string_view header = text.substr(8, length);
+  if (!json_is_bounded(header, kMostHeaderValues)) {
+    refuse_file(where, fmt::format("its header is beyond the limit of {} values and {} levels",
+                                   format_count(kMostHeaderValues), kMostJsonLevels));
+  }
+  return header;
+}
+
+std::vector<std::int64_t> sizes_in(const nlohmann::json& list, const std::string& where) {
+  const auto is_size = [](const nlohmann::json& json) {
+    return json.is_number_unsigned() && json.get<std::uint64_t>() <= INT64_MAX;
+  };
+  if (!list.is_array() || !std::ranges::all_of(list, is_size)) {
+    refuse_file(where, "its header is damaged");
+  }
+  return list.get<std::vector<std::int64_t>>();
+}
+
+SafetensorsFile::Entry read_entry(const nlohmann::json& json, std::span<const std::byte> data,
+                                  const std::string& name, const std::string& where) {
+  const std::vector<std::int64_t> offsets = sizes_in(json.at("data_offsets"), where);
+  if (offsets.size() != 2 || offsets[0] > offsets[1]) refuse_file(where, "its header is damaged");
+  if (offsets[1] > std::ssize(data)) {
+    refuse_file(where, fmt::format("the file is cut short: it ends before tensor {} does", name));
+  }
+  return {.dtype = json.at("dtype").get<std::string>(),
+          .shape = sizes_in(json.at("shape"), where),
+          .bytes = data.subspan(offsets[0], offsets[1] - offsets[0])};
+}
+
+}  // namespace
+
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
+    : where_(path.string()), file_(path, Fault::invalid_data) {
+  read_header(file_.text());
+}
+
+SafetensorsFile::SafetensorsFile(std::string_view bytes, std::string where)
+    : where_(std::move(where)) {
+  read_header(bytes);
+}
+
+void SafetensorsFile::read_header(std::string_view bytes) {
+  const std::string_view header = header_of(bytes, where_);
+  try {
+    // Sorted, not ordered, JSON: finding a key among many must not take a scan.
+    const auto json = nlohmann::json::parse(header);
+    for (const auto& [name, value] : json.items()) {
+      if (name != "__metadata__") {
+        entries_[name] = read_entry(
+            value, std::as_bytes(std::span(bytes)).subspan(8 + header.size()), name, where_);
+      } else if (!value.is_null()) {
+        metadata_ = value.get<Metadata>();
+      }
+    }
+  } catch (const nlohmann::json::exception&) {
+    refuse_file(where_, "its header is damaged");
+  }
+}
+
+void SafetensorsFile::read(const std::string& name, std::int64_t first,
+                           std::span<float> values) const {
+  const Entry& entry = entries_.at(name);
+  const std::string& dtype = entry.dtype;
+  const std::map<std::string, std::size_t> widths = {
+      {"F16", 2}, {"BF16", 2}, {"F32", 4}, {"F64", 8}};
+  if (!widths.contains(dtype)) {
+    refuse_file(where_, fmt::format("tensor {} holds {}, not floating-point numbers", name, dtype),
+                "save it as float32");
+  }
+  const std::size_t width = widths.at(dtype);
+  auto expected = static_cast<double>(width);
+  for (const std::int64_t axis : entry.shape) expected *= static_cast<double>(axis);
+  if (expected != static_cast<double>(entry.bytes.size())) {
+    refuse_file(where_, fmt::format("the {} of tensor {} do not match its shape",
+                                    format_bytes(std::ssize(entry.bytes)), name));
+  }
+
+  ensure((first + values.size()) * width <= entry.bytes.size(), "a read lies within its tensor");
+  const auto bytes = entry.bytes.subspan(first * width, values.size() * width);
+  const bool brain = dtype == "BF16";
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (width == 4) {
+      values[i] = value_at<float>(bytes, i);
+    } else if (width == 8) {
+      values[i] = static_cast<float>(value_at<double>(bytes, i));
+    } else {
+      const auto bits = value_at<std::uint16_t>(bytes, i);
+      values[i] = brain ? std::bit_cast<float>(std::uint32_t{bits} << 16U) : from_half(bits);
+    }
+  }
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    refuse_file(where_, fmt::format("tensor {} holds NaN or infinity", name),
+                "start from weights that were saved before their training diverged");
+  }
+  if (!file_.bytes().empty()) drop_pages(bytes);
+}
+
+std::string safetensors_header(const std::vector<TensorShape>& tensors, const Metadata& metadata) {
+  Json json = {{"__metadata__", metadata}};
+  std::size_t offset = 0;
+  for (const auto& [name, shape] : tensors) {
+    std::size_t bytes = sizeof(float);
+    for (const std::int64_t axis : shape) bytes *= axis;
+    json[name] = {{"dtype", "F32"}, {"shape", shape}, {"data_offsets", {offset, offset + bytes}}};
+    offset += bytes;
+  }
+  std::string header = json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  header.resize((header.size() + 7) / 8 * 8, ' ');  // So that the values are aligned.
+
+  const std::uint64_t length = header.size();
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header;
+}
+
+}  // namespace gpurun
