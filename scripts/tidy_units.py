@@ -17,7 +17,7 @@ KERNELS = Path("trainer/backend/cuda/kernels")
 DATABASE = "compile_commands.json"
 # Settings of GCC's optimiser, some of which clang refuses.
 GCC_ONLY = re.compile(r"-f(no-)?tree-|--param=")
-COMMON_HEADERS = "cmake/precompiled.h"
+COMMON_HEADERS = "scripts/tidy_headers.h"
 # Precompiling them costs about what it saves on this many units.
 WORTH_PRECOMPILING = 4
 
@@ -35,6 +35,13 @@ def units_for(file: Path, built: set[Path]) -> set[Path]:
     return {file} & built
 
 
+def sources_in(unit: Path) -> list[Path]:
+    """The build joins a folder's sources. Checking each alone finds a missing #include."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name) for name in re.findall(r'#include "(.+)"', unit.read_text())]
+
+
 def read_flags(build: Path) -> dict[Path, Flags]:
     """Each source's flags, as clang takes them. One that is built twice has those of the first."""
     gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
@@ -45,7 +52,8 @@ def read_flags(build: Path) -> dict[Path, Flags]:
     for entry in reversed(json.loads((build / DATABASE).read_text())):
         words = shlex.split(entry["command"])
         kept = [word for word in words[1 : words.index("-o")] if not GCC_ONLY.match(word)]
-        flags[Path(entry["file"]).resolve()] = (*kept, *extra)
+        for source in sources_in(Path(entry["file"])):
+            flags[source.resolve()] = (*kept, *extra)
     return flags
 
 

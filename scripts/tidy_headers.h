@@ -1,4 +1,4 @@
-// What most sources include, parsed once for the sanitizer build and for clang-tidy.
+// What most sources include, parsed once for clang-tidy.
 #include <fmt/core.h>
 
 #include <algorithm>
