@@ -2,8 +2,10 @@
 
 #include <termios.h>
 
+#include <pwd.h>
 #include <cstdlib>
 #include <list>
+#include <span>
 #include <utility>
 
 #include "common/core/error.h"
@@ -12,11 +14,10 @@
 #include "common/protocol/messages.h"
 #include "common/protocol/unix_socket.h"
 #include "runner/agent/agent_messages.h"
-#include "runner/agent/awake_clock.h"
+#include "runner/agent/command_handler.h"
 #include "runner/agent/data_handler.h"
 #include "runner/agent/gpu_handler.h"
-#include "runner/agent/mpirun_relay.h"
-#include "runner/agent/program_handler.h"
+#include "runner/agent/loop_clock.h"
 #include "runner/agent/rank_wrapper.h"
 #include "runner/agent/scratch_folder.h"
 #include "runner/agent/watched_child.h"
@@ -31,12 +32,12 @@ namespace {
 
 constexpr std::size_t kMostBacklog = std::size_t{16} << 20U;
 
-/// A trainer, which has a rank once it has said Hello; a rank's keeper; or mpirun's relay.
+/// A trainer, which has a rank once it has said Hello; a rank wrapper; or mpirun's relay.
 struct Connection {
   Channel channel;
   int rank = kNoRank;
-  int keeps = kNoRank;
-  bool answered = false;  ///< The keeper has its command.
+  int wraps = kNoRank;
+  bool answered = false;  ///< The wrapper has its command.
 };
 
 class Agent {
@@ -45,7 +46,7 @@ class Agent {
       : supervisor_(supervisor),
         site_{.gpurun = this_program(), .scratch = scratch_.path()},
         listener_(listen_at(site_.socket())),
-        program_(site_.scratch) {
+        command_(site_.scratch) {
     adopt_orphans();
   }
   Agent(const Agent&) = delete;
@@ -55,23 +56,23 @@ class Agent {
 
   void serve() {
     supervisor_.send(
-        encode(Greeting{.version = std::string(version()),
-                        .host = probe_host(),
-                        .site = site_,
-                        .ssh_connection = std::string(own_variable("SSH_CONNECTION"))}));
+        encode(AgentHello{.version = std::string(version()),
+                          .host = probe_host(),
+                          .site = site_,
+                          .ssh_connection = std::string(own_variable("SSH_CONNECTION"))}));
     while (!supervisor_.ended()) {
       wait();
       for (const int signal : signals_.take()) {
         // Slurm and systemd send it to the workers too.
-        if (signal == SIGTERM) program_.expect_stop();
+        if (signal == SIGTERM) command_.expect_stop();
         if (signal != SIGCHLD) supervisor_.send(encode(Signalled{signal}));
       }
-      for (Frame& frame : supervisor_.exchange()) obey(std::move(frame));
+      for (Frame& frame : supervisor_.exchange()) handle(std::move(frame));
       if (supervisor_.take_transit()) heard_ = clock_.now();
       if (!is_congested()) report();
-      for (Frame& frame : gpus_.news()) supervisor_.send(std::move(frame));
-      if (std::optional<Frame> frame = data_.news()) supervisor_.send(std::move(*frame));
-      answer_keepers();
+      for (Frame& frame : gpus_.take_news()) supervisor_.send(std::move(frame));
+      if (std::optional<Frame> frame = data_.take_news()) supervisor_.send(std::move(*frame));
+      answer_wrappers();
       keep_time();
     }
   }
@@ -89,35 +90,35 @@ class Agent {
     if (!is_congested()) {
       watched.push_back({.fd = listener_.get(), .events = POLLIN});
       for (const WatchedChild& child : children_) child.watch(watched);
-      program_.watch(watched);
+      command_.watch(watched);
       for (const Connection& connection : connections_) connection.channel.watch(watched);
     }
     wait_for(watched, kPulse);
     clock_.tick();
   }
 
-  void obey(Frame frame) {
+  void handle(Frame frame) {
     heard_ = clock_.now();
     if (std::exchange(suspended_, false)) {
       signal_descendants(SIGCONT);
-      tell_keepers(encode(Pulse{}));
+      tell_wrappers(encode(KeepAlive{}));
     }
-    if (gpus_.accept(frame) || data_.accept(frame) || program_.accept(frame)) return;
-    if (frame.holds<Start>()) {
-      start(decode<Start>(std::move(frame)));
-    } else if (frame.holds<StartProgram>()) {
-      const auto order = decode<StartProgram>(std::move(frame));
-      start({.patience_ms = order.patience_ms});
-      program_.start(order);
-    } else if (frame.holds<Relay>()) {
-      const auto relay = decode<Relay>(std::move(frame));
+    if (gpus_.accept(frame) || data_.accept(frame) || command_.accept(frame)) return;
+    if (frame.holds<StartTrainers>()) {
+      start(decode<StartTrainers>(std::move(frame)));
+    } else if (frame.holds<StartCommand>()) {
+      const auto order = decode<StartCommand>(std::move(frame));
+      start({.timeout_ms = order.timeout_ms});
+      command_.start(order);
+    } else if (frame.holds<MpirunRelay>()) {
+      const auto relay = decode<MpirunRelay>(std::move(frame));
       Command daemon = launch_.daemon;
       daemon.words = {relay.shell, "-c", relay.script};
       children_.emplace_back(daemon, true);
     } else if (frame.holds<Suspend>()) {
       suspended_ = true;
       signal_descendants(SIGSTOP);
-      tell_keepers(frame);  // Those that srun has started are not below this process.
+      tell_wrappers(frame);  // Those that srun has started are not below this process.
     } else if (frame.rank != kNoRank) {
       for (Connection& connection : connections_) {
         if (connection.rank == frame.rank) connection.channel.send(frame);
@@ -125,10 +126,10 @@ class Agent {
     }
   }
 
-  void start(Start start) {
+  void start(StartTrainers start) {
     started_ = true;
     launch_ = std::move(start.launch);
-    if (start.patience_ms) patience_ = std::chrono::milliseconds(*start.patience_ms);
+    if (start.timeout_ms) timeout_ = std::chrono::milliseconds(*start.timeout_ms);
     if (!launch_.first) return;
     if (::symlink(site_.gpurun.c_str(), site_.relay().c_str()) != 0) {
       throw_errno(site_.relay().string(), "create the link");
@@ -136,19 +137,19 @@ class Agent {
     children_.emplace_back(*launch_.first, true);
   }
 
-  /// A keeper that another host's launcher has started may come before the order to start.
-  void answer_keepers() {
+  /// A rank wrapper that another host's launcher has started may come before the order to start.
+  void answer_wrappers() {
     for (Connection& connection : connections_) {
-      if (!started_ || connection.keeps == kNoRank || std::exchange(connection.answered, true)) {
+      if (!started_ || connection.wraps == kNoRank || std::exchange(connection.answered, true)) {
         continue;
       }
-      const auto trainer = std::ranges::find(launch_.trainers, connection.keeps, &Command::rank);
+      const auto trainer = std::ranges::find(launch_.trainers, connection.wraps, &Command::rank);
       ensure(trainer != launch_.trainers.end(), "the launcher puts each rank on its planned host");
-      connection.channel.send(encode(Run{*trainer}));
+      connection.channel.send(encode(RunTrainer{*trainer}));
     }
   }
 
-  void tell_keepers(const Frame& frame) {
+  void tell_wrappers(const Frame& frame) {
     for (Connection& connection : connections_) {
       if (connection.answered) connection.channel.send(frame);
     }
@@ -157,9 +158,9 @@ class Agent {
   /// A process's last words explain its end, and a worker's end explains its launcher's. So ends
   /// are held back until the sockets have been read once more, and the launcher's comes last.
   void report() {
-    for (Frame& frame : program_.news()) supervisor_.send(std::move(frame));
+    for (Frame& frame : command_.take_news()) supervisor_.send(std::move(frame));
     std::vector<Frame> childrens_ends;
-    for (WatchedChild& child : children_) pass_on(child.news(), childrens_ends);
+    for (WatchedChild& child : children_) pass_on(child.take_news(), childrens_ends);
     std::vector<Frame> ends;
     for (bool more = true; more;) {
       const std::size_t known = ends.size();
@@ -177,8 +178,8 @@ class Agent {
     for (Connection& connection : connections_) {
       std::vector<Frame> frames = connection.channel.exchange();
       if (!frames.empty() && frames.front().holds<Hello>()) connection.rank = frames.front().rank;
-      if (!frames.empty() && frames.front().holds<Keeping>()) {
-        connection.keeps = frames.front().rank;
+      if (!frames.empty() && frames.front().holds<AskForTrainer>()) {
+        connection.wraps = frames.front().rank;
         frames.erase(frames.begin());
       }
       pass_on(std::move(frames), ends);
@@ -199,14 +200,14 @@ class Agent {
   void keep_time() {
     // Before a start the supervisor is preparing the data, which takes as long as it takes.
     if ((!started_ && !gpus_.surveying() && !data_.busy()) || suspended_) return;
-    if (patience_ && !gpus_.surveying() && clock_.now() - heard_ > *patience_) {
+    if (timeout_ && !gpus_.surveying() && clock_.now() - heard_ > *timeout_) {
       throw Error(Diagnosis{.fault = Fault::peer_lost,
                             .where = "gpurun's agent",
                             .cause = "ended the workers, since gpurun had fallen silent"});
     }
     if (clock_.now() - pulsed_ >= kPulse) {
       pulsed_ = clock_.now();
-      supervisor_.send(encode(Pulse{}));
+      supervisor_.send(encode(KeepAlive{}));
     }
   }
 
@@ -219,15 +220,36 @@ class Agent {
   std::list<Connection> connections_;
   GpuHandler gpus_;
   DataHandler data_;
-  ProgramHandler program_;
+  CommandHandler command_;
   HostLaunch launch_;
   bool started_ = false;
-  AwakeClock clock_;
-  AwakeClock::Duration heard_{};
-  AwakeClock::Duration pulsed_{};
-  std::optional<std::chrono::milliseconds> patience_;
+  LoopClock clock_;
+  LoopClock::Duration heard_{};
+  LoopClock::Duration pulsed_{};
+  std::optional<std::chrono::milliseconds> timeout_;
   bool suspended_ = false;
 };
+
+/// mpirun writes for the user's login shell, of which it knows two kinds.
+std::string shell_of_script() {
+  const passwd* user = ::getpwuid(::getuid());
+  const char* shell = user != nullptr ? user->pw_shell : std::getenv("SHELL");
+  if (shell != nullptr && std::string_view(shell).ends_with("csh")) return shell;
+  // dash unblocks the stop signals, and a daemon that gets one kills its ranks before they save.
+  return ::access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
+}
+
+/// What mpirun calls in place of ssh. It hands `words` to the agent at `socket`, for the agent of
+/// `host` to run, and returns without waiting for that: the supervisor hears how they fare.
+int relay_for_mpirun(const std::filesystem::path& socket, const std::string& host,
+                     std::span<const std::string> words) {
+  MpirunRelay relay{.host = host, .shell = shell_of_script()};
+  for (const std::string& word : words) relay.script += word + ' ';  // As ssh joins them.
+  Channel agent(connect_to(socket));
+  agent.send(encode(std::move(relay)));
+  agent.flush(std::chrono::seconds(10));
+  return agent.is_behind() ? EXIT_FAILURE : EXIT_SUCCESS;
+}
 
 /// srun passes output on at once only through a pseudo-terminal, which must not change a byte.
 void make_output_raw() {
@@ -254,9 +276,9 @@ int serve_supervisor() {
 
 int run_agent(const std::vector<std::string>& words) {
   const char* socket = std::getenv(kAgentSocketVariable);
-  if (words.size() > 1 && words[0] == "--keep-rank") return keep_rank(std::span(words).subspan(1));
+  if (words.size() > 1 && words[0] == "--keep-rank") return wrap_rank(std::span(words).subspan(1));
   if (words.size() == 2 && words[0] == "--keep-all" && socket != nullptr) {
-    return keep_all_ranks(socket, static_cast<int>(leading_number(words[1]).value_or(0)));
+    return wrap_all_ranks(socket, static_cast<int>(leading_number(words[1]).value_or(0)));
   }
   if (words.size() > 2 && words[0] == "--relay" && socket != nullptr) {
     return relay_for_mpirun(socket, words[1], std::span(words).subspan(2));

@@ -41,24 +41,24 @@ void describe(Fields fields, Variable& variable) {
   fields("yields", variable.yields);
 }
 
-void describe(Fields fields, Greeting& greeting) {
-  fields("version", greeting.version);
-  fields("host", greeting.host);
-  fields("gpurun", greeting.site.gpurun);
-  fields("scratch", greeting.site.scratch);
-  fields("ssh_connection", greeting.ssh_connection);
+void describe(Fields fields, AgentHello& hello) {
+  fields("version", hello.version);
+  fields("host", hello.host);
+  fields("gpurun", hello.site.gpurun);
+  fields("scratch", hello.site.scratch);
+  fields("ssh_connection", hello.ssh_connection);
 }
 
-void describe(Fields fields, Start& start) {
+void describe(Fields fields, StartTrainers& start) {
   fields("first", start.launch.first);
   fields("trainers", start.launch.trainers);
   fields("daemon", start.launch.daemon);
-  fields("patience_ms", start.patience_ms);
+  fields("patience_ms", start.timeout_ms);
 }
 
-void describe(Fields fields, Run& run) { fields("command", run.command); }
+void describe(Fields fields, RunTrainer& run) { fields("command", run.command); }
 
-void describe(Fields fields, Relay& relay) {
+void describe(Fields fields, MpirunRelay& relay) {
   fields("host", relay.host);
   fields("shell", relay.shell);
   fields("script", relay.script);

@@ -12,10 +12,10 @@
 #include "runner/launch/trainer_command.h"
 
 // What the supervisor and an agent say to each other, beside the workers' messages that the agent
-// relays. The agent opens with Greeting, and reports its own errors as Failed.
+// relays. The agent opens with AgentHello, and reports its own errors as Failed.
 namespace gpurun {
 
-struct Greeting {
+struct AgentHello {
   static constexpr std::string_view kKind = "greeting";
   std::string version;
   Host host;
@@ -24,25 +24,25 @@ struct Greeting {
       ssh_connection;  ///< `$SSH_CONNECTION`: the client's address and port, then the server's.
 };
 
-struct Start {
+struct StartTrainers {
   static constexpr std::string_view kKind = "start";
   HostLaunch launch;
   /// The supervisor's silence after which the agent ends everything; empty for no limit.
-  std::optional<std::int64_t> patience_ms;
+  std::optional<std::int64_t> timeout_ms;
 };
 
-/// A rank's keeper asks its agent what to run, and is answered with Run.
-struct Keeping {
+/// A rank wrapper asks its agent what to run, and is answered with RunTrainer.
+struct AskForTrainer {
   static constexpr std::string_view kKind = "keep";
 };
 
-struct Run {
+struct RunTrainer {
   static constexpr std::string_view kKind = "run";
   Command command;
 };
 
 /// What mpirun would run on another host through ssh. It goes by the supervisor to that agent.
-struct Relay {
+struct MpirunRelay {
   static constexpr std::string_view kKind = "relay";
   std::string host;   ///< `mpi_name`
   std::string shell;  ///< The one that mpirun wrote it for.
@@ -50,7 +50,7 @@ struct Relay {
 };
 
 /// Either side's sign of life.
-struct Pulse {
+struct KeepAlive {
   static constexpr std::string_view kKind = "pulse";
 };
 
@@ -81,10 +81,10 @@ struct Exited {
 
 void describe(Fields fields, Variable& variable);
 void describe(Fields fields, Command& command);
-void describe(Fields fields, Greeting& greeting);
-void describe(Fields fields, Start& start);
-void describe(Fields fields, Run& run);
-void describe(Fields fields, Relay& relay);
+void describe(Fields fields, AgentHello& hello);
+void describe(Fields fields, StartTrainers& start);
+void describe(Fields fields, RunTrainer& run);
+void describe(Fields fields, MpirunRelay& relay);
 void describe(Fields fields, Signalled& signalled);
 void describe(Fields fields, Output& output);
 void describe(Fields fields, Exited& exited);

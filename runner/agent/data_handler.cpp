@@ -50,40 +50,37 @@ fs::path sent_store(const std::string& fingerprint) {
   return writable_cache() / (fingerprint + ".store");
 }
 
-/// A draft without a name is below /proc/self, which means another place to a worker.
-fs::path path_for_others(const TemporaryFile* draft) {
-  if (draft == nullptr) return {};
-  return fs::canonical(draft->path().parent_path()) / draft->path().filename();
+/// A temporary file without a name is below /proc/self, which means another place to a worker.
+fs::path path_for_others(const TemporaryFile* temporary) {
+  if (temporary == nullptr) return {};
+  return fs::canonical(temporary->path().parent_path()) / temporary->path().filename();
 }
 
 std::optional<Dataset> open_if_same(const fs::path& store, const std::string& fingerprint) {
-  try {
-    Dataset dataset = open_dataset(store);
-    if (dataset.fingerprint == fingerprint) return dataset;
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is absent, or damaged.
-  }
-  return std::nullopt;
+  std::optional<Dataset> dataset = open_if_whole(store);
+  if (dataset && dataset->fingerprint != fingerprint) dataset.reset();
+  return dataset;
 }
 
-DataHandler::Finding find_data(const Supply& supply, const fs::path& weights) {
-  if (auto shared = open_if_same(supply.store, supply.fingerprint)) return {std::move(shared)};
+DataHandler::Finding find_data(const ProvideData& request, const fs::path& weights) {
+  if (auto shared = open_if_same(request.store, request.fingerprint)) return {std::move(shared)};
   DataHandler::Finding finding;
   try {
-    Experiment experiment = read_experiment(supply.experiment, "the job");
+    Experiment experiment = read_experiment(request.experiment, "the job");
     experiment.model.weights = weights;
-    const Rules rules = supply.first_rules ? Rules::first : Rules::current;
+    const Rules rules = request.first_rules ? Rules::first : Rules::current;
     finding.dataset =
         make_training_setup(std::move(experiment), {.threads = usable_threads()}, rules).dataset;
   } catch (const Error& error) {
     finding.obstacle = error.diagnoses().front().cause;
-    finding.dataset = open_if_same(sent_store(supply.fingerprint), supply.fingerprint);
+    finding.dataset = open_if_same(sent_store(request.fingerprint), request.fingerprint);
   }
   return finding;
 }
 
-DataHandler::Finding keep_store(TemporaryFile& draft, const std::string& fingerprint) {
+DataHandler::Finding keep_store(TemporaryFile& temporary, const std::string& fingerprint) {
   const fs::path store = sent_store(fingerprint);
-  draft.publish(store);
+  temporary.publish(store);
   Dataset dataset = open_dataset(store);
   trim_cache(store.parent_path(), chosen_cache_limits());
   return {std::move(dataset)};
@@ -91,36 +88,44 @@ DataHandler::Finding keep_store(TemporaryFile& draft, const std::string& fingerp
 
 }  // namespace
 
+std::optional<Dataset> open_if_whole(const fs::path& store) {
+  try {
+    return open_dataset(store);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 bool DataHandler::accept(Frame& frame) {
-  if (frame.holds<Supply>()) {
-    begin(decode<Supply>(std::move(frame)));
+  if (frame.holds<ProvideData>()) {
+    begin(decode<ProvideData>(std::move(frame)));
     return true;
   }
-  if (!frame.holds<Piece>()) return false;
-  take(decode<Piece>(std::move(frame)));
+  if (!frame.holds<DataChunk>()) return false;
+  take(decode<DataChunk>(std::move(frame)));
   return true;
 }
 
-void DataHandler::begin(Supply supply) {
+void DataHandler::begin(ProvideData request) {
   busy_ = true;
-  fingerprint_ = supply.fingerprint;
-  if (const std::string bytes = std::exchange(supply.weights, {}); !bytes.empty()) {
+  fingerprint_ = request.fingerprint;
+  if (const std::string bytes = std::exchange(request.weights, {}); !bytes.empty()) {
     weights_ = std::make_unique<TemporaryFile>(writable_cache());
     weights_->write_at(0, std::as_bytes(std::span(bytes)));
   }
-  work([supply = std::move(supply), weights = path_for_others(weights_.get())] {
-    return find_data(supply, weights);
+  work([request = std::move(request), weights = path_for_others(weights_.get())] {
+    return find_data(request, weights);
   });
   check_trainer();
 }
 
-void DataHandler::take(const Piece& piece) {
+void DataHandler::take(const DataChunk& chunk) {
   if (!arriving_) arriving_ = std::make_shared<TemporaryFile>(writable_cache());
-  arriving_->write_at(arrived_, std::as_bytes(std::span(piece.bytes)));
-  arrived_ += std::ssize(piece.bytes);
-  if (!piece.last) return;
-  work([draft = std::move(arriving_), fingerprint = fingerprint_] {
-    return keep_store(*draft, fingerprint);
+  arriving_->write_at(arrived_, std::as_bytes(std::span(chunk.bytes)));
+  arrived_ += std::ssize(chunk.bytes);
+  if (!chunk.last) return;
+  work([temporary = std::move(arriving_), fingerprint = fingerprint_] {
+    return keep_store(*temporary, fingerprint);
   });
 }
 
@@ -152,14 +157,14 @@ void DataHandler::check_that_it_works() {
   }
 }
 
-std::optional<Frame> DataHandler::news() {
+std::optional<Frame> DataHandler::take_news() {
   if (!finding_.valid()) return std::nullopt;
   if (finding_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
     check_that_it_works();
     return std::nullopt;
   }
   Finding finding = finding_.get();
-  if (!finding.dataset) return encode(Wanted{std::move(finding.obstacle)});
+  if (!finding.dataset) return encode(DataMissing{std::move(finding.obstacle)});
   if (finding.dataset->fingerprint != fingerprint_) {
     throw Error(Diagnosis{
         .fault = Fault::invalid_data,
@@ -168,7 +173,7 @@ std::optional<Frame> DataHandler::news() {
   }
   busy_ = false;
   dataset_ = std::move(finding.dataset);
-  return encode(Supplied{dataset_->store, path_for_others(weights_.get())});
+  return encode(DataReady{dataset_->store, path_for_others(weights_.get())});
 }
 
 }  // namespace gpurun

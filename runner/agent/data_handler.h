@@ -29,13 +29,13 @@ class DataHandler {
   void watch(std::vector<pollfd>& watched) const;
   /// What there is to tell the supervisor. Throws if the host's own data is not the supervisor's,
   /// or the host cannot train.
-  [[nodiscard]] std::optional<Frame> news();
+  [[nodiscard]] std::optional<Frame> take_news();
 
   [[nodiscard]] bool busy() const { return busy_; }
 
  private:
-  void begin(Supply supply);
-  void take(const Piece& piece);
+  void begin(ProvideData request);
+  void take(const DataChunk& chunk);
   void work(std::function<Finding()> task);
   void check_that_it_works();
 
@@ -50,5 +50,8 @@ class DataHandler {
   std::unique_ptr<TemporaryFile> weights_;
   std::optional<Dataset> dataset_;  ///< Keeps the cache from removing the store.
 };
+
+/// Nothing if the store is absent or damaged.
+[[nodiscard]] std::optional<Dataset> open_if_whole(const std::filesystem::path& store);
 
 }  // namespace gpurun

@@ -7,11 +7,11 @@
 
 #include "common/protocol/fields.h"
 
-// How another host comes by the supervisor's data. The agent answers Supply with Supplied, or with
-// Wanted and then, after the last Piece, with Supplied. It pulses until then.
+// How another host comes by the supervisor's data. The agent answers ProvideData with DataReady, or
+// with DataMissing and then, after the last DataChunk, with DataReady. It pulses until then.
 namespace gpurun {
 
-struct Supply {
+struct ProvideData {
   static constexpr std::string_view kKind = "supply";
   std::string experiment;       ///< `write_experiment` of the job as the user wrote it.
   std::string fingerprint;      ///< What its data must come to.
@@ -21,43 +21,43 @@ struct Supply {
 };
 
 /// The host cannot prepare the data itself.
-struct Wanted {
+struct DataMissing {
   static constexpr std::string_view kKind = "wanted";
   std::string reason;
 };
 
 /// The next bytes of the store.
-struct Piece {
+struct DataChunk {
   static constexpr std::string_view kKind = "piece";
   std::string bytes;
   bool last = false;
 };
 
 /// The host's own paths, which hold for as long as its agent lives.
-struct Supplied {
+struct DataReady {
   static constexpr std::string_view kKind = "supplied";
   std::filesystem::path store;
   std::filesystem::path weights;
 };
 
-inline void describe(Fields fields, Supply& supply) {
-  fields("experiment", supply.experiment);
-  fields("fingerprint", supply.fingerprint);
-  fields("first_rules", supply.first_rules);
-  fields("store", supply.store);
-  fields.payload(supply.weights);
+inline void describe(Fields fields, ProvideData& request) {
+  fields("experiment", request.experiment);
+  fields("fingerprint", request.fingerprint);
+  fields("first_rules", request.first_rules);
+  fields("store", request.store);
+  fields.payload(request.weights);
 }
 
-inline void describe(Fields fields, Wanted& wanted) { fields("reason", wanted.reason); }
+inline void describe(Fields fields, DataMissing& wanted) { fields("reason", wanted.reason); }
 
-inline void describe(Fields fields, Piece& piece) {
-  fields("last", piece.last);
-  fields.payload(piece.bytes);
+inline void describe(Fields fields, DataChunk& chunk) {
+  fields("last", chunk.last);
+  fields.payload(chunk.bytes);
 }
 
-inline void describe(Fields fields, Supplied& supplied) {
-  fields("store", supplied.store);
-  fields("weights", supplied.weights);
+inline void describe(Fields fields, DataReady& data_ready) {
+  fields("store", data_ready.store);
+  fields("weights", data_ready.weights);
 }
 
 }  // namespace gpurun

@@ -80,7 +80,7 @@ bool GpuHandler::advance_survey() {
   return true;
 }
 
-std::vector<Frame> GpuHandler::news() {
+std::vector<Frame> GpuHandler::take_news() {
   std::vector<Frame> frames;
   if (surveying_ && advance_survey()) {
     surveying_ = false;

@@ -17,7 +17,7 @@ class GpuHandler {
   bool accept(const Frame& frame);
   void watch(std::vector<pollfd>& watched) const;
   /// What there is to tell the supervisor.
-  [[nodiscard]] std::vector<Frame> news();
+  [[nodiscard]] std::vector<Frame> take_news();
 
   [[nodiscard]] bool surveying() const { return surveying_; }
 

@@ -23,14 +23,14 @@ void work_until(const Work& work, const std::function<bool()>& done) {
 
 }  // namespace
 
-GpuInspection examine(const SurveyRequest& request) {
+GpuInspection inspect_gpus(const SurveyRequest& request) {
   GpuSurveyor surveyor(request);
   work_until(surveyor, [&] { return surveyor.advance(); });
-  GpuInspection examination{.seen = surveyor.seen(), .survey = conclude(surveyor.seen())};
-  NcclTester tester(examination.survey, request.environment);
+  GpuInspection inspection{.seen = surveyor.seen(), .survey = conclude(surveyor.seen())};
+  NcclTester tester(inspection.survey, request.environment);
   work_until(tester, [&] { return tester.advance(); });
-  examination.links = tester.tests();
-  return examination;
+  inspection.links = tester.tests();
+  return inspection;
 }
 
 }  // namespace gpurun

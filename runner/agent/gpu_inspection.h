@@ -13,11 +13,11 @@ namespace gpurun {
 struct GpuInspection {
   Observations seen;
   GpuSurvey survey;
-  /// In the order of a run's fallback kernels, up to the first that works. Empty without NCCL, or
+  /// In the order of a run's fallbacks, up to the first that works. Empty without NCCL, or
   /// with fewer than two usable GPUs.
   std::vector<NcclTest> links;
 };
 
-[[nodiscard]] GpuInspection examine(const SurveyRequest& request);
+[[nodiscard]] GpuInspection inspect_gpus(const SurveyRequest& request);
 
 }  // namespace gpurun

@@ -14,12 +14,12 @@
 namespace gpurun {
 
 /// Asks for a survey, which the agent answers with one Surveyed. It may be sent as soon as the
-/// agent has been started, before its Greeting, so that the survey overlaps other work; and again,
-/// to the same agent or a new one, whenever no workers run. A new request replaces one that is
-/// still being answered.
+/// agent has been started, before its AgentHello, so that the survey overlaps other work; and
+/// again, to the same agent or a new one, whenever no workers run. A new request replaces one that
+/// is still being answered.
 ///
-/// The agent holds the survey's deadlines, and sends a Pulse every `kPulse` until it has answered.
-/// So wait for as long as frames arrive.
+/// The agent holds the survey's deadlines, and sends a KeepAlive every `kPulse` until it has
+/// answered. So wait for as long as frames arrive.
 struct SurveyRequest {
   static constexpr std::string_view kKind = "survey_request";
   /// The list in `resources.gpus`, as `names_gpu` reads it; empty for all. No other GPU is opened.
@@ -40,7 +40,7 @@ struct Surveyed {
 };
 
 /// Asks the agent to send Sampled for these GPUs: at once, then about once a second until it ends.
-/// Send it with Start. Where NVML is missing or hangs, nothing comes.
+/// Send it with StartTrainers. Where NVML is missing or hangs, nothing comes.
 struct SampleRequest {
   static constexpr std::string_view kKind = "sample_request";
   std::vector<std::string> uuids;

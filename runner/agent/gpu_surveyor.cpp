@@ -13,9 +13,9 @@ namespace gpurun {
 namespace {
 
 /// NVML only adds detail, so it is not waited for long once all else is known.
-constexpr Seconds kNvmlPatience{3};
+constexpr Seconds kNvmlTimeout{3};
 
-/// A probe that a library made exit has no mishap of its own.
+/// A probe that a library made exit has no failure of its own.
 ProbeFailure failure_of(const ProbeProcess& process) {
   return process.failure().value_or(ProbeFailure{.kind = ProbeFailure::Kind::crashed,
                                                  .cause = "the test ended without an answer"});
@@ -47,7 +47,7 @@ bool GpuSurveyor::advance() {
     trying = trying || attempt.process != nullptr;
   }
   if (trying) return false;
-  nvml_.allow(kNvmlPatience);
+  nvml_.allow(kNvmlTimeout);
   return nvml_.over();
 }
 

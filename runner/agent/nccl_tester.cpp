@@ -10,17 +10,18 @@
 namespace gpurun {
 namespace {
 
-struct Way {
+struct NcclMode {
   const char* name;
   const char* setting;
   AllReduceMode all_reduce;
 };
 
-constexpr std::array kWays = {
-    Way{"NCCL", "", AllReduceMode::nccl},
-    Way{"NCCL without peer-to-peer copies", "NCCL_P2P_DISABLE=1", AllReduceMode::no_peer_to_peer},
-    Way{"NCCL without peer-to-peer copies or shared memory",
-        "NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1", AllReduceMode::no_shared_memory}};
+constexpr std::array kNcclModes = {
+    NcclMode{"NCCL", "", AllReduceMode::nccl},
+    NcclMode{"NCCL without peer-to-peer copies", "NCCL_P2P_DISABLE=1",
+             AllReduceMode::no_peer_to_peer},
+    NcclMode{"NCCL without peer-to-peer copies or shared memory",
+             "NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1", AllReduceMode::no_shared_memory}};
 
 }  // namespace
 
@@ -34,7 +35,7 @@ NcclTester::NcclTester(const GpuSurvey& survey, std::vector<Variable> environmen
 }
 
 void NcclTester::begin_sum() {
-  const Way& way = kWays.at(tests_.size());
+  const NcclMode& way = kNcclModes.at(tests_.size());
   tests_.push_back({.way = way.name, .setting = way.setting});
   shares_.clear();
   passed_ = 0;
@@ -71,7 +72,7 @@ bool NcclTester::advance() {
 
   if (!failure && passed_ < ranks_.size()) failure = "the test ended without an answer";
   ranks_.clear();
-  if (failure && tests_.size() < kWays.size()) begin_sum();
+  if (failure && tests_.size() < kNcclModes.size()) begin_sum();
   return ranks_.empty();
 }
 

@@ -30,7 +30,7 @@ bool kill_marked(const std::string& entry) {
   return found;
 }
 
-[[noreturn]] void stand_by(int lifeline, const Variable& mark, const fs::path& scratch) {
+[[noreturn]] void kill_when_orphaned(int lifeline, const Variable& mark, const fs::path& scratch) {
   // Neither a signal to the agent's group nor one to all that are named gpurun reaches it.
   ::setsid();
   ::prctl(PR_SET_NAME, "stray-killer");
@@ -59,7 +59,7 @@ OrphanKiller::OrphanKiller(const fs::path& scratch)
   Pipe line = make_pipe();
   const pid_t child = ::fork();
   if (child < 0) throw_errno("", "start a process");
-  if (child == 0) stand_by(line.reader.get(), mark_, scratch);
+  if (child == 0) kill_when_orphaned(line.reader.get(), mark_, scratch);
   lifeline_ = std::move(line.writer);
 }
 

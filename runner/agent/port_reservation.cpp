@@ -74,9 +74,9 @@ PortReservation::PortReservation(int wish) {
 }
 
 std::optional<PortReservation> PortReservation::exactly(int port) {
-  PortReservation claim;
-  if (!claim.take(port)) return std::nullopt;
-  return claim;
+  PortReservation reservation;
+  if (!reservation.take(port)) return std::nullopt;
+  return reservation;
 }
 
 // An abstract socket's name has the scope that a port has, and goes with its process.

@@ -20,15 +20,15 @@ namespace {
 
 constexpr const char* kTimeoutVariable = "GPURUN_PROBE_TIMEOUT";
 /// Starting eight cold GPUs, or compiling the kernels on an old one, takes 10 s or so.
-constexpr Seconds kUsualPatience{30};
+constexpr Seconds kDefaultTimeout{30};
 /// For a killed process to go. A driver needs a moment to take its context apart.
-constexpr std::chrono::seconds kKillPatience{3};
-constexpr std::size_t kLastWords = 300;
+constexpr std::chrono::seconds kKillTimeout{3};
+constexpr std::size_t kOutputEndBytes = 300;
 constexpr std::size_t kReadBytes = std::size_t{256} * 1024;
 
-Seconds patience_in(const Environment& environment) {
+Seconds timeout_in(const Environment& environment) {
   const std::string text = environment(kTimeoutVariable).value_or("");
-  if (text.empty()) return kUsualPatience;
+  if (text.empty()) return kDefaultTimeout;
   char* end = nullptr;
   const double seconds = std::strtod(text.c_str(), &end);
   const std::string_view unit = end;
@@ -51,9 +51,8 @@ ProbeFailure crash(const ExitStatus& status, const std::string& output) {
 
 }  // namespace
 
-ProbeProcess::ProbeProcess(Frame request, const std::vector<Variable>& environment,
-                           Seconds patience)
-    : patience_(patience) {
+ProbeProcess::ProbeProcess(Frame request, const std::vector<Variable>& environment, Seconds timeout)
+    : timeout_(timeout) {
   SocketPair line = make_socket_pair();
   channel_.emplace(std::move(line.ours));
   channel_->send(std::move(request));
@@ -101,7 +100,7 @@ std::vector<Frame> ProbeProcess::answers() {
   clock_.tick();
   // The status is taken first: whatever a dead child wrote has arrived by then.
   const std::optional<ExitStatus> ended = child_->status();
-  keep_end(last_words_, read_available(output_, kReadBytes), kLastWords);
+  keep_end(output_end_, read_available(output_, kReadBytes), kOutputEndBytes);
   std::vector<Frame> frames;
   for (Frame& frame : channel_->exchange()) {
     heard_ = clock_.now();
@@ -114,12 +113,12 @@ std::vector<Frame> ProbeProcess::answers() {
       frames.push_back(std::move(frame));
     }
   }
-  if (ended && *ended != ExitStatus{}) fail(crash(*ended, last_words_));
-  if (!ended && clock_.now() - heard_ > patience_) {
+  if (ended && *ended != ExitStatus{}) fail(crash(*ended, output_end_));
+  if (!ended && clock_.now() - heard_ > timeout_) {
     fail({.kind = ProbeFailure::Kind::timed_out,
-          .cause = fmt::format("no answer came within {:g} s", patience_.count())});
+          .cause = fmt::format("no answer came within {:g} s", timeout_.count())});
   }
-  over_ = ended || (killed_ && clock_.now() - *killed_ > kKillPatience);
+  over_ = ended || (killed_ && clock_.now() - *killed_ > kKillTimeout);
   if (over_) {
     // Its owner's end would wait for it again. It dies as soon as the kernel lets it.
     if (!ended) std::ignore = child_.release();
@@ -130,12 +129,12 @@ std::vector<Frame> ProbeProcess::answers() {
 }
 
 Probes::Probes(std::vector<Variable> environment)
-    : variables_(std::move(environment)), patience_(patience_in(this->environment())) {}
+    : variables_(std::move(environment)), timeout_(timeout_in(this->environment())) {}
 
 ProbeProcess& Probes::start(Frame request, const std::vector<Variable>& more) {
   std::vector<Variable> variables = variables_;
   variables.insert(variables.end(), more.begin(), more.end());
-  return processes_.emplace_back(std::move(request), variables, patience_);
+  return processes_.emplace_back(std::move(request), variables, timeout_);
 }
 
 void Probes::watch(std::vector<pollfd>& watched) const {

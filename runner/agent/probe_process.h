@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/protocol/channel.h"
-#include "runner/agent/awake_clock.h"
+#include "runner/agent/loop_clock.h"
 #include "runner/devices/library_search.h"
 #include "runner/devices/observations.h"
 #include "runner/launch/child.h"
@@ -17,20 +17,20 @@ namespace gpurun {
 
 using Seconds = std::chrono::duration<double>;
 
-/// One `gpurun-probe` at work on one request. Each of its answers must come within `patience` of
+/// One `gpurun-probe` at work on one request. Each of its answers must come within `timeout` of
 /// the one before. Nothing here waits, so one that is stuck in the kernel holds up nobody.
 class ProbeProcess {
  public:
-  ProbeProcess(Frame request, const std::vector<Variable>& environment, Seconds patience);
+  ProbeProcess(Frame request, const std::vector<Variable>& environment, Seconds timeout);
 
   void watch(std::vector<pollfd>& watched) const;
   /// The answers that have come since the last call. Call it at least once a pulse.
   [[nodiscard]] std::vector<Frame> answers();
   void send(Frame frame);
-  /// Ends it, with no mishap unless it has had one.
+  /// Ends it, with no failure unless it has had one.
   void stop();
-  /// Sets its patience anew.
-  void allow(Seconds patience) { patience_ = patience; }
+  /// Sets its timeout anew.
+  void allow(Seconds timeout) { timeout_ = timeout; }
 
   /// Why it stopped short of its last answer.
   [[nodiscard]] const std::optional<ProbeFailure>& failure() const { return failure_; }
@@ -40,13 +40,13 @@ class ProbeProcess {
  private:
   void fail(ProbeFailure failure);
 
-  Seconds patience_;
-  AwakeClock clock_;
-  AwakeClock::Duration heard_{};
-  std::optional<AwakeClock::Duration> killed_;
+  Seconds timeout_;
+  LoopClock clock_;
+  LoopClock::Duration heard_{};
+  std::optional<LoopClock::Duration> killed_;
   std::optional<Channel> channel_;
   Descriptor output_;
-  std::string last_words_;
+  std::string output_end_;
   std::unique_ptr<Child> child_;
   std::optional<ProbeFailure> failure_;
   bool over_ = false;
@@ -67,7 +67,7 @@ class Probes {
 
  private:
   std::vector<Variable> variables_;
-  Seconds patience_;
+  Seconds timeout_;
   std::list<ProbeProcess> processes_;
 };
 

@@ -29,10 +29,10 @@ std::string socket_of(int rank, std::span<const std::string> agents) {
 }
 
 /// One rank's line to the agent, and its trainer.
-class KeptRank {
+class WrappedRank {
  public:
-  KeptRank(const std::filesystem::path& socket, int rank) : agent_(connect_to(socket)) {
-    agent_.send(encode(Keeping{}, rank));
+  WrappedRank(const std::filesystem::path& socket, int rank) : agent_(connect_to(socket)) {
+    agent_.send(encode(AskForTrainer{}, rank));
   }
 
   void watch(std::vector<pollfd>& watched) const {
@@ -44,17 +44,17 @@ class KeptRank {
   void advance() {
     if (code_) return;
     for (Frame& frame : agent_.exchange()) {
-      if (frame.holds<Run>()) {
+      if (frame.holds<RunTrainer>()) {
         // The trainer stays in this session: Linux shares the CPUs out by session, and workers
         // that take turns can yield to each other only within one.
-        trainer_.emplace(decode<Run>(std::move(frame)).command, false);
+        trainer_.emplace(decode<RunTrainer>(std::move(frame)).command, false);
       } else {
         signal_descendants(frame.holds<Suspend>() ? SIGSTOP : SIGCONT);
       }
     }
     if (agent_.ended()) code_ = EXIT_FAILURE;
     if (code_ || !trainer_) return;
-    for (Frame& frame : trainer_->news()) agent_.send(std::move(frame));
+    for (Frame& frame : trainer_->take_news()) agent_.send(std::move(frame));
     if (const std::optional<ExitStatus> status = trainer_->status()) {
       agent_.flush(std::chrono::seconds(10));
       code_ = status->shell_code();
@@ -71,37 +71,38 @@ class KeptRank {
 };
 
 /// Returns the highest exit code. The agent holds the deadlines.
-int keep(const std::filesystem::path& socket, int first, int count) {
+int wrap_ranks(const std::filesystem::path& socket, int first, int count) {
   // A signal to stop is the supervisor's business; dying of it would take the trainers along.
   const SignalQueue signals({SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1});
-  std::list<KeptRank> ranks;
+  std::list<WrappedRank> ranks;
   for (int rank = first; rank < first + count; ++rank) ranks.emplace_back(socket, rank);
-  while (!std::ranges::all_of(ranks, [](const KeptRank& one) { return one.code().has_value(); })) {
+  while (
+      !std::ranges::all_of(ranks, [](const WrappedRank& one) { return one.code().has_value(); })) {
     std::vector<pollfd> watched;
     signals.watch(watched);
-    for (const KeptRank& rank : ranks) rank.watch(watched);
+    for (const WrappedRank& rank : ranks) rank.watch(watched);
     wait_for(watched, std::chrono::seconds(10));
     static_cast<void>(signals.take());
-    for (KeptRank& rank : ranks) rank.advance();
+    for (WrappedRank& rank : ranks) rank.advance();
   }
   int worst = 0;
-  for (const KeptRank& rank : ranks) worst = std::max(worst, rank.code().value_or(0));
+  for (const WrappedRank& rank : ranks) worst = std::max(worst, rank.code().value_or(0));
   return worst;
 }
 
 }  // namespace
 
-int keep_rank(std::span<const std::string> agents) {
+int wrap_rank(std::span<const std::string> agents) {
   const int rank = launched_rank(kPmixRankVariable);
-  return keep(socket_of(rank, agents), rank, 1);
+  return wrap_ranks(socket_of(rank, agents), rank, 1);
 }
 
-int keep_all_ranks(const std::filesystem::path& socket, int count) {
+int wrap_all_ranks(const std::filesystem::path& socket, int count) {
   // The trainers inherit it. It takes no room in /dev/shm, and goes with the last of them.
   const Descriptor memory(::memfd_create("gpurun-sums", 0));
   if (!memory) throw_errno("", "create memory for the workers to share");
   ::setenv(kSharedMemoryVariable, std::to_string(memory.get()).c_str(), 1);
-  return keep(socket, 0, count);
+  return wrap_ranks(socket, 0, count);
 }
 
 }  // namespace gpurun

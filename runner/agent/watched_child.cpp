@@ -5,7 +5,7 @@
 
 #include "common/protocol/channel.h"
 #include "runner/agent/agent_messages.h"
-#include "runner/agent/program_messages.h"
+#include "runner/agent/command_messages.h"
 #include "runner/launch/pipe.h"
 
 namespace gpurun {
@@ -45,7 +45,7 @@ void WatchedChild::watch(std::vector<pollfd>& watched) const {
   }
 }
 
-std::vector<Frame> WatchedChild::news(bool only_end) {
+std::vector<Frame> WatchedChild::take_news(bool only_end) {
   // The status is taken first: whatever a dead child wrote is in the pipe by then.
   const std::optional<ExitStatus> ended = status_ ? std::nullopt : child_.status();
   std::vector<Frame> frames;

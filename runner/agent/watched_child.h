@@ -22,8 +22,8 @@ class WatchedChild {
 
   void watch(std::vector<pollfd>& watched) const;
   /// What has happened since the last call; if `only_end`, nothing before that. Never waits.
-  [[nodiscard]] std::vector<Frame> news(bool only_end = false);
-  /// How it ended, once `news` has said so.
+  [[nodiscard]] std::vector<Frame> take_news(bool only_end = false);
+  /// How it ended, once `take_news` has said so.
   [[nodiscard]] const std::optional<ExitStatus>& status() const { return status_; }
   [[nodiscard]] pid_t pid() const { return child_.pid(); }
 

@@ -1,7 +1,9 @@
 #include "runner/cli/commands.h"
 #include "runner/cli/run_request.h"
+#include "runner/supervise/stop_signals.h"
 #include "runner/workload/device_benchmark.h"
-#include "runner/workload/preparation.h"
+#include "runner/workload/prepare_data.h"
+#include "runner/workload/survey.h"
 
 namespace gpurun {
 
@@ -14,21 +16,21 @@ int bench_command(const PlanArguments& arguments, Console& console) {
   const ResourcesSpec asked = job.resources;
   if (job.sweep) console.print("The job is a sweep; this times its first trial.\n");
   job.resources.device = ResourcesSpec::Device::fastest;
-  Cluster cluster(job, teller_for(console));
+  Cluster cluster(job, line_printer(console));
   auto [setup, hardware] =
-      prepare(job, cluster, [&] { return prepare_training_setup(job, console); });
+      prepare_all_hosts(job, cluster, [&] { return prepare_training_setup(job, console); });
   // A job that fits nowhere is refused as a run of it would be.
   for (const Notice& step : make_plan(job, setup, hardware).fallbacks) {
     if (step.cause != "no_driver") console.announce(step);
   }
   console.flush();
 
-  const SignalQueue signals(supervised_signals());
-  const std::vector<BenchmarkEntry> contenders =
-      DeviceBenchmark(job, setup, signals, cluster, hardware).race(kSeconds);
-  print_result(arguments.json ? benchmark_json(setup, asked, contenders)
-                              : describe_benchmark(setup, asked, contenders));
-  return winner_of(contenders) ? 0 : 1;
+  const SignalQueue signals(trainer_signals());
+  const std::vector<BenchmarkEntry> entries =
+      DeviceBenchmark(job, setup, signals, cluster, hardware).compare(kSeconds);
+  print_result(arguments.json ? benchmark_json(setup, asked, entries)
+                              : describe_benchmark(setup, asked, entries));
+  return fastest_of(entries) ? 0 : 1;
 }
 
 }  // namespace gpurun

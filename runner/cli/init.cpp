@@ -13,7 +13,7 @@
 #include "runner/cli/init/job_template.h"
 #include "runner/cli/init/sample_table.h"
 #include "runner/job/data_sets.h"
-#include "runner/workload/preparation.h"
+#include "runner/workload/prepare_data.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {

@@ -13,13 +13,11 @@
 #include "common/schema/scalars.h"
 #include "common/text/lists.h"
 #include "runner/cli/launch_flags.h"
-#include "runner/cli/launch_nodes.h"
-#include "runner/cli/launch_routes.h"
 #include "runner/job/command_words.h"
 #include "runner/launch/environment.h"
 #include "runner/plan/cpu_assignment.h"
 #include "runner/supervise/exit_status.h"
-#include "runner/workload/program_run.h"
+#include "runner/workload/run_job.h"
 
 namespace gpurun {
 namespace {
@@ -95,16 +93,16 @@ fs::path default_runs(Console& console) {
 
 class Launch {
  public:
-  explicit Launch(LaunchWords words) : words_(std::move(words)) {
+  explicit Launch(LaunchFlags words) : words_(std::move(words)) {
     read_script();
     read_workers();
     read_binding();
     read_signals();
     read_nodes(words_, options_);
-    options_.setting.role = flag("role", "default");
-    options_.setting.one_thread_each = true;
-    options_.setting.virtual_local_rank = has("virtual-local-rank");
-    options_.routes = read_routes(words_, options_.setting);
+    options_.context.role = flag("role", "default");
+    options_.context.one_thread_each = true;
+    options_.context.virtual_local_rank = has("virtual-local-rank");
+    options_.output = read_redirects(words_, options_.context);
     job_.recovery.stall_timeout.reset();
     job_.recovery.restarts = flag_number("max-restarts", flag("max-restarts", "0"), 0, 1000);
     const char* inherited = std::getenv("TORCH_ELASTIC_SHUTDOWN_TIMEOUT");
@@ -119,7 +117,7 @@ class Launch {
   int run(Console& console) {
     if (flag("log-dir") == "/dev/null") return run_without_logs(console);
     options_.runs = has("log-dir") ? fs::path(flag("log-dir")) : default_runs(console);
-    return run_program(job_, {.launch = options_}, console);
+    return run_job(job_, {.launch = options_}, console);
   }
 
  private:
@@ -127,7 +125,7 @@ class Launch {
     options_.runs = temporary_runs();
     std::error_code ignored;
     try {
-      const int code = run_program(job_, {.quiet = true, .launch = options_}, console);
+      const int code = run_job(job_, {.verbosity = Verbosity::quiet, .launch = options_}, console);
       fs::remove_all(options_.runs, ignored);
       return code;
     } catch (const Error&) {
@@ -189,14 +187,14 @@ class Launch {
     // In the order of NumaBinding.
     const std::vector<std::string> names = {"node", "socket", "exclusive", "core-complex"};
     const auto chosen = std::ranges::find(names, words_.choice("numa-binding", names));
-    options_.setting.binding = static_cast<NumaBinding>(chosen - names.begin());
-    options_.setting.cpus = probe_cpu_places();
+    options_.context.binding = static_cast<NumaBinding>(chosen - names.begin());
+    options_.context.cpus = probe_cpu_places();
   }
 
   void read_signals() {
     if (!has("signals-to-handle")) return;
-    options_.setting.stop_signals = flag("signals-to-handle");
-    for (const std::string_view name : flag_items(options_.setting.stop_signals)) {
+    options_.context.stop_signals = flag("signals-to-handle");
+    for (const std::string_view name : flag_items(options_.context.stop_signals)) {
       const auto* signal = std::ranges::find(kStopSignals, name, signal_name);
       if (signal == kStopSignals.end()) {
         refuse_flag("signals-to-handle", fmt::format("'{}' is no signal that can stop a job", name),
@@ -206,7 +204,7 @@ class Launch {
     }
   }
 
-  LaunchWords words_;
+  LaunchFlags words_;
   Job job_;
   LaunchOptions options_;
 };
@@ -214,7 +212,7 @@ class Launch {
 }  // namespace
 
 int launch_command(const std::vector<std::string>& words, Console& console) {
-  LaunchWords read = read_launch_words(words, own_environment());
+  LaunchFlags read = read_launch_flags(words, own_environment());
   if (!read.flags.contains("help")) return Launch(std::move(read)).run(console);
   print_result(launch_help());
   return 0;

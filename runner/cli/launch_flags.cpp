@@ -10,7 +10,6 @@
 
 #include "common/schema/suggest.h"
 #include "common/text/lists.h"
-#include "runner/cli/launch_accelerate.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/environment.h"
 #include "trainer/data/refuse.h"
@@ -59,6 +58,46 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"event-log-handler", "NAME", "console prints a line of JSON at each worker's end; or null"},
 });
 
+/// What to do in place of some flags of `accelerate launch`.
+struct Equivalent {
+  std::string_view names;  ///< Between spaces. One that ends in a hyphen is the start of several.
+  std::string_view remedy;
+};
+
+constexpr auto kEquivalents = std::to_array<Equivalent>({
+    {"num-processes", "use --nproc-per-node, which counts the workers of one node, not of all"},
+    {"multi-gpu", "use --nproc-per-node gpu"},
+    {"num-machines", "use --nnodes"},
+    {"machine-rank", "use --node-rank"},
+    {"main-process-ip", "use --master-addr"},
+    {"main-process-port", "use --master-port"},
+    {"same-network", "use --rdzv-backend static with --master-addr"},
+    {"enable-cpu-affinity", "use --numa-binding node"},
+    {"gpu-ids", "set CUDA_VISIBLE_DEVICES"},
+    {"cpu", "set ACCELERATE_USE_CPU=true"},
+    {"num-cpu-threads-per-process", "set OMP_NUM_THREADS"},
+    {"mixed-precision", "set ACCELERATE_MIXED_PRECISION"},
+    {"gradient-accumulation-steps", "set ACCELERATE_GRADIENT_ACCUMULATION_STEPS"},
+    {"dynamo-backend", "set ACCELERATE_DYNAMO_BACKEND"},
+    {"debug", "set ACCELERATE_DEBUG_MODE=true"},
+    {"quiet q", "remove it: only the first failure is reported"},
+    {"config-file use-deepspeed use-fsdp use-megatron-lm use-parallelism-config deepspeed- fsdp- "
+     "megatron-lm- parallelism-config- fp8- dynamo- offload- zero-stage zero3- gradient-clipping "
+     "tpu tpu- no-tpu-cluster vm env main-training-function downcast-bf16 aws- mpirun-hostfile",
+     "it has no equivalent: make the whole `accelerate launch` line the `command` of a job file"},
+});
+
+/// Empty if the name is of none of that command's flags.
+std::string_view in_place_of_accelerate(std::string_view name) {
+  const auto fits = [&](std::string_view one) {
+    return one.ends_with('-') ? name.starts_with(one) : name == one;
+  };
+  for (const Equivalent& equivalent : kEquivalents) {
+    if (std::ranges::any_of(split(equivalent.names, ' '), fits)) return equivalent.remedy;
+  }
+  return {};
+}
+
 const Flag& find_flag(const std::string& typed) {
   const bool is_long = typed.starts_with("--");
   std::string name = typed.substr(is_long ? 2 : 1);
@@ -90,7 +129,7 @@ std::string with_equals(std::string word) {
   return word;
 }
 
-void read_defaults(const EnvironmentMap& environment, LaunchWords& read) {
+void read_defaults(const EnvironmentMap& environment, LaunchFlags& read) {
   for (const Flag& flag : kFlags) {
     std::string name = "PET_";
     for (const char c : flag.name) {
@@ -119,12 +158,12 @@ int flag_number(std::string_view name, std::string_view text, int least, int mos
               "see `gpurun launch --help`");
 }
 
-std::string LaunchWords::flag(std::string_view name, const std::string& otherwise) const {
+std::string LaunchFlags::flag(std::string_view name, const std::string& otherwise) const {
   const auto found = flags.find(name);
   return found != flags.end() ? found->second : otherwise;
 }
 
-std::string LaunchWords::choice(std::string_view name, const std::vector<std::string>& choices,
+std::string LaunchFlags::choice(std::string_view name, const std::vector<std::string>& choices,
                                 std::string_view why_no_other) const {
   if (!has(name)) return choices.front();
   if (std::ranges::count(choices, flag(name)) > 0) return flag(name);
@@ -145,9 +184,9 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
-LaunchWords read_launch_words(const std::vector<std::string>& words,
+LaunchFlags read_launch_flags(const std::vector<std::string>& words,
                               const EnvironmentMap& environment) {
-  LaunchWords read;
+  LaunchFlags read;
   read_defaults(environment, read);
   auto word = words.begin();
   while (word != words.end() && word->size() > 1 && word->starts_with('-')) {

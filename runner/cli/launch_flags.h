@@ -11,8 +11,12 @@
 
 namespace gpurun {
 
+struct CommandContext;
+struct LaunchOptions;
+struct OutputRedirects;
+
 /// torchrun's command line, cut up as it would be.
-struct LaunchWords {
+struct LaunchFlags {
   /// By their whole name with hyphens, such as "nproc-per-node". A switch has the value "1".
   std::map<std::string, std::string, std::less<>> flags;
   std::vector<std::string> script;  ///< With its arguments.
@@ -34,11 +38,19 @@ struct LaunchWords {
 
 /// A flag may be spelled with underscores, or cut short where that is clear. `PET_FLAG` in the
 /// environment is its default. Throws for one that is unknown.
-[[nodiscard]] LaunchWords read_launch_words(const std::vector<std::string>& words,
+[[nodiscard]] LaunchFlags read_launch_flags(const std::vector<std::string>& words,
                                             const EnvironmentMap& environment);
 
 [[nodiscard]] std::string launch_help();
 /// For the completions and the man page.
 [[nodiscard]] CommandUsage launch_usage();
+
+/// Reads the flags about the nodes and their rendezvous into `options`: the job's id, and either
+/// its `rendezvous` or its `address` and `port`.
+void read_nodes(const LaunchFlags& words, LaunchOptions& options);
+
+/// What the flags say about the workers' output. `context` has the job's id and role.
+[[nodiscard]] OutputRedirects read_redirects(const LaunchFlags& words,
+                                             const CommandContext& context);
 
 }  // namespace gpurun

@@ -1,5 +1,3 @@
-#include "runner/cli/launch_nodes.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,8 +6,10 @@
 #include "common/schema/node.h"
 #include "common/schema/suggest.h"
 #include "common/text/lists.h"
+#include "runner/cli/launch_flags.h"
 #include "runner/devices/system_file.h"
 #include "runner/supervise/rendezvous/secret.h"
+#include "runner/workload/run_job.h"
 
 namespace gpurun {
 namespace {
@@ -76,40 +76,44 @@ class Settings {
   std::map<std::string, std::string> values_;
 };
 
-void read_range(const LaunchWords& words, RendezvousOptions& meeting) {
+void read_range(const LaunchFlags& words, RendezvousOptions& rendezvous) {
   const std::string text = words.flag("nnodes", "1");
   const std::size_t colon = text.find(':');
-  meeting.least_nodes = flag_number("nnodes", text.substr(0, colon), 1, kMostNodes);
-  meeting.most_nodes = colon == std::string::npos ? meeting.least_nodes
-                                                  : flag_number("nnodes", text.substr(colon + 1),
-                                                                meeting.least_nodes, kMostNodes);
-  if (meeting.least_nodes > 1 && words.has("standalone")) {
+  rendezvous.least_nodes = flag_number("nnodes", text.substr(0, colon), 1, kMostNodes);
+  rendezvous.most_nodes =
+      colon == std::string::npos
+          ? rendezvous.least_nodes
+          : flag_number("nnodes", text.substr(colon + 1), rendezvous.least_nodes, kMostNodes);
+  if (rendezvous.least_nodes > 1 && words.has("standalone")) {
     refuse_flag("standalone", "it means one node, and --nnodes asks for more",
                 "remove one of the two");
   }
 }
 
-void read_times(const Settings& settings, RendezvousOptions& meeting) {
-  meeting.patience = seconds(
-      settings.number("join_timeout", settings.number("timeout", meeting.patience.count())));
-  meeting.last_call = seconds(settings.number("last_call_timeout", meeting.last_call.count(), 0));
-  meeting.read_timeout = seconds(settings.number("read_timeout", meeting.read_timeout.count()));
+void read_times(const Settings& settings, RendezvousOptions& rendezvous) {
+  rendezvous.timeout = seconds(
+      settings.number("join_timeout", settings.number("timeout", rendezvous.timeout.count())));
+  rendezvous.last_call =
+      seconds(settings.number("last_call_timeout", rendezvous.last_call.count(), 0));
+  rendezvous.read_timeout =
+      seconds(settings.number("read_timeout", rendezvous.read_timeout.count()));
   // Leaving takes no time, so any limit on it is met.
   static_cast<void>(settings.number("close_timeout", 0, 0));
   if (settings.has("keep_alive_interval") || settings.has("keep_alive_max_attempt") ||
       settings.has("heartbeat_timeout")) {
     // What is not given is as under torchrun.
-    meeting.silence = seconds(settings.number("keep_alive_interval", 5) *
-                                  settings.number("keep_alive_max_attempt", 3) +
-                              settings.number("heartbeat_timeout", 5));
+    rendezvous.silence = seconds(settings.number("keep_alive_interval", 5) *
+                                     settings.number("keep_alive_max_attempt", 3) +
+                                 settings.number("heartbeat_timeout", 5));
   }
 }
 
 /// Returns whether the flags name a port, which may be 0 for any that is free.
-bool read_address(const LaunchWords& words, RendezvousOptions& meeting) {
-  meeting.host = words.flag("master-addr");
+bool read_address(const LaunchFlags& words, RendezvousOptions& rendezvous) {
+  rendezvous.host = words.flag("master-addr");
   bool has_port = words.has("master-port");
-  if (has_port) meeting.port = flag_number("master-port", words.flag("master-port"), 0, kLastPort);
+  if (has_port)
+    rendezvous.port = flag_number("master-port", words.flag("master-port"), 0, kLastPort);
   if (!words.has("rdzv-endpoint")) return has_port;
   const std::string endpoint = words.flag("rdzv-endpoint");
   const std::size_t colon = endpoint.find(':');
@@ -117,16 +121,16 @@ bool read_address(const LaunchWords& words, RendezvousOptions& meeting) {
     refuse_flag("rdzv-endpoint", "gpurun launch cannot honour an IPv6 address",
                 "write HOST or HOST:PORT, with a name or an IPv4 address");
   }
-  meeting.host = endpoint.substr(0, colon);
+  rendezvous.host = endpoint.substr(0, colon);
   if (colon == std::string::npos) return has_port;
-  meeting.port = flag_number("rdzv-endpoint", endpoint.substr(colon + 1),
-                             meeting.least_nodes > 1 ? 1 : 0, kLastPort, ", as a port is");
+  rendezvous.port = flag_number("rdzv-endpoint", endpoint.substr(colon + 1),
+                                rendezvous.least_nodes > 1 ? 1 : 0, kLastPort, ", as a port is");
   return true;
 }
 
 /// An id says which nodes belong together. Without one they must run the same: a script counts by
 /// its text, since each node may keep it at another path.
-std::string key_of(const LaunchWords& words, const std::string& id) {
+std::string key_of(const LaunchFlags& words, const std::string& id) {
   std::vector<std::string> in_common = {id};
   if (id == "none") {
     const std::filesystem::path script = words.script.front();
@@ -140,56 +144,58 @@ std::string key_of(const LaunchWords& words, const std::string& id) {
 
 }  // namespace
 
-void read_nodes(const LaunchWords& words, LaunchOptions& options) {
-  RendezvousOptions meeting;
-  read_range(words, meeting);
+void read_nodes(const LaunchFlags& words, LaunchOptions& options) {
+  RendezvousOptions rendezvous;
+  read_range(words, rendezvous);
   const Settings settings(words.flag("rdzv-conf"));
-  read_times(settings, meeting);
+  read_times(settings, rendezvous);
   if (const std::optional<bool> libuv = settings.truth("use_libuv")) {
-    options.setting.store_variables = {{"USE_LIBUV", *libuv ? "1" : "0"}};
+    options.context.store_variables = {{"USE_LIBUV", *libuv ? "1" : "0"}};
   }
   if (words.has("standalone")) {
     const std::string uuid = read_system_file("/proc/sys/kernel/random/uuid");
-    options.setting.run_id = uuid.substr(0, uuid.find('\n'));
+    options.context.run_id = uuid.substr(0, uuid.find('\n'));
     options.address = words.flag("local-addr");
     return;
   }
-  options.setting.run_id = words.has("rdzv-id") ? words.flag("rdzv-id") : "none";
+  options.context.run_id = words.has("rdzv-id") ? words.flag("rdzv-id") : "none";
   const bool is_static = words.choice("rdzv-backend", {"static", "c10d"},
                                       "its nodes meet without a server such as etcd") == "static";
-  const bool has_port = read_address(words, meeting);
+  const bool has_port = read_address(words, rendezvous);
   const std::optional<bool> is_host = settings.truth("is_host");
   if (is_static) {
     // As under torchrun, ranks that are given leave no room for a range.
-    meeting.least_nodes = meeting.most_nodes;
+    rendezvous.least_nodes = rendezvous.most_nodes;
     if (words.has("node-rank")) {
-      meeting.node = flag_number("node-rank", words.flag("node-rank"), 0, meeting.most_nodes - 1);
+      rendezvous.node =
+          flag_number("node-rank", words.flag("node-rank"), 0, rendezvous.most_nodes - 1);
     }
   } else {
-    meeting.own_address = words.flag("local-addr");
+    rendezvous.own_address = words.flag("local-addr");
   }
-  if (!meeting.node && is_host == true) meeting.node = 0;
-  meeting.may_host = is_host != false;
-  meeting.hands_port_on = is_static || !words.has("rdzv-endpoint");
+  if (!rendezvous.node && is_host == true) rendezvous.node = 0;
+  rendezvous.may_host = is_host != false;
+  rendezvous.hands_port_on = is_static || !words.has("rdzv-endpoint");
 
   // Nobody could find a node on a port that it draws itself.
-  if (meeting.most_nodes == 1 || (meeting.least_nodes == 1 && has_port && meeting.port == 0)) {
-    options.address = meeting.own_address;
-    if (!meeting.hands_port_on) return;
-    if (options.address.empty()) options.address = meeting.host;
-    options.port = meeting.port;
+  if (rendezvous.most_nodes == 1 ||
+      (rendezvous.least_nodes == 1 && has_port && rendezvous.port == 0)) {
+    options.address = rendezvous.own_address;
+    if (!rendezvous.hands_port_on) return;
+    if (options.address.empty()) options.address = rendezvous.host;
+    options.port = rendezvous.port;
     return;
   }
   if (settings.text("store_type", "tcp") != "tcp") {
     refuse_flag("rdzv-conf", "the nodes of gpurun launch meet over TCP, and by no other store_type",
                 "remove store_type, and write --rdzv-endpoint HOST:PORT");
   }
-  if (meeting.host.empty()) meeting.host = "127.0.0.1";
-  if (meeting.port == 0) meeting.port = is_static ? kStaticPort : kC10dPort;
+  if (rendezvous.host.empty()) rendezvous.host = "127.0.0.1";
+  if (rendezvous.port == 0) rendezvous.port = is_static ? kStaticPort : kC10dPort;
   // A late node has to find the port still open.
-  if (meeting.least_nodes < meeting.most_nodes) meeting.hands_port_on = false;
-  meeting.key = key_of(words, options.setting.run_id);
-  options.rendezvous = meeting;
+  if (rendezvous.least_nodes < rendezvous.most_nodes) rendezvous.hands_port_on = false;
+  rendezvous.key = key_of(words, options.context.run_id);
+  options.rendezvous = rendezvous;
 }
 
 }  // namespace gpurun

@@ -10,7 +10,7 @@
 #include "runner/devices/cgroup.h"
 #include "runner/launch/container_init.h"
 #include "runner/supervise/exit_status.h"
-#include "runner/workload/grouping.h"
+#include "runner/supervise/stop_signals.h"
 
 namespace {
 

@@ -14,14 +14,14 @@
 #include "runner/cli/sweep.h"
 #include "runner/job/sweep.h"
 #include "runner/launch/executables.h"
+#include "runner/report/run_footer.h"
 #include "runner/runs/earlier_run.h"
 #include "runner/runs/job_snapshot.h"
 #include "runner/submit/batch_script.h"
 #include "runner/submit/file_transaction.h"
 #include "runner/submit/requeue.h"
 #include "runner/submit/sbatch.h"
-#include "runner/workload/preparation.h"
-#include "runner/workload/recall.h"
+#include "runner/workload/prepare_data.h"
 
 namespace gpurun {
 namespace {
@@ -181,7 +181,7 @@ int submit_command(const SubmitArguments& arguments, Console& console) {
   std::vector<Notice> warnings;
   const RunRecord record = settle(job, mode, warnings, console);
   std::optional<EarlierRun> earlier = find_earlier_run(job, record, mode);
-  if (earlier && earlier->is_over()) return recall(*earlier, console);
+  if (earlier && earlier->is_over()) return report_ended_run(*earlier, console);
 
   const fs::path run = earlier ? earlier->folder.path() : RunFolder::next(job.name, job.output);
   const std::string script = batch_script(job, run, this_program());

@@ -17,8 +17,9 @@
 #include "runner/sweep/dispatcher.h"
 #include "runner/sweep/ranking.h"
 #include "runner/sweep/sweep_text.h"
-#include "runner/workload/preparation.h"
-#include "runner/workload/program_check.h"
+#include "runner/workload/command_check.h"
+#include "runner/workload/prepare_data.h"
+#include "runner/workload/survey.h"
 
 namespace gpurun {
 namespace {
@@ -70,7 +71,7 @@ void check_programs(const Sweep& sweep, Cluster& cluster, const Hardware& hardwa
     job.resources = {.device = ResourcesSpec::Device::cpu,
                      .hosts = job.resources.hosts,
                      .network = job.resources.network};
-    static_cast<void>(check_program(job, cluster, hardware));
+    static_cast<void>(check_command(job, cluster, hardware));
   }
 }
 
@@ -90,13 +91,13 @@ SweepPlan plan_devices(const Job& job, const SweepPreparation& prepared, std::in
   Job one = job;
   one.resources.workers = job.resources.workers.value_or(1);
   one.resources.per_gpu = false;
-  Cluster cluster(one, teller_for(console));
+  Cluster cluster(one, line_printer(console));
   Hardware hardware;
   if (job.is_command()) {
-    survey_for_program(one, cluster, hardware);
+    survey_for_command(one, cluster, hardware);
     check_programs(*job.sweep, cluster, hardware);
   } else {
-    hardware = prepare(one, cluster, [&] {
+    hardware = prepare_all_hosts(one, cluster, [&] {
                  return prepare_training_setup(one, console, true, prepared.rules);
                }).hardware;
   }
@@ -118,7 +119,7 @@ SweepPreparation check_trials_by(Rules rules, const Job& job, Console& console, 
     problems.emplace_back();
     try {
       if (trial.job.is_command()) {
-        checked.experiment.program = program_record_of(trial.job);
+        checked.experiment.program = command_record_of(trial.job);
       } else {
         check_training(trial.job, console, quiet, all);
       }

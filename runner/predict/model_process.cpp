@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "common/text/formatting.h"
-#include "runner/agent/awake_clock.h"
+#include "runner/agent/loop_clock.h"
 #include "runner/launch/executables.h"
 #include "runner/launch/pipe.h"
 #include "runner/launch/unbound_threads.h"
@@ -49,7 +49,7 @@ std::vector<float> ModelProcess::compute(Compute request, std::chrono::duration<
                                          const std::function<void(const Notice&)>& fell_back) {
   busy_ = true;
   channel_->send(encode(std::move(request)));
-  for (AwakeClock clock; clock.now() < patience; clock.tick()) {
+  for (LoopClock clock; clock.now() < patience; clock.tick()) {
     std::vector<pollfd> watched;
     channel_->watch(watched);
     wait_for(watched, kPulse);

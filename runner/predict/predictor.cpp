@@ -33,8 +33,8 @@ constexpr double kStartSeconds = 90;
 
 GpuSurvey survey_gpus(const Network& network) {
   AgentLink agent(local_agent_command());
-  agent.request_survey(
-      {.convolutions = has_convolutions(network), .collectives = false, .bf16 = false});
+  agent.send(SurveyRequest{
+      .convolutions = has_convolutions(network), .collectives = false, .bf16 = false});
   return agent.survey();
 }
 

@@ -26,12 +26,12 @@ std::string label_of(const Plan& plan) {
   return plan.names_hosts ? label + " of " + plan.hosts.front().name : label;
 }
 
-double rate_of(const TrainingSetup& setup, const BenchmarkEntry& contender) {
-  return contender.failure ? 0 : static_cast<double>(setup.batch_rows) / contender.step_seconds;
+double rate_of(const TrainingSetup& setup, const BenchmarkEntry& entry) {
+  return entry.failure ? 0 : static_cast<double>(setup.batch_rows) / entry.step_seconds;
 }
 
-/// The values of `--set` that give a contender's devices to a job that asks for `asked`. `most` is
-/// the contender with all.
+/// The values of `--set` that give an entry's devices to a job that asks for `asked`. `most` is
+/// the entry with all.
 std::vector<std::string> settings_for(const Plan& plan, const Plan& most,
                                       const ResourcesSpec& asked) {
   std::vector<std::string> settings;
@@ -56,20 +56,20 @@ std::string reason_of(const Diagnosis& failure) { return first_line(with_place(f
 
 }  // namespace
 
-std::optional<std::size_t> winner_of(const std::vector<BenchmarkEntry>& contenders) {
+std::optional<std::size_t> fastest_of(const std::vector<BenchmarkEntry>& entries) {
   std::optional<std::size_t> best;
-  for (std::size_t i = 0; i < contenders.size(); ++i) {
-    if (contenders[i].failure) continue;
-    if (!best || kClearGain * contenders[i].step_seconds < contenders[*best].step_seconds) best = i;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (entries[i].failure) continue;
+    if (!best || kClearGain * entries[i].step_seconds < entries[*best].step_seconds) best = i;
   }
   return best;
 }
 
 std::string describe_benchmark(const TrainingSetup& setup, const ResourcesSpec& asked,
-                               const std::vector<BenchmarkEntry>& contenders) {
+                               const std::vector<BenchmarkEntry>& entries) {
   std::vector<std::vector<std::string>> rows = {{"devices", "workers", "rows/s", "all steps"}};
   std::string failures;
-  for (const BenchmarkEntry& one : contenders) {
+  for (const BenchmarkEntry& one : entries) {
     const bool failed = one.failure.has_value();
     rows.push_back(
         {label_of(one.plan), std::to_string(one.plan.workers.size()),
@@ -79,42 +79,42 @@ std::string describe_benchmark(const TrainingSetup& setup, const ResourcesSpec& 
       failures += escape(label_of(one.plan) + " failed: " + reason_of(*one.failure)) + '\n';
   }
   std::string text = format_table(rows, "lrrr") + failures;
-  const std::optional<std::size_t> best = winner_of(contenders);
+  const std::optional<std::size_t> best = fastest_of(entries);
   if (!best) return text;
-  const Plan& plan = contenders[*best].plan;
+  const Plan& plan = entries[*best].plan;
   std::string options;
-  for (const std::string& setting : settings_for(plan, contenders.back().plan, asked)) {
+  for (const std::string& setting : settings_for(plan, entries.back().plan, asked)) {
     options += " --set " + shell_quote(setting);
   }
   text += escape(fmt::format("Use {}{}", label_of(plan),
                              options.empty() ? ", as the job does." : ":" + options)) +
           '\n';
-  if (const Plan& most = contenders.back().plan; most.gpus().empty()) {
+  if (const Plan& most = entries.back().plan; most.gpus().empty()) {
     text += escape("No GPU was timed: " + most.reason) + '\n';
   }
   return text;
 }
 
 std::string benchmark_json(const TrainingSetup& setup, const ResourcesSpec& asked,
-                           const std::vector<BenchmarkEntry>& contenders) {
+                           const std::vector<BenchmarkEntry>& entries) {
   Json json = {{"format", 1}, {"batch_size", setup.batch_rows}, {"steps", setup.total_steps}};
-  for (const BenchmarkEntry& one : contenders) {
+  for (const BenchmarkEntry& one : entries) {
     json["candidates"].push_back({{"name", label_of(one.plan)},
                                   {"device", one.plan.workers.front().device},
                                   {"hosts", one.plan.hosts.size()},
                                   {"workers", one.plan.workers.size()},
                                   {"samples_per_second", rate_of(setup, one)},
-                                  {"set", settings_for(one.plan, contenders.back().plan, asked)},
+                                  {"set", settings_for(one.plan, entries.back().plan, asked)},
                                   {"error", one.failure ? Json(reason_of(*one.failure)) : Json()}});
   }
-  const std::optional<std::size_t> best = winner_of(contenders);
-  json["fastest"] = best ? Json(label_of(contenders[*best].plan)) : Json();
+  const std::optional<std::size_t> best = fastest_of(entries);
+  json["fastest"] = best ? Json(label_of(entries[*best].plan)) : Json();
   return json_text(json);
 }
 
 Notice describe_benchmark_choice(const TrainingSetup& setup,
-                                 const std::vector<BenchmarkEntry>& contenders) {
-  const std::string figures = joined(contenders, "; ", [&](const BenchmarkEntry& one) {
+                                 const std::vector<BenchmarkEntry>& entries) {
+  const std::string figures = joined(entries, "; ", [&](const BenchmarkEntry& one) {
     return label_of(one.plan) +
            (one.failure ? " failed (" + reason_of(*one.failure) + ")"
                         : " " + format_count(std::llround(rate_of(setup, one))) + " rows/s");

@@ -16,19 +16,19 @@ struct BenchmarkEntry {
   std::optional<Diagnosis> failure;
 };
 
-/// Contenders come from the least hardware to the most, and more must be clearly faster to win.
+/// Entries come from the least hardware to the most, and more must be clearly faster to win.
 /// Nothing if all have failed.
-[[nodiscard]] std::optional<std::size_t> winner_of(const std::vector<BenchmarkEntry>& contenders);
+[[nodiscard]] std::optional<std::size_t> fastest_of(const std::vector<BenchmarkEntry>& entries);
 
 /// What `gpurun bench` prints.
 [[nodiscard]] std::string describe_benchmark(const TrainingSetup& setup, const ResourcesSpec& asked,
-                                             const std::vector<BenchmarkEntry>& contenders);
+                                             const std::vector<BenchmarkEntry>& entries);
 [[nodiscard]] std::string benchmark_json(const TrainingSetup& setup, const ResourcesSpec& asked,
-                                         const std::vector<BenchmarkEntry>& contenders);
+                                         const std::vector<BenchmarkEntry>& entries);
 
 /// For the plan of a job with `device: fastest`.
 [[nodiscard]] Notice describe_benchmark_choice(const TrainingSetup& setup,
-                                               const std::vector<BenchmarkEntry>& contenders);
+                                               const std::vector<BenchmarkEntry>& entries);
 [[nodiscard]] Notice describe_failed_trial(const Diagnosis& failure);
 
 }  // namespace gpurun

@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 constexpr std::size_t kMostQueued = std::size_t{16} << 20U;
 // The last lines matter most, and someone may be reading the first in a pager.
-constexpr std::chrono::hours kLastPatience{1};
+constexpr std::chrono::hours kLastFlushTimeout{1};
 
 }  // namespace
 
@@ -29,7 +29,7 @@ Console::Console(int descriptor)
 
 Console::~Console() {
   show_status("");
-  flush(kLastPatience);
+  flush(kLastFlushTimeout);
 }
 
 std::size_t Console::columns() const {
@@ -75,15 +75,15 @@ void Console::queue(const std::string& text) {
   flush();
 }
 
-void Console::flush(std::chrono::milliseconds patience) {
+void Console::flush(std::chrono::milliseconds timeout) {
   std::string_view rest = queued_;
-  if (!write_patiently(descriptor_, rest, patience)) rest = {};
+  if (!write_patiently(descriptor_, rest, timeout)) rest = {};
   queued_.erase(0, queued_.size() - rest.size());
 }
 
 void print_result(std::string_view text) {
   // EIO is a terminal that has been closed.
-  if (!write_patiently(STDOUT_FILENO, text, kLastPatience) && errno != EPIPE && errno != EIO) {
+  if (!write_patiently(STDOUT_FILENO, text, kLastFlushTimeout) && errno != EPIPE && errno != EIO) {
     throw_errno("standard output", "write");
   }
 }

@@ -23,7 +23,7 @@ class Console {
   [[nodiscard]] bool is_terminal() const { return terminal_; }
   [[nodiscard]] std::size_t columns() const;
 
-  /// Whole lines, which are made harmless here.
+  /// Whole lines, which are escaped here.
   void print(std::string_view lines);
   void announce(const Notice& fallback);
   void warn(const Notice& warning);
@@ -31,8 +31,8 @@ class Console {
   /// On a terminal, replaces the line below all others; an empty one removes it.
   void show_status(std::string line);
 
-  /// Writes as much as the reader takes without pausing for longer than `patience`.
-  void flush(std::chrono::milliseconds patience = {});
+  /// Writes as much as the reader takes without pausing for longer than `timeout`.
+  void flush(std::chrono::milliseconds timeout = {});
 
  private:
   void print_labelled(std::string_view colour, std::string_view label, const std::string& text,

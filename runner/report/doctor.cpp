@@ -88,9 +88,9 @@ std::string describe_libraries(const GpuSurvey& survey) {
     }
   };
   const auto add_library = [&](const Gpu& gpu, const char* work, const std::string& title,
-                               const GpuLibrary& library, const char* stand_by) {
+                               const GpuLibrary& library, const char* fallback) {
     const std::string name = library.version.empty() ? title : title + ' ' + library.version;
-    add(gpu, work, library.path.empty() ? stand_by : name, library.path);
+    add(gpu, work, library.path.empty() ? fallback : name, library.path);
   };
   for (const Gpu& gpu : survey.gpus) {
     if (!gpu.usable()) continue;
@@ -131,8 +131,8 @@ std::string describe_verdict(const GpuSurvey& survey) {
 
 }  // namespace
 
-std::vector<Notice> link_problems(const GpuInspection& examination) {
-  const std::vector<NcclTest>& links = examination.links;
+std::vector<Notice> link_problems(const GpuInspection& inspection) {
+  const std::vector<NcclTest>& links = inspection.links;
   std::vector<Notice> problems;
   for (const NcclTest& link : links) {
     if (!link.failure) continue;
@@ -155,8 +155,8 @@ std::vector<Notice> link_problems(const GpuInspection& examination) {
   return problems;
 }
 
-std::vector<Notice> problems_of(const GpuInspection& examination) {
-  const GpuSurvey& survey = examination.survey;
+std::vector<Notice> problems_of(const GpuInspection& inspection) {
+  const GpuSurvey& survey = inspection.survey;
   std::vector<Notice> problems = survey.obstacles;
   problems.insert(problems.end(), survey.losses.begin(), survey.losses.end());
   for (const Gpu& gpu : survey.gpus) {
@@ -166,17 +166,16 @@ std::vector<Notice> problems_of(const GpuInspection& examination) {
   for (const LibraryNotice& lack : survey.library_notices) {
     if (several || lack.library != "nccl") problems.push_back(lack.notice);
   }
-  std::ranges::move(link_problems(examination), std::back_inserter(problems));
+  std::ranges::move(link_problems(inspection), std::back_inserter(problems));
   return problems;
 }
 
-std::string describe_examination(const Host& host, const GpuInspection& examination,
-                                 const std::string& job) {
-  const GpuSurvey& survey = examination.survey;
-  return escape_lines(describe_host(host, examination.seen) + describe_gpus(survey) +
-                      describe_libraries(survey) + describe_links(examination.links)) +
-         describe_all("Notes", survey.notices) +
-         describe_all("Problems", problems_of(examination)) +
+std::string describe_inspection(const Host& host, const GpuInspection& inspection,
+                                const std::string& job) {
+  const GpuSurvey& survey = inspection.survey;
+  return escape_lines(describe_host(host, inspection.seen) + describe_gpus(survey) +
+                      describe_libraries(survey) + describe_links(inspection.links)) +
+         describe_all("Notes", survey.notices) + describe_all("Problems", problems_of(inspection)) +
          (job.empty() ? "" : "\nThis job would use:\n" + job) + '\n' + describe_verdict(survey) +
          '\n';
 }

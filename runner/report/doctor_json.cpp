@@ -66,9 +66,9 @@ Json driver_json(const Observations& seen) {
 
 }  // namespace
 
-std::string examination_json(const Host& host, const GpuInspection& examination,
-                             const std::string& plan) {
-  const auto& [seen, survey, links] = examination;
+std::string inspection_json(const Host& host, const GpuInspection& inspection,
+                            const std::string& plan) {
+  const auto& [seen, survey, links] = inspection;
   const Json json = {{"format", kFormatVersion},
                      {"gpurun", version()},
                      {"kernels", json_of(seen.built.value_or(probe::Built{}).images)},
@@ -85,7 +85,7 @@ std::string examination_json(const Host& host, const GpuInspection& examination,
                      {"nccl", json_of(survey.nccl)},
                      {"links", json_of(links)},
                      {"notices", json_of(survey.notices)},
-                     {"problems", json_of(problems_of(examination))},
+                     {"problems", json_of(problems_of(inspection))},
                      {"plan", plan.empty() ? Json() : Json::parse(plan)}};
   return json_text(json);
 }

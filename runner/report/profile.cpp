@@ -10,7 +10,7 @@
 #include "common/core/units.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "runner/report/devices.h"
+#include "runner/report/device_tables.h"
 #include "runner/runs/json_text.h"
 
 namespace gpurun {

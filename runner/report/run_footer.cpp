@@ -10,7 +10,7 @@
 #include "common/text/formatting.h"
 #include "common/text/shell_quote.h"
 #include "runner/report/class_scores.h"
-#include "runner/report/devices.h"
+#include "runner/report/device_tables.h"
 #include "runner/report/speed_verdict.h"
 #include "runner/supervise/exit_status.h"
 
@@ -28,6 +28,15 @@ std::string describe_split(std::string_view name, const std::optional<Scores>& s
   return fmt::format("{} ({}): {}\n", name, counted(scores->rows, "row"), describe_scores(*scores));
 }
 
+/// The lines that name the model and the summary, and tell how to predict.
+std::string describe_files(const std::filesystem::path& folder) {
+  return fmt::format(
+      "Model: {}\nSummary: {}\nReport: {}\nTo predict: {} predict {} INPUT\n",
+      escape((folder / "model.safetensors").string()), escape((folder / "summary.json").string()),
+      escape((folder / "report.html").string()), escape(shell_quote(::program_invocation_name)),
+      escape(shell_quote(folder.string())));
+}
+
 }  // namespace
 
 std::string describe_scores(const Scores& scores) {
@@ -40,8 +49,8 @@ std::string describe_scores(const Scores& scores) {
   return text;
 }
 
-std::string describe_ending(const Plan& plan, const RunState& state) {
-  const Outcome& outcome = state.outcomes.front();
+std::string describe_training_end(const Plan& plan, const RunState& state) {
+  const Outcome& outcome = state.result.outcomes.front();
   std::string text =
       fmt::format("{} after {} in {}: {} in all, {} rows/s\n",
                   outcome.stopped ? "Stopped" : "Finished", counted(outcome.steps, "step"),
@@ -52,12 +61,12 @@ std::string describe_ending(const Plan& plan, const RunState& state) {
     text += fmt::format("  the weights are those of epoch {}, which had the best validation loss\n",
                         outcome.kept_epoch);
   }
-  return text + describe_verdict(judge_speed(plan, state.outcomes, state.command.startup));
+  return text + describe_verdict(judge_speed(plan, state.result.outcomes, state.time.startup));
 }
 
 std::string describe_results(const Plan& plan, const RunState& state,
                              const std::filesystem::path& folder) {
-  const Outcome& outcome = state.outcomes.front();
+  const Outcome& outcome = state.result.outcomes.front();
   std::string text =
       describe_split("Validation", outcome.validation) + describe_split("Test", outcome.test);
   if (const auto& last = outcome.test ? outcome.test : outcome.validation) {
@@ -72,7 +81,7 @@ std::string describe_results(const Plan& plan, const RunState& state,
         worker.device == "cpu" ? "the CPU" : escape(worker.name.empty() ? "a GPU" : worker.name),
         repeats);
   }
-  for (std::size_t rank = 0; rank < state.outcomes.size(); ++rank) {
+  for (std::size_t rank = 0; rank < state.result.outcomes.size(); ++rank) {
     text += fmt::format("Rank {} trained {} on {}{}\n", rank,
                         counted(totals.samples_of(plan, rank), "row"),
                         escape(device_of(plan, plan.workers.at(rank))), repeats);
@@ -80,24 +89,22 @@ std::string describe_results(const Plan& plan, const RunState& state,
   return text + describe_files(folder);
 }
 
-std::string describe_files(const std::filesystem::path& folder) {
-  return fmt::format(
-      "Model: {}\nSummary: {}\nReport: {}\nTo predict: {} predict {} INPUT\n",
-      escape((folder / "model.safetensors").string()), escape((folder / "summary.json").string()),
-      escape((folder / "report.html").string()), escape(shell_quote(::program_invocation_name)),
-      escape(shell_quote(folder.string())));
+std::string describe_failure(const AttemptResult& result) {
+  if (result.signal != 0) return "was stopped by " + signal_name(result.signal);
+  // A loss that diverges is no one worker's doing.
+  const bool has_culprit = result.culprit && result.failure.front().fault != Fault::diverged;
+  const std::optional<int> rank = has_culprit ? result.culprit->rank : result.rank;
+  return rank ? fmt::format("failed in rank {}", *rank) : "failed";
 }
 
 std::string describe_interruption(const Interruption& run) {
-  const AttemptResult& ending = run.ending;
-  const Fault fault = ending.failure.empty() ? Fault::peer_lost : ending.failure.front().fault;
-  std::string what = ending.signal != 0 ? "was stopped by " + signal_name(ending.signal) : "failed";
-  if (ending.signal == 0 && ending.culprit && fault != Fault::diverged)
-    what += fmt::format(" in rank {}", ending.culprit->rank);
+  const AttemptResult& result = run.result;
+  const Fault fault = result.failure.empty() ? Fault::peer_lost : result.failure.front().fault;
+  std::string what = describe_failure(result);
   // Progress is reported a few times a second, so a failure's own step is not known here.
   if (run.step > 0)
     what +=
-        fmt::format(" {} step {}", ending.failure.empty() ? "at" : "after", format_count(run.step));
+        fmt::format(" {} step {}", result.failure.empty() ? "at" : "after", format_count(run.step));
   const std::string next =
       would_recur(fault)
           ? "Running it again would fail again, so change the job; its logs are in " +
@@ -109,6 +116,28 @@ std::string describe_interruption(const Interruption& run) {
                                 : "Its last good checkpoint is " + run.checkpoint.string(),
                             next)) +
          "\n";
+}
+
+int report_ended_run(const EarlierRun& run, Console& console) {
+  const std::filesystem::path folder = shown(run.folder.path());
+  for (const Notice& warning : run.warnings) console.warn(warning);
+  if (const std::optional<Diagnosis>& error = run.summary.error) {
+    console.complain(*error);
+    console.print(
+        fmt::format("The run in {} failed like this, and would again. Change the job, or start "
+                    "anew with --fresh.\n",
+                    escape(folder.string())));
+    return exit_code(error->fault);
+  }
+  if (run.summary.is_command) {
+    console.print(fmt::format("The run in {} is finished; there is nothing to do.\n",
+                              escape(folder.string())));
+    return 0;
+  }
+  console.print(fmt::format("The run in {} is finished, after {} steps; there is nothing to do.\n",
+                            escape(folder.string()), format_count(run.summary.steps)));
+  print_result(describe_files(folder));
+  return 0;
 }
 
 }  // namespace gpurun

@@ -4,28 +4,30 @@
 #include <string>
 
 #include "runner/plan/plan.h"
+#include "runner/report/console.h"
 #include "runner/report/summary.h"
-#include "runner/supervise/supervisor.h"
+#include "runner/runs/earlier_run.h"
+#include "runner/supervise/attempt.h"
 
-// What the user reads at the end of a run that has outcomes.
+// What the user reads at the end of a run.
 namespace gpurun {
 
 /// "loss 0.3124, accuracy 0.8571"
 [[nodiscard]] std::string describe_scores(const Scores& scores);
 
 /// How training ended, how fast it was and what held it back.
-[[nodiscard]] std::string describe_ending(const Plan& plan, const RunState& state);
+[[nodiscard]] std::string describe_training_end(const Plan& plan, const RunState& state);
 
 /// The scores, the rows that each device trained, and where the files are.
 [[nodiscard]] std::string describe_results(const Plan& plan, const RunState& state,
                                            const std::filesystem::path& folder);
 
-/// The lines that name the model and the summary, and tell how to predict.
-[[nodiscard]] std::string describe_files(const std::filesystem::path& folder);
+/// "failed in rank 2", or "was stopped by SIGTERM".
+[[nodiscard]] std::string describe_failure(const AttemptResult& result);
 
 /// A run that has been stopped or has failed.
 struct Interruption {
-  const AttemptResult& ending;
+  const AttemptResult& result;
   std::int64_t step = 0;             ///< The last that is known to be done.
   std::filesystem::path checkpoint;  ///< The newest on disk; empty for none.
   std::filesystem::path folder;
@@ -34,5 +36,8 @@ struct Interruption {
 
 /// One line: what happened, where, the last good checkpoint, and what to do.
 [[nodiscard]] std::string describe_interruption(const Interruption& run);
+
+/// Tells of an earlier run that there is no point in taking up, and returns its exit code.
+[[nodiscard]] int report_ended_run(const EarlierRun& run, Console& console);
 
 }  // namespace gpurun

@@ -12,7 +12,11 @@
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "common/text/lists.h"
-#include "runner/report/devices.h"
+#include "common/text/shell_quote.h"
+#include "runner/job/command_secrets.h"
+#include "runner/launch/snapshot/snapshot.h"
+#include "runner/plan/host_notices.h"
+#include "runner/report/device_tables.h"
 
 namespace gpurun {
 namespace {
@@ -90,6 +94,27 @@ std::string describe_training(const TrainingSetup& setup) {
                      train.learning_rate);
 }
 
+std::string describe_programs(const CommandPlan& plan) {
+  const bool differ =
+      std::ranges::count(plan.programs, plan.programs.front()) < std::ssize(plan.programs);
+  HostNotices programs(differ);
+  for (std::size_t i = 0; i < plan.hosts.size(); ++i) {
+    programs.add(plan.hosts[i].name, Notice{.message = plan.programs[i]});
+  }
+  std::string text;
+  for (const Notice& line : programs.all()) text += escape("Program: " + line.message) + '\n';
+  return text;
+}
+
+std::string describe_snapshot(const Snapshot& snapshot) {
+  if (snapshot.folder().empty()) return "";
+  std::string text = "Code: as copied to " + shown(snapshot.folder()).string();
+  if (const std::optional<GitState> git = snapshot.git()) {
+    text += fmt::format(", from commit {:.12}{}", git->commit, git->dirty ? " with changes" : "");
+  }
+  return escape(text) + '\n';
+}
+
 }  // namespace
 
 std::string describe_notices(const std::vector<Notice>& notices, const std::vector<Notice>& told) {
@@ -106,6 +131,14 @@ std::string describe_notices(const std::vector<Notice>& notices, const std::vect
 std::string describe_plan(const TrainingSetup& setup, const Plan& plan) {
   return describe_data(setup.dataset) + describe_model(setup.network) + describe_training(setup) +
          describe_devices(plan) + describe_workers(plan) + describe_notices(plan.notices);
+}
+
+std::string describe_command_plan(const Job& job, const CommandPlan& plan,
+                                  const std::vector<Notice>& told) {
+  return escape("Command: " + joined(masked_words(job.command.words), " ", shell_quote)) + '\n' +
+         describe_programs(plan) + describe_snapshot(Snapshot(job.command.snapshot)) +
+         describe_command_devices(plan, told) + describe_given_gpus(plan) +
+         describe_notices(plan.notices);
 }
 
 }  // namespace gpurun

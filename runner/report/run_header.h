@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runner/plan/plan.h"
+#include "runner/plan/command_plan.h"
 #include "trainer/model/training_setup.h"
 
 namespace gpurun {
@@ -10,6 +10,9 @@ namespace gpurun {
 /// The plan as the user reads it: data, layers, training, devices and notices. Warnings are left
 /// to the caller.
 [[nodiscard]] std::string describe_plan(const TrainingSetup& setup, const Plan& plan);
+
+[[nodiscard]] std::string describe_command_plan(const Job& job, const CommandPlan& plan,
+                                                const std::vector<Notice>& told = {});
 
 /// All but those `told` before.
 [[nodiscard]] std::string describe_notices(const std::vector<Notice>& notices,

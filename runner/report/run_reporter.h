@@ -2,89 +2,94 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "common/core/stopwatch.h"
 #include "runner/job/job.h"
+#include "runner/job/open_folder.h"
 #include "runner/report/console.h"
-#include "runner/report/live_folder.h"
-#include "runner/report/progress_view.h"
+#include "runner/report/log_file.h"
+#include "runner/report/page/page.h"
 #include "runner/report/summary.h"
-#include "runner/report/tensorboard.h"
-#include "runner/runs/checkpoint_writer.h"
 #include "runner/runs/stored_summary.h"
-#include "runner/supervise/supervisor.h"
+#include "runner/supervise/attempt.h"
 
 namespace gpurun {
 
 enum class Verbosity { quiet, normal, verbose };
 
-/// Turns a run's events into its folder's files and the lines on the screen.
-class RunReporter final : public RunListener {
+/// Turns a run's events into its folder's files and the lines on the screen. This is what does not
+/// depend on the kind of job. A file that cannot be written does not end a run that is under way,
+/// whose result may still be saved; the first such failure is a warning.
+class RunReporter : public AttemptListener {
  public:
-  /// What it reports on. All of it must outlive the reporter.
+  /// What it reports on. The job and the console must outlive the reporter.
   struct Run {
     const Job& job;
-    const TrainingSetup& setup;
+    Console& console;
     OpenFolder folder;
-    Stopwatch began;  ///< Since the command was given.
-    CheckpointWriter& checkpoints;
-    std::string command;  ///< As typed, less the options that choose the folder.
+    Stopwatch began;         ///< Since gpurun started.
+    std::string invocation;  ///< As in `RunRequest`.
+    Verbosity verbosity = Verbosity::normal;
   };
 
-  /// Prints the plan.
-  RunReporter(Run run, Plan plan, Console& console, Verbosity verbosity);
-
-  /// The folder holds an earlier command's run, and taking it up gives these warnings.
-  void resuming(const StoredSummary& earlier, const std::vector<Notice>& warnings,
-                const StoredCheckpoint& start);
-  /// The next attempt begins with this checkpoint, which is empty for step 0.
-  void begin_at(const StoredCheckpoint& start);
-  /// The last attempt has failed, and another will follow.
-  void restarting(const Diagnosis& failure);
-  /// The last attempt is given up, and this plan is next. Prints what has changed, and why.
-  void replanned(Plan plan);
   void warn(const Notice& warning);
-
-  void launched() override;
-  void worker_started(int rank, int pid) override;
-  void training_started() override;
-  void progressed(const Progress& progress) override;
-  void measured(const std::vector<Measurement>& measurements) override;
-  void saved(CheckpointEnd end) override;
-  void fell_back(const Notice& notice) override;
-  void sampled(const std::vector<GpuSample>& samples) override;
-  void output(int rank, std::string_view text) override;
-  void stopping(int signal) override;
+  /// The last attempt has failed, and another will follow.
+  virtual void restarting(const Diagnosis& failure) = 0;
+  /// Keeps the summary and the page current, and turns a request of `gpurun stop` into SIGTERM.
   void tick() override;
 
-  /// Saves the last summary, and says how the run ended. Returns the exit code.
-  [[nodiscard]] int conclude(AttemptResult ending);
+  /// Writes the last summary and page.
+  virtual void record(AttemptResult result) = 0;
+  /// After that: says how the run ended, which may wait for a reader. Returns the exit code.
+  [[nodiscard]] virtual int print_footer() = 0;
 
- private:
+ protected:
   using Clock = std::chrono::steady_clock;
 
-  void echo(int rank, std::string_view text);
-  void review(const std::vector<Outcome>& outcomes);
-  void warn_unsaved();
-  void write_summary();
-  void write_profile();
-  void print_ending(const AttemptResult& ending);
+  explicit RunReporter(Run run) : run_(std::move(run)) {}
+
+  [[nodiscard]] virtual std::string summary() const = 0;
+  virtual void write_summary();
+  /// Before a warning, for a subclass that leaves lines unfinished on the screen.
+  virtual void end_lines() {}
+
+  /// `devices` stands for the whole `description` in a quiet run, if there are fallbacks.
+  void print_header(const Plan& plan, const std::string& description, const std::string& devices);
+  void warn_of_new(const Plan& plan, const Plan& before);
+  /// The folder holds an earlier gpurun's run.
+  void carry_on(const StoredSummary& earlier);
+  /// `origin` is empty, or as in "from step 200, ".
+  void count_restart(const std::string& origin, const Diagnosis& failure);
+  void write_summary_within(Clock::duration delay);
+
+  /// Writes `job.yaml` and makes `logs/`, or throws.
+  void store_job(const Job& job) const;
+  void try_to(const std::function<void()>& write);
+  /// Adds to a file that grows, such as a log.
+  void append(const std::string& name, std::string_view text);
+  /// Gives such a file a new start.
+  void replace(const std::string& name, std::string_view text);
+  void log(int rank, std::string_view text);
+
+  [[nodiscard]] std::filesystem::path folder() const { return run_.folder.path(); }
+  [[nodiscard]] std::string folder_name() const;
+  [[nodiscard]] std::string resume_command() const;
+  [[nodiscard]] bool is_quiet() const { return run_.verbosity == Verbosity::quiet; }
+  [[nodiscard]] Console& console() const { return run_.console; }
 
   Run run_;
-  Plan plan_;
-  Console& console_;
-  Verbosity verbosity_;
-  ProgressView view_;
-  LiveFolder folder_;
   RunState state_;
-  TensorBoardWriter events_;
-  Stopwatch training_;
+  bool warns_of_writes_ = true;
+
+ private:
+  std::map<std::string, LogFile> growing_;
+  PageWriter page_;
   Clock::time_point summary_due_;
-  std::map<int, std::string> unfinished_lines_;  ///< By rank.
-  bool has_launched_ = false;
-  bool warned_unsaved_ = false;
+  Clock::time_point stop_check_due_;
 };
 
 }  // namespace gpurun

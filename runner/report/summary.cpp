@@ -1,10 +1,10 @@
 #include "runner/report/summary.h"
 
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "common/core/json.h"
 #include "common/text/error_text.h"
+#include "runner/job/command_secrets.h"
 #include "runner/report/speed_verdict.h"
 #include "runner/runs/json_text.h"
 
@@ -17,65 +17,119 @@ void put_if(Json& json, const char* key, const std::optional<double>& value) {
   if (value) json[key] = *value;
 }
 
-Json gpu_json(const PlannedWorker& worker, const GpuRecords& records) {
+Json of_rank(const std::map<int, int>& values, int rank) {
+  return values.contains(rank) ? Json(values.at(rank)) : Json();
+}
+
+/// The keys that every summary begins with. gpurun cannot see a command's steps, but whoever reads
+/// summaries may rely on them.
+Json status_json(const RunState& state) {
+  const AttemptResult& result = state.result;
+  const bool failed = result.signal == 0 && !result.failure.empty();
+  const char* status = result.signal != 0 ? "stopped" : failed ? "failed" : "finished";
+  Json json = {{"format", kSummaryFormat}, {"status", state.ended ? status : "running"}};
+  if (failed) json["error"] = notice_json(notice_of(result.failure.front()));
+  json["steps"] = state.progress.step;
+  json["epochs"] = state.progress.epoch;
+  json["restarts"] = state.restarts;
+  return json;
+}
+
+/// What every plan and summary says of its workers, and of the devices.
+void put_workers(Json& json, const Plan& plan, const RunState& state) {
+  int rank = state.ranks.first_rank;
+  for (const PlannedWorker& worker : plan.workers) {
+    json["workers"].push_back({{"rank", rank},
+                               {"host", worker.host},
+                               {"pid", of_rank(state.pids, rank)},
+                               {"device", worker.device},
+                               {"name", worker.name},
+                               {"uuid", worker.gpu ? Json(worker.gpu->uuid) : Json()},
+                               {"threads", worker.role.threads}});
+    ++rank;
+  }
+  json["fallbacks"] = notices_json(plan.fallbacks, state.fallbacks);
+  json["warnings"] = notices_json(plan.warnings, state.warnings);
+  json["notices"] = notices_json(plan.notices);
+}
+
+/// `more` are the keys that depend on the kind of job.
+Json gpu_json(const Gpu& gpu, const GpuUsage& usage, const Json& more) {
+  Json json = {{"index", gpu.index},
+               {"total_bytes", gpu.total_bytes},
+               {"free_bytes", gpu.free_bytes},
+               {"use", or_null(usage.mean_use())},
+               {"used_bytes", or_null(usage.most_used_bytes())},
+               {"temperature", or_null(usage.most_heat())},
+               {"throttles", usage.throttles()}};
+  json.update(more);
+  return json;
+}
+
+Json trainer_gpu_json(const PlannedWorker& worker, const GpuUsages& usages) {
   if (!worker.gpu || !worker.role.gpu) return nullptr;
-  const Gpu& gpu = *worker.gpu;
   const GpuRole& role = *worker.role.gpu;
   const auto path = [](const std::string& library) {
     return library.empty() ? Json() : Json(library);
   };
-  const auto found = records.find(gpu.uuid);
-  const GpuRecord record = found != records.end() ? found->second : GpuRecord{};
-  return {{"index", gpu.index},
-          {"total_bytes", gpu.total_bytes},
-          {"free_bytes", gpu.free_bytes},
-          {"data", role.resident ? "resident" : "streamed"},
-          {"workspace_bytes", role.workspace_bytes},
-          {"libraries",
-           {{"cublas", path(role.cublas)}, {"cudnn", path(role.cudnn)}, {"nccl", path(role.nccl)}}},
-          {"use", or_null(record.mean_use())},
-          {"used_bytes", or_null(record.most_used_bytes())},
-          {"temperature", or_null(record.most_heat())},
-          {"throttles", record.throttles()}};
+  const Json libraries = {
+      {"cublas", path(role.cublas)}, {"cudnn", path(role.cudnn)}, {"nccl", path(role.nccl)}};
+  return gpu_json(*worker.gpu, usage_of(*worker.gpu, usages),
+                  {{"data", role.resident ? "resident" : "streamed"},
+                   {"workspace_bytes", role.workspace_bytes},
+                   {"libraries", libraries}});
 }
 
-Json workers_json(const Plan& plan, const RunState& state) {
-  const RunTotals totals = state.totals(plan);
-  Json list = Json::array();
-  for (std::size_t rank = 0; rank < plan.workers.size(); ++rank) {
-    const PlannedWorker& worker = plan.workers[rank];
-    const bool ended = rank < state.outcomes.size();
-    const bool started = rank < state.pids.size() && state.pids[rank];
-    list.push_back(
-        {{"rank", rank},
-         {"host", worker.host},
-         {"pid", started ? Json(*state.pids[rank]) : Json()},
-         {"device", worker.device},
-         {"name", worker.name},
-         {"uuid", worker.gpu ? Json(worker.gpu->uuid) : Json()},
-         {"threads", worker.role.threads},
-         {"share", worker.share},
-         {"micro_batch", ended ? state.outcomes[rank].micro_batch : worker.role.micro_batch},
-         {"samples", ended ? totals.samples_of(plan, rank) : 0},
-         {"planned_bytes", worker.planned_bytes},
-         {"peak_bytes", ended ? state.outcomes[rank].peak_bytes : 0},
-         {"gpu", gpu_json(worker, state.gpus)}});
-  }
-  return list;
+Json command_gpu_json(const std::string& host, const Gpu& gpu, const GpuUsages& usages) {
+  const GpuUsage usage = usage_of(gpu, usages);
+  return gpu_json(gpu, usage,
+                  {{"host", host},
+                   {"name", gpu.name},
+                   {"uuid", gpu.uuid},
+                   {"touched", or_null(usage.touched())},
+                   {"program_bytes", or_null(usage.own_bytes())}});
 }
 
 /// The keys that a plan and a summary have in common.
 void put_plan(Json& json, const Dataset& data, const Plan& plan, const RunState& state) {
   json["communicator"] = plan.communicator();
   json["precision"] = name_of(plan.precision);
-  json["workers"] = workers_json(plan, state);
-  json["fallbacks"] = notices_json(plan.fallbacks, state.fallbacks);
-  json["warnings"] = notices_json(plan.warnings, state.warnings);
-  json["notices"] = notices_json(plan.notices);
+  put_workers(json, plan, state);
+  const RunTotals totals = state.totals(plan);
+  const std::vector<Outcome>& outcomes = state.result.outcomes;
+  for (std::size_t rank = 0; rank < plan.workers.size(); ++rank) {
+    const PlannedWorker& worker = plan.workers[rank];
+    const bool ended = rank < outcomes.size();
+    json["workers"][rank].update(
+        {{"share", worker.share},
+         {"micro_batch", ended ? outcomes[rank].micro_batch : worker.role.micro_batch},
+         {"samples", ended ? totals.samples_of(plan, rank) : 0},
+         {"planned_bytes", worker.planned_bytes},
+         {"peak_bytes", ended ? outcomes[rank].peak_bytes : 0},
+         {"gpu", trainer_gpu_json(worker, state.gpus)}});
+  }
   json["data"] = {{"train_rows", data.train.rows},
                   {"validation_rows", data.validation.rows},
                   {"test_rows", data.test.rows},
                   {"classes", data.target.classes}};
+}
+
+void put_command_plan(Json& json, const Job& job, const CommandPlan& plan, const RunState& state) {
+  json["command"] = masked_words(job.command.words);
+  json["program"] = plan.programs.front();
+  json["workdir"] = job.command.workdir.string();
+  json["communicator"] = "none";
+  put_workers(json, plan, state);
+  for (std::size_t i = 0; i < plan.workers.size(); ++i) {
+    const PlannedWorker& worker = plan.workers[i];
+    Json& entry = json["workers"][i];
+    entry["exit_code"] = of_rank(state.exit_codes, state.ranks.first_rank + static_cast<int>(i));
+    entry["gpu"] = worker.gpu ? command_gpu_json(worker.host, *worker.gpu, state.gpus) : Json();
+  }
+  json["gpus"] = Json::array();
+  for (const auto& [host, gpu] : plan.given_gpus()) {
+    json["gpus"].push_back(command_gpu_json(host, gpu, state.gpus));
+  }
 }
 
 void put_metrics(Json& json, const Scores& scores) {
@@ -88,7 +142,8 @@ void put_metrics(Json& json, const Scores& scores) {
   put_if(json, "r2", scores.r2);
 }
 
-void put_classes(Json& json, const Scores& scores) {
+void put_scores(Json& json, const Scores& scores) {
+  put_metrics(json, scores);
   if (scores.per_class.empty()) return;
   for (const ClassScore& score : scores.per_class) {
     json["per_class"][score.name] = {{"rows", score.rows},
@@ -100,11 +155,11 @@ void put_classes(Json& json, const Scores& scores) {
 }
 
 void put_results(Json& json, const Plan& plan, const RunState& state) {
-  const Outcome& outcome = state.outcomes.front();
+  const Outcome& outcome = state.result.outcomes.front();
   json["steps"] = outcome.steps;
   json["epochs"] = outcome.epochs;
   json["kept_epoch"] = outcome.kept_epoch;
-  const Verdict verdict = judge_speed(plan, state.outcomes, state.command.startup);
+  const Verdict verdict = judge_speed(plan, state.result.outcomes, state.time.startup);
   const Verdict::Shares& shares = verdict.shares;
   json["verdict"] = {{"bound_by", verdict.bound_by},
                      {"message", verdict.message},
@@ -116,26 +171,14 @@ void put_results(Json& json, const Plan& plan, const RunState& state) {
                      {"flops_per_second", verdict.flops_per_second},
                      {"advice", verdict.advice},
                      {"gain", verdict.gain > 0 ? Json(verdict.gain) : Json()}};
-  if (outcome.validation) {
-    put_metrics(json["validation"], *outcome.validation);
-    put_classes(json["validation"], *outcome.validation);
-  }
-  if (outcome.test) {
-    put_metrics(json["test"], *outcome.test);
-    put_classes(json["test"], *outcome.test);
-  }
+  if (outcome.validation) put_scores(json["validation"], *outcome.validation);
+  if (outcome.test) put_scores(json["test"], *outcome.test);
 }
 
 }  // namespace
 
 std::string summary_json(const TrainingSetup& setup, const Plan& plan, const RunState& state) {
-  constexpr std::array kStatuses = {"running", "finished", "stopped", "failed"};
-  Json json = {{"format", kSummaryFormat},
-               {"status", kStatuses.at(static_cast<std::size_t>(state.status))}};
-  if (state.error) json["error"] = notice_json(notice_of(*state.error));
-  json["steps"] = state.progress.step;
-  json["epochs"] = state.progress.epoch;
-  json["restarts"] = state.restarts;
+  Json json = status_json(state);
   put_plan(json, setup.dataset, plan, state);
   const RunTotals totals = state.totals(plan);
   for (const RunTotals::Worker& worker : totals.workers) {
@@ -154,7 +197,30 @@ std::string summary_json(const TrainingSetup& setup, const Plan& plan, const Run
                      {"communication", timing.communication},
                      {"evaluation", timing.evaluation},
                      {"checkpoint", timing.checkpoint}};
-  if (!state.outcomes.empty()) put_results(json, plan, state);
+  if (!state.result.outcomes.empty()) put_results(json, plan, state);
+  return json_text(json);
+}
+
+std::string command_summary_json(const Job& job, const CommandPlan& plan, const RunState& state) {
+  const AttemptResult& result = state.result;
+  Json json = status_json(state);
+  if (state.ended) json["exit_code"] = result.exit_code();
+  if (json.contains("error")) {
+    if (result.kind) json["error"]["cause"] = *result.kind;
+    json["error"]["rank"] = or_null(result.rank);
+    json["error"]["exit_code"] = result.exit_code();
+  }
+  put_command_plan(json, job, plan, state);
+  json["snapshot"] = job.command.snapshot.empty() ? Json() : Json(job.command.snapshot.string());
+  json["git"] =
+      state.git ? Json{{"commit", state.git->commit}, {"dirty", state.git->dirty}} : Json();
+  json["seconds"] = {{"total", state.time.total}, {"startup", state.time.startup}};
+  return json_text(json);
+}
+
+std::string command_plan_json(const Job& job, const CommandPlan& plan) {
+  Json json = {{"format", kSummaryFormat}};
+  put_command_plan(json, job, plan, {});
   return json_text(json);
 }
 
@@ -180,8 +246,7 @@ std::string plan_json(const TrainingSetup& setup, const Plan& plan) {
 
 std::string scores_json(const Scores& scores) {
   Json json;
-  put_metrics(json, scores);
-  put_classes(json, scores);
+  put_scores(json, scores);
   return json_text(json);
 }
 

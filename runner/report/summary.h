@@ -1,48 +1,60 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "common/core/error.h"
 #include "common/protocol/events.h"
-#include "runner/plan/plan.h"
-#include "runner/report/gpu_record.h"
+#include "runner/launch/command_launch.h"
+#include "runner/launch/snapshot/git.h"
+#include "runner/report/gpu_usage.h"
 #include "runner/runs/run_totals.h"
+#include "runner/supervise/attempt.h"
 #include "trainer/model/training_setup.h"
 
 // The JSON that scripts read.
 namespace gpurun {
 
-/// What has become of a plan so far.
+/// What has become of a run so far.
 struct RunState {
-  enum class Status { running, finished, stopped, failed };
-  Status status = Status::running;
-  std::vector<std::optional<int>> pids;  ///< By rank.
-  Progress progress;
-  std::vector<Outcome> outcomes;  ///< By rank; empty unless the workers reached an orderly end.
+  bool ended = false;
+  AttemptResult result;           ///< Once it has.
+  std::map<int, int> pids;        ///< Of the latest attempt, by rank.
   std::vector<Notice> fallbacks;  ///< Those that arose after the plan.
   std::vector<Notice> warnings;   ///< Likewise.
-  GpuRecords gpus;
-  std::optional<Diagnosis> error;
+  GpuUsages gpus;
   std::int64_t restarts = 0;
-  RunTotals earlier_groups;   ///< Up to the checkpoint that these workers began with.
-  WallTime earlier_commands;  ///< That have worked on this run.
-  WallTime command;
+  WallTime time;          ///< Of this gpurun.
+  WallTime earlier_time;  ///< Of those that have worked on the run before.
+
+  // Of the built-in trainer.
+  Progress progress;
+  RunTotals earlier_groups;  ///< Up to the checkpoint that these workers began with.
+
+  // Of a `command`.
+  NodeRanks ranks;
+  std::map<int, int> exit_codes;  ///< As `pids`.
+  std::optional<GitState> git;    ///< Of its snapshot.
 
   [[nodiscard]] RunTotals totals(const Plan& plan) const {
-    return earlier_groups.plus(plan, efforts_of(outcomes));
+    return earlier_groups.plus(plan, efforts_of(result.outcomes));
   }
   [[nodiscard]] WallTime wall_time() const {
-    return {earlier_commands.total + command.total, earlier_commands.startup + command.startup};
+    return {earlier_time.total + time.total, earlier_time.startup + time.startup};
   }
 };
 
 /// The content of `summary.json`.
 [[nodiscard]] std::string summary_json(const TrainingSetup& setup, const Plan& plan,
                                        const RunState& state);
+[[nodiscard]] std::string command_summary_json(const Job& job, const CommandPlan& plan,
+                                               const RunState& state);
+
 /// What `gpurun plan --json` prints.
 [[nodiscard]] std::string plan_json(const TrainingSetup& setup, const Plan& plan);
+[[nodiscard]] std::string command_plan_json(const Job& job, const CommandPlan& plan);
+
 /// What `gpurun evaluate --json` prints: the same as a summary's `test`.
 [[nodiscard]] std::string scores_json(const Scores& scores);
 /// The content of `sample.json`; empty unless the outcome has a regression's scores.

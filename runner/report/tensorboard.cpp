@@ -1,6 +1,5 @@
 #include "runner/report/tensorboard.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 
@@ -12,7 +11,6 @@
 #include <optional>
 
 #include "common/core/error.h"
-#include "common/core/files.h"
 #include "common/core/protobuf.h"
 
 namespace gpurun {
@@ -81,7 +79,7 @@ std::string record_of(const Measurement& line) {
 }  // namespace
 
 void TensorBoardWriter::begin(const fs::path& run, std::span<const Measurement> history) {
-  file_ = Descriptor();
+  file_.reset();
   const fs::path folder = run / "tensorboard";
   if (::mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST)
     throw_errno(folder.string(), "create it");
@@ -92,14 +90,10 @@ void TensorBoardWriter::begin(const fs::path& run, std::span<const Measurement> 
     if (entry->path().extension() == kEnding) fs::resize_file(entry->path(), 0, ignored);
   }
   // TensorBoard reads a folder's files in the order of their names.
-  name_ = folder / fmt::format("events.out.tfevents.{:.6f}{}", now(), kEnding);
-  file_ = Descriptor(::open(name_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-  if (!file_) throw_errno(name_, "create the file");
+  file_.emplace(folder / fmt::format("events.out.tfevents.{:.6f}{}", now(), kEnding));
   // SessionLog {status = 1: START}
-  write_all(file_.get(),
-            record_of(event_at(0).text(kFileVersion, "brain.Event:2")) +
-                record_of(event_at(0).message(kSessionLog, Protobuf().integer(1, 1))),
-            name_);
+  file_->append(record_of(event_at(0).text(kFileVersion, "brain.Event:2")) +
+                record_of(event_at(0).message(kSessionLog, Protobuf().integer(1, 1))));
   add(history);
 }
 
@@ -107,7 +101,7 @@ void TensorBoardWriter::add(std::span<const Measurement> measurements) {
   if (!file_) return;
   std::string records;
   for (const Measurement& measurement : measurements) records += record_of(measurement);
-  write_all(file_.get(), records, name_);
+  file_->append(records);
 }
 
 }  // namespace gpurun

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
-#include <string>
 
-#include "common/core/descriptor.h"
 #include "common/protocol/events.h"
+#include "runner/report/log_file.h"
 
 namespace gpurun {
 
@@ -19,8 +19,7 @@ class TensorBoardWriter {
   void add(std::span<const Measurement> measurements);
 
  private:
-  Descriptor file_;
-  std::string name_;
+  std::optional<LogFile> file_;
 };
 
 }  // namespace gpurun

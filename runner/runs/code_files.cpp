@@ -7,7 +7,7 @@
 #include <compare>
 
 #include "common/schema/node.h"
-#include "runner/runs/program_sources.h"
+#include "runner/runs/command_sources.h"
 
 namespace gpurun {
 namespace {

@@ -8,7 +8,7 @@
 
 namespace gpurun {
 
-/// All the code that a program might load. Unlike `find_program_sources` it does not ask what the
+/// All the code that a program might load. Unlike `find_command_sources` it does not ask what the
 /// program imports, so it is right for any way to import.
 struct CodeFiles {
   Originals originals;  ///< Each under the path that it was found by, and under its real one.

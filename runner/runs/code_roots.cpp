@@ -8,8 +8,8 @@
 
 #include "common/core/paths.h"
 #include "runner/devices/system_file.h"
+#include "runner/runs/command_sources.h"
 #include "runner/runs/json_view.h"
-#include "runner/runs/program_sources.h"
 
 namespace gpurun {
 namespace {

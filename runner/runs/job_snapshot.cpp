@@ -47,7 +47,7 @@ bool is_movable_program(const fs::path& file) {
 class Clues {
  public:
   void add(const Job& job) {
-    const ProgramEntry entry = program_entry_of(job);
+    const CommandEntry entry = command_entry_of(job);
     const fs::path workdir = (job.command.workdir / "").lexically_normal().parent_path();
     roots.insert(entry.folders.begin(), entry.folders.end());
     std::string_view before;
@@ -59,7 +59,7 @@ class Clues {
       roots.merge(folders_named_in(word, workdir));
       before = word;
     }
-    for (const fs::path& file : find_program_sources(entry)) {
+    for (const fs::path& file : find_command_sources(entry)) {
       const bool code = !is_configuration(file);
       if (is_installed(file) ||
           !known.emplace(file, code ? Kind::code : Kind::configuration).second)
@@ -154,13 +154,13 @@ void attach_snapshot(Job& job, const fs::path& file) {
   }
 }
 
-ProgramRecord record_to_run(const Job& job, std::vector<Notice>& warnings) {
-  ProgramRecord now = program_record_of(job);
+CommandRecord record_to_run(const Job& job, std::vector<Notice>& warnings) {
+  CommandRecord now = command_record_of(job);
   std::error_code ignored;
   if (!fs::equivalent(job.command.snapshot.parent_path(), job.output, ignored)) return now;
   const std::optional<RunRecord> earlier = read_record(job.output);
   if (!earlier || !earlier->program || read_summary(job.output).workers == 0) return now;
-  ProgramRecord kept = now;
+  CommandRecord kept = now;
   kept.files = earlier->program->files;
   kept.sources = earlier->program->sources;
   if (const std::string change = difference(kept, now); !change.empty()) {
@@ -173,7 +173,7 @@ ProgramRecord record_to_run(const Job& job, std::vector<Notice>& warnings) {
 }
 
 std::optional<Notice> check_snapshot_use(const Job& job, const fs::path& run,
-                                         ProgramRecord& record) {
+                                         CommandRecord& record) {
   // A host that does not share these files leaves its mark in its own.
   if (job.command.snapshot.empty() || !job.resources.hosts.empty() ||
       Snapshot(job.command.snapshot).was_used_by(run)) {

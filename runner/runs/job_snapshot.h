@@ -7,7 +7,7 @@
 #include "common/core/notice.h"
 #include "runner/job/job.h"
 #include "runner/launch/snapshot/snapshot.h"
-#include "runner/runs/program_record.h"
+#include "runner/runs/command_record.h"
 
 // A job that starts later than its command, or more than once, runs its code as it was then. The
 // command calls `capture_code` at once, and stores the result in `Snapshot::in(folder)` beside the
@@ -23,12 +23,12 @@ void attach_snapshot(Job& job, const std::filesystem::path& file);
 
 /// The record by which the job's run is found and goes on. A run with a snapshot of its own keeps
 /// the files that it began with, so that no edit ends it; one of data is told in `warnings`.
-[[nodiscard]] ProgramRecord record_to_run(const Job& job, std::vector<Notice>& warnings);
+[[nodiscard]] CommandRecord record_to_run(const Job& job, std::vector<Notice>& warnings);
 
 /// After the run in that folder. If its program has read edited files past the snapshot, this says
 /// so, and puts them into the record.
 [[nodiscard]] std::optional<Notice> check_snapshot_use(const Job& job,
                                                        const std::filesystem::path& run,
-                                                       ProgramRecord& record);
+                                                       CommandRecord& record);
 
 }  // namespace gpurun

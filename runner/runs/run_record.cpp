@@ -52,7 +52,7 @@ Rules rules_in(const Json& json, const std::filesystem::path& path) {
   return number == kFirstRules ? Rules::first : Rules::current;
 }
 
-void write_program(const std::filesystem::path& path, const ProgramRecord& record) {
+void write_program(const std::filesystem::path& path, const CommandRecord& record) {
   const Json json = {{"format", kRunRecordFormat},
                      {"command", record.words},
                      {"env", record.env},

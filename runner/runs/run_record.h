@@ -6,7 +6,7 @@
 #include <string>
 
 #include "common/core/json.h"
-#include "runner/runs/program_record.h"
+#include "runner/runs/command_record.h"
 #include "trainer/model/training_setup.h"
 
 namespace gpurun {
@@ -18,7 +18,7 @@ struct RunRecord {
   std::string weights;    ///< A hash of the starting weights' file; empty for none.
   std::int64_t total_steps = 0;
   Rules rules = Rules::current;          ///< By which `data` was prepared.
-  std::optional<ProgramRecord> program;  ///< For a `command`, in place of all the above.
+  std::optional<CommandRecord> program;  ///< For a `command`, in place of all the above.
 };
 
 [[nodiscard]] RunRecord record_of(const TrainingSetup& setup);

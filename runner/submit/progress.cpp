@@ -8,7 +8,7 @@
 #include "runner/launch/snapshot/snapshot.h"
 #include "runner/runs/checkpoint_folder.h"
 #include "runner/runs/code_files.h"
-#include "runner/runs/program_sources.h"
+#include "runner/runs/command_sources.h"
 #include "runner/runs/stored_summary.h"
 #include "runner/runs/sweep_record.h"
 

@@ -3,15 +3,16 @@
 #include <chrono>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "common/protocol/channel.h"
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/data_messages.h"
 #include "runner/agent/gpu_messages.h"
-#include "runner/agent/program_messages.h"
 #include "runner/launch/child.h"
 #include "runner/launch/pipe.h"
 
@@ -25,7 +26,7 @@ class AgentLink {
   /// An agent on another host, which `command` reaches by ssh or srun.
   struct Remote {
     std::string host;
-    std::chrono::seconds patience;  ///< For its greeting, counted from the start.
+    std::chrono::seconds timeout;  ///< For its AgentHello, counted from the start.
   };
 
   /// Starts the agent, which probes its host while the caller does other work. A link on this host
@@ -39,54 +40,56 @@ class AgentLink {
   void while_waiting(std::function<void()> check) { check_ = std::move(check); }
 
   /// Waits for it the first time, under a deadline.
-  [[nodiscard]] const Greeting& greeting();
-  /// Starts a survey of the host's GPUs, which runs while the caller does other work.
-  void request_survey(SurveyRequest request);
-  /// Waits for the answer, for as long as the agent shows that it is alive.
-  [[nodiscard]] const GpuSurvey& survey();
-  /// Has the host look for the data, or prepare it.
-  void request_supply(Supply supply);
-  /// Waits like `survey`. If the host cannot do that, `wanted` gets its reason and `store` is sent.
-  [[nodiscard]] const Supplied& supplied(const std::filesystem::path& store,
-                                         const std::function<void(const std::string&)>& wanted);
-  /// These ask as in program_messages.h, and wait like `survey`.
-  [[nodiscard]] Inspected inspect(ProgramLaunch launch);
-  [[nodiscard]] int reserve_port(int wish);
+  [[nodiscard]] const AgentHello& hello();
+  /// The agent works on the request while the caller does other things.
+  template <typename Request>
+  void send(Request request) {
+    channel().send(encode(std::move(request)));
+  }
+  /// Waits for as long as the agent shows that it is alive. `activity` is what it is asked to do,
+  /// as in "tested the GPUs".
+  template <typename Answer>
+  [[nodiscard]] Answer receive(const char* activity) {
+    await(activity, [this] { return answers_.contains(Answer::kKind); });
+    return decode<Answer>(std::move(answers_.extract(answers_.find(Answer::kKind)).mapped()));
+  }
+  /// The answer to a SurveyRequest.
+  [[nodiscard]] GpuSurvey survey() { return receive<Surveyed>("tested the GPUs").survey; }
+  /// The answer to ProvideData. If the host cannot prepare the data, `missing` gets its reason and
+  /// `store` is sent.
+  [[nodiscard]] DataReady data_ready(const std::filesystem::path& store,
+                                     const std::function<void(const std::string&)>& missing);
 
   [[nodiscard]] Channel& channel() { return *channel_; }
   /// A stop signal that the agent has passed on during those waits, or 0.
   [[nodiscard]] int signal() const { return signal_; }
   /// The last line that ssh or srun has complained in; may be empty.
-  [[nodiscard]] std::string complaint();
+  [[nodiscard]] std::string last_error_line();
   /// The order to clean up, which lets several agents do so at once.
   void hang_up() { channel_.reset(); }
-  /// Ends it all now. `patience` is the time that the agent gets to do so itself.
-  void close(std::chrono::milliseconds patience);
+  /// Ends it all now. `timeout` is the time that the agent gets to do so itself.
+  void close(std::chrono::milliseconds timeout);
 
  private:
   AgentLink(const Command& command, std::optional<Remote> remote, Pipe to_agent, Pipe from_agent);
   /// Waits at most a pulse for the agent's answers. Returns whether it said anything.
   bool listen();
   void await(const char* activity, const std::function<bool()>& done);
-  [[nodiscard]] Frame ask(Frame request, const char* activity);
   [[noreturn]] void lose(const std::string& cause);
 
   std::optional<Remote> remote_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   /// Children that this process had before, such as a shell's `tee`. They are not the agent's.
   std::vector<pid_t> strangers_;
-  Pipe complaints_;
-  std::string complaints_end_;
+  Pipe errors_;
+  std::string errors_end_;
   Child agent_;
   bool closed_ = false;
   int signal_ = 0;
   std::optional<Channel> channel_;
   std::function<void()> check_;
-  std::optional<Greeting> greeting_;
-  std::optional<GpuSurvey> survey_;
-  std::optional<Wanted> wanted_;
-  std::optional<Supplied> supplied_;
-  std::optional<Frame> answer_;  ///< To `inspect` or `reserve_port`.
+  std::optional<AgentHello> hello_;
+  std::map<std::string, Frame, std::less<>> answers_;  ///< The latest of each kind, until taken.
 };
 
 /// The command for an agent on this host.

@@ -17,9 +17,9 @@ namespace {
 
 using Way = HostAddress::Way;
 
-constexpr std::chrono::seconds kSshPatience = kConnectPatience + std::chrono::seconds(5);
+constexpr std::chrono::seconds kSshTimeout = kConnectPatience + std::chrono::seconds(5);
 // A busy controller takes its time over a step, and a node may still be in its prolog.
-constexpr std::chrono::seconds kSrunPatience{60};
+constexpr std::chrono::seconds kSrunTimeout{60};
 
 void mark_reached(Host& host, std::string_view address) {
   for (Interface& interface : host.interfaces) {
@@ -36,14 +36,14 @@ void keep_to_share(Host& host, const HostAddress& address) {
   host.available_bytes = std::min(host.available_bytes, address.memory.value_or(INT64_MAX));
 }
 
-bool is_one_machine(const Cluster::Member& one, const Greeting& its, const Greeting& other) {
+bool is_one_machine(const Cluster::Member& one, const AgentHello& its, const AgentHello& other) {
   return one.address.way != Way::srun && its.host.name == other.host.name &&
          its.host.interfaces == other.host.interfaces;
 }
 
 }  // namespace
 
-Cluster::Cluster(const Job& job, Teller tell, HostList list)
+Cluster::Cluster(const Job& job, LinePrinter tell, HostList list)
     : job_(job), tell_(std::move(tell)), list_(std::move(list)) {
   for (const HostAddress& address : list_.hosts) members_.emplace_back().address = address;
   connect({});
@@ -75,7 +75,7 @@ void Cluster::connect(const std::function<void()>& check) {
     const HostAddress& address = member.address;
     member.agent = std::make_unique<AgentLink>(
         remote_agent_command(job_, list_, address),
-        AgentLink::Remote{address.name, address.way == Way::ssh ? kSshPatience : kSrunPatience});
+        AgentLink::Remote{address.name, address.way == Way::ssh ? kSshTimeout : kSrunTimeout});
     member.agent->while_waiting(check);
   });
   // These come last, since they end whatever is started after them.
@@ -86,22 +86,22 @@ void Cluster::connect(const std::function<void()>& check) {
   }
   // This host alone is met when it is needed, so that its probe overlaps the preparation.
   if (members_.size() == 1 && !members_.front().is_remote()) return;
-  for_each_host([&](Member& member) { meet(member); });
+  for_each_host([&](Member& member) { await_hello(member); });
 }
 
-void Cluster::meet(Member& member) {
-  const Greeting& greeting = member.agent->greeting();
+void Cluster::await_hello(Member& member) {
+  const AgentHello& hello = member.agent->hello();
   for (Member& earlier : members_) {
     if (&earlier == &member) break;
-    if (!is_one_machine(member, greeting, earlier.agent->greeting())) continue;
+    if (!is_one_machine(member, hello, earlier.agent->hello())) continue;
     throw Error(Diagnosis{
         .fault = Fault::invalid_job,
         .where = job_.experiment.places.of("resources.hosts"),
         .cause = fmt::format("{} and {} are one host", earlier.address.name, member.address.name),
         .remedy = "name each host once; resources.workers puts several workers on it"});
   }
-  member.host = greeting.host;
-  member.site = greeting.site;
+  member.host = hello.host;
+  member.site = hello.site;
   if (!member.address.name.empty()) member.host.name = member.address.name;
   keep_to_share(member.host, member.address);
 }
@@ -158,26 +158,26 @@ void Cluster::lose(const Diagnosis& failure, bool for_good) {
 
 void Cluster::request_survey(const SurveyRequest& request) {
   surveying_ = true;
-  for (Member& member : members_) member.agent->request_survey(request);
+  for (Member& member : members_) member.agent->send(request);
 }
 
-void Cluster::supply(const TrainingSetup& setup) {
+void Cluster::send_data(const TrainingSetup& setup) {
   if (std::ranges::none_of(members_, &Member::is_remote)) return;
   const Dataset& dataset = setup.dataset;
-  Supply supply{.experiment = write_experiment(job_.experiment),
-                .fingerprint = dataset.fingerprint,
-                .first_rules = setup.rules == Rules::first};
+  ProvideData request{.experiment = write_experiment(job_.experiment),
+                      .fingerprint = dataset.fingerprint,
+                      .first_rules = setup.rules == Rules::first};
   if (const std::filesystem::path& weights = job_.experiment.model.weights; !weights.empty()) {
-    supply.weights = MappedFile(weights, Fault::invalid_data).text();
+    request.weights = MappedFile(weights, Fault::invalid_data).text();
   }
   for (Member& member : members_) {
     if (!member.is_remote()) continue;
-    supply.store = member.supplied.store.empty() ? dataset.store : member.supplied.store;
-    member.agent->request_supply(supply);
+    request.store = member.data_ready.store.empty() ? dataset.store : member.data_ready.store;
+    member.agent->send(request);
   }
   for_each_host([&](Member& member) {
     if (!member.is_remote()) return;
-    member.supplied = member.agent->supplied(dataset.store, [&](const std::string& reason) {
+    member.data_ready = member.agent->data_ready(dataset.store, [&](const std::string& reason) {
       tell_(fmt::format("Sending the prepared data ({}) to {}, since there: {}",
                         format_bytes(std::ssize(dataset.mapping.bytes())), member.address.name,
                         reason));
@@ -189,14 +189,14 @@ void Cluster::update(Hardware& hardware) {
   std::vector<HostHardware> hosts;
   std::vector<std::string> clients;
   for_each_host([&](Member& member) {
-    meet(member);
+    await_hello(member);
     HostHardware one{.host = member.host};
     if (surveying_) {
       one.survey = member.agent->survey();
     } else if (!hardware.hosts.empty()) {
       one.survey = hardware.survey_of(member.host.name);
     }
-    const auto ends = split(member.agent->greeting().ssh_connection, ' ');
+    const auto ends = split(member.agent->hello().ssh_connection, ' ');
     if (member.address.way == Way::ssh && ends.size() == 4) {
       clients.emplace_back(ends[0]);
       mark_reached(one.host, ends[2]);

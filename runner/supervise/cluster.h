@@ -24,17 +24,17 @@ class Cluster {
     std::unique_ptr<AgentLink> agent;  ///< None once it is released.
     Host host;                         ///< Under the address's name, and within Slurm's share.
     Site site;
-    Supplied supplied;  ///< Empty on this host.
+    DataReady data_ready;  ///< Empty on this host.
     bool was_lost = false;
 
     [[nodiscard]] bool is_remote() const { return address.way != HostAddress::Way::local; }
   };
   /// Takes a line for the user, who is waiting.
-  using Teller = std::function<void(const std::string&)>;
+  using LinePrinter = std::function<void(const std::string&)>;
 
   /// Starts the agents, and waits for those of other hosts. `job` must outlive this.
-  Cluster(const Job& job, Teller tell) : Cluster(job, std::move(tell), list_hosts_of(job)) {}
-  Cluster(const Job& job, Teller tell, HostList list);
+  Cluster(const Job& job, LinePrinter tell) : Cluster(job, std::move(tell), list_hosts_of(job)) {}
+  Cluster(const Job& job, LinePrinter tell, HostList list);
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
   ~Cluster();
@@ -44,13 +44,15 @@ class Cluster {
   void reconnect(const std::function<void()>& check);
   void request_survey(const SurveyRequest& request);
   /// Sees to it that each host has the setup's data and starting weights.
-  void supply(const TrainingSetup& setup);
+  void send_data(const TrainingSetup& setup);
   /// Brings the hardware's hosts up to date, and adds the losses since the last call. A survey that
   /// was requested takes the place of the hardware's.
   void update(Hardware& hardware);
   /// A host has failed during an attempt. It gets a second chance, unless `for_good`.
   void lose(const Diagnosis& failure, bool for_good);
 
+  /// Whether a survey has been requested that `update` has not yet taken.
+  [[nodiscard]] bool is_surveying() const { return surveying_; }
   [[nodiscard]] std::size_t size() const { return members_.size(); }
   [[nodiscard]] Member& member(const std::string& name);
   [[nodiscard]] const std::string& srun() const { return list_.srun; }
@@ -59,12 +61,12 @@ class Cluster {
 
  private:
   void connect(const std::function<void()>& check);
-  void meet(Member& member);
+  void await_hello(Member& member);
   void for_each_host(const std::function<void(Member&)>& action);
   void drop(std::list<Member>::iterator member, Diagnosis failure);
 
   const Job& job_;
-  Teller tell_;
+  LinePrinter tell_;
   HostList list_;
   std::list<Member> members_;
   bool first_ = true;

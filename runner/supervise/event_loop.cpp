@@ -13,87 +13,87 @@ namespace {
 using namespace std::chrono_literals;
 
 // Losing the work is worse than a late clean-up, so the agent is never quick to give up.
-constexpr auto kLeastAgentPatience = 3s;
+constexpr auto kLeastAgentTimeout = 3s;
 // `timeout` and `sudo` deliver one signal twice, which is not a second Ctrl-C.
 constexpr auto kEcho = 50ms;
 
 }  // namespace
 
-EventLoop::EventLoop(const std::vector<Post>& posts, std::chrono::milliseconds grace,
+EventLoop::EventLoop(const std::vector<AttemptHost>& hosts, std::chrono::milliseconds grace,
                      std::optional<std::chrono::milliseconds> timeout, const SignalQueue& signals,
                      AttemptListener& listener)
     : grace_(grace), timeout_(timeout), signals_(signals), listener_(listener) {
-  for (const Post& post : posts) lines_.push_back({post});
+  for (const AttemptHost& host : hosts) links_.push_back({host});
 }
 
-void EventLoop::run() {
+AttemptResult EventLoop::run() {
   launch();
   while (!end_by_ || now() < *end_by_) {
     wait();
-    for (Line& line : lines_) take_frames(line);
+    for (HostLink& link : links_) take_frames(link);
     for (const int signal : signals_.take()) on_signal(signal);
     check_deadlines();
     listener_.tick();
   }
-}
-
-void EventLoop::close() {
-  for (const Line& line : lines_) line.post.agent->hang_up();
-  for (const Line& line : lines_) {
-    line.post.agent->close(is_silent(line) ? 0ms : std::chrono::milliseconds(kLastWords));
+  AttemptResult ended = result();
+  for (const HostLink& link : links_) link.host.agent->hang_up();
+  for (const HostLink& link : links_) {
+    link.host.agent->close(is_silent(link) ? 0ms : std::chrono::milliseconds(kExitTimeout));
   }
+  return ended;
 }
 
 void EventLoop::launch() {
-  std::optional<std::int64_t> patience_ms;
+  std::optional<std::int64_t> timeout_ms;
   if (timeout_) {
-    patience_ms = std::max<std::chrono::milliseconds>(*timeout_, kLeastAgentPatience).count();
+    timeout_ms = std::max<std::chrono::milliseconds>(*timeout_, kLeastAgentTimeout).count();
   }
-  for (std::size_t index = 0; index < lines_.size(); ++index) {
-    const Line& line = lines_[index];
-    line.channel().send(start_order(index, patience_ms));
-    if (!line.post.sampling.uuids.empty()) line.channel().send(encode(line.post.sampling));
+  for (std::size_t index = 0; index < links_.size(); ++index) {
+    const HostLink& link = links_[index];
+    link.channel().send(start_message(index, timeout_ms));
+    if (!link.host.sampling.uuids.empty()) link.channel().send(encode(link.host.sampling));
   }
   listener_.launched();
-  for (Line& line : lines_) {
-    if (const int signal = line.post.agent->signal()) on_agents_signal(line, signal);
+  for (HostLink& link : links_) {
+    if (const int signal = link.host.agent->signal()) on_agents_signal(link, signal);
   }
 }
 
 void EventLoop::tell_agents(const Frame& frame) const {
-  for (const Line& line : lines_) line.channel().send(frame);
+  for (const HostLink& link : links_) link.channel().send(frame);
 }
 
 void EventLoop::wait() {
   if (now() - pulsed_ >= kPulse) {
     pulsed_ = now();
-    tell_agents(encode(Pulse{}));
+    tell_agents(encode(KeepAlive{}));
   }
   std::vector<pollfd> watched;
   signals_.watch(watched);
-  for (const Line& line : lines_) line.channel().watch(watched);
+  for (const HostLink& link : links_) link.channel().watch(watched);
+  listener_.watch(watched);
   watch(watched);
   wait_for(watched, kPulse);
   clock_.tick();
 }
 
-void EventLoop::take_frames(Line& line) {
-  for (Frame& frame : line.channel().exchange()) {
-    line.heard = now();
+void EventLoop::take_frames(HostLink& link) {
+  for (Frame& frame : link.channel().exchange()) {
+    link.heard = now();
     if (frame.holds<Sampled>()) {
       listener_.sampled(decode<Sampled>(std::move(frame)).samples);
     } else if (frame.holds<Signalled>()) {
-      on_agents_signal(line, decode<Signalled>(std::move(frame)).signal);
-    } else if (!frame.holds<Pulse>()) {
-      if (frame.holds<Failed>() && frame.rank == kNoRank && line.post.remote) {
-        line.last_words = decode<Failed>(frame).diagnoses.at(0);
+      on_agents_signal(link, decode<Signalled>(std::move(frame)).signal);
+    } else if (!frame.holds<KeepAlive>()) {
+      if (frame.holds<Failed>() && frame.rank == kNoRank && link.host.remote) {
+        link.last_error = decode<Failed>(frame).diagnoses.at(0);
       }
-      on_frame(line, std::move(frame));
+      on_frame(link, std::move(frame));
     }
   }
-  if (line.channel().take_transit()) {
-    line.heard = now();
-    excuse_workers();
+  if (link.channel().take_transit()) {
+    link.heard = now();
+    reset_silence();
   }
 }
 
@@ -108,13 +108,13 @@ void EventLoop::on_signal(int signal) {
   }
 }
 
-void EventLoop::on_agents_signal(Line& line, int signal) {
+void EventLoop::on_agents_signal(HostLink& link, int signal) {
   if (signal_ != 0 || passes_on(signal, true)) return;
-  if (!line.post.may_leave || signal != SIGTERM) {
+  if (!link.host.may_leave || signal != SIGTERM) {
     stop_workers(signal);
     return;
   }
-  line.last_words = {.fault = Fault::peer_lost,
+  link.last_error = {.fault = Fault::peer_lost,
                      .cause = "its agent got SIGTERM, as when a host shuts down"};
   if (!std::exchange(leaving_, true)) stop_workers(0);
 }
@@ -132,13 +132,13 @@ void EventLoop::stop_workers(int signal) {
 /// The workers are out of the terminal's reach, so Ctrl-Z is passed on to them.
 void EventLoop::suspend() const {
   tell_agents(encode(Suspend{}));
-  for (const Line& line : lines_) line.channel().flush(kLastWords);
+  for (const HostLink& link : links_) link.channel().flush(kExitTimeout);
   SignalQueue::raise_with_default_action(SIGTSTP);
-  tell_agents(encode(Pulse{}));
+  tell_agents(encode(KeepAlive{}));
 }
 
-bool EventLoop::is_silent(const Line& line) const {
-  return timeout_ && now() - line.heard > *timeout_ / 2;
+bool EventLoop::is_silent(const HostLink& link) const {
+  return timeout_ && now() - link.heard > *timeout_ / 2;
 }
 
 /// An agent that gives up on a frozen supervisor finds the pipe too full to say so.
@@ -153,8 +153,8 @@ Diagnosis EventLoop::explain_lost_agent() const {
 }
 
 void EventLoop::check_deadlines() {
-  for (const Line& line : lines_) {
-    if (line.channel().ended()) fail(explain_lost_agent());
+  for (const HostLink& link : links_) {
+    if (link.channel().ended()) fail(explain_lost_agent());
   }
   if (end_by_) return;
   if ((signal_ != 0 || leaving_) && now() - graced_ > grace_) {
@@ -173,19 +173,19 @@ void EventLoop::end_within(Time time) {
   end_by_ = std::min(end_by_.value_or(Time::max()), now() + time);
 }
 
-std::optional<AttemptResult> EventLoop::ending_by_lost_host() const {
+std::optional<AttemptResult> EventLoop::result_of_lost_host() const {
   // Agents that have given up on a frozen supervisor are not at fault.
   if (signal_ != 0 || (timeout_ && clock_.longest_gap() > *timeout_)) return std::nullopt;
-  for (const Line& line : lines_) {
-    const bool ended = line.channel().ended();
-    if (!line.post.remote || !(line.last_words || ended || is_silent(line))) continue;
-    Diagnosis loss = line.last_words.value_or(
+  for (const HostLink& link : links_) {
+    const bool ended = link.channel().ended();
+    if (!link.host.remote || !(link.last_error || ended || is_silent(link))) continue;
+    Diagnosis loss = link.last_error.value_or(
         Diagnosis{.fault = Fault::peer_lost,
                   .cause = ended ? "the connection to it ended" : "it has fallen silent"});
     loss.cause = with_place(loss);
-    loss.where = line.post.host.name;
-    const std::string complaint = line.post.agent->complaint();
-    if (!line.last_words && !complaint.empty()) loss.cause += " (" + complaint + ")";
+    loss.where = link.host.plan.name;
+    const std::string last_error_line = link.host.agent->last_error_line();
+    if (!link.last_error && !last_error_line.empty()) loss.cause += " (" + last_error_line + ")";
     return AttemptResult{.failure = {std::move(loss)},
                          .loss = ended && !leaving_ ? AttemptResult::Loss::perhaps_brief
                                                     : AttemptResult::Loss::lasting};

@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "runner/agent/awake_clock.h"
-#include "runner/supervise/supervisor.h"
+#include "runner/agent/loop_clock.h"
+#include "runner/launch/signal_queue.h"
+#include "runner/supervise/attempt.h"
 
 namespace gpurun {
 
@@ -17,39 +18,40 @@ class EventLoop {
   EventLoop& operator=(const EventLoop&) = delete;
   virtual ~EventLoop() = default;
 
-  /// Starts the workers, and returns once the result is known.
-  void run();
-  /// Ends the agents, and with them all processes.
-  void close();
+  /// Starts the workers and sees them to their end. When it returns, the agents are closed and no
+  /// process of the attempt is left on a host that can be reached.
+  [[nodiscard]] AttemptResult run();
 
  protected:
-  using Time = AwakeClock::Duration;
+  using Time = LoopClock::Duration;
 
   /// For workers to exit once the result is known, and for the rest of their logs to arrive.
-  static constexpr std::chrono::seconds kLastWords{2};
+  static constexpr std::chrono::seconds kExitTimeout{2};
 
   /// What the supervisor knows of one host's agent.
-  struct Line {
-    const Post& post;
+  struct HostLink {
+    const AttemptHost& host;
     Time heard{};
-    std::optional<Diagnosis> last_words;  ///< The agent's own error, or the signal that it got.
+    std::optional<Diagnosis> last_error;  ///< The agent's own error, or the signal that it got.
 
-    [[nodiscard]] Channel& channel() const { return post.agent->channel(); }
+    [[nodiscard]] Channel& channel() const { return host.agent->channel(); }
   };
 
   /// `timeout` is the silence that the supervisor and an agent allow each other.
-  EventLoop(const std::vector<Post>& posts, std::chrono::milliseconds grace,
+  EventLoop(const std::vector<AttemptHost>& hosts, std::chrono::milliseconds grace,
             std::optional<std::chrono::milliseconds> timeout, const SignalQueue& signals,
             AttemptListener& listener);
 
-  /// The order for the agent of `posts[index]`.
-  [[nodiscard]] virtual Frame start_order(std::size_t index,
-                                          std::optional<std::int64_t> patience_ms) const = 0;
+  /// Once the loop is over, and before the agents are closed.
+  [[nodiscard]] virtual AttemptResult result() = 0;
+  /// For the agent of `hosts[index]`.
+  [[nodiscard]] virtual Frame start_message(std::size_t index,
+                                            std::optional<std::int64_t> timeout_ms) const = 0;
   /// With no signal, they stop so that the run can go on without a host.
   virtual void ask_to_stop(int signal) = 0;
-  virtual void on_frame(Line& line, Frame frame) = 0;
+  virtual void on_frame(HostLink& link, Frame frame) = 0;
   /// The workers' messages are held up on the way, so their silence until now does not count.
-  virtual void excuse_workers() = 0;
+  virtual void reset_silence() = 0;
   /// On each turn, until the result is known.
   virtual void check_workers() = 0;
   /// Whether the signal is no order to stop, and has been dealt with.
@@ -64,7 +66,8 @@ class EventLoop {
   void renew_grace() { graced_ = now(); }
   void tell_agents(const Frame& frame) const;
 
-  [[nodiscard]] const std::vector<Line>& lines() const { return lines_; }
+  [[nodiscard]] const std::vector<HostLink>& links() const { return links_; }
+  [[nodiscard]] AttemptListener& listener() const { return listener_; }
   [[nodiscard]] Time now() const { return clock_.now(); }
   /// The one that has told the run to stop, or 0.
   [[nodiscard]] int stop_signal() const { return signal_; }
@@ -72,28 +75,28 @@ class EventLoop {
   [[nodiscard]] bool leaving() const { return leaving_; }
   /// Whether the result is known.
   [[nodiscard]] bool is_ending() const { return end_by_.has_value(); }
-  [[nodiscard]] bool is_silent(const Line& line) const;
+  [[nodiscard]] bool is_silent(const HostLink& link) const;
   /// The loss of another host explains whatever else has gone wrong.
-  [[nodiscard]] std::optional<AttemptResult> ending_by_lost_host() const;
+  [[nodiscard]] std::optional<AttemptResult> result_of_lost_host() const;
 
  private:
   void launch();
   void wait();
-  void take_frames(Line& line);
+  void take_frames(HostLink& link);
   void on_signal(int signal);
-  void on_agents_signal(Line& line, int signal);
+  void on_agents_signal(HostLink& link, int signal);
   void stop_workers(int signal);
   void suspend() const;
   void check_deadlines();
   [[nodiscard]] Diagnosis explain_lost_agent() const;
 
-  std::vector<Line> lines_;
+  std::vector<HostLink> links_;
   std::chrono::milliseconds grace_;
   std::optional<std::chrono::milliseconds> timeout_;
   const SignalQueue& signals_;
   AttemptListener& listener_;
 
-  AwakeClock clock_;
+  LoopClock clock_;
   Time pulsed_{};
   std::optional<Time> end_by_;  ///< Set once the result is known.
   int signal_ = 0;

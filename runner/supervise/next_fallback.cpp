@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 
 #include "common/core/subnet.h"
 #include "common/text/lists.h"
+#include "runner/supervise/gpu_faults.h"
 
 namespace gpurun {
 namespace {
@@ -58,56 +58,33 @@ void step_down_from_nccl(Hardware& hardware, const Plan& plan, const Diagnosis& 
        .remedy = step.remedy});
 }
 
-void give_up_gpu(GpuSurvey& survey, const Gpu& gpu, const Diagnosis& failure) {
-  const auto found = std::ranges::find(survey.gpus, gpu.uuid, &Gpu::uuid);
-  ensure(found != survey.gpus.end(), "a planned GPU was surveyed");
-  found->obstacle = {
-      .cause = failure.fault == Fault::missing_resource ? "out_of_memory" : "device_fault",
-      .message = fmt::format("{} passed its test, but failed before the first step: {}",
-                             label_of(gpu), first_line(failure.cause)),
-      .remedy = failure.fault == Fault::peer_lost
-                    ? "read that rank's log in the run folder, and run `gpurun doctor`"
-                    : failure.remedy};
-}
-
 }  // namespace
 
 std::optional<Hardware> next_fallback(Hardware hardware, const Plan& plan,
-                                      const AttemptResult& ending) {
-  if (ending.trained || ending.signal != 0) return std::nullopt;
-  if (ending.unjoined) {
-    step_down_from_network(hardware, plan, ending.failure.front());
+                                      const AttemptResult& result) {
+  if (result.trained || result.signal != 0) return std::nullopt;
+  if (result.unjoined) {
+    step_down_from_network(hardware, plan, result.failure.front());
     return hardware;
   }
-  if (!ending.culprit || ending.culprit->killed) return std::nullopt;
-  const PlannedWorker& worker = plan.workers.at(static_cast<std::size_t>(ending.culprit->rank));
+  if (!result.culprit || result.culprit->killed) return std::nullopt;
+  const PlannedWorker& worker = plan.workers.at(static_cast<std::size_t>(result.culprit->rank));
   const std::optional<Gpu>& gpu = worker.gpu;
-  const Stage stage = ending.culprit->stage;
+  const Stage stage = result.culprit->stage;
   if (!gpu || stage == Stage::joining) return std::nullopt;
 
-  const Diagnosis& failure = ending.failure.front();
+  const Diagnosis& failure = result.failure.front();
   const bool device_may_be_why =
       failure.fault == Fault::peer_lost || failure.fault == Fault::missing_resource;
   if (plan.uses_nccl() && (failure.fault == Fault::collective_failed ||
                            (stage == Stage::connecting && device_may_be_why))) {
     step_down_from_nccl(hardware, plan, failure);
   } else if (failure.fault == Fault::device_fault || device_may_be_why) {
-    give_up_gpu(hardware.survey_of(worker.host), *gpu, failure);
+    exclude_gpu_that_did_not_start(hardware.survey_of(worker.host), *gpu, failure);
   } else {
     return std::nullopt;
   }
   return hardware;
-}
-
-std::vector<Diagnosis> name_devices(const Plan& plan, const AttemptResult& ending) {
-  std::vector<Diagnosis> failure = ending.failure;
-  if (!ending.culprit) return failure;
-  const PlannedWorker& worker = plan.workers.at(static_cast<std::size_t>(ending.culprit->rank));
-  if (plan.names_hosts) failure.front().where += " on " + worker.host;
-  if (const auto& gpu = worker.gpu) {
-    failure.front().where += fmt::format(" on GPU {} ({}, {})", gpu->index, gpu->name, gpu->uuid);
-  }
-  return failure;
 }
 
 }  // namespace gpurun

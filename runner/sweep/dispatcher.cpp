@@ -7,11 +7,11 @@
 #include <optional>
 
 #include "common/protocol/channel.h"
+#include "common/protocol/messages.h"
 #include "common/text/error_text.h"
 #include "runner/launch/slurm_allocation.h"
 #include "runner/runs/stop_request.h"
-#include "runner/supervise/program_supervisor.h"
-#include "runner/supervise/supervisor.h"
+#include "runner/supervise/stop_signals.h"
 #include "runner/sweep/trial_process.h"
 #include "runner/sweep/trial_queue.h"
 
@@ -45,7 +45,8 @@ class Dispatcher {
       if (take_stop_request(sweep_.place.folder.path())) on_signal(SIGTERM);
       for (std::size_t slot = 0; slot < seats_.size(); ++slot) collect(slot);
       for (std::size_t slot = 0; slot < seats_.size() && signal_ == 0; ++slot) fill(slot);
-      if (std::ranges::none_of(seats_, [](const Seat& seat) { return seat.process != nullptr; })) {
+      if (std::ranges::none_of(seats_,
+                               [](const NodeRanks& seat) { return seat.process != nullptr; })) {
         return signal_;
       }
       if (signal_ != 0 && Clock::now() > kill_at_) signal_all(SIGKILL);
@@ -57,13 +58,13 @@ class Dispatcher {
   }
 
  private:
-  struct Seat {
+  struct NodeRanks {
     TrialQueue::Turn turn;
     std::unique_ptr<TrialProcess> process;
   };
 
   void signal_all(int signal) const {
-    for (const Seat& seat : seats_) {
+    for (const NodeRanks& seat : seats_) {
       if (seat.process) seat.process->signal(signal);
     }
   }
@@ -85,7 +86,7 @@ class Dispatcher {
   }
 
   void collect(std::size_t slot) {
-    Seat& seat = seats_[slot];
+    NodeRanks& seat = seats_[slot];
     const std::optional<TrialProcess::End> end = seat.process ? seat.process->end() : std::nullopt;
     if (!end) return;
     const double seconds = seat.process->seconds();
@@ -112,7 +113,7 @@ class Dispatcher {
   }
 
   void fill(std::size_t position) {
-    Seat& seat = seats_[position];
+    NodeRanks& seat = seats_[position];
     while (!seat.process) {
       const std::optional<TrialQueue::Turn> turn = queue_.take(position);
       if (!turn) return;
@@ -147,7 +148,7 @@ class Dispatcher {
   const Dispatch& sweep_;
   const std::optional<Allocation> allocation_ = current_allocation();
   TrialQueue queue_;
-  std::vector<Seat> seats_;  ///< By slot.
+  std::vector<NodeRanks> seats_;  ///< By slot.
   int signal_ = 0;
   Clock::time_point kill_at_;
 };
@@ -155,7 +156,7 @@ class Dispatcher {
 }  // namespace
 
 std::vector<int> dispatched_signals(const Job& job) {
-  std::vector<int> signals = job.is_command() ? program_signals({}) : supervised_signals();
+  std::vector<int> signals = job.is_command() ? command_signals({}) : trainer_signals();
   signals.push_back(SIGCHLD);
   return signals;
 }

@@ -11,7 +11,7 @@
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "common/text/shell_quote.h"
-#include "runner/report/devices.h"
+#include "runner/report/device_tables.h"
 #include "runner/report/run_header.h"
 #include "runner/runs/json_text.h"
 

@@ -6,7 +6,7 @@
 #include "runner/plan/plan.h"
 #include "runner/report/benchmark_table.h"
 #include "runner/supervise/cluster.h"
-#include "runner/supervise/supervisor.h"
+#include "runner/supervise/trainer_supervisor.h"
 #include "trainer/state/training_state.h"
 
 namespace gpurun {
@@ -23,13 +23,13 @@ class DeviceBenchmark {
   void balance();
   /// Times the CPU, one GPU, one host and all hosts, as far as those are there and differ, for
   /// about `seconds` each. The hardware is left at the fastest.
-  [[nodiscard]] std::vector<BenchmarkEntry> race(double seconds);
-  /// Whether a race would have a choice to make.
-  [[nodiscard]] bool has_choice() const { return extents().size() > 1; }
+  [[nodiscard]] std::vector<BenchmarkEntry> compare(double seconds);
+  /// Whether `compare` would have a choice to make.
+  [[nodiscard]] bool has_choice() const { return limits().size() > 1; }
 
  private:
-  [[nodiscard]] std::vector<DeviceLimit> extents() const;
-  [[nodiscard]] AttemptResult try_out(double seconds, Plan& plan);
+  [[nodiscard]] std::vector<DeviceLimit> limits() const;
+  [[nodiscard]] AttemptResult time_steps(double seconds, Plan& plan);
 
   const Job& job_;
   const TrainingSetup& setup_;
@@ -38,9 +38,9 @@ class DeviceBenchmark {
   Hardware& hardware_;
 };
 
-/// Makes the trials that `device: fastest` and `resources.balance` ask for. A run that goes on from
-/// `earlier` keeps what its own trials found, where that still applies.
-void settle_offer(const Job& job, const TrainingSetup& setup, Cluster& cluster, Hardware& hardware,
-                  const TrainingState* earlier);
+/// Makes the benchmarks that `device: fastest` and `resources.balance` ask for. A run that goes on
+/// from `earlier` keeps what its own benchmarks found, where that still applies.
+void benchmark_if_asked(const Job& job, const TrainingSetup& setup, Cluster& cluster,
+                        Hardware& hardware, const TrainingState* earlier);
 
 }  // namespace gpurun

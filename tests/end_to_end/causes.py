@@ -33,7 +33,7 @@ def all_causes():
     supervision = (ROOT / "runner/supervise").rglob("*.[ch]*")
     errors = (ROOT / "common/core/error.h").read_text()
     faults = errors.partition("enum class Fault {")[2].partition("};")[0]
-    known_failures = (ROOT / "runner/supervise/known_failures.cpp").read_text()
+    known_failures = (ROOT / "runner/supervise/framework_errors.cpp").read_text()
     return set().union(
         re.findall(r"^\s+(\w+),", faults, re.MULTILINE),
         words_after(r"\n    \{", known_failures),

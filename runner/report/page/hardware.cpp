@@ -63,7 +63,7 @@ Html list_trainers(const std::vector<JsonView>& workers) {
 }
 
 /// Each worker of a `command` sees all GPUs of its host, so they are listed apart.
-Html list_programs(const std::vector<JsonView>& workers, const std::vector<JsonView>& gpus) {
+Html list_command_workers(const std::vector<JsonView>& workers, const std::vector<JsonView>& gpus) {
   std::vector<Row> rows = {{"Worker", "Process", "Exit code"}};
   const auto figure = [](const JsonView& value) {
     return value.given() ? std::to_string(value.count()) : "–";
@@ -96,7 +96,7 @@ Html devices_of(const RunFiles& run) {
   if (link == "shared_memory") note += ", joined by shared memory";
   if (run.summary["precision"].given()) note += ", in " + run.summary["precision"].text();
   return section("devices", "Devices", note + ".",
-                 run.is_command() ? list_programs(workers, run.summary["gpus"].items())
+                 run.is_command() ? list_command_workers(workers, run.summary["gpus"].items())
                                   : list_trainers(workers));
 }
 

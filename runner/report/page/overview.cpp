@@ -6,7 +6,7 @@
 #include "common/text/formatting.h"
 #include "common/text/shell_quote.h"
 #include "runner/job/command_secrets.h"
-#include "runner/report/page/frame.h"
+#include "runner/report/page/document.h"
 #include "runner/report/page/sections.h"
 #include "runner/runs/json_view.h"
 #include "runner/runs/metric_lines.h"

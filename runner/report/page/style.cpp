@@ -1,4 +1,4 @@
-#include "runner/report/page/frame.h"
+#include "runner/report/page/document.h"
 
 namespace gpurun::page {
 

@@ -1,11 +1,10 @@
-#include "runner/report/page/sweep_page.h"
-
 #include <algorithm>
 #include <array>
 
 #include "common/core/paths.h"
 #include "common/core/units.h"
 #include "common/text/formatting.h"
+#include "runner/report/page/document.h"
 #include "runner/report/page/sections.h"
 #include "runner/runs/metric_lines.h"
 #include "runner/runs/sweep_record.h"

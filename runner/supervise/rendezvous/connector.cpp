@@ -19,10 +19,10 @@ constexpr std::size_t kMostHandshakes = 256;
 
 void RendezvousConnector::seek() {
   if (hosts_ || !handshakes_.empty()) return;
-  const std::optional<std::uint32_t> address = tcp::resolve(rendezvous_.host);
+  const std::optional<std::uint32_t> address = tcp::resolve(options_.host);
   hosts_ = try_to_host(address);
   if (hosts_) return;
-  if (Descriptor socket = address ? tcp::connect_to(*address, rendezvous_.port) : Descriptor()) {
+  if (Descriptor socket = address ? tcp::connect_to(*address, options_.port) : Descriptor()) {
     obstacle_ = "what answers there is no gpurun launch of this release, or has ended";
     greet(std::move(socket), Handshake::Side::guest);
   } else {
@@ -31,32 +31,32 @@ void RendezvousConnector::seek() {
 }
 
 bool RendezvousConnector::try_to_host(std::optional<std::uint32_t> address) {
-  if (rendezvous_.node ? rendezvous_.node != 0
-                       : !rendezvous_.may_host || !address || !tcp::is_own(*address)) {
+  if (options_.node ? options_.node != 0
+                    : !options_.may_host || !address || !tcp::is_own(*address)) {
     return false;
   }
   // A host's own name often stands for a loopback address, although others reach it by that name.
   const bool inside = address && tcp::is_loopback(*address) &&
-                      (rendezvous_.host == "localhost" || parse_address(rendezvous_.host));
-  claim_ = PortReservation::exactly(rendezvous_.port);
-  if (claim_) listener_ = tcp::listen_on(inside ? *address : 0, rendezvous_.port);
+                      (options_.host == "localhost" || parse_address(options_.host));
+  reservation_ = PortReservation::exactly(options_.port);
+  if (reservation_) listener_ = tcp::listen_on(inside ? *address : 0, options_.port);
   if (listener_) return true;
-  const int error = claim_ ? errno : EADDRINUSE;
-  const char* cause = claim_ ? std::strerror(error) : "another gpurun on this host has it";
-  claim_.reset();
+  const int error = reservation_ ? errno : EADDRINUSE;
+  const char* cause = reservation_ ? std::strerror(error) : "another gpurun on this host has it";
+  reservation_.reset();
   // Without a rank, the port may be another node's on this very host.
-  if (!rendezvous_.node && error == EADDRINUSE) return false;
+  if (!options_.node && error == EADDRINUSE) return false;
   throw Error(Diagnosis{
       .fault = Fault::missing_resource,
       .where = "node 0",
-      .cause = fmt::format("cannot listen on port {}: {}", rendezvous_.port, cause),
+      .cause = fmt::format("cannot listen on port {}: {}", options_.port, cause),
       .remedy = "give all nodes another --master-port, or another port in --rdzv-endpoint"});
 }
 
 void RendezvousConnector::greet(Descriptor socket, Handshake::Side side) {
-  tcp::allow_silence(socket, rendezvous_.silence);
+  tcp::allow_silence(socket, options_.silence);
   if (handshakes_.size() == kMostHandshakes) handshakes_.pop_front();
-  handshakes_.emplace_back(std::move(socket), side, rendezvous_.key, rendezvous_.read_timeout);
+  handshakes_.emplace_back(std::move(socket), side, options_.key, options_.read_timeout);
 }
 
 std::vector<Descriptor> RendezvousConnector::arrivals() {
@@ -69,7 +69,7 @@ std::vector<Descriptor> RendezvousConnector::arrivals() {
   }
   if (!hosts_ && strangers_ > 0) {
     throw Error(Diagnosis{
-        Fault::invalid_job, fmt::format("{}:{}", rendezvous_.host, rendezvous_.port),
+        Fault::invalid_job, fmt::format("{}:{}", options_.host, options_.port),
         "node 0 there belongs to another job: it has another --rdzv-id or secret, or without an id "
         "another script or other arguments",
         "give each job a port of its own. If the nodes are one job, give them the same --rdzv-id, "
@@ -87,7 +87,7 @@ std::vector<Descriptor> RendezvousConnector::arrivals() {
 void RendezvousConnector::close() {
   listener_.close();
   handshakes_.clear();
-  if (!rendezvous_.hands_port_on) claim_.reset();
+  if (!options_.hands_port_on) reservation_.reset();
 }
 
 void RendezvousConnector::watch(std::vector<pollfd>& watched) const {

@@ -25,7 +25,7 @@ struct RendezvousOptions {
   bool hands_port_on = false;  ///< The first attempt has the same port for its `MASTER_PORT`.
   std::string own_address;     ///< By which the others' workers reach this node; may be empty.
   std::string key;             ///< From `rendezvous_key`.
-  std::chrono::seconds patience{600};
+  std::chrono::seconds timeout{600};
   std::chrono::seconds last_call{30};     ///< For more nodes, once the least have come.
   std::chrono::seconds read_timeout{60};  ///< For a handshake.
   std::chrono::seconds silence{60};       ///< After which a node that is cut off is lost.
@@ -35,7 +35,7 @@ struct RendezvousOptions {
 /// other end has proven that it belongs to the job comes through.
 class RendezvousConnector {
  public:
-  explicit RendezvousConnector(RendezvousOptions rendezvous) : rendezvous_(std::move(rendezvous)) {}
+  explicit RendezvousConnector(RendezvousOptions options) : options_(std::move(options)) {}
 
   /// For a node that has no connection yet: listens if it is node 0, and else calls that node.
   /// Throws if it has to listen and cannot.
@@ -43,7 +43,7 @@ class RendezvousConnector {
   /// Those that have been proven since the last call. It never waits, and throws if node 0 belongs
   /// to another job.
   [[nodiscard]] std::vector<Descriptor> arrivals();
-  /// Stops listening. A port that is handed on stays claimed, so that no other launch takes it.
+  /// Stops listening. A port that is handed on stays reserved, so that no other launch takes it.
   void close();
   void watch(std::vector<pollfd>& watched) const;
 
@@ -57,9 +57,9 @@ class RendezvousConnector {
   [[nodiscard]] bool try_to_host(std::optional<std::uint32_t> address);
   void greet(Descriptor socket, Handshake::Side side);
 
-  RendezvousOptions rendezvous_;
+  RendezvousOptions options_;
   bool hosts_ = false;
-  std::optional<PortReservation> claim_;
+  std::optional<PortReservation> reservation_;
   Descriptor listener_;
   std::list<Handshake> handshakes_;
   std::string obstacle_;

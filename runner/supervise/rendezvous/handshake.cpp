@@ -50,11 +50,11 @@ std::string rendezvous_key(std::string_view secret, const std::vector<std::strin
   return hmac_sha256(secret, message);
 }
 
-Handshake::Handshake(Descriptor socket, Side side, std::string key, std::chrono::seconds patience)
+Handshake::Handshake(Descriptor socket, Side side, std::string key, std::chrono::seconds timeout)
     : socket_(std::move(socket)),
       side_(side),
       key_(std::move(key)),
-      deadline_(Clock::now() + patience),
+      deadline_(Clock::now() + timeout),
       nonce_(random_bytes(kNonceBytes)) {
   if (side_ == Side::host) send(std::string(kGreeting) + nonce_);
 }

@@ -35,7 +35,7 @@ class Handshake {
   };
 
   /// `socket` must not block.
-  Handshake(Descriptor socket, Side side, std::string key, std::chrono::seconds patience);
+  Handshake(Descriptor socket, Side side, std::string key, std::chrono::seconds timeout);
 
   State advance();
   void watch(std::vector<pollfd>& watched) const;

@@ -6,13 +6,13 @@
 #include <string_view>
 
 #include "common/protocol/fields.h"
-#include "runner/supervise/program_worker_states.h"
+#include "runner/supervise/command_workers.h"
 
 // What the nodes of a `Rendezvous` say to each other after their `Handshake`. None of it is ever
 // run.
-namespace gpurun::meeting {
+namespace gpurun::node_protocol {
 
-/// Before each attempt, to node 0. Answered with Seated or Refused.
+/// Before each attempt, to node 0. Answered with RanksAssigned or Refused.
 struct Join {
   static constexpr std::string_view kKind = "join";
   std::string nodes;  ///< As --nnodes has them: "2", or "1:4".
@@ -37,9 +37,9 @@ struct Refused {
 };
 
 /// Node 0 passes the first of an attempt on to all.
-struct Broken {
+struct NodeFailed {
   static constexpr std::string_view kKind = "broken";
-  ProgramFailure failure;
+  CommandFailure failure;
 };
 
 /// The sender's workers have ended well.
@@ -54,13 +54,13 @@ inline void describe(Fields fields, Join& join) {
   fields("workers", join.workers);
 }
 
-inline void describe(Fields fields, RanksAssigned& seated) {
-  fields("node", seated.node);
-  fields("first_rank", seated.first_rank);
-  fields("workers", seated.workers);
-  fields("port", seated.port);
-  fields("nodes", seated.nodes);
-  fields("address", seated.address);
+inline void describe(Fields fields, RanksAssigned& assigned) {
+  fields("node", assigned.node);
+  fields("first_rank", assigned.first_rank);
+  fields("workers", assigned.workers);
+  fields("port", assigned.port);
+  fields("nodes", assigned.nodes);
+  fields("address", assigned.address);
 }
 
 inline void describe(Fields fields, Refused& refused) {
@@ -70,8 +70,8 @@ inline void describe(Fields fields, Refused& refused) {
 
 inline void describe(Fields fields, Done& done) { fields("all", done.all); }
 
-inline void describe(Fields fields, Broken& broken) {
-  ProgramFailure& failure = broken.failure;
+inline void describe(Fields fields, NodeFailed& broken) {
+  CommandFailure& failure = broken.failure;
   if (fields.reading()) failure.diagnosis.fault = Fault::peer_lost;
   fields("where", failure.diagnosis.where);
   fields("cause", failure.diagnosis.cause);
@@ -82,4 +82,4 @@ inline void describe(Fields fields, Broken& broken) {
   fields("lasting", failure.lasting);
 }
 
-}  // namespace gpurun::meeting
+}  // namespace gpurun::node_protocol

@@ -15,7 +15,7 @@
 namespace gpurun {
 namespace {
 
-using namespace meeting;
+using namespace node_protocol;
 using Clock = std::chrono::steady_clock;
 
 std::string name_of_node(std::optional<int> node) {
@@ -33,41 +33,41 @@ bool has_left(Channel& channel) {
 
 }  // namespace
 
-Seat Rendezvous::seat(int workers, const Hooks& hooks) {
+NodeRanks Rendezvous::assign_ranks(int workers, const Hooks& hooks) {
   workers_ = workers;
-  seated_.reset();
-  if (met_ && !door_.hosts()) join();
+  assigned_.reset();
+  if (met_ && !connector_.hosts()) join();
   // A node without a rank may find the port free only later, and is node 0 from then on.
   await(hooks, [&] {
-    if (!met_ && peers_.empty()) door_.seek();
-    return seated_ || door_.hosts();
+    if (!met_ && peers_.empty()) connector_.seek();
+    return assigned_ || connector_.hosts();
   });
-  if (door_.hosts()) gather(hooks);
+  if (connector_.hosts()) gather(hooks);
   met_ = true;
-  return own_seat();
+  return own_ranks();
 }
 
 void Rendezvous::gather(const Hooks& hooks) {
-  const int most = met_ ? static_cast<int>(peers_.size()) + 1 : rendezvous_.most_nodes;
-  const int least = met_ ? most : rendezvous_.least_nodes;
+  const int most = met_ ? static_cast<int>(peers_.size()) + 1 : options_.most_nodes;
+  const int least = met_ ? most : options_.least_nodes;
   std::optional<Clock::time_point> last_call;
   await(hooks, [&] {
     if (count_ready() < least) last_call.reset();
-    if (count_ready() >= least && !last_call) last_call = Clock::now() + rendezvous_.last_call;
+    if (count_ready() >= least && !last_call) last_call = Clock::now() + options_.last_call;
     return count_ready() == most || (last_call && Clock::now() >= *last_call);
   });
   std::erase_if(peers_, [](const Peer& peer) { return !peer.admitted; });
   // Otherwise a late node is told so, where it might take the port and start a job of its own.
-  if (count_ready() == rendezvous_.most_nodes) door_.close();
-  seat_all(rendezvous_.hands_port_on && !met_ ? rendezvous_.port : hooks.reserve_port());
+  if (count_ready() == options_.most_nodes) connector_.close();
+  assign_all(options_.hands_port_on && !met_ ? options_.port : hooks.reserve_port());
 }
 
 void Rendezvous::join() {
-  peers_.front().channel.send(encode(Join{describe_range(), rendezvous_.node, workers_}));
+  peers_.front().channel.send(encode(Join{describe_range(), options_.node, workers_}));
 }
 
 void Rendezvous::listen() {
-  for (Descriptor& socket : door_.arrivals()) {
+  for (Descriptor& socket : connector_.arrivals()) {
     const std::uint32_t own = tcp::own_end(socket);
     if (met_) {
       latecomers_.emplace_back(std::move(socket))
@@ -76,7 +76,7 @@ void Rendezvous::listen() {
       continue;
     }
     peers_.push_back({.channel = Channel(std::move(socket)), .own_address = own});
-    if (!door_.hosts()) join();
+    if (!connector_.hosts()) join();
   }
   std::erase_if(latecomers_, [](Channel& late) { return has_left(late); });
   for (Peer& peer : peers_) {
@@ -90,25 +90,25 @@ void Rendezvous::listen() {
 }
 
 void Rendezvous::hear(Peer& peer, Frame frame) {
-  if (door_.hosts() && frame.holds<Join>()) {
+  if (connector_.hosts() && frame.holds<Join>()) {
     peer.join = decode<Join>(std::move(frame));
     if (!peer.admitted) admit(peer);
-  } else if (door_.hosts() && !peer.admitted) {
+  } else if (connector_.hosts() && !peer.admitted) {
     peer.broken = true;
-  } else if (frame.holds<Broken>()) {
-    ProgramFailure failure = decode<Broken>(std::move(frame)).failure;
-    if (door_.hosts()) tell(failure);
+  } else if (frame.holds<NodeFailed>()) {
+    CommandFailure failure = decode<NodeFailed>(std::move(frame)).failure;
+    if (connector_.hosts()) tell(failure);
     if (!failure_) failure_ = std::move(failure);
   } else if (frame.holds<Done>()) {
     peer.done = true;
-    all_done_ = decode<Done>(std::move(frame)).all && !door_.hosts();
+    all_done_ = decode<Done>(std::move(frame)).all && !connector_.hosts();
     check_done();
-  } else if (!door_.hosts() && frame.holds<RanksAssigned>()) {
-    seated_ = decode<RanksAssigned>(std::move(frame));
-    rendezvous_.node = seated_->node;
+  } else if (!connector_.hosts() && frame.holds<RanksAssigned>()) {
+    assigned_ = decode<RanksAssigned>(std::move(frame));
+    options_.node = assigned_->node;
     failure_.reset();
     told_ = done_ = peer.done = false;
-  } else if (!door_.hosts() && frame.holds<Refused>()) {
+  } else if (!connector_.hosts() && frame.holds<Refused>()) {
     refusal_ = decode<Refused>(std::move(frame));
   }
 }
@@ -121,10 +121,10 @@ void Rendezvous::admit(Peer& peer) {
   std::string cause;
   if (join.nodes != describe_range()) {
     cause = fmt::format("its --nnodes is {}, and this node's is {}", describe_range(), join.nodes);
-  } else if (join.workers < 1 || join.node.value_or(1) < 1 || join.node >= rendezvous_.most_nodes ||
+  } else if (join.workers < 1 || join.node.value_or(1) < 1 || join.node >= options_.most_nodes ||
              (join.node && std::ranges::any_of(peers_, has_rank))) {
     cause = "it already has a " + name_of_node(join.node);
-  } else if (count_ready() == rendezvous_.most_nodes) {
+  } else if (count_ready() == options_.most_nodes) {
     cause = "all of its nodes have come already";
   }
   peer.admitted = cause.empty();
@@ -136,13 +136,13 @@ void Rendezvous::admit(Peer& peer) {
 
 void Rendezvous::await(const Hooks& hooks, const std::function<bool()>& done) {
   const Clock::time_point began = Clock::now();
-  const std::string place = fmt::format("{}:{}", rendezvous_.host, rendezvous_.port);
+  const std::string place = fmt::format("{}:{}", options_.host, options_.port);
   for (bool told = false;;) {
     if (refusal_) {
       throw Error(Diagnosis{Fault::invalid_job, place,
                             "node 0 refuses this node: " + refusal_->cause, refusal_->remedy});
     }
-    if (seated_) return;
+    if (assigned_) return;
     if (const auto gone = std::ranges::find_if(peers_, &Peer::is_gone); gone != peers_.end()) {
       if (met_) {
         throw Error(Diagnosis{Fault::peer_lost, name_of_node(gone->node),
@@ -152,11 +152,11 @@ void Rendezvous::await(const Hooks& hooks, const std::function<bool()>& done) {
     }
     if (done()) return;
     // The last call has a deadline of its own.
-    const bool enough = door_.hosts() && !met_ && count_ready() >= rendezvous_.least_nodes;
-    if (!enough && Clock::now() - began > rendezvous_.patience) {
+    const bool enough = connector_.hosts() && !met_ && count_ready() >= options_.least_nodes;
+    if (!enough && Clock::now() - began > options_.timeout) {
       throw Error(Diagnosis{
           Fault::missing_resource, place,
-          fmt::format("waited {} s in vain for {}", rendezvous_.patience.count(), describe_wait()),
+          fmt::format("waited {} s in vain for {}", options_.timeout.count(), describe_wait()),
           "start gpurun launch on every node, with an address of node 0 that all can reach; "
           "--rdzv-conf timeout=SECONDS sets the wait"});
     }
@@ -178,18 +178,18 @@ int Rendezvous::count_ready() const {
 }
 
 std::string Rendezvous::describe_range() const {
-  std::string most = std::to_string(rendezvous_.most_nodes);
-  if (rendezvous_.least_nodes == rendezvous_.most_nodes) return most;
-  return fmt::format("{}:{}", rendezvous_.least_nodes, most);
+  std::string most = std::to_string(options_.most_nodes);
+  if (options_.least_nodes == options_.most_nodes) return most;
+  return fmt::format("{}:{}", options_.least_nodes, most);
 }
 
 std::string Rendezvous::describe_wait() const {
-  if (!door_.hosts()) {
-    return peers_.empty() ? fmt::format("node 0 ({})", door_.obstacle()) : "the other nodes";
+  if (!connector_.hosts()) {
+    return peers_.empty() ? fmt::format("node 0 ({})", connector_.obstacle()) : "the other nodes";
   }
-  const int nodes = met_ ? static_cast<int>(peers_.size()) + 1 : rendezvous_.least_nodes;
+  const int nodes = met_ ? static_cast<int>(peers_.size()) + 1 : options_.least_nodes;
   if (count_ready() >= nodes) {
-    return fmt::format("more nodes, during a last call of {} s", rendezvous_.last_call.count());
+    return fmt::format("more nodes, during a last call of {} s", options_.last_call.count());
   }
   std::vector<std::string> absent;
   for (int node = 1; node < nodes; ++node) {
@@ -201,12 +201,12 @@ std::string Rendezvous::describe_wait() const {
   // Those that have come without a rank will get the first that are free.
   const auto has_none = [](const Peer& peer) { return peer.admitted && !peer.node; };
   absent.erase(absent.begin(), absent.begin() + std::ranges::count_if(peers_, has_none));
-  if (door_.strangers() == 0) return list_names(absent);
+  if (connector_.strangers() == 0) return list_names(absent);
   return fmt::format("{}, and turned away {} of another job", list_names(absent),
-                     counted(door_.strangers(), "node"));
+                     counted(connector_.strangers(), "node"));
 }
 
-void Rendezvous::seat_all(int port) {
+void Rendezvous::assign_all(int port) {
   std::map<int, Peer*> by_node;
   for (Peer& peer : peers_) {
     if (peer.node) by_node[*peer.node] = &peer;
@@ -219,58 +219,58 @@ void Rendezvous::seat_all(int port) {
     all += peer.join.value_or(Join{}).workers;
   }
   const int nodes = count_ready();
-  seated_ = {.workers = all, .port = port, .nodes = nodes, .address = rendezvous_.own_address};
+  assigned_ = {.workers = all, .port = port, .nodes = nodes, .address = options_.own_address};
   int first_rank = workers_;
   for (const auto& [node, peer] : by_node) {
     peer->channel.send(
-        encode(RanksAssigned{node, first_rank, all, port, nodes, rendezvous_.own_address}));
+        encode(RanksAssigned{node, first_rank, all, port, nodes, options_.own_address}));
     first_rank += std::exchange(peer->join, std::nullopt).value_or(Join{}).workers;
     peer->done = false;
   }
-  rendezvous_.node = 0;
+  options_.node = 0;
   failure_.reset();
   told_ = done_ = false;
 }
 
-Seat Rendezvous::own_seat() const {
-  const RanksAssigned seated = seated_.value_or(RanksAssigned{});
-  Seat seat{.first_node = seated.node,
-            .first_rank = seated.first_rank,
-            .nodes = seated.nodes,
-            .workers = seated.workers,
-            .address = seated.address.empty() ? rendezvous_.host : seated.address,
-            .port = seated.port};
+NodeRanks Rendezvous::own_ranks() const {
+  const RanksAssigned assigned = assigned_.value_or(RanksAssigned{});
+  NodeRanks ranks{.first_node = assigned.node,
+                  .first_rank = assigned.first_rank,
+                  .nodes = assigned.nodes,
+                  .workers = assigned.workers,
+                  .address = assigned.address.empty() ? options_.host : assigned.address,
+                  .port = assigned.port};
   if (peers_.empty()) {
-    if (seated.address.empty()) seat.address = "127.0.0.1";
-    return seat;
+    if (assigned.address.empty()) ranks.address = "127.0.0.1";
+    return ranks;
   }
   const auto outward = std::ranges::find_if(
       peers_, [](const Peer& peer) { return !tcp::is_loopback(peer.own_address); });
   std::uint32_t own = (outward != peers_.end() ? *outward : peers_.front()).own_address;
   // A host's own name often stands for a loopback address, which leads to no other node.
-  if (const auto given = tcp::resolve(rendezvous_.own_address);
+  if (const auto given = tcp::resolve(options_.own_address);
       given && tcp::is_own(*given) && !tcp::is_loopback(*given)) {
     own = *given;
   }
   for (const Interface& interface : probe_interfaces()) {
-    if (interface.address == own) seat.interface = interface.name;
+    if (interface.address == own) ranks.interface = interface.name;
   }
   // The others may know node 0 by a name, or an address, that means nothing to itself.
-  if (const auto address = tcp::resolve(seat.address);
-      door_.hosts() && !(address && tcp::is_own(*address))) {
-    seat.address = format_address(own);
+  if (const auto address = tcp::resolve(ranks.address);
+      connector_.hosts() && !(address && tcp::is_own(*address))) {
+    ranks.address = format_address(own);
   }
-  return seat;
+  return ranks;
 }
 
 void Rendezvous::watch(std::vector<pollfd>& watched) const {
-  door_.watch(watched);
+  connector_.watch(watched);
   for (const Peer& peer : peers_) {
     if (!peer.is_gone()) peer.channel.watch(watched);
   }
 }
 
-std::optional<ProgramFailure> Rendezvous::news() {
+std::optional<CommandFailure> Rendezvous::take_news() {
   listen();
   // One that has finished waits only so long for the rest.
   const auto is_lost = [](const Peer& peer) { return peer.is_gone() && !peer.done; };
@@ -284,9 +284,9 @@ std::optional<ProgramFailure> Rendezvous::news() {
   return failure_;
 }
 
-void Rendezvous::tell(const ProgramFailure& failure) {
+void Rendezvous::tell(const CommandFailure& failure) {
   if (std::exchange(told_, true)) return;
-  for (Peer& peer : peers_) peer.channel.send(encode(Broken{failure}));
+  for (Peer& peer : peers_) peer.channel.send(encode(NodeFailed{failure}));
 }
 
 void Rendezvous::tell_done() {
@@ -296,11 +296,11 @@ void Rendezvous::tell_done() {
 }
 
 void Rendezvous::check_done() {
-  if (!door_.hosts() || !done_ || !std::ranges::all_of(peers_, &Peer::done)) return;
+  if (!connector_.hosts() || !done_ || !std::ranges::all_of(peers_, &Peer::done)) return;
   all_done_ = true;
   for (Peer& peer : peers_) peer.channel.send(encode(Done{.all = true}));
 }
 
-std::string Rendezvous::own_name() const { return name_of_node(rendezvous_.node); }
+std::string Rendezvous::own_name() const { return name_of_node(options_.node); }
 
 }  // namespace gpurun

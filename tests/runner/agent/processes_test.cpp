@@ -32,7 +32,7 @@ Story follow(const Command& command) {
     signals.watch(watched);
     child.watch(watched);
     wait_for(watched, 1s);
-    for (const Frame& frame : child.news()) {
+    for (const Frame& frame : child.take_news()) {
       EXPECT_EQ(frame.rank, command.rank);
       if (frame.holds<Output>()) story.output += decode<Output>(frame).text;
       if (frame.holds<Exited>()) story.exited = decode<Exited>(frame);
@@ -138,7 +138,7 @@ TEST(AgentLink, AProgramThatIsNoAgentIsAnErrorAndIsEnded) {
                                          std::pair{"echo motd; sleep 600", "but got \"motd"}}) {
     AgentLink agent(shell(script));
     try {
-      static_cast<void>(agent.greeting());
+      static_cast<void>(agent.hello());
       ADD_FAILURE() << script;
     } catch (const Error& error) {
       EXPECT_TRUE(contains(error.what(), expected));

@@ -4,8 +4,9 @@
 #include "runner/launch/trainer_command.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/plan.h"
-#include "runner/report/devices.h"
-#include "runner/report/gpu_record.h"
+#include "runner/report/device_tables.h"
+#include "runner/report/gpu_usage.h"
+#include "runner/supervise/gpu_faults.h"
 #include "runner/supervise/next_fallback.h"
 #include "tests/runner/plan/small_job.h"
 #include "tests/runner/sandbox.h"
@@ -317,9 +318,9 @@ TEST_F(GpuPlanning, TheRungsEndAtHostMemory) {
 
 TEST_F(GpuPlanning, SamplesAddUpForTheProgressLineAndTheSummary) {
   const Plan plan = plan_with({"resources.gpus=2"});
-  GpuRecords records;
+  GpuUsages records;
   EXPECT_EQ(describe_samples(plan, records), "");
-  GpuRecord& record = records["GPU-a1"];
+  GpuUsage& record = records["GPU-a1"];
   record.add({.use = 0, .used_bytes = 3 * kGiB}, false);
   record.add({.use = 80}, true);
   EXPECT_FALSE(record.check_throttling(plan.gpus()[1]));

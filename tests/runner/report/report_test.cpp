@@ -31,10 +31,10 @@ TEST(Summary, AMetricsLineHasOnlyTheMetricsThatApply) {
       "\n");
 }
 
-TEST(Closing, ShowsScoresClassesAndEachDevicesRows) {
+TEST(RunFooter, ShowsScoresClassesAndEachDevicesRows) {
   const Scores test{
       .rows = 1200, .loss = 0.25, .accuracy = 0.9, .per_class = {{"\x1b", 1200, 1, 0.5, 0.75}}};
-  const RunState state{.outcomes = {{.samples = 2000, .test = test}, {.samples = 1}}};
+  const RunState state{.result = {.outcomes = {{.samples = 2000, .test = test}, {.samples = 1}}}};
   EXPECT_EQ(describe_results({.workers = {{.name = "A"}, {.name = "B"}}}, state, "runs/x/001"),
             "Test (1,200 rows): loss 0.25, accuracy 0.9000\n"
             "  class   rows  precision  recall      f1\n"

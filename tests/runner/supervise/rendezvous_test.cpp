@@ -69,11 +69,11 @@ TEST(Handshake, AProofHoldsForOneConnectionAndOneSide) {
 
 TEST(RendezvousConnector, GivesBothEndsTheSilenceThatIsAllowed) {
   const int port = PortReservation(0).port();
-  RendezvousOptions meeting{
+  RendezvousOptions node_protocol{
       .node = 0, .host = "127.0.0.1", .port = port, .key = "key", .silence = 7s};
-  RendezvousConnector host(meeting);
-  meeting.node = 1;
-  RendezvousConnector guest(meeting);
+  RendezvousConnector host(node_protocol);
+  node_protocol.node = 1;
+  RendezvousConnector guest(node_protocol);
   host.seek();
   guest.seek();
   std::vector<Descriptor> ends;

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "common/core/stopwatch.h"
+#include "runner/report/progress_view.h"
+#include "runner/report/run_reporter.h"
+#include "runner/report/tensorboard.h"
+#include "runner/runs/checkpoint_writer.h"
+
+namespace gpurun {
+
+/// Reports a run of the built-in trainer: its progress, metrics, checkpoints and scores.
+class TrainerReporter final : public RunReporter {
+ public:
+  /// Prints the plan. `setup` and `checkpoints` must outlive the reporter.
+  TrainerReporter(Run run, const TrainingSetup& setup, CheckpointWriter& checkpoints, Plan plan);
+
+  /// The folder holds an earlier gpurun's run, and taking it up gives these warnings.
+  void resuming(const StoredSummary& earlier, const std::vector<Notice>& warnings,
+                const StoredCheckpoint& start);
+  /// The next attempt begins with this checkpoint, which is empty for step 0.
+  void begin_at(const StoredCheckpoint& start);
+  void restarting(const Diagnosis& failure) override;
+  /// The last attempt is given up, and this plan is next. Prints what has changed, and why.
+  void replanned(Plan plan);
+
+  void launched() override;
+  void worker_started(int rank, int pid) override;
+  void training_started() override;
+  void progressed(const Progress& progress) override;
+  void measured(const std::vector<Measurement>& measurements) override;
+  void saved(CheckpointEnd&& end) override;
+  void fell_back(const Notice& notice) override;
+  void sampled(const std::vector<GpuSample>& samples) override;
+  void output(int rank, Stream stream, std::string_view text) override;
+  void stopping(int signal) override;
+  void tick() override;
+
+  void record(AttemptResult result) override;
+  [[nodiscard]] int print_footer() override;
+
+ private:
+  [[nodiscard]] std::string summary() const override { return summary_json(setup_, plan_, state_); }
+  void review(const std::vector<Outcome>& outcomes);
+  void warn_unsaved();
+  void write_profile(const std::vector<Outcome>& outcomes);
+
+  const TrainingSetup& setup_;
+  CheckpointWriter& checkpoints_;
+  Plan plan_;
+  ProgressView view_;
+  TensorBoardWriter events_;
+  Stopwatch training_;
+  std::map<int, std::string> unfinished_lines_;  ///< By rank.
+  bool has_launched_ = false;
+  bool warned_unsaved_ = false;
+};
+
+}  // namespace gpurun

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/protocol/assignment.h"
+#include "runner/job/job.h"
+#include "runner/launch/signal_queue.h"
+#include "runner/runs/checkpoint_writer.h"
+#include "runner/supervise/attempt.h"
+
+namespace gpurun {
+
+/// One start of the built-in trainer's workers.
+struct TrainerAttempt {
+  std::vector<AttemptHost> hosts;    ///< In the order of the ranks.
+  std::vector<HostLaunch> launches;  ///< For each of them.
+  std::string launcher;              ///< "mpirun" or "srun"
+  Assignment assignment;
+  RecoverySpec recovery;
+  CheckpointWriter* writer = nullptr;  ///< A benchmark, which saves nothing, has none.
+  StoredCheckpoint* start = nullptr;   ///< To go on from. Its files are closed once they are read.
+};
+
+/// See `EventLoop::run`.
+[[nodiscard]] AttemptResult supervise_trainer(const TrainerAttempt& attempt,
+                                              const SignalQueue& signals,
+                                              AttemptListener& listener);
+
+}  // namespace gpurun
