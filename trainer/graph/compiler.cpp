@@ -16,16 +16,17 @@ namespace {
 
 constexpr std::int64_t kFloat = bytes_of(DType::f32);
 
-/// From the first weights that a matmul or convolution reads, which leaves out an embedding's table.
+/// From the first weights that a matmul or convolution reads, which leaves out an embedding's
+/// table.
 Tensor product_weights(const graph::Graph& model) {
   const std::int64_t end = model.layout().state_offset;
   const Program program = lower(model, forward_only(model), {});
-  const std::int64_t first = std::min(first_factor_offset(program) / kFloat, end);
+  const std::int64_t first = std::min(first_product_weight(program) / kFloat, end);
   return {.count = end - first, .offset = first * kFloat};
 }
 
-ArenaLayout lay_out_lasting(const FlatLayout& flat, const Objective& objective, bool keep_best,
-                            std::int64_t bf16_weights) {
+ArenaLayout lay_out_persistent(const FlatLayout& flat, const Objective& objective, bool keep_best,
+                               std::int64_t bf16_weights) {
   ArenaLayout layout;
   const auto take = [&](std::int64_t count, DType dtype = DType::f32) {
     const Tensor tensor{.dtype = dtype, .count = count, .offset = layout.bytes};
@@ -69,11 +70,12 @@ Compiler::Compiler(graph::Graph model, const Objective& objective, const Compile
       objective_(objective),
       options_(options),
       rounded_(options.bf16 ? product_weights(graph_) : Tensor{}),
-      layout_(lay_out_lasting(graph_.layout(), objective, options.keep_best, rounded_.count)) {
+      layout_(lay_out_persistent(graph_.layout(), objective, options.keep_best, rounded_.count)) {
   const graph::Value outputs = graph_.output();
   const bool classifies = objective.loss == LossKind::cross_entropy;
   targets_ = classifies ? Tensor{DType::i32, 1} : Tensor{DType::f32, outputs.shape.channels};
-  const std::int64_t row_floats = classifies ? std::int64_t{sizeof(RowScore)} / kFloat : targets_.count;
+  const std::int64_t row_floats =
+      classifies ? std::int64_t{sizeof(RowScore)} / kFloat : targets_.count;
   scored_rows_ = scored_rows_for(options.capacity, row_floats);
   // The scores last from run to run, though not through a training step.
   const std::int64_t start = layout_.bytes;
@@ -89,19 +91,20 @@ Compiler::Compiler(graph::Graph model, const Objective& objective, const Compile
   full_batch_ = std::move(full.tensors);
 }
 
-Program Compiler::build(graph::Pass pass, std::string* dump) const {
-  pass.sync_batch_norm = options_.sync_batch_norm;
-  if (pass.training) pass.augmentation = objective_.augmentation;
-  pass.targets = targets_;
-  pass.weights_offset = layout_.weights.offset;
-  pass.gradients_offset = layout_.gradients.offset;
+Program Compiler::build(graph::LoweringOptions lowering, std::string* dump) const {
+  lowering.sync_batch_norm = options_.sync_batch_norm;
+  if (lowering.training) lowering.augmentation = objective_.augmentation;
+  lowering.targets = targets_;
+  lowering.weights_offset = layout_.weights.offset;
+  lowering.gradients_offset = layout_.gradients.offset;
 
-  Program program = lower(graph_, pass.training ? with_gradients(graph_) : forward_only(graph_), pass);
+  Program program =
+      lower(graph_, lowering.training ? with_gradients(graph_) : forward_only(graph_), lowering);
   note(dump, "lowering", program);
   fuse(program);
   note(dump, "fusion", program);
-  if (options_.bf16 && pass.training) {
-    use_bf16(program, rounded_, layout_.bf16_weights, !pass.accumulate);
+  if (options_.bf16 && lowering.training) {
+    use_bf16(program, rounded_, layout_.bf16_weights, !lowering.accumulate);
     note(dump, "precision", program);
   }
   return program;
@@ -167,8 +170,9 @@ Program Compiler::copy(const Tensor& from, const Tensor& to) {
 Program Compiler::state_norm() const {
   Program program;
   program.result = program.add(layout_.squared_norm);
-  program.operations.emplace_back(op::SquaredNorm{
-      .x = program.add({.count = layout_.saved_bytes() / kFloat, .offset = 0}), .y = program.result});
+  program.operations.emplace_back(
+      op::SquaredNorm{.x = program.add({.count = layout_.saved_bytes() / kFloat, .offset = 0}),
+                      .y = program.result});
   return program;
 }
 

@@ -11,7 +11,7 @@
 
 namespace gpurun {
 namespace graph {
-struct Pass;
+struct LoweringOptions;
 }
 
 /// The tensors that last from one run of a program to the next. One that is not needed is empty.
@@ -80,7 +80,7 @@ class Compiler {
   [[nodiscard]] std::string dump() const;
 
  private:
-  [[nodiscard]] Program build(graph::Pass pass, std::string* dump = nullptr) const;
+  [[nodiscard]] Program build(graph::LoweringOptions lowering, std::string* dump = nullptr) const;
   void add_update(Program& program) const;
 
   graph::Graph graph_;  ///< With the loss.

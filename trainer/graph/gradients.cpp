@@ -19,7 +19,8 @@ Schedule with_gradients(const Graph& graph) {
     const Uses& uses = graph.node(node).uses;
     needs[node] =
         std::ranges::any_of(uses.values, [&](const Value& x) -> bool { return needs[x.index]; }) ||
-        std::ranges::any_of(uses.weights, [&](const Weight& w) { return w && graph[w].trained(); });
+        std::ranges::any_of(uses.weights,
+                            [&](const ParameterRef& w) { return w && graph[w].trained(); });
   }
   std::vector<bool> leads_to_output(graph.size());
   leads_to_output.back() = true;
@@ -35,8 +36,8 @@ Schedule with_gradients(const Graph& graph) {
 std::string dump(const Graph& graph, const Schedule& schedule) {
   std::string text;
   for (const auto& [node, backward] : schedule.steps) {
-    text += fmt::format("{} v{} {}\n", backward ? "backward" : "forward", node,
-                        graph.node(node).name);
+    text +=
+        fmt::format("{} v{} {}\n", backward ? "backward" : "forward", node, graph.node(node).name);
   }
   return text;
 }

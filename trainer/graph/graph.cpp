@@ -16,7 +16,7 @@ Value Graph::input(const Shape& shape, const RecordFormat& format) {
   return add(Input{.row = shape, .format = format, .offset = offset});
 }
 
-Weight Graph::declare(Parameter parameter) {
+ParameterRef Graph::declare(Parameter parameter) {
   ensure(std::ranges::count(parameters_, parameter.name, &Parameter::name) == 0,
          "a parameter is declared once");
   parameters_.push_back(std::move(parameter));
@@ -33,7 +33,7 @@ std::string dump(const Graph& graph) {
       list += (list.empty() ? "" : ", ") + item;
     };
     for (const Value& value : node.uses.values) append(operands, fmt::format("v{}", value.index));
-    for (const Weight& weight : node.uses.weights) {
+    for (const ParameterRef& weight : node.uses.weights) {
       if (weight) append(operands, graph[weight].name);
     }
     for (const std::int64_t axis : axes_of(node.shape)) append(axes, std::to_string(axis));

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/core/error.h"
 #include "common/core/records.h"
 #include "common/core/shape.h"
 #include "trainer/graph/parameter.h"
@@ -26,17 +27,21 @@ struct Value {
 
 /// A parameter, as an operation refers to it. To use one twice ties it. The default is "none", for
 /// an optional one.
-struct Weight {
+struct ParameterRef {
   int index = -1;
   std::vector<std::int64_t> shape;
 
   explicit operator bool() const { return index >= 0; }
+  /// Ensures that it has this shape, if it is present.
+  void expect(const std::vector<std::int64_t>& wanted) const {
+    ensure(index < 0 || shape == wanted, "a parameter fits its operation");
+  }
 };
 
 /// What an operation reads.
 struct Uses {
   std::vector<Value> values;
-  std::vector<Weight> weights;
+  std::vector<ParameterRef> weights;
 };
 
 /// An operation is a struct of its operands and settings, in a file of its own in ops/.
@@ -90,7 +95,7 @@ class Graph {
   /// The next field of each record. If there are several, each is padded to four bytes.
   Value input(const Shape& shape, const RecordFormat& format);
   /// Its name must be new.
-  Weight declare(Parameter parameter);
+  ParameterRef declare(Parameter parameter);
   template <Op T>
   Value add(T op) {
     nodes_.push_back(std::make_shared<const NodeOf<T>>(std::move(op)));
@@ -105,7 +110,7 @@ class Graph {
   [[nodiscard]] const Node& node(int index) const { return *nodes_.at(index); }
   [[nodiscard]] Value output() const { return {size() - 1, node(size() - 1).shape}; }
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
-  [[nodiscard]] const Parameter& operator[](const Weight& weight) const {
+  [[nodiscard]] const Parameter& operator[](const ParameterRef& weight) const {
     return parameters_.at(weight.index);
   }
   [[nodiscard]] const FlatLayout& layout() const { return layout_; }

@@ -12,58 +12,76 @@ Tensor part_of(std::int64_t flat_buffer, const Parameter& parameter) {
 
 }  // namespace
 
-Program lower(const Graph& graph, const Schedule& schedule, const Pass& pass) {
-  Lowering to(graph, schedule, pass);
+Program lower(const Graph& graph, const Schedule& schedule, const LoweringOptions& options) {
+  ensure(graph.parameters().empty() || graph.layout().total_floats > 0, "a graph is finished");
+  Lowering to(graph, schedule, options);
   for (const auto& [node, backward] : schedule.steps) {
     to.node_ = node;
     if (backward) {
-      graph.node(node).backward(to, to.gradients_[to.result().index]);
+      to.run_backward(graph.node(node));
     } else {
-      to.results_[node] = graph.node(node).forward(to);
+      to.run_forward(graph.node(node));
     }
   }
-  if (!pass.training) to.program_.result = to[graph.output()];
+  if (!options.training) to.program_.result = to[graph.output()];
   return std::move(to.program_);
 }
 
-Lowering::Lowering(const Graph& graph, const Schedule& schedule, const Pass& pass)
+Lowering::Lowering(const Graph& graph, const Schedule& schedule, const LoweringOptions& options)
     : graph_(graph),
       schedule_(schedule),
-      pass_(pass),
+      options_(options),
       results_(graph.size()),
       saved_(graph.size()),
-      has_gradient_(graph.parameters().size(), pass.accumulate) {
-  if (pass.targets.count > 0) {
-    targets_ = tensor(Tensor{.dtype = pass.targets.dtype, .count = pass.rows * pass.targets.count});
+      owners_(graph.size()),
+      gradients_(graph.size()),
+      has_gradient_(graph.parameters().size(), options.accumulate) {
+  if (options.targets.count > 0) {
+    targets_ = tensor(
+        Tensor{.dtype = options.targets.dtype, .count = options.rows * options.targets.count});
   }
 }
 
-TensorId Lowering::operator[](const Weight& weight) {
-  return weight ? tensor(part_of(pass_.weights_offset, graph_[weight])) : TensorId{};
+void Lowering::run_forward(const Node& node) {
+  results_[node_] = node.forward(*this);
+  owners_[node_] = node_;
+  for (const Value& x : node.uses.values) {
+    if ((*this)[x] == result()) owners_[node_] = owners_[x.index];
+  }
+}
+
+void Lowering::run_backward(const Node& node) {
+  const TensorId dy = gradients_[owners_[node_]];
+  ensure(dy || node_ == graph_.size() - 1, "all but the loss are given a gradient");
+  if (owners_[node_] == node_) node.backward(*this, dy);
+}
+
+TensorId Lowering::operator[](const ParameterRef& weight) {
+  return weight ? tensor(part_of(options_.weights_offset, graph_[weight])) : TensorId{};
 }
 
 TensorId Lowering::tensor(const Shape& shape) {
   return tensor(Tensor{.dtype = shape.kind == ShapeKind::tokens ? DType::i32 : DType::f32,
-                       .count = pass_.rows * shape.count()});
+                       .count = options_.rows * shape.count()});
 }
 
 void Lowering::add_gradient(const Value& x, TensorId dx) {
   if (!needs_gradient(x)) return;
-  const auto [entry, first] = gradients_.try_emplace((*this)[x].index, dx);
-  if (first) return;
-  const TensorId sum = tensor(x.shape);
-  emit(op::Activate{.x = dx, .addend = entry->second, .y = sum});
-  entry->second = sum;
+  TensorId& held = gradients_[owners_[x.index]];
+  const TensorId sum = held ? tensor(x.shape) : dx;
+  if (held) emit(op::Activate{.x = dx, .addend = held, .y = sum});
+  held = sum;
 }
 
-Lowering::Gradient Lowering::gradient_of(const Weight& weight) {
+Lowering::Gradient Lowering::gradient_of(const ParameterRef& weight) {
   if (!weight || !graph_[weight].trained()) return {};
   const bool accumulate = has_gradient_[weight.index];
   has_gradient_[weight.index] = true;
-  return {tensor(part_of(pass_.gradients_offset, graph_[weight])), accumulate};
+  return {tensor(part_of(options_.gradients_offset, graph_[weight])), accumulate};
 }
 
-Lowering::GradientPair Lowering::gradients_of(const Weight& first, const Weight& second) {
+Lowering::GradientPair Lowering::gradients_of(const ParameterRef& first,
+                                              const ParameterRef& second) {
   const Gradient one = gradient_of(first);
   const Gradient other = gradient_of(second);
   const bool accumulate = one.accumulate || other.accumulate;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <vector>
 
 #include "trainer/graph/gradients.h"
@@ -11,7 +10,7 @@
 namespace gpurun::graph {
 
 /// What a graph is lowered for.
-struct Pass {
+struct LoweringOptions {
   std::int64_t rows = 1;
   bool training = false;
   bool accumulate = false;       ///< Add to the gradients of earlier micro-batches.
@@ -23,9 +22,10 @@ struct Pass {
   std::int64_t gradients_offset = 0;
 };
 
-/// The device operations of a schedule. Only the parameters and their gradients are placed. If the
+/// The device operations of a schedule. Activations and their gradients are left unplaced. If the
 /// pass does not train, the program's result is the graph's output.
-[[nodiscard]] Program lower(const Graph& graph, const Schedule& schedule, const Pass& pass);
+[[nodiscard]] Program lower(const Graph& graph, const Schedule& schedule,
+                            const LoweringOptions& options);
 
 /// What an operation's `forward` and `backward` work with.
 class Lowering {
@@ -44,12 +44,14 @@ class Lowering {
   };
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
-  [[nodiscard]] const Pass& pass() const { return pass_; }
+  [[nodiscard]] const LoweringOptions& options() const { return options_; }
   /// Those of all rows.
-  [[nodiscard]] std::int64_t cells(const Shape& shape) const { return pass_.rows * shape.cells(); }
+  [[nodiscard]] std::int64_t cells(const Shape& shape) const {
+    return options_.rows * shape.cells();
+  }
   [[nodiscard]] TensorId operator[](const Value& value) const { return results_.at(value.index); }
   /// Each use has a tensor of its own, so that a pass can point one of them at a rounded copy.
-  [[nodiscard]] TensorId operator[](const Weight& weight);
+  [[nodiscard]] TensorId operator[](const ParameterRef& weight);
   [[nodiscard]] TensorId targets() const { return targets_; }
 
   [[nodiscard]] TensorId tensor(const Tensor& tensor) { return program_.add(tensor); }
@@ -66,24 +68,29 @@ class Lowering {
   }
   /// Adds `dx` to the gradient of `x`, which has several where the graph branches.
   void add_gradient(const Value& x, TensorId dx);
-  [[nodiscard]] Gradient gradient_of(const Weight& weight);
-  [[nodiscard]] GradientPair gradients_of(const Weight& first, const Weight& second);
+  [[nodiscard]] Gradient gradient_of(const ParameterRef& weight);
+  [[nodiscard]] GradientPair gradients_of(const ParameterRef& first, const ParameterRef& second);
 
  private:
-  friend Program lower(const Graph& graph, const Schedule& schedule, const Pass& pass);
-  Lowering(const Graph& graph, const Schedule& schedule, const Pass& pass);
+  friend Program lower(const Graph& graph, const Schedule& schedule,
+                       const LoweringOptions& options);
+  Lowering(const Graph& graph, const Schedule& schedule, const LoweringOptions& options);
+  void run_forward(const Node& node);
+  void run_backward(const Node& node);
 
   const Graph& graph_;
   const Schedule& schedule_;
-  const Pass& pass_;
+  const LoweringOptions& options_;
   Program program_;
   TensorId targets_;
   int node_ = 0;
   std::vector<TensorId> results_;  ///< By node.
   std::vector<TensorId> saved_;    ///< Likewise.
-  /// By the index of a result's tensor, so that a mere view shares the gradient of what it shows.
-  std::map<int, TensorId> gradients_;
-  std::vector<bool> has_gradient_;  ///< By parameter: whether a later use has already given one.
+  /// Likewise: whose tensor its result is. A mere view of another shares that one's gradient, and
+  /// has no backward pass.
+  std::vector<int> owners_;
+  std::vector<TensorId> gradients_;  ///< By owner.
+  std::vector<bool> has_gradient_;   ///< By parameter: whether a later use has already given one.
 };
 
 }  // namespace gpurun::graph

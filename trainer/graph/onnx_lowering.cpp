@@ -8,19 +8,22 @@ namespace gpurun::graph {
 std::string to_onnx(const Graph& graph, std::span<const float> weights, const onnx::Names& inputs,
                     onnx::Writer& writer) {
   OnnxLowering to(graph, weights, inputs, writer);
-  for (int node = 0; node < graph.size(); ++node) to.results_.push_back(graph.node(node).to_onnx(to));
+  for (int node = 0; node < graph.size(); ++node)
+    to.results_.push_back(graph.node(node).to_onnx(to));
   return to[graph.output()];
 }
 
-std::string OnnxLowering::operator[](const Weight& weight) {
-  if (!weight) return {};
-  std::string& name = stored_[weight.index];
+std::string OnnxLowering::stored(const ParameterRef& weight, std::size_t axes) {
+  const Parameter& parameter = graph_[weight];
+  const std::string key = parameter.name + (axes > weight.shape.size() ? "/kernel" : "");
+  std::string& name = stored_[key];
   if (name.empty()) {
-    const Parameter& parameter = graph_[weight];
     const std::span<const float> in_memory = weights_.subspan(parameter.offset, parameter.count());
     std::vector<float> values(in_memory.begin(), in_memory.end());
     to_pytorch_layout(parameter, values);
-    name = writer_.weights(parameter.name, parameter.shape, values);
+    onnx::Ints shape = weight.shape;
+    shape.resize(axes, 1);
+    name = writer_.weights(key, shape, values);
   }
   return name;
 }

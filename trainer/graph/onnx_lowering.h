@@ -12,7 +12,8 @@
 namespace gpurun::graph {
 
 /// Adds the graph to an ONNX model, and returns the name of its output. `inputs` names a value for
-/// each of the graph's; like all others they have their channels first. `weights` is the flat buffer.
+/// each of the graph's; like all others they have their channels first. `weights` is the flat
+/// buffer.
 [[nodiscard]] std::string to_onnx(const Graph& graph, std::span<const float> weights,
                                   const onnx::Names& inputs, onnx::Writer& writer);
 
@@ -22,7 +23,11 @@ class OnnxLowering {
   [[nodiscard]] onnx::Writer* operator->() { return &writer_; }
   [[nodiscard]] const std::string& operator[](const Value& x) const { return results_.at(x.index); }
   /// Empty for none, as ONNX has it. A tied weight is stored once.
-  [[nodiscard]] std::string operator[](const Weight& weight);
+  [[nodiscard]] std::string operator[](const ParameterRef& weight) {
+    return weight ? stored(weight, weight.shape.size()) : "";
+  }
+  /// With axes of length 1 after its own, up to `axes` in all.
+  [[nodiscard]] std::string stored(const ParameterRef& weight, std::size_t axes);
   [[nodiscard]] const std::string& next_input() { return inputs_.at(inputs_taken_++); }
 
   /// Applies `function`, which works on the last axis, to the channels of `x`.
@@ -41,8 +46,8 @@ class OnnxLowering {
   const onnx::Names& inputs_;
   onnx::Writer& writer_;
   std::size_t inputs_taken_ = 0;
-  onnx::Names results_;                ///< By node.
-  std::map<int, std::string> stored_;  ///< By parameter.
+  onnx::Names results_;  ///< By node.
+  std::map<std::string, std::string> stored_;
 };
 
 }  // namespace gpurun::graph

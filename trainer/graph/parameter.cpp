@@ -4,6 +4,7 @@
 #include <functional>
 #include <numeric>
 
+#include "trainer/program/buckets.h"
 #include "trainer/program/tensor.h"
 
 namespace gpurun {
@@ -13,9 +14,9 @@ std::int64_t aligned_floats(const Parameter& parameter) {
   return round_up(parameter.count(), kAlignment / bytes_of(DType::f32));
 }
 
-/// The largest comes last. Gradients are reduced from the buffer's end as they become complete,
-/// and a small group, such as all biases, is complete only when the backward pass is.
-std::vector<FlatLayout::GroupRange> groups_by_size(const std::vector<Parameter>& parameters) {
+/// Gradients are reduced from the buffer's end as they become complete. So groups keep the model's
+/// order, except that small ones come first: one of all biases is complete only at the very end.
+std::vector<FlatLayout::GroupRange> ordered_groups(const std::vector<Parameter>& parameters) {
   std::vector<FlatLayout::GroupRange> groups;
   for (const Parameter& parameter : parameters) {
     if (!parameter.trained()) continue;
@@ -23,13 +24,15 @@ std::vector<FlatLayout::GroupRange> groups_by_size(const std::vector<Parameter>&
     if (found == groups.end()) found = groups.insert(found, {parameter.group});
     found->floats += aligned_floats(parameter);
   }
-  std::ranges::stable_sort(groups, {}, &FlatLayout::GroupRange::floats);
+  std::ranges::stable_partition(groups, [](const FlatLayout::GroupRange& range) {
+    return range.floats * bytes_of(DType::f32) < kFirstBucketBytes;
+  });
   return groups;
 }
 
 /// Transposes each filter, as a matrix of `rows` rows.
 void transpose_filters(const Parameter& parameter, std::int64_t rows, std::span<float> values) {
-  std::vector<float> filter(reordered_floats(parameter));
+  std::vector<float> filter(filter_floats(parameter));
   const std::int64_t columns = std::ssize(filter) / rows;
   for (; !values.empty(); values = values.subspan(filter.size())) {
     std::ranges::copy(values.first(filter.size()), filter.begin());
@@ -49,12 +52,13 @@ std::int64_t Parameter::count() const {
 
 std::int64_t count_trained(std::span<const Parameter> parameters) {
   std::int64_t count = 0;
-  for (const Parameter& parameter : parameters) count += parameter.trained() ? parameter.count() : 0;
+  for (const Parameter& parameter : parameters)
+    count += parameter.trained() ? parameter.count() : 0;
   return count;
 }
 
 FlatLayout lay_out(std::vector<Parameter>& parameters) {
-  FlatLayout layout{.groups = groups_by_size(parameters)};
+  FlatLayout layout{.groups = ordered_groups(parameters)};
   const auto append = [&](Parameter::Role role, const ParameterGroup* group = nullptr) {
     for (Parameter& parameter : parameters) {
       if (parameter.role != role || (group != nullptr && parameter.group != *group)) continue;
@@ -73,7 +77,7 @@ FlatLayout lay_out(std::vector<Parameter>& parameters) {
   return layout;
 }
 
-std::int64_t reordered_floats(const Parameter& parameter) {
+std::int64_t filter_floats(const Parameter& parameter) {
   return parameter.channels_last ? parameter.count() / parameter.shape[0] : 1;
 }
 
@@ -83,7 +87,7 @@ void to_memory_layout(const Parameter& parameter, std::span<float> values) {
 
 void to_pytorch_layout(const Parameter& parameter, std::span<float> values) {
   if (!parameter.channels_last) return;
-  transpose_filters(parameter, reordered_floats(parameter) / parameter.shape[1], values);
+  transpose_filters(parameter, filter_floats(parameter) / parameter.shape[1], values);
 }
 
 }  // namespace gpurun

@@ -60,7 +60,7 @@ struct FlatLayout {
 FlatLayout lay_out(std::vector<Parameter>& parameters);
 
 /// The least values that lie together both in memory and in PyTorch's layout: a filter, or one.
-[[nodiscard]] std::int64_t reordered_floats(const Parameter& parameter);
+[[nodiscard]] std::int64_t filter_floats(const Parameter& parameter);
 // These reorder any multiple of that, in place.
 void to_memory_layout(const Parameter& parameter, std::span<float> values);
 void to_pytorch_layout(const Parameter& parameter, std::span<float> values);

@@ -25,7 +25,8 @@ std::string summary_of(const LayerSpec& layer) {
     if (layer.stride != usual_stride) text += fmt::format(", stride {}", layer.stride);
   }
   if (layer.kind == "dropout") text += fmt::format(" {}", layer.rate);
-  const std::string_view activation = kActivationNames.at(static_cast<std::size_t>(layer.activation));
+  const std::string_view activation =
+      kActivationNames.at(static_cast<std::size_t>(layer.activation));
   if (layer.activation != Activation::none && layer.kind != activation) {
     text += fmt::format(", {}", activation);
   }
@@ -73,13 +74,13 @@ graph::Value Layer::add(const graph::Value& x) const {
   return y;
 }
 
-graph::Weight Layer::per_channel(const char* part, const graph::Value& x, Parameter::Init init,
-                                 Parameter::Role role) const {
+graph::ParameterRef Layer::per_channel(const char* part, const graph::Value& x,
+                                       Parameter::Init init, Parameter::Role role) const {
   return graph.declare(
       {.name = name + "." + part, .shape = {x.shape.channels}, .init = init, .role = role});
 }
 
-std::pair<graph::Weight, graph::Weight> Layer::weights_and_bias(
+std::pair<graph::ParameterRef, graph::ParameterRef> Layer::weights_and_bias(
     const std::vector<std::int64_t>& shape) const {
   limit_size("weights", shape);
   Parameter weights{.name = name + ".weight",
@@ -90,12 +91,13 @@ std::pair<graph::Weight, graph::Weight> Layer::weights_and_bias(
   weights.bound = static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in)));
   const Parameter bias{
       .name = name + ".bias", .shape = {shape[0]}, .init = weights.init, .bound = weights.bound};
-  return {graph.declare(weights), spec.bias ? graph.declare(bias) : graph::Weight{}};
+  return {graph.declare(weights), spec.bias ? graph.declare(bias) : graph::ParameterRef{}};
 }
 
 graph::SlidingWindow Layer::window_over(const Shape& x) const {
   const bool image = x.kind == ShapeKind::image;
-  const graph::SlidingWindow window{image ? slide_of(spec, x.height) : Slide{}, slide_of(spec, x.width)};
+  const graph::SlidingWindow window{image ? slide_of(spec, x.height) : Slide{},
+                                    slide_of(spec, x.width)};
   if (window.height.output > 0 && window.width.output > 0) return window;
   refuse(fmt::format("{}'s window of {}{} does not fit its input, {}", spec.kind, spec.window,
                      image ? fmt::format(" x {}", spec.window) : "", describe(x)),

@@ -27,17 +27,20 @@ struct Layer {
   }
 
   /// A parameter of this layer, with one value for each channel of `x`.
-  [[nodiscard]] graph::Weight per_channel(const char* part, const graph::Value& x, Parameter::Init init,
-                                          Parameter::Role role = Parameter::Role::trained) const;
-  /// The weights, of `shape`, and the bias of a dense or convolutional layer, drawn as PyTorch does.
-  [[nodiscard]] std::pair<graph::Weight, graph::Weight> weights_and_bias(
+  [[nodiscard]] graph::ParameterRef per_channel(
+      const char* part, const graph::Value& x, Parameter::Init init,
+      Parameter::Role role = Parameter::Role::trained) const;
+  /// The weights, of `shape`, and the bias of a dense or convolutional layer, drawn as PyTorch
+  /// does.
+  [[nodiscard]] std::pair<graph::ParameterRef, graph::ParameterRef> weights_and_bias(
       const std::vector<std::int64_t>& shape) const;
   /// Its window, stride and padding over `x`. One that is larger than `x` is refused.
   [[nodiscard]] graph::SlidingWindow window_over(const Shape& x) const;
 
   /// Reports that it does not fit its input.
   [[noreturn]] void refuse(std::string cause, std::string remedy) const;
-  [[noreturn]] void refuse_input(const char* takes, const graph::Value& x, std::string remedy) const;
+  [[noreturn]] void refuse_input(const char* takes, const graph::Value& x,
+                                 std::string remedy) const;
   /// Refuses it if `what`, with these axes, would have more than `kMostTensorValues` values.
   void limit_size(const char* what, const std::vector<std::int64_t>& axes) const;
 };

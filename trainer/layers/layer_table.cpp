@@ -49,17 +49,19 @@ Value convolution(const Layer& layer, const Value& x) {
 Value conv1d(const Layer& layer, Value x) {
   if (x.shape.kind == ShapeKind::image) layer.refuse_input("a sequence", x, "use conv2d");
   if (x.shape.kind == ShapeKind::vector) {
-    x = layer.graph.add(graph::Reshape{x, {.kind = ShapeKind::sequence, .width = x.shape.channels}});
+    x = layer.graph.add(
+        graph::Reshape{x, {.kind = ShapeKind::sequence, .width = x.shape.channels}});
   }
   return convolution(layer, x);
 }
 
 Value conv2d(const Layer& layer, Value x) {
   if (x.shape.kind == ShapeKind::image) return convolution(layer, x);
-  layer.refuse_input("an image", x,
-                     x.shape.kind == ShapeKind::sequence
-                         ? "use conv1d"
-                         : "use dense or conv1d, or move it before the layer that flattens the image");
+  layer.refuse_input(
+      "an image", x,
+      x.shape.kind == ShapeKind::sequence
+          ? "use conv1d"
+          : "use dense or conv1d, or move it before the layer that flattens the image");
 }
 
 Value flatten(const Layer& layer, Value x) {
@@ -71,7 +73,8 @@ template <op::PoolKind Kind>
 Value pool(const Layer& layer, Value x) {
   const Shape& in = x.shape;
   if (in.kind == ShapeKind::vector) {
-    layer.refuse_input("a sequence or an image", x, "remove it, or move it after a conv1d or conv2d");
+    layer.refuse_input("a sequence or an image", x,
+                       "remove it, or move it after a conv1d or conv2d");
   }
   if (layer.spec.window > 0) return layer.graph.add(graph::Pool{x, Kind, layer.window_over(in)});
   const graph::SlidingWindow whole{{.input = in.height, .size = in.height},
@@ -91,8 +94,8 @@ Value batch_norm(const Layer& layer, Value x) {
 }
 
 Value layer_norm(const Layer& layer, Value x) {
-  return layer.graph.add(
-      graph::LayerNorm{x, layer.per_channel("weight", x, ones), layer.per_channel("bias", x, zeros)});
+  return layer.graph.add(graph::LayerNorm{x, layer.per_channel("weight", x, ones),
+                                          layer.per_channel("bias", x, zeros)});
 }
 
 Value dropout(const Layer& layer, Value x) {
@@ -104,13 +107,14 @@ Value dropout(const Layer& layer, Value x) {
 
 Value embedding(const Layer& layer, Value x) {
   if (x.shape.kind != ShapeKind::tokens) {
-    layer.refuse_input("tokens", x,
+    layer.refuse_input(
+        "tokens", x,
         "use dense here; an embedding is the first layer for `data.text` or an array of ids");
   }
   const std::vector<std::int64_t> shape = {x.shape.vocabulary, layer.spec.width};
   layer.limit_size("weights", shape);
   layer.limit_size("output", {x.shape.cells(), layer.spec.width});
-  const graph::Weight table = layer.graph.declare({layer.name + ".weight", shape, normal});
+  const graph::ParameterRef table = layer.graph.declare({layer.name + ".weight", shape, normal});
   return layer.graph.add(graph::Embedding{x, table});
 }
 
@@ -170,15 +174,20 @@ std::vector<LayerType> declare_layers() {
       {"global_max_pool", "The largest value of each channel.", keys.none, pool<max>},
       {"global_avg_pool", "The mean of each channel.", keys.none, pool<average>},
       {"flatten", "Makes an image or a sequence one vector.", keys.none, flatten},
-      {"batch_norm", "Normalises each channel over the batch.", keys.batch_norm, batch_norm, any_shape},
+      {"batch_norm", "Normalises each channel over the batch.", keys.batch_norm, batch_norm,
+       any_shape},
       {"layer_norm", "Normalises each position's channels.", keys.norm, layer_norm, any_shape},
       {"dropout", "Drops values in training.", keys.dropout, dropout, any_shape, {.rate = 0.5}},
       {"embedding", "Gives each token a learned vector.", keys.embedding, embedding},
       {"residual", "Adds the input of a block to its output.", keys.residual, residual, any_shape},
   };
   for (std::size_t i = 1; i < kActivationNames.size(); ++i) {
-    table.push_back({std::string(kActivationNames[i]), "The activation as a layer of its own.",
-                     keys.none, only_activation, any_shape, {.activation = static_cast<Activation>(i)}});
+    table.push_back({std::string(kActivationNames[i]),
+                     "The activation as a layer of its own.",
+                     keys.none,
+                     only_activation,
+                     any_shape,
+                     {.activation = static_cast<Activation>(i)}});
   }
   return table;
 }

@@ -18,12 +18,12 @@ void refuse_sigmoid_output(const std::vector<LayerSpec>& layers, const OutputSpe
   if (dense.kind != "dense" || (apart && dense.activation != Activation::none)) return;
   if (dense.width != 1 && dense.width != target.count) return;
   refuse_layer(dense,
-         fmt::format("a last dense layer of width {} with sigmoid would squeeze all that the "
-                     "model knows before the real output layer",
-                     dense.width),
-         target.task == Task::classification
-             ? "remove it: gpurun adds an output per class, and gives probabilities"
-             : "remove it: gpurun adds the output layer, and scales the target itself");
+               fmt::format("a last dense layer of width {} with sigmoid would squeeze all that the "
+                           "model knows before the real output layer",
+                           dense.width),
+               target.task == Task::classification
+                   ? "remove it: gpurun adds an output per class, and gives probabilities"
+                   : "remove it: gpurun adds the output layer, and scales the target itself");
 }
 
 /// Takes the output layer off the end of `layers`, or makes one.
@@ -34,16 +34,15 @@ LayerSpec take_output(std::vector<LayerSpec>& layers, const OutputSpec& target,
   LayerSpec last = layers.back();
   if (last.softmax && target.task == Task::regression) {
     refuse_layer(last, "softmax gives the probabilities of classes, but the target is a number",
-           "remove it, or set `data.task: classification`");
+                 "remove it, or set `data.task: classification`");
   }
   if (last.softmax && last.width != target.count) {
     refuse_layer(last,
-           fmt::format("this softmax layer has {} units, but the target has {} classes", last.width,
-                       target.count),
-           "remove it, and gpurun adds the right output layer");
+                 fmt::format("this softmax layer has {} units, but the target has {} classes",
+                             last.width, target.count),
+                 "remove it, and gpurun adds the right output layer");
   }
-  if (last.kind != "dense" || last.width != target.count ||
-      last.activation != Activation::none) {
+  if (last.kind != "dense" || last.width != target.count || last.activation != Activation::none) {
     return {.width = target.count, .where = last.where};
   }
   layers.pop_back();
@@ -64,10 +63,11 @@ Network make_network(std::vector<LayerSpec> layers, const Shape& input, const Re
     x = Layer{graph, network.rows, network.hidden[i], fmt::format("layers.{}", i)}.add(x);
   }
   if (x.shape.kind != ShapeKind::vector) {
-    refuse_layer(network.output, "the output layer takes a vector, but its input is " + describe(x.shape),
-           x.shape.kind == ShapeKind::tokens
-               ? "start the layers with `embedding: 32` and `global_avg_pool`"
-               : "put `flatten`, `global_avg_pool` or `global_max_pool` before the output");
+    refuse_layer(network.output,
+                 "the output layer takes a vector, but its input is " + describe(x.shape),
+                 x.shape.kind == ShapeKind::tokens
+                     ? "start the layers with `embedding: 32` and `global_avg_pool`"
+                     : "put `flatten`, `global_avg_pool` or `global_max_pool` before the output");
   }
   Layer{graph, network.rows, network.output, "output"}.add(x);
   graph.finish();
@@ -75,6 +75,7 @@ Network make_network(std::vector<LayerSpec> layers, const Shape& input, const Re
   network.parameters = graph.parameters();
   network.layout = graph.layout();
   for (const graph::BatchNorm& norm : graph.all<graph::BatchNorm>()) {
+    if (norm.is_frozen(graph)) continue;
     network.has_batch_norm = true;
     (norm.sync ? network.has_synced_batch_norm : network.has_unsynced_batch_norm) = true;
     network.needs_two_rows |= norm.x.shape.cells() == 1;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "common/core/version.h"
@@ -161,7 +162,9 @@ void Writer::add_node(std::string_view op, const Names& inputs, const std::strin
                       const std::vector<Attribute>& attributes) {
   using namespace node_field;
   Protobuf message;
-  for (const std::string& name : inputs) message.text(kInput, name);
+  // ONNX Runtime fuses no node that names an absent input, so those at the end are left out.
+  const auto present = std::ranges::find(inputs, "") - inputs.begin();
+  for (const std::string& name : std::span(inputs).first(present)) message.text(kInput, name);
   message.text(kOutput, output).text(kName, output).text(kOp, op);
   for (const Attribute& attribute : attributes)
     message.message(kAttribute, attribute_of(attribute));

@@ -40,7 +40,7 @@ class Writer {
   std::string input(const Port& port);
   void output(const std::string& value, const Port& port);
 
-  /// Returns the name of its one result.
+  /// Returns the name of its one result. Its last inputs may be empty, for absent ones.
   std::string node(std::string_view op, const Names& inputs,
                    const std::vector<Attribute>& attributes = {});
   std::string cast(const std::string& value, Type type);

@@ -14,6 +14,7 @@ std::vector<TensorId> full_tensors(const Program& program) {
   std::vector<TensorId> full;
   const auto note = [&]<typename Op>(const Op& o) {
     if constexpr (requires { o.statistics; }) full.push_back(o.statistics);
+    if constexpr (requires { o.shift; }) full.push_back(o.shift);
     if constexpr (requires { o.dshift; }) full.insert(full.end(), {o.dscale, o.dshift});
     if constexpr (std::is_same_v<Op, op::Loss>) full.insert(full.end(), {o.x, o.targets});
   };
@@ -32,7 +33,7 @@ std::vector<TensorId> factors_of(const Program& program, const Operation& operat
 
 }  // namespace
 
-std::int64_t first_factor_offset(const Program& program) {
+std::int64_t first_product_weight(const Program& program) {
   std::int64_t first = std::numeric_limits<std::int64_t>::max();
   const auto note = [&](TensorId id) {
     if (id) first = std::min(first, program[id].offset);

@@ -8,12 +8,14 @@
 namespace gpurun {
 namespace {
 
-std::ptrdiff_t readers(const Program& program, TensorId id) {
-  std::ptrdiff_t count = id == program.result ? 1 : 0;
+/// By tensor, how often it is read.
+std::vector<int> count_readers(const Program& program) {
+  std::vector<int> readers(program.tensors.size());
+  if (program.result) ++readers[program.result.index];
   for (const Operation& operation : program.operations) {
-    count += std::ranges::count(operands_of(operation).reads, id);
+    for (const TensorId id : operands_of(operation).reads) ++readers[id.index];
   }
-  return count;
+  return readers;
 }
 
 /// Makes `producer` do the work of `next` too, if it can.
@@ -50,10 +52,11 @@ bool absorb_in_sum(Operation& producer, const op::Activate& next) {
 }
 
 void fuse_activations(Program& program, bool (*absorb)(Operation&, const op::Activate&)) {
+  const std::vector<int> readers = count_readers(program);
   std::vector<Operation>& list = program.operations;
   for (std::size_t i = 1; i < list.size();) {
     const auto* next = std::get_if<op::Activate>(&list[i]);
-    if (next != nullptr && readers(program, next->x) == 1 && absorb(list[i - 1], *next)) {
+    if (next != nullptr && readers[next->x.index] == 1 && absorb(list[i - 1], *next)) {
       list.erase(list.begin() + static_cast<std::ptrdiff_t>(i));
     } else {
       ++i;
@@ -73,13 +76,14 @@ const op::Pool* pool_that_chose(const Program& program, TensorId choice) {
 /// values. So the activation's slope can be applied before un-pooling, to the small tensor, and
 /// the large activation need not be kept for the backward pass.
 void activate_before_unpooling(Program& program) {
+  const std::vector<int> readers = count_readers(program);
   std::vector<Operation>& list = program.operations;
   for (std::size_t i = 1; i < list.size(); ++i) {
     const auto* unpool = std::get_if<op::PoolBackward>(&list[i - 1]);
     const auto* slope = std::get_if<op::ActivateBackward>(&list[i]);
     if (unpool == nullptr || slope == nullptr || slope->dy != unpool->dx) continue;
     const op::Pool* pool = pool_that_chose(program, unpool->choice);
-    if (pool == nullptr || slope->saved != pool->x || readers(program, unpool->dx) != 1) continue;
+    if (pool == nullptr || slope->saved != pool->x || readers[unpool->dx.index] != 1) continue;
 
     const TensorId small = program.add({.count = program[pool->y].count});
     const op::ActivateBackward first{

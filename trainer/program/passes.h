@@ -18,7 +18,7 @@ void fuse(Program& program);
 void use_bf16(Program& program, const Tensor& weights, const Tensor& copy, bool refresh);
 
 /// The least offset of the weights that a forward pass's matmuls and convolutions read.
-[[nodiscard]] std::int64_t first_factor_offset(const Program& program);
+[[nodiscard]] std::int64_t first_product_weight(const Program& program);
 
 /// Gives every unplaced tensor that is used an offset from `start` on, reusing the memory of those
 /// that are dead. Returns the end of the memory taken.

@@ -5,7 +5,7 @@
 namespace gpurun {
 
 /// A window sliding along one axis. Output cell `o` covers the input cells from
-/// `o * stride - pad` on; cells outside the input count as zero.
+/// `o * stride - pad` on; cells outside the input are padding.
 struct Slide {
   std::int64_t input = 1;
   std::int64_t output = 1;

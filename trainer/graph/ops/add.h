@@ -1,6 +1,5 @@
 #pragma once
 
-#include "common/core/error.h"
 #include "trainer/graph/lowering.h"
 #include "trainer/graph/onnx_lowering.h"
 

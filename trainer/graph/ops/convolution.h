@@ -1,9 +1,9 @@
 #pragma once
 
-#include "trainer/graph/ops/linear.h"
-#include "trainer/graph/sliding_window.h"
 #include "trainer/graph/lowering.h"
 #include "trainer/graph/onnx_lowering.h"
+#include "trainer/graph/ops/linear.h"
+#include "trainer/graph/sliding_window.h"
 
 namespace gpurun::graph {
 
@@ -12,14 +12,25 @@ struct Convolution {
   static constexpr std::string_view kName = "convolution";
   Value x;
   SlidingWindow window;
-  Weight weights;  ///< [filters, channels, height, width], or without the height; `channels_last`.
-  Weight bias;     ///< [filters]; optional.
+  ParameterRef
+      weights;  ///< [filters, channels, height, width], or without the height; `channels_last`.
+  ParameterRef bias;  ///< [filters]; optional.
 
   [[nodiscard]] Uses uses() const { return {{x}, {weights, bias}}; }
-  [[nodiscard]] Shape shape() const { return window.output(x.shape, weights.shape[0]); }
+  [[nodiscard]] Shape shape() const {
+    const std::int64_t filters = weights.shape[0];
+    if (x.shape.kind == ShapeKind::image) {
+      weights.expect({filters, x.shape.channels, window.height.size, window.width.size});
+    } else {
+      weights.expect({filters, x.shape.channels, window.width.size});
+    }
+    bias.expect({filters});
+    return window.output(x.shape, filters);
+  }
 
   TensorId forward(Lowering& to) const {
-    const Window w = window.over(to.pass().rows, x.shape);
+    ensure(to.graph()[weights].channels_last, "filters are stored as the kernels read them");
+    const Window w = window.over(to.options().rows, x.shape);
     if (w.taps() == 1) return forward_pointwise(to, w);
     const TensorId y = to.tensor(shape());
     to.emit(op::Convolve{.window = w,
@@ -32,7 +43,7 @@ struct Convolution {
   }
 
   void backward(Lowering& to, TensorId dy) const {
-    const Window w = window.over(to.pass().rows, x.shape);
+    const Window w = window.over(to.options().rows, x.shape);
     if (w.taps() == 1) {
       backward_pointwise(to, w, dy);
       return;
@@ -42,7 +53,8 @@ struct Convolution {
       to.emit(op::ColumnSum{to.cells(shape()), filters, dbias.accumulate, dy, dbias.tensor});
     }
     if (const auto dweights = to.gradient_of(weights)) {
-      to.emit(op::ConvolveWeightGradient{w, filters, dweights.accumulate, to[x], dy, dweights.tensor});
+      to.emit(
+          op::ConvolveWeightGradient{w, filters, dweights.accumulate, to[x], dy, dweights.tensor});
     }
     if (!to.needs_gradient(x)) return;
     const TensorId dx = to.tensor(x.shape);
@@ -61,7 +73,8 @@ struct Convolution {
     return each(window.height) && each(window.width);
   }
   [[nodiscard]] Linear pointwise() const {
-    return {{x.index, window.output(x.shape, x.shape.channels)}, weights, bias};
+    const ParameterRef matrix{weights.index, {weights.shape[0], x.shape.channels}};
+    return {{x.index, window.output(x.shape, x.shape.channels)}, matrix, bias};
   }
 
   TensorId forward_pointwise(Lowering& to, const Window& w) const {

@@ -15,13 +15,13 @@ struct Dropout {
   [[nodiscard]] Uses uses() const { return {{x}}; }
   [[nodiscard]] Shape shape() const { return x.shape; }
 
-  TensorId forward(Lowering& to) const { return to.pass().training ? masked(to, to[x]) : to[x]; }
+  TensorId forward(Lowering& to) const { return to.options().training ? masked(to, to[x]) : to[x]; }
   /// The mask is drawn again, which is cheaper than keeping it.
   void backward(Lowering& to, TensorId dy) const { to.add_gradient(x, masked(to, dy)); }
 
   TensorId masked(Lowering& to, TensorId input) const {
     const TensorId output = to.tensor(x.shape);
-    to.emit(op::Dropout{to.pass().rows, x.shape.count(), rate, stream, input, output});
+    to.emit(op::Dropout{to.options().rows, x.shape.count(), rate, stream, input, output});
     return output;
   }
 

@@ -9,10 +9,11 @@ namespace gpurun::graph {
 struct Embedding {
   static constexpr std::string_view kName = "embedding";
   Value ids;
-  Weight table;  ///< [vocabulary, size]
+  ParameterRef table;  ///< [vocabulary, size]
 
   [[nodiscard]] Uses uses() const { return {{ids}, {table}}; }
   [[nodiscard]] Shape shape() const {
+    table.expect({ids.shape.vocabulary, table.shape.back()});
     return {.kind = ShapeKind::sequence, .width = ids.shape.cells(), .channels = table.shape[1]};
   }
 

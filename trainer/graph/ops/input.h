@@ -20,10 +20,10 @@ struct Input {
     const TensorId y = to.tensor(row);
     const bool image = row.kind == ShapeKind::image;
     to.emit(op::LoadBatch{.format = format,
-                          .rows = to.pass().rows,
+                          .rows = to.options().rows,
                           .x = y,
                           .targets = offset == 0 ? to.targets() : TensorId{},
-                          .augmentation = image ? to.pass().augmentation : Augmentation{},
+                          .augmentation = image ? to.options().augmentation : Augmentation{},
                           .offset = offset,
                           .record_bytes = to.graph().record_bytes()});
     return y;

@@ -9,17 +9,21 @@ namespace gpurun::graph {
 struct LayerNorm {
   static constexpr std::string_view kName = "layer_norm";
   Value x;
-  Weight scale, shift;  ///< [channels]
+  ParameterRef scale, shift;  ///< [channels]
   float epsilon = op::kNormEpsilon;
 
   [[nodiscard]] Uses uses() const { return {{x}, {scale, shift}}; }
-  [[nodiscard]] Shape shape() const { return x.shape; }
+  [[nodiscard]] Shape shape() const {
+    for (const ParameterRef& weight : uses().weights) weight.expect({x.shape.channels});
+    return x.shape;
+  }
 
   TensorId forward(Lowering& to) const {
     const std::int64_t cells = to.cells(x.shape);
     const TensorId statistics = to.saved() = to.tensor(Tensor{.count = 2 * cells});
     const TensorId y = to.tensor(x.shape);
-    to.emit(op::LayerNorm{cells, x.shape.channels, to[x], to[scale], to[shift], y, statistics, epsilon});
+    to.emit(op::LayerNorm{cells, x.shape.channels, to[x], to[scale], to[shift], y, statistics,
+                          epsilon});
     return y;
   }
 

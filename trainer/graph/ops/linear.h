@@ -9,13 +9,15 @@ namespace gpurun::graph {
 struct Linear {
   static constexpr std::string_view kName = "linear";
   Value x;
-  Weight weights;  ///< [units, features]
-  Weight bias;     ///< [units]; optional.
+  ParameterRef weights;  ///< [units, features]
+  ParameterRef bias;     ///< [units]; optional.
 
   [[nodiscard]] Uses uses() const { return {{x}, {weights, bias}}; }
   [[nodiscard]] Shape shape() const {
     Shape y = x.shape;
     y.channels = weights.shape[0];
+    weights.expect({y.channels, x.shape.channels});
+    bias.expect({y.channels});
     return y;
   }
 
@@ -65,9 +67,7 @@ struct Linear {
     if (x.shape.kind == ShapeKind::vector) {
       return to->node("Gemm", {to[x], to[weights], to[bias]}, {{"transB", std::int64_t{1}}});
     }
-    const onnx::Ints axes = x.shape.kind == ShapeKind::image ? onnx::Ints{2, 3} : onnx::Ints{2};
-    const std::string kernel = to->node("Unsqueeze", {to[weights], to->integers(axes)});
-    return to->node("Conv", {to[x], kernel, to[bias]});
+    return to->node("Conv", {to[x], to.stored(weights, axes_of(x.shape).size() + 1), to[bias]});
   }
 };
 

@@ -17,19 +17,23 @@ struct Loss {
   Tensor scores;
 
   [[nodiscard]] Uses uses() const { return {{outputs}}; }
-  [[nodiscard]] static Shape shape() { return {}; }
+  [[nodiscard]] Shape shape() const {
+    ensure(outputs.shape.kind == ShapeKind::vector, "a row has one vector of outputs");
+    return {};
+  }
 
   TensorId forward(Lowering& to) const {
-    const Pass& pass = to.pass();
+    const LoweringOptions& options = to.options();
     const std::int64_t width = outputs.shape.channels;
     const TensorId weights = class_weights.count > 0 ? to.tensor(class_weights) : TensorId{};
-    const TensorId y = to.tensor(pass.training ? step_totals : scores);
-    if (pass.training) {
+    const TensorId y = to.tensor(options.training ? step_totals : scores);
+    if (options.training) {
       const TensorId dx = to.saved() = to.tensor(outputs.shape);
-      to.emit(op::Loss{kind, pass.rows, width, label_smoothing, pass.accumulate, to[outputs],
+      to.emit(op::Loss{kind, options.rows, width, label_smoothing, options.accumulate, to[outputs],
                        to.targets(), weights, dx, y});
     } else {
-      to.emit(op::Score{kind, pass.rows, width, label_smoothing, to[outputs], to.targets(), weights, y});
+      to.emit(op::Score{kind, options.rows, width, label_smoothing, to[outputs], to.targets(),
+                        weights, y});
     }
     return y;
   }

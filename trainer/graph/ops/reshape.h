@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "common/core/error.h"
 #include "trainer/graph/lowering.h"
 #include "trainer/graph/onnx_lowering.h"
 
@@ -26,18 +25,18 @@ struct Reshape {
   TensorId forward(Lowering& to) const {
     if (has_one_order(x.shape)) return to[x];
     const TensorId y = to.tensor(row);
-    to.emit(op::Transpose{to.pass().rows, x.shape.cells(), x.shape.channels, to[x], y});
+    to.emit(op::Transpose{to.options().rows, x.shape.cells(), x.shape.channels, to[x], y});
     return y;
   }
 
   void backward(Lowering& to, TensorId dy) const {
-    if (has_one_order(x.shape)) return;  // A view has its gradient in common with x.
     const TensorId dx = to.tensor(x.shape);
-    to.emit(op::Transpose{to.pass().rows, x.shape.channels, x.shape.cells(), dy, dx});
+    to.emit(op::Transpose{to.options().rows, x.shape.channels, x.shape.cells(), dy, dx});
     to.add_gradient(x, dx);
   }
 
   std::string to_onnx(OnnxLowering& to) const {
+    if (row.kind == ShapeKind::vector) return to->node("Flatten", {to[x]});
     onnx::Ints axes = axes_of(row);
     std::rotate(axes.begin(), axes.end() - 1, axes.end());
     axes.insert(axes.begin(), 0);  // It keeps the rows.

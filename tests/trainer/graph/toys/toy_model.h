@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <numeric>
 #include <span>
@@ -26,8 +27,8 @@ struct Toy {
   static constexpr std::int64_t kOutputs = 2;
   Graph graph;
 
-  Weight weight(std::vector<std::int64_t> shape, Parameter::Role role = Parameter::Role::trained,
-                ParameterGroup group = {}) {
+  ParameterRef weight(std::vector<std::int64_t> shape,
+                      Parameter::Role role = Parameter::Role::trained, ParameterGroup group = {}) {
     const bool filters = shape.size() > 2;
     return graph.declare({.name = "w" + std::to_string(graph.parameters().size()),
                           .shape = std::move(shape),
@@ -36,7 +37,8 @@ struct Toy {
                           .channels_last = filters});
   }
   Value input(const Shape& shape) {
-    const Encoding encoding = shape.kind == ShapeKind::tokens ? Encoding::tokens32 : Encoding::floats;
+    const Encoding encoding =
+        shape.kind == ShapeKind::tokens ? Encoding::tokens32 : Encoding::floats;
     return graph.input(shape, {encoding, shape.count(), 0, shape.count(), kOutputs});
   }
   Value linear(const Value& x, std::int64_t units) {
@@ -52,27 +54,33 @@ struct Toy {
   }
 };
 
-inline SlidingWindow square(const Shape& x, std::int64_t size, std::int64_t stride, std::int64_t pad) {
+inline SlidingWindow square(const Shape& x, std::int64_t size, std::int64_t stride,
+                            std::int64_t pad) {
   const auto slide = [=](std::int64_t cells) {
     return Slide{cells, (cells + 2 * pad - size) / stride + 1, size, stride, pad};
   };
   return {x.kind == ShapeKind::image ? slide(x.height) : Slide{}, slide(x.width)};
 }
 
-/// A graph on the CPU, with one batch of random rows and random weights.
+/// A graph on a device, by default the CPU, with one batch of random rows and random weights.
 class ToyRun {
  public:
   static constexpr std::int64_t kRows = 5;
 
-  explicit ToyRun(const Graph& graph, const UpdateRule& rule = {.kind = OptimizerKind::sgd})
-      : objective_{.loss = LossKind::mse, .rule = rule}, compiler_(graph, objective_, {.capacity = kRows}) {
+  explicit ToyRun(const Graph& graph, const UpdateRule& rule = {.kind = OptimizerKind::sgd},
+                  const std::function<std::unique_ptr<Backend>(Communicator&)>& make = nullptr,
+                  bool bf16 = false)
+      : objective_{.loss = LossKind::mse, .rule = rule},
+        compiler_(graph, objective_, {.capacity = kRows, .bf16 = bf16}),
+        backend_(make ? make(*alone_) : make_cpu_backend(*alone_, 1)) {
     Random random(7, Purpose::weights);
     const auto draw = [&] { return 1.5F * random.uniform() - 0.75F; };
     for (std::int64_t row = 0; row < kRows; ++row) {
       for (const Input& input : graph.all<Input>()) {
         const auto vocabulary = static_cast<std::uint32_t>(input.row.vocabulary);
         for (std::int64_t i = 0; i < input.row.count(); ++i) {
-          inputs_.push_back(vocabulary > 0 ? std::bit_cast<float>(random.below(vocabulary)) : 2 * draw());
+          inputs_.push_back(vocabulary > 0 ? std::bit_cast<float>(random.below(vocabulary))
+                                           : 2 * draw());
         }
       }
       for (std::int64_t i = 0; i < Toy::kOutputs; ++i) targets_.push_back(draw());
@@ -85,7 +93,9 @@ class ToyRun {
 
     Floats weights(graph.layout().total_floats);
     for (const Parameter& parameter : graph.parameters()) {
-      for (std::int64_t i = 0; i < parameter.count(); ++i) weights[parameter.offset + i] = draw();
+      for (std::int64_t i = 0; i < parameter.count(); ++i)
+        weights[parameter.offset + i] =
+            draw() + (parameter.role == Parameter::Role::state ? 1.0F : 0.0F);
     }
     backend_->allocate(compiler_.layout().bytes);
     backend_->write(0, std::as_bytes(std::span(weights)));
@@ -94,10 +104,13 @@ class ToyRun {
 
   /// Runs a step's first micro-batch, which leaves the trained weights as they are.
   double loss() {
-    run(*first_);
+    run(*first_, kRows);
     return read(compiler_.layout().step_totals).front();
   }
-  void run(const MicroBatch& part) { run(*backend_->compile(compiler_.training(part))); }
+  void run(const MicroBatch& part) {
+    const auto program = backend_->compile(compiler_.training(part));
+    run(*program, part.rows);
+  }
   void set_weight(std::int64_t at, float value) {
     backend_->write(at * 4, std::as_bytes(std::span(&value, 1)));
   }
@@ -108,8 +121,10 @@ class ToyRun {
   static constexpr float kRate = 0.125F;
 
  private:
-  void run(Executable& program) {
-    program.run({&records_, rows_, {.loss_scale = 1.0F / kRows, .learning_rate = kRate}});
+  void run(Executable& program, std::int64_t rows) {
+    program.run({&records_,
+                 std::span(rows_).first(rows),
+                 {.loss_scale = 1.0F / kRows, .learning_rate = kRate}});
   }
   Floats read(const Tensor& tensor) {
     Floats values(tensor.count);
@@ -120,7 +135,7 @@ class ToyRun {
   Objective objective_;
   Compiler compiler_;
   std::unique_ptr<Communicator> alone_ = make_single_communicator();
-  std::unique_ptr<Backend> backend_ = make_cpu_backend(*alone_, 1);
+  std::unique_ptr<Backend> backend_;
   std::unique_ptr<Executable> first_;
   Floats inputs_, targets_;
   Records records_;
