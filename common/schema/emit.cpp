@@ -6,6 +6,8 @@
 #include <array>
 #include <cctype>
 
+#include "common/text/lists.h"
+
 namespace gpurun::schema {
 namespace {
 
@@ -27,12 +29,9 @@ std::string yaml_string(std::string_view text) {
 std::string one_line(const Node& node, std::string (*spell)(std::string_view)) {
   if (node.is_null()) return "null";
   if (node.is_text()) return node.quoted ? spell(node.text) : node.text;
-  std::string text;
-  for (const Node& item : node.items) {
-    if (!text.empty()) text += ", ";
-    if (node.is_map()) text += spell(item.key) + ": ";
-    text += one_line(item, spell);
-  }
+  const std::string text = joined(node.items, ", ", [&](const Node& item) {
+    return (node.is_map() ? spell(item.key) + ": " : "") + one_line(item, spell);
+  });
   return node.is_map() ? "{" + text + "}" : "[" + text + "]";
 }
 

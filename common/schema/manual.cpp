@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/schema/emit.h"
+#include "common/text/lists.h"
 
 namespace gpurun::schema {
 namespace {
@@ -42,19 +43,14 @@ void add_rows(const std::vector<KeyManual>& keys, const std::string& prefix, std
 }  // namespace
 
 std::string list_words(const std::vector<std::string>& words) {
-  std::string text;
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    if (i > 0) text += i + 1 == words.size() ? " or " : ", ";
-    text += fmt::format("`{}`", words[i]);
-  }
-  return text;
+  std::vector<std::string> quoted = words;
+  for (std::string& word : quoted) word = fmt::format("`{}`", word);
+  return and_list(quoted, " or ");
 }
 
 Manual manual_of_words(const std::vector<std::string>& words) {
-  std::string values;
-  for (const std::string& word : words) append(values, quote(word));
   return {.expects = list_words(words),
-          .schema = fmt::format(R"("enum": [{}])", values),
+          .schema = fmt::format(R"("enum": [{}])", joined(words, ", ", quote)),
           .words = words};
 }
 

@@ -31,17 +31,17 @@ std::string describe(const Node& node) {
 }  // namespace
 
 void Reader::enter(std::string_view name, const Node& node, const Manual& manual,
-                   const std::function<bool()>& read) {
+                   const Function<bool()>& read) {
   const std::string outer = std::exchange(key_, key(name));
   // A block's own place is that of its first line, which lies below its key.
   places_[key_] = node.is_text() || node.key_where.empty() ? node.where : node.key_where;
   if (node.is_map()) report_repeats(node);
-  if (!read()) report_misfit(node, manual);
+  if (!read()) report_mismatch(node, manual);
   key_ = outer;
 }
 
 bool Reader::read_keys(const Node& node, const Manual& manual,
-                       const std::function<bool(std::size_t, const Node&)>& read) {
+                       const Function<bool(std::size_t, const Node&)>& read) {
   std::set<std::string> accounted_for;
   const auto read_key = [&](const std::string& name, const Node& value) {
     const auto found = std::ranges::find(manual.keys, name, &KeyManual::name);
@@ -60,7 +60,7 @@ bool Reader::read_keys(const Node& node, const Manual& manual,
       } else if (!manual.shorthand.empty() && node.find(manual.shorthand) == nullptr) {
         read_key(manual.shorthand, item);
       } else if (!manual.heading.empty()) {
-        report_misfit(item, manual);  // A whole section is a map, whatever `--set` adds to it.
+        report_mismatch(item, manual);  // A whole section is a map, whatever `--set` adds to it.
       }
     }
   } else if (!node.is_null()) {
@@ -119,7 +119,7 @@ void Reader::report_repeats(const Node& map) {
   }
 }
 
-void Reader::report_misfit(const Node& node, const Manual& manual) {
+void Reader::report_mismatch(const Node& node, const Manual& manual) {
   std::string remedy = manual.remedy;
   if (const std::string word = nearest_name(node.text, manual.words); !word.empty()) {
     remedy = fmt::format("did you mean `{}`?", word);

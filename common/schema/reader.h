@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/core/error.h"
+#include "common/schema/function.h"
 #include "common/schema/manual.h"
 #include "common/schema/node.h"
 
@@ -26,12 +27,12 @@ class Reader {
   /// Calls `read` with `name` added to the current key. If it returns false, reports that `node`
   /// is not what `manual` expects.
   void enter(std::string_view name, const Node& node, const Manual& manual,
-             const std::function<bool()>& read);
+             const Function<bool()>& read);
 
   /// Reads `node` as a section, calling `read` with each key's index in `manual.keys`. Reports
   /// unknown and missing keys. False if `node` has no form that a section can take.
   bool read_keys(const Node& node, const Manual& manual,
-                 const std::function<bool(std::size_t, const Node&)>& read);
+                 const Function<bool(std::size_t, const Node&)>& read);
 
   void report(const Diagnosis& problem);
   void report(const std::string& where, const std::string& cause, const std::string& remedy);
@@ -52,7 +53,7 @@ class Reader {
 
  private:
   void report_repeats(const Node& map);
-  void report_misfit(const Node& node, const Manual& manual);
+  void report_mismatch(const Node& node, const Manual& manual);
 
   std::filesystem::path folder_;
   std::string key_;

@@ -197,12 +197,18 @@ Type<std::uint64_t> any_unsigned() {
 }
 
 Type<std::string> label(const std::string& expects) {
+  return label(expects, [](const Node& node) { return node.is_text(); });
+}
+
+Type<std::string> label(const std::string& expects, bool (*valid)(const Node&),
+                        const std::string& remedy) {
   return {{.expects = expects,
            .schema = R"("type": ["string", "number", "boolean", "null"])",
-           .remedy = "put quotes around text that holds signs such as : # [ or {"},
-          [](const Node& node, std::string& value, Reader& /*reader*/) {
+           .remedy = remedy.empty() ? "put quotes around text that holds signs such as : # [ or {"
+                                    : remedy},
+          [valid](const Node& node, std::string& value, Reader& /*reader*/) {
             value = node.text;
-            return node.is_text();
+            return valid(node);
           },
           Node::string};
 }

@@ -30,6 +30,9 @@ constexpr Range kBelowOne{.least = 0, .most = 1, .without_most = true};
 [[nodiscard]] Type<std::uint64_t> any_unsigned();
 /// Any scalar, as it was spelled. `expects` describes it, as in "a column".
 [[nodiscard]] Type<std::string> label(const std::string& expects);
+/// Likewise, but only one that is `valid`. Without a `remedy`, it has that of any label.
+[[nodiscard]] Type<std::string> label(const std::string& expects, bool (*valid)(const Node&),
+                                      const std::string& remedy = "");
 [[nodiscard]] Type<std::chrono::milliseconds> duration(std::chrono::milliseconds least,
                                                        std::chrono::milliseconds most);
 /// In bytes.

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "common/schema/emit.h"
@@ -11,13 +8,33 @@
 
 namespace gpurun::schema {
 
+/// All of a `Section` that can be compiled once for every `T`. Each `void*` points to the `T`.
+struct UntypedSection {
+  struct Key {
+    Function<bool(const Node&, void*, Reader&)> read;
+    Function<Node(const void*)> write;
+    Function<bool(const void*)> applies;
+    std::string scope;
+  };
+
+  /// `initial` is the key's value in a `T{}`.
+  void add(const std::string& name, const Manual& value, const std::string& help,
+           const Node& initial, const Key& key);
+  [[nodiscard]] Manual describe(const std::string& heading) const;
+  bool read(const Node& node, const Manual& manual, void* value, Reader& reader) const;
+  [[nodiscard]] Node write(const void* value) const;
+
+  std::vector<KeyManual> manuals;
+  std::vector<Key> keys;  ///< In the same order.
+  std::vector<Function<void(void*, Reader&)>> checks;
+  std::string shorthand;
+};
+
 /// Declares the keys of a map, each bound to a member of `T`. A key's default is that member's
 /// initial value. `required`, `by_default`, `shorthand` and `only` qualify the key before them.
 template <typename T>
 class Section {
  public:
-  using Check = std::function<void(T&, Reader&)>;
-
   /// `help` is one sentence or two, with a full stop.
   template <typename Member>
   Section& key(const std::string& name, Member T::*field, const Type<Member>& type,
@@ -26,90 +43,54 @@ class Section {
   }
   /// A key that sets several members.
   Section& key(const std::string& name, const Type<T>& type, const std::string& help) {
-    const Node initial = type.write(T{});
-    const bool bare = initial.is_text() && !initial.text.empty();
-    const std::string shown = "`" + (bare ? initial.text : to_flow_yaml(initial)) + "`";
-    manuals_.push_back({name, help, shown, type.manual});
-    keys_.push_back({name, type.read, type.write});
+    untyped_.add(
+        name, type.manual, help, type.write(T{}),
+        {[read = type.read](const Node& node, void* value, Reader& reader) {
+           return read(node, *static_cast<T*>(value), reader);
+         },
+         [write = type.write](const void* value) { return write(*static_cast<const T*>(value)); }});
     return *this;
   }
 
   Section& required() { return by_default(""); }
   /// Describes a default that a `check` fills in.
   Section& by_default(const std::string& description) {
-    manuals_.back().default_value = description;
+    untyped_.manuals.back().default_value = description;
     return *this;
   }
   /// The section may be given as this key's value alone.
   Section& shorthand() {
-    shorthand_ = keys_.back().name;
+    untyped_.shorthand = untyped_.manuals.back().name;
     return *this;
   }
   /// The key is refused, and not written, unless `applies`. `scope` completes "only for ...".
   Section& only(const std::string& scope, const Predicate<T>& applies) {
-    keys_.back().scope = scope;
-    keys_.back().applies = applies;
-    manuals_.back().help += " Only for " + scope + ".";
+    untyped_.keys.back().scope = scope;
+    untyped_.keys.back().applies = [applies](const void* value) {
+      return applies(*static_cast<const T*>(value));
+    };
+    untyped_.manuals.back().help += " Only for " + scope + ".";
     return *this;
   }
   /// A rule across keys. It runs after them, unless one of them was refused.
-  Section& check(const Check& rule) {
-    checks_.push_back(rule);
+  Section& check(const Function<void(T&, Reader&)>& rule) {
+    untyped_.checks.emplace_back(
+        [rule](void* value, Reader& reader) { rule(*static_cast<T*>(value), reader); });
     return *this;
   }
 
   /// With a `heading`, the section has a table of its own in the reference.
   [[nodiscard]] Type<T> type(const std::string& heading = "") const {
-    const auto self = std::make_shared<const Section>(*this);
-    Manual manual = manual_of_section(manuals_, shorthand_);
-    manual.heading = heading;
+    const Manual manual = untyped_.describe(heading);
     return {manual,
-            [self, shared = std::make_shared<const Manual>(manual)](const Node& node, T& value,
-                                                                    Reader& reader) {
-              return self->read(node, *shared, value, reader);
+            [all = untyped_, manual](const Node& node, T& value, Reader& reader) {
+              return all.read(node, manual, &value, reader);
             },
-            [self](const T& value) { return self->write(value); }};
+            [all = untyped_](const T& value) { return all.write(&value); }};
   }
 
  private:
-  struct Key {
-    std::string name;
-    std::function<bool(const Node&, T&, Reader&)> read;
-    std::function<Node(const T&)> write;
-    Predicate<T> applies;
-    std::string scope;
-  };
-
-  bool read(const Node& node, const Manual& manual, T& value, Reader& reader) const {
-    const std::size_t earlier = reader.problem_count();
-    const bool fits = reader.read_keys(node, manual, [&](std::size_t index, const Node& item) {
-      return keys_[index].read(item, value, reader);
-    });
-    if (!fits || reader.problem_count() > earlier) return fits;
-    for (const Key& one : keys_) {
-      if (!one.applies || one.applies(value) || !reader.given(one.name)) continue;
-      reader.report(reader.place(one.name),
-                    "`" + reader.key(one.name) + "` is only for " + one.scope,
-                    "remove it, since it would have no effect here");
-    }
-    if (reader.problem_count() > earlier) return true;
-    for (const Check& rule : checks_) rule(value, reader);
-    return true;
-  }
-
-  [[nodiscard]] Node write(const T& value) const {
-    Node map = Node::map();
-    for (const Key& one : keys_) {
-      if (one.applies && !one.applies(value)) continue;
-      if (Node item = one.write(value); !item.is_null()) map.add(one.name, std::move(item));
-    }
-    return map;
-  }
-
-  std::vector<KeyManual> manuals_;
-  std::vector<Key> keys_;
-  std::vector<Check> checks_;
-  std::string shorthand_;
+  UntypedSection untyped_;
 };
 
 }  // namespace gpurun::schema

@@ -77,10 +77,10 @@ Node& value_in_map(Node& node, const std::string& name, const std::string& where
 
 Node& item_in_list(Node& list, std::size_t position, const std::string& where) {
   if (position > list.items.size()) {
-    throw Error(Diagnosis{
-        Fault::invalid_job, where,
-        fmt::format("there is no position {} in a list of {}", position, list.items.size()),
-        fmt::format("positions count from 0, and {} adds to the end", list.items.size())});
+    throw Error(
+        {Fault::invalid_job, where,
+         fmt::format("there is no position {} in a list of {}", position, list.items.size()),
+         fmt::format("positions count from 0, and {} adds to the end", list.items.size())});
   }
   if (position == list.items.size()) list.items.push_back({.where = where, .from_set = true});
   return list.items[position];
@@ -127,8 +127,8 @@ void apply_set(Node& document, const std::string& argument) {
   const std::string where = "--set " + argument;
   const std::optional<Setting> setting = split(argument);
   if (!setting) {
-    throw Error(Diagnosis{Fault::invalid_job, where, "this is not KEY=VALUE",
-                          "write it as in --set train.epochs=5"});
+    throw Error({Fault::invalid_job, where, "this is not KEY=VALUE",
+                 "write it as in --set train.epochs=5"});
   }
   Node value = parse_value(setting->value, where);
   replace(reach(document, setting->steps, where), std::move(value));
@@ -137,9 +137,8 @@ void apply_set(Node& document, const std::string& argument) {
 Node set_value(Node& document, const std::string& key, Node value) {
   const std::optional<Setting> setting = split(key + "=");
   if (!setting || !setting->value.empty()) {
-    throw Error(Diagnosis{Fault::invalid_job, value.key_where,
-                          fmt::format("`{}` is no key of a job", key),
-                          "join names with dots, as in train.learning_rate"});
+    throw Error({Fault::invalid_job, value.key_where, fmt::format("`{}` is no key of a job", key),
+                 "join names with dots, as in train.learning_rate"});
   }
   Node& node = reach(document, setting->steps, value.key_where);
   value.key = node.key;

@@ -10,7 +10,7 @@ namespace gpurun::schema {
 namespace {
 
 /// Words of PyTorch and Keras that look nothing like ours.
-constexpr auto kOuterLaunchers = std::to_array<std::pair<std::string_view, std::string_view>>({
+constexpr auto kSynonyms = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"lr", "learning_rate"},
     {"steps", "max_steps"},
     {"patience", "early_stopping"},
@@ -56,7 +56,7 @@ std::string skeleton(std::string_view name) {
 
 std::string nearest_name(std::string_view typed, const std::vector<std::string>& names) {
   const std::string word = skeleton(typed);
-  for (const auto& [theirs, ours] : kOuterLaunchers) {
+  for (const auto& [theirs, ours] : kSynonyms) {
     if (word == skeleton(theirs) && std::ranges::count(names, ours) > 0) return std::string(ours);
   }
   std::string nearest;

@@ -50,7 +50,7 @@ void refuse_pasted(std::string_view text, const Origin& origin) {
 }  // namespace
 
 void refuse(std::string where, std::string cause, std::string remedy) {
-  throw Error(Diagnosis{Fault::invalid_job, std::move(where), std::move(cause), std::move(remedy)});
+  throw Error({Fault::invalid_job, std::move(where), std::move(cause), std::move(remedy)});
 }
 
 void refuse_stray_characters(std::string_view text, const Origin& origin) {

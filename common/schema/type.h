@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/schema/function.h"
 #include "common/schema/manual.h"
 #include "common/schema/node.h"
 #include "common/schema/reader.h"
@@ -20,9 +21,9 @@ struct Type {
   Manual manual;
   /// False if the node is not of this type, which the caller reports. A list or map reports the
   /// problems of its own items, and returns true.
-  std::function<bool(const Node&, T&, Reader&)> read;
+  Function<bool(const Node&, T&, Reader&)> read;
   /// A null node leaves the key out.
-  std::function<Node(const T&)> write;
+  Function<Node(const T&)> write;
 
   /// Reads `node` as the value of `name` below the reader's current key.
   void read_as(std::string_view name, const Node& node, T& value, Reader& reader) const {
@@ -32,7 +33,7 @@ struct Type {
 
 /// A parameter that takes any lambda, and leaves `T` to be deduced from the others.
 template <typename T>
-using Predicate = std::type_identity_t<std::function<bool(const T&)>>;
+using Predicate = std::type_identity_t<Function<bool(const T&)>>;
 
 /// The type of one member, as a type of the whole struct.
 template <typename T, typename Member>
@@ -107,6 +108,27 @@ Type<std::optional<T>> word_or(const std::string& word, const Type<T>& type) {
       },
       [write = type.write](const Optional& value) { return value ? write(*value) : Node{}; }};
   return either(keyword<Optional>(word), present, std::logical_not<>());
+}
+
+/// `type` with a `check` of the whole value, which runs if reading it gave no problem. The check
+/// answers as `Type::read` does.
+template <typename T>
+Type<T> checked(Type<T> type, const decltype(Type<T>::read)& check) {
+  type.read = [read = type.read, check](const Node& node, T& value, Reader& reader) {
+    const std::size_t earlier = reader.problem_count();
+    return read(node, value, reader) &&
+           (reader.problem_count() > earlier || check(node, value, reader));
+  };
+  return type;
+}
+
+/// `type`, left out of a written job while it has the value `T{}`.
+template <typename T>
+Type<T> unless_empty(Type<T> type) {
+  type.write = [write = type.write](const T& value) {
+    return value == T{} ? Node{} : write(value);
+  };
+  return type;
 }
 
 /// A list. `expects` describes it.
