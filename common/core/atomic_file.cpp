@@ -1,6 +1,5 @@
 #include "common/core/atomic_file.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <cerrno>
@@ -25,32 +24,34 @@ AtomicFile::AtomicFile(std::filesystem::path path, Readers readers)
       folder_(::open(path_.has_parent_path() ? path_.parent_path().c_str() : ".",
                      O_PATH | O_DIRECTORY | O_CLOEXEC)) {
   if (!folder_) throw_errno(path_.string(), "create the file");
-  draft_ = draft_of(path_.filename());
-  ::unlinkat(folder_.get(), draft_.c_str(), 0);  // One that is left over would keep its mode.
-  file_ =
-      Descriptor(::openat(folder_.get(), draft_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
-                          readers == Readers::owner ? 0600 : 0666));
+  temporary_ = draft_of(path_.filename());
+  ::unlinkat(folder_.get(), temporary_.c_str(), 0);  // One that is left over would keep its mode.
+  file_ = Descriptor(::openat(folder_.get(), temporary_.c_str(),
+                              O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                              readers == Readers::owner ? 0600 : 0666));
   if (!file_) throw_errno(path_.string(), "create the file");
 }
 
 AtomicFile::~AtomicFile() {
-  if (!draft_.empty()) ::unlinkat(folder_.get(), draft_.c_str(), 0);
+  if (!temporary_.empty()) ::unlinkat(folder_.get(), temporary_.c_str(), 0);
 }
 
 void AtomicFile::commit() {
   sync_file(file_, path_.string());
-  if (::renameat(folder_.get(), draft_.c_str(), folder_.get(), path_.filename().c_str()) != 0) {
+  if (::renameat(folder_.get(), temporary_.c_str(), folder_.get(), path_.filename().c_str()) != 0) {
     throw_errno(path_.string(), "replace it");
   }
-  draft_.clear();
-  // This makes the new name survive a power cut. Some file systems cannot sync a folder, and the
-  // file is in place either way.
-  const Descriptor folder(::openat(folder_.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (folder) ::fsync(folder.get());
+  temporary_.clear();
+  sync_folder(".", folder_.get());
 }
 
 std::filesystem::path draft_of(const std::filesystem::path& path) {
   return path.parent_path() / fmt::format(".{}.{}.tmp", path.filename().string(), ::gettid());
+}
+
+void sync_folder(const std::filesystem::path& path, int at) {
+  const Descriptor folder(::openat(at, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (folder) ::fsync(folder.get());
 }
 
 void sync_file(const Descriptor& file, std::string_view where) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include <filesystem>
 #include <string_view>
 
@@ -27,8 +29,8 @@ class AtomicFile {
 
  private:
   std::filesystem::path path_;
-  Descriptor folder_;            ///< So that the file follows a folder that is moved.
-  std::filesystem::path draft_;  ///< Within the folder; empty once committed.
+  Descriptor folder_;                ///< So that the file follows a folder that is moved.
+  std::filesystem::path temporary_;  ///< Within the folder; empty once committed.
   Descriptor file_;
 };
 
@@ -37,5 +39,8 @@ class AtomicFile {
 
 /// Waits until the disk has the file's content. `where` names it in an error.
 void sync_file(const Descriptor& file, std::string_view where);
+/// Makes the names in a folder survive a power cut, on a file system that can. `at` is as for
+/// openat(2).
+void sync_folder(const std::filesystem::path& path, int at = AT_FDCWD);
 
 }  // namespace gpurun

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -28,11 +29,10 @@ constexpr std::array kFaults = {
     FaultRow{Fault::internal, "internal", 1},
 };
 
-const FaultRow& row_of(Fault fault) {
-  for (const FaultRow& row : kFaults) {
-    if (row.fault == fault) return row;
-  }
-  return kFaults.back();
+/// The last row stands for what is unknown.
+template <typename Key>
+const FaultRow& row_with(Key FaultRow::*column, Key key) {
+  return *std::ranges::find(kFaults.begin(), kFaults.end() - 1, key, column);
 }
 
 std::string render(const std::vector<Diagnosis>& diagnoses) {
@@ -70,20 +70,15 @@ std::string remedy_for(int error_number) {
 
 }  // namespace
 
-int exit_code(Fault fault) { return row_of(fault).exit_code; }
+int exit_code(Fault fault) { return row_with(&FaultRow::fault, fault).exit_code; }
 
 // The job and its data are checked before a run starts. What fails in their name later is a cache
 // file that has gone, or a limit under `resources`, and both can be mended.
 bool would_recur(Fault fault) { return fault == Fault::diverged; }
 
-std::string_view name_of(Fault fault) { return row_of(fault).name; }
+std::string_view name_of(Fault fault) { return row_with(&FaultRow::fault, fault).name; }
 
-Fault fault_named(std::string_view name) {
-  for (const FaultRow& row : kFaults) {
-    if (row.name == name) return row.fault;
-  }
-  return Fault::internal;
-}
+Fault fault_named(std::string_view name) { return row_with(&FaultRow::name, name).fault; }
 
 Error::Error(Diagnosis diagnosis) : Error(std::vector<Diagnosis>{std::move(diagnosis)}) {}
 

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "common/core/atomic_file.h"
+#include "common/core/folders.h"
 
 namespace gpurun {
 
@@ -32,11 +33,9 @@ bool is_draft(const std::filesystem::path& path) {
 }
 
 void remove_drafts(const std::filesystem::path& folder) {
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
-       entry.increment(error)) {
-    std::error_code ignored;
-    if (is_draft(entry->path())) std::filesystem::remove_all(entry->path(), ignored);
+  std::error_code ignored;
+  for (const std::filesystem::path& entry : list_folder(folder)) {
+    if (is_draft(entry)) std::filesystem::remove_all(entry, ignored);
   }
 }
 
@@ -46,11 +45,10 @@ MappedFile::MappedFile(const std::filesystem::path& path, Fault fault) {
   struct stat status {};
   if (!file || ::fstat(file.get(), &status) != 0) throw_errno(path.string(), "open it", fault);
   if (!S_ISREG(status.st_mode)) {
-    throw Error(Diagnosis{.fault = fault,
-                          .where = path.string(),
-                          .cause = S_ISDIR(status.st_mode) ? "this is a folder, not a file"
-                                                           : "this is not a regular file",
-                          .remedy = "name a file"});
+    throw Error(
+        {fault, path.string(),
+         S_ISDIR(status.st_mode) ? "this is a folder, not a file" : "this is not a regular file",
+         "name a file"});
   }
   size_ = static_cast<std::size_t>(status.st_size);
   if (size_ == 0) return;

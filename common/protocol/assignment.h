@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "common/core/algorithm_choices.h"
 #include "common/spec/experiment.h"
 
 namespace gpurun {
@@ -44,17 +43,16 @@ struct CheckpointInterval {
 struct Assignment {
   std::string experiment;  ///< `write_experiment` of the resolved one, with the plan's precision.
   KeyLocations places;     ///< So that a worker's errors point into the user's own file.
-  std::filesystem::path starting_weights;  ///< Where this host has `model.weights`, if elsewhere.
-  std::filesystem::path store;      ///< `Dataset::store`
-  std::vector<WorkerRole> workers;  ///< By rank.
+  std::filesystem::path starting_weights;   ///< Where this host has `model.weights`, if elsewhere.
+  std::filesystem::path store;              ///< `Dataset::store`
+  std::vector<WorkerRole> workers;          ///< By rank.
   std::optional<std::int64_t> patience_ms;  ///< `recovery.stall_timeout`
   CheckpointInterval checkpoint_interval;
   bool profile = false;
   /// If positive, the workers only measure their `StepTimes`, for about this long, and keep
   /// nothing.
   double trial_seconds = 0;
-  AlgorithmChoices algorithms;  ///< Those of the checkpoint.
-  std::string state;            ///< Its `TrainingState`, as JSON; empty without one.
+  std::string state;  ///< The checkpoint's `TrainingState`, as JSON; empty without one.
   bool has_best_weights = false;
 };
 

@@ -43,16 +43,22 @@ void Fields::read(Frame& frame, const std::function<void(Fields)>& visit) {
     Json body = Json::parse(frame.body);
     visit(Fields(body, frame.payload, true));
   } catch (const Json::exception& error) {
-    throw Error(
-        Diagnosis{.fault = Fault::internal,
-                  .cause = fmt::format("cannot read a '{}' message: {}", frame.kind, error.what()),
-                  .remedy = "install gpurun and gpurun-trainer from the same release"});
+    throw Error({.fault = Fault::internal,
+                 .cause = fmt::format("cannot read a '{}' message: {}", frame.kind, error.what()),
+                 .remedy = "install gpurun and gpurun-trainer from the same release"});
   }
 }
 
 // A member that the sender left out reads as null, which only an optional accepts.
 Fields Fields::member(std::string_view key) const {
   return {(*node_)[std::string(key)], *payload_, reading_};
+}
+
+Fields Fields::next_member(std::string_view& keys) const {
+  keys.remove_prefix(keys.find_first_not_of(", "));
+  const std::string_view key = keys.substr(0, keys.find(','));
+  keys.remove_prefix(key.size());
+  return member(key);
 }
 
 Fields Fields::element(std::size_t index) const { return {node_->at(index), *payload_, reading_}; }

@@ -16,7 +16,8 @@ namespace gpurun {
 
 /// A place in a frame's body, being written or read. A type travels once it has a function
 /// `describe(Fields, T&)` that names its members, so the two directions cannot drift apart.
-/// Values arrive exactly: also text that is not UTF-8, and numbers that are not finite.
+/// `GPURUN_FIELDS` writes the usual one. Values arrive exactly: also text that is not UTF-8, and
+/// numbers that are not finite.
 class Fields {
  public:
   /// Fills in the frame's body and payload from what `visit` describes.
@@ -30,6 +31,11 @@ class Fields {
   void operator()(std::string_view key, T& value) const {
     member(key).transfer(value);
   }
+  /// The same for several, with commas between their `keys`.
+  template <typename... T>
+  void each(std::string_view keys, T&... values) const {
+    (next_member(keys).transfer(values), ...);
+  }
   /// Moves `bytes` to or from the frame's payload. A message has at most one.
   void payload(std::string& bytes) const { bytes.swap(*payload_); }
 
@@ -38,6 +44,8 @@ class Fields {
       : node_(&node), payload_(&payload), reading_(reading) {}
 
   [[nodiscard]] Fields member(std::string_view key) const;
+  /// Takes its key off the front of `keys`.
+  [[nodiscard]] Fields next_member(std::string_view& keys) const;
   [[nodiscard]] Fields element(std::size_t index) const;
   /// Writes that this is a list of `size` elements, or reads how many it has.
   [[nodiscard]] std::size_t list(std::size_t size) const;
@@ -69,6 +77,16 @@ class Fields {
   std::string* payload_;
   bool reading_;
 };
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+/// Describes a struct by all of its members, in order. To leave one out does not compile.
+#define GPURUN_FIELDS(Struct, ...)                             \
+  inline void describe(Fields its_fields, Struct& its_value) { \
+    auto& [__VA_ARGS__] = its_value;                           \
+    its_fields.each(#__VA_ARGS__, __VA_ARGS__);                \
+  }                                                            \
+  static_assert(std::is_aggregate_v<Struct>)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// A message is a described type with a `kKind`.
 template <typename Message>

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "common/core/error.h"
@@ -13,21 +14,18 @@ namespace {
 constexpr std::string_view kMagic = "GPRN";
 constexpr std::size_t kHeaderBytes = 24;
 
+static_assert(std::endian::native == std::endian::little);
+
 template <typename Number>
 void append(std::string& bytes, Number number) {
-  for (std::size_t i = 0; i < sizeof(Number); ++i) {
-    bytes += static_cast<char>(static_cast<std::uint64_t>(number) >> (8 * i));
-  }
+  bytes.append(reinterpret_cast<const char*>(&number), sizeof(number));
 }
 
 template <typename Number>
 Number take(std::string_view& bytes) {
-  std::uint64_t number = 0;
-  for (std::size_t i = 0; i < sizeof(Number); ++i) {
-    number |= std::uint64_t{static_cast<unsigned char>(bytes[i])} << (8 * i);
-  }
-  bytes.remove_prefix(sizeof(Number));
-  return static_cast<Number>(number);
+  Number number = 0;
+  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&number), sizeof(number)));
+  return number;
 }
 
 }  // namespace
@@ -61,18 +59,18 @@ std::optional<Frame> FrameReader::next() {
   }
   std::string_view rest = std::string_view(buffer_).substr(consumed_);
   if (!kMagic.starts_with(rest.substr(0, kMagic.size()))) {
-    throw Error(Diagnosis{.fault = Fault::system,
-                          .cause = fmt::format("expected a message from gpurun, but got \"{}\"",
-                                               rest.substr(0, 80))});
+    throw Error({.fault = Fault::system,
+                 .cause = fmt::format("expected a message from gpurun, but got \"{}\"",
+                                      rest.substr(0, 80))});
   }
   if (rest.size() < kHeaderBytes) return std::nullopt;
   rest.remove_prefix(kMagic.size());
   if (const auto peer = take<std::uint16_t>(rest); peer != kProtocolVersion) {
-    throw Error(Diagnosis{
-        .fault = Fault::missing_resource,
-        .cause = fmt::format("one of gpurun's programs speaks protocol version {}, another {}",
-                             peer, kProtocolVersion),
-        .remedy = "install gpurun and gpurun-trainer from the same release, on every host"});
+    throw Error(
+        {.fault = Fault::missing_resource,
+         .cause = fmt::format("one of gpurun's programs speaks protocol version {}, another {}",
+                              peer, kProtocolVersion),
+         .remedy = "install gpurun and gpurun-trainer from the same release, on every host"});
   }
   const std::size_t kind_bytes = take<std::uint16_t>(rest);
   const auto rank = take<std::int32_t>(rest);

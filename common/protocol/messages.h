@@ -24,6 +24,7 @@ struct Hello {
   int pid = 0;
   std::string version;
 };
+GPURUN_FIELDS(Hello, pid, version);
 
 struct Assign {
   static constexpr std::string_view kKind = "assign";
@@ -45,6 +46,7 @@ struct Heartbeat {
 
   bool operator==(const Heartbeat&) const = default;
 };
+GPURUN_FIELDS(Heartbeat, collectives, cpu_nanoseconds, waits);
 
 /// What a worker is busy with, which decides what is to blame if it fails.
 enum class Stage {
@@ -71,6 +73,8 @@ struct Measured {
   std::vector<Measurement> measurements;
 };
 
+GPURUN_FIELDS(Notice, cause, message, remedy);
+
 /// The worker has stepped down from the plan. Several ranks may say the same.
 struct FellBack {
   static constexpr std::string_view kKind = "fell_back";
@@ -92,6 +96,7 @@ struct PiecesTaken {
   static constexpr std::string_view kKind = "pieces_taken";
   std::int64_t count = 0;
 };
+GPURUN_FIELDS(PiecesTaken, count);
 
 /// From rank 0.
 struct Saved {
@@ -106,6 +111,7 @@ struct Fetch {
   std::int64_t first = 0;
   std::int64_t count = 0;
 };
+GPURUN_FIELDS(Fetch, tensor, first, count);
 
 struct Fetched {
   static constexpr std::string_view kKind = "fetched";
@@ -127,18 +133,13 @@ struct Failed {
   std::vector<Diagnosis> diagnoses;
 };
 
-void describe(Fields fields, Hello& hello);
 void describe(Fields fields, Assign& assign);
-void describe(Fields fields, Heartbeat& heartbeat);
 void describe(Fields fields, Reached& reached);
 void describe(Fields fields, Progressed& progressed);
 void describe(Fields fields, Measured& measured);
-void describe(Fields fields, Notice& notice);
 void describe(Fields fields, FellBack& fell_back);
 void describe(Fields fields, SavePiece& piece);
-void describe(Fields fields, PiecesTaken& taken);
 void describe(Fields fields, Saved& saved);
-void describe(Fields fields, Fetch& fetch);
 void describe(Fields fields, Fetched& fetched);
 void describe(Fields fields, Finished& finished);
 void describe(Fields fields, Failed& failed);

@@ -13,7 +13,7 @@ namespace gpurun {
 /// The same, but line ends stay.
 [[nodiscard]] std::string escape_lines(std::string_view text);
 
-/// The columns that harmless text takes.
+/// The columns that escaped text takes.
 [[nodiscard]] std::size_t display_width(std::string_view text);
 
 }  // namespace gpurun

@@ -14,7 +14,7 @@ namespace gpurun {
 /// "0.42 s", "3m 05s", "2h 07m"
 [[nodiscard]] std::string format_seconds(double seconds);
 
-/// Lines of harmless cells in columns, indented by two. `alignment` has an 'l' or 'r' per column.
+/// Lines of escaped cells in columns, indented by two. `alignment` has an 'l' or 'r' per column.
 [[nodiscard]] std::string format_table(const std::vector<std::vector<std::string>>& rows,
                                        std::string_view alignment);
 

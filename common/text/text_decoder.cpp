@@ -43,10 +43,10 @@ TextDecoder::TextDecoder(std::string_view start, const std::string& encoding)
   if (encoding_ == "UTF-8") return;
   converter_ = open_converter(encoding_);
   if (converter_) return;
-  throw Error(Diagnosis{
-      .fault = Fault::invalid_data,
-      .cause = fmt::format("this system cannot read the encoding '{}'", encoding_),
-      .remedy = "save the file as UTF-8, or set `data.encoding` to a name that `iconv -l` lists"});
+  throw Error(
+      {.fault = Fault::invalid_data,
+       .cause = fmt::format("this system cannot read the encoding '{}'", encoding_),
+       .remedy = "save the file as UTF-8, or set `data.encoding` to a name that `iconv -l` lists"});
 }
 
 bool TextDecoder::needs_more_than(std::string_view start) {

@@ -102,7 +102,7 @@ bool GpuSurveyor::identify() {
 
 void GpuSurveyor::begin_trials() {
   attempts_.emplace();
-  if (host_obstacle(seen_)) return;
+  if (diagnose_driver(seen_)) return;
   const std::vector<int> allowed = allowed_cpus();
   for (const cuda::DeviceInfo& device : seen_.devices) {
     const auto names_it = [&](const std::string& entry) {

@@ -1,11 +1,10 @@
-#include "runner/cli/command_line.h"
-
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <memory>
 
 #include "common/core/paths.h"
 #include "common/core/version.h"
+#include "common/text/lists.h"
 #include "runner/agent/agent.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/help/usage.h"
@@ -26,8 +25,8 @@ Exit codes: 0 finished, 1 the run failed, 2 bad usage, job or data,
 3 the resources asked for are not there, 128+N stopped by signal N.)";
 
 [[noreturn]] void refuse_usage(std::string cause, std::string remedy) {
-  throw Error(Diagnosis{
-      .fault = Fault::invalid_job, .cause = std::move(cause), .remedy = std::move(remedy)});
+  throw Error(
+      {.fault = Fault::invalid_job, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
 
 /// CLI11 would list beside an option those that it needs or excludes. Its errors say that well
@@ -40,20 +39,40 @@ class HelpFormatter final : public CLI::Formatter {
   }
 };
 
-void add_job_options(CLI::App& command, JobArguments& job) {
-  command
-      .add_option_function<std::string>(
-          "JOB", [&job](const std::string& file) { job.file = file; }, "The job file, in YAML")
+constexpr const char* kModelHelp = "A run folder, `latest`, or a model.safetensors";
+constexpr const char* kQuietHelp = "Show only results, fallbacks and problems";
+
+/// A positional one, whose name says what it is.
+template <typename Value>
+CLI::Option* add_argument(CLI::App* command, const char* name, Value& value, const char* help) {
+  return command->add_option(name, value, help)->type_name("");
+}
+
+/// An option that takes one value each time that it is given.
+CLI::Option* add_repeatable(CLI::App* command, const char* name, const char* value_name,
+                            std::vector<std::string>& values, const char* help) {
+  return command->add_option(name, values, help)->type_name(value_name)->allow_extra_args(false);
+}
+
+CLI::Option* add_choice(CLI::App* command, const char* name, const std::vector<std::string>& words,
+                        std::string& value, const char* help) {
+  return add_argument(command, name, value, help)
+      ->check(CLI::IsMember(words))
+      ->option_text(joined(words, "|"));
+}
+
+void add_job_options(CLI::App* command, JobArguments& job) {
+  const auto set_file = [&job](const std::string& file) { job.file = file; };
+  command->add_option_function<std::string>("JOB", set_file, "The job file, in YAML")
       ->required()
       ->type_name("");
-  command.add_option("--set", job.sets, "Override a key, as in train.epochs=3; VALUE is YAML")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
+  add_repeatable(command, "--set", "KEY=VALUE", job.sets,
+                 "Override a key, as in train.epochs=3; VALUE is YAML");
 }
 
 /// The job, and which run folder it gets.
 void add_run_options(CLI::App* command, RunArguments& run) {
-  add_job_options(*command, run.job);
+  add_job_options(command, run.job);
   const auto set_output = [&run](const std::string& folder) {
     if (folder.empty()) refuse_usage("--output is empty", "name a folder, or leave the option out");
     run.output = folder;
@@ -75,56 +94,42 @@ void add_run_options(CLI::App* command, RunArguments& run) {
 CLI::App* add_run(CLI::App& app, RunArguments& run) {
   CLI::App* command = app.add_subcommand("run", "Check a job, plan it and train it");
   add_run_options(command, run);
-  CLI::Option* quiet =
-      command->add_flag("-q,--quiet", run.quiet, "Show only results, fallbacks and problems");
+  CLI::Option* quiet = command->add_flag("-q,--quiet", run.quiet, kQuietHelp);
   command->add_flag("-v,--verbose", run.verbose, "Also show every epoch and the workers' logs")
       ->excludes(quiet);
   command->add_flag("--profile", run.profile, "Time each operation; write a table and a trace");
   return command;
 }
 
-void add_model_options(CLI::App& command, ModelArguments& common) {
-  command.add_option("MODEL", common.model, "A run folder, `latest`, or a model.safetensors")
-      ->required()
-      ->type_name("");
-  command
-      .add_option("INPUT", common.inputs,
-                  "Tables, texts, images, folders of them, or arrays; - for standard input")
-      ->type_name("");
-  command.add_option("--device", common.device, "Where to compute; auto by default")
-      ->check(CLI::IsMember({"auto", "gpu", "cpu"}))
-      ->type_name("")
-      ->option_text("auto|gpu|cpu");
-  command.add_option("--set", common.sets, "Say how a table is written, as in data.delimiter=';'")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
-  command.add_flag("-q,--quiet", common.quiet, "Show only results, fallbacks and problems");
+void add_model_options(CLI::App* command, ModelArguments& common) {
+  add_argument(command, "MODEL", common.model, kModelHelp)->required();
+  add_argument(command, "INPUT", common.inputs,
+               "Tables, texts, images, folders of them, or arrays; - for standard input");
+  add_choice(command, "--device", {"auto", "gpu", "cpu"}, common.device,
+             "Where to compute; auto by default");
+  add_repeatable(command, "--set", "KEY=VALUE", common.sets,
+                 "Say how a table is written, as in data.delimiter=';'");
+  command->add_flag("-q,--quiet", common.quiet, kQuietHelp);
 }
 
 CLI::App* add_predict(CLI::App& app, PredictArguments& predict) {
   CLI::App* command = app.add_subcommand("predict", "Apply a trained model to new data");
-  add_model_options(*command, predict.common);
-  command->add_option("--text", predict.texts, "One text, in place of INPUT; repeatable")
-      ->type_name("STRING")
-      ->allow_extra_args(false)
+  add_model_options(command, predict.common);
+  add_repeatable(command, "--text", "STRING", predict.texts,
+                 "One text, in place of INPUT; repeatable")
       ->excludes("INPUT");
-  command->add_option("--as", predict.form, "How a text model reads a file; detected by default")
-      ->check(CLI::IsMember({"table", "lines", "whole"}))
-      ->type_name("")
-      ->option_text("table|lines|whole")
+  add_choice(command, "--as", {"table", "lines", "whole"}, predict.form,
+             "How a text model reads a file; detected by default")
       ->excludes("--text");
   command
       ->add_option_function<std::string>(
           "-o,--output", [&predict](const std::string& file) { predict.output = file; },
           "Write to this file, not to standard output")
       ->type_name("FILE");
-  command->add_option("--format", predict.format, "By default as FILE ends, or csv")
-      ->check(CLI::IsMember({"csv", "tsv", "json", "jsonl"}))
-      ->type_name("")
-      ->option_text("csv|tsv|json|jsonl");
-  command->add_option("--keep", predict.keep, "Put these columns first, as in id,name; * matches")
-      ->type_name("COLUMNS")
-      ->allow_extra_args(false);
+  add_choice(command, "--format", {"csv", "tsv", "json", "jsonl"}, predict.format,
+             "By default as FILE ends, or csv");
+  add_repeatable(command, "--keep", "COLUMNS", predict.keep,
+                 "Put these columns first, as in id,name; * matches");
   command->add_option("--name", predict.name, "The name of the prediction's column")
       ->type_name("COLUMN");
   command->add_flag("--no-probabilities", predict.no_probabilities, "Give only the class");
@@ -135,7 +140,7 @@ CLI::App* add_predict(CLI::App& app, PredictArguments& predict) {
 
 CLI::App* add_evaluate(CLI::App& app, EvaluateArguments& evaluate) {
   CLI::App* command = app.add_subcommand("evaluate", "Score a trained model on labelled data");
-  add_model_options(*command, evaluate.common);
+  add_model_options(command, evaluate.common);
   command->add_option("--targets", evaluate.targets, "The targets of an array")->type_name("FILE");
   command->add_flag("--json", evaluate.json, "Print the scores as JSON");
   return command;
@@ -143,18 +148,13 @@ CLI::App* add_evaluate(CLI::App& app, EvaluateArguments& evaluate) {
 
 CLI::App* add_init(CLI::App& app, InitArguments& init) {
   CLI::App* command = app.add_subcommand("init", "Write a job file that fits your data");
-  command
-      ->add_option("DATA", init.data, "A table, an array or a folder; by default a made-up sample")
-      ->type_name("");
-  command
-      ->add_option("--target,--targets", init.targets,
-                   "The column to predict, or an array's targets; guessed by default")
-      ->type_name("COLUMN")
-      ->allow_extra_args(false)
+  add_argument(command, "DATA", init.data,
+               "A table, an array or a folder; by default a made-up sample");
+  add_repeatable(command, "--target,--targets", "COLUMN", init.targets,
+                 "The column to predict, or an array's targets; guessed by default")
       ->needs("DATA");
-  command->add_option("--set", init.sets, "Set a key of `data`, as in data.delimiter=';'")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
+  add_repeatable(command, "--set", "KEY=VALUE", init.sets,
+                 "Set a key of `data`, as in data.delimiter=';'");
   command->add_option("-o,--output", init.file, "The file to write; job.yaml by default")
       ->type_name("FILE");
   return command;
@@ -162,9 +162,7 @@ CLI::App* add_init(CLI::App& app, InitArguments& init) {
 
 CLI::App* add_export(CLI::App& app, ExportArguments& arguments) {
   CLI::App* command = app.add_subcommand("export", "Write a trained model as an ONNX file");
-  command->add_option("MODEL", arguments.model, "A run folder, `latest`, or a model.safetensors")
-      ->required()
-      ->type_name("");
+  add_argument(command, "MODEL", arguments.model, kModelHelp)->required();
   command->add_option("-o,--output", arguments.output, "The file to write, ending in .onnx")
       ->required()
       ->type_name("FILE");
@@ -264,16 +262,16 @@ int run_command_line(std::vector<std::string> words, Console& console) {
 
   PlanArguments plan_arguments;
   CLI::App* plan = app.add_subcommand("plan", "Check a job and show its plan, without training");
-  add_job_options(*plan, plan_arguments.job);
+  add_job_options(plan, plan_arguments.job);
   plan->add_flag("--json", plan_arguments.json, "Print the plan as JSON");
 
   CLI::App* bench = app.add_subcommand("bench", "Time a job on the CPU, one GPU and all GPUs");
-  add_job_options(*bench, plan_arguments.job);
+  add_job_options(bench, plan_arguments.job);
   bench->add_flag("--json", plan_arguments.json, "Print the figures as JSON");
 
   DoctorArguments doctor_arguments;
   CLI::App* doctor = app.add_subcommand("doctor", "Test each GPU, library and link between GPUs");
-  add_job_options(*doctor, doctor_arguments.job);
+  add_job_options(doctor, doctor_arguments.job);
   doctor->get_option("JOB")->required(false)->description("Also show what this job would use");
   doctor->get_option("--set")->needs("JOB");
   doctor->add_flag("--json", doctor_arguments.json, "Print the findings as JSON");
@@ -289,29 +287,24 @@ int run_command_line(std::vector<std::string> words, Console& console) {
 
   StatusArguments status_arguments;
   CLI::App* status = app.add_subcommand("status", "Show how far runs have come");
-  status
-      ->add_option("RUN", status_arguments.run,
-                   "A run folder or a job's name; by default all under runs/")
-      ->type_name("");
+  add_argument(status, "RUN", status_arguments.run,
+               "A run folder or a job's name; by default all under runs/");
   status->add_flag("--json", status_arguments.json, "Print them as JSON");
 
   std::string run_to_stop;
   CLI::App* stop = app.add_subcommand("stop", "Make a run save and stop");
-  stop->add_option("RUN", run_to_stop, "A run folder or a job's name")->required()->type_name("");
+  add_argument(stop, "RUN", run_to_stop, "A run folder or a job's name")->required();
 
   std::string run_to_report;
   CLI::App* report = app.add_subcommand("report", "Write a run's report.html again");
-  report->add_option("RUN", run_to_report, "A run folder, a job's name, or `latest`")
-      ->required()
-      ->type_name("");
+  add_argument(report, "RUN", run_to_report, "A run folder, a job's name, or `latest`")->required();
 
   std::string shell;
   CLI::App* completion =
       app.add_subcommand("completion", "Print the completion script for a shell");
-  completion->add_option("SHELL", shell, "bash or zsh")
+  add_argument(completion, "SHELL", shell, "bash or zsh")
       ->required()
-      ->check(CLI::IsMember({"bash", "zsh"}))
-      ->type_name("");
+      ->check(CLI::IsMember({"bash", "zsh"}));
   app.add_subcommand("man", "Print the man page, in roff");
 
   bool markdown = false;

@@ -11,6 +11,9 @@
 // The commands, with their arguments parsed. Each returns the exit code, or throws an Error.
 namespace gpurun {
 
+/// Parses the words after the program's name, and runs the command that they name.
+[[nodiscard]] int run_command_line(std::vector<std::string> words, Console& console);
+
 struct JobArguments {
   std::filesystem::path file;
   std::vector<std::string> sets;  ///< "KEY=VALUE"

@@ -6,7 +6,7 @@
 #include <new>
 
 #include "common/core/error.h"
-#include "runner/cli/command_line.h"
+#include "runner/cli/commands.h"
 #include "runner/devices/cgroup.h"
 #include "runner/launch/container_init.h"
 #include "runner/supervise/exit_status.h"
@@ -40,7 +40,7 @@ int complain(gpurun::Console& console, const std::vector<Diagnosis>& diagnoses) 
 }
 
 /// A process that the kernel has killed could not say so itself.
-int conclude(gpurun::Console& console, const gpurun::InitsChild& child) {
+int report_exit(gpurun::Console& console, const gpurun::MainProcessExit& child) {
   if (!child.out_of_memory) return child.exit_code;
   console.complain({.where = "gpurun",
                     .cause = gpurun::describe_exit(
@@ -56,7 +56,7 @@ int main(int argc, char** argv) {
   set_up_signals();
   gpurun::Console console(STDERR_FILENO);
   try {
-    if (const auto child = gpurun::serve_as_init()) return conclude(console, *child);
+    if (const auto child = gpurun::serve_as_init()) return report_exit(console, *child);
     return gpurun::run_command_line({argv + (argc > 0 ? 1 : 0), argv + argc}, console);
   } catch (const gpurun::Stopped& stopped) {
     return 128 + stopped.signal;

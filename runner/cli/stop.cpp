@@ -19,7 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kPatience = 5min;
+constexpr auto kStopTimeout = 5min;
 
 bool is_submitted(const RunStatus& run) {
   return run.batch && (run.batch->is_active() || run.batch->state == BatchJob::State::ending) &&
@@ -33,13 +33,13 @@ RunStatus choose_run(const std::filesystem::path& place) {
   std::ranges::copy_if(runs, std::back_inserter(live),
                        [](const RunStatus& run) { return run.live || is_submitted(run); });
   if (runs.empty() || live.size() > 1) {
-    throw Error(Diagnosis{
-        Fault::invalid_job, place.string(),
-        runs.empty()
-            ? "this folder holds no run"
-            : "several runs are live here: " +
-                  joined(live, ", ", [](const RunStatus& run) { return run.folder.string(); }),
-        "name one run's folder; `gpurun status` lists them"});
+    throw Error(
+        {Fault::invalid_job, place.string(),
+         runs.empty()
+             ? "this folder holds no run"
+             : "several runs are live here: " +
+                   joined(live, ", ", [](const RunStatus& run) { return run.folder.string(); }),
+         "name one run's folder; `gpurun status` lists them"});
   }
   return live.empty() ? runs.back() : live.front();
 }
@@ -64,13 +64,12 @@ int stop_command(const std::filesystem::path& place, Console& console) {
     write_atomically(SlurmFiles(before.folder).stopped, before.batch->submission.id);
   request_stop(before.folder);
   console.print(fmt::format("Asked {} to save and stop.\n", name));
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kStopTimeout;
   while (RunFolder::is_live(before.folder)) {
     if (std::chrono::steady_clock::now() > deadline) {
-      throw Error(
-          Diagnosis{Fault::peer_lost, before.folder.string(),
-                    fmt::format("the run has not stopped after {} minutes", kPatience.count()),
-                    "if it was suspended with Ctrl-Z, continue it with `fg`; it will then stop"});
+      throw Error({Fault::peer_lost, before.folder.string(),
+                   fmt::format("the run has not stopped after {} minutes", kStopTimeout.count()),
+                   "if it was suspended with Ctrl-Z, continue it with `fg`; it will then stop"});
     }
     std::this_thread::sleep_for(20ms);
   }

@@ -12,11 +12,12 @@
 #include "runner/cli/commands.h"
 #include "runner/cli/run_request.h"
 #include "runner/cli/sweep.h"
-#include "runner/job/sweep.h"
+#include "runner/job/job.h"
 #include "runner/launch/executables.h"
 #include "runner/report/run_footer.h"
 #include "runner/runs/earlier_run.h"
 #include "runner/runs/job_snapshot.h"
+#include "runner/runs/run_files.h"
 #include "runner/submit/batch_script.h"
 #include "runner/submit/file_transaction.h"
 #include "runner/submit/requeue.h"
@@ -37,7 +38,7 @@ void store_script(const Job& job, const SlurmFiles& files, FileTransaction& chan
 
 /// Fills in what the data decides. A user's own program is not sought here, since `slurm.setup`
 /// may be what puts it in PATH.
-RunRecord settle(Job& job, RunMode mode, std::vector<Notice>& warnings, Console& console) {
+RunRecord resolve_job(Job& job, RunMode mode, std::vector<Notice>& warnings, Console& console) {
   if (job.is_command()) return {.program = record_to_run(job, warnings)};
   const TrainingSetup setup = prepare_to_run(job, mode, console);
   const KeyLocations places = job.experiment.places;
@@ -57,7 +58,7 @@ fs::path reserve(const Job& job, const RunRecord& record, std::optional<EarlierR
   if (!earlier) {
     if (job.output.empty()) changes.created(files.run);
     changes.created(files.run / ".lock");
-    changes.created(files.run / "experiment.json");
+    changes.created(files.run / run_files::kExperiment);
   }
   changes.write(files.submission, submission_json({}));
   if (!earlier) {
@@ -92,7 +93,7 @@ int enqueue(const Job& job, const SnapshotFiles& code, bool continues, Console& 
   FileTransaction parents;
   FileTransaction changes;
   fs::path run;
-  Queued queued;
+  SbatchResult queued;
   try {
     parents.expect(job.output.empty() ? series : job.output);
     run = take_folder(changes);
@@ -158,12 +159,12 @@ int submit_sweep(const Job& written, const SubmitArguments& arguments, Console& 
 
 int requeue_command(const std::vector<std::string>& words, Console& console) {
   if (words.size() != 2 || (words[0] != "start" && words[0] != "limit")) {
-    throw Error(Diagnosis{.fault = Fault::invalid_job,
-                          .cause = "`gpurun may-requeue` is for the script of `gpurun submit`",
-                          .remedy = "see `gpurun --help`"});
+    throw Error({.fault = Fault::invalid_job,
+                 .cause = "`gpurun may-requeue` is for the script of `gpurun submit`",
+                 .remedy = "see `gpurun --help`"});
   }
   const std::string refusal =
-      check_requeue(words[1], words[0] == "start" ? Occasion::start : Occasion::time_limit);
+      check_requeue(words[1], words[0] == "start" ? RequeueEvent::start : RequeueEvent::time_limit);
   if (refusal.empty()) return 0;
   console.print(fmt::format("gpurun: {}\n", refusal));
   return kNoRequeue;
@@ -179,7 +180,7 @@ int submit_command(const SubmitArguments& arguments, Console& console) {
   if (!arguments.dry_run) require_sbatch();
 
   std::vector<Notice> warnings;
-  const RunRecord record = settle(job, mode, warnings, console);
+  const RunRecord record = resolve_job(job, mode, warnings, console);
   std::optional<EarlierRun> earlier = find_earlier_run(job, record, mode);
   if (earlier && earlier->is_over()) return report_ended_run(*earlier, console);
 

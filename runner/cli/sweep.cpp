@@ -9,14 +9,13 @@
 
 #include "common/core/files.h"
 #include "runner/cli/run_request.h"
-#include "runner/job/sweep.h"
 #include "runner/plan/memory_fit.h"
 #include "runner/runs/earlier_rules.h"
 #include "runner/runs/earlier_run.h"
 #include "runner/runs/job_snapshot.h"
 #include "runner/sweep/dispatcher.h"
-#include "runner/sweep/ranking.h"
 #include "runner/sweep/sweep_text.h"
+#include "runner/sweep/trial_results.h"
 #include "runner/workload/command_check.h"
 #include "runner/workload/prepare_data.h"
 #include "runner/workload/survey.h"
@@ -176,7 +175,7 @@ int run_sweep(const Job& job, const RunArguments& arguments, const std::string& 
       *place, plan, prepared.warnings,
       {.by_loss = losses_compare(*job.sweep), .quiet = arguments.quiet, .command = command},
       console);
-  Dispatch dispatch{job, prepared.sweep, plan, *place, signals, reporter};
+  SweepContext dispatch{job, prepared.sweep, plan, *place, signals, reporter};
   if (arguments.verbose) dispatch.options.emplace_back("--verbose");
   if (arguments.profile) dispatch.options.emplace_back("--profile");
   return reporter.conclude(dispatch_trials(dispatch));

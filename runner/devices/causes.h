@@ -6,38 +6,40 @@
 
 #include "runner/devices/observations.h"
 
-// The parts of `conclude`: pure functions from observations to what the user reads.
+// Where a fault is recognised and explained: pure functions from what the probe saw to what the
+// user reads. One that rules out every GPU is in driver_faults.cpp, one of a single GPU in
+// gpu_faults.cpp, and one of cuBLASLt, cuDNN or NCCL in library_faults.cpp.
 namespace gpurun {
 
 /// What rules out every GPU.
-[[nodiscard]] std::optional<Notice> host_obstacle(const Observations& seen);
+[[nodiscard]] std::optional<Notice> diagnose_driver(const Observations& probed);
 
 /// What `CUDA_VISIBLE_DEVICES` keeps from a driver that works: `hidden` if it keeps every GPU, or
 /// some by mistake; `gpus_left_out` if it is valid. Also what the driver itself keeps back beside a
 /// MIG instance.
-[[nodiscard]] std::optional<Notice> visibility_notice(const Observations& seen);
+[[nodiscard]] std::optional<Notice> visibility_notice(const Observations& probed);
 
 /// The cards that cannot compute, since they are in MIG mode and have no instance.
-[[nodiscard]] std::optional<Notice> empty_cards_notice(const Observations& seen);
+[[nodiscard]] std::optional<Notice> empty_cards_notice(const Observations& probed);
 
 /// Whether /dev/shm is too small for NCCL to connect this many GPUs through it.
-[[nodiscard]] std::optional<Notice> shared_memory_notice(const SystemState& around,
+[[nodiscard]] std::optional<Notice> shared_memory_notice(const SystemState& system,
                                                          std::int64_t gpus);
 
 /// What rules out a GPU without trying it.
 [[nodiscard]] std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device,
-                                                      const Observations& seen);
-[[nodiscard]] std::optional<Notice> gpu_obstacle(const Trial& trial, const Observations& seen);
+                                                      const Observations& probed);
+[[nodiscard]] std::optional<Notice> diagnose_gpu(const Trial& trial, const Observations& probed);
 /// For `Gpu::holders`.
-[[nodiscard]] std::string describe_holders(const std::string& uuid, const Observations& seen);
+[[nodiscard]] std::string describe_holders(const std::string& uuid, const Observations& probed);
 
 /// Why GPUs of `usable` go without a library. GPUs with the same reason share a notice.
 [[nodiscard]] std::vector<LibraryNotice> library_notices(const std::string& library,
                                                          const std::vector<const Trial*>& usable,
-                                                         const Observations& seen);
+                                                         const Observations& probed);
 
 /// "driver 535.104.05 (CUDA 12.2)"
-[[nodiscard]] std::string describe_driver(const Observations& seen);
+[[nodiscard]] std::string describe_driver(const Observations& probed);
 
 inline constexpr const char* kWakeRemedy =
     "this is usual after the machine has slept: close the programs that use the GPU and run "

@@ -12,23 +12,24 @@ namespace {
 
 /// Without a mask the driver has listed all that a process here can reach, also within a cgroup or
 /// a container. A number cannot name a MIG instance, and beside one it may name any card.
-bool can_number_by_bus(const Observations& seen) {
+bool can_number_by_bus(const Observations& probed) {
   const auto is_divided = [](const probe::Card& card) {
     return card.lacks_instances || names_instance(card.uuid);
   };
-  return !seen.surroundings.visible_devices &&
-         std::ranges::none_of(seen.inventory.cards, is_divided) &&
-         std::ranges::none_of(seen.devices, names_instance, &cuda::DeviceInfo::uuid);
+  return !probed.surroundings.visible_devices &&
+         std::ranges::none_of(probed.inventory.cards, is_divided) &&
+         std::ranges::none_of(probed.devices, names_instance, &cuda::DeviceInfo::uuid);
 }
 
 /// A number wherever one is sure, since many programs read the mask as numbers.
-std::string mask_entry_of(const cuda::DeviceInfo& device, const Observations& seen) {
-  if (can_number_by_bus(seen)) {
-    return std::to_string(std::ranges::count_if(
-        seen.devices, [&](const cuda::DeviceInfo& other) { return other.bus_id < device.bus_id; }));
+std::string mask_entry_of(const cuda::DeviceInfo& device, const Observations& probed) {
+  if (can_number_by_bus(probed)) {
+    return std::to_string(std::ranges::count_if(probed.devices, [&](const cuda::DeviceInfo& other) {
+      return other.bus_id < device.bus_id;
+    }));
   }
   // A mask hides the cards that a new numbering would have to count. Its own entries still hold.
-  const std::string mask = seen.surroundings.visible_devices.value_or("");
+  const std::string mask = probed.surroundings.visible_devices.value_or("");
   const std::vector<std::string_view> entries = split(mask, ',');
   if (!names_instance(device.uuid) && device.ordinal < std::ssize(entries)) {
     return std::string(entries[static_cast<std::size_t>(device.ordinal)]);
@@ -36,7 +37,7 @@ std::string mask_entry_of(const cuda::DeviceInfo& device, const Observations& se
   return is_gpu_uuid(device.uuid) ? device.uuid : "";
 }
 
-Gpu gpu_of(const Trial& trial, const Observations& seen) {
+Gpu gpu_of(const Trial& trial, const Observations& probed) {
   const cuda::DeviceInfo& device = trial.device;
   return {.index = device.ordinal,
           .uuid = device.uuid,
@@ -50,48 +51,48 @@ Gpu gpu_of(const Trial& trial, const Observations& seen) {
           .kernels = trial.kernels,
           .cublas = trial.cublas,
           .cudnn = trial.cudnn,
-          .holders = describe_holders(device.uuid, seen),
-          .obstacle = gpu_obstacle(trial, seen),
-          .mask_entry = mask_entry_of(device, seen)};
+          .holders = describe_holders(device.uuid, probed),
+          .obstacle = diagnose_gpu(trial, probed),
+          .mask_entry = mask_entry_of(device, probed)};
 }
 
 }  // namespace
 
-std::string describe_driver(const Observations& seen) {
-  const std::string& release = seen.inventory.driver;
+std::string describe_driver(const Observations& probed) {
+  const std::string& release = probed.inventory.driver;
   return fmt::format("{} (CUDA {})", release.empty() ? "the driver" : "driver " + release,
-                     format_cuda(seen.driver ? seen.driver->cuda : 0));
+                     format_cuda(probed.driver ? probed.driver->cuda : 0));
 }
 
-GpuSurvey conclude(const Observations& seen) {
-  GpuSurvey survey{.driver = seen.inventory.driver,
-                   .driver_cuda = seen.driver ? seen.driver->cuda : 0,
-                   .visible = static_cast<int>(seen.devices.size())};
-  if (std::optional<Notice> obstacle = host_obstacle(seen)) {
+GpuSurvey conclude(const Observations& probed) {
+  GpuSurvey survey{.driver = probed.inventory.driver,
+                   .driver_cuda = probed.driver ? probed.driver->cuda : 0,
+                   .visible = static_cast<int>(probed.devices.size())};
+  if (std::optional<Notice> obstacle = diagnose_driver(probed)) {
     survey.obstacles.push_back(std::move(*obstacle));
     return survey;
   }
-  survey.in_bus_order = can_number_by_bus(seen);
-  if (std::optional<Notice> notice = visibility_notice(seen)) {
+  survey.in_bus_order = can_number_by_bus(probed);
+  if (std::optional<Notice> notice = visibility_notice(probed)) {
     (notice->cause == "hidden" ? survey.losses : survey.notices).push_back(std::move(*notice));
   }
-  if (std::optional<Notice> notice = empty_cards_notice(seen)) {
+  if (std::optional<Notice> notice = empty_cards_notice(probed)) {
     survey.notices.push_back(std::move(*notice));
   }
 
   std::vector<const Trial*> usable;
-  for (const Trial& trial : seen.trials) {
-    if (survey.gpus.emplace_back(gpu_of(trial, seen)).usable()) usable.push_back(&trial);
+  for (const Trial& trial : probed.trials) {
+    if (survey.gpus.emplace_back(gpu_of(trial, probed)).usable()) usable.push_back(&trial);
   }
   if (usable.empty()) return survey;
-  if (const LibraryCopy* nccl = common_nccl(usable, seen)) {
+  if (const LibraryCopy* nccl = common_nccl(usable, probed)) {
     survey.nccl = {.path = nccl->path, .version = format_library_version(nccl->version)};
-    if (auto notice = shared_memory_notice(seen.surroundings, std::ssize(usable))) {
+    if (auto notice = shared_memory_notice(probed.surroundings, std::ssize(usable))) {
       survey.library_notices.push_back({.library = "nccl", .notice = std::move(*notice)});
     }
   }
-  for (const std::string& library : seen.needed) {
-    std::ranges::move(library_notices(library, usable, seen),
+  for (const std::string& library : probed.needed) {
+    std::ranges::move(library_notices(library, usable, probed),
                       std::back_inserter(survey.library_notices));
   }
   return survey;

@@ -24,18 +24,14 @@ std::int64_t free_memory() {
   return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
 }
 
-/// A gpurun in a conda environment is linked with its Open MPI, whether or not that is active.
-std::optional<fs::path> mpirun_of_conda() {
+std::optional<fs::path> find_mpirun() {
+  // A gpurun in a conda environment is linked with its Open MPI, whether or not that is active.
   std::error_code error;
   const fs::path folder = fs::read_symlink("/proc/self/exe", error).parent_path();
-  if (!is_there(folder / "../conda-meta")) return std::nullopt;
-  return find_program({(folder / "mpirun").string()});
-}
-
-std::optional<fs::path> find_mpirun() {
-  if (std::optional<fs::path> own = mpirun_of_conda()) return own;
+  const auto own =
+      is_there(folder / "../conda-meta") ? find_program({folder / "mpirun"}) : std::nullopt;
   // On Debian, plain `mpirun` may belong to MPICH.
-  return find_program({"mpirun.openmpi", "mpirun"});
+  return own ? own : find_program({"mpirun.openmpi", "mpirun"});
 }
 
 }  // namespace

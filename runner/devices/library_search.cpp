@@ -6,6 +6,7 @@
 #include <cstring>
 #include <set>
 
+#include "common/core/folders.h"
 #include "common/core/paths.h"
 #include "runner/devices/system_file.h"
 
@@ -17,12 +18,9 @@ using Folders = std::vector<fs::path>;
 
 /// What `folder` holds under names that start so; the highest version first.
 Folders entries_of(const fs::path& folder, std::string_view prefix = "") {
-  Folders found;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (entry->path().filename().string().starts_with(prefix)) found.push_back(entry->path());
-  }
+  Folders found = list_folder(folder);
+  std::erase_if(
+      found, [&](const fs::path& path) { return !path.filename().native().starts_with(prefix); });
   std::ranges::sort(found, [](const fs::path& a, const fs::path& b) {
     return ::strverscmp(a.c_str(), b.c_str()) > 0;
   });
@@ -30,9 +28,9 @@ Folders entries_of(const fs::path& folder, std::string_view prefix = "") {
 }
 
 /// The folders to look in, in order, and their names for the user.
-class Places {
+class SearchPath {
  public:
-  explicit Places(const Environment& environment) : environment_(environment) {}
+  explicit SearchPath(const Environment& environment) : environment_(environment) {}
 
   [[nodiscard]] Folders listed_in(const std::string& variable) const {
     const std::string list = environment_(variable).value_or("");
@@ -92,7 +90,7 @@ Folders folders_in_cache(const fs::path& cache, const std::vector<std::string>& 
   return found;
 }
 
-void add_usual_places(Places& places, const std::vector<std::string>& libraries,
+void add_usual_places(SearchPath& places, const std::vector<std::string>& libraries,
                       const fs::path& root) {
   places.add_list("LD_LIBRARY_PATH");
   Folders system = folders_in_cache(root / "etc/ld.so.cache", libraries);
@@ -131,7 +129,7 @@ std::vector<std::string> library_files(const std::string& library) {
 LibrarySearch search_libraries(const std::vector<std::string>& libraries,
                                const Environment& environment, const fs::path& root) {
   LibrarySearch search{.confined = environment(kLibraryPathVariable).has_value()};
-  Places places(environment);
+  SearchPath places(environment);
   if (search.confined) {
     places.add_list(kLibraryPathVariable);
     if (places.names.empty()) places.names = {fmt::format("the empty {}", kLibraryPathVariable)};

@@ -75,6 +75,6 @@ struct Observations {
 };
 
 /// Gives everything that went wrong its cause and remedy. It looks at nothing but its argument.
-[[nodiscard]] GpuSurvey conclude(const Observations& seen);
+[[nodiscard]] GpuSurvey conclude(const Observations& probed);
 
 }  // namespace gpurun

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/core/folders.h"
 #include "common/core/paths.h"
 #include "common/schema/node.h"
 #include "runner/devices/system_file.h"
@@ -26,24 +27,23 @@ SystemState look_around(const Environment& environment, const fs::path& root) {
   std::error_code error;
   const std::string kernel =
       schema::lowercase(read_system_file(root / "proc/sys/kernel/osrelease"));
-  SystemState around{.visible_devices = environment("CUDA_VISIBLE_DEVICES"),
+  SystemState system{.visible_devices = environment("CUDA_VISIBLE_DEVICES"),
                      .kernel_module = is_there(root / "sys/module/nvidia") ||
                                       is_there(root / "proc/driver/nvidia"),
                      .wsl = kernel.find("microsoft") != std::string::npos,
                      .container_option = container_option(environment, root)};
   if (const fs::space_info space = fs::space(root / "dev/shm", error); !error) {
-    around.shared_memory_bytes = static_cast<std::int64_t>(space.available);
+    system.shared_memory_bytes = static_cast<std::int64_t>(space.available);
   }
-  for (fs::directory_iterator entry(root / "sys/bus/pci/devices", error), end;
-       !error && entry != end; entry.increment(error)) {
+  for (const fs::path& device : list_folder(root / "sys/bus/pci/devices")) {
     // NVIDIA's display and 3D controllers; not the sound chips beside them.
-    if (read_system_file(entry->path() / "vendor").starts_with("0x10de") &&
-        read_system_file(entry->path() / "class").starts_with("0x03")) {
-      around.pci_cards.push_back(entry->path().filename().string());
+    if (read_system_file(device / "vendor").starts_with("0x10de") &&
+        read_system_file(device / "class").starts_with("0x03")) {
+      system.pci_cards.push_back(device.filename().string());
     }
   }
-  std::ranges::sort(around.pci_cards);
-  return around;
+  std::ranges::sort(system.pci_cards);
+  return system;
 }
 
 std::vector<int> cpus_near(const std::string& bus_id, const std::vector<int>& allowed,

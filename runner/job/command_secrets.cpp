@@ -38,9 +38,9 @@ bool is_secret_flag(std::string_view word) {
   return word.starts_with('-') && word.find_first_not_of(kInName) == kNone && names_a_secret(word);
 }
 
-class Scan {
+class SecretScanner {
  public:
-  Scan(std::string& word, const Replacement& replacement)
+  SecretScanner(std::string& word, const Replacement& replacement)
       : word_(word), replacement_(replacement) {}
 
   /// Returns where the text goes on.
@@ -99,9 +99,9 @@ std::vector<std::string> replace_secrets(std::vector<std::string> words,
     const bool is_secret = is_value && !word.starts_with("--");
     is_value = !is_secret && is_secret_flag(word);
     if (is_secret) {
-      Scan(word, replacement).replace(0, kNone);
+      SecretScanner(word, replacement).replace(0, kNone);
     } else {
-      Scan(word, replacement).replace_all();
+      SecretScanner(word, replacement).replace_all();
     }
   }
   return words;

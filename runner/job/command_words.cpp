@@ -35,9 +35,15 @@ std::size_t take_dollars(std::string_view& text) {
   return count;
 }
 
-class Splitter {
+std::string_view take_until_dollar(std::string_view& text) {
+  const std::string_view start = text.substr(0, text.find('$'));
+  text.remove_prefix(start.size());
+  return start;
+}
+
+class CommandSplitter {
  public:
-  explicit Splitter(std::string_view line) : rest_(line) {}
+  explicit CommandSplitter(std::string_view line) : rest_(line) {}
 
   SplitCommand split() && {
     while (!rest_.empty() && result_.problem.empty()) {
@@ -142,17 +148,14 @@ class Splitter {
 
 }  // namespace
 
-SplitCommand split_command(std::string_view line) { return Splitter(line).split(); }
+SplitCommand split_command(std::string_view line) { return CommandSplitter(line).split(); }
 
 std::string literal_word(std::string_view text) {
   std::string word;
   while (!text.empty()) {
-    if (const std::size_t count = take_dollars(text); count > 0) {
-      word.append(braced_name(text).empty() ? count : 2 * count, '$');
-    } else {
-      word += text.front();
-      text.remove_prefix(1);
-    }
+    const std::size_t count = take_dollars(text);
+    word.append(braced_name(text).empty() ? count : 2 * count, '$');
+    word += take_until_dollar(text);
   }
   return word;
 }
@@ -166,12 +169,8 @@ std::string expand_word(std::string_view word,
                         const std::function<std::string(const std::string&)>& value_of) {
   std::string text;
   while (!word.empty()) {
+    text += take_until_dollar(word);
     const std::size_t count = take_dollars(word);
-    if (count == 0) {
-      text += word.front();
-      word.remove_prefix(1);
-      continue;
-    }
     const std::string_view name = braced_name(word);
     text.append(name.empty() ? count : count / 2, '$');
     if (name.empty() || count % 2 == 0) continue;

@@ -30,13 +30,10 @@ DataSpec read_sets(const std::vector<std::string>& sets,
     const std::string key = set.substr(start, set.find_first_of(".=", start) - start);
     if (!set.starts_with("data.") || key == "train" ||
         (!allowed.empty() && std::ranges::count(allowed, key) == 0)) {
-      throw Error(Diagnosis{
-          .fault = Fault::invalid_job,
-          .where = "--set " + set,
-          .cause = "this command does not take that key",
-          .remedy = allowed.empty()
-                        ? "it takes the keys of `data`, other than `train`"
-                        : fmt::format("it takes data.{}", fmt::join(allowed, ", data."))});
+      throw Error({Fault::invalid_job, "--set " + set, "this command does not take that key",
+                   allowed.empty()
+                       ? "it takes the keys of `data`, other than `train`"
+                       : fmt::format("it takes data.{}", fmt::join(allowed, ", data."))});
     }
     schema::apply_set(document, set);
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "common/schema/emit.h"
 #include "common/schema/parse.h"
 #include "common/schema/paths.h"
 #include "common/schema/scalars.h"
@@ -12,11 +13,9 @@
 #include "common/schema/set.h"
 #include "common/schema/suggest.h"
 #include "common/spec/sections.h"
-#include "runner/job/checkpoint_section.h"
-#include "runner/job/command_keys.h"
 #include "runner/job/job_text.h"
 #include "runner/job/private_env.h"
-#include "runner/job/resources.h"
+#include "runner/job/sections.h"
 #include "runner/job/slurm_section.h"
 #include "runner/job/sweep_section.h"
 #include "trainer/layers/layer_schema.h"
@@ -25,12 +24,9 @@ namespace gpurun {
 namespace {
 
 using namespace schema;
-using namespace std::chrono_literals;
 
 constexpr std::int64_t kVersion = 1;
 constexpr std::size_t kLongestName = 255;
-/// In milliseconds this still fits the `int` that poll(2) takes.
-constexpr std::chrono::days kLongestWait{7};
 
 Type<Job> version() {
   const Type<std::int64_t> number = whole(kVersion, kVersion);
@@ -45,13 +41,9 @@ Type<Job> version() {
 }
 
 Type<std::string> name() {
-  Type<std::string> type = label("a name for one folder");
-  type.manual.remedy = "use up to 255 bytes and no /; `output` puts the run in a folder you choose";
-  type.read = [](const Node& node, std::string& value, Reader& /*reader*/) {
-    value = node.text;
-    return is_folder_name(value);
-  };
-  return type;
+  return label(
+      "a name for one folder", [](const Node& node) { return is_folder_name(node.text); },
+      "use up to 255 bytes and no /; `output` puts the run in a folder you choose");
 }
 
 Type<std::filesystem::path> output() {
@@ -80,24 +72,6 @@ Type<Job> environment() {
             return variables.read(node, job.env, reader);
           },
           [variables](const Job& job) { return variables.write(job.env_as_written); }};
-}
-
-Type<RecoverySpec> recovery() {
-  using R = RecoverySpec;
-  return Section<R>()
-      .key("restarts", &R::restarts, whole(0, 1000),
-           "How often in a row the workers are started again after a crash, a hang or a lost GPU, "
-           "without a newer checkpoint in between.")
-      .by_default("`3`; for a `command`, `0`")
-      .key("stall_timeout", &R::stall_timeout, word_or("none", duration(1s, kLongestWait)),
-           "How long a worker may give no sign of life. A slow step still gives signs. A `command` "
-           "gives them by the output of any of its workers.")
-      .by_default("`1m`; for a `command`, `none`")
-      .key("grace", &R::grace, duration(0s, kLongestWait),
-           "How long workers have to save after a stop signal, before they are killed.")
-      .key("signal", &R::signal, signal_type(), "What a `command` is sent when it is to stop.")
-      .by_default("`auto`: the signal that gpurun got")
-      .type("`recovery`");
 }
 
 void check_job(const Job& job, Reader& reader) {
@@ -164,7 +138,7 @@ const Type<Job>& job_type() {
           .key("checkpoint", &Job::checkpoint, checkpoint_section(),
                "How the run is saved for resuming.")
           .only(built_in, is_built_in)
-          .key("recovery", &Job::recovery, recovery(),
+          .key("recovery", &Job::recovery, recovery_section(),
                "What to do when a run crashes, hangs or is stopped.")
           .key("slurm", &Job::slurm, slurm_section(), "What `gpurun submit` asks Slurm for.")
           .key("sweep", sweep_section(),
@@ -182,8 +156,8 @@ std::filesystem::path folder_of(const std::filesystem::path& file) {
   auto folder =
       std::filesystem::canonical(file.has_parent_path() ? file.parent_path() : ".", error);
   if (!error) return folder;
-  throw Error(Diagnosis{Fault::invalid_job, file.string(),
-                        "cannot find its folder: " + error.message(), "check the path"});
+  throw Error({Fault::invalid_job, file.string(), "cannot find its folder: " + error.message(),
+               "check the path"});
 }
 
 Job read_job(const Node& document, const std::filesystem::path& path, Reader& reader) {
@@ -206,10 +180,9 @@ bool is_folder_name(std::string_view name) {
 Job load_job(const std::filesystem::path& path, const std::vector<std::string>& sets) {
   Node document = parse(read_job_text(path), {.name = path.string()});
   if (!document.is_map() && !document.is_null()) {
-    throw Error(
-        Diagnosis{Fault::invalid_job, document.where,
-                  "this is not a job file: it holds no `key: value` lines",
-                  "a job file can be as short as `data: {train: houses.csv, target: price}`"});
+    throw Error({Fault::invalid_job, document.where,
+                 "this is not a job file: it holds no `key: value` lines",
+                 "a job file can be as short as `data: {train: houses.csv, target: price}`"});
   }
   Reader reader(folder_of(path));
   for (const std::string& argument : sets) {

@@ -124,6 +124,19 @@ struct Job {
   [[nodiscard]] bool is_command() const { return !command.words.empty(); }
 };
 
+/// One combination of a sweep's values.
+struct SweepTrial {
+  /// By key of the sweep, as YAML on one line; empty where the trial leaves the key as it is.
+  std::vector<std::string> values;
+  Job job;  ///< It has no sweep.
+};
+
+/// The `sweep` section. Its trials agree in `name`, `output`, `slurm` and the choice of devices.
+struct Sweep {
+  std::vector<std::string> keys;   ///< As `--set` takes them.
+  std::vector<SweepTrial> trials;  ///< At least one. In a grid the last key changes fastest.
+};
+
 /// Reads a job file, with each "KEY=VALUE" of `sets` laid over it in order. Throws one `Error`
 /// that lists every problem.
 [[nodiscard]] Job load_job(const std::filesystem::path& path,

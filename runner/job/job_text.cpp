@@ -47,20 +47,20 @@ std::string join_surrogates(std::string_view json) {
 std::string read_job_text(const std::filesystem::path& path) {
   const MappedFile file(path, Fault::invalid_job);
   if (file.text().size() > kMostJobFileBytes) {
-    throw Error(Diagnosis{Fault::invalid_job, path.string(),
-                          fmt::format("this is too large for a job file, which has at most {}",
-                                      format_bytes(kMostJobFileBytes)),
-                          kJobIsText});
+    throw Error({Fault::invalid_job, path.string(),
+                 fmt::format("this is too large for a job file, which has at most {}",
+                             format_bytes(kMostJobFileBytes)),
+                 kJobIsText});
   }
   std::string bytes(file.text());
   std::string decoded;
   TextDecoder(bytes, "").decode(bytes, decoded, true);
   std::string_view rest = decoded;
   if (const std::size_t at = find_non_text(rest); at != std::string_view::npos) {
-    throw Error(Diagnosis{
-        Fault::invalid_job,
-        fmt::format("{}:{}", path.string(), std::ranges::count(rest.substr(0, at), '\n') + 1),
-        "this is not text in UTF-8", fmt::format("save the file as UTF-8; {}", kJobIsText)});
+    throw Error(
+        {Fault::invalid_job,
+         fmt::format("{}:{}", path.string(), std::ranges::count(rest.substr(0, at), '\n') + 1),
+         "this is not text in UTF-8", fmt::format("save the file as UTF-8; {}", kJobIsText)});
   }
   if (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
   std::string text;

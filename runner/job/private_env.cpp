@@ -67,11 +67,11 @@ std::vector<std::string> words_of(const Node& command) {
 [[noreturn]] void refuse_variable(const Node& value, const std::string& name,
                                   const std::string& cause) {
   const bool of_command = name == kOfCommand;
-  throw Error(Diagnosis{Fault::invalid_job, value.where,
-                        fmt::format("{} {} is kept apart from this job, {}",
-                                    of_command ? "a secret of" : "the value of", name, cause),
-                        "run the job in the folder where gpurun stored it, or give the value here" +
-                            (of_command ? "" : fmt::format(" or with --set env.{}=VALUE", name))});
+  throw Error({Fault::invalid_job, value.where,
+               fmt::format("{} {} is kept apart from this job, {}",
+                           of_command ? "a secret of" : "the value of", name, cause),
+               "run the job in the folder where gpurun stored it, or give the value here" +
+                   (of_command ? "" : fmt::format(" or with --set env.{}=VALUE", name))});
 }
 
 Node read_values(const fs::path& file) {
@@ -80,7 +80,18 @@ Node read_values(const fs::path& file) {
   const Node* format = stored.find("format");
   const Node* values = stored.find("values");
   if (format != nullptr && format->text == kFormat && values != nullptr) return *values;
-  throw Error(Diagnosis{.fault = Fault::invalid_job, .cause = "damaged, or of a newer gpurun"});
+  throw Error({.fault = Fault::invalid_job, .cause = "damaged, or of a newer gpurun"});
+}
+
+/// By the variable's name, or the form of its value.
+bool is_credential(const std::string& name, const std::string& value) {
+  constexpr std::array kSecretWords = {"token_",  "key_", "secret_", "pass_",       "password_",
+                                       "passwd_", "pwd_", "auth_",   "credentials_"};
+  const std::string words = schema::lowercase(name) + '_';
+  const auto is_in_name = [&](const char* part) { return words.find(part) != std::string::npos; };
+  // As in `postgres://user:password@host`.
+  const bool has_login = value.find('@', value.find("://")) != std::string::npos;
+  return has_login || std::ranges::any_of(kSecretWords, is_in_name);
 }
 
 }  // namespace
@@ -154,16 +165,6 @@ void restore_env(Node& document, const fs::path& job) {
       }
     }
   });
-}
-
-bool is_credential(const std::string& name, const std::string& value) {
-  constexpr std::array kEndings = {"token_",  "key_", "secret_", "pass_",       "password_",
-                                   "passwd_", "pwd_", "auth_",   "credentials_"};
-  const std::string words = schema::lowercase(name) + '_';
-  const auto is_in_name = [&](const char* part) { return words.find(part) != std::string::npos; };
-  // As in `postgres://user:password@host`.
-  const bool has_login = value.find('@', value.find("://")) != std::string::npos;
-  return has_login || std::ranges::any_of(kEndings, is_in_name);
 }
 
 bool sweeps_a_secret(const Node& swept) {

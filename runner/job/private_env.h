@@ -21,9 +21,6 @@ std::string hide_env(schema::Node& document);
 /// Puts them back into the document that was read from `job`. Throws if one is not there.
 void restore_env(schema::Node& document, const std::filesystem::path& job);
 
-/// Whether a variable is one, by its name or the form of its value.
-[[nodiscard]] bool is_credential(const std::string& name, const std::string& value);
-
 /// Whether the value of a swept key, which labels its trial, is by its name or form a credential.
 [[nodiscard]] bool sweeps_a_secret(const schema::Node& swept);
 

@@ -14,6 +14,7 @@
 
 #include "common/core/error.h"
 #include "common/core/files.h"
+#include "common/core/folders.h"
 #include "common/core/paths.h"
 
 namespace gpurun {
@@ -22,34 +23,23 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kLockName = ".lock";
+constexpr const char* kCreate = "create the run folder";
 
 /// A lock of the open file description: it works on NFS, ends with its process, and can be asked
 /// about without being taken.
-struct flock whole_file() {
-  struct flock range {};
-  range.l_type = F_WRLCK;
-  range.l_whence = SEEK_SET;
-  return range;
-}
+constexpr struct flock kWholeFile = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
 
 [[noreturn]] void refuse_folder(const fs::path& folder, const std::string& cause) {
-  throw Error(Diagnosis{Fault::invalid_job, folder.string(), cause,
-                        "choose a new or empty folder, or leave `output` out to get the next "
-                        "numbered one under runs/"});
-}
-
-void make_folders(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  errno = error.value();
-  if (error) throw_errno(folder.string(), "create the run folder", Fault::invalid_job);
+  throw Error({Fault::invalid_job, folder.string(), cause,
+               "choose a new or empty folder, or leave `output` out to get the next "
+               "numbered one under runs/"});
 }
 
 /// None if another process holds the folder.
 Descriptor lock(const fs::path& folder) {
   Descriptor file(::open((folder / kLockName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (!file) throw_errno(folder.string(), "write to the run folder", Fault::invalid_job);
-  struct flock range = whole_file();
+  struct flock range = kWholeFile;
   // Any other failure means a file system without locks, which is no reason to refuse a run.
   const bool held = ::fcntl(file.get(), F_OFD_SETLK, &range) != 0 &&  //
                     (errno == EAGAIN || errno == EACCES);
@@ -79,12 +69,11 @@ void require_empty(const fs::path& folder) {
 
 std::map<std::int64_t, fs::path> by_number(const fs::path& series) {
   std::map<std::int64_t, fs::path> folders;
-  std::error_code error;
-  for (fs::directory_iterator entry(series, error), end; entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
+  for (const fs::path& entry : list_folder(series)) {
+    const std::string name = entry.filename().string();
     std::int32_t number = 0;
     const auto [rest, failure] = std::from_chars(name.data(), name.data() + name.size(), number);
-    if (failure == std::errc{} && *rest == '\0' && number > 0) folders[number] = entry->path();
+    if (failure == std::errc{} && *rest == '\0' && number > 0) folders[number] = entry;
   }
   return folders;
 }
@@ -130,20 +119,20 @@ RunFolder::RunFolder(const fs::path& path, Descriptor lock)
 RunFolder RunFolder::claim(const std::string& name, const fs::path& output, const fs::path& runs) {
   if (!output.empty()) {
     check(output);
-    make_folders(output);
+    make_folders(output, kCreate, Fault::invalid_job);
     Descriptor held = lock(output);
     if (!held) refuse_folder(output, "another run is using this folder");
     require_empty(output);  // A whole run may have come and gone since the check.
     return {output, std::move(held)};
   }
   const fs::path series = absolute_path(runs / name);
-  make_folders(series);
+  make_folders(series, kCreate, Fault::invalid_job);
   for (std::int64_t number = highest_number(series) + 1;; ++number) {
     // Of the jobs that try one number at once, mkdir lets exactly one succeed.
     const fs::path folder = series / spell(number);
     if (::mkdir(folder.c_str(), 0777) != 0) {
       if (errno == EEXIST) continue;
-      throw_errno(folder.string(), "create the run folder", Fault::invalid_job);
+      throw_errno(folder.string(), kCreate, Fault::invalid_job);
     }
     Descriptor held = lock(folder);
     if (!held) continue;
@@ -190,7 +179,7 @@ std::vector<fs::path> RunFolder::numbered(const fs::path& series) {
 
 bool RunFolder::is_live(const fs::path& folder) {
   const Descriptor file(::open((folder / kLockName).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct flock range = whole_file();
+  struct flock range = kWholeFile;
   return file && ::fcntl(file.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 

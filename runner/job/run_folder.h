@@ -10,11 +10,11 @@
 
 namespace gpurun {
 
-/// The folder that one run writes to. No other run can claim it: it is locked for as long as this
+/// The folder that one run writes to. No other run can take it: it is locked for as long as this
 /// object lives. Child processes do not inherit the lock.
 class RunFolder {
  public:
-  /// Claims `output`; or, if that is empty, the next of `runs`/`name`/001, 002, ..., and points
+  /// Locks `output`; or, if that is empty, the next of `runs`/`name`/001, 002, ..., and points
   /// the link `runs`/`name`/latest at it.
   [[nodiscard]] static RunFolder claim(const std::string& name, const std::filesystem::path& output,
                                        const std::filesystem::path& runs = "runs");

@@ -62,14 +62,6 @@ bool has_control(std::string_view text, std::string_view allowed = "") {
 
 /// What is left to Slurm stays out of a resolved job.
 template <typename T>
-Type<T> unless_empty(Type<T> type) {
-  type.write = [write = type.write](const T& value) {
-    return value == T{} ? Node{} : write(value);
-  };
-  return type;
-}
-
-template <typename T>
 Type<std::optional<T>> or_slurms(const Type<T>& type) {
   return unless_empty(word_or("auto", type));
 }
@@ -88,10 +80,7 @@ Type<std::int64_t> node_memory() {
   Type<std::int64_t> type = size();
   type.manual.expects = "a size of at least 1MiB";
   // To Slurm a bare number is megabytes, and here it is bytes.
-  type.read = [read = type.read](const Node& node, std::int64_t& bytes, Reader& reader) {
-    return read(node, bytes, reader) && bytes >= 1 << 20;
-  };
-  return type;
+  return checked(type, [](const Node&, std::int64_t bytes, Reader&) { return bytes >= 1 << 20; });
 }
 
 Type<S::Gpus> gpus_per_node_type() {
@@ -112,24 +101,18 @@ Type<S::Gpus> gpus_per_node_type() {
 }
 
 Type<std::string> option() {
-  Type<std::string> type = label("a flag of sbatch");
-  type.manual.remedy = "write each flag with its value as one item, as in --mail-type=END";
-  type.read = [](const Node& node, std::string& value, Reader& /*reader*/) {
-    value = node.text;
-    const std::string name = parse_sbatch_flag(value).name;
-    return name.starts_with('-') && !name.ends_with('-') && !has_control(value) &&
+  const auto valid = [](const Node& node) {
+    const std::string name = parse_sbatch_flag(node.text).name;
+    return name.starts_with('-') && !name.ends_with('-') && !has_control(node.text) &&
            lowercase(name).find_first_not_of("-abcdefghijklmnopqrstuvwxyz") == std::string::npos;
   };
-  return type;
+  return label("a flag of sbatch", valid,
+               "write each flag with its value as one item, as in --mail-type=END");
 }
 
 Type<std::string> shell_line() {
-  Type<std::string> type = label("a line for bash");
-  type.read = [](const Node& node, std::string& value, Reader& /*reader*/) {
-    value = node.text;
-    return node.is_text() && !has_control(value, "\n\t");
-  };
-  return type;
+  return label("a line for bash",
+               [](const Node& node) { return node.is_text() && !has_control(node.text, "\n\t"); });
 }
 
 void check_options(const S& slurm, Reader& reader) {
@@ -169,9 +152,8 @@ SbatchFlag parse_sbatch_flag(std::string_view option) {
   return flag;
 }
 
-std::string gpus_text(const SlurmSpec::Gpus& gpus_per_node_type) {
-  return fmt::format("{}{}{}", gpus_per_node_type.type, gpus_per_node_type.type.empty() ? "" : ":",
-                     gpus_per_node_type.count);
+std::string gpus_text(const SlurmSpec::Gpus& gpus) {
+  return fmt::format("{}{}{}", gpus.type, gpus.type.empty() ? "" : ":", gpus.count);
 }
 
 Type<SlurmSpec> slurm_section() {

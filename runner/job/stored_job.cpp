@@ -6,7 +6,6 @@
 #include "common/schema/emit.h"
 #include "runner/job/command_secrets.h"
 #include "runner/job/private_env.h"
-#include "runner/job/sweep.h"
 
 namespace gpurun {
 

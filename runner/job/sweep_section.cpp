@@ -11,7 +11,6 @@
 #include "common/schema/emit.h"
 #include "common/schema/set.h"
 #include "runner/job/private_env.h"
-#include "runner/job/sweep.h"
 
 namespace gpurun {
 namespace {
@@ -266,9 +265,9 @@ Job read_sweep(const Node& document, const std::function<Job(const Node&)>& read
   problems.finish();
   Job job = sweep->trials.front().job;
   if (job.resources.device == ResourcesSpec::Device::fastest) {
-    throw Error(Diagnosis{Fault::invalid_job, job.experiment.places.of("resources.device"),
-                          "`fastest` chooses for one run, and a sweep gives each device a trial",
-                          "use `auto`, or `cpu` if `gpurun bench` finds that faster"});
+    throw Error({Fault::invalid_job, job.experiment.places.of("resources.device"),
+                 "`fastest` chooses for one run, and a sweep gives each device a trial",
+                 "use `auto`, or `cpu` if `gpurun bench` finds that faster"});
   }
   job.sweep = std::move(sweep);
   return job;

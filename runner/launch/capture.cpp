@@ -1,27 +1,17 @@
 #include "runner/launch/capture.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "common/core/descriptor.h"
 #include "common/core/error.h"
-#include "common/core/files.h"
 #include "runner/devices/host.h"
 #include "runner/launch/child.h"
+#include "runner/launch/pipe.h"
 
 namespace gpurun {
 namespace {
-
-/// Unlike a pipe it never fills, so nothing has to be read while the child runs.
-Descriptor memory_file(std::string_view content = {}) {
-  Descriptor file(::memfd_create("gpurun-answer", MFD_CLOEXEC));
-  if (!file) throw_errno("", "create a file in memory");
-  write_all(file.get(), content, "a file in memory");
-  ::lseek(file.get(), 0, SEEK_SET);
-  return file;
-}
 
 std::string read_all(const Descriptor& file) {
   std::string text;

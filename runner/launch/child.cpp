@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "common/core/error.h"
-#include "runner/launch/child_waiter.h"
 #include "runner/launch/descendants.h"
 #include "runner/launch/environment.h"
 #include "runner/launch/pipe.h"
@@ -43,8 +42,8 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
 }
 
 /// Runs between fork and exec, where only system calls are safe. Returns only on failure.
-void become(char* const* words, char* const* environment, const Child::Options& options,
-            pid_t parent) {
+void exec_in_child(char* const* words, char* const* environment, const Child::Options& options,
+                   pid_t parent) {
   if (options.dies_with_parent) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != parent) return;
@@ -85,7 +84,7 @@ Child::Child(const Command& command, const Options& options) {
   if (pid_ < 0) throw_errno(words.front(), "start a process");
   int number = 0;
   if (pid_ == 0) {
-    become(word_pointers.data(), environment_pointers.data(), options, parent);
+    exec_in_child(word_pointers.data(), environment_pointers.data(), options, parent);
     number = errno;
     ::_exit(::write(failure.writer.get(), &number, sizeof(number)) > 0 ? 127 : 126);
   }

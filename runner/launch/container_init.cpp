@@ -17,7 +17,7 @@ bool came_from_a_key(const siginfo_t& signal) {
 }
 
 /// Returns the child's status. It waits for as long as the child works, which has its deadlines.
-int attend(pid_t child, const sigset_t& signals) {
+int forward_signals_and_reap(pid_t child, const sigset_t& signals) {
   while (true) {
     siginfo_t signal{};
     if (::sigwaitinfo(&signals, &signal) < 0) continue;
@@ -31,7 +31,7 @@ int attend(pid_t child, const sigset_t& signals) {
 
 }  // namespace
 
-std::optional<InitsChild> serve_as_init() {
+std::optional<MainProcessExit> serve_as_init() {
   if (::getpid() != 1) return std::nullopt;
 
   sigset_t signals;
@@ -51,10 +51,11 @@ std::optional<InitsChild> serve_as_init() {
     ::sigprocmask(SIG_SETMASK, &before, nullptr);
     return std::nullopt;
   }
-  const int status = attend(child, signals);
-  if (!WIFSIGNALED(status)) return InitsChild{.exit_code = WEXITSTATUS(status)};
-  return InitsChild{.exit_code = 128 + WTERMSIG(status),
-                    .out_of_memory = WTERMSIG(status) == SIGKILL && cgroup.memory_kills() > kills};
+  const int status = forward_signals_and_reap(child, signals);
+  if (!WIFSIGNALED(status)) return MainProcessExit{.exit_code = WEXITSTATUS(status)};
+  return MainProcessExit{
+      .exit_code = 128 + WTERMSIG(status),
+      .out_of_memory = WTERMSIG(status) == SIGKILL && cgroup.memory_kills() > kills};
 }
 
 }  // namespace gpurun

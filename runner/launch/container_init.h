@@ -5,7 +5,7 @@
 namespace gpurun {
 
 /// How the process that did the work has ended.
-struct InitsChild {
+struct MainProcessExit {
   int exit_code = 0;           ///< 128 + N after signal N.
   bool out_of_memory = false;  ///< The kernel killed it for that.
 };
@@ -15,6 +15,6 @@ struct InitsChild {
 /// parent passes signals on and reaps. Call this before there are threads.
 ///
 /// Returns nothing in the child, and at once in any process but PID 1.
-[[nodiscard]] std::optional<InitsChild> serve_as_init();
+[[nodiscard]] std::optional<MainProcessExit> serve_as_init();
 
 }  // namespace gpurun

@@ -5,11 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <map>
 
 #include "common/core/error.h"
-#include "runner/launch/child_waiter.h"
 #include "runner/launch/procfs.h"
 
 namespace gpurun {

@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <chrono>
+#include <csignal>
 #include <vector>
 
 // Control over every process below this one, whatever session it has moved to.
@@ -24,5 +26,37 @@ void kill_descendants(const std::vector<pid_t>& spared = {});
 
 /// The same for one child.
 void kill_and_reap(pid_t child) noexcept;
+
+/// Waits for children to end. It holds SIGCHLD back for its lifetime, so that a death cannot slip
+/// in between a look at the children and the wait.
+class ChildWaiter {
+ public:
+  /// A killed process is gone at once, unless it is stuck in the kernel.
+  static constexpr std::chrono::seconds kKillTimeout{10};
+
+  explicit ChildWaiter(std::chrono::milliseconds patience = kKillTimeout)
+      : deadline_(std::chrono::steady_clock::now() + patience) {
+    ::sigemptyset(&deaths_);
+    ::sigaddset(&deaths_, SIGCHLD);
+    ::pthread_sigmask(SIG_BLOCK, &deaths_, &before_);
+  }
+  ChildWaiter(const ChildWaiter&) = delete;
+  ChildWaiter& operator=(const ChildWaiter&) = delete;
+  ~ChildWaiter() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+  /// Returns when it is worth looking again; false once the time is over.
+  [[nodiscard]] bool wait() const {
+    if (std::chrono::steady_clock::now() >= deadline_) return false;
+    // Another thread may take the signal, so this never sleeps long.
+    const timespec longest{.tv_nsec = 50'000'000};
+    ::sigtimedwait(&deaths_, nullptr, &longest);
+    return true;
+  }
+
+ private:
+  std::chrono::steady_clock::time_point deadline_;
+  sigset_t deaths_{};
+  sigset_t before_{};
+};
 
 }  // namespace gpurun

@@ -22,11 +22,10 @@ std::filesystem::path this_program() {
 std::filesystem::path find_trainer() {
   std::filesystem::path trainer = this_program().parent_path() / "gpurun-trainer";
   if (::access(trainer.c_str(), X_OK) == 0) return trainer;
-  throw Error(Diagnosis{.fault = Fault::missing_resource,
-                        .where = trainer.string(),
-                        .cause = "the program that computes for gpurun is missing",
-                        .remedy = "keep gpurun and gpurun-trainer in one folder; to have gpurun "
-                                  "somewhere else, link to it"});
+  throw Error({Fault::missing_resource, trainer.string(),
+               "the program that computes for gpurun is missing",
+               "keep gpurun and gpurun-trainer in one folder; to have gpurun "
+               "somewhere else, link to it"});
 }
 
 }  // namespace gpurun

@@ -8,8 +8,7 @@
 #include "common/core/units.h"
 #include "runner/devices/interfaces.h"
 #include "runner/launch/executables.h"
-#include "runner/launch/slurm_allocation.h"
-#include "runner/launch/srun.h"
+#include "runner/launch/slurm.h"
 #include "runner/launch/ssh.h"
 
 namespace gpurun {

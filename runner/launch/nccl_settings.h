@@ -8,10 +8,10 @@
 
 namespace gpurun {
 
-/// What NCCL is told to do without on this rung.
+/// What NCCL is told to do without in this mode.
 [[nodiscard]] std::vector<Variable> nccl_switches(AllReduceMode all_reduce);
 
-/// All of NCCL's variables on this rung, for a group that `interface` joins, or that is on one host
+/// All of NCCL's variables in this mode, for a group that `interface` joins, or that is on one host
 /// if it is empty.
 [[nodiscard]] std::vector<Variable> nccl_settings(AllReduceMode all_reduce,
                                                   const std::string& interface = "");

@@ -6,14 +6,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdlib>
 #include <optional>
 #include <span>
 
-#include "runner/launch/environment.h"
+#include "runner/devices/system_file.h"
 #include "runner/launch/procfs.h"
-#include "runner/launch/srun.h"
+#include "runner/launch/slurm.h"
 
 namespace gpurun {
 namespace {
@@ -57,10 +56,7 @@ std::string_view text_of(const EnvironmentMap& environment, std::string_view nam
 }
 
 int number_of(const EnvironmentMap& environment, std::string_view name) {
-  const std::string_view text = text_of(environment, name);
-  int number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
+  return static_cast<int>(leading_number(text_of(environment, name)).value_or(0));
 }
 
 std::string explain_gpus(const EnvironmentMap& environment) {

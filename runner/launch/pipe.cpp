@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <climits>
 
 #include "common/core/error.h"
+#include "common/core/files.h"
 
 namespace gpurun {
 
@@ -24,6 +26,14 @@ SocketPair make_socket_pair() {
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw_errno("", "create a socket");
   return {.ours = Descriptor(ends[0]), .theirs = Descriptor(ends[1])};
+}
+
+Descriptor memory_file(std::string_view content) {
+  Descriptor file(::memfd_create("gpurun", MFD_CLOEXEC));
+  if (!file) throw_errno("", "create a file in memory");
+  write_all(file.get(), content, "a file in memory");
+  ::lseek(file.get(), 0, SEEK_SET);
+  return file;
 }
 
 std::string read_available(Descriptor& reader, std::size_t most) {

@@ -25,6 +25,9 @@ struct SocketPair {
 
 [[nodiscard]] SocketPair make_socket_pair();
 
+/// A file in memory, read from its start. Unlike a pipe it never fills.
+[[nodiscard]] Descriptor memory_file(std::string_view content = {});
+
 /// What a descriptor that never blocks has now, up to about `most` bytes. It is closed at its end.
 [[nodiscard]] std::string read_available(Descriptor& reader, std::size_t most);
 

@@ -1,5 +1,6 @@
 #include "runner/launch/procfs.h"
 
+#include "common/core/folders.h"
 #include "runner/devices/system_file.h"
 
 namespace gpurun {
@@ -15,10 +16,8 @@ std::string file_of(pid_t pid, const char* name) {
 
 std::vector<int> numbers_in(const fs::path& folder) {
   std::vector<int> numbers;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (const auto number = leading_number(entry->path().filename().string())) {
+  for (const fs::path& entry : list_folder(folder)) {
+    if (const auto number = leading_number(entry.filename().string())) {
       numbers.push_back(static_cast<int>(*number));
     }
   }
@@ -34,9 +33,7 @@ std::string stat_of(pid_t pid) {
 
 pid_t parent_of(pid_t pid) {
   const std::string fields = stat_of(pid);
-  return fields.empty()
-             ? 0
-             : static_cast<pid_t>(leading_number(std::string_view(fields).substr(1)).value_or(0));
+  return fields.empty() ? 0 : static_cast<pid_t>(leading_number(fields.substr(1)).value_or(0));
 }
 
 bool was_started_with(pid_t pid, const std::string& start) {

@@ -6,7 +6,6 @@
 #include <cerrno>
 
 #include "common/core/error.h"
-#include "runner/launch/pipe.h"
 
 namespace gpurun {
 namespace {

@@ -13,7 +13,7 @@
 namespace gpurun {
 namespace {
 
-constexpr std::chrono::seconds kAliveEvery{15};
+constexpr std::chrono::seconds kKeepAliveInterval{15};
 
 /// Whoever has told Open MPI how to reach the hosts need not say it again.
 std::vector<std::string> ssh_words() {
@@ -33,11 +33,9 @@ Command ssh_agent_command(const std::string& host, const std::filesystem::path& 
   const std::string program = words.empty() ? "ssh" : words.front();
   const std::optional<std::filesystem::path> path = find_program({program});
   if (words.empty() || !path) {
-    throw Error(
-        Diagnosis{.fault = Fault::peer_lost,
-                  .where = host,
-                  .cause = fmt::format("cannot be reached, since {} is not in PATH", program),
-                  .remedy = "install it (on Debian and Ubuntu, openssh-client)"});
+    throw Error({Fault::peer_lost, host,
+                 fmt::format("cannot be reached, since {} is not in PATH", program),
+                 "install it (on Debian and Ubuntu, openssh-client)"});
   }
   words.front() = path->string();
   for (const std::string_view word : split(own_variable("OMPI_MCA_plm_rsh_args"), ' ')) {
@@ -50,8 +48,8 @@ Command ssh_agent_command(const std::string& host, const std::filesystem::path& 
        {std::string("BatchMode=yes"), std::string("ControlMaster=no"),
         std::string("ClearAllForwardings=yes"), std::string("RemoteCommand=none"),
         fmt::format("ConnectTimeout={}", kConnectPatience.count()),
-        fmt::format("ServerAliveInterval={}", kAliveEvery.count()),
-        fmt::format("ServerAliveCountMax={}", silence / kAliveEvery + 1)}) {
+        fmt::format("ServerAliveInterval={}", kKeepAliveInterval.count()),
+        fmt::format("ServerAliveCountMax={}", silence / kKeepAliveInterval + 1)}) {
     words.insert(words.end(), {"-o", option});
   }
   // The login shell may be csh or fish, so it is only asked to start sh.

@@ -11,7 +11,7 @@
 #include "common/text/lists.h"
 #include "runner/devices/mig.h"
 #include "runner/launch/nccl_settings.h"
-#include "runner/launch/srun.h"
+#include "runner/launch/slurm.h"
 #include "runner/launch/unbound_threads.h"
 
 namespace gpurun {
@@ -92,7 +92,7 @@ Command trainer_of(const Plan& plan, const PlannedHost& host, const Site& site, 
 }
 
 /// For mpirun and its daemons. They must not see an allocation, or they would bypass the agents.
-Command open_mpi_surroundings(const Site& site, const Variables& env) {
+Command open_mpi_environment(const Site& site, const Variables& env) {
   Command command{.environment = env, .unset = {"SLURM*", "PBS_*", "LSB_*", "PE_HOSTFILE"}};
   append(command.environment, {{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
                                {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
@@ -128,13 +128,14 @@ Variables run_time_variables(const Plan& plan, const Site& site) {
   return variables;
 }
 
-/// The words after `gpurun` for the keepers of a host, or with several of these of any of them.
-std::string keeper_word(const PlannedHost& host, const Site& site) {
+/// Tells the rank wrappers of a host its first rank and its agent. Under srun, each gets all
+/// hosts'.
+std::string wrapper_argument(const PlannedHost& host, const Site& site) {
   return fmt::format("{}={}", host.first_rank, site.socket().string());
 }
 
 Command mpirun_command(const Plan& plan, const LaunchSetting& setting) {
-  Command command = open_mpi_surroundings(setting.sites.front(), setting.env);
+  Command command = open_mpi_environment(setting.sites.front(), setting.env);
   append(command.environment, run_time_variables(plan, setting.sites.front()));
   // mpirun's own binding gives a rank one core, whatever the affinity mask says. A daemon that
   // detaches fails in silence.
@@ -147,23 +148,23 @@ Command mpirun_command(const Plan& plan, const LaunchSetting& setting) {
     const std::string count = std::to_string(host.workers);
     append(command.words,
            {"--host", (i == 0 ? "localhost" : mpi_name(host)) + ':' + count, "--wdir", "/", "-n",
-            count, site.gpurun.string(), "agent", "--keep-rank", keeper_word(host, site)});
+            count, site.gpurun.string(), "agent", "--keep-rank", wrapper_argument(host, site)});
   }
   return command;
 }
 
-Command keeper_of_all(const Plan& plan, const Site& site) {
+Command local_wrapper_command(const Plan& plan, const Site& site) {
   return {
       .words = {site.gpurun.string(), "agent", "--keep-all", std::to_string(plan.workers.size())},
       .environment = {{kAgentSocketVariable, site.socket().string()}}};
 }
 
 Command srun_command(const Plan& plan, const LaunchSetting& setting) {
-  Words keeper = {setting.sites.front().gpurun.string(), "agent", "--keep-rank"};
+  Words wrapper = {setting.sites.front().gpurun.string(), "agent", "--keep-rank"};
   for (std::size_t i = 0; i < plan.hosts.size(); ++i) {
-    keeper.push_back(keeper_word(plan.hosts[i], setting.sites[i]));
+    wrapper.push_back(wrapper_argument(plan.hosts[i], setting.sites[i]));
   }
-  return srun_ranks(setting.srun, plan.hosts, keeper);
+  return srun_ranks(setting.srun, plan.hosts, wrapper);
 }
 
 }  // namespace
@@ -176,14 +177,14 @@ std::vector<HostLaunch> launch_commands(const Plan& plan, const LaunchSetting& s
     for (int rank = host.first_rank; rank < host.first_rank + host.workers; ++rank) {
       launches[i].trainers.push_back(trainer_of(plan, host, site, rank, setting.env));
     }
-    if (i > 0) launches[i].daemon = open_mpi_surroundings(site, setting.env);
+    if (i > 0) launches[i].daemon = open_mpi_environment(site, setting.env);
   }
   HostLaunch& first = launches.front();
   if (plan.workers.size() == 1) {
     first.first = std::move(first.trainers.front());
     first.trainers.clear();
   } else if (plan.hosts.size() == 1) {
-    first.first = keeper_of_all(plan, setting.sites.front());
+    first.first = local_wrapper_command(plan, setting.sites.front());
   } else {
     first.first = plan.srun ? srun_command(plan, setting) : mpirun_command(plan, setting);
   }

@@ -27,7 +27,7 @@ struct Site {
 struct HostLaunch {
   /// At once, on the first host only: the trainer itself if there is one, else their launcher.
   std::optional<Command> first;
-  /// The host's trainers. A keeper asks the agent for each.
+  /// The host's trainers. A rank wrapper asks the agent for each.
   std::vector<Command> trainers;
   /// The surroundings of Open MPI's daemon, whose words come from mpirun through the agents.
   Command daemon;

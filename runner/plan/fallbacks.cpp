@@ -1,7 +1,5 @@
 #include "runner/plan/fallbacks.h"
 
-#include <vector>
-
 #include "common/text/error_text.h"
 #include "common/text/lists.h"
 #include "runner/plan/host_notices.h"

@@ -16,7 +16,7 @@ struct ChosenGpus {
   std::vector<Notice> notices;    ///< Why others are not used, although none is missed.
 };
 
-/// The ladder: the GPUs asked for, the healthy ones of those, one, none.
+/// The GPUs asked for, or else the healthy ones of those, which may be none.
 [[nodiscard]] ChosenGpus choose_gpus(const ResourcesSpec& resources, const GpuSurvey& survey);
 
 }  // namespace gpurun

@@ -46,7 +46,7 @@ bool sums_compete(const Network& network) {
          network.layout.trained_floats * std::int64_t{sizeof(float)} > kFirstBucketBytes;
 }
 
-Notice describe_lack(const Gpu& gpu, const MemoryFit& fit, const MemoryLimit& limit, bool busy) {
+Notice describe_no_room(const Gpu& gpu, const MemoryFit& fit, const MemoryLimit& limit, bool busy) {
   return {.cause = busy ? "device_busy" : "out_of_memory",
           .message = fmt::format("{} has {} of {} free, which leaves {} for a worker, but its "
                                  "smallest micro-batch needs {}",
@@ -58,7 +58,7 @@ Notice describe_lack(const Gpu& gpu, const MemoryFit& fit, const MemoryLimit& li
 }
 
 /// The GPUs that one host gives to the job.
-struct Part {
+struct HostGpus {
   const HostHardware* hardware = nullptr;
   std::vector<Gpu> gpus;
   std::size_t workers = 0;
@@ -82,7 +82,7 @@ struct Part {
   }
 };
 
-Notice describe_lack_of_graphs(const Part& part) {
+Notice describe_no_graphs(const HostGpus& part) {
   return {.cause = "graphs_unavailable",
           .message = fmt::format("kernels are launched one by one, which slows small models: the "
                                  "driver is for CUDA {}, and graphs need {}",
@@ -93,7 +93,7 @@ Notice describe_lack_of_graphs(const Part& part) {
               "367"};
 }
 
-Notice describe_sharing(const Part& part, bool by_nccl) {
+Notice describe_sharing(const HostGpus& part, bool by_nccl) {
   const char* way = by_nccl ? "over NCCL's sockets" : "through host memory rather than NCCL";
   if (part.workers <= part.gpus.size()) {
     return {.cause = "gpus_shared",
@@ -109,12 +109,12 @@ Notice describe_sharing(const Part& part, bool by_nccl) {
 }
 
 /// A GPU that has no room for its worker, with that as its obstacle.
-struct Misfit {
+struct GpuWithoutRoom {
   std::string host;
   Gpu gpu;
 };
 
-/// Places workers on the GPUs that each host's ladder ends at.
+/// Places workers on the GPUs that `choose_gpus` leaves each host.
 class Placement {
  public:
   Placement(const Job& job, const TrainingSetup& setup, const Hardware& hardware)
@@ -145,23 +145,23 @@ class Placement {
   }
 
   /// Stops at the first GPU that does not fit.
-  std::optional<Misfit> place() {
+  std::optional<GpuWithoutRoom> place() {
     if (workers_ == 0) return std::nullopt;
     choose_all_reduce();
     speeds_ = hardware_.speeds_for(workers_);
     const std::vector<std::int64_t> shares = divide_batch(setup_.batch_rows, speeds_);
-    for (const Part& part : parts_) {
+    for (const HostGpus& part : parts_) {
       plan_.hosts.push_back({.name = part.name(),
                              .first_rank = static_cast<int>(plan_.workers.size()),
                              .workers = static_cast<int>(part.workers),
                              .visible_gpus = part.hardware->survey.visible,
                              .mpirun = part.hardware->host.mpirun.value_or("")});
-      told_.clear();
+      noted_.clear();
       for (std::size_t local = 0; local < part.workers; ++local) {
         if (std::optional<Notice> lack = add_worker(part, local, shares[plan_.workers.size()])) {
-          Misfit misfit{part.name(), part.gpus[local % part.gpus.size()]};
-          misfit.gpu.obstacle = std::move(lack);
-          return misfit;
+          GpuWithoutRoom full{part.name(), part.gpus[local % part.gpus.size()]};
+          full.gpu.obstacle = std::move(lack);
+          return full;
         }
       }
     }
@@ -174,12 +174,12 @@ class Placement {
     for (const std::string& host : parts_.empty() ? std::vector<std::string>{} : idle_hosts_) {
       fallbacks_.add(host, host_without_gpu());
     }
-    for (const Part& part : parts_) {
+    for (const HostGpus& part : parts_) {
       for (const LibraryNotice& lack : part.hardware->survey.library_notices) {
         if (matters(part, lack)) fallbacks_.add(part.name(), lack.notice);
       }
       if (hardware_.graphs && !part.has_graphs())
-        fallbacks_.add(part.name(), describe_lack_of_graphs(part));
+        fallbacks_.add(part.name(), describe_no_graphs(part));
     }
     fallbacks_.append_to(plan_.fallbacks);
     notices_.append_to(plan_.notices);
@@ -193,10 +193,10 @@ class Placement {
   }
 
  private:
-  [[nodiscard]] bool shared() const { return std::ranges::any_of(parts_, &Part::shared); }
+  [[nodiscard]] bool shared() const { return std::ranges::any_of(parts_, &HostGpus::shared); }
   [[nodiscard]] bool in_bf16() const {
     return setup_.experiment.train.precision == Precision::bf16 &&
-           std::ranges::all_of(parts_, &Part::has_bf16);
+           std::ranges::all_of(parts_, &HostGpus::has_bf16);
   }
   [[nodiscard]] bool wants_nccl() const {
     return workers_ > 1 && (!shared() || hardware_.share_over_nccl);
@@ -204,14 +204,15 @@ class Placement {
 
   /// Its ranks speak a protocol that changes from release to release.
   bool all_have_one_nccl() {
-    const auto nccl_of = [](const Part& part) { return part.hardware->survey.nccl; };
+    const auto nccl_of = [](const HostGpus& part) { return part.hardware->survey.nccl; };
     if (std::ranges::any_of(parts_, &std::string::empty,
-                            [&](const Part& part) { return nccl_of(part).path; })) {
+                            [&](const HostGpus& part) { return nccl_of(part).path; })) {
       return false;
     }
-    const Part& first = parts_.front();
-    const auto other = std::ranges::find_if(
-        parts_, [&](const Part& part) { return nccl_of(part).version != nccl_of(first).version; });
+    const HostGpus& first = parts_.front();
+    const auto other = std::ranges::find_if(parts_, [&](const HostGpus& part) {
+      return nccl_of(part).version != nccl_of(first).version;
+    });
     if (other == parts_.end()) return true;
     plan_.fallbacks.push_back(
         {.cause = "library_failed",
@@ -230,18 +231,18 @@ class Placement {
                                   : hardware_.all_reduce;
     }
     if (plan_.uses_nccl()) plan_.nccl = parts_.front().hardware->survey.nccl;
-    for (const Part& part : parts_) {
+    for (const HostGpus& part : parts_) {
       if (part.shared()) notices_.add(part.name(), describe_sharing(part, plan_.uses_nccl()));
     }
   }
 
   /// Of each cause, a host's first notice stands for its others.
-  void tell_once(const Part& part, const Notice& notice) {
-    if (told_.insert(notice.cause).second) notices_.add(part.name(), notice);
+  void note_once(const HostGpus& part, const Notice& notice) {
+    if (noted_.insert(notice.cause).second) notices_.add(part.name(), notice);
   }
 
   /// Returns what the GPU lacks, if the worker does not fit.
-  std::optional<Notice> add_worker(const Part& part, std::size_t local, std::int64_t share) {
+  std::optional<Notice> add_worker(const HostGpus& part, std::size_t local, std::int64_t share) {
     const std::size_t place = local % part.gpus.size();
     const Gpu& gpu = part.gpus[place];
     const auto sharers =
@@ -253,21 +254,21 @@ class Placement {
                  .graphs = hardware_.graphs && part.has_graphs(),
                  .autotune = job_.resources.autotune,
                  .urgent_sums = plan_.uses_nccl() && sums_compete(setup_.network) &&
-                                std::ranges::all_of(parts_, &Part::overlaps_sums)};
+                                std::ranges::all_of(parts_, &HostGpus::overlaps_sums)};
     const MemoryLimit limit = memory_limit(job_.resources, room_in(gpu.free_bytes, role, sharers));
     const MemoryFit fit =
         fit_memory(setup_, {.share = share, .gpu = GpuMemory{.bf16 = in_bf16()}}, limit);
     if (!fit.fits && limit.chosen) refuse_memory(job_, fit, limit);
     if (!fit.fits) {
       const std::int64_t if_idle = room_in(gpu.total_bytes - kContextBytes, role, sharers);
-      return describe_lack(gpu, fit, limit, fit.bytes > limit.bytes && fit.bytes <= if_idle);
+      return describe_no_room(gpu, fit, limit, fit.bytes > limit.bytes && fit.bytes <= if_idle);
     }
     const GpuMemory memory = fit.load.gpu.value_or(GpuMemory{});
     role.workspace_bytes = memory.workspace_bytes;
     role.resident = memory.resident;
-    if (fit.split) tell_once(part, *fit.split);
+    if (fit.split) note_once(part, *fit.split);
     if (!memory.resident) {
-      tell_once(part, {.cause = "data_streamed",
+      note_once(part, {.cause = "data_streamed",
                        .message =
                            fmt::format("the rows do not fit on {} beside the model, since {}; they "
                                        "are sent batch by batch",
@@ -286,7 +287,7 @@ class Placement {
     return std::nullopt;
   }
 
-  [[nodiscard]] bool matters(const Part& part, const LibraryNotice& lack) const {
+  [[nodiscard]] bool matters(const HostGpus& part, const LibraryNotice& lack) const {
     if (lack.library == "nccl") return wants_nccl();
     if (lack.library == "cudnn" && !has_convolutions(setup_.network)) return false;
     return std::ranges::any_of(
@@ -296,13 +297,13 @@ class Placement {
   const Job& job_;
   const TrainingSetup& setup_;
   const Hardware& hardware_;
-  std::vector<Part> parts_;
+  std::vector<HostGpus> parts_;
   std::vector<std::string> idle_hosts_;
   std::size_t workers_ = 0;
   std::vector<double> speeds_;
   HostNotices fallbacks_;
   HostNotices notices_;
-  std::set<std::string> told_;
+  std::set<std::string> noted_;
   Plan plan_;
 };
 
@@ -316,10 +317,10 @@ Plan plan_on_gpus(const Job& job, const TrainingSetup& setup, Hardware hardware)
   // The shares and the margins depend on how many GPUs there are, so each loss starts afresh.
   while (true) {
     Placement placement(job, setup, hardware);
-    const std::optional<Misfit> misfit = placement.place();
-    if (!misfit) return std::move(placement).finish();
-    *std::ranges::find(hardware.survey_of(misfit->host).gpus, misfit->gpu.index, &Gpu::index) =
-        misfit->gpu;
+    const std::optional<GpuWithoutRoom> full = placement.place();
+    if (!full) return std::move(placement).finish();
+    *std::ranges::find(hardware.survey_of(full->host).gpus, full->gpu.index, &Gpu::index) =
+        full->gpu;
   }
 }
 

@@ -43,7 +43,7 @@ struct Hardware {
   std::size_t failed_networks = 0;  ///< Of those that `find_networks` lists.
 
   AllReduceMode all_reduce = AllReduceMode::nccl;  ///< The best that is left to try.
-  std::vector<Notice> all_reduce_fallbacks;        ///< Why the better rungs are not.
+  std::vector<Notice> all_reduce_fallbacks;        ///< Why the better modes are not.
   bool graphs = true;                              ///< False under `GPURUN_CUDA_GRAPHS=0`.
   bool share_over_nccl = false;                    ///< `GPURUN_SHARE_GPUS=nccl`
 

@@ -44,15 +44,14 @@ MemoryFit fit_memory(const TrainingSetup& setup, WorkerLoad load, const MemoryLi
 }
 
 void refuse_memory(const Job& job, const MemoryFit& fit, const MemoryLimit& limit) {
-  throw Error(Diagnosis{
-      .fault = Fault::missing_resource,
-      .where = job.experiment.places.of(limit.chosen ? "resources.memory" : "model"),
-      .cause =
-          fmt::format("training {} at a time needs {} ({} bytes), but {} ({} bytes)",
-                      fit.load.micro_batch == 1 ? "one row" : "two rows", format_bytes(fit.bytes),
-                      format_count(fit.bytes), limit.describe(), format_count(limit.bytes)),
-      .remedy = limit.chosen ? "raise resources.memory, or use a smaller model"
-                             : "use a smaller model or fewer workers, or free some memory"});
+  throw Error(
+      {Fault::missing_resource,
+       job.experiment.places.of(limit.chosen ? "resources.memory" : "model"),
+       fmt::format("training {} at a time needs {} ({} bytes), but {} ({} bytes)",
+                   fit.load.micro_batch == 1 ? "one row" : "two rows", format_bytes(fit.bytes),
+                   format_count(fit.bytes), limit.describe(), format_count(limit.bytes)),
+       limit.chosen ? "raise resources.memory, or use a smaller model"
+                    : "use a smaller model or fewer workers, or free some memory"});
 }
 
 }  // namespace gpurun

@@ -113,11 +113,10 @@ void give_up_network(const Job& job, const Plan& plan, Hardware& hardware) {
           "let the hosts reach each other on all TCP ports over IPv4, and name that network "
           "in resources.network"};
   if (job.resources.device == ResourcesSpec::Device::gpu) {
-    throw Error(Diagnosis{.fault = Fault::missing_resource,
-                          .where = job.experiment.places.of("resources.network"),
-                          .cause = "no network joins the hosts, and resources.device is gpu, which "
-                                   "allows no fewer",
-                          .remedy = loss.remedy});
+    throw Error({Fault::missing_resource, job.experiment.places.of("resources.network"),
+                 "no network joins the hosts, and resources.device is gpu, which "
+                 "allows no fewer",
+                 loss.remedy});
   }
   hardware.losses.push_back(loss);
   std::erase_if(hardware.hosts, [&](const HostHardware& one) { return one.host.name != kept; });

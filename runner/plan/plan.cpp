@@ -7,6 +7,7 @@
 
 #include "common/core/error.h"
 #include "common/core/shares.h"
+#include "common/core/units.h"
 #include "runner/devices/versions.h"
 #include "runner/plan/balance.h"
 #include "runner/plan/cpu_assignment.h"
@@ -15,11 +16,34 @@
 #include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
 #include "runner/plan/network.h"
-#include "runner/plan/paging.h"
 #include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {
+
+/// Adds a notice for the hosts whose workers leave too little memory for the training rows.
+void check_paging(const Dataset& dataset, const Hardware& hardware, Plan& plan) {
+  const std::int64_t bytes = std::ssize(dataset.train.inputs) + std::ssize(dataset.train.targets);
+  HostNotices notices(hardware.names_hosts);
+  for (const HostHardware& offered : hardware.hosts) {
+    std::int64_t room = offered.host.available_bytes;
+    bool rereads = false;
+    for (const PlannedWorker& worker : plan.workers) {
+      if (worker.host != offered.host.name) continue;
+      if (!worker.gpu) room -= worker.planned_bytes;
+      rereads |= !worker.role.gpu || !worker.role.gpu->resident;
+    }
+    if (!rereads || bytes <= room) continue;
+    notices.add(
+        offered.host.name,
+        Notice{"data_paged",
+               fmt::format("the training rows take {}, which is more than the memory that "
+                           "is left, so they are read from disk in every epoch",
+                           format_bytes(bytes)),
+               "allow more memory, or set XDG_CACHE_HOME to a folder on a fast local disk"});
+  }
+  notices.append_to(plan.notices);
+}
 
 constexpr std::int64_t kAllRows = std::numeric_limits<std::int64_t>::max();
 constexpr double kUsualSecondsBetweenSaves = 30;
@@ -43,9 +67,9 @@ void require_open_mpi(const Job& job, Hardware& hardware) {
   if (first_left_out != hardware.hosts.end() &&
       job.resources.device == ResourcesSpec::Device::gpu) {
     const Notice& loss = hardware.losses.back();
-    throw Error(Diagnosis{Fault::missing_resource, job.experiment.places.of("resources.device"),
-                          "resources.device is gpu, which allows no fewer hosts; " + loss.message,
-                          loss.remedy});
+    throw Error({Fault::missing_resource, job.experiment.places.of("resources.device"),
+                 "resources.device is gpu, which allows no fewer hosts; " + loss.message,
+                 loss.remedy});
   }
   hardware.hosts.erase(first_left_out, hardware.hosts.end());
 }
@@ -139,7 +163,7 @@ void choose_precision(const TrainingSetup& setup, Plan& plan) {
   }
 }
 
-void tell_of_balance(Plan& plan) {
+void note_balance(Plan& plan) {
   const auto is_even = [](const PlannedWorker& worker) { return worker.role.speed == 1; };
   if (std::ranges::all_of(plan.workers, is_even)) return;
   plan.notices.push_back({.cause = "balanced",
@@ -170,15 +194,13 @@ void refuse_split_for_memory(const Job& job, const TrainingSetup& setup, const P
     fitted = worker.role.micro_batch;
   }
   if (wanted == 0) return;
-  throw Error(Diagnosis{
-      .fault = Fault::missing_resource,
-      .where = job.experiment.places.of("model.layers"),
-      .cause = fmt::format("only {} of a worker's {} rows fit in memory at once, and batch_norm "
+  throw Error({Fault::missing_resource, job.experiment.places.of("model.layers"),
+               fmt::format("only {} of a worker's {} rows fit in memory at once, and batch_norm "
                            "over fewer rows gives another result",
                            fitted, wanted),
-      .remedy = fmt::format("allow more memory or use layer_norm; or accept that result, by "
-                            "setting train.micro_batch to {}",
-                            fitted)});
+               fmt::format("allow more memory or use layer_norm; or accept that result, by "
+                           "setting train.micro_batch to {}",
+                           fitted)});
 }
 
 /// The one case in which the plan changes what is learned, if the job allows it.
@@ -197,12 +219,11 @@ void check_batch_norm(const Job& job, const TrainingSetup& setup, Plan& plan) {
                                 : setup.batch_rows;
   if (seen == 1 && setup.network.needs_two_rows) {
     const bool by_memory = micro_batched && setup.experiment.train.micro_batch != 1;
-    throw Error(Diagnosis{
-        .fault = by_memory ? Fault::missing_resource : Fault::invalid_job,
-        .where = job.experiment.places.of("model.layers"),
-        .cause = "batch_norm would see one row at a time, and turn every row into the same values",
-        .remedy = by_memory ? "allow more memory, or use layer_norm"
-                            : "give each worker at least two rows at once, or use layer_norm"});
+    throw Error({by_memory ? Fault::missing_resource : Fault::invalid_job,
+                 job.experiment.places.of("model.layers"),
+                 "batch_norm would see one row at a time, and turn every row into the same values",
+                 by_memory ? "allow more memory, or use layer_norm"
+                           : "give each worker at least two rows at once, or use layer_norm"});
   }
   refuse_split_for_memory(job, setup, plan);
   if (!setup.network.has_batch_norm || !(micro_batched || unsynced)) return;
@@ -247,7 +268,7 @@ Plan make_plan(const Job& job, const TrainingSetup& setup, Hardware hardware) {
   plan.training_rows = setup.dataset.train.rows;
   choose_precision(setup, plan);
   check_paging(setup.dataset, hardware, plan);
-  tell_of_balance(plan);
+  note_balance(plan);
   check_idle_workers(setup, plan);
   check_batch_norm(job, setup, plan);
   return plan;
@@ -261,7 +282,7 @@ Experiment planned_experiment(const TrainingSetup& setup, const Plan& plan) {
 
 Assignment make_assignment(const Job& job, const TrainingSetup& setup, const Plan& plan) {
   Assignment assignment{.experiment = write_experiment(planned_experiment(setup, plan)),
-.places = setup.experiment.places,
+                        .places = setup.experiment.places,
                         .store = setup.dataset.store};
   for (const PlannedWorker& worker : plan.workers) assignment.workers.push_back(worker.role);
   if (const auto timeout = job.recovery.stall_timeout) assignment.patience_ms = timeout->count();

@@ -37,7 +37,7 @@ struct PlannedHost {
   Interface interface;  ///< The one that leads to the others.
 };
 
-/// Where and how a setup is trained. `gpurun plan` prints the plan that a run executes.
+/// Where and how a job is trained. `gpurun plan` prints the plan that a run executes.
 struct Plan {
   std::vector<PlannedWorker> workers;  ///< By rank; all on GPUs, or all on the CPU.
   std::vector<PlannedHost> hosts;
@@ -52,7 +52,7 @@ struct Plan {
   std::string driver;             ///< As in the first host's `GpuSurvey`.
   int driver_cuda = 0;            ///< Likewise.
   std::vector<Notice> fallbacks;  ///< Each step down from the best devices.
-  std::vector<Notice> notices;    ///< The setup's, and the plan's own.
+  std::vector<Notice> notices;    ///< The `TrainingSetup`'s, and the plan's own.
   std::vector<Notice> warnings;   ///< Likewise.
 
   [[nodiscard]] bool uses_nccl() const { return all_reduce != AllReduceMode::mpi; }
@@ -68,7 +68,7 @@ struct Plan {
 /// Throws an Error of `Fault::missing_resource` if the hosts cannot run the job.
 [[nodiscard]] Plan make_plan(const Job& job, const TrainingSetup& setup, Hardware hardware);
 
-/// The setup's experiment, with what the plan has decided filled in.
+/// `setup.experiment`, with what the plan has decided filled in.
 [[nodiscard]] Experiment planned_experiment(const TrainingSetup& setup, const Plan& plan);
 
 [[nodiscard]] Assignment make_assignment(const Job& job, const TrainingSetup& setup,

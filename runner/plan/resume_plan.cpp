@@ -10,7 +10,7 @@ namespace gpurun {
 namespace {
 
 /// A GPU's results do not depend on the host's threads, and `keep_workspaces` sees to the rest.
-std::vector<WorkerSketch> essentials(std::vector<WorkerSketch> workers) {
+std::vector<WorkerSketch> what_decides_rounding(std::vector<WorkerSketch> workers) {
   for (WorkerSketch& worker : workers) {
     if (worker.device == "gpu") worker.threads = 1;
     worker.workspace_bytes = 0;
@@ -24,7 +24,7 @@ std::vector<WorkerSketch> sketch_of(const Plan& plan) {
   for (const PlannedWorker& worker : plan.workers)
     workers.push_back(
         {worker.device, worker.role.threads, worker.role.micro_batch, worker.role.speed});
-  return essentials(workers);
+  return what_decides_rounding(workers);
 }
 
 Precision precision_of(const TrainingState& state) {
@@ -78,7 +78,7 @@ Plan keep_workspaces(Plan plan, const std::vector<WorkerSketch>& earlier) {
 Plan plan_to_resume(const Job& job, const TrainingSetup& setup, const Hardware& hardware,
                     const TrainingState& state) {
   Plan plan = make_plan(job, setup, hardware);
-  const std::vector<WorkerSketch> earlier = essentials(state.workers);
+  const std::vector<WorkerSketch> earlier = what_decides_rounding(state.workers);
   const Precision earlier_precision = precision_of(state);
   if (earlier.empty() || (sketch_of(plan) == earlier && plan.precision == earlier_precision))
     return keep_workspaces(std::move(plan), state.workers);

@@ -2,16 +2,20 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <utility>
+#include <variant>
 
 #include "common/core/atomic_file.h"
+#include "common/core/folders.h"
 #include "common/core/paths.h"
-#include "runner/runs/checkpoint_index.h"
+#include "runner/runs/run_files.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -19,7 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kFirstEnding = ".safetensors";
+constexpr const char* kFormat1Ending = ".safetensors";
 
 std::string name_of_step(std::int64_t step) { return fmt::format("step-{:08}", step); }
 
@@ -38,12 +42,6 @@ void remove_checkpoint(const fs::path& path) {
   if (!error) fs::remove_all(draft_of(path), error);
 }
 
-/// Some file systems cannot.
-void sync_folder(const fs::path& path) {
-  const Descriptor folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (folder) ::fsync(folder.get());
-}
-
 Notice describe_lost_history(const fs::path& path) {
   return {.cause = "history_damaged",
           .message = fmt::format("{} is damaged or missing, so the earlier scores are taken from "
@@ -55,7 +53,7 @@ Notice describe_lost_history(const fs::path& path) {
 /// The lines of `metrics.jsonl`, as far as they can be read, that a checkpoint would have had.
 std::string history_before(const fs::path& run, const TrainingState& state) {
   std::string history;
-  std::ifstream metrics(run / "metrics.jsonl");
+  std::ifstream metrics(run / run_files::kMetrics);
   for (std::string line; std::getline(metrics, line);) {
     for (const Measurement& measurement : read_history(line + '\n')) {
       const bool is_open = measurement.epoch == state.progress.epoch && state.open_epoch.rows > 0;
@@ -66,62 +64,101 @@ std::string history_before(const fs::path& run, const TrainingState& state) {
   return history;
 }
 
-}  // namespace
+struct ListedCheckpoint {
+  std::int64_t step;
+  fs::path path;
 
-CheckpointFolder::CheckpointFolder(fs::path run)
-    : run_(std::move(run)), folder_(run_ / "checkpoints") {}
+  [[nodiscard]] bool is_format1() const { return path.has_extension(); }
+};
 
-fs::path CheckpointFolder::path_of(std::int64_t step) const {
-  const fs::path first = folder_ / (name_of_step(step) + kFirstEnding);
-  return is_there(first) ? first : folder_ / name_of_step(step);
-}
-
-std::vector<CheckpointFolder::Entry> CheckpointFolder::newest_first() const {
-  std::vector<Entry> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder_, error), end; entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
+std::vector<ListedCheckpoint> newest_first(const fs::path& folder) {
+  std::vector<ListedCheckpoint> entries;
+  for (const fs::path& path : list_folder(folder)) {
+    const std::string name = path.filename().string();
     const std::int64_t step = std::strtoll(name.c_str() + name.find('-') + 1, nullptr, 10);
-    if (step > 0 && (name == name_of_step(step) || name == name_of_step(step) + kFirstEnding))
-      entries.push_back({step, entry->path()});
+    if (step > 0 && (name == name_of_step(step) || name == name_of_step(step) + kFormat1Ending))
+      entries.push_back({step, path});
   }
-  std::ranges::sort(entries, std::ranges::greater(), [](const Entry& entry) {
-    return std::pair(entry.step, !entry.has_first_format());
+  std::ranges::sort(entries, std::ranges::greater(), [](const ListedCheckpoint& entry) {
+    return std::pair(entry.step, !entry.is_format1());
   });
   return entries;
 }
 
-std::string CheckpointFolder::why_foreign(const Entry& entry) const {
-  try {
-    const std::optional<RunRecord> own = read_record(run_);
-    if (!own) return "";
-    if (!entry.has_first_format())
-      return difference(read_index(entry.path / kIndexFile).experiment, *own);
+/// What it says of itself that sets it apart from the run's `own` record; empty if nothing does.
+std::string other_experiment(const ListedCheckpoint& entry, const std::optional<RunRecord>& own) {
+  if (!own) return "";
+  if (entry.is_format1())
     return own->rules == Rules::first ? "" : "it is from an earlier release than this run";
+  try {
+    return difference(read_index(entry.path / kIndexFile).experiment, *own);
   } catch (const Error&) {
     return "";  // Whoever opens it will say what is wrong.
   }
 }
 
-/// Format 1 does not name its experiment, but its shapes and its first loss tell.
-std::string CheckpointFolder::why_foreign(const Entry& entry, const StoredCheckpoint& checkpoint,
-                                          const TrainingSetup& setup) const {
+/// The same by its content. Format 1 does not name its experiment, but its shapes and its first
+/// loss tell.
+std::string other_content(const ListedCheckpoint& entry, const StoredCheckpoint& checkpoint,
+                          const fs::path& run, const TrainingSetup& setup) {
+  const std::int64_t step = checkpoint.state.progress.step;
+  if (step != entry.step) refuse_data(entry.path, fmt::format("it holds step {}", step), "");
   if (!checkpoint.fits(setup)) {
-    if (entry.has_first_format()) return "its model differs";
-    refuse_data(entry.path.string(), "its tensors are not those of its model", "");
+    if (entry.is_format1()) return "its model differs";
+    refuse_data(entry.path, "its tensors are not those of its model", "");
   }
-  if (checkpoint.state.progress.step > setup.total_steps) return "its run is longer";
-  if (!entry.has_first_format()) return "";
+  if (step > setup.total_steps) return "its run is longer";
+  if (!entry.is_format1()) return "";
   const std::vector<Measurement> its = read_history(checkpoint.history);
-  const std::vector<Measurement> own = read_history(history_before(run_, checkpoint.state));
+  const std::vector<Measurement> own = read_history(history_before(run, checkpoint.state));
   const bool differs = !its.empty() && !own.empty() && its[0].step == own[0].step &&
                        its[0].split == own[0].split && its[0].scores.loss != own[0].scores.loss;
   return differs ? "its losses are not those in this run's metrics.jsonl" : "";
 }
 
+/// Sets a checkpoint of another experiment, or a damaged one, aside, and says why.
+std::variant<StoredCheckpoint, Notice> open_or_set_aside(const ListedCheckpoint& entry,
+                                                         const fs::path& run,
+                                                         const std::optional<RunRecord>& own,
+                                                         const TrainingSetup& setup) {
+  const std::string path = entry.path.string();
+  try {
+    std::string other = other_experiment(entry, own);
+    if (other.empty()) {
+      StoredCheckpoint checkpoint =
+          entry.is_format1() ? open_format1_checkpoint(path) : open_checkpoint(path);
+      other = other_content(entry, checkpoint, run, setup);
+      if (other.empty()) return checkpoint;
+    }
+    set_aside(path, ".foreign");
+    return Notice{"checkpoint_foreign", fmt::format("{} is of another experiment: {}", path, other),
+                  "it is kept, with .foreign added to its name; to train on from another "
+                  "run, name that run's model in model.weights"};
+  } catch (const Error& error) {
+    if (error.fault() != Fault::invalid_data) throw;
+    set_aside(path, ".damaged");
+    return Notice{"checkpoint_damaged",
+                  fmt::format("{} is damaged: {}", path, error.diagnoses().front().cause),
+                  "check the disk; it is kept, with .damaged added to its name"};
+  }
+}
+
+}  // namespace
+
+CheckpointFolder::CheckpointFolder(fs::path run)
+    : run_(std::move(run)), folder_(run_ / run_files::kCheckpoints) {}
+
+fs::path CheckpointFolder::path_of(std::int64_t step) const {
+  const fs::path first = folder_ / (name_of_step(step) + kFormat1Ending);
+  return is_there(first) ? first : folder_ / name_of_step(step);
+}
+
 std::int64_t CheckpointFolder::newest_step() const {
-  for (const Entry& entry : newest_first()) {
-    if (why_foreign(entry).empty()) return entry.step;
+  const std::vector<ListedCheckpoint> entries = newest_first(folder_);
+  if (entries.empty()) return 0;
+  const std::optional<RunRecord> own = try_read_record(run_);
+  for (const ListedCheckpoint& entry : entries) {
+    if (other_experiment(entry, own).empty()) return entry.step;
   }
   return 0;
 }
@@ -129,57 +166,89 @@ std::int64_t CheckpointFolder::newest_step() const {
 std::optional<StoredCheckpoint> CheckpointFolder::load(const TrainingSetup& setup,
                                                        std::vector<Notice>& warnings) const {
   remove_drafts(folder_);
-  const std::vector<Entry> entries = newest_first();
-  for (const Entry& entry : entries) {
-    const std::string path = entry.path.string();
-    const char* sequel =
-        &entry != &entries.back() ? "going back to the one before it" : "training starts over";
-    try {
-      std::string other = why_foreign(entry);
-      if (other.empty()) {
-        StoredCheckpoint checkpoint =
-            entry.has_first_format() ? open_first_checkpoint(path) : open_checkpoint(path);
-        if (checkpoint.state.progress.step != entry.step) {
-          refuse_data(path, fmt::format("it holds step {}", checkpoint.state.progress.step), "");
-        }
-        other = why_foreign(entry, checkpoint, setup);
-        if (other.empty() && !checkpoint.history_is_whole) {
-          checkpoint.history = history_before(run_, checkpoint.state);
-          warnings.push_back(describe_lost_history(path));
-        }
-        if (other.empty()) return checkpoint;
+  const std::vector<ListedCheckpoint> entries = newest_first(folder_);
+  const std::optional<RunRecord> own = entries.empty() ? std::nullopt : try_read_record(run_);
+  for (const ListedCheckpoint& entry : entries) {
+    auto opened = open_or_set_aside(entry, run_, own, setup);
+    if (auto* checkpoint = std::get_if<StoredCheckpoint>(&opened)) {
+      if (!checkpoint->history_is_whole) {
+        checkpoint->history = history_before(run_, checkpoint->state);
+        warnings.push_back(describe_lost_history(entry.path));
       }
-      set_aside(path, ".foreign");
-      warnings.push_back(
-          {.cause = "checkpoint_foreign",
-           .message = fmt::format("{} is of another experiment: {}; {}", path, other, sequel),
-           .remedy = "it is kept, with .foreign added to its name; to train on from another "
-                     "run, name that run's model in model.weights"});
-    } catch (const Error& error) {
-      if (error.fault() != Fault::invalid_data) throw;
-      set_aside(path, ".damaged");
-      warnings.push_back({.cause = "checkpoint_damaged",
-                          .message = fmt::format("{} is damaged: {}; {}", path,
-                                                 error.diagnoses().front().cause, sequel),
-                          .remedy = "check the disk; it is kept, with .damaged added to its name"});
+      return std::move(*checkpoint);
     }
+    warnings.emplace_back(std::get<Notice>(opened)).message +=
+        &entry != &entries.back() ? "; going back to the one before it" : "; training starts over";
   }
   return std::nullopt;
 }
 
-void CheckpointFolder::commit(const fs::path& draft, std::int64_t step, std::int64_t keep) const {
+void CheckpointFolder::commit(const fs::path& pending, std::int64_t step, std::int64_t keep) const {
   const fs::path path = folder_ / name_of_step(step);
-  sync_folder(draft);
+  sync_folder(pending);
   if (is_there(path)) set_aside(path, ".foreign");  // This run has not been there.
-  if (std::rename(draft.c_str(), path.c_str()) != 0) throw_errno(path.string(), "create it");
+  if (std::rename(pending.c_str(), path.c_str()) != 0) throw_errno(path.string(), "create it");
   sync_folder(folder_);
-  std::vector<Entry> entries = newest_first();
+  std::vector<ListedCheckpoint> entries = newest_first(folder_);
   if (std::ssize(entries) <= keep) return;
   // What has been copied in takes no place of the run's own, and is not the run's to delete.
-  std::erase_if(entries, [&](const Entry& entry) {
-    return entry.step > step || (entry.path != path && !why_foreign(entry).empty());
+  const std::optional<RunRecord> own = try_read_record(run_);
+  std::erase_if(entries, [&](const ListedCheckpoint& entry) {
+    return entry.step > step || (entry.path != path && !other_experiment(entry, own).empty());
   });
   for (; std::ssize(entries) > keep; entries.pop_back()) remove_checkpoint(entries.back().path);
+}
+
+namespace fs = std::filesystem;
+
+PendingCheckpoint::PendingCheckpoint(OpenFolder run)
+    : run_(std::move(run)), name_(draft_of("step")) {
+  std::error_code ignored;
+  fs::remove_all(path(), ignored);
+  for (const fs::path& folder : {path().parent_path(), path()}) {
+    if (::mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST)
+      throw_errno(folder.string(), "create it");
+  }
+}
+
+PendingCheckpoint::~PendingCheckpoint() {
+  shard_.close();  // A network file system cannot remove the folder of an open file.
+  std::error_code ignored;
+  fs::remove_all(path(), ignored);
+}
+
+fs::path PendingCheckpoint::path() const { return CheckpointFolder(run_.path()).path() / name_; }
+
+Descriptor PendingCheckpoint::open(const char* name) const {
+  Descriptor file(::open((path() / name).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  if (!file) throw_errno(name, "create the file");
+  return file;
+}
+
+void PendingCheckpoint::append_to_shard(std::string_view bytes) {
+  if (!shard_) shard_ = open(kFirstShard);
+  append_to_large_file(shard_, bytes, kFirstShard);
+}
+
+bool PendingCheckpoint::share_history_with(std::int64_t step, std::int64_t bytes) {
+  const fs::path earlier = CheckpointFolder(run_.path()).path_of(step) / kHistoryFile;
+  std::error_code error;
+  if (std::cmp_less(fs::file_size(earlier, error), bytes) || error) return false;
+  return ::link(earlier.c_str(), (path() / kHistoryFile).c_str()) == 0;
+}
+
+void PendingCheckpoint::write(const char* name, std::int64_t offset, std::string_view bytes) {
+  const Descriptor file = open(name);
+  if (::lseek(file.get(), offset, SEEK_SET) != offset) throw_errno(name, "write");
+  write_all(file.get(), bytes, name);
+  sync_file(file, name);
+}
+
+void PendingCheckpoint::commit(const CheckpointIndex& index, std::int64_t keep) {
+  sync_file(shard_, kFirstShard);
+  shard_.close();
+  write(kIndexFile, 0, write_index(index));
+  CheckpointFolder(run_.path()).commit(path(), index.step, keep);
 }
 
 }  // namespace gpurun

@@ -4,9 +4,13 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "common/core/descriptor.h"
 #include "common/core/notice.h"
+#include "runner/job/open_folder.h"
+#include "runner/runs/checkpoint_index.h"
 #include "runner/runs/stored_checkpoint.h"
 
 namespace gpurun {
@@ -26,25 +30,42 @@ class CheckpointFolder {
   /// way, and named in `warnings`.
   [[nodiscard]] std::optional<StoredCheckpoint> load(const TrainingSetup& setup,
                                                      std::vector<Notice>& warnings) const;
-  /// Gives a finished draft its name, and only then removes those beyond the newest `keep`.
-  void commit(const std::filesystem::path& draft, std::int64_t step, std::int64_t keep) const;
+  /// Gives a finished `PendingCheckpoint` its name, and only then removes those beyond the newest
+  /// `keep`.
+  void commit(const std::filesystem::path& pending, std::int64_t step, std::int64_t keep) const;
 
  private:
-  struct Entry {
-    std::int64_t step;
-    std::filesystem::path path;
-
-    [[nodiscard]] bool has_first_format() const { return path.has_extension(); }
-  };
-
-  [[nodiscard]] std::vector<Entry> newest_first() const;
-  /// Empty if it may be this run's.
-  [[nodiscard]] std::string why_foreign(const Entry& entry) const;
-  [[nodiscard]] std::string why_foreign(const Entry& entry, const StoredCheckpoint& checkpoint,
-                                        const TrainingSetup& setup) const;
-
   std::filesystem::path run_;
   std::filesystem::path folder_;
+};
+
+/// The one shard that rank 0 streams.
+inline constexpr const char* kFirstShard = "shard-00000.safetensors";
+
+/// A checkpoint's folder while it is written, under a hidden name. It is removed unless it is
+/// committed, and follows a run folder that is moved.
+class PendingCheckpoint {
+ public:
+  explicit PendingCheckpoint(OpenFolder run);
+  PendingCheckpoint(const PendingCheckpoint&) = delete;
+  PendingCheckpoint& operator=(const PendingCheckpoint&) = delete;
+  ~PendingCheckpoint();
+
+  void append_to_shard(std::string_view bytes);
+  /// Takes the history's file from the checkpoint of `step`, by a hard link, so that a checkpoint's
+  /// cost does not grow with the run. False where that cannot be done.
+  [[nodiscard]] bool share_history_with(std::int64_t step, std::int64_t bytes);
+  /// Puts `bytes` into the file of that name, from `offset` on, and waits for the disk.
+  void write(const char* name, std::int64_t offset, std::string_view bytes);
+  void commit(const CheckpointIndex& index, std::int64_t keep);
+
+ private:
+  [[nodiscard]] std::filesystem::path path() const;
+  [[nodiscard]] Descriptor open(const char* name) const;
+
+  OpenFolder run_;
+  std::filesystem::path name_;
+  Descriptor shard_;
 };
 
 }  // namespace gpurun

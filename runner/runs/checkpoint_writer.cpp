@@ -1,21 +1,17 @@
 #include "runner/runs/checkpoint_writer.h"
 
-#include <fmt/core.h>
-
 #include <mutex>
 #include <utility>
 
 #include "common/core/atomic_file.h"
 #include "runner/runs/checkpoint_folder.h"
-#include "runner/runs/pending_checkpoint.h"
+#include "runner/runs/run_files.h"
 #include "trainer/data/store/hash.h"
 
 namespace gpurun {
 namespace {
 
 using TaskKind = SaveQueue::Task::Kind;
-
-constexpr const char* kModelFile = "model.safetensors";
 
 Diagnosis describe_hung_disk(const std::filesystem::path& path) {
   return {.fault = Fault::system,
@@ -43,13 +39,13 @@ struct CheckpointWriter::History {
     return std::ssize(lines);
   }
 
-  void write(PendingCheckpoint& draft, std::int64_t bytes) {
-    const bool shared = written_step > 0 && draft.share_history_with(written_step, written_bytes);
+  void write(PendingCheckpoint& pending, std::int64_t bytes) {
+    const bool shared = written_step > 0 && pending.share_history_with(written_step, written_bytes);
     const std::int64_t first = shared ? written_bytes : 0;
     std::unique_lock lock(mutex);
     const std::string rest = lines.substr(first, bytes - first);
     lock.unlock();
-    draft.write_history(first, rest);
+    pending.write(kHistoryFile, first, rest);
   }
 };
 
@@ -83,13 +79,15 @@ struct CheckpointWriter::Files {
     }
   }
 
-  PendingCheckpoint& draft() { return checkpoint ? *checkpoint : checkpoint.emplace(run); }
-  AtomicFile& model_draft() { return model ? *model : model.emplace(run.path() / kModelFile); }
+  PendingCheckpoint& pending() { return checkpoint ? *checkpoint : checkpoint.emplace(run); }
+  AtomicFile& pending_model() {
+    return model ? *model : model.emplace(run.path() / run_files::kModel);
+  }
 
   void commit(const CheckpointIndex& index, History& history, std::int64_t keep) {
     try_to([&] {
-      history.write(draft(), index.history_bytes);
-      draft().commit(index, keep);
+      history.write(pending(), index.history_bytes);
+      pending().commit(index, keep);
       history.written_step = index.step;
       history.written_bytes = index.history_bytes;
     });
@@ -105,7 +103,7 @@ struct CheckpointWriter::Files {
   }
 
   void commit_model() {
-    try_to([&] { model_draft().commit(); });
+    try_to([&] { pending_model().commit(); });
     const std::scoped_lock lock(mutex);
     model_failure = failure;
   }
@@ -135,8 +133,8 @@ void CheckpointWriter::take(SavedFile file, std::string piece) {
   arrival_ = Arrival::whole;
   queue_.push({TaskKind::piece, [files = files_, file, piece = std::move(piece)] {
                  files->try_to([&] {
-                   file == SavedFile::model ? files->model_draft().append(piece)
-                                            : files->draft().append_to_shard(piece);
+                   file == SavedFile::model ? files->pending_model().append(piece)
+                                            : files->pending().append_to_shard(piece);
                  });
                }});
 }
@@ -163,7 +161,7 @@ void CheckpointWriter::commit(CheckpointEnd end, RunTotals totals, WallTime wall
 void CheckpointWriter::end(bool with_model) {
   if (with_model) {
     const std::scoped_lock lock(files_->mutex);
-    files_->model_failure = describe_hung_disk(files_->run.path() / kModelFile);
+    files_->model_failure = describe_hung_disk(files_->run.path() / run_files::kModel);
   }
   const bool commits = std::exchange(arrival_, Arrival::none) == Arrival::whole && with_model;
   queue_.push({.work = [files = files_, commits] {

@@ -47,9 +47,9 @@ struct Folder {
   auto operator<=>(const Folder&) const = default;
 };
 
-class Walk {
+class CodeSearch {
  public:
-  Walk(const Originals& known, const std::vector<fs::path>& roots) {
+  CodeSearch(const Originals& known, const std::vector<fs::path>& roots) {
     for (const auto& [file, kind] : known) take(file, kind);
     for (const fs::path& root : roots) waiting_.insert({.path = root});
   }
@@ -148,7 +148,7 @@ class Walk {
 }  // namespace
 
 CodeFiles find_code_files(const Originals& known, const std::vector<fs::path>& roots) {
-  return Walk(known, roots).finish();
+  return CodeSearch(known, roots).finish();
 }
 
 bool is_code(const fs::path& file) {

@@ -4,8 +4,8 @@
 #include <array>
 #include <charconv>
 #include <string>
-#include <vector>
 
+#include "common/core/folders.h"
 #include "common/core/paths.h"
 #include "runner/devices/system_file.h"
 #include "runner/runs/command_sources.h"
@@ -17,15 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::array kLeadsToCode = {"sys.path", "PYTHONPATH", "addsitedir", "cd "};
-
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    entries.push_back(entry->path());
-  }
-  return entries;
-}
 
 /// Empty unless it is a `file://` one.
 fs::path path_of_url(std::string_view url) {
@@ -47,9 +38,9 @@ fs::path path_of_url(std::string_view url) {
 
 std::set<fs::path> editable_projects(const fs::path& python) {
   std::set<fs::path> projects;
-  for (const fs::path& version : entries_of(python.parent_path().parent_path() / "lib")) {
+  for (const fs::path& version : list_folder(python.parent_path().parent_path() / "lib")) {
     if (!version.filename().string().starts_with("python")) continue;
-    for (const fs::path& entry : entries_of(version / "site-packages")) {
+    for (const fs::path& entry : list_folder(version / "site-packages")) {
       if (entry.extension() != ".dist-info") continue;
       const JsonView origin = JsonView::parse(read_text(entry / "direct_url.json"));
       const JsonView editable = origin["dir_info"]["editable"];

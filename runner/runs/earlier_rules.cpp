@@ -1,5 +1,6 @@
 #include "runner/runs/earlier_rules.h"
 
+#include "common/core/folders.h"
 #include "runner/runs/run_record.h"
 #include "runner/runs/sweep_record.h"
 
@@ -13,20 +14,15 @@ bool is_named_as_trial(const fs::path& folder) {
 }
 
 std::optional<Rules> rules_of_run(const fs::path& folder) {
-  try {
-    const std::optional<RunRecord> record = read_record(folder);
-    return record && !record->program ? std::optional(record->rules) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  const std::optional<RunRecord> record = try_read_record(folder);
+  return record && !record->program ? std::optional(record->rules) : std::nullopt;
 }
 
 std::optional<Rules> rules_of_sweep(const fs::path& folder) {
   if (!is_sweep_folder(folder)) return std::nullopt;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    if (!is_named_as_trial(entry->path())) continue;
-    if (const std::optional<Rules> rules = rules_of_run(entry->path())) return rules;
+  for (const fs::path& entry : list_folder(folder)) {
+    if (!is_named_as_trial(entry)) continue;
+    if (const std::optional<Rules> rules = rules_of_run(entry)) return rules;
   }
   return std::nullopt;
 }

@@ -9,6 +9,7 @@
 #include "common/core/paths.h"
 #include "common/text/error_text.h"
 #include "runner/runs/checkpoint_folder.h"
+#include "runner/runs/run_files.h"
 #include "runner/runs/stop_request.h"
 #include "runner/runs/submission.h"
 #include "trainer/data/refuse.h"
@@ -77,12 +78,8 @@ EarlierRun take_up(const fs::path& folder, const RunRecord& earlier, const RunRe
 
 /// A folder that cannot be read is no reason to refuse a job that did not name it.
 std::optional<RunRecord> same_experiment(const fs::path& folder, const RunRecord& now) {
-  try {
-    std::optional<RunRecord> record = read_record(folder);
-    return record && difference(*record, now).empty() ? record : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  const std::optional<RunRecord> record = try_read_record(folder);
+  return record && difference(*record, now).empty() ? record : std::nullopt;
 }
 
 bool can_go_on(const fs::path& folder, const StoredSummary& summary, const RunRecord& now) {
@@ -176,17 +173,17 @@ std::string why_passed_over(const Job& job, const RunRecord& record, const fs::p
 
 void keep_result(const EarlierRun& run) {
   const fs::path folder = run.folder.path();
-  if (!is_there(folder / "model.safetensors")) return;
-  const MappedFile model(folder / "model.safetensors", Fault::system);
+  if (!is_there(folder / run_files::kModel)) return;
+  const MappedFile model(folder / run_files::kModel, Fault::system);
   std::string tag = fmt::format("step-{}", run.summary.steps);
   const auto kept_model = [&] { return folder / fmt::format("model-{}.safetensors", tag); };
   for (int copy = 2; is_there(kept_model()); ++copy) {
     if (MappedFile(kept_model(), Fault::system).text() == model.text()) return;
     tag = fmt::format("step-{}-{}", run.summary.steps, copy);
   }
-  if (is_there(folder / "summary.json")) {
+  if (is_there(folder / run_files::kSummary)) {
     write_atomically(folder / fmt::format("summary-{}.json", tag),
-                     MappedFile(folder / "summary.json", Fault::system).text());
+                     MappedFile(folder / run_files::kSummary, Fault::system).text());
   }
   AtomicFile copy(kept_model());
   read_through(model.bytes(), [&](std::span<const std::byte> part) {

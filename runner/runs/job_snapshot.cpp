@@ -9,7 +9,6 @@
 #include "common/core/paths.h"
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
-#include "runner/job/sweep.h"
 #include "runner/launch/environment.h"
 #include "runner/runs/code_files.h"
 #include "runner/runs/code_roots.h"
@@ -44,7 +43,7 @@ bool is_movable_program(const fs::path& file) {
 }
 
 /// Where the jobs' code may be.
-class Clues {
+class CodeHints {
  public:
   void add(const Job& job) {
     const CommandEntry entry = command_entry_of(job);
@@ -105,23 +104,23 @@ class Clues {
 
 SnapshotFiles capture_code(const Job& job, std::vector<Notice>& warnings) {
   if (!job.is_command() || !job.command.snapshot.empty()) return {};
-  Clues clues;
-  if (!job.sweep) clues.add(job);
+  CodeHints hints;
+  if (!job.sweep) hints.add(job);
   if (job.sweep) {
-    for (const SweepTrial& trial : job.sweep->trials) clues.add(trial.job);
+    for (const SweepTrial& trial : job.sweep->trials) hints.add(trial.job);
   }
-  if (const auto python = find_program({"python", "python3"})) clues.pythons.insert(*python);
-  for (const fs::path& python : clues.pythons) clues.roots.merge(editable_projects(python));
+  if (const auto python = find_program({"python", "python3"})) hints.pythons.insert(*python);
+  for (const fs::path& python : hints.pythons) hints.roots.merge(editable_projects(python));
   const std::optional<fs::path> top = git_top(job.command.workdir);
   // A repository of a home folder's settings is no project.
-  if (top && *top != own_variable("HOME")) clues.roots.insert(*top);
-  std::erase_if(clues.roots, [&](const fs::path& root) {
+  if (top && *top != own_variable("HOME")) hints.roots.insert(*top);
+  std::erase_if(hints.roots, [&](const fs::path& root) {
     std::error_code ignored;  // The sticky bit is on what all users share, such as /tmp.
     const fs::perms sticky = fs::status(root, ignored).permissions() & fs::perms::sticky_bit;
     return root != job.command.workdir && (is_foreign(root) || sticky != fs::perms::none);
   });
 
-  const CodeFiles found = find_code_files(clues.known, {clues.roots.begin(), clues.roots.end()});
+  const CodeFiles found = find_code_files(hints.known, {hints.roots.begin(), hints.roots.end()});
   if (!found.left_out.empty()) {
     warnings.push_back(
         {.cause = "snapshot_partial",
@@ -132,7 +131,7 @@ SnapshotFiles capture_code(const Job& job, std::vector<Notice>& warnings) {
   }
   std::set<fs::path> code;
   for (const auto& [file, kind] : found.originals) {
-    if (kind == Kind::code || clues.known.contains(file)) code.insert(file);
+    if (kind == Kind::code || hints.known.contains(file)) code.insert(file);
   }
   return capture_snapshot(found.originals, top ? git_state(*top, code) : std::nullopt);
 }

@@ -12,17 +12,11 @@
 namespace gpurun {
 
 JsonView JsonView::parse(std::string_view text) {
-  JsonView stored;
-  auto json = std::make_shared<const Json>(Json::parse(text, nullptr, false));
-  if (!json->is_discarded()) stored.json_ = std::move(json);
-  return stored;
+  const auto json = std::make_shared<const Json>(Json::parse(text, nullptr, false));
+  return json->is_discarded() ? JsonView() : JsonView(json);
 }
 
-JsonView JsonView::part(const Json& json) const {
-  JsonView stored;
-  stored.json_ = {json_, &json};
-  return stored;
-}
+JsonView JsonView::part(const Json& json) const { return JsonView({json_, &json}); }
 
 JsonView JsonView::operator[](std::string_view key) const {
   if (!json_ || !json_->is_object()) return {};

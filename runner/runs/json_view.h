@@ -32,6 +32,7 @@ class JsonView {
   [[nodiscard]] std::vector<std::pair<std::string, JsonView>> members() const;
 
  private:
+  explicit JsonView(std::shared_ptr<const Json> json) : json_(std::move(json)) {}
   [[nodiscard]] JsonView part(const Json& json) const;
 
   std::shared_ptr<const Json> json_;

@@ -6,18 +6,17 @@
 
 #include "common/core/error.h"
 #include "common/core/files.h"
-#include "common/core/json.h"
 #include "common/core/paths.h"
 #include "runner/runs/digest.h"
 #include "runner/runs/json_text.h"
 #include "runner/runs/json_view.h"
+#include "runner/runs/run_files.h"
 #include "trainer/data/refuse.h"
 #include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {
 
-constexpr const char* kRunRecordFile = "experiment.json";
 constexpr int kRunRecordFormat = 1;
 constexpr int kFirstRules = 1;
 constexpr int kCurrentRules = 2;
@@ -30,7 +29,7 @@ std::string hash_of(const std::filesystem::path& path) {
 }
 
 /// Without the length, and what follows from it or from the hardware.
-TrainSpec essence_of(TrainSpec train) {
+TrainSpec without_length(TrainSpec train) {
   train.epochs = train.max_steps = train.micro_batch = std::nullopt;
   train.keep.reset();
   train.precision.reset();
@@ -91,14 +90,14 @@ RunRecord read_training_record(const Json& json, const std::filesystem::path& fi
 
 void write_record(const std::filesystem::path& folder, const RunRecord& record) {
   if (record.program) {
-    write_program(folder / kRunRecordFile, *record.program);
+    write_program(folder / run_files::kExperiment, *record.program);
     return;
   }
-  write_atomically(folder / kRunRecordFile, json_text(training_record_json(record)));
+  write_atomically(folder / run_files::kExperiment, json_text(training_record_json(record)));
 }
 
 std::optional<RunRecord> read_record(const std::filesystem::path& folder) {
-  const std::filesystem::path path = folder / kRunRecordFile;
+  const std::filesystem::path path = folder / run_files::kExperiment;
   if (!is_there(path)) return std::nullopt;
   RunRecord record;
   read_versioned(path, kRunRecordFormat, "run", [&](const Json& json) {
@@ -114,13 +113,21 @@ std::optional<RunRecord> read_record(const std::filesystem::path& folder) {
   return record;
 }
 
+std::optional<RunRecord> try_read_record(const std::filesystem::path& folder) {
+  try {
+    return read_record(folder);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 std::string difference(const RunRecord& earlier, const RunRecord& now) {
   if (earlier.program && now.program) return difference(*earlier.program, *now.program);
   if (earlier.program) return "it ran a `command`";
   if (now.program) return "it ran the built-in trainer";
   const TrainSpec& train = now.experiment.train;
   // The seed also draws the validation rows, so it comes before the data.
-  if (essence_of(earlier.experiment.train) != essence_of(train))
+  if (without_length(earlier.experiment.train) != without_length(train))
     return "its `train` section differs";
   const char* other_data = earlier.rules == Rules::first ? kOtherRecords : "its data differs";
   // Under other rules, the same files give other records, so any other cause comes first.

@@ -25,6 +25,8 @@ struct RunRecord {
 void write_record(const std::filesystem::path& folder, const RunRecord& record);
 /// Nothing if the folder has none. Throws if it has one that cannot be read.
 [[nodiscard]] std::optional<RunRecord> read_record(const std::filesystem::path& folder);
+/// Nothing in that case too, for a folder that must not stop the command that looks at it.
+[[nodiscard]] std::optional<RunRecord> try_read_record(const std::filesystem::path& folder);
 
 /// The record of a built-in run, as `experiment.json` and each checkpoint hold it.
 [[nodiscard]] Json training_record_json(const RunRecord& record);

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "common/core/folders.h"
 #include "common/core/paths.h"
 #include "runner/job/run_folder.h"
 #include "runner/runs/checkpoint_folder.h"
+#include "runner/runs/run_files.h"
 #include "runner/runs/run_record.h"
 
 namespace gpurun {
@@ -13,14 +15,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Of a run that no process is seen to hold.
-std::string status_in_slurm(const RunStatus& run, BatchJob::State state) {
+/// A run that no process is seen to hold may not be what its summary says.
+std::string actual_status(const RunStatus& run) {
   using State = BatchJob::State;
+  if (run.live) return run.summary.status;
+  if (run.batch && run.batch->is_active())
+    return run.batch->state == State::queued ? "queued" : "starting";
   const bool begun = run.summary.workers > 0 || run.checkpoint_step > 0;
-  if (state == State::queued) return "queued";
-  if (state == State::running) return "starting";
-  if (begun) return run.summary.status;
-  return state == State::over ? "not_started" : "submitted";
+  if (run.batch && !begun) return run.batch->state == State::over ? "not_started" : "submitted";
+  return run.summary.status == "running" ? "interrupted" : run.summary.status;
 }
 
 RunStatus status_of(const fs::path& folder) {
@@ -31,16 +34,11 @@ RunStatus status_of(const fs::path& folder) {
                 .live = live,
                 .checkpoint_step = CheckpointFolder(folder).newest_step(),
                 .batch = find_batch_job(folder)};
-  if (!live && run.summary.status == "running") run.summary.status = "interrupted";
-  if (!live && run.batch) run.summary.status = status_in_slurm(run, run.batch->state);
+  run.summary.status = actual_status(run);
   run.summary.steps = std::max(run.summary.steps, run.checkpoint_step);
-  try {
-    const RunRecord record = read_record(folder).value_or(RunRecord{});
-    run.total_steps = record.total_steps;
-    run.summary.is_command = run.summary.is_command || record.program;
-  } catch (const Error&) {
-    run.total_steps = 0;  // One damaged run must not hide the others.
-  }
+  const RunRecord record = try_read_record(folder).value_or(RunRecord{});
+  run.total_steps = record.total_steps;
+  run.summary.is_command = run.summary.is_command || record.program;
   return run;
 }
 
@@ -61,8 +59,7 @@ RunStatus status_of_sweep(const fs::path& folder) {
     run.summary.restarts += trial.summary.restarts;
     run.total_steps += trial.total_steps;
   }
-  if (!run.live && run.summary.status == "running") run.summary.status = "interrupted";
-  if (!run.live && run.batch) run.summary.status = status_in_slurm(run, run.batch->state);
+  run.summary.status = actual_status(run);
   return run;
 }
 
@@ -71,20 +68,17 @@ void collect(const fs::path& folder, int depth, std::vector<RunStatus>& runs) {
     runs.push_back(status_of_sweep(folder));
     return;
   }
-  std::error_code error;
-  if (is_there(folder / "experiment.json") || is_there(folder / "summary.json")) {
+  if (is_there(folder / run_files::kExperiment) || is_there(folder / run_files::kSummary)) {
     runs.push_back(status_of(folder));
     return;
   }
   if (depth == 0) return;
   // By length first, so that 1000 follows 999.
   std::set<std::pair<std::size_t, fs::path>> below;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
+  for (const fs::path& entry : list_folder(folder)) {
+    const std::string name = entry.filename().string();
     const bool number = name.find_first_not_of("0123456789") == std::string::npos;
-    std::error_code ignored;
-    if (name != "latest" && entry->is_directory(ignored))
-      below.emplace(number ? name.size() : 0, entry->path());
+    if (name != "latest" && is_folder(entry)) below.emplace(number ? name.size() : 0, entry);
   }
   for (const auto& entry : below) collect(entry.second, depth - 1, runs);
 }
@@ -94,8 +88,8 @@ void collect(const fs::path& folder, int depth, std::vector<RunStatus>& runs) {
 std::vector<RunStatus> find_runs(const fs::path& place) {
   const fs::path folder = is_folder(place) ? place : "runs" / place;
   if (!is_folder(folder)) {
-    throw Error(Diagnosis{Fault::invalid_job, place.string(), "there is no such run folder",
-                          "name one, such as runs/NAME/001; `gpurun status` lists them"});
+    throw Error({Fault::invalid_job, place.string(), "there is no such run folder",
+                 "name one, such as runs/NAME/001; `gpurun status` lists them"});
   }
   std::vector<RunStatus> runs;
   collect(folder, 2, runs);
@@ -122,7 +116,8 @@ std::optional<RunStatus> find_newest_run(const fs::path& place, bool for_model) 
   if (std::ranges::all_of(runs, same_job)) return runs.back();
   return *std::ranges::max_element(runs, {}, [](const RunStatus& run) {
     std::error_code ignored;
-    return fs::last_write_time(run.folder / (run.sweep ? "sweep.json" : "summary.json"), ignored);
+    return fs::last_write_time(run.folder / (run.sweep ? run_files::kSweep : run_files::kSummary),
+                               ignored);
   });
 }
 

@@ -16,8 +16,8 @@ class SaveQueue {
   struct Task {
     enum class Kind : std::uint8_t { piece, end_of_checkpoint, other };
     Kind kind = Kind::other;
-    std::function<void()>
-        work;  ///< It must own what it uses, since a hung disk can keep it for ever.
+    /// It must own what it uses, since a hung disk can keep it for ever.
+    std::function<void()> work;
   };
 
   SaveQueue();

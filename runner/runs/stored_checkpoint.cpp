@@ -1,11 +1,17 @@
 #include "runner/runs/stored_checkpoint.h"
 
 #include <fmt/core.h>
+#include <xxhash.h>
 
 #include <algorithm>
+#include <cstring>
+#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "common/core/json.h"
+#include "common/core/owned.h"
 #include "common/core/pages.h"
+#include "common/core/shares.h"
 #include "runner/runs/checkpoint_index.h"
 #include "runner/runs/digest.h"
 #include "runner/runs/json_view.h"
@@ -41,12 +47,35 @@ bool holds(const SafetensorsFile& shard, const CheckpointIndex::Tensor& tensor) 
   return hash.digest() == tensor.checksum;
 }
 
-/// All checkpoints of a run may share this file, so its damage must not cost their tensors.
-void load_history(const fs::path& file, const CheckpointIndex& index,
-                  StoredCheckpoint& checkpoint) {
-  std::string lines = read_text(file).substr(0, index.history_bytes);
-  checkpoint.history_is_whole = digest_of(lines) == index.history_checksum;
-  if (checkpoint.history_is_whole) checkpoint.history = std::move(lines);
+TrainingState state_in(std::string_view text, const fs::path& checkpoint) {
+  std::optional<TrainingState> state = read_state(text);
+  if (!state) refuse_data(checkpoint.string(), "its account of the run cannot be read", "");
+  return std::move(*state);
+}
+
+bool matches_its_checksum(std::span<const std::byte> bytes) {
+  XXH64_hash_t stored = 0;
+  if (bytes.size() <= sizeof stored) return false;
+  std::memcpy(&stored, bytes.last(sizeof stored).data(), sizeof stored);
+  const Owned<XXH3_state_t*, XXH3_freeState> hash(XXH3_createState());
+  XXH3_64bits_reset(hash.get());
+  read_through(bytes.first(bytes.size() - sizeof stored), [&](std::span<const std::byte> part) {
+    XXH3_64bits_update(hash.get(), part.data(), part.size());
+  });
+  return XXH3_64bits_digest(hash.get()) == stored;
+}
+
+/// Format 1 has only the rows of all workers, which their speeds divide, and no times.
+RunTotals totals_of(const TrainingState& state) {
+  std::vector<double> speeds;
+  speeds.reserve(state.workers.size());
+  for (const WorkerSketch& worker : state.workers) speeds.push_back(worker.speed);
+  RunTotals totals;
+  for (std::int64_t rank = 0; const std::int64_t rows : divide_batch(state.progress.rows, speeds)) {
+    totals.workers.push_back({.rank = rank, .device = state.workers[rank].device, .samples = rows});
+    ++rank;
+  }
+  return totals;
 }
 
 }  // namespace
@@ -57,7 +86,8 @@ bool StoredCheckpoint::has_best_weights() const {
 }
 
 bool StoredCheckpoint::fits(const TrainingSetup& setup) const {
-  const std::vector<SavedTensor> wanted = checkpoint_tensors(setup.network, setup.objective.rule, has_best_weights());
+  const std::vector<SavedTensor> wanted =
+      checkpoint_tensors(setup.network, setup.objective.rule, has_best_weights());
   const auto is_here = [&](const SavedTensor& tensor) {
     const auto shard = shards.find(tensor.name);
     return shard != shards.end() &&
@@ -80,10 +110,8 @@ std::string StoredCheckpoint::fetch(const std::string& tensor, std::int64_t firs
 
 StoredCheckpoint open_checkpoint(const fs::path& folder) {
   const CheckpointIndex index = read_index(existing(folder / kIndexFile));
-  std::optional<TrainingState> state = read_state(index.state);
-  if (!state) refuse_data(folder.string(), "its account of the run cannot be read", "");
   StoredCheckpoint checkpoint{
-      .state = std::move(*state), .totals = index.totals, .wall_time = index.wall_time};
+      .state = state_in(index.state, folder), .totals = index.totals, .wall_time = index.wall_time};
   std::map<std::string, std::shared_ptr<const SafetensorsFile>> by_name;
   for (const CheckpointIndex::Tensor& tensor : index.tensors) {
     auto& shard = by_name[tensor.shard];
@@ -94,7 +122,29 @@ StoredCheckpoint open_checkpoint(const fs::path& folder) {
     }
     checkpoint.shards[tensor.name] = shard;
   }
-  load_history(folder / kHistoryFile, index, checkpoint);
+  // All checkpoints of a run may share this file, so its damage must not cost their tensors.
+  std::string lines = read_text(folder / kHistoryFile).substr(0, index.history_bytes);
+  checkpoint.history_is_whole = digest_of(lines) == index.history_checksum;
+  if (checkpoint.history_is_whole) checkpoint.history = std::move(lines);
+  return checkpoint;
+}
+
+/// One safetensors file, with the state and the history in its metadata. Its last tensor,
+/// `checksum`, is XXH3-64 of all bytes before it.
+StoredCheckpoint open_format1_checkpoint(const std::filesystem::path& file) {
+  if (!matches_its_checksum(MappedFile(file, Fault::invalid_job).bytes())) {
+    refuse_data(file.string(), "its content does not match its checksum", "");
+  }
+  const auto shard = std::make_shared<const SafetensorsFile>(file);
+  const std::string text = shard->metadata().contains("state") ? shard->metadata().at("state") : "";
+  const TrainingState state = state_in(text, file);
+  StoredCheckpoint checkpoint{.state = state, .totals = totals_of(state)};
+  for (const Json& line : Json::parse(text).value("history", Json::array())) {
+    checkpoint.history += line.dump() + '\n';
+  }
+  for (const auto& [name, entry] : shard->entries()) {
+    if (name != "checksum") checkpoint.shards[name] = shard;
+  }
   return checkpoint;
 }
 

@@ -35,6 +35,6 @@ struct StoredCheckpoint {
 /// A folder, of format 2.
 [[nodiscard]] StoredCheckpoint open_checkpoint(const std::filesystem::path& folder);
 /// A single file, of format 1.
-[[nodiscard]] StoredCheckpoint open_first_checkpoint(const std::filesystem::path& file);
+[[nodiscard]] StoredCheckpoint open_format1_checkpoint(const std::filesystem::path& file);
 
 }  // namespace gpurun

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/core/json.h"
+#include "runner/runs/run_files.h"
 
 namespace gpurun {
 namespace {
@@ -17,7 +18,7 @@ std::optional<T> unless_null(const Json& value) {
 
 StoredSummary read_summary(const std::filesystem::path& folder) {
   try {
-    const Json json = Json::parse(std::ifstream(folder / "summary.json"));
+    const Json json = Json::parse(std::ifstream(folder / run_files::kSummary));
     StoredSummary summary{.status = json.at("status"),
                           .steps = json.at("steps"),
                           .epochs = json.at("epochs"),

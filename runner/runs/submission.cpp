@@ -10,6 +10,7 @@
 #include "common/core/json.h"
 #include "runner/launch/capture.h"
 #include "runner/runs/json_text.h"
+#include "runner/runs/run_files.h"
 #include "runner/runs/stored_summary.h"
 
 namespace gpurun {
@@ -20,7 +21,7 @@ using namespace std::chrono_literals;
 using State = BatchJob::State;
 
 constexpr int kSubmissionFormat = 1;
-constexpr auto kQueryPatience = 15s;
+constexpr auto kQueryTimeout = 15s;
 constexpr int kMostQueriesOfEnding = 60;
 constexpr auto kOver =
     std::to_array<std::string_view>({"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL",
@@ -41,7 +42,7 @@ std::optional<Submission> read_submission(const fs::path& file) {
 Answer ask_slurm(std::vector<std::string> words, const Submission& submission) {
   if (!submission.cluster.empty()) words.push_back("--clusters=" + submission.cluster);
   // A user's defaults for these tools are filters, which could hide the job.
-  return ask({.words = std::move(words), .unset = {"SQUEUE_*", "SCANCEL_*"}}, kQueryPatience);
+  return ask({.words = std::move(words), .unset = {"SQUEUE_*", "SCANCEL_*"}}, kQueryTimeout);
 }
 
 BatchJob query(const Submission& submission) {
@@ -80,7 +81,7 @@ std::optional<BatchJob> find_batch_job(const fs::path& run) {
   }
   // A folder of many old runs must not cost the controller a query each.
   if (read_summary(run).status == "finished" &&
-      fs::last_write_time(run / "summary.json", ignored) > submitted) {
+      fs::last_write_time(run / run_files::kSummary, ignored) > submitted) {
     return BatchJob{*submission, State::over};
   }
   return query(*submission);
@@ -103,11 +104,10 @@ std::optional<BatchJob> find_reservation(const fs::path& run) {
 void cancel(const Submission& submission) {
   const Answer answer = ask_slurm({"scancel", submission.id}, submission);
   if (answer.code == 0) return;
-  throw Error(Diagnosis{.fault = Fault::system,
-                        .where = "Slurm job " + submission.id,
-                        .cause = "scancel " + (answer.code ? "failed: " + answer.errors
-                                                           : std::string("did not answer")),
-                        .remedy = "see `squeue --me`, and cancel the job there"});
+  throw Error(
+      {Fault::system, "Slurm job " + submission.id,
+       "scancel " + (answer.code ? "failed: " + answer.errors : std::string("did not answer")),
+       "see `squeue --me`, and cancel the job there"});
 }
 
 }  // namespace gpurun

@@ -11,11 +11,11 @@
 #include "common/core/units.h"
 #include "runner/runs/json_text.h"
 #include "runner/runs/json_view.h"
+#include "runner/runs/run_files.h"
 
 namespace gpurun {
 namespace {
 
-constexpr const char* kSweepFile = "sweep.json";
 constexpr int kSweepFormat = 1;
 
 Notice notice_in(const Json& json) {
@@ -115,7 +115,9 @@ std::string describe_counts(const SweepRecord& record) {
   return text;
 }
 
-bool is_sweep_folder(const std::filesystem::path& folder) { return is_there(folder / kSweepFile); }
+bool is_sweep_folder(const std::filesystem::path& folder) {
+  return is_there(folder / run_files::kSweep);
+}
 
 std::string sweep_json(const SweepRecord& record) {
   const TrialRecord* best = record.best();
@@ -136,12 +138,12 @@ std::string sweep_json(const SweepRecord& record) {
 }
 
 void write_sweep_record(const std::filesystem::path& folder, const SweepRecord& record) {
-  write_atomically(folder / kSweepFile, sweep_json(record));
+  write_atomically(folder / run_files::kSweep, sweep_json(record));
 }
 
 SweepRecord read_sweep_record(const std::filesystem::path& folder) {
   SweepRecord record;
-  read_versioned(folder / kSweepFile, kSweepFormat, "sweep",
+  read_versioned(folder / run_files::kSweep, kSweepFormat, "sweep",
                  [&](const Json& json) { record = record_in(json); });
   return record;
 }

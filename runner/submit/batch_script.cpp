@@ -105,11 +105,9 @@ std::string log_pattern(const fs::path& run) {
   std::string pattern;
   for (const char c : SlurmFiles(run).log.string()) {
     if (c == '\\' || static_cast<unsigned char>(c) < ' ') {
-      throw Error(Diagnosis{
-          .fault = Fault::invalid_job,
-          .where = run.string(),
-          .cause = "Slurm cannot write its log to a path with a backslash or a control character",
-          .remedy = "choose another folder with --output, or another `name`"});
+      throw Error({Fault::invalid_job, run.string(),
+                   "Slurm cannot write its log to a path with a backslash or a control character",
+                   "choose another folder with --output, or another `name`"});
     }
     pattern.append(c == '%' ? 2 : 1, c);
   }

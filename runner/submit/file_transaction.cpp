@@ -1,9 +1,8 @@
 #include "runner/submit/file_transaction.h"
 
-#include <cerrno>
-
 #include "common/core/error.h"
 #include "common/core/files.h"
+#include "common/core/folders.h"
 
 namespace gpurun {
 namespace {
@@ -30,10 +29,7 @@ void FileTransaction::expect(const fs::path& path) {
 
 void FileTransaction::write(const fs::path& file, std::string_view bytes, Readers readers) {
   expect(file);
-  std::error_code error;
-  fs::create_directories(file.parent_path(), error);
-  errno = error.value();
-  if (error) throw_errno(file.parent_path().string(), "create it");
+  make_folders(file.parent_path());
   write_atomically(file, bytes, readers);
 }
 

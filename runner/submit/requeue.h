@@ -13,20 +13,20 @@ namespace gpurun {
 /// The exit code that tells the script no. With any other failure it goes on.
 constexpr int kNoRequeue = 9;
 
-enum class Occasion { start, time_limit };
+enum class RequeueEvent { start, time_limit };
 
 /// What a submission has been through.
-struct Requeues {
+struct RequeueCounts {
   std::int64_t starts = 0;
   std::int64_t idle_starts = 0;  ///< Since the run last advanced.
   bool timed_out = false;        ///< Since then.
 };
 
-/// Counts the occasion in. Returns why the job must end, with the remedy; empty if it goes on.
-[[nodiscard]] std::string judge_requeue(const Job& job, Occasion occasion, bool has_advanced,
-                                        Requeues& requeues);
+/// Counts the event in. Returns why the job must end, with the remedy; empty if it goes on.
+[[nodiscard]] std::string decide_requeue(const Job& job, RequeueEvent event, bool has_advanced,
+                                         RequeueCounts& requeues);
 
 /// The same for the run in that folder, which keeps the counts.
-[[nodiscard]] std::string check_requeue(const std::filesystem::path& run, Occasion occasion);
+[[nodiscard]] std::string check_requeue(const std::filesystem::path& run, RequeueEvent event);
 
 }  // namespace gpurun

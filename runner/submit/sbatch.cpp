@@ -17,7 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct Refusal {
+struct SbatchError {
   std::string_view words;  ///< A part of the complaint, in lower case.
   Fault fault;
   std::string_view key;
@@ -29,7 +29,7 @@ constexpr std::string_view kSeeNodes =
     "CPUs, memory, GPUs and features";
 
 // The first that matches counts.
-constexpr auto kRefusals = std::to_array<Refusal>({
+constexpr auto kSbatchErrors = std::to_array<SbatchError>({
     {"unable to contact", Fault::missing_resource, "slurm",
      "try again when `scontrol ping` finds the controller"},
     {"configuration source", Fault::missing_resource, "slurm",
@@ -73,10 +73,10 @@ std::vector<std::string> own_job_variables() {
 
 void require_sbatch() {
   if (find_program({"sbatch"})) return;
-  throw Error(Diagnosis{.fault = Fault::missing_resource,
-                        .cause = "there is no sbatch in PATH",
-                        .remedy = "submit from a login node of a Slurm cluster; --dry-run prints "
-                                  "the script, and `gpurun JOB` runs the job here"});
+  throw Error({.fault = Fault::missing_resource,
+               .cause = "there is no sbatch in PATH",
+               .remedy = "submit from a login node of a Slurm cluster; --dry-run prints "
+                         "the script, and `gpurun JOB` runs the job here"});
 }
 
 void check_setup(const Job& job) {
@@ -86,28 +86,27 @@ void check_setup(const Job& job) {
   for (const std::string& line : job.slurm.setup) text += line + "\n";
   const Answer answer = ask({.words = {"bash", "-n", "-O", "extglob"}}, 10s, text + "}\n");
   if (answer.code != 2) return;
-  throw Error(Diagnosis{.fault = Fault::invalid_job,
-                        .where = job.experiment.places.of("slurm.setup"),
-                        .cause = "bash cannot read `slurm.setup`: " + answer.errors,
-                        .remedy = "close every quote, bracket and block"});
+  throw Error({Fault::invalid_job, job.experiment.places.of("slurm.setup"),
+               "bash cannot read `slurm.setup`: " + answer.errors,
+               "close every quote, bracket and block"});
 }
 
-Diagnosis explain_refusal(const Job& job, std::string_view complaint) {
+Diagnosis explain_sbatch_error(const Job& job, std::string_view complaint) {
   const std::string lower = schema::lowercase(complaint);
-  const auto* found = std::ranges::find_if(kRefusals, [&](const Refusal& refusal) {
+  const auto* found = std::ranges::find_if(kSbatchErrors, [&](const SbatchError& refusal) {
     return lower.find(refusal.words) != std::string::npos;
   });
-  const Refusal refusal =
-      found != kRefusals.end()
+  const SbatchError refusal =
+      found != kSbatchErrors.end()
           ? *found
-          : Refusal{"", Fault::invalid_job, "slurm",
-                    "compare what --dry-run prints with the rules of your cluster"};
+          : SbatchError{"", Fault::invalid_job, "slurm",
+                        "compare what --dry-run prints with the rules of your cluster"};
   std::string cause = "Slurm did not take the job, and nothing was queued:";
   for (const std::string_view line : split(complaint, '\n')) cause += fmt::format("\n  {}", line);
   return {refusal.fault, job.experiment.places.of(refusal.key), cause, std::string(refusal.remedy)};
 }
 
-Queued sbatch(const Job& job, const std::filesystem::path& run) {
+SbatchResult sbatch(const Job& job, const std::filesystem::path& run) {
   Command command{.words = {"sbatch", "--parsable"}, .unset = own_job_variables()};
   command.unset.insert(command.unset.end(), {"SBATCH_WAIT", "SBATCH_ARRAY_INX"});
   std::vector<std::string>& words = command.words;
@@ -121,16 +120,16 @@ Queued sbatch(const Job& job, const std::filesystem::path& run) {
 
   const Answer answer = ask(command, Submission::kPatience);
   if (!answer.code) {
-    throw Error(Diagnosis{
-        .fault = Fault::missing_resource,
-        .cause = fmt::format("sbatch has not answered in {} s", Submission::kPatience.count()),
-        .remedy = "cancel the job if `squeue --me` shows it all the same, and submit it again"});
+    throw Error(
+        {.fault = Fault::missing_resource,
+         .cause = fmt::format("sbatch has not answered in {} s", Submission::kPatience.count()),
+         .remedy = "cancel the job if `squeue --me` shows it all the same, and submit it again"});
   }
   // "ID" or "ID;CLUSTER", below whatever a site's wrapper has to say.
   const std::string line = answer.output.substr(answer.output.rfind('\n') + 1);
   const std::string id = line.substr(0, line.find(';'));
   if (answer.code != 0 || id.empty() || id.find_first_not_of("0123456789") != std::string::npos) {
-    throw Error(explain_refusal(job, answer.errors.empty() ? answer.output : answer.errors));
+    throw Error(explain_sbatch_error(job, answer.errors.empty() ? answer.output : answer.errors));
   }
   return {{.id = id, .cluster = line.substr(std::min(id.size() + 1, line.size()))}, answer.errors};
 }

@@ -17,14 +17,14 @@ void require_sbatch();
 void check_setup(const Job& job);
 
 /// What sbatch's complaint means for this job.
-[[nodiscard]] Diagnosis explain_refusal(const Job& job, std::string_view complaint);
+[[nodiscard]] Diagnosis explain_sbatch_error(const Job& job, std::string_view complaint);
 
-struct Queued {
+struct SbatchResult {
   Submission submission;
   std::string remarks;  ///< sbatch's own, which sites use to tell of their rules.
 };
 
 /// Queues the script that is stored in the run folder. Throws if Slurm does not take it.
-[[nodiscard]] Queued sbatch(const Job& job, const std::filesystem::path& run);
+[[nodiscard]] SbatchResult sbatch(const Job& job, const std::filesystem::path& run);
 
 }  // namespace gpurun

@@ -9,7 +9,7 @@
 #include "common/protocol/channel.h"
 #include "common/protocol/messages.h"
 #include "common/text/error_text.h"
-#include "runner/launch/slurm_allocation.h"
+#include "runner/launch/slurm.h"
 #include "runner/runs/stop_request.h"
 #include "runner/supervise/stop_signals.h"
 #include "runner/sweep/trial_process.h"
@@ -21,18 +21,18 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kLookEvery = 250ms;
+constexpr auto kPollInterval = 250ms;
 /// A trial's own gpurun ends its workers after the grace, and may then wait for a slow disk.
-constexpr auto kPatienceAfterGrace = 6min;
+constexpr auto kTimeoutAfterGrace = 6min;
 
 class Dispatcher {
  public:
-  explicit Dispatcher(const Dispatch& sweep)
+  explicit Dispatcher(const SweepContext& sweep)
       : sweep_(sweep),
         queue_(
             sweep.plan.slots.size(),
             sweep.plan.reason.empty() && sweep.job.resources.device != ResourcesSpec::Device::gpu),
-        seats_(sweep.plan.slots.size()) {
+        running_(sweep.plan.slots.size()) {
     const std::vector<TrialRecord>& trials = sweep.place.record.trials;
     for (std::size_t trial = 0; trial < trials.size(); ++trial) {
       if (trials[trial].status == "waiting") queue_.add(trial);
@@ -43,29 +43,29 @@ class Dispatcher {
     while (true) {
       for (const int signal : sweep_.signals.take()) on_signal(signal);
       if (take_stop_request(sweep_.place.folder.path())) on_signal(SIGTERM);
-      for (std::size_t slot = 0; slot < seats_.size(); ++slot) collect(slot);
-      for (std::size_t slot = 0; slot < seats_.size() && signal_ == 0; ++slot) fill(slot);
-      if (std::ranges::none_of(seats_,
-                               [](const NodeRanks& seat) { return seat.process != nullptr; })) {
+      for (std::size_t slot = 0; slot < running_.size(); ++slot) collect(slot);
+      for (std::size_t slot = 0; slot < running_.size() && signal_ == 0; ++slot) fill(slot);
+      if (std::ranges::none_of(
+              running_, [](const RunningTrial& running) { return running.process != nullptr; })) {
         return signal_;
       }
       if (signal_ != 0 && Clock::now() > kill_at_) signal_all(SIGKILL);
       sweep_.reporter.tick();
       std::vector<pollfd> watched;
       sweep_.signals.watch(watched);
-      wait_for(watched, kLookEvery);
+      wait_for(watched, kPollInterval);
     }
   }
 
  private:
-  struct NodeRanks {
+  struct RunningTrial {
     TrialQueue::Turn turn;
     std::unique_ptr<TrialProcess> process;
   };
 
   void signal_all(int signal) const {
-    for (const NodeRanks& seat : seats_) {
-      if (seat.process) seat.process->signal(signal);
+    for (const RunningTrial& running : running_) {
+      if (running.process) running.process->signal(signal);
     }
   }
 
@@ -80,21 +80,23 @@ class Dispatcher {
       signal_all(SIGCONT);
     } else if (signal_ == 0) {
       signal_ = signal;
-      kill_at_ = Clock::now() + sweep_.job.recovery.grace + kPatienceAfterGrace;
+      kill_at_ = Clock::now() + sweep_.job.recovery.grace + kTimeoutAfterGrace;
       sweep_.reporter.stopping(signal);
     }
   }
 
   void collect(std::size_t slot) {
-    NodeRanks& seat = seats_[slot];
-    const std::optional<TrialProcess::End> end = seat.process ? seat.process->end() : std::nullopt;
+    RunningTrial& running = running_[slot];
+    const std::optional<TrialProcess::End> end =
+        running.process ? running.process->end() : std::nullopt;
     if (!end) return;
-    const double seconds = seat.process->seconds();
-    seat.process.reset();
-    if (end->blames_slot && queue_.put_back(seat.turn, slot)) {
-      sweep_.reporter.put_back(seat.turn.trial, *end->result.error, seconds);
+    const double seconds = running.process->seconds();
+    running.process.reset();
+    if (end->blames_slot && queue_.put_back(running.turn, slot)) {
+      sweep_.reporter.put_back(running.turn.trial, *end->result.error, seconds);
     } else {
-      sweep_.reporter.ended(seat.turn.trial, unless_changed(seat.turn.trial, end->result), seconds);
+      sweep_.reporter.ended(running.turn.trial, unless_changed(running.turn.trial, end->result),
+                            seconds);
     }
   }
 
@@ -113,11 +115,11 @@ class Dispatcher {
   }
 
   void fill(std::size_t position) {
-    NodeRanks& seat = seats_[position];
-    while (!seat.process) {
+    RunningTrial& running = running_[position];
+    while (!running.process) {
       const std::optional<TrialQueue::Turn> turn = queue_.take(position);
       if (!turn) return;
-      seat.turn = *turn;
+      running.turn = *turn;
       const Slot& planned = sweep_.plan.slots[position];
       const Slot slot = turn->on_cpu ? without_gpus(planned) : planned;
       std::vector<std::string> options = sweep_.options;
@@ -126,7 +128,7 @@ class Dispatcher {
       }
       sweep_.reporter.started(turn->trial, slot);
       try {
-        seat.process = std::make_unique<TrialProcess>(
+        running.process = std::make_unique<TrialProcess>(
             TrialFiles(sweep_.place.folder.path(), sweep_.place.record.trials[turn->trial]),
             options, allocation_for(slot));
       } catch (const Error& error) {
@@ -145,10 +147,10 @@ class Dispatcher {
             {"SLURM_JOB_CPUS_PER_NODE", node->cpus ? std::to_string(*node->cpus) : ""}};
   }
 
-  const Dispatch& sweep_;
+  const SweepContext& sweep_;
   const std::optional<Allocation> allocation_ = current_allocation();
   TrialQueue queue_;
-  std::vector<NodeRanks> seats_;  ///< By slot.
+  std::vector<RunningTrial> running_;  ///< By slot.
   int signal_ = 0;
   Clock::time_point kill_at_;
 };
@@ -161,6 +163,6 @@ std::vector<int> dispatched_signals(const Job& job) {
   return signals;
 }
 
-int dispatch_trials(const Dispatch& sweep) { return Dispatcher(sweep).run(); }
+int dispatch_trials(const SweepContext& sweep) { return Dispatcher(sweep).run(); }
 
 }  // namespace gpurun

@@ -12,7 +12,7 @@
 namespace gpurun {
 
 /// What the loop of a sweep works with. All of it must outlive the loop.
-struct Dispatch {
+struct SweepContext {
   const Job& job;
   const CheckedSweep& checked;
   const SweepPlan& plan;
@@ -26,6 +26,6 @@ struct Dispatch {
 
 /// Runs the waiting trials, one at a time on each slot, until none is left or a signal has stopped
 /// them. Returns that signal, or 0.
-[[nodiscard]] int dispatch_trials(const Dispatch& sweep);
+[[nodiscard]] int dispatch_trials(const SweepContext& sweep);
 
 }  // namespace gpurun

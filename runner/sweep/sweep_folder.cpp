@@ -11,8 +11,9 @@
 #include "common/text/escape.h"
 #include "runner/job/private_env.h"
 #include "runner/runs/json_view.h"
+#include "runner/runs/run_files.h"
 #include "runner/runs/submission.h"
-#include "runner/sweep/trial_result.h"
+#include "runner/sweep/trial_results.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -21,13 +22,13 @@ namespace {
 namespace fs = std::filesystem;
 
 /// How a trial of the job compares with the run of a stored one.
-enum class Likeness { no_run, other, longer, same };
+enum class TrialMatch { no_run, other, longer, same };
 
-Likeness compare(const std::optional<RunRecord>& earlier, const RunRecord& now) {
-  if (!earlier) return Likeness::no_run;
+TrialMatch compare(const std::optional<RunRecord>& earlier, const RunRecord& now) {
+  if (!earlier) return TrialMatch::no_run;
   if (now.total_steps < earlier->total_steps || !difference(*earlier, now).empty())
-    return Likeness::other;
-  return now.total_steps > earlier->total_steps ? Likeness::longer : Likeness::same;
+    return TrialMatch::other;
+  return now.total_steps > earlier->total_steps ? TrialMatch::longer : TrialMatch::same;
 }
 
 /// The values that set trials apart although their runs are the same experiment.
@@ -41,10 +42,10 @@ std::map<std::string, std::string> beside_experiment(std::map<std::string, std::
 }
 
 /// Pairs the job's trials with those that a folder has.
-class Merger {
+class TrialMatcher {
  public:
   /// If it `extends`, a trial that is now longer is still the same.
-  Merger(const fs::path& folder, bool extends)
+  TrialMatcher(const fs::path& folder, bool extends)
       : folder_(folder), extends_(extends), stored_(read_sweep_record(folder)) {
     for (const auto* list : {&stored_.trials, &stored_.dropped}) {
       for (const TrialRecord& trial : *list) {
@@ -67,7 +68,7 @@ class Merger {
                        .slots = stored_.slots,
                        .fallbacks = stored_.fallbacks,
                        .warnings = stored_.warnings};
-    for (const CheckedTrial& trial : sweep.trials) record.trials.push_back(take_namesake(trial));
+    for (const CheckedTrial& trial : sweep.trials) record.trials.push_back(take_same_job(trial));
     for (std::size_t i = 0; i < sweep.trials.size(); ++i) {
       if (record.trials[i].number == 0) record.trials[i] = take_equal(sweep.trials[i]);
     }
@@ -79,13 +80,13 @@ class Merger {
         record.trials[i].values = sweep.trials[i].values;
       }
     }
-    for (const JsonView& stored : left_) record.dropped.push_back(stored.trial);
+    for (const StoredTrial& stored : left_) record.dropped.push_back(stored.trial);
     return record;
   }
 
   /// What sets the job apart from the first stored trial that has run with the same values.
   [[nodiscard]] std::string difference_from(const CheckedSweep& sweep) const {
-    for (const JsonView& stored : left_) {
+    for (const StoredTrial& stored : left_) {
       const auto trial =
           std::ranges::find(sweep.trials, stored.trial.values, &CheckedTrial::values);
       if (stored.run && trial != sweep.trials.end())
@@ -95,22 +96,22 @@ class Merger {
   }
 
  private:
-  struct JsonView {
+  struct StoredTrial {
     TrialRecord trial;
     StoredJob job;
     std::optional<RunRecord> run;
   };
 
   /// The stored trial with the same job or values; without one, its number is 0.
-  TrialRecord take_namesake(const CheckedTrial& trial) {
+  TrialRecord take_same_job(const CheckedTrial& trial) {
     for (auto stored = left_.begin(); stored != left_.end(); ++stored) {
       const bool same_text = stored->job == trial.job;
       if (!same_text && stored->trial.values != trial.values) continue;
-      const Likeness likeness = compare(stored->run, trial.experiment);
-      if (likeness == Likeness::other || (likeness == Likeness::longer && !extends_)) continue;
-      related_ = related_ || (same_text && !has_first_rules_) || likeness != Likeness::no_run;
+      const TrialMatch match = compare(stored->run, trial.experiment);
+      if (match == TrialMatch::other || (match == TrialMatch::longer && !extends_)) continue;
+      related_ = related_ || (same_text && !has_first_rules_) || match != TrialMatch::no_run;
       all_texts_agree_ = all_texts_agree_ && same_text;
-      return take(stored, likeness);
+      return take(stored, match);
     }
     all_texts_agree_ = false;
     return {};
@@ -119,21 +120,21 @@ class Merger {
   /// One whose run is this experiment, however its values were written; or else a new one.
   TrialRecord take_equal(const CheckedTrial& trial) {
     const auto others = beside_experiment(trial.values);
-    const auto equal = std::ranges::find_if(left_, [&](const JsonView& stored) {
-      return compare(stored.run, trial.experiment) == Likeness::same &&
+    const auto equal = std::ranges::find_if(left_, [&](const StoredTrial& stored) {
+      return compare(stored.run, trial.experiment) == TrialMatch::same &&
              (trial.experiment.program || beside_experiment(stored.trial.values) == others);
     });
     if (equal == left_.end()) return {.number = ++last_number_};
     related_ = true;
-    return take(equal, Likeness::same);
+    return take(equal, TrialMatch::same);
   }
 
-  TrialRecord take(std::list<JsonView>::iterator stored, Likeness likeness) {
+  TrialRecord take(std::list<StoredTrial>::iterator stored, TrialMatch match) {
     TrialRecord trial = std::move(stored->trial);
     left_.erase(stored);
     const TrialResult result = read_trial_result(TrialFiles(folder_, trial).run);
     result.copy_to(trial);
-    if (likeness == Likeness::longer || !result.is_over()) {
+    if (match == TrialMatch::longer || !result.is_over()) {
       trial.status = "waiting";
       trial.error.reset();
     }
@@ -143,7 +144,7 @@ class Merger {
   fs::path folder_;
   bool extends_;
   SweepRecord stored_;
-  std::list<JsonView> left_;
+  std::list<StoredTrial> left_;
   int last_number_ = 0;
   /// Such a sweep passes its rules on to new trials, so only one that has run can tie a job to it.
   bool has_first_rules_ = false;
@@ -161,9 +162,9 @@ SweepFolder take_up(const fs::path& folder, const CheckedSweep& sweep, bool exte
     refuse_key(folder, "this sweep is already submitted, as Slurm job " + batch->submission.id,
                "wait for it, or end it with `gpurun stop`");
   }
-  std::optional<SweepRecord> record = Merger(folder, extends).merge(sweep);
+  std::optional<SweepRecord> record = TrialMatcher(folder, extends).merge(sweep);
   if (!record) {
-    const std::string other = Merger(folder, extends).difference_from(sweep);
+    const std::string other = TrialMatcher(folder, extends).difference_from(sweep);
     refuse_key(folder,
                "this folder holds another sweep, which gpurun will not overwrite" +
                    (other.empty() ? "" : ": " + other),
@@ -197,10 +198,10 @@ std::vector<fs::path> sweeps_to_consider(const std::string& name, RunMode mode) 
 
 bool would_take_up(const fs::path& folder, const CheckedSweep& sweep, RunMode mode) {
   try {
-    return Merger(folder, mode == RunMode::resume).merge(sweep).has_value();
+    return TrialMatcher(folder, mode == RunMode::resume).merge(sweep).has_value();
   } catch (const Error&) {
-    return false;  // A folder that cannot be read is no reason to refuse a job that did not name
-                   // it.
+    // A folder that cannot be read is no reason to refuse a job that did not name it.
+    return false;
   }
 }
 
@@ -209,7 +210,7 @@ std::string why_passed_over(const CheckedSweep& sweep, RunMode mode) {
   if (!sweep.output.empty() || folders.empty()) return "";
   std::string reason;
   try {
-    reason = Merger(folders.front(), false).difference_from(sweep);
+    reason = TrialMatcher(folders.front(), false).difference_from(sweep);
   } catch (const Error& error) {
     reason = with_place(error.diagnoses().front());
   }
@@ -244,7 +245,7 @@ SweepRecord new_record(const CheckedSweep& sweep) {
 
 std::vector<StoredFile> files_of(const CheckedSweep& sweep, const SweepFolder& place) {
   const fs::path folder = place.folder.path();
-  std::vector<StoredFile> files = {{folder / "sweep.json", sweep_json(place.record)}};
+  std::vector<StoredFile> files = {{folder / run_files::kSweep, sweep_json(place.record)}};
   const auto add = [&](const StoredJob& job, const fs::path& path) {
     for (StoredFile& file : job.files(path)) files.push_back(std::move(file));
   };

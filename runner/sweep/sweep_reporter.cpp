@@ -11,7 +11,6 @@
 #include "common/text/lists.h"
 #include "common/text/shell_quote.h"
 #include "runner/supervise/exit_status.h"
-#include "runner/sweep/ranking.h"
 #include "runner/sweep/sweep_text.h"
 
 namespace gpurun {
@@ -20,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::chrono::seconds kStoreEvery{5};
-constexpr std::chrono::seconds kOrderPatience{1};
+constexpr std::chrono::seconds kFlushTimeout{1};
 constexpr std::string_view kHowToBeRanked =
     "No trial is ranked. To be, a program adds a line such as {\"split\": \"validation\", "
     "\"loss\": 0.31} to $GPURUN_RUN_DIR/metrics.jsonl.\n";
@@ -31,14 +30,14 @@ constexpr std::string_view kNothingInCommon =
 /// The link is a convenience, which a file system may refuse.
 void link_best(const fs::path& folder, const TrialRecord* best) {
   const fs::path link = folder / "best";
-  const fs::path draft = folder / ".best";
+  const fs::path temporary = folder / ".best";
   std::error_code error;
   if (is_there(link) && !fs::is_symlink(link, error)) return;
   if (best != nullptr && fs::read_symlink(link, error) == best->name()) return;
-  fs::remove(best ? draft : link, error);
+  fs::remove(best ? temporary : link, error);
   if (!best) return;
-  fs::create_symlink(best->name(), draft, error);
-  if (!error) fs::rename(draft, link, error);
+  fs::create_symlink(best->name(), temporary, error);
+  if (!error) fs::rename(temporary, link, error);
 }
 
 }  // namespace
@@ -135,7 +134,7 @@ int SweepReporter::conclude(int signal) {
   const fs::path folder = shown(place_.folder.path());
   console_.print(
       fmt::format("After {}: {}.\n", format_seconds(record_.seconds), describe_counts(record_)));
-  console_.flush(kOrderPatience);
+  console_.flush(kFlushTimeout);
   print_result(describe_ranking(record_, folder));
   if (!record_.best() && record_.count("finished") > 0) {
     console_.print(options_.by_loss ? kHowToBeRanked : kNothingInCommon);

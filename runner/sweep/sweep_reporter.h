@@ -9,7 +9,7 @@
 #include "runner/report/page/page.h"
 #include "runner/sweep/slots.h"
 #include "runner/sweep/sweep_folder.h"
-#include "runner/sweep/trial_result.h"
+#include "runner/sweep/trial_results.h"
 
 namespace gpurun {
 

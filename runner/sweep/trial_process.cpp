@@ -11,6 +11,7 @@
 #include "common/core/descriptor.h"
 #include "common/core/error.h"
 #include "runner/launch/executables.h"
+#include "runner/runs/run_files.h"
 #include "runner/supervise/exit_status.h"
 
 namespace gpurun {
@@ -20,7 +21,7 @@ namespace fs = std::filesystem;
 
 fs::file_time_type summary_time(const TrialFiles& files) {
   std::error_code ignored;
-  return fs::last_write_time(files.run / "summary.json", ignored);
+  return fs::last_write_time(files.run / run_files::kSummary, ignored);
 }
 
 bool is_stop_code(int code) {
@@ -63,7 +64,7 @@ std::optional<TrialProcess::End> TrialProcess::end() {
     result = {.status = "stopped", .steps = result.steps};
     if (!is_stop_code(status->shell_code())) {
       result.status = "failed";
-      result.error = last_complaint(*status);
+      result.error = error_from_log(*status);
     }
   }
   if (const std::optional<Notice>& error = result.error) {
@@ -74,7 +75,7 @@ std::optional<TrialProcess::End> TrialProcess::end() {
   return end;
 }
 
-Notice TrialProcess::last_complaint(const ExitStatus& status) const {
+Notice TrialProcess::error_from_log(const ExitStatus& status) const {
   if (status.signal != 0) {
     return {.cause = std::string(name_of(Fault::peer_lost)),
             .message = "its gpurun was killed by " + signal_name(status.signal),
@@ -84,20 +85,20 @@ Notice TrialProcess::last_complaint(const ExitStatus& status) const {
   for (const Fault known : {Fault::invalid_job, Fault::missing_resource}) {
     if (status.code == exit_code(known)) fault = known;
   }
-  Notice complaint{.cause = std::string(name_of(fault))};
+  Notice error{.cause = std::string(name_of(fault))};
   constexpr std::string_view kError = "error: ";
   constexpr std::string_view kFix = "  fix: ";
   std::ifstream log(files_.log);
   log.seekg(log_start_);
   for (std::string line; std::getline(log, line);) {
-    if (!complaint.message.empty()) {
-      if (line.starts_with(kFix)) complaint.remedy = line.substr(kFix.size());
+    if (!error.message.empty()) {
+      if (line.starts_with(kFix)) error.remedy = line.substr(kFix.size());
       break;
     }
-    if (line.starts_with(kError)) complaint.message = line.substr(kError.size());
+    if (line.starts_with(kError)) error.message = line.substr(kError.size());
   }
-  if (complaint.message.empty()) complaint.message = fmt::format("exit code {}", status.code);
-  return complaint;
+  if (error.message.empty()) error.message = fmt::format("exit code {}", status.code);
+  return error;
 }
 
 }  // namespace gpurun

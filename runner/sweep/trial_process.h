@@ -9,7 +9,7 @@
 #include "common/core/stopwatch.h"
 #include "runner/launch/child.h"
 #include "runner/sweep/sweep_folder.h"
-#include "runner/sweep/trial_result.h"
+#include "runner/sweep/trial_results.h"
 
 namespace gpurun {
 
@@ -32,7 +32,7 @@ class TrialProcess {
   [[nodiscard]] std::optional<End> end();
 
  private:
-  [[nodiscard]] Notice last_complaint(const ExitStatus& status) const;
+  [[nodiscard]] Notice error_from_log(const ExitStatus& status) const;
 
   TrialFiles files_;
   Stopwatch began_;

@@ -83,7 +83,6 @@ class TrainerWorkload final : public Workload {
     attempt.writer = &*checkpoints_;
     if (start_) {
       attempt.start = &*start_;
-      attempt.assignment.algorithms = start.state.algorithms;
       attempt.assignment.state = write_state(start.state);
       attempt.assignment.has_best_weights = start.has_best_weights();
     }

@@ -21,8 +21,8 @@ struct Unmap {
 using Mapping = std::unique_ptr<std::byte, Unmap>;
 
 /// Every rank sets the same size, so only the first changes anything.
-Mapping map_trays(const Descriptor& memory, int size) {
-  const std::size_t bytes = static_cast<std::size_t>(size) * SharedSums::kTrayBytes;
+Mapping map_buffers(const Descriptor& memory, int size) {
+  const std::size_t bytes = static_cast<std::size_t>(size) * SharedSums::kBufferBytes;
   if (::ftruncate(memory.get(), static_cast<off_t>(bytes)) != 0) {
     throw_errno("", "size the memory that the workers share");
   }
@@ -45,14 +45,14 @@ class LocalCommunicator final : public Communicator {
  public:
   LocalCommunicator(Descriptor memory, int rank, int size)
       : memory_(std::move(memory)),
-        trays_(map_trays(memory_, size)),
+        buffers_(map_buffers(memory_, size)),
         rank_(rank),
         size_(size),
-        sums_(trays_.get(), rank, size,
+        sums_(buffers_.get(), rank, size,
               [this](int other) { return lock_byte(memory_, F_GETLK, other); }) {
     lock_byte(memory_, F_SETLK, rank);
     const WaitingForPeers waiting;
-    sums_.meet();
+    sums_.barrier();
   }
 
   [[nodiscard]] int rank() const override { return rank_; }
@@ -64,15 +64,15 @@ class LocalCommunicator final : public Communicator {
   /// The ranks' own cores do the copying, so to start early would only make them wait.
   void start_sum(std::span<float> values) override {
     enter_collective();
-    put_off_.push_back(values);
+    deferred_.push_back(values);
   }
 
   void advance_sums() override {}
 
   void finish_sums() override {
     const WaitingForPeers waiting;
-    for (const std::span<float> values : put_off_) sums_.sum(values);
-    put_off_.clear();
+    for (const std::span<float> values : deferred_) sums_.sum(values);
+    deferred_.clear();
   }
 
   void broadcast(std::span<std::byte> bytes) override {
@@ -93,11 +93,11 @@ class LocalCommunicator final : public Communicator {
   }
 
   Descriptor memory_;
-  Mapping trays_;
+  Mapping buffers_;
   int rank_;
   int size_;
   SharedSums sums_;
-  std::vector<std::span<float>> put_off_;
+  std::vector<std::span<float>> deferred_;
 };
 
 }  // namespace

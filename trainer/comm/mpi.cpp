@@ -18,9 +18,9 @@ void check(int status, const char* call) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(status, text.data(), &length);
-  throw Error(Diagnosis{.fault = Fault::peer_lost,
-                        .cause = fmt::format("{} failed: {}", call, text.data()),
-                        .remedy = "see the other ranks' logs for the first failure"});
+  throw Error({.fault = Fault::peer_lost,
+               .cause = fmt::format("{} failed: {}", call, text.data()),
+               .remedy = "see the other ranks' logs for the first failure"});
 }
 
 /// Calls send(data, count) on pieces of `values`, since MPI counts with an int.

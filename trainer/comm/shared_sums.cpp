@@ -10,7 +10,6 @@
 #include <atomic>
 #include <chrono>
 #include <climits>
-#include <cstdint>
 #include <ctime>
 #include <utility>
 
@@ -23,7 +22,7 @@ namespace {
 constexpr std::size_t kLine = 64;
 /// Several times what it takes to wake a sleeper.
 constexpr std::chrono::microseconds kSpinning{500};
-constexpr timespec kNap = {.tv_nsec = 5'000'000};
+constexpr timespec kLongestSleep = {.tv_nsec = 5'000'000};
 
 /// std::atomic's own waiting does not reach other processes.
 void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
@@ -33,20 +32,20 @@ void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
 
 }  // namespace
 
-/// The first bytes of a tray. All ranks count in that of rank 0.
+/// The first bytes of a buffer. All ranks count in that of rank 0.
 struct SharedSums::Head {
-  std::atomic<bool> came;  ///< The tray's rank has been at a meeting.
-  std::atomic<int> core;   ///< On which it last came to one.
+  std::atomic<bool> joined;  ///< The buffer's rank has been at a barrier.
+  std::atomic<int> core;     ///< On which it last came to one.
   std::atomic<int> arrived;
   std::atomic<int> sleepers;
-  std::atomic<std::uint32_t> meetings;
+  std::atomic<std::uint32_t> generation;
 };
 
-SharedSums::SharedSums(std::byte* trays, int rank, int size, std::function<bool(int)> is_alive)
-    : trays_(trays),
+SharedSums::SharedSums(std::byte* buffers, int rank, int size, std::function<bool(int)> is_alive)
+    : buffers_(buffers),
       rank_(rank),
       size_(size),
-      place_bytes_((kTrayBytes / kLine - 1) / static_cast<std::size_t>(size) * kLine),
+      place_bytes_((kBufferBytes / kLine - 1) / static_cast<std::size_t>(size) * kLine),
       is_alive_(std::move(is_alive)) {}
 
 void SharedSums::sum(std::span<float> values) { sum_in_rounds(values); }
@@ -64,43 +63,44 @@ void SharedSums::sum_in_rounds(std::span<T> values) {
 template <typename T>
 void SharedSums::sum_round(T* values, std::ptrdiff_t count) {
   const auto start = [&](int owner) { return values + count * owner / size_; };
-  const auto place = [&](int tray, int owner) {
-    return reinterpret_cast<T*>(trays_ + tray * kTrayBytes + kLine + owner * place_bytes_);
+  const auto place = [&](int buffer, int owner) {
+    return reinterpret_cast<T*>(buffers_ + buffer * kBufferBytes + kLine + owner * place_bytes_);
   };
   for (int owner = 0; owner < size_; ++owner) {
     if (owner != rank_) std::copy(start(owner), start(owner + 1), place(rank_, owner));
   }
-  meet();
+  barrier();
   T* const own = start(rank_);
   const std::ptrdiff_t length = start(rank_ + 1) - own;
-  for (int tray = 0; tray < size_; ++tray) {
-    if (tray != rank_) std::transform(own, own + length, place(tray, rank_), own, std::plus<>());
+  for (int buffer = 0; buffer < size_; ++buffer) {
+    if (buffer != rank_)
+      std::transform(own, own + length, place(buffer, rank_), own, std::plus<>());
   }
   std::copy_n(own, length, place(rank_, rank_));
-  meet();
+  barrier();
   for (int owner = 0; owner < size_; ++owner) {
     if (owner != rank_)
       std::copy_n(place(owner, owner), start(owner + 1) - start(owner), start(owner));
   }
 }
 
-/// Two trays take turns, so that rank 0 fills one while the others empty the other.
+/// Two buffers take turns, so that rank 0 fills one while the others empty the other.
 void SharedSums::broadcast(std::span<std::byte> bytes) {
-  meet();  // A rank may still be fetching the last sum.
-  for (std::size_t tray = 0; !bytes.empty(); tray = 1 - tray) {
-    const std::span<std::byte> piece = bytes.first(std::min(bytes.size(), kTrayBytes - kLine));
-    std::byte* const place = trays_ + tray * kTrayBytes + kLine;
+  barrier();  // A rank may still be fetching the last sum.
+  for (std::size_t buffer = 0; !bytes.empty(); buffer = 1 - buffer) {
+    const std::span<std::byte> piece = bytes.first(std::min(bytes.size(), kBufferBytes - kLine));
+    std::byte* const place = buffers_ + buffer * kBufferBytes + kLine;
     if (rank_ == 0) std::ranges::copy(piece, place);
-    meet();
+    barrier();
     if (rank_ != 0) std::copy_n(place, piece.size(), piece.begin());
     bytes = bytes.subspan(piece.size());
   }
-  meet();
+  barrier();
 }
 
-SharedSums::Head& SharedSums::head(int tray) const {
+SharedSums::Head& SharedSums::head(int buffer) const {
   static_assert(sizeof(Head) <= kLine);
-  return *reinterpret_cast<Head*>(trays_ + tray * kTrayBytes);
+  return *reinterpret_cast<Head*>(buffers_ + buffer * kBufferBytes);
 }
 
 bool SharedSums::shares_core() const {
@@ -110,36 +110,36 @@ bool SharedSums::shares_core() const {
   return false;
 }
 
-void SharedSums::require_others(std::uint32_t meeting) const {
+void SharedSums::require_others(std::uint32_t generation) const {
   for (int other = 0; other < size_; ++other) {
-    if (other == rank_ || !head(other).came || is_alive_(other)) continue;
-    if (head(0).meetings != meeting) return;  // It came to its last meeting, and then left.
-    throw Error(Diagnosis{.fault = Fault::peer_lost,
-                          .cause = fmt::format("rank {} ended while this one waited for it", other),
-                          .remedy = "see that rank's log"});
+    if (other == rank_ || !head(other).joined || is_alive_(other)) continue;
+    if (head(0).generation != generation) return;  // It came to its last barrier, and then left.
+    throw Error({.fault = Fault::peer_lost,
+                 .cause = fmt::format("rank {} ended while this one waited for it", other),
+                 .remedy = "see that rank's log"});
   }
 }
 
-void SharedSums::meet() {
+void SharedSums::barrier() {
   Head& all = head(0);
-  if (!head(rank_).came) head(rank_).came = true;
+  if (!head(rank_).joined) head(rank_).joined = true;
   if (const int core = ::sched_getcpu(); head(rank_).core != core) head(rank_).core = core;
-  const std::uint32_t meeting = all.meetings;
+  const std::uint32_t generation = all.generation;
   if (++all.arrived == size_) {
     all.arrived = 0;
-    ++all.meetings;
-    if (all.sleepers > 0) futex(all.meetings, FUTEX_WAKE, INT_MAX, nullptr);
+    ++all.generation;
+    if (all.sleepers > 0) futex(all.generation, FUTEX_WAKE, INT_MAX, nullptr);
     return;
   }
   if (!shares_core()) {
     const auto end = std::chrono::steady_clock::now() + kSpinning;
-    while (all.meetings == meeting && std::chrono::steady_clock::now() < end) relax();
+    while (all.generation == generation && std::chrono::steady_clock::now() < end) relax();
   }
-  while (all.meetings == meeting) {
+  while (all.generation == generation) {
     ++all.sleepers;
-    futex(all.meetings, FUTEX_WAIT, meeting, &kNap);
+    futex(all.generation, FUTEX_WAIT, generation, &kLongestSleep);
     --all.sleepers;
-    if (all.meetings == meeting) require_others(meeting);
+    if (all.generation == generation) require_others(generation);
   }
 }
 

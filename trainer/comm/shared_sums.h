@@ -16,18 +16,18 @@ namespace gpurun {
 class SharedSums {
  public:
   /// What each rank brings. It has a place for every rank's piece, and stays in the cache.
-  static constexpr std::size_t kTrayBytes = 512U << 10U;
+  static constexpr std::size_t kBufferBytes = 512U << 10U;
 
-  /// `trays` are those of at least two ranks, end to end, and start as zeros. In a long wait,
-  /// `is_alive` is asked every few milliseconds about each other rank that has come to a meeting.
-  SharedSums(std::byte* trays, int rank, int size, std::function<bool(int)> is_alive);
+  /// `buffers` are those of at least two ranks, end to end, and start as zeros. In a long wait,
+  /// `is_alive` is asked every few milliseconds about each other rank that has come to a barrier.
+  SharedSums(std::byte* buffers, int rank, int size, std::function<bool(int)> is_alive);
 
   void sum(std::span<float> values);
   void sum(std::span<double> values);
   /// Gives every rank the bytes of rank 0.
   void broadcast(std::span<std::byte> bytes);
   /// Returns when all ranks have called it.
-  void meet();
+  void barrier();
 
  private:
   struct Head;
@@ -36,11 +36,11 @@ class SharedSums {
   void sum_in_rounds(std::span<T> values);
   template <typename T>
   void sum_round(T* values, std::ptrdiff_t count);
-  [[nodiscard]] Head& head(int tray) const;
+  [[nodiscard]] Head& head(int buffer) const;
   [[nodiscard]] bool shares_core() const;
-  void require_others(std::uint32_t meeting) const;
+  void require_others(std::uint32_t generation) const;
 
-  std::byte* trays_;
+  std::byte* buffers_;
   int rank_;
   int size_;
   std::size_t place_bytes_;

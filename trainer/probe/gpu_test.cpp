@@ -8,7 +8,6 @@
 #include "trainer/backend/cuda/api/cublas.h"
 #include "trainer/backend/cuda/cuda_backend.h"
 #include "trainer/backend/cuda/module.h"
-#include "trainer/probe/self_test.h"
 #include "trainer/probe/tasks.h"
 #include "trainer/program/workspace.h"
 
@@ -18,7 +17,8 @@ namespace {
 /// A group that talks by way of the parent, which is enough for NCCL to start.
 class RelayedGroup final : public Communicator {
  public:
-  RelayedGroup(Parent& parent, int rank, int size) : parent_(parent), rank_(rank), size_(size) {}
+  RelayedGroup(ParentLink& parent, int rank, int size)
+      : parent_(parent), rank_(rank), size_(size) {}
 
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override { return size_; }
@@ -37,10 +37,10 @@ class RelayedGroup final : public Communicator {
   /// Every rank's bytes.
   std::vector<std::string> gather(std::span<const std::byte> bytes) {
     const std::string own(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    parent_.tell(Share{own});
+    parent_.send(Share{own});
     std::vector<std::string> shares(static_cast<std::size_t>(size_));
     for (std::string& share : shares) {
-      share = decode<Share>(parent_.hear()).bytes;
+      share = decode<Share>(parent_.receive()).bytes;
       ensure(share.size() == own.size(), "all ranks make the same calls");
     }
     return shares;
@@ -57,35 +57,35 @@ class RelayedGroup final : public Communicator {
     }
   }
 
-  Parent& parent_;
+  ParentLink& parent_;
   int rank_;
   int size_;
 };
 
-CudaOptions options_for(const std::string& uuid, Parent& parent) {
-  return {.uuid = uuid,
-          .graphs = false,
-          .workspace_bytes = kLeastGpuWorkspace,
-          .patience = std::chrono::hours(24),  // The parent's deadline comes first.
-          .fell_back = [&parent](const Notice& notice) {
-            if (notice.cause == "no_tensor_cores") return;  // Only a worker's own shapes tell.
-            // The message is "<what stands in>: <why>".
-            const std::size_t colon = notice.message.find(": ");
-            parent.give_up(
-                {.cause = notice.message.substr(colon == std::string::npos ? 0 : colon + 2)});
-          }};
+CudaOptions options_for(const std::string& uuid, ParentLink& parent) {
+  return {
+      .uuid = uuid,
+      .graphs = false,
+      .workspace_bytes = kLeastGpuWorkspace,
+      .patience = std::chrono::hours(24),  // The parent's deadline comes first.
+      .fell_back = [&parent](const Notice& notice) {
+        if (notice.cause == "no_tensor_cores") return;  // Only a worker's own shapes tell.
+        // The message is "<what stands in>: <why>".
+        const std::size_t colon = notice.message.find(": ");
+        parent.fail({.cause = notice.message.substr(colon == std::string::npos ? 0 : colon + 2)});
+      }};
 }
 
 /// Returns the memory that a worker with these options could allocate.
-std::int64_t pass(CudaOptions options, const Try& request, const cuda::DeviceInfo& device,
-                  Parent& parent) {
+std::int64_t test_with(CudaOptions options, const Try& request, const cuda::DeviceInfo& device,
+                       ParentLink& parent) {
   const std::unique_ptr<Communicator> alone = make_single_communicator();
   std::int64_t free = 0;
   const auto in = [&](std::string_view precision) {
     options.tf32 = precision != "fp32";
     const std::unique_ptr<Backend> backend = make_cuda_backend(*alone, options);
-    if (const auto wrong = exercise(*backend, precision == "bf16" ? DType::bf16 : DType::f32))
-      parent.give_up({.wrong = true, .cause = fmt::format("in {}, {}", precision, *wrong)});
+    if (const auto wrong = run_self_test(*backend, precision == "bf16" ? DType::bf16 : DType::f32))
+      parent.fail({.wrong = true, .cause = fmt::format("in {}, {}", precision, *wrong)});
     free = cuda::free_device_bytes() + backend->usage().peak_bytes;
   };
   constexpr int kFirstWithBoth = 80;
@@ -99,38 +99,38 @@ std::int64_t pass(CudaOptions options, const Try& request, const cuda::DeviceInf
 
 }  // namespace
 
-void try_gpu(const Try& request, Parent& parent) {
+void try_gpu(const Try& request, ParentLink& parent) {
   const cuda::DeviceInfo device = cuda::find_device(request.uuid);
   cuda::use_device(device);
   Passed passed{.kernels = cuda::Module(device).image().description};
   CudaOptions options = options_for(request.uuid, parent);
-  passed.free_bytes = pass(options, request, device, parent);
-  parent.tell(passed);
+  passed.free_bytes = test_with(options, request, device, parent);
+  parent.send(passed);
 
   if (!request.cublas.empty()) {
     options.cublas = request.cublas;
-    passed.free_bytes = pass(options, request, device, parent);
+    passed.free_bytes = test_with(options, request, device, parent);
     passed.version = static_cast<int>(cuda::CublasApi(request.cublas).cublasLtGetVersion());
-    parent.tell(passed);
+    parent.send(passed);
   }
   // cuBLASLt stays, as in a worker: cuDNN asks for it by name, and gets the copy that is loaded.
   if (!request.cudnn.empty()) {
     options.cudnn = request.cudnn;
-    passed.free_bytes = pass(options, request, device, parent);
+    passed.free_bytes = test_with(options, request, device, parent);
     passed.version = identify({.library = "cudnn", .path = request.cudnn}).version;
-    parent.tell(passed);
+    parent.send(passed);
   }
 }
 
-void join_sum(const Sum& request, Parent& parent) {
+void join_sum(const Sum& request, ParentLink& parent) {
   RelayedGroup group(parent, request.rank, request.size);
   CudaOptions options = options_for(request.uuid, parent);
   options.nccl = request.nccl;
   // A back end checks a sum before it exists.
   const std::unique_ptr<Backend> backend = make_cuda_backend(group, options);
-  parent.tell(Passed{});
+  parent.send(Passed{});
   // A rank that left now could break the sum for the slower ones. The parent ends them together.
-  static_cast<void>(parent.hear());
+  static_cast<void>(parent.receive());
 }
 
 }  // namespace gpurun::probe

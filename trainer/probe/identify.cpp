@@ -26,12 +26,12 @@ int cuda_of_nccl(const std::string& path) {
 
 }  // namespace
 
-void list_devices(Parent& parent) {
+void list_devices(ParentLink& parent) {
   Built built;
   for (const cuda::KernelImage& image : cuda::kernel_images()) {
     built.images.push_back({image.description, image.least_capability, image.least_driver});
   }
-  parent.tell(built);
+  parent.send(built);
 
   const cuda::Driver& driver = cuda::driver();
   DriverOpened opened;
@@ -39,9 +39,9 @@ void list_devices(Parent& parent) {
     opened.path = file.dli_fname;
   }
   if (driver.cuDriverGetVersion(&opened.cuda) != cuda::kCUDA_SUCCESS) opened.cuda = 0;
-  parent.tell(opened);
+  parent.send(opened);
 
-  parent.tell(Listed{cuda::list_devices()});
+  parent.send(Listed{cuda::list_devices()});
 }
 
 Identity identify(const Identify& request) {

@@ -11,25 +11,25 @@
 namespace gpurun::probe {
 namespace {
 
-void answer(const Frame& request, Parent& parent) {
+void answer(const Frame& request, ParentLink& parent) {
   if (request.holds<List>()) list_devices(parent);
-  if (request.holds<TakeInventory>()) parent.tell(take_inventory());
-  if (request.holds<Identify>()) parent.tell(identify(decode<Identify>(request)));
+  if (request.holds<TakeInventory>()) parent.send(take_inventory());
+  if (request.holds<Identify>()) parent.send(identify(decode<Identify>(request)));
   if (request.holds<Try>()) try_gpu(decode<Try>(request), parent);
   if (request.holds<Sum>()) join_sum(decode<Sum>(request), parent);
   if (request.holds<Watch>()) watch_gpus(decode<Watch>(request), parent);
 }
 
 [[noreturn]] void serve() {
-  Parent parent{Descriptor(STDIN_FILENO)};
+  ParentLink parent{Descriptor(STDIN_FILENO)};
   try {
-    answer(parent.hear(), parent);
+    answer(parent.receive(), parent);
   } catch (const cuda::DriverError& error) {
-    parent.give_up({.status = error.status(), .cause = error.diagnoses().front().cause});
+    parent.fail({.status = error.status(), .cause = error.diagnoses().front().cause});
   } catch (const Error& error) {
-    parent.give_up({.cause = error.diagnoses().front().cause});
+    parent.fail({.cause = error.diagnoses().front().cause});
   } catch (const std::exception& error) {
-    parent.give_up({.cause = error.what()});
+    parent.fail({.cause = error.what()});
   }
   ::_exit(EXIT_SUCCESS);  // The libraries' exit handlers are slow, and can hang.
 }

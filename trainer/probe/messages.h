@@ -27,22 +27,26 @@ struct Image {
   int least_capability = 0;
   int least_driver = 0;
 };
+GPURUN_FIELDS(Image, description, least_capability, least_driver);
 
 struct Built {
   static constexpr std::string_view kKind = "built";
   std::vector<Image> images;
 };
+GPURUN_FIELDS(Built, images);
 
 struct DriverOpened {
   static constexpr std::string_view kKind = "driver_opened";
   std::string path;
   int cuda = 0;  ///< As `cuda::driver_version` gives it; 0 if the driver does not.
 };
+GPURUN_FIELDS(DriverOpened, path, cuda);
 
 struct Listed {
   static constexpr std::string_view kKind = "listed";
   std::vector<cuda::DeviceInfo> devices;
 };
+GPURUN_FIELDS(Listed, devices);
 
 /// Asks what NVML knows. Answered with Inventory.
 struct TakeInventory {
@@ -56,6 +60,7 @@ struct Holder {
   std::string user;
   std::optional<std::int64_t> bytes;
 };
+GPURUN_FIELDS(Holder, pid, program, user, bytes);
 
 /// A card, or in place of one that has MIG instances each of those.
 struct Card {
@@ -71,6 +76,7 @@ struct Card {
     return id == uuid || (!bus_id.empty() && ::strcasecmp(id.c_str(), bus_id.c_str()) == 0);
   }
 };
+GPURUN_FIELDS(Card, uuid, name, used_bytes, holders, bus_id, lacks_instances);
 
 struct Inventory {
   static constexpr std::string_view kKind = "inventory";
@@ -78,6 +84,7 @@ struct Inventory {
   std::string driver;
   std::vector<Card> cards;  ///< Whatever `CUDA_VISIBLE_DEVICES` says.
 };
+GPURUN_FIELDS(Inventory, status, driver, cards);
 
 /// Asks to load a copy of "cudnn" or "nccl", without a GPU. Answered with Identity.
 struct Identify {
@@ -85,12 +92,14 @@ struct Identify {
   std::string library;
   std::string path;
 };
+GPURUN_FIELDS(Identify, library, path);
 
 struct Identity {
   static constexpr std::string_view kKind = "identity";
   int version = 0;  ///< 91900 for 9.19.0; 0 if unknown.
   int cuda = 0;     ///< The major version that it was built for; 0 if unknown.
 };
+GPURUN_FIELDS(Identity, version, cuda);
 
 /// Asks to compute on a GPU. Answered with one Passed for the project's kernels, then one for each
 /// library that has a path.
@@ -103,6 +112,7 @@ struct Try {
   bool tf32 = true;
   bool bf16 = true;
 };
+GPURUN_FIELDS(Try, uuid, cublas, cudnn, tf32, bf16);
 
 struct Passed {
   static constexpr std::string_view kKind = "passed";
@@ -110,6 +120,7 @@ struct Passed {
   int version = 0;      ///< Of the stage's library.
   std::int64_t free_bytes = 0;
 };
+GPURUN_FIELDS(Passed, kernels, version, free_bytes);
 
 /// Asks to be one rank of a sum by NCCL. Answered with Passed.
 struct Sum {
@@ -119,6 +130,7 @@ struct Sum {
   int rank = 0;
   int size = 1;
 };
+GPURUN_FIELDS(Sum, uuid, nccl, rank, size);
 
 /// One rank's part of a collective. Once the parent has every rank's, it sends them all, in order,
 /// to each rank.
@@ -126,6 +138,7 @@ struct Share {
   static constexpr std::string_view kKind = "share";
   std::string bytes;
 };
+inline void describe(Fields fields, Share& share) { fields.payload(share.bytes); }
 
 /// Answered with Readings, every second until the parent hangs up.
 struct Watch {
@@ -134,6 +147,7 @@ struct Watch {
   /// Also who is on each GPU; and more often at first, so that a short use is not missed.
   bool holders = false;
 };
+GPURUN_FIELDS(Watch, uuids, holders);
 
 struct Reading {
   std::string uuid;
@@ -143,11 +157,13 @@ struct Reading {
   std::int64_t clock_events = 0;  ///< NVML's mask of reasons.
   std::vector<Holder> holders;
 };
+GPURUN_FIELDS(Reading, uuid, use, used_bytes, temperature, clock_events, holders);
 
 struct Readings {
   static constexpr std::string_view kKind = "readings";
   std::vector<Reading> readings;
 };
+GPURUN_FIELDS(Readings, readings);
 
 /// Takes the place of the next answer, and is the last.
 struct Refused {
@@ -156,112 +172,13 @@ struct Refused {
   bool wrong = false;  ///< Nothing refused, but the numbers are wrong.
   std::string cause;
 };
-
-inline void describe(Fields fields, Image& image) {
-  fields("description", image.description);
-  fields("least_capability", image.least_capability);
-  fields("least_driver", image.least_driver);
-}
-
-inline void describe(Fields fields, Built& built) { fields("images", built.images); }
-
-inline void describe(Fields fields, DriverOpened& driver) {
-  fields("path", driver.path);
-  fields("cuda", driver.cuda);
-}
-
-inline void describe(Fields fields, Listed& listed) { fields("devices", listed.devices); }
-
-inline void describe(Fields fields, Holder& holder) {
-  fields("pid", holder.pid);
-  fields("program", holder.program);
-  fields("user", holder.user);
-  fields("bytes", holder.bytes);
-}
-
-inline void describe(Fields fields, Card& card) {
-  fields("uuid", card.uuid);
-  fields("name", card.name);
-  fields("used_bytes", card.used_bytes);
-  fields("holders", card.holders);
-  fields("bus_id", card.bus_id);
-  fields("lacks_instances", card.lacks_instances);
-}
-
-inline void describe(Fields fields, Inventory& inventory) {
-  fields("status", inventory.status);
-  fields("driver", inventory.driver);
-  fields("cards", inventory.cards);
-}
-
-inline void describe(Fields fields, Identify& request) {
-  fields("library", request.library);
-  fields("path", request.path);
-}
-
-inline void describe(Fields fields, Identity& identity) {
-  fields("version", identity.version);
-  fields("cuda", identity.cuda);
-}
-
-inline void describe(Fields fields, Try& request) {
-  fields("uuid", request.uuid);
-  fields("cublas", request.cublas);
-  fields("cudnn", request.cudnn);
-  fields("tf32", request.tf32);
-  fields("bf16", request.bf16);
-}
-
-inline void describe(Fields fields, Passed& passed) {
-  fields("kernels", passed.kernels);
-  fields("version", passed.version);
-  fields("free_bytes", passed.free_bytes);
-}
-
-inline void describe(Fields fields, Sum& request) {
-  fields("uuid", request.uuid);
-  fields("nccl", request.nccl);
-  fields("rank", request.rank);
-  fields("size", request.size);
-}
-
-inline void describe(Fields fields, Share& share) { fields.payload(share.bytes); }
-
-inline void describe(Fields fields, Watch& request) {
-  fields("uuids", request.uuids);
-  fields("holders", request.holders);
-}
-
-inline void describe(Fields fields, Reading& reading) {
-  fields("uuid", reading.uuid);
-  fields("use", reading.use);
-  fields("used_bytes", reading.used_bytes);
-  fields("temperature", reading.temperature);
-  fields("clock_events", reading.clock_events);
-  fields("holders", reading.holders);
-}
-
-inline void describe(Fields fields, Readings& readings) { fields("readings", readings.readings); }
-
-inline void describe(Fields fields, Refused& refused) {
-  fields("status", refused.status);
-  fields("wrong", refused.wrong);
-  fields("cause", refused.cause);
-}
+GPURUN_FIELDS(Refused, status, wrong, cause);
 
 }  // namespace gpurun::probe
 
 namespace gpurun::cuda {
 
-inline void describe(Fields fields, DeviceInfo& device) {
-  fields("ordinal", device.ordinal);
-  fields("uuid", device.uuid);
-  fields("name", device.name);
-  fields("bus_id", device.bus_id);
-  fields("capability", device.capability);
-  fields("multiprocessors", device.multiprocessors);
-  fields("compute_mode", device.compute_mode);
-  fields("total_bytes", device.total_bytes);
-}
+GPURUN_FIELDS(DeviceInfo, ordinal, uuid, name, bus_id, capability, multiprocessors, compute_mode,
+              total_bytes);
 
 }  // namespace gpurun::cuda

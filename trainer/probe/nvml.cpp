@@ -233,9 +233,9 @@ Inventory take_inventory() {
   return inventory;
 }
 
-void watch_gpus(const Watch& request, Parent& parent) {
+void watch_gpus(const Watch& request, ParentLink& parent) {
   const Nvml nvml = open_nvml();
-  if (!succeeds(nvml.nvmlInit_v2)) parent.give_up({.cause = "NVML does not start"});
+  if (!succeeds(nvml.nvmlInit_v2)) parent.fail({.cause = "NVML does not start"});
   constexpr std::int64_t kQuickReadings = 50;
   for (std::int64_t count = 0;; ++count) {
     Readings all;
@@ -243,7 +243,7 @@ void watch_gpus(const Watch& request, Parent& parent) {
       if (std::optional<Reading> reading = read_gpu(nvml, uuid, request.holders))
         all.readings.push_back(std::move(*reading));
     }
-    parent.tell(std::move(all));
+    parent.send(std::move(all));
     parent.pause(std::chrono::milliseconds(request.holders && count < kQuickReadings ? 200 : 1000));
   }
 }

@@ -1,4 +1,4 @@
-#include "trainer/probe/self_test.h"
+#include "trainer/probe/tasks.h"
 
 #include <fmt/core.h>
 
@@ -16,7 +16,7 @@ namespace {
 using Values = std::vector<float>;
 
 /// A program, with what its inputs hold and what its results must be.
-struct Sheet {
+struct TestProgram {
   struct Entry {
     TensorId tensor;
     Values values;
@@ -53,7 +53,7 @@ Values relu_with_bias(Values values, const Values& bias) {
   return values;
 }
 
-void add_kernels(Sheet& sheet) {
+void add_kernels(TestProgram& test) {
   constexpr int kRows = 125;
   constexpr int kColumns = 8;
   const Values x = pattern(kRows * kColumns, 7);
@@ -62,15 +62,15 @@ void add_kernels(Sheet& sheet) {
   Values sums(kColumns);
   for (std::size_t i = 0; i < y.size(); ++i) sums[i % kColumns] += y[i];
   const op::Activate activate{.activation = Activation::relu,
-                              .x = sheet.add(x),
-                              .addend = sheet.add(addend),
-                              .y = sheet.add(y, "a kernel")};
-  sheet.program.operations.emplace_back(activate);
-  sheet.program.operations.emplace_back(
+                              .x = test.add(x),
+                              .addend = test.add(addend),
+                              .y = test.add(y, "a kernel")};
+  test.program.operations.emplace_back(activate);
+  test.program.operations.emplace_back(
       op::ColumnSum{.rows = kRows,
                     .columns = kColumns,
                     .x = activate.y,
-                    .y = sheet.add_as(DType::f32, sums, "a kernel's sum")});
+                    .y = test.add_as(DType::f32, sums, "a kernel's sum")});
 }
 
 /// The operands and results of a layer's three passes.
@@ -94,7 +94,7 @@ struct Passes {
   Values x, weights, bias, dy, y, dx, dweights;
 };
 
-void add_matmuls(Sheet& sheet) {
+void add_matmuls(TestProgram& test) {
   constexpr int kRows = 24;
   constexpr int kUnits = 16;
   constexpr int kFeatures = 32;
@@ -103,10 +103,10 @@ void add_matmuls(Sheet& sheet) {
     for (int k = 0; k < kFeatures; ++k)
       p.connect(i / kUnits * kFeatures + k, i % kUnits * kFeatures + k, i);
   }
-  const TensorId x = sheet.add(p.x);
-  const TensorId weights = sheet.add(p.weights);
-  const TensorId dy = sheet.add(p.dy);
-  std::vector<Operation>& operations = sheet.program.operations;
+  const TensorId x = test.add(p.x);
+  const TensorId weights = test.add(p.weights);
+  const TensorId dy = test.add(p.dy);
+  std::vector<Operation>& operations = test.program.operations;
   operations.emplace_back(op::Matmul{.m = kRows,
                                      .n = kUnits,
                                      .k = kFeatures,
@@ -114,14 +114,14 @@ void add_matmuls(Sheet& sheet) {
                                      .relu = true,
                                      .a = x,
                                      .b = weights,
-                                     .bias = sheet.add(p.bias),
-                                     .c = sheet.add(relu_with_bias(p.y, p.bias), "a matmul")});
+                                     .bias = test.add(p.bias),
+                                     .c = test.add(relu_with_bias(p.y, p.bias), "a matmul")});
   operations.emplace_back(op::Matmul{.m = kRows,
                                      .n = kFeatures,
                                      .k = kUnits,
                                      .a = dy,
                                      .b = weights,
-                                     .c = sheet.add(p.dx, "a matmul's input gradient")});
+                                     .c = test.add(p.dx, "a matmul's input gradient")});
   operations.emplace_back(
       op::Matmul{.m = kUnits,
                  .n = kFeatures,
@@ -129,10 +129,10 @@ void add_matmuls(Sheet& sheet) {
                  .transpose_a = true,
                  .a = dy,
                  .b = x,
-                 .c = sheet.add_as(DType::f32, p.dweights, "a matmul's weight gradient")});
+                 .c = test.add_as(DType::f32, p.dweights, "a matmul's weight gradient")});
 }
 
-void add_convolutions(Sheet& sheet) {
+void add_convolutions(TestProgram& test) {
   constexpr int kIn = 8;
   constexpr int kSize = 3;
   constexpr int kOut = kIn - kSize + 1;
@@ -150,30 +150,30 @@ void add_convolutions(Sheet& sheet) {
   }
   const Slide slide{.input = kIn, .output = kOut, .size = kSize};
   const Window window{.rows = 1, .channels = kChannels, .height = slide, .width = slide};
-  const TensorId x = sheet.add(p.x);
-  const TensorId weights = sheet.add(p.weights);
-  const TensorId dy = sheet.add(p.dy);
-  std::vector<Operation>& operations = sheet.program.operations;
+  const TensorId x = test.add(p.x);
+  const TensorId weights = test.add(p.weights);
+  const TensorId dy = test.add(p.dy);
+  std::vector<Operation>& operations = test.program.operations;
   operations.emplace_back(
       op::Convolve{.window = window,
                    .filters = kFilters,
                    .relu = true,
                    .x = x,
                    .weights = weights,
-                   .bias = sheet.add(p.bias),
-                   .y = sheet.add(relu_with_bias(p.y, p.bias), "a convolution")});
+                   .bias = test.add(p.bias),
+                   .y = test.add(relu_with_bias(p.y, p.bias), "a convolution")});
   operations.emplace_back(
       op::ConvolveBackward{.window = window,
                            .filters = kFilters,
                            .dy = dy,
                            .weights = weights,
-                           .dx = sheet.add(p.dx, "a convolution's input gradient")});
+                           .dx = test.add(p.dx, "a convolution's input gradient")});
   operations.emplace_back(op::ConvolveWeightGradient{
       .window = window,
       .filters = kFilters,
       .x = x,
       .dy = dy,
-      .dweights = sheet.add_as(DType::f32, p.dweights, "a convolution's weight gradient")});
+      .dweights = test.add_as(DType::f32, p.dweights, "a convolution's weight gradient")});
 }
 
 void write(Backend& backend, const Tensor& tensor, const Values& values) {
@@ -198,23 +198,23 @@ Values read(Backend& backend, const Tensor& tensor) {
 
 }  // namespace
 
-std::optional<std::string> exercise(Backend& backend, DType activations) {
-  Sheet sheet{.activations = activations};
-  add_kernels(sheet);
-  add_matmuls(sheet);
-  add_convolutions(sheet);
+std::optional<std::string> run_self_test(Backend& backend, DType activations) {
+  TestProgram test{.activations = activations};
+  add_kernels(test);
+  add_matmuls(test);
+  add_convolutions(test);
 
-  backend.allocate(sheet.bytes);
-  for (const auto& [tensor, values, work] : sheet.entries) {
-    if (work == nullptr) write(backend, sheet.program[tensor], values);
+  backend.allocate(test.bytes);
+  for (const auto& [tensor, values, work] : test.entries) {
+    if (work == nullptr) write(backend, test.program[tensor], values);
   }
-  const std::unique_ptr<Executable> executable = backend.compile(sheet.program);
+  const std::unique_ptr<Executable> executable = backend.compile(test.program);
   executable->run({});
   // bfloat16 holds whole numbers up to 256; a larger one may be rounded before and after its bias.
   const float rounding = activations == DType::bf16 ? 1.0F / 128 : 0;
-  for (const auto& [tensor, right, work] : sheet.entries) {
+  for (const auto& [tensor, right, work] : test.entries) {
     if (work == nullptr) continue;
-    const Values found = read(backend, sheet.program[tensor]);
+    const Values found = read(backend, test.program[tensor]);
     // Winograd's and Fourier's convolutions round even whole numbers, in step with the largest.
     const float noise = 1e-3F * std::ranges::max(right);
     for (std::size_t i = 0; i < right.size(); ++i) {

@@ -1,16 +1,24 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
+#include "trainer/backend/backend.h"
 #include "trainer/probe/messages.h"
-#include "trainer/probe/parent.h"
+#include "trainer/probe/parent_link.h"
 
 // What the probe does for each request.
 namespace gpurun::probe {
 
-void list_devices(Parent& parent);
+void list_devices(ParentLink& parent);
 [[nodiscard]] Inventory take_inventory();
 [[nodiscard]] Identity identify(const Identify& request);
-void try_gpu(const Try& request, Parent& parent);
-void join_sum(const Sum& request, Parent& parent);
-[[noreturn]] void watch_gpus(const Watch& request, Parent& parent);
+void try_gpu(const Try& request, ParentLink& parent);
+void join_sum(const Sum& request, ParentLink& parent);
+[[noreturn]] void watch_gpus(const Watch& request, ParentLink& parent);
+
+/// Runs two kernels, and all passes of a matmul and a convolution, on a new back end. Returns the
+/// first wrong number, as in "a matmul gave 13 where 12 is right".
+[[nodiscard]] std::optional<std::string> run_self_test(Backend& backend, DType activations);
 
 }  // namespace gpurun::probe

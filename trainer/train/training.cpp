@@ -1,13 +1,13 @@
 #include "trainer/train/training.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <cmath>
+#include <cstdlib>
 #include <numeric>
 #include <utility>
 
-#include "common/core/files.h"
 #include "common/core/error.h"
+#include "common/core/files.h"
 #include "common/core/random.h"
 #include "common/core/stopwatch.h"
 #include "trainer/model/initial_weights.h"
@@ -247,15 +247,16 @@ class Training {
 
 }  // namespace
 
-Outcome train(const Experiment& experiment, const Assignment& assignment, Backend& backend, Communicator& communicator,
-              Observer& observer, const BackendMaker& make_cpu) {
+Outcome train(const Experiment& experiment, const Assignment& assignment, Backend& backend,
+              Communicator& communicator, Observer& observer, const BackendMaker& make_cpu) {
   ensure(std::ssize(assignment.workers) == communicator.size(), "every planned worker has started");
   const TrainingSetup setup =
       make_training_setup(experiment, open_dataset(assignment.store, Verify::header));
-  backend.prefer(assignment.algorithms);
+  if (const auto saved = read_state(assignment.state)) backend.prefer(saved->algorithms);
   const std::unique_ptr<Replica> replica =
       allocate_replica(setup, assignment.workers, backend, communicator, observer);
-  if (const char* file = std::getenv("GPURUN_DUMP_PASSES"); file != nullptr && communicator.rank() == 0) {
+  if (const char* file = std::getenv("GPURUN_DUMP_PASSES");
+      file != nullptr && communicator.rank() == 0) {
     write_atomically(file, replica->compiler().dump());
   }
   AlgorithmChoices algorithms = agree_on_algorithms(*replica, backend, communicator);

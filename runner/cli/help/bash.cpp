@@ -66,23 +66,12 @@ _gpurun() {{
 complete -F _gpurun gpurun
 )sh";
 
-std::string bash_action(const OptionUsage& option) {
-  switch (completion_of(option)) {
-    case Completion::choices:
-      return fmt::format("_gpurun_offer -W '{}'", fmt::join(option.choices, " "));
-    case Completion::jobs:
-      return "_gpurun_jobs";
-    case Completion::folders:
-      return "_gpurun_paths -d";
-    case Completion::files:
-      return "_gpurun_paths -f";
-    case Completion::keys:
-      return "_gpurun_setting ''";
-    case Completion::nothing:
-      break;
-  }
-  return ":";
-}
+constexpr Completers kBash = {.choices = "_gpurun_offer -W '{}'",
+                              .jobs = "_gpurun_jobs",
+                              .folders = "_gpurun_paths -d",
+                              .files = "_gpurun_paths -f",
+                              .keys = "_gpurun_setting ''",
+                              .nothing = ":"};
 
 }  // namespace
 
@@ -106,14 +95,15 @@ std::string bash_completion(const Usage& usage) {
       for (const std::string& name : option.names) {
         names.push_back(name);
         if (option.takes_value)
-          options += fmt::format("    '{} {}') {} ;;\n", command.name, name, bash_action(option));
+          options +=
+              fmt::format("    '{} {}') {} ;;\n", command.name, name, completer_of(option, kBash));
       }
     }
     arguments += fmt::format("        '{} -') _gpurun_offer -W '{}' ;;\n", command.name,
                              fmt::join(names, " "));
     if (command.arguments.empty()) continue;
-    arguments +=
-        fmt::format("        {}) {} ;;\n", command.name, bash_action(command.arguments.back()));
+    arguments += fmt::format("        {}) {} ;;\n", command.name,
+                             completer_of(command.arguments.back(), kBash));
   }
   return fmt::format(kBashScript, fmt::arg("keys", fmt::to_string(fmt::join(keys, " "))),
                      fmt::arg("values", values),

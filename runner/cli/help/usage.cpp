@@ -1,9 +1,12 @@
 #include "runner/cli/help/usage.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <iterator>
 
 #include "common/schema/parse.h"
+#include "common/text/lists.h"
 #include "runner/job/job.h"
 
 namespace gpurun {
@@ -49,14 +52,15 @@ std::vector<KeyUsage> job_keys() {
   return keys;
 }
 
-Completion completion_of(const OptionUsage& option) {
-  if (!option.choices.empty()) return Completion::choices;
+std::string completer_of(const OptionUsage& option, const Completers& shell) {
+  if (!option.choices.empty())
+    return fmt::format(fmt::runtime(shell.choices), joined(option.choices, " "));
   const bool is_argument = !option.names.front().starts_with('-');
   const std::string& value = is_argument ? option.names.front() : option.value;
-  if (value == "JOB") return Completion::jobs;
-  if (value == "DIR" || value == "RUN") return Completion::folders;
-  if (value == "KEY=VALUE") return Completion::keys;
-  return is_argument || value == "FILE" ? Completion::files : Completion::nothing;
+  if (value == "JOB") return shell.jobs;
+  if (value == "DIR" || value == "RUN") return shell.folders;
+  if (value == "KEY=VALUE") return shell.keys;
+  return is_argument || value == "FILE" ? shell.files : shell.nothing;
 }
 
 }  // namespace gpurun

@@ -38,9 +38,18 @@ struct KeyUsage {
 /// Every key of a job that `--set` can name, the layers' aside.
 [[nodiscard]] std::vector<KeyUsage> job_keys();
 
-/// What an option's value, or an argument, is completed from.
-enum class Completion { nothing, choices, jobs, folders, files, keys };
-[[nodiscard]] Completion completion_of(const OptionUsage& option);
+/// A shell's code for each thing that a value can be completed from.
+struct Completers {
+  const char* choices;  ///< With `{}` for the words.
+  const char* jobs;
+  const char* folders;
+  const char* files;
+  const char* keys;
+  const char* nothing;
+};
+
+/// The one for an option's value, or an argument.
+[[nodiscard]] std::string completer_of(const OptionUsage& option, const Completers& shell);
 
 [[nodiscard]] std::string bash_completion(const Usage& usage);
 [[nodiscard]] std::string zsh_completion(const Usage& usage);

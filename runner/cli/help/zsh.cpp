@@ -63,23 +63,12 @@ std::string brief(std::string_view help) {
   return text;
 }
 
-std::string zsh_action(const OptionUsage& option) {
-  switch (completion_of(option)) {
-    case Completion::choices:
-      return fmt::format("({})", fmt::join(option.choices, " "));
-    case Completion::jobs:
-      return "_gpurun_jobs";
-    case Completion::folders:
-      return "_files -/";
-    case Completion::files:
-      return "_files";
-    case Completion::keys:
-      return "_gpurun_setting";
-    case Completion::nothing:
-      break;
-  }
-  return " ";
-}
+constexpr Completers kZsh = {.choices = "({})",
+                             .jobs = "_gpurun_jobs",
+                             .folders = "_files -/",
+                             .files = "_files",
+                             .keys = "_gpurun_setting",
+                             .nothing = " "};
 
 std::string case_for(const CommandUsage& command) {
   std::string text = fmt::format("    {}) _arguments", command.name);
@@ -87,7 +76,7 @@ std::string case_for(const CommandUsage& command) {
     const std::string value =
         option.takes_value
             ? fmt::format(":{}:{}", option.value.empty() ? "value" : brief(option.value),
-                          zsh_action(option))
+                          completer_of(option, kZsh))
             : "";
     for (const std::string& name : option.names) {
       const bool joins = option.takes_value && name.starts_with("--");
@@ -97,7 +86,7 @@ std::string case_for(const CommandUsage& command) {
   }
   for (const OptionUsage& argument : command.arguments) {
     text += fmt::format(" \\\n      '{}:{}:{}'", argument.repeats ? "*" : "",
-                        argument.names.front(), zsh_action(argument));
+                        argument.names.front(), completer_of(argument, kZsh));
   }
   return text + " ;;\n";
 }

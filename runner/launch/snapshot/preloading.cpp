@@ -1,7 +1,6 @@
 #include "runner/launch/snapshot/preloading.h"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include "common/core/files.h"
 #include "common/core/paths.h"
 #include "runner/launch/environment.h"
+#include "runner/launch/pipe.h"
 
 // The library is part of this program, so that it is on every host that gpurun is on.
 asm(".pushsection .rodata\nkGpurunPreloadStart:\n.incbin \"" GPURUN_PRELOAD
@@ -40,16 +40,15 @@ Preloading::Preloading(Snapshot snapshot) : snapshot_(std::move(snapshot)) {
     library_ = snapshot_.folder() / fmt::format("preload-{:x}.so", key);
     if (is_there(library_)) return;
     // Unlike a rename, a link cannot replace what another host has just loaded.
-    std::string draft = (snapshot_.folder() / ".preload-XXXXXX").string();
-    if (const Descriptor file(::mkstemp(draft.data())); file) write_all(file.get(), bytes, draft);
+    std::string temporary = (snapshot_.folder() / ".preload-XXXXXX").string();
+    if (const Descriptor file(::mkstemp(temporary.data())); file)
+      write_all(file.get(), bytes, temporary);
     std::error_code ignored;
-    fs::create_hard_link(draft, library_, ignored);
-    fs::remove(draft, ignored);
+    fs::create_hard_link(temporary, library_, ignored);
+    fs::remove(temporary, ignored);
     if (is_there(library_)) return;
   }
-  in_memory_ = Descriptor(::memfd_create("gpurun-preload", MFD_CLOEXEC));
-  if (!in_memory_) throw_errno("", "create a file in memory");
-  write_all(in_memory_.get(), bytes, "a file in memory");
+  in_memory_ = memory_file(bytes);
   library_ = fmt::format("/proc/{}/fd/{}", ::getpid(), in_memory_.get());
 }
 

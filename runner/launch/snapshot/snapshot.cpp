@@ -12,6 +12,7 @@
 
 #include "common/core/descriptor.h"
 #include "common/core/files.h"
+#include "common/core/folders.h"
 #include "common/core/json.h"
 #include "common/core/paths.h"
 #include "runner/devices/system_file.h"
@@ -53,15 +54,8 @@ void set_apart_from_cache(SnapshotFile& module) {
   module.modified -= nanoseconds(earlier).count();
 }
 
-void make_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  errno = error.value();
-  if (error) throw_errno(folder.string(), "create it");
-}
-
 void write_file(const fs::path& path, const SnapshotFile& file) {
-  make_folder(path.parent_path());
+  make_folders(path.parent_path());
   {
     const Descriptor copy(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     if (!copy) throw_errno(path.string(), "create the file");
@@ -111,11 +105,10 @@ bool Snapshot::is_stored() const {
       is_there(within(folder_, snapshot::kIndex))) {
     return true;
   }
-  throw Error(Diagnosis{.fault = Fault::invalid_job,
-                        .where = folder_.string(),
-                        .cause = "this snapshot of the code is damaged, or of a newer gpurun",
-                        .remedy = "use the gpurun that took it, or delete the folder to go on with "
-                                  "the code as it is now"});
+  throw Error({Fault::invalid_job, folder_.string(),
+               "this snapshot of the code is damaged, or of a newer gpurun",
+               "use the gpurun that took it, or delete the folder to go on with "
+               "the code as it is now"});
 }
 
 bool Snapshot::is_stored_from(const SnapshotFiles& files) const {
@@ -135,7 +128,7 @@ std::optional<GitState> Snapshot::git() const {
 void Snapshot::store(const SnapshotFiles& files) const {
   remove();
   if (::mkdir(folder_.c_str(), 0700) != 0) throw_errno(folder_.string(), "create it");
-  make_folder(within(folder_, snapshot::kMarks));
+  make_folders(within(folder_, snapshot::kMarks));
   for (const SnapshotFile& file : files) write_file(folder_ / file.path, file);
 }
 

@@ -1,4 +1,4 @@
-#include "runner/job/sweep.h"
+#include "runner/job/job.h"
 #include "tests/runner/job/job_folder.h"
 
 namespace gpurun {

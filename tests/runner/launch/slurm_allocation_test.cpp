@@ -1,4 +1,4 @@
-#include "runner/launch/slurm_allocation.h"
+#include "runner/launch/slurm.h"
 
 #include <gtest/gtest.h>
 

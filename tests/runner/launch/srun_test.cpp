@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "runner/launch/srun.h"
+#include "runner/launch/slurm.h"
 #include "tests/runner/sandbox.h"
 
 namespace gpurun {

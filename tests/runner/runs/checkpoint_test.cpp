@@ -8,7 +8,6 @@
 #include "runner/runs/checkpoint_writer.h"
 #include "runner/runs/digest.h"
 #include "runner/runs/json_view.h"
-#include "runner/runs/pending_checkpoint.h"
 #include "tests/trainer/state/tensor_files.h"
 #include "trainer/layers/layer_schema.h"
 

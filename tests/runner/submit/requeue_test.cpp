@@ -8,11 +8,12 @@ namespace {
 /// The position of the first event that is refused, or npos. A start is `s` and a time limit `l`;
 /// a capital means that the run has advanced before it.
 std::size_t first_refusal(const Job& job, const std::string& events) {
-  Requeues requeues;
+  RequeueCounts requeues;
   for (std::size_t i = 0; i < events.size(); ++i) {
     const char event = events[i];
-    const Occasion occasion = event == 's' || event == 'S' ? Occasion::start : Occasion::time_limit;
-    if (!judge_requeue(job, occasion, event < 'a', requeues).empty()) return i;
+    const RequeueEvent kind =
+        event == 's' || event == 'S' ? RequeueEvent::start : RequeueEvent::time_limit;
+    if (!decide_requeue(job, kind, event < 'a', requeues).empty()) return i;
   }
   return std::string::npos;
 }

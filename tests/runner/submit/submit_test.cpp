@@ -150,12 +150,13 @@ TEST_F(Submit, WarnsOfAnAllocationThatMaySurprise) {
 TEST_F(Submit, ARefusalIsTracedToItsKey) {
   const Job job = with("slurm:\n  account: a\n  time: 9d");
   const Diagnosis account =
-      explain_refusal(job, "Invalid account or account/partition combination specified");
+      explain_sbatch_error(job, "Invalid account or account/partition combination specified");
   EXPECT_TRUE(contains(account.where, "job.yaml:3:"));
-  EXPECT_TRUE(contains(explain_refusal(job, "Requested time limit is invalid").where, "yaml:4:"));
-  EXPECT_EQ(explain_refusal(job, "Unable to contact slurm controller").fault,
+  EXPECT_TRUE(
+      contains(explain_sbatch_error(job, "Requested time limit is invalid").where, "yaml:4:"));
+  EXPECT_EQ(explain_sbatch_error(job, "Unable to contact slurm controller").fault,
             Fault::missing_resource);
-  EXPECT_TRUE(contains(explain_refusal(job, "Not on Sundays").cause, "Not on Sundays"));
+  EXPECT_TRUE(contains(explain_sbatch_error(job, "Not on Sundays").cause, "Not on Sundays"));
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 #include <numeric>
 #include <random>
 
-#include "runner/sweep/ranking.h"
 #include "runner/sweep/slots.h"
 #include "runner/sweep/trial_queue.h"
+#include "runner/sweep/trial_results.h"
 
 namespace gpurun {
 namespace {

@@ -14,11 +14,11 @@ namespace {
 /// Calls `work(sums, rank)` on a thread for each rank.
 template <typename Work>
 void on_ranks(int size, const Work& work) {
-  std::vector<std::byte> trays(size * SharedSums::kTrayBytes);
+  std::vector<std::byte> buffers(size * SharedSums::kBufferBytes);
   std::vector<SharedSums> sums;
   sums.reserve(size);
   for (int rank = 0; rank < size; ++rank)
-    sums.emplace_back(trays.data(), rank, size, [](int) { return true; });
+    sums.emplace_back(buffers.data(), rank, size, [](int) { return true; });
   std::vector<std::jthread> threads;
   threads.reserve(size);
   for (int rank = 0; rank < size; ++rank)
@@ -59,7 +59,7 @@ void expect_broadcast(SharedSums& sums, int rank, std::size_t count) {
 }
 
 TEST(SharedSums, BroadcastAnyCountBetweenSums) {
-  constexpr std::size_t kTray = SharedSums::kTrayBytes;
+  constexpr std::size_t kTray = SharedSums::kBufferBytes;
   for (const int size : {2, 5}) {
     on_ranks(size, [size](SharedSums& sums, int rank) {
       for (const std::size_t count : {0UL, 1UL, kTray - 64, kTray, 5 * kTray + 3}) {
@@ -75,20 +75,20 @@ TEST(SharedSums, BroadcastAnyCountBetweenSums) {
 }
 
 TEST(SharedSums, ARankThatLeavesAfterItsLastMeetingIsNotMissed) {
-  std::vector<std::byte> trays(2 * SharedSums::kTrayBytes);
-  SharedSums late(trays.data(), 1, 2, [](int) { return true; });
+  std::vector<std::byte> buffers(2 * SharedSums::kBufferBytes);
+  SharedSums late(buffers.data(), 1, 2, [](int) { return true; });
   // Between the end of rank 0's nap and its question, rank 1 comes and goes.
-  SharedSums early(trays.data(), 0, 2, [&, met = false](int) mutable {
-    if (!std::exchange(met, true)) late.meet();
+  SharedSums early(buffers.data(), 0, 2, [&, met = false](int) mutable {
+    if (!std::exchange(met, true)) late.barrier();
     return false;
   });
   {
-    SharedSums first(trays.data(), 0, 2, [](int) { return true; });
-    const std::jthread other([&] { late.meet(); });
-    first.meet();
+    SharedSums first(buffers.data(), 0, 2, [](int) { return true; });
+    const std::jthread other([&] { late.barrier(); });
+    first.barrier();
   }
-  EXPECT_NO_THROW(early.meet());
-  EXPECT_THROW(early.meet(), Error);
+  EXPECT_NO_THROW(early.barrier());
+  EXPECT_THROW(early.barrier(), Error);
 }
 
 }  // namespace

@@ -22,10 +22,10 @@ std::string label_of(const cuda::DeviceInfo& device) {
   return gpu_label(device.ordinal, device.name);
 }
 
-const probe::Card* card_of(const std::string& uuid, const Observations& seen) {
-  const auto card = std::ranges::find_if(seen.inventory.cards,
+const probe::Card* card_of(const std::string& uuid, const Observations& probed) {
+  const auto card = std::ranges::find_if(probed.inventory.cards,
                                          [&](const probe::Card& one) { return one.goes_by(uuid); });
-  return card != seen.inventory.cards.end() ? &*card : nullptr;
+  return card != probed.inventory.cards.end() ? &*card : nullptr;
 }
 
 std::string describe_holder(const probe::Holder& holder) {
@@ -35,37 +35,38 @@ std::string describe_holder(const probe::Holder& holder) {
   return who + (holder.bytes ? " holds " + format_bytes(*holder.bytes) : " is using it");
 }
 
-Notice busy(const cuda::DeviceInfo& device, const std::string& state, const Observations& seen) {
-  const std::string holders = describe_holders(device.uuid, seen);
+Notice gpu_busy(const cuda::DeviceInfo& device, const std::string& state,
+                const Observations& probed) {
+  const std::string holders = describe_holders(device.uuid, probed);
   return {"device_busy",
           fmt::format("{} {}: {}", label_of(device), state,
                       holders.empty() ? "the driver does not say who holds it" : holders),
           "wait for what uses it to finish, or end it; `nvidia-smi` lists the processes"};
 }
 
-Notice full(const cuda::DeviceInfo& device, std::optional<std::int64_t> free_bytes,
-            const Observations& seen) {
-  const probe::Card* card = card_of(device.uuid, seen);
+Notice gpu_full(const cuda::DeviceInfo& device, std::optional<std::int64_t> free_bytes,
+                const Observations& probed) {
+  const probe::Card* card = card_of(device.uuid, probed);
   if (!free_bytes && card != nullptr && card->used_bytes) {
     free_bytes = std::max<std::int64_t>(device.total_bytes - *card->used_bytes, 0);
   }
   const std::string total = format_bytes(device.total_bytes);
-  return busy(device,
-              free_bytes
-                  ? fmt::format("is full, with {} of {} free", format_bytes(*free_bytes), total)
-                  : fmt::format("is full, with none of its {} to spare", total),
-              seen);
+  return gpu_busy(device,
+                  free_bytes
+                      ? fmt::format("is full, with {} of {} free", format_bytes(*free_bytes), total)
+                      : fmt::format("is full, with none of its {} to spare", total),
+                  probed);
 }
 
-Notice refusal(const cuda::DeviceInfo& device, const ProbeFailure& failure,
-               const Observations& seen) {
+Notice explain_cuda_error(const cuda::DeviceInfo& device, const ProbeFailure& failure,
+                          const Observations& probed) {
   const std::string message =
       fmt::format("{} failed its test: {}", label_of(device), failure.cause);
   switch (failure.status) {
     case cuda::kCUDA_ERROR_OUT_OF_MEMORY:
-      return full(device, std::nullopt, seen);
+      return gpu_full(device, std::nullopt, probed);
     case cuda::kCUDA_ERROR_DEVICE_UNAVAILABLE:
-      return busy(device, "takes one process at a time, and is taken", seen);
+      return gpu_busy(device, "takes one process at a time, and is taken", probed);
     case cuda::kCUDA_ERROR_NO_BINARY_FOR_GPU:
       return {"unsupported_device",
               fmt::format("{}, of compute capability {}, runs none of this build's code",
@@ -75,7 +76,7 @@ Notice refusal(const cuda::DeviceInfo& device, const ProbeFailure& failure,
     case cuda::kCUDA_ERROR_UNSUPPORTED_PTX_VERSION:
       return {"driver_too_old",
               fmt::format("{} cannot compile gpurun's kernels for {} (CUDA error {})",
-                          describe_driver(seen), label_of(device), failure.status),
+                          describe_driver(probed), label_of(device), failure.status),
               "install a newer NVIDIA driver"};
     case cuda::kCUDA_ERROR_JIT_COMPILER_NOT_FOUND:
     case cuda::kCUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
@@ -92,8 +93,8 @@ Notice refusal(const cuda::DeviceInfo& device, const ProbeFailure& failure,
 
 }  // namespace
 
-std::string describe_holders(const std::string& uuid, const Observations& seen) {
-  const probe::Card* card = card_of(uuid, seen);
+std::string describe_holders(const std::string& uuid, const Observations& probed) {
+  const probe::Card* card = card_of(uuid, probed);
   if (card == nullptr) return "";
   std::vector<probe::Holder> holders = card->holders;
   std::ranges::stable_sort(holders, std::greater{}, &probe::Holder::bytes);
@@ -107,7 +108,8 @@ std::string describe_holders(const std::string& uuid, const Observations& seen) 
   return and_list(clauses);
 }
 
-std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device, const Observations& seen) {
+std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device,
+                                        const Observations& probed) {
   const std::string label = label_of(device);
   const std::string capability = format_capability(device.capability);
   if (device.capability < kLeastCapability) {
@@ -117,7 +119,7 @@ std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device, const Ob
                   "use a newer card; one this old is no faster than the CPU"};
   }
   std::optional<int> least_driver;
-  for (const probe::Image& image : seen.built->images) {
+  for (const probe::Image& image : probed.built->images) {
     if (device.capability < image.least_capability) continue;
     least_driver = std::min(least_driver.value_or(image.least_driver), image.least_driver);
   }
@@ -128,11 +130,11 @@ std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device, const Ob
                               label, capability),
                   "install clang, and build gpurun again"};
   }
-  if (seen.driver->cuda < *least_driver) {
+  if (probed.driver->cuda < *least_driver) {
     return Notice{
         "driver_too_old",
         fmt::format("{} is too old for {}: this build's kernels need CUDA {}",
-                    describe_driver(seen), label, format_cuda(*least_driver)),
+                    describe_driver(probed), label, format_cuda(*least_driver)),
         fmt::format("install NVIDIA driver {} or newer{}", first_driver_for(*least_driver),
                     *least_driver > 8000 ? ", or build gpurun again with clang" : "")};
   }
@@ -144,11 +146,11 @@ std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device, const Ob
   return std::nullopt;
 }
 
-std::optional<Notice> gpu_obstacle(const Trial& trial, const Observations& seen) {
+std::optional<Notice> diagnose_gpu(const Trial& trial, const Observations& probed) {
   const cuda::DeviceInfo& device = trial.device;
-  if (std::optional<Notice> foreseen = foreseen_obstacle(device, seen)) return foreseen;
+  if (std::optional<Notice> foreseen = foreseen_obstacle(device, probed)) return foreseen;
   if (!trial.failure) {
-    if (trial.free_bytes < kLeastFreeBytes) return full(device, trial.free_bytes, seen);
+    if (trial.free_bytes < kLeastFreeBytes) return gpu_full(device, trial.free_bytes, probed);
     return std::nullopt;
   }
   const ProbeFailure& failure = *trial.failure;
@@ -163,7 +165,7 @@ std::optional<Notice> gpu_obstacle(const Trial& trial, const Observations& seen)
                   "undo any overclocking and restart the machine; if it stays wrong, the card is "
                   "broken, and no result from it can be trusted"};
   }
-  return refusal(device, failure, seen);
+  return explain_cuda_error(device, failure, probed);
 }
 
 }  // namespace gpurun

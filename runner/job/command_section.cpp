@@ -1,5 +1,3 @@
-#include "runner/job/command_keys.h"
-
 #include <fmt/core.h>
 
 #include <csignal>
@@ -7,7 +5,9 @@
 
 #include "common/schema/paths.h"
 #include "common/schema/scalars.h"
+#include "common/text/lists.h"
 #include "runner/job/command_words.h"
+#include "runner/job/sections.h"
 
 namespace gpurun {
 namespace {
@@ -40,49 +40,19 @@ void check_words(const Words& words, const std::string& where, Reader& reader) {
         where, "`command` starts by setting a variable, but no shell runs it",
         fmt::format("move it to `env`, as in `env: {{{}: VALUE}}`", first.substr(0, equals)));
   }
-  for (const std::string& word : words) {
-    if (word.find('\0') == std::string::npos) continue;
+  if (joined(words, "").find('\0') != std::string::npos) {
     reader.report(where, "`command` holds a zero byte", "remove it");
-    return;
   }
 }
 
 }  // namespace
 
 Type<Words> command_type() {
-  Type<std::string> word = label("a word");
-  word.read = [](const Node& node, std::string& text, Reader& /*reader*/) {
-    text = node.text;
-    return node.is_text();
-  };
-  Type<Words> type = either(line(), list_of(word, "a list of its words"), &Words::empty);
-  type.read = [read = type.read](const Node& node, Words& words, Reader& reader) {
-    const std::size_t earlier = reader.problem_count();
-    if (!read(node, words, reader)) return false;
-    if (reader.problem_count() == earlier) check_words(words, node.where, reader);
-    return true;
-  };
-  return type;
-}
-
-Type<int> signal_type() {
-  const std::vector<std::pair<std::string, int>> signals = {
-      {"auto", 0},        {"SIGTERM", SIGTERM}, {"SIGINT", SIGINT},
-      {"SIGHUP", SIGHUP}, {"SIGUSR1", SIGUSR1}, {"SIGUSR2", SIGUSR2}};
-  Type<int> type = choice(signals);
-  type.read = [signals](const Node& node, int& signal, Reader& /*reader*/) {
-    const std::string text = lowercase(node.text);
-    for (const auto& [name, number] : signals) {
-      if (lowercase(name) != text && lowercase(name) != "sig" + text) continue;
-      signal = number;
-      return true;
-    }
-    return false;
-  };
-  type.write = [write = type.write](const int& signal) {
-    return signal == 0 ? Node{} : write(signal);
-  };
-  return type;
+  return checked(either(line(), list_of(label("a word"), "a list of its words"), &Words::empty),
+                 [](const Node& node, const Words& words, Reader& reader) {
+                   check_words(words, node.where, reader);
+                   return true;
+                 });
 }
 
 void complete_command(Job& job, Reader& reader) {

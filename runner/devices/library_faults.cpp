@@ -15,23 +15,24 @@ namespace {
 /// With less than this free, a library's failure is more likely the memory's than its own.
 constexpr std::int64_t kTightBytes = std::int64_t{512} << 20;
 
-std::string install_remedy(const std::string& library, int capability, const Observations& seen) {
-  int major = chosen_cuda(seen);
-  if (major == 0) major = seen.driver->cuda >= 13000 ? 13 : 12;
+std::string install_remedy(const std::string& library, int capability, const Observations& probed) {
+  int major = chosen_cuda(probed);
+  if (major == 0) major = probed.driver->cuda >= 13000 ? 13 : 12;
   if (capability < 75) major = 12;
   std::string package = fmt::format("nvidia-{}-cu{}", library, major);
   if (library == "cublas" && major == 13) package = "'nvidia-cublas==13.*'";
   if (library == "cudnn" && capability < 75) package = "'nvidia-cudnn-cu12<9.11'";
   if (library == "nccl" && capability < 60) package = "'nvidia-nccl-cu12<2.28'";
   return fmt::format("install it, as with `pip install {}`{} {}", package,
-                     seen.libraries.confined
+                     probed.libraries.confined
                          ? ", and add its folder to"
                          : " in the active Python environment, or name its folder in",
                      kLibraryPathVariable);
 }
 
 /// The message is only the reason; the caller adds what follows from it.
-Notice reason_for(const std::string& library, const Trial& trial, const Observations& seen) {
+Notice diagnose_library(const std::string& library, const Trial& trial,
+                        const Observations& probed) {
   const std::string title = library_title(library);
   const int capability = trial.device.capability;
   if (capability < kLeastLibraryCapability) {
@@ -41,28 +42,29 @@ Notice reason_for(const std::string& library, const Trial& trial, const Observat
                     format_capability(capability)),
         "none is needed: gpurun can use no library on this card, so there is nothing to install"};
   }
-  if (seen.driver->cuda < 12000) {
-    return {"driver_too_old",
-            fmt::format("{} is too old for {}, which needs CUDA 12", describe_driver(seen), title),
-            fmt::format("install NVIDIA driver {} or newer", first_driver_for(12000))};
+  if (probed.driver->cuda < 12000) {
+    return {
+        "driver_too_old",
+        fmt::format("{} is too old for {}, which needs CUDA 12", describe_driver(probed), title),
+        fmt::format("install NVIDIA driver {} or newer", first_driver_for(12000))};
   }
 
-  const int major = library == "nccl" ? chosen_cuda(seen) : cuda_for(trial, seen);
+  const int major = library == "nccl" ? chosen_cuda(probed) : cuda_for(trial, probed);
   std::vector<std::string> failed;
   std::string passed_over;
-  for (const LibraryCopy& copy : seen.libraries.copies) {
+  for (const LibraryCopy& copy : probed.libraries.copies) {
     if (copy.library != library) continue;
     const auto tried = std::ranges::find(trial.failures, copy.path, &Trial::Failure::path);
     if (copy.failure || tried != trial.failures.end()) {
       const ProbeFailure& failure = copy.failure ? *copy.failure : tried->failure;
       failed.push_back(fmt::format("{} ({})", copy.path, failure.cause));
-    } else if (const auto why = unsuitability(copy, capability, major, seen)) {
+    } else if (const auto why = unsuitability(copy, capability, major, probed)) {
       passed_over += fmt::format("; {} {}", copy.path, *why);
     }
   }
-  const std::string install = install_remedy(library, capability, seen);
+  const std::string install = install_remedy(library, capability, probed);
   if (failed.empty()) {
-    const std::string places = and_list(seen.libraries.places);
+    const std::string places = and_list(probed.libraries.places);
     return {"library_missing",
             fmt::format("no {}{} was found in {}{}", passed_over.empty() ? "" : "suitable ",
                         and_list(library_files(library), " or "), places, passed_over),
@@ -71,7 +73,7 @@ Notice reason_for(const std::string& library, const Trial& trial, const Observat
   Notice notice{"library_failed", fmt::format("it failed its test: {}", and_list(failed)),
                 "this copy may be damaged or incomplete: " + install};
   if (trial.free_bytes < kTightBytes && !trial.failures.empty()) {
-    const std::string holders = describe_holders(trial.device.uuid, seen);
+    const std::string holders = describe_holders(trial.device.uuid, probed);
     notice.message += fmt::format("; only {} was free{}", format_bytes(trial.free_bytes),
                                   holders.empty() ? "" : ", and " + holders);
     notice.remedy = "end what else uses the GPU; `nvidia-smi` lists the processes";
@@ -86,9 +88,9 @@ std::string consequence(const std::string& library, const std::string& gpus) {
                      gpus);
 }
 
-std::string name_gpus(const std::vector<std::string>& uuids, const Observations& seen) {
+std::string name_gpus(const std::vector<std::string>& uuids, const Observations& probed) {
   std::vector<std::string> indices;
-  for (const Trial& trial : seen.trials) {
+  for (const Trial& trial : probed.trials) {
     if (std::ranges::count(uuids, trial.device.uuid) == 0) continue;
     if (uuids.size() == 1) return gpu_label(trial.device.ordinal, trial.device.name);
     indices.push_back(std::to_string(trial.device.ordinal));
@@ -100,8 +102,8 @@ std::string name_gpus(const std::vector<std::string>& uuids, const Observations&
 
 std::vector<LibraryNotice> library_notices(const std::string& library,
                                            const std::vector<const Trial*>& usable,
-                                           const Observations& seen) {
-  if (library == "nccl" && common_nccl(usable, seen) != nullptr) return {};
+                                           const Observations& probed) {
+  if (library == "nccl" && common_nccl(usable, probed) != nullptr) return {};
   const Trial* oldest =
       std::ranges::min(usable, {}, [](const Trial* trial) { return trial->device.capability; });
   std::vector<LibraryNotice> notices;
@@ -109,13 +111,13 @@ std::vector<LibraryNotice> library_notices(const std::string& library,
     if (library == "cublas" && !trial->cublas.path.empty()) continue;
     if (library == "cudnn" && !trial->cudnn.path.empty()) continue;
     // NCCL is for all or none, so the oldest card decides.
-    const Notice reason = reason_for(library, library == "nccl" ? *oldest : *trial, seen);
+    const Notice reason = diagnose_library(library, library == "nccl" ? *oldest : *trial, probed);
     auto same = std::ranges::find(notices, reason, &LibraryNotice::notice);
     if (same == notices.end()) same = notices.insert(same, {.library = library, .notice = reason});
     same->uuids.push_back(trial->device.uuid);
   }
   for (auto& [name, uuids, notice] : notices) {
-    notice.message = consequence(name, name_gpus(uuids, seen)) + ": " + notice.message;
+    notice.message = consequence(name, name_gpus(uuids, probed)) + ": " + notice.message;
   }
   return notices;
 }

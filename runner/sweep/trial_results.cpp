@@ -1,10 +1,11 @@
-#include "runner/sweep/trial_result.h"
+#include "runner/sweep/trial_results.h"
 
 #include <algorithm>
 
 #include "common/core/error.h"
 #include "runner/runs/json_view.h"
 #include "runner/runs/metric_lines.h"
+#include "runner/runs/run_files.h"
 
 namespace gpurun {
 namespace {
@@ -26,7 +27,7 @@ void take_scores(const JsonView& scores, const std::string& split, TrialResult& 
 }
 
 void take_last_scores(const fs::path& run, TrialResult& result) {
-  for (const JsonView& line : read_metric_lines(run / "metrics.jsonl", 1)) {
+  for (const JsonView& line : read_metric_lines(run / run_files::kMetrics, 1)) {
     const auto members = line.members();
     if (std::ranges::count(members, "loss", [](const auto& member) { return member.first; }) == 0)
       continue;
@@ -55,7 +56,7 @@ void TrialResult::copy_to(TrialRecord& trial) const {
 }
 
 TrialResult read_trial_result(const fs::path& run) {
-  const JsonView summary = JsonView::parse(read_text(run / "summary.json"));
+  const JsonView summary = JsonView::parse(read_text(run / run_files::kSummary));
   TrialResult result{.status = summary["status"].text(), .steps = summary["steps"].count()};
   if (summary["error"].given()) {
     result.error = notice_in(summary["error"]);
@@ -74,6 +75,37 @@ TrialResult read_trial_result(const fs::path& run) {
     take_last_scores(run, result);
   }
   return result;
+}
+
+bool losses_compare(const Sweep& sweep) {
+  const TrainSpec& first = sweep.trials.front().job.experiment.train;
+  return std::ranges::all_of(sweep.trials, [&](const SweepTrial& trial) {
+    const TrainSpec& train = trial.job.experiment.train;
+    return train.loss == first.loss && train.label_smoothing == first.label_smoothing &&
+           train.class_weights == first.class_weights;
+  });
+}
+
+void rank_trials(SweepRecord& record, bool by_loss) {
+  std::vector<TrialRecord*> ranked;
+  for (TrialRecord& trial : record.trials) {
+    trial.rank = 0;
+    if (trial.status == "finished" && trial.score("loss")) ranked.push_back(&trial);
+  }
+  const bool validated = std::ranges::count(ranked, "validation", &TrialRecord::split) > 0;
+  record.ranked_split = validated ? "validation" : "train";
+  std::erase_if(ranked, [&](const TrialRecord* one) { return one->split != record.ranked_split; });
+  record.ranked_by = "loss";
+  for (const char* metric : {"accuracy", "rmse"}) {
+    const auto has_it = [&](const TrialRecord* one) { return one->score(metric).has_value(); };
+    if (!by_loss && std::ranges::all_of(ranked, has_it)) record.ranked_by = metric;
+  }
+  if (!by_loss && record.ranked_by == "loss") ranked.clear();
+  const double sign = record.ranked_by == "accuracy" ? -1 : 1;
+  std::ranges::stable_sort(
+      ranked, {}, [&](const TrialRecord* one) { return sign * *one->score(record.ranked_by); });
+  for (std::size_t i = 0; i < ranked.size(); ++i) ranked[i]->rank = static_cast<int>(i) + 1;
+  if (ranked.empty()) record.ranked_split = record.ranked_by = "";
 }
 
 }  // namespace gpurun

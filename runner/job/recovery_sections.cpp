@@ -1,17 +1,22 @@
-#include "runner/job/checkpoint_section.h"
-
 #include <fmt/core.h>
 
 #include <cmath>
+#include <csignal>
 
 #include "common/schema/scalars.h"
 #include "common/schema/section.h"
+#include "runner/job/sections.h"
 
+// The sections `checkpoint` and `recovery`.
 namespace gpurun {
 namespace {
 
 using namespace schema;
+using namespace std::chrono_literals;
 using Every = CheckpointSpec::Every;
+
+/// In milliseconds this still fits the `int` that poll(2) takes.
+constexpr std::chrono::days kLongestWait{7};
 
 /// The count in "200 steps" or "1 epoch"; 0 if the text is no such thing.
 std::int64_t count_of(std::string_view text, std::string_view unit) {
@@ -25,7 +30,7 @@ std::int64_t count_of(std::string_view text, std::string_view unit) {
 }
 
 Type<Every> interval() {
-  const auto time = duration(std::chrono::milliseconds(1), std::chrono::days(7));
+  const auto time = duration(1ms, kLongestWait);
   Manual manual = label("`auto`, a duration, `N steps` or `N epochs`").manual;
   manual.remedy = "write it with its unit, as in `30s`, `5m`, `200 steps` or `1 epoch`";
   return {manual,
@@ -45,6 +50,23 @@ Type<Every> interval() {
           }};
 }
 
+Type<int> signal_type() {
+  const std::vector<std::pair<std::string, int>> signals = {
+      {"auto", 0},        {"SIGTERM", SIGTERM}, {"SIGINT", SIGINT},
+      {"SIGHUP", SIGHUP}, {"SIGUSR1", SIGUSR1}, {"SIGUSR2", SIGUSR2}};
+  Type<int> type = choice(signals);
+  type.read = [signals](const Node& node, int& signal, Reader& /*reader*/) {
+    const std::string text = lowercase(node.text);
+    for (const auto& [name, number] : signals) {
+      if (lowercase(name) != text && lowercase(name) != "sig" + text) continue;
+      signal = number;
+      return true;
+    }
+    return false;
+  };
+  return unless_empty(type);
+}
+
 }  // namespace
 
 Type<CheckpointSpec> checkpoint_section() {
@@ -55,6 +77,24 @@ Type<CheckpointSpec> checkpoint_section() {
       .key("keep", &CheckpointSpec::keep, whole(1, 1'000'000),
            "How many checkpoints stay on disk. With two, a damaged one costs little.")
       .type("`checkpoint`");
+}
+
+Type<RecoverySpec> recovery_section() {
+  using R = RecoverySpec;
+  return Section<R>()
+      .key("restarts", &R::restarts, whole(0, 1000),
+           "How often in a row the workers are started again after a crash, a hang or a lost GPU, "
+           "without a newer checkpoint in between.")
+      .by_default("`3`; for a `command`, `0`")
+      .key("stall_timeout", &R::stall_timeout, word_or("none", duration(1s, kLongestWait)),
+           "How long a worker may give no sign of life. A slow step still gives signs. A `command` "
+           "gives them by the output of any of its workers.")
+      .by_default("`1m`; for a `command`, `none`")
+      .key("grace", &R::grace, duration(0s, kLongestWait),
+           "How long workers have to save after a stop signal, before they are killed.")
+      .key("signal", &R::signal, signal_type(), "What a `command` is sent when it is to stop.")
+      .by_default("`auto`: the signal that gpurun got")
+      .type("`recovery`");
 }
 
 }  // namespace gpurun

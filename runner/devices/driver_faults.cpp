@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "common/core/units.h"
 #include "common/text/lists.h"
@@ -17,49 +18,51 @@ constexpr std::size_t kShortUuid = 12;  // "GPU-8f6e21ab"
 /// That of driver 570. An older one shows a process one MIG instance, and no other GPU beside it.
 constexpr int kFirstCudaWithSeveralInstances = 12080;
 
+constexpr const char* kReinstallRemedy =
+    "restart the machine; if that does not help, install the driver again";
 constexpr const char* kContainerRemedy =
     "in a container, start it with the GPUs, as in `docker run --gpus all`";
 
-std::string cards_on_the_bus(const SystemState& around) {
-  if (around.pci_cards.empty()) return "";
-  if (around.pci_cards.size() == 1) {
-    return ", although there is an NVIDIA card at PCI address " + around.pci_cards.front();
+std::string cards_on_the_bus(const SystemState& system) {
+  if (system.pci_cards.empty()) return "";
+  if (system.pci_cards.size() == 1) {
+    return ", although there is an NVIDIA card at PCI address " + system.pci_cards.front();
   }
   return fmt::format(", although there are {} NVIDIA cards on the PCI bus",
-                     around.pci_cards.size());
+                     system.pci_cards.size());
 }
 
-Notice no_driver(const SystemState& around, const std::string& loader_says) {
-  Notice notice{"no_driver", "no NVIDIA driver is installed" + cards_on_the_bus(around),
+Notice no_driver(const SystemState& system, const std::string& loader_says) {
+  Notice notice{"no_driver", "no NVIDIA driver is installed" + cards_on_the_bus(system),
                 "install NVIDIA's driver and restart the machine"};
   if (!loader_says.starts_with("libcuda.so.1: cannot open shared object file")) {
     notice.message = "the NVIDIA driver cannot be loaded: " + loader_says;
-  } else if (!around.container_option.empty()) {
+  } else if (!system.container_option.empty()) {
     // A driver is never installed in a container: its runtime brings the host's.
-    notice.message = "this container has no NVIDIA driver" + cards_on_the_bus(around);
+    notice.message = "this container has no NVIDIA driver" + cards_on_the_bus(system);
     notice.remedy =
-        "start it with the host's GPUs, if there are any, by " + around.container_option;
-  } else if (around.wsl) {
+        "start it with the host's GPUs, if there are any, by " + system.container_option;
+  } else if (system.wsl) {
     notice.message = "WSL has no NVIDIA driver in /usr/lib/wsl/lib";
     notice.remedy =
         "install NVIDIA's driver in Windows, not in Linux, then run `wsl --update` and "
         "`wsl --shutdown`";
-  } else if (around.kernel_module) {
+  } else if (system.kernel_module) {
     notice.message = "the NVIDIA driver runs, but its library libcuda.so.1 cannot be found";
     notice.remedy = fmt::format("install the driver's CUDA library; {}", kContainerRemedy);
-  } else if (around.pci_cards.empty()) {
+  } else if (system.pci_cards.empty()) {
     notice.remedy = "if this machine has an NVIDIA GPU, install its driver";
   }
   return notice;
 }
 
-Notice no_device(const Observations& seen) {
-  const SystemState& around = seen.surroundings;
-  Notice notice{"no_device", "the NVIDIA driver finds no GPU" + cards_on_the_bus(around),
+Notice no_device(const Observations& probed) {
+  const SystemState& system = probed.surroundings;
+  Notice notice{"no_device", "the NVIDIA driver finds no GPU" + cards_on_the_bus(system),
                 fmt::format("see whether `nvidia-smi` lists one; {}; under Slurm, ask for one "
                             "with --gpus",
                             kContainerRemedy)};
-  if (!around.pci_cards.empty() && !around.kernel_module && !around.wsl) {
+  if (!system.pci_cards.empty() && !system.kernel_module && !system.wsl) {
     notice.remedy =
         "the driver's kernel module is not loaded: run `sudo modprobe nvidia`, and if Secure Boot "
         "refuses it, install a signed driver";
@@ -67,17 +70,17 @@ Notice no_device(const Observations& seen) {
   return notice;
 }
 
-Notice driver_refusal(const Observations& seen, const ProbeFailure& failure) {
+Notice explain_driver_error(const Observations& probed, const ProbeFailure& failure) {
   switch (failure.status) {
     case cuda::kCUDA_ERROR_STUB_LIBRARY:
       return {"no_driver",
               fmt::format("{} is the CUDA toolkit's stub, not a driver{}",
-                          seen.driver->path.empty() ? "libcuda.so.1" : seen.driver->path,
-                          cards_on_the_bus(seen.surroundings)),
+                          probed.driver->path.empty() ? "libcuda.so.1" : probed.driver->path,
+                          cards_on_the_bus(probed.surroundings)),
               "take the stub's folder out of LD_LIBRARY_PATH, and install NVIDIA's driver if "
               "there is none"};
     case kCudaInsufficientDriver:
-      return {"driver_too_old", describe_driver(seen) + " is too old to start",
+      return {"driver_too_old", describe_driver(probed) + " is too old to start",
               "install a newer NVIDIA driver"};
     case cuda::kCUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
       return {"driver_mismatch", failure.cause, kMismatchRemedy};
@@ -91,21 +94,15 @@ Notice driver_refusal(const Observations& seen, const ProbeFailure& failure) {
     case cuda::kCUDA_ERROR_UNKNOWN:
       return {"device_fault", failure.cause, kWakeRemedy};
     default:
-      return {"device_fault", failure.cause,
-              "restart the machine; if that does not help, install the driver again"};
+      return {"device_fault", failure.cause, kReinstallRemedy};
   }
 }
 
 /// Entries as the driver reads them: an empty one counts, since it ends the list.
 std::vector<std::string> split_list(const std::string& list) {
-  std::vector<std::string> entries(1);
-  for (const char letter : list) {
-    if (letter == ',') {
-      entries.emplace_back();
-    } else {
-      entries.back() += letter;
-    }
-  }
+  std::vector<std::string> entries;
+  std::istringstream text(list);
+  for (std::string entry; std::getline(text, entry, ',');) entries.push_back(entry);
   while (!entries.empty() && entries.back().empty()) entries.pop_back();
   return entries;
 }
@@ -116,46 +113,47 @@ std::string label_of(const probe::Card& card) {
 }
 
 /// How many cards and MIG instances NVML knows that could compute.
-std::size_t count_cards(const Observations& seen) {
+std::size_t count_cards(const Observations& probed) {
   return static_cast<std::size_t>(
-      std::ranges::count(seen.inventory.cards, false, &probe::Card::lacks_instances));
+      std::ranges::count(probed.inventory.cards, false, &probe::Card::lacks_instances));
 }
 
 /// Those of them that the driver does not list.
-std::vector<std::string> cards_left_out(const Observations& seen) {
+std::vector<std::string> cards_left_out(const Observations& probed) {
   std::vector<std::string> names;
-  for (const probe::Card& card : seen.inventory.cards) {
+  for (const probe::Card& card : probed.inventory.cards) {
     const auto is_it = [&](const cuda::DeviceInfo& device) { return card.goes_by(device.uuid); };
-    if (card.lacks_instances || std::ranges::any_of(seen.devices, is_it)) continue;
+    if (card.lacks_instances || std::ranges::any_of(probed.devices, is_it)) continue;
     names.push_back(label_of(card));
   }
   // Before driver 470, a MIG instance does not go by NVML's name for it.
-  const bool joined = names.size() + seen.devices.size() == count_cards(seen);
+  const bool joined = names.size() + probed.devices.size() == count_cards(probed);
   return joined ? names : std::vector<std::string>{};
 }
 
 /// What the driver keeps back of its own accord, because it lists a MIG instance.
-std::optional<Notice> instance_limit_notice(const Observations& seen) {
-  if (!seen.driver || std::ranges::none_of(seen.devices, names_instance, &cuda::DeviceInfo::uuid)) {
+std::optional<Notice> instance_limit_notice(const Observations& probed) {
+  if (!probed.driver ||
+      std::ranges::none_of(probed.devices, names_instance, &cuda::DeviceInfo::uuid)) {
     return std::nullopt;
   }
-  const std::optional<std::string>& mask = seen.surroundings.visible_devices;
+  const std::optional<std::string>& mask = probed.surroundings.visible_devices;
   const std::vector<std::string> entries = split_list(mask.value_or(""));
   const auto names_a_card = [&](const std::string& entry) {
-    return is_gpu_uuid(entry) && std::ranges::any_of(seen.inventory.cards, [&](const auto& card) {
+    return is_gpu_uuid(entry) && std::ranges::any_of(probed.inventory.cards, [&](const auto& card) {
              return card.uuid.starts_with(entry);
            });
   };
   if (mask &&
-      (entries.size() <= seen.devices.size() || !std::ranges::all_of(entries, names_a_card))) {
+      (entries.size() <= probed.devices.size() || !std::ranges::all_of(entries, names_a_card))) {
     return std::nullopt;
   }
-  const std::vector<std::string> left_out = cards_left_out(seen);
+  const std::vector<std::string> left_out = cards_left_out(probed);
   if (left_out.empty()) return std::nullopt;
 
-  const bool old = seen.driver->cuda < kFirstCudaWithSeveralInstances;
+  const bool old = probed.driver->cuda < kFirstCudaWithSeveralInstances;
   Notice notice{"gpus_left_out",
-                fmt::format("{} shows a process {}, which leaves out {}", describe_driver(seen),
+                fmt::format("{} shows a process {}, which leaves out {}", describe_driver(probed),
                             old ? "one MIG instance and no other GPU"
                                 : "one compute instance of each MIG GPU instance, and of a list "
                                   "perhaps only the instances or only the whole cards",
@@ -168,9 +166,9 @@ std::optional<Notice> instance_limit_notice(const Observations& seen) {
 
 }  // namespace
 
-std::optional<Notice> empty_cards_notice(const Observations& seen) {
+std::optional<Notice> empty_cards_notice(const Observations& probed) {
   std::vector<std::string> names;
-  for (const probe::Card& card : seen.inventory.cards) {
+  for (const probe::Card& card : probed.inventory.cards) {
     if (card.lacks_instances) names.push_back(label_of(card));
   }
   if (names.empty()) return std::nullopt;
@@ -183,30 +181,30 @@ std::optional<Notice> empty_cards_notice(const Observations& seen) {
       "its card"};
 }
 
-std::optional<Notice> visibility_notice(const Observations& seen) {
-  if (std::optional<Notice> limit = instance_limit_notice(seen)) return limit;
-  const std::optional<std::string>& value = seen.surroundings.visible_devices;
-  const bool no_cards = seen.inventory.status == 0 && count_cards(seen) == 0;
-  if (!value || (no_cards && seen.devices.empty())) return std::nullopt;
+std::optional<Notice> visibility_notice(const Observations& probed) {
+  if (std::optional<Notice> limit = instance_limit_notice(probed)) return limit;
+  const std::optional<std::string>& value = probed.surroundings.visible_devices;
+  const bool no_cards = probed.inventory.status == 0 && count_cards(probed) == 0;
+  if (!value || (no_cards && probed.devices.empty())) return std::nullopt;
   const std::vector<std::string> entries = split_list(*value);
-  const std::string left_out = and_list(cards_left_out(seen));
+  const std::string left_out = and_list(cards_left_out(probed));
   const std::string setting = fmt::format("CUDA_VISIBLE_DEVICES=\"{}\"", *value);
   const std::string remedy =
       "run `unset CUDA_VISIBLE_DEVICES`, or list in it, once each, GPUs' numbers from 0 or "
       "the UUIDs that `nvidia-smi -L` shows";
 
-  if (seen.devices.empty()) {
+  if (probed.devices.empty()) {
     return Notice{
         "hidden",
         fmt::format("{} hides every GPU{}", setting, left_out.empty() ? "" : ": " + left_out),
         remedy};
   }
-  if (entries.size() > seen.devices.size()) {
-    const bool escape = left_out.empty() && count_cards(seen) == seen.devices.size();
+  if (entries.size() > probed.devices.size()) {
+    const bool escape = left_out.empty() && count_cards(probed) == probed.devices.size();
     return Notice{escape ? "gpus_left_out" : "hidden",
                   fmt::format("in {}, \"{}\" names no GPU, so the driver ignores the list from "
                               "there on{}",
-                              setting, entries[seen.devices.size()],
+                              setting, entries[probed.devices.size()],
                               left_out.empty() ? "" : "; that leaves out " + left_out),
                   remedy};
   }
@@ -214,50 +212,47 @@ std::optional<Notice> visibility_notice(const Observations& seen) {
   return Notice{"gpus_left_out", fmt::format("{} leaves out {}", setting, left_out), ""};
 }
 
-std::optional<Notice> shared_memory_notice(const SystemState& around, std::int64_t gpus) {
+std::optional<Notice> shared_memory_notice(const SystemState& system, std::int64_t gpus) {
   // An estimate: each of a rank's several connections has buffers of about 10 MiB.
   const std::int64_t needed = gpus * (std::int64_t{64} << 20);
-  if (gpus < 2 || around.shared_memory_bytes.value_or(needed) >= needed) return std::nullopt;
+  if (gpus < 2 || system.shared_memory_bytes.value_or(needed) >= needed) return std::nullopt;
   return Notice{"small_shared_memory",
                 fmt::format("/dev/shm has only {} free, so GPUs that cannot copy to each other "
                             "add up over NCCL's sockets, which is slower",
-                            format_bytes(*around.shared_memory_bytes)),
+                            format_bytes(*system.shared_memory_bytes)),
                 "start a container with --shm-size=1g; elsewhere, make room in /dev/shm"};
 }
 
-std::optional<Notice> host_obstacle(const Observations& seen) {
-  const std::optional<ProbeFailure>& failure = seen.failure;
-  if (failure && !seen.built && failure->kind != ProbeFailure::Kind::timed_out) {
+std::optional<Notice> diagnose_driver(const Observations& probed) {
+  const std::optional<ProbeFailure>& failure = probed.failure;
+  if (failure && !probed.built && failure->kind != ProbeFailure::Kind::timed_out) {
     return Notice{"built_without_cuda", "this gpurun has no working GPU probe: " + failure->cause,
                   "install gpurun again, with gpurun-probe in the same folder"};
   }
-  if (seen.built && seen.built->images.empty()) {
+  if (probed.built && probed.built->images.empty()) {
     return Notice{"built_without_cuda",
                   "this gpurun was built without nvcc and clang, so it has no code for GPUs",
                   "install clang or the CUDA toolkit, and build gpurun again"};
   }
-  if (!failure && !seen.devices.empty()) return std::nullopt;
+  if (!failure && !probed.devices.empty()) return std::nullopt;
 
+  const std::string cause = failure ? failure->cause : "";
+  const std::string unanswered = "the NVIDIA driver was asked to list the GPUs, and " + cause;
   if (failure && failure->kind == ProbeFailure::Kind::timed_out) {
-    return Notice{"probe_timeout",
-                  "the NVIDIA driver was asked to list the GPUs, and " + failure->cause,
-                  kTimeoutRemedy};
+    return Notice{"probe_timeout", unanswered, kTimeoutRemedy};
   }
   if (failure && failure->kind == ProbeFailure::Kind::crashed) {
-    return Notice{"device_fault",
-                  "the NVIDIA driver was asked to list the GPUs, and " + failure->cause,
-                  "restart the machine; if that does not help, install the driver again"};
+    return Notice{"device_fault", unanswered, kReinstallRemedy};
   }
-  if (!seen.driver) {
-    const std::string cause = failure ? failure->cause : "";
+  if (!probed.driver) {
     if (cause.find("has no function") == std::string::npos) {
-      return no_driver(seen.surroundings, cause);
+      return no_driver(probed.surroundings, cause);
     }
     return Notice{"driver_too_old", "the NVIDIA driver is older than CUDA 8.0: " + cause,
                   "install NVIDIA driver 367 or newer"};
   }
   const int status = failure ? failure->status : cuda::kCUDA_ERROR_NO_DEVICE;
-  if (seen.inventory.status == kNvmlVersionMismatch && status != cuda::kCUDA_ERROR_STUB_LIBRARY) {
+  if (probed.inventory.status == kNvmlVersionMismatch && status != cuda::kCUDA_ERROR_STUB_LIBRARY) {
     return Notice{"driver_mismatch",
                   fmt::format("the NVIDIA driver's libraries and its kernel module are of "
                               "different versions (CUDA error {}, NVML error {})",
@@ -265,12 +260,12 @@ std::optional<Notice> host_obstacle(const Observations& seen) {
                   kMismatchRemedy};
   }
   if (status != cuda::kCUDA_ERROR_NO_DEVICE && status != kCudaInvalidDevice) {
-    return driver_refusal(seen, *failure);
+    return explain_driver_error(probed, *failure);
   }
   // Where NVML cannot start either, the variable is not what keeps the GPUs away.
   const std::optional<Notice> hidden =
-      seen.inventory.status.value_or(0) == 0 ? visibility_notice(seen) : std::nullopt;
-  return hidden ? *hidden : empty_cards_notice(seen).value_or(no_device(seen));
+      probed.inventory.status.value_or(0) == 0 ? visibility_notice(probed) : std::nullopt;
+  return hidden ? *hidden : empty_cards_notice(probed).value_or(no_device(probed));
 }
 
 }  // namespace gpurun

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+#include "common/core/error.h"
+
+namespace gpurun {
+
+/// In no order. A folder that is absent or cannot be read has no entries.
+[[nodiscard]] std::vector<std::filesystem::path> list_folder(const std::filesystem::path& folder);
+
+/// Creates the folder and those above it. An error is as that of `throw_errno`.
+void make_folders(const std::filesystem::path& folder, std::string_view action = "create it",
+                  Fault fault = Fault::system);
+
+}  // namespace gpurun
