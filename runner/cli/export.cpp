@@ -11,8 +11,8 @@
 #include "runner/predict/find_model.h"
 #include "runner/predict/output_file.h"
 #include "runner/runs/run_record.h"
-#include "trainer/data/arrays/array_header.h"
 #include "trainer/data/refuse.h"
+#include "trainer/data/sources/array/array_reader.h"
 
 namespace gpurun {
 namespace {

@@ -1,27 +1,62 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <string>
+#include <string_view>
 #include <utility>
 
 #include "common/core/stopwatch.h"
 #include "common/core/units.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
+#include "common/text/utf8.h"
 #include "runner/cli/commands.h"
 #include "runner/job/data_sets.h"
 #include "runner/predict/output_file.h"
-#include "runner/predict/output_format.h"
 #include "runner/predict/session.h"
 #include "runner/report/class_scores.h"
 #include "runner/report/result_checks.h"
 #include "runner/report/run_footer.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/source/byte_stream.h"
+#include "trainer/data/sources/byte_stream.h"
 #include "trainer/predict/prediction_writer.h"
 #include "trainer/predict/scorer.h"
 
 namespace gpurun {
 namespace {
+
+/// The format that `--format` has `stated`, or else the one that the output's name promises. A name
+/// that promises another is refused.
+PredictionStyle::Format output_format(const std::string& stated,
+                                      const std::filesystem::path& output) {
+  using Format = PredictionStyle::Format;
+  constexpr auto kEndings =
+      std::to_array<std::pair<std::string_view, Format>>({{"", Format::csv},
+                                                          {".csv", Format::csv},
+                                                          {".txt", Format::csv},
+                                                          {".tsv", Format::tsv},
+                                                          {".tab", Format::tsv},
+                                                          {".jsonl", Format::jsonl},
+                                                          {".ndjson", Format::jsonl},
+                                                          {".json", Format::json}});
+  constexpr auto kBinary = std::to_array<std::string_view>(
+      {".gz", ".zip", ".zst", ".bz2", ".xz", ".xls", ".xlsx", ".ods", ".parquet", ".feather",
+       ".arrow", ".npy", ".npz", ".pkl", ".h5", ".safetensors"});
+  const std::string ending = folded(output.extension().native());
+  const bool binary = std::ranges::count(kBinary, ending) > 0;
+  for (const auto& [known, format] : kEndings) {
+    if (!binary && known == (stated.empty() ? ending : "." + stated)) return format;
+  }
+  refuse_key(output.string(),
+             "predictions are written as plain CSV, TSV, JSON or JSON Lines, and this name ends as "
+             "none of them",
+             binary
+                 ? "end the name in .csv, .tsv, .json or .jsonl; to pack them, pipe them into gzip"
+                 : "end the name in .csv, .tsv, .json or .jsonl, or choose one with --format");
+}
 
 namespace fs = std::filesystem;
 
@@ -32,9 +67,9 @@ Predictor::Options options_of(const ModelArguments& arguments) {
   return options;
 }
 
-ExampleRequest request_of(const ModelArguments& arguments, bool has_texts) {
-  ExampleRequest request{.inputs = {arguments.inputs.begin(), arguments.inputs.end()},
-                         .dialect = read_dialect(arguments.sets)};
+InputRequest request_of(const ModelArguments& arguments, bool has_texts) {
+  InputRequest request{.inputs = {arguments.inputs.begin(), arguments.inputs.end()},
+                       .dialect = read_dialect(arguments.sets)};
   if (!request.inputs.empty() || has_texts) return request;
   if (::isatty(STDIN_FILENO) != 0) {
     refuse_key("", "no INPUT is given", "name a file or a folder, or - for standard input");
@@ -43,8 +78,8 @@ ExampleRequest request_of(const ModelArguments& arguments, bool has_texts) {
   return request;
 }
 
-ExampleRequest::Form form_named(const std::string& name) {
-  using Form = ExampleRequest::Form;
+InputRequest::Form form_named(const std::string& name) {
+  using Form = InputRequest::Form;
   if (name == "table") return Form::table;
   if (name == "lines") return Form::lines;
   return name == "whole" ? Form::whole : Form::automatic;
@@ -65,18 +100,18 @@ int predict_command(const PredictArguments& arguments, Console& console) {
   if (arguments.output == "") refuse_key("", "-o is empty", "name a file, or leave the option out");
   const fs::path path = arguments.output.value_or("");
   const PredictionStyle style = style_of(arguments, path);
-  ExampleRequest request = request_of(arguments.common, !arguments.texts.empty());
+  InputRequest request = request_of(arguments.common, !arguments.texts.empty());
   request.texts = arguments.texts;
   request.form = form_named(arguments.form);
   request.keep = arguments.keep;
-  Session session(arguments.common.model, std::move(request), options_of(arguments.common),
-                  console);
+  PredictionSession session(arguments.common.model, std::move(request),
+                            options_of(arguments.common), console);
 
   OutputFile output(path, [&](const fs::path& file) {
     std::error_code ignored;
-    return session.examples().reads(file) || fs::equivalent(file, session.weights_file(), ignored);
+    return session.input().reads(file) || fs::equivalent(file, session.weights_file(), ignored);
   });
-  PredictionWriter writer(session.model().target(), session.examples().columns(), style);
+  PredictionWriter writer(session.model().target(), session.input().columns(), style);
   const bool terminal = output.is_terminal();
   std::string header = writer.header();
   bool is_read = true;
@@ -113,12 +148,12 @@ int predict_command(const PredictArguments& arguments, Console& console) {
 }
 
 int evaluate_command(const EvaluateArguments& arguments, Console& console) {
-  ExampleRequest request = request_of(arguments.common, false);
+  InputRequest request = request_of(arguments.common, false);
   const std::string input = name_of_input(request.inputs.front());
   request.labelled = true;
   request.targets = arguments.targets;
-  Session session(arguments.common.model, std::move(request), options_of(arguments.common),
-                  console);
+  PredictionSession session(arguments.common.model, std::move(request),
+                            options_of(arguments.common), console);
 
   const Objective objective = session.model().objective();
   Scorer scorer(session.model().target(), objective);

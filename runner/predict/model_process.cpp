@@ -16,7 +16,7 @@ namespace gpurun {
 namespace {
 
 constexpr const char* kTrainer = "gpurun-trainer";
-constexpr std::chrono::seconds kEndPatience{2};
+constexpr std::chrono::seconds kEndTimeout{2};
 
 }  // namespace
 
@@ -31,13 +31,13 @@ ModelProcess::ModelProcess(SocketPair sockets)
 
 ModelProcess::~ModelProcess() {
   channel_.reset();  // Hanging up is the order to release the device.
-  if (!busy_) static_cast<void>(child_.wait(kEndPatience));
+  if (!busy_) static_cast<void>(child_.wait(kEndTimeout));
 }
 
 void ModelProcess::open(OpenModel model) { channel_->send(encode(std::move(model))); }
 
 void ModelProcess::report_end() {
-  const ExitStatus status = child_.wait(kEndPatience).value_or(ExitStatus{});
+  const ExitStatus status = child_.wait(kEndTimeout).value_or(ExitStatus{});
   throw Error(Diagnosis{.fault = Fault::peer_lost,
                         .where = kTrainer,
                         .cause = status.signal != 0
@@ -45,11 +45,11 @@ void ModelProcess::report_end() {
                                      : fmt::format("it ended with exit code {}", status.code)});
 }
 
-std::vector<float> ModelProcess::compute(Compute request, std::chrono::duration<double> patience,
+std::vector<float> ModelProcess::compute(Compute request, std::chrono::duration<double> timeout,
                                          const std::function<void(const Notice&)>& fell_back) {
   busy_ = true;
   channel_->send(encode(std::move(request)));
-  for (LoopClock clock; clock.now() < patience; clock.tick()) {
+  for (LoopClock clock; clock.now() < timeout; clock.tick()) {
     std::vector<pollfd> watched;
     channel_->watch(watched);
     wait_for(watched, kPulse);
@@ -69,7 +69,7 @@ std::vector<float> ModelProcess::compute(Compute request, std::chrono::duration<
   }
   throw Error(Diagnosis{.fault = Fault::peer_lost,
                         .where = kTrainer,
-                        .cause = "it gave no answer within " + format_seconds(patience.count())});
+                        .cause = "it gave no answer within " + format_seconds(timeout.count())});
 }
 
 }  // namespace gpurun

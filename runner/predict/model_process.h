@@ -23,8 +23,8 @@ class ModelProcess {
 
   /// Once, before `compute`.
   void open(OpenModel model);
-  /// Throws if the process fails, ends or has not answered within `patience`.
-  [[nodiscard]] std::vector<float> compute(Compute request, std::chrono::duration<double> patience,
+  /// Throws if the process fails, ends or has not answered within `timeout`.
+  [[nodiscard]] std::vector<float> compute(Compute request, std::chrono::duration<double> timeout,
                                            const std::function<void(const Notice&)>& fell_back);
 
  private:

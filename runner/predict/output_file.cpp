@@ -61,10 +61,10 @@ void OutputFile::open_unnamed() {
   file_ = Descriptor(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666));
   if (file_) return;
   // Network file systems have no O_TMPFILE.
-  std::string draft = (folder / ".gpurun-XXXXXX").string();
-  file_ = Descriptor(::mkostemp(draft.data(), O_CLOEXEC));
+  std::string temporary = (folder / ".gpurun-XXXXXX").string();
+  file_ = Descriptor(::mkostemp(temporary.data(), O_CLOEXEC));
   if (!file_) throw_errno(name_, "create the file", Fault::invalid_job);
-  ::unlink(draft.c_str());
+  ::unlink(temporary.c_str());
 }
 
 int OutputFile::descriptor() const { return file_ ? file_.get() : STDOUT_FILENO; }
@@ -93,12 +93,13 @@ void OutputFile::finish() {
   if (::fsync(file_.get()) != 0 && errno != EINVAL) throw_errno(name_, "write");
   const std::string own = fmt::format("/proc/self/fd/{}", file_.get());
   // A link cannot replace a file, so it is made beside it.
-  const fs::path draft = folder_of(destination_) / fmt::format(".predictions.{}.tmp", ::getpid());
-  if (::linkat(AT_FDCWD, own.c_str(), AT_FDCWD, draft.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+  const fs::path temporary =
+      folder_of(destination_) / fmt::format(".predictions.{}.tmp", ::getpid());
+  if (::linkat(AT_FDCWD, own.c_str(), AT_FDCWD, temporary.c_str(), AT_SYMLINK_FOLLOW) != 0) {
     write_atomically(destination_, MappedFile(own, Fault::system).text());
-  } else if (std::rename(draft.c_str(), destination_.c_str()) != 0) {
+  } else if (std::rename(temporary.c_str(), destination_.c_str()) != 0) {
     const int cause = errno;
-    ::unlink(draft.c_str());
+    ::unlink(temporary.c_str());
     errno = cause;
     throw_errno(name_, "replace it");
   }

@@ -146,13 +146,13 @@ std::vector<float> Predictor::compute(const std::string& inputs) {
 
   const double batch_operations = static_cast<double>(batch_rows_) * row_operations_;
   singly_ = singly_ && rows * 8 <= batch_rows_ && batch_operations > kOperationsUnnoticed;
-  const std::chrono::duration<double> patience(
+  const std::chrono::duration<double> timeout(
       kStartSeconds +
       (static_cast<double>(rows) * row_operations_ + batch_operations) / kLeastOperationsPerSecond);
   while (true) {
     try {
       std::vector<float> outputs =
-          process_->compute({.inputs = inputs, .singly = singly_}, patience,
+          process_->compute({.inputs = inputs, .singly = singly_}, timeout,
                             [this](const Notice& fallback) { announce(fallback); });
       rows_ += rows;
       return outputs;

@@ -13,8 +13,8 @@
 
 namespace gpurun {
 
-Session::Session(const std::filesystem::path& model, ExampleRequest request,
-                 Predictor::Options options, Console& console)
+PredictionSession::PredictionSession(const std::filesystem::path& model, InputRequest request,
+                                     Predictor::Options options, Console& console)
     : console_(console),
       quiet_(options.quiet),
       path_(find_weights(model, console)),
@@ -24,26 +24,26 @@ Session::Session(const std::filesystem::path& model, ExampleRequest request,
       request_(std::move(request)) {
   if (!quiet_) console_.print(fmt::format("Model: {}\n", escape(shown(path_).string())));
   request_.threads = predictor_.threads();
-  examples_ = open_examples(model_, request_);
-  predictor_.expect(examples_->known_rows());
+  input_ = open_input(model_, request_);
+  predictor_.expect(input_->known_rows());
 }
 
-void Session::tell_notices() {
-  const std::vector<Notice> notices = examples_->take_notices();
+void PredictionSession::tell_notices() {
+  const std::vector<Notice> notices = input_->take_notices();
   if (!quiet_ && !notices.empty()) console_.print(describe_notices(notices));
-  for (const Notice& warning : examples_->take_warnings()) console_.warn(warning);
+  for (const Notice& warning : input_->take_warnings()) console_.warn(warning);
 }
 
-std::int64_t Session::run(const Consumer& consume, bool show_progress) {
+std::int64_t PredictionSession::run(const Consumer& consume, bool show_progress) {
   const std::int64_t most = predictor_.chunk_rows();
-  const std::int64_t known = examples_->known_rows();
+  const std::int64_t known = input_->known_rows();
   std::int64_t rows = 0;
   tell_notices();
   for (bool more = true; more;) {
     Chunk chunk;
     std::exception_ptr refusal;
     try {
-      more = examples_->read(chunk, most);
+      more = input_->read(chunk, most);
     } catch (const Error&) {
       refusal = std::current_exception();
     }

@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "common/core/error.h"
-#include "trainer/data/preprocessing.h"
+#include "trainer/data/encoders/preprocessing.h"
 
 namespace gpurun::fuzz {
 namespace {

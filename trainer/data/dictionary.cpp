@@ -17,6 +17,12 @@ std::string_view Dictionary::operator[](std::int32_t id) const {
   return {texts_.data() + start, ends_[id] - start};
 }
 
+std::vector<std::string> Dictionary::texts() const {
+  std::vector<std::string> all(ends_.size());
+  for (std::int32_t id = 0; id < size(); ++id) all[id] = (*this)[id];
+  return all;
+}
+
 std::size_t Dictionary::slot_of(std::string_view text) const {
   const std::size_t mask = slots_.size() - 1;
   std::size_t slot = XXH3_64bits(text.data(), text.size()) & mask;

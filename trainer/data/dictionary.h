@@ -22,6 +22,8 @@ class Dictionary {
 
   [[nodiscard]] std::int32_t size() const { return static_cast<std::int32_t>(ends_.size()); }
   [[nodiscard]] std::string_view operator[](std::int32_t id) const;
+  /// All of them, by id.
+  [[nodiscard]] std::vector<std::string> texts() const;
   /// The memory in use, for callers that keep to a budget.
   [[nodiscard]] std::size_t bytes() const {
     return texts_.size() + ends_.size() * sizeof(std::size_t) + slots_.size() * 4;

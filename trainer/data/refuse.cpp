@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "common/core/error.h"
+#include "common/text/lists.h"
 #include "common/text/utf8.h"
-#include "trainer/data/first_few.h"
 
 namespace gpurun {
 
@@ -42,9 +41,10 @@ std::string excerpt(std::string_view text) {
 }
 
 std::string excerpts(const std::vector<std::string>& texts) {
+  constexpr std::size_t kShown = 12;
   std::vector<std::string> quoted(texts.size());
-  for (std::size_t i = 0; i < std::min(texts.size(), kLongList); ++i) quoted[i] = excerpt(texts[i]);
-  return first_few(quoted, kLongList);
+  for (std::size_t i = 0; i < std::min(texts.size(), kShown); ++i) quoted[i] = excerpt(texts[i]);
+  return list_names(quoted, kShown);
 }
 
 }  // namespace gpurun

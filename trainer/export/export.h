@@ -16,8 +16,7 @@ struct Export {
   Port output;
 };
 
-/// The model with its preprocessing. `array_axes` are those of a row of the training array, if they
-/// are known: a weights file does not say whether it had an axis for its one channel.
+/// The model with its preprocessing. `array_axes` are as for `export_array`.
 [[nodiscard]] Export export_model(const StoredModel& model, const std::optional<Ints>& array_axes);
 
 }  // namespace gpurun::onnx

@@ -13,8 +13,7 @@
 #include "common/text/utf8.h"
 #include "trainer/data/dictionary.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/table/cells/cells.h"
-#include "trainer/data/table/cells/numbers.h"
+#include "trainer/data/sources/table/cells.h"
 
 namespace gpurun {
 namespace {

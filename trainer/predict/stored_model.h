@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "trainer/data/preprocessing.h"
-#include "trainer/state/starting_point.h"
+#include "trainer/data/encoders/preprocessing.h"
 #include "trainer/program/objective.h"
+#include "trainer/state/starting_point.h"
 
 namespace gpurun {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "common/core/error.h"
-#include "trainer/data/classes.h"
+#include "trainer/data/encoders/targets.h"
 #include "trainer/data/refuse.h"
 #include "trainer/layers/layer_schema.h"
 

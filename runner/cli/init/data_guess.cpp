@@ -12,11 +12,11 @@
 #include "common/core/paths.h"
 #include "common/text/formatting.h"
 #include "common/text/utf8.h"
-#include "runner/cli/init/target_guess.h"
-#include "trainer/data/arrays/array_header.h"
-#include "trainer/data/folders/class_folders.h"
-#include "trainer/data/images/image_files.h"
 #include "trainer/data/refuse.h"
+#include "trainer/data/sources/array/array_reader.h"
+#include "trainer/data/sources/class_folders.h"
+#include "trainer/data/sources/file_types.h"
+#include "trainer/data/sources/folder_walk.h"
 
 namespace gpurun {
 namespace {
@@ -75,11 +75,9 @@ fs::path counterpart(const fs::path& path, std::span<const Swap> swaps) {
 }
 
 Paths entries_of(const fs::path& folder) {
-  Paths entries;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    if (!at->path().filename().string().starts_with('.')) entries.push_back(at->path());
-  }
+  std::error_code ignored;
+  Paths entries = entries_in(folder, ignored);
+  std::erase_if(entries, [](const fs::path& entry) { return entry.filename().string()[0] == '.'; });
   std::ranges::sort(entries);
   return entries;
 }

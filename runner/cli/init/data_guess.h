@@ -23,4 +23,8 @@ struct DataGuess {
 [[nodiscard]] DataGuess guess_data(const std::filesystem::path& data,
                                    const std::vector<std::string>& targets, DataSpec given);
 
+/// Looks at the first rows of the training table. It chooses the target if there is none, by its
+/// name or else as the last column that could be one.
+void guess_columns(DataGuess& guess);
+
 }  // namespace gpurun

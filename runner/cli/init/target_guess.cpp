@@ -1,4 +1,4 @@
-#include "runner/cli/init/target_guess.h"
+#include "runner/cli/init/data_guess.h"
 
 #include <fmt/core.h>
 
@@ -10,11 +10,10 @@
 
 #include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/source/sources.h"
-#include "trainer/data/table/cells/cells.h"
-#include "trainer/data/table/cells/dates.h"
-#include "trainer/data/table/cells/numbers.h"
-#include "trainer/data/table/rows/table_rows.h"
+#include "trainer/data/sources/sources.h"
+#include "trainer/data/sources/table/cells.h"
+#include "trainer/data/sources/table/dates.h"
+#include "trainer/data/sources/table/table_rows.h"
 
 namespace gpurun {
 namespace {
@@ -141,7 +140,6 @@ void split_targets(const Table& table, std::vector<std::string>& targets) {
 void guess_columns(DataGuess& guess) {
   DataSpec& spec = guess.spec;
   DataRequest request{.spec = spec};
-  // Without a target, the search for a column of images would be refused.
   const Sources sources = find_sources({.spec = {.train = spec.train, .text = TextSpec{}}});
   const std::vector<std::filesystem::path>& files = sources[Split::train].files;
   Table table({files.data(), 1}, request);

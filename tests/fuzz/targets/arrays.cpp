@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tests/fuzz/target.h"
-#include "trainer/data/arrays/array_reader.h"
+#include "trainer/data/sources/array/array_reader.h"
 
 namespace gpurun::fuzz {
 namespace {

@@ -1,8 +1,7 @@
 #include <array>
 
 #include "tests/fuzz/target.h"
-#include "trainer/data/images/decode.h"
-#include "trainer/data/images/decoder.h"
+#include "trainer/data/sources/image/decoder.h"
 
 namespace gpurun::fuzz {
 namespace {

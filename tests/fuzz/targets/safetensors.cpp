@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "tests/fuzz/target.h"
-#include "trainer/data/preprocessing.h"
+#include "trainer/data/encoders/preprocessing.h"
 #include "trainer/state/model_card.h"
 
 namespace gpurun::fuzz {
@@ -57,11 +57,12 @@ Target safetensors_target() {
   const Preprocessing table{
       .input = {.channels = 4},
       .columns = {"x", "k", "y"},
-      .features = {{.column = "x", .missing = {"-1"}, .flagged = true},
-                   {.column = "k", .type = ColumnType::category, .categories = {"a"}}}};
-  const Preprocessing text{.input = {.kind = ShapeKind::tokens, .width = 4, .vocabulary = 3},
-                           .encoding = Encoding::tokens16,
-                           .text = TextFeature{.column = "x", .tokens = {"a"}}};
+      .features = {{.column = "x", .missing = {"-1"}, .encoder = NumberEncoder{.flagged = true}},
+                   {.column = "k", .encoder = CategoryEncoder{{"a"}}}}};
+  const Preprocessing text{
+      .input = {.kind = ShapeKind::tokens, .width = 4, .vocabulary = 3},
+      .encoding = Encoding::tokens16,
+      .text = TextEncoder{.column = "x", .tokens = Dictionary(std::vector<std::string>{"a"})}};
   const Preprocessing image{.input = {ShapeKind::image, 2, 2, 3}, .encoding = Encoding::pixels};
   return {"safetensors",
           read_weights,

@@ -1,5 +1,5 @@
 // Dates in every style, what settles their order, and the inputs that they give.
-#include "trainer/data/table/cells/dates.h"
+#include "trainer/data/sources/table/dates.h"
 
 #include <cmath>
 #include <numbers>

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "tests/trainer/data/data_fixture.h"
-#include "trainer/data/preprocessing.h"
-#include "trainer/data/table/cells/dates.h"
+#include "trainer/data/encoders/preprocessing.h"
+#include "trainer/data/sources/table/dates.h"
 
 namespace gpurun {
 
@@ -17,7 +17,7 @@ inline Numbers first_feature(const Dataset& dataset, const Records& records) {
   const Feature feature = read_preprocessing(dataset.preprocessing, "").features.at(0);
   Numbers values;
   for (std::int64_t row = 0; row < records.rows; ++row) {
-    const Scaling& scaling = feature.scaling;
+    const Scaling& scaling = feature.number()->scaling;
     const double input = dense_row(records, row)[0];
     const double beyond = std::max(std::abs(input) - scaling.knee, 0.0);
     const double unbent = input + std::copysign(std::expm1(beyond) - beyond, input);

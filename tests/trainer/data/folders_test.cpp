@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include "tests/trainer/data/data_fixture.h"
-#include "trainer/data/images/decode.h"
-#include "trainer/data/preprocessing.h"
+#include "trainer/data/encoders/preprocessing.h"
+#include "trainer/data/sources/image/decoder.h"
 
 namespace gpurun {
 namespace {
@@ -157,7 +157,7 @@ TEST_F(Folders, ATableListsImagesRelativeToItself) {
   EXPECT_EQ(pixels(dataset.train), (Bytes{2, 1}));
   EXPECT_EQ(pixels(dataset.test), (Bytes{2}));
   EXPECT_EQ(labels(dataset.test), (Labels{1}));
-  EXPECT_EQ(read_preprocessing(dataset.preprocessing, "").image_column, "file");
+  EXPECT_EQ(read_preprocessing(dataset.preprocessing, "").image.column, "file");
   expect_reproducible(request, dataset);
   dot("images/a.bmp", 3);
   EXPECT_EQ(pixels(prepare_dataset(request).train), (Bytes{2, 3}));

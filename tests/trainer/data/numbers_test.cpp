@@ -1,5 +1,5 @@
 // Numbers in every style, and what settles the ambiguous ones.
-#include "trainer/data/table/cells/numbers.h"
+#include "trainer/data/sources/table/cells.h"
 
 #include <fmt/core.h>
 
@@ -7,9 +7,8 @@
 #include <cmath>
 
 #include "tests/trainer/data/dialect_fixture.h"
-#include "trainer/data/missing_codes.h"
-#include "trainer/data/table/cells/cells.h"
-#include "trainer/data/table/survey/short_decimals.h"
+#include "trainer/data/profile/row_batch.h"
+#include "trainer/data/sources/missing_codes.h"
 
 namespace gpurun {
 namespace {

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "tests/trainer/data/data_fixture.h"
-#include "trainer/data/source/pipe_input.h"
-#include "trainer/data/table/rows/table_rows.h"
+#include "trainer/data/sources/byte_stream.h"
+#include "trainer/data/sources/table/table_rows.h"
 
 namespace gpurun {
 namespace {

@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/trainer/data/data_fixture.h"
-#include "trainer/data/table/rows/table_rows.h"
+#include "trainer/data/sources/table/table_rows.h"
 
 namespace gpurun {
 namespace {

@@ -1,7 +1,7 @@
 // From bytes to cells: quoting, layouts, files and encodings.
 
 #include "tests/trainer/data/data_fixture.h"
-#include "trainer/data/table/rows/row_reader.h"
+#include "trainer/data/sources/csv/csv_reader.h"
 
 namespace gpurun {
 namespace {
@@ -14,7 +14,7 @@ const std::string kClean = "x,city,y\n1.5,New York,a\n-2,Köln,b\n4,Köln,a\n7,N
 
 Grid rows_of(const std::filesystem::path& path, char delimiter) {
   Grid rows;
-  RowReader reader(path, delimiter);
+  CsvReader reader(path, delimiter);
   while (reader.next()) rows.emplace_back(reader.cells().begin(), reader.cells().end());
   return rows;
 }

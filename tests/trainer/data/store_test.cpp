@@ -8,7 +8,7 @@
 
 #include "tests/trainer/data/data_fixture.h"
 #include "trainer/data/store/cache.h"
-#include "trainer/data/store/store_lock.h"
+#include "trainer/data/store/locks.h"
 #include "trainer/data/store/temporary_file.h"
 
 namespace gpurun {
@@ -116,14 +116,14 @@ TEST_F(Store, TrimmingTakesTheOldestAndSparesWhatIsInUse) {
   const fs::path older = prepare_dataset(table("x,y\n1,c\n")).store;
   const TemporaryFile live(cache());
   const fs::path foreign = write("cache/gpurun/.gpurun-draft-elsewhere-1-0", "half");
-  const fs::path claim = write("cache/gpurun/x.claim", "elsewhere-1\nprocess 1 on n2\n0\n");
-  for (const fs::path& draft : {live.path(), foreign, claim}) {
-    fs::last_write_time(draft, fs::file_time_type::clock::now() - std::chrono::hours(1));
+  const fs::path lock = write("cache/gpurun/x.claim", "elsewhere-1\nprocess 1 on n2\n0\n");
+  for (const fs::path& temporary : {live.path(), foreign, lock}) {
+    fs::last_write_time(temporary, fs::file_time_type::clock::now() - std::chrono::hours(1));
   }
   const timespec long_ago[] = {{.tv_sec = 1}, {.tv_nsec = UTIME_OMIT}};
   ASSERT_EQ(::utimensat(AT_FDCWD, older.c_str(), long_ago, 0), 0);
   const fs::path newer = prepare_dataset(table("x,y\n1,d\n")).store;
-  for (const fs::path& left : {foreign, claim}) EXPECT_FALSE(fs::exists(left)) << left;
+  for (const fs::path& left : {foreign, lock}) EXPECT_FALSE(fs::exists(left)) << left;
 
   const auto size = static_cast<std::int64_t>(fs::file_size(in_use.store) + fs::file_size(newer));
   trim_cache(cache(), {.bytes = size});
@@ -135,7 +135,7 @@ TEST_F(Store, TrimmingTakesTheOldestAndSparesWhatIsInUse) {
   EXPECT_TRUE(fs::exists(live.path()));
 }
 
-TEST_F(Store, AClaimIsAwaitedWhileItsHolderWorks) {
+TEST_F(Store, ALockIsAwaitedWhileItsHolderWorks) {
   using namespace std::chrono_literals;
   using Clock = std::chrono::steady_clock;
   const fs::path store = folder / "a.store";
@@ -153,13 +153,13 @@ TEST_F(Store, AClaimIsAwaitedWhileItsHolderWorks) {
   EXPECT_TRUE(mentions(holders[0], "process " + std::to_string(::getpid())));
 }
 
-TEST_F(Store, AClaimIsTakenFromAHolderThatDoesNothing) {
+TEST_F(Store, ALockIsTakenFromAHolderThatDoesNothing) {
   const fs::path store = folder / "a.store";
   const auto ignore = [](const std::string&) {};
   std::optional<StoreLock> stuck(std::in_place, store, ignore);
   const StoreLock second(store, ignore, std::chrono::milliseconds(100));
   stuck.reset();
-  EXPECT_TRUE(fs::exists(claim_of(store)));
+  EXPECT_TRUE(fs::exists(lock_path_of(store)));
 }
 
 TEST_F(Store, FallsBackToAPrivateTemporaryFolder) {

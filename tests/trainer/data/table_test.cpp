@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "tests/trainer/data/data_fixture.h"
-#include "trainer/data/preprocessing.h"
-#include "trainer/data/table/survey/code_block.h"
+#include "trainer/data/encoders/preprocessing.h"
+#include "trainer/data/profile/parsed_columns.h"
 
 namespace gpurun {
 namespace {
@@ -91,9 +91,9 @@ TEST_F(Tables, TheSpilledAndTheParsedPathGiveTheSameBytes) {
   EXPECT_EQ(values_of<float>(dataset.train.targets), values_of<float>(dataset.test.targets));
 }
 
-void expect_codes_back(std::size_t rows, PackedCodes& packed) {
+void expect_codes_back(std::size_t rows, PackedBlock& packed) {
   Random random(4, Purpose::shuffle);
-  CodeBlock block{.rows = rows};
+  ColumnBlock block{.rows = rows};
   for (int column = 0; column < 200; ++column) {
     const double power = std::pow(10, column % 12);
     for (std::size_t row = 0; row < block.rows; ++row) {
@@ -104,14 +104,14 @@ void expect_codes_back(std::size_t rows, PackedCodes& packed) {
   }
   packed.pack(block);
   EXPECT_LT(packed.bytes().size(), block.values.size() * 7);
-  CodeBlock unpacked;
+  ColumnBlock unpacked;
   packed.unpack(unpacked);
   EXPECT_EQ(values_of<std::uint64_t>(std::as_bytes(std::span(unpacked.values))),
             values_of<std::uint64_t>(std::as_bytes(std::span(block.values))));
 }
 
-TEST(Codes, ComeBackBitForBit) {
-  PackedCodes packed;
+TEST(ParsedColumns, ComeBackBitForBit) {
+  PackedBlock packed;
   for (const std::size_t rows : {50, 57, 15}) expect_codes_back(rows, packed);
 }
 
@@ -317,7 +317,7 @@ TEST_F(Tables, TextBecomesTokensOfTheTrainingRows) {
   request.spec.validation = {.fraction = 0.3, .by = ValidationSpec::By::last};
   request.spec.text = TextSpec{.column = "t", .length = 3};
   Dataset dataset = prepare_dataset(request);
-  EXPECT_EQ(read_preprocessing(dataset.preprocessing, "").text->tokens,
+  EXPECT_EQ(read_preprocessing(dataset.preprocessing, "").text->tokens.texts(),
             (Strings{"go", ",", "don't"}));
   EXPECT_EQ(dataset.input, (Shape{.kind = ShapeKind::tokens, .width = 3, .vocabulary = 5}));
   EXPECT_EQ(values_of<std::uint16_t>(dataset.train.inputs), (Tokens{4, 2, 3, 1, 2, 1}));

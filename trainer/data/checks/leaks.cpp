@@ -5,9 +5,8 @@
 #include <tuple>
 #include <utility>
 
-#include "trainer/data/checks/evidence.h"
-#include "trainer/data/first_few.h"
-#include "trainer/data/refuse.h"
+#include "common/text/lists.h"
+#include "trainer/data/checks/check_input.h"
 
 namespace gpurun {
 namespace {
@@ -151,21 +150,21 @@ class Target {
 
 }  // namespace
 
-void check_leaks(const Evidence& evidence, std::vector<Notice>& warnings) {
-  const Dataset& dataset = evidence.dataset;
-  const std::vector<Feature>& features = evidence.preprocessing.features;
+void check_leaks(const CheckInput& input, std::vector<Notice>& warnings) {
+  const Dataset& dataset = input.dataset;
+  const std::vector<Feature>& features = input.preprocessing.features;
   // The only input is meant to tell the target.
   if ((features.empty() ? dataset.input.channels : std::ssize(features)) < 2) return;
   const bool classes = dataset.target.task == Task::classification;
   std::vector<Target> targets;
   while (targets.size() < std::min<std::size_t>(dataset.train.format.targets, kMostLeakTargets)) {
-    targets.emplace_back(evidence.train, classes, std::ssize(targets));
+    targets.emplace_back(input.train, classes, std::ssize(targets));
   }
   std::vector<std::string> labels;
-  for (const StoredColumn& column : evidence.columns) {
+  for (const StoredColumn& column : input.columns) {
     if (column.kind == Kind::target || column.stride > 0) continue;
     const bool tells = std::ranges::any_of(
-        targets, [&](const Target& target) { return target.follows_from(evidence.train, column); });
+        targets, [&](const Target& target) { return target.follows_from(input.train, column); });
     if (tells && (labels.empty() || labels.back() != column.label())) {
       labels.push_back(column.label());
     }
@@ -173,7 +172,7 @@ void check_leaks(const Evidence& evidence, std::vector<Notice>& warnings) {
   if (labels.empty()) return;
   warnings.push_back(
       {"target_leak",
-       fmt::format("{} {} the target away", first_few(labels),
+       fmt::format("{} {} the target away", list_names(labels, 4),
                    labels.size() == 1 ? "alone gives" : "each give"),
        fmt::format("if it is made from the target, or unknown when predicting, {}",
                    features.empty() ? "save the array without it" : "list it in `data.ignore`")});

@@ -5,9 +5,9 @@
 #include <map>
 
 #include "common/core/units.h"
-#include "trainer/data/checks/evidence.h"
+#include "trainer/data/checks/check_input.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/table/cells/cells.h"
+#include "trainer/data/sources/table/cells.h"
 
 namespace gpurun {
 namespace {
@@ -96,8 +96,8 @@ void check_classes(const Dataset& dataset, std::vector<Notice>& warnings) {
   }
 }
 
-void check_numbers(const Evidence& evidence, std::vector<Notice>& warnings) {
-  const Records& train = evidence.dataset.train;
+void check_numbers(const CheckInput& input, std::vector<Notice>& warnings) {
+  const Records& train = input.dataset.train;
   const std::span<const float> numbers = train.numbers();
   // Each target equals that of the row before.
   if (train.rows < 2 || !std::ranges::equal(numbers.subspan(train.format.targets),
@@ -111,11 +111,11 @@ void check_numbers(const Evidence& evidence, std::vector<Notice>& warnings) {
 
 }  // namespace
 
-void check_targets(const Evidence& evidence, std::vector<Notice>& warnings) {
-  if (evidence.dataset.target.task == Task::classification) {
-    check_classes(evidence.dataset, warnings);
+void check_targets(const CheckInput& input, std::vector<Notice>& warnings) {
+  if (input.dataset.target.task == Task::classification) {
+    check_classes(input.dataset, warnings);
   } else {
-    check_numbers(evidence, warnings);
+    check_numbers(input, warnings);
   }
 }
 

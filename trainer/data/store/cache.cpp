@@ -13,11 +13,12 @@
 
 #include "common/core/paths.h"
 #include "common/core/version.h"
+#include "common/schema/emit.h"
 #include "common/schema/scalars.h"
+#include "common/spec/sections.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/store/owner.h"
+#include "trainer/data/store/locks.h"
 #include "trainer/data/store/store_file.h"
-#include "trainer/data/store/store_lock.h"
 
 namespace gpurun {
 namespace {
@@ -26,83 +27,35 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kStoreEnding = ".store";
 
-void add_all(Hash& hash, const std::vector<std::string>& texts) {
-  hash.add(texts.size());
-  for (const std::string& text : texts) hash.add(text);
+/// The section as a job file has it, less its files and what is done only on the device.
+std::string options_of(DataSpec spec) {
+  spec.train = spec.test = spec.validation.source = {};
+  spec.augment = {};
+  return schema::to_json(data_section().write(spec));
 }
 
-template <typename Value>
-void add_optional(Hash& hash, const std::optional<Value>& value) {
-  hash.add(value.has_value());
-  if (value) hash.add(*value);
-}
-
-/// The bindings name every member, so a key that is added to the spec cannot be forgotten here.
-void add_options(Hash& hash, const DataSpec& spec) {
-  const auto& [train, test, validation, target, task, columns, features, ignore, types, missing,
-               missing_by_column, delimiter, decimal, encoding, date_order, header, skip_rows, text,
-               image, augment] = spec;
-  const auto& [source, fraction, by, by_column] = validation;
-  hash.add(fraction);
-  hash.add(by);
-  hash.add(by_column);
-  for (const auto* list : {&target, &columns, &features, &ignore, &missing}) add_all(hash, *list);
-  hash.add(types.size());
-  for (const auto& [name, type] : types) {
-    hash.add(name);
-    hash.add(type);
-  }
-  hash.add(missing_by_column.size());
-  for (const auto& [name, values] : missing_by_column) {
-    hash.add(name);
-    add_all(hash, values);
-  }
-  add_optional(hash, task);
-  add_optional(hash, delimiter);
-  add_optional(hash, decimal);
-  add_optional(hash, encoding);
-  add_optional(hash, date_order);
-  add_optional(hash, header);
-  add_optional(hash, skip_rows);
-  if (text) {
-    const auto& [column, unit, length, vocabulary] = *text;
-    hash.add(column);
-    hash.add(unit);
-    add_optional(hash, length);
-    add_optional(hash, vocabulary);
-  }
-  if (image) {
-    const auto& [column, height, width, channels] = *image;
-    hash.add(column);
-    for (const auto* size : {&height, &width, &channels}) add_optional(hash, *size);
-  }
-}
-
-void add_file(Hash& hash, const fs::path& path) {
-  hash.add(path.native());
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
-  // The reader says what is wrong with such a file.
-  if (!file || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return;
-  hash.add(status.st_size);
-  for (const timespec& time : {status.st_mtim, status.st_ctim}) {
-    hash.add(time.tv_sec);
-    hash.add(time.tv_nsec);
-  }
-  // A script can rewrite a small file within one tick of the file system's clock.
-  std::vector<std::byte> start(std::min<std::size_t>(status.st_size, 1U << 16U));
-  if (::read(file.get(), start.data(), start.size()) > 0) hash.add_bytes(start);
-}
-
-/// There may be a million of these, so none is opened.
-void add_example(Hash& hash, const std::string& path) {
+/// Adds its path, size and times, and returns whether it is a regular file. There may be a million
+/// examples, so none is opened.
+bool add_status(Hash& hash, const std::string& path) {
   hash.add(path);
   struct stat status {};
-  if (::stat(path.c_str(), &status) != 0) return;
+  // The reader says what is wrong with such a file.
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
   for (const std::int64_t value : {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
                                    status.st_ctim.tv_sec, status.st_ctim.tv_nsec}) {
     hash.add(value);
   }
+  return true;
+}
+
+void add_file(Hash& hash, const fs::path& path) {
+  // Opening it first makes NFS fetch its latest status.
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!add_status(hash, path)) return;
+  // A script can rewrite a small file within one tick of the file system's clock.
+  std::vector<std::byte> start(1U << 16U);
+  const ssize_t count = ::read(file.get(), start.data(), start.size());
+  if (count > 0) hash.add_bytes(std::span(start).first(count));
 }
 
 std::optional<fs::path> folder_in(const char* variable) {
@@ -113,10 +66,11 @@ std::optional<fs::path> folder_in(const char* variable) {
 
 bool remove_if_idle(const fs::path& path, std::time_t idle_seconds) {
   // The job that has just written it is about to open it.
-  if (is_there(claim_of(path))) return false;
+  if (is_there(lock_path_of(path))) return false;
   const Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
-  const Use use = file ? use_of(file.get()) : Use::held;
-  if (use == Use::held || (use == Use::unknown && idle_seconds < kDisuseSeconds)) return false;
+  const LockState use = file ? lock_state_of(file.get()) : LockState::held;
+  if (use == LockState::held || (use == LockState::unknown && idle_seconds < kUnusedSeconds))
+    return false;
   return ::unlink(path.c_str()) == 0;
 }
 
@@ -144,11 +98,11 @@ std::string store_name(const DataRequest& request, const Sources& sources) {
     add_file(hash, source.inputs);
     add_file(hash, source.targets);
   }
-  for (const Examples& examples : sources.examples) {
+  for (const ExampleFiles& examples : sources.examples) {
     hash.add(examples.paths.size());
-    for (const std::string& path : examples.paths) add_example(hash, path);
+    for (const std::string& path : examples.paths) add_status(hash, path);
   }
-  add_options(hash, request.spec);
+  hash.add(options_of(request.spec));
   return hash.digest().append(kStoreEnding);
 }
 
@@ -200,7 +154,7 @@ void trim_cache(const fs::path& folder, const CacheLimits& limits) {
     std::int64_t bytes;
     fs::path path;
   };
-  remove_abandoned_drafts(folder);
+  remove_abandoned_files(folder);
   std::vector<Entry> stores;
   std::int64_t bytes = 0;
   const std::time_t now = std::time(nullptr);
@@ -215,8 +169,8 @@ void trim_cache(const fs::path& folder, const CacheLimits& limits) {
       bytes +=
           stores.emplace_back(Entry{status.st_atim, status.st_ino, status.st_size / names, path})
               .bytes;
-    } else if (path == claim_of(path)) {
-      remove_claim_if_abandoned(path);
+    } else if (path == lock_path_of(path)) {
+      remove_lock_if_abandoned(path);
     }
   }
   std::int64_t allowed = limits.bytes;

@@ -4,8 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "trainer/data/dataset.h"
-#include "trainer/data/source/sources.h"
+#include "trainer/data/sources/sources.h"
 
 namespace gpurun {
 

@@ -2,17 +2,13 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
-#include <algorithm>
 #include <cstring>
-#include <utility>
 
 #include "common/core/pages.h"
 #include "trainer/data/checks/checks.h"
-#include "trainer/data/preprocessing.h"
+#include "trainer/data/encoders/preprocessing.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/store/description.h"
 
 namespace gpurun {
 namespace {
@@ -20,7 +16,7 @@ namespace {
 constexpr std::array<char, 8> kMagic = {'g', 'p', 'u', 'r', 'u', 'n', 'D', 'S'};
 constexpr std::int64_t kAlignment = 64;
 constexpr std::size_t kFlushBytes = 1U << 20U;
-constexpr std::int64_t kSavingBytes = 8U << 20U;
+constexpr std::int64_t kWritebackBytes = 8U << 20U;
 
 using Digest = std::array<char, 32>;
 
@@ -95,10 +91,10 @@ void attach_rows(Dataset& dataset, const Header& header, std::span<const std::by
 }
 
 /// The description, with the warnings that the written rows give cause for.
-std::string describe(Dataset dataset, const Header& header, TemporaryFile& draft) {
+std::string describe(Dataset dataset, const Header& header, TemporaryFile& temporary) {
   // The file reaches as far as its last section once a byte follows that.
-  draft.write_at(header.description_start, std::array{std::byte{}});
-  dataset.mapping = MappedFile(draft.path(), Fault::system);
+  temporary.write_at(header.description_start, std::array{std::byte{}});
+  dataset.mapping = MappedFile(temporary.path(), Fault::system);
   attach_rows(dataset, header, dataset.mapping.bytes());
   const std::vector<Notice> found = check_data(dataset);
   dataset.warnings.insert(dataset.warnings.end(), found.begin(), found.end());
@@ -119,7 +115,7 @@ std::int64_t aligned(std::int64_t offset) {
 StoreWriter::StoreWriter(std::filesystem::path store, const RecordFormat& format,
                          const RowCounts& capacity)
     : store_(std::move(store)),
-      draft_(store_.parent_path()),
+      file_(store_.parent_path()),
       format_(format),
       capacity_(capacity),
       end_(aligned(sizeof(Header))) {
@@ -128,7 +124,7 @@ StoreWriter::StoreWriter(std::filesystem::path store, const RecordFormat& format
     const std::int64_t row_bytes = i % 2 == 0 ? format.input_bytes() : format.target_bytes();
     end_ = aligned(end_ + capacity[i / 2] * row_bytes);
   }
-  draft_.require_room(end_);
+  file_.require_room(end_);
 }
 
 StoreWriter::Row StoreWriter::add_row(Split split) {
@@ -164,12 +160,12 @@ void StoreWriter::append(Section& section, std::span<const std::byte> bytes) {
 }
 
 void StoreWriter::write(Section& section, std::span<const std::byte> bytes) {
-  draft_.write_at(section.start + section.written, bytes);
+  file_.write_at(section.start + section.written, bytes);
   section.hash.add_bytes(bytes);
   section.written += std::ssize(bytes);
-  if (section.written - section.saving < kSavingBytes) return;
-  draft_.start_saving(section.start + section.saving, section.written - section.saving);
-  section.saving = section.written;
+  if (section.written - section.sent < kWritebackBytes) return;
+  file_.start_writeback(section.start + section.sent, section.written - section.sent);
+  section.sent = section.written;
 }
 
 void StoreWriter::flush(Section& section) {
@@ -191,12 +187,12 @@ void StoreWriter::finish(const Dataset& description) {
     header.starts[i] = sections_[i].start;
     content.add(sections_[i].hash.digest());
   }
-  const std::string text = describe(description, header, draft_);
+  const std::string text = describe(description, header, file_);
   header.content = digest_of(content);
   header.check = check_of(header, text);
-  draft_.write_at(end_, std::as_bytes(std::span(text)));
-  draft_.write_at(0, std::as_bytes(std::span(&header, 1)));
-  draft_.publish(store_);
+  file_.write_at(end_, std::as_bytes(std::span(text)));
+  file_.write_at(0, std::as_bytes(std::span(&header, 1)));
+  file_.publish(store_);
 }
 
 Dataset read_store(const std::filesystem::path& store, Verify verify) {

@@ -4,9 +4,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
-#include "trainer/data/dataset.h"
 #include "trainer/data/split.h"
 #include "trainer/data/store/hash.h"
 #include "trainer/data/store/temporary_file.h"
@@ -43,7 +44,7 @@ class StoreWriter {
   struct Section {
     std::int64_t start = 0;
     std::int64_t written = 0;
-    std::int64_t saving = 0;  ///< How much of that the disk has been given.
+    std::int64_t sent = 0;  ///< How much of that the disk has been given.
     std::vector<std::byte> pending;
     Hash hash;
   };
@@ -53,7 +54,7 @@ class StoreWriter {
   void flush(Section& section);
 
   std::filesystem::path store_;
-  TemporaryFile draft_;
+  TemporaryFile file_;
   RecordFormat format_;
   RowCounts capacity_;
   RowCounts rows_{};
@@ -65,5 +66,11 @@ class StoreWriter {
 /// A store that is missing, damaged or of another version is an error.
 [[nodiscard]] Dataset read_store(const std::filesystem::path& store,
                                  Verify verify = Verify::content);
+
+/// What a store says about itself, as JSON: all of a `Dataset` but its rows and fingerprint. Of
+/// `resolved`, only the keys that detection fills in are kept.
+[[nodiscard]] std::string write_description(const Dataset& dataset);
+/// The inverse, for text that `write_description` made.
+[[nodiscard]] Dataset read_description(std::string_view json);
 
 }  // namespace gpurun

@@ -11,11 +11,10 @@
 #include <ctime>
 #include <random>
 #include <system_error>
-#include <utility>
 
 #include "common/core/error.h"
 #include "common/core/units.h"
-#include "trainer/data/store/owner.h"
+#include "trainer/data/store/locks.h"
 
 namespace gpurun {
 namespace {
@@ -36,24 +35,24 @@ constexpr std::string_view kPrefix = ".gpurun-draft-";
   fail(folder, fmt::format("cannot {} the prepared data: {}", action, reason));
 }
 
-bool is_abandoned(const fs::path& draft) {
-  if (owner_has_ended(draft.filename().string().substr(kPrefix.size()))) return true;
-  const Descriptor file(::open(draft.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
+bool is_abandoned(const fs::path& temporary) {
+  if (owner_has_ended(temporary.filename().string().substr(kPrefix.size()))) return true;
+  const Descriptor file(::open(temporary.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
   struct stat status {};
   if (!file || ::fstat(file.get(), &status) != 0) return false;
-  // A draft is locked a moment after it is made.
+  // It is locked a moment after it is made.
   const std::time_t age = std::time(nullptr) - status.st_mtim.tv_sec;
-  const Use use = age > 10 ? use_of(file.get()) : Use::held;
-  return use == Use::idle || (use == Use::unknown && age > kDisuseSeconds);
+  const LockState use = age > 10 ? lock_state_of(file.get()) : LockState::held;
+  return use == LockState::idle || (use == LockState::unknown && age > kUnusedSeconds);
 }
 
 }  // namespace
 
-std::string draft_name() {
+std::string temporary_name() {
   return fmt::format("{}{}-{:08x}", kPrefix, owner_tag(), std::random_device()());
 }
 
-void remove_abandoned_drafts(const fs::path& folder) {
+void remove_abandoned_files(const fs::path& folder) {
   std::error_code error;
   for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
     if (at->path().filename().string().starts_with(kPrefix) && is_abandoned(at->path())) {
@@ -66,7 +65,7 @@ TemporaryFile::TemporaryFile(fs::path folder)
     : folder_(std::move(folder)),
       file_(::open(folder_.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, 0600)) {
   if (!file_ || ::access(path().c_str(), R_OK) != 0) {
-    name_ = folder_ / draft_name();
+    name_ = folder_ / temporary_name();
     file_ = Descriptor(::open(name_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     if (!file_) fail_to(folder_, "store");
   }
@@ -101,7 +100,7 @@ void TemporaryFile::write_at(std::int64_t offset, std::span<const std::byte> byt
   }
 }
 
-void TemporaryFile::start_saving(std::int64_t offset, std::int64_t size) {
+void TemporaryFile::start_writeback(std::int64_t offset, std::int64_t size) {
   if (!may_be_shared_between_hosts(file_.get())) return;
   // Only whole pages, since a write to one that is on its way to the disk may have to wait.
   constexpr std::int64_t kPage = 4096;
@@ -126,7 +125,7 @@ void TemporaryFile::publish(const std::filesystem::path& name) {
     fail_to(folder_, "write");
   if (name_.empty()) {
     // Only a rename can replace a file.
-    const fs::path passing = folder_ / draft_name();
+    const fs::path passing = folder_ / temporary_name();
     if (::linkat(AT_FDCWD, path().c_str(), AT_FDCWD, passing.c_str(), AT_SYMLINK_FOLLOW) != 0) {
       fail_to(folder_, "store");
     }

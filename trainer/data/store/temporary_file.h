@@ -11,12 +11,13 @@
 namespace gpurun {
 
 /// A new name for a file that this process has yet to finish.
-[[nodiscard]] std::string draft_name();
+[[nodiscard]] std::string temporary_name();
 /// Removes the files of such names that killed processes have left behind.
-void remove_abandoned_drafts(const std::filesystem::path& folder);
+void remove_abandoned_files(const std::filesystem::path& folder);
 
 /// A file that is removed unless it is published. Where the file system allows, it has no name, so
-/// that not even a killed process leaves it behind. Elsewhere it has a `draft_name`, and a lock.
+/// that not even a killed process leaves it behind. Elsewhere it has a `temporary_name`, and a
+/// lock.
 class TemporaryFile {
  public:
   explicit TemporaryFile(std::filesystem::path folder);
@@ -28,7 +29,7 @@ class TemporaryFile {
   void require_room(std::int64_t bytes) const;
   void write_at(std::int64_t offset, std::span<const std::byte> bytes);
   /// On a network file system, where `publish` waits for the content, sends a part that is final.
-  void start_saving(std::int64_t offset, std::int64_t size);
+  void start_writeback(std::int64_t offset, std::int64_t size);
   void read_at(std::int64_t offset, std::span<std::byte> bytes) const;
   /// Gives the file its name. It waits for the disk only where other hosts may read it: what a
   /// crash loses here fails its checksum, and is prepared again.

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/core/json.h"
+#include "trainer/data/dataset.h"
+#include "trainer/data/sources/image/decoder.h"
+#include "trainer/onnx/writer.h"
+
+namespace gpurun {
+
+/// An image file becomes bytes: upright, opaque, and stretched to the model's input. From there on
+/// it is like a row of an array of pixels.
+struct ImageEncoder {
+  std::string column;  ///< Of the table that listed the files, if one did.
+  ImageTones tones;
+
+  /// Decodes each file into its place in `records`, as `for_each_file` does its work. The records
+  /// of those that fail are left undefined.
+  [[nodiscard]] std::vector<Diagnosis> encode(
+      std::span<const std::string> paths, const Shape& shape, std::span<std::byte> records,
+      int threads, const std::function<void(std::int64_t)>& progressed = {}) const;
+
+  /// Both take the whole of the stored preprocessing.
+  void write(Json& json) const;
+  [[nodiscard]] static ImageEncoder read(const Json& json);
+
+  /// Adds `port` as an input, with the type of the samples and their meaning before its own.
+  /// Returns them from 0 to 1.
+  [[nodiscard]] std::string export_to(onnx::Writer& graph, onnx::Port port) const;
+};
+
+struct Preprocessing;
+
+/// Settles the size and channels of the records: those of the starting weights, or the job's, or
+/// else what suits a sample of the training files. Fits the tones, and sets the resolved `image` of
+/// `dataset`. `column` is as in `ImageEncoder`.
+[[nodiscard]] Preprocessing fit_images(const DataRequest& request,
+                                       std::span<const std::string> paths, std::string column,
+                                       Dataset& dataset);
+
+/// One of the training files that are looked at before all are decoded.
+struct SampledImage {
+  std::string path;
+  ImageHeader header;
+};
+
+/// The tones that keep visible what the training files at `paths` show, in records of `shape`.
+/// `earlier` are kept as far as they do that.
+[[nodiscard]] ImageTones fit_tones(const DataRequest& request, std::span<const std::string> paths,
+                                   std::span<const SampledImage> sample, const Shape& shape,
+                                   ImageTones earlier);
+
+}  // namespace gpurun

@@ -1,0 +1,204 @@
+#include "trainer/data/encoders/preprocessing.h"
+
+#include <fmt/core.h>
+
+#include "common/core/json_bounds.h"
+#include "trainer/data/encoders/json_form.h"
+#include "trainer/data/encoders/record.h"
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+using namespace json_form;
+
+/// Versions 1 and 2 are of `Rules::first`, the second for dates and units.
+constexpr int kPreprocessingVersion = 3;
+
+constexpr std::string_view kShapeKinds[] = {"vector", "tokens", "sequence", "image"};
+constexpr std::string_view kEncodings[] = {"floats", "pixels", "tokens16", "tokens32"};
+constexpr std::string_view kColumnTypes[] = {"number", "category", "date"};
+constexpr std::string_view kDateOrders[] = {"ymd", "dmy", "mdy"};
+
+Feature feature_from(const Json& json) {
+  Feature feature{json.at("column").get<std::string>(), json.at("missing").get<Strings>()};
+  const auto type = named<ColumnType>(kColumnTypes, json.at("type"));
+  if (type == ColumnType::number) feature.encoder = NumberEncoder::read(json);
+  if (type == ColumnType::category) feature.encoder = CategoryEncoder::read(json);
+  if (type == ColumnType::date) feature.encoder = DateEncoder::read(json);
+  return feature;
+}
+
+/// The encoders must fill a record of the input exactly.
+void require_agreement(const Preprocessing& read) {
+  const Shape& input = read.input;
+  const bool tokens = input.kind == ShapeKind::tokens;
+  const auto& [channels_first, scalings] = read.array;
+  require(!channels_first || input.kind == ShapeKind::image || input.kind == ShapeKind::sequence,
+          "the input has no channels");
+  require(scalings.empty() ||
+              (std::ssize(scalings) == input.channels && read.encoding == Encoding::floats),
+          "the scalings do not fit the input");
+  require(!read.text || (tokens && read.features.empty() && input.height * input.channels == 1 &&
+                         kFirstToken + read.text->tokens.size() <= input.vocabulary),
+          "the text does not fit the input");
+  require(read.image.column.empty() ||
+              (input.kind == ShapeKind::image && read.encoding == Encoding::pixels),
+          "the image column does not fit the input");
+  require(input.height * input.width <= kWidestRow / input.channels, "the input is too large");
+  require(tokens ? read.encoding == token_encoding(input.vocabulary)
+                 : read.encoding == Encoding::floats ||
+                       (read.encoding == Encoding::pixels && !read.of_table()),
+          "the encoding does not fit the input");
+  require(read.format().width == input.count() && (read.features.empty() || !tokens),
+          "the features do not fit the input");
+}
+
+Preprocessing preprocessing_from(const Json& json) {
+  Preprocessing read{.input = shape_from(json.at("input")),
+                     .encoding = named<Encoding>(kEncodings, json.at("encoding")),
+                     .columns = json.at("columns").get<Strings>(),
+                     .image = ImageEncoder::read(json),
+                     .array = ArrayEncoder::read(json)};
+  if (json.at("version") < kPreprocessingVersion) read.rules = Rules::first;
+  for (const Json& feature : json.at("features")) read.features.push_back(feature_from(feature));
+  if (json.contains("text")) read.text = TextEncoder::read(json["text"], read.input, read.rules);
+  if (json.contains("dialect")) read.dialect = dialect_from(json["dialect"]);
+  require_agreement(read);
+  return read;
+}
+
+}  // namespace
+
+std::int64_t Feature::values() const {
+  if (category()) return 0;
+  return date() ? date()->values() : number()->values();
+}
+
+Strings Preprocessing::input_columns() const {
+  Strings names;
+  for (const Feature& feature : features) {
+    if (names.empty() || names.back() != feature.column) names.push_back(feature.column);
+  }
+  if (text) names.push_back(text->column);
+  if (!image.column.empty()) names.push_back(image.column);
+  return names;
+}
+
+RecordFormat Preprocessing::format() const {
+  RecordFormat format{.encoding = encoding};
+  if (features.empty()) format.values = input.count();
+  for (const Feature& feature : features) {
+    format.values += feature.values();
+    if (const CategoryEncoder* category = feature.category()) {
+      ++format.slots;
+      format.width += category->width();
+    }
+  }
+  format.width += format.values;
+  return format;
+}
+
+Preprocessing text_preprocessing(TextEncoder text, std::vector<std::string> columns) {
+  const Rules rules = text.rules;
+  return {.input = {.kind = ShapeKind::tokens, .width = text.length, .vocabulary = text.vocabulary},
+          .encoding = token_encoding(text.vocabulary),
+          .columns = std::move(columns),
+          .text = std::move(text),
+          .rules = rules};
+}
+
+Json json_form::json_of(const Shape& input) {
+  return {{"kind", name_in(kShapeKinds, input.kind)},
+          {"height", input.height},
+          {"width", input.width},
+          {"channels", input.channels},
+          {"vocabulary", input.vocabulary}};
+}
+
+Shape json_form::shape_from(const Json& json) {
+  return {.kind = named<ShapeKind>(kShapeKinds, json.at("kind")),
+          .height = count_in(json.at("height"), 1, kWidestRow),
+          .width = count_in(json.at("width"), 1, kWidestRow),
+          .channels = count_in(json.at("channels"), 1, kWidestRow),
+          .vocabulary = count_in(json.at("vocabulary"), 0, kLargestVocabulary)};
+}
+
+Json json_form::json_of(const Dialect& dialect) {
+  Json json = Json::object();
+  if (dialect.decimal) json["decimal"] = std::string(1, *dialect.decimal);
+  if (dialect.date_order) json["date_order"] = name_in(kDateOrders, *dialect.date_order);
+  if (!dialect.encoding.empty()) json["encoding"] = dialect.encoding;
+  if (!dialect.exact_columns.empty()) json["exact_columns"] = dialect.exact_columns;
+  if (!dialect.signs.empty()) json["signs"] = dialect.signs;
+  if (!dialect.subheaders.empty()) json["subheaders"] = dialect.subheaders;
+  return json;
+}
+
+Dialect json_form::dialect_from(const Json& json) {
+  Dialect dialect{.encoding = json.value("encoding", ""),
+                  .exact_columns = json.value("exact_columns", Strings{}),
+                  .subheaders = json.value("subheaders", Strings{})};
+  if (json.contains("signs")) json["signs"].get_to(dialect.signs);
+  if (json.contains("decimal")) {
+    require(json["decimal"] == "." || json["decimal"] == ",", "a decimal mark is unknown");
+    dialect.decimal = json["decimal"] == "." ? '.' : ',';
+  }
+  if (json.contains("date_order")) {
+    dialect.date_order = named<DateOrder>(kDateOrders, json["date_order"]);
+  }
+  return dialect;
+}
+
+std::string write_preprocessing(const Preprocessing& preprocessing) {
+  const bool plain = std::ranges::all_of(preprocessing.features, [](const Feature& feature) {
+    return feature.category() || (!feature.date() && feature.number()->unit.empty());
+  });
+  const int first_version = plain ? 1 : 2;
+  Json json = {
+      {"version", preprocessing.rules == Rules::first ? first_version : kPreprocessingVersion},
+      {"input", json_of(preprocessing.input)},
+      {"encoding", name_in(kEncodings, preprocessing.encoding)},
+      {"columns", preprocessing.columns},
+      {"features", Json::array()}};
+  for (const Feature& feature : preprocessing.features) {
+    Json entry = {{"column", feature.column},
+                  {"type", name_in(kColumnTypes, feature.type())},
+                  {"missing", feature.missing}};
+    std::visit([&](const auto& encoder) { encoder.write(entry); }, feature.encoder);
+    json["features"].push_back(std::move(entry));
+  }
+  preprocessing.image.write(json);
+  preprocessing.array.write(json);
+  if (preprocessing.text) preprocessing.text->write(json["text"]);
+  if (preprocessing.dialect != Dialect{}) json["dialect"] = json_of(preprocessing.dialect);
+  return dump(json);
+}
+
+std::string without_dialect(const std::string& json) {
+  if (json.find("\"dialect\":") == std::string::npos) return json;
+  Json parsed = Json::parse(json);
+  parsed.erase("dialect");
+  return dump(parsed);
+}
+
+Preprocessing read_preprocessing(std::string_view json, const std::string& where) {
+  std::int64_t version = 0;
+  try {
+    require(json_is_bounded(json, kMostCardValues), "it is too large, or nested too deeply");
+    const Json parsed = Json::parse(json);
+    version = count_in(parsed.at("version"), 1, INT32_MAX);
+    if (version <= kPreprocessingVersion) return preprocessing_from(parsed);
+  } catch (const std::exception& error) {
+    refuse_data(where,
+                fmt::format("the preprocessing in the weights file is damaged: {}", error.what()),
+                "use a weights file as gpurun wrote it");
+  }
+  refuse_data(where,
+              fmt::format("the preprocessing in the weights file has version {}, and this gpurun "
+                          "reads up to version {}",
+                          version, kPreprocessingVersion),
+              "use a newer gpurun");
+}
+
+}  // namespace gpurun

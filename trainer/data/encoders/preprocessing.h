@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "trainer/data/encoders/array.h"
+#include "trainer/data/encoders/category.h"
+#include "trainer/data/encoders/date.h"
+#include "trainer/data/encoders/image.h"
+#include "trainer/data/encoders/text.h"
+#include "trainer/data/sources/table/cell_formats.h"
+
+namespace gpurun {
+
+/// One column of a table, and its encoder.
+struct Feature {
+  std::string column;
+  std::vector<std::string> missing;  ///< What the job declared as missing.
+  std::variant<NumberEncoder, CategoryEncoder, DateEncoder> encoder;  ///< As in `ColumnType`.
+
+  [[nodiscard]] ColumnType type() const { return static_cast<ColumnType>(encoder.index()); }
+  /// Each is null for another type. A date's number is its trend.
+  [[nodiscard]] const CategoryEncoder* category() const {
+    return std::get_if<CategoryEncoder>(&encoder);
+  }
+  [[nodiscard]] const DateEncoder* date() const { return std::get_if<DateEncoder>(&encoder); }
+  [[nodiscard]] const NumberEncoder* number() const {
+    return date() ? &date()->trend : std::get_if<NumberEncoder>(&encoder);
+  }
+  /// How many values of a record it fills; a category has a slot instead.
+  [[nodiscard]] std::int64_t values() const;
+};
+
+/// A model's encoders: all that is needed to turn the fields of a row into a record. They are
+/// fitted on the training rows and stored in the weights file; training, `predict` and export all
+/// use them. A model has features, or a text, or else takes arrays and perhaps images.
+struct Preprocessing {
+  Shape input;
+  Encoding encoding = Encoding::floats;
+  std::vector<std::string> columns;  ///< All of the table's, for input that has no header.
+  std::vector<Feature> features;     ///< A record holds the numbers, then the categories' slots.
+  std::optional<TextEncoder> text;
+  ImageEncoder image;
+  ArrayEncoder array;
+  Dialect dialect;
+  Rules rules = Rules::current;
+
+  [[nodiscard]] bool of_table() const { return !features.empty() || text.has_value(); }
+  /// The columns that the model takes.
+  [[nodiscard]] std::vector<std::string> input_columns() const;
+  /// The layout of a record with one target value.
+  [[nodiscard]] RecordFormat format() const;
+};
+
+/// That of a model which takes this text, from a table with these columns.
+[[nodiscard]] Preprocessing text_preprocessing(TextEncoder text, std::vector<std::string> columns);
+
+[[nodiscard]] std::string write_preprocessing(const Preprocessing& preprocessing);
+/// That text without the dialect, which says how the data was saved and not what it is.
+[[nodiscard]] std::string without_dialect(const std::string& json);
+/// Checks all that it reads, since the text comes from a weights file. `where` names that file.
+[[nodiscard]] Preprocessing read_preprocessing(std::string_view json, const std::string& where);
+
+}  // namespace gpurun

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trainer/data/encoders/preprocessing.h"
+#include "trainer/data/encoders/record.h"
+#include "trainer/data/sources/table/cell_readers.h"
+
+namespace gpurun {
+
+/// Turns the rows of a table into the inputs of records, by a `Preprocessing` alone.
+class RowEncoder {
+ public:
+  /// `preprocessing` must outlive this. A column that `table` lacks is an error at `where`.
+  RowEncoder(const Preprocessing& preprocessing, const Table& table, const std::string& where);
+
+  void encode(const TableRows& row, std::span<std::byte> record);
+
+  /// The steps of `encode`, for cells that are parsed already: a number or time, which is NaN if it
+  /// is missing, for each of the `records` that lie end to end.
+  void put_numbers(std::size_t feature, std::span<const double> values,
+                   std::span<std::byte> records) const;
+  /// The category's own slot, else that of the only one which is another spelling of it.
+  [[nodiscard]] std::int32_t slot_of(std::size_t feature, std::string_view category) const;
+  [[nodiscard]] std::int32_t other_slot(std::size_t feature) const;
+  void put_slot(std::size_t feature, std::int32_t slot, std::span<std::byte> record) const {
+    put_value(record, columns_[feature].position, slot);
+  }
+
+  /// Warns of columns in which many of the encoded rows were unlike the training rows.
+  void warn_of_unfamiliar_values(std::string_view source, std::vector<Notice>& warnings) const;
+
+ private:
+  struct Column {
+    const Feature* feature = nullptr;
+    std::size_t column = 0;
+    MissingValues missing;
+    std::size_t position = 0;  ///< In the record, in four-byte values.
+    std::int32_t first_slot = 0;
+    CategoryIndex categories;
+    std::optional<NumberReader> numbers;
+    std::optional<DateReader> dates;
+    /// Unknown categories, numbers beyond the knee, and missing ones that have no flag.
+    std::int64_t unfamiliar = 0;
+  };
+
+  std::vector<Column> columns_;
+  Column text_column_;
+  const TextEncoder* text_ = nullptr;
+  std::size_t record_bytes_;
+  std::int64_t rows_ = 0;
+};
+
+/// Adds an input for each feature, and all that `RowEncoder` does to a cell once it is parsed.
+/// Returns the vector that the first layer takes. No input is named `taken`.
+[[nodiscard]] std::string export_features(onnx::Writer& graph, const Preprocessing& preprocessing,
+                                          const std::string& taken);
+
+}  // namespace gpurun

@@ -1,0 +1,75 @@
+#include "trainer/data/prepare/prepare.h"
+
+#include <fmt/core.h>
+
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+/// Refuses the keys of `data` that would have no effect on arrays or class folders.
+void refuse_table_keys(const DataRequest& request, SourceKind kind) {
+  const DataSpec& spec = request.spec;
+  const bool texts = kind == SourceKind::text_folders;
+  if (spec.image && kind == SourceKind::arrays) {
+    refuse_key(request.places.of("data.image"),
+               "`data.image` is for image files, and arrays are used in the size that they have",
+               "remove it");
+  }
+  const auto keys = std::to_array<std::pair<const char*, bool>>({
+      {"data.target", !spec.target.empty()},
+      {"data.columns", !spec.columns.empty()},
+      {"data.features", !spec.features.empty()},
+      {"data.ignore", !spec.ignore.empty()},
+      {"data.types", !spec.types.empty()},
+      {"data.missing", !spec.missing.empty() || !spec.missing_by_column.empty()},
+      {"data.delimiter", spec.delimiter.has_value()},
+      {"data.decimal", spec.decimal.has_value()},
+      {"data.encoding", spec.encoding && !texts},
+      {"data.date_order", spec.date_order.has_value()},
+      {"data.header", spec.header.has_value()},
+      {"data.skip_rows", spec.skip_rows.has_value()},
+      {"data.text", spec.text && !texts},
+      {"data.text.column", spec.text && !spec.text->column.empty()},
+      {"data.image.column", spec.image && !spec.image->column.empty()},
+      {"data.validation.column", !spec.validation.column.empty()},
+      {"data.validation.by", spec.validation.by == ValidationSpec::By::group},
+  });
+  const char* folders = texts ? "folders of texts" : "folders of images";
+  for (const auto& [key, given] : keys) {
+    if (!given) continue;
+    refuse_key(request.places.of(key),
+               fmt::format("this `{}` is for tables, and the data is {}", key,
+                           kind == SourceKind::arrays ? "arrays" : folders),
+               "remove it");
+  }
+}
+
+}  // namespace
+
+void write_store(const DataRequest& request, const Sources& sources,
+                 const std::filesystem::path& store) {
+  if (sources.kind != SourceKind::tables) refuse_table_keys(request, sources.kind);
+  if (sources.kind == SourceKind::arrays) {
+    prepare_arrays(request, sources, store);
+  } else if (sources.kind == SourceKind::image_folders) {
+    prepare_image_folders(request, sources, store);
+  } else if (sources.kind == SourceKind::text_folders) {
+    prepare_text_folders(request, sources, store);
+  } else if (learns_from_listed_images(request, sources, store.parent_path())) {
+    prepare_image_table(request, sources, store);
+  } else {
+    prepare_table(request, sources, store);
+  }
+}
+
+StoreWriter begin_store(const std::filesystem::path& store, const Preprocessing& preprocessing,
+                        const RowCounts& rows, Dataset& dataset) {
+  dataset.input = preprocessing.input;
+  dataset.preprocessing = write_preprocessing(preprocessing);
+  RecordFormat format = preprocessing.format();
+  format.targets = std::ssize(dataset.target.names);
+  return {store, format, rows};
+}
+
+}  // namespace gpurun

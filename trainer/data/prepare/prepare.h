@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "trainer/data/encoders/preprocessing.h"
+#include "trainer/data/store/store_file.h"
+
+namespace gpurun {
+
+struct TrainingTable;
+
+/// Reads the sources, fits the encoders to their training rows, and writes all rows to `store`.
+void write_store(const DataRequest& request, const Sources& sources,
+                 const std::filesystem::path& store);
+
+/// That for each kind of source. A table is one of images if it `learns_from_listed_images`.
+void prepare_arrays(const DataRequest& request, const Sources& sources,
+                    const std::filesystem::path& store);
+void prepare_image_folders(const DataRequest& request, const Sources& sources,
+                           const std::filesystem::path& store);
+void prepare_text_folders(const DataRequest& request, const Sources& sources,
+                          const std::filesystem::path& store);
+void prepare_table(const DataRequest& request, const Sources& sources,
+                   const std::filesystem::path& store);
+void prepare_image_table(const DataRequest& request, const Sources& sources,
+                         const std::filesystem::path& store);
+
+/// Sets the `image_column` and the `examples` of sources that are tables, if the job or its
+/// starting weights name such a column, or the first rows show one.
+void find_listed_images(const DataRequest& request, Sources& sources);
+
+/// Whether the model learns from the images in `sources.image_column`: the job or its starting
+/// weights ask for images, or the table has no other usable input. A table that has both is
+/// refused until the job chooses.
+[[nodiscard]] bool learns_from_listed_images(const DataRequest& request, const Sources& sources,
+                                             const std::filesystem::path& scratch_folder);
+
+/// Puts the fitted `preprocessing` into `dataset`, which has its target, and begins its store.
+[[nodiscard]] StoreWriter begin_store(const std::filesystem::path& store,
+                                      const Preprocessing& preprocessing, const RowCounts& rows,
+                                      Dataset& dataset);
+
+// Hashes for `SplitKeys::hash_inputs`, by which the copies of a row are found.
+
+/// Reads `inputs` to its end.
+[[nodiscard]] std::vector<std::uint64_t> hash_rows(ArrayReader& inputs);
+/// Identifiers take no part, since a copy may have its own.
+[[nodiscard]] std::vector<std::uint64_t> hash_inputs(const TrainingTable& train);
+/// Of an image's bytes, or of a text without its case.
+[[nodiscard]] std::vector<std::uint64_t> hash_files(std::span<const std::string> paths,
+                                                    SourceKind kind, const DataRequest& request);
+
+}  // namespace gpurun

@@ -1,0 +1,133 @@
+#include "trainer/data/prepare/training_table.h"
+
+#include <fmt/core.h>
+
+#include "common/core/units.h"
+#include "trainer/data/prepare/prepare.h"
+#include "trainer/data/refuse.h"
+
+namespace gpurun {
+namespace {
+
+void append(const std::vector<Notice>& found, std::vector<Notice>& told) {
+  told.insert(told.end(), found.begin(), found.end());
+}
+
+std::map<Split, Table> open_scored(const Sources& sources, const DataSpec& spec, const Table& train,
+                                   const ColumnRoles& roles) {
+  std::map<Split, Table> tables;
+  for (const Split split : {Split::validation, Split::test}) {
+    if (!sources[split].given()) continue;
+    const Table& table = tables.try_emplace(split, sources[split].files, spec, train).first->second;
+    for (const std::size_t target : roles.targets) table.require(target, true);
+  }
+  return tables;
+}
+
+void report_rows_left_out(std::int64_t count, Split split, Dataset& dataset) {
+  if (count == 0) return;
+  dataset.notices.push_back({"rows_without_target",
+                             fmt::format("left out {} of `data.{}` without a target",
+                                         counted(count, "row"), name_of(split)),
+                             ""});
+}
+
+std::int64_t count_scored_rows(const Table& table, Split split, const TargetEncoder& targets,
+                               Dataset& dataset) {
+  std::int64_t rows = 0;
+  std::int64_t without_target = 0;
+  TableRows row(table);
+  while (row.next()) ++(targets.is_missing(row) ? without_target : rows);
+  if (rows == 0) {
+    refuse_data(table.files().front().path.string(),
+                fmt::format("no row of `data.{}` has a target", name_of(split)), kPredictThem);
+  }
+  report_rows_left_out(without_target, split, dataset);
+  append(row.notices(), dataset.notices);
+  return rows;
+}
+
+std::string describe(const TargetInfo& target) {
+  if (target.task == Task::regression) return "target, number";
+  return fmt::format("target, {} class{}", format_count(target.outputs()),
+                     target.outputs() == 1 ? "" : "es");
+}
+
+}  // namespace
+
+TrainingTable::TrainingTable(const DataRequest& job, const Sources& sources, Profiled profiled,
+                             const std::filesystem::path& scratch_folder, Dataset& dataset,
+                             const HashInputs& hash_others)
+    : request(job),
+      table(sources[Split::train].files, job),
+      roles(assign_roles(table, job)),
+      scored(open_scored(sources, job.spec, table, roles)),
+      // A named text, and inherited inputs, are read whatever their cells look like.
+      profile(profile_table(
+          table, roles,
+          profiled == Profiled::targets || roles.text || !job.inherited_preprocessing.empty()
+              ? std::vector<std::size_t>{}
+              : roles.inputs(),
+          job, scratch_folder)),
+      targets(learn_table_targets(profile, job, row_classes)) {
+  table.report_layout(dataset.notices);
+  for (const auto& [split, other] : scored) other.report_layout(dataset.notices);
+  append(profile.notices, dataset.notices);
+  report_rows_left_out(profile.rows_without_target, Split::train, dataset);
+  if (const ColumnProfile& target = profile.columns.front(); target.as_words()) {
+    target.words()->report_merges(target.name(), dataset.notices);
+  }
+
+  const std::int64_t rows = profile.parsed.rows();
+  holdout = choose_holdout(job,
+                           {rows, row_classes, profile.split_keys,
+                            [&] { return hash_others ? hash_others(*this) : hash_inputs(*this); }},
+                           dataset.notices);
+  fit_targets();
+  counts = {rows - holdout.count, holdout.count, 0};
+  for (const auto& [split, other] : scored) {
+    counts[static_cast<std::size_t>(split)] = count_scored_rows(other, split, targets, dataset);
+  }
+
+  dataset.target = targets.info();
+  for (std::size_t i = 0; i < roles.of.size(); ++i) {
+    const ColumnRole& role = roles.of[i];
+    dataset.columns.push_back(
+        {table.names()[i], role.target ? describe(dataset.target) : "left out: " + role.left_out});
+  }
+}
+
+const Table& TrainingTable::table_of(Split source) const {
+  return source == Split::train ? table : scored.at(source);
+}
+
+void TrainingTable::for_each_row(Split source,
+                                 const std::function<void(const TableRows&, Split)>& visit) const {
+  const bool training = source == Split::train;
+  // A file may have grown since its rows were counted.
+  const std::int64_t rows =
+      training ? profile.parsed.rows() : counts[static_cast<std::size_t>(source)];
+  TableRows row(table_of(source));
+  for (std::int64_t index = 0; index < rows && row.next();) {
+    if (targets.is_missing(row)) continue;
+    visit(row, training ? holdout.split_of(index) : source);
+    ++index;
+  }
+}
+
+void TrainingTable::leave_out_others(const std::vector<std::size_t>& used, std::string_view reason,
+                                     Dataset& dataset) const {
+  std::vector<bool> is_used(roles.of.size());
+  for (const std::size_t column : used) is_used[column] = true;
+  std::vector<std::string> names;
+  for (const std::size_t column : roles.inputs()) {
+    if (is_used[column]) continue;
+    dataset.columns[column].use = fmt::format("left out: {}", reason);
+    names.push_back(table.names()[column]);
+  }
+  if (names.empty()) return;
+  dataset.notices.push_back(
+      {"columns_left_out", fmt::format("left out, since {}: {}", reason, excerpts(names)), ""});
+}
+
+}  // namespace gpurun

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trainer/data/encoders/preprocessing.h"
+#include "trainer/data/encoders/targets.h"
+#include "trainer/data/profile/table_profile.h"
+#include "trainer/data/store/store_file.h"
+
+namespace gpurun {
+
+/// A job's tables, and what is known of them once the validation rows are chosen: all that is the
+/// same whether the inputs are columns, a text or images.
+struct TrainingTable {
+  enum class Profiled { targets, targets_and_inputs };
+  /// Finds the copies among inputs that lie outside the table, as images do.
+  using HashInputs = std::function<std::vector<std::uint64_t>(const TrainingTable&)>;
+
+  /// Sets the `target` of `dataset` and the `columns` that are no inputs, and adds notices. Large
+  /// data spills into `scratch_folder`.
+  TrainingTable(const DataRequest& job, const Sources& sources, Profiled profiled,
+                const std::filesystem::path& scratch_folder, Dataset& dataset,
+                const HashInputs& hash_others = {});
+  TrainingTable(const TrainingTable&) = delete;
+  TrainingTable& operator=(const TrainingTable&) = delete;
+
+  /// For a split that has files of its own.
+  [[nodiscard]] const Table& table_of(Split source) const;
+  /// Calls `visit` for each row in that split's files that has a target, with the split it goes to.
+  void for_each_row(Split source, const std::function<void(const TableRows&, Split)>& visit) const;
+  /// The targets of all rows of a block of the profile's, end to end.
+  void encode_targets(const ColumnBlock& block, std::span<std::byte> records) const;
+  /// Leaves out the job's inputs other than `used`.
+  void leave_out_others(const std::vector<std::size_t>& used, std::string_view reason,
+                        Dataset& dataset) const;
+
+  const DataRequest& request;
+  Table table;
+  ColumnRoles roles;
+  std::map<Split, Table> scored;
+  TableProfile profile;
+  std::vector<std::int32_t> row_classes;  ///< Of each profiled row; empty in a regression.
+  TargetEncoder targets;
+  Holdout holdout;
+  RowCounts counts{};
+
+ private:
+  /// Learns a regression's scaling from the rows that are not held out.
+  void fit_targets();
+};
+
+/// Settles the task and the classes, and sets the class of each row.
+[[nodiscard]] TargetEncoder learn_table_targets(const TableProfile& profile,
+                                                const DataRequest& request,
+                                                std::vector<std::int32_t>& row_classes);
+/// Refuses a column whose numbers are too large to be standardised.
+[[noreturn]] void refuse_huge_numbers(const ColumnProfile& column, const std::string& where);
+
+/// The inputs that a profile yields.
+struct FittedFeatures {
+  std::vector<Feature> features;
+  std::vector<std::size_t> profiled;   ///< For each feature, its index in `TableProfile::columns`.
+  std::vector<std::size_t> free_text;  ///< The table's columns that hold it.
+  std::vector<std::string> left_out;   ///< Name and reason of each that cannot be a feature.
+};
+
+/// Judges each profiled input, and learns its statistics from the rows that are not held out.
+/// Fills in the `columns` of `dataset` that it judged, and adds notices.
+[[nodiscard]] FittedFeatures fit_features(const TableProfile& profile, const Holdout& holdout,
+                                          const DataRequest& request, Dataset& dataset);
+
+}  // namespace gpurun

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/spec/data_spec.h"
+
+namespace gpurun {
+
+/// How one file lays out its table.
+struct TableLayout {
+  char delimiter = ',';
+  std::string encoding;
+  std::int64_t skip_rows = 0;       ///< Lines above the header, or above the first row.
+  std::string title;                ///< The first of those lines that detection passed over.
+  bool may_skip_data = false;       ///< One has several cells, and no header follows.
+  std::vector<std::string> header;  ///< One name per column, as written; empty if there is none.
+  /// The rows below the header that are no data: units, a rule of dashes, a survey's questions.
+  std::vector<std::vector<std::string>> subheaders;
+  std::size_t columns = 0;
+  /// How many empty cells may follow a row's columns, or how many unnamed columns it may lack:
+  /// some programs end only the rows, or only the header, with a delimiter.
+  std::size_t spare_cells = 0;
+  std::size_t optional_columns = 0;
+  bool spills = false;  ///< Those hold the rest of a text that has delimiters and no quotes.
+
+  /// How many rows after the skipped lines are not data.
+  [[nodiscard]] std::size_t heading_rows() const {
+    return (header.empty() ? 0 : 1) + subheaders.size();
+  }
+};
+
+/// The names by which a header is recognised.
+struct HeaderHints {
+  std::vector<std::string> targets;  ///< All of these in one row make it the header.
+  std::vector<std::string> columns;  ///< So do most of these.
+  /// For a table of words alone, where nothing else tells: is its first row a header?
+  bool presumed = true;
+  bool further = false;                 ///< The columns are known from another file.
+  std::vector<std::string> subheaders;  ///< Their cells in that file.
+  bool guesses_subheaders = true;       ///< Others too.
+};
+
+/// Refuses a layout that `may_skip_data`.
+void require_whole(const TableLayout& layout, const std::string& file);
+
+/// For messages: "tabs", "';'".
+[[nodiscard]] std::string name_of_delimiter(char delimiter);
+
+/// Detects, from the file's first rows, what `spec` leaves open.
+[[nodiscard]] TableLayout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
+                                        const HeaderHints& hints);
+
+/// A copy of one row of a file.
+struct SampleRow {
+  std::int64_t line = 0;
+  std::vector<std::string> cells;
+  bool starts_with_quote = false;
+
+  [[nodiscard]] std::size_t filled() const;
+};
+
+/// The first rows of a file, cut at one delimiter. There is at least one.
+struct TableSample {
+  char delimiter = ',';
+  bool announced = false;  ///< By a first line such as "sep=;", which is not among the rows.
+  std::vector<SampleRow> rows;
+  std::size_t width = 0;  ///< The most usual number of cells.
+  double agreement = 0;   ///< The share of the rows that have it.
+  /// The row that the hints show to be the header, if only titles are above it.
+  std::optional<std::size_t> named_row;
+};
+
+/// The sample for the delimiter that `spec` names, or else for the one that fits best.
+[[nodiscard]] TableSample sample_rows(const std::filesystem::path& file, const DataSpec& spec,
+                                      const HeaderHints& hints);
+
+}  // namespace gpurun
