@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "common/core/error.h"
+#include "common/core/folders.h"
 #include "common/core/paths.h"
 #include "common/text/formatting.h"
 #include "common/text/utf8.h"
@@ -16,7 +17,6 @@
 #include "trainer/data/sources/array/array_reader.h"
 #include "trainer/data/sources/class_folders.h"
 #include "trainer/data/sources/file_types.h"
-#include "trainer/data/sources/folder_walk.h"
 
 namespace gpurun {
 namespace {
@@ -75,8 +75,7 @@ fs::path counterpart(const fs::path& path, std::span<const Swap> swaps) {
 }
 
 Paths entries_of(const fs::path& folder) {
-  std::error_code ignored;
-  Paths entries = entries_in(folder, ignored);
+  Paths entries = list_folder(folder);
   std::erase_if(entries, [](const fs::path& entry) { return entry.filename().string()[0] == '.'; });
   std::ranges::sort(entries);
   return entries;

@@ -88,14 +88,4 @@ std::vector<std::string> files_under(const std::filesystem::path& folder) {
   return files;
 }
 
-std::vector<std::filesystem::path> entries_in(const std::filesystem::path& folder,
-                                              std::error_code& error) {
-  std::vector<std::filesystem::path> entries;
-  for (std::filesystem::directory_iterator at(folder, error), end; !error && at != end;
-       at.increment(error)) {
-    entries.push_back(at->path());
-  }
-  return entries;
-}
-
 }  // namespace gpurun

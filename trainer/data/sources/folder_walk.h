@@ -17,8 +17,4 @@ namespace gpurun {
 /// They are strings because a million `path`s take five times the memory.
 [[nodiscard]] std::vector<std::string> files_under(const std::filesystem::path& folder);
 
-/// All that lies in `folder` itself, in no order; up to the `error`, if there is one.
-[[nodiscard]] std::vector<std::filesystem::path> entries_in(const std::filesystem::path& folder,
-                                                            std::error_code& error);
-
 }  // namespace gpurun

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/core/folders.h"
 #include "common/core/owned.h"
 #include "common/core/paths.h"
 #include "common/schema/suggest.h"
@@ -36,7 +37,7 @@ void require_existence(const fs::path& path, const std::string& where) {
                 "check the path and its permissions");
   }
   std::vector<std::string> names;
-  for (const fs::path& entry : entries_in(path.parent_path(), error)) {
+  for (const fs::path& entry : list_folder(path.parent_path())) {
     names.push_back(entry.filename().string());
   }
   std::ranges::sort(names);
@@ -53,11 +54,11 @@ bool describes_the_data(const fs::path& entry) {
 
 Paths tables_in(const fs::path& folder, const std::string& where, std::vector<Notice>& notices) {
   std::error_code error;
-  Paths entries = entries_in(folder, error);
-  if (error) {
+  if (const fs::directory_iterator opened(folder, error); error) {
     refuse_data(where, fmt::format("cannot list {}: {}", folder.string(), error.message()),
                 "check the folder's permissions");
   }
+  Paths entries = list_folder(folder);
   std::erase_if(entries, [](const fs::path& entry) {
     return is_junk(entry.filename().native()) || entry.filename() == "_SUCCESS";
   });
@@ -138,9 +139,8 @@ Paths tables_among(const Paths& paths, const std::string& where, std::vector<Not
 SourceKind kind_of(const Paths& train, const DataSpec& spec) {
   if (train.empty()) return SourceKind::arrays;
   if (!spec.target.empty()) {
-    std::error_code error;
     const Paths entries =
-        is_folder(train.front()) ? entries_in(train.front(), error) : Paths{train.front()};
+        is_folder(train.front()) ? list_folder(train.front()) : Paths{train.front()};
     const auto may_be_table = [&](const fs::path& entry) {
       const std::string name = entry.filename();
       return !is_folder(entry) && !named_as_image(name) &&

@@ -11,6 +11,7 @@
 #include <tuple>
 #include <utility>
 
+#include "common/core/folders.h"
 #include "common/core/paths.h"
 #include "common/core/version.h"
 #include "common/schema/emit.h"
@@ -31,7 +32,8 @@ constexpr std::string_view kStoreEnding = ".store";
 std::string options_of(DataSpec spec) {
   spec.train = spec.test = spec.validation.source = {};
   spec.augment = {};
-  return schema::to_json(data_section().write(spec));
+  static const schema::Type<DataSpec> kSection = data_section();
+  return schema::to_json(kSection.write(spec));
 }
 
 /// Adds its path, size and times, and returns whether it is a regular file. There may be a million
@@ -158,9 +160,7 @@ void trim_cache(const fs::path& folder, const CacheLimits& limits) {
   std::vector<Entry> stores;
   std::int64_t bytes = 0;
   const std::time_t now = std::time(nullptr);
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    const fs::path& path = at->path();
+  for (const fs::path& path : list_folder(folder)) {
     struct stat status {};
     if (::lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
     if (path.extension() == kStoreEnding) {
@@ -174,6 +174,7 @@ void trim_cache(const fs::path& folder, const CacheLimits& limits) {
     }
   }
   std::int64_t allowed = limits.bytes;
+  std::error_code error;
   if (const fs::space_info space = fs::space(folder, error); !error && !limits.chosen) {
     allowed = std::min(allowed, static_cast<std::int64_t>((space.available + bytes) / 4));
   }

@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "common/core/error.h"
+#include "common/core/folders.h"
 #include "common/core/units.h"
 #include "trainer/data/store/locks.h"
 
@@ -53,11 +54,8 @@ std::string temporary_name() {
 }
 
 void remove_abandoned_files(const fs::path& folder) {
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    if (at->path().filename().string().starts_with(kPrefix) && is_abandoned(at->path())) {
-      ::unlink(at->path().c_str());
-    }
+  for (const fs::path& path : list_folder(folder)) {
+    if (path.filename().string().starts_with(kPrefix) && is_abandoned(path)) ::unlink(path.c_str());
   }
 }
 

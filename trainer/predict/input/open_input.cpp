@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
+#include "common/core/folders.h"
 #include "common/core/paths.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/class_folders.h"
 #include "trainer/data/sources/file_types.h"
-#include "trainer/data/sources/folder_walk.h"
 #include "trainer/predict/input/input_reader.h"
 #include "trainer/predict/input/readers.h"
 #include "trainer/predict/input/table_matching.h"
@@ -20,11 +20,6 @@ using Form = InputRequest::Form;
 using Strings = std::vector<std::string>;
 
 bool names_folder(const fs::path& path) { return !is_standard_input(path) && is_folder(path); }
-
-bool holds_tables(const fs::path& folder) {
-  std::error_code ignored;
-  return std::ranges::any_of(entries_in(folder, ignored), named_as_table);
-}
 
 std::string folder_around(const fs::path& path) {
   return fs::absolute(path).lexically_normal().parent_path().filename();
@@ -138,7 +133,8 @@ class InputDetector {
     const bool of_files =
         names.empty() || std::ranges::count(preprocessing_.columns, names[0]) == 0;
     if (form == Form::automatic && names_folder(input)) {
-      form = !of_files && holds_tables(input) ? Form::table : Form::whole;
+      form = !of_files && std::ranges::any_of(list_folder(input), named_as_table) ? Form::table
+                                                                                  : Form::whole;
     }
     if (form == Form::automatic && of_files && !named_as_table(input)) {
       form = Form::whole;
