@@ -6,7 +6,7 @@
 // What is at a path, after any links. One that cannot be looked at counts as nothing.
 namespace gpurun {
 
-[[nodiscard]] inline bool is_there(const std::filesystem::path& path) {
+[[nodiscard]] inline bool path_exists(const std::filesystem::path& path) {
   std::error_code ignored;
   return std::filesystem::exists(path, ignored);
 }

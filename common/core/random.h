@@ -7,7 +7,7 @@
 namespace gpurun {
 
 /// What a stream of random numbers is for. The values fix every run's result: never change one.
-enum class Purpose : std::uint32_t {
+enum class RandomStream : std::uint32_t {
   split = 1,
   shuffle = 2,
   weights = 3,
@@ -19,7 +19,7 @@ enum class Purpose : std::uint32_t {
 class Random {
  public:
   /// `index` tells apart streams of one purpose, such as the epochs of a shuffle.
-  Random(std::uint64_t seed, Purpose purpose, std::uint32_t index = 0)
+  Random(std::uint64_t seed, RandomStream purpose, std::uint32_t index = 0)
       : seed_(seed), purpose_(purpose), index_(index) {}
 
   std::uint32_t bits();
@@ -33,7 +33,7 @@ class Random {
 
  private:
   std::uint64_t seed_;
-  Purpose purpose_;
+  RandomStream purpose_;
   std::uint32_t index_;
   std::uint64_t drawn_ = 0;
   std::array<std::uint32_t, 4> block_{};

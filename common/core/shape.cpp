@@ -23,17 +23,17 @@ std::vector<std::int64_t> axes_of(const Shape& shape) {
 std::string describe(const Shape& shape) {
   switch (shape.kind) {
     case ShapeKind::vector:
-      return "a vector of " + counted(shape.channels, "feature");
+      return "a vector of " + pluralize(shape.channels, "feature");
     case ShapeKind::tokens:
-      return "a text of " + counted(shape.width, "token");
+      return "a text of " + pluralize(shape.width, "token");
     case ShapeKind::sequence:
       return fmt::format("a sequence of length {} with {}", shape.width,
-                         counted(shape.channels, "channel"));
+                         pluralize(shape.channels, "channel"));
     case ShapeKind::image:
       break;
   }
   return fmt::format("an image of {} x {} with {}", shape.height, shape.width,
-                     counted(shape.channels, "channel"));
+                     pluralize(shape.channels, "channel"));
 }
 
 }  // namespace gpurun

@@ -3,7 +3,7 @@
 namespace gpurun {
 
 /// Tells the processor that this thread spins, so that it spares the core's other thread.
-inline void relax() {
+inline void spin_pause() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #endif

@@ -22,7 +22,7 @@ std::string format_count(std::int64_t count) {
   return text;
 }
 
-std::string counted(std::int64_t count, std::string_view noun) {
+std::string pluralize(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
 }
 

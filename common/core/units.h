@@ -11,6 +11,6 @@ namespace gpurun {
 /// "16,281"
 [[nodiscard]] std::string format_count(std::int64_t count);
 /// "1 row", "1,200 rows"
-[[nodiscard]] std::string counted(std::int64_t count, std::string_view noun);
+[[nodiscard]] std::string pluralize(std::int64_t count, std::string_view noun);
 
 }  // namespace gpurun

@@ -43,10 +43,10 @@ struct CheckpointInterval {
 struct Assignment {
   std::string experiment;  ///< `write_experiment` of the resolved one, with the plan's precision.
   KeyLocations places;     ///< So that a worker's errors point into the user's own file.
-  std::filesystem::path starting_weights;   ///< Where this host has `model.weights`, if elsewhere.
-  std::filesystem::path store;              ///< `Dataset::store`
-  std::vector<WorkerRole> workers;          ///< By rank.
-  std::optional<std::int64_t> patience_ms;  ///< `recovery.stall_timeout`
+  std::filesystem::path starting_weights;  ///< Where this host has `model.weights`, if elsewhere.
+  std::filesystem::path store;             ///< `Dataset::store`
+  std::vector<WorkerRole> workers;         ///< By rank.
+  std::optional<std::int64_t> timeout_ms;  ///< `recovery.stall_timeout`
   CheckpointInterval checkpoint_interval;
   bool profile = false;
   /// If positive, the workers only measure their `StepTimes`, for about this long, and keep

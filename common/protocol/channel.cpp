@@ -78,10 +78,10 @@ std::vector<Frame> Channel::exchange() {
   return frames;
 }
 
-void Channel::flush(std::chrono::milliseconds patience) {
+void Channel::flush(std::chrono::milliseconds timeout) {
   for (write_queued(); !queued_.empty(); write_queued()) {
     pollfd room{.fd = output(), .events = POLLOUT};
-    if (::poll(&room, 1, static_cast<int>(patience.count())) == 0) return;
+    if (::poll(&room, 1, static_cast<int>(timeout.count())) == 0) return;
   }
 }
 

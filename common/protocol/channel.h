@@ -29,8 +29,8 @@ class Channel {
   void send(Frame frame);
   /// Writes what is queued, and returns the frames that have arrived.
   [[nodiscard]] std::vector<Frame> exchange();
-  /// Waits until all is written, or the peer is gone or has taken nothing for `patience`.
-  void flush(std::chrono::milliseconds patience);
+  /// Waits until all is written, or the peer is gone or has taken nothing for `timeout`.
+  void flush(std::chrono::milliseconds timeout);
 
   void watch(std::vector<pollfd>& watched) const;
   /// Whether the peer has closed its end, and all that it sent has been returned.

@@ -26,7 +26,7 @@ struct ClassScore {
 };
 
 /// One target of a regression in some rows, evenly spread over a split, in its own units.
-struct Comparison {
+struct PredictionSample {
   std::string name;
   std::vector<double> actual;
   std::vector<double> predicted;
@@ -44,7 +44,7 @@ struct Scores {
   std::optional<double> r2;
   std::vector<ClassScore> per_class;
   std::vector<std::vector<std::int64_t>> confusion;  ///< [true class][predicted class]
-  std::vector<Comparison> comparisons;               ///< Of the first few targets.
+  std::vector<PredictionSample> comparisons;         ///< Of the first few targets.
 };
 
 /// One line of `metrics.jsonl`; it has no `per_class`, `confusion` or `comparisons`.
@@ -79,7 +79,7 @@ struct CheckpointEnd {
   std::string history;  ///< `write_measurement`, for each since the checkpoint before.
   std::vector<std::string> tensors;
   std::vector<std::string> checksums;  ///< Of those.
-  std::vector<WorkDone> efforts;       ///< By rank.
+  std::vector<WorkDone> work_done;     ///< By rank.
 };
 
 /// Rank 0 streams these, as safetensors files.

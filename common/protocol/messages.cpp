@@ -15,7 +15,7 @@ GPURUN_FIELDS(GpuRole, uuid, cublas, cudnn, nccl, workspace_bytes, resident, gra
               urgent_sums);
 GPURUN_FIELDS(WorkerRole, speed, micro_batch, threads, cpus, gpu);
 GPURUN_FIELDS(ClassScore, name, rows, precision, recall, f1);
-GPURUN_FIELDS(Comparison, name, actual, predicted);
+GPURUN_FIELDS(PredictionSample, name, actual, predicted);
 GPURUN_FIELDS(Scores, rows, loss, accuracy, macro_f1, rmse, mae, r2, per_class, confusion,
               comparisons);
 GPURUN_FIELDS(Measurement, step, epoch, split, scores, learning_rate);
@@ -28,7 +28,7 @@ GPURUN_FIELDS(Outcome, stopped, stopped_early, steps, epochs, kept_epoch, sample
               test);
 GPURUN_FIELDS(Progress, step, epoch, rows, loss, learning_rate);
 GPURUN_FIELDS(CheckpointInterval, seconds, steps, stretches);
-GPURUN_FIELDS(Assignment, experiment, places, starting_weights, store, workers, patience_ms,
+GPURUN_FIELDS(Assignment, experiment, places, starting_weights, store, workers, timeout_ms,
               checkpoint_interval, profile, trial_seconds, state, has_best_weights);
 
 static void describe(Fields fields, Diagnosis& diagnosis) {
@@ -40,7 +40,7 @@ static void describe(Fields fields, Diagnosis& diagnosis) {
 
 void describe(Fields fields, Assign& assign) { describe(fields, assign.assignment); }
 
-void describe(Fields fields, Reached& reached) {
+void describe(Fields fields, StageReached& reached) {
   auto stage = static_cast<int>(reached.stage);
   fields("stage", stage);
   ensure(stage >= 0 && stage <= static_cast<int>(Stage::training), "a worker's stage is known");
@@ -65,7 +65,7 @@ void describe(Fields fields, Saved& saved) {
   fields("history", saved.end.history);
   fields("tensors", saved.end.tensors);
   fields("checksums", saved.end.checksums);
-  fields("efforts", saved.end.efforts);
+  fields("efforts", saved.end.work_done);
   fields.payload(saved.end.state);
 }
 

@@ -17,7 +17,7 @@
 namespace gpurun {
 
 /// How often every process of a run shows that it is alive.
-inline constexpr std::chrono::milliseconds kPulse{100};
+inline constexpr std::chrono::milliseconds kHeartbeatInterval{100};
 
 struct Hello {
   static constexpr std::string_view kKind = "hello";
@@ -56,7 +56,7 @@ enum class Stage {
   training,    ///< A step is done.
 };
 
-struct Reached {
+struct StageReached {
   static constexpr std::string_view kKind = "reached";
   Stage stage = Stage::joining;
 };
@@ -134,7 +134,7 @@ struct Failed {
 };
 
 void describe(Fields fields, Assign& assign);
-void describe(Fields fields, Reached& reached);
+void describe(Fields fields, StageReached& reached);
 void describe(Fields fields, Progressed& progressed);
 void describe(Fields fields, Measured& measured);
 void describe(Fields fields, FellBack& fell_back);

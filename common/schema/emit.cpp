@@ -6,7 +6,7 @@
 #include <array>
 #include <cctype>
 
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 
 namespace gpurun::schema {
 namespace {

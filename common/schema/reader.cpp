@@ -30,44 +30,44 @@ std::string describe(const Node& node) {
 
 }  // namespace
 
-void Reader::enter(std::string_view name, const Node& node, const Manual& manual,
+void Reader::enter(std::string_view name, const Node& node, const TypeDoc& doc,
                    const Function<bool()>& read) {
   const std::string outer = std::exchange(key_, key(name));
   // A block's own place is that of its first line, which lies below its key.
   places_[key_] = node.is_text() || node.key_where.empty() ? node.where : node.key_where;
   if (node.is_map()) report_repeats(node);
-  if (!read()) report_mismatch(node, manual);
+  if (!read()) report_mismatch(node, doc);
   key_ = outer;
 }
 
-bool Reader::read_keys(const Node& node, const Manual& manual,
+bool Reader::read_keys(const Node& node, const TypeDoc& doc,
                        const Function<bool(std::size_t, const Node&)>& read) {
   std::set<std::string> accounted_for;
   const auto read_key = [&](const std::string& name, const Node& value) {
-    const auto found = std::ranges::find(manual.keys, name, &KeyManual::name);
-    if (found == manual.keys.end()) {
-      accounted_for.insert(report_unknown("key", name, value.key_where, manual));
+    const auto found = std::ranges::find(doc.keys, name, &KeyDoc::name);
+    if (found == doc.keys.end()) {
+      accounted_for.insert(report_unknown("key", name, value.key_where, doc));
       return;
     }
     accounted_for.insert(name);
-    const auto index = static_cast<std::size_t>(found - manual.keys.begin());
+    const auto index = static_cast<std::size_t>(found - doc.keys.begin());
     enter(name, value, found->value, [&] { return read(index, value); });
   };
   if (node.is_map()) {
     for (const Node& item : node.items) {
       if (!item.displaced) {
         read_key(item.key, item);
-      } else if (!manual.shorthand.empty() && node.find(manual.shorthand) == nullptr) {
-        read_key(manual.shorthand, item);
-      } else if (!manual.heading.empty()) {
-        report_mismatch(item, manual);  // A whole section is a map, whatever `--set` adds to it.
+      } else if (!doc.shorthand.empty() && node.find(doc.shorthand) == nullptr) {
+        read_key(doc.shorthand, item);
+      } else if (!doc.heading.empty()) {
+        report_mismatch(item, doc);  // A whole section is a map, whatever `--set` adds to it.
       }
     }
   } else if (!node.is_null()) {
-    if (manual.shorthand.empty()) return false;
-    read_key(manual.shorthand, node);
+    if (doc.shorthand.empty()) return false;
+    read_key(doc.shorthand, node);
   }
-  for (const KeyManual& wanted : manual.keys) {
+  for (const KeyDoc& wanted : doc.keys) {
     if (!wanted.default_value.empty() || accounted_for.contains(wanted.name)) continue;
     report(place(), fmt::format("`{}` is missing", key(wanted.name)),
            fmt::format("add `{}`: {}{}", wanted.name, lowercase(wanted.help.substr(0, 1)),
@@ -85,12 +85,12 @@ void Reader::report(const std::string& where, const std::string& cause, const st
 }
 
 std::string Reader::report_unknown(std::string_view noun, const std::string& name,
-                                   const std::string& where, const Manual& manual) {
+                                   const std::string& where, const TypeDoc& doc) {
   std::vector<std::string> names;
   std::string owner;
-  for (const KeyManual& known : manual.keys) {
+  for (const KeyDoc& known : doc.keys) {
     names.push_back(known.name);
-    if (owner.empty() && std::ranges::count(known.value.keys, name, &KeyManual::name) > 0) {
+    if (owner.empty() && std::ranges::count(known.value.keys, name, &KeyDoc::name) > 0) {
       owner = known.name;
     }
   }
@@ -119,20 +119,20 @@ void Reader::report_repeats(const Node& map) {
   }
 }
 
-void Reader::report_mismatch(const Node& node, const Manual& manual) {
-  std::string remedy = manual.remedy;
-  if (const std::string word = nearest_name(node.text, manual.words); !word.empty()) {
+void Reader::report_mismatch(const Node& node, const TypeDoc& doc) {
+  std::string remedy = doc.remedy;
+  if (const std::string word = nearest_name(node.text, doc.words); !word.empty()) {
     remedy = fmt::format("did you mean `{}`?", word);
   } else if (node.is_null() && !node.is_text()) {
     remedy = "give a value, in quotes if it starts with #, or remove this";
   } else if (remedy.empty()) {
-    remedy = manual.keys.empty() ? "change the value"
-                                 : fmt::format("indent its keys below it, each as in `{}: VALUE`",
-                                               manual.keys.front().name);
+    remedy = doc.keys.empty() ? "change the value"
+                              : fmt::format("indent its keys below it, each as in `{}: VALUE`",
+                                            doc.keys.front().name);
   }
   report(node.where,
          fmt::format("{} must be {}; it is {}", key_.empty() ? "the text" : excerpt(key_),
-                     manual.expects, describe(node)),
+                     doc.expects, describe(node)),
          remedy);
 }
 

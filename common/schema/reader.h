@@ -10,8 +10,8 @@
 
 #include "common/core/error.h"
 #include "common/schema/function.h"
-#include "common/schema/manual.h"
 #include "common/schema/node.h"
+#include "common/schema/type_doc.h"
 
 namespace gpurun::schema {
 
@@ -25,20 +25,20 @@ class Reader {
   explicit Reader(std::filesystem::path folder = {}) : folder_(std::move(folder)) {}
 
   /// Calls `read` with `name` added to the current key. If it returns false, reports that `node`
-  /// is not what `manual` expects.
-  void enter(std::string_view name, const Node& node, const Manual& manual,
+  /// is not what `doc` expects.
+  void enter(std::string_view name, const Node& node, const TypeDoc& doc,
              const Function<bool()>& read);
 
-  /// Reads `node` as a section, calling `read` with each key's index in `manual.keys`. Reports
+  /// Reads `node` as a section, calling `read` with each key's index in `doc.keys`. Reports
   /// unknown and missing keys. False if `node` has no form that a section can take.
-  bool read_keys(const Node& node, const Manual& manual,
+  bool read_keys(const Node& node, const TypeDoc& doc,
                  const Function<bool(std::size_t, const Node&)>& read);
 
   void report(const Diagnosis& problem);
   void report(const std::string& where, const std::string& cause, const std::string& remedy);
-  /// Reports that `name` is none of `manual.keys`, and returns the one it was probably meant for.
+  /// Reports that `name` is none of `doc.keys`, and returns the one it was probably meant for.
   std::string report_unknown(std::string_view noun, const std::string& name,
-                             const std::string& where, const Manual& manual);
+                             const std::string& where, const TypeDoc& doc);
   /// Throws the problems, if there are any.
   void finish() const;
 
@@ -53,7 +53,7 @@ class Reader {
 
  private:
   void report_repeats(const Node& map);
-  void report_mismatch(const Node& node, const Manual& manual);
+  void report_mismatch(const Node& node, const TypeDoc& doc);
 
   std::filesystem::path folder_;
   std::string key_;

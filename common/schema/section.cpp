@@ -4,28 +4,27 @@
 
 namespace gpurun::schema {
 
-void UntypedSection::add(const std::string& name, const Manual& value, const std::string& help,
+void UntypedSection::add(const std::string& name, const TypeDoc& value, const std::string& help,
                          const Node& initial, const Key& key) {
   const bool bare = initial.is_text() && !initial.text.empty();
-  manuals.push_back({name, help, "`" + (bare ? initial.text : to_flow_yaml(initial)) + "`", value});
+  docs.push_back({name, help, "`" + (bare ? initial.text : to_flow_yaml(initial)) + "`", value});
   keys.push_back(key);
 }
 
-Manual UntypedSection::describe(const std::string& heading) const {
-  Manual manual = manual_of_section(manuals, shorthand);
-  manual.heading = heading;
-  return manual;
+TypeDoc UntypedSection::describe(const std::string& heading) const {
+  TypeDoc doc = doc_of_section(docs, shorthand);
+  doc.heading = heading;
+  return doc;
 }
 
-bool UntypedSection::read(const Node& node, const Manual& manual, void* value,
-                          Reader& reader) const {
+bool UntypedSection::read(const Node& node, const TypeDoc& doc, void* value, Reader& reader) const {
   const std::size_t earlier = reader.problem_count();
-  const bool fits = reader.read_keys(node, manual, [&](std::size_t index, const Node& item) {
+  const bool fits = reader.read_keys(node, doc, [&](std::size_t index, const Node& item) {
     return keys[index].read(item, value, reader);
   });
   if (!fits || reader.problem_count() > earlier) return fits;
   for (std::size_t i = 0; i < keys.size(); ++i) {
-    const std::string& name = manuals[i].name;
+    const std::string& name = docs[i].name;
     if (!keys[i].applies || keys[i].applies(value) || !reader.given(name)) continue;
     reader.report(reader.place(name), "`" + reader.key(name) + "` is only for " + keys[i].scope,
                   "remove it, since it would have no effect here");
@@ -39,8 +38,7 @@ Node UntypedSection::write(const void* value) const {
   Node map = Node::map();
   for (std::size_t i = 0; i < keys.size(); ++i) {
     if (keys[i].applies && !keys[i].applies(value)) continue;
-    if (Node item = keys[i].write(value); !item.is_null())
-      map.add(manuals[i].name, std::move(item));
+    if (Node item = keys[i].write(value); !item.is_null()) map.add(docs[i].name, std::move(item));
   }
   return map;
 }

@@ -18,13 +18,13 @@ struct UntypedSection {
   };
 
   /// `initial` is the key's value in a `T{}`.
-  void add(const std::string& name, const Manual& value, const std::string& help,
+  void add(const std::string& name, const TypeDoc& value, const std::string& help,
            const Node& initial, const Key& key);
-  [[nodiscard]] Manual describe(const std::string& heading) const;
-  bool read(const Node& node, const Manual& manual, void* value, Reader& reader) const;
+  [[nodiscard]] TypeDoc describe(const std::string& heading) const;
+  bool read(const Node& node, const TypeDoc& doc, void* value, Reader& reader) const;
   [[nodiscard]] Node write(const void* value) const;
 
-  std::vector<KeyManual> manuals;
+  std::vector<KeyDoc> docs;
   std::vector<Key> keys;  ///< In the same order.
   std::vector<Function<void(void*, Reader&)>> checks;
   std::string shorthand;
@@ -44,7 +44,7 @@ class Section {
   /// A key that sets several members.
   Section& key(const std::string& name, const Type<T>& type, const std::string& help) {
     untyped_.add(
-        name, type.manual, help, type.write(T{}),
+        name, type.doc, help, type.write(T{}),
         {[read = type.read](const Node& node, void* value, Reader& reader) {
            return read(node, *static_cast<T*>(value), reader);
          },
@@ -55,12 +55,12 @@ class Section {
   Section& required() { return by_default(""); }
   /// Describes a default that a `check` fills in.
   Section& by_default(const std::string& description) {
-    untyped_.manuals.back().default_value = description;
+    untyped_.docs.back().default_value = description;
     return *this;
   }
   /// The section may be given as this key's value alone.
   Section& shorthand() {
-    untyped_.shorthand = untyped_.manuals.back().name;
+    untyped_.shorthand = untyped_.docs.back().name;
     return *this;
   }
   /// The key is refused, and not written, unless `applies`. `scope` completes "only for ...".
@@ -69,7 +69,7 @@ class Section {
     untyped_.keys.back().applies = [applies](const void* value) {
       return applies(*static_cast<const T*>(value));
     };
-    untyped_.manuals.back().help += " Only for " + scope + ".";
+    untyped_.docs.back().help += " Only for " + scope + ".";
     return *this;
   }
   /// A rule across keys. It runs after them, unless one of them was refused.
@@ -81,10 +81,10 @@ class Section {
 
   /// With a `heading`, the section has a table of its own in the reference.
   [[nodiscard]] Type<T> type(const std::string& heading = "") const {
-    const Manual manual = untyped_.describe(heading);
-    return {manual,
-            [all = untyped_, manual](const Node& node, T& value, Reader& reader) {
-              return all.read(node, manual, &value, reader);
+    const TypeDoc doc = untyped_.describe(heading);
+    return {doc,
+            [all = untyped_, doc](const Node& node, T& value, Reader& reader) {
+              return all.read(node, doc, &value, reader);
             },
             [all = untyped_](const T& value) { return all.write(&value); }};
   }

@@ -9,16 +9,16 @@
 #include <vector>
 
 #include "common/schema/function.h"
-#include "common/schema/manual.h"
 #include "common/schema/node.h"
 #include "common/schema/reader.h"
+#include "common/schema/type_doc.h"
 
 namespace gpurun::schema {
 
 /// How a `T` is read from a job file, written to one, and described.
 template <typename T>
 struct Type {
-  Manual manual;
+  TypeDoc doc;
   /// False if the node is not of this type, which the caller reports. A list or map reports the
   /// problems of its own items, and returns true.
   Function<bool(const Node&, T&, Reader&)> read;
@@ -27,7 +27,7 @@ struct Type {
 
   /// Reads `node` as the value of `name` below the reader's current key.
   void read_as(std::string_view name, const Node& node, T& value, Reader& reader) const {
-    reader.enter(name, node, manual, [&] { return read(node, value, reader); });
+    reader.enter(name, node, doc, [&] { return read(node, value, reader); });
   }
 };
 
@@ -38,7 +38,7 @@ using Predicate = std::type_identity_t<Function<bool(const T&)>>;
 /// The type of one member, as a type of the whole struct.
 template <typename T, typename Member>
 Type<T> member(Member T::*field, const Type<Member>& type) {
-  return {type.manual,
+  return {type.doc,
           [field, read = type.read](const Node& node, T& whole, Reader& reader) {
             return read(node, whole.*field, reader);
           },
@@ -51,7 +51,7 @@ Type<T> choice(const std::vector<std::pair<std::string, T>>& choices) {
   std::vector<std::string> words;
   words.reserve(choices.size());
   for (const auto& one : choices) words.push_back(one.first);
-  return {manual_of_words(words),
+  return {doc_of_words(words),
           [choices](const Node& node, T& value, Reader& /*reader*/) {
             for (const auto& [word, meaning] : choices) {
               if (!node.is_word(word)) continue;
@@ -71,9 +71,9 @@ Type<T> choice(const std::vector<std::pair<std::string, T>>& choices) {
 /// A word such as `auto` or `none` that stands for `meaning`. JSON's `null` says the same.
 template <typename T>
 Type<T> keyword(const std::string& word, const T& meaning = {}) {
-  Manual manual = manual_of_words({word});
-  manual.schema.insert(manual.schema.size() - 1, ", null");
-  return {std::move(manual),
+  TypeDoc doc = doc_of_words({word});
+  doc.schema.insert(doc.schema.size() - 1, ", null");
+  return {std::move(doc),
           [word, meaning](const Node& node, T& value, Reader& /*reader*/) {
             if (!node.is_word(word) && !(node.is_null() && node.is_text())) return false;
             value = meaning;
@@ -85,7 +85,7 @@ Type<T> keyword(const std::string& word, const T& meaning = {}) {
 /// `first` if the node fits it, else `second`. A value is written as `first` if `is_first` holds.
 template <typename T>
 Type<T> either(const Type<T>& first, const Type<T>& second, const Predicate<T>& is_first) {
-  return {manual_of_either(first.manual, second.manual),
+  return {doc_of_either(first.doc, second.doc),
           [one = first.read, other = second.read](const Node& node, T& value, Reader& reader) {
             T trial = value;  // A reading that fails may have changed it.
             if (!one(node, trial, reader)) return other(node, value, reader);
@@ -102,7 +102,7 @@ template <typename T>
 Type<std::optional<T>> word_or(const std::string& word, const Type<T>& type) {
   using Optional = std::optional<T>;
   const Type<Optional> present{
-      type.manual,
+      type.doc,
       [read = type.read](const Node& node, Optional& value, Reader& reader) {
         return read(node, value.emplace(), reader);
       },
@@ -135,7 +135,7 @@ Type<T> unless_empty(Type<T> type) {
 template <typename T>
 Type<std::vector<T>> list_of(const Type<T>& item, const std::string& expects) {
   return {{.expects = expects,
-           .schema = R"("type": "array", "items": {)" + item.manual.schema + "}",
+           .schema = R"("type": "array", "items": {)" + item.doc.schema + "}",
            .remedy = "write it as [a, b], or start each item's line with `- `"},
           [item](const Node& node, std::vector<T>& values, Reader& reader) {
             if (!node.is_list()) return false;
@@ -156,7 +156,7 @@ Type<std::vector<T>> list_of(const Type<T>& item, const std::string& expects) {
 template <typename T>
 Type<std::vector<T>> one_or_more(const Type<T>& item) {
   const Type<std::vector<T>> one{
-      item.manual,
+      item.doc,
       [read = item.read](const Node& node, std::vector<T>& values, Reader& reader) {
         values.resize(1);
         return read(node, values.front(), reader);
@@ -169,22 +169,22 @@ Type<std::vector<T>> one_or_more(const Type<T>& item) {
 /// A map whose keys are the user's own. `expects` describes it.
 template <typename T>
 Type<std::map<std::string, T>> map_of(const Type<T>& item, const std::string& expects) {
-  return {{.expects = expects,
-           .schema = R"("type": ["object", "null"], "additionalProperties": {)" +
-                     item.manual.schema + "}",
-           .remedy = "write it as {name: value}"},
-          [item](const Node& node, std::map<std::string, T>& values, Reader& reader) {
-            for (const Node& entry : node.items) {
-              if (!node.is_map() || entry.displaced) continue;
-              item.read_as(entry.key, entry, values[entry.key], reader);
-            }
-            return node.is_map() || node.is_null();
-          },
-          [write = item.write](const std::map<std::string, T>& values) {
-            Node map = Node::map();
-            for (const auto& [name, value] : values) map.add(name, write(value));
-            return map;
-          }};
+  return {
+      {.expects = expects,
+       .schema = R"("type": ["object", "null"], "additionalProperties": {)" + item.doc.schema + "}",
+       .remedy = "write it as {name: value}"},
+      [item](const Node& node, std::map<std::string, T>& values, Reader& reader) {
+        for (const Node& entry : node.items) {
+          if (!node.is_map() || entry.displaced) continue;
+          item.read_as(entry.key, entry, values[entry.key], reader);
+        }
+        return node.is_map() || node.is_null();
+      },
+      [write = item.write](const std::map<std::string, T>& values) {
+        Node map = Node::map();
+        for (const auto& [name, value] : values) map.add(name, write(value));
+        return map;
+      }};
 }
 
 }  // namespace gpurun::schema

@@ -27,7 +27,7 @@ Type<SourceSpec> source() {
           .key("targets", &SourceSpec::targets, path(), "An array with the answer for each row.")
           .required()
           .type();
-  arrays.manual.expects = "`{inputs, targets}`";
+  arrays.doc.expects = "`{inputs, targets}`";
   arrays.read = [read = arrays.read](const Node& node, SourceSpec& value, Reader& reader) {
     return node.is_map() && read(node, value, reader);
   };
@@ -38,8 +38,8 @@ Type<SourceSpec> source() {
 /// The reference shows the keys of a source once, under `train`.
 Type<SourceSpec> further_source() {
   Type<SourceSpec> type = source();
-  type.manual.keys.clear();
-  type.manual.expects = "data as for `train`";
+  type.doc.keys.clear();
+  type.doc.expects = "data as for `train`";
   return type;
 }
 
@@ -74,7 +74,7 @@ Type<ValidationSpec> validation() {
     return (is_split ? split : files).read(node, value, reader) &&
            (is_split || !node.is_list() || value.source.given());
   };
-  given.manual.expects = "a fraction, or a map, or data as for `train`";
+  given.doc.expects = "a fraction, or a map, or data as for `train`";
   return either(keyword<V>("none", {.fraction = 0}), given,
                 [](const V& v) { return !v.source.given() && v.fraction == 0; });
 }
@@ -99,9 +99,9 @@ Type<ImageSpec> image_size() {
   using Sides = std::vector<std::int64_t>;
   const Type<std::int64_t> side = whole(1, 4096);
   const auto sides = word_or("auto", one_or_more(side));
-  Manual manual = sides.manual;
-  manual.expects = "`auto`, or `[height, width]`, or one number for both; from 1 to 4096";
-  return {manual,
+  TypeDoc doc = sides.doc;
+  doc.expects = "`auto`, or `[height, width]`, or one number for both; from 1 to 4096";
+  return {doc,
           [sides](const Node& node, ImageSpec& image, Reader& reader) {
             std::optional<Sides> given;
             if (!sides.read(node, given, reader)) return false;
@@ -183,7 +183,7 @@ Type<std::string> encoding() {
 Type<DataSpec> missing() {
   const Type<Names> values = one_or_more(label("a value"));
   const auto by_column = map_of(values, "a map from column to values");
-  Type<DataSpec> map{by_column.manual,
+  Type<DataSpec> map{by_column.doc,
                      [values, by_column](const Node& node, DataSpec& data, Reader& reader) {
                        if (!by_column.read(node, data.missing_by_column, reader)) return false;
                        for (const Node& item : node.items) {

@@ -15,9 +15,9 @@ constexpr Range kFactor{.least = 0, .most = 1e6};
 
 Type<OptimizerSpec> betas() {
   const auto list = list_of(number(kBelowOne), "a list of two numbers from 0 to below 1");
-  Manual manual = list.manual;
-  manual.schema += R"(, "minItems": 2, "maxItems": 2)";
-  return {manual,
+  TypeDoc doc = list.doc;
+  doc.schema += R"(, "minItems": 2, "maxItems": 2)";
+  return {doc,
           [list](const Node& node, OptimizerSpec& spec, Reader& reader) {
             std::vector<double> pair;
             if (node.items.size() != 2 || !list.read(node, pair, reader)) return false;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <clocale>
 #include <cwchar>
 
@@ -59,6 +60,17 @@ std::size_t display_width(std::string_view text) {
     text.remove_prefix(std::max<std::size_t>(bytes, 1));
   }
   return width;
+}
+
+std::string shell_quote(std::string_view text) {
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-./=:,+").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? R"('\'')" : std::string(1, c);
+  return word + "'";
 }
 
 }  // namespace gpurun

@@ -16,4 +16,7 @@ namespace gpurun {
 /// The columns that escaped text takes.
 [[nodiscard]] std::size_t display_width(std::string_view text);
 
+/// The text as one word of a shell's command, quoted if it needs to be.
+[[nodiscard]] std::string shell_quote(std::string_view text);
+
 }  // namespace gpurun

@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <span>
 
 #include "common/text/escape.h"
 
 namespace gpurun {
 
-std::filesystem::path shown(const std::filesystem::path& path) {
+std::filesystem::path display_path(const std::filesystem::path& path) {
   std::error_code error;
   const std::filesystem::path here = std::filesystem::current_path(error);
   const bool starts_here = !error && std::ranges::mismatch(here, path).in1 == here.end();
@@ -53,5 +54,22 @@ std::string format_bar(double done, std::string_view text, std::size_t columns, 
   bar.resize(width, '-');
   return fmt::format("[{}] {}", bar, text).substr(0, std::max<std::size_t>(columns, 1) - 1);
 }
+
+std::string and_list(const std::vector<std::string>& items, const char* last) {
+  std::string text;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i > 0) text += i + 1 == items.size() ? last : ", ";
+    text += items[i];
+  }
+  return text;
+}
+
+std::string list_names(const std::vector<std::string>& names, std::size_t most) {
+  const std::string first = joined(std::span(names).first(std::min(names.size(), most)), ", ");
+  return names.size() > most ? first + " and " + std::to_string(names.size() - most) + " more"
+                             : first;
+}
+
+std::string first_line(const std::string& cause) { return cause.substr(0, cause.find('\n')); }
 
 }  // namespace gpurun

@@ -1,8 +1,8 @@
 #include "runner/agent/agent.h"
 
+#include <pwd.h>
 #include <termios.h>
 
-#include <pwd.h>
 #include <cstdlib>
 #include <list>
 #include <span>
@@ -10,9 +10,9 @@
 
 #include "common/core/error.h"
 #include "common/core/version.h"
+#include "common/protocol/agent_socket.h"
 #include "common/protocol/channel.h"
 #include "common/protocol/messages.h"
-#include "common/protocol/unix_socket.h"
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/command_handler.h"
 #include "runner/agent/data_handler.h"
@@ -22,9 +22,9 @@
 #include "runner/agent/scratch_folder.h"
 #include "runner/agent/watched_child.h"
 #include "runner/devices/system_file.h"
-#include "runner/launch/descendants.h"
-#include "runner/launch/environment.h"
 #include "runner/launch/executables.h"
+#include "runner/launch/process_spec.h"
+#include "runner/launch/process_tree.h"
 #include "runner/launch/signal_queue.h"
 
 namespace gpurun {
@@ -93,7 +93,7 @@ class Agent {
       command_.watch(watched);
       for (const Connection& connection : connections_) connection.channel.watch(watched);
     }
-    wait_for(watched, kPulse);
+    wait_for(watched, kHeartbeatInterval);
     clock_.tick();
   }
 
@@ -112,7 +112,7 @@ class Agent {
       command_.start(order);
     } else if (frame.holds<MpirunRelay>()) {
       const auto relay = decode<MpirunRelay>(std::move(frame));
-      Command daemon = launch_.daemon;
+      ProcessSpec daemon = launch_.daemon;
       daemon.words = {relay.shell, "-c", relay.script};
       children_.emplace_back(daemon, true);
     } else if (frame.holds<Suspend>()) {
@@ -143,7 +143,8 @@ class Agent {
       if (!started_ || connection.wraps == kNoRank || std::exchange(connection.answered, true)) {
         continue;
       }
-      const auto trainer = std::ranges::find(launch_.trainers, connection.wraps, &Command::rank);
+      const auto trainer =
+          std::ranges::find(launch_.trainers, connection.wraps, &ProcessSpec::rank);
       ensure(trainer != launch_.trainers.end(), "the launcher puts each rank on its planned host");
       connection.channel.send(encode(RunTrainer{*trainer}));
     }
@@ -201,11 +202,11 @@ class Agent {
     // Before a start the supervisor is preparing the data, which takes as long as it takes.
     if ((!started_ && !gpus_.surveying() && !data_.busy()) || suspended_) return;
     if (timeout_ && !gpus_.surveying() && clock_.now() - heard_ > *timeout_) {
-      throw Error(Diagnosis{.fault = Fault::peer_lost,
-                            .where = "gpurun's agent",
-                            .cause = "ended the workers, since gpurun had fallen silent"});
+      throw Error({.fault = Fault::peer_lost,
+                   .where = "gpurun's agent",
+                   .cause = "ended the workers, since gpurun had fallen silent"});
     }
-    if (clock_.now() - pulsed_ >= kPulse) {
+    if (clock_.now() - pulsed_ >= kHeartbeatInterval) {
       pulsed_ = clock_.now();
       supervisor_.send(encode(KeepAlive{}));
     }
@@ -214,7 +215,7 @@ class Agent {
   Channel& supervisor_;
   SignalQueue signals_{{SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}};
   ScratchFolder scratch_;
-  Site site_;
+  HostPaths site_;
   Descriptor listener_;
   std::list<WatchedChild> children_;
   std::list<Connection> connections_;
@@ -284,9 +285,9 @@ int run_agent(const std::vector<std::string>& words) {
     return relay_for_mpirun(socket, words[1], std::span(words).subspan(2));
   }
   if (!words.empty() || ::isatty(STDIN_FILENO) != 0) {
-    throw Error(Diagnosis{.fault = Fault::invalid_job,
-                          .cause = "this command is for gpurun's own use",
-                          .remedy = "to train, run: gpurun JOB"});
+    throw Error({.fault = Fault::invalid_job,
+                 .cause = "this command is for gpurun's own use",
+                 .remedy = "to train, run: gpurun JOB"});
   }
   // A thread may still be preparing data, so nothing static is destroyed.
   std::_Exit(serve_supervisor());

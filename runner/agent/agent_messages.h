@@ -19,7 +19,7 @@ struct AgentHello {
   static constexpr std::string_view kKind = "greeting";
   std::string version;
   Host host;
-  Site site;
+  HostPaths site;
   std::string
       ssh_connection;  ///< `$SSH_CONNECTION`: the client's address and port, then the server's.
 };
@@ -38,7 +38,7 @@ struct AskForTrainer {
 
 struct RunTrainer {
   static constexpr std::string_view kKind = "run";
-  Command command;
+  ProcessSpec command;
 };
 
 /// What mpirun would run on another host through ssh. It goes by the supervisor to that agent.
@@ -79,14 +79,56 @@ struct Exited {
   std::optional<std::int64_t> memory_limit;  ///< The cgroup's, if so.
 };
 
-void describe(Fields fields, Variable& variable);
-void describe(Fields fields, Command& command);
-void describe(Fields fields, AgentHello& hello);
-void describe(Fields fields, StartTrainers& start);
-void describe(Fields fields, RunTrainer& run);
-void describe(Fields fields, MpirunRelay& relay);
-void describe(Fields fields, Signalled& signalled);
-void describe(Fields fields, Output& output);
-void describe(Fields fields, Exited& exited);
+GPURUN_FIELDS(NumaNode, cpus, cores);
+
+inline void describe(Fields fields, NetworkInterface& interface) {
+  std::int64_t address = interface.address;
+  fields("name", interface.name);
+  fields("address", address);
+  fields("prefix", interface.prefix);
+  interface.address = static_cast<std::uint32_t>(address);
+}
+
+GPURUN_FIELDS(ProcessSpec, words, environment, unset, rank);
+
+inline void describe(Fields fields, Host& host) {
+  fields("name", host.name);
+  fields("cpu_name", host.cpu_name);
+  fields("nodes", host.nodes);
+  fields("cpu_quota", host.cpu_quota);
+  fields("available_bytes", host.available_bytes);
+  fields("mpirun", host.mpirun);
+  fields("interfaces", host.interfaces);
+}
+
+GPURUN_FIELDS(EnvVariable, name, value, is_default);
+
+inline void describe(Fields fields, AgentHello& hello) {
+  fields("version", hello.version);
+  fields("host", hello.host);
+  fields("gpurun", hello.site.gpurun);
+  fields("scratch", hello.site.scratch);
+  fields("ssh_connection", hello.ssh_connection);
+}
+
+inline void describe(Fields fields, StartTrainers& start) {
+  fields("first", start.launch.first);
+  fields("trainers", start.launch.trainers);
+  fields("daemon", start.launch.daemon);
+  fields("patience_ms", start.timeout_ms);
+}
+
+GPURUN_FIELDS(RunTrainer, command);
+GPURUN_FIELDS(MpirunRelay, host, shell, script);
+GPURUN_FIELDS(Signalled, signal);
+
+inline void describe(Fields fields, Output& output) { fields.payload(output.text); }
+
+inline void describe(Fields fields, Exited& exited) {
+  fields("code", exited.status.code);
+  fields("signal", exited.status.signal);
+  fields("out_of_memory", exited.out_of_memory);
+  fields("memory_limit", exited.memory_limit);
+}
 
 }  // namespace gpurun

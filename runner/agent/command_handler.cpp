@@ -7,13 +7,12 @@
 #include <algorithm>
 #include <csignal>
 
-#include "common/core/cpu_time.h"
+#include "common/core/clocks.h"
 #include "common/core/version.h"
 #include "runner/agent/resolve_command.h"
 #include "runner/devices/system_file.h"
 #include "runner/devices/topology.h"
-#include "runner/launch/descendants.h"
-#include "runner/launch/procfs.h"
+#include "runner/launch/process_tree.h"
 
 namespace gpurun {
 namespace {
@@ -98,11 +97,11 @@ void CommandHandler::start(const StartCommand& order) {
   std::filesystem::create_directories(launch.logs, ignored);
   const int input = launch.input.value_or(-1);
   if (input >= 0) ::fcntl(input, F_SETFD, FD_CLOEXEC);
-  const Variable& mark = orphan_killer_.emplace(scratch_).mark();
+  const EnvVariable& mark = orphan_killer_.emplace(scratch_).mark();
   if (!launch.snapshot.empty()) preloading_.emplace(snapshot_here(launch, scratch_));
   const std::vector<int> own_cpus = allowed_cpus();
-  for (const Command& planned : launch.workers) {
-    Command command = resolve_worker(launch, planned);
+  for (const ProcessSpec& planned : launch.workers) {
+    ProcessSpec command = resolve_worker(launch, planned);
     if (preloading_) command = preloading_->applied_to(std::move(command));
     command.environment.push_back(mark);
     // A child inherits the mask, and so is bound before it allocates anything.

@@ -32,7 +32,7 @@ class CommandHandler {
 
  private:
   struct Worker {
-    Worker(const Command& command, const Child::Options& options, bool apart)
+    Worker(const ProcessSpec& command, const Child::Options& options, bool apart)
         : rank(command.rank), child(command, options, apart) {}
 
     int rank;

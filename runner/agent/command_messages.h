@@ -75,50 +75,19 @@ struct WorkerActivity {
   bool stopped = false;  ///< One of them is stopped, as by SIGSTOP.
 };
 
-inline void describe(Fields fields, SnapshotFile& file) {
-  fields("path", file.path);
-  fields("bytes", file.bytes);
-  fields("mode", file.mode);
-  fields("modified", file.modified);
-}
-
-inline void describe(Fields fields, CommandLaunch& launch) {
-  fields("workers", launch.workers);
-  fields("workdir", launch.workdir);
-  fields("logs", launch.logs);
-  fields("search_path", launch.search_path);
-  fields("input", launch.input);
-  fields("snapshot", launch.snapshot);
-  fields("snapshot_files", launch.snapshot_files);
-  fields("cpus", launch.cpus);
-}
-
-inline void describe(Fields fields, CheckCommand& inspect) { fields("launch", inspect.launch); }
-
-inline void describe(Fields fields, CommandChecked& inspected) {
-  fields("program", inspected.program);
-  fields("shared_memory", inspected.shared_memory);
-}
-
-inline void describe(Fields fields, ReservePort& reservation) { fields("wish", reservation.wish); }
-
-inline void describe(Fields fields, PortReserved& reserved) { fields("port", reserved.port); }
-
-inline void describe(Fields fields, StartCommand& start) {
-  fields("launch", start.launch);
-  fields("patience_ms", start.timeout_ms);
-  fields("vitals", start.activity);
-}
-
-inline void describe(Fields fields, SendSignal& order) { fields("signal", order.signal); }
-
-inline void describe(Fields fields, Throttle& throttle) { fields("holds", throttle.holds); }
+GPURUN_FIELDS(SnapshotFile, path, bytes, mode, modified);
+GPURUN_FIELDS(CommandLaunch, workers, workdir, logs, search_path, input, snapshot, snapshot_files,
+              cpus);
+GPURUN_FIELDS(CheckCommand, launch);
+GPURUN_FIELDS(CommandChecked, program, shared_memory);
+GPURUN_FIELDS(ReservePort, wish);
+GPURUN_FIELDS(PortReserved, port);
+GPURUN_FIELDS(StartCommand, launch, timeout_ms, activity);
+GPURUN_FIELDS(SendSignal, signal);
+GPURUN_FIELDS(Throttle, holds);
 
 inline void describe(Fields fields, ErrorOutput& output) { fields.payload(output.text); }
 
-inline void describe(Fields fields, WorkerActivity& activity) {
-  fields("busy", activity.busy);
-  fields("stopped", activity.stopped);
-}
+GPURUN_FIELDS(WorkerActivity, busy, stopped);
 
 }  // namespace gpurun

@@ -6,15 +6,15 @@
 #include <thread>
 #include <utility>
 
-#include "common/core/cpu_time.h"
+#include "common/core/clocks.h"
 #include "runner/devices/topology.h"
-#include "runner/launch/capture.h"
+#include "runner/launch/child.h"
 #include "runner/launch/executables.h"
 #include "runner/launch/pipe.h"
 #include "runner/launch/trainer_command.h"
 #include "trainer/data/store/cache.h"
-#include "trainer/model/training_setup.h"
 #include "trainer/layers/layer_schema.h"
+#include "trainer/model/training_setup.h"
 
 namespace gpurun {
 namespace {
@@ -26,14 +26,14 @@ constexpr int kMostIdleSeconds = 120;
 /// A host that lacks a library would otherwise look like a network that does not work.
 void check_trainer() {
   constexpr int kUsage = 2;
-  const Site site{.gpurun = this_program()};
-  const Answer answer = ask({.words = {site.trainer().string()}}, std::chrono::seconds(20));
+  const HostPaths site{.gpurun = this_program()};
+  const CapturedOutput answer =
+      run_and_capture({.words = {site.trainer().string()}}, std::chrono::seconds(20));
   if (answer.code == kUsage) return;
-  throw Error(Diagnosis{
-      .fault = Fault::peer_lost,
-      .cause =
-          "gpurun-trainer does not start: " + answer.errors.substr(0, answer.errors.find('\n')),
-      .remedy = "install gpurun there as it is installed here, with its libraries"});
+  throw Error({.fault = Fault::peer_lost,
+               .cause = "gpurun-trainer does not start: " +
+                        answer.errors.substr(0, answer.errors.find('\n')),
+               .remedy = "install gpurun there as it is installed here, with its libraries"});
 }
 
 fs::path writable_cache() {
@@ -150,10 +150,9 @@ void DataHandler::check_that_it_works() {
     worked_ = worked;
     idle_ = {};
   } else if (idle_.seconds() > kMostIdleSeconds) {
-    throw Error(
-        Diagnosis{.fault = Fault::peer_lost,
-                  .cause = fmt::format("its disk has not answered for {} s", kMostIdleSeconds),
-                  .remedy = "check the mounts that hold the data and the cache there"});
+    throw Error({.fault = Fault::peer_lost,
+                 .cause = fmt::format("its disk has not answered for {} s", kMostIdleSeconds),
+                 .remedy = "check the mounts that hold the data and the cache there"});
   }
 }
 
@@ -166,10 +165,10 @@ std::optional<Frame> DataHandler::take_news() {
   Finding finding = finding_.get();
   if (!finding.dataset) return encode(DataMissing{std::move(finding.obstacle)});
   if (finding.dataset->fingerprint != fingerprint_) {
-    throw Error(Diagnosis{
-        .fault = Fault::invalid_data,
-        .cause = "its copy of the data differs from the one where gpurun was started",
-        .remedy = "copy the files to it again; or remove them there, and gpurun sends the data"});
+    throw Error(
+        {.fault = Fault::invalid_data,
+         .cause = "its copy of the data differs from the one where gpurun was started",
+         .remedy = "copy the files to it again; or remove them there, and gpurun sends the data"});
   }
   busy_ = false;
   dataset_ = std::move(finding.dataset);

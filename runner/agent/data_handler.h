@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "runner/agent/data_messages.h"
 #include "trainer/data/dataset.h"
 #include "trainer/data/store/temporary_file.h"

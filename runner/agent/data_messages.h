@@ -48,16 +48,13 @@ inline void describe(Fields fields, ProvideData& request) {
   fields.payload(request.weights);
 }
 
-inline void describe(Fields fields, DataMissing& wanted) { fields("reason", wanted.reason); }
+GPURUN_FIELDS(DataMissing, reason);
 
 inline void describe(Fields fields, DataChunk& chunk) {
   fields("last", chunk.last);
   fields.payload(chunk.bytes);
 }
 
-inline void describe(Fields fields, DataReady& data_ready) {
-  fields("store", data_ready.store);
-  fields("weights", data_ready.weights);
-}
+GPURUN_FIELDS(DataReady, store, weights);
 
 }  // namespace gpurun

@@ -6,18 +6,19 @@
 #include <array>
 #include <utility>
 
-#include "runner/launch/descendants.h"
+#include "runner/launch/process_tree.h"
 
 namespace gpurun {
 namespace {
 
-void attribute(const std::vector<probe::Holder>& holders, GpuSample& sample) {
-  for (const probe::Holder& holder : holders) {
+void attribute(const std::vector<probe::GpuProcess>& holders, GpuSample& sample) {
+  for (const probe::GpuProcess& holder : holders) {
     if (!descends_from(holder.pid, ::getpid())) continue;
     sample.own_bytes = sample.own_bytes.value_or(0) + holder.bytes.value_or(0);
   }
-  sample.strangers = !holders.empty() && !sample.own_bytes &&
-                     std::ranges::none_of(holders, &std::string::empty, &probe::Holder::program);
+  sample.strangers =
+      !holders.empty() && !sample.own_bytes &&
+      std::ranges::none_of(holders, &std::string::empty, &probe::GpuProcess::program);
 }
 
 }  // namespace
@@ -55,7 +56,7 @@ bool GpuHandler::accept(const Frame& frame) {
   auto request = decode<SampleRequest>(frame);
   if (sampler_ != nullptr) sampler_->stop();
   sampler_ = &samplers_.emplace_back(std::move(request.environment))
-                  .start(encode(probe::Watch{request.uuids, request.own}));
+                  .start(encode(probe::WatchGpus{request.uuids, request.own}));
   sampler_->allow(Seconds::max());  // A late sample does no harm.
   return true;
 }
@@ -69,7 +70,7 @@ void GpuHandler::watch(std::vector<pollfd>& watched) const {
 bool GpuHandler::advance_survey() {
   if (!survey_) {
     if (!surveyors_.back().advance()) return false;
-    survey_ = conclude(surveyors_.back().seen());
+    survey_ = diagnose_gpus(surveyors_.back().seen());
     if (request_.links) links_.emplace(*survey_, request_.environment);
   }
   if (!links_) return true;

@@ -16,7 +16,7 @@ void work_until(const Work& work, const std::function<bool()>& done) {
     std::vector<pollfd> watched;
     deaths.watch(watched);
     work.watch(watched);
-    wait_for(watched, kPulse);
+    wait_for(watched, kHeartbeatInterval);
     static_cast<void>(deaths.take());
   }
 }
@@ -26,7 +26,7 @@ void work_until(const Work& work, const std::function<bool()>& done) {
 GpuInspection inspect_gpus(const SurveyRequest& request) {
   GpuSurveyor surveyor(request);
   work_until(surveyor, [&] { return surveyor.advance(); });
-  GpuInspection inspection{.seen = surveyor.seen(), .survey = conclude(surveyor.seen())};
+  GpuInspection inspection{.seen = surveyor.seen(), .survey = diagnose_gpus(surveyor.seen())};
   NcclTester tester(inspection.survey, request.environment);
   work_until(tester, [&] { return tester.advance(); });
   inspection.links = tester.tests();

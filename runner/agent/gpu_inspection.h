@@ -4,14 +4,14 @@
 
 #include "runner/agent/gpu_messages.h"
 #include "runner/agent/nccl_tester.h"
-#include "runner/devices/observations.h"
+#include "runner/devices/probe_results.h"
 
 // The doctor's work, which waits for its probes instead of sharing an event loop.
 namespace gpurun {
 
 /// All that the probes find on this host.
 struct GpuInspection {
-  Observations seen;
+  ProbeResults seen;
   GpuSurvey survey;
   /// In the order of a run's fallbacks, up to the first that works. Empty without NCCL, or
   /// with fewer than two usable GPUs.

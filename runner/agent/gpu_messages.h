@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "common/protocol/fields.h"
-#include "runner/devices/gpu_sample.h"
+#include "runner/agent/agent_messages.h"
 #include "runner/devices/gpu_survey.h"
-#include "runner/launch/command.h"
+#include "runner/launch/process_spec.h"
 
 // What the supervisor and an agent say to each other about GPUs. An agent that is not asked
 // touches no GPU and loads no driver.
@@ -18,16 +18,16 @@ namespace gpurun {
 /// again, to the same agent or a new one, whenever no workers run. A new request replaces one that
 /// is still being answered.
 ///
-/// The agent holds the survey's deadlines, and sends a KeepAlive every `kPulse` until it has
-/// answered. So wait for as long as frames arrive.
+/// The agent holds the survey's deadlines, and sends a KeepAlive every `kHeartbeatInterval` until
+/// it has answered. So wait for as long as frames arrive.
 struct SurveyRequest {
   static constexpr std::string_view kKind = "survey_request";
   /// The list in `resources.gpus`, as `names_gpu` reads it; empty for all. No other GPU is opened.
   /// An entry that names no GPU is passed over: the plan reports it.
   std::vector<std::string> only;
-  std::vector<Variable> environment;  ///< The job's `env`.
-  bool convolutions = true;           ///< If not, cuDNN is neither sought nor missed.
-  bool collectives = true;            ///< If not, the same for NCCL.
+  std::vector<EnvVariable> environment;  ///< The job's `env`.
+  bool convolutions = true;              ///< If not, cuDNN is neither sought nor missed.
+  bool collectives = true;               ///< If not, the same for NCCL.
   bool links = false;  ///< Whether to try a sum between the GPUs. gpurun's own workers do that.
   /// The precisions to try beside fp32, on the GPUs that have them.
   bool tf32 = true;
@@ -44,7 +44,7 @@ struct Surveyed {
 struct SampleRequest {
   static constexpr std::string_view kKind = "sample_request";
   std::vector<std::string> uuids;
-  std::vector<Variable> environment;  ///< The job's `env`.
+  std::vector<EnvVariable> environment;  ///< The job's `env`.
   /// Also whether the agent's own descendants are on them, and more often at first.
   bool own = false;
 };
@@ -54,9 +54,34 @@ struct Sampled {
   std::vector<GpuSample> samples;  ///< A GPU that NVML does not know is left out.
 };
 
-void describe(Fields fields, SurveyRequest& request);
-void describe(Fields fields, Surveyed& surveyed);
-void describe(Fields fields, SampleRequest& request);
-void describe(Fields fields, Sampled& sampled);
+GPURUN_FIELDS(GpuLibrary, path, version);
+GPURUN_FIELDS(Gpu, index, uuid, name, bus_id, capability, multiprocessors, total_bytes, free_bytes,
+              cpus, kernels, cublas, cudnn, holders, obstacle, mask_entry);
+GPURUN_FIELDS(LibraryNotice, library, uuids, notice);
+GPURUN_FIELDS(GpuSample, uuid, use, used_bytes, temperature, throttles, own_bytes, strangers);
+GPURUN_FIELDS(SurveyRequest, only, environment, convolutions, collectives, links, tf32, bf16);
+
+inline void describe(Fields fields, Surveyed& surveyed) {
+  GpuSurvey& survey = surveyed.survey;
+  fields("driver", survey.driver);
+  fields("driver_cuda", survey.driver_cuda);
+  fields("obstacles", survey.obstacles);
+  fields("notices", survey.notices);
+  fields("losses", survey.losses);
+  fields("visible", survey.visible);
+  fields("gpus", survey.gpus);
+  fields("nccl", survey.nccl);
+  fields("library_notices", survey.library_notices);
+  fields("link_failures", survey.link_failures);
+  fields("in_bus_order", survey.in_bus_order);
+}
+
+inline void describe(Fields fields, SampleRequest& request) {
+  fields("uuids", request.uuids);
+  fields("own", request.own);
+  fields("environment", request.environment);
+}
+
+GPURUN_FIELDS(Sampled, samples);
 
 }  // namespace gpurun

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runner/devices/causes.h"
+#include "runner/devices/faults.h"
 #include "runner/devices/library_choice.h"
 #include "runner/devices/system_state.h"
 #include "runner/devices/topology.h"
@@ -26,9 +26,9 @@ ProbeFailure failure_of(const ProbeProcess& process) {
 GpuSurveyor::GpuSurveyor(SurveyRequest request)
     : request_(std::move(request)),
       probes_(request_.environment),
-      lister_(probes_.start(encode(probe::List{}))),
+      lister_(probes_.start(encode(probe::ListDevices{}))),
       nvml_(probes_.start(encode(probe::TakeInventory{}))) {
-  seen_.surroundings = look_around(probes_.environment());
+  seen_.system = read_system_state(probes_.environment());
   seen_.needed = {"cublas"};
   if (request_.convolutions) seen_.needed.emplace_back("cudnn");
   if (request_.collectives) seen_.needed.emplace_back("nccl");
@@ -43,7 +43,7 @@ bool GpuSurveyor::advance() {
   bool trying = false;
   for (std::size_t i = 0; i < attempts_->size(); ++i) {
     Attempt& attempt = (*attempts_)[i];
-    if (attempt.process != nullptr) follow(attempt, seen_.trials[i]);
+    if (attempt.process != nullptr) follow(attempt, seen_.tests[i]);
     trying = trying || attempt.process != nullptr;
   }
   if (trying) return false;
@@ -53,15 +53,15 @@ bool GpuSurveyor::advance() {
 
 bool GpuSurveyor::list() {
   for (Frame& frame : lister_.answers()) {
-    if (frame.holds<probe::Built>()) {
-      seen_.built = decode<probe::Built>(std::move(frame));
+    if (frame.holds<probe::KernelImages>()) {
+      seen_.built = decode<probe::KernelImages>(std::move(frame));
       if (seen_.built->images.empty()) probes_.stop();
     } else if (frame.holds<probe::DriverOpened>()) {
       seen_.driver = decode<probe::DriverOpened>(std::move(frame));
       // The driver takes a second or so to start, in which the libraries can be looked at.
       if (seen_.driver->cuda >= 12000 && !seen_.built->images.empty()) search();
     } else {
-      seen_.devices = decode<probe::Listed>(std::move(frame)).devices;
+      seen_.devices = decode<probe::DeviceList>(std::move(frame)).devices;
       lister_.stop();
     }
   }
@@ -109,35 +109,36 @@ void GpuSurveyor::begin_trials() {
       return names_gpu(entry, device.ordinal, device.uuid);
     };
     if (!request_.only.empty() && std::ranges::none_of(request_.only, names_it)) continue;
-    seen_.trials.push_back({.device = device, .cpus = cpus_near(device.bus_id, allowed)});
+    seen_.tests.push_back({.device = device, .cpus = cpus_near(device.bus_id, allowed)});
   }
   // The choice of libraries depends on all the GPUs, so none starts before all are known.
-  for (Trial& trial : seen_.trials) {
-    attempts_->push_back(foreseen_obstacle(trial.device, seen_) ? Attempt{} : begin_attempt(trial));
+  for (GpuTest& test : seen_.tests) {
+    attempts_->push_back(diagnose_untested_gpu(test.device, seen_) ? Attempt{}
+                                                                   : begin_attempt(test));
   }
 }
 
-GpuSurveyor::Attempt GpuSurveyor::begin_attempt(Trial& trial) {
+GpuSurveyor::Attempt GpuSurveyor::begin_attempt(GpuTest& test) {
   const auto path_of = [&](const char* library) {
-    const LibraryCopy* copy = next_copy(library, trial, seen_);
+    const LibraryCopy* copy = next_copy(library, test, seen_);
     return copy != nullptr ? copy->path : "";
   };
-  const probe::Try request{trial.device.uuid, path_of("cublas"), path_of("cudnn"), request_.tf32,
-                           request_.bf16};
-  trial.cublas = trial.cudnn = {};
+  const probe::TestGpu request{test.device.uuid, path_of("cublas"), path_of("cudnn"), request_.tf32,
+                               request_.bf16};
+  test.cublas = test.cudnn = {};
   return {.process = &probes_.start(encode(request)), .request = request};
 }
 
-void GpuSurveyor::follow(Attempt& attempt, Trial& trial) {
+void GpuSurveyor::follow(Attempt& attempt, GpuTest& test) {
   // The stages after the first, which is the project's own kernels.
   std::vector<std::pair<std::string, GpuLibrary*>> libraries = {
-      {attempt.request.cublas, &trial.cublas}, {attempt.request.cudnn, &trial.cudnn}};
+      {attempt.request.cublas, &test.cublas}, {attempt.request.cudnn, &test.cudnn}};
   std::erase_if(libraries, [](const auto& library) { return library.first.empty(); });
 
   for (Frame& frame : attempt.process->answers()) {
-    const auto passed = decode<probe::Passed>(std::move(frame));
-    trial.kernels = passed.kernels;
-    trial.free_bytes = passed.free_bytes;
+    const auto passed = decode<probe::TestPassed>(std::move(frame));
+    test.kernels = passed.kernels;
+    test.free_bytes = passed.free_bytes;
     if (attempt.passed > 0) {
       const auto& [path, library] = libraries.at(attempt.passed - 1);
       *library = {.path = path, .version = format_library_version(passed.version)};
@@ -148,11 +149,11 @@ void GpuSurveyor::follow(Attempt& attempt, Trial& trial) {
 
   const ProbeFailure failure = failure_of(*std::exchange(attempt.process, nullptr));
   if (attempt.passed == 0) {
-    trial.failure = failure;
+    test.failure = failure;
   } else if (attempt.passed <= libraries.size()) {
     // Even with no copy left, a new probe has to show that the GPU survived this one.
-    trial.failures.push_back({.path = libraries[attempt.passed - 1].first, .failure = failure});
-    attempt = begin_attempt(trial);
+    test.failures.push_back({.path = libraries[attempt.passed - 1].first, .failure = failure});
+    attempt = begin_attempt(test);
   }
 }
 

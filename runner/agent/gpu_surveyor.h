@@ -20,13 +20,13 @@ class GpuSurveyor {
   [[nodiscard]] bool advance();
   void cancel() { probes_.stop(); }
 
-  [[nodiscard]] const Observations& seen() const { return seen_; }
+  [[nodiscard]] const ProbeResults& seen() const { return seen_; }
 
  private:
   /// The probe at work on a trial.
   struct Attempt {
     ProbeProcess* process = nullptr;  ///< Null when the trial is over.
-    probe::Try request;
+    probe::TestGpu request;
     std::size_t passed = 0;  ///< Stages.
   };
 
@@ -34,12 +34,12 @@ class GpuSurveyor {
   void search();
   [[nodiscard]] bool identify();
   void begin_trials();
-  [[nodiscard]] Attempt begin_attempt(Trial& trial);
-  void follow(Attempt& attempt, Trial& trial);
+  [[nodiscard]] Attempt begin_attempt(GpuTest& test);
+  void follow(Attempt& attempt, GpuTest& test);
 
   SurveyRequest request_;
   Probes probes_;
-  Observations seen_;
+  ProbeResults seen_;
   ProbeProcess& lister_;
   ProbeProcess& nvml_;
   std::vector<ProbeProcess*> identifiers_;        ///< By copy; null where its name tells enough.

@@ -17,7 +17,7 @@ class LoopClock {
   /// Call it on every turn of a loop that waits for at most one pulse.
   void tick() {
     const auto real = std::chrono::steady_clock::now();
-    awake_ += std::min<Duration>(real - last_tick_, 2 * kPulse);
+    awake_ += std::min<Duration>(real - last_tick_, 2 * kHeartbeatInterval);
     longest_gap_ = std::max(longest_gap_, real - last_tick_);
     last_tick_ = real;
   }

@@ -25,7 +25,7 @@ constexpr std::array kNcclModes = {
 
 }  // namespace
 
-NcclTester::NcclTester(const GpuSurvey& survey, std::vector<Variable> environment)
+NcclTester::NcclTester(const GpuSurvey& survey, std::vector<EnvVariable> environment)
     : nccl_(survey.nccl.path), probes_(std::move(environment)) {
   for (const Gpu& gpu : survey.gpus) {
     const auto is_sibling = [&](const Gpu& other) { return are_siblings(gpu, other); };
@@ -40,16 +40,16 @@ void NcclTester::begin_sum() {
   shares_.clear();
   passed_ = 0;
   for (const Gpu& gpu : gpus_) {
-    const probe::Sum request{gpu.uuid, nccl_, static_cast<int>(ranks_.size()),
-                             static_cast<int>(gpus_.size())};
+    const probe::TestAllReduce request{gpu.uuid, nccl_, static_cast<int>(ranks_.size()),
+                                       static_cast<int>(gpus_.size())};
     ranks_.push_back(&probes_.start(encode(request), nccl_settings(way.all_reduce)));
   }
 }
 
 void NcclTester::hear(std::size_t rank) {
   for (Frame& frame : ranks_[rank]->answers()) {
-    if (frame.holds<probe::Passed>()) ++passed_;
-    if (frame.holds<probe::Share>()) shares_[rank] = std::move(frame);
+    if (frame.holds<probe::TestPassed>()) ++passed_;
+    if (frame.holds<probe::CollectivePart>()) shares_[rank] = std::move(frame);
   }
   std::optional<std::string>& first = tests_.back().failure;
   if (const std::optional<ProbeFailure>& failure = ranks_[rank]->failure(); failure && !first) {

@@ -22,7 +22,7 @@ struct NcclTest {
 class NcclTester {
  public:
   /// `environment` is the job's `env`.
-  NcclTester(const GpuSurvey& survey, std::vector<Variable> environment);
+  NcclTester(const GpuSurvey& survey, std::vector<EnvVariable> environment);
 
   void watch(std::vector<pollfd>& watched) const { probes_.watch(watched); }
   /// Call it at least once a pulse. Returns whether it is done.

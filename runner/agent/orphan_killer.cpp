@@ -9,9 +9,8 @@
 #include <utility>
 
 #include "common/core/error.h"
-#include "runner/launch/descendants.h"
 #include "runner/launch/pipe.h"
-#include "runner/launch/procfs.h"
+#include "runner/launch/process_tree.h"
 
 namespace gpurun {
 namespace {
@@ -30,7 +29,8 @@ bool kill_marked(const std::string& entry) {
   return found;
 }
 
-[[noreturn]] void kill_when_orphaned(int lifeline, const Variable& mark, const fs::path& scratch) {
+[[noreturn]] void kill_when_orphaned(int lifeline, const EnvVariable& mark,
+                                     const fs::path& scratch) {
   // Neither a signal to the agent's group nor one to all that are named gpurun reaches it.
   ::setsid();
   ::prctl(PR_SET_NAME, "stray-killer");

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "common/core/descriptor.h"
-#include "runner/launch/command.h"
+#include "runner/launch/process_spec.h"
 
 namespace gpurun {
 
@@ -17,10 +17,10 @@ class OrphanKiller {
   explicit OrphanKiller(const std::filesystem::path& scratch);
 
   /// For the workers, whose children inherit it.
-  [[nodiscard]] const Variable& mark() const { return mark_; }
+  [[nodiscard]] const EnvVariable& mark() const { return mark_; }
 
  private:
-  Variable mark_;
+  EnvVariable mark_;
   Descriptor lifeline_;
 };
 

@@ -47,7 +47,7 @@ bool is_free(int port, bool named) {
 /// Some sites widen the kernel's range. If it leaves no room, its ports have to do.
 std::pair<int, int> range_to_use() {
   constexpr int kLeastRoom = 500;
-  const std::string text = read_system_file("/proc/sys/net/ipv4/ip_local_port_range");
+  const std::string text = read_file_or_empty("/proc/sys/net/ipv4/ip_local_port_range");
   const auto ends = split(text, '\t');
   const auto low = static_cast<int>(ends.size() == 2 ? leading_number(ends[0]).value_or(0) : 0);
   const auto high = static_cast<int>(ends.size() == 2 ? leading_number(ends[1]).value_or(0) : 0);
@@ -67,10 +67,10 @@ PortReservation::PortReservation(int wish) {
     const int port = std::uniform_int_distribution(least, most)(source);
     if (take(port) && is_free(port, false)) return;
   }
-  throw Error(Diagnosis{.fault = Fault::missing_resource,
-                        .cause = "no TCP port from " + std::to_string(least) + " to " +
-                                 std::to_string(most) + " is free for MASTER_PORT",
-                        .remedy = "`ss -tanp` lists what uses them"});
+  throw Error({.fault = Fault::missing_resource,
+               .cause = "no TCP port from " + std::to_string(least) + " to " +
+                        std::to_string(most) + " is free for MASTER_PORT",
+               .remedy = "`ss -tanp` lists what uses them"});
 }
 
 std::optional<PortReservation> PortReservation::exactly(int port) {

@@ -10,10 +10,10 @@
 
 #include "common/text/error_text.h"
 #include "runner/devices/system_file.h"
-#include "runner/launch/environment.h"
 #include "runner/launch/executables.h"
 #include "runner/launch/nccl_settings.h"
 #include "runner/launch/pipe.h"
+#include "runner/launch/process_spec.h"
 
 namespace gpurun {
 namespace {
@@ -33,10 +33,10 @@ Seconds timeout_in(const Environment& environment) {
   const double seconds = std::strtod(text.c_str(), &end);
   const std::string_view unit = end;
   if (seconds > 0 && seconds < 1e6 && (unit.empty() || unit == "s")) return Seconds(seconds);
-  throw Error(Diagnosis{.fault = Fault::invalid_job,
-                        .where = kTimeoutVariable,
-                        .cause = fmt::format("'{}' is not a positive number of seconds", text),
-                        .remedy = "set it to a number such as 120, or unset it"});
+  throw Error({.fault = Fault::invalid_job,
+               .where = kTimeoutVariable,
+               .cause = fmt::format("'{}' is not a positive number of seconds", text),
+               .remedy = "set it to a number such as 120, or unset it"});
 }
 
 ProbeFailure crash(const ExitStatus& status, const std::string& output) {
@@ -51,7 +51,8 @@ ProbeFailure crash(const ExitStatus& status, const std::string& output) {
 
 }  // namespace
 
-ProbeProcess::ProbeProcess(Frame request, const std::vector<Variable>& environment, Seconds timeout)
+ProbeProcess::ProbeProcess(Frame request, const std::vector<EnvVariable>& environment,
+                           Seconds timeout)
     : timeout_(timeout) {
   SocketPair line = make_socket_pair();
   channel_.emplace(std::move(line.ours));
@@ -60,8 +61,8 @@ ProbeProcess::ProbeProcess(Frame request, const std::vector<Variable>& environme
   output_ = std::move(output.reader);
   make_nonblocking(output_.get());
   try {
-    Command command{.words = {(this_program().parent_path() / "gpurun-probe").string()},
-                    .environment = environment};
+    ProcessSpec command{.words = {(this_program().parent_path() / "gpurun-probe").string()},
+                        .environment = environment};
     drop_nccl_address(command);
     child_ = std::make_unique<Child>(command, Child::Options{.input = line.theirs.get(),
                                                              .output = output.writer.get(),
@@ -104,8 +105,8 @@ std::vector<Frame> ProbeProcess::answers() {
   std::vector<Frame> frames;
   for (Frame& frame : channel_->exchange()) {
     heard_ = clock_.now();
-    if (frame.holds<probe::Refused>()) {
-      const auto refused = decode<probe::Refused>(std::move(frame));
+    if (frame.holds<probe::ProbeError>()) {
+      const auto refused = decode<probe::ProbeError>(std::move(frame));
       fail({.kind = refused.wrong ? ProbeFailure::Kind::wrong : ProbeFailure::Kind::refused,
             .status = refused.status,
             .cause = refused.cause});
@@ -128,11 +129,11 @@ std::vector<Frame> ProbeProcess::answers() {
   return frames;
 }
 
-Probes::Probes(std::vector<Variable> environment)
+Probes::Probes(std::vector<EnvVariable> environment)
     : variables_(std::move(environment)), timeout_(timeout_in(this->environment())) {}
 
-ProbeProcess& Probes::start(Frame request, const std::vector<Variable>& more) {
-  std::vector<Variable> variables = variables_;
+ProbeProcess& Probes::start(Frame request, const std::vector<EnvVariable>& more) {
+  std::vector<EnvVariable> variables = variables_;
   variables.insert(variables.end(), more.begin(), more.end());
   return processes_.emplace_back(std::move(request), variables, timeout_);
 }

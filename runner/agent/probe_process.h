@@ -10,7 +10,7 @@
 #include "common/protocol/channel.h"
 #include "runner/agent/loop_clock.h"
 #include "runner/devices/library_search.h"
-#include "runner/devices/observations.h"
+#include "runner/devices/probe_results.h"
 #include "runner/launch/child.h"
 
 namespace gpurun {
@@ -21,7 +21,7 @@ using Seconds = std::chrono::duration<double>;
 /// the one before. Nothing here waits, so one that is stuck in the kernel holds up nobody.
 class ProbeProcess {
  public:
-  ProbeProcess(Frame request, const std::vector<Variable>& environment, Seconds timeout);
+  ProbeProcess(Frame request, const std::vector<EnvVariable>& environment, Seconds timeout);
 
   void watch(std::vector<pollfd>& watched) const;
   /// The answers that have come since the last call. Call it at least once a pulse.
@@ -56,17 +56,17 @@ class ProbeProcess {
 class Probes {
  public:
   /// `environment` is laid over this process's. Throws if its `GPURUN_PROBE_TIMEOUT` is invalid.
-  explicit Probes(std::vector<Variable> environment);
+  explicit Probes(std::vector<EnvVariable> environment);
 
   /// `more` is laid over the environment.
-  ProbeProcess& start(Frame request, const std::vector<Variable>& more = {});
+  ProbeProcess& start(Frame request, const std::vector<EnvVariable>& more = {});
   void watch(std::vector<pollfd>& watched) const;
   void stop();
 
   [[nodiscard]] Environment environment() const;
 
  private:
-  std::vector<Variable> variables_;
+  std::vector<EnvVariable> variables_;
   Seconds timeout_;
   std::list<ProbeProcess> processes_;
 };

@@ -8,13 +8,12 @@
 #include <utility>
 
 #include "common/core/error.h"
+#include "common/protocol/agent_socket.h"
 #include "common/protocol/channel.h"
-#include "common/protocol/launched_rank.h"
-#include "common/protocol/unix_socket.h"
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/watched_child.h"
 #include "runner/devices/system_file.h"
-#include "runner/launch/descendants.h"
+#include "runner/launch/process_tree.h"
 #include "runner/launch/signal_queue.h"
 
 namespace gpurun {

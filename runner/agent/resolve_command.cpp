@@ -10,7 +10,7 @@
 #include "common/core/paths.h"
 #include "runner/devices/system_file.h"
 #include "runner/job/command_words.h"
-#include "runner/launch/environment.h"
+#include "runner/launch/process_spec.h"
 #include "runner/launch/snapshot/snapshot.h"
 #include "trainer/data/refuse.h"
 
@@ -20,15 +20,15 @@ namespace {
 namespace fs = std::filesystem;
 
 /// A variable would outrank what the site or the user has put in NCCL's own files.
-void defer_to_nccl_files(Command& worker) {
+void defer_to_nccl_files(ProcessSpec& worker) {
   EnvironmentMap environment = overlay(own_environment(), worker.environment);
   const std::string own = environment.contains("NCCL_CONF_FILE")
                               ? environment["NCCL_CONF_FILE"]
                               : environment["HOME"] + "/.nccl.conf";
   const std::string files =
-      '\n' + read_system_file("/etc/nccl.conf") + '\n' + read_system_file(own);
-  std::erase_if(worker.environment, [&](const Variable& variable) {
-    return variable.yields && variable.name == "NCCL_SOCKET_IFNAME" &&
+      '\n' + read_file_or_empty("/etc/nccl.conf") + '\n' + read_file_or_empty(own);
+  std::erase_if(worker.environment, [&](const EnvVariable& variable) {
+    return variable.is_default && variable.name == "NCCL_SOCKET_IFNAME" &&
            files.find("\nNCCL_SOCKET_IFNAME=") != std::string::npos;
   });
 }
@@ -82,7 +82,7 @@ std::optional<fs::path> seek(const std::string& name, std::string_view path,
 
 }  // namespace
 
-Command resolve_worker(const CommandLaunch& launch, Command worker) {
+ProcessSpec resolve_worker(const CommandLaunch& launch, ProcessSpec worker) {
   if (!is_folder(launch.workdir)) {
     refuse_key("workdir", fmt::format("there is no folder {}", launch.workdir.string()),
                "every host needs the program's files, at the same path");

@@ -7,6 +7,6 @@ namespace gpurun {
 /// One of the launch's workers as this host starts it: its words expanded, and the first of them
 /// the program's path. Throws an Error of `Fault::invalid_job` if the folder, a variable or the
 /// program is not there.
-[[nodiscard]] Command resolve_worker(const CommandLaunch& launch, Command worker);
+[[nodiscard]] ProcessSpec resolve_worker(const CommandLaunch& launch, ProcessSpec worker);
 
 }  // namespace gpurun

@@ -67,10 +67,10 @@ ScratchFolder::ScratchFolder() {
     }
     return;
   }
-  throw Error(Diagnosis{.fault = Fault::missing_resource,
-                        .cause = "cannot make a folder in /dev/shm, TMPDIR, /tmp, /var/tmp or "
-                                 "the current folder",
-                        .remedy = "set TMPDIR to a folder that can be written to"});
+  throw Error({.fault = Fault::missing_resource,
+               .cause = "cannot make a folder in /dev/shm, TMPDIR, /tmp, /var/tmp or "
+                        "the current folder",
+               .remedy = "set TMPDIR to a folder that can be written to"});
 }
 
 ScratchFolder::~ScratchFolder() {
@@ -81,7 +81,7 @@ ScratchFolder::~ScratchFolder() {
 void remove_if_abandoned(const fs::path& folder) {
   if (!folder.filename().string().starts_with(kPrefix)) return;
   std::error_code ignored;
-  if (!is_there(folder / kMarker)) return;
+  if (!path_exists(folder / kMarker)) return;
   const Descriptor lock = lock_folder(folder, LOCK_NB);
   struct stat status {};
   if (lock && ::fstat(lock.get(), &status) == 0 && status.st_uid == ::geteuid()) {

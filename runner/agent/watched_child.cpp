@@ -24,10 +24,12 @@ Child::Options with_streams(Child::Options options, const Pipe& empty, const Pip
 
 }  // namespace
 
-WatchedChild::WatchedChild(const Command& command, bool own_session)
-    : WatchedChild(command, {.own_session = own_session, .deaf = command.rank == kNoRank}, false) {}
+WatchedChild::WatchedChild(const ProcessSpec& command, bool own_session)
+    : WatchedChild(command,
+                   {.own_session = own_session, .blocks_stop_signals = command.rank == kNoRank},
+                   false) {}
 
-WatchedChild::WatchedChild(const Command& command, const Child::Options& options, bool apart)
+WatchedChild::WatchedChild(const ProcessSpec& command, const Child::Options& options, bool apart)
     : rank_(command.rank),
       memory_kills_before_(cgroup_.memory_kills()),
       output_(make_pipe()),

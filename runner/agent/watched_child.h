@@ -16,9 +16,9 @@ namespace gpurun {
 /// on SIGCHLD as well as on what `watch` lists.
 class WatchedChild {
  public:
-  WatchedChild(const Command& command, bool own_session);
+  WatchedChild(const ProcessSpec& command, bool own_session);
   /// Without an `input` it reads nothing. Its standard error, if `apart`, becomes `ErrorOutput`.
-  WatchedChild(const Command& command, const Child::Options& options, bool apart);
+  WatchedChild(const ProcessSpec& command, const Child::Options& options, bool apart);
 
   void watch(std::vector<pollfd>& watched) const;
   /// What has happened since the last call; if `only_end`, nothing before that. Never waits.

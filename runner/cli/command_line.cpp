@@ -4,14 +4,14 @@
 
 #include "common/core/paths.h"
 #include "common/core/version.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/agent/agent.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/help/usage.h"
 #include "runner/cli/launch_flags.h"
 #include "runner/job/job.h"
-#include "runner/launch/environment.h"
 #include "runner/launch/outer_launcher.h"
+#include "runner/launch/process_spec.h"
 
 namespace gpurun {
 namespace {
@@ -220,7 +220,7 @@ void name_the_command(const CLI::App& app, std::vector<std::string>& words) {
            .empty();
   if (is_command || first == "-h" || first == "--help" || first == "--version") return;
   if (!first.starts_with('-') && first.find_first_of("./") == std::string::npos &&
-      !is_there(first)) {
+      !path_exists(first)) {
     if (first == "help") {
       words.erase(words.begin());
       words.emplace_back("--help");

@@ -99,7 +99,7 @@ int export_command(const ExportArguments& arguments, Console& console) {
   output.finish();
   print_result(fmt::format("Wrote {} ({}) from {}\n{}", escape(path.string()),
                            format_bytes(std::ssize(exported.bytes)),
-                           escape(shown(weights).string()), describe_ports(exported)));
+                           escape(display_path(weights).string()), describe_ports(exported)));
   return 0;
 }
 

@@ -10,11 +10,10 @@
 #include "common/core/random.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/shell_quote.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/init/data_guess.h"
 #include "runner/cli/init/job_template.h"
-#include "runner/job/data_sets.h"
+#include "runner/job/data_overrides.h"
 #include "runner/workload/prepare_data.h"
 #include "trainer/data/refuse.h"
 
@@ -38,7 +37,7 @@ constexpr std::size_t kSampleTableRows = 600;
 
 /// A small made-up CSV table, always the same, with numbers, gaps and a category.
 std::string sample_table() {
-  Random random(0, Purpose::weights, 0);
+  Random random(0, RandomStream::weights, 0);
   std::string text = fmt::format("grams,elongation,sugar,colour,{}\n", kSampleTarget);
   for (std::size_t row = 0; row < kSampleTableRows; ++row) {
     const Fruit& fruit = kFruits.at(random.below(3));
@@ -116,7 +115,7 @@ TrainingSetup check(DataGuess& guess, Console& console) {
       SourceSpec& source = test ? spec.test : spec.validation.source;
       const fs::path file = source.files.empty() ? source.inputs : source.files.front();
       guess.remarks.push_back(
-          fmt::format("{} is not used: {}.", shown(file).string(), found.cause));
+          fmt::format("{} is not used: {}.", display_path(file).string(), found.cause));
       if (test) guess.unscored = file;
       source = {};
     }
@@ -133,7 +132,7 @@ std::string next_commands(const fs::path& job, const DataGuess& guess) {
   return format_table({{fmt::format("{} plan {}", program, file), "# shows what it would do"},
                        {fmt::format("{} run {}", program, file), "# trains"},
                        {fmt::format("{} predict {} {}", program, shell_quote(run.string()),
-                                    shell_quote(shown(input).string())),
+                                    shell_quote(display_path(input).string())),
                         "# or any new data"}},
                       "ll");
 }
@@ -148,7 +147,7 @@ int init_command(const InitArguments& arguments, Console& console) {
   if (::access(folder.c_str(), W_OK) != 0) {
     throw_errno(job.string(), "create the file", Fault::invalid_job);
   }
-  const DataSpec given = read_data_sets(arguments.sets);
+  const DataSpec given = read_data_overrides(arguments.sets);
 
   std::string said;
   fs::path data = arguments.data;

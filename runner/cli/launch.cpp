@@ -11,10 +11,10 @@
 #include "common/core/error.h"
 #include "common/schema/paths.h"
 #include "common/schema/scalars.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/cli/launch_flags.h"
 #include "runner/job/command_words.h"
-#include "runner/launch/environment.h"
+#include "runner/launch/process_spec.h"
 #include "runner/plan/cpu_assignment.h"
 #include "runner/supervise/exit_status.h"
 #include "runner/workload/run_job.h"
@@ -141,8 +141,8 @@ class Launch {
 
   void read_script() {
     if (words_.script.empty() || words_.script.front().empty()) {
-      throw Error(Diagnosis{Fault::invalid_job, "", "no script is given",
-                            "run `gpurun launch [FLAGS] SCRIPT [ARGS]`"});
+      throw Error({Fault::invalid_job, "", "no script is given",
+                   "run `gpurun launch [FLAGS] SCRIPT [ARGS]`"});
     }
     if (has("run-path")) {
       words_.flags.erase("module");

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "common/schema/suggest.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/devices/system_file.h"
-#include "runner/launch/environment.h"
+#include "runner/launch/process_spec.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {

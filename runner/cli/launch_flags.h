@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runner/cli/help/usage.h"
-#include "runner/launch/environment.h"
+#include "runner/launch/process_spec.h"
 
 namespace gpurun {
 

@@ -5,7 +5,7 @@
 
 #include "common/schema/node.h"
 #include "common/schema/suggest.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/cli/launch_flags.h"
 #include "runner/devices/system_file.h"
 #include "runner/supervise/rendezvous/secret.h"
@@ -136,7 +136,7 @@ std::string key_of(const LaunchFlags& words, const std::string& id) {
     const std::filesystem::path script = words.script.front();
     std::error_code ignored;
     const bool is_file = !words.has("module") && std::filesystem::is_regular_file(script, ignored);
-    in_common.push_back(is_file ? read_system_file(script) : script.string());
+    in_common.push_back(is_file ? read_file_or_empty(script) : script.string());
     in_common.insert(in_common.end(), words.script.begin() + 1, words.script.end());
   }
   return rendezvous_key(find_secret(own_environment()), in_common);
@@ -153,7 +153,7 @@ void read_nodes(const LaunchFlags& words, LaunchOptions& options) {
     options.context.store_variables = {{"USE_LIBUV", *libuv ? "1" : "0"}};
   }
   if (words.has("standalone")) {
-    const std::string uuid = read_system_file("/proc/sys/kernel/random/uuid");
+    const std::string uuid = read_file_or_empty("/proc/sys/kernel/random/uuid");
     options.context.run_id = uuid.substr(0, uuid.find('\n'));
     options.address = words.flag("local-addr");
     return;

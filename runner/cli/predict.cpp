@@ -8,13 +8,13 @@
 #include <string_view>
 #include <utility>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "common/core/units.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "common/text/utf8.h"
 #include "runner/cli/commands.h"
-#include "runner/job/data_sets.h"
+#include "runner/job/data_overrides.h"
 #include "runner/predict/output_file.h"
 #include "runner/predict/session.h"
 #include "runner/report/class_scores.h"
@@ -130,19 +130,19 @@ int predict_command(const PredictArguments& arguments, Console& console) {
   if (writer.unanswered_rows() > 0) {
     console.warn({.cause = "output_not_finite",
                   .message = fmt::format("the model's output overflows for {}, which got no answer",
-                                         counted(writer.unanswered_rows(), "row")),
+                                         pluralize(writer.unanswered_rows(), "row")),
                   .remedy = "look for huge values in the rows whose prediction is empty"});
   }
   if (writer.guarded_cells() > 0) {
     console.warn({.cause = "cells_guarded",
                   .message = fmt::format(
                       "a leading apostrophe keeps spreadsheets from running {}, such as {}",
-                      counted(writer.guarded_cells(), "cell"), excerpt(writer.first_guarded())),
+                      pluralize(writer.guarded_cells(), "cell"), excerpt(writer.first_guarded())),
                   .remedy = "add --exact for the cells as they are"});
   }
   if (!arguments.common.quiet && !path.empty() && path != "-") {
-    console.print(fmt::format("Wrote {} to {} in {}\n", counted(rows, "row"), escape(path.string()),
-                              format_seconds(watch.seconds())));
+    console.print(fmt::format("Wrote {} to {} in {}\n", pluralize(rows, "row"),
+                              escape(path.string()), format_seconds(watch.seconds())));
   }
   return 0;
 }
@@ -170,7 +170,7 @@ int evaluate_command(const EvaluateArguments& arguments, Console& console) {
   const Scores scores = scorer.scores();
   if (const std::optional<Notice> warning = check_predictions(scores)) console.warn(*warning);
   print_result(arguments.json ? scores_json(scores)
-                              : fmt::format("{}: {}\n{}", counted(rows, "row"),
+                              : fmt::format("{}: {}\n{}", pluralize(rows, "row"),
                                             describe_scores(scores), describe_classes(scores)));
   return 0;
 }

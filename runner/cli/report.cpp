@@ -8,16 +8,17 @@
 namespace gpurun {
 
 int report_command(const std::filesystem::path& place) {
-  const std::optional<RunStatus> run = find_newest_run(place_meant_by(place));
+  const std::optional<RunStatus> run = find_newest_run(resolve_run_argument(place));
   if (!run) {
-    throw Error(Diagnosis{Fault::invalid_job, place.string(), "this folder holds no run",
-                          "name one, such as runs/NAME/001; `gpurun status` lists them"});
+    throw Error({Fault::invalid_job, place.string(), "this folder holds no run",
+                 "name one, such as runs/NAME/001; `gpurun status` lists them"});
   }
   for (const RunStatus& trial : run->trials) {
-    if (is_there(trial.folder / "summary.json"))
+    if (path_exists(trial.folder / "summary.json"))
       write_page(std::filesystem::canonical(trial.folder));
   }
-  print_result(escape(shown(write_page(std::filesystem::canonical(run->folder))).string()) + "\n");
+  print_result(escape(display_path(write_page(std::filesystem::canonical(run->folder))).string()) +
+               "\n");
   return 0;
 }
 

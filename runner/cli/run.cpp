@@ -2,7 +2,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "common/text/shell_quote.h"
+#include "common/text/escape.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/run_request.h"
 #include "runner/cli/sweep.h"

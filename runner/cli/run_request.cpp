@@ -25,10 +25,9 @@ Job load_run(const RunArguments& arguments) {
 }
 
 void refuse_command(const Job& job, std::string_view what, std::string remedy) {
-  throw Error(
-      Diagnosis{Fault::invalid_job, job.experiment.places.of("command"),
-                fmt::format("{} is for the built-in trainer, and this job runs a `command`", what),
-                std::move(remedy)});
+  throw Error({Fault::invalid_job, job.experiment.places.of("command"),
+               fmt::format("{} is for the built-in trainer, and this job runs a `command`", what),
+               std::move(remedy)});
 }
 
 }  // namespace gpurun

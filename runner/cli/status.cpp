@@ -7,7 +7,6 @@
 #include "common/core/units.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/lists.h"
 #include "runner/cli/commands.h"
 #include "runner/runs/json_text.h"
 #include "runner/runs/run_status.h"
@@ -109,7 +108,7 @@ std::vector<RunStatus> with_trials(const std::vector<RunStatus>& runs) {
 
 std::vector<RunStatus> runs_meant_by(const std::filesystem::path& word) {
   if (word.empty()) return find_runs("runs");
-  const std::filesystem::path place = place_meant_by(word);
+  const std::filesystem::path place = resolve_run_argument(word);
   if (place == word) return find_runs(word);
   std::vector<RunStatus> runs;
   if (std::optional<RunStatus> newest = find_newest_run(place)) runs.push_back(std::move(*newest));

@@ -8,7 +8,7 @@
 #include "common/core/files.h"
 #include "common/core/units.h"
 #include "common/text/escape.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/cli/commands.h"
 #include "runner/job/run_folder.h"
 #include "runner/runs/run_status.h"
@@ -47,7 +47,7 @@ RunStatus choose_run(const std::filesystem::path& place) {
 }  // namespace
 
 int stop_command(const std::filesystem::path& place, Console& console) {
-  const RunStatus before = choose_run(place_meant_by(place));
+  const RunStatus before = choose_run(resolve_run_argument(place));
   const std::string name = escape(before.folder.string());
   if (before.batch && is_submitted(before) && !before.live) {
     cancel(before.batch->submission);

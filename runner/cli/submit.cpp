@@ -8,15 +8,14 @@
 #include "common/core/files.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/shell_quote.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/run_request.h"
 #include "runner/cli/sweep.h"
 #include "runner/job/job.h"
 #include "runner/launch/executables.h"
 #include "runner/report/run_footer.h"
-#include "runner/runs/earlier_run.h"
 #include "runner/runs/job_snapshot.h"
+#include "runner/runs/resume.h"
 #include "runner/runs/run_files.h"
 #include "runner/submit/batch_script.h"
 #include "runner/submit/file_transaction.h"
@@ -53,7 +52,7 @@ RunRecord resolve_job(Job& job, RunMode mode, std::vector<Notice>& warnings, Con
 fs::path reserve(const Job& job, const RunRecord& record, std::optional<EarlierRun> earlier,
                  FileTransaction& changes) {
   const RunFolder folder =
-      earlier ? std::move(earlier->folder) : RunFolder::claim(job.name, job.output);
+      earlier ? std::move(earlier->folder) : RunFolder::create(job.name, job.output);
   const SlurmFiles files(folder.path());
   if (!earlier) {
     if (job.output.empty()) changes.created(files.run);
@@ -74,7 +73,7 @@ fs::path reserve(const Job& job, const RunRecord& record, std::optional<EarlierR
 fs::path reserve(const Job& job, const CheckedSweep& sweep, std::optional<SweepFolder> place,
                  FileTransaction& changes) {
   if (!place) {
-    place.emplace(RunFolder::claim(job.name, job.output), new_record(sweep));
+    place.emplace(RunFolder::create(job.name, job.output), new_record(sweep));
     if (job.output.empty()) changes.created(place->folder.path());
     changes.created(place->folder.path() / ".lock");
   }
@@ -110,7 +109,7 @@ int enqueue(const Job& job, const SnapshotFiles& code, bool continues, Console& 
   }
   changes.keep();
   const std::string& id = queued.submission.id;
-  const fs::path folder = shown(run);
+  const fs::path folder = display_path(run);
   if (!queued.remarks.empty()) console.print(queued.remarks + "\n");
   console.print(fmt::format(
       "Queued as Slurm job {}, which {} the run in {}.\n`gpurun status` shows its progress, and "
@@ -137,7 +136,7 @@ int submit_sweep(const Job& written, const SubmitArguments& arguments, Console& 
   const fs::path run = earlier ? earlier->folder.path() : RunFolder::next(job.name, job.output);
   if (earlier && earlier->record.count("waiting") == 0) {
     console.print(fmt::format("The sweep in {} has no trial left to run; --fresh starts another.\n",
-                              escape(shown(run).string())));
+                              escape(display_path(run).string())));
     return earlier->record.count("failed") > 0 ? 1 : 0;
   }
   const std::string script = batch_script(job, run, this_program());
@@ -148,7 +147,7 @@ int submit_sweep(const Job& written, const SubmitArguments& arguments, Console& 
     print_result(script);
     return 0;
   }
-  if (!earlier) console.print(why_passed_over(prepared.sweep, arguments.run.mode));
+  if (!earlier) console.print(why_not_resumed(prepared.sweep, arguments.run.mode));
   const bool continues = earlier.has_value();
   return enqueue(job, code, continues, console, [&](FileTransaction& changes) {
     return reserve(job, prepared.sweep, std::move(earlier), changes);
@@ -194,7 +193,7 @@ int submit_command(const SubmitArguments& arguments, Console& console) {
     return 0;
   }
   if (!earlier && mode != RunMode::fresh) {
-    const std::string reason = why_passed_over(job, record);
+    const std::string reason = why_not_resumed(job, record);
     if (!reason.empty()) console.print(reason + "\n");
   }
 

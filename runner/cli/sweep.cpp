@@ -10,9 +10,8 @@
 #include "common/core/files.h"
 #include "runner/cli/run_request.h"
 #include "runner/plan/memory_fit.h"
-#include "runner/runs/earlier_rules.h"
-#include "runner/runs/earlier_run.h"
 #include "runner/runs/job_snapshot.h"
+#include "runner/runs/resume.h"
 #include "runner/sweep/dispatcher.h"
 #include "runner/sweep/sweep_text.h"
 #include "runner/sweep/trial_results.h"
@@ -134,11 +133,11 @@ SweepPreparation check_trials_by(Rules rules, const Job& job, Console& console, 
 }  // namespace
 
 SweepPreparation check_trials(const Job& job, RunMode mode, Console& console, bool quiet) {
-  return prepare_by_earlier_rules(
+  return prepare_by_stored_rules(
       job.output, sweeps_to_consider(job.name, mode),
       [&](Rules rules) { return check_trials_by(rules, job, console, quiet); },
       [&](const fs::path& folder, const SweepPreparation& prepared) {
-        return would_take_up(folder, prepared.sweep, mode);
+        return would_resume(folder, prepared.sweep, mode);
       });
 }
 
@@ -161,8 +160,8 @@ int run_sweep(const Job& job, const RunArguments& arguments, const std::string& 
 
   const SignalQueue signals(dispatched_signals(job));
   if (!place) {
-    console.print(why_passed_over(prepared.sweep, arguments.mode));
-    place.emplace(RunFolder::claim(job.name, job.output), new_record(prepared.sweep));
+    console.print(why_not_resumed(prepared.sweep, arguments.mode));
+    place.emplace(RunFolder::create(job.name, job.output), new_record(prepared.sweep));
   }
   clear_leftovers(place->folder);
   for (const auto& [path, text, readers] : files_of(prepared.sweep, *place)) {

@@ -77,11 +77,11 @@ std::vector<fs::path> find_groups(const fs::path& root, std::string_view mounts,
 }
 
 std::optional<std::int64_t> number_in(const fs::path& file) {
-  return leading_number(read_system_file(file));
+  return leading_number(read_file_or_empty(file));
 }
 
 std::optional<double> quota_of(const fs::path& group) {
-  const std::string both = read_system_file(group / "cpu.max");  // "50000 100000", "max 100000"
+  const std::string both = read_file_or_empty(group / "cpu.max");  // "50000 100000", "max 100000"
   const auto quota = both.empty() ? number_in(group / "cpu.cfs_quota_us") : leading_number(both);
   const auto period = both.empty() ? number_in(group / "cpu.cfs_period_us")
                                    : leading_number(both.substr(both.find(' ') + 1));
@@ -102,7 +102,7 @@ std::optional<std::int64_t> headroom_of(const fs::path& group) {
   const auto current = number_in(group / "memory.current");
   std::int64_t used = current ? *current : number_in(group / "memory.usage_in_bytes").value_or(0);
   // Cached files count as used, but the kernel drops them before it kills.
-  const std::string statistics = read_system_file(group / "memory.stat");
+  const std::string statistics = read_file_or_empty(group / "memory.stat");
   for (const std::string key : {"active_file", "inactive_file"}) {
     used -= number_after(statistics, current ? key : "total_" + key).value_or(0);
   }
@@ -123,8 +123,8 @@ std::optional<T> tightest(const std::vector<fs::path>& groups,
 }  // namespace
 
 Cgroup::Cgroup(fs::path root) : root_(std::move(root)) {
-  const std::string mounts = read_system_file(root_ / "proc/self/mountinfo");
-  const std::string memberships = read_system_file(root_ / "proc/self/cgroup");
+  const std::string mounts = read_file_or_empty(root_ / "proc/self/mountinfo");
+  const std::string memberships = read_file_or_empty(root_ / "proc/self/cgroup");
   cpu_groups_ = find_groups(root_, mounts, memberships, "cpu");
   memory_groups_ = find_groups(root_, mounts, memberships, "memory");
 }
@@ -142,11 +142,11 @@ std::optional<std::int64_t> Cgroup::available_bytes() const {
 std::int64_t Cgroup::memory_kills() const {
   for (const fs::path& group : memory_groups_) {
     for (const char* file : {"memory.events", "memory.oom_control"}) {
-      if (const auto kills = number_after(read_system_file(group / file), "oom_kill"))
+      if (const auto kills = number_after(read_file_or_empty(group / file), "oom_kill"))
         return *kills;
     }
   }
-  return number_after(read_system_file(root_ / "proc/vmstat"), "oom_kill").value_or(0);
+  return number_after(read_file_or_empty(root_ / "proc/vmstat"), "oom_kill").value_or(0);
 }
 
 }  // namespace gpurun

@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include "common/core/units.h"
-#include "common/text/lists.h"
-#include "runner/devices/causes.h"
+#include "common/text/formatting.h"
+#include "runner/devices/faults.h"
 #include "trainer/backend/cuda/api/driver.h"
 
 namespace gpurun {
@@ -56,8 +56,8 @@ Notice no_driver(const SystemState& system, const std::string& loader_says) {
   return notice;
 }
 
-Notice no_device(const Observations& probed) {
-  const SystemState& system = probed.surroundings;
+Notice no_device(const ProbeResults& probed) {
+  const SystemState& system = probed.system;
   Notice notice{"no_device", "the NVIDIA driver finds no GPU" + cards_on_the_bus(system),
                 fmt::format("see whether `nvidia-smi` lists one; {}; under Slurm, ask for one "
                             "with --gpus",
@@ -70,13 +70,13 @@ Notice no_device(const Observations& probed) {
   return notice;
 }
 
-Notice explain_driver_error(const Observations& probed, const ProbeFailure& failure) {
+Notice explain_driver_error(const ProbeResults& probed, const ProbeFailure& failure) {
   switch (failure.status) {
     case cuda::kCUDA_ERROR_STUB_LIBRARY:
       return {"no_driver",
               fmt::format("{} is the CUDA toolkit's stub, not a driver{}",
                           probed.driver->path.empty() ? "libcuda.so.1" : probed.driver->path,
-                          cards_on_the_bus(probed.surroundings)),
+                          cards_on_the_bus(probed.system)),
               "take the stub's folder out of LD_LIBRARY_PATH, and install NVIDIA's driver if "
               "there is none"};
     case kCudaInsufficientDriver:
@@ -113,13 +113,13 @@ std::string label_of(const probe::Card& card) {
 }
 
 /// How many cards and MIG instances NVML knows that could compute.
-std::size_t count_cards(const Observations& probed) {
+std::size_t count_cards(const ProbeResults& probed) {
   return static_cast<std::size_t>(
       std::ranges::count(probed.inventory.cards, false, &probe::Card::lacks_instances));
 }
 
 /// Those of them that the driver does not list.
-std::vector<std::string> cards_left_out(const Observations& probed) {
+std::vector<std::string> cards_left_out(const ProbeResults& probed) {
   std::vector<std::string> names;
   for (const probe::Card& card : probed.inventory.cards) {
     const auto is_it = [&](const cuda::DeviceInfo& device) { return card.goes_by(device.uuid); };
@@ -132,12 +132,12 @@ std::vector<std::string> cards_left_out(const Observations& probed) {
 }
 
 /// What the driver keeps back of its own accord, because it lists a MIG instance.
-std::optional<Notice> instance_limit_notice(const Observations& probed) {
+std::optional<Notice> instance_limit_notice(const ProbeResults& probed) {
   if (!probed.driver ||
       std::ranges::none_of(probed.devices, names_instance, &cuda::DeviceInfo::uuid)) {
     return std::nullopt;
   }
-  const std::optional<std::string>& mask = probed.surroundings.visible_devices;
+  const std::optional<std::string>& mask = probed.system.visible_devices;
   const std::vector<std::string> entries = split_list(mask.value_or(""));
   const auto names_a_card = [&](const std::string& entry) {
     return is_gpu_uuid(entry) && std::ranges::any_of(probed.inventory.cards, [&](const auto& card) {
@@ -166,7 +166,7 @@ std::optional<Notice> instance_limit_notice(const Observations& probed) {
 
 }  // namespace
 
-std::optional<Notice> empty_cards_notice(const Observations& probed) {
+std::optional<Notice> empty_cards_notice(const ProbeResults& probed) {
   std::vector<std::string> names;
   for (const probe::Card& card : probed.inventory.cards) {
     if (card.lacks_instances) names.push_back(label_of(card));
@@ -181,9 +181,9 @@ std::optional<Notice> empty_cards_notice(const Observations& probed) {
       "its card"};
 }
 
-std::optional<Notice> visibility_notice(const Observations& probed) {
+std::optional<Notice> visibility_notice(const ProbeResults& probed) {
   if (std::optional<Notice> limit = instance_limit_notice(probed)) return limit;
-  const std::optional<std::string>& value = probed.surroundings.visible_devices;
+  const std::optional<std::string>& value = probed.system.visible_devices;
   const bool no_cards = probed.inventory.status == 0 && count_cards(probed) == 0;
   if (!value || (no_cards && probed.devices.empty())) return std::nullopt;
   const std::vector<std::string> entries = split_list(*value);
@@ -223,7 +223,7 @@ std::optional<Notice> shared_memory_notice(const SystemState& system, std::int64
                 "start a container with --shm-size=1g; elsewhere, make room in /dev/shm"};
 }
 
-std::optional<Notice> diagnose_driver(const Observations& probed) {
+std::optional<Notice> diagnose_driver(const ProbeResults& probed) {
   const std::optional<ProbeFailure>& failure = probed.failure;
   if (failure && !probed.built && failure->kind != ProbeFailure::Kind::timed_out) {
     return Notice{"built_without_cuda", "this gpurun has no working GPU probe: " + failure->cause,
@@ -246,7 +246,7 @@ std::optional<Notice> diagnose_driver(const Observations& probed) {
   }
   if (!probed.driver) {
     if (cause.find("has no function") == std::string::npos) {
-      return no_driver(probed.surroundings, cause);
+      return no_driver(probed.system, cause);
     }
     return Notice{"driver_too_old", "the NVIDIA driver is older than CUDA 8.0: " + cause,
                   "install NVIDIA driver 367 or newer"};

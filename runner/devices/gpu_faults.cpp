@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "common/core/units.h"
-#include "common/text/lists.h"
-#include "runner/devices/causes.h"
+#include "common/text/formatting.h"
+#include "runner/devices/faults.h"
 #include "runner/devices/versions.h"
 #include "trainer/backend/cuda/api/driver.h"
 
@@ -22,13 +22,13 @@ std::string label_of(const cuda::DeviceInfo& device) {
   return gpu_label(device.ordinal, device.name);
 }
 
-const probe::Card* card_of(const std::string& uuid, const Observations& probed) {
+const probe::Card* card_of(const std::string& uuid, const ProbeResults& probed) {
   const auto card = std::ranges::find_if(probed.inventory.cards,
                                          [&](const probe::Card& one) { return one.goes_by(uuid); });
   return card != probed.inventory.cards.end() ? &*card : nullptr;
 }
 
-std::string describe_holder(const probe::Holder& holder) {
+std::string describe_holder(const probe::GpuProcess& holder) {
   std::string who = fmt::format("process {}", holder.pid);
   if (!holder.user.empty()) who += ", user " + holder.user;
   if (!holder.program.empty()) who = fmt::format("{} ({})", holder.program, who);
@@ -36,7 +36,7 @@ std::string describe_holder(const probe::Holder& holder) {
 }
 
 Notice gpu_busy(const cuda::DeviceInfo& device, const std::string& state,
-                const Observations& probed) {
+                const ProbeResults& probed) {
   const std::string holders = describe_holders(device.uuid, probed);
   return {"device_busy",
           fmt::format("{} {}: {}", label_of(device), state,
@@ -45,7 +45,7 @@ Notice gpu_busy(const cuda::DeviceInfo& device, const std::string& state,
 }
 
 Notice gpu_full(const cuda::DeviceInfo& device, std::optional<std::int64_t> free_bytes,
-                const Observations& probed) {
+                const ProbeResults& probed) {
   const probe::Card* card = card_of(device.uuid, probed);
   if (!free_bytes && card != nullptr && card->used_bytes) {
     free_bytes = std::max<std::int64_t>(device.total_bytes - *card->used_bytes, 0);
@@ -59,7 +59,7 @@ Notice gpu_full(const cuda::DeviceInfo& device, std::optional<std::int64_t> free
 }
 
 Notice explain_cuda_error(const cuda::DeviceInfo& device, const ProbeFailure& failure,
-                          const Observations& probed) {
+                          const ProbeResults& probed) {
   const std::string message =
       fmt::format("{} failed its test: {}", label_of(device), failure.cause);
   switch (failure.status) {
@@ -93,11 +93,11 @@ Notice explain_cuda_error(const cuda::DeviceInfo& device, const ProbeFailure& fa
 
 }  // namespace
 
-std::string describe_holders(const std::string& uuid, const Observations& probed) {
+std::string describe_holders(const std::string& uuid, const ProbeResults& probed) {
   const probe::Card* card = card_of(uuid, probed);
   if (card == nullptr) return "";
-  std::vector<probe::Holder> holders = card->holders;
-  std::ranges::stable_sort(holders, std::greater{}, &probe::Holder::bytes);
+  std::vector<probe::GpuProcess> holders = card->holders;
+  std::ranges::stable_sort(holders, std::greater{}, &probe::GpuProcess::bytes);
   std::vector<std::string> clauses;
   for (std::size_t i = 0; i < std::min(holders.size(), kHoldersNamed); ++i) {
     clauses.push_back(describe_holder(holders[i]));
@@ -108,8 +108,8 @@ std::string describe_holders(const std::string& uuid, const Observations& probed
   return and_list(clauses);
 }
 
-std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device,
-                                        const Observations& probed) {
+std::optional<Notice> diagnose_untested_gpu(const cuda::DeviceInfo& device,
+                                            const ProbeResults& probed) {
   const std::string label = label_of(device);
   const std::string capability = format_capability(device.capability);
   if (device.capability < kLeastCapability) {
@@ -146,14 +146,14 @@ std::optional<Notice> foreseen_obstacle(const cuda::DeviceInfo& device,
   return std::nullopt;
 }
 
-std::optional<Notice> diagnose_gpu(const Trial& trial, const Observations& probed) {
-  const cuda::DeviceInfo& device = trial.device;
-  if (std::optional<Notice> foreseen = foreseen_obstacle(device, probed)) return foreseen;
-  if (!trial.failure) {
-    if (trial.free_bytes < kLeastFreeBytes) return gpu_full(device, trial.free_bytes, probed);
+std::optional<Notice> diagnose_gpu(const GpuTest& test, const ProbeResults& probed) {
+  const cuda::DeviceInfo& device = test.device;
+  if (std::optional<Notice> foreseen = diagnose_untested_gpu(device, probed)) return foreseen;
+  if (!test.failure) {
+    if (test.free_bytes < kLeastFreeBytes) return gpu_full(device, test.free_bytes, probed);
     return std::nullopt;
   }
-  const ProbeFailure& failure = *trial.failure;
+  const ProbeFailure& failure = *test.failure;
   if (failure.kind == ProbeFailure::Kind::timed_out) {
     return Notice{"probe_timeout",
                   fmt::format("{} did not finish its test: {}", label_of(device), failure.cause),

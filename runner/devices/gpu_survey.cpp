@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runner/devices/causes.h"
+#include "runner/devices/faults.h"
 #include "runner/devices/library_choice.h"
 #include "runner/devices/system_file.h"
 #include "runner/devices/versions.h"
@@ -12,24 +12,24 @@ namespace {
 
 /// Without a mask the driver has listed all that a process here can reach, also within a cgroup or
 /// a container. A number cannot name a MIG instance, and beside one it may name any card.
-bool can_number_by_bus(const Observations& probed) {
+bool can_number_by_bus(const ProbeResults& probed) {
   const auto is_divided = [](const probe::Card& card) {
     return card.lacks_instances || names_instance(card.uuid);
   };
-  return !probed.surroundings.visible_devices &&
+  return !probed.system.visible_devices &&
          std::ranges::none_of(probed.inventory.cards, is_divided) &&
          std::ranges::none_of(probed.devices, names_instance, &cuda::DeviceInfo::uuid);
 }
 
 /// A number wherever one is sure, since many programs read the mask as numbers.
-std::string mask_entry_of(const cuda::DeviceInfo& device, const Observations& probed) {
+std::string mask_entry_of(const cuda::DeviceInfo& device, const ProbeResults& probed) {
   if (can_number_by_bus(probed)) {
     return std::to_string(std::ranges::count_if(probed.devices, [&](const cuda::DeviceInfo& other) {
       return other.bus_id < device.bus_id;
     }));
   }
   // A mask hides the cards that a new numbering would have to count. Its own entries still hold.
-  const std::string mask = probed.surroundings.visible_devices.value_or("");
+  const std::string mask = probed.system.visible_devices.value_or("");
   const std::vector<std::string_view> entries = split(mask, ',');
   if (!names_instance(device.uuid) && device.ordinal < std::ssize(entries)) {
     return std::string(entries[static_cast<std::size_t>(device.ordinal)]);
@@ -37,8 +37,8 @@ std::string mask_entry_of(const cuda::DeviceInfo& device, const Observations& pr
   return is_gpu_uuid(device.uuid) ? device.uuid : "";
 }
 
-Gpu gpu_of(const Trial& trial, const Observations& probed) {
-  const cuda::DeviceInfo& device = trial.device;
+Gpu gpu_of(const GpuTest& test, const ProbeResults& probed) {
+  const cuda::DeviceInfo& device = test.device;
   return {.index = device.ordinal,
           .uuid = device.uuid,
           .name = device.name,
@@ -46,25 +46,25 @@ Gpu gpu_of(const Trial& trial, const Observations& probed) {
           .capability = device.capability,
           .multiprocessors = device.multiprocessors,
           .total_bytes = device.total_bytes,
-          .free_bytes = trial.free_bytes,
-          .cpus = trial.cpus,
-          .kernels = trial.kernels,
-          .cublas = trial.cublas,
-          .cudnn = trial.cudnn,
+          .free_bytes = test.free_bytes,
+          .cpus = test.cpus,
+          .kernels = test.kernels,
+          .cublas = test.cublas,
+          .cudnn = test.cudnn,
           .holders = describe_holders(device.uuid, probed),
-          .obstacle = diagnose_gpu(trial, probed),
+          .obstacle = diagnose_gpu(test, probed),
           .mask_entry = mask_entry_of(device, probed)};
 }
 
 }  // namespace
 
-std::string describe_driver(const Observations& probed) {
+std::string describe_driver(const ProbeResults& probed) {
   const std::string& release = probed.inventory.driver;
   return fmt::format("{} (CUDA {})", release.empty() ? "the driver" : "driver " + release,
                      format_cuda(probed.driver ? probed.driver->cuda : 0));
 }
 
-GpuSurvey conclude(const Observations& probed) {
+GpuSurvey diagnose_gpus(const ProbeResults& probed) {
   GpuSurvey survey{.driver = probed.inventory.driver,
                    .driver_cuda = probed.driver ? probed.driver->cuda : 0,
                    .visible = static_cast<int>(probed.devices.size())};
@@ -80,14 +80,14 @@ GpuSurvey conclude(const Observations& probed) {
     survey.notices.push_back(std::move(*notice));
   }
 
-  std::vector<const Trial*> usable;
-  for (const Trial& trial : probed.trials) {
-    if (survey.gpus.emplace_back(gpu_of(trial, probed)).usable()) usable.push_back(&trial);
+  std::vector<const GpuTest*> usable;
+  for (const GpuTest& test : probed.tests) {
+    if (survey.gpus.emplace_back(gpu_of(test, probed)).usable()) usable.push_back(&test);
   }
   if (usable.empty()) return survey;
   if (const LibraryCopy* nccl = common_nccl(usable, probed)) {
     survey.nccl = {.path = nccl->path, .version = format_library_version(nccl->version)};
-    if (auto notice = shared_memory_notice(probed.surroundings, std::ssize(usable))) {
+    if (auto notice = shared_memory_notice(probed.system, std::ssize(usable))) {
       survey.library_notices.push_back({.library = "nccl", .notice = std::move(*notice)});
     }
   }

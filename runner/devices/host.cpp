@@ -1,14 +1,18 @@
 #include "runner/devices/host.h"
 
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdlib>
 
+#include "common/core/owned.h"
 #include "common/core/paths.h"
 #include "runner/devices/cgroup.h"
-#include "runner/devices/interfaces.h"
 #include "runner/devices/system_file.h"
 #include "runner/devices/topology.h"
 
@@ -18,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::int64_t free_memory() {
-  if (const auto kib = number_after(read_system_file("/proc/meminfo"), "MemAvailable:")) {
+  if (const auto kib = number_after(read_file_or_empty("/proc/meminfo"), "MemAvailable:")) {
     return *kib * 1024;
   }
   return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
@@ -29,9 +33,13 @@ std::optional<fs::path> find_mpirun() {
   std::error_code error;
   const fs::path folder = fs::read_symlink("/proc/self/exe", error).parent_path();
   const auto own =
-      is_there(folder / "../conda-meta") ? find_program({folder / "mpirun"}) : std::nullopt;
+      path_exists(folder / "../conda-meta") ? find_program({folder / "mpirun"}) : std::nullopt;
   // On Debian, plain `mpirun` may belong to MPICH.
   return own ? own : find_program({"mpirun.openmpi", "mpirun"});
+}
+
+std::uint32_t number_of(const sockaddr* address) {
+  return ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr);
 }
 
 }  // namespace
@@ -77,6 +85,24 @@ Host probe_host() {
           .available_bytes = std::min(free_bytes, cgroup.available_bytes().value_or(free_bytes)),
           .mpirun = find_mpirun(),
           .interfaces = probe_interfaces()};
+}
+
+std::vector<NetworkInterface> probe_interfaces() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return {};
+  const Owned<ifaddrs*, ::freeifaddrs> list(first);
+  std::vector<NetworkInterface> interfaces;
+  for (const ifaddrs* one = first; one != nullptr; one = one->ifa_next) {
+    if (one->ifa_addr == nullptr || one->ifa_netmask == nullptr ||
+        one->ifa_addr->sa_family != AF_INET ||
+        (one->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP) {
+      continue;
+    }
+    interfaces.push_back({.name = one->ifa_name,
+                          .address = number_of(one->ifa_addr),
+                          .prefix = std::popcount(number_of(one->ifa_netmask))});
+  }
+  return interfaces;
 }
 
 }  // namespace gpurun

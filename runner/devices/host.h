@@ -15,13 +15,13 @@ struct NumaNode {
 };
 
 /// One IPv4 address of a network interface.
-struct Interface {
+struct NetworkInterface {
   std::string name;
   std::uint32_t address = 0;  ///< In the host's byte order.
   int prefix = 0;             ///< The length of its subnet's mask.
   bool reached = false;       ///< The ssh connection to or from the supervisor runs over it.
 
-  bool operator==(const Interface&) const = default;
+  bool operator==(const NetworkInterface&) const = default;
 };
 
 /// What one machine offers to a run. Every figure respects the limits that the run inherits.
@@ -33,7 +33,7 @@ struct Host {
   bool allocated = false;           ///< The quota is Slurm's.
   std::int64_t available_bytes = 0;
   std::optional<std::filesystem::path> mpirun;  ///< Open MPI's launcher.
-  std::vector<Interface> interfaces;            ///< Those that are up, less the loopback.
+  std::vector<NetworkInterface> interfaces;     ///< Those that are up, less the loopback.
 
   [[nodiscard]] int cpus() const;
   [[nodiscard]] int cores() const;
@@ -44,5 +44,8 @@ struct Host {
 /// The first of these programs in the first folder of PATH that has any.
 [[nodiscard]] std::optional<std::filesystem::path> find_program(
     const std::vector<std::string>& names);
+
+/// For `Host::interfaces`.
+[[nodiscard]] std::vector<NetworkInterface> probe_interfaces();
 
 }  // namespace gpurun

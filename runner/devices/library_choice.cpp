@@ -17,28 +17,29 @@ int least_capability(const LibraryCopy& copy) {
   return kLeastLibraryCapability;
 }
 
-bool suits(const LibraryCopy& copy, const Trial& trial, int major, const Observations& probed) {
-  return !copy.failure && !unsuitability(copy, trial.device.capability, major, probed);
+bool suits(const LibraryCopy& copy, const GpuTest& test, int major, const ProbeResults& probed) {
+  return !copy.failure && !unsuitability(copy, test.device.capability, major, probed);
 }
 
 /// The pairs of a GPU and a library that copies for CUDA `major` serve.
-std::size_t libraries_served(int major, std::span<const Trial> trials, const Observations& probed) {
+std::size_t libraries_served(int major, std::span<const GpuTest> tests,
+                             const ProbeResults& probed) {
   std::set<std::pair<int, std::string>> served;
-  for (const Trial& trial : trials) {
+  for (const GpuTest& test : tests) {
     for (const LibraryCopy& copy : probed.libraries.copies) {
-      if (copy.cuda == major && suits(copy, trial, major, probed))
-        served.emplace(trial.device.ordinal, copy.library);
+      if (copy.cuda == major && suits(copy, test, major, probed))
+        served.emplace(test.device.ordinal, copy.library);
     }
   }
   return served.size();
 }
 
-int best_cuda(std::span<const Trial> trials, const Observations& probed) {
+int best_cuda(std::span<const GpuTest> tests, const ProbeResults& probed) {
   int best = 0;
   std::size_t most = 0;
   for (const LibraryCopy& leader : probed.libraries.copies) {
     if (leader.cuda == 0 || leader.failure) continue;
-    const std::size_t served = libraries_served(leader.cuda, trials, probed);
+    const std::size_t served = libraries_served(leader.cuda, tests, probed);
     if (served <= most) continue;
     best = leader.cuda;
     most = served;
@@ -54,7 +55,7 @@ std::string library_title(const std::string& library) {
 }
 
 std::optional<std::string> unsuitability(const LibraryCopy& copy, int capability, int major,
-                                         const Observations& probed) {
+                                         const ProbeResults& probed) {
   if (copy.cuda != 0 && copy.cuda != 12 && copy.cuda != 13) {
     return fmt::format("is for CUDA {}, not 12 or 13", copy.cuda);
   }
@@ -72,32 +73,32 @@ std::optional<std::string> unsuitability(const LibraryCopy& copy, int capability
   return std::nullopt;
 }
 
-int chosen_cuda(const Observations& probed) { return best_cuda(probed.trials, probed); }
+int chosen_cuda(const ProbeResults& probed) { return best_cuda(probed.tests, probed); }
 
-int cuda_for(const Trial& trial, const Observations& probed) {
+int cuda_for(const GpuTest& test, const ProbeResults& probed) {
   const int common = chosen_cuda(probed);
-  const std::span alone(&trial, 1);
+  const std::span alone(&test, 1);
   if (libraries_served(common, alone, probed) > 0) return common;
   const int own = best_cuda(alone, probed);
   return own != 0 ? own : common;
 }
 
-const LibraryCopy* next_copy(const std::string& library, const Trial& trial,
-                             const Observations& probed) {
-  const int major = cuda_for(trial, probed);
+const LibraryCopy* next_copy(const std::string& library, const GpuTest& test,
+                             const ProbeResults& probed) {
+  const int major = cuda_for(test, probed);
   for (const LibraryCopy& copy : probed.libraries.copies) {
-    const bool failed = std::ranges::count(trial.failures, copy.path, &Trial::Failure::path) > 0;
-    if (copy.library == library && !failed && suits(copy, trial, major, probed)) return &copy;
+    const bool failed = std::ranges::count(test.failures, copy.path, &GpuTest::Failure::path) > 0;
+    if (copy.library == library && !failed && suits(copy, test, major, probed)) return &copy;
   }
   return nullptr;
 }
 
-const LibraryCopy* common_nccl(const std::vector<const Trial*>& trials,
-                               const Observations& probed) {
+const LibraryCopy* common_nccl(const std::vector<const GpuTest*>& tests,
+                               const ProbeResults& probed) {
   const int major = chosen_cuda(probed);
   for (const LibraryCopy& copy : probed.libraries.copies) {
-    const auto suited = [&](const Trial* trial) { return suits(copy, *trial, major, probed); };
-    if (copy.library == "nccl" && std::ranges::all_of(trials, suited)) return &copy;
+    const auto suited = [&](const GpuTest* test) { return suits(copy, *test, major, probed); };
+    if (copy.library == "nccl" && std::ranges::all_of(tests, suited)) return &copy;
   }
   return nullptr;
 }

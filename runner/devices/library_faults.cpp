@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "common/core/units.h"
-#include "common/text/lists.h"
-#include "runner/devices/causes.h"
+#include "common/text/formatting.h"
+#include "runner/devices/faults.h"
 #include "runner/devices/library_choice.h"
 #include "runner/devices/library_search.h"
 #include "runner/devices/versions.h"
@@ -15,7 +15,7 @@ namespace {
 /// With less than this free, a library's failure is more likely the memory's than its own.
 constexpr std::int64_t kTightBytes = std::int64_t{512} << 20;
 
-std::string install_remedy(const std::string& library, int capability, const Observations& probed) {
+std::string install_remedy(const std::string& library, int capability, const ProbeResults& probed) {
   int major = chosen_cuda(probed);
   if (major == 0) major = probed.driver->cuda >= 13000 ? 13 : 12;
   if (capability < 75) major = 12;
@@ -31,10 +31,10 @@ std::string install_remedy(const std::string& library, int capability, const Obs
 }
 
 /// The message is only the reason; the caller adds what follows from it.
-Notice diagnose_library(const std::string& library, const Trial& trial,
-                        const Observations& probed) {
+Notice diagnose_library(const std::string& library, const GpuTest& test,
+                        const ProbeResults& probed) {
   const std::string title = library_title(library);
-  const int capability = trial.device.capability;
+  const int capability = test.device.capability;
   if (capability < kLeastLibraryCapability) {
     return {
         "library_missing",
@@ -49,13 +49,13 @@ Notice diagnose_library(const std::string& library, const Trial& trial,
         fmt::format("install NVIDIA driver {} or newer", first_driver_for(12000))};
   }
 
-  const int major = library == "nccl" ? chosen_cuda(probed) : cuda_for(trial, probed);
+  const int major = library == "nccl" ? chosen_cuda(probed) : cuda_for(test, probed);
   std::vector<std::string> failed;
   std::string passed_over;
   for (const LibraryCopy& copy : probed.libraries.copies) {
     if (copy.library != library) continue;
-    const auto tried = std::ranges::find(trial.failures, copy.path, &Trial::Failure::path);
-    if (copy.failure || tried != trial.failures.end()) {
+    const auto tried = std::ranges::find(test.failures, copy.path, &GpuTest::Failure::path);
+    if (copy.failure || tried != test.failures.end()) {
       const ProbeFailure& failure = copy.failure ? *copy.failure : tried->failure;
       failed.push_back(fmt::format("{} ({})", copy.path, failure.cause));
     } else if (const auto why = unsuitability(copy, capability, major, probed)) {
@@ -72,9 +72,9 @@ Notice diagnose_library(const std::string& library, const Trial& trial,
   }
   Notice notice{"library_failed", fmt::format("it failed its test: {}", and_list(failed)),
                 "this copy may be damaged or incomplete: " + install};
-  if (trial.free_bytes < kTightBytes && !trial.failures.empty()) {
-    const std::string holders = describe_holders(trial.device.uuid, probed);
-    notice.message += fmt::format("; only {} was free{}", format_bytes(trial.free_bytes),
+  if (test.free_bytes < kTightBytes && !test.failures.empty()) {
+    const std::string holders = describe_holders(test.device.uuid, probed);
+    notice.message += fmt::format("; only {} was free{}", format_bytes(test.free_bytes),
                                   holders.empty() ? "" : ", and " + holders);
     notice.remedy = "end what else uses the GPU; `nvidia-smi` lists the processes";
   }
@@ -88,12 +88,12 @@ std::string consequence(const std::string& library, const std::string& gpus) {
                      gpus);
 }
 
-std::string name_gpus(const std::vector<std::string>& uuids, const Observations& probed) {
+std::string name_gpus(const std::vector<std::string>& uuids, const ProbeResults& probed) {
   std::vector<std::string> indices;
-  for (const Trial& trial : probed.trials) {
-    if (std::ranges::count(uuids, trial.device.uuid) == 0) continue;
-    if (uuids.size() == 1) return gpu_label(trial.device.ordinal, trial.device.name);
-    indices.push_back(std::to_string(trial.device.ordinal));
+  for (const GpuTest& test : probed.tests) {
+    if (std::ranges::count(uuids, test.device.uuid) == 0) continue;
+    if (uuids.size() == 1) return gpu_label(test.device.ordinal, test.device.name);
+    indices.push_back(std::to_string(test.device.ordinal));
   }
   return "GPUs " + and_list(indices);
 }
@@ -101,20 +101,20 @@ std::string name_gpus(const std::vector<std::string>& uuids, const Observations&
 }  // namespace
 
 std::vector<LibraryNotice> library_notices(const std::string& library,
-                                           const std::vector<const Trial*>& usable,
-                                           const Observations& probed) {
+                                           const std::vector<const GpuTest*>& usable,
+                                           const ProbeResults& probed) {
   if (library == "nccl" && common_nccl(usable, probed) != nullptr) return {};
-  const Trial* oldest =
-      std::ranges::min(usable, {}, [](const Trial* trial) { return trial->device.capability; });
+  const GpuTest* oldest =
+      std::ranges::min(usable, {}, [](const GpuTest* test) { return test->device.capability; });
   std::vector<LibraryNotice> notices;
-  for (const Trial* trial : usable) {
-    if (library == "cublas" && !trial->cublas.path.empty()) continue;
-    if (library == "cudnn" && !trial->cudnn.path.empty()) continue;
+  for (const GpuTest* test : usable) {
+    if (library == "cublas" && !test->cublas.path.empty()) continue;
+    if (library == "cudnn" && !test->cudnn.path.empty()) continue;
     // NCCL is for all or none, so the oldest card decides.
-    const Notice reason = diagnose_library(library, library == "nccl" ? *oldest : *trial, probed);
+    const Notice reason = diagnose_library(library, library == "nccl" ? *oldest : *test, probed);
     auto same = std::ranges::find(notices, reason, &LibraryNotice::notice);
     if (same == notices.end()) same = notices.insert(same, {.library = library, .notice = reason});
-    same->uuids.push_back(trial->device.uuid);
+    same->uuids.push_back(test->device.uuid);
   }
   for (auto& [name, uuids, notice] : notices) {
     notice.message = consequence(name, name_gpus(uuids, probed)) + ": " + notice.message;

@@ -48,13 +48,13 @@ class SearchPath {
   }
 
   void add_prefix(const fs::path& prefix) {
-    if (is_there(prefix)) add({prefix / "lib64", prefix / "lib"}, prefix.string());
+    if (path_exists(prefix)) add({prefix / "lib64", prefix / "lib"}, prefix.string());
   }
 
   /// pip gives each of NVIDIA's packages a folder; conda's PyTorch may hold its own copies.
   void add_packages(const fs::path& packages) {
     Folders found = entries_of(packages / "nvidia");
-    if (is_there(packages / "torch")) found.push_back(packages / "torch");
+    if (path_exists(packages / "torch")) found.push_back(packages / "torch");
     for (fs::path& package : found) package /= "lib";
     add(found, (packages / "nvidia/*/lib").string());
   }
@@ -77,7 +77,7 @@ class SearchPath {
 
 /// Every format of the loader's cache holds its files' paths as plain strings.
 Folders folders_in_cache(const fs::path& cache, const std::vector<std::string>& libraries) {
-  const std::string bytes = read_system_file(cache);
+  const std::string bytes = read_file_or_empty(cache);
   Folders found;
   for (const std::string_view text : split(bytes, '\0')) {
     if (!text.starts_with('/')) continue;
@@ -103,7 +103,7 @@ void add_usual_places(SearchPath& places, const std::vector<std::string>& librar
   }
   const Folders programs = places.listed_in("PATH");
   for (const fs::path& bin : programs) {
-    if (is_there(bin / "nvcc")) places.add_prefix((bin / "..").lexically_normal().parent_path());
+    if (path_exists(bin / "nvcc")) places.add_prefix((bin / "..").lexically_normal().parent_path());
   }
   for (const fs::path& toolkit : entries_of(root / "usr/local", "cuda")) places.add_prefix(toolkit);
   places.add_prefix(root / "opt/cuda");
@@ -113,7 +113,7 @@ void add_usual_places(SearchPath& places, const std::vector<std::string>& librar
   }
   for (const fs::path& packages : places.listed_in("PYTHONPATH")) places.add_packages(packages);
   for (const fs::path& bin : programs) {
-    if (is_there(bin / "python3")) places.add_python((bin / "..").lexically_normal());
+    if (path_exists(bin / "python3")) places.add_python((bin / "..").lexically_normal());
   }
   for (const fs::path& home : places.listed_in("HOME")) places.add_python(home / ".local");
   places.add_python(root / "usr/local");

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runner/devices/observations.h"
+#include "runner/devices/probe_results.h"
 
 namespace gpurun {
 

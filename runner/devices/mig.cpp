@@ -6,7 +6,7 @@
 #include <set>
 
 #include "common/core/units.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 
 namespace gpurun {
 namespace {
@@ -35,7 +35,7 @@ std::string describe_siblings(std::span<const Gpu> siblings) {
     cards.insert(gpu.bus_id);
   }
   return fmt::format("GPUs {} are MIG instances that share {}", and_list(indices),
-                     counted(std::ssize(cards), "card"));
+                     pluralize(std::ssize(cards), "card"));
 }
 
 bool mixes_cards_and_instances(std::span<const Gpu> gpus) {

@@ -10,7 +10,7 @@
 
 namespace gpurun {
 
-std::string read_system_file(const std::filesystem::path& path) {
+std::string read_file_or_empty(const std::filesystem::path& path) {
   std::string text;
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::array<char, 4096> piece{};

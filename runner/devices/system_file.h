@@ -11,7 +11,7 @@
 namespace gpurun {
 
 /// Empty if the file is absent or unreadable, as any of them may be.
-[[nodiscard]] std::string read_system_file(const std::filesystem::path& path);
+[[nodiscard]] std::string read_file_or_empty(const std::filesystem::path& path);
 
 /// The non-empty pieces between separators.
 [[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);

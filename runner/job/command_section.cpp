@@ -5,7 +5,7 @@
 
 #include "common/schema/paths.h"
 #include "common/schema/scalars.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/job/command_words.h"
 #include "runner/job/sections.h"
 
@@ -16,7 +16,7 @@ using namespace schema;
 using Words = std::vector<std::string>;
 
 Type<Words> line() {
-  return {label("a command line").manual,
+  return {label("a command line").doc,
           [](const Node& node, Words& words, Reader& reader) {
             if (!node.is_text()) return false;
             SplitCommand split = split_command(node.text);

@@ -14,9 +14,9 @@
 #include "common/schema/suggest.h"
 #include "common/spec/sections.h"
 #include "runner/job/job_text.h"
-#include "runner/job/private_env.h"
 #include "runner/job/sections.h"
 #include "runner/job/slurm_section.h"
+#include "runner/job/stored_job.h"
 #include "runner/job/sweep_section.h"
 #include "trainer/layers/layer_schema.h"
 
@@ -30,9 +30,9 @@ constexpr std::size_t kLongestName = 255;
 
 Type<Job> version() {
   const Type<std::int64_t> number = whole(kVersion, kVersion);
-  Manual manual = number.manual;
-  manual.remedy = "a file of a later version needs a later gpurun";
-  return {manual,
+  TypeDoc doc = number.doc;
+  doc.remedy = "a file of a later version needs a later gpurun";
+  return {doc,
           [number](const Node& node, Job& /*job*/, Reader& reader) {
             std::int64_t value = 0;
             return number.read(node, value, reader);
@@ -64,7 +64,7 @@ Type<Job> environment() {
     return true;
   };
   const auto variables = map_of(value, "a map from variable to value");
-  return {variables.manual,
+  return {variables.doc,
           [variables](const Node& node, Job& job, Reader& reader) {
             for (const Node& item : node.items) {
               if (!item.displaced) job.env_as_written[item.key] = item.text;
@@ -211,10 +211,10 @@ std::string job_json_schema() {
   const std::string text = fmt::format(
       R"({{"$schema": "http://json-schema.org/draft-07/schema#", "title": "gpurun job", {}, )"
       R"("definitions": {{"layers": {{{}}}}}}})",
-      job_type().manual.schema, layer_list().manual.schema);
+      job_type().doc.schema, layer_list().doc.schema);
   return to_indented_json(parse(text, {.name = "the JSON Schema"}));
 }
 
-std::string job_reference_markdown() { return reference_markdown(job_type().manual); }
+std::string job_reference_markdown() { return reference_markdown(job_type().doc); }
 
 }  // namespace gpurun

@@ -31,9 +31,9 @@ std::int64_t count_of(std::string_view text, std::string_view unit) {
 
 Type<Every> interval() {
   const auto time = duration(1ms, kLongestWait);
-  Manual manual = label("`auto`, a duration, `N steps` or `N epochs`").manual;
-  manual.remedy = "write it with its unit, as in `30s`, `5m`, `200 steps` or `1 epoch`";
-  return {manual,
+  TypeDoc doc = label("`auto`, a duration, `N steps` or `N epochs`").doc;
+  doc.remedy = "write it with its unit, as in `30s`, `5m`, `200 steps` or `1 epoch`";
+  return {doc,
           [time](const Node& node, Every& every, Reader& reader) {
             every = {.time = {},
                      .steps = count_of(node.text, "step"),

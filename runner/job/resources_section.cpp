@@ -91,9 +91,9 @@ Hosts read_hostfile(const std::filesystem::path& file, Reader& reader) {
 
 Type<Hosts> hostfile() {
   const Type<std::filesystem::path> file_type = path();
-  Manual manual = file_type.manual;
-  manual.expects = "a hostfile";
-  return {manual,
+  TypeDoc doc = file_type.doc;
+  doc.expects = "a hostfile";
+  return {doc,
           [read = file_type.read](const Node& node, Hosts& hosts, Reader& reader) {
             const std::size_t earlier = reader.problem_count();
             std::filesystem::path file;
@@ -143,7 +143,7 @@ bool is_uuid(std::string_view text) {
 
 Type<std::string> one_gpu() {
   const Type<std::int64_t> number = whole(0, kMostWorkers - 1);
-  const Type<std::string> index{number.manual,
+  const Type<std::string> index{number.doc,
                                 [number](const Node& node, std::string& text, Reader& reader) {
                                   std::int64_t value = 0;
                                   if (!number.read(node, value, reader)) return false;
@@ -154,7 +154,7 @@ Type<std::string> one_gpu() {
   const auto uuid = label("a UUID that starts with GPU- or MIG-",
                           [](const Node& node) { return is_uuid(node.text); });
   Type<std::string> type = either(index, uuid, std::not_fn(is_uuid));
-  type.manual.remedy = "`gpurun doctor` lists each GPU's index and UUID";
+  type.doc.remedy = "`gpurun doctor` lists each GPU's index and UUID";
   return type;
 }
 
@@ -163,7 +163,7 @@ Type<GpuChoice> gpus() {
       either(member(&GpuChoice::count, word_or("all", whole(1, kMostWorkers))),
              member(&GpuChoice::listed, list_of(one_gpu(), "a list of indices or UUIDs")),
              [](const GpuChoice& choice) { return choice.listed.empty(); });
-  type.manual.remedy = "`gpus: 2` is two GPUs, `gpus: [2]` is GPU 2, and `device: cpu` is none";
+  type.doc.remedy = "`gpus: 2` is two GPUs, `gpus: [2]` is GPU 2, and `device: cpu` is none";
   return checked(type, [](const Node& node, const GpuChoice& choice, Reader& reader) {
     report_repeats(choice.listed, node,
                    "name each GPU once; `resources.workers` can put several workers on one",

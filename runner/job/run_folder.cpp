@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <map>
+#include <string>
 #include <system_error>
 #include <utility>
 
@@ -52,7 +53,7 @@ std::string any_content(const fs::path& folder) {
   for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
     // A volume mounted for the run has this, however new it is.
     const fs::path name = entry->path().filename();
-    if (name != kLockName && name != "lost+found" && !is_draft(name)) return name.string();
+    if (name != kLockName && name != "lost+found" && !is_temporary_file(name)) return name.string();
   }
   errno = error.value();
   if (error) throw_errno(folder.string(), "read the folder", Fault::invalid_job);
@@ -62,7 +63,7 @@ std::string any_content(const fs::path& folder) {
 void require_empty(const fs::path& folder) {
   const std::string content = any_content(folder);
   if (content.empty()) return;
-  refuse_folder(folder, is_there(folder / kLockName)
+  refuse_folder(folder, path_exists(folder / kLockName)
                             ? "this folder already holds a run, which gpurun will not overwrite"
                             : fmt::format("this folder is not empty: it holds {}", content));
 }
@@ -113,10 +114,24 @@ fs::path absolute_path(const fs::path& path) {
 
 }  // namespace
 
+FolderHandle::FolderHandle(const std::filesystem::path& path)
+    : descriptor_(std::make_shared<const Descriptor>(
+          ::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC))) {
+  if (!*descriptor_) throw_errno(path.string(), "open the folder", Fault::invalid_job);
+  first_path_ = std::filesystem::canonical(path);
+}
+
+std::filesystem::path FolderHandle::path() const {
+  std::error_code error;
+  const std::filesystem::path now =
+      std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor_->get()), error);
+  return error ? first_path_ : now;
+}
+
 RunFolder::RunFolder(const fs::path& path, Descriptor lock)
     : place_(path), lock_(std::move(lock)) {}
 
-RunFolder RunFolder::claim(const std::string& name, const fs::path& output, const fs::path& runs) {
+RunFolder RunFolder::create(const std::string& name, const fs::path& output, const fs::path& runs) {
   if (!output.empty()) {
     check(output);
     make_folders(output, kCreate, Fault::invalid_job);
@@ -142,7 +157,7 @@ RunFolder RunFolder::claim(const std::string& name, const fs::path& output, cons
 }
 
 void RunFolder::check(const fs::path& output) {
-  if (output.empty() || !is_there(output)) return;
+  if (output.empty() || !path_exists(output)) return;
   if (!is_folder(output)) refuse_folder(output, "this is a file, not a folder");
   if (is_live(output)) refuse_folder(output, "another run is using this folder");
   require_empty(output);
@@ -160,7 +175,7 @@ fs::path RunFolder::next(const std::string& name, const fs::path& output, const 
 void RunFolder::relink_latest(const fs::path& series) {
   const fs::path latest = series / "latest";
   std::error_code ignored;
-  if (!fs::is_symlink(latest, ignored) || is_there(latest)) return;
+  if (!fs::is_symlink(latest, ignored) || path_exists(latest)) return;
   fs::remove(latest, ignored);
   link_latest(series, highest_number(series));
 }

@@ -68,7 +68,7 @@ Type<std::optional<T>> or_slurms(const Type<T>& type) {
 
 Type<std::string> one_line(const std::string& expects) {
   Type<std::string> type = label(expects + " on one line");
-  type.manual.remedy = "write it without line breaks or other control characters";
+  type.doc.remedy = "write it without line breaks or other control characters";
   type.read = [](const Node& node, std::string& value, Reader& /*reader*/) {
     value = node.is_null() ? "" : node.text;
     return !node.is_list() && !node.is_map() && !has_control(value);
@@ -78,14 +78,14 @@ Type<std::string> one_line(const std::string& expects) {
 
 Type<std::int64_t> node_memory() {
   Type<std::int64_t> type = size();
-  type.manual.expects = "a size of at least 1MiB";
+  type.doc.expects = "a size of at least 1MiB";
   // To Slurm a bare number is megabytes, and here it is bytes.
   return checked(type, [](const Node&, std::int64_t bytes, Reader&) { return bytes >= 1 << 20; });
 }
 
 Type<S::Gpus> gpus_per_node_type() {
   const Type<std::int64_t> count = whole(0, 1024);
-  Type<S::Gpus> typed{label("a type and a number, as in a100:4").manual,
+  Type<S::Gpus> typed{label("a type and a number, as in a100:4").doc,
                       [count](const Node& node, S::Gpus& value, Reader& reader) {
                         const std::size_t colon = node.text.rfind(':');
                         if (colon == 0 || colon == std::string::npos) return false;

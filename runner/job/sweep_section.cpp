@@ -10,7 +10,7 @@
 
 #include "common/schema/emit.h"
 #include "common/schema/set.h"
-#include "runner/job/private_env.h"
+#include "runner/job/stored_job.h"
 
 namespace gpurun {
 namespace {

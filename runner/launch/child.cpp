@@ -11,16 +11,18 @@
 #include <string>
 #include <vector>
 
+#include "common/core/descriptor.h"
 #include "common/core/error.h"
-#include "runner/launch/descendants.h"
-#include "runner/launch/environment.h"
+#include "runner/devices/host.h"
 #include "runner/launch/pipe.h"
+#include "runner/launch/process_spec.h"
+#include "runner/launch/process_tree.h"
 #include "runner/launch/signal_queue.h"
 
 namespace gpurun {
 namespace {
 
-std::vector<std::string> environment_of(const Command& command) {
+std::vector<std::string> environment_of(const ProcessSpec& command) {
   EnvironmentMap inherited = own_environment();
   for (const std::string& name : command.unset) {
     std::erase_if(inherited, [&](const auto& entry) {
@@ -59,16 +61,27 @@ void exec_in_child(char* const* words, char* const* environment, const Child::Op
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   sigset_t blocked;
   ::sigemptyset(&blocked);
-  if (options.deaf) {
+  if (options.blocks_stop_signals) {
     for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) ::sigaddset(&blocked, number);
   }
   ::sigprocmask(SIG_SETMASK, &blocked, nullptr);
   ::execve(words[0], words, environment);
 }
 
+std::string read_all(const Descriptor& file) {
+  std::string text;
+  std::array<char, 4096> part{};
+  while (true) {
+    const ssize_t count = ::pread(file.get(), part.data(), part.size(), std::ssize(text));
+    if (count <= 0) break;
+    text.append(part.data(), static_cast<std::size_t>(count));
+  }
+  return text.erase(text.find_last_not_of(" \t\n") + 1);
+}
+
 }  // namespace
 
-Child::Child(const Command& command, const Options& options) {
+Child::Child(const ProcessSpec& command, const Options& options) {
   ensure(!command.words.empty(), "a command names a program");
   std::vector<std::string> words = command.words;
   std::vector<std::string> environment = environment_of(command);
@@ -113,11 +126,26 @@ std::optional<ExitStatus> Child::status() {
   return status_;
 }
 
-std::optional<ExitStatus> Child::wait(std::chrono::milliseconds patience) {
-  const ChildWaiter watch(patience);
+std::optional<ExitStatus> Child::wait(std::chrono::milliseconds timeout) {
+  const ChildWaiter watch(timeout);
   while (!status() && watch.wait()) {
   }
   return status_;
+}
+
+CapturedOutput run_and_capture(ProcessSpec command, std::chrono::seconds timeout,
+                               std::string_view input) {
+  const std::optional<std::filesystem::path> program = find_program({command.words.front()});
+  if (!program) return {.code = 127, .errors = "there is no " + command.words.front() + " in PATH"};
+  command.words.front() = program->string();
+  const Descriptor given = memory_file(input);
+  const Descriptor output = memory_file();
+  const Descriptor errors = memory_file();
+  Child child(command, {.input = given.get(), .output = output.get(), .errors = errors.get()});
+  const std::optional<ExitStatus> status = child.wait(timeout);
+  return {.code = status ? std::optional(status->shell_code()) : std::nullopt,
+          .output = read_all(output),
+          .errors = read_all(errors)};
 }
 
 }  // namespace gpurun

@@ -5,8 +5,10 @@
 #include <chrono>
 #include <filesystem>
 #include <optional>
+#include <string>
+#include <string_view>
 
-#include "runner/launch/command.h"
+#include "runner/launch/process_spec.h"
 
 namespace gpurun {
 
@@ -32,13 +34,13 @@ class Child {
     bool dies_with_parent = true;
     /// Start it with the stop signals blocked. Slurm and systemd signal every process of a job, and
     /// mpirun would answer by killing the ranks before they have saved.
-    bool deaf = false;
+    bool blocks_stop_signals = false;
     bool own_group = false;  ///< Out of the terminal's reach too, but SIGTSTP can still stop it.
     std::filesystem::path folder;  ///< To start in; empty for this process's.
   };
 
   /// Throws an Error of `Fault::missing_resource` if the program cannot be started.
-  Child(const Command& command, const Options& options);
+  Child(const ProcessSpec& command, const Options& options);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
@@ -46,12 +48,23 @@ class Child {
   [[nodiscard]] pid_t pid() const { return pid_; }
   /// How it ended, or nothing while it runs. Never waits.
   [[nodiscard]] std::optional<ExitStatus> status();
-  /// The same, after waiting at most `patience` for it to end.
-  [[nodiscard]] std::optional<ExitStatus> wait(std::chrono::milliseconds patience);
+  /// The same, after waiting at most `timeout` for it to end.
+  [[nodiscard]] std::optional<ExitStatus> wait(std::chrono::milliseconds timeout);
 
  private:
   pid_t pid_ = -1;
   std::optional<ExitStatus> status_;
 };
+
+/// What a short command printed, without the white space at its end.
+struct CapturedOutput {
+  std::optional<int> code;  ///< As a shell would give it; empty if it was killed for being late.
+  std::string output;
+  std::string errors;
+};
+
+/// Runs a program, which may be found through PATH, with `input` as its standard input.
+[[nodiscard]] CapturedOutput run_and_capture(ProcessSpec command, std::chrono::seconds timeout,
+                                             std::string_view input = {});
 
 }  // namespace gpurun

@@ -9,13 +9,13 @@
 #include "common/core/subnet.h"
 #include "runner/devices/system_file.h"
 #include "runner/job/command_words.h"
-#include "runner/launch/environment.h"
 #include "runner/launch/nccl_settings.h"
+#include "runner/launch/process_spec.h"
 
 namespace gpurun {
 namespace {
 
-using Variables = std::vector<Variable>;
+using Variables = std::vector<EnvVariable>;
 using std::to_string;
 
 constexpr const char* kMask = "CUDA_VISIBLE_DEVICES";
@@ -39,7 +39,7 @@ Variables travelling_variables(const Job& job, const EnvironmentMap& inherited) 
   for (const auto& entry : inherited) {
     const auto starts_it = [&](const char* start) { return entry.first.starts_with(start); };
     if (named.contains(entry.first) || std::ranges::any_of(kTravelling, starts_it)) {
-      variables.push_back({.name = entry.first, .value = entry.second, .yields = true});
+      variables.push_back({.name = entry.first, .value = entry.second, .is_default = true});
     }
   }
   return variables;
@@ -57,14 +57,14 @@ bool is_unranked(const Job& job, const Plan& plan) {
 void add_defaults(const Job& job, std::optional<int> threads, const std::string& interface,
                   bool ranked, Variables& variables) {
   const auto suggest = [&](const char* name, const std::string& value) {
-    variables.push_back({.name = name, .value = value, .yields = true});
+    variables.push_back({.name = name, .value = value, .is_default = true});
   };
   suggest("PYTHONUNBUFFERED", "1");
   if (ranked) suggest("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
   if (threads) {
     variables.push_back({.name = "OMP_NUM_THREADS",
                          .value = to_string(*threads),
-                         .yields = !job.resources.threads});
+                         .is_default = !job.resources.threads});
   }
   // Otherwise Gloo goes by the host's name, and NCCL may choose a container's bridge.
   if (!interface.empty()) {
@@ -165,13 +165,13 @@ CommandLaunch command_launch(const Job& job, const CommandPlan& plan, std::size_
   const std::set<std::string> named = named_variables(job);
   for (int local = 0; local < planned.workers; ++local) {
     const int rank = context.ranks.first_rank + planned.first_rank + local;
-    Command& worker = launch.workers.emplace_back(
-        Command{.words = job.command.words, .environment = shared, .rank = rank});
+    ProcessSpec& worker = launch.workers.emplace_back(
+        ProcessSpec{.words = job.command.words, .environment = shared, .rank = rank});
     std::ranges::move(device_variables(devices, local, context),
                       std::back_inserter(worker.environment));
     std::ranges::copy_if(
         rank_variables(plan, host, local, rank, context), std::back_inserter(worker.environment),
-        [&](const Variable& variable) { return ranked || named.contains(variable.name); });
+        [&](const EnvVariable& variable) { return ranked || named.contains(variable.name); });
     // The task that Slurm counts is gpurun. Lightning would wait for Slurm to start its workers.
     if (!ranked) worker.unset = {"SLURM_NTASKS"};
   }

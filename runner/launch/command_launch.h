@@ -7,9 +7,8 @@
 #include <vector>
 
 #include "runner/job/job.h"
-#include "runner/launch/command.h"
-#include "runner/launch/environment.h"
-#include "runner/launch/snapshot_file.h"
+#include "runner/launch/process_spec.h"
+#include "runner/launch/snapshot/snapshot.h"
 #include "runner/plan/command_plan.h"
 #include "runner/plan/numa_binding.h"
 
@@ -17,7 +16,7 @@ namespace gpurun {
 
 /// What one host's agent is to start of a job's `command`.
 struct CommandLaunch {
-  std::vector<Command> workers;  ///< Their words are expanded, and their program sought, there.
+  std::vector<ProcessSpec> workers;  ///< Their words are expanded, and their program sought, there.
   std::filesystem::path workdir;
   std::filesystem::path logs;      ///< In the run folder.
   std::string search_path;         ///< To go before the host's own PATH.
@@ -54,10 +53,10 @@ struct CommandContext {
   /// Each worker sees only its own GPU, and has the `LOCAL_RANK` 0.
   bool virtual_local_rank = false;
   std::string stop_signals = "SIGTERM,SIGINT,SIGHUP,SIGQUIT";  ///< As the workers are told them.
-  std::vector<Variable> store_variables;  ///< For the store, which rank 0 serves.
-  std::optional<NumaBinding> binding;     ///< Only for a job on the supervisor's host alone.
-  std::vector<CpuPlace> cpus;             ///< That host's, for the binding.
-  EnvironmentMap inherited;               ///< The supervisor's.
+  std::vector<EnvVariable> store_variables;  ///< For the store, which rank 0 serves.
+  std::optional<NumaBinding> binding;        ///< Only for a job on the supervisor's host alone.
+  std::vector<CpuPlace> cpus;                ///< That host's, for the binding.
+  EnvironmentMap inherited;                  ///< The supervisor's.
 };
 
 /// With torchrun's variables, unless the job asks for no ranks. A host reached `by_ssh` inherits

@@ -15,7 +15,7 @@ std::filesystem::path this_program() {
   std::string path = std::filesystem::read_symlink("/proc/self/exe", error);
   if (error) throw_errno("/proc/self/exe", "find gpurun's own folder");
   constexpr std::string_view kReplaced = " (deleted)";
-  if (path.ends_with(kReplaced) && !is_there(path)) path.resize(path.size() - kReplaced.size());
+  if (path.ends_with(kReplaced) && !path_exists(path)) path.resize(path.size() - kReplaced.size());
   return path;
 }
 

@@ -6,7 +6,7 @@
 
 #include "common/core/subnet.h"
 #include "common/core/units.h"
-#include "runner/devices/interfaces.h"
+#include "runner/devices/host.h"
 #include "runner/launch/executables.h"
 #include "runner/launch/slurm.h"
 #include "runner/launch/ssh.h"
@@ -14,27 +14,27 @@
 namespace gpurun {
 namespace {
 
-using Way = HostAddress::Way;
+using Transport = HostAddress::Transport;
 
 /// Any other name for it works too, through ssh.
 bool is_this_host(const std::string& name) {
   const std::string own = host_name();
   if (name == "localhost" || name == own || name == own.substr(0, own.find('.'))) return true;
   const std::optional<std::uint32_t> address = parse_address(name);
-  return address && (name == "127.0.0.1" ||
-                     std::ranges::count(probe_interfaces(), *address, &Interface::address) > 0);
+  return address && (name == "127.0.0.1" || std::ranges::count(probe_interfaces(), *address,
+                                                               &NetworkInterface::address) > 0);
 }
 
-HostList allocated_hosts(const Job& job, const Allocation& allocation) {
+HostList allocated_hosts(const Job& job, const SlurmAllocation& allocation) {
   HostList list{.srun = find_program({"srun"}).value_or("")};
-  for (const Allocation::Node& node : allocation.nodes) {
+  for (const SlurmAllocation::Node& node : allocation.nodes) {
     const bool own = node.name == allocation.own_node;
     // A container often has Slurm's variables, but not its programs.
     if (!own && list.srun.empty()) continue;
     const bool direct =
         own && (!allocation.in_step || list.srun.empty() || !srun_steps_overlap(list.srun));
-    list.hosts.push_back(
-        {node.name, direct ? Way::local : Way::srun, node.cpus, node.memory, node.gpus});
+    list.hosts.push_back({node.name, direct ? Transport::local : Transport::srun, node.cpus,
+                          node.memory, node.gpus});
   }
   if (list.hosts.empty()) list.hosts.emplace_back();
   if (list.hosts.size() < allocation.nodes.size()) {
@@ -42,7 +42,7 @@ HostList allocated_hosts(const Job& job, const Allocation& allocation) {
         {.cause = "srun_missing",
          .message = fmt::format("only this host trains, of the {} of Slurm job {}, since srun is "
                                 "not in PATH",
-                                counted(std::ssize(allocation.nodes), "node"), allocation.job_id),
+                                pluralize(std::ssize(allocation.nodes), "node"), allocation.job_id),
          .remedy = "put Slurm's programs in PATH, or ask for one node"});
   }
   if (!job.resources.hosts.empty()) {
@@ -57,16 +57,16 @@ HostList allocated_hosts(const Job& job, const Allocation& allocation) {
 }  // namespace
 
 HostList list_hosts_of(const Job& job) {
-  if (const std::optional<Allocation> allocation = current_allocation()) {
+  if (const std::optional<SlurmAllocation> allocation = current_allocation()) {
     return allocated_hosts(job, *allocation);
   }
   HostList list;
   for (const std::string& name : job.resources.hosts) {
-    list.hosts.push_back({name, is_this_host(name) ? Way::local : Way::ssh});
+    list.hosts.push_back({name, is_this_host(name) ? Transport::local : Transport::ssh});
   }
   // Checkpoints come from rank 0, so they need not cross the network if it is here.
-  std::ranges::stable_partition(list.hosts,
-                                [](const HostAddress& host) { return host.way == Way::local; });
+  std::ranges::stable_partition(
+      list.hosts, [](const HostAddress& host) { return host.way == Transport::local; });
   if (list.hosts.empty()) list.hosts.emplace_back();
   return list;
 }
@@ -79,8 +79,8 @@ bool srun_can_launch(const HostList& list) {
          srun_has_pmix(list.srun) && srun_steps_overlap(list.srun);
 }
 
-Command remote_agent_command(const Job& job, const HostList& list, const HostAddress& host) {
-  if (host.way == Way::ssh) return ssh_agent_command(host.name, this_program(), job.recovery);
+ProcessSpec remote_agent_command(const Job& job, const HostList& list, const HostAddress& host) {
+  if (host.way == Transport::ssh) return ssh_agent_command(host.name, this_program(), job.recovery);
   return srun_on(list.srun, host.name, host.cpus, host.gpus, {this_program().string(), "agent"});
 }
 

@@ -7,15 +7,15 @@
 
 #include "common/core/notice.h"
 #include "runner/job/job.h"
-#include "runner/launch/command.h"
+#include "runner/launch/process_spec.h"
 
 namespace gpurun {
 
 /// One host that a job may use.
 struct HostAddress {
-  enum class Way { local, ssh, srun };
+  enum class Transport { local, ssh, srun };
   std::string name;  ///< As the job or Slurm has it; empty for a job that is just for this host.
-  Way way = Way::local;
+  Transport way = Transport::local;
   std::optional<int> cpus;             ///< Slurm's share of it.
   std::optional<std::int64_t> memory;  ///< Likewise, in bytes.
   std::optional<int> gpus;             ///< Likewise, where its step must ask for them.
@@ -37,7 +37,7 @@ struct HostList {
 [[nodiscard]] bool srun_can_launch(const HostList& list);
 
 /// The command that starts an agent on a host of the list other than this one.
-[[nodiscard]] Command remote_agent_command(const Job& job, const HostList& list,
-                                           const HostAddress& host);
+[[nodiscard]] ProcessSpec remote_agent_command(const Job& job, const HostList& list,
+                                               const HostAddress& host);
 
 }  // namespace gpurun

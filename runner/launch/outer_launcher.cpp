@@ -11,7 +11,7 @@
 #include <span>
 
 #include "runner/devices/system_file.h"
-#include "runner/launch/procfs.h"
+#include "runner/launch/process_tree.h"
 #include "runner/launch/slurm.h"
 
 namespace gpurun {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runner/launch/environment.h"
+#include "runner/launch/process_spec.h"
 
 // `srun gpurun JOB` and `mpirun -n 4 gpurun JOB` start several copies of gpurun, which starts its
 // own workers. So the first copy supervises, and the others step aside.

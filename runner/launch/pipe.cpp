@@ -48,10 +48,10 @@ std::string read_available(Descriptor& reader, std::size_t most) {
   return text;
 }
 
-bool write_patiently(int descriptor, std::string_view& text, std::chrono::milliseconds patience) {
+bool write_with_timeout(int descriptor, std::string_view& text, std::chrono::milliseconds timeout) {
   while (!text.empty()) {
     pollfd room{.fd = descriptor, .events = POLLOUT};
-    if (TEMP_FAILURE_RETRY(::poll(&room, 1, static_cast<int>(patience.count()))) == 0) break;
+    if (TEMP_FAILURE_RETRY(::poll(&room, 1, static_cast<int>(timeout.count()))) == 0) break;
     // A pipe with any room takes this much without blocking.
     const ssize_t count =
         ::write(descriptor, text.data(), std::min<std::size_t>(text.size(), PIPE_BUF));

@@ -31,10 +31,10 @@ struct SocketPair {
 /// What a descriptor that never blocks has now, up to about `most` bytes. It is closed at its end.
 [[nodiscard]] std::string read_available(Descriptor& reader, std::size_t most);
 
-/// Removes from `text` what the reader takes without pausing for longer than `patience`. Returns
+/// Removes from `text` what the reader takes without pausing for longer than `timeout`. Returns
 /// false, with errno set, if the stream is broken.
-[[nodiscard]] bool write_patiently(int descriptor, std::string_view& text,
-                                   std::chrono::milliseconds patience);
+[[nodiscard]] bool write_with_timeout(int descriptor, std::string_view& text,
+                                      std::chrono::milliseconds timeout);
 
 /// Adds `more` to the end of some output, of which only the last `most` bytes are kept.
 void keep_end(std::string& end, std::string_view more, std::size_t most);

@@ -7,8 +7,8 @@
 #include "common/core/error.h"
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
-#include "runner/launch/capture.h"
-#include "runner/launch/environment.h"
+#include "runner/launch/child.h"
+#include "runner/launch/process_spec.h"
 
 namespace gpurun {
 namespace {
@@ -50,36 +50,37 @@ int count_gpus(std::string_view resources) {
 }
 
 /// No variable tells of other nodes' GPUs, so this asks the controller, where it has to.
-void add_gpus(Allocation& allocation) {
+void add_gpus(SlurmAllocation& allocation) {
   const auto is_set = [](const char* name) { return !own_variable(name).empty(); };
   if (!is_set("SLURM_GPUS") && !is_set("SLURM_GPUS_PER_TASK") && !is_set("SLURM_GPUS_PER_SOCKET") &&
       !is_set("SLURM_NTASKS_PER_GPU") &&
       own_variable("SLURM_TRES_PER_TASK").find("gpu") == std::string_view::npos) {
     return;
   }
-  const std::map<std::string, int> gpus =
-      gpus_by_node(ask({.words = {"scontrol", "show", "job", "--details", allocation.job_id}},
-                       std::chrono::seconds(10))
-                       .output);
-  for (Allocation::Node& node : allocation.nodes) {
+  const std::map<std::string, int> gpus = gpus_by_node(
+      run_and_capture({.words = {"scontrol", "show", "job", "--details", allocation.job_id}},
+                      std::chrono::seconds(10))
+          .output);
+  for (SlurmAllocation::Node& node : allocation.nodes) {
     if (const auto found = gpus.find(node.name); found != gpus.end()) node.gpus = found->second;
   }
 }
 
-Command step(const std::string& srun, const std::vector<std::string>& options,
-             const std::vector<std::string>& words) {
+ProcessSpec step(const std::string& srun, const std::vector<std::string>& options,
+                 const std::vector<std::string>& words) {
   // srun reads these as options. They describe the user's own tasks, and would leave a step with a
   // task's part of its node, or change its output.
-  Command command{.words = {srun, "--overlap", "--overcommit", "--cpu-bind=none", "--export=ALL",
-                            "--kill-on-bad-exit=1", "--wait=0"},
-                  .unset = {"SLURM_NTASKS*",        "SLURM_NPROCS",          "SLURM_NNODES",
-                            "SLURM_TASKS_PER_NODE", "SLURM_CPUS_PER_TASK",   "SRUN_CPUS_PER_TASK",
-                            "SLURM_CPUS_PER_GPU",   "SLURM_TRES_*",          "SLURM_GPUS",
-                            "SLURM_GPUS_PER_TASK",  "SLURM_GPUS_PER_SOCKET", "SLURM_GPU_BIND",
-                            "SLURM_CPU_BIND*",      "SLURM_MEM_BIND*",       "SLURM_HINT",
-                            "SLURM_DISTRIBUTION",   "SLURM_HOSTFILE",        "SLURM_EXACT",
-                            "SLURM_EXCLUSIVE",      "SLURM_LABELIO",         "SLURM_STD*",
-                            "SLURM_MPI_TYPE"}};
+  ProcessSpec command{
+      .words = {srun, "--overlap", "--overcommit", "--cpu-bind=none", "--export=ALL",
+                "--kill-on-bad-exit=1", "--wait=0"},
+      .unset = {"SLURM_NTASKS*",        "SLURM_NPROCS",          "SLURM_NNODES",
+                "SLURM_TASKS_PER_NODE", "SLURM_CPUS_PER_TASK",   "SRUN_CPUS_PER_TASK",
+                "SLURM_CPUS_PER_GPU",   "SLURM_TRES_*",          "SLURM_GPUS",
+                "SLURM_GPUS_PER_TASK",  "SLURM_GPUS_PER_SOCKET", "SLURM_GPU_BIND",
+                "SLURM_CPU_BIND*",      "SLURM_MEM_BIND*",       "SLURM_HINT",
+                "SLURM_DISTRIBUTION",   "SLURM_HOSTFILE",        "SLURM_EXACT",
+                "SLURM_EXCLUSIVE",      "SLURM_LABELIO",         "SLURM_STD*",
+                "SLURM_MPI_TYPE"}};
   command.words.insert(command.words.end(), options.begin(), options.end());
   command.words.insert(command.words.end(), words.begin(), words.end());
   return command;
@@ -140,9 +141,9 @@ std::vector<int> expand_counts(std::string_view text) {
   return counts;
 }
 
-std::optional<Allocation> current_allocation() {
+std::optional<SlurmAllocation> current_allocation() {
   const std::string_view list = own_variable("SLURM_JOB_NODELIST");
-  Allocation allocation{.job_id = std::string(own_variable("SLURM_JOB_ID"))};
+  SlurmAllocation allocation{.job_id = std::string(own_variable("SLURM_JOB_ID"))};
   if (allocation.job_id.empty() || list.empty()) return std::nullopt;
   const std::vector<int> cpus = expand_counts(own_variable("SLURM_JOB_CPUS_PER_NODE"));
   const std::string host = host_name();
@@ -151,7 +152,7 @@ std::optional<Allocation> current_allocation() {
     if (given.empty() ? name == host || name == host.substr(0, host.find('.')) : name == given) {
       allocation.own_node = name;
     }
-    Allocation::Node node{.name = std::move(name)};
+    SlurmAllocation::Node node{.name = std::move(name)};
     if (const std::size_t i = allocation.nodes.size(); i < cpus.size() && cpus[i] > 0) {
       node.cpus = cpus[i];
     }
@@ -169,8 +170,8 @@ std::optional<Allocation> current_allocation() {
   return allocation;
 }
 
-Command srun_on(const std::string& srun, const std::string& node, std::optional<int> cpus,
-                std::optional<int> gpus, const std::vector<std::string>& words) {
+ProcessSpec srun_on(const std::string& srun, const std::string& node, std::optional<int> cpus,
+                    std::optional<int> gpus, const std::vector<std::string>& words) {
   // Otherwise Slurm holds output back until a line is complete.
   std::vector<std::string> options = {"--unbuffered",       "--mpi=none",
                                       "--nodes=1",          "--ntasks=1",
@@ -181,15 +182,15 @@ Command srun_on(const std::string& srun, const std::string& node, std::optional<
   return step(srun, options, words);
 }
 
-Command srun_ranks(const std::string& srun, const std::vector<PlannedHost>& hosts,
-                   const std::vector<std::string>& words) {
+ProcessSpec srun_ranks(const std::string& srun, const std::vector<PlannedHost>& hosts,
+                       const std::vector<std::string>& words) {
   // Any other distribution numbers the ranks by Slurm's own order of the nodes, which from 26.05 on
   // is that of the network's topology. This one numbers them as they are listed.
   std::string nodes;
   for (const PlannedHost& host : hosts) {
     for (int i = 0; i < host.workers; ++i) nodes += (nodes.empty() ? "" : ",") + host.name;
   }
-  Command command = step(
+  ProcessSpec command = step(
       srun,
       {"--mpi=pmix", "--whole", "--input=none", "--job-name=gpurun-trainer", "--nodelist=" + nodes,
        fmt::format("--ntasks={}", hosts.back().first_rank + hosts.back().workers),
@@ -210,13 +211,15 @@ bool is_step_of_srun(std::string_view id) {
 bool srun_steps_overlap(const std::string& srun) {
   constexpr int kFirstYear = 22;
   // "slurm-wlm 22.05.8"
-  const std::string text = ask({.words = {srun, "--version"}}, std::chrono::seconds(10)).output;
+  const std::string text =
+      run_and_capture({.words = {srun, "--version"}}, std::chrono::seconds(10)).output;
   return leading_number(text.substr(text.rfind(' ') + 1)).value_or(kFirstYear) >= kFirstYear;
 }
 
 bool srun_has_pmix(const std::string& srun) {
   // Older releases write the list to standard error.
-  const Answer answer = ask({.words = {srun, "--mpi=list"}}, std::chrono::seconds(10));
+  const CapturedOutput answer =
+      run_and_capture({.words = {srun, "--mpi=list"}}, std::chrono::seconds(10));
   return (answer.output + answer.errors).find("pmix") != std::string::npos;
 }
 

@@ -7,13 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "runner/launch/command.h"
+#include "runner/launch/process_spec.h"
 #include "runner/plan/plan.h"
 
 namespace gpurun {
 
 /// The Slurm job that this process runs in.
-struct Allocation {
+struct SlurmAllocation {
   struct Node {
     std::string name;
     std::optional<int> cpus;
@@ -28,7 +28,7 @@ struct Allocation {
 };
 
 /// From Slurm's variables; nothing outside a job.
-[[nodiscard]] std::optional<Allocation> current_allocation();
+[[nodiscard]] std::optional<SlurmAllocation> current_allocation();
 
 /// "n[08-10],gpu1" gives n08, n09, n10 and gpu1. Empty if the text is no such list.
 [[nodiscard]] std::vector<std::string> expand_node_list(std::string_view text);
@@ -41,13 +41,13 @@ struct Allocation {
 
 /// Runs `words` as one task that has the node's `cpus` and its GPUs, or `gpus`, with its standard
 /// input and output passed through as they are.
-[[nodiscard]] Command srun_on(const std::string& srun, const std::string& node,
-                              std::optional<int> cpus, std::optional<int> gpus,
-                              const std::vector<std::string>& words);
+[[nodiscard]] ProcessSpec srun_on(const std::string& srun, const std::string& node,
+                                  std::optional<int> cpus, std::optional<int> gpus,
+                                  const std::vector<std::string>& words);
 
 /// Runs `words` for each of the hosts' ranks, wired up by PMIx.
-[[nodiscard]] Command srun_ranks(const std::string& srun, const std::vector<PlannedHost>& hosts,
-                                 const std::vector<std::string>& words);
+[[nodiscard]] ProcessSpec srun_ranks(const std::string& srun, const std::vector<PlannedHost>& hosts,
+                                     const std::vector<std::string>& words);
 
 /// Whether that `SLURM_STEP_ID` is a task's. A batch script's and salloc's shell may have one too.
 [[nodiscard]] bool is_step_of_srun(std::string_view id);

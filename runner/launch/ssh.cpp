@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "common/core/error.h"
-#include "common/text/shell_quote.h"
+#include "common/text/escape.h"
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
-#include "runner/launch/environment.h"
+#include "runner/launch/process_spec.h"
 
 namespace gpurun {
 namespace {
@@ -27,8 +27,8 @@ std::vector<std::string> ssh_words() {
 
 }  // namespace
 
-Command ssh_agent_command(const std::string& host, const std::filesystem::path& gpurun,
-                          const RecoverySpec& recovery) {
+ProcessSpec ssh_agent_command(const std::string& host, const std::filesystem::path& gpurun,
+                              const RecoverySpec& recovery) {
   std::vector<std::string> words = ssh_words();
   const std::string program = words.empty() ? "ssh" : words.front();
   const std::optional<std::filesystem::path> path = find_program({program});
@@ -47,7 +47,7 @@ Command ssh_agent_command(const std::string& host, const std::filesystem::path& 
   for (const std::string& option :
        {std::string("BatchMode=yes"), std::string("ControlMaster=no"),
         std::string("ClearAllForwardings=yes"), std::string("RemoteCommand=none"),
-        fmt::format("ConnectTimeout={}", kConnectPatience.count()),
+        fmt::format("ConnectTimeout={}", kConnectTimeout.count()),
         fmt::format("ServerAliveInterval={}", kKeepAliveInterval.count()),
         fmt::format("ServerAliveCountMax={}", silence / kKeepAliveInterval + 1)}) {
     words.insert(words.end(), {"-o", option});

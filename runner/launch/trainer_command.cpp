@@ -6,22 +6,20 @@
 #include <set>
 
 #include "common/core/subnet.h"
-#include "common/protocol/launched_rank.h"
-#include "common/protocol/unix_socket.h"
-#include "common/text/lists.h"
+#include "common/protocol/agent_socket.h"
+#include "common/text/formatting.h"
 #include "runner/devices/mig.h"
 #include "runner/launch/nccl_settings.h"
 #include "runner/launch/slurm.h"
-#include "runner/launch/unbound_threads.h"
 
 namespace gpurun {
 namespace {
 
-using Variables = std::vector<Variable>;
+using Variables = std::vector<EnvVariable>;
 using Words = std::vector<std::string>;
 
-Variable tuning(std::string name, std::string value) {
-  return {.name = std::move(name), .value = std::move(value), .yields = true};
+EnvVariable tuning(std::string name, std::string value) {
+  return {.name = std::move(name), .value = std::move(value), .is_default = true};
 }
 
 template <typename T>
@@ -31,7 +29,7 @@ void append(std::vector<T>& all, const std::vector<T>& more) {
 
 /// Open MPI 4 and 5 each pass over the names that only the other knows. So both get all of them,
 /// here and below, and nothing has to tell which of the two a wrapper script hides.
-Variables mpi_variables(const Plan& plan, const PlannedHost& host, const Site& site) {
+Variables mpi_variables(const Plan& plan, const PlannedHost& host, const HostPaths& site) {
   Variables variables = {
       // A killed rank leaves its files behind, so they go where the agent removes them.
       {"OMPI_MCA_btl_vader_backing_directory", site.scratch.string()},
@@ -79,9 +77,9 @@ Variables gpu_variables(const Plan& plan, const PlannedHost& host, int rank) {
   return variables;
 }
 
-Command trainer_of(const Plan& plan, const PlannedHost& host, const Site& site, int rank,
-                   const Variables& env) {
-  Command command{.words = {site.trainer().string()}, .environment = env, .rank = rank};
+ProcessSpec trainer_of(const Plan& plan, const PlannedHost& host, const HostPaths& site, int rank,
+                       const Variables& env) {
+  ProcessSpec command{.words = {site.trainer().string()}, .environment = env, .rank = rank};
   append(command.environment, {{kAgentSocketVariable, site.socket().string()},
                                {kRankVariable, std::to_string(rank)},
                                unbound_threads()});
@@ -92,8 +90,8 @@ Command trainer_of(const Plan& plan, const PlannedHost& host, const Site& site, 
 }
 
 /// For mpirun and its daemons. They must not see an allocation, or they would bypass the agents.
-Command open_mpi_environment(const Site& site, const Variables& env) {
-  Command command{.environment = env, .unset = {"SLURM*", "PBS_*", "LSB_*", "PE_HOSTFILE"}};
+ProcessSpec open_mpi_environment(const HostPaths& site, const Variables& env) {
+  ProcessSpec command{.environment = env, .unset = {"SLURM*", "PBS_*", "LSB_*", "PE_HOSTFILE"}};
   append(command.environment, {{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
                                {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
                                // A killed mpirun leaves its files behind.
@@ -108,7 +106,7 @@ Command open_mpi_environment(const Site& site, const Variables& env) {
 
 /// mpirun reaches the other hosts through gpurun's agents, in place of ssh. So the hosts need no
 /// keys for each other, and everything on a host ends with its agent.
-Variables run_time_variables(const Plan& plan, const Site& site) {
+Variables run_time_variables(const Plan& plan, const HostPaths& site) {
   std::set<std::string> subnets;
   for (const PlannedHost& host : plan.hosts) {
     // Open MPI takes a prefix of 32 to match every address.
@@ -130,12 +128,12 @@ Variables run_time_variables(const Plan& plan, const Site& site) {
 
 /// Tells the rank wrappers of a host its first rank and its agent. Under srun, each gets all
 /// hosts'.
-std::string wrapper_argument(const PlannedHost& host, const Site& site) {
+std::string wrapper_argument(const PlannedHost& host, const HostPaths& site) {
   return fmt::format("{}={}", host.first_rank, site.socket().string());
 }
 
-Command mpirun_command(const Plan& plan, const LaunchSetting& setting) {
-  Command command = open_mpi_environment(setting.sites.front(), setting.env);
+ProcessSpec mpirun_command(const Plan& plan, const LaunchSetting& setting) {
+  ProcessSpec command = open_mpi_environment(setting.sites.front(), setting.env);
   append(command.environment, run_time_variables(plan, setting.sites.front()));
   // mpirun's own binding gives a rank one core, whatever the affinity mask says. A daemon that
   // detaches fails in silence.
@@ -143,7 +141,7 @@ Command mpirun_command(const Plan& plan, const LaunchSetting& setting) {
                    "--leave-session-attached"};
   for (std::size_t i = 0; i < plan.hosts.size(); ++i) {
     const PlannedHost& host = plan.hosts[i];
-    const Site& site = setting.sites[i];
+    const HostPaths& site = setting.sites[i];
     if (i > 0) command.words.emplace_back(":");
     const std::string count = std::to_string(host.workers);
     append(command.words,
@@ -153,13 +151,13 @@ Command mpirun_command(const Plan& plan, const LaunchSetting& setting) {
   return command;
 }
 
-Command local_wrapper_command(const Plan& plan, const Site& site) {
+ProcessSpec local_wrapper_command(const Plan& plan, const HostPaths& site) {
   return {
       .words = {site.gpurun.string(), "agent", "--keep-all", std::to_string(plan.workers.size())},
       .environment = {{kAgentSocketVariable, site.socket().string()}}};
 }
 
-Command srun_command(const Plan& plan, const LaunchSetting& setting) {
+ProcessSpec srun_command(const Plan& plan, const LaunchSetting& setting) {
   Words wrapper = {setting.sites.front().gpurun.string(), "agent", "--keep-rank"};
   for (std::size_t i = 0; i < plan.hosts.size(); ++i) {
     wrapper.push_back(wrapper_argument(plan.hosts[i], setting.sites[i]));
@@ -173,7 +171,7 @@ std::vector<HostLaunch> launch_commands(const Plan& plan, const LaunchSetting& s
   std::vector<HostLaunch> launches(plan.hosts.size());
   for (std::size_t i = 0; i < launches.size(); ++i) {
     const PlannedHost& host = plan.hosts[i];
-    const Site& site = setting.sites.at(i);
+    const HostPaths& site = setting.sites.at(i);
     for (int rank = host.first_rank; rank < host.first_rank + host.workers; ++rank) {
       launches[i].trainers.push_back(trainer_of(plan, host, site, rank, setting.env));
     }

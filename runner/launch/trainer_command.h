@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "runner/launch/command.h"
+#include "runner/launch/process_spec.h"
 #include "runner/plan/plan.h"
 
 namespace gpurun {
 
 /// Where things are on the host that starts the workers.
-struct Site {
+struct HostPaths {
   std::filesystem::path gpurun;   ///< This program.
   std::filesystem::path scratch;  ///< The agent's private folder, which goes when the run ends.
 
@@ -26,18 +26,18 @@ struct Site {
 /// What one host's agent is to start.
 struct HostLaunch {
   /// At once, on the first host only: the trainer itself if there is one, else their launcher.
-  std::optional<Command> first;
+  std::optional<ProcessSpec> first;
   /// The host's trainers. A rank wrapper asks the agent for each.
-  std::vector<Command> trainers;
+  std::vector<ProcessSpec> trainers;
   /// The surroundings of Open MPI's daemon, whose words come from mpirun through the agents.
-  Command daemon;
+  ProcessSpec daemon;
 };
 
 /// What the workers' commands depend on, beside the plan.
 struct LaunchSetting {
-  std::vector<Site> sites;    ///< Those of the plan's hosts.
-  std::vector<Variable> env;  ///< The job's.
-  std::string srun;           ///< Its path, if the plan uses it.
+  std::vector<HostPaths> sites;  ///< Those of the plan's hosts.
+  std::vector<EnvVariable> env;  ///< The job's.
+  std::string srun;              ///< Its path, if the plan uses it.
 };
 
 /// For each of the plan's hosts.
@@ -49,5 +49,9 @@ struct LaunchSetting {
 
 /// What mpirun calls a host other than its own: its address, since a name may not resolve.
 [[nodiscard]] std::string mpi_name(const PlannedHost& host);
+
+/// For gpurun-trainer. oneDNN loads OpenMP, which under a site's OMP_PROC_BIND or OMP_PLACES would
+/// pin the first thread to one core, and with it every thread that is started later.
+[[nodiscard]] inline EnvVariable unbound_threads() { return {"OMP_PROC_BIND", "false"}; }
 
 }  // namespace gpurun

@@ -31,7 +31,7 @@ Cost cost_of(const StepTimes& pace, std::int64_t share) {
 
 }  // namespace
 
-std::vector<std::string> identities_of(const Plan& plan) {
+std::vector<std::string> worker_ids_of(const Plan& plan) {
   std::vector<std::string> identities;
   identities.reserve(plan.workers.size());
   for (const PlannedWorker& worker : plan.workers) {

@@ -10,7 +10,7 @@
 namespace gpurun {
 
 /// What tells a plan's workers from those of another, for `Speeds`.
-[[nodiscard]] std::vector<std::string> identities_of(const Plan& plan);
+[[nodiscard]] std::vector<std::string> worker_ids_of(const Plan& plan);
 
 /// Whether `resources.balance` asks for this plan's workers to be timed.
 [[nodiscard]] bool wants_balance(const Job& job, const Plan& plan);

@@ -7,12 +7,11 @@
 
 #include "common/core/units.h"
 #include "common/text/error_text.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/devices/mig.h"
 #include "runner/plan/cpu_assignment.h"
 #include "runner/plan/fallbacks.h"
 #include "runner/plan/gpu_choice.h"
-#include "runner/plan/host_notices.h"
 #include "runner/plan/network.h"
 
 namespace gpurun {
@@ -141,7 +140,7 @@ class CommandPlacement {
                   {.cause = "gpus_shared",
                    .message = fmt::format("{} workers have {}: one that takes LOCAL_RANK for its "
                                           "GPU's number finds none, and NCCL refuses two on one",
-                                          workers, counted(std::ssize(gpus), "GPU")),
+                                          workers, pluralize(std::ssize(gpus), "GPU")),
                    .remedy = "start one worker for each GPU: `workers: per_gpu`, or "
                              "--nproc-per-node gpu"});
   }
@@ -213,7 +212,7 @@ CommandPlan make_command_plan(const Job& job, Hardware hardware, WithoutGpus wit
     give_up_network(job, plan, hardware);
     plan = CommandPlacement(job, hardware, without_gpus).place();
   }
-  tell_of_hosts(hardware, plan);
+  add_host_notices(hardware, plan);
   return plan;
 }
 

@@ -1,10 +1,34 @@
 #include "runner/plan/fallbacks.h"
 
+#include <algorithm>
+
 #include "common/text/error_text.h"
-#include "common/text/lists.h"
-#include "runner/plan/host_notices.h"
+#include "common/text/formatting.h"
 
 namespace gpurun {
+
+void HostNotices::add(const std::string& host, const Notice& notice) {
+  auto entry = std::ranges::find(entries_, notice, &Entry::notice);
+  if (entry == entries_.end()) entry = entries_.insert(entry, Entry{.notice = notice});
+  if (std::ranges::count(entry->hosts, host) == 0) entry->hosts.push_back(host);
+}
+
+void HostNotices::add(const std::string& host, const std::vector<Notice>& notices) {
+  for (const Notice& notice : notices) add(host, notice);
+}
+
+void HostNotices::append_to(std::vector<Notice>& notices) const {
+  for (const Entry& entry : entries_) {
+    notices.push_back(entry.notice);
+    if (names_hosts_) notices.back().message.insert(0, list_names(entry.hosts) + ": ");
+  }
+}
+
+std::vector<Notice> HostNotices::all() const {
+  std::vector<Notice> notices;
+  append_to(notices);
+  return notices;
+}
 
 std::string reason_for_cpu(const Job& job, const Hardware& hardware) {
   if (hardware.device_limit.cpu) return "it was the fastest in a trial";
@@ -23,7 +47,7 @@ void refuse_steps_down(const Job& job, const std::vector<Notice>& steps, bool on
                "set it to auto, to train on what there is");
 }
 
-void tell_of_hosts(const Hardware& hardware, Plan& plan) {
+void add_host_notices(const Hardware& hardware, Plan& plan) {
   plan.names_hosts = hardware.names_hosts;
   plan.fallbacks.insert(plan.fallbacks.begin(), hardware.losses.begin(), hardware.losses.end());
   plan.notices.insert(plan.notices.begin(), hardware.notices.begin(), hardware.notices.end());

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "common/core/units.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 
 namespace gpurun {
 namespace {
@@ -20,7 +20,7 @@ Notice too_few(std::string wish, const GpuSurvey& survey) {
   return {
       .cause = "no_device",
       .message = fmt::format("resources.gpus {}, but {} {} visible", wish,
-                             counted(survey.visible, "GPU"), survey.visible == 1 ? "is" : "are"),
+                             pluralize(survey.visible, "GPU"), survey.visible == 1 ? "is" : "are"),
       .remedy =
           "`gpurun doctor` lists the GPUs; indices count from 0, within "
           "CUDA_VISIBLE_DEVICES"};

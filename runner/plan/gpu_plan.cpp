@@ -13,7 +13,6 @@
 #include "runner/devices/versions.h"
 #include "runner/plan/fallbacks.h"
 #include "runner/plan/gpu_choice.h"
-#include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
 #include "trainer/program/buckets.h"
 
@@ -104,7 +103,7 @@ Notice describe_sharing(const HostGpus& part, bool by_nccl) {
   return {
       .cause = "gpus_shared",
       .message = fmt::format("{} workers take turns on {} and divide the memory; they add up {}",
-                             part.workers, counted(std::ssize(part.gpus), "GPU"), way),
+                             part.workers, pluralize(std::ssize(part.gpus), "GPU"), way),
       .remedy = "set resources.workers to per_gpu, which is faster"};
 }
 

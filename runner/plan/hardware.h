@@ -27,7 +27,7 @@ struct DeviceLimit {
   bool one_gpu = false;
 };
 
-/// The speeds of some workers, named by `identities_of`.
+/// The speeds of some workers, named by `worker_ids_of`.
 struct Speeds {
   std::vector<std::string> workers;
   std::vector<double> values;

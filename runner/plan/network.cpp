@@ -9,15 +9,15 @@
 
 #include "common/core/error.h"
 #include "common/core/subnet.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 
 namespace gpurun {
 namespace {
 
-using Wanted = std::function<bool(const Interface&)>;
+using Wanted = std::function<bool(const NetworkInterface&)>;
 
 /// The bridges of containers and virtual machines, which end within their host.
-bool is_local_bridge(const Interface& interface) {
+bool is_local_bridge(const NetworkInterface& interface) {
   constexpr std::array kPrefixes = {"docker", "br-",   "virbr", "veth",  "cni",
                                     "podman", "lxcbr", "lxdbr", "vmnet", "vboxnet"};
   return std::ranges::any_of(
@@ -37,13 +37,13 @@ Route route_of(const std::vector<Host>& hosts, const Wanted& wanted) {
 
 bool has_distinct_addresses(const Route& route) {
   std::set<std::uint32_t> addresses;
-  for (const Interface& interface : route) addresses.insert(interface.address);
+  for (const NetworkInterface& interface : route) addresses.insert(interface.address);
   return addresses.size() == route.size();
 }
 
 Route chosen_route(const Job& job, const std::string& wish, const std::vector<Host>& hosts) {
   const std::optional<Subnet> subnet = parse_subnet(wish);
-  Route route = route_of(hosts, [&](const Interface& interface) {
+  Route route = route_of(hosts, [&](const NetworkInterface& interface) {
     return subnet ? subnet->holds(interface.address) : interface.name == wish;
   });
   Diagnosis problem{.fault = Fault::missing_resource,
@@ -52,7 +52,7 @@ Route chosen_route(const Job& job, const std::string& wish, const std::vector<Ho
                     .remedy = "name a network that all hosts share, or leave the key out"};
   if (route.size() < hosts.size()) {
     const Host& host = hosts[route.size()];
-    const std::string list = joined(host.interfaces, ", ", [](const Interface& interface) {
+    const std::string list = joined(host.interfaces, ", ", [](const NetworkInterface& interface) {
       return fmt::format("{} ({}/{})", interface.name, format_address(interface.address),
                          interface.prefix);
     });
@@ -76,9 +76,9 @@ std::vector<Route> find_networks(const Job& job, const std::vector<Host>& hosts)
       routes.push_back(std::move(route));
     }
   };
-  consider(&Interface::reached);
-  for (const Interface& first : hosts.front().interfaces) {
-    consider([subnet = Subnet{first.address, first.prefix}](const Interface& interface) {
+  consider(&NetworkInterface::reached);
+  for (const NetworkInterface& first : hosts.front().interfaces) {
+    consider([subnet = Subnet{first.address, first.prefix}](const NetworkInterface& interface) {
       return subnet.holds(interface.address) && !is_local_bridge(interface);
     });
   }

@@ -9,7 +9,7 @@
 namespace gpurun {
 
 /// One interface of each host, in the hosts' order.
-using Route = std::vector<Interface>;
+using Route = std::vector<NetworkInterface>;
 
 /// The networks that may join the hosts, the likeliest first: the one that ssh came over, then the
 /// subnets that all share, then each host's first interface. None has one address on two hosts, as

@@ -13,7 +13,6 @@
 #include "runner/plan/cpu_assignment.h"
 #include "runner/plan/fallbacks.h"
 #include "runner/plan/gpu_plan.h"
-#include "runner/plan/host_notices.h"
 #include "runner/plan/memory_fit.h"
 #include "runner/plan/network.h"
 #include "trainer/layers/layer_schema.h"
@@ -124,7 +123,7 @@ Plan place_workers(const Job& job, const TrainingSetup& setup, Hardware hardware
     plan.reason = reason_for_cpu(job, hardware);
     place_on_cpus(job, setup, hardware, plan);
   }
-  if (hardware.speeds.workers.empty() || hardware.speeds.workers == identities_of(plan))
+  if (hardware.speeds.workers.empty() || hardware.speeds.workers == worker_ids_of(plan))
     return plan;
   hardware.speeds = {};
   return place_workers(job, setup, std::move(hardware));
@@ -262,7 +261,7 @@ Plan make_plan(const Job& job, const TrainingSetup& setup, Hardware hardware) {
     give_up_network(job, plan, hardware);
     plan = place_workers(job, setup, hardware);
   }
-  tell_of_hosts(hardware, plan);
+  add_host_notices(hardware, plan);
   plan.notices.insert(plan.notices.begin(), setup.notices.begin(), setup.notices.end());
   plan.warnings = setup.warnings;
   plan.training_rows = setup.dataset.train.rows;
@@ -285,7 +284,7 @@ Assignment make_assignment(const Job& job, const TrainingSetup& setup, const Pla
                         .places = setup.experiment.places,
                         .store = setup.dataset.store};
   for (const PlannedWorker& worker : plan.workers) assignment.workers.push_back(worker.role);
-  if (const auto timeout = job.recovery.stall_timeout) assignment.patience_ms = timeout->count();
+  if (const auto timeout = job.recovery.stall_timeout) assignment.timeout_ms = timeout->count();
   const CheckpointSpec::Every& every = job.checkpoint.every;
   assignment.checkpoint_interval = {.seconds = std::chrono::duration<double>(every.time).count(),
                                     .steps = every.steps + every.epochs * setup.steps_per_epoch};

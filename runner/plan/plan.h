@@ -34,7 +34,7 @@ struct PlannedHost {
   int visible_gpus = 0;
   // These matter only if the plan has several hosts.
   std::filesystem::path mpirun;
-  Interface interface;  ///< The one that leads to the others.
+  NetworkInterface interface;  ///< The one that leads to the others.
 };
 
 /// Where and how a job is trained. `gpurun plan` prints the plan that a run executes.

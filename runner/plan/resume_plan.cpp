@@ -36,9 +36,9 @@ std::string describe(const std::vector<WorkerSketch>& workers, Precision precisi
   const WorkerSketch& first = workers.front();
   const bool cpu = first.device == "cpu";
   return fmt::format("{} ({}, {} at a time)",
-                     counted(std::ssize(workers), cpu ? "CPU worker" : "GPU worker"),
-                     cpu ? counted(first.threads, "thread") : name_of(precision),
-                     counted(first.micro_batch, "row"));
+                     pluralize(std::ssize(workers), cpu ? "CPU worker" : "GPU worker"),
+                     cpu ? pluralize(first.threads, "thread") : name_of(precision),
+                     pluralize(first.micro_batch, "row"));
 }
 
 /// The plan with the earlier threads and micro-batch, where the job names none.

@@ -7,7 +7,7 @@
 
 #include "common/core/paths.h"
 #include "common/core/units.h"
-#include "common/text/shell_quote.h"
+#include "common/text/escape.h"
 #include "runner/runs/run_status.h"
 #include "trainer/data/refuse.h"
 
@@ -43,7 +43,7 @@ void refuse_checkpoint(const fs::path& file) {
 }
 
 RunStatus newest_run(const fs::path& model) {
-  const fs::path place = place_meant_by(model);
+  const fs::path place = resolve_run_argument(model);
   if (!is_folder(place) && !is_folder("runs" / place)) {
     refuse_data(model.string(), "there is no such run folder or weights file", kWhatAModelIs);
   }
@@ -89,18 +89,18 @@ std::string how_to_finish(const RunStatus& run) {
 
 fs::path find_weights(const fs::path& model, Console& console) {
   refuse_checkpoint(model);
-  if (is_there(model) && !is_folder(model)) {
+  if (path_exists(model) && !is_folder(model)) {
     refuse_other_kinds(model);
     return model;
   }
-  const bool is_run = is_there(model / "summary.json") || is_there(model / "experiment.json");
-  if (!is_run && is_there(model / kWeightsFile)) return model / kWeightsFile;
+  const bool is_run = path_exists(model / "summary.json") || path_exists(model / "experiment.json");
+  if (!is_run && path_exists(model / kWeightsFile)) return model / kWeightsFile;
 
   RunStatus run = newest_run(model);
   if (run.sweep) run = best_trial(run, console);
   fs::path weights = run.folder / kWeightsFile;
   const bool finished = run.summary.status == "finished";
-  if (!is_there(weights)) {
+  if (!path_exists(weights)) {
     if (run.summary.is_command) {
       refuse_data(run.folder.string(), "this is the run of a `command`, whose model is its own",
                   "name a run of the built-in trainer");
@@ -113,7 +113,7 @@ fs::path find_weights(const fs::path& model, Console& console) {
                 fmt::format("this run has no model yet: it {}", describe_state(run)),
                 how_to_finish(run));
   }
-  if (!finished && is_there(run.folder / "experiment.json")) {
+  if (!finished && path_exists(run.folder / "experiment.json")) {
     console.warn({.cause = "run_unfinished",
                   .message = fmt::format("the run in {} {}, so these are not its final weights",
                                          run.folder.string(), describe_state(run)),

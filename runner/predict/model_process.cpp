@@ -9,7 +9,7 @@
 #include "runner/agent/loop_clock.h"
 #include "runner/launch/executables.h"
 #include "runner/launch/pipe.h"
-#include "runner/launch/unbound_threads.h"
+#include "runner/launch/trainer_command.h"
 #include "runner/supervise/exit_status.h"
 
 namespace gpurun {
@@ -38,11 +38,11 @@ void ModelProcess::open(OpenModel model) { channel_->send(encode(std::move(model
 
 void ModelProcess::report_end() {
   const ExitStatus status = child_.wait(kEndTimeout).value_or(ExitStatus{});
-  throw Error(Diagnosis{.fault = Fault::peer_lost,
-                        .where = kTrainer,
-                        .cause = status.signal != 0
-                                     ? "it was ended by " + signal_name(status.signal)
-                                     : fmt::format("it ended with exit code {}", status.code)});
+  throw Error({.fault = Fault::peer_lost,
+               .where = kTrainer,
+               .cause = status.signal != 0
+                            ? "it was ended by " + signal_name(status.signal)
+                            : fmt::format("it ended with exit code {}", status.code)});
 }
 
 std::vector<float> ModelProcess::compute(Compute request, std::chrono::duration<double> timeout,
@@ -52,7 +52,7 @@ std::vector<float> ModelProcess::compute(Compute request, std::chrono::duration<
   for (LoopClock clock; clock.now() < timeout; clock.tick()) {
     std::vector<pollfd> watched;
     channel_->watch(watched);
-    wait_for(watched, kPulse);
+    wait_for(watched, kHeartbeatInterval);
     for (Frame& frame : channel_->exchange()) {
       if (frame.holds<Failed>()) throw Error(decode<Failed>(std::move(frame)).diagnoses);
       if (frame.holds<FellBack>()) {
@@ -67,9 +67,9 @@ std::vector<float> ModelProcess::compute(Compute request, std::chrono::duration<
     }
     if (channel_->ended()) report_end();
   }
-  throw Error(Diagnosis{.fault = Fault::peer_lost,
-                        .where = kTrainer,
-                        .cause = "it gave no answer within " + format_seconds(timeout.count())});
+  throw Error({.fault = Fault::peer_lost,
+               .where = kTrainer,
+               .cause = "it gave no answer within " + format_seconds(timeout.count())});
 }
 
 }  // namespace gpurun

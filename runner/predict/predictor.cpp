@@ -86,7 +86,7 @@ void Predictor::start(OpenModel open, const std::string& description) {
 void Predictor::use_cpu(const std::string& reason) {
   gpu_.reset();
   start({.threads = threads_},
-        fmt::format("the CPU, with {}; {}", counted(threads_, "thread"), reason));
+        fmt::format("the CPU, with {}; {}", pluralize(threads_, "thread"), reason));
 }
 
 void Predictor::use_gpu(const Gpu& gpu) {

@@ -22,7 +22,7 @@ PredictionSession::PredictionSession(const std::filesystem::path& model, InputRe
       model_(SafetensorsFile(file_.text(), path_.string())),
       predictor_(model_, file_.text(), path_.string(), options, console),
       request_(std::move(request)) {
-  if (!quiet_) console_.print(fmt::format("Model: {}\n", escape(shown(path_).string())));
+  if (!quiet_) console_.print(fmt::format("Model: {}\n", escape(display_path(path_).string())));
   request_.threads = predictor_.threads();
   input_ = open_input(model_, request_);
   predictor_.expect(input_->known_rows());
@@ -50,8 +50,8 @@ std::int64_t PredictionSession::run(const Consumer& consume, bool show_progress)
     if (chunk.rows > 0 && !consume(chunk, predictor_.compute(chunk.inputs))) break;
     rows += chunk.rows;
     if (show_progress && !quiet_) {
-      console_.show_status(rows < known ? format_count(rows) + " of " + counted(known, "row")
-                                        : counted(rows, "row"));
+      console_.show_status(rows < known ? format_count(rows) + " of " + pluralize(known, "row")
+                                        : pluralize(rows, "row"));
     }
     tell_notices();
     if (refusal) std::rethrow_exception(refusal);

@@ -10,8 +10,6 @@
 #include "common/text/error_text.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/lists.h"
-#include "common/text/shell_quote.h"
 #include "runner/runs/json_text.h"
 
 namespace gpurun {
@@ -21,8 +19,8 @@ constexpr double kClearGain = 1.05;
 
 std::string label_of(const Plan& plan) {
   const auto gpus = std::ssize(plan.gpus());
-  std::string label = gpus == 0 ? "the CPU" : counted(gpus, "GPU");
-  if (plan.hosts.size() > 1) return label + " of " + counted(std::ssize(plan.hosts), "host");
+  std::string label = gpus == 0 ? "the CPU" : pluralize(gpus, "GPU");
+  if (plan.hosts.size() > 1) return label + " of " + pluralize(std::ssize(plan.hosts), "host");
   return plan.names_hosts ? label + " of " + plan.hosts.front().name : label;
 }
 

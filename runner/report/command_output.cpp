@@ -111,7 +111,7 @@ void CommandOutput::flush(std::chrono::milliseconds timeout) {
     const Piece& piece = queued_.front();
     std::string_view rest = std::string_view(piece.text).substr(written_);
     // A reader that has gone misses nothing that the logs do not have.
-    if (!write_patiently(piece.descriptor, rest, timeout)) rest = {};
+    if (!write_with_timeout(piece.descriptor, rest, timeout)) rest = {};
     const std::size_t taken = piece.text.size() - rest.size() - written_;
     written_ += taken;
     backlog_ -= taken;

@@ -241,7 +241,7 @@ int CommandReporter::print_footer() {
     }
     console().complain(failure);
   }
-  const std::string logs = (shown(folder()) / "logs").string();
+  const std::string logs = (display_path(folder()) / "logs").string();
   const std::string time = format_seconds(state_.time.total);
   if (result.exit_code() == 0) {
     if (!is_quiet()) console().print(fmt::format("Finished in {}. Logs: {}\n", time, logs));

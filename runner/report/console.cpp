@@ -9,8 +9,8 @@
 
 #include "common/core/error.h"
 #include "common/text/escape.h"
-#include "runner/launch/environment.h"
 #include "runner/launch/pipe.h"
+#include "runner/launch/process_spec.h"
 
 namespace gpurun {
 namespace {
@@ -77,13 +77,14 @@ void Console::queue(const std::string& text) {
 
 void Console::flush(std::chrono::milliseconds timeout) {
   std::string_view rest = queued_;
-  if (!write_patiently(descriptor_, rest, timeout)) rest = {};
+  if (!write_with_timeout(descriptor_, rest, timeout)) rest = {};
   queued_.erase(0, queued_.size() - rest.size());
 }
 
 void print_result(std::string_view text) {
   // EIO is a terminal that has been closed.
-  if (!write_patiently(STDOUT_FILENO, text, kLastFlushTimeout) && errno != EPIPE && errno != EIO) {
+  if (!write_with_timeout(STDOUT_FILENO, text, kLastFlushTimeout) && errno != EPIPE &&
+      errno != EIO) {
     throw_errno("standard output", "write");
   }
 }

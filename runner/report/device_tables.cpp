@@ -11,7 +11,6 @@
 #include "common/core/units.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/lists.h"
 #include "runner/devices/versions.h"
 #include "runner/launch/trainer_command.h"
 
@@ -30,7 +29,7 @@ std::string describe_hosts(const Plan& plan) {
 /// Nothing for one host. `launcher` is empty where the agents start the workers.
 std::string describe_network(const Plan& plan, const std::string& launcher) {
   if (plan.hosts.size() == 1) return "";
-  const Interface& interface = plan.hosts.front().interface;
+  const NetworkInterface& interface = plan.hosts.front().interface;
   return fmt::format("Network: {} ({}){}\n", escape(interface.name),
                      Subnet{interface.address, interface.prefix}.text(),
                      launcher.empty() ? "" : "; " + launcher + " starts the workers");
@@ -102,12 +101,12 @@ std::string device_of(const Plan& plan, const PlannedWorker& worker) {
 
 std::string describe_choice(const Plan& plan, std::int64_t gpus, std::string_view link) {
   const std::string group = fmt::format("{}, with {}{}", describe_hosts(plan),
-                                        counted(std::ssize(plan.workers), "worker"), link);
+                                        pluralize(std::ssize(plan.workers), "worker"), link);
   if (gpus == 0) return fmt::format("Device: the CPU{}; {}\n", group, escape(plan.reason));
   std::int64_t visible = 0;
   for (const PlannedHost& host : plan.hosts) visible += host.visible_gpus;
   return fmt::format("Device: {}{}{}\n", gpus < visible ? fmt::format("{} of ", gpus) : "",
-                     counted(std::max(gpus, visible), "GPU"), group);
+                     pluralize(std::max(gpus, visible), "GPU"), group);
 }
 
 std::string describe_devices(const Plan& plan, const std::vector<Notice>& told) {

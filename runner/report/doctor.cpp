@@ -8,7 +8,6 @@
 #include "common/core/version.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/lists.h"
 #include "runner/devices/library_choice.h"
 #include "runner/devices/mig.h"
 #include "runner/devices/versions.h"
@@ -18,7 +17,7 @@ namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
 
-std::string describe_build(const Observations& seen) {
+std::string describe_build(const ProbeResults& seen) {
   std::string text = fmt::format("gpurun {}", version());
   if (!seen.built) return text;
   const std::vector<probe::Image>& images = seen.built->images;
@@ -42,14 +41,14 @@ std::string describe_build(const Observations& seen) {
                     first_driver_for(images.front().least_driver));
 }
 
-std::string describe_host(const Host& host, const Observations& seen) {
+std::string describe_host(const Host& host, const ProbeResults& seen) {
   const bool sought = seen.built && !seen.built->images.empty();
   const bool has_driver = seen.driver && seen.driver->cuda > 0;
   const std::string& release = seen.inventory.driver;
   return fmt::format(
       "Build:  {}\nCPU:    {}; {}, {}, {} of memory free\nmpirun: {}\nDriver: {}\n",
-      describe_build(seen), host.cpu_name, counted(host.cores(), "core"),
-      counted(host.cpus(), "thread"), format_bytes(host.available_bytes),
+      describe_build(seen), host.cpu_name, pluralize(host.cores(), "core"),
+      pluralize(host.cpus(), "thread"), format_bytes(host.available_bytes),
       host.mpirun ? host.mpirun->string() : "not in PATH; only a run on several hosts needs it",
       has_driver ? fmt::format("{}for CUDA {}, at {}", release.empty() ? "" : release + " ",
                                format_cuda(seen.driver->cuda), seen.driver->path)
@@ -125,7 +124,7 @@ std::string describe_all(const char* heading, const std::vector<Notice>& notices
 std::string describe_verdict(const GpuSurvey& survey) {
   const auto usable = std::ranges::count_if(survey.gpus, &Gpu::usable);
   if (usable == 0) return "No GPU is usable; gpurun can train on the CPU.";
-  return fmt::format("{} of {} {} usable.", usable, counted(std::ssize(survey.gpus), "GPU"),
+  return fmt::format("{} of {} {} usable.", usable, pluralize(std::ssize(survey.gpus), "GPU"),
                      usable == 1 ? "is" : "are");
 }
 

@@ -57,7 +57,7 @@ Json json_of(const std::vector<T>& items) {
   return list;
 }
 
-Json driver_json(const Observations& seen) {
+Json driver_json(const ProbeResults& seen) {
   if (!seen.driver || seen.driver->cuda == 0) return {};
   return {{"version", text_or_null(seen.inventory.driver)},
           {"cuda", format_cuda(seen.driver->cuda)},
@@ -71,7 +71,7 @@ std::string inspection_json(const Host& host, const GpuInspection& inspection,
   const auto& [seen, survey, links] = inspection;
   const Json json = {{"format", kFormatVersion},
                      {"gpurun", version()},
-                     {"kernels", json_of(seen.built.value_or(probe::Built{}).images)},
+                     {"kernels", json_of(seen.built.value_or(probe::KernelImages{}).images)},
                      {"host", host.name},
                      {"cpu",
                       {{"name", host.cpu_name},

@@ -7,7 +7,7 @@
 
 #include "common/core/units.h"
 #include "common/text/escape.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/supervise/framework_errors.h"
 
 namespace gpurun {
@@ -64,7 +64,7 @@ std::optional<Notice> GpuUsage::check_throttling(const Gpu& gpu) const {
       .cause = "gpu_throttled",
       .message =
           fmt::format("{} was throttled ({}) in {} of {}{}", label_of(gpu),
-                      joined(throttles_, ", "), throttled_samples_, counted(samples_, "sample"),
+                      joined(throttles_, ", "), throttled_samples_, pluralize(samples_, "sample"),
                       most_heat_ ? fmt::format(", at up to {} C", *most_heat_) : ""),
       .remedy = "check its cooling and its power limit: nvidia-smi -q -d PERFORMANCE,POWER"};
 }

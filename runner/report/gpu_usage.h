@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "runner/devices/gpu_sample.h"
+#include "runner/devices/gpu_survey.h"
 #include "runner/plan/command_plan.h"
 
 namespace gpurun {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "runner/report/console.h"
 #include "trainer/data/dataset.h"
 

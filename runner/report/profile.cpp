@@ -80,7 +80,7 @@ std::string profile_text(const Plan& plan, const std::vector<Outcome>& outcomes)
   for (std::size_t rank = 0; rank < outcomes.size(); ++rank) {
     const std::vector<Span>& spans = outcomes[rank].profile;
     text += fmt::format("{}{}, over {}\n{}", rank > 0 ? "\n" : "", escape(title_of(plan, rank)),
-                        counted(steps_in(spans), "step"), profile_table(spans));
+                        pluralize(steps_in(spans), "step"), profile_table(spans));
   }
   return text;
 }

@@ -67,7 +67,7 @@ std::optional<Notice> check_learning(const Scores& scores) {
   if (const ClassScore* answer = only_answer(scores)) {
     return Notice{.cause = "one_class_predicted",
                   .message = fmt::format("the model answers '{}' for all {}", answer->name,
-                                         counted(scores.rows, "row")),
+                                         pluralize(scores.rows, "row")),
                   .remedy =
                       "train for longer, change train.learning_rate, or set train.class_weights to "
                       "balanced"};

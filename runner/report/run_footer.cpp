@@ -8,7 +8,6 @@
 #include "common/core/units.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/shell_quote.h"
 #include "runner/report/class_scores.h"
 #include "runner/report/device_tables.h"
 #include "runner/report/speed_verdict.h"
@@ -25,7 +24,8 @@ std::string format_amount(double amount) {
 
 std::string describe_split(std::string_view name, const std::optional<Scores>& scores) {
   if (!scores) return "";
-  return fmt::format("{} ({}): {}\n", name, counted(scores->rows, "row"), describe_scores(*scores));
+  return fmt::format("{} ({}): {}\n", name, pluralize(scores->rows, "row"),
+                     describe_scores(*scores));
 }
 
 /// The lines that name the model and the summary, and tell how to predict.
@@ -53,8 +53,8 @@ std::string describe_training_end(const Plan& plan, const RunState& state) {
   const Outcome& outcome = state.result.outcomes.front();
   std::string text =
       fmt::format("{} after {} in {}: {} in all, {} rows/s\n",
-                  outcome.stopped ? "Stopped" : "Finished", counted(outcome.steps, "step"),
-                  counted(outcome.epochs, "epoch"), format_seconds(state.wall_time().total),
+                  outcome.stopped ? "Stopped" : "Finished", pluralize(outcome.steps, "step"),
+                  pluralize(outcome.epochs, "epoch"), format_seconds(state.wall_time().total),
                   format_count(std::llround(state.totals(plan).samples_per_second())));
   if (outcome.stopped_early) text += "  the validation loss had stopped improving\n";
   if (outcome.kept_epoch > 0 && outcome.kept_epoch != outcome.epochs) {
@@ -77,13 +77,13 @@ std::string describe_results(const Plan& plan, const RunState& state,
   for (const RunTotals::Worker& worker : totals.workers) {
     if (worker.is_in(plan)) continue;
     text += fmt::format(
-        "Earlier, rank {} trained {} on {}{}\n", worker.rank, counted(worker.samples, "row"),
+        "Earlier, rank {} trained {} on {}{}\n", worker.rank, pluralize(worker.samples, "row"),
         worker.device == "cpu" ? "the CPU" : escape(worker.name.empty() ? "a GPU" : worker.name),
         repeats);
   }
   for (std::size_t rank = 0; rank < state.result.outcomes.size(); ++rank) {
     text += fmt::format("Rank {} trained {} on {}{}\n", rank,
-                        counted(totals.samples_of(plan, rank), "row"),
+                        pluralize(totals.samples_of(plan, rank), "row"),
                         escape(device_of(plan, plan.workers.at(rank))), repeats);
   }
   return text + describe_files(folder);
@@ -119,7 +119,7 @@ std::string describe_interruption(const Interruption& run) {
 }
 
 int report_ended_run(const EarlierRun& run, Console& console) {
-  const std::filesystem::path folder = shown(run.folder.path());
+  const std::filesystem::path folder = display_path(run.folder.path());
   for (const Notice& warning : run.warnings) console.warn(warning);
   if (const std::optional<Diagnosis>& error = run.summary.error) {
     console.complain(*error);

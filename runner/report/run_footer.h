@@ -6,7 +6,7 @@
 #include "runner/plan/plan.h"
 #include "runner/report/console.h"
 #include "runner/report/summary.h"
-#include "runner/runs/earlier_run.h"
+#include "runner/runs/resume.h"
 #include "runner/supervise/attempt.h"
 
 // What the user reads at the end of a run.

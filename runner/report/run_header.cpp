@@ -11,11 +11,9 @@
 #include "common/core/units.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/lists.h"
-#include "common/text/shell_quote.h"
 #include "runner/job/command_secrets.h"
 #include "runner/launch/snapshot/snapshot.h"
-#include "runner/plan/host_notices.h"
+#include "runner/plan/fallbacks.h"
 #include "runner/report/device_tables.h"
 
 namespace gpurun {
@@ -29,18 +27,18 @@ constexpr std::size_t kMostNames = 12;
 std::string describe_input(const Shape& input) {
   switch (input.kind) {
     case ShapeKind::tokens:
-      return fmt::format("{} from a vocabulary of {}", counted(input.width, "token"),
+      return fmt::format("{} from a vocabulary of {}", pluralize(input.width, "token"),
                          format_count(input.vocabulary));
     case ShapeKind::sequence:
-      return fmt::format("sequences of {} with {}", counted(input.width, "position"),
-                         counted(input.channels, "channel"));
+      return fmt::format("sequences of {} with {}", pluralize(input.width, "position"),
+                         pluralize(input.channels, "channel"));
     case ShapeKind::image:
       return fmt::format("images of {}x{} with {}", input.height, input.width,
-                         counted(input.channels, "channel"));
+                         pluralize(input.channels, "channel"));
     case ShapeKind::vector:
       break;
   }
-  return counted(input.channels, "value");
+  return pluralize(input.channels, "value");
 }
 
 std::string describe_target(const TargetInfo& target) {
@@ -79,7 +77,7 @@ std::string describe_model(const Network& network) {
                     fmt::to_string(fmt::join(layer.shape, "x")),
                     layer.parameters > 0 ? format_count(layer.parameters) : ""});
   }
-  return fmt::format("Model: {}\n{}", counted(network.parameter_count(), "parameter"),
+  return fmt::format("Model: {}\n{}", pluralize(network.parameter_count(), "parameter"),
                      format_table(rows, "llrr"));
 }
 
@@ -88,8 +86,8 @@ std::string describe_training(const TrainingSetup& setup) {
   const TrainSpec& train = setup.experiment.train;
   const std::int64_t epochs = (setup.total_steps - 1) / setup.steps_per_epoch + 1;
   return fmt::format("Training: {}{} in {}, batches of {}, {} with learning rate {:g}\n",
-                     train.early_stopping ? "at most " : "", counted(setup.total_steps, "step"),
-                     counted(epochs, "epoch"), format_count(setup.batch_rows),
+                     train.early_stopping ? "at most " : "", pluralize(setup.total_steps, "step"),
+                     pluralize(epochs, "epoch"), format_count(setup.batch_rows),
                      kOptimizers.at(static_cast<std::size_t>(train.optimizer.kind)),
                      train.learning_rate);
 }
@@ -108,7 +106,7 @@ std::string describe_programs(const CommandPlan& plan) {
 
 std::string describe_snapshot(const Snapshot& snapshot) {
   if (snapshot.folder().empty()) return "";
-  std::string text = "Code: as copied to " + shown(snapshot.folder()).string();
+  std::string text = "Code: as copied to " + display_path(snapshot.folder()).string();
   if (const std::optional<GitState> git = snapshot.git()) {
     text += fmt::format(", from commit {:.12}{}", git->commit, git->dirty ? " with changes" : "");
   }

@@ -13,8 +13,6 @@
 #include "common/text/error_text.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/lists.h"
-#include "common/text/shell_quote.h"
 #include "runner/job/stored_job.h"
 #include "runner/runs/stop_request.h"
 
@@ -65,7 +63,7 @@ void RunReporter::tick() {
   console().flush();
   if (Clock::now() >= summary_due_) try_to([&] { write_summary(); });
   if (Clock::now() >= stop_check_due_) {
-    stop_check_due_ = Clock::now() + kPulse;
+    stop_check_due_ = Clock::now() + kHeartbeatInterval;
     if (take_stop_request(folder())) ::kill(::getpid(), SIGTERM);
   }
   try_to([&] { page_.tick(folder()); });
@@ -116,10 +114,10 @@ void RunReporter::log(int rank, std::string_view text) {
   append(rank == kNoRank ? "logs/launcher.log" : fmt::format("logs/rank-{}.log", rank), text);
 }
 
-std::string RunReporter::folder_name() const { return escape(shown(folder()).string()); }
+std::string RunReporter::folder_name() const { return escape(display_path(folder()).string()); }
 
 std::string RunReporter::resume_command() const {
-  return run_.invocation + " --output " + shell_quote(shown(folder()).string());
+  return run_.invocation + " --output " + shell_quote(display_path(folder()).string());
 }
 
 }  // namespace gpurun

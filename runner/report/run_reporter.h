@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "runner/job/job.h"
-#include "runner/job/open_folder.h"
+#include "runner/job/run_folder.h"
 #include "runner/report/console.h"
 #include "runner/report/log_file.h"
 #include "runner/report/page/page.h"
@@ -30,7 +30,7 @@ class RunReporter : public AttemptListener {
   struct Run {
     const Job& job;
     Console& console;
-    OpenFolder folder;
+    FolderHandle folder;
     Stopwatch began;         ///< Since gpurun started.
     std::string invocation;  ///< As in `RunRequest`.
     Verbosity verbosity = Verbosity::normal;

@@ -8,7 +8,7 @@
 #include "common/core/units.h"
 #include "common/text/formatting.h"
 #include "runner/plan/balance.h"
-#include "runner/runs/run_totals.h"
+#include "runner/runs/checkpoints/run_totals.h"
 
 namespace gpurun {
 namespace {
@@ -127,7 +127,7 @@ Verdict judge_training(const Plan& plan, const std::vector<Outcome>& outcomes, d
   const auto busiest = std::ranges::max_element(outcomes, {}, busy_seconds);
   const std::int64_t rows =
       plan.workers.at(static_cast<std::size_t>(busiest - outcomes.begin())).share;
-  const double loop = combine_timings(efforts_of(outcomes)).loop;
+  const double loop = combine_timings(work_done_in(outcomes)).loop;
   Verdict verdict{.shares = shares_of(*busiest, rows)};
   for (const Outcome& outcome : outcomes)
     verdict.flops_per_second += loop > 0 ? outcome.flops / loop : 0;
@@ -163,11 +163,11 @@ Verdict judge_training(const Plan& plan, const std::vector<Outcome>& outcomes, d
 
 Verdict judge_speed(const Plan& plan, const std::vector<Outcome>& outcomes, double startup) {
   Verdict verdict = judge_training(plan, outcomes, startup);
-  const Timing seconds = combine_timings(efforts_of(outcomes));
+  const Timing seconds = combine_timings(work_done_in(outcomes));
   // Every run makes one checkpoint, at its end.
   const std::int64_t count = outcomes.front().checkpoints;
   if (count <= 1 || seconds.checkpoint <= kLeastSavingShare * seconds.loop) return verdict;
-  verdict.message += fmt::format("; saving {} took another {}", counted(count, "checkpoint"),
+  verdict.message += fmt::format("; saving {} took another {}", pluralize(count, "checkpoint"),
                                  format_seconds(seconds.checkpoint));
   if (seconds.checkpoint > std::max(seconds.loop, startup)) verdict.bound_by = "checkpoint";
   const double gain = (seconds.loop + seconds.checkpoint) /

@@ -256,7 +256,7 @@ std::string sample_json(const Outcome& outcome) {
   Json json = {{"format", kSummaryFormat},
                {"split", outcome.test ? "test" : "validation"},
                {"steps", outcome.steps}};
-  for (const Comparison& target : scores->comparisons) {
+  for (const PredictionSample& target : scores->comparisons) {
     json["targets"].push_back(
         {{"name", target.name}, {"actual", target.actual}, {"predicted", target.predicted}});
   }

@@ -9,7 +9,7 @@
 #include "runner/launch/command_launch.h"
 #include "runner/launch/snapshot/git.h"
 #include "runner/report/gpu_usage.h"
-#include "runner/runs/run_totals.h"
+#include "runner/runs/checkpoints/run_totals.h"
 #include "runner/supervise/attempt.h"
 #include "trainer/model/training_setup.h"
 
@@ -38,7 +38,7 @@ struct RunState {
   std::optional<GitState> git;    ///< Of its snapshot.
 
   [[nodiscard]] RunTotals totals(const Plan& plan) const {
-    return earlier_groups.plus(plan, efforts_of(result.outcomes));
+    return earlier_groups.plus(plan, work_done_in(result.outcomes));
   }
   [[nodiscard]] WallTime wall_time() const {
     return {earlier_time.total + time.total, earlier_time.startup + time.startup};

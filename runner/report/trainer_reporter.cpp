@@ -135,7 +135,7 @@ void TrainerReporter::measured(const std::vector<Measurement>& measurements) {
 
 void TrainerReporter::saved(CheckpointEnd&& end) {
   state_.time.total = run_.began.seconds();
-  RunTotals totals = state_.earlier_groups.plus(plan_, end.efforts);
+  RunTotals totals = state_.earlier_groups.plus(plan_, end.work_done);
   checkpoints_.commit(std::move(end), std::move(totals), state_.wall_time());
 }
 
@@ -191,7 +191,8 @@ void TrainerReporter::write_profile(const std::vector<Outcome>& outcomes) {
     write_atomically(table, profile_text(plan_, outcomes));
     write_atomically(trace, profile_trace(plan_, outcomes));
     console().print(fmt::format("Profile: {}\nTrace, for Perfetto or chrome://tracing: {}\n",
-                                escape(shown(table).string()), escape(shown(trace).string())));
+                                escape(display_path(table).string()),
+                                escape(display_path(trace).string())));
   });
 }
 
@@ -250,7 +251,7 @@ int TrainerReporter::print_footer() {
   if (result.failure.empty()) {
     if (!is_quiet()) console().print(describe_training_end(plan_, state_));
     console().flush(kOrderTimeout);
-    print_result(describe_results(plan_, state_, shown(folder())));
+    print_result(describe_results(plan_, state_, display_path(folder())));
     if (result.signal == 0) return 0;
   }
   for (const Diagnosis& diagnosis : result.failure) console().complain(diagnosis);
@@ -260,8 +261,8 @@ int TrainerReporter::print_footer() {
   console().print(describe_interruption(
       {.result = result,
        .step = std::max(step, saved_step),
-       .checkpoint = saved_step > 0 ? shown(checkpoints_.written_path()) : fs::path(),
-       .folder = shown(folder()),
+       .checkpoint = saved_step > 0 ? display_path(checkpoints_.written_path()) : fs::path(),
+       .folder = display_path(folder()),
        .resume_command = resume_command()}));
   return result.exit_code();
 }

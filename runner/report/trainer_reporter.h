@@ -3,11 +3,11 @@
 #include <map>
 #include <string>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "runner/report/progress_view.h"
 #include "runner/report/run_reporter.h"
 #include "runner/report/tensorboard.h"
-#include "runner/runs/checkpoint_writer.h"
+#include "runner/runs/checkpoints/checkpoint_writer.h"
 
 namespace gpurun {
 

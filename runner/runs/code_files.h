@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <set>
+#include <string_view>
 #include <vector>
 
 #include "runner/launch/snapshot/snapshot.h"
@@ -25,5 +26,16 @@ struct CodeFiles {
 [[nodiscard]] bool is_code(const std::filesystem::path& file);
 /// Whether the name of a folder, or a flag, speaks of configuration.
 [[nodiscard]] bool speaks_of_configuration(std::string_view name);
+
+// Folders outside a program's own from which it loads code of the user's.
+
+/// The projects that are installed for editing in the environment of that Python.
+[[nodiscard]] std::set<std::filesystem::path> editable_projects(
+    const std::filesystem::path& python);
+
+/// The folders that a script or a command puts on a search path or enters, and those of the
+/// scripts that it names. Only whole paths and those that climb out of `home` count.
+[[nodiscard]] std::set<std::filesystem::path> folders_named_in(std::string_view text,
+                                                               const std::filesystem::path& home);
 
 }  // namespace gpurun

@@ -188,7 +188,7 @@ bool is_configuration(const fs::path& file) {
 }
 
 bool is_foreign(const fs::path& folder) {
-  const auto holds = [&](const char* name) { return is_there(folder / name); };
+  const auto holds = [&](const char* name) { return path_exists(folder / name); };
   const auto installs = [](const fs::path& part) {
     return part == "site-packages" || part == "dist-packages";
   };

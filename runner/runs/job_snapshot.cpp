@@ -9,9 +9,8 @@
 #include "common/core/paths.h"
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
-#include "runner/launch/environment.h"
+#include "runner/launch/process_spec.h"
 #include "runner/runs/code_files.h"
-#include "runner/runs/code_roots.h"
 #include "runner/runs/run_record.h"
 #include "runner/runs/stored_summary.h"
 
@@ -37,7 +36,7 @@ bool is_installed(const fs::path& file) {
 
 /// A compiled program that works from any place: it seeks nothing beside itself.
 bool is_movable_program(const fs::path& file) {
-  const std::string bytes = read_system_file(file);
+  const std::string bytes = read_file_or_empty(file);
   return bytes.starts_with("\177ELF") && bytes.find("$ORIGIN") == std::string::npos &&
          bytes.find("/proc/self/exe") == std::string::npos;
 }
@@ -94,7 +93,7 @@ class CodeHints {
   void follow(const fs::path& script, const fs::path& workdir) {
     std::error_code error;
     roots.insert({script.parent_path(), fs::canonical(script, error).parent_path()});
-    const std::string text = read_system_file(script);
+    const std::string text = read_file_or_empty(script);
     roots.merge(folders_named_in(text, workdir));
     roots.merge(folders_named_in(text, script.parent_path()));
   }

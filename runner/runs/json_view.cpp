@@ -2,9 +2,7 @@
 
 #include <fmt/core.h>
 #include <algorithm>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "common/core/files.h"
 #include "trainer/data/refuse.h"
@@ -55,12 +53,6 @@ std::vector<std::pair<std::string, JsonView>> JsonView::members() const {
     members.emplace_back(item.key(), part(*item));
   }
   return members;
-}
-
-std::string read_text(const std::filesystem::path& file) {
-  std::ostringstream text;
-  text << std::ifstream(file).rdbuf();
-  return std::move(text).str();
 }
 
 void read_versioned(const std::filesystem::path& file, int format, std::string_view fresh,

@@ -38,9 +38,6 @@ class JsonView {
   std::shared_ptr<const Json> json_;
 };
 
-/// Empty if it cannot be read.
-[[nodiscard]] std::string read_text(const std::filesystem::path& file);
-
 /// Has `read` take the JSON of a file of gpurun's own. Throws if the file is of another `format`,
 /// or is damaged, as it is if it lacks what `read` asks for. `fresh` is what --fresh would start.
 void read_versioned(const std::filesystem::path& file, int format, std::string_view fresh,

@@ -58,7 +58,7 @@ void write_program(const std::filesystem::path& path, const CommandRecord& recor
                      {"files", record.files},
                      {"sources", record.sources}};
   // A short secret could be guessed from its hash.
-  write_atomically(path, json_text(json), record.has_secrets ? Readers::owner : Readers::all);
+  write_atomically(path, json_text(json), record.has_secrets ? FileAccess::owner : FileAccess::all);
 }
 
 }  // namespace
@@ -98,7 +98,7 @@ void write_record(const std::filesystem::path& folder, const RunRecord& record) 
 
 std::optional<RunRecord> read_record(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / run_files::kExperiment;
-  if (!is_there(path)) return std::nullopt;
+  if (!path_exists(path)) return std::nullopt;
   RunRecord record;
   read_versioned(path, kRunRecordFormat, "run", [&](const Json& json) {
     if (json.contains("command")) {

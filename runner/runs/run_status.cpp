@@ -6,7 +6,7 @@
 #include "common/core/folders.h"
 #include "common/core/paths.h"
 #include "runner/job/run_folder.h"
-#include "runner/runs/checkpoint_folder.h"
+#include "runner/runs/checkpoints/checkpoint_folder.h"
 #include "runner/runs/run_files.h"
 #include "runner/runs/run_record.h"
 
@@ -53,7 +53,7 @@ RunStatus status_of_sweep(const fs::path& folder) {
   run.summary = {.status = run.sweep->status, .workers = std::ssize(run.sweep->slots)};
   run.summary.device = "sweep: " + describe_counts(*run.sweep);
   for (const TrialRecord& record : run.sweep->trials) {
-    if (!is_there(folder / record.name())) continue;
+    if (!path_exists(folder / record.name())) continue;
     const RunStatus& trial = run.trials.emplace_back(status_of(folder / record.name()));
     run.summary.steps += trial.summary.steps;
     run.summary.restarts += trial.summary.restarts;
@@ -68,7 +68,7 @@ void collect(const fs::path& folder, int depth, std::vector<RunStatus>& runs) {
     runs.push_back(status_of_sweep(folder));
     return;
   }
-  if (is_there(folder / run_files::kExperiment) || is_there(folder / run_files::kSummary)) {
+  if (path_exists(folder / run_files::kExperiment) || path_exists(folder / run_files::kSummary)) {
     runs.push_back(status_of(folder));
     return;
   }
@@ -96,8 +96,8 @@ std::vector<RunStatus> find_runs(const fs::path& place) {
   return runs;
 }
 
-fs::path place_meant_by(const fs::path& word) {
-  const bool anywhere = word == "latest" && !is_there(word) && !is_folder("runs" / word);
+fs::path resolve_run_argument(const fs::path& word) {
+  const bool anywhere = word == "latest" && !path_exists(word) && !is_folder("runs" / word);
   return anywhere ? "runs" : word;
 }
 

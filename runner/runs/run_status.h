@@ -35,6 +35,6 @@ struct RunStatus {
 [[nodiscard]] std::optional<RunStatus> find_newest_run(const std::filesystem::path& place,
                                                        bool for_model = false);
 /// `latest` means all of runs/, unless something has that name.
-[[nodiscard]] std::filesystem::path place_meant_by(const std::filesystem::path& word);
+[[nodiscard]] std::filesystem::path resolve_run_argument(const std::filesystem::path& word);
 
 }  // namespace gpurun

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "common/core/json.h"
-#include "runner/launch/capture.h"
+#include "runner/launch/child.h"
 #include "runner/runs/json_text.h"
 #include "runner/runs/run_files.h"
 #include "runner/runs/stored_summary.h"
@@ -39,14 +39,15 @@ std::optional<Submission> read_submission(const fs::path& file) {
   }
 }
 
-Answer ask_slurm(std::vector<std::string> words, const Submission& submission) {
+CapturedOutput ask_slurm(std::vector<std::string> words, const Submission& submission) {
   if (!submission.cluster.empty()) words.push_back("--clusters=" + submission.cluster);
   // A user's defaults for these tools are filters, which could hide the job.
-  return ask({.words = std::move(words), .unset = {"SQUEUE_*", "SCANCEL_*"}}, kQueryTimeout);
+  return run_and_capture({.words = std::move(words), .unset = {"SQUEUE_*", "SCANCEL_*"}},
+                         kQueryTimeout);
 }
 
 BatchJob query(const Submission& submission) {
-  const Answer answer = ask_slurm(
+  const CapturedOutput answer = ask_slurm(
       {"squeue", "--noheader", "--states=all", "--format=%T %r", "--jobs=" + submission.id},
       submission);
   if (answer.code != 0) {
@@ -76,7 +77,7 @@ std::optional<BatchJob> find_batch_job(const fs::path& run) {
   std::error_code ignored;
   const fs::file_time_type submitted = fs::last_write_time(file, ignored);
   if (submission->id.empty()) {
-    const bool recent = fs::file_time_type::clock::now() - Submission::kPatience < submitted;
+    const bool recent = fs::file_time_type::clock::now() - Submission::kTimeout < submitted;
     return recent ? std::optional(BatchJob{*submission, State::queued}) : std::nullopt;
   }
   // A folder of many old runs must not cost the controller a query each.
@@ -102,7 +103,7 @@ std::optional<BatchJob> find_reservation(const fs::path& run) {
 }
 
 void cancel(const Submission& submission) {
-  const Answer answer = ask_slurm({"scancel", submission.id}, submission);
+  const CapturedOutput answer = ask_slurm({"scancel", submission.id}, submission);
   if (answer.code == 0) return;
   throw Error(
       {Fault::system, "Slurm job " + submission.id,

@@ -25,7 +25,7 @@ struct SlurmFiles {
 /// The batch job that a run was last submitted as.
 struct Submission {
   /// How long sbatch may take. For so long, a submission without an id counts as queued.
-  static constexpr std::chrono::seconds kPatience{120};
+  static constexpr std::chrono::seconds kTimeout{120};
 
   std::string id;       ///< Empty until sbatch has answered.
   std::string cluster;  ///< Empty for the local one.

@@ -107,7 +107,7 @@ std::vector<const TrialRecord*> SweepRecord::in_order() const {
 
 std::string describe_counts(const SweepRecord& record) {
   std::string text = fmt::format("{} of {} finished", record.count("finished"),
-                                 counted(std::ssize(record.trials), "trial"));
+                                 pluralize(std::ssize(record.trials), "trial"));
   for (const char* status : {"failed", "stopped", "running", "waiting"}) {
     if (const auto count = record.count(status); count > 0)
       text += fmt::format(", {} {}", count, status);
@@ -116,7 +116,7 @@ std::string describe_counts(const SweepRecord& record) {
 }
 
 bool is_sweep_folder(const std::filesystem::path& folder) {
-  return is_there(folder / run_files::kSweep);
+  return path_exists(folder / run_files::kSweep);
 }
 
 std::string sweep_json(const SweepRecord& record) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "common/text/shell_quote.h"
+#include "common/text/escape.h"
 #include "runner/runs/submission.h"
 #include "runner/submit/requeue.h"
 

@@ -20,14 +20,14 @@ void FileTransaction::expect(const fs::path& path) {
     const bool open = (status.permissions() & (fs::perms::group_read | fs::perms::others_read)) !=
                       fs::perms::none;
     before_.push_back({path, std::string(MappedFile(path, Fault::system).text()),
-                       open ? Readers::all : Readers::owner});
+                       open ? FileAccess::all : FileAccess::owner});
   } else if (status.type() == fs::file_type::not_found) {
     if (path.has_relative_path()) expect(path.parent_path());
     created(path);
   }
 }
 
-void FileTransaction::write(const fs::path& file, std::string_view bytes, Readers readers) {
+void FileTransaction::write(const fs::path& file, std::string_view bytes, FileAccess readers) {
   expect(file);
   make_folders(file.parent_path());
   write_atomically(file, bytes, readers);

@@ -20,7 +20,7 @@ class FileTransaction {
 
   /// Creates the folders above it too.
   void write(const std::filesystem::path& file, std::string_view bytes,
-             Readers readers = Readers::all);
+             FileAccess readers = FileAccess::all);
   void write(const std::vector<StoredFile>& files);
   void remove(const std::filesystem::path& file);
 
@@ -36,7 +36,7 @@ class FileTransaction {
   struct Before {
     std::filesystem::path path;
     std::optional<std::string> bytes;  ///< Empty if it did not exist.
-    Readers readers = Readers::all;
+    FileAccess readers = FileAccess::all;
   };
   std::vector<Before> before_;
   std::vector<std::filesystem::path> replaced_;

@@ -12,7 +12,7 @@
 #include "common/core/files.h"
 #include "common/core/paths.h"
 #include "runner/launch/snapshot/snapshot.h"
-#include "runner/runs/checkpoint_folder.h"
+#include "runner/runs/checkpoints/checkpoint_folder.h"
 #include "runner/runs/code_files.h"
 #include "runner/runs/command_sources.h"
 #include "runner/runs/json_text.h"
@@ -130,7 +130,7 @@ std::string check_requeue(const std::filesystem::path& run, RequeueEvent event) 
   const std::int64_t steps = steps_done(job, run);
   RequeueCounts requeues;
   bool has_advanced = false;
-  if (is_there(files.progress)) {
+  if (path_exists(files.progress)) {
     read_versioned(files.progress, kFormat, "run", [&](const Json& json) {
       requeues = {.starts = json.at("starts"),
                   .idle_starts = json.at("idle_starts"),

@@ -8,8 +8,8 @@
 #include "common/schema/node.h"
 #include "runner/devices/host.h"
 #include "runner/devices/system_file.h"
-#include "runner/launch/capture.h"
-#include "runner/launch/environment.h"
+#include "runner/launch/child.h"
+#include "runner/launch/process_spec.h"
 #include "runner/submit/batch_script.h"
 
 namespace gpurun {
@@ -84,7 +84,8 @@ void check_setup(const Job& job) {
   // The braces also catch an open here-document, and a backslash at the very end.
   std::string text = "{ :; ";
   for (const std::string& line : job.slurm.setup) text += line + "\n";
-  const Answer answer = ask({.words = {"bash", "-n", "-O", "extglob"}}, 10s, text + "}\n");
+  const CapturedOutput answer =
+      run_and_capture({.words = {"bash", "-n", "-O", "extglob"}}, 10s, text + "}\n");
   if (answer.code != 2) return;
   throw Error({Fault::invalid_job, job.experiment.places.of("slurm.setup"),
                "bash cannot read `slurm.setup`: " + answer.errors,
@@ -107,7 +108,7 @@ Diagnosis explain_sbatch_error(const Job& job, std::string_view complaint) {
 }
 
 SbatchResult sbatch(const Job& job, const std::filesystem::path& run) {
-  Command command{.words = {"sbatch", "--parsable"}, .unset = own_job_variables()};
+  ProcessSpec command{.words = {"sbatch", "--parsable"}, .unset = own_job_variables()};
   command.unset.insert(command.unset.end(), {"SBATCH_WAIT", "SBATCH_ARRAY_INX"});
   std::vector<std::string>& words = command.words;
   // The script has these too, but there a variable such as SBATCH_PARTITION would override them.
@@ -118,11 +119,11 @@ SbatchResult sbatch(const Job& job, const std::filesystem::path& run) {
   // A flag that lacks its value must not take the script for it.
   words.insert(words.end(), {"--parsable", SlurmFiles(run).script.string()});
 
-  const Answer answer = ask(command, Submission::kPatience);
+  const CapturedOutput answer = run_and_capture(command, Submission::kTimeout);
   if (!answer.code) {
     throw Error(
         {.fault = Fault::missing_resource,
-         .cause = fmt::format("sbatch has not answered in {} s", Submission::kPatience.count()),
+         .cause = fmt::format("sbatch has not answered in {} s", Submission::kTimeout.count()),
          .remedy = "cancel the job if `squeue --me` shows it all the same, and submit it again"});
   }
   // "ID" or "ID;CLUSTER", below whatever a site's wrapper has to say.

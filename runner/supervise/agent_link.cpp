@@ -12,9 +12,9 @@
 #include "runner/agent/loop_clock.h"
 #include "runner/agent/scratch_folder.h"
 #include "runner/devices/system_file.h"
-#include "runner/launch/descendants.h"
 #include "runner/launch/executables.h"
 #include "runner/launch/pipe.h"
+#include "runner/launch/process_tree.h"
 
 namespace gpurun {
 namespace {
@@ -33,12 +33,12 @@ Pipe make_wide_pipe() {
 
 }  // namespace
 
-AgentLink::AgentLink(const Command& command, std::optional<Remote> remote)
+AgentLink::AgentLink(const ProcessSpec& command, std::optional<Remote> remote)
     : AgentLink(command, std::move(remote), make_pipe(), make_wide_pipe()) {}
 
 // The agent outlives a killed supervisor by a moment, to clean up after it. A signal to a whole
 // batch job or service must not cut the line before the last checkpoint has come over it.
-AgentLink::AgentLink(const Command& command, std::optional<Remote> remote, Pipe to_agent,
+AgentLink::AgentLink(const ProcessSpec& command, std::optional<Remote> remote, Pipe to_agent,
                      Pipe from_agent)
     : remote_(std::move(remote)),
       strangers_(remote_ ? std::vector<pid_t>{} : descendants_of(::getpid())),
@@ -48,7 +48,7 @@ AgentLink::AgentLink(const Command& command, std::optional<Remote> remote, Pipe 
                        .errors = errors_.writer.get(),
                        .own_session = true,
                        .dies_with_parent = false,
-                       .deaf = remote_.has_value()}),
+                       .blocks_stop_signals = remote_.has_value()}),
       channel_(std::in_place, std::move(from_agent.reader), std::move(to_agent.writer)) {
   adopt_orphans();
   if (!remote_) return;
@@ -73,16 +73,16 @@ std::string AgentLink::last_error_line() {
 
 void AgentLink::lose(const std::string& cause) {
   const std::string said = last_error_line();
-  throw Error(Diagnosis{.fault = Fault::peer_lost,
-                        .where = remote_ ? remote_->host : "gpurun's agent",
-                        .cause = said.empty() ? cause : fmt::format("{} ({})", cause, said)});
+  throw Error({.fault = Fault::peer_lost,
+               .where = remote_ ? remote_->host : "gpurun's agent",
+               .cause = said.empty() ? cause : fmt::format("{} ({})", cause, said)});
 }
 
 bool AgentLink::listen() {
   if (check_) check_();
   std::vector<pollfd> watched;
   channel().watch(watched);
-  wait_for(watched, kPulse);
+  wait_for(watched, kHeartbeatInterval);
   std::vector<Frame> frames = channel().exchange();
   for (Frame& frame : frames) {
     if (frame.holds<Failed>()) throw Error(decode<Failed>(std::move(frame)).diagnoses);
@@ -113,11 +113,11 @@ const AgentHello& AgentLink::hello() {
     }
   }
   if (hello_->version != version()) {
-    throw Error(Diagnosis{
-        .fault = Fault::missing_resource,
-        .where = remote_ ? remote_->host : hello_->host.name,
-        .cause = fmt::format("its gpurun is {}, but this is {}", hello_->version, version()),
-        .remedy = "install the same release everywhere"});
+    throw Error(
+        {.fault = Fault::missing_resource,
+         .where = remote_ ? remote_->host : hello_->host.name,
+         .cause = fmt::format("its gpurun is {}, but this is {}", hello_->version, version()),
+         .remedy = "install the same release everywhere"});
   }
   return *hello_;
 }
@@ -168,6 +168,6 @@ void AgentLink::close(std::chrono::milliseconds timeout) {
   if (hello_) remove_if_abandoned(hello_->site.scratch);
 }
 
-Command local_agent_command() { return {.words = {this_program().string(), "agent"}}; }
+ProcessSpec local_agent_command() { return {.words = {this_program().string(), "agent"}}; }
 
 }  // namespace gpurun

@@ -31,7 +31,7 @@ class AgentLink {
 
   /// Starts the agent, which probes its host while the caller does other work. A link on this host
   /// ends all that this process starts after it.
-  explicit AgentLink(const Command& command, std::optional<Remote> remote = {});
+  explicit AgentLink(const ProcessSpec& command, std::optional<Remote> remote = {});
   AgentLink(const AgentLink&) = delete;
   AgentLink& operator=(const AgentLink&) = delete;
   ~AgentLink();
@@ -71,7 +71,8 @@ class AgentLink {
   void close(std::chrono::milliseconds timeout);
 
  private:
-  AgentLink(const Command& command, std::optional<Remote> remote, Pipe to_agent, Pipe from_agent);
+  AgentLink(const ProcessSpec& command, std::optional<Remote> remote, Pipe to_agent,
+            Pipe from_agent);
   /// Waits at most a pulse for the agent's answers. Returns whether it said anything.
   bool listen();
   void await(const char* activity, const std::function<bool()>& done);
@@ -93,6 +94,6 @@ class AgentLink {
 };
 
 /// The command for an agent on this host.
-[[nodiscard]] Command local_agent_command();
+[[nodiscard]] ProcessSpec local_agent_command();
 
 }  // namespace gpurun

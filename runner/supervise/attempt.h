@@ -9,7 +9,7 @@
 
 #include "common/core/error.h"
 #include "common/protocol/messages.h"
-#include "runner/devices/gpu_sample.h"
+#include "runner/devices/gpu_survey.h"
 #include "runner/plan/plan.h"
 #include "runner/supervise/agent_link.h"
 

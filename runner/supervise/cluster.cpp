@@ -15,14 +15,14 @@
 namespace gpurun {
 namespace {
 
-using Way = HostAddress::Way;
+using Transport = HostAddress::Transport;
 
-constexpr std::chrono::seconds kSshTimeout = kConnectPatience + std::chrono::seconds(5);
+constexpr std::chrono::seconds kSshTimeout = kConnectTimeout + std::chrono::seconds(5);
 // A busy controller takes its time over a step, and a node may still be in its prolog.
 constexpr std::chrono::seconds kSrunTimeout{60};
 
 void mark_reached(Host& host, std::string_view address) {
-  for (Interface& interface : host.interfaces) {
+  for (NetworkInterface& interface : host.interfaces) {
     if (parse_address(address) == interface.address) interface.reached = true;
   }
 }
@@ -37,7 +37,7 @@ void keep_to_share(Host& host, const HostAddress& address) {
 }
 
 bool is_one_machine(const Cluster::Member& one, const AgentHello& its, const AgentHello& other) {
-  return one.address.way != Way::srun && its.host.name == other.host.name &&
+  return one.address.way != Transport::srun && its.host.name == other.host.name &&
          its.host.interfaces == other.host.interfaces;
 }
 
@@ -75,7 +75,8 @@ void Cluster::connect(const std::function<void()>& check) {
     const HostAddress& address = member.address;
     member.agent = std::make_unique<AgentLink>(
         remote_agent_command(job_, list_, address),
-        AgentLink::Remote{address.name, address.way == Way::ssh ? kSshTimeout : kSrunTimeout});
+        AgentLink::Remote{address.name,
+                          address.way == Transport::ssh ? kSshTimeout : kSrunTimeout});
     member.agent->while_waiting(check);
   });
   // These come last, since they end whatever is started after them.
@@ -94,11 +95,11 @@ void Cluster::await_hello(Member& member) {
   for (Member& earlier : members_) {
     if (&earlier == &member) break;
     if (!is_one_machine(member, hello, earlier.agent->hello())) continue;
-    throw Error(Diagnosis{
-        .fault = Fault::invalid_job,
-        .where = job_.experiment.places.of("resources.hosts"),
-        .cause = fmt::format("{} and {} are one host", earlier.address.name, member.address.name),
-        .remedy = "name each host once; resources.workers puts several workers on it"});
+    throw Error(
+        {.fault = Fault::invalid_job,
+         .where = job_.experiment.places.of("resources.hosts"),
+         .cause = fmt::format("{} and {} are one host", earlier.address.name, member.address.name),
+         .remedy = "name each host once; resources.workers puts several workers on it"});
   }
   member.host = hello.host;
   member.site = hello.site;
@@ -124,7 +125,7 @@ void Cluster::for_each_host(const std::function<void(Member&)>& action) {
 
 void Cluster::drop(std::list<Member>::iterator member, Diagnosis failure) {
   if (failure.remedy.empty()) {
-    failure.remedy = member->address.way == Way::ssh
+    failure.remedy = member->address.way == Transport::ssh
                          ? ssh_remedy(member->address.name, failure.cause)
                          : "`scontrol show node " + member->address.name + "` gives its state";
   }
@@ -197,7 +198,7 @@ void Cluster::update(Hardware& hardware) {
       one.survey = hardware.survey_of(member.host.name);
     }
     const auto ends = split(member.agent->hello().ssh_connection, ' ');
-    if (member.address.way == Way::ssh && ends.size() == 4) {
+    if (member.address.way == Transport::ssh && ends.size() == 4) {
       clients.emplace_back(ends[0]);
       mark_reached(one.host, ends[2]);
     }
@@ -208,7 +209,7 @@ void Cluster::update(Hardware& hardware) {
     if (!clients.empty() && !member(one.host.name).is_remote()) mark_reached(one.host, clients[0]);
   }
   if (hardware.hosts.empty()) {
-    hardware.names_hosts = list_.hosts.size() > 1 || list_.hosts.front().way == Way::ssh;
+    hardware.names_hosts = list_.hosts.size() > 1 || list_.hosts.front().way == Transport::ssh;
     hardware.notices = list_.notices;
     hardware.srun = !job_.is_command() && hosts.size() > 1 && srun_can_launch(list_);
   }

@@ -23,11 +23,11 @@ class Cluster {
     HostAddress address;
     std::unique_ptr<AgentLink> agent;  ///< None once it is released.
     Host host;                         ///< Under the address's name, and within Slurm's share.
-    Site site;
+    HostPaths site;
     DataReady data_ready;  ///< Empty on this host.
     bool was_lost = false;
 
-    [[nodiscard]] bool is_remote() const { return address.way != HostAddress::Way::local; }
+    [[nodiscard]] bool is_remote() const { return address.way != HostAddress::Transport::local; }
   };
   /// Takes a line for the user, who is waiting.
   using LinePrinter = std::function<void(const std::string&)>;

@@ -42,7 +42,7 @@ class CommandSupervisor final : public EventLoop {
         attempt_(attempt) {
     for (std::size_t i = 0; i < attempt.hosts.size(); ++i) {
       const std::string host = attempt.names_hosts ? " on " + attempt.hosts[i].plan.name : "";
-      for (const Command& worker : attempt.launches[i].workers) {
+      for (const ProcessSpec& worker : attempt.launches[i].workers) {
         states_.expect(worker.rank, fmt::format("rank {}{}", worker.rank, host));
       }
     }
@@ -86,7 +86,7 @@ class CommandSupervisor final : public EventLoop {
     if (echo) return true;
     passed_ = {.signal = signal, .from_agent = from_agent, .time = now()};
     for (std::size_t i = 0; i < links().size(); ++i) {
-      for (const Command& worker : attempt_.launches[i].workers) {
+      for (const ProcessSpec& worker : attempt_.launches[i].workers) {
         links()[i].channel().send(encode(SendSignal{signal}, worker.rank));
       }
     }

@@ -64,7 +64,7 @@ void EventLoop::tell_agents(const Frame& frame) const {
 }
 
 void EventLoop::wait() {
-  if (now() - pulsed_ >= kPulse) {
+  if (now() - pulsed_ >= kHeartbeatInterval) {
     pulsed_ = now();
     tell_agents(encode(KeepAlive{}));
   }
@@ -73,7 +73,7 @@ void EventLoop::wait() {
   for (const HostLink& link : links_) link.channel().watch(watched);
   listener_.watch(watched);
   watch(watched);
-  wait_for(watched, kPulse);
+  wait_for(watched, kHeartbeatInterval);
   clock_.tick();
 }
 

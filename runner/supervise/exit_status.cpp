@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/core/units.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/devices/system_file.h"
 
 namespace gpurun {

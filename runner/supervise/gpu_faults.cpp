@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 
 namespace gpurun {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "common/core/subnet.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/supervise/gpu_faults.h"
 
 namespace gpurun {
@@ -22,7 +22,7 @@ void step_down_from_network(Hardware& hardware, const Plan& plan, const Diagnosi
     return;
   }
   ++hardware.failed_networks;
-  const Interface& interface = plan.hosts.front().interface;
+  const NetworkInterface& interface = plan.hosts.front().interface;
   hardware.losses.push_back(
       {.cause = "network_failed",
        .message = fmt::format("the workers did not join over {} ({}) {}", interface.name,

@@ -93,8 +93,8 @@ class TrainerSupervisor final : public EventLoop {
     } else if (frame.holds<Ready>()) {
       states_.ready(rank);
       if (states_.all_ready()) on_ready();
-    } else if (frame.holds<Reached>()) {
-      states_.reached(rank, decode<Reached>(std::move(frame)).stage);
+    } else if (frame.holds<StageReached>()) {
+      states_.reached(rank, decode<StageReached>(std::move(frame)).stage);
     } else if (frame.holds<Finished>()) {
       states_.finished(rank, decode<Finished>(std::move(frame)).outcome);
       if (states_.all_finished()) end_within(launcher_ended_ ? 0s : kExitTimeout);
@@ -177,7 +177,7 @@ class TrainerSupervisor final : public EventLoop {
   }
 
   void on_exit(const HostLink& link, int rank, const Exited& exited) {
-    const std::optional<Command>& first = launch_of(link).first;
+    const std::optional<ProcessSpec>& first = launch_of(link).first;
     const bool is_first = first && first->rank == rank;
     launcher_ended_ = launcher_ended_ || is_first;
     // On one host a launcher's end comes after all else. Other hosts' news may still be on its

@@ -6,7 +6,7 @@
 #include "common/protocol/assignment.h"
 #include "runner/job/job.h"
 #include "runner/launch/signal_queue.h"
-#include "runner/runs/checkpoint_writer.h"
+#include "runner/runs/checkpoints/checkpoint_writer.h"
 #include "runner/supervise/attempt.h"
 
 namespace gpurun {

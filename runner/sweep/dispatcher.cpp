@@ -139,16 +139,17 @@ class Dispatcher {
   }
 
   /// A run takes all the nodes of a Slurm job, so a trial is told of only its own.
-  [[nodiscard]] std::vector<Variable> allocation_for(const Slot& slot) const {
+  [[nodiscard]] std::vector<EnvVariable> allocation_for(const Slot& slot) const {
     if (!allocation_) return {};
-    const auto node = std::ranges::find(allocation_->nodes, slot.host, &Allocation::Node::name);
+    const auto node =
+        std::ranges::find(allocation_->nodes, slot.host, &SlurmAllocation::Node::name);
     if (node == allocation_->nodes.end()) return {};
     return {{"SLURM_JOB_NODELIST", node->name},
             {"SLURM_JOB_CPUS_PER_NODE", node->cpus ? std::to_string(*node->cpus) : ""}};
   }
 
   const SweepContext& sweep_;
-  const std::optional<Allocation> allocation_ = current_allocation();
+  const std::optional<SlurmAllocation> allocation_ = current_allocation();
   TrialQueue queue_;
   std::vector<RunningTrial> running_;  ///< By slot.
   int signal_ = 0;

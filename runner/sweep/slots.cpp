@@ -8,11 +8,10 @@
 
 #include "common/core/units.h"
 #include "common/schema/emit.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/plan/cpu_assignment.h"
 #include "runner/plan/fallbacks.h"
 #include "runner/plan/gpu_choice.h"
-#include "runner/plan/host_notices.h"
 
 namespace gpurun {
 namespace {
@@ -96,7 +95,8 @@ void trim(SlotsByHost& slots, std::int64_t trials, SweepPlan& plan) {
 
 std::string describe(const Job& job, const Slot& slot, const Host& host) {
   if (slot.gpus.empty()) {
-    return fmt::format("{} ({})", counted(slot.threads * workers_of(job), "thread"), host.cpu_name);
+    return fmt::format("{} ({})", pluralize(slot.threads * workers_of(job), "thread"),
+                       host.cpu_name);
   }
   return joined(slot.gpus, ", ", label_of);
 }

@@ -9,7 +9,8 @@
 #include "common/core/error.h"
 #include "common/text/error_text.h"
 #include "common/text/escape.h"
-#include "runner/job/private_env.h"
+#include "runner/devices/system_file.h"
+#include "runner/job/stored_job.h"
 #include "runner/runs/json_view.h"
 #include "runner/runs/run_files.h"
 #include "runner/runs/submission.h"
@@ -50,9 +51,10 @@ class TrialMatcher {
     for (const auto* list : {&stored_.trials, &stored_.dropped}) {
       for (const TrialRecord& trial : *list) {
         const TrialFiles files(folder, trial);
-        left_.push_back({trial,
-                         {read_text(files.job), read_text(private_env_file(files.job))},
-                         read_record(files.run)});
+        left_.push_back(
+            {trial,
+             {read_file_or_empty(files.job), read_file_or_empty(private_env_file(files.job))},
+             read_record(files.run)});
         last_number_ = std::max(last_number_, trial.number);
         const std::optional<RunRecord>& run = left_.back().run;
         has_first_rules_ = has_first_rules_ || (run && run->rules == Rules::first);
@@ -152,7 +154,7 @@ class TrialMatcher {
   bool all_texts_agree_ = true;
 };
 
-SweepFolder take_up(const fs::path& folder, const CheckedSweep& sweep, bool extends) {
+SweepFolder lock_to_resume(const fs::path& folder, const CheckedSweep& sweep, bool extends) {
   std::optional<RunFolder> held = RunFolder::reopen(folder);
   if (!held) {
     refuse_key(folder, "this sweep is running already",
@@ -179,10 +181,11 @@ std::optional<SweepFolder> find_earlier_sweep(const CheckedSweep& sweep, RunMode
   if (mode == RunMode::fresh) return std::nullopt;
   if (!sweep.output.empty()) {
     if (!is_sweep_folder(sweep.output)) return std::nullopt;
-    return take_up(sweep.output, sweep, true);
+    return lock_to_resume(sweep.output, sweep, true);
   }
   for (const fs::path& folder : sweeps_to_consider(sweep.name, mode)) {
-    if (would_take_up(folder, sweep, mode)) return take_up(folder, sweep, mode == RunMode::resume);
+    if (would_resume(folder, sweep, mode))
+      return lock_to_resume(folder, sweep, mode == RunMode::resume);
   }
   return std::nullopt;
 }
@@ -196,7 +199,7 @@ std::vector<fs::path> sweeps_to_consider(const std::string& name, RunMode mode) 
   return folders;
 }
 
-bool would_take_up(const fs::path& folder, const CheckedSweep& sweep, RunMode mode) {
+bool would_resume(const fs::path& folder, const CheckedSweep& sweep, RunMode mode) {
   try {
     return TrialMatcher(folder, mode == RunMode::resume).merge(sweep).has_value();
   } catch (const Error&) {
@@ -205,7 +208,7 @@ bool would_take_up(const fs::path& folder, const CheckedSweep& sweep, RunMode mo
   }
 }
 
-std::string why_passed_over(const CheckedSweep& sweep, RunMode mode) {
+std::string why_not_resumed(const CheckedSweep& sweep, RunMode mode) {
   const std::vector<fs::path> folders = sweeps_to_consider(sweep.name, mode);
   if (!sweep.output.empty() || folders.empty()) return "";
   std::string reason;

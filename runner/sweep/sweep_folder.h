@@ -58,11 +58,11 @@ struct SweepFolder {
                                                                     RunMode mode);
 
 /// Whether it would choose that one. This locks nothing.
-[[nodiscard]] bool would_take_up(const std::filesystem::path& folder, const CheckedSweep& sweep,
-                                 RunMode mode);
+[[nodiscard]] bool would_resume(const std::filesystem::path& folder, const CheckedSweep& sweep,
+                                RunMode mode);
 
 /// A line on why the newest sweep is passed over, if it has run some of these values; else empty.
-[[nodiscard]] std::string why_passed_over(const CheckedSweep& sweep, RunMode mode);
+[[nodiscard]] std::string why_not_resumed(const CheckedSweep& sweep, RunMode mode);
 
 /// What had changed, between the sweep's start and that of the trial in `run`; empty if nothing.
 [[nodiscard]] std::string change_since_check(const CheckedTrial& trial,

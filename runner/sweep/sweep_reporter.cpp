@@ -8,8 +8,6 @@
 #include "common/text/error_text.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/lists.h"
-#include "common/text/shell_quote.h"
 #include "runner/supervise/exit_status.h"
 #include "runner/sweep/sweep_text.h"
 
@@ -32,7 +30,7 @@ void link_best(const fs::path& folder, const TrialRecord* best) {
   const fs::path link = folder / "best";
   const fs::path temporary = folder / ".best";
   std::error_code error;
-  if (is_there(link) && !fs::is_symlink(link, error)) return;
+  if (path_exists(link) && !fs::is_symlink(link, error)) return;
   if (best != nullptr && fs::read_symlink(link, error) == best->name()) return;
   fs::remove(best ? temporary : link, error);
   if (!best) return;
@@ -49,7 +47,7 @@ SweepReporter::SweepReporter(SweepFolder& place, const SweepPlan& plan,
       options_(std::move(options)),
       console_(console),
       seconds_before_(record_.seconds) {
-  const std::string folder = escape(shown(place_.folder.path()).string());
+  const std::string folder = escape(display_path(place_.folder.path()).string());
   if (record_.count("waiting") == 0) {
     console_.print(
         fmt::format("The sweep in {} has no trial left to run; --fresh starts another.\n", folder));
@@ -101,7 +99,7 @@ void SweepReporter::ended(std::size_t trial, const TrialResult& result, double s
     console_.complain(
         {.where = fmt::format("trial {} ({})", record.number, describe_values(record_, record)),
          .cause = fmt::format("{}\n  log: {}", first_line(error->message),
-                              shown(TrialFiles(place_.folder.path(), record).log).string()),
+                              display_path(TrialFiles(place_.folder.path(), record).log).string()),
          .remedy = error->remedy});
   } else {
     const std::string scores = describe_trial_scores(record);
@@ -131,7 +129,7 @@ int SweepReporter::conclude(int signal) {
   const bool more = record_.count("waiting") + record_.count("stopped") > 0;
   record_.status = complete ? "finished" : more ? "stopped" : "failed";
   store();
-  const fs::path folder = shown(place_.folder.path());
+  const fs::path folder = display_path(place_.folder.path());
   console_.print(
       fmt::format("After {}: {}.\n", format_seconds(record_.seconds), describe_counts(record_)));
   console_.flush(kFlushTimeout);

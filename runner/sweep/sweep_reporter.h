@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "runner/report/console.h"
 #include "runner/report/page/page.h"
 #include "runner/sweep/slots.h"

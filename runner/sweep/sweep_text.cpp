@@ -10,7 +10,6 @@
 #include "common/core/units.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/shell_quote.h"
 #include "runner/report/device_tables.h"
 #include "runner/report/run_header.h"
 #include "runner/runs/json_text.h"
@@ -38,7 +37,7 @@ void add_values(const SweepRecord& record, const TrialRecord& trial, Row& row) {
 
 std::string describe_slots(const SweepPlan& plan, std::size_t trials) {
   std::string text = fmt::format(
-      "A sweep of {}, {} at a time, on {}\n", counted(static_cast<std::int64_t>(trials), "trial"),
+      "A sweep of {}, {} at a time, on {}\n", pluralize(static_cast<std::int64_t>(trials), "trial"),
       plan.slots.size(), plan.reason.empty() ? "GPUs" : "the CPU: " + escape(plan.reason));
   for (auto slot = plan.slots.begin(); slot != plan.slots.end();) {
     const auto alike = std::ranges::count(slot, plan.slots.end(), slot->label, &Slot::label);

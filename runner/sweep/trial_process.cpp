@@ -32,7 +32,7 @@ bool is_stop_code(int code) {
 }  // namespace
 
 TrialProcess::TrialProcess(TrialFiles files, const std::vector<std::string>& options,
-                           std::vector<Variable> environment)
+                           std::vector<EnvVariable> environment)
     : files_(std::move(files)), summary_before_(summary_time(files_)) {
   std::error_code ignored;  // Opening the log will fail too.
   fs::create_directories(files_.log.parent_path(), ignored);
@@ -40,9 +40,9 @@ TrialProcess::TrialProcess(TrialFiles files, const std::vector<std::string>& opt
   if (!log) throw_errno(files_.log.string(), "create the file");
   log_start_ = ::lseek(log.get(), 0, SEEK_END);
   const Descriptor nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
-  Command command{.words = {this_program().string(), "run", files_.job.string(), "--output",
-                            files_.run.string()},
-                  .environment = std::move(environment)};
+  ProcessSpec command{.words = {this_program().string(), "run", files_.job.string(), "--output",
+                                files_.run.string()},
+                      .environment = std::move(environment)};
   command.words.insert(command.words.end(), options.begin(), options.end());
   child_.emplace(
       command,

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "runner/launch/child.h"
 #include "runner/sweep/sweep_folder.h"
 #include "runner/sweep/trial_results.h"
@@ -24,7 +24,7 @@ class TrialProcess {
 
   /// `options` follow `gpurun run JOB --output RUN`.
   TrialProcess(TrialFiles files, const std::vector<std::string>& options,
-               std::vector<Variable> environment);
+               std::vector<EnvVariable> environment);
 
   void signal(int number) const;
   [[nodiscard]] double seconds() const { return began_.seconds(); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/core/error.h"
+#include "runner/devices/system_file.h"
 #include "runner/runs/json_view.h"
 #include "runner/runs/metric_lines.h"
 #include "runner/runs/run_files.h"
@@ -56,7 +57,7 @@ void TrialResult::copy_to(TrialRecord& trial) const {
 }
 
 TrialResult read_trial_result(const fs::path& run) {
-  const JsonView summary = JsonView::parse(read_text(run / run_files::kSummary));
+  const JsonView summary = JsonView::parse(read_file_or_empty(run / run_files::kSummary));
   TrialResult result{.status = summary["status"].text(), .steps = summary["steps"].count()};
   if (summary["error"].given()) {
     result.error = notice_in(summary["error"]);

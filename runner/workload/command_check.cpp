@@ -7,8 +7,8 @@
 
 #include "common/core/units.h"
 #include "runner/agent/command_messages.h"
-#include "runner/launch/environment.h"
-#include "runner/plan/host_notices.h"
+#include "runner/launch/process_spec.h"
+#include "runner/plan/fallbacks.h"
 #include "runner/workload/survey.h"
 
 namespace gpurun {
@@ -74,7 +74,7 @@ CommandPlan check_command(const Job& job, Cluster& cluster, const Hardware& hard
   HostNotices warnings(plan.names_hosts);
   for (std::size_t i = 0; i < plan.hosts.size(); ++i) {
     const Cluster::Member& member = cluster.member(plan.hosts[i].name);
-    const bool by_ssh = member.address.way == HostAddress::Way::ssh;
+    const bool by_ssh = member.address.way == HostAddress::Transport::ssh;
     CommandChecked found = inspect(job, member, command_launch(job, plan, i, by_ssh, context));
     plan.programs.push_back(std::move(found.program));
     if (found.shared_memory && *found.shared_memory < kAmpleSharedMemory) {

@@ -6,7 +6,7 @@
 
 #include "runner/agent/command_messages.h"
 #include "runner/job/stored_job.h"
-#include "runner/launch/environment.h"
+#include "runner/launch/process_spec.h"
 #include "runner/report/command_reporter.h"
 #include "runner/runs/job_snapshot.h"
 #include "runner/supervise/command_supervisor.h"
@@ -128,13 +128,13 @@ class CommandWorkload final : public Workload {
                            .others = rendezvous_ ? &*rendezvous_ : nullptr};
     for (std::size_t i = 0; i < attempt.hosts.size(); ++i) {
       AttemptHost& host = attempt.hosts[i];
-      const HostAddress::Way way = run_.cluster().member(host.plan.name).address.way;
-      const bool by_ssh = way == HostAddress::Way::ssh;
+      const HostAddress::Transport way = run_.cluster().member(host.plan.name).address.way;
+      const bool by_ssh = way == HostAddress::Transport::ssh;
       CommandLaunch launch = command_launch(job, plan_, i, by_ssh, context_);
       if (by_ssh && !job.command.snapshot.empty()) {
         launch.snapshot_files = Snapshot(job.command.snapshot).load();
       }
-      if (way == HostAddress::Way::local && input_) launch.input = input_.get();
+      if (way == HostAddress::Transport::local && input_) launch.input = input_.get();
       attempt.launches.push_back(std::move(launch));
       if (is_same_file(STDOUT_FILENO, STDERR_FILENO) && !options_.output.has_files()) {
         host.agent->send(JoinStreams{});

@@ -72,7 +72,7 @@ AttemptResult DeviceBenchmark::time_steps(double seconds, Plan& plan) {
 
 void DeviceBenchmark::balance() {
   Plan plan = make_plan(job_, setup_, hardware_);
-  if (!wants_balance(job_, plan) || hardware_.speeds.workers == identities_of(plan)) return;
+  if (!wants_balance(job_, plan) || hardware_.speeds.workers == worker_ids_of(plan)) return;
   hardware_.speeds = {};
   const AttemptResult result = time_steps(kBalanceSeconds, plan);
   if (result.outcomes.empty()) {
@@ -82,7 +82,7 @@ void DeviceBenchmark::balance() {
   std::vector<StepTimes> step_times;
   step_times.reserve(result.outcomes.size());
   for (const Outcome& outcome : result.outcomes) step_times.push_back(outcome.pace);
-  hardware_.speeds = {identities_of(plan), balanced_speeds(plan, step_times)};
+  hardware_.speeds = {worker_ids_of(plan), balanced_speeds(plan, step_times)};
   if (setup_.network.has_batch_norm) {
     hardware_.speeds.values = with_two_rows_each(hardware_.speeds.values, setup_.batch_rows);
   }
@@ -94,8 +94,8 @@ std::vector<DeviceLimit> DeviceBenchmark::limits() const {
   // From the most hardware down, so that a plan keeps the reasons for what it does without.
   for (const DeviceLimit& device_limit : kDeviceLimits) {
     const std::optional<Plan> plan = plan_within(job_, setup_, hardware_, device_limit);
-    if (!plan || std::ranges::count(seen, identities_of(*plan)) > 0) continue;
-    seen.push_back(identities_of(*plan));
+    if (!plan || std::ranges::count(seen, worker_ids_of(*plan)) > 0) continue;
+    seen.push_back(worker_ids_of(*plan));
     limits.insert(limits.begin(), device_limit);
   }
   return limits;
@@ -133,7 +133,7 @@ void benchmark_if_asked(const Job& job, const TrainingSetup& setup, Cluster& clu
 
   const Plan plan = make_plan(job, setup, hardware);
   if (earlier != nullptr && wants_balance(job, plan) && has_workers_like(plan, earlier->workers)) {
-    hardware.speeds = {.workers = identities_of(plan)};
+    hardware.speeds = {.workers = worker_ids_of(plan)};
     for (const WorkerSketch& worker : earlier->workers)
       hardware.speeds.values.push_back(worker.speed);
     hardware.notices.push_back({.cause = "shares_kept",

@@ -4,8 +4,7 @@
 
 #include "runner/devices/topology.h"
 #include "runner/report/preparation_view.h"
-#include "runner/runs/earlier_rules.h"
-#include "runner/runs/earlier_run.h"
+#include "runner/runs/resume.h"
 
 namespace gpurun {
 
@@ -26,11 +25,11 @@ TrainingSetup prepare_training_setup(const Job& job, Console& console, bool quie
 }
 
 TrainingSetup prepare_to_run(const Job& job, RunMode mode, Console& console, bool quiet) {
-  return prepare_by_earlier_rules(
+  return prepare_by_stored_rules(
       job.output, runs_to_consider(job, mode),
       [&](Rules rules) { return prepare_training_setup(job, console, quiet, rules); },
       [&](const std::filesystem::path& folder, const TrainingSetup& setup) {
-        return would_take_up(folder, record_of(setup), mode);
+        return would_resume(folder, record_of(setup), mode);
       });
 }
 

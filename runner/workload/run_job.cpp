@@ -89,7 +89,7 @@ int run_job(Job job, const RunRequest& request, Console& console) {
   if (request.launch) run.earlier = find_earlier_run(run.job, run.record, request.mode, runs);
 
   std::optional<SignalQueue> signals(std::in_place, workload->signals());
-  if (!run.earlier) run.new_folder = RunFolder::claim(run.job.name, run.job.output, runs);
+  if (!run.earlier) run.new_folder = RunFolder::create(run.job.name, run.job.output, runs);
   clear_leftovers(run.folder());
   RunReporter& reporter = workload->open_folder();
 

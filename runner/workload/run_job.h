@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "runner/plan/command_plan.h"
 #include "runner/report/console.h"
 #include "runner/report/output_redirects.h"

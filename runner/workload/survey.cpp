@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "common/core/error.h"
-#include "runner/launch/environment.h"
+#include "runner/launch/process_spec.h"
 #include "runner/plan/gpu_plan.h"
 
 namespace gpurun {
@@ -17,10 +17,10 @@ bool switched(const Job& job, const char* name, std::string_view usual, std::str
   const auto own = job.env.find(name);
   const std::string_view value = own != job.env.end() ? own->second : own_variable(name);
   if (value.empty() || value == usual || value == other) return value == other;
-  throw Error(Diagnosis{.fault = Fault::invalid_job,
-                        .where = name,
-                        .cause = fmt::format("'{}' is neither {} nor {}", value, usual, other),
-                        .remedy = fmt::format("unset it, which means {}", usual)});
+  throw Error({.fault = Fault::invalid_job,
+               .where = name,
+               .cause = fmt::format("'{}' is neither {} nor {}", value, usual, other),
+               .remedy = fmt::format("unset it, which means {}", usual)});
 }
 
 /// A residual block's shortcut can be a convolution.
@@ -42,11 +42,11 @@ SurveyRequest trainer_survey(const Job& job, bool convolutions, const Cluster& c
           .bf16 = precision == Precision::bf16};
 }
 
-std::vector<Variable> forwarded_variables(const Job& job) {
-  std::vector<Variable> variables;
+std::vector<EnvVariable> forwarded_variables(const Job& job) {
+  std::vector<EnvVariable> variables;
   for (const auto& [name, value] : own_environment()) {
     if (name.starts_with("NCCL_") || name.starts_with("OMPI_MCA_") || name.starts_with("UCX_")) {
-      variables.push_back({.name = name, .value = value, .yields = true});
+      variables.push_back({.name = name, .value = value, .is_default = true});
     }
   }
   for (const auto& [name, value] : job.env) variables.push_back({name, value});

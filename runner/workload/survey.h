@@ -38,6 +38,6 @@ struct PlanInputs {
 
 /// The job's `env`, over this process's settings of NCCL, MPI and UCX, on which all ranks must
 /// agree.
-[[nodiscard]] std::vector<Variable> forwarded_variables(const Job& job);
+[[nodiscard]] std::vector<EnvVariable> forwarded_variables(const Job& job);
 
 }  // namespace gpurun

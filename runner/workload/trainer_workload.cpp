@@ -7,7 +7,7 @@
 #include "runner/plan/gpu_plan.h"
 #include "runner/plan/resume_plan.h"
 #include "runner/report/trainer_reporter.h"
-#include "runner/runs/checkpoint_folder.h"
+#include "runner/runs/checkpoints/checkpoint_folder.h"
 #include "runner/supervise/stop_signals.h"
 #include "runner/workload/attempt_setup.h"
 #include "runner/workload/device_benchmark.h"
@@ -21,7 +21,7 @@ namespace {
 /// Damaged rows make a loss that is not finite too, and another learning rate would not help.
 void blame_damaged_store(const Dataset& data, AttemptResult& result) {
   if (result.failure.empty() || result.failure.front().fault != Fault::diverged) return;
-  if (!is_there(data.store) || open_if_whole(data.store)) return;
+  if (!path_exists(data.store) || open_if_whole(data.store)) return;
   result.failure = {{.fault = Fault::system,
                      .where = data.store.string(),
                      .cause = "the prepared data was damaged while the run was using it",
@@ -54,7 +54,7 @@ class TrainerWorkload final : public Workload {
                        start_ ? &start_->state : nullptr);
     plan_ = plan_from_start();
     if (run_.earlier || run_.request.mode == RunMode::fresh) return;
-    const std::string reason = why_passed_over(run_.job, run_.record);
+    const std::string reason = why_not_resumed(run_.job, run_.record);
     if (!reason.empty()) run_.console.print(reason + "\n");
   }
 
@@ -152,7 +152,7 @@ void TrainerWorkload::finish_saving(const SignalQueue& signals, AttemptResult& r
     return true;
   };
   try {
-    if (checkpoints_->wait(hurried ? std::chrono::seconds(1) : CheckpointWriter::kDiskPatience,
+    if (checkpoints_->wait(hurried ? std::chrono::seconds(1) : CheckpointWriter::kDiskTimeout,
                            [&] { throw_if_stopped(signals, keeps_waiting); }) ||
         hurried) {
       return;
@@ -178,11 +178,11 @@ void TrainerWorkload::renew_inputs() {
   const bool same_data = !renewed_ || (renewed_->dataset.store == store &&
                                        renewed_->dataset.fingerprint == run_.record.data);
   if (same_data && record_of(*setup_).weights == run_.record.weights) return;
-  throw Error(Diagnosis{
-      .fault = Fault::system,
-      .where = run_.job.experiment.places.of(same_data ? "model.weights" : "data"),
-      .cause = "the workers cannot be started again, since this has changed during the run",
-      .remedy = "put the earlier files back, and run the job again"});
+  throw Error(
+      {.fault = Fault::system,
+       .where = run_.job.experiment.places.of(same_data ? "model.weights" : "data"),
+       .cause = "the workers cannot be started again, since this has changed during the run",
+       .remedy = "put the earlier files back, and run the job again"});
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runner/report/run_reporter.h"
-#include "runner/runs/earlier_run.h"
+#include "runner/runs/resume.h"
 #include "runner/supervise/cluster.h"
 #include "runner/workload/run_job.h"
 

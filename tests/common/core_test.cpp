@@ -174,7 +174,7 @@ TEST(Philox, TheUnitIntervalLeavesOutOne) {
 }
 
 TEST(Random, IsPhiloxCountingBlocksUnderItsIndexAndPurpose) {
-  Random random(77, Purpose::shuffle, 5);
+  Random random(77, RandomStream::shuffle, 5);
   for (unsigned block = 0; block < 3; ++block) {
     const PhiloxWords words = philox(77, {block, 0, 5, 2});
     for (const unsigned word : {words.x, words.y, words.z, words.w}) EXPECT_EQ(random.bits(), word);
@@ -183,7 +183,7 @@ TEST(Random, IsPhiloxCountingBlocksUnderItsIndexAndPurpose) {
 
 TEST(Random, BelowHasNoBiasEvenForAHugeBound) {
   // Scaling without rejection would give multiples of three half of the time.
-  Random random(1, Purpose::split);
+  Random random(1, RandomStream::split);
   int multiples = 0;
   for (int i = 0; i < 30'000; ++i) multiples += random.below(3U << 30U) % 3 == 0 ? 1 : 0;
   EXPECT_NEAR(multiples, 10'000, 400);
@@ -192,7 +192,7 @@ TEST(Random, BelowHasNoBiasEvenForAHugeBound) {
 
 TEST(Random, UniformAndNormalHaveTheRightMoments) {
   constexpr int kDraws = 100'000;
-  Random random(2, Purpose::weights);
+  Random random(2, RandomStream::weights);
   const auto moment = [&](float (Random::*draw)(), int power) {
     double sum = 0;
     for (int i = 0; i < kDraws; ++i) sum += std::pow((random.*draw)(), power);
@@ -206,7 +206,7 @@ TEST(Random, UniformAndNormalHaveTheRightMoments) {
 }
 
 TEST(Random, ShuffleMakesEveryOrderEquallyLikely) {
-  Random random(3, Purpose::shuffle);
+  Random random(3, RandomStream::shuffle);
   random.shuffle({});
   std::map<std::vector<std::uint32_t>, int> seen;
   for (int i = 0; i < 12'000; ++i) {
@@ -230,7 +230,7 @@ TEST(Shares, FollowTheSpeeds) {
 }
 
 TEST(Shares, CoverTheBatchAndNeverShrinkAsItGrows) {
-  Random random(4, Purpose::split);
+  Random random(4, RandomStream::split);
   for (int trial = 0; trial < 300; ++trial) {
     std::vector<double> speeds(1 + random.below(7));
     // Tenths make ties that rounding could break either way.

@@ -8,9 +8,9 @@
 #include <limits>
 
 #include "common/core/random.h"
+#include "common/protocol/agent_socket.h"
 #include "common/protocol/channel.h"
 #include "common/protocol/messages.h"
-#include "common/protocol/unix_socket.h"
 
 namespace gpurun {
 namespace {
@@ -54,7 +54,7 @@ TEST(Frame, SurvivesAnyCutOfTheStream) {
   std::string stream;
   for (const Frame& frame : frames) stream += bytes_of(frame);
   for (std::uint64_t seed = 0; seed < 50; ++seed) {
-    Random random(seed, Purpose::split);
+    Random random(seed, RandomStream::split);
     FrameReader reader;
     std::vector<Frame> read;
     for (std::size_t at = 0; at < stream.size();) {

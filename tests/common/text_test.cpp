@@ -31,9 +31,10 @@ TEST(Text, TablesAlignByWhatIsShown) {
 
 TEST(Text, APathIsShownAsItWouldBeTypedHere) {
   const std::filesystem::path here = std::filesystem::current_path();
-  for (const char* typed : {"runs/001", "../a.csv", "."}) EXPECT_EQ(shown(here / typed), typed);
-  EXPECT_EQ(shown("runs/001"), "runs/001");
-  EXPECT_EQ(shown(here.string() + "-other/a"), here.string() + "-other/a");
+  for (const char* typed : {"runs/001", "../a.csv", "."})
+    EXPECT_EQ(display_path(here / typed), typed);
+  EXPECT_EQ(display_path("runs/001"), "runs/001");
+  EXPECT_EQ(display_path(here.string() + "-other/a"), here.string() + "-other/a");
 }
 
 TEST(Text, SecondsReadWellAtAnyScale) {

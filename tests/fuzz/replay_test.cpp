@@ -54,7 +54,7 @@ TEST_P(Reader, ReadsOrRefusesPastFindingsAndMutations) {
   }
 
   constexpr int kTrials = 600;
-  Random random(1, Purpose::shuffle);
+  Random random(1, RandomStream::shuffle);
   int accepted = 0;
   for (int trial = 0; trial < kTrials; ++trial) {
     const std::string bytes = mutated(target, random);

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "common/core/error.h"
+#include "trainer/comm/communicator.h"
 #include "trainer/comm/shared_sums.h"
-#include "trainer/comm/waiting.h"
 
 namespace gpurun {
 namespace {

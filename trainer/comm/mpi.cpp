@@ -8,7 +8,6 @@
 
 #include "common/core/error.h"
 #include "trainer/comm/communicator.h"
-#include "trainer/comm/waiting.h"
 
 namespace gpurun {
 namespace {

@@ -133,7 +133,7 @@ void SharedSums::barrier() {
   }
   if (!shares_core()) {
     const auto end = std::chrono::steady_clock::now() + kSpinning;
-    while (all.generation == generation && std::chrono::steady_clock::now() < end) relax();
+    while (all.generation == generation && std::chrono::steady_clock::now() < end) spin_pause();
   }
   while (all.generation == generation) {
     ++all.sleepers;

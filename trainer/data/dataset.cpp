@@ -35,7 +35,7 @@ DataSpec resolve(DataSpec spec, const Dataset& dataset) {
 constexpr const char* kChooseCache = "set XDG_CACHE_HOME to a writable folder with enough room";
 
 std::optional<Dataset> find_store(const fs::path& store) {
-  if (!is_there(store)) return std::nullopt;
+  if (!path_exists(store)) return std::nullopt;
   try {
     return read_store(store);
   } catch (const Error&) {
@@ -114,8 +114,7 @@ class StoreProvider {
     }
     std::string cause = "no folder can take the prepared data";
     for (const std::string& obstacle : obstacles_) cause += "; " + obstacle;
-    throw Error(
-        Diagnosis{.fault = Fault::missing_resource, .cause = cause, .remedy = kChooseCache});
+    throw Error({.fault = Fault::missing_resource, .cause = cause, .remedy = kChooseCache});
   }
 
  private:

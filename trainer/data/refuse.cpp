@@ -5,23 +5,23 @@
 #include <algorithm>
 
 #include "common/core/error.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "common/text/utf8.h"
 
 namespace gpurun {
 
 void refuse_data(std::string where, std::string cause, std::string remedy) {
-  throw Error(Diagnosis{.fault = Fault::invalid_data,
-                        .where = std::move(where),
-                        .cause = std::move(cause),
-                        .remedy = std::move(remedy)});
+  throw Error({.fault = Fault::invalid_data,
+               .where = std::move(where),
+               .cause = std::move(cause),
+               .remedy = std::move(remedy)});
 }
 
 void refuse_key(std::string where, std::string cause, std::string remedy) {
-  throw Error(Diagnosis{.fault = Fault::invalid_job,
-                        .where = std::move(where),
-                        .cause = std::move(cause),
-                        .remedy = std::move(remedy)});
+  throw Error({.fault = Fault::invalid_job,
+               .where = std::move(where),
+               .cause = std::move(cause),
+               .remedy = std::move(remedy)});
 }
 
 std::string excerpt(std::string_view text) {

@@ -161,7 +161,7 @@ Holdout choose_holdout(const DataRequest& request, const SplitKeys& keys,
   if (spec.source.given() || spec.fraction <= 0) return holdout;
   const std::int64_t wanted = std::min<std::int64_t>(
       std::llround(spec.fraction * static_cast<double>(keys.rows)), keys.rows - 1);
-  Random random(request.seed, Purpose::split);
+  Random random(request.seed, RandomStream::split);
   if (wanted > 0 && spec.by == ValidationSpec::By::random) {
     hold_at_random(keys, wanted, random, holdout.held);
     if (keys.hash_inputs && request.rules != Rules::first)
@@ -175,7 +175,7 @@ Holdout choose_holdout(const DataRequest& request, const SplitKeys& keys,
   if (holdout.count == 0) {
     notices.push_back(
         {"no_validation_rows",
-         fmt::format("with {}, none can be spared for validation", counted(keys.rows, "row")),
+         fmt::format("with {}, none can be spared for validation", pluralize(keys.rows, "row")),
          "add rows, or name a file in `data.validation`"});
   }
   return holdout;

@@ -129,10 +129,10 @@ void Layer::limit_size(const char* what, const std::vector<std::int64_t>& axes) 
 }
 
 void refuse_layer(const LayerSpec& layer, std::string cause, std::string remedy) {
-  throw Error(Diagnosis{.fault = Fault::invalid_job,
-                        .where = layer.where,
-                        .cause = std::move(cause),
-                        .remedy = std::move(remedy)});
+  throw Error({.fault = Fault::invalid_job,
+               .where = layer.where,
+               .cause = std::move(cause),
+               .remedy = std::move(remedy)});
 }
 
 }  // namespace gpurun

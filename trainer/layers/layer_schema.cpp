@@ -15,23 +15,23 @@ namespace {
 using namespace schema;
 using Layers = std::vector<LayerSpec>;
 
-Manual layer_manual() {
-  Manual manual{.expects = "a layer: `name`, `name: value` or `name: {options}`",
-                .remedy =
-                    "give each layer a `- ` of its own, and indent its options further than "
-                    "its name"};
+TypeDoc layer_doc() {
+  TypeDoc doc{.expects = "a layer: `name`, `name: value` or `name: {options}`",
+              .remedy =
+                  "give each layer a `- ` of its own, and indent its options further than "
+                  "its name"};
   std::vector<std::string> bare;
   for (const LayerType& type : layer_table()) {
-    const Manual& options = type.options.manual;
-    manual.keys.push_back({type.name, type.help, " ", options});
-    if (std::ranges::count(options.keys, "", &KeyManual::default_value) == 0) {
+    const TypeDoc& options = type.options.doc;
+    doc.keys.push_back({type.name, type.help, " ", options});
+    if (std::ranges::count(options.keys, "", &KeyDoc::default_value) == 0) {
       bare.push_back(type.name);
     }
   }
-  const Manual map{.schema = R"("type": "object", "minProperties": 1, "maxProperties": 1, )" +
-                             schema_of_keys(manual.keys)};
-  manual.schema = manual_of_either(manual_of_words(bare), map).schema;
-  return manual;
+  const TypeDoc map{.schema = R"("type": "object", "minProperties": 1, "maxProperties": 1, )" +
+                              schema_of_keys(doc.keys)};
+  doc.schema = doc_of_either(doc_of_words(bare), map).schema;
+  return doc;
 }
 
 bool read_layer(const Node& node, LayerSpec& layer, Reader& reader) {
@@ -50,8 +50,8 @@ bool read_layer(const Node& node, LayerSpec& layer, Reader& reader) {
         node.where, "`softmax` is not a layer",
         "remove it: gpurun adds the output layer and turns its scores into probabilities");
   } else {
-    static const Manual manual = layer_manual();
-    reader.report_unknown("layer", name, node.where, manual);
+    static const TypeDoc doc = layer_doc();
+    reader.report_unknown("layer", name, node.where, doc);
   }
   return true;
 }
@@ -78,7 +78,7 @@ const Type<Experiment>& experiment_type() {
 
 const Type<Layers>& layer_list() {
   static const Type<Layers> type =
-      list_of(Type<LayerSpec>{layer_manual(), read_layer, write_layer}, "a list of layers");
+      list_of(Type<LayerSpec>{layer_doc(), read_layer, write_layer}, "a list of layers");
   return type;
 }
 
@@ -96,8 +96,8 @@ Type<Layers> lazy_layer_list() {
 
 Type<ModelSpec> model_section() {
   Type<Layers> layers = lazy_layer_list();
-  layers.manual.keys = layer_manual().keys;
-  layers.manual.heading = "Layers";
+  layers.doc.keys = layer_doc().keys;
+  layers.doc.heading = "Layers";
   return Section<ModelSpec>()
       .key("layers", &ModelSpec::layers, word_or("auto", layers),
            "The layers before the output layer. `auto` takes those of `weights`, or a model that "

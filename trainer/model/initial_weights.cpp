@@ -53,13 +53,13 @@ Scoring scoring_of(const TrainingSetup& setup, std::int64_t rows_at_once) {
 }  // namespace
 
 InitialWeights::InitialWeights(const TrainingSetup& setup)
-    : setup_(setup), random_(0, Purpose::weights, 0) {
+    : setup_(setup), random_(0, RandomStream::weights, 0) {
   if (const auto& path = setup.experiment.model.weights; !path.empty()) stored_.emplace(path);
 }
 
 void InitialWeights::fill(const Slice& slice, std::span<float> values) {
   if (slice.first == 0) {
-    random_ = Random(setup_.experiment.train.seed, Purpose::weights, stream_++);
+    random_ = Random(setup_.experiment.train.seed, RandomStream::weights, stream_++);
   }
   for (float& value : values) value = draw(*slice.parameter, random_);
   if (stored_) stored_->read(slice, setup_.dataset.target, values);

@@ -11,10 +11,10 @@ namespace {
 
 [[noreturn]] void refuse(const Experiment& experiment, std::string_view key,
                          const std::string& cause, const std::string& remedy) {
-  throw Error(Diagnosis{.fault = Fault::invalid_job,
-                        .where = experiment.places.of(key),
-                        .cause = cause,
-                        .remedy = remedy});
+  throw Error({.fault = Fault::invalid_job,
+               .where = experiment.places.of(key),
+               .cause = cause,
+               .remedy = remedy});
 }
 
 void check_task(const Experiment& experiment, Task task, LossKind loss) {

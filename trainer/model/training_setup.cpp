@@ -8,8 +8,8 @@
 #include "common/core/units.h"
 #include "trainer/layers/default_layers.h"
 #include "trainer/model/objective.h"
-#include "trainer/state/starting_point.h"
 #include "trainer/program/tensor.h"
+#include "trainer/state/starting_point.h"
 
 namespace gpurun {
 namespace {
@@ -52,11 +52,10 @@ Keep choose_keep(const Experiment& experiment, const Dataset& dataset) {
   }
   if (!train.early_stopping && train.keep != Keep::best) return Keep::last;
   const std::string key = train.early_stopping ? "train.early_stopping" : "train.keep";
-  throw Error(
-      Diagnosis{.fault = Fault::invalid_job,
-                .where = experiment.places.of(key),
-                .cause = key + " goes by the validation loss, but there are no validation rows",
-                .remedy = "set data.validation to a fraction such as 0.1, or remove " + key});
+  throw Error({.fault = Fault::invalid_job,
+               .where = experiment.places.of(key),
+               .cause = key + " goes by the validation loss, but there are no validation rows",
+               .remedy = "set data.validation to a fraction such as 0.1, or remove " + key});
 }
 
 void settle_length(TrainingSetup& setup) {
@@ -91,7 +90,8 @@ TrainingSetup assemble(Experiment experiment, Dataset dataset,
                        const std::optional<StartingPoint>& start) {
   TrainingSetup setup{.notices = dataset.notices, .warnings = dataset.warnings};
   const std::vector<LayerSpec> layers = choose_layers(experiment, dataset, card_of(start));
-  setup.network = make_network(layers, dataset.input, dataset.train.format, {dataset.target.task, dataset.target.outputs()},
+  setup.network = make_network(layers, dataset.input, dataset.train.format,
+                               {dataset.target.task, dataset.target.outputs()},
                                experiment.places.of("model.layers"));
   if (start) {
     for (Notice& notice : start->check(setup.network, dataset.target)) {
@@ -138,8 +138,6 @@ TrainingSetup make_training_setup(Experiment experiment, Dataset dataset) {
   return assemble(std::move(experiment), std::move(dataset), start);
 }
 
-bool forbids_splitting(const TrainingSetup& setup) {
-  return setup.network.has_synced_batch_norm;
-}
+bool forbids_splitting(const TrainingSetup& setup) { return setup.network.has_synced_batch_norm; }
 
 }  // namespace gpurun

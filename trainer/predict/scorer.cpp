@@ -107,7 +107,7 @@ void Scorer::compare(std::size_t row, std::span<const float> outputs,
 
 void Scorer::list_comparisons(Scores& scores) const {
   for (std::size_t i = 0; compared_rows_ > 0 && i < std::min(outputs_, kMostComparedTargets); ++i) {
-    Comparison& comparison = scores.comparisons.emplace_back();
+    PredictionSample& comparison = scores.comparisons.emplace_back();
     if (i < target_.names.size()) comparison.name = target_.names[i];
     for (std::size_t row = 0; row < compared_rows_; ++row) {
       const std::size_t pair = at(outputs_, 2 * (i * compared_rows_ + row));

@@ -37,10 +37,10 @@ class RelayedGroup final : public Communicator {
   /// Every rank's bytes.
   std::vector<std::string> gather(std::span<const std::byte> bytes) {
     const std::string own(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    parent_.send(Share{own});
+    parent_.send(CollectivePart{own});
     std::vector<std::string> shares(static_cast<std::size_t>(size_));
     for (std::string& share : shares) {
-      share = decode<Share>(parent_.receive()).bytes;
+      share = decode<CollectivePart>(parent_.receive()).bytes;
       ensure(share.size() == own.size(), "all ranks make the same calls");
     }
     return shares;
@@ -67,7 +67,7 @@ CudaOptions options_for(const std::string& uuid, ParentLink& parent) {
       .uuid = uuid,
       .graphs = false,
       .workspace_bytes = kLeastGpuWorkspace,
-      .patience = std::chrono::hours(24),  // The parent's deadline comes first.
+      .timeout = std::chrono::hours(24),  // The parent's deadline comes first.
       .fell_back = [&parent](const Notice& notice) {
         if (notice.cause == "no_tensor_cores") return;  // Only a worker's own shapes tell.
         // The message is "<what stands in>: <why>".
@@ -77,7 +77,7 @@ CudaOptions options_for(const std::string& uuid, ParentLink& parent) {
 }
 
 /// Returns the memory that a worker with these options could allocate.
-std::int64_t test_with(CudaOptions options, const Try& request, const cuda::DeviceInfo& device,
+std::int64_t test_with(CudaOptions options, const TestGpu& request, const cuda::DeviceInfo& device,
                        ParentLink& parent) {
   const std::unique_ptr<Communicator> alone = make_single_communicator();
   std::int64_t free = 0;
@@ -99,10 +99,10 @@ std::int64_t test_with(CudaOptions options, const Try& request, const cuda::Devi
 
 }  // namespace
 
-void try_gpu(const Try& request, ParentLink& parent) {
+void try_gpu(const TestGpu& request, ParentLink& parent) {
   const cuda::DeviceInfo device = cuda::find_device(request.uuid);
   cuda::use_device(device);
-  Passed passed{.kernels = cuda::Module(device).image().description};
+  TestPassed passed{.kernels = cuda::Module(device).image().description};
   CudaOptions options = options_for(request.uuid, parent);
   passed.free_bytes = test_with(options, request, device, parent);
   parent.send(passed);
@@ -122,13 +122,13 @@ void try_gpu(const Try& request, ParentLink& parent) {
   }
 }
 
-void join_sum(const Sum& request, ParentLink& parent) {
+void join_sum(const TestAllReduce& request, ParentLink& parent) {
   RelayedGroup group(parent, request.rank, request.size);
   CudaOptions options = options_for(request.uuid, parent);
   options.nccl = request.nccl;
   // A back end checks a sum before it exists.
   const std::unique_ptr<Backend> backend = make_cuda_backend(group, options);
-  parent.send(Passed{});
+  parent.send(TestPassed{});
   // A rank that left now could break the sum for the slower ones. The parent ends them together.
   static_cast<void>(parent.receive());
 }

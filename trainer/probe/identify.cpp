@@ -27,7 +27,7 @@ int cuda_of_nccl(const std::string& path) {
 }  // namespace
 
 void list_devices(ParentLink& parent) {
-  Built built;
+  KernelImages built;
   for (const cuda::KernelImage& image : cuda::kernel_images()) {
     built.images.push_back({image.description, image.least_capability, image.least_driver});
   }
@@ -41,7 +41,7 @@ void list_devices(ParentLink& parent) {
   if (driver.cuDriverGetVersion(&opened.cuda) != cuda::kCUDA_SUCCESS) opened.cuda = 0;
   parent.send(opened);
 
-  parent.send(Listed{cuda::list_devices()});
+  parent.send(DeviceList{cuda::list_devices()});
 }
 
 Identity identify(const Identify& request) {

@@ -12,12 +12,12 @@ namespace gpurun::probe {
 namespace {
 
 void answer(const Frame& request, ParentLink& parent) {
-  if (request.holds<List>()) list_devices(parent);
+  if (request.holds<ListDevices>()) list_devices(parent);
   if (request.holds<TakeInventory>()) parent.send(take_inventory());
   if (request.holds<Identify>()) parent.send(identify(decode<Identify>(request)));
-  if (request.holds<Try>()) try_gpu(decode<Try>(request), parent);
-  if (request.holds<Sum>()) join_sum(decode<Sum>(request), parent);
-  if (request.holds<Watch>()) watch_gpus(decode<Watch>(request), parent);
+  if (request.holds<TestGpu>()) try_gpu(decode<TestGpu>(request), parent);
+  if (request.holds<TestAllReduce>()) join_sum(decode<TestAllReduce>(request), parent);
+  if (request.holds<WatchGpus>()) watch_gpus(decode<WatchGpus>(request), parent);
 }
 
 [[noreturn]] void serve() {

@@ -16,8 +16,8 @@
 // to blame if it hangs or dies. The runner reads these too, so nothing here needs a library.
 namespace gpurun::probe {
 
-/// Answered with Built, DriverOpened and Listed.
-struct List {
+/// Answered with KernelImages, DriverOpened and DeviceList.
+struct ListDevices {
   static constexpr std::string_view kKind = "list";
 };
 
@@ -29,11 +29,11 @@ struct Image {
 };
 GPURUN_FIELDS(Image, description, least_capability, least_driver);
 
-struct Built {
+struct KernelImages {
   static constexpr std::string_view kKind = "built";
   std::vector<Image> images;
 };
-GPURUN_FIELDS(Built, images);
+GPURUN_FIELDS(KernelImages, images);
 
 struct DriverOpened {
   static constexpr std::string_view kKind = "driver_opened";
@@ -42,11 +42,11 @@ struct DriverOpened {
 };
 GPURUN_FIELDS(DriverOpened, path, cuda);
 
-struct Listed {
+struct DeviceList {
   static constexpr std::string_view kKind = "listed";
   std::vector<cuda::DeviceInfo> devices;
 };
-GPURUN_FIELDS(Listed, devices);
+GPURUN_FIELDS(DeviceList, devices);
 
 /// Asks what NVML knows. Answered with Inventory.
 struct TakeInventory {
@@ -54,20 +54,20 @@ struct TakeInventory {
 };
 
 /// A process that has memory on a GPU.
-struct Holder {
+struct GpuProcess {
   int pid = 0;
   std::string program;  ///< Empty, as is `user`, for a process that cannot be seen from here.
   std::string user;
   std::optional<std::int64_t> bytes;
 };
-GPURUN_FIELDS(Holder, pid, program, user, bytes);
+GPURUN_FIELDS(GpuProcess, pid, program, user, bytes);
 
 /// A card, or in place of one that has MIG instances each of those.
 struct Card {
   std::string uuid;
   std::string name;
   std::optional<std::int64_t> used_bytes;
-  std::vector<Holder> holders;
+  std::vector<GpuProcess> holders;
   std::string bus_id;            ///< Empty for an instance.
   bool lacks_instances = false;  ///< It is in MIG mode with none, and so cannot compute.
 
@@ -101,9 +101,9 @@ struct Identity {
 };
 GPURUN_FIELDS(Identity, version, cuda);
 
-/// Asks to compute on a GPU. Answered with one Passed for the project's kernels, then one for each
-/// library that has a path.
-struct Try {
+/// Asks to compute on a GPU. Answered with one TestPassed for the project's kernels, then one for
+/// each library that has a path.
+struct TestGpu {
   static constexpr std::string_view kKind = "try";
   std::string uuid;
   std::string cublas;
@@ -112,42 +112,42 @@ struct Try {
   bool tf32 = true;
   bool bf16 = true;
 };
-GPURUN_FIELDS(Try, uuid, cublas, cudnn, tf32, bf16);
+GPURUN_FIELDS(TestGpu, uuid, cublas, cudnn, tf32, bf16);
 
-struct Passed {
+struct TestPassed {
   static constexpr std::string_view kKind = "passed";
   std::string kernels;  ///< The image that was loaded.
   int version = 0;      ///< Of the stage's library.
   std::int64_t free_bytes = 0;
 };
-GPURUN_FIELDS(Passed, kernels, version, free_bytes);
+GPURUN_FIELDS(TestPassed, kernels, version, free_bytes);
 
-/// Asks to be one rank of a sum by NCCL. Answered with Passed.
-struct Sum {
+/// Asks to be one rank of a sum by NCCL. Answered with TestPassed.
+struct TestAllReduce {
   static constexpr std::string_view kKind = "sum";
   std::string uuid;
   std::string nccl;
   int rank = 0;
   int size = 1;
 };
-GPURUN_FIELDS(Sum, uuid, nccl, rank, size);
+GPURUN_FIELDS(TestAllReduce, uuid, nccl, rank, size);
 
 /// One rank's part of a collective. Once the parent has every rank's, it sends them all, in order,
 /// to each rank.
-struct Share {
+struct CollectivePart {
   static constexpr std::string_view kKind = "share";
   std::string bytes;
 };
-inline void describe(Fields fields, Share& share) { fields.payload(share.bytes); }
+inline void describe(Fields fields, CollectivePart& share) { fields.payload(share.bytes); }
 
 /// Answered with Readings, every second until the parent hangs up.
-struct Watch {
+struct WatchGpus {
   static constexpr std::string_view kKind = "watch";
   std::vector<std::string> uuids;
   /// Also who is on each GPU; and more often at first, so that a short use is not missed.
   bool holders = false;
 };
-GPURUN_FIELDS(Watch, uuids, holders);
+GPURUN_FIELDS(WatchGpus, uuids, holders);
 
 struct Reading {
   std::string uuid;
@@ -155,7 +155,7 @@ struct Reading {
   std::optional<std::int64_t> used_bytes;
   std::optional<int> temperature;
   std::int64_t clock_events = 0;  ///< NVML's mask of reasons.
-  std::vector<Holder> holders;
+  std::vector<GpuProcess> holders;
 };
 GPURUN_FIELDS(Reading, uuid, use, used_bytes, temperature, clock_events, holders);
 
@@ -166,13 +166,13 @@ struct Readings {
 GPURUN_FIELDS(Readings, readings);
 
 /// Takes the place of the next answer, and is the last.
-struct Refused {
+struct ProbeError {
   static constexpr std::string_view kKind = "refused";
   int status = 0;      ///< The driver's, if it was the driver that refused.
   bool wrong = false;  ///< Nothing refused, but the numbers are wrong.
   std::string cause;
 };
-GPURUN_FIELDS(Refused, status, wrong, cause);
+GPURUN_FIELDS(ProbeError, status, wrong, cause);
 
 }  // namespace gpurun::probe
 

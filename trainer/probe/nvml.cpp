@@ -104,8 +104,8 @@ std::optional<std::int64_t> used_bytes(const Nvml& nvml, Device device) {
   return static_cast<std::int64_t>(memory.used);
 }
 
-Holder holder_of(const EarlyProcess& process) {
-  Holder holder{.pid = static_cast<int>(process.pid)};
+GpuProcess holder_of(const EarlyProcess& process) {
+  GpuProcess holder{.pid = static_cast<int>(process.pid)};
   if (process.bytes != std::numeric_limits<unsigned long long>::max()) {
     holder.bytes = static_cast<std::int64_t>(process.bytes);
   }
@@ -120,21 +120,21 @@ Holder holder_of(const EarlyProcess& process) {
 /// Adds the processes that `list` gives. False if it gives no answer.
 template <typename Entry>
 bool add_holders(int (*list)(Device, unsigned*, Entry*), Device device,
-                 std::vector<Holder>& holders) {
+                 std::vector<GpuProcess>& holders) {
   std::vector<Entry> processes(1024);
   auto count = static_cast<unsigned>(processes.size());
   if (!succeeds(list, device, &count, processes.data())) return false;
   processes.resize(count);
   for (const Entry& process : processes) {
-    Holder holder = holder_of({process.pid, process.bytes});
-    const bool known = std::ranges::count(holders, holder.pid, &Holder::pid) > 0;
+    GpuProcess holder = holder_of({process.pid, process.bytes});
+    const bool known = std::ranges::count(holders, holder.pid, &GpuProcess::pid) > 0;
     if (!known && holder.program != "gpurun-probe") holders.push_back(std::move(holder));
   }
   return true;
 }
 
-std::vector<Holder> holders_of(const Nvml& nvml, Device device) {
-  std::vector<Holder> holders;
+std::vector<GpuProcess> holders_of(const Nvml& nvml, Device device) {
+  std::vector<GpuProcess> holders;
   if (!add_holders(nvml.nvmlDeviceGetComputeRunningProcesses_v3, device, holders)) {
     add_holders(nvml.nvmlDeviceGetComputeRunningProcesses, device, holders);
   }
@@ -233,7 +233,7 @@ Inventory take_inventory() {
   return inventory;
 }
 
-void watch_gpus(const Watch& request, ParentLink& parent) {
+void watch_gpus(const WatchGpus& request, ParentLink& parent) {
   const Nvml nvml = open_nvml();
   if (!succeeds(nvml.nvmlInit_v2)) parent.fail({.cause = "NVML does not start"});
   constexpr std::int64_t kQuickReadings = 50;

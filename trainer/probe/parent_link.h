@@ -40,7 +40,7 @@ class ParentLink {
     for (Frame& frame : channel_.exchange()) received_.push_back(std::move(frame));
   }
   /// Reports a failure and ends the process, leaving the GPU for the driver to clear.
-  [[noreturn]] void fail(Refused refused) {
+  [[noreturn]] void fail(ProbeError refused) {
     send(std::move(refused));
     ::_exit(EXIT_FAILURE);
   }

@@ -13,9 +13,9 @@ namespace gpurun::probe {
 void list_devices(ParentLink& parent);
 [[nodiscard]] Inventory take_inventory();
 [[nodiscard]] Identity identify(const Identify& request);
-void try_gpu(const Try& request, ParentLink& parent);
-void join_sum(const Sum& request, ParentLink& parent);
-[[noreturn]] void watch_gpus(const Watch& request, ParentLink& parent);
+void try_gpu(const TestGpu& request, ParentLink& parent);
+void join_sum(const TestAllReduce& request, ParentLink& parent);
+[[noreturn]] void watch_gpus(const WatchGpus& request, ParentLink& parent);
 
 /// Runs two kernels, and all passes of a matmul and a convolution, on a new back end. Returns the
 /// first wrong number, as in "a matmul gave 13 where 12 is right".

@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/core/error.h"
-#include "common/core/json_bounds.h"
+#include "common/core/json.h"
 #include "trainer/data/dictionary.h"
 #include "trainer/layers/layer_schema.h"
 
@@ -38,10 +38,10 @@ std::string text_of(const nlohmann::json& json) {
 }
 
 [[noreturn]] void refuse_damaged(const SafetensorsFile& file) {
-  throw Error(Diagnosis{.fault = Fault::invalid_data,
-                        .where = file.where(),
-                        .cause = "its description of the model is damaged",
-                        .remedy = "copy the file again from its run folder"});
+  throw Error({.fault = Fault::invalid_data,
+               .where = file.where(),
+               .cause = "its description of the model is damaged",
+               .remedy = "copy the file again from its run folder"});
 }
 
 nlohmann::json parse_part(const SafetensorsFile& file, const char* key) {
@@ -86,11 +86,11 @@ std::optional<ModelCard> read_model_card(const SafetensorsFile& file) {
   const Metadata& metadata = file.metadata();
   if (!metadata.contains(kFormatKey)) return std::nullopt;
   if (metadata.at(kFormatKey) != kFormat) {
-    throw Error(Diagnosis{.fault = Fault::invalid_data,
-                          .where = file.where(),
-                          .cause = fmt::format("it has format {}, and this gpurun reads format {}",
-                                               metadata.at(kFormatKey), kFormat),
-                          .remedy = "use the newer gpurun that wrote it"});
+    throw Error({.fault = Fault::invalid_data,
+                 .where = file.where(),
+                 .cause = fmt::format("it has format {}, and this gpurun reads format {}",
+                                      metadata.at(kFormatKey), kFormat),
+                 .remedy = "use the newer gpurun that wrote it"});
   }
   for (const char* key : {"layers", "input", "preprocessing", "scoring", "target"}) {
     if (!metadata.contains(key)) refuse_damaged(file);

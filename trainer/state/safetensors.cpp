@@ -11,7 +11,6 @@
 
 #include "common/core/error.h"
 #include "common/core/json.h"
-#include "common/core/json_bounds.h"
 #include "common/core/pages.h"
 #include "common/core/units.h"
 
@@ -27,8 +26,7 @@ constexpr std::int64_t kMostHeaderValues = 1'000'000;
 
 [[noreturn]] void refuse_file(const std::string& where, const std::string& cause,
                               const std::string& remedy = "copy or save the file again") {
-  throw Error(
-      Diagnosis{.fault = Fault::invalid_data, .where = where, .cause = cause, .remedy = remedy});
+  throw Error({.fault = Fault::invalid_data, .where = where, .cause = cause, .remedy = remedy});
 }
 
 template <typename T>

@@ -158,8 +158,7 @@ void StartingPoint::check_card(const ModelCard& card, const Network& network,
                                const TargetInfo& target) const {
   const auto mismatch = [&](const std::string& where, const std::string& cause,
                             const char* remedy) {
-    throw Error(
-        Diagnosis{.fault = Fault::invalid_job, .where = where, .cause = cause, .remedy = remedy});
+    throw Error({.fault = Fault::invalid_job, .where = where, .cause = cause, .remedy = remedy});
   };
   if (card.target.task != target.task) {
     mismatch(file_.where(),

@@ -36,7 +36,7 @@ Node write(const Scores& scores) {
                                  {"f1", c.f1}});
   }
   if (!scores.confusion.empty()) node["confusion"] = scores.confusion;
-  for (const Comparison& c : scores.comparisons) {
+  for (const PredictionSample& c : scores.comparisons) {
     node["comparisons"].push_back(
         {{"name", c.name}, {"actual", c.actual}, {"predicted", c.predicted}});
   }

@@ -61,20 +61,21 @@ std::unique_ptr<Replica> allocate_replica(const TrainingSetup& setup,
     const std::int64_t micro_batch = halve_micro_batches(setup, workers);
     if (micro_batch == 0) {
       if (!lack.empty()) throw Error(lack);
-      throw Error(Diagnosis{.fault = Fault::missing_resource,
-                            .where = fmt::format("rank {}", first),
-                            .cause = "its device has no room even for the smallest micro-batch",
-                            .remedy = "end what else uses the device's memory"});
+      throw Error({.fault = Fault::missing_resource,
+                   .where = fmt::format("rank {}", first),
+                   .cause = "its device has no room even for the smallest micro-batch",
+                   .remedy = "end what else uses the device's memory"});
     }
     if (forbids_splitting(setup)) {
-      throw Error(Diagnosis{
-          .fault = Fault::missing_resource,
-          .where = fmt::format("rank {}", first),
-          .cause = "it could not get the memory that was planned, and batch_norm over fewer rows "
-                   "at once gives another result",
-          .remedy = fmt::format("end what else uses the device's memory; or accept that result, by "
-                                "setting train.micro_batch to {}",
-                                micro_batch)});
+      throw Error(
+          {.fault = Fault::missing_resource,
+           .where = fmt::format("rank {}", first),
+           .cause = "it could not get the memory that was planned, and batch_norm over fewer rows "
+                    "at once gives another result",
+           .remedy =
+               fmt::format("end what else uses the device's memory; or accept that result, by "
+                           "setting train.micro_batch to {}",
+                           micro_batch)});
     }
     next_fallback = describe_fallback(setup, first, micro_batch);
   }

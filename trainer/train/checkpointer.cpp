@@ -23,11 +23,11 @@ std::vector<WorkDone> gather(const WorkDone& own, Communicator& communicator) {
   std::vector<double> all(figures.size() * communicator.size());
   std::ranges::copy(figures, all.begin() + std::ssize(figures) * communicator.rank());
   communicator.sum(std::span(all));
-  std::vector<WorkDone> efforts;
+  std::vector<WorkDone> work_done;
   for (auto at = all.begin(); at != all.end(); at += std::ssize(figures)) {
-    efforts.push_back({std::llround(at[0]), {at[1], at[2], at[3], at[4], at[5], at[6]}});
+    work_done.push_back({std::llround(at[0]), {at[1], at[2], at[3], at[4], at[5], at[6]}});
   }
-  return efforts;
+  return work_done;
 }
 
 }  // namespace
@@ -51,16 +51,17 @@ void Checkpointer::note(const Measurement& measurement) {
 
 void Checkpointer::save(const TrainingState& state, const WorkDone& effort) {
   const Stopwatch watch;
-  CheckpointEnd end{.step = state.progress.step, .efforts = gather(effort, communicator_)};
+  CheckpointEnd end{.step = state.progress.step, .work_done = gather(effort, communicator_)};
   if (communicator_.rank() == 0) {
     const bool with_best = state.best && setup_.experiment.train.keep == Keep::best;
-    const std::vector<SavedTensor> tensors = checkpoint_tensors(setup_.network, setup_.objective.rule, with_best);
+    const std::vector<SavedTensor> tensors =
+        checkpoint_tensors(setup_.network, setup_.objective.rule, with_best);
     end.checksums = stream_tensors(SavedFile::checkpoint, tensors,
                                    {{"step", std::to_string(end.step)}}, replica_, observer_);
     for (const SavedTensor& tensor : tensors) end.tensors.push_back(tensor.name);
     end.state = write_state(state);
     end.history = std::exchange(history_, {});
-    end.efforts.front().seconds.checkpoint += watch.seconds();
+    end.work_done.front().seconds.checkpoint += watch.seconds();
     observer_.saved(std::move(end));
   }
   // The others wait here, and not in the next step, where a GPU has a deadline of its own.

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "trainer/state/training_state.h"
 #include "trainer/train/replica.h"
 #include "trainer/train/save_schedule.h"

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "common/protocol/events.h"
 #include "trainer/backend/backend.h"
 #include "trainer/graph/compiler.h"

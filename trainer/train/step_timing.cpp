@@ -4,7 +4,7 @@
 #include <cmath>
 #include <exception>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "trainer/train/step_totals_reader.h"
 
 namespace gpurun {

@@ -61,13 +61,12 @@ Measurement StepTotalsReader::close_epoch() {
 
 void report_divergence(const TrainingSetup& setup, std::int64_t step, const char* what) {
   const TrainSpec& train = setup.experiment.train;
-  throw Error(Diagnosis{
-      .fault = Fault::diverged,
-      .cause = fmt::format("{} at step {} (epoch {}): training has diverged", what, step,
-                           (step - 1) / setup.steps_per_epoch + 1),
-      .remedy = fmt::format(
-          "try a train.learning_rate below {:g}{}, and look for huge values in the inputs",
-          train.learning_rate, train.clip_norm ? "" : " or `train.clip_norm: 1`")});
+  throw Error({.fault = Fault::diverged,
+               .cause = fmt::format("{} at step {} (epoch {}): training has diverged", what, step,
+                                    (step - 1) / setup.steps_per_epoch + 1),
+               .remedy = fmt::format(
+                   "try a train.learning_rate below {:g}{}, and look for huge values in the inputs",
+                   train.learning_rate, train.clip_norm ? "" : " or `train.clip_norm: 1`")});
 }
 
 }  // namespace gpurun

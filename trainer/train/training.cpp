@@ -6,10 +6,10 @@
 #include <numeric>
 #include <utility>
 
+#include "common/core/clocks.h"
 #include "common/core/error.h"
 #include "common/core/files.h"
 #include "common/core/random.h"
-#include "common/core/stopwatch.h"
 #include "trainer/model/initial_weights.h"
 #include "trainer/train/algorithms.h"
 #include "trainer/train/allocation.h"
@@ -105,7 +105,8 @@ class Training {
       const Stopwatch watch;
       std::iota(order_.begin(), order_.end(), 0);
       if (spec_.shuffle)
-        Random(spec_.seed, Purpose::shuffle, static_cast<std::uint32_t>(epoch)).shuffle(order_);
+        Random(spec_.seed, RandomStream::shuffle, static_cast<std::uint32_t>(epoch))
+            .shuffle(order_);
       pager_.watch(replica_.own_rows(rows_of(steps_)));
       outcome_.seconds.input += watch.seconds();
     }

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <exception>
 
-#include "common/protocol/unix_socket.h"
+#include "common/protocol/agent_socket.h"
 #include "trainer/predict/messages.h"
 #include "trainer/worker/prediction_server.h"
 #include "trainer/worker/worker.h"

@@ -22,7 +22,7 @@
 namespace gpurun {
 namespace {
 
-constexpr std::chrono::seconds kLastWordsPatience{5};
+constexpr std::chrono::seconds kLastWordsTimeout{5};
 
 /// A stored model on one device.
 class Engine {
@@ -68,7 +68,8 @@ class Engine {
     };
     // As in training, so that the libraries choose the same plans.
     const std::int64_t workspace =
-        gpu_workspace_for(compile_forward(*model_.network().graph, model_.rows_at_once()).program).most;
+        gpu_workspace_for(compile_forward(*model_.network().graph, model_.rows_at_once()).program)
+            .most;
     backend_ = make_cuda_backend(*communicator_, {.uuid = open_.gpu,
                                                   .cublas = open_.cublas,
                                                   .cudnn = open_.cudnn,
@@ -121,10 +122,10 @@ class Engine {
 
 void check_version(const OpenModel& open) {
   if (open.version == version()) return;
-  throw Error(Diagnosis{
-      .fault = Fault::missing_resource,
-      .cause = fmt::format("gpurun-trainer is {}, but gpurun is {}", version(), open.version),
-      .remedy = "install both from the same release"});
+  throw Error(
+      {.fault = Fault::missing_resource,
+       .cause = fmt::format("gpurun-trainer is {}, but gpurun is {}", version(), open.version),
+       .remedy = "install both from the same release"});
 }
 
 void serve(Channel& channel, std::optional<Engine>& engine) {
@@ -164,7 +165,7 @@ int serve_predictions() {
     failure = {{.cause = error.what()}};
   }
   channel.send(encode(Failed{failure}));
-  channel.flush(kLastWordsPatience);
+  channel.flush(kLastWordsTimeout);
   // After a device fault, releasing anything could block for ever.
   std::_Exit(exit_code(failure.front().fault));
 }

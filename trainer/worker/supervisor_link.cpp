@@ -8,21 +8,21 @@
 #include <cstring>
 #include <utility>
 
-#include "common/core/cpu_time.h"
+#include "common/core/clocks.h"
 #include "common/core/version.h"
-#include "common/protocol/unix_socket.h"
-#include "trainer/comm/waiting.h"
+#include "common/protocol/agent_socket.h"
+#include "trainer/comm/communicator.h"
 #include "trainer/worker/log.h"
 
 namespace gpurun {
 namespace {
 
 // The agent ends a worker whose supervisor is silent, so this only guards against a hung agent.
-constexpr std::chrono::minutes kAgentPatience{10};
+constexpr std::chrono::minutes kAgentTimeout{10};
 constexpr std::chrono::seconds kLogEvery{5};
 
 [[noreturn]] void give_up() {
-  throw Error(Diagnosis{.fault = Fault::peer_lost, .cause = "the supervisor does not answer"});
+  throw Error({.fault = Fault::peer_lost, .cause = "the supervisor does not answer"});
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ SupervisorLink::~SupervisorLink() {
 
 Frame SupervisorLink::await_answer() {
   std::unique_lock lock(mutex_);
-  heard_.wait_for(lock, kAgentPatience, [&] { return answer_.has_value(); });
+  heard_.wait_for(lock, kAgentTimeout, [&] { return answer_.has_value(); });
   std::optional<Frame> answer = std::exchange(answer_, std::nullopt);
   if (!answer) give_up();
   return std::move(*answer);
@@ -77,7 +77,7 @@ void SupervisorLink::send(Frame frame) {
 }
 
 void SupervisorLink::reach(Stage stage) {
-  send(encode(Reached{stage}));
+  send(encode(StageReached{stage}));
   flush();
 }
 
@@ -89,7 +89,7 @@ std::future<void> SupervisorLink::start_flush() {
   return done;
 }
 
-void SupervisorLink::flush() { start_flush().wait_for(kAgentPatience); }
+void SupervisorLink::flush() { start_flush().wait_for(kAgentTimeout); }
 
 void SupervisorLink::ready() {
   log_info("training starts");
@@ -101,7 +101,7 @@ void SupervisorLink::ready() {
 // This and `measured` leave their news for the next pulse: waking three processes for each step
 // or epoch of a small model would take the cores from training.
 void SupervisorLink::progress(const Progress& progress) {
-  if (!std::exchange(stepped_, true)) send(encode(Reached{Stage::training}));
+  if (!std::exchange(stepped_, true)) send(encode(StageReached{Stage::training}));
   if (rank_ != 0) return;
   const std::scoped_lock lock(mutex_);
   progress_ = progress;
@@ -115,10 +115,10 @@ void SupervisorLink::measured(const Measurement& measurement) {
 
 void SupervisorLink::save(SavedFile file, std::string piece) {
   // So this process holds two pieces at most: one is filled while the other is sent.
-  if (piece_sent_.valid()) piece_sent_.wait_for(kAgentPatience);
+  if (piece_sent_.valid()) piece_sent_.wait_for(kAgentTimeout);
   std::unique_lock lock(mutex_);
   const auto has_room = [&] { return pieces_in_flight_ < kMostPiecesInFlight; };
-  if (!heard_.wait_for(lock, kAgentPatience, has_room)) give_up();
+  if (!heard_.wait_for(lock, kAgentTimeout, has_room)) give_up();
   ++pieces_in_flight_;
   frames_.push_back(encode(SavePiece{file, std::move(piece)}, rank_));
   lock.unlock();
@@ -150,16 +150,16 @@ void SupervisorLink::talk() {
     wait_for(watched, std::chrono::ceil<std::chrono::milliseconds>(next_pulse - Clock::now()));
     eventfd_t wakes = 0;
     if (::eventfd_read(wake_.get(), &wakes) == 0 || Clock::now() >= next_pulse) {
-      next_pulse = Clock::now() + kPulse;
+      next_pulse = Clock::now() + kHeartbeatInterval;
       if (send_reports()) break;
     }
     for (Frame& frame : channel_.exchange()) take(std::move(frame));
     if (!stop_) held_signal_.deliver_if_overdue();
     if (channel_.ended()) {
-      throw Error(Diagnosis{.fault = Fault::peer_lost, .cause = "gpurun's agent is gone"});
+      throw Error({.fault = Fault::peer_lost, .cause = "gpurun's agent is gone"});
     }
   }
-  channel_.flush(kAgentPatience);
+  channel_.flush(kAgentTimeout);
 }
 
 void SupervisorLink::take(Frame frame) {
@@ -206,7 +206,7 @@ bool SupervisorLink::send_reports() {
   }
   if (!measurements.empty()) channel_.send(encode(Measured{std::move(measurements)}, rank_));
   for (Frame& frame : frames) channel_.send(std::move(frame));
-  if (!flushes.empty()) channel_.flush(kAgentPatience);
+  if (!flushes.empty()) channel_.flush(kAgentTimeout);
   for (std::promise<void>& flushed : flushes) flushed.set_value();
   return closing;
 }

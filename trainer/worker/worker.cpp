@@ -10,14 +10,14 @@
 #include <utility>
 
 #include "common/core/version.h"
-#include "common/protocol/launched_rank.h"
+#include "common/protocol/agent_socket.h"
 #include "trainer/backend/cpu/cpu_backend.h"
 #include "trainer/backend/cuda/cuda_backend.h"
 #include "trainer/comm/local.h"
 #include "trainer/data/store/cache.h"
+#include "trainer/layers/layer_schema.h"
 #include "trainer/worker/log.h"
 #include "trainer/worker/supervisor_link.h"
-#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {
@@ -39,10 +39,10 @@ std::shared_ptr<Communicator> join_group(std::size_t workers, int rank) {
   }
   std::shared_ptr<Communicator> communicator = make_mpi_communicator();
   if (std::cmp_not_equal(communicator->size(), workers) || communicator->rank() != rank) {
-    throw Error(Diagnosis{
-        .fault = Fault::missing_resource,
-        .cause = fmt::format("MPI made a group of {}, not {}", communicator->size(), workers),
-        .remedy = "put the mpirun of the Open MPI that gpurun was built with first in PATH"});
+    throw Error(
+        {.fault = Fault::missing_resource,
+         .cause = fmt::format("MPI made a group of {}, not {}", communicator->size(), workers),
+         .remedy = "put the mpirun of the Open MPI that gpurun was built with first in PATH"});
   }
   return communicator;
 }
@@ -64,7 +64,8 @@ Experiment experiment_of(const Assignment& assignment) {
   return experiment;
 }
 
-CudaOptions cuda_options(const Assignment& assignment, const TrainSpec& train, const GpuRole& gpu, SupervisorLink& link) {
+CudaOptions cuda_options(const Assignment& assignment, const TrainSpec& train, const GpuRole& gpu,
+                         SupervisorLink& link) {
   return {.uuid = gpu.uuid,
           .cublas = gpu.cublas,
           .cudnn = gpu.cudnn,
@@ -78,7 +79,7 @@ CudaOptions cuda_options(const Assignment& assignment, const TrainSpec& train, c
           .urgent_sums = gpu.urgent_sums,
           .resident = gpu.resident,
           .workspace_bytes = gpu.workspace_bytes,
-          .patience = std::chrono::milliseconds(assignment.patience_ms.value_or(kEndless.count())),
+          .timeout = std::chrono::milliseconds(assignment.timeout_ms.value_or(kEndless.count())),
           .fell_back = [&link](const Notice& notice) { link.fell_back(notice); },
           .log = log_info,
           .starting_nccl = [&link] { link.reach(Stage::connecting); }};
@@ -106,15 +107,16 @@ void work(SupervisorLink& link, int rank, Equipment& equipment) {
   if (role.gpu) {
     on_gpu = true;
     link.reach(Stage::preparing);
-    backend = make_cuda_backend(*communicator, cuda_options(assignment, experiment.train, *role.gpu, link));
+    backend = make_cuda_backend(*communicator,
+                                cuda_options(assignment, experiment.train, *role.gpu, link));
     link.reach(Stage::preparing);
   } else {
     backend = make_cpu_backend(*communicator, role.threads);
   }
 
   const BackendMaker make_cpu = [](Communicator& alone) { return make_cpu_backend(alone, 1); };
-  Outcome outcome =
-      train(experiment, assignment, *backend, *communicator, link, on_gpu && rank == 0 ? make_cpu : nullptr);
+  Outcome outcome = train(experiment, assignment, *backend, *communicator, link,
+                          on_gpu && rank == 0 ? make_cpu : nullptr);
   log_info(fmt::format("{} after {} steps; this rank trained {} rows in {:.3f} s",
                        outcome.stopped ? "stopped" : "finished", outcome.steps, outcome.samples,
                        outcome.seconds.loop));
@@ -161,7 +163,8 @@ int run_worker(const std::filesystem::path& socket) {
     if (!equipment.on_gpu) return exit_code(error.fault());
     link.flush();
     // This exit ends the other ranks, one of which may be about to name the true cause.
-    if (error.fault() == Fault::collective_failed) std::this_thread::sleep_for(3 * kPulse);
+    if (error.fault() == Fault::collective_failed)
+      std::this_thread::sleep_for(3 * kHeartbeatInterval);
     std::_Exit(exit_code(error.fault()));
   }
 }

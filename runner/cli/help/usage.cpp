@@ -6,7 +6,7 @@
 #include <iterator>
 
 #include "common/schema/parse.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "runner/job/job.h"
 
 namespace gpurun {

@@ -69,7 +69,7 @@ fs::path counterpart(const fs::path& path, std::span<const Swap> swaps) {
     const std::size_t at = find_word(name, word);
     if (at == std::string::npos) continue;
     fs::path found = path.parent_path() / name.replace(at, word.size(), other);
-    if (is_there(found)) return found;
+    if (path_exists(found)) return found;
   }
   return {};
 }
@@ -131,13 +131,13 @@ void guess_arrays(const fs::path& inputs, const ArrayHeader& header,
                   const std::vector<std::string>& targets, DataGuess& guess) {
   const fs::path file = targets.empty() ? targets_of(inputs, header) : fs::absolute(targets[0]);
   if (file.empty() || targets.size() > 1) {
-    refuse_key(shown(inputs), "an array needs one more, with its targets",
+    refuse_key(display_path(inputs), "an array needs one more, with its targets",
                "name that file with --target FILE");
   }
   guess.spec.train = {.inputs = inputs, .targets = file};
   if (!targets.empty()) return;
   guess.remarks.push_back(fmt::format("The targets are taken from {}; --target FILE names others.",
-                                      shown(file).string()));
+                                      display_path(file).string()));
 }
 
 SourceSpec counterpart(const SourceSpec& train, std::span<const Swap> swaps) {
@@ -182,7 +182,7 @@ DataGuess guess_data(const fs::path& data, const std::vector<std::string>& targe
                      DataSpec given) {
   fs::path whole = fs::absolute(data);
   if (!whole.has_filename() || whole.filename() == ".") whole = whole.parent_path();
-  if (!is_there(whole) && whole.string().find('*') == std::string::npos) {
+  if (!path_exists(whole) && whole.string().find('*') == std::string::npos) {
     refuse_data(data, "there is no such file or folder", "check the path");
   }
   const fs::path part = is_folder(whole) ? training_part(whole) : whole;

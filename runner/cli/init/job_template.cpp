@@ -71,9 +71,9 @@ std::string setting(const Node& value) {
 
 std::string comment_on(const std::string& key, const DataGuess& guess, const Dataset& data) {
   if (key == "train") return "Paths start at this file's folder.";
-  if (key == "test") return counted(data.test.rows, "row") + ", scored once at the end.";
+  if (key == "test") return pluralize(data.test.rows, "row") + ", scored once at the end.";
   if (key == "validation")
-    return counted(data.validation.rows, "row") + ", scored after each epoch.";
+    return pluralize(data.validation.rows, "row") + ", scored after each epoch.";
   if (key != "target") return "";
   return guess.target_is_guessed ? "What to predict. This is a guess: check it."
                                  : "What to predict.";
@@ -106,7 +106,7 @@ std::string suggestions(const DataSpec& given, const TrainingSetup& setup) {
   const bool classes = data.target.task == Task::classification;
   if (given.validation == ValidationSpec{}) {
     text += line("# validation: 0.1", fmt::format("The share held out to check each epoch: {}.",
-                                                  counted(data.validation.rows, "row")));
+                                                  pluralize(data.validation.rows, "row")));
   }
   if (!given.test.given())
     text += line("# test: FILE", "More labelled data, scored once at the end.");
@@ -153,7 +153,7 @@ std::string model_part(const TrainingSetup& setup) {
   std::string text = fmt::format(
       "# The default model for this data, of {}. gpurun adds the output layer.\n"
       "# model:\n#   layers:\n",
-      counted(setup.network.parameter_count(), "parameter"));
+      pluralize(setup.network.parameter_count(), "parameter"));
   const Node layers = layer_list().write(setup.network.hidden);
   for (const Node& layer : layers.items) {
     std::string flow = to_flow_yaml(layer);
@@ -168,13 +168,13 @@ std::string model_part(const TrainingSetup& setup) {
 std::string describe_task(const TrainingSetup& setup) {
   const Dataset& data = setup.dataset;
   const TargetInfo& target = data.target;
-  std::string what = target.outputs() == 1 ? "a number" : counted(target.outputs(), "number");
+  std::string what = target.outputs() == 1 ? "a number" : pluralize(target.outputs(), "number");
   if (target.task == Task::classification) {
     what = fmt::format("one of {} classes", format_count(target.outputs()));
   }
   if (!data.columns.empty()) what = fmt::format("{}, {},", excerpts(target.names), what);
   return fmt::format("learns to predict {} from {}", what,
-                     counted(data.train.rows + data.validation.rows, "row"));
+                     pluralize(data.train.rows + data.validation.rows, "row"));
 }
 
 std::string job_template(const DataGuess& guess, const TrainingSetup& setup,

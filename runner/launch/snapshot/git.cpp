@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "runner/devices/system_file.h"
-#include "runner/launch/capture.h"
+#include "runner/launch/child.h"
 
 namespace gpurun {
 namespace {
@@ -13,10 +13,10 @@ namespace fs = std::filesystem;
 
 std::optional<std::string> git(const fs::path& folder, const std::vector<std::string>& words) {
   // A hook's variables would name another repository.
-  Command command{.words = {"git", "--no-optional-locks", "-C", folder.string()},
-                  .unset = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"}};
+  ProcessSpec command{.words = {"git", "--no-optional-locks", "-C", folder.string()},
+                      .unset = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"}};
   command.words.insert(command.words.end(), words.begin(), words.end());
-  const Answer answer = ask(command, std::chrono::seconds(30));
+  const CapturedOutput answer = run_and_capture(command, std::chrono::seconds(30));
   return answer.code == 0 ? std::optional(answer.output) : std::nullopt;
 }
 

@@ -9,8 +9,8 @@
 
 #include "common/core/files.h"
 #include "common/core/paths.h"
-#include "runner/launch/environment.h"
 #include "runner/launch/pipe.h"
+#include "runner/launch/process_spec.h"
 
 // The library is part of this program, so that it is on every host that gpurun is on.
 asm(".pushsection .rodata\nkGpurunPreloadStart:\n.incbin \"" GPURUN_PRELOAD
@@ -38,7 +38,7 @@ Preloading::Preloading(Snapshot snapshot) : snapshot_(std::move(snapshot)) {
     // A file also serves a program that enters a container, or starts others on another host.
     const auto key = snapshot::key_of(snapshot::Kind::code, bytes.data(), bytes.size());
     library_ = snapshot_.folder() / fmt::format("preload-{:x}.so", key);
-    if (is_there(library_)) return;
+    if (path_exists(library_)) return;
     // Unlike a rename, a link cannot replace what another host has just loaded.
     std::string temporary = (snapshot_.folder() / ".preload-XXXXXX").string();
     if (const Descriptor file(::mkstemp(temporary.data())); file)
@@ -46,13 +46,13 @@ Preloading::Preloading(Snapshot snapshot) : snapshot_(std::move(snapshot)) {
     std::error_code ignored;
     fs::create_hard_link(temporary, library_, ignored);
     fs::remove(temporary, ignored);
-    if (is_there(library_)) return;
+    if (path_exists(library_)) return;
   }
   in_memory_ = memory_file(bytes);
   library_ = fmt::format("/proc/{}/fd/{}", ::getpid(), in_memory_.get());
 }
 
-Command Preloading::applied_to(Command worker) const {
+ProcessSpec Preloading::applied_to(ProcessSpec worker) const {
   // First, so that the user's own libraries are behind it and see the paths that are really used.
   const std::string others = overlay(own_environment(), worker.environment)["LD_PRELOAD"];
   worker.environment.push_back(

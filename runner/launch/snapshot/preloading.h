@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "common/core/descriptor.h"
-#include "runner/launch/command.h"
+#include "runner/launch/process_spec.h"
 #include "runner/launch/snapshot/snapshot.h"
 
 namespace gpurun {
@@ -14,7 +14,7 @@ class Preloading {
   explicit Preloading(Snapshot snapshot);
 
   /// `worker` has the absolute path of its program as its first word.
-  [[nodiscard]] Command applied_to(Command worker) const;
+  [[nodiscard]] ProcessSpec applied_to(ProcessSpec worker) const;
 
  private:
   Snapshot snapshot_;

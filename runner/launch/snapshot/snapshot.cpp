@@ -42,7 +42,7 @@ std::optional<SnapshotFile> read_file(const fs::path& file, fs::path name) {
   if (error || ::access(file.c_str(), R_OK) != 0) return std::nullopt;
   const fs::perms mode = fs::status(file, error).permissions() | fs::perms::owner_read;
   return SnapshotFile{.path = std::move(name),
-                      .bytes = read_system_file(file),
+                      .bytes = read_file_or_empty(file),
                       .mode = static_cast<std::int64_t>(mode & fs::perms::all),
                       .modified = modified.count()};
 }
@@ -99,10 +99,10 @@ SnapshotFiles capture_snapshot(const Originals& originals, const std::optional<G
 
 bool Snapshot::is_stored() const {
   const fs::path file = folder_ / kRecord;
-  if (folder_.empty() || !is_there(file)) return false;
-  const Json record = Json::parse(read_system_file(file), nullptr, false);
+  if (folder_.empty() || !path_exists(file)) return false;
+  const Json record = Json::parse(read_file_or_empty(file), nullptr, false);
   if (record.contains("format") && record["format"] == kFormat &&
-      is_there(within(folder_, snapshot::kIndex))) {
+      path_exists(within(folder_, snapshot::kIndex))) {
     return true;
   }
   throw Error({Fault::invalid_job, folder_.string(),
@@ -112,13 +112,13 @@ bool Snapshot::is_stored() const {
 }
 
 bool Snapshot::is_stored_from(const SnapshotFiles& files) const {
-  return read_system_file(folder_ / kRecord) == files.back().bytes;
+  return read_file_or_empty(folder_ / kRecord) == files.back().bytes;
 }
 
 std::optional<GitState> Snapshot::git() const {
   if (folder_.empty()) return std::nullopt;
   try {
-    const Json git = Json::parse(read_system_file(folder_ / kRecord)).at("git");
+    const Json git = Json::parse(read_file_or_empty(folder_ / kRecord)).at("git");
     return GitState{.commit = git.at("commit"), .dirty = git.at("dirty")};
   } catch (const Json::exception&) {
     return std::nullopt;
@@ -161,14 +161,14 @@ fs::path Snapshot::copy_of(const fs::path& original) const {
 fs::path Snapshot::shown_for(const fs::path& original) const {
   if (folder_.empty()) return original;
   const std::uint64_t key = key_of(Kind::configuration, original.lexically_normal().native());
-  const bool written = is_there(within(folder_, snapshot::kMarks) / fmt::format("{:x}", key));
+  const bool written = path_exists(within(folder_, snapshot::kMarks) / fmt::format("{:x}", key));
   std::error_code ignored;
   return !written && fs::is_regular_file(copy_of(original), ignored) ? copy_of(original) : original;
 }
 
 bool Snapshot::was_used_by(const fs::path& run) const {
-  return is_there(within(folder_, snapshot::kMarks) /
-                  fmt::format("{}-{}", snapshot::kUsed, run.filename().string()));
+  return path_exists(within(folder_, snapshot::kMarks) /
+                     fmt::format("{}-{}", snapshot::kUsed, run.filename().string()));
 }
 
 }  // namespace gpurun

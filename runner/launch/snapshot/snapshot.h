@@ -1,18 +1,29 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "runner/launch/snapshot/git.h"
 #include "runner/launch/snapshot/layout.h"
-#include "runner/launch/snapshot_file.h"
 
 // A snapshot is a folder with copies of a program's code. The program is started as usual, and a
 // preloaded library gives it the copy whenever it reads one of those paths. So every path that it
 // sees or makes is that of the real tree.
 namespace gpurun {
+
+/// One file of a snapshot's folder, on its way there or to another host.
+struct SnapshotFile {
+  std::filesystem::path path;  ///< Within the folder.
+  std::string bytes;
+  std::int64_t mode = 0600;
+  std::int64_t modified = 0;  ///< In nanoseconds of the file clock; 0 for the time of writing.
+};
+using SnapshotFiles = std::vector<SnapshotFile>;
 
 /// By absolute path: `code` or `configuration`.
 using Originals = std::map<std::filesystem::path, snapshot::Kind>;

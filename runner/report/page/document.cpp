@@ -10,7 +10,8 @@
 #include "common/schema/emit.h"
 #include "common/schema/parse.h"
 #include "common/text/formatting.h"
-#include "runner/job/private_env.h"
+#include "runner/devices/system_file.h"
+#include "runner/job/stored_job.h"
 #include "runner/runs/json_view.h"
 
 namespace gpurun::page {
@@ -33,7 +34,7 @@ Html flags_of(const std::vector<Event>& events) {
   for (const char* kind : {"error", "fallback", "restart", "warning"}) {
     const auto count = std::ranges::count(events, kind, &Event::kind);
     if (count > 0)
-      flags += html("<a class='flag {}' href='#events'>{}</a>", kind, counted(count, kind));
+      flags += html("<a class='flag {}' href='#events'>{}</a>", kind, pluralize(count, kind));
   }
   return flags;
 }
@@ -63,7 +64,7 @@ Html list_events(const std::vector<Event>& events) {
 
 /// A job that an earlier release stored has the values of `env` in it.
 std::string public_job(const std::filesystem::path& file) {
-  std::string text = read_text(file);
+  std::string text = read_file_or_empty(file);
   try {
     schema::Node document = schema::parse(text, {});
     return hide_env(document).empty() ? text : schema::to_yaml(document);
@@ -143,10 +144,10 @@ std::string document_of(const Page& page) {
 </html>
 )",
               live ? html("<meta http-equiv='refresh' content='5'>\n") : Html(), page.name,
-              page.status, style_sheet(), shown(page.folder).string(), status_pill(page.status),
-              flags_of(page.events), page.overview, page.sections, list_events(page.events),
-              show_job(public_job(page.folder / "job.yaml")), version(), local_time(),
-              live ? " The page reloads while the run is live." : "")
+              page.status, style_sheet(), display_path(page.folder).string(),
+              status_pill(page.status), flags_of(page.events), page.overview, page.sections,
+              list_events(page.events), show_job(public_job(page.folder / "job.yaml")), version(),
+              local_time(), live ? " The page reloads while the run is live." : "")
       .markup();
 }
 

@@ -15,7 +15,7 @@ Html two_lines(std::string_view name, std::string_view place) {
 std::string place_of(const JsonView& worker) {
   if (worker["gpu"].given()) return fmt::format("GPU {}", worker["gpu"]["index"].count());
   const std::int64_t threads = worker["threads"].count();
-  return worker["device"].text() == "gpu" ? "GPU" : "CPU, " + counted(threads, "thread");
+  return worker["device"].text() == "gpu" ? "GPU" : "CPU, " + pluralize(threads, "thread");
 }
 
 Html worker_name(const JsonView& worker) {
@@ -89,7 +89,7 @@ Html list_command_workers(const std::vector<JsonView>& workers, const std::vecto
 Html devices_of(const RunFiles& run) {
   const std::vector<JsonView> workers = run.summary["workers"].items();
   if (workers.empty()) return {};
-  std::string note = counted(std::ssize(workers), "worker");
+  std::string note = pluralize(std::ssize(workers), "worker");
   const std::string link = run.summary["communicator"].text();
   if (link == "nccl") note += ", joined by NCCL";
   if (link == "mpi") note += ", joined by MPI";

@@ -3,8 +3,9 @@
 #include <set>
 
 #include "common/core/units.h"
+#include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "common/text/shell_quote.h"
+#include "runner/devices/system_file.h"
 #include "runner/job/command_secrets.h"
 #include "runner/report/page/document.h"
 #include "runner/report/page/sections.h"
@@ -43,8 +44,8 @@ std::string tell_state(const RunFiles& run, std::int64_t total_steps) {
                        time, on.substr(1));
   }
   if (run.status == "finished") {
-    return fmt::format("Trained for {} ({}){}.", counted(summary["epochs"].count(), "epoch"),
-                       counted(summary["steps"].count(), "step"), on);
+    return fmt::format("Trained for {} ({}){}.", pluralize(summary["epochs"].count(), "epoch"),
+                       pluralize(summary["steps"].count(), "step"), on);
   }
   const std::string place =
       fmt::format("step {}{}", step, total_steps > 0 ? " of " + format_count(total_steps) : "");
@@ -67,7 +68,7 @@ Html tell_verdict(const JsonView& verdict) {
 Html score_tiles(const RunFiles& run) {
   std::string split = run.summary["test"].given() ? "test" : "validation";
   JsonView scores = run.summary[split];
-  std::string note = "on " + counted(scores["rows"].count(), "row");
+  std::string note = "on " + pluralize(scores["rows"].count(), "row");
   if (!scores.given()) {
     split.clear();
     for (const JsonView& line : run.metrics) {
@@ -96,7 +97,7 @@ Html tiles_of(const RunFiles& run) {
     tiles += tile("Speed", format_number(speed), "rows a second");
   } else {
     tiles += tile("Workers", format_count(std::ssize(summary["workers"].items())),
-                  counted(summary["restarts"].count(), "restart"));
+                  pluralize(summary["restarts"].count(), "restart"));
   }
   const double startup = summary["seconds"]["startup"].or_zero();
   tiles += tile("Time", format_seconds(summary["seconds"]["total"].or_zero()),
@@ -108,7 +109,7 @@ Html tiles_of(const RunFiles& run) {
 
 Html overview_of(const RunFiles& run) {
   const std::int64_t total =
-      JsonView::parse(read_text(run.folder / "experiment.json"))["total_steps"].count();
+      JsonView::parse(read_file_or_empty(run.folder / "experiment.json"))["total_steps"].count();
   Html overview =
       html("<p class='lead'>{}</p>", tell_state(run, total)) + tell_verdict(run.summary["verdict"]);
   if (run.is_command()) {

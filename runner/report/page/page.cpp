@@ -5,6 +5,7 @@
 #include "common/core/files.h"
 #include "common/core/paths.h"
 #include "common/schema/parse.h"
+#include "runner/devices/system_file.h"
 #include "runner/job/run_folder.h"
 #include "runner/report/page/document.h"
 #include "runner/report/page/sections.h"
@@ -28,7 +29,7 @@ constexpr std::size_t kMostLines = 1000;
 std::string name_of(const fs::path& folder) {
   std::string name = folder.filename();
   try {
-    const schema::Node job = schema::parse(read_text(folder / "job.yaml"), {});
+    const schema::Node job = schema::parse(read_file_or_empty(folder / "job.yaml"), {});
     if (const schema::Node* given = job.find("name")) name = given->text;
   } catch (const Error&) {
     return name;
@@ -43,13 +44,13 @@ std::string status_now(const fs::path& folder, const std::string& stored) {
 Page run_page(const fs::path& folder) {
   const fs::path file = folder / "summary.json";
   RunFiles run{.folder = folder,
-               .summary = JsonView::parse(read_text(file)),
+               .summary = JsonView::parse(read_file_or_empty(file)),
                .metrics = read_metric_lines(folder / "metrics.jsonl", kMostLines)};
   if (run.summary["format"].count() != 1) {
-    throw Error(Diagnosis{
-        Fault::invalid_job, file.string(),
-        is_there(file) ? "this file is damaged, or of a newer gpurun" : "the run has not begun",
-        "run the job, which writes it"});
+    throw Error(
+        {Fault::invalid_job, file.string(),
+         path_exists(file) ? "this file is damaged, or of a newer gpurun" : "the run has not begun",
+         "run the job, which writes it"});
   }
   run.status = status_now(folder, run.summary["status"].text());
   return {.folder = folder,

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "common/core/units.h"
+#include "runner/devices/system_file.h"
 #include "runner/report/page/sections.h"
 #include "runner/runs/json_view.h"
 
@@ -138,7 +139,7 @@ Html list_errors(const JsonView& summary) {
 Html predictions_of(const RunFiles& run) {
   const std::string split = run.summary["test"].given() ? "test" : "validation";
   const JsonView scores = run.summary[split];
-  std::string note = counted(scores["rows"].count(), split + " row");
+  std::string note = pluralize(scores["rows"].count(), split + " row");
   Html parts;
   if (const Classes classes = scores["per_class"].members(); !classes.empty()) {
     if (const Matrix matrix = matrix_in(scores, classes.size()); !matrix.empty()) {
@@ -147,7 +148,7 @@ Html predictions_of(const RunFiles& run) {
     }
     parts += list_classes(classes);
   } else if (scores["rmse"].given()) {
-    const JsonView sample = JsonView::parse(read_text(run.folder / "sample.json"));
+    const JsonView sample = JsonView::parse(read_file_or_empty(run.folder / "sample.json"));
     const std::vector<JsonView> targets = sample["targets"].items();
     if (!targets.empty() && sample["split"].text() == split &&
         sample["steps"].count() == run.summary["steps"].count()) {

@@ -75,7 +75,7 @@ Html overview_of(const SweepRecord& sweep) {
 
 Html trial_name(const TrialRecord& trial, std::size_t position, const fs::path& folder) {
   Html name = fmt::format("Trial {}", trial.number);
-  if (is_there(folder / trial.name() / "report.html")) {
+  if (path_exists(folder / trial.name() / "report.html")) {
     name = html("<a href='{}/report.html'>{}</a>", trial.name(), name);
   }
   return html("<span class='two'><strong class='key {}'>{}</strong><small>{}</small></span>",

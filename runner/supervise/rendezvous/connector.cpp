@@ -46,11 +46,11 @@ bool RendezvousConnector::try_to_host(std::optional<std::uint32_t> address) {
   reservation_.reset();
   // Without a rank, the port may be another node's on this very host.
   if (!options_.node && error == EADDRINUSE) return false;
-  throw Error(Diagnosis{
-      .fault = Fault::missing_resource,
-      .where = "node 0",
-      .cause = fmt::format("cannot listen on port {}: {}", options_.port, cause),
-      .remedy = "give all nodes another --master-port, or another port in --rdzv-endpoint"});
+  throw Error(
+      {.fault = Fault::missing_resource,
+       .where = "node 0",
+       .cause = fmt::format("cannot listen on port {}: {}", options_.port, cause),
+       .remedy = "give all nodes another --master-port, or another port in --rdzv-endpoint"});
 }
 
 void RendezvousConnector::greet(Descriptor socket, Handshake::Side side) {
@@ -68,12 +68,13 @@ std::vector<Descriptor> RendezvousConnector::arrivals() {
     handshake = state == Handshake::State::under_way ? ++handshake : handshakes_.erase(handshake);
   }
   if (!hosts_ && strangers_ > 0) {
-    throw Error(Diagnosis{
-        Fault::invalid_job, fmt::format("{}:{}", options_.host, options_.port),
-        "node 0 there belongs to another job: it has another --rdzv-id or secret, or without an id "
-        "another script or other arguments",
-        "give each job a port of its own. If the nodes are one job, give them the same --rdzv-id, "
-        "and the same GPURUN_RDZV_SECRET"});
+    throw Error(
+        {Fault::invalid_job, fmt::format("{}:{}", options_.host, options_.port),
+         "node 0 there belongs to another job: it has another --rdzv-id or secret, or without an "
+         "id "
+         "another script or other arguments",
+         "give each job a port of its own. If the nodes are one job, give them the same --rdzv-id, "
+         "and the same GPURUN_RDZV_SECRET"});
   }
   // A few at a time, so that each can answer before it has to give way.
   for (std::size_t taken = 0; listener_ && taken < kMostHandshakes / 8; ++taken) {

@@ -48,27 +48,10 @@ struct Done {
   bool all = false;  ///< So have those of every node, which only node 0 knows.
 };
 
-inline void describe(Fields fields, Join& join) {
-  fields("nodes", join.nodes);
-  fields("node", join.node);
-  fields("workers", join.workers);
-}
-
-inline void describe(Fields fields, RanksAssigned& assigned) {
-  fields("node", assigned.node);
-  fields("first_rank", assigned.first_rank);
-  fields("workers", assigned.workers);
-  fields("port", assigned.port);
-  fields("nodes", assigned.nodes);
-  fields("address", assigned.address);
-}
-
-inline void describe(Fields fields, Refused& refused) {
-  fields("cause", refused.cause);
-  fields("remedy", refused.remedy);
-}
-
-inline void describe(Fields fields, Done& done) { fields("all", done.all); }
+GPURUN_FIELDS(Join, nodes, node, workers);
+GPURUN_FIELDS(RanksAssigned, node, first_rank, workers, port, nodes, address);
+GPURUN_FIELDS(Refused, cause, remedy);
+GPURUN_FIELDS(Done, all);
 
 inline void describe(Fields fields, NodeFailed& broken) {
   CommandFailure& failure = broken.failure;

@@ -8,8 +8,8 @@
 
 #include "common/core/subnet.h"
 #include "common/core/units.h"
-#include "common/text/lists.h"
-#include "runner/devices/interfaces.h"
+#include "common/text/formatting.h"
+#include "runner/devices/host.h"
 #include "runner/supervise/rendezvous/tcp.h"
 
 namespace gpurun {
@@ -139,14 +139,14 @@ void Rendezvous::await(const Hooks& hooks, const std::function<bool()>& done) {
   const std::string place = fmt::format("{}:{}", options_.host, options_.port);
   for (bool told = false;;) {
     if (refusal_) {
-      throw Error(Diagnosis{Fault::invalid_job, place,
-                            "node 0 refuses this node: " + refusal_->cause, refusal_->remedy});
+      throw Error({Fault::invalid_job, place, "node 0 refuses this node: " + refusal_->cause,
+                   refusal_->remedy});
     }
     if (assigned_) return;
     if (const auto gone = std::ranges::find_if(peers_, &Peer::is_gone); gone != peers_.end()) {
       if (met_) {
-        throw Error(Diagnosis{Fault::peer_lost, name_of_node(gone->node),
-                              "has ended, so the workers cannot start again", ""});
+        throw Error({Fault::peer_lost, name_of_node(gone->node),
+                     "has ended, so the workers cannot start again", ""});
       }
       std::erase_if(peers_, [](const Peer& peer) { return peer.is_gone(); });
     }
@@ -154,11 +154,11 @@ void Rendezvous::await(const Hooks& hooks, const std::function<bool()>& done) {
     // The last call has a deadline of its own.
     const bool enough = connector_.hosts() && !met_ && count_ready() >= options_.least_nodes;
     if (!enough && Clock::now() - began > options_.timeout) {
-      throw Error(Diagnosis{
-          Fault::missing_resource, place,
-          fmt::format("waited {} s in vain for {}", options_.timeout.count(), describe_wait()),
-          "start gpurun launch on every node, with an address of node 0 that all can reach; "
-          "--rdzv-conf timeout=SECONDS sets the wait"});
+      throw Error(
+          {Fault::missing_resource, place,
+           fmt::format("waited {} s in vain for {}", options_.timeout.count(), describe_wait()),
+           "start gpurun launch on every node, with an address of node 0 that all can reach; "
+           "--rdzv-conf timeout=SECONDS sets the wait"});
     }
     if (Clock::now() - began > std::chrono::seconds(2) && !std::exchange(told, true)) {
       hooks.tell(fmt::format("Waiting at {} for {}.", place, describe_wait()));
@@ -166,7 +166,7 @@ void Rendezvous::await(const Hooks& hooks, const std::function<bool()>& done) {
     hooks.check();
     std::vector<pollfd> watched;
     watch(watched);
-    wait_for(watched, kPulse);
+    wait_for(watched, kHeartbeatInterval);
     listen();
   }
 }
@@ -203,7 +203,7 @@ std::string Rendezvous::describe_wait() const {
   absent.erase(absent.begin(), absent.begin() + std::ranges::count_if(peers_, has_none));
   if (connector_.strangers() == 0) return list_names(absent);
   return fmt::format("{}, and turned away {} of another job", list_names(absent),
-                     counted(connector_.strangers(), "node"));
+                     pluralize(connector_.strangers(), "node"));
 }
 
 void Rendezvous::assign_all(int port) {
@@ -252,7 +252,7 @@ NodeRanks Rendezvous::own_ranks() const {
       given && tcp::is_own(*given) && !tcp::is_loopback(*given)) {
     own = *given;
   }
-  for (const Interface& interface : probe_interfaces()) {
+  for (const NetworkInterface& interface : probe_interfaces()) {
     if (interface.address == own) ranks.interface = interface.name;
   }
   // The others may know node 0 by a name, or an address, that means nothing to itself.

@@ -45,17 +45,17 @@ std::string find_secret(const EnvironmentMap& environment) {
   if (home == environment.end() || home->second.empty()) return "";
   const fs::path file = fs::path(home->second) / ".config/gpurun/rdzv-secret";
   if (is_on_the_network(home->second)) make_secret(file);
-  const std::string text = read_system_file(file);
+  const std::string text = read_file_or_empty(file);
   return text.substr(0, text.find_last_not_of("\r\n") + 1);
 }
 
 void make_secret(const fs::path& file) {
-  if (is_there(file)) return;
+  if (path_exists(file)) return;
   std::error_code ignored;
   fs::create_directories(file.parent_path(), ignored);
   const fs::path own = file.string() + '.' + random_text();
   try {
-    write_atomically(own, random_text() + '\n', Readers::owner);
+    write_atomically(own, random_text() + '\n', FileAccess::owner);
   } catch (const Error&) {
     return;  // The other nodes cannot write there either.
   }

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "runner/launch/environment.h"
+#include "runner/launch/process_spec.h"
 
 // What the nodes of one user's jobs know, and nobody else.
 namespace gpurun {

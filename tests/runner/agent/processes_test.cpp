@@ -4,7 +4,7 @@
 #include "runner/agent/agent_messages.h"
 #include "runner/agent/scratch_folder.h"
 #include "runner/agent/watched_child.h"
-#include "runner/launch/descendants.h"
+#include "runner/launch/process_tree.h"
 #include "runner/launch/signal_queue.h"
 #include "runner/supervise/agent_link.h"
 #include "tests/runner/sandbox.h"
@@ -15,14 +15,16 @@ namespace {
 using namespace std::chrono_literals;
 namespace fs = std::filesystem;
 
-Command shell(const std::string& script) { return {.words = {"/bin/sh", "-c", script}, .rank = 2}; }
+ProcessSpec shell(const std::string& script) {
+  return {.words = {"/bin/sh", "-c", script}, .rank = 2};
+}
 
 struct Story {
   std::string output;
   std::optional<Exited> exited;
 };
 
-Story follow(const Command& command) {
+Story follow(const ProcessSpec& command) {
   const SignalQueue signals({SIGCHLD});
   WatchedChild child(command, true);
   Story story;
@@ -64,7 +66,7 @@ TEST(WatchedChild, ReportsAllOutputAndThenTheEnd) {
 TEST(Child, GetsItsVariablesOverTheInheritedOnes) {
   ::setenv("TEST_KEPT", "user", 1);
   ::setenv("TEST_REPLACED", "user", 1);
-  Command command = shell("echo $TEST_KEPT $TEST_REPLACED $TEST_NEW");
+  ProcessSpec command = shell("echo $TEST_KEPT $TEST_REPLACED $TEST_NEW");
   command.environment = {
       {"TEST_KEPT", "tuned", true}, {"TEST_REPLACED", "needed"}, {"TEST_NEW", "tuned", true}};
   EXPECT_EQ(follow(command).output, "user needed tuned\n");

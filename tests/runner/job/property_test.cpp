@@ -13,7 +13,7 @@ namespace {
 /// Makes valid jobs out of values that a careless writer or reader would mangle.
 class Generator {
  public:
-  explicit Generator(std::uint64_t seed) : random_(seed, Purpose::split) {}
+  explicit Generator(std::uint64_t seed) : random_(seed, RandomStream::split) {}
 
   std::uint32_t below(std::size_t bound) {
     return random_.below(static_cast<std::uint32_t>(bound));
@@ -122,9 +122,11 @@ class Generator {
     const std::string& kind = type.name;
     const auto after = pick<Activation>(7);
     if (kind == "dense" && flip()) return {.kind = kind, .width = count(), .softmax = true};
-    if (kind == "dense") return {.kind = kind, .width = count(), .activation = after, .bias = flip()};
+    if (kind == "dense")
+      return {.kind = kind, .width = count(), .activation = after, .bias = flip()};
     if (kind.starts_with("conv")) {
-      const PaddingSpec padding = flip() ? PaddingSpec{.same = true} : PaddingSpec{.cells = below(3)};
+      const PaddingSpec padding =
+          flip() ? PaddingSpec{.same = true} : PaddingSpec{.cells = below(3)};
       return {kind, count(), count(), count(), padding, after};
     }
     if (kind == "max_pool" || kind == "avg_pool") {

@@ -17,8 +17,8 @@ namespace fs = std::filesystem;
 
 class Runs : public JobFolder {
  protected:
-  RunFolder next() { return RunFolder::claim("job", {}, folder / "runs"); }
-  RunFolder at(const std::string& output) { return RunFolder::claim("job", folder / output); }
+  RunFolder next() { return RunFolder::create("job", {}, folder / "runs"); }
+  RunFolder at(const std::string& output) { return RunFolder::create("job", folder / output); }
   fs::path latest() { return fs::read_symlink(folder / "runs/job/latest"); }
 };
 

@@ -1,6 +1,5 @@
 #include "runner/launch/outer_launcher.h"
-
-#include "runner/launch/environment.h"
+#include "runner/launch/process_spec.h"
 #include "tests/runner/sandbox.h"
 
 namespace gpurun {

@@ -7,7 +7,7 @@
 namespace gpurun {
 namespace {
 
-TEST(Allocation, GpusAreCountedForEachNode) {
+TEST(SlurmAllocation, GpusAreCountedForEachNode) {
   const char* details =
       "   NumNodes=4 NumCPUs=8\n"
       "   JOB_GRES=gpu:7\n"
@@ -18,7 +18,7 @@ TEST(Allocation, GpusAreCountedForEachNode) {
   EXPECT_EQ(gpus_by_node(details), expected);
 }
 
-TEST(Allocation, ABatchScriptIsInNoStep) {
+TEST(SlurmAllocation, ABatchScriptIsInNoStep) {
   const auto names = {"SLURM_JOB_ID", "SLURM_JOB_NODELIST", "SLURMD_NODENAME", "SLURM_STEP_ID"};
   for (const char* name : names) ::setenv(name, "1", 1);
   EXPECT_TRUE(current_allocation()->in_step);
@@ -29,7 +29,7 @@ TEST(Allocation, ABatchScriptIsInNoStep) {
 
 using Words = std::vector<std::string>;
 
-TEST(Allocation, NodeListsExpandAsSlurmWritesThem) {
+TEST(SlurmAllocation, NodeListsExpandAsSlurmWritesThem) {
   const std::pair<const char*, Words> cases[] = {
       {"n1", {"n1"}},
       {"n[1-2]", {"n1", "n2"}},

@@ -92,11 +92,11 @@ class GpuPlanning : public SmallJob {
   std::string launch_of(const Words& sets = {}) {
     const HostLaunch launch =
         launch_commands(plan_with(sets), {.sites = {{.gpurun = "/gpurun"}}}).front();
-    const Command first = launch.first.value_or(Command{});
+    const ProcessSpec first = launch.first.value_or(ProcessSpec{});
     std::string text;
-    for (const Variable& variable :
+    for (const EnvVariable& variable :
          (launch.trainers.empty() ? first : launch.trainers.back()).environment) {
-      text += variable.name + (variable.yields ? "?=" : "=") + variable.value + ' ';
+      text += variable.name + (variable.is_default ? "?=" : "=") + variable.value + ' ';
     }
     return text;
   }

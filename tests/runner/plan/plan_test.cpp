@@ -144,8 +144,8 @@ TEST_F(Planning, OneHostNeedsNoMpirun) {
   EXPECT_TRUE(plan.notices.empty());
 }
 
-std::string value_of(const Command& command, const std::string& name) {
-  const auto found = std::ranges::find(command.environment, name, &Variable::name);
+std::string value_of(const ProcessSpec& command, const std::string& name) {
+  const auto found = std::ranges::find(command.environment, name, &EnvVariable::name);
   return found == command.environment.end() ? "unset" : found->value;
 }
 
@@ -155,14 +155,14 @@ TEST_F(Planning, OneWorkerStartsDirectlyAndSeveralThroughAKeeper) {
   const auto launch = [&](const std::vector<std::string>& sets) {
     return launch_commands(plan_with(sets), setting).front();
   };
-  const Command one = launch({}).first.value_or(Command{});
+  const ProcessSpec one = launch({}).first.value_or(ProcessSpec{});
   EXPECT_EQ(one.words, std::vector<std::string>{"/opt/a b/gpurun-trainer"});
   EXPECT_EQ(one.rank, 0);
   EXPECT_EQ(value_of(one, "KEY"), "a b");
   EXPECT_EQ(value_of(one, "OMP_PROC_BIND"), "false");
 
   const HostLaunch two = launch({"resources.workers=2"});
-  const Command keeper = two.first.value_or(Command{});
+  const ProcessSpec keeper = two.first.value_or(ProcessSpec{});
   EXPECT_EQ(keeper.words, (Words{"/opt/a b/gpurun", "agent", "--keep-all", "2"}));
   EXPECT_EQ(keeper.rank, kNoRank);
   EXPECT_EQ(value_of(two.trainers.at(1), "KEY"), "a b");

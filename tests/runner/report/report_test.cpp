@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "common/text/shell_quote.h"
+#include "common/text/escape.h"
 #include "runner/launch/pipe.h"
 #include "runner/report/console.h"
 #include "runner/report/progress_view.h"

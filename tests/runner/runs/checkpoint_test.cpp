@@ -4,8 +4,9 @@
 
 #include <fstream>
 
-#include "runner/runs/checkpoint_folder.h"
-#include "runner/runs/checkpoint_writer.h"
+#include "runner/devices/system_file.h"
+#include "runner/runs/checkpoints/checkpoint_folder.h"
+#include "runner/runs/checkpoints/checkpoint_writer.h"
 #include "runner/runs/digest.h"
 #include "runner/runs/json_view.h"
 #include "tests/trainer/state/tensor_files.h"
@@ -23,9 +24,9 @@ class Checkpoints : public testing::Test {
   void TearDown() override { fs::remove_all(run_); }
 
   [[nodiscard]] CheckpointWriter make_writer(std::int64_t keep,
-                                             std::chrono::milliseconds patience = 60s) const {
+                                             std::chrono::milliseconds timeout = 60s) const {
     const RunRecord record{.experiment = read_experiment("data: {train: /d.csv, target: y}", "")};
-    return {OpenFolder(run_), record, keep, patience};
+    return {FolderHandle(run_), record, keep, timeout};
   }
 
   static std::string shard_of(std::int64_t step) {
@@ -71,7 +72,7 @@ TEST_F(Checkpoints, EveryChangedByteAndEveryCutCountsAsDamage) {
   ASSERT_FALSE(counts_as_damaged(7));
   for (const char* name : {kIndexFile, kFirstShard}) {
     const fs::path file = path_of(7) / name;
-    const std::string whole = read_text(file);
+    const std::string whole = read_file_or_empty(file);
     for (std::size_t at = 0; at < whole.size(); ++at) {
       std::string changed = whole;
       ++changed[at];
@@ -135,7 +136,7 @@ TEST_F(Checkpoints, AHungDiskCostsOneCheckpointAndNotTheTraining) {
   writer.take(SavedFile::checkpoint, shard_of(2));
   ASSERT_TRUE(writer.wait(60s));
   for (const auto& entry : fs::directory_iterator(run_ / "checkpoints")) {
-    if (is_draft(entry)) fs::create_hard_link(pipe, entry.path() / kIndexFile);
+    if (is_temporary_file(entry)) fs::create_hard_link(pipe, entry.path() / kIndexFile);
   }
   commit(writer, 2);
   ASSERT_FALSE(writer.wait(100ms));

@@ -20,7 +20,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kPoll{1};
 /// How long work that peers wait for may lie unasked. A real card needs no asking, so without this
 /// a rank that waits in MPI would hold up the others' collectives for ever.
-constexpr std::chrono::milliseconds kPatience{250};
+constexpr std::chrono::milliseconds kTimeout{250};
 
 struct Queue {
   std::map<TaskId, Task> pending;
@@ -128,7 +128,7 @@ void run_up_to(const TaskIds& targets, Asker asker) {
 
 void serve_peers() {
   auto& queue = the<Queue>();
-  for (auto pause = kPatience;;) {
+  for (auto pause = kTimeout;;) {
     std::this_thread::sleep_for(pause);
     const std::scoped_lock lock(the<Lock>());
     if (queue.exiting) return;
@@ -138,7 +138,7 @@ void serve_peers() {
     }
     run_up_to(overdue, Asker::peers);
     const auto is_due = [&](TaskId id) { return queue.due.contains(id); };
-    pause = std::ranges::any_of(overdue, is_due) ? kPoll : kPatience / 10;
+    pause = std::ranges::any_of(overdue, is_due) ? kPoll : kTimeout / 10;
     save_record();
   }
 }
@@ -168,7 +168,7 @@ TaskId submit(Task task) {
   if (task.job && task.job->kind == JobKind::collective) {
     static bool serving = false;
     if (!std::exchange(serving, true)) start_serving_peers();
-    queue.due[id] = Clock::now() + kPatience;
+    queue.due[id] = Clock::now() + kTimeout;
   }
   queue.pending[id] = std::move(task);
   return id;

@@ -94,7 +94,7 @@ TEST_F(Arrays, AnyArraySurvivesSavingAndReading) {
       {"f4", 0x0d, [](std::int8_t v, bool big) { return bytes_of({1.F * v}, big); }},
       {"f8", 0x0e, [](std::int8_t v, bool big) { return bytes_of({1. * v}, big); }},
   };
-  Random random(5, Purpose::shuffle);
+  Random random(5, RandomStream::shuffle);
   for (int trial = 0; trial < 200; ++trial) {
     const auto& type = types[random.below(std::size(types))];
     const bool as_idx = trial % 2 == 0;
@@ -193,7 +193,7 @@ TEST_F(Arrays, ChannelsComeLastUnlessTheArrayShowsOtherwise) {
       {"2, 4, 225", FirstLayer::conv1d, 4},   {"2, 9, 100", FirstLayer::conv1d, 100},
       {"2, 4, 225", FirstLayer::other, 1},
   };
-  Random random(6, Purpose::shuffle);
+  Random random(6, RandomStream::shuffle);
   std::string noise(1800, ' ');
   for (char& value : noise) value = static_cast<char>(random.bits());
   for (const auto& c : cases) {
@@ -205,7 +205,7 @@ TEST_F(Arrays, ChannelsComeLastUnlessTheArrayShowsOtherwise) {
 
 TEST_F(Arrays, CopiesStayOnOneSideUnlessRowsAreAlikeByChance) {
   const auto split = [&](std::uint32_t values) {
-    Random random(7, Purpose::shuffle);
+    Random random(7, RandomStream::shuffle);
     std::string rows(100 * 3, ' ');
     for (char& value : rows) value = static_cast<char>(random.below(values));
     DataRequest request =
@@ -254,7 +254,7 @@ TEST_F(Arrays, FaultsAreNamed) {
 }
 
 TEST_F(Arrays, MangledFilesAreReadOrRefusedAndNeverCrash) {
-  Random random(4, Purpose::shuffle);
+  Random random(4, RandomStream::shuffle);
   const Strings files = {two_rows(), npy("|u1", "2, 2, 2", "abcdefgh", true), two_labels(),
                          npy("<U1", "2,", bytes_of<char32_t>({'a', 'b'})),
                          "\0\0\x08\2\0\0\0\2\0\0\0\1xy"s};

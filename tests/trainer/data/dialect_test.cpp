@@ -76,7 +76,7 @@ struct Style {
 
 TEST_F(Dialects, ARandomTableInARandomDialectGivesTheCleanFilesRecords) {
   for (std::uint32_t seed = 0; seed < 60; ++seed) {
-    Random random(seed, Purpose::shuffle);
+    Random random(seed, RandomStream::shuffle);
     Style style(random);
     std::string clean = "amount,day,city,y\n";
     std::string saved = style.above + std::string(style.line_end);

@@ -254,7 +254,7 @@ TEST(Bmp, RunsMayJumpOverPixels) {
 }
 
 TEST(Images, MangledFilesAreDecodedOrRefusedByName) {
-  Random random(1, Purpose::shuffle);
+  Random random(1, RandomStream::shuffle);
   std::vector<std::byte> record(5 * 4 * 3);
   for (const char* name :
        {"turned.png", "turned.jpg", "progressive.jpg", "runs.bmp", "masks.bmp"}) {

@@ -16,7 +16,7 @@ namespace {
 using namespace std::string_literals;
 
 TEST(Cells, NumbersAreRoundedAsTheLibraryRoundsThem) {
-  Random random(6, Purpose::shuffle);
+  Random random(6, RandomStream::shuffle);
   for (int trial = 0; trial < 20'000; ++trial) {
     std::string cell;
     for (auto n = 1 + random.below(18); n > 0; --n) cell += std::to_string(random.below(10));
@@ -73,7 +73,7 @@ TEST(StyledNumbers, HaveTheValueThatTheirWriterMeant) {
 }
 
 TEST_F(Dialects, TheQuickParserAgreesWithTheGeneralOne) {
-  Random random(7, Purpose::shuffle);
+  Random random(7, RandomStream::shuffle);
   constexpr std::string_view kBytes = "0123456789012345678901234567890123456789..-/:e ";
   std::string text = "x,y\n1,2\n";
   for (int row = 0; row < 30'000; ++row) {

@@ -50,7 +50,7 @@ TEST_F(Reading, AnyCellsSurviveWritingAndReading) {
   const Strings pieces = {"a", "\"", ",", "\n", "\r\n", "é", "x y", ";", "12"};
   const Strings line_ends = {"\n", "\r\n", "\r"};
   for (std::uint32_t seed = 0; seed < 6; ++seed) {
-    Random random(seed, Purpose::shuffle);
+    Random random(seed, RandomStream::shuffle);
     Grid rows(9000);  // Many buffers' worth, so that their ends fall everywhere in a row.
     std::string text;
     for (Strings& row : rows) {
@@ -230,7 +230,7 @@ TEST_F(Reading, BackupsAndLitterBesideTablesAreNoRows) {
 }
 
 TEST_F(Reading, MangledTablesAreReadOrRefusedAndNeverCrash) {
-  Random random(1, Purpose::shuffle);
+  Random random(1, RandomStream::shuffle);
   int accepted = 0;
   for (int trial = 0; trial < 600; ++trial) {
     const std::string text = mangled(trial % 10 == 0 ? gzipped(kClean) : kClean, random);

@@ -62,7 +62,7 @@ TEST_F(Tables, ALargeOffsetCostsNoPrecision) {
 }
 
 TEST_F(Tables, TheSpilledAndTheParsedPathGiveTheSameBytes) {
-  Random random(3, Purpose::shuffle);
+  Random random(3, RandomStream::shuffle);
   // More codes than a spill keeps in memory; and `late` shows its first word far down.
   DataRequest request = table(lines("x,k,late,y,z", 250'000, [&](int i) {
     return (i % 97 == 0 ? "" : to_string(random.below(1000))) + ",k" +
@@ -92,7 +92,7 @@ TEST_F(Tables, TheSpilledAndTheParsedPathGiveTheSameBytes) {
 }
 
 void expect_codes_back(std::size_t rows, PackedBlock& packed) {
-  Random random(4, Purpose::shuffle);
+  Random random(4, RandomStream::shuffle);
   ColumnBlock block{.rows = rows};
   for (int column = 0; column < 200; ++column) {
     const double power = std::pow(10, column % 12);
@@ -266,7 +266,7 @@ TEST_F(Tables, AKeyThatNamesNoColumnIsRefusedAtItsPlace) {
 }
 
 TEST_F(Tables, ARandomHoldoutIsStratifiedAtAnySize) {
-  Random random(5, Purpose::shuffle);
+  Random random(5, RandomStream::shuffle);
   for (int rows = 1; rows <= 60; ++rows) {
     DataRequest request = table(lines(
         "x,y", rows, [&](int) { return "0.5," + to_string(random.below(1 + random.below(4))); }));
@@ -355,7 +355,7 @@ TEST_F(Tables, InheritedPreprocessingIsUsedAndNotFitted) {
 
   request.inherited_preprocessing = R"({"version": 4})";
   EXPECT_TRUE(mentions(refusal(request), "newer gpurun"));
-  Random random(2, Purpose::shuffle);
+  Random random(2, RandomStream::shuffle);
   int refused = 0;
   for (int trial = 0; trial < 300; ++trial) {
     request.inherited_preprocessing = mangled(inherited, random);

@@ -73,7 +73,7 @@ TEST(CpuLayout, WinogradIsForThreeByThreeWhereItHalvesTheWork) {
 
 /// The plan counts on that, for an epoch's short last batch.
 TEST(CpuLayout, FewerRowsNeverNeedMoreMemory) {
-  Random random(0, Purpose::shuffle);
+  Random random(0, RandomStream::shuffle);
   const auto up_to = [&](std::uint32_t most) { return Index{1} + random.below(most); };
   for (int trial = 0; trial < 200; ++trial) {
     const Slide axis = slide(8 + up_to(20), 1 + up_to(3), up_to(2), up_to(2) - 1);

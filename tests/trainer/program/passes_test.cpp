@@ -15,7 +15,7 @@ namespace {
 
 /// Operations of one or two inputs, some of which may work in place, on earlier results.
 Program random_program(std::uint64_t seed) {
-  Random random(seed, Purpose::shuffle);
+  Random random(seed, RandomStream::shuffle);
   Program program;
   std::vector<TensorId> made;
   const auto earlier = [&] { return made[random.below(static_cast<std::uint32_t>(made.size()))]; };

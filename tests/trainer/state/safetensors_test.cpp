@@ -48,7 +48,7 @@ TEST_F(Safetensors, ReadsWhatItWrote) {
 }
 
 TEST_F(Safetensors, AnyTensorsSurviveWritingAndReading) {
-  Random random(2, Purpose::shuffle);
+  Random random(2, RandomStream::shuffle);
   const auto text = [&] {
     const std::vector<std::string> pieces = {"a", "\"", "\\", "[[[[[[", "{", ",", "\n", "é", "."};
     std::string made;
@@ -105,7 +105,7 @@ TEST_F(Safetensors, EveryTruncationIsRefused) {
 }
 
 TEST_F(Safetensors, DamageIsReportedAsBadInput) {
-  Random random(1, Purpose::shuffle);
+  Random random(1, RandomStream::shuffle);
   const std::string whole = sample();
   int refused = 0;
   for (int trial = 0; trial < 1000; ++trial) {

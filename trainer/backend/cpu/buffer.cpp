@@ -13,10 +13,9 @@ void Buffer::reserve(std::int64_t bytes) {
   const auto length = static_cast<std::size_t>(bytes) + kSlack;
   void* start = ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
-    throw Error(
-        Diagnosis{.fault = Fault::missing_resource,
-                  .cause = "the system refused " + format_bytes(bytes) + " of memory",
-                  .remedy = "set a lower resources.memory, or raise the limit (ulimit -v)"});
+    throw Error({.fault = Fault::missing_resource,
+                 .cause = "the system refused " + format_bytes(bytes) + " of memory",
+                 .remedy = "set a lower resources.memory, or raise the limit (ulimit -v)"});
   }
   // Only advice: huge pages spare the address cache where a step sweeps many megabytes.
   ::madvise(start, length, MADV_HUGEPAGE);

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "common/core/clocks.h"
 #include "common/core/error.h"
-#include "common/core/stopwatch.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
 #include "trainer/program/operands.h"

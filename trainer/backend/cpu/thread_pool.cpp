@@ -22,14 +22,14 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 /// How long a thread that waits keeps its core, and then offers it to others, before it sleeps.
-struct Patience {
+struct Timeout {
   std::chrono::microseconds spinning, awake;
 };
 /// Nothing waits for an idle helper, so it gives way soon. But waking it takes as long as a small
 /// step, so it sleeps only in a real pause.
-constexpr Patience kForWork{std::chrono::microseconds(30), std::chrono::milliseconds(2)};
+constexpr Timeout kForWork{std::chrono::microseconds(30), std::chrono::milliseconds(2)};
 /// To yield would cost the caller its whole turn on a shared core. A sleeper gets the core back.
-constexpr Patience kForHelper{std::chrono::microseconds(300), std::chrono::microseconds(300)};
+constexpr Timeout kForHelper{std::chrono::microseconds(300), std::chrono::microseconds(300)};
 
 thread_local ThreadPool* entered = nullptr;
 
@@ -107,13 +107,13 @@ class alignas(64) ThreadPool::Helper {
 
   /// It waits for a thread of this process, which the supervisor's deadline covers.
   template <typename Condition>
-  void await(const Patience& patience, const Condition& holds) {
+  void await(const Timeout& timeout, const Condition& holds) {
     const Clock::time_point began = Clock::now();
     while (!holds()) {
       const Clock::duration waited = Clock::now() - began;
-      if (waited < patience.spinning) {
-        relax();
-      } else if (waited < patience.awake) {
+      if (waited < timeout.spinning) {
+        spin_pause();
+      } else if (waited < timeout.awake) {
         std::this_thread::yield();
       } else {
         std::unique_lock lock(mutex_);

@@ -51,10 +51,9 @@ std::string with_reason(std::string_view status, std::string_view reason) {
 }
 
 void throw_library_error(const char* call, std::string_view status, std::string_view reason) {
-  throw Error(
-      Diagnosis{.fault = Fault::device_fault,
-                .cause = fmt::format("{} failed with {}", call, with_reason(status, reason)),
-                .remedy = "run `gpurun doctor`"});
+  throw Error({.fault = Fault::device_fault,
+               .cause = fmt::format("{} failed with {}", call, with_reason(status, reason)),
+               .remedy = "run `gpurun doctor`"});
 }
 
 }  // namespace gpurun::cuda

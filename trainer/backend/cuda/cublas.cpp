@@ -55,12 +55,12 @@ Cublas::Cublas(const CudaOptions& options, const Stream& stream)
   const int status = api_.cublasLtCreate(&handle);
   if (status == kCUBLAS_STATUS_NOT_INITIALIZED || status == kCUBLAS_STATUS_ALLOC_FAILED) {
     // Both mostly mean that another process holds the memory.
-    throw Error(Diagnosis{
-        .fault = Fault::device_fault,
-        .cause = fmt::format("cuBLASLt could not start ({}) with {} free on the GPU",
-                             with_reason(api_.cublasLtGetStatusName(status), last_complaint()),
-                             format_bytes(free_device_bytes())),
-        .remedy = "end what else uses the GPU"});
+    throw Error(
+        {.fault = Fault::device_fault,
+         .cause = fmt::format("cuBLASLt could not start ({}) with {} free on the GPU",
+                              with_reason(api_.cublasLtGetStatusName(status), last_complaint()),
+                              format_bytes(free_device_bytes())),
+         .remedy = "end what else uses the GPU"});
   }
   check(status, "cublasLtCreate");
   handle_ = {handle, {api_.cublasLtDestroy}};

@@ -91,7 +91,7 @@ Plan Cudnn::plan(const std::shared_ptr<ConvolutionGraph>& graph,
   ready->plan.set(kCUDNN_ATTR_EXECUTION_PLAN_HANDLE, kCUDNN_TYPE_HANDLE, {handle_.get()});
   ready->plan.finalize();
   const std::int64_t bytes = ready->plan.integer(kCUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
-  if (bytes < 0) throw Error(Diagnosis{.cause = "its workspace has a negative size"});
+  if (bytes < 0) throw Error({.cause = "its workspace has a negative size"});
   const auto execute = [this, ready] {
     check_cudnn(api_,
                 api_.cudnnBackendExecute(handle_.get(), ready->plan.get(),

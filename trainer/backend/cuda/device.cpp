@@ -100,9 +100,9 @@ DeviceInfo find_device(const std::string& uuid) {
   for (const DeviceInfo& device : list_devices()) {
     if (device.uuid == uuid) return device;
   }
-  throw Error(Diagnosis{.fault = Fault::device_fault,
-                        .cause = fmt::format("the driver no longer lists {}", uuid),
-                        .remedy = "run `gpurun doctor`"});
+  throw Error({.fault = Fault::device_fault,
+               .cause = fmt::format("the driver no longer lists {}", uuid),
+               .remedy = "run `gpurun doctor`"});
 }
 
 void use_device(const DeviceInfo& device) {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "trainer/backend/cuda/kernels/arguments.h"
 #include "trainer/backend/cuda/trace.h"
 #include "trainer/program/workspace.h"

@@ -39,7 +39,7 @@ Gpu::Gpu(Communicator& group, const CudaOptions& chosen)
       device(open_device(chosen.uuid)),
       module(device),
       stream(make_stream()),
-      waiter(chosen.patience),
+      waiter(chosen.timeout),
       arena(meter),
       workspace(meter),
       selector(

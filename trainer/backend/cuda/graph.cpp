@@ -7,7 +7,7 @@ namespace gpurun::cuda {
 Graph record_graph(const std::vector<Task>& tasks, const Stream& stream) {
   const Driver& api = driver();
   if (api.cuGraphInstantiateWithFlags == nullptr) {
-    throw Error(Diagnosis{.cause = "the driver is older than CUDA 11.4"});
+    throw Error({.cause = "the driver is older than CUDA 11.4"});
   }
   // Thread-local mode leaves the libraries' own threads free to call CUDA meanwhile.
   check(api.cuStreamBeginCapture_v2(stream.get(), kCU_STREAM_CAPTURE_MODE_THREAD_LOCAL),

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "common/core/stopwatch.h"
+#include "common/core/clocks.h"
 #include "trainer/backend/cuda/reducer.h"
 
 namespace gpurun::cuda {

@@ -18,17 +18,16 @@ using Clock = std::chrono::steady_clock;
 
 [[noreturn]] void fail(const std::string& cause) {
   abandon_device();
-  throw Error(
-      Diagnosis{.fault = Fault::collective_failed,
-                .cause = cause,
-                .remedy = "run `gpurun doctor`; NCCL_DEBUG=INFO puts NCCL's account in the logs"});
+  throw Error({.fault = Fault::collective_failed,
+               .cause = cause,
+               .remedy = "run `gpurun doctor`; NCCL_DEBUG=INFO puts NCCL's account in the logs"});
 }
 
 /// This rank's membership of an NCCL communicator.
 class Group {
  public:
   explicit Group(const CudaOptions& options)
-      : api_(options.nccl), patience_(options.patience), stream_(make_stream()) {}
+      : api_(options.nccl), timeout_(options.timeout), stream_(make_stream()) {}
 
   [[nodiscard]] const Stream& stream() const { return stream_; }
 
@@ -73,7 +72,7 @@ class Group {
 
   void check(int status, const char* call) const {
     // With NCCL_COMM_BLOCKING=0 in the environment, any call may return before it has been done.
-    const Clock::time_point deadline = Clock::now() + patience_;
+    const Clock::time_point deadline = Clock::now() + timeout_;
     while (status == kncclInProgress && Clock::now() < deadline) status = state();
     if (status == kncclSuccess) return;
     const std::string detail =
@@ -83,7 +82,7 @@ class Group {
   }
 
   NcclApi api_;
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds timeout_;
   Stream stream_;
   Held<NcclHandle> handle_;
 };
@@ -91,7 +90,7 @@ class Group {
 /// A faulty link can hang or add wrongly. The values are whole numbers, so their sums are exact.
 template <typename T>
 void test_sum(const Group& group, std::size_t count, int rank, int size,
-              std::chrono::milliseconds patience) {
+              std::chrono::milliseconds timeout) {
   const auto pattern = [](std::size_t i, int times) {
     return static_cast<T>(times * static_cast<int>(i % 251 + 1));
   };
@@ -101,7 +100,7 @@ void test_sum(const Group& group, std::size_t count, int rank, int size,
   Meter meter;
   DeviceMemory memory(meter);
   memory.reserve(std::ssize(std::as_bytes(std::span(values))));
-  Waiter waiter(patience);
+  Waiter waiter(timeout);
   waiter.watch([&] { group.look_for_failure(); });
   copy_to_device(memory.address(), values.data(), memory.size(), group.stream());
   group.sum(memory.pointer(), std::ssize(values),
@@ -129,22 +128,22 @@ std::shared_ptr<Group> start_group(Communicator& communicator, const DeviceInfo&
   // NCCL has no timeout and cannot safely be interrupted. So it starts on a thread that owns all
   // that it uses, and that can be left behind.
   std::packaged_task<void()> start([group, id, device, rank = communicator.rank(),
-                                    size = communicator.size(), patience = options.patience] {
+                                    size = communicator.size(), timeout = options.timeout] {
     use_device(device);
     group->join(id, rank, size);
     // NCCL takes different ways for batch norm's few values and for a bucket of gradients.
-    test_sum<double>(*group, 65, rank, size, 2 * patience);
-    test_sum<float>(*group, kFirstBucketBytes / sizeof(float), rank, size, 2 * patience);
+    test_sum<double>(*group, 65, rank, size, 2 * timeout);
+    test_sum<float>(*group, kFirstBucketBytes / sizeof(float), rank, size, 2 * timeout);
   });
   std::future<void> started = start.get_future();
   std::thread thread(std::move(start));
-  const Clock::time_point deadline = Clock::now() + options.patience;
+  const Clock::time_point deadline = Clock::now() + options.timeout;
   // In short waits, so that the heartbeat shows this thread to be alive.
   while (started.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
     if (Clock::now() < deadline) continue;
     thread.detach();
     fail(fmt::format("NCCL did not finish its first sum within {:g} s",
-                     std::chrono::duration<double>(options.patience).count()));
+                     std::chrono::duration<double>(options.timeout).count()));
   }
   thread.join();
   started.get();

@@ -38,7 +38,7 @@ struct CudaOptions {
   /// The scratch memory of the libraries and kernels; at least `kLeastGpuWorkspace`.
   std::int64_t workspace_bytes = std::int64_t{32} << 20;
   /// How long a wait for the GPU, or NCCL's start, may take.
-  std::chrono::milliseconds patience = std::chrono::seconds(60);
+  std::chrono::milliseconds timeout = std::chrono::seconds(60);
   /// Hears of each step down that the back end takes by itself, once per cause and library.
   std::function<void(const Notice&)> fell_back;
   /// Hears how each product is done, and why the libraries refuse what they do.

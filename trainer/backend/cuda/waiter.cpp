@@ -21,15 +21,14 @@ void Waiter::wait(const Event& event) {
         continue;
       }
       if (look_) look_();
-      if (waited > patience_) {
+      if (waited > timeout_) {
         // Under NCCL one hung GPU holds up all, so the first to lose patience is not to blame.
-        throw Error(
-            Diagnosis{.fault = look_ ? Fault::collective_failed : Fault::device_fault,
-                      .cause = fmt::format("the GPU{} has not finished its work after {:.0f} s",
-                                           look_ ? ", or another that it waits for," : "",
-                                           std::chrono::duration<double>(waited).count()),
-                      .remedy = "run `gpurun doctor`; if a step really takes that long, raise "
-                                "recovery.stall_timeout"});
+        throw Error({.fault = look_ ? Fault::collective_failed : Fault::device_fault,
+                     .cause = fmt::format("the GPU{} has not finished its work after {:.0f} s",
+                                          look_ ? ", or another that it waits for," : "",
+                                          std::chrono::duration<double>(waited).count()),
+                     .remedy = "run `gpurun doctor`; if a step really takes that long, raise "
+                               "recovery.stall_timeout"});
       }
       std::this_thread::sleep_for(100us);
     }
@@ -38,7 +37,7 @@ void Waiter::wait(const Event& event) {
     abandon_device();
     throw;
   }
-  patience_ = std::max(patience_, 10 * waited);
+  timeout_ = std::max(timeout_, 10 * waited);
 }
 
 void Waiter::drain(const Stream& stream) {

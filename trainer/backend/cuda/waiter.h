@@ -11,9 +11,8 @@ namespace gpurun::cuda {
 /// Waits for the GPU under a deadline, which the driver's own waits do not have.
 class Waiter {
  public:
-  /// A wait may last `patience`, or ten times the longest so far: a slow GPU is not a hung one.
-  explicit Waiter(std::chrono::milliseconds patience)
-      : patience_(patience), drained_(make_event()) {}
+  /// A wait may last `timeout`, or ten times the longest so far: a slow GPU is not a hung one.
+  explicit Waiter(std::chrono::milliseconds timeout) : timeout_(timeout), drained_(make_event()) {}
 
   /// `look` is called during long waits, and throws if it knows that waiting is in vain.
   void watch(std::function<void()> look) { look_ = std::move(look); }
@@ -28,7 +27,7 @@ class Waiter {
  private:
   using Clock = std::chrono::steady_clock;
 
-  Clock::duration patience_;
+  Clock::duration timeout_;
   Event drained_;
   std::function<void()> look_;
 };

@@ -28,7 +28,7 @@ Runs choose_runs(std::int64_t rows, std::int64_t wanted) {
   if (rows <= wanted) return {{0}, rows};
   const std::int64_t count = std::min(wanted, kMostRuns);
   Runs runs{.length = wanted / count};
-  Random random(0, Purpose::split);
+  Random random(0, RandomStream::split);
   for (std::int64_t run = 0; run < count; ++run) {
     const std::int64_t from = rows * run / count;
     const std::int64_t slack = rows * (run + 1) / count - from - runs.length;

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "trainer/data/checks/check_input.h"
 
 namespace gpurun {

@@ -32,10 +32,10 @@ void check_names(const Dataset& dataset, std::int64_t rows, std::vector<Notice>&
                         "check the target"});
   }
   if (count > 20 && count * 3 > rows) {
-    warnings.push_back(
-        {"many_classes",
-         fmt::format("the target has {} classes in {}", format_count(count), counted(rows, "row")),
-         "check the target; for a quantity, set `data.task: regression`"});
+    warnings.push_back({"many_classes",
+                        fmt::format("the target has {} classes in {}", format_count(count),
+                                    pluralize(rows, "row")),
+                        "check the target; for a quantity, set `data.task: regression`"});
   }
   if (!dataset.columns.empty()) return;  // A table's reader has judged its spellings.
   std::map<std::string, std::string> seen;

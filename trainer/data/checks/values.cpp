@@ -4,7 +4,7 @@
 #include <limits>
 #include <map>
 
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "trainer/data/checks/check_input.h"
 #include "trainer/data/sources/missing_codes.h"
 

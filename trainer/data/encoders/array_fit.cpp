@@ -119,7 +119,7 @@ std::vector<Scaling> fit_scalings(ArrayReader& inputs, const RowLayout& layout,
   const std::int64_t wanted = std::max(kSampleValues / layout.channels, kFewestPerChannel);
   const auto stride = static_cast<std::uint32_t>(
       std::min<std::int64_t>((rows - holdout.count) * layout.places / wanted + 1, INT32_MAX));
-  Random random(0, Purpose::split);
+  Random random(0, RandomStream::split);
   std::vector<std::vector<double>> samples(layout.channels);
   std::vector<Range> ends(layout.channels);
   std::uint32_t wait = 0;

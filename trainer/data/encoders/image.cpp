@@ -85,7 +85,7 @@ Preprocessing inherit_images(const DataRequest& request, const ImageSpec& spec) 
       spec.channels.value_or(shape.channels) != shape.channels) {
     refuse_key(request.places.of("data.image"),
                fmt::format("the starting weights take images of {}x{} with {}", shape.height,
-                           shape.width, counted(shape.channels, "channel")),
+                           shape.width, pluralize(shape.channels, "channel")),
                "remove `size` and `channels`: they come with the weights");
   }
   return inherited;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "common/core/json_bounds.h"
+#include "common/core/json.h"
 #include "trainer/data/encoders/json_form.h"
 #include "trainer/data/encoders/record.h"
 #include "trainer/data/refuse.h"

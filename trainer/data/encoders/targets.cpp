@@ -140,10 +140,11 @@ std::string export_targets(onnx::Writer& graph, const TargetInfo& target,
 void require_row_for_each(const ArrayReader& targets, std::int64_t rows,
                           const std::string& inputs) {
   if (targets.header().rows() == rows) return;
-  refuse_data(targets.name(),
-              fmt::format("there are {} of targets for the {} of inputs in {}",
-                          counted(targets.header().rows(), "row"), counted(rows, "row"), inputs),
-              "name two files that belong together, with the rows along the first axis");
+  refuse_data(
+      targets.name(),
+      fmt::format("there are {} of targets for the {} of inputs in {}",
+                  pluralize(targets.header().rows(), "row"), pluralize(rows, "row"), inputs),
+      "name two files that belong together, with the rows along the first axis");
 }
 
 std::string next_class(ArrayReader& reader) {

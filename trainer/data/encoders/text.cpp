@@ -24,7 +24,7 @@ constexpr std::int64_t kManyTexts = 200;
 
 std::string TextEncoder::describe() const {
   return fmt::format("text, {} of a vocabulary of {}",
-                     counted(length, unit == TextSpec::Unit::word ? "word" : "character"),
+                     pluralize(length, unit == TextSpec::Unit::word ? "word" : "character"),
                      format_count(vocabulary));
 }
 
@@ -143,7 +143,7 @@ TextEncoder TextFitter::finish(Dataset& dataset) const {
   if (const std::int64_t cut = longer_than(encoder.length); cut > 0) {
     dataset.notices.push_back(
         {"texts_cut",
-         fmt::format("{} cut to the length of {}", counted(cut, "training text"), encoder.length),
+         fmt::format("{} cut to the length of {}", pluralize(cut, "training text"), encoder.length),
          "raise `data.text.length`"});
   }
   dataset.resolved.text = {spec_.column, spec_.unit, encoder.length, encoder.vocabulary};

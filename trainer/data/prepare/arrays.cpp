@@ -95,7 +95,7 @@ void require_outputs(const ArrayReader& reader, const TargetInfo& target) {
     return;
   refuse_data(reader.name(),
               fmt::format("the shape is {}, and the training targets have {} in a row",
-                          reader.header().shape_text(), counted(target.outputs(), "value")),
+                          reader.header().shape_text(), pluralize(target.outputs(), "value")),
               "save the targets of all splits alike");
 }
 
@@ -125,7 +125,7 @@ void report_reading(const Preprocessing& preprocessing, std::vector<Notice>& not
   if (preprocessing.array.channels_first) {
     notices.push_back({"channels_first",
                        fmt::format("the inputs are read with their {} first",
-                                   counted(preprocessing.input.channels, "channel")),
+                                   pluralize(preprocessing.input.channels, "channel")),
                        ""});
   }
   if (!preprocessing.array.scalings.empty()) {

@@ -155,7 +155,7 @@ std::string describe_category(const CategoryEncoder& encoder, const WordProfile&
   const std::int64_t values = words.spellings().size() - words.merges();
   const std::int64_t rare =
       values - std::ssize(encoder.categories) + std::ranges::count(encoder.categories, "");
-  return "category, " + counted(values, "value") +
+  return "category, " + pluralize(values, "value") +
          (rare > 0 ? fmt::format(", {} of them rare", format_count(rare)) : "");
 }
 

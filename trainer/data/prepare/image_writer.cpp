@@ -75,7 +75,7 @@ void ImageWriter::finish(Dataset& dataset) {
     dataset.warnings.push_back(
         {"blank_images",
          fmt::format("{} of {} come out as one even grey, such as {}", format_count(blank_),
-                     counted(total_, "image"), first_blank_),
+                     pluralize(total_, "image"), first_blank_),
          "check how they were saved; if their detail is fine, raise `data.image.size`"});
   }
   writer_.finish(dataset);

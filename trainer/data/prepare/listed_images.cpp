@@ -61,9 +61,9 @@ std::vector<std::size_t> columns_of_paths(const Table& table, const ColumnRoles&
       if (cell.empty()) continue;
       const bool named = named_as_image(cell) && cell.find("://") == std::string_view::npos;
       const std::string path = named || expected ? candidate.files.path_in(row) : "";
-      candidate.other = !named && !(is_there(path) && is_image(path));
+      candidate.other = !named && !(path_exists(path) && is_image(path));
       candidate.named = candidate.named || named;
-      candidate.found = candidate.found || is_there(path);
+      candidate.found = candidate.found || path_exists(path);
     }
     std::erase_if(candidates, [](const Candidate& one) { return one.other; });
   }
@@ -113,7 +113,7 @@ void require_paths(const TrainingTable& train, Split source, std::size_t column)
 /// Where none is found, the paths start at another folder, and naming each file would not help.
 void require_some_file(const Sources& sources) {
   const std::vector<std::string>& paths = sources.examples.front().paths;
-  if (paths.empty() || std::ranges::any_of(paths, is_there)) return;
+  if (paths.empty() || std::ranges::any_of(paths, path_exists)) return;
   refuse_data(sources[Split::train].files.front().string(),
               fmt::format("none of the files in the column {} exists, such as {}",
                           excerpt(sources.image_column), paths.front()),
@@ -180,7 +180,7 @@ bool learns_from_listed_images(const DataRequest& request, const Sources& source
            column.kind() == ColumnKind::empty;
   });
   if (alone || request.rules == Rules::first ||
-      std::ranges::none_of(sources.examples.front().paths, is_there))
+      std::ranges::none_of(sources.examples.front().paths, path_exists))
     return alone;
   refuse_key(
       request.places.of("data.train"),

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/core/units.h"
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "trainer/data/encoders/row_encoder.h"
 #include "trainer/data/prepare/prepare.h"
 #include "trainer/data/prepare/training_table.h"
@@ -101,7 +101,7 @@ TableInputs choose_inputs(const TrainingTable& train, Dataset& dataset) {
       refuse_key(
           request.places.of("data.text"),
           fmt::format("the table has {} of free text, so the input is not clear",
-                      counted(std::ssize(fitted.free_text), "column")),
+                      pluralize(std::ssize(fitted.free_text), "column")),
           fmt::format("name one of {} in `data.text.column`", excerpts(train.table.names())));
     }
     refuse_data(request.places.of("data.train"),

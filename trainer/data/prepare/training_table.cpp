@@ -28,7 +28,7 @@ void report_rows_left_out(std::int64_t count, Split split, Dataset& dataset) {
   if (count == 0) return;
   dataset.notices.push_back({"rows_without_target",
                              fmt::format("left out {} of `data.{}` without a target",
-                                         counted(count, "row"), name_of(split)),
+                                         pluralize(count, "row"), name_of(split)),
                              ""});
 }
 

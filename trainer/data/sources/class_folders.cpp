@@ -281,7 +281,7 @@ ExampleFiles find_examples(std::span<const fs::path> given, SourceKind kind, Spl
     notices.push_back(
         {"files_left_out",
          fmt::format("left out {} of `data.{}`, for not being {} in a class folder: {}",
-                     counted(std::ssize(strays), "file"), name_of(split), noun, excerpts(strays)),
+                     pluralize(std::ssize(strays), "file"), name_of(split), noun, excerpts(strays)),
          ""});
   }
   return examples;

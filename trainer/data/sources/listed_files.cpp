@@ -67,7 +67,7 @@ Paths folders_for(const fs::path& table) {
 
 std::string ListedFiles::Place::path_of(std::string_view cell) const {
   std::string path = (folder / cell).native() + std::string(ending);
-  if (cell.find('\\') != std::string_view::npos && !is_there(path)) {
+  if (cell.find('\\') != std::string_view::npos && !path_exists(path)) {
     std::replace(path.end() - std::ssize(cell) - std::ssize(ending), path.end(), '\\', '/');
   }
   return path;
@@ -97,7 +97,7 @@ void ListedFiles::search(std::string_view cell) {
       const auto is_same = [&](const Place& other) {
         return fs::equivalent(path, other.path_of(cell), ignored);
       };
-      if (!is_there(path) || is_folder(path) || std::ranges::any_of(found, is_same)) continue;
+      if (!path_exists(path) || is_folder(path) || std::ranges::any_of(found, is_same)) continue;
       found.push_back(place);
       if (ending.empty()) return;
     }

@@ -88,7 +88,7 @@ Paths tables_in(const fs::path& folder, const std::string& where, std::vector<No
 Paths matches_of(const fs::path& pattern) {
   // The folders above the pattern are taken literally: the job may lie in "runs [old]".
   fs::path literal = pattern.parent_path();
-  while (literal.has_relative_path() && !is_there(literal)) literal = literal.parent_path();
+  while (literal.has_relative_path() && !path_exists(literal)) literal = literal.parent_path();
   std::string escaped;
   for (const char c : literal.string()) {
     if (c != '/') escaped += '\\';
@@ -112,7 +112,7 @@ Paths expand(const Paths& given, const std::string& where) {
   Paths paths;
   for (const fs::path& path : given) {
     Paths matches = {path};
-    if (!is_there(path) && path.string().find_first_of("*?[") != std::string::npos) {
+    if (!path_exists(path) && path.string().find_first_of("*?[") != std::string::npos) {
       matches = matches_of(path);
       if (matches.empty()) {
         refuse_data(where, fmt::format("no file matches {}", path.string()), "check the pattern");

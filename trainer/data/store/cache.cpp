@@ -68,7 +68,7 @@ std::optional<fs::path> folder_in(const char* variable) {
 
 bool remove_if_idle(const fs::path& path, std::time_t idle_seconds) {
   // The job that has just written it is about to open it.
-  if (is_there(lock_path_of(path))) return false;
+  if (path_exists(lock_path_of(path))) return false;
   const Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
   const LockState use = file ? lock_state_of(file.get()) : LockState::held;
   if (use == LockState::held || (use == LockState::unknown && idle_seconds < kUnusedSeconds))
@@ -77,8 +77,7 @@ bool remove_if_idle(const fs::path& path, std::time_t idle_seconds) {
 }
 
 [[noreturn]] void refuse_folder(std::string where, std::string cause) {
-  throw Error(
-      Diagnosis{.fault = Fault::system, .where = std::move(where), .cause = std::move(cause)});
+  throw Error({.fault = Fault::system, .where = std::move(where), .cause = std::move(cause)});
 }
 
 }  // namespace

@@ -19,7 +19,7 @@
 #include <random>
 #include <utility>
 
-#include "common/core/cpu_time.h"
+#include "common/core/clocks.h"
 #include "common/core/error.h"
 #include "common/core/paths.h"
 #include "trainer/data/store/hash.h"
@@ -124,7 +124,7 @@ bool remove_lock_if_abandoned(const fs::path& lock) {
     return false;
   }
   remove_own(lock, file);
-  return !is_there(lock);
+  return !path_exists(lock);
 }
 
 StoreLock::StoreLock(const fs::path& store, const std::function<void(const std::string&)>& waiting,

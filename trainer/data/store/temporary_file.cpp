@@ -25,10 +25,10 @@ namespace fs = std::filesystem;
 constexpr std::string_view kPrefix = ".gpurun-draft-";
 
 [[noreturn]] void fail(const fs::path& folder, std::string cause) {
-  throw Error(Diagnosis{.fault = Fault::system,
-                        .where = folder.string(),
-                        .cause = std::move(cause),
-                        .remedy = "set XDG_CACHE_HOME to a writable folder with enough room"});
+  throw Error({.fault = Fault::system,
+               .where = folder.string(),
+               .cause = std::move(cause),
+               .remedy = "set XDG_CACHE_HOME to a writable folder with enough room"});
 }
 
 [[noreturn]] void fail_to(const fs::path& folder, std::string_view action) {

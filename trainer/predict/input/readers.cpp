@@ -62,7 +62,7 @@ class ArrayInput final : public InputReader {
     if (target.task == Task::regression && header.row_values() != target.outputs()) {
       refuse_data(labels_->name(),
                   fmt::format("the shape is {}, and the model predicts {} for a row",
-                              header.shape_text(), counted(target.outputs(), "value")),
+                              header.shape_text(), pluralize(target.outputs(), "value")),
                   "save the targets as those that it was trained on");
     }
     // A pipe can be read only once.
@@ -168,7 +168,7 @@ class FileInput final : public InputReader {
     if (labelled < files_.size()) {
       notices_.push_back({"rows_without_target",
                           fmt::format("left out {} outside the class folders",
-                                      counted(std::ssize(files_) - labelled, "file")),
+                                      pluralize(std::ssize(files_) - labelled, "file")),
                           ""});
     }
     files_.resize(labelled);

@@ -183,7 +183,7 @@ class TableInput final : public InputReader {
     if (without_target_ > 0) {
       notices_.push_back(
           {"rows_without_target",
-           fmt::format("left out {} without a target", counted(without_target_, "row")), ""});
+           fmt::format("left out {} without a target", pluralize(without_target_, "row")), ""});
     }
     return false;
   }

@@ -109,7 +109,7 @@ Names names_by_position(const fs::path& file, std::size_t width, const StoredMod
   refuse_data(
       file.string(),
       fmt::format("the rows have {} and no names, and the training table had {}: {}",
-                  counted(static_cast<std::int64_t>(width), "column"), all.size(), excerpts(all)),
+                  pluralize(static_cast<std::int64_t>(width), "column"), all.size(), excerpts(all)),
       fmt::format("add a header, or give just these in this order: {}",
                   excerpts(needed_columns(model, labelled))));
 }
@@ -190,7 +190,7 @@ Table open_table(const fs::path& file, const std::string& name, const StoredMode
   if (!layout.title.empty()) {
     notices.push_back({"title_skipped",
                        fmt::format("{}: passed over {} above the table, starting with {}", name,
-                                   counted(layout.skip_rows, "line"), excerpt(layout.title)),
+                                   pluralize(layout.skip_rows, "line"), excerpt(layout.title)),
                        "add --set data.skip_rows=N"});
   }
   // Training has read a file of its own like this, whatever the header said.

@@ -73,7 +73,7 @@ class ToyRun {
       : objective_{.loss = LossKind::mse, .rule = rule},
         compiler_(graph, objective_, {.capacity = kRows, .bf16 = bf16}),
         backend_(make ? make(*alone_) : make_cpu_backend(*alone_, 1)) {
-    Random random(7, Purpose::weights);
+    Random random(7, RandomStream::weights);
     const auto draw = [&] { return 1.5F * random.uniform() - 0.75F; };
     for (std::int64_t row = 0; row < kRows; ++row) {
       for (const Input& input : graph.all<Input>()) {

@@ -94,7 +94,7 @@ void ArrayReader::refuse_truncated(const std::string& found) const {
   refuse_data(
       name(),
       fmt::format("the array is truncated: its shape {} takes {}, and there are {}",
-                  header_.shape_text(), counted(header_.rows() * row_bytes_, "byte"), found),
+                  header_.shape_text(), pluralize(header_.rows() * row_bytes_, "byte"), found),
       "download, copy or save the file again");
 }
 

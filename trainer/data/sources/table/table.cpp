@@ -96,8 +96,8 @@ Table::Table(std::span<const std::filesystem::path> files, const DataRequest& re
     if (spec.columns.size() != layout.columns) {
       refuse_key(request.places.of("data.columns"),
                  fmt::format("`data.columns` has {}, and the rows of {} have {} between {}",
-                             counted(std::ssize(spec.columns), "name"), files.front().string(),
-                             counted(static_cast<std::int64_t>(layout.columns), "cell"),
+                             pluralize(std::ssize(spec.columns), "name"), files.front().string(),
+                             pluralize(static_cast<std::int64_t>(layout.columns), "cell"),
                              name_of_delimiter(layout.delimiter)),
                  "name every column, in order; or set `data.delimiter`");
     }
@@ -163,7 +163,7 @@ void Table::add_file(const std::filesystem::path& path, const DataSpec& spec) {
   if (by_position && file.layout.columns != names_.size()) {
     refuse_data(path.string(),
                 fmt::format("the rows have {} and no names, and the training data has {}",
-                            counted(static_cast<std::int64_t>(file.layout.columns), "column"),
+                            pluralize(static_cast<std::int64_t>(file.layout.columns), "column"),
                             names_.size()),
                 "give the file the same columns, the target included: rows without targets cannot "
                 "be scored, and are for `gpurun predict`");
@@ -229,14 +229,14 @@ void Table::report_layout(std::vector<Notice>& notices) const {
       notices.push_back(
           {"title_skipped",
            fmt::format("{}: passed over {} above the table, starting with {}", name,
-                       counted(file.layout.skip_rows, "line"), excerpt(file.layout.title)),
+                       pluralize(file.layout.skip_rows, "line"), excerpt(file.layout.title)),
            "set `data.skip_rows`"});
     }
     if (!file.layout.subheaders.empty() && ++reported <= kMostReported) {
       notices.push_back(
           {"subheader_skipped",
            fmt::format("{}: passed over {} of units, questions or dashes below the header: {}",
-                       name, counted(std::ssize(file.layout.subheaders), "row"),
+                       name, pluralize(std::ssize(file.layout.subheaders), "row"),
                        excerpts(file.layout.subheaders.front())),
            "if it is a row of data, list its words in `data.missing`"});
     }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/text/lists.h"
+#include "common/text/formatting.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -20,9 +20,9 @@ void TableRows::check_width(const TableLayout& layout) const {
   }
   refuse_data(where(),
               fmt::format("this row, which starts with {}, has {} between {}, and the table has {}",
-                          excerpt(cells_.front()), counted(std::ssize(cells_), "cell"),
+                          excerpt(cells_.front()), pluralize(std::ssize(cells_), "cell"),
                           name_of_delimiter(layout.delimiter),
-                          counted(static_cast<std::int64_t>(layout.columns), "column")),
+                          pluralize(static_cast<std::int64_t>(layout.columns), "column")),
               count > layout.columns
                   ? "put double quotes around a cell that holds the delimiter, or remove the row"
                   : "add the cells that it lacks, which may be empty, or remove the row");
