@@ -27,10 +27,10 @@ gpurun_library(cuda backend/cuda PUBLIC gpurun_backend PRIVATE ${CMAKE_DL_LIBS})
 # Tests link changed copies of these in their place.
 set_property(SOURCE backend/cuda/cublas.cpp backend/cuda/executable.cpp backend/cuda/feeder.cpp
   PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
-gpurun_embed_kernels(backend/cuda/images.cpp)
+gpurun_embed_kernels(backend/cuda/kernel_images.cpp)
 if(GPURUN_CUDA_INCLUDE_DIR)
   # For NVTX, which is only headers.
-  set_property(SOURCE backend/cuda/trace.cpp PROPERTY COMPILE_OPTIONS "-isystem${GPURUN_CUDA_INCLUDE_DIR}")
+  set_property(SOURCE backend/cuda/nvtx.cpp PROPERTY COMPILE_OPTIONS "-isystem${GPURUN_CUDA_INCLUDE_DIR}")
 endif()
 gpurun_library(train train PUBLIC gpurun_model gpurun_predict gpurun_backend
   PRIVATE PkgConfig::xxhash)

@@ -10,16 +10,16 @@ namespace gpurun {
 namespace {
 
 /// A GPU's results do not depend on the host's threads, and `keep_workspaces` sees to the rest.
-std::vector<WorkerSketch> what_decides_rounding(std::vector<WorkerSketch> workers) {
-  for (WorkerSketch& worker : workers) {
+std::vector<StoredWorker> what_decides_rounding(std::vector<StoredWorker> workers) {
+  for (StoredWorker& worker : workers) {
     if (worker.device == "gpu") worker.threads = 1;
     worker.workspace_bytes = 0;
   }
   return workers;
 }
 
-std::vector<WorkerSketch> sketch_of(const Plan& plan) {
-  std::vector<WorkerSketch> workers;
+std::vector<StoredWorker> sketch_of(const Plan& plan) {
+  std::vector<StoredWorker> workers;
   workers.reserve(plan.workers.size());
   for (const PlannedWorker& worker : plan.workers)
     workers.push_back(
@@ -32,8 +32,8 @@ Precision precision_of(const TrainingState& state) {
   return state.tf32 ? Precision::tf32 : Precision::fp32;
 }
 
-std::string describe(const std::vector<WorkerSketch>& workers, Precision precision) {
-  const WorkerSketch& first = workers.front();
+std::string describe(const std::vector<StoredWorker>& workers, Precision precision) {
+  const StoredWorker& first = workers.front();
   const bool cpu = first.device == "cpu";
   return fmt::format("{} ({}, {} at a time)",
                      pluralize(std::ssize(workers), cpu ? "CPU worker" : "GPU worker"),
@@ -43,17 +43,17 @@ std::string describe(const std::vector<WorkerSketch>& workers, Precision precisi
 
 /// The plan with the earlier threads and micro-batch, where the job names none.
 Plan pinned_plan(Job job, TrainingSetup setup, const Hardware& hardware,
-                 const std::vector<WorkerSketch>& earlier) {
+                 const std::vector<StoredWorker>& earlier) {
   std::optional<std::int64_t>& micro_batch = setup.experiment.train.micro_batch;
   if (!micro_batch)
-    micro_batch = std::ranges::max_element(earlier, {}, &WorkerSketch::micro_batch)->micro_batch;
+    micro_batch = std::ranges::max_element(earlier, {}, &StoredWorker::micro_batch)->micro_batch;
   if (!job.resources.threads && earlier.front().device == "cpu")
     job.resources.threads = earlier.front().threads;
   return make_plan(job, setup, hardware);
 }
 
 /// The workspace decides which of the libraries' algorithms can be had.
-Plan keep_workspaces(Plan plan, const std::vector<WorkerSketch>& earlier) {
+Plan keep_workspaces(Plan plan, const std::vector<StoredWorker>& earlier) {
   for (std::size_t rank = 0; rank < earlier.size(); ++rank) {
     PlannedWorker& worker = plan.workers[rank];
     const std::int64_t before = earlier[rank].workspace_bytes;
@@ -78,7 +78,7 @@ Plan keep_workspaces(Plan plan, const std::vector<WorkerSketch>& earlier) {
 Plan plan_to_resume(const Job& job, const TrainingSetup& setup, const Hardware& hardware,
                     const TrainingState& state) {
   Plan plan = make_plan(job, setup, hardware);
-  const std::vector<WorkerSketch> earlier = what_decides_rounding(state.workers);
+  const std::vector<StoredWorker> earlier = what_decides_rounding(state.workers);
   const Precision earlier_precision = precision_of(state);
   if (earlier.empty() || (sketch_of(plan) == earlier && plan.precision == earlier_precision))
     return keep_workspaces(std::move(plan), state.workers);

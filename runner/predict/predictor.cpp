@@ -62,7 +62,7 @@ std::int64_t Predictor::chunk_rows() const {
 
 bool Predictor::is_worth_a_gpu(std::int64_t rows) const {
   return static_cast<double>(rows) * row_operations_ >= kOperationsWorthAGpu ||
-         (model_.card().scoring.tf32 && rows >= kRowsOfATestSet);
+         (model_.metadata().scoring.tf32 && rows >= kRowsOfATestSet);
 }
 
 void Predictor::announce(const Notice& fallback) {
@@ -91,7 +91,7 @@ void Predictor::use_cpu(const std::string& reason) {
 
 void Predictor::use_gpu(const Gpu& gpu) {
   gpu_ = gpu;
-  const bool tf32 = model_.card().scoring.tf32 && gpu.capability >= kLeastReducedCapability;
+  const bool tf32 = model_.metadata().scoring.tf32 && gpu.capability >= kLeastReducedCapability;
   start({.gpu = gpu.uuid,
          .cublas = gpu.cublas.path,
          .cudnn = has_convolutions(model_.network()) ? gpu.cudnn.path : "",

@@ -32,9 +32,9 @@ std::optional<Plan> plan_within(const Job& job, const TrainingSetup& setup, Hard
   }
 }
 
-bool has_workers_like(const Plan& plan, const std::vector<WorkerSketch>& earlier) {
+bool has_workers_like(const Plan& plan, const std::vector<StoredWorker>& earlier) {
   return std::ranges::equal(plan.workers, earlier, {}, &PlannedWorker::device,
-                            &WorkerSketch::device);
+                            &StoredWorker::device);
 }
 
 /// False if the workers that the checkpoint is from are not to be had.
@@ -134,7 +134,7 @@ void benchmark_if_asked(const Job& job, const TrainingSetup& setup, Cluster& clu
   const Plan plan = make_plan(job, setup, hardware);
   if (earlier != nullptr && wants_balance(job, plan) && has_workers_like(plan, earlier->workers)) {
     hardware.speeds = {.workers = worker_ids_of(plan)};
-    for (const WorkerSketch& worker : earlier->workers)
+    for (const StoredWorker& worker : earlier->workers)
       hardware.speeds.values.push_back(worker.speed);
     hardware.notices.push_back({.cause = "shares_kept",
                                 .message = "the workers keep the shares that the checkpoint was "

@@ -75,9 +75,9 @@ in_bf16 = partial(in_fewer_bits, "bf16")
 BF16 = [
     Check("images, by the libraries", 5, partial(in_bf16, {}, IMAGES), each_kind=True),
     Check("large, by the libraries", 5, partial(in_bf16, {}, LARGE), each_kind=True),
-    Check("text, by the stand-bys", 5, partial(in_bf16, NO_LIBRARIES, TEXT), each_kind=True),
+    Check("text, by the fallback kernels", 5, partial(in_bf16, NO_LIBRARIES, TEXT), each_kind=True),
 ]
-STAND_BY = [
+FALLBACK_KERNEL = [
     Check(m.name, 5, partial(by_own_kernels, {}, m), each_kind=True) for m in (IMAGES, TEXT)
 ]
 # This is where the driver compiles the PTX, on a card that has machine code.

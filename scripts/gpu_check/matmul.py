@@ -1,4 +1,4 @@
-"""Times the stand-by matmul beside cuBLASLt's."""
+"""Times the fallback matmul beside cuBLASLt's."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from scripts.gpu_check.check import Check
 from scripts.gpu_check.host import Host
 from scripts.gpu_check.jobs import Section
 from scripts.gpu_check.outcome import Skip, Slow
-from scripts.gpu_check.runs import NO_LIBRARIES, ON_THE_FIRST_GPU, STAND_BY_CAUSES, train
+from scripts.gpu_check.runs import NO_LIBRARIES, ON_THE_FIRST_GPU, FALLBACK_KERNEL_CAUSES, train
 from scripts.gpu_check.shell import Shell
 from scripts.gpu_check.speed import NOT_TIMED
 
@@ -39,7 +39,7 @@ def time_matmuls(host: Host, shell: Shell) -> str:
     library = train(host, shell, job, ON_THE_FIRST_GPU, timed=True)
     library.require_no_fallback(host)
     own = train(host, shell, job, ON_THE_FIRST_GPU, NO_LIBRARIES, timed=True)
-    own.require_no_fallback(host, STAND_BY_CAUSES)
+    own.require_no_fallback(host, FALLBACK_KERNEL_CAUSES)
     ours, theirs = (run.summary["samples_per_second"] for run in (own, library))
     shell.findings["rows_per_second"] = {"stand-by": [ours], "cuBLASLt": [theirs]}
     figure = f"{ours / theirs:.0%} of the speed with cuBLASLt in fp32"

@@ -18,7 +18,7 @@ ON_THE_CPU: Section = {"device": "cpu", "workers": 1, "threads": 1}
 ON_THE_FIRST_GPU: Section = {"device": "gpu", "gpus": [0]}
 NO_LIBRARIES = {LIBRARY_PATH: ""}
 # The causes that NO_LIBRARIES leads to.
-STAND_BY_CAUSES = {"library_missing", "driver_too_old"}
+FALLBACK_KERNEL_CAUSES = {"library_missing", "driver_too_old"}
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Run:
     def require_no_fallback(
         self, host: Host, intended: Collection[str] = (), lead: str = ""
     ) -> None:
-        """Else a stand-by would pass in place of what is to be checked."""
+        """Else a fallback kernel would pass in place of what is to be checked."""
         for fallback in self.summary["fallbacks"]:
             if fallback["cause"] not in {*host.inevitable, *intended}:
                 raise Failure(f"{lead}{fallback['cause']}: {fallback['message']}")

@@ -30,7 +30,7 @@ def make_steps(timed_jobs: Sequence[str]) -> dict[str, list[Check]]:
         "bf16": agreement.BF16,
         "nccl": ranks.NCCL,
         "host-sums": ranks.HOST_MEMORY,
-        "stand-by": agreement.STAND_BY + matmul.CHECKS,
+        "stand-by": agreement.FALLBACK_KERNEL + matmul.CHECKS,
         "ptx": agreement.PTX + conformance.PTX,
         "sanitizer": conformance.SANITIZED,
     }

@@ -127,11 +127,11 @@ TEST_P(Conformance, ProgramsShareTheArenaAndTalliesComeBackInOrder) {
   constexpr int kSteps = 5;
   for (int i = 1; i <= kSteps; ++i) {
     count->run({});
-    vote->run({.controls = {.votes = static_cast<float>(i % 2)}});
-    backend->post_tally(kAlignment);
+    vote->run({.params = {.votes = static_cast<float>(i % 2)}});
+    backend->post_totals(kAlignment);
   }
   for (int i = 1; i <= kSteps; ++i) {
-    const StepTotals taken = backend->take_tally();
+    const StepTotals taken = backend->take_totals();
     EXPECT_TRUE(same({taken.loss, taken.correct, taken.votes}, {0.5 * i, 3.0 * i, 1.0 * (i % 2)}));
   }
 }
@@ -162,7 +162,7 @@ TEST_P(Conformance, QueuedRunsEachSeeTheirOwnRowsAndLearningRate) {
     float expected = 0;
     for (std::uint32_t row = 0; row < kSteps; ++row) {
       const auto rate = static_cast<float>(1U << row);
-      step->run({.records = &records, .rows = {&row, 1}, .controls = {.learning_rate = rate}});
+      step->run({.records = &records, .rows = {&row, 1}, .params = {.learning_rate = rate}});
       expected -= rate * gradients[row];
     }
     float actual = 0;

@@ -118,11 +118,11 @@ TEST_P(Conformance, ActivationsOtherThanReluPassNaN) {
   }
 }
 
-Values dropped(const op::Dropout& o, const StepParams& controls, Values x) {
+Values dropped(const op::Dropout& o, const StepParams& params, Values x) {
   for (Count i = 0; i < count_of(x); ++i) {
     const auto column = static_cast<unsigned>(i % o.width);
     const PhiloxWords words =
-        dropout_bits(controls, o.layer, static_cast<unsigned>(i / o.width), column / 4);
+        dropout_bits(params, o.layer, static_cast<unsigned>(i / o.width), column / 4);
     const unsigned bits[] = {words.x, words.y, words.z, words.w};
     x[i] = dropout_keeps(bits[column % 4], o.rate) ? x[i] / (1.0 - o.rate) : 0;
   }
@@ -135,7 +135,7 @@ TEST_P(Conformance, Dropout) {
     o.rate = static_cast<float>(draw.one_of({0, 1, 1, 5, 5, 9})) / 10;
     o.layer = static_cast<unsigned>(draw.between(0, 300));
     SCOPED_TRACE(fmt::format("{} x {}, rate {}", rows, width, o.rate));
-    const StepParams controls{.seed = 0x123456789ABCDEF, .step = 70001, .first_position = 41};
+    const StepParams params{.seed = 0x123456789ABCDEF, .step = 70001, .first_position = 41};
     const Values x = draw.values(rows * width);
     const Values dy = draw.values(rows * width);
     Trial trial(GetParam());
@@ -143,9 +143,9 @@ TEST_P(Conformance, Dropout) {
     o.y = trial.output(rows * width);
     op::Dropout backward = o;
     backward.x = backward.y = trial.state(dy);
-    trial.run({o, backward}, {.controls = controls});
+    trial.run({o, backward}, {.params = params});
 
-    const auto forward = [&](const Values& v) { return dropped(o, controls, v); };
+    const auto forward = [&](const Values& v) { return dropped(o, params, v); };
     EXPECT_TRUE(close(trial[o.y], forward(x), 0));
     EXPECT_TRUE(close(trial[backward.y], forward(dy), 0));
     EXPECT_TRUE(is_gradient(trial[backward.y], forward, x, dy));
@@ -162,12 +162,12 @@ TEST_P(Conformance, DropoutFollowsTheControlsOfEachRun) {
   // Five standard deviations.
   EXPECT_NEAR(static_cast<double>(std::ranges::count(first, 0.0)), 0.25 * kRows * kWidth, 220);
 
-  trial.run_again({.controls = {.step = 1}});
+  trial.run_again({.params = {.step = 1}});
   EXPECT_FALSE(same(trial[y], first));
-  trial.run_again({.controls = {.seed = 1ULL << 40U}});
+  trial.run_again({.params = {.seed = 1ULL << 40U}});
   EXPECT_FALSE(same(trial[y], first));
   // A worker that holds the rows from 30 on gives them the masks they had in the whole batch.
-  trial.run_again({.controls = {.first_position = 30}});
+  trial.run_again({.params = {.first_position = 30}});
   EXPECT_TRUE(same(slice(trial[y], 0, 70 * kWidth), slice(first, 30 * kWidth, 70 * kWidth)));
 }
 

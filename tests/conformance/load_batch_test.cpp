@@ -136,12 +136,18 @@ TEST_P(Conformance, LoadBatchTakesOneFieldOfARecord) {
   Trial trial(GetParam());
   const TensorId first = trial.output(5 * 3);
   const TensorId second = trial.output(5 * 4);
-  trial.run({op::LoadBatch{.format = {.values = 3, .width = 3}, .rows = 5, .x = first, .record_bytes = 28},
-             op::LoadBatch{.format = {.values = 4, .width = 4}, .rows = 5, .x = second, .offset = 12, .record_bytes = 28}},
+  trial.run({op::LoadBatch{
+                 .format = {.values = 3, .width = 3}, .rows = 5, .x = first, .record_bytes = 28},
+             op::LoadBatch{.format = {.values = 4, .width = 4},
+                           .rows = 5,
+                           .x = second,
+                           .offset = 12,
+                           .record_bytes = 28}},
             {.records = &store.records, .rows = rows});
   const Values whole = store.inputs_of(rows);
   for (Count row = 0; row < 5; ++row) {
-    EXPECT_TRUE(same(joined(slice(trial[first], 3 * row, 3), slice(trial[second], 4 * row, 4)), slice(whole, 7 * row, 7)));
+    EXPECT_TRUE(same(joined(slice(trial[first], 3 * row, 3), slice(trial[second], 4 * row, 4)),
+                     slice(whole, 7 * row, 7)));
   }
 }
 
@@ -190,12 +196,12 @@ void check_augmented(const BackendFactory& backend, Draw& draw, Encoding encodin
   trial.run({op::LoadBatch{format, rows, x, targets, shape}},
             {.records = &store.records, .rows = chosen});
   for (const unsigned first_position : {0U, 1000U}) {
-    const StepParams controls{.seed = 1ULL << 40U, .step = 7, .first_position = first_position};
-    trial.run_again({.records = &store.records, .rows = chosen, .controls = controls});
+    const StepParams params{.seed = 1ULL << 40U, .step = 7, .first_position = first_position};
+    trial.run_again({.records = &store.records, .rows = chosen, .params = params});
     Values expected;
     for (unsigned row = 0; row < rows; ++row) {
       const AugmentOffset by =
-          displacement_of(shape, {.seed = controls.seed, .step = 7}, first_position + row);
+          augment_offset_of(shape, {.seed = params.seed, .step = 7}, first_position + row);
       expected = joined(expected, displaced(store.inputs_of({&chosen[row], 1}), shape, by));
     }
     EXPECT_TRUE(close(trial[x], expected, 0));
@@ -220,7 +226,7 @@ TEST(AugmentOffset, EveryOutcomeIsEquallyLikelyAlongRowsStepsAndSeeds) {
   for (int axis = 0; axis < 3; ++axis) {
     std::map<std::tuple<bool, int, int>, int> counts;
     for (unsigned i = 0; i < kOutcomes * kEach; ++i) {
-      const AugmentOffset by = displacement_of(
+      const AugmentOffset by = augment_offset_of(
           shape, {.seed = axis == 0 ? i : 0, .step = axis == 1 ? i : 0}, axis == 2 ? i : 0);
       ASSERT_LE(std::max(std::abs(by.down), std::abs(by.right)), 2);
       ++counts[{by.mirrored, by.down, by.right}];

@@ -44,7 +44,7 @@ LossResult run_loss(const BackendFactory& backend, const LossCase& c, const Valu
   trial.run({op::Loss{c.kind, c.extent.rows, c.extent.columns, c.label_smoothing, c.accumulate,
                       trial.input(c.x), trial.input(c.targets, targets),
                       trial.input(c.class_weights), dx, step_totals}},
-            {.controls = {.loss_scale = kLossScale}});
+            {.params = {.loss_scale = kLossScale}});
   return {trial[dx], trial[step_totals]};
 }
 
@@ -160,7 +160,7 @@ TEST_P(Conformance, ScoreOfClasses) {
     const TensorId scores = trial.state(Values(2 * (kEarlier + rows), 7), DType::i32);
     trial.run({op::Score{LossKind::cross_entropy, rows, classes, smoothing, trial.input(x),
                          trial.input(targets, DType::i32), trial.input(weights), scores}},
-              {.controls = {.first_position = kEarlier}});
+              {.params = {.first_position = kEarlier}});
 
     const Values words = trial[scores];
     EXPECT_TRUE(same(slice(words, 0, 2 * kEarlier), Values(2 * kEarlier, 7)));
@@ -206,7 +206,7 @@ TEST_P(Conformance, ScoreOfNumbersKeepsTheOutputs) {
                          trial.input(draw.values(extent.count())),
                          {},
                          scores}},
-              {.controls = {.first_position = 2}});
+              {.params = {.first_position = 2}});
     EXPECT_TRUE(same(trial[scores], joined(earlier, x)));
   }
 }
@@ -214,7 +214,7 @@ TEST_P(Conformance, ScoreOfNumbersKeepsTheOutputs) {
 TEST_P(Conformance, Vote) {
   Trial trial(GetParam());
   const TensorId step_totals = trial.state({2.5, 7, 3});
-  trial.run({op::Vote{step_totals}}, {.controls = {.votes = 1}});
+  trial.run({op::Vote{step_totals}}, {.params = {.votes = 1}});
   EXPECT_TRUE(same(trial[step_totals], {2.5, 7, 1}));
   trial.run_again({});
   EXPECT_TRUE(same(trial[step_totals], {2.5, 7, 0}));
@@ -238,7 +238,7 @@ TEST_P(Conformance, SquaredNorm) {
 }
 
 // A large `eps` shows where it is added.
-constexpr UpdateRule kRules[] = {
+constexpr OptimizerConfig kRules[] = {
     {.kind = OptimizerKind::sgd},
     {.kind = OptimizerKind::sgd, .weight_decay = 0.1},
     {.kind = OptimizerKind::sgd, .momentum = 0.9},
@@ -255,14 +255,14 @@ constexpr UpdateRule kRules[] = {
      .eps = 0.1},
 };
 
-void check_update(const BackendFactory& backend, const UpdateRule& rule, int step, float clip_norm,
-                  const Values& gradients, reference::OptimizerState state) {
+void check_update(const BackendFactory& backend, const OptimizerConfig& rule, int step,
+                  float clip_norm, const Values& gradients, reference::OptimizerState state) {
   SCOPED_TRACE(fmt::format("rule {}, step {}, {} weights, clip_norm {}", &rule - kRules, step,
                            gradients.size(), clip_norm));
   if (!rule.has_first_moment()) state.first_moment.clear();
   if (!rule.has_second_moment()) state.second_moment.clear();
   const double squares = squared_norm(gradients);
-  const StepParams controls{
+  const StepParams params{
       .learning_rate = 0.125F,
       .first_correction = static_cast<float>(1 / (1 - std::pow(rule.beta1, step))),
       .second_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(rule.beta2, step)))};
@@ -274,18 +274,18 @@ void check_update(const BackendFactory& backend, const UpdateRule& rule, int ste
                      trial.state(state.weights),
                      trial.state(state.first_moment),
                      trial.state(state.second_moment)};
-  trial.run({o}, {.controls = controls});
+  trial.run({o}, {.params = params});
 
   const double clip = clip_norm > 0 ? std::min(1.0, clip_norm / (std::sqrt(squares) + 1e-6)) : 1;
-  const auto expected =
-      reference::update(rule, controls.learning_rate * rule.rate_scale, step, times(gradients, clip), state);
+  const auto expected = reference::update(rule, params.learning_rate * rule.rate_scale, step,
+                                          times(gradients, clip), state);
   EXPECT_TRUE(close(trial[o.weights], expected.weights, 0.1));
   EXPECT_TRUE(close(trial[o.first_moment], expected.first_moment, 0.1));
   EXPECT_TRUE(close(trial[o.second_moment], expected.second_moment, 1e-6));
 }
 
 TEST_P(Conformance, Update) {
-  for (const UpdateRule& rule : kRules) {
+  for (const OptimizerConfig& rule : kRules) {
     for (const Count count : {1, 17, 1031, 70001}) {
       // No clipping; a limit that bites; and one that does not.
       for (const float clip_norm : {0.0F, 0.25F, 1000.0F}) {
@@ -299,7 +299,7 @@ TEST_P(Conformance, Update) {
 
 // The gaps between the parameters in their flat buffer are zeros, and must stay so.
 TEST_P(Conformance, UpdateFromRest) {
-  for (const UpdateRule& rule : kRules) {
+  for (const OptimizerConfig& rule : kRules) {
     const Values gradients = joined(draw.values(33), Values(31));
     const Values weights = joined(draw.values(33), Values(31));
     check_update(GetParam(), rule, 1, 0, gradients, {weights, Values(64), Values(64)});

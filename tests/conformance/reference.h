@@ -1,8 +1,8 @@
 #pragma once
 
 #include "tests/conformance/values.h"
-#include "trainer/program/controls.h"
 #include "trainer/program/operations.h"
+#include "trainer/program/step_params.h"
 
 // What the operations mean, as the plainest float64 loops. Nothing here shares code with a back
 // end. An optional operand that is absent is an empty vector.
@@ -65,7 +65,7 @@ struct OptimizerState {
   Values weights, first_moment, second_moment;
 };
 /// Step number `step`, from 1, as `torch.optim` documents it.
-OptimizerState update(const UpdateRule& rule, double learning_rate, int step,
+OptimizerState update(const OptimizerConfig& rule, double learning_rate, int step,
                       const Values& gradients, OptimizerState state);
 
 }  // namespace gpurun::conformance::reference

@@ -9,8 +9,8 @@ namespace {
 /// taps of a window in order. Cells are counted across rows.
 template <typename Visit>
 void for_each_tap(const Window& window, const Visit& visit) {
-  const Slide& h = window.height;
-  const Slide& w = window.width;
+  const WindowAxis& h = window.height;
+  const WindowAxis& w = window.width;
   for (Count out = 0; out < window.rows * window.output_cells(); ++out) {
     const Count row = out / window.output_cells();
     for (Count tap = 0; tap < window.taps(); ++tap) {

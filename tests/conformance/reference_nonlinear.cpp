@@ -168,7 +168,7 @@ Scored regression_loss(LossKind kind, const Values& x, const Values& targets) {
   return scored;
 }
 
-OptimizerState update(const UpdateRule& rule, double learning_rate, int step,
+OptimizerState update(const OptimizerConfig& rule, double learning_rate, int step,
                       const Values& gradients, OptimizerState state) {
   auto& [weights, first, second] = state;
   for (Count i = 0; i < count_of(weights); ++i) {

@@ -8,12 +8,12 @@
 namespace gpurun::conformance {
 namespace {
 
-Slide slide(Count input, Count size, Count stride = 1, Count before = 0, Count after = 0) {
+WindowAxis slide(Count input, Count size, Count stride = 1, Count before = 0, Count after = 0) {
   return {input, (input + before + after - size) / stride + 1, size, stride, before};
 }
 
 /// Strides go past the window's size, and padding may be unequal or wider than the window.
-Slide random_slide(Draw& draw, bool padded) {
+WindowAxis random_slide(Draw& draw, bool padded) {
   const Count size = draw.one_of({1, 2, 3, 3, 4, 5, 7});
   const Count before = padded ? draw.one_of({0, (size - 1) / 2, size - 1, size}) : 0;
   const Count after = padded ? before + draw.between(0, 1) : 0;
@@ -24,12 +24,12 @@ Slide random_slide(Draw& draw, bool padded) {
 /// A third are sequences.
 Window random_window(Draw& draw, Count channels, bool padded) {
   const Count rows = draw.one_of({1, 2, 3, 5});
-  const Slide height = draw.between(0, 2) == 0 ? Slide{} : random_slide(draw, padded);
+  const WindowAxis height = draw.between(0, 2) == 0 ? WindowAxis{} : random_slide(draw, padded);
   return {rows, channels, height, random_slide(draw, padded)};
 }
 
 std::string describe(const Window& window) {
-  const auto axis = [](const Slide& s) {
+  const auto axis = [](const WindowAxis& s) {
     return fmt::format("{} -> {} (size {} stride {} pad {})", s.input, s.output, s.size, s.stride,
                        s.pad);
   };

@@ -120,7 +120,7 @@ def test_a_cnn_trains_without_libraries(gpurun, on_cpu, without, named):
 
 
 @pytest.mark.parametrize(
-    ("fault", "stand_by", "library", "why"),
+    ("fault", "fallback", "library", "why"),
     [
         (
             "cudnn-no-strides",
@@ -136,14 +136,14 @@ def test_a_cnn_trains_without_libraries(gpurun, on_cpu, without, named):
         ),
     ],
 )
-def test_a_library_gives_way_for_one_layer_alone(gpurun, on_cpu, fault, stand_by, library, why):
+def test_a_library_gives_way_for_one_layer_alone(gpurun, on_cpu, fault, fallback, library, why):
     gpurun.simulate("rtx3060", fault=fault, record=gpurun.folder / "calls")
     run = train(gpurun, cnn_job(gpurun), ONLY_GPUS)
     assert_agree(run.weights, on_cpu)
     assert causes(run.summary) == ["library_failed"]
     assert why in run.summary["fallbacks"][0]["message"]
     calls = calls_of_workers(gpurun.folder / "calls")
-    assert min(ran(calls, stand_by), ran(calls, library)) >= 2 * 20
+    assert min(ran(calls, fallback), ran(calls, library)) >= 2 * 20
 
 
 def test_the_portable_ptx_can_be_chosen(gpurun):

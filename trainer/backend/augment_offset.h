@@ -2,7 +2,7 @@
 
 #include "common/core/philox.h"
 #include "trainer/program/augmentation.h"
-#include "trainer/program/controls.h"
+#include "trainer/program/step_params.h"
 
 namespace gpurun {
 
@@ -13,11 +13,10 @@ struct AugmentOffset {
 };
 
 /// It depends on the row's position in the global batch, and not on the worker that holds it.
-GPURUN_HOST_DEVICE AugmentOffset displacement_of(const Augmentation& augmentation,
-                                                 const StepParams& controls, unsigned row) {
+GPURUN_HOST_DEVICE AugmentOffset augment_offset_of(const Augmentation& augmentation,
+                                                   const StepParams& params, unsigned row) {
   // The last word is Purpose::augment, which keeps these apart from all other streams.
-  const PhiloxWords bits =
-      philox(controls.seed, {0, controls.first_position + row, controls.step, 5U});
+  const PhiloxWords bits = philox(params.seed, {0, params.first_position + row, params.step, 5U});
   const unsigned long long choices = 2ULL * static_cast<unsigned>(augmentation.shift) + 1;
   return {augmentation.flip && bits.x >> 31U != 0,
           static_cast<int>(bits.y * choices >> 32U) - augmentation.shift,
@@ -25,15 +24,14 @@ GPURUN_HOST_DEVICE AugmentOffset displacement_of(const Augmentation& augmentatio
 }
 
 /// The index in the record of the pixel that is shown at `y`, `x`; or -1 if none is.
-GPURUN_HOST_DEVICE int source_pixel(const Augmentation& augmentation,
-                                    const AugmentOffset& displacement, int y, int x) {
-  const int line = y - displacement.down;
-  const int column = x - displacement.right;
+GPURUN_HOST_DEVICE int source_pixel(const Augmentation& augmentation, const AugmentOffset& offset,
+                                    int y, int x) {
+  const int line = y - offset.down;
+  const int column = x - offset.right;
   if (line < 0 || line >= augmentation.height || column < 0 || column >= augmentation.width) {
     return -1;
   }
-  return line * augmentation.width +
-         (displacement.mirrored ? augmentation.width - 1 - column : column);
+  return line * augmentation.width + (offset.mirrored ? augmentation.width - 1 - column : column);
 }
 
 }  // namespace gpurun

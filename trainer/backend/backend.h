@@ -9,8 +9,8 @@
 
 #include "common/core/algorithm_choices.h"
 #include "common/core/records.h"
-#include "trainer/program/controls.h"
 #include "trainer/program/program.h"
+#include "trainer/program/step_params.h"
 
 namespace gpurun {
 
@@ -19,7 +19,7 @@ struct Batch {
   /// For `LoadBatch`. Records that the back end was told to expect must not have changed since.
   const Records* records = nullptr;
   std::span<const std::uint32_t> rows;
-  StepParams controls;
+  StepParams params;
   /// For a profile. If set, the run is waited for, and this gets each operation's time.
   std::vector<double>* seconds = nullptr;
 };
@@ -72,9 +72,9 @@ class Backend {
   virtual void read(std::int64_t offset, std::span<std::byte> bytes) = 0;
 
   /// Queues a copy of the totals at `offset`, without waiting for it.
-  virtual void post_tally(std::int64_t offset) = 0;
+  virtual void post_totals(std::int64_t offset) = 0;
   /// The oldest posted totals not yet taken. Waits for no work that was queued after it.
-  [[nodiscard]] virtual StepTotals take_tally() = 0;
+  [[nodiscard]] virtual StepTotals take_totals() = 0;
 
   [[nodiscard]] virtual Usage usage() const = 0;
 };

@@ -1,17 +1,16 @@
 #pragma once
 
 #include "common/core/philox.h"
-#include "trainer/program/controls.h"
+#include "trainer/program/step_params.h"
 
 namespace gpurun {
 
 /// The random bits for elements `4 * group` to `4 * group + 3` of one row, in x, y, z, w. They
 /// depend on the row's position in the global batch, and not on the worker that holds it.
-GPURUN_HOST_DEVICE PhiloxWords dropout_bits(const StepParams& controls, unsigned layer,
-                                            unsigned row, unsigned group) {
+GPURUN_HOST_DEVICE PhiloxWords dropout_bits(const StepParams& params, unsigned layer, unsigned row,
+                                            unsigned group) {
   // The last word starts with Purpose::dropout, which keeps these apart from the host's streams.
-  return philox(controls.seed,
-                {group, controls.first_position + row, controls.step, 4U | (layer << 8U)});
+  return philox(params.seed, {group, params.first_position + row, params.step, 4U | (layer << 8U)});
 }
 
 GPURUN_HOST_DEVICE bool dropout_keeps(unsigned bits, float rate) {

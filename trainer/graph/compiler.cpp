@@ -7,9 +7,9 @@
 #include "trainer/graph/gradients.h"
 #include "trainer/graph/lowering.h"
 #include "trainer/graph/ops/loss.h"
-#include "trainer/program/controls.h"
 #include "trainer/program/dump.h"
 #include "trainer/program/passes.h"
+#include "trainer/program/step_params.h"
 
 namespace gpurun {
 namespace {
@@ -148,7 +148,7 @@ void Compiler::add_update(Program& program) const {
       if (buffer.count == 0) return TensorId{};
       return program.add({.count = range.floats, .offset = buffer.offset + range.offset * kFloat});
     };
-    UpdateRule rule = objective_.rule;
+    OptimizerConfig rule = objective_.rule;
     rule.rate_scale = range.group.rate_scale;
     if (!range.group.decays) rule.weight_decay = 0;
     program.operations.emplace_back(op::Update{.rule = rule,

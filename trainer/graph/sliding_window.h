@@ -13,7 +13,7 @@ namespace gpurun::graph {
 /// How a convolution or a pool moves over an image, or along a sequence, whose `height` is the
 /// default.
 struct SlidingWindow {
-  Slide height, width;
+  WindowAxis height, width;
 
   [[nodiscard]] std::int64_t taps() const { return height.size * width.size; }
   [[nodiscard]] bool is_padded() const {

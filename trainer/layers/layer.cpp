@@ -34,8 +34,8 @@ std::string summary_of(const LayerSpec& layer) {
 }
 
 /// An output of 0 means that the window does not fit.
-Slide slide_of(const LayerSpec& layer, std::int64_t input) {
-  Slide slide{.input = input, .size = layer.window, .stride = layer.stride};
+WindowAxis window_axis(const LayerSpec& layer, std::int64_t input) {
+  WindowAxis slide{.input = input, .size = layer.window, .stride = layer.stride};
   if (layer.padding.same) {
     slide.output = divide_up(input, layer.stride);
     const std::int64_t missing = (slide.output - 1) * layer.stride + layer.window - input;
@@ -96,8 +96,8 @@ std::pair<graph::ParameterRef, graph::ParameterRef> Layer::weights_and_bias(
 
 graph::SlidingWindow Layer::window_over(const Shape& x) const {
   const bool image = x.kind == ShapeKind::image;
-  const graph::SlidingWindow window{image ? slide_of(spec, x.height) : Slide{},
-                                    slide_of(spec, x.width)};
+  const graph::SlidingWindow window{image ? window_axis(spec, x.height) : WindowAxis{},
+                                    window_axis(spec, x.width)};
   if (window.height.output > 0 && window.width.output > 0) return window;
   refuse(fmt::format("{}'s window of {}{} does not fit its input, {}", spec.kind, spec.window,
                      image ? fmt::format(" x {}", spec.window) : "", describe(x)),

@@ -67,12 +67,12 @@ void InitialWeights::fill(const Slice& slice, std::span<float> values) {
 
 Metadata weights_metadata(const TrainingSetup& setup, std::int64_t rows_at_once) {
   const Network& network = setup.network;
-  return write_model_card({.hidden = network.hidden,
-                           .output = network.output,
-                           .input = network.input,
-                           .preprocessing = setup.dataset.preprocessing,
-                           .target = setup.dataset.target,
-                           .scoring = scoring_of(setup, rows_at_once)});
+  return write_model_metadata({.hidden = network.hidden,
+                               .output = network.output,
+                               .input = network.input,
+                               .preprocessing = setup.dataset.preprocessing,
+                               .target = setup.dataset.target,
+                               .scoring = scoring_of(setup, rows_at_once)});
 }
 
 }  // namespace gpurun

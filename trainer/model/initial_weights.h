@@ -5,9 +5,9 @@
 #include <span>
 
 #include "common/core/random.h"
-#include "trainer/state/slices.h"
-#include "trainer/state/starting_point.h"
 #include "trainer/model/training_setup.h"
+#include "trainer/state/slices.h"
+#include "trainer/state/weights_file.h"
 
 namespace gpurun {
 
@@ -22,7 +22,7 @@ class InitialWeights {
 
  private:
   const TrainingSetup& setup_;
-  std::optional<StartingPoint> stored_;
+  std::optional<WeightsFile> stored_;
   std::uint32_t stream_ = 0;
   Random random_;
 };

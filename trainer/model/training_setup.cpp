@@ -9,7 +9,7 @@
 #include "trainer/layers/default_layers.h"
 #include "trainer/model/objective.h"
 #include "trainer/program/tensor.h"
-#include "trainer/state/starting_point.h"
+#include "trainer/state/weights_file.h"
 
 namespace gpurun {
 namespace {
@@ -18,15 +18,15 @@ namespace {
 constexpr std::int64_t kAutoEpochs = 10;
 constexpr std::int64_t kAutoSteps = 1000;
 
-std::optional<StartingPoint> open_starting_point(const ModelSpec& model) {
+std::optional<WeightsFile> open_starting_weights(const ModelSpec& model) {
   if (model.weights.empty()) return std::nullopt;
-  return StartingPoint(model.weights);
+  return WeightsFile(model.weights);
 }
 
-const ModelCard* card_of(const std::optional<StartingPoint>& start) {
+const ModelMetadata* metadata_of(const std::optional<WeightsFile>& start) {
   if (!start) return nullptr;
-  const std::optional<ModelCard>& card = start->card();
-  return card ? &*card : nullptr;
+  const std::optional<ModelMetadata>& metadata = start->metadata();
+  return metadata ? &*metadata : nullptr;
 }
 
 FirstLayer first_layer_of(const std::vector<LayerSpec>& layers) {
@@ -36,11 +36,11 @@ FirstLayer first_layer_of(const std::vector<LayerSpec>& layers) {
 }
 
 std::vector<LayerSpec> choose_layers(const Experiment& experiment, const Dataset& dataset,
-                                     const ModelCard* card) {
+                                     const ModelMetadata* metadata) {
   if (experiment.model.layers) return *experiment.model.layers;
-  if (card == nullptr) return default_layers(dataset.input, experiment.places.of("model"));
-  std::vector<LayerSpec> layers = card->hidden;
-  layers.push_back(card->output);
+  if (metadata == nullptr) return default_layers(dataset.input, experiment.places.of("model"));
+  std::vector<LayerSpec> layers = metadata->hidden;
+  layers.push_back(metadata->output);
   layers.back().width = dataset.target.outputs();
   return layers;
 }
@@ -87,9 +87,9 @@ void settle_length(TrainingSetup& setup) {
 }
 
 TrainingSetup assemble(Experiment experiment, Dataset dataset,
-                       const std::optional<StartingPoint>& start) {
+                       const std::optional<WeightsFile>& start) {
   TrainingSetup setup{.notices = dataset.notices, .warnings = dataset.warnings};
-  const std::vector<LayerSpec> layers = choose_layers(experiment, dataset, card_of(start));
+  const std::vector<LayerSpec> layers = choose_layers(experiment, dataset, metadata_of(start));
   setup.network = make_network(layers, dataset.input, dataset.train.format,
                                {dataset.target.task, dataset.target.outputs()},
                                experiment.places.of("model.layers"));
@@ -114,15 +114,15 @@ TrainingSetup assemble(Experiment experiment, Dataset dataset,
 }  // namespace
 
 TrainingSetup make_training_setup(Experiment experiment, PreparationContext context, Rules rules) {
-  const std::optional<StartingPoint> start = open_starting_point(experiment.model);
+  const std::optional<WeightsFile> start = open_starting_weights(experiment.model);
   DataRequest request{.spec = experiment.data,
                       .places = experiment.places,
                       .seed = experiment.train.seed,
                       .rules = rules,
                       .context = std::move(context)};
-  if (const ModelCard* card = card_of(start)) {
-    request.inherited_preprocessing = card->preprocessing;
-    request.first_layer = first_layer_of(card->hidden);
+  if (const ModelMetadata* metadata = metadata_of(start)) {
+    request.inherited_preprocessing = metadata->preprocessing;
+    request.first_layer = first_layer_of(metadata->hidden);
   } else if (experiment.model.layers) {
     request.first_layer = first_layer_of(*experiment.model.layers);
   }
@@ -134,7 +134,7 @@ TrainingSetup make_training_setup(Experiment experiment, PreparationContext cont
 }
 
 TrainingSetup make_training_setup(Experiment experiment, Dataset dataset) {
-  const std::optional<StartingPoint> start = open_starting_point(experiment.model);
+  const std::optional<WeightsFile> start = open_starting_weights(experiment.model);
   return assemble(std::move(experiment), std::move(dataset), start);
 }
 

@@ -6,8 +6,8 @@
 
 #include "common/protocol/events.h"
 #include "trainer/data/dataset.h"
-#include "trainer/program/controls.h"
 #include "trainer/program/objective.h"
+#include "trainer/program/step_params.h"
 
 namespace gpurun {
 

@@ -6,7 +6,7 @@
 
 #include "trainer/data/encoders/preprocessing.h"
 #include "trainer/program/objective.h"
-#include "trainer/state/starting_point.h"
+#include "trainer/state/weights_file.h"
 
 namespace gpurun {
 
@@ -15,8 +15,8 @@ class StoredModel {
  public:
   explicit StoredModel(const SafetensorsFile& file);
 
-  [[nodiscard]] const ModelCard& card() const { return card_; }
-  [[nodiscard]] const TargetInfo& target() const { return card_.target; }
+  [[nodiscard]] const ModelMetadata& metadata() const { return metadata_; }
+  [[nodiscard]] const TargetInfo& target() const { return metadata_.target; }
   [[nodiscard]] const Preprocessing& preprocessing() const { return preprocessing_; }
   [[nodiscard]] const Network& network() const { return network_; }
   [[nodiscard]] const RecordFormat& format() const { return format_; }
@@ -31,8 +31,8 @@ class StoredModel {
   [[nodiscard]] double operations_per_row() const;
 
  private:
-  StartingPoint tensors_;
-  ModelCard card_;
+  WeightsFile tensors_;
+  ModelMetadata metadata_;
   Preprocessing preprocessing_;
   RecordFormat format_;
   Network network_;

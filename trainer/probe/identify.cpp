@@ -7,7 +7,7 @@
 #include "trainer/backend/cuda/api/cudnn.h"
 #include "trainer/backend/cuda/api/driver.h"
 #include "trainer/backend/cuda/api/nccl.h"
-#include "trainer/backend/cuda/images.h"
+#include "trainer/backend/cuda/kernel_images.h"
 #include "trainer/probe/tasks.h"
 
 namespace gpurun::probe {

@@ -148,7 +148,7 @@ void add_convolutions(TestProgram& test) {
                 i % kFilters * kSize * kLine + tap, i);
     }
   }
-  const Slide slide{.input = kIn, .output = kOut, .size = kSize};
+  const WindowAxis slide{.input = kIn, .output = kOut, .size = kSize};
   const Window window{.rows = 1, .channels = kChannels, .height = slide, .width = slide};
   const TensorId x = test.add(p.x);
   const TensorId weights = test.add(p.weights);

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "trainer/program/operands.h"
-#include "trainer/program/work.h"
+#include "trainer/program/operation_info.h"
 
 namespace gpurun {
 namespace {
@@ -37,8 +37,9 @@ std::string dump(const Program& program) {
   std::string text;
   for (const Operation& operation : program.operations) {
     const Operands operands = operands_of(operation);
-    text += fmt::format("{}{}:{} ->{}\n", name_of(program, operation), flags_of(operation),
-                        tensor_names(program, operands.reads), tensor_names(program, operands.writes));
+    text +=
+        fmt::format("{}{}:{} ->{}\n", name_of(program, operation), flags_of(operation),
+                    tensor_names(program, operands.reads), tensor_names(program, operands.writes));
   }
   return text;
 }

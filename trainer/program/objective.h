@@ -9,7 +9,7 @@
 namespace gpurun {
 
 /// An optimiser's constants, with `torch.optim`'s meanings.
-struct UpdateRule {
+struct OptimizerConfig {
   OptimizerKind kind = OptimizerKind::adam;
   double momentum = 0;
   bool nesterov = false;
@@ -32,7 +32,7 @@ struct Objective {
   std::vector<float> class_weights;  ///< By class; empty if all weigh the same.
   float label_smoothing = 0;
   std::optional<float> clip_norm;
-  UpdateRule rule;
+  OptimizerConfig rule;
   Augmentation augmentation;
 };
 

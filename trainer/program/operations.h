@@ -24,8 +24,9 @@ namespace gpurun::op {
 
 /// Expands the batch's records into `x` [rows, width] (int32 for tokens), and copies their targets
 /// into `targets` [rows, format.targets], which is optional. With any `augmentation`, the records
-/// are images of pixels or floats; each is changed as `displacement_of` says, and what it no longer
-/// covers is zero. `format` is of one field, which starts at `offset` in records of `record_bytes`.
+/// are images of pixels or floats; each is changed as `augment_offset_of` says, and what it no
+/// longer covers is zero. `format` is of one field, which starts at `offset` in records of
+/// `record_bytes`.
 struct LoadBatch {
   RecordFormat format;
   std::int64_t rows = 0;
@@ -201,7 +202,7 @@ struct Score {
   float label_smoothing = 0;
   TensorId x, targets, class_weights, scores;
 };
-/// Sets the `votes` of a `StepTotals` from the controls.
+/// Sets the `votes` of a `StepTotals` from `StepParams::votes`.
 struct Vote {
   TensorId step_totals;
 };
@@ -223,7 +224,7 @@ struct SquaredNorm {
 /// One step of the optimiser. The moments are there if the rule has them. With `squared_norm`,
 /// gradients count as scaled by min(1, clip_norm / (norm + 1e-6)).
 struct Update {
-  UpdateRule rule;
+  OptimizerConfig rule;
   float clip_norm = 0;
   TensorId gradients, squared_norm, weights, first_moment, second_moment;
 };

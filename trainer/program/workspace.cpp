@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trainer/program/cpu_layout.h"
+#include "trainer/program/cpu_method.h"
 
 namespace gpurun {
 namespace {

@@ -11,11 +11,11 @@ std::vector<SavedTensor> model_tensors(const Network& network) {
   return tensors;
 }
 
-std::vector<SavedTensor> checkpoint_tensors(const Network& network, const UpdateRule& rule, bool with_best) {
+std::vector<SavedTensor> checkpoint_tensors(const Network& network, const OptimizerConfig& rule,
+                                            bool with_best) {
   std::vector<SavedTensor> tensors;
   const auto add = [&](const char* prefix, StateBuffer buffer) {
-    const bool has_all =
-        buffer == StateBuffer::weights || buffer == StateBuffer::best_weights;
+    const bool has_all = buffer == StateBuffer::weights || buffer == StateBuffer::best_weights;
     for (const Parameter& parameter : network.parameters) {
       if (parameter.trained() || has_all)
         tensors.push_back({prefix + parameter.name, buffer, &parameter});

@@ -23,7 +23,8 @@ struct SavedTensor {
 /// Those of `model.safetensors`.
 [[nodiscard]] std::vector<SavedTensor> model_tensors(const Network& network);
 /// All that a run needs to go on, such as "first_moment/output.bias".
-[[nodiscard]] std::vector<SavedTensor> checkpoint_tensors(const Network& network, const UpdateRule& rule,
+[[nodiscard]] std::vector<SavedTensor> checkpoint_tensors(const Network& network,
+                                                          const OptimizerConfig& rule,
                                                           bool with_best);
 
 }  // namespace gpurun

@@ -102,7 +102,7 @@ std::string write_state(const TrainingState& state) {
   if (state.bf16) node["bf16"] = true;
   if (state.validation) node["validation"] = write(*state.validation);
   if (state.best) node["best"] = write(*state.best);
-  for (const WorkerSketch& worker : state.workers) {
+  for (const StoredWorker& worker : state.workers) {
     node["workers"].push_back({{"device", worker.device},
                                {"threads", worker.threads},
                                {"micro_batch", worker.micro_batch},

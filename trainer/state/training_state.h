@@ -12,14 +12,14 @@
 namespace gpurun {
 
 /// What decides the rounding of one worker's results.
-struct WorkerSketch {
+struct StoredWorker {
   std::string device;  ///< "cpu" or "gpu"
   int threads = 1;
   std::int64_t micro_batch = 1;
   double speed = 1;                  ///< `WorkerRole::speed`
   std::int64_t workspace_bytes = 0;  ///< On a GPU; 0 if it is not known.
 
-  bool operator==(const WorkerSketch&) const = default;
+  bool operator==(const StoredWorker&) const = default;
 };
 
 /// The sums over the steps of an epoch that has not been closed.
@@ -37,7 +37,7 @@ struct TrainingState {
   std::optional<Scores> validation;  ///< Of the last epoch closed.
   std::optional<Scores> best;        ///< The validation scores with the lowest loss.
   std::int64_t best_epoch = 0;
-  std::vector<WorkerSketch> workers;  ///< The plan that it was trained with.
+  std::vector<StoredWorker> workers;  ///< The plan that it was trained with.
   AlgorithmChoices algorithms;        ///< Likewise.
   bool tf32 = false;
   bool bf16 = false;

@@ -39,8 +39,8 @@ Notice describe_fallback(const TrainingSetup& setup, std::size_t rank, std::int6
 
 std::unique_ptr<Replica> allocate_replica(const TrainingSetup& setup,
                                           std::vector<WorkerRole> workers, Backend& backend,
-                                          Communicator& communicator, Observer& observer) {
-  std::optional<Notice> next_fallback;
+                                          Communicator& communicator, TrainingObserver& observer) {
+  std::optional<Notice> fallback;
   while (true) {
     std::unique_ptr<Replica> replica;
     std::vector<Diagnosis> lack;
@@ -55,7 +55,7 @@ std::unique_ptr<Replica> allocate_replica(const TrainingSetup& setup,
     communicator.sum(std::span(lacking));
     const auto first = static_cast<std::size_t>(std::ranges::find(lacking, 1.0F) - lacking.begin());
     if (first == lacking.size()) {
-      if (next_fallback) observer.fell_back(*next_fallback);
+      if (fallback) observer.fell_back(*fallback);
       return replica;
     }
     const std::int64_t micro_batch = halve_micro_batches(setup, workers);
@@ -77,7 +77,7 @@ std::unique_ptr<Replica> allocate_replica(const TrainingSetup& setup,
                            "setting train.micro_batch to {}",
                            micro_batch)});
     }
-    next_fallback = describe_fallback(setup, first, micro_batch);
+    fallback = describe_fallback(setup, first, micro_batch);
   }
 }
 

@@ -15,6 +15,6 @@ namespace gpurun {
                                                         std::vector<WorkerRole> workers,
                                                         Backend& backend,
                                                         Communicator& communicator,
-                                                        Observer& observer);
+                                                        TrainingObserver& observer);
 
 }  // namespace gpurun

@@ -33,7 +33,7 @@ std::vector<WorkDone> gather(const WorkDone& own, Communicator& communicator) {
 }  // namespace
 
 Checkpointer::Checkpointer(const TrainingSetup& setup, const CheckpointInterval& interval,
-                           Replica& replica, Communicator& communicator, Observer& observer)
+                           Replica& replica, Communicator& communicator, TrainingObserver& observer)
     : setup_(setup),
       replica_(replica),
       communicator_(communicator),

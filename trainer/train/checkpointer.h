@@ -17,7 +17,7 @@ class Checkpointer {
  public:
   /// Its arguments must outlive it.
   Checkpointer(const TrainingSetup& setup, const CheckpointInterval& interval, Replica& replica,
-               Communicator& communicator, Observer& observer);
+               Communicator& communicator, TrainingObserver& observer);
 
   /// True once per interval of time, and only on rank 0, since the ranks' clocks differ.
   [[nodiscard]] bool time_is_up();
@@ -33,7 +33,7 @@ class Checkpointer {
   const TrainingSetup& setup_;
   Replica& replica_;
   Communicator& communicator_;
-  Observer& observer_;
+  TrainingObserver& observer_;
   SaveSchedule schedule_;
   Stopwatch clock_;
   std::string history_;

@@ -36,15 +36,16 @@ TrainingState start_anew(const TrainingSetup& setup, Replica& replica, Communica
 }
 
 TrainingState resume(const TrainingSetup& setup, const Assignment& assignment, Replica& replica,
-                     Communicator& communicator, Observer& observer) {
+                     Communicator& communicator, TrainingObserver& observer) {
   std::optional<TrainingState> read = read_state(assignment.state);
   ensure(read.has_value(), "a state reads as it was written");
   TrainingState state = std::move(read).value_or(TrainingState{});
   const bool keeps_best = setup.experiment.train.keep == Keep::best;
   // A run that has so far kept its last weights cannot go back to earlier ones.
   if (keeps_best && !assignment.has_best_weights) state.best.reset();
-  load_tensors(checkpoint_tensors(setup.network, setup.objective.rule, keeps_best && assignment.has_best_weights), replica,
-               communicator,
+  load_tensors(checkpoint_tensors(setup.network, setup.objective.rule,
+                                  keeps_best && assignment.has_best_weights),
+               replica, communicator,
                [&](const SavedTensor& tensor, const Slice& slice, std::span<float> values) {
                  observer.fetch(tensor.name, slice.first, values);
                });
@@ -54,7 +55,8 @@ TrainingState resume(const TrainingSetup& setup, const Assignment& assignment, R
 }  // namespace
 
 TrainingState begin_training(const TrainingSetup& setup, const Assignment& assignment,
-                             Replica& replica, Communicator& communicator, Observer& observer) {
+                             Replica& replica, Communicator& communicator,
+                             TrainingObserver& observer) {
   TrainingState state = assignment.state.empty()
                             ? start_anew(setup, replica, communicator)
                             : resume(setup, assignment, replica, communicator, observer);

@@ -10,6 +10,6 @@ namespace gpurun {
 /// or the initial weights and step 0.
 [[nodiscard]] TrainingState begin_training(const TrainingSetup& setup, const Assignment& assignment,
                                            Replica& replica, Communicator& communicator,
-                                           Observer& observer);
+                                           TrainingObserver& observer);
 
 }  // namespace gpurun

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trainer/program/work.h"
+#include "trainer/program/operation_info.h"
 
 namespace gpurun {
 namespace {
@@ -16,7 +16,7 @@ Profiler::Profiler(const Compiler& compiler, std::int64_t first, std::int64_t en
     : compiler_(compiler), first_(first + std::min(kUnprofiledSteps, (end - first) / 2)) {}
 
 void Profiler::run(Executable& executable, const MicroBatch& part, Batch batch) {
-  const std::int64_t step = batch.controls.step;
+  const std::int64_t step = batch.params.step;
   if (step < first_ || step >= first_ + kSteps) {
     executable.run(batch);
     return;

@@ -10,7 +10,7 @@
 #include "common/core/shares.h"
 #include "trainer/model/memory_estimate.h"
 #include "trainer/predict/scorer.h"
-#include "trainer/program/work.h"
+#include "trainer/program/operation_info.h"
 
 namespace gpurun {
 namespace {
@@ -105,12 +105,12 @@ void Replica::compile_programs() {
   for (const std::int64_t rows : {setup_.batch_rows, short_rows}) {
     if (rows == 0) continue;
     const Share share = share_of(rows);
-    Route& route = routes_[rows] = {.share = share, .parts = parts_of(share.rows)};
-    for (const MicroBatch& part : route.parts) {
-      if (route.programs.contains(part)) continue;
+    BatchPlan& batch_plan = batch_plans_[rows] = {.share = share, .parts = parts_of(share.rows)};
+    for (const MicroBatch& part : batch_plan.parts) {
+      if (batch_plan.programs.contains(part)) continue;
       Program program = compiler_.training(part);
       program.hot = rows == setup_.batch_rows;
-      route.programs[part] = backend_.compile(program);
+      batch_plan.programs[part] = backend_.compile(program);
     }
   }
   if (dataset.validation.rows + dataset.test.rows > 0) {
@@ -121,22 +121,21 @@ void Replica::compile_programs() {
   norm_ = backend_.compile(compiler_.state_norm());
   if (options_.keep_best) {
     const ArenaLayout& layout = compiler_.layout();
-    remember_ = backend_.compile(Compiler::copy(layout.weights, layout.best_weights));
-    recall_ = backend_.compile(Compiler::copy(layout.best_weights, layout.weights));
+    save_best_ = backend_.compile(Compiler::copy(layout.weights, layout.best_weights));
+    restore_best_ = backend_.compile(Compiler::copy(layout.best_weights, layout.weights));
   }
 }
 
-std::int64_t Replica::step(std::span<const std::uint32_t> rows, StepParams controls,
+std::int64_t Replica::step(std::span<const std::uint32_t> rows, StepParams params,
                            Profiler* profiler) {
-  const Route& route = routes_.at(std::ssize(rows));
-  auto position = static_cast<std::size_t>(route.share.first);
-  for (const MicroBatch& part : route.parts) {
+  const BatchPlan& batch_plan = batch_plans_.at(std::ssize(rows));
+  auto position = static_cast<std::size_t>(batch_plan.share.first);
+  for (const MicroBatch& part : batch_plan.parts) {
     const auto count = static_cast<std::size_t>(part.rows);
-    controls.first_position = static_cast<unsigned>(position);
-    const Batch batch{.records = &setup_.dataset.train,
-                      .rows = rows.subspan(position, count),
-                      .controls = controls};
-    Executable& program = *route.programs.at(part);
+    params.first_position = static_cast<unsigned>(position);
+    const Batch batch{
+        .records = &setup_.dataset.train, .rows = rows.subspan(position, count), .params = params};
+    Executable& program = *batch_plan.programs.at(part);
     if (profiler != nullptr) {
       profiler->run(program, part, batch);
     } else {
@@ -144,8 +143,8 @@ std::int64_t Replica::step(std::span<const std::uint32_t> rows, StepParams contr
     }
     position += count;
   }
-  backend_.post_tally(compiler_.layout().step_totals.offset);
-  return route.share.rows;
+  backend_.post_totals(compiler_.layout().step_totals.offset);
+  return batch_plan.share.rows;
 }
 
 std::int64_t Replica::largest_capacity() const {
@@ -191,7 +190,7 @@ Scores Replica::evaluate(const Records& records) {
       for (std::uint32_t& row : rows) row = static_cast<std::uint32_t>(std::min(next++, end - 1));
       evaluation_->run({.records = &records,
                         .rows = rows,
-                        .controls = {.first_position = static_cast<unsigned>(done)}});
+                        .params = {.first_position = static_cast<unsigned>(done)}});
     }
     scores.resize(static_cast<std::size_t>(count * (scores_.count / at_once)));
     backend_.read(scores_.offset, std::as_writable_bytes(std::span(scores)));

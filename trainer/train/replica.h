@@ -37,19 +37,19 @@ class Replica {
   [[nodiscard]] const WorkerRole& role() const { return workers_.at(communicator_.rank()); }
   /// This rank's part of the global batch `rows`.
   [[nodiscard]] std::span<const std::uint32_t> own_rows(std::span<const std::uint32_t> rows) const {
-    const Share& share = routes_.at(std::ssize(rows)).share;
+    const Share& share = batch_plans_.at(std::ssize(rows)).share;
     return rows.subspan(share.first, share.rows);
   }
 
   [[nodiscard]] const Compiler& compiler() const { return compiler_; }
   /// Of this rank's share of a full batch.
   [[nodiscard]] const std::vector<MicroBatch>& parts() const {
-    return routes_.at(setup_.batch_rows).parts;
+    return batch_plans_.at(setup_.batch_rows).parts;
   }
   [[nodiscard]] double flops_per_row() const;
 
   /// Queues a step on the global batch `rows` and posts its totals. Returns this rank's share.
-  std::int64_t step(std::span<const std::uint32_t> rows, StepParams controls,
+  std::int64_t step(std::span<const std::uint32_t> rows, StepParams params,
                     Profiler* profiler = nullptr);
   /// Where each rank has kept running statistics of its own, gives all those of the first rank that
   /// sees the most rows. An average would make the result depend on when it was taken.
@@ -59,8 +59,8 @@ class Replica {
 
   /// The weights, and the optimiser's state.
   [[nodiscard]] bool is_finite();
-  void remember_as_best() { remember_->run({}); }
-  void return_to_best() { recall_->run({}); }
+  void save_best_weights() { save_best_->run({}); }
+  void restore_best_weights() { restore_best_->run({}); }
 
  private:
   /// This rank's stretch of some rows.
@@ -83,19 +83,19 @@ class Replica {
   CompileOptions options_;
   Compiler compiler_;
 
-  /// How a batch is worked through. Routes share no executables, so that every rank runs each of
+  /// How a batch is worked through. Plans share no executables, so that every rank runs each of
   /// its programs with collectives equally often, as a GPU needs.
-  struct Route {
+  struct BatchPlan {
     Share share;
     std::vector<MicroBatch> parts;
     std::map<MicroBatch, std::unique_ptr<Executable>> programs;
   };
-  std::map<std::int64_t, Route> routes_;  ///< By the global batch's rows: full, and short.
+  std::map<std::int64_t, BatchPlan> batch_plans_;  ///< By the global batch's rows: full, and short.
   std::unique_ptr<Executable> evaluation_;
   Tensor scores_;
   std::unique_ptr<Executable> norm_;
-  std::unique_ptr<Executable> remember_;
-  std::unique_ptr<Executable> recall_;
+  std::unique_ptr<Executable> save_best_;
+  std::unique_ptr<Executable> restore_best_;
 };
 
 }  // namespace gpurun

@@ -20,7 +20,7 @@ constexpr std::int64_t kMostParametersOnCpu = 4'000'000;
 constexpr std::int64_t kRowStride = 1'000'003;
 
 /// No weight moves, so nothing can diverge.
-StepParams idle_controls(const TrainingSetup& setup) {
+StepParams idle_step_params(const TrainingSetup& setup) {
   return {.loss_scale = 1 / static_cast<float>(setup.batch_rows),
           .learning_rate = 0,
           .first_correction = 1,
@@ -48,7 +48,7 @@ class StepTimer {
 
  private:
   [[nodiscard]] double time_parts(const std::vector<MicroBatch>& parts, bool hot);
-  /// `step` posts one totals. With a communicator, all ranks make the same number of steps.
+  /// `step` posts one step's totals. With a communicator, all ranks make the same number of steps.
   [[nodiscard]] double time(const std::function<void()>& step, Communicator* communicator);
   /// Other rows each time, as in training.
   [[nodiscard]] std::span<const std::uint32_t> draw(std::int64_t count);
@@ -62,8 +62,8 @@ class StepTimer {
 };
 
 double StepTimer::time_together(Communicator& communicator) {
-  const StepParams controls = idle_controls(setup_);
-  return time([&] { replica_.step(draw(setup_.batch_rows), controls); }, &communicator);
+  const StepParams params = idle_step_params(setup_);
+  return time([&] { replica_.step(draw(setup_.batch_rows), params); }, &communicator);
 }
 
 double StepTimer::time_alone() {
@@ -96,13 +96,13 @@ double StepTimer::time_parts(const std::vector<MicroBatch>& parts, bool hot) {
     std::erase_if(program.operations, is_collective);
     programs[part] = backend_.compile(program);
   }
-  const StepParams controls = idle_controls(setup_);
+  const StepParams params = idle_step_params(setup_);
   const auto step = [&] {
     for (const MicroBatch& part : parts) {
       programs.at(part)->run(
-          {.records = &setup_.dataset.train, .rows = draw(part.rows), .controls = controls});
+          {.records = &setup_.dataset.train, .rows = draw(part.rows), .params = params});
     }
-    backend_.post_tally(replica_.compiler().layout().step_totals.offset);
+    backend_.post_totals(replica_.compiler().layout().step_totals.offset);
   };
   return time(step, nullptr);
 }
@@ -113,7 +113,7 @@ double StepTimer::time(const std::function<void()>& step, Communicator* communic
     // As in training, the host stays some steps ahead of the device.
     for (std::int64_t i = 0; i < steps + StepTotalsReader::kLagSteps; ++i) {
       if (i < steps) step();
-      if (i >= StepTotalsReader::kLagSteps) static_cast<void>(backend_.take_tally());
+      if (i >= StepTotalsReader::kLagSteps) static_cast<void>(backend_.take_totals());
     }
     return watch.seconds() / static_cast<double>(steps);
   };
@@ -144,29 +144,29 @@ std::span<const std::uint32_t> StepTimer::draw(std::int64_t count) {
 
 }  // namespace
 
-void measure_pace(const TrainingSetup& setup, Replica& replica, Backend& backend,
-                  const BackendMaker& make_cpu, Outcome& outcome) {
+void add_step_times(const TrainingSetup& setup, Replica& replica, Backend& backend,
+                    const BackendMaker& make_cpu, Outcome& outcome) {
   constexpr std::int64_t kLeastSteps = 100;
   if (outcome.stopped || outcome.timed_steps < kLeastSteps) return;
   Timing& seconds = outcome.seconds;
-  StepTimer rehearsal(setup, replica, backend, std::clamp(seconds.loop / 100, 0.002, 0.2));
+  StepTimer timer(setup, replica, backend, std::clamp(seconds.loop / 100, 0.002, 0.2));
   try {
-    outcome.pace.one_row = rehearsal.time_one_row();
+    outcome.pace.one_row = timer.time_one_row();
     if (const std::optional<GpuRole>& gpu = replica.role().gpu; gpu && !gpu->nccl.empty()) {
-      outcome.pace.alone = rehearsal.time_alone();
+      outcome.pace.alone = timer.time_alone();
       const double own = outcome.pace.alone * static_cast<double>(outcome.timed_steps);
       const double shared = std::max(seconds.compute + seconds.input - own, 0.0);
       seconds.communication += std::min(shared, seconds.compute);
       seconds.compute -= std::min(shared, seconds.compute);
     }
-    if (make_cpu) outcome.pace.on_cpu = rehearsal.time_on_cpu(make_cpu);
+    if (make_cpu) outcome.pace.on_cpu = timer.time_on_cpu(make_cpu);
   } catch (const std::exception&) {
     outcome.pace = {};  // The result is in hand, and no measurement is worth losing it.
   }
 }
 
-Outcome try_out(const TrainingSetup& setup, Replica& replica, Backend& backend,
-                Communicator& communicator, double seconds) {
+Outcome benchmark_steps(const TrainingSetup& setup, Replica& replica, Backend& backend,
+                        Communicator& communicator, double seconds) {
   constexpr double kLongestLook = 5;
   Outcome outcome{.micro_batch = replica.capacity()};
   outcome.pace.step = StepTimer(setup, replica, backend, seconds).time_together(communicator);

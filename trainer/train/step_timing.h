@@ -14,11 +14,11 @@ using BackendMaker = std::function<std::unique_ptr<Backend>(Communicator&)>;
 /// Adds to a training's `outcome` what the loop cannot measure: a step's fixed cost, and the time
 /// that NCCL takes within a graph. It takes a few hundredths of the training's time, so a short run
 /// does without. It waits for no other rank, and a failure loses only the measurement.
-void measure_pace(const TrainingSetup& setup, Replica& replica, Backend& backend,
-                  const BackendMaker& make_cpu, Outcome& outcome);
+void add_step_times(const TrainingSetup& setup, Replica& replica, Backend& backend,
+                    const BackendMaker& make_cpu, Outcome& outcome);
 
 /// Measures the `StepTimes`, in about `seconds` for each figure. All ranks must call it.
-[[nodiscard]] Outcome try_out(const TrainingSetup& setup, Replica& replica, Backend& backend,
-                              Communicator& communicator, double seconds);
+[[nodiscard]] Outcome benchmark_steps(const TrainingSetup& setup, Replica& replica,
+                                      Backend& backend, Communicator& communicator, double seconds);
 
 }  // namespace gpurun

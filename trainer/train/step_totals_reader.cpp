@@ -16,7 +16,7 @@ void StepTotalsReader::record(std::int64_t epoch, std::int64_t rows, double lear
 void StepTotalsReader::settle_oldest() {
   const OpenStep step = open_.front();
   open_.pop_front();
-  const StepTotals step_totals = backend_.take_tally();
+  const StepTotals step_totals = backend_.take_totals();
   Progress& progress = state_.progress;
   progress = {.step = progress.step + 1,
               .epoch = step.epoch,

@@ -17,7 +17,7 @@ class StepTotalsReader {
  public:
   static constexpr std::int64_t kLagSteps = 2;
 
-  StepTotalsReader(const TrainingSetup& setup, Backend& backend, Observer& observer,
+  StepTotalsReader(const TrainingSetup& setup, Backend& backend, TrainingObserver& observer,
                    TrainingState& state)
       : setup_(setup), backend_(backend), observer_(observer), state_(state) {}
 
@@ -49,7 +49,7 @@ class StepTotalsReader {
 
   const TrainingSetup& setup_;
   Backend& backend_;
-  Observer& observer_;
+  TrainingObserver& observer_;
   TrainingState& state_;
   std::deque<OpenStep> open_;
   bool stop_agreed_ = false;

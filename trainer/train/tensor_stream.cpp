@@ -10,7 +10,7 @@ namespace gpurun {
 
 std::vector<std::string> stream_tensors(SavedFile file, const std::vector<SavedTensor>& tensors,
                                         const Metadata& metadata, Replica& replica,
-                                        Observer& observer) {
+                                        TrainingObserver& observer) {
   constexpr std::int64_t kFloatBytes = sizeof(float);
   std::vector<TensorShape> shapes;
   std::int64_t left = 0;

@@ -13,6 +13,6 @@ namespace gpurun {
 /// come straight from the device. Returns each tensor's checksum.
 std::vector<std::string> stream_tensors(SavedFile file, const std::vector<SavedTensor>& tensors,
                                         const Metadata& metadata, Replica& replica,
-                                        Observer& observer);
+                                        TrainingObserver& observer);
 
 }  // namespace gpurun

@@ -16,9 +16,9 @@
 #include "trainer/train/checkpointer.h"
 #include "trainer/train/heap_meter.h"
 #include "trainer/train/initial_state.h"
-#include "trainer/train/pager.h"
+#include "trainer/train/learning_rate.h"
+#include "trainer/train/prefetcher.h"
 #include "trainer/train/replica.h"
-#include "trainer/train/schedule.h"
 #include "trainer/train/step_totals_reader.h"
 #include "trainer/train/tensor_stream.h"
 
@@ -36,9 +36,9 @@ double total_weight(const TrainingSetup& setup, std::span<const std::uint32_t> r
   return total;
 }
 
-StepParams controls_for(const TrainingSetup& setup, std::int64_t step, double learning_rate,
-                        std::span<const std::uint32_t> rows) {
-  const UpdateRule& rule = setup.objective.rule;
+StepParams step_params_for(const TrainingSetup& setup, std::int64_t step, double learning_rate,
+                           std::span<const std::uint32_t> rows) {
+  const OptimizerConfig& rule = setup.objective.rule;
   const auto updates = static_cast<double>(step + 1);
   const double weight = total_weight(setup, rows);
   return {
@@ -54,7 +54,7 @@ StepParams controls_for(const TrainingSetup& setup, std::int64_t step, double le
 class Training {
  public:
   Training(const TrainingSetup& setup, TrainingState state, Replica& replica, Backend& backend,
-           Checkpointer& checkpointer, Observer& observer, Profiler* profiler)
+           Checkpointer& checkpointer, TrainingObserver& observer, Profiler* profiler)
       : setup_(setup),
         spec_(setup.experiment.train),
         state_(std::move(state)),
@@ -65,7 +65,7 @@ class Training {
         profiler_(profiler),
         totals_reader_(setup, backend, observer, state_),
         order_(static_cast<std::size_t>(setup.dataset.train.rows)),
-        pager_(setup.dataset.train),
+        prefetcher_(setup.dataset.train),
         steps_(state_.progress.step),
         saved_step_(steps_) {}
 
@@ -107,12 +107,13 @@ class Training {
       if (spec_.shuffle)
         Random(spec_.seed, RandomStream::shuffle, static_cast<std::uint32_t>(epoch))
             .shuffle(order_);
-      pager_.watch(replica_.own_rows(rows_of(steps_)));
+      prefetcher_.watch(replica_.own_rows(rows_of(steps_)));
       outcome_.seconds.input += watch.seconds();
     }
     // Rows in order are what the kernel reads ahead by itself, and a GPU may have them all.
     const std::optional<GpuRole>& gpu = replica_.role().gpu;
-    if (spec_.shuffle && !(gpu && gpu->resident) && pager_.is_needed()) request_coming_rows(epoch);
+    if (spec_.shuffle && !(gpu && gpu->resident) && prefetcher_.is_needed())
+      request_coming_rows(epoch);
     return rows_of(steps_);
   }
 
@@ -126,10 +127,10 @@ class Training {
 
   void request_coming_rows(std::int64_t epoch) {
     const Stopwatch watch;
-    const std::int64_t end = std::min({steps_ + 1 + pager_.batches_ahead(setup_.batch_rows),
+    const std::int64_t end = std::min({steps_ + 1 + prefetcher_.batches_ahead(setup_.batch_rows),
                                        (epoch + 1) * setup_.steps_per_epoch, setup_.total_steps});
     for (requested_ = std::max(requested_, steps_); requested_ < end; ++requested_) {
-      pager_.request(replica_.own_rows(rows_of(requested_)));
+      prefetcher_.request(replica_.own_rows(rows_of(requested_)));
     }
     outcome_.seconds.input += watch.seconds();
   }
@@ -145,10 +146,10 @@ class Training {
     while (steps_ < last && !wanted && !totals_reader_.stop_agreed()) {
       const std::span<const std::uint32_t> rows = next_rows();
       const double rate = learning_rate_at(spec_, steps_, setup_.total_steps);
-      StepParams controls = controls_for(setup_, steps_, rate, rows);
-      controls.votes =
+      StepParams params = step_params_for(setup_, steps_, rate, rows);
+      params.votes =
           StepTotalsReader::votes_for(observer_.stop_requested(), checkpointer_.time_is_up());
-      outcome_.samples += replica_.step(rows, controls, profiler_);
+      outcome_.samples += replica_.step(rows, params, profiler_);
       ++outcome_.timed_steps;
       totals_reader_.record(epoch, std::ssize(rows), rate);
       wanted = checkpointer_.is_due_after(++steps_) || totals_reader_.take_checkpoint_request();
@@ -177,7 +178,7 @@ class Training {
     if (!std::isfinite(scores.loss) || (state_.best && state_.best->loss <= scores.loss)) return;
     state_.best = scores;
     state_.best_epoch = state_.progress.epoch;
-    if (spec_.keep == Keep::best) replica_.remember_as_best();
+    if (spec_.keep == Keep::best) replica_.save_best_weights();
   }
 
   void save() {
@@ -192,7 +193,7 @@ class Training {
   void keep_weights() {
     outcome_.kept_epoch = state_.progress.epoch;
     if (spec_.keep == Keep::best && state_.best) {
-      replica_.return_to_best();
+      replica_.restore_best_weights();
       outcome_.kept_epoch = state_.best_epoch;
       outcome_.validation = state_.best;
     } else if (state_.open_epoch.rows == 0) {
@@ -234,14 +235,14 @@ class Training {
   Replica& replica_;
   Backend& backend_;
   Checkpointer& checkpointer_;
-  Observer& observer_;
+  TrainingObserver& observer_;
   Profiler* profiler_;
   StepTotalsReader totals_reader_;
   std::vector<std::uint32_t> order_;
   std::int64_t ordered_epoch_ = -1;
-  Pager pager_;
+  Prefetcher prefetcher_;
   std::int64_t requested_ = 0;  ///< The first step whose rows the pager has not been given.
-  std::int64_t steps_;          ///< Queued; `state_` has those whose totals has been read.
+  std::int64_t steps_;          ///< Queued; `state_` has those whose totals have been read.
   std::int64_t saved_step_;
   Outcome outcome_;
 };
@@ -249,7 +250,8 @@ class Training {
 }  // namespace
 
 Outcome train(const Experiment& experiment, const Assignment& assignment, Backend& backend,
-              Communicator& communicator, Observer& observer, const BackendMaker& make_cpu) {
+              Communicator& communicator, TrainingObserver& observer,
+              const BackendMaker& make_cpu) {
   ensure(std::ssize(assignment.workers) == communicator.size(), "every planned worker has started");
   const TrainingSetup setup =
       make_training_setup(experiment, open_dataset(assignment.store, Verify::header));
@@ -266,7 +268,7 @@ Outcome train(const Experiment& experiment, const Assignment& assignment, Backen
   state.algorithms = std::move(algorithms);
   if (assignment.trial_seconds > 0) {
     observer.ready();
-    return try_out(setup, *replica, backend, communicator, assignment.trial_seconds);
+    return benchmark_steps(setup, *replica, backend, communicator, assignment.trial_seconds);
   }
   Checkpointer checkpointer(setup, assignment.checkpoint_interval, *replica, communicator,
                             observer);
@@ -281,7 +283,7 @@ Outcome train(const Experiment& experiment, const Assignment& assignment, Backen
                    weights_metadata(setup, replica->largest_capacity()), *replica, observer);
   }
   if (!replica->role().gpu) outcome.peak_bytes += heap.peak_bytes();
-  measure_pace(setup, *replica, backend, make_cpu, outcome);
+  add_step_times(setup, *replica, backend, make_cpu, outcome);
   return outcome;
 }
 

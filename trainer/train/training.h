@@ -14,12 +14,12 @@
 namespace gpurun {
 
 /// The training loop's view of whoever supervises it. Every rank makes the same calls.
-class Observer {
+class TrainingObserver {
  public:
-  Observer() = default;
-  Observer(const Observer&) = delete;
-  Observer& operator=(const Observer&) = delete;
-  virtual ~Observer() = default;
+  TrainingObserver() = default;
+  TrainingObserver(const TrainingObserver&) = delete;
+  TrainingObserver& operator=(const TrainingObserver&) = delete;
+  virtual ~TrainingObserver() = default;
 
   /// Memory is allocated and the first step is next.
   virtual void ready() = 0;
@@ -41,8 +41,8 @@ class Observer {
 /// Trains this rank's part of `assignment`. If the loss stops being finite, every rank throws an
 /// Error of `Fault::diverged` that names the step. A GPU's worker may give `make_cpu`, to be timed
 /// beside it.
-[[nodiscard]] Outcome train(const Experiment& experiment, const Assignment& assignment, Backend& backend,
-                            Communicator& communicator, Observer& observer,
-                            const BackendMaker& make_cpu = {});
+[[nodiscard]] Outcome train(const Experiment& experiment, const Assignment& assignment,
+                            Backend& backend, Communicator& communicator,
+                            TrainingObserver& observer, const BackendMaker& make_cpu = {});
 
 }  // namespace gpurun

@@ -25,9 +25,9 @@ namespace {
 constexpr std::chrono::seconds kLastWordsTimeout{5};
 
 /// A stored model on one device.
-class Engine {
+class LoadedModel {
  public:
-  Engine(OpenModel open, Channel& channel)
+  LoadedModel(OpenModel open, Channel& channel)
       : open_(std::move(open)),
         channel_(channel),
         model_(SafetensorsFile(open_.weights, open_.where)),
@@ -128,7 +128,7 @@ void check_version(const OpenModel& open) {
        .remedy = "install both from the same release"});
 }
 
-void serve(Channel& channel, std::optional<Engine>& engine) {
+void serve(Channel& channel, std::optional<LoadedModel>& engine) {
   // Input may pause for any time. This process ends with gpurun, which holds the deadlines.
   while (!channel.ended()) {
     std::vector<pollfd> watched;
@@ -150,7 +150,7 @@ void serve(Channel& channel, std::optional<Engine>& engine) {
 
 int serve_predictions() {
   Channel channel{Descriptor(STDIN_FILENO)};
-  std::optional<Engine> engine;
+  std::optional<LoadedModel> engine;
   std::vector<Diagnosis> failure;
   try {
     serve(channel, engine);

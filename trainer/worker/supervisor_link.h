@@ -22,7 +22,7 @@ namespace gpurun {
 /// A worker's line to the supervisor, through the agent's socket. A thread of its own does the
 /// talking, so training never waits for it; that thread ends the process if the agent goes away.
 /// Make and use the link on the training thread.
-class SupervisorLink final : public Observer {
+class SupervisorLink final : public TrainingObserver {
  public:
   SupervisorLink(const std::filesystem::path& socket, int rank);
   /// Delivers what is still queued.

@@ -86,14 +86,14 @@ CudaOptions cuda_options(const Assignment& assignment, const TrainSpec& train, c
 }
 
 /// What must outlive an error: after a device fault, releasing any of it could block for ever.
-struct Equipment {
+struct WorkerResources {
   std::shared_ptr<Communicator> communicator;
   std::unique_ptr<Backend> backend;
   bool on_gpu = false;
 };
 
-void work(SupervisorLink& link, int rank, Equipment& equipment) {
-  auto& [communicator, backend, on_gpu] = equipment;
+void work(SupervisorLink& link, int rank, WorkerResources& resources) {
+  auto& [communicator, backend, on_gpu] = resources;
   const Assignment assignment = link.await_assignment();
   const Experiment experiment = experiment_of(assignment);
   const WorkerRole& role = assignment.workers.at(static_cast<std::size_t>(rank));
@@ -152,15 +152,15 @@ Error current_error(int rank) {
 int run_worker(const std::filesystem::path& socket) {
   const int rank = launched_rank();
   SupervisorLink link(socket, rank);
-  Equipment equipment;
+  WorkerResources resources;
   try {
-    work(link, rank, equipment);
+    work(link, rank, resources);
     return 0;
   } catch (const std::exception&) {
     const Error error = current_error(rank);
     log_error(error.what());
     link.send(encode(Failed{error.diagnoses()}));
-    if (!equipment.on_gpu) return exit_code(error.fault());
+    if (!resources.on_gpu) return exit_code(error.fault());
     link.flush();
     // This exit ends the other ranks, one of which may be about to name the true cause.
     if (error.fault() == Fault::collective_failed)

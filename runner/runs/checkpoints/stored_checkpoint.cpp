@@ -70,7 +70,7 @@ bool matches_its_checksum(std::span<const std::byte> bytes) {
 RunTotals totals_of(const TrainingState& state) {
   std::vector<double> speeds;
   speeds.reserve(state.workers.size());
-  for (const WorkerSketch& worker : state.workers) speeds.push_back(worker.speed);
+  for (const StoredWorker& worker : state.workers) speeds.push_back(worker.speed);
   RunTotals totals;
   for (std::int64_t rank = 0; const std::int64_t rows : divide_batch(state.progress.rows, speeds)) {
     totals.workers.push_back({.rank = rank, .device = state.workers[rank].device, .samples = rows});

@@ -3,7 +3,7 @@
 #include "tests/conformance/reference.h"
 #include "tests/conformance/trial.h"
 #include "trainer/backend/cpu/cpu_backend.h"
-#include "trainer/program/cpu_layout.h"
+#include "trainer/program/cpu_method.h"
 
 namespace gpurun::conformance {
 namespace {

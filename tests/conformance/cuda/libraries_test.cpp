@@ -6,9 +6,9 @@
 
 #include "tests/conformance/cuda/gpu_under_test.h"
 #include "tests/conformance/trial.h"
+#include "trainer/backend/cuda/algorithm_shortlist.h"
 #include "trainer/backend/cuda/cuda_backend.h"
 #include "trainer/backend/cuda/cudnn.h"
-#include "trainer/backend/cuda/shortlist.h"
 #include "trainer/program/workspace.h"
 
 namespace gpurun::conformance {
@@ -30,10 +30,10 @@ class Planner {
   explicit Planner(bool tf32) : cudnn_(open(tf32), stream_) { memory_.reserve(4 * kAlignment); }
 
   /// What would be taken first for each of the three passes. A pass without a plan fails the test.
-  std::vector<cuda::Shortlist::Entry> plan(const Window& window, Count filters, bool bf16,
-                                           cuda::Shortlist::Limits limits) {
+  std::vector<cuda::AlgorithmShortlist::Entry> plan(const Window& window, Count filters, bool bf16,
+                                                    cuda::AlgorithmShortlist::Limits limits) {
     using Result = cuda::ConvolutionPass::Result;
-    std::vector<cuda::Shortlist::Entry> entries;
+    std::vector<cuda::AlgorithmShortlist::Entry> entries;
     for (const Result result : {Result::y, Result::x, Result::weights}) {
       cuda::Candidates candidates = cudnn_.list({.result = result,
                                                  .window = window,
@@ -48,8 +48,8 @@ class Planner {
           return cuda::Plan{[] {}, plan().workspace_bytes};
         };
       }
-      cuda::Shortlist shortlist(std::move(candidates), limits);
-      const std::vector<cuda::Shortlist::Entry> first = shortlist.first(1);
+      cuda::AlgorithmShortlist shortlist(std::move(candidates), limits);
+      const std::vector<cuda::AlgorithmShortlist::Entry> first = shortlist.first(1);
       EXPECT_EQ(first.size(), 1U) << "pass " << static_cast<int>(result) << ": "
                                   << shortlist.obstacle(false).message;
       entries.insert(entries.end(), first.begin(), first.end());
@@ -70,7 +70,7 @@ class Planner {
 
   cuda::Stream stream_ = stream_on_gpu();
   cuda::Cudnn cudnn_;
-  cuda::Meter meter_;
+  cuda::MemoryMeter meter_;
   cuda::DeviceMemory memory_{meter_};
 };
 
@@ -89,7 +89,7 @@ void expect_plans_within_the_cap(const Window& window, Count filters) {
 Program resnet_50(Count rows) {
   Program program;
   const auto add = [&](Count side, Count channels, Count size, Count stride, Count filters) {
-    const Slide slide{side, side / stride, size, stride, size / 2};
+    const WindowAxis slide{side, side / stride, size, stride, size / 2};
     program.operations.emplace_back(
         op::Convolve{.window = {rows, channels, slide, slide}, .filters = filters});
   };

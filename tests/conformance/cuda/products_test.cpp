@@ -113,7 +113,7 @@ class Products : public testing::TestWithParam<Way> {
   Draw draw;
 };
 
-Slide slide(Count input, Count size, Count stride = 1, Count pad = 0) {
+WindowAxis slide(Count input, Count size, Count stride = 1, Count pad = 0) {
   return {input, (input + 2 * pad - size) / stride + 1, size, stride, pad};
 }
 

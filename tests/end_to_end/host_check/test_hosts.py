@@ -46,7 +46,7 @@ def test_a_sick_card_fails_the_doctor_and_nccl_runs_on_the_others(run, simulated
 
 @pytest.mark.full
 @pytest.mark.parametrize(("fault", "step"), [("capture-fails", "graphs"), ("nccl-fails", "nccl")])
-def test_a_stand_by_does_not_pass_for_what_it_replaces(run, simulated, tmp_path, fault, step):
+def test_a_fallback_does_not_pass_for_what_it_replaces(run, simulated, tmp_path, fault, step):
     run(*simulated("h100", "--fault", fault), SCRIPT, step, "--output", "out", *QUICK, expect=1)
     assert results_by_step(tmp_path / "out")[step] == {"FAIL"}
 

@@ -24,7 +24,7 @@ from scripts.gpu_check.outcome import Skip, Slow
 
 
 @pytest.mark.parametrize(("speed_without", "result"), [(61, "pass"), (59, "slow")])
-def test_the_stand_by_matmul_is_held_against_its_aim(
+def test_the_fallback_matmul_is_held_against_its_aim(
     host, output, monkeypatch, speed_without, result
 ):
     def train_on_the_cpu(host, shell, job, _, variables=None, **options):

@@ -5,7 +5,7 @@
 
 #include "tests/fuzz/target.h"
 #include "trainer/data/encoders/preprocessing.h"
-#include "trainer/state/model_card.h"
+#include "trainer/state/model_metadata.h"
 
 namespace gpurun::fuzz {
 namespace {
@@ -33,7 +33,7 @@ void read_weights(std::string_view bytes) {
   for (const NamedTensor& tensor : tensors) {
     ensure(floats_of(again, tensor.name) == tensor.values, "a tensor survives a copy");
   }
-  if (const auto card = read_model_card(file)) {
+  if (const auto card = read_model_metadata(file)) {
     static_cast<void>(read_preprocessing(card->preprocessing, file.where()).format());
   }
 }
@@ -41,11 +41,11 @@ void read_weights(std::string_view bytes) {
 std::string seed_of(const Preprocessing& preprocessing, const TargetInfo& target) {
   std::string file =
       write_safetensors({{"output.bias", {2}, {1, -2}}},
-                        write_model_card({.hidden = {{.width = 9}},
-                                          .output = {.width = target.outputs()},
-                                          .input = preprocessing.input,
-                                          .preprocessing = write_preprocessing(preprocessing),
-                                          .target = target}));
+                        write_model_metadata({.hidden = {{.width = 9}},
+                                              .output = {.width = target.outputs()},
+                                              .input = preprocessing.input,
+                                              .preprocessing = write_preprocessing(preprocessing),
+                                              .target = target}));
   return '\1' + file.insert(file.size() - 2 * sizeof(float), "\f");
 }
 

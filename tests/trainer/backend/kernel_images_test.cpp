@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "trainer/backend/cuda/images.h"
+#include "trainer/backend/cuda/kernel_images.h"
 
 namespace gpurun::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "trainer/backend/cuda/selector.h"
+#include "trainer/backend/cuda/algorithm_selector.h"
 
 #include <gmock/gmock.h>
 
@@ -66,14 +66,14 @@ struct Worker {
   }
 
   CudaOptions options;
-  Selector selector;
+  AlgorithmSelector selector;
   Hardware last;
   int timed = 0;
   std::string log;
   std::vector<Notice> steps_down;
 };
 
-TEST(Selector, TimesOnlyHotOperationsAndNeedsAClearWin) {
+TEST(AlgorithmSelector, TimesOnlyHotOperationsAndNeedsAClearWin) {
   const std::vector<Hardware> offers = {{"a", 3}, {"b", 2}, {"c", 1.99}};
   Worker worker;
   EXPECT_EQ(worker.pick(offers, false), "a");
@@ -90,7 +90,7 @@ TEST(Selector, TimesOnlyHotOperationsAndNeedsAClearWin) {
   EXPECT_EQ(untuned.timed, 0);
 }
 
-TEST(Selector, PutsTensorCoresFirstButLetsTheLibrarysFavouriteWin) {
+TEST(AlgorithmSelector, PutsTensorCoresFirstButLetsTheLibrarysFavouriteWin) {
   const std::vector<Hardware> offers = {{"plain", 1, false}, {"tensor", 2}};
   Worker worker;
   EXPECT_EQ(worker.pick(offers, false), "tensor");
@@ -98,7 +98,7 @@ TEST(Selector, PutsTensorCoresFirstButLetsTheLibrarysFavouriteWin) {
   EXPECT_TRUE(worker.steps_down.empty());
 }
 
-TEST(Selector, SaysWhyItHasNoTensorCores) {
+TEST(AlgorithmSelector, SaysWhyItHasNoTensorCores) {
   const std::map<std::string, Hardware> obstacles = {
       {"workspace of 9.0 MiB, and there is room for 8.0 MiB", {.workspace_bytes = 9 * kMiB}},
       {"other bytes on every run", {.deterministic = false}},
@@ -119,7 +119,7 @@ TEST(Selector, SaysWhyItHasNoTensorCores) {
   EXPECT_TRUE(in_fp32.steps_down.empty());
 }
 
-TEST(Selector, StepsDownInTheLibrarysOwnWordsIfNothingWorks) {
+TEST(AlgorithmSelector, StepsDownInTheLibrarysOwnWordsIfNothingWorks) {
   Worker worker;
   EXPECT_EQ(worker.pick({{.name = "a", .refusal = "too wide"}}), "");
   ASSERT_EQ(worker.steps_down.size(), 1U);
@@ -127,7 +127,7 @@ TEST(Selector, StepsDownInTheLibrarysOwnWordsIfNothingWorks) {
   EXPECT_THAT(worker.steps_down[0].message, HasSubstr("too wide"));
 }
 
-TEST(Selector, KeepsToThePlanWhileThatWorks) {
+TEST(AlgorithmSelector, KeepsToThePlanWhileThatWorks) {
   Worker first;
   EXPECT_EQ(first.pick({{"a", 2}, {"b", 1}}), "b");
   EXPECT_THAT(first.selector.choices(), ElementsAre(testing::Pair(HasSubstr("lib 1.2.3"), "b")));
@@ -144,7 +144,7 @@ TEST(Selector, KeepsToThePlanWhileThatWorks) {
   EXPECT_THAT(cramped.steps_down[0].message, HasSubstr("the plan's b does not work now"));
 }
 
-TEST(Selector, ALaterRunTakesTheCachedWinnerWhileThatExists) {
+TEST(AlgorithmSelector, ALaterRunTakesTheCachedWinnerWhileThatExists) {
   const Sandbox cache;
   EXPECT_EQ(Worker(cache.path()).pick({{"a", 2}, {"b", 1}}), "b");
   Worker later(cache.path());

@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "common/core/random.h"
-#include "trainer/state/model_card.h"
+#include "trainer/state/model_metadata.h"
 
 namespace gpurun {
 namespace {
@@ -29,10 +29,10 @@ class Safetensors : public testing::Test {
   static std::string sample() {
     return write_safetensors(
         {{"w", {2, 2}, {1, -2, 3.5F, 0}}},
-        write_model_card({.hidden = {{.width = 9}},
-                          .output = {.width = 2},
-                          .preprocessing = "{}",
-                          .target = {.names = {"y"}, .classes = {"no", "yes"}}}));
+        write_model_metadata({.hidden = {{.width = 9}},
+                              .output = {.width = 2},
+                              .preprocessing = "{}",
+                              .target = {.names = {"y"}, .classes = {"no", "yes"}}}));
   }
 
  private:
@@ -42,7 +42,7 @@ class Safetensors : public testing::Test {
 TEST_F(Safetensors, ReadsWhatItWrote) {
   const SafetensorsFile file = open(sample());
   EXPECT_EQ(floats_of(file, "w"), (std::vector<float>{1, -2, 3.5F, 0}));
-  const ModelCard card = read_model_card(file).value_or(ModelCard{});
+  const ModelMetadata card = read_model_metadata(file).value_or(ModelMetadata{});
   EXPECT_EQ(card.hidden.at(0).width, 9);
   EXPECT_EQ(card.target.classes, (std::vector<std::string>{"no", "yes"}));
 }
@@ -89,12 +89,12 @@ TEST_F(Safetensors, WidensHalfPrecision) {
       std::string("\x00\x3c\x00\xc1\x01\x00\x20\xc0", 8)));
   EXPECT_EQ(floats_of(file, "h"), (std::vector<float>{1, -2.5F, 0x1p-24F}));
   EXPECT_EQ(floats_of(file, "b"), std::vector<float>{-2.5F});
-  EXPECT_FALSE(read_model_card(file));
+  EXPECT_FALSE(read_model_metadata(file));
 }
 
 TEST_F(Safetensors, ANewerFormatIsRefused) {
   const SafetensorsFile file = open(write_safetensors({}, {{"gpurun_format", "2"}}));
-  EXPECT_THROW(static_cast<void>(read_model_card(file)), Error);
+  EXPECT_THROW(static_cast<void>(read_model_metadata(file)), Error);
 }
 
 TEST_F(Safetensors, EveryTruncationIsRefused) {
@@ -115,7 +115,7 @@ TEST_F(Safetensors, DamageIsReportedAsBadInput) {
     try {
       const SafetensorsFile file = open(bytes);
       for (const auto& entry : file.entries()) static_cast<void>(floats_of(file, entry.first));
-      static_cast<void>(read_model_card(file));
+      static_cast<void>(read_model_metadata(file));
     } catch (const Error& error) {
       EXPECT_EQ(exit_code(error.fault()), 2) << error.what();
       ++refused;

@@ -2,19 +2,19 @@
 
 #include "common/core/choices.h"
 #include "trainer/backend/arithmetic/elementary.h"
-#include "trainer/program/controls.h"
+#include "trainer/program/step_params.h"
 
 namespace gpurun::math {
 
-/// An `UpdateRule` in single precision. The complements are taken before rounding: in floats,
+/// An `OptimizerConfig` in single precision. The complements are taken before rounding: in floats,
 /// 1 - 0.999 is wrong in its fifth digit.
-struct UpdateConstants {
+struct OptimizerConstants {
   float momentum, weight_decay, beta1, rest1, beta2, rest2, eps, rate_scale;
   bool nesterov;
 };
 
 /// One value of a model, with the optimiser's state for it. An absent moment is 0.
-struct UpdateState {
+struct WeightAndMoments {
   float weight, first, second;
 };
 
@@ -23,10 +23,10 @@ GPURUN_HOST_DEVICE float clip_factor(float clip_norm, double squared_norm) {
   return factor > 1.0F ? 1.0F : factor;
 }
 
-GPURUN_HOST_DEVICE UpdateState update(OptimizerKind kind, const UpdateConstants& rule,
-                                      const StepParams& controls, UpdateState state,
-                                      float gradient) {
-  const float rate = controls.learning_rate * rule.rate_scale;
+GPURUN_HOST_DEVICE WeightAndMoments update(OptimizerKind kind, const OptimizerConstants& rule,
+                                           const StepParams& params, WeightAndMoments state,
+                                           float gradient) {
+  const float rate = params.learning_rate * rule.rate_scale;
   if (kind == OptimizerKind::adamw) {
     state.weight -= rate * rule.weight_decay * state.weight;
   } else {
@@ -44,8 +44,8 @@ GPURUN_HOST_DEVICE UpdateState update(OptimizerKind kind, const UpdateConstants&
     return state;
   }
   state.first = rule.beta1 * state.first + rule.rest1 * gradient;
-  state.weight -= rate * controls.first_correction * state.first /
-                  (sqrt(state.second) * controls.second_correction + rule.eps);
+  state.weight -= rate * params.first_correction * state.first /
+                  (sqrt(state.second) * params.second_correction + rule.eps);
   return state;
 }
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <span>
 
-#include "trainer/program/controls.h"
+#include "trainer/program/step_params.h"
 
 namespace gpurun::math {
 

@@ -2,11 +2,11 @@
 // Weights are packed once a run, and each thread takes cache-sized slices of the rows.
 #include <optional>
 
-#include "trainer/backend/cpu/listed_gradient.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/patches.h"
 #include "trainer/backend/cpu/pool.h"
 #include "trainer/backend/cpu/scratch.h"
+#include "trainer/backend/cpu/sparse_gradient.h"
 #include "trainer/backend/cpu/tasks.h"
 #include "trainer/backend/cpu/winograd.h"
 
@@ -28,7 +28,7 @@ struct Pooling {
 
 Task direct_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
   std::optional<Pooling> pooling;
-  if (const op::Pool* pool = pool_within(binding.program, o.y)) {
+  if (const op::Pool* pool = fused_pool(binding.program, o.y)) {
     pooling = {*pool, binding.at(pool->y), binding.at<std::int32_t>(pool->choice)};
   }
   const Layout layout = scratch.layout();

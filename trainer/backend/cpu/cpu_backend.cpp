@@ -25,10 +25,10 @@ const Kernels& widest_kernels() {
 
 class TaskList final : public Executable {
  public:
-  TaskList(std::vector<Task> tasks, ThreadPool& team) : tasks_(std::move(tasks)), team_(team) {}
+  TaskList(std::vector<Task> tasks, ThreadPool& pool) : tasks_(std::move(tasks)), pool_(pool) {}
 
   void run(const Batch& batch) override {
-    team_.enter();
+    pool_.enter();
     for (const Task& task : tasks_) {
       if (batch.seconds == nullptr) {
         task(batch);
@@ -42,7 +42,7 @@ class TaskList final : public Executable {
 
  private:
   std::vector<Task> tasks_;
-  ThreadPool& team_;
+  ThreadPool& pool_;
 };
 
 /// Adds the time that `task` takes to `seconds`.
@@ -57,7 +57,7 @@ Task timed(double& seconds, Task task) {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(Communicator& communicator, int threads, const Kernels& kernels)
-      : communicator_(communicator), kernels_(kernels), team_(threads) {}
+      : communicator_(communicator), kernels_(kernels), pool_(threads) {}
 
   void allocate(std::int64_t bytes) override {
     arena_.release();
@@ -66,13 +66,13 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(const Program& program) override {
-    team_.enter();
-    workspace_.reserve(cpu_workspace_bytes(program, team_.size()));
+    pool_.enter();
+    workspace_.reserve(cpu_workspace_bytes(program, pool_.size()));
     const Binding binding{.program = program,
                           .arena = arena_.data(),
                           .workspace = workspace_,
                           .kernels = kernels_,
-                          .threads = team_.size()};
+                          .threads = pool_.size()};
     std::vector<Task> tasks;
     bool reducing = false;
     for (const Operation& operation : program.operations) {
@@ -90,7 +90,7 @@ class CpuBackend final : public Backend {
       if (const auto* reduce = std::get_if<op::AllReduce>(&operation)) reducing |= reduce->deferred;
       if (std::holds_alternative<op::AwaitReductions>(operation)) reducing = false;
     }
-    return std::make_unique<TaskList>(std::move(tasks), team_);
+    return std::make_unique<TaskList>(std::move(tasks), pool_);
   }
 
   void write(std::int64_t offset, std::span<const std::byte> bytes) override {
@@ -103,14 +103,14 @@ class CpuBackend final : public Backend {
     std::copy_n(arena_.data() + offset, bytes.size(), bytes.begin());
   }
 
-  void post_tally(std::int64_t offset) override {
-    read(offset, std::as_writable_bytes(std::span(&tallies_.emplace_back(), 1)));
+  void post_totals(std::int64_t offset) override {
+    read(offset, std::as_writable_bytes(std::span(&posted_totals_.emplace_back(), 1)));
   }
 
-  StepTotals take_tally() override {
-    ensure(!tallies_.empty(), "a tally was posted");
-    const StepTotals step_totals = tallies_.front();
-    tallies_.pop_front();
+  StepTotals take_totals() override {
+    ensure(!posted_totals_.empty(), "totals were posted");
+    const StepTotals step_totals = posted_totals_.front();
+    posted_totals_.pop_front();
     return step_totals;
   }
 
@@ -156,10 +156,10 @@ class CpuBackend final : public Backend {
 
   Communicator& communicator_;
   const Kernels& kernels_;
-  ThreadPool team_;
+  ThreadPool pool_;
   Buffer arena_;
   Buffer workspace_;
-  std::deque<StepTotals> tallies_;
+  std::deque<StepTotals> posted_totals_;
   Usage usage_;
 };
 

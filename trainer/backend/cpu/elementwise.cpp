@@ -14,7 +14,7 @@ void with_activation(Activation activation, const Body& body) {
   with_constant<none, relu, leaky_relu, gelu, silu, tanh, sigmoid>(activation, body);
 }
 
-void drop_row(const op::Dropout& o, const StepParams& controls, unsigned row, const float* x,
+void drop_row(const op::Dropout& o, const StepParams& params, unsigned row, const float* x,
               float* y) {
   constexpr int kGroups = 16;
   const float gain = 1.0F / (1.0F - o.rate);
@@ -22,7 +22,7 @@ void drop_row(const op::Dropout& o, const StepParams& controls, unsigned row, co
   for (Index start = 0; start < o.width; start += std::ssize(bits)) {
     const auto first_group = static_cast<unsigned>(start / 4);
     for (unsigned group = 0; group < kGroups; ++group) {
-      const PhiloxWords words = dropout_bits(controls, o.layer, row, first_group + group);
+      const PhiloxWords words = dropout_bits(params, o.layer, row, first_group + group);
       unsigned* four = &bits[std::size_t{4} * group];
       four[0] = words.x;
       four[1] = words.y;
@@ -80,9 +80,9 @@ Task make_task(const op::Dropout& o, const Binding& binding) {
   const float* x = binding.at(o.x);
   float* y = binding.at(o.y);
   return [=](const Batch& batch) {
-    parallel_for(o.rows, 4 * o.width, [=, controls = batch.controls](Index begin, Index end) {
+    parallel_for(o.rows, 4 * o.width, [=, params = batch.params](Index begin, Index end) {
       for (Index row = begin; row < end; ++row) {
-        drop_row(o, controls, static_cast<unsigned>(row), x + row * o.width, y + row * o.width);
+        drop_row(o, params, static_cast<unsigned>(row), x + row * o.width, y + row * o.width);
       }
     });
   };

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "trainer/backend/cpu/thread_pool.h"
-#include "trainer/program/cpu_layout.h"
+#include "trainer/program/cpu_method.h"
 
 // How the project's own loops use threads and vectors. A loop's body is a lambda, which is compiled
 // once per instruction set and chosen at run time. It must capture by value: the compiler cannot

@@ -99,7 +99,7 @@ Task make_task(const op::Loss& o, const Binding& binding) {
   auto* step_totals = binding.at<StepTotals>(o.step_totals);
   const Sums sums(binding.workspace, kSums);
   return [=](const Batch& batch) {
-    const float scale = batch.controls.loss_scale;
+    const float scale = batch.params.loss_scale;
     const double* total = o.kind == LossKind::cross_entropy
                               ? sums.collect(o.rows, 64 + 8 * o.outputs,
                                              CrossEntropy{o.outputs, o.label_smoothing, scale, x,
@@ -115,14 +115,14 @@ Task make_task(const op::Score& o, const Binding& binding) {
   const float* x = binding.at(o.x);
   if (o.kind != LossKind::cross_entropy) {
     return [=, values = binding.at(o.scores)](const Batch& batch) {
-      std::copy_n(x, o.rows * o.outputs, values + batch.controls.first_position * o.outputs);
+      std::copy_n(x, o.rows * o.outputs, values + batch.params.first_position * o.outputs);
     };
   }
   const auto* targets = binding.at<std::int32_t>(o.targets);
   const float* class_weights = binding.at(o.class_weights);
   return [=, scores = binding.at<RowScore>(o.scores)](const Batch& batch) {
     for (Index row = 0; row < o.rows; ++row) {
-      scores[batch.controls.first_position + row] =
+      scores[batch.params.first_position + row] =
           math::score_row({x + row * o.outputs, x + (row + 1) * o.outputs},
                           static_cast<std::size_t>(targets[row]), class_weights, o.label_smoothing);
     }
@@ -131,7 +131,7 @@ Task make_task(const op::Score& o, const Binding& binding) {
 
 Task make_task(const op::Vote& o, const Binding& binding) {
   return [step_totals = binding.at<StepTotals>(o.step_totals)](const Batch& batch) {
-    step_totals->votes = batch.controls.votes;
+    step_totals->votes = batch.params.votes;
   };
 }
 

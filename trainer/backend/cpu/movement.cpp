@@ -36,18 +36,18 @@ void expand_record(const RecordFormat& format, const std::byte* record, float* r
 
 /// What is left in sight of a line is one stretch of the record, to be read in either direction.
 template <typename Value>
-void expand_displaced(const Augmentation& image, const AugmentOffset& displacement,
+void expand_augmented(const Augmentation& image, const AugmentOffset& offset,
                       const std::byte* record, float* row) {
   const Index channels = image.channels;
-  const int first = std::max(displacement.right, 0);
-  const Index pixels = image.width - std::abs(displacement.right);
+  const int first = std::max(offset.right, 0);
+  const Index pixels = image.width - std::abs(offset.right);
   std::fill_n(row, Index{image.height} * image.width * channels, 0.0F);
   for (int y = 0; y < image.height; ++y) {
-    const Index source = source_pixel(image, displacement, y, first);
+    const Index source = source_pixel(image, offset, y, first);
     if (source < 0) continue;
     const Value* from = reinterpret_cast<const Value*>(record) + source * channels;
     float* to = row + (Index{y} * image.width + first) * channels;
-    if (!displacement.mirrored) {
+    if (!offset.mirrored) {
 #pragma omp simd
       for (Index i = 0; i < pixels * channels; ++i) to[i] = expanded(from[i]);
       continue;
@@ -71,13 +71,12 @@ Task make_task(const op::LoadBatch& o, const Binding& binding) {
   return [=](const Batch& batch) {
     const RecordFormat format = o.format;
     ensure(batch.records != nullptr && batch.records->format.input_bytes() == o.record_bytes &&
- batch.records->format.targets == format.targets &&
-               std::ssize(batch.rows) == o.rows,
+               batch.records->format.targets == format.targets && std::ssize(batch.rows) == o.rows,
            "a batch fits its program");
     const std::byte* inputs = batch.records->inputs.data() + o.offset;
     const std::byte* labels = batch.records->targets.data();
     const std::uint32_t* rows = batch.rows.data();
-    const StepParams controls = batch.controls;
+    const StepParams params = batch.params;
     parallel_for(o.rows, format.width, [=](Index begin, Index end) {
       // Shuffled rows are far apart, so the hardware cannot guess the next.
       constexpr Index kAhead = 4;
@@ -87,12 +86,12 @@ Task make_task(const op::LoadBatch& o, const Binding& binding) {
         float* row = x + i * format.width;
         if (!o.augmentation.any()) {
           expand_record(format, record, row);
-        } else if (const AugmentOffset displacement =
-                       displacement_of(o.augmentation, controls, static_cast<unsigned>(i));
+        } else if (const AugmentOffset offset =
+                       augment_offset_of(o.augmentation, params, static_cast<unsigned>(i));
                    format.encoding == Encoding::pixels) {
-          expand_displaced<std::uint8_t>(o.augmentation, displacement, record, row);
+          expand_augmented<std::uint8_t>(o.augmentation, offset, record, row);
         } else {
-          expand_displaced<float>(o.augmentation, displacement, record, row);
+          expand_augmented<float>(o.augmentation, offset, record, row);
         }
         if (targets == nullptr) continue;
         std::memcpy(targets + i * format.target_bytes(), labels + rows[i] * format.target_bytes(),

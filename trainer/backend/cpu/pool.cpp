@@ -4,8 +4,8 @@
 #include <limits>
 #include <vector>
 
-#include "trainer/backend/cpu/listed_gradient.h"
 #include "trainer/backend/cpu/loops.h"
+#include "trainer/backend/cpu/sparse_gradient.h"
 #include "trainer/backend/cpu/tasks.h"
 
 namespace gpurun::cpu {
@@ -20,13 +20,14 @@ struct Range {
 };
 
 /// The input cells in the window of `output`.
-Range covered_by(const Slide& slide, Index output) {
+Range covered_by(const WindowAxis& slide, Index output) {
   const Index start = output * slide.stride - slide.pad;
-  return {std::max<Index>(start, 0), std::min(start + slide.size, slide.input), std::max<Index>(-start, 0)};
+  return {std::max<Index>(start, 0), std::min(start + slide.size, slide.input),
+          std::max<Index>(-start, 0)};
 }
 
 /// For each input cell, the outputs whose window holds it.
-std::vector<Range> covering(const Slide& slide) {
+std::vector<Range> covering(const WindowAxis& slide) {
   std::vector<Range> ranges;
   for (Index cell = slide.pad; cell < slide.input + slide.pad; ++cell) {
     ranges.push_back({cell < slide.size ? 0 : (cell - slide.size) / slide.stride + 1,
@@ -151,7 +152,7 @@ void pool_lines(const op::Pool& o, Index begin, Index end, const float* x, float
 }
 
 Task make_task(const op::Pool& o, const Binding& binding) {
-  if (pool_within(binding.program, o.x) != nullptr) return [](const Batch&) {};
+  if (fused_pool(binding.program, o.x) != nullptr) return [](const Batch&) {};
   return [=, x = binding.at(o.x), y = binding.at(o.y),
           choice = binding.at<std::int32_t>(o.choice)](const Batch&) {
     const Window& w = o.window;
@@ -164,7 +165,7 @@ Task make_task(const op::Pool& o, const Binding& binding) {
 }
 
 Task make_task(const op::PoolBackward& o, const Binding& binding) {
-  if (is_listed(binding.program, o)) return list_gradient(o, binding);
+  if (has_sparse_gradient(binding.program, o)) return sparse_gradient_task(o, binding);
   const auto run = o.kind == PoolKind::max ? unpool<PoolKind::max> : unpool<PoolKind::average>;
   return [=, down = covering(o.window.height), across = covering(o.window.width),
           dy = binding.at(o.dy), choice = binding.at<std::int32_t>(o.choice),

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "trainer/backend/cpu/buffer.h"
-#include "trainer/program/cpu_layout.h"
+#include "trainer/program/cpu_method.h"
 
 namespace gpurun::cpu {
 

@@ -107,13 +107,13 @@ class alignas(64) ThreadPool::Helper {
 
   /// It waits for a thread of this process, which the supervisor's deadline covers.
   template <typename Condition>
-  void await(const Timeout& timeout, const Condition& holds) {
+  void await(const Timeout& spin_times, const Condition& holds) {
     const Clock::time_point began = Clock::now();
     while (!holds()) {
       const Clock::duration waited = Clock::now() - began;
-      if (waited < timeout.spinning) {
+      if (waited < spin_times.spinning) {
         spin_pause();
-      } else if (waited < timeout.awake) {
+      } else if (waited < spin_times.awake) {
         std::this_thread::yield();
       } else {
         std::unique_lock lock(mutex_);
@@ -151,7 +151,7 @@ void ThreadPool::enter() {
 }
 
 ThreadPool& ThreadPool::current() {
-  ensure(entered != nullptr, "a team has been entered");
+  ensure(entered != nullptr, "a thread pool has been entered");
   return *entered;
 }
 

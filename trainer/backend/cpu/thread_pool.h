@@ -19,7 +19,7 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  /// Makes this the team that the calling thread's loops use.
+  /// Makes this the pool that the calling thread's loops use.
   void enter();
   [[nodiscard]] static ThreadPool& current();
 

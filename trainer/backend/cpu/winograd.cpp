@@ -130,7 +130,7 @@ Task correlate(const op::Convolve& o, const Binding& binding, const Scratch& scr
   };
 }
 
-Slide reversed(const Slide& s) {
+WindowAxis reversed(const WindowAxis& s) {
   return {.input = s.output, .output = s.input, .size = s.size, .pad = s.size - 1 - s.pad};
 }
 

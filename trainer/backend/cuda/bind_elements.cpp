@@ -1,6 +1,6 @@
 // The operations in which each thread computes its own elements.
 #include "trainer/backend/cuda/binding.h"
-#include "trainer/backend/update_constants.h"
+#include "trainer/backend/optimizer_constants.h"
 
 namespace gpurun::cuda {
 
@@ -14,8 +14,8 @@ void bind_operation(const op::LoadBatch& o, Binding& b) {
                                      .width = narrow(o.format.width),
                                      .target_count = narrow(o.format.targets),
                                      .offset = narrow(o.offset),
- .record_bytes = narrow(o.record_bytes),
-.value_bytes = narrow(value_bytes(o.format.encoding)),
+                                     .record_bytes = narrow(o.record_bytes),
+                                     .value_bytes = narrow(value_bytes(o.format.encoding)),
                                      .augmentation = o.augmentation},
                    b.count(o.x));
 }

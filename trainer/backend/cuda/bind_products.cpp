@@ -6,11 +6,11 @@
 #include <array>
 #include <utility>
 
+#include "trainer/backend/cuda/algorithm_selector.h"
 #include "trainer/backend/cuda/binding.h"
 #include "trainer/backend/cuda/cublas.h"
 #include "trainer/backend/cuda/cudnn.h"
 #include "trainer/backend/cuda/fallback_kernels.h"
-#include "trainer/backend/cuda/selector.h"
 #include "trainer/program/workspace.h"
 
 namespace gpurun::cuda {
@@ -83,8 +83,8 @@ std::string describe(const ConvolutionPass& pass) {
   constexpr std::array kNames = {"convolution", "convolution's input gradient",
                                  "convolution's weight gradient"};
   const Window& w = pass.window;
-  const Slide& down = w.height;
-  const Slide& across = w.width;
+  const WindowAxis& down = w.height;
+  const WindowAxis& across = w.width;
   return fmt::format("{}x{} {}{} ({}x{}x{}x{} to {}x{}x{}, stride {}x{}, padding {}x{})", down.size,
                      across.size, kNames.at(static_cast<std::size_t>(pass.result)),
                      extras(pass.bias != nullptr, pass.relu, pass.accumulate), w.rows, down.input,

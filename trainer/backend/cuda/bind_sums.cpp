@@ -37,13 +37,13 @@ void bind_operation(const op::Loss& o, Binding& b) {
   const std::int64_t blocks = std::min(divide_up(o.rows * outputs.lanes, kernel::kThreads),
                                        b.kernel_for<kernel::Loss>().resident_blocks);
   const bool alone = blocks == 1;
-  b.launch_threads(
-      kernel::Loss{.feed = b.feed,
-                   .outputs = outputs,
-                   .dx = b.reals(o.dx),
-                   .tallies = alone ? b.at<StepTotals>(o.step_totals) : b.scratch<StepTotals>(),
-                   .accumulate = alone && o.accumulate},
-      blocks * kernel::kThreads);
+  b.launch_threads(kernel::Loss{.feed = b.feed,
+                                .outputs = outputs,
+                                .dx = b.reals(o.dx),
+                                .block_totals = alone ? b.at<StepTotals>(o.step_totals)
+                                                      : b.scratch<StepTotals>(),
+                                .accumulate = alone && o.accumulate},
+                   blocks * kernel::kThreads);
   if (!alone)
     sum_columns({.data = b.scratch()}, blocks, kStepTotalsFloats, b.at(o.step_totals), o.accumulate,
                 b);

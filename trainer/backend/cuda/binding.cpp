@@ -56,10 +56,10 @@ unsigned narrow(std::int64_t size) {
 }
 
 kernel::Window narrow(const Window& window) {
-  const auto slide = [](const Slide& s) {
+  const auto slide = [](const WindowAxis& s) {
     const auto small = [](std::int64_t size) { return static_cast<int>(narrow(size)); };
-    return kernel::Slide{small(s.input), small(s.output), small(s.size), small(s.stride),
-                         static_cast<int>(s.pad)};
+    return kernel::WindowAxis{small(s.input), small(s.output), small(s.size), small(s.stride),
+                              static_cast<int>(s.pad)};
   };
   return {narrow(window.rows), narrow(window.channels), slide(window.height), slide(window.width)};
 }

@@ -15,7 +15,7 @@ namespace gpurun::cuda {
 
 class Cublas;
 class Cudnn;
-class Selector;
+class AlgorithmSelector;
 
 /// What operations are bound to, and the tasks that they have become.
 struct Binding {
@@ -30,7 +30,7 @@ struct Binding {
   const kernel::Feed* feed;
   const Cublas* cublas;  ///< Null without the library.
   const Cudnn* cudnn;    ///< Likewise.
-  Selector& selector;
+  AlgorithmSelector& selector;
   std::optional<Tile> tile;  ///< As in `CudaOptions`.
   std::vector<Task> tasks;
   std::vector<std::string> methods;  ///< What the latest operation's tasks run.

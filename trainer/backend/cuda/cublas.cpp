@@ -40,8 +40,8 @@ void listen_to(const CublasApi& api) {
 
 /// A matmul as the library is told of it.
 struct Cublas::Problem {
-  Held<LtMatmulHandle> matmul;
-  Held<LtLayoutHandle> first, second, result;
+  UniqueHandle<LtMatmulHandle> matmul;
+  UniqueHandle<LtLayoutHandle> first, second, result;
   MatmulOperands operands;
   float beta;
   void* workspace;
@@ -75,8 +75,8 @@ void Cublas::check(int status, const char* call) const {
 Library Cublas::library() const { return {"cuBLASLt", api_.cublasLtGetVersion()}; }
 
 /// The layout of a row-major [lines, columns], which is stored as [columns, lines] if transposed.
-Held<LtLayoutHandle> Cublas::layout(const kernel::Reals& matrix, std::int64_t lines,
-                                    std::int64_t columns, bool transposed) const {
+UniqueHandle<LtLayoutHandle> Cublas::layout(const kernel::Reals& matrix, std::int64_t lines,
+                                            std::int64_t columns, bool transposed) const {
   const std::int64_t contiguous = transposed ? lines : columns;
   const std::int64_t strided = transposed ? columns : lines;
   LtLayoutHandle handle = nullptr;
@@ -87,13 +87,14 @@ Held<LtLayoutHandle> Cublas::layout(const kernel::Reals& matrix, std::int64_t li
   return {handle, {api_.cublasLtMatrixLayoutDestroy}};
 }
 
-Held<LtMatmulHandle> Cublas::describe(const op::Matmul& o, const MatmulOperands& operands) const {
+UniqueHandle<LtMatmulHandle> Cublas::describe(const op::Matmul& o,
+                                              const MatmulOperands& operands) const {
   const bool tf32 = tf32_ && operands.a.bf16 == 0;
   LtMatmulHandle handle = nullptr;
   check(api_.cublasLtMatmulDescCreate(
             &handle, tf32 ? kCUBLAS_COMPUTE_32F_FAST_TF32 : kCUBLAS_COMPUTE_32F, kCUDA_R_32F),
         "cublasLtMatmulDescCreate");
-  Held<LtMatmulHandle> matmul(handle, {api_.cublasLtMatmulDescDestroy});
+  UniqueHandle<LtMatmulHandle> matmul(handle, {api_.cublasLtMatmulDescDestroy});
   const auto set = [&]<typename Value>(int attribute, Value value) {
     check(api_.cublasLtMatmulDescSetAttribute(handle, attribute, static_cast<const void*>(&value),
                                               sizeof(Value)),
@@ -111,11 +112,11 @@ Held<LtMatmulHandle> Cublas::describe(const op::Matmul& o, const MatmulOperands&
   return matmul;
 }
 
-Held<LtPreferenceHandle> Cublas::prefer(const MatmulOperands& operands, std::uint64_t room,
-                                        bool tensor_cores) const {
+UniqueHandle<LtPreferenceHandle> Cublas::prefer(const MatmulOperands& operands, std::uint64_t room,
+                                                bool tensor_cores) const {
   LtPreferenceHandle handle = nullptr;
   check(api_.cublasLtMatmulPreferenceCreate(&handle), "cublasLtMatmulPreferenceCreate");
-  Held<LtPreferenceHandle> preference(handle, {api_.cublasLtMatmulPreferenceDestroy});
+  UniqueHandle<LtPreferenceHandle> preference(handle, {api_.cublasLtMatmulPreferenceDestroy});
   const auto set = [&]<typename Value>(int attribute, Value value) {
     check(api_.cublasLtMatmulPreferenceSetAttribute(handle, attribute, &value, sizeof value),
           "cublasLtMatmulPreferenceSetAttribute");
@@ -178,7 +179,7 @@ void Cublas::multiply(const Problem& p, const LtAlgorithm& algorithm) const {
 void Cublas::suggest(const std::shared_ptr<const Problem>& problem, bool tensor_cores,
                      std::vector<Algorithm>& algorithms) const {
   const Problem& p = *problem;
-  const Held<LtPreferenceHandle> preference = prefer(p.operands, p.room, tensor_cores);
+  const UniqueHandle<LtPreferenceHandle> preference = prefer(p.operands, p.room, tensor_cores);
   std::vector<LtHeuristic> results(kMostSuggestions);
   int found = 0;
   check(api_.cublasLtMatmulAlgoGetHeuristic(

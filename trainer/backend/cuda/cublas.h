@@ -33,12 +33,13 @@ class Cublas {
   struct Problem;
 
   void check(int status, const char* call) const;
-  [[nodiscard]] Held<LtLayoutHandle> layout(const kernel::Reals& matrix, std::int64_t lines,
-                                            std::int64_t columns, bool transposed) const;
-  [[nodiscard]] Held<LtMatmulHandle> describe(const op::Matmul& o,
-                                              const MatmulOperands& operands) const;
-  [[nodiscard]] Held<LtPreferenceHandle> prefer(const MatmulOperands& operands, std::uint64_t room,
-                                                bool tensor_cores) const;
+  [[nodiscard]] UniqueHandle<LtLayoutHandle> layout(const kernel::Reals& matrix, std::int64_t lines,
+                                                    std::int64_t columns, bool transposed) const;
+  [[nodiscard]] UniqueHandle<LtMatmulHandle> describe(const op::Matmul& o,
+                                                      const MatmulOperands& operands) const;
+  [[nodiscard]] UniqueHandle<LtPreferenceHandle> prefer(const MatmulOperands& operands,
+                                                        std::uint64_t room,
+                                                        bool tensor_cores) const;
   void suggest(const std::shared_ptr<const Problem>& problem, bool tensor_cores,
                std::vector<Algorithm>& algorithms) const;
   [[nodiscard]] std::string name_of(const LtAlgorithm& algorithm) const;
@@ -48,7 +49,7 @@ class Cublas {
   CublasApi api_;
   const Stream& stream_;
   bool tf32_;
-  Held<LtHandle> handle_;
+  UniqueHandle<LtHandle> handle_;
 };
 
 }  // namespace gpurun::cuda

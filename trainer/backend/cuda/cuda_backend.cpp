@@ -14,8 +14,8 @@
 namespace gpurun::cuda {
 namespace {
 
-/// A totals on its way to the host.
-struct Letter {
+/// A step's totals on their way to the host.
+struct TotalsCopy {
   PinnedMemory step_totals;
   Event arrived = make_event();
 };
@@ -27,7 +27,7 @@ class CudaBackend final : public Backend {
     ensure(options.workspace_bytes >= kLeastGpuWorkspace, "the workspace has its least size");
     // To pin memory during a step may wait for the GPU, with no deadline and perhaps for a lost
     // peer.
-    for (int i = 0; i < kRunsInFlight; ++i) add_letter();
+    for (int i = 0; i < kRunsInFlight; ++i) add_spare_copy();
   }
   ~CudaBackend() override { gpu_.waiter.drain_quietly(gpu_.stream); }
 
@@ -75,21 +75,21 @@ class CudaBackend final : public Backend {
     gpu_.waiter.drain(gpu_.stream);
   }
 
-  void post_tally(std::int64_t offset) override {
-    if (spare_.empty()) add_letter();
-    const Letter& letter = posted_.emplace_back(std::move(spare_.front()));
+  void post_totals(std::int64_t offset) override {
+    if (spare_.empty()) add_spare_copy();
+    const TotalsCopy& copy = posted_.emplace_back(std::move(spare_.front()));
     spare_.pop_front();
-    copy_to_host(letter.step_totals.data(), gpu_.arena.address(offset), sizeof(StepTotals),
+    copy_to_host(copy.step_totals.data(), gpu_.arena.address(offset), sizeof(StepTotals),
                  gpu_.stream);
-    record(letter.arrived, gpu_.stream);
+    record(copy.arrived, gpu_.stream);
   }
 
-  StepTotals take_tally() override {
-    ensure(!posted_.empty(), "a tally was posted");
+  StepTotals take_totals() override {
+    ensure(!posted_.empty(), "totals were posted");
     gpu_.waiter.wait(posted_.front().arrived);
-    const Letter& letter = spare_.emplace_back(std::move(posted_.front()));
+    const TotalsCopy& copy = spare_.emplace_back(std::move(posted_.front()));
     posted_.pop_front();
-    return *letter.step_totals.data<StepTotals>();
+    return *copy.step_totals.data<StepTotals>();
   }
 
   [[nodiscard]] Usage usage() const override {
@@ -99,7 +99,7 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  void add_letter() { spare_.emplace_back().step_totals.reserve(sizeof(StepTotals)); }
+  void add_spare_copy() { spare_.emplace_back().step_totals.reserve(sizeof(StepTotals)); }
 
   /// It yields to the arena: less of it costs only speed, but a smaller batch changes batch norm.
   void reserve_workspace() {
@@ -127,8 +127,8 @@ class CudaBackend final : public Backend {
   }
 
   Gpu gpu_;
-  std::deque<Letter> posted_;
-  std::deque<Letter> spare_;
+  std::deque<TotalsCopy> posted_;
+  std::deque<TotalsCopy> spare_;
 };
 
 }  // namespace

@@ -30,7 +30,7 @@ class Cudnn {
 
   CudnnApi api_;
   bool tf32_;
-  Held<DnnHandle> handle_;
+  UniqueHandle<DnnHandle> handle_;
 };
 
 }  // namespace gpurun::cuda

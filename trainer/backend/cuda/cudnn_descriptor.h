@@ -60,7 +60,7 @@ class DnnDescriptor {
   std::int64_t get_array(int attribute, int type, std::int64_t room, void* values) const;
 
   const CudnnApi* api_;
-  Held<DnnDescriptorHandle> handle_;
+  UniqueHandle<DnnDescriptorHandle> handle_;
 };
 
 }  // namespace gpurun::cuda

@@ -35,7 +35,7 @@ constexpr std::array kPasses = {
 };
 
 /// More engines take equal padding, so it is used wherever it gives the same outputs.
-std::int64_t padding_after(const Slide& slide) {
+std::int64_t padding_after(const WindowAxis& slide) {
   const std::int64_t room = slide.input + 2 * slide.pad - slide.size;
   return room >= 0 && room / slide.stride + 1 == slide.output ? slide.pad : slide.pad_after();
 }

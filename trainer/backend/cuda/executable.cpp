@@ -6,15 +6,15 @@
 #include <vector>
 
 #include "trainer/backend/cuda/binding.h"
-#include "trainer/backend/cuda/graph.h"
-#include "trainer/backend/cuda/trace.h"
+#include "trainer/backend/cuda/graph_capture.h"
+#include "trainer/backend/cuda/nvtx.h"
 #include "trainer/program/operands.h"
 
 namespace gpurun::cuda {
 namespace {
 
 /// Tasks that can be recorded together, and what the host must do after them.
-struct Stretch {
+struct Segment {
   std::vector<Task> tasks;
   Task on_host;
   Graph graph;
@@ -33,7 +33,9 @@ class CudaExecutable final : public Executable {
     std::int64_t streamed = 0;
     if (const op::LoadBatch* load = load_of(program)) {
       rows_ = load->rows;
-      format_ = {.encoding = Encoding::pixels, .values = load->record_bytes, .targets = load->format.targets};
+      format_ = {.encoding = Encoding::pixels,
+                 .values = load->record_bytes,
+                 .targets = load->format.targets};
       if (!gpu.feeder->holds_all_records()) streamed = Feeder::streamed_bytes(format_, rows_);
     }
     feed_.reserve(Feeder::feed_bytes(rows_));
@@ -61,28 +63,30 @@ class CudaExecutable final : public Executable {
       } else {
         std::visit([&](const auto& o) { add(o, binding); }, operations[i]);
       }
-      ends_.push_back({stretches_.size(), binding.tasks.size()});
+      ends_.push_back({segments_.size(), binding.tasks.size()});
       methods_.push_back(fmt::to_string(fmt::join(std::exchange(binding.methods, {}), " + ")));
     }
     ensure(!reducing_, "a program awaits its reductions");
-    stretches_.push_back({.tasks = std::move(binding.tasks)});
+    segments_.push_back({.tasks = std::move(binding.tasks)});
   }
 
   ~CudaExecutable() override { gpu_.waiter.drain_quietly(gpu_.stream); }
 
   void run(const Batch& batch) override {
     const TraceRange range("run");
-    ensure(rows_ == 0 || (batch.records != nullptr && batch.records->format.input_bytes() == format_.input_bytes() && batch.records->format.targets == format_.targets &&
+    ensure(rows_ == 0 || (batch.records != nullptr &&
+                          batch.records->format.input_bytes() == format_.input_bytes() &&
+                          batch.records->format.targets == format_.targets &&
                           std::ssize(batch.rows) == rows_),
            "a batch fits its program");
     if (runs_++ == 1 && gpu_.options.graphs) record_graphs();
-    gpu_.feeder->send(rows_ > 0 ? batch : Batch{.controls = batch.controls}, feed_);
+    gpu_.feeder->send(rows_ > 0 ? batch : Batch{.params = batch.params}, feed_);
     if (batch.seconds != nullptr) {
       *batch.seconds = launch_timed();
     } else {
       launch();
     }
-    gpu_.feeder->seal();
+    gpu_.feeder->end_batch();
   }
 
   [[nodiscard]] std::string method_of(std::size_t operation) const override {
@@ -92,18 +96,18 @@ class CudaExecutable final : public Executable {
  private:
   /// A place between two tasks.
   struct Position {
-    std::size_t stretch = 0;
+    std::size_t segment = 0;
     std::size_t task = 0;
   };
 
   void launch() const {
-    for (const Stretch& stretch : stretches_) {
-      if (stretch.graph) {
-        launch_graph(stretch.graph, gpu_.stream);
+    for (const Segment& segment : segments_) {
+      if (segment.graph) {
+        launch_graph(segment.graph, gpu_.stream);
       } else {
-        for (const Task& task : stretch.tasks) task();
+        for (const Task& task : segment.tasks) task();
       }
-      if (stretch.on_host) stretch.on_host();
+      if (segment.on_host) segment.on_host();
     }
   }
 
@@ -114,13 +118,13 @@ class CudaExecutable final : public Executable {
     Position at;
     for (std::size_t operation = 0; operation < ends_.size(); ++operation) {
       const Position end = ends_[operation];
-      while (at.stretch < end.stretch || at.task < end.task) {
-        const Stretch& stretch = stretches_[at.stretch];
-        if (at.task < stretch.tasks.size()) {
-          stretch.tasks[at.task++]();
+      while (at.segment < end.segment || at.task < end.task) {
+        const Segment& segment = segments_[at.segment];
+        if (at.task < segment.tasks.size()) {
+          segment.tasks[at.task++]();
         } else {
-          stretch.on_host();
-          at = {.stretch = at.stretch + 1};
+          segment.on_host();
+          at = {.segment = at.segment + 1};
         }
       }
       record(marks_[operation + 1], gpu_.stream);
@@ -147,8 +151,7 @@ class CudaExecutable final : public Executable {
     };
     if (!reducer.recordable()) {
       binding.methods.emplace_back("through the host");
-      stretches_.push_back(
-          {.tasks = std::exchange(binding.tasks, {}), .on_host = std::move(start)});
+      segments_.push_back({.tasks = std::exchange(binding.tasks, {}), .on_host = std::move(start)});
       return;
     }
     binding.add(std::move(start), apart ? "NCCL, on a second communicator" : "NCCL");
@@ -168,8 +171,8 @@ class CudaExecutable final : public Executable {
     const TraceRange range("record graphs");
     std::string obstacle;
     try {
-      for (Stretch& stretch : stretches_) {
-        if (!stretch.tasks.empty()) stretch.graph = record_graph(stretch.tasks, gpu_.stream);
+      for (Segment& segment : segments_) {
+        if (!segment.tasks.empty()) segment.graph = record_graph(segment.tasks, gpu_.stream);
       }
     } catch (const Error& error) {
       if (device_abandoned()) throw;
@@ -179,7 +182,7 @@ class CudaExecutable final : public Executable {
     float failures = obstacle.empty() ? 0 : 1;
     if (records_collectives_) gpu_.communicator.sum(std::span(&failures, 1));
     if (failures == 0) return;
-    for (Stretch& stretch : stretches_) stretch.graph.reset();
+    for (Segment& segment : segments_) segment.graph.reset();
     if (obstacle.empty()) return;
     gpu_.fall_back("graphs",
                    {.cause = "graphs_unavailable",
@@ -193,7 +196,7 @@ class CudaExecutable final : public Executable {
   DeviceMemory feed_;
   std::int64_t rows_ = 0;
   RecordFormat format_;  ///< Of a whole record, as bytes.
-  std::vector<Stretch> stretches_;
+  std::vector<Segment> segments_;
   std::vector<Position> ends_;        ///< Of each operation.
   std::vector<std::string> methods_;  ///< Likewise.
   std::vector<Event> marks_;

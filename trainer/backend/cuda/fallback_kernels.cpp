@@ -77,11 +77,11 @@ void launch(Arguments arguments, TensorId factor, Binding& b, bool scattered = f
 struct Phase {
   std::int64_t first_cell = 0;
   std::int64_t last_tap = 0;
-  Slide over_dy;
+  WindowAxis over_dy;
 };
 
 /// Leaves out those that lie under no tap.
-std::vector<Phase> phases_of(const Slide& slide) {
+std::vector<Phase> phases_of(const WindowAxis& slide) {
   std::vector<Phase> phases;
   for (std::int64_t cell = 0; cell < std::min(slide.stride, slide.input); ++cell) {
     const std::int64_t first_tap = (cell + slide.pad) % slide.stride;

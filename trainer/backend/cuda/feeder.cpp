@@ -6,7 +6,7 @@
 
 #include "common/core/clocks.h"
 #include "trainer/backend/cuda/kernels/arguments.h"
-#include "trainer/backend/cuda/trace.h"
+#include "trainer/backend/cuda/nvtx.h"
 #include "trainer/program/workspace.h"
 
 namespace gpurun::cuda {
@@ -24,7 +24,7 @@ void gather(std::span<const std::byte> source, std::int64_t row_bytes,
 
 }  // namespace
 
-Feeder::Feeder(const Stream& stream, Waiter& waiter, Meter& meter)
+Feeder::Feeder(const Stream& stream, Waiter& waiter, MemoryMeter& meter)
     : stream_(stream), waiter_(waiter), meter_(meter) {
   for (int i = 0; i < kRunsInFlight; ++i) slots_.emplace_back(meter);
 }
@@ -87,7 +87,7 @@ void Feeder::send(const Batch& batch, const DeviceMemory& feed) {
   waiter_.wait(slot.done);
   const std::int64_t rows = std::ssize(batch.rows);
   slot.feed.reserve(feed_bytes(rows));
-  kernel::Feed header{.controls = batch.controls};
+  kernel::Feed header{.params = batch.params};
   auto* indices = reinterpret_cast<std::uint32_t*>(slot.feed.data() + sizeof header);
   if (rows > 0) {
     const auto found = resident_.find(batch.records->inputs.data());
@@ -107,7 +107,7 @@ void Feeder::send(const Batch& batch, const DeviceMemory& feed) {
   copy_to_device(feed.address(), slot.feed.data(), feed_bytes(rows), stream_);
 }
 
-void Feeder::seal() {
+void Feeder::end_batch() {
   record(slots_[next_].done, stream_);
   next_ = (next_ + 1) % slots_.size();
 }

@@ -10,12 +10,12 @@
 
 namespace gpurun::cuda {
 
-/// Brings each run's controls and rows to the GPU. Records that are resident there cost a few bytes
-/// per row; the others are gathered on the host and copied while earlier runs compute.
+/// Brings each run's parameters and rows to the GPU. Records that are resident there cost a few
+/// bytes per row; the others are gathered on the host and copied while earlier runs compute.
 class Feeder {
  public:
   /// Its arguments must outlive it, and the stream must be idle when it goes.
-  Feeder(const Stream& stream, Waiter& waiter, Meter& meter);
+  Feeder(const Stream& stream, Waiter& waiter, MemoryMeter& meter);
 
   /// Copies the records to the GPU for good. False if there is no room.
   [[nodiscard]] bool make_resident(const Records& records);
@@ -32,14 +32,14 @@ class Feeder {
   /// Queues the batch's arrival in `feed`. It waits if the host is too many runs ahead.
   void send(const Batch& batch, const DeviceMemory& feed);
   /// Declares that all work on the batch last sent has been queued.
-  void seal();
+  void end_batch();
 
   [[nodiscard]] double seconds() const { return seconds_; }
 
  private:
   /// The buffers of one run. They are free again once `done` has passed.
   struct Slot {
-    explicit Slot(Meter& meter) : staging(meter) {}
+    explicit Slot(MemoryMeter& meter) : staging(meter) {}
     PinnedMemory feed;
     PinnedMemory gathered;
     DeviceMemory staging;
@@ -51,7 +51,7 @@ class Feeder {
 
   const Stream& stream_;
   Waiter& waiter_;
-  Meter& meter_;
+  MemoryMeter& meter_;
   Stream copies_ = make_stream();
   std::deque<Slot> slots_;
   std::size_t next_ = 0;

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "trainer/backend/cuda/graph.h"
+#include "trainer/backend/cuda/graph_capture.h"
 
 namespace gpurun::cuda {
 namespace {

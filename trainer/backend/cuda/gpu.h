@@ -4,12 +4,12 @@
 #include <set>
 #include <string>
 
+#include "trainer/backend/cuda/algorithm_selector.h"
 #include "trainer/backend/cuda/cublas.h"
 #include "trainer/backend/cuda/cudnn.h"
 #include "trainer/backend/cuda/feeder.h"
 #include "trainer/backend/cuda/module.h"
 #include "trainer/backend/cuda/reducer.h"
-#include "trainer/backend/cuda/selector.h"
 
 namespace gpurun::cuda {
 
@@ -31,10 +31,10 @@ struct Gpu {
   Module module;
   Stream stream;
   Waiter waiter;
-  Meter meter;
+  MemoryMeter meter;
   DeviceMemory arena;
   DeviceMemory workspace;
-  Selector selector;
+  AlgorithmSelector selector;
   std::optional<Cublas> cublas;
   std::optional<Cudnn> cudnn;
   std::unique_ptr<Reducer> reducer;  ///< Null for a group of one.

@@ -23,10 +23,10 @@ struct Release {
 };
 
 template <typename Handle>
-using Held = std::unique_ptr<std::remove_pointer_t<Handle>, Release<Handle>>;
+using UniqueHandle = std::unique_ptr<std::remove_pointer_t<Handle>, Release<Handle>>;
 
-using Stream = Held<StreamHandle>;
-using Event = Held<EventHandle>;
+using Stream = UniqueHandle<StreamHandle>;
+using Event = UniqueHandle<EventHandle>;
 
 /// A stream that does not synchronise with the default one.
 [[nodiscard]] Stream make_stream();
@@ -39,7 +39,7 @@ using Event = Held<EventHandle>;
 void order_after(const Stream& later, const Stream& earlier, const Event& through);
 
 /// Counts the device memory that a back end holds.
-struct Meter {
+struct MemoryMeter {
   std::int64_t bytes = 0;
   std::int64_t peak_bytes = 0;
 };
@@ -47,7 +47,7 @@ struct Meter {
 /// Memory on the GPU. No queued work may use it when it moves or goes.
 class DeviceMemory {
  public:
-  explicit DeviceMemory(Meter& meter) : meter_(meter) {}
+  explicit DeviceMemory(MemoryMeter& meter) : meter_(meter) {}
   DeviceMemory(const DeviceMemory&) = delete;
   DeviceMemory& operator=(const DeviceMemory&) = delete;
   ~DeviceMemory() { release(); }
@@ -67,7 +67,7 @@ class DeviceMemory {
   [[nodiscard]] std::int64_t size() const { return size_; }
 
  private:
-  Meter& meter_;
+  MemoryMeter& meter_;
   Address address_ = 0;
   std::int64_t size_ = 0;
 };
@@ -84,7 +84,7 @@ class PinnedMemory {
   }
 
  private:
-  Held<void*> start_;
+  UniqueHandle<void*> start_;
   std::int64_t size_ = 0;
 };
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "trainer/backend/cuda/handles.h"
-#include "trainer/backend/cuda/images.h"
+#include "trainer/backend/cuda/kernel_images.h"
 #include "trainer/backend/cuda/task.h"
 
 namespace gpurun::cuda {

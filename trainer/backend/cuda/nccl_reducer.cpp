@@ -84,7 +84,7 @@ class Group {
   NcclApi api_;
   std::chrono::milliseconds timeout_;
   Stream stream_;
-  Held<NcclHandle> handle_;
+  UniqueHandle<NcclHandle> handle_;
 };
 
 /// A faulty link can hang or add wrongly. The values are whole numbers, so their sums are exact.
@@ -97,7 +97,7 @@ void test_sum(const Group& group, std::size_t count, int rank, int size,
   std::vector<T> values(count);
   for (std::size_t i = 0; i < count; ++i) values[i] = pattern(i, rank + 1);
 
-  Meter meter;
+  MemoryMeter meter;
   DeviceMemory memory(meter);
   memory.reserve(std::ssize(std::as_bytes(std::span(values))));
   Waiter waiter(timeout);
@@ -120,7 +120,7 @@ std::shared_ptr<Group> start_group(Communicator& communicator, const DeviceInfo&
   auto group = std::make_shared<Group>(options);
   NcclId id = communicator.rank() == 0 ? group->new_id() : NcclId{};
   communicator.broadcast(std::as_writable_bytes(std::span(id)));
-  // A rank that is still loading its libraries must not use up the others' patience with NCCL; and
+  // A rank that is still loading its libraries must not use up the others' time for NCCL; and
   // MPI may leave a broadcast unfinished until its sender's next call.
   float barrier = 0;
   communicator.sum(std::span(&barrier, 1));

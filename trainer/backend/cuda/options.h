@@ -16,7 +16,7 @@ namespace gpurun {
 struct CudaOptions {
   std::string uuid;  ///< `cuda::DeviceInfo::uuid`
 
-  // Each is a path, or a name for the loader; empty for its fallback kernel. All ranks have NCCL,
+  // Each is a path, or a name for the loader; empty to do without. All ranks have NCCL,
   // or none.
   std::string cublas;
   std::string cudnn;
@@ -33,7 +33,7 @@ struct CudaOptions {
   /// Give `AllReduce::urgent` sums a communicator of their own. The same on all ranks.
   bool urgent_sums = false;
   bool resident = true;  ///< Keep the records on the GPU, instead of streaming each batch.
-  /// The fallback kernel kernels' tile, where they have it, in place of the one that seems fastest.
+  /// The fallback kernels' tile, where they have it, in place of the one that seems fastest.
   std::optional<cuda::Tile> tile;
   /// The scratch memory of the libraries and kernels; at least `kLeastGpuWorkspace`.
   std::int64_t workspace_bytes = std::int64_t{32} << 20;

@@ -42,7 +42,7 @@ class Reducer {
                                                          const CudaOptions& options,
                                                          const Stream& stream, Waiter& waiter);
 
-/// The fallback kernel: through pinned memory and `communicator`, while the GPU waits.
+/// Without NCCL: through pinned memory and `communicator`, while the GPU waits.
 [[nodiscard]] std::unique_ptr<Reducer> make_host_reducer(Communicator& communicator,
                                                          const Stream& stream, Waiter& waiter);
 

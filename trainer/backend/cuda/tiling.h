@@ -5,7 +5,7 @@
 
 #include "trainer/backend/cuda/device.h"
 
-// How the fallback kernel kernels divide a product among blocks.
+// How the fallback kernels divide a product among blocks.
 namespace gpurun::cuda {
 
 /// At compute capability 3.0 a thread has 63, too few for the large tile and the vector kernels.

@@ -22,7 +22,7 @@ void Waiter::wait(const Event& event) {
       }
       if (look_) look_();
       if (waited > timeout_) {
-        // Under NCCL one hung GPU holds up all, so the first to lose patience is not to blame.
+        // Under NCCL one hung GPU holds up all, so the first to time out is not to blame.
         throw Error({.fault = look_ ? Fault::collective_failed : Fault::device_fault,
                      .cause = fmt::format("the GPU{} has not finished its work after {:.0f} s",
                                           look_ ? ", or another that it waits for," : "",

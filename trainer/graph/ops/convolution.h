@@ -69,7 +69,7 @@ struct Convolution {
   // A kernel of one cell is a matmul over the cells that the stride picks, which a pool gathers.
 
   [[nodiscard]] bool takes_each_cell() const {
-    const auto each = [](const Slide& s) { return s.stride == 1 && s.input == s.output; };
+    const auto each = [](const WindowAxis& s) { return s.stride == 1 && s.input == s.output; };
     return each(window.height) && each(window.width);
   }
   [[nodiscard]] Linear pointwise() const {

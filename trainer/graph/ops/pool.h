@@ -18,7 +18,9 @@ struct Pool {
 
   [[nodiscard]] Uses uses() const { return {{x}}; }
   [[nodiscard]] Shape shape() const {
-    const auto sees_input = [](const Slide& s) { return std::max(s.pad, s.pad_after()) < s.size; };
+    const auto sees_input = [](const WindowAxis& s) {
+      return std::max(s.pad, s.pad_after()) < s.size;
+    };
     ensure(kind != op::PoolKind::max || (sees_input(window.height) && sees_input(window.width)),
            "a maximum has a cell to choose");
     return window.output(x.shape, x.shape.channels);

@@ -55,7 +55,7 @@ double class_value(const std::string& name, const Dialect& usual) {
 /// The model's targets in a table, to be read as those of a job's test rows are.
 TargetColumns target_columns(const Table& table, const StoredModel& model, const DataSpec& given) {
   const TargetInfo& target = model.target();
-  std::vector<std::vector<std::string>> known = model.card().scoring.missing;
+  std::vector<std::vector<std::string>> known = model.metadata().scoring.missing;
   known.resize(target.names.size());
   TargetColumns found;
   for (std::size_t i = 0; i < target.names.size(); ++i) {

@@ -62,7 +62,7 @@ TableLayout detected_layout(const fs::path& file, const StoredModel& model, Data
       spec.header = true;
     }
   }
-  const std::string& unusual = model.card().scoring.delimiter;
+  const std::string& unusual = model.metadata().scoring.delimiter;
   if (!spec.delimiter && !unusual.empty() && first_row(file, unusual.front(), spec).size() > 1) {
     spec.delimiter = unusual.front();
   }
@@ -196,11 +196,11 @@ Table open_table(const fs::path& file, const std::string& name, const StoredMode
   // Training has read a file of its own like this, whatever the header said.
   const bool had_no_names = !trained.empty() && trained.front() == "c1" &&
                             trained.back() == fmt::format("c{}", trained.size());
-  const bool other_names =
-      had_no_names ? !names_any(layout.header, trained)
-                   : model.card().scoring.renamed && !std::ranges::all_of(inputs, [&](auto& input) {
-                       return has(layout.header, input);
-                     });
+  const bool other_names = had_no_names ? !names_any(layout.header, trained)
+                                        : model.metadata().scoring.renamed &&
+                                              !std::ranges::all_of(inputs, [&](auto& input) {
+                                                return has(layout.header, input);
+                                              });
   if (spec.columns.empty() && (layout.header.empty() || other_names)) {
     spec.columns = names_by_position(file, layout.columns, model, request.labelled);
     if (!had_no_names || !layout.header.empty() || spec.columns != trained) {

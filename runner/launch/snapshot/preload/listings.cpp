@@ -23,7 +23,7 @@ struct Listing {
 // A walk holds one for each level. Any beyond these show the folder as it is.
 std::array<Listing, 64> listings;
 
-Listing* listing_of(const DIR* given) {
+Listing* sparse_pool_of(const DIR* given) {
   for (Listing& listing : listings) {
     if (listing.given == given) return &listing;
   }
@@ -52,7 +52,7 @@ bool is_gone(const char* folder, const char* name) {
 
 template <typename Entry>
 Entry* read_entry(DIR* given, Entry* (*next)(DIR*)) {
-  const Listing* listing = given != nullptr ? listing_of(given) : nullptr;
+  const Listing* listing = given != nullptr ? sparse_pool_of(given) : nullptr;
   if (listing == nullptr) return next(given);
   while (Entry* entry = next(given)) {
     if (!is_hidden(listing->folder, entry->d_name)) return entry;
@@ -73,13 +73,13 @@ GPURUN_HOOK(dirent64*, readdir64, (DIR * given)) {
 
 GPURUN_HOOK(void, rewinddir, (DIR * given)) {
   const auto next = GPURUN_NEXT(rewinddir);
-  if (const Listing* listing = listing_of(given)) next(listing->copies);
+  if (const Listing* listing = sparse_pool_of(given)) next(listing->copies);
   next(given);
 }
 
 GPURUN_HOOK(int, closedir, (DIR * given)) {
   const auto next = GPURUN_NEXT(closedir);
-  if (Listing* listing = given != nullptr ? listing_of(given) : nullptr) {
+  if (Listing* listing = given != nullptr ? sparse_pool_of(given) : nullptr) {
     next(listing->copies);
     std::free(listing->folder);
     listing->given = nullptr;

@@ -57,9 +57,9 @@ struct Toy {
 inline SlidingWindow square(const Shape& x, std::int64_t size, std::int64_t stride,
                             std::int64_t pad) {
   const auto slide = [=](std::int64_t cells) {
-    return Slide{cells, (cells + 2 * pad - size) / stride + 1, size, stride, pad};
+    return WindowAxis{cells, (cells + 2 * pad - size) / stride + 1, size, stride, pad};
   };
-  return {x.kind == ShapeKind::image ? slide(x.height) : Slide{}, slide(x.width)};
+  return {x.kind == ShapeKind::image ? slide(x.height) : WindowAxis{}, slide(x.width)};
 }
 
 /// A graph on a device, by default the CPU, with one batch of random rows and random weights.
@@ -67,7 +67,7 @@ class ToyRun {
  public:
   static constexpr std::int64_t kRows = 5;
 
-  explicit ToyRun(const Graph& graph, const UpdateRule& rule = {.kind = OptimizerKind::sgd},
+  explicit ToyRun(const Graph& graph, const OptimizerConfig& rule = {.kind = OptimizerKind::sgd},
                   const std::function<std::unique_ptr<Backend>(Communicator&)>& make = nullptr,
                   bool bf16 = false)
       : objective_{.loss = LossKind::mse, .rule = rule},

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <utility>
 
-#include "trainer/program/cpu_layout.h"
+#include "trainer/program/cpu_method.h"
 
 namespace gpurun::cpu {
 

@@ -4,7 +4,7 @@
 #include "trainer/backend/arithmetic/optimizers.h"
 #include "trainer/backend/cuda/kernels/reals.h"
 #include "trainer/program/augmentation.h"
-#include "trainer/program/controls.h"
+#include "trainer/program/step_params.h"
 
 // What the host passes to each kernel: one struct, by value, whose `kKernel` is the kernel's name.
 // Pointers are device addresses, and an absent operand is null. trainer/program/operations.h says
@@ -25,7 +25,7 @@ using Wide = unsigned long long;
 /// What the host uploads before each run. It is read from device memory, so that a recorded graph
 /// sees the values of the run that replays it. The row indices follow it.
 struct Feed {
-  StepParams controls;
+  StepParams params;
   const unsigned char* inputs;
   const unsigned* targets;
 };
@@ -122,13 +122,13 @@ struct SumTokens {
   bool accumulate;
 };
 
-struct Slide {
+struct WindowAxis {
   int input, output, size, stride, pad;
 };
 
 struct Window {
   unsigned rows, channels;
-  Slide height, width;
+  WindowAxis height, width;
 };
 
 /// Vector.
@@ -292,13 +292,13 @@ struct Outputs {
   LossKind kind;
 };
 
-/// Each block stores its own totals, in `tallies` [blocks].
+/// Each block stores its own totals, in `block_totals` [blocks].
 struct Loss {
   static constexpr const char* kKernel = "loss";
   const Feed* feed;
   Outputs outputs;
   Reals dx;
-  StepTotals* tallies;
+  StepTotals* block_totals;
   bool accumulate;
 };
 
@@ -332,7 +332,7 @@ struct Update {
   float* first_moment;
   float* second_moment;
   Wide count;
-  math::UpdateConstants rule;
+  math::OptimizerConstants rule;
   OptimizerKind kind;
 };
 

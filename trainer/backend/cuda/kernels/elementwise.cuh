@@ -32,7 +32,7 @@ GPURUN_VECTOR_KERNEL(dropout, Dropout) {
   for_each(a.rows * groups, [&](unsigned i) {
     const unsigned row = i / groups;
     const unsigned first = i % groups * 4;
-    const PhiloxWords words = dropout_bits(a.feed->controls, a.layer, row, first / 4);
+    const PhiloxWords words = dropout_bits(a.feed->params, a.layer, row, first / 4);
     const unsigned bits[] = {words.x, words.y, words.z, words.w};
 #pragma unroll
     for (unsigned part = 0; part < 4; part += Width) {
@@ -51,7 +51,7 @@ GPURUN_KERNEL(clip_factor, ClipFactor) {
 }
 
 GPURUN_VECTOR_KERNEL(update, Update) {
-  const StepParams controls = a.feed->controls;
+  const StepParams params = a.feed->params;
   const float clip = a.clip_factor != nullptr ? *a.clip_factor : 1.0F;
   for_each(a.count / Width, [&](Wide i) {
     const Pack<Width> gradients = load<Width>(a.gradients, i);
@@ -62,8 +62,8 @@ GPURUN_VECTOR_KERNEL(update, Update) {
     if (a.second_moment != nullptr) second = load<Width>(a.second_moment, i);
 #pragma unroll
     for (unsigned k = 0; k < Width; ++k) {
-      const math::UpdateState next =
-          math::update(a.kind, a.rule, controls, {weights.at[k], first.at[k], second.at[k]},
+      const math::WeightAndMoments next =
+          math::update(a.kind, a.rule, params, {weights.at[k], first.at[k], second.at[k]},
                        gradients.at[k] * clip);
       weights.at[k] = next.weight;
       first.at[k] = next.first;

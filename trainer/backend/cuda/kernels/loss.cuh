@@ -77,12 +77,12 @@ __device__ __forceinline__ Pair<float> regression(const Loss& a, float scale) {
 }
 
 GPURUN_KERNEL(loss, Loss) {
-  const float scale = a.feed->controls.loss_scale;
+  const float scale = a.feed->params.loss_scale;
   const Pair<float> own =
       a.outputs.kind == LossKind::cross_entropy ? classification(a, scale) : regression(a, scale);
   const Pair<float> sums = sum_over(own, kThreads);
   if (threadIdx.x != 0) return;
-  StepTotals& step_totals = a.tallies[blockIdx.x];
+  StepTotals& step_totals = a.block_totals[blockIdx.x];
   step_totals.loss = sums.first * scale + (a.accumulate ? step_totals.loss : 0.0F);
   step_totals.correct = sums.second + (a.accumulate ? step_totals.correct : 0.0F);
   if (!a.accumulate) step_totals.votes = 0;
@@ -90,7 +90,7 @@ GPURUN_KERNEL(loss, Loss) {
 
 GPURUN_KERNEL(score, Score) {
   const Outputs& o = a.outputs;
-  const unsigned first = a.feed->controls.first_position;
+  const unsigned first = a.feed->params.first_position;
   if (o.kind != LossKind::cross_entropy) {
     auto* values = static_cast<float*>(a.scores);
     for_each(o.rows * o.width, [&](unsigned i) { values[first * o.width + i] = o.x[i]; });
@@ -104,7 +104,7 @@ GPURUN_KERNEL(score, Score) {
 }
 
 GPURUN_KERNEL(vote, Vote) {
-  if (blockIdx.x == 0 && threadIdx.x == 0) a.step_totals->votes = a.feed->controls.votes;
+  if (blockIdx.x == 0 && threadIdx.x == 0) a.step_totals->votes = a.feed->params.votes;
 }
 
 }  // namespace gpurun::kernel

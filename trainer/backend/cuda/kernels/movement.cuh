@@ -13,7 +13,7 @@ GPURUN_KERNEL(load_batch, LoadBatch) {
     unsigned column = i % a.width;
     if (const Augmentation& image = a.augmentation; image.flip || image.shift > 0) {
       const int pixel = static_cast<int>(column) / image.channels;
-      const int source = source_pixel(image, displacement_of(image, a.feed->controls, i / a.width),
+      const int source = source_pixel(image, augment_offset_of(image, a.feed->params, i / a.width),
                                       pixel / image.width, pixel % image.width);
       // An image has no slots, so what lies beyond its values is zero.
       column = source < 0 ? a.values : column + (source - pixel) * image.channels;

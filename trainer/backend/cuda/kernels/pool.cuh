@@ -7,15 +7,15 @@
 namespace gpurun::kernel {
 
 /// The first tap of an output's window that lies over the input, and the one after the last.
-__device__ __forceinline__ Pair<int> taps_inside(const Slide& slide, int output) {
+__device__ __forceinline__ Pair<int> taps_inside(const WindowAxis& slide, int output) {
   const int start = output * slide.stride - slide.pad;
   return {start < 0 ? -start : 0,
           slide.input - start < slide.size ? slide.input - start : slide.size};
 }
 
 GPURUN_VECTOR_KERNEL(pool, Pool) {
-  const Slide down = a.window.height;
-  const Slide across = a.window.width;
+  const WindowAxis down = a.window.height;
+  const WindowAxis across = a.window.width;
   const unsigned columns = a.window.channels / Width;
   const float gain = a.max ? 1.0F : 1.0F / static_cast<float>(down.size * across.size);
   const unsigned cells = a.window.rows * static_cast<unsigned>(down.output * across.output);
@@ -52,7 +52,7 @@ GPURUN_VECTOR_KERNEL(pool, Pool) {
 }
 
 /// The first and last output whose window holds an input cell.
-__device__ __forceinline__ Pair<int> outputs_over(const Slide& slide, int input) {
+__device__ __forceinline__ Pair<int> outputs_over(const WindowAxis& slide, int input) {
   const int cell = input + slide.pad;
   const int last = cell / slide.stride;
   return {cell < slide.size ? 0 : (cell - slide.size) / slide.stride + 1,
@@ -61,8 +61,8 @@ __device__ __forceinline__ Pair<int> outputs_over(const Slide& slide, int input)
 
 /// Each input cell gathers from the outputs that it fed, so no two threads add to one value.
 GPURUN_VECTOR_KERNEL(pool_backward, PoolBackward) {
-  const Slide down = a.window.height;
-  const Slide across = a.window.width;
+  const WindowAxis down = a.window.height;
+  const WindowAxis across = a.window.width;
   const unsigned columns = a.window.channels / Width;
   const bool max = a.choice != nullptr;
   const float gain = max ? 1.0F : 1.0F / static_cast<float>(down.size * across.size);

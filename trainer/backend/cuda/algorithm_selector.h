@@ -9,8 +9,8 @@
 #include "common/core/algorithm_choices.h"
 #include "trainer/backend/cuda/algorithm.h"
 #include "trainer/backend/cuda/algorithm_cache.h"
+#include "trainer/backend/cuda/algorithm_shortlist.h"
 #include "trainer/backend/cuda/options.h"
-#include "trainer/backend/cuda/shortlist.h"
 
 namespace gpurun::cuda {
 
@@ -33,7 +33,7 @@ struct Selection {
 ///
 /// It takes the first that works, with tensor cores if the precision is for them. For a hot
 /// operation it takes what `prefer` was given, or else what the cache holds, or else the fastest.
-class Selector {
+class AlgorithmSelector {
  public:
   struct Services {
     std::function<double(const Task&)> time;
@@ -42,7 +42,7 @@ class Selector {
   };
 
   /// `options` must outlive it.
-  Selector(const CudaOptions& options, DeviceInfo device, Services services);
+  AlgorithmSelector(const CudaOptions& options, DeviceInfo device, Services services);
 
   /// Runs the algorithms that it considers. Nothing if none works, which is a step down.
   [[nodiscard]] std::optional<Selection> select(const Request& request, Candidates candidates);
@@ -55,13 +55,13 @@ class Selector {
  private:
   /// An algorithm, and how it came to be taken.
   struct Pick {
-    Shortlist::Entry entry;
+    AlgorithmShortlist::Entry entry;
     std::string reason;
   };
 
-  [[nodiscard]] Pick pick_for_hot(const std::string& key, std::int64_t room, Shortlist& shortlist,
-                                  Pick first);
-  [[nodiscard]] std::optional<Pick> fastest(Shortlist& shortlist);
+  [[nodiscard]] Pick pick_for_hot(const std::string& key, std::int64_t room,
+                                  AlgorithmShortlist& shortlist, Pick first);
+  [[nodiscard]] std::optional<Pick> fastest(AlgorithmShortlist& shortlist);
   void log(const std::string& line);
 
   const CudaOptions& options_;

@@ -13,10 +13,10 @@ namespace gpurun {
 /// Left to itself, the kernel fetches one row at a time, with a large stretch around it. That is
 /// the fastest way to fill the memory, and a waste once it is full. So the pager does nothing until
 /// rows that were trained on have been dropped again.
-class Pager {
+class Prefetcher {
  public:
   /// `records` lie in a mapped file, and must outlive it.
-  explicit Pager(const Records& records) : records_(&records) {}
+  explicit Prefetcher(const Records& records) : records_(&records) {}
 
   /// Leaves the reading to the kernel again, and watches whether these rows, the next to be
   /// trained on, stay in memory.

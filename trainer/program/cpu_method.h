@@ -29,7 +29,7 @@ enum class Method {
   direct,
   library,   ///< oneDNN, for a large matmul.
   winograd,  ///< For windows of 3x3 at stride 1, with a quarter of the multiplications.
-  sparse,    ///< For a gradient that `is_listed`, and for a table's one-hot inputs.
+  sparse,    ///< For a gradient that `has_sparse_gradient`, and for a table's one-hot inputs.
 };
 
 /// An operation's method, its division into parts, and its scratch memory in floats.
@@ -55,17 +55,17 @@ struct Layout {
 
 /// Whether a max pool's gradient, which is mostly zeros and which only a convolution reads, is kept
 /// as a list of its other values. The list takes the memory of `dx`.
-[[nodiscard]] bool is_listed(const Program& program, const op::PoolBackward& unpool);
+[[nodiscard]] bool has_sparse_gradient(const Program& program, const op::PoolBackward& unpool);
 
 /// The pool whose listed gradient is `dx`; or null.
-[[nodiscard]] const op::PoolBackward* listing_of(const Program& program, TensorId dx);
+[[nodiscard]] const op::PoolBackward* sparse_pool_of(const Program& program, TensorId dx);
 
 /// The pool that is done within the convolution whose result is `y`, on each slice while it is in
 /// the cache; or null. If there is one, `y` is not written.
-[[nodiscard]] const op::Pool* pool_within(const Program& program, TensorId y);
+[[nodiscard]] const op::Pool* fused_pool(const Program& program, TensorId y);
 
 /// The length of an axis with its zeros.
-[[nodiscard]] constexpr Index padded(const Slide& slide) {
+[[nodiscard]] constexpr Index padded(const WindowAxis& slide) {
   return slide.pad + slide.input + slide.pad_after();
 }
 

@@ -8,7 +8,7 @@
 
 namespace gpurun::cuda {
 
-using Graph = Held<GraphExecHandle>;
+using Graph = UniqueHandle<GraphExecHandle>;
 
 /// Records what the tasks queue on `stream`, and runs none of it. Throws an Error if it cannot.
 [[nodiscard]] Graph record_graph(const std::vector<Task>& tasks, const Stream& stream);

@@ -12,7 +12,7 @@
 namespace gpurun::cuda {
 
 /// Finds out which of an operation's algorithms work, trying no more of them than it must.
-class Shortlist {
+class AlgorithmShortlist {
  public:
   struct Limits {
     std::int64_t room = 0;  ///< Of workspace.
@@ -28,13 +28,13 @@ class Shortlist {
     Plan plan;
   };
 
-  Shortlist(Candidates candidates, Limits limits);
+  AlgorithmShortlist(Candidates candidates, Limits limits);
 
   /// The first so many that work.
   [[nodiscard]] std::vector<Entry> first(std::size_t count);
   [[nodiscard]] std::optional<Entry> named(const std::string& name);
   /// The first that works in the library's own order, whether or not it uses tensor cores.
-  [[nodiscard]] std::optional<Entry> favourite();
+  [[nodiscard]] std::optional<Entry> library_default();
 
   /// Why none of those tried works, or none with tensor cores: a message and a remedy.
   [[nodiscard]] Notice obstacle(bool of_tensor_cores) const;

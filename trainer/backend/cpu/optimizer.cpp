@@ -1,6 +1,6 @@
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
-#include "trainer/backend/update_constants.h"
+#include "trainer/backend/optimizer_constants.h"
 
 namespace gpurun::cpu {
 namespace {
@@ -15,13 +15,13 @@ struct Buffers {
 
 /// One pass over the weights, the gradients and the moments.
 template <OptimizerKind Kind, bool HasFirst>
-void update_all(const Buffers& b, const math::UpdateConstants& rule, const StepParams& controls,
+void update_all(const Buffers& b, const math::OptimizerConstants& rule, const StepParams& params,
                 float clip) {
   constexpr bool kHasSecond = Kind != OptimizerKind::sgd;
   parallel_for(b.count, 4, [=](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      const math::UpdateState next = math::update(
-          Kind, rule, controls,
+      const math::WeightAndMoments next = math::update(
+          Kind, rule, params,
           {b.weights[i], HasFirst ? b.first[i] : 0.0F, kHasSecond ? b.second[i] : 0.0F},
           b.gradients[i] * clip);
       b.weights[i] = next.weight;
@@ -31,7 +31,7 @@ void update_all(const Buffers& b, const math::UpdateConstants& rule, const StepP
   });
 }
 
-auto choose_loop(const UpdateRule& rule) {
+auto choose_loop(const OptimizerConfig& rule) {
   using enum OptimizerKind;
   const bool momentum = rule.has_first_moment();
   if (rule.kind == sgd) return momentum ? update_all<sgd, true> : update_all<sgd, false>;
@@ -52,7 +52,7 @@ Task make_task(const op::Update& o, const Binding& binding) {
   return [=, loop = choose_loop(o.rule), rule = constants_of(o.rule)](const Batch& batch) {
     const float clip =
         squared_norm != nullptr ? math::clip_factor(o.clip_norm, *squared_norm) : 1.0F;
-    loop(buffers, rule, batch.controls, clip);
+    loop(buffers, rule, batch.params, clip);
   };
 }
 

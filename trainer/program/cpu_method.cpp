@@ -1,4 +1,4 @@
-#include "trainer/program/cpu_layout.h"
+#include "trainer/program/cpu_method.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -61,7 +61,7 @@ Index tiles_of(Index height, Index width) {
 
 /// It must halve the multiplications, although tiles overhang the image.
 bool suits_winograd(const Window& w, Index filters) {
-  const auto fits = [](const Slide& s) { return s.size == 3 && s.stride == 1 && s.pad <= 2; };
+  const auto fits = [](const WindowAxis& s) { return s.size == 3 && s.stride == 1 && s.pad <= 2; };
   const Index products = kTilePoints * tiles_of(w.height.output, w.width.output);
   return fits(w.height) && fits(w.width) && std::min(w.channels, filters) >= kWidest &&
          std::max(w.channels, filters) <= kMostWinogradChannels &&
@@ -161,14 +161,14 @@ Layout layout_of(const Program& /*program*/, const op::Convolve& o, int threads)
   }
   Layout layout = direct_layout(w, o.filters, threads);
   layout.shared = w.taps() * w.channels * whole_vectors(o.filters);
-  // For a `pool_within`, which an evaluation may have where the training has none.
+  // For a `fused_pool`, which an evaluation may have where the training has none.
   layout.work = whole_vectors(layout.slice * w.output_cells() * o.filters);
   return layout;
 }
 
 Layout layout_of(const Program& program, const op::ConvolveBackward& o, int threads) {
   const Window& w = o.window;
-  if (const op::PoolBackward* unpool = listing_of(program, o.dy)) {
+  if (const op::PoolBackward* unpool = sparse_pool_of(program, o.dy)) {
     return {.method = Method::sparse,
             .groups = at_most(threads, w.rows),
             .shared = o.filters * lined_filter(w),
@@ -187,7 +187,7 @@ Layout layout_of(const Program& program, const op::ConvolveBackward& o, int thre
 
 Layout layout_of(const Program& program, const op::ConvolveWeightGradient& o, int threads) {
   const Window& w = o.window;
-  const op::PoolBackward* unpool = listing_of(program, o.dy);
+  const op::PoolBackward* unpool = sparse_pool_of(program, o.dy);
   const bool winograd = unpool == nullptr && suits_winograd(w, o.filters);
   Index filter_floats = unpool != nullptr ? lined_filter(w) : w.taps() * w.channels;
   if (winograd) filter_floats = kTilePoints * w.channels;
@@ -212,7 +212,7 @@ Layout layout_of(const Program& program, const op::ConvolveWeightGradient& o, in
   return layout;
 }
 
-bool is_listed(const Program& program, const op::PoolBackward& unpool) {
+bool has_sparse_gradient(const Program& program, const op::PoolBackward& unpool) {
   const Window& pool = unpool.window;
   if (unpool.kind != op::PoolKind::max || unpool.dx == program.result ||
       2 * pool.output_cells() > pool.input_cells() ||
@@ -234,17 +234,17 @@ bool is_listed(const Program& program, const op::PoolBackward& unpool) {
   return read;
 }
 
-const op::PoolBackward* listing_of(const Program& program, TensorId dx) {
+const op::PoolBackward* sparse_pool_of(const Program& program, TensorId dx) {
   for (const Operation& operation : program.operations) {
     const auto* unpool = std::get_if<op::PoolBackward>(&operation);
     if (unpool != nullptr && unpool->dx == dx) {
-      return is_listed(program, *unpool) ? unpool : nullptr;
+      return has_sparse_gradient(program, *unpool) ? unpool : nullptr;
     }
   }
   return nullptr;
 }
 
-const op::Pool* pool_within(const Program& program, TensorId y) {
+const op::Pool* fused_pool(const Program& program, TensorId y) {
   const std::vector<Operation>& list = program.operations;
   for (std::size_t i = 1; i < list.size(); ++i) {
     const auto* convolve = std::get_if<op::Convolve>(&list[i - 1]);

@@ -1,4 +1,4 @@
-#include "trainer/backend/cuda/shortlist.h"
+#include "trainer/backend/cuda/algorithm_shortlist.h"
 
 #include <fmt/core.h>
 
@@ -10,7 +10,7 @@
 
 namespace gpurun::cuda {
 
-Shortlist::Shortlist(Candidates candidates, Limits limits)
+AlgorithmShortlist::AlgorithmShortlist(Candidates candidates, Limits limits)
     : limits_(limits), refusal_(std::move(candidates.refusal)) {
   const auto is_new = [&](const Algorithm& algorithm) {
     return std::ranges::none_of(
@@ -21,7 +21,7 @@ Shortlist::Shortlist(Candidates candidates, Limits limits)
   }
 }
 
-const std::optional<Shortlist::Entry>& Shortlist::attempt(Trial& trial) const {
+const std::optional<AlgorithmShortlist::Entry>& AlgorithmShortlist::attempt(Trial& trial) const {
   const Algorithm& algorithm = trial.algorithm;
   if (std::exchange(trial.done, true) || (limits_.deterministic && !algorithm.deterministic))
     return trial.entry;
@@ -40,7 +40,7 @@ const std::optional<Shortlist::Entry>& Shortlist::attempt(Trial& trial) const {
   return trial.entry;
 }
 
-std::vector<Shortlist::Entry> Shortlist::first(std::size_t count) {
+std::vector<AlgorithmShortlist::Entry> AlgorithmShortlist::first(std::size_t count) {
   std::vector<Entry> entries;
   for (const bool preferred : {true, false}) {
     for (Trial& trial : trials_) {
@@ -52,21 +52,21 @@ std::vector<Shortlist::Entry> Shortlist::first(std::size_t count) {
   return entries;
 }
 
-std::optional<Shortlist::Entry> Shortlist::named(const std::string& name) {
+std::optional<AlgorithmShortlist::Entry> AlgorithmShortlist::named(const std::string& name) {
   for (Trial& trial : trials_) {
     if (trial.algorithm.name == name) return attempt(trial);
   }
   return std::nullopt;
 }
 
-std::optional<Shortlist::Entry> Shortlist::favourite() {
+std::optional<AlgorithmShortlist::Entry> AlgorithmShortlist::library_default() {
   for (Trial& trial : trials_) {
     if (attempt(trial)) return trial.entry;
   }
   return std::nullopt;
 }
 
-Notice Shortlist::obstacle(bool of_tensor_cores) const {
+Notice AlgorithmShortlist::obstacle(bool of_tensor_cores) const {
   std::int64_t least_bytes = 0;
   bool nondeterministic = false;
   std::string refusal = refusal_;
@@ -96,7 +96,7 @@ Notice Shortlist::obstacle(bool of_tensor_cores) const {
               "multiples of 8"};
 }
 
-std::vector<std::string> Shortlist::refusals() const {
+std::vector<std::string> AlgorithmShortlist::refusals() const {
   std::vector<std::string> all;
   if (!refusal_.empty()) all.push_back(refusal_);
   for (const Trial& trial : trials_) {

@@ -1,4 +1,4 @@
-#include "trainer/state/model_card.h"
+#include "trainer/state/model_metadata.h"
 
 #include <fmt/core.h>
 
@@ -71,7 +71,7 @@ bool fits(const Scoring& scoring, const TargetInfo& target) {
 
 }  // namespace
 
-Metadata write_model_card(const ModelCard& card) {
+Metadata write_model_metadata(const ModelMetadata& card) {
   std::vector<LayerSpec> layers = card.hidden;
   layers.push_back(card.output);
   return {{kFormatKey, kFormat},
@@ -82,7 +82,7 @@ Metadata write_model_card(const ModelCard& card) {
           {"target", text_of(card.target)}};
 }
 
-std::optional<ModelCard> read_model_card(const SafetensorsFile& file) {
+std::optional<ModelMetadata> read_model_metadata(const SafetensorsFile& file) {
   const Metadata& metadata = file.metadata();
   if (!metadata.contains(kFormatKey)) return std::nullopt;
   if (metadata.at(kFormatKey) != kFormat) {
@@ -95,8 +95,8 @@ std::optional<ModelCard> read_model_card(const SafetensorsFile& file) {
   for (const char* key : {"layers", "input", "preprocessing", "scoring", "target"}) {
     if (!metadata.contains(key)) refuse_damaged(file);
   }
-  ModelCard card{.hidden = read_layers(metadata.at("layers"), file.where()),
-                 .preprocessing = metadata.at("preprocessing")};
+  ModelMetadata card{.hidden = read_layers(metadata.at("layers"), file.where()),
+                     .preprocessing = metadata.at("preprocessing")};
   try {
     card.input = parse_part(file, "input").get<Shape>();
     card.target = parse_part(file, "target").get<TargetInfo>();

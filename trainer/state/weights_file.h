@@ -7,20 +7,20 @@
 #include <vector>
 
 #include "common/core/notice.h"
-#include "trainer/state/model_card.h"
 #include "trainer/layers/network.h"
+#include "trainer/state/model_metadata.h"
 #include "trainer/state/safetensors.h"
 #include "trainer/state/slices.h"
 
 namespace gpurun {
 
 /// The file that `model.weights` names.
-class StartingPoint {
+class WeightsFile {
  public:
-  explicit StartingPoint(const std::filesystem::path& path);
-  explicit StartingPoint(SafetensorsFile file);
+  explicit WeightsFile(const std::filesystem::path& path);
+  explicit WeightsFile(SafetensorsFile file);
 
-  [[nodiscard]] const std::optional<ModelCard>& card() const { return card_; }
+  [[nodiscard]] const std::optional<ModelMetadata>& metadata() const { return metadata_; }
 
   /// Throws unless the file fits `network`; says which outputs start fresh, and which are gone.
   [[nodiscard]] std::vector<Notice> check(const Network& network, const TargetInfo& target) const;
@@ -29,13 +29,14 @@ class StartingPoint {
   void read(const Slice& slice, const TargetInfo& target, std::span<float> values) const;
 
  private:
-  void check_card(const ModelCard& card, const Network& network, const TargetInfo& target) const;
+  void check_metadata(const ModelMetadata& metadata, const Network& network,
+                      const TargetInfo& target) const;
   void check_tensors(const Network& network) const;
   /// Whether the parameter's rows are outputs that are matched by name.
   [[nodiscard]] bool matched_by_name(const Parameter& parameter) const;
 
   SafetensorsFile file_;
-  std::optional<ModelCard> card_;
+  std::optional<ModelMetadata> metadata_;
 };
 
 }  // namespace gpurun

@@ -1,4 +1,4 @@
-#include "trainer/program/cpu_layout.h"
+#include "trainer/program/cpu_method.h"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 namespace gpurun::cpu {
 namespace {
 
-Slide slide(Index input, Index size, Index stride = 1, Index pad = 0) {
+WindowAxis slide(Index input, Index size, Index stride = 1, Index pad = 0) {
   return {input, (input + 2 * pad - size) / stride + 1, size, stride, pad};
 }
 
@@ -44,24 +44,24 @@ TEST(CpuLayout, AGradientIsListedIfItIsMostlyZerosAndNothingElseReadsIt) {
   EXPECT_EQ(layout_of(block.program, block.backward, 2).method, Method::direct);
 
   const Block overlapping(kFiveByFive, 10, 2, 1);
-  EXPECT_FALSE(is_listed(overlapping.program, overlapping.unpool));
+  EXPECT_FALSE(has_sparse_gradient(overlapping.program, overlapping.unpool));
 }
 
 TEST(CpuLayout, APoolIsDoneWithinAConvolutionUnlessThatWouldSpoilATensor) {
   const Block block(kFiveByFive, 10, 2, 2);
-  const op::Pool* pool = pool_within(block.program, block.convolve.y);
+  const op::Pool* pool = fused_pool(block.program, block.convolve.y);
   ASSERT_NE(pool, nullptr);
 
   Program changed = block.program;
   changed[pool->y].offset = changed[block.convolve.x].offset;
-  EXPECT_EQ(pool_within(changed, block.convolve.y), nullptr);
+  EXPECT_EQ(fused_pool(changed, block.convolve.y), nullptr);
   changed = block.program;
   changed.operations.emplace_back(op::ActivateBackward{.saved = block.convolve.y});
-  EXPECT_EQ(pool_within(changed, block.convolve.y), nullptr);
+  EXPECT_EQ(fused_pool(changed, block.convolve.y), nullptr);
 }
 
 TEST(CpuLayout, WinogradIsForThreeByThreeWhereItHalvesTheWork) {
-  const auto method = [](Index channels, const Slide& axis) {
+  const auto method = [](Index channels, const WindowAxis& axis) {
     const Block block({8, channels, axis, axis}, 32, 1, 1);
     return layout_of(block.program, block.convolve, 2).method;
   };
@@ -76,7 +76,7 @@ TEST(CpuLayout, FewerRowsNeverNeedMoreMemory) {
   Random random(0, RandomStream::shuffle);
   const auto up_to = [&](std::uint32_t most) { return Index{1} + random.below(most); };
   for (int trial = 0; trial < 200; ++trial) {
-    const Slide axis = slide(8 + up_to(20), 1 + up_to(3), up_to(2), up_to(2) - 1);
+    const WindowAxis axis = slide(8 + up_to(20), 1 + up_to(3), up_to(2), up_to(2) - 1);
     const Index channels = up_to(200);
     const Index filters = up_to(200);
     const Index pool = up_to(2);

@@ -26,7 +26,7 @@ struct Scoring {
 };
 
 /// What a weights file says about its model: with the tensors, all that is needed to predict.
-struct ModelCard {
+struct ModelMetadata {
   std::vector<LayerSpec> hidden;
   LayerSpec output;
   Shape input;
@@ -35,8 +35,8 @@ struct ModelCard {
   Scoring scoring;
 };
 
-[[nodiscard]] Metadata write_model_card(const ModelCard& card);
+[[nodiscard]] Metadata write_model_metadata(const ModelMetadata& card);
 /// Nothing for a file that gpurun did not write.
-[[nodiscard]] std::optional<ModelCard> read_model_card(const SafetensorsFile& file);
+[[nodiscard]] std::optional<ModelMetadata> read_model_metadata(const SafetensorsFile& file);
 
 }  // namespace gpurun

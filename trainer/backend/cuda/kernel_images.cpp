@@ -1,4 +1,4 @@
-#include "trainer/backend/cuda/images.h"
+#include "trainer/backend/cuda/kernel_images.h"
 
 #include <cstdlib>
 #include <string_view>

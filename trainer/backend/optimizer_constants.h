@@ -8,7 +8,7 @@
 
 namespace gpurun {
 
-[[nodiscard]] inline math::UpdateConstants constants_of(const UpdateRule& rule) {
+[[nodiscard]] inline math::OptimizerConstants constants_of(const OptimizerConfig& rule) {
   return {.momentum = static_cast<float>(rule.momentum),
           .weight_decay = static_cast<float>(rule.weight_decay),
           .beta1 = static_cast<float>(rule.beta1),

@@ -1,4 +1,4 @@
-#include "trainer/backend/cuda/trace.h"
+#include "trainer/backend/cuda/nvtx.h"
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>

@@ -19,8 +19,8 @@ using std::chrono::milliseconds;
 double processor_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 TEST(ThreadPool, PassesOnAFailureOnceAllPartsHaveEnded) {
-  ThreadPool team(3);
-  team.enter();
+  ThreadPool pool(3);
+  pool.enter();
   for (const int failing : {0, 2}) {
     std::atomic<int> ended = 0;
     const auto task = [&](int part) {
@@ -35,8 +35,8 @@ TEST(ThreadPool, PassesOnAFailureOnceAllPartsHaveEnded) {
 }
 
 TEST(ThreadPool, DoesEachPartOnceWhetherItsThreadsAreAwakeOrNot) {
-  ThreadPool team(4);
-  team.enter();
+  ThreadPool pool(4);
+  pool.enter();
   for (int round = 0; round < 4000; ++round) {
     if (round % 500 == 0) std::this_thread::sleep_for(milliseconds(5));
     const int parts = 1 + round % 4;
@@ -47,8 +47,8 @@ TEST(ThreadPool, DoesEachPartOnceWhetherItsThreadsAreAwakeOrNot) {
 }
 
 TEST(ThreadPool, WakesItsThreadsAndWaitsForThem) {
-  ThreadPool team(3);
-  team.enter();
+  ThreadPool pool(3);
+  pool.enter();
   std::this_thread::sleep_for(milliseconds(20));
   std::atomic<int> begun = 0;
   std::atomic<int> met = 0;
@@ -64,7 +64,7 @@ TEST(ThreadPool, WakesItsThreadsAndWaitsForThem) {
 }
 
 TEST(ThreadPool, SleepsInAPause) {
-  const ThreadPool team(3);
+  const ThreadPool pool(3);
   const double before = processor_seconds();
   std::this_thread::sleep_for(milliseconds(200));
   EXPECT_LT(processor_seconds() - before, 0.05);
@@ -75,8 +75,8 @@ TEST(ThreadPool, DoesNotSpinForAThreadThatHasNoCore) {
     cpu_set_t one{};
     CPU_SET(::sched_getcpu(), &one);
     ASSERT_EQ(::sched_setaffinity(0, sizeof(one), &one), 0);
-    ThreadPool team(2);
-    team.enter();
+    ThreadPool pool(2);
+    pool.enter();
     const double before = processor_seconds();
     for (int round = 0; round < 2000; ++round) for_each_part(2, [](int /*part*/) {});
     // To spin until the scheduler steps in would take a millisecond or more each round.

@@ -1,4 +1,4 @@
-#include "trainer/backend/cuda/graph.h"
+#include "trainer/backend/cuda/graph_capture.h"
 
 #include <algorithm>
 
@@ -20,7 +20,7 @@ Graph record_graph(const std::vector<Task>& tasks, const Stream& stream) {
     throw;
   }
   check(api.cuStreamEndCapture(stream.get(), &handle), "record a graph");
-  const Held<GraphHandle> graph(handle, {api.cuGraphDestroy});
+  const UniqueHandle<GraphHandle> graph(handle, {api.cuGraphDestroy});
   GraphExecHandle ready = nullptr;
   check(api.cuGraphInstantiateWithFlags(&ready, handle, 0), "prepare a graph");
   return {ready, {api.cuGraphExecDestroy}};

@@ -1,4 +1,4 @@
-#include "trainer/backend/cuda/selector.h"
+#include "trainer/backend/cuda/algorithm_selector.h"
 
 #include <fmt/core.h>
 
@@ -25,21 +25,23 @@ std::string title_of(const Library& library) {
 
 }  // namespace
 
-Selector::Selector(const CudaOptions& options, DeviceInfo device, Services services)
+AlgorithmSelector::AlgorithmSelector(const CudaOptions& options, DeviceInfo device,
+                                     Services services)
     : options_(options),
       device_(std::move(device)),
       services_(std::move(services)),
       cache_(options.algorithm_cache) {}
 
-std::optional<Selection> Selector::select(const Request& request, Candidates candidates) {
+std::optional<Selection> AlgorithmSelector::select(const Request& request, Candidates candidates) {
   const char* library = request.library.name;
   const bool tensor_cores = (request.bf16 || options_.tf32) && request.suits_tensor_cores;
   const char* float_precision = options_.tf32 ? "tf32" : "fp32";
   const std::string operation =
       fmt::format("{} in {}", request.operation, request.bf16 ? "bf16" : float_precision);
-  Shortlist shortlist(std::move(candidates), {request.room, options_.deterministic, tensor_cores});
+  AlgorithmShortlist shortlist(std::move(candidates),
+                               {request.room, options_.deterministic, tensor_cores});
 
-  const std::vector<Shortlist::Entry> first = shortlist.first(1);
+  const std::vector<AlgorithmShortlist::Entry> first = shortlist.first(1);
   std::optional<Pick> pick;
   if (!first.empty()) pick = {first.front(), "the first that works"};
   if (pick && request.hot) {
@@ -75,7 +77,7 @@ std::optional<Selection> Selector::select(const Request& request, Candidates can
                                 library, operation, device_.name, obstacle.message),
          .remedy = obstacle.remedy});
   }
-  const Shortlist::Entry& entry = pick->entry;
+  const AlgorithmShortlist::Entry& entry = pick->entry;
   const std::string method = fmt::format("{} {}, {} tensor cores", library, entry.name,
                                          entry.tensor_cores ? "on" : "without");
   log(fmt::format("{}: {}, with a workspace of {} ({})", operation, method,
@@ -83,8 +85,8 @@ std::optional<Selection> Selector::select(const Request& request, Candidates can
   return Selection{entry.plan.task, method};
 }
 
-Selector::Pick Selector::pick_for_hot(const std::string& key, std::int64_t room,
-                                      Shortlist& shortlist, Pick first) {
+AlgorithmSelector::Pick AlgorithmSelector::pick_for_hot(const std::string& key, std::int64_t room,
+                                                        AlgorithmShortlist& shortlist, Pick first) {
   if (const auto planned = preferred_.find(key); planned != preferred_.end()) {
     if (const auto entry = shortlist.named(planned->second))
       return {*entry, "as the run's plan says"};
@@ -116,18 +118,20 @@ Selector::Pick Selector::pick_for_hot(const std::string& key, std::int64_t room,
   return entry ? Pick{*entry, "the fastest for another worker"} : *winner;
 }
 
-std::optional<Selector::Pick> Selector::fastest(Shortlist& shortlist) {
-  std::vector<Shortlist::Entry> entries = shortlist.first(kMostTimed);
+std::optional<AlgorithmSelector::Pick> AlgorithmSelector::fastest(AlgorithmShortlist& shortlist) {
+  std::vector<AlgorithmShortlist::Entry> entries = shortlist.first(kMostTimed);
   if (entries.front().tensor_cores)
-    std::erase_if(entries, [](const Shortlist::Entry& entry) { return !entry.tensor_cores; });
+    std::erase_if(entries,
+                  [](const AlgorithmShortlist::Entry& entry) { return !entry.tensor_cores; });
   // A small or narrow product can be faster without tensor cores, which the library then knows.
-  const std::optional<Shortlist::Entry> favourite = shortlist.favourite();
-  if (favourite && std::ranges::count(entries, favourite->name, &Shortlist::Entry::name) == 0)
-    entries.push_back(*favourite);
+  const std::optional<AlgorithmShortlist::Entry> library_default = shortlist.library_default();
+  if (library_default &&
+      std::ranges::count(entries, library_default->name, &AlgorithmShortlist::Entry::name) == 0)
+    entries.push_back(*library_default);
 
   std::optional<Pick> best;
   double least = 0;
-  for (const Shortlist::Entry& entry : entries) {
+  for (const AlgorithmShortlist::Entry& entry : entries) {
     try {
       const double seconds = services_.time(entry.plan.task);
       if (best && seconds >= kClearWin * least) continue;
@@ -141,7 +145,7 @@ std::optional<Selector::Pick> Selector::fastest(Shortlist& shortlist) {
   return best;
 }
 
-void Selector::log(const std::string& line) {
+void AlgorithmSelector::log(const std::string& line) {
   if (options_.log && logged_.insert(line).second) options_.log(line);
 }
 

@@ -1,4 +1,4 @@
-#include "trainer/program/work.h"
+#include "trainer/program/operation_info.h"
 
 #include <fmt/core.h>
 

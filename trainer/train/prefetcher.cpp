@@ -1,4 +1,4 @@
-#include "trainer/train/pager.h"
+#include "trainer/train/prefetcher.h"
 
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -23,14 +23,14 @@ bool is_in_memory(const std::byte* byte) {
 
 }  // namespace
 
-void Pager::watch(std::span<const std::uint32_t> rows) {
+void Prefetcher::watch(std::span<const std::uint32_t> rows) {
   rows = rows.first(std::min(rows.size(), kMostWatched));
   watched_.assign(rows.begin(), rows.end());
   asked_ = 0;
   if (needed_) set_needed(false);
 }
 
-bool Pager::is_needed() {
+bool Prefetcher::is_needed() {
   if (needed_ || ++asked_ % kStepsBetweenLooks != 0) return needed_;
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);
@@ -42,13 +42,13 @@ bool Pager::is_needed() {
   return needed_;
 }
 
-void Pager::set_needed(bool needed) {
+void Prefetcher::set_needed(bool needed) {
   needed_ = needed;
   set_read_around(records_->inputs, !needed);
   set_read_around(records_->targets, !needed);
 }
 
-std::int64_t Pager::batches_ahead(std::int64_t batch_rows) const {
+std::int64_t Prefetcher::batches_ahead(std::int64_t batch_rows) const {
   // Pages that are asked for much earlier may be dropped again before their turn.
   constexpr std::int64_t kBytesAhead = 4 << 20;
   const RecordFormat& format = records_->format;
@@ -56,7 +56,7 @@ std::int64_t Pager::batches_ahead(std::int64_t batch_rows) const {
   return std::max<std::int64_t>(kBytesAhead / (batch_rows * row_bytes), 1);
 }
 
-void Pager::request(std::span<const std::uint32_t> rows) const {
+void Prefetcher::request(std::span<const std::uint32_t> rows) const {
   const std::int64_t input = records_->format.input_bytes();
   const std::int64_t target = records_->format.target_bytes();
   // Targets that are a small part of the store stay in memory, since every batch touches them.

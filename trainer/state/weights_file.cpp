@@ -1,4 +1,4 @@
-#include "trainer/state/starting_point.h"
+#include "trainer/state/weights_file.h"
 
 #include <fmt/core.h>
 
@@ -144,53 +144,53 @@ std::string shape_text(const std::vector<std::int64_t>& shape) {
 
 }  // namespace
 
-StartingPoint::StartingPoint(const std::filesystem::path& path)
-    : StartingPoint(SafetensorsFile(path)) {}
+WeightsFile::WeightsFile(const std::filesystem::path& path) : WeightsFile(SafetensorsFile(path)) {}
 
-StartingPoint::StartingPoint(SafetensorsFile file)
-    : file_(std::move(file)), card_(read_model_card(file_)) {}
+WeightsFile::WeightsFile(SafetensorsFile file)
+    : file_(std::move(file)), metadata_(read_model_metadata(file_)) {}
 
-bool StartingPoint::matched_by_name(const Parameter& parameter) const {
-  return card_ && parameter.name.starts_with("output.");
+bool WeightsFile::matched_by_name(const Parameter& parameter) const {
+  return metadata_ && parameter.name.starts_with("output.");
 }
 
-void StartingPoint::check_card(const ModelCard& card, const Network& network,
-                               const TargetInfo& target) const {
+void WeightsFile::check_metadata(const ModelMetadata& metadata, const Network& network,
+                                 const TargetInfo& target) const {
   const auto mismatch = [&](const std::string& where, const std::string& cause,
                             const char* remedy) {
     throw Error({.fault = Fault::invalid_job, .where = where, .cause = cause, .remedy = remedy});
   };
-  if (card.target.task != target.task) {
+  if (metadata.target.task != target.task) {
     mismatch(file_.where(),
              target.task == Task::regression
                  ? "these weights predict a class, but the job's target is a number"
                  : "these weights predict a number, but the job's target is a class",
              "set data.task, or remove model.weights");
   }
-  if (card.input != network.input) {
+  if (metadata.input != network.input) {
     mismatch(file_.where(),
-             fmt::format("these weights take {}, but the job's data is {}", describe(card.input),
-                         describe(network.input)),
+             fmt::format("these weights take {}, but the job's data is {}",
+                         describe(metadata.input), describe(network.input)),
              "use data of the shape that they were trained on, or remove model.weights");
   }
   constexpr const char* kInherit = "remove model.layers: the layers come with the weights";
-  if (card.hidden.size() != network.hidden.size()) {
+  if (metadata.hidden.size() != network.hidden.size()) {
     mismatch(network.output.where,
              fmt::format("the job has {} layers before the output, but {} has {}",
-                         network.hidden.size(), file_.where(), card.hidden.size()),
+                         network.hidden.size(), file_.where(), metadata.hidden.size()),
              kInherit);
   }
-  for (std::size_t i = 0; i < card.hidden.size(); ++i) {
-    if (write_layers({architecture_of(card.hidden[i])}) !=
+  for (std::size_t i = 0; i < metadata.hidden.size(); ++i) {
+    if (write_layers({architecture_of(metadata.hidden[i])}) !=
         write_layers({architecture_of(network.hidden[i])})) {
-      mismatch(network.hidden[i].where,
-               fmt::format("in {} this layer is {}", file_.where(), write_layers({card.hidden[i]})),
-               kInherit);
+      mismatch(
+          network.hidden[i].where,
+          fmt::format("in {} this layer is {}", file_.where(), write_layers({metadata.hidden[i]})),
+          kInherit);
     }
   }
 }
 
-void StartingPoint::check_tensors(const Network& network) const {
+void WeightsFile::check_tensors(const Network& network) const {
   std::vector<Diagnosis> problems;
   const auto problem = [&](const std::string& cause, const char* remedy) {
     if (problems.size() == kMostListed) return;
@@ -204,7 +204,7 @@ void StartingPoint::check_tensors(const Network& network) const {
   for (const Parameter& parameter : network.parameters) {
     wanted.insert(parameter.name);
     std::vector<std::int64_t> shape = parameter.shape;
-    if (card_ && matched_by_name(parameter)) shape.front() = card_->output.width;
+    if (metadata_ && matched_by_name(parameter)) shape.front() = metadata_->output.width;
     const auto entry = file_.entries().find(parameter.name);
     if (entry == file_.entries().end()) {
       problem(fmt::format("it has no tensor {}, of shape {}", parameter.name, shape_text(shape)),
@@ -225,16 +225,17 @@ void StartingPoint::check_tensors(const Network& network) const {
   if (!problems.empty()) throw Error(problems);
 }
 
-std::vector<Notice> StartingPoint::check(const Network& network, const TargetInfo& target) const {
-  if (card_) check_card(*card_, network, target);
+std::vector<Notice> WeightsFile::check(const Network& network, const TargetInfo& target) const {
+  if (metadata_) check_metadata(*metadata_, network, target);
   check_tensors(network);
-  return card_ ? describe_changes(card_->target, target, file_.where()) : std::vector<Notice>();
+  return metadata_ ? describe_changes(metadata_->target, target, file_.where())
+                   : std::vector<Notice>();
 }
 
-void StartingPoint::read(const Slice& slice, const TargetInfo& target,
-                         std::span<float> values) const {
-  if (card_ && matched_by_name(*slice.parameter)) {
-    read_outputs(file_, slice, card_->target, target, values);
+void WeightsFile::read(const Slice& slice, const TargetInfo& target,
+                       std::span<float> values) const {
+  if (metadata_ && matched_by_name(*slice.parameter)) {
+    read_outputs(file_, slice, metadata_->target, target, values);
   } else {
     file_.read(slice.parameter->name, slice.first, values);
   }

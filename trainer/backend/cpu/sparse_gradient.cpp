@@ -1,4 +1,4 @@
-#include "trainer/backend/cpu/listed_gradient.h"
+#include "trainer/backend/cpu/sparse_gradient.h"
 
 #include <bit>
 #include <numeric>
@@ -47,7 +47,7 @@ struct Lists {
 };
 
 Lists lists_of(TensorId dy, const Binding& binding) {
-  const op::PoolBackward* unpool = listing_of(binding.program, dy);
+  const op::PoolBackward* unpool = sparse_pool_of(binding.program, dy);
   ensure(unpool != nullptr, "a sparse gradient is listed");
   return {*unpool, binding};
 }
@@ -138,11 +138,12 @@ void store_gradient(const op::ConvolveWeightGradient& o, const Scratch& scratch,
 
 }  // namespace
 
-Task list_gradient(const op::PoolBackward& o, const Binding& binding) {
+Task sparse_gradient_task(const op::PoolBackward& o, const Binding& binding) {
   const Window& w = o.window;
   const Lists lists(o, binding);
   // The windows start in the padding. That may wrap around, but no tap that was chosen lies there.
-  const auto padding = static_cast<std::uint32_t>((w.height.pad * w.width.input + w.width.pad) << lists.shift);
+  const auto padding =
+      static_cast<std::uint32_t>((w.height.pad * w.width.input + w.width.pad) << lists.shift);
   return [=, dy = binding.at(o.dy), choice = binding.at<std::int32_t>(o.choice),
           corners = places(w, w.height.output, w.height.stride, w.width.output, w.width.stride,
                            lists.shift),
