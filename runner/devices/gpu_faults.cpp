@@ -22,7 +22,7 @@ std::string label_of(const cuda::DeviceInfo& device) {
   return gpu_label(device.ordinal, device.name);
 }
 
-const probe::Card* metadata_of(const std::string& uuid, const ProbeResults& probed) {
+const probe::Card* card_of(const std::string& uuid, const ProbeResults& probed) {
   const auto card = std::ranges::find_if(probed.inventory.cards,
                                          [&](const probe::Card& one) { return one.goes_by(uuid); });
   return card != probed.inventory.cards.end() ? &*card : nullptr;
@@ -46,7 +46,7 @@ Notice gpu_busy(const cuda::DeviceInfo& device, const std::string& state,
 
 Notice gpu_full(const cuda::DeviceInfo& device, std::optional<std::int64_t> free_bytes,
                 const ProbeResults& probed) {
-  const probe::Card* card = metadata_of(device.uuid, probed);
+  const probe::Card* card = card_of(device.uuid, probed);
   if (!free_bytes && card != nullptr && card->used_bytes) {
     free_bytes = std::max<std::int64_t>(device.total_bytes - *card->used_bytes, 0);
   }
@@ -94,7 +94,7 @@ Notice explain_cuda_error(const cuda::DeviceInfo& device, const ProbeFailure& fa
 }  // namespace
 
 std::string describe_holders(const std::string& uuid, const ProbeResults& probed) {
-  const probe::Card* card = metadata_of(uuid, probed);
+  const probe::Card* card = card_of(uuid, probed);
   if (card == nullptr) return "";
   std::vector<probe::GpuProcess> holders = card->holders;
   std::ranges::stable_sort(holders, std::greater{}, &probe::GpuProcess::bytes);

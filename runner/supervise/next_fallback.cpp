@@ -6,7 +6,7 @@
 
 #include "common/core/subnet.h"
 #include "common/text/formatting.h"
-#include "runner/supervise/gpu_faults.h"
+#include "runner/supervise/failed_gpus.h"
 
 namespace gpurun {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "runner/plan/balance.h"
-#include "runner/supervise/gpu_faults.h"
+#include "runner/supervise/failed_gpus.h"
 #include "runner/supervise/next_fallback.h"
 #include "runner/supervise/stop_signals.h"
 #include "runner/workload/attempt_setup.h"

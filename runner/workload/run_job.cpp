@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "runner/report/run_footer.h"
-#include "runner/supervise/gpu_faults.h"
+#include "runner/supervise/failed_gpus.h"
 #include "runner/supervise/next_fallback.h"
 #include "runner/supervise/restart_policy.h"
 #include "runner/supervise/stop_signals.h"

@@ -178,7 +178,7 @@ std::vector<Device> instances_of(const Nvml& nvml, Device card) {
 }
 
 /// The card of a MIG instance, or else the device itself.
-Device metadata_of(const Nvml& nvml, const std::string& uuid, Device device) {
+Device card_of(const Nvml& nvml, const std::string& uuid, Device device) {
   Device card = nullptr;
   const bool found = uuid.starts_with("MIG-") &&
                      succeeds(nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, device, &card);
@@ -197,7 +197,7 @@ std::optional<Reading> read_gpu(const Nvml& nvml, const std::string& uuid, bool 
     reading.use = static_cast<int>(use.gpu);
   }
   // An instance has its own memory, but its card's heat and clocks. Nothing measures its use.
-  Device card = metadata_of(nvml, uuid, device);
+  Device card = card_of(nvml, uuid, device);
   if (unsigned degrees = 0; succeeds(nvml.nvmlDeviceGetTemperature, card, 0, &degrees)) {
     reading.temperature = static_cast<int>(degrees);
   }

@@ -6,7 +6,7 @@
 #include "runner/supervise/attempt.h"
 
 // A GPU that fails during a run: whether it is to blame, and how that is put to the user. One that
-// fails its test before a run is explained in devices/gpu_causes.cpp, and the errors that a
+// fails its test before a run is explained in devices/gpu_faults.cpp, and the errors that a
 // `command` prints in framework_errors.cpp.
 namespace gpurun {
 

@@ -1,4 +1,4 @@
-#include "runner/supervise/gpu_faults.h"
+#include "runner/supervise/failed_gpus.h"
 
 #include <fmt/core.h>
 
