@@ -6,7 +6,7 @@
 #include "runner/plan/plan.h"
 #include "runner/report/device_tables.h"
 #include "runner/report/gpu_usage.h"
-#include "runner/supervise/gpu_faults.h"
+#include "runner/supervise/failed_gpus.h"
 #include "runner/supervise/next_fallback.h"
 #include "tests/runner/plan/small_job.h"
 #include "tests/runner/sandbox.h"
