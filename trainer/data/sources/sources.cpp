@@ -54,11 +54,11 @@ bool describes_the_data(const fs::path& entry) {
 
 Paths tables_in(const fs::path& folder, const std::string& where, std::vector<Notice>& notices) {
   std::error_code error;
-  if (const fs::directory_iterator opened(folder, error); error) {
+  Paths entries = list_folder(folder, error);
+  if (error) {
     refuse_data(where, fmt::format("cannot list {}: {}", folder.string(), error.message()),
                 "check the folder's permissions");
   }
-  Paths entries = list_folder(folder);
   std::erase_if(entries, [](const fs::path& entry) {
     return is_junk(entry.filename().native()) || entry.filename() == "_SUCCESS";
   });

@@ -33,7 +33,9 @@ std::string options_of(DataSpec spec) {
   spec.train = spec.test = spec.validation.source = {};
   spec.augment = {};
   static const schema::Type<DataSpec> kSection = data_section();
-  return schema::to_json(kSection.write(spec));
+  // A job file says only `none` for a fraction of 0, whatever else was given with it.
+  return fmt::format("{} {} {}", static_cast<int>(spec.validation.by), spec.validation.column,
+                     schema::to_json(kSection.write(spec)));
 }
 
 /// Adds its path, size and times, and returns whether it is a regular file. There may be a million
