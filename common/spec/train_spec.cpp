@@ -30,14 +30,17 @@ Type<OptimizerSpec> betas() {
           }};
 }
 
+Type<OptimizerKind> optimizer_name() {
+  using enum OptimizerKind;
+  return choice<OptimizerKind>(
+      {{"sgd", sgd}, {"adam", adam}, {"adamw", adamw}, {"rmsprop", rmsprop}});
+}
+
 Type<OptimizerSpec> optimizer() {
   using O = OptimizerSpec;
   using enum OptimizerKind;
   return Section<O>()
-      .key("name", &O::kind,
-           choice<OptimizerKind>(
-               {{"sgd", sgd}, {"adam", adam}, {"adamw", adamw}, {"rmsprop", rmsprop}}),
-           "The rule, as `torch.optim` defines it.")
+      .key("name", &O::kind, optimizer_name(), "The rule, as `torch.optim` defines it.")
       .shorthand()
       .key("momentum", &O::momentum, number(kBelowOne), "The share of the last update to repeat.")
       .only("`sgd` and `rmsprop`", [](const O& o) { return o.kind == sgd || o.kind == rmsprop; })
@@ -136,5 +139,7 @@ Type<TrainSpec> train_section() {
            "Use only algorithms that give the same bytes on every run.")
       .type("`train`");
 }
+
+std::string name_of(OptimizerKind kind) { return optimizer_name().write(kind).text; }
 
 }  // namespace gpurun

@@ -10,6 +10,9 @@
 namespace gpurun {
 
 /// The reader fills in `torch.optim`'s defaults for the kind.
+/// As in a job file.
+[[nodiscard]] std::string name_of(OptimizerKind kind);
+
 struct OptimizerSpec {
   OptimizerKind kind = OptimizerKind::adam;
   double momentum = 0;  ///< sgd, rmsprop

@@ -82,14 +82,12 @@ std::string describe_model(const Network& network) {
 }
 
 std::string describe_training(const TrainingSetup& setup) {
-  constexpr std::array kOptimizers = {"sgd", "adam", "adamw", "rmsprop"};
   const TrainSpec& train = setup.experiment.train;
   const std::int64_t epochs = (setup.total_steps - 1) / setup.steps_per_epoch + 1;
   return fmt::format("Training: {}{} in {}, batches of {}, {} with learning rate {:g}\n",
                      train.early_stopping ? "at most " : "", pluralize(setup.total_steps, "step"),
                      pluralize(epochs, "epoch"), format_count(setup.batch_rows),
-                     kOptimizers.at(static_cast<std::size_t>(train.optimizer.kind)),
-                     train.learning_rate);
+                     name_of(train.optimizer.kind), train.learning_rate);
 }
 
 std::string describe_programs(const CommandPlan& plan) {

@@ -23,7 +23,7 @@ struct OptimizerConfig {
   [[nodiscard]] bool has_first_moment() const {
     return kind == OptimizerKind::adam || kind == OptimizerKind::adamw || momentum != 0;
   }
-  [[nodiscard]] bool has_second_moment() const { return kind != OptimizerKind::sgd; }
+  [[nodiscard]] constexpr bool has_second_moment() const { return kind != OptimizerKind::sgd; }
 };
 
 /// What training minimises, and how.

@@ -17,7 +17,7 @@ struct Buffers {
 template <OptimizerKind Kind, bool HasFirst>
 void update_all(const Buffers& b, const math::OptimizerConstants& rule, const StepParams& params,
                 float clip) {
-  constexpr bool kHasSecond = Kind != OptimizerKind::sgd;
+  constexpr bool kHasSecond = OptimizerConfig{Kind}.has_second_moment();
   parallel_for(b.count, 4, [=](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
       const math::WeightAndMoments next = math::update(
@@ -31,13 +31,22 @@ void update_all(const Buffers& b, const math::OptimizerConstants& rule, const St
   });
 }
 
-auto choose_loop(const OptimizerConfig& rule) {
+using UpdateLoop = decltype(&update_all<OptimizerKind::sgd, false>);
+
+UpdateLoop choose_loop(const OptimizerConfig& rule) {
   using enum OptimizerKind;
   const bool momentum = rule.has_first_moment();
-  if (rule.kind == sgd) return momentum ? update_all<sgd, true> : update_all<sgd, false>;
-  if (rule.kind == rmsprop)
-    return momentum ? update_all<rmsprop, true> : update_all<rmsprop, false>;
-  return rule.kind == adam ? update_all<adam, true> : update_all<adamw, true>;
+  switch (rule.kind) {
+    case sgd:
+      return momentum ? update_all<sgd, true> : update_all<sgd, false>;
+    case rmsprop:
+      return momentum ? update_all<rmsprop, true> : update_all<rmsprop, false>;
+    case adam:
+      return update_all<adam, true>;
+    case adamw:
+      break;
+  }
+  return update_all<adamw, true>;
 }
 
 }  // namespace
