@@ -48,7 +48,7 @@ struct Scores {
 };
 
 /// One line of `metrics.jsonl`; it has no `per_class`, `confusion` or `comparisons`.
-struct Measurement {
+struct MetricsRecord {
   std::int64_t step = 0;
   std::int64_t epoch = 0;
   std::string split;  ///< "train" (the mean over the epoch's steps), "validation" or "test".
@@ -104,7 +104,7 @@ struct Span {
 };
 
 /// What a worker has to say when training is over.
-struct Outcome {
+struct TrainingOutcome {
   bool stopped = false;        ///< It ended on a stop request, before its last step.
   bool stopped_early = false;  ///< `early_stopping` ended it.
   std::int64_t steps = 0;

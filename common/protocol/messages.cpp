@@ -18,14 +18,14 @@ GPURUN_FIELDS(ClassScore, name, rows, precision, recall, f1);
 GPURUN_FIELDS(PredictionSample, name, actual, predicted);
 GPURUN_FIELDS(Scores, rows, loss, accuracy, macro_f1, rmse, mae, r2, per_class, confusion,
               comparisons);
-GPURUN_FIELDS(Measurement, step, epoch, split, scores, learning_rate);
+GPURUN_FIELDS(MetricsRecord, step, epoch, split, scores, learning_rate);
 GPURUN_FIELDS(Timing, loop, input, compute, communication, evaluation, checkpoint);
 GPURUN_FIELDS(WorkDone, samples, seconds);
 GPURUN_FIELDS(StepTimes, step, alone, one_row, on_cpu);
 GPURUN_FIELDS(Span, name, method, step, start, seconds, flops);
-GPURUN_FIELDS(Outcome, stopped, stopped_early, steps, epochs, kept_epoch, samples, micro_batch,
-              peak_bytes, seconds, timed_steps, flops, checkpoints, pace, profile, validation,
-              test);
+GPURUN_FIELDS(TrainingOutcome, stopped, stopped_early, steps, epochs, kept_epoch, samples,
+              micro_batch, peak_bytes, seconds, timed_steps, flops, checkpoints, pace, profile,
+              validation, test);
 GPURUN_FIELDS(Progress, step, epoch, rows, loss, learning_rate);
 GPURUN_FIELDS(CheckpointInterval, seconds, steps, stretches);
 GPURUN_FIELDS(Assignment, experiment, places, starting_weights, store, workers, timeout_ms,

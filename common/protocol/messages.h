@@ -61,7 +61,7 @@ struct StageReached {
   Stage stage = Stage::joining;
 };
 
-/// From rank 0, at most once a pulse.
+/// From rank 0, at most once a heartbeat.
 struct Progressed {
   static constexpr std::string_view kKind = "progressed";
   Progress progress;
@@ -70,7 +70,7 @@ struct Progressed {
 /// From rank 0.
 struct Measured {
   static constexpr std::string_view kKind = "measured";
-  std::vector<Measurement> measurements;
+  std::vector<MetricsRecord> measurements;
 };
 
 GPURUN_FIELDS(Notice, cause, message, remedy);
@@ -125,7 +125,7 @@ struct Stop {
 
 struct Finished {
   static constexpr std::string_view kKind = "finished";
-  Outcome outcome;
+  TrainingOutcome outcome;
 };
 
 struct Failed {

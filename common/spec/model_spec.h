@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/core/choices.h"
+#include "common/core/model_enums.h"
 
 namespace gpurun {
 
@@ -20,9 +20,9 @@ struct PaddingSpec {
 /// One entry of `model.layers`. Members that its kind has no option for keep their default.
 struct LayerSpec {
   std::string kind = "dense";  ///< Its name in a job file, such as "conv2d" or "relu".
-  std::int64_t width = 0;   ///< `units`, `filters`, or an embedding's `size`.
-  std::int64_t window = 0;  ///< `kernel`, or a pool's `size`.
-  std::int64_t stride = 1;  ///< For a pool without one, the reader fills in its size.
+  std::int64_t width = 0;      ///< `units`, `filters`, or an embedding's `size`.
+  std::int64_t window = 0;     ///< `kernel`, or a pool's `size`.
+  std::int64_t stride = 1;     ///< For a pool without one, the reader fills in its size.
   PaddingSpec padding;
   Activation activation = Activation::none;
   bool softmax = false;  ///< `activation: softmax` on a dense layer.

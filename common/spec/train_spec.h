@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/core/choices.h"
+#include "common/core/model_enums.h"
 
 namespace gpurun {
 

@@ -12,8 +12,8 @@ Notice notice_of(const Diagnosis& diagnosis) {
   return {std::string(name_of(diagnosis.fault)), with_place(diagnosis), diagnosis.remedy};
 }
 
-void refuse_steps(const std::vector<Notice>& steps, std::string where, std::string cause,
-                  std::string remedy) {
+void refuse_fallbacks(const std::vector<Notice>& steps, std::string where, std::string cause,
+                      std::string remedy) {
   std::vector<Diagnosis> reasons;
   reasons.reserve(steps.size() + 1);
   for (const Notice& step : steps) {

@@ -17,7 +17,7 @@ namespace gpurun {
 
 /// Throws an Error of `Fault::missing_resource`, which lists the steps down and then why they
 /// cannot be taken.
-[[noreturn]] void refuse_steps(const std::vector<Notice>& steps, std::string where,
-                               std::string cause, std::string remedy);
+[[noreturn]] void refuse_fallbacks(const std::vector<Notice>& steps, std::string where,
+                                   std::string cause, std::string remedy);
 
 }  // namespace gpurun

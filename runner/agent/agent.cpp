@@ -206,8 +206,8 @@ class Agent {
                    .where = "gpurun's agent",
                    .cause = "ended the workers, since gpurun had fallen silent"});
     }
-    if (clock_.now() - pulsed_ >= kHeartbeatInterval) {
-      pulsed_ = clock_.now();
+    if (clock_.now() - heartbeat_sent_ >= kHeartbeatInterval) {
+      heartbeat_sent_ = clock_.now();
       supervisor_.send(encode(KeepAlive{}));
     }
   }
@@ -226,7 +226,7 @@ class Agent {
   bool started_ = false;
   LoopClock clock_;
   LoopClock::Duration heard_{};
-  LoopClock::Duration pulsed_{};
+  LoopClock::Duration heartbeat_sent_{};
   std::optional<std::chrono::milliseconds> timeout_;
   bool suspended_ = false;
 };

@@ -9,7 +9,7 @@
 #include "common/protocol/messages.h"
 #include "runner/devices/host.h"
 #include "runner/launch/child.h"
-#include "runner/launch/trainer_command.h"
+#include "runner/launch/trainer_launch.h"
 
 // What the supervisor and an agent say to each other, beside the workers' messages that the agent
 // relays. The agent opens with AgentHello, and reports its own errors as Failed.

@@ -11,7 +11,7 @@
 #include "runner/launch/child.h"
 #include "runner/launch/executables.h"
 #include "runner/launch/pipe.h"
-#include "runner/launch/trainer_command.h"
+#include "runner/launch/trainer_launch.h"
 #include "trainer/data/store/cache.h"
 #include "trainer/layers/layer_schema.h"
 #include "trainer/model/training_setup.h"
@@ -68,7 +68,8 @@ DataHandler::Finding find_data(const ProvideData& request, const fs::path& weigh
   try {
     Experiment experiment = read_experiment(request.experiment, "the job");
     experiment.model.weights = weights;
-    const Rules rules = request.first_rules ? Rules::first : Rules::current;
+    const PreprocessingRules rules =
+        request.first_rules ? PreprocessingRules::first : PreprocessingRules::current;
     finding.dataset =
         make_training_setup(std::move(experiment), {.threads = usable_threads()}, rules).dataset;
   } catch (const Error& error) {

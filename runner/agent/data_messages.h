@@ -8,14 +8,15 @@
 #include "common/protocol/fields.h"
 
 // How another host comes by the supervisor's data. The agent answers ProvideData with DataReady, or
-// with DataMissing and then, after the last DataChunk, with DataReady. It pulses until then.
+// with DataMissing and then, after the last DataChunk, with DataReady. It sends KeepAlive until
+// then.
 namespace gpurun {
 
 struct ProvideData {
   static constexpr std::string_view kKind = "supply";
   std::string experiment;       ///< `write_experiment` of the job as the user wrote it.
   std::string fingerprint;      ///< What its data must come to.
-  bool first_rules = false;     ///< Whether by `Rules::first`.
+  bool first_rules = false;     ///< Whether by `PreprocessingRules::first`.
   std::filesystem::path store;  ///< Where the host may have that already.
   std::string weights;          ///< The content of `model.weights`, if the job has any.
 };

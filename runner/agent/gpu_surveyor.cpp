@@ -38,7 +38,7 @@ bool GpuSurveyor::advance() {
   for (Frame& frame : nvml_.answers()) seen_.inventory = decode<probe::Inventory>(std::move(frame));
   const bool listed = list();
   if (!identify() || !listed) return false;
-  if (!attempts_) begin_trials();
+  if (!attempts_) begin_tests();
 
   bool trying = false;
   for (std::size_t i = 0; i < attempts_->size(); ++i) {
@@ -100,7 +100,7 @@ bool GpuSurveyor::identify() {
   return std::ranges::count(identifiers_, nullptr) == std::ssize(identifiers_);
 }
 
-void GpuSurveyor::begin_trials() {
+void GpuSurveyor::begin_tests() {
   attempts_.emplace();
   if (diagnose_driver(seen_)) return;
   const std::vector<int> allowed = allowed_cpus();

@@ -8,7 +8,7 @@
 
 namespace gpurun {
 
-/// A survey in progress, as part of an event loop that also wakes on SIGCHLD and once a pulse.
+/// A survey in progress, as part of an event loop that also wakes on SIGCHLD and once a heartbeat.
 /// One probe lists the GPUs, while others ask NVML and load the libraries; then one for each GPU
 /// computes on it. A library that fails ends its probe, and a new one tries the next copy.
 class GpuSurveyor {
@@ -23,9 +23,9 @@ class GpuSurveyor {
   [[nodiscard]] const ProbeResults& seen() const { return seen_; }
 
  private:
-  /// The probe at work on a trial.
+  /// The probe that is testing one GPU.
   struct Attempt {
-    ProbeProcess* process = nullptr;  ///< Null when the trial is over.
+    ProbeProcess* process = nullptr;  ///< Null when the test is over.
     probe::TestGpu request;
     std::size_t passed = 0;  ///< Stages.
   };
@@ -33,7 +33,7 @@ class GpuSurveyor {
   [[nodiscard]] bool list();
   void search();
   [[nodiscard]] bool identify();
-  void begin_trials();
+  void begin_tests();
   [[nodiscard]] Attempt begin_attempt(GpuTest& test);
   void follow(Attempt& attempt, GpuTest& test);
 
@@ -43,7 +43,7 @@ class GpuSurveyor {
   ProbeProcess& lister_;
   ProbeProcess& nvml_;
   std::vector<ProbeProcess*> identifiers_;        ///< By copy; null where its name tells enough.
-  std::optional<std::vector<Attempt>> attempts_;  ///< By trial.
+  std::optional<std::vector<Attempt>> attempts_;  ///< By test.
 };
 
 }  // namespace gpurun

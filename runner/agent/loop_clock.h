@@ -14,7 +14,7 @@ class LoopClock {
  public:
   using Duration = std::chrono::steady_clock::duration;
 
-  /// Call it on every turn of a loop that waits for at most one pulse.
+  /// Call it on every turn of a loop that waits for at most one heartbeat.
   void tick() {
     const auto real = std::chrono::steady_clock::now();
     awake_ += std::min<Duration>(real - last_tick_, 2 * kHeartbeatInterval);

@@ -25,7 +25,7 @@ class NcclTester {
   NcclTester(const GpuSurvey& survey, std::vector<EnvVariable> environment);
 
   void watch(std::vector<pollfd>& watched) const { probes_.watch(watched); }
-  /// Call it at least once a pulse. Returns whether it is done.
+  /// Call it at least once a heartbeat. Returns whether it is done.
   [[nodiscard]] bool advance();
   /// Empty without NCCL, or with fewer than two usable cards.
   [[nodiscard]] const std::vector<NcclTest>& tests() const { return tests_; }

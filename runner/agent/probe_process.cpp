@@ -101,7 +101,7 @@ std::vector<Frame> ProbeProcess::answers() {
   clock_.tick();
   // The status is taken first: whatever a dead child wrote has arrived by then.
   const std::optional<ExitStatus> ended = child_->status();
-  keep_end(output_end_, read_available(output_, kReadBytes), kOutputEndBytes);
+  keep_tail(output_end_, read_available(output_, kReadBytes), kOutputEndBytes);
   std::vector<Frame> frames;
   for (Frame& frame : channel_->exchange()) {
     heard_ = clock_.now();

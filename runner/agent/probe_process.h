@@ -24,7 +24,7 @@ class ProbeProcess {
   ProbeProcess(Frame request, const std::vector<EnvVariable>& environment, Seconds timeout);
 
   void watch(std::vector<pollfd>& watched) const;
-  /// The answers that have come since the last call. Call it at least once a pulse.
+  /// The answers that have come since the last call. Call it at least once a heartbeat.
   [[nodiscard]] std::vector<Frame> answers();
   void send(Frame frame);
   /// Ends it, with no failure unless it has had one.

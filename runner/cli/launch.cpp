@@ -16,7 +16,7 @@
 #include "runner/job/command_words.h"
 #include "runner/launch/process_spec.h"
 #include "runner/plan/cpu_assignment.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 #include "runner/workload/run_job.h"
 
 namespace gpurun {

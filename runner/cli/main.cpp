@@ -9,7 +9,7 @@
 #include "runner/cli/commands.h"
 #include "runner/devices/cgroup.h"
 #include "runner/launch/container_init.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 #include "runner/supervise/stop_signals.h"
 
 namespace {

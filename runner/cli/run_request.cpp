@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "common/core/error.h"
-#include "runner/runs/job_snapshot.h"
+#include "runner/runs/code_snapshot.h"
 
 namespace gpurun {
 

@@ -14,7 +14,7 @@
 #include "runner/job/job.h"
 #include "runner/launch/executables.h"
 #include "runner/report/run_footer.h"
-#include "runner/runs/job_snapshot.h"
+#include "runner/runs/code_snapshot.h"
 #include "runner/runs/resume.h"
 #include "runner/runs/run_files.h"
 #include "runner/submit/batch_script.h"

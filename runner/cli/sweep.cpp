@@ -10,7 +10,7 @@
 #include "common/core/files.h"
 #include "runner/cli/run_request.h"
 #include "runner/plan/memory_fit.h"
-#include "runner/runs/job_snapshot.h"
+#include "runner/runs/code_snapshot.h"
 #include "runner/runs/resume.h"
 #include "runner/sweep/dispatcher.h"
 #include "runner/sweep/sweep_text.h"
@@ -102,7 +102,8 @@ SweepPlan plan_devices(const Job& job, const SweepPreparation& prepared, std::in
   return plan_slots(job, hardware, trials, prepared.bytes_each);
 }
 
-SweepPreparation check_trials_by(Rules rules, const Job& job, Console& console, bool quiet) {
+SweepPreparation check_trials_by(PreprocessingRules rules, const Job& job, Console& console,
+                                 bool quiet) {
   const auto sweep = std::make_shared<Sweep>(*job.sweep);
   SweepPreparation all{.sweep = {.name = job.name, .output = job.output, .keys = sweep->keys},
                        .rules = rules};
@@ -135,7 +136,7 @@ SweepPreparation check_trials_by(Rules rules, const Job& job, Console& console, 
 SweepPreparation check_trials(const Job& job, RunMode mode, Console& console, bool quiet) {
   return prepare_by_stored_rules(
       job.output, sweeps_to_consider(job.name, mode),
-      [&](Rules rules) { return check_trials_by(rules, job, console, quiet); },
+      [&](PreprocessingRules rules) { return check_trials_by(rules, job, console, quiet); },
       [&](const fs::path& folder, const SweepPreparation& prepared) {
         return would_resume(folder, prepared.sweep, mode);
       });

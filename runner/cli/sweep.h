@@ -13,7 +13,7 @@ namespace gpurun {
 
 struct SweepPreparation {
   CheckedSweep sweep;
-  Rules rules = Rules::current;
+  PreprocessingRules rules = PreprocessingRules::current;
   std::vector<Notice> warnings;
   std::int64_t bytes_each = 0;  ///< The most memory that one trial takes on the CPU.
 };

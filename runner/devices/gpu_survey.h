@@ -12,8 +12,8 @@ namespace gpurun {
 
 /// A copy of cuBLASLt, cuDNN or NCCL that has passed the probe.
 struct GpuLibrary {
-  /// For `CudaOptions`, as it is: a worker needs nothing else to load it. Empty for the fallback
-  /// kernel.
+  /// For `CudaOptions`, as it is: a worker needs nothing else to load it. Empty to do without
+  /// the library.
   std::string path;
   std::string version;  ///< "9.19.0"; may be empty.
 

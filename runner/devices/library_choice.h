@@ -28,7 +28,7 @@ inline constexpr int kLeastLibraryCapability = 50;
 [[nodiscard]] std::optional<std::string> unsuitability(const LibraryCopy& copy, int capability,
                                                        int major, const ProbeResults& probed);
 
-/// The first copy that suits the trial's GPU and has not failed on it, or null.
+/// The first copy that suits the tested GPU and has not failed on it, or null.
 [[nodiscard]] const LibraryCopy* next_copy(const std::string& library, const GpuTest& test,
                                            const ProbeResults& probed);
 

@@ -61,7 +61,7 @@ bool write_with_timeout(int descriptor, std::string_view& text, std::chrono::mil
   return true;
 }
 
-void keep_end(std::string& end, std::string_view more, std::size_t most) {
+void keep_tail(std::string& end, std::string_view more, std::size_t most) {
   end += more.substr(more.size() - std::min(more.size(), most));
   end.erase(0, end.size() - std::min(end.size(), most));
 }

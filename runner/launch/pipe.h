@@ -37,6 +37,6 @@ struct SocketPair {
                                       std::chrono::milliseconds timeout);
 
 /// Adds `more` to the end of some output, of which only the last `most` bytes are kept.
-void keep_end(std::string& end, std::string_view more, std::size_t most);
+void keep_tail(std::string& end, std::string_view more, std::size_t most);
 
 }  // namespace gpurun

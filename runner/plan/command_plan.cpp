@@ -12,7 +12,7 @@
 #include "runner/plan/cpu_assignment.h"
 #include "runner/plan/fallbacks.h"
 #include "runner/plan/gpu_choice.h"
-#include "runner/plan/network.h"
+#include "runner/plan/host_routes.h"
 
 namespace gpurun {
 namespace {
@@ -62,12 +62,12 @@ class CommandPlacement {
   CommandPlan place() && {
     const std::vector<std::vector<Gpu>> gpus = choose();
     const bool on_gpus = !std::ranges::all_of(gpus, &std::vector<Gpu>::empty);
-    refuse_steps_down(job_, fallbacks_.all(), on_gpus);
+    refuse_gpu_fallback(job_, fallbacks_.all(), on_gpus);
     if (!on_gpus) plan_.reason = reason_for_cpu(job_, hardware_);
     if (!on_gpus && without_gpus_ == WithoutGpus::refuse) {
-      refuse_steps(fallbacks_.all(), job_.experiment.places.of("resources.workers"),
-                   "one worker for each GPU is asked for, and no GPU is usable",
-                   "give a number or `auto`, to run on what there is");
+      refuse_fallbacks(fallbacks_.all(), job_.experiment.places.of("resources.workers"),
+                       "one worker for each GPU is asked for, and no GPU is usable",
+                       "give a number or `auto`, to run on what there is");
     }
     for (std::size_t i = 0; i < gpus.size(); ++i) {
       if (on_gpus && gpus[i].empty()) {

@@ -40,11 +40,12 @@ std::string reason_for_cpu(const Job& job, const Hardware& hardware) {
   return job.is_command() ? "no GPU is usable" : "no GPU can train this job";
 }
 
-void refuse_steps_down(const Job& job, const std::vector<Notice>& steps, bool on_gpus) {
+void refuse_gpu_fallback(const Job& job, const std::vector<Notice>& steps, bool on_gpus) {
   if (job.resources.device != ResourcesSpec::Device::gpu || (steps.empty() && on_gpus)) return;
-  refuse_steps(steps, job.experiment.places.of("resources.device"),
-               "resources.device is gpu, which allows no fewer GPUs than resources.gpus asks for",
-               "set it to auto, to train on what there is");
+  refuse_fallbacks(
+      steps, job.experiment.places.of("resources.device"),
+      "resources.device is gpu, which allows no fewer GPUs than resources.gpus asks for",
+      "set it to auto, to train on what there is");
 }
 
 void add_host_notices(const Hardware& hardware, Plan& plan) {

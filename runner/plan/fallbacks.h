@@ -33,9 +33,9 @@ class HostNotices {
 [[nodiscard]] std::string reason_for_cpu(const Job& job, const Hardware& hardware);
 
 /// For `resources.device: gpu`: throws unless the plan is `on_gpus` without any `steps` down.
-void refuse_steps_down(const Job& job, const std::vector<Notice>& steps, bool on_gpus);
+void refuse_gpu_fallback(const Job& job, const std::vector<Notice>& steps, bool on_gpus);
 
-/// Puts what the hardware says of its hosts before the plan's own fallbacks and notices.
+/// Puts the losses and notices of `hardware` before the plan's own fallbacks and notices.
 void add_host_notices(const Hardware& hardware, Plan& plan);
 
 [[nodiscard]] Notice host_without_gpu();

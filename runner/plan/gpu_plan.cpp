@@ -169,7 +169,7 @@ class Placement {
 
   Plan finish() && {
     // A missing library costs speed, not a GPU, so it is no reason to refuse.
-    refuse_steps_down(job_, fallbacks_.all(), workers_ > 0);
+    refuse_gpu_fallback(job_, fallbacks_.all(), workers_ > 0);
     for (const std::string& host : parts_.empty() ? std::vector<std::string>{} : idle_hosts_) {
       fallbacks_.add(host, host_without_gpu());
     }

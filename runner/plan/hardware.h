@@ -16,7 +16,7 @@ namespace gpurun {
 enum class AllReduceMode { nccl, no_peer_to_peer, no_shared_memory, mpi };
 
 struct HostHardware {
-  Host host;  ///< Its name is unique in the hardware.
+  Host host;  ///< Its name is unique among `Hardware::hosts`.
   GpuSurvey survey;
 };
 
@@ -54,7 +54,7 @@ struct Hardware {
   [[nodiscard]] std::vector<double> speeds_for(std::size_t workers) const {
     return speeds.values.size() == workers ? speeds.values : std::vector<double>(workers, 1.0);
   }
-  /// The survey of a host that the hardware has.
+  /// The survey of one of `hosts`.
   [[nodiscard]] GpuSurvey& survey_of(const std::string& name) {
     const auto found =
         std::ranges::find_if(hosts, [&](const HostHardware& one) { return one.host.name == name; });

@@ -13,8 +13,8 @@
 #include "runner/plan/cpu_assignment.h"
 #include "runner/plan/fallbacks.h"
 #include "runner/plan/gpu_plan.h"
+#include "runner/plan/host_routes.h"
 #include "runner/plan/memory_fit.h"
-#include "runner/plan/network.h"
 #include "trainer/layers/layer_schema.h"
 
 namespace gpurun {

@@ -9,8 +9,8 @@
 #include "runner/agent/loop_clock.h"
 #include "runner/launch/executables.h"
 #include "runner/launch/pipe.h"
-#include "runner/launch/trainer_command.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/launch/trainer_launch.h"
+#include "runner/supervise/exit_text.h"
 
 namespace gpurun {
 namespace {

@@ -104,8 +104,8 @@ void Predictor::choose_device() {
   const ChosenGpus chosen = choose_gpus({.gpus = {.count = 1}}, *survey_);
   if (chosen.gpus.empty()) {
     if (options_.device == Device::gpu) {
-      refuse_steps(chosen.fallbacks, "", "--device is gpu, and no GPU can be used",
-                   "leave --device out, to compute on what there is");
+      refuse_fallbacks(chosen.fallbacks, "", "--device is gpu, and no GPU can be used",
+                       "leave --device out, to compute on what there is");
     }
     if (gpu_ || !opened_) use_cpu("no GPU can be used");
     for (const Notice& fallback : chosen.fallbacks) announce(fallback);

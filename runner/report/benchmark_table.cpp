@@ -122,7 +122,7 @@ Notice describe_benchmark_choice(const TrainingSetup& setup,
           .remedy = "set resources.device to auto, to use every GPU without a trial"};
 }
 
-Notice describe_failed_trial(const Diagnosis& failure) {
+Notice describe_failed_benchmark(const Diagnosis& failure) {
   return {.cause = "trial_failed",
           .message = "shares are even, since the trial of the workers' speeds failed: " +
                      reason_of(failure),

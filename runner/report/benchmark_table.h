@@ -29,6 +29,6 @@ struct BenchmarkEntry {
 /// For the plan of a job with `device: fastest`.
 [[nodiscard]] Notice describe_benchmark_choice(const TrainingSetup& setup,
                                                const std::vector<BenchmarkEntry>& entries);
-[[nodiscard]] Notice describe_failed_trial(const Diagnosis& failure);
+[[nodiscard]] Notice describe_failed_benchmark(const Diagnosis& failure);
 
 }  // namespace gpurun

@@ -14,9 +14,9 @@
 #include "runner/report/page/page.h"
 #include "runner/report/run_footer.h"
 #include "runner/report/run_header.h"
-#include "runner/runs/job_snapshot.h"
+#include "runner/runs/code_snapshot.h"
 #include "runner/runs/json_text.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 
 namespace gpurun {
 namespace {

@@ -12,7 +12,7 @@
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "runner/devices/versions.h"
-#include "runner/launch/trainer_command.h"
+#include "runner/launch/trainer_launch.h"
 
 namespace gpurun {
 namespace {

@@ -75,7 +75,7 @@ std::string profile_table(const std::vector<Span>& spans, std::size_t most) {
   return format_table(rows, "lrrrrl");
 }
 
-std::string profile_text(const Plan& plan, const std::vector<Outcome>& outcomes) {
+std::string profile_text(const Plan& plan, const std::vector<TrainingOutcome>& outcomes) {
   std::string text;
   for (std::size_t rank = 0; rank < outcomes.size(); ++rank) {
     const std::vector<Span>& spans = outcomes[rank].profile;
@@ -85,7 +85,7 @@ std::string profile_text(const Plan& plan, const std::vector<Outcome>& outcomes)
   return text;
 }
 
-std::string profile_trace(const Plan& plan, const std::vector<Outcome>& outcomes) {
+std::string profile_trace(const Plan& plan, const std::vector<TrainingOutcome>& outcomes) {
   Json events = Json::array();
   for (std::size_t rank = 0; rank < outcomes.size(); ++rank) {
     events.push_back({{"name", "process_name"},

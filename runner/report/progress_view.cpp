@@ -51,7 +51,7 @@ void ProgressView::progressed(const Progress& progress, double seconds, const st
   }
 }
 
-void ProgressView::measured(const Measurement& measurement, double seconds) {
+void ProgressView::measured(const MetricsRecord& measurement, double seconds) {
   if (measurement.split == "train") train_loss_ = measurement.scores.loss;
   if (measurement.split != (has_validation_ ? "validation" : "train")) return;
   if (!every_epoch_ && measurement.epoch > kEpochsAlwaysShown &&

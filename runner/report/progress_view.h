@@ -27,7 +27,7 @@ class ProgressView {
 
   /// `gpus` is `describe_samples`.
   void progressed(const Progress& progress, double seconds, const std::string& gpus);
-  void measured(const Measurement& measurement, double seconds);
+  void measured(const MetricsRecord& measurement, double seconds);
 
  private:
   Console& console_;

@@ -11,7 +11,7 @@
 #include "runner/report/class_scores.h"
 #include "runner/report/device_tables.h"
 #include "runner/report/speed_verdict.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 
 namespace gpurun {
 namespace {
@@ -50,7 +50,7 @@ std::string describe_scores(const Scores& scores) {
 }
 
 std::string describe_training_end(const Plan& plan, const RunState& state) {
-  const Outcome& outcome = state.result.outcomes.front();
+  const TrainingOutcome& outcome = state.result.outcomes.front();
   std::string text =
       fmt::format("{} after {} in {}: {} in all, {} rows/s\n",
                   outcome.stopped ? "Stopped" : "Finished", pluralize(outcome.steps, "step"),
@@ -66,7 +66,7 @@ std::string describe_training_end(const Plan& plan, const RunState& state) {
 
 std::string describe_results(const Plan& plan, const RunState& state,
                              const std::filesystem::path& folder) {
-  const Outcome& outcome = state.result.outcomes.front();
+  const TrainingOutcome& outcome = state.result.outcomes.front();
   std::string text =
       describe_split("Validation", outcome.validation) + describe_split("Test", outcome.test);
   if (const auto& last = outcome.test ? outcome.test : outcome.validation) {

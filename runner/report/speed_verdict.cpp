@@ -23,11 +23,11 @@ struct Change {
   double gain = 0;
 };
 
-double busy_seconds(const Outcome& outcome) {
+double busy_seconds(const TrainingOutcome& outcome) {
   return outcome.seconds.input + outcome.seconds.compute;
 }
 
-Verdict::Shares shares_of(const Outcome& outcome, std::int64_t rows) {
+Verdict::Shares shares_of(const TrainingOutcome& outcome, std::int64_t rows) {
   const Timing& seconds = outcome.seconds;
   const double all = busy_seconds(outcome) + seconds.communication;
   if (all <= 0) return {};
@@ -42,8 +42,10 @@ Verdict::Shares shares_of(const Outcome& outcome, std::int64_t rows) {
 
 /// Those that leave the experiment as it is. Each gain is 1 over the share of a step that would be
 /// left.
-std::vector<Change> changes_of_hardware(const Plan& plan, const std::vector<Outcome>& outcomes,
-                                        const Outcome& busiest, const Verdict::Shares& shares) {
+std::vector<Change> changes_of_hardware(const Plan& plan,
+                                        const std::vector<TrainingOutcome>& outcomes,
+                                        const TrainingOutcome& busiest,
+                                        const Verdict::Shares& shares) {
   const bool on_gpus = !plan.gpus().empty();
   const double by_rows = shares.input + shares.compute;
   std::vector<Change> changes;
@@ -80,7 +82,7 @@ std::vector<Change> changes_of_hardware(const Plan& plan, const std::vector<Outc
   // Rows would go to each worker in proportion to the rate that it has shown.
   double rate = 0;
   double rows = 0;
-  for (const Outcome& outcome : outcomes) {
+  for (const TrainingOutcome& outcome : outcomes) {
     rows += static_cast<double>(outcome.samples);
     rate += static_cast<double>(outcome.samples) / std::max(busy_seconds(outcome), 1e-9);
   }
@@ -90,8 +92,8 @@ std::vector<Change> changes_of_hardware(const Plan& plan, const std::vector<Outc
   return changes;
 }
 
-Change best_change(const Plan& plan, const std::vector<Outcome>& outcomes, const Outcome& busiest,
-                   const Verdict::Shares& shares) {
+Change best_change(const Plan& plan, const std::vector<TrainingOutcome>& outcomes,
+                   const TrainingOutcome& busiest, const Verdict::Shares& shares) {
   const std::vector<Change> changes = changes_of_hardware(plan, outcomes, busiest, shares);
   Change best = changes.empty() ? Change{} : *std::ranges::max_element(changes, {}, &Change::gain);
   std::int64_t batch = 0;
@@ -123,13 +125,14 @@ std::string format_flops(double flops) {
   return fmt::format("{:.3g} {}FLOP/s", flops, kPrefixes.at(prefix));
 }
 
-Verdict judge_training(const Plan& plan, const std::vector<Outcome>& outcomes, double startup) {
+Verdict judge_training(const Plan& plan, const std::vector<TrainingOutcome>& outcomes,
+                       double startup) {
   const auto busiest = std::ranges::max_element(outcomes, {}, busy_seconds);
   const std::int64_t rows =
       plan.workers.at(static_cast<std::size_t>(busiest - outcomes.begin())).share;
   const double loop = combine_timings(work_done_in(outcomes)).loop;
   Verdict verdict{.shares = shares_of(*busiest, rows)};
-  for (const Outcome& outcome : outcomes)
+  for (const TrainingOutcome& outcome : outcomes)
     verdict.flops_per_second += loop > 0 ? outcome.flops / loop : 0;
   if (loop <= 0 || startup > loop) {
     verdict.bound_by = "overhead";
@@ -161,7 +164,8 @@ Verdict judge_training(const Plan& plan, const std::vector<Outcome>& outcomes, d
 
 }  // namespace
 
-Verdict judge_speed(const Plan& plan, const std::vector<Outcome>& outcomes, double startup) {
+Verdict judge_speed(const Plan& plan, const std::vector<TrainingOutcome>& outcomes,
+                    double startup) {
   Verdict verdict = judge_training(plan, outcomes, startup);
   const Timing seconds = combine_timings(work_done_in(outcomes));
   // Every run makes one checkpoint, at its end.

@@ -28,7 +28,7 @@ struct Verdict {
 };
 
 /// `startup` is the seconds before the first step.
-[[nodiscard]] Verdict judge_speed(const Plan& plan, const std::vector<Outcome>& outcomes,
+[[nodiscard]] Verdict judge_speed(const Plan& plan, const std::vector<TrainingOutcome>& outcomes,
                                   double startup);
 
 /// The verdict's lines on the screen.

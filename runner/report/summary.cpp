@@ -96,7 +96,7 @@ void put_plan(Json& json, const Dataset& data, const Plan& plan, const RunState&
   json["precision"] = name_of(plan.precision);
   put_workers(json, plan, state);
   const RunTotals totals = state.totals(plan);
-  const std::vector<Outcome>& outcomes = state.result.outcomes;
+  const std::vector<TrainingOutcome>& outcomes = state.result.outcomes;
   for (std::size_t rank = 0; rank < plan.workers.size(); ++rank) {
     const PlannedWorker& worker = plan.workers[rank];
     const bool ended = rank < outcomes.size();
@@ -155,7 +155,7 @@ void put_scores(Json& json, const Scores& scores) {
 }
 
 void put_results(Json& json, const Plan& plan, const RunState& state) {
-  const Outcome& outcome = state.result.outcomes.front();
+  const TrainingOutcome& outcome = state.result.outcomes.front();
   json["steps"] = outcome.steps;
   json["epochs"] = outcome.epochs;
   json["kept_epoch"] = outcome.kept_epoch;
@@ -250,7 +250,7 @@ std::string scores_json(const Scores& scores) {
   return json_text(json);
 }
 
-std::string sample_json(const Outcome& outcome) {
+std::string sample_json(const TrainingOutcome& outcome) {
   const std::optional<Scores>& scores = outcome.test ? outcome.test : outcome.validation;
   if (!scores || scores->comparisons.empty()) return "";
   Json json = {{"format", kSummaryFormat},
@@ -263,7 +263,7 @@ std::string sample_json(const Outcome& outcome) {
   return json_text(json, -1);
 }
 
-std::string metrics_line(const Measurement& measurement) {
+std::string metrics_line(const MetricsRecord& measurement) {
   Json json = {
       {"step", measurement.step}, {"epoch", measurement.epoch}, {"split", measurement.split}};
   put_metrics(json, measurement.scores);

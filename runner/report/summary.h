@@ -58,8 +58,8 @@ struct RunState {
 /// What `gpurun evaluate --json` prints: the same as a summary's `test`.
 [[nodiscard]] std::string scores_json(const Scores& scores);
 /// The content of `sample.json`; empty unless the outcome has a regression's scores.
-[[nodiscard]] std::string sample_json(const Outcome& outcome);
+[[nodiscard]] std::string sample_json(const TrainingOutcome& outcome);
 /// One line of `metrics.jsonl`, with its line end.
-[[nodiscard]] std::string metrics_line(const Measurement& measurement);
+[[nodiscard]] std::string metrics_line(const MetricsRecord& measurement);
 
 }  // namespace gpurun

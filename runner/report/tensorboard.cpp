@@ -57,7 +57,7 @@ Protobuf event_at(std::int64_t step) {
   return Protobuf().real(kWallTime, now()).integer(kStep, step);
 }
 
-std::string record_of(const Measurement& line) {
+std::string record_of(const MetricsRecord& line) {
   // Summary {value = 1 {tag = 1, simple_value = 2}}
   Protobuf summary;
   const auto put = [&](std::string_view name, const std::optional<double>& value) {
@@ -78,7 +78,7 @@ std::string record_of(const Measurement& line) {
 
 }  // namespace
 
-void TensorBoardWriter::begin(const fs::path& run, std::span<const Measurement> history) {
+void TensorBoardWriter::begin(const fs::path& run, std::span<const MetricsRecord> history) {
   file_.reset();
   const fs::path folder = run / "tensorboard";
   if (::mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST)
@@ -97,10 +97,10 @@ void TensorBoardWriter::begin(const fs::path& run, std::span<const Measurement> 
   add(history);
 }
 
-void TensorBoardWriter::add(std::span<const Measurement> measurements) {
+void TensorBoardWriter::add(std::span<const MetricsRecord> measurements) {
   if (!file_) return;
   std::string records;
-  for (const Measurement& measurement : measurements) records += record_of(measurement);
+  for (const MetricsRecord& measurement : measurements) records += record_of(measurement);
   file_->append(records);
 }
 

@@ -14,9 +14,9 @@ class TensorBoardWriter {
  public:
   /// Starts a new file with the history, and empties the earlier ones, which may go beyond it. A
   /// TensorBoard that is watching then forgets what it has read of those.
-  void begin(const std::filesystem::path& run, std::span<const Measurement> history);
+  void begin(const std::filesystem::path& run, std::span<const MetricsRecord> history);
   /// Does nothing unless `begin` has succeeded.
-  void add(std::span<const Measurement> measurements);
+  void add(std::span<const MetricsRecord> measurements);
 
  private:
   std::optional<LogFile> file_;

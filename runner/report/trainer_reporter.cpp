@@ -15,7 +15,7 @@
 #include "runner/report/result_checks.h"
 #include "runner/report/run_footer.h"
 #include "runner/report/run_header.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 
 namespace gpurun {
 namespace {
@@ -61,10 +61,10 @@ void TrainerReporter::begin_at(const StoredCheckpoint& start) {
   state_.progress = start.state.progress;
   state_.earlier_groups = start.totals;
   view_.begin_at(state_.progress);
-  const std::vector<Measurement> history = read_history(start.history);
+  const std::vector<MetricsRecord> history = read_history(start.history);
   // The checkpoint's lines replace the file's, which may go beyond it or have a gap.
   std::string lines;
-  for (const Measurement& measurement : history) lines += metrics_line(measurement);
+  for (const MetricsRecord& measurement : history) lines += metrics_line(measurement);
   replace("metrics.jsonl", lines);
   try_to([&] { events_.begin(folder(), history); });
 }
@@ -123,9 +123,9 @@ void TrainerReporter::progressed(const Progress& progress) {
   view_.progressed(progress, training_.seconds(), describe_samples(plan_, state_.gpus));
 }
 
-void TrainerReporter::measured(const std::vector<Measurement>& measurements) {
+void TrainerReporter::measured(const std::vector<MetricsRecord>& measurements) {
   std::string lines;
-  for (const Measurement& measurement : measurements) {
+  for (const MetricsRecord& measurement : measurements) {
     lines += metrics_line(measurement);
     if (!is_quiet()) view_.measured(measurement, training_.seconds());
   }
@@ -182,7 +182,7 @@ void TrainerReporter::warn_unsaved() {
         .remedy = failure.remedy});
 }
 
-void TrainerReporter::write_profile(const std::vector<Outcome>& outcomes) {
+void TrainerReporter::write_profile(const std::vector<TrainingOutcome>& outcomes) {
   constexpr std::size_t kShown = 10;
   const fs::path table = folder() / "profile.txt";
   const fs::path trace = folder() / "trace.json";
@@ -197,8 +197,8 @@ void TrainerReporter::write_profile(const std::vector<Outcome>& outcomes) {
 }
 
 /// Warns of what the figures of an orderly end show.
-void TrainerReporter::review(const std::vector<Outcome>& outcomes) {
-  const Outcome& outcome = outcomes.front();
+void TrainerReporter::review(const std::vector<TrainingOutcome>& outcomes) {
+  const TrainingOutcome& outcome = outcomes.front();
   if (const auto& scores = outcome.test ? outcome.test : outcome.validation) {
     if (const std::optional<Notice> warning = check_predictions(*scores, setup_.notices))
       warn(*warning);
@@ -218,7 +218,7 @@ void TrainerReporter::review(const std::vector<Outcome>& outcomes) {
 void TrainerReporter::record(AttemptResult result) {
   console().show_status("");
   if (!result.outcomes.empty()) {
-    const Outcome& outcome = result.outcomes.front();
+    const TrainingOutcome& outcome = result.outcomes.front();
     review(result.outcomes);
     if (const std::string sample = sample_json(outcome); !sample.empty()) {
       replace("sample.json", sample);

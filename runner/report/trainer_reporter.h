@@ -30,7 +30,7 @@ class TrainerReporter final : public RunReporter {
   void worker_started(int rank, int pid) override;
   void training_started() override;
   void progressed(const Progress& progress) override;
-  void measured(const std::vector<Measurement>& measurements) override;
+  void measured(const std::vector<MetricsRecord>& measurements) override;
   void saved(CheckpointEnd&& end) override;
   void fell_back(const Notice& notice) override;
   void sampled(const std::vector<GpuSample>& samples) override;
@@ -43,9 +43,9 @@ class TrainerReporter final : public RunReporter {
 
  private:
   [[nodiscard]] std::string summary() const override { return summary_json(setup_, plan_, state_); }
-  void review(const std::vector<Outcome>& outcomes);
+  void review(const std::vector<TrainingOutcome>& outcomes);
   void warn_unsaved();
-  void write_profile(const std::vector<Outcome>& outcomes);
+  void write_profile(const std::vector<TrainingOutcome>& outcomes);
 
   const TrainingSetup& setup_;
   CheckpointWriter& checkpoints_;

@@ -12,7 +12,7 @@
 #include "common/core/paths.h"
 #include "common/schema/node.h"
 #include "runner/devices/system_file.h"
-#include "runner/runs/command_sources.h"
+#include "runner/runs/imported_sources.h"
 #include "runner/runs/json_view.h"
 
 namespace gpurun {
@@ -121,7 +121,7 @@ class CodeSearch {
     for (const fs::path& below : listing.folders) {
       const std::string name = below.filename().string();
       if (name.starts_with('.') || std::ranges::count(kOthersFolders, name) > 0 ||
-          is_foreign(below)) {
+          is_environment_or_run(below)) {
         continue;
       }
       waiting_.insert({.barren = listing.code.empty() ? folder.barren + 1 : 0,

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "runner/job/job.h"
-#include "runner/runs/command_sources.h"
+#include "runner/runs/imported_sources.h"
 
 namespace gpurun {
 

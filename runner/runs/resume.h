@@ -67,7 +67,7 @@ void clear_leftovers(const RunFolder& folder);
 
 /// Those of the run or sweep in the folder, or of the sweep that it is a trial of. Nothing if no
 /// data has been prepared for it, or its record cannot be read.
-[[nodiscard]] std::optional<Rules> stored_rules(const std::filesystem::path& folder);
+[[nodiscard]] std::optional<PreprocessingRules> stored_rules(const std::filesystem::path& folder);
 
 /// Returns `prepare(rules)`. The rules are those of `output`, if the job names one; or else of the
 /// first of the `earlier` folders for which `resumes_it(folder, prepared)`; or else the current
@@ -76,11 +76,12 @@ template <typename Prepare, typename TakesUp>
 auto prepare_by_stored_rules(const std::filesystem::path& output,
                              const std::vector<std::filesystem::path>& earlier,
                              const Prepare& prepare, const TakesUp& resumes_it) {
-  if (!output.empty()) return prepare(stored_rules(output).value_or(Rules::current));
-  if (std::ranges::count(earlier, Rules::first, stored_rules) == 0) return prepare(Rules::current);
-  std::map<Rules, std::optional<decltype(prepare(Rules::current))>> tried;
+  if (!output.empty()) return prepare(stored_rules(output).value_or(PreprocessingRules::current));
+  if (std::ranges::count(earlier, PreprocessingRules::first, stored_rules) == 0)
+    return prepare(PreprocessingRules::current);
+  std::map<PreprocessingRules, std::optional<decltype(prepare(PreprocessingRules::current))>> tried;
   for (const std::filesystem::path& folder : earlier) {
-    const std::optional<Rules> rules = stored_rules(folder);
+    const std::optional<PreprocessingRules> rules = stored_rules(folder);
     if (!rules) continue;
     const auto [place, is_new] = tried.try_emplace(*rules);
     auto& prepared = place->second;
@@ -91,8 +92,8 @@ auto prepare_by_stored_rules(const std::filesystem::path& output,
     }
     if (prepared && resumes_it(folder, *prepared)) return std::move(*prepared);
   }
-  auto& current = tried[Rules::current];
-  return current ? std::move(*current) : prepare(Rules::current);
+  auto& current = tried[PreprocessingRules::current];
+  return current ? std::move(*current) : prepare(PreprocessingRules::current);
 }
 
 }  // namespace gpurun

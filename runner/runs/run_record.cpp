@@ -41,14 +41,14 @@ std::string layers_of(const RunRecord& record) {
 }
 
 /// Those of the first release are not noted.
-Rules rules_in(const Json& json, const std::filesystem::path& path) {
+PreprocessingRules rules_in(const Json& json, const std::filesystem::path& path) {
   const int number = json.value("rules", kFirstRules);
   if (number != kFirstRules && number != kCurrentRules) {
     refuse_key(
         path.string(), "its data was prepared by rules that this gpurun does not know",
         "use the newer gpurun that wrote it, or start a new run with --fresh, in a new folder");
   }
-  return number == kFirstRules ? Rules::first : Rules::current;
+  return number == kFirstRules ? PreprocessingRules::first : PreprocessingRules::current;
 }
 
 void write_program(const std::filesystem::path& path, const CommandRecord& record) {
@@ -73,7 +73,7 @@ RunRecord record_of(const TrainingSetup& setup) {
 
 Json training_record_json(const RunRecord& record) {
   return {{"format", kRunRecordFormat},
-          {"rules", record.rules == Rules::first ? kFirstRules : kCurrentRules},
+          {"rules", record.rules == PreprocessingRules::first ? kFirstRules : kCurrentRules},
           {"data", record.data},
           {"weights", record.weights},
           {"total_steps", record.total_steps},
@@ -129,7 +129,8 @@ std::string difference(const RunRecord& earlier, const RunRecord& now) {
   // The seed also draws the validation rows, so it comes before the data.
   if (without_length(earlier.experiment.train) != without_length(train))
     return "its `train` section differs";
-  const char* other_data = earlier.rules == Rules::first ? kOtherRecords : "its data differs";
+  const char* other_data =
+      earlier.rules == PreprocessingRules::first ? kOtherRecords : "its data differs";
   // Under other rules, the same files give other records, so any other cause comes first.
   const bool same_rules = earlier.rules == now.rules;
   if (same_rules && earlier.data != now.data) return other_data;

@@ -17,7 +17,7 @@ struct RunRecord {
   std::string data;       ///< `Dataset::fingerprint`
   std::string weights;    ///< A hash of the starting weights' file; empty for none.
   std::int64_t total_steps = 0;
-  Rules rules = Rules::current;          ///< By which `data` was prepared.
+  PreprocessingRules rules = PreprocessingRules::current;  ///< By which `data` was prepared.
   std::optional<CommandRecord> program;  ///< For a `command`, in place of all the above.
 };
 

@@ -14,7 +14,7 @@
 #include "runner/launch/snapshot/snapshot.h"
 #include "runner/runs/checkpoints/checkpoint_folder.h"
 #include "runner/runs/code_files.h"
-#include "runner/runs/command_sources.h"
+#include "runner/runs/imported_sources.h"
 #include "runner/runs/json_text.h"
 #include "runner/runs/json_view.h"
 #include "runner/runs/run_files.h"
@@ -83,7 +83,7 @@ bool has_saved_since(const Job& job, const fs::path& run, const fs::path& mark) 
       if (!entry->is_directory(error)) {
         if (entry->last_write_time(error) > since && may_be_checkpoint(path)) return true;
       } else if (level < kMostLevels && std::ranges::count(kFolders, name) == 0 &&
-                 path != Snapshot::in(run).folder() && !is_foreign(path)) {
+                 path != Snapshot::in(run).folder() && !is_environment_or_run(path)) {
         waiting.emplace_back(path, level + 1);  // Other runs are foreign.
       }
     }

@@ -65,7 +65,7 @@ AgentLink::~AgentLink() {
 }
 
 std::string AgentLink::last_error_line() {
-  keep_end(errors_end_, read_available(errors_.reader, kChunkBytes), kErrorsEndBytes);
+  keep_tail(errors_end_, read_available(errors_.reader, kChunkBytes), kErrorsEndBytes);
   std::erase(errors_end_, '\r');
   const std::vector<std::string_view> lines = split(errors_end_, '\n');
   return lines.empty() ? "" : std::string(lines.back());

@@ -36,7 +36,7 @@ class AgentLink {
   AgentLink& operator=(const AgentLink&) = delete;
   ~AgentLink();
 
-  /// It is called at least once a pulse during the waits below, and may throw to end them.
+  /// It is called at least once a heartbeat during the waits below, and may throw to end them.
   void while_waiting(std::function<void()> check) { check_ = std::move(check); }
 
   /// Waits for it the first time, under a deadline.
@@ -73,7 +73,7 @@ class AgentLink {
  private:
   AgentLink(const ProcessSpec& command, std::optional<Remote> remote, Pipe to_agent,
             Pipe from_agent);
-  /// Waits at most a pulse for the agent's answers. Returns whether it said anything.
+  /// Waits at most one heartbeat for the agent's answers. Returns whether it said anything.
   bool listen();
   void await(const char* activity, const std::function<bool()>& done);
   [[noreturn]] void lose(const std::string& cause);

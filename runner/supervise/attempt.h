@@ -44,13 +44,13 @@ class AttemptListener {
   virtual void output(int /*rank*/, Stream /*stream*/, std::string_view /*text*/) {}
   virtual void sampled(const std::vector<GpuSample>& /*samples*/) {}
   virtual void stopping(int /*signal*/) {}
-  /// After each turn of the loop, and so at least once a pulse.
+  /// After each turn of the loop, and so at least once a heartbeat.
   virtual void tick() {}
 
   // Only the built-in trainer tells of these.
   virtual void training_started() {}
   virtual void progressed(const Progress& /*progress*/) {}
-  virtual void measured(const std::vector<Measurement>& /*measurements*/) {}
+  virtual void measured(const std::vector<MetricsRecord>& /*measurements*/) {}
   virtual void saved(CheckpointEnd&& /*end*/) {}
   virtual void fell_back(const Notice& /*notice*/) {}
 
@@ -78,9 +78,9 @@ struct AttemptResult {
   Retry retry = Retry::counted;
 
   // Of the built-in trainer, which has either outcomes or a failure.
-  std::vector<Outcome> outcomes;  ///< By rank.
-  bool trained = false;           ///< A step was done.
-  bool unjoined = false;          ///< The workers of several hosts never came together.
+  std::vector<TrainingOutcome> outcomes;  ///< By rank.
+  bool trained = false;                   ///< A step was done.
+  bool unjoined = false;                  ///< The workers of several hosts never came together.
   struct Culprit {
     int rank = 0;
     Stage stage = Stage::joining;

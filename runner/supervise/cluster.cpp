@@ -131,12 +131,12 @@ void Cluster::drop(std::list<Member>::iterator member, Diagnosis failure) {
   }
   if (member->agent) member->agent->close({});
   if (members_.size() == 1)
-    refuse_steps(list_.losses, failure.where, failure.cause, failure.remedy);
+    refuse_fallbacks(list_.losses, failure.where, failure.cause, failure.remedy);
   if (first_ && job_.resources.device == ResourcesSpec::Device::gpu) {
     list_.losses.push_back(notice_of(failure));
-    refuse_steps(list_.losses, job_.experiment.places.of("resources.device"),
-                 "resources.device is gpu, which allows no fewer hosts at the start",
-                 "set it to auto, to train on what there is");
+    refuse_fallbacks(list_.losses, job_.experiment.places.of("resources.device"),
+                     "resources.device is gpu, which allows no fewer hosts at the start",
+                     "set it to auto, to train on what there is");
   }
   list_.losses.push_back(
       {.cause = first_ ? "host_unreachable" : "host_lost",
@@ -167,7 +167,7 @@ void Cluster::send_data(const TrainingSetup& setup) {
   const Dataset& dataset = setup.dataset;
   ProvideData request{.experiment = write_experiment(job_.experiment),
                       .fingerprint = dataset.fingerprint,
-                      .first_rules = setup.rules == Rules::first};
+                      .first_rules = setup.rules == PreprocessingRules::first};
   if (const std::filesystem::path& weights = job_.experiment.model.weights; !weights.empty()) {
     request.weights = MappedFile(weights, Fault::invalid_data).text();
   }

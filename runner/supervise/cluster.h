@@ -45,8 +45,8 @@ class Cluster {
   void request_survey(const SurveyRequest& request);
   /// Sees to it that each host has the setup's data and starting weights.
   void send_data(const TrainingSetup& setup);
-  /// Brings the hardware's hosts up to date, and adds the losses since the last call. A survey that
-  /// was requested takes the place of the hardware's.
+  /// Updates `hardware.hosts`, and adds the losses since the last call. A survey that
+  /// was requested replaces the one in `hardware`.
   void update(Hardware& hardware);
   /// A host has failed during an attempt. It gets a second chance, unless `for_good`.
   void lose(const Diagnosis& failure, bool for_good);

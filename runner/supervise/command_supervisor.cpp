@@ -7,7 +7,7 @@
 
 #include "runner/supervise/command_workers.h"
 #include "runner/supervise/event_loop.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 #include "runner/supervise/framework_errors.h"
 #include "runner/supervise/rendezvous/rendezvous.h"
 #include "runner/supervise/stop_signals.h"

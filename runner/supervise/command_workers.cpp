@@ -10,7 +10,7 @@
 
 #include "runner/devices/system_file.h"
 #include "runner/launch/pipe.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 #include "runner/supervise/framework_errors.h"
 
 namespace gpurun {
@@ -38,7 +38,7 @@ void CommandWorkers::expect(int rank, std::string place) {
 void CommandWorkers::wrote(int rank, std::string_view text, Time now) {
   Worker& worker = workers_.at(rank);
   worker.heard = now;
-  keep_end(worker.log_end, text, kOutputEndBytes);
+  keep_tail(worker.log_end, text, kOutputEndBytes);
 }
 
 void CommandWorkers::sampled(int rank, const WorkerActivity& activity, Time now) {

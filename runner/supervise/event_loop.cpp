@@ -64,8 +64,8 @@ void EventLoop::tell_agents(const Frame& frame) const {
 }
 
 void EventLoop::wait() {
-  if (now() - pulsed_ >= kHeartbeatInterval) {
-    pulsed_ = now();
+  if (now() - heartbeat_sent_ >= kHeartbeatInterval) {
+    heartbeat_sent_ = now();
     tell_agents(encode(KeepAlive{}));
   }
   std::vector<pollfd> watched;

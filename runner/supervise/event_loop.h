@@ -97,7 +97,7 @@ class EventLoop {
   AttemptListener& listener_;
 
   LoopClock clock_;
-  Time pulsed_{};
+  Time heartbeat_sent_{};
   std::optional<Time> end_by_;  ///< Set once the result is known.
   int signal_ = 0;
   bool leaving_ = false;

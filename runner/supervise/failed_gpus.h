@@ -13,7 +13,7 @@ namespace gpurun {
 /// For a GPU whose worker has failed before its first step.
 void exclude_gpu_that_did_not_start(GpuSurvey& survey, const Gpu& gpu, const Diagnosis& failure);
 
-/// Marks, in the hardware with new surveys, the GPUs that have failed in this run. A GPU that has
+/// Marks in the newly surveyed `hardware` the GPUs that have failed in this run. A GPU that has
 /// failed once may well pass its test again.
 void exclude_failed_gpus(Hardware& hardware, Hardware earlier, const Plan& plan,
                          const AttemptResult& result);

@@ -9,7 +9,7 @@
 #include "common/core/version.h"
 #include "common/protocol/messages.h"
 #include "runner/supervise/event_loop.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 #include "runner/supervise/trainer_workers.h"
 
 namespace gpurun {
@@ -265,7 +265,7 @@ class TrainerSupervisor final : public EventLoop {
 
 /// Whatever befalls the processes after the last outcome has arrived, the work is safe.
 AttemptResult TrainerSupervisor::result() {
-  std::vector<Outcome> outcomes = states_.take_outcomes();
+  std::vector<TrainingOutcome> outcomes = states_.take_outcomes();
   const bool stopped = !outcomes.empty() && outcomes.front().stopped;
   if (!outcomes.empty() && (!stopped || stop_signal() != 0 || !leaving())) {
     return {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "runner/launch/pipe.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 
 namespace gpurun {
 namespace {
@@ -66,13 +66,13 @@ void TrainerWorkers::ready(int rank) { workers_[index_of(rank)].ready = true; }
 
 void TrainerWorkers::reached(int rank, Stage stage) { workers_[index_of(rank)].stage = stage; }
 
-void TrainerWorkers::finished(int rank, Outcome outcome) {
+void TrainerWorkers::finished(int rank, TrainingOutcome outcome) {
   workers_[index_of(rank)].outcome = std::move(outcome);
 }
 
 void TrainerWorkers::wrote(int rank, std::string_view text) {
   std::string& end = rank == kNoRank ? launcher_log_end_ : workers_[index_of(rank)].log_end;
-  keep_end(end, text, kLogEndBytes);
+  keep_tail(end, text, kLogEndBytes);
 }
 
 bool TrainerWorkers::any_ready() const { return std::ranges::any_of(workers_, &Worker::ready); }
@@ -100,8 +100,8 @@ bool TrainerWorkers::all_finished() const {
   return std::ranges::all_of(workers_, [](const Worker& w) { return w.outcome.has_value(); });
 }
 
-std::vector<Outcome> TrainerWorkers::take_outcomes() {
-  std::vector<Outcome> outcomes;
+std::vector<TrainingOutcome> TrainerWorkers::take_outcomes() {
+  std::vector<TrainingOutcome> outcomes;
   if (!all_finished()) return outcomes;
   for (Worker& worker : workers_) outcomes.push_back(std::move(*worker.outcome));
   return outcomes;

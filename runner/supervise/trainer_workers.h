@@ -29,7 +29,7 @@ class TrainerWorkers {
   void reset_silence(Time now);
   void ready(int rank);
   void reached(int rank, Stage stage);
-  void finished(int rank, Outcome outcome);
+  void finished(int rank, TrainingOutcome outcome);
   /// With no rank, it is the launcher's.
   void wrote(int rank, std::string_view text);
 
@@ -42,7 +42,7 @@ class TrainerWorkers {
   [[nodiscard]] bool has_finished(int rank) const;
   [[nodiscard]] bool all_finished() const;
   /// By rank, once all have finished.
-  [[nodiscard]] std::vector<Outcome> take_outcomes();
+  [[nodiscard]] std::vector<TrainingOutcome> take_outcomes();
 
   /// The worker that holds up the others, if one has been silent or idle for `timeout`.
   [[nodiscard]] std::optional<Diagnosis> find_stall(Time now, Time timeout) const;
@@ -61,7 +61,7 @@ class TrainerWorkers {
     Time advanced{};  ///< When it last did anything but wait in one collective.
     Heartbeat heartbeat;
     std::string log_end;
-    std::optional<Outcome> outcome;
+    std::optional<TrainingOutcome> outcome;
   };
 
   [[nodiscard]] std::size_t index_of(int rank) const;

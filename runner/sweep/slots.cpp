@@ -109,7 +109,7 @@ SweepPlan plan_slots(const Job& job, const Hardware& hardware, std::int64_t tria
   SlotsByHost slots;
   if (job.resources.device != Device::cpu) slots = place_on_gpus(job, hardware, plan);
   const bool no_gpus = std::ranges::all_of(slots, &std::vector<Slot>::empty);
-  refuse_steps_down(job, plan.fallbacks, !no_gpus);
+  refuse_gpu_fallback(job, plan.fallbacks, !no_gpus);
   if (no_gpus) {
     plan.reason = reason_for_cpu(job, hardware);
     slots = place_on_cpus(job, hardware, bytes_each);

@@ -57,7 +57,7 @@ class TrialMatcher {
              read_record(files.run)});
         last_number_ = std::max(last_number_, trial.number);
         const std::optional<RunRecord>& run = left_.back().run;
-        has_first_rules_ = has_first_rules_ || (run && run->rules == Rules::first);
+        has_first_rules_ = has_first_rules_ || (run && run->rules == PreprocessingRules::first);
       }
     }
   }

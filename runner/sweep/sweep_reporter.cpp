@@ -8,7 +8,7 @@
 #include "common/text/error_text.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 #include "runner/sweep/sweep_text.h"
 
 namespace gpurun {

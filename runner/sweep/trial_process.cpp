@@ -12,7 +12,7 @@
 #include "common/core/error.h"
 #include "runner/launch/executables.h"
 #include "runner/runs/run_files.h"
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 
 namespace gpurun {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "runner/launch/trainer_command.h"
+#include "runner/launch/trainer_launch.h"
 #include "runner/workload/survey.h"
 
 namespace gpurun {

@@ -7,7 +7,7 @@
 // What the hosts are asked before a job's `command` starts.
 namespace gpurun {
 
-/// The test of the GPUs, after whatever the hardware has of an earlier one.
+/// The GPU test to ask for, given any earlier survey in `hardware`.
 [[nodiscard]] SurveyRequest command_survey(const Job& job, const Hardware& hardware);
 
 /// Has the agents make it, and brings the hardware up to date.

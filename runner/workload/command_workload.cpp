@@ -8,7 +8,7 @@
 #include "runner/job/stored_job.h"
 #include "runner/launch/process_spec.h"
 #include "runner/report/command_reporter.h"
-#include "runner/runs/job_snapshot.h"
+#include "runner/runs/code_snapshot.h"
 #include "runner/supervise/command_supervisor.h"
 #include "runner/supervise/framework_errors.h"
 #include "runner/supervise/stop_signals.h"

@@ -76,12 +76,12 @@ void DeviceBenchmark::balance() {
   hardware_.speeds = {};
   const AttemptResult result = time_steps(kBalanceSeconds, plan);
   if (result.outcomes.empty()) {
-    hardware_.notices.push_back(describe_failed_trial(result.failure.front()));
+    hardware_.notices.push_back(describe_failed_benchmark(result.failure.front()));
     return;
   }
   std::vector<StepTimes> step_times;
   step_times.reserve(result.outcomes.size());
-  for (const Outcome& outcome : result.outcomes) step_times.push_back(outcome.pace);
+  for (const TrainingOutcome& outcome : result.outcomes) step_times.push_back(outcome.pace);
   hardware_.speeds = {worker_ids_of(plan), balanced_speeds(plan, step_times)};
   if (setup_.network.has_batch_norm) {
     hardware_.speeds.values = with_two_rows_each(hardware_.speeds.values, setup_.batch_rows);
@@ -109,7 +109,7 @@ std::vector<BenchmarkEntry> DeviceBenchmark::compare(double seconds) {
     balance();
     BenchmarkEntry& entry = entries.emplace_back();
     const AttemptResult result = time_steps(seconds, entry.plan);
-    for (const Outcome& outcome : result.outcomes) {
+    for (const TrainingOutcome& outcome : result.outcomes) {
       entry.step_seconds = std::max(entry.step_seconds, outcome.pace.step);
     }
     if (result.outcomes.empty()) entry.failure = result.failure.front();

@@ -11,7 +11,7 @@
 
 namespace gpurun {
 
-/// Starts workers just to time them, and notes in the hardware what that has shown, failures before
+/// Starts workers just to time them, and records the results in `hardware`, failures before
 /// the first step included. It leaves the cluster with fresh agents. Any call may throw `Stopped`.
 class DeviceBenchmark {
  public:
@@ -19,10 +19,10 @@ class DeviceBenchmark {
                   Cluster& cluster, Hardware& hardware)
       : job_(job), setup_(setup), signals_(signals), cluster_(cluster), hardware_(hardware) {}
 
-  /// Measures the workers' speeds, if the job wants that and the hardware does not have them.
+  /// Measures the workers' speeds, if the job wants that and `hardware.speeds` lacks them.
   void balance();
   /// Times the CPU, one GPU, one host and all hosts, as far as those are there and differ, for
-  /// about `seconds` each. The hardware is left at the fastest.
+  /// about `seconds` each. `hardware.device_limit` is left at the fastest.
   [[nodiscard]] std::vector<BenchmarkEntry> compare(double seconds);
   /// Whether `compare` would have a choice to make.
   [[nodiscard]] bool has_choice() const { return limits().size() > 1; }

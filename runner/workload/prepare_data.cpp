@@ -16,7 +16,8 @@ PreparationContext preparation_context(const Job& job) {
   return {.threads = static_cast<int>(threads), .output = job.output};
 }
 
-TrainingSetup prepare_training_setup(const Job& job, Console& console, bool quiet, Rules rules) {
+TrainingSetup prepare_training_setup(const Job& job, Console& console, bool quiet,
+                                     PreprocessingRules rules) {
   PreparationView view(console);
   PreparationContext context = preparation_context(job);
   context.announce = [&](const Notice& notice) { console.print(notice.message + "\n"); };
@@ -27,7 +28,7 @@ TrainingSetup prepare_training_setup(const Job& job, Console& console, bool quie
 TrainingSetup prepare_to_run(const Job& job, RunMode mode, Console& console, bool quiet) {
   return prepare_by_stored_rules(
       job.output, runs_to_consider(job, mode),
-      [&](Rules rules) { return prepare_training_setup(job, console, quiet, rules); },
+      [&](PreprocessingRules rules) { return prepare_training_setup(job, console, quiet, rules); },
       [&](const std::filesystem::path& folder, const TrainingSetup& setup) {
         return would_resume(folder, record_of(setup), mode);
       });

@@ -20,8 +20,8 @@ namespace gpurun {
 [[nodiscard]] SurveyRequest trainer_survey(const Job& job, bool convolutions,
                                            const Cluster& cluster);
 
-/// Has the agents begin that test, and calls `prepare_here` meanwhile. The hardware gets the
-/// environment's switches.
+/// Has the agents begin that test, and calls `prepare_here` meanwhile. It sets the switches of
+/// `hardware` from the environment.
 [[nodiscard]] TrainingSetup prepare_during_survey(
     const Job& job, Cluster& cluster, Hardware& hardware,
     const std::function<TrainingSetup()>& prepare_here);

@@ -107,15 +107,15 @@ TEST(Messages, AnOutcomeArrivesExactly) {
                     .r2 = -std::numeric_limits<double>::infinity(),
                     .per_class = {{"caf\xe9", 2, 0.5, 0.25, 0.125}, {"café", 1, 0, 0, 0}},
                     .confusion = {{1, 1}, {1, 0}}};
-  const Outcome sent{.stopped = true,
-                     .steps = std::int64_t{1} << 60,
-                     .epochs = 2,
-                     .kept_epoch = 1,
-                     .samples = 7,
-                     .peak_bytes = 9,
-                     .seconds = {1, 2, 3, 4, std::nan("")},
-                     .test = test};
-  const Outcome got = round_trip(Finished{sent}).outcome;
+  const TrainingOutcome sent{.stopped = true,
+                             .steps = std::int64_t{1} << 60,
+                             .epochs = 2,
+                             .kept_epoch = 1,
+                             .samples = 7,
+                             .peak_bytes = 9,
+                             .seconds = {1, 2, 3, 4, std::nan("")},
+                             .test = test};
+  const TrainingOutcome got = round_trip(Finished{sent}).outcome;
   EXPECT_EQ(encode(Finished{got}), encode(Finished{sent}));
   EXPECT_TRUE(got.stopped);
   EXPECT_EQ(got.steps, sent.steps);

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "trainer/backend/arithmetic/optimizers.h"
-#include "trainer/program/objective.h"
+#include "trainer/program/objective_config.h"
 
 namespace gpurun {
 

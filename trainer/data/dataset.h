@@ -17,7 +17,7 @@
 namespace gpurun {
 
 /// The rules by which data becomes records. A stored run or model keeps those that it began with.
-enum class Rules {
+enum class PreprocessingRules {
   /// Of preprocessing versions 1 and 2. Numbers are scaled by mean and deviation, time zones are
   /// ignored, few alphabets lose their case, and copies of a row may lie on both sides of a split.
   first,
@@ -94,7 +94,7 @@ struct DataRequest {
   /// An earlier `Dataset::preprocessing`, whose treatment of the inputs is used and not fitted
   /// anew; or empty. Classes and target scaling always come from the data at hand.
   std::string inherited_preprocessing;
-  Rules rules = Rules::current;
+  PreprocessingRules rules = PreprocessingRules::current;
   PreparationContext context;
 };
 

@@ -164,7 +164,7 @@ Holdout choose_holdout(const DataRequest& request, const SplitKeys& keys,
   Random random(request.seed, RandomStream::split);
   if (wanted > 0 && spec.by == ValidationSpec::By::random) {
     hold_at_random(keys, wanted, random, holdout.held);
-    if (keys.hash_inputs && request.rules != Rules::first)
+    if (keys.hash_inputs && request.rules != PreprocessingRules::first)
       keep_copies_together(keys, wanted, holdout.held);
   } else if (wanted > 0 && spec.by == ValidationSpec::By::last) {
     hold_last(keys.keys, wanted, holdout.held);

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "common/core/error.h"
-#include "trainer/graph/gradients.h"
 #include "trainer/graph/lowering.h"
 #include "trainer/graph/ops/loss.h"
+#include "trainer/graph/schedule.h"
 #include "trainer/program/dump.h"
 #include "trainer/program/passes.h"
 #include "trainer/program/step_params.h"

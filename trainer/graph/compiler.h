@@ -6,7 +6,7 @@
 
 #include "trainer/graph/graph.h"
 #include "trainer/program/buckets.h"
-#include "trainer/program/objective.h"
+#include "trainer/program/objective_config.h"
 #include "trainer/program/program.h"
 
 namespace gpurun {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "trainer/graph/gradients.h"
 #include "trainer/graph/graph.h"
+#include "trainer/graph/schedule.h"
 #include "trainer/program/program.h"
 
 namespace gpurun::graph {

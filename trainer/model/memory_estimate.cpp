@@ -45,7 +45,7 @@ std::int64_t bytes_for(const TrainingSetup& setup, const WorkerLoad& load,
                                 : kRunsInFlight * capacity_of(load);
   const std::int64_t records =
       rows * (data.train.format.input_bytes() + data.train.format.target_bytes());
-  // Each of about a dozen programs has its parameters and row indices, and arrays start aligned.
+  // Each of about a dozen programs has its `StepParams` and row indices, and arrays start aligned.
   const std::int64_t small_parts = 16 * (kAlignment + capacity_of(load) * bytes_of(DType::i32));
   return compiled.layout.bytes + load.gpu->workspace_bytes + records + small_parts;
 }

@@ -2,7 +2,7 @@
 
 #include "common/spec/experiment.h"
 #include "trainer/data/dataset.h"
-#include "trainer/program/objective.h"
+#include "trainer/program/objective_config.h"
 
 namespace gpurun {
 

@@ -113,7 +113,8 @@ TrainingSetup assemble(Experiment experiment, Dataset dataset,
 
 }  // namespace
 
-TrainingSetup make_training_setup(Experiment experiment, PreparationContext context, Rules rules) {
+TrainingSetup make_training_setup(Experiment experiment, PreparationContext context,
+                                  PreprocessingRules rules) {
   const std::optional<WeightsFile> start = open_starting_weights(experiment.model);
   DataRequest request{.spec = experiment.data,
                       .places = experiment.places,

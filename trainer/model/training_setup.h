@@ -7,7 +7,7 @@
 #include "common/spec/experiment.h"
 #include "trainer/data/dataset.h"
 #include "trainer/layers/network.h"
-#include "trainer/program/objective.h"
+#include "trainer/program/objective_config.h"
 
 namespace gpurun {
 
@@ -21,15 +21,16 @@ struct TrainingSetup {
   std::int64_t batch_rows = 0;  ///< `batch_size`, or all training rows if there are fewer.
   std::int64_t steps_per_epoch = 0;
   std::int64_t total_steps = 0;
-  std::vector<Notice> notices;   ///< The dataset's and the model's.
-  std::vector<Notice> warnings;  ///< Likewise.
-  Rules rules = Rules::current;  ///< By which the data was prepared. A worker does not know them.
+  std::vector<Notice> notices;                             ///< The dataset's and the model's.
+  std::vector<Notice> warnings;                            ///< Likewise.
+  PreprocessingRules rules = PreprocessingRules::current;  ///< By which the data was prepared. A
+                                                           ///< worker does not know them.
 };
 
 /// Prepares the data, chooses what is `auto`, and checks the layers and the starting weights.
-[[nodiscard]] TrainingSetup make_training_setup(Experiment experiment,
-                                                PreparationContext context = {},
-                                                Rules rules = Rules::current);
+[[nodiscard]] TrainingSetup make_training_setup(
+    Experiment experiment, PreparationContext context = {},
+    PreprocessingRules rules = PreprocessingRules::current);
 /// The same over data that is prepared already, as a worker has it.
 [[nodiscard]] TrainingSetup make_training_setup(Experiment experiment, Dataset dataset);
 

@@ -6,7 +6,7 @@
 
 #include "common/protocol/events.h"
 #include "trainer/data/dataset.h"
-#include "trainer/program/objective.h"
+#include "trainer/program/objective_config.h"
 #include "trainer/program/step_params.h"
 
 namespace gpurun {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "trainer/data/encoders/preprocessing.h"
-#include "trainer/program/objective.h"
+#include "trainer/program/objective_config.h"
 #include "trainer/state/weights_file.h"
 
 namespace gpurun {

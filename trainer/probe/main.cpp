@@ -15,8 +15,8 @@ void answer(const Frame& request, ParentLink& parent) {
   if (request.holds<ListDevices>()) list_devices(parent);
   if (request.holds<TakeInventory>()) parent.send(take_inventory());
   if (request.holds<Identify>()) parent.send(identify(decode<Identify>(request)));
-  if (request.holds<TestGpu>()) try_gpu(decode<TestGpu>(request), parent);
-  if (request.holds<TestAllReduce>()) join_sum(decode<TestAllReduce>(request), parent);
+  if (request.holds<TestGpu>()) test_gpu(decode<TestGpu>(request), parent);
+  if (request.holds<TestAllReduce>()) test_all_reduce(decode<TestAllReduce>(request), parent);
   if (request.holds<WatchGpus>()) watch_gpus(decode<WatchGpus>(request), parent);
 }
 

@@ -13,8 +13,8 @@ namespace gpurun::probe {
 void list_devices(ParentLink& parent);
 [[nodiscard]] Inventory take_inventory();
 [[nodiscard]] Identity identify(const Identify& request);
-void try_gpu(const TestGpu& request, ParentLink& parent);
-void join_sum(const TestAllReduce& request, ParentLink& parent);
+void test_gpu(const TestGpu& request, ParentLink& parent);
+void test_all_reduce(const TestAllReduce& request, ParentLink& parent);
 [[noreturn]] void watch_gpus(const WatchGpus& request, ParentLink& parent);
 
 /// Runs two kernels, and all passes of a matmul and a convolution, on a new back end. Returns the

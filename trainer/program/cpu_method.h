@@ -57,7 +57,7 @@ struct Layout {
 /// as a list of its other values. The list takes the memory of `dx`.
 [[nodiscard]] bool has_sparse_gradient(const Program& program, const op::PoolBackward& unpool);
 
-/// The pool whose listed gradient is `dx`; or null.
+/// The pool whose sparse gradient is `dx`; or null.
 [[nodiscard]] const op::PoolBackward* sparse_pool_of(const Program& program, TensorId dx);
 
 /// The pool that is done within the convolution whose result is `y`, on each slice while it is in

@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <variant>
 
-#include "common/core/choices.h"
+#include "common/core/model_enums.h"
 #include "common/core/records.h"
 #include "trainer/program/augmentation.h"
 #include "trainer/program/norm_constants.h"
-#include "trainer/program/objective.h"
+#include "trainer/program/objective_config.h"
 #include "trainer/program/tensor.h"
 #include "trainer/program/window.h"
 

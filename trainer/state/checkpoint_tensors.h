@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "trainer/layers/network.h"
-#include "trainer/program/objective.h"
+#include "trainer/program/objective_config.h"
 
 namespace gpurun {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/core/choices.h"
+#include "common/core/model_enums.h"
 #include "common/spec/model_spec.h"
 #include "trainer/data/dataset.h"
 #include "trainer/state/safetensors.h"

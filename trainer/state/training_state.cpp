@@ -121,7 +121,7 @@ std::optional<TrainingState> read_state(std::string_view text) {
   }
 }
 
-std::string write_measurement(const Measurement& measurement) {
+std::string write_measurement(const MetricsRecord& measurement) {
   Node line = write(measurement.scores);
   line.update(
       {{"step", measurement.step}, {"epoch", measurement.epoch}, {"split", measurement.split}});
@@ -129,8 +129,8 @@ std::string write_measurement(const Measurement& measurement) {
   return line.dump() + '\n';
 }
 
-std::vector<Measurement> read_history(std::string_view lines) {
-  std::vector<Measurement> history;
+std::vector<MetricsRecord> read_history(std::string_view lines) {
+  std::vector<MetricsRecord> history;
   for (std::size_t end = 0; (end = lines.find('\n')) != std::string_view::npos;
        lines.remove_prefix(end + 1)) {
     try {

@@ -49,8 +49,8 @@ struct TrainingState {
 [[nodiscard]] std::optional<TrainingState> read_state(std::string_view text);
 
 /// A line of a checkpoint's history, with its line end.
-[[nodiscard]] std::string write_measurement(const Measurement& measurement);
+[[nodiscard]] std::string write_measurement(const MetricsRecord& measurement);
 /// What cannot be read is passed over.
-[[nodiscard]] std::vector<Measurement> read_history(std::string_view lines);
+[[nodiscard]] std::vector<MetricsRecord> read_history(std::string_view lines);
 
 }  // namespace gpurun

@@ -45,13 +45,13 @@ bool Checkpointer::time_is_up() {
          !std::exchange(asked_, true);
 }
 
-void Checkpointer::note(const Measurement& measurement) {
+void Checkpointer::note(const MetricsRecord& measurement) {
   if (communicator_.rank() == 0) history_ += write_measurement(measurement);
 }
 
-void Checkpointer::save(const TrainingState& state, const WorkDone& effort) {
+void Checkpointer::save(const TrainingState& state, const WorkDone& work_done) {
   const Stopwatch watch;
-  CheckpointEnd end{.step = state.progress.step, .work_done = gather(effort, communicator_)};
+  CheckpointEnd end{.step = state.progress.step, .work_done = gather(work_done, communicator_)};
   if (communicator_.rank() == 0) {
     const bool with_best = state.best && setup_.experiment.train.keep == Keep::best;
     const std::vector<SavedTensor> tensors =

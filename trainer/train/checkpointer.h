@@ -25,9 +25,9 @@ class Checkpointer {
   [[nodiscard]] bool is_due_after(std::int64_t step) const { return schedule_.is_due_after(step); }
 
   /// It goes into the next checkpoint's history.
-  void note(const Measurement& measurement);
-  /// All ranks call it, each with its own effort so far.
-  void save(const TrainingState& state, const WorkDone& effort);
+  void note(const MetricsRecord& measurement);
+  /// All ranks call it, each with the work that it has done so far.
+  void save(const TrainingState& state, const WorkDone& work_done);
 
  private:
   const TrainingSetup& setup_;

@@ -145,7 +145,7 @@ std::span<const std::uint32_t> StepTimer::draw(std::int64_t count) {
 }  // namespace
 
 void add_step_times(const TrainingSetup& setup, Replica& replica, Backend& backend,
-                    const BackendMaker& make_cpu, Outcome& outcome) {
+                    const BackendMaker& make_cpu, TrainingOutcome& outcome) {
   constexpr std::int64_t kLeastSteps = 100;
   if (outcome.stopped || outcome.timed_steps < kLeastSteps) return;
   Timing& seconds = outcome.seconds;
@@ -165,10 +165,10 @@ void add_step_times(const TrainingSetup& setup, Replica& replica, Backend& backe
   }
 }
 
-Outcome benchmark_steps(const TrainingSetup& setup, Replica& replica, Backend& backend,
-                        Communicator& communicator, double seconds) {
+TrainingOutcome benchmark_steps(const TrainingSetup& setup, Replica& replica, Backend& backend,
+                                Communicator& communicator, double seconds) {
   constexpr double kLongestLook = 5;
-  Outcome outcome{.micro_batch = replica.capacity()};
+  TrainingOutcome outcome{.micro_batch = replica.capacity()};
   outcome.pace.step = StepTimer(setup, replica, backend, seconds).time_together(communicator);
   if (communicator.size() > 1) {
     // The shares hold for the whole run, so a long one is worth a closer look.

@@ -15,10 +15,11 @@ using BackendMaker = std::function<std::unique_ptr<Backend>(Communicator&)>;
 /// that NCCL takes within a graph. It takes a few hundredths of the training's time, so a short run
 /// does without. It waits for no other rank, and a failure loses only the measurement.
 void add_step_times(const TrainingSetup& setup, Replica& replica, Backend& backend,
-                    const BackendMaker& make_cpu, Outcome& outcome);
+                    const BackendMaker& make_cpu, TrainingOutcome& outcome);
 
 /// Measures the `StepTimes`, in about `seconds` for each figure. All ranks must call it.
-[[nodiscard]] Outcome benchmark_steps(const TrainingSetup& setup, Replica& replica,
-                                      Backend& backend, Communicator& communicator, double seconds);
+[[nodiscard]] TrainingOutcome benchmark_steps(const TrainingSetup& setup, Replica& replica,
+                                              Backend& backend, Communicator& communicator,
+                                              double seconds);
 
 }  // namespace gpurun

@@ -40,7 +40,7 @@ void StepTotalsReader::settle() {
   while (!open_.empty()) settle_oldest();
 }
 
-Measurement StepTotalsReader::close_epoch() {
+MetricsRecord StepTotalsReader::close_epoch() {
   const OpenEpoch sums = std::exchange(state_.open_epoch, {});
   const auto rows = static_cast<double>(sums.rows);
   Scores scores{.rows = sums.rows, .loss = sums.loss / rows};

@@ -32,7 +32,7 @@ class StepTotalsReader {
   /// Reads all steps that are still open.
   void settle();
   /// The mean over the settled steps since the last call.
-  [[nodiscard]] Measurement close_epoch();
+  [[nodiscard]] MetricsRecord close_epoch();
 
   [[nodiscard]] bool stop_agreed() const { return stop_agreed_; }
   /// Whether a checkpoint has been asked for since the last call.

@@ -69,7 +69,7 @@ class Training {
         steps_(state_.progress.step),
         saved_step_(steps_) {}
 
-  Outcome run() {
+  TrainingOutcome run() {
     if (epoch_is_complete()) close_epoch();
     while (steps_ < setup_.total_steps && !out_of_patience() && !totals_reader_.stop_agreed()) {
       const bool wanted = train_until_a_pause();
@@ -205,7 +205,7 @@ class Training {
     const Stopwatch watch;
     Scores scores = replica_.evaluate(records);
     outcome_.seconds.evaluation += watch.seconds();
-    Measurement line{
+    MetricsRecord line{
         .step = steps_, .epoch = state_.progress.epoch, .split = split, .scores = scores};
     line.scores.per_class.clear();
     line.scores.confusion.clear();
@@ -214,12 +214,12 @@ class Training {
     return scores;
   }
 
-  void record(const Measurement& measurement) {
+  void record(const MetricsRecord& measurement) {
     checkpointer_.note(measurement);
     observer_.measured(measurement);
   }
 
-  Outcome conclude() {
+  TrainingOutcome conclude() {
     outcome_.stopped_early = !outcome_.stopped && steps_ < setup_.total_steps;
     outcome_.steps = steps_;
     outcome_.epochs = state_.progress.epoch;
@@ -244,14 +244,14 @@ class Training {
   std::int64_t requested_ = 0;  ///< The first step whose rows the pager has not been given.
   std::int64_t steps_;          ///< Queued; `state_` has those whose totals have been read.
   std::int64_t saved_step_;
-  Outcome outcome_;
+  TrainingOutcome outcome_;
 };
 
 }  // namespace
 
-Outcome train(const Experiment& experiment, const Assignment& assignment, Backend& backend,
-              Communicator& communicator, TrainingObserver& observer,
-              const BackendMaker& make_cpu) {
+TrainingOutcome train(const Experiment& experiment, const Assignment& assignment, Backend& backend,
+                      Communicator& communicator, TrainingObserver& observer,
+                      const BackendMaker& make_cpu) {
   ensure(std::ssize(assignment.workers) == communicator.size(), "every planned worker has started");
   const TrainingSetup setup =
       make_training_setup(experiment, open_dataset(assignment.store, Verify::header));
@@ -276,7 +276,7 @@ Outcome train(const Experiment& experiment, const Assignment& assignment, Backen
   observer.ready();
   Training training(setup, std::move(state), *replica, backend, checkpointer, observer,
                     assignment.profile ? &profiler : nullptr);
-  Outcome outcome = training.run();
+  TrainingOutcome outcome = training.run();
   outcome.profile = profiler.take_spans();
   if (communicator.rank() == 0) {
     stream_tensors(SavedFile::model, model_tensors(setup.network),

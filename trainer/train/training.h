@@ -25,7 +25,7 @@ class TrainingObserver {
   virtual void ready() = 0;
   /// Called for every step, which can be every few microseconds: it must not block.
   virtual void progress(const Progress& progress) = 0;
-  virtual void measured(const Measurement& measurement) = 0;
+  virtual void measured(const MetricsRecord& measurement) = 0;
   /// The ranks have agreed to step down from the plan.
   virtual void fell_back(const Notice& notice) = 0;
   /// The next bytes of a file, from rank 0 only. It waits while too many are on their way.
@@ -41,8 +41,8 @@ class TrainingObserver {
 /// Trains this rank's part of `assignment`. If the loss stops being finite, every rank throws an
 /// Error of `Fault::diverged` that names the step. A GPU's worker may give `make_cpu`, to be timed
 /// beside it.
-[[nodiscard]] Outcome train(const Experiment& experiment, const Assignment& assignment,
-                            Backend& backend, Communicator& communicator,
-                            TrainingObserver& observer, const BackendMaker& make_cpu = {});
+[[nodiscard]] TrainingOutcome train(const Experiment& experiment, const Assignment& assignment,
+                                    Backend& backend, Communicator& communicator,
+                                    TrainingObserver& observer, const BackendMaker& make_cpu = {});
 
 }  // namespace gpurun

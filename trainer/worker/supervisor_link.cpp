@@ -98,7 +98,7 @@ void SupervisorLink::ready() {
   wake();
 }
 
-// This and `measured` leave their news for the next pulse: waking three processes for each step
+// This and `measured` leave their news for the next heartbeat: waking three processes for each step
 // or epoch of a small model would take the cores from training.
 void SupervisorLink::progress(const Progress& progress) {
   if (!std::exchange(stepped_, true)) send(encode(StageReached{Stage::training}));
@@ -107,7 +107,7 @@ void SupervisorLink::progress(const Progress& progress) {
   progress_ = progress;
 }
 
-void SupervisorLink::measured(const Measurement& measurement) {
+void SupervisorLink::measured(const MetricsRecord& measurement) {
   if (rank_ != 0) return;
   const std::scoped_lock lock(mutex_);
   measurements_.push_back(measurement);
@@ -143,14 +143,14 @@ void SupervisorLink::wake() const { ::eventfd_write(wake_.get(), 1); }
 
 void SupervisorLink::talk() {
   using Clock = std::chrono::steady_clock;
-  auto next_pulse = Clock::now();
+  auto next_heartbeat = Clock::now();
   while (true) {
     std::vector<pollfd> watched = {{.fd = wake_.get(), .events = POLLIN}};
     channel_.watch(watched);
-    wait_for(watched, std::chrono::ceil<std::chrono::milliseconds>(next_pulse - Clock::now()));
+    wait_for(watched, std::chrono::ceil<std::chrono::milliseconds>(next_heartbeat - Clock::now()));
     eventfd_t wakes = 0;
-    if (::eventfd_read(wake_.get(), &wakes) == 0 || Clock::now() >= next_pulse) {
-      next_pulse = Clock::now() + kHeartbeatInterval;
+    if (::eventfd_read(wake_.get(), &wakes) == 0 || Clock::now() >= next_heartbeat) {
+      next_heartbeat = Clock::now() + kHeartbeatInterval;
       if (send_reports()) break;
     }
     for (Frame& frame : channel_.exchange()) take(std::move(frame));
@@ -183,7 +183,7 @@ bool SupervisorLink::send_reports() {
   // The lock is held only to take the news, since every step wants it.
   std::unique_lock lock(mutex_);
   const std::optional<Progress> progress = std::exchange(progress_, std::nullopt);
-  std::vector<Measurement> measurements = std::exchange(measurements_, {});
+  std::vector<MetricsRecord> measurements = std::exchange(measurements_, {});
   std::vector<Frame> frames = std::exchange(frames_, {});
   std::vector<std::promise<void>> flushes = std::exchange(flushes_, {});
   const std::int64_t collectives = communicator_ ? communicator_->collectives_entered() : 0;

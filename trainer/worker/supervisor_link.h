@@ -40,7 +40,7 @@ class SupervisorLink final : public TrainingObserver {
 
   void ready() override;
   void progress(const Progress& progress) override;
-  void measured(const Measurement& measurement) override;
+  void measured(const MetricsRecord& measurement) override;
   void save(SavedFile file, std::string piece) override;
   void saved(CheckpointEnd end) override;
   void fetch(const std::string& tensor, std::int64_t first, std::span<float> values) override;
@@ -74,7 +74,7 @@ class SupervisorLink final : public TrainingObserver {
   std::int64_t pieces_in_flight_ = 0;
   std::shared_ptr<const Communicator> communicator_;
   std::optional<Progress> progress_;
-  std::vector<Measurement> measurements_;
+  std::vector<MetricsRecord> measurements_;
   std::vector<Frame> frames_;
   std::vector<std::promise<void>> flushes_;
   bool ready_ = false;

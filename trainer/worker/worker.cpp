@@ -115,8 +115,8 @@ void work(SupervisorLink& link, int rank, WorkerResources& resources) {
   }
 
   const BackendMaker make_cpu = [](Communicator& alone) { return make_cpu_backend(alone, 1); };
-  Outcome outcome = train(experiment, assignment, *backend, *communicator, link,
-                          on_gpu && rank == 0 ? make_cpu : nullptr);
+  TrainingOutcome outcome = train(experiment, assignment, *backend, *communicator, link,
+                                  on_gpu && rank == 0 ? make_cpu : nullptr);
   log_info(fmt::format("{} after {} steps; this rank trained {} rows in {:.3f} s",
                        outcome.stopped ? "stopped" : "finished", outcome.steps, outcome.samples,
                        outcome.seconds.loop));

@@ -55,7 +55,7 @@ std::string history_before(const fs::path& run, const TrainingState& state) {
   std::string history;
   std::ifstream metrics(run / run_files::kMetrics);
   for (std::string line; std::getline(metrics, line);) {
-    for (const Measurement& measurement : read_history(line + '\n')) {
+    for (const MetricsRecord& measurement : read_history(line + '\n')) {
       const bool is_open = measurement.epoch == state.progress.epoch && state.open_epoch.rows > 0;
       if (measurement.step <= state.progress.step && !is_open && measurement.split != "test")
         history += write_measurement(measurement);
@@ -89,7 +89,8 @@ std::vector<ListedCheckpoint> newest_first(const fs::path& folder) {
 std::string other_experiment(const ListedCheckpoint& entry, const std::optional<RunRecord>& own) {
   if (!own) return "";
   if (entry.is_format1())
-    return own->rules == Rules::first ? "" : "it is from an earlier release than this run";
+    return own->rules == PreprocessingRules::first ? ""
+                                                   : "it is from an earlier release than this run";
   try {
     return difference(read_index(entry.path / kIndexFile).experiment, *own);
   } catch (const Error&) {
@@ -109,8 +110,8 @@ std::string other_content(const ListedCheckpoint& entry, const StoredCheckpoint&
   }
   if (step > setup.total_steps) return "its run is longer";
   if (!entry.is_format1()) return "";
-  const std::vector<Measurement> its = read_history(checkpoint.history);
-  const std::vector<Measurement> own = read_history(history_before(run, checkpoint.state));
+  const std::vector<MetricsRecord> its = read_history(checkpoint.history);
+  const std::vector<MetricsRecord> own = read_history(history_before(run, checkpoint.state));
   const bool differs = !its.empty() && !own.empty() && its[0].step == own[0].step &&
                        its[0].split == own[0].split && its[0].scores.loss != own[0].scores.loss;
   return differs ? "its losses are not those in this run's metrics.jsonl" : "";

@@ -41,10 +41,11 @@ double RunTotals::samples_per_second() const {
   return seconds.loop > 0 ? static_cast<double>(timed_samples) / seconds.loop : 0;
 }
 
-std::vector<WorkDone> work_done_in(const std::vector<Outcome>& outcomes) {
+std::vector<WorkDone> work_done_in(const std::vector<TrainingOutcome>& outcomes) {
   std::vector<WorkDone> work_done;
   work_done.reserve(outcomes.size());
-  for (const Outcome& outcome : outcomes) work_done.push_back({outcome.samples, outcome.seconds});
+  for (const TrainingOutcome& outcome : outcomes)
+    work_done.push_back({outcome.samples, outcome.seconds});
   return work_done;
 }
 

@@ -37,7 +37,7 @@ struct WallTime {
   double startup = 0;  ///< From each command to its first step.
 };
 
-[[nodiscard]] std::vector<WorkDone> work_done_in(const std::vector<Outcome>& outcomes);
+[[nodiscard]] std::vector<WorkDone> work_done_in(const std::vector<TrainingOutcome>& outcomes);
 /// The workers' times as one: the longest loop, and the mean of each part.
 [[nodiscard]] Timing combine_timings(const std::vector<WorkDone>& work_done);
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "common/core/units.h"
-#include "runner/launch/trainer_command.h"
+#include "runner/launch/trainer_launch.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/plan.h"
 #include "runner/report/device_tables.h"

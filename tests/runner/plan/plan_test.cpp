@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "common/core/units.h"
-#include "runner/launch/trainer_command.h"
+#include "runner/launch/trainer_launch.h"
 #include "runner/plan/cpu_assignment.h"
 #include "tests/runner/plan/small_job.h"
 #include "tests/runner/sandbox.h"
@@ -149,7 +149,7 @@ std::string value_of(const ProcessSpec& command, const std::string& name) {
   return found == command.environment.end() ? "unset" : found->value;
 }
 
-TEST_F(Planning, OneWorkerStartsDirectlyAndSeveralThroughAKeeper) {
+TEST_F(Planning, OneWorkerStartsDirectlyAndSeveralThroughAWrapper) {
   const LaunchSetting setting{.sites = {{.gpurun = "/opt/a b/gpurun", .scratch = "/scratch"}},
                               .env = {{"KEY", "a b"}}};
   const auto launch = [&](const std::vector<std::string>& sets) {
@@ -162,9 +162,9 @@ TEST_F(Planning, OneWorkerStartsDirectlyAndSeveralThroughAKeeper) {
   EXPECT_EQ(value_of(one, "OMP_PROC_BIND"), "false");
 
   const HostLaunch two = launch({"resources.workers=2"});
-  const ProcessSpec keeper = two.first.value_or(ProcessSpec{});
-  EXPECT_EQ(keeper.words, (Words{"/opt/a b/gpurun", "agent", "--keep-all", "2"}));
-  EXPECT_EQ(keeper.rank, kNoRank);
+  const ProcessSpec wrapper = two.first.value_or(ProcessSpec{});
+  EXPECT_EQ(wrapper.words, (Words{"/opt/a b/gpurun", "agent", "--keep-all", "2"}));
+  EXPECT_EQ(wrapper.rank, kNoRank);
   EXPECT_EQ(value_of(two.trainers.at(1), "KEY"), "a b");
   EXPECT_EQ(value_of(two.trainers.at(1), "OMP_PROC_BIND"), "false");
 }

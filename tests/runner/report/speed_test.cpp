@@ -18,7 +18,8 @@ Plan plan_of(int workers, bool gpus, int hosts = 1) {
 }
 
 /// Of 1,000 steps, so that seconds in all are milliseconds for each.
-Outcome outcome_of(double input, double compute, double communication, StepTimes pace = {}) {
+TrainingOutcome outcome_of(double input, double compute, double communication,
+                           StepTimes pace = {}) {
   return {.samples = 64'000,
           .seconds = {input + compute + communication, input, compute, communication},
           .timed_steps = 1000,
@@ -27,10 +28,10 @@ Outcome outcome_of(double input, double compute, double communication, StepTimes
 }
 
 TEST(Verdict, NamesWhatTookMostOfTheTimeAndWhatWouldHelp) {
-  const Outcome talking = outcome_of(0, 2, 8);
+  const TrainingOutcome talking = outcome_of(0, 2, 8);
   const struct {
     Plan plan;
-    std::vector<Outcome> outcomes;
+    std::vector<TrainingOutcome> outcomes;
     std::string bound_by;
     std::string figure;
     std::string advice;
@@ -70,7 +71,7 @@ TEST(Verdict, NamesWhatTookMostOfTheTimeAndWhatWouldHelp) {
 TEST(Verdict, AdvisesNothingThatWouldLeaveTheRunAsItIs) {
   Plan whole = plan_of(1, false);
   whole.training_rows = 64;
-  const Outcome fixed = outcome_of(0, 10, 0, {.one_row = 0.009});
+  const TrainingOutcome fixed = outcome_of(0, 10, 0, {.one_row = 0.009});
   EXPECT_TRUE(contains(judge_speed(whole, {fixed}, 1).advice, "a GPU"));
   whole.training_rows = 150;
   EXPECT_TRUE(contains(judge_speed(whole, {fixed}, 1).advice, "batch_size=150"));
@@ -80,7 +81,7 @@ TEST(Verdict, AdvisesNothingThatWouldLeaveTheRunAsItIs) {
   const Verdict uneven = judge_speed(measured, {outcome_of(0, 5, 5), outcome_of(0, 10, 0)}, 1);
   EXPECT_TRUE(contains(uneven.advice, "more GPUs"));
 
-  const Outcome talking = outcome_of(0, 2, 8);
+  const TrainingOutcome talking = outcome_of(0, 2, 8);
   EXPECT_TRUE(contains(judge_speed(plan_of(2, false), {talking, talking}, 1).advice,
                        "resources.workers=1 --set resources.threads=2"));
 }
@@ -89,7 +90,7 @@ TEST(Verdict, AShortRunIsBoundByItsStart) {
   const Verdict verdict = judge_speed(plan_of(1, false), {outcome_of(0, 1, 0)}, 2);
   EXPECT_EQ(verdict.bound_by, "overhead");
   EXPECT_TRUE(contains(verdict.message, "2.00 s"));
-  EXPECT_EQ(judge_speed(plan_of(1, false), {Outcome{}}, 0).bound_by, "overhead");
+  EXPECT_EQ(judge_speed(plan_of(1, false), {TrainingOutcome{}}, 0).bound_by, "overhead");
 }
 
 TEST(Balance, WorkersEndAStepTogether) {
@@ -117,7 +118,7 @@ TEST(Benchmark, MoreHardwareMustBeClearlyFaster) {
 }
 
 TEST(Verdict, NamesSavingWhereItTakesTheTime) {
-  Outcome outcome = outcome_of(0, 2, 0);
+  TrainingOutcome outcome = outcome_of(0, 2, 0);
   outcome.seconds.checkpoint = 6;
   outcome.checkpoints = 1000;
   const Verdict verdict = judge_speed(plan_of(1, false), {outcome}, 1);

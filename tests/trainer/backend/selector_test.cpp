@@ -51,7 +51,7 @@ struct Worker {
       const auto plan = [this, hardware] {
         if (!hardware.refusal.empty())
           throw_library_error("finalize", "NOT_SUPPORTED", hardware.refusal);
-        return Plan{[this, hardware] { last = hardware; }, hardware.workspace_bytes};
+        return PlannedAlgorithm{[this, hardware] { last = hardware; }, hardware.workspace_bytes};
       };
       candidates.algorithms.push_back(
           {hardware.name, hardware.tensor_cores, hardware.deterministic, plan});

@@ -44,7 +44,7 @@ class Arrays : public DataTest {
   /// As they are read, which a model with unscaled inputs takes whatever their size.
   Floats values_in(const std::string& inputs, const std::string& targets = two_labels()) {
     DataRequest request = arrays(inputs, targets);
-    request.rules = Rules::first;
+    request.rules = PreprocessingRules::first;
     return values_of<float>(prepare_dataset(request).train.inputs);
   }
 };
@@ -177,7 +177,7 @@ TEST_F(Arrays, TheTypeOfTheTargetsDecidesTheTask) {
   DataRequest request = arrays(two_rows());
   request.spec.task = Task::regression;
   EXPECT_EQ(values_of<float>(prepare_dataset(request).train.targets), (Floats{1, -1}));
-  request.rules = Rules::first;
+  request.rules = PreprocessingRules::first;
   EXPECT_EQ(values_of<float>(prepare_dataset(request).train.targets), (Floats{7, 3}));
 }
 

@@ -198,7 +198,7 @@ TEST_F(Folders, CopiesOfAFileStayOnOneSide) {
     const Dataset dataset = prepare_dataset(request);
     EXPECT_GT(dataset.validation.rows, 15);
     EXPECT_EQ(inputs_on_both_sides(dataset), 0);
-    request.rules = Rules::first;
+    request.rules = PreprocessingRules::first;
     EXPECT_GT(inputs_on_both_sides(prepare_dataset(request)), 0);
   }
 }

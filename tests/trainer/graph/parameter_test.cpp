@@ -6,9 +6,9 @@
 
 #include "tests/trainer/graph/toys/cases.h"
 #include "tests/trainer/graph/toys/toy_model.h"
-#include "trainer/graph/gradients.h"
 #include "trainer/graph/onnx_lowering.h"
 #include "trainer/graph/ops/embedding.h"
+#include "trainer/graph/schedule.h"
 
 namespace gpurun::graph {
 namespace {

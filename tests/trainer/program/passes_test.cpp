@@ -90,7 +90,7 @@ TEST(Fusion, KeepsAnActivationWhoseInputIsReadAgain) {
 }
 
 TEST(Buckets, CoverTheRangeOnceAndStartOnlyWhenComplete) {
-  // A totals, then four gradients of 1 KiB, written last first.
+  // The step's totals, then four gradients of 1 KiB, written last first.
   Program program;
   program.operations.emplace_back(op::Zero{program.add({.count = 3, .offset = 0})});
   for (std::int64_t i = 3; i >= 0; --i) {

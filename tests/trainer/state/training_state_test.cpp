@@ -23,7 +23,7 @@ TEST(TrainingState, ReadsAsItWasWritten) {
 TEST(History, KeepsWhatCanBeRead) {
   const std::string first = write_measurement({.step = 3, .scores = {.loss = 1.0 / 3}});
   const std::string second = write_measurement({.step = 6, .scores = {.loss = std::nan("")}});
-  const std::vector<Measurement> history = read_history(first + "{\"st\n" + second + "{");
+  const std::vector<MetricsRecord> history = read_history(first + "{\"st\n" + second + "{");
   ASSERT_EQ(history.size(), 2U);
   EXPECT_EQ(history[0].scores.loss, 1.0 / 3);
   EXPECT_TRUE(std::isnan(history[1].scores.loss));

@@ -28,7 +28,8 @@ InstructionSet instruction_set() {
 
 void library_multiply(const op::Matmul& o, const Share& share, const float* a, const float* b,
                       float* c) {
-  omp_set_num_threads(1);  // The pool divides the work, so oneDNN starts no threads of its own.
+  omp_set_num_threads(
+      1);  // The thread pool divides the work, so oneDNN starts no threads of its own.
   const Index row = share.first_row;
   const Index column = share.first_filter;
   const dnnl_status_t status = dnnl_sgemm(

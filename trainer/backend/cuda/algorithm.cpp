@@ -23,7 +23,7 @@ Candidates followed_by(Candidates candidates, const Task& rest, std::string_view
   for (Algorithm& algorithm : candidates.algorithms) {
     algorithm.name += fmt::format(" + {}", name);
     algorithm.plan = [plan_first = std::move(algorithm.plan), rest] {
-      Plan plan = plan_first();
+      PlannedAlgorithm plan = plan_first();
       plan.task = [first = std::move(plan.task), rest] {
         first();
         rest();

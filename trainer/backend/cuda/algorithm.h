@@ -18,7 +18,7 @@ struct Library {
 };
 
 /// An algorithm that is ready to be queued, if the workspace is large enough.
-struct Plan {
+struct PlannedAlgorithm {
   Task task;
   std::int64_t workspace_bytes = 0;
 };
@@ -29,7 +29,7 @@ struct Algorithm {
   bool tensor_cores = false;
   bool deterministic = true;
   /// Takes time, so it is left until it is needed. Throws an Error if the library refuses.
-  std::function<Plan()> plan;
+  std::function<PlannedAlgorithm()> plan;
 };
 
 /// The algorithms for one operation, the most promising first.

@@ -26,7 +26,7 @@ const std::optional<AlgorithmShortlist::Entry>& AlgorithmShortlist::attempt(Tria
   if (std::exchange(trial.done, true) || (limits_.deterministic && !algorithm.deterministic))
     return trial.entry;
   try {
-    Plan plan = algorithm.plan();
+    PlannedAlgorithm plan = algorithm.plan();
     if (plan.workspace_bytes > limits_.room) {
       trial.wanted_bytes = plan.workspace_bytes;
     } else {

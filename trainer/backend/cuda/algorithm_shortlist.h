@@ -25,7 +25,7 @@ class AlgorithmShortlist {
   struct Entry {
     std::string name;
     bool tensor_cores = false;
-    Plan plan;
+    PlannedAlgorithm plan;
   };
 
   AlgorithmShortlist(Candidates candidates, Limits limits);

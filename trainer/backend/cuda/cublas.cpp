@@ -189,11 +189,12 @@ void Cublas::suggest(const std::shared_ptr<const Problem>& problem, bool tensor_
   results.resize(static_cast<std::size_t>(found));
   for (const LtHeuristic& result : results) {
     if (result.state != kCUBLAS_STATUS_SUCCESS) continue;
-    const Plan plan{.task = [this, problem, result] { multiply(*problem, result.algorithm); },
-                    .workspace_bytes = static_cast<std::int64_t>(result.workspace_bytes)};
+    const PlannedAlgorithm plan{
+        .task = [this, problem, result] { multiply(*problem, result.algorithm); },
+        .workspace_bytes = static_cast<std::int64_t>(result.workspace_bytes)};
     algorithms.push_back({.name = name_of(result.algorithm),
                           .tensor_cores = uses_tensor_cores(result.algorithm),
-                          .plan = [plan] { return Plan(plan); }});
+                          .plan = [plan] { return PlannedAlgorithm(plan); }});
   }
 }
 

@@ -83,8 +83,8 @@ std::optional<Algorithm> Cudnn::algorithm_of(const std::shared_ptr<ConvolutionGr
                    .plan = [this, graph, &configuration] { return plan(graph, configuration); }};
 }
 
-Plan Cudnn::plan(const std::shared_ptr<ConvolutionGraph>& graph,
-                 const DnnDescriptor& configuration) const {
+PlannedAlgorithm Cudnn::plan(const std::shared_ptr<ConvolutionGraph>& graph,
+                             const DnnDescriptor& configuration) const {
   const auto ready = std::make_shared<ExecutionPlan>(
       ExecutionPlan{graph, DnnDescriptor(api_, kCUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)});
   ready->plan.set(kCUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);

@@ -25,8 +25,8 @@ class Cudnn {
   [[nodiscard]] std::optional<Algorithm> algorithm_of(
       const std::shared_ptr<ConvolutionGraph>& graph, const DnnDescriptor& configuration,
       bool tensor_cores) const;
-  [[nodiscard]] Plan plan(const std::shared_ptr<ConvolutionGraph>& graph,
-                          const DnnDescriptor& configuration) const;
+  [[nodiscard]] PlannedAlgorithm plan(const std::shared_ptr<ConvolutionGraph>& graph,
+                                      const DnnDescriptor& configuration) const;
 
   CudnnApi api_;
   bool tf32_;

@@ -10,7 +10,7 @@
 
 namespace gpurun::cuda {
 
-/// Brings each run's parameters and rows to the GPU. Records that are resident there cost a few
+/// Brings each run's `StepParams` and rows to the GPU. Records that are resident there cost a few
 /// bytes per row; the others are gathered on the host and copied while earlier runs compute.
 class Feeder {
  public:

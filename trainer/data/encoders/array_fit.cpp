@@ -158,7 +158,7 @@ Preprocessing fit_array_shape(const DataRequest& request, const Sources& sources
                               const std::filesystem::path& scratch_folder) {
   ArrayReader inputs(sources[Split::train].inputs, scratch_folder);
   const bool channels_first =
-      request.rules != Rules::first && has_channels_first(inputs, request.first_layer);
+      request.rules != PreprocessingRules::first && has_channels_first(inputs, request.first_layer);
   Preprocessing chosen{.input = input_shape_of(inputs, request.first_layer, channels_first),
                        .array = {channels_first},
                        .rules = request.rules};

@@ -40,11 +40,13 @@ std::int32_t CategoryIndex::find(std::string_view spelling, bool exact) const {
 }
 
 CategoryEncoder CategoryEncoder::fit(const Dictionary& words, std::span<const std::int64_t> counts,
-                                     std::int64_t rows, bool has_missing, Rules rules) {
+                                     std::int64_t rows, bool has_missing,
+                                     PreprocessingRules rules) {
   constexpr std::int64_t kMostCategories = 1000;
   // A weight that only a row or two of a large table ever touch learns their noise; and the
   // value of a single row may be a name, which must not travel with the model.
-  const auto least = std::clamp<std::int64_t>(1 + rows / 200, rules == Rules::first ? 1 : 2, 5);
+  const auto least =
+      std::clamp<std::int64_t>(1 + rows / 200, rules == PreprocessingRules::first ? 1 : 2, 5);
   std::vector<std::string> kept;
   for (const std::int32_t id : words.most_frequent(counts, least, kMostCategories)) {
     kept.emplace_back(words[id]);

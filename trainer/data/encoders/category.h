@@ -38,7 +38,7 @@ struct CategoryEncoder {
   /// `counts` says how many of the training `rows` have each of the `words`.
   [[nodiscard]] static CategoryEncoder fit(const Dictionary& words,
                                            std::span<const std::int64_t> counts, std::int64_t rows,
-                                           bool has_missing, Rules rules);
+                                           bool has_missing, PreprocessingRules rules);
 
   [[nodiscard]] std::int64_t width() const { return std::ssize(categories) + 1; }
   /// The input of a spelling, from 0. `index` is that of `categories`.

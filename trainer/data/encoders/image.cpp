@@ -120,7 +120,7 @@ Preprocessing fit_images(const DataRequest& request, std::span<const std::string
           : inherit_images(request, spec);
   const Shape& shape = start.input;
   ImageEncoder image{std::move(column)};
-  if (request.rules != Rules::first)
+  if (request.rules != PreprocessingRules::first)
     image.tones = fit_tones(request, paths, sample, shape, start.image.tones);
   report_tones(image.tones, dataset.notices);
   dataset.resolved.image = {image.column, shape.height, shape.width, shape.channels};

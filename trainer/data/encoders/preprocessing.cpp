@@ -12,7 +12,7 @@ namespace {
 
 using namespace json_form;
 
-/// Versions 1 and 2 are of `Rules::first`, the second for dates and units.
+/// Versions 1 and 2 are of `PreprocessingRules::first`, the second for dates and units.
 constexpr int kPreprocessingVersion = 3;
 
 constexpr std::string_view kShapeKinds[] = {"vector", "tokens", "sequence", "image"};
@@ -60,7 +60,7 @@ Preprocessing preprocessing_from(const Json& json) {
                      .columns = json.at("columns").get<Strings>(),
                      .image = ImageEncoder::read(json),
                      .array = ArrayEncoder::read(json)};
-  if (json.at("version") < kPreprocessingVersion) read.rules = Rules::first;
+  if (json.at("version") < kPreprocessingVersion) read.rules = PreprocessingRules::first;
   for (const Json& feature : json.at("features")) read.features.push_back(feature_from(feature));
   if (json.contains("text")) read.text = TextEncoder::read(json["text"], read.input, read.rules);
   if (json.contains("dialect")) read.dialect = dialect_from(json["dialect"]);
@@ -100,7 +100,7 @@ RecordFormat Preprocessing::format() const {
 }
 
 Preprocessing text_preprocessing(TextEncoder text, std::vector<std::string> columns) {
-  const Rules rules = text.rules;
+  const PreprocessingRules rules = text.rules;
   return {.input = {.kind = ShapeKind::tokens, .width = text.length, .vocabulary = text.vocabulary},
           .encoding = token_encoding(text.vocabulary),
           .columns = std::move(columns),
@@ -156,7 +156,8 @@ std::string write_preprocessing(const Preprocessing& preprocessing) {
   });
   const int first_version = plain ? 1 : 2;
   Json json = {
-      {"version", preprocessing.rules == Rules::first ? first_version : kPreprocessingVersion},
+      {"version",
+       preprocessing.rules == PreprocessingRules::first ? first_version : kPreprocessingVersion},
       {"input", json_of(preprocessing.input)},
       {"encoding", name_in(kEncodings, preprocessing.encoding)},
       {"columns", preprocessing.columns},

@@ -47,7 +47,7 @@ struct Preprocessing {
   ImageEncoder image;
   ArrayEncoder array;
   Dialect dialect;
-  Rules rules = Rules::current;
+  PreprocessingRules rules = PreprocessingRules::current;
 
   [[nodiscard]] bool of_table() const { return !features.empty() || text.has_value(); }
   /// The columns that the model takes.

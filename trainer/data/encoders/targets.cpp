@@ -74,7 +74,7 @@ void TargetEncoder::fit(std::span<const Moments> outputs) {
   }
 }
 
-void TargetEncoder::bind(TargetColumns columns, const Dialect& dialect, Rules rules) {
+void TargetEncoder::bind(TargetColumns columns, const Dialect& dialect, PreprocessingRules rules) {
   table_ = std::move(columns);
   readers_.clear();
   for (std::size_t i = 0; i < table_.columns.size(); ++i) {

@@ -62,7 +62,7 @@ class TargetEncoder {
   void fit(std::span<const Moments> outputs);
 
   /// Says where the rows of tables have their targets. `dialect` is the training table's.
-  void bind(TargetColumns columns, const Dialect& dialect, Rules rules);
+  void bind(TargetColumns columns, const Dialect& dialect, PreprocessingRules rules);
   /// Whether the row lacks a target.
   [[nodiscard]] bool is_missing(const TableRows& row) const;
 

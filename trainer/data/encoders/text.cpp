@@ -48,7 +48,7 @@ void TextEncoder::write(Json& json) const {
           {"tokens", tokens.texts()}};
 }
 
-TextEncoder TextEncoder::read(const Json& json, const Shape& input, Rules rules) {
+TextEncoder TextEncoder::read(const Json& json, const Shape& input, PreprocessingRules rules) {
   return {.column = json.at("column").get<std::string>(),
           .unit = json_form::named<TextSpec::Unit>(json_form::kTextUnits, json.at("unit")),
           .missing = json.at("missing").get<json_form::Strings>(),
@@ -75,7 +75,8 @@ std::string TextEncoder::export_to(onnx::Writer& graph) const {
                     {padded, graph.integers({0}), graph.integers({length}), graph.integers({1})});
 }
 
-TextFitter::TextFitter(TextSpec spec, Rules rules) : spec_(std::move(spec)), rules_(rules) {}
+TextFitter::TextFitter(TextSpec spec, PreprocessingRules rules)
+    : spec_(std::move(spec)), rules_(rules) {}
 
 void TextFitter::add(std::string_view text) {
   std::size_t length = 0;
@@ -121,7 +122,7 @@ TextEncoder TextFitter::finish(Dataset& dataset) const {
   std::vector<std::int64_t> counts = counts_;
   const bool repeats = std::ranges::any_of(counts, [](auto count) { return count > 1; });
   std::int64_t least = spec_.vocabulary || texts_ < kManyTexts || !repeats ? 1 : 2;
-  if (rules_ != Rules::first && spec_.unit == TextSpec::Unit::word) {
+  if (rules_ != PreprocessingRules::first && spec_.unit == TextSpec::Unit::word) {
     // A word of a single row may be a name or a card's number, and the model is passed on.
     for (std::size_t id = 0; id < counts.size(); ++id) {
       if (only_texts_[id] != kShared) counts[id] = 0;

@@ -25,7 +25,7 @@ struct TextEncoder {
   std::int64_t length = 0;
   std::int64_t vocabulary = 0;
   Dictionary tokens;  ///< From id `kFirstToken` on.
-  Rules rules = Rules::current;
+  PreprocessingRules rules = PreprocessingRules::current;
 
   /// "text, 40 words of a vocabulary of 5,000"
   [[nodiscard]] std::string describe() const;
@@ -33,7 +33,8 @@ struct TextEncoder {
 
   void write(Json& json) const;
   /// The length and the vocabulary are those of `input`.
-  [[nodiscard]] static TextEncoder read(const Json& json, const Shape& input, Rules rules);
+  [[nodiscard]] static TextEncoder read(const Json& json, const Shape& input,
+                                        PreprocessingRules rules);
 
   /// Adds an input of [N, any length] strings, since ONNX has no operator that cuts a text up.
   /// Returns [N, length] of ids.
@@ -43,7 +44,7 @@ struct TextEncoder {
 /// Learns a vocabulary and a length from the training texts, in bounded memory.
 class TextFitter {
  public:
-  TextFitter(TextSpec spec, Rules rules);
+  TextFitter(TextSpec spec, PreprocessingRules rules);
   void add(std::string_view text);
   [[nodiscard]] bool saw_no_token() const { return longer_than(0) == 0; }
   /// What has been learned. Sets the resolved `text` of `dataset`, and says if texts are cut.
@@ -57,7 +58,7 @@ class TextFitter {
   static constexpr std::int64_t kShared = 0;
 
   TextSpec spec_;
-  Rules rules_;
+  PreprocessingRules rules_;
   Dictionary tokens_;
   std::vector<std::int64_t> counts_;  ///< Per token.
   /// Per token: the one text that has it, counted from 1; or `kShared`.

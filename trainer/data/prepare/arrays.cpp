@@ -153,7 +153,7 @@ void prepare_arrays(const DataRequest& request, const Sources& sources, const fs
   }
 
   const SourceSpec& train = sources[Split::train];
-  const bool current = request.rules != Rules::first;
+  const bool current = request.rules != PreprocessingRules::first;
   ArrayReader training_targets(train.targets, scratch);
   std::vector<std::int32_t> row_classes;
   TargetEncoder encoder(learn_array_targets(training_targets, request.spec.task, row_classes));

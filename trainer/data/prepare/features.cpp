@@ -18,7 +18,7 @@ struct alignas(kCacheLine) ColumnStatistics {
   std::size_t index = 0;
   ColumnKind kind = ColumnKind::empty;
   ValueSample sample;
-  Moments moments;  ///< For `Rules::first`.
+  Moments moments;  ///< For `PreprocessingRules::first`.
   CycleFitter cycles;
   std::vector<std::int64_t> counts;  ///< By the id of a word.
   std::int64_t missing = 0;
@@ -57,7 +57,8 @@ void add_block(std::span<ColumnStatistics> part, const TableProfile& profile,
           ++statistics.counts[words.merged(static_cast<std::int32_t>(codes[row]))];
       }
     } else if (statistics.has_values()) {
-      const bool by_moments = profile.columns[statistics.index].role().rules == Rules::first;
+      const bool by_moments =
+          profile.columns[statistics.index].role().rules == PreprocessingRules::first;
       statistics.sample.add(codes, rows.trained);
       if (!by_moments && statistics.kind != ColumnKind::date) continue;
       for (const std::uint32_t row : rows.trained) {
@@ -125,7 +126,7 @@ std::vector<ColumnStatistics> gather_statistics(const TableProfile& profile, con
 NumberEncoder fit_values(const ColumnStatistics& statistics, const ColumnProfile& column) {
   const bool has_missing = statistics.missing > 0;
   if (statistics.sample.count() == 0) return {.flagged = has_missing};
-  if (column.role().rules == Rules::first)
+  if (column.role().rules == PreprocessingRules::first)
     return {{statistics.moments.mean(), statistics.moments.scale()}, has_missing};
   if (statistics.kind == ColumnKind::date)
     return {fit_scaling(statistics.sample.sorted()), has_missing};

@@ -192,7 +192,8 @@ void prepare_text_folders(const DataRequest& request, const Sources& sources,
                                     ? fit_texts(request, labelled.rows, dataset)
                                     : inherit_text(request, dataset);
   if (const auto& encoding = request.spec.encoding) {
-    const bool kept = request.rules != Rules::first || !folded(*encoding).starts_with("utf");
+    const bool kept =
+        request.rules != PreprocessingRules::first || !folded(*encoding).starts_with("utf");
     if (kept) preprocessing.dialect.encoding = *encoding;
   }
   StoreWriter writer = begin_store(store, preprocessing, labelled.counts, dataset);

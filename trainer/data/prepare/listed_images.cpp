@@ -22,7 +22,7 @@ constexpr int kSampleRows = 20;
 /// Finds the files that a column names, in one pass over the rows of a table of several files.
 class ListedColumn {
  public:
-  ListedColumn(std::size_t column, Rules rules) : column_(column), rules_(rules) {}
+  ListedColumn(std::size_t column, PreprocessingRules rules) : column_(column), rules_(rules) {}
 
   [[nodiscard]] std::size_t column() const { return column_; }
   /// Empty if the cell is.
@@ -35,13 +35,13 @@ class ListedColumn {
 
  private:
   std::size_t column_;
-  Rules rules_;
+  PreprocessingRules rules_;
   std::optional<ListedFiles> files_;
 };
 
 /// The inputs whose first cells are the paths of images. `expected`: the model takes images.
 std::vector<std::size_t> columns_of_paths(const Table& table, const ColumnRoles& roles,
-                                          bool expected, Rules rules) {
+                                          bool expected, PreprocessingRules rules) {
   struct Candidate {
     ListedColumn files;
     bool named = false;
@@ -68,7 +68,7 @@ std::vector<std::size_t> columns_of_paths(const Table& table, const ColumnRoles&
     std::erase_if(candidates, [](const Candidate& one) { return one.other; });
   }
   // Beside the names of the files, a column of ids may name them too.
-  if (rules != Rules::first && std::ranges::any_of(candidates, &Candidate::named)) {
+  if (rules != PreprocessingRules::first && std::ranges::any_of(candidates, &Candidate::named)) {
     std::erase_if(candidates, [](const Candidate& one) { return !one.named; });
   }
   std::vector<std::size_t> columns;
@@ -179,7 +179,7 @@ bool learns_from_listed_images(const DataRequest& request, const Sources& source
     return column.role().target || column.kind() == ColumnKind::identifier ||
            column.kind() == ColumnKind::empty;
   });
-  if (alone || request.rules == Rules::first ||
+  if (alone || request.rules == PreprocessingRules::first ||
       std::ranges::none_of(sources.examples.front().paths, path_exists))
     return alone;
   refuse_key(

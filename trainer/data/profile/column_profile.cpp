@@ -63,7 +63,7 @@ ColumnProfile::ColumnProfile(std::size_t column, std::string name, const ColumnR
       role_(&role),
       mode_(mode ? *std::move(mode) : first_mode(role)),
       may_be_dates_(is_named_as_date(name_) && !role.type && !role.target &&
-                    role.rules != Rules::first) {
+                    role.rules != PreprocessingRules::first) {
   if (mode_.as == As::numbers) {
     numbers_ = std::make_unique<NumberReader>(name_, column, role.missing, nullptr, role.rules,
                                               mode_.unit);

@@ -19,7 +19,7 @@ struct ColumnRole {
   std::string left_out;       ///< Why it is no input.
   std::optional<ColumnType> type;
   MissingValues missing;
-  Rules rules = Rules::current;
+  PreprocessingRules rules = PreprocessingRules::current;
 };
 
 /// The job's keys that name columns, checked against the training table.

@@ -28,7 +28,8 @@ constexpr std::size_t kMostStages = 16;
 /// Reads `validation.column`: a row's group, or its place in time.
 class SplitKeyReader {
  public:
-  SplitKeyReader(const Table& train, std::size_t column, ValidationSpec::By by, Rules rules)
+  SplitKeyReader(const Table& train, std::size_t column, ValidationSpec::By by,
+                 PreprocessingRules rules)
       : name_(train.names()[column]),
         by_(by),
         numbers_(name_, column, {}, nullptr, rules),

@@ -232,13 +232,14 @@ FolderListing list_examples(const fs::path& folder, SourceKind kind) {
 }
 
 ExampleFiles find_examples(std::span<const fs::path> given, SourceKind kind, Split split,
-                           const std::string& where, Rules rules, std::vector<Notice>& notices) {
+                           const std::string& where, PreprocessingRules rules,
+                           std::vector<Notice>& notices) {
   const std::string_view noun = kind == SourceKind::image_folders ? "images" : "texts";
   std::vector<Root> roots = roots_of(given);
   // The files that lie in a class folder, whichever way the folders are given.
   std::vector<std::string> inner;
   for (const Root& root : roots) {
-    if (kind != SourceKind::text_folders || rules == Rules::first) break;
+    if (kind != SourceKind::text_folders || rules == PreprocessingRules::first) break;
     const bool is_class = roots.size() > 1 && root.is_flat();
     std::ranges::copy_if(root.files, std::back_inserter(inner), [&](const std::string& file) {
       return is_class || root.depth_of(file) > 0;

@@ -28,6 +28,6 @@ struct FolderListing {
 ///  - files, whose class is the folder that they are in.
 [[nodiscard]] ExampleFiles find_examples(std::span<const std::filesystem::path> given,
                                          SourceKind kind, Split split, const std::string& where,
-                                         Rules rules, std::vector<Notice>& notices);
+                                         PreprocessingRules rules, std::vector<Notice>& notices);
 
 }  // namespace gpurun

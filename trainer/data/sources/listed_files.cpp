@@ -54,12 +54,13 @@ Paths folders_for(const fs::path& table) {
 
   const std::string name = folded(table.filename().native());
   const std::string stem = name.substr(0, name.find('.'));
-  const auto is_foreign = [&](const fs::path& folder) {
+  const auto is_environment_or_run = [&](const fs::path& folder) {
     const std::string below = "/" + folded(folder.native().substr(home.native().size())) + "/";
     if (below.find("/" + stem + "/") != std::string::npos) return false;
     return splits_in(stem).empty() || splits_in(below) != splits_in(stem);
   };
-  if (!std::ranges::all_of(folders, is_foreign)) std::erase_if(folders, is_foreign);
+  if (!std::ranges::all_of(folders, is_environment_or_run))
+    std::erase_if(folders, is_environment_or_run);
   return folders;
 }
 
@@ -73,10 +74,10 @@ std::string ListedFiles::Place::path_of(std::string_view cell) const {
   return path;
 }
 
-ListedFiles::ListedFiles(fs::path table, Rules rules)
+ListedFiles::ListedFiles(fs::path table, PreprocessingRules rules)
     : table_(std::move(table)),
       place_{table_.parent_path()},
-      searches_left_(rules == Rules::first ? 0 : kMostSearches) {}
+      searches_left_(rules == PreprocessingRules::first ? 0 : kMostSearches) {}
 
 std::string ListedFiles::path_of(std::string_view cell) {
   if (searches_left_ > 0) search(cell);

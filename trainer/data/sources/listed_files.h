@@ -16,7 +16,8 @@ namespace gpurun {
 class ListedFiles {
  public:
   /// Under the first `rules`, only the table's folder is looked in.
-  explicit ListedFiles(std::filesystem::path table, Rules rules = Rules::current);
+  explicit ListedFiles(std::filesystem::path table,
+                       PreprocessingRules rules = PreprocessingRules::current);
 
   [[nodiscard]] const std::filesystem::path& table() const { return table_; }
   /// The file need not exist. One that could be in either of two places is refused.

@@ -51,29 +51,30 @@ std::string lower_by_first_rules(std::string_view text) {
   return lower;
 }
 
-CharacterKind kind_of(char32_t code, Rules rules) {
+CharacterKind kind_of(char32_t code, PreprocessingRules rules) {
   if (code == '\'' || code == 0x2019) return CharacterKind::apostrophe;
   if (code < 0x80) {
     if (within(code, {{'a', 'z'}, {'0', '9'}, {'A', 'Z'}, {'_', '_'}}))
       return CharacterKind::letter;
     return code <= ' ' || code == 0x7f ? CharacterKind::space : CharacterKind::mark;
   }
-  if (rules == Rules::first) return kind_by_first_rules(code);
+  if (rules == PreprocessingRules::first) return kind_by_first_rules(code);
   // A variation selector only picks the style of the emoji before it.
   if (is_blank(code) || within(code, {{0xfe00, 0xfe0f}})) return CharacterKind::space;
   return is_alphanumeric(code) && !is_unspaced(code) ? CharacterKind::letter : CharacterKind::mark;
 }
 
 /// The text in the form in which its tokens are looked up.
-std::string normalize(std::string_view text, TextSpec::Unit unit, Rules rules) {
+std::string normalize(std::string_view text, TextSpec::Unit unit, PreprocessingRules rules) {
   const bool words = unit == TextSpec::Unit::word;
-  if (rules == Rules::first) return words ? lower_by_first_rules(text) : std::string(text);
+  if (rules == PreprocessingRules::first)
+    return words ? lower_by_first_rules(text) : std::string(text);
   return words ? folded(text) : normalized(text);
 }
 
 }  // namespace
 
-BasicTokenizer::BasicTokenizer(std::string_view text, TextSpec::Unit unit, Rules rules)
+BasicTokenizer::BasicTokenizer(std::string_view text, TextSpec::Unit unit, PreprocessingRules rules)
     : text_(normalize(text, unit, rules)), unit_(unit), rules_(rules) {}
 
 std::optional<std::string_view> BasicTokenizer::next() {

@@ -12,7 +12,7 @@ namespace gpurun {
 /// apostrophes, without its case; any other mark is a word of its own.
 class BasicTokenizer {
  public:
-  BasicTokenizer(std::string_view text, TextSpec::Unit unit, Rules rules);
+  BasicTokenizer(std::string_view text, TextSpec::Unit unit, PreprocessingRules rules);
   /// The next token, valid until the next call.
   std::optional<std::string_view> next();
 
@@ -20,7 +20,7 @@ class BasicTokenizer {
   std::string text_;
   std::size_t at_ = 0;
   TextSpec::Unit unit_;
-  Rules rules_;
+  PreprocessingRules rules_;
   std::string word_;
 };
 

@@ -67,8 +67,9 @@ class ArrayInput final : public InputReader {
     }
     // A pipe can be read only once.
     std::error_code ignored;
-    if (target.task == Task::regression && model_.preprocessing().rules != Rules::first &&
-        !is_standard_input(file) && fs::is_regular_file(file, ignored)) {
+    if (target.task == Task::regression &&
+        model_.preprocessing().rules != PreprocessingRules::first && !is_standard_input(file) &&
+        fs::is_regular_file(file, ignored)) {
       ArrayReader whole(file, temporary_folder());
       refuse_missing_codes(whole, &target);
     }

@@ -40,7 +40,7 @@ DataSpec with_encoding(DataSpec given, const StoredModel& model) {
 /// A model knows the rows that lay below its table's header, so no other is taken for one.
 HeaderHints subheaders_of(const Preprocessing& trained) {
   return {.subheaders = trained.dialect.subheaders,
-          .guesses_subheaders = trained.rules == Rules::first};
+          .guesses_subheaders = trained.rules == PreprocessingRules::first};
 }
 
 /// The first row that is not blank, after the lines that `spec` skips.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/core/choices.h"
+#include "common/core/model_enums.h"
 #include "trainer/backend/arithmetic/optimizers.h"
 #include "trainer/backend/cuda/kernels/reals.h"
 #include "trainer/program/augmentation.h"

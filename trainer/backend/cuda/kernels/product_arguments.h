@@ -2,8 +2,9 @@
 
 #include "trainer/backend/cuda/kernels/arguments.h"
 
-// What the host passes to the fallback kernels for cuBLASLt and cuDNN. Each has a kernel for every
-// tile and type of factor, named like `matmul_large_f32`, which takes one block per tile and slice.
+// What the host passes to the kernels that stand in for cuBLASLt and cuDNN. Each has a kernel for
+// every tile and type of factor, named like `matmul_large_f32`, which takes one block per tile and
+// slice.
 namespace gpurun::kernel {
 
 /// The part of a result that one block computes. In each step it takes `kDepth` of k, and each of

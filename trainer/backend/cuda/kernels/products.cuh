@@ -4,8 +4,8 @@
 #include "trainer/backend/cuda/kernels/threads.cuh"
 #include "trainer/backend/cuda/kernels/tiles.cuh"
 
-// The fallback kernels for cuBLASLt and cuDNN. A convolution finds its patches by index arithmetic,
-// so it needs no workspace for them.
+// The kernels that stand in for cuBLASLt and cuDNN. A convolution finds its patches by index
+// arithmetic, so it needs no workspace for them.
 namespace gpurun::kernel {
 
 /// A factor whose element lies at the offset of its line plus start_of(the step's first k).

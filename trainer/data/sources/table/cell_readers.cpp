@@ -24,7 +24,7 @@ Value first_known(const Table::File& file, Value stated, Value of_column, Value 
 }  // namespace
 
 CellReader::CellReader(std::string name, std::size_t column, MissingValues missing,
-                       const Dialect* usual, Rules rules)
+                       const Dialect* usual, PreprocessingRules rules)
     : name_(std::move(name)),
       column_(column),
       missing_(std::move(missing)),
@@ -62,7 +62,7 @@ void CellReader::check_agreement(std::string_view key) {
 }
 
 NumberReader::NumberReader(std::string name, std::size_t column, MissingValues missing,
-                           const Dialect* usual, Rules rules, const std::string& unit)
+                           const Dialect* usual, PreprocessingRules rules, const std::string& unit)
     : CellReader(std::move(name), column, std::move(missing), usual, rules),
       usual_(after_training_ ? usual->decimal.value_or('\0') : '\0'),
       takes_strange_unit_(!unit.empty()) {
@@ -90,7 +90,7 @@ void NumberReader::choose_mark(char written, std::string_view unit) {
   } else if (usual_ != '\0') {
     mark_ = usual_;
     sure = usual_ == written || (delimiter != ',' && delimiter != ';') || usual_ == likely;
-  } else if (written == '.' && after_training_ && rules_ == Rules::first) {
+  } else if (written == '.' && after_training_ && rules_ == PreprocessingRules::first) {
     mark_ = '.';
   } else {
     mark_ = likely == written || delimiter == ',' ? likely : '.';
@@ -178,7 +178,7 @@ double NumberReader::read(const TableRows& row) {
 
 double NumberReader::read(const TableRows& row, double centre, double reach) {
   const double value = read(row);
-  if (rules_ == Rules::first || !is_unseen_code(value, centre, reach)) return value;
+  if (rules_ == PreprocessingRules::first || !is_unseen_code(value, centre, reach)) return value;
   set_doubt(locate(row[column_], row.line()),
             "lies far from the training rows' values, and may stand for a missing one",
             "list it in `data.missing`, or empty those cells");
@@ -186,7 +186,7 @@ double NumberReader::read(const TableRows& row, double centre, double reach) {
 }
 
 DateReader::DateReader(std::string name, std::size_t column, MissingValues missing,
-                       const Dialect* usual, Rules rules)
+                       const Dialect* usual, PreprocessingRules rules)
     : CellReader(std::move(name), column, std::move(missing), usual, rules),
       usual_(usual != nullptr ? usual->date_order : std::nullopt) {}
 
@@ -218,7 +218,7 @@ double DateReader::read(std::string_view cell, std::int64_t line) {
   const std::optional<ParsedTime> time = parse_time(cell);
   if (!time) return read_stray(cell, line);
   const double seconds = time->needs_order ? read_in_order(*time, cell, line) : time->seconds[0];
-  if (rules_ == Rules::first) return seconds;
+  if (rules_ == PreprocessingRules::first) return seconds;
   // From 2035 to 2049, a year of two digits is as likely to be a year of birth.
   if (seconds >= 2'051'222'400 && seconds < 2'524'608'000 && !doubt_) {
     const std::string year = format_date(seconds).substr(0, 4);

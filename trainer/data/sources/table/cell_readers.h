@@ -37,7 +37,7 @@ class CellReader {
 
   /// `usual` is the training data's, for other files.
   CellReader(std::string name, std::size_t column, MissingValues missing, const Dialect* usual,
-             Rules rules);
+             PreprocessingRules rules);
 
   /// Forgets what holds for one file. False if `file` is the one being read.
   bool begin(const Table::File& file);
@@ -50,7 +50,7 @@ class CellReader {
   std::size_t column_;
   MissingValues missing_;
   bool after_training_;
-  Rules rules_;
+  PreprocessingRules rules_;
   std::string unit_;
   const Table::File* file_ = nullptr;
   LocatedCell ambiguous_;  ///< The first such cell of the file.
@@ -64,7 +64,7 @@ class NumberReader : public CellReader {
  public:
   /// `unit` may follow a number, as any currency or percent sign may.
   NumberReader(std::string name, std::size_t column, MissingValues missing, const Dialect* usual,
-               Rules rules, const std::string& unit = {});
+               PreprocessingRules rules, const std::string& unit = {});
 
   /// The row's number, or NaN if it is missing. A word or a doubt is an error.
   [[nodiscard]] double read(const TableRows& row);
@@ -109,7 +109,7 @@ class NumberReader : public CellReader {
 class DateReader : public CellReader {
  public:
   DateReader(std::string name, std::size_t column, MissingValues missing, const Dialect* usual,
-             Rules rules);
+             PreprocessingRules rules);
 
   /// The row's time; NaN if it is missing. A cell that is no date, or a doubt, is an error.
   [[nodiscard]] double read(const TableRows& row);

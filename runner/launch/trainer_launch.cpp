@@ -1,4 +1,4 @@
-#include "runner/launch/trainer_command.h"
+#include "runner/launch/trainer_launch.h"
 
 #include <fmt/core.h>
 

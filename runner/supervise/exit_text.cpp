@@ -1,4 +1,4 @@
-#include "runner/supervise/exit_status.h"
+#include "runner/supervise/exit_text.h"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "runner/runs/command_sources.h"
+#include "runner/runs/imported_sources.h"
 
 #include <algorithm>
 #include <array>
@@ -150,7 +150,7 @@ class Search {
   const Listing& list(const fs::path& folder) {
     const auto [place, is_new] = listings_.try_emplace(folder);
     Listing& listing = place->second;
-    if (!is_new || is_foreign(folder)) return listing;
+    if (!is_new || is_environment_or_run(folder)) return listing;
     std::error_code error;
     int left = kMostSearched;
     for (fs::directory_iterator entry(folder, error), end; entry != end && left-- > 0;
@@ -187,7 +187,7 @@ bool is_configuration(const fs::path& file) {
                            : std::ranges::count(kConfigurations, ending) > 0;
 }
 
-bool is_foreign(const fs::path& folder) {
+bool is_environment_or_run(const fs::path& folder) {
   const auto holds = [&](const char* name) { return path_exists(folder / name); };
   const auto installs = [](const fs::path& part) {
     return part == "site-packages" || part == "dist-packages";

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/core/choices.h"
+#include "common/core/model_enums.h"
 #include "trainer/program/augmentation.h"
 
 namespace gpurun {

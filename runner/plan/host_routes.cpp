@@ -1,4 +1,4 @@
-#include "runner/plan/network.h"
+#include "runner/plan/host_routes.h"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "trainer/graph/gradients.h"
+#include "trainer/graph/schedule.h"
 
 #include <fmt/core.h>
 

@@ -11,7 +11,7 @@ namespace gpurun {
 [[nodiscard]] bool has_shebang(const std::filesystem::path& file);
 [[nodiscard]] bool is_configuration(const std::filesystem::path& file);
 /// Whether the folder is of an environment, or of a run.
-[[nodiscard]] bool is_foreign(const std::filesystem::path& folder);
+[[nodiscard]] bool is_environment_or_run(const std::filesystem::path& folder);
 
 /// Where the search for a program's own code begins.
 struct CommandEntry {

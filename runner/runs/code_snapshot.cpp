@@ -1,4 +1,4 @@
-#include "runner/runs/job_snapshot.h"
+#include "runner/runs/code_snapshot.h"
 
 #include <fmt/core.h>
 
@@ -30,8 +30,8 @@ bool is_within(const fs::path& path, const fs::path& folder) {
 /// As an interpreter is, or a tool in an environment's `bin`.
 bool is_installed(const fs::path& file) {
   const fs::path folder = file.parent_path();
-  return is_foreign(folder) || std::ranges::count(kSystemFolders, folder) > 0 ||
-         (folder.filename() == "bin" && is_foreign(folder.parent_path()));
+  return is_environment_or_run(folder) || std::ranges::count(kSystemFolders, folder) > 0 ||
+         (folder.filename() == "bin" && is_environment_or_run(folder.parent_path()));
 }
 
 /// A compiled program that works from any place: it seeks nothing beside itself.
@@ -116,7 +116,8 @@ SnapshotFiles capture_code(const Job& job, std::vector<Notice>& warnings) {
   std::erase_if(hints.roots, [&](const fs::path& root) {
     std::error_code ignored;  // The sticky bit is on what all users share, such as /tmp.
     const fs::perms sticky = fs::status(root, ignored).permissions() & fs::perms::sticky_bit;
-    return root != job.command.workdir && (is_foreign(root) || sticky != fs::perms::none);
+    return root != job.command.workdir &&
+           (is_environment_or_run(root) || sticky != fs::perms::none);
   });
 
   const CodeFiles found = find_code_files(hints.known, {hints.roots.begin(), hints.roots.end()});

@@ -99,7 +99,7 @@ std::int64_t test_with(CudaOptions options, const TestGpu& request, const cuda::
 
 }  // namespace
 
-void try_gpu(const TestGpu& request, ParentLink& parent) {
+void test_gpu(const TestGpu& request, ParentLink& parent) {
   const cuda::DeviceInfo device = cuda::find_device(request.uuid);
   cuda::use_device(device);
   TestPassed passed{.kernels = cuda::Module(device).image().description};
@@ -122,7 +122,7 @@ void try_gpu(const TestGpu& request, ParentLink& parent) {
   }
 }
 
-void join_sum(const TestAllReduce& request, ParentLink& parent) {
+void test_all_reduce(const TestAllReduce& request, ParentLink& parent) {
   RelayedGroup group(parent, request.rank, request.size);
   CudaOptions options = options_for(request.uuid, parent);
   options.nccl = request.nccl;
