@@ -1,32 +1,40 @@
-# gpurun_add_folder(TARGET FOLDER)
+# gpurun_add_folder(TARGET FOLDER [UNIT])
 # Gives TARGET the sources in and below FOLDER. A main.cpp is left out, and so is a subfolder with a
 # CMakeLists.txt of its own.
 #
-# The sources of each folder are compiled as one unit, since most of a small source's time goes to
-# its headers and their templates. So a file's private names must be unique in its folder.
+# They are compiled together, since most of a small source's time goes to its headers and their
+# templates: all as UNIT, or else each subfolder as a unit of its own. So a file's private names
+# must be unique in its unit.
 function(gpurun_add_folder target folder)
   cmake_path(ABSOLUTE_PATH folder NORMALIZE)
   file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   target_sources(${target} PRIVATE ${sources})
-  file(RELATIVE_PATH unit "${PROJECT_SOURCE_DIR}" "${folder}")
-  string(MAKE_C_IDENTIFIER "${unit}" unit)
+  set(unit ${target} ${ARGN})
+  list(GET unit -1 unit)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${GPURUN_UNITY} UNITY_BUILD_MODE GROUP)
   file(GLOB entries CONFIGURE_DEPENDS "${folder}/*")
   foreach(entry IN LISTS entries)
     if(IS_DIRECTORY "${entry}" AND NOT EXISTS "${entry}/CMakeLists.txt")
-      gpurun_add_folder(${target} "${entry}")
+      cmake_path(GET entry FILENAME name)
+      set(inner ${target}_${name} ${ARGN})
+      list(GET inner -1 inner)
+      gpurun_add_folder(${target} "${entry}" ${inner})
     endif()
   endforeach()
 endfunction()
 
-# gpurun_library(NAME FOLDER [PUBLIC targets...] [PRIVATE targets...])
-# The sources of a folder as the library gpurun_NAME.
+# gpurun_library(NAME FOLDER [SPLIT] [PUBLIC targets...] [PRIVATE targets...])
+# The sources of a folder as the library gpurun_NAME, and as one unit unless it is SPLIT.
 function(gpurun_library name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "SPLIT" "" "PUBLIC;PRIVATE")
   add_library(gpurun_${name} STATIC)
-  gpurun_add_folder(gpurun_${name} "${folder}")
+  if(arg_SPLIT)
+    gpurun_add_folder(gpurun_${name} "${folder}")
+  else()
+    gpurun_add_folder(gpurun_${name} "${folder}" gpurun_${name})
+  endif()
   target_include_directories(gpurun_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(gpurun_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()

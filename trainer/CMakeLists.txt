@@ -1,9 +1,9 @@
 # These libraries are plain C++, and the runner links them too.
 gpurun_library(onnx onnx PUBLIC gpurun_core)
-gpurun_library(data data PUBLIC gpurun_spec gpurun_onnx
+gpurun_library(data data SPLIT PUBLIC gpurun_spec gpurun_onnx
   PRIVATE ZLIB::ZLIB PNG::PNG JPEG::JPEG PkgConfig::xxhash)
 # The JSON library is slow to compile, so its users share one unit.
-set_property(SOURCE data/store/description.cpp PROPERTY UNITY_GROUP trainer_data_encoders)
+set_property(SOURCE data/store/description.cpp PROPERTY UNITY_GROUP gpurun_data_encoders)
 gpurun_library(program program PUBLIC gpurun_core)
 gpurun_header_library(arithmetic backend/arithmetic gpurun_program)
 gpurun_library(graph graph PUBLIC gpurun_arithmetic gpurun_onnx)

@@ -23,7 +23,7 @@ double round_step(double least) {
 }
 
 /// `size` is that of the largest label, so that all have one unit.
-std::string label_of(double value, double size) {
+std::string tick_label(double value, double size) {
   if (value == 0) return "0";
   if (size >= 1e9 || size < 1e-4) return fmt::format("{:.6g}", value);
   if (size >= 1e6) return fmt::format("{:.6g}M", value / 1e6);
@@ -70,7 +70,7 @@ void Axis::divide_evenly(const Options& options) {
   for (int i = 0; first + i <= last; ++i) {
     const double value = (first + i) * step;
     ticks_.push_back({value, options.percent ? fmt::format("{:.6g}%", 100 * value + 0.0)
-                                             : label_of(value, std::max(-low_, high_))});
+                                             : tick_label(value, std::max(-low_, high_))});
   }
 }
 
@@ -82,7 +82,7 @@ void Axis::divide_by_powers() {
   const int step = (last - first - 1) / kMostPowers + 1;
   for (int power = first; power <= last; power += step) {
     const double value = std::pow(10, power);
-    if (value >= low_ && value <= high_) ticks_.push_back({value, label_of(value, value)});
+    if (value >= low_ && value <= high_) ticks_.push_back({value, tick_label(value, value)});
   }
 }
 

@@ -10,7 +10,7 @@
 namespace gpurun::page {
 namespace {
 
-constexpr std::size_t kMostClasses = 16;
+constexpr std::size_t kMostMatrixClasses = 16;
 
 using Classes = std::vector<std::pair<std::string, JsonView>>;
 using Matrix = std::vector<std::vector<std::int64_t>>;
@@ -30,11 +30,11 @@ Matrix matrix_in(const JsonView& scores, std::size_t classes) {
 std::vector<std::size_t> shown_classes(const Classes& classes) {
   std::vector<std::size_t> shown(classes.size());
   std::iota(shown.begin(), shown.end(), 0);
-  if (shown.size() <= kMostClasses) return shown;
+  if (shown.size() <= kMostMatrixClasses) return shown;
   std::ranges::stable_sort(shown, {}, [&](std::size_t i) {
     return std::pair(classes[i].second["rows"].count() == 0, classes[i].second["f1"].or_zero());
   });
-  shown.resize(kMostClasses);
+  shown.resize(kMostMatrixClasses);
   return shown;
 }
 
@@ -81,7 +81,7 @@ Html list_mistakes(const Classes& classes, const Matrix& matrix) {
   if (cells.empty()) return {};
   std::ranges::stable_sort(cells, {},
                            [&](const auto& cell) { return -matrix[cell.first][cell.second]; });
-  cells.resize(std::min(cells.size(), kMostClasses));
+  cells.resize(std::min(cells.size(), kMostMatrixClasses));
   std::vector<Row> rows = {{"Actual", "Predicted", "Rows"}};
   for (const auto& [i, j] : cells)
     rows.push_back({classes[i].first, classes[j].first, format_count(matrix[i][j])});
@@ -98,10 +98,11 @@ Html list_classes(const Classes& classes) {
     rows.push_back({classes[i].first, format_count(score["rows"].count()), figure("precision"),
                     figure("recall"), meter(score["f1"].or_zero(), figure("f1"))});
   }
-  const bool all = classes.size() <= kMostClasses;
-  return card(all ? "Classes" : "Weakest classes",
-              all ? "" : fmt::format("{} of {}", kMostClasses, format_count(std::ssize(classes))),
-              table(rows, "lrrrr"));
+  const bool all = classes.size() <= kMostMatrixClasses;
+  return card(
+      all ? "Classes" : "Weakest classes",
+      all ? "" : fmt::format("{} of {}", kMostMatrixClasses, format_count(std::ssize(classes))),
+      table(rows, "lrrrr"));
 }
 
 Html draw_comparison(const JsonView& target, const std::string& split) {
@@ -143,8 +144,8 @@ Html predictions_of(const RunFiles& run) {
   Html parts;
   if (const Classes classes = scores["per_class"].members(); !classes.empty()) {
     if (const Matrix matrix = matrix_in(scores, classes.size()); !matrix.empty()) {
-      parts += classes.size() <= kMostClasses ? draw_matrix(classes, matrix)
-                                              : list_mistakes(classes, matrix);
+      parts += classes.size() <= kMostMatrixClasses ? draw_matrix(classes, matrix)
+                                                    : list_mistakes(classes, matrix);
     }
     parts += list_classes(classes);
   } else if (scores["rmse"].given()) {

@@ -42,7 +42,8 @@ void skip(std::string_view& text, std::string_view characters) {
 }
 
 /// What follows a key of the Python dictionary that an NPY header is.
-std::string_view value_of(const ByteStream& stream, std::string_view header, std::string_view key) {
+std::string_view header_entry(const ByteStream& stream, std::string_view header,
+                              std::string_view key) {
   const std::size_t at = header.find(key);
   if (at == std::string_view::npos) refuse_header(stream, fmt::format("lacks '{}'", key));
   header.remove_prefix(at + key.size());
@@ -92,12 +93,12 @@ ArrayHeader read_npy(ByteStream& stream) {
   if (length > kLongestHeader) refuse_header(stream, "is longer than the limit of 1 MiB");
   const std::string text = read_bytes(stream, length);
 
-  ArrayHeader header{.type = npy_type(stream, value_of(stream, text, "descr")),
+  ArrayHeader header{.type = npy_type(stream, header_entry(stream, text, "descr")),
                      .bytes = 8 + length_bytes + length};
-  const std::string_view order = value_of(stream, text, "fortran_order");
+  const std::string_view order = header_entry(stream, text, "fortran_order");
   header.fortran_order = order.starts_with("True");
   if (!header.fortran_order && !order.starts_with("False")) refuse_header(stream, "is damaged");
-  std::string_view shape = value_of(stream, text, "shape");
+  std::string_view shape = header_entry(stream, text, "shape");
   for (skip(shape, "( "); !shape.starts_with(')'); skip(shape, "L, ")) {
     std::int64_t size = 0;
     const auto [end, error] = std::from_chars(shape.data(), shape.data() + shape.size(), size);
