@@ -1,5 +1,6 @@
 #include "runner/workload/run_job.h"
 
+#include <csignal>
 #include <utility>
 
 #include "runner/report/run_footer.h"
@@ -12,6 +13,12 @@
 
 namespace gpurun {
 namespace {
+
+/// From here on `gpurun stop` finds the run live, so only an older request is dropped.
+void lock_earlier_run(RunContext& run, const std::filesystem::path& runs) {
+  run.earlier = find_earlier_run(run.job, run.record, run.request.mode, runs);
+  if (run.earlier && !run.earlier->is_over()) clear_leftovers(run.earlier->folder);
+}
 
 /// Brings the hardware up to date with the cluster's present agents.
 void survey_hosts(RunContext& run, Workload& workload, bool test_gpus) {
@@ -79,18 +86,20 @@ int run_job(Job job, const RunRequest& request, Console& console) {
   const auto workload = run.job.is_command() ? command_workload(run) : trainer_workload(run);
 
   run.record = workload->prepare();
-  if (!request.launch) run.earlier = find_earlier_run(run.job, run.record, request.mode, runs);
+  if (!request.launch) lock_earlier_run(run, runs);
   if (run.earlier && run.earlier->is_over()) return report_ended_run(*run.earlier, console);
 
   // Everything that can refuse the job comes before its folder is made.
   survey_hosts(run, *workload, run.job.resources.device != ResourcesSpec::Device::cpu);
   workload->make_plan();
   // The folder of a `gpurun launch` is named after its node's rank, which comes with the plan.
-  if (request.launch) run.earlier = find_earlier_run(run.job, run.record, request.mode, runs);
+  if (request.launch) lock_earlier_run(run, runs);
 
   std::optional<SignalQueue> signals(std::in_place, workload->signals());
-  if (!run.earlier) run.new_folder = RunFolder::create(run.job.name, run.job.output, runs);
-  clear_leftovers(run.folder());
+  if (!run.earlier) {
+    run.new_folder = RunFolder::create(run.job.name, run.job.output, runs);
+    clear_leftovers(*run.new_folder);
+  }
   RunReporter& reporter = workload->open_folder();
 
   AttemptResult result;
@@ -100,7 +109,8 @@ int run_job(Job job, const RunRequest& request, Console& console) {
     result = {.failure = error.diagnoses()};
   }
   reporter.record(std::move(result));
-  signals.reset();  // Ctrl-C must be able to end the wait for a reader of the output.
+  signals.reset();                // Ctrl-C must be able to end the wait for a reader of the output.
+  std::signal(SIGUSR1, SIG_IGN);  // Slurm's warning has nothing left to stop.
   return reporter.print_footer();
 }
 

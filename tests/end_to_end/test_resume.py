@@ -12,6 +12,7 @@ from harness import RunFolder, call
 from live_run import finish, start_training
 from resumable import assert_identical, checkpoints, cut_at, run_in, stateful_job, tensors_of
 from scripts.commands import settings
+from scripts.processes import wait_until
 
 
 @pytest.mark.parametrize(
@@ -30,6 +31,16 @@ def test_a_run_resumed_at_any_step_gives_the_same_bytes(gpurun, workers, sync, s
 
 def samples_of(run):
     return [worker["samples"] for worker in run.summary["workers"]]
+
+
+def test_a_stop_request_holds_while_a_resumed_run_still_tests_its_gpus(gpurun):
+    folder = cut_at(gpurun.train(stateful_job(gpurun)), 3)
+    gpurun.simulate("h100:hangs")
+    gpurun.env["GPURUN_PROBE_TIMEOUT"] = "4"
+    process = gpurun.start("job.yaml", "--output", folder)
+    wait_until(lambda: "to save and stop" in gpurun.run("stop", folder).stderr, "live run")
+    gpurun.finish(process, expect=128 + signal.SIGTERM)
+    assert RunFolder(folder).summary["status"] == "stopped"
 
 
 def test_a_resumed_runs_seconds_cover_the_whole_run(gpurun):
