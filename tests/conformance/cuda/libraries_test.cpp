@@ -45,7 +45,7 @@ class Planner {
                                                 memory_.pointer(3 * kAlignment));
       for (cuda::Algorithm& algorithm : candidates.algorithms) {
         algorithm.plan = [plan = algorithm.plan] {
-          return cuda::Plan{[] {}, plan().workspace_bytes};
+          return cuda::PlannedAlgorithm{[] {}, plan().workspace_bytes};
         };
       }
       cuda::AlgorithmShortlist shortlist(std::move(candidates), limits);
