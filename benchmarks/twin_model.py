@@ -31,6 +31,7 @@ FIRST_OPTION = {
     "avg_pool": "size",
     "batch_norm": "activation",
     "layer_norm": "activation",
+    "rms_norm": "activation",
     "dropout": "rate",
     "embedding": "size",
     "residual": "layers",
@@ -69,6 +70,11 @@ class Dense(nn.Linear):
 
 
 class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.movedim(1, -1)).movedim(-1, 1)
+
+
+class RmsNorm(nn.RMSNorm):
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x.movedim(1, -1)).movedim(-1, 1)
 
@@ -117,7 +123,7 @@ class Layers(nn.ModuleList):
             name, options = parse(layer)
             activation = options.get("activation")
             # The layers' backward passes do not need their outputs, so ReLU may overwrite them.
-            in_place = activation == "relu" and name != "layer_norm"
+            in_place = activation == "relu" and name not in ("layer_norm", "rms_norm")
             self.activations.append(torch.relu_ if in_place else ACTIVATIONS.get(activation or ""))
             x = self[-1](x)
 
@@ -172,6 +178,8 @@ def make_layer(layer: Layer, x: Tensor, axes: int) -> nn.Module:
             return nn.BatchNorm1d(x.shape[1]) if x.dim() == 2 else nn.BatchNorm2d(x.shape[1])
         case "layer_norm":
             return LayerNorm(x.shape[1])
+        case "rms_norm":
+            return RmsNorm(x.shape[1])
         case "dropout":
             return nn.Dropout(options["rate"])
         case "embedding":

@@ -265,6 +265,40 @@ TEST_P(Conformance, LayerNormBackward) {
   }
 }
 
+Values rms_norm(Values x, const Values& scale, const Values& /*shift*/) {
+  const Count channels = count_of(scale);
+  for (Count start = 0; start < count_of(x); start += channels) {
+    double squares = 0;
+    for (Count c = 0; c < channels; ++c) squares += x[start + c] * x[start + c];
+    const double root = std::sqrt(squares / static_cast<double>(channels) + op::kNormEpsilon);
+    for (Count c = 0; c < channels; ++c) x[start + c] *= scale[c] / root;
+  }
+  return x;
+}
+
+TEST_P(Conformance, RmsNorm) {
+  for (const Extent extent : {Extent{1, 2}, Extent{19, 17}, Extent{130, 64}, Extent{3, 2100}}) {
+    const Operands in(draw, extent);
+    SCOPED_TRACE(in.describe());
+    Trial trial(GetParam());
+    const GradientTensors out(trial, draw, in);
+    const TensorId x = trial.input(in.x);
+    const TensorId scale = trial.input(in.scale);
+    const TensorId y = trial.output(extent.count());
+    const TensorId statistics = trial.output(2 * in.cells);
+    trial.run(
+        {op::LayerNorm{in.cells, in.channels, x, scale, {}, y, statistics, op::kNormEpsilon, false},
+         op::LayerNormBackward{in.cells, in.channels, out.accumulate, x, trial.input(in.dy),
+                               statistics, scale, out.dx, out.dscale, out.dshift, false}});
+    EXPECT_TRUE(close(trial[y], rms_norm(in.x, in.scale, {})));
+    const auto by_x = [&](const Values& v) { return rms_norm(v, in.scale, {}); };
+    const auto by_scale = [&](const Values& v) { return rms_norm(in.x, v, {}); };
+    const reference::Gradients actual = out.read(trial);
+    EXPECT_TRUE(is_gradient(actual.dx, by_x, in.x, in.dy, amplification(trial[statistics])));
+    EXPECT_TRUE(is_gradient(actual.dweights, by_scale, in.scale, in.dy, sum_scale(in.cells)));
+  }
+}
+
 TEST_P(Conformance, NormalizationTakesItsEpsilon) {
   // The variance is 1, so that an epsilon of 3 halves the values.
   Trial trial(GetParam());

@@ -105,6 +105,13 @@ smooth:
       - max_pool: 2
       - conv1d: {filters: 9, kernel: 3, activation: tanh}
       - global_max_pool
+  rms_normalized:
+    input: image
+    layers:
+      - conv2d: {filters: 8, kernel: 3}
+      - rms_norm: silu
+      - flatten
+      - residual: {layers: [dense: 9, rms_norm]}
   bag_of_tokens:
     input: tokens
     layers: [embedding: 5, layer_norm, dense: {units: 7, activation: tanh}, flatten]

@@ -15,6 +15,7 @@
 #include "trainer/graph/ops/linear.h"
 #include "trainer/graph/ops/pool.h"
 #include "trainer/graph/ops/reshape.h"
+#include "trainer/graph/ops/rms_norm.h"
 #include "trainer/layers/layer_options.h"
 
 namespace gpurun {
@@ -177,6 +178,11 @@ std::vector<LayerType> declare_layers() {
       {"batch_norm", "Normalises each channel over the batch.", keys.batch_norm, batch_norm,
        any_shape},
       {"layer_norm", "Normalises each position's channels.", keys.norm, layer_norm, any_shape},
+      {"rms_norm", "Divides each position's channels by their root mean square.", keys.norm,
+       [](const Layer& layer, Value x) {
+         return layer.graph.add(graph::RmsNorm{x, layer.per_channel("weight", x, ones)});
+       },
+       any_shape},
       {"dropout", "Drops values in training.", keys.dropout, dropout, any_shape, {.rate = 0.5}},
       {"embedding", "Gives each token a learned vector.", keys.embedding, embedding},
       {"residual", "Adds the input of a block to its output.", keys.residual, residual, any_shape},

@@ -169,17 +169,20 @@ struct NormalizeBackward {
   TensorId x, dy, statistics, scale, sums, dx;
 };
 
-/// Normalises each cell of x [cells, channels]. statistics [cells, 2] = mean, 1 / deviation.
+/// Normalises each cell of x [cells, channels]. statistics [cells, 2] = mean, 1 / deviation. Unless
+/// it is `centered`, the mean counts as zero, which is RMS norm. `shift` is optional.
 struct LayerNorm {
   std::int64_t cells = 0, channels = 0;
   TensorId x, scale, shift, y, statistics;
   float epsilon = kNormEpsilon;
+  bool centered = true;
 };
 /// `accumulate` is for `dscale` and `dshift`.
 struct LayerNormBackward {
   std::int64_t cells = 0, channels = 0;
   bool accumulate = false;
   TensorId x, dy, statistics, scale, dx, dscale, dshift;
+  bool centered = true;
 };
 
 /// The loss of x [rows, outputs] times `StepParams::loss_scale`, its gradient, and a `StepTotals`

@@ -5,8 +5,8 @@
 namespace gpurun::cpu {
 namespace {
 
-void normalize_cell(Index channels, float epsilon, const float* x, const float* scale, const float* shift,
-                    float* y, float* statistics) {
+void normalize_cell(Index channels, float epsilon, bool centered, const float* x,
+                    const float* scale, const float* shift, float* y, float* statistics) {
   double sum = 0;
   double squares = 0;
 #pragma omp simd reduction(+ : sum, squares)
@@ -15,18 +15,23 @@ void normalize_cell(Index channels, float epsilon, const float* x, const float* 
     sum += value;
     squares += value * value;
   }
-  const double exact_mean = sum / static_cast<double>(channels);
+  const double exact_mean = centered ? sum / static_cast<double>(channels) : 0;
   const double variance = squares / static_cast<double>(channels) - exact_mean * exact_mean;
   const auto mean = static_cast<float>(exact_mean);
   const float inverse = math::inverse_deviation(variance < 0 ? 0 : variance, epsilon);
+  if (shift != nullptr) {
 #pragma omp simd
-  for (Index c = 0; c < channels; ++c) y[c] = (x[c] - mean) * inverse * scale[c] + shift[c];
+    for (Index c = 0; c < channels; ++c) y[c] = (x[c] - mean) * inverse * scale[c] + shift[c];
+  } else {
+#pragma omp simd
+    for (Index c = 0; c < channels; ++c) y[c] = (x[c] - mean) * inverse * scale[c];
+  }
   statistics[0] = mean;
   statistics[1] = inverse;
 }
 
-void cell_gradient(Index channels, const float* x, const float* dy, const float* scale,
-                   const float* statistics, float* dx) {
+void cell_gradient(Index channels, bool centered, const float* x, const float* dy,
+                   const float* scale, const float* statistics, float* dx) {
   const float mean = statistics[0];
   const float inverse = statistics[1];
   float level = 0;
@@ -36,7 +41,7 @@ void cell_gradient(Index channels, const float* x, const float* dy, const float*
     level += dy[c] * scale[c];
     slope += dy[c] * scale[c] * (x[c] - mean);
   }
-  level /= static_cast<float>(channels);
+  level = centered ? level / static_cast<float>(channels) : 0;
   slope *= inverse * inverse / static_cast<float>(channels);
 #pragma omp simd
   for (Index c = 0; c < channels; ++c) {
@@ -56,7 +61,8 @@ Task make_task(const op::LayerNorm& o, const Binding& binding) {
     parallel_for(o.cells, 2 * o.channels, [=](Index begin, Index end) {
       for (Index cell = begin; cell < end; ++cell) {
         const Index at = cell * o.channels;
-        normalize_cell(o.channels, o.epsilon, x + at, scale, shift, y + at, statistics + 2 * cell);
+        normalize_cell(o.channels, o.epsilon, o.centered, x + at, scale, shift, y + at,
+                       statistics + 2 * cell);
       }
     });
   };
@@ -74,7 +80,7 @@ Task make_task(const op::LayerNormBackward& o, const Binding& binding) {
   const auto backward = [=](Index begin, Index end, double* own) {
     for (Index cell = begin; cell < end; ++cell) {
       const Index at = cell * o.channels;
-      cell_gradient(o.channels, x + at, dy + at, scale, statistics + 2 * cell, dx + at);
+      cell_gradient(o.channels, o.centered, x + at, dy + at, scale, statistics + 2 * cell, dx + at);
     }
     add_columns<2>(begin, end, o.channels, own, [=](Index cell, Index c) {
       const Index at = cell * o.channels + c;

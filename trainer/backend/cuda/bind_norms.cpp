@@ -10,7 +10,8 @@ kernel::Statistics arguments_of(const op::Statistics& o, const Binding& b) {
           .running_mean = b.at(o.running_mean),
           .running_variance = b.at(o.running_variance),
           .statistics = b.at(o.statistics),
-          .channels = narrow(o.channels), .epsilon = o.epsilon};
+          .channels = narrow(o.channels),
+          .epsilon = o.epsilon};
 }
 
 }  // namespace
@@ -83,7 +84,9 @@ void bind_operation(const op::LayerNorm& o, Binding& b) {
                                      .statistics = b.at(o.statistics),
                                      .cells = narrow(o.cells),
                                      .channels = narrow(o.channels),
-                                     .lanes = narrow(lanes), .epsilon = o.epsilon},
+                                     .lanes = narrow(lanes),
+                                     .epsilon = o.epsilon,
+                                     .centered = o.centered},
                    o.cells * lanes, b.width_for(o.channels));
 }
 
@@ -96,7 +99,8 @@ void bind_operation(const op::LayerNormBackward& o, Binding& b) {
                                              .dx = b.reals(o.dx),
                                              .cells = narrow(o.cells),
                                              .channels = narrow(o.channels),
-                                             .lanes = narrow(lanes)},
+                                             .lanes = narrow(lanes),
+                                             .centered = o.centered},
                    o.cells * lanes, b.width_for(o.channels));
   sum_columns({.x = b.reals(o.dy),
                .input = b.reals(o.x),

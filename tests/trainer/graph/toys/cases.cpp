@@ -12,6 +12,7 @@
 #include "trainer/graph/ops/embedding.h"
 #include "trainer/graph/ops/layer_norm.h"
 #include "trainer/graph/ops/pool.h"
+#include "trainer/graph/ops/rms_norm.h"
 
 namespace gpurun::graph {
 namespace {
@@ -92,6 +93,10 @@ Cases all_cases() {
       {"layer_norm",
        [](Toy& t) {
          return t.graph.add(LayerNorm{t.learned(kSequence), t.weight({3}), t.weight({3}), 0.25F});
+       }},
+      {"rms_norm",
+       [](Toy& t) {
+         return t.graph.add(RmsNorm{t.learned(kSequence), t.weight({3})});
        }},
       {"dropout",
        [](Toy& t) {

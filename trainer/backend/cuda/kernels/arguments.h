@@ -269,6 +269,7 @@ struct LayerNorm {
   float* statistics;
   unsigned cells, channels, lanes;
   float epsilon;
+  bool centered;
 };
 
 /// Gives `dx` alone. Vector.
@@ -280,6 +281,7 @@ struct LayerNormBackward {
   const float* scale;
   Reals dx;
   unsigned cells, channels, lanes;
+  bool centered;
 };
 
 /// A model's outputs, and what they are held against.

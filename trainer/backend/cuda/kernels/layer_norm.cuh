@@ -12,9 +12,12 @@ GPURUN_VECTOR_KERNEL(layer_norm, LayerNorm) {
   const float share = 1.0F / static_cast<float>(a.channels);
   for_each_row(a.cells, columns, a.lanes, [&](unsigned cell, unsigned lane, unsigned width) {
     const unsigned start = cell * columns;
-    float sum = 0;
-    for (unsigned c = lane; c < width; c += a.lanes) sum += total(load<Width>(a.x, start + c));
-    const float guess = combine(sum, a.lanes, 1, [](float x, float y) { return x + y; }) * share;
+    float guess = 0;
+    if (a.centered) {
+      float sum = 0;
+      for (unsigned c = lane; c < width; c += a.lanes) sum += total(load<Width>(a.x, start + c));
+      guess = combine(sum, a.lanes, 1, [](float x, float y) { return x + y; }) * share;
+    }
 
     Pair<float> sums{0, 0};
     for (unsigned c = lane; c < width; c += a.lanes) {
@@ -23,16 +26,15 @@ GPURUN_VECTOR_KERNEL(layer_norm, LayerNorm) {
       sums.second += total(off * off);
     }
     sums = sum_over(sums, a.lanes);
-    const float error = sums.first * share;
+    const float error = a.centered ? sums.first * share : 0;
     const float variance = sums.second * share - error * error;
     const float mean = guess + error;
-    const float inverse =
-        1.0F / math::sqrt((variance < 0 ? 0 : variance) + a.epsilon);
+    const float inverse = 1.0F / math::sqrt((variance < 0 ? 0 : variance) + a.epsilon);
 
     for (unsigned c = lane; c < width; c += a.lanes) {
       const Pack<Width> off = load<Width>(a.x, start + c) - filled<Width>(mean);
-      store(a.y, start + c,
-            off * filled<Width>(inverse) * load<Width>(a.scale, c) + load<Width>(a.shift, c));
+      const Pack<Width> shift = a.shift != nullptr ? load<Width>(a.shift, c) : Pack<Width>{};
+      store(a.y, start + c, off * filled<Width>(inverse) * load<Width>(a.scale, c) + shift);
     }
     if (lane == 0 && width > 0) store(a.statistics, cell, Pack<2>{{mean, inverse}});
   });
@@ -56,7 +58,7 @@ GPURUN_VECTOR_KERNEL(layer_norm_backward, LayerNormBackward) {
       sums.second += total(scaled * (load<Width>(a.x, start + c) - mean));
     }
     sums = sum_over(sums, a.lanes);
-    const Pack<Width> level = filled<Width>(sums.first * share);
+    const Pack<Width> level = filled<Width>(a.centered ? sums.first * share : 0);
     const Pack<Width> slope = filled<Width>(sums.second * inverse * inverse * share);
     for (unsigned c = lane; c < width; c += a.lanes) {
       const Pack<Width> off = load<Width>(a.x, start + c) - mean;
