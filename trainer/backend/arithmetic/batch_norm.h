@@ -5,7 +5,7 @@
 
 namespace gpurun::math {
 
-GPURUN_HOST_DEVICE float inverse_deviation(double variance, float epsilon) {
+GPURUN_HOST_DEVICE float inverse_deviation(double variance, double epsilon) {
   return static_cast<float>(1.0 / __builtin_sqrt(variance + epsilon));
 }
 
@@ -23,7 +23,7 @@ GPURUN_HOST_DEVICE ChannelSums sums_of(long long channel, long long channels, co
 /// One channel of `op::Statistics`.
 GPURUN_HOST_DEVICE void channel_statistics(long long channel, long long channels, ChannelSums sums,
                                            float* running_mean, float* running_variance,
-                                           float* statistics, float epsilon) {
+                                           float* statistics, double epsilon) {
   double mean = running_mean[channel];
   double variance = running_variance[channel];
   const double cells = sums.cells;

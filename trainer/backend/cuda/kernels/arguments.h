@@ -219,7 +219,7 @@ struct Statistics {
   float* running_variance;
   float* statistics;
   unsigned channels;
-  float epsilon;
+  double epsilon;
 };
 
 /// Adds up the slices of a `SumMoments`, which are its rows, into `sums`.
