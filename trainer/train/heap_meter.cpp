@@ -1,6 +1,7 @@
 #include "trainer/train/heap_meter.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 
 #include <array>
 #include <chrono>
@@ -27,8 +28,11 @@ HeapMeter::HeapMeter()
         while (!stopped.wait_for(lock, stop, kLookEvery, [&] { return stop.stop_requested(); })) {
           look();
         }
-      }),
-      start_(look()) {}
+      }) {
+  // Free room at the heap's end would hide that much of its growth.
+  ::malloc_trim(0);
+  peak_ = start_ = look();
+}
 
 std::int64_t HeapMeter::look() {
   std::array<char, 256> text{};

@@ -23,7 +23,7 @@ class HeapMeter {
   Descriptor counts_;
   std::atomic<std::int64_t> peak_ = 0;
   std::jthread thread_;
-  std::int64_t start_;  ///< Taken last, so that it includes the thread's stack.
+  std::int64_t start_ = 0;  ///< Taken last, so that it includes the thread's stack.
 };
 
 }  // namespace gpurun
