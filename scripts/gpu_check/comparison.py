@@ -4,7 +4,7 @@ from scripts.gpu_check.host import Host
 from scripts.gpu_check.jobs import Section
 from scripts.gpu_check.outcome import Failure
 from scripts.gpu_check.programs import LIBRARY_PATH
-from scripts.gpu_check.runs import ON_THE_CPU, ON_THE_FIRST_GPU, FALLBACK_KERNEL_CAUSES, Run, train
+from scripts.gpu_check.runs import FALLBACK_KERNEL_CAUSES, ON_THE_CPU, ON_THE_FIRST_GPU, Run, train
 from scripts.gpu_check.scores import compare_scores
 from scripts.gpu_check.shell import Shell
 from scripts.gpu_check.weights import LEAST_MOVEMENT, distance, read_weights
@@ -23,7 +23,9 @@ def train_on_gpu(
     run = train(host, shell, job, resources, variables, profile=profile, resumed=resumed)
     own_kernels = LIBRARY_PATH in (variables or {})
     # These jobs have odd sizes on purpose. Without tensor cores it is still a library that works.
-    run.require_no_fallback(host, {"no_tensor_cores", *(FALLBACK_KERNEL_CAUSES if own_kernels else ())})
+    run.require_no_fallback(
+        host, {"no_tensor_cores", *(FALLBACK_KERNEL_CAUSES if own_kernels else ())}
+    )
     return run
 
 

@@ -8,7 +8,7 @@ from scripts.gpu_check.check import Check
 from scripts.gpu_check.host import Host
 from scripts.gpu_check.jobs import Section
 from scripts.gpu_check.outcome import Skip, Slow
-from scripts.gpu_check.runs import NO_LIBRARIES, ON_THE_FIRST_GPU, FALLBACK_KERNEL_CAUSES, train
+from scripts.gpu_check.runs import FALLBACK_KERNEL_CAUSES, NO_LIBRARIES, ON_THE_FIRST_GPU, train
 from scripts.gpu_check.shell import Shell
 from scripts.gpu_check.speed import NOT_TIMED
 

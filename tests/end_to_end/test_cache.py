@@ -8,13 +8,28 @@ import pytest
 
 from confinement import with_own_mounts
 from harness import call
-from samples import write_table
+from samples import array_job, arrays, write_table
 from scripts.processes import wait_until
 
 SHORT = {"train.max_steps": 3}
 WITHOUT_LOCKS = """
 #include <errno.h>
 int flock(int file, int operation) { errno = ENOLCK; return -1; }
+"""
+WITH_A_BROKEN_LISTING = """
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <string.h>
+struct dirent* readdir(DIR* folder) {
+  static int seen;
+  struct dirent* (*next)(DIR*) = dlsym(RTLD_NEXT, "readdir");
+  struct dirent* entry = next(folder);
+  if (entry == NULL || strncmp(entry->d_name, "part-", 5) != 0 || ++seen % 2 == 1) return entry;
+  errno = EIO;
+  return NULL;
+}
 """
 
 
@@ -144,3 +159,23 @@ def test_where_no_cache_can_be_written_nothing_is_left_behind(gpurun, mount):
     assert set(gpurun.folder.iterdir()) - before == {gpurun.folder / "run"}
     assert not list(gpurun.folder.glob("run/**/.gpurun*"))
     assert (gpurun.folder / "run/model.safetensors").exists()
+
+
+def test_a_folder_whose_listing_breaks_off_is_not_trained_on_in_part(gpurun):
+    (gpurun.folder / "shards").mkdir()
+    for part in range(3):
+        rows = "".join(f"{part * 50 + i},{'ab'[i % 2]}\n" for i in range(50))
+        (gpurun.folder / f"shards/part-{part}.csv").write_text("x,y\n" + rows)
+    library = gpurun.folder / "broken.so"
+    call("cc", "-shared", "-fPIC", "-x", "c", "-", "-o", library, input=WITH_A_BROKEN_LISTING)
+    gpurun.env["LD_PRELOAD"] = str(library)
+    run = gpurun.train({"data": {"train": "shards", "target": "y"}}, SHORT, expect=2)
+    assert "cannot list" in run.stderr
+    assert "Input/output error" in run.stderr
+
+
+def test_a_refusal_does_not_depend_on_what_is_cached(gpurun):
+    job = array_job(gpurun.folder, *arrays("vector"), [])
+    gpurun.train(job, SHORT)
+    job["data"]["validation"] = {"fraction": 0, "by": "group", "column": "id"}
+    assert "is for tables" in gpurun.train(job, SHORT, expect=2).stderr

@@ -29,7 +29,7 @@ def libraries():
     folders, links = {}, {}
     for top in TOPS:
         text = (ROOT / top / "CMakeLists.txt").read_text()
-        for name, folder, rest in re.findall(r"gpurun_(?:header_)?library\((\w+) ([\w/]+)([^)]*)\)", text):
+        for name, folder, rest in re.findall(r"gpurun_\w*library\((\w+) ([\w/]+)([^)]*)\)", text):
             folders[name] = f"{top}/{folder}"
             links[name] = re.findall(r"gpurun_(\w+)", rest)
     return {folders[name]: {folders[other] for other in links[name]} for name in folders}

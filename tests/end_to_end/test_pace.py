@@ -134,3 +134,12 @@ def test_openmps_binding_does_not_put_all_threads_on_one_core(gpurun):
     live = start_training(gpurun, gpurun.write_job(dense_job(gpurun, max_steps=10**7)), 1)
     threads = [int(entry.name) for entry in Path(f"/proc/{live.workers[0]}/task").iterdir()]
     assert all(os.sched_getaffinity(thread) == os.sched_getaffinity(0) for thread in threads)
+
+
+def test_the_passes_are_dumped_on_request(gpurun):
+    gpurun.env["GPURUN_DUMP_PASSES"] = str(gpurun.folder / "passes.txt")
+    gpurun.train(array_job(gpurun.folder, *arrays("vector"), [{"dense": 4}], max_steps=1))
+    text = (gpurun.folder / "passes.txt").read_text()
+    assert "v1 = linear(v0, layers.0.weight, layers.0.bias) [4]" in text
+    titles = [line[2:] for line in text.splitlines() if line.startswith("# ")]
+    assert titles[:5] == ["graph", "gradients", "lowering", "fusion", "placement"]

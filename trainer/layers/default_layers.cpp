@@ -5,7 +5,9 @@
 namespace gpurun {
 namespace {
 
-LayerSpec relu_dense(std::int64_t units) { return {.width = units, .activation = Activation::relu}; }
+LayerSpec relu_dense(std::int64_t units) {
+  return {.width = units, .activation = Activation::relu};
+}
 
 LayerSpec relu_convolution(const char* kind, std::int64_t filters, std::int64_t kernel) {
   return {.kind = kind,
@@ -22,9 +24,8 @@ LayerSpec dropout_of(double rate) { return {.kind = "dropout", .rate = rate}; }
 std::vector<LayerSpec> for_sequence(std::int64_t length) {
   std::vector<LayerSpec> layers = {relu_convolution("conv1d", 64, 5)};
   if (length >= 8) layers.push_back(halve());
-  layers.insert(
-      layers.end(),
-      {relu_convolution("conv1d", 128, 3), {.kind = "global_max_pool"}, relu_dense(128)});
+  layers.insert(layers.end(),
+                {relu_convolution("conv1d", 128, 3), {.kind = "global_max_pool"}, relu_dense(128)});
   return layers;
 }
 
@@ -40,8 +41,7 @@ std::vector<LayerSpec> for_image(std::int64_t height, std::int64_t width) {
     width /= 2;
     if (height * width <= kFewCells) break;
   }
-  const char* gather =
-      height * width <= kFewCells ? "flatten" : "global_max_pool";
+  const char* gather = height * width <= kFewCells ? "flatten" : "global_max_pool";
   layers.insert(layers.end(), {{.kind = gather}, dropout_of(0.25), relu_dense(128)});
   return layers;
 }

@@ -112,13 +112,14 @@ LayerOptions declare_layer_options() {
           .required()
           .shorthand()
           .type();
-  const auto residual = Section<L>()
-                            .key("layers", &L::layers, lazy_layer_list(), "The layers of the block.")
-                            .required()
-                            .shorthand()
-                            .key("activation", activation(), "Applied to the sum.")
-                            .check(check_residual)
-                            .type();
+  const auto residual =
+      Section<L>()
+          .key("layers", &L::layers, lazy_layer_list(), "The layers of the block.")
+          .required()
+          .shorthand()
+          .key("activation", activation(), "Applied to the sum.")
+          .check(check_residual)
+          .type();
   return {.none = Section<L>().type(),
           .dense = dense,
           .convolution = convolution,

@@ -11,19 +11,31 @@ Operands of(const op::Matmul& o) { return {"matmul", {o.a, o.b, o.bias}, {o.c}};
 Operands of(const op::ColumnSum& o) { return {"column sum", {o.x}, {o.y}}; }
 Operands of(const op::Transpose& o) { return {"transpose", {o.x}, {o.y}}; }
 Operands of(const op::Convolve& o) { return {"convolution", {o.x, o.weights, o.bias}, {o.y}}; }
-Operands of(const op::ConvolveBackward& o) { return {"convolution backward", {o.dy, o.weights}, {o.dx}}; }
-Operands of(const op::ConvolveWeightGradient& o) { return {"convolution weight gradient", {o.x, o.dy}, {o.dweights}}; }
+Operands of(const op::ConvolveBackward& o) {
+  return {"convolution backward", {o.dy, o.weights}, {o.dx}};
+}
+Operands of(const op::ConvolveWeightGradient& o) {
+  return {"convolution weight gradient", {o.x, o.dy}, {o.dweights}};
+}
 Operands of(const op::Pool& o) { return {"pool", {o.x}, {o.y, o.choice}}; }
 Operands of(const op::PoolBackward& o) { return {"pool backward", {o.dy, o.choice}, {o.dx}}; }
-Operands of(const op::Activate& o) { return {"activation", {o.x, o.addend}, {o.y}, {o.x, o.addend}}; }
-Operands of(const op::ActivateBackward& o) { return {"activation backward", {o.dy, o.saved}, {o.dx}, {o.dy, o.saved}}; }
+Operands of(const op::Activate& o) {
+  return {"activation", {o.x, o.addend}, {o.y}, {o.x, o.addend}};
+}
+Operands of(const op::ActivateBackward& o) {
+  return {"activation backward", {o.dy, o.saved}, {o.dx}, {o.dy, o.saved}};
+}
 Operands of(const op::Dropout& o) { return {"dropout", {o.x}, {o.y}, {o.x}}; }
 Operands of(const op::Embed& o) { return {"embedding", {o.ids, o.table}, {o.y}}; }
-Operands of(const op::EmbedBackward& o) { return {"embedding backward", {o.ids, o.dy}, {o.dtable}}; }
+Operands of(const op::EmbedBackward& o) {
+  return {"embedding backward", {o.ids, o.dy}, {o.dtable}};
+}
 Operands of(const op::Moments& o) { return {"batch norm sums", {o.x}, {o.sums}}; }
 Operands of(const op::Statistics& o) {
-  if (!o.sums) return {"batch norm statistics", {o.running_mean, o.running_variance}, {o.statistics}};
-  return {"batch norm statistics", {o.sums, o.running_mean, o.running_variance},
+  if (!o.sums)
+    return {"batch norm statistics", {o.running_mean, o.running_variance}, {o.statistics}};
+  return {"batch norm statistics",
+          {o.sums, o.running_mean, o.running_variance},
           {o.statistics, o.running_mean, o.running_variance}};
 }
 Operands of(const op::Normalize& o) {
@@ -35,7 +47,9 @@ Operands of(const op::GradientMoments& o) {
 Operands of(const op::NormalizeBackward& o) {
   return {"batch norm backward", {o.x, o.dy, o.statistics, o.scale, o.sums}, {o.dx}, {o.dy}};
 }
-Operands of(const op::LayerNorm& o) { return {"layer norm", {o.x, o.scale, o.shift}, {o.y, o.statistics}}; }
+Operands of(const op::LayerNorm& o) {
+  return {"layer norm", {o.x, o.scale, o.shift}, {o.y, o.statistics}};
+}
 Operands of(const op::LayerNormBackward& o) {
   return {"layer norm backward", {o.x, o.dy, o.statistics, o.scale}, {o.dx, o.dscale, o.dshift}};
 }
@@ -48,7 +62,8 @@ Operands of(const op::AllReduce& o) { return {"all-reduce", {o.data}, {o.data}};
 Operands of(const op::AwaitReductions& /*unused*/) { return {"wait for all-reduces"}; }
 Operands of(const op::SquaredNorm& o) { return {"squared norm", {o.x}, {o.y}}; }
 Operands of(const op::Update& o) {
-  return {"update", {o.gradients, o.squared_norm, o.weights, o.first_moment, o.second_moment},
+  return {"update",
+          {o.gradients, o.squared_norm, o.weights, o.first_moment, o.second_moment},
           {o.weights, o.first_moment, o.second_moment}};
 }
 

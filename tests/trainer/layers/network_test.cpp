@@ -23,8 +23,7 @@ constexpr Shape kImage{.kind = ShapeKind::image, .height = 9, .width = 12, .chan
 constexpr Shape kTokens{.kind = ShapeKind::tokens, .width = 11, .vocabulary = 30};
 
 Network network_of(const std::string& layers, const Shape& input) {
-  return make_network(read_layers(layers, "job.yaml"), input, {}, {.count = 3},
-                      "job.yaml");
+  return make_network(read_layers(layers, "job.yaml"), input, {}, {.count = 3}, "job.yaml");
 }
 
 std::vector<std::pair<std::string, Axes>> tensors_of(const Network& network) {
@@ -188,7 +187,8 @@ TEST(Compiler, FusesAConvolutionsReluAndAppliesItsSlopeBeforeUnpooling) {
   const Network network = network_of(
       "[{conv2d: {filters: 4, kernel: 3, activation: relu}}, {max_pool: 2}, flatten]", kImage);
   const Objective objective;
-  const Program program = Compiler(*network.graph, objective, {.capacity = 2}).training({.rows = 2});
+  const Program program =
+      Compiler(*network.graph, objective, {.capacity = 2}).training({.rows = 2});
   EXPECT_TRUE(std::get<op::Convolve>(program.operations[1]).relu);
   const auto slope = std::ranges::find_if(program.operations, [](const Operation& operation) {
     return std::holds_alternative<op::ActivateBackward>(operation);
@@ -208,9 +208,13 @@ v2 = activation(v1) [4]
 v3 = linear(v2, output.weight, output.bias) [3]
 v4 = loss(v3) [1]
 )"));
-  EXPECT_THAT(text, testing::HasSubstr("backward v2 activation\nbackward v1 linear\n\n# lowering\n"));
-  EXPECT_THAT(text, testing::HasSubstr("matmul 2x4x7: t1 @0 @256 -> t2\nactivation [8]: t2 -> t5\n"));
-  EXPECT_THAT(text, testing::HasSubstr("# fusion\nload batch [14]: -> t1 t0\nmatmul 2x4x7, relu: t1 @0 @256 -> t5\n"));
+  EXPECT_THAT(text,
+              testing::HasSubstr("backward v2 activation\nbackward v1 linear\n\n# lowering\n"));
+  EXPECT_THAT(text,
+              testing::HasSubstr("matmul 2x4x7: t1 @0 @256 -> t2\nactivation [8]: t2 -> t5\n"));
+  EXPECT_THAT(text,
+              testing::HasSubstr(
+                  "# fusion\nload batch [14]: -> t1 t0\nmatmul 2x4x7, relu: t1 @0 @256 -> t5\n"));
   EXPECT_THAT(text, testing::EndsWith("update [256]: @1280 @0 -> @0\n"));
 }
 
