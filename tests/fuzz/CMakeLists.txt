@@ -7,4 +7,6 @@ if(GPURUN_FUZZ)
   set_target_properties(gpurun-fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 else()
   gpurun_tests(fuzz . gpurun_job gpurun_state ZLIB::ZLIB)
+  # libFuzzer's entry points are never called here. They are built so that they stay in order.
+  target_sources(fuzz_tests PRIVATE main.cpp)
 endif()

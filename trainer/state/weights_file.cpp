@@ -211,7 +211,7 @@ void WeightsFile::check_tensors(const Network& network) const {
               kNames);
     } else if (entry->second.shape != shape) {
       problem(fmt::format("tensor {} has shape {}, but the model needs {}", parameter.name,
-                          shape_text(entry->second.shape), text_of(shape)),
+                          shape_text(entry->second.shape), shape_text(shape)),
               "give model.layers the sizes that the weights were trained with");
     } else {
       check_values(file_, {.name = parameter.name, .shape = shape});

@@ -38,7 +38,7 @@ struct Reshape {
   std::string to_onnx(OnnxLowering& to) const {
     if (row.kind == ShapeKind::vector) return to->node("Flatten", {to[x]});
     onnx::Ints axes = axes_of(row);
-    std::rotate(axes.begin(), axes.end() - 1, axes.end());
+    std::ranges::rotate(axes, axes.end() - 1);
     axes.insert(axes.begin(), 0);  // It keeps the rows.
     return to->node("Reshape", {to[x], to->integers(axes)});
   }
