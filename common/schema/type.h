@@ -104,7 +104,7 @@ Type<std::optional<T>> word_or(const std::string& word, const Type<T>& type) {
   const Type<Optional> present{
       type.doc,
       [read = type.read](const Node& node, Optional& value, Reader& reader) {
-        return read(node, value.emplace(), reader);
+        return read(node, value.emplace(T{}), reader);
       },
       [write = type.write](const Optional& value) { return value ? write(*value) : Node{}; }};
   return either(keyword<Optional>(word), present, std::logical_not<>());

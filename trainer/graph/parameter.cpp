@@ -24,8 +24,8 @@ std::vector<FlatLayout::GroupRange> ordered_groups(const std::vector<Parameter>&
     if (found == groups.end()) found = groups.insert(found, {parameter.group});
     found->floats += aligned_floats(parameter);
   }
-  std::ranges::stable_partition(groups, [](const FlatLayout::GroupRange& range) {
-    return range.floats * bytes_of(DType::f32) < kFirstBucketBytes;
+  std::ranges::stable_sort(groups, {}, [](const FlatLayout::GroupRange& range) {
+    return range.floats * bytes_of(DType::f32) >= kFirstBucketBytes;
   });
   return groups;
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "trainer/graph/lowering.h"
 #include "trainer/graph/onnx_lowering.h"
 
@@ -38,8 +36,8 @@ struct Reshape {
   std::string to_onnx(OnnxLowering& to) const {
     if (row.kind == ShapeKind::vector) return to->node("Flatten", {to[x]});
     onnx::Ints axes = axes_of(row);
-    std::ranges::rotate(axes, axes.end() - 1);
-    axes.insert(axes.begin(), 0);  // It keeps the rows.
+    axes.pop_back();
+    axes.insert(axes.begin(), {0, row.channels});  // The 0 keeps the rows.
     return to->node("Reshape", {to[x], to->integers(axes)});
   }
 };
