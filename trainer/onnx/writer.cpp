@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <numeric>
 
 #include "common/core/version.h"
@@ -163,8 +162,9 @@ void Writer::add_node(std::string_view op, const Names& inputs, const std::strin
   using namespace node_field;
   Protobuf message;
   // ONNX Runtime fuses no node that names an absent input, so those at the end are left out.
-  const auto present = std::ranges::find(inputs, "") - inputs.begin();
-  for (const std::string& name : std::span(inputs).first(present)) message.text(kInput, name);
+  std::span<const std::string> named = inputs;
+  while (!named.empty() && named.back().empty()) named = named.first(named.size() - 1);
+  for (const std::string& name : named) message.text(kInput, name);
   message.text(kOutput, output).text(kName, output).text(kOp, op);
   for (const Attribute& attribute : attributes)
     message.message(kAttribute, attribute_of(attribute));
