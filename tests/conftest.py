@@ -1,6 +1,7 @@
 """Fixtures for running the built program as a user would."""
 
 import signal
+import uuid
 
 import pytest
 
@@ -36,6 +37,12 @@ def deadline(request):
     signal.alarm(seconds)
     yield
     signal.alarm(0)
+
+
+@pytest.fixture(autouse=True)
+def own_leases(monkeypatch):
+    """Tests run side by side on simulated GPUs of the same UUIDs, and must not queue for them."""
+    monkeypatch.setenv("GPURUN_LEASE_SCOPE", uuid.uuid4().hex)
 
 
 @pytest.fixture(scope="session")

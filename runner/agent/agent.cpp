@@ -42,10 +42,13 @@ struct Connection {
 
 class Agent {
  public:
-  explicit Agent(Channel& supervisor)
+  Agent(Channel& supervisor, const SignalQueue& signals, GpuLease& lease)
       : supervisor_(supervisor),
+        signals_(signals),
+        lease_(lease),
         site_{.gpurun = this_program(), .scratch = scratch_.path()},
         listener_(listen_at(site_.socket())),
+        gpus_(lease),
         command_(site_.scratch) {
     adopt_orphans();
   }
@@ -54,7 +57,8 @@ class Agent {
   // The processes go before their folder, or they could fill it again.
   ~Agent() { kill_descendants(); }
 
-  void serve() {
+  /// Returns whether it was told to start over.
+  bool serve() {
     supervisor_.send(
         encode(AgentHello{.version = std::string(version()),
                           .host = probe_host(),
@@ -67,7 +71,10 @@ class Agent {
         if (signal == SIGTERM) command_.expect_stop();
         if (signal != SIGCHLD) supervisor_.send(encode(Signalled{signal}));
       }
-      for (Frame& frame : supervisor_.exchange()) handle(std::move(frame));
+      for (Frame& frame : supervisor_.exchange()) {
+        if (frame.holds<StartOver>()) return true;
+        handle(std::move(frame));
+      }
       if (supervisor_.take_transit()) heard_ = clock_.now();
       if (!is_congested()) report();
       for (Frame& frame : gpus_.take_news()) supervisor_.send(std::move(frame));
@@ -75,6 +82,7 @@ class Agent {
       answer_wrappers();
       keep_time();
     }
+    return false;
   }
 
  private:
@@ -199,8 +207,10 @@ class Agent {
   }
 
   void keep_time() {
-    // Before a start the supervisor is preparing the data, which takes as long as it takes.
-    if ((!started_ && !gpus_.surveying() && !data_.busy()) || suspended_) return;
+    // Before a start the supervisor is preparing the data, which takes as long as it takes. Only by
+    // sending something does ssh find out that it is gone, and that a lease is held for nobody.
+    const bool holds_idly = !lease_.held().empty() && !supervisor_.is_behind();
+    if ((!started_ && !gpus_.surveying() && !data_.busy() && !holds_idly) || suspended_) return;
     if (timeout_ && !gpus_.surveying() && clock_.now() - heard_ > *timeout_) {
       throw Error({.fault = Fault::peer_lost,
                    .where = "gpurun's agent",
@@ -213,7 +223,8 @@ class Agent {
   }
 
   Channel& supervisor_;
-  SignalQueue signals_{{SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}};
+  const SignalQueue& signals_;
+  const GpuLease& lease_;
   ScratchFolder scratch_;
   HostPaths site_;
   Descriptor listener_;
@@ -264,7 +275,10 @@ int serve_supervisor() {
   make_output_raw();
   Channel supervisor{Descriptor(STDIN_FILENO), Descriptor(STDOUT_FILENO)};
   try {
-    Agent(supervisor).serve();
+    const SignalQueue signals({SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2});
+    GpuLease lease;  // It outlives the workers, however the supervisor ends.
+    while (Agent(supervisor, signals, lease).serve()) {
+    }
     return 0;
   } catch (const Error& error) {
     supervisor.send(encode(Failed{error.diagnoses()}));

@@ -54,6 +54,12 @@ struct KeepAlive {
   static constexpr std::string_view kKind = "pulse";
 };
 
+/// The agent ends all that it has started, as if it were ending itself, and begins again with a new
+/// AgentHello. Only its lease stays, so no other run gets the GPUs between two attempts.
+struct StartOver {
+  static constexpr std::string_view kKind = "start_over";
+};
+
 /// Suspends the workers, as Ctrl-Z does, until the supervisor speaks again.
 struct Suspend {
   static constexpr std::string_view kKind = "suspend";

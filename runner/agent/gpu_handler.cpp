@@ -11,6 +11,8 @@
 namespace gpurun {
 namespace {
 
+constexpr double kPlaceLapsesAfterSeconds = 5;
+
 void attribute(const std::vector<probe::GpuProcess>& holders, GpuSample& sample) {
   for (const probe::GpuProcess& holder : holders) {
     if (!descends_from(holder.pid, ::getpid())) continue;
@@ -42,19 +44,50 @@ GpuSample sample_of(const probe::Reading& reading) {
   return sample;
 }
 
+Turn GpuHandler::answer(const AskForTurn& question) {
+  since_asked_ = {};
+  const Lessee& lessee = question.lessee;
+  Turn turn;
+  if (question.takes) {
+    turn.has_come = lease_.take(lessee, question.uuids, question.count);
+  } else {
+    lease_.keep_only({});
+  }
+  std::vector<std::string> wanted = question.uuids;
+  if (question.yields) wanted.insert(wanted.end(), question.filled.begin(), question.filled.end());
+  if (!turn.has_come) lease_.queue(lessee, wanted, question.count.least, question.yields);
+  for (const Tenancy& tenancy : lease_.look(lessee, question.uuids)) {
+    turn.tenants.push_back(describe_tenancy(tenancy));
+  }
+  if (!question.takes) turn.has_come = std::ranges::count(turn.tenants, "") >= question.count.least;
+  turn.held = lease_.held();
+  return turn;
+}
+
 bool GpuHandler::accept(const Frame& frame) {
+  if (frame.holds<AskForTurn>()) {
+    turn_ = answer(decode<AskForTurn>(frame));
+    return true;
+  }
+  if (frame.holds<KeepGpus>()) {
+    lease_.leave_queue();
+    lease_.keep_only(decode<KeepGpus>(frame).uuids);
+    return true;
+  }
   if (frame.holds<SurveyRequest>()) {
+    lease_.leave_queue();
     if (!surveyors_.empty()) surveyors_.back().cancel();
     request_ = decode<SurveyRequest>(frame);
     survey_.reset();
     links_.reset();
-    surveyors_.emplace_back(request_);
+    surveyors_.emplace_back(request_, lease_);
     surveying_ = true;
     return true;
   }
   if (!frame.holds<SampleRequest>()) return false;
   auto request = decode<SampleRequest>(frame);
-  if (sampler_ != nullptr) sampler_->stop();
+  if (sampler_ != nullptr) std::exchange(sampler_, nullptr)->stop();
+  if (request.uuids.empty()) return true;
   sampler_ = &samplers_.emplace_back(std::move(request.environment))
                   .start(encode(probe::WatchGpus{request.uuids, request.own}));
   sampler_->allow(Seconds::max());  // A late sample does no harm.
@@ -83,6 +116,8 @@ bool GpuHandler::advance_survey() {
 
 std::vector<Frame> GpuHandler::take_news() {
   std::vector<Frame> frames;
+  if (turn_) frames.push_back(encode(*std::exchange(turn_, std::nullopt)));
+  if (since_asked_.seconds() > kPlaceLapsesAfterSeconds) lease_.leave_queue();
   if (surveying_ && advance_survey()) {
     surveying_ = false;
     frames.push_back(encode(Surveyed{survey_.value_or(GpuSurvey{})}));

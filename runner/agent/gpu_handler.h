@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "common/core/clocks.h"
 #include "runner/agent/gpu_surveyor.h"
 #include "runner/agent/nccl_tester.h"
 
@@ -13,6 +14,9 @@ namespace gpurun {
 /// touches the driver or NVML runs in a probe.
 class GpuHandler {
  public:
+  /// `lease` must outlive it.
+  explicit GpuHandler(GpuLease& lease) : lease_(lease) {}
+
   /// False if the frame is not one of its requests.
   bool accept(const Frame& frame);
   void watch(std::vector<pollfd>& watched) const;
@@ -24,7 +28,11 @@ class GpuHandler {
  private:
   /// Whether `survey_` is complete.
   [[nodiscard]] bool advance_survey();
+  [[nodiscard]] Turn answer(const AskForTurn& question);
 
+  GpuLease& lease_;
+  std::optional<Turn> turn_;  ///< Not yet told.
+  Stopwatch since_asked_;
   // The last of each list is in use. The others stay, since their end may wait for a probe.
   std::list<GpuSurveyor> surveyors_;
   std::list<Probes> samplers_;

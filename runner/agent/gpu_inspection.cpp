@@ -5,6 +5,7 @@
 
 #include "runner/agent/gpu_surveyor.h"
 #include "runner/launch/signal_queue.h"
+#include "runner/lease/lessee.h"
 
 namespace gpurun {
 namespace {
@@ -23,10 +24,16 @@ void work_until(const Work& work, const std::function<bool()>& done) {
 
 }  // namespace
 
-GpuInspection inspect_gpus(const SurveyRequest& request) {
-  GpuSurveyor surveyor(request);
+GpuInspection inspect_gpus(SurveyRequest request) {
+  request.take = {.most = GpuCount::kAll};
+  request.lessee = new_lessee({});
+  GpuLease lease;
+  GpuSurveyor surveyor(request, lease);
   work_until(surveyor, [&] { return surveyor.advance(); });
   GpuInspection inspection{.seen = surveyor.seen(), .survey = diagnose_gpus(surveyor.seen())};
+  for (Gpu& gpu : inspection.survey.gpus) {
+    if (!gpu.held && gpu.usable()) gpu.obstacle = describe_leased(gpu);
+  }
   NcclTester tester(inspection.survey, request.environment);
   work_until(tester, [&] { return tester.advance(); });
   inspection.links = tester.tests();

@@ -18,6 +18,7 @@ struct GpuInspection {
   std::vector<NcclTest> links;
 };
 
-[[nodiscard]] GpuInspection inspect_gpus(const SurveyRequest& request);
+/// It holds the GPUs meanwhile, and leaves alone those that other runs have.
+[[nodiscard]] GpuInspection inspect_gpus(SurveyRequest request);
 
 }  // namespace gpurun

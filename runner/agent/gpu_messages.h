@@ -8,6 +8,7 @@
 #include "runner/agent/agent_messages.h"
 #include "runner/devices/gpu_survey.h"
 #include "runner/launch/process_spec.h"
+#include "runner/lease/gpu_lease.h"
 
 // What the supervisor and an agent say to each other about GPUs. An agent that is not asked
 // touches no GPU and loads no driver.
@@ -32,6 +33,10 @@ struct SurveyRequest {
   /// The precisions to try beside fp32, on the GPUs that have them.
   bool tf32 = true;
   bool bf16 = true;
+  /// Only the GPUs of the agent's lease are tested. If `take.most` is not 0, it first leases so
+  /// many as are open at once, those with the most room first.
+  GpuCount take;
+  Lessee lessee;
 };
 
 struct Surveyed {
@@ -39,8 +44,34 @@ struct Surveyed {
   GpuSurvey survey;
 };
 
+/// Asks whether it is the run's turn, and keeps its place in the queue until the next survey, or
+/// until KeepGpus. The place lapses unless this is repeated every few seconds, so that a run that
+/// is suspended or cut off holds nobody up. Answered with Turn.
+struct AskForTurn {
+  static constexpr std::string_view kKind = "ask_for_turn";
+  Lessee lessee;
+  std::vector<std::string> uuids;   ///< Those that would do, best first. No other stays held.
+  std::vector<std::string> filled;  ///< Those that would do if other programs left them.
+  GpuCount count;
+  bool takes = false;   ///< If not, it holds nothing afterwards.
+  bool yields = false;  ///< As in `Claim::Kind`.
+};
+
+struct Turn {
+  static constexpr std::string_view kKind = "turn";
+  bool has_come = false;
+  std::vector<std::string> held;
+  std::vector<std::string> tenants;  ///< For each of `uuids`, as in `Gpu`.
+};
+
+/// Gives up all other GPUs, and the place in the queue.
+struct KeepGpus {
+  static constexpr std::string_view kKind = "keep_gpus";
+  std::vector<std::string> uuids;
+};
+
 /// Asks the agent to send Sampled for these GPUs: at once, then about once a second until it ends.
-/// Send it with StartTrainers. Where NVML is missing or hangs, nothing comes.
+/// It replaces an earlier one. Where NVML is missing or hangs, nothing comes.
 struct SampleRequest {
   static constexpr std::string_view kKind = "sample_request";
   std::vector<std::string> uuids;
@@ -56,10 +87,17 @@ struct Sampled {
 
 GPURUN_FIELDS(GpuLibrary, path, version);
 GPURUN_FIELDS(Gpu, index, uuid, name, bus_id, capability, multiprocessors, total_bytes, free_bytes,
-              cpus, kernels, cublas, cudnn, holders, obstacle, mask_entry);
+              cpus, kernels, cublas, cudnn, holders, obstacle, mask_entry, held, spare, busy,
+              tenants, used_bytes, miscomputes);
 GPURUN_FIELDS(LibraryNotice, library, uuids, notice);
 GPURUN_FIELDS(GpuSample, uuid, use, used_bytes, temperature, throttles, own_bytes, strangers);
-GPURUN_FIELDS(SurveyRequest, only, environment, convolutions, collectives, links, tf32, bf16);
+GPURUN_FIELDS(GpuCount, least, most);
+GPURUN_FIELDS(Lessee, scope, run, ticket, runs_per_gpu, pid, within);
+GPURUN_FIELDS(SurveyRequest, only, environment, convolutions, collectives, links, tf32, bf16, take,
+              lessee);
+GPURUN_FIELDS(AskForTurn, lessee, uuids, filled, count, takes, yields);
+GPURUN_FIELDS(Turn, has_come, held, tenants);
+GPURUN_FIELDS(KeepGpus, uuids);
 
 inline void describe(Fields fields, Surveyed& surveyed) {
   GpuSurvey& survey = surveyed.survey;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <functional>
 #include "runner/devices/faults.h"
 #include "runner/devices/library_choice.h"
 #include "runner/devices/system_state.h"
@@ -23,8 +24,9 @@ ProbeFailure failure_of(const ProbeProcess& process) {
 
 }  // namespace
 
-GpuSurveyor::GpuSurveyor(SurveyRequest request)
+GpuSurveyor::GpuSurveyor(SurveyRequest request, GpuLease& lease)
     : request_(std::move(request)),
+      lease_(lease),
       probes_(request_.environment),
       lister_(probes_.start(encode(probe::ListDevices{}))),
       nvml_(probes_.start(encode(probe::TakeInventory{}))) {
@@ -38,7 +40,14 @@ bool GpuSurveyor::advance() {
   for (Frame& frame : nvml_.answers()) seen_.inventory = decode<probe::Inventory>(std::move(frame));
   const bool listed = list();
   if (!identify() || !listed) return false;
-  if (!attempts_) begin_tests();
+  if (!attempts_) {
+    // Where there is a choice, it is NVML that knows which GPUs have the most room.
+    if (request_.take.most > 0 && request_.take.most < std::ssize(seen_.devices)) {
+      nvml_.allow(kNvmlTimeout);
+      if (!nvml_.over()) return false;
+    }
+    begin_tests();
+  }
 
   bool trying = false;
   for (std::size_t i = 0; i < attempts_->size(); ++i) {
@@ -111,20 +120,57 @@ void GpuSurveyor::begin_tests() {
     if (!request_.only.empty() && std::ranges::none_of(request_.only, names_it)) continue;
     seen_.tests.push_back({.device = device, .cpus = cpus_near(device.bus_id, allowed)});
   }
+  take_lease();
   // The choice of libraries depends on all the GPUs, so none starts before all are known.
   for (GpuTest& test : seen_.tests) {
-    attempts_->push_back(diagnose_untested_gpu(test.device, seen_) ? Attempt{}
-                                                                   : begin_attempt(test));
+    const bool can_work = !diagnose_untested_gpu(test.device, seen_);
+    attempts_->push_back(can_work && test.held ? begin_attempt(test) : Attempt{});
+    if (!can_work || test.held) continue;
+    // A test's context would take memory from the run that has the GPU.
+    test.free_bytes = test.device.total_bytes - kGpuContextBytes;
+    test.cublas = next_library("cublas", test);
+    test.cudnn = next_library("cudnn", test);
   }
 }
 
-GpuSurveyor::Attempt GpuSurveyor::begin_attempt(GpuTest& test) {
-  const auto path_of = [&](const char* library) {
-    const LibraryCopy* copy = next_copy(library, test, seen_);
-    return copy != nullptr ? copy->path : "";
+void GpuSurveyor::take_lease() {
+  const auto room_on = [&](const GpuTest* test) -> std::int64_t {
+    if (diagnose_untested_gpu(test->device, seen_)) return -1;
+    // In whole GiB, so that cards that are alike keep their order.
+    return (test->device.total_bytes - used_bytes_of(test->device.uuid, seen_).value_or(0)) >> 30;
   };
-  const probe::TestGpu request{test.device.uuid, path_of("cublas"), path_of("cudnn"), request_.tf32,
-                               request_.bf16};
+  const auto place_in_list = [&](const GpuTest* test) {
+    return std::ranges::find_if(request_.only, [&](const std::string& entry) {
+      return names_gpu(entry, test->device.ordinal, test->device.uuid);
+    });
+  };
+  std::vector<GpuTest*> order;
+  for (GpuTest& test : seen_.tests) order.push_back(&test);
+  std::ranges::stable_sort(order, std::greater<>(), room_on);
+  std::ranges::stable_sort(order, {}, place_in_list);
+
+  std::vector<std::string> uuids;
+  uuids.reserve(order.size());
+  for (const GpuTest* test : order) uuids.push_back(test->device.uuid);
+  if (const auto [least, most] = request_.take; most > 0) {
+    lease_.take(request_.lessee, uuids, {std::min(least, std::ssize(uuids)), most});
+  }
+  const std::vector<Tenancy> tenancies = lease_.look(request_.lessee, uuids);
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    order[i]->held = lease_.holds(uuids[i]);
+    order[i]->tenants = describe_tenancy(tenancies[i]);
+  }
+}
+
+GpuLibrary GpuSurveyor::next_library(const char* library, const GpuTest& test) const {
+  const LibraryCopy* copy = next_copy(library, test, seen_);
+  if (copy == nullptr) return {};
+  return {.path = copy->path, .version = format_library_version(copy->version)};
+}
+
+GpuSurveyor::Attempt GpuSurveyor::begin_attempt(GpuTest& test) {
+  const probe::TestGpu request{test.device.uuid, next_library("cublas", test).path,
+                               next_library("cudnn", test).path, request_.tf32, request_.bf16};
   test.cublas = test.cudnn = {};
   return {.process = &probes_.start(encode(request)), .request = request};
 }

@@ -10,10 +10,12 @@ namespace gpurun {
 
 /// A survey in progress, as part of an event loop that also wakes on SIGCHLD and once a heartbeat.
 /// One probe lists the GPUs, while others ask NVML and load the libraries; then one for each GPU
-/// computes on it. A library that fails ends its probe, and a new one tries the next copy.
+/// of the lease computes on it. A library that fails ends its probe, and a new one tries the next
+/// copy.
 class GpuSurveyor {
  public:
-  explicit GpuSurveyor(SurveyRequest request);
+  /// `lease` must outlive it.
+  GpuSurveyor(SurveyRequest request, GpuLease& lease);
 
   void watch(std::vector<pollfd>& watched) const { probes_.watch(watched); }
   /// Never waits. True once `seen` is complete, and no probe that can be ended holds a GPU.
@@ -34,10 +36,13 @@ class GpuSurveyor {
   void search();
   [[nodiscard]] bool identify();
   void begin_tests();
+  void take_lease();
+  [[nodiscard]] GpuLibrary next_library(const char* library, const GpuTest& test) const;
   [[nodiscard]] Attempt begin_attempt(GpuTest& test);
   void follow(Attempt& attempt, GpuTest& test);
 
   SurveyRequest request_;
+  GpuLease& lease_;
   Probes probes_;
   ProbeResults seen_;
   ProbeProcess& lister_;

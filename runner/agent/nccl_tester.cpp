@@ -29,7 +29,7 @@ NcclTester::NcclTester(const GpuSurvey& survey, std::vector<EnvVariable> environ
     : nccl_(survey.nccl.path), probes_(std::move(environment)) {
   for (const Gpu& gpu : survey.gpus) {
     const auto is_sibling = [&](const Gpu& other) { return are_siblings(gpu, other); };
-    if (gpu.usable() && std::ranges::none_of(gpus_, is_sibling)) gpus_.push_back(gpu);
+    if (gpu.held && gpu.usable() && std::ranges::none_of(gpus_, is_sibling)) gpus_.push_back(gpu);
   }
   if (gpus_.size() > 1 && !nccl_.empty()) begin_sum();
 }

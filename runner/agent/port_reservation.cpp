@@ -2,10 +2,8 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <cerrno>
-#include <cstddef>
 #include <random>
 #include <string>
 #include <utility>
@@ -23,9 +21,8 @@ constexpr int kLastPort = 65535;
 constexpr int kTries = 200;
 
 template <typename Address>
-bool binds(const Descriptor& socket, const Address& address, std::size_t size = sizeof(Address)) {
-  return ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address),
-                static_cast<socklen_t>(size)) == 0;
+bool binds(const Descriptor& socket, const Address& address) {
+  return ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
 }
 
 /// A port that the user has named may still have the last job's closed connections on it, which a
@@ -81,13 +78,9 @@ std::optional<PortReservation> PortReservation::exactly(int port) {
 
 // An abstract socket's name has the scope that a port has, and goes with its process.
 bool PortReservation::take(int port) {
-  const std::string name = "gpurun-port-" + std::to_string(port);
-  sockaddr_un address{.sun_family = AF_UNIX};
-  name.copy(&address.sun_path[1], name.size());
   port_ = port;
-  token_ = Descriptor(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  return binds(token_, address, offsetof(sockaddr_un, sun_path) + 1 + name.size()) ||
-         errno != EADDRINUSE;
+  token_ = SocketName::take("gpurun-port-" + std::to_string(port));
+  return token_.has_value();
 }
 
 }  // namespace gpurun

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "common/core/descriptor.h"
+#include "runner/lease/socket_name.h"
 
 namespace gpurun {
 
@@ -24,7 +24,7 @@ class PortReservation {
   [[nodiscard]] bool take(int port);
 
   int port_ = 0;
-  Descriptor token_;
+  std::optional<SocketName> token_;
 };
 
 }  // namespace gpurun

@@ -15,10 +15,15 @@ int bench_command(const PlanArguments& arguments, Console& console) {
   }
   const ResourcesSpec asked = job.resources;
   if (job.sweep) console.print("The job is a sweep; this times its first trial.\n");
+  job.sweep.reset();
   job.resources.device = ResourcesSpec::Device::fastest;
   Cluster cluster(job, line_printer(console));
   auto [setup, hardware] =
       prepare_all_hosts(job, cluster, [&] { return prepare_training_setup(job, console); });
+  if (GpuReservation gpus = reservation_for(job, &setup, cluster, hardware); !gpus.try_to_take()) {
+    console.print("Waiting for " + gpus.waiting_for() + ".\n");
+    gpus.wait([] {});
+  }
   // A job that fits nowhere is refused as a run of it would be.
   for (const Notice& step : make_plan(job, setup, hardware).fallbacks) {
     if (step.cause != "no_driver") console.announce(step);

@@ -98,6 +98,9 @@ CLI::App* add_run(CLI::App& app, RunArguments& run) {
   command->add_flag("-v,--verbose", run.verbose, "Also show every epoch and the workers' logs")
       ->excludes(quiet);
   command->add_flag("--profile", run.profile, "Time each operation; write a table and a trace");
+  command->add_flag("-d,--detach", run.detach,
+                    "Check the job, print the run folder, and leave it running");
+  add_repeatable(command, "--or-gpu", "GPU", run.other_gpus, "For a sweep's trials")->group("");
   return command;
 }
 
@@ -157,6 +160,27 @@ CLI::App* add_init(CLI::App& app, InitArguments& init) {
                  "Set a key of `data`, as in data.delimiter=';'");
   command->add_option("-o,--output", init.file, "The file to write; job.yaml by default")
       ->type_name("FILE");
+  return command;
+}
+
+CLI::App* add_status(CLI::App& app, StatusArguments& status) {
+  CLI::App* command = app.add_subcommand("status", "Show how far runs have come");
+  add_argument(command, "RUN", status.run,
+               "A run folder or a job's name; by default all under runs/");
+  command->add_flag("--gpus", status.gpus, "Show who holds this host's GPUs, and who waits")
+      ->excludes("RUN");
+  command->add_flag("--json", status.json, "Print them as JSON");
+  return command;
+}
+
+CLI::App* add_logs(CLI::App& app, LogsArguments& logs) {
+  CLI::App* command = app.add_subcommand("logs", "Print what a run has said so far");
+  add_argument(command, "RUN", logs.run, "A run folder, a job's name, or `latest`")->required();
+  command->add_flag("-f,--follow", logs.follow, "Go on until the run ends, and exit with its code");
+  command
+      ->add_option_function<int>(
+          "--rank", [&logs](int rank) { logs.rank = rank; }, "Print that worker's own output")
+      ->type_name("N");
   return command;
 }
 
@@ -286,10 +310,13 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   const CLI::App* init = add_init(app, init_arguments);
 
   StatusArguments status_arguments;
-  CLI::App* status = app.add_subcommand("status", "Show how far runs have come");
-  add_argument(status, "RUN", status_arguments.run,
-               "A run folder or a job's name; by default all under runs/");
-  status->add_flag("--json", status_arguments.json, "Print them as JSON");
+  const CLI::App* status = add_status(app, status_arguments);
+  LogsArguments logs_arguments;
+  const CLI::App* logs = add_logs(app, logs_arguments);
+
+  std::vector<std::string> runs_to_await;
+  CLI::App* wait = app.add_subcommand("wait", "Return when runs have ended, with their exit code");
+  add_argument(wait, "RUN", runs_to_await, "Run folders or jobs' names")->required();
 
   std::string run_to_stop;
   CLI::App* stop = app.add_subcommand("stop", "Make a run save and stop");
@@ -342,7 +369,10 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   if (predict->parsed()) return predict_command(predict_arguments, console);
   if (evaluate->parsed()) return evaluate_command(evaluate_arguments, console);
   if (init->parsed()) return init_command(init_arguments, console);
+  if (status_arguments.gpus) return gpu_status_command(status_arguments.json);
   if (status->parsed()) return status_command(status_arguments);
+  if (logs->parsed()) return logs_command(logs_arguments);
+  if (wait->parsed()) return wait_command(runs_to_await, console);
   if (stop->parsed()) return stop_command(run_to_stop, console);
   if (exporting->parsed()) return export_command(export_arguments, console);
   if (report->parsed()) return report_command(run_to_report);

@@ -26,6 +26,8 @@ struct RunArguments {
   bool quiet = false;
   bool verbose = false;
   bool profile = false;
+  bool detach = false;
+  std::vector<std::string> other_gpus;  ///< As in `RunRequest`.
 };
 
 struct SubmitArguments {
@@ -41,9 +43,19 @@ struct PlanArguments {
 struct StatusArguments {
   std::string run;  ///< Empty for all under runs/.
   bool json = false;
+  bool gpus = false;
+};
+
+struct LogsArguments {
+  std::string run;
+  bool follow = false;
+  std::optional<int> rank;
 };
 
 [[nodiscard]] int status_command(const StatusArguments& arguments);
+[[nodiscard]] int gpu_status_command(bool json);
+[[nodiscard]] int logs_command(const LogsArguments& arguments);
+[[nodiscard]] int wait_command(const std::vector<std::string>& runs, Console& console);
 [[nodiscard]] int stop_command(const std::filesystem::path& place, Console& console);
 [[nodiscard]] int run_command(const RunArguments& arguments, Console& console);
 /// `words` are those after `gpurun launch`.

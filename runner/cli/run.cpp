@@ -2,8 +2,10 @@
 #include <cerrno>
 #include <utility>
 
+#include <optional>
 #include "common/text/escape.h"
 #include "runner/cli/commands.h"
+#include "runner/cli/detach.h"
 #include "runner/cli/run_request.h"
 #include "runner/cli/sweep.h"
 #include "runner/job/command_secrets.h"
@@ -29,12 +31,18 @@ std::string invocation_of(const JobArguments& job) {
 }  // namespace
 
 int run_command(const RunArguments& arguments, Console& console) {
-  const RunRequest request{.mode = arguments.mode,
-                           .verbosity = verbosity_of(arguments),
-                           .profile = arguments.profile,
-                           .invocation = invocation_of(arguments.job)};
+  RunRequest request{.mode = arguments.mode,
+                     .verbosity = verbosity_of(arguments),
+                     .profile = arguments.profile,
+                     .invocation = invocation_of(arguments.job),
+                     .other_gpus = arguments.other_gpus};
   Job job = load_run(arguments);
-  if (job.sweep) return run_sweep(job, arguments, request.invocation, console);
+  Detacher detacher;
+  if (arguments.detach) {
+    if (const std::optional<int> code = detacher.fork(console)) return *code;
+    request.detach = [&](const std::filesystem::path& folder) { detacher.detach(folder, console); };
+  }
+  if (job.sweep) return run_sweep(job, arguments, request, console);
   if (job.is_command() && arguments.profile) {
     refuse_command(job, "--profile", "use your framework's own profiler");
   }

@@ -40,6 +40,7 @@ std::string as_json(const std::vector<RunStatus>& runs) {
                                {"use", or_null(gpu.use)},
                                {"program_bytes", or_null(gpu.program_bytes)}});
     }
+    if (summary.status == "waiting" && !run.sweep) entry["waiting_for"] = summary.waiting_for;
     if (run.batch) entry["slurm_job"] = run.batch->submission.id;
     if (const auto& sweep = run.sweep) {
       entry["trials"] = {{"total", sweep->trials.size()},
@@ -89,6 +90,9 @@ std::string as_table(const std::vector<RunStatus>& runs) {
   for (const RunStatus& run : runs) {
     if (run.batch) text += describe_batch_job(run, *run.batch);
     if (run.live) text += describe_gpus(run);
+    if (run.live && !run.summary.waiting_for.empty()) {
+      text += escape(run.folder.string() + ": waits for " + run.summary.waiting_for) + "\n";
+    }
     if (const auto& error = run.summary.error) {
       text += escape(run.folder.string() + ": " + first_line(error->cause)) + "\n";
     }

@@ -22,8 +22,7 @@ using namespace std::chrono_literals;
 constexpr auto kStopTimeout = 5min;
 
 bool is_submitted(const RunStatus& run) {
-  return run.batch && (run.batch->is_active() || run.batch->state == BatchJob::State::ending) &&
-         !run.batch->submission.id.empty();
+  return run.batch && run.batch->may_go_on() && !run.batch->submission.id.empty();
 }
 
 /// The one live or submitted run that `place` means or, if none is live, the last.
@@ -79,7 +78,7 @@ int stop_command(const std::filesystem::path& place, Console& console) {
                              describe_counts(*after.sweep)));
     return 0;
   }
-  if (after.summary.is_command) {
+  if (after.summary.is_command || after.summary.workers == 0) {
     print_result(fmt::format("{} is {}.\n", name, escape(after.summary.status)));
     return 0;
   }

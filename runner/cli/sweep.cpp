@@ -7,8 +7,10 @@
 #include <memory>
 #include <utility>
 
+#include <chrono>
 #include "common/core/files.h"
 #include "runner/cli/run_request.h"
+#include "runner/lease/lessee.h"
 #include "runner/plan/memory_fit.h"
 #include "runner/runs/code_snapshot.h"
 #include "runner/runs/resume.h"
@@ -16,6 +18,7 @@
 #include "runner/sweep/sweep_text.h"
 #include "runner/sweep/trial_results.h"
 #include "runner/workload/command_check.h"
+#include "runner/workload/notify.h"
 #include "runner/workload/prepare_data.h"
 #include "runner/workload/survey.h"
 
@@ -99,6 +102,14 @@ SweepPlan plan_devices(const Job& job, const SweepPreparation& prepared, std::in
                  return prepare_training_setup(one, console, true, prepared.rules);
                }).hardware;
   }
+  // It is the trials that wait. One that a program has filled gets no slot while there are others.
+  const auto has_usable_gpu = [](const HostHardware& host) {
+    return std::ranges::any_of(host.survey.gpus, &Gpu::usable);
+  };
+  if (job.resources.wait != std::chrono::seconds(0) && !is_in_slurm_job() &&
+      std::ranges::none_of(hardware.hosts, has_usable_gpu)) {
+    hardware = hardware.when_idle();
+  }
   return plan_slots(job, hardware, trials, prepared.bytes_each);
 }
 
@@ -110,8 +121,10 @@ SweepPreparation check_trials_by(PreprocessingRules rules, const Job& job, Conso
   std::vector<std::vector<Diagnosis>> problems;
   for (SweepTrial& trial : sweep->trials) {
     pin_weights(trial.job);
+    Job silent = trial.job;  // It is the sweep's end that is told of.
+    silent.notify.clear();
     CheckedTrial& checked =
-        all.sweep.trials.emplace_back(CheckedTrial{.job = job_to_store(trial.job)});
+        all.sweep.trials.emplace_back(CheckedTrial{.job = job_to_store(silent)});
     for (std::size_t i = 0; i < sweep->keys.size(); ++i) {
       if (!trial.values[i].empty()) checked.values[sweep->keys[i]] = trial.values[i];
     }
@@ -146,11 +159,12 @@ void check_sweep_output(const Job& job, RunMode mode) {
   if (mode == RunMode::fresh || !is_sweep_folder(job.output)) RunFolder::check(job.output);
 }
 
-int run_sweep(const Job& job, const RunArguments& arguments, const std::string& command,
+int run_sweep(const Job& job, const RunArguments& arguments, const RunRequest& request,
               Console& console) {
   if (arguments.profile && job.is_command())
     refuse_command(job, "--profile", "use your framework's own profiler");
   check_sweep_output(job, arguments.mode);
+  check_notify(job);
   // Everything that can refuse the job comes before its folder is made.
   SweepPreparation prepared = check_trials(job, arguments.mode, console, arguments.quiet);
   std::optional<SweepFolder> place = find_earlier_sweep(prepared.sweep, arguments.mode);
@@ -159,7 +173,7 @@ int run_sweep(const Job& job, const RunArguments& arguments, const std::string& 
   const SnapshotFiles code = trials == 0 ? SnapshotFiles{} : capture_code(job, prepared.warnings);
   const SweepPlan plan = trials == 0 ? SweepPlan{} : plan_devices(job, prepared, trials, console);
 
-  const SignalQueue signals(dispatched_signals(job));
+  std::optional<SignalQueue> signals(std::in_place, dispatched_signals(job));
   if (!place) {
     console.print(why_not_resumed(prepared.sweep, arguments.mode));
     place.emplace(RunFolder::create(job.name, job.output), new_record(prepared.sweep));
@@ -170,15 +184,20 @@ int run_sweep(const Job& job, const RunArguments& arguments, const std::string& 
     write_atomically(path, text, readers);
   }
   if (!code.empty()) Snapshot::in(place->folder.path()).store(code);
-  close_logs(job, place->folder.path() / "logs");
-  SweepReporter reporter(
-      *place, plan, prepared.warnings,
-      {.by_loss = losses_compare(*job.sweep), .quiet = arguments.quiet, .command = command},
-      console);
-  SweepContext dispatch{job, prepared.sweep, plan, *place, signals, reporter};
+  open_logs(job, place->folder.path(), console);
+  SweepReporter reporter(*place, plan, prepared.warnings,
+                         {.by_loss = losses_compare(*job.sweep),
+                          .quiet = arguments.quiet,
+                          .command = request.invocation},
+                         console);
+  SweepContext dispatch{job, prepared.sweep, plan, *place, *signals, reporter};
   if (arguments.verbose) dispatch.options.emplace_back("--verbose");
   if (arguments.profile) dispatch.options.emplace_back("--profile");
-  return reporter.conclude(dispatch_trials(dispatch));
+  if (request.detach) request.detach(place->folder.path());
+  const int exit_code = reporter.conclude(dispatch_trials(dispatch));
+  signals.reset();
+  if (trials > 0) notify(job, place->folder.path(), place->record.status, exit_code, console);
+  return exit_code;
 }
 
 int plan_sweep(const Job& job, bool json, Console& console) {

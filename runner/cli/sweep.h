@@ -7,6 +7,7 @@
 #include "runner/cli/commands.h"
 #include "runner/job/job.h"
 #include "runner/sweep/sweep_folder.h"
+#include "runner/workload/run_job.h"
 
 // The commands, for a job that has a sweep.
 namespace gpurun {
@@ -26,9 +27,8 @@ struct SweepPreparation {
 /// Throws if `job.output` can neither hold a new sweep nor be taken up.
 void check_sweep_output(const Job& job, RunMode mode);
 
-/// `command` is as typed, less the options that choose the folder.
 [[nodiscard]] int run_sweep(const Job& job, const RunArguments& arguments,
-                            const std::string& command, Console& console);
+                            const RunRequest& request, Console& console);
 [[nodiscard]] int plan_sweep(const Job& job, bool json, Console& console);
 
 }  // namespace gpurun

@@ -30,6 +30,9 @@ namespace gpurun {
 [[nodiscard]] std::optional<Notice> diagnose_untested_gpu(const cuda::DeviceInfo& device,
                                                           const ProbeResults& probed);
 [[nodiscard]] std::optional<Notice> diagnose_gpu(const GpuTest& test, const ProbeResults& probed);
+/// For `Gpu::used_bytes`.
+[[nodiscard]] std::optional<std::int64_t> used_bytes_of(const std::string& uuid,
+                                                        const ProbeResults& probed);
 /// For `Gpu::holders`.
 [[nodiscard]] std::string describe_holders(const std::string& uuid, const ProbeResults& probed);
 

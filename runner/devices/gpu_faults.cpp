@@ -46,9 +46,8 @@ Notice gpu_busy(const cuda::DeviceInfo& device, const std::string& state,
 
 Notice gpu_full(const cuda::DeviceInfo& device, std::optional<std::int64_t> free_bytes,
                 const ProbeResults& probed) {
-  const probe::Card* card = card_of(device.uuid, probed);
-  if (!free_bytes && card != nullptr && card->used_bytes) {
-    free_bytes = std::max<std::int64_t>(device.total_bytes - *card->used_bytes, 0);
+  if (const auto used = used_bytes_of(device.uuid, probed); used && !free_bytes) {
+    free_bytes = std::max<std::int64_t>(device.total_bytes - *used, 0);
   }
   const std::string total = format_bytes(device.total_bytes);
   return gpu_busy(device,
@@ -92,6 +91,11 @@ Notice explain_cuda_error(const cuda::DeviceInfo& device, const ProbeFailure& fa
 }
 
 }  // namespace
+
+std::optional<std::int64_t> used_bytes_of(const std::string& uuid, const ProbeResults& probed) {
+  const probe::Card* card = card_of(uuid, probed);
+  return card != nullptr ? card->used_bytes : std::nullopt;
+}
 
 std::string describe_holders(const std::string& uuid, const ProbeResults& probed) {
   const probe::Card* card = card_of(uuid, probed);

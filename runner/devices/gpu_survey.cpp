@@ -39,6 +39,7 @@ std::string mask_entry_of(const cuda::DeviceInfo& device, const ProbeResults& pr
 
 Gpu gpu_of(const GpuTest& test, const ProbeResults& probed) {
   const cuda::DeviceInfo& device = test.device;
+  const std::optional<Notice> obstacle = diagnose_gpu(test, probed);
   return {.index = device.ordinal,
           .uuid = device.uuid,
           .name = device.name,
@@ -52,8 +53,14 @@ Gpu gpu_of(const GpuTest& test, const ProbeResults& probed) {
           .cublas = test.cublas,
           .cudnn = test.cudnn,
           .holders = describe_holders(device.uuid, probed),
-          .obstacle = diagnose_gpu(test, probed),
-          .mask_entry = mask_entry_of(device, probed)};
+          .obstacle = obstacle,
+          .mask_entry = mask_entry_of(device, probed),
+          .held = test.held,
+          .busy = obstacle && obstacle->cause == "device_busy" &&
+                  !diagnose_untested_gpu(device, probed),
+          .tenants = test.tenants,
+          .used_bytes = used_bytes_of(device.uuid, probed),
+          .miscomputes = test.failure && test.failure->kind == ProbeFailure::Kind::wrong};
 }
 
 }  // namespace

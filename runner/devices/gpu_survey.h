@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include <utility>
 #include "common/core/notice.h"
 
 namespace gpurun {
@@ -28,7 +29,11 @@ struct GpuLibrary {
   return text.starts_with("GPU-") || names_instance(text);
 }
 
-/// One GPU, after a process has tried to compute on it.
+/// What a process takes on a GPU beside its own allocations.
+inline constexpr std::int64_t kGpuContextBytes = std::int64_t{512} << 20;
+
+/// One GPU. If the run holds its lease, a process has tried to compute on it. Any other is left
+/// alone, and is described as if it were idle and sound.
 struct Gpu {
   int index = 0;     ///< Within `CUDA_VISIBLE_DEVICES`. Notices call it "GPU 2 (NAME)".
   std::string uuid;  ///< For `CudaOptions`.
@@ -49,8 +54,22 @@ struct Gpu {
   std::optional<Notice> obstacle;
   /// What names it in a `CUDA_VISIBLE_DEVICES` that replaces the inherited one; empty if nothing.
   std::string mask_entry;
+  bool held = false;   ///< By this run's lease.
+  bool spare = false;  ///< It is not held, since the run has all that it wants.
+  /// The obstacle is another program or run, and goes when that ends.
+  bool busy = false;
+  std::string tenants;  ///< As `describe_tenancy` gives them; empty if the run could have it.
+  std::optional<std::int64_t> used_bytes;  ///< By NVML, before the test.
+  bool miscomputes = false;  ///< The obstacle is a wrong result, after which no test is believed.
 
   [[nodiscard]] bool usable() const { return !obstacle; }
+  /// Makes one that is `busy` or `spare` look as it will when its turn has come.
+  void assume_idle() {
+    spare = false;
+    if (!std::exchange(busy, false)) return;
+    obstacle.reset();
+    free_bytes = total_bytes - kGpuContextBytes;
+  }
   /// One that `CUDA_VISIBLE_DEVICES` takes. The oldest drivers know none.
   [[nodiscard]] bool has_uuid() const { return is_gpu_uuid(uuid); }
   bool operator==(const Gpu&) const = default;
@@ -99,6 +118,12 @@ struct GpuSurvey {
   return "GPU " + std::to_string(index) + " (" + name + ")";
 }
 [[nodiscard]] inline std::string label_of(const Gpu& gpu) { return gpu_label(gpu.index, gpu.name); }
+
+/// The obstacle of a GPU that has `tenants`.
+[[nodiscard]] inline Notice describe_leased(const Gpu& gpu) {
+  return {"device_busy", label_of(gpu) + " is " + gpu.tenants,
+          "`gpurun status --gpus` shows who has the GPUs, and who waits"};
+}
 
 /// Whether an entry of `resources.gpus` names the GPU: its index, or a prefix of its UUID that
 /// starts with "GPU-" or "MIG-".

@@ -34,7 +34,7 @@ struct LibrarySearch {
   bool confined = false;            ///< By `GPURUN_CUDA_LIBRARY_PATH`.
 };
 
-/// What came of computing on one GPU.
+/// What came of computing on one GPU; or, if it is not `held`, what is expected of it.
 struct GpuTest {
   struct Failure {
     std::string path;  ///< The library's.
@@ -43,6 +43,8 @@ struct GpuTest {
 
   cuda::DeviceInfo device;
   std::vector<int> cpus;
+  bool held = true;                     ///< As in `Gpu`.
+  std::string tenants;                  ///< Likewise.
   std::optional<ProbeFailure> failure;  ///< With the project's own kernels.
   std::string kernels;
   std::int64_t free_bytes = 0;

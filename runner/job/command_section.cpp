@@ -22,26 +22,30 @@ Type<Words> line() {
             SplitCommand split = split_command(node.text);
             words = std::move(split.words);
             if (split.problem.empty()) return true;
-            reader.report(node.where, "`command` " + split.problem, split.remedy);
+            reader.report(node.where, fmt::format("`{}` {}", reader.key(), split.problem),
+                          split.remedy);
             return true;
           },
           [](const Words& /*words*/) { return Node{}; }};
 }
 
 void check_words(const Words& words, const std::string& where, Reader& reader) {
+  const std::string key = reader.key();
   if (words.empty() || words.front().empty()) {
-    reader.report(where, "`command` names no program", "write it as `command: python train.py`");
+    reader.report(where, fmt::format("`{}` names no program", key),
+                  fmt::format("write it as `{}: python {}.py`", key,
+                              key.ends_with("command") ? "train" : "notify"));
     return;
   }
   const std::string& first = words.front();
   if (const std::size_t equals = first.find('=');
       equals != std::string::npos && is_variable_name(first.substr(0, equals))) {
     reader.report(
-        where, "`command` starts by setting a variable, but no shell runs it",
+        where, fmt::format("`{}` starts by setting a variable, but no shell runs it", key),
         fmt::format("move it to `env`, as in `env: {{{}: VALUE}}`", first.substr(0, equals)));
   }
   if (joined(words, "").find('\0') != std::string::npos) {
-    reader.report(where, "`command` holds a zero byte", "remove it");
+    reader.report(where, fmt::format("`{}` holds a zero byte", key), "remove it");
   }
 }
 
@@ -56,6 +60,8 @@ Type<Words> command_type() {
 }
 
 void complete_command(Job& job, Reader& reader) {
+  const bool runs_a_program = job.is_command() || !job.notify.empty();
+  if (runs_a_program && !reader.given("workdir")) job.command.workdir = reader.folder();
   if (!job.is_command()) {
     if (job.recovery.signal == 0) return;
     reader.report(reader.place("recovery.signal"),
@@ -63,7 +69,6 @@ void complete_command(Job& job, Reader& reader) {
                   "remove it: the built-in trainer is told to stop without a signal");
     return;
   }
-  if (!reader.given("workdir")) job.command.workdir = reader.folder();
   if (!reader.given("recovery.restarts")) job.recovery.restarts = 0;
   if (!reader.given("recovery.stall_timeout")) job.recovery.stall_timeout.reset();
 

@@ -122,10 +122,14 @@ const Type<Job>& job_type() {
                "Your own program, in place of `data`. It is split as a shell would, and run "
                "without one.")
           .by_default("none")
+          .key("notify", &Job::notify, unless_empty(command_type()),
+               "A program to run when the run ends, written as `command` is.")
+          .by_default("none")
           .key("workdir", member(&Job::command, member(&CommandSpec::workdir, path())),
-               "The folder that the program starts in.")
+               "The folder that those programs start in.")
           .by_default("the job file's folder")
-          .only("a job with `command`", &Job::is_command)
+          .only("a job with `command` or `notify`",
+                [](const Job& job) { return job.is_command() || !job.notify.empty(); })
           .key("data", part(&Experiment::data, data_section()),
                "What to learn from, as in `data: {train: houses.csv, target: price}`.")
           .by_default("none")

@@ -27,6 +27,7 @@ struct GpuChoice {
 struct ResourcesSpec {
   enum class Device { automatic, gpu, cpu, fastest };
   enum class Balance { automatic, even, measured };
+  static constexpr std::int64_t kMostRunsPerGpu = 16;
   Device device = Device::automatic;
   std::optional<std::int64_t> workers;  ///< Processes per host.
   std::optional<std::int64_t> threads;  ///< Per worker.
@@ -38,6 +39,8 @@ struct ResourcesSpec {
   std::optional<std::string> network;  ///< An interface's name, or a subnet as in "10.0.0.0/24".
   Balance balance = Balance::automatic;
   bool autotune = true;
+  std::optional<std::chrono::milliseconds> wait;  ///< For GPUs; empty for `forever`.
+  std::int64_t runs_per_gpu = 1;
 
   bool operator==(const ResourcesSpec&) const = default;
 };
@@ -64,6 +67,8 @@ struct RecoverySpec {
   std::optional<std::chrono::milliseconds> stall_timeout = std::chrono::seconds(60);
   std::chrono::milliseconds grace = std::chrono::seconds(30);
   std::int64_t restarts = 3;
+  /// Between tries of a host or GPU that was dropped; empty for `none`.
+  std::optional<std::chrono::milliseconds> rejoin = std::chrono::seconds(30);
   int signal = 0;  ///< That stops a `command`; 0 for the one that gpurun got.
 
   bool operator==(const RecoverySpec&) const = default;
@@ -119,6 +124,7 @@ struct Job {
   SlurmSpec slurm;
   std::shared_ptr<const Sweep> sweep;  ///< If there is one, the rest is its first trial.
   CommandSpec command;
+  std::vector<std::string> notify;  ///< As `command.words`. It starts in `command.workdir`.
 
   /// If so, `checkpoint` and all of `experiment` but its `places` mean nothing.
   [[nodiscard]] bool is_command() const { return !command.words.empty(); }

@@ -92,6 +92,8 @@ Type<RecoverySpec> recovery_section() {
       .by_default("`1m`; for a `command`, `none`")
       .key("grace", &R::grace, duration(0s, kLongestWait),
            "How long workers have to save after a stop signal, before they are killed.")
+      .key("rejoin", &R::rejoin, word_or("none", duration(1s, kLongestWait)),
+           "How soon a host or GPU that was dropped is tried again.")
       .key("signal", &R::signal, signal_type(), "What a `command` is sent when it is to stop.")
       .by_default("`auto`: the signal that gpurun got")
       .type("`recovery`");

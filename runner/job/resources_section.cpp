@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <chrono>
 #include "common/core/subnet.h"
 #include "common/schema/emit.h"
 #include "common/schema/paths.h"
@@ -25,6 +26,7 @@ using R = ResourcesSpec;
 using Hosts = std::vector<std::string>;
 
 constexpr std::int64_t kMostWorkers = 1024;
+constexpr std::chrono::days kLongestQueue{365};
 constexpr const char* kHostRemedy =
     "write NAME, USER@NAME or ssh://USER@NAME:PORT; `resources.workers` and `resources.gpus` say "
     "how much of each host to use";
@@ -193,6 +195,11 @@ Type<ResourcesSpec> resources_section() {
       .key("gpus", &R::gpus, gpus(),
            "How many GPUs to use on each host, or which, among those that `CUDA_VISIBLE_DEVICES` "
            "shows.")
+      .key("wait", &R::wait, word_or("forever", duration(std::chrono::seconds(0), kLongestQueue)),
+           "How long to wait for GPUs that others hold. After it, `device: auto` steps down, and "
+           "`gpu` exits with 3.")
+      .key("runs_per_gpu", &R::runs_per_gpu, whole(1, R::kMostRunsPerGpu),
+           "So many runs that say the same may share a GPU, each with its part of the memory.")
       .key("workers", workers(),
            "Processes on each host. `auto` and `per_gpu` are one for each GPU, or on the "
            "CPU one for each NUMA node. For a `command`, `auto` is one that sees all the GPUs.")

@@ -192,6 +192,15 @@ std::vector<fs::path> RunFolder::numbered(const fs::path& series) {
   return folders;
 }
 
+fs::path RunFolder::held_by(pid_t pid) {
+  for (const fs::path& descriptor : list_folder(fmt::format("/proc/{}/fd", pid))) {
+    std::error_code ignored;
+    const fs::path file = fs::read_symlink(descriptor, ignored);
+    if (file.filename() == kLockName) return file.parent_path();
+  }
+  return {};
+}
+
 bool RunFolder::is_live(const fs::path& folder) {
   const Descriptor file(::open((folder / kLockName).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct flock range = kWholeFile;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <sys/types.h>
 #include "common/core/descriptor.h"
 
 namespace gpurun {
@@ -55,6 +56,9 @@ class RunFolder {
 
   /// Whether a living process holds the folder.
   [[nodiscard]] static bool is_live(const std::filesystem::path& folder);
+
+  /// The folder that the process holds. Empty if there is none, or it is another user's process.
+  [[nodiscard]] static std::filesystem::path held_by(pid_t pid);
 
   [[nodiscard]] const FolderHandle& place() const { return place_; }
   [[nodiscard]] std::filesystem::path path() const { return place_.path(); }

@@ -14,7 +14,7 @@ namespace gpurun {
 [[nodiscard]] schema::Type<CheckpointSpec> checkpoint_section();
 [[nodiscard]] schema::Type<RecoverySpec> recovery_section();
 
-/// The value of `command`: a line or a list.
+/// The value of `command` or `notify`: a line or a list.
 [[nodiscard]] schema::Type<std::vector<std::string>> command_type();
 /// Fills in the defaults of a `command`, and refuses the keys that the job cannot honour.
 void complete_command(Job& job, schema::Reader& reader);

@@ -31,6 +31,9 @@ constexpr std::string_view kSwept = "env.";
 constexpr const char* kCommand = "command";
 /// Under which the secrets of a `command` are kept. No variable has this name.
 constexpr const char* kOfCommand = "the command";
+/// All arguments of `notify` are hidden, since the address of a chat's webhook is its password.
+constexpr const char* kNotify = "notify";
+constexpr const char* kOfNotify = "the notifying command";
 
 std::string mark_of(std::size_t position) { return fmt::format("{}{}}}", kMark, position + 1); }
 
@@ -47,10 +50,10 @@ void for_each_value(Node& map, const std::function<void(const std::string&, Node
   }
 }
 
-/// Visits the `command`, also those of the listed trials.
+/// Visits `command` and `notify`, also those of the listed trials.
 void for_each_command(Node& map, const std::function<void(Node&)>& visit) {
   for (Node& item : map.items) {
-    if (item.key == kCommand) visit(item);
+    if (item.key == kCommand || item.key == kNotify) visit(item);
     if (item.key != "sweep" || !item.is_list()) continue;
     for (Node& trial : item.items) for_each_command(trial, visit);
   }
@@ -67,7 +70,7 @@ std::vector<std::string> words_of(const Node& command) {
 
 [[noreturn]] void refuse_variable(const Node& value, const std::string& name,
                                   const std::string& cause) {
-  const bool of_command = name == kOfCommand;
+  const bool of_command = name == kOfCommand || name == kOfNotify;
   throw Error({Fault::invalid_job, value.where,
                fmt::format("{} {} is kept apart from this job, {}",
                            of_command ? "a secret of" : "the value of", name, cause),
@@ -117,8 +120,13 @@ std::string hide_env(Node& document) {
     value.quoted = true;
   });
   for_each_command(document, [&](Node& command) {
-    const std::vector<std::string> words = replace_secrets(
-        words_of(command), [&](const std::string& secret) { return hide(kOfCommand, secret); });
+    std::vector<std::string> words = words_of(command);
+    if (command.key == kNotify) {
+      for (std::size_t i = 1; i < words.size(); ++i) words[i] = hide(kOfNotify, words[i]);
+    } else {
+      words = replace_secrets(words,
+                              [&](const std::string& secret) { return hide(kOfCommand, secret); });
+    }
     for (std::size_t i = 0; i < words.size(); ++i) {
       Node& word = command.is_list() ? command.items[i] : command;
       word.quoted = word.quoted || word.text != words[i];
@@ -160,7 +168,8 @@ void restore_env(Node& document, const fs::path& job) {
       std::string& text = word.text;
       for (std::size_t at = 0; (at = text.find(kMark, at)) != std::string::npos;) {
         const std::string mark = text.substr(at, text.find('}', at) + 1 - at);
-        const std::string secret = look_up(kOfCommand, word, mark);
+        const std::string secret =
+            look_up(command.key == kNotify ? kOfNotify : kOfCommand, word, mark);
         text.replace(at, mark.size(), secret);
         at += secret.size();
       }

@@ -44,7 +44,8 @@ bool is_within(std::string_view key, std::string_view section) {
 }
 
 void check_keys(const std::vector<Node>& entries, Problems& problems) {
-  constexpr std::array kCommon = {"version", "name", "output", "slurm", "sweep", "resources"};
+  constexpr std::array kCommon = {"version", "name",  "output",   "notify",
+                                  "slurm",   "sweep", "resources"};
   for (auto entry = entries.begin(); entry != entries.end(); ++entry) {
     const auto holds = [&](const char* section) { return is_within(entry->key, section); };
     if (std::ranges::any_of(kCommon, holds) && entry->key != "resources.memory") {

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include <mutex>
+#include <set>
 #include "common/core/descriptor.h"
 #include "common/core/error.h"
 #include "runner/devices/host.h"
@@ -21,6 +23,14 @@
 
 namespace gpurun {
 namespace {
+
+std::mutex owned_mutex;
+std::set<pid_t> owned_children;
+
+void disown(pid_t child) {
+  const std::scoped_lock lock(owned_mutex);
+  owned_children.erase(child);
+}
 
 std::vector<std::string> environment_of(const ProcessSpec& command) {
   EnvironmentMap inherited = own_environment();
@@ -107,10 +117,19 @@ Child::Child(const ProcessSpec& command, const Options& options) {
     errno = number;
     throw_errno(words.front(), "start it", Fault::missing_resource);
   }
+  const std::scoped_lock lock(owned_mutex);
+  owned_children.insert(pid_);
 }
 
 Child::~Child() {
-  if (!status()) kill_and_reap(pid_);
+  if (status()) return;
+  kill_and_reap(pid_);
+  disown(pid_);
+}
+
+std::vector<pid_t> Child::all() {
+  const std::scoped_lock lock(owned_mutex);
+  return {owned_children.begin(), owned_children.end()};
 }
 
 std::optional<ExitStatus> Child::status() {
@@ -123,6 +142,7 @@ std::optional<ExitStatus> Child::status() {
     status_ = WIFSIGNALED(raw) ? ExitStatus{.signal = WTERMSIG(raw)}
                                : ExitStatus{.code = WEXITSTATUS(raw)};
   }
+  if (status_) disown(pid_);
   return status_;
 }
 
@@ -134,15 +154,20 @@ std::optional<ExitStatus> Child::wait(std::chrono::milliseconds timeout) {
 }
 
 CapturedOutput run_and_capture(ProcessSpec command, std::chrono::seconds timeout,
-                               std::string_view input) {
+                               std::string_view input, const std::filesystem::path& folder) {
   const std::optional<std::filesystem::path> program = find_program({command.words.front()});
   if (!program) return {.code = 127, .errors = "there is no " + command.words.front() + " in PATH"};
   command.words.front() = program->string();
   const Descriptor given = memory_file(input);
   const Descriptor output = memory_file();
   const Descriptor errors = memory_file();
-  Child child(command, {.input = given.get(), .output = output.get(), .errors = errors.get()});
+  Child child(
+      command,
+      {.input = given.get(), .output = output.get(), .errors = errors.get(), .folder = folder});
   const std::optional<ExitStatus> status = child.wait(timeout);
+  for (const pid_t below : status ? std::vector<pid_t>{} : descendants_of(child.pid())) {
+    ::kill(below, SIGKILL);
+  }
   return {.code = status ? std::optional(status->shell_code()) : std::nullopt,
           .output = read_all(output),
           .errors = read_all(errors)};

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include <vector>
 #include "runner/launch/process_spec.h"
 
 namespace gpurun {
@@ -45,6 +46,9 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
+  /// All that have an owner in this process and have not been seen to end.
+  [[nodiscard]] static std::vector<pid_t> all();
+
   [[nodiscard]] pid_t pid() const { return pid_; }
   /// How it ended, or nothing while it runs. Never waits.
   [[nodiscard]] std::optional<ExitStatus> status();
@@ -65,6 +69,7 @@ struct CapturedOutput {
 
 /// Runs a program, which may be found through PATH, with `input` as its standard input.
 [[nodiscard]] CapturedOutput run_and_capture(ProcessSpec command, std::chrono::seconds timeout,
-                                             std::string_view input = {});
+                                             std::string_view input = {},
+                                             const std::filesystem::path& folder = {});
 
 }  // namespace gpurun

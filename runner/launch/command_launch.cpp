@@ -66,6 +66,13 @@ void add_defaults(const Job& job, std::optional<int> threads, const std::string&
                          .value = to_string(*threads),
                          .is_default = !job.resources.threads});
   }
+  if (const std::int64_t runs = job.resources.runs_per_gpu; runs > 1) {
+    suggest("GPURUN_GPU_FRACTION", fmt::format("{:.4f}", 1.0 / static_cast<double>(runs)));
+    // JAX and TensorFlow would take most of the memory at once. Each run also has a context.
+    suggest("XLA_PYTHON_CLIENT_MEM_FRACTION",
+            fmt::format("{:.4f}", 0.8 / static_cast<double>(runs)));
+    suggest("TF_FORCE_GPU_ALLOW_GROWTH", "true");
+  }
   // Otherwise Gloo goes by the host's name, and NCCL may choose a container's bridge.
   if (!interface.empty()) {
     suggest("GLOO_SOCKET_IFNAME", interface);

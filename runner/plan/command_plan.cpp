@@ -197,12 +197,29 @@ class CommandPlacement {
 
 }  // namespace
 
-std::vector<std::pair<std::string, Gpu>> CommandPlan::given_gpus() const {
-  std::vector<std::pair<std::string, Gpu>> given;
+GpusOnHosts CommandPlan::given_gpus() const {
+  GpusOnHosts given;
   for (std::size_t i = 0; i < hosts.size(); ++i) {
     for (const Gpu& gpu : devices[i].gpus) given.emplace_back(hosts[i].name, gpu);
   }
   return given;
+}
+
+void judge_gpus_for_command(const Job& job, Hardware& hardware) {
+  admit_untested_gpus(hardware);
+  for (HostHardware& one : hardware.hosts) {
+    for (Gpu& gpu : one.survey.gpus) {
+      // One that gpurun's kernels could not test has no figure.
+      const std::int64_t quarter = gpu.total_bytes / job.resources.runs_per_gpu / 4;
+      if (!gpu.usable() || gpu.free_bytes == 0 || gpu.free_bytes >= quarter) continue;
+      gpu.busy = true;
+      gpu.obstacle = {
+          "device_busy",
+          fmt::format("{} has only {} of {} free{}{}", label_of(gpu), format_bytes(gpu.free_bytes),
+                      format_bytes(gpu.total_bytes), gpu.holders.empty() ? "" : ": ", gpu.holders),
+          "if that is enough, name it in resources.gpus, and set resources.wait to 0s"};
+    }
+  }
 }
 
 CommandPlan make_command_plan(const Job& job, Hardware hardware, WithoutGpus without_gpus) {

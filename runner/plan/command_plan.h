@@ -24,12 +24,16 @@ struct CommandPlan : Plan {
   std::vector<CommandDevices> devices;  ///< Of each of `hosts`.
   std::vector<std::string> programs;    ///< The path on each, once `check_command` has asked them.
 
-  /// Every GPU that the command is given, after its host's name.
-  [[nodiscard]] std::vector<std::pair<std::string, Gpu>> given_gpus() const;
+  /// Every GPU that the command is given.
+  [[nodiscard]] GpusOnHosts given_gpus() const;
 };
 
 /// What becomes of `workers: per_gpu` on hosts without a usable GPU.
 enum class WithoutGpus { one_worker, one_per_cpu, refuse };
+
+/// gpurun cannot know what a program needs. It takes a GPU for full if other programs leave less
+/// than a quarter, and for usable if only gpurun's own kernels do not run on it.
+void judge_gpus_for_command(const Job& job, Hardware& hardware);
 
 /// Throws an Error of `Fault::missing_resource` if the hosts cannot run the job.
 [[nodiscard]] CommandPlan make_command_plan(const Job& job, Hardware hardware,

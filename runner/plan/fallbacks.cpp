@@ -41,7 +41,14 @@ std::string reason_for_cpu(const Job& job, const Hardware& hardware) {
 }
 
 void refuse_gpu_fallback(const Job& job, const std::vector<Notice>& steps, bool on_gpus) {
-  if (job.resources.device != ResourcesSpec::Device::gpu || (steps.empty() && on_gpus)) return;
+  const ResourcesSpec& resources = job.resources;
+  // `all` means all that are free.
+  const bool takes_any = resources.gpus == GpuChoice{} && resources.workers.value_or(1) == 1;
+  const auto is_allowed = [&](const Notice& step) {
+    return takes_any && step.cause == "device_busy";
+  };
+  if (resources.device != ResourcesSpec::Device::gpu) return;
+  if (on_gpus && std::ranges::all_of(steps, is_allowed)) return;
   refuse_fallbacks(
       steps, job.experiment.places.of("resources.device"),
       "resources.device is gpu, which allows no fewer GPUs than resources.gpus asks for",

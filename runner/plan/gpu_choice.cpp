@@ -6,6 +6,7 @@
 #include <functional>
 #include <span>
 
+#include <tuple>
 #include "common/core/units.h"
 #include "common/text/formatting.h"
 
@@ -46,17 +47,16 @@ std::vector<Gpu> listed_gpus(const std::vector<std::string>& entries, const GpuS
   return gpus;
 }
 
-/// Keeps `count` GPUs: the first of a list, or else those with the most room. Returns the labels
-/// of the others.
+/// Keeps `count` GPUs: those that the run holds, and then the first of a list, or else those with
+/// the most room. Returns the labels of the others.
 std::string keep(std::vector<Gpu>& gpus, std::size_t count, bool listed) {
-  if (!listed) {
+  std::ranges::stable_sort(gpus, std::greater<>(), [&](const Gpu& gpu) {
     // In whole GiB, so that cards that are alike keep their order.
-    std::ranges::stable_sort(gpus, std::greater<>(),
-                             [](const Gpu& gpu) { return gpu.free_bytes >> 30; });
-  }
-  std::string others =
-      joined(std::span(gpus).subspan(std::min(count, gpus.size())), ", ", label_of);
-  gpus.resize(std::min(count, gpus.size()));
+    return std::tuple(!gpu.spare, gpu.held, listed ? 0 : gpu.free_bytes >> 30);
+  });
+  count = std::min(count, static_cast<std::size_t>(std::ranges::count(gpus, false, &Gpu::spare)));
+  std::string others = joined(std::span(gpus).subspan(count), ", ", label_of);
+  gpus.resize(count);
   if (!listed) std::ranges::sort(gpus, {}, &Gpu::index);
   return others;
 }

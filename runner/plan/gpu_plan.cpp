@@ -20,9 +20,8 @@ namespace gpurun {
 namespace {
 
 constexpr std::int64_t kMiB = std::int64_t{1} << 20;
-// What a process takes on a GPU beside its own allocations. The survey's figure has one context
-// in it; the rest comes later.
-constexpr std::int64_t kContextBytes = 512 * kMiB;
+// What a process takes on a GPU beside its allocations and its context. The survey's figure has
+// only one context in it.
 constexpr std::int64_t kGraphAndKernelBytes = 64 * kMiB;
 constexpr std::int64_t kCublasCodeBytes = 64 * kMiB;
 constexpr std::int64_t kCudnnCodeBytes = 192 * kMiB;
@@ -36,7 +35,12 @@ std::int64_t room_in(std::int64_t free, const GpuRole& role, std::int64_t sharer
   const std::int64_t margin = kGraphAndKernelBytes + (role.cublas.empty() ? 0 : kCublasCodeBytes) +
                               (role.cudnn.empty() ? 0 : kCudnnCodeBytes) +
                               communicators * kNcclBytes;
-  return (free - free / 50 - (sharers - 1) * kContextBytes) / sharers - margin;
+  return (free - free / 50 - (sharers - 1) * kGpuContextBytes) / sharers - margin;
+}
+
+/// Whether other programs hold more of it than a desktop's screen does, which is never given back.
+bool is_crowded(const Gpu& gpu) {
+  return gpu.total_bytes - gpu.free_bytes > kGpuContextBytes + 1024 * kMiB;
 }
 
 /// Whether batch norm's sums can meet a bucket of gradients that is under way.
@@ -54,6 +58,14 @@ Notice describe_no_room(const Gpu& gpu, const MemoryFit& fit, const MemoryLimit&
                                  format_bytes(fit.bytes)),
           .remedy = busy ? "end what else uses the GPU; nvidia-smi lists it"
                          : "use a smaller model, or fewer workers on each GPU"};
+}
+
+Notice describe_no_room_for_share(const Gpu& gpu, std::int64_t share) {
+  return {.cause = "device_busy",
+          .message = fmt::format("{} has {} of {} free, which is too little for batch_norm over {}",
+                                 label_of(gpu), format_bytes(gpu.free_bytes),
+                                 format_bytes(gpu.total_bytes), pluralize(share, "row")),
+          .remedy = "end what else uses the GPU; nvidia-smi lists it"};
 }
 
 /// The GPUs that one host gives to the job.
@@ -116,10 +128,13 @@ struct GpuWithoutRoom {
 /// Places workers on the GPUs that `choose_gpus` leaves each host.
 class Placement {
  public:
-  Placement(const Job& job, const TrainingSetup& setup, const Hardware& hardware)
+  /// Unless it `splits_batch_norm`, a GPU that other programs force to do so counts as full.
+  Placement(const Job& job, const TrainingSetup& setup, const Hardware& hardware,
+            bool splits_batch_norm)
       : job_(job),
         setup_(setup),
         hardware_(hardware),
+        splits_batch_norm_(splits_batch_norm),
         fallbacks_(hardware.names_hosts),
         notices_(hardware.names_hosts) {
     for (const HostHardware& one : hardware.hosts) {
@@ -159,6 +174,7 @@ class Placement {
       for (std::size_t local = 0; local < part.workers; ++local) {
         if (std::optional<Notice> lack = add_worker(part, local, shares[plan_.workers.size()])) {
           GpuWithoutRoom full{part.name(), part.gpus[local % part.gpus.size()]};
+          full.gpu.busy = lack->cause == "device_busy" && is_crowded(full.gpu);
           full.gpu.obstacle = std::move(lack);
           return full;
         }
@@ -254,12 +270,24 @@ class Placement {
                  .autotune = job_.resources.autotune,
                  .urgent_sums = plan_.uses_nccl() && sums_compete(setup_.network) &&
                                 std::ranges::all_of(parts_, &HostGpus::overlaps_sums)};
-    const MemoryLimit limit = memory_limit(job_.resources, room_in(gpu.free_bytes, role, sharers));
+    // Its part of a shared GPU does not depend on what the other runs have taken of theirs.
+    const std::int64_t part_bytes =
+        gpu.total_bytes / job_.resources.runs_per_gpu - kGpuContextBytes;
+    const std::int64_t free =
+        job_.resources.runs_per_gpu > 1 ? std::min(gpu.free_bytes, part_bytes) : gpu.free_bytes;
+    const MemoryLimit limit = memory_limit(job_.resources, room_in(free, role, sharers));
     const MemoryFit fit =
         fit_memory(setup_, {.share = share, .gpu = GpuMemory{.bf16 = in_bf16()}}, limit);
     if (!fit.fits && limit.chosen) refuse_memory(job_, fit, limit);
+    const std::int64_t if_idle = room_in(part_bytes, role, sharers);
+    if (!splits_batch_norm_ && fit.split && forbids_splitting(setup_) && !limit.chosen &&
+        is_crowded(gpu) &&
+        !fit_memory(setup_, {.share = share, .gpu = GpuMemory{.bf16 = in_bf16()}},
+                    memory_limit(job_.resources, if_idle))
+             .split) {
+      return describe_no_room_for_share(gpu, share);
+    }
     if (!fit.fits) {
-      const std::int64_t if_idle = room_in(gpu.total_bytes - kContextBytes, role, sharers);
       return describe_no_room(gpu, fit, limit, fit.bytes > limit.bytes && fit.bytes <= if_idle);
     }
     const GpuMemory memory = fit.load.gpu.value_or(GpuMemory{});
@@ -296,6 +324,7 @@ class Placement {
   const Job& job_;
   const TrainingSetup& setup_;
   const Hardware& hardware_;
+  bool splits_batch_norm_;
   std::vector<HostGpus> parts_;
   std::vector<std::string> idle_hosts_;
   std::size_t workers_ = 0;
@@ -306,6 +335,19 @@ class Placement {
   Plan plan_;
 };
 
+/// Gives each GPU that has no room its obstacle, and places the workers on the others.
+Placement place_where_they_fit(const Job& job, const TrainingSetup& setup, Hardware& hardware,
+                               bool splits_batch_norm) {
+  // The shares and the margins depend on how many GPUs there are, so each loss starts afresh.
+  while (true) {
+    Placement placement(job, setup, hardware, splits_batch_norm);
+    const std::optional<GpuWithoutRoom> full = placement.place();
+    if (!full) return placement;
+    *std::ranges::find(hardware.survey_of(full->host).gpus, full->gpu.index, &Gpu::index) =
+        full->gpu;
+  }
+}
+
 }  // namespace
 
 bool has_convolutions(const Network& network) {
@@ -313,13 +355,16 @@ bool has_convolutions(const Network& network) {
 }
 
 Plan plan_on_gpus(const Job& job, const TrainingSetup& setup, Hardware hardware) {
-  // The shares and the margins depend on how many GPUs there are, so each loss starts afresh.
-  while (true) {
-    Placement placement(job, setup, hardware);
-    const std::optional<GpuWithoutRoom> full = placement.place();
-    if (!full) return std::move(placement).finish();
-    *std::ranges::find(hardware.survey_of(full->host).gpus, full->gpu.index, &Gpu::index) =
-        full->gpu;
+  return place_where_they_fit(job, setup, hardware, true).finish();
+}
+
+void rule_out_gpus_without_room(const Job& job, const TrainingSetup& setup, Hardware& hardware) {
+  const auto offers_a_choice = [](const HostHardware& one) {
+    return std::ranges::any_of(one.survey.gpus,
+                               [](const Gpu& gpu) { return !gpu.held || is_crowded(gpu); });
+  };
+  if (std::ranges::any_of(hardware.hosts, offers_a_choice)) {
+    place_where_they_fit(job, setup, hardware, false);
   }
 }
 

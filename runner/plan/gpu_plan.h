@@ -12,6 +12,10 @@ inline constexpr int kLeastReducedCapability = 80;
 /// forbids a step down that it needs, or its `resources.memory` is too small.
 [[nodiscard]] Plan plan_on_gpus(const Job& job, const TrainingSetup& setup, Hardware hardware);
 
+/// Gives an obstacle to each GPU that a plan would take, but in which the job does not fit. It
+/// saves the time if the run holds all GPUs and they are idle.
+void rule_out_gpus_without_room(const Job& job, const TrainingSetup& setup, Hardware& hardware);
+
 /// Whether cuDNN would have work to do.
 [[nodiscard]] bool has_convolutions(const Network& network);
 

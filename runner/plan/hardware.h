@@ -54,6 +54,12 @@ struct Hardware {
   [[nodiscard]] std::vector<double> speeds_for(std::size_t workers) const {
     return speeds.values.size() == workers ? speeds.values : std::vector<double>(workers, 1.0);
   }
+  /// As it will be when other runs and programs have ended.
+  [[nodiscard]] Hardware when_idle() const {
+    Hardware idle = *this;
+    for (HostHardware& one : idle.hosts) std::ranges::for_each(one.survey.gpus, &Gpu::assume_idle);
+    return idle;
+  }
   /// The survey of one of `hosts`.
   [[nodiscard]] GpuSurvey& survey_of(const std::string& name) {
     const auto found =

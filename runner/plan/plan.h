@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <utility>
 #include "common/core/notice.h"
 #include "common/protocol/assignment.h"
 #include "runner/devices/host.h"
@@ -36,6 +37,9 @@ struct PlannedHost {
   std::filesystem::path mpirun;
   NetworkInterface interface;  ///< The one that leads to the others.
 };
+
+/// Each GPU after its host's name.
+using GpusOnHosts = std::vector<std::pair<std::string, Gpu>>;
 
 /// Where and how a job is trained. `gpurun plan` prints the plan that a run executes.
 struct Plan {

@@ -12,7 +12,7 @@
 #include "runner/plan/cpu_assignment.h"
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/gpu_plan.h"
-#include "runner/supervise/agent_link.h"
+#include "runner/supervise/gpu_reservation.h"
 
 namespace gpurun {
 namespace {
@@ -30,13 +30,6 @@ constexpr std::int64_t kChunkBytes = std::int64_t{4} << 20;
 /// A device that is slower than this, after a start of `kStartSeconds`, counts as hung.
 constexpr double kLeastOperationsPerSecond = 1e7;
 constexpr double kStartSeconds = 90;
-
-GpuSurvey survey_gpus(const Network& network) {
-  AgentLink agent(local_agent_command());
-  agent.send(SurveyRequest{
-      .convolutions = has_convolutions(network), .collectives = false, .bf16 = false});
-  return agent.survey();
-}
 
 }  // namespace
 
@@ -99,9 +92,32 @@ void Predictor::use_gpu(const Gpu& gpu) {
         fmt::format("{}, in {}", label_of(gpu), tf32 ? "tf32, as in training" : "fp32"));
 }
 
+/// Only `--device gpu` waits: the CPU will have finished long before somebody's training has.
+const GpuSurvey& Predictor::lease_a_gpu() {
+  if (!cluster_) {
+    job_.resources = {.device = options_.device, .gpus = {.count = 1}};
+    if (options_.device != Device::gpu) job_.resources.wait = std::chrono::seconds(0);
+    cluster_.emplace(job_, Cluster::LinePrinter(), this_host_alone());
+  }
+  const auto survey = [&] {
+    cluster_->request_survey(
+        {.convolutions = has_convolutions(model_.network()), .collectives = false, .bf16 = false});
+  };
+  if (hardware_.hosts.empty()) {
+    survey();
+    cluster_->update(hardware_);
+  }
+  GpuReservation gpus(job_, *cluster_, hardware_, {.survey = survey, .judge = [](Hardware&) {}});
+  if (!gpus.try_to_take()) {
+    console_.print("Waiting for " + gpus.waiting_for() + ".\n");
+    gpus.wait([] {});
+  }
+  return hardware_.hosts.front().survey;
+}
+
 void Predictor::choose_device() {
-  if (!survey_) survey_ = survey_gpus(model_.network());
-  const ChosenGpus chosen = choose_gpus({.gpus = {.count = 1}}, *survey_);
+  const GpuSurvey& survey = lease_a_gpu();
+  const ChosenGpus chosen = choose_gpus(job_.resources, survey);
   if (chosen.gpus.empty()) {
     if (options_.device == Device::gpu) {
       refuse_fallbacks(chosen.fallbacks, "", "--device is gpu, and no GPU can be used",
@@ -113,10 +129,10 @@ void Predictor::choose_device() {
   }
   const Gpu& gpu = chosen.gpus.front();
   use_gpu(gpu);
-  for (const Gpu& other : survey_->gpus) {
+  for (const Gpu& other : survey.gpus) {
     if (other.obstacle) announce(*other.obstacle);
   }
-  for (const LibraryNotice& lack : survey_->library_notices) {
+  for (const LibraryNotice& lack : survey.library_notices) {
     if (std::ranges::count(lack.uuids, gpu.uuid) > 0) announce(lack.notice);
   }
 }
@@ -128,7 +144,7 @@ void Predictor::step_down(const Gpu& gpu, const Error& error) {
       .message = fmt::format("{} failed: {}", label_of(gpu), with_place(failure)),
       .remedy = failure.remedy.empty() ? "`gpurun doctor` tests it" : failure.remedy};
   if (options_.device != Device::gpu) announce(obstacle);
-  if (survey_) std::ranges::find(survey_->gpus, gpu.uuid, &Gpu::uuid)->obstacle = obstacle;
+  std::ranges::find(hardware_.hosts.front().survey.gpus, gpu.uuid, &Gpu::uuid)->obstacle = obstacle;
   choose_device();
 }
 
@@ -137,7 +153,7 @@ std::vector<float> Predictor::compute(const std::string& inputs) {
   const bool wants_gpu =
       options_.device == Device::gpu || (options_.device == Device::automatic &&
                                          is_worth_a_gpu(std::max(expected_rows_, rows_ + rows)));
-  if (wants_gpu && !survey_) choose_device();
+  if (wants_gpu && !cluster_) choose_device();
   if (!opened_) {
     use_cpu(options_.device == Device::cpu
                 ? "--device is cpu"

@@ -11,6 +11,7 @@
 #include "runner/job/job.h"
 #include "runner/predict/model_process.h"
 #include "runner/report/console.h"
+#include "runner/supervise/cluster.h"
 #include "trainer/predict/stored_model.h"
 
 namespace gpurun {
@@ -40,6 +41,7 @@ class Predictor {
 
  private:
   [[nodiscard]] bool is_worth_a_gpu(std::int64_t rows) const;
+  [[nodiscard]] const GpuSurvey& lease_a_gpu();
   /// Takes the best GPU that is left, or else the CPU.
   void choose_device();
   void use_cpu(const std::string& reason);
@@ -53,6 +55,9 @@ class Predictor {
   std::string where_;
   Options options_;
   Console& console_;
+  Job job_;                         ///< What the cluster is asked for.
+  std::optional<Cluster> cluster_;  ///< Its agent holds the lease, which outlasts the process.
+  Hardware hardware_;
   std::optional<ModelProcess> process_;
   Host host_;
   int threads_;
@@ -60,7 +65,6 @@ class Predictor {
   double row_operations_;
 
   bool opened_ = false;
-  std::optional<GpuSurvey> survey_;
   std::optional<Gpu> gpu_;
   std::vector<Notice> announced_;
   std::int64_t expected_rows_ = 0;

@@ -23,8 +23,10 @@ bool is_same_file(int one, int other) {
          a.st_ino == b.st_ino;
 }
 
-CommandOutput::CommandOutput(int output, int errors)
-    : descriptors_{output, errors}, same_file_(is_same_file(output, errors)) {}
+CommandOutput::CommandOutput(int output, int errors, std::function<void(std::string_view)> copy)
+    : descriptors_{output, errors},
+      copy_(std::move(copy)),
+      same_file_(is_same_file(output, errors)) {}
 
 void CommandOutput::tag_lines(bool tags) {
   tags_ = tags;
@@ -104,6 +106,7 @@ void CommandOutput::queue(Stream stream, std::string_view text) {
   }
   queued_.back().text += text;
   backlog_ += text.size();
+  if (copy_) copy_(text);
 }
 
 void CommandOutput::flush(std::chrono::milliseconds timeout) {

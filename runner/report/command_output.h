@@ -5,6 +5,7 @@
 #include <array>
 #include <chrono>
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -25,7 +26,8 @@ class CommandOutput {
  public:
   using Clock = std::chrono::steady_clock;
 
-  CommandOutput(int output, int errors);
+  /// `copy` gets all that goes to either.
+  CommandOutput(int output, int errors, std::function<void(std::string_view)> copy = {});
 
   /// From now on, and without any earlier `set_prefix`.
   void tag_lines(bool tags);
@@ -66,6 +68,7 @@ class CommandOutput {
   [[nodiscard]] Line& line_of(Stream stream);
 
   std::array<int, 2> descriptors_;
+  std::function<void(std::string_view)> copy_;
   bool same_file_ = false;  ///< Both are the same terminal or file.
   bool tags_ = false;
   std::map<Source, std::string> prefixes_;

@@ -40,11 +40,25 @@ CommandReporter::CommandReporter(Run run, RunRecord record, OutputRedirects redi
       record_(std::move(record)),
       redirects_(std::move(redirects)),
       plan_(std::move(plan)),
-      output_(STDOUT_FILENO, STDERR_FILENO),
+      output_(STDOUT_FILENO, STDERR_FILENO, [this](std::string_view text) { console().log(text); }),
       outputs_(record_.program.value_or(CommandRecord{}), run_.job.command),
-      use_check_due_(Clock::now() + kUseCheckAfter) {
+      has_earlier_workers_(earlier != nullptr && earlier->workers > 0) {
   state_.ranks = ranks;
   state_.git = Snapshot(run_.job.command.snapshot).git();
+  // Otherwise the folder was only reserved.
+  state_.has_begun = has_earlier_workers_;
+  if (has_earlier_workers_) carry_on(*earlier);
+  write_record(folder(), record_);
+  store_job(run_.job);
+}
+
+void CommandReporter::planned(CommandPlan plan, const NodeRanks& ranks) {
+  plan_ = std::move(plan);
+  state_.ranks = ranks;
+}
+
+void CommandReporter::print_plan() {
+  const NodeRanks& ranks = state_.ranks;
   std::string description = describe_command_plan(run_.job, plan_);
   if (std::cmp_greater(ranks.nodes, plan_.hosts.size())) {
     description += fmt::format("Node {} of {}: ranks {} to {} of {}\n", ranks.first_node,
@@ -52,13 +66,12 @@ CommandReporter::CommandReporter(Run run, RunRecord record, OutputRedirects redi
                                ranks.first_rank + std::ssize(plan_.workers) - 1, ranks.workers);
   }
   print_header(plan_, description, describe_command_devices(plan_));
-  if (earlier != nullptr && earlier->workers > 0) {  // Otherwise the folder was only reserved.
-    carry_on(*earlier);
+  if (has_earlier_workers_) {
     console().print(
         fmt::format("Resuming {}: the program starts again in that folder.\n", folder_name()));
   }
-  write_record(folder(), record_);
-  store_job(run_.job);
+  use_check_due_ = Clock::now() + kUseCheckAfter;
+  state_.has_begun = true;
   write_summary();
 }
 
@@ -98,7 +111,7 @@ void CommandReporter::starting(std::int64_t restarts) {
 
 void CommandReporter::worker_started(int rank, int pid) {
   state_.pids[rank] = pid;
-  if (state_.time.startup == 0) state_.time.startup = run_.began.seconds();
+  if (state_.time.startup == 0) state_.time.startup = seconds();
   write_summary_within(kSummarySoon);
   log(rank, "");  // Every rank has a log, if only an empty one.
 }
@@ -124,7 +137,7 @@ void CommandReporter::print_end_event(std::optional<int> rank, int exit_code) {
                          {"hostname", plan_.hosts.front().name},
                          {"state", state},
                          {"exit_code", exit_code},
-                         {"total_run_time", static_cast<std::int64_t>(run_.began.seconds())},
+                         {"total_run_time", static_cast<std::int64_t>(seconds())},
                          {"agent_restarts", state_.restarts}};
   const Json event = {{"name", "torchelastic.worker.status." + state},
                       {"source", rank ? "WORKER" : "AGENT"},
@@ -203,13 +216,14 @@ void CommandReporter::record(AttemptResult result) {
     return warning.has_value();
   };
   // A program that has failed may not have come as far as its GPU.
-  if (result.failure.empty() || result.signal != 0) {
+  if (!state_.pids.empty() && (result.failure.empty() || result.signal != 0)) {
     warn_later(check_untouched(plan_, state_.gpus, first_output_, false));
   }
   for (const auto& [host, gpu] : plan_.given_gpus()) {
     warn_later(usage_of(gpu, state_.gpus).check_throttling(gpu));
   }
-  if (warn_later(check_snapshot_use(run_.job, folder(), *record_.program))) {
+  if (!state_.pids.empty() &&
+      warn_later(check_snapshot_use(run_.job, folder(), *record_.program))) {
     try_to([&] { write_record(folder(), record_); });
   }
   state_.warnings.insert(state_.warnings.end(), last_warnings_.begin(), last_warnings_.end());
@@ -230,9 +244,12 @@ int CommandReporter::print_footer() {
   // Whoever has stopped the run will not wait for a reader that is stuck.
   output_.flush(result.signal != 0 ? std::chrono::milliseconds(1s) : kFlushTimeout);
   print_end_event(std::nullopt, result.exit_code());
-  if (!is_quiet()) console().print(describe_use(plan_, state_.gpus));
+  if (!is_quiet() && state_.waiting_for.empty() && state_.has_begun)
+    console().print(describe_use(plan_, state_.gpus));
   for (const Notice& warning : last_warnings_) console().warn(warning);
-  if (!result.failure.empty()) {
+  if (state_.pids.empty()) {
+    for (const Diagnosis& refusal : result.failure) console().complain(refusal);
+  } else if (!result.failure.empty()) {
     Diagnosis failure = result.failure.front();
     // A lone worker's last lines may stand just above.
     if (state_.ranks.workers == 1 && last_stream_ &&

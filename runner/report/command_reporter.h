@@ -14,10 +14,13 @@ namespace gpurun {
 /// Reports a run of a `command`: its output, its workers' exit codes and its use of the GPUs.
 class CommandReporter final : public RunReporter {
  public:
-  /// Prints the plan, and writes the folder's first files.
+  /// Writes the folder's first files.
   CommandReporter(Run run, RunRecord record, OutputRedirects redirects, CommandPlan plan,
                   const NodeRanks& ranks, const StoredSummary* earlier);
 
+  /// In place of the plan that the run was expected to have, while it waited.
+  void planned(CommandPlan plan, const NodeRanks& ranks);
+  void print_plan() override;
   void restarting(const Diagnosis& failure) override;
   /// The next attempt's plan. Prints what has changed.
   void replanned(CommandPlan plan, const NodeRanks& ranks);
@@ -51,12 +54,13 @@ class CommandReporter final : public RunReporter {
   CommandOutput output_;
   RedirectFiles redirect_files_{redirects_};
   OutputWatch outputs_;
+  bool has_earlier_workers_;
   std::string first_output_;           ///< Of all workers together.
   std::optional<Stream> last_stream_;  ///< None if the last output was not shown.
   bool ending_workers_ = false;        ///< They have been told to stop.
   bool restarting_ = false;
   std::vector<Notice> last_warnings_;  ///< To be shown after all output.
-  Clock::time_point use_check_due_;
+  Clock::time_point use_check_due_ = Clock::time_point::max();
 };
 
 }  // namespace gpurun

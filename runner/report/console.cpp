@@ -37,7 +37,29 @@ std::size_t Console::columns() const {
   return ::ioctl(descriptor_, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void Console::print(std::string_view lines) { queue(escape_lines(lines)); }
+void Console::print(std::string_view lines) {
+  const std::string text = escape_lines(lines);
+  log(text);
+  queue(text);
+}
+
+void Console::print_result(std::string_view text) {
+  log(text);
+  gpurun::print_result(text);
+}
+
+void Console::keep_log(const std::filesystem::path& file) {
+  log_.emplace(file);
+  log(std::exchange(unlogged_, {}));
+}
+
+void Console::log(std::string_view text) {
+  if (!log_ && unlogged_.size() < kMostQueued) unlogged_ += text;
+  try {
+    if (log_) log_->append(text);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the run's other files tell of the disk.
+  }
+}
 
 void Console::announce(const Notice& fallback) {
   print_labelled("33", "fallback:", escape(fallback.message), fallback.remedy);
@@ -54,10 +76,11 @@ void Console::complain(const Diagnosis& diagnosis) {
 
 void Console::print_labelled(std::string_view colour, std::string_view label,
                              const std::string& text, const std::string& remedy) {
-  std::string lines = coloured_ ? fmt::format("\x1b[1;{}m{}\x1b[0m {}\n", colour, label, text)
-                                : fmt::format("{} {}\n", label, text);
-  if (!remedy.empty()) lines += fmt::format("  fix: {}\n", escape_lines(remedy));
-  queue(lines);
+  std::string rest = fmt::format(" {}\n", text);
+  if (!remedy.empty()) rest += fmt::format("  fix: {}\n", escape_lines(remedy));
+  log(std::string(label) + rest);
+  queue(coloured_ ? fmt::format("\x1b[1;{}m{}\x1b[0m{}", colour, label, rest)
+                  : std::string(label) + rest);
 }
 
 void Console::show_status(std::string line) {

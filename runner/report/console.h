@@ -5,8 +5,11 @@
 #include <string>
 #include <string_view>
 
+#include <filesystem>
+#include <optional>
 #include "common/core/error.h"
 #include "common/core/notice.h"
+#include "runner/report/log_file.h"
 
 namespace gpurun {
 
@@ -31,6 +34,16 @@ class Console {
   /// On a terminal, replaces the line below all others; an empty one removes it.
   void show_status(std::string line);
 
+  /// As `print_result`, but it is part of the log.
+  void print_result(std::string_view text);
+
+  /// Copies all lines, those so far and those to come, to the end of that file.
+  void keep_log(const std::filesystem::path& file);
+  /// Adds to the log what has been shown in another way.
+  void log(std::string_view text);
+  /// The descriptor has been redirected.
+  void leave_terminal() { terminal_ = coloured_ = false; }
+
   /// Writes as much as the reader takes without pausing for longer than `timeout`.
   void flush(std::chrono::milliseconds timeout = {});
 
@@ -44,6 +57,8 @@ class Console {
   bool coloured_;
   std::string status_;
   std::string queued_;
+  std::string unlogged_;  ///< Until there is a log.
+  std::optional<LogFile> log_;
 };
 
 /// Writes a command's result to standard output. A reader that has gone is no error.

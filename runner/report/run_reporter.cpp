@@ -14,14 +14,50 @@
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "runner/job/stored_job.h"
+#include "runner/runs/run_files.h"
 #include "runner/runs/stop_request.h"
 
 namespace gpurun {
 namespace {
 
 constexpr std::chrono::seconds kSummaryEvery{5};
+/// A long queue changes all the time.
+constexpr std::chrono::seconds kWaitingNewsEvery{10};
 
 }  // namespace
+
+void open_logs(const Job& job, const std::filesystem::path& folder, Console& console) {
+  const std::filesystem::path logs = folder / "logs";
+  if (::mkdir(logs.c_str(), 0777) != 0 && errno != EEXIST) throw_errno(logs.string(), "create it");
+  close_logs(job, logs);
+  console.keep_log(folder / run_files::kLog);
+}
+
+void RunReporter::waiting(const std::string& text) {
+  const double since = std::exchange(waiting_, {}).seconds();
+  const std::string before = std::exchange(state_.waiting_for, text);
+  if (!before.empty()) state_.waited += since;
+  if (text != before) try_to([&] { write_summary(); });
+  if (text.empty()) {
+    console().print(fmt::format("Waited {} for GPUs.\n", format_seconds(state_.waited)));
+  } else if (before.empty() || (text != told_waiting_for_ && Clock::now() >= waiting_news_due_)) {
+    told_waiting_for_ = text;
+    waiting_news_due_ = Clock::now() + kWaitingNewsEvery;
+    console().print(fmt::format("Waiting for {}.\n", text));
+    if (!before.empty()) return;
+    console().print(fmt::format("  `gpurun stop {}` ends the wait, and resources.wait limits it.\n",
+                                shell_quote(display_path(folder()).string())));
+  }
+}
+
+void RunReporter::rejoining(const std::string& news) {
+  console().show_status("");
+  end_lines();
+  state_.warnings.push_back({.cause = "rejoined", .message = news});
+  console().print(fmt::format("{}, and rejoins the run.\n", news));
+}
+
+double RunReporter::seconds() const { return run_.began.seconds() - state_.waited; }
 
 void RunReporter::print_header(const Plan& plan, const std::string& description,
                                const std::string& devices) {
@@ -67,11 +103,12 @@ void RunReporter::tick() {
     if (take_stop_request(folder())) ::kill(::getpid(), SIGTERM);
   }
   try_to([&] { page_.tick(folder()); });
+  if (run_.on_tick) run_.on_tick();
 }
 
 void RunReporter::write_summary() {
   summary_due_ = Clock::now() + kSummaryEvery;
-  state_.time.total = run_.began.seconds();
+  state_.time.total = seconds();
   write_atomically(folder() / "summary.json", summary());
 }
 
@@ -83,9 +120,6 @@ void RunReporter::store_job(const Job& job) const {
   for (const StoredFile& file : job_to_store(job).files(folder() / "job.yaml")) {
     write_atomically(file.path, file.text, file.readers);
   }
-  const std::filesystem::path logs = folder() / "logs";
-  if (::mkdir(logs.c_str(), 0777) != 0 && errno != EEXIST) throw_errno(logs.string(), "create it");
-  close_logs(job, logs);
 }
 
 void RunReporter::try_to(const std::function<void()>& write) {

@@ -21,6 +21,9 @@ namespace gpurun {
 
 enum class Verbosity { quiet, normal, verbose };
 
+/// Makes the folder's `logs/`, and has the console keep its log there. Throws if it cannot.
+void open_logs(const Job& job, const std::filesystem::path& folder, Console& console);
+
 /// Turns a run's events into its folder's files and the lines on the screen. This is what does not
 /// depend on the kind of job. A file that cannot be written does not end a run that is under way,
 /// whose result may still be saved; the first such failure is a warning.
@@ -34,9 +37,16 @@ class RunReporter : public AttemptListener {
     Stopwatch began;         ///< Since gpurun started.
     std::string invocation;  ///< As in `RunRequest`.
     Verbosity verbosity = Verbosity::normal;
+    std::function<void()> on_tick;
   };
 
   void warn(const Notice& warning);
+  /// Prints the plan that the first attempt has.
+  virtual void print_plan() = 0;
+  /// The run waits for GPUs, as `GpuReservation::waiting_for` says; or, with no text, no longer.
+  void waiting(const std::string& text);
+  /// The workers have stopped, and others will go on, since a host or GPU has come back.
+  void rejoining(const std::string& news);
   /// The last attempt has failed, and another will follow.
   virtual void restarting(const Diagnosis& failure) = 0;
   /// Keeps the summary and the page current, and turns a request of `gpurun stop` into SIGTERM.
@@ -66,8 +76,10 @@ class RunReporter : public AttemptListener {
   void count_restart(const std::string& origin, const Diagnosis& failure);
   void write_summary_within(Clock::duration delay);
 
-  /// Writes `job.yaml` and makes `logs/`, or throws.
+  /// Writes `job.yaml`, or throws.
   void store_job(const Job& job) const;
+  /// Since gpurun started, less the time that it has waited for GPUs.
+  [[nodiscard]] double seconds() const;
   void try_to(const std::function<void()>& write);
   /// Adds to a file that grows, such as a log.
   void append(const std::string& name, std::string_view text);
@@ -88,6 +100,9 @@ class RunReporter : public AttemptListener {
  private:
   std::map<std::string, LogFile> growing_;
   PageWriter page_;
+  Stopwatch waiting_;  ///< Since `state_.waited` was brought up to date.
+  std::string told_waiting_for_;
+  Clock::time_point waiting_news_due_;
   Clock::time_point summary_due_;
   Clock::time_point stop_check_due_;
 };

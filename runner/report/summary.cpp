@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <utility>
 #include "common/core/json.h"
 #include "common/text/error_text.h"
 #include "runner/job/command_secrets.h"
@@ -27,7 +28,11 @@ Json status_json(const RunState& state) {
   const AttemptResult& result = state.result;
   const bool failed = result.signal == 0 && !result.failure.empty();
   const char* status = result.signal != 0 ? "stopped" : failed ? "failed" : "finished";
-  Json json = {{"format", kSummaryFormat}, {"status", state.ended ? status : "running"}};
+  const bool waits = !state.ended && !state.waiting_for.empty();
+  if (!state.ended) status = waits ? "waiting" : "running";
+  Json json = {{"format", kSummaryFormat}, {"status", status}};
+  if (waits) json["waiting_for"] = state.waiting_for;
+  if (state.ended) json["exit_code"] = result.exit_code();
   if (failed) json["error"] = notice_json(notice_of(result.failure.front()));
   json["steps"] = state.progress.step;
   json["epochs"] = state.progress.epoch;
@@ -175,6 +180,14 @@ void put_results(Json& json, const Plan& plan, const RunState& state) {
   if (outcome.test) put_scores(json["test"], *outcome.test);
 }
 
+/// A run that has only waited names no devices.
+std::string summary_text(Json json, const RunState& state) {
+  for (const char* key : {"workers", "gpus", "fallbacks", "notices"}) {
+    if (!state.has_begun && json.contains(key)) json[key] = Json::array();
+  }
+  return json_text(json);
+}
+
 }  // namespace
 
 std::string summary_json(const TrainingSetup& setup, const Plan& plan, const RunState& state) {
@@ -190,21 +203,17 @@ std::string summary_json(const TrainingSetup& setup, const Plan& plan, const Run
   }
   json["samples_per_second"] = totals.samples_per_second();
   const Timing& timing = totals.seconds;
-  json["seconds"] = {{"total", state.wall_time().total},
-                     {"startup", state.wall_time().startup},
-                     {"input", timing.input},
-                     {"compute", timing.compute},
-                     {"communication", timing.communication},
-                     {"evaluation", timing.evaluation},
-                     {"checkpoint", timing.checkpoint}};
+  json["seconds"] = {{"total", state.wall_time().total}, {"startup", state.wall_time().startup},
+                     {"waiting", state.waited},          {"input", timing.input},
+                     {"compute", timing.compute},        {"communication", timing.communication},
+                     {"evaluation", timing.evaluation},  {"checkpoint", timing.checkpoint}};
   if (!state.result.outcomes.empty()) put_results(json, plan, state);
-  return json_text(json);
+  return summary_text(std::move(json), state);
 }
 
 std::string command_summary_json(const Job& job, const CommandPlan& plan, const RunState& state) {
   const AttemptResult& result = state.result;
   Json json = status_json(state);
-  if (state.ended) json["exit_code"] = result.exit_code();
   if (json.contains("error")) {
     if (result.kind) json["error"]["cause"] = *result.kind;
     json["error"]["rank"] = or_null(result.rank);
@@ -214,8 +223,9 @@ std::string command_summary_json(const Job& job, const CommandPlan& plan, const 
   json["snapshot"] = job.command.snapshot.empty() ? Json() : Json(job.command.snapshot.string());
   json["git"] =
       state.git ? Json{{"commit", state.git->commit}, {"dirty", state.git->dirty}} : Json();
-  json["seconds"] = {{"total", state.time.total}, {"startup", state.time.startup}};
-  return json_text(json);
+  json["seconds"] = {
+      {"total", state.time.total}, {"startup", state.time.startup}, {"waiting", state.waited}};
+  return summary_text(std::move(json), state);
 }
 
 std::string command_plan_json(const Job& job, const CommandPlan& plan) {

@@ -25,8 +25,11 @@ struct RunState {
   std::vector<Notice> warnings;   ///< Likewise.
   GpuUsages gpus;
   std::int64_t restarts = 0;
-  WallTime time;          ///< Of this gpurun.
-  WallTime earlier_time;  ///< Of those that have worked on the run before.
+  bool has_begun = false;   ///< It has had its devices, so its plan is more than a forecast.
+  std::string waiting_for;  ///< Empty unless it waits for GPUs.
+  double waited = 0;        ///< In seconds, which no other time counts.
+  WallTime time;            ///< Of this gpurun.
+  WallTime earlier_time;    ///< Of those that have worked on the run before.
 
   // Of the built-in trainer.
   Progress progress;

@@ -33,8 +33,18 @@ TrainerReporter::TrainerReporter(Run run, const TrainingSetup& setup, Checkpoint
       setup_(setup),
       checkpoints_(checkpoints),
       plan_(std::move(plan)),
-      view_(console(), setup, run_.verbosity == Verbosity::verbose) {
-  print_header(plan_, describe_plan(setup, plan_), describe_devices(plan_));
+      view_(console(), setup, run_.verbosity == Verbosity::verbose) {}
+
+void TrainerReporter::print_plan() {
+  state_.has_begun = true;
+  print_header(plan_, describe_plan(setup_, plan_), describe_devices(plan_));
+  if (const std::int64_t step = state_.progress.step; step > 0) {
+    console().print(fmt::format("Resuming {} from step {} of {}.\n", folder_name(),
+                                format_count(step), format_count(setup_.total_steps)));
+  } else if (has_earlier_workers_) {
+    console().print(
+        fmt::format("Resuming {} from its start, since it has no checkpoint.\n", folder_name()));
+  }
 }
 
 void TrainerReporter::resuming(const StoredSummary& earlier, const std::vector<Notice>& warnings,
@@ -46,14 +56,8 @@ void TrainerReporter::resuming(const StoredSummary& earlier, const std::vector<N
   state_.earlier_time = {std::max(earlier.total_seconds, start.wall_time.total),
                          std::max(earlier.startup_seconds, start.wall_time.startup)};
   for (const Notice& warning : warnings) warn(warning);
-  const std::string name = folder_name();
-  if (state_.progress.step > 0) {
-    console().print(fmt::format("Resuming {} from step {} of {}.\n", name,
-                                format_count(state_.progress.step),
-                                format_count(setup_.total_steps)));
-  } else if (earlier.workers > 0) {  // Otherwise the folder was only reserved.
-    console().print(fmt::format("Resuming {} from its start, since it has no checkpoint.\n", name));
-  }
+  // Otherwise the folder was only reserved.
+  state_.has_begun = has_earlier_workers_ = earlier.workers > 0;
   write_summary();
 }
 
@@ -79,6 +83,8 @@ void TrainerReporter::replanned(Plan plan) {
   // The new workers will say their own fallbacks again, if those still hold.
   state_ = {.warnings = std::move(state_.warnings),
             .restarts = state_.restarts,
+            .has_begun = true,
+            .waited = state_.waited,
             .time = state_.time,
             .earlier_time = state_.earlier_time};
   console().print("Starting again. " + describe_devices(plan_, before.fallbacks));
@@ -90,11 +96,15 @@ void TrainerReporter::replanned(Plan plan) {
   warn_of_new(plan_, before);
 }
 
-void TrainerReporter::launched() {
+void TrainerReporter::store_planned_job() const {
   Job resolved = run_.job;
   resolved.experiment = planned_experiment(setup_, plan_);
+  store_job(resolved);
+}
+
+void TrainerReporter::launched() {
   const auto write = [&] {
-    store_job(resolved);
+    store_planned_job();
     write_summary();
   };
   // A first start has no work to lose, and should not begin what it cannot keep.
@@ -112,7 +122,7 @@ void TrainerReporter::worker_started(int rank, int pid) {
 
 void TrainerReporter::training_started() {
   training_ = {};
-  if (state_.time.startup == 0) state_.time.startup = run_.began.seconds();
+  if (state_.time.startup == 0) state_.time.startup = seconds();
 }
 
 void TrainerReporter::progressed(const Progress& progress) {
@@ -134,7 +144,7 @@ void TrainerReporter::measured(const std::vector<MetricsRecord>& measurements) {
 }
 
 void TrainerReporter::saved(CheckpointEnd&& end) {
-  state_.time.total = run_.began.seconds();
+  state_.time.total = seconds();
   RunTotals totals = state_.earlier_groups.plus(plan_, end.work_done);
   checkpoints_.commit(std::move(end), std::move(totals), state_.wall_time());
 }
@@ -248,10 +258,10 @@ void TrainerReporter::record(AttemptResult result) {
 
 int TrainerReporter::print_footer() {
   const AttemptResult& result = state_.result;
-  if (result.failure.empty()) {
+  if (result.failure.empty() && !result.outcomes.empty()) {
     if (!is_quiet()) console().print(describe_training_end(plan_, state_));
     console().flush(kOrderTimeout);
-    print_result(describe_results(plan_, state_, display_path(folder())));
+    console().print_result(describe_results(plan_, state_, display_path(folder())));
     if (result.signal == 0) return 0;
   }
   for (const Diagnosis& diagnosis : result.failure) console().complain(diagnosis);

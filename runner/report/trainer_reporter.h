@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include <utility>
 #include "common/core/clocks.h"
 #include "runner/report/progress_view.h"
 #include "runner/report/run_reporter.h"
@@ -14,9 +15,14 @@ namespace gpurun {
 /// Reports a run of the built-in trainer: its progress, metrics, checkpoints and scores.
 class TrainerReporter final : public RunReporter {
  public:
-  /// Prints the plan. `setup` and `checkpoints` must outlive the reporter.
+  /// `setup` and `checkpoints` must outlive the reporter.
   TrainerReporter(Run run, const TrainingSetup& setup, CheckpointWriter& checkpoints, Plan plan);
 
+  /// In place of the plan that the run was expected to have, while it waited.
+  void planned(Plan plan) { plan_ = std::move(plan); }
+  void print_plan() override;
+  /// Writes `job.yaml`, with what the plan has decided.
+  void store_planned_job() const;
   /// The folder holds an earlier gpurun's run, and taking it up gives these warnings.
   void resuming(const StoredSummary& earlier, const std::vector<Notice>& warnings,
                 const StoredCheckpoint& start);
@@ -54,6 +60,7 @@ class TrainerReporter final : public RunReporter {
   TensorBoardWriter events_;
   Stopwatch training_;
   std::map<int, std::string> unfinished_lines_;  ///< By rank.
+  bool has_earlier_workers_ = false;
   bool has_launched_ = false;
   bool warned_unsaved_ = false;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include <csignal>
 #include "common/core/folders.h"
 #include "common/core/paths.h"
 #include "runner/job/run_folder.h"
@@ -23,7 +24,7 @@ std::string actual_status(const RunStatus& run) {
     return run.batch->state == State::queued ? "queued" : "starting";
   const bool begun = run.summary.workers > 0 || run.checkpoint_step > 0;
   if (run.batch && !begun) return run.batch->state == State::over ? "not_started" : "submitted";
-  return run.summary.status == "running" ? "interrupted" : run.summary.status;
+  return is_under_way(run.summary.status) ? "interrupted" : run.summary.status;
 }
 
 RunStatus status_of(const fs::path& folder) {
@@ -50,7 +51,9 @@ RunStatus status_of_sweep(const fs::path& folder) {
   } catch (const Error&) {
     run.sweep.emplace();  // One damaged sweep must not hide the others.
   }
-  run.summary = {.status = run.sweep->status, .workers = std::ssize(run.sweep->slots)};
+  run.summary = {.status = run.sweep->status,
+                 .workers = std::ssize(run.sweep->slots),
+                 .exit_code = run.sweep->exit_code};
   run.summary.device = "sweep: " + describe_counts(*run.sweep);
   for (const TrialRecord& record : run.sweep->trials) {
     if (!path_exists(folder / record.name())) continue;
@@ -84,6 +87,14 @@ void collect(const fs::path& folder, int depth, std::vector<RunStatus>& runs) {
 }
 
 }  // namespace
+
+int RunStatus::exit_code() const {
+  if (summary.status == "interrupted") return 128 + SIGKILL;
+  if (summary.status == "finished") return 0;
+  if (summary.exit_code) return *summary.exit_code;
+  if (summary.status == "stopped") return 128 + SIGTERM;
+  return summary.error ? gpurun::exit_code(summary.error->fault) : 1;
+}
 
 std::vector<RunStatus> find_runs(const fs::path& place) {
   const fs::path folder = is_folder(place) ? place : "runs" / place;

@@ -14,7 +14,7 @@ namespace gpurun {
 /// A run as its folder shows it to an onlooker.
 struct RunStatus {
   std::filesystem::path folder;
-  /// Its status is "interrupted" if it says "running" and no process holds the folder. A
+  /// Its status is "interrupted" if it `is_under_way` and no process holds the folder. A
   /// submitted run can also be "queued", "starting", "not_started" or, if Slurm does not answer,
   /// "submitted".
   StoredSummary summary;
@@ -25,6 +25,11 @@ struct RunStatus {
   /// If the folder is a sweep's. Its steps and restarts are then the sums of `trials`.
   std::optional<SweepRecord> sweep;
   std::vector<RunStatus> trials;  ///< Those that have begun.
+
+  /// Whether a process holds it, or Slurm is going to start one.
+  [[nodiscard]] bool is_active() const { return live || (batch && batch->may_go_on()); }
+  /// That of its gpurun, once it has ended. One that left no word counts as killed.
+  [[nodiscard]] int exit_code() const;
 };
 
 /// The runs that `place` means: a run folder, a folder of runs such as runs/NAME or runs, or the

@@ -24,7 +24,9 @@ StoredSummary read_summary(const std::filesystem::path& folder) {
                           .epochs = json.at("epochs"),
                           .restarts = json.at("restarts"),
                           .workers = std::ssize(json.at("workers")),
-                          .device = json.at("workers").at(0).at("name")};
+                          .waiting_for = json.value("waiting_for", ""),
+                          .exit_code = unless_null<int>(json.value("exit_code", Json()))};
+    if (summary.workers > 0) summary.device = json["workers"][0].at("name");
     if (json.contains("error")) {
       const Json& error = json["error"];
       summary.error_cause = error.at("cause");
@@ -33,9 +35,9 @@ StoredSummary read_summary(const std::filesystem::path& folder) {
                        .remedy = error.at("remedy")};
     }
     for (const Json& warning : json.at("warnings")) {
-      if (warning.at("cause") != "restarted") continue;
+      if (warning.at("cause") != "restarted" && warning.at("cause") != "rejoined") continue;
       summary.restart_warnings.push_back(
-          {"restarted", warning.at("message"), warning.at("remedy")});
+          {warning.at("cause"), warning.at("message"), warning.at("remedy")});
     }
     summary.total_seconds = json.value("seconds", Json::object()).value("total", 0.0);
     summary.startup_seconds = json.value("seconds", Json::object()).value("startup", 0.0);

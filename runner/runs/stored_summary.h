@@ -21,6 +21,8 @@ struct StoredSummary {
   double total_seconds = 0;
   double startup_seconds = 0;
   std::string device;  ///< The name of rank 0's.
+  std::string waiting_for;
+  std::optional<int> exit_code;
   std::optional<Diagnosis> error;
   std::vector<Notice> restart_warnings;
   std::string error_cause;  ///< As it is stored: a `command` has causes that are no `Fault`.
@@ -36,6 +38,11 @@ struct StoredSummary {
   };
   std::vector<GpuUse> gpus;
 };
+
+/// Whether a stored status is that of a run whose process had not come to its end.
+[[nodiscard]] inline bool is_under_way(const std::string& status) {
+  return status == "running" || status == "waiting";
+}
 
 /// A summary that is missing or unreadable counts as that of a run killed at its start: its
 /// checkpoints, not its summary, say how far it came.

@@ -40,6 +40,7 @@ struct BatchJob {
   std::string reason;  ///< Why it is queued, in Slurm's word.
 
   [[nodiscard]] bool is_active() const { return state == State::queued || state == State::running; }
+  [[nodiscard]] bool may_go_on() const { return is_active() || state == State::ending; }
 };
 
 [[nodiscard]] std::string submission_json(const Submission& submission);

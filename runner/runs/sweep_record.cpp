@@ -67,6 +67,7 @@ SweepRecord record_in(const Json& json) {
                      .slots = json.at("slots"),
                      .trials = trials_in(json.at("trials")),
                      .dropped = trials_in(json.at("dropped"))};
+  if (json.contains("exit_code")) record.exit_code = json["exit_code"];
   if (const Json& ranked = json.at("ranked_by"); !ranked.is_null()) {
     record.ranked_split = ranked.at("split");
     record.ranked_by = ranked.at("metric");
@@ -133,6 +134,7 @@ std::string sweep_json(const SweepRecord& record) {
                {"warnings", notices_json(record.warnings)},
                {"trials", trials_json(record.trials)},
                {"dropped", trials_json(record.dropped)}};
+  if (record.exit_code) json["exit_code"] = *record.exit_code;
   if (best) json["ranked_by"] = {{"split", record.ranked_split}, {"metric", record.ranked_by}};
   return json_text(json);
 }

@@ -34,7 +34,8 @@ struct TrialRecord {
 /// The content of a sweep folder's `sweep.json`.
 struct SweepRecord {
   std::string name;
-  std::string status = "running";  ///< stopped, failed, finished
+  std::string status = "running";  ///< waiting, stopped, failed, finished
+  std::optional<int> exit_code;
   std::vector<std::string> keys;
   std::string ranked_split;  ///< Both are empty while no trial can be ranked.
   std::string ranked_by;

@@ -78,13 +78,15 @@ void AgentLink::lose(const std::string& cause) {
                .cause = said.empty() ? cause : fmt::format("{} ({})", cause, said)});
 }
 
-bool AgentLink::listen() {
+bool AgentLink::listen(std::chrono::milliseconds timeout) {
   if (check_) check_();
   std::vector<pollfd> watched;
   channel().watch(watched);
-  wait_for(watched, kHeartbeatInterval);
+  wait_for(watched, timeout);
   std::vector<Frame> frames = channel().exchange();
   for (Frame& frame : frames) {
+    starting_over_ = starting_over_ && !frame.holds<AgentHello>();
+    if (starting_over_) continue;
     if (frame.holds<Failed>()) throw Error(decode<Failed>(std::move(frame)).diagnoses);
     if (frame.holds<AgentHello>()) {
       hello_ = decode<AgentHello>(std::move(frame));
@@ -155,6 +157,23 @@ DataReady AgentLink::data_ready(const std::filesystem::path& store,
   return receive<DataReady>("received the data");
 }
 
+void AgentLink::start_over() {
+  starting_over_ = true;
+  signal_ = 0;
+  answers_.clear();
+  send(StartOver{});
+}
+
+void AgentLink::await_new_start() {
+  // A worker that held much of a GPU's memory takes seconds to die.
+  constexpr auto kTimeout = ChildWaiter::kKillTimeout + kCloseTimeout;
+  for (LoopClock clock; starting_over_ && !channel().ended() && clock.now() < kTimeout;
+       clock.tick()) {
+    static_cast<void>(listen());
+  }
+  if (starting_over_) close({});
+}
+
 void AgentLink::close(std::chrono::milliseconds timeout) {
   if (std::exchange(closed_, true)) return;
   hang_up();
@@ -164,7 +183,9 @@ void AgentLink::close(std::chrono::milliseconds timeout) {
   }
   if (remote_) return;
   // What a dead agent has left running now belongs to this process.
-  kill_descendants(strangers_);
+  std::vector<pid_t> spared = Child::all();
+  spared.insert(spared.end(), strangers_.begin(), strangers_.end());
+  kill_descendants(spared);
   if (hello_) remove_if_abandoned(hello_->site.scratch);
 }
 

@@ -30,7 +30,7 @@ class AgentLink {
   };
 
   /// Starts the agent, which probes its host while the caller does other work. A link on this host
-  /// ends all that this process starts after it.
+  /// ends all that this process gains as children after it, unless a `Child` owns them.
   explicit AgentLink(const ProcessSpec& command, std::optional<Remote> remote = {});
   AgentLink(const AgentLink&) = delete;
   AgentLink& operator=(const AgentLink&) = delete;
@@ -41,6 +41,7 @@ class AgentLink {
 
   /// Waits for it the first time, under a deadline.
   [[nodiscard]] const AgentHello& hello();
+  [[nodiscard]] bool has_greeted() const { return hello_.has_value(); }
   /// The agent works on the request while the caller does other things.
   template <typename Request>
   void send(Request request) {
@@ -52,6 +53,14 @@ class AgentLink {
   [[nodiscard]] Answer receive(const char* activity) {
     await(activity, [this] { return answers_.contains(Answer::kKind); });
     return decode<Answer>(std::move(answers_.extract(answers_.find(Answer::kKind)).mapped()));
+  }
+  /// The latest of that kind that has come since the last call. Never waits.
+  template <typename Answer>
+  [[nodiscard]] std::optional<Answer> poll() {
+    static_cast<void>(listen({}));
+    auto found = answers_.extract(std::string(Answer::kKind));
+    if (!found) return std::nullopt;
+    return decode<Answer>(std::move(found.mapped()));
   }
   /// The answer to a SurveyRequest.
   [[nodiscard]] GpuSurvey survey() { return receive<Surveyed>("tested the GPUs").survey; }
@@ -69,12 +78,17 @@ class AgentLink {
   void hang_up() { channel_.reset(); }
   /// Ends it all now. `timeout` is the time that the agent gets to do so itself.
   void close(std::chrono::milliseconds timeout);
+  [[nodiscard]] bool is_closed() const { return closed_; }
+  /// In place of `hang_up`, for an agent whose lease must last: it is told to StartOver.
+  void start_over();
+  /// In place of `close`: waits until it has. If it does not, the link is closed.
+  void await_new_start();
 
  private:
   AgentLink(const ProcessSpec& command, std::optional<Remote> remote, Pipe to_agent,
             Pipe from_agent);
-  /// Waits at most one heartbeat for the agent's answers. Returns whether it said anything.
-  bool listen();
+  /// Takes the agent's answers. Returns whether it said anything.
+  bool listen(std::chrono::milliseconds timeout = kHeartbeatInterval);
   void await(const char* activity, const std::function<bool()>& done);
   [[noreturn]] void lose(const std::string& cause);
 
@@ -86,6 +100,7 @@ class AgentLink {
   std::string errors_end_;
   Child agent_;
   bool closed_ = false;
+  bool starting_over_ = false;  ///< All before the next AgentHello is of the past.
   int signal_ = 0;
   std::optional<Channel> channel_;
   std::function<void()> check_;

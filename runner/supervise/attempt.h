@@ -25,6 +25,7 @@ struct AttemptHost {
   std::optional<DataReady> remote;
   /// A stop signal there is about that host, which is shutting down, and not about the run.
   bool may_leave = false;
+  bool has_lease = false;  ///< Its agent holds GPUs.
 };
 
 enum class Stream { output, errors };
@@ -76,6 +77,8 @@ struct AttemptResult {
   /// Whether the failure costs a restart, is mended by none, or is gpurun's to make up for.
   enum class Retry { counted, never, free };
   Retry retry = Retry::counted;
+  std::string regroup;  ///< If not empty, the workers were stopped in order to start again with
+                        ///< others, for this reason.
 
   // Of the built-in trainer, which has either outcomes or a failure.
   std::vector<TrainingOutcome> outcomes;  ///< By rank.

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <utility>
 
+#include <unistd.h>
 #include "common/core/subnet.h"
 #include "common/core/units.h"
 #include "common/text/error_text.h"
 #include "runner/devices/system_file.h"
 #include "runner/launch/ssh.h"
+#include "runner/lease/lessee.h"
 #include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
@@ -36,6 +38,8 @@ void keep_to_share(Host& host, const HostAddress& address) {
   host.available_bytes = std::min(host.available_bytes, address.memory.value_or(INT64_MAX));
 }
 
+std::string left_out(const std::string& host) { return host + " is left out: "; }
+
 bool is_one_machine(const Cluster::Member& one, const AgentHello& its, const AgentHello& other) {
   return one.address.way != Transport::srun && its.host.name == other.host.name &&
          its.host.interfaces == other.host.interfaces;
@@ -44,22 +48,31 @@ bool is_one_machine(const Cluster::Member& one, const AgentHello& its, const Age
 }  // namespace
 
 Cluster::Cluster(const Job& job, LinePrinter tell, HostList list)
-    : job_(job), tell_(std::move(tell)), list_(std::move(list)) {
+    : job_(job),
+      tell_(std::move(tell)),
+      list_(std::move(list)),
+      lessee_(new_lessee(job.resources)) {
   for (const HostAddress& address : list_.hosts) members_.emplace_back().address = address;
   connect({});
 }
 
-Cluster::~Cluster() { release_all_but({}); }
+Cluster::~Cluster() {
+  for (Member& member : members_) member.has_lease = false;
+  release_all_but({});
+}
 
 void Cluster::reconnect(const std::function<void()>& check) {
   first_ = false;
+  for (Member& member : members_) {
+    member.has_lease = member.has_lease && !member.agent->is_closed();
+  }
   release_all_but({});
   connect(check);
 }
 
 void Cluster::release_all_but(const std::vector<std::string>& names) {
   const auto goes = [&](const Member& one) {
-    return std::ranges::count(names, one.host.name) == 0;
+    return !one.has_lease && std::ranges::count(names, one.host.name) == 0;
   };
   for (Member& member : members_) {
     if (member.agent && goes(member)) member.agent->hang_up();
@@ -69,22 +82,18 @@ void Cluster::release_all_but(const std::vector<std::string>& names) {
   }
 }
 
+std::unique_ptr<AgentLink> Cluster::start_agent(const HostAddress& host) const {
+  if (host.way == Transport::local) return std::make_unique<AgentLink>(local_agent_command());
+  return std::make_unique<AgentLink>(
+      remote_agent_command(job_, list_, host),
+      AgentLink::Remote{host.name, host.way == Transport::ssh ? kSshTimeout : kSrunTimeout});
+}
+
 void Cluster::connect(const std::function<void()>& check) {
   for_each_host([&](Member& member) {
-    if (!member.is_remote()) return;
-    const HostAddress& address = member.address;
-    member.agent = std::make_unique<AgentLink>(
-        remote_agent_command(job_, list_, address),
-        AgentLink::Remote{address.name,
-                          address.way == Transport::ssh ? kSshTimeout : kSrunTimeout});
+    if (!member.agent) member.agent = start_agent(member.address);
     member.agent->while_waiting(check);
   });
-  // These come last, since they end whatever is started after them.
-  for (Member& member : members_) {
-    if (member.is_remote()) continue;
-    member.agent = std::make_unique<AgentLink>(local_agent_command());
-    member.agent->while_waiting(check);
-  }
   // This host alone is met when it is needed, so that its probe overlaps the preparation.
   if (members_.size() == 1 && !members_.front().is_remote()) return;
   for_each_host([&](Member& member) { await_hello(member); });
@@ -138,10 +147,9 @@ void Cluster::drop(std::list<Member>::iterator member, Diagnosis failure) {
                      "resources.device is gpu, which allows no fewer hosts at the start",
                      "set it to auto, to train on what there is");
   }
-  list_.losses.push_back(
-      {.cause = first_ ? "host_unreachable" : "host_lost",
-       .message = fmt::format("{} is left out: {}", failure.where, failure.cause),
-       .remedy = failure.remedy});
+  list_.losses.push_back({.cause = first_ ? "host_unreachable" : "host_lost",
+                          .message = left_out(failure.where) + failure.cause,
+                          .remedy = failure.remedy});
   // The plan gives the reason, but preparing the data may take long.
   if (first_) tell_(fmt::format("{} does not answer; going on without it.", failure.where));
   members_.erase(member);
@@ -157,9 +165,44 @@ void Cluster::lose(const Diagnosis& failure, bool for_good) {
   }
 }
 
-void Cluster::request_survey(const SurveyRequest& request) {
+std::vector<HostAddress> Cluster::dropped() const {
+  std::vector<HostAddress> hosts = list_.hosts;
+  for (const Member& member : members_) {
+    std::erase_if(hosts, [&](const HostAddress& host) { return host.name == member.address.name; });
+  }
+  return hosts;
+}
+
+void Cluster::readmit(const std::string& name, Hardware& hardware) {
+  const auto place_of = [&](const std::string& host) {
+    return std::ranges::find(list_.hosts, host, &HostAddress::name);
+  };
+  const auto later = std::ranges::find_if(
+      members_, [&](const Member& one) { return place_of(one.address.name) > place_of(name); });
+  members_.emplace(later)->address = *place_of(name);
+  std::erase_if(hardware.losses,
+                [&](const Notice& loss) { return loss.message.starts_with(left_out(name)); });
+}
+
+Lessee Cluster::lessee_on(const HostAddress& host) const {
+  Lessee lessee = lessee_;
+  if (host.way != Transport::local) lessee.pid = 0;
+  return lessee;
+}
+
+void Cluster::share_leases_of(const std::string& job) {
+  lessee_.run = lease_hash(job, ::getuid());
+  lessee_.within.push_back(lessee_.run);
+}
+
+void Cluster::request_survey(SurveyRequest request) {
   surveying_ = true;
-  for (Member& member : members_) member.agent->send(request);
+  tests_links_ = request.links;
+  if (!std::exchange(has_surveyed_, true)) request.take = gpus_wanted(job_);
+  for (Member& member : members_) {
+    request.lessee = lessee_on(member.address);
+    member.agent->send(request);
+  }
 }
 
 void Cluster::send_data(const TrainingSetup& setup) {
@@ -192,10 +235,13 @@ void Cluster::update(Hardware& hardware) {
   for_each_host([&](Member& member) {
     await_hello(member);
     HostHardware one{.host = member.host};
+    for (const HostHardware& before : hardware.hosts) {
+      if (before.host.name == member.host.name) one.survey = before.survey;
+    }
     if (surveying_) {
-      one.survey = member.agent->survey();
-    } else if (!hardware.hosts.empty()) {
-      one.survey = hardware.survey_of(member.host.name);
+      GpuSurvey before = std::exchange(one.survey, member.agent->survey());
+      if (!tests_links_) one.survey.link_failures = std::move(before.link_failures);
+      member.has_lease = std::ranges::any_of(one.survey.gpus, &Gpu::held);
     }
     const auto ends = split(member.agent->hello().ssh_connection, ' ');
     if (member.address.way == Transport::ssh && ends.size() == 4) {

@@ -26,6 +26,7 @@ class Cluster {
     HostPaths site;
     DataReady data_ready;  ///< Empty on this host.
     bool was_lost = false;
+    bool has_lease = false;  ///< Its agent holds GPUs, and so is kept between attempts.
 
     [[nodiscard]] bool is_remote() const { return address.way != HostAddress::Transport::local; }
   };
@@ -39,10 +40,11 @@ class Cluster {
   Cluster& operator=(const Cluster&) = delete;
   ~Cluster();
 
-  /// The same with new agents, whose waits up to the next `update` call `check` as in
-  /// `AgentLink::while_waiting`.
+  /// The same with agents that are new or have started over, whose waits up to the next `update`
+  /// call `check` as in `AgentLink::while_waiting`.
   void reconnect(const std::function<void()>& check);
-  void request_survey(const SurveyRequest& request);
+  /// With the first, each host leases what the job wants, if that is free.
+  void request_survey(SurveyRequest request);
   /// Sees to it that each host has the setup's data and starting weights.
   void send_data(const TrainingSetup& setup);
   /// Updates `hardware.hosts`, and adds the losses since the last call. A survey that
@@ -51,25 +53,39 @@ class Cluster {
   /// A host has failed during an attempt. It gets a second chance, unless `for_good`.
   void lose(const Diagnosis& failure, bool for_good);
 
+  /// One of `dropped` is a member again, from the next `reconnect` on.
+  void readmit(const std::string& name, Hardware& hardware);
+  /// A host for which it throws is dropped.
+  void for_each_host(const std::function<void(Member&)>& action);
+
+  /// Who the run is to a host's queues.
+  [[nodiscard]] Lessee lessee_on(const HostAddress& host) const;
+  /// Processes that give the same `job` share the GPUs that any of them holds.
+  void share_leases_of(const std::string& job);
+  /// An agent of its own, for a host that need not be a member.
+  [[nodiscard]] std::unique_ptr<AgentLink> start_agent(const HostAddress& host) const;
+  [[nodiscard]] std::vector<HostAddress> dropped() const;
   /// Whether a survey has been requested that `update` has not yet taken.
   [[nodiscard]] bool is_surveying() const { return surveying_; }
   [[nodiscard]] std::size_t size() const { return members_.size(); }
   [[nodiscard]] Member& member(const std::string& name);
   [[nodiscard]] const std::string& srun() const { return list_.srun; }
-  /// Ends the agents of the hosts that are not named.
+  /// Ends the agents of the hosts that are not named, unless they hold a lease.
   void release_all_but(const std::vector<std::string>& names);
 
  private:
   void connect(const std::function<void()>& check);
   void await_hello(Member& member);
-  void for_each_host(const std::function<void(Member&)>& action);
   void drop(std::list<Member>::iterator member, Diagnosis failure);
 
   const Job& job_;
   LinePrinter tell_;
   HostList list_;
   std::list<Member> members_;
+  Lessee lessee_;
   bool first_ = true;
+  bool has_surveyed_ = false;
+  bool tests_links_ = false;
   bool surveying_ = false;
 };
 

@@ -36,9 +36,19 @@ AttemptResult EventLoop::run() {
     listener_.tick();
   }
   AttemptResult ended = result();
-  for (const HostLink& link : links_) link.host.agent->hang_up();
+  // Another attempt may follow, which is to find the GPUs still held.
+  const auto stays = [&](const HostLink& link) {
+    return link.host.has_lease && ended.signal == 0 && !is_silent(link) && !link.last_error;
+  };
   for (const HostLink& link : links_) {
-    link.host.agent->close(is_silent(link) ? 0ms : std::chrono::milliseconds(kExitTimeout));
+    stays(link) ? link.host.agent->start_over() : link.host.agent->hang_up();
+  }
+  for (const HostLink& link : links_) {
+    if (stays(link)) {
+      link.host.agent->await_new_start();
+    } else {
+      link.host.agent->close(is_silent(link) ? 0ms : std::chrono::milliseconds(kExitTimeout));
+    }
   }
   return ended;
 }
@@ -116,6 +126,10 @@ void EventLoop::on_agents_signal(HostLink& link, int signal) {
   }
   link.last_error = {.fault = Fault::peer_lost,
                      .cause = "its agent got SIGTERM, as when a host shuts down"};
+  stop_for_other_hosts();
+}
+
+void EventLoop::stop_for_other_hosts() {
   if (!std::exchange(leaving_, true)) stop_workers(0);
 }
 

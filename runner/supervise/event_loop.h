@@ -18,8 +18,8 @@ class EventLoop {
   EventLoop& operator=(const EventLoop&) = delete;
   virtual ~EventLoop() = default;
 
-  /// Starts the workers and sees them to their end. When it returns, the agents are closed and no
-  /// process of the attempt is left on a host that can be reached.
+  /// Starts the workers and sees them to their end. When it returns, the agents are closed or have
+  /// started over, and no process of the attempt is left on a host that can be reached.
   [[nodiscard]] AttemptResult run();
 
  protected:
@@ -47,7 +47,7 @@ class EventLoop {
   /// For the agent of `hosts[index]`.
   [[nodiscard]] virtual Frame start_message(std::size_t index,
                                             std::optional<std::int64_t> timeout_ms) const = 0;
-  /// With no signal, they stop so that the run can go on without a host.
+  /// With no signal, they stop so that the run can go on with other hosts.
   virtual void ask_to_stop(int signal) = 0;
   virtual void on_frame(HostLink& link, Frame frame) = 0;
   /// The workers' messages are held up on the way, so their silence until now does not count.
@@ -62,6 +62,8 @@ class EventLoop {
 
   void abandon(std::string cause, std::string remedy = "");
   void end_within(Time time);
+  /// Tells the workers to stop, so that the run can go on with fewer or more.
+  void stop_for_other_hosts();
   /// Workers that were told to stop are saving their work, so their time starts again.
   void renew_grace() { graced_ = now(); }
   void tell_agents(const Frame& frame) const;
@@ -71,7 +73,7 @@ class EventLoop {
   [[nodiscard]] Time now() const { return clock_.now(); }
   /// The one that has told the run to stop, or 0.
   [[nodiscard]] int stop_signal() const { return signal_; }
-  /// Whether the workers were stopped for a host that shuts down.
+  /// Whether the workers were stopped for other hosts.
   [[nodiscard]] bool leaving() const { return leaving_; }
   /// Whether the result is known.
   [[nodiscard]] bool is_ending() const { return end_by_.has_value(); }

@@ -16,6 +16,15 @@ Gpu* find_gpu(GpuSurvey& survey, const std::string& uuid) {
   return found != survey.gpus.end() ? &*found : nullptr;
 }
 
+void keep_faults(GpuSurvey& survey, const GpuSurvey& earlier) {
+  for (const Gpu& before : earlier.gpus) {
+    Gpu* now = find_gpu(survey, before.uuid);
+    if (now == nullptr || !has_failed(before)) continue;
+    now->obstacle = before.obstacle;
+    now->miscomputes = before.miscomputes;
+  }
+}
+
 }  // namespace
 
 void exclude_gpu_that_did_not_start(GpuSurvey& survey, const Gpu& gpu, const Diagnosis& failure) {
@@ -30,7 +39,7 @@ void exclude_gpu_that_did_not_start(GpuSurvey& survey, const Gpu& gpu, const Dia
                     : failure.remedy};
 }
 
-void exclude_failed_gpus(Hardware& hardware, Hardware earlier, const Plan& plan,
+void exclude_failed_gpus(Hardware& hardware, const Hardware& earlier, const Plan& plan,
                          const AttemptResult& result) {
   bool test_found_it = false;
   Gpu* suspect = nullptr;
@@ -39,19 +48,17 @@ void exclude_failed_gpus(Hardware& hardware, Hardware earlier, const Plan& plan,
       const Gpu* now = find_gpu(survey, used.uuid);
       test_found_it = test_found_it || now == nullptr || has_failed(*now);
     }
-    // Links are tested only once.
-    survey.link_failures = earlier.survey_of(host.name).link_failures;
-    for (const Gpu& before : earlier.survey_of(host.name).gpus) {
-      Gpu* now = find_gpu(survey, before.uuid);
-      if (now != nullptr && has_failed(before)) now->obstacle = before.obstacle;
+    for (const HostHardware& one : earlier.hosts) {
+      if (one.host.name == host.name) keep_faults(survey, one.survey);
     }
     if (!result.culprit) continue;
     const PlannedWorker& worker = plan.workers.at(static_cast<std::size_t>(result.culprit->rank));
     if (worker.gpu && worker.host == host.name) suspect = find_gpu(survey, worker.gpu->uuid);
   }
   // A GPU that waits for a hung one times out too, so the test's word goes before the worker's.
+  if (test_found_it || suspect == nullptr) return;
   const Diagnosis& failure = result.failure.front();
-  if (test_found_it || suspect == nullptr || failure.fault != Fault::device_fault) return;
+  if (failure.fault != Fault::device_fault) return;
   suspect->obstacle = {.cause = "device_fault",
                        .message = fmt::format("{} failed during training: {}", label_of(*suspect),
                                               first_line(failure.cause)),

@@ -15,7 +15,7 @@ void exclude_gpu_that_did_not_start(GpuSurvey& survey, const Gpu& gpu, const Dia
 
 /// Marks in the newly surveyed `hardware` the GPUs that have failed in this run. A GPU that has
 /// failed once may well pass its test again.
-void exclude_failed_gpus(Hardware& hardware, Hardware earlier, const Plan& plan,
+void exclude_failed_gpus(Hardware& hardware, const Hardware& earlier, const Plan& plan,
                          const AttemptResult& result);
 
 /// The result's failure, with the host and GPU of the worker at fault named beside its rank.

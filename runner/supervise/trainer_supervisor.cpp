@@ -229,6 +229,10 @@ class TrainerSupervisor final : public EventLoop {
 
   void check_workers() override {
     make_room_for_pieces();
+    if (attempt_.regroup && states_.any_training() && stop_signal() == 0 && !leaving()) {
+      regroup_ = attempt_.regroup();
+      if (!regroup_.empty()) stop_for_other_hosts();
+    }
     const auto timeout = attempt_.recovery.stall_timeout;
     if (!timeout) return;
     if (std::optional<Diagnosis> stall = states_.find_stall(now(), *timeout)) {
@@ -255,6 +259,7 @@ class TrainerSupervisor final : public EventLoop {
   const TrainerAttempt& attempt_;
   TrainerWorkers states_;
   bool launcher_ended_ = false;
+  std::string regroup_;
   std::map<std::string, std::string> launcher_output_;  ///< The first of them, by host.
   std::int64_t pieces_held_ = 0;  ///< By the writer, of those that rank 0 has sent.
   std::vector<Diagnosis> failure_;
@@ -275,6 +280,7 @@ AttemptResult TrainerSupervisor::result() {
     loss->trained = states_.any_training();
     return std::move(*loss);
   }
+  if (stopped && !regroup_.empty()) return {.regroup = regroup_, .trained = true};
   if (failure_.empty()) abandon("stopped for a host that shuts down");
   AttemptResult result{
       .failure = failure_, .signal = stop_signal(), .trained = states_.any_training()};

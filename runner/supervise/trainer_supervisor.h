@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "common/protocol/assignment.h"
 #include "runner/job/job.h"
 #include "runner/launch/signal_queue.h"
@@ -20,6 +21,9 @@ struct TrainerAttempt {
   RecoverySpec recovery;
   CheckpointWriter* writer = nullptr;  ///< A benchmark, which saves nothing, has none.
   StoredCheckpoint* start = nullptr;   ///< To go on from. Its files are closed once they are read.
+  /// Asked while the workers train. If it gives a reason, they save and stop, for other workers to
+  /// go on.
+  std::function<std::string()> regroup;
 };
 
 /// See `EventLoop::run`.

@@ -45,6 +45,8 @@ class Dispatcher {
       if (take_stop_request(sweep_.place.folder.path())) on_signal(SIGTERM);
       for (std::size_t slot = 0; slot < running_.size(); ++slot) collect(slot);
       for (std::size_t slot = 0; slot < running_.size() && signal_ == 0; ++slot) fill(slot);
+      for (RunningTrial& running : running_) follow(running);
+      if (signal_ == 0) recall_a_waiting_trial();
       if (std::ranges::none_of(
               running_, [](const RunningTrial& running) { return running.process != nullptr; })) {
         return signal_;
@@ -61,7 +63,44 @@ class Dispatcher {
   struct RunningTrial {
     TrialQueue::Turn turn;
     std::unique_ptr<TrialProcess> process;
+    Slot slot;
+    enum class State { starting, waiting, recalled, has_devices } state = State::starting;
   };
+
+  /// Until the trial has its devices, which need not be its slot's.
+  void follow(RunningTrial& running) const {
+    using State = RunningTrial::State;
+    if (!running.process || running.state >= State::recalled) return;
+    const TrialResult now = running.process->state().value_or(TrialResult{});
+    if (now.status == "waiting") {
+      running.state = State::waiting;
+      sweep_.reporter.waits(running.turn.trial, now.waiting_for);
+    } else if (!now.status.empty()) {
+      running.state = State::has_devices;
+      sweep_.reporter.runs_on(running.turn.trial, label_with(running.slot, now.gpus));
+    }
+  }
+
+  /// A trial waits only for the GPUs of its own host, while another host may have run out of work.
+  void recall_a_waiting_trial() {
+    using State = RunningTrial::State;
+    const auto is_leaving = [](const RunningTrial& one) {
+      return one.process && one.state == State::recalled;
+    };
+    if (std::ranges::any_of(running_, is_leaving)) return;
+    for (std::size_t idle = 0; idle < running_.size(); ++idle) {
+      if (running_[idle].process || running_[idle].state != State::has_devices) continue;
+      for (RunningTrial& one : running_) {
+        if (!one.process || one.state != State::waiting ||
+            one.slot.host == running_[idle].slot.host || queue_.has_refused(idle, one.turn.trial)) {
+          continue;
+        }
+        one.state = State::recalled;
+        one.process->signal(SIGTERM);
+        return;
+      }
+    }
+  }
 
   void signal_all(int signal) const {
     for (const RunningTrial& running : running_) {
@@ -90,10 +129,17 @@ class Dispatcher {
     const std::optional<TrialProcess::End> end =
         running.process ? running.process->end() : std::nullopt;
     if (!end) return;
+    follow(running);
     const double seconds = running.process->seconds();
     running.process.reset();
-    if (end->blames_slot && queue_.put_back(running.turn, slot)) {
-      sweep_.reporter.put_back(running.turn.trial, *end->result.error, seconds);
+    const bool is_recalled = running.state == RunningTrial::State::recalled && signal_ == 0 &&
+                             end->result.status == "stopped";
+    if ((end->blames_slot || is_recalled) && queue_.put_back(running.turn, slot)) {
+      const Notice others_are_free{
+          .message = "other runs hold the GPUs there, and another host is free",
+          .remedy = "`gpurun status --gpus` there shows who has them"};
+      sweep_.reporter.put_back(running.turn.trial, end->result.error.value_or(others_are_free),
+                               seconds);
     } else {
       sweep_.reporter.ended(running.turn.trial, unless_changed(running.turn.trial, end->result),
                             seconds);
@@ -119,12 +165,18 @@ class Dispatcher {
     while (!running.process) {
       const std::optional<TrialQueue::Turn> turn = queue_.take(position);
       if (!turn) return;
-      running.turn = *turn;
       const Slot& planned = sweep_.plan.slots[position];
-      const Slot slot = turn->on_cpu ? without_gpus(planned) : planned;
+      running = {.turn = *turn, .slot = turn->on_cpu ? without_gpus(planned) : planned};
+      const Slot& slot = running.slot;
       std::vector<std::string> options = sweep_.options;
       for (const std::string& setting : settings_for(sweep_.job, slot)) {
         options.insert(options.end(), {"--set", setting});
+      }
+      for (const Gpu& gpu : slot.other_gpus)
+        options.insert(options.end(), {"--or-gpu", entry_for(gpu)});
+      // It has had its time to wait, and for all GPUs of a host.
+      if (sweep_.job.resources.wait && queue_.refusals(turn->trial) > 0) {
+        options.insert(options.end(), {"--set", "resources.wait=0s"});
       }
       sweep_.reporter.started(turn->trial, slot);
       try {

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <span>
 
+#include <iterator>
+#include <utility>
 #include "common/core/units.h"
 #include "common/schema/emit.h"
 #include "common/text/formatting.h"
@@ -55,7 +57,17 @@ SlotsByHost place_on_gpus(const Job& job, const Hardware& hardware, SweepPlan& p
   SlotsByHost slots;
   for (const auto& [host, survey] : hardware.hosts) {
     ChosenGpus chosen = choose_gpus(all_trials, survey);
-    slots.push_back(gpu_slots(job, chosen.gpus, chosen.notices));
+    std::ranges::stable_partition(chosen.gpus, &Gpu::held);  // Those that are free come first.
+    std::vector<Slot> once = gpu_slots(job, chosen.gpus, chosen.notices);
+    for (Slot& slot : once) {
+      std::ranges::copy_if(survey.gpus, std::back_inserter(slot.other_gpus), [&](const Gpu& gpu) {
+        return gpu.usable() && std::ranges::count(slot.gpus, gpu.uuid, &Gpu::uuid) == 0;
+      });
+    }
+    std::vector<Slot>& own = slots.emplace_back();
+    for (std::int64_t i = 0; i < job.resources.runs_per_gpu; ++i) {
+      own.insert(own.end(), once.begin(), once.end());
+    }
     fallbacks.add(host.name, chosen.fallbacks);
     notices.add(host.name, chosen.notices);
   }
@@ -76,7 +88,8 @@ SlotsByHost place_on_cpus(const Job& job, const Hardware& hardware, std::int64_t
   return slots;
 }
 
-/// Takes slots from the host that has the most until there are no more than trials.
+/// Takes slots away until there are no more than trials: first those that others hold, and from the
+/// host that has the most.
 void trim(SlotsByHost& slots, std::int64_t trials, SweepPlan& plan) {
   std::int64_t count = 0;
   for (const std::vector<Slot>& own : slots) count += std::ssize(own);
@@ -87,9 +100,11 @@ void trim(SlotsByHost& slots, std::int64_t trials, SweepPlan& plan) {
                                 count, trials),
          .remedy = "sweep more values, or give each trial several GPUs with resources.workers"});
   }
+  const auto dispensability = [](const std::vector<Slot>& own) {
+    return std::pair(!own.empty() && !std::ranges::all_of(own.back().gpus, &Gpu::held), own.size());
+  };
   for (; count > trials; --count) {
-    std::ranges::max_element(slots.rbegin(), slots.rend(), {}, &std::vector<Slot>::size)
-        ->pop_back();
+    std::ranges::max_element(slots.rbegin(), slots.rend(), {}, dispensability)->pop_back();
   }
 }
 
@@ -130,8 +145,18 @@ SweepPlan plan_slots(const Job& job, const Hardware& hardware, std::int64_t tria
   return plan;
 }
 
+std::string label_with(const Slot& slot, const std::vector<std::string>& uuids) {
+  std::vector<Gpu> gpus = slot.gpus;
+  gpus.insert(gpus.end(), slot.other_gpus.begin(), slot.other_gpus.end());
+  std::erase_if(gpus, [&](const Gpu& gpu) { return std::ranges::count(uuids, gpu.uuid) == 0; });
+  if (gpus.empty()) return slot.label;
+  return slot.label.substr(0, slot.label.find(label_of(slot.gpus.front()))) +
+         joined(gpus, ", ", label_of);
+}
+
 Slot without_gpus(Slot slot) {
   slot.gpus.clear();
+  slot.other_gpus.clear();
   slot.label = "the CPU of " + slot.host;
   return slot;
 }
@@ -147,13 +172,9 @@ std::vector<std::string> settings_for(const Job& job, const Slot& slot) {
     if (!job.is_command()) settings.push_back(fmt::format("resources.workers={}", workers_of(job)));
     return settings;
   }
-  // A GPU that is lost shifts the indices of those after it.
-  const std::string gpus = joined(slot.gpus, ", ", [](const Gpu& gpu) {
-    return gpu.has_uuid() ? gpu.uuid : std::to_string(gpu.index);
-  });
   // A trial that its GPU cannot run goes back to the queue, and does not take the others' cores.
   settings.emplace_back("resources.device=gpu");
-  settings.push_back(fmt::format("resources.gpus=[{}]", gpus));
+  settings.push_back(fmt::format("resources.gpus=[{}]", joined(slot.gpus, ", ", entry_for)));
   return settings;
 }
 

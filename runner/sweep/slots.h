@@ -9,12 +9,14 @@
 
 namespace gpurun {
 
-/// Devices that run one trial at a time. No two slots have a GPU in common.
+/// Devices that run one trial at a time. Slots share a GPU only as `runs_per_gpu` says.
 struct Slot {
   std::string host;
   std::vector<Gpu> gpus;  ///< None for a share of the cores.
-  int threads = 1;        ///< For each worker.
-  std::string label;      ///< "n1: GPU 2 (NVIDIA H100)"
+  /// The host's others that the sweep may use, should another run have these.
+  std::vector<Gpu> other_gpus;
+  int threads = 1;    ///< For each worker.
+  std::string label;  ///< "n1: GPU 2 (NVIDIA H100)"
 };
 
 struct SweepPlan {
@@ -29,10 +31,18 @@ struct SweepPlan {
 [[nodiscard]] SweepPlan plan_slots(const Job& job, const Hardware& hardware, std::int64_t trials,
                                    std::int64_t bytes_each);
 
+/// The slot's label, if a trial has got the GPUs of these UUIDs in place of the slot's own.
+[[nodiscard]] std::string label_with(const Slot& slot, const std::vector<std::string>& uuids);
+
 /// The slot's share of the cores, for a trial that no GPU takes.
 [[nodiscard]] Slot without_gpus(Slot slot);
 
 /// The arguments of `--set` that confine a trial of the job to the slot.
 [[nodiscard]] std::vector<std::string> settings_for(const Job& job, const Slot& slot);
+
+/// How `resources.gpus` names it. A GPU that is lost shifts the indices of those after it.
+[[nodiscard]] inline std::string entry_for(const Gpu& gpu) {
+  return gpu.has_uuid() ? gpu.uuid : std::to_string(gpu.index);
+}
 
 }  // namespace gpurun

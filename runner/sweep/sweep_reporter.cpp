@@ -8,6 +8,7 @@
 #include "common/text/error_text.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
+#include "runner/runs/stored_summary.h"
 #include "runner/supervise/exit_text.h"
 #include "runner/sweep/sweep_text.h"
 
@@ -78,6 +79,21 @@ void SweepReporter::started(std::size_t trial, const Slot& slot) {
   store_due_ = Clock::now();
 }
 
+void SweepReporter::waits(std::size_t trial, const std::string& text) {
+  TrialRecord& record = record_.trials.at(trial);
+  if (std::exchange(record.status, "waiting") == "waiting") return;
+  console_.print(fmt::format("trial {} waits for {}\n", record.number, text));
+  store_due_ = Clock::now();
+}
+
+void SweepReporter::runs_on(std::size_t trial, const std::string& label) {
+  TrialRecord& record = record_.trials.at(trial);
+  const bool has_waited = std::exchange(record.status, "running") == "waiting";
+  if (std::exchange(record.device, label) == label && !has_waited) return;
+  tell(record, "has got " + label);
+  store_due_ = Clock::now();
+}
+
 void SweepReporter::put_back(std::size_t trial, const Notice& reason, double seconds) {
   TrialRecord& record = record_.trials.at(trial);
   record.status = "waiting";
@@ -120,7 +136,10 @@ void SweepReporter::tick() {
     console_.show_status(describe_counts(record_).substr(0, console_.columns() - 1));
   }
   console_.flush();
-  if (Clock::now() >= store_due_) store();
+  if (Clock::now() < store_due_) return;
+  record_.status = record_.count("running") > 0 ? "running" : "waiting";
+  record_.exit_code.reset();
+  store();
 }
 
 int SweepReporter::conclude(int signal) {
@@ -128,12 +147,14 @@ int SweepReporter::conclude(int signal) {
   const bool complete = record_.count("finished") == std::ssize(record_.trials);
   const bool more = record_.count("waiting") + record_.count("stopped") > 0;
   record_.status = complete ? "finished" : more ? "stopped" : "failed";
+  const int code = signal != 0 && more ? 128 + signal : 1;
+  record_.exit_code = complete ? 0 : code;
   store();
   const fs::path folder = display_path(place_.folder.path());
   console_.print(
       fmt::format("After {}: {}.\n", format_seconds(record_.seconds), describe_counts(record_)));
   console_.flush(kFlushTimeout);
-  print_result(describe_ranking(record_, folder));
+  console_.print_result(describe_ranking(record_, folder));
   if (!record_.best() && record_.count("finished") > 0) {
     console_.print(options_.by_loss ? kHowToBeRanked : kNothingInCommon);
   }
@@ -142,8 +163,7 @@ int SweepReporter::conclude(int signal) {
                                       shell_quote(folder.string()))) +
                    "\n");
   }
-  if (complete) return 0;
-  return signal != 0 && more ? 128 + signal : 1;
+  return complete ? 0 : code;
 }
 
 void SweepReporter::tell(const TrialRecord& trial, const std::string& news) {
@@ -174,7 +194,7 @@ void SweepReporter::store() {
   link_best(folder, record_.best());
   try {
     write_sweep_record(folder, record_);
-    if (record_.status == "running") {
+    if (is_under_way(record_.status)) {
       page_.tick(folder);
     } else {
       write_page(folder);

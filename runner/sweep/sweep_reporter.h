@@ -28,6 +28,10 @@ class SweepReporter {
                 Options options, Console& console);
 
   void started(std::size_t trial, const Slot& slot);
+  /// It waits for GPUs, as `GpuReservation::waiting_for` says.
+  void waits(std::size_t trial, const std::string& text);
+  /// It has its devices.
+  void runs_on(std::size_t trial, const std::string& label);
   /// Its slot could not run it, and it is back in the queue.
   void put_back(std::size_t trial, const Notice& reason, double seconds);
   void ended(std::size_t trial, const TrialResult& result, double seconds);

@@ -12,6 +12,7 @@
 #include "common/core/error.h"
 #include "runner/launch/executables.h"
 #include "runner/runs/run_files.h"
+#include "runner/runs/stored_summary.h"
 #include "runner/supervise/exit_text.h"
 
 namespace gpurun {
@@ -52,13 +53,18 @@ TrialProcess::TrialProcess(TrialFiles files, const std::vector<std::string>& opt
 
 void TrialProcess::signal(int number) const { ::kill(child_->pid(), number); }
 
+std::optional<TrialResult> TrialProcess::state() const {
+  if (summary_time(files_) == summary_before_) return std::nullopt;
+  return read_trial_result(files_.run);
+}
+
 std::optional<TrialProcess::End> TrialProcess::end() {
   const std::optional<ExitStatus> status = child_->status();
   if (!status) return std::nullopt;
   End end{.result = read_trial_result(files_.run)};
   TrialResult& result = end.result;
   const bool concluded = status->signal == 0 && summary_time(files_) != summary_before_ &&
-                         !result.status.empty() && result.status != "running";
+                         !result.status.empty() && !is_under_way(result.status);
   if (!concluded && (status->shell_code() != 0 || result.status != "finished")) {
     // It was refused, stopped or killed before it could sum up, so the summary is an earlier one.
     result = {.status = "stopped", .steps = result.steps};

@@ -28,6 +28,8 @@ class TrialProcess {
 
   void signal(int number) const;
   [[nodiscard]] double seconds() const { return began_.seconds(); }
+  /// What its summary says now; nothing until it has written one.
+  [[nodiscard]] std::optional<TrialResult> state() const;
   /// Nothing while it runs. Never waits.
   [[nodiscard]] std::optional<End> end();
 

@@ -36,6 +36,11 @@ class TrialQueue {
     return std::nullopt;
   }
 
+  [[nodiscard]] std::size_t refusals(std::size_t trial) { return refusers_[trial].size(); }
+  [[nodiscard]] bool has_refused(std::size_t slot, std::size_t trial) {
+    return refusers_[trial].contains(slot);
+  }
+
   /// The slot could not run the trial. False if no turn is left for it.
   [[nodiscard]] bool put_back(const Turn& turn, std::size_t slot) {
     refusers_[turn.trial].insert(slot);

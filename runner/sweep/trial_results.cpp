@@ -58,7 +58,12 @@ void TrialResult::copy_to(TrialRecord& trial) const {
 
 TrialResult read_trial_result(const fs::path& run) {
   const JsonView summary = JsonView::parse(read_file_or_empty(run / run_files::kSummary));
-  TrialResult result{.status = summary["status"].text(), .steps = summary["steps"].count()};
+  TrialResult result{.status = summary["status"].text(),
+                     .waiting_for = summary["waiting_for"].text(),
+                     .steps = summary["steps"].count()};
+  for (const JsonView& one : summary[summary["command"].given() ? "gpus" : "workers"].items()) {
+    if (one["uuid"].given()) result.gpus.push_back(one["uuid"].text());
+  }
   if (summary["error"].given()) {
     result.error = notice_in(summary["error"]);
     // Nothing is known of why a user's program fails.

@@ -15,6 +15,8 @@ namespace gpurun {
 /// What a trial's run folder says of it.
 struct TrialResult {
   std::string status;  ///< Empty if it has no summary.
+  std::string waiting_for;
+  std::vector<std::string> gpus;  ///< Their UUIDs.
   std::int64_t steps = 0;
   std::string split;
   /// The summary's validation scores; else the last line of `metrics.jsonl` that has a loss, where

@@ -47,10 +47,10 @@ CommandChecked inspect(const Job& job, const Cluster::Member& member, CommandLau
 
 }  // namespace
 
-SurveyRequest command_survey(const Job& job, const Hardware& hardware) {
+SurveyRequest command_survey(const Job& job, bool is_first_start) {
   // The program brings its own libraries. Any NCCL shows whether the links work, which they will
   // still do at a restart.
-  const bool links = hardware.hosts.empty() && wants_link_test(job);
+  const bool links = is_first_start && wants_link_test(job);
   return {.only = job.resources.gpus.listed,
           .environment = forwarded_variables(job),
           .convolutions = false,
@@ -62,7 +62,7 @@ SurveyRequest command_survey(const Job& job, const Hardware& hardware) {
 
 void survey_for_command(const Job& job, Cluster& cluster, Hardware& hardware) {
   if (job.resources.device != ResourcesSpec::Device::cpu) {
-    cluster.request_survey(command_survey(job, hardware));
+    cluster.request_survey(command_survey(job, true));
   }
   cluster.update(hardware);
 }

@@ -8,7 +8,7 @@
 namespace gpurun {
 
 /// The GPU test to ask for, given any earlier survey in `hardware`.
-[[nodiscard]] SurveyRequest command_survey(const Job& job, const Hardware& hardware);
+[[nodiscard]] SurveyRequest command_survey(const Job& job, bool is_first_start);
 
 /// Has the agents make it, and brings the hardware up to date.
 void survey_for_command(const Job& job, Cluster& cluster, Hardware& hardware);

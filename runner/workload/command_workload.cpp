@@ -40,14 +40,22 @@ class CommandWorkload final : public Workload {
 
   RunRecord prepare() override { return {.program = record_to_run(run_.job, changes_)}; }
 
-  SurveyRequest survey_request() const override { return command_survey(run_.job, run_.hardware); }
+  SurveyRequest survey_request() const override { return command_survey(run_.job, !has_started_); }
+  void judge_gpus(Hardware& hardware) const override { judge_gpus_for_command(run_.job, hardware); }
 
-  void make_plan() override {
+  void forecast_plan(const Hardware& hardware) override {
+    plan_ = check_command(run_.job, run_.cluster(), hardware, options_.without_gpus);
+    context_.ranks = ranks_of_whole_job(plan_);
+  }
+
+  void make_plan(const SignalQueue* /*signals*/) override {
     place_workers([] {});
+    if (reporter_) reporter_->planned(plan_, context_.ranks);
     if (const int node = context_.ranks.first_node) run_.job.name += fmt::format("-node{}", node);
   }
 
   const Plan& plan() const override { return plan_; }
+  GpusOnHosts planned_gpus() const override { return plan_.given_gpus(); }
   std::vector<int> signals() const override { return command_signals(options_.stop_signals); }
   bool passes_on(int signal) const override { return is_passed_on(signal, options_.stop_signals); }
 
@@ -70,6 +78,7 @@ class CommandWorkload final : public Workload {
   }
 
   AttemptResult attempt(const SignalQueue& signals) override {
+    has_started_ = true;
     context_.run = run_.folder().path();
     reporter_->starting(context_.restarts);
     AttemptResult result = supervise_command(command_attempt(), signals, *reporter_);
@@ -162,6 +171,7 @@ class CommandWorkload final : public Workload {
   CommandPlan plan_;
   CommandContext context_;
   std::optional<CommandReporter> reporter_;
+  bool has_started_ = false;
   int port_clashes_ = 0;
 };
 

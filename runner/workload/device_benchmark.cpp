@@ -122,7 +122,8 @@ std::vector<BenchmarkEntry> DeviceBenchmark::compare(double seconds) {
 }
 
 void benchmark_if_asked(const Job& job, const TrainingSetup& setup, Cluster& cluster,
-                        Hardware& hardware, const TrainingState* earlier) {
+                        Hardware& hardware, const TrainingState* earlier,
+                        const SignalQueue* signals) {
   const bool fastest = job.resources.device == ResourcesSpec::Device::fastest;
   const bool compares =
       fastest && (earlier == nullptr || !take_earlier_limit(job, setup, hardware, *earlier));
@@ -141,8 +142,9 @@ void benchmark_if_asked(const Job& job, const TrainingSetup& setup, Cluster& clu
                                            "trained with, and are not timed again",
                                 .remedy = "add --fresh for a new run with a new trial"});
   }
-  const SignalQueue signals(trainer_signals());
-  DeviceBenchmark benchmark(job, setup, signals, cluster, hardware);
+  std::optional<SignalQueue> own;
+  if (signals == nullptr) signals = &own.emplace(trainer_signals());
+  DeviceBenchmark benchmark(job, setup, *signals, cluster, hardware);
   if (compares && benchmark.has_choice()) {
     const std::vector<BenchmarkEntry> entries = benchmark.compare(kCompareSeconds);
     hardware.notices.push_back(describe_benchmark_choice(setup, entries));

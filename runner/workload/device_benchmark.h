@@ -41,6 +41,7 @@ class DeviceBenchmark {
 /// Makes the benchmarks that `device: fastest` and `resources.balance` ask for. A run that goes on
 /// from `earlier` keeps what its own benchmarks found, where that still applies.
 void benchmark_if_asked(const Job& job, const TrainingSetup& setup, Cluster& cluster,
-                        Hardware& hardware, const TrainingState* earlier);
+                        Hardware& hardware, const TrainingState* earlier,
+                        const SignalQueue* signals = nullptr);
 
 }  // namespace gpurun

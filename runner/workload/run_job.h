@@ -5,6 +5,8 @@
 #include <set>
 #include <string>
 
+#include <functional>
+#include <vector>
 #include "common/core/clocks.h"
 #include "runner/plan/command_plan.h"
 #include "runner/report/console.h"
@@ -38,6 +40,10 @@ struct RunRequest {
   std::string invocation;
   /// With these, the job is for this host alone, even within a Slurm allocation.
   std::optional<LaunchOptions> launch;
+  /// For a detached run. It is called once the job is checked, and the run can be found there.
+  std::function<void(const std::filesystem::path& folder)> detach;
+  /// For a sweep's trial: GPUs that may stand in for those of `resources.gpus`, if those are taken.
+  std::vector<std::string> other_gpus;
 };
 
 /// Runs a job that is no sweep, or takes up its earlier run. Returns the exit code.

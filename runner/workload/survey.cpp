@@ -8,6 +8,7 @@
 #include "common/core/error.h"
 #include "runner/launch/process_spec.h"
 #include "runner/plan/gpu_plan.h"
+#include "runner/workload/command_check.h"
 
 namespace gpurun {
 namespace {
@@ -77,6 +78,18 @@ TrainingSetup prepare_during_survey(const Job& job, Cluster& cluster, Hardware& 
   TrainingSetup setup = prepare_here();
   if (!layers) survey(has_convolutions(setup.network));
   return setup;
+}
+
+GpuReservation reservation_for(const Job& job, const TrainingSetup* setup, Cluster& cluster,
+                               Hardware& hardware) {
+  const auto survey = [&job, setup, &cluster] {
+    cluster.request_survey(setup ? trainer_survey(job, has_convolutions(setup->network), cluster)
+                                 : command_survey(job, true));
+  };
+  const auto judge = [&job, setup](Hardware& offered) {
+    setup ? rule_out_gpus_without_room(job, *setup, offered) : judge_gpus_for_command(job, offered);
+  };
+  return {job, cluster, hardware, {.survey = survey, .judge = judge}};
 }
 
 PlanInputs prepare_all_hosts(const Job& job, Cluster& cluster,

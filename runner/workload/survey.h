@@ -7,6 +7,7 @@
 #include "runner/plan/hardware.h"
 #include "runner/report/console.h"
 #include "runner/supervise/cluster.h"
+#include "runner/supervise/gpu_reservation.h"
 #include "trainer/model/training_setup.h"
 
 // The first contact with a job's hosts: what their GPUs are tested for, and their share of the
@@ -35,6 +36,10 @@ struct PlanInputs {
 /// The same, and then prepares the other hosts and waits for the survey.
 [[nodiscard]] PlanInputs prepare_all_hosts(const Job& job, Cluster& cluster,
                                            const std::function<TrainingSetup()>& prepare_here);
+
+/// The reservation for a job's hardware; `setup` is null for a `command`. All must outlive it.
+[[nodiscard]] GpuReservation reservation_for(const Job& job, const TrainingSetup* setup,
+                                             Cluster& cluster, Hardware& hardware);
 
 /// The job's `env`, over this process's settings of NCCL, MPI and UCX, on which all ranks must
 /// agree.

@@ -47,18 +47,32 @@ class TrainerWorkload final : public Workload {
 
   void send_inputs() override { run_.cluster().send_data(*setup_); }
 
-  void make_plan() override {
-    if (run_.earlier) start_ = CheckpointFolder(run_.folder().path()).load(*setup_, damage_);
-    find_trainer();
+  void judge_gpus(Hardware& hardware) const override {
+    rule_out_gpus_without_room(run_.job, *setup_, hardware);
+  }
+
+  void forecast_plan(const Hardware& hardware) override {
+    find_start();
+    plan_ = plan_from_start(hardware);
+    has_waited_ = true;
+  }
+
+  void make_plan(const SignalQueue* signals) override {
+    has_waited_ ? renew_inputs() : find_start();
     benchmark_if_asked(run_.job, *setup_, run_.cluster(), run_.hardware,
-                       start_ ? &start_->state : nullptr);
-    plan_ = plan_from_start();
-    if (run_.earlier || run_.request.mode == RunMode::fresh) return;
-    const std::string reason = why_not_resumed(run_.job, run_.record);
-    if (!reason.empty()) run_.console.print(reason + "\n");
+                       start_ ? &start_->state : nullptr, signals);
+    plan_ = plan_from_start(run_.hardware);
+    if (reporter_) reporter_->planned(plan_);
   }
 
   const Plan& plan() const override { return plan_; }
+  GpusOnHosts planned_gpus() const override {
+    GpusOnHosts gpus;
+    for (const PlannedHost& host : plan_.hosts) {
+      for (const Gpu& gpu : plan_.gpus(host.name)) gpus.emplace_back(host.name, gpu);
+    }
+    return gpus;
+  }
   std::vector<int> signals() const override { return trainer_signals(); }
 
   RunReporter& open_folder() override {
@@ -70,17 +84,19 @@ class TrainerWorkload final : public Workload {
     }
     checkpoints_.emplace(run_.folder().place(), run_.record, run_.job.checkpoint.keep);
     checkpoints_->begin(start_ ? &*start_ : nullptr);
-    return reporter_.emplace(run_.to_report(), *setup_, *checkpoints_, plan_);
+    reporter_.emplace(run_.to_report(), *setup_, *checkpoints_, plan_);
+    if (run_.earlier) resume(*run_.earlier);
+    if (has_waited_) reporter_->store_planned_job();
+    return *reporter_;
   }
 
   AttemptResult attempt(const SignalQueue& signals) override {
     const StoredCheckpoint none;
     const StoredCheckpoint& start = start_ ? *start_ : none;
-    if (std::exchange(is_first_, false) && run_.earlier) resume(*run_.earlier, start);
-
     TrainerAttempt attempt = trainer_attempt(run_.job, *setup_, plan_, run_.cluster());
     attempt.assignment.profile = run_.request.profile;
     attempt.writer = &*checkpoints_;
+    attempt.regroup = [this] { return run_.rejoiner ? run_.rejoiner->news() : ""; };
     if (start_) {
       attempt.start = &*start_;
       attempt.assignment.state = write_state(start.state);
@@ -105,19 +121,28 @@ class TrainerWorkload final : public Workload {
 
   void replan(const SignalQueue& signals) override {
     DeviceBenchmark(run_.job, *setup_, signals, run_.cluster(), run_.hardware).balance();
-    plan_ = plan_from_start();
+    plan_ = plan_from_start(run_.hardware);
     reporter_->replanned(plan_);
   }
 
  private:
-  [[nodiscard]] Plan plan_from_start() const {
-    return start_ ? plan_to_resume(run_.job, *setup_, run_.hardware, start_->state)
-                  : gpurun::make_plan(run_.job, *setup_, run_.hardware);
+  void find_start() {
+    if (run_.earlier) start_ = CheckpointFolder(run_.folder().path()).load(*setup_, damage_);
+    find_trainer();
+    if (run_.earlier || run_.request.mode == RunMode::fresh) return;
+    const std::string reason = why_not_resumed(run_.job, run_.record);
+    if (!reason.empty()) run_.console.print(reason + "\n");
   }
 
-  void resume(EarlierRun& earlier, const StoredCheckpoint& start) {
+  [[nodiscard]] Plan plan_from_start(const Hardware& hardware) const {
+    return start_ ? plan_to_resume(run_.job, *setup_, hardware, start_->state)
+                  : gpurun::make_plan(run_.job, *setup_, hardware);
+  }
+
+  void resume(EarlierRun& earlier) {
     earlier.warnings.insert(earlier.warnings.end(), damage_.begin(), damage_.end());
-    reporter_->resuming(earlier.summary, earlier.warnings, start);
+    const StoredCheckpoint none;
+    reporter_->resuming(earlier.summary, earlier.warnings, start_ ? *start_ : none);
     // After the summary: a longer record beside a finished summary would look like an early stop.
     write_record(run_.folder().path(), run_.record);
   }
@@ -133,7 +158,7 @@ class TrainerWorkload final : public Workload {
   Plan plan_;
   std::optional<CheckpointWriter> checkpoints_;
   std::optional<TrainerReporter> reporter_;
-  bool is_first_ = true;
+  bool has_waited_ = false;
 };
 
 /// Waits until the disk has what the workers have saved, or for a second Ctrl-C.

@@ -7,6 +7,7 @@
 #include "runner/report/run_reporter.h"
 #include "runner/runs/resume.h"
 #include "runner/supervise/cluster.h"
+#include "runner/supervise/rejoiner.h"
 #include "runner/workload/run_job.h"
 
 namespace gpurun {
@@ -21,13 +22,12 @@ struct RunContext {
   std::optional<EarlierRun> earlier;
   Hardware hardware;
   std::optional<RunFolder> new_folder;  ///< If there is no earlier run.
+  std::optional<Rejoiner> rejoiner;
 
   /// The first call starts the agents, which a command that has finished before never needs.
   [[nodiscard]] Cluster& cluster();
   [[nodiscard]] const RunFolder& folder() const { return earlier ? earlier->folder : *new_folder; }
-  [[nodiscard]] RunReporter::Run to_report() const {
-    return {job, console, folder().place(), request.began, request.invocation, request.verbosity};
-  }
+  [[nodiscard]] RunReporter::Run to_report();
 };
 
 /// What a job runs: the built-in trainer, or its `command`. `run_job` calls these in the order in
@@ -45,15 +45,21 @@ class Workload {
   [[nodiscard]] virtual SurveyRequest survey_request() const = 0;
   /// Sees to it that the other hosts have the inputs.
   virtual void send_inputs() {}
-  /// Places the workers on the context's hardware. It is the last call that may refuse the job.
-  virtual void make_plan() = 0;
+  /// As in `GpuReservation::Hooks`.
+  virtual void judge_gpus(Hardware& hardware) const = 0;
+  /// Only if the run must wait: plans for the hardware that it hopes for, without touching it, so
+  /// that a job is refused now and not after the wait. `make_plan` then follows `open_folder`.
+  virtual void forecast_plan(const Hardware& hardware) = 0;
+  /// Places the workers on the context's hardware. `signals` is null before the folder is open.
+  virtual void make_plan(const SignalQueue* signals) = 0;
   [[nodiscard]] virtual const Plan& plan() const = 0;
+  [[nodiscard]] virtual GpusOnHosts planned_gpus() const = 0;
 
   /// Those that the run catches.
   [[nodiscard]] virtual std::vector<int> signals() const = 0;
   /// Whether the signal is for the workers alone, and stops nothing.
   [[nodiscard]] virtual bool passes_on(int /*signal*/) const { return false; }
-  /// The folder is the run's from now on. Prints the plan.
+  /// The folder is the run's from now on.
   [[nodiscard]] virtual RunReporter& open_folder() = 0;
 
   /// Starts the workers with the cluster's agents, and sees them to their end.

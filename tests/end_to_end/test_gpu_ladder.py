@@ -30,7 +30,8 @@ def test_three_gpus_finish_where_the_fourth_is_faulty(gpurun, fault, cause):
     assert "Device: 3 of 4 GPUs" in run.stderr
     assert fallback["remedy"] in run.stderr
 
-    refused = train(gpurun, job, ONLY_GPUS, expect=3)
+    all_four = {"resources.gpus": 4, "resources.wait": "0s"} if cause == "device_busy" else {}
+    refused = train(gpurun, job, ONLY_GPUS | all_four, expect=3)
     assert "GPU 2 (" in refused.stderr
     assert not refused.folder.exists()
 

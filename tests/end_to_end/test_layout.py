@@ -1,5 +1,6 @@
 """The folders depend on each other only as their CMake targets say."""
 
+import functools
 import re
 from collections import defaultdict
 from pathlib import PurePosixPath
@@ -42,15 +43,19 @@ def library_of(path):
     return next(str(above) for above in PurePosixPath(path).parents if str(above) in LIBRARIES)
 
 
+@functools.cache
 def reach_of(library):
     return {library}.union(*(reach_of(other) for other in LIBRARIES[library]))
 
 
+@functools.cache
 def includes():
-    for top in TOPS:
-        for source in (ROOT / top).rglob("*.[ch]*"):
-            for header in re.findall(r'^#include ["<](.+?)[">]', source.read_text(), re.MULTILINE):
-                yield str(source.relative_to(ROOT)), header
+    return [
+        (str(source.relative_to(ROOT)), header)
+        for top in TOPS
+        for source in (ROOT / top).rglob("*.[ch]*")
+        for header in re.findall(r'^#include ["<](.+?)[">]', source.read_text(), re.MULTILINE)
+    ]
 
 
 def test_a_folder_includes_only_what_it_links():

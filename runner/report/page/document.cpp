@@ -13,6 +13,7 @@
 #include "runner/devices/system_file.h"
 #include "runner/job/stored_job.h"
 #include "runner/runs/json_view.h"
+#include "runner/runs/stored_summary.h"
 
 namespace gpurun::page {
 namespace {
@@ -122,7 +123,7 @@ Html error_box(const JsonView& error) {
 }
 
 std::string document_of(const Page& page) {
-  const bool live = page.status == "running";
+  const bool live = is_under_way(page.status);
   return html(R"(<!doctype html>
 <html lang="en">
 <head>

@@ -33,6 +33,9 @@ std::string hardware_of(const JsonView& summary) {
 
 std::string tell_state(const RunFiles& run, std::int64_t total_steps) {
   const JsonView& summary = run.summary;
+  if (run.status == "waiting") return "Waiting for " + summary["waiting_for"].text() + ".";
+  if (summary["workers"].items().empty())
+    return capitalised(run.status) + " while waiting for GPUs.";
   const std::string on = " on " + hardware_of(summary);
   const std::string time = format_seconds(summary["seconds"]["total"].or_zero());
   const std::string step = format_count(summary["steps"].count());

@@ -11,6 +11,7 @@
 #include "runner/report/page/sections.h"
 #include "runner/runs/json_view.h"
 #include "runner/runs/metric_lines.h"
+#include "runner/runs/stored_summary.h"
 #include "runner/runs/sweep_record.h"
 
 namespace gpurun {
@@ -38,7 +39,7 @@ std::string name_of(const fs::path& folder) {
 }
 
 std::string status_now(const fs::path& folder, const std::string& stored) {
-  return stored == "running" && !RunFolder::is_live(folder) ? "interrupted" : stored;
+  return is_under_way(stored) && !RunFolder::is_live(folder) ? "interrupted" : stored;
 }
 
 Page run_page(const fs::path& folder) {

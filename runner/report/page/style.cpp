@@ -49,7 +49,7 @@ h1 { font-size: 32px; line-height: 1.2; font-weight: 650; letter-spacing: -.022e
 }
 .status::before { content: ""; display: inline-block; width: 6px; height: 6px; margin: 0 6px 1px 0; border-radius: 50%; background: currentColor; }
 [data-status=finished], .flag.calm { --tone: var(--good); }
-[data-status=running] { --tone: var(--blue); }
+[data-status=running], [data-status=waiting] { --tone: var(--blue); }
 [data-status=failed], .flag.error { --tone: var(--bad); }
 [data-status=stopped], [data-status=interrupted], .flag.fallback, .flag.restart, .flag.warning { --tone: var(--warn); }
 .failure {

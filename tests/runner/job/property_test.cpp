@@ -184,7 +184,7 @@ TEST_F(Property, WhatIsWrittenIsReadBackExactly) {
 TEST_F(Property, ADamagedJobLoadsOrIsRefusedWithAPlace) {
   int loaded = 0;
   int refused = 0;
-  for (std::uint64_t seed = 0; seed < 1500 && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 0; seed < 2000 && !HasFailure(); ++seed) {
     Generator generator(seed);
     std::string text = write_job(generator.job());
     for (std::uint32_t edits = 1 + generator.below(3); edits > 0; --edits) {

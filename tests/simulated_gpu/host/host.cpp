@@ -1,5 +1,6 @@
 #include "tests/simulated_gpu/host/host.h"
 
+#include <unistd.h>
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -36,24 +37,31 @@ std::string uuid_for(const char* kind, int index) {
 Card read_card(const std::string& fields) {
   const auto small = [&](const char* key) { return static_cast<int>(number(fields, key)); };
   const int index = small("index");
-  return {.index = index,
-          .name = field(fields, "name") + " (simulated)",
-          .uuid = uuid_for("GPU", index),
-          .pci_bus = 0xe1 - 6 * index,
-          .major = small("capability") / 10,
-          .minor = small("capability") % 10,
-          .multiprocessors = small("multiprocessors"),
-          .memory = number(fields, "memory"),
-          .free = number(fields, "free"),
-          .allocatable = number(fields, "allocatable"),
-          .dies_after = number(fields, "dies"),
-          .full = small("full") != 0,
-          .asleep = small("asleep") != 0,
-          .hangs = small("hangs") != 0,
-          .wrong = small("wrong") != 0,
-          .exclusive = small("exclusive") != 0,
-          .throttled = small("throttled") != 0,
-          .divided = small("mig") != 0};
+  Card card{.index = index,
+            .name = field(fields, "name") + " (simulated)",
+            .uuid = uuid_for("GPU", index),
+            .pci_bus = 0xe1 - 6 * index,
+            .major = small("capability") / 10,
+            .minor = small("capability") % 10,
+            .multiprocessors = small("multiprocessors"),
+            .memory = number(fields, "memory"),
+            .free = number(fields, "free"),
+            .allocatable = number(fields, "allocatable"),
+            .dies_after = number(fields, "dies"),
+            .full = small("full") != 0,
+            .asleep = small("asleep") != 0,
+            .hangs = small("hangs") != 0,
+            .wrong = small("wrong") != 0,
+            .exclusive = small("exclusive") != 0,
+            .throttled = small("throttled") != 0,
+            .divided = small("mig") != 0,
+            .only_while = field(fields, "while")};
+  if (card.has_recovered()) {
+    card.free = card.allocatable = card.memory;
+    card.dies_after = 0;
+    card.full = card.asleep = card.hangs = card.wrong = card.exclusive = card.throttled = false;
+  }
+  return card;
 }
 
 /// `fields` are those of `parent`, whose sizes and faults are meant for its instances.
@@ -97,6 +105,10 @@ Host read_host() {
 }
 
 }  // namespace
+
+bool Card::has_recovered() const {
+  return !only_while.empty() && access(only_while.c_str(), F_OK) != 0;
+}
 
 const Host& host() {
   // Never destroyed: a program may use the driver while it exits.

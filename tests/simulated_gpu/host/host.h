@@ -29,6 +29,9 @@ struct Card {
   bool throttled = false;
   bool divided = false;          // It is in MIG mode, so only its instances compute.
   const Card* parent = nullptr;  // Of an instance.
+  std::string only_while;        // A file, without which the card is idle and sound.
+
+  [[nodiscard]] bool has_recovered() const;
 };
 
 /// The machine that scripts/simulate-gpus describes in the environment.

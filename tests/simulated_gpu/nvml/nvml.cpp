@@ -94,7 +94,7 @@ Status write_text(const std::string& text, char* buffer, unsigned length) {
 
 std::vector<Holder> all_holders(const Card& card) {
   std::vector<Holder> holders = holders_of(card);
-  if (card.free < card.memory)
+  if (card.free < card.memory && !card.has_recovered())
     holders.insert(holders.begin(), {kOtherPid, card.memory - card.free});
   return holders;
 }
