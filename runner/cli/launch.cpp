@@ -117,15 +117,24 @@ class Launch {
   int run(Console& console) {
     if (flag("log-dir") == "/dev/null") return run_without_logs(console);
     options_.runs = has("log-dir") ? fs::path(flag("log-dir")) : default_runs(console);
-    return run_job(job_, {.launch = options_}, console);
+    return run_node({.launch = options_}, console);
   }
 
  private:
+  int run_node(const RunRequest& request, Console& console) const {
+    try {
+      return run_job(job_, request, console);
+    } catch (const FinishedWithoutNode&) {
+      console.print("The job has finished without needing this node.\n");
+      return 0;
+    }
+  }
+
   int run_without_logs(Console& console) {
     options_.runs = temporary_runs();
     std::error_code ignored;
     try {
-      const int code = run_job(job_, {.verbosity = Verbosity::quiet, .launch = options_}, console);
+      const int code = run_node({.verbosity = Verbosity::quiet, .launch = options_}, console);
       fs::remove_all(options_.runs, ignored);
       return code;
     } catch (const Error&) {

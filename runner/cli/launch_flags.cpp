@@ -27,7 +27,8 @@ struct Flag {
 constexpr auto kFlags = std::to_array<Flag>({
     {"help", "", "Print this help", 'h'},
     {"nproc-per-node", "N", "Workers on this node: a number, gpu, cpu or auto; 1 by default"},
-    {"nnodes", "N", "Nodes, each of which runs this command: a number or MIN:MAX; 1 by default"},
+    {"nnodes", "N",
+     "Nodes that run this command, 1 by default; under c10d, MIN:MAX may come and go"},
     {"node-rank", "N", "This node's number; by default node 0 is the one with the address"},
     {"master-addr", "HOST", "Node 0's name or address"},
     {"master-port", "PORT", "Its port; by default 29500 between nodes, and a free one on one"},

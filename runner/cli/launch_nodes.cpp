@@ -172,6 +172,7 @@ void read_nodes(const LaunchFlags& words, LaunchOptions& options) {
     }
   } else {
     rendezvous.own_address = words.flag("local-addr");
+    rendezvous.elastic = words.flag("nnodes").find(':') != std::string::npos;
   }
   if (!rendezvous.node && is_host == true) rendezvous.node = 0;
   rendezvous.may_host = is_host != false;
@@ -193,7 +194,7 @@ void read_nodes(const LaunchFlags& words, LaunchOptions& options) {
   if (rendezvous.host.empty()) rendezvous.host = "127.0.0.1";
   if (rendezvous.port == 0) rendezvous.port = is_static ? kStaticPort : kC10dPort;
   // A late node has to find the port still open.
-  if (rendezvous.least_nodes < rendezvous.most_nodes) rendezvous.hands_port_on = false;
+  if (rendezvous.elastic) rendezvous.hands_port_on = false;
   rendezvous.key = key_of(words, options.context.run_id);
   options.rendezvous = rendezvous;
 }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "common/core/json.h"
+#include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "runner/job/stored_job.h"
 #include "runner/report/device_tables.h"
@@ -181,6 +182,12 @@ void CommandReporter::failing(const Diagnosis& diagnosis) {
   ending_workers_ = true;
   end_lines();
   console().print(fmt::format("{} has failed; the workers are sent SIGTERM.\n", diagnosis.where));
+}
+
+void CommandReporter::regrouping(const std::string& reason) {
+  ending_workers_ = true;
+  end_lines();
+  console().print(escape(reason) + "; the workers are stopped, to start again with new ranks.\n");
 }
 
 void CommandReporter::tick() {

@@ -33,6 +33,7 @@ class CommandReporter final : public RunReporter {
   void sampled(const std::vector<GpuSample>& samples) override;
   void stopping(int signal) override;
   void failing(const Diagnosis& diagnosis) override;
+  void regrouping(const std::string& reason) override;
   void tick() override;
   [[nodiscard]] bool is_behind() const override { return output_.is_behind(); }
   void watch(std::vector<pollfd>& watched) const override { output_.watch(watched); }

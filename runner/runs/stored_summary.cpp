@@ -35,9 +35,10 @@ StoredSummary read_summary(const std::filesystem::path& folder) {
                        .remedy = error.at("remedy")};
     }
     for (const Json& warning : json.at("warnings")) {
-      if (warning.at("cause") != "restarted" && warning.at("cause") != "rejoined") continue;
+      const std::string cause = warning.at("cause");
+      if (cause != "restarted" && cause != "rejoined" && cause != "regrouped") continue;
       summary.restart_warnings.push_back(
-          {warning.at("cause"), warning.at("message"), warning.at("remedy")});
+          {cause, warning.at("message"), warning.at("remedy")});
     }
     summary.total_seconds = json.value("seconds", Json::object()).value("total", 0.0);
     summary.startup_seconds = json.value("seconds", Json::object()).value("startup", 0.0);

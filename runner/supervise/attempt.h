@@ -59,6 +59,8 @@ class AttemptListener {
   virtual void worker_ended(int /*rank*/, const ExitStatus& /*status*/) {}
   /// The workers that are left have been told to stop, because of this.
   virtual void failing(const Diagnosis& /*diagnosis*/) {}
+  /// The workers have been told to stop, for the reason in `AttemptResult::regroup`.
+  virtual void regrouping(const std::string& /*reason*/) {}
   /// Whether so much output waits for its reader that the workers should wait too.
   [[nodiscard]] virtual bool is_behind() const { return false; }
   /// Lists what it waits to write to.
@@ -77,8 +79,8 @@ struct AttemptResult {
   /// Whether the failure costs a restart, is mended by none, or is gpurun's to make up for.
   enum class Retry { counted, never, free };
   Retry retry = Retry::counted;
-  std::string regroup;  ///< If not empty, the workers were stopped in order to start again with
-                        ///< others, for this reason.
+  /// If not empty, the workers were stopped in order to start again with others, for this reason.
+  std::string regroup;
 
   // Of the built-in trainer, which has either outcomes or a failure.
   std::vector<TrainingOutcome> outcomes;  ///< By rank.

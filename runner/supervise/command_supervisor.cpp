@@ -50,6 +50,9 @@ class CommandSupervisor final : public EventLoop {
 
  private:
   [[nodiscard]] AttemptResult result() override {
+    if (!regroup_.empty() && !failure_) {
+      return {.signal = stop_signal(), .regroup = stop_signal() == 0 ? regroup_ : ""};
+    }
     // All the work is done, whatever has happened since.
     if (done_at_ && !failure_) return {};
     if (std::optional<AttemptResult> loss = result_of_lost_host()) {
@@ -98,7 +101,7 @@ class CommandSupervisor final : public EventLoop {
     if (signal != 0 && !states_.all_ended()) listener().stopping(signal);
     const int got = signal != 0 ? signal : SIGTERM;
     if (!told_at_) tell_workers(attempt_.recovery.signal != 0 ? attempt_.recovery.signal : got);
-    if (attempt_.others == nullptr || done_at_) return;
+    if (attempt_.others == nullptr || (done_at_ && regroup_.empty())) return;
     attempt_.others->tell({.diagnosis = {.fault = Fault::peer_lost,
                                          .where = attempt_.others->own_name(),
                                          .cause = "was stopped by " + signal_name(got)},
@@ -167,6 +170,8 @@ class CommandSupervisor final : public EventLoop {
     const int code = exit_code(diagnosis.fault);
     const std::string kind(name_of(diagnosis.fault));
     if (!failure_) failure_ = {.diagnosis = std::move(diagnosis), .kind = kind, .code = code};
+    // This is about the node and not the program, so an elastic job is better off without it.
+    if (is_elastic()) failure_->lasting = true;
     if (attempt_.others != nullptr) attempt_.others->tell(*failure_);
     end_within(0s);
   }
@@ -178,19 +183,52 @@ class CommandSupervisor final : public EventLoop {
       tell_agents(encode(Throttle{behind}));
     }
     if (throttled_) reset_silence();
-    if (attempt_.others != nullptr) {
-      std::optional<CommandFailure> failure = attempt_.others->take_news();
-      if (failure && !told_at_) consider(std::move(*failure));
-    }
+    if (attempt_.others != nullptr) hear_others();
     check_silence();
     if (failure_ && !told_at_) act_on_failure();
     if (told_at_) {
-      if (states_.all_ended() || (failure_ && now() - *told_at_ > attempt_.recovery.grace)) {
-        end_within(0s);
-      }
+      await_stop(now() - *told_at_);
     } else if (!failure_ && states_.all_ended()) {
       await_other_nodes();
     }
+  }
+
+  [[nodiscard]] bool is_elastic() const {
+    return attempt_.others != nullptr && attempt_.others->is_elastic();
+  }
+
+  void hear_others() {
+    const Rendezvous::News& news = attempt_.others->take_news();
+    settled_ = news.settled;
+    if (stop_signal() != 0) return;
+    if (news.failure && news.failure->lasting && is_elastic()) {
+      failure_ = news.failure;
+      certain_at_ = now();
+    } else if (news.failure && !told_at_) {
+      consider(*news.failure);
+    } else if (!news.regroup.empty() && regroup_.empty()) {
+      // Workers fail when they lose a peer, in more ways than can be recognised.
+      failure_.reset();
+      regroup_ = news.regroup;
+      listener().regrouping(regroup_);
+      if (!told_at_) tell_workers(SIGTERM);
+    }
+  }
+
+  /// The workers were told to stop that long ago. After a signal, the loop minds the grace.
+  void await_stop(Time waited) {
+    const bool overdue = (failure_ || !regroup_.empty()) && waited > attempt_.recovery.grace;
+    if (!states_.all_ended() && !overdue) return;
+    if (is_elastic()) {
+      attempt_.others->tell_halted();
+      // Node 0 has yet to say whether the failure stands, which takes the other nodes' stop too.
+      const bool may_change = !settled_ && stop_signal() == 0;
+      if (may_change && waited < attempt_.recovery.grace + kWaitForOtherNodes) {
+        if (overdue && !std::exchange(killed_, true)) tell_agents(encode(SendSignal{SIGKILL}));
+        return;
+      }
+    }
+    end_within(0s);
   }
 
   void check_silence() {
@@ -209,7 +247,7 @@ class CommandSupervisor final : public EventLoop {
   void act_on_failure() {
     const bool nobody_left = states_.all_ended() && attempt_.others == nullptr;
     if (!failure_ || (now() < certain_at_ && !(nobody_left && failure_->kind == kPeerLost))) return;
-    if (attempt_.others != nullptr) attempt_.others->tell(*failure_);
+    if (attempt_.others != nullptr && !settled_) attempt_.others->tell(*failure_);
     if (!states_.all_ended()) listener().failing(failure_->diagnosis);
     tell_workers(SIGTERM);
   }
@@ -239,6 +277,9 @@ class CommandSupervisor final : public EventLoop {
   std::optional<Time> told_at_;   ///< When the workers were told to stop.
   std::optional<Time> done_at_;   ///< When all had ended well, unasked.
   std::optional<Passed> passed_;  ///< The last signal that was passed on.
+  std::string regroup_;           ///< As in `AttemptResult`.
+  bool settled_ = false;          ///< As in `Rendezvous::News`.
+  bool killed_ = false;
   bool throttled_ = false;
 };
 

@@ -80,6 +80,9 @@ class CommandWorkload final : public Workload {
   AttemptResult attempt(const SignalQueue& signals) override {
     has_started_ = true;
     context_.run = run_.folder().path();
+    if (const auto change = rendezvous_ ? rendezvous_->describe_change() : std::nullopt) {
+      reporter_->warn(*change);
+    }
     reporter_->starting(context_.restarts);
     AttemptResult result = supervise_command(command_attempt(), signals, *reporter_);
     // Between its reservation and the workers' start, a stranger may have bound the port by its
@@ -87,14 +90,16 @@ class CommandWorkload final : public Workload {
     // its own.
     if (has_lost_port(result) && ++port_clashes_ <= kMostPortClashes) {
       result.retry = AttemptResult::Retry::free;
-    } else {
-      ++context_.restarts;
+    } else if (result.regroup.empty() && ++context_.restarts > run_.job.recovery.restarts &&
+               rendezvous_) {
+      result.retry = AttemptResult::Retry::never;  // A node that came late has seen fewer.
     }
     return result;
   }
 
   void replan(const SignalQueue& signals) override {
     const auto check = [&] {
+      if (rendezvous_) reporter_->tick();  // `gpurun stop` ends a wait for other nodes too.
       throw_if_stopped(signals, [this](int signal) { return passes_on(signal); });
     };
     place_workers(check);
@@ -119,7 +124,7 @@ class CommandWorkload final : public Workload {
     };
     if (rendezvous_) {
       context_.ranks = rendezvous_->assign_ranks(
-          static_cast<int>(plan_.workers.size()),
+          static_cast<int>(plan_.workers.size()), context_.restarts,
           {.reserve_port = reserve_port, .check = check, .tell = line_printer(run_.console)});
       return;
     }

@@ -201,19 +201,6 @@ def test_a_range_waits_for_its_least_and_with_given_ranks_for_its_most(gpurun):
     assert "in vain for node 1, node 2\n" in gpurun.finish(most, expect=3).stderr
 
 
-def test_a_node_that_misses_the_last_call_is_told_and_the_job_restarts_without_it(gpurun):
-    port = free_port()
-    script = "echo ready; until test -e go; do sleep 0.02; done; "
-    script += "echo size $WORLD_SIZE; test $TORCHELASTIC_RESTART_COUNT = 1"
-    words = ["--rdzv-conf=last_call_timeout=0", "--max-restarts=1", "--no-python", "sh", "-c"]
-    first = start_c10d(gpurun, port, "1:2", *words, script)
-    await_logs(gpurun.folder / "runs/sh/001", 1)
-    late = gpurun.finish(start_c10d(gpurun, port, "1:2", *words, script), expect=2)
-    assert "the job has started without it" in late.stderr
-    (gpurun.folder / "go").touch()
-    assert gpurun.finish(first).stdout == "ready\nsize 1\n" * 2
-
-
 def test_is_host_chooses_node_0_whose_local_addr_is_every_workers_master(gpurun):
     port = free_port()
     words = ["--no-python", "sh", "-c", "echo $GROUP_RANK $MASTER_ADDR"]

@@ -69,7 +69,7 @@ std::vector<Descriptor> RendezvousConnector::arrivals() {
   }
   if (!hosts_ && strangers_ > 0) {
     throw Error(
-        {Fault::invalid_job, fmt::format("{}:{}", options_.host, options_.port),
+        {Fault::invalid_job, options_.place(),
          "node 0 there belongs to another job: it has another --rdzv-id or secret, or without an "
          "id "
          "another script or other arguments",

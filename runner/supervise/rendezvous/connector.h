@@ -17,6 +17,7 @@ namespace gpurun {
 struct RendezvousOptions {
   int least_nodes = 1;
   int most_nodes = 1;
+  bool elastic = false;  ///< Nodes may come and go while the job runs.
   /// Without one, node 0 is whichever can listen at the address, and the others come as they may.
   std::optional<int> node;
   bool may_host = true;  ///< Whether a node without a rank may become node 0.
@@ -29,6 +30,8 @@ struct RendezvousOptions {
   std::chrono::seconds last_call{30};     ///< For more nodes, once the least have come.
   std::chrono::seconds read_timeout{60};  ///< For a handshake.
   std::chrono::seconds silence{60};       ///< After which a node that is cut off is lost.
+
+  [[nodiscard]] std::string place() const { return host + ':' + std::to_string(port); }
 };
 
 /// How a node gets its connections: node 0 listens, and the others call it. Only a connection whose

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,12 +10,17 @@
 #include "common/protocol/channel.h"
 #include "runner/launch/command_launch.h"
 #include "runner/supervise/rendezvous/connector.h"
+#include "runner/supervise/rendezvous/coordinator.h"
 #include "runner/supervise/rendezvous/messages.h"
 
 namespace gpurun {
 
+/// Thrown on a node that was still waiting for a place when the job finished.
+struct FinishedWithoutNode {};
+
 /// One node's line to the others. They agree on ranks and a port before each attempt, and fail,
-/// restart and finish together. Node 0 listens only while there is room for more.
+/// restart and finish together. Node 0 also runs the `Coordinator`, and unless the job is elastic
+/// listens only until all have come.
 class Rendezvous {
  public:
   /// What `assign_ranks` needs of its caller.
@@ -26,60 +30,67 @@ class Rendezvous {
     std::function<void(const std::string&)> tell;  ///< A line for the user, who is waiting.
   };
 
+  /// Why the attempt has to end, as far as node 0 has said. At most one of the first two is set.
+  struct News {
+    std::optional<CommandFailure> failure;
+    std::string regroup;   ///< As in `AttemptResult`.
+    bool settled = false;  ///< A failure will not turn out to be the loss of a node.
+  };
+
   explicit Rendezvous(const RendezvousOptions& options) : options_(options), connector_(options) {}
 
-  /// Waits for all nodes to be ready for an attempt. Throws if one is gone, or does not come.
-  [[nodiscard]] NodeRanks assign_ranks(int workers, const Hooks& hooks);
+  /// Waits for enough nodes to be ready for an attempt, and for a place among them. Throws if they
+  /// do not come, or the job has ended. `restarts` is this node's count, and becomes the job's.
+  [[nodiscard]] NodeRanks assign_ranks(int workers, std::int64_t& restarts, const Hooks& hooks);
+  /// Who has come or gone before that attempt, if anyone has.
+  [[nodiscard]] std::optional<Notice> describe_change() const;
 
   // These are for the attempt's event loop, and never wait.
   void watch(std::vector<pollfd>& watched) const;
-  /// The attempt's first failure that another node has told of, or that node's loss.
-  [[nodiscard]] std::optional<CommandFailure> take_news();
-  /// Only an attempt's first counts.
+  /// Call it on each turn, which also shows that this node is alive.
+  [[nodiscard]] const News& take_news();
+  /// Only an attempt's first counts, except that a `lasting` one takes a node out of an elastic
+  /// job.
   void tell(const CommandFailure& failure);
+  /// The workers were told to stop, and are gone.
+  void tell_halted();
   void tell_done();
-  [[nodiscard]] bool all_done() const { return all_done_; }
+  /// After that: whether there is nobody left to wait for.
+  [[nodiscard]] bool all_done() const { return all_done_ || (node_0_done_ && !line_); }
+  [[nodiscard]] bool is_elastic() const { return options_.elastic; }
   /// "node 1"
   [[nodiscard]] std::string own_name() const;
 
  private:
-  /// To node 0 each other node; to those, node 0.
-  struct Peer {
-    Channel channel;
-    std::uint32_t own_address = 0;  ///< Of this end.
-    std::optional<int> node;
-    std::optional<node_protocol::Join> join;  ///< For the next attempt.
-    bool admitted = false;
-    bool done = false;
-    bool broken = false;  ///< It speaks another protocol.
+  using Clock = std::chrono::steady_clock;
 
-    [[nodiscard]] bool is_gone() const { return broken || channel.ended(); }
-  };
-
-  void gather(const Hooks& hooks);
-  void join();
+  void await_ranks(const Hooks& hooks);
+  void seek();
+  [[nodiscard]] node_protocol::Waiting describe_wait() const;
+  [[noreturn]] void give_up(const node_protocol::Waiting& wait);
+  void send(Frame frame);
   void listen();
-  void hear(Peer& peer, Frame frame);
-  void admit(Peer& peer);
-  void await(const Hooks& hooks, const std::function<bool()>& done);
-  void assign_all(int port);
-  void check_done();
-  [[nodiscard]] int count_ready() const;
-  [[nodiscard]] std::string describe_range() const;
-  [[nodiscard]] std::string describe_wait() const;
+  void hear(Frame frame);
+  void on_line_ended();
   [[nodiscard]] NodeRanks own_ranks() const;
 
   RendezvousOptions options_;
   RendezvousConnector connector_;
-  bool met_ = false;  ///< All have had their ranks once.
-  std::list<Peer> peers_;
-  std::list<Channel> latecomers_;  ///< They have been refused, and may yet have to read it.
-  int workers_ = 0;
+  std::optional<Channel> line_;    ///< To the coordinator.
+  std::uint32_t own_address_ = 0;  ///< Of this end of it, on another node than 0.
+  std::optional<Coordinator> coordinator_;
+  Clock::time_point pulsed_;
+  bool under_way_ = false;  ///< The job has had an attempt, so no other node 0 will do.
+
+  node_protocol::Join join_;
+  std::optional<node_protocol::Waiting> waiting_;
+  Clock::time_point waits_since_;  ///< For nodes that are missing, or for a word from node 0.
   std::optional<node_protocol::RanksAssigned> assigned_;
-  std::optional<node_protocol::Refused> refusal_;
-  std::optional<CommandFailure> failure_;
-  bool told_ = false;
-  bool done_ = false;
+  std::optional<Diagnosis> dismissal_;
+
+  News news_;
+  bool halted_ = false;
+  bool node_0_done_ = false;
   bool all_done_ = false;
 };
 
