@@ -57,6 +57,7 @@ struct CheckpointSpec {
   };
   Every every;
   std::int64_t keep = 2;
+  std::string mirror;  ///< An absolute folder, or else an rclone remote; empty for none.
 
   bool operator==(const CheckpointSpec&) const = default;
 };

@@ -5,6 +5,7 @@
 
 #include "common/schema/scalars.h"
 #include "common/schema/section.h"
+#include "runner/job/mirror_key.h"
 #include "runner/job/sections.h"
 
 // The sections `checkpoint` and `recovery`.
@@ -76,6 +77,10 @@ Type<CheckpointSpec> checkpoint_section() {
            "saving within 2% of the time. It is also saved when it stops or ends.")
       .key("keep", &CheckpointSpec::keep, whole(1, 1'000'000),
            "How many checkpoints stay on disk. With two, a damaged one costs little.")
+      .key("mirror", &CheckpointSpec::mirror, mirror_type(),
+           "A folder, or an rclone remote such as `store:bucket/runs`, to copy checkpoints and "
+           "results to. A run whose folder is gone resumes from there.")
+      .by_default("`none`")
       .type("`checkpoint`");
 }
 

@@ -270,6 +270,12 @@ Job read_sweep(const Node& document, const std::function<Job(const Node&)>& read
                  "`fastest` chooses for one run, and a sweep gives each device a trial",
                  "use `auto`, or `cpu` if `gpurun bench` finds that faster"});
   }
+  for (const SweepTrial& trial : sweep->trials) {
+    if (trial.job.checkpoint.mirror == job.checkpoint.mirror) continue;
+    throw Error({Fault::invalid_job, section.key_where,
+                 "`checkpoint.mirror` cannot be swept: it holds for all trials",
+                 "set it outside `sweep`"});
+  }
   job.sweep = std::move(sweep);
   return job;
 }
