@@ -76,6 +76,15 @@ CheckpointIndex index_in(const Json& json, const std::filesystem::path& file) {
 
 }  // namespace
 
+std::string sealed_json(const Json& json) {
+  const std::string text = json_text(json, -1);
+  return with_checksum(std::string_view(text).substr(0, text.rfind('}')));
+}
+
+bool is_sealed(std::string_view text) {
+  return text == with_checksum(text.substr(0, text.rfind(kChecksumKey)));
+}
+
 std::string write_index(const CheckpointIndex& index) {
   Json json = {{"format", kIndexFormat},
                {"step", index.step},
@@ -87,14 +96,13 @@ std::string write_index(const CheckpointIndex& index) {
   for (const auto& [name, shard, checksum] : index.tensors) {
     json["tensors"][name] = {{"shard", shard}, {"checksum", checksum}};
   }
-  const std::string text = json_text(json, -1);
-  return with_checksum(std::string_view(text).substr(0, text.rfind('}')));
+  return sealed_json(json);
 }
 
 CheckpointIndex read_index(const std::filesystem::path& file) {
   const MappedFile mapped(file, Fault::invalid_job);
   const std::string_view text = mapped.text();
-  if (text != with_checksum(text.substr(0, text.rfind(kChecksumKey)))) {
+  if (!is_sealed(text)) {
     refuse_data(file.string(), fmt::format("its {} does not match its checksum", kIndexFile), "");
   }
   try {

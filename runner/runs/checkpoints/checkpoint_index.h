@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runner/runs/checkpoints/run_totals.h"
@@ -32,7 +33,11 @@ struct CheckpointIndex {
   std::vector<Tensor> tensors;
 };
 
-/// It ends in a checksum of all before that.
+/// An object's text, which ends in a `checksum` of all before that.
+[[nodiscard]] std::string sealed_json(const Json& json);
+[[nodiscard]] bool is_sealed(std::string_view text);
+
+/// It is sealed.
 [[nodiscard]] std::string write_index(const CheckpointIndex& index);
 /// Throws an Error of `Fault::invalid_data` for a damaged file, and of `Fault::invalid_job` for one
 /// that cannot be opened or has a later format.
