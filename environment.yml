@@ -30,5 +30,6 @@ dependencies:
   - libutf8proc
   - libpng
   - libjpeg-turbo
+  - rclone # For a checkpoint.mirror that is no folder.
   - gtest
   - gmock

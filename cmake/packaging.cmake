@@ -51,5 +51,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # mpirun is started, not linked, so dpkg-shlibdeps cannot know of it.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
+# Only a `checkpoint.mirror` that is no folder needs it.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS rclone)
 
 include(CPack)

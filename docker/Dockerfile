@@ -28,8 +28,10 @@ COPY --from=build /gpurun.deb /tmp/
 ENV NVIDIA_DISABLE_REQUIRE=true
 RUN rm -rf /usr/local/cuda*/compat && ldconfig
 # 1000 is the first user of most hosts, and so owns what they mount. Ubuntu's images have one too.
+# rclone is for `checkpoint.mirror`, since a container's user cannot install it.
 RUN apt-get -qq update \
-    && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends /tmp/gpurun.deb \
+    && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends \
+       /tmp/gpurun.deb rclone ca-certificates \
     && rm -rf /tmp/gpurun.deb /var/lib/apt/lists/* \
     && useradd --uid 1000 --non-unique --create-home gpurun \
     && install -d -o 1000 /work
