@@ -1,9 +1,9 @@
 #include "runner/agent/gpu_surveyor.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
-#include <functional>
 #include "runner/devices/faults.h"
 #include "runner/devices/library_choice.h"
 #include "runner/devices/system_state.h"

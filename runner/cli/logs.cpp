@@ -3,13 +3,13 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <functional>
 #include <thread>
-
-#include <cerrno>
 #include <utility>
+
 #include "common/core/descriptor.h"
 #include "common/core/paths.h"
 #include "common/text/escape.h"

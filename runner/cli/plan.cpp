@@ -1,9 +1,11 @@
 #include "runner/plan/plan.h"
 
 #include <optional>
+
 #include "runner/cli/commands.h"
 #include "runner/cli/sweep.h"
 #include "runner/job/job.h"
+#include "runner/mirror/mirror.h"
 #include "runner/report/run_header.h"
 #include "runner/report/summary.h"
 #include "runner/workload/command_check.h"
@@ -41,6 +43,8 @@ int show_command_plan(const Job& job, Cluster& cluster, bool json, Console& cons
 
 int plan_command(const PlanArguments& arguments, Console& console) {
   const Job job = load_job(arguments.job.file, arguments.job.sets);
+  const Mirror mirror(job, console);
+  if (!arguments.json) print_result(mirror.describe());
   if (job.sweep) return plan_sweep(job, arguments.json, console);
   Cluster cluster(job, line_printer(console));
   if (job.is_command()) return show_command_plan(job, cluster, arguments.json, console);

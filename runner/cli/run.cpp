@@ -1,8 +1,8 @@
 
 #include <cerrno>
+#include <optional>
 #include <utility>
 
-#include <optional>
 #include "common/text/escape.h"
 #include "runner/cli/commands.h"
 #include "runner/cli/detach.h"

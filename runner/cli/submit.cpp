@@ -13,6 +13,7 @@
 #include "runner/cli/sweep.h"
 #include "runner/job/job.h"
 #include "runner/launch/executables.h"
+#include "runner/mirror/mirror.h"
 #include "runner/report/run_footer.h"
 #include "runner/runs/code_snapshot.h"
 #include "runner/runs/resume.h"
@@ -130,9 +131,13 @@ int submit_sweep(const Job& written, const SubmitArguments& arguments, Console& 
   check_sweep_output(job, arguments.run.mode);
   check_setup(job);
   if (!arguments.dry_run) require_sbatch();
+  Mirror mirror(job, console);
 
   SweepPreparation prepared = check_trials(job, arguments.run.mode, console);
-  std::optional<SweepFolder> earlier = find_earlier_sweep(prepared.sweep, arguments.run.mode);
+  std::optional<SweepFolder> earlier = arguments.dry_run
+                                           ? find_earlier_sweep(prepared.sweep, arguments.run.mode)
+                                           : mirror.find_sweep(prepared.sweep, arguments.run.mode);
+  for (const Notice& warning : mirror.take_warnings()) console.warn(warning);
   const fs::path run = earlier ? earlier->folder.path() : RunFolder::next(job.name, job.output);
   if (earlier && earlier->record.count("waiting") == 0) {
     console.print(fmt::format("The sweep in {} has no trial left to run; --fresh starts another.\n",
@@ -177,10 +182,13 @@ int submit_command(const SubmitArguments& arguments, Console& console) {
   check_output(job, mode);
   check_setup(job);
   if (!arguments.dry_run) require_sbatch();
+  Mirror mirror(job, console);
 
   std::vector<Notice> warnings;
   const RunRecord record = resolve_job(job, mode, warnings, console);
-  std::optional<EarlierRun> earlier = find_earlier_run(job, record, mode);
+  std::optional<EarlierRun> earlier =
+      arguments.dry_run ? find_earlier_run(job, record, mode) : mirror.find_run(record, mode);
+  for (const Notice& warning : mirror.take_warnings()) console.warn(warning);
   if (earlier && earlier->is_over()) return report_ended_run(*earlier, console);
 
   const fs::path run = earlier ? earlier->folder.path() : RunFolder::next(job.name, job.output);

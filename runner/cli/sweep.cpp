@@ -3,14 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
 #include <limits>
 #include <memory>
 #include <utility>
 
-#include <chrono>
 #include "common/core/files.h"
 #include "runner/cli/run_request.h"
 #include "runner/lease/lessee.h"
+#include "runner/mirror/mirror.h"
 #include "runner/plan/memory_fit.h"
 #include "runner/runs/code_snapshot.h"
 #include "runner/runs/resume.h"
@@ -165,9 +166,10 @@ int run_sweep(const Job& job, const RunArguments& arguments, const RunRequest& r
     refuse_command(job, "--profile", "use your framework's own profiler");
   check_sweep_output(job, arguments.mode);
   check_notify(job);
+  Mirror mirror(job, console);
   // Everything that can refuse the job comes before its folder is made.
   SweepPreparation prepared = check_trials(job, arguments.mode, console, arguments.quiet);
-  std::optional<SweepFolder> place = find_earlier_sweep(prepared.sweep, arguments.mode);
+  std::optional<SweepFolder> place = mirror.find_sweep(prepared.sweep, arguments.mode);
   const std::int64_t trials =
       place ? trials_to_place(place->record) : std::ssize(prepared.sweep.trials);
   const SnapshotFiles code = trials == 0 ? SnapshotFiles{} : capture_code(job, prepared.warnings);
@@ -188,13 +190,17 @@ int run_sweep(const Job& job, const RunArguments& arguments, const RunRequest& r
   SweepReporter reporter(*place, plan, prepared.warnings,
                          {.by_loss = losses_compare(*job.sweep),
                           .quiet = arguments.quiet,
-                          .command = request.invocation},
+                          .command = request.invocation,
+                          .more_warnings = [&] { return mirror.take_warnings(); }},
                          console);
   SweepContext dispatch{job, prepared.sweep, plan, *place, *signals, reporter};
   if (arguments.verbose) dispatch.options.emplace_back("--verbose");
   if (arguments.profile) dispatch.options.emplace_back("--profile");
+  mirror.follow(place->folder, arguments.quiet);
   if (request.detach) request.detach(place->folder.path());
-  const int exit_code = reporter.conclude(dispatch_trials(dispatch));
+  const int signal = dispatch_trials(dispatch);
+  const int exit_code = reporter.conclude(signal);
+  mirror.finish(*signals, signal);
   signals.reset();
   if (trials > 0) notify(job, place->folder.path(), place->record.status, exit_code, console);
   return exit_code;

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include <utility>
 #include "common/core/notice.h"
 
 namespace gpurun {

@@ -3,12 +3,12 @@
 
 #include <algorithm>
 #include <cctype>
+#include <chrono>
 #include <optional>
 #include <sstream>
 #include <string>
 #include <vector>
 
-#include <chrono>
 #include "common/core/subnet.h"
 #include "common/schema/emit.h"
 #include "common/schema/paths.h"

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <sys/types.h>
 #include "common/core/descriptor.h"
 
 namespace gpurun {

@@ -8,11 +8,11 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
-#include <mutex>
-#include <set>
 #include "common/core/descriptor.h"
 #include "common/core/error.h"
 #include "runner/devices/host.h"

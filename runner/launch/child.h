@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-
 #include <vector>
+
 #include "runner/launch/process_spec.h"
 
 namespace gpurun {

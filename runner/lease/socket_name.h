@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include <utility>
 #include "common/core/descriptor.h"
 
 namespace gpurun {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <csignal>
+#include <iterator>
 #include <thread>
 #include <utility>
 
-#include <iterator>
 #include "common/core/units.h"
 #include "common/text/error_text.h"
 #include "common/text/escape.h"

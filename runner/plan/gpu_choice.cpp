@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <functional>
 #include <span>
-
 #include <tuple>
+
 #include "common/core/units.h"
 #include "common/text/formatting.h"
 

@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include <utility>
 #include "common/core/notice.h"
 #include "common/protocol/assignment.h"
 #include "runner/devices/host.h"

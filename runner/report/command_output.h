@@ -12,6 +12,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
 #include "runner/supervise/attempt.h"
 
 namespace gpurun {

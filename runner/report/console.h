@@ -2,11 +2,11 @@
 
 #include <chrono>
 #include <cstddef>
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include <filesystem>
-#include <optional>
 #include "common/core/error.h"
 #include "common/core/notice.h"
 #include "runner/report/log_file.h"

@@ -1,8 +1,8 @@
 #include "runner/report/summary.h"
 
 #include <nlohmann/json.hpp>
-
 #include <utility>
+
 #include "common/core/json.h"
 #include "common/text/error_text.h"
 #include "runner/job/command_secrets.h"

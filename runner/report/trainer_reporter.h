@@ -2,8 +2,8 @@
 
 #include <map>
 #include <string>
-
 #include <utility>
+
 #include "common/core/clocks.h"
 #include "runner/report/progress_view.h"
 #include "runner/report/run_reporter.h"

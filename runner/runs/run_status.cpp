@@ -1,9 +1,9 @@
 #include "runner/runs/run_status.h"
 
 #include <algorithm>
+#include <csignal>
 #include <set>
 
-#include <csignal>
 #include "common/core/folders.h"
 #include "common/core/paths.h"
 #include "runner/job/run_folder.h"

@@ -37,8 +37,7 @@ StoredSummary read_summary(const std::filesystem::path& folder) {
     for (const Json& warning : json.at("warnings")) {
       const std::string cause = warning.at("cause");
       if (cause != "restarted" && cause != "rejoined" && cause != "regrouped") continue;
-      summary.restart_warnings.push_back(
-          {cause, warning.at("message"), warning.at("remedy")});
+      summary.restart_warnings.push_back({cause, warning.at("message"), warning.at("remedy")});
     }
     summary.total_seconds = json.value("seconds", Json::object()).value("total", 0.0);
     summary.startup_seconds = json.value("seconds", Json::object()).value("startup", 0.0);

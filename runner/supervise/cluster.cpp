@@ -1,11 +1,11 @@
 #include "runner/supervise/cluster.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
 
-#include <unistd.h>
 #include "common/core/subnet.h"
 #include "common/core/units.h"
 #include "common/text/error_text.h"

@@ -2,9 +2,9 @@
 
 #include <list>
 #include <memory>
+#include <optional>
 #include <string>
 
-#include <optional>
 #include "common/core/clocks.h"
 #include "runner/plan/plan.h"
 #include "runner/supervise/cluster.h"

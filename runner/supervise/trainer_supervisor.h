@@ -1,9 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
-#include <functional>
 #include "common/protocol/assignment.h"
 #include "runner/job/job.h"
 #include "runner/launch/signal_queue.h"

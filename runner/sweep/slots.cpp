@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
-
 #include <iterator>
+#include <span>
 #include <utility>
+
 #include "common/core/units.h"
 #include "common/schema/emit.h"
 #include "common/text/formatting.h"

@@ -131,6 +131,9 @@ void SweepReporter::stopping(int signal) {
 }
 
 void SweepReporter::tick() {
+  for (const Notice& warning : options_.more_warnings()) {
+    console_.warn(record_.warnings.emplace_back(warning));
+  }
   if (!options_.quiet) {
     // A line that wraps cannot be redrawn.
     console_.show_status(describe_counts(record_).substr(0, console_.columns() - 1));

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "common/core/clocks.h"
 #include "runner/report/console.h"
@@ -21,6 +23,7 @@ class SweepReporter {
     bool by_loss = true;  ///< As for `rank_trials`.
     bool quiet = false;
     std::string command;  ///< As typed, less the options that choose the folder.
+    std::function<std::vector<Notice>()> more_warnings;  ///< Asked for on each `tick`.
   };
 
   /// Prints the plan, and the `warnings` that the trials are known to give.

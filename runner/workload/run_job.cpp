@@ -6,6 +6,7 @@
 #include <csignal>
 #include <utility>
 
+#include "runner/mirror/mirror.h"
 #include "runner/report/run_footer.h"
 #include "runner/runs/code_snapshot.h"
 #include "runner/supervise/failed_gpus.h"
@@ -25,6 +26,7 @@ class JobRun {
  public:
   JobRun(Job job, const RunRequest& request, Console& console)
       : run_{.job = std::move(job), .request = request, .console = console},
+        mirror_(run_.job, console),
         workload_(run_.job.is_command() ? command_workload(run_) : trainer_workload(run_)) {}
 
   int run();
@@ -55,6 +57,7 @@ class JobRun {
   }
 
   RunContext run_;
+  Mirror mirror_;
   std::unique_ptr<Workload> workload_;
   std::optional<GpuReservation> gpus_;
   std::optional<SignalQueue> signals_;
@@ -66,6 +69,7 @@ int JobRun::run() {
   run_.record = workload_->prepare();
   if (!run_.request.launch) lock_earlier_run();
   if (run_.earlier && run_.earlier->is_over()) {
+    mirror_.catch_up(run_.earlier->folder);
     const int code = report_ended_run(*run_.earlier, run_.console);
     if (code == 0) detach();
     return code;
@@ -92,7 +96,10 @@ int JobRun::run() {
   gpus_.reset();
   run_.connected.reset();  // The next run need not wait for the rest.
 
+  const int signal = result.signal;
+  const bool is_hurried = signal == SIGINT && !result.failure.empty();  // By a second Ctrl-C.
   reporter_->record(std::move(result));
+  if (!is_hurried) mirror_.finish(*signals_, signal);
   signals_.reset();               // Ctrl-C must be able to end the wait for a reader of the output.
   std::signal(SIGUSR1, SIG_IGN);  // Slurm's warning has nothing left to stop.
   const int code = reporter_->print_footer();
@@ -103,7 +110,7 @@ int JobRun::run() {
 
 /// From here on `gpurun stop` finds the run live, so only an older request is dropped.
 void JobRun::lock_earlier_run() {
-  run_.earlier = find_earlier_run(run_.job, run_.record, run_.request.mode, runs());
+  run_.earlier = mirror_.find_run(run_.record, run_.request.mode, runs());
   if (run_.earlier && !run_.earlier->is_over()) clear_leftovers(run_.earlier->folder);
 }
 
@@ -153,6 +160,10 @@ void JobRun::open_folder(bool starts_later) {
     snapshot.store(code);
     job.command.snapshot = snapshot.folder();
   }
+  run_.on_tick = [this] {
+    for (const Notice& warning : mirror_.take_warnings()) reporter_->warn(warning);
+    if (run_.rejoiner) run_.rejoiner->tick();
+  };
   reporter_ = &workload_->open_folder();
   open_logs(job, run_.folder().path(), run_.console);
   for (const Notice& warning : warnings) reporter_->warn(warning);
@@ -164,6 +175,7 @@ void JobRun::begin(bool waits) {
     make_plan();
   }
   reporter_->print_plan();
+  mirror_.follow(run_.folder(), run_.request.verbosity == Verbosity::quiet);
   detach();
 }
 
@@ -247,18 +259,6 @@ Cluster& RunContext::cluster() {
                       request.launch ? this_host_alone() : list_hosts_of(job));
   }
   return *connected;
-}
-
-RunReporter::Run RunContext::to_report() {
-  return {.job = job,
-          .console = console,
-          .folder = folder().place(),
-          .began = request.began,
-          .invocation = request.invocation,
-          .verbosity = request.verbosity,
-          .on_tick = [this] {
-            if (rejoiner) rejoiner->tick();
-          }};
 }
 
 int run_job(Job job, const RunRequest& request, Console& console) {

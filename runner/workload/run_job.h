@@ -1,12 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
-
-#include <functional>
 #include <vector>
+
 #include "common/core/clocks.h"
 #include "runner/plan/command_plan.h"
 #include "runner/report/console.h"

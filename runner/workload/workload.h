@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -23,11 +24,15 @@ struct RunContext {
   Hardware hardware;
   std::optional<RunFolder> new_folder;  ///< If there is no earlier run.
   std::optional<Rejoiner> rejoiner;
+  std::function<void()> on_tick;  ///< For what goes on beside the workers.
 
   /// The first call starts the agents, which a command that has finished before never needs.
   [[nodiscard]] Cluster& cluster();
   [[nodiscard]] const RunFolder& folder() const { return earlier ? earlier->folder : *new_folder; }
-  [[nodiscard]] RunReporter::Run to_report();
+  [[nodiscard]] RunReporter::Run to_report() const {
+    return {job,    console, folder().place(), request.began, request.invocation, request.verbosity,
+            on_tick};
+  }
 };
 
 /// What a job runs: the built-in trainer, or its `command`. `run_job` calls these in the order in

@@ -3,15 +3,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <limits>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include <algorithm>
-#include <limits>
-#include <utility>
 #include "runner/launch/pipe.h"
 #include "runner/lease/gpu_lease.h"
 #include "runner/lease/lessee.h"

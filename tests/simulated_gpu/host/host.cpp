@@ -1,6 +1,7 @@
 #include "tests/simulated_gpu/host/host.h"
 
 #include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdio>
