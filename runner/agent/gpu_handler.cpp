@@ -47,19 +47,19 @@ GpuSample sample_of(const probe::Reading& reading) {
 Turn GpuHandler::answer(const AskForTurn& question) {
   since_asked_ = {};
   const Lessee& lessee = question.lessee;
-  Turn turn;
-  if (question.takes) {
-    turn.has_come = lease_.take(lessee, question.uuids, question.count);
-  } else {
-    lease_.keep_only({});
-  }
+  if (!question.takes) lease_.keep_only({});
+  const std::vector<Tenancy> tenancies = lease_.look(lessee, question.uuids);
+  const std::int64_t open = std::ranges::count_if(tenancies, &Tenancy::is_open);
+  const std::int64_t soon = open + std::ranges::count_if(tenancies, &Tenancy::is_about_to_open);
+  GpuCount count = question.count;
+  Turn turn{.is_near = question.is_patient && soon >= count.least};
+  if (turn.is_near && soon > open) count.least = std::min(soon, count.most);
+  turn.has_come = question.takes ? lease_.take(lessee, question.uuids, count) : open >= count.least;
+
   std::vector<std::string> wanted = question.uuids;
   if (question.yields) wanted.insert(wanted.end(), question.filled.begin(), question.filled.end());
-  if (!turn.has_come) lease_.queue(lessee, wanted, question.count.least, question.yields);
-  for (const Tenancy& tenancy : lease_.look(lessee, question.uuids)) {
-    turn.tenants.push_back(describe_tenancy(tenancy));
-  }
-  if (!question.takes) turn.has_come = std::ranges::count(turn.tenants, "") >= question.count.least;
+  if (!turn.has_come || !question.takes) lease_.queue(lessee, wanted, count.least, question.yields);
+  for (const Tenancy& tenancy : tenancies) turn.tenants.push_back(describe_tenancy(tenancy));
   turn.held = lease_.held();
   return turn;
 }
@@ -120,6 +120,7 @@ std::vector<Frame> GpuHandler::take_news() {
   if (since_asked_.seconds() > kPlaceLapsesAfterSeconds) lease_.leave_queue();
   if (surveying_ && advance_survey()) {
     surveying_ = false;
+    if (request_.lessee.only_tests && request_.take.most > 0) lease_.keep_only({});
     frames.push_back(encode(Surveyed{survey_.value_or(GpuSurvey{})}));
   }
   if (sampler_ == nullptr) return frames;

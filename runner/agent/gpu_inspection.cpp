@@ -27,6 +27,7 @@ void work_until(const Work& work, const std::function<bool()>& done) {
 GpuInspection inspect_gpus(SurveyRequest request) {
   request.take = {.most = GpuCount::kAll};
   request.lessee = new_lessee({});
+  request.lessee.only_tests = true;
   GpuLease lease;
   GpuSurveyor surveyor(request, lease);
   work_until(surveyor, [&] { return surveyor.advance(); });

@@ -34,7 +34,8 @@ struct SurveyRequest {
   bool tf32 = true;
   bool bf16 = true;
   /// Only the GPUs of the agent's lease are tested. If `take.most` is not 0, it first leases so
-  /// many as are open at once, those with the most room first.
+  /// many as are open at once, those with the most room first. A lessee that `only_tests` gives
+  /// them back afterwards.
   GpuCount take;
   Lessee lessee;
 };
@@ -55,11 +56,14 @@ struct AskForTurn {
   GpuCount count;
   bool takes = false;   ///< If not, it holds nothing afterwards.
   bool yields = false;  ///< As in `Claim::Kind`.
+  /// Its turn has not come while it lacks a GPU that `is_about_to_open`.
+  bool is_patient = false;
 };
 
 struct Turn {
   static constexpr std::string_view kKind = "turn";
   bool has_come = false;
+  bool is_near = false;  ///< It is only for patience that it has not.
   std::vector<std::string> held;
   std::vector<std::string> tenants;  ///< For each of `uuids`, as in `Gpu`.
 };
@@ -92,11 +96,11 @@ GPURUN_FIELDS(Gpu, index, uuid, name, bus_id, capability, multiprocessors, total
 GPURUN_FIELDS(LibraryNotice, library, uuids, notice);
 GPURUN_FIELDS(GpuSample, uuid, use, used_bytes, temperature, throttles, own_bytes, strangers);
 GPURUN_FIELDS(GpuCount, least, most);
-GPURUN_FIELDS(Lessee, scope, run, ticket, runs_per_gpu, pid, within);
+GPURUN_FIELDS(Lessee, scope, run, ticket, runs_per_gpu, pid, within, only_tests);
 GPURUN_FIELDS(SurveyRequest, only, environment, convolutions, collectives, links, tf32, bf16, take,
               lessee);
-GPURUN_FIELDS(AskForTurn, lessee, uuids, filled, count, takes, yields);
-GPURUN_FIELDS(Turn, has_come, held, tenants);
+GPURUN_FIELDS(AskForTurn, lessee, uuids, filled, count, takes, yields, is_patient);
+GPURUN_FIELDS(Turn, has_come, is_near, held, tenants);
 GPURUN_FIELDS(KeepGpus, uuids);
 
 inline void describe(Fields fields, Surveyed& surveyed) {

@@ -371,7 +371,7 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   if (init->parsed()) return init_command(init_arguments, console);
   if (status_arguments.gpus) return gpu_status_command(status_arguments.json);
   if (status->parsed()) return status_command(status_arguments);
-  if (logs->parsed()) return logs_command(logs_arguments);
+  if (logs->parsed()) return logs_command(logs_arguments, console);
   if (wait->parsed()) return wait_command(runs_to_await, console);
   if (stop->parsed()) return stop_command(run_to_stop, console);
   if (exporting->parsed()) return export_command(export_arguments, console);

@@ -54,7 +54,7 @@ struct LogsArguments {
 
 [[nodiscard]] int status_command(const StatusArguments& arguments);
 [[nodiscard]] int gpu_status_command(bool json);
-[[nodiscard]] int logs_command(const LogsArguments& arguments);
+[[nodiscard]] int logs_command(const LogsArguments& arguments, Console& console);
 [[nodiscard]] int wait_command(const std::vector<std::string>& runs, Console& console);
 [[nodiscard]] int stop_command(const std::filesystem::path& place, Console& console);
 [[nodiscard]] int run_command(const RunArguments& arguments, Console& console);

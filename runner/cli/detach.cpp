@@ -97,16 +97,17 @@ std::optional<int> Detacher::fork(Console& console) {
     TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
   }
-  warn_of_logind(console);
-  const std::string name = shell_quote(display_path(folder).string());
-  console.print(fmt::format(
-      "Detached. `gpurun logs -f {0}` follows the run, and `gpurun stop {0}` ends it.\n", name));
-  console.flush(kReaderTimeout);
   print_result(display_path(folder).string() + '\n');
   return 0;
 }
 
-void Detacher::detach(const std::filesystem::path& folder, Console& console) const {
+void Detacher::detach(const std::filesystem::path& folder, bool goes_on, Console& console) const {
+  if (goes_on) {
+    warn_of_logind(console);
+    console.print(fmt::format(
+        "Detached. `gpurun logs -f {0}` follows the run, and `gpurun stop {0}` ends it.\n",
+        shell_quote(display_path(folder).string())));
+  }
   console.flush(kReaderTimeout);
   const Descriptor nowhere(::open("/dev/null", O_WRONLY | O_CLOEXEC));
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(nowhere.get(), stream);

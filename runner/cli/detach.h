@@ -16,7 +16,7 @@ class Detacher {
   /// the child has detached or ended. In the child it returns nothing, at once.
   [[nodiscard]] std::optional<int> fork(Console& console);
   /// In the child: once, lets the parent go, which prints the folder.
-  void detach(const std::filesystem::path& folder, Console& console) const;
+  void detach(const std::filesystem::path& folder, bool goes_on, Console& console) const;
 
  private:
   /// Only `detach` or the exit closes it, so that the parent also shows an error that ends the

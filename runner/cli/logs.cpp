@@ -10,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "common/core/clocks.h"
 #include "common/core/descriptor.h"
 #include "common/core/paths.h"
 #include "common/text/escape.h"
@@ -29,6 +30,7 @@ namespace fs = std::filesystem;
 constexpr std::chrono::milliseconds kFollowInterval{50};
 /// Slurm's controller serves everybody.
 constexpr std::chrono::seconds kSlurmInterval{3};
+constexpr double kSlurmSilenceSeconds = 60;
 
 /// The runs of that place that have not ended, or else its newest.
 std::vector<RunStatus> runs_to_follow(const std::string& word) {
@@ -44,17 +46,27 @@ std::vector<RunStatus> runs_to_follow(const std::string& word) {
 /// Returns the run as it has ended. That takes as long as the run does, which the user has asked
 /// for.
 RunStatus follow_to_end(const FolderHandle& folder, const std::function<void()>& on_poll) {
-  while (true) {
-    const bool is_live = RunFolder::is_live(folder.path());
-    const std::vector<RunStatus> runs =
-        is_live ? std::vector<RunStatus>() : find_runs(folder.path());
-    on_poll();
-    if (!runs.empty() && !runs.front().is_active()) return runs.front();
-    if (!is_live && runs.empty()) {
-      throw Error({Fault::invalid_job, folder.path().string(), "the run has been deleted"});
+  for (Stopwatch since_news;;) {
+    if (RunFolder::is_live(folder.path())) {
+      on_poll();
+      std::this_thread::sleep_for(kFollowInterval);
+      since_news = {};
+      continue;
     }
-    const bool is_queued = !runs.empty() && !runs.front().live;
-    std::this_thread::sleep_for(is_queued ? kSlurmInterval : kFollowInterval);
+    const std::vector<RunStatus> runs = find_runs(folder.path());
+    if (runs.empty()) throw Error({Fault::invalid_job, folder.path().string(), "the run is gone"});
+    const RunStatus& run = runs.front();
+    on_poll();
+    const bool may_be_queued = run.batch && run.batch->state == BatchJob::State::unknown &&
+                               run.summary.status != "finished" && run.summary.status != "failed";
+    if (!run.is_active() && !may_be_queued) return run;
+    if (run.is_active()) since_news = {};
+    if (since_news.seconds() > kSlurmSilenceSeconds) {
+      throw Error({Fault::system, run.folder.string(),
+                   "Slurm does not say whether the run's batch job is over",
+                   "try again where `squeue` works"});
+    }
+    if (!run.live) std::this_thread::sleep_for(kSlurmInterval);
   }
 }
 
@@ -91,7 +103,7 @@ void exit_if_unread() {
 
 }  // namespace
 
-int logs_command(const LogsArguments& arguments) {
+int logs_command(const LogsArguments& arguments, Console& console) {
   RunStatus run = runs_to_follow(arguments.run).back();
   const FolderHandle folder(run.folder);
   const std::optional<int> rank = arguments.rank;
@@ -119,8 +131,12 @@ int logs_command(const LogsArguments& arguments) {
     });
     if (lacks_rank()) refuse_rank();
   }
-  // All that there is of a batch job that has failed before gpurun began.
-  if (!rank && !tail.is_open() && run.batch) LogTail(folder, "logs/slurm.log").print_news();
+  if (!rank && !tail.is_open()) {
+    // All that there is of a batch job that has failed before gpurun began.
+    LogTail(folder, "logs/slurm.log").print_news();
+    if (!run.batch)
+      console.print("This run has kept no messages; --rank 0 prints its first worker's.\n");
+  }
   return arguments.follow ? run.exit_code() : 0;
 }
 

@@ -47,6 +47,7 @@ int plan_command(const PlanArguments& arguments, Console& console) {
   if (!arguments.json) print_result(mirror.describe());
   if (job.sweep) return plan_sweep(job, arguments.json, console);
   Cluster cluster(job, line_printer(console));
+  cluster.only_test();
   if (job.is_command()) return show_command_plan(job, cluster, arguments.json, console);
   auto [setup, hardware] =
       prepare_all_hosts(job, cluster, [&] { return prepare_to_run(job, RunMode::usual, console); });

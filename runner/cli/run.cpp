@@ -40,7 +40,9 @@ int run_command(const RunArguments& arguments, Console& console) {
   Detacher detacher;
   if (arguments.detach) {
     if (const std::optional<int> code = detacher.fork(console)) return *code;
-    request.detach = [&](const std::filesystem::path& folder) { detacher.detach(folder, console); };
+    request.detach = [&](const std::filesystem::path& folder, bool goes_on) {
+      detacher.detach(folder, goes_on, console);
+    };
   }
   if (job.sweep) return run_sweep(job, arguments, request, console);
   if (job.is_command() && arguments.profile) {

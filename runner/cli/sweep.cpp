@@ -94,6 +94,7 @@ SweepPlan plan_devices(const Job& job, const SweepPreparation& prepared, std::in
   one.resources.workers = job.resources.workers.value_or(1);
   one.resources.per_gpu = false;
   Cluster cluster(one, line_printer(console));
+  cluster.only_test();
   Hardware hardware;
   if (job.is_command()) {
     survey_for_command(one, cluster, hardware);
@@ -197,7 +198,7 @@ int run_sweep(const Job& job, const RunArguments& arguments, const RunRequest& r
   if (arguments.verbose) dispatch.options.emplace_back("--verbose");
   if (arguments.profile) dispatch.options.emplace_back("--profile");
   mirror.follow(place->folder, arguments.quiet);
-  if (request.detach) request.detach(place->folder.path());
+  if (request.detach) request.detach(place->folder.path(), trials > 0);
   const int signal = dispatch_trials(dispatch);
   const int exit_code = reporter.conclude(signal);
   mirror.finish(*signals, signal);

@@ -54,7 +54,7 @@ struct Gpu {
   std::optional<Notice> obstacle;
   /// What names it in a `CUDA_VISIBLE_DEVICES` that replaces the inherited one; empty if nothing.
   std::string mask_entry;
-  bool held = false;   ///< By this run's lease.
+  bool held = false;   ///< This run has leased and tested it.
   bool spare = false;  ///< It is not held, since the run has all that it wants.
   /// The obstacle is another program or run, and goes when that ends.
   bool busy = false;

@@ -51,7 +51,7 @@ struct StoredJob {
 
 [[nodiscard]] StoredJob job_to_store(const Job& job);
 
-/// Whether it has `env`, or a secret in its `command`.
+/// Whether it has `env`, a secret in its `command`, or arguments for `notify`.
 [[nodiscard]] bool has_secrets(const Job& job);
 
 /// What the job's program has printed, without those.

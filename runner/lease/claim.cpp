@@ -18,7 +18,7 @@ namespace {
 
 /// Releases that run side by side on a host must agree on this form, which the 1 is the version of.
 constexpr std::string_view kClaimPrefix = "gpurun/1/";
-constexpr std::array<std::string_view, 3> kKindNames = {"h", "w", "y"};
+constexpr std::array<std::string_view, 4> kKindNames = {"h", "t", "w", "y"};
 constexpr std::array kNumbers = {&Claim::gpu,   &Claim::runs_per_gpu, &Claim::run,
                                  &Claim::since, &Claim::gpus,         &Claim::user,
                                  &Claim::pid,   &Claim::pid_namespace};

@@ -16,6 +16,7 @@ namespace gpurun {
 struct Claim {
   enum class Kind {
     holds,
+    tests,  ///< It holds the GPU only for a moment, which others wait out.
     waits,
     /// It waits, but for a program that is no gpurun, and lets later runs go first meanwhile.
     yields,
@@ -30,6 +31,7 @@ struct Claim {
   std::int64_t pid = 0;
   std::int64_t pid_namespace = 0;
 
+  [[nodiscard]] bool has_seat() const { return kind == Kind::holds || kind == Kind::tests; }
   /// Whether `pid` means the same process here.
   [[nodiscard]] bool is_in_sight() const;
   bool operator==(const Claim&) const = default;

@@ -31,7 +31,7 @@ Claim claim_of(const Lessee& lessee, Claim::Kind kind, std::int64_t key) {
           .gpu = key,
           .runs_per_gpu = lessee.runs_per_gpu,
           .run = lessee.run,
-          .since = kind == Claim::Kind::holds ? microseconds_now() : lessee.ticket,
+          .since = lessee.ticket,
           .user = ::getuid(),
           .pid = lessee.pid != 0 ? lessee.pid : ::getpid(),
           .pid_namespace = own_pid_namespace()};
@@ -71,8 +71,10 @@ void GpuLease::take_seat(const Lessee& lessee, const std::string& uuid, std::int
     std::optional<SocketName> lock = SocketName::take(seat_name(key, lessee.runs_per_gpu, seat));
     if (!lock) continue;
     if (is_divided_otherwise(key, lessee.runs_per_gpu)) return;
-    seats_.emplace(
-        uuid, Seat{std::move(*lock), publish_claim(claim_of(lessee, Claim::Kind::holds, key))});
+    Claim claim =
+        claim_of(lessee, lessee.only_tests ? Claim::Kind::tests : Claim::Kind::holds, key);
+    claim.since = microseconds_now();
+    seats_.emplace(uuid, Seat{std::move(*lock), publish_claim(claim)});
     return;
   }
 }

@@ -31,7 +31,7 @@ Tenancy tenancy_of(std::int64_t key, const Lessee& lessee, std::span<const Claim
   Tenancy tenancy;
   for (const Claim& claim : claims) {
     if (claim.gpu != key) continue;
-    if (claim.kind == Claim::Kind::holds) {
+    if (claim.has_seat()) {
       tenancy.holders.push_back(claim);
       tenancy.has_seat = tenancy.has_seat && claim.runs_per_gpu == lessee.runs_per_gpu &&
                          std::ssize(tenancy.holders) < lessee.runs_per_gpu;
@@ -40,6 +40,11 @@ Tenancy tenancy_of(std::int64_t key, const Lessee& lessee, std::span<const Claim
       tenancy.ahead.push_back(claim);
     }
   }
+  const auto is_leaving = [&](const Claim& claim) {
+    return claim.kind == Claim::Kind::tests || claim.run == lessee.run;
+  };
+  tenancy.is_about_to_open = !tenancy.has_seat && tenancy.ahead.empty() &&
+                             std::ranges::all_of(tenancy.holders, is_leaving);
   return tenancy;
 }
 

@@ -24,6 +24,7 @@ struct Lessee {
   std::int64_t pid = 0;  ///< Of its gpurun, if that is on this host.
   /// The runs whose leases it may use, such as that of the `command` that has started it.
   std::vector<std::int64_t> within;
+  bool only_tests = false;  ///< As in `Claim::Kind`.
 };
 
 /// A number for a text, which is the same in all releases and not negative.
@@ -39,6 +40,8 @@ struct Tenancy {
   std::vector<Claim> holders;
   std::vector<Claim> ahead;  ///< The runs that came earlier, and wait for it.
   bool has_seat = true;      ///< The holders leave room for this run.
+  /// It will soon be open: those in the way only test it, or are an ending agent of this very run.
+  bool is_about_to_open = false;
 
   [[nodiscard]] bool is_open() const { return has_seat && ahead.empty(); }
 };

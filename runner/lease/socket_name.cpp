@@ -41,7 +41,7 @@ std::optional<SocketName> SocketName::take(std::string_view name) {
 }
 
 bool SocketName::is_taken(std::string_view name) {
-  return succeeds(::connect, datagram_socket(), name);
+  return succeeds(::connect, datagram_socket(), name) || errno != ECONNREFUSED;
 }
 
 std::vector<std::string> SocketName::list(std::string_view prefix) {

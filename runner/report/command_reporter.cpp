@@ -47,7 +47,6 @@ CommandReporter::CommandReporter(Run run, RunRecord record, OutputRedirects redi
   state_.ranks = ranks;
   state_.git = Snapshot(run_.job.command.snapshot).git();
   // Otherwise the folder was only reserved.
-  state_.has_begun = has_earlier_workers_;
   if (has_earlier_workers_) carry_on(*earlier);
   write_record(folder(), record_);
   store_job(run_.job);
@@ -56,6 +55,7 @@ CommandReporter::CommandReporter(Run run, RunRecord record, OutputRedirects redi
 void CommandReporter::planned(CommandPlan plan, const NodeRanks& ranks) {
   plan_ = std::move(plan);
   state_.ranks = ranks;
+  store_job(run_.job);  // A trial now knows its GPUs.
 }
 
 void CommandReporter::print_plan() {
@@ -72,7 +72,6 @@ void CommandReporter::print_plan() {
         fmt::format("Resuming {}: the program starts again in that folder.\n", folder_name()));
   }
   use_check_due_ = Clock::now() + kUseCheckAfter;
-  state_.has_begun = true;
   write_summary();
 }
 
@@ -251,8 +250,7 @@ int CommandReporter::print_footer() {
   // Whoever has stopped the run will not wait for a reader that is stuck.
   output_.flush(result.signal != 0 ? std::chrono::milliseconds(1s) : kFlushTimeout);
   print_end_event(std::nullopt, result.exit_code());
-  if (!is_quiet() && state_.waiting_for.empty() && state_.has_begun)
-    console().print(describe_use(plan_, state_.gpus));
+  if (!is_quiet() && !state_.pids.empty()) console().print(describe_use(plan_, state_.gpus));
   for (const Notice& warning : last_warnings_) console().warn(warning);
   if (state_.pids.empty()) {
     for (const Diagnosis& refusal : result.failure) console().complain(refusal);

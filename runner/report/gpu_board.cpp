@@ -76,7 +76,7 @@ GpuBoard make_gpu_board(const GpuSurvey& survey, const std::vector<GpuSample>& s
       return lease_key(one.gpu.uuid, {.scope = scope}, {});
     });
     if (row == board.rows.end()) continue;
-    if (claim.kind == Claim::Kind::holds) {
+    if (claim.has_seat()) {
       row->holders.push_back(claim);
       continue;
     }

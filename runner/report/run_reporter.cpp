@@ -13,6 +13,7 @@
 #include "common/text/error_text.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
+#include "runner/devices/system_file.h"
 #include "runner/job/stored_job.h"
 #include "runner/runs/run_files.h"
 #include "runner/runs/stop_request.h"
@@ -32,6 +33,9 @@ void open_logs(const Job& job, const std::filesystem::path& folder, Console& con
   close_logs(job, logs);
   console.keep_log(folder / run_files::kLog);
 }
+
+RunReporter::RunReporter(Run run)
+    : run_(std::move(run)), earlier_summary_(read_file_or_empty(folder() / run_files::kSummary)) {}
 
 void RunReporter::waiting(const std::string& text) {
   const double since = std::exchange(waiting_, {}).seconds();
@@ -61,6 +65,7 @@ double RunReporter::seconds() const { return run_.began.seconds() - state_.waite
 
 void RunReporter::print_header(const Plan& plan, const std::string& description,
                                const std::string& devices) {
+  earlier_summary_.reset();
   if (!is_quiet()) {
     console().print(fmt::format("{}Run folder: {}\n", description, folder_name()));
   } else if (!plan.fallbacks.empty()) {
@@ -109,7 +114,9 @@ void RunReporter::tick() {
 void RunReporter::write_summary() {
   summary_due_ = Clock::now() + kSummaryEvery;
   state_.time.total = seconds();
-  write_atomically(folder() / "summary.json", summary());
+  write_atomically(
+      folder() / run_files::kSummary,
+      earlier_summary_ ? summary_before_start(summary(), *earlier_summary_) : summary());
 }
 
 void RunReporter::write_summary_within(Clock::duration delay) {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -60,7 +61,7 @@ class RunReporter : public AttemptListener {
  protected:
   using Clock = std::chrono::steady_clock;
 
-  explicit RunReporter(Run run) : run_(std::move(run)) {}
+  explicit RunReporter(Run run);
 
   [[nodiscard]] virtual std::string summary() const = 0;
   virtual void write_summary();
@@ -100,7 +101,8 @@ class RunReporter : public AttemptListener {
  private:
   std::map<std::string, LogFile> growing_;
   PageWriter page_;
-  Stopwatch waiting_;  ///< Since `state_.waited` was brought up to date.
+  std::optional<std::string> earlier_summary_;  ///< Until the plan is printed.
+  Stopwatch waiting_;                           ///< Since `state_.waited` was brought up to date.
   std::string told_waiting_for_;
   Clock::time_point waiting_news_due_;
   Clock::time_point summary_due_;

@@ -1,7 +1,6 @@
 #include "runner/report/summary.h"
 
 #include <nlohmann/json.hpp>
-#include <utility>
 
 #include "common/core/json.h"
 #include "common/text/error_text.h"
@@ -180,14 +179,6 @@ void put_results(Json& json, const Plan& plan, const RunState& state) {
   if (outcome.test) put_scores(json["test"], *outcome.test);
 }
 
-/// A run that has only waited names no devices.
-std::string summary_text(Json json, const RunState& state) {
-  for (const char* key : {"workers", "gpus", "fallbacks", "notices"}) {
-    if (!state.has_begun && json.contains(key)) json[key] = Json::array();
-  }
-  return json_text(json);
-}
-
 }  // namespace
 
 std::string summary_json(const TrainingSetup& setup, const Plan& plan, const RunState& state) {
@@ -208,7 +199,7 @@ std::string summary_json(const TrainingSetup& setup, const Plan& plan, const Run
                      {"compute", timing.compute},        {"communication", timing.communication},
                      {"evaluation", timing.evaluation},  {"checkpoint", timing.checkpoint}};
   if (!state.result.outcomes.empty()) put_results(json, plan, state);
-  return summary_text(std::move(json), state);
+  return json_text(json);
 }
 
 std::string command_summary_json(const Job& job, const CommandPlan& plan, const RunState& state) {
@@ -225,7 +216,26 @@ std::string command_summary_json(const Job& job, const CommandPlan& plan, const 
       state.git ? Json{{"commit", state.git->commit}, {"dirty", state.git->dirty}} : Json();
   json["seconds"] = {
       {"total", state.time.total}, {"startup", state.time.startup}, {"waiting", state.waited}};
-  return summary_text(std::move(json), state);
+  return json_text(json);
+}
+
+std::string summary_before_start(const std::string& summary, const std::string& earlier) {
+  Json now = Json::parse(summary);
+  Json json = Json::parse(earlier, nullptr, false);
+  if (!json.is_object() || json["workers"].empty()) {
+    for (const char* key : {"workers", "gpus", "fallbacks", "notices"}) {
+      if (now.contains(key)) now[key] = Json::array();
+    }
+    return json_text(now);
+  }
+  for (const char* key : {"status", "waiting_for", "exit_code", "error"}) {
+    if (now.contains(key)) {
+      json[key] = now[key];
+    } else {
+      json.erase(key);
+    }
+  }
+  return json_text(json);
 }
 
 std::string command_plan_json(const Job& job, const CommandPlan& plan) {

@@ -25,7 +25,6 @@ struct RunState {
   std::vector<Notice> warnings;   ///< Likewise.
   GpuUsages gpus;
   std::int64_t restarts = 0;
-  bool has_begun = false;   ///< It has had its devices, so its plan is more than a forecast.
   std::string waiting_for;  ///< Empty unless it waits for GPUs.
   double waited = 0;        ///< In seconds, which no other time counts.
   WallTime time;            ///< Of this gpurun.
@@ -53,6 +52,12 @@ struct RunState {
                                        const RunState& state);
 [[nodiscard]] std::string command_summary_json(const Job& job, const CommandPlan& plan,
                                                const RunState& state);
+
+/// For a run that has not yet had its devices, so that the plan in `summary` is only a forecast:
+/// the `earlier` summary of its folder with the new status, or if there is none, one without
+/// devices.
+[[nodiscard]] std::string summary_before_start(const std::string& summary,
+                                               const std::string& earlier);
 
 /// What `gpurun plan --json` prints.
 [[nodiscard]] std::string plan_json(const TrainingSetup& setup, const Plan& plan);

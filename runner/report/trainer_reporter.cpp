@@ -36,7 +36,6 @@ TrainerReporter::TrainerReporter(Run run, const TrainingSetup& setup, Checkpoint
       view_(console(), setup, run_.verbosity == Verbosity::verbose) {}
 
 void TrainerReporter::print_plan() {
-  state_.has_begun = true;
   print_header(plan_, describe_plan(setup_, plan_), describe_devices(plan_));
   if (const std::int64_t step = state_.progress.step; step > 0) {
     console().print(fmt::format("Resuming {} from step {} of {}.\n", folder_name(),
@@ -57,7 +56,7 @@ void TrainerReporter::resuming(const StoredSummary& earlier, const std::vector<N
                          std::max(earlier.startup_seconds, start.wall_time.startup)};
   for (const Notice& warning : warnings) warn(warning);
   // Otherwise the folder was only reserved.
-  state_.has_begun = has_earlier_workers_ = earlier.workers > 0;
+  has_earlier_workers_ = earlier.workers > 0;
   write_summary();
 }
 
@@ -83,7 +82,6 @@ void TrainerReporter::replanned(Plan plan) {
   // The new workers will say their own fallbacks again, if those still hold.
   state_ = {.warnings = std::move(state_.warnings),
             .restarts = state_.restarts,
-            .has_begun = true,
             .waited = state_.waited,
             .time = state_.time,
             .earlier_time = state_.earlier_time};

@@ -46,10 +46,13 @@ std::int64_t checkpoint_step(const fs::path& folder, const RunRecord& now) {
   return now.program ? 0 : CheckpointFolder(folder).newest_step();
 }
 
-/// A submitted program that never started has no work to lose.
+/// A submitted program that never started has no work to lose, nor has a run that only waited.
 bool has_yet_to_start(const fs::path& folder, const RunRecord& earlier, const RunRecord& now) {
-  return earlier.program && now.program && find_batch_job(folder) &&
-         read_summary(folder).workers == 0;
+  const StoredSummary summary = read_summary(folder);
+  if (summary.workers > 0 || earlier.program.has_value() != now.program.has_value()) return false;
+  // A summary that cannot be read has no workers either, but is `running`.
+  return summary.status != "running" ? checkpoint_step(folder, now) == 0
+                                     : now.program && find_batch_job(folder);
 }
 
 /// Takes up a run of the same experiment, which the command may not start a second time.

@@ -57,14 +57,14 @@ Cluster::Cluster(const Job& job, LinePrinter tell, HostList list)
 }
 
 Cluster::~Cluster() {
-  for (Member& member : members_) member.has_lease = false;
+  for (Member& member : members_) member.lease.clear();
   release_all_but({});
 }
 
 void Cluster::reconnect(const std::function<void()>& check) {
   first_ = false;
   for (Member& member : members_) {
-    member.has_lease = member.has_lease && !member.agent->is_closed();
+    if (member.agent && member.agent->is_closed()) member.agent.reset();
   }
   release_all_but({});
   connect(check);
@@ -72,7 +72,7 @@ void Cluster::reconnect(const std::function<void()>& check) {
 
 void Cluster::release_all_but(const std::vector<std::string>& names) {
   const auto goes = [&](const Member& one) {
-    return !one.has_lease && std::ranges::count(names, one.host.name) == 0;
+    return one.lease.empty() && std::ranges::count(names, one.host.name) == 0;
   };
   for (Member& member : members_) {
     if (member.agent && goes(member)) member.agent->hang_up();
@@ -195,12 +195,30 @@ void Cluster::share_leases_of(const std::string& job) {
   lessee_.within.push_back(lessee_.run);
 }
 
+void Cluster::renew_leases() {
+  for_each_host([&](Member& member) {
+    const std::int64_t count = std::ssize(member.lease);
+    if (count == 0) return;
+    member.agent->send(AskForTurn{.lessee = lessee_on(member.address),
+                                  .uuids = member.lease,
+                                  .count = {count, count},
+                                  .takes = true});
+    if (member.agent->receive<Turn>("took its GPUs again").has_come) return;
+    throw Error({.fault = Fault::missing_resource,
+                 .where = member.address.name,
+                 .cause = "gpurun's agent has ended, and another run has got its GPUs",
+                 .remedy = "run the job again"});
+  });
+}
+
 void Cluster::request_survey(SurveyRequest request) {
   surveying_ = true;
   tests_links_ = request.links;
-  if (!std::exchange(has_surveyed_, true)) request.take = gpus_wanted(job_);
+  const bool is_first = !std::exchange(has_surveyed_, true);
+  if (is_first) request.take = gpus_wanted(job_);
   for (Member& member : members_) {
     request.lessee = lessee_on(member.address);
+    request.lessee.only_tests |= is_first && members_.size() > 1;
     member.agent->send(request);
   }
 }
@@ -241,7 +259,6 @@ void Cluster::update(Hardware& hardware) {
     if (surveying_) {
       GpuSurvey before = std::exchange(one.survey, member.agent->survey());
       if (!tests_links_) one.survey.link_failures = std::move(before.link_failures);
-      member.has_lease = std::ranges::any_of(one.survey.gpus, &Gpu::held);
     }
     const auto ends = split(member.agent->hello().ssh_connection, ' ');
     if (member.address.way == Transport::ssh && ends.size() == 4) {

@@ -26,7 +26,8 @@ class Cluster {
     HostPaths site;
     DataReady data_ready;  ///< Empty on this host.
     bool was_lost = false;
-    bool has_lease = false;  ///< Its agent holds GPUs, and so is kept between attempts.
+    /// The GPUs that its agent last said it holds. With any, the agent is kept between attempts.
+    std::vector<std::string> lease;
 
     [[nodiscard]] bool is_remote() const { return address.way != HostAddress::Transport::local; }
   };
@@ -43,7 +44,11 @@ class Cluster {
   /// The same with agents that are new or have started over, whose waits up to the next `update`
   /// call `check` as in `AgentLink::while_waiting`.
   void reconnect(const std::function<void()>& check);
-  /// With the first, each host leases what the job wants, if that is free.
+  /// After that, for a caller that goes on with its plan: has each new agent lease what the old one
+  /// held. Throws if another run has been quicker.
+  void renew_leases();
+  /// With the first, each host tests the GPUs that the job wants, if they are free. A lone host
+  /// also keeps them.
   void request_survey(SurveyRequest request);
   /// Sees to it that each host has the setup's data and starting weights.
   void send_data(const TrainingSetup& setup);
@@ -60,6 +65,8 @@ class Cluster {
 
   /// Who the run is to a host's queues.
   [[nodiscard]] Lessee lessee_on(const HostAddress& host) const;
+  /// Nothing will be run on the GPUs for long.
+  void only_test() { lessee_.only_tests = true; }
   /// Processes that give the same `job` share the GPUs that any of them holds.
   void share_leases_of(const std::string& job);
   /// An agent of its own, for a host that need not be a member.

@@ -14,6 +14,8 @@ namespace gpurun {
 namespace {
 
 constexpr std::chrono::milliseconds kTurnPollInterval{100};
+/// For a GPU that is about to open.
+constexpr double kPatienceSeconds = 20;
 /// A GPU that a program has filled is tested again when so much of it has become free,
 constexpr std::int64_t kFreedBytes = std::int64_t{64} << 20;
 /// or else after so many seconds, with NVML and without.
@@ -53,11 +55,12 @@ GpuReservation::GpuReservation(const Job& job, Cluster& cluster, Hardware& hardw
 /// Within a Slurm job nothing better will come, and the time is paid for.
 bool GpuReservation::waits_for_programs() const { return !has_given_up_ && !is_in_slurm_job(); }
 
-bool GpuReservation::try_to_take() {
-  began_ = {};
+bool GpuReservation::try_to_take(std::set<std::string> optional_hosts) {
+  optional_hosts_ = std::move(optional_hosts);
+  began_ = since_waiting_ = {};
   findings_.clear();
   judged_.reset();
-  is_queued_ = has_given_up_ = false;
+  has_given_up_ = false;
   for (HostHardware& one : hardware_.hosts) {
     for (Gpu& gpu : one.survey.gpus) {
       if (!gpu.held) gpu.assume_idle();
@@ -77,15 +80,15 @@ void GpuReservation::wait(const std::function<void()>& on_poll) {
 bool GpuReservation::advance() {
   while (true) {
     if (!judged_) judge();
-    // While some host is not ready, the others' GPUs are not even taken for a moment.
-    const bool is_alone = cluster_.size() == 1;
-    if (!((is_alone || !is_queued_ || ask_hosts(false)) && ask_hosts(true))) {
-      if (!is_alone && !std::exchange(is_queued_, true)) static_cast<void>(ask_hosts(false));
+    const Answer answer = take_everywhere();
+    if (answer == Answer::soon) {
+      std::this_thread::sleep_for(kTurnPollInterval);
+    } else if (answer == Answer::wait) {
+      since_waiting_ = {};
       const auto limit = job_.resources.wait;
       if (!limit || std::chrono::duration<double>(began_.seconds()) < *limit) return false;
       give_up();
     } else if (has_untested_) {
-      is_queued_ = false;
       hooks_.survey();
       cluster_.update(hardware_);
       judged_.reset();
@@ -94,6 +97,19 @@ bool GpuReservation::advance() {
       return true;
     }
   }
+}
+
+GpuReservation::Answer GpuReservation::take_everywhere() {
+  if (cluster_.size() == 1) return ask_hosts(true);
+  // While some host is not ready, the others' GPUs are not even taken for a moment.
+  if (std::ranges::none_of(judged_->hosts, holds_a_usable_gpu)) {
+    if (const Answer answer = ask_hosts(false); answer != Answer::yes) return answer;
+  }
+  const Answer answer = ask_hosts(true);
+  if (answer == Answer::wait || (answer == Answer::soon && most_.empty())) {
+    ask_hosts(false);  // It gives back what some hosts have granted.
+  }
+  return answer;
 }
 
 void GpuReservation::judge() {
@@ -131,7 +147,8 @@ AskForTurn GpuReservation::question_for(const HostHardware& host) const {
   std::ranges::stable_sort(gpus, {}, [&](const Gpu& gpu) {
     return std::pair(place_in_list(gpu), -(gpu.free_bytes >> 30));
   });
-  AskForTurn question{.count = gpus_wanted(job_)};
+  AskForTurn question{.count = gpus_wanted(job_),
+                      .is_patient = since_waiting_.seconds() < kPatienceSeconds};
   for (const Gpu& gpu : gpus) {
     if (!listed.empty() && place_in_list(gpu) == listed.end()) continue;
     if (gpu.usable()) question.uuids.push_back(gpu.uuid);
@@ -144,11 +161,11 @@ AskForTurn GpuReservation::question_for(const HostHardware& host) const {
   // A run that is under way goes on with the GPUs that it has left, if the job allows that.
   const bool goes_on = !most_.empty() && job_.resources.device != ResourcesSpec::Device::gpu &&
                        std::ranges::any_of(judged_->hosts, holds_a_usable_gpu);
-  if (goes_on || has_given_up_) least = 0;
+  if (goes_on || has_given_up_ || optional_hosts_.contains(host.host.name)) least = 0;
   return question;
 }
 
-bool GpuReservation::ask_hosts(bool takes) {
+GpuReservation::Answer GpuReservation::ask_hosts(bool takes) {
   std::map<std::string, AskForTurn> questions;
   bool yields = false;
   for (const HostHardware& one : judged_->hosts) {
@@ -164,12 +181,13 @@ bool GpuReservation::ask_hosts(bool takes) {
   });
 
   std::vector<std::string> lacks;
+  Answer answer = Answer::yes;
   has_untested_ = false;
   cluster_.for_each_host([&](Cluster::Member& member) {
     const std::string& name = member.host.name;
     const AskForTurn& question = questions.at(name);
     const auto turn = member.agent->receive<Turn>("looked for free GPUs");
-    member.has_lease = !turn.held.empty();
+    member.lease = turn.held;
     for (Hardware* view : {&hardware_, &*judged_}) {
       for (Gpu& gpu : view->survey_of(name).gpus) {
         const bool held = std::ranges::count(turn.held, gpu.uuid) > 0;
@@ -181,6 +199,7 @@ bool GpuReservation::ask_hosts(bool takes) {
       }
     }
     if (turn.has_come) return;
+    answer = std::min(answer, turn.is_near ? Answer::soon : Answer::wait);
     lacks.push_back(fmt::format("{}{}: {}", pluralize(question.count.least, "GPU"),
                                 hardware_.names_hosts ? " on " + name : "",
                                 describe_competitors(judged_->survey_of(name))));
@@ -189,10 +208,8 @@ bool GpuReservation::ask_hosts(bool takes) {
     cluster_.update(hardware_);
     judge();
   }
-  if (lacks.empty()) return true;
-  waiting_for_ = joined(lacks, "; and for ");
-  is_queued_ = is_queued_ && !takes;  // Other hosts may have granted theirs.
-  return false;
+  if (!lacks.empty()) waiting_for_ = joined(lacks, "; and for ");
+  return answer;
 }
 
 /// A test takes memory from the program that is waited for, so NVML is asked first.
@@ -271,7 +288,7 @@ void GpuReservation::keep(const GpusOnHosts& planned) {
     for (Gpu& gpu : survey.gpus) gpu.held = std::ranges::count(kept.uuids, gpu.uuid) > 0;
     most_[host.name] = std::max(most_[host.name], std::ssize(kept.uuids));
     Cluster::Member& member = cluster_.member(host.name);
-    member.has_lease = !kept.uuids.empty();
+    member.lease = kept.uuids;
     member.agent->send(std::move(kept));
   }
 }

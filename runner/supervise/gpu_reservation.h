@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,9 +28,10 @@ class GpuReservation {
   /// The arguments must outlive it.
   GpuReservation(const Job& job, Cluster& cluster, Hardware& hardware, Hooks hooks);
 
-  /// For hardware that has been surveyed, and before each later attempt. It never waits for
-  /// another run. If it returns false, the run holds nothing and is in the queue.
-  [[nodiscard]] bool try_to_take();
+  /// For hardware that has been surveyed, and before each later attempt. It waits only for
+  /// those who test a GPU. If it returns false, the run holds nothing and is in the queue.
+  /// `optional_hosts` give what is free there, which may be nothing.
+  [[nodiscard]] bool try_to_take(std::set<std::string> optional_hosts = {});
   /// After that: waits until it has them, or `resources.wait` is over and it has what is free.
   /// `on_poll` is called ten times a second, and may throw.
   void wait(const std::function<void()>& on_poll);
@@ -50,7 +52,10 @@ class GpuReservation {
   [[nodiscard]] bool advance();
   void judge();
   [[nodiscard]] AskForTurn question_for(const HostHardware& host) const;
-  [[nodiscard]] bool ask_hosts(bool takes);
+  /// The least that any host has said.
+  enum class Answer { wait, soon, yes };
+  [[nodiscard]] Answer take_everywhere();
+  Answer ask_hosts(bool takes);
   void watch_filled_gpus();
   void give_up();
   void confine();
@@ -64,10 +69,11 @@ class GpuReservation {
 
   // Of the present try.
   Stopwatch began_;
+  Stopwatch since_waiting_;  ///< For a run that keeps its GPUs.
   std::map<GpuOnHost, Finding> findings_;
   std::optional<Hardware> judged_;
   std::map<std::string, std::vector<std::string>> watched_;  ///< By host.
-  bool is_queued_ = false;
+  std::set<std::string> optional_hosts_;
   bool has_untested_ = false;  ///< It holds a GPU that the last survey has not tested.
   bool has_given_up_ = false;
   std::string waiting_for_;

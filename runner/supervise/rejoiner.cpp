@@ -99,6 +99,9 @@ void Rejoiner::start_scout(Absentee& absentee) {
   if (is_gpu_uuid(absentee.uuid)) request.only = {absentee.uuid};
   request.take = {.most = absentee.uuid.empty() ? gpus_wanted(job_).most : GpuCount::kAll};
   request.lessee = cluster_.lessee_on(absentee.host);
+  // It is of no use to stop the workers for a GPU that others are waiting for.
+  request.lessee.ticket = microseconds_now();
+  request.lessee.only_tests = true;
   absentee.scout->send(std::move(request));
 }
 
@@ -130,22 +133,65 @@ std::string Rejoiner::news() const {
   return and_list(clauses);
 }
 
-bool Rejoiner::readmit() {
-  bool any = false;
+Gpu* Rejoiner::gpu_of(const Absentee& absentee) const {
+  for (auto& [host, survey] : hardware_.hosts) {
+    if (hardware_.names_hosts && host.name != absentee.host.name) continue;
+    const auto gpu = std::ranges::find(survey.gpus, absentee.uuid, &Gpu::uuid);
+    if (gpu != survey.gpus.end()) return &*gpu;
+  }
+  return nullptr;
+}
+
+std::set<std::string> Rejoiner::readmit() {
+  std::set<std::string> hosts;
   for (Absentee& one : absentees_) {
     one.scout.reset();
     if (one.state != Absentee::State::back) continue;
-    any = true;
+    hosts.insert(hardware_.names_hosts ? one.host.name : hardware_.hosts.front().host.name);
+    if (one.uuid.empty()) cluster_.readmit(one.host.name, hardware_);
+    if (Gpu* gpu = gpu_of(one)) one.obstacle = std::exchange(gpu->obstacle, std::nullopt);
+  }
+  return hosts;
+}
+
+bool Rejoiner::has_its_gpus(const Absentee& absentee) const {
+  if (!absentee.uuid.empty()) return gpu_of(absentee) != nullptr && gpu_of(absentee)->held;
+  for (const auto& [host, survey] : hardware_.hosts) {
+    if (host.name != absentee.host.name) continue;
+    const bool insists = job_.resources.device == ResourcesSpec::Device::gpu;
+    return gpus_.empty() || std::ranges::count_if(survey.gpus, &Gpu::held) >=
+                                (insists ? gpus_wanted(job_).least : 1);
+  }
+  return false;
+}
+
+std::string Rejoiner::confirm() {
+  for (Absentee& one : absentees_) {
+    if (one.state != Absentee::State::back || has_its_gpus(one)) continue;
+    one.state = Absentee::State::out;
+    if (Gpu* gpu = gpu_of(one); gpu != nullptr && one.obstacle) {
+      gpu->obstacle = one.obstacle;
+      gpu->busy = false;
+    }
+    if (!one.uuid.empty()) continue;
+    if (std::ranges::count(cluster_.dropped(), one.host.name, &HostAddress::name) > 0) {
+      ++one.losses;  // It has failed again on its way in.
+      continue;
+    }
+    cluster_.lose({.fault = Fault::peer_lost,
+                   .where = one.host.name,
+                   .cause = "it answers again, but other runs have its GPUs",
+                   .remedy = "it rejoins when they are free"},
+                  true);
+    cluster_.update(hardware_);
+  }
+  const std::string rest = news();
+  for (Absentee& one : absentees_) {
+    if (one.state != Absentee::State::back) continue;
     one.state = Absentee::State::in;
     one.since = {};
-    if (one.uuid.empty()) cluster_.readmit(one.host.name, hardware_);
-    for (auto& [host, survey] : hardware_.hosts) {
-      if (hardware_.names_hosts && host.name != one.host.name) continue;
-      const auto gpu = std::ranges::find(survey.gpus, one.uuid, &Gpu::uuid);
-      if (gpu != survey.gpus.end()) gpu->obstacle.reset();
-    }
   }
-  return any;
+  return rest;
 }
 
 }  // namespace gpurun

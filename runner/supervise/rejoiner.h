@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "common/core/clocks.h"
@@ -22,12 +23,15 @@ class Rejoiner {
 
   /// An attempt begins with these GPUs, which have passed `test`.
   void begin_attempt(const GpusOnHosts& gpus, SurveyRequest test);
-  /// On each turn of the event loop. It waits for nothing.
+  /// On each turn of the event loop. It waits for no answer.
   void tick();
   /// "n3 answers again"; empty while nothing has come back.
   [[nodiscard]] std::string news() const;
-  /// Between two attempts: gives cluster and hardware what has come back. Returns whether any has.
-  bool readmit();
+  /// Between two attempts: gives cluster and hardware what has come back. Returns their hosts.
+  [[nodiscard]] std::set<std::string> readmit();
+  /// After the run has taken its GPUs. What another run has got meanwhile goes out again, at no
+  /// fault of its own. Returns the `news` of the rest.
+  [[nodiscard]] std::string confirm();
 
  private:
   struct Absentee {
@@ -35,6 +39,7 @@ class Rejoiner {
     std::string uuid;  ///< Empty for the whole host.
     std::string label;
     enum class State { in, out, back } state = State::in;
+    std::optional<Notice> obstacle;  ///< A GPU's, while it is readmitted.
     int losses = 0;
     int failed_tries = 0;
     Stopwatch since;  ///< The last change of state, or the start or end of the last try.
@@ -43,6 +48,8 @@ class Rejoiner {
 
   void note_loss(const HostAddress& host, const std::string& uuid, const std::string& label);
   void note_lost_gpus(const GpusOnHosts& gpus);
+  [[nodiscard]] Gpu* gpu_of(const Absentee& absentee) const;
+  [[nodiscard]] bool has_its_gpus(const Absentee& absentee) const;
   void start_scout(Absentee& absentee);
   /// Nothing while the scout is at work.
   [[nodiscard]] std::optional<bool> is_sound(Absentee& absentee) const;

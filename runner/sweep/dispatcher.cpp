@@ -1,8 +1,12 @@
 #include "runner/sweep/dispatcher.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <csignal>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -132,6 +136,8 @@ class Dispatcher {
     follow(running);
     const double seconds = running.process->seconds();
     running.process.reset();
+    waited_[running.turn.trial] +=
+        std::chrono::milliseconds(std::llround(end->result.waited * 1000));
     const bool is_recalled = running.state == RunningTrial::State::recalled && signal_ == 0 &&
                              end->result.status == "stopped";
     if ((end->blames_slot || is_recalled) && queue_.put_back(running.turn, slot)) {
@@ -174,9 +180,9 @@ class Dispatcher {
       }
       for (const Gpu& gpu : slot.other_gpus)
         options.insert(options.end(), {"--or-gpu", entry_for(gpu)});
-      // It has had its time to wait, and for all GPUs of a host.
-      if (sweep_.job.resources.wait && queue_.refusals(turn->trial) > 0) {
-        options.insert(options.end(), {"--set", "resources.wait=0s"});
+      if (const auto wait = sweep_.job.resources.wait) {
+        const auto left = std::max(*wait - waited_[turn->trial], 0ms);
+        options.insert(options.end(), {"--set", fmt::format("resources.wait={}ms", left.count())});
       }
       sweep_.reporter.started(turn->trial, slot);
       try {
@@ -203,7 +209,8 @@ class Dispatcher {
   const SweepContext& sweep_;
   const std::optional<SlurmAllocation> allocation_ = current_allocation();
   TrialQueue queue_;
-  std::vector<RunningTrial> running_;  ///< By slot.
+  std::vector<RunningTrial> running_;                        ///< By slot.
+  std::map<std::size_t, std::chrono::milliseconds> waited_;  ///< For GPUs, by trial.
   int signal_ = 0;
   Clock::time_point kill_at_;
 };

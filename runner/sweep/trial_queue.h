@@ -36,7 +36,6 @@ class TrialQueue {
     return std::nullopt;
   }
 
-  [[nodiscard]] std::size_t refusals(std::size_t trial) { return refusers_[trial].size(); }
   [[nodiscard]] bool has_refused(std::size_t slot, std::size_t trial) {
     return refusers_[trial].contains(slot);
   }

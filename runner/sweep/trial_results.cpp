@@ -60,6 +60,7 @@ TrialResult read_trial_result(const fs::path& run) {
   const JsonView summary = JsonView::parse(read_file_or_empty(run / run_files::kSummary));
   TrialResult result{.status = summary["status"].text(),
                      .waiting_for = summary["waiting_for"].text(),
+                     .waited = summary["seconds"]["waiting"].or_zero(),
                      .steps = summary["steps"].count()};
   for (const JsonView& one : summary[summary["command"].given() ? "gpus" : "workers"].items()) {
     if (one["uuid"].given()) result.gpus.push_back(one["uuid"].text());

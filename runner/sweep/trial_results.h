@@ -16,6 +16,7 @@ namespace gpurun {
 struct TrialResult {
   std::string status;  ///< Empty if it has no summary.
   std::string waiting_for;
+  double waited = 0;              ///< In seconds.
   std::vector<std::string> gpus;  ///< Their UUIDs.
   std::int64_t steps = 0;
   std::string split;

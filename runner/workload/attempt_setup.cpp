@@ -18,7 +18,7 @@ std::vector<AttemptHost> attempt_hosts(const Job& job, const Plan& plan, Cluster
         .agent = member.agent.get(),
         .sampling = {.environment = forwarded_variables(job)},
         .may_leave = member.address.way == HostAddress::Transport::ssh && cluster.size() > 1,
-        .has_lease = member.has_lease};
+        .has_lease = !member.lease.empty()};
     if (member.is_remote()) part.remote = member.data_ready;
     for (const Gpu& gpu : plan.gpus(host.name)) part.sampling.uuids.push_back(gpu.uuid);
     hosts.push_back(std::move(part));

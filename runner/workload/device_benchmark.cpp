@@ -64,6 +64,7 @@ AttemptResult DeviceBenchmark::time_steps(double seconds, Plan& plan) {
     if (fallback) hardware_ = *fallback;
     result.failure = name_devices(plan, result);
     cluster_.reconnect([this] { throw_if_stopped(signals_); });
+    cluster_.renew_leases();
     cluster_.send_data(setup_);
     cluster_.update(hardware_);
     if (!fallback) return result;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <set>
 #include <utility>
 
 #include "runner/mirror/mirror.h"
@@ -50,9 +51,9 @@ class JobRun {
   void check_signals() const {
     throw_if_stopped(*signals_, [&](int signal) { return workload_->passes_on(signal); });
   }
-  void detach() {
+  void detach(bool goes_on = true) {
     if (run_.request.detach && !std::exchange(is_detached_, true)) {
-      run_.request.detach(run_.folder().path());
+      run_.request.detach(run_.folder().path(), goes_on);
     }
   }
 
@@ -71,7 +72,7 @@ int JobRun::run() {
   if (run_.earlier && run_.earlier->is_over()) {
     mirror_.catch_up(run_.earlier->folder);
     const int code = report_ended_run(*run_.earlier, run_.console);
-    if (code == 0) detach();
+    if (code == 0) detach(false);
     return code;
   }
 
@@ -235,8 +236,7 @@ AttemptResult JobRun::make_attempts() {
 /// left, if a failure has ruled some out. May throw `Stopped`.
 void JobRun::recover(const AttemptResult& ended, const std::optional<Hardware>& fallback) {
   if (fallback) run_.hardware = *fallback;
-  if (const std::string news = run_.rejoiner->news(); !news.empty()) reporter_->rejoining(news);
-  const bool grows = run_.rejoiner->readmit();
+  const std::set<std::string> growing = run_.rejoiner->readmit();
   if (ended.loss != AttemptResult::Loss::none) {
     run_.cluster().lose(ended.failure.front(), ended.loss == AttemptResult::Loss::lasting);
   }
@@ -244,10 +244,11 @@ void JobRun::recover(const AttemptResult& ended, const std::optional<Hardware>& 
   run_.cluster().reconnect([&] { check_signals(); });
 
   const bool had_gpus = !workload_->planned_gpus().empty();
-  const bool test_gpus = (had_gpus && !fallback) || (grows && uses_gpus());
+  const bool test_gpus = (had_gpus && !fallback) || (!growing.empty() && uses_gpus());
   survey_hosts(test_gpus);
   if (test_gpus) exclude_failed_gpus(run_.hardware, before, workload_->plan(), ended);
-  if ((had_gpus || test_gpus) && !gpus_->try_to_take()) wait_for_gpus();
+  if ((had_gpus || test_gpus) && !gpus_->try_to_take(growing)) wait_for_gpus();
+  if (const std::string news = run_.rejoiner->confirm(); !news.empty()) reporter_->rejoining(news);
   workload_->replan(*signals_);
 }
 

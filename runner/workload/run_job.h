@@ -41,7 +41,7 @@ struct RunRequest {
   /// With these, the job is for this host alone, even within a Slurm allocation.
   std::optional<LaunchOptions> launch;
   /// For a detached run. It is called once the job is checked, and the run can be found there.
-  std::function<void(const std::filesystem::path& folder)> detach;
+  std::function<void(const std::filesystem::path& folder, bool goes_on)> detach;
   /// For a sweep's trial: GPUs that may stand in for those of `resources.gpus`, if those are taken.
   std::vector<std::string> other_gpus;
 };

@@ -61,7 +61,8 @@ def test_a_detached_training_gives_the_same_model_and_its_log_has_the_results(gp
     folder = detach(gpurun, job)
     assert "Rank 0 trained" in gpurun.run("logs", "-f", folder).stdout
     assert (folder / "model.safetensors").read_bytes() == attached.weights_file.read_bytes()
-    assert detach(gpurun, job, "--resume") == folder
+    again = gpurun.run("job.yaml", "--detach", "--resume")
+    assert (again.stdout, "Detached" in again.stderr) == ("runs/job/001\n", False)
 
 
 @pytest.mark.parametrize("job", [{"command": "no-such-program"}, {"data": {"train": "job.yaml"}}])
@@ -124,6 +125,7 @@ def test_notify_runs_without_a_shell_once_the_summary_is_final(gpurun):
 
     public = [file for file in run.folder.rglob("*") if file.is_file() and file.stat().st_mode & 4]
     assert not [file for file in public if b"s3cr3t" in file.read_bytes()]
+    assert (run.folder / "logs").stat().st_mode & 0o77 == 0
     told.unlink()
     gpurun.train(run.folder / "job.yaml")
     assert told.read_text() == expected

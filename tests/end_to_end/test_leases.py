@@ -12,9 +12,9 @@ import pytest
 
 from gpu_jobs import FOUR, causes, dense_job, gpus_of
 from harness import Gpurun, call, summary_of
-from live_run import await_restart, processes_of, start_training
+from live_run import await_first_step, await_restart, processes_of, start_training
 from programs import free_port, log_of, shell_job, write_files
-from scripts.processes import wait_until
+from scripts.processes import read_proc, wait_until
 from tenants import Tenant, board, holding_job, start, status_of
 
 NOBODY = 65534
@@ -167,6 +167,55 @@ def test_a_waiting_run_is_stopped_and_later_gives_the_bytes_of_one_that_never_wa
     holder.finish()
     assert "Resuming" not in again.finish().stderr
     assert again.weights_file.read_bytes() == expected
+
+
+def test_a_resumed_run_that_waits_keeps_its_summary(gpurun):
+    gpurun.simulate("h100")
+    job = dense_job(gpurun)
+    short = start(gpurun, "run", job)
+    short.finish()
+    before = short.summary
+    start(gpurun, "holder").holds()
+    longer = start(gpurun, "run", job, "--set", "train.max_steps=40").waits()
+    gpurun.run("stop", "run")
+    longer.finish(143)
+    assert longer.summary == before | {"status": "stopped", "exit_code": 143}
+
+
+def test_the_folder_of_a_run_that_only_waited_takes_a_changed_job(gpurun):
+    gpurun.simulate("h100")
+    holder = start(gpurun, "holder").holds()
+    for job in (shell_job("echo typo"), dense_job(gpurun)):
+        waiter = start(gpurun, "command" if "command" in job else "trainer", job).waits()
+        gpurun.run("stop", waiter.folder)
+    holder.finish()
+    assert start(gpurun, "command", shell_job("echo mended")).finish().stdout == "mended\n"
+    start(gpurun, "trainer", dense_job(gpurun, learning_rate=0.05)).finish()
+
+
+def test_a_test_of_the_gpus_costs_a_run_none_of_them(gpurun):
+    gpurun.simulate("h100:hangs,h100")
+    doctor = gpurun.start("doctor", env=gpurun.env | {"GPURUN_PROBE_TIMEOUT": "2"})
+    gpurun.simulate(TWO)
+    wait_until(lambda: board(gpurun)["gpus"][0]["holders"], "the doctor's test")
+    run = start(gpurun, "run", wait="0s").holds()
+    assert (run.gpus, run.summary["fallbacks"]) == ([0, 1], [])
+    gpurun.finish(doctor)
+
+
+def test_an_agent_that_is_killed_during_a_timing_trial_is_replaced_with_its_lease(gpurun):
+    gpurun.simulate(TWO)
+    job = dense_job(gpurun, max_steps=9999999, epochs=1000000)
+    run = start(gpurun, "run", job, balance="measured")
+
+    def named(ending):
+        return [pid for pid in processes_of(gpurun) if read_proc(pid, "cmdline").endswith(ending)]
+
+    wait_until(lambda: any("gpurun-trainer" in read_proc(pid, "cmdline") for pid in named("")), "trial")
+    for agent in named("\0agent\0"):
+        os.kill(agent, signal.SIGKILL)
+    await_first_step(run.folder, run.process)
+    assert [len(gpu["holders"]) for gpu in board(gpurun)["gpus"]] == [1, 1]
 
 
 def test_a_suspended_waiter_holds_nobody_up_and_keeps_its_place(gpurun):

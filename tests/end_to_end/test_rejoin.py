@@ -1,6 +1,9 @@
 """A GPU that was dropped comes back. Hosts that do are in tests/cluster."""
 
 import signal
+import subprocess
+
+import pytest
 
 from agreement import assert_agree
 from gpu_jobs import causes, dense_job, gpus_of
@@ -55,3 +58,19 @@ def test_a_gpu_that_keeps_failing_stays_out(gpurun):
     run.process.send_signal(signal.SIGTERM)
     run.finish(143)
     assert causes(run.summary) == ["device_fault"]
+
+
+def test_a_run_is_not_stopped_for_a_gpu_that_others_want(gpurun):
+    fault = gpurun.folder / "fault"
+    fault.touch()
+    gpurun.simulate(f"h100:dies=400:while={fault}")
+    _, run = start_endless(gpurun)
+    await_gpus(run, [None], restarts=1)
+    holder = start(gpurun, "holder").holds()
+    fault.unlink()
+    workers = wait_until(lambda: run.summary["workers"][0]["pid"], "the worker")
+    with pytest.raises(subprocess.TimeoutExpired):
+        run.process.wait(1.5)  # Long enough for a try.
+    assert run.summary["workers"][0]["pid"] == workers
+    holder.finish()
+    await_gpus(run, [0], restarts=1)
