@@ -226,7 +226,7 @@ StoredJob job_to_store(const Job& job) {
 
 bool has_secrets(const Job& job) {
   if (job.sweep) return std::ranges::any_of(job.sweep->trials, has_secrets, &SweepTrial::job);
-  return !job.env.empty() || !secrets_in(job.command.words).empty();
+  return !job.env.empty() || !secrets_in(job.command.words).empty() || job.notify.size() > 1;
 }
 
 std::string without_secrets(const std::string& text, const Job& job) {
