@@ -47,14 +47,15 @@ GpuSample sample_of(const probe::Reading& reading) {
 Turn GpuHandler::answer(const AskForTurn& question) {
   since_asked_ = {};
   const Lessee& lessee = question.lessee;
-  if (!question.takes) lease_.keep_only({});
+  lease_.keep_only(question.takes ? question.uuids : std::vector<std::string>());
   const std::vector<Tenancy> tenancies = lease_.look(lessee, question.uuids);
   const std::int64_t open = std::ranges::count_if(tenancies, &Tenancy::is_open);
   const std::int64_t soon = open + std::ranges::count_if(tenancies, &Tenancy::is_about_to_open);
-  GpuCount count = question.count;
-  Turn turn{.is_near = question.is_patient && soon >= count.least};
-  if (turn.is_near && soon > open) count.least = std::min(soon, count.most);
-  turn.has_come = question.takes ? lease_.take(lessee, question.uuids, count) : open >= count.least;
+  const GpuCount count = question.count;
+  Turn turn{.is_near =
+                question.is_patient && soon >= count.least && open < std::min(soon, count.most)};
+  turn.has_come = !turn.is_near && (question.takes ? lease_.take(lessee, question.uuids, count)
+                                                   : open >= count.least);
 
   std::vector<std::string> wanted = question.uuids;
   if (question.yields) wanted.insert(wanted.end(), question.filled.begin(), question.filled.end());

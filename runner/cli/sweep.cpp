@@ -203,7 +203,8 @@ int run_sweep(const Job& job, const RunArguments& arguments, const RunRequest& r
   const int exit_code = reporter.conclude(signal);
   mirror.finish(*signals, signal);
   signals.reset();
-  if (trials > 0) notify(job, place->folder.path(), place->record.status, exit_code, console);
+  if (trials > 0)
+    notify(job, {place->folder.path(), place->record.status, exit_code, mirror.status()}, console);
   return exit_code;
 }
 

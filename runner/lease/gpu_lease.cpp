@@ -43,21 +43,18 @@ bool GpuLease::take(const Lessee& lessee, const std::vector<std::string>& uuids,
   keep_only(uuids);
   struct Vacancy {
     const std::string* uuid;
-    std::int64_t key;
     std::size_t neighbours;
   };
   const std::vector<Claim> claims = read_claims();
   std::vector<Vacancy> vacancies;
   for (const std::string& uuid : uuids) {
-    const std::int64_t key = lease_key(uuid, lessee, claims);
-    const Tenancy tenancy = tenancy_of(key, lessee, claims);
-    if (!holds(uuid) && tenancy.is_open())
-      vacancies.push_back({&uuid, key, tenancy.holders.size()});
+    const Tenancy tenancy = tenancy_of(lease_key(uuid, lessee, claims), lessee, claims);
+    if (!holds(uuid) && tenancy.is_open()) vacancies.push_back({&uuid, tenancy.holders.size()});
   }
   if (std::ssize(seats_) + std::ssize(vacancies) >= count.least) {
     std::ranges::stable_sort(vacancies, {}, &Vacancy::neighbours);
     for (const Vacancy& vacancy : vacancies) {
-      if (std::ssize(seats_) < count.most) take_seat(lessee, *vacancy.uuid, vacancy.key);
+      if (std::ssize(seats_) < count.most) take_seat(lessee, *vacancy.uuid, claims);
     }
   }
   if (std::ssize(seats_) >= count.least) return true;
@@ -66,7 +63,12 @@ bool GpuLease::take(const Lessee& lessee, const std::vector<std::string>& uuids,
 }
 
 /// The claims only give the order and the names. It is the seat that keeps two runs apart.
-void GpuLease::take_seat(const Lessee& lessee, const std::string& uuid, std::int64_t key) {
+void GpuLease::take_seat(const Lessee& lessee, const std::string& uuid,
+                         std::span<const Claim> claims) {
+  const std::int64_t key = lease_key(uuid, lessee, claims);
+  Lessee alone = lessee;
+  std::erase(alone.within, lessee.run);
+  const std::int64_t outer_key = lease_key(uuid, alone, claims);
   for (std::int64_t seat = 0; seat < lessee.runs_per_gpu; ++seat) {
     std::optional<SocketName> lock = SocketName::take(seat_name(key, lessee.runs_per_gpu, seat));
     if (!lock) continue;
@@ -74,7 +76,10 @@ void GpuLease::take_seat(const Lessee& lessee, const std::string& uuid, std::int
     Claim claim =
         claim_of(lessee, lessee.only_tests ? Claim::Kind::tests : Claim::Kind::holds, key);
     claim.since = microseconds_now();
-    seats_.emplace(uuid, Seat{std::move(*lock), publish_claim(claim)});
+    Seat taken{.lock = std::move(*lock), .claim = publish_claim(claim)};
+    claim.gpu = outer_key;
+    if (outer_key != key) taken.outer_claim = publish_claim(claim);
+    seats_.emplace(uuid, std::move(taken));
     return;
   }
 }

@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -43,9 +44,11 @@ class GpuLease {
   struct Seat {
     SocketName lock;
     std::optional<SocketName> claim;
+    /// For a seat within that of another process of the same run, which may end first.
+    std::optional<SocketName> outer_claim;
   };
 
-  void take_seat(const Lessee& lessee, const std::string& uuid, std::int64_t key);
+  void take_seat(const Lessee& lessee, const std::string& uuid, std::span<const Claim> claims);
 
   std::map<std::string, Seat> seats_;                        ///< By UUID.
   std::map<std::string, std::optional<SocketName>> places_;  ///< By the claim's spelling.

@@ -17,12 +17,13 @@ std::int64_t lease_hash(std::string_view text, std::int64_t seed) {
 std::int64_t lease_key(const std::string& uuid, const Lessee& lessee,
                        std::span<const Claim> claims) {
   std::int64_t key = lease_hash(uuid, lease_hash(lessee.scope));
-  // Oldest first, and a lease is older than those within it.
-  for (const Claim& claim : claims) {
-    if (claim.kind == Claim::Kind::holds && claim.gpu == key &&
-        std::ranges::count(lessee.within, claim.run) > 0) {
-      key = lease_hash(std::to_string(claim.run), key);
-    }
+  while (true) {
+    const auto outer = std::ranges::find_if(claims, [&](const Claim& claim) {
+      return claim.kind == Claim::Kind::holds && claim.gpu == key &&
+             std::ranges::count(lessee.within, claim.run) > 0;
+    });
+    if (outer == claims.end()) break;
+    key = lease_hash(std::to_string(outer->run), key);
   }
   return key;
 }

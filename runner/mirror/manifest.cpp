@@ -119,12 +119,16 @@ std::optional<MirrorLink> MirrorLink::read(const fs::path& folder) {
       run.find('/') != std::string::npos) {
     return std::nullopt;
   }
-  return MirrorLink{.run = run, .unchecked = !json["unchecked"].is_false()};
+  return MirrorLink{.run = run,
+                    .place = json["folder"].text(),
+                    .unchecked = !json["unchecked"].is_false(),
+                    .complete = json["complete"].given() && !json["complete"].is_false()};
 }
 
 void MirrorLink::write(const fs::path& folder) const {
   write_atomically(folder / kMirrorLinkFile, json_text({{"format", kLinkFormat},
                                                         {"run", run},
+                                                        {"folder", place.string()},
                                                         {"unchecked", unchecked},
                                                         {"complete", complete}}));
 }

@@ -41,7 +41,9 @@ struct Manifest {
 /// A run folder's `mirror.json`, which ties it to its copies.
 struct MirrorLink {
   std::string run;
-  /// It began while the mirror did not answer, so an older run there may have come further.
+  std::filesystem::path place;  ///< The folder in which the run last ran.
+  /// It began while the mirror did not answer or seemed empty, as an unmounted one does, so an
+  /// older run there may have come further.
   bool unchecked = false;
   bool complete = false;  ///< The run has ended, and the mirror has all of it.
 

@@ -40,6 +40,13 @@ bool is_numbered(const Job& job, const fs::path& folder) {
           folder.filename().string().find_first_not_of("0123456789") == std::string::npos);
 }
 
+/// A copy of a run's folder is another run, and must not replace the original's checkpoints.
+bool is_copied(const MirrorLink& link, const fs::path& folder) {
+  if (link.place.empty() || link.place == folder) return false;
+  const std::optional<MirrorLink> original = MirrorLink::read(link.place);
+  return original && original->run == link.run;
+}
+
 }  // namespace
 
 Mirror::Mirror(const Job& job, Console& console) : job_(job), console_(console) {
@@ -68,8 +75,11 @@ std::string Mirror::describe() const {
 
 void Mirror::follow(const RunFolder& folder, bool quiet) {
   if (address_.empty()) return;
-  const MirrorLink link =
-      MirrorLink::read(folder.path()).value_or(MirrorLink::for_new_run(unchecked_));
+  const std::optional<MirrorLink> stored = MirrorLink::read(folder.path());
+  MirrorLink link =
+      stored && !is_copied(*stored, folder.path()) ? *stored : MirrorLink::for_new_run(unchecked_);
+  link.place = folder.path();
+  link.complete = complete_;
   try {
     link.write(folder.path());
   } catch (const Error& error) {
@@ -88,7 +98,8 @@ void Mirror::follow(const RunFolder& folder, bool quiet) {
                                                 .numbered = is_numbered(job_, folder.path()),
                                                 .with_logs = !has_secrets(job_),
                                                 .was_restored = restored_,
-                                                .keep = job_.checkpoint.keep});
+                                                .keep = job_.checkpoint.keep,
+                                                .grace = job_.recovery.grace});
 }
 
 std::vector<Notice> Mirror::take_warnings() {
@@ -104,6 +115,11 @@ void Mirror::finish(const SignalQueue& signals, int signal) {
   for (const Notice& warning : take_warnings()) console_.warn(warning);
   const std::optional<MirrorCopy> furthest = uploader_->furthest();
   uploader_.reset();
+  if (!failure.empty() && complete_) {
+    console_.print(escape("The mirror had all of the run, and cannot be checked now: " + failure) +
+                   '\n');
+    return;
+  }
   if (!failure.empty()) {
     const bool has_step = furthest && furthest->kind != MirrorCopy::Kind::sweep;
     console_.warn(
@@ -114,6 +130,7 @@ void Mirror::finish(const SignalQueue& signals, int signal) {
          .remedy = "keep the run's folder; running the job again with --resume copies them"});
     return;
   }
+  complete_ = true;
   if (furthest && !quiet_)
     console_.print("Mirrored to " + escape(address_below(address_, furthest->path())) + '\n');
   if (std::optional<MirrorLink> link = MirrorLink::read(folder_->path())) {
@@ -129,8 +146,14 @@ void Mirror::catch_up(const RunFolder& folder) {
   if (address_.empty()) return;
   const SignalQueue signals(trainer_signals());
   clear_leftovers(folder);
+  complete_ = MirrorLink::read(folder.path()).value_or(MirrorLink{}).complete;
   follow(folder, false);
   finish(signals, 0);
+}
+
+std::string Mirror::status() const {
+  if (address_.empty()) return "none";
+  return complete_ ? "complete" : "incomplete";
 }
 
 /// Returns why the mirror does not have everything; empty if it does.

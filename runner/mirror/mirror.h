@@ -47,6 +47,8 @@ class Mirror {
   void finish(const SignalQueue& signals, int signal);
   /// The same for a run that had ended before, in case its last files never arrived.
   void catch_up(const RunFolder& folder);
+  /// After that: "complete", "incomplete", or "none" for a job without a mirror.
+  [[nodiscard]] std::string status() const;
 
  private:
   /// Which of the mirror's runs the command would take up.
@@ -57,6 +59,9 @@ class Mirror {
     std::function<std::string(const std::filesystem::path&)> difference;
     /// Whether the command goes on with such a run, or starts another after it.
     std::function<bool(const MirroredRun&)> goes_on;
+    /// A local run that began without a look at the mirror, which only a further one replaces.
+    std::string rival;
+    std::int64_t rivals_step = -1;
   };
 
   [[nodiscard]] bool restore(const Wanted& wanted);
@@ -72,6 +77,7 @@ class Mirror {
   bool unchecked_ = false;
   bool restored_ = false;
   bool quiet_ = false;
+  bool complete_ = false;
   std::optional<FolderHandle> folder_;
   std::unique_ptr<Uploader> uploader_;
 };

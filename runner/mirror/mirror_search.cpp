@@ -14,6 +14,7 @@
 #include "runner/agent/scratch_folder.h"
 #include "runner/mirror/mirror.h"
 #include "runner/mirror/restore.h"
+#include "runner/runs/checkpoints/checkpoint_folder.h"
 #include "runner/supervise/stop_signals.h"
 
 // The part of `Mirror` that chooses a run to resume, by the rules that hold for local folders.
@@ -80,21 +81,27 @@ auto unless_cut(const SignalQueue& signals, const Read& read) {
 
 std::optional<EarlierRun> Mirror::find_run(const RunRecord& record, RunMode mode,
                                            const fs::path& runs) {
-  if (std::optional<EarlierRun> here = find_earlier_run(job_, record, mode, runs)) return here;
-  const Wanted wanted{.mode = mode,
-                      .runs = runs,
-                      .difference =
-                          [&](const fs::path& folder) {
-                            const std::optional<RunRecord> earlier = try_read_record(folder);
-                            return earlier ? difference(*earlier, record)
-                                           : "it is no single run of this release";
-                          },
-                      .goes_on =
-                          [&](const MirroredRun& run) {
-                            return mode == RunMode::resume || !job_.output.empty() ||
-                                   (!is_finished(run) && run.steps() <= record.total_steps);
-                          }};
-  return restore(wanted) ? find_earlier_run(job_, record, mode, runs) : std::nullopt;
+  std::optional<EarlierRun> here = find_earlier_run(job_, record, mode, runs);
+  Wanted wanted{.mode = mode,
+                .runs = runs,
+                .difference =
+                    [&](const fs::path& folder) {
+                      const std::optional<RunRecord> earlier = try_read_record(folder);
+                      return earlier ? difference(*earlier, record)
+                                     : "it is no single run of this release";
+                    },
+                .goes_on =
+                    [&](const MirroredRun& run) {
+                      return mode == RunMode::resume || !job_.output.empty() ||
+                             (!is_finished(run) && run.steps() <= record.total_steps);
+                    }};
+  if (here) {
+    const std::optional<MirrorLink> link = MirrorLink::read(here->folder.path());
+    if (!link || !link->unchecked || here->next != EarlierRun::Next::resume) return here;
+    wanted.rival = link->run;
+    wanted.rivals_step = CheckpointFolder(here->folder.path()).newest_step();
+  }
+  return restore(wanted) ? find_earlier_run(job_, record, mode, runs) : std::move(here);
 }
 
 std::optional<SweepFolder> Mirror::find_sweep(const CheckedSweep& sweep, RunMode mode) {
@@ -133,6 +140,7 @@ bool Mirror::restore(const Wanted& wanted) {
   try {
     runs = unless_cut(signals, [&] { return reader.runs(); });
   } catch (const Error& error) {
+    if (!wanted.rival.empty()) return false;
     if (wanted.mode == RunMode::resume) throw refuse("cannot look for a run to resume", error);
     unchecked_ = true;
     warnings_.push_back(
@@ -143,8 +151,18 @@ bool Mirror::restore(const Wanted& wanted) {
          .remedy = check + "; with --resume, gpurun exits in this case"});
     return false;
   }
+  unchecked_ = runs.empty();
   const MirroredRun* run = choose(runs, wanted);
-  if (run == nullptr) return false;
+  if (run == nullptr || run->steps() <= wanted.rivals_step) return false;
+  if (!wanted.rival.empty() && !job_.output.empty()) {
+    warnings_.push_back(
+        {.cause = "mirror_ahead",
+         .message = fmt::format("the mirror has an earlier run of this job at step {}, which is "
+                                "further than this one",
+                                format_count(run->steps())),
+         .remedy = "to go on from there, stop the run, remove its folder and run it again"});
+    return false;
+  }
 
   warnings_.insert(warnings_.end(), run->damage.begin(), run->damage.end());
   has_spoken = true;
@@ -171,6 +189,8 @@ const MirroredRun* Mirror::choose(const std::vector<MirroredRun>& runs, const Wa
   const MirroredRun* chosen = nullptr;
   std::string passed_over;
   for (const MirroredRun& run : runs) {
+    // Names begin with the time, and later runs knew of the rival.
+    if (!wanted.rival.empty() && run.name >= wanted.rival) continue;
     if (run.own() == nullptr) {
       warnings_.insert(warnings_.end(), run.damage.begin(), run.damage.end());
       continue;
@@ -188,7 +208,8 @@ const MirroredRun* Mirror::choose(const std::vector<MirroredRun>& runs, const Wa
     if (chosen == nullptr || run.steps() > chosen->steps()) chosen = &run;
     if (!run.own()->manifest.unchecked) break;
   }
-  if (chosen == nullptr && !passed_over.empty()) console_.print(escape(passed_over) + '\n');
+  if (chosen == nullptr && wanted.rival.empty() && !passed_over.empty())
+    console_.print(escape(passed_over) + '\n');
   return chosen;
 }
 

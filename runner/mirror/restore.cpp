@@ -123,7 +123,11 @@ void MirrorReader::fetch_part(const MirroredRun& run, const std::string& trial,
     if (copy.trial != trial || (has_results && copy.has_results())) continue;
     try {
       fs::remove_all(arriving);
-      store_->download(copy.path(), arriving, manifest.files);
+      try {
+        store_->download(copy.path(), arriving, manifest.files);
+      } catch (const Error&) {  // One fault of the network must not cost a checkpoint's steps.
+        store_->download(copy.path(), arriving, manifest.files);
+      }
       manifest.verify(arriving, check_);
     } catch (const Error& error) {
       warnings.push_back(describe_damage(copy, with_place(error.diagnoses().front())));

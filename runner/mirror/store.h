@@ -46,8 +46,8 @@ class MirrorStore {
   [[nodiscard]] static std::chrono::seconds timeout_for(const FileSizes& files = {});
 };
 
-/// Thrown if a signal has ended rclone, which says nothing about the remote. The end of each group
-/// of workers does that, and so does a host that shuts down.
+/// Thrown if a signal has ended rclone, which says nothing about the remote. A host that shuts down
+/// does that.
 struct TransferCut {};
 
 /// `address` is an absolute folder, or an rclone remote.

@@ -202,6 +202,11 @@ bool Uploader::upload(MirrorCopy copy, bool has_ended) {
     copy.step = now->step;
     copy.tag = now->tag;
   }
+  // What failed uploads have left could fill the store.
+  for (const MirrorCopy& old : std::vector(*known_)) {
+    if (!old.has_manifest && old.trial == copy.trial && !ending_) remove(old);
+  }
+  upload_began_ = Clock::now();
   copy.serial = ++serial_;
   in_hand_ = copy;
   const StagingFolder stage(task_.folder);
@@ -227,6 +232,7 @@ bool Uploader::upload(MirrorCopy copy, bool has_ended) {
   if (!store_->list(copy.path()).contains(kManifestFile))
     throw Error({.fault = Fault::system, .cause = "the manifest has not arrived there"});
 
+  last_upload_ = Clock::now() - upload_began_;
   known_->back().has_manifest = true;
   has_sweep_ = has_sweep_ || copy.kind == MirrorCopy::Kind::sweep;
   to_prune_[copy.trial] = copy;
@@ -241,17 +247,21 @@ void Uploader::prune() {
     for (const MirrorCopy& old : replaced_copies(*known_, to_prune_.begin()->second, task_.keep)) {
       // What a run has to save at its end comes first.
       if (ending_ && !find_due(true).empty()) return;
-      try {
-        store_->remove(old.path(), old.has_manifest ? kManifestFile : "");
-      } catch (const Error& error) {
-        warn_once({.cause = "mirror_not_pruned",
-                   .message = fmt::format("old copies cannot be removed from the mirror {}: {}",
-                                          task_.address, with_place(error.diagnoses().front())),
-                   .remedy = "allow deleting there, or have the store expire them"});
-      }
-      std::erase_if(*known_, [&](const MirrorCopy& copy) { return copy.path() == old.path(); });
+      remove(old);
     }
   }
+}
+
+void Uploader::remove(const MirrorCopy& old) {
+  try {
+    store_->remove(old.path(), old.has_manifest ? kManifestFile : "");
+  } catch (const Error& error) {
+    warn_once({.cause = "mirror_not_pruned",
+               .message = fmt::format("old copies cannot be removed from the mirror {}: {}",
+                                      task_.address, with_place(error.diagnoses().front())),
+               .remedy = "allow deleting there, or have the store expire them"});
+  }
+  std::erase_if(*known_, [&](const MirrorCopy& copy) { return copy.path() == old.path(); });
 }
 
 void Uploader::check_transfer() {
@@ -262,8 +272,10 @@ void Uploader::check_transfer() {
   next_look_ = Clock::now() + kLookInterval;
   if (CheckpointFolder(task_.folder.path() / in_hand_->trial).newest_step() <= in_hand_->step)
     return;
-  // Until the end an upload is always finished, or a slow mirror would never get one.
-  if (ending_) throw Abandoned{};
+  // Until the end an upload is always finished, or a slow mirror would never get one. Then too, if
+  // the newer checkpoint would come too late.
+  if (ending_ && std::max(last_upload_, Clock::now() - upload_began_) < task_.grace)
+    throw Abandoned{};
   // NOLINTEND(bugprone-std-exception-baseclass)
   if (Clock::now() - busy_since_ < kSlowAfter) return;
   warn_once({.cause = "mirror_slow",

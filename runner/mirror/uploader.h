@@ -30,6 +30,7 @@ class Uploader {
     bool with_logs = false;
     bool was_restored = false;
     std::int64_t keep = 2;
+    std::chrono::milliseconds grace{};  ///< The time that a stopped run gives the last upload.
   };
   /// Once the run has ended. While it is `pruning`, the mirror has all that it needs.
   enum class Outcome { working, pruning, complete, failed };
@@ -59,6 +60,7 @@ class Uploader {
   [[nodiscard]] bool is_there(const MirrorCopy& copy) const;
   [[nodiscard]] bool upload(MirrorCopy copy, bool has_ended);
   void prune();
+  void remove(const MirrorCopy& old);
   void check_transfer();
   void note_failure(const std::string& cause);
   void note_copies();
@@ -83,6 +85,8 @@ class Uploader {
   std::optional<MirrorCopy> in_hand_;
   Clock::time_point busy_since_;
   Clock::time_point next_look_;
+  Clock::time_point upload_began_;
+  Clock::duration last_upload_{};  ///< How long it took.
 
   mutable std::mutex mutex_;  ///< Guards the members below.
   std::condition_variable woken_;

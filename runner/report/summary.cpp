@@ -222,12 +222,13 @@ std::string command_summary_json(const Job& job, const CommandPlan& plan, const 
 std::string summary_before_start(const std::string& summary, const std::string& earlier) {
   Json now = Json::parse(summary);
   Json json = Json::parse(earlier, nullptr, false);
-  if (!json.is_object() || json["workers"].empty()) {
+  if (!json.is_object() || json["workers"].empty() || !json["seconds"].is_object()) {
     for (const char* key : {"workers", "gpus", "fallbacks", "notices"}) {
       if (now.contains(key)) now[key] = Json::array();
     }
     return json_text(now);
   }
+  json["seconds"]["waiting"] = now["seconds"]["waiting"];
   for (const char* key : {"status", "waiting_for", "exit_code", "error"}) {
     if (now.contains(key)) {
       json[key] = now[key];

@@ -57,7 +57,7 @@ bool GpuReservation::waits_for_programs() const { return !has_given_up_ && !is_i
 
 bool GpuReservation::try_to_take(std::set<std::string> optional_hosts) {
   optional_hosts_ = std::move(optional_hosts);
-  began_ = since_waiting_ = {};
+  began_ = {};
   findings_.clear();
   judged_.reset();
   has_given_up_ = false;
@@ -66,7 +66,7 @@ bool GpuReservation::try_to_take(std::set<std::string> optional_hosts) {
       if (!gpu.held) gpu.assume_idle();
     }
   }
-  return advance();
+  return advance(most_.empty());
 }
 
 void GpuReservation::wait(const std::function<void()>& on_poll) {
@@ -74,17 +74,17 @@ void GpuReservation::wait(const std::function<void()>& on_poll) {
     on_poll();
     std::this_thread::sleep_for(kTurnPollInterval);
     watch_filled_gpus();
-  } while (!advance());
+  } while (!advance(false));
 }
 
-bool GpuReservation::advance() {
+bool GpuReservation::advance(bool sleeps) {
   while (true) {
     if (!judged_) judge();
     const Answer answer = take_everywhere();
     if (answer == Answer::soon) {
+      if (!sleeps) return false;
       std::this_thread::sleep_for(kTurnPollInterval);
     } else if (answer == Answer::wait) {
-      since_waiting_ = {};
       const auto limit = job_.resources.wait;
       if (!limit || std::chrono::duration<double>(began_.seconds()) < *limit) return false;
       give_up();
@@ -106,9 +106,7 @@ GpuReservation::Answer GpuReservation::take_everywhere() {
     if (const Answer answer = ask_hosts(false); answer != Answer::yes) return answer;
   }
   const Answer answer = ask_hosts(true);
-  if (answer == Answer::wait || (answer == Answer::soon && most_.empty())) {
-    ask_hosts(false);  // It gives back what some hosts have granted.
-  }
+  if (answer == Answer::wait) ask_hosts(false);  // It gives back what some hosts have granted.
   return answer;
 }
 
@@ -148,7 +146,7 @@ AskForTurn GpuReservation::question_for(const HostHardware& host) const {
     return std::pair(place_in_list(gpu), -(gpu.free_bytes >> 30));
   });
   AskForTurn question{.count = gpus_wanted(job_),
-                      .is_patient = since_waiting_.seconds() < kPatienceSeconds};
+                      .is_patient = began_.seconds() < kPatienceSeconds};
   for (const Gpu& gpu : gpus) {
     if (!listed.empty() && place_in_list(gpu) == listed.end()) continue;
     if (gpu.usable()) question.uuids.push_back(gpu.uuid);

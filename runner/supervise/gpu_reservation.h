@@ -28,9 +28,9 @@ class GpuReservation {
   /// The arguments must outlive it.
   GpuReservation(const Job& job, Cluster& cluster, Hardware& hardware, Hooks hooks);
 
-  /// For hardware that has been surveyed, and before each later attempt. It waits only for
-  /// those who test a GPU. If it returns false, the run holds nothing and is in the queue.
-  /// `optional_hosts` give what is free there, which may be nothing.
+  /// For hardware that has been surveyed, and before each later attempt. If it returns false, the
+  /// run is in the queue. Only the first call may take some seconds, if others are testing the
+  /// GPUs. `optional_hosts` give what is free there, which may be nothing.
   [[nodiscard]] bool try_to_take(std::set<std::string> optional_hosts = {});
   /// After that: waits until it has them, or `resources.wait` is over and it has what is free.
   /// `on_poll` is called ten times a second, and may throw.
@@ -49,7 +49,8 @@ class GpuReservation {
     Stopwatch age;
   };
 
-  [[nodiscard]] bool advance();
+  /// `sleeps` says whether it waits out a test of the GPUs by itself.
+  [[nodiscard]] bool advance(bool sleeps);
   void judge();
   [[nodiscard]] AskForTurn question_for(const HostHardware& host) const;
   /// The least that any host has said.
@@ -69,7 +70,6 @@ class GpuReservation {
 
   // Of the present try.
   Stopwatch began_;
-  Stopwatch since_waiting_;  ///< For a run that keeps its GPUs.
   std::map<GpuOnHost, Finding> findings_;
   std::optional<Hardware> judged_;
   std::map<std::string, std::vector<std::string>> watched_;  ///< By host.

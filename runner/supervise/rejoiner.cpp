@@ -113,10 +113,10 @@ std::optional<bool> Rejoiner::is_sound(Absentee& absentee) const {
   static_cast<void>(scout.hello());  // It throws for another release.
   if (absentee.uuid.empty() && gpus_.empty()) return true;
   if (!answer) return std::nullopt;
+  if (absentee.uuid.empty()) return is_worth_rejoining(answer->survey);
   for (const Gpu& gpu : answer->survey.gpus) {
-    if (!absentee.uuid.empty() && gpu.uuid != absentee.uuid) continue;
-    if (gpu.held && gpu.usable()) return true;
-    if (absentee.uuid.empty() || !gpu.obstacle) continue;
+    if (gpu.uuid != absentee.uuid) continue;
+    if (!gpu.obstacle) return gpu.held;
     if (gpu.miscomputes) absentee.losses = kLossesToStayOut;
     // Each such try may leave a process that is stuck in the driver.
     if (gpu.obstacle->cause == "probe_timeout") ++absentee.losses;
@@ -154,13 +154,17 @@ std::set<std::string> Rejoiner::readmit() {
   return hosts;
 }
 
+bool Rejoiner::is_worth_rejoining(const GpuSurvey& host) const {
+  const bool insists = job_.resources.device == ResourcesSpec::Device::gpu;
+  const auto is_ours = [](const Gpu& gpu) { return gpu.held && gpu.usable(); };
+  return gpus_.empty() ||
+         std::ranges::count_if(host.gpus, is_ours) >= (insists ? gpus_wanted(job_).least : 1);
+}
+
 bool Rejoiner::has_its_gpus(const Absentee& absentee) const {
   if (!absentee.uuid.empty()) return gpu_of(absentee) != nullptr && gpu_of(absentee)->held;
   for (const auto& [host, survey] : hardware_.hosts) {
-    if (host.name != absentee.host.name) continue;
-    const bool insists = job_.resources.device == ResourcesSpec::Device::gpu;
-    return gpus_.empty() || std::ranges::count_if(survey.gpus, &Gpu::held) >=
-                                (insists ? gpus_wanted(job_).least : 1);
+    if (host.name == absentee.host.name) return is_worth_rejoining(survey);
   }
   return false;
 }
@@ -169,19 +173,18 @@ std::string Rejoiner::confirm() {
   for (Absentee& one : absentees_) {
     if (one.state != Absentee::State::back || has_its_gpus(one)) continue;
     one.state = Absentee::State::out;
+    ++one.losses;
     if (Gpu* gpu = gpu_of(one); gpu != nullptr && one.obstacle) {
       gpu->obstacle = one.obstacle;
       gpu->busy = false;
     }
-    if (!one.uuid.empty()) continue;
-    if (std::ranges::count(cluster_.dropped(), one.host.name, &HostAddress::name) > 0) {
-      ++one.losses;  // It has failed again on its way in.
-      continue;
-    }
+    const bool is_dropped =
+        std::ranges::count(cluster_.dropped(), one.host.name, &HostAddress::name) > 0;
+    if (!one.uuid.empty() || is_dropped) continue;
     cluster_.lose({.fault = Fault::peer_lost,
                    .where = one.host.name,
-                   .cause = "it answers again, but other runs have its GPUs",
-                   .remedy = "it rejoins when they are free"},
+                   .cause = "it answers again, but its GPUs are taken",
+                   .remedy = "`gpurun status --gpus` there shows who has them"},
                   true);
     cluster_.update(hardware_);
   }

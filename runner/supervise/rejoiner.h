@@ -29,8 +29,8 @@ class Rejoiner {
   [[nodiscard]] std::string news() const;
   /// Between two attempts: gives cluster and hardware what has come back. Returns their hosts.
   [[nodiscard]] std::set<std::string> readmit();
-  /// After the run has taken its GPUs. What another run has got meanwhile goes out again, at no
-  /// fault of its own. Returns the `news` of the rest.
+  /// After the run has taken its GPUs. What it has not got after all counts as lost once more.
+  /// Returns the `news` of the rest.
   [[nodiscard]] std::string confirm();
 
  private:
@@ -49,6 +49,7 @@ class Rejoiner {
   void note_loss(const HostAddress& host, const std::string& uuid, const std::string& label);
   void note_lost_gpus(const GpusOnHosts& gpus);
   [[nodiscard]] Gpu* gpu_of(const Absentee& absentee) const;
+  [[nodiscard]] bool is_worth_rejoining(const GpuSurvey& host) const;
   [[nodiscard]] bool has_its_gpus(const Absentee& absentee) const;
   void start_scout(Absentee& absentee);
   /// Nothing while the scout is at work.

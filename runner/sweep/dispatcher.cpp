@@ -71,15 +71,15 @@ class Dispatcher {
     enum class State { starting, waiting, recalled, has_devices } state = State::starting;
   };
 
-  /// Until the trial has its devices, which need not be its slot's.
+  /// A trial may wait for its GPUs, which need not be its slot's.
   void follow(RunningTrial& running) const {
     using State = RunningTrial::State;
-    if (!running.process || running.state >= State::recalled) return;
-    const TrialResult now = running.process->state().value_or(TrialResult{});
+    if (!running.process || running.state == State::recalled) return;
+    const TrialResult now = running.process->news().value_or(TrialResult{});
     if (now.status == "waiting") {
       running.state = State::waiting;
       sweep_.reporter.waits(running.turn.trial, now.waiting_for);
-    } else if (!now.status.empty()) {
+    } else if (!now.gpus.empty()) {
       running.state = State::has_devices;
       sweep_.reporter.runs_on(running.turn.trial, label_with(running.slot, now.gpus));
     }
@@ -133,7 +133,10 @@ class Dispatcher {
     const std::optional<TrialProcess::End> end =
         running.process ? running.process->end() : std::nullopt;
     if (!end) return;
-    follow(running);
+    if (!end->result.gpus.empty()) {
+      sweep_.reporter.runs_on(running.turn.trial, label_with(running.slot, end->result.gpus));
+    }
+    if (end->result.status == "finished") running.state = RunningTrial::State::has_devices;
     const double seconds = running.process->seconds();
     running.process.reset();
     waited_[running.turn.trial] +=

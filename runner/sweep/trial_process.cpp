@@ -53,8 +53,9 @@ TrialProcess::TrialProcess(TrialFiles files, const std::vector<std::string>& opt
 
 void TrialProcess::signal(int number) const { ::kill(child_->pid(), number); }
 
-std::optional<TrialResult> TrialProcess::state() const {
-  if (summary_time(files_) == summary_before_) return std::nullopt;
+std::optional<TrialResult> TrialProcess::news() {
+  const fs::file_time_type time = summary_time(files_);
+  if (std::exchange(summary_seen_, time) == time) return std::nullopt;
   return read_trial_result(files_.run);
 }
 

@@ -28,8 +28,8 @@ class TrialProcess {
 
   void signal(int number) const;
   [[nodiscard]] double seconds() const { return began_.seconds(); }
-  /// What its summary says now; nothing until it has written one.
-  [[nodiscard]] std::optional<TrialResult> state() const;
+  /// What its summary says, if it has written a new one since the last call.
+  [[nodiscard]] std::optional<TrialResult> news();
   /// Nothing while it runs. Never waits.
   [[nodiscard]] std::optional<End> end();
 
@@ -39,6 +39,7 @@ class TrialProcess {
   TrialFiles files_;
   Stopwatch began_;
   std::filesystem::file_time_type summary_before_;
+  std::filesystem::file_time_type summary_seen_ = summary_before_;
   std::int64_t log_start_ = 0;
   std::optional<Child> child_;
 };

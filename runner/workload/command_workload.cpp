@@ -90,9 +90,12 @@ class CommandWorkload final : public Workload {
     // its own.
     if (has_lost_port(result) && ++port_clashes_ <= kMostPortClashes) {
       result.retry = AttemptResult::Retry::free;
-    } else if (result.regroup.empty() && ++context_.restarts > run_.job.recovery.restarts &&
-               rendezvous_) {
-      result.retry = AttemptResult::Retry::never;  // A node that came late has seen fewer.
+    } else if (result.regroup.empty()) {
+      ++context_.restarts;
+      // A node that came late has seen fewer failures than the job has had.
+      if (rendezvous_ && context_.restarts > run_.job.recovery.restarts) {
+        result.retry = AttemptResult::Retry::never;
+      }
     }
     return result;
   }

@@ -18,8 +18,7 @@ namespace {
 
 constexpr std::chrono::seconds kNotifyTimeout{60};
 
-ProcessSpec notifier_of(const Job& job, const std::filesystem::path& folder,
-                        const std::string& status, int exit_code) {
+ProcessSpec notifier_of(const Job& job, const EndedRun& run) {
   const auto refuse = [&](std::string cause, std::string remedy) {
     return Error({Fault::invalid_job, job.experiment.places.of("notify"), std::move(cause),
                   std::move(remedy)});
@@ -27,9 +26,10 @@ ProcessSpec notifier_of(const Job& job, const std::filesystem::path& folder,
   ProcessSpec command;
   for (const auto& [name, value] : job.env) command.environment.push_back({name, value});
   command.environment.insert(command.environment.end(),
-                             {{"GPURUN_RUN_DIR", folder.string()},
-                              {"GPURUN_STATUS", status},
-                              {"GPURUN_EXIT_CODE", std::to_string(exit_code)},
+                             {{"GPURUN_RUN_DIR", run.folder.string()},
+                              {"GPURUN_STATUS", run.status},
+                              {"GPURUN_EXIT_CODE", std::to_string(run.exit_code)},
+                              {"GPURUN_MIRROR", run.mirror},
                               {"PWD", job.command.workdir.string()}});
   const EnvironmentMap environment = overlay(own_environment(), command.environment);
   for (const std::string& word : job.notify) {
@@ -55,16 +55,15 @@ ProcessSpec notifier_of(const Job& job, const std::filesystem::path& folder,
 }  // namespace
 
 void check_notify(const Job& job) {
-  if (!job.notify.empty()) static_cast<void>(notifier_of(job, {}, "", 0));
+  if (!job.notify.empty()) static_cast<void>(notifier_of(job, {}));
 }
 
-void notify(const Job& job, const std::filesystem::path& folder, const std::string& status,
-            int exit_code, Console& console) {
+void notify(const Job& job, const EndedRun& run, Console& console) {
   if (job.notify.empty()) return;
   std::string failure;
   try {
-    const CapturedOutput ended = run_and_capture(notifier_of(job, folder, status, exit_code),
-                                                 kNotifyTimeout, {}, job.command.workdir);
+    const CapturedOutput ended =
+        run_and_capture(notifier_of(job, run), kNotifyTimeout, {}, job.command.workdir);
     for (const std::string& said : {ended.output, ended.errors}) {
       if (!said.empty()) console.print(without_secrets(said, job) + '\n');
     }

@@ -12,8 +12,15 @@ namespace gpurun {
 /// Throws if it could not be started, which is better said now than after the run.
 void check_notify(const Job& job);
 
-/// Runs it for the run that has ended in `folder`. A failure is only a warning.
-void notify(const Job& job, const std::filesystem::path& folder, const std::string& status,
-            int exit_code, Console& console);
+/// What it is told.
+struct EndedRun {
+  std::filesystem::path folder;
+  std::string status;
+  int exit_code = 0;
+  std::string mirror;  ///< As `Mirror::status` gives it.
+};
+
+/// A failure is only a warning.
+void notify(const Job& job, const EndedRun& run, Console& console);
 
 }  // namespace gpurun

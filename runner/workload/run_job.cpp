@@ -70,6 +70,7 @@ int JobRun::run() {
   run_.record = workload_->prepare();
   if (!run_.request.launch) lock_earlier_run();
   if (run_.earlier && run_.earlier->is_over()) {
+    run_.connected.reset();  // It needs none of the GPUs that the survey has leased.
     mirror_.catch_up(run_.earlier->folder);
     const int code = report_ended_run(*run_.earlier, run_.console);
     if (code == 0) detach(false);
@@ -104,8 +105,8 @@ int JobRun::run() {
   signals_.reset();               // Ctrl-C must be able to end the wait for a reader of the output.
   std::signal(SIGUSR1, SIG_IGN);  // Slurm's warning has nothing left to stop.
   const int code = reporter_->print_footer();
-  notify(run_.job, run_.folder().path(), read_summary(run_.folder().path()).status, code,
-         run_.console);
+  const std::filesystem::path folder = run_.folder().path();
+  notify(run_.job, {folder, read_summary(folder).status, code, mirror_.status()}, run_.console);
   return code;
 }
 
@@ -168,6 +169,8 @@ void JobRun::open_folder(bool starts_later) {
   reporter_ = &workload_->open_folder();
   open_logs(job, run_.folder().path(), run_.console);
   for (const Notice& warning : warnings) reporter_->warn(warning);
+  mirror_.follow(run_.folder(), run_.request.verbosity == Verbosity::quiet);
+  run_.on_tick();
 }
 
 void JobRun::begin(bool waits) {
@@ -176,7 +179,6 @@ void JobRun::begin(bool waits) {
     make_plan();
   }
   reporter_->print_plan();
-  mirror_.follow(run_.folder(), run_.request.verbosity == Verbosity::quiet);
   detach();
 }
 

@@ -91,7 +91,9 @@ def test_a_host_that_is_cut_off_and_restored_rejoins(bed):
     run = start(gpurun, "run", job | recovery, hosts=["n1", "n2", "n3"])
 
     def trains_on(*hosts):
-        run.until(lambda: status_of(run.folder) and hosts_of(run.summary) == list(hosts), str(hosts))
+        run.until(
+            lambda: status_of(run.folder) and hosts_of(run.summary) == list(hosts), str(hosts)
+        )
         await_checkpoint(run.folder, saved_step(run.folder))
 
     trains_on("n1", "n2", "n3")

@@ -74,7 +74,9 @@ def start(gpurun, name, job=None, *options, **resources):
     """A holding command, unless another `job` is given."""
     folder = gpurun.folder / name
     job = job or holding_job(gpurun.folder, folder.with_suffix(".go"))
-    file = gpurun.write_job(job | {"resources": job.get("resources", {}) | resources}, f"{name}.yaml")
+    file = gpurun.write_job(
+        job | {"resources": job.get("resources", {}) | resources}, f"{name}.yaml"
+    )
     return Tenant(gpurun, gpurun.start(file, "--output", folder, *options), folder)
 
 

@@ -86,7 +86,11 @@ def test_wait_gives_the_first_code_that_is_not_zero(gpurun):
 
     gpurun.run("stop", stopped)
     gpurun.run("wait", stopped, expect=143)
-    (pid,) = (pid for pid in processes_of(gpurun) if os.getsid(pid) == pid and "b.yaml" in read_proc(pid, "cmdline"))
+    (pid,) = (
+        pid
+        for pid in processes_of(gpurun)
+        if os.getsid(pid) == pid and "b.yaml" in read_proc(pid, "cmdline")
+    )
     os.kill(pid, signal.SIGKILL)
     assert "interrupted" in gpurun.run("wait", killed, expect=137).stderr
     assert "no such run folder" in gpurun.run("wait", stopped, "typo", expect=2).stderr
@@ -95,7 +99,10 @@ def test_wait_gives_the_first_code_that_is_not_zero(gpurun):
 
 def test_a_detached_command_runs_its_code_as_it_was_and_may_wait_for_gpus(gpurun):
     gpurun.simulate("h100")
-    scripts = {"train.sh": "until [ -e go ]; do sleep 0.05; done; . ./part.sh", "part.sh": "echo first"}
+    scripts = {
+        "train.sh": "until [ -e go ]; do sleep 0.05; done; . ./part.sh",
+        "part.sh": "echo first",
+    }
     write_files(gpurun.folder, scripts)
     running, waiting = (detach(gpurun, {"command": "sh train.sh"}) for _ in range(2))
     assert [summary_of(folder)["status"] for folder in (running, waiting)] == ["running", "waiting"]

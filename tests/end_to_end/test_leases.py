@@ -29,13 +29,18 @@ def test_runs_take_free_gpus_and_start_in_the_order_in_which_they_came(gpurun):
     large = start(gpurun, "large", gpus=4).waits()
     small = start(gpurun, "small", gpus=1).waits()
     user = getpass.getuser()
-    assert f"GPU 3 is promised to {user} (process {large.process.pid})" in small.summary["waiting_for"]
+    assert (
+        f"GPU 3 is promised to {user} (process {large.process.pid})" in small.summary["waiting_for"]
+    )
     assert small.summary["workers"] == []
 
     shown = board(gpurun)
     holders = [[one["folder"] for one in gpu["holders"]] for gpu in shown["gpus"]]
     assert holders == [["first"], ["second"], ["second"], []]
-    assert [(one["folder"], one["needs"]) for one in shown["waiting"]] == [("large", 4), ("small", 1)]
+    assert [(one["folder"], one["needs"]) for one in shown["waiting"]] == [
+        ("large", 4),
+        ("small", 1),
+    ]
     table = gpurun.run("status", "--gpus").stdout
     assert f"(process {first.process.pid})" in table
     assert "no run" in table
@@ -75,11 +80,16 @@ def test_twenty_jobs_of_two_users_all_finish_though_some_are_killed(program):
                 gpurun, folder = users[user], top / f"{user}/run-{number}"
                 job = holding_job(top, folder.with_suffix(".go"), gpus=draw.choice([1, 1, 2, 4]))
                 file = gpurun.write_job(job, f"{number}.yaml")
-                runs.append(Tenant(gpurun, gpurun.start(file, "--output", folder, user=user), folder))
+                runs.append(
+                    Tenant(gpurun, gpurun.start(file, "--output", folder, user=user), folder)
+                )
             wait_until(lambda: all(status_of(run.folder) for run in runs), "twenty runs")
 
-            seen = json.loads(users[NOBODY].finish(
-                users[NOBODY].start("status", "--gpus", "--json", user=NOBODY)).stdout)
+            seen = json.loads(
+                users[NOBODY]
+                .finish(users[NOBODY].start("status", "--gpus", "--json", user=NOBODY))
+                .stdout
+            )
             claims = [*seen["waiting"], *(one for gpu in seen["gpus"] for one in gpu["holders"])]
             assert {(one["user"], one["folder"] is None) for one in claims} == {
                 ("root", True),
@@ -91,7 +101,9 @@ def test_twenty_jobs_of_two_users_all_finish_though_some_are_killed(program):
                 run.process.kill()
             left = [run for run in runs if run not in killed[:3]]
             while left:
-                run = wait_until(lambda: next((one for one in left if one.is_ready), None), "a turn")
+                run = wait_until(
+                    lambda: next((one for one in left if one.is_ready), None), "a turn"
+                )
                 left.remove(run)
                 if run in killed:
                     run.process.kill()
@@ -116,7 +128,9 @@ def test_all_means_those_that_are_free_and_others_gpus_are_not_touched(gpurun):
     doctor = json.loads(gpurun.run("doctor", "--json").stdout)
     assert "is held by" in json.dumps(doctor)
     touched = {
-        uuid for file in gpurun.folder.glob("calls/*") for uuid in json.loads(file.read_text())["cards"]
+        uuid
+        for file in gpurun.folder.glob("calls/*")
+        for uuid in json.loads(file.read_text())["cards"]
     }
     assert touched == {worker["uuid"] for worker in run.summary["workers"]}
 
@@ -179,6 +193,7 @@ def test_a_resumed_run_that_waits_keeps_its_summary(gpurun):
     longer = start(gpurun, "run", job, "--set", "train.max_steps=40").waits()
     gpurun.run("stop", "run")
     longer.finish(143)
+    before["seconds"]["waiting"] = longer.summary["seconds"]["waiting"]
     assert longer.summary == before | {"status": "stopped", "exit_code": 143}
 
 
@@ -211,7 +226,9 @@ def test_an_agent_that_is_killed_during_a_timing_trial_is_replaced_with_its_leas
     def named(ending):
         return [pid for pid in processes_of(gpurun) if read_proc(pid, "cmdline").endswith(ending)]
 
-    wait_until(lambda: any("gpurun-trainer" in read_proc(pid, "cmdline") for pid in named("")), "trial")
+    wait_until(
+        lambda: any("gpurun-trainer" in read_proc(pid, "cmdline") for pid in named("")), "trial"
+    )
     for agent in named("\0agent\0"):
         os.kill(agent, signal.SIGKILL)
     await_first_step(run.folder, run.process)
@@ -282,7 +299,11 @@ def test_a_gpurun_within_a_command_inherits_its_lease(gpurun):
         job = holding_job(gpurun.folder, gpurun.folder / "inner.go", gpus=1)
         gpurun.write_job(job, f"{name}.yaml")
     script = f"{gpurun.program} a.yaml --output a & {gpurun.program} b.yaml --output b; wait"
-    outer = start(gpurun, "outer", {"command": ["sh", "-c", "until [ -e go ]; do sleep 0.05; done; " + script]})
+    outer = start(
+        gpurun,
+        "outer",
+        {"command": ["sh", "-c", "until [ -e go ]; do sleep 0.05; done; " + script]},
+    )
     outer.until(lambda: status_of(outer.folder) == "running", "start")
     start(gpurun, "waiter", gpus=1).waits()
     (gpurun.folder / "go").touch()
@@ -325,7 +346,9 @@ def test_a_sweeps_trials_take_whichever_gpu_is_free(gpurun):
     def record():
         return json.loads((sweep.folder / "sweep.json").read_text())
 
-    sweep.until(lambda: (sweep.folder / "sweep.json").exists() and record()["status"] == "waiting", "wait")
+    sweep.until(
+        lambda: (sweep.folder / "sweep.json").exists() and record()["status"] == "waiting", "wait"
+    )
     holders[2].finish()
     assert "trial 2 waits for 1 GPU" in sweep.finish().stderr
     assert [trial["device"][:5] for trial in record()["trials"]] == ["GPU 2"] * 2

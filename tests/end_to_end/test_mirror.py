@@ -147,6 +147,7 @@ def test_a_stale_folder_never_replaces_a_copy_that_is_further(gpurun, mirror):
     shutil.copytree(gpurun.folder / "run", gpurun.folder / "stale")
     run_to(gpurun, 20, "--output", "run")
     further = contents(copies(mirror, "checkpoint")[-1])
+    shutil.rmtree(gpurun.folder / "run")
     run = run_to(gpurun, 10, "--output", "stale", *settings("checkpoint.keep=1"))
     assert "the mirror has this run at step 20" in run.stderr
     assert further.items() <= contents(mirror).items()
@@ -269,3 +270,37 @@ def test_it_is_neither_for_a_command_nor_to_be_swept(gpurun):
         mirrored_job(gpurun) | {"sweep": {"checkpoint.mirror": ["a", "b"]}}, expect=2
     )
     assert "cannot be swept" in run.stderr
+
+
+def test_a_run_that_began_beside_an_unmounted_mirror_gives_way_to_a_further_one(gpurun, mirror):
+    run_to(gpurun, 15)
+    interrupt(mirror)
+    lose_the_disk(gpurun)
+    mounted = mirror.rename(gpurun.folder / "elsewhere")
+    run_to(gpurun, 5)
+    local = newest_run(gpurun).folder.resolve()
+    summary = RunFolder(local).summary | {"status": "stopped"}
+    (local / "summary.json").write_text(json.dumps(summary))
+    shutil.rmtree(mirror)
+    mounted.rename(mirror)
+    assert "Resuming runs/job/002 from step 15" in gpurun.run("job.yaml").stderr
+
+
+def test_a_copy_of_a_runs_folder_leaves_the_originals_checkpoints_alone(gpurun, mirror):
+    run_to(gpurun, 5, "--output", "a")
+    before = contents(mirror)
+    shutil.copytree(gpurun.folder / "a", gpurun.folder / "b")
+    for steps in (10, 15):
+        run_to(gpurun, steps, "--output", "b")
+    assert before.items() <= contents(mirror).items()
+    assert len(list(mirror.glob("job/*"))) == 2
+
+
+def test_notify_hears_whether_the_mirror_has_the_run(gpurun, mirror):
+    notify = settings("notify=/bin/echo mirror $GPURUN_MIRROR")
+    assert "mirror complete" in gpurun.run("job.yaml", *notify).stderr
+    shutil.rmtree(mirror)
+    mirror.touch()
+    assert "cannot be checked now" in gpurun.run("job.yaml", "--resume").stderr
+    assert is_complete(newest_run(gpurun).folder)
+    assert "mirror incomplete" in gpurun.run("job.yaml", "--fresh", *notify).stderr

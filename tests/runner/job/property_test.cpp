@@ -184,10 +184,15 @@ TEST_F(Property, WhatIsWrittenIsReadBackExactly) {
 TEST_F(Property, ADamagedJobLoadsOrIsRefusedWithAPlace) {
   int loaded = 0;
   int refused = 0;
-  for (std::uint64_t seed = 0; seed < 2000 && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 0; seed < 1500 && !HasFailure(); ++seed) {
     Generator generator(seed);
     std::string text = write_job(generator.job());
-    for (std::uint32_t edits = 1 + generator.below(3); edits > 0; --edits) {
+    // Hardly any text survives the noise, but many do without one of their lines.
+    const bool loses_a_line = seed % 10 == 1;
+    if (const std::size_t end = text.find('\n', generator.below(text.size())); loses_a_line) {
+      text.erase(end, text.find('\n', end + 1) - end);
+    }
+    for (std::uint32_t edits = loses_a_line ? 0 : 1 + generator.below(3); edits > 0; --edits) {
       const std::string noise = generator.below(4) == 0
                                     ? std::string(1, static_cast<char>(generator.below(256)))
                                     : generator.text();

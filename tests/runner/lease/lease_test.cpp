@@ -117,6 +117,20 @@ TEST(Leases, WithinAnotherTakeTurnsAmongThemselves) {
   EXPECT_TRUE(GpuLease().take(inner(5, {1, 3}), {"GPU-a"}, {1, 1}));
 }
 
+TEST(Leases, OfOneRunsProcessesLastUntilTheLastHasEnded) {
+  std::array<GpuLease, 3> nodes;
+  const auto take = [&](std::size_t node) {
+    Lessee lessee = lessee_with(1);
+    lessee.within = {lessee.run};
+    return nodes.at(node).take(lessee, {"GPU-a"}, {1, 1});
+  };
+  for (std::size_t turn = 0; turn < 6; ++turn) {
+    EXPECT_TRUE(take(turn % 3));
+    nodes.at((turn + 1) % 3).keep_only({});
+    EXPECT_FALSE(GpuLease().take(lessee_with(2), {"GPU-a"}, {1, 1}));
+  }
+}
+
 TEST(Leases, EndWithAProcessThatIsKilled) {
   const Lessee lessee = lessee_with(1);
   const Pipe ready = make_pipe();
