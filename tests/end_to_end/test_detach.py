@@ -119,7 +119,10 @@ def test_a_detached_sweep_is_followed_and_notifies_once(gpurun):
 
 
 def test_notify_runs_without_a_shell_once_the_summary_is_final(gpurun):
-    tell = '#!/bin/sh\ncp "$GPURUN_RUN_DIR/summary.json" seen\necho "$GPURUN_STATUS $GPURUN_EXIT_CODE $*" >told\n'
+    tell = """#!/bin/sh
+        cp "$GPURUN_RUN_DIR/summary.json" seen
+        echo "$GPURUN_STATUS $GPURUN_EXIT_CODE $*" >told
+    """
     write_files(gpurun.folder / "project", {"tell": tell})
     line = "./tell 'https://chat.example/hook/s3cr3t' '; touch hacked' $GPURUN_STATUS"
     job = dense_job(gpurun) | {"notify": line}
