@@ -145,6 +145,7 @@ void GpuSurveyor::take_lease() {
     });
   };
   std::vector<GpuTest*> order;
+  order.reserve(seen_.tests.size());
   for (GpuTest& test : seen_.tests) order.push_back(&test);
   std::ranges::stable_sort(order, std::greater<>(), room_on);
   std::ranges::stable_sort(order, {}, place_in_list);

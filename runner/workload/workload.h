@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "runner/launch/signal_queue.h"
 #include "runner/report/run_reporter.h"
 #include "runner/runs/resume.h"
 #include "runner/supervise/cluster.h"
