@@ -71,7 +71,8 @@ def train(
     """The job's paths start from the check's folder. `profile` is the title to keep one under."""
     folder = resumed.folder if resumed else Path(tempfile.mkdtemp(dir=shell.folder)) / "run"
     # A restart would hide a crash, and a late run has nothing worth saving.
-    text = json.dumps(job | {"resources": resources, "recovery": {"restarts": 0, "grace": "1s"}})
+    recovery = {"restarts": 0, "grace": "1s"}
+    text = json.dumps(job | {"resources": resources | {"wait": "0s"}, "recovery": recovery})
     (shell.folder / "job.yaml").write_text(text)
     shell.note(f"job.yaml: {text}")
     command: list[str | Path] = [host.programs.gpurun, "job.yaml", "--output", folder]
