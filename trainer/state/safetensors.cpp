@@ -4,15 +4,14 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
-#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "common/core/error.h"
 #include "common/core/json.h"
 #include "common/core/pages.h"
 #include "common/core/units.h"
+#include "trainer/state/dtypes.h"
 
 namespace gpurun {
 namespace {
@@ -34,15 +33,6 @@ T value_at(std::span<const std::byte> bytes, std::size_t index) {
   T value;
   std::memcpy(&value, bytes.data() + index * sizeof(T), sizeof(T));
   return value;
-}
-
-float from_half(std::uint16_t bits) {
-  const int exponent = (bits >> 10U) & 0x1F;
-  const int fraction = bits & 0x3FF;
-  float size = std::ldexp(static_cast<float>(exponent > 0 ? fraction + 0x400 : fraction),
-                          std::max(exponent, 1) - 25);
-  if (exponent == 0x1F) size = std::numeric_limits<float>::infinity();
-  return (bits & 0x8000U) != 0 ? -size : size;
 }
 
 std::string_view header_of(std::string_view text, const std::string& where) {
@@ -116,17 +106,17 @@ void SafetensorsFile::read_header(std::string_view bytes) {
   }
 }
 
-void SafetensorsFile::read(const std::string& name, std::int64_t first,
-                           std::span<float> values) const {
+void SafetensorsFile::read(const std::string& name, std::int64_t first, std::span<float> values,
+                           Integers integers) const {
   const Entry& entry = entries_.at(name);
-  const std::string& dtype = entry.dtype;
-  const std::map<std::string, std::size_t> widths = {
-      {"F16", 2}, {"BF16", 2}, {"F32", 4}, {"F64", 8}};
-  if (!widths.contains(dtype)) {
-    refuse_file(where_, fmt::format("tensor {} holds {}, not floating-point numbers", name, dtype),
+  const Dtype* dtype = dtype_named(entry.dtype);
+  if (dtype == nullptr || (dtype->integer && integers == Integers::refused)) {
+    refuse_file(where_,
+                fmt::format("tensor {} holds {}, not floating-point numbers of 16 bits or more",
+                            name, entry.dtype),
                 "save it as float32");
   }
-  const std::size_t width = widths.at(dtype);
+  const std::size_t width = dtype->width;
   auto expected = static_cast<double>(width);
   for (const std::int64_t axis : entry.shape) expected *= static_cast<double>(axis);
   if (expected != static_cast<double>(entry.bytes.size())) {
@@ -136,18 +126,7 @@ void SafetensorsFile::read(const std::string& name, std::int64_t first,
 
   ensure((first + values.size()) * width <= entry.bytes.size(), "a read lies within its tensor");
   const auto bytes = entry.bytes.subspan(first * width, values.size() * width);
-  const bool brain = dtype == "BF16";
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (width == 4) {
-      values[i] = value_at<float>(bytes, i);
-    } else if (width == 8) {
-      values[i] = static_cast<float>(value_at<double>(bytes, i));
-    } else {
-      const auto bits = value_at<std::uint16_t>(bytes, i);
-      values[i] = brain ? std::bit_cast<float>(std::uint32_t{bits} << 16U) : from_half(bits);
-    }
-  }
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+  if (!dtype->convert(bytes.data(), values)) {
     refuse_file(where_, fmt::format("tensor {} holds NaN or infinity", name),
                 "start from weights that were saved before their training diverged");
   }

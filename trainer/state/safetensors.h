@@ -24,6 +24,8 @@ class SafetensorsFile {
     std::span<const std::byte> bytes;
   };
 
+  enum class Integers { refused, converted };
+
   explicit SafetensorsFile(const std::filesystem::path& path);
   /// Over bytes that outlive it. `where` names them in errors.
   SafetensorsFile(std::string_view bytes, std::string where);
@@ -32,8 +34,9 @@ class SafetensorsFile {
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
   [[nodiscard]] const std::map<std::string, Entry>& entries() const { return entries_; }
   /// Fills `values` from an F16, BF16, F32 or F64 tensor, beginning with its `first`. They must all
-  /// be finite.
-  void read(const std::string& name, std::int64_t first, std::span<float> values) const;
+  /// be finite. Booleans count as integers.
+  void read(const std::string& name, std::int64_t first, std::span<float> values,
+            Integers integers = Integers::refused) const;
 
  private:
   void read_header(std::string_view bytes);
