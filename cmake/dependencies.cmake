@@ -27,6 +27,9 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
 pkg_check_modules(nettle REQUIRED IMPORTED_TARGET nettle)
+pkg_check_modules(curl REQUIRED libcurl>=7.87)
+add_library(curl_headers INTERFACE IMPORTED)
+target_include_directories(curl_headers INTERFACE ${curl_INCLUDE_DIRS})
 
 # Debian's CMake package for oneDNN demands OpenCL's headers, which the CPU engine never uses.
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)

@@ -9,6 +9,12 @@ gpurun_header_library(arithmetic backend/arithmetic gpurun_program)
 gpurun_library(graph graph PUBLIC gpurun_arithmetic gpurun_onnx)
 gpurun_library(layers layers PUBLIC gpurun_graph gpurun_spec)
 gpurun_library(state state PUBLIC gpurun_layers gpurun_data gpurun_protocol)
+# A published model's every weight passes through this one, so it alone is optimised.
+set_source_files_properties(state/dtypes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# libcurl is opened at run time, so only its headers are needed.
+gpurun_library(pretrained pretrained PUBLIC gpurun_state
+  PRIVATE curl_headers PkgConfig::nettle ${CMAKE_DL_LIBS})
 gpurun_library(model model PUBLIC gpurun_state)
 gpurun_library(predict predict PUBLIC gpurun_state)
 gpurun_library(export export PUBLIC gpurun_predict gpurun_onnx)

@@ -8,13 +8,14 @@ from pathlib import PurePosixPath
 from scripts.commands import ROOT
 
 TOPS = ("common", "runner", "trainer")
-# The start of a vendor's header, and the folder that wraps it.
+# The start of a vendor's header, and the folders that wrap it.
 VENDORS = {
     "mpi.h": "trainer/comm",
     "oneapi/": "trainer/backend/cpu",
     "nvtx3/": "trainer/backend/cuda",
     "hwloc.h": "runner/devices",
-    "nettle/": "runner/supervise",
+    "nettle/": "runner/supervise trainer/pretrained",
+    "curl/": "trainer/pretrained",
     "CLI/": "runner/cli",
     "yaml-cpp/": "common/schema",
     "png.h": "trainer/data",
@@ -89,9 +90,9 @@ def test_a_change_to_an_operation_rebuilds_nothing_of_the_runner():
 
 
 def test_a_vendors_headers_stay_in_the_folder_that_wraps_them():
-    for start, folder in VENDORS.items():
+    for start, folders in VENDORS.items():
         users = {library_of(source) for source, header in includes() if header.startswith(start)}
-        assert users == {folder}, start
+        assert users == set(folders.split()), start
 
 
 def test_the_architecture_page_lists_every_folder():
