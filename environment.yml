@@ -26,6 +26,7 @@ dependencies:
   - zlib
   - xxhash
   - nettle
+  - libcurl >=7.87
   - libiconv
   - libutf8proc
   - libpng
