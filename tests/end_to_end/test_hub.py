@@ -119,7 +119,7 @@ def test_the_cache_is_the_one_that_python_makes(drive, hub, tmp_path, revision):
 
     hub.seen.clear()
     again = drive(*steps, source=source, HF_HUB_CACHE=str(theirs))
-    assert (contents(again), lines(again, "notice"), hub.seen) == (contents(run), [], [])
+    assert (contents(again), lines(again, "remark"), hub.seen) == (contents(run), [], [])
     paths = [by_python(hub, drive.cache, name, revision=revision) for name in FILES]
     assert (paths, hub.downloads()) == (lines(run, "file")[:-1], [])
 
@@ -174,7 +174,7 @@ def test_a_branch_is_asked_about_daily_and_a_commit_never(drive, hub):
     drive(GET, source=f"{MODEL}@{hub.commit}")
     drive(GET, HF_HUB_OFFLINE="1")
     assert hub.seen == []
-    assert lines(drive(GET), "notice") == []
+    assert lines(drive(GET), "remark") == []
     assert hub.seen != []
 
     newer = hub.publish(FILES | {"vocab.txt": b"new"})
@@ -182,9 +182,7 @@ def test_a_branch_is_asked_about_daily_and_a_commit_never(drive, hub):
     assert (lines(drive(GET), "pinned"), hub.seen) == ([f"{MODEL}@{hub.commit}"], [])
     age(ref)
     run = drive(GET)
-    assert lines(run, "notice") == [
-        f"model_updated {MODEL} has moved from commit {hub.commit} to {newer}"
-    ]
+    assert lines(run, "remark") == [f"{MODEL} has moved from commit {hub.commit} to {newer}"]
     assert (contents(run), ref.read_text(), hub.downloads()) == ([CONTENT], newer, [])
 
 
@@ -206,9 +204,10 @@ def test_a_cached_model_opens_without_the_hub(drive, hub, dead_end, fault):
     endpoint = dead_end if fault == "gone" else hub.url
     run = drive("quick_timeout=500", GET, "find=vocab.txt", HF_ENDPOINT=endpoint)
     assert contents(run) == [CONTENT, None]
-    causes = [notice.split()[0] for notice in lines(run, "notice")]
-    assert causes == ["hub_not_asked", "file_not_cached"]
-    assert lines(drive(GET), "notice") == []
+    branch, optional = lines(run, "remark")
+    assert f"is taken from the cache, at commit {hub.commit}" in branch
+    assert "is used without vocab.txt" in optional
+    assert lines(drive(GET), "remark") == []
     assert len(hub.seen) == (0 if fault == "gone" else 1)
 
 
@@ -216,7 +215,7 @@ def test_a_needed_file_gets_more_than_the_quick_try(drive, hub):
     drive("get=config.json")
     hub.faults["hub"] = [status(502)] * 3
     run = drive(f"first={LARGE},other")
-    assert (contents(run), lines(run, "notice")) == ([CONTENT], [])
+    assert (contents(run), lines(run, "remark")) == ([CONTENT], [])
 
 
 def test_a_mirrors_bare_404_is_remembered_for_a_day_and_kept_from_python(drive, hub):

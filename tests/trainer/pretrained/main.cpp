@@ -82,9 +82,7 @@ void drive(const std::string& source, const std::vector<std::string>& words) {
                           : files.first_of({value.substr(0, comma), value.substr(comma + 1)});
     fmt::print("file {}\n", path ? path->string() : "absent");
   }
-  for (const Notice& notice : files.finish()) {
-    fmt::print("notice {} {}\n", notice.cause, notice.message);
-  }
+  for (const hub::Remark& remark : files.finish()) fmt::print("remark {}\n", remark.message);
 }
 
 }  // namespace

@@ -154,7 +154,8 @@ Client::Answer Client::follow_redirects(Request request) {
                "check HF_ENDPOINT and your proxy"});
 }
 
-Client::Answer Client::retry(const std::function<Answer()>& attempt, const Progress& progress) {
+Client::Answer Client::retry(const std::function<Answer()>& attempt,
+                             const Progress& progress) const {
   int failures = 0;
   Settings::Duration limited{};
   while (true) {

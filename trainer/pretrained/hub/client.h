@@ -60,7 +60,8 @@ class Client {
   [[nodiscard]] Request request_for(const std::string& revision, const std::string& file) const;
   [[nodiscard]] Answer follow_redirects(Request request);
   /// Repeats `attempt` while it fails in a way that may pass. It may advance `progress`.
-  [[nodiscard]] Answer retry(const std::function<Answer()>& attempt, const Progress& progress);
+  [[nodiscard]] Answer retry(const std::function<Answer()>& attempt,
+                             const Progress& progress) const;
   [[noreturn]] void refuse(const Answer& answer, const std::string& revision,
                            const Progress& progress) const;
   [[noreturn]] void refuse_access(const Answer& answer) const;

@@ -51,10 +51,10 @@ std::filesystem::path ModelFiles::get(const std::string& name) {
 }
 
 std::optional<std::filesystem::path> ModelFiles::first_of(const std::vector<std::string>& names) {
-  const std::size_t notices = repository_ ? repository_->notices().size() : 0;
+  const std::size_t remarks = repository_ ? repository_->remarks().size() : 0;
   // A later one that is cached will do without a network. Only if none is must the hub answer.
   for (const bool needed : {false, true}) {
-    if (needed && repository_) repository_->notices().resize(notices);
+    if (needed && repository_) repository_->remarks().resize(remarks);
     for (const std::string& name : names) {
       if (auto path = fetch(name, needed)) return path;
     }
@@ -70,10 +70,10 @@ bool ModelFiles::has(const std::string& name) {
   return path_exists(path_of(name)) || (repository_ && repository_->look_up(name, false));
 }
 
-std::vector<Notice> ModelFiles::finish() const {
+std::vector<hub::Remark> ModelFiles::finish() const {
   if (!repository_) return {};
   repository_->finish();
-  return repository_->notices();
+  return repository_->remarks();
 }
 
 std::string ModelFiles::remedy_for_damage(const std::filesystem::path& file) const {
@@ -94,7 +94,7 @@ std::filesystem::path ModelFiles::path_of(const std::string& name) const {
 }
 
 std::optional<std::filesystem::path> ModelFiles::fetch(const std::string& name, bool needed) {
-  const std::filesystem::path path = path_of(name);
+  std::filesystem::path path = path_of(name);
   if (path_exists(path)) return path;
   const auto remote = repository_ ? repository_->look_up(name, needed) : std::nullopt;
   if (!remote) return std::nullopt;

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "common/core/notice.h"
 #include "trainer/pretrained/hub/progress.h"
+#include "trainer/pretrained/hub/remark.h"
 #include "trainer/pretrained/hub/settings.h"
 
 namespace gpurun {
@@ -37,14 +37,14 @@ class ModelFiles {
   [[nodiscard]] std::optional<std::filesystem::path> first_of(
       const std::vector<std::string>& names);
   /// A file that the model can do without. One that is not cached while the hub is out of reach
-  /// counts as absent, with a notice.
+  /// counts as absent, with a remark.
   [[nodiscard]] std::optional<std::filesystem::path> find(const std::string& name);
   /// Whether `find` would give it. Nothing is downloaded.
   [[nodiscard]] bool has(const std::string& name);
 
   /// Call it once all files are here. Until then, the cache keeps a branch that has moved at its
   /// earlier commit. Returns what the user should be told.
-  [[nodiscard]] std::vector<Notice> finish() const;
+  [[nodiscard]] std::vector<hub::Remark> finish() const;
 
   /// What to do about one of these files if it turns out to be damaged.
   [[nodiscard]] std::string remedy_for_damage(const std::filesystem::path& file) const;

@@ -50,14 +50,13 @@ void Repository::check_for_newer_commit() {
     update_ref();
   } else if (latest.empty()) {
     postpone(cache_.ref(name_.revision));
-    notices_.push_back({"hub_not_asked",
-                        fmt::format("{} is taken from the cache, at commit {}: {}", where_, commit_,
+    remarks_.push_back({fmt::format("{} is taken from the cache, at commit {}: {}", where_, commit_,
                                     silence_.empty() ? "the hub no longer has it" : silence_),
                         "to do without the hub, set HF_HUB_OFFLINE=1 or name the commit"});
   } else {
     // The ref stays until the new files are here, so that a failed download costs no model.
-    notices_.push_back(
-        {"model_updated", fmt::format("{} has moved from commit {} to {}", where_, commit_, latest),
+    remarks_.push_back(
+        {fmt::format("{} has moved from commit {} to {}", where_, commit_, latest),
          fmt::format("to keep the earlier one, write {}@{}", name_.repository, commit_)});
     commit_ = latest;
     moved_ = true;
@@ -83,9 +82,8 @@ std::optional<RemoteFile> Repository::look_up(const std::string& file, bool need
   if (!remote && path_exists(not_found)) {
     if (!settings_.offline) postpone(not_found);
   } else if (!remote) {
-    notices_.push_back(
-        {"file_not_cached",
-         fmt::format("{} is used without {}, which is not in the cache: {}", where_, escape(file),
+    remarks_.push_back(
+        {fmt::format("{} is used without {}, which is not in the cache: {}", where_, escape(file),
                      settings_.offline ? "HF_HUB_OFFLINE is set" : silence_),
          "if the model has that file, run it once where the hub can be reached"});
   } else if (remote->state == RemoteFile::State::present) {

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "common/core/notice.h"
 #include "trainer/pretrained/hub/cache.h"
 #include "trainer/pretrained/hub/client.h"
 #include "trainer/pretrained/hub/names.h"
+#include "trainer/pretrained/hub/remark.h"
 
 namespace gpurun::hub {
 
@@ -20,7 +20,7 @@ class Repository {
   [[nodiscard]] const ModelName& name() const { return name_; }
   [[nodiscard]] const std::string& commit() const { return commit_; }
   [[nodiscard]] std::filesystem::path snapshot() const { return cache_.snapshot(commit_); }
-  [[nodiscard]] std::vector<Notice>& notices() { return notices_; }
+  [[nodiscard]] std::vector<Remark>& remarks() { return remarks_; }
 
   /// The hub's word on a file that the snapshot lacks; empty if the commit has none. Where the hub
   /// cannot say, that is an error for a `needed` file, and another counts as absent.
@@ -44,7 +44,7 @@ class Repository {
   std::string commit_;
   bool moved_ = false;
   std::string silence_;  ///< Why a quick question got no answer. No second one is then asked.
-  std::vector<Notice> notices_;
+  std::vector<Remark> remarks_;
 };
 
 }  // namespace gpurun::hub
