@@ -12,7 +12,7 @@ from scripts.gpu_check.shell import Done, Shell
 from scripts.gpu_check.suite import Tally, list_cases, run_cases
 
 LIBRARIES = ["*/cuda_libraries", "*/bf16_libraries", "Libraries.*"]
-BF16 = ["*/bf16_*", "Bf16.*", "Graphs.InBf16*"]
+BF16 = ["*/bf16_*", "Bf16.*", "*.InBf16*"]
 PORTABLE_PTX = {"GPURUN_CUDA_KERNELS": "ptx"}
 SANITIZER_EXIT_CODE = 86
 CASE_SECONDS = 30

@@ -50,6 +50,20 @@ Values layer_statistics(const Values& x, Count channels);
 Values layer_norm(const Values& x, const Values& scale, const Values& shift);
 Gradients layer_norm_backward(const Values& x, const Values& scale, const Values& dy);
 
+/// Each is [tokens, its heads x head size], with no other columns.
+struct QueriesKeysValues {
+  Values q, k, v;
+};
+struct Attended {
+  Values y, statistics;
+};
+/// Of `shape`, only the numbers count. The random bits are the back ends' own.
+Attended attend(const op::Attention& shape, const StepParams& params, const Values& offsets,
+                const QueriesKeysValues& x);
+QueriesKeysValues attend_backward(const op::Attention& shape, const StepParams& params,
+                                  const Values& offsets, const QueriesKeysValues& x,
+                                  const Values& dy);
+
 /// The sums over all rows, and the gradient, before `loss_scale`.
 struct Scored {
   double loss = 0;

@@ -55,12 +55,18 @@ TensorId Trial::input(const Values& values, DType dtype) {
 TensorId Trial::state(const Values& values, DType dtype) {
   if (values.empty()) return {};
   const TensorId id = output(count_of(values), dtype);
+  replace(id, values);
+  return id;
+}
+
+void Trial::replace(TensorId id, const Values& values) {
+  ASSERT_EQ(count_of(values), program_[id].count);
+  const DType dtype = program_[id].dtype;
   std::byte* bytes = &before_[program_[id].offset];
   if (dtype == DType::f32) store<float>(values, bytes);
   if (dtype == DType::i32) store<std::int32_t>(values, bytes);
   if (dtype == DType::f64) store<double>(values, bytes);
   if (dtype == DType::bf16) store_bf16(values, bytes);
-  return id;
 }
 
 TensorId Trial::output(Count count, DType dtype) {

@@ -24,6 +24,8 @@ class Trial {
   TensorId output(Count count, DType dtype = DType::f32);
   /// A float32 result that accumulates onto `held`, or without any, an output.
   TensorId output_onto(const Values& held, Count count);
+  /// Gives a tensor other first values, for the runs from now on.
+  void replace(TensorId id, const Values& values);
 
   /// Runs the operations. The test fails if they change an input or a canary, or if a second run
   /// gives other bytes. Call it once, after adding the tensors.

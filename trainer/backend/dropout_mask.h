@@ -13,6 +13,20 @@ GPURUN_HOST_DEVICE PhiloxWords dropout_bits(const StepParams& params, unsigned l
   return philox(params.seed, {group, params.first_position + row, params.step, 4U | (layer << 8U)});
 }
 
+/// What `attention_bits` can tell apart.
+constexpr unsigned kMostDroppedLength = 1U << 17U;
+constexpr unsigned kMostDroppedLayers = 1U << 14U;
+constexpr unsigned kMostDroppedHeads = 1U << 10U;
+
+/// The same for a query's probabilities of keys `4 * group` to `4 * group + 3`. Both are counted
+/// from the start of their row, and no size of the program enters, so packing changes nothing.
+GPURUN_HOST_DEVICE PhiloxWords attention_bits(const StepParams& params, unsigned layer,
+                                              unsigned row, unsigned head, unsigned query,
+                                              unsigned group) {
+  return dropout_bits(params, head * kMostDroppedLayers + layer, row,
+                      query * (kMostDroppedLength / 4) + group);
+}
+
 GPURUN_HOST_DEVICE bool dropout_keeps(unsigned bits, float rate) {
   return unit_interval(bits) >= rate;
 }

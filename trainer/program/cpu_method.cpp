@@ -212,6 +212,24 @@ Layout layout_of(const Program& program, const op::ConvolveWeightGradient& o, in
   return layout;
 }
 
+// Attention's `input` is a head's keys and values, its `work` the scores of a block of queries, and
+// its `sums` the copies of those queries.
+Layout layout_of(const Program& /*program*/, const op::Attend& o, int threads) {
+  const op::Attention& a = o.attention;
+  return {.groups = at_most(threads, a.rows * a.heads),
+          .input = 2 * a.longest * point_stride(a.head_size),
+          .work = round_up(a.longest, 4) * point_stride(kQueryBlock),
+          .sums = kQueryBlock * a.head_size};
+}
+
+Layout layout_of(const Program& /*program*/, const op::AttendBackward& o, int threads) {
+  const op::Attention& a = o.attention;
+  return {.groups = at_most(threads, a.rows * a.key_heads),
+          .input = 2 * a.longest * point_stride(a.head_size),
+          .work = 2 * kKeyBlock * point_stride(kQueryBlock),
+          .sums = 2 * kQueryBlock * (a.head_size + point_stride(a.head_size))};
+}
+
 bool has_sparse_gradient(const Program& program, const op::PoolBackward& unpool) {
   const Window& pool = unpool.window;
   if (unpool.kind != op::PoolKind::max || unpool.dx == program.result ||

@@ -4,9 +4,9 @@
 
 #include "trainer/program/program.h"
 
-// How the CPU back end computes matmuls and convolutions, and in what scratch memory. It is decided
-// here, from shapes alone, so that a plan knows the memory without the back end. Fewer rows never
-// need more.
+// How the CPU back end computes matmuls, convolutions and attention, and in what scratch memory. It
+// is decided here, from shapes alone, so that a plan knows the memory without the back end. Fewer
+// rows never need more.
 namespace gpurun::cpu {
 
 using Index = std::int64_t;
@@ -22,6 +22,9 @@ inline constexpr Index kTile = 4;
 inline constexpr Index kTilePoints = 36;
 /// It makes the weights four times as large, and beyond this they outgrow the caches.
 inline constexpr Index kMostWinogradChannels = 256;
+/// Attention takes so many queries and keys at a time.
+inline constexpr Index kQueryBlock = 64;
+inline constexpr Index kKeyBlock = 96;
 
 [[nodiscard]] constexpr Index whole_vectors(Index floats) { return round_up(floats, kWidest); }
 
@@ -52,6 +55,8 @@ struct Layout {
 [[nodiscard]] Layout layout_of(const Program& program, const op::ConvolveBackward& o, int threads);
 [[nodiscard]] Layout layout_of(const Program& program, const op::ConvolveWeightGradient& o,
                                int threads);
+[[nodiscard]] Layout layout_of(const Program& program, const op::Attend& o, int threads);
+[[nodiscard]] Layout layout_of(const Program& program, const op::AttendBackward& o, int threads);
 
 /// Whether a max pool's gradient, which is mostly zeros and which only a convolution reads, is kept
 /// as a list of its other values. The list takes the memory of `dx`.
@@ -69,8 +74,8 @@ struct Layout {
   return slide.pad + slide.input + slide.pad_after();
 }
 
-/// The distance between Winograd's matrices of `floats` each. It is an odd number of cache lines,
-/// so that their like elements do not compete for one place in the cache.
+/// The distance between Winograd's matrices, or attention's lines, of `floats` each. It is an odd
+/// number of cache lines, so that their like elements do not compete for one place in the cache.
 [[nodiscard]] constexpr Index point_stride(Index floats) { return whole_vectors(floats) | kWidest; }
 
 /// The filters of each of `splits` ranges, but the last.

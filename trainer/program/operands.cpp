@@ -53,6 +53,16 @@ Operands of(const op::LayerNorm& o) {
 Operands of(const op::LayerNormBackward& o) {
   return {"layer norm backward", {o.x, o.dy, o.statistics, o.scale}, {o.dx, o.dscale, o.dshift}};
 }
+Operands of(const op::Attend& o) {
+  const op::Attention& a = o.attention;
+  return {"attention", {a.offsets, a.q.tensor, a.k.tensor, a.v.tensor}, {o.y, o.statistics}};
+}
+Operands of(const op::AttendBackward& o) {
+  const op::Attention& a = o.attention;
+  return {"attention backward",
+          {a.offsets, a.q.tensor, a.k.tensor, a.v.tensor, o.y, o.statistics, o.dy},
+          {o.dq.tensor, o.dk.tensor, o.dv.tensor}};
+}
 Operands of(const op::Loss& o) {
   return {"loss", {o.x, o.targets, o.class_weights}, {o.dx, o.step_totals}};
 }

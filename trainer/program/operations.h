@@ -185,6 +185,47 @@ struct LayerNormBackward {
   bool centered = true;
 };
 
+/// The columns from `first` on of a tensor [tokens, stride]. Several may lie side by side in one
+/// tensor, and an operation leaves its other columns alone.
+struct Columns {
+  TensorId tensor;
+  std::int64_t first = 0, stride = 0;
+};
+
+/// Attention within each of the sequences that are packed into `tokens` tokens.
+///
+/// `offsets` (int32) [rows + 1] start at 0 and never fall: row r has the tokens from offsets[r] to
+/// below offsets[r + 1], at most `longest` of them. They are read at each run, and a batch of fewer
+/// rows ends with empty ones. The tokens from the last offset on are padding. Their results are
+/// zero, and their inputs, even NaN, change nothing. No row's values reach another row's results.
+///
+/// `q` has heads x head_size columns, and `k` and `v` have key_heads x head_size. Each key head
+/// serves heads / key_heads neighbouring heads. A query's probabilities are the softmax of
+/// `scale` q k over its row's keys; if `causal`, over those up to its own. Each is then divided by
+/// 1 - dropout where `attention_bits` and `dropout_keeps` say so, and is else 0.
+struct Attention {
+  std::int64_t tokens = 0, rows = 0, longest = 0;
+  std::int64_t heads = 0, key_heads = 0, head_size = 0;
+  float scale = 1;
+  bool causal = false;
+  float dropout = 0;
+  unsigned layer = 0;  ///< As in `Dropout`, and from the same numbers.
+  TensorId offsets;
+  Columns q, k, v;
+};
+/// y [tokens, heads x head_size] = the probabilities times v. The optional statistics
+/// [tokens, heads] = the logarithm of each softmax's sum.
+struct Attend {
+  Attention attention;
+  TensorId y, statistics;
+};
+/// `y` and `statistics` are what `Attend` has stored, with the same `StepParams`.
+struct AttendBackward {
+  Attention attention;
+  TensorId y, statistics, dy;
+  Columns dq, dk, dv;
+};
+
 /// The loss of x [rows, outputs] times `StepParams::loss_scale`, its gradient, and a `StepTotals`
 /// (which alone heeds `accumulate`). Cross entropy has int32 targets [rows], optional
 /// `class_weights` [outputs], and counts a row correct if its class is the first with the highest
@@ -241,7 +282,8 @@ using Operation =
                  op::ConvolveBackward, op::ConvolveWeightGradient, op::Pool, op::PoolBackward,
                  op::Activate, op::ActivateBackward, op::Dropout, op::Embed, op::EmbedBackward,
                  op::Moments, op::Statistics, op::Normalize, op::GradientMoments,
-                 op::NormalizeBackward, op::LayerNorm, op::LayerNormBackward, op::Loss, op::Score,
-                 op::Vote, op::AllReduce, op::AwaitReductions, op::SquaredNorm, op::Update>;
+                 op::NormalizeBackward, op::LayerNorm, op::LayerNormBackward, op::Attend,
+                 op::AttendBackward, op::Loss, op::Score, op::Vote, op::AllReduce,
+                 op::AwaitReductions, op::SquaredNorm, op::Update>;
 
 }  // namespace gpurun

@@ -50,6 +50,9 @@ GpuWorkspace gpu_workspace_for(const Program& program) {
       sizes.most = std::max(sizes.most, round_up(values * bytes_of(DType::f32) * 3 / 2, 64 * kMiB));
     } else if constexpr (std::is_same_v<Op, op::Moments>) {
       sizes.least = std::max(sizes.least, round_up(4 * o.channels * bytes_of(DType::f32), kMiB));
+    } else if constexpr (std::is_same_v<Op, op::AttendBackward>) {
+      const std::int64_t queries = o.attention.tokens * o.attention.heads;
+      sizes.least = std::max(sizes.least, round_up(queries * bytes_of(DType::f32), kMiB));
     }
   };
   for (const Operation& operation : program.operations) std::visit(note, operation);

@@ -16,7 +16,7 @@ function(simulated_test name cards program filter)
     SKIP_RETURN_CODE 77 SKIP_REGULAR_EXPRESSION "\\[  PASSED  \\] 0 tests.*SKIPPED" TIMEOUT 600)
 endfunction()
 
-cuda_program(cuda_conformance_tests bf16_test.cpp graph_test.cpp products_test.cpp
+cuda_program(cuda_conformance_tests attention_test.cpp bf16_test.cpp graph_test.cpp products_test.cpp
   "${PROJECT_SOURCE_DIR}/tests/trainer/graph/toys/cases.cpp")
 target_link_libraries(cuda_conformance_tests PRIVATE gpurun_graph gpurun_cpu)
 target_compile_options(cuda_conformance_tests PRIVATE -O0)
@@ -25,7 +25,7 @@ set_tests_properties(Conformance.OnARealGpu PROPERTIES SKIP_REGULAR_EXPRESSION "
 
 # The cards differ in their image, their driver's age and how far a grid has to loop.
 simulated_test(Conformance.SimulatedH100WithLibraries h100 cuda_conformance_tests "*/cuda_libraries:*/bf16_libraries:Libraries.*")
-simulated_test(Conformance.SimulatedRtx3060WithOwnKernels rtx3060:driver=535 cuda_conformance_tests "*/cuda_kernels:Bf16.*:Graphs.*")
+simulated_test(Conformance.SimulatedRtx3060WithOwnKernels rtx3060:driver=535 cuda_conformance_tests "*/cuda_kernels:Bf16.*:Graphs.*:Attention.*Kernels")
 simulated_test(Conformance.SimulatedRtx3060WithLibraries rtx3060 cuda_conformance_tests "Libraries.*ResNet*")
 simulated_test(Conformance.SimulatedRtx3060WithEveryTile rtx3060 cuda_conformance_tests "*/*_tile")
 simulated_test(Conformance.SimulatedGridK1Eagerly grid-k1 cuda_conformance_tests "*/cuda_eager")

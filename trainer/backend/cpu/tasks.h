@@ -51,6 +51,8 @@ Task make_task(const op::GradientMoments& o, const Binding& binding);
 Task make_task(const op::NormalizeBackward& o, const Binding& binding);
 Task make_task(const op::LayerNorm& o, const Binding& binding);
 Task make_task(const op::LayerNormBackward& o, const Binding& binding);
+Task make_task(const op::Attend& o, const Binding& binding);
+Task make_task(const op::AttendBackward& o, const Binding& binding);
 Task make_task(const op::Loss& o, const Binding& binding);
 Task make_task(const op::Score& o, const Binding& binding);
 Task make_task(const op::Vote& o, const Binding& binding);

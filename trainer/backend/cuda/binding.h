@@ -122,6 +122,8 @@ void bind_operation(const op::Normalize& o, Binding& binding);
 void bind_operation(const op::NormalizeBackward& o, Binding& binding);
 void bind_operation(const op::LayerNorm& o, Binding& binding);
 void bind_operation(const op::LayerNormBackward& o, Binding& binding);
+void bind_operation(const op::Attend& o, Binding& binding);
+void bind_operation(const op::AttendBackward& o, Binding& binding);
 void bind_operation(const op::Loss& o, Binding& binding);
 void bind_operation(const op::Score& o, Binding& binding);
 void bind_operation(const op::Vote& o, Binding& binding);
