@@ -47,6 +47,10 @@ class AttentionTrial {
   /// Holds the results and gradients of a float32 case against the reference.
   void expect_reference() const;
 
+  [[nodiscard]] std::string method_of(bool backward) const {
+    return trial_.method_of(backward ? 1 : 0);
+  }
+
   op::Attention shape;
   StepParams params;
   Values offsets, dy;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "tests/conformance/compare.h"
@@ -35,6 +36,9 @@ class Trial {
 
   /// What a tensor held after the last run.
   [[nodiscard]] Values operator[](TensorId id) const;
+  [[nodiscard]] std::string method_of(std::size_t operation) const {
+    return executable_->method_of(operation);
+  }
 
  private:
   using Image = std::vector<std::byte>;

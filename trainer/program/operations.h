@@ -202,7 +202,8 @@ struct Columns {
 /// `q` has heads x head_size columns, and `k` and `v` have key_heads x head_size. Each key head
 /// serves heads / key_heads neighbouring heads. A query's probabilities are the softmax of
 /// `scale` q k over its row's keys; if `causal`, over those up to its own. Each is then divided by
-/// 1 - dropout where `attention_bits` and `dropout_keeps` say so, and is else 0.
+/// 1 - dropout where `attention_bits` and `dropout_keeps` say so, and is else 0. With bfloat16, the
+/// probabilities and the gradients' parts may be rounded before they are multiplied or added up.
 struct Attention {
   std::int64_t tokens = 0, rows = 0, longest = 0;
   std::int64_t heads = 0, key_heads = 0, head_size = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "trainer/program/cpu_method.h"
+#include "trainer/program/padded_attention.h"
 
 namespace gpurun {
 namespace {
@@ -53,6 +54,11 @@ GpuWorkspace gpu_workspace_for(const Program& program) {
     } else if constexpr (std::is_same_v<Op, op::AttendBackward>) {
       const std::int64_t queries = o.attention.tokens * o.attention.heads;
       sizes.least = std::max(sizes.least, round_up(queries * bytes_of(DType::f32), kMiB));
+    }
+    if constexpr (requires { o.attention; }) {
+      if (why_not_padded(program, o.attention) != nullptr) return;
+      const PaddedAttention padded(o.attention, std::is_same_v<Op, op::AttendBackward>);
+      sizes.most = std::max(sizes.most, round_up(padded.likely_workspace_bytes(), 64 * kMiB));
     }
   };
   for (const Operation& operation : program.operations) std::visit(note, operation);

@@ -1,31 +1,46 @@
-// Attention on bfloat16 activations.
+// Attention on bfloat16 activations, by the project's kernels and by cuDNN.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
 #include "tests/conformance/attention_trial.h"
 #include "tests/conformance/cuda/gpu_under_test.h"
+#include "trainer/backend/cuda/algorithm_shortlist.h"
 #include "trainer/backend/cuda/cuda_backend.h"
+#include "trainer/backend/cuda/cudnn.h"
+#include "trainer/program/workspace.h"
 
 namespace gpurun::conformance {
 namespace {
 
-/// The backward pass starts from a rounded y, so gradients are off by some roundings of their
-/// terms.
-void expect_bf16_gradients(const AttentionTrial& trial) {
-  const AttentionTrial::Three actual = trial.gradients();
-  const AttentionTrial::Three expected = trial.expected_gradients();
-  constexpr double kScale = kBf16Rounding / kTolerance;
-  EXPECT_TRUE(close_in_bf16(actual.q, expected.q, kScale));
-  EXPECT_TRUE(close_in_bf16(actual.k, expected.k, kScale));
-  EXPECT_TRUE(close_in_bf16(actual.v, expected.v));
+using testing::HasSubstr;
+
+/// The scale that allows for one rounding to bfloat16 of terms of about 1.
+constexpr double kRoundedTerms = kBf16Rounding / kTolerance;
+
+BackendFactory backend_with(const CudaOptions& options) {
+  return {"cuda", [=](Communicator& group) { return make_cuda_backend(group, options); }};
+}
+
+/// `scale` is for the sums of probabilities times values. The gradients by queries and keys start
+/// from a rounded y in any case.
+void expect_bf16_reference(const AttentionTrial& trial, double scale) {
+  const reference::Attended expected = trial.expected_results();
+  EXPECT_TRUE(close_in_bf16(trial.results().y, expected.y, scale));
+  EXPECT_TRUE(close(trial.results().statistics, expected.statistics, std::min(scale, 10.0)));
+  const AttentionTrial::Three dx = trial.gradients();
+  const AttentionTrial::Three expected_dx = trial.expected_gradients();
+  EXPECT_TRUE(close_in_bf16(dx.q, expected_dx.q, kRoundedTerms + scale));
+  EXPECT_TRUE(close_in_bf16(dx.k, expected_dx.k, kRoundedTerms + 2 * scale));
+  EXPECT_TRUE(close_in_bf16(dx.v, expected_dx.v, 3 * scale));
 }
 
 TEST(Attention, InBf16ByTheKernels) {
   if (!gpu_under_test().obstacle.empty()) GTEST_SKIP() << gpu_under_test().obstacle;
-  const BackendFactory kernels{"cuda", [](Communicator& group) {
-                                 CudaOptions options = gpu_under_test().options;
-                                 options.cublas = options.cudnn = "";
-                                 return make_cuda_backend(group, options);
-                               }};
+  CudaOptions options = gpu_under_test().options;
+  options.cublas = options.cudnn = "";
   // Heads and tokens begin and end within a word.
-  AttentionTrial trial(kernels,
+  AttentionTrial trial(backend_with(options),
                        {.lengths = {66, 0, 7},
                         .padding = 2,
                         .heads = 2,
@@ -37,10 +52,131 @@ TEST(Attention, InBf16ByTheKernels) {
                         .gap = 1},
                        DType::bf16);
   trial.run();
-  const reference::Attended expected = trial.expected_results();
-  EXPECT_TRUE(close_in_bf16(trial.results().y, expected.y));
-  EXPECT_TRUE(close(trial.results().statistics, expected.statistics));
-  expect_bf16_gradients(trial);
+  expect_bf16_reference(trial, 1);
+}
+
+class CudnnAttention : public testing::Test {
+ protected:
+  void SetUp() override {
+    const std::string obstacle = gpu_under_test().library_obstacle();
+    if (!obstacle.empty()) GTEST_SKIP() << obstacle;
+    if (gpu_under_test().capability < 80) GTEST_SKIP() << "this GPU has no bfloat16";
+    if (cuda::CudnnApi(options.cudnn).cudnnGetVersion() < 91501)
+      GTEST_SKIP() << "this cuDNN is older than 9.15.1";
+    options.log = [this](const std::string& line) { log += line + "\n"; };
+  }
+
+  /// Which passes were cuDNN's.
+  void expect_by_cudnn(const AttentionTrial& trial, bool forward, bool backward) const {
+    for (const bool pass : {false, true}) {
+      const std::string method = trial.method_of(pass);
+      EXPECT_EQ(method.find("cuDNN") != std::string::npos, pass ? backward : forward)
+          << method << log;
+    }
+  }
+  static bool has_backward() { return gpu_under_test().capability < 100; }
+
+  CudaOptions options = gpu_under_test().options;
+  std::string log;
+};
+
+TEST_F(CudnnAttention, AgreesWithTheReference) {
+  for (const AttentionCase& of : std::vector<AttentionCase>{
+           {.lengths = {150, 33}, .head_size = 64, .causal = true, .fused = true},
+           {.lengths = {70, 9}, .padding = 3, .heads = 4, .key_heads = 2, .head_size = 32},
+           {.lengths = {37},
+           .heads = 2,
+           .key_heads = 1,
+           .head_size = 13,
+           .causal = true,
+           .fused = true,
+           .gap = 1}}) {
+    SCOPED_TRACE(of.describe());
+    AttentionTrial trial(backend_with(options), of, DType::bf16);
+    trial.run();
+    expect_by_cudnn(trial, true, has_backward());
+    expect_bf16_reference(trial, kRoundedTerms);
+  }
+}
+
+TEST_F(CudnnAttention, FollowsTheOffsetsOfEachRun) {
+  AttentionTrial trial(backend_with(options),
+                       {.lengths = {40, 9, 2}, .padding = 77, .longest = 128}, DType::bf16);
+  trial.run();
+  expect_by_cudnn(trial, true, has_backward());
+  for (const std::vector<Count>& lengths : {std::vector<Count>{0, 128, 0}, {0, 0, 0}, {1, 0, 65}}) {
+    SCOPED_TRACE(testing::PrintToString(lengths));
+    trial.draw_batch(lengths);
+    trial.run();
+    expect_bf16_reference(trial, kRoundedTerms);
+  }
+}
+
+TEST_F(CudnnAttention, IsLeftOutWhereItDoesNotApply) {
+  const struct {
+    AttentionCase of;
+    DType type;
+    const char* reason;
+  } cases[] = {{{.lengths = {33}}, DType::f32, "not in bf16"},
+               {{.lengths = {33}, .dropout = 0.1F}, DType::bf16, "dropout"},
+               {{.lengths = {33}, .head_size = 136}, DType::bf16, "more than 128"},
+               {{.lengths = {33, 2}}, DType::bf16, "mostly padding"}};
+  for (const auto& c : cases) {
+    AttentionTrial trial(backend_with(options), c.of, c.type);
+    trial.run();
+    expect_by_cudnn(trial, false, false);
+    EXPECT_THAT(log, HasSubstr(c.reason));
+  }
+}
+
+TEST_F(CudnnAttention, LeavesToTheKernelsWhatTheWorkspaceCannotHold) {
+  std::string steps_down;
+  options.fell_back = [&](const Notice& notice) { steps_down += notice.message; };
+  options.workspace_bytes = kLeastGpuWorkspace;
+  // The forward pass fits, so the kernels go on from cuDNN's statistics.
+  AttentionTrial trial(backend_with(options),
+                       {.lengths = {9}, .padding = 23, .heads = 16, .head_size = 128}, DType::bf16);
+  trial.run();
+  expect_by_cudnn(trial, true, false);
+  expect_bf16_reference(trial, kRoundedTerms);
+  if (has_backward()) {
+    EXPECT_THAT(steps_down, HasSubstr("needs a workspace"));
+  }
+}
+
+/// Nothing is executed.
+TEST_F(CudnnAttention, HasDeterministicPlansForRealModelsWithinThePlannedWorkspace) {
+  cuda::use_device(cuda::find_device(options.uuid));
+  const cuda::Stream stream = cuda::make_stream();
+  const cuda::Cudnn cudnn(options, stream);
+  cuda::MemoryMeter meter;
+  cuda::DeviceMemory memory(meter);
+  memory.reserve(kAlignment);
+  const struct {
+    const char* model;
+    op::Attention shape;
+  } models[] = {{"ViT", {32 * Count{197}, 32, 197, 12, 12, 64}},
+                {"GPT-2", {16 * Count{1024}, 16, 1024, 12, 12, 64, 0.125F, true}},
+                {"Llama", {2 * Count{2048}, 2, 2048, 32, 8, 128, 0.088F, true}}};
+  for (auto [model, shape] : models) {
+    Program program;
+    shape.q.tensor = program.add({.dtype = DType::bf16});
+    program.operations = {op::AttendBackward{shape}};
+    for (const bool backward : {false, has_backward()}) {
+      cuda::Candidates candidates =
+          cudnn.list(PaddedAttention(shape, backward), memory.pointer<std::byte>());
+      for (cuda::Algorithm& algorithm : candidates.algorithms) {
+        algorithm.plan = [plan = algorithm.plan] {
+          return cuda::PlannedAlgorithm{[] {}, plan().workspace_bytes};
+        };
+      }
+      cuda::AlgorithmShortlist shortlist(std::move(candidates),
+                                         {gpu_workspace_for(program).most, true, true});
+      const auto first = shortlist.first(1);
+      EXPECT_TRUE(!first.empty() && first.front().tensor_cores)
+          << model << (backward ? ", backward: " : ": ") << shortlist.obstacle(false).message;
+    }
+  }
 }
 
 }  // namespace

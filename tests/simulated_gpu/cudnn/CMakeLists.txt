@@ -14,10 +14,21 @@ add_executable(simulated_cudnn_planner planner_main.cpp)
 target_link_libraries(simulated_cudnn_planner PRIVATE "${GPURUN_REAL_CUDNN}")
 set_target_properties(simulated_cudnn_planner PROPERTIES
   OUTPUT_NAME cudnn-planner RUNTIME_OUTPUT_DIRECTORY "${simulated_gpu_folder}")
+# It offers engines that compile only if it finds a driver's functions. Here all but a few of them
+# give CUDA_ERROR_NO_DEVICE.
+file(READ "${GPURUN_CUDA_INCLUDE_DIR}/cuda.h" header)
+string(REGEX MATCHALL "cu[A-Z][A-Za-z0-9_]+" functions "${header}")
+list(REMOVE_DUPLICATES functions)
+list(TRANSFORM functions REPLACE "(.+)" "extern \"C\" [[gnu::weak, gnu::alias(\"no_device\")]] int \\1()")
+file(CONFIGURE OUTPUT no_device.cpp CONTENT "extern \"C\" int no_device() { return 100; }\n@functions@;\n" @ONLY)
+gpurun_stand_in(simulated_planner_driver planner cuda 1 planner_driver.cpp "${CMAKE_CURRENT_BINARY_DIR}/no_device.cpp")
+add_dependencies(simulated_cudnn_planner simulated_planner_driver)
 
-add_library(simulated_convolution OBJECT backend.cpp convolution.cpp execution.cpp plan.cpp planner.cpp)
+add_library(simulated_convolution OBJECT backend.cpp convolution.cpp execution.cpp fusion.cpp plan.cpp
+  planner.cpp)
 set_property(SOURCE planner.cpp PROPERTY COMPILE_DEFINITIONS
-  GPURUN_CUDNN_PLANNER="${simulated_gpu_folder}/cudnn-planner")
+  GPURUN_CUDNN_PLANNER="${simulated_gpu_folder}/cudnn-planner"
+  GPURUN_PLANNER_DRIVER="${simulated_gpu_folder}/planner")
 
 foreach(major 12 13)
   gpurun_simulated_library(simulated_cudnn_${major} ${major} cudnn cudnn 9)

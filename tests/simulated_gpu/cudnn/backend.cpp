@@ -19,6 +19,9 @@ constexpr const char* kStale = "a descriptor is not a live one";
 
 thread_local std::string last_error;
 
+/// Compiling takes seconds, and only shows that the real cuDNN can.
+bool compiles_plans() { return std::getenv("GPURUN_SIMULATED_COMPILES") != nullptr; }
+
 PlannerCall forward(const PlannerCall& call, const void* elements = nullptr,
                     void* answer = nullptr) {
   const PlannerCall reply = ask_planner(call, elements, answer);
@@ -76,8 +79,9 @@ cudnnStatus_t set_handle(Descriptor& descriptor, cudnnBackendAttributeName_t nam
   return CUDNN_STATUS_SUCCESS;
 }
 
-/// Does what the handle would have done for a descriptor that is about to be finalised.
-cudnnStatus_t show_card(const Descriptor& descriptor) {
+/// Does what the handle would have done for a descriptor that is about to be finalised. A plan
+/// whose engine compiles is made here.
+cudnnStatus_t show_card(Descriptor& descriptor) {
   const auto lacks = [&](cudnnBackendAttributeName_t name) {
     return !descriptor.values.contains(name);
   };
@@ -103,7 +107,9 @@ cudnnStatus_t show_card(const Descriptor& descriptor) {
                     "the plan's engine configuration was destroyed");
     }
     const Engine engine = engine_of(configuration->real);
-    if (engine.compiles) return CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING;
+    if (engine.compiles) descriptor.plan = read_fused_plan(descriptor);
+    if (engine.compiles && !descriptor.plan)
+      return CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING;
     if (engine.tensor_cores && has_fault("cudnn-no-tensor-cores"))
       return fail_with(CUDNN_STATUS_NOT_SUPPORTED,
                        "the engine does not\nsuit the card (simulated)");
@@ -207,10 +213,12 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
   const auto descriptor = Handles<Descriptor>::find(handle);
   if (!descriptor) return refuse(CUDNN_STATUS_BAD_PARAM, __func__, kStale);
   cudnnStatus_t status = show_card(*descriptor);
-  if (status == CUDNN_STATUS_SUCCESS) status = forward({Kind::finalize, descriptor->real}).status;
+  const bool is_fused = descriptor->plan != nullptr;
+  if (status == CUDNN_STATUS_SUCCESS && (!is_fused || compiles_plans()))
+    status = forward({Kind::finalize, descriptor->real}).status;
   if (status != CUDNN_STATUS_SUCCESS) return status;
   descriptor->finalized = true;
-  if (descriptor->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+  if (descriptor->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR && !is_fused)
     descriptor->plan = read_plan(*descriptor);
   return CUDNN_STATUS_SUCCESS;
 }
@@ -221,6 +229,13 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle,
                                        std::int64_t* count, void* elements) {
   const auto descriptor = Handles<Descriptor>::find(handle);
   if (!descriptor) return refuse(CUDNN_STATUS_BAD_PARAM, __func__, kStale);
+  if (descriptor->plan && descriptor->plan->fusion && !compiles_plans() &&
+      name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) {
+    const Descriptor* configuration = descriptor->find(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+    return cudnnBackendGetAttribute(const_cast<Descriptor*>(configuration),
+                                    CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, type, requested, count,
+                                    elements);
+  }
   const PlannerCall call{Kind::get, descriptor->real, name,
                          type,      requested,        bytes_of(type, requested, elements)};
   Descriptors results;

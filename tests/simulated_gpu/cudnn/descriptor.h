@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tests/simulated_gpu/cudnn/convolution.h"
+#include "tests/simulated_gpu/cudnn/fusion.h"
 #include "tests/simulated_gpu/host/host.h"
 
 namespace gpurun::simulated {
@@ -21,8 +22,17 @@ struct DnnHandle {
 
 /// A finalised execution plan, with all that running it takes.
 struct Plan {
+  /// One that the variant pack must give.
+  struct Tensor {
+    std::int64_t id = 0, alignment = 0;
+    std::size_t bytes = 0;  // 0 if it is passed by value.
+    bool written = false;
+  };
+
   Convolution convolution;
-  std::vector<std::int64_t> ids, alignments;  // By `Convolution::Role`.
+  std::shared_ptr<const Fusion> fusion;  // In its place.
+  std::vector<Tensor> tensors;           // A convolution's are by `Convolution::Role`.
+  bool bf16 = false;
   std::size_t workspace = 0;
   std::string label;  // Its name in the record.
 };
@@ -68,13 +78,18 @@ struct Engine {
   std::int64_t index = 0;
   bool tensor_cores = false;
   bool deterministic = true;
-  bool compiles = false;  // Its kernel, at run time, which takes a real driver.
+  bool compiles = false;  // Its kernel, at run time.
 };
 
 [[nodiscard]] Engine engine_of(cudnnBackendDescriptor_t configuration);
 
 /// Leaves a text for cudnnGetLastErrorString.
 cudnnStatus_t fail_with(cudnnStatus_t status, const std::string& reason);
+
+/// For a plan that is ready to be finalised, and whose engine compiles. The real cuDNN has accepted
+/// its configuration and knows its workspace, but has not compiled it. Null unless it is a
+/// `Fusion`.
+[[nodiscard]] std::shared_ptr<const Plan> read_fused_plan(const Descriptor& plan);
 
 /// Null unless the finalised plan is one two-dimensional convolution of float32 or bfloat16
 /// tensors, perhaps followed by a bias and ReLU.

@@ -13,58 +13,82 @@ constexpr std::size_t kHandleBytes = 8 << 20;
 constexpr std::size_t kWorkspaceAlignment = 16;
 constexpr const char* kStale = "the handle is not a live one";
 
-/// The tensors by `Convolution::Role`, and then the workspace.
-using Extents = std::array<Extent, 5>;
-constexpr std::size_t kWorkspace = 4;
+/// A plan's tensors, and then the workspace.
+using Extents = std::vector<Extent>;
 
 /// Fills in `extents` from the variant pack, and gives the rule that the pack breaks, if any.
 std::string unpack(const Plan& plan, const Descriptor& pack, Extents& extents) {
   const auto ids = pack.list<std::int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
   const auto pointers = pack.list<const void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
-  if (!std::ranges::is_permutation(ids, plan.ids))
+  if (!std::ranges::is_permutation(ids, plan.tensors, {}, {}, &Plan::Tensor::id))
     return "the variant pack's ids are not those of the plan's tensors";
-  for (std::size_t role = 0; role < plan.ids.size(); ++role) {
-    extents[role] = {pointers.at(std::ranges::find(ids, plan.ids[role]) - ids.begin()),
-                     plan.convolution.tensors[role].bytes()};
-  }
-  extents[kWorkspace] = {pack.value<const void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE),
-                         plan.workspace};
+  for (const Plan::Tensor& tensor : plan.tensors)
+    extents.push_back({pointers.at(std::ranges::find(ids, tensor.id) - ids.begin()), tensor.bytes});
+  extents.push_back({pack.value<const void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE), plan.workspace});
 
+  const std::size_t count = plan.tensors.size();
+  const auto name = [&](std::size_t i) {
+    return i == count ? "the workspace" : "tensor " + std::to_string(plan.tensors[i].id);
+  };
   for (std::size_t i = 0; i < extents.size(); ++i) {
     const Extent& extent = extents[i];
-    if (extent.bytes == 0) continue;
-    const std::string name =
-        i == kWorkspace ? "the workspace" : "tensor " + std::to_string(plan.ids[i]);
+    if (extent.bytes == 0) {
+      if (i < count && is_device_memory(extent.start, 1))
+        return name(i) + " is passed by value, but lies on the card";
+      continue;
+    }
     if (!is_device_memory(extent.start, extent.bytes)) {
-      return name + " (" + std::to_string(extent.bytes) +
+      return name(i) + " (" + std::to_string(extent.bytes) +
              " bytes) is not within an allocation of the card";
     }
-    const std::size_t alignment = i == kWorkspace ? kWorkspaceAlignment : plan.alignments[i];
+    const std::size_t alignment = i == count ? kWorkspaceAlignment : plan.tensors[i].alignment;
     if (!extent.aligned(alignment))
-      return name + " is not aligned to " + std::to_string(alignment) + " bytes";
+      return name(i) + " is not aligned to " + std::to_string(alignment) + " bytes";
   }
-  const std::size_t result = plan.convolution.result();
-  for (std::size_t i = 0; i < plan.ids.size(); ++i) {
-    const Extent& extent = extents[i];
-    const std::string name = "tensor " + std::to_string(plan.ids[i]);
-    if (extent.overlaps(extents[kWorkspace])) return name + " overlaps the workspace";
-    if (i != result && extent.overlaps(extents[result])) return name + " overlaps the result";
+  for (std::size_t i = 0; i < count; ++i) {
+    if (extents[i].overlaps(extents.back())) return name(i) + " overlaps the workspace";
+    for (std::size_t other = 0; other < count; ++other) {
+      if (other != i && plan.tensors[other].written && extents[i].overlaps(extents[other]))
+        return name(i) + " overlaps the result";
+    }
   }
   return "";
 }
 
-Work work_of(const std::shared_ptr<const Plan>& plan, const Extents& extents) {
+void* reach(const Extent& extent) {
+  return extent.bytes == 0 ? nullptr : device_bytes(extent.start, extent.bytes);
+}
+
+Work convolution_work(const std::shared_ptr<const Plan>& plan, const Extents& extents) {
   return [=] {
-    const auto reach = [&](std::size_t i) {
-      return extents[i].bytes == 0 ? nullptr : device_bytes(extents[i].start, extents[i].bytes);
-    };
     tally(plan->label);
-    scribble(reach(kWorkspace), plan->workspace);
+    scribble(reach(extents.back()), plan->workspace);
     const Convolution& convolution = plan->convolution;
-    convolution.run({reach(Convolution::x), reach(Convolution::w), reach(Convolution::y),
-                     reach(Convolution::bias)});
+    const bool has_bias = plan->tensors.size() > Convolution::bias;
+    convolution.run({reach(extents[Convolution::x]), reach(extents[Convolution::w]),
+                     reach(extents[Convolution::y]),
+                     has_bias ? reach(extents[Convolution::bias]) : nullptr});
     spend_time(plan->label, convolution.multiply_adds(), convolution.tf32);
     return Progress::done;
+  };
+}
+
+Work fused_work(const std::shared_ptr<const Plan>& plan, const Extents& extents, bool wrong) {
+  // What is passed by value is read during the call.
+  std::vector<float> by_value(plan->tensors.size());
+  for (std::size_t i = 0; i < by_value.size(); ++i) {
+    if (extents[i].bytes == 0) by_value[i] = *static_cast<const float*>(extents[i].start);
+  }
+  return [=]() mutable {
+    tally(plan->label);
+    scribble(reach(extents.back()), plan->workspace);
+    std::map<std::int64_t, void*> memory;
+    for (std::size_t i = 0; i < by_value.size(); ++i)
+      memory[plan->tensors[i].id] = extents[i].bytes == 0 ? &by_value[i] : reach(extents[i]);
+    const std::string rule = plan->fusion->run(memory, wrong);
+    if (rule.empty()) return Progress::done;
+    report_broken_rule("cudnnBackendExecute", rule);
+    return Progress::failed;
   };
 }
 
@@ -135,12 +159,13 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   Extents extents;
   if (const std::string rule = unpack(*plan->plan, *pack, extents); !rule.empty())
     return invalid(rule);
-  const Element element = plan->plan->convolution.tensors[Convolution::x].element;
-  if (has_fault("bf16-fails") && element == Element::bfloat16)
+  if (has_fault("bf16-fails") && plan->plan->bf16)
     return fail_with(CUDNN_STATUS_EXECUTION_FAILED, "the kernel could not be launched (simulated)");
+  Work work = plan->plan->fusion
+                  ? fused_work(plan->plan, extents, miscalculates(card, true, plan->plan->bf16))
+                  : convolution_work(plan->plan, extents);
   // The real library plans for cards that it has no code for.
-  if (!has_code_for(card) ||
-      enqueue(owner->stream, __func__, work_of(plan->plan, extents)) != CUDA_SUCCESS) {
+  if (!has_code_for(card) || enqueue(owner->stream, __func__, std::move(work)) != CUDA_SUCCESS) {
     return CUDNN_STATUS_EXECUTION_FAILED_CUDART;
   }
   return CUDNN_STATUS_SUCCESS;

@@ -111,6 +111,18 @@ bool read_epilogue(const Descriptor& graph, std::vector<const Descriptor*>& tens
   return true;
 }
 
+const Descriptor& graph_of(const Descriptor& plan) {
+  const Descriptor* graph = plan.find(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
+  return graph ? *graph : *plan.find(CUDNN_ATTR_ENGINE_OPERATION_GRAPH);
+}
+
+std::string label_of(const std::string& pass, const Engine& engine, std::size_t workspace) {
+  return "cudnnPlan:pass=" + pass + ":engine=" + std::to_string(engine.index) +
+         ":tensor_cores=" + (engine.tensor_cores ? "1" : "0") +
+         ":deterministic=" + (engine.deterministic ? "1" : "0") +
+         ":workspace=" + std::to_string(workspace);
+}
+
 }  // namespace
 
 const Descriptor* Descriptor::find(cudnnBackendAttributeName_t name) const {
@@ -153,6 +165,24 @@ Engine engine_of(cudnnBackendDescriptor_t configuration) {
           .compiles = std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0};
 }
 
+std::shared_ptr<const Plan> read_fused_plan(const Descriptor& plan) {
+  Plan result{.fusion = Fusion::read(graph_of(plan))};
+  auto* const configuration = plan.find(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)->real;
+  const auto workspace = get(configuration, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
+                             std::vector<std::size_t>(1));
+  if (!result.fusion || workspace.empty()) return nullptr;
+  for (const auto& [id, tensor] : result.fusion->tensors()) {
+    if (tensor.is_virtual) continue;
+    result.tensors.push_back(
+        {id, tensor.alignment, tensor.by_value ? 0 : tensor.operand.bytes(), tensor.written});
+    result.bf16 |= tensor.operand.element == Element::bfloat16;
+  }
+  result.workspace = workspace.front();
+  result.label = label_of("fused:matmuls=" + std::to_string(result.fusion->matmuls()),
+                          engine_of(configuration), result.workspace);
+  return std::make_shared<const Plan>(std::move(result));
+}
+
 std::shared_ptr<const Plan> read_plan(const Descriptor& plan) {
   const Descriptor* operation = plan.find(CUDNN_ATTR_OPERATIONGRAPH_OPS);
   if (!operation || !plan.card) return nullptr;
@@ -164,9 +194,7 @@ std::shared_ptr<const Plan> read_plan(const Descriptor& plan) {
   std::vector<const Descriptor*> tensors;
   tensors.reserve(names->tensors.size());
   for (const auto name : names->tensors) tensors.push_back(operation->find(name));
-  const Descriptor* graph = plan.find(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
-  if (!graph) graph = plan.find(CUDNN_ATTR_ENGINE_OPERATION_GRAPH);
-  if (!read_epilogue(*graph, tensors, convolution)) return nullptr;
+  if (!read_epilogue(graph_of(plan), tensors, convolution)) return nullptr;
   for (std::size_t role = 0; role < tensors.size(); ++role) {
     const Descriptor& tensor = *tensors[role];
     const auto sizes = tensor.list<std::int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS);
@@ -176,8 +204,9 @@ std::shared_ptr<const Plan> read_plan(const Descriptor& plan) {
     convolution.tensors.push_back(
         {type == CUDNN_DATA_FLOAT ? Element::float32 : Element::bfloat16, channels_last(sizes),
          channels_last(tensor.list<std::int64_t>(CUDNN_ATTR_TENSOR_STRIDES))});
-    result.ids.push_back(id_of(&tensor));
-    result.alignments.push_back(tensor.value<std::int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT));
+    result.tensors.push_back({id_of(&tensor),
+                              tensor.value<std::int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT),
+                              convolution.tensors.back().bytes()});
     result.label += std::string(":") + "xwyb"[role] + "=" + shape(sizes);
   }
   if (tensors.size() > Convolution::bias &&
@@ -190,6 +219,7 @@ std::shared_ptr<const Plan> read_plan(const Descriptor& plan) {
   using Pair = std::array<std::int64_t, 2>;
   const Engine engine = engine_of(plan.find(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)->real);
   convolution.pass = names->pass;
+  result.tensors[convolution.result()].written = true;
   convolution.padding = window.value<Pair>(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
   convolution.stride = window.value<Pair>(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
   convolution.dilation = window.value<Pair>(CUDNN_ATTR_CONVOLUTION_DILATIONS);
@@ -206,12 +236,9 @@ std::shared_ptr<const Plan> read_plan(const Descriptor& plan) {
   result.workspace = get(plan.real, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
                          std::vector<std::size_t>(1))
                          .at(0);
+  result.bf16 = bf16;
   if (bf16) result.label += ":bf16";
-  result.label = "cudnnPlan:pass=" + (names->label + result.label) +
-                 ":engine=" + std::to_string(engine.index) +
-                 ":tensor_cores=" + (engine.tensor_cores ? "1" : "0") +
-                 ":deterministic=" + (engine.deterministic ? "1" : "0") +
-                 ":workspace=" + std::to_string(result.workspace);
+  result.label = label_of(names->label + result.label, engine, result.workspace);
   return std::make_shared<const Plan>(std::move(result));
 }
 

@@ -30,11 +30,12 @@ int start_planner() {
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
 
-  // With this environment it finds neither the stand-ins nor a real GPU.
+  // With this environment it finds neither the stand-ins nor a real GPU, but a driver of its own.
   std::string program = GPURUN_CUDNN_PLANNER;
   std::string no_devices = "CUDA_VISIBLE_DEVICES=";
+  std::string driver = "LD_LIBRARY_PATH=" GPURUN_PLANNER_DRIVER;
   char* const arguments[] = {program.data(), nullptr};
-  char* const environment[] = {no_devices.data(), nullptr};
+  char* const environment[] = {no_devices.data(), driver.data(), nullptr};
   const int failure =
       posix_spawn(nullptr, program.c_str(), &files, &attributes, arguments, environment);
   posix_spawnattr_destroy(&attributes);

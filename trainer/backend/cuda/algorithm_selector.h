@@ -14,7 +14,7 @@
 
 namespace gpurun::cuda {
 
-/// A matmul or a convolution's pass that a library is asked to do.
+/// A matmul, or a pass of a convolution or of attention, that a library is asked to do.
 struct Request {
   Library library;
   std::string operation;  ///< All that its algorithms depend on, but for the precision.
@@ -47,6 +47,9 @@ class AlgorithmSelector {
   /// Runs the algorithms that it considers. Nothing if none works, which is a step down.
   [[nodiscard]] std::optional<Selection> select(const Request& request, Candidates candidates);
 
+  /// Each line goes into the log once.
+  void log(const std::string& line);
+
   void prefer(const AlgorithmChoices& choices) { preferred_ = choices; }
   /// For the hot operations since `start_over`.
   [[nodiscard]] const AlgorithmChoices& choices() const { return chosen_; }
@@ -62,7 +65,6 @@ class AlgorithmSelector {
   [[nodiscard]] Pick pick_for_hot(const std::string& key, std::int64_t room,
                                   AlgorithmShortlist& shortlist, Pick first);
   [[nodiscard]] std::optional<Pick> fastest(AlgorithmShortlist& shortlist);
-  void log(const std::string& line);
 
   const CudaOptions& options_;
   DeviceInfo device_;

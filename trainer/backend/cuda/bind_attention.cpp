@@ -1,5 +1,13 @@
+// Attention: by cuDNN where that applies and has a plan, else by the project's kernels.
+#include <fmt/core.h>
+
+#include <numeric>
+#include <utility>
+
 #include "trainer/backend/attention_limits.h"
+#include "trainer/backend/cuda/algorithm_selector.h"
 #include "trainer/backend/cuda/binding.h"
+#include "trainer/backend/cuda/cudnn.h"
 #include "trainer/backend/cuda/kernels/attention_arguments.h"
 
 namespace gpurun::cuda {
@@ -10,12 +18,11 @@ kernel::Columns columns_of(const op::Columns& columns, const Binding& b) {
 }
 
 /// Of a tensor that holds the queries' heads and no more.
-kernel::Columns all_heads(TensorId tensor, const op::Attention& a, const Binding& b) {
-  return columns_of({.tensor = tensor, .stride = a.heads * a.head_size}, b);
+op::Columns all_heads(TensorId tensor, const op::Attention& a) {
+  return {.tensor = tensor, .stride = a.heads * a.head_size};
 }
 
 kernel::Attention attention_of(const op::Attention& a, const Binding& b) {
-  check_limits(a);
   return {.feed = b.feed,
           .offsets = b.at<unsigned>(a.offsets),
           .tokens = narrow(a.tokens),
@@ -37,21 +44,19 @@ void launch_on_tiles(const Arguments& arguments, std::int64_t heads, Binding& b)
         kernel.name);
 }
 
-}  // namespace
-
-void bind_operation(const op::Attend& o, Binding& b) {
+void by_kernels(const op::Attend& o, Binding& b) {
   const op::Attention& a = o.attention;
   launch_on_tiles(kernel::Attend{.attention = attention_of(a, b),
                                  .q = columns_of(a.q, b),
                                  .k = columns_of(a.k, b),
                                  .v = columns_of(a.v, b),
-                                 .y = all_heads(o.y, a, b),
+                                 .y = columns_of(all_heads(o.y, a), b),
                                  .statistics = b.at(o.statistics),
                                  .group = narrow(a.heads / a.key_heads)},
                   a.heads, b);
 }
 
-void bind_operation(const op::AttendBackward& o, Binding& b) {
+void by_kernels(const op::AttendBackward& o, Binding& b) {
   const op::Attention& a = o.attention;
   const kernel::Attention attention = attention_of(a, b);
   const std::int64_t queries = a.tokens * a.heads;
@@ -68,7 +73,7 @@ void bind_operation(const op::AttendBackward& o, Binding& b) {
   const kernel::Columns q = columns_of(a.q, b);
   const kernel::Columns k = columns_of(a.k, b);
   const kernel::Columns v = columns_of(a.v, b);
-  const kernel::Columns dy = all_heads(o.dy, a, b);
+  const kernel::Columns dy = columns_of(all_heads(o.dy, a), b);
   const auto launch = [&](const op::Columns& result, kernel::AttendBackward gradient) {
     gradient.attention = attention;
     gradient.result = columns_of(result, b);
@@ -82,6 +87,96 @@ void bind_operation(const op::AttendBackward& o, Binding& b) {
       {.own = q, .other = k, .own_slope = dy, .other_slope = v, .summed = k, .owns_queries = true});
   launch(o.dk, {.own = k, .other = q, .own_slope = v, .other_slope = dy, .summed = q});
   launch(o.dv, {.own = k, .other = q, .summed = dy});
+}
+
+using PaddedPart = PaddedAttention::Part;
+/// The packed tensors that cuDNN's parts are copies of.
+using PaddedCopies = std::vector<std::pair<PaddedPart, op::Columns>>;
+
+/// Null if cuDNN is to be asked.
+const char* why_not_cudnn(const op::Attention& a, bool backward, const Binding& b) {
+  constexpr std::size_t kLeastVersion = 91501;
+  if (const char* reason = why_not_padded(b.program, a)) return reason;
+  if (b.cudnn->library().version < kLeastVersion) return "cuDNN is older than 9.15.1";
+  // There its deterministic engine is not among those that it suggests.
+  if (backward && b.device.capability >= 100) return "the GPU is newer than Hopper";
+  return nullptr;
+}
+
+void copy_rows(const op::Attention& a, const PaddedAttention& padded, const PaddedCopies& copies,
+               bool back, Binding& b) {
+  for (const auto& [part, columns] : copies) {
+    if (!columns.tensor) continue;
+    const std::int64_t size = part == PaddedPart::statistics ? 1 : a.head_size;
+    const kernel::PadRows arguments{
+        .offsets = b.at<unsigned>(a.offsets),
+        .packed = columns_of(columns, b),
+        .padded = {b.workspace.pointer(padded.offset_of(part)), b.reals(columns.tensor).bf16},
+        .tokens = narrow(a.tokens),
+        .rows = narrow(a.rows),
+        .heads = narrow(padded.heads_of(part)),
+        .size = narrow(size),
+        .length = narrow(padded.length),
+        .padded_size = narrow(padded.size_of(part)),
+        .back = back};
+    b.launch_values(arguments, a.rows * arguments.heads * padded.length * arguments.padded_size,
+                    std::gcd(size, std::gcd(columns.first, columns.stride)));
+  }
+}
+
+bool by_cudnn(const op::Attention& a, bool backward, PaddedCopies inputs,
+              const PaddedCopies& results, Binding& b) {
+  if (b.cudnn == nullptr) return false;
+  const std::string operation =
+      fmt::format("{}attention{} ({} rows of up to {}, {} heads of {}, {} key heads)",
+                  a.causal ? "causal " : "", backward ? "'s gradient" : "", a.rows, a.longest,
+                  a.heads, a.head_size, a.key_heads);
+  if (const char* reason = why_not_cudnn(a, backward, b)) {
+    b.selector.log(fmt::format("{}: gpurun's own kernel, since {}", operation, reason));
+    return false;
+  }
+  const PaddedAttention padded(a, backward);
+  // The selector runs what it considers, and the arena holds no offsets yet.
+  kernel::RowLengths lengths{.lengths = b.slices_of<unsigned>(a.rows), .rows = narrow(a.rows)};
+  b.kernel_for<kernel::RowLengths>().launch(lengths, 1, b.stream)();
+  // It is never timed, since each candidate would have to be compiled.
+  std::optional<Selection> selection =
+      b.selector.select({.library = b.cudnn->library(),
+                         .operation = "fused " + operation,
+                         .bf16 = true,
+                         .room = b.workspace.size()},
+                        b.cudnn->list(padded, b.workspace.pointer<std::byte>()));
+  if (!selection) return false;
+
+  lengths.offsets = b.at<unsigned>(a.offsets);
+  b.launch_threads(lengths, a.rows);
+  inputs.insert(inputs.end(), {{PaddedPart::q, a.q}, {PaddedPart::k, a.k}, {PaddedPart::v, a.v}});
+  copy_rows(a, padded, inputs, false, b);
+  b.add(std::move(selection->task), selection->method);
+  copy_rows(a, padded, results, true, b);
+  return true;
+}
+
+template <typename Op>
+PaddedCopies attended(const Op& o) {
+  return {{PaddedPart::y, all_heads(o.y, o.attention)},
+          {PaddedPart::statistics, {.tensor = o.statistics, .stride = o.attention.heads}}};
+}
+
+}  // namespace
+
+void bind_operation(const op::Attend& o, Binding& b) {
+  check_limits(o.attention);
+  if (!by_cudnn(o.attention, false, {}, attended(o), b)) by_kernels(o, b);
+}
+
+void bind_operation(const op::AttendBackward& o, Binding& b) {
+  check_limits(o.attention);
+  PaddedCopies inputs = attended(o);
+  inputs.emplace_back(PaddedPart::dy, all_heads(o.dy, o.attention));
+  const PaddedCopies results = {
+      {PaddedPart::dq, o.dq}, {PaddedPart::dk, o.dk}, {PaddedPart::dv, o.dv}};
+  if (!by_cudnn(o.attention, true, std::move(inputs), results, b)) by_kernels(o, b);
 }
 
 }  // namespace gpurun::cuda

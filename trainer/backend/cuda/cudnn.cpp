@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
+#include <future>
 #include <map>
 #include <utility>
 #include <vector>
@@ -25,9 +27,20 @@ std::string name_of(const DnnDescriptor& configuration, const DnnDescriptor& eng
 
 /// A plan, and what it refers to.
 struct ExecutionPlan {
-  std::shared_ptr<ConvolutionGraph> graph;
+  std::shared_ptr<DnnGraph> graph;
   DnnDescriptor plan;
 };
+
+/// Its copies share one plan, or one refusal. The plan's workspace lies behind `other_bytes`.
+std::function<PlannedAlgorithm()> planned_once(std::function<PlannedAlgorithm()> plan,
+                                               std::int64_t other_bytes) {
+  const auto make = [plan = std::move(plan), other_bytes] {
+    PlannedAlgorithm planned = plan();
+    planned.workspace_bytes += other_bytes;
+    return planned;
+  };
+  return [result = std::async(std::launch::deferred, make).share()] { return result.get(); };
+}
 
 }  // namespace
 
@@ -41,28 +54,52 @@ Cudnn::Cudnn(const CudaOptions& options, const Stream& stream)
 
 Candidates Cudnn::list(const ConvolutionPass& pass, void* workspace) const {
   return collect([&](std::vector<Algorithm>& algorithms) {
-    const auto graph = std::make_shared<ConvolutionGraph>(api_, handle_.get(), pass, workspace);
-    const auto add = [&](int mode) {
-      for (const DnnDescriptor* configuration : graph->configurations(mode)) {
-        if (auto algorithm = algorithm_of(graph, *configuration, tf32_ || pass.bf16))
-          algorithms.push_back(std::move(*algorithm));
-      }
-    };
-    // The main heuristic can fail, or offer only large plans. The fallback list has always held a
-    // small, deterministic one.
-    try {
-      add(kCUDNN_HEUR_MODE_A);
-    } catch (const Error&) {
-      add(kCUDNN_HEUR_MODE_FALLBACK);
-      throw;
-    }
-    add(kCUDNN_HEUR_MODE_FALLBACK);
+    const auto graph = std::make_shared<DnnGraph>(api_);
+    add_convolution(*graph, pass);
+    graph->finish(handle_.get(), workspace);
+    add_algorithms(graph, {.tensor_cores = tf32_ || pass.bf16}, algorithms);
   });
 }
 
-std::optional<Algorithm> Cudnn::algorithm_of(const std::shared_ptr<ConvolutionGraph>& graph,
+Candidates Cudnn::list(const PaddedAttention& attention, std::byte* workspace) const {
+  const auto [known, is_new] = attentions_.try_emplace({attention, workspace});
+  Candidates& candidates = known->second;
+  if (!is_new) return candidates;
+  candidates = collect([&](std::vector<Algorithm>& algorithms) {
+    const auto graph = std::make_shared<DnnGraph>(api_);
+    add_attention(*graph, attention, workspace);
+    graph->finish(handle_.get(), workspace + attention.bytes());
+    add_algorithms(graph, {.tensor_cores = true, .compiling = true}, algorithms);
+  });
+  if (candidates.algorithms.empty() && candidates.refusal.empty())
+    candidates.refusal = "it has no engine for that, or does not find NVRTC to compile one";
+  for (Algorithm& algorithm : candidates.algorithms)
+    algorithm.plan = planned_once(std::move(algorithm.plan), attention.bytes());
+  return candidates;
+}
+
+void Cudnn::add_algorithms(const std::shared_ptr<DnnGraph>& graph, Allowed allowed,
+                           std::vector<Algorithm>& algorithms) const {
+  const auto add = [&](int mode) {
+    for (const DnnDescriptor* configuration : graph->configurations(mode)) {
+      if (auto algorithm = algorithm_of(graph, *configuration, allowed))
+        algorithms.push_back(std::move(*algorithm));
+    }
+  };
+  // The main heuristic can fail, or offer only large plans. For convolutions the fallback list has
+  // always held a small, deterministic one.
+  try {
+    add(kCUDNN_HEUR_MODE_A);
+  } catch (const Error&) {
+    add(kCUDNN_HEUR_MODE_FALLBACK);
+    throw;
+  }
+  add(kCUDNN_HEUR_MODE_FALLBACK);
+}
+
+std::optional<Algorithm> Cudnn::algorithm_of(const std::shared_ptr<DnnGraph>& graph,
                                              const DnnDescriptor& configuration,
-                                             bool tensor_cores) const {
+                                             Allowed allowed) const {
   const DnnDescriptor engine =
       configuration.descriptor(kCUDNN_ATTR_ENGINECFG_ENGINE, kCUDNN_BACKEND_ENGINE_DESCRIPTOR);
   const std::vector<int> notes =
@@ -72,9 +109,9 @@ std::optional<Algorithm> Cudnn::algorithm_of(const std::shared_ptr<ConvolutionGr
   const bool compiles =
       std::ranges::count(engine.notes(kCUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, kCUDNN_TYPE_BEHAVIOR_NOTE),
                          kCUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
-  if (compiles || noted(kCUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ||
+  if ((compiles && !allowed.compiling) || noted(kCUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ||
       noted(kCUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) ||
-      (noted(kCUDNN_NUMERICAL_NOTE_TENSOR_CORE) && !tensor_cores)) {
+      (noted(kCUDNN_NUMERICAL_NOTE_TENSOR_CORE) && !allowed.tensor_cores)) {
     return std::nullopt;
   }
   return Algorithm{.name = name_of(configuration, engine),
@@ -83,7 +120,7 @@ std::optional<Algorithm> Cudnn::algorithm_of(const std::shared_ptr<ConvolutionGr
                    .plan = [this, graph, &configuration] { return plan(graph, configuration); }};
 }
 
-PlannedAlgorithm Cudnn::plan(const std::shared_ptr<ConvolutionGraph>& graph,
+PlannedAlgorithm Cudnn::plan(const std::shared_ptr<DnnGraph>& graph,
                              const DnnDescriptor& configuration) const {
   const auto ready = std::make_shared<ExecutionPlan>(
       ExecutionPlan{graph, DnnDescriptor(api_, kCUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)});

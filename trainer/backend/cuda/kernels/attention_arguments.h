@@ -66,4 +66,24 @@ struct AttendBackward {
   bool owns_queries;
 };
 
+/// The lengths that cuDNN is told. It does not take empty rows, so they count one token of zeros;
+/// and so do all without `offsets`.
+struct RowLengths {
+  static constexpr const char* kKernel = "row_lengths";
+  const unsigned* offsets;
+  unsigned* lengths;
+  unsigned rows;
+};
+
+/// Copies packed rows to `padded` [rows, heads, length, padded_size], or from there. The target's
+/// padding becomes zero. Vector.
+struct PadRows {
+  static constexpr const char* kKernel = "pad_rows";
+  const unsigned* offsets;
+  Columns packed;
+  Reals padded;
+  unsigned tokens, rows, heads, size, length, padded_size;
+  bool back;
+};
+
 }  // namespace gpurun::kernel

@@ -6,6 +6,7 @@
 #include "trainer/backend/cuda/kernels/layer_norm.cuh"
 #include "trainer/backend/cuda/kernels/loss.cuh"
 #include "trainer/backend/cuda/kernels/movement.cuh"
+#include "trainer/backend/cuda/kernels/padding.cuh"
 #include "trainer/backend/cuda/kernels/pool.cuh"
 #include "trainer/backend/cuda/kernels/products.cuh"
 #include "trainer/backend/cuda/kernels/sums.cuh"
