@@ -106,8 +106,12 @@ void AttentionTrial::store_inputs() {
 
 void AttentionTrial::run(const StepParams& step) {
   params = step;
-  if (std::exchange(compiled_, true)) return trial_.run_again({.params = params});
-  trial_.run({op::Attend{shape, backward_.y, backward_.statistics}, backward_}, {.params = params});
+  if (std::exchange(compiled_, true)) {
+    trial_.run_again({.params = params});
+  } else {
+    trial_.run({op::Attend{shape, backward_.y, backward_.statistics}, backward_},
+               {.params = params});
+  }
 }
 
 reference::Attended AttentionTrial::results() const {
