@@ -14,7 +14,7 @@ set_source_files_properties(state/dtypes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # libcurl is opened at run time, so only its headers are needed.
 gpurun_library(pretrained pretrained PUBLIC gpurun_state
-  PRIVATE curl_headers PkgConfig::nettle ${CMAKE_DL_LIBS})
+  PRIVATE curl_headers PkgConfig::nettle)
 gpurun_library(model model PUBLIC gpurun_state)
 gpurun_library(predict predict PUBLIC gpurun_state)
 gpurun_library(export export PUBLIC gpurun_predict gpurun_onnx)
@@ -29,7 +29,7 @@ set_property(SOURCE backend/cpu/kernels/avx2.cpp backend/cpu/kernels/avx512.cpp
 # These let loops vectorise. Unlike -ffast-math, they keep NaN, infinity and the order of sums.
 target_compile_options(gpurun_cpu PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=fast)
 # This one links nothing of NVIDIA's: the driver and the libraries are opened at run time.
-gpurun_library(cuda backend/cuda PUBLIC gpurun_backend PRIVATE ${CMAKE_DL_LIBS})
+gpurun_library(cuda backend/cuda PUBLIC gpurun_backend)
 # Tests link changed copies of these in their place.
 set_property(SOURCE backend/cuda/cublas.cpp backend/cuda/executable.cpp backend/cuda/feeder.cpp
   PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)

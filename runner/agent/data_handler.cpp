@@ -89,14 +89,6 @@ DataHandler::Finding keep_store(TemporaryFile& temporary, const std::string& fin
 
 }  // namespace
 
-std::optional<Dataset> open_if_whole(const fs::path& store) {
-  try {
-    return open_dataset(store);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 bool DataHandler::accept(Frame& frame) {
   if (frame.holds<ProvideData>()) {
     begin(decode<ProvideData>(std::move(frame)));

@@ -51,7 +51,4 @@ class DataHandler {
   std::optional<Dataset> dataset_;  ///< Keeps the cache from removing the store.
 };
 
-/// Nothing if the store is absent or damaged.
-[[nodiscard]] std::optional<Dataset> open_if_whole(const std::filesystem::path& store);
-
 }  // namespace gpurun

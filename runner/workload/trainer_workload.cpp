@@ -2,7 +2,6 @@
 #include <utility>
 
 #include "common/core/paths.h"
-#include "runner/agent/data_handler.h"
 #include "runner/launch/executables.h"
 #include "runner/plan/gpu_plan.h"
 #include "runner/plan/resume_plan.h"
@@ -14,6 +13,7 @@
 #include "runner/workload/prepare_data.h"
 #include "runner/workload/survey.h"
 #include "runner/workload/workload.h"
+#include "trainer/data/dataset.h"
 
 namespace gpurun {
 namespace {

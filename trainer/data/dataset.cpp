@@ -34,15 +34,6 @@ DataSpec resolve(DataSpec spec, const Dataset& dataset) {
 
 constexpr const char* kChooseCache = "set XDG_CACHE_HOME to a writable folder with enough room";
 
-std::optional<Dataset> find_store(const fs::path& store) {
-  if (!path_exists(store)) return std::nullopt;
-  try {
-    return read_store(store);
-  } catch (const Error&) {
-    return std::nullopt;  // It is damaged, and a new one takes its place.
-  }
-}
-
 /// Takes the store's name away, so that the system frees it however this process ends. Workers
 /// reach it through this process's descriptor.
 void keep_only_while_in_use(Dataset& dataset) {
@@ -151,14 +142,14 @@ class StoreProvider {
     const fs::path store = folder / name_;
     // The user may just have lowered the bound.
     if (limits_.chosen) trim_cache(folder, limits_);
-    if (auto found = find_store(store)) return *std::move(found);
+    if (auto found = open_if_whole(store)) return *std::move(found);
     const StoreLock lock(store, [&](const std::string& holder) {
       if (!request_.context.announce) return;
       request_.context.announce(
           {"waiting_for_data",
            fmt::format("waiting for {}, which is preparing the same data", holder), ""});
     });
-    if (auto found = find_store(store)) return *std::move(found);
+    if (auto found = open_if_whole(store)) return *std::move(found);
 
     trim_cache(folder, limits_);
     Dataset dataset = write(store);
@@ -210,6 +201,15 @@ Dataset open_dataset(const fs::path& store, Verify verify) {
   Dataset dataset = read_store(store, verify);
   dataset.resolved = {};
   return dataset;
+}
+
+std::optional<Dataset> open_if_whole(const fs::path& store) {
+  if (!path_exists(store)) return std::nullopt;
+  try {
+    return read_store(store);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace gpurun

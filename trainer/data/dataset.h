@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -104,6 +105,9 @@ struct DataRequest {
 /// How much of a store is compared with its checksums. All of it is, once on each host, before
 /// workers start: a file's time says nothing of what a disk has done to it.
 enum class Verify : std::uint8_t { header, content };
+
+/// Nothing if the store is absent or damaged.
+[[nodiscard]] std::optional<Dataset> open_if_whole(const std::filesystem::path& store);
 
 /// Maps a store that `prepare_dataset` made. `resolved` is left empty.
 [[nodiscard]] Dataset open_dataset(const std::filesystem::path& store,

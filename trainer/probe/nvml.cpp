@@ -9,7 +9,7 @@
 #include <limits>
 
 #include "common/core/error.h"
-#include "trainer/backend/cuda/api/shared_library.h"
+#include "common/core/shared_library.h"
 #include "trainer/probe/tasks.h"
 
 namespace gpurun::probe {
@@ -76,7 +76,7 @@ Nvml open_nvml() {
   Nvml table;
   for (const char* name : {"libnvidia-ml.so.1", "/usr/lib/wsl/lib/libnvidia-ml.so.1"}) {
     try {
-      const cuda::SharedLibrary library(name);
+      const SharedLibrary library(name);
       GPURUN_NVML_FUNCTIONS(GPURUN_FIND_FUNCTION)
       break;
     } catch (const Error&) {

@@ -1,25 +1,27 @@
 #include "trainer/pretrained/hub/http.h"
 
 #include <curl/curl.h>
-#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <array>
 #include <exception>
 
 #include "common/core/error.h"
+#include "common/core/shared_library.h"
 #include "common/core/version.h"
 
 namespace gpurun::hub {
 namespace {
 
-/// Linked, it and its thirty libraries would be loaded at every start. It is never closed, since a
-/// look-up of a host's name may outlive its request.
-void* open_libcurl() {
+/// Linked, it and its thirty libraries would be loaded at every start.
+SharedLibrary open_libcurl() {
   std::string reason;
   for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4"}) {
-    if (void* library = ::dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
-    if (reason.empty()) reason = ::dlerror();  // NOLINT(concurrency-mt-unsafe): kept per thread.
+    try {
+      return SharedLibrary(name);
+    } catch (const Error& error) {
+      if (reason.empty()) reason = error.diagnoses().front().cause;
+    }
   }
   throw Error({Fault::missing_resource, "libcurl",
                "a download needs it, and it cannot be loaded: " + reason,
@@ -27,20 +29,14 @@ void* open_libcurl() {
                "the model"});
 }
 
-void* curl_function(void* library, const char* name) {
-  if (void* address = ::dlsym(library, name)) return address;
-  throw Error({Fault::missing_resource, "libcurl", fmt::format("it has no function {}", name),
-               "install libcurl 7.62 or later"});
-}
-
+// The members have short names, since libcurl's header makes macros of some of the long ones.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name that is declared.
 #define GPURUN_CURL_FUNCTION(name) \
-  decltype(&curl_##name) name =    \
-      reinterpret_cast<decltype(&curl_##name)>(curl_function(library, "curl_" #name))
+  decltype(&curl_##name) name = library.get<decltype(&curl_##name)>("curl_" #name)
 // NOLINTEND(bugprone-macro-parentheses)
 
 struct Curl {
-  void* library = open_libcurl();
+  SharedLibrary library = open_libcurl();
   GPURUN_CURL_FUNCTION(global_init);
   GPURUN_CURL_FUNCTION(easy_init);
   GPURUN_CURL_FUNCTION(easy_reset);

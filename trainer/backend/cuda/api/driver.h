@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "common/core/error.h"
-#include "trainer/backend/cuda/api/shared_library.h"
+#include "common/core/shared_library.h"
 
 // The part of the CUDA driver API that gpurun uses. The files in this folder declare NVIDIA's
 // interfaces themselves, so that one build serves hosts with any of the libraries or none. A test

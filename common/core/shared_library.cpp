@@ -1,4 +1,4 @@
-#include "trainer/backend/cuda/api/shared_library.h"
+#include "common/core/shared_library.h"
 
 #include <dlfcn.h>
 #include <fmt/core.h>
@@ -7,7 +7,7 @@
 
 #include "common/core/error.h"
 
-namespace gpurun::cuda {
+namespace gpurun {
 
 SharedLibrary::SharedLibrary(std::string name)
     : name_(std::move(name)), handle_(::dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
@@ -24,4 +24,4 @@ void SharedLibrary::report_missing(const char* symbol) const {
                .cause = fmt::format("{} has no function {}", name_, symbol)});
 }
 
-}  // namespace gpurun::cuda
+}  // namespace gpurun
