@@ -29,6 +29,7 @@ dependencies:
   - libcurl >=7.87
   - libiconv
   - libutf8proc
+  - pcre2 >=10.40
   - libpng
   - libjpeg-turbo
   - rclone # For a checkpoint.mirror that is no folder.
