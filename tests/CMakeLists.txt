@@ -10,9 +10,11 @@ gpurun_tests(state trainer/state gpurun_state)
 gpurun_tests(comm trainer/comm gpurun_comm)
 gpurun_tests(predict trainer/predict gpurun_predict)
 gpurun_tests(train trainer/train gpurun_train)
-# test_hub*.py run it. It is not installed.
+# The end-to-end tests run these two, which are not installed.
 add_executable(hub-driver trainer/pretrained/main.cpp)
 target_link_libraries(hub-driver PRIVATE gpurun_pretrained)
+add_executable(tokenizer-driver tokenizer_driver/main.cpp)
+target_link_libraries(tokenizer-driver PRIVATE gpurun_subword)
 add_subdirectory(conformance)
 add_subdirectory(trainer/backend)
 add_subdirectory(runner)

@@ -1,5 +1,6 @@
 # These libraries are plain C++, and the runner links them too.
 gpurun_library(onnx onnx PUBLIC gpurun_core)
+add_subdirectory(data/tokenizers/subword)
 gpurun_library(data data SPLIT PUBLIC gpurun_spec gpurun_onnx
   PRIVATE ZLIB::ZLIB PNG::PNG JPEG::JPEG PkgConfig::xxhash)
 # The JSON library is slow to compile, so its users share one unit.

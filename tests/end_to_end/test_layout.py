@@ -21,6 +21,7 @@ VENDORS = {
     "png.h": "trainer/data",
     "jpeglib.h": "trainer/data",
     "zlib.h": "trainer/data",
+    "pcre2.h": "trainer/data/tokenizers/subword",
 }
 # What the probe answers, in headers that need no library.
 PROBE_ANSWERS = {"trainer/probe/messages.h", "trainer/backend/cuda/api/driver.h"}
@@ -29,10 +30,10 @@ PROBE_ANSWERS = {"trainer/probe/messages.h", "trainer/backend/cuda/api/driver.h"
 def libraries():
     """By folder: those of the project that it links directly."""
     folders, links = {}, {}
-    for top in TOPS:
-        text = (ROOT / top / "CMakeLists.txt").read_text()
-        for name, folder, rest in re.findall(r"gpurun_\w*library\((\w+) ([\w/]+)([^)]*)\)", text):
-            folders[name] = f"{top}/{folder}"
+    for file in (file for top in TOPS for file in (ROOT / top).rglob("CMakeLists.txt")):
+        rows = re.findall(r"gpurun_\w*library\((\w+) ([\w/.]+)([^)]*)\)", file.read_text())
+        for name, folder, rest in rows:
+            folders[name] = str(file.parent.relative_to(ROOT) / folder)
             links[name] = re.findall(r"gpurun_(\w+)", rest)
     return {folders[name]: {folders[other] for other in links[name]} for name in folders}
 
