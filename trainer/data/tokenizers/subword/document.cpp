@@ -104,9 +104,7 @@ Document::Document(std::string_view json, std::string file) : where(std::move(fi
   values.reserve(std::min(json.size() / 8, kMostValues));
   strings.reserve(json.size());
   DocumentBuilder builder(*this);
-  // `Json::sax_parse` would also compile the readers of five binary formats.
-  auto input = nlohmann::detail::input_adapter(json.begin(), json.end());
-  nlohmann::detail::parser<Json, decltype(input)>(std::move(input)).sax_parse(&builder);
+  Json::sax_parse(json, &builder);
 }
 
 }  // namespace gpurun::subword

@@ -11,7 +11,9 @@ namespace gpurun::subword {
 /// The tokens that a text must not become, though the vocabulary has them.
 struct BarredTokens {
   /// `kNoToken` is not allowed either.
-  [[nodiscard]] bool allows(TokenId id) const { return id != kNoToken && !(by_id && (*by_id)[id]); }
+  [[nodiscard]] bool allows(TokenId id) const {
+    return id != kNoToken && (by_id == nullptr || !(*by_id)[id]);
+  }
 
   const std::vector<bool>* by_id = nullptr;
 };

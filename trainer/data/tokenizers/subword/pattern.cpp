@@ -41,7 +41,8 @@ struct Matcher {
     pcre2_set_match_limit(context.get(), std::numeric_limits<std::uint32_t>::max());
   }
 
-  int match(const pcre2_code* code, std::string_view text, std::size_t at, StepCounter& counter) {
+  int match(const pcre2_code* code, std::string_view text, std::size_t at,
+            StepCounter& counter) const {
     pcre2_set_callout(context.get(), StepCounter::count, &counter);
     const auto run = [&](std::uint32_t options) {
       return pcre2_match(code, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), at,
