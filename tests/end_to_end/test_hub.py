@@ -338,6 +338,12 @@ def test_a_proxy_is_used_as_libcurl_does(drive, hub, dead_end):
     drive("get=vocab.txt", http_proxy=dead_end, no_proxy="127.0.0.1")
 
 
+def test_a_proxy_never_sees_the_token_in_clear(drive, hub, dead_end):
+    hub.mirror = True
+    drive(GET, HF_ENDPOINT=dead_end, http_proxy=hub.url, HF_TOKEN=TOKEN, expect=3)
+    assert hub.seen == []
+
+
 def test_https_checks_the_certificate_and_is_never_left(drive, tmp_path):
     if not shutil.which("openssl"):
         pytest.skip("the test's certificate is made by openssl: install it")

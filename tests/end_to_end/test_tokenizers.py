@@ -308,3 +308,18 @@ def test_no_file_can_blow_a_text_up(driver, stage):
     step = {"type": "Replace", "pattern": {"String": "a"}, "content": "a" * 1000}
     file = driver.write({"model": BPE, stage: sequence(stage + "s", [step] * 30)})
     assert "more than 32 times as long" in driver.refusal(file, ["a"], decode=True)
+
+
+def test_added_tokens_do_not_multiply_a_normalizers_allowance(driver):
+    prepend = {"model": BPE, "normalizer": {"type": "Prepend", "prepend": "b" * 1000}}
+    raw = driver.write(prepend | {"added_tokens": [{"content": "a", "normalized": False}]})
+    assert "more than 32 times as long" in driver.refusal(raw, ["xa" * 100])
+    shrink = {"type": "Replace", "pattern": {"String": "b" * 1000}, "content": ""}
+    steps = sequence("normalizers", [prepend["normalizer"], shrink])
+    many = {"model": BPE, "normalizer": steps, "added_tokens": [{"content": "a"}] * 3000}
+    assert "takes too long over them" in driver.refusal(driver.write(many), ["a"])
+
+
+def test_a_pattern_cannot_smuggle_in_an_escape_that_cuts_a_character(driver):
+    file = driver.write({"model": BPE} | split(r"\uA}\C?"))
+    assert r"\u" in driver.refusal(file, ["\n\N{GRINNING FACE}"])

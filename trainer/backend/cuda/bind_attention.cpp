@@ -107,11 +107,12 @@ void copy_rows(const op::Attention& a, const PaddedAttention& padded, const Padd
                bool back, Binding& b) {
   for (const auto& [part, columns] : copies) {
     if (!columns.tensor) continue;
-    const std::int64_t size = part == PaddedPart::statistics ? 1 : a.head_size;
+    const bool is_statistics = part == PaddedPart::statistics;
+    const std::int64_t size = is_statistics ? 1 : a.head_size;
     const kernel::PadRows arguments{
         .offsets = b.at<unsigned>(a.offsets),
         .packed = columns_of(columns, b),
-        .padded = {b.workspace.pointer(padded.offset_of(part)), b.reals(columns.tensor).bf16},
+        .padded = {b.workspace.pointer(padded.offset_of(part)), is_statistics ? 0U : 1U},
         .tokens = narrow(a.tokens),
         .rows = narrow(a.rows),
         .heads = narrow(padded.heads_of(part)),

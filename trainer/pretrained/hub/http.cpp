@@ -161,6 +161,9 @@ Response HttpSession::send(const Request& request) {
   set_option(handle, CURLOPT_URL, request.url.c_str());
   set_option(handle, CURLOPT_HTTPHEADER, headers.get());
   set_option(handle, CURLOPT_HEADEROPT, long{CURLHEADER_SEPARATE});  // Not to a proxy's CONNECT.
+  // Without TLS there is no CONNECT, and a proxy would read the token.
+  if (!request.token.empty() && request.url.starts_with("http:"))
+    set_option(handle, CURLOPT_NOPROXY, "*");
   set_option(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   set_option(handle, CURLOPT_USERAGENT, fmt::format("gpurun/{}", version()).c_str());
   set_option(handle, CURLOPT_ERRORBUFFER, message.data());

@@ -26,6 +26,7 @@ AddedTokens::AddedTokens(const Setting& list, const Vocabulary& vocabulary,
   if (list.is_null()) return;
   TokenId next_id = vocabulary.size;
   std::size_t bytes = 0;
+  std::size_t work = 0;
   for (const Setting& entry : list.items()) {
     entry.allow({"id", "content", "single_word", "lstrip", "rstrip", "normalized", "special"});
     const std::string_view content = entry["content"].text();
@@ -40,16 +41,17 @@ AddedTokens::AddedTokens(const Setting& list, const Vocabulary& vocabulary,
     if (special) special_[id] = true;
 
     const bool normalized = entry["normalized"].flag(!special);
-    const Token& token =
-        tokens_[id] = {.spelling = normalized ? normalizer.apply(content) : std::string(content),
-                       .single_word = entry["single_word"].flag(false),
-                       .lstrip = entry["lstrip"].flag(false),
-                       .rstrip = entry["rstrip"].flag(false)};
+    const Token& token = tokens_[id] = {
+        .spelling = normalized ? normalizer.apply(content, &work) : std::string(content),
+        .single_word = entry["single_word"].flag(false),
+        .lstrip = entry["lstrip"].flag(false),
+        .rstrip = entry["rstrip"].flag(false)};
     if (token.spelling.empty() || token.spelling.size() > kMostTokenBytes) {
       entry.refuse(fmt::format("the normalizer turns it into {} bytes", token.spelling.size()));
     }
     bytes += std::max(content.size(), token.spelling.size());
     if (bytes > kMostBytes) list.refuse(fmt::format("they take more than {} bytes", kMostBytes));
+    if (work > kMostBytes) list.refuse("the normalizer takes too long over them");
     Finder& finder = normalized ? normalized_ : raw_;
     finder.trie.insert(token.spelling, id);
     finder.first_bytes.set(static_cast<unsigned char>(token.spelling.front()));

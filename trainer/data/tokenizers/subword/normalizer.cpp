@@ -113,12 +113,13 @@ void Normalizer::add(const Setting& step) {
   }
 }
 
-std::string Normalizer::apply(std::string_view text) const {
-  const GrowthLimit limit(text.size(), where_);
+std::string Normalizer::apply(std::string_view text, std::size_t* work) const {
+  const GrowthLimit limit = limit_for(text.size());
   std::string result(text);
   for (const Step& step : steps_) {
     result = step(result, limit);
     limit.check(result.size());
+    if (work != nullptr) *work += result.size();
   }
   return result;
 }

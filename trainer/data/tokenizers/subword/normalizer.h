@@ -16,7 +16,10 @@ class Normalizer {
 
   explicit Normalizer(const Setting& setting);
   [[nodiscard]] bool empty() const { return steps_.empty(); }
-  [[nodiscard]] std::string apply(std::string_view text) const;
+  /// What it may make of a text of so many bytes.
+  [[nodiscard]] GrowthLimit limit_for(std::size_t bytes) const { return {bytes, where_}; }
+  /// Adds to `work` the bytes that its steps have written.
+  [[nodiscard]] std::string apply(std::string_view text, std::size_t* work = nullptr) const;
 
  private:
   void add(const Setting& step);

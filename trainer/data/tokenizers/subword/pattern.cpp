@@ -71,9 +71,10 @@ struct Pattern::Compiled {
     const std::string whole = "(*LF)" + std::string(expression);
     int status = 0;
     PCRE2_SIZE offset = 0;
-    code.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(whole.data()), whole.size(),
-                             PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | options, &status, &offset,
-                             nullptr));
+    code.reset(
+        pcre2_compile(reinterpret_cast<PCRE2_SPTR>(whole.data()), whole.size(),
+                      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C | options,
+                      &status, &offset, nullptr));
     if (!code) refuse_unbuilt(where, "this pattern: " + pcre2_message(status));
     // Where machine code may not be made, PCRE2 interprets the pattern.
     pcre2_jit_compile(code.get(), PCRE2_JIT_COMPLETE);

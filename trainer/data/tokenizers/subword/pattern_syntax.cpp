@@ -62,7 +62,10 @@ class Translator {
     if (letter == 'x' && braces) return take(close + 1);
     // Above \x7f, Oniguruma means a byte.
     if (letter == 'x' && rest_.size() > 3 && rest_[2] >= '0' && rest_[2] <= '7') return take(3);
-    if (letter == 'u' && rest_.size() >= 6) return fmt::format("\\x{{{}}}", take(6).substr(2));
+    if (letter == 'u' && rest_.size() >= 6 &&
+        rest_.substr(2, 4).find_first_not_of("0123456789abcdefABCDEF") == std::string_view::npos) {
+      return fmt::format("\\x{{{}}}", take(6).substr(2));
+    }
     if (letter == 's' || letter == 'S') {  // PCRE2's own \s has U+180E too.
       take(2);
       return letter == 's' ? "\\p{White_Space}" : "\\P{White_Space}";

@@ -57,9 +57,12 @@ struct SubwordTokenizer::Parts {
     const subword::TakePiece cut = pre_tokenizer.feeding([&](Piece word) {
       if (ids.size() < wanted) model->append_ids(word.text, barred, ids);
     });
+    const subword::GrowthLimit limit = normalizer.limit_for(text.size());
+    std::size_t normalized_bytes = 0;
     added.split({text, true}, Stage::raw, match_special, ids, [&](Piece raw) {
-      added.split({normalizer.apply(raw.text), raw.first}, Stage::normalized, match_special, ids,
-                  cut);
+      const std::string normalized = normalizer.apply(raw.text);
+      limit.check(normalized_bytes += normalized.size());
+      added.split({normalized, raw.first}, Stage::normalized, match_special, ids, cut);
     });
     return ids;
   }
