@@ -32,6 +32,8 @@ dependencies:
   - pcre2 >=10.40
   - libpng
   - libjpeg-turbo
+  - libwebp-base
+  - libtiff >=4.5
   - rclone # For a checkpoint.mirror that is no folder.
   - gtest
   - gmock

@@ -31,6 +31,11 @@ pkg_check_modules(nettle REQUIRED IMPORTED_TARGET nettle)
 pkg_check_modules(curl REQUIRED libcurl>=7.87)
 add_library(curl_headers INTERFACE IMPORTED)
 target_include_directories(curl_headers INTERFACE ${curl_INCLUDE_DIRS})
+# These two are opened at run time as well. libtiff has handlers for each file from 4.5 on.
+pkg_check_modules(webp REQUIRED libwebp)
+pkg_check_modules(tiff REQUIRED libtiff-4>=4.5)
+add_library(codec_headers INTERFACE IMPORTED)
+target_include_directories(codec_headers INTERFACE ${webp_INCLUDE_DIRS} ${tiff_INCLUDE_DIRS})
 
 # Debian's CMake package for oneDNN demands OpenCL's headers, which the CPU engine never uses.
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)

@@ -262,7 +262,8 @@ Type<DataSpec> data_section() {
       .key("skip_rows", &D::skip_rows, word_or("auto", whole(0, 1'000'000'000)),
            "Lines above the table, such as a title.")
       .key("text", &D::text, word_or("auto", text()), "Learn from free text.")
-      .key("image", &D::image, word_or("auto", image()), "Learn from PNG, JPEG or BMP files.")
+      .key("image", &D::image, word_or("auto", image()),
+           "Learn from PNG, JPEG, BMP, WebP or TIFF files.")
       .key("augment", &D::augment, augment(), "Random changes to the training images at each step.")
       .check([](const D& data, Reader& reader) {
         if (data.text && data.image) {

@@ -3,6 +3,7 @@
 import re
 import shutil
 import struct
+import zlib
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -36,6 +37,53 @@ def bmp(width, height, bits, data, *, compression=0, palette=(), masks=(), heade
     info += b"".join(bytes(colour).ljust(3 if header == 12 else 4, b"\0") for colour in palette)
     start = 14 + len(info)
     return struct.pack("<2sIII", b"BM", start + len(data), 0, start) + info + data
+
+
+def tiff(
+    samples, photometric, tags=None, *, bits=None, tile=None, planar=False, order="<", big=False
+):
+    """A TIFF of a kind that Pillow does not write, with Deflate, in tiles or strips of 5 rows."""
+    samples = np.atleast_3d(samples)
+    height, width, bands = samples.shape
+    rows, columns = tile or (5, width)
+
+    def packed(block):
+        if tile:
+            block = np.pad(block, [(0, rows - len(block)), (0, columns - block.shape[1]), (0, 0)])
+        if not bits:
+            return block.astype(block.dtype.newbyteorder(order)).tobytes()
+        digits = block[..., None] >> np.arange(bits)[::-1] & 1
+        return np.packbits(digits.reshape(len(block), -1), axis=1).tobytes()
+
+    blocks = [
+        zlib.compress(packed(plane[y : y + rows, x : x + columns]))
+        for plane in (np.dsplit(samples, bands) if planar else [samples])
+        for y in range(0, height, rows)
+        for x in range(0, width, columns)
+    ]
+    sizes = [len(block) for block in blocks]
+    offsets = np.cumsum([16, *sizes[:-1]]).tolist()
+    fields = {256: [width], 257: [height], 258: [bits or 8 * samples.itemsize] * bands, 259: [8]}
+    fields |= {262: [photometric], 277: [bands], 284: [1 + planar]}
+    fields |= {339: [" uif".index(samples.dtype.kind)] * bands}
+    if tile:
+        fields |= {322: [columns], 323: [rows], 324: offsets, 325: sizes}
+    else:
+        fields |= {273: offsets, 278: [rows], 279: sizes}
+    fields |= tags or {}
+
+    word, room = ("Q", 8) if big else ("I", 4)
+    body, entries = b"".join(blocks), b""
+    for tag, values in sorted(fields.items()):
+        kind, code = (3, "H") if max(values) < 2**16 else (4, "I")
+        data = struct.pack(f"{order}{len(values)}{code}", *values)
+        if len(data) > room:
+            body, data = body + data, struct.pack(order + word, 16 + len(body))
+        entries += struct.pack(f"{order}HH{word}", tag, kind, len(values)) + data.ljust(room, b"\0")
+    version = struct.pack(order + "3H", 43, 8, 0) if big else struct.pack(order + "H", 42)
+    start = (b"II" if order == "<" else b"MM") + version + struct.pack(order + word, 16 + len(body))
+    count = struct.pack(order + ("Q" if big else "H"), len(fields))
+    return start.ljust(16, b"\0") + body + count + entries + bytes(room)
 
 
 def by_pillow(path, size, channels, background):

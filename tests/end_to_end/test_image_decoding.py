@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from harness import call
-from image_samples import bmp, by_gpurun, by_pillow, picture, write_classes
+from image_samples import bmp, by_gpurun, by_pillow, picture, tiff, write_classes
 
 SIZE = (23, 37)
 
@@ -99,7 +99,8 @@ def test_all_eight_orientations_at_any_size(gpurun, size):
         exif = Image.Exif()
         exif.endian = "<>"[orientation % 2]
         exif[0x10F], exif[0x112] = "a camera", orientation
-        paths += [save(gpurun, f"{orientation}.{e}", picture(), exif=exif) for e in ("png", "jpg")]
+        for ending in ("png", "jpg", "webp"):
+            paths.append(save(gpurun, f"{orientation}.{ending}", picture(), exif=exif))
     assert_like_pillow(gpurun, paths, size)
 
 
@@ -124,9 +125,8 @@ def test_all_bad_files_are_named_in_one_run(gpurun):
         content = (folder / name).read_bytes()
         (folder / name).write_bytes(content[: len(content) * 4 // 5])
         expected[name] = "ends before its last pixel"
-    for ending, kind in {"gif": "GIF", "webp": "WebP", "tif": "TIFF"}.items():
-        picture().save(folder / f"e.{ending}")
-        expected[f"e.{ending}"] = f"in {kind} format"
+    picture().save(folder / "e.gif")
+    expected["e.gif"] = "in GIF format"
     flipped = bytearray((folder / "0.png").read_bytes())
     flipped[-30] ^= 1
     others = {
@@ -162,8 +162,11 @@ def test_too_many_pixels_are_refused_under_a_memory_cap(gpurun):
     jpeg[frame + 5 : frame + 9] = struct.pack(">HH", 60000, 60000)
     (folder / "1.JPG").write_bytes(jpeg)
     (folder / "2.bmp").write_bytes(bmp(2**31 - 1, -(2**31), 24, bytes(9)))
+    (folder / "3.tif").write_bytes(
+        tiff(np.uint8([[0]]), 1, {256: [60000], 257: [60000], 278: [60000]})
+    )
 
     job = gpurun.write_job({"data": {"train": "pets"}, "resources": {"device": "cpu"}})
     capped = ["prlimit", f"--data={200 << 20}", gpurun.program, "plan", job]
     run = call(*capped, env=gpurun.env, expect=2, deadline=30)
-    assert run.stderr.count("the limits are 268,435,456 pixels") == 3
+    assert run.stderr.count("the limits are 268,435,456 pixels") == 4

@@ -20,6 +20,8 @@ VENDORS = {
     "yaml-cpp/": "common/schema",
     "png.h": "trainer/data",
     "jpeglib.h": "trainer/data",
+    "webp/": "trainer/data",
+    "tiffio.h": "trainer/data",
     "zlib.h": "trainer/data",
     "pcre2.h": "trainer/data/tokenizers/subword",
 }

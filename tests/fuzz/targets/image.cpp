@@ -1,6 +1,7 @@
 #include <array>
 
 #include "tests/fuzz/target.h"
+#include "trainer/data/sources/image/codec_library.h"
 #include "trainer/data/sources/image/decoder.h"
 
 namespace gpurun::fuzz {
@@ -10,14 +11,18 @@ using namespace std::string_literals;
 
 /// A few bytes may declare an image that is within the limits and rightly takes seconds.
 bool is_large(std::string_view bytes) {
-  const auto open = bytes.starts_with("BM")     ? open_bmp
-                    : bytes.starts_with("\xFF") ? open_jpeg
-                                                : open_png;
+  const auto open = bytes.starts_with("BM")                              ? open_bmp
+                    : bytes.starts_with("\xFF")                          ? open_jpeg
+                    : bytes.starts_with("RIFF")                          ? open_webp
+                    : bytes.starts_with("II") || bytes.starts_with("MM") ? open_tiff
+                                                                         : open_png;
   try {
     const ImageHeader header = open(bytes)->header();
     const double pixels = static_cast<double>(header.width) * static_cast<double>(header.height);
     return pixels > 1 << 18 && pixels <= kMostPixels;
   } catch (const DamagedImage&) {
+    return false;
+  } catch (const UnsupportedImage&) {
     return false;
   }
 }
@@ -40,15 +45,17 @@ void read_image(std::string_view bytes) {
 }  // namespace
 
 Target image_target() {
-  Target target{
-      "image",
-      read_image,
-      {},
-      {"IHDR", "PLTE", "tRNS", "eXIf", "IEND", "Exif\0\0"s, "II*\0"s, "MM\0*"s, "\xFF\xC0",
-       "\xFF\xDA", "\xFF\xEE", "Adobe", "\x28\0\0\0"s, "\x7c\0\0\0"s, "\xFF\xFF\xFF\x7F"}};
+  Target target{"image",
+                read_image,
+                {},
+                {"IHDR",      "PLTE",   "tRNS",        "eXIf",        "IEND",
+                 "Exif\0\0"s, "II*\0"s, "MM\0*"s,      "\xFF\xC0",    "\xFF\xDA",
+                 "\xFF\xEE",  "Adobe",  "\x28\0\0\0"s, "\x7c\0\0\0"s, "\xFF\xFF\xFF\x7F",
+                 "VP8X",      "VP8L",   "ALPH",        "EXIF",        "ANIM"}};
   const auto folder = std::filesystem::path(GPURUN_SOURCE_DIR) / "tests/fixtures/images";
   for (const char* name :
-       {"masks.bmp", "runs.bmp", "progressive.jpg", "turned.jpg", "turned.png"}) {
+       {"masks.bmp", "runs.bmp", "progressive.jpg", "turned.jpg", "turned.png", "turned.webp",
+        "lossless.webp", "tiles.tif", "palette.tif", "fax.tif", "jpeg.tif", "ycbcr.tif"}) {
     const MappedFile file(folder / name, Fault::system);
     for (const char variant : {'\x42', '\x7f'})
       target.seeds.push_back(variant + std::string(file.text()));

@@ -32,6 +32,7 @@ std::string_view image_format(std::string_view start) {
       {"TIFF", "II*\0"sv},
       {"TIFF", "MM\0*"sv},
       {"TIFF", "II+\0"sv},
+      {"TIFF", "MM\0+"sv},
       {"HEIC", "\0"sv, 4, "ftyphe"},
       {"HEIC", "\0"sv, 4, "ftypmif1"},
       {"AVIF", "\0"sv, 4, "ftypavi"},
@@ -67,7 +68,9 @@ bool is_image(const std::string& path) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   std::array<char, 132> start{};
   const ssize_t count = file ? ::pread(file.get(), start.data(), start.size(), 0) : 0;
-  return count > 0 && !image_format({start.data(), static_cast<std::size_t>(count)}).empty();
+  const std::string_view bytes(start.data(), std::max<ssize_t>(count, 0));
+  // A big-endian BigTIFF counts only by its name: stopped runs have left the others out.
+  return !image_format(bytes).empty() && !bytes.starts_with("MM\0+"sv);
 }
 
 bool starts_as_array(std::string_view start) {

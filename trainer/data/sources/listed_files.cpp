@@ -85,8 +85,9 @@ std::string ListedFiles::path_of(std::string_view cell) {
 }
 
 void ListedFiles::search(std::string_view cell) {
-  static constexpr auto kEndings = std::to_array<std::string_view>(
-      {"", ".png", ".jpg", ".jpeg", ".bmp", ".PNG", ".JPG", ".JPEG"});
+  static constexpr auto kEndings =
+      std::to_array<std::string_view>({"", ".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif",
+                                       ".tiff", ".PNG", ".JPG", ".JPEG", ".TIF", ".TIFF"});
   --searches_left_;
   std::vector<Place> found;
   const auto look_in = [&](const fs::path& folder) {

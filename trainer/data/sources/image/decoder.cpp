@@ -8,6 +8,7 @@
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/file_types.h"
 #include "trainer/data/sources/for_each_file.h"
+#include "trainer/data/sources/image/codec_library.h"
 #include "trainer/data/sources/image/resampler.h"
 
 namespace gpurun {
@@ -20,13 +21,16 @@ std::unique_ptr<Decoder> open_decoder(std::string_view bytes, const std::string&
   if (format == "PNG") return open_png(bytes);
   if (format == "JPEG") return open_jpeg(bytes);
   if (format == "BMP") return open_bmp(bytes);
+  if (format == "WebP") return open_webp(bytes);
+  if (format == "TIFF") return open_tiff(bytes);
   if (!format.empty()) {
     refuse_data(name, fmt::format("this image is in {} format, which gpurun does not read", format),
                 "convert it to PNG or JPEG, or remove it");
   }
   if (bytes.empty()) refuse_data(name, "the file is empty", kReplace);
   refuse_foreign_format(bytes, name);
-  refuse_data(name, "this is not a PNG, JPEG or BMP image", "convert it to one, or remove it");
+  refuse_data(name, "this is not a PNG, JPEG, BMP, WebP or TIFF image",
+              "convert it to one, or remove it");
 }
 
 /// Calls `use` with the file's decoder, and names the file in whatever goes wrong.
@@ -49,6 +53,9 @@ void with_decoder(std::string_view bytes, const std::string& name, Use use) {
     refuse_data(name,
                 fmt::format("the {} image is damaged: {}", image_format(bytes), damage.what()),
                 kReplace);
+  } catch (const UnsupportedImage& unsupported) {
+    refuse_data(name, fmt::format("the {} image {}", image_format(bytes), unsupported.what()),
+                unsupported.remedy());
   } catch (const std::bad_alloc&) {
     refuse_data(name, "there is not enough memory to decode this image",
                 "scale it down, or save it neither interlaced nor progressive");

@@ -109,8 +109,8 @@ inline constexpr std::int64_t kLongestImageSide = 1'000'000;
 /// The different samples of a 16-bit image, ascending; none for another.
 [[nodiscard]] std::vector<std::uint16_t> levels_in_image(const std::string& path);
 
-/// Turns a PNG, JPEG or BMP file into a record of `Encoding::pixels`: upright, opaque, and
-/// stretched to `shape`, which has 1 or 3 channels. Any other file is an error that names it.
+/// Turns an image file into a record of `Encoding::pixels`: upright, opaque, and stretched to
+/// `shape`, which has 1 or 3 channels. A file that cannot be read is an error that names it.
 void decode_image(const std::string& path, const Shape& shape, const ImageTones& tones,
                   std::span<std::byte> record);
 /// The same for a file's content. `name` is for the error.
