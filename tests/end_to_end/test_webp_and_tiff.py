@@ -236,3 +236,13 @@ def test_init_train_and_predict(gpurun, ending):
     cells = [f"pets/{name}/{i},{name}\n" for name in ("blue", "red") for i in range(30)]
     (gpurun.folder / "pets.csv").write_text("file,y\n" + "".join(cells))
     gpurun.plan(job | {"data": {"train": "pets.csv", "target": "y", "image": {"column": "file"}}})
+
+
+def test_a_table_without_endings_means_the_photographs_and_not_their_masks(gpurun):
+    files = sorted(write_classes(gpurun.folder / "pets").glob("*/*"))
+    for path in files:
+        path.with_suffix(".tif").write_bytes(b"II*\0 cut short")
+    cells = [f"{path.with_suffix('')},{path.parent.name}\n" for path in files]
+    (gpurun.folder / "pets.csv").write_text("file,y\n" + "".join(cells))
+    data = {"train": "pets.csv", "target": "y", "image": {"column": "file"}, "validation": "none"}
+    assert gpurun.plan({"data": data})["data"]["train_rows"] == len(files)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <span>
 
 #include "common/core/paths.h"
 #include "common/text/utf8.h"
@@ -85,14 +86,16 @@ std::string ListedFiles::path_of(std::string_view cell) {
 }
 
 void ListedFiles::search(std::string_view cell) {
-  static constexpr auto kEndings =
-      std::to_array<std::string_view>({"", ".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif",
-                                       ".tiff", ".PNG", ".JPG", ".JPEG", ".TIF", ".TIFF"});
+  static constexpr auto kUsual = std::to_array<std::string_view>(
+      {"", ".png", ".jpg", ".jpeg", ".bmp", ".PNG", ".JPG", ".JPEG"});
+  // Beside a file of the usual kinds, these are mostly its mask or its original.
+  static constexpr auto kOthers =
+      std::to_array<std::string_view>({".webp", ".tif", ".tiff", ".TIF", ".TIFF"});
   --searches_left_;
   std::vector<Place> found;
+  std::span<const std::string_view> endings;
   const auto look_in = [&](const fs::path& folder) {
-    for (const std::string_view ending :
-         std::span(kEndings).first(named_as_image(cell) ? 1 : kEndings.size())) {
+    for (const std::string_view ending : endings) {
       const Place place{folder, ending};
       const std::string path = place.path_of(cell);
       std::error_code ignored;
@@ -104,11 +107,15 @@ void ListedFiles::search(std::string_view cell) {
       if (ending.empty()) return;
     }
   };
-  look_in(table_.parent_path());
-  if (found.empty()) {
+  const auto look_for = [&](std::span<const std::string_view> these) {
+    endings = these;
+    look_in(table_.parent_path());
+    if (!found.empty()) return;
     if (!folders_) folders_ = folders_for(table_);
     std::ranges::for_each(*folders_, look_in);
-  }
+  };
+  look_for(std::span(kUsual).first(named_as_image(cell) ? 1 : kUsual.size()));
+  if (found.empty() && !named_as_image(cell)) look_for(kOthers);
   if (found.empty()) return;
   if (found.size() > 1) {
     refuse_data(
