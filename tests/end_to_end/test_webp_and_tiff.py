@@ -239,7 +239,7 @@ def test_init_train_and_predict(gpurun, ending):
 
 
 def test_a_table_without_endings_means_the_photographs_and_not_their_masks(gpurun):
-    files = sorted(write_classes(gpurun.folder / "pets").glob("*/*"))
+    files = sorted(write_classes(gpurun.folder / "pets").glob("*/*.png"))
     for path in files:
         path.with_suffix(".tif").write_bytes(b"II*\0 cut short")
     cells = [f"{path.with_suffix('')},{path.parent.name}\n" for path in files]
