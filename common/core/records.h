@@ -12,7 +12,13 @@ enum class Encoding : int {
   pixels,    ///< uint8, divided by 255.
   tokens16,  ///< uint16 ids, widened to int32.
   tokens32,  ///< int32 ids.
+  /// int32: the count of the row's tokens, which is at least 1; then their ids, each perhaps with
+  /// `kMarked`; then zeros. A batch holds such rows end to end, without padding between them.
+  packed,
 };
+
+/// The bit of a packed token that says it is of a pair's second text.
+inline constexpr std::int32_t kMarked = 1 << 30;
 
 [[nodiscard]] constexpr std::int64_t value_bytes(Encoding encoding) {
   if (encoding == Encoding::pixels) return 1;
@@ -46,6 +52,10 @@ struct Records {
   std::span<const std::byte> inputs;
   std::span<const std::byte> targets;
 
+  /// The count of a row's tokens, in `Encoding::packed`.
+  [[nodiscard]] std::int64_t length(std::int64_t row) const {
+    return *reinterpret_cast<const std::int32_t*>(&inputs[row * format.input_bytes()]);
+  }
   /// The targets of a classification, one per row.
   [[nodiscard]] std::span<const std::int32_t> classes() const {
     return {reinterpret_cast<const std::int32_t*>(targets.data()), targets.size() / 4};

@@ -13,6 +13,7 @@ std::vector<std::int64_t> axes_of(const Shape& shape) {
     case ShapeKind::tokens:
       return {shape.width};
     case ShapeKind::sequence:
+    case ShapeKind::states:
       return {shape.width, shape.channels};
     case ShapeKind::image:
       break;
@@ -25,8 +26,9 @@ std::string describe(const Shape& shape) {
     case ShapeKind::vector:
       return "a vector of " + pluralize(shape.channels, "feature");
     case ShapeKind::tokens:
-      return "a text of " + pluralize(shape.width, "token");
+      return (shape.packed ? "a text of up to " : "a text of ") + pluralize(shape.width, "token");
     case ShapeKind::sequence:
+    case ShapeKind::states:
       return fmt::format("a sequence of length {} with {}", shape.width,
                          pluralize(shape.channels, "channel"));
     case ShapeKind::image:

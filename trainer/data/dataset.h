@@ -87,6 +87,32 @@ struct PreparationContext {
   std::filesystem::path output;
 };
 
+/// How a published model's images are cut to its input: resized as Pillow does it, and then cropped
+/// to their middle.
+struct ImageFraming {
+  enum class Filter { bilinear, bicubic };
+
+  /// What the shorter side becomes, while the longer keeps its proportion, rounded down. If it is
+  /// 0, the image is stretched to `height` x `width`.
+  std::int64_t shorter_side = 0;
+  std::int64_t height = 0, width = 0;
+  Filter filter = Filter::bilinear;
+  /// Where the crop's margin is odd, torchvision rounds half of it to even, and transformers down.
+  bool rounds_to_even = false;
+
+  bool operator==(const ImageFraming&) const = default;
+};
+
+/// What a pretrained model takes: texts or images.
+struct PretrainedInput {
+  std::string name;  ///< The model's, for messages. It has no part in the prepared data.
+  /// Packed tokens, as many and from as large a vocabulary as the model has room for; or an image.
+  Shape shape;
+  std::string tokenizer;  ///< For texts, that of a `tokenizer.json`.
+  ImageFraming framing;
+  bool fixed_size = false;  ///< `data.image.size` cannot be another.
+};
+
 struct DataRequest {
   DataSpec spec;
   KeyLocations places;
@@ -95,6 +121,7 @@ struct DataRequest {
   /// An earlier `Dataset::preprocessing`, whose treatment of the inputs is used and not fitted
   /// anew; or empty. Classes and target scaling always come from the data at hand.
   std::string inherited_preprocessing;
+  std::optional<PretrainedInput> pretrained;  ///< It does not go with that.
   PreprocessingRules rules = PreprocessingRules::current;
   PreparationContext context;
 };

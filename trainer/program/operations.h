@@ -26,7 +26,7 @@ namespace gpurun::op {
 /// into `targets` [rows, format.targets], which is optional. With any `augmentation`, the records
 /// are images of pixels or floats; each is changed as `augment_offset_of` says, and what it no
 /// longer covers is zero. `format` is of one field, which starts at `offset` in records of
-/// `record_bytes`.
+/// `record_bytes`. `scaling` comes after the augmentation.
 struct LoadBatch {
   RecordFormat format;
   std::int64_t rows = 0;
@@ -34,6 +34,48 @@ struct LoadBatch {
   Augmentation augmentation;
   std::int64_t offset = 0;
   std::int64_t record_bytes = format.input_bytes();
+  ChannelScaling scaling;
+};
+
+/// y [rows + 1] (int32) = the token at which each row starts, and the end of the last. Each row has
+/// `length` tokens; if that is 0, as many as the packed field at `offset` of its record says.
+struct Offsets {
+  std::int64_t rows = 0, length = 0;
+  std::int64_t offset = 0, record_bytes = 0;
+  TensorId y;
+};
+
+/// y [tokens] (int32) = one `part` of each token of the batch's packed records, end to end as
+/// `offsets` say, and 0 from the last offset on. The rest is as in `LoadBatch`.
+struct LoadTokens {
+  enum class Part {
+    id,
+    mark,  ///< 1 for a token with `kMarked`, else 0.
+    /// Counted from 0 in its row. With a `padding_id`, as RoBERTa counts: that id's position is
+    /// itself, and the other tokens count on from it, beginning with `padding_id + 1`.
+    position,
+  };
+  Part part = Part::id;
+  std::int64_t padding_id = -1;
+  RecordFormat format;
+  std::int64_t rows = 0, tokens = 0;
+  std::int64_t offset = 0;
+  std::int64_t record_bytes = format.input_bytes();
+  TensorId offsets, y, targets;
+};
+
+/// Rows within a tensor. Row r starts at value first + stride * r, or with `offsets` (int32), at
+/// first + stride * offsets[r].
+struct Rows {
+  TensorId tensor;
+  std::int64_t first = 0, stride = 0;
+  TensorId offsets;
+};
+/// Copies `width` values of each row, and leaves the rest of `to` alone. A `from` with a stride of
+/// 0 gives all rows the same. On a GPU the two may differ in type.
+struct CopyRows {
+  std::int64_t rows = 0, width = 0;
+  Rows from, to;
 };
 
 /// Sets every byte of `y` to zero.
@@ -116,11 +158,17 @@ struct ActivateBackward {
 
 /// y = x / (1 - rate) where `dropout_keeps` says so, else 0; for x [rows, width]. Its own backward
 /// pass. In place.
+///
+/// With `offsets` [sequences + 1], as in `Attention`, the rows are packed tokens. A token's random
+/// bits then go by its sequence and its place in that, so packing changes nothing. Any bits serve
+/// for the padding.
 struct Dropout {
   std::int64_t rows = 0, width = 0;
   float rate = 0;
   unsigned layer = 0;
   TensorId x, y;
+  std::int64_t sequences = 0;
+  TensorId offsets;
 };
 
 /// y [tokens, size] = the rows of `table` [vocabulary, size] that `ids` (int32) name.
