@@ -16,7 +16,7 @@ namespace gpurun {
 
 /// What one run of a program works on.
 struct Batch {
-  /// For `LoadBatch`. Records that the back end was told to expect must not have changed since.
+  /// For the loads. Records that the back end was told to expect must not have changed since.
   const Records* records = nullptr;
   std::span<const std::uint32_t> rows;
   StepParams params;

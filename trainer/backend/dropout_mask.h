@@ -13,6 +13,11 @@ GPURUN_HOST_DEVICE PhiloxWords dropout_bits(const StepParams& params, unsigned l
   return philox(params.seed, {group, params.first_position + row, params.step, 4U | (layer << 8U)});
 }
 
+/// The group that packed token `place` of a row starts with, where each has `width` elements.
+GPURUN_HOST_DEVICE unsigned first_group_of(unsigned place, unsigned width) {
+  return place * ((width + 3) / 4);
+}
+
 /// What `attention_bits` can tell apart.
 constexpr unsigned kMostDroppedLength = 1U << 17U;
 constexpr unsigned kMostDroppedLayers = 1U << 14U;

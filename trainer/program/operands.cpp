@@ -6,6 +6,11 @@ namespace gpurun {
 namespace {
 
 Operands of(const op::LoadBatch& o) { return {"load batch", {}, {o.x, o.targets}}; }
+Operands of(const op::Offsets& o) { return {"offsets", {}, {o.y}}; }
+Operands of(const op::LoadTokens& o) { return {"load tokens", {o.offsets}, {o.y, o.targets}}; }
+Operands of(const op::CopyRows& o) {
+  return {"copy rows", {o.from.tensor, o.from.offsets, o.to.offsets}, {o.to.tensor}};
+}
 Operands of(const op::Zero& o) { return {"zero", {}, {o.y}}; }
 Operands of(const op::Matmul& o) { return {"matmul", {o.a, o.b, o.bias}, {o.c}}; }
 Operands of(const op::ColumnSum& o) { return {"column sum", {o.x}, {o.y}}; }
@@ -25,7 +30,7 @@ Operands of(const op::Activate& o) {
 Operands of(const op::ActivateBackward& o) {
   return {"activation backward", {o.dy, o.saved}, {o.dx}, {o.dy, o.saved}};
 }
-Operands of(const op::Dropout& o) { return {"dropout", {o.x}, {o.y}, {o.x}}; }
+Operands of(const op::Dropout& o) { return {"dropout", {o.x, o.offsets}, {o.y}, {o.x}}; }
 Operands of(const op::Embed& o) { return {"embedding", {o.ids, o.table}, {o.y}}; }
 Operands of(const op::EmbedBackward& o) {
   return {"embedding backward", {o.ids, o.dy}, {o.dtable}};

@@ -78,7 +78,7 @@ struct CopyRows {
   Rows from, to;
 };
 
-/// Sets every byte of `y` to zero.
+/// Sets every byte of `y` to zero. It may start anywhere.
 struct Zero {
   TensorId y;
 };
@@ -326,13 +326,12 @@ struct Update {
 
 namespace gpurun {
 
-using Operation =
-    std::variant<op::LoadBatch, op::Zero, op::Matmul, op::ColumnSum, op::Transpose, op::Convolve,
-                 op::ConvolveBackward, op::ConvolveWeightGradient, op::Pool, op::PoolBackward,
-                 op::Activate, op::ActivateBackward, op::Dropout, op::Embed, op::EmbedBackward,
-                 op::Moments, op::Statistics, op::Normalize, op::GradientMoments,
-                 op::NormalizeBackward, op::LayerNorm, op::LayerNormBackward, op::Attend,
-                 op::AttendBackward, op::Loss, op::Score, op::Vote, op::AllReduce,
-                 op::AwaitReductions, op::SquaredNorm, op::Update>;
+using Operation = std::variant<
+    op::LoadBatch, op::Offsets, op::LoadTokens, op::CopyRows, op::Zero, op::Matmul, op::ColumnSum,
+    op::Transpose, op::Convolve, op::ConvolveBackward, op::ConvolveWeightGradient, op::Pool,
+    op::PoolBackward, op::Activate, op::ActivateBackward, op::Dropout, op::Embed, op::EmbedBackward,
+    op::Moments, op::Statistics, op::Normalize, op::GradientMoments, op::NormalizeBackward,
+    op::LayerNorm, op::LayerNormBackward, op::Attend, op::AttendBackward, op::Loss, op::Score,
+    op::Vote, op::AllReduce, op::AwaitReductions, op::SquaredNorm, op::Update>;
 
 }  // namespace gpurun

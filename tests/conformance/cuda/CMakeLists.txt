@@ -56,7 +56,7 @@ plant_fault(host_pointer feeder.cpp
 plant_fault(swapped_leading_dimension cublas.cpp
   "(strided), contiguous)" "(strided), strided)" "Matmul*")
 plant_fault(frozen_learning_rate executable.cpp
-  "rows_ > 0 ? batch : Batch{.params = batch.params}"
+  "intake_.rows > 0 ? batch : Batch{.params = batch.params}"
   "[&] { static float recorded; if (runs_ <= 2) recorded = batch.params.learning_rate;
          Batch frozen = batch; frozen.params.learning_rate = recorded; return frozen; }()"
   "QueuedRuns*")

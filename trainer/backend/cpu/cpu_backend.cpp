@@ -131,12 +131,12 @@ class CpuBackend final : public Backend {
   }
 
   template <typename Op>
-  static Task task_for(const Op& o, const Binding& binding) {
-    return make_task(o, binding);
-  }
-
-  Task task_for(const op::LoadBatch& o, const Binding& binding) {
-    return timed(usage_.input_seconds, make_task(o, binding));
+  Task task_for(const Op& o, const Binding& binding) {
+    if constexpr (requires { o.record_bytes; }) {
+      return timed(usage_.input_seconds, make_task(o, binding));
+    } else {
+      return make_task(o, binding);
+    }
   }
 
   Task task_for(const op::AllReduce& o, const Binding& binding) {

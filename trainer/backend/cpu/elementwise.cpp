@@ -4,6 +4,7 @@
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
 #include "trainer/backend/dropout_mask.h"
+#include "trainer/backend/packed_rows.h"
 
 namespace gpurun::cpu {
 namespace {
@@ -14,13 +15,14 @@ void with_activation(Activation activation, const Body& body) {
   with_constant<none, relu, leaky_relu, gelu, silu, tanh, sigmoid>(activation, body);
 }
 
-void drop_row(const op::Dropout& o, const StepParams& params, unsigned row, const float* x,
-              float* y) {
+void drop_row(const op::Dropout& o, const StepParams& params, unsigned row, unsigned place,
+              const float* x, float* y) {
   constexpr int kGroups = 16;
   const float gain = 1.0F / (1.0F - o.rate);
   std::array<unsigned, std::size_t{4} * kGroups> bits;
   for (Index start = 0; start < o.width; start += std::ssize(bits)) {
-    const auto first_group = static_cast<unsigned>(start / 4);
+    const unsigned first_group =
+        first_group_of(place, static_cast<unsigned>(o.width)) + static_cast<unsigned>(start / 4);
     for (unsigned group = 0; group < kGroups; ++group) {
       const PhiloxWords words = dropout_bits(params, o.layer, row, first_group + group);
       unsigned* four = &bits[std::size_t{4} * group];
@@ -79,10 +81,17 @@ Task make_task(const op::ActivateBackward& o, const Binding& binding) {
 Task make_task(const op::Dropout& o, const Binding& binding) {
   const float* x = binding.at(o.x);
   float* y = binding.at(o.y);
+  const auto* offsets = binding.at<unsigned>(o.offsets);
   return [=](const Batch& batch) {
     parallel_for(o.rows, 4 * o.width, [=, params = batch.params](Index begin, Index end) {
-      for (Index row = begin; row < end; ++row) {
-        drop_row(o, params, static_cast<unsigned>(row), x + row * o.width, y + row * o.width);
+      for (Index i = begin; i < end; ++i) {
+        auto row = static_cast<unsigned>(i);
+        unsigned place = 0;
+        if (offsets != nullptr) {
+          row = row_of_token(offsets, static_cast<unsigned>(o.sequences), row);
+          place = static_cast<unsigned>(i) - offsets[row];
+        }
+        drop_row(o, params, row, place, x + i * o.width, y + i * o.width);
       }
     });
   };

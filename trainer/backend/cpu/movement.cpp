@@ -63,6 +63,55 @@ void expand_augmented(const Augmentation& image, const AugmentOffset& offset,
   }
 }
 
+template <typename Value>
+void expand_cropped(const Augmentation& image, const Crop& crop, const AugmentOffset& offset,
+                    const std::byte* record, float* row) {
+  const Index channels = image.channels;
+  const Index line_size = image.width * channels;
+  std::fill_n(row, image.height * line_size, 0.0F);
+  const int first = std::max(offset.right, 0);
+  const int end = image.width + std::min(offset.right, 0);
+  for (int y = 0; y < image.height; ++y) {
+    const int source = source_pixel(image, offset, y, first);
+    if (source < 0) continue;
+    const Neighbours lines = neighbours_of(crop.down, image.height, source / image.width);
+    const Value* upper = reinterpret_cast<const Value*>(record) + lines.first * line_size;
+    const Value* lower = reinterpret_cast<const Value*>(record) + lines.second * line_size;
+    int column = source % image.width;
+    for (int x = first; x < end; ++x, column += offset.mirrored ? -1 : 1) {
+      const Neighbours columns = neighbours_of(crop.across, image.width, column);
+      for (Index c = 0; c < channels; ++c) {
+        const auto along = [&](const Value* line) {
+          return columns.blend(static_cast<float>(line[columns.first * channels + c]),
+                               static_cast<float>(line[columns.second * channels + c]));
+        };
+        row[y * line_size + x * channels + c] =
+            lines.blend(along(upper), along(lower)) * expanded(Value{1});
+      }
+    }
+  }
+}
+
+template <typename Value>
+void expand_image(const Augmentation& image, const StepParams& params, unsigned position,
+                  const std::byte* record, float* row) {
+  const AugmentOffset offset = augment_offset_of(image, params, position);
+  if (image.crop < 1) {
+    expand_cropped<Value>(image, crop_of(image, params, position), offset, record, row);
+  } else {
+    expand_augmented<Value>(image, offset, record, row);
+  }
+}
+
+void scale_channels(const ChannelScaling scaling, Index width, float* row) {
+  with_constant<1, 2, 3>(scaling.channels, [=](auto channels) {
+    for (Index i = 0; i < width; i += channels) {
+      for (int c = 0; c < channels; ++c)
+        row[i + c] = row[i + c] * scaling.gain[c] + scaling.shift[c];
+    }
+  });
+}
+
 }  // namespace
 
 Task make_task(const op::LoadBatch& o, const Binding& binding) {
@@ -86,17 +135,30 @@ Task make_task(const op::LoadBatch& o, const Binding& binding) {
         float* row = x + i * format.width;
         if (!o.augmentation.any()) {
           expand_record(format, record, row);
-        } else if (const AugmentOffset offset =
-                       augment_offset_of(o.augmentation, params, static_cast<unsigned>(i));
-                   format.encoding == Encoding::pixels) {
-          expand_augmented<std::uint8_t>(o.augmentation, offset, record, row);
+        } else if (format.encoding == Encoding::pixels) {
+          expand_image<std::uint8_t>(o.augmentation, params, static_cast<unsigned>(i), record, row);
         } else {
-          expand_augmented<float>(o.augmentation, offset, record, row);
+          expand_image<float>(o.augmentation, params, static_cast<unsigned>(i), record, row);
         }
+        if (o.scaling.channels > 0) scale_channels(o.scaling, format.width, row);
         if (targets == nullptr) continue;
         std::memcpy(targets + i * format.target_bytes(), labels + rows[i] * format.target_bytes(),
                     static_cast<std::size_t>(format.target_bytes()));
       }
+    });
+  };
+}
+
+Task make_task(const op::CopyRows& o, const Binding& binding) {
+  const auto finder_of = [&](const op::Rows& rows) {
+    return [first = binding.at(rows.tensor) + rows.first, stride = rows.stride,
+            offsets = binding.at<std::int32_t>(rows.offsets)](Index row) {
+      return first + stride * (offsets != nullptr ? offsets[row] : row);
+    };
+  };
+  return [o, from = finder_of(o.from), to = finder_of(o.to)](const Batch&) {
+    parallel_for(o.rows, o.width, [=](Index begin, Index end) {
+      for (Index row = begin; row < end; ++row) std::copy_n(from(row), o.width, to(row));
     });
   };
 }

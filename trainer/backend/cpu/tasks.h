@@ -30,6 +30,9 @@ struct Binding {
 };
 
 Task make_task(const op::LoadBatch& o, const Binding& binding);
+Task make_task(const op::Offsets& o, const Binding& binding);
+Task make_task(const op::LoadTokens& o, const Binding& binding);
+Task make_task(const op::CopyRows& o, const Binding& binding);
 Task make_task(const op::Zero& o, const Binding& binding);
 Task make_task(const op::Matmul& o, const Binding& binding);
 Task make_task(const op::ColumnSum& o, const Binding& binding);

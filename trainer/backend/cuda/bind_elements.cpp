@@ -1,23 +1,24 @@
 // The operations in which each thread computes its own elements.
+#include <numeric>
+
 #include "trainer/backend/cuda/binding.h"
 #include "trainer/backend/optimizer_constants.h"
 
 namespace gpurun::cuda {
 
-void bind_operation(const op::LoadBatch& o, Binding& b) {
-  b.launch_threads(kernel::LoadBatch{.feed = b.feed,
-                                     .x = b.reals(o.x),
-                                     .targets = b.at<unsigned>(o.targets),
-                                     .rows = narrow(o.rows),
-                                     .values = narrow(o.format.values),
-                                     .slots = narrow(o.format.slots),
-                                     .width = narrow(o.format.width),
-                                     .target_count = narrow(o.format.targets),
-                                     .offset = narrow(o.offset),
-                                     .record_bytes = narrow(o.record_bytes),
-                                     .value_bytes = narrow(value_bytes(o.format.encoding)),
-                                     .augmentation = o.augmentation},
-                   b.count(o.x));
+void bind_operation(const op::CopyRows& o, Binding& b) {
+  if (o.rows * o.width == 0) return;
+  std::int64_t multiple = o.width;  // Every row starts and ends on one of this many values.
+  const auto rows_of = [&](const op::Rows& rows) {
+    const Tensor& tensor = b.program[rows.tensor];
+    for (const std::int64_t values :
+         {rows.first, rows.stride, tensor.offset / bytes_of(tensor.dtype)})
+      multiple = std::gcd(multiple, values);
+    return kernel::Rows{b.reals(rows.tensor), b.at<unsigned>(rows.offsets), narrow(rows.first),
+                        narrow(rows.stride)};
+  };
+  const kernel::CopyRows copy{rows_of(o.from), rows_of(o.to), narrow(o.rows), narrow(o.width)};
+  b.launch_values(copy, o.rows * o.width, multiple);
 }
 
 void bind_operation(const op::Zero& o, Binding& b) { b.clear(b.at(o.y), b.program[o.y].bytes()); }
@@ -70,8 +71,10 @@ void bind_operation(const op::Dropout& o, Binding& b) {
   b.launch_threads(kernel::Dropout{.feed = b.feed,
                                    .x = b.reals(o.x),
                                    .y = b.reals(o.y),
+                                   .offsets = b.at<unsigned>(o.offsets),
                                    .rows = narrow(o.rows),
                                    .width = narrow(o.width),
+                                   .sequences = narrow(o.sequences),
                                    .layer = o.layer,
                                    .rate = o.rate},
                    o.rows * divide_up(o.width, 4), b.width_for(o.width));

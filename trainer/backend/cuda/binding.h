@@ -104,6 +104,9 @@ struct Binding {
 [[nodiscard]] bool bind_together(const Operation& first, const Operation& second, Binding& binding);
 
 void bind_operation(const op::LoadBatch& o, Binding& binding);
+void bind_operation(const op::Offsets& o, Binding& binding);
+void bind_operation(const op::LoadTokens& o, Binding& binding);
+void bind_operation(const op::CopyRows& o, Binding& binding);
 void bind_operation(const op::Zero& o, Binding& binding);
 void bind_operation(const op::Matmul& o, Binding& binding);
 void bind_operation(const op::Transpose& o, Binding& binding);

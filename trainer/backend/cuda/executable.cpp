@@ -20,26 +20,48 @@ struct Segment {
   Graph graph;
 };
 
-const op::LoadBatch* load_of(const Program& program) {
-  for (const Operation& operation : program.operations) {
-    if (const auto* load = std::get_if<op::LoadBatch>(&operation)) return load;
+/// What a program reads of its batch.
+struct Intake {
+  std::int64_t rows = 0;
+  RecordFormat format{.encoding = Encoding::pixels,
+                      .targets = 0};  ///< Of a whole record, as bytes.
+  bool takes_targets = false;
+
+  [[nodiscard]] bool fits(const Batch& batch) const {
+    return rows == 0 || (batch.records != nullptr && std::ssize(batch.rows) == rows &&
+                         batch.records->format.input_bytes() == format.input_bytes() &&
+                         (!takes_targets || batch.records->format.targets == format.targets));
   }
-  return nullptr;
+};
+
+Intake intake_of(const Program& program) {
+  Intake intake;
+  const auto note = [&]<typename Op>(const Op& o) {
+    if constexpr (std::is_same_v<Op, op::Offsets>) {
+      if (o.length > 0) return;
+    }
+    if constexpr (requires { o.record_bytes; }) {
+      intake.rows = o.rows;
+      intake.format.values = o.record_bytes;
+    }
+    if constexpr (requires { o.format; }) {
+      if (intake.takes_targets) return;
+      intake.format.targets = o.format.targets;
+      intake.takes_targets = static_cast<bool>(o.targets);
+    }
+  };
+  for (const Operation& operation : program.operations) std::visit(note, operation);
+  return intake;
 }
 
 class CudaExecutable final : public Executable {
  public:
-  CudaExecutable(const Program& program, Gpu& gpu) : gpu_(gpu), feed_(gpu.meter) {
-    std::int64_t streamed = 0;
-    if (const op::LoadBatch* load = load_of(program)) {
-      rows_ = load->rows;
-      format_ = {.encoding = Encoding::pixels,
-                 .values = load->record_bytes,
-                 .targets = load->format.targets};
-      if (!gpu.feeder->holds_all_records()) streamed = Feeder::streamed_bytes(format_, rows_);
-    }
-    feed_.reserve(Feeder::feed_bytes(rows_));
-    gpu.feeder->reserve(rows_, streamed);
+  CudaExecutable(const Program& program, Gpu& gpu)
+      : gpu_(gpu), feed_(gpu.meter), intake_(intake_of(program)) {
+    const std::int64_t rows = intake_.rows;
+    feed_.reserve(Feeder::feed_bytes(rows));
+    gpu.feeder->reserve(
+        rows, gpu.feeder->holds_all_records() ? 0 : Feeder::streamed_bytes(intake_.format, rows));
 
     Binding binding{.program = program,
                     .device = gpu.device,
@@ -74,13 +96,9 @@ class CudaExecutable final : public Executable {
 
   void run(const Batch& batch) override {
     const TraceRange range("run");
-    ensure(rows_ == 0 || (batch.records != nullptr &&
-                          batch.records->format.input_bytes() == format_.input_bytes() &&
-                          batch.records->format.targets == format_.targets &&
-                          std::ssize(batch.rows) == rows_),
-           "a batch fits its program");
+    ensure(intake_.fits(batch), "a batch fits its program");
     if (runs_++ == 1 && gpu_.options.graphs) record_graphs();
-    gpu_.feeder->send(rows_ > 0 ? batch : Batch{.params = batch.params}, feed_);
+    gpu_.feeder->send(intake_.rows > 0 ? batch : Batch{.params = batch.params}, feed_);
     if (batch.seconds != nullptr) {
       *batch.seconds = launch_timed();
     } else {
@@ -194,8 +212,7 @@ class CudaExecutable final : public Executable {
 
   Gpu& gpu_;
   DeviceMemory feed_;
-  std::int64_t rows_ = 0;
-  RecordFormat format_;  ///< Of a whole record, as bytes.
+  Intake intake_;
   std::vector<Segment> segments_;
   std::vector<Position> ends_;        ///< Of each operation.
   std::vector<std::string> methods_;  ///< Likewise.

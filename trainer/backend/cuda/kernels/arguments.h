@@ -3,7 +3,6 @@
 #include "common/core/model_enums.h"
 #include "trainer/backend/arithmetic/optimizers.h"
 #include "trainer/backend/cuda/kernels/reals.h"
-#include "trainer/program/augmentation.h"
 #include "trainer/program/step_params.h"
 
 // What the host passes to each kernel: one struct, by value, whose `kKernel` is the kernel's name.
@@ -30,15 +29,18 @@ struct Feed {
   const unsigned* targets;
 };
 
-struct LoadBatch {
-  static constexpr const char* kKernel = "load_batch";
-  const Feed* feed;
-  Reals x;
-  unsigned* targets;
-  unsigned rows, values, slots, width, target_count;
-  unsigned offset, record_bytes;
-  unsigned value_bytes;  ///< 1 for pixels, 2 for short tokens, 4 for what is copied as it is.
-  Augmentation augmentation;
+/// As `op::Rows`.
+struct Rows {
+  Reals tensor;
+  const unsigned* offsets;
+  unsigned first, stride;
+};
+
+/// Vector, where the rows also start on a multiple.
+struct CopyRows {
+  static constexpr const char* kKernel = "copy_rows";
+  Rows from, to;
+  unsigned rows, width;
 };
 
 struct Transpose {
@@ -74,7 +76,8 @@ struct Dropout {
   const Feed* feed;
   Reals x;
   Reals y;
-  unsigned rows, width, layer;
+  const unsigned* offsets;
+  unsigned rows, width, sequences, layer;
   float rate;
 };
 

@@ -3,6 +3,7 @@
 #include "trainer/backend/cuda/kernels/packs.cuh"
 #include "trainer/backend/cuda/kernels/threads.cuh"
 #include "trainer/backend/dropout_mask.h"
+#include "trainer/backend/packed_rows.h"
 
 namespace gpurun::kernel {
 
@@ -32,7 +33,13 @@ GPURUN_VECTOR_KERNEL(dropout, Dropout) {
   for_each(a.rows * groups, [&](unsigned i) {
     const unsigned row = i / groups;
     const unsigned first = i % groups * 4;
-    const PhiloxWords words = dropout_bits(a.feed->params, a.layer, row, first / 4);
+    unsigned sequence = row;
+    unsigned group = first / 4;
+    if (a.offsets != nullptr) {
+      sequence = row_of_token(a.offsets, a.sequences, row);
+      group += first_group_of(row - a.offsets[sequence], a.width);
+    }
+    const PhiloxWords words = dropout_bits(a.feed->params, a.layer, sequence, group);
     const unsigned bits[] = {words.x, words.y, words.z, words.w};
 #pragma unroll
     for (unsigned part = 0; part < 4; part += Width) {

@@ -1,43 +1,19 @@
 #pragma once
 
-#include "trainer/backend/augment_offset.h"
+#include "trainer/backend/cuda/kernels/packs.cuh"
 #include "trainer/backend/cuda/kernels/threads.cuh"
 
 namespace gpurun::kernel {
 
-GPURUN_KERNEL(load_batch, LoadBatch) {
-  const auto* rows = reinterpret_cast<const unsigned*>(a.feed + 1);
-  const unsigned char* inputs = a.feed->inputs + a.offset;
-  for_each(a.rows * a.width, [&](unsigned i) {
-    const unsigned char* record = inputs + Wide{rows[i / a.width]} * a.record_bytes;
-    unsigned column = i % a.width;
-    if (const Augmentation& image = a.augmentation; image.flip || image.shift > 0) {
-      const int pixel = static_cast<int>(column) / image.channels;
-      const int source = source_pixel(image, augment_offset_of(image, a.feed->params, i / a.width),
-                                      pixel / image.width, pixel % image.width);
-      // An image has no slots, so what lies beyond its values is zero.
-      column = source < 0 ? a.values : column + (source - pixel) * image.channels;
-    }
-    auto* words = static_cast<unsigned*>(a.x.data);
-    if (column >= a.values) {
-      const auto* slots = reinterpret_cast<const unsigned*>(record) + a.values;
-      bool hot = false;
-      for (unsigned slot = 0; slot < a.slots; ++slot) hot |= slots[slot] == column;
-      a.x.store(i, hot ? 1.0F : 0.0F);
-    } else if (a.value_bytes == 1) {
-      a.x.store(i, static_cast<float>(record[column]) / 255.0F);
-    } else if (a.value_bytes == 2) {
-      words[i] = reinterpret_cast<const unsigned short*>(record)[column];
-    } else if (a.x.bf16 != 0) {
-      a.x.store(i, reinterpret_cast<const float*>(record)[column]);
-    } else {
-      words[i] = reinterpret_cast<const unsigned*>(record)[column];
-    }
-  });
-  if (a.targets == nullptr) return;
-  for_each(a.rows * a.target_count, [&](unsigned i) {
-    a.targets[i] =
-        a.feed->targets[Wide{rows[i / a.target_count]} * a.target_count + i % a.target_count];
+GPURUN_VECTOR_KERNEL(copy_rows, CopyRows) {
+  const unsigned packs = a.width / Width;
+  for_each(a.rows * packs, [&](unsigned i) {
+    const unsigned row = i / packs;
+    const auto pack_in = [&](const Rows& rows) {
+      const unsigned line = rows.offsets != nullptr ? rows.offsets[row] : row;
+      return (rows.first + rows.stride * line) / Width + i % packs;
+    };
+    store(a.to.tensor, pack_in(a.to), load<Width>(a.from.tensor, pack_in(a.from)));
   });
 }
 
