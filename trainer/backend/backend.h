@@ -60,7 +60,9 @@ class Backend {
   /// Announces records that batches will come from, so that they can move to the device ahead.
   virtual void expect(const Records& /*records*/) {}
   /// Every tensor that the operations use must have its place in the arena. The results of matmuls
-  /// and convolutions may be overwritten, by trying them out.
+  /// and convolutions may be overwritten, by trying them out; so do not call it between
+  /// micro-batches. Ranks run their programs with all-reduces in step: each its first, its second
+  /// and so on in the same turn, since a GPU's second run records the sums for all later ones.
   [[nodiscard]] virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
   /// Later `Program::hot` programs take these, where they apply, in place of timing.
   virtual void prefer(const AlgorithmChoices& /*choices*/) {}

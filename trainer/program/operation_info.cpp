@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "trainer/program/operands.h"
 
 namespace gpurun {
@@ -11,6 +13,15 @@ template <typename Op>
 concept Convolution = requires(Op o) {
   o.filters;
 };
+
+/// Of one product over each query and the keys that it sees.
+double flops_of_pairs(const op::Attention& a) {
+  const auto rows = static_cast<double>(a.rows);
+  const double length =
+      std::min(static_cast<double>(a.tokens) / rows, static_cast<double>(a.longest));
+  const double seen = a.causal ? (length + 1) / 2 : length;
+  return a.rows > 0 ? 2 * rows * length * seen * static_cast<double>(a.heads * a.head_size) : 0;
+}
 
 }  // namespace
 
@@ -41,6 +52,8 @@ double flops_of(const Operation& operation) {
           const Window& window = o.window;
           return 2 * static_cast<double>(window.rows * window.output_cells() * o.filters) *
                  static_cast<double>(window.taps() * window.channels);
+        } else if constexpr (requires { o.attention; }) {
+          return (std::is_same_v<Op, op::Attend> ? 2 : 4) * flops_of_pairs(o.attention);
         } else {
           return 0;
         }

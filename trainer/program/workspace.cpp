@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "trainer/program/batched_attention.h"
 #include "trainer/program/cpu_method.h"
 #include "trainer/program/padded_attention.h"
 
@@ -56,9 +57,14 @@ GpuWorkspace gpu_workspace_for(const Program& program) {
       sizes.least = std::max(sizes.least, round_up(queries * bytes_of(DType::f32), kMiB));
     }
     if constexpr (requires { o.attention; }) {
-      if (why_not_padded(program, o.attention) != nullptr) return;
-      const PaddedAttention padded(o.attention, std::is_same_v<Op, op::AttendBackward>);
-      sizes.most = std::max(sizes.most, round_up(padded.likely_workspace_bytes(), 64 * kMiB));
+      constexpr bool kBackward = std::is_same_v<Op, op::AttendBackward>;
+      std::int64_t bytes = 0;
+      if (why_not_padded(program, o.attention) == nullptr)
+        bytes = PaddedAttention(o.attention, kBackward).likely_workspace_bytes();
+      if (why_not_batched(program, o.attention) == nullptr)
+        bytes = std::max(
+            bytes, BatchedAttention(program, o.attention, kBackward).useful_workspace_bytes());
+      sizes.most = std::max(sizes.most, round_up(bytes, 64 * kMiB));
     }
   };
   for (const Operation& operation : program.operations) std::visit(note, operation);

@@ -17,6 +17,17 @@ cublasLtMatrixLayout_t layout(int rows, int columns, int leading) {
   return made;
 }
 
+cublasLtMatrixLayout_t batch_of(cublasLtMatrixLayout_t matrix, std::int32_t count,
+                                std::int64_t stride) {
+  EXPECT_EQ(cublasLtMatrixLayoutSetAttribute(matrix, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count,
+                                             sizeof count),
+            0);
+  EXPECT_EQ(cublasLtMatrixLayoutSetAttribute(matrix, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                             &stride, sizeof stride),
+            0);
+  return matrix;
+}
+
 /// [1 3 5; 2 4 6] * [1 0; 0 1; -1 2] = [-4 13; -4 16], in parts that a test can replace.
 struct Product {
   const Gpu& gpu;
@@ -78,6 +89,25 @@ TEST(CublasLt, MultipliesColumnMajorMatricesAndReadsCOnlyForBeta) {
     product.alpha = 2;
     product.beta = 1;
     EXPECT_EQ(product.result(), (Floats{-12, -12, 39, 48}));
+  });
+}
+
+TEST(CublasLt, MultipliesStridedBatches) {
+  on_gpu(0, "", [](const Gpu& gpu) {
+    Product product(gpu);
+    product.a = gpu.upload({1, 2, 3, 4, 5, 6, NAN, 2, 4, 6, 8, 10, 12});
+    product.d = Gpu::allocate(8);
+    batch_of(product.a_layout, 2, 7);
+    expect_broken_rule("the batch count of A", [&] { return product.choose(); });
+    batch_of(product.b_layout, 2, 0);
+    batch_of(product.d_layout, 2, 3);
+    expect_broken_rule("the matrices of D overlap", [&] { return product.choose(); });
+    batch_of(product.d_layout, 2, 4);
+    EXPECT_EQ(product.result(), (Floats{-4, -4, 13, 16}));
+    EXPECT_EQ(gpu.download(product.d + 4, 4), (Floats{-8, -8, 26, 32}));
+    batch_of(product.a_layout, 2, 1 << 20);
+    ASSERT_EQ(product.choose(), 0);
+    expect_broken_rule("A (4194328 bytes) is not within", [&] { return product.launch(); });
   });
 }
 
@@ -211,6 +241,11 @@ std::vector<std::string> answers(void* library) {
            CALL(cublasLtMatmulDescSetAttribute)(
                operation, static_cast<cublasLtMatmulDescAttributes_t>(i), zeros.data(), bytes));
       if (i > CUBLASLT_MATMUL_PREF_IMPL_MASK) continue;
+      if (i <= CUBLASLT_MATRIX_LAYOUT_PLANE_OFFSET) {
+        note(call + " of a layout",
+             CALL(cublasLtMatrixLayoutSetAttribute)(
+                 made, static_cast<cublasLtMatrixLayoutAttribute_t>(i), zeros.data(), bytes));
+      }
       note(call + " of a preference",
            CALL(cublasLtMatmulPreferenceSetAttribute)(
                preference, static_cast<cublasLtMatmulPreferenceAttributes_t>(i), zeros.data(),

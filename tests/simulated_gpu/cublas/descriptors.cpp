@@ -13,6 +13,7 @@ namespace {
 /// The size of each attribute's value, by its number; 0 where there is no such attribute.
 constexpr std::array<std::size_t, 27> kMatmulAttributeBytes = {
     4, 4, 4, 4, 4, 4, 4, 4, 8, 0, 8, 8, 8, 8, 8, 4, 4, 8, 8, 8, 8, 8, 4, 8, 8, 1, 4};
+constexpr std::array<std::size_t, 9> kLayoutAttributeBytes = {4, 4, 8, 8, 8, 4, 8, 8, 4};
 constexpr std::array<std::size_t, 13> kPreferenceAttributeBytes = {4, 8, 0, 4, 0, 4, 4,
                                                                    4, 4, 4, 0, 0, 8};
 
@@ -140,6 +141,22 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* handle, cudaDa
   return create(
       __func__, handle,
       Layout{type, static_cast<std::int64_t>(rows), static_cast<std::int64_t>(columns), leading});
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t handle,
+                                                cublasLtMatrixLayoutAttribute_t attribute,
+                                                const void* value, std::size_t bytes) {
+  const auto layout = Handles<Layout>::find(handle);
+  if (!fits(__func__, kLayoutAttributeBytes, attribute, layout.get(), value, bytes))
+    return CUBLAS_STATUS_INVALID_VALUE;
+  if (attribute == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) {
+    std::memcpy(&layout->batch, value, bytes);
+  } else if (attribute == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET) {
+    std::memcpy(&layout->stride, value, bytes);
+  } else {
+    layout->unsimulated = attribute;
+  }
+  return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t handle) {

@@ -82,7 +82,7 @@ std::vector<Algorithm> algorithms_for(const Problem& problem, const MatmulPrefer
   const Matmul& matmul = problem.matmul;
   Algorithm algorithm{
       .fingerprint = matmul.fingerprint(),
-      .workspace = std::min<std::uint64_t>(preference.workspace, 2 * matmul.d.operand().bytes())};
+      .workspace = std::min<std::uint64_t>(preference.workspace, 2 * matmul.d.bytes())};
   std::ranges::copy(preference.alignments, algorithm.alignments.begin());
   algorithm.alignments[4] =
       1U << std::countr_zero(reinterpret_cast<std::uintptr_t>(problem.bias) | kFullAlignment);
@@ -162,10 +162,13 @@ Work work_of(const Matmul& matmul, const Algorithm& algorithm, float alpha, floa
     if (tf32) tally("cublasLtMatmul:tf32");
     if (bf16) tally("cublasLtMatmul:bf16");
     scribble(reach(workspace), extents[workspace].bytes);
-    matmul.run(alpha, beta, tf32, miscalculates(*current_card(), tf32, bf16), algorithm.id % 4,
-               {reach(a), reach(b), reach(c), reach(d), reach(bias)});
+    const MatmulMemory memory{reach(a), reach(b), reach(c), reach(d), reach(bias)};
+    for (std::int32_t i = 0; i < matmul.d.batch; ++i) {
+      matmul.run(alpha, beta, tf32, miscalculates(*current_card(), tf32, bf16), algorithm.id % 4,
+                 matmul.within_batch(memory, i));
+    }
     spend_time(std::to_string(algorithm.fingerprint) + ":" + std::to_string(algorithm.id),
-               static_cast<double>(matmul.a.operand().count() * matmul.d.columns),
+               static_cast<double>(matmul.a.operand().count() * matmul.d.columns * matmul.d.batch),
                algorithm.tensor_cores);
     return Progress::done;
   };
@@ -275,10 +278,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     return invalid("alpha and beta must be in host memory");
   }
   const float old_weight = *static_cast<const float*>(beta);
-  Extents extents = {{{a_data, matmul.a.operand().bytes()},
-                      {b_data, matmul.b.operand().bytes()},
-                      {c_data, old_weight == 0 ? 0 : matmul.c.operand().bytes()},
-                      {d_data, matmul.d.operand().bytes()},
+  Extents extents = {{{a_data, matmul.a.bytes()},
+                      {b_data, matmul.b.bytes()},
+                      {c_data, old_weight == 0 ? 0 : matmul.c.bytes()},
+                      {d_data, matmul.d.bytes()},
                       {problem.bias, matmul.bias().bytes()},
                       {scratch, scratch_bytes}}};
   if (const std::string rule = misplacement(matmul, algorithm, extents); !rule.empty())

@@ -27,6 +27,8 @@ Operand Layout::operand(bool transposed) const {
   return {element, {columns, rows}, {leading, 1}};
 }
 
+std::size_t Layout::stride_bytes() const { return stride * (type == CUDA_R_16BF ? 2 : 4); }
+
 std::string Matmul::contradiction() const {
   for (const auto& [name, layout] : {std::pair{"A", a}, {"B", b}, {"C", c}, {"D", d}}) {
     if (layout.rows <= 0 || layout.columns <= 0) return name + std::string(" is empty");
@@ -35,7 +37,14 @@ std::string Matmul::contradiction() const {
              std::to_string(layout.leading) + ", less than its " + std::to_string(layout.rows) +
              " rows";
     }
+    if (layout.unsimulated >= 0)
+      return "attribute " + std::to_string(layout.unsimulated) + " of a layout is not simulated";
+    if (layout.batch < 1 || layout.batch != d.batch)
+      return std::string("the batch count of ") + name + " is not D's, or not positive";
+    if (layout.stride < 0) return std::string("the batch stride of ") + name + " is negative";
   }
+  // The real library would also take results that are interleaved.
+  if (d.batch > 1 && d.stride_bytes() < d.operand().bytes()) return "the matrices of D overlap";
   for (const std::int32_t operation : {operation_a, operation_b}) {
     if (operation < CUBLAS_OP_N || operation > CUBLAS_OP_C)
       return "a transposition is no cublasOperation_t";
@@ -59,6 +68,8 @@ bool Matmul::supported(int major) const {
       compute != CUBLAS_COMPUTE_32F_FAST_TF32) {
     return false;
   }
+  // No document gives a limit, but longer batches are known to have been refused.
+  if (d.batch > 65535) return false;
   if (scale != CUDA_R_32F || a.type != b.type) return false;
   if (a.type == CUDA_R_32F) return d.type == CUDA_R_32F;
   return a.type == CUDA_R_16BF && major >= 8 && compute != CUBLAS_COMPUTE_32F_FAST_TF32 &&
@@ -72,6 +83,7 @@ std::uint64_t Matmul::fingerprint() const {
   };
   for (const Layout& layout : {a, b, c, d})
     mix(layout.type, layout.rows, layout.columns, layout.leading);
+  if (d.batch > 1) mix(d.batch, a.stride, b.stride, c.stride, d.stride);
   mix(compute, scale, operation_a, operation_b, epilogue);
   return hash;
 }
@@ -79,6 +91,14 @@ std::uint64_t Matmul::fingerprint() const {
 Operand Matmul::bias() const {
   const std::int64_t length = (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0 ? d.rows : 0;
   return {d.operand().element, {length}, {1}};
+}
+
+MatmulMemory Matmul::within_batch(const MatmulMemory& first, std::int32_t index) const {
+  const auto in = [&](const Layout& layout, const void* start) -> const void* {
+    return start ? static_cast<const char*>(start) + index * layout.stride_bytes() : nullptr;
+  };
+  return {in(a, first.a), in(b, first.b), in(c, first.c),
+          static_cast<char*>(first.d) + index * d.stride_bytes(), first.bias};
 }
 
 void Matmul::run(float alpha, float beta, bool tf32, bool wrong, std::size_t first_term,

@@ -9,15 +9,23 @@
 
 namespace gpurun::simulated {
 
-/// A column-major matrix as it is stored, before any transposition.
+/// A batch of column-major matrices as they are stored, before any transposition.
 struct Layout {
   cudaDataType type = CUDA_R_32F;
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::int64_t leading = 0;
+  std::int32_t batch = 1;
+  std::int64_t stride = 0;  // From one matrix to the next, in elements.
+  int unsimulated = -1;     // An attribute that was set although the stand-in cannot honour it.
 
-  /// Dense, it is [columns, rows] of the matrix or of its transpose.
+  /// Dense, it is [columns, rows] of one matrix or of its transpose.
   [[nodiscard]] Operand operand(bool transposed = false) const;
+  [[nodiscard]] std::size_t stride_bytes() const;
+  /// From the first matrix's start to the last one's end.
+  [[nodiscard]] std::size_t bytes() const {
+    return (batch - 1) * stride_bytes() + operand().bytes();
+  }
   bool operator==(const Layout&) const = default;
 };
 
@@ -47,9 +55,11 @@ struct Matmul {
   [[nodiscard]] std::uint64_t fingerprint() const;
   /// Empty where the epilogue has none.
   [[nodiscard]] Operand bias() const;
-  /// The sum over k starts at `first_term`, and wraps around.
+  /// One product of the batch. The sum over k starts at `first_term`, and wraps around.
   void run(float alpha, float beta, bool tf32, bool wrong, std::size_t first_term,
            const MatmulMemory& memory) const;
+  /// Where the operands of one product of the batch are.
+  [[nodiscard]] MatmulMemory within_batch(const MatmulMemory& first, std::int32_t index) const;
 };
 
 }  // namespace gpurun::simulated

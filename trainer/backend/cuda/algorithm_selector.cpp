@@ -56,14 +56,17 @@ std::optional<Selection> AlgorithmSelector::select(const Request& request, Candi
 
   if (!pick) {
     const Notice obstacle = shortlist.obstacle(false);
-    log(fmt::format("{}: gpurun's own kernel, since {} declines: {}", operation, library,
+    log(fmt::format("{}: {}, since {} declines: {}", operation,
+                    request.then_matmuls ? "batched matmuls" : "gpurun's own kernel", library,
                     obstacle.message));
-    services_.fall_back(library, {.cause = "library_failed",
-                                  .message = fmt::format(
-                                      "gpurun's own, slower kernels do the part of the work that "
-                                      "{} declines on {}: for a {}, {}",
-                                      library, device_.name, operation, obstacle.message),
-                                  .remedy = obstacle.remedy});
+    services_.fall_back(
+        library,
+        {.cause = "library_failed",
+         .message = fmt::format(
+             "{} do the part of the work that {} declines on {}: for a {}, {}",
+             request.then_matmuls ? "slower, batched matmuls" : "gpurun's own, slower kernels",
+             library, device_.name, operation, obstacle.message),
+         .remedy = obstacle.remedy});
     return std::nullopt;
   }
   // Where an algorithm without them has won against one with them, nothing was given up.

@@ -22,6 +22,7 @@ struct Request {
   bool suits_tensor_cores = true;  ///< Not so a product with a vector.
   bool hot = false;                ///< As `Program::hot`.
   std::int64_t room = 0;           ///< The workspace that it may take.
+  bool then_matmuls = false;  ///< If it declines, they do the work, and not the project's kernels.
 };
 
 struct Selection {

@@ -54,9 +54,10 @@ bool select(Request request, Candidates candidates, Binding& b) {
 
 bool by_cublas(const op::Matmul& o, Binding& b) {
   if (b.cublas == nullptr) return false;
+  const std::int64_t room = std::min(b.workspace.size(), kMatmulWorkspace);
   const auto list = [&](const op::Matmul& m) {
     return b.cublas->list(m, {b.reals(m.a), b.reals(m.b), b.reals(m.bias), b.reals(m.c)},
-                          b.workspace);
+                          b.workspace.pointer(), room);
   };
   Candidates candidates = list(o);
   if (o.bias || o.relu) {
@@ -75,7 +76,7 @@ bool by_cublas(const op::Matmul& o, Binding& b) {
                  .operation = operation,
                  .bf16 = b.is_bf16(o.a),
                  .suits_tensor_cores = std::min({o.m, o.n, o.k}) > 1,
-                 .room = std::min(b.workspace.size(), kMatmulWorkspace)},
+                 .room = room},
                 std::move(candidates), b);
 }
 

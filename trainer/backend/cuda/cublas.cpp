@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "common/core/units.h"
-#include "trainer/program/workspace.h"
 
 namespace gpurun::cuda {
 namespace {
@@ -76,7 +75,8 @@ Library Cublas::library() const { return {"cuBLASLt", api_.cublasLtGetVersion()}
 
 /// The layout of a row-major [lines, columns], which is stored as [columns, lines] if transposed.
 UniqueHandle<LtLayoutHandle> Cublas::layout(const kernel::Reals& matrix, std::int64_t lines,
-                                            std::int64_t columns, bool transposed) const {
+                                            std::int64_t columns, bool transposed,
+                                            std::int32_t batch) const {
   const std::int64_t contiguous = transposed ? lines : columns;
   const std::int64_t strided = transposed ? columns : lines;
   LtLayoutHandle handle = nullptr;
@@ -84,7 +84,16 @@ UniqueHandle<LtLayoutHandle> Cublas::layout(const kernel::Reals& matrix, std::in
                                         static_cast<std::uint64_t>(contiguous),
                                         static_cast<std::uint64_t>(strided), contiguous),
         "cublasLtMatrixLayoutCreate");
-  return {handle, {api_.cublasLtMatrixLayoutDestroy}};
+  UniqueHandle<LtLayoutHandle> made(handle, {api_.cublasLtMatrixLayoutDestroy});
+  const auto set = [&]<typename Value>(int attribute, Value value) {
+    check(api_.cublasLtMatrixLayoutSetAttribute(handle, attribute, &value, sizeof value),
+          "cublasLtMatrixLayoutSetAttribute");
+  };
+  if (batch > 1) {
+    set(kCUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, batch);
+    set(kCUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, lines * columns);
+  }
+  return made;
 }
 
 UniqueHandle<LtMatmulHandle> Cublas::describe(const op::Matmul& o,
@@ -198,18 +207,18 @@ void Cublas::suggest(const std::shared_ptr<const Problem>& problem, bool tensor_
   }
 }
 
-Candidates Cublas::list(const op::Matmul& o, const MatmulOperands& operands,
-                        const DeviceMemory& workspace) const {
+Candidates Cublas::list(const op::Matmul& o, const MatmulOperands& operands, void* workspace,
+                        std::int64_t room) const {
   return collect([&](std::vector<Algorithm>& algorithms) {
     const auto problem = std::make_shared<const Problem>(
         Problem{.matmul = describe(o, operands),
-                .first = layout(operands.b, o.k, o.n, o.transpose_b),
-                .second = layout(operands.a, o.m, o.k, o.transpose_a),
-                .result = layout(operands.c, o.m, o.n, false),
+                .first = layout(operands.b, o.k, o.n, o.transpose_b, operands.batch),
+                .second = layout(operands.a, o.m, o.k, o.transpose_a, operands.batch),
+                .result = layout(operands.c, o.m, o.n, false, operands.batch),
                 .operands = operands,
                 .beta = o.accumulate ? 1.0F : 0.0F,
-                .workspace = workspace.pointer(),
-                .room = static_cast<std::uint64_t>(std::min(workspace.size(), kMatmulWorkspace))});
+                .workspace = workspace,
+                .room = static_cast<std::uint64_t>(room)});
     suggest(problem, false, algorithms);
     const bool reduced = tf32_ || operands.a.bf16 != 0;
     if (reduced && std::ranges::none_of(algorithms, &Algorithm::tensor_cores))

@@ -16,6 +16,7 @@ namespace gpurun::cuda {
 /// A matmul's operands, on the device.
 struct MatmulOperands {
   kernel::Reals a, b, bias, c;
+  std::int32_t batch = 1;  ///< So many of `a`, `b` and `c` lie end to end.
 };
 
 /// Matmuls by cuBLASLt. It must outlive its tasks, and its stream must outlive it.
@@ -24,9 +25,11 @@ class Cublas {
   /// Throws an Error if the library cannot be loaded or started.
   Cublas(const CudaOptions& options, const Stream& stream);
 
-  /// The algorithms that the library suggests for it within `workspace`.
+  /// The algorithms that the library suggests for it within `room` bytes at `workspace`.
   [[nodiscard]] Candidates list(const op::Matmul& o, const MatmulOperands& operands,
-                                const DeviceMemory& workspace) const;
+                                void* workspace, std::int64_t room) const;
+  /// Whether factors of float32 may go to the tensor cores.
+  [[nodiscard]] bool has_tf32() const { return tf32_; }
   [[nodiscard]] Library library() const;
 
  private:
@@ -34,7 +37,8 @@ class Cublas {
 
   void check(int status, const char* call) const;
   [[nodiscard]] UniqueHandle<LtLayoutHandle> layout(const kernel::Reals& matrix, std::int64_t lines,
-                                                    std::int64_t columns, bool transposed) const;
+                                                    std::int64_t columns, bool transposed,
+                                                    std::int32_t batch) const;
   [[nodiscard]] UniqueHandle<LtMatmulHandle> describe(const op::Matmul& o,
                                                       const MatmulOperands& operands) const;
   [[nodiscard]] UniqueHandle<LtPreferenceHandle> prefer(const MatmulOperands& operands,

@@ -59,9 +59,10 @@ class CudaExecutable final : public Executable {
   CudaExecutable(const Program& program, Gpu& gpu)
       : gpu_(gpu), feed_(gpu.meter), intake_(intake_of(program)) {
     const std::int64_t rows = intake_.rows;
-    feed_.reserve(Feeder::feed_bytes(rows));
+    // This waits for the runs under way. An allocation could wait for their sums with no deadline.
     gpu.feeder->reserve(
         rows, gpu.feeder->holds_all_records() ? 0 : Feeder::streamed_bytes(intake_.format, rows));
+    feed_.reserve(Feeder::feed_bytes(rows));
 
     Binding binding{.program = program,
                     .device = gpu.device,

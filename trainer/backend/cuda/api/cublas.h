@@ -39,6 +39,8 @@ struct LtHeuristic {
   X(CUBLASLT_MATMUL_DESC_TRANSB, 4)                  \
   X(CUBLASLT_MATMUL_DESC_EPILOGUE, 7)                \
   X(CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)            \
+  X(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)           \
+  X(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6)  \
   X(CUBLASLT_EPILOGUE_RELU, 2)                       \
   X(CUBLASLT_EPILOGUE_BIAS, 4)                       \
   X(CUBLASLT_EPILOGUE_RELU_BIAS, 6)                  \
@@ -74,6 +76,7 @@ GPURUN_CUBLAS_CONSTANTS(GPURUN_DECLARE_CONSTANT)
   X(cublasLtMatmulDescSetAttribute, int, (LtMatmulHandle, int, const void*, std::size_t))      \
   X(cublasLtMatrixLayoutCreate, int,                                                           \
     (LtLayoutHandle*, int, std::uint64_t, std::uint64_t, std::int64_t))                        \
+  X(cublasLtMatrixLayoutSetAttribute, int, (LtLayoutHandle, int, const void*, std::size_t))    \
   X(cublasLtMatrixLayoutDestroy, int, (LtLayoutHandle))                                        \
   X(cublasLtMatmulPreferenceCreate, int, (LtPreferenceHandle*))                                \
   X(cublasLtMatmulPreferenceDestroy, int, (LtPreferenceHandle))                                \

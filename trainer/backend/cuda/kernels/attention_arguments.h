@@ -76,7 +76,7 @@ struct RowLengths {
 };
 
 /// Copies packed rows to `padded` [rows, heads, length, padded_size], or from there. The target's
-/// padding becomes zero. Vector.
+/// padding becomes zero; among packed rows, that is up to `tokens`. Vector.
 struct PadRows {
   static constexpr const char* kKernel = "pad_rows";
   const unsigned* offsets;
@@ -84,6 +84,34 @@ struct PadRows {
   Reals padded;
   unsigned tokens, rows, heads, size, length, padded_size;
   bool back;
+};
+
+/// The `scores` [rows, heads, length, length] of a block of padded rows, before they are scaled.
+/// `weights` gets their probabilities after dropout, and zeros in the padding.
+struct PaddedScores {
+  Attention attention;
+  const float* scores;
+  Reals weights;
+  unsigned first_row, rows, length;  ///< The length is a multiple of four.
+};
+
+/// `lanes` threads work on each query. `statistics` is packed, and optional.
+struct WeighScores {
+  static constexpr const char* kKernel = "weigh_scores";
+  PaddedScores block;
+  float* statistics;
+  unsigned lanes;
+};
+
+/// Also gives the `gradients` by the scores, from the `slopes` by the weights. `statistics` and
+/// `deltas` are packed.
+struct WeighScoresBackward {
+  static constexpr const char* kKernel = "weigh_scores_backward";
+  PaddedScores block;
+  const float* statistics;
+  const float* deltas;
+  const float* slopes;
+  Reals gradients;
 };
 
 }  // namespace gpurun::kernel

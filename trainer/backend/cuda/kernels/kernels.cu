@@ -7,6 +7,7 @@
 #include "trainer/backend/cuda/kernels/loads.cuh"
 #include "trainer/backend/cuda/kernels/loss.cuh"
 #include "trainer/backend/cuda/kernels/movement.cuh"
+#include "trainer/backend/cuda/kernels/padded_scores.cuh"
 #include "trainer/backend/cuda/kernels/padding.cuh"
 #include "trainer/backend/cuda/kernels/pool.cuh"
 #include "trainer/backend/cuda/kernels/products.cuh"

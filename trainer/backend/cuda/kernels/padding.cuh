@@ -34,6 +34,7 @@ GPURUN_VECTOR_KERNEL(pad_rows, PadRows) {
   });
   if (!a.back) return;
   const unsigned used = a.offsets[a.rows];
+  if (used >= a.tokens) return;
   const unsigned width = a.heads * a.size / Width;
   for_each((a.tokens - used) * width, [&](unsigned i) {
     store(a.packed.tensor, packed_at(used + i / width, i % width * Width), Pack<Width>{});
