@@ -11,8 +11,9 @@ from scripts.gpu_check.outcome import Failure, Skip
 from scripts.gpu_check.shell import Done, Shell
 from scripts.gpu_check.suite import Tally, list_cases, run_cases
 
-LIBRARIES = ["*/cuda_libraries", "*/bf16_libraries", "Libraries.*", "CudnnAttention.*"]
-BF16 = ["*/bf16_*", "Bf16.*", "*.InBf16*", "CudnnAttention.*"]
+LIBRARY_ATTENTION = ["CudnnAttention.*", "BatchedMatmulAttention.*"]
+LIBRARIES = ["*/cuda_libraries", "*/bf16_libraries", "Libraries.*", *LIBRARY_ATTENTION]
+BF16 = ["*/bf16_*", "Bf16.*", "*.InBf16*", *LIBRARY_ATTENTION]
 PORTABLE_PTX = {"GPURUN_CUDA_KERNELS": "ptx"}
 SANITIZER_EXIT_CODE = 86
 CASE_SECONDS = 30

@@ -142,12 +142,12 @@ AttentionTrial::Three AttentionTrial::expected_gradients() const {
   return reference::attend_backward(shape, params, offsets, x, dy);
 }
 
-void AttentionTrial::expect_reference() const {
+void AttentionTrial::expect_reference(double coarseness) const {
   // An error in a score is a like part of its probability.
   const double scale = std::max(1.0, shape.scale * sum_scale(shape.head_size) / 2);
   const auto check = [&](const char* name, const Values& actual, const Values& expected,
                          double size) {
-    EXPECT_TRUE(close(actual, expected, size)) << name;
+    EXPECT_TRUE(close(actual, expected, coarseness * size)) << name;
     const Count used = count_of(expected) / shape.tokens * static_cast<Count>(offsets.back());
     const Count padding = count_of(expected) - used;
     EXPECT_TRUE(same(slice(actual, used, padding), Values(padding))) << "the padding of " << name;

@@ -44,8 +44,9 @@ class AttentionTrial {
   [[nodiscard]] Three gradients() const;
   [[nodiscard]] reference::Attended expected_results() const;
   [[nodiscard]] Three expected_gradients() const;
-  /// Holds the results and gradients of a float32 case against the reference.
-  void expect_reference() const;
+  /// Holds the results and gradients of a float32 case against the reference, at `coarseness`
+  /// times the tolerance.
+  void expect_reference(double coarseness = 1) const;
 
   [[nodiscard]] std::string method_of(bool backward) const {
     return trial_.method_of(backward ? 1 : 0);

@@ -1,36 +1,17 @@
 #include <fmt/core.h>
 
-#include <cstring>
+#include <algorithm>
+#include <cmath>
 #include <map>
 #include <tuple>
 
+#include "tests/conformance/aligned_bytes.h"
 #include "tests/conformance/reference.h"
 #include "tests/conformance/trial.h"
 #include "trainer/backend/augment_offset.h"
 
 namespace gpurun::conformance {
 namespace {
-
-/// Bytes on the 64-byte boundary that `Records` promises.
-class AlignedBytes {
- public:
-  template <typename T>
-  void append(T value) {
-    lines_.resize((size_ + sizeof value + 63) / 64);
-    std::memcpy(reinterpret_cast<std::byte*>(lines_.data()) + size_, &value, sizeof value);
-    size_ += sizeof value;
-  }
-  [[nodiscard]] std::span<const std::byte> view() const {
-    return std::as_bytes(std::span(lines_)).first(size_);
-  }
-
- private:
-  struct alignas(64) Line {
-    std::byte bytes[64];
-  };
-  std::vector<Line> lines_;
-  std::size_t size_ = 0;
-};
 
 /// Random records, and what each row becomes in a batch.
 class Store {
@@ -182,10 +163,29 @@ Values displaced(const Values& image, const Augmentation& shape, const AugmentOf
   return moved;
 }
 
+/// The crop of one image at its full size, with each pixel weighted by a tent around it.
+Values resized(const Values& image, const Augmentation& shape, const Crop& crop) {
+  const auto weight = [](const CropSpan& span, int count, int to, int from) {
+    const double middle = (span.start + span.size * (to + 0.5) / count) * count;
+    return std::max(0.0, 1 - std::abs(std::clamp(middle, 0.5, count - 0.5) - (from + 0.5)));
+  };
+  Values result(image.size());
+  for (int to = 0; to < shape.height * shape.width; ++to) {
+    for (int from = 0; from < shape.height * shape.width; ++from) {
+      const double share = weight(crop.down, shape.height, to / shape.width, from / shape.width) *
+                           weight(crop.across, shape.width, to % shape.width, from % shape.width);
+      for (int c = 0; c < shape.channels; ++c)
+        result[to * shape.channels + c] += share * image[from * shape.channels + c];
+    }
+  }
+  return result;
+}
+
 void check_augmented(const BackendFactory& backend, Draw& draw, Encoding encoding,
-                     const Augmentation& shape, Count rows) {
-  SCOPED_TRACE(fmt::format("encoding {}, {}x{}x{}, flip {}, shift {}", static_cast<int>(encoding),
-                           shape.height, shape.width, shape.channels, shape.flip, shape.shift));
+                     const Augmentation& shape, Count rows, const ChannelScaling& scaling = {}) {
+  SCOPED_TRACE(fmt::format("encoding {}, {}x{}x{}, flip {}, shift {}, crop {}",
+                           static_cast<int>(encoding), shape.height, shape.width, shape.channels,
+                           shape.flip, shape.shift, shape.crop));
   const Count width = shape.height * shape.width * shape.channels;
   const RecordFormat format{encoding, width, 0, width, 1};
   const Store store(draw, format);
@@ -193,18 +193,27 @@ void check_augmented(const BackendFactory& backend, Draw& draw, Encoding encodin
   const TensorId x = trial.output(rows * width);
   const TensorId targets = trial.output(rows, store.target_type);
   const std::vector<std::uint32_t> chosen = random_rows(draw, rows);
-  trial.run({op::LoadBatch{format, rows, x, targets, shape}},
+  trial.run({op::LoadBatch{format, rows, x, targets, shape.any() ? shape : Augmentation{}, 0,
+                           format.input_bytes(), scaling}},
             {.records = &store.records, .rows = chosen});
   for (const unsigned first_position : {0U, 1000U}) {
     const StepParams params{.seed = 1ULL << 40U, .step = 7, .first_position = first_position};
     trial.run_again({.records = &store.records, .rows = chosen, .params = params});
     Values expected;
     for (unsigned row = 0; row < rows; ++row) {
-      const AugmentOffset by =
-          augment_offset_of(shape, {.seed = params.seed, .step = 7}, first_position + row);
-      expected = joined(expected, displaced(store.inputs_of({&chosen[row], 1}), shape, by));
+      const StepParams whole_batch{.seed = params.seed, .step = 7};
+      Values image = store.inputs_of({&chosen[row], 1});
+      if (shape.crop < 1)
+        image = resized(image, shape, crop_of(shape, whole_batch, first_position + row));
+      expected = joined(
+          expected,
+          displaced(image, shape, augment_offset_of(shape, whole_batch, first_position + row)));
     }
-    EXPECT_TRUE(close(trial[x], expected, 0));
+    for (Count i = 0; scaling.channels > 0 && i < count_of(expected); ++i)
+      expected[i] =
+          expected[i] * scaling.gain[i % scaling.channels] + scaling.shift[i % scaling.channels];
+    // A blend and a shift are sums, and the rest only moves values.
+    EXPECT_TRUE(close(trial[x], expected, shape.crop < 1 || scaling.channels > 0 ? 1 : 0));
     EXPECT_TRUE(same(trial[targets], store.targets_of(chosen)));
   }
 }
@@ -216,6 +225,52 @@ TEST_P(Conformance, LoadBatchAugmentsImages) {
     check_augmented(GetParam(), draw, encoding, {7, 4, 2, false, 3}, 40);
     check_augmented(GetParam(), draw, encoding, {5, 6, 3, true, 4}, 40);
     check_augmented(GetParam(), draw, encoding, {28, 35, 1, true, 2}, 67);
+  }
+}
+
+TEST_P(Conformance, LoadBatchCropsImages) {
+  for (const Encoding encoding : {Encoding::pixels, Encoding::floats}) {
+    check_augmented(GetParam(), draw, encoding, {1, 1, 1, false, 0, 0.5F}, 3);
+    check_augmented(GetParam(), draw, encoding, {4, 7, 3, false, 0, 0.08F}, 9);
+    check_augmented(GetParam(), draw, encoding, {7, 5, 2, true, 3, 0.9F}, 21);
+  }
+}
+
+TEST_P(Conformance, LoadBatchScalesChannelsLast) {
+  const ChannelScaling colour{3, {1.5F, -0.25F, 2}, {-1, 0.5F, 0.125F}};
+  for (const Encoding encoding : {Encoding::pixels, Encoding::floats}) {
+    check_augmented(GetParam(), draw, encoding, {13, 7, 3}, 37, colour);
+    check_augmented(GetParam(), draw, encoding, {3, 5, 1}, 1, {1, {2}, {-1}});
+    check_augmented(GetParam(), draw, encoding, {4, 5, 3, true, 2}, 9, colour);
+    check_augmented(GetParam(), draw, encoding, {5, 3, 3, true, 1, 0.3F}, 9, colour);
+  }
+}
+
+TEST(Crop, LiesInTheImageAndIsUniformInAreaProportionsAndPlace) {
+  constexpr int kDraws = 20000;
+  const Augmentation shape{8, 8, 1, false, 0, 0.2F};
+  std::array<int, 4> by_area{}, by_ratio{}, by_top{}, by_left{};
+  int free_ratios = 0;
+  for (unsigned i = 0; i < kDraws; ++i) {
+    const auto [down, across] = crop_of(shape, {.step = i / 100}, i % 100);
+    const double area = down.size * across.size;
+    const double ratio = std::log(across.size / down.size) / std::log(4.0 / 3);
+    ASSERT_NEAR(area, 0.6, 0.4 + 1e-6);
+    ASSERT_NEAR(ratio, 0, 1 + 1e-5);
+    for (const CropSpan& span : {down, across})
+      ASSERT_TRUE(span.start >= 0 && span.start + span.size <= 1.000001F);
+    const auto quarter = [](double share) { return std::clamp(static_cast<int>(4 * share), 0, 3); };
+    ++by_area[quarter((area - 0.2) / 0.8)];
+    if (area > 0.75) continue;  // Not every ratio fits.
+    ++free_ratios;
+    ++by_ratio[quarter((ratio + 1) / 2)];
+    ++by_top[quarter(down.start / (1 - down.size))];
+    ++by_left[quarter(across.start / (1 - across.size))];
+  }
+  // Five standard deviations.
+  for (const int count : by_area) EXPECT_NEAR(count, kDraws / 4.0, 310);
+  for (const auto& counts : {by_ratio, by_top, by_left}) {
+    for (const int count : counts) EXPECT_NEAR(count, free_ratios / 4.0, 260);
   }
 }
 

@@ -81,6 +81,12 @@ TensorId Trial::output_onto(const Values& held, Count count) {
   return held.empty() ? output(count) : state(held);
 }
 
+TensorId Trial::part_of(TensorId whole, Count first, Count count) {
+  const Tensor tensor = program_[whole];
+  writable_.push_back(false);  // The whole says whether it may change.
+  return program_.add({tensor.dtype, count, tensor.offset + first * bytes_of(tensor.dtype)});
+}
+
 void Trial::run(std::vector<Operation> operations, const Batch& batch) {
   program_.operations = std::move(operations);
   backend_->allocate(std::ssize(before_));

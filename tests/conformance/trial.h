@@ -25,6 +25,8 @@ class Trial {
   TensorId output(Count count, DType dtype = DType::f32);
   /// A float32 result that accumulates onto `held`, or without any, an output.
   TensorId output_onto(const Values& held, Count count);
+  /// So many values of another tensor, from `first` on.
+  TensorId part_of(TensorId whole, Count first, Count count);
   /// Gives a tensor other first values, for the runs from now on.
   void replace(TensorId id, const Values& values);
 

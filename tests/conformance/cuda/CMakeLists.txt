@@ -24,7 +24,7 @@ add_test(NAME Conformance.OnARealGpu COMMAND cuda_conformance_tests --gtest_brie
 set_tests_properties(Conformance.OnARealGpu PROPERTIES SKIP_REGULAR_EXPRESSION "no usable GPU" TIMEOUT 600)
 
 # The cards differ in their image, their driver's age and how far a grid has to loop.
-simulated_test(Conformance.SimulatedH100WithLibraries h100 cuda_conformance_tests "*/cuda_libraries:*/bf16_libraries:Libraries.*:CudnnAttention.*")
+simulated_test(Conformance.SimulatedH100WithLibraries h100 cuda_conformance_tests "*/cuda_libraries:*/bf16_libraries:Libraries.*:CudnnAttention.*:BatchedMatmulAttention.*")
 simulated_test(Conformance.SimulatedRtx3060WithOwnKernels rtx3060:driver=535 cuda_conformance_tests "*/cuda_kernels:Bf16.*:Graphs.*:Attention.*Kernels")
 simulated_test(Conformance.SimulatedRtx3060WithLibraries rtx3060 cuda_conformance_tests "Libraries.*ResNet*:CudnnAttention.Has*")
 simulated_test(Conformance.SimulatedRtx3060WithEveryTile rtx3060 cuda_conformance_tests "*/*_tile")

@@ -109,6 +109,30 @@ TEST_F(Bf16, LoadBatch) {
   }
 }
 
+TEST_F(Bf16, LoadBatchCropsAndScales) {
+  alignas(64) const std::array<std::uint8_t, 9> pixels = {0, 1, 77, 128, 254, 255, 9, 31, 200};
+  const Records records{{Encoding::pixels, 9, 0, 9, 0}, 1, std::as_bytes(std::span(pixels))};
+  const std::array<std::uint32_t, 3> rows = {};
+  check(
+      [&](Sheet& s) -> std::vector<Operation> {
+        return {op::LoadBatch{.format = records.format,
+                              .rows = 3,
+                              .x = s.new_activation(27),
+                              .augmentation = {3, 3, 1, true, 1, 0.3F},
+                              .scaling = {1, {3}, {-1}}}};
+      },
+      {.records = &records, .rows = rows});
+}
+
+TEST_F(Bf16, CopyRowsBetweenTypes) {
+  check([](Sheet& s) -> std::vector<Operation> {
+    const op::Rows x{s.activation(2 * s.count), s.width, 2 * s.width};
+    return {op::CopyRows{kRows, s.width, x, {s.new_activation(), 0, s.width}},
+            op::CopyRows{kRows, s.width, x, {s.result(s.count, DType::f32), 0, s.width}},
+            op::CopyRows{kRows, s.width, {s.floats(s.width)}, {s.new_activation(), 0, s.width}}};
+  });
+}
+
 TEST_F(Bf16, Elements) {
   check([](Sheet& s) -> std::vector<Operation> {
     const TensorId x = s.activation();
