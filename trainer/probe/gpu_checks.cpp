@@ -81,11 +81,20 @@ std::int64_t test_with(CudaOptions options, const TestGpu& request, const cuda::
                        ParentLink& parent) {
   const std::unique_ptr<Communicator> alone = make_single_communicator();
   std::int64_t free = 0;
+  // A library that declines attention, as cuDNN does without NVRTC, still serves for the rest.
+  bool may_decline = false;
+  options.fell_back = [&, fail = options.fell_back](const Notice& notice) {
+    if (!may_decline) fail(notice);
+  };
   const auto in = [&](std::string_view precision) {
     options.tf32 = precision != "fp32";
+    may_decline = false;
     const std::unique_ptr<Backend> backend = make_cuda_backend(*alone, options);
-    if (const auto wrong = run_self_test(*backend, precision == "bf16" ? DType::bf16 : DType::f32))
-      parent.fail({.wrong = true, .cause = fmt::format("in {}, {}", precision, *wrong)});
+    const DType activations = precision == "bf16" ? DType::bf16 : DType::f32;
+    std::optional<std::string> wrong = run_self_test(*backend, activations);
+    may_decline = true;
+    if (!wrong && request.attention) wrong = run_attention_test(*backend, activations);
+    if (wrong) parent.fail({.wrong = true, .cause = fmt::format("in {}, {}", precision, *wrong)});
     free = cuda::free_device_bytes() + backend->usage().peak_bytes;
   };
   constexpr int kFirstWithBoth = 80;

@@ -111,8 +111,9 @@ struct TestGpu {
   /// Whether to try these beside fp32, if the GPU has them.
   bool tf32 = true;
   bool bf16 = true;
+  bool attention = false;  ///< cuDNN has to compile its kernels for that.
 };
-GPURUN_FIELDS(TestGpu, uuid, cublas, cudnn, tf32, bf16);
+GPURUN_FIELDS(TestGpu, uuid, cublas, cudnn, tf32, bf16, attention);
 
 struct TestPassed {
   static constexpr std::string_view kKind = "passed";

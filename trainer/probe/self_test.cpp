@@ -176,7 +176,79 @@ void add_convolutions(TestProgram& test) {
       .dweights = test.add_as(DType::f32, p.dweights, "a convolution's weight gradient")});
 }
 
+/// One row of one head. A query's scores are so much higher for every other token that each of
+/// those has a probability of 1/16, and then no precision changes a result.
+void add_attention(TestProgram& test) {
+  constexpr int kTokens = 32;
+  constexpr int kSize = 8;
+  constexpr float kShare = 2.0F / kTokens;
+  Values q = pattern(kTokens * kSize, 5);
+  Values k = pattern(kTokens * kSize, 7);
+  Values v(q.size());
+  Values dy(q.size());
+  for (int i = 0; i < kTokens * kSize; ++i) {
+    const int column = i % kSize;
+    (column % 2 == 0 ? q : k)[i] = 0;
+    if (column == 0) q[i] = k[i] = i / kSize % 2 == 0 ? 4 : -4;
+    v[i] = static_cast<float>(i % 11 % 3 - 1);
+    dy[i] = static_cast<float>(i % 13 % 3 - 1);
+  }
+  // Calls visit(start of the query, start of the key) for each pair that counts.
+  const auto for_each_pair = [](const auto& visit) {
+    for (int query = 0; query < kTokens; ++query) {
+      for (int key = query % 2; key < kTokens; key += 2) visit(query * kSize, key * kSize);
+    }
+  };
+  Values y(q.size());
+  for_each_pair([&](int query, int key) {
+    for (int i = 0; i < kSize; ++i) y[query + i] += kShare * v[key + i];
+  });
+  Values dq(q.size());
+  Values dk(q.size());
+  Values dv(q.size());
+  for_each_pair([&](int query, int key) {
+    float slope = 0;
+    for (int i = 0; i < kSize; ++i) slope += kShare * dy[query + i] * (v[key + i] - y[query + i]);
+    for (int i = 0; i < kSize; ++i) {
+      dq[query + i] += slope * k[key + i];
+      dk[key + i] += slope * q[query + i];
+      dv[key + i] += kShare * dy[query + i];
+    }
+  });
+  const auto columns = [&](const Values& values, const char* work = nullptr) {
+    return op::Columns{.tensor = test.add(values, work), .stride = kSize};
+  };
+  const op::Attend attend{
+      .attention = {.tokens = kTokens,
+                    .rows = 1,
+                    .longest = kTokens,
+                    .heads = 1,
+                    .key_heads = 1,
+                    .head_size = kSize,
+                    .offsets = test.add_as(DType::i32, {0, kTokens}, nullptr),
+                    .q = columns(q),
+                    .k = columns(k),
+                    .v = columns(v)},
+      .y = test.add(y, "attention"),
+      .statistics =
+          test.add_as(DType::f32, Values(kTokens, 16 - std::log(kShare)), "attention's sum")};
+  test.program.operations.emplace_back(attend);
+  test.program.operations.emplace_back(
+      op::AttendBackward{.attention = attend.attention,
+                         .y = attend.y,
+                         .statistics = attend.statistics,
+                         .dy = test.add(dy),
+                         .dq = columns(dq, "attention's query gradient"),
+                         .dk = columns(dk, "attention's key gradient"),
+                         .dv = columns(dv, "attention's value gradient")});
+}
+
 void write(Backend& backend, const Tensor& tensor, const Values& values) {
+  if (tensor.dtype == DType::i32) {
+    const std::vector<std::int32_t> whole(values.begin(), values.end());
+    backend.write(tensor.offset, std::as_bytes(std::span(whole)));
+    return;
+  }
   std::vector<std::uint16_t> halves(values.size());
   std::ranges::transform(values, halves.begin(), math::to_bfloat16);
   backend.write(tensor.offset, tensor.dtype == DType::bf16 ? std::as_bytes(std::span(halves))
@@ -196,14 +268,7 @@ Values read(Backend& backend, const Tensor& tensor) {
   return values;
 }
 
-}  // namespace
-
-std::optional<std::string> run_self_test(Backend& backend, DType activations) {
-  TestProgram test{.activations = activations};
-  add_kernels(test);
-  add_matmuls(test);
-  add_convolutions(test);
-
+std::optional<std::string> first_wrong_number(Backend& backend, const TestProgram& test) {
   backend.allocate(test.bytes);
   for (const auto& [tensor, values, work] : test.entries) {
     if (work == nullptr) write(backend, test.program[tensor], values);
@@ -211,7 +276,7 @@ std::optional<std::string> run_self_test(Backend& backend, DType activations) {
   const std::unique_ptr<Executable> executable = backend.compile(test.program);
   executable->run({});
   // bfloat16 holds whole numbers up to 256; a larger one may be rounded before and after its bias.
-  const float rounding = activations == DType::bf16 ? 1.0F / 128 : 0;
+  const float rounding = test.activations == DType::bf16 ? 1.0F / 128 : 0;
   for (const auto& [tensor, right, work] : test.entries) {
     if (work == nullptr) continue;
     const Values found = read(backend, test.program[tensor]);
@@ -223,6 +288,22 @@ std::optional<std::string> run_self_test(Backend& backend, DType activations) {
     }
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> run_self_test(Backend& backend, DType activations) {
+  TestProgram test{.activations = activations};
+  add_kernels(test);
+  add_matmuls(test);
+  add_convolutions(test);
+  return first_wrong_number(backend, test);
+}
+
+std::optional<std::string> run_attention_test(Backend& backend, DType activations) {
+  TestProgram test{.activations = activations};
+  add_attention(test);
+  return first_wrong_number(backend, test);
 }
 
 }  // namespace gpurun::probe
