@@ -25,6 +25,7 @@ void work_until(const Work& work, const std::function<bool()>& done) {
 }  // namespace
 
 GpuInspection inspect_gpus(SurveyRequest request) {
+  request.attention = true;
   request.take = {.most = GpuCount::kAll};
   request.lessee = new_lessee({});
   request.lessee.only_tests = true;

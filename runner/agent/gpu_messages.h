@@ -33,6 +33,7 @@ struct SurveyRequest {
   /// The precisions to try beside fp32, on the GPUs that have them.
   bool tf32 = true;
   bool bf16 = true;
+  bool attention = false;  ///< Whether to try it too, which can take seconds with cuDNN.
   /// Only the GPUs of the agent's lease are tested. If `take.most` is not 0, it first leases so
   /// many as are open at once, those with the most room first. A lessee that `only_tests` gives
   /// them back afterwards.
@@ -97,8 +98,8 @@ GPURUN_FIELDS(LibraryNotice, library, uuids, notice);
 GPURUN_FIELDS(GpuSample, uuid, use, used_bytes, temperature, throttles, own_bytes, strangers);
 GPURUN_FIELDS(GpuCount, least, most);
 GPURUN_FIELDS(Lessee, scope, run, ticket, runs_per_gpu, pid, within, only_tests);
-GPURUN_FIELDS(SurveyRequest, only, environment, convolutions, collectives, links, tf32, bf16, take,
-              lessee);
+GPURUN_FIELDS(SurveyRequest, only, environment, convolutions, collectives, links, tf32, bf16,
+              attention, take, lessee);
 GPURUN_FIELDS(AskForTurn, lessee, uuids, filled, count, takes, yields, is_patient);
 GPURUN_FIELDS(Turn, has_come, is_near, held, tenants);
 GPURUN_FIELDS(KeepGpus, uuids);

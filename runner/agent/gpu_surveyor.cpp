@@ -170,8 +170,12 @@ GpuLibrary GpuSurveyor::next_library(const char* library, const GpuTest& test) c
 }
 
 GpuSurveyor::Attempt GpuSurveyor::begin_attempt(GpuTest& test) {
-  const probe::TestGpu request{test.device.uuid, next_library("cublas", test).path,
-                               next_library("cudnn", test).path, request_.tf32, request_.bf16};
+  const probe::TestGpu request{test.device.uuid,
+                               next_library("cublas", test).path,
+                               next_library("cudnn", test).path,
+                               request_.tf32,
+                               request_.bf16,
+                               request_.attention};
   test.cublas = test.cudnn = {};
   return {.process = &probes_.start(encode(request)), .request = request};
 }
