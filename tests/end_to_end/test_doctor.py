@@ -264,3 +264,11 @@ def test_an_old_driver_also_says_who_holds_a_full_card(gpurun, card, held):
     report = gpurun.simulate(f"{card}:full").run("doctor", expect=3).stdout
     assert "device_busy" in report
     assert f" holds {held}" in report
+
+
+def test_attention_is_tried_in_all_three_ways(gpurun):
+    calls = gpurun.folder / "calls"
+    assert causes(findings(gpurun.simulate("h100", record=calls)), "problems") == []
+    ran = " ".join(path.read_text() for path in calls.glob("*.json"))
+    for way in ("ran:attend_backward", "ran:weigh_scores_backward", "pass=fused:matmuls=5"):
+        assert way in ran

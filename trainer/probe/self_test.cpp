@@ -190,7 +190,7 @@ void add_attention(TestProgram& test) {
     const int column = i % kSize;
     (column % 2 == 0 ? q : k)[i] = 0;
     if (column == 0) q[i] = k[i] = i / kSize % 2 == 0 ? 4 : -4;
-    v[i] = static_cast<float>(i % 11 % 3 - 1);
+    v[i] = static_cast<float>(1 - i % 11 % 3);
     dy[i] = static_cast<float>(i % 13 % 3 - 1);
   }
   // Calls visit(start of the query, start of the key) for each pair that counts.

@@ -98,7 +98,8 @@ __device__ __forceinline__ float of_channel(const float (&three)[ChannelScaling:
   return channel == 0 ? first : later;
 }
 
-GPURUN_KERNEL(load_images, LoadImages) {
+/// Left to itself, the assembler would spill to fit more blocks.
+GPURUN_PACKED_KERNEL(load_images, LoadImages, 4) {
   const LoadBatch& load = a.load;
   const Fields fields(load.field);
   for_each(load.field.rows * load.width, [&](unsigned i) {
