@@ -249,7 +249,10 @@ TEST_P(Conformance, LoadBatchScalesChannelsLast) {
 TEST(Crop, LiesInTheImageAndIsUniformInAreaProportionsAndPlace) {
   constexpr int kDraws = 20000;
   const Augmentation shape{8, 8, 1, false, 0, 0.2F};
-  std::array<int, 4> by_area{}, by_ratio{}, by_top{}, by_left{};
+  std::array<int, 4> by_area{};
+  std::array<int, 4> by_ratio{};
+  std::array<int, 4> by_top{};
+  std::array<int, 4> by_left{};
   int free_ratios = 0;
   for (unsigned i = 0; i < kDraws; ++i) {
     const auto [down, across] = crop_of(shape, {.step = i / 100}, i % 100);

@@ -183,7 +183,9 @@ TEST_P(Conformance, ZeroAndCopyRowsTakeAPartThatStartsOnAnyFloat) {
 
 TEST_P(Conformance, DropoutTakesEachPackedSequenceAsOneRow) {
   const Values starts = {0, 5, 5, 6, 23};
-  constexpr Count kSequences = 4, kTokens = 26, kLongest = 17;
+  constexpr Count kSequences = 4;
+  constexpr Count kTokens = 26;
+  constexpr Count kLongest = 17;
   const StepParams params{.seed = 1ULL << 40U, .step = 7, .first_position = 41};
   for (const Count width : {1, 7, 68}) {
     SCOPED_TRACE(width);

@@ -37,7 +37,7 @@ __device__ __forceinline__ void load_targets(const Field& f) {
 GPURUN_KERNEL(load_batch, LoadBatch) {
   const Fields fields(a.field);
   for_each(a.field.rows * a.width, [&](unsigned i) {
-    const unsigned char* record = fields.of<unsigned char>(i / a.width);
+    const auto* record = fields.of<unsigned char>(i / a.width);
     unsigned column = i % a.width;
     if (const Augmentation& image = a.augmentation; image.flip || image.shift > 0) {
       const int pixel = static_cast<int>(column) / image.channels;
