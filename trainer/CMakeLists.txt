@@ -2,7 +2,7 @@
 gpurun_library(onnx onnx PUBLIC gpurun_core)
 add_subdirectory(data/tokenizers/subword)
 gpurun_library(data data SPLIT PUBLIC gpurun_spec gpurun_onnx
-  PRIVATE ZLIB::ZLIB PNG::PNG JPEG::JPEG codec_headers PkgConfig::xxhash)
+  PRIVATE gpurun_subword ZLIB::ZLIB PNG::PNG JPEG::JPEG codec_headers PkgConfig::xxhash)
 # The JSON library is slow to compile, so its users share one unit.
 set_property(SOURCE data/store/description.cpp PROPERTY UNITY_GROUP gpurun_data_encoders)
 gpurun_library(program program PUBLIC gpurun_core)

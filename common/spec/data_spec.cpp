@@ -79,14 +79,45 @@ Type<ValidationSpec> validation() {
                 [](const V& v) { return !v.source.given() && v.fraction == 0; });
 }
 
+/// One column, or the two of a pair.
+Type<TextSpec> text_columns() {
+  const Type<Names> columns = one_or_more(label("a column"));
+  TypeDoc doc = columns.doc;
+  doc.expects = "a column, or a list of two";
+  return {doc,
+          [columns](const Node& node, TextSpec& text, Reader& reader) {
+            Names given;
+            if (!columns.read(node, given, reader) || given.empty() || given.size() > 2)
+              return false;
+            text.column = given.front();
+            text.second_column = given.size() == 2 ? given.back() : "";
+            return true;
+          },
+          [columns](const TextSpec& text) {
+            if (text.second_column.empty()) return columns.write({text.column});
+            return columns.write({text.column, text.second_column});
+          }};
+}
+
+/// It is written only if it is set, since a job with a pretrained model may not state one.
+Type<TextSpec> text_unit() {
+  using Unit = TextSpec::Unit;
+  const Type<Unit> unit = choice<Unit>({{"char", Unit::character}, {"word", Unit::word}});
+  return {unit.doc,
+          [unit](const Node& node, TextSpec& text, Reader& reader) {
+            return unit.read(node, text.unit.emplace(), reader);
+          },
+          [unit](const TextSpec& text) { return text.unit ? unit.write(*text.unit) : Node{}; }};
+}
+
 Type<TextSpec> text() {
   using T = TextSpec;
   return Section<T>()
-      .key("column", &T::column, label("a column"), "The column that holds the text.")
+      .key("column", text_columns(),
+           "The column that holds the text. A pretrained model also takes a pair of texts.")
       .by_default("none")
-      .key("unit", &T::unit,
-           choice<T::Unit>({{"char", T::Unit::character}, {"word", T::Unit::word}}),
-           "What one token is.")
+      .key("unit", text_unit(), "What one token is.")
+      .by_default("`word`")
       .key("length", &T::length, word_or("auto", whole(1, 1'000'000)),
            "Tokens per row; longer texts are cut and shorter ones padded.")
       .key("vocabulary", &T::vocabulary, word_or("auto", whole(3, 10'000'000)),
@@ -132,6 +163,14 @@ Type<ImageSpec> image() {
       .type();
 }
 
+/// It is left out of a written job that does not crop.
+Type<double> crop_share() {
+  const Type<double> share = number({.least = 0, .most = 1, .without_least = true});
+  Type<double> type = either(keyword<double>("none", 1), share, [](double) { return false; });
+  type.write = [share](double value) { return value < 1 ? share.write(value) : Node{}; };
+  return type;
+}
+
 Type<AugmentSpec> augment() {
   using A = AugmentSpec;
   const Type<A> changes =
@@ -139,6 +178,9 @@ Type<AugmentSpec> augment() {
           .key("flip", &A::flip, boolean(), "Mirrors half of the images, left to right.")
           .key("shift", &A::shift, whole(0, 4095),
                "Moves each image by up to this many pixels along both axes.")
+          .key("crop", &A::crop, crop_share(),
+               "Enlarges a random part of each image, of at least this share of its area.")
+          .by_default("`none`")
           .type();
   return either(keyword<A>("none"), changes, [](const A& value) { return !value.any(); });
 }

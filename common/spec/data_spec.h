@@ -32,9 +32,10 @@ struct ValidationSpec {
 struct TextSpec {
   enum class Unit { character, word };
   std::string column;
-  Unit unit = Unit::word;
+  std::optional<Unit> unit;  ///< Words, unless a pretrained model brings its own tokens.
   std::optional<std::int64_t> length;
   std::optional<std::int64_t> vocabulary;  ///< Counts the padding and unknown tokens.
+  std::string second_column;               ///< Of a pair of texts.
 
   bool operator==(const TextSpec&) const = default;
 };
@@ -52,8 +53,9 @@ struct ImageSpec {
 struct AugmentSpec {
   bool flip = false;       ///< Left to right, for half of the rows.
   std::int64_t shift = 0;  ///< The most pixels in each direction.
+  double crop = 1;  ///< The least share of its area that a random resized crop keeps of an image.
 
-  [[nodiscard]] bool any() const { return flip || shift > 0; }
+  [[nodiscard]] bool any() const { return flip || shift > 0 || crop < 1; }
   bool operator==(const AugmentSpec&) const = default;
 };
 

@@ -28,6 +28,8 @@ DataSpec resolve(DataSpec spec, const Dataset& dataset) {
   if (!spec.header) spec.header = detected.header;
   if (!spec.skip_rows) spec.skip_rows = detected.skip_rows;
   if (detected.text) spec.text = detected.text;
+  if (spec.text && !spec.text->unit && !dataset.input.packed)
+    spec.text->unit = TextSpec::Unit::word;
   if (detected.image) spec.image = detected.image;
   return spec;
 }
@@ -190,6 +192,7 @@ class StoreProvider {
 
 Dataset prepare_dataset(const DataRequest& request) {
   Sources sources = find_sources(request);
+  check_pretrained(request, sources.kind);
   if (sources.kind == SourceKind::tables) find_listed_images(request, sources);
   Dataset dataset = StoreProvider(request, sources).get();
   dataset.resolved = resolve(request.spec, dataset);

@@ -135,7 +135,8 @@ void check_overlap(const Records& train, const RowSample& sample, std::string_vi
 }  // namespace
 
 void check_tokens(const CheckInput& input, std::vector<Notice>& warnings) {
-  if (input.dataset.input.kind != ShapeKind::tokens) return;
+  // Only the tokenizer knows what packed ids mean, so their writer judges them.
+  if (input.dataset.input.kind != ShapeKind::tokens || input.dataset.input.packed) return;
   if (check_split(input, input.train, "training", warnings)) return;
   for (const auto& [split, records] : scored_splits(input.dataset)) {
     check_split(input, RowSample(*records, 1 << 20), split, warnings);

@@ -14,9 +14,11 @@ using namespace json_form;
 
 /// Versions 1 and 2 are of `PreprocessingRules::first`, the second for dates and units.
 constexpr int kPreprocessingVersion = 3;
+/// Only pretrained models have it, for their tokenizer or their framing.
+constexpr int kPretrainedVersion = 4;
 
 constexpr std::string_view kShapeKinds[] = {"vector", "tokens", "sequence", "image"};
-constexpr std::string_view kEncodings[] = {"floats", "pixels", "tokens16", "tokens32"};
+constexpr std::string_view kEncodings[] = {"floats", "pixels", "tokens16", "tokens32", "packed"};
 constexpr std::string_view kColumnTypes[] = {"number", "category", "date"};
 constexpr std::string_view kDateOrders[] = {"ymd", "dmy", "mdy"};
 
@@ -46,15 +48,20 @@ void require_agreement(const Preprocessing& read) {
               (input.kind == ShapeKind::image && read.encoding == Encoding::pixels),
           "the image column does not fit the input");
   require(input.height * input.width <= kWidestRow / input.channels, "the input is too large");
-  require(tokens ? read.encoding == token_encoding(input.vocabulary)
-                 : read.encoding == Encoding::floats ||
-                       (read.encoding == Encoding::pixels && !read.of_table()),
-          "the encoding does not fit the input");
-  require(read.format().width == input.count() && (read.features.empty() || !tokens),
+  require(input.packed == read.subwords.has_value() &&
+              (!input.packed || (tokens && !read.text && input.height * input.channels == 1)),
+          "the tokenizer does not fit the input");
+  require(
+      tokens ? read.encoding == (input.packed ? Encoding::packed : token_encoding(input.vocabulary))
+             : read.encoding == Encoding::floats ||
+                   (read.encoding == Encoding::pixels && !read.of_table()),
+      "the encoding does not fit the input");
+  require(read.format().width == input.count() + (input.packed ? 1 : 0) &&
+              (read.features.empty() || !tokens),
           "the features do not fit the input");
 }
 
-Preprocessing preprocessing_from(const Json& json) {
+Preprocessing preprocessing_from(const Json& json, const std::string& where) {
   Preprocessing read{.input = shape_from(json.at("input")),
                      .encoding = named<Encoding>(kEncodings, json.at("encoding")),
                      .columns = json.at("columns").get<Strings>(),
@@ -63,6 +70,7 @@ Preprocessing preprocessing_from(const Json& json) {
   if (json.at("version") < kPreprocessingVersion) read.rules = PreprocessingRules::first;
   for (const Json& feature : json.at("features")) read.features.push_back(feature_from(feature));
   if (json.contains("text")) read.text = TextEncoder::read(json["text"], read.input, read.rules);
+  if (json.contains("tokenizer")) read.subwords.emplace(json, read.input, where);
   if (json.contains("dialect")) read.dialect = dialect_from(json["dialect"]);
   require_agreement(read);
   return read;
@@ -81,6 +89,9 @@ Strings Preprocessing::input_columns() const {
     if (names.empty() || names.back() != feature.column) names.push_back(feature.column);
   }
   if (text) names.push_back(text->column);
+  if (subwords) {
+    for (const SubwordEncoder::Column& column : subwords->columns) names.push_back(column.name);
+  }
   if (!image.column.empty()) names.push_back(image.column);
   return names;
 }
@@ -88,6 +99,7 @@ Strings Preprocessing::input_columns() const {
 RecordFormat Preprocessing::format() const {
   RecordFormat format{.encoding = encoding};
   if (features.empty()) format.values = input.count();
+  if (encoding == Encoding::packed) ++format.values;
   for (const Feature& feature : features) {
     format.values += feature.values();
     if (const CategoryEncoder* category = feature.category()) {
@@ -108,12 +120,24 @@ Preprocessing text_preprocessing(TextEncoder text, std::vector<std::string> colu
           .rules = rules};
 }
 
+Preprocessing text_preprocessing(SubwordEncoder text, std::vector<std::string> columns) {
+  return {.input = {.kind = ShapeKind::tokens,
+                    .width = text.length,
+                    .vocabulary = text.vocabulary,
+                    .packed = true},
+          .encoding = Encoding::packed,
+          .columns = std::move(columns),
+          .subwords = std::move(text)};
+}
+
 Json json_form::json_of(const Shape& input) {
-  return {{"kind", name_in(kShapeKinds, input.kind)},
-          {"height", input.height},
-          {"width", input.width},
-          {"channels", input.channels},
-          {"vocabulary", input.vocabulary}};
+  Json json = {{"kind", name_in(kShapeKinds, input.kind)},
+               {"height", input.height},
+               {"width", input.width},
+               {"channels", input.channels},
+               {"vocabulary", input.vocabulary}};
+  if (input.packed) json["packed"] = true;
+  return json;
 }
 
 Shape json_form::shape_from(const Json& json) {
@@ -121,7 +145,8 @@ Shape json_form::shape_from(const Json& json) {
           .height = count_in(json.at("height"), 1, kWidestRow),
           .width = count_in(json.at("width"), 1, kWidestRow),
           .channels = count_in(json.at("channels"), 1, kWidestRow),
-          .vocabulary = count_in(json.at("vocabulary"), 0, kLargestVocabulary)};
+          .vocabulary = count_in(json.at("vocabulary"), 0, kLargestVocabulary),
+          .packed = json.value("packed", false)};
 }
 
 Json json_form::json_of(const Dialect& dialect) {
@@ -154,14 +179,14 @@ std::string write_preprocessing(const Preprocessing& preprocessing) {
   const bool plain = std::ranges::all_of(preprocessing.features, [](const Feature& feature) {
     return feature.category() || (!feature.date() && feature.number()->unit.empty());
   });
-  const int first_version = plain ? 1 : 2;
-  Json json = {
-      {"version",
-       preprocessing.rules == PreprocessingRules::first ? first_version : kPreprocessingVersion},
-      {"input", json_of(preprocessing.input)},
-      {"encoding", name_in(kEncodings, preprocessing.encoding)},
-      {"columns", preprocessing.columns},
-      {"features", Json::array()}};
+  int version = kPreprocessingVersion;
+  if (preprocessing.rules == PreprocessingRules::first) version = plain ? 1 : 2;
+  if (preprocessing.subwords) version = kPretrainedVersion;
+  Json json = {{"version", version},
+               {"input", json_of(preprocessing.input)},
+               {"encoding", name_in(kEncodings, preprocessing.encoding)},
+               {"columns", preprocessing.columns},
+               {"features", Json::array()}};
   for (const Feature& feature : preprocessing.features) {
     Json entry = {{"column", feature.column},
                   {"type", name_in(kColumnTypes, feature.type())},
@@ -173,14 +198,22 @@ std::string write_preprocessing(const Preprocessing& preprocessing) {
   preprocessing.array.write(json);
   if (preprocessing.text) preprocessing.text->write(json["text"]);
   if (preprocessing.dialect != Dialect{}) json["dialect"] = json_of(preprocessing.dialect);
+  // Last, so that `without_dialect` need not parse the tokenizer's megabytes.
+  if (preprocessing.subwords) preprocessing.subwords->write(json);
   return dump(json);
 }
 
 std::string without_dialect(const std::string& json) {
-  if (json.find("\"dialect\":") == std::string::npos) return json;
-  Json parsed = Json::parse(json);
+  const bool pretrained = json.starts_with(fmt::format(R"({{"version":{},)", kPretrainedVersion));
+  const std::size_t last =
+      pretrained && json.ends_with("\"}") ? json.rfind(R"(,"tokenizer":")") : std::string::npos;
+  const std::string head = last == std::string::npos ? json : json.substr(0, last) + '}';
+  if (head.find("\"dialect\":") == std::string::npos) return json;
+  Json parsed = Json::parse(head);
   parsed.erase("dialect");
-  return dump(parsed);
+  std::string text = dump(parsed);
+  if (last != std::string::npos) text.replace(text.size() - 1, 1, json, last);
+  return text;
 }
 
 Preprocessing read_preprocessing(std::string_view json, const std::string& where) {
@@ -189,7 +222,7 @@ Preprocessing read_preprocessing(std::string_view json, const std::string& where
     require(json_is_bounded(json, kMostCardValues), "it is too large, or nested too deeply");
     const Json parsed = Json::parse(json);
     version = count_in(parsed.at("version"), 1, INT32_MAX);
-    if (version <= kPreprocessingVersion) return preprocessing_from(parsed);
+    if (version <= kPretrainedVersion) return preprocessing_from(parsed, where);
   } catch (const std::exception& error) {
     refuse_data(where,
                 fmt::format("the preprocessing in the weights file is damaged: {}", error.what()),
@@ -198,7 +231,7 @@ Preprocessing read_preprocessing(std::string_view json, const std::string& where
   refuse_data(where,
               fmt::format("the preprocessing in the weights file has version {}, and this gpurun "
                           "reads up to version {}",
-                          version, kPreprocessingVersion),
+                          version, kPretrainedVersion),
               "use a newer gpurun");
 }
 

@@ -11,6 +11,7 @@
 #include "trainer/data/encoders/category.h"
 #include "trainer/data/encoders/date.h"
 #include "trainer/data/encoders/image.h"
+#include "trainer/data/encoders/subwords.h"
 #include "trainer/data/encoders/text.h"
 #include "trainer/data/sources/table/cell_formats.h"
 
@@ -37,19 +38,21 @@ struct Feature {
 
 /// A model's encoders: all that is needed to turn the fields of a row into a record. They are
 /// fitted on the training rows and stored in the weights file; training, `predict` and export all
-/// use them. A model has features, or a text, or else takes arrays and perhaps images.
+/// use them. A model has features, a text or subwords, or else takes arrays and perhaps images.
 struct Preprocessing {
   Shape input;
   Encoding encoding = Encoding::floats;
   std::vector<std::string> columns;  ///< All of the table's, for input that has no header.
   std::vector<Feature> features;     ///< A record holds the numbers, then the categories' slots.
   std::optional<TextEncoder> text;
+  std::optional<SubwordEncoder> subwords;  ///< The text of a pretrained model.
   ImageEncoder image;
   ArrayEncoder array;
   Dialect dialect;
   PreprocessingRules rules = PreprocessingRules::current;
 
-  [[nodiscard]] bool of_table() const { return !features.empty() || text.has_value(); }
+  [[nodiscard]] bool of_text() const { return text || subwords; }
+  [[nodiscard]] bool of_table() const { return !features.empty() || of_text(); }
   /// The columns that the model takes.
   [[nodiscard]] std::vector<std::string> input_columns() const;
   /// The layout of a record with one target value.
@@ -58,6 +61,8 @@ struct Preprocessing {
 
 /// That of a model which takes this text, from a table with these columns.
 [[nodiscard]] Preprocessing text_preprocessing(TextEncoder text, std::vector<std::string> columns);
+[[nodiscard]] Preprocessing text_preprocessing(SubwordEncoder text,
+                                               std::vector<std::string> columns);
 
 [[nodiscard]] std::string write_preprocessing(const Preprocessing& preprocessing);
 /// That text without the dialect, which says how the data was saved and not what it is.

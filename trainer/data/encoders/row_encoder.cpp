@@ -45,8 +45,13 @@ RowEncoder::RowEncoder(const Preprocessing& preprocessing, const Table& table,
     return Column{.column = column, .missing = MissingValues(missing)};
   };
   if (const auto& text = preprocessing.text) {
-    text_column_ = locate(text->column, text->missing);
+    text_columns_.push_back(locate(text->column, text->missing));
     text_ = &*text;
+  }
+  if (const auto& subwords = preprocessing.subwords) {
+    for (const auto& [name, missing] : subwords->columns)
+      text_columns_.push_back(locate(name, missing));
+    subwords_ = &*subwords;
   }
   const Dictionary exact(preprocessing.dialect.exact_columns);
   const std::int64_t values = preprocessing.format().values;
@@ -96,11 +101,20 @@ std::int32_t RowEncoder::slot_of(std::size_t feature, std::string_view category)
   return column.first_slot + CategoryEncoder::encode(column.categories, category);
 }
 
+std::span<const std::string_view> RowEncoder::texts_of(const TableRows& row) {
+  texts_.clear();
+  for (const Column& text : text_columns_) {
+    texts_.push_back(text.missing.has(row[text.column]) ? "" : row.untrimmed(text.column));
+  }
+  return texts_;
+}
+
 void RowEncoder::encode(const TableRows& row, std::span<std::byte> record) {
   ++rows_;
+  if (subwords_) subwords_->encode(texts_of(row), row.where(), record);
   if (text_) {
-    const std::string_view cell = row[text_column_.column];
-    text_->encode(text_column_.missing.has(cell) ? "" : cell, record);
+    const Column& text = text_columns_.front();
+    text_->encode(text.missing.has(row[text.column]) ? "" : row[text.column], record);
   }
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     Column& column = columns_[i];

@@ -21,6 +21,9 @@ class RowEncoder {
 
   void encode(const TableRows& row, std::span<std::byte> record);
 
+  /// The row's text, or its pair, for `Preprocessing::subwords`. Valid until the next row.
+  [[nodiscard]] std::span<const std::string_view> texts_of(const TableRows& row);
+
   /// The steps of `encode`, for cells that are parsed already: a number or time, which is NaN if it
   /// is missing, for each of the `records` that lie end to end.
   void put_numbers(std::size_t feature, std::span<const double> values,
@@ -50,8 +53,10 @@ class RowEncoder {
   };
 
   std::vector<Column> columns_;
-  Column text_column_;
+  std::vector<Column> text_columns_;
   const TextEncoder* text_ = nullptr;
+  const SubwordEncoder* subwords_ = nullptr;
+  std::vector<std::string_view> texts_;
   std::size_t record_bytes_;
   std::int64_t rows_ = 0;
 };

@@ -76,12 +76,12 @@ std::string TextEncoder::export_to(onnx::Writer& graph) const {
 }
 
 TextFitter::TextFitter(TextSpec spec, PreprocessingRules rules)
-    : spec_(std::move(spec)), rules_(rules) {}
+    : spec_(std::move(spec)), unit_(spec_.unit.value_or(TextSpec::Unit::word)), rules_(rules) {}
 
 void TextFitter::add(std::string_view text) {
   std::size_t length = 0;
   ++texts_;
-  BasicTokenizer tokenizer(text, spec_.unit, rules_);
+  BasicTokenizer tokenizer(text, unit_, rules_);
   while (const auto token = tokenizer.next()) {
     const std::int32_t id = tokens_.add(*token);
     counts_.resize(tokens_.size());
@@ -118,11 +118,11 @@ std::int64_t TextFitter::longer_than(std::int64_t length) const {
 }
 
 TextEncoder TextFitter::finish(Dataset& dataset) const {
-  TextEncoder encoder{.column = spec_.column, .unit = spec_.unit, .rules = rules_};
+  TextEncoder encoder{.column = spec_.column, .unit = unit_, .rules = rules_};
   std::vector<std::int64_t> counts = counts_;
   const bool repeats = std::ranges::any_of(counts, [](auto count) { return count > 1; });
   std::int64_t least = spec_.vocabulary || texts_ < kManyTexts || !repeats ? 1 : 2;
-  if (rules_ != PreprocessingRules::first && spec_.unit == TextSpec::Unit::word) {
+  if (rules_ != PreprocessingRules::first && unit_ == TextSpec::Unit::word) {
     // A word of a single row may be a name or a card's number, and the model is passed on.
     for (std::size_t id = 0; id < counts.size(); ++id) {
       if (only_texts_[id] != kShared) counts[id] = 0;
@@ -136,7 +136,7 @@ TextEncoder TextFitter::finish(Dataset& dataset) const {
   encoder.vocabulary =
       spec_.vocabulary.value_or(kFirstToken + std::max<std::int64_t>(encoder.tokens.size(), 1));
 
-  const std::int64_t longest = spec_.unit == TextSpec::Unit::word ? 512 : 1024;
+  const std::int64_t longest = unit_ == TextSpec::Unit::word ? 512 : 1024;
   std::int64_t length = kShortestDefaultLength;
   while (length < longest && longer_than(length) * 100 > texts_) ++length;
   encoder.length = spec_.length.value_or(length);
@@ -147,7 +147,7 @@ TextEncoder TextFitter::finish(Dataset& dataset) const {
          fmt::format("{} cut to the length of {}", pluralize(cut, "training text"), encoder.length),
          "raise `data.text.length`"});
   }
-  dataset.resolved.text = {spec_.column, spec_.unit, encoder.length, encoder.vocabulary};
+  dataset.resolved.text = {spec_.column, unit_, encoder.length, encoder.vocabulary};
   return encoder;
 }
 

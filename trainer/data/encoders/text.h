@@ -58,6 +58,7 @@ class TextFitter {
   static constexpr std::int64_t kShared = 0;
 
   TextSpec spec_;
+  TextSpec::Unit unit_;
   PreprocessingRules rules_;
   Dictionary tokens_;
   std::vector<std::int64_t> counts_;  ///< Per token.

@@ -36,7 +36,7 @@ double chance_of_a_twin(const std::vector<std::string>& rows, std::size_t value_
 /// For a text, an image's path, or inputs that are inherited.
 std::vector<std::uint64_t> hash_cells(const TrainingTable& train) {
   std::vector<std::size_t> columns =
-      train.roles.text ? std::vector{*train.roles.text} : train.roles.inputs();
+      train.roles.texts.empty() ? train.roles.inputs() : train.roles.texts;
   std::erase_if(columns, [&](std::size_t column) {
     return is_named_as_identifier(train.table.names()[column]);
   });

@@ -12,6 +12,7 @@
 #include "trainer/data/encoders/targets.h"
 #include "trainer/data/prepare/image_writer.h"
 #include "trainer/data/prepare/prepare.h"
+#include "trainer/data/prepare/subword_writer.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -143,9 +144,13 @@ void read_texts(const DataRequest& request, const std::vector<FolderRow>& rows,
 Preprocessing inherit_text(const DataRequest& request, Dataset& dataset) {
   const std::string where = request.places.of("model.weights");
   Preprocessing inherited = read_preprocessing(request.inherited_preprocessing, where);
-  if (!inherited.text) {
+  if (!inherited.of_text()) {
     refuse_key(where, "these weights were not trained on text, and the data is folders of texts",
                "train without `model.weights`");
+  }
+  if (inherited.subwords && inherited.subwords->takes_pairs()) {
+    refuse_key(where, "these weights were trained on pairs of texts, and each file is one text",
+               "give the data as a table with the columns " + excerpts(inherited.input_columns()));
   }
   if (request.spec.text) {
     dataset.notices.push_back(
@@ -157,6 +162,9 @@ Preprocessing inherit_text(const DataRequest& request, Dataset& dataset) {
 }
 
 Preprocessing fit_texts(const DataRequest& request, std::vector<FolderRow> rows, Dataset& dataset) {
+  if (request.pretrained) {
+    return text_preprocessing(SubwordEncoder(request, {{kTextColumn}}, dataset), {kTextColumn});
+  }
   TextFitter fitter(request.spec.text.value_or(TextSpec{}), request.rules);
   std::erase_if(rows, [](const FolderRow& row) { return row.split != Split::train; });
   read_texts(request, rows, "counting tokens",
@@ -195,6 +203,15 @@ void prepare_text_folders(const DataRequest& request, const Sources& sources,
     const bool kept =
         request.rules != PreprocessingRules::first || !folded(*encoding).starts_with("utf");
     if (kept) preprocessing.dialect.encoding = *encoding;
+  }
+  if (preprocessing.subwords) {
+    SubwordWriter writer(store, preprocessing, labelled.counts, request, dataset);
+    read_texts(request, labelled.rows, "reading texts",
+               [&](const FolderRow& row, std::string_view text) {
+                 put_value(writer.add({&text, 1}, *row.path, row.split), 0, row.label);
+               });
+    writer.finish(dataset);
+    return;
   }
   StoreWriter writer = begin_store(store, preprocessing, labelled.counts, dataset);
   read_texts(request, labelled.rows, "reading texts",

@@ -56,6 +56,13 @@ void write_store(const DataRequest& request, const Sources& sources,
     prepare_image_folders(request, sources, store);
   } else if (sources.kind == SourceKind::text_folders) {
     prepare_text_folders(request, sources, store);
+  } else if (has_pretrained(request, ShapeKind::tokens) &&
+             (!request.spec.text || request.spec.text->column.empty())) {
+    // From here on it is the resolved job, so the two give the same rows.
+    DataRequest named = request;
+    named.spec.text = request.spec.text.value_or(TextSpec{});
+    named.spec.text->column = find_text_column(request, sources);
+    prepare_table(named, sources, store);
   } else if (learns_from_listed_images(request, sources, store.parent_path())) {
     prepare_image_table(request, sources, store);
   } else {
@@ -64,10 +71,11 @@ void write_store(const DataRequest& request, const Sources& sources,
 }
 
 StoreWriter begin_store(const std::filesystem::path& store, const Preprocessing& preprocessing,
-                        const RowCounts& rows, Dataset& dataset) {
+                        const RowCounts& rows, Dataset& dataset, std::int64_t longest) {
   dataset.input = preprocessing.input;
   dataset.preprocessing = write_preprocessing(preprocessing);
   RecordFormat format = preprocessing.format();
+  if (format.encoding == Encoding::packed) format.values = format.width = 1 + longest;
   format.targets = std::ssize(dataset.target.names);
   return {store, format, rows};
 }

@@ -29,6 +29,17 @@ void prepare_table(const DataRequest& request, const Sources& sources,
 void prepare_image_table(const DataRequest& request, const Sources& sources,
                          const std::filesystem::path& store);
 
+/// Refuses the keys and the kinds of source that do not go with the request's pretrained model, or
+/// that need one.
+void check_pretrained(const DataRequest& request, SourceKind kind);
+/// `found` completes "and ...".
+[[noreturn]] void refuse_for_pretrained(const DataRequest& request, const std::string& found);
+[[nodiscard]] inline bool has_pretrained(const DataRequest& request, ShapeKind kind) {
+  return request.pretrained && request.pretrained->shape.kind == kind;
+}
+/// The column that a pretrained model reads if the job names none, judged by the first rows.
+[[nodiscard]] std::string find_text_column(const DataRequest& request, const Sources& sources);
+
 /// Sets the `image_column` and the `examples` of sources that are tables, if the job or its
 /// starting weights name such a column, or the first rows show one.
 void find_listed_images(const DataRequest& request, Sources& sources);
@@ -40,9 +51,10 @@ void find_listed_images(const DataRequest& request, Sources& sources);
                                              const std::filesystem::path& scratch_folder);
 
 /// Puts the fitted `preprocessing` into `dataset`, which has its target, and begins its store.
+/// Packed records get room for the `longest` row only.
 [[nodiscard]] StoreWriter begin_store(const std::filesystem::path& store,
                                       const Preprocessing& preprocessing, const RowCounts& rows,
-                                      Dataset& dataset);
+                                      Dataset& dataset, std::int64_t longest = 0);
 
 // Hashes for `SplitKeys::hash_inputs`, by which the copies of a row are found.
 

@@ -11,6 +11,7 @@
 #include "common/text/formatting.h"
 #include "trainer/data/encoders/row_encoder.h"
 #include "trainer/data/prepare/prepare.h"
+#include "trainer/data/prepare/subword_writer.h"
 #include "trainer/data/prepare/training_table.h"
 #include "trainer/data/refuse.h"
 
@@ -47,6 +48,17 @@ Preprocessing fit_text(const TrainingTable& train, std::size_t column, Dataset& 
   return text_preprocessing(std::move(text), train.table.names());
 }
 
+Preprocessing fit_subwords(const TrainingTable& train, Dataset& dataset) {
+  std::vector<SubwordEncoder::Column> columns;
+  for (const std::size_t column : train.roles.texts) {
+    columns.push_back({train.table.names()[column], train.roles.of[column].missing.declared()});
+  }
+  SubwordEncoder text(train.request, std::move(columns), dataset);
+  train.leave_out_others(train.roles.texts, "the model takes only text", dataset);
+  for (const std::size_t column : train.roles.texts) dataset.columns[column].use = text.describe();
+  return text_preprocessing(std::move(text), train.table.names());
+}
+
 Preprocessing inherit_columns(const TrainingTable& train, Dataset& dataset) {
   const std::string where = train.request.places.of("model.weights");
   Preprocessing inherited = read_preprocessing(train.request.inherited_preprocessing, where);
@@ -76,6 +88,9 @@ Preprocessing inherit_columns(const TrainingTable& train, Dataset& dataset) {
     adopt(feature.column, feature.missing, kUses[static_cast<std::size_t>(feature.type())]);
   }
   if (auto& text = inherited.text) adopt(text->column, text->missing, text->describe());
+  if (auto& text = inherited.subwords) {
+    for (auto& [name, missing] : text->columns) adopt(name, missing, text->describe());
+  }
   train.leave_out_others(used, "the starting weights have no such input", dataset);
   if (train.request.spec.text || !train.request.spec.types.empty()) {
     dataset.notices.push_back({"preprocessing_inherited",
@@ -92,7 +107,8 @@ Preprocessing inherit_columns(const TrainingTable& train, Dataset& dataset) {
 TableInputs choose_inputs(const TrainingTable& train, Dataset& dataset) {
   const DataRequest& request = train.request;
   if (!request.inherited_preprocessing.empty()) return {inherit_columns(train, dataset)};
-  if (train.roles.text) return {fit_text(train, *train.roles.text, dataset)};
+  if (request.pretrained) return {fit_subwords(train, dataset)};
+  if (!train.roles.texts.empty()) return {fit_text(train, train.roles.texts.front(), dataset)};
 
   FittedFeatures fitted = fit_features(train.profile, train.holdout, request, dataset);
   if (request.spec.text || fitted.features.empty()) {
@@ -207,6 +223,21 @@ void write_parsed(TrainingTable& train, Split source, const Preprocessing& prepr
   train.targets.report_matches(name_of(source), dataset.notices);
 }
 
+void write_subwords(TrainingTable& train, const Sources& sources,
+                    const Preprocessing& preprocessing, const std::filesystem::path& store,
+                    Dataset& dataset) {
+  SubwordWriter writer(store, preprocessing, train.counts, train.request, dataset);
+  for (const Split source : kSplits) {
+    if (!sources[source].given()) continue;
+    RowEncoder encoder(preprocessing, train.table_of(source), train.request.places.of("data"));
+    train.for_each_row(source, [&](const TableRows& row, Split split) {
+      train.targets.encode(row, writer.add(encoder.texts_of(row), row.where(), split));
+    });
+    train.targets.report_matches(name_of(source), dataset.notices);
+  }
+  writer.finish(dataset);
+}
+
 /// In a table of words alone, a header is hard to tell from a row, but for its label.
 void check_first_row(const TrainingTable& train) {
   const Table& table = train.table;
@@ -270,6 +301,10 @@ void prepare_table(const DataRequest& request, const Sources& sources,
   if (!dialect.exact_columns.empty()) usual.exact_columns = dialect.exact_columns;
   usual.signs.insert(dialect.signs.begin(), dialect.signs.end());
   check_first_row(train);
+  if (inputs.preprocessing.subwords) {
+    write_subwords(train, sources, inputs.preprocessing, store, dataset);
+    return;
+  }
 
   StoreWriter writer = begin_store(store, inputs.preprocessing, train.counts, dataset);
   if (inputs.profiled.empty()) {

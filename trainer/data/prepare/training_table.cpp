@@ -63,12 +63,12 @@ TrainingTable::TrainingTable(const DataRequest& job, const Sources& sources, Pro
       roles(assign_roles(table, job)),
       scored(open_scored(sources, job.spec, table, roles)),
       // A named text, and inherited inputs, are read whatever their cells look like.
-      profile(profile_table(
-          table, roles,
-          profiled == Profiled::targets || roles.text || !job.inherited_preprocessing.empty()
-              ? std::vector<std::size_t>{}
-              : roles.inputs(),
-          job, scratch_folder)),
+      profile(profile_table(table, roles,
+                            profiled == Profiled::targets || !roles.texts.empty() ||
+                                    !job.inherited_preprocessing.empty()
+                                ? std::vector<std::size_t>{}
+                                : roles.inputs(),
+                            job, scratch_folder)),
       targets(learn_table_targets(profile, job, row_classes)) {
   table.report_layout(dataset.notices);
   for (const auto& [split, other] : scored) other.report_layout(dataset.notices);

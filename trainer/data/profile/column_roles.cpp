@@ -129,7 +129,15 @@ ColumnRoles assign_roles(const Table& train, const DataRequest& request) {
   select_columns(roles, train, request);
   choose_targets(roles, train, request);
   if (spec.text && !spec.text->column.empty()) {
-    roles.text = input_column(train, roles, request.places, "text", spec.text->column);
+    for (const std::string& name : {spec.text->column, spec.text->second_column}) {
+      if (!name.empty())
+        roles.texts.push_back(input_column(train, roles, request.places, "text", name));
+    }
+    if (roles.texts.size() == 2 && roles.texts.front() == roles.texts.back()) {
+      refuse_key(request.places.of("data.text.column"),
+                 excerpt(spec.text->column) + " is named twice",
+                 "name it once, or name the other text of the pair");
+    }
   }
   return roles;
 }

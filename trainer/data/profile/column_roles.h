@@ -27,7 +27,7 @@ struct ColumnRoles {
   std::vector<ColumnRole> of;  ///< By column.
   std::vector<std::size_t> targets;
   std::optional<std::size_t> split_key;  ///< `validation.column`
-  std::optional<std::size_t> text;       ///< `text.column`
+  std::vector<std::size_t> texts;        ///< `text.column`
 
   [[nodiscard]] std::vector<std::size_t> inputs() const;
 };

@@ -62,6 +62,18 @@ void add_file(Hash& hash, const fs::path& path) {
   if (count > 0) hash.add_bytes(std::span(start).first(count));
 }
 
+void add_pretrained(Hash& hash, const PretrainedInput& model) {
+  const auto& [kind, height, width, channels, vocabulary, packed] = model.shape;
+  const ImageFraming& framing = model.framing;
+  hash.add(kind);
+  for (const std::int64_t size :
+       {height, width, channels, vocabulary, framing.shorter_side, framing.height, framing.width})
+    hash.add(size);
+  for (const bool flag : {packed, framing.rounds_to_even, model.fixed_size}) hash.add(flag);
+  hash.add(framing.filter);
+  hash.add(model.tokenizer);
+}
+
 std::optional<fs::path> folder_in(const char* variable) {
   const char* value = std::getenv(variable);
   if (value == nullptr || *value != '/') return std::nullopt;
@@ -95,6 +107,7 @@ std::string store_name(const DataRequest& request, const Sources& sources) {
   hash.add(request.first_layer == FirstLayer::unknown ? FirstLayer::other : request.first_layer);
   hash.add(request.inherited_preprocessing);
   hash.add(request.rules);
+  if (request.pretrained) add_pretrained(hash, *request.pretrained);
   for (const SourceSpec& source : sources.by_split) {
     hash.add(source.files.size());
     for (const fs::path& file : source.files) add_file(hash, file);

@@ -30,11 +30,11 @@ Json detected_in(const DataSpec& spec) {
   if (spec.delimiter) json["delimiter"] = static_cast<int>(*spec.delimiter);
   if (spec.header) json["header"] = *spec.header;
   if (spec.skip_rows) json["skip_rows"] = *spec.skip_rows;
-  if (spec.text && spec.text->length && spec.text->vocabulary) {
-    json["text"] = {{"column", spec.text->column},
-                    {"unit", name_in(kTextUnits, spec.text->unit)},
-                    {"length", *spec.text->length},
-                    {"vocabulary", *spec.text->vocabulary}};
+  if (const auto& text = spec.text; text && text->length) {
+    json["text"] = {{"column", text->column}, {"length", *text->length}};
+    if (text->unit) json["text"]["unit"] = name_in(kTextUnits, *text->unit);
+    if (text->vocabulary) json["text"]["vocabulary"] = *text->vocabulary;
+    if (!text->second_column.empty()) json["text"]["second_column"] = text->second_column;
   }
   if (const auto& image = spec.image; image && image->height && image->width && image->channels) {
     json["image"] = {image->column, *image->height, *image->width, *image->channels};
@@ -51,9 +51,10 @@ DataSpec detected_from(const Json& json) {
   if (json.contains("text")) {
     const Json& text = json["text"];
     spec.text = {.column = text.at("column").get<std::string>(),
-                 .unit = named<TextSpec::Unit>(kTextUnits, text.at("unit")),
                  .length = text.at("length").get<std::int64_t>(),
-                 .vocabulary = text.at("vocabulary").get<std::int64_t>()};
+                 .second_column = text.value("second_column", "")};
+    if (text.contains("unit")) spec.text->unit = named<TextSpec::Unit>(kTextUnits, text["unit"]);
+    if (text.contains("vocabulary")) spec.text->vocabulary = text["vocabulary"].get<std::int64_t>();
   }
   if (json.contains("image")) {
     const Json& image = json["image"];
@@ -70,21 +71,26 @@ std::string write_description(const Dataset& dataset) {
   for (const ColumnUse& column : dataset.columns) {
     columns.push_back(Strings{column.name, column.use});
   }
-  return dump({{"input", json_of(dataset.input)},
-               {"task", name_in(kTasks, dataset.target.task)},
-               {"names", dataset.target.names},
-               {"classes", dataset.target.classes},
-               {"mean", dataset.target.mean},
-               {"scale", dataset.target.scale},
-               {"preprocessing", dataset.preprocessing},
-               {"detected", detected_in(dataset.resolved)},
-               {"columns", columns},
-               {"notices", list_of(dataset.notices)},
-               {"warnings", list_of(dataset.warnings)}});
+  // A tokenizer has megabytes, which no one who opens the store should have to parse.
+  const bool apart = dataset.input.packed;
+  std::string text = dump({{"input", json_of(dataset.input)},
+                           {"task", name_in(kTasks, dataset.target.task)},
+                           {"names", dataset.target.names},
+                           {"classes", dataset.target.classes},
+                           {"mean", dataset.target.mean},
+                           {"scale", dataset.target.scale},
+                           {"preprocessing", apart ? "" : dataset.preprocessing},
+                           {"detected", detected_in(dataset.resolved)},
+                           {"columns", columns},
+                           {"notices", list_of(dataset.notices)},
+                           {"warnings", list_of(dataset.warnings)}});
+  if (apart) text.append("\n").append(dataset.preprocessing);
+  return text;
 }
 
 Dataset read_description(std::string_view json) {
-  const Json parsed = Json::parse(json);
+  const std::size_t end = json.find('\n');
+  const Json parsed = Json::parse(json.substr(0, end));
   Dataset dataset;
   dataset.input = shape_from(parsed.at("input"));
   dataset.target = {.task = named<Task>(kTasks, parsed.at("task")),
@@ -93,6 +99,7 @@ Dataset read_description(std::string_view json) {
                     .mean = parsed.at("mean").get<std::vector<double>>(),
                     .scale = parsed.at("scale").get<std::vector<double>>()};
   dataset.preprocessing = parsed.at("preprocessing").get<std::string>();
+  if (end != std::string_view::npos) dataset.preprocessing = json.substr(end + 1);
   dataset.resolved = detected_from(parsed.at("detected"));
   for (const Json& entry : parsed.at("columns")) {
     const auto parts = entry.get<Strings>();

@@ -68,7 +68,8 @@ class StoreWriter {
                                  Verify verify = Verify::content);
 
 /// What a store says about itself, as JSON: all of a `Dataset` but its rows and fingerprint. Of
-/// `resolved`, only the keys that detection fills in are kept.
+/// `resolved`, only the keys that detection fills in are kept. A preprocessing with a tokenizer
+/// follows on a second line.
 [[nodiscard]] std::string write_description(const Dataset& dataset);
 /// The inverse, for text that `write_description` made.
 [[nodiscard]] Dataset read_description(std::string_view json);

@@ -48,8 +48,13 @@ class InputDetector {
         notices_(notices) {}
 
   std::unique_ptr<InputReader> open() {
-    if (!preprocessing_.text && (!request_.texts.empty() || request_.form != Form::automatic)) {
+    if (!preprocessing_.of_text() &&
+        (!request_.texts.empty() || request_.form != Form::automatic)) {
       refuse_kind(request_.texts.empty() ? "--as" : "--text", "this is for a model of texts");
+    }
+    if (takes_pairs() && (!request_.texts.empty() ||
+                          (request_.form != Form::automatic && request_.form != Form::table))) {
+      refuse_kind(request_.texts.empty() ? "--as" : "--text", "this gives single texts");
     }
     if (!request_.texts.empty()) return open_texts(model_, without_table_keys(), {}, {});
     const fs::path& first = request_.inputs.front();
@@ -72,18 +77,23 @@ class InputDetector {
     }
     if (!image_format(start).empty()) refuse_kind(name, "this is an image");
     if (!preprocessing_.of_table()) refuse_kind(name, "this is no NPY or IDX array");
-    return preprocessing_.text ? texts(first) : tables();
+    if (takes_pairs()) return pairs(first);
+    return preprocessing_.of_text() ? texts(first) : tables();
   }
 
  private:
+  [[nodiscard]] bool takes_pairs() const {
+    return preprocessing_.subwords && preprocessing_.subwords->takes_pairs();
+  }
+
   [[noreturn]] void refuse_kind(const std::string& where, const std::string& found) const {
     std::string remedy = "give an NPY or IDX array with one of those in each row";
     std::string taken = describe(preprocessing_.input);
-    if (preprocessing_.text) {
+    if (preprocessing_.of_text() && !takes_pairs()) {
       taken = "text";
       remedy = "give a table, a text file or a folder of them, or --text STRING";
     } else if (preprocessing_.of_table()) {
-      taken = "the rows of a table";
+      taken = takes_pairs() ? "pairs of texts" : "the rows of a table";
       remedy = "give a table with the columns " + excerpts(preprocessing_.input_columns());
     } else if (takes_images(preprocessing_)) {
       remedy = "give image files, a folder of them, or an array of uint8";
@@ -92,14 +102,15 @@ class InputDetector {
   }
 
   [[nodiscard]] bool has_table_keys() const {
-    return request_.dialect !=
-           DataSpec{.encoding = preprocessing_.text ? request_.dialect.encoding : std::nullopt};
+    return request_.dialect != DataSpec{.encoding = preprocessing_.of_text()
+                                                        ? request_.dialect.encoding
+                                                        : std::nullopt};
   }
 
   [[nodiscard]] const InputRequest& without_table_keys() const {
     if (!has_table_keys()) return request_;
     refuse_key("--set", "these keys are for tables, and the input is not read as one",
-               preprocessing_.text ? "leave them out, or add --as table" : "leave them out");
+               preprocessing_.of_text() ? "leave them out, or add --as table" : "leave them out");
   }
 
   /// The inputs, with each folder replaced by its tables.
@@ -124,6 +135,20 @@ class InputDetector {
   std::unique_ptr<InputReader> tables() {
     Strings files = table_files();
     SegmentedInput first(files.front(), request_.encoding_for(model_));
+    return open_tables(model_, request_, std::move(files), std::move(first));
+  }
+
+  std::unique_ptr<InputReader> pairs(const fs::path& input) {
+    if (names_folder(input) && request_.form != Form::table &&
+        std::ranges::none_of(list_folder(input), named_as_table)) {
+      refuse_kind(input, "this folder holds no table");
+    }
+    Strings files = table_files();
+    SegmentedInput first(files.front(), request_.encoding_for(model_));
+    if (request_.form != Form::table && !has_table_keys() &&
+        has_single_texts(first.path(), model_, request_.dialect)) {
+      refuse_kind(first.name(), "each line here is a single text");
+    }
     return open_tables(model_, request_, std::move(files), std::move(first));
   }
 
@@ -168,7 +193,7 @@ class InputDetector {
   }
 
   Strings files_in(const fs::path& folder) {
-    const bool images = !preprocessing_.text;
+    const bool images = !preprocessing_.of_text();
     FolderListing listing =
         list_examples(folder, images ? SourceKind::image_folders : SourceKind::text_folders);
     if (listing.examples.empty()) {

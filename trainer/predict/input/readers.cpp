@@ -96,6 +96,15 @@ std::string content_of(const std::string& path) {
       "check that it is one image");
 }
 
+void encode_text(const Preprocessing& preprocessing, std::string_view text, std::string_view where,
+                 std::span<std::byte> record) {
+  if (preprocessing.subwords) {
+    preprocessing.subwords->encode({&text, 1}, where, record);
+  } else {
+    preprocessing.text->encode(text, record);
+  }
+}
+
 class FileInput final : public InputReader {
  public:
   FileInput(const StoredModel& model, const InputRequest& request, std::vector<std::string> files,
@@ -116,14 +125,15 @@ class FileInput final : public InputReader {
     const auto paths =
         std::span(files_).subspan(file_, std::min<std::size_t>(most, files_.size() - file_));
     const bool piped =
-        !preprocessing.text && std::ranges::any_of(paths, [](const std::string& path) {
+        !preprocessing.of_text() && std::ranges::any_of(paths, [](const std::string& path) {
           std::error_code ignored;
           return is_standard_input(path) || fs::is_fifo(path, ignored);
         });
     Chunk whole;
     for (const std::string& path : paths) {
-      if (preprocessing.text) {
-        preprocessing.text->encode(read_text_file(path, request_.encoding_for(model_)), record_);
+      if (preprocessing.of_text()) {
+        encode_text(preprocessing, read_text_file(path, request_.encoding_for(model_)), path,
+                    record_);
       } else if (piped) {
         decode_image(content_of(path), name_of_input(path), preprocessing.input,
                      preprocessing.image.tones, record_);
@@ -184,14 +194,14 @@ class TextInput final : public InputReader {
  public:
   TextInput(const StoredModel& model, const InputRequest& request, std::vector<std::string> files,
             std::optional<SegmentedInput> first)
-      : InputReader(model, request, std::move(files), std::move(first)),
-        encoder_(*model.preprocessing().text),
-        missing_(encoder_.missing),
-        given_(request.texts) {
+      : InputReader(model, request, std::move(files), std::move(first)), given_(request.texts) {
+    const Preprocessing& trained = model.preprocessing();
+    missing_ = MissingValues(trained.text ? trained.text->missing
+                                          : trained.subwords->columns.front().missing);
+    const std::string column = trained.input_columns().front();
     std::vector<std::string> names = {"text"};
-    if (!encoder_.column.empty() && encoder_.column != "text" &&
-        request.keep != std::vector<std::string>{"*"}) {
-      names.push_back(encoder_.column);
+    if (!column.empty() && column != "text" && request.keep != std::vector<std::string>{"*"}) {
+      names.push_back(column);
     }
     for (const std::size_t kept :
          columns_to_keep(request.keep, names, input_ ? input_->name() : "--text")) {
@@ -233,13 +243,15 @@ class TextInput final : public InputReader {
   }
 
   void add(std::string_view text, Chunk& chunk) {
+    const Preprocessing& trained = model_.preprocessing();
     const std::string_view cell = trim(text);
-    encoder_.encode(missing_.has(cell) ? "" : cell, record_);
+    const std::string_view read = trained.subwords ? text : cell;
+    encode_text(trained, missing_.has(cell) ? "" : read, input_ ? input_->name() : "--text",
+                record_);
     add_record(chunk);
     chunk.cells.insert(chunk.cells.end(), columns_.size(), std::string(text));
   }
 
-  const TextEncoder& encoder_;
   MissingValues missing_;
   std::span<const std::string> given_;
   std::optional<LineReader> lines_;

@@ -41,6 +41,10 @@ Preprocessing preprocessing_for(const StoredModel& model, const DataSpec& given)
   if (auto& text = own.text) {
     text->missing = declared_missing(std::move(text->missing), text->column, given);
   }
+  if (own.subwords) {
+    for (auto& [name, missing] : own.subwords->columns)
+      missing = declared_missing(std::move(missing), name, given);
+  }
   return own;
 }
 

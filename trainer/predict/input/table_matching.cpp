@@ -249,6 +249,16 @@ bool is_like_training_table(const fs::path& file, const StoredModel& model, cons
   }
 }
 
+bool has_single_texts(const fs::path& file, const StoredModel& model, const DataSpec& given) {
+  try {
+    const TableLayout layout = detected_layout(file, model, with_encoding(given, model));
+    return !names_any(layout.header, model.preprocessing().columns) &&
+           (layout.columns == 1 || layout.delimiter == ' ');
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 bool is_uneven_without_header(const fs::path& file, const StoredModel& model,
                               const DataSpec& given) {
   try {

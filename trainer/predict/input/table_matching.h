@@ -23,4 +23,8 @@ namespace gpurun {
 [[nodiscard]] bool is_uneven_without_header(const std::filesystem::path& file,
                                             const StoredModel& model, const DataSpec& given);
 
+/// Whether the file has no header, and lines that no delimiter cuts into cells.
+[[nodiscard]] bool has_single_texts(const std::filesystem::path& file, const StoredModel& model,
+                                    const DataSpec& given);
+
 }  // namespace gpurun

@@ -229,9 +229,24 @@ bool CsvReader::is_stack_of_rows(std::string_view row) const {
   return cells_.size() > 1;
 }
 
+std::string_view CsvReader::untrimmed(std::string_view cell) const {
+  if (cell.empty() || is_aligning(delimiter_)) return cell;
+  std::string_view before(buffer_.data(), cell.data());
+  std::string_view after(cell.data() + cell.size(), end_);
+  for (std::size_t rest = SIZE_MAX; rest > before.size() + after.size();) {
+    rest = before.size() + after.size();
+    for (const std::string_view space : {" ", "\t", "\xC2\xA0"}) {
+      if (space.front() == delimiter_) continue;
+      while (before.ends_with(space)) before.remove_suffix(space.size());
+      while (after.starts_with(space)) after.remove_prefix(space.size());
+    }
+  }
+  return {before.data() + before.size(), after.data()};
+}
+
 void CsvReader::unescape_cells() {
   for (const auto& [index, escape] : escaped_) {
-    const std::string_view cell = cells_[index];
+    const std::string_view cell = untrimmed(cells_[index]);
     char* const start = buffer_.data() + (cell.data() - buffer_.data());
     char* to = start;
     for (std::size_t from = 0; from < cell.size(); ++from) {
@@ -239,7 +254,8 @@ void CsvReader::unescape_cells() {
       if (cell[from] == escape && (next == "\"" || next.starts_with(escape))) ++from;
       *to++ = cell[from];
     }
-    cells_[index] = {start, to};
+    *to = '"';  // `untrimmed` stops there.
+    cells_[index] = trim({start, to});
   }
 }
 

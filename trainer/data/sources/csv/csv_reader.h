@@ -42,6 +42,8 @@ class CsvReader {
   bool next();
   /// Valid until the next move.
   [[nodiscard]] std::span<const std::string_view> cells() const { return row_; }
+  /// One of those as it is written, with the spaces around it. An empty one stays so.
+  [[nodiscard]] std::string_view untrimmed(std::string_view cell) const;
   /// The line on which the row starts, from 1.
   [[nodiscard]] std::int64_t line() const { return line_; }
   /// "houses.csv:17"

@@ -27,6 +27,10 @@ class TableRows {
     const std::size_t position = positions_[column];
     return position < cells_.size() ? cells_[position] : std::string_view();
   }
+  /// That cell with the spaces around it.
+  [[nodiscard]] std::string_view untrimmed(std::size_t column) const {
+    return reader_->untrimmed((*this)[column]);
+  }
   [[nodiscard]] std::string where() const { return reader_->where(); }
   [[nodiscard]] std::int64_t line() const { return reader_->line(); }
   [[nodiscard]] const Table::File& file() const { return table_->files()[file_]; }

@@ -107,7 +107,7 @@ EncodedText PostProcessor::lay_out(std::span<const std::vector<TokenId>> texts,
   const Layout& layout = pair ? pair_ : single_;
   const std::array kept =
       longest_first(texts[0].size(), pair ? texts[1].size() : 0, room(texts.size(), options));
-  EncodedText result;
+  EncodedText result{.cut = kept[0] < texts[0].size() || (pair && kept[1] < texts[1].size())};
   result.ids.reserve(kept[0] + kept[1] + layout.size());
   result.type_ids.reserve(result.ids.capacity());
   for (const Item& item : layout) {

@@ -44,7 +44,7 @@ struct SubwordTokenizer::Parts {
     return static_cast<TokenId>(added.special_by_id().size());
   }
 
-  /// Beyond the first `wanted` ids, some may be missing.
+  /// Beyond the first `wanted` ids and one more, some may be missing.
   [[nodiscard]] std::vector<TokenId> ids_of(
       std::string_view text, bool match_special,
       std::size_t wanted = std::numeric_limits<std::size_t>::max()) const {
@@ -55,7 +55,7 @@ struct SubwordTokenizer::Parts {
     ids.reserve(std::min(wanted, text.size() / 3));
     const subword::BarredTokens barred{match_special ? nullptr : &added.special_by_id()};
     const subword::TakePiece cut = pre_tokenizer.feeding([&](Piece word) {
-      if (ids.size() < wanted) model->append_ids(word.text, barred, ids);
+      if (ids.size() <= wanted) model->append_ids(word.text, barred, ids);
     });
     const subword::GrowthLimit limit = normalizer.limit_for(text.size());
     std::size_t normalized_bytes = 0;

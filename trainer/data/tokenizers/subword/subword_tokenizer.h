@@ -26,6 +26,7 @@ struct EncodeOptions {
 struct EncodedText {
   std::vector<TokenId> ids;
   std::vector<std::int32_t> type_ids;  ///< One for each id.
+  bool cut = false;                    ///< Some did not fit into `max_length`.
 };
 
 /// A pretrained model's tokenizer, which gives the ids of Hugging Face's `tokenizers`. It never
