@@ -1,6 +1,7 @@
 #include <array>
 
 #include "tests/fuzz/target.h"
+#include "trainer/data/dataset.h"
 #include "trainer/data/sources/image/codec_library.h"
 #include "trainer/data/sources/image/decoder.h"
 
@@ -37,7 +38,13 @@ void read_image(std::string_view bytes) {
   std::array<std::vector<std::byte>, 2> records;
   for (std::uint8_t fill = 0; std::vector<std::byte> & record : records) {
     record.assign(shape.height * shape.width * shape.channels, std::byte{fill++});
-    decode_image(bytes, "image", shape, tones, record);
+    if (variant % 3 == 1) {
+      const ImageFraming framing{.shorter_side = 1 + variant % 7,
+                                 .filter = ImageFraming::Filter::bicubic};
+      decode_framed(bytes, "image", shape, framing, tones, record);
+    } else {
+      decode_image(bytes, "image", shape, tones, record);
+    }
   }
   ensure(records[0] == records[1], "an image decodes alike each time");
 }

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "tests/trainer/data/bmp_files.h"
 #include "tests/trainer/data/data_fixture.h"
 #include "trainer/data/encoders/preprocessing.h"
 #include "trainer/data/sources/image/decoder.h"
@@ -10,19 +11,6 @@ namespace {
 namespace fs = std::filesystem;
 using Bytes = std::vector<std::uint8_t>;
 using Labels = std::vector<std::int32_t>;
-
-std::string little_endian(std::initializer_list<std::uint32_t> words) {
-  return {reinterpret_cast<const char*>(words.begin()), 4 * words.size()};
-}
-
-/// With 8 bits a pixel, and each index its own grey.
-std::string grey_bmp(std::uint32_t width, std::uint32_t height, const std::string& data,
-                     std::uint32_t compression = 0) {
-  std::string file = "BM" + little_endian({0, 0, 54 + 1024, 40, width, height, 8U << 16U | 1U,
-                                           compression, 0, 0, 0, 0, 0});
-  for (std::uint32_t grey = 0; grey < 256; ++grey) file += little_endian({grey * 0x010101});
-  return file + data;
-}
 
 class Folders : public DataTest {
  protected:

@@ -138,6 +138,7 @@ TEST_F(Subwords, TheTextIsFoundBesideOtherColumns) {
   } cases[] = {
       {"t", "good"},
       {"id,n,day,shop,name,t", "r{0},{0}.5,01/02/2024,New York,Ann B{0},a good film of {0}"},
+      {"title,t", "so good {0},it is a good film of {0}"},
       {"sku,shop,t", "X{0},s{1},good film{1}"},
       {"shop,t", "shop {1},film {0}"},
       {"shop,t", "s{1},\u8fd9\u90e8\u7535\u5f71\u5f88\u597d\u770b{0}"},

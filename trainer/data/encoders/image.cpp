@@ -7,6 +7,7 @@
 #include "trainer/data/encoders/preprocessing.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/for_each_file.h"
+#include "trainer/data/sources/image/framing.h"
 
 namespace gpurun {
 namespace {
@@ -15,6 +16,7 @@ constexpr std::size_t kSampledImages = 500;
 constexpr std::int64_t kLongestRecordSide = 4096;  ///< As for `data.image.size`.
 /// A model that starts from nothing gains little from more, and its time grows with the pixels.
 constexpr double kMostAutoPixels = 96 * 96;
+constexpr std::string_view kFilters[] = {"bilinear", "bicubic"};
 
 std::vector<SampledImage> measure_sample(std::span<const std::string> paths) {
   std::vector<SampledImage> sample;
@@ -91,6 +93,26 @@ Preprocessing inherit_images(const DataRequest& request, const ImageSpec& spec) 
   return inherited;
 }
 
+Preprocessing pretrained_images(const PretrainedInput& model, const ImageSpec& spec) {
+  Shape shape = model.shape;
+  shape.height = spec.height.value_or(shape.height);
+  shape.width = spec.width.value_or(shape.width);
+  return {.input = shape, .image = {.framing = scaled_framing(model.framing, model.shape, shape)}};
+}
+
+ImageFraming framing_from(const Json& json) {
+  using json_form::count_in;
+  const ImageFraming framing{
+      .shorter_side = count_in(json.at("shorter_side"), 0, kLongestImageSide),
+      .height = count_in(json.at("height"), 0, kLongestImageSide),
+      .width = count_in(json.at("width"), 0, kLongestImageSide),
+      .filter = json_form::named<ImageFraming::Filter>(kFilters, json.at("filter")),
+      .rounds_to_even = json.at("rounds_to_even").get<bool>()};
+  json_form::require(framing.shorter_side > 0 || framing.height * framing.width > 0,
+                     "the framing has no size");
+  return framing;
+}
+
 void report_tones(const ImageTones& tones, std::vector<Notice>& notices) {
   if (tones.background != ImageTones{}.background) {
     notices.push_back(
@@ -114,14 +136,18 @@ Preprocessing fit_images(const DataRequest& request, std::span<const std::string
                          std::string column, Dataset& dataset) {
   const ImageSpec spec = request.spec.image.value_or(ImageSpec{});
   const std::vector<SampledImage> sample = measure_sample(paths);
-  const Preprocessing start =
-      request.inherited_preprocessing.empty()
-          ? Preprocessing{.input = choose_shape(spec, sample, dataset.notices)}
-          : inherit_images(request, spec);
+  Preprocessing start;
+  if (request.pretrained) {
+    start = pretrained_images(*request.pretrained, spec);
+  } else if (request.inherited_preprocessing.empty()) {
+    start.input = choose_shape(spec, sample, dataset.notices);
+  } else {
+    start = inherit_images(request, spec);
+  }
   const Shape& shape = start.input;
-  ImageEncoder image{std::move(column)};
+  ImageEncoder image{.column = std::move(column), .framing = start.image.framing};
   if (request.rules != PreprocessingRules::first)
-    image.tones = fit_tones(request, paths, sample, shape, start.image.tones);
+    image.tones = fit_tones(request, paths, sample, shape, start.image);
   report_tones(image.tones, dataset.notices);
   dataset.resolved.image = {image.column, shape.height, shape.width, shape.channels};
   return {.input = shape,
@@ -130,13 +156,23 @@ Preprocessing fit_images(const DataRequest& request, std::span<const std::string
           .rules = request.rules};
 }
 
+void ImageEncoder::encode(std::string_view bytes, const std::string& name, const Shape& shape,
+                          std::span<std::byte> record) const {
+  if (framing) {
+    decode_framed(bytes, name, shape, *framing, tones, record);
+  } else {
+    decode_image(bytes, name, shape, tones, record);
+  }
+}
+
 std::vector<Diagnosis> ImageEncoder::encode(
     std::span<const std::string> paths, const Shape& shape, std::span<std::byte> records,
     int threads, const std::function<void(std::int64_t)>& progressed) const {
   const auto record_bytes = static_cast<std::size_t>(shape.count());
   ensure(records.size() >= paths.size() * record_bytes, "there is a record for each image");
   const auto decode = [&](std::size_t i) {
-    decode_image(paths[i], shape, tones, records.subspan(i * record_bytes, record_bytes));
+    encode(FileContent(paths[i]).bytes(), paths[i], shape,
+           records.subspan(i * record_bytes, record_bytes));
   };
   return for_each_file(paths.size(), threads, decode, progressed);
 }
@@ -145,11 +181,18 @@ void ImageEncoder::write(Json& json) const {
   if (!column.empty()) json["image_column"] = column;
   if (tones != ImageTones{})
     json["tones"] = {{"background", tones.background}, {"curve", tones.curve}};
+  if (!framing) return;
+  json["framing"] = {{"shorter_side", framing->shorter_side},
+                     {"height", framing->height},
+                     {"width", framing->width},
+                     {"filter", json_form::name_in(kFilters, framing->filter)},
+                     {"rounds_to_even", framing->rounds_to_even}};
 }
 
 ImageEncoder ImageEncoder::read(const Json& json) {
   using json_form::count_in;
   ImageEncoder encoder{json.value("image_column", "")};
+  if (json.contains("framing")) encoder.framing = framing_from(json["framing"]);
   if (!json.contains("tones")) return encoder;
   encoder.tones.background = count_in(json["tones"].at("background"), 0, UINT8_MAX);
   for (const Json& point : json["tones"].at("curve")) {
@@ -164,6 +207,7 @@ std::string ImageEncoder::export_to(onnx::Writer& graph, onnx::Port port) const 
   port.type = deep ? onnx::Type::uint16 : onnx::Type::uint8;
   if (tones.background != ImageTones{}.background)
     port.meaning.insert(0, fmt::format(", transparency as the grey {} of 255", tones.background));
+  if (framing) port.meaning.insert(0, ", resized and cropped as for the pretrained model");
   port.meaning.insert(0, deep ? "16-bit samples as the files hold them" : "values from 0 to 255");
   std::string samples = graph.input(port);
   if (tones.curve.empty()) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <optional>
+#include <string_view>
 #include "common/core/json.h"
 #include "trainer/data/dataset.h"
 #include "trainer/data/sources/image/decoder.h"
@@ -13,12 +15,16 @@
 
 namespace gpurun {
 
-/// An image file becomes bytes: upright, opaque, and stretched to the model's input. From there on
-/// it is like a row of an array of pixels.
+/// An image file becomes bytes: upright, opaque, and stretched or framed to the model's input. From
+/// there on it is like a row of an array of pixels.
 struct ImageEncoder {
   std::string column;  ///< Of the table that listed the files, if one did.
   ImageTones tones;
+  std::optional<ImageFraming> framing;  ///< A pretrained model's.
 
+  /// `bytes` are the content of the file `name`.
+  void encode(std::string_view bytes, const std::string& name, const Shape& shape,
+              std::span<std::byte> record) const;
   /// Decodes each file into its place in `records`, as `for_each_file` does its work. The records
   /// of those that fail are left undefined.
   [[nodiscard]] std::vector<Diagnosis> encode(
@@ -36,9 +42,9 @@ struct ImageEncoder {
 
 struct Preprocessing;
 
-/// Settles the size and channels of the records: those of the starting weights, or the job's, or
-/// else what suits a sample of the training files. Fits the tones, and sets the resolved `image` of
-/// `dataset`. `column` is as in `ImageEncoder`.
+/// Settles the size and channels of the records: those of the starting weights, or the job's, or a
+/// pretrained model's, or else what suits a sample of the training files. Fits the tones, and sets
+/// the resolved `image` of `dataset`. `column` is as in `ImageEncoder`.
 [[nodiscard]] Preprocessing fit_images(const DataRequest& request,
                                        std::span<const std::string> paths, std::string column,
                                        Dataset& dataset);
@@ -50,9 +56,9 @@ struct SampledImage {
 };
 
 /// The tones that keep visible what the training files at `paths` show, in records of `shape`.
-/// `earlier` are kept as far as they do that.
+/// The `earlier` encoder's are kept as far as they do that.
 [[nodiscard]] ImageTones fit_tones(const DataRequest& request, std::span<const std::string> paths,
                                    std::span<const SampledImage> sample, const Shape& shape,
-                                   ImageTones earlier);
+                                   const ImageEncoder& earlier);
 
 }  // namespace gpurun

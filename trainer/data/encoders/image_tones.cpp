@@ -198,20 +198,23 @@ void fit_bytes(const DataRequest& request, std::span<const std::string> paths,
 }  // namespace
 
 ImageTones fit_tones(const DataRequest& request, std::span<const std::string> paths,
-                     std::span<const SampledImage> sample, const Shape& shape, ImageTones earlier) {
+                     std::span<const SampledImage> sample, const Shape& shape,
+                     const ImageEncoder& earlier) {
+  ImageTones tones = earlier.tones;
   const bool deep =
       std::ranges::any_of(sample, [](const SampledImage& one) { return one.header.deep; });
-  if (deep == stretches_bytes(earlier)) earlier.curve.clear();
+  if (deep == stretches_bytes(tones)) tones.curve.clear();
   if (deep) {
     // Of all files, since what lies beyond the curve is clipped.
     std::vector<LevelRange> images = level_ranges_of(paths, levels_in_image, request.context);
-    fit_curve(images, true, earlier);
-    require_detail(images, earlier, request.places.of("data.train"));
+    fit_curve(images, true, tones);
+    require_detail(images, tones, request.places.of("data.train"));
   }
-  earlier.background = fit_background(
-      sample, shape, deep ? earlier : ImageTones{earlier.background}, request.context.threads);
-  if (!deep) fit_bytes(request, paths, shape.channels, earlier);
-  return earlier;
+  tones.background = fit_background(sample, shape, deep ? tones : ImageTones{tones.background},
+                                    request.context.threads);
+  // A pretrained model has learnt from bytes as they are, dim photographs among them.
+  if (!deep && !earlier.framing) fit_bytes(request, paths, shape.channels, tones);
+  return tones;
 }
 
 }  // namespace gpurun

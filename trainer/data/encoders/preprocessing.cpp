@@ -47,6 +47,9 @@ void require_agreement(const Preprocessing& read) {
   require(read.image.column.empty() ||
               (input.kind == ShapeKind::image && read.encoding == Encoding::pixels),
           "the image column does not fit the input");
+  require(
+      !read.image.framing || (input.kind == ShapeKind::image && read.encoding == Encoding::pixels),
+      "the framing does not fit the input");
   require(input.height * input.width <= kWidestRow / input.channels, "the input is too large");
   require(input.packed == read.subwords.has_value() &&
               (!input.packed || (tokens && !read.text && input.height * input.channels == 1)),
@@ -181,7 +184,7 @@ std::string write_preprocessing(const Preprocessing& preprocessing) {
   });
   int version = kPreprocessingVersion;
   if (preprocessing.rules == PreprocessingRules::first) version = plain ? 1 : 2;
-  if (preprocessing.subwords) version = kPretrainedVersion;
+  if (preprocessing.subwords || preprocessing.image.framing) version = kPretrainedVersion;
   Json json = {{"version", version},
                {"input", json_of(preprocessing.input)},
                {"encoding", name_in(kEncodings, preprocessing.encoding)},

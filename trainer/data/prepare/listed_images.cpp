@@ -86,13 +86,21 @@ std::optional<std::size_t> choose_column(const DataRequest& request, const Table
   if (image && !image->column.empty()) {
     return input_column(table, roles, request.places, "image", image->column);
   }
-  const std::vector<std::size_t> columns =
+  const bool pretrained = has_pretrained(request, ShapeKind::image);
+  std::vector<std::size_t> columns =
       columns_of_paths(table, roles, image || inherited, request.rules);
+  // Numbers are taken for the names of files only if nothing else names any.
+  if (pretrained && !image && columns.empty())
+    columns = columns_of_paths(table, roles, true, request.rules);
+  if (pretrained && columns.empty()) {
+    refuse_for_pretrained(
+        request, "the table has no column of their paths among " + excerpts(table.names()));
+  }
   for (const std::size_t column : columns) {
     if (inherited && table.names()[column] == inherited->image.column) return column;
   }
   if (columns.size() == 1) return columns.front();
-  if (!image && (!inherited || inherited->image.column.empty())) return std::nullopt;
+  if (!image && !pretrained && (!inherited || inherited->image.column.empty())) return std::nullopt;
   refuse_key(where,
              columns.empty() ? "no column of the table holds the paths of image files"
                              : "several columns of the table hold the paths of image files",
@@ -149,7 +157,7 @@ void find_listed_images(const DataRequest& request, Sources& sources) {
   if (!column) return;
   sources.image_column = train.names()[*column];
   // A column that may go unused need not be in the other splits.
-  const bool certain = request.spec.image || inherited;
+  const bool certain = request.spec.image || inherited || has_pretrained(request, ShapeKind::image);
   for (std::size_t i = 0; i < kSplits.size(); ++i) {
     if (!sources.by_split[i].given()) continue;
     try {
@@ -169,6 +177,7 @@ void find_listed_images(const DataRequest& request, Sources& sources) {
 bool learns_from_listed_images(const DataRequest& request, const Sources& sources,
                                const std::filesystem::path& scratch_folder) {
   if (sources.image_column.empty()) return false;
+  if (request.pretrained) return has_pretrained(request, ShapeKind::image);
   if (request.spec.image || !request.inherited_preprocessing.empty()) return true;
   const Table table(sources[Split::train].files, request);
   const ColumnRoles roles = assign_roles(table, request);

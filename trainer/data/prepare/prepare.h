@@ -44,9 +44,9 @@ void check_pretrained(const DataRequest& request, SourceKind kind);
 /// starting weights name such a column, or the first rows show one.
 void find_listed_images(const DataRequest& request, Sources& sources);
 
-/// Whether the model learns from the images in `sources.image_column`: the job or its starting
-/// weights ask for images, or the table has no other usable input. A table that has both is
-/// refused until the job chooses.
+/// Whether the model learns from the images in `sources.image_column`: the job, its starting
+/// weights or its pretrained model ask for images, or the table has no other usable input. A table
+/// that has both is refused until the job chooses.
 [[nodiscard]] bool learns_from_listed_images(const DataRequest& request, const Sources& sources,
                                              const std::filesystem::path& scratch_folder);
 

@@ -38,7 +38,8 @@ class TextCandidate {
     // A question may stand in the rows of each of its answers.
     const bool varied = 2 * distinct_.size() > words_ || distinct_.size() >= kJudgedRows / 10;
     if (!varied) return Likeness::phrases;
-    return gaps_ >= 2 * words_ ? Likeness::prose : Likeness::varied_phrases;
+    // A title has three or four words.
+    return gaps_ >= 4 * words_ ? Likeness::prose : Likeness::varied_phrases;
   }
 
  private:

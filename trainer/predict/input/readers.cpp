@@ -135,8 +135,8 @@ class FileInput final : public InputReader {
         encode_text(preprocessing, read_text_file(path, request_.encoding_for(model_)), path,
                     record_);
       } else if (piped) {
-        decode_image(content_of(path), name_of_input(path), preprocessing.input,
-                     preprocessing.image.tones, record_);
+        preprocessing.image.encode(content_of(path), name_of_input(path), preprocessing.input,
+                                   record_);
       } else {
         images_.push_back(path);
       }

@@ -9,6 +9,7 @@
 #include "trainer/data/sources/file_types.h"
 #include "trainer/data/sources/for_each_file.h"
 #include "trainer/data/sources/image/codec_library.h"
+#include "trainer/data/sources/image/framing.h"
 #include "trainer/data/sources/image/resampler.h"
 
 namespace gpurun {
@@ -108,6 +109,19 @@ void decode_image(std::string_view bytes, const std::string& name, const Shape& 
              std::ssize(record) == shape.height * shape.width * shape.channels,
          "a record fits its image");
   with_decoder(bytes, name, [&](Decoder& decoder) { decoder.decode(shape, tones, record); });
+}
+
+void decode_framed(std::string_view bytes, const std::string& name, const Shape& shape,
+                   const ImageFraming& framing, const ImageTones& tones,
+                   std::span<std::byte> record) {
+  with_decoder(bytes, name, [&](Decoder& decoder) {
+    const ImageHeader header = decoder.header();
+    Shape upright{ShapeKind::image, header.height, header.width, shape.channels};
+    if (lies_on_its_side(header.orientation)) std::swap(upright.height, upright.width);
+    std::vector<std::byte> pixels(upright.count());
+    decoder.decode(upright, tones, pixels);
+    frame_image(pixels, upright, framing, shape, record);
+  });
 }
 
 void decode_image(const std::string& path, const Shape& shape, const ImageTones& tones,

@@ -15,6 +15,8 @@
 
 namespace gpurun {
 
+struct ImageFraming;
+
 /// How an image's samples become bytes.
 struct ImageTones {
   std::uint8_t background = 255;  ///< The grey that shows through transparency.
@@ -116,5 +118,9 @@ void decode_image(const std::string& path, const Shape& shape, const ImageTones&
 /// The same for a file's content. `name` is for the error.
 void decode_image(std::string_view bytes, const std::string& name, const Shape& shape,
                   const ImageTones& tones, std::span<std::byte> record);
+/// Likewise, but the image is decoded at its full size, and then resized and cropped by `framing`.
+void decode_framed(std::string_view bytes, const std::string& name, const Shape& shape,
+                   const ImageFraming& framing, const ImageTones& tones,
+                   std::span<std::byte> record);
 
 }  // namespace gpurun
