@@ -88,10 +88,14 @@ std::optional<std::size_t> choose_column(const DataRequest& request, const Table
   }
   const bool pretrained = has_pretrained(request, ShapeKind::image);
   std::vector<std::size_t> columns =
-      columns_of_paths(table, roles, image || inherited, request.rules);
-  // Numbers are taken for the names of files only if nothing else names any.
-  if (pretrained && !image && columns.empty())
+      columns_of_paths(table, roles, image.has_value(), request.rules);
+  const auto is_wanted = [&](std::size_t column) {
+    return pretrained || table.names()[column] == inherited->image.column;
+  };
+  // Cells without an image's ending, such as numbers, are looked up only if no others will do.
+  if (!image && (pretrained || inherited) && std::ranges::none_of(columns, is_wanted)) {
     columns = columns_of_paths(table, roles, true, request.rules);
+  }
   if (pretrained && columns.empty()) {
     refuse_for_pretrained(
         request, "the table has no column of their paths among " + excerpts(table.names()));
