@@ -51,9 +51,13 @@ void check_record(const Dataset& dataset, std::span<const std::byte> record) {
       ensure(std::isfinite(value_at<float>(record, i)), "an input is finite");
       continue;
     }
-    const std::int32_t id = format.encoding == Encoding::tokens16
-                                ? value_at<std::uint16_t>(record, i)
-                                : value_at<std::int32_t>(record, i);
+    std::int32_t id = format.encoding == Encoding::tokens16 ? value_at<std::uint16_t>(record, i)
+                                                            : value_at<std::int32_t>(record, i);
+    if (format.encoding == Encoding::packed && i == 0) {
+      ensure(id >= 1 && id < format.values, "a row's tokens fit its record");
+      continue;
+    }
+    if (format.encoding == Encoding::packed) id &= ~kMarked;
     ensure(id >= 0 && id < dataset.input.vocabulary, "a token is in the vocabulary");
   }
   for (std::int64_t i = 0; i < format.slots; ++i) {

@@ -13,7 +13,14 @@ enum Variant : unsigned {
   kGrouped = 16,
   kLatest = 32,
   kMissing = 64,
+  kPretrained = 128,
 };
+
+constexpr const char* kSmallTokenizer =
+    R"({"pre_tokenizer": {"type": "BertPreTokenizer"},
+        "model": {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##",
+                  "max_input_chars_per_word": 9, "vocab": {"[UNK]": 0, "|": 1, "a": 2, "##a": 3}},
+        "post_processor": {"type": "BertProcessing", "cls": ["|", 1], "sep": ["|", 1]}})";
 
 /// What follows a form feed is the test file.
 void read_table(std::string_view bytes) {
@@ -25,7 +32,13 @@ void read_table(std::string_view bytes) {
   spec.train.files = {scratch_file("train.csv", bytes.substr(0, cut))};
   if (has(kWithTest)) spec.test.files = {scratch_file("test.csv", bytes.substr(cut + 1))};
   spec.target = {has(kUnnamed) ? "c1" : "y"};
-  if (has(kText)) {
+  if (has(kPretrained)) {
+    request.pretrained = {
+        .name = "model",
+        .shape = {.kind = ShapeKind::tokens, .width = 8, .vocabulary = 4, .packed = true},
+        .tokenizer = kSmallTokenizer};
+    if (has(kText)) spec.text = {.column = "x", .second_column = "k"};
+  } else if (has(kText)) {
     spec.text = {.column = has(kUnnamed) ? "c2" : "x",
                  .unit = has(kMissing) ? TextSpec::Unit::character : TextSpec::Unit::word};
   }
@@ -58,6 +71,7 @@ Target table_target() {
       {seed(0, plain), seed(kGrouped | kMissing, plain), seed(0, gzipped(plain)),
        seed(kWithTest, plain + "\fy,k,x\nYES.,d,2\n"), seed(kRegression, longer),
        seed(0, "\xEF\xBB\xBFTitle\r\n\r\nx;k;y;\r\n1;\"a;\r\n\"\"b\";0;\r\n2;c;1;\r\n3;c;1;\r\n"),
+       seed(kPretrained, plain), seed(kPretrained | kText, "x,k,y\n\" a\"\" \",aa ,0\n,a a a,1\n"),
        seed(kUnnamed, "a  1.0  2\nb  2.5  3\na  0.5  9\n"),
        seed(kLatest, "k|x|y\n2024-01-31|1|2.5\n2024-02-01T09:30:00|3|1\n2023-12-01|NA|7\n"),
        seed(kText, "y\tx\nham\tIt's \"fine\", caf\xC3\xA9\nspam\tWIN \xE4\xB8\xAD now!\n")},
