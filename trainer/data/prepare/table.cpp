@@ -50,6 +50,7 @@ Preprocessing fit_text(const TrainingTable& train, std::size_t column, Dataset& 
 
 Preprocessing fit_subwords(const TrainingTable& train, Dataset& dataset) {
   std::vector<SubwordEncoder::Column> columns;
+  columns.reserve(train.roles.texts.size());
   for (const std::size_t column : train.roles.texts) {
     columns.push_back({train.table.names()[column], train.roles.of[column].missing.declared()});
   }

@@ -231,8 +231,8 @@ bool CsvReader::is_stack_of_rows(std::string_view row) const {
 
 std::string_view CsvReader::untrimmed(std::string_view cell) const {
   if (cell.empty() || is_aligning(delimiter_)) return cell;
-  std::string_view before(buffer_.data(), cell.data());
-  std::string_view after(cell.data() + cell.size(), end_);
+  std::string_view before(buffer_.data(), cell.data() - buffer_.data());
+  std::string_view after(before.end() + cell.size(), end_);
   for (std::size_t rest = SIZE_MAX; rest > before.size() + after.size();) {
     rest = before.size() + after.size();
     for (const std::string_view space : {" ", "\t", "\xC2\xA0"}) {
@@ -241,7 +241,7 @@ std::string_view CsvReader::untrimmed(std::string_view cell) const {
       while (after.starts_with(space)) after.remove_prefix(space.size());
     }
   }
-  return {before.data() + before.size(), after.data()};
+  return {before.end(), after.begin()};
 }
 
 void CsvReader::unescape_cells() {
