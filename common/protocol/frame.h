@@ -9,7 +9,7 @@
 namespace gpurun {
 
 /// Rises with every change to a message that an older peer would misread.
-inline constexpr std::uint16_t kProtocolVersion = 9;
+inline constexpr std::uint16_t kProtocolVersion = 10;
 
 /// The rank of a frame that concerns no one worker.
 inline constexpr int kNoRank = -1;

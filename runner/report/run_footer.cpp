@@ -1,6 +1,7 @@
 #include "runner/report/run_footer.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cmath>
@@ -10,7 +11,9 @@
 #include "common/text/formatting.h"
 #include "runner/report/class_scores.h"
 #include "runner/report/device_tables.h"
+#include "runner/report/page/page.h"
 #include "runner/report/speed_verdict.h"
+#include "runner/runs/run_files.h"
 #include "runner/supervise/exit_text.h"
 
 namespace gpurun {
@@ -35,6 +38,17 @@ std::string describe_files(const std::filesystem::path& folder) {
       escape((folder / "model.safetensors").string()), escape((folder / "summary.json").string()),
       escape((folder / "report.html").string()), escape(shell_quote(::program_invocation_name)),
       escape(shell_quote(folder.string())));
+}
+
+/// The page is written last, so a run may have been killed before that.
+void complete_report(const std::filesystem::path& folder) {
+  std::error_code absent;
+  if (std::filesystem::last_write_time(folder / "report.html", absent) >=
+          std::filesystem::last_write_time(folder / run_files::kSummary, absent) ||
+      ::access(folder.c_str(), W_OK) != 0) {
+    return;
+  }
+  write_page(folder);
 }
 
 }  // namespace
@@ -120,6 +134,7 @@ std::string describe_interruption(const Interruption& run) {
 
 int report_ended_run(const EarlierRun& run, Console& console) {
   const std::filesystem::path folder = display_path(run.folder.path());
+  complete_report(run.folder.path());
   for (const Notice& warning : run.warnings) console.warn(warning);
   if (const std::optional<Diagnosis>& error = run.summary.error) {
     console.complain(*error);

@@ -113,7 +113,7 @@ int JobRun::run() {
 /// From here on `gpurun stop` finds the run live, so only an older request is dropped.
 void JobRun::lock_earlier_run() {
   run_.earlier = mirror_.find_run(run_.record, run_.request.mode, runs());
-  if (run_.earlier && !run_.earlier->is_over()) clear_leftovers(run_.earlier->folder);
+  if (run_.earlier) clear_leftovers(run_.earlier->folder);
 }
 
 /// Brings the hardware up to date with the cluster's present agents.

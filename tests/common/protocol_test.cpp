@@ -44,7 +44,7 @@ std::pair<Descriptor, Descriptor> socket_pair() {
 
 TEST(Frame, HasAFixedLayout) {
   EXPECT_EQ(bytes_of({.kind = "ab", .rank = 258, .body = "{}", .payload = "xyz"}),
-            "GPRN\10\0\2\0\2\1\0\0\2\0\0\0\3\0\0\0\0\0\0\0ab{}xyz"s);
+            "GPRN\12\0\2\0\2\1\0\0\2\0\0\0\3\0\0\0\0\0\0\0ab{}xyz"s);
 }
 
 TEST(Frame, SurvivesAnyCutOfTheStream) {
@@ -75,8 +75,8 @@ TEST(Frame, ForeignBytesAndOtherVersionsAreNamed) {
   };
   EXPECT_EQ(error_for("Welcome!"), "expected a message from gpurun, but got \"Welcome!\"");
   std::string newer = bytes_of({});
-  newer[4] = 9;
-  EXPECT_NE(error_for(newer).find("protocol version 9, another 8"), std::string::npos);
+  newer[4] = 11;
+  EXPECT_NE(error_for(newer).find("protocol version 11, another 10"), std::string::npos);
 }
 
 TEST(Frame, APreambleIsPassedOverHoweverItIsCut) {

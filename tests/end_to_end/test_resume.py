@@ -250,3 +250,10 @@ def test_a_changed_keep_and_a_run_that_is_passed_over_are_announced(gpurun):
     longer = settings("train.epochs=1000000", f"train.max_steps={step + 9}", "train.keep=best")
     gpurun.run(path, "--output", live.folder, *longer)
     assert "keep_changed" in causes(live.summary, "warnings")
+
+
+def test_a_run_that_was_killed_while_it_wrote_its_report_gets_one(gpurun):
+    run = gpurun.train(stateful_job(gpurun))
+    (run.folder / "report.html").rename(run.folder / ".report.html.7.tmp")
+    assert "nothing to do" in run_in(gpurun, run.folder).stderr
+    assert [file.name for file in run.folder.glob("*report*")] == ["report.html"]
