@@ -14,10 +14,10 @@ gpurun_library(state state PUBLIC gpurun_layers gpurun_data gpurun_protocol)
 set_source_files_properties(state/dtypes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # libcurl is opened at run time, so only its headers are needed.
-gpurun_library(pretrained pretrained PUBLIC gpurun_state
-  PRIVATE curl_headers PkgConfig::nettle)
-gpurun_library(model model PUBLIC gpurun_state)
-gpurun_library(predict predict PUBLIC gpurun_state)
+gpurun_library(pretrained pretrained SPLIT PUBLIC gpurun_state
+  PRIVATE gpurun_subword curl_headers PkgConfig::nettle PkgConfig::xxhash)
+gpurun_library(model model PUBLIC gpurun_pretrained)
+gpurun_library(predict predict PUBLIC gpurun_pretrained)
 gpurun_library(export export PUBLIC gpurun_predict gpurun_onnx)
 
 # These bring in MPI and oneDNN, and only the worker links them.

@@ -44,6 +44,7 @@ struct Assignment {
   std::string experiment;  ///< `write_experiment` of the resolved one, with the plan's precision.
   KeyLocations places;     ///< So that a worker's errors point into the user's own file.
   std::filesystem::path starting_weights;  ///< Where this host has `model.weights`, if elsewhere.
+  std::string description;                 ///< `ModelSpec::description`
   std::filesystem::path store;             ///< `Dataset::store`
   std::vector<WorkerRole> workers;         ///< By rank.
   std::optional<std::int64_t> timeout_ms;  ///< `recovery.stall_timeout`

@@ -28,8 +28,8 @@ GPURUN_FIELDS(TrainingOutcome, stopped, stopped_early, steps, epochs, kept_epoch
               validation, test);
 GPURUN_FIELDS(Progress, step, epoch, rows, loss, learning_rate);
 GPURUN_FIELDS(CheckpointInterval, seconds, steps, stretches);
-GPURUN_FIELDS(Assignment, experiment, places, starting_weights, store, workers, timeout_ms,
-              checkpoint_interval, profile, trial_seconds, state, has_best_weights);
+GPURUN_FIELDS(Assignment, experiment, places, starting_weights, description, store, workers,
+              timeout_ms, checkpoint_interval, profile, trial_seconds, state, has_best_weights);
 
 static void describe(Fields fields, Diagnosis& diagnosis) {
   std::string fault(name_of(diagnosis.fault));

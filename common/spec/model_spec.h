@@ -33,10 +33,18 @@ struct LayerSpec {
   std::string where;  ///< "job.yaml:12:7"
 };
 
+/// In `freeze`, all but the head.
+inline constexpr const char* kFreezeBackbone = "backbone";
+
 /// The `model` section.
 struct ModelSpec {
   std::optional<std::vector<LayerSpec>> layers;  ///< Absent: from `weights`, or the default model.
   std::filesystem::path weights;                 ///< Absolute; empty for none.
+  std::string pretrained;  ///< An absolute folder, or `owner/name[@revision]`; empty for none.
+  std::vector<std::string> freeze;
+  bool from_scratch = false;
+  /// No key: the `ModelDescription` of `pretrained`, for a process that is not to fetch it itself.
+  std::string description;
 };
 
 }  // namespace gpurun

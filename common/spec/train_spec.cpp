@@ -87,7 +87,25 @@ Type<ClassWeightsSpec> class_weights() {
                 [](const W& weights) { return !weights.balanced && weights.by_class.empty(); });
 }
 
+/// The type of a key that can be one of `TrainSpec::open_keys`.
+template <typename Member>
+Type<TrainSpec> unless_open(const char* key, Member TrainSpec::*field, const Type<Member>& type) {
+  Type<TrainSpec> whole = member(field, type);
+  whole.write = [key, write = whole.write](const TrainSpec& train) {
+    return train.open_keys.contains(key) ? Node{} : write(train);
+  };
+  return whole;
+}
+
 }  // namespace
+
+void leave_defaults_open(Experiment& experiment, Reader& reader) {
+  if (experiment.model.pretrained.empty() && experiment.model.weights.empty()) return;
+  for (const std::string key :
+       {"batch_size", "optimizer", "learning_rate", "schedule", "clip_norm"}) {
+    if (!reader.given("train." + key)) experiment.train.open_keys.insert(key);
+  }
+}
 
 Type<TrainSpec> train_section() {
   using T = TrainSpec;
@@ -102,14 +120,17 @@ Type<TrainSpec> train_section() {
            "Passes over the data. `auto` is 10, or as many as 1,000 steps take if that is more.")
       .key("max_steps", &T::max_steps, word_or("none", whole(1, kMostSteps)),
            "Stop after this many updates, even within an epoch.")
-      .key("batch_size", &T::batch_size, whole(1, kMostRows),
+      .key("batch_size", unless_open("batch_size", &T::batch_size, whole(1, kMostRows)),
            "Rows per update, over all workers together.")
       .key("micro_batch", &T::micro_batch, word_or("auto", whole(1, kMostRows)),
            "The most rows a worker computes at once. It saves memory and leaves the batch whole.")
-      .key("optimizer", &T::optimizer, optimizer(), "How gradients become updates.")
+      .key("optimizer", unless_open("optimizer", &T::optimizer, optimizer()),
+           "How gradients become updates.")
       .by_default("`adam`")
-      .key("learning_rate", &T::learning_rate, number(kFactor), "The scale of each update.")
-      .key("schedule", &T::schedule, schedule(), "How the learning rate changes during the run.")
+      .key("learning_rate", unless_open("learning_rate", &T::learning_rate, number(kFactor)),
+           "The scale of each update.")
+      .key("schedule", unless_open("schedule", &T::schedule, schedule()),
+           "How the learning rate changes during the run.")
       .by_default("`constant`")
       .key("loss", &T::loss, word_or("auto", losses),
            "What is minimised. `auto` is `cross_entropy` for classes and `mse` for numbers.")
@@ -117,8 +138,9 @@ Type<TrainSpec> train_section() {
            "Makes some classes count for more. A class that the map leaves out weighs 1.")
       .key("label_smoothing", &T::label_smoothing, smoothing,
            "The share of each label that is spread over all classes.")
-      .key("clip_norm", &T::clip_norm,
-           word_or("none", number({.least = 0, .most = 1e12, .without_least = true})),
+      .key("clip_norm",
+           unless_open("clip_norm", &T::clip_norm,
+                       word_or("none", number({.least = 0, .most = 1e12, .without_least = true}))),
            "A longer gradient is scaled down to this length.")
       .key("early_stopping", &T::early_stopping, word_or("none", whole(1, kMostEpochs)),
            "Stop after this many epochs without a better validation loss.")
@@ -131,7 +153,8 @@ Type<TrainSpec> train_section() {
                                               {"tf32", Precision::tf32},
                                               {"bf16", Precision::bf16}})),
            "The arithmetic of matrix products; `bf16` also halves the activations' memory. `auto` "
-           "is `tf32`. Both need compute capability 8.0, and all else computes in `fp32`.")
+           "is `tf32`, or `bf16` for a pretrained model. Both need compute capability 8.0, and all "
+           "else computes in `fp32`.")
       .key("seed", &T::seed, any_unsigned(),
            "Fixes the first weights, the validation rows, the order of rows and dropout.")
       .key("shuffle", &T::shuffle, boolean(), "Visit the rows in a new order in each epoch.")

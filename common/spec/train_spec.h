@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "common/core/model_enums.h"
@@ -64,6 +65,9 @@ struct TrainSpec {
   std::uint64_t seed = 0;
   bool shuffle = true;
   bool deterministic = true;
+  /// The keys that the job leaves out, and whose defaults are yet to be chosen for its model. A
+  /// written job leaves them out too.
+  std::set<std::string> open_keys;
 
   bool operator==(const TrainSpec&) const = default;
 };

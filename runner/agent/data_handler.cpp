@@ -68,6 +68,7 @@ DataHandler::Finding find_data(const ProvideData& request, const fs::path& weigh
   try {
     Experiment experiment = read_experiment(request.experiment, "the job");
     experiment.model.weights = weights;
+    experiment.model.description = request.description;
     const PreprocessingRules rules =
         request.first_rules ? PreprocessingRules::first : PreprocessingRules::current;
     finding.dataset =

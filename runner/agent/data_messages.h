@@ -19,6 +19,7 @@ struct ProvideData {
   bool first_rules = false;     ///< Whether by `PreprocessingRules::first`.
   std::filesystem::path store;  ///< Where the host may have that already.
   std::string weights;          ///< The content of `model.weights`, if the job has any.
+  std::string description;  ///< `ModelSpec::description`. The weights come as rank 0 asks for them.
 };
 
 /// The host cannot prepare the data itself.
@@ -46,6 +47,7 @@ inline void describe(Fields fields, ProvideData& request) {
   fields("fingerprint", request.fingerprint);
   fields("first_rules", request.first_rules);
   fields("store", request.store);
+  fields("description", request.description);
   fields.payload(request.weights);
 }
 

@@ -157,7 +157,7 @@ CLI::App* add_init(CLI::App& app, InitArguments& init) {
                  "The column to predict, or an array's targets; guessed by default")
       ->needs("DATA");
   add_repeatable(command, "--set", "KEY=VALUE", init.sets,
-                 "Set a key of `data`, as in data.delimiter=';'");
+                 "Set a key of `data` or `model`, as in model.pretrained=NAME");
   command->add_option("-o,--output", init.file, "The file to write; job.yaml by default")
       ->type_name("FILE");
   return command;
@@ -185,11 +185,18 @@ CLI::App* add_logs(CLI::App& app, LogsArguments& logs) {
 }
 
 CLI::App* add_export(CLI::App& app, ExportArguments& arguments) {
-  CLI::App* command = app.add_subcommand("export", "Write a trained model as an ONNX file");
+  CLI::App* command = app.add_subcommand("export", "Write a trained model for other programs");
   add_argument(command, "MODEL", arguments.model, kModelHelp)->required();
-  command->add_option("-o,--output", arguments.output, "The file to write, ending in .onnx")
+  command
+      ->add_option("-o,--output", arguments.output,
+                   "The file, ending in .onnx, or the folder to write")
       ->required()
       ->type_name("FILE");
+  command
+      ->add_option("--format", arguments.format,
+                   "onnx by default; huggingface is for a fine-tuned model")
+      ->check(CLI::IsMember({"onnx", "huggingface"}))
+      ->type_name("");
   return command;
 }
 

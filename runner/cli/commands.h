@@ -114,6 +114,7 @@ struct EvaluateArguments {
 struct ExportArguments {
   std::filesystem::path model;
   std::filesystem::path output;
+  std::string format = "onnx";
 };
 
 [[nodiscard]] int export_command(const ExportArguments& arguments, Console& console);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "common/core/files.h"
+#include "common/core/paths.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "runner/cli/commands.h"
@@ -13,6 +15,7 @@
 #include "runner/runs/run_record.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/array/array_reader.h"
+#include "trainer/export/huggingface.h"
 
 namespace gpurun {
 namespace {
@@ -74,13 +77,50 @@ std::string describe_ports(const onnx::Export& model) {
   return format_table(rows, "lllll");
 }
 
+/// The folder gets its name once it is whole, and never takes the place of anything.
+void export_folder(const fs::path& weights, fs::path folder) {
+  const StoredModel model{SafetensorsFile(weights)};
+  if (!model.description()) {
+    refuse_key(weights.string(),
+               "this model has layers of its own, which transformers has no class for",
+               "export it to ONNX, or load model.safetensors with PyTorch, whose layouts it has");
+  }
+  if (!folder.has_filename()) folder = folder.parent_path();
+  std::error_code error;
+  if (path_exists(folder) && !(is_folder(folder) && fs::is_empty(folder, error))) {
+    refuse_key(folder.string(), "this exists, and gpurun overwrites nothing there",
+               "name another folder with -o, or remove it");
+  }
+  const fs::path temporary = temporary_path_for(fs::absolute(folder));
+  fs::create_directories(temporary, error);
+  if (error)
+    refuse_key(folder.string(), "cannot make the folder: " + error.message(),
+               "name another with -o");
+  try {
+    write_huggingface_folder(model, temporary);
+    if (::rename(temporary.c_str(), folder.c_str()) != 0)
+      throw_errno(folder.string(), "make the folder");
+  } catch (...) {
+    fs::remove_all(temporary, error);
+    throw;
+  }
+  print_result(fmt::format("Wrote {} from {}\nIn Python: {}\n", escape(folder.string()),
+                           escape(display_path(weights).string()),
+                           escape(python_to_load(model, folder))));
+}
+
 }  // namespace
 
 int export_command(const ExportArguments& arguments, Console& console) {
+  if (arguments.format == "huggingface") {
+    export_folder(find_weights(arguments.model, console), arguments.output);
+    return 0;
+  }
   const fs::path& path = arguments.output;
   if (path.extension() != ".onnx") {
     refuse_key(path.string(), "models are exported to ONNX files",
-               "end the name in .onnx; PyTorch can load the run's model.safetensors as it is");
+               "end the name in .onnx, or for a fine-tuned model add --format huggingface; PyTorch "
+               "can load the run's model.safetensors as it is");
   }
   const fs::path weights = find_weights(arguments.model, console);
   const StoredModel model{SafetensorsFile(weights)};

@@ -8,6 +8,7 @@
 #include "common/core/descriptor.h"
 #include "common/core/error.h"
 #include "common/core/random.h"
+#include "common/spec/sections.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "runner/cli/commands.h"
@@ -87,9 +88,12 @@ fs::path write_sample(const fs::path& folder) {
 
 /// Checks the guess as a run would. Files that were only guessed to belong to the data are dropped
 /// if they do not fit it, as a competition's test file without targets does not.
-TrainingSetup check(DataGuess& guess, Console& console) {
+TrainingSetup check(DataGuess& guess, const ModelSpec& model, Console& console) {
   const auto setup_of = [&](const DataSpec& spec) {
-    return prepare_training_setup({.experiment = {.data = spec}}, console);
+    Job job{.experiment = {.data = spec, .model = model}};
+    schema::Reader no_keys;
+    leave_defaults_open(job.experiment, no_keys);
+    return prepare_training_setup(job, console);
   };
   DataSpec& spec = guess.spec;
   const auto recurs_without_test = [&](const Diagnosis& found) {
@@ -147,7 +151,9 @@ int init_command(const InitArguments& arguments, Console& console) {
   if (::access(folder.c_str(), W_OK) != 0) {
     throw_errno(job.string(), "create the file", Fault::invalid_job);
   }
-  const DataSpec given = read_data_overrides(arguments.sets);
+  std::vector<std::string> sets = arguments.sets;
+  const ModelSpec model = take_model_overrides(sets);
+  const DataSpec given = read_data_overrides(sets);
 
   std::string said;
   fs::path data = arguments.data;
@@ -158,8 +164,8 @@ int init_command(const InitArguments& arguments, Console& console) {
     said = fmt::format("Wrote {}, a made-up table to try gpurun on.\n", escape(data.string()));
   }
   DataGuess guess = guess_data(data, targets, given);
-  const TrainingSetup setup = check(guess, console);
-  create(job, job_template(guess, setup, folder));
+  const TrainingSetup setup = check(guess, model, console);
+  create(job, job_template(guess, model, setup, folder));
 
   for (const Notice& warning : setup.warnings) console.warn(warning);
   said += fmt::format("Wrote {}, which {}.\n", escape(job.string()), escape(describe_task(setup)));

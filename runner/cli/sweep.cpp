@@ -31,8 +31,10 @@ namespace fs = std::filesystem;
 /// A trial's processes, beside what its workers plan for.
 constexpr std::int64_t kProcessBytes = std::int64_t{64} << 20;
 
-void check_training(const Job& job, Console& console, bool quiet, SweepPreparation& all) {
+/// It also pins the job's pretrained model, so that all trials have one commit.
+void check_training(Job& job, Console& console, bool quiet, SweepPreparation& all) {
   const TrainingSetup setup = prepare_training_setup(job, console, quiet, all.rules);
+  job.experiment.model.pretrained = setup.experiment.model.pretrained;
   all.sweep.trials.back().experiment = record_of(setup);
   for (const Notice& warning : setup.warnings) {
     if (std::ranges::count(all.warnings, warning) == 0) all.warnings.push_back(warning);
@@ -123,10 +125,7 @@ SweepPreparation check_trials_by(PreprocessingRules rules, const Job& job, Conso
   std::vector<std::vector<Diagnosis>> problems;
   for (SweepTrial& trial : sweep->trials) {
     pin_weights(trial.job);
-    Job silent = trial.job;  // It is the sweep's end that is told of.
-    silent.notify.clear();
-    CheckedTrial& checked =
-        all.sweep.trials.emplace_back(CheckedTrial{.job = job_to_store(silent)});
+    CheckedTrial& checked = all.sweep.trials.emplace_back();
     for (std::size_t i = 0; i < sweep->keys.size(); ++i) {
       if (!trial.values[i].empty()) checked.values[sweep->keys[i]] = trial.values[i];
     }
@@ -140,6 +139,9 @@ SweepPreparation check_trials_by(PreprocessingRules rules, const Job& job, Conso
     } catch (const Error& error) {
       problems.back() = error.diagnoses();
     }
+    Job silent = trial.job;  // It is the sweep's end that is told of.
+    silent.notify.clear();
+    checked.job = job_to_store(silent);
   }
   refuse_trials(problems, all.sweep);
   all.sweep.job = job_to_store({.sweep = sweep});

@@ -10,6 +10,7 @@
 #include "common/core/error.h"
 #include "common/schema/set.h"
 #include "common/spec/sections.h"
+#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 namespace {
@@ -32,7 +33,7 @@ DataSpec read_sets(const std::vector<std::string>& sets,
         (!allowed.empty() && std::ranges::count(allowed, key) == 0)) {
       throw Error({Fault::invalid_job, "--set " + set, "this command does not take that key",
                    allowed.empty()
-                       ? "it takes the keys of `data`, other than `train`"
+                       ? "it takes the keys of `data`, other than `train`, and of `model`"
                        : fmt::format("it takes data.{}", fmt::join(allowed, ", data."))});
     }
     schema::apply_set(document, set);
@@ -50,6 +51,20 @@ DataSpec read_sets(const std::vector<std::string>& sets,
 }  // namespace
 
 DataSpec read_data_overrides(const std::vector<std::string>& sets) { return read_sets(sets, {}); }
+
+ModelSpec take_model_overrides(std::vector<std::string>& sets) {
+  Node document = Node::map();
+  const auto is_of_model = [](const std::string& set) { return set.starts_with("model."); };
+  for (const std::string& set : sets) {
+    if (is_of_model(set)) schema::apply_set(document, set);
+  }
+  ModelSpec spec;
+  if (std::erase_if(sets, is_of_model) == 0) return spec;
+  schema::Reader reader(std::filesystem::current_path());
+  model_section().read_as("model", *document.find("model"), spec, reader);
+  reader.finish();
+  return spec;
+}
 
 DataSpec read_dialect(const std::vector<std::string>& sets) {
   return read_sets(sets, kDialectKeys);

@@ -150,6 +150,7 @@ const Type<Job>& job_type() {
                "spread over the devices.")
           .by_default("none")
           .check(check_job)
+          .check([](Job& job, Reader& reader) { leave_defaults_open(job.experiment, reader); })
           .check(complete_command)
           .type();
   return type;

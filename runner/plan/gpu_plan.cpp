@@ -210,7 +210,7 @@ class Placement {
  private:
   [[nodiscard]] bool shared() const { return std::ranges::any_of(parts_, &HostGpus::shared); }
   [[nodiscard]] bool in_bf16() const {
-    return setup_.experiment.train.precision == Precision::bf16 &&
+    return wanted_precision(setup_) == Precision::bf16 &&
            std::ranges::all_of(parts_, &HostGpus::has_bf16);
   }
   [[nodiscard]] bool wants_nccl() const {
@@ -264,7 +264,7 @@ class Placement {
         static_cast<std::int64_t>((part.workers - place - 1) / part.gpus.size() + 1);
     GpuRole role{.uuid = gpu.uuid,
                  .cublas = gpu.cublas.path,
-                 .cudnn = has_convolutions(setup_.network) ? gpu.cudnn.path : "",
+                 .cudnn = setup_.network.uses_cudnn ? gpu.cudnn.path : "",
                  .nccl = plan_.uses_nccl() ? part.hardware->survey.nccl.path : "",
                  .graphs = hardware_.graphs && part.has_graphs(),
                  .autotune = job_.resources.autotune,
@@ -316,7 +316,7 @@ class Placement {
 
   [[nodiscard]] bool matters(const HostGpus& part, const LibraryNotice& lack) const {
     if (lack.library == "nccl") return wants_nccl();
-    if (lack.library == "cudnn" && !has_convolutions(setup_.network)) return false;
+    if (lack.library == "cudnn" && !setup_.network.uses_cudnn) return false;
     return std::ranges::any_of(
         part.gpus, [&](const Gpu& gpu) { return std::ranges::count(lack.uuids, gpu.uuid) > 0; });
   }
@@ -349,10 +349,6 @@ Placement place_where_they_fit(const Job& job, const TrainingSetup& setup, Hardw
 }
 
 }  // namespace
-
-bool has_convolutions(const Network& network) {
-  return std::ranges::any_of(network.parameters, &Parameter::channels_last);
-}
 
 Plan plan_on_gpus(const Job& job, const TrainingSetup& setup, Hardware hardware) {
   return place_where_they_fit(job, setup, hardware, true).finish();

@@ -16,7 +16,4 @@ inline constexpr int kLeastReducedCapability = 80;
 /// saves the time if the run holds all GPUs and they are idle.
 void rule_out_gpus_without_room(const Job& job, const TrainingSetup& setup, Hardware& hardware);
 
-/// Whether cuDNN would have work to do.
-[[nodiscard]] bool has_convolutions(const Network& network);
-
 }  // namespace gpurun

@@ -148,7 +148,7 @@ void choose_precision(const TrainingSetup& setup, Plan& plan) {
     return !worker.gpu || worker.gpu->capability < kLeastReducedCapability;
   });
   if (without == plan.workers.end()) {
-    plan.precision = asked.value_or(Precision::tf32);
+    plan.precision = wanted_precision(setup);
   } else if (asked) {
     const std::optional<Gpu>& gpu = without->gpu;
     const std::string name = name_of(*asked);
@@ -283,6 +283,7 @@ Assignment make_assignment(const Job& job, const TrainingSetup& setup, const Pla
   Assignment assignment{.experiment = write_experiment(planned_experiment(setup, plan)),
                         .places = setup.experiment.places,
                         .store = setup.dataset.store};
+  if (setup.pretrained) assignment.description = write_model_description(setup.description.value());
   for (const PlannedWorker& worker : plan.workers) assignment.workers.push_back(worker.role);
   if (const auto timeout = job.recovery.stall_timeout) assignment.timeout_ms = timeout->count();
   const CheckpointSpec::Every& every = job.checkpoint.every;

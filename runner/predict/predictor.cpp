@@ -87,7 +87,7 @@ void Predictor::use_gpu(const Gpu& gpu) {
   const bool tf32 = model_.metadata().scoring.tf32 && gpu.capability >= kLeastReducedCapability;
   start({.gpu = gpu.uuid,
          .cublas = gpu.cublas.path,
-         .cudnn = has_convolutions(model_.network()) ? gpu.cudnn.path : "",
+         .cudnn = model_.network().uses_cudnn ? gpu.cudnn.path : "",
          .tf32 = tf32},
         fmt::format("{}, in {}", label_of(gpu), tf32 ? "tf32, as in training" : "fp32"));
 }
@@ -101,7 +101,7 @@ const GpuSurvey& Predictor::lease_a_gpu() {
   }
   const auto survey = [&] {
     cluster_->request_survey(
-        {.convolutions = has_convolutions(model_.network()), .collectives = false, .bf16 = false});
+        {.convolutions = model_.network().uses_cudnn, .collectives = false, .bf16 = false});
   };
   if (hardware_.hosts.empty()) {
     survey();

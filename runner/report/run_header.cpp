@@ -27,9 +27,10 @@ constexpr std::size_t kMostNames = 12;
 std::string describe_input(const Shape& input) {
   switch (input.kind) {
     case ShapeKind::tokens:
-      return fmt::format("{} from a vocabulary of {}", pluralize(input.width, "token"),
+      return fmt::format("{}{} from a vocabulary of {}", input.packed ? "up to " : "", pluralize(input.width, "token"),
                          format_count(input.vocabulary));
     case ShapeKind::sequence:
+    case ShapeKind::states:
       return fmt::format("sequences of {} with {}", pluralize(input.width, "position"),
                          pluralize(input.channels, "channel"));
     case ShapeKind::image:
@@ -77,8 +78,14 @@ std::string describe_model(const Network& network) {
                     fmt::to_string(fmt::join(layer.shape, "x")),
                     layer.parameters > 0 ? format_count(layer.parameters) : ""});
   }
-  return fmt::format("Model: {}\n{}", pluralize(network.parameter_count(), "parameter"),
-                     format_table(rows, "llrr"));
+  std::string model = pluralize(network.parameter_count(), "parameter");
+  if (!network.pretrained.empty()) {
+    std::int64_t frozen = -network.parameter_count();
+    for (const LayerRow& layer : network.rows) frozen += layer.parameters;
+    model = fmt::format("{}, {}", escape(display_path(network.pretrained).string()), model);
+    if (frozen > 0) model += fmt::format(" to train and {} frozen", format_count(frozen));
+  }
+  return fmt::format("Model: {}\n{}", model, format_table(rows, "llrr"));
 }
 
 std::string describe_training(const TrainingSetup& setup) {

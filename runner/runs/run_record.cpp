@@ -13,6 +13,7 @@
 #include "runner/runs/run_files.h"
 #include "trainer/data/refuse.h"
 #include "trainer/layers/layer_schema.h"
+#include "trainer/pretrained/pretrained_model.h"
 
 namespace gpurun {
 namespace {
@@ -66,7 +67,8 @@ void write_program(const std::filesystem::path& path, const CommandRecord& recor
 RunRecord record_of(const TrainingSetup& setup) {
   return {.experiment = setup.experiment,
           .data = setup.dataset.fingerprint,
-          .weights = hash_of(setup.experiment.model.weights),
+          .weights = setup.pretrained ? setup.pretrained->identity()
+                                      : hash_of(setup.experiment.model.weights),
           .total_steps = setup.total_steps,
           .rules = setup.rules};
 }
@@ -139,6 +141,8 @@ std::string difference(const RunRecord& earlier, const RunRecord& now) {
   }
   if (earlier.weights != now.weights) return "its starting weights differ";
   if (layers_of(earlier) != layers_of(now)) return "its model differs";
+  if (earlier.experiment.model.freeze != now.experiment.model.freeze)
+    return "its `model.freeze` differs";
   const TrainSpec& before = earlier.experiment.train;
   const bool same_length = before.epochs == train.epochs && before.max_steps == train.max_steps;
   if (train.schedule.kind != ScheduleSpec::Kind::constant && (same_rules || !same_length) &&

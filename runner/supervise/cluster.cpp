@@ -13,6 +13,7 @@
 #include "runner/launch/ssh.h"
 #include "runner/lease/lessee.h"
 #include "trainer/layers/layer_schema.h"
+#include "trainer/pretrained/pretrained_model.h"
 
 namespace gpurun {
 namespace {
@@ -232,6 +233,8 @@ void Cluster::send_data(const TrainingSetup& setup) {
   if (const std::filesystem::path& weights = job_.experiment.model.weights; !weights.empty()) {
     request.weights = MappedFile(weights, Fault::invalid_data).text();
   }
+  if (setup.pretrained)
+    request.description = write_model_description(setup.pretrained->description());
   for (Member& member : members_) {
     if (!member.is_remote()) continue;
     request.store = member.data_ready.store.empty() ? dataset.store : member.data_ready.store;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <utility>
 
@@ -11,9 +12,23 @@
 #include "runner/supervise/event_loop.h"
 #include "runner/supervise/exit_text.h"
 #include "runner/supervise/trainer_workers.h"
+#include "trainer/pretrained/pretrained_model.h"
+#include "trainer/state/checkpoint_tensors.h"
 
 namespace gpurun {
 namespace {
+
+std::string pretrained_bytes(const TrainingSetup& setup, const Fetch& wish) {
+  const std::vector<Parameter>& parameters = setup.network.parameters;
+  const auto parameter = std::ranges::find(
+      parameters, wish.tensor.substr(std::strlen(kPretrainedTensor)), &Parameter::name);
+  ensure(setup.pretrained && parameter != parameters.end(),
+         "a worker asks for weights that there are");
+  std::string bytes(wish.count * sizeof(float), '\0');
+  setup.pretrained->read({&*parameter, wish.first, wish.count},
+                         std::span(reinterpret_cast<float*>(bytes.data()), wish.count));
+  return bytes;
+}
 
 using namespace std::chrono_literals;
 
@@ -131,8 +146,10 @@ class TrainerSupervisor final : public EventLoop {
   }
 
   Fetched fetch(const Fetch& wish) {
-    ensure(attempt_.start != nullptr, "only a worker that resumes asks for tensors");
     reset_silence();
+    if (wish.tensor.starts_with(kPretrainedTensor))
+      return {pretrained_bytes(*attempt_.setup, wish)};
+    ensure(attempt_.start != nullptr, "only a worker that resumes asks for a checkpoint");
     return {attempt_.start->fetch(wish.tensor, wish.first, wish.count)};
   }
 

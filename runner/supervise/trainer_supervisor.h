@@ -9,6 +9,7 @@
 #include "runner/launch/signal_queue.h"
 #include "runner/runs/checkpoints/checkpoint_writer.h"
 #include "runner/supervise/attempt.h"
+#include "trainer/model/training_setup.h"
 
 namespace gpurun {
 
@@ -21,6 +22,7 @@ struct TrainerAttempt {
   RecoverySpec recovery;
   CheckpointWriter* writer = nullptr;  ///< A benchmark, which saves nothing, has none.
   StoredCheckpoint* start = nullptr;   ///< To go on from. Its files are closed once they are read.
+  const TrainingSetup* setup = nullptr;  ///< For the weights of its pretrained model.
   /// Asked while the workers train. If it gives a reason, they save and stop, for other workers to
   /// go on.
   std::function<std::string()> regroup;

@@ -32,7 +32,8 @@ TrainerAttempt trainer_attempt(const Job& job, const TrainingSetup& setup, const
   TrainerAttempt attempt{.hosts = attempt_hosts(job, plan, cluster),
                          .launcher = launcher_of(plan),
                          .assignment = make_assignment(job, setup, plan),
-                         .recovery = job.recovery};
+                         .recovery = job.recovery,
+                         .setup = &setup};
   LaunchSetting setting{.env = forwarded_variables(job), .srun = cluster.srun()};
   for (const PlannedHost& host : plan.hosts)
     setting.sites.push_back(cluster.member(host.name).site);

@@ -35,12 +35,14 @@ SurveyRequest trainer_survey(const Job& job, bool convolutions, const Cluster& c
   const ResourcesSpec& resources = job.resources;
   const bool one_gpu = resources.gpus.count == 1 || resources.gpus.listed.size() == 1;
   const std::optional<Precision> precision = job.experiment.train.precision;
+  const ModelSpec& model = job.experiment.model;
+  const bool may_fine_tune = !model.pretrained.empty() || (!model.weights.empty() && !model.layers);
   return {.only = resources.gpus.listed,
           .environment = forwarded_variables(job),
           .convolutions = convolutions,
           .collectives = cluster.size() > 1 || resources.workers.value_or(one_gpu ? 1 : 2) > 1,
           .tf32 = precision != Precision::fp32,
-          .bf16 = precision == Precision::bf16};
+          .bf16 = precision ? precision == Precision::bf16 : may_fine_tune};
 }
 
 std::vector<EnvVariable> forwarded_variables(const Job& job) {
@@ -76,14 +78,14 @@ TrainingSetup prepare_during_survey(const Job& job, Cluster& cluster, Hardware& 
   const auto& layers = job.experiment.model.layers;
   if (layers) survey(std::ranges::any_of(*layers, may_convolve));
   TrainingSetup setup = prepare_here();
-  if (!layers) survey(has_convolutions(setup.network));
+  if (!layers) survey(setup.network.uses_cudnn);
   return setup;
 }
 
 GpuReservation reservation_for(const Job& job, const TrainingSetup* setup, Cluster& cluster,
                                Hardware& hardware) {
   const auto survey = [&job, setup, &cluster] {
-    cluster.request_survey(setup ? trainer_survey(job, has_convolutions(setup->network), cluster)
+    cluster.request_survey(setup ? trainer_survey(job, setup->network.uses_cudnn, cluster)
                                  : command_survey(job, true));
   };
   const auto judge = [&job, setup](Hardware& offered) {

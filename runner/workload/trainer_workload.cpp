@@ -42,7 +42,7 @@ class TrainerWorkload final : public Workload {
   }
 
   SurveyRequest survey_request() const override {
-    return trainer_survey(run_.job, has_convolutions(setup_->network), run_.cluster());
+    return trainer_survey(run_.job, setup_->network.uses_cudnn, run_.cluster());
   }
 
   void send_inputs() override { run_.cluster().send_data(*setup_); }
@@ -197,9 +197,11 @@ void TrainerWorkload::finish_saving(const SignalQueue& signals, AttemptResult& r
 /// experiment.
 void TrainerWorkload::renew_inputs() {
   const std::filesystem::path& store = setup_->dataset.store;
-  if (!open_if_whole(store))
-    renewed_ =
-        make_training_setup(run_.job.experiment, preparation_context(run_.job), run_.record.rules);
+  if (!open_if_whole(store)) {
+    Experiment experiment = run_.job.experiment;
+    experiment.model.pretrained = setup_->experiment.model.pretrained;  // At the same commit.
+    renewed_ = make_training_setup(experiment, preparation_context(run_.job), run_.record.rules);
+  }
   const bool same_data = !renewed_ || (renewed_->dataset.store == store &&
                                        renewed_->dataset.fingerprint == run_.record.data);
   if (same_data && record_of(*setup_).weights == run_.record.weights) return;

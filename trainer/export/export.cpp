@@ -28,15 +28,19 @@ Export export_model(const StoredModel& model, const std::optional<Ints>& array_a
       classifies ? "of the classes " + excerpts(target.classes) : "of " + excerpts(target.names)};
 
   Writer graph;
-  std::string x;
-  if (preprocessing.text) {
-    x = preprocessing.text->export_to(graph);
+  Names inputs;
+  if (preprocessing.subwords) {
+    inputs = preprocessing.subwords->export_to(graph);
+    inputs.resize(3);  // Only a pair has marks.
+  } else if (preprocessing.text) {
+    inputs = {preprocessing.text->export_to(graph)};
   } else if (preprocessing.of_table()) {
-    x = export_features(graph, preprocessing, output.name);
+    inputs = {export_features(graph, preprocessing, output.name)};
   } else {
-    x = export_array(graph, preprocessing, array_axes);
+    inputs = {export_array(graph, preprocessing, array_axes)};
   }
-  x = gpurun::graph::to_onnx(*model.network().graph, model.weights(), {x}, graph);
+  const std::string x =
+      gpurun::graph::to_onnx(*model.network().graph, model.weights(), inputs, graph);
   graph.output(export_targets(graph, target, x), output);
   std::vector<std::pair<std::string, std::string>> metadata = {
       {"targets", json_list(target.names)}};

@@ -19,7 +19,9 @@ constexpr std::int64_t kFloat = bytes_of(DType::f32);
 /// From the first weights that a matmul or convolution reads, which leaves out an embedding's
 /// table.
 Tensor product_weights(const graph::Graph& model) {
-  const std::int64_t end = model.layout().state_offset;
+  const FlatLayout& flat = model.layout();
+  const bool has_frozen = flat.total_floats > flat.changing_floats;
+  const std::int64_t end = has_frozen ? flat.total_floats : flat.trained_floats;
   const Program program = lower(model, forward_only(model), {});
   const std::int64_t first = std::min(first_product_weight(program) / kFloat, end);
   return {.count = end - first, .offset = first * kFloat};
@@ -34,7 +36,7 @@ ArenaLayout lay_out_persistent(const FlatLayout& flat, const Objective& objectiv
     return tensor;
   };
   layout.weights = take(flat.total_floats);
-  layout.best_weights = take(keep_best ? flat.total_floats : 0);
+  layout.best_weights = take(keep_best ? flat.changing_floats : 0);
   layout.first_moment = take(objective.rule.has_first_moment() ? flat.trained_floats : 0);
   layout.second_moment = take(objective.rule.has_second_moment() ? flat.trained_floats : 0);
   layout.step_totals = take(kStepTotalsFloats);
@@ -52,16 +54,43 @@ std::int64_t scored_rows_for(std::int64_t capacity, std::int64_t row_floats) {
   return capacity * std::clamp<std::int64_t>(kMostFloats / (capacity * row_floats), 1, kMostRuns);
 }
 
+std::int64_t end_of(const Tensor& tensor) {
+  return tensor.offset + round_up(tensor.bytes(), kAlignment);
+}
+
 void note(std::string* text, const char* pass, const Program& program) {
   if (text != nullptr) *text += std::string("\n# ") + pass + "\n" + dump(program);
 }
 
+/// Fewer rows or tokens give the same tensors, only smaller, so they can take those of `full`.
+void take_places(Program& program, const Program& full) {
+  ensure(program.tensors.size() == full.tensors.size(), "passes of all sizes are alike");
+  for (std::size_t i = 0; i < full.tensors.size(); ++i) {
+    program.tensors[i].offset = full.tensors[i].offset;
+  }
+}
+
+/// Packed rows seldom come near the most tokens. Placed by themselves, they leave the arena's end
+/// untouched, and a system gives no memory for that.
+void place_packed(Program& program, const Program& full, std::int64_t start, std::int64_t end) {
+  if (place_tensors(program, start) > end) take_places(program, full);
+}
+
 }  // namespace
 
-ForwardPass compile_forward(const graph::Graph& model, std::int64_t rows) {
-  Program program = lower(model, forward_only(model), {.rows = rows});
-  fuse(program);
-  const std::int64_t bytes = place_tensors(program, model.layout().total_floats * kFloat);
+ForwardPass compile_forward(const graph::Graph& model, std::int64_t rows,
+                            std::optional<std::int64_t> tokens) {
+  const auto build = [&](std::int64_t room) {
+    Program program = lower(model, forward_only(model), {.rows = rows, .tokens = room});
+    fuse(program);
+    return program;
+  };
+  const std::int64_t start = model.layout().total_floats * kFloat;
+  Program full = build(rows * model.longest_row());
+  const std::int64_t bytes = place_tensors(full, start);
+  if (!tokens) return {std::move(full), bytes};
+  Program program = build(*tokens);
+  place_packed(program, full, start, bytes);
   return {std::move(program), bytes};
 }
 
@@ -78,17 +107,23 @@ Compiler::Compiler(graph::Graph model, const Objective& objective, const Compile
       classifies ? std::int64_t{sizeof(RowScore)} / kFloat : targets_.count;
   scored_rows_ = scored_rows_for(options.capacity, row_floats);
   // The scores last from run to run, though not through a training step.
-  const std::int64_t start = layout_.bytes;
-  const Tensor scores{.count = scored_rows_ * row_floats, .offset = start};
+  activations_offset_ = layout_.bytes;
+  scores_ = {.count = scored_rows_ * row_floats, .offset = activations_offset_};
   graph_.add(graph::Loss{outputs, objective.loss, objective.label_smoothing, layout_.class_weights,
-                         layout_.step_totals, scores});
+                         layout_.step_totals, scores_});
 
-  Program full = build({.rows = options.capacity, .training = true});
-  evaluation_ = build({.rows = options.capacity});
-  layout_.bytes =
-      std::max(place_tensors(full, start),
-               place_tensors(evaluation_, start + round_up(scores.bytes(), kAlignment)));
-  full_batch_ = std::move(full.tensors);
+  full_batch_ = build({.rows = options.capacity, .tokens = options.tokens, .training = true});
+  evaluation_ =
+      build({.rows = options.capacity, .tokens = options.capacity * graph_.longest_row()});
+  layout_.bytes = std::max(place_tensors(full_batch_, activations_offset_),
+                           place_tensors(evaluation_, end_of(scores_)));
+}
+
+Program Compiler::evaluation(std::optional<std::int64_t> tokens) const {
+  if (!tokens) return evaluation_;
+  Program program = build({.rows = options_.capacity, .tokens = *tokens});
+  place_packed(program, evaluation_, end_of(scores_), layout_.bytes);
+  return program;
 }
 
 Program Compiler::build(graph::LoweringOptions lowering, std::string* dump) const {
@@ -111,12 +146,16 @@ Program Compiler::build(graph::LoweringOptions lowering, std::string* dump) cons
 }
 
 Program Compiler::training(const MicroBatch& part, std::string* dump) const {
-  ensure(part.rows <= options_.capacity && (part.rows > 0 || part.first), "a micro-batch fits");
-  Program program = build({.rows = part.rows, .training = true, .accumulate = !part.first}, dump);
-  // Fewer rows give the same tensors, only smaller, so they take the full batch's places.
-  ensure(program.tensors.size() == full_batch_.size(), "all training passes are alike");
-  for (std::size_t i = 0; i < full_batch_.size(); ++i) {
-    program.tensors[i].offset = full_batch_[i].offset;
+  ensure(part.rows <= options_.capacity && part.tokens <= options_.tokens &&
+             (part.rows > 0 || part.first),
+         "a micro-batch fits");
+  Program program =
+      build({.rows = part.rows, .tokens = part.tokens, .training = true, .accumulate = !part.first},
+            dump);
+  if (part.tokens > 0) {
+    place_packed(program, full_batch_, activations_offset_, layout_.bytes);
+  } else {
+    take_places(program, full_batch_);
   }
   note(dump, "placement", program);
   if (part.last) add_update(program);
@@ -128,7 +167,7 @@ Program Compiler::training(const MicroBatch& part, std::string* dump) const {
 std::string Compiler::dump() const {
   std::string text = "# graph\n" + graph::dump(graph_);
   text += "\n# gradients\n" + graph::dump(graph_, with_gradients(graph_));
-  static_cast<void>(training({.rows = options_.capacity}, &text));
+  static_cast<void>(training({.rows = options_.capacity, .tokens = options_.tokens}, &text));
   return text;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "trainer/graph/graph.h"
 #include "trainer/program/buckets.h"
 #include "trainer/program/objective_config.h"
@@ -16,8 +17,8 @@ struct LoweringOptions;
 
 /// The tensors that last from one run of a program to the next. One that is not needed is empty.
 struct ArenaLayout {
-  Tensor weights;  ///< The flat buffer of all parameters.
-  Tensor best_weights;
+  Tensor weights;       ///< The flat buffer of all parameters.
+  Tensor best_weights;  ///< Of the parameters that change.
   Tensor first_moment;
   Tensor second_moment;
   Tensor step_totals;  ///< Just before the gradients, so that one all-reduce carries both.
@@ -34,6 +35,7 @@ struct ArenaLayout {
 /// What all programs of one worker have in common.
 struct CompileOptions {
   std::int64_t capacity = 1;  ///< The most rows in one run.
+  std::int64_t tokens = 0;    ///< Of packed rows, the most in one run of training.
   bool distributed = false;
   bool sync_batch_norm = false;
   bool keep_best = false;
@@ -44,8 +46,9 @@ struct CompileOptions {
 /// One run's part in a step.
 struct MicroBatch {
   std::int64_t rows = 0;
-  bool first = true;  ///< It starts the gradients; the others add to them.
-  bool last = true;   ///< It reduces the gradients and updates the weights.
+  bool first = true;        ///< It starts the gradients; the others add to them.
+  bool last = true;         ///< It reduces the gradients and updates the weights.
+  std::int64_t tokens = 0;  ///< What packed rows have room for.
 
   auto operator<=>(const MicroBatch&) const = default;
 };
@@ -56,8 +59,10 @@ struct ForwardPass {
   std::int64_t arena_bytes = 0;
 };
 
-/// It has the same operations as the pass that scores rows during training.
-[[nodiscard]] ForwardPass compile_forward(const graph::Graph& model, std::int64_t rows);
+/// It has the same operations as the pass that scores rows during training. Packed rows have room
+/// for `tokens`, or else for any; the arena is always large enough for that.
+[[nodiscard]] ForwardPass compile_forward(const graph::Graph& model, std::int64_t rows,
+                                          std::optional<std::int64_t> tokens = {});
 
 /// Turns a model's graph into programs over one arena. The objective must outlive it.
 class Compiler {
@@ -69,8 +74,8 @@ class Compiler {
   /// It adds each pass's result to `dump`, if there is one.
   [[nodiscard]] Program training(const MicroBatch& part, std::string* dump = nullptr) const;
   /// Scores `capacity` rows. Its result is the `op::Score` of `scored_rows` rows, a multiple of
-  /// that.
-  [[nodiscard]] Program evaluation() const { return evaluation_; }
+  /// that. `tokens` is as in `compile_forward`.
+  [[nodiscard]] Program evaluation(std::optional<std::int64_t> tokens = {}) const;
   [[nodiscard]] std::int64_t scored_rows() const { return scored_rows_; }
   /// Copies one lasting tensor to another.
   [[nodiscard]] static Program copy(const Tensor& from, const Tensor& to);
@@ -89,9 +94,11 @@ class Compiler {
   Tensor targets_;  ///< Of one row.
   Tensor rounded_;  ///< The part of the weights that `bf16_weights` is a copy of.
   ArenaLayout layout_;
-  std::vector<Tensor> full_batch_;  ///< The tensors of a training pass at capacity, placed.
+  std::int64_t activations_offset_ = 0;
+  Program full_batch_;  ///< A training pass at capacity, placed.
   std::int64_t scored_rows_ = 0;
-  Program evaluation_;
+  Tensor scores_;
+  Program evaluation_;  ///< Likewise.
 };
 
 }  // namespace gpurun

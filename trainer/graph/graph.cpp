@@ -9,11 +9,15 @@
 
 namespace gpurun::graph {
 
-Value Graph::input(const Shape& shape, const RecordFormat& format) {
+Value Graph::input(const Shape& shape, const RecordFormat& format, const ChannelScaling& scaling) {
   constexpr std::int64_t kWord = 4;
   const std::int64_t offset = round_up(record_bytes_, kWord);
   record_bytes_ = offset + round_up(format.input_bytes(), offset > 0 ? kWord : 1);
-  return add(Input{.row = shape, .format = format, .offset = offset});
+  if (shape.packed) {
+    ensure(longest_row_ == 0, "one input is packed");
+    longest_row_ = format.values - 1;
+  }
+  return add(Input{.row = shape, .format = format, .offset = offset, .scaling = scaling});
 }
 
 ParameterRef Graph::declare(Parameter parameter) {

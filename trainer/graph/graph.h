@@ -12,6 +12,7 @@
 #include "common/core/records.h"
 #include "common/core/shape.h"
 #include "trainer/graph/parameter.h"
+#include "trainer/program/augmentation.h"
 #include "trainer/program/tensor.h"
 
 namespace gpurun::graph {
@@ -93,7 +94,7 @@ class NodeOf final : public Node {
 class Graph {
  public:
   /// The next field of each record. If there are several, each is padded to four bytes.
-  Value input(const Shape& shape, const RecordFormat& format);
+  Value input(const Shape& shape, const RecordFormat& format, const ChannelScaling& scaling = {});
   /// Its name must be new.
   ParameterRef declare(Parameter parameter);
   template <Op T>
@@ -103,6 +104,8 @@ class Graph {
   }
   /// A number that no other random operation of the graph has.
   unsigned next_random_stream() { return random_streams_++; }
+  /// For the passes that come before `finish`.
+  [[nodiscard]] Parameter& parameter(std::size_t index) { return parameters_.at(index); }
   /// Lays the parameters out. Call it once they are all declared.
   void finish() { layout_ = lay_out(parameters_); }
 
@@ -116,6 +119,8 @@ class Graph {
   [[nodiscard]] const FlatLayout& layout() const { return layout_; }
   /// Of a record's inputs.
   [[nodiscard]] std::int64_t record_bytes() const { return record_bytes_; }
+  /// The most tokens in a record of its packed input; 0 if it has none.
+  [[nodiscard]] std::int64_t longest_row() const { return longest_row_; }
 
   /// The operations of one kind, in order.
   template <Op T>
@@ -132,6 +137,7 @@ class Graph {
   std::vector<Parameter> parameters_;
   FlatLayout layout_;
   std::int64_t record_bytes_ = 0;
+  std::int64_t longest_row_ = 0;
   unsigned random_streams_ = 0;
 };
 

@@ -2,10 +2,12 @@
 
 #include <utility>
 
+#include "trainer/graph/ops/input.h"
+
 namespace gpurun::graph {
 namespace {
 
-Tensor part_of(std::int64_t flat_buffer, const Parameter& parameter) {
+Tensor place_in(std::int64_t flat_buffer, const Parameter& parameter) {
   return {.count = parameter.count(),
           .offset = flat_buffer + parameter.offset * bytes_of(DType::f32)};
 }
@@ -57,12 +59,24 @@ void Lowering::run_backward(const Node& node) {
 }
 
 TensorId Lowering::operator[](const ParameterRef& weight) {
-  return weight ? tensor(part_of(options_.weights_offset, graph_[weight])) : TensorId{};
+  return weight ? tensor(place_in(options_.weights_offset, graph_[weight])) : TensorId{};
 }
 
 TensorId Lowering::tensor(const Shape& shape) {
   return tensor(Tensor{.dtype = shape.kind == ShapeKind::tokens ? DType::i32 : DType::f32,
-                       .count = options_.rows * shape.count()});
+                       .count = cells(shape) * shape.channels});
+}
+
+TensorId Lowering::offsets(const Shape& shape) {
+  const std::int64_t length = shape.packed ? 0 : shape.width;
+  TensorId& y = offsets_[length];
+  if (y) return y;
+  y = tensor(Tensor{.dtype = DType::i32, .count = options_.rows + 1});
+  op::Offsets find{
+      .rows = options_.rows, .length = length, .record_bytes = graph_.record_bytes(), .y = y};
+  if (shape.packed) find.offset = packed_input(graph_).offset;
+  emit(find);
+  return y;
 }
 
 void Lowering::add_gradient(const Value& x, TensorId dx) {
@@ -77,7 +91,7 @@ Lowering::Gradient Lowering::gradient_of(const ParameterRef& weight) {
   if (!weight || !graph_[weight].trained()) return {};
   const bool accumulate = has_gradient_[weight.index];
   has_gradient_[weight.index] = true;
-  return {tensor(part_of(options_.gradients_offset, graph_[weight])), accumulate};
+  return {tensor(place_in(options_.gradients_offset, graph_[weight])), accumulate};
 }
 
 Lowering::GradientPair Lowering::gradients_of(const ParameterRef& first,

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include <map>
 #include "trainer/graph/graph.h"
 #include "trainer/graph/schedule.h"
 #include "trainer/program/program.h"
@@ -12,6 +13,7 @@ namespace gpurun::graph {
 /// What a graph is lowered for.
 struct LoweringOptions {
   std::int64_t rows = 1;
+  std::int64_t tokens = 0;  ///< Of all packed rows together, with the padding after them.
   bool training = false;
   bool accumulate = false;       ///< Add to the gradients of earlier micro-batches.
   bool sync_batch_norm = false;  ///< Operations that ask for it may share statistics between ranks.
@@ -47,16 +49,23 @@ class Lowering {
   [[nodiscard]] const LoweringOptions& options() const { return options_; }
   /// Those of all rows.
   [[nodiscard]] std::int64_t cells(const Shape& shape) const {
-    return options_.rows * shape.cells();
+    return shape.packed ? options_.tokens : options_.rows * shape.cells();
   }
   [[nodiscard]] TensorId operator[](const Value& value) const { return results_.at(value.index); }
   /// Each use has a tensor of its own, so that a pass can point one of them at a rounded copy.
   [[nodiscard]] TensorId operator[](const ParameterRef& weight);
   [[nodiscard]] TensorId targets() const { return targets_; }
+  /// Where each row starts among the tokens of such a value, as `op::Offsets` gives it.
+  [[nodiscard]] TensorId offsets(const Shape& shape);
 
   [[nodiscard]] TensorId tensor(const Tensor& tensor) { return program_.add(tensor); }
   /// For a batch of such rows.
   [[nodiscard]] TensorId tensor(const Shape& shape);
+  /// Some values of a tensor that has its place already.
+  [[nodiscard]] TensorId part_of(TensorId whole, std::int64_t first, std::int64_t count) {
+    return tensor(
+        {.count = count, .offset = program_[whole].offset + first * bytes_of(DType::f32)});
+  }
   void emit(const Operation& operation) { program_.operations.push_back(operation); }
   /// A place for one tensor that this node's `forward` leaves to its `backward`.
   [[nodiscard]] TensorId& saved() { return saved_.at(node_); }
@@ -83,6 +92,7 @@ class Lowering {
   const LoweringOptions& options_;
   Program program_;
   TensorId targets_;
+  std::map<std::int64_t, TensorId> offsets_;  ///< By the rows' length, which is 0 if it varies.
   int node_ = 0;
   std::vector<TensorId> results_;  ///< By node.
   std::vector<TensorId> saved_;    ///< Likewise.

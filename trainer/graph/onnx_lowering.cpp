@@ -30,7 +30,8 @@ std::string OnnxLowering::stored(const ParameterRef& weight, std::size_t axes) {
 
 std::string OnnxLowering::over_channels(
     const Value& x, const std::function<std::string(const std::string&)>& function) {
-  if (x.shape.kind == ShapeKind::vector) return function((*this)[x]);
+  const ShapeKind kind = x.shape.kind;
+  if (kind == ShapeKind::vector || kind == ShapeKind::states) return function((*this)[x]);
   onnx::Ints there(axes_of(x.shape).size() + 1);
   std::iota(there.begin(), there.end(), 0);
   onnx::Ints back = there;

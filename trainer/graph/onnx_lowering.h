@@ -12,7 +12,8 @@
 namespace gpurun::graph {
 
 /// Adds the graph to an ONNX model, and returns the name of its output. `inputs` names a value for
-/// each of the graph's; like all others they have their channels first. `weights` is the flat
+/// each of the graph's; like all others but `ShapeKind::states`, they have their channels first. A
+/// packed one is padded, and is followed by its `PaddedRows`. `weights` is the flat
 /// buffer.
 [[nodiscard]] std::string to_onnx(const Graph& graph, std::span<const float> weights,
                                   const onnx::Names& inputs, onnx::Writer& writer);
@@ -20,6 +21,15 @@ namespace gpurun::graph {
 /// What an operation's `to_onnx` works with.
 class OnnxLowering {
  public:
+  /// What goes with the ids of packed rows. Both are [N, length] of 0 or 1.
+  struct PaddedRows {
+    std::string mask;   ///< 0 for the padding, which comes last.
+    std::string marks;  ///< Empty if no token is marked.
+  };
+  PaddedRows padded;
+  /// The mask as a term of attention's scores, once one has needed it.
+  std::string attention_bias;
+
   [[nodiscard]] onnx::Writer* operator->() { return &writer_; }
   [[nodiscard]] const std::string& operator[](const Value& x) const { return results_.at(x.index); }
   /// Empty for none, as ONNX has it. A tied weight is stored once.

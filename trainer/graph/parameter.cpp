@@ -71,9 +71,10 @@ FlatLayout lay_out(std::vector<Parameter>& parameters) {
     append(Parameter::Role::trained, &range.group);
   }
   layout.trained_floats = layout.total_floats;
-  append(Parameter::Role::frozen);
-  layout.state_offset = layout.total_floats;
   append(Parameter::Role::state);
+  layout.changing_floats = layout.total_floats;
+  append(Parameter::Role::frozen);
+  append(Parameter::Role::constant);
   return layout;
 }
 

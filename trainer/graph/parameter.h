@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,15 +20,20 @@ struct ParameterGroup {
 struct Parameter {
   enum class Role {
     trained,
-    frozen,  ///< It has neither a gradient nor the optimiser's moments.
-    state,   ///< The forward pass updates it, as batch norm does its running statistics.
+    state,     ///< The forward pass updates it, as batch norm does its running statistics.
+    frozen,    ///< It has no gradient, no moments, and no place in a checkpoint.
+    constant,  ///< It follows from the architecture, so it is in no file at all.
   };
   enum class Init { zeros, ones, uniform, normal };
 
   std::string name;                 ///< "layers.2.weight"
   std::vector<std::int64_t> shape;  ///< As in PyTorch and in the weights file.
   Init init = Init::zeros;
-  float bound = 0;  ///< Of `Init::uniform`.
+  float scale = 1;  ///< Multiplies the ones, the draws from -1 to 1, or the normal draws.
+  /// Of an embedding: the row that starts as zeros and gets no gradient; or -1.
+  std::int64_t padding_row = -1;
+  std::shared_ptr<const std::vector<float>> values;  ///< Of a constant.
+  bool per_output = false;                           ///< Its rows are the model's outputs.
   Role role = Role::trained;
   ParameterGroup group;
   /// A convolution's weights, which memory holds with axis 1, the input channels, last.
@@ -36,13 +42,14 @@ struct Parameter {
 
   [[nodiscard]] std::int64_t count() const;
   [[nodiscard]] bool trained() const { return role == Role::trained; }
+  [[nodiscard]] bool changes() const { return trained() || role == Role::state; }
 };
 
 /// The number of values in those that are trained.
 [[nodiscard]] std::int64_t count_trained(std::span<const Parameter> parameters);
 
 /// The parts of the flat buffer that holds all parameters, in floats: the trained ones, then the
-/// frozen ones, then the state. The gradients and moments are laid out like the first part.
+/// state, then those that never change. The gradients and moments are laid out like the first part.
 struct FlatLayout {
   struct GroupRange {
     ParameterGroup group;
@@ -52,7 +59,7 @@ struct FlatLayout {
 
   std::vector<GroupRange> groups;  ///< They fill the trained part.
   std::int64_t trained_floats = 0;
-  std::int64_t state_offset = 0;
+  std::int64_t changing_floats = 0;  ///< The trained ones and the state.
   std::int64_t total_floats = 0;
 };
 

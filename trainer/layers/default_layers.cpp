@@ -54,6 +54,7 @@ std::vector<LayerSpec> layers_for(const Shape& input) {
               {.kind = "global_max_pool"},
               dropout_of(0.2)};
     case ShapeKind::sequence:
+    case ShapeKind::states:
       return for_sequence(input.width);
     case ShapeKind::image:
       return for_image(input.height, input.width);

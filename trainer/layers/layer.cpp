@@ -88,9 +88,9 @@ std::pair<graph::ParameterRef, graph::ParameterRef> Layer::weights_and_bias(
                     .init = Parameter::Init::uniform,
                     .channels_last = shape.size() > 2};
   const std::int64_t fan_in = weights.count() / shape[0];
-  weights.bound = static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in)));
+  weights.scale = static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in)));
   const Parameter bias{
-      .name = name + ".bias", .shape = {shape[0]}, .init = weights.init, .bound = weights.bound};
+      .name = name + ".bias", .shape = {shape[0]}, .init = weights.init, .scale = weights.scale};
   return {graph.declare(weights), spec.bias ? graph.declare(bias) : graph::ParameterRef{}};
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/core/paths.h"
 #include "common/schema/parse.h"
 #include "common/schema/paths.h"
 #include "common/schema/scalars.h"
@@ -65,11 +66,44 @@ Node write_layer(const LayerSpec& layer) {
   return map;
 }
 
+/// A folder that is there goes before a model of the hub that has its name.
+Type<std::string> pretrained_source() {
+  const auto read = [](const Node& node, std::string& source, Reader& reader) {
+    std::filesystem::path folder;
+    if (node.is_word("none")) return true;
+    if (!node.is_text() || !path().read(node, folder, reader)) return false;
+    const bool is_path = node.text.find_first_of("/.~$") == 0;
+    source = is_path || is_folder(folder) ? folder.string() : node.text;
+    return true;
+  };
+  const auto write = [](const std::string& source) { return path().write(source); };
+  return {{.expects = "a folder or a name", .schema = R"("type": "string")"}, read, write};
+}
+
+void check_model(const ModelSpec& model, Reader& reader) {
+  const auto refuse = [&](const char* key, const char* cause, const char* remedy) {
+    reader.report(reader.place(key), fmt::format("`model.{}` {}", key, cause), remedy);
+  };
+  if (model.pretrained.empty()) {
+    if (model.from_scratch) refuse("from_scratch", "is for `model.pretrained`", "remove it");
+    if (!model.freeze.empty() && model.weights.empty())
+      refuse("freeze", "is for `model.pretrained`", "remove it");
+    return;
+  }
+  if (model.layers)
+    refuse("layers", "does not go with `pretrained`, which brings its own", "remove one of them");
+  if (!model.weights.empty()) {
+    refuse("weights", "does not go with `pretrained`",
+           "to go on from a fine-tuned model, name it in `weights` alone");
+  }
+}
+
 const Type<Experiment>& experiment_type() {
   static const auto type = Section<Experiment>()
                                .key("data", &Experiment::data, data_section(), "")
                                .key("model", &Experiment::model, model_section(), "")
                                .key("train", &Experiment::train, train_section(), "")
+                               .check(leave_defaults_open)
                                .type();
   return type;
 }
@@ -98,12 +132,25 @@ Type<ModelSpec> model_section() {
   Type<Layers> layers = lazy_layer_list();
   layers.doc.keys = layer_doc().keys;
   layers.doc.heading = "Layers";
+  using Names = std::vector<std::string>;
+  const auto frozen = either(keyword<Names>("none"), one_or_more(label("a name")), &Names::empty);
   return Section<ModelSpec>()
       .key("layers", &ModelSpec::layers, word_or("auto", layers),
            "The layers before the output layer. `auto` takes those of `weights`, or a model that "
            "suits the data.")
       .key("weights", &ModelSpec::weights, word_or_path("none"),
            "A safetensors file to start from.")
+      .key("pretrained", &ModelSpec::pretrained, unless_empty(pretrained_source()),
+           "A model to fine-tune: a folder, or `owner/name[@revision]` on the Hugging Face Hub.")
+      .by_default("none")
+      .key("freeze", &ModelSpec::freeze, unless_empty(frozen),
+           "What of a pretrained model is not trained: `backbone`, or its tensors' names, in which "
+           "`*` matches any text.")
+      .by_default("`none`")
+      .key("from_scratch", &ModelSpec::from_scratch, unless_empty(boolean()),
+           "Take the architecture of `pretrained`, with random weights.")
+      .by_default("`false`")
+      .check(check_model)
       .type("`model`");
 }
 

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "trainer/graph/ops/attention.h"
 #include "trainer/graph/ops/batch_norm.h"
 #include "trainer/layers/layer_table.h"
 
@@ -70,18 +71,26 @@ Network make_network(std::vector<LayerSpec> layers, const Shape& input, const Re
                      : "put `flatten`, `global_avg_pool` or `global_max_pool` before the output");
   }
   Layer{graph, network.rows, network.output, "output"}.add(x);
-  graph.finish();
-
-  network.parameters = graph.parameters();
-  network.layout = graph.layout();
-  for (const graph::BatchNorm& norm : graph.all<graph::BatchNorm>()) {
-    if (norm.is_frozen(graph)) continue;
-    network.has_batch_norm = true;
-    (norm.sync ? network.has_synced_batch_norm : network.has_unsynced_batch_norm) = true;
-    network.needs_two_rows |= norm.x.shape.cells() == 1;
+  for (std::size_t i = 0; i < graph.parameters().size(); ++i) {
+    graph.parameter(i).per_output = graph.parameter(i).name.starts_with("output.");
   }
-  network.graph = std::make_shared<const graph::Graph>(std::move(graph));
+  network.adopt(std::move(graph));
   return network;
+}
+
+void Network::adopt(graph::Graph&& model) {
+  model.finish();
+  parameters = model.parameters();
+  layout = model.layout();
+  for (const graph::BatchNorm& norm : model.all<graph::BatchNorm>()) {
+    if (norm.is_frozen(model)) continue;
+    has_batch_norm = true;
+    (norm.sync ? has_synced_batch_norm : has_unsynced_batch_norm) = true;
+    needs_two_rows |= norm.x.shape.cells() == 1;
+  }
+  uses_cudnn = std::ranges::any_of(parameters, &Parameter::channels_last) ||
+               std::ranges::count(model.all<graph::Attention>(), 0, &graph::Attention::dropout) > 0;
+  graph = std::make_shared<const graph::Graph>(std::move(model));
 }
 
 const LayerSpec* first_shaping_layer(const std::vector<LayerSpec>& layers) {

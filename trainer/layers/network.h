@@ -29,6 +29,8 @@ struct LayerRow {
 struct Network {
   std::shared_ptr<const graph::Graph> graph;
   Shape input;
+  std::string
+      pretrained;  ///< The pinned source of a published model, which has no `hidden` layers.
   std::vector<LayerSpec> hidden;  ///< All but the output layer.
   LayerSpec output;
   std::vector<LayerRow> rows;
@@ -39,6 +41,11 @@ struct Network {
   bool has_unsynced_batch_norm = false;
   /// Whether a batch norm gets one value per row and channel, and so needs two rows at a time.
   bool needs_two_rows = false;
+  /// Whether it has convolutions, or attention without dropout.
+  bool uses_cudnn = false;
+
+  /// Finishes the graph, and fills in all that follows from it.
+  void adopt(graph::Graph&& model);
 
   /// The number of trained values.
   [[nodiscard]] std::int64_t parameter_count() const { return count_trained(parameters); }

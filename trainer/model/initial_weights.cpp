@@ -7,14 +7,14 @@
 namespace gpurun {
 namespace {
 
-float draw(const Parameter& parameter, Random& random) {
+float draw_one(const Parameter& parameter, Random& random) {
   switch (parameter.init) {
     case Parameter::Init::uniform:
-      return (2 * random.uniform() - 1) * parameter.bound;
+      return (2 * random.uniform() - 1) * parameter.scale;
     case Parameter::Init::normal:
-      return random.normal();
+      return random.normal() * parameter.scale;
     case Parameter::Init::ones:
-      return 1;
+      return parameter.scale;
     case Parameter::Init::zeros:
       break;
   }
@@ -52,27 +52,63 @@ Scoring scoring_of(const TrainingSetup& setup, std::int64_t rows_at_once) {
 
 }  // namespace
 
-InitialWeights::InitialWeights(const TrainingSetup& setup)
-    : setup_(setup), random_(0, RandomStream::weights, 0) {
+InitialWeights::InitialWeights(const TrainingSetup& setup, ReadPretrained read_pretrained)
+    : setup_(setup),
+      read_pretrained_(std::move(read_pretrained)),
+      random_(0, RandomStream::weights, 0) {
   if (const auto& path = setup.experiment.model.weights; !path.empty()) stored_.emplace(path);
 }
 
-void InitialWeights::fill(const Slice& slice, std::span<float> values) {
+bool InitialWeights::is_pretrained(const Parameter& parameter) const {
+  return setup_.description && !stored_ && !setup_.experiment.model.from_scratch &&
+         std::ranges::count(setup_.description->fresh, parameter.name) == 0;
+}
+
+void InitialWeights::draw(const Slice& slice, std::span<float> values) {
+  const Parameter& parameter = *slice.parameter;
   if (slice.first == 0) {
-    random_ = Random(setup_.experiment.train.seed, RandomStream::weights, stream_++);
+    const auto stream = static_cast<std::uint32_t>(&parameter - setup_.network.parameters.data());
+    random_ = Random(setup_.experiment.train.seed, RandomStream::weights, stream);
   }
-  for (float& value : values) value = draw(*slice.parameter, random_);
-  if (stored_) stored_->read(slice, setup_.dataset.target, values);
+  std::int64_t at = slice.first;
+  for (float& value : values) {
+    value = draw_one(parameter, random_);
+    if (parameter.padding_row >= 0 && at++ / parameter.shape.back() == parameter.padding_row)
+      value = 0;
+  }
+}
+
+void InitialWeights::fill(const Slice& slice, std::span<float> values) {
+  const Parameter& parameter = *slice.parameter;
+  if (parameter.values) {
+    std::copy_n(parameter.values->begin() + slice.first, values.size(), values.begin());
+  } else if (is_pretrained(parameter)) {
+    read_pretrained_(slice, values);
+  } else {
+    // Starting weights may lack some of the outputs.
+    if (!stored_ || parameter.per_output) draw(slice, values);
+    if (stored_) stored_->read(slice, setup_.dataset.target, values);
+  }
 }
 
 Metadata weights_metadata(const TrainingSetup& setup, std::int64_t rows_at_once) {
   const Network& network = setup.network;
+  std::string pretrained;
+  if (std::optional<ModelDescription> description = setup.description) {
+    description->fresh.clear();
+    // A folder's path would tell others of this machine, and make copies of a run differ.
+    description->source = std::filesystem::path(description->source).is_absolute()
+                              ? "the pretrained model"
+                              : description->source;
+    pretrained = write_model_description(*description);
+  }
   return write_model_metadata({.hidden = network.hidden,
                                .output = network.output,
                                .input = network.input,
                                .preprocessing = setup.dataset.preprocessing,
                                .target = setup.dataset.target,
-                               .scoring = scoring_of(setup, rows_at_once)});
+                               .scoring = scoring_of(setup, rows_at_once),
+                               .pretrained = pretrained});
 }
 
 }  // namespace gpurun

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include <functional>
 #include "common/core/random.h"
 #include "trainer/model/training_setup.h"
 #include "trainer/state/slices.h"
@@ -11,19 +12,26 @@
 
 namespace gpurun {
 
-/// Drawn from the seed, then overwritten by what `model.weights` has.
+/// Drawn from the seed, unless `model.weights` or the pretrained model has them.
 class InitialWeights {
  public:
-  /// The setup must outlive it.
-  explicit InitialWeights(const TrainingSetup& setup);
+  /// Fills a slice from the pretrained model, which may be in another process.
+  using ReadPretrained = std::function<void(const Slice&, std::span<float>)>;
 
-  /// In PyTorch's layout. It takes all slices of all parameters, in their order.
+  /// The setup must outlive it.
+  InitialWeights(const TrainingSetup& setup, ReadPretrained read_pretrained);
+
+  /// In PyTorch's layout. It takes all slices of a parameter of the setup's network, in their
+  /// order.
   void fill(const Slice& slice, std::span<float> values);
 
  private:
+  [[nodiscard]] bool is_pretrained(const Parameter& parameter) const;
+  void draw(const Slice& slice, std::span<float> values);
+
   const TrainingSetup& setup_;
+  ReadPretrained read_pretrained_;
   std::optional<WeightsFile> stored_;
-  std::uint32_t stream_ = 0;
   Random random_;
 };
 

@@ -20,11 +20,13 @@ struct Compiled {
 
 Compiled compile(const TrainingSetup& setup, const WorkerLoad& load) {
   const std::int64_t capacity = capacity_of(load);
+  const std::int64_t tokens = setup.tokens.most(capacity);
   const Compiler compiler(*setup.network.graph, setup.objective,
                           {.capacity = capacity,
+                           .tokens = tokens,
                            .keep_best = setup.experiment.train.keep == Keep::best,
                            .bf16 = load.gpu && load.gpu->bf16});
-  return {compiler.layout(), compiler.training({.rows = capacity})};
+  return {compiler.layout(), compiler.training({.rows = capacity, .tokens = tokens})};
 }
 
 /// The order of an epoch's rows; and for saving, the piece that is filled and the one that is sent.
@@ -46,7 +48,10 @@ std::int64_t bytes_for(const TrainingSetup& setup, const WorkerLoad& load,
   const std::int64_t records =
       rows * (data.train.format.input_bytes() + data.train.format.target_bytes());
   // Each of about a dozen programs has its `StepParams` and row indices, and arrays start aligned.
-  const std::int64_t small_parts = 16 * (kAlignment + capacity_of(load) * bytes_of(DType::i32));
+  // Packed rows have one for each class of length.
+  const std::int64_t programs = setup.network.input.packed ? 128 : 16;
+  const std::int64_t small_parts =
+      programs * (kAlignment + capacity_of(load) * bytes_of(DType::i32));
   return compiled.layout.bytes + load.gpu->workspace_bytes + records + small_parts;
 }
 

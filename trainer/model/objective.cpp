@@ -95,7 +95,8 @@ Augmentation augmentation_of(const Experiment& experiment, const Shape& input) {
           .width = static_cast<int>(input.width),
           .channels = static_cast<int>(input.channels),
           .flip = spec.flip,
-          .shift = static_cast<int>(spec.shift)};
+          .shift = static_cast<int>(spec.shift),
+          .crop = static_cast<float>(spec.crop)};
 }
 
 }  // namespace

@@ -6,8 +6,12 @@
 
 #include "common/core/error.h"
 #include "common/core/units.h"
+#include "trainer/data/refuse.h"
 #include "trainer/layers/default_layers.h"
+#include "trainer/model/fine_tuning.h"
 #include "trainer/model/objective.h"
+#include "trainer/pretrained/pretrained_model.h"
+#include "trainer/pretrained/pretrained_network.h"
 #include "trainer/program/tensor.h"
 #include "trainer/state/weights_file.h"
 
@@ -64,8 +68,9 @@ void settle_length(TrainingSetup& setup) {
   ensure(rows > 0, "there are training rows");
   setup.batch_rows = std::min(train.batch_size, rows);
   const std::int64_t steps = divide_up(rows, setup.batch_rows);
-  const std::int64_t epochs =
-      train.epochs.value_or(std::max(kAutoEpochs, divide_up(kAutoSteps, steps)));
+  const std::int64_t epochs = train.epochs.value_or(
+      setup.description ? fine_tuning_epochs(setup, steps)
+                        : std::max(kAutoEpochs, divide_up(kAutoSteps, steps)));
   const bool cut_short = !train.epochs && train.max_steps > epochs * steps;
   train.epochs = epochs;
   setup.steps_per_epoch = steps;
@@ -86,15 +91,82 @@ void settle_length(TrainingSetup& setup) {
   }
 }
 
-TrainingSetup assemble(Experiment experiment, Dataset dataset,
-                       const std::optional<WeightsFile>& start) {
-  TrainingSetup setup{.notices = dataset.notices, .warnings = dataset.warnings};
-  const std::vector<LayerSpec> layers = choose_layers(experiment, dataset, metadata_of(start));
+/// What a model starts from, beside the seed.
+struct Start {
+  std::optional<WeightsFile> weights;
+  std::shared_ptr<PretrainedModel> pretrained;
+  std::optional<ModelDescription> description;  ///< Of either.
+};
+
+Start open_start(const Experiment& experiment, const PreparationContext& context) {
+  const ModelSpec& model = experiment.model;
+  Start start{open_starting_weights(model)};
+  const ModelMetadata* metadata = metadata_of(start.weights);
+  if (metadata != nullptr && !metadata->pretrained.empty()) {
+    start.description = read_model_description(metadata->pretrained, model.weights.string());
+  } else if (!model.description.empty()) {
+    start.description = read_model_description(model.description, model.pretrained);
+  } else if (!model.pretrained.empty()) {
+    start.pretrained =
+        std::make_shared<PretrainedModel>(model.pretrained, !model.from_scratch, context);
+    start.description = start.pretrained->description();
+  }
+  if (start.description && model.layers) {
+    refuse_key(experiment.places.of("model.layers"),
+               "the starting weights are of a pretrained model, which has its own layers",
+               "remove model.layers");
+  }
+  if (!start.description && !model.freeze.empty()) {
+    refuse_key(experiment.places.of("model.freeze"),
+               "`model.freeze` is for a pretrained model, and the starting weights are of none",
+               "remove it");
+  }
+  return start;
+}
+
+void use_layers(TrainingSetup& setup, const Start& start) {
+  Experiment& experiment = setup.experiment;
+  const Dataset& dataset = setup.dataset;
+  const std::vector<LayerSpec> layers =
+      choose_layers(experiment, dataset, metadata_of(start.weights));
   setup.network = make_network(layers, dataset.input, dataset.train.format,
                                {dataset.target.task, dataset.target.outputs()},
                                experiment.places.of("model.layers"));
-  if (start) {
-    for (Notice& notice : start->check(setup.network, dataset.target)) {
+  experiment.model.layers = layers;
+}
+
+void use_pretrained(TrainingSetup& setup, const Start& start) {
+  ModelSpec& model = setup.experiment.model;
+  const Dataset& dataset = setup.dataset;
+  ModelDescription& description = setup.description.emplace(start.description.value());
+  description.tokenizer.clear();
+  const auto build = [&](const std::vector<std::string>& freeze) {
+    return make_pretrained_network(description, dataset.input, dataset.train.format,
+                                   dataset.target.outputs(), freeze,
+                                   setup.experiment.places.of("model.freeze"));
+  };
+  if (start.pretrained) {
+    start.pretrained->match(build({}), dataset.target);
+    description.fresh = start.pretrained->description().fresh;
+    const std::vector<Notice>& notices = start.pretrained->notices();
+    setup.notices.insert(setup.notices.end(), notices.begin(), notices.end());
+    setup.pretrained = start.pretrained;
+    model.pretrained = description.source;
+  }
+  setup.network = build(model.freeze);
+  choose_fine_tuning_defaults(setup);
+}
+
+TrainingSetup assemble(Experiment given, Dataset data, const Start& start) {
+  TrainingSetup setup{.experiment = std::move(given), .dataset = std::move(data)};
+  Experiment& experiment = setup.experiment;
+  const Dataset& dataset = setup.dataset;
+  setup.notices = dataset.notices;
+  setup.warnings = dataset.warnings;
+  setup.tokens = TokenCounts(dataset.train);
+  start.description ? use_pretrained(setup, start) : use_layers(setup, start);
+  if (start.weights) {
+    for (Notice& notice : start.weights->check(setup.network, dataset.target)) {
       setup.notices.push_back(std::move(notice));
     }
   }
@@ -102,12 +174,11 @@ TrainingSetup assemble(Experiment experiment, Dataset dataset,
   if (!setup.objective.class_weights.empty()) {
     std::erase_if(setup.warnings, [](const Notice& n) { return n.cause == "class_imbalance"; });
   }
-  experiment.model.layers = layers;
   experiment.train.loss = setup.objective.loss;
   experiment.train.keep = choose_keep(experiment, dataset);
-  setup.experiment = std::move(experiment);
-  setup.dataset = std::move(dataset);
   settle_length(setup);
+  if (start.description) choose_warm_up(setup);
+  experiment.train.open_keys.clear();
   return setup;
 }
 
@@ -115,15 +186,17 @@ TrainingSetup assemble(Experiment experiment, Dataset dataset,
 
 TrainingSetup make_training_setup(Experiment experiment, PreparationContext context,
                                   PreprocessingRules rules) {
-  const std::optional<WeightsFile> start = open_starting_weights(experiment.model);
+  const Start start = open_start(experiment, context);
   DataRequest request{.spec = experiment.data,
                       .places = experiment.places,
                       .seed = experiment.train.seed,
                       .rules = rules,
                       .context = std::move(context)};
-  if (const ModelMetadata* metadata = metadata_of(start)) {
+  if (const ModelMetadata* metadata = metadata_of(start.weights)) {
     request.inherited_preprocessing = metadata->preprocessing;
     request.first_layer = first_layer_of(metadata->hidden);
+  } else if (start.description) {
+    request.pretrained = pretrained_input(*start.description);
   } else if (experiment.model.layers) {
     request.first_layer = first_layer_of(*experiment.model.layers);
   }
@@ -135,8 +208,13 @@ TrainingSetup make_training_setup(Experiment experiment, PreparationContext cont
 }
 
 TrainingSetup make_training_setup(Experiment experiment, Dataset dataset) {
-  const std::optional<WeightsFile> start = open_starting_weights(experiment.model);
+  const Start start = open_start(experiment, {});
   return assemble(std::move(experiment), std::move(dataset), start);
+}
+
+Precision wanted_precision(const TrainingSetup& setup) {
+  return setup.experiment.train.precision.value_or(setup.description ? Precision::bf16
+                                                                     : Precision::tf32);
 }
 
 bool forbids_splitting(const TrainingSetup& setup) { return setup.network.has_synced_batch_norm; }

@@ -4,12 +4,18 @@
 #include <string>
 #include <vector>
 
+#include <memory>
+#include <optional>
 #include "common/spec/experiment.h"
 #include "trainer/data/dataset.h"
 #include "trainer/layers/network.h"
+#include "trainer/model/token_counts.h"
+#include "trainer/pretrained/model_description.h"
 #include "trainer/program/objective_config.h"
 
 namespace gpurun {
+
+class PretrainedModel;
 
 /// An experiment that has been checked against its data: all that a run is, on any hardware.
 struct TrainingSetup {
@@ -18,6 +24,9 @@ struct TrainingSetup {
   Dataset dataset;
   Network network;
   Objective objective;
+  std::optional<ModelDescription> description;  ///< Of a pretrained model, without its tokenizer.
+  std::shared_ptr<const PretrainedModel> pretrained;  ///< Only in the process that has fetched it.
+  TokenCounts tokens;                                 ///< Of the training rows.
   std::int64_t batch_rows = 0;  ///< `batch_size`, or all training rows if there are fewer.
   std::int64_t steps_per_epoch = 0;
   std::int64_t total_steps = 0;
@@ -33,6 +42,9 @@ struct TrainingSetup {
     PreprocessingRules rules = PreprocessingRules::current);
 /// The same over data that is prepared already, as a worker has it.
 [[nodiscard]] TrainingSetup make_training_setup(Experiment experiment, Dataset dataset);
+
+/// The precision that it trains in on GPUs that have them all.
+[[nodiscard]] Precision wanted_precision(const TrainingSetup& setup);
 
 /// Whether smaller micro-batches than the job asks for would change what is learned, without its
 /// leave: that is so if a `batch_norm` has `sync`.

@@ -4,6 +4,7 @@
 
 #include "trainer/data/refuse.h"
 #include "trainer/graph/compiler.h"
+#include "trainer/pretrained/pretrained_network.h"
 #include "trainer/program/operation_info.h"
 
 namespace gpurun {
@@ -32,10 +33,16 @@ StoredModel::StoredModel(const SafetensorsFile& file)
     refuse_data(file.where(), "its description of the model contradicts itself",
                 "copy the file again from its run folder");
   }
-  std::vector<LayerSpec> layers = metadata_.hidden;
-  layers.push_back(metadata_.output);
-  network_ = make_network(layers, metadata_.input, format_,
-                          {metadata_.target.task, metadata_.target.outputs()}, file.where());
+  if (metadata_.pretrained.empty()) {
+    std::vector<LayerSpec> layers = metadata_.hidden;
+    layers.push_back(metadata_.output);
+    network_ = make_network(layers, metadata_.input, format_,
+                            {metadata_.target.task, metadata_.target.outputs()}, file.where());
+  } else {
+    description_ = read_model_description(metadata_.pretrained, file.where());
+    network_ = make_pretrained_network(*description_, metadata_.input, format_,
+                                       metadata_.target.outputs());
+  }
   static_cast<void>(tensors_.check(network_, metadata_.target));
 }
 
@@ -46,13 +53,28 @@ Objective StoredModel::objective() const {
           .label_smoothing = scoring.label_smoothing};
 }
 
+void StoredModel::read(const Slice& slice, std::span<float> values) const {
+  tensors_.read(slice, metadata_.target, values);
+}
+
+void StoredModel::for_each_slice(
+    const std::function<void(const Slice&, std::span<const float>)>& visit) const {
+  std::vector<float> values;
+  for (const Parameter& parameter : network_.parameters) {
+    for (const Slice& slice : slices_of(parameter)) {
+      values.resize(slice.count);
+      read(slice, values);
+      to_memory_layout(parameter, values);
+      visit(slice, values);
+    }
+  }
+}
+
 std::vector<float> StoredModel::weights() const {
   std::vector<float> weights(static_cast<std::size_t>(network_.layout.total_floats));
-  for (const Parameter& parameter : network_.parameters) {
-    const auto values = std::span(weights).subspan(parameter.offset, parameter.count());
-    tensors_.read({&parameter, 0, parameter.count()}, metadata_.target, values);
-    to_memory_layout(parameter, values);
-  }
+  for_each_slice([&](const Slice& slice, std::span<const float> values) {
+    std::ranges::copy(values, weights.begin() + slice.offset());
+  });
   return weights;
 }
 
@@ -64,7 +86,9 @@ std::int64_t StoredModel::rows_at_once() const {
 }
 
 double StoredModel::operations_per_row() const {
-  return flops_of(compile_forward(*network_.graph, 1).program);
+  constexpr std::int64_t kUsualTokens = 64;
+  const std::int64_t tokens = std::min(network_.graph->longest_row(), kUsualTokens);
+  return flops_of(compile_forward(*network_.graph, 1, tokens).program);
 }
 
 }  // namespace gpurun

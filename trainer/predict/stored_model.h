@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "trainer/data/encoders/preprocessing.h"
+#include "trainer/pretrained/model_description.h"
 #include "trainer/program/objective_config.h"
 #include "trainer/state/weights_file.h"
 
@@ -19,10 +21,16 @@ class StoredModel {
   [[nodiscard]] const TargetInfo& target() const { return metadata_.target; }
   [[nodiscard]] const Preprocessing& preprocessing() const { return preprocessing_; }
   [[nodiscard]] const Network& network() const { return network_; }
+  /// Of a model that was fine-tuned.
+  [[nodiscard]] const std::optional<ModelDescription>& description() const { return description_; }
   [[nodiscard]] const RecordFormat& format() const { return format_; }
   /// The part of the training's objective that decides a score's loss.
   [[nodiscard]] Objective objective() const;
 
+  /// In PyTorch's layout.
+  void read(const Slice& slice, std::span<float> values) const;
+  /// Of all parameters, as memory holds them.
+  void for_each_slice(const std::function<void(const Slice&, std::span<const float>)>& visit) const;
   /// The network's flat buffer.
   [[nodiscard]] std::vector<float> weights() const;
   /// As many as the run scored at once, unless their activations would be very large.
@@ -35,6 +43,7 @@ class StoredModel {
   ModelMetadata metadata_;
   Preprocessing preprocessing_;
   RecordFormat format_;
+  std::optional<ModelDescription> description_;
   Network network_;
 };
 

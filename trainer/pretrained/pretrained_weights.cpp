@@ -4,7 +4,9 @@
 
 #include "common/core/error.h"
 #include "common/core/files.h"
+#include "common/core/pages.h"
 #include "common/text/escape.h"
+#include "trainer/data/store/hash.h"
 #include "trainer/pretrained/weights_index.h"
 
 namespace gpurun {
@@ -93,6 +95,17 @@ const std::vector<std::int64_t>& PretrainedWeights::shape(const std::string& nam
 void PretrainedWeights::read(const std::string& name, std::int64_t first,
                              std::span<float> values) const {
   shard_with(name).read(name, first, values, SafetensorsFile::Integers::converted);
+}
+
+std::string PretrainedWeights::digest() const {
+  Hash hash;
+  for (const auto& [name, shard] : shard_of_) {
+    const std::span<const std::byte> bytes = shards_[shard].entries().at(name).bytes;
+    hash.add(name);
+    hash.add_bytes(bytes);
+    drop_pages(bytes);
+  }
+  return hash.digest();
 }
 
 const SafetensorsFile& PretrainedWeights::shard_with(const std::string& name) const {

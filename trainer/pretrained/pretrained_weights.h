@@ -27,6 +27,9 @@ class PretrainedWeights {
   /// become floats too. The pages that were read do not stay in the process's memory.
   void read(const std::string& name, std::int64_t first, std::span<float> values) const;
 
+  /// A hash of all tensors' names and bytes.
+  [[nodiscard]] std::string digest() const;
+
  private:
   void add_shards(ModelFiles& files, const std::filesystem::path& index);
   [[nodiscard]] const SafetensorsFile& shard_with(const std::string& name) const;

@@ -24,8 +24,10 @@ std::vector<TensorId> full_tensors(const Program& program) {
 
 /// The operands of an operation that must be bfloat16, once its activations are.
 std::vector<TensorId> factors_of(const Program& program, const Operation& operation) {
-  if (const auto* o = std::get_if<op::Matmul>(&operation))
+  if (const auto* o = std::get_if<op::Matmul>(&operation)) {
+    if (program[o->a].dtype != DType::bf16) return {};
     return {o->b, program[o->c].dtype == DType::bf16 ? o->bias : TensorId{}};
+  }
   if (const auto* o = std::get_if<op::Convolve>(&operation)) return {o->weights, o->bias};
   if (const auto* o = std::get_if<op::ConvolveBackward>(&operation)) return {o->weights};
   return {};
@@ -52,7 +54,7 @@ void use_bf16(Program& program, const Tensor& weights, const Tensor& copy, bool 
   for (TensorId id{0}; id.index < std::ssize(program.tensors); ++id.index) {
     Tensor& tensor = program[id];
     const bool is_activation = tensor.dtype == DType::f32 && tensor.offset == Tensor::kUnplaced &&
-                               std::ranges::count(full, id) == 0;
+                               !tensor.stays_float32 && std::ranges::count(full, id) == 0;
     if (is_activation) tensor.dtype = DType::bf16;
   }
 

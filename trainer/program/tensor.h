@@ -33,6 +33,7 @@ struct Tensor {
   DType dtype = DType::f32;
   std::int64_t count = 0;
   std::int64_t offset = kUnplaced;  ///< In bytes.
+  bool stays_float32 = false;       ///< Where the activations become bfloat16.
 
   [[nodiscard]] constexpr std::int64_t bytes() const { return count * bytes_of(dtype); }
 };

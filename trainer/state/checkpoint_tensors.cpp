@@ -6,6 +6,7 @@ std::vector<SavedTensor> model_tensors(const Network& network) {
   std::vector<SavedTensor> tensors;
   tensors.reserve(network.parameters.size());
   for (const Parameter& parameter : network.parameters) {
+    if (parameter.role == Parameter::Role::constant) continue;
     tensors.push_back({parameter.name, StateBuffer::weights, &parameter});
   }
   return tensors;
@@ -17,7 +18,7 @@ std::vector<SavedTensor> checkpoint_tensors(const Network& network, const Optimi
   const auto add = [&](const char* prefix, StateBuffer buffer) {
     const bool has_all = buffer == StateBuffer::weights || buffer == StateBuffer::best_weights;
     for (const Parameter& parameter : network.parameters) {
-      if (parameter.trained() || has_all)
+      if (has_all ? parameter.changes() : parameter.trained())
         tensors.push_back({prefix + parameter.name, buffer, &parameter});
     }
   };

@@ -20,9 +20,12 @@ struct SavedTensor {
   const Parameter* parameter = nullptr;
 };
 
+/// Before a parameter's name, this asks the supervisor for its values in the pretrained model.
+inline constexpr const char* kPretrainedTensor = "pretrained/";
+
 /// Those of `model.safetensors`.
 [[nodiscard]] std::vector<SavedTensor> model_tensors(const Network& network);
-/// All that a run needs to go on, such as "first_moment/output.bias".
+/// All that has changed since a run began, such as "first_moment/output.bias".
 [[nodiscard]] std::vector<SavedTensor> checkpoint_tensors(const Network& network,
                                                           const OptimizerConfig& rule,
                                                           bool with_best);

@@ -32,6 +32,8 @@ namespace {
 
 constexpr const char* kFormatKey = "gpurun_format";
 constexpr const char* kFormat = "1";
+/// A fine-tuned model, which has `pretrained` in place of `layers`.
+constexpr const char* kPretrainedFormat = "2";
 
 std::string text_of(const nlohmann::json& json) {
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -74,29 +76,35 @@ bool fits(const Scoring& scoring, const TargetInfo& target) {
 Metadata write_model_metadata(const ModelMetadata& card) {
   std::vector<LayerSpec> layers = card.hidden;
   layers.push_back(card.output);
-  return {{kFormatKey, kFormat},
-          {"layers", write_layers(layers)},
-          {"input", text_of(card.input)},
-          {"preprocessing", card.preprocessing},
-          {"scoring", text_of(card.scoring)},
-          {"target", text_of(card.target)}};
+  Metadata metadata = {{kFormatKey, card.pretrained.empty() ? kFormat : kPretrainedFormat},
+                       {"input", text_of(card.input)},
+                       {"preprocessing", card.preprocessing},
+                       {"scoring", text_of(card.scoring)},
+                       {"target", text_of(card.target)}};
+  if (card.pretrained.empty()) {
+    metadata["layers"] = write_layers(layers);
+  } else {
+    metadata["pretrained"] = card.pretrained;
+  }
+  return metadata;
 }
 
 std::optional<ModelMetadata> read_model_metadata(const SafetensorsFile& file) {
   const Metadata& metadata = file.metadata();
   if (!metadata.contains(kFormatKey)) return std::nullopt;
-  if (metadata.at(kFormatKey) != kFormat) {
+  const bool pretrained = metadata.at(kFormatKey) == kPretrainedFormat;
+  if (metadata.at(kFormatKey) != kFormat && !pretrained) {
     throw Error({.fault = Fault::invalid_data,
                  .where = file.where(),
-                 .cause = fmt::format("it has format {}, and this gpurun reads format {}",
-                                      metadata.at(kFormatKey), kFormat),
+                 .cause = fmt::format("it has format {}, and this gpurun reads up to format {}",
+                                      metadata.at(kFormatKey), kPretrainedFormat),
                  .remedy = "use the newer gpurun that wrote it"});
   }
-  for (const char* key : {"layers", "input", "preprocessing", "scoring", "target"}) {
+  for (const char* key :
+       {pretrained ? "pretrained" : "layers", "input", "preprocessing", "scoring", "target"}) {
     if (!metadata.contains(key)) refuse_damaged(file);
   }
-  ModelMetadata card{.hidden = read_layers(metadata.at("layers"), file.where()),
-                     .preprocessing = metadata.at("preprocessing")};
+  ModelMetadata card{.preprocessing = metadata.at("preprocessing")};
   try {
     card.input = parse_part(file, "input").get<Shape>();
     card.target = parse_part(file, "target").get<TargetInfo>();
@@ -104,9 +112,16 @@ std::optional<ModelMetadata> read_model_metadata(const SafetensorsFile& file) {
   } catch (const nlohmann::json::exception&) {
     refuse_damaged(file);
   }
-  if (card.hidden.empty()) refuse_damaged(file);
-  card.output = card.hidden.back();
-  card.hidden.pop_back();
+  if (pretrained) {
+    card.pretrained = metadata.at("pretrained");
+    card.input.packed = card.input.kind == ShapeKind::tokens;
+    card.output.width = card.target.outputs();
+  } else {
+    card.hidden = read_layers(metadata.at("layers"), file.where());
+    if (card.hidden.empty()) refuse_damaged(file);
+    card.output = card.hidden.back();
+    card.hidden.pop_back();
+  }
   if (card.output.kind != "dense" || card.output.width != card.target.outputs() ||
       !is_sound(card.target) || !fits(card.scoring, card.target)) {
     refuse_damaged(file);

@@ -33,6 +33,7 @@ struct ModelMetadata {
   std::string preprocessing;
   TargetInfo target;
   Scoring scoring;
+  std::string pretrained;  ///< A `ModelDescription`, in place of `hidden`; or empty.
 };
 
 [[nodiscard]] Metadata write_model_metadata(const ModelMetadata& card);

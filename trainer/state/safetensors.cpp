@@ -136,10 +136,10 @@ void SafetensorsFile::read(const std::string& name, std::int64_t first, std::spa
 std::string safetensors_header(const std::vector<TensorShape>& tensors, const Metadata& metadata) {
   Json json = {{"__metadata__", metadata}};
   std::size_t offset = 0;
-  for (const auto& [name, shape] : tensors) {
-    std::size_t bytes = sizeof(float);
+  for (const auto& [name, shape, dtype] : tensors) {
+    std::size_t bytes = dtype_named(dtype)->width;
     for (const std::int64_t axis : shape) bytes *= axis;
-    json[name] = {{"dtype", "F32"}, {"shape", shape}, {"data_offsets", {offset, offset + bytes}}};
+    json[name] = {{"dtype", dtype}, {"shape", shape}, {"data_offsets", {offset, offset + bytes}}};
     offset += bytes;
   }
   std::string header = json.dump(-1, ' ', false, Json::error_handler_t::replace);

@@ -50,9 +50,10 @@ class SafetensorsFile {
 struct TensorShape {
   std::string name;
   std::vector<std::int64_t> shape;
+  const char* dtype = "F32";
 };
 
-/// The start of a safetensors file. The values of these F32 tensors follow it, in this order.
+/// The start of a safetensors file. The values of these tensors follow it, in this order.
 [[nodiscard]] std::string safetensors_header(const std::vector<TensorShape>& tensors,
                                              const Metadata& metadata);
 

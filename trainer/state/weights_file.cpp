@@ -11,68 +11,12 @@
 #include "trainer/data/encoders/targets.h"
 #include "trainer/data/refuse.h"
 #include "trainer/layers/layer_schema.h"
+#include "trainer/state/output_matching.h"
 
 namespace gpurun {
 namespace {
 
 constexpr std::size_t kMostListed = 8;
-
-std::vector<std::string> output_names(const TargetInfo& target) {
-  if (target.task == Task::classification) return target.classes;
-  if (target.names.size() == target.mean.size()) return target.names;
-  std::vector<std::string> positions;
-  for (std::size_t i = 1; i <= target.mean.size(); ++i) positions.push_back(std::to_string(i));
-  return positions;
-}
-
-/// For each output, the earlier model's output of the same name, if it had one. Names are matched
-/// as test labels are, but each earlier output goes to one new one, and first to its exact name.
-std::vector<std::optional<std::size_t>> match_outputs(const TargetInfo& earlier,
-                                                      const TargetInfo& now) {
-  std::map<std::string, std::size_t> by_name;
-  for (const std::string& name : output_names(earlier)) by_name.emplace(name, by_name.size());
-  std::vector<std::optional<std::size_t>> sources;
-  const std::vector<std::string> names = output_names(now);
-  for (const std::string& name : names) {
-    const auto found = by_name.find(name);
-    sources.push_back(found != by_name.end() ? std::optional(found->second) : std::nullopt);
-    if (found != by_name.end()) by_name.erase(found);
-  }
-  std::vector<std::string> spare;
-  spare.reserve(by_name.size());
-  for (const auto& entry : by_name) spare.push_back(entry.first);
-  Classes loosely(std::move(spare));
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    const std::optional<std::int32_t> id = sources[i] ? std::nullopt : loosely.match(names[i]);
-    if (!id) continue;
-    const auto found = by_name.extract(loosely.names()[static_cast<std::size_t>(*id)]);
-    if (found) sources[i] = found.mapped();
-  }
-  return sources;
-}
-
-void read_outputs(const SafetensorsFile& file, const Slice& slice, const TargetInfo& earlier,
-                  const TargetInfo& now, std::span<float> values) {
-  const Parameter& parameter = *slice.parameter;
-  const auto sources = match_outputs(earlier, now);
-  const std::int64_t width = parameter.count() / std::ssize(sources);
-  for (std::int64_t at = slice.first; !values.empty();) {
-    const std::int64_t output = at / width;
-    const std::int64_t column = at % width;
-    const std::span<float> part = values.first(std::min(width - column, std::ssize(values)));
-    at += std::ssize(part);
-    values = values.subspan(part.size());
-    const std::optional<std::size_t> source = sources[output];
-    if (!source) continue;
-    file.read(parameter.name, static_cast<std::int64_t>(*source) * width + column, part);
-    if (now.task != Task::regression) continue;
-    // The target is standardised anew. This keeps its predictions the same.
-    const double gain = earlier.scale[*source] / now.scale[output];
-    const bool bias = parameter.shape.size() == 1;
-    const double shift = bias ? (earlier.mean[*source] - now.mean[output]) / now.scale[output] : 0;
-    for (float& value : part) value = static_cast<float>(value * gain + shift);
-  }
-}
 
 /// Throws unless all of its values can be read.
 void check_values(const SafetensorsFile& file, const Parameter& stored) {
@@ -150,7 +94,7 @@ WeightsFile::WeightsFile(SafetensorsFile file)
     : file_(std::move(file)), metadata_(read_model_metadata(file_)) {}
 
 bool WeightsFile::matched_by_name(const Parameter& parameter) const {
-  return metadata_ && parameter.name.starts_with("output.");
+  return metadata_ && parameter.per_output;
 }
 
 void WeightsFile::check_metadata(const ModelMetadata& metadata, const Network& network,
@@ -202,6 +146,7 @@ void WeightsFile::check_tensors(const Network& network) const {
       ".bias";
   std::set<std::string> wanted;
   for (const Parameter& parameter : network.parameters) {
+    if (parameter.role == Parameter::Role::constant) continue;
     wanted.insert(parameter.name);
     std::vector<std::int64_t> shape = parameter.shape;
     if (metadata_ && matched_by_name(parameter)) shape.front() = metadata_->output.width;
@@ -234,8 +179,13 @@ std::vector<Notice> WeightsFile::check(const Network& network, const TargetInfo&
 
 void WeightsFile::read(const Slice& slice, const TargetInfo& target,
                        std::span<float> values) const {
-  if (metadata_ && matched_by_name(*slice.parameter)) {
-    read_outputs(file_, slice, metadata_->target, target, values);
+  if (const auto& constant = slice.parameter->values) {
+    std::copy_n(constant->begin() + slice.first, values.size(), values.begin());
+  } else if (matched_by_name(*slice.parameter)) {
+    const auto read = [&](std::int64_t first, std::span<float> part) {
+      file_.read(slice.parameter->name, first, part);
+    };
+    read_outputs(read, slice, metadata_->target, target, values);
   } else {
     file_.read(slice.parameter->name, slice.first, values);
   }

@@ -26,13 +26,21 @@ void load_tensors(const std::vector<SavedTensor>& tensors, Replica& replica,
   }
 }
 
-TrainingState start_anew(const TrainingSetup& setup, Replica& replica, Communicator& communicator) {
-  InitialWeights initial(setup);
-  load_tensors(model_tensors(setup.network), replica, communicator,
+/// A checkpoint has all parameters that change.
+void load_initial_weights(const TrainingSetup& setup, bool resumes, Replica& replica,
+                          Communicator& communicator, TrainingObserver& observer) {
+  std::vector<SavedTensor> tensors;
+  for (const Parameter& parameter : setup.network.parameters) {
+    if (!resumes || !parameter.changes()) tensors.push_back({.parameter = &parameter});
+  }
+  if (tensors.empty()) return;
+  InitialWeights initial(setup, [&](const Slice& slice, std::span<float> values) {
+    observer.fetch(kPretrainedTensor + slice.parameter->name, slice.first, values);
+  });
+  load_tensors(tensors, replica, communicator,
                [&](const SavedTensor&, const Slice& slice, std::span<float> values) {
                  initial.fill(slice, values);
                });
-  return {};
 }
 
 TrainingState resume(const TrainingSetup& setup, const Assignment& assignment, Replica& replica,
@@ -57,9 +65,10 @@ TrainingState resume(const TrainingSetup& setup, const Assignment& assignment, R
 TrainingState begin_training(const TrainingSetup& setup, const Assignment& assignment,
                              Replica& replica, Communicator& communicator,
                              TrainingObserver& observer) {
-  TrainingState state = assignment.state.empty()
-                            ? start_anew(setup, replica, communicator)
-                            : resume(setup, assignment, replica, communicator, observer);
+  const bool resumes = !assignment.state.empty();
+  load_initial_weights(setup, resumes, replica, communicator, observer);
+  TrainingState state =
+      resumes ? resume(setup, assignment, replica, communicator, observer) : TrainingState{};
   ensure(state.progress.step <= setup.total_steps, "a checkpoint lies within its run");
   state.workers.clear();
   for (const WorkerRole& role : replica.workers()) {

@@ -24,8 +24,11 @@ void Profiler::run(Executable& executable, const MicroBatch& part, Batch batch) 
   std::vector<Span>& blanks = blanks_[part];
   if (blanks.empty()) {
     const Program program = compiler_.training(part);
+    // Packed rows differ in their tokens, and a table should have one line for all counts.
+    std::vector<std::string>& names = names_[{part.rows, part.first, part.last}];
     for (const Operation& operation : program.operations) {
-      blanks.push_back({.name = name_of(program, operation),
+      if (names.size() == blanks.size()) names.push_back(name_of(program, operation));
+      blanks.push_back({.name = names[blanks.size()],
                         .method = executable.method_of(blanks.size()),
                         .flops = flops_of(operation)});
     }

@@ -27,6 +27,7 @@ class Profiler {
   std::int64_t first_;
   std::optional<Stopwatch> clock_;
   std::map<MicroBatch, std::vector<Span>> blanks_;  ///< Without their steps and times.
+  std::map<MicroBatch, std::vector<std::string>> names_;
   std::vector<Span> spans_;
 };
 

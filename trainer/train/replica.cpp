@@ -74,13 +74,15 @@ CompileOptions Replica::options_for(const std::vector<WorkerRole>& workers) cons
     whole_shares &= shares[i] <= workers[i].micro_batch;
   const auto rank = static_cast<std::size_t>(communicator_.rank());
   const bool distributed = workers.size() > 1;
-  return {
-      .capacity = capacity_of({.share = shares.at(rank), .micro_batch = workers[rank].micro_batch}),
-      .distributed = distributed,
-      .sync_batch_norm = distributed && whole_shares,
-      .keep_best = setup_.experiment.train.keep == Keep::best,
-      .bf16 = workers[rank].gpu && setup_.experiment.train.precision == Precision::bf16,
-      .buckets = buckets_for(workers[rank], setup_.network)};
+  const std::int64_t capacity =
+      capacity_of({.share = shares.at(rank), .micro_batch = workers[rank].micro_batch});
+  return {.capacity = capacity,
+          .tokens = setup_.tokens.most(capacity),
+          .distributed = distributed,
+          .sync_batch_norm = distributed && whole_shares,
+          .keep_best = setup_.experiment.train.keep == Keep::best,
+          .bf16 = workers[rank].gpu && setup_.experiment.train.precision == Precision::bf16,
+          .buckets = buckets_for(workers[rank], setup_.network)};
 }
 
 Replica::Share Replica::share_of(std::int64_t rows) const {
@@ -107,39 +109,88 @@ void Replica::compile_programs() {
     const Share share = share_of(rows);
     BatchPlan& batch_plan = batch_plans_[rows] = {.share = share, .parts = parts_of(share.rows)};
     for (const MicroBatch& part : batch_plan.parts) {
-      if (batch_plan.programs.contains(part)) continue;
-      Program program = compiler_.training(part);
-      program.hot = rows == setup_.batch_rows;
-      batch_plan.programs[part] = backend_.compile(program);
+      std::unique_ptr<Executable>& executable = batch_plan.programs[{part, {}}];
+      if (executable) continue;
+      MicroBatch largest = part;
+      largest.tokens = setup_.tokens.most(part.rows);
+      Program program = compiler_.training(largest);
+      // Algorithms are timed before the first step, or the result would depend on when it was.
+      program.hot = rows == setup_.batch_rows && !setup_.network.input.packed;
+      executable = backend_.compile(program);
     }
   }
   if (dataset.validation.rows + dataset.test.rows > 0) {
     const Program program = compiler_.evaluation();
-    evaluation_ = backend_.compile(program);
+    evaluations_.clear();
+    evaluations_[{}] = backend_.compile(program);
     scores_ = program[program.result];
   }
   norm_ = backend_.compile(compiler_.state_norm());
   if (options_.keep_best) {
     const ArenaLayout& layout = compiler_.layout();
-    save_best_ = backend_.compile(Compiler::copy(layout.weights, layout.best_weights));
-    restore_best_ = backend_.compile(Compiler::copy(layout.best_weights, layout.weights));
+    const Tensor changing{.count = layout.best_weights.count, .offset = layout.weights.offset};
+    save_best_ = backend_.compile(Compiler::copy(changing, layout.best_weights));
+    restore_best_ = backend_.compile(Compiler::copy(layout.best_weights, changing));
   }
+}
+
+LengthClass Replica::common_length(std::span<const std::uint32_t> rows) const {
+  const std::vector<std::int64_t> full = divide_batch(setup_.batch_rows, speeds_);
+  const std::vector<std::int64_t> shares = divide_batch(std::ssize(rows), speeds_);
+  LengthClass longest;
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    const std::int64_t capacity =
+        capacity_of({.share = full[i], .micro_batch = workers_[i].micro_batch});
+    const auto last = rows.first(shares[i]).last(divide_share(shares[i], capacity).back());
+    longest = std::max(longest, LengthClass::of(setup_.dataset.train, last, true));
+    rows = rows.subspan(shares[i]);
+  }
+  return longest;
+}
+
+std::vector<Replica::Run> Replica::runs_for(std::span<const std::uint32_t> rows) {
+  BatchPlan& batch_plan = batch_plans_.at(std::ssize(rows));
+  const bool on_gpu = role().gpu.has_value();
+  const bool in_step = on_gpu && options_.distributed && setup_.network.input.packed;
+  std::vector<Run> runs;
+  std::span<const std::uint32_t> left = own_rows(rows);
+  for (const MicroBatch& part : batch_plan.parts) {
+    const LengthClass length =
+        in_step && part.last ? common_length(rows)
+                             : LengthClass::of(setup_.dataset.train, left.first(part.rows), on_gpu);
+    left = left.subspan(part.rows);
+    MicroBatch sized = part;
+    sized.tokens = length.tokens(part.rows, setup_.tokens.most(part.rows));
+    std::unique_ptr<Executable>& program = batch_plan.programs[{part, length}];
+    if (!program) program = backend_.compile(compiler_.training(sized));
+    runs.push_back({sized, program.get()});
+  }
+  return runs;
+}
+
+Executable& Replica::evaluation_for(const Records& records, std::span<const std::uint32_t> rows) {
+  const LengthClass length = LengthClass::of(records, rows, role().gpu.has_value());
+  std::unique_ptr<Executable>& program = evaluations_[length];
+  if (!program) {
+    const std::int64_t most = options_.capacity * setup_.network.graph->longest_row();
+    program = backend_.compile(compiler_.evaluation(length.tokens(options_.capacity, most)));
+  }
+  return *program;
 }
 
 std::int64_t Replica::step(std::span<const std::uint32_t> rows, StepParams params,
                            Profiler* profiler) {
   const BatchPlan& batch_plan = batch_plans_.at(std::ssize(rows));
   auto position = static_cast<std::size_t>(batch_plan.share.first);
-  for (const MicroBatch& part : batch_plan.parts) {
+  for (const auto& [part, program] : runs_for(rows)) {
     const auto count = static_cast<std::size_t>(part.rows);
     params.first_position = static_cast<unsigned>(position);
     const Batch batch{
         .records = &setup_.dataset.train, .rows = rows.subspan(position, count), .params = params};
-    Executable& program = *batch_plan.programs.at(part);
     if (profiler != nullptr) {
-      profiler->run(program, part, batch);
+      profiler->run(*program, part, batch);
     } else {
-      program.run(batch);
+      program->run(batch);
     }
     position += count;
   }
@@ -157,7 +208,9 @@ std::int64_t Replica::largest_capacity() const {
   return largest;
 }
 
-double Replica::flops_per_row() const { return flops_of(compiler_.training({.rows = 1})); }
+double Replica::flops_per_row() const {
+  return flops_of(compiler_.training({.rows = 1, .tokens = setup_.tokens.usual(1)}));
+}
 
 void Replica::merge_statistics() {
   const Network& network = setup_.network;
@@ -165,9 +218,9 @@ void Replica::merge_statistics() {
   if (!options_.distributed || !network.has_batch_norm || shared) return;
 
   const std::int64_t offset =
-      compiler_.layout().weights.offset + network.layout.state_offset * bytes_of(DType::f32);
+      compiler_.layout().weights.offset + network.layout.trained_floats * bytes_of(DType::f32);
   std::vector<float> statistics(
-      static_cast<std::size_t>(network.layout.total_floats - network.layout.state_offset));
+      static_cast<std::size_t>(network.layout.changing_floats - network.layout.trained_floats));
   // The others add zeros.
   if (std::ranges::max_element(speeds_) - speeds_.begin() == communicator_.rank())
     backend_.read(offset, std::as_writable_bytes(std::span(statistics)));
@@ -188,9 +241,10 @@ Scores Replica::evaluate(const Records& records) {
       // Rows are scored apart from each other, so the last one can fill up a short batch.
       std::int64_t next = first + done;
       for (std::uint32_t& row : rows) row = static_cast<std::uint32_t>(std::min(next++, end - 1));
-      evaluation_->run({.records = &records,
-                        .rows = rows,
-                        .params = {.first_position = static_cast<unsigned>(done)}});
+      evaluation_for(records, rows)
+          .run({.records = &records,
+                .rows = rows,
+                .params = {.first_position = static_cast<unsigned>(done)}});
     }
     scores.resize(static_cast<std::size_t>(count * (scores_.count / at_once)));
     backend_.read(scores_.offset, std::as_writable_bytes(std::span(scores)));

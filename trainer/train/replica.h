@@ -21,7 +21,8 @@ namespace gpurun {
 /// arguments but for `StepParams::votes`. What the constructor is given must outlive it.
 class Replica {
  public:
-  /// Allocates all memory and compiles all programs, without a word to the other ranks.
+  /// Allocates all memory and compiles the programs, without a word to the other ranks. For packed
+  /// rows that is the largest; the others come as the steps need them.
   Replica(const TrainingSetup& setup, const std::vector<WorkerRole>& workers, Backend& backend,
           Communicator& communicator);
 
@@ -88,10 +89,22 @@ class Replica {
   struct BatchPlan {
     Share share;
     std::vector<MicroBatch> parts;
-    std::map<MicroBatch, std::unique_ptr<Executable>> programs;
+    std::map<std::pair<MicroBatch, LengthClass>, std::unique_ptr<Executable>> programs;
   };
+  /// A part of a step, with the program that has room for its tokens.
+  struct Run {
+    MicroBatch part;
+    Executable* program;
+  };
+  /// Compiles those that no step has needed yet.
+  [[nodiscard]] std::vector<Run> runs_for(std::span<const std::uint32_t> rows);
+  /// The longest among the ranks' last parts of the global batch `rows`.
+  [[nodiscard]] LengthClass common_length(std::span<const std::uint32_t> rows) const;
+  [[nodiscard]] Executable& evaluation_for(const Records& records,
+                                           std::span<const std::uint32_t> rows);
+
   std::map<std::int64_t, BatchPlan> batch_plans_;  ///< By the global batch's rows: full, and short.
-  std::unique_ptr<Executable> evaluation_;
+  std::map<LengthClass, std::unique_ptr<Executable>> evaluations_;
   Tensor scores_;
   std::unique_ptr<Executable> norm_;
   std::unique_ptr<Executable> save_best_;

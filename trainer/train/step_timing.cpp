@@ -75,7 +75,7 @@ double StepTimer::time_one_row() { return time_parts({{.rows = 1}}, false); }
 
 double StepTimer::time_on_cpu(const BackendMaker& make_cpu) {
   if (replica_.flops_per_row() * static_cast<double>(setup_.batch_rows) > kMostFlopsOnCpu ||
-      setup_.network.parameter_count() > kMostParametersOnCpu) {
+      setup_.network.layout.total_floats > kMostParametersOnCpu) {
     return 0;
   }
   const std::unique_ptr<Communicator> alone = make_single_communicator();
@@ -88,19 +88,30 @@ double StepTimer::time_on_cpu(const BackendMaker& make_cpu) {
 }
 
 double StepTimer::time_parts(const std::vector<MicroBatch>& parts, bool hot) {
+  const Records& records = setup_.dataset.train;
+  // Packed rows must fit their program, so the same ones are taken each time.
+  const bool packed = setup_.network.input.packed;
+  const std::span<const std::uint32_t> same = packed ? draw(replica_.capacity()) : std::span(rows_);
   std::map<MicroBatch, std::unique_ptr<Executable>> programs;
   for (const MicroBatch& part : parts) {
     if (programs.contains(part)) continue;
-    Program program = replica_.compiler().training(part);
-    program.hot = hot;
+    MicroBatch sized = part;
+    if (packed) {
+      sized.tokens =
+          LengthClass::of(records, same.first(part.rows), replica_.role().gpu.has_value())
+              .tokens(part.rows, setup_.tokens.most(part.rows));
+    }
+    Program program = replica_.compiler().training(sized);
+    program.hot = hot && !packed;
     std::erase_if(program.operations, is_collective);
     programs[part] = backend_.compile(program);
   }
   const StepParams params = idle_step_params(setup_);
   const auto step = [&] {
     for (const MicroBatch& part : parts) {
-      programs.at(part)->run(
-          {.records = &setup_.dataset.train, .rows = draw(part.rows), .params = params});
+      programs.at(part)->run({.records = &records,
+                              .rows = packed ? same.first(part.rows) : draw(part.rows),
+                              .params = params});
     }
     backend_.post_totals(replica_.compiler().layout().step_totals.offset);
   };

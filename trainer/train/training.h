@@ -32,7 +32,8 @@ class TrainingObserver {
   virtual void save(SavedFile file, std::string piece) = 0;
   /// Likewise from rank 0, after a checkpoint's last piece.
   virtual void saved(CheckpointEnd end) = 0;
-  /// Fills `values` from a tensor of the checkpoint to go on from, beginning with its `first`.
+  /// Fills `values` from a tensor of the checkpoint to go on from, or of the pretrained model,
+  /// beginning with its `first`.
   virtual void fetch(const std::string& tensor, std::int64_t first, std::span<float> values) = 0;
   /// Asked before every step. Once one rank says yes, all stop at the same later step.
   [[nodiscard]] virtual bool stop_requested() = 0;

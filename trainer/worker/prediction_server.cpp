@@ -9,12 +9,14 @@
 #include <optional>
 #include <utility>
 
+#include <map>
 #include "common/core/units.h"
 #include "common/core/version.h"
 #include "common/protocol/channel.h"
 #include "trainer/backend/cpu/cpu_backend.h"
 #include "trainer/backend/cuda/cuda_backend.h"
 #include "trainer/graph/compiler.h"
+#include "trainer/model/token_counts.h"
 #include "trainer/predict/messages.h"
 #include "trainer/predict/stored_model.h"
 #include "trainer/program/workspace.h"
@@ -50,14 +52,36 @@ class LoadedModel {
       std::size_t next = first;
       for (std::uint32_t& row : rows_)
         row = static_cast<std::uint32_t>(std::min(next++, total - 1));
-      pass_->run({.records = &records, .rows = rows_});
+      const Pass& pass = pass_for(records);
+      pass.executable->run({.records = &records, .rows = rows_});
       const std::size_t count = std::min(rows_.size(), total - first);
-      backend_->read(outputs_offset_, outputs.subspan(first * row_bytes, count * row_bytes));
+      backend_->read(pass.outputs_offset, outputs.subspan(first * row_bytes, count * row_bytes));
     }
     return computed;
   }
 
  private:
+  struct Pass {
+    std::unique_ptr<Executable> executable;
+    std::int64_t outputs_offset = 0;
+  };
+
+  Pass compile(const Program& program) {
+    return {backend_->compile(program), program[program.result].offset};
+  }
+
+  /// One that has room for `rows_` of these.
+  const Pass& pass_for(const Records& records) {
+    const LengthClass length = LengthClass::of(records, rows_, !open_.gpu.empty());
+    Pass& pass = passes_[length];
+    if (pass.executable) return pass;
+    const graph::Graph& graph = *model_.network().graph;
+    const std::int64_t rows = std::ssize(rows_);
+    pass = compile(
+        compile_forward(graph, rows, length.tokens(rows, rows * graph.longest_row())).program);
+    return pass;
+  }
+
   void start_device() {
     if (open_.gpu.empty()) {
       backend_ = make_cpu_backend(*communicator_, open_.threads);
@@ -83,8 +107,9 @@ class LoadedModel {
     wanted_ = wanted;
     std::int64_t rows = wanted;
     while (!try_to_compile(rows)) rows = (rows + 1) / 2;
-    const std::vector<float> weights = model_.weights();
-    backend_->write(0, std::as_bytes(std::span(weights)));
+    model_.for_each_slice([&](const Slice& slice, std::span<const float> values) {
+      backend_->write(slice.offset() * bytes_of(DType::f32), std::as_bytes(values));
+    });
     if (rows == wanted) return;
     channel_.send(encode(FellBack{
         {.cause = "out_of_memory",
@@ -96,16 +121,15 @@ class LoadedModel {
   /// False if fewer rows might fit in memory.
   bool try_to_compile(std::int64_t rows) {
     const ForwardPass pass = compile_forward(*model_.network().graph, rows);
-    pass_.reset();
+    passes_.clear();
     try {
       backend_->allocate(pass.arena_bytes);
-      pass_ = backend_->compile(pass.program);
+      passes_[{}] = compile(pass.program);
     } catch (const Error& error) {
       if (error.fault() != Fault::missing_resource || rows == 1) throw;
       return false;
     }
     rows_.resize(static_cast<std::size_t>(rows));
-    outputs_offset_ = pass.program[pass.program.result].offset;
     return true;
   }
 
@@ -114,10 +138,9 @@ class LoadedModel {
   StoredModel model_;
   std::unique_ptr<Communicator> communicator_;
   std::unique_ptr<Backend> backend_;
-  std::unique_ptr<Executable> pass_;
+  std::map<LengthClass, Pass> passes_;
   std::int64_t wanted_ = 0;
   std::vector<std::uint32_t> rows_;
-  std::int64_t outputs_offset_ = 0;
 };
 
 void check_version(const OpenModel& open) {

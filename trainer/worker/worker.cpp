@@ -60,6 +60,7 @@ std::filesystem::path cache_folder() {
 Experiment experiment_of(const Assignment& assignment) {
   Experiment experiment = read_experiment(assignment.experiment, assignment.places.file);
   experiment.places = assignment.places;
+  experiment.model.description = assignment.description;
   if (!assignment.starting_weights.empty()) experiment.model.weights = assignment.starting_weights;
   return experiment;
 }

@@ -112,7 +112,8 @@ std::string suggestions(const DataSpec& given, const TrainingSetup& setup) {
     text += line("# test: FILE", "More labelled data, scored once at the end.");
   suggest(!given.task && (table || given.train.files.empty()), "task",
           classes ? "`regression` predicts a quantity." : "`classification` predicts classes.");
-  suggest(!given.text && data.resolved.text, "text", "Or `unit: char`.");
+  suggest(!given.text && data.resolved.text, "text",
+          setup.description ? "Longer texts are cut." : "Or `unit: char`.");
   suggest(!given.image && data.resolved.image, "image", "Images are resized to this.");
   if (data.input.kind == ShapeKind::image && !given.augment.any()) {
     text += line("# augment: {flip: true, shift: 2}", "Varies the training images.");
@@ -149,11 +150,43 @@ std::string data_part(const DataGuess& guess, const TrainingSetup& setup, const 
   return text;
 }
 
-std::string model_part(const TrainingSetup& setup) {
-  std::string text = fmt::format(
-      "# The default model for this data, of {}. gpurun adds the output layer.\n"
-      "# model:\n#   layers:\n",
-      pluralize(setup.network.parameter_count(), "parameter"));
+std::string given_model(ModelSpec model, const fs::path& folder) {
+  shorten(model.weights, folder);
+  if (fs::path source = model.pretrained; source.is_absolute()) {
+    shorten(source, folder);
+    model.pretrained =
+        source.is_relative() && !source.string().starts_with('.') ? "." / source : source;
+  }
+  const Node usual = model_section().write({});
+  std::string text;
+  for (const Node& value : model_section().write(model).items) {
+    const Node* by_default = usual.find(value.key);
+    if (by_default == nullptr || to_flow_yaml(*by_default) != to_flow_yaml(value))
+      text += line(setting(value));
+  }
+  if (!model.pretrained.empty() && model.freeze.empty()) {
+    text += line("# freeze: backbone", "Trains only the head, which is quicker.");
+  }
+  return text;
+}
+
+/// For texts and photographs, one nearly always does better than the default.
+std::string suggest_pretrained(const Dataset& data) {
+  if (!data.resolved.text && !data.resolved.image) return "";
+  return fmt::format(
+      "# A pretrained model mostly does better, though it takes longer:\n"
+      "# model: {{pretrained: {}}}\n#\n",
+      data.resolved.text ? "distilbert/distilbert-base-uncased" : "timm/resnet18.a1_in1k");
+}
+
+std::string model_part(const ModelSpec& model, const TrainingSetup& setup, const fs::path& folder) {
+  if (const std::string given = given_model(model, folder); !given.empty())
+    return "model:\n" + given;
+  std::string text = suggest_pretrained(setup.dataset) +
+                     fmt::format(
+                         "# The default model for this data, of {}. gpurun adds the output layer.\n"
+                         "# model:\n#   layers:\n",
+                         pluralize(setup.network.parameter_count(), "parameter"));
   const Node layers = layer_list().write(setup.network.hidden);
   for (const Node& layer : layers.items) {
     std::string flow = to_flow_yaml(layer);
@@ -177,7 +210,7 @@ std::string describe_task(const TrainingSetup& setup) {
                      pluralize(data.train.rows + data.validation.rows, "row"));
 }
 
-std::string job_template(const DataGuess& guess, const TrainingSetup& setup,
+std::string job_template(const DataGuess& guess, const ModelSpec& model, const TrainingSetup& setup,
                          const fs::path& folder) {
   const TrainSpec& train = setup.experiment.train;
   std::string text = paragraph(
@@ -187,7 +220,7 @@ std::string job_template(const DataGuess& guess, const TrainingSetup& setup,
                       describe_task(setup)));
   const std::vector<std::string>& classes = setup.dataset.target.classes;
   if (!classes.empty()) text += paragraph("", "The classes: " + excerpts(classes));
-  text += "\n" + data_part(guess, setup, folder) + "\n" + model_part(setup);
+  text += "\n" + data_part(guess, setup, folder) + "\n" + model_part(model, setup, folder);
   text += "\ntrain:\n";
   text += line("epochs: auto", fmt::format("Here {}; the weights of the best one are kept.",
                                            format_count(train.epochs.value_or(0))));

@@ -13,7 +13,8 @@ namespace gpurun {
 
 /// The text of a job file in `folder` that has the guess as its data. Its comments show what
 /// `setup` decided, and the keys that users most often change.
-[[nodiscard]] std::string job_template(const DataGuess& guess, const TrainingSetup& setup,
+[[nodiscard]] std::string job_template(const DataGuess& guess, const ModelSpec& model,
+                                       const TrainingSetup& setup,
                                        const std::filesystem::path& folder);
 
 }  // namespace gpurun

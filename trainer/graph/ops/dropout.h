@@ -21,7 +21,13 @@ struct Dropout {
 
   TensorId masked(Lowering& to, TensorId input) const {
     const TensorId output = to.tensor(x.shape);
-    to.emit(op::Dropout{to.options().rows, x.shape.count(), rate, stream, input, output});
+    const std::int64_t rows = to.options().rows;
+    if (x.shape.packed) {
+      to.emit(op::Dropout{to.cells(x.shape), x.shape.channels, rate, stream, input, output, rows,
+                          to.offsets(x.shape)});
+    } else {
+      to.emit(op::Dropout{rows, x.shape.count(), rate, stream, input, output});
+    }
     return output;
   }
 

@@ -14,7 +14,10 @@ struct Embedding {
   [[nodiscard]] Uses uses() const { return {{ids}, {table}}; }
   [[nodiscard]] Shape shape() const {
     table.expect({ids.shape.vocabulary, table.shape.back()});
-    return {.kind = ShapeKind::sequence, .width = ids.shape.cells(), .channels = table.shape[1]};
+    return {.kind = ids.shape.packed ? ShapeKind::states : ShapeKind::sequence,
+            .width = ids.shape.cells(),
+            .channels = table.shape[1],
+            .packed = ids.shape.packed};
   }
 
   TensorId forward(Lowering& to) const {
@@ -27,10 +30,14 @@ struct Embedding {
     const auto dtable = to.gradient_of(table);
     to.emit(op::EmbedBackward{to.cells(ids.shape), table.shape[0], table.shape[1],
                               dtable.accumulate, to[ids], dy, dtable.tensor});
+    if (const std::int64_t row = to.graph()[table].padding_row; row >= 0) {
+      to.emit(op::Zero{to.part_of(dtable.tensor, row * table.shape[1], table.shape[1])});
+    }
   }
 
   std::string to_onnx(OnnxLowering& to) const {
-    const std::string rows = to->node("Gather", {to[table], to[ids]});
+    std::string rows = to->node("Gather", {to[table], to[ids]});
+    if (ids.shape.packed) return rows;
     return to->node("Transpose", {rows}, {{"perm", onnx::Ints{0, 2, 1}}});
   }
 };

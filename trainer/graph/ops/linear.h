@@ -67,6 +67,10 @@ struct Linear {
     if (x.shape.kind == ShapeKind::vector) {
       return to->node("Gemm", {to[x], to[weights], to[bias]}, {{"transB", std::int64_t{1}}});
     }
+    if (x.shape.kind == ShapeKind::states) {
+      const std::string y = to->node("MatMul", {to[x], to->node("Transpose", {to[weights]})});
+      return bias ? to->node("Add", {y, to[bias]}) : y;
+    }
     return to->node("Conv", {to[x], to.stored(weights, axes_of(x.shape).size() + 1), to[bias]});
   }
 };

@@ -28,6 +28,7 @@ class ModelFiles {
 
   /// The source as it was given, for errors.
   [[nodiscard]] const std::string& where() const { return where_; }
+  [[nodiscard]] bool is_of_hub() const { return repository_ != nullptr; }
   /// A source that gives these files again: `owner/name@commit`, or the folder's absolute path.
   [[nodiscard]] std::string pinned() const;
 

@@ -6,13 +6,19 @@
 #include "tests/trainer/graph/toys/toy_model.h"
 #include "trainer/graph/ops/activation.h"
 #include "trainer/graph/ops/add.h"
+#include "trainer/graph/ops/attention.h"
 #include "trainer/graph/ops/batch_norm.h"
+#include "trainer/graph/ops/concatenate.h"
 #include "trainer/graph/ops/convolution.h"
 #include "trainer/graph/ops/dropout.h"
 #include "trainer/graph/ops/embedding.h"
 #include "trainer/graph/ops/layer_norm.h"
+#include "trainer/graph/ops/layer_scale.h"
+#include "trainer/graph/ops/patch_tokens.h"
 #include "trainer/graph/ops/pool.h"
 #include "trainer/graph/ops/rms_norm.h"
+#include "trainer/graph/ops/token_part.h"
+#include "trainer/graph/ops/token_pool.h"
 
 namespace gpurun::graph {
 namespace {
@@ -75,6 +81,35 @@ Value branches(Toy& t) {
   return t.graph.add(Add{t.graph.add(Add{x, t.linear(view, 5)}), t.graph.add(Add{view, view})});
 }
 
+Value attend(Toy& t, const Value& x, float dropout) {
+  return t.graph.add(Attention{t.linear(x, 4), t.linear(x, 4), t.linear(x, 4), 2, dropout, 1});
+}
+
+/// Rows of several lengths, with padding after the last.
+Value packed_text(Toy& t) {
+  using Part = TokenPart::Part;
+  const Value ids =
+      t.input({.kind = ShapeKind::tokens, .width = 4, .vocabulary = 6, .packed = true});
+  Value x = t.graph.add(Embedding{ids, t.weight({6, 3})});
+  for (const Part part : {Part::position, Part::mark}) {
+    x = t.graph.add(
+        Add{x, t.graph.add(Embedding{t.graph.add(TokenPart{ids, part, 4}), t.weight({4, 3})})});
+  }
+  return t.graph.add(TokenPool{attend(t, t.graph.add(Dropout{x, 0.25F}), 0.25F)});
+}
+
+/// With `stored` positions, which are interpolated unless there is one for each token.
+Value patches(Toy& t, std::int64_t stored) {
+  const Value grid = convolve(t, t.input(kImage), 2, 2, 0);
+  const std::int64_t tokens = 1 + grid.shape.cells();
+  const Value x = t.graph.add(
+      PatchTokens{grid, t.weight({1, 1, 4}), t.weight({1, stored, 4}),
+                  stored == tokens ? ParameterRef{} : t.weight({tokens, stored}, constant)});
+  const Value y = t.graph.add(Add{t.graph.add(LayerScale{attend(t, x, 0), t.weight({4})}), x});
+  return t.graph.add(Concatenate{
+      {t.graph.add(TokenPool{y}), t.graph.add(TokenPool{y, TokenPool::Kind::mean_of_rest})}});
+}
+
 using Cases = std::map<std::string, std::function<Value(Toy&)>>;
 
 Cases all_cases() {
@@ -103,6 +138,9 @@ Cases all_cases() {
          return t.graph.add(Dropout{t.learned(kSequence), 0.4F});
        }},
       {"resnet", resnet},
+      {"packed_text", packed_text},
+      {"patches", [](Toy& t) { return patches(t, 5); }},
+      {"interpolated_patches", [](Toy& t) { return patches(t, 7); }},
       {"tied_embedding", tied_embedding},
       {"half_tied_norms", half_tied_norms},
       {"two_inputs", two_inputs},

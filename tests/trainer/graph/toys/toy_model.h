@@ -37,6 +37,9 @@ struct Toy {
                           .channels_last = filters});
   }
   Value input(const Shape& shape) {
+    if (shape.packed) {
+      return graph.input(shape, {Encoding::packed, 1 + shape.width, 0, 1 + shape.width, kOutputs});
+    }
     const Encoding encoding =
         shape.kind == ShapeKind::tokens ? Encoding::tokens32 : Encoding::floats;
     return graph.input(shape, {encoding, shape.count(), 0, shape.count(), kOutputs});
@@ -71,15 +74,20 @@ class ToyRun {
                   const std::function<std::unique_ptr<Backend>(Communicator&)>& make = nullptr,
                   bool bf16 = false)
       : objective_{.loss = LossKind::mse, .rule = rule},
-        compiler_(graph, objective_, {.capacity = kRows, .bf16 = bf16}),
+        compiler_(graph, objective_,
+                  {.capacity = kRows, .tokens = kRows * graph.longest_row(), .bf16 = bf16}),
         backend_(make ? make(*alone_) : make_cpu_backend(*alone_, 1)) {
     Random random(7, RandomStream::weights);
     const auto draw = [&] { return 1.5F * random.uniform() - 0.75F; };
     for (std::int64_t row = 0; row < kRows; ++row) {
       for (const Input& input : graph.all<Input>()) {
         const auto vocabulary = static_cast<std::uint32_t>(input.row.vocabulary);
+        if (input.row.packed) {
+          inputs_.push_back(std::bit_cast<float>(static_cast<int>(1 + row % input.row.width)));
+        }
         for (std::int64_t i = 0; i < input.row.count(); ++i) {
-          inputs_.push_back(vocabulary > 0 ? std::bit_cast<float>(random.below(vocabulary))
+          const std::uint32_t mark = input.row.packed && i > 1 ? kMarked : 0;
+          inputs_.push_back(vocabulary > 0 ? std::bit_cast<float>(random.below(vocabulary) | mark)
                                            : 2 * draw());
         }
       }
@@ -99,7 +107,8 @@ class ToyRun {
     }
     backend_->allocate(compiler_.layout().bytes);
     backend_->write(0, std::as_bytes(std::span(weights)));
-    first_ = backend_->compile(compiler_.training({.rows = kRows, .last = false}));
+    longest_ = graph.longest_row();
+    first_ = compile({.rows = kRows, .last = false});
   }
 
   /// Runs a step's first micro-batch, which leaves the trained weights as they are.
@@ -108,7 +117,7 @@ class ToyRun {
     return read(compiler_.layout().step_totals).front();
   }
   void run(const MicroBatch& part) {
-    const auto program = backend_->compile(compiler_.training(part));
+    const auto program = compile(part);
     run(*program, part.rows);
   }
   void set_weight(std::int64_t at, float value) {
@@ -121,6 +130,10 @@ class ToyRun {
   static constexpr float kRate = 0.125F;
 
  private:
+  std::unique_ptr<Executable> compile(MicroBatch part) {
+    part.tokens = part.rows * longest_;
+    return backend_->compile(compiler_.training(part));
+  }
   void run(Executable& program, std::int64_t rows) {
     program.run({&records_,
                  std::span(rows_).first(rows),
@@ -139,6 +152,7 @@ class ToyRun {
   std::unique_ptr<Executable> first_;
   Floats inputs_, targets_;
   Records records_;
+  std::int64_t longest_ = 0;
   std::vector<std::uint32_t> rows_ = std::vector<std::uint32_t>(kRows);
 };
 

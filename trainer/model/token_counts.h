@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "common/core/records.h"
+
+namespace gpurun {
+
+/// The lengths of a split's packed rows. For other rows all its answers are 0.
+class TokenCounts {
+ public:
+  TokenCounts() = default;
+  explicit TokenCounts(const Records& records);
+
+  /// The most that so many different rows can have together.
+  [[nodiscard]] std::int64_t most(std::int64_t rows) const;
+  /// What they have on average.
+  [[nodiscard]] std::int64_t usual(std::int64_t rows) const;
+
+ private:
+  std::vector<std::int64_t> rows_by_length_;
+  double mean_ = 0;
+};
+
+/// A program has room for a fixed count of tokens. So that few programs serve all batches, a
+/// batch's mean length is rounded up to one of some steps in each doubling.
+struct LengthClass {
+  std::int64_t sixty_fourths = 0;  ///< Of a token. 0 for rows that are not packed, or for none.
+
+  /// A GPU has coarser steps, since each of its programs takes time to record.
+  [[nodiscard]] static LengthClass of(const Records& records, std::span<const std::uint32_t> rows,
+                                      bool on_gpu);
+  /// The room for so many rows, which are known to have at most `most` tokens.
+  [[nodiscard]] std::int64_t tokens(std::int64_t rows, std::int64_t most) const;
+
+  auto operator<=>(const LengthClass&) const = default;
+};
+
+}  // namespace gpurun

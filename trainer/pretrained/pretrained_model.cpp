@@ -1,0 +1,218 @@
+#include "trainer/pretrained/pretrained_model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "common/core/files.h"
+#include "common/core/units.h"
+#include "common/text/escape.h"
+#include "trainer/data/refuse.h"
+#include "trainer/data/store/hash.h"
+#include "trainer/data/tokenizers/subword/subword_tokenizer.h"
+#include "trainer/pretrained/hub/model_files.h"
+#include "trainer/pretrained/pretrained_network.h"
+#include "trainer/state/output_matching.h"
+
+namespace gpurun {
+namespace {
+
+std::string text_in(const std::filesystem::path& file) {
+  return std::string(MappedFile(file, Fault::invalid_data).text());
+}
+
+std::string text_or_empty(const std::optional<std::filesystem::path>& file) {
+  return file ? text_in(*file) : "";
+}
+
+hub::OnProgress download_progress(const PreparationContext& context) {
+  if (!context.progressed) return {};
+  return [&context](const hub::Progress& now) {
+    const std::string activity =
+        now.waiting_for.empty()
+            ? fmt::format("downloading {} ({})", now.file, format_bytes(now.total))
+            : fmt::format("of {}, waiting for {}", now.file, now.waiting_for);
+    context.progressed({activity, now.done, std::max<std::int64_t>(now.total, 1)});
+  };
+}
+
+/// transformers' `id2label`, or timm's `label_names`.
+std::vector<std::string> labels_in(const Config& config) {
+  const char* key = config.has("id2label") ? "id2label" : "label_names";
+  if (!config.has(key)) return {};
+  const Json& listed = config.json().at(key);
+  std::vector<std::string> labels(listed.size());
+  bool named = false;
+  for (const auto& [id, label] : listed.items()) {
+    const auto index = static_cast<std::size_t>(std::strtoull(id.c_str(), nullptr, 10));
+    if (index >= labels.size()) config.refuse(key, "its labels must be counted from 0");
+    labels[index] = label.is_string() ? label.get<std::string>() : label.dump();
+    named |= labels[index] != fmt::format("LABEL_{}", index);
+  }
+  return named ? labels : std::vector<std::string>{};
+}
+
+std::string without_labels(const Config& config) {
+  Json json = config.json();
+  for (const char* key : {"id2label", "label2id", "label_names", "label_descriptions", "num_labels",
+                          "_num_labels", "problem_type"}) {
+    json.erase(key);
+  }
+  return json.dump();
+}
+
+void fetch_tokenizer(ModelFiles& files, ModelDescription& description) {
+  const auto settings_in = [&](const char* name) {
+    const auto file = files.find(name);
+    return file ? Config(text_in(*file), file->string()).json() : Json::object();
+  };
+  Json settings = settings_in("tokenizer_config.json");
+  // Older releases of transformers kept the special tokens apart.
+  if (!settings.contains("pad_token")) settings.update(settings_in("special_tokens_map.json"));
+  description.processor = settings.dump();
+  const auto file = files.first_of({"tokenizer.json", "vocab.txt"});
+  if (!file) {
+    refuse_data(
+        files.where(), "the model has neither tokenizer.json nor vocab.txt",
+        "load its tokenizer in Python, and call save_pretrained on it with the model's folder");
+  }
+  description.tokenizer = text_in(*file);
+  if (file->filename() == "vocab.txt") {
+    description.tokenizer =
+        tokenizer_json_from_vocab(description.tokenizer, description.processor, files.where());
+  }
+}
+
+/// The names that a parameter has in published files: with or without the backbone's prefix, and as
+/// the first BERTs named their norms.
+std::vector<std::string> spellings_of(const std::string& name, const std::string& base) {
+  std::vector<std::string> names = {name};
+  if (name.ends_with("LayerNorm.weight"))
+    names.push_back(name.substr(0, name.rfind('.')) + ".gamma");
+  if (name.ends_with("LayerNorm.bias")) names.push_back(name.substr(0, name.rfind('.')) + ".beta");
+  for (std::size_t i = names.size(); name.starts_with(base) && i-- > 0;)
+    names.push_back(names[i].substr(base.size()));
+  return names;
+}
+
+}  // namespace
+
+PretrainedModel::PretrainedModel(const std::string& source, bool with_weights,
+                                 const PreparationContext& context) {
+  ModelFiles files(source, download_progress(context));
+  const std::filesystem::path file = files.get("config.json");
+  const Config config(text_in(file), file.string());
+  labels_ = labels_in(config);
+  description_ = {.source = files.pinned(), .config = without_labels(config)};
+  if (pretrained_input(description_).shape.packed) {
+    fetch_tokenizer(files, description_);
+  } else if (!config.has("architecture")) {
+    description_.processor = text_or_empty(files.find("preprocessor_config.json"));
+    if (description_.processor.empty()) {
+      notices_.push_back({"no_image_processor",
+                          source + " has no preprocessor_config.json, so images are prepared as is "
+                                   "usual for its family",
+                          "save its image processor in its folder"});
+    }
+  }
+  const PretrainedInput input = pretrained_input(description_);
+  const RecordFormat any{.values = input.shape.count() + 1};
+  static_cast<void>(make_pretrained_network(description_, input.shape, any, 1));
+
+  if (with_weights) weights_.emplace(files);
+  for (const hub::Remark& remark : files.finish())
+    notices_.push_back({"model_cache", remark.message, remark.remedy});
+
+  Hash hash;
+  hash.add(config.json().dump());
+  hash.add(description_.processor);
+  hash.add(with_weights);
+  if (files.is_of_hub()) {
+    hash.add(description_.source.substr(description_.source.rfind('@')));
+  } else if (weights_) {
+    hash.add(weights_->digest());
+  }
+  identity_ = hash.digest();
+}
+
+std::optional<TargetInfo> PretrainedModel::kept_outputs(std::int64_t stored) const {
+  if (stored != target_.outputs() || (!labels_.empty() && std::ssize(labels_) != stored)) return {};
+  TargetInfo earlier = target_;
+  // A published head predicts its targets as they are, and not standardised.
+  std::ranges::fill(earlier.mean, 0);
+  std::ranges::fill(earlier.scale, 1);
+  if (labels_.empty()) return earlier;
+  (earlier.task == Task::classification ? earlier.classes : earlier.names) = labels_;
+  if (std::ranges::count(match_outputs(earlier, target_), std::optional<std::size_t>()) > 0) return {};
+  return earlier;
+}
+
+void PretrainedModel::match(const Network& network, const TargetInfo& target) {
+  if (!weights_) return;
+  target_ = target;
+  const std::string base = backbone_prefix(description_);
+  for (const Parameter& parameter : network.parameters) {
+    if (parameter.role == Parameter::Role::constant) continue;
+    const std::vector<std::string> names = spellings_of(parameter.name, base);
+    const auto name = std::ranges::find_if(
+        names, [&](const std::string& one) { return weights_->contains(one); });
+    const bool optional = is_of_head(parameter.name) ||
+                          parameter.name.find(".pooler.") != std::string::npos ||
+                          parameter.name.ends_with(".mask_token");
+    if (name == names.end() && optional) {
+      description_.fresh.push_back(parameter.name);
+      continue;
+    }
+    const std::vector<std::int64_t>& shape =
+        weights_->shape(name == names.end() ? parameter.name : *name);
+    if (parameter.per_output && !shape.empty()) stored_target_ = kept_outputs(shape.front());
+    if (is_of_head(parameter.name) &&
+        (shape != parameter.shape || (parameter.per_output && !stored_target_))) {
+      description_.fresh.push_back(parameter.name);
+    } else if (shape == parameter.shape) {
+      tensor_of_[parameter.name] = *name;
+    } else {
+      refuse_data(description_.source,
+                  fmt::format("tensor {} has the shape [{}], and config.json makes it [{}]", *name,
+                              fmt::join(shape, ", "), fmt::join(parameter.shape, ", ")),
+                  "use weights and a config.json that were saved together");
+    }
+  }
+  note_fresh_parts();
+}
+
+void PretrainedModel::note_fresh_parts() {
+  std::vector<std::string> modules;
+  for (const std::string& name : description_.fresh) {
+    const std::string module = name.substr(0, name.rfind('.'));
+    if (!name.ends_with(".mask_token") && std::ranges::count(modules, module) == 0)
+      modules.push_back(module);
+  }
+  if (modules.empty()) {
+    notices_.push_back(
+        {"head_kept", labels_.empty()
+                          ? "the model's own head is kept, since it has as many outputs as the data"
+                          : "the model's own head is kept, since its labels are the data's"});
+    return;
+  }
+  std::string message =
+      fmt::format("these start from random weights: {}", fmt::join(modules, ", "));
+  if (!labels_.empty())
+    message += fmt::format("; the model's own head is for {}", excerpts(labels_));
+  notices_.push_back({"new_head", message});
+}
+
+void PretrainedModel::read(const Slice& slice, std::span<float> values) const {
+  const auto read = [&, &name = tensor_of_.at(slice.parameter->name)](std::int64_t first,
+                                                                      std::span<float> part) {
+    weights_.value().read(name, first, part);
+  };
+  if (slice.parameter->per_output) {
+    read_outputs(read, slice, stored_target_.value(), target_, values);
+  } else {
+    read(slice.first, values);
+  }
+}
+
+}  // namespace gpurun
