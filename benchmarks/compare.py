@@ -24,7 +24,7 @@ from benchmarks.contestants import (
     pytorch_timer,
     side_by_side,
 )
-from benchmarks.datasets import DATASETS, lasting, read_job
+from benchmarks.datasets import ALL_DATASETS, DATASETS, FINE_TUNING, lasting, read_job
 from benchmarks.ddp import ddp_timer
 from benchmarks.overheads import measure_overheads
 from benchmarks.unequal import with_slow_worker
@@ -47,7 +47,7 @@ def load_job(name: str, options: argparse.Namespace, precision: str) -> Job:
     job = read_job(name)
     steps = job["train"]["max_steps"]
     if options.device == "gpu":
-        steps = max(steps, LEAST_GPU_STEPS)
+        steps = max(steps, LEAST_GPU_STEPS // (10 if name in FINE_TUNING else 1))
         job["resources"] = {"device": "gpu", "gpus": [0]}
     else:
         job["resources"] = {"device": "cpu", "workers": options.workers, "threads": options.threads}
@@ -59,14 +59,14 @@ def load_job(name: str, options: argparse.Namespace, precision: str) -> Job:
 def measure(name: str, options: argparse.Namespace, precision: str) -> Result:
     job = load_job(name, options, precision)
     modes: list[Mode] = ["PyTorch"]
-    if options.device == "gpu":
+    if options.device == "gpu" and name not in FINE_TUNING:
         modes.append("PyTorch graphs")
     if options.compile:
         modes.append("torch.compile")
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpurun-benchmark-")))
-        dataset = DATASETS[name](folder, job["data"])
+        dataset = ALL_DATASETS[name](folder, job["data"])
         deadline = 600 * max(1, options.length)
         timers = {"gpurun": gpurun_timer(job, folder, deadline)}
         if options.balance:
@@ -141,7 +141,7 @@ def processor_name() -> str:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     add = parser.add_argument
-    add("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(DATASETS)} (default: all)")
+    add("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(ALL_DATASETS)} (default: the first five)")
     add("--device", choices=["cpu", "gpu"], default="cpu", help="gpu: the first (default: cpu)")
     add("--precision", choices=["fp32", "tf32", "bf16"], help="default: gpurun's on the device")
     add("--repeats", type=int, default=5, help="runs of each contestant (default: 5)")
@@ -153,8 +153,8 @@ def parse_options() -> argparse.Namespace:
     add("--balance", action="store_true", help="time both kinds of shares with a slow worker")
     add("--json", action="store_true", help="print every run's figure as JSON, not the table")
     options = parser.parse_args()
-    if unknown := [job for job in options.jobs if job not in DATASETS]:
-        parser.error(f"no job is called {unknown[0]}; choose from {', '.join(DATASETS)}")
+    if unknown := [job for job in options.jobs if job not in ALL_DATASETS]:
+        parser.error(f"no job is called {unknown[0]}; choose from {', '.join(ALL_DATASETS)}")
     if options.threads is None:
         options.threads = max(1, len(os.sched_getaffinity(0)) // max(1, options.workers))
     if min(options.repeats, options.length, options.threads, options.workers) <= 0:
@@ -162,6 +162,9 @@ def parse_options() -> argparse.Namespace:
     beside_one_pytorch = options.compile or options.device == "gpu"
     if (options.workers > 1) + options.overheads + options.balance + beside_one_pytorch > 1:
         parser.error("take one of --workers, --overheads, --balance, and --compile or a GPU")
+    tuned = [job in FINE_TUNING for job in options.jobs]
+    if any(tuned) and (not all(tuned) or options.compile or options.workers > 1):
+        parser.error("a pretrained model is timed beside one eager PyTorch, apart from other jobs")
     if options.device == "cpu" and options.precision not in (None, "fp32"):
         parser.error(f"--precision {options.precision} needs --device gpu")
     if options.balance and len(os.sched_getaffinity(0)) < 2:

@@ -17,6 +17,7 @@ import yaml
 
 from benchmarks.datasets import Dataset, Section
 from benchmarks.twin_graphs import WARM_UP_STEPS, GraphedTraining
+from benchmarks.twin_pretrained import FineTuning
 from benchmarks.twin_training import fit, make_twin
 from scripts.commands import GPURUN
 
@@ -31,7 +32,9 @@ def gpurun_command(job: Job, folder: Path, program: Path = GPURUN) -> tuple[list
     with os.fdopen(handle, "w") as file:
         yaml.safe_dump(job, file)
     output = Path(path).with_suffix(".run")
-    words = ["env", f"XDG_CACHE_HOME={folder / 'cache'}", str(program), path]
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    models = os.environ.get("HF_HOME", caches / "huggingface")
+    words = ["env", f"HF_HOME={models}", f"XDG_CACHE_HOME={folder / 'cache'}", str(program), path]
     return [*words, "--output", str(output)], output / "summary.json"
 
 
@@ -80,11 +83,36 @@ def pytorch_timer(job: Job, dataset: Dataset, mode: Mode) -> Timer:
     return partial(pytorch_trainer(job, dataset, mode), job["train"])
 
 
+def timed(
+    training: Callable[[Section], int], model: torch.nn.Module, device: torch.device
+) -> Callable[[Section], float]:
+    """Each run starts from the weights that the model has now."""
+    start = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+
+    def now() -> float:
+        """The time once the device has done all that was queued."""
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    def run(train: Section) -> float:
+        model.load_state_dict(start)
+        began = now()
+        return training(train) / (now() - began)
+
+    return run
+
+
 def pytorch_trainer(job: Job, dataset: Dataset, mode: Mode) -> Callable[[Section], float]:
     """A timer that is given the job's `train` section, whose length may vary."""
-    layers, train = job["model"]["layers"], job["train"]
+    train = job["train"]
     device = torch.device("cuda" if job["resources"]["device"] == "gpu" else "cpu")
-    twin, inputs, targets = make_twin(layers, dataset.inputs, dataset.targets)
+    if "pretrained" in job["model"]:
+        tuning = FineTuning(job["model"]["pretrained"], dataset, device.type)
+        timer = timed(tuning.fit, tuning.model, device)
+        timer(train)  # PyTorch prepares its kernels untimed.
+        return timer
+    twin, inputs, targets = make_twin(job["model"]["layers"], dataset.inputs, dataset.targets)
     twin, inputs, targets = twin.to(device), inputs.to(device), targets.to(device)
     for parameter in twin.parameters():
         if parameter.dim() == 4:
@@ -108,16 +136,5 @@ def pytorch_trainer(job: Job, dataset: Dataset, mode: Mode) -> Callable[[Section
         fit(model, inputs[:rows], targets[:rows], warm_up, fused=True)
         training = partial(fit, model, inputs, targets, fused=True)
     torch.randperm(len(inputs), device=device)  # Its kernels depend on the length.
-
-    def now() -> float:
-        """The time once the device has done all that was queued."""
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-        return time.perf_counter()
-
-    def run(train: Section) -> float:
-        twin.load_state_dict(start)
-        began = now()
-        return training(train) / (now() - began)
-
-    return run
+    twin.load_state_dict(start)
+    return timed(training, twin, device)

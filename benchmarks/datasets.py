@@ -130,6 +130,34 @@ def fashion_mnist(folder: Path, data: Section) -> Dataset:
     return Dataset(images, idx("targets", (60000,), 10)[0], real)
 
 
+def sentences(folder: Path, data: Section) -> Dataset:
+    def generate(random: np.random.Generator) -> bytes:
+        words = ["a", "film", "that", "is", "never", "quite", "moving", "and", "dull", ","]
+        lengths = random.gamma(4.5, 5, 6920).astype(int) + 1
+        return "".join(f"{' '.join(random.choice(words, n))}\t{n % 2}\n" for n in lengths).encode()
+
+    path = folder / data["train"]
+    real = provide(path, SHARED / "sst2/train.tsv", generate)
+    texts, labels = zip(*(line.split("\t") for line in path.read_text("utf-8").splitlines()), strict=True)
+    return Dataset(np.array(texts), classes(list(labels)), real)
+
+
+def photographs(folder: Path, data: Section) -> Dataset:
+    """The inputs are the files' paths."""
+    from PIL import Image  # A host for gpu-check need not have it.
+
+    path, source = folder / data["train"], SHARED / "flowers/train"
+    if source.is_dir():
+        path.symlink_to(source)
+    for i in range(0 if source.is_dir() else 300):
+        (path / str(i % 5)).mkdir(parents=True, exist_ok=True)
+        pixels = np.random.default_rng(i).integers(256, size=(24, 32, 3), dtype=np.uint8)
+        Image.fromarray(pixels).resize((320, 240)).save(path / f"{i % 5}/{i}.jpg")
+    files = sorted(path.glob("*/*"))
+    labels = classes([file.parent.name for file in files])
+    return Dataset(np.array(list(map(str, files))), labels, source.is_dir())
+
+
 # By job. Each is given an empty folder for the files that the job's `data` section names.
 DATASETS: dict[str, Callable[[Path, Section], Dataset]] = {
     "adult": adult,
@@ -138,3 +166,6 @@ DATASETS: dict[str, Callable[[Path, Section], Dataset]] = {
     "char-cnn": messages,
     "resnet": fashion_mnist,
 }
+# These jobs download a model.
+FINE_TUNING = {"sentiment": sentences, "flowers": photographs}
+ALL_DATASETS = DATASETS | FINE_TUNING

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.contestants import Job, gpurun_command
-from benchmarks.datasets import DATASETS
+from benchmarks.datasets import ALL_DATASETS
 from scripts.commands import torchrun_on_loopback
 from scripts.processes import peaks_of
 
@@ -78,7 +78,7 @@ def measure_overheads(name: str, job: Job, repeats: int) -> dict[str, dict[str, 
 
     with tempfile.TemporaryDirectory(prefix="gpurun-benchmark-") as scratch:
         folder = Path(scratch)
-        dataset = DATASETS[name](folder, job["data"])
+        dataset = ALL_DATASETS[name](folder, job["data"])
         np.save(folder / "inputs.npy", dataset.inputs)
         np.save(folder / "targets.npy", dataset.targets)
         gpurun_start(one_step(1), folder)

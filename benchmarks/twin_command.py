@@ -19,6 +19,15 @@ from benchmarks.twin_training import fit, make_twin
 def main() -> None:
     job = json.loads(Path(sys.argv[1]).read_text())
     torch.manual_seed(0)
+    if "pretrained" in job["model"]:
+        from benchmarks.datasets import Dataset  # Other jobs' memory is measured without these.
+        from benchmarks.twin_pretrained import FineTuning
+
+        rows = Dataset(np.load(sys.argv[2]), np.load(sys.argv[3]), real=False)
+        tuning = FineTuning(job["model"]["pretrained"], rows)
+        sys.stdout.write(f"{time.monotonic()}\n")
+        tuning.fit(job["train"])
+        return
     twin, inputs, targets = make_twin(job["model"]["layers"], *map(np.load, sys.argv[2:]))
     model: nn.Module = twin
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:

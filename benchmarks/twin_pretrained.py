@@ -1,0 +1,78 @@
+"""Fine-tunes a job's `model.pretrained` with transformers or timm, from rows that are prepared.
+
+Texts are padded to the longest of their batch. Images wait in memory as bytes, resized and cropped.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from PIL import Image
+
+from benchmarks.datasets import Dataset, Section
+
+Forward = Callable[[torch.Tensor], torch.Tensor]  # From the rows' numbers to their outputs.
+
+
+def text_model(name: str, texts: list[str], classes: int, device: str) -> tuple[Any, Forward]:
+    import transformers  # Each library takes seconds to load, and memory that is measured.
+
+    transformers.logging.set_verbosity_error()
+    auto: Any = transformers.AutoModelForSequenceClassification
+    model = auto.from_pretrained(name, num_labels=classes).to(device)
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
+    encoded = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
+    lengths = encoded["attention_mask"].sum(1)
+    tensors = {key: tensor.to(device) for key, tensor in encoded.items()}
+
+    def forward(rows: torch.Tensor) -> torch.Tensor:
+        longest = int(lengths[rows].max())
+        logits: torch.Tensor = model(**{k: t[rows, :longest] for k, t in tensors.items()}).logits
+        return logits
+
+    return model, forward
+
+
+def image_model(name: str, files: list[str], classes: int, device: str) -> tuple[Any, Forward]:
+    import timm.data
+    from torchvision.transforms.functional import pil_to_tensor
+
+    model: Any = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=classes)
+    model = model.to(device, memory_format=torch.channels_last)
+    resize, crop, _, normalize = timm.data.create_transform(
+        **timm.data.resolve_model_data_config(model)
+    ).transforms
+    images = [pil_to_tensor(crop(resize(Image.open(file).convert("RGB")))) for file in files]
+    pixels = torch.stack(images).to(device, memory_format=torch.channels_last)
+    return model, lambda rows: model(normalize(pixels[rows] / 255))
+
+
+class FineTuning:
+    def __init__(self, name: str, dataset: Dataset, device: str = "cpu") -> None:
+        make = image_model if name.startswith("timm/") else text_model
+        classes = int(dataset.targets.max()) + 1
+        self.model, self.forward = make(name, list(map(str, dataset.inputs)), classes, device)
+        self.targets = torch.as_tensor(dataset.targets, device=device)
+
+    def batches(self, size: int) -> Iterator[torch.Tensor]:
+        while True:
+            yield from torch.randperm(len(self.targets)).split(size)
+
+    def fit(self, train: Section) -> int:
+        """AdamW with clipping and a linear schedule. Returns how many rows it has trained on."""
+        steps, device = train["max_steps"], self.targets.device.type
+        parameters = list(self.model.train().parameters())
+        optimizer = torch.optim.AdamW(parameters, train["learning_rate"], fused=True)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / steps)
+        done = 0
+        for rows in itertools.islice(self.batches(train["batch_size"]), steps):
+            with torch.autocast(device, torch.bfloat16, enabled=train.get("precision") == "bf16"):
+                loss = torch.nn.functional.cross_entropy(self.forward(rows), self.targets[rows])
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(parameters, train["clip_norm"], foreach=True)
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+            done += len(rows)
+        return done
