@@ -3,7 +3,7 @@
 from scripts.gpu_check.check import Check
 from scripts.gpu_check.comparison import compare_with_cpu, train_on_gpu
 from scripts.gpu_check.host import Host
-from scripts.gpu_check.jobs import IMAGES, LARGE, make_job
+from scripts.gpu_check.jobs import IMAGES, LARGE, Section, make_job
 from scripts.gpu_check.outcome import Failure, Skip
 from scripts.gpu_check.runs import ON_THE_FIRST_GPU, Run
 from scripts.gpu_check.shell import Shell
@@ -20,16 +20,19 @@ def require_two_workers(run: Run, wanted: str) -> None:
         raise Failure(f"{busy} workers trained, and the communicator was {communicator}")
 
 
-def over_nccl(host: Host, shell: Shell) -> str:
-    """The first steps replay a graph, and the profiled ones launch their kernels one by one."""
+def two_ranks_over_nccl(host: Host) -> tuple[str, Section, dict[str, str]]:
+    """Where they are, and the resources and variables that put them there."""
     if "library_missing" in host.inevitable:
         raise Skip("no NCCL supports these cards")
+    if len(host.usable) >= 2:
+        return "two GPUs", {"device": "gpu", "gpus": 2}, {}
+    return "one GPU", SHARING, {"GPURUN_SHARE_GPUS": "nccl"}
+
+
+def over_nccl(host: Host, shell: Shell) -> str:
+    """The first steps replay a graph, and the profiled ones launch their kernels one by one."""
+    where, resources, variables = two_ranks_over_nccl(host)
     job = make_job(LARGE, shell.folder)
-    where, resources, variables = (
-        ("two GPUs", {"device": "gpu", "gpus": 2}, {})
-        if len(host.usable) >= 2
-        else ("one GPU", SHARING, {"GPURUN_SHARE_GPUS": "nccl"})
-    )
     run = train_on_gpu(host, shell, job, resources, variables, profile=f"two ranks on {where}")
     require_two_workers(run, "nccl")
     found = compare_with_cpu(host, shell, job, run, LARGE.tolerance)

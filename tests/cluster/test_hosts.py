@@ -17,6 +17,7 @@ from released.make import RELEASE
 from resumable import await_checkpoint, saved_step
 from samples import arrays, save_arrays
 from scripts.commands import settings
+from scripts.gpu_check.architectures import SMALL_BERT, architecture_job
 from scripts.processes import wait_until
 
 BOTH = {"resources.hosts": ["n1", "n2"]}
@@ -334,3 +335,19 @@ def test_nothing_outlives_the_supervisor_and_a_rerun_resumes(bed, number):
     run = live.gpurun.run("job.yaml", "--output", live.folder, *settings("resources.hosts=[n3]"))
     assert "Resuming" in run.stderr
     assert "from its start" not in run.stderr
+
+
+def test_hosts_get_a_pretrained_model_from_the_run(bed):
+    gpurun = bed.gpurun(bed.hub)
+    job = architecture_job(SMALL_BERT, gpurun.folder, 16)
+    drawn = gpurun.train(job, {"train.learning_rate": 0, "train.max_steps": 1})
+    gpurun.run("export", drawn.folder, "-o", "published", "--format", "huggingface")
+    job["model"] = {"pretrained": "./published", "freeze": "embeddings"}
+    alone = gpurun.train(job)
+    for name in ("train.csv", "validation.csv"):  # n1 prepares the data itself, and n2 is sent it.
+        shutil.copy(gpurun.folder / name, bed.n1.outside(gpurun.folder))
+    run = gpurun.train(job, BOTH)
+    assert hosts_of(run.summary) == ["n1", "n2"]
+    assert run.stderr.count("Sending the prepared data") == 1
+    assert_agree(run.weights, alone.weights)
+    bed.assert_idle()

@@ -169,6 +169,20 @@ def test_a_run_resumes_from_its_own_commit_after_the_branch_has_moved(gpurun, ro
     assert_identical(run_in(gpurun, cut_at(run, 7)), run)
 
 
+def test_submit_downloads_first_so_that_its_job_runs_offline(gpurun, rows, model, hub):
+    commit = hub.publish(files_of(model))
+    sbatch = gpurun.folder / "bin/sbatch"
+    sbatch.parent.mkdir()
+    sbatch.write_text("#!/bin/sh\necho 17\n")
+    sbatch.chmod(0o755)
+    gpurun.env["PATH"] = f"{sbatch.parent}:{gpurun.env['PATH']}"
+    folder = gpurun.run("submit", gpurun.write_job(two_lines(rows, MODEL))).stdout.split()[0]
+    asked = len(hub.seen)
+    run = gpurun.train(gpurun.folder / folder / "job.yaml")
+    assert run.resolved_job["model"]["pretrained"] == f"{MODEL}@{commit}"
+    assert len(hub.seen) == asked
+
+
 def refusal(gpurun, job, settings=None):
     run = gpurun.train(job, settings, expect=2)
     assert "fix: " in run.stderr
