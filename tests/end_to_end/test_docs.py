@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from huggingface_hub import constants, hf_hub_download
 
 from causes import all_causes
 from image_samples import write_classes
@@ -27,6 +28,8 @@ JOBS = {
     for number, text in enumerate(BLOCK.findall(page.read_text()), 1)
     if yaml.safe_load(text) is not None
 }
+# Other tests download these anyway. A misspelt name would be skipped, as if the hub were away.
+MODELS = {"sentence-transformers/all-MiniLM-L6-v2", "timm/resnet18.a1_in1k"}
 
 
 @pytest.fixture(scope="module")
@@ -52,10 +55,25 @@ def examples(tmp_path_factory):
     return folder
 
 
+def share_model_cache(gpurun, job):
+    """A job's pretrained model is downloaded once, into the standard cache, for all tests."""
+    name = job.get("model", {}).get("pretrained")
+    if name is None:
+        return
+    assert name in MODELS
+    gpurun.env["HF_HUB_CACHE"] = constants.HF_HUB_CACHE
+    try:
+        for file in ("config.json", "model.safetensors"):
+            hf_hub_download(name, file)
+    except Exception as error:  # Which one depends on the client library underneath.
+        pytest.skip(f"huggingface_hub cannot get {name}: {error}")
+
+
 @pytest.mark.parametrize("name", JOBS)
 def test_a_job_in_the_manual_plans(gpurun, examples, name):
     text = JOBS[name]
     job = yaml.safe_load(text)
+    share_model_cache(gpurun, job)
     if not {"data", "command"} & set(job):  # It shows one section.
         text += "data: {train: pets}\n"
     path = examples / f"{name}.yaml"
@@ -72,7 +90,9 @@ def test_a_job_in_the_manual_plans(gpurun, examples, name):
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
 def test_an_example_job_plans(gpurun, config):
     settings = {}
-    data = yaml.safe_load(config.read_text()).get("data", {})
+    job = yaml.safe_load(config.read_text())
+    share_model_cache(gpurun, job)
+    data = job.get("data", {})
     for split in ("train", "test"):
         source = data.get(split)
         if isinstance(source, str) and source.startswith("../datasets/"):  # scripts/make-images
