@@ -119,7 +119,7 @@ Type<TextSpec> text() {
       .key("unit", text_unit(), "What one token is.")
       .by_default("`word`")
       .key("length", &T::length, word_or("auto", whole(1, 1'000'000)),
-           "Tokens per row; longer texts are cut and shorter ones padded.")
+           "The most tokens in a row; longer texts are cut.")
       .key("vocabulary", &T::vocabulary, word_or("auto", whole(3, 10'000'000)),
            "Distinct tokens, including one for padding and one for all the rest.")
       .type();
@@ -151,7 +151,7 @@ Type<ImageSpec> image_size() {
 Type<ImageSpec> image() {
   using I = ImageSpec;
   return Section<I>()
-      .key("size", image_size(), "What every image is stretched to.")
+      .key("size", image_size(), "What every image is resized to.")
       .key("channels", &I::channels, word_or("auto", whole(1, 3)), "1 for grey, 3 for colour.")
       .key("column", &I::column, label("a column"), "The column that holds the files' paths.")
       .by_default("none")

@@ -105,6 +105,17 @@ void leave_defaults_open(Experiment& experiment, Reader& reader) {
        {"batch_size", "optimizer", "learning_rate", "schedule", "clip_norm"}) {
     if (!reader.given("train." + key)) experiment.train.open_keys.insert(key);
   }
+  if (experiment.model.pretrained.empty()) return;
+  // To set one of their options does not choose another optimiser or schedule.
+  const auto has_no_name = [&](const std::string& key) {
+    return reader.given(key) && !reader.given(key + ".name");
+  };
+  TrainSpec& train = experiment.train;
+  if (has_no_name("train.schedule")) train.schedule.kind = ScheduleSpec::Kind::linear;
+  if (has_no_name("train.optimizer")) {
+    train.optimizer.kind = OptimizerKind::adamw;
+    if (!reader.given("train.optimizer.weight_decay")) train.optimizer.weight_decay = 0.01;
+  }
 }
 
 Type<TrainSpec> train_section() {

@@ -136,7 +136,8 @@ const Type<Job>& job_type() {
           .only(built_in, is_built_in)
           .key("model", part(&Experiment::model, model_section()), "The network.")
           .only(built_in, is_built_in)
-          .key("train", part(&Experiment::train, train_section()), "How the network learns.")
+          .key("train", part(&Experiment::train, train_section()),
+               "How the network learns. A pretrained model has defaults of its own.")
           .only(built_in, is_built_in)
           .key("resources", &Job::resources, resources_section(), "The hardware to use.")
           .key("checkpoint", &Job::checkpoint, checkpoint_section(),

@@ -27,8 +27,8 @@ constexpr std::size_t kMostNames = 12;
 std::string describe_input(const Shape& input) {
   switch (input.kind) {
     case ShapeKind::tokens:
-      return fmt::format("{}{} from a vocabulary of {}", input.packed ? "up to " : "", pluralize(input.width, "token"),
-                         format_count(input.vocabulary));
+      return fmt::format("{}{} from a vocabulary of {}", input.packed ? "up to " : "",
+                         pluralize(input.width, "token"), format_count(input.vocabulary));
     case ShapeKind::sequence:
     case ShapeKind::states:
       return fmt::format("sequences of {} with {}", pluralize(input.width, "position"),
@@ -91,10 +91,15 @@ std::string describe_model(const Network& network) {
 std::string describe_training(const TrainingSetup& setup) {
   const TrainSpec& train = setup.experiment.train;
   const std::int64_t epochs = (setup.total_steps - 1) / setup.steps_per_epoch + 1;
-  return fmt::format("Training: {}{} in {}, batches of {}, {} with learning rate {:g}\n",
+  std::string schedule;
+  if (const std::int64_t steps = train.schedule.warmup_steps; steps > 0) {
+    schedule = " after a warm-up of " + pluralize(steps, "step");
+  }
+  if (train.schedule.kind != ScheduleSpec::Kind::constant) schedule += ", falling to 0";
+  return fmt::format("Training: {}{} in {}, batches of {}, {} with learning rate {:g}{}\n",
                      train.early_stopping ? "at most " : "", pluralize(setup.total_steps, "step"),
                      pluralize(epochs, "epoch"), format_count(setup.batch_rows),
-                     name_of(train.optimizer.kind), train.learning_rate);
+                     name_of(train.optimizer.kind), train.learning_rate, schedule);
 }
 
 std::string describe_programs(const CommandPlan& plan) {

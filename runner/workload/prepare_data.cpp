@@ -39,7 +39,7 @@ TrainingSetup prepare_training_setup(const Job& job, Console& console, bool quie
   PreparationContext context = preparation_context(job);
   context.announce = [&](const Notice& notice) { console.print(notice.message + "\n"); };
   if (!quiet) context.progressed = [&](const PreparationProgress& now) { view.progressed(now); };
-  return make_training_setup(job.experiment, context, rules);
+  return make_training_setup(job.experiment, context, rules, job.env);
 }
 
 TrainingSetup prepare_to_run(const Job& job, RunMode mode, Console& console, bool quiet) {

@@ -200,7 +200,8 @@ void TrainerWorkload::renew_inputs() {
   if (!open_if_whole(store)) {
     Experiment experiment = run_.job.experiment;
     experiment.model.pretrained = setup_->experiment.model.pretrained;  // At the same commit.
-    renewed_ = make_training_setup(experiment, preparation_context(run_.job), run_.record.rules);
+    renewed_ = make_training_setup(experiment, preparation_context(run_.job), run_.record.rules,
+                                   run_.job.env);
   }
   const bool same_data = !renewed_ || (renewed_->dataset.store == store &&
                                        renewed_->dataset.fingerprint == run_.record.data);

@@ -57,11 +57,11 @@ def timed(config: Section, size: int, host: Host, shell: Shell) -> str:
 
 CHECKS = [
     *(
-        Check(f"{name} in {precision}", 3, partial(agrees, config, precision), each_kind=True)
+        Check(f"{name} in {precision}", 2, partial(agrees, config, precision), each_kind=True)
         for name, config in (("BERT", SMALL_BERT), ("DINOv2", SMALL_DINOV2))
         for precision in ("fp32", "bf16")
     ),
     Check("BERT on two ranks", 5, on_two_ranks, most=60),
-    Check("BERT-base on up to 128 tokens", 8, partial(timed, BERT_BASE, 126), most=60),
-    Check("ResNet-50 on 224x224", 8, partial(timed, RESNET_50, 224), most=60),
+    Check("BERT-base on up to 128 tokens", 6, partial(timed, BERT_BASE, 126), most=60),
+    Check("ResNet-50 on 224x224", 6, partial(timed, RESNET_50, 224), most=60),
 ]

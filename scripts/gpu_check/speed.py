@@ -132,9 +132,9 @@ def time_job(name: str, wanted: str, rivals: Speeds, host: Host, shell: Shell) -
 def checks(jobs: Sequence[str]) -> list[Check]:
     rivals: Speeds = {}
     return [
-        Check("PyTorch", 10 + 7 * len(jobs), partial(time_rivals, jobs, rivals)),
+        Check("PyTorch", 10 + 6 * len(jobs), partial(time_rivals, jobs, rivals)),
         *(
-            Check(f"{name} in {precision}", 12, partial(time_job, name, precision, rivals), most=45)
+            Check(f"{name} in {precision}", 10, partial(time_job, name, precision, rivals), most=45)
             for name in jobs
             for precision in PRECISIONS
         ),

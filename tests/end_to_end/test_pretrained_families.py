@@ -75,7 +75,7 @@ def test_bf16_is_the_default_on_gpus_and_learns_much_the_same(gpurun, case):
     run = gpurun.simulate("h100").train(job)
     assert run.summary["precision"] == run.resolved_job["train"]["precision"] == "bf16"
     exact = gpurun.simulate(None).train(job)
-    assert exact.summary["fallbacks"] == []
+    assert "bf16" not in exact.stderr
     start = weights_in(case.model)
     moves = [{name: w - start[name] for name, w in one.weights.items()} for one in (run, exact)]
     assert_agree(*moves, tolerance=0.6 if case.family in KINKED else 0.1)

@@ -62,7 +62,7 @@ def test_two_lines_get_defaults_for_fine_tuning_which_the_run_pins(gpurun, rows,
     assert train["optimizer"]["name"] == "adamw"
     assert train["schedule"] == {"name": "linear", "warmup_steps": 1}
     assert run.resolved_job["data"]["text"]["length"] == 19
-    assert "roberta.encoder.layer" in (run.folder / "report.html").read_text()
+    assert f"pretrained: {model}" in (run.folder / "report.html").read_text()
     again = gpurun.train(run.folder / "job.yaml")
     assert again.weights_file.read_bytes() == run.weights_file.read_bytes()
 
@@ -70,6 +70,9 @@ def test_two_lines_get_defaults_for_fine_tuning_which_the_run_pins(gpurun, rows,
     kept = gpurun.train(two_lines(rows, model) | {"train": stated}).resolved_job["train"]
     assert (kept["batch_size"], kept["clip_norm"]) == (128, "none")
     assert (kept["optimizer"]["name"], kept["schedule"]["warmup_steps"]) == ("adam", 0)
+    options = {"train.optimizer.eps": 0.1, "train.schedule.warmup_steps": 2}
+    train = gpurun.train(two_lines(rows, model), options).resolved_job["train"]
+    assert (train["optimizer"]["name"], train["schedule"]["name"]) == ("adamw", "linear")
 
 
 @pytest.mark.parametrize(
@@ -258,8 +261,8 @@ def test_a_bad_name_pickles_and_a_cut_download_leave_the_cache_sound(gpurun, row
 
     hub.close()
     assert gpurun.train(two_lines(rows, MODEL)).weights_file.read_bytes() == online.weights_file.read_bytes()
-    gpurun.env["HF_HUB_OFFLINE"] = "1"
-    assert "HF_HUB_OFFLINE" in gpurun.train(two_lines(rows, "owner/other"), expect=None).stderr
+    offline = two_lines(rows, "owner/other") | {"env": {"HF_HUB_OFFLINE": 1}}
+    assert "HF_HUB_OFFLINE" in gpurun.train(offline, expect=None).stderr
 
 
 def test_export_overwrites_no_folder_and_needs_a_pretrained_model(gpurun, rows, model):

@@ -98,7 +98,8 @@ struct Start {
   std::optional<ModelDescription> description;  ///< Of either.
 };
 
-Start open_start(const Experiment& experiment, const PreparationContext& context) {
+Start open_start(const Experiment& experiment, const PreparationContext& context,
+                 const hub::Variables& variables) {
   const ModelSpec& model = experiment.model;
   Start start{open_starting_weights(model)};
   const ModelMetadata* metadata = metadata_of(start.weights);
@@ -107,8 +108,8 @@ Start open_start(const Experiment& experiment, const PreparationContext& context
   } else if (!model.description.empty()) {
     start.description = read_model_description(model.description, model.pretrained);
   } else if (!model.pretrained.empty()) {
-    start.pretrained =
-        std::make_shared<PretrainedModel>(model.pretrained, !model.from_scratch, context);
+    start.pretrained = std::make_shared<PretrainedModel>(model.pretrained, !model.from_scratch,
+                                                         context, variables);
     start.description = start.pretrained->description();
   }
   if (start.description && model.layers) {
@@ -185,8 +186,8 @@ TrainingSetup assemble(Experiment given, Dataset data, const Start& start) {
 }  // namespace
 
 TrainingSetup make_training_setup(Experiment experiment, PreparationContext context,
-                                  PreprocessingRules rules) {
-  const Start start = open_start(experiment, context);
+                                  PreprocessingRules rules, const hub::Variables& variables) {
+  const Start start = open_start(experiment, context, variables);
   DataRequest request{.spec = experiment.data,
                       .places = experiment.places,
                       .seed = experiment.train.seed,
@@ -208,7 +209,7 @@ TrainingSetup make_training_setup(Experiment experiment, PreparationContext cont
 }
 
 TrainingSetup make_training_setup(Experiment experiment, Dataset dataset) {
-  const Start start = open_start(experiment, {});
+  const Start start = open_start(experiment, {}, {});
   return assemble(std::move(experiment), std::move(dataset), start);
 }
 

@@ -37,9 +37,11 @@ struct TrainingSetup {
 };
 
 /// Prepares the data, chooses what is `auto`, and checks the layers and the starting weights.
+/// `variables` are the job's `env`, which a download heeds.
 [[nodiscard]] TrainingSetup make_training_setup(
     Experiment experiment, PreparationContext context = {},
-    PreprocessingRules rules = PreprocessingRules::current);
+    PreprocessingRules rules = PreprocessingRules::current,
+    const std::map<std::string, std::string>& variables = {});
 /// The same over data that is prepared already, as a worker has it.
 [[nodiscard]] TrainingSetup make_training_setup(Experiment experiment, Dataset dataset);
 

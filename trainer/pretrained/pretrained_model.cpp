@@ -99,8 +99,9 @@ std::vector<std::string> spellings_of(const std::string& name, const std::string
 }  // namespace
 
 PretrainedModel::PretrainedModel(const std::string& source, bool with_weights,
-                                 const PreparationContext& context) {
-  ModelFiles files(source, download_progress(context));
+                                 const PreparationContext& context,
+                                 const hub::Variables& variables) {
+  ModelFiles files(source, download_progress(context), hub::settings_from_environment(variables));
   const std::filesystem::path file = files.get("config.json");
   const Config config(text_in(file), file.string());
   labels_ = labels_in(config);
@@ -144,7 +145,8 @@ std::optional<TargetInfo> PretrainedModel::kept_outputs(std::int64_t stored) con
   std::ranges::fill(earlier.scale, 1);
   if (labels_.empty()) return earlier;
   (earlier.task == Task::classification ? earlier.classes : earlier.names) = labels_;
-  if (std::ranges::count(match_outputs(earlier, target_), std::optional<std::size_t>()) > 0) return {};
+  if (std::ranges::count(match_outputs(earlier, target_), std::optional<std::size_t>()) > 0)
+    return {};
   return earlier;
 }
 

@@ -10,6 +10,7 @@
 #include "common/core/notice.h"
 #include "trainer/data/dataset.h"
 #include "trainer/layers/network.h"
+#include "trainer/pretrained/hub/settings.h"
 #include "trainer/pretrained/model_description.h"
 #include "trainer/pretrained/pretrained_weights.h"
 #include "trainer/state/slices.h"
@@ -20,7 +21,8 @@ namespace gpurun {
 class PretrainedModel {
  public:
   /// The weights are fetched last, once all else is known to be of use, and only `with_weights`.
-  PretrainedModel(const std::string& source, bool with_weights, const PreparationContext& context);
+  PretrainedModel(const std::string& source, bool with_weights, const PreparationContext& context,
+                  const hub::Variables& variables);
 
   [[nodiscard]] const ModelDescription& description() const { return description_; }
   /// It is the same for two models only if their weights and settings are.

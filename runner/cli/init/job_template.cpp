@@ -226,7 +226,8 @@ std::string job_template(const DataGuess& guess, const ModelSpec& model, const T
                                            format_count(train.epochs.value_or(0))));
   text += line(fmt::format("batch_size: {}", train.batch_size), "Rows in a step, on any hardware.");
   text +=
-      line(fmt::format("learning_rate: {}", train.learning_rate), "Lower it if the loss jumps.");
+      line(fmt::format("{}learning_rate: {}", setup.description ? "# " : "", train.learning_rate),
+           "Lower it if the loss jumps.");
   if (!classes.empty()) text += line("# class_weights: balanced", "Makes rare classes count more.");
   text += "\nresources:\n";
   return text + line("device: auto", "Every healthy GPU, or else the CPU. Or `gpu`, or `cpu`.");

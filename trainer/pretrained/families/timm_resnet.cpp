@@ -3,6 +3,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include <set>
 #include "trainer/pretrained/families/family.h"
 #include "trainer/pretrained/families/resnet.h"
 
@@ -40,8 +41,9 @@ Value timm_resnet(Builder& model, const Value& image) {
   const Config arguments = model.config.section("model_args");
   arguments.require("global_pool", R"("avg")");
   for (const auto& [key, value] : arguments.json().items()) {
-    if (key != "layers" && key != "channels" && key != "num_classes" && key != "global_pool")
-      arguments.refuse_unbuilt(key.c_str());
+    const std::set<std::string> built = {"layers", "channels", "num_classes", "global_pool",
+                                         "in_chans"};
+    if (!built.contains(key)) arguments.refuse_unbuilt(key.c_str());
   }
   const std::vector<std::int64_t> blocks = arguments.sizes("layers", variant.blocks, kMostBlocks);
   const std::vector<std::int64_t> channels = arguments.sizes("channels", {64, 128, 256, 512});

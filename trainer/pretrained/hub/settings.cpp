@@ -16,30 +16,31 @@ namespace gpurun::hub {
 namespace {
 
 /// The value of the first that is set and not empty.
-std::string variable(std::initializer_list<const char*> names) {
+std::string variable(const Variables& own, std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
+    const char* value = own.contains(name) ? own.at(name).c_str() : std::getenv(name);
+    if (value != nullptr && *value != '\0') return value;
   }
   return "";
 }
 
-bool is_on(std::initializer_list<const char*> names) {
-  const std::string value = variable(names);
+bool is_on(const Variables& own, std::initializer_list<const char*> names) {
+  const std::string value = variable(own, names);
   return std::ranges::any_of(std::initializer_list<const char*>{"1", "on", "yes", "true"},
                              [&](const char* on) { return ::strcasecmp(value.c_str(), on) == 0; });
 }
 
-void read_seconds(const char* name, Settings::Duration& duration) {
+void read_seconds(const Variables& own, const char* name, Settings::Duration& duration) {
   constexpr long kLongest = 600;
-  const long seconds = std::strtol(variable({name}).c_str(), nullptr, 10);
+  const long seconds = std::strtol(variable(own, {name}).c_str(), nullptr, 10);
   if (seconds > 0) duration = std::chrono::seconds(std::min(seconds, kLongest));
 }
 
 /// As Python does it: `~`, and then `$NAME` and `${NAME}`. What is not known stays as it is.
-std::string expand_path(std::string text) {
+std::string expand_path(const Variables& own, std::string text) {
   if (text.starts_with('~')) {
     const std::string user = text.substr(1, text.find('/') - 1);
-    std::string home = user.empty() ? variable({"HOME"}) : "";
+    std::string home = user.empty() ? variable(own, {"HOME"}) : "";
     if (home.empty()) {
       const passwd* entry = user.empty() ? ::getpwuid(::getuid()) : ::getpwnam(user.c_str());
       if (entry != nullptr) home = entry->pw_dir;
@@ -62,10 +63,10 @@ std::string expand_path(std::string text) {
   return text;
 }
 
-std::filesystem::path path_in(std::initializer_list<const char*> names,
+std::filesystem::path path_in(const Variables& own, std::initializer_list<const char*> names,
                               const std::filesystem::path& otherwise) {
-  const std::string value = variable(names);
-  return expand_path(value.empty() ? otherwise.string() : value);
+  const std::string value = variable(own, names);
+  return expand_path(own, value.empty() ? otherwise.string() : value);
 }
 
 std::string without_spaces_around(std::string_view text) {
@@ -74,9 +75,9 @@ std::string without_spaces_around(std::string_view text) {
   return std::string(text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first));
 }
 
-void read_token(const std::filesystem::path& file, Settings& settings) {
+void read_token(const Variables& own, const std::filesystem::path& file, Settings& settings) {
   for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
-    settings.token = without_spaces_around(variable({name}));
+    settings.token = without_spaces_around(variable(own, {name}));
     settings.token_source = name;
     if (!settings.token.empty()) return;
   }
@@ -88,22 +89,23 @@ void read_token(const std::filesystem::path& file, Settings& settings) {
 
 }  // namespace
 
-Settings settings_from_environment() {
+Settings settings_from_environment(const Variables& own) {
   Settings settings;
-  const auto home = path_in({"HF_HOME"}, path_in({"XDG_CACHE_HOME"}, "~/.cache") / "huggingface");
-  settings.cache =
-      std::filesystem::absolute(path_in({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"));
-  if (const std::string endpoint = variable({"HF_ENDPOINT"}); !endpoint.empty()) {
+  const auto home =
+      path_in(own, {"HF_HOME"}, path_in(own, {"XDG_CACHE_HOME"}, "~/.cache") / "huggingface");
+  settings.cache = std::filesystem::absolute(
+      path_in(own, {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"));
+  if (const std::string endpoint = variable(own, {"HF_ENDPOINT"}); !endpoint.empty()) {
     settings.endpoint = endpoint.substr(0, endpoint.find_last_not_of('/') + 1);
   }
-  if (!is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) {
-    read_token(path_in({"HF_TOKEN_PATH"}, home / "token"), settings);
+  if (!is_on(own, {"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) {
+    read_token(own, path_in(own, {"HF_TOKEN_PATH"}, home / "token"), settings);
   }
-  settings.certificates = variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"});
-  settings.offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
-  settings.symlinks = !is_on({"HF_HUB_DISABLE_SYMLINKS"});
-  read_seconds("HF_HUB_ETAG_TIMEOUT", settings.answer_timeout);
-  read_seconds("HF_HUB_DOWNLOAD_TIMEOUT", settings.stall_timeout);
+  settings.certificates = variable(own, {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"});
+  settings.offline = is_on(own, {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+  settings.symlinks = !is_on(own, {"HF_HUB_DISABLE_SYMLINKS"});
+  read_seconds(own, "HF_HUB_ETAG_TIMEOUT", settings.answer_timeout);
+  read_seconds(own, "HF_HUB_DOWNLOAD_TIMEOUT", settings.stall_timeout);
   return settings;
 }
 

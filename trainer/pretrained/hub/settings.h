@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <map>
 #include <string>
 
 namespace gpurun::hub {
@@ -32,7 +33,9 @@ struct Settings {
   Duration lock_timeout = std::chrono::minutes(10);
 };
 
-/// From huggingface_hub's variables and its token file.
-[[nodiscard]] Settings settings_from_environment();
+using Variables = std::map<std::string, std::string>;
+
+/// From huggingface_hub's variables and its token file. `own` go before those of the process.
+[[nodiscard]] Settings settings_from_environment(const Variables& own = {});
 
 }  // namespace gpurun::hub
