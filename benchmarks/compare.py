@@ -141,7 +141,12 @@ def processor_name() -> str:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     add = parser.add_argument
-    add("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(ALL_DATASETS)} (default: the first five)")
+    add(
+        "jobs",
+        nargs="*",
+        metavar="JOB",
+        help=f"any of {', '.join(ALL_DATASETS)} (default: the first five)",
+    )
     add("--device", choices=["cpu", "gpu"], default="cpu", help="gpu: the first (default: cpu)")
     add("--precision", choices=["fp32", "tf32", "bf16"], help="default: gpurun's on the device")
     add("--repeats", type=int, default=5, help="runs of each contestant (default: 5)")

@@ -138,7 +138,9 @@ def sentences(folder: Path, data: Section) -> Dataset:
 
     path = folder / data["train"]
     real = provide(path, SHARED / "sst2/train.tsv", generate)
-    texts, labels = zip(*(line.split("\t") for line in path.read_text("utf-8").splitlines()), strict=True)
+    texts, labels = zip(
+        *(line.split("\t") for line in path.read_text("utf-8").splitlines()), strict=True
+    )
     return Dataset(np.array(texts), classes(list(labels)), real)
 
 

@@ -124,13 +124,17 @@ int export_command(const ExportArguments& arguments, Console& console) {
   }
   const fs::path weights = find_weights(arguments.model, console);
   const StoredModel model{SafetensorsFile(weights)};
-  const onnx::Export exported = onnx::export_model(model, array_axes_of(weights.parent_path()));
-  if (exported.bytes.size() > std::numeric_limits<std::int32_t>::max()) {
+  const auto refuse_if_too_large = [&](std::int64_t bytes) {
+    if (bytes <= std::numeric_limits<std::int32_t>::max()) return;
     refuse_data(weights.string(),
                 fmt::format("the model takes {}, and an ONNX file holds at most 2 GiB",
-                            format_bytes(std::ssize(exported.bytes))),
-                "load model.safetensors with PyTorch, whose layouts it has");
-  }
+                            format_bytes(bytes)),
+                model.description() ? "export it with --format huggingface"
+                                    : "load model.safetensors with PyTorch, whose layouts it has");
+  };
+  refuse_if_too_large(model.network().layout.total_floats * std::int64_t{sizeof(float)});
+  const onnx::Export exported = onnx::export_model(model, array_axes_of(weights.parent_path()));
+  refuse_if_too_large(std::ssize(exported.bytes));
   OutputFile output(path, [&](const fs::path& file) {
     std::error_code ignored;
     return fs::equivalent(file, weights, ignored);

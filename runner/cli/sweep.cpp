@@ -79,6 +79,18 @@ void check_programs(const Sweep& sweep, Cluster& cluster, const Hardware& hardwa
   }
 }
 
+/// The job with the commits that the trials of an earlier sweep had, if that changes any.
+std::optional<Job> pinned_as_in(const fs::path& folder, Job job) {
+  const auto sweep = std::make_shared<Sweep>(*job.sweep);
+  bool any = false;
+  std::error_code absent;
+  for (const fs::directory_entry& run : fs::directory_iterator(folder, absent)) {
+    for (SweepTrial& trial : sweep->trials) any |= pin_as_in(run.path(), trial.job);
+  }
+  job.sweep = sweep;
+  return any ? std::optional(job) : std::nullopt;
+}
+
 /// How many trials the devices are divided among. One that resumes keeps the share that it had.
 std::int64_t trials_to_place(const SweepRecord& record) {
   const auto resumes = [](const TrialRecord& trial) {
@@ -151,8 +163,20 @@ SweepPreparation check_trials_by(PreprocessingRules rules, const Job& job, Conso
 }  // namespace
 
 SweepPreparation check_trials(const Job& job, RunMode mode, Console& console, bool quiet) {
+  const std::vector<fs::path> sweeps = sweeps_to_consider(job.name, mode);
+  for (const fs::path& folder : job.output.empty() ? sweeps : std::vector{job.output}) {
+    const std::optional<Job> pinned =
+        mode == RunMode::fresh ? std::nullopt : pinned_as_in(folder, job);
+    if (!pinned) continue;
+    SweepPreparation prepared =
+        check_trials_by(PreprocessingRules::current, *pinned, console, quiet);
+    if (!would_resume(folder, prepared.sweep, job.output.empty() ? mode : RunMode::resume))
+      continue;
+    if (!quiet) say_that_the_commit_stays(console);
+    return prepared;
+  }
   return prepare_by_stored_rules(
-      job.output, sweeps_to_consider(job.name, mode),
+      job.output, sweeps,
       [&](PreprocessingRules rules) { return check_trials_by(rules, job, console, quiet); },
       [&](const fs::path& folder, const SweepPreparation& prepared) {
         return would_resume(folder, prepared.sweep, mode);

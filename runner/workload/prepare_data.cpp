@@ -8,22 +8,6 @@
 #include "runner/runs/stored_summary.h"
 
 namespace gpurun {
-namespace {
-
-/// The job as an unfinished run began it, if the branch of its pretrained model has moved since.
-std::optional<Job> at_earlier_commit(Job job, const TrainingSetup& now,
-                                     const std::filesystem::path& run, RunMode mode) {
-  std::string& source = job.experiment.model.pretrained;
-  const std::string& pinned = now.experiment.model.pretrained;
-  if (source == pinned) return std::nullopt;
-  source = try_read_record(run).value_or(RunRecord{}).experiment.model.pretrained;
-  const bool moved = source != pinned && source.starts_with(pinned.substr(0, pinned.find('@') + 1));
-  if (!moved || (mode != RunMode::resume && read_summary(run).status == "finished"))
-    return std::nullopt;
-  return job;
-}
-
-}  // namespace
 
 PreparationContext preparation_context(const Job& job) {
   const ResourcesSpec& resources = job.resources;
@@ -42,22 +26,40 @@ TrainingSetup prepare_training_setup(const Job& job, Console& console, bool quie
   return make_training_setup(job.experiment, context, rules, job.env);
 }
 
+bool pin_as_in(const std::filesystem::path& run, Job& job) {
+  std::string& source = job.experiment.model.pretrained;
+  if (source.empty()) return false;
+  const std::string earlier =
+      try_read_record(run).value_or(RunRecord{}).experiment.model.pretrained;
+  if (!earlier.starts_with(source + '@') || source.starts_with('/')) return false;
+  source = earlier;
+  return true;
+}
+
+void say_that_the_commit_stays(Console& console) {
+  console.print(
+      "The pretrained model stays at the commit that was begun with; --fresh takes the newest.\n");
+}
+
 TrainingSetup prepare_to_run(const Job& job, RunMode mode, Console& console, bool quiet) {
-  std::vector<std::filesystem::path> runs = runs_to_consider(job, mode);
-  TrainingSetup newest = prepare_by_stored_rules(
+  const std::vector<std::filesystem::path> runs = runs_to_consider(job, mode);
+  for (const std::filesystem::path& folder : job.output.empty() ? runs : std::vector{job.output}) {
+    Job pinned = job;
+    if (mode == RunMode::fresh || !pin_as_in(folder, pinned)) continue;
+    if (mode != RunMode::resume && job.output.empty() && read_summary(folder).status == "finished")
+      continue;
+    TrainingSetup setup = prepare_training_setup(pinned, console, quiet);
+    if (!would_resume(folder, record_of(setup), job.output.empty() ? mode : RunMode::resume))
+      continue;
+    if (!quiet) say_that_the_commit_stays(console);
+    return setup;
+  }
+  return prepare_by_stored_rules(
       job.output, runs,
       [&](PreprocessingRules rules) { return prepare_training_setup(job, console, quiet, rules); },
       [&](const std::filesystem::path& folder, const TrainingSetup& setup) {
         return would_resume(folder, record_of(setup), mode);
       });
-  if (!job.output.empty()) runs.assign(mode == RunMode::fresh ? 0 : 1, job.output);
-  for (const std::filesystem::path& folder : runs) {
-    const std::optional<Job> earlier = at_earlier_commit(job, newest, folder, mode);
-    if (!earlier) continue;
-    TrainingSetup setup = prepare_training_setup(*earlier, console, quiet);
-    if (would_resume(folder, record_of(setup), mode)) return setup;
-  }
-  return newest;
 }
 
 }  // namespace gpurun

@@ -14,6 +14,7 @@
 #include "runner/workload/survey.h"
 #include "runner/workload/workload.h"
 #include "trainer/data/dataset.h"
+#include "trainer/pretrained/pretrained_model.h"
 
 namespace gpurun {
 namespace {
@@ -205,10 +206,13 @@ void TrainerWorkload::renew_inputs() {
   }
   const bool same_data = !renewed_ || (renewed_->dataset.store == store &&
                                        renewed_->dataset.fingerprint == run_.record.data);
-  if (same_data && record_of(*setup_).weights == run_.record.weights) return;
+  const bool same_weights = setup_->pretrained ? setup_->pretrained->is_unchanged()
+                                               : record_of(*setup_).weights == run_.record.weights;
+  if (same_data && same_weights) return;
+  const char* weights_key = setup_->pretrained ? "model.pretrained" : "model.weights";
   throw Error(
       {.fault = Fault::system,
-       .where = run_.job.experiment.places.of(same_data ? "model.weights" : "data"),
+       .where = run_.job.experiment.places.of(same_data ? weights_key : "data"),
        .cause = "the workers cannot be started again, since this has changed during the run",
        .remedy = "put the earlier files back, and run the job again"});
 }

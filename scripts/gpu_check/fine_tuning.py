@@ -30,7 +30,9 @@ def agrees(config: Section, precision: str, host: Host, shell: Shell) -> str:
         raise Skip("bf16 needs compute capability 8.0")
     job = architecture_job(config, shell.folder, 16)
     run = train_on_gpu(host, shell, job | {"train": job["train"] | {"precision": precision}})
-    return compare_with_cpu(host, shell, job, run, IN_BF16 if precision == "bf16" else AFTER_20_STEPS)
+    return compare_with_cpu(
+        host, shell, job, run, IN_BF16 if precision == "bf16" else AFTER_20_STEPS
+    )
 
 
 def on_two_ranks(host: Host, shell: Shell) -> str:
@@ -48,7 +50,9 @@ def timed(config: Section, size: int, host: Host, shell: Shell) -> str:
     job = architecture_job(config, shell.folder, size, rows=256)
     job["train"] = lasting({}, TIMED_STEPS)
     title = f"{config['model_type']} at its published size"
-    train(host, shell, job | {"train": lasting({}, 12)}, ON_THE_FIRST_GPU, timed=True, profile=title)
+    train(
+        host, shell, job | {"train": lasting({}, 12)}, ON_THE_FIRST_GPU, timed=True, profile=title
+    )
     run = train(host, shell, job, ON_THE_FIRST_GPU, timed=True)
     found = f"{run.summary['samples_per_second']:,.0f} rows/s in {run.summary['precision']}"
     run.require_no_fallback(host, lead=f"{found}, but ")

@@ -85,13 +85,17 @@ def save_model(family, folder, labels=CLASSES, *, stirred=True, **changes):
         extra = {"label_names": labels}
         timm.models.save_for_hf(model, folder, extra, CONFIGS[family], safe_serialization=True)
         return folder
-    named = {"num_labels": labels} if isinstance(labels, int) else {"id2label": dict(enumerate(labels))}
+    named = (
+        {"num_labels": labels} if isinstance(labels, int) else {"id2label": dict(enumerate(labels))}
+    )
     config = transformers.AutoConfig.for_model(family, **CONFIGS[family] | named | changes)
     model = auto_class(family in TEXT_FAMILIES).from_config(config)
     if stirred:
         stir(model)
     model.save_pretrained(folder)
-    preparer = make_tokenizer(int(family == "bert")) if family in TEXT_FAMILIES else PROCESSORS[family]()
+    preparer = (
+        make_tokenizer(int(family == "bert")) if family in TEXT_FAMILIES else PROCESSORS[family]()
+    )
     preparer.save_pretrained(folder)
     return folder
 
@@ -181,7 +185,10 @@ class Rows:
 
         if family == "bert":
             self.inputs = [(text(), text()) for _ in range(ROWS)]
-            columns, kind = ["first", "second"], {"text": {"column": ["first", "second"], "length": 19}}
+            columns, kind = (
+                ["first", "second"],
+                {"text": {"column": ["first", "second"], "length": 19}},
+            )
         elif family in TEXT_FAMILIES:
             self.inputs = [text() for _ in range(ROWS)]
             columns, kind = ["text"], {"text": {"column": "text"}}

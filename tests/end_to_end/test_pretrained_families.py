@@ -85,7 +85,7 @@ def onnx_inputs(peer, inputs, session):
     """For images, the bytes that the model's processor gives before it scales them."""
     if peer.of_text:
         encoded = peer.prepare(inputs)
-        return {port.name: encoded[port.name].numpy() for port in session.get_inputs()}
+        return {name: tensor.numpy() for name, tensor in encoded.items()}
     images = [Image.open(path) for path in inputs]
     if peer.is_timm:
         resize, crop = peer.preparer.transforms[:2]
@@ -99,7 +99,9 @@ def onnx_inputs(peer, inputs, session):
 def test_exports_give_the_answers_of_predict(gpurun, case):
     run = gpurun.train(case.job, {"data.test": str(case.rows.file)})
     ours = probabilities(predict(gpurun, run, case.rows.file), CLASSES)
-    assert evaluate(gpurun, run, case.rows.file)["loss"] == pytest.approx(run.summary["test"]["loss"])
+    assert evaluate(gpurun, run, case.rows.file)["loss"] == pytest.approx(
+        run.summary["test"]["loss"]
+    )
 
     gpurun.run("export", run.folder, "-o", "exported", "--format", "huggingface")
     peer = Peer(gpurun.folder / "exported")

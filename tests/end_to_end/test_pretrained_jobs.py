@@ -1,14 +1,18 @@
-"""A job with `model.pretrained` among gpurun's other features: heads, freezing, resuming, the hub."""
+"""`model.pretrained` among the other features: heads, freezing, resuming, the hub."""
 
 import json
+import os
 import shutil
+import signal
 
 import numpy as np
 import pytest
 import safetensors.numpy
 import yaml
 
+from harness import summary_of
 from hub_server import MODEL, Hub
+from live_run import finish, start_training
 from predictions import predict
 from resumable import assert_identical, checkpoints, cut_at, run_in, tensors_of
 from small_models import CLASSES, Peer, Rows, probabilities, save_model, sgd_job, weights_in
@@ -46,8 +50,14 @@ def two_lines(rows, model):
     return {"data": data, "model": {"pretrained": str(model)}}
 
 
-def change_config(model, **changes):
-    file = model / "config.json"
+def move_branch(gpurun, hub):
+    """To a commit that cannot be used at all."""
+    hub.publish({"pytorch_model.bin": b"PK"})
+    next(gpurun.folder.glob("hf/hub/models--*/refs/main")).unlink()
+
+
+def change_config(model, name="config.json", **changes):
+    file = model / name
     file.write_text(json.dumps(json.loads(file.read_text()) | changes))
 
 
@@ -62,7 +72,7 @@ def test_two_lines_get_defaults_for_fine_tuning_which_the_run_pins(gpurun, rows,
     assert train["optimizer"]["name"] == "adamw"
     assert train["schedule"] == {"name": "linear", "warmup_steps": 1}
     assert run.resolved_job["data"]["text"]["length"] == 19
-    assert f"pretrained: {model}" in (run.folder / "report.html").read_text()
+    assert "Confusion" in (run.folder / "report.html").read_text()
     again = gpurun.train(run.folder / "job.yaml")
     assert again.weights_file.read_bytes() == run.weights_file.read_bytes()
 
@@ -96,7 +106,9 @@ def test_files_without_a_head_and_with_the_first_berts_names_load(gpurun):
     rows, model = Rows("bert", gpurun.folder), save_model("bert", gpurun.folder / "model")
     start = {name: w.astype(np.float16) for name, w in weights_in(model).items()}
     old = {
-        name.removeprefix("bert.").replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): w
+        name.removeprefix("bert.")
+        .replace("Norm.weight", "Norm.gamma")
+        .replace("Norm.bias", "Norm.beta"): w
         for name, w in start.items()
         if name.startswith("bert.e")
     }
@@ -109,7 +121,10 @@ def test_files_without_a_head_and_with_the_first_berts_names_load(gpurun):
 
 @pytest.mark.parametrize(
     ("freeze", "frozen"),
-    [("backbone", "roberta."), (["embeddings", "*.layer.0.*"], ("roberta.emb", "roberta.encoder.layer.0"))],
+    [
+        ("backbone", "roberta."),
+        (["embeddings", "*.layer.0.*"], ("roberta.emb", "roberta.encoder.layer.0")),
+    ],
 )
 def test_frozen_weights_stay_and_are_in_no_checkpoint(gpurun, rows, model, freeze, frozen):
     job = sgd_job(rows, model, rate=0.01)
@@ -157,19 +172,66 @@ def test_a_sweeps_trials_have_the_defaults_and_one_commit(gpurun, rows, model, h
     commit = hub.publish(files_of(model))
     job = two_lines(rows, MODEL) | {"sweep": {"model.freeze": ["none", "backbone"]}}
     run = gpurun.train(job)
-    trials = [yaml.safe_load(file.read_text()) for file in sorted(run.folder.glob("trial-*/job.yaml"))]
+    trials = [
+        yaml.safe_load(file.read_text()) for file in sorted(run.folder.glob("trial-*/job.yaml"))
+    ]
     assert [trial["model"]["pretrained"] for trial in trials] == [f"{MODEL}@{commit}"] * 2
     assert [trial["train"]["learning_rate"] for trial in trials] == [0.001, 0.003]
     assert len(hub.downloads()) == len({seen.path for seen in hub.downloads()})
+    move_branch(gpurun, hub)
+    assert "stays at the commit" in run_in(gpurun, run.folder).stderr
 
 
 def test_a_run_resumes_from_its_own_commit_after_the_branch_has_moved(gpurun, rows, model, hub):
     commit = hub.publish(files_of(model))
     run = gpurun.train(sgd_job(rows, MODEL) | {"checkpoint": {"every": "7 steps", "keep": 5}})
     assert run.resolved_job["model"]["pretrained"] == f"{MODEL}@{commit}"
-    hub.publish(files_of(save_model("roberta", gpurun.folder / "newer", stirred=False)))
-    next(gpurun.folder.glob("hf/hub/models--*/refs/main")).unlink()
+    move_branch(gpurun, hub)
     assert_identical(run_in(gpurun, cut_at(run, 7)), run)
+
+    hub.publish(files_of(save_model("roberta", gpurun.folder / "newer", stirred=False)), "v2")
+    other = run_in(gpurun, cut_at(run, 14), "--set", f"model.pretrained={MODEL}@v2", expect=2)
+    assert "starting weights differ" in other.stderr
+
+
+def test_a_restart_does_not_take_frozen_weights_that_have_changed(gpurun, rows, model):
+    job = sgd_job(rows, model, steps=10**8, rate=0)
+    job["model"]["freeze"] = "backbone"
+    live = start_training(gpurun, gpurun.write_job(job), 1)
+    other = save_model("roberta", gpurun.folder / "other", stirred=False)
+    shutil.copyfile(other / "model.safetensors", model / "model.safetensors")
+    os.kill(summary_of(live.folder)["workers"][0]["pid"], signal.SIGKILL)
+    assert "has changed during the run" in finish(gpurun, live, 1).stderr
+
+
+@pytest.mark.parametrize(
+    ("kinds", "settings"),
+    [
+        (1, {}),
+        (2, {"model_input_names": ["input_ids", "attention_mask"], "truncation_side": "right"}),
+        (2, {"tokenizer_class": "BertTokenizer", "do_lower_case": True}),
+    ],
+    ids=str,
+)
+def test_a_tokenizers_settings_count_as_in_transformers(gpurun, kinds, settings):
+    rows = Rows("bert", gpurun.folder)
+    rows.file.write_text(rows.file.read_text().replace("w1", "W1"))
+    pairs = [tuple(text.replace("w1", "W1") for text in pair) for pair in rows.inputs]
+    model = save_model("bert", gpurun.folder / "model", type_vocab_size=kinds)
+    change_config(model, "tokenizer_config.json", **settings)
+    cased = {
+        "lowercase": False,
+        "clean_text": True,
+        "handle_chinese_chars": True,
+        "strip_accents": None,
+    }
+    change_config(model, "tokenizer.json", normalizer={"type": "BertNormalizer"} | cased)
+    run = gpurun.train(sgd_job(rows, model), UNMOVED)
+    ours = probabilities(predict(gpurun, run, rows.file), CLASSES)
+    gpurun.run("export", run.folder, "-o", "exported", "--format", "huggingface")
+    # transformers itself fails on a type that its table lacks.
+    for folder in [gpurun.folder / "exported", *([model] if kinds > 1 else [])]:
+        np.testing.assert_allclose(Peer(folder).outputs(pairs).softmax(1), ours, atol=1e-5)
 
 
 def test_submit_downloads_first_so_that_its_job_runs_offline(gpurun, rows, model, hub):
@@ -197,7 +259,10 @@ def refusal(gpurun, job, settings=None):
     ("changes", "words"),
     [
         ({"model_type": "mpnet"}, ['"mpnet"', "bert, distilbert"]),
-        ({"position_embedding_type": "relative_key"}, ["`position_embedding_type`", "relative_key"]),
+        (
+            {"position_embedding_type": "relative_key"},
+            ["`position_embedding_type`", "relative_key"],
+        ),
         ({"hidden_act": "mish"}, ["`hidden_act`", "mish"]),
         ({"is_decoder": True}, ["`is_decoder`"]),
         ({"auto_map": {"AutoModel": "own.Model"}}, ["`auto_map`"]),
@@ -206,7 +271,9 @@ def refusal(gpurun, job, settings=None):
     ],
     ids=str,
 )
-def test_what_is_not_built_is_refused_before_the_weights_are_fetched(gpurun, rows, model, hub, changes, words):
+def test_what_is_not_built_is_refused_before_the_weights_are_fetched(
+    gpurun, rows, model, hub, changes, words
+):
     change_config(model, **changes)
     hub.publish(files_of(model))
     said = refusal(gpurun, two_lines(rows, MODEL))
@@ -260,7 +327,10 @@ def test_a_bad_name_pickles_and_a_cut_download_leave_the_cache_sound(gpurun, row
     online = gpurun.train(two_lines(rows, MODEL))
 
     hub.close()
-    assert gpurun.train(two_lines(rows, MODEL)).weights_file.read_bytes() == online.weights_file.read_bytes()
+    assert (
+        gpurun.train(two_lines(rows, MODEL)).weights_file.read_bytes()
+        == online.weights_file.read_bytes()
+    )
     offline = two_lines(rows, "owner/other") | {"env": {"HF_HUB_OFFLINE": 1}}
     assert "HF_HUB_OFFLINE" in gpurun.train(offline, expect=None).stderr
 

@@ -65,17 +65,23 @@ def test_outputs_are_those_of_the_models_own_library(gpurun, name):
     of_text = "vocab_size" in json.loads((source / "config.json").read_text())
     inputs = TEXTS if of_text else photographs(gpurun.folder)
     with (gpurun.folder / "rows.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([("input", "label"), *((x, "ab"[i % 2]) for i, x in enumerate(inputs))])
+        csv.writer(file).writerows(
+            [("input", "label"), *((x, "ab"[i % 2]) for i, x in enumerate(inputs))]
+        )
     data = {"train": "rows.csv", "target": "label", "validation": "none"}
     data["text" if of_text else "image"] = {"column": "input"}
     model = {"pretrained": name, "freeze": "backbone"}
-    run = gpurun.train({"data": data, "model": model, "train": {"epochs": 1, "learning_rate": 1e-4}})
+    run = gpurun.train(
+        {"data": data, "model": model, "train": {"epochs": 1, "learning_rate": 1e-4}}
+    )
     ours = probabilities(predict(gpurun, run, "rows.csv"), "ab")
 
     gpurun.run("export", run.folder, "-o", "exported", "--format", "huggingface")
     peer = Peer(gpurun.folder / "exported")
     theirs = peer.outputs(inputs).numpy()
-    np.testing.assert_allclose(np.log(ours[:, 0] / ours[:, 1]), theirs[:, 0] - theirs[:, 1], atol=1e-4)
+    np.testing.assert_allclose(
+        np.log(ours[:, 0] / ours[:, 1]), theirs[:, 0] - theirs[:, 1], atol=1e-4
+    )
 
     # What was exported is the published model, but for its head.
     published = {w.astype(np.float32).tobytes() for w in weights_in(source).values()}
@@ -85,7 +91,9 @@ def test_outputs_are_those_of_the_models_own_library(gpurun, name):
 
 @FULL
 @pytest.mark.parametrize("with_train", [True, False])
-@pytest.mark.parametrize(("name", "split", "least"), [("sentiment", "validation", 0.85), ("flowers", "test", 0.8)])
+@pytest.mark.parametrize(
+    ("name", "split", "least"), [("sentiment", "validation", 0.85), ("flowers", "test", 0.8)]
+)
 def test_the_reference_jobs_reach_their_scores(gpurun, shared, name, split, least, with_train):
     job = yaml.safe_load((shared / f"jobs/{name}.yaml").read_text())
     snapshot(job["model"]["pretrained"])

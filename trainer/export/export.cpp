@@ -30,8 +30,8 @@ Export export_model(const StoredModel& model, const std::optional<Ints>& array_a
   Writer graph;
   Names inputs;
   if (preprocessing.subwords) {
-    inputs = preprocessing.subwords->export_to(graph);
-    inputs.resize(3);  // Only a pair has marks.
+    inputs = preprocessing.subwords->export_to(graph, model.network().reads_token_types);
+    inputs.resize(3);  // The types may be absent.
   } else if (preprocessing.text) {
     inputs = {preprocessing.text->export_to(graph)};
   } else if (preprocessing.of_table()) {

@@ -7,6 +7,7 @@
 #include "common/core/files.h"
 #include "trainer/pretrained/image_processor.h"
 #include "trainer/pretrained/pretrained_network.h"
+#include "trainer/pretrained/tokenizer_files.h"
 #include "trainer/state/checkpoint_tensors.h"
 #include "trainer/state/output_matching.h"
 
@@ -27,7 +28,9 @@ Json exported_config(const StoredModel& model) {
     config["num_classes"] = labels.size();
     config["label_names"] = labels;
     if (config.contains("model_args")) config["model_args"].erase("num_classes");
+    if (!config.contains("pretrained_cfg")) config["pretrained_cfg"] = Json(config);
     Json& images = config["pretrained_cfg"];
+    images.erase("architecture");
     for (const char* key :
          {"label_names", "label_descriptions", "test_input_size", "test_crop_pct"}) {
       if (images.contains(key)) images.erase(key);
@@ -88,16 +91,12 @@ void write_weights(const StoredModel& model, const std::filesystem::path& path) 
 }
 
 void write_tokenizer(const StoredModel& model, const std::filesystem::path& folder) {
-  const ModelDescription& description = model.description().value();
-  Json settings =
-      Config(description.processor, description.source + "/tokenizer_config.json").json();
-  for (const char* key :
-       {"name_or_path", "special_tokens_map_file", "tokenizer_file", "max_length"})
-    settings.erase(key);
-  settings["model_max_length"] = model.network().input.width;
-  write_atomically(folder / "tokenizer_config.json", indented(settings));
-  write_atomically(folder / "tokenizer.json",
-                   model.preprocessing().subwords.value().tokenizer_json);
+  const SubwordEncoder& text = model.preprocessing().subwords.value();
+  write_atomically(folder / "tokenizer.json", text.tokenizer_json);
+  write_atomically(
+      folder / "tokenizer_config.json",
+      write_tokenizer_config(model.description().value(), text.tokenizer(), text.length,
+                             text.takes_pairs() && model.network().reads_token_types));
 }
 
 /// The model's own, unless it has none or the job has chosen another size.

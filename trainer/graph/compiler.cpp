@@ -149,9 +149,12 @@ Program Compiler::training(const MicroBatch& part, std::string* dump) const {
   ensure(part.rows <= options_.capacity && part.tokens <= options_.tokens &&
              (part.rows > 0 || part.first),
          "a micro-batch fits");
-  Program program =
-      build({.rows = part.rows, .tokens = part.tokens, .training = true, .accumulate = !part.first},
-            dump);
+  Program program = build({.rows = part.rows,
+                           .tokens = part.tokens,
+                           .longest = part.longest,
+                           .training = true,
+                           .accumulate = !part.first},
+                          dump);
   if (part.tokens > 0) {
     place_packed(program, full_batch_, activations_offset_, layout_.bytes);
   } else {

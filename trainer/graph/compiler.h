@@ -46,9 +46,10 @@ struct CompileOptions {
 /// One run's part in a step.
 struct MicroBatch {
   std::int64_t rows = 0;
-  bool first = true;        ///< It starts the gradients; the others add to them.
-  bool last = true;         ///< It reduces the gradients and updates the weights.
-  std::int64_t tokens = 0;  ///< What packed rows have room for.
+  bool first = true;         ///< It starts the gradients; the others add to them.
+  bool last = true;          ///< It reduces the gradients and updates the weights.
+  std::int64_t tokens = 0;   ///< What packed rows have room for.
+  std::int64_t longest = 0;  ///< As in `LoweringOptions`.
 
   auto operator<=>(const MicroBatch&) const = default;
 };

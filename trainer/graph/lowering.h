@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include <algorithm>
 #include <map>
 #include "trainer/graph/graph.h"
 #include "trainer/graph/schedule.h"
@@ -13,7 +14,8 @@ namespace gpurun::graph {
 /// What a graph is lowered for.
 struct LoweringOptions {
   std::int64_t rows = 1;
-  std::int64_t tokens = 0;  ///< Of all packed rows together, with the padding after them.
+  std::int64_t tokens = 0;   ///< Of all packed rows together, with the padding after them.
+  std::int64_t longest = 0;  ///< The most in one of them; 0 for all that a record has room for.
   bool training = false;
   bool accumulate = false;       ///< Add to the gradients of earlier micro-batches.
   bool sync_batch_norm = false;  ///< Operations that ask for it may share statistics between ranks.
@@ -50,6 +52,12 @@ class Lowering {
   /// Those of all rows.
   [[nodiscard]] std::int64_t cells(const Shape& shape) const {
     return shape.packed ? options_.tokens : options_.rows * shape.cells();
+  }
+  /// The most tokens in a row of such a value.
+  [[nodiscard]] std::int64_t longest(const Shape& shape) const {
+    if (!shape.packed) return shape.width;
+    return options_.longest > 0 ? std::min(options_.longest, graph_.longest_row())
+                                : graph_.longest_row();
   }
   [[nodiscard]] TensorId operator[](const Value& value) const { return results_.at(value.index); }
   /// Each use has a tensor of its own, so that a pass can point one of them at a rounded copy.

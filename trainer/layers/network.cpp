@@ -6,6 +6,7 @@
 
 #include "trainer/graph/ops/attention.h"
 #include "trainer/graph/ops/batch_norm.h"
+#include "trainer/graph/ops/token_part.h"
 #include "trainer/layers/layer_table.h"
 
 namespace gpurun {
@@ -90,6 +91,8 @@ void Network::adopt(graph::Graph&& model) {
   }
   uses_cudnn = std::ranges::any_of(parameters, &Parameter::channels_last) ||
                std::ranges::count(model.all<graph::Attention>(), 0, &graph::Attention::dropout) > 0;
+  reads_token_types = std::ranges::count(model.all<graph::TokenPart>(),
+                                         graph::TokenPart::Part::mark, &graph::TokenPart::part) > 0;
   graph = std::make_shared<const graph::Graph>(std::move(model));
 }
 

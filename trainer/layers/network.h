@@ -43,6 +43,7 @@ struct Network {
   bool needs_two_rows = false;
   /// Whether it has convolutions, or attention without dropout.
   bool uses_cudnn = false;
+  bool reads_token_types = false;  ///< Whether it tells the texts of a pair apart by those.
 
   /// Finishes the graph, and fills in all that follows from it.
   void adopt(graph::Graph&& model);

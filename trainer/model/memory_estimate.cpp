@@ -35,11 +35,22 @@ std::int64_t heap_bytes(const TrainingSetup& setup, const ArenaLayout& layout) {
          std::min(layout.saved_bytes(), 2 * kSliceBytes);
 }
 
+/// Packed rows have a program for each class of length that the steps meet.
+std::int64_t programs_for(const TrainingSetup& setup, const WorkerLoad& load) {
+  const std::int64_t kinds = load.micro_batch < load.share ? 4 : 1;
+  return 16 + (setup.network.input.packed ? (kinds + 1) * kMostLengthClasses : 0);
+}
+
 std::int64_t bytes_for(const TrainingSetup& setup, const WorkerLoad& load,
                        const Compiled& compiled) {
   if (!load.gpu) {
+    constexpr std::int64_t kTaskBytes = 256;
+    const std::int64_t tasks =
+        setup.network.input.packed
+            ? programs_for(setup, load) * std::ssize(compiled.program.operations)
+            : 0;
     return compiled.layout.bytes + cpu_workspace_bytes(compiled.program, load.threads) +
-           heap_bytes(setup, compiled.layout);
+           tasks * kTaskBytes + heap_bytes(setup, compiled.layout);
   }
   const Dataset& data = setup.dataset;
   const std::int64_t rows = load.gpu->resident
@@ -48,10 +59,8 @@ std::int64_t bytes_for(const TrainingSetup& setup, const WorkerLoad& load,
   const std::int64_t records =
       rows * (data.train.format.input_bytes() + data.train.format.target_bytes());
   // Each of about a dozen programs has its `StepParams` and row indices, and arrays start aligned.
-  // Packed rows have one for each class of length.
-  const std::int64_t programs = setup.network.input.packed ? 128 : 16;
   const std::int64_t small_parts =
-      programs * (kAlignment + capacity_of(load) * bytes_of(DType::i32));
+      programs_for(setup, load) * (kAlignment + capacity_of(load) * bytes_of(DType::i32));
   return compiled.layout.bytes + load.gpu->workspace_bytes + records + small_parts;
 }
 

@@ -42,10 +42,20 @@ LengthClass LengthClass::of(const Records& records, std::span<const std::uint32_
                             bool on_gpu) {
   if (records.format.encoding != Encoding::packed || rows.empty()) return {};
   std::int64_t tokens = 0;
-  for (const std::uint32_t row : rows) tokens += records.length(row);
+  std::uint64_t longest = 32;
+  for (const std::uint32_t row : rows) {
+    tokens += records.length(row);
+    longest = std::max<std::uint64_t>(longest, records.length(row));
+  }
   const std::int64_t mean = divide_up(tokens * kPartsOfAToken, std::ssize(rows));
   const auto doubling = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(mean)));
-  return {round_up(mean, doubling / (on_gpu ? 8 : 32))};
+  const std::int64_t steps = (on_gpu ? 2 : 8) * (rows.size() < 8 ? 1 : 4);
+  return {round_up(mean, doubling / steps),
+          on_gpu ? static_cast<std::int64_t>(std::bit_ceil(longest)) : 0};
+}
+
+LengthClass LengthClass::with(const LengthClass& other) const {
+  return {std::max(sixty_fourths, other.sixty_fourths), std::max(longest, other.longest)};
 }
 
 std::int64_t LengthClass::tokens(std::int64_t rows, std::int64_t most) const {

@@ -28,14 +28,23 @@ class TokenCounts {
 /// batch's mean length is rounded up to one of some steps in each doubling.
 struct LengthClass {
   std::int64_t sixty_fourths = 0;  ///< Of a token. 0 for rows that are not packed, or for none.
+  /// A power of two that no row is longer than, for a GPU, whose fastest attention pads them all.
+  std::int64_t longest = 0;
 
-  /// A GPU has coarser steps, since each of its programs takes time to record.
+  /// A GPU has coarser steps, since each of its programs takes time to record. So do few rows,
+  /// whose mean ranges widely.
   [[nodiscard]] static LengthClass of(const Records& records, std::span<const std::uint32_t> rows,
                                       bool on_gpu);
   /// The room for so many rows, which are known to have at most `most` tokens.
   [[nodiscard]] std::int64_t tokens(std::int64_t rows, std::int64_t most) const;
 
+  /// One that has room for the rows of both.
+  [[nodiscard]] LengthClass with(const LengthClass& other) const;
+
   auto operator<=>(const LengthClass&) const = default;
 };
+
+/// How many classes a worker keeps a program for, for each kind of micro-batch.
+inline constexpr std::int64_t kMostLengthClasses = 48;
 
 }  // namespace gpurun

@@ -110,7 +110,6 @@ void read_framing(const Config& processor, const ProcessorClass& kind, ImageProc
   ImageFraming& framing = read.framing = size_in(processor, "size", kind.size, kind.square);
   ImageFraming crop = framing;
   if (processor.flag("do_center_crop", kind.crops)) {
-    processor.require("do_resize", "true");
     crop = size_in(processor, "crop_size", 224, true);
   } else if (kind.name == "ConvNext" && framing.shorter_side > 0) {
     const std::int64_t side = framing.shorter_side;
@@ -137,7 +136,11 @@ ChannelScaling ImageProcessor::scaling() const {
 
 ImageProcessor read_image_processor(const ModelDescription& description) {
   const Config config = description.read_config();
-  if (config.has("architecture")) return read_timm_processor(config.section("pretrained_cfg"));
+  if (config.has("architecture")) {
+    // Older files have these settings at their top level.
+    return read_timm_processor(config.has("pretrained_cfg") ? config.section("pretrained_cfg")
+                                                            : config);
+  }
   const std::int64_t channels = config.size("num_channels", 3);
   if (channels != 1 && channels != 3) config.refuse_unbuilt("num_channels");
   ImageProcessor read{.shape = {.kind = ShapeKind::image, .channels = channels}};
@@ -153,6 +156,9 @@ ImageProcessor read_image_processor(const ModelDescription& description) {
     read.shape.width = read.framing.width;
   } else {
     processor.require("do_pad", "false");
+    // A ViT takes only images of its own size, which resizing leaves as they are.
+    if (type != "vit" || processor.flag("do_center_crop", kind.crops))
+      processor.require("do_resize", "true");
     read_framing(processor, kind, read);
   }
   read.rescale =

@@ -10,9 +10,9 @@
 #include "common/text/escape.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/store/hash.h"
-#include "trainer/data/tokenizers/subword/subword_tokenizer.h"
 #include "trainer/pretrained/hub/model_files.h"
 #include "trainer/pretrained/pretrained_network.h"
+#include "trainer/pretrained/tokenizer_files.h"
 #include "trainer/state/output_matching.h"
 
 namespace gpurun {
@@ -39,49 +39,29 @@ hub::OnProgress download_progress(const PreparationContext& context) {
 
 /// transformers' `id2label`, or timm's `label_names`.
 std::vector<std::string> labels_in(const Config& config) {
-  const char* key = config.has("id2label") ? "id2label" : "label_names";
-  if (!config.has(key)) return {};
-  const Json& listed = config.json().at(key);
+  const auto keys = {"id2label", "label_names", "labels"};
+  const auto* key = std::ranges::find_if(keys, [&](const char* one) { return config.has(one); });
+  if (key == keys.end()) return {};
+  const Json& listed = config.json().at(*key);
+  // An output that has no label keeps an empty name, which is no class's.
   std::vector<std::string> labels(listed.size());
   bool named = false;
   for (const auto& [id, label] : listed.items()) {
     const auto index = static_cast<std::size_t>(std::strtoull(id.c_str(), nullptr, 10));
-    if (index >= labels.size()) config.refuse(key, "its labels must be counted from 0");
-    labels[index] = label.is_string() ? label.get<std::string>() : label.dump();
-    named |= labels[index] != fmt::format("LABEL_{}", index);
+    const std::string name = label.is_string() ? label.get<std::string>() : label.dump();
+    if (index < labels.size()) labels[index] = name;
+    named |= name != fmt::format("LABEL_{}", index);
   }
   return named ? labels : std::vector<std::string>{};
 }
 
-std::string without_labels(const Config& config) {
+std::string without_head_settings(const Config& config) {
   Json json = config.json();
-  for (const char* key : {"id2label", "label2id", "label_names", "label_descriptions", "num_labels",
-                          "_num_labels", "problem_type"}) {
+  for (const char* key : {"id2label", "label2id", "label_names", "labels", "label_descriptions",
+                          "num_labels", "_num_labels", "problem_type"}) {
     json.erase(key);
   }
   return json.dump();
-}
-
-void fetch_tokenizer(ModelFiles& files, ModelDescription& description) {
-  const auto settings_in = [&](const char* name) {
-    const auto file = files.find(name);
-    return file ? Config(text_in(*file), file->string()).json() : Json::object();
-  };
-  Json settings = settings_in("tokenizer_config.json");
-  // Older releases of transformers kept the special tokens apart.
-  if (!settings.contains("pad_token")) settings.update(settings_in("special_tokens_map.json"));
-  description.processor = settings.dump();
-  const auto file = files.first_of({"tokenizer.json", "vocab.txt"});
-  if (!file) {
-    refuse_data(
-        files.where(), "the model has neither tokenizer.json nor vocab.txt",
-        "load its tokenizer in Python, and call save_pretrained on it with the model's folder");
-  }
-  description.tokenizer = text_in(*file);
-  if (file->filename() == "vocab.txt") {
-    description.tokenizer =
-        tokenizer_json_from_vocab(description.tokenizer, description.processor, files.where());
-  }
 }
 
 /// The names that a parameter has in published files: with or without the backbone's prefix, and as
@@ -105,11 +85,11 @@ PretrainedModel::PretrainedModel(const std::string& source, bool with_weights,
   const std::filesystem::path file = files.get("config.json");
   const Config config(text_in(file), file.string());
   labels_ = labels_in(config);
-  description_ = {.source = files.pinned(), .config = without_labels(config)};
+  description_ = {.source = files.pinned(), .config = without_head_settings(config)};
   if (pretrained_input(description_).shape.packed) {
     fetch_tokenizer(files, description_);
   } else if (!config.has("architecture")) {
-    description_.processor = text_or_empty(files.find("preprocessor_config.json"));
+    description_.processor = text_or_empty(files.first_of({"preprocessor_config.json"}));
     if (description_.processor.empty()) {
       notices_.push_back({"no_image_processor",
                           source + " has no preprocessor_config.json, so images are prepared as is "
@@ -121,20 +101,28 @@ PretrainedModel::PretrainedModel(const std::string& source, bool with_weights,
   const RecordFormat any{.values = input.shape.count() + 1};
   static_cast<void>(make_pretrained_network(description_, input.shape, any, 1));
 
+  if (!with_weights) config.require("sinusoidal_pos_embds", "false");  // It says how they start.
   if (with_weights) weights_.emplace(files);
   for (const hub::Remark& remark : files.finish())
     notices_.push_back({"model_cache", remark.message, remark.remedy});
 
   Hash hash;
   hash.add(config.json().dump());
-  hash.add(description_.processor);
+  hash.add(input.shape.packed ? std::string(gives_token_types(description_) ? "types" : "")
+                              : description_.processor);
   hash.add(with_weights);
   if (files.is_of_hub()) {
     hash.add(description_.source.substr(description_.source.rfind('@')));
   } else if (weights_) {
-    hash.add(weights_->digest());
+    hash.add(folder_digest_ = weights_->digest());
   }
   identity_ = hash.digest();
+}
+
+bool PretrainedModel::is_unchanged() const {
+  if (folder_digest_.empty()) return true;
+  ModelFiles files(description_.source);
+  return PretrainedWeights(files).digest() == folder_digest_;
 }
 
 std::optional<TargetInfo> PretrainedModel::kept_outputs(std::int64_t stored) const {

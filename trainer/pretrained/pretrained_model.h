@@ -27,6 +27,8 @@ class PretrainedModel {
   [[nodiscard]] const ModelDescription& description() const { return description_; }
   /// It is the same for two models only if their weights and settings are.
   [[nodiscard]] const std::string& identity() const { return identity_; }
+  /// Whether a folder still has the weights that it had. A commit always does.
+  [[nodiscard]] bool is_unchanged() const;
   [[nodiscard]] const std::vector<Notice>& notices() const { return notices_; }
 
   /// Finds the tensor for each parameter, and decides whether the head is kept. That settles the
@@ -42,6 +44,7 @@ class PretrainedModel {
 
   ModelDescription description_;
   std::string identity_;
+  std::string folder_digest_;  ///< Of the weights, if they are in a folder.
   std::vector<Notice> notices_;
   std::optional<PretrainedWeights> weights_;
   std::vector<std::string> labels_;               ///< Empty if they have no names.

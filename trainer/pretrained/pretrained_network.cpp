@@ -10,6 +10,7 @@
 #include "trainer/data/sources/table/cells.h"
 #include "trainer/pretrained/families/family.h"
 #include "trainer/pretrained/image_processor.h"
+#include "trainer/pretrained/tokenizer_files.h"
 
 namespace gpurun {
 namespace {
@@ -79,7 +80,8 @@ Network make_pretrained_network(const ModelDescription& description, const Shape
   graph::Graph graph;
   const ChannelScaling scaling =
       input.packed ? ChannelScaling{} : read_image_processor(description).scaling();
-  families::Builder builder{config, graph, network.rows, outputs};
+  families::Builder builder{config, graph, network.rows, outputs,
+                            input.packed && gives_token_types(description)};
   family.build(builder, graph.input(input, format, scaling));
   freeze_parameters(graph, description, freeze, where);
   network.pretrained = description.source;

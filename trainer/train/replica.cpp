@@ -142,17 +142,25 @@ LengthClass Replica::common_length(std::span<const std::uint32_t> rows) const {
     const std::int64_t capacity =
         capacity_of({.share = full[i], .micro_batch = workers_[i].micro_batch});
     const auto last = rows.first(shares[i]).last(divide_share(shares[i], capacity).back());
-    longest = std::max(longest, LengthClass::of(setup_.dataset.train, last, true));
+    longest = longest.with(LengthClass::of(setup_.dataset.train, last, true));
     rows = rows.subspan(shares[i]);
   }
   return longest;
 }
 
-std::vector<Replica::Run> Replica::runs_for(std::span<const std::uint32_t> rows) {
+std::vector<Replica::SizedPart> Replica::sized_parts(std::span<const std::uint32_t> rows) {
   BatchPlan& batch_plan = batch_plans_.at(std::ssize(rows));
   const bool on_gpu = role().gpu.has_value();
   const bool in_step = on_gpu && options_.distributed && setup_.network.input.packed;
-  std::vector<Run> runs;
+  for (const MicroBatch& part : batch_plan.parts) {
+    // All ranks have the same classes for their last part, so they drop those at the same step.
+    const auto is_of_part = [&](const auto& entry) { return entry.first.first == part; };
+    if (setup_.network.input.packed &&
+        std::ranges::count_if(batch_plan.programs, is_of_part) >= kMostLengthClasses) {
+      std::erase_if(batch_plan.programs, is_of_part);
+    }
+  }
+  std::vector<SizedPart> parts;
   std::span<const std::uint32_t> left = own_rows(rows);
   for (const MicroBatch& part : batch_plan.parts) {
     const LengthClass length =
@@ -161,11 +169,12 @@ std::vector<Replica::Run> Replica::runs_for(std::span<const std::uint32_t> rows)
     left = left.subspan(part.rows);
     MicroBatch sized = part;
     sized.tokens = length.tokens(part.rows, setup_.tokens.most(part.rows));
+    sized.longest = length.longest;
     std::unique_ptr<Executable>& program = batch_plan.programs[{part, length}];
     if (!program) program = backend_.compile(compiler_.training(sized));
-    runs.push_back({sized, program.get()});
+    parts.push_back({sized, program.get()});
   }
-  return runs;
+  return parts;
 }
 
 Executable& Replica::evaluation_for(const Records& records, std::span<const std::uint32_t> rows) {
@@ -182,7 +191,7 @@ std::int64_t Replica::step(std::span<const std::uint32_t> rows, StepParams param
                            Profiler* profiler) {
   const BatchPlan& batch_plan = batch_plans_.at(std::ssize(rows));
   auto position = static_cast<std::size_t>(batch_plan.share.first);
-  for (const auto& [part, program] : runs_for(rows)) {
+  for (const auto& [part, program] : sized_parts(rows)) {
     const auto count = static_cast<std::size_t>(part.rows);
     params.first_position = static_cast<unsigned>(position);
     const Batch batch{

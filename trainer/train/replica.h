@@ -92,12 +92,12 @@ class Replica {
     std::map<std::pair<MicroBatch, LengthClass>, std::unique_ptr<Executable>> programs;
   };
   /// A part of a step, with the program that has room for its tokens.
-  struct Run {
+  struct SizedPart {
     MicroBatch part;
     Executable* program;
   };
   /// Compiles those that no step has needed yet.
-  [[nodiscard]] std::vector<Run> runs_for(std::span<const std::uint32_t> rows);
+  [[nodiscard]] std::vector<SizedPart> sized_parts(std::span<const std::uint32_t> rows);
   /// The longest among the ranks' last parts of the global batch `rows`.
   [[nodiscard]] LengthClass common_length(std::span<const std::uint32_t> rows) const;
   [[nodiscard]] Executable& evaluation_for(const Records& records,

@@ -100,7 +100,7 @@ TEST(Keys, AnUnknownOneGetsTheNearestName) {
       {"train: {momentum: 0.9}", "it belongs under `train.optimizer`"},
       {"epochs: 3", "it belongs under `train`"},
       {"train: {epochs:3}", "put a space after the colon"},
-      {"model: {zzz: 1}", "use `layers` or `weights`"},
+      {"model: {zzz: 1}", "use `layers`, `weights`, `pretrained`"},
   });
 }
 

@@ -113,7 +113,7 @@ void SubwordEncoder::encode(std::span<const std::string_view> texts, std::string
   put_packed(tokens_of(texts, where).ids, record);
 }
 
-onnx::Names SubwordEncoder::export_to(onnx::Writer& graph) const {
+onnx::Names SubwordEncoder::export_to(onnx::Writer& graph, bool token_types) const {
   const auto add = [&](const char* name, const std::string& meaning) {
     return graph.input({name, onnx::Type::int64, {onnx::Port::kAnyLength}, meaning});
   };
@@ -121,7 +121,8 @@ onnx::Names SubwordEncoder::export_to(onnx::Writer& graph) const {
       add("input_ids",
           fmt::format("the tokenizer's ids, at most {} of them, padded on the right", length)),
       add("attention_mask", "1 for a token, and 0 for padding")};
-  if (takes_pairs()) names.push_back(add("token_type_ids", "the tokenizer's type of each token"));
+  if (takes_pairs() && token_types)
+    names.push_back(add("token_type_ids", "the tokenizer's type of each token"));
   return names;
 }
 

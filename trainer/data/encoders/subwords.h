@@ -53,9 +53,9 @@ class SubwordEncoder {
   void encode(std::span<const std::string_view> texts, std::string_view where,
               std::span<std::byte> record) const;
 
-  /// Adds the inputs `input_ids`, `attention_mask` and, for pairs, `token_type_ids`, each of [N,
-  /// any length] int64s. Returns their names in that order.
-  [[nodiscard]] onnx::Names export_to(onnx::Writer& graph) const;
+  /// Adds the inputs `input_ids`, `attention_mask` and, for pairs if asked, `token_type_ids`, each
+  /// of [N, any length] int64s. Returns their names in that order.
+  [[nodiscard]] onnx::Names export_to(onnx::Writer& graph, bool token_types = true) const;
 
  private:
   struct Parsed;

@@ -31,7 +31,7 @@ struct Attention {
     const auto columns = [&](const Value& x) { return op::Columns{to[x], 0, x.shape.channels}; };
     return {.tokens = to.cells(q.shape),
             .rows = to.options().rows,
-            .longest = q.shape.packed ? to.graph().longest_row() : q.shape.width,
+            .longest = to.longest(q.shape),
             .heads = heads,
             .key_heads = heads,
             .head_size = head_size(),

@@ -37,13 +37,15 @@ Value bert_backbone(Builder& model, const std::string& base, const Value& ids,
   const std::int64_t kinds = config.size("type_vocab_size", 2);
   const Value places =
       model.graph.add(graph::TokenPart{ids, Part::position, positions_in(config), unused_position});
-  const Value marks = model.graph.add(graph::TokenPart{ids, Part::mark, kinds});
+  const Part type = kinds > 1 && model.token_types ? Part::mark : Part::zero;
+  const Value marks = model.graph.add(graph::TokenPart{ids, type, kinds});
   const Value words = model.embed(name + ".word_embeddings", ids, size, padding_id);
   const Value positions = model.embed(name + ".position_embeddings", places, size, unused_position);
   const Value types = model.embed(name + ".token_type_embeddings", marks, size);
   Value x = model.layer_norm(name + ".LayerNorm", model.add(model.add(words, types), positions),
                              block.epsilon);
-  x = model.describe(name, "words, positions and types", model.dropout(x, block.attention_dropout));
+  x = model.describe(name, "words, positions and types",
+                     model.dropout(x, block.projection_dropout));
   return encoder(model, base + "encoder.layer", config.size("num_hidden_layers", 12, kMostBlocks),
                  block, x, Read::first_token);
 }

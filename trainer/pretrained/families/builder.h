@@ -23,6 +23,7 @@ struct Builder {
   graph::Graph& graph;
   std::vector<LayerRow>& rows;
   std::int64_t outputs = 0;
+  bool token_types = false;   ///< `gives_token_types`
   std::size_t described = 0;  ///< How many of the parameters have been counted in `rows`.
 
   ParameterRef declare(Parameter parameter);

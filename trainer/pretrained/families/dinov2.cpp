@@ -27,7 +27,7 @@ Value dinov2(Builder& model, const Value& image) {
   block.names.feed_forward_scale = "layer_scale2.lambda1";
   block.inner_size = static_cast<std::int64_t>(static_cast<double>(size) *
                                                std::min(config.number("mlp_ratio", 4), 1e9));
-  block.attention_dropout = block.feed_forward_dropout = 0;
+  block.projection_dropout = block.feed_forward_dropout = 0;
   x = encoder(model, "dinov2.encoder.layer", config.size("num_hidden_layers", 12, kMostBlocks),
               block, x, Read::all_tokens);
 

@@ -7,7 +7,6 @@ namespace gpurun::families {
 
 Value distilbert(Builder& model, const Value& ids) {
   const Config& config = model.config;
-  config.require("sinusoidal_pos_embds", "false");
   const std::int64_t size = config.size("dim", 768);
   const float dropout = config.rate("dropout", 0.1F);
   const EncoderBlock block{
@@ -16,7 +15,7 @@ Value distilbert(Builder& model, const Value& ids) {
       .heads = heads_in(config, "n_heads", size),
       .inner_size = config.size("hidden_dim", 3072),
       .activation = model.activation("activation", "gelu"),
-      .probability_dropout = config.rate("attention_dropout", 0.1F),
+      .attention_dropout = config.rate("attention_dropout", 0.1F),
       .feed_forward_dropout = dropout};
 
   const std::string name = "distilbert.embeddings";

@@ -28,13 +28,13 @@ Value add_block(Builder& model, const std::string& prefix, const EncoderBlock& b
     return model.linear(prefix + name, y, size, block.projection_bias);
   };
   y = model.graph.add(graph::Attention{project(names.query), project(names.key),
-                                       project(names.value), block.heads, block.probability_dropout,
+                                       project(names.value), block.heads, block.attention_dropout,
                                        model.graph.next_random_stream()});
   if (read == Read::first_token) {
     x = model.first_token(x);
     y = model.first_token(y);
   }
-  y = model.dropout(model.linear(prefix + names.mixed, y, size), block.attention_dropout);
+  y = model.dropout(model.linear(prefix + names.mixed, y, size), block.projection_dropout);
   x = norm(names.attention_norm, model.add(scaled(names.attention_scale, y), x), false);
 
   y = norm(names.feed_forward_norm, x, true);
@@ -61,8 +61,8 @@ EncoderBlock usual_block(const Builder& model, std::int64_t size, float dropout,
           .inner_size = config.size("intermediate_size", 3072),
           .activation = model.activation("hidden_act", "gelu"),
           .epsilon = config.number("layer_norm_eps", epsilon),
-          .probability_dropout = config.rate("attention_probs_dropout_prob", dropout),
-          .attention_dropout = hidden_dropout,
+          .attention_dropout = config.rate("attention_probs_dropout_prob", dropout),
+          .projection_dropout = hidden_dropout,
           .feed_forward_dropout = hidden_dropout};
 }
 

@@ -25,7 +25,7 @@ struct EncoderBlock {
   std::int64_t inner_size = 1;
   Activation activation = Activation::gelu;
   double epsilon = 1e-12;
-  float probability_dropout = 0, attention_dropout = 0, feed_forward_dropout = 0;
+  float attention_dropout = 0, projection_dropout = 0, feed_forward_dropout = 0;
   bool norms_first = false;  ///< Each norm comes before its part, and not after the residual.
   bool projection_bias = true;
 };
