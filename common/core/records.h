@@ -17,7 +17,9 @@ enum class Encoding : int {
   packed,
 };
 
-/// The bit of a packed token that says it is of a pair's second text.
+/// The bit of a packed token that says it is of a pair's second text; or, for a language model,
+/// that its prediction counts in the loss. Such a model's row has one more token than its count
+/// says, which is only predicted, and its target is the number of marked tokens.
 inline constexpr std::int32_t kMarked = 1 << 30;
 
 [[nodiscard]] constexpr std::int64_t value_bytes(Encoding encoding) {

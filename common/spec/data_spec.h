@@ -59,7 +59,7 @@ struct AugmentSpec {
   bool operator==(const AugmentSpec&) const = default;
 };
 
-enum class Task { classification, regression };
+enum class Task { classification, regression, language_model };
 enum class ColumnType { number, category, date };
 enum class DateOrder { year_month_day, day_month_year, month_day_year };
 

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <map>
 #include "common/core/files.h"
 #include "common/core/notice.h"
 #include "common/core/records.h"
@@ -34,6 +35,7 @@ struct TargetInfo {
   std::vector<double> mean;
   std::vector<double> scale;
 
+  /// 0 for a language model, whose outputs are its input's vocabulary.
   [[nodiscard]] std::int64_t outputs() const {
     return static_cast<std::int64_t>(task == Task::classification ? classes.size() : mean.size());
   }
@@ -110,7 +112,11 @@ struct PretrainedInput {
   Shape shape;
   std::string tokenizer;  ///< For texts, that of a `tokenizer.json`.
   ImageFraming framing;
-  bool fixed_size = false;  ///< `data.image.size` cannot be another.
+  bool fixed_size = false;    ///< `data.image.size` cannot be another.
+  bool causal = false;        ///< It is a language model, and the rest is for those.
+  std::string chat_template;  ///< Empty if it has none.
+  /// By the names that a template knows them under, such as "eos_token", which ends a text.
+  std::map<std::string, std::string> special_tokens;
 };
 
 struct DataRequest {
