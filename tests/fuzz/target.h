@@ -29,6 +29,7 @@ struct Target {
 [[nodiscard]] Target weights_index_target();
 [[nodiscard]] Target hub_response_target();
 [[nodiscard]] Target model_config_target();
+[[nodiscard]] Target chat_template_target();
 [[nodiscard]] std::vector<Target> all_targets();
 
 /// Whether the target reads `bytes`. Whatever is no proper refusal is thrown on: it is a finding.
