@@ -117,9 +117,9 @@ Type<TextSpec> text() {
            "The column that holds the text. A pretrained model also takes a pair of texts.")
       .by_default("none")
       .key("unit", text_unit(), "What one token is.")
-      .by_default("`word`")
+      .by_default("`word`; `char` for a language model")
       .key("length", &T::length, word_or("auto", whole(1, 1'000'000)),
-           "The most tokens in a row; longer texts are cut.")
+           "The most tokens in a row; longer texts are cut, for a language model into windows.")
       .key("vocabulary", &T::vocabulary, word_or("auto", whole(3, 10'000'000)),
            "Distinct tokens, including one for padding and one for all the rest.")
       .type();
@@ -274,8 +274,10 @@ Type<DataSpec> data_section() {
       .by_default("none")
       .key("task", &D::task,
            word_or("auto", choice<Task>({{"classification", Task::classification},
-                                         {"regression", Task::regression}})),
-           "`auto` takes text, or up to 20 distinct whole numbers, for classes.")
+                                         {"regression", Task::regression},
+                                         {"language_model", Task::language_model}})),
+           "`auto` takes text, or up to 20 distinct whole numbers, for classes. A pretrained "
+           "language model needs no `task`.")
       .key("columns", &D::columns, columns, "The names of the columns, for a table that has none.")
       .by_default("`c1`, `c2`, ...")
       .key("features", &D::features, columns, "The columns to learn from; `*` matches any text.")

@@ -191,8 +191,9 @@ class StoreProvider {
 }  // namespace
 
 Dataset prepare_dataset(const DataRequest& request) {
+  if (is_language_job(request)) check_language_job(request);
   Sources sources = find_sources(request);
-  check_pretrained(request, sources.kind);
+  if (sources.kind != SourceKind::language) check_pretrained(request, sources.kind);
   if (sources.kind == SourceKind::tables) find_listed_images(request, sources);
   Dataset dataset = StoreProvider(request, sources).get();
   dataset.resolved = resolve(request.spec, dataset);

@@ -148,6 +148,7 @@ std::vector<ScoredSplit> scored_splits(const Dataset& dataset) {
 
 std::vector<Notice> check_data(const Dataset& dataset) {
   constexpr std::int64_t kSampleBytes = 2 << 20;
+  if (dataset.target.task == Task::language_model) return {};
   const Preprocessing preprocessing =
       read_preprocessing(dataset.preprocessing, "the prepared data");
   const CheckInput input{.dataset = dataset,

@@ -16,6 +16,8 @@ using namespace json_form;
 constexpr int kPreprocessingVersion = 3;
 /// Only pretrained models have it, for their tokenizer or their framing.
 constexpr int kPretrainedVersion = 4;
+/// Only language models have it.
+constexpr int kLanguageVersion = 5;
 
 constexpr std::string_view kShapeKinds[] = {"vector", "tokens", "sequence", "image"};
 constexpr std::string_view kEncodings[] = {"floats", "pixels", "tokens16", "tokens32", "packed"};
@@ -51,7 +53,7 @@ void require_agreement(const Preprocessing& read) {
       !read.image.framing || (input.kind == ShapeKind::image && read.encoding == Encoding::pixels),
       "the framing does not fit the input");
   require(input.height * input.width <= kWidestRow / input.channels, "the input is too large");
-  require(input.packed == read.subwords.has_value() &&
+  require(input.packed == (read.subwords || read.language) &&
               (!input.packed || (tokens && !read.text && input.height * input.channels == 1)),
           "the tokenizer does not fit the input");
   require(
@@ -59,7 +61,7 @@ void require_agreement(const Preprocessing& read) {
              : read.encoding == Encoding::floats ||
                    (read.encoding == Encoding::pixels && !read.of_table()),
       "the encoding does not fit the input");
-  require(read.format().width == input.count() + (input.packed ? 1 : 0) &&
+  require(read.format().width == input.count() + (input.packed ? 1 : 0) + (read.language ? 1 : 0) &&
               (read.features.empty() || !tokens),
           "the features do not fit the input");
 }
@@ -73,7 +75,11 @@ Preprocessing preprocessing_from(const Json& json, const std::string& where) {
   if (json.at("version") < kPreprocessingVersion) read.rules = PreprocessingRules::first;
   for (const Json& feature : json.at("features")) read.features.push_back(feature_from(feature));
   if (json.contains("text")) read.text = TextEncoder::read(json["text"], read.input, read.rules);
-  if (json.contains("tokenizer")) read.subwords.emplace(json, read.input, where);
+  if (json.at("version") == kLanguageVersion) {
+    read.language.emplace(json, read.input, where);
+  } else if (json.contains("tokenizer")) {
+    read.subwords.emplace(json, read.input, where);
+  }
   if (json.contains("dialect")) read.dialect = dialect_from(json["dialect"]);
   require_agreement(read);
   return read;
@@ -102,7 +108,7 @@ Strings Preprocessing::input_columns() const {
 RecordFormat Preprocessing::format() const {
   RecordFormat format{.encoding = encoding};
   if (features.empty()) format.values = input.count();
-  if (encoding == Encoding::packed) ++format.values;
+  if (encoding == Encoding::packed) format.values += language ? 2 : 1;
   for (const Feature& feature : features) {
     format.values += feature.values();
     if (const CategoryEncoder* category = feature.category()) {
@@ -131,6 +137,19 @@ Preprocessing text_preprocessing(SubwordEncoder text, std::vector<std::string> c
           .encoding = Encoding::packed,
           .columns = std::move(columns),
           .subwords = std::move(text)};
+}
+
+Preprocessing language_preprocessing(LanguageEncoder language, std::int64_t length) {
+  return {.input = {.kind = ShapeKind::tokens,
+                    .width = length,
+                    .vocabulary = language.vocabulary(),
+                    .packed = true},
+          .encoding = Encoding::packed,
+          .language = std::move(language)};
+}
+
+bool is_of_language_model(std::string_view json) {
+  return json.starts_with(fmt::format(R"({{"version":{},)", kLanguageVersion));
 }
 
 Json json_form::json_of(const Shape& input) {
@@ -185,6 +204,7 @@ std::string write_preprocessing(const Preprocessing& preprocessing) {
   int version = kPreprocessingVersion;
   if (preprocessing.rules == PreprocessingRules::first) version = plain ? 1 : 2;
   if (preprocessing.subwords || preprocessing.image.framing) version = kPretrainedVersion;
+  if (preprocessing.language) version = kLanguageVersion;
   Json json = {{"version", version},
                {"input", json_of(preprocessing.input)},
                {"encoding", name_in(kEncodings, preprocessing.encoding)},
@@ -203,6 +223,7 @@ std::string write_preprocessing(const Preprocessing& preprocessing) {
   if (preprocessing.dialect != Dialect{}) json["dialect"] = json_of(preprocessing.dialect);
   // Last, so that `without_dialect` need not parse the tokenizer's megabytes.
   if (preprocessing.subwords) preprocessing.subwords->write(json);
+  if (preprocessing.language) preprocessing.language->write(json);
   return dump(json);
 }
 
@@ -225,7 +246,7 @@ Preprocessing read_preprocessing(std::string_view json, const std::string& where
     require(json_is_bounded(json, kMostCardValues), "it is too large, or nested too deeply");
     const Json parsed = Json::parse(json);
     version = count_in(parsed.at("version"), 1, INT32_MAX);
-    if (version <= kPretrainedVersion) return preprocessing_from(parsed, where);
+    if (version <= kLanguageVersion) return preprocessing_from(parsed, where);
   } catch (const std::exception& error) {
     refuse_data(where,
                 fmt::format("the preprocessing in the weights file is damaged: {}", error.what()),
@@ -234,7 +255,7 @@ Preprocessing read_preprocessing(std::string_view json, const std::string& where
   refuse_data(where,
               fmt::format("the preprocessing in the weights file has version {}, and this gpurun "
                           "reads up to version {}",
-                          version, kPretrainedVersion),
+                          version, kLanguageVersion),
               "use a newer gpurun");
 }
 

@@ -11,6 +11,7 @@
 #include "trainer/data/encoders/category.h"
 #include "trainer/data/encoders/date.h"
 #include "trainer/data/encoders/image.h"
+#include "trainer/data/encoders/language.h"
 #include "trainer/data/encoders/subwords.h"
 #include "trainer/data/encoders/text.h"
 #include "trainer/data/sources/table/cell_formats.h"
@@ -38,7 +39,8 @@ struct Feature {
 
 /// A model's encoders: all that is needed to turn the fields of a row into a record. They are
 /// fitted on the training rows and stored in the weights file; training, `predict` and export all
-/// use them. A model has features, a text or subwords, or else takes arrays and perhaps images.
+/// use them. A model has features, a text, subwords or a language, or else takes arrays and
+/// perhaps images.
 struct Preprocessing {
   Shape input;
   Encoding encoding = Encoding::floats;
@@ -46,6 +48,7 @@ struct Preprocessing {
   std::vector<Feature> features;     ///< A record holds the numbers, then the categories' slots.
   std::optional<TextEncoder> text;
   std::optional<SubwordEncoder> subwords;  ///< The text of a pretrained model.
+  std::optional<LanguageEncoder> language;
   ImageEncoder image;
   ArrayEncoder array;
   Dialect dialect;
@@ -63,6 +66,10 @@ struct Preprocessing {
 [[nodiscard]] Preprocessing text_preprocessing(TextEncoder text, std::vector<std::string> columns);
 [[nodiscard]] Preprocessing text_preprocessing(SubwordEncoder text,
                                                std::vector<std::string> columns);
+/// That of a language model which takes up to `length` tokens.
+[[nodiscard]] Preprocessing language_preprocessing(LanguageEncoder language, std::int64_t length);
+/// Whether text that `write_preprocessing` made is a language model's. It is not parsed.
+[[nodiscard]] bool is_of_language_model(std::string_view json);
 
 [[nodiscard]] std::string write_preprocessing(const Preprocessing& preprocessing);
 /// That text without the dialect, which says how the data was saved and not what it is.

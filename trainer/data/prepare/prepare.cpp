@@ -49,8 +49,11 @@ void refuse_table_keys(const DataRequest& request, SourceKind kind) {
 
 void write_store(const DataRequest& request, const Sources& sources,
                  const std::filesystem::path& store) {
-  if (sources.kind != SourceKind::tables) refuse_table_keys(request, sources.kind);
-  if (sources.kind == SourceKind::arrays) {
+  if (sources.kind != SourceKind::tables && sources.kind != SourceKind::language)
+    refuse_table_keys(request, sources.kind);
+  if (sources.kind == SourceKind::language) {
+    prepare_language(request, sources, store);
+  } else if (sources.kind == SourceKind::arrays) {
     prepare_arrays(request, sources, store);
   } else if (sources.kind == SourceKind::image_folders) {
     prepare_image_folders(request, sources, store);
@@ -75,8 +78,10 @@ StoreWriter begin_store(const std::filesystem::path& store, const Preprocessing&
   dataset.input = preprocessing.input;
   dataset.preprocessing = write_preprocessing(preprocessing);
   RecordFormat format = preprocessing.format();
-  if (format.encoding == Encoding::packed) format.values = format.width = 1 + longest;
-  format.targets = std::ssize(dataset.target.names);
+  if (format.encoding == Encoding::packed) {
+    format.values = format.width = (preprocessing.language ? 2 : 1) + longest;
+  }
+  if (!preprocessing.language) format.targets = std::ssize(dataset.target.names);
   return {store, format, rows};
 }
 

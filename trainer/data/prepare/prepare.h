@@ -28,10 +28,17 @@ void prepare_table(const DataRequest& request, const Sources& sources,
                    const std::filesystem::path& store);
 void prepare_image_table(const DataRequest& request, const Sources& sources,
                          const std::filesystem::path& store);
+void prepare_language(const DataRequest& request, const Sources& sources,
+                      const std::filesystem::path& store);
 
+/// Refuses the keys, the models and the starting weights that do not go with a language model.
+void check_language_job(const DataRequest& request);
 /// Refuses the keys and the kinds of source that do not go with the request's pretrained model, or
 /// that need one.
 void check_pretrained(const DataRequest& request, SourceKind kind);
+/// Refuses what `data.text` cannot say of a pretrained model's texts.
+void check_text_keys(const DataRequest& request, const PretrainedInput& model,
+                     const TextSpec& text);
 /// `found` completes "and ...".
 [[noreturn]] void refuse_for_pretrained(const DataRequest& request, const std::string& found);
 [[nodiscard]] inline bool has_pretrained(const DataRequest& request, ShapeKind kind) {

@@ -7,22 +7,6 @@
 namespace gpurun {
 namespace {
 
-void check_text_keys(const DataRequest& request, const PretrainedInput& model,
-                     const TextSpec& text) {
-  if (text.unit || text.vocabulary) {
-    const char* key = text.unit ? "data.text.unit" : "data.text.vocabulary";
-    refuse_key(request.places.of(key),
-               fmt::format("`{}` has no effect, since {} brings its own tokens", key, model.name),
-               "remove it");
-  }
-  if (text.length > model.shape.width) {
-    refuse_key(
-        request.places.of("data.text.length"),
-        fmt::format("{} takes at most {}", model.name, pluralize(model.shape.width, "token")),
-        "lower `data.text.length`, or remove it");
-  }
-}
-
 void check_image_keys(const DataRequest& request, const PretrainedInput& model,
                       const ImageSpec& image) {
   const Shape& shape = model.shape;
@@ -41,6 +25,22 @@ void check_image_keys(const DataRequest& request, const PretrainedInput& model,
 }
 
 }  // namespace
+
+void check_text_keys(const DataRequest& request, const PretrainedInput& model,
+                     const TextSpec& text) {
+  if (text.unit || text.vocabulary) {
+    const char* key = text.unit ? "data.text.unit" : "data.text.vocabulary";
+    refuse_key(request.places.of(key),
+               fmt::format("`{}` has no effect, since {} brings its own tokens", key, model.name),
+               "remove it");
+  }
+  if (text.length > model.shape.width) {
+    refuse_key(
+        request.places.of("data.text.length"),
+        fmt::format("{} takes at most {}", model.name, pluralize(model.shape.width, "token")),
+        "lower `data.text.length`, or remove it");
+  }
+}
 
 void refuse_for_pretrained(const DataRequest& request, const std::string& found) {
   const bool texts = has_pretrained(request, ShapeKind::tokens);

@@ -113,11 +113,20 @@ void refuse_foreign_format(std::string_view start, const std::string& name) {
   }
 }
 
-bool named_as_table(const std::filesystem::path& path) {
+std::string unpacked_ending(const std::filesystem::path& path) {
   std::filesystem::path name = folded(path.filename().string());
   if (name.extension() == ".gz") name = name.stem();
-  const std::filesystem::path ending = name.extension();
+  return name.extension();
+}
+
+bool named_as_table(const std::filesystem::path& path) {
+  const std::string ending = unpacked_ending(path);
   return ending == ".csv" || ending == ".tsv" || ending == ".psv" || ending == ".tab";
+}
+
+bool named_as_json(const std::filesystem::path& path) {
+  const std::string ending = unpacked_ending(path);
+  return ending == ".json" || ending == ".jsonl" || ending == ".ndjson";
 }
 
 std::string first_bytes_of(const std::filesystem::path& input) {

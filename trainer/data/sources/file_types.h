@@ -26,6 +26,11 @@ void refuse_foreign_format(std::string_view start, const std::string& name);
 /// Whether the name ends in .csv or the like, packed or not.
 [[nodiscard]] bool named_as_table(const std::filesystem::path& path);
 
+/// Whether the name ends in .json, .jsonl or .ndjson, packed or not.
+[[nodiscard]] bool named_as_json(const std::filesystem::path& path);
+/// ".csv" for "A.CSV.gz"
+[[nodiscard]] std::string unpacked_ending(const std::filesystem::path& path);
+
 /// The first bytes of a file, unpacked. Of a pipe that has more, only as many as tell an array or
 /// an image from text.
 [[nodiscard]] std::string first_bytes_of(const std::filesystem::path& input);

@@ -11,6 +11,7 @@
 #include "common/core/paths.h"
 #include "common/schema/suggest.h"
 #include "common/text/utf8.h"
+#include "trainer/data/encoders/preprocessing.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/class_folders.h"
 #include "trainer/data/sources/file_types.h"
@@ -52,6 +53,14 @@ bool describes_the_data(const fs::path& entry) {
   return name.starts_with("readme") || name.starts_with("license");
 }
 
+void note_left_out(const std::vector<std::string>& names, const fs::path& folder,
+                   std::vector<Notice>& notices) {
+  if (names.empty()) return;
+  notices.push_back({"files_left_out",
+                     fmt::format("{} in {} not read", excerpts(names), folder.string()),
+                     "list the files, or use a glob"});
+}
+
 Paths tables_in(const fs::path& folder, const std::string& where, std::vector<Notice>& notices) {
   std::error_code error;
   Paths entries = list_folder(folder, error);
@@ -77,11 +86,7 @@ Paths tables_in(const fs::path& folder, const std::string& where, std::vector<No
     refuse_data(where, fmt::format("the folder {} holds no table", folder.string()),
                 "name the files; a glob such as 'data/*/*.csv' reaches into subfolders");
   }
-  if (!others.empty()) {
-    notices.push_back({"files_left_out",
-                       fmt::format("{} in {} not read", excerpts(others), folder.string()),
-                       "list the files, or use a glob"});
-  }
+  note_left_out(others, folder, notices);
   return tables;
 }
 
@@ -126,10 +131,40 @@ Paths expand(const Paths& given, const std::string& where) {
   return paths;
 }
 
-Paths tables_among(const Paths& paths, const std::string& where, std::vector<Notice>& notices) {
+/// The files in and below a folder: those with rows or the plain texts, whichever are more.
+Paths texts_in(const fs::path& folder, const std::string& where, std::vector<Notice>& notices) {
+  const std::vector<std::string> names = files_under(folder);
+  const auto is_data = [](const fs::path& file) {
+    return !describes_the_data(file) && file.filename() != "_SUCCESS";
+  };
+  const auto has_rows = [](const fs::path& file) {
+    return named_as_table(file) || named_as_json(file);
+  };
+  const bool rows =
+      2 * std::ranges::count_if(names, has_rows) >= std::ranges::count_if(names, is_data);
+  Paths files;
+  std::vector<std::string> others;
+  for (const fs::path file : names) {
+    if (is_data(file) && has_rows(file) == rows) {
+      files.push_back(file);
+    } else {
+      others.push_back(file.filename().string());
+    }
+  }
+  if (files.empty()) {
+    refuse_data(where, fmt::format("the folder {} holds no texts", folder.string()),
+                "check the path, or name the files");
+  }
+  note_left_out(others, folder, notices);
+  return files;
+}
+
+Paths files_among(const Paths& paths, SourceKind kind, const std::string& where,
+                  std::vector<Notice>& notices) {
+  const auto files_in = kind == SourceKind::language ? texts_in : tables_in;
   Paths files;
   for (const fs::path& path : paths) {
-    const Paths found = is_folder(path) ? tables_in(path, where, notices) : Paths{path};
+    const Paths found = is_folder(path) ? files_in(path, where, notices) : Paths{path};
     files.insert(files.end(), found.begin(), found.end());
   }
   return files;
@@ -153,6 +188,12 @@ SourceKind kind_of(const Paths& train, const DataSpec& spec) {
 
 }  // namespace
 
+bool is_language_job(const DataRequest& request) {
+  return request.spec.task == Task::language_model ||
+         (request.pretrained && request.pretrained->causal) ||
+         is_of_language_model(request.inherited_preprocessing);
+}
+
 Sources find_sources(const DataRequest& request) {
   const DataSpec& spec = request.spec;
   if (!spec.train.given()) {
@@ -170,9 +211,10 @@ Sources find_sources(const DataRequest& request) {
                  "give both as tables, as folders, or as {inputs, targets}");
     }
     source.files = expand(source.files, where);
-    if (split == Split::train) sources.kind = kind_of(source.files, spec);
-    if (sources.kind == SourceKind::tables) {
-      source.files = tables_among(source.files, where, sources.notices);
+    if (split == Split::train)
+      sources.kind = is_language_job(request) ? SourceKind::language : kind_of(source.files, spec);
+    if (sources.kind == SourceKind::tables || sources.kind == SourceKind::language) {
+      source.files = files_among(source.files, sources.kind, where, sources.notices);
     } else if (sources.kind != SourceKind::arrays) {
       sources.examples[index] =
           find_examples(source.files, sources.kind, split, where, request.rules, sources.notices);

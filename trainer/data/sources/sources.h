@@ -11,7 +11,7 @@
 namespace gpurun {
 
 /// What a job's files are, which decides their reader.
-enum class SourceKind { tables, arrays, image_folders, text_folders };
+enum class SourceKind { tables, arrays, image_folders, text_folders, language };
 
 /// The files of one split that hold one example each.
 struct ExampleFiles {
@@ -24,7 +24,7 @@ struct ExampleFiles {
 
 /// The files that a job reads, with folders and globs expanded.
 struct Sources {
-  std::array<SourceSpec, kSplits.size()> by_split;  ///< `files` are tables, or the class folders.
+  std::array<SourceSpec, kSplits.size()> by_split;  ///< `files` are files, or the class folders.
   std::vector<Notice> notices;
   SourceKind kind = SourceKind::tables;
   std::array<ExampleFiles, kSplits.size()> examples;
@@ -35,6 +35,9 @@ struct Sources {
     return by_split[static_cast<std::size_t>(split)];
   }
 };
+
+/// Whether the job trains a language model. Its sources are then of `SourceKind::language`.
+[[nodiscard]] bool is_language_job(const DataRequest& request);
 
 /// Every file in `by_split` exists, and all splits are of one kind.
 [[nodiscard]] Sources find_sources(const DataRequest& request);

@@ -72,6 +72,12 @@ void add_pretrained(Hash& hash, const PretrainedInput& model) {
   for (const bool flag : {packed, framing.rounds_to_even, model.fixed_size}) hash.add(flag);
   hash.add(framing.filter);
   hash.add(model.tokenizer);
+  if (!model.causal) return;
+  hash.add(model.chat_template);
+  for (const auto& [name, token] : model.special_tokens) {
+    hash.add(name);
+    hash.add(token);
+  }
 }
 
 std::optional<fs::path> folder_in(const char* variable) {

@@ -6,7 +6,7 @@ namespace {
 
 using namespace json_form;
 
-constexpr std::string_view kTasks[] = {"classification", "regression"};
+constexpr std::string_view kTasks[] = {"classification", "regression", "language_model"};
 
 Json list_of(const std::vector<Notice>& notices) {
   Json list = Json::array();

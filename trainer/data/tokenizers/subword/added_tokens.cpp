@@ -58,8 +58,8 @@ AddedTokens::AddedTokens(const Setting& list, const Vocabulary& vocabulary,
   }
 }
 
-void AddedTokens::split(Piece piece, Stage stage, bool match_special, std::vector<TokenId>& ids,
-                        const TakePiece& take) const {
+void AddedTokens::split(Piece piece, Stage stage, const MatchSpecial& match_special,
+                        std::vector<TokenId>& ids, const TakePiece& take) const {
   const Finder& finder = stage == Stage::raw ? raw_ : normalized_;
   const std::string_view text = piece.text;
   std::size_t done = 0;
@@ -75,7 +75,7 @@ void AddedTokens::split(Piece piece, Stage stage, bool match_special, std::vecto
       id = found;
       end = its_end;
     });
-    if (id == kNoToken || (special_[id] && !match_special)) continue;
+    if (id == kNoToken || (special_[id] && !match_special(start, end))) continue;
     const Token& token = tokens_.at(id);
     if (token.single_word && is_within_a_word(text, start, end)) continue;
     // A token of spaces may lie among those that the one before it has stripped.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bitset>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -20,8 +21,11 @@ class AddedTokens {
 
   AddedTokens(const Setting& list, const Vocabulary& vocabulary, const Normalizer& normalizer);
 
+  /// Whether a special token that is spelled from one offset of the piece to another counts.
+  using MatchSpecial = std::function<bool(std::size_t, std::size_t)>;
+
   /// Appends the ids of the tokens in `piece`. In turn with that, `take` gets what lies between.
-  void split(Piece piece, Stage stage, bool match_special, std::vector<TokenId>& ids,
+  void split(Piece piece, Stage stage, const MatchSpecial& match_special, std::vector<TokenId>& ids,
              const TakePiece& take) const;
 
   [[nodiscard]] TokenId id_of(std::string_view content) const { return contents_.walk(content).id; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <utility>
 
 #include "trainer/data/tokenizers/subword/added_tokens.h"
 #include "trainer/data/tokenizers/subword/decoder.h"
@@ -27,6 +28,9 @@ std::unique_ptr<Model> read_model(const Setting& model, const Vocabulary& vocabu
   refuse_unbuilt(model.where(), "the model " + shown(type));
 }
 
+/// From one offset of a text up to another.
+using Stretch = std::pair<std::size_t, std::size_t>;
+
 }  // namespace
 }  // namespace subword
 
@@ -44,25 +48,44 @@ struct SubwordTokenizer::Parts {
     return static_cast<TokenId>(added.special_by_id().size());
   }
 
-  /// Beyond the first `wanted` ids and one more, some may be missing.
+  /// Beyond the first `wanted` ids and one more, some may be missing. No special token is matched
+  /// that touches a stretch in `plain`.
   [[nodiscard]] std::vector<TokenId> ids_of(
       std::string_view text, bool match_special,
-      std::size_t wanted = std::numeric_limits<std::size_t>::max()) const {
+      std::size_t wanted = std::numeric_limits<std::size_t>::max(),
+      std::span<const subword::Stretch> plain = {}) const {
     using Stage = subword::AddedTokens::Stage;
     using subword::Piece;
     if (!subword::is_utf8(text)) return ids_of(subword::repaired(text), match_special, wanted);
     std::vector<TokenId> ids;
     ids.reserve(std::min(wanted, text.size() / 3));
-    const subword::BarredTokens barred{match_special ? nullptr : &added.special_by_id()};
+    const subword::BarredTokens barred{match_special && plain.empty() ? nullptr
+                                                                      : &added.special_by_id()};
     const subword::TakePiece cut = pre_tokenizer.feeding([&](Piece word) {
       if (ids.size() <= wanted) model->append_ids(word.text, barred, ids);
     });
     const subword::GrowthLimit limit = normalizer.limit_for(text.size());
     std::size_t normalized_bytes = 0;
-    added.split({text, true}, Stage::raw, match_special, ids, [&](Piece raw) {
+    // `place` tells where an offset of `text` lies in the piece that is searched.
+    const auto outside_plain = [&](auto place) {
+      return [&, place](std::size_t start, std::size_t end) {
+        return match_special && std::ranges::none_of(plain, [&](subword::Stretch stretch) {
+                 return std::max(start, place(stretch.first)) <
+                        std::min(end, place(stretch.second));
+               });
+      };
+    };
+    added.split({text, true}, Stage::raw, outside_plain(std::identity{}), ids, [&](Piece raw) {
       const std::string normalized = normalizer.apply(raw.text);
       limit.check(normalized_bytes += normalized.size());
-      added.split({normalized, raw.first}, Stage::normalized, match_special, ids, cut);
+      const auto place = [&](std::size_t offset) -> std::size_t {
+        const auto first = static_cast<std::size_t>(raw.text.data() - text.data());
+        if (offset <= first) return 0;
+        if (offset >= first + raw.text.size()) return normalized.size();
+        if (normalizer.empty()) return offset - first;
+        return normalizer.apply(raw.text.substr(0, offset - first)).size();
+      };
+      added.split({normalized, raw.first}, Stage::normalized, outside_plain(place), ids, cut);
     });
     return ids;
   }
@@ -100,6 +123,17 @@ EncodedText SubwordTokenizer::encode_pair(std::string_view first, std::string_vi
   return parts_->post_processor.lay_out(texts, options);
 }
 
+std::vector<TokenId> SubwordTokenizer::encode_parts(std::span<const TextPart> parts) const {
+  std::string text;
+  std::vector<subword::Stretch> plain;
+  for (const TextPart& part : parts) {
+    const std::size_t start = text.size();
+    text += subword::repaired(part.text);
+    if (!part.match_special_tokens) plain.emplace_back(start, text.size());
+  }
+  return parts_->ids_of(text, true, std::numeric_limits<std::size_t>::max(), plain);
+}
+
 std::string SubwordTokenizer::decode(std::span<const TokenId> ids, bool skip_special_tokens) const {
   const std::vector<std::string>& vocabulary = parts_->vocabulary.tokens;
   const subword::AddedTokens& added = parts_->added;
@@ -122,6 +156,10 @@ std::optional<TokenId> SubwordTokenizer::id_of(std::string_view token) const {
   TokenId id = parts_->added.id_of(token);
   if (id == subword::kNoToken) id = parts_->vocabulary.trie.walk(token).id;
   return id == subword::kNoToken ? std::nullopt : std::optional(id);
+}
+
+bool SubwordTokenizer::is_special(TokenId id) const {
+  return id >= 0 && id < id_count() && parts_->added.is_special(id);
 }
 
 TokenId SubwordTokenizer::id_count() const { return parts_->id_count(); }

@@ -23,6 +23,12 @@ struct EncodeOptions {
   std::optional<std::size_t> max_length;
 };
 
+/// A stretch of a text whose stretches are not all of the same origin.
+struct TextPart {
+  std::string_view text;
+  bool match_special_tokens = false;
+};
+
 struct EncodedText {
   std::vector<TokenId> ids;
   std::vector<std::int32_t> type_ids;  ///< One for each id.
@@ -44,10 +50,13 @@ class SubwordTokenizer {
   [[nodiscard]] EncodedText encode(std::string_view text, const EncodeOptions& options = {}) const;
   [[nodiscard]] EncodedText encode_pair(std::string_view first, std::string_view second,
                                         const EncodeOptions& options = {}) const;
+  /// The parts as one text, so that a token may lie across two. No special token is put around it.
+  [[nodiscard]] std::vector<TokenId> encode_parts(std::span<const TextPart> parts) const;
   /// Ids that have no token are left out.
   [[nodiscard]] std::string decode(std::span<const TokenId> ids, bool skip_special_tokens) const;
 
   [[nodiscard]] std::optional<TokenId> id_of(std::string_view token) const;
+  [[nodiscard]] bool is_special(TokenId id) const;
   /// Every id is below this.
   [[nodiscard]] TokenId id_count() const;
 
