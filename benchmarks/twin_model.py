@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from benchmarks.twin_transformer import Transformer
+
 Layer = str | dict[str, Any]
 Options = dict[str, Any]
 
@@ -112,6 +114,11 @@ class Convolution(nn.Module):
         return functional.conv2d(x, weight, self.bias, self.stride, self.padding)
 
 
+class Encoder(Transformer):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.squeeze(2).transpose(1, 2)).transpose(1, 2).unsqueeze(2)
+
+
 class Layers(nn.ModuleList):
     """A list of layers, sized by a sample of its input."""
 
@@ -184,6 +191,8 @@ def make_layer(layer: Layer, x: Tensor, axes: int) -> nn.Module:
             return nn.Dropout(options["rate"])
         case "embedding":
             return Embedding(int(x.max()) + 1, options["size"])
+        case "transformer":
+            return Encoder(options, x.shape[3], x.shape[1], causal=False)
         case "residual":
             return Residual(layer, x, axes)
     return Function(ACTIVATIONS[name])

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/core/memory_savings.h"
 #include "common/spec/experiment.h"
 
 namespace gpurun {
@@ -47,6 +48,7 @@ struct Assignment {
   std::string description;                 ///< `ModelSpec::description`
   std::filesystem::path store;             ///< `Dataset::store`
   std::vector<WorkerRole> workers;         ///< By rank.
+  MemorySavings savings;
   std::optional<std::int64_t> timeout_ms;  ///< `recovery.stall_timeout`
   CheckpointInterval checkpoint_interval;
   bool profile = false;

@@ -45,6 +45,7 @@ struct Scores {
   std::vector<ClassScore> per_class;
   std::vector<std::vector<std::int64_t>> confusion;  ///< [true class][predicted class]
   std::vector<PredictionSample> comparisons;         ///< Of the first few targets.
+  std::int64_t tokens = 0;  ///< Those that a language model's loss is the mean over.
 };
 
 /// One line of `metrics.jsonl`; it has no `per_class`, `confusion` or `comparisons`.
@@ -72,17 +73,24 @@ struct WorkDone {
   Timing seconds;
 };
 
+/// A tensor in one of a checkpoint's files.
+struct SavedEntry {
+  std::string name;
+  std::string checksum;
+  int shard = 0;  ///< The rank that has streamed it.
+};
+
 /// The end of a checkpoint, whose tensors have gone before it.
 struct CheckpointEnd {
   std::int64_t step = 0;
   std::string state;    ///< `write_state`
   std::string history;  ///< `write_measurement`, for each since the checkpoint before.
-  std::vector<std::string> tensors;
-  std::vector<std::string> checksums;  ///< Of those.
-  std::vector<WorkDone> work_done;     ///< By rank.
+  std::vector<SavedEntry> tensors;
+  std::vector<WorkDone> work_done;  ///< By rank.
 };
 
-/// Rank 0 streams these, as safetensors files.
+/// Rank 0 streams these, as safetensors files. Under sharding each rank streams one of a
+/// checkpoint.
 enum class SavedFile : std::uint8_t { checkpoint, model };
 
 /// The seconds that steps took when they were timed apart from training; 0 where they were not.
@@ -103,6 +111,13 @@ struct Span {
   double flops = 0;
 };
 
+/// How a language model goes on from the start of a row, in tokens.
+struct SampleAnswer {
+  std::vector<int> prompt;
+  std::vector<int> expected;  ///< How the row itself goes on.
+  std::vector<int> answer;    ///< It may run past an end token.
+};
+
 /// What a worker has to say when training is over.
 struct TrainingOutcome {
   bool stopped = false;        ///< It ended on a stop request, before its last step.
@@ -121,6 +136,7 @@ struct TrainingOutcome {
   std::vector<Span> profile;
   std::optional<Scores> validation;  ///< Of the weights that were kept.
   std::optional<Scores> test;
+  std::vector<SampleAnswer> answers;
 };
 
 }  // namespace gpurun

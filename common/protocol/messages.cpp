@@ -11,13 +11,22 @@ static void describe(Fields fields, KeyLocations& places) {
   for (const std::vector<std::string>& entry : by_key) places.by_key[entry.at(0)] = entry.at(1);
 }
 
+static void describe(Fields fields, MemorySavings& savings) {
+  auto sharding = static_cast<int>(savings.sharding);
+  fields.each("sharding, recompute", sharding, savings.recompute);
+  ensure(sharding >= 0 && sharding < std::ssize(kShardingNames), "a kind of sharding is known");
+  savings.sharding = static_cast<Sharding>(sharding);
+}
+
+GPURUN_FIELDS(SavedEntry, name, checksum, shard);
+GPURUN_FIELDS(SampleAnswer, prompt, expected, answer);
 GPURUN_FIELDS(GpuRole, uuid, cublas, cudnn, nccl, workspace_bytes, resident, graphs, autotune,
               urgent_sums);
 GPURUN_FIELDS(WorkerRole, speed, micro_batch, threads, cpus, gpu);
 GPURUN_FIELDS(ClassScore, name, rows, precision, recall, f1);
 GPURUN_FIELDS(PredictionSample, name, actual, predicted);
 GPURUN_FIELDS(Scores, rows, loss, accuracy, macro_f1, rmse, mae, r2, per_class, confusion,
-              comparisons);
+              comparisons, tokens);
 GPURUN_FIELDS(MetricsRecord, step, epoch, split, scores, learning_rate);
 GPURUN_FIELDS(Timing, loop, input, compute, communication, evaluation, checkpoint);
 GPURUN_FIELDS(WorkDone, samples, seconds);
@@ -25,11 +34,12 @@ GPURUN_FIELDS(StepTimes, step, alone, one_row, on_cpu);
 GPURUN_FIELDS(Span, name, method, step, start, seconds, flops);
 GPURUN_FIELDS(TrainingOutcome, stopped, stopped_early, steps, epochs, kept_epoch, samples,
               micro_batch, peak_bytes, seconds, timed_steps, flops, checkpoints, pace, profile,
-              validation, test);
+              validation, test, answers);
 GPURUN_FIELDS(Progress, step, epoch, rows, loss, learning_rate);
 GPURUN_FIELDS(CheckpointInterval, seconds, steps, stretches);
 GPURUN_FIELDS(Assignment, experiment, places, starting_weights, description, store, workers,
-              timeout_ms, checkpoint_interval, profile, trial_seconds, state, has_best_weights);
+              savings, timeout_ms, checkpoint_interval, profile, trial_seconds, state,
+              has_best_weights);
 
 static void describe(Fields fields, Diagnosis& diagnosis) {
   std::string fault(name_of(diagnosis.fault));
@@ -64,7 +74,6 @@ void describe(Fields fields, Saved& saved) {
   fields("step", saved.end.step);
   fields("history", saved.end.history);
   fields("tensors", saved.end.tensors);
-  fields("checksums", saved.end.checksums);
   fields("efforts", saved.end.work_done);
   fields.payload(saved.end.state);
 }

@@ -81,17 +81,17 @@ struct FellBack {
   Notice notice;
 };
 
-/// From rank 0: the next bytes of a file that it saves.
+/// The next bytes of a file that the rank saves.
 struct SavePiece {
   static constexpr std::string_view kKind = "save_piece";
   SavedFile file = SavedFile::checkpoint;
   std::string bytes;
 };
 
-/// The most pieces that are ever on their way to the disk, in all processes together.
+/// The most of a rank's pieces that are ever on their way to the disk, in all processes together.
 inline constexpr std::int64_t kMostPiecesInFlight = 32;
 
-/// To rank 0: so many more of its pieces have left the memory.
+/// To a rank: so many more of its pieces have left the memory.
 struct PiecesTaken {
   static constexpr std::string_view kKind = "pieces_taken";
   std::int64_t count = 0;

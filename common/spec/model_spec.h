@@ -29,8 +29,18 @@ struct LayerSpec {
   bool bias = true;
   bool sync = true;
   double rate = 0;
+  std::int64_t blocks = 0, heads = 0;  ///< Of a transformer, whose `size` is the `width`.
   std::vector<LayerSpec> layers;
   std::string where;  ///< "job.yaml:12:7"
+};
+
+struct LoraSpec {
+  std::int64_t rank = 0;
+  double alpha = 0;
+  double dropout = 0;
+  std::vector<std::string> targets;  ///< The ends of modules' names; empty for all in the blocks.
+
+  bool operator==(const LoraSpec&) const = default;
 };
 
 /// In `freeze`, all but the head.
@@ -42,6 +52,7 @@ struct ModelSpec {
   std::filesystem::path weights;                 ///< Absolute; empty for none.
   std::string pretrained;  ///< An absolute folder, or `owner/name[@revision]`; empty for none.
   std::vector<std::string> freeze;
+  std::optional<LoraSpec> lora;
   bool from_scratch = false;
   /// No key: the `ModelDescription` of `pretrained`, for a process that is not to fetch it itself.
   std::string description;

@@ -91,9 +91,9 @@ struct Sampled {
 };
 
 GPURUN_FIELDS(GpuLibrary, path, version);
-GPURUN_FIELDS(Gpu, index, uuid, name, bus_id, capability, multiprocessors, total_bytes, free_bytes,
-              cpus, kernels, cublas, cudnn, holders, obstacle, mask_entry, held, spare, busy,
-              tenants, used_bytes, miscomputes);
+GPURUN_FIELDS(Gpu, index, uuid, name, bus_id, capability, multiprocessors, clock_khz, total_bytes,
+              free_bytes, cpus, kernels, cublas, cudnn, holders, obstacle, mask_entry, held, spare,
+              busy, tenants, used_bytes, miscomputes);
 GPURUN_FIELDS(LibraryNotice, library, uuids, notice);
 GPURUN_FIELDS(GpuSample, uuid, use, used_bytes, temperature, throttles, own_bytes, strangers);
 GPURUN_FIELDS(GpuCount, least, most);

@@ -149,6 +149,34 @@ CLI::App* add_evaluate(CLI::App& app, EvaluateArguments& evaluate) {
   return command;
 }
 
+CLI::App* add_generate(CLI::App& app, GenerateArguments& generate) {
+  CLI::App* command = app.add_subcommand("generate", "Let a language model write or answer");
+  add_argument(command, "MODEL", generate.common.model,
+               "A run, or a published model's name or folder")
+      ->required();
+  command
+      ->add_option_function<std::string>(
+          "PROMPT", [&generate](const std::string& text) { generate.prompt = text; },
+          "By default standard input; on a terminal, a chat")
+      ->type_name("");
+  const auto number = [&](const char* name, auto& value, const char* help, double least,
+                          double most) {
+    command->add_option(name, value, help)
+        ->check(CLI::Range(least, most).description(""))
+        ->type_name("N");
+  };
+  number("--max-tokens", generate.max_tokens, "The longest answer; 256 by default", 1, 1e9);
+  number("--temperature", generate.temperature, "0 takes the likeliest token; 0.7 by default", 0,
+         100);
+  number("--top-p", generate.top_p, "Draw from this much probability; 0.9 by default", 1e-6, 1);
+  number("--seed", generate.seed, "For other answers; 0 by default", 0, 1e18);
+  command->add_flag("--raw", generate.raw, "Go on from the prompt, without the chat template");
+  add_choice(command, "--device", {"auto", "gpu", "cpu"}, generate.common.device,
+             "Where to compute; auto by default");
+  command->add_flag("-q,--quiet", generate.common.quiet, kQuietHelp);
+  return command;
+}
+
 CLI::App* add_init(CLI::App& app, InitArguments& init) {
   CLI::App* command = app.add_subcommand("init", "Write a job file that fits your data");
   add_argument(command, "DATA", init.data,
@@ -192,11 +220,8 @@ CLI::App* add_export(CLI::App& app, ExportArguments& arguments) {
                    "The file, ending in .onnx, or the folder to write")
       ->required()
       ->type_name("FILE");
-  command
-      ->add_option("--format", arguments.format,
-                   "onnx by default; huggingface is for a fine-tuned model")
-      ->check(CLI::IsMember({"onnx", "huggingface"}))
-      ->type_name("");
+  add_choice(command, "--format", {"onnx", "huggingface", "peft"}, arguments.format,
+             "onnx by default; the others are for a fine-tuned model");
   return command;
 }
 
@@ -263,17 +288,22 @@ void name_the_command(const CLI::App& app, std::vector<std::string>& words) {
   words.insert(words.begin(), "run");
 }
 
+/// The commands whose words CLI11 must not read. Empty for any other.
+std::optional<int> run_with_own_words(const std::vector<std::string>& words, Console& console) {
+  if (words.empty()) return std::nullopt;
+  const std::vector<std::string> rest(words.begin() + 1, words.end());
+  // These two's are not the user's, and some are for a shell.
+  if (words.front() == "agent") return run_agent(rest);
+  if (words.front() == "may-requeue") return requeue_command(rest, console);
+  // torchrun's end at the script's name.
+  if (words.front() == "launch") return launch_command(rest, console);
+  return std::nullopt;
+}
+
 }  // namespace
 
 int run_command_line(std::vector<std::string> words, Console& console) {
-  // These two's words are not the user's, and some are for a shell.
-  if (!words.empty() && words.front() == "agent")
-    return run_agent({words.begin() + 1, words.end()});
-  if (!words.empty() && words.front() == "may-requeue")
-    return requeue_command({words.begin() + 1, words.end()}, console);
-  // Nor can CLI11 read torchrun's, which end at the script's name.
-  if (!words.empty() && words.front() == "launch")
-    return launch_command({words.begin() + 1, words.end()}, console);
+  if (const std::optional<int> code = run_with_own_words(words, console)) return *code;
 
   CLI::App app("gpurun trains the model, or runs the program, that a job file describes.",
                "gpurun");
@@ -311,6 +341,8 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   const CLI::App* predict = add_predict(app, predict_arguments);
   EvaluateArguments evaluate_arguments;
   const CLI::App* evaluate = add_evaluate(app, evaluate_arguments);
+  GenerateArguments generate_arguments;
+  const CLI::App* generate = add_generate(app, generate_arguments);
   ExportArguments export_arguments;
   const CLI::App* exporting = add_export(app, export_arguments);
   InitArguments init_arguments;
@@ -375,6 +407,7 @@ int run_command_line(std::vector<std::string> words, Console& console) {
   if (doctor->parsed()) return doctor_command(doctor_arguments, console);
   if (predict->parsed()) return predict_command(predict_arguments, console);
   if (evaluate->parsed()) return evaluate_command(evaluate_arguments, console);
+  if (generate->parsed()) return generate_command(generate_arguments, console);
   if (init->parsed()) return init_command(init_arguments, console);
   if (status_arguments.gpus) return gpu_status_command(status_arguments.json);
   if (status->parsed()) return status_command(status_arguments);

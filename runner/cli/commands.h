@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runner/predict/predictor.h"
 #include "runner/report/console.h"
 #include "runner/runs/run_mode.h"
 
@@ -110,6 +111,19 @@ struct EvaluateArguments {
 
 [[nodiscard]] int predict_command(const PredictArguments& arguments, Console& console);
 [[nodiscard]] int evaluate_command(const EvaluateArguments& arguments, Console& console);
+
+struct GenerateArguments {
+  ModelArguments common;
+  std::optional<std::string> prompt;
+  std::int64_t max_tokens = 256;
+  double temperature = 0.7;
+  double top_p = 0.9;
+  std::uint64_t seed = 0;
+  bool raw = false;
+};
+
+[[nodiscard]] int generate_command(const GenerateArguments& arguments, Console& console);
+[[nodiscard]] Predictor::Options predictor_options(const ModelArguments& arguments);
 
 struct ExportArguments {
   std::filesystem::path model;

@@ -16,6 +16,7 @@
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/array/array_reader.h"
 #include "trainer/export/huggingface.h"
+#include "trainer/export/peft.h"
 
 namespace gpurun {
 namespace {
@@ -78,12 +79,16 @@ std::string describe_ports(const onnx::Export& model) {
 }
 
 /// The folder gets its name once it is whole, and never takes the place of anything.
-void export_folder(const fs::path& weights, fs::path folder) {
+void export_folder(const fs::path& weights, fs::path folder, bool adapters) {
   const StoredModel model{SafetensorsFile(weights)};
   if (!model.description()) {
     refuse_key(weights.string(),
                "this model has layers of its own, which transformers has no class for",
                "export it to ONNX, or load model.safetensors with PyTorch, whose layouts it has");
+  }
+  if (adapters && model.description()->base.empty()) {
+    refuse_key(weights.string(), "this model was not trained as adapters on a pretrained one",
+               "use --format huggingface");
   }
   if (!folder.has_filename()) folder = folder.parent_path();
   std::error_code error;
@@ -97,7 +102,7 @@ void export_folder(const fs::path& weights, fs::path folder) {
     refuse_key(folder.string(), "cannot make the folder: " + error.message(),
                "name another with -o");
   try {
-    write_huggingface_folder(model, temporary);
+    adapters ? write_peft_folder(model, temporary) : write_huggingface_folder(model, temporary);
     if (::rename(temporary.c_str(), folder.c_str()) != 0)
       throw_errno(folder.string(), "make the folder");
   } catch (...) {
@@ -106,14 +111,15 @@ void export_folder(const fs::path& weights, fs::path folder) {
   }
   print_result(fmt::format("Wrote {} from {}\nIn Python: {}\n", escape(folder.string()),
                            escape(display_path(weights).string()),
-                           escape(python_to_load(model, folder))));
+                           escape(python_to_load(model, folder, adapters))));
 }
 
 }  // namespace
 
 int export_command(const ExportArguments& arguments, Console& console) {
-  if (arguments.format == "huggingface") {
-    export_folder(find_weights(arguments.model, console), arguments.output);
+  if (arguments.format != "onnx") {
+    export_folder(find_weights(arguments.model, console), arguments.output,
+                  arguments.format == "peft");
     return 0;
   }
   const fs::path& path = arguments.output;
@@ -124,6 +130,10 @@ int export_command(const ExportArguments& arguments, Console& console) {
   }
   const fs::path weights = find_weights(arguments.model, console);
   const StoredModel model{SafetensorsFile(weights)};
+  if (model.preprocessing().language) {
+    refuse_key(weights.string(), "a language model is not exported to ONNX",
+               "use `gpurun generate`, or for a fine-tuned one --format huggingface");
+  }
   const auto refuse_if_too_large = [&](std::int64_t bytes) {
     if (bytes <= std::numeric_limits<std::int32_t>::max()) return;
     refuse_data(weights.string(),

@@ -17,6 +17,8 @@
 #include "runner/job/data_overrides.h"
 #include "runner/workload/prepare_data.h"
 #include "trainer/data/refuse.h"
+#include "trainer/pretrained/hub/model_files.h"
+#include "trainer/pretrained/pretrained_network.h"
 
 namespace gpurun {
 namespace {
@@ -126,18 +128,33 @@ TrainingSetup check(DataGuess& guess, const ModelSpec& model, Console& console) 
   }
 }
 
-std::string next_commands(const fs::path& job, const DataGuess& guess) {
+/// Its data has no target and no columns to guess.
+bool is_of_language(const DataSpec& given, const ModelSpec& model) {
+  if (given.task || model.pretrained.empty()) return given.task == Task::language_model;
+  ModelFiles files(model.pretrained);
+  const MappedFile config(files.get("config.json"), Fault::invalid_data);
+  return pretrained_input({.source = model.pretrained, .config = std::string(config.text())})
+      .causal;
+}
+
+std::string next_commands(const fs::path& job, const DataGuess& guess, bool generates) {
   const SourceSpec& source = guess.spec.test.given() ? guess.spec.test : guess.spec.train;
   fs::path input = source.files.empty() ? source.inputs : source.files.front();
   if (!guess.unscored.empty()) input = guess.unscored;
   const std::string program = shell_quote(::program_invocation_name);
   const std::string file = shell_quote(job.string());
   const fs::path run = "runs" / job.stem() / "latest";
+  const std::vector<std::string> use =
+      generates ? std::vector<std::string>{fmt::format("{} generate {}", program,
+                                                       shell_quote(run.string())),
+                                           "# writes text"}
+                : std::vector<std::string>{
+                      fmt::format("{} predict {} {}", program, shell_quote(run.string()),
+                                  shell_quote(display_path(input).string())),
+                      "# or any new data"};
   return format_table({{fmt::format("{} plan {}", program, file), "# shows what it would do"},
                        {fmt::format("{} run {}", program, file), "# trains"},
-                       {fmt::format("{} predict {} {}", program, shell_quote(run.string()),
-                                    shell_quote(display_path(input).string())),
-                        "# or any new data"}},
+                       use},
                       "ll");
 }
 
@@ -163,14 +180,16 @@ int init_command(const InitArguments& arguments, Console& console) {
     targets = {kSampleTarget};
     said = fmt::format("Wrote {}, a made-up table to try gpurun on.\n", escape(data.string()));
   }
-  DataGuess guess = guess_data(data, targets, given);
+  const bool of_language = targets.empty() && is_of_language(given, model);
+  DataGuess guess = of_language ? DataGuess{given} : guess_data(data, targets, given);
+  if (of_language) guess.spec.train.files = {fs::absolute(data)};
   const TrainingSetup setup = check(guess, model, console);
   create(job, job_template(guess, model, setup, folder));
 
   for (const Notice& warning : setup.warnings) console.warn(warning);
   said += fmt::format("Wrote {}, which {}.\n", escape(job.string()), escape(describe_task(setup)));
   for (const std::string& remark : guess.remarks) said += escape(remark) + '\n';
-  print_result(said + "Next:\n" + next_commands(job, guess));
+  print_result(said + "Next:\n" + next_commands(job, guess, of_language));
   return 0;
 }
 

@@ -42,7 +42,8 @@ int show_command_plan(const Job& job, Cluster& cluster, bool json, Console& cons
 }  // namespace
 
 int plan_command(const PlanArguments& arguments, Console& console) {
-  const Job job = load_job(arguments.job.file, arguments.job.sets);
+  Job job = load_job(arguments.job.file, arguments.job.sets);
+  job.only_planned = true;
   const Mirror mirror(job, console);
   if (!arguments.json) print_result(mirror.describe());
   if (job.sweep) return plan_sweep(job, arguments.json, console);

@@ -60,13 +60,6 @@ PredictionStyle::Format output_format(const std::string& stated,
 
 namespace fs = std::filesystem;
 
-Predictor::Options options_of(const ModelArguments& arguments) {
-  Predictor::Options options{.quiet = arguments.quiet};
-  if (arguments.device == "gpu") options.device = ResourcesSpec::Device::gpu;
-  if (arguments.device == "cpu") options.device = ResourcesSpec::Device::cpu;
-  return options;
-}
-
 InputRequest request_of(const ModelArguments& arguments, bool has_texts) {
   InputRequest request{.inputs = {arguments.inputs.begin(), arguments.inputs.end()},
                        .dialect = read_dialect(arguments.sets)};
@@ -95,6 +88,13 @@ PredictionStyle style_of(const PredictArguments& arguments, const fs::path& outp
 
 }  // namespace
 
+Predictor::Options predictor_options(const ModelArguments& arguments) {
+  Predictor::Options options{.quiet = arguments.quiet};
+  if (arguments.device == "gpu") options.device = ResourcesSpec::Device::gpu;
+  if (arguments.device == "cpu") options.device = ResourcesSpec::Device::cpu;
+  return options;
+}
+
 int predict_command(const PredictArguments& arguments, Console& console) {
   const Stopwatch watch;
   if (arguments.output == "") refuse_key("", "-o is empty", "name a file, or leave the option out");
@@ -105,7 +105,7 @@ int predict_command(const PredictArguments& arguments, Console& console) {
   request.form = form_named(arguments.form);
   request.keep = arguments.keep;
   PredictionSession session(arguments.common.model, std::move(request),
-                            options_of(arguments.common), console);
+                            predictor_options(arguments.common), console);
 
   OutputFile output(path, [&](const fs::path& file) {
     std::error_code ignored;
@@ -153,7 +153,7 @@ int evaluate_command(const EvaluateArguments& arguments, Console& console) {
   request.labelled = true;
   request.targets = arguments.targets;
   PredictionSession session(arguments.common.model, std::move(request),
-                            options_of(arguments.common), console);
+                            predictor_options(arguments.common), console);
 
   const Objective objective = session.model().objective();
   Scorer scorer(session.model().target(), objective);

@@ -46,6 +46,7 @@ Gpu gpu_of(const GpuTest& test, const ProbeResults& probed) {
           .bus_id = device.bus_id,
           .capability = device.capability,
           .multiprocessors = device.multiprocessors,
+          .clock_khz = device.clock_khz,
           .total_bytes = device.total_bytes,
           .free_bytes = test.free_bytes,
           .cpus = test.cpus,

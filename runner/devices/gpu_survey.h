@@ -41,6 +41,7 @@ struct Gpu {
   std::string bus_id;  ///< "0000:3B:00.0"
   int capability = 0;  ///< 86 for compute capability 8.6.
   int multiprocessors = 0;
+  int clock_khz = 0;  ///< The highest.
   std::int64_t total_bytes = 0;
   /// What a worker can allocate: measured with a context and the libraries' handles in place.
   std::int64_t free_bytes = 0;

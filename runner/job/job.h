@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/core/memory_savings.h"
 #include "common/schema/node.h"
 #include "common/spec/experiment.h"
 
@@ -41,6 +42,8 @@ struct ResourcesSpec {
   bool autotune = true;
   std::optional<std::chrono::milliseconds> wait;  ///< For GPUs; empty for `forever`.
   std::int64_t runs_per_gpu = 1;
+  std::optional<Sharding> shard;
+  std::optional<bool> recompute;
 
   bool operator==(const ResourcesSpec&) const = default;
 };
@@ -125,6 +128,7 @@ struct Job {
   SlurmSpec slurm;
   std::shared_ptr<const Sweep> sweep;  ///< If there is one, the rest is its first trial.
   CommandSpec command;
+  bool only_planned = false;        ///< It is not to be run. No key.
   std::vector<std::string> notify;  ///< As `command.words`. It starts in `command.workdir`.
 
   /// If so, `checkpoint` and all of `experiment` but its `places` mean nothing.

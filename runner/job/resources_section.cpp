@@ -208,6 +208,15 @@ Type<ResourcesSpec> resources_section() {
       .key(
           "memory", &R::memory, word_or("auto", size()),
           "A limit for each worker on its device. A batch that would pass it is computed in parts.")
+      .key("shard", &R::shard,
+           word_or("auto", choice<Sharding>({{"none", Sharding::none},
+                                             {"optimizer", Sharding::optimizer},
+                                             {"gradients", Sharding::gradients}})),
+           "Each worker keeps only its share of the optimiser's state, or of the gradients too. "
+           "`auto` does so where the model or the batch would not fit otherwise.")
+      .key("recompute", &R::recompute, word_or("auto", boolean()),
+           "Compute activations again in the backward pass. `auto` does so where one row would not "
+           "fit otherwise.")
       .key("hosts", &R::hosts, hosts_type(),
            "The hosts to train on, reached by ssh. `auto` is this host. A Slurm allocation takes "
            "the place of either.")

@@ -49,7 +49,8 @@ bool sums_compete(const Network& network) {
          network.layout.trained_floats * std::int64_t{sizeof(float)} > kFirstBucketBytes;
 }
 
-Notice describe_no_room(const Gpu& gpu, const MemoryFit& fit, const MemoryLimit& limit, bool busy) {
+Notice describe_no_room(const TrainingSetup& setup, const Gpu& gpu, const MemoryFit& fit,
+                        const MemoryLimit& limit, bool busy) {
   return {.cause = busy ? "device_busy" : "out_of_memory",
           .message = fmt::format("{} has {} of {} free, which leaves {} for a worker, but its "
                                  "smallest micro-batch needs {}",
@@ -57,7 +58,8 @@ Notice describe_no_room(const Gpu& gpu, const MemoryFit& fit, const MemoryLimit&
                                  format_bytes(gpu.total_bytes), format_bytes(limit.bytes),
                                  format_bytes(fit.bytes)),
           .remedy = busy ? "end what else uses the GPU; nvidia-smi lists it"
-                         : "use a smaller model, or fewer workers on each GPU"};
+                         : what_would_fit(setup, fit, limit) +
+                               "use a smaller model, or fewer workers on each GPU"};
 }
 
 Notice describe_no_room_for_share(const Gpu& gpu, std::int64_t share) {
@@ -125,6 +127,14 @@ struct GpuWithoutRoom {
   Gpu gpu;
 };
 
+/// What one worker gets of a GPU.
+struct Seat {
+  Gpu gpu;
+  GpuRole role;
+  MemoryLimit limit;
+  std::int64_t if_idle = 0;  ///< The bytes that it could have without other programs.
+};
+
 /// Places workers on the GPUs that `choose_gpus` leaves each host.
 class Placement {
  public:
@@ -164,6 +174,17 @@ class Placement {
     choose_all_reduce();
     speeds_ = hardware_.speeds_for(workers_);
     const std::vector<std::int64_t> shares = divide_batch(setup_.batch_rows, speeds_);
+    std::vector<Seat> seats;
+    std::vector<WorkerRoom> rooms;
+    for (const HostGpus& part : parts_) {
+      for (std::size_t local = 0; local < part.workers; ++local) {
+        seats.push_back(seat_of(part, local));
+        rooms.push_back({{.share = shares[rooms.size()], .gpu = GpuMemory{.bf16 = in_bf16()}},
+                         seats.back().limit});
+      }
+    }
+    const std::vector<MemoryFit> fits = fit_workers(setup_, job_.resources, rooms);
+    plan_.savings = fits.front().load.savings;
     for (const HostGpus& part : parts_) {
       plan_.hosts.push_back({.name = part.name(),
                              .first_rank = static_cast<int>(plan_.workers.size()),
@@ -172,7 +193,8 @@ class Placement {
                              .mpirun = part.hardware->host.mpirun.value_or("")});
       noted_.clear();
       for (std::size_t local = 0; local < part.workers; ++local) {
-        if (std::optional<Notice> lack = add_worker(part, local, shares[plan_.workers.size()])) {
+        const std::size_t rank = plan_.workers.size();
+        if (std::optional<Notice> lack = add_worker(part, seats[rank], fits[rank])) {
           GpuWithoutRoom full{part.name(), part.gpus[local % part.gpus.size()]};
           full.gpu.busy = lack->cause == "device_busy" && is_crowded(full.gpu);
           full.gpu.obstacle = std::move(lack);
@@ -256,39 +278,41 @@ class Placement {
     if (noted_.insert(notice.cause).second) notices_.add(part.name(), notice);
   }
 
-  /// Returns what the GPU lacks, if the worker does not fit.
-  std::optional<Notice> add_worker(const HostGpus& part, std::size_t local, std::int64_t share) {
+  [[nodiscard]] Seat seat_of(const HostGpus& part, std::size_t local) const {
     const std::size_t place = local % part.gpus.size();
     const Gpu& gpu = part.gpus[place];
     const auto sharers =
         static_cast<std::int64_t>((part.workers - place - 1) / part.gpus.size() + 1);
-    GpuRole role{.uuid = gpu.uuid,
-                 .cublas = gpu.cublas.path,
-                 .cudnn = setup_.network.uses_cudnn ? gpu.cudnn.path : "",
-                 .nccl = plan_.uses_nccl() ? part.hardware->survey.nccl.path : "",
-                 .graphs = hardware_.graphs && part.has_graphs(),
-                 .autotune = job_.resources.autotune,
-                 .urgent_sums = plan_.uses_nccl() && sums_compete(setup_.network) &&
-                                std::ranges::all_of(parts_, &HostGpus::overlaps_sums)};
+    const GpuRole role{.uuid = gpu.uuid,
+                       .cublas = gpu.cublas.path,
+                       .cudnn = setup_.network.uses_cudnn ? gpu.cudnn.path : "",
+                       .nccl = plan_.uses_nccl() ? part.hardware->survey.nccl.path : "",
+                       .graphs = hardware_.graphs && part.has_graphs(),
+                       .autotune = job_.resources.autotune,
+                       .urgent_sums = plan_.uses_nccl() && sums_compete(setup_.network) &&
+                                      std::ranges::all_of(parts_, &HostGpus::overlaps_sums)};
     // Its part of a shared GPU does not depend on what the other runs have taken of theirs.
     const std::int64_t part_bytes =
         gpu.total_bytes / job_.resources.runs_per_gpu - kGpuContextBytes;
     const std::int64_t free =
         job_.resources.runs_per_gpu > 1 ? std::min(gpu.free_bytes, part_bytes) : gpu.free_bytes;
-    const MemoryLimit limit = memory_limit(job_.resources, room_in(free, role, sharers));
-    const MemoryFit fit =
-        fit_memory(setup_, {.share = share, .gpu = GpuMemory{.bf16 = in_bf16()}}, limit);
-    if (!fit.fits && limit.chosen) refuse_memory(job_, fit, limit);
-    const std::int64_t if_idle = room_in(part_bytes, role, sharers);
+    return {gpu, role, memory_limit(job_.resources, room_in(free, role, sharers)),
+            room_in(part_bytes, role, sharers)};
+  }
+
+  /// Returns what the GPU lacks, if the worker does not fit.
+  std::optional<Notice> add_worker(const HostGpus& part, const Seat& seat, const MemoryFit& fit) {
+    auto [gpu, role, limit, if_idle] = seat;
+    const std::int64_t share = fit.load.share;
+    if (!fit.fits && limit.chosen) refuse_memory(job_, setup_, fit, limit);
     if (!splits_batch_norm_ && fit.split && forbids_splitting(setup_) && !limit.chosen &&
         is_crowded(gpu) &&
-        !fit_memory(setup_, {.share = share, .gpu = GpuMemory{.bf16 = in_bf16()}},
-                    memory_limit(job_.resources, if_idle))
-             .split) {
+        !fit_memory(setup_, fit.load, memory_limit(job_.resources, if_idle)).split) {
       return describe_no_room_for_share(gpu, share);
     }
     if (!fit.fits) {
-      return describe_no_room(gpu, fit, limit, fit.bytes > limit.bytes && fit.bytes <= if_idle);
+      return describe_no_room(setup_, gpu, fit, limit,
+                              fit.bytes > limit.bytes && fit.bytes <= if_idle);
     }
     const GpuMemory memory = fit.load.gpu.value_or(GpuMemory{});
     role.workspace_bytes = memory.workspace_bytes;

@@ -82,6 +82,17 @@ void place_on_cpus(const Job& job, const TrainingSetup& setup, const Hardware& h
   }
   const std::vector<double> speeds = hardware.speeds_for(workers);
   const std::vector<std::int64_t> shares = divide_batch(setup.batch_rows, speeds);
+  std::vector<WorkerRoom> rooms;
+  for (std::size_t i = 0; i < divisions.size(); ++i) {
+    const CpuAssignment& cpus = divisions[i];
+    // A tenth stays for code, stacks and the pages of the store in use.
+    const MemoryLimit limit =
+        memory_limit(job.resources, hardware.hosts[i].host.available_bytes / 10 * 9 / cpus.workers);
+    for (std::size_t local = 0; local < cpus.bindings.size(); ++local)
+      rooms.push_back({{.share = shares[rooms.size()], .threads = cpus.threads}, limit});
+  }
+  const std::vector<MemoryFit> fits = fit_workers(setup, job.resources, rooms);
+  plan.savings = fits.front().load.savings;
   HostNotices notices(hardware.names_hosts);
   for (std::size_t i = 0; i < divisions.size(); ++i) {
     const Host& host = hardware.hosts[i].host;
@@ -91,14 +102,12 @@ void place_on_cpus(const Job& job, const TrainingSetup& setup, const Hardware& h
                           .workers = cpus.workers,
                           .mpirun = host.mpirun.value_or("")});
     notices.add(host.name, cpus.notices);
-    // A tenth stays for code, stacks and the pages of the store in use.
-    const MemoryLimit limit =
-        memory_limit(job.resources, host.available_bytes / 10 * 9 / cpus.workers);
     std::optional<Notice> split;
     for (const std::vector<int>& binding : cpus.bindings) {
       const std::int64_t share = shares[plan.workers.size()];
-      const MemoryFit fit = fit_memory(setup, {.share = share, .threads = cpus.threads}, limit);
-      if (!fit.fits) refuse_memory(job, fit, limit);
+      const MemoryFit& fit = fits[plan.workers.size()];
+      if (!fit.fits)
+        refuse_memory(job, setup, fit, rooms[plan.workers.size()].limit, plan.fallbacks);
       if (!split) split = fit.split;
       plan.workers.push_back({.host = host.name,
                               .device = "cpu",
@@ -168,6 +177,26 @@ void note_balance(Plan& plan) {
   plan.notices.push_back({.cause = "balanced",
                           .message = "the workers' shares of a batch follow their speed in a trial",
                           .remedy = "set resources.balance to even"});
+}
+
+void note_savings(const Job& job, Plan& plan) {
+  const auto reason = [](bool asked) { return asked ? "" : "to fit the memory, "; };
+  if (const Sharding sharding = plan.savings.sharding; sharding != Sharding::none) {
+    plan.notices.push_back(
+        {.cause = "sharded",
+         .message = fmt::format("{}the {} workers divide the optimiser's state{} among them",
+                                reason(job.resources.shard.has_value()), plan.workers.size(),
+                                sharding == Sharding::gradients ? " and the gradients" : ""),
+         .remedy = "set resources.shard"});
+  }
+  if (plan.savings.recompute) {
+    plan.notices.push_back(
+        {.cause = "recomputed",
+         .message =
+             fmt::format("{}activations are computed again in the backward pass, which is slower",
+                         reason(job.resources.recompute.has_value())),
+         .remedy = "set resources.recompute"});
+  }
 }
 
 void check_idle_workers(const TrainingSetup& setup, Plan& plan) {
@@ -268,6 +297,7 @@ Plan make_plan(const Job& job, const TrainingSetup& setup, Hardware hardware) {
   choose_precision(setup, plan);
   check_paging(setup.dataset, hardware, plan);
   note_balance(plan);
+  note_savings(job, plan);
   check_idle_workers(setup, plan);
   check_batch_norm(job, setup, plan);
   return plan;
@@ -282,7 +312,8 @@ Experiment planned_experiment(const TrainingSetup& setup, const Plan& plan) {
 Assignment make_assignment(const Job& job, const TrainingSetup& setup, const Plan& plan) {
   Assignment assignment{.experiment = write_experiment(planned_experiment(setup, plan)),
                         .places = setup.experiment.places,
-                        .store = setup.dataset.store};
+                        .store = setup.dataset.store,
+                        .savings = plan.savings};
   if (setup.pretrained) assignment.description = write_model_description(setup.description.value());
   for (const PlannedWorker& worker : plan.workers) assignment.workers.push_back(worker.role);
   if (const auto timeout = job.recovery.stall_timeout) assignment.timeout_ms = timeout->count();

@@ -51,6 +51,7 @@ struct Plan {
   bool has_spare_network = false;  ///< There is another to try, should this one fail.
   std::string reason;              ///< Why the CPU, in one line.
   Precision precision = Precision::fp32;
+  MemorySavings savings;
   AllReduceMode all_reduce = AllReduceMode::mpi;
   GpuLibrary nccl;                ///< If it is used: the first host's.
   std::string driver;             ///< As in the first host's `GpuSurvey`.

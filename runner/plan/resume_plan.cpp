@@ -32,18 +32,21 @@ Precision precision_of(const TrainingState& state) {
   return state.tf32 ? Precision::tf32 : Precision::fp32;
 }
 
-std::string describe(const std::vector<StoredWorker>& workers, Precision precision) {
+std::string describe(const std::vector<StoredWorker>& workers, Precision precision,
+                     Sharding sharding) {
   const StoredWorker& first = workers.front();
   const bool cpu = first.device == "cpu";
-  return fmt::format("{} ({}, {} at a time)",
-                     pluralize(std::ssize(workers), cpu ? "CPU worker" : "GPU worker"),
-                     cpu ? pluralize(first.threads, "thread") : name_of(precision),
-                     pluralize(first.micro_batch, "row"));
+  return fmt::format(
+      "{} ({}, {} at a time{})", pluralize(std::ssize(workers), cpu ? "CPU worker" : "GPU worker"),
+      cpu ? pluralize(first.threads, "thread") : name_of(precision),
+      pluralize(first.micro_batch, "row"),
+      sharding == Sharding::none ? "" : fmt::format(", sharded {}", name_of(sharding)));
 }
 
-/// The plan with the earlier threads and micro-batch, where the job names none.
+/// The plan with the earlier threads, micro-batch and sharding, where the job names none.
 Plan pinned_plan(Job job, TrainingSetup setup, const Hardware& hardware,
-                 const std::vector<StoredWorker>& earlier) {
+                 const std::vector<StoredWorker>& earlier, Sharding least) {
+  if (!job.resources.shard && least != Sharding::none) job.resources.shard = least;
   std::optional<std::int64_t>& micro_batch = setup.experiment.train.micro_batch;
   if (!micro_batch)
     micro_batch = std::ranges::max_element(earlier, {}, &StoredWorker::micro_batch)->micro_batch;
@@ -80,16 +83,19 @@ Plan plan_to_resume(const Job& job, const TrainingSetup& setup, const Hardware& 
   Plan plan = make_plan(job, setup, hardware);
   const std::vector<StoredWorker> earlier = what_decides_rounding(state.workers);
   const Precision earlier_precision = precision_of(state);
-  if (earlier.empty() || (sketch_of(plan) == earlier && plan.precision == earlier_precision))
+  if (earlier.empty() || (sketch_of(plan) == earlier && plan.precision == earlier_precision &&
+                          plan.savings.sharding == state.sharding))
     return keep_workspaces(std::move(plan), state.workers);
 
-  const std::string before = describe(earlier, earlier_precision);
-  const std::string now = describe(sketch_of(plan), plan.precision);
+  const std::string before = describe(earlier, earlier_precision, state.sharding);
+  const std::string now = describe(sketch_of(plan), plan.precision, plan.savings.sharding);
   if (earlier.size() == plan.workers.size() &&
       earlier.front().device == plan.workers.front().device &&
       plan.precision == earlier_precision) {
-    Plan pinned = pinned_plan(job, setup, hardware, earlier);
-    if (sketch_of(pinned) == earlier) {
+    Plan pinned =
+        pinned_plan(job, setup, hardware, earlier,
+                    state.sharding > plan.savings.sharding ? state.sharding : Sharding::none);
+    if (sketch_of(pinned) == earlier && pinned.savings.sharding == state.sharding) {
       pinned.notices.push_back(
           {.cause = "plan_reused",
            .message = fmt::format(

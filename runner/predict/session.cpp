@@ -10,6 +10,7 @@
 #include "common/text/formatting.h"
 #include "runner/predict/find_model.h"
 #include "runner/report/run_header.h"
+#include "trainer/data/refuse.h"
 
 namespace gpurun {
 
@@ -22,6 +23,10 @@ PredictionSession::PredictionSession(const std::filesystem::path& model, InputRe
       model_(SafetensorsFile(file_.text(), path_.string())),
       predictor_(model_, file_.text(), path_.string(), options, console),
       request_(std::move(request)) {
+  if (model_.preprocessing().language) {
+    refuse_data(path_.string(), "this is a language model",
+                "use `gpurun generate`; a job's `data.test` gives its loss on other texts");
+  }
   if (!quiet_) console_.print(fmt::format("Model: {}\n", escape(display_path(path_).string())));
   request_.threads = predictor_.threads();
   input_ = open_input(model_, request_);

@@ -20,14 +20,19 @@ double fraction_done(const Progress& progress, std::int64_t total_steps) {
   return std::min(static_cast<double>(progress.step) / static_cast<double>(total_steps), 1.0);
 }
 
-std::string describe_pace(const Progress& progress, std::int64_t total_steps, double seconds) {
+std::string describe_pace(const Progress& progress, std::int64_t total_steps, double seconds,
+                          const RowWork& work) {
   std::string text = fmt::format("loss {:.4g}", progress.loss);
+  if (work.tokens > 0) text += fmt::format(", perplexity {:.4g}", std::exp(progress.loss));
   if (seconds <= 0 || progress.step <= 0) return text;
+  const double rows = static_cast<double>(progress.rows) / seconds;
+  text += work.tokens > 0
+              ? fmt::format(", {} tokens/s", format_count(std::llround(rows * work.tokens)))
+              : fmt::format(", {} rows/s", format_count(std::llround(rows)));
+  if (work.seconds_at_peak > 0)
+    text += fmt::format(", {:.0f}% of peak", 100 * rows * work.seconds_at_peak);
   const double done = fraction_done(progress, total_steps);
-  return text +
-         fmt::format(", {} rows/s, {} left",
-                     format_count(std::llround(static_cast<double>(progress.rows) / seconds)),
-                     format_seconds(seconds * (1 - done) / done));
+  return text + fmt::format(", {} left", format_seconds(seconds * (1 - done) / done));
 }
 
 }  // namespace
@@ -36,18 +41,23 @@ ProgressView::ProgressView(Console& console, const TrainingSetup& setup, bool ev
     : console_(console),
       total_steps_(setup.total_steps),
       total_epochs_((setup.total_steps - 1) / setup.steps_per_epoch + 1),
+      tokens_(tokens_per_row(setup)),
+      flops_(tokens_ > 0 ? flops_per_row(setup) : 0),
       has_validation_(setup.dataset.validation.rows > 0),
       every_epoch_(every_epoch) {}
 
-void ProgressView::progressed(const Progress& progress, double seconds, const std::string& gpus) {
+void ProgressView::progressed(const Progress& progress, double seconds, const std::string& gpus,
+                              double peak) {
+  const RowWork work{tokens_, peak > 0 ? flops_ / peak : 0};
   // What all steps so far would have taken at the pace of those since the origin.
   const double paced = seconds * static_cast<double>(progress.rows) /
                        static_cast<double>(std::max<std::int64_t>(progress.rows - origin_.rows, 1));
   if (console_.is_terminal()) {
-    console_.show_status(progress_bar(progress, total_steps_, paced, console_.columns(), gpus));
+    console_.show_status(
+        progress_bar(progress, total_steps_, paced, console_.columns(), gpus, work));
   } else if (seconds - printed_at_ >= kSecondsBetweenLogLines) {
     printed_at_ = seconds;
-    console_.print(progress_line(progress, total_steps_, paced, gpus) + '\n');
+    console_.print(progress_line(progress, total_steps_, paced, gpus, work) + '\n');
   }
 }
 
@@ -67,18 +77,18 @@ void ProgressView::measured(const MetricsRecord& measurement, double seconds) {
 }
 
 std::string progress_line(const Progress& progress, std::int64_t total_steps, double seconds,
-                          const std::string& gpus) {
+                          const std::string& gpus, const RowWork& work) {
   return fmt::format("epoch {}, step {}/{}, {}{}", progress.epoch, progress.step, total_steps,
-                     describe_pace(progress, total_steps, seconds),
+                     describe_pace(progress, total_steps, seconds, work),
                      gpus.empty() ? "" : "; " + gpus);
 }
 
 std::string progress_bar(const Progress& progress, std::int64_t total_steps, double seconds,
-                         std::size_t columns, const std::string& gpus) {
+                         std::size_t columns, const std::string& gpus, const RowWork& work) {
   const double done = fraction_done(progress, total_steps);
-  const std::string line =
-      fmt::format("{:.0f}% step {}, {}{}", std::floor(100 * done), progress.step,
-                  describe_pace(progress, total_steps, seconds), gpus.empty() ? "" : "; " + gpus);
+  const std::string line = fmt::format(
+      "{:.0f}% step {}, {}{}", std::floor(100 * done), progress.step,
+      describe_pace(progress, total_steps, seconds, work), gpus.empty() ? "" : "; " + gpus);
   return format_bar(done, line, columns, gpus.empty() ? 5 : 12);
 }
 

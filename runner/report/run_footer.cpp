@@ -33,11 +33,10 @@ std::string describe_split(std::string_view name, const std::optional<Scores>& s
 
 /// The lines that name the model and the summary, and tell how to predict.
 std::string describe_files(const std::filesystem::path& folder) {
-  return fmt::format(
-      "Model: {}\nSummary: {}\nReport: {}\nTo predict: {} predict {} INPUT\n",
-      escape((folder / "model.safetensors").string()), escape((folder / "summary.json").string()),
-      escape((folder / "report.html").string()), escape(shell_quote(::program_invocation_name)),
-      escape(shell_quote(folder.string())));
+  return fmt::format("Model: {}\nSummary: {}\nReport: {}\n{}",
+                     escape((folder / "model.safetensors").string()),
+                     escape((folder / "summary.json").string()),
+                     escape((folder / "report.html").string()), describe_use_of_model(folder));
 }
 
 /// The page is written last, so a run may have been killed before that.
@@ -53,8 +52,17 @@ void complete_report(const std::filesystem::path& folder) {
 
 }  // namespace
 
+std::string describe_use_of_model(const std::filesystem::path& folder) {
+  const bool generates =
+      try_read_record(folder).value_or(RunRecord{}).experiment.data.task == Task::language_model;
+  return fmt::format("To {0}: {1} {0} {2} {3}\n", generates ? "generate" : "predict",
+                     escape(shell_quote(::program_invocation_name)),
+                     escape(shell_quote(folder.string())), generates ? "PROMPT" : "INPUT");
+}
+
 std::string describe_scores(const Scores& scores) {
   std::string text = fmt::format("loss {:.4g}", scores.loss);
+  if (scores.tokens > 0) text += ", perplexity " + format_amount(std::exp(scores.loss));
   if (scores.accuracy) text += fmt::format(", accuracy {:.4f}", *scores.accuracy);
   if (scores.macro_f1) text += fmt::format(", macro F1 {:.4f}", *scores.macro_f1);
   if (scores.rmse) text += ", RMSE " + format_amount(*scores.rmse);

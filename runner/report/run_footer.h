@@ -40,4 +40,7 @@ struct Interruption {
 /// Tells of an earlier run that there is no point in taking up, and returns its exit code.
 [[nodiscard]] int report_ended_run(const EarlierRun& run, Console& console);
 
+/// The line that tells how to predict or generate with the model of a run.
+[[nodiscard]] std::string describe_use_of_model(const std::filesystem::path& folder);
+
 }  // namespace gpurun

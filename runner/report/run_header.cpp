@@ -44,6 +44,7 @@ std::string describe_input(const Shape& input) {
 
 std::string describe_target(const TargetInfo& target) {
   const std::string names = target.names.empty() ? "" : list_names(target.names, kMostNames) + ": ";
+  if (target.task == Task::language_model) return "the next token";
   if (target.task == Task::regression) return names + "regression";
   return fmt::format("{}{} {} ({})", names, target.classes.size(),
                      target.classes.size() == 1 ? "class" : "classes",

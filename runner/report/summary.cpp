@@ -2,11 +2,14 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include "common/core/json.h"
 #include "common/text/error_text.h"
 #include "runner/job/command_secrets.h"
+#include "runner/plan/peak_flops.h"
 #include "runner/report/speed_verdict.h"
 #include "runner/runs/json_text.h"
+#include "trainer/data/encoders/preprocessing.h"
 
 namespace gpurun {
 namespace {
@@ -98,6 +101,8 @@ Json command_gpu_json(const std::string& host, const Gpu& gpu, const GpuUsages& 
 void put_plan(Json& json, const Dataset& data, const Plan& plan, const RunState& state) {
   json["communicator"] = plan.communicator();
   json["precision"] = name_of(plan.precision);
+  json["shard"] = name_of(plan.savings.sharding);
+  json["recompute"] = plan.savings.recompute;
   put_workers(json, plan, state);
   const RunTotals totals = state.totals(plan);
   const std::vector<TrainingOutcome>& outcomes = state.result.outcomes;
@@ -144,6 +149,9 @@ void put_metrics(Json& json, const Scores& scores) {
   put_if(json, "rmse", scores.rmse);
   put_if(json, "mae", scores.mae);
   put_if(json, "r2", scores.r2);
+  if (scores.tokens == 0) return;
+  json["perplexity"] = std::exp(scores.loss);
+  json["tokens"] = scores.tokens;
 }
 
 void put_scores(Json& json, const Scores& scores) {
@@ -193,6 +201,10 @@ std::string summary_json(const TrainingSetup& setup, const Plan& plan, const Run
                                        {"samples", worker.samples}});
   }
   json["samples_per_second"] = totals.samples_per_second();
+  if (const double tokens = tokens_per_row(setup); tokens > 0)
+    json["tokens_per_second"] = totals.samples_per_second() * tokens;
+  if (const double peak = peak_flops(plan); peak > 0 && totals.samples_per_second() > 0)
+    json["share_of_peak"] = totals.samples_per_second() * flops_per_row(setup) / peak;
   const Timing& timing = totals.seconds;
   json["seconds"] = {{"total", state.wall_time().total}, {"startup", state.wall_time().startup},
                      {"waiting", state.waited},          {"input", timing.input},
@@ -280,6 +292,26 @@ std::string sample_json(const TrainingOutcome& outcome) {
   for (const PredictionSample& target : scores->comparisons) {
     json["targets"].push_back(
         {{"name", target.name}, {"actual", target.actual}, {"predicted", target.predicted}});
+  }
+  return json_text(json, -1);
+}
+
+std::string answers_json(const TrainingSetup& setup, const TrainingOutcome& outcome) {
+  const Dataset& data = setup.dataset;
+  const Preprocessing preprocessing = read_preprocessing(data.preprocessing, data.store.string());
+  const LanguageEncoder& language = preprocessing.language.value();
+  const char* unseen = data.test.rows > 0 ? "test" : "validation";
+  Json json = {{"format", kSummaryFormat},
+               {"split", data.test.rows + data.validation.rows > 0 ? unseen : "training"},
+               {"steps", outcome.steps}};
+  const auto until_its_end = [&](const std::vector<int>& ids) {
+    const auto end = std::ranges::find_if(ids, [&](int id) { return language.ends(id); });
+    return language.decode({ids.begin(), end}) + (end == ids.end() ? "…" : "");
+  };
+  for (const auto& [prompt, expected, answer] : outcome.answers) {
+    json["answers"].push_back({{"prompt", language.decode(prompt)},
+                               {"expected", until_its_end(expected)},
+                               {"answer", until_its_end(answer)}});
   }
   return json_text(json, -1);
 }

@@ -67,6 +67,8 @@ struct RunState {
 [[nodiscard]] std::string scores_json(const Scores& scores);
 /// The content of `sample.json`; empty unless the outcome has a regression's scores.
 [[nodiscard]] std::string sample_json(const TrainingOutcome& outcome);
+/// The same file for a language model, with the outcome's answers as text.
+[[nodiscard]] std::string answers_json(const TrainingSetup& setup, const TrainingOutcome& outcome);
 /// One line of `metrics.jsonl`, with its line end.
 [[nodiscard]] std::string metrics_line(const MetricsRecord& measurement);
 

@@ -9,6 +9,7 @@
 #include "common/core/units.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
+#include "runner/plan/peak_flops.h"
 #include "runner/report/device_tables.h"
 #include "runner/report/page/page.h"
 #include "runner/report/profile.h"
@@ -128,7 +129,8 @@ void TrainerReporter::progressed(const Progress& progress) {
   if (state_.progress.step == view_.origin().step) write_summary_within({});
   state_.progress = progress;
   if (is_quiet()) return;
-  view_.progressed(progress, training_.seconds(), describe_samples(plan_, state_.gpus));
+  view_.progressed(progress, training_.seconds(), describe_samples(plan_, state_.gpus),
+                   peak_flops(plan_));
 }
 
 void TrainerReporter::measured(const std::vector<MetricsRecord>& measurements) {
@@ -228,9 +230,9 @@ void TrainerReporter::record(AttemptResult result) {
   if (!result.outcomes.empty()) {
     const TrainingOutcome& outcome = result.outcomes.front();
     review(result.outcomes);
-    if (const std::string sample = sample_json(outcome); !sample.empty()) {
-      replace("sample.json", sample);
-    }
+    const std::string sample =
+        outcome.answers.empty() ? sample_json(outcome) : answers_json(setup_, outcome);
+    if (!sample.empty()) replace("sample.json", sample);
     if (!outcome.profile.empty()) write_profile(result.outcomes);
   }
   warn_unsaved();

@@ -141,6 +141,7 @@ std::string difference(const RunRecord& earlier, const RunRecord& now) {
   }
   if (earlier.weights != now.weights) return "its starting weights differ";
   if (layers_of(earlier) != layers_of(now)) return "its model differs";
+  if (earlier.experiment.model.lora != now.experiment.model.lora) return "its `model.lora` differs";
   if (earlier.experiment.model.freeze != now.experiment.model.freeze)
     return "its `model.freeze` differs";
   const TrainSpec& before = earlier.experiment.train;

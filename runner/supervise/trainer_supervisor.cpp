@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include <deque>
 #include "common/core/version.h"
 #include "common/protocol/messages.h"
 #include "runner/supervise/event_loop.h"
@@ -55,6 +56,8 @@ class TrainerSupervisor final : public EventLoop {
                 attempt.assignment.workers.front().gpu.has_value(), attempt.launcher) {}
 
  private:
+  using Sender = std::pair<const HostLink*, int>;  ///< With its rank.
+
   [[nodiscard]] AttemptResult result() override;
 
   [[nodiscard]] Frame start_message(std::size_t index,
@@ -95,7 +98,7 @@ class TrainerSupervisor final : public EventLoop {
     } else if (frame.holds<Saved>()) {
       listener().saved(decode<Saved>(std::move(frame)).end);
     } else if (frame.holds<SavePiece>()) {
-      on_piece(decode<SavePiece>(std::move(frame)));
+      on_piece(link, rank, decode<SavePiece>(std::move(frame)));
     } else if (frame.holds<Fetch>()) {
       link.channel().send(encode(fetch(decode<Fetch>(std::move(frame))), rank));
     } else if (frame.holds<Output>()) {
@@ -154,29 +157,35 @@ class TrainerSupervisor final : public EventLoop {
   }
 
   void on_ready() {
-    if (attempt_.start != nullptr) attempt_.start->shards.clear();
+    if (attempt_.start != nullptr) attempt_.start->tensors.clear();
     listener().training_started();
   }
 
-  void on_piece(SavePiece piece) {
+  void on_piece(const HostLink& link, int rank, SavePiece piece) {
     ensure(attempt_.writer != nullptr, "a benchmark saves nothing");
-    attempt_.writer->take(piece.file, std::move(piece.bytes));
-    ++pieces_held_;
+    attempt_.writer->take(piece.file, std::move(piece.bytes), rank);
+    senders_.emplace_back(&link, rank);
   }
 
   void watch(std::vector<pollfd>& watched) const override {
-    if (pieces_held_ > 0 && !is_ending()) watched.push_back(attempt_.writer->signal());
+    if (!senders_.empty() && !is_ending()) watched.push_back(attempt_.writer->signal());
   }
 
   /// While a save is under way, all workers wait for the disk, which has a deadline of its own.
   void make_room_for_pieces() {
-    if (pieces_held_ == 0) return;
-    const std::int64_t taken = std::min(attempt_.writer->take_count_of_pieces(), pieces_held_);
-    if (taken == 0 && pieces_held_ < kMostPiecesInFlight) return;
+    const std::int64_t held = std::ssize(senders_);
+    if (held == 0) return;
+    const std::int64_t taken = std::min(attempt_.writer->take_count_of_pieces(), held);
+    // Under sharding they wait for each piece, and otherwise only for room.
+    const bool sharded = attempt_.assignment.savings.sharding != Sharding::none;
+    if (taken == 0 && held < kMostPiecesInFlight && !sharded) return;
     reset_silence();
     renew_grace();
-    pieces_held_ -= taken;
-    if (taken > 0) links().front().channel().send(encode(PiecesTaken{taken}, 0));
+    std::map<Sender, std::int64_t> counts;
+    for (std::int64_t i = 0; i < taken; ++i) ++counts[senders_[i]];
+    senders_.erase(senders_.begin(), senders_.begin() + taken);
+    for (const auto& [sender, count] : counts)
+      sender.first->channel().send(encode(PiecesTaken{count}, sender.second));
   }
 
   [[nodiscard]] bool cause_is_open() const {
@@ -278,7 +287,7 @@ class TrainerSupervisor final : public EventLoop {
   bool launcher_ended_ = false;
   std::string regroup_;
   std::map<std::string, std::string> launcher_output_;  ///< The first of them, by host.
-  std::int64_t pieces_held_ = 0;  ///< By the writer, of those that rank 0 has sent.
+  std::deque<Sender> senders_;  ///< Of the pieces that the writer holds, in order.
   std::vector<Diagnosis> failure_;
   std::optional<int> failed_rank_;  ///< Set if `failure_` is in the words of the one that failed.
   bool killed_ = false;             ///< Whether `failure_` is a death by a signal from outside.

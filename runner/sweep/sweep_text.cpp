@@ -11,6 +11,7 @@
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "runner/report/device_tables.h"
+#include "runner/report/run_footer.h"
 #include "runner/report/run_header.h"
 #include "runner/runs/json_text.h"
 
@@ -128,9 +129,7 @@ std::string describe_ranking(const SweepRecord& record, const std::filesystem::p
   text = fmt::format("Ranked by {} {}:\n{}Best{}: {}\n{}", record.ranked_split, record.ranked_by,
                      text, record.status == "stopped" ? " so far" : "", escape(run.string()), page);
   if (best->steps == 0) return text;  // It ran a `command`.
-  return text + fmt::format("To predict: {} predict {} INPUT\n",
-                            escape(shell_quote(::program_invocation_name)),
-                            escape(shell_quote(run.string())));
+  return text + describe_use_of_model(run);
 }
 
 }  // namespace gpurun

@@ -21,7 +21,9 @@ void take_scores(const JsonView& scores, const std::string& split, TrialResult& 
   result.split = split;
   result.scores.clear();
   for (const auto& [key, value] : scores.members()) {
-    if (key == "step" || key == "epoch" || key == "rows" || key == "learning_rate") continue;
+    if (key == "step" || key == "epoch" || key == "rows" || key == "tokens" ||
+        key == "learning_rate")
+      continue;
     if (const std::optional<double> number = value.number())
       result.scores.emplace_back(key, *number);
   }

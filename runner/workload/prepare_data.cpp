@@ -14,7 +14,8 @@ PreparationContext preparation_context(const Job& job) {
   std::int64_t threads = usable_threads();
   if (resources.threads)
     threads = std::min(threads, *resources.threads * resources.workers.value_or(1));
-  return {.threads = static_cast<int>(threads), .output = job.output};
+  return {
+      .threads = static_cast<int>(threads), .output = job.output, .only_plans = job.only_planned};
 }
 
 TrainingSetup prepare_training_setup(const Job& job, Console& console, bool quiet,

@@ -70,6 +70,21 @@ def test_simulated_gpus_on_two_hosts_agree_with_the_cpu(bed, cards, gpus):
     bed.assert_idle()
 
 
+@pytest.mark.parametrize("shard", ["optimizer", "gradients"])
+def test_hosts_shard_over_mpi_and_each_saves_its_part(bed, shard):
+    gpurun = bed.gpurun(bed.n1)
+    job = convolution_job(gpurun)
+    job["train"] |= {"optimizer": {"name": "sgd", "momentum": 0.5}, "clip_norm": 1}
+    alone = gpurun.train(job)
+    settings = {"resources.workers": 2, "resources.shard": shard, "checkpoint.every": "1 step"}
+    run = gpurun.train(job, BOTH | settings)
+    assert (run.summary["communicator"], run.summary["shard"]) == ("mpi", shard)
+    assert_agree(run.weights, alone.weights)
+    assert not run.summary["warnings"]
+    assert list(run.folder.glob("checkpoints/*/shard-00002.safetensors"))
+    bed.assert_idle()
+
+
 def test_a_host_without_gpus_is_left_out_beside_one_that_has_them(bed):
     gpurun = bed.gpurun(bed.n1)
     bed.n2.simulate("h100")

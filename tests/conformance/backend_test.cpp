@@ -22,12 +22,12 @@ class ScriptedGroup final : public Communicator {
   [[nodiscard]] int size() const override { return 2; }
   void sum(std::span<float> values) override { add_peer(values); }
   void sum(std::span<double> values) override { add_peer(values); }
-  void start_sum(std::span<float> values) override {
+  void start(CollectiveKind /*kind*/, std::span<float> values) override {
     started_.push_back({values, {values.begin(), values.end()}});
     std::ranges::fill(values, std::numeric_limits<float>::quiet_NaN());
   }
-  void advance_sums() override {}
-  void finish_sums() override {
+  void advance() override {}
+  void finish() override {
     for (const Started& started : started_) {
       std::ranges::copy(started.own, started.values.begin());
       add_peer(started.values);

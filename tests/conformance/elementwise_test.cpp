@@ -9,9 +9,9 @@
 namespace gpurun::conformance {
 namespace {
 
-constexpr Activation kActivations[] = {Activation::none,   Activation::relu, Activation::leaky_relu,
-                                       Activation::gelu,   Activation::silu, Activation::tanh,
-                                       Activation::sigmoid};
+constexpr Activation kActivations[] = {
+    Activation::none, Activation::relu, Activation::leaky_relu, Activation::gelu,
+    Activation::silu, Activation::tanh, Activation::sigmoid,    Activation::gelu_tanh};
 // No sum is involved, so small results must be right to 1e-6.
 constexpr double kScale = 0.1;
 
@@ -20,7 +20,8 @@ std::string describe(Activation activation, Count count) {
 }
 
 Values saved_for(Activation activation, const Values& x) {
-  const bool saves_input = activation == Activation::gelu || activation == Activation::silu;
+  const bool saves_input = activation == Activation::gelu || activation == Activation::silu ||
+                           activation == Activation::gelu_tanh;
   return saves_input ? x : reference::activate(activation, x);
 }
 

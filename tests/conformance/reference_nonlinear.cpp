@@ -33,6 +33,12 @@ Tangent activation_at(Activation activation, double x) {
       return {std::tanh(x), 1 - std::tanh(x) * std::tanh(x)};
     case Activation::sigmoid:
       return {sigmoid, sigmoid * (1 - sigmoid)};
+    case Activation::gelu_tanh: {
+      const double root = std::sqrt(2 / std::numbers::pi);
+      const double t = std::tanh(root * (x + 0.044715 * x * x * x));
+      return {0.5 * x * (1 + t),
+              0.5 * (1 + t) + 0.5 * x * (1 - t * t) * root * (1 + 3 * 0.044715 * x * x)};
+    }
   }
   return {x, 1};
 }

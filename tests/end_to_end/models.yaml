@@ -112,6 +112,9 @@ smooth:
       - rms_norm: silu
       - flatten
       - residual: {layers: [dense: 9, rms_norm]}
+  attending:
+    input: tokens
+    layers: [embedding: 5, transformer: {layers: 2, heads: 3, size: 9}, global_avg_pool]
   bag_of_tokens:
     input: tokens
     layers: [embedding: 5, layer_norm, dense: {units: 7, activation: tanh}, flatten]

@@ -30,6 +30,7 @@ JOBS = {
 }
 # Other tests download these anyway. A misspelt name would be skipped, as if the hub were away.
 MODELS = {"sentence-transformers/all-MiniLM-L6-v2", "timm/resnet18.a1_in1k"}
+MODELS |= {"HuggingFaceTB/SmolLM2-135M-Instruct"}  # Its plan needs no weights.
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +64,7 @@ def share_model_cache(gpurun, job):
     assert name in MODELS
     gpurun.env["HF_HUB_CACHE"] = constants.HF_HUB_CACHE
     try:
-        for file in ("config.json", "model.safetensors"):
+        for file in ("config.json", "tokenizer.json" if "SmolLM" in name else "model.safetensors"):
             hf_hub_download(name, file)
     except Exception as error:  # Which one depends on the client library underneath.
         pytest.skip(f"huggingface_hub cannot get {name}: {error}")

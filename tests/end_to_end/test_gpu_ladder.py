@@ -78,7 +78,8 @@ def test_a_gpu_with_too_little_free_for_the_model_is_left_out(gpurun):
     job["model"]["layers"] = [{"dense": 10_000}, {"dense": 10_000}]
     plan = gpurun.simulate("h100:free=1500M,h100").plan(job)
     assert (causes(plan), gpus_of(plan)) == (["device_busy"], [1])
-    assert "needs 1.5 GiB" in plan["fallbacks"][0]["message"]
+    # With the optimiser's state divided between the two; alone it needs 1.5 GiB.
+    assert "needs 1.2 GiB" in plan["fallbacks"][0]["message"]
     refused = train(gpurun, job, {"resources.memory": "1GiB"}, expect=3)
     assert "resources.memory is 1.0 GiB" in refused.stderr
 

@@ -18,4 +18,10 @@ GPURUN_HOST_DEVICE unsigned row_of_token(const unsigned* offsets, unsigned rows,
   return row;
 }
 
+/// A token's index where the `shared` first tokens of all rows are kept only once. `place` is its
+/// index in its row.
+GPURUN_HOST_DEVICE unsigned slot_of(unsigned token, unsigned row, unsigned place, unsigned shared) {
+  return place < shared ? place : token - row * shared;
+}
+
 }  // namespace gpurun

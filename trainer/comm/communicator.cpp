@@ -13,9 +13,9 @@ class SingleCommunicator final : public Communicator {
   [[nodiscard]] int size() const override { return 1; }
   void sum(std::span<float> /*values*/) override {}
   void sum(std::span<double> /*values*/) override {}
-  void start_sum(std::span<float> /*values*/) override {}
-  void advance_sums() override {}
-  void finish_sums() override {}
+  void start(CollectiveKind /*kind*/, std::span<float> /*values*/) override {}
+  void advance() override {}
+  void finish() override {}
   void broadcast(std::span<std::byte> /*bytes*/) override {}
   void close() override {}
 };

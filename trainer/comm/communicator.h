@@ -8,6 +8,9 @@
 
 namespace gpurun {
 
+/// As `op::AllReduce`, `op::ReduceScatter` and `op::AllGather` say.
+enum class CollectiveKind { all_reduce, reduce_scatter, all_gather };
+
 /// Collective operations on host memory. Every rank must make the same calls in the same order.
 /// They wait for the other ranks; the supervisor holds the deadline, and ends the whole group.
 class Communicator {
@@ -23,11 +26,11 @@ class Communicator {
   /// Replaces `values` by their sum over the ranks.
   virtual void sum(std::span<float> values) = 0;
   virtual void sum(std::span<double> values) = 0;
-  /// Starts a sum. `values` must be left alone until `finish_sums` returns.
-  virtual void start_sum(std::span<float> values) = 0;
-  /// Lets started sums advance, without waiting.
-  virtual void advance_sums() = 0;
-  virtual void finish_sums() = 0;
+  /// Starts a collective. `values` must be left alone until `finish` returns.
+  virtual void start(CollectiveKind kind, std::span<float> values) = 0;
+  /// Lets those that have started advance, without waiting.
+  virtual void advance() = 0;
+  virtual void finish() = 0;
   /// Gives every rank the bytes of rank 0.
   virtual void broadcast(std::span<std::byte> bytes) = 0;
 

@@ -62,16 +62,18 @@ class LocalCommunicator final : public Communicator {
   void sum(std::span<double> values) override { sum_now(values); }
 
   /// The ranks' own cores do the copying, so to start early would only make them wait.
-  void start_sum(std::span<float> values) override {
+  void start(CollectiveKind kind, std::span<float> values) override {
     enter_collective();
-    deferred_.push_back(values);
+    deferred_.emplace_back(kind, values);
   }
 
-  void advance_sums() override {}
+  void advance() override {}
 
-  void finish_sums() override {
+  void finish() override {
     const WaitingForPeers waiting;
-    for (const std::span<float> values : deferred_) sums_.sum(values);
+    for (const auto& [kind, values] : deferred_) {
+      kind == CollectiveKind::all_reduce ? sums_.sum(values) : sums_.exchange_pieces(kind, values);
+    }
     deferred_.clear();
   }
 
@@ -97,7 +99,7 @@ class LocalCommunicator final : public Communicator {
   int rank_;
   int size_;
   SharedSums sums_;
-  std::vector<std::span<float>> deferred_;
+  std::vector<std::pair<CollectiveKind, std::span<float>>> deferred_;
 };
 
 }  // namespace

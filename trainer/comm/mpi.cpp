@@ -49,8 +49,19 @@ class MpiCommunicator final : public Communicator {
   void sum(std::span<float> values) override { sum_as(values, MPI_FLOAT); }
   void sum(std::span<double> values) override { sum_as(values, MPI_DOUBLE); }
 
-  void start_sum(std::span<float> values) override {
+  void start(CollectiveKind kind, std::span<float> values) override {
     enter_collective();
+    if (kind == CollectiveKind::reduce_scatter) {
+      start_scatter(values);
+      return;
+    }
+    if (kind == CollectiveKind::all_gather) {
+      check(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, values.data(),
+                           static_cast<int>(values.size() / size_), MPI_FLOAT, MPI_COMM_WORLD,
+                           &started_.emplace_back()),
+            "MPI_Iallgather");
+      return;
+    }
     in_pieces(values, [&](float* data, int count) {
       check(MPI_Iallreduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
                            &started_.emplace_back()),
@@ -58,14 +69,14 @@ class MpiCommunicator final : public Communicator {
     });
   }
 
-  void advance_sums() override {
+  void advance() override {
     if (started_.empty()) return;
     int done = 0;
     check(MPI_Testall(pending(), started_.data(), &done, MPI_STATUSES_IGNORE), "MPI_Testall");
     if (done != 0) started_.clear();
   }
 
-  void finish_sums() override {
+  void finish() override {
     const WaitingForPeers waiting;
     check(MPI_Waitall(pending(), started_.data(), MPI_STATUSES_IGNORE), "MPI_Waitall");
     started_.clear();
@@ -86,6 +97,19 @@ class MpiCommunicator final : public Communicator {
 
  private:
   [[nodiscard]] int pending() const { return static_cast<int>(started_.size()); }
+
+  /// In place, MPI's own reduce-scatter would put the sum over the first rank's piece.
+  void start_scatter(std::span<float> values) {
+    const std::size_t each = values.size() / size_;
+    for (int owner = 0; owner < size_; ++owner) {
+      in_pieces(values.subspan(owner * each, each), [&](float* data, int count) {
+        const bool own = owner == rank_;
+        check(MPI_Ireduce(own ? MPI_IN_PLACE : data, own ? data : nullptr, count, MPI_FLOAT,
+                          MPI_SUM, owner, MPI_COMM_WORLD, &started_.emplace_back()),
+              "MPI_Ireduce");
+      });
+    }
+  }
 
   template <typename T>
   void sum_as(std::span<T> values, MPI_Datatype type) {

@@ -55,32 +55,46 @@ template <typename T>
 void SharedSums::sum_in_rounds(std::span<T> values) {
   const auto most = static_cast<std::ptrdiff_t>(place_bytes_ / sizeof(T)) * size_;
   for (std::ptrdiff_t done = 0; done < std::ssize(values); done += most) {
-    sum_round(values.data() + done, std::min(most, std::ssize(values) - done));
+    T* const first = values.data() + done;
+    const std::ptrdiff_t count = std::min(most, std::ssize(values) - done);
+    run_round(CollectiveKind::all_reduce, [&](int owner) {
+      return std::span(first + count * owner / size_, first + count * (owner + 1) / size_);
+    });
+  }
+}
+
+void SharedSums::exchange_pieces(CollectiveKind kind, std::span<float> values) {
+  const std::size_t most = place_bytes_ / sizeof(float);
+  const std::size_t each = values.size() / size_;
+  for (std::size_t done = 0; done < each; done += most) {
+    run_round(kind, [&](int owner) {
+      return values.subspan(owner * each + done, std::min(most, each - done));
+    });
   }
 }
 
 /// No place is written in the phase that follows the one in which it is read.
-template <typename T>
-void SharedSums::sum_round(T* values, std::ptrdiff_t count) {
-  const auto start = [&](int owner) { return values + count * owner / size_; };
+template <typename Piece>
+void SharedSums::run_round(CollectiveKind kind, const Piece& piece) {
+  const bool scatters = kind != CollectiveKind::all_gather;
+  const bool gathers = kind != CollectiveKind::reduce_scatter;
+  const std::span own = piece(rank_);
   const auto place = [&](int buffer, int owner) {
-    return reinterpret_cast<T*>(buffers_ + buffer * kBufferBytes + kLine + owner * place_bytes_);
+    return reinterpret_cast<decltype(own.data())>(buffers_ + buffer * kBufferBytes + kLine +
+                                                  owner * place_bytes_);
   };
-  for (int owner = 0; owner < size_; ++owner) {
-    if (owner != rank_) std::copy(start(owner), start(owner + 1), place(rank_, owner));
+  for (int owner = 0; scatters && owner < size_; ++owner) {
+    if (owner != rank_) std::ranges::copy(piece(owner), place(rank_, owner));
   }
   barrier();
-  T* const own = start(rank_);
-  const std::ptrdiff_t length = start(rank_ + 1) - own;
-  for (int buffer = 0; buffer < size_; ++buffer) {
+  for (int buffer = 0; scatters && buffer < size_; ++buffer) {
     if (buffer != rank_)
-      std::transform(own, own + length, place(buffer, rank_), own, std::plus<>());
+      std::transform(own.begin(), own.end(), place(buffer, rank_), own.begin(), std::plus<>());
   }
-  std::copy_n(own, length, place(rank_, rank_));
+  if (gathers) std::ranges::copy(own, place(rank_, rank_));
   barrier();
-  for (int owner = 0; owner < size_; ++owner) {
-    if (owner != rank_)
-      std::copy_n(place(owner, owner), start(owner + 1) - start(owner), start(owner));
+  for (int owner = 0; gathers && owner < size_; ++owner) {
+    if (owner != rank_) std::copy_n(place(owner, owner), piece(owner).size(), piece(owner).data());
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include "trainer/comm/communicator.h"
 
 namespace gpurun {
 
@@ -24,6 +25,8 @@ class SharedSums {
 
   void sum(std::span<float> values);
   void sum(std::span<double> values);
+  /// A reduce-scatter or an all-gather.
+  void exchange_pieces(CollectiveKind kind, std::span<float> values);
   /// Gives every rank the bytes of rank 0.
   void broadcast(std::span<std::byte> bytes);
   /// Returns when all ranks have called it.
@@ -34,8 +37,9 @@ class SharedSums {
 
   template <typename T>
   void sum_in_rounds(std::span<T> values);
-  template <typename T>
-  void sum_round(T* values, std::ptrdiff_t count);
+  /// piece(rank) is the span of values that the rank has in this round.
+  template <typename Piece>
+  void run_round(CollectiveKind kind, const Piece& piece);
   [[nodiscard]] Head& head(int buffer) const;
   [[nodiscard]] bool shares_core() const;
   void require_others(std::uint32_t generation) const;

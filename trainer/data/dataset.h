@@ -87,6 +87,7 @@ struct PreparationContext {
   /// The run's folder, if the job names one. It need not exist yet. Its disk holds the prepared
   /// data where no cache can.
   std::filesystem::path output;
+  bool only_plans = false;  ///< Nothing will be trained, so a language model needs only its config.
 };
 
 /// How a published model's images are cut to its input: resized as Pillow does it, and then cropped

@@ -5,10 +5,12 @@
 #include <nlohmann/json.hpp>
 
 #include "common/core/files.h"
+#include "trainer/data/tokenizers/subword/subword_tokenizer.h"
+#include "trainer/export/published_weights.h"
 #include "trainer/pretrained/image_processor.h"
+#include "trainer/pretrained/lora.h"
 #include "trainer/pretrained/pretrained_network.h"
 #include "trainer/pretrained/tokenizer_files.h"
-#include "trainer/state/checkpoint_tensors.h"
 #include "trainer/state/output_matching.h"
 
 namespace gpurun {
@@ -42,6 +44,7 @@ Json exported_config(const StoredModel& model) {
   for (const char* key : {"_name_or_path", "torch_dtype"}) config.erase(key);
   config["architectures"] = {classifier};
   config["dtype"] = "float32";
+  if (model.preprocessing().language) return config;
   config["problem_type"] =
       model.target().task == Task::regression ? "regression" : "single_label_classification";
   for (std::size_t i = 0; i < labels.size(); ++i) {
@@ -51,46 +54,22 @@ Json exported_config(const StoredModel& model) {
   return config;
 }
 
-void undo_standardisation(const TargetInfo& target, const Slice& slice, std::span<float> values) {
-  const std::int64_t width = slice.parameter->count() / target.outputs();
-  const bool is_bias = slice.parameter->shape.size() == 1;
-  std::int64_t at = slice.first;
-  for (float& value : values) {
-    const std::int64_t output = at++ / width;
-    value = static_cast<float>(value * target.scale[output] + (is_bias ? target.mean[output] : 0));
-  }
-}
-
-void write_weights(const StoredModel& model, const std::filesystem::path& path) {
-  const std::vector<SavedTensor> tensors = model_tensors(model.network());
-  // PyTorch's batch norm also stores a count, which its arithmetic does not use.
-  std::vector<TensorShape> shapes;
-  for (const SavedTensor& tensor : tensors) {
-    if (!tensor.name.ends_with(".running_mean")) continue;
-    shapes.push_back(
-        {tensor.name.substr(0, tensor.name.rfind('.')) + ".num_batches_tracked", {}, "I64"});
-  }
-  const std::string counts(shapes.size() * sizeof(std::int64_t), '\0');
-  for (const SavedTensor& tensor : tensors)
-    shapes.push_back({tensor.name, tensor.parameter->shape});
-
-  AtomicFile file(path);
-  file.append(safetensors_header(shapes, {{"format", "pt"}}) + counts);
-  std::vector<float> values;
-  for (const SavedTensor& tensor : tensors) {
-    for (const Slice& slice : slices_of(*tensor.parameter)) {
-      values.resize(slice.count);
-      model.read(slice, values);
-      if (tensor.parameter->per_output && model.target().task == Task::regression) {
-        undo_standardisation(model.target(), slice, values);
-      }
-      file.append({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
-    }
-  }
-  file.commit();
-}
-
 void write_tokenizer(const StoredModel& model, const std::filesystem::path& folder) {
+  if (const auto& language = model.preprocessing().language) {
+    const ModelDescription& description = model.description().value();
+    const SubwordTokenizer tokenizer(language->tokenizer_json(), "the model's tokenizer");
+    write_atomically(folder / "tokenizer.json", language->tokenizer_json());
+    write_atomically(folder / "tokenizer_config.json",
+                     write_tokenizer_config(description, tokenizer,
+                                            pretrained_input(description).shape.width, false));
+    // A chat's turn need not end with the token that the config names.
+    Json ends = Json::array();
+    for (std::int32_t id = 0; id < language->vocabulary(); ++id) {
+      if (language->ends(id)) ends.push_back(id);
+    }
+    write_atomically(folder / "generation_config.json", indented({{"eos_token_id", ends}}));
+    return;
+  }
   const SubwordEncoder& text = model.preprocessing().subwords.value();
   write_atomically(folder / "tokenizer.json", text.tokenizer_json);
   write_atomically(
@@ -114,7 +93,12 @@ std::string exported_processor(const StoredModel& model) {
 
 void write_huggingface_folder(const StoredModel& model, const std::filesystem::path& folder) {
   write_atomically(folder / "config.json", indented(exported_config(model)));
-  write_weights(model, folder / "model.safetensors");
+  std::vector<PublishedTensor> tensors;
+  for (const Parameter& parameter : model.network().parameters) {
+    if (!parameter.values && !is_adapter(parameter.name))
+      tensors.push_back({parameter.name, &parameter});
+  }
+  write_published_weights(model, tensors, folder / "model.safetensors");
   if (model.network().input.packed) {
     write_tokenizer(model, folder);
   } else if (!classifier_class(model.description().value()).empty()) {
@@ -122,7 +106,8 @@ void write_huggingface_folder(const StoredModel& model, const std::filesystem::p
   }
 }
 
-std::string python_to_load(const StoredModel& model, const std::filesystem::path& folder) {
+std::string python_to_load(const StoredModel& model, const std::filesystem::path& folder,
+                           bool adapters) {
   const auto literal = [](const std::string& text) {
     return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
   };
@@ -130,8 +115,12 @@ std::string python_to_load(const StoredModel& model, const std::filesystem::path
     return fmt::format("timm.create_model({}, pretrained=True)",
                        literal("local-dir:" + folder.string()));
   }
-  return fmt::format("transformers.AutoModelFor{}Classification.from_pretrained({})",
-                     model.network().input.packed ? "Sequence" : "Image", literal(folder.string()));
+  if (adapters)
+    return fmt::format("peft.PeftModel.from_pretrained(base, {})", literal(folder.string()));
+  const char* task =
+      model.network().input.packed ? "SequenceClassification" : "ImageClassification";
+  return fmt::format("transformers.AutoModelFor{}.from_pretrained({})",
+                     model.preprocessing().language ? "CausalLM" : task, literal(folder.string()));
 }
 
 }  // namespace gpurun

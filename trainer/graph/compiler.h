@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include <optional>
+#include "trainer/graph/arena_layout.h"
 #include "trainer/graph/graph.h"
 #include "trainer/program/buckets.h"
 #include "trainer/program/objective_config.h"
@@ -13,24 +15,8 @@
 namespace gpurun {
 namespace graph {
 struct LoweringOptions;
-}
-
-/// The tensors that last from one run of a program to the next. One that is not needed is empty.
-struct ArenaLayout {
-  Tensor weights;       ///< The flat buffer of all parameters.
-  Tensor best_weights;  ///< Of the parameters that change.
-  Tensor first_moment;
-  Tensor second_moment;
-  Tensor step_totals;  ///< Just before the gradients, so that one all-reduce carries both.
-  Tensor gradients;
-  Tensor bf16_weights;  ///< Those that products read, rounded at the start of each step.
-  Tensor class_weights;
-  Tensor squared_norm;
-  std::int64_t bytes = 0;  ///< Of the whole arena, whose rest holds activations.
-
-  /// Of the weights, the best weights and the moments, which come first.
-  [[nodiscard]] std::int64_t saved_bytes() const { return step_totals.offset; }
-};
+struct Schedule;
+}  // namespace graph
 
 /// What all programs of one worker have in common.
 struct CompileOptions {
@@ -39,8 +25,12 @@ struct CompileOptions {
   bool distributed = false;
   bool sync_batch_norm = false;
   bool keep_best = false;
-  bool bf16 = false;  ///< Train with bfloat16 activations. Evaluation stays float32.
+  /// Train with bfloat16 activations. Evaluation stays float32, unless some weights are not.
+  bool bf16 = false;
   BucketSizes buckets;
+  Shard shard;
+  bool recompute = false;
+  std::int64_t shared = 0;  ///< As in `LoweringOptions`, for training.
 };
 
 /// One run's part in a step.
@@ -50,6 +40,9 @@ struct MicroBatch {
   bool last = true;          ///< It reduces the gradients and updates the weights.
   std::int64_t tokens = 0;   ///< What packed rows have room for.
   std::int64_t longest = 0;  ///< As in `LoweringOptions`.
+  std::int64_t counted = 0;  ///< Likewise.
+  /// Where each part has collectives, this tells those apart that differ on any rank.
+  std::int64_t kind = 0;
 
   auto operator<=>(const MicroBatch&) const = default;
 };
@@ -65,21 +58,46 @@ struct ForwardPass {
 [[nodiscard]] ForwardPass compile_forward(const graph::Graph& model, std::int64_t rows,
                                           std::optional<std::int64_t> tokens = {});
 
+/// Those of the products in a training pass, with nothing computed twice.
+[[nodiscard]] double training_flops(const graph::Graph& model, const MicroBatch& part,
+                                    std::int64_t shared);
+
+/// How many first tokens its training can compute once for all rows, if these have so many in
+/// common. Dropout would make them differ.
+[[nodiscard]] std::int64_t sharable_tokens(const graph::Graph& model, std::int64_t common);
+
+/// A language model's programs for one row, over an arena that starts with the weights. Both go on
+/// from `StepParams::first_position` tokens, of at most `context` in all.
+struct GenerationPasses {
+  static constexpr std::int64_t kChunk = 64;
+  Program read;  ///< Takes up to `kChunk` tokens in.
+  Program next;  ///< Takes one, and gives the scores for the one after it.
+  std::int64_t arena_bytes = 0;
+};
+[[nodiscard]] GenerationPasses compile_generation(const graph::Graph& model, std::int64_t context);
+
 /// Turns a model's graph into programs over one arena. The objective must outlive it.
 class Compiler {
  public:
   Compiler(graph::Graph model, const Objective& objective, const CompileOptions& options);
 
   [[nodiscard]] const ArenaLayout& layout() const { return layout_; }
+  /// The model, with its parameters where this worker has them.
+  [[nodiscard]] const graph::Graph& graph() const { return graph_; }
 
   /// It adds each pass's result to `dump`, if there is one.
   [[nodiscard]] Program training(const MicroBatch& part, std::string* dump = nullptr) const;
   /// Scores `capacity` rows. Its result is the `op::Score` of `scored_rows` rows, a multiple of
   /// that. `tokens` is as in `compile_forward`.
   [[nodiscard]] Program evaluation(std::optional<std::int64_t> tokens = {}) const;
+  /// For a language model, whose result is the `StepTotals` of the rows.
+  [[nodiscard]] Program evaluation(const MicroBatch& part) const;
   [[nodiscard]] std::int64_t scored_rows() const { return scored_rows_; }
-  /// Copies one lasting tensor to another.
-  [[nodiscard]] static Program copy(const Tensor& from, const Tensor& to);
+  /// For a language model. They may need a larger arena than training does.
+  [[nodiscard]] GenerationPasses generation(std::int64_t context) const;
+  // All ranks must run these together.
+  [[nodiscard]] Program save_best_weights() const;
+  [[nodiscard]] Program restore_best_weights() const;
   /// Its result is the squared norm of the weights and moments, which is finite if they all are.
   [[nodiscard]] Program state_norm() const;
   /// The graph, and what each pass makes of it for a full batch, as text.
@@ -87,7 +105,16 @@ class Compiler {
 
  private:
   [[nodiscard]] Program build(graph::LoweringOptions lowering, std::string* dump = nullptr) const;
+  /// Sets `scores_`, too.
+  void add_loss();
+  void add_reductions(Program& program) const;
   void add_update(Program& program) const;
+  /// Calls visit(weights, best weights) for each stretch of them that this worker keeps.
+  void for_each_best(const std::function<void(const Tensor&, const Tensor&)>& visit) const;
+  [[nodiscard]] graph::Schedule training_schedule() const;
+  [[nodiscard]] bool has_narrow_weights() const {
+    return graph_.layout().wide_floats < graph_.layout().total_floats;
+  }
 
   graph::Graph graph_;  ///< With the loss.
   const Objective& objective_;
@@ -95,9 +122,11 @@ class Compiler {
   Tensor targets_;  ///< Of one row.
   Tensor rounded_;  ///< The part of the weights that `bf16_weights` is a copy of.
   ArenaLayout layout_;
+  std::vector<ShardedBucket> buckets_;
   std::int64_t activations_offset_ = 0;
   Program full_batch_;  ///< A training pass at capacity, placed.
   std::int64_t scored_rows_ = 0;
+  bool predicts_tokens_;
   Tensor scores_;
   Program evaluation_;  ///< Likewise.
 };

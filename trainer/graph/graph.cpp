@@ -15,7 +15,7 @@ Value Graph::input(const Shape& shape, const RecordFormat& format, const Channel
   record_bytes_ = offset + round_up(format.input_bytes(), offset > 0 ? kWord : 1);
   if (shape.packed) {
     ensure(longest_row_ == 0, "one input is packed");
-    longest_row_ = format.values - 1;
+    longest_row_ = std::min(format.values - 1, shape.width);
   }
   return add(Input{.row = shape, .format = format, .offset = offset, .scaling = scaling});
 }

@@ -107,7 +107,7 @@ class Graph {
   /// For the passes that come before `finish`.
   [[nodiscard]] Parameter& parameter(std::size_t index) { return parameters_.at(index); }
   /// Lays the parameters out. Call it once they are all declared.
-  void finish() { layout_ = lay_out(parameters_); }
+  void finish(const LayoutOptions& options = {}) { layout_ = lay_out(parameters_, options); }
 
   [[nodiscard]] int size() const { return static_cast<int>(nodes_.size()); }
   [[nodiscard]] const Node& node(int index) const { return *nodes_.at(index); }

@@ -8,7 +8,8 @@ namespace gpurun::graph {
 namespace {
 
 Tensor place_in(std::int64_t flat_buffer, const Parameter& parameter) {
-  return {.count = parameter.count(),
+  return {.dtype = parameter.dtype,
+          .count = parameter.count() + parameter.spare,
           .offset = flat_buffer + parameter.offset * bytes_of(DType::f32)};
 }
 
@@ -17,8 +18,9 @@ Tensor place_in(std::int64_t flat_buffer, const Parameter& parameter) {
 Program lower(const Graph& graph, const Schedule& schedule, const LoweringOptions& options) {
   ensure(graph.parameters().empty() || graph.layout().total_floats > 0, "a graph is finished");
   Lowering to(graph, schedule, options);
-  for (const auto& [node, backward] : schedule.steps) {
+  for (const auto& [node, backward, again] : schedule.steps) {
     to.node_ = node;
+    to.repeats_ = again;
     if (backward) {
       to.run_backward(graph.node(node));
     } else {
@@ -37,7 +39,7 @@ Lowering::Lowering(const Graph& graph, const Schedule& schedule, const LoweringO
       saved_(graph.size()),
       owners_(graph.size()),
       gradients_(graph.size()),
-      has_gradient_(graph.parameters().size(), options.accumulate) {
+      has_gradient_(graph.parameters().size(), options.accumulate && !options.fresh_gradients) {
   if (options.targets.count > 0) {
     targets_ = tensor(
         Tensor{.dtype = options.targets.dtype, .count = options.rows * options.targets.count});
@@ -77,6 +79,18 @@ TensorId Lowering::offsets(const Shape& shape) {
   if (shape.packed) find.offset = packed_input(graph_).offset;
   emit(find);
   return y;
+}
+
+TensorId Lowering::places(op::LoadTokens::Part part) {
+  TensorId& y = places_[part];
+  if (!y) y = packed_input(graph_).load_tokens(*this, {.part = part});
+  return y;
+}
+
+TensorId Lowering::cache(std::int64_t count) {
+  const Tensor kept{.count = count, .offset = options_.cache.value().offset + cached_bytes_};
+  cached_bytes_ += round_up(kept.bytes(), kAlignment);
+  return tensor(kept);
 }
 
 void Lowering::add_gradient(const Value& x, TensorId dx) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include "trainer/graph/graph.h"
 #include "trainer/graph/schedule.h"
 #include "trainer/program/program.h"
@@ -16,11 +17,27 @@ struct LoweringOptions {
   std::int64_t rows = 1;
   std::int64_t tokens = 0;   ///< Of all packed rows together, with the padding after them.
   std::int64_t longest = 0;  ///< The most in one of them; 0 for all that a record has room for.
+  /// For a language model: room for the tokens whose next one counts; 0 for all.
+  std::int64_t counted = 0;
+  /// So many first tokens are the same in all rows, and none of them predicts a token that counts.
+  /// Only attention then has them more than once; see shared_start.h.
+  std::int64_t shared = 0;
   bool training = false;
-  bool accumulate = false;       ///< Add to the gradients of earlier micro-batches.
+  bool accumulate = false;       ///< Add to the totals and gradients of earlier micro-batches.
+  bool fresh_gradients = false;  ///< But those have been taken away.
   bool sync_batch_norm = false;  ///< Operations that ask for it may share statistics between ranks.
   Augmentation augmentation;
-  Tensor targets;  ///< Those of one row, if the graph has a loss.
+  Tensor targets;     ///< Those of one row, if the graph has a loss.
+  bool bf16 = false;  ///< A later pass narrows the activations, so none of them accumulates.
+  /// For a language model: where the loss of its next tokens goes. Without, it gives their scores.
+  Tensor next_token_totals;
+  /// For generating: one row goes on from the tokens that attention has kept at `offset`.
+  struct Cache {
+    std::int64_t offset = 0;
+    std::int64_t room = 0;    ///< In tokens.
+    bool only_fills = false;  ///< No scores are wanted.
+  };
+  std::optional<Cache> cache;
   // Where the flat buffers start in the arena, in bytes.
   std::int64_t weights_offset = 0;
   std::int64_t gradients_offset = 0;
@@ -51,7 +68,8 @@ class Lowering {
   [[nodiscard]] const LoweringOptions& options() const { return options_; }
   /// Those of all rows.
   [[nodiscard]] std::int64_t cells(const Shape& shape) const {
-    return shape.packed ? options_.tokens : options_.rows * shape.cells();
+    if (!shape.packed) return options_.rows * shape.cells();
+    return options_.tokens - std::max<std::int64_t>(options_.rows - 1, 0) * options_.shared;
   }
   /// The most tokens in a row of such a value.
   [[nodiscard]] std::int64_t longest(const Shape& shape) const {
@@ -66,6 +84,8 @@ class Lowering {
   /// Where each row starts among the tokens of such a value, as `op::Offsets` gives it.
   [[nodiscard]] TensorId offsets(const Shape& shape);
 
+  /// The `index` or `slot` of the packed tokens, which is loaded once.
+  [[nodiscard]] TensorId places(op::LoadTokens::Part part);
   [[nodiscard]] TensorId tensor(const Tensor& tensor) { return program_.add(tensor); }
   /// For a batch of such rows.
   [[nodiscard]] TensorId tensor(const Shape& shape);
@@ -75,8 +95,13 @@ class Lowering {
         {.count = count, .offset = program_[whole].offset + first * bytes_of(DType::f32)});
   }
   void emit(const Operation& operation) { program_.operations.push_back(operation); }
+  /// The next floats of `LoweringOptions::cache`.
+  [[nodiscard]] TensorId cache(std::int64_t count);
   /// A place for one tensor that this node's `forward` leaves to its `backward`.
   [[nodiscard]] TensorId& saved() { return saved_.at(node_); }
+
+  /// Whether the node has gone forward before, and must change no state again.
+  [[nodiscard]] bool repeats() const { return repeats_; }
 
   // For `backward`.
   [[nodiscard]] TensorId result() const { return results_.at(node_); }
@@ -101,7 +126,10 @@ class Lowering {
   Program program_;
   TensorId targets_;
   std::map<std::int64_t, TensorId> offsets_;  ///< By the rows' length, which is 0 if it varies.
+  std::map<op::LoadTokens::Part, TensorId> places_;
+  std::int64_t cached_bytes_ = 0;
   int node_ = 0;
+  bool repeats_ = false;
   std::vector<TensorId> results_;  ///< By node.
   std::vector<TensorId> saved_;    ///< Likewise.
   /// Likewise: whose tensor its result is. A mere view of another shares that one's gradient, and

@@ -11,7 +11,8 @@ namespace gpurun {
 namespace {
 
 std::int64_t aligned_floats(const Parameter& parameter) {
-  return round_up(parameter.count(), kAlignment / bytes_of(DType::f32));
+  return round_up((parameter.count() + parameter.spare) * bytes_of(parameter.dtype), kAlignment) /
+         bytes_of(DType::f32);
 }
 
 /// Gradients are reduced from the buffer's end as they become complete. So groups keep the model's
@@ -57,24 +58,49 @@ std::int64_t count_trained(std::span<const Parameter> parameters) {
   return count;
 }
 
-FlatLayout lay_out(std::vector<Parameter>& parameters) {
+FlatLayout lay_out(std::vector<Parameter>& parameters, const LayoutOptions& options) {
+  constexpr std::int64_t kFloat = bytes_of(DType::f32);
+  // Two buckets at a time take memory of their own.
+  constexpr std::int64_t kLeastBuckets = 48;
+  const std::int64_t bucket_floats =
+      std::min(count_trained(parameters) / kLeastBuckets, kNcclBuckets.most / kFloat);
   FlatLayout layout{.groups = ordered_groups(parameters)};
-  const auto append = [&](Parameter::Role role, const ParameterGroup* group = nullptr) {
+  std::int64_t& end = layout.total_floats;
+  const auto append = [&](Parameter& parameter) {
+    parameter.offset = end;
+    end += aligned_floats(parameter);
+  };
+  const auto append_all = [&](Parameter::Role role, DType dtype = DType::f32) {
     for (Parameter& parameter : parameters) {
-      if (parameter.role != role || (group != nullptr && parameter.group != *group)) continue;
-      parameter.offset = layout.total_floats;
-      layout.total_floats += aligned_floats(parameter);
+      if (parameter.role == role && parameter.dtype == dtype) append(parameter);
     }
   };
+  std::int64_t bucket_start = 0;
+  const auto end_bucket = [&](const ParameterGroup& group) {
+    if (options.shards == 1 || end == bucket_start) return;
+    end = round_up(end, options.shards * kAlignment / kFloat);
+    layout.buckets.push_back({group, bucket_start, end - bucket_start});
+    bucket_start = end;
+  };
+  for (Parameter& parameter : parameters)
+    parameter.dtype = options.bf16 && parameter.may_narrow ? DType::bf16 : DType::f32;
   for (FlatLayout::GroupRange& range : layout.groups) {
-    range.offset = layout.total_floats;
-    append(Parameter::Role::trained, &range.group);
+    range.offset = end;
+    for (Parameter& parameter : parameters) {
+      if (!parameter.trained() || parameter.group != range.group) continue;
+      append(parameter);
+      if (end - bucket_start >= bucket_floats) end_bucket(range.group);
+    }
+    end_bucket(range.group);
+    range.floats = end - range.offset;
   }
-  layout.trained_floats = layout.total_floats;
-  append(Parameter::Role::state);
-  layout.changing_floats = layout.total_floats;
-  append(Parameter::Role::frozen);
-  append(Parameter::Role::constant);
+  layout.trained_floats = end;
+  append_all(Parameter::Role::state);
+  layout.changing_floats = end;
+  append_all(Parameter::Role::frozen);
+  append_all(Parameter::Role::constant);
+  layout.wide_floats = end;
+  append_all(Parameter::Role::frozen, DType::bf16);
   return layout;
 }
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <vector>
+#include "trainer/program/tensor.h"
 
 namespace gpurun {
 
@@ -32,16 +33,22 @@ struct Parameter {
   float scale = 1;  ///< Multiplies the ones, the draws from -1 to 1, or the normal draws.
   /// Of an embedding: the row that starts as zeros and gets no gradient; or -1.
   std::int64_t padding_row = -1;
+  std::int64_t spare = 0;  ///< Zeros that follow it in memory, which an operation may take in.
   std::shared_ptr<const std::vector<float>> values;  ///< Of a constant.
-  bool per_output = false;                           ///< Its rows are the model's outputs.
+  bool in_base = false;     ///< Under LoRA: the weights file leaves it to the pretrained model.
+  bool may_narrow = false;  ///< It is frozen, and a run in bfloat16 keeps only that much of it.
+  bool per_output = false;  ///< Its rows are the model's outputs.
   Role role = Role::trained;
   ParameterGroup group;
   /// A convolution's weights, which memory holds with axis 1, the input channels, last.
   bool channels_last = false;
-  std::int64_t offset = 0;  ///< In floats, from the start of the flat buffer; see `lay_out`.
+  std::int64_t offset = 0;   ///< In floats, from the start of the flat buffer; see `lay_out`.
+  DType dtype = DType::f32;  ///< Likewise.
 
   [[nodiscard]] std::int64_t count() const;
   [[nodiscard]] bool trained() const { return role == Role::trained; }
+  /// Whether the weights file has it.
+  [[nodiscard]] bool is_stored() const { return role != Role::constant && !in_base; }
   [[nodiscard]] bool changes() const { return trained() || role == Role::state; }
 };
 
@@ -58,13 +65,23 @@ struct FlatLayout {
   };
 
   std::vector<GroupRange> groups;  ///< They fill the trained part.
+  /// Under sharding, they fill it too. Each has whole parameters of one group, and can be cut into
+  /// one aligned piece for each rank.
+  std::vector<GroupRange> buckets;
   std::int64_t trained_floats = 0;
   std::int64_t changing_floats = 0;  ///< The trained ones and the state.
+  std::int64_t wide_floats = 0;      ///< All but those in bfloat16, which come last.
   std::int64_t total_floats = 0;
 };
 
-/// Gives each parameter its offset.
-FlatLayout lay_out(std::vector<Parameter>& parameters);
+/// How a plan keeps the parameters.
+struct LayoutOptions {
+  std::int64_t shards = 1;
+  bool bf16 = false;
+};
+
+/// Gives each parameter its offset and type.
+FlatLayout lay_out(std::vector<Parameter>& parameters, const LayoutOptions& options = {});
 
 /// The least values that lie together both in memory and in PyTorch's layout: a filter, or one.
 [[nodiscard]] std::int64_t filter_floats(const Parameter& parameter);

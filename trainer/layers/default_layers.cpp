@@ -49,6 +49,9 @@ std::vector<LayerSpec> for_image(std::int64_t height, std::int64_t width) {
 std::vector<LayerSpec> layers_for(const Shape& input) {
   switch (input.kind) {
     case ShapeKind::tokens:
+      if (input.packed)
+        return {{.kind = "embedding", .width = 128},
+                {.kind = "transformer", .width = 128, .blocks = 4, .heads = 4}};
       return {{.kind = "embedding", .width = 32},
               relu_convolution("conv1d", 128, 5),
               {.kind = "global_max_pool"},

@@ -24,6 +24,7 @@ std::string summary_of(const LayerSpec& layer) {
     const std::int64_t usual_stride = layer.width > 0 ? 1 : layer.window;
     if (layer.stride != usual_stride) text += fmt::format(", stride {}", layer.stride);
   }
+  if (layer.blocks > 0) text += fmt::format(", {} layers of {} heads", layer.blocks, layer.heads);
   if (layer.kind == "dropout") text += fmt::format(" {}", layer.rate);
   const std::string_view activation =
       kActivationNames.at(static_cast<std::size_t>(layer.activation));
@@ -53,6 +54,12 @@ WindowAxis window_axis(const LayerSpec& layer, std::int64_t input) {
 graph::Value Layer::add(const graph::Value& x) const {
   if (x.shape.kind == ShapeKind::tokens && spec.kind != "embedding") {
     refuse_input("numbers", x, "start the layers with `embedding: 32`");
+  }
+  const bool mixes_tokens = spec.window > 0 || spec.kind.starts_with("global_") ||
+                            spec.kind == "flatten" || spec.kind == "batch_norm";
+  if (x.shape.packed && mixes_tokens) {
+    refuse(spec.kind + " would let a language model see the tokens that it is to predict",
+           "use `transformer`, `dense` and the other norms");
   }
   if (spec.softmax) {
     refuse("softmax is valid only on a last dense layer with one unit per class",

@@ -120,6 +120,17 @@ LayerOptions declare_layer_options() {
           .key("activation", activation(), "Applied to the sum.")
           .check(check_residual)
           .type();
+  const auto transformer =
+      Section<L>()
+          .key("layers", &L::blocks, whole(1, 256), "The number of blocks.")
+          .required()
+          .shorthand()
+          .key("heads", &L::heads, whole(1, 1024), "Of attention.")
+          .required()
+          .key("size", &L::width, whole(1, kMostChannels), "The numbers per token.")
+          .required()
+          .key("dropout", &L::rate, number(kBelowOne), "Within the blocks.")
+          .type();
   return {.none = Section<L>().type(),
           .dense = dense,
           .convolution = convolution,
@@ -128,7 +139,8 @@ LayerOptions declare_layer_options() {
           .batch_norm = batch_norm,
           .dropout = dropout,
           .embedding = embedding,
-          .residual = residual};
+          .residual = residual,
+          .transformer = transformer};
 }
 
 }  // namespace gpurun

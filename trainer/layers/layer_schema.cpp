@@ -80,16 +80,38 @@ Type<std::string> pretrained_source() {
   return {{.expects = "a folder or a name", .schema = R"("type": "string")"}, read, write};
 }
 
+Type<LoraSpec> lora() {
+  using Names = std::vector<std::string>;
+  return Section<LoraSpec>()
+      .key("rank", &LoraSpec::rank, whole(1, 1024), "The adapters' inner size.")
+      .required()
+      .shorthand()
+      .key("alpha", &LoraSpec::alpha, number({.least = 0, .most = 1e6, .without_least = true}),
+           "Over `rank`, it scales them.")
+      .by_default("twice `rank`")
+      .key("dropout", &LoraSpec::dropout, number(kBelowOne), "Of their inputs.")
+      .key("targets", &LoraSpec::targets,
+           either(keyword<Names>("all"), one_or_more(label("a name")), &Names::empty),
+           "The blocks' layers to adapt, as in `[q_proj, v_proj]`.")
+      .check([](LoraSpec& spec, const Reader& reader) {
+        if (!reader.given("alpha")) spec.alpha = 2 * static_cast<double>(spec.rank);
+      })
+      .type();
+}
+
 void check_model(const ModelSpec& model, Reader& reader) {
   const auto refuse = [&](const char* key, const char* cause, const char* remedy) {
     reader.report(reader.place(key), fmt::format("`model.{}` {}", key, cause), remedy);
   };
   if (model.pretrained.empty()) {
+    if (model.lora) refuse("lora", "is for `model.pretrained`", "remove it");
     if (model.from_scratch) refuse("from_scratch", "is for `model.pretrained`", "remove it");
     if (!model.freeze.empty() && model.weights.empty())
       refuse("freeze", "is for `model.pretrained`", "remove it");
     return;
   }
+  if (model.lora && !model.freeze.empty())
+    refuse("freeze", "does not go with `lora`, which freezes all else", "remove it");
   if (model.layers)
     refuse("layers", "does not go with `pretrained`, which brings its own", "remove one of them");
   if (!model.weights.empty()) {
@@ -146,6 +168,9 @@ Type<ModelSpec> model_section() {
       .key("freeze", &ModelSpec::freeze, unless_empty(frozen),
            "What of a pretrained model is not trained: `backbone`, or its tensors' names, in which "
            "`*` matches any text.")
+      .by_default("`none`")
+      .key("lora", &ModelSpec::lora, unless_empty(word_or("none", lora())),
+           "Train small adapters and a new head, in place of the pretrained weights.")
       .by_default("`none`")
       .key("from_scratch", &ModelSpec::from_scratch, unless_empty(boolean()),
            "Take the architecture of `pretrained`, with random weights.")

@@ -17,6 +17,7 @@
 #include "trainer/graph/ops/reshape.h"
 #include "trainer/graph/ops/rms_norm.h"
 #include "trainer/layers/layer_options.h"
+#include "trainer/layers/transformer.h"
 
 namespace gpurun {
 namespace {
@@ -115,7 +116,8 @@ Value embedding(const Layer& layer, Value x) {
   const std::vector<std::int64_t> shape = {x.shape.vocabulary, layer.spec.width};
   layer.limit_size("weights", shape);
   layer.limit_size("output", {x.shape.cells(), layer.spec.width});
-  const graph::ParameterRef table = layer.graph.declare({layer.name + ".weight", shape, normal});
+  const graph::ParameterRef table = layer.graph.declare(
+      {layer.name + ".weight", shape, normal, x.shape.packed ? kLanguageDeviation : 1});
   return layer.graph.add(graph::Embedding{x, table});
 }
 
@@ -136,7 +138,7 @@ Value shortcut(const Layer& block, const Value& x, const Shape& output) {
   }
   LayerSpec spec{.width = output.channels, .bias = false, .where = block.spec.where};
   const Layer layer = block.inner(spec, "shortcut");
-  if (output.kind != ShapeKind::vector) {
+  if (output.kind != ShapeKind::vector && !output.packed) {
     spec.kind = output.kind == ShapeKind::image ? "conv2d" : "conv1d";
     spec.window = 1;
     spec.stride = total_stride(block.spec);
@@ -185,6 +187,8 @@ std::vector<LayerType> declare_layers() {
        any_shape},
       {"dropout", "Drops values in training.", keys.dropout, dropout, any_shape, {.rate = 0.5}},
       {"embedding", "Gives each token a learned vector.", keys.embedding, embedding},
+      {"transformer", "Pre-norm blocks with learned positions; causal in a language model.",
+       keys.transformer, add_transformer},
       {"residual", "Adds the input of a block to its output.", keys.residual, residual, any_shape},
   };
   for (std::size_t i = 1; i < kActivationNames.size(); ++i) {

@@ -6,8 +6,10 @@
 
 #include "trainer/graph/ops/attention.h"
 #include "trainer/graph/ops/batch_norm.h"
+#include "trainer/graph/ops/next_token.h"
 #include "trainer/graph/ops/token_part.h"
 #include "trainer/layers/layer_table.h"
+#include "trainer/layers/transformer.h"
 
 namespace gpurun {
 namespace {
@@ -52,17 +54,38 @@ LayerSpec take_output(std::vector<LayerSpec>& layers, const OutputSpec& target,
   return last;
 }
 
+void add_next_token(Network& network, graph::Graph& graph, const graph::Value& x) {
+  if (x.shape.kind != ShapeKind::states) {
+    refuse_layer(network.output, "a language model's layers must make its tokens numbers",
+                 "start them with `embedding: 128`");
+  }
+  const std::vector<std::int64_t> shape = {network.input.vocabulary, x.shape.channels};
+  Layer{graph, network.rows, network.output, "output"}.limit_size("weights", shape);
+  const graph::Value y = graph::NextToken::add_to(
+      graph, x,
+      graph.declare({"output.weight", shape, Parameter::Init::normal, kLanguageDeviation}));
+  network.rows.push_back({"output", 0, "the next token", axes_of(y.shape), shape[0] * shape[1]});
+}
+
 }  // namespace
 
 Network make_network(std::vector<LayerSpec> layers, const Shape& input, const RecordFormat& format,
                      const OutputSpec& outputs, const std::string& where) {
-  Network network{.input = input, .output = take_output(layers, outputs, where)};
+  const bool of_language = outputs.task == Task::language_model;
+  Network network{
+      .input = input,
+      .output = of_language ? LayerSpec{.where = where} : take_output(layers, outputs, where)};
   network.hidden = std::move(layers);
 
   graph::Graph graph;
   graph::Value x = graph.input(input, format);
   for (std::size_t i = 0; i < network.hidden.size(); ++i) {
     x = Layer{graph, network.rows, network.hidden[i], fmt::format("layers.{}", i)}.add(x);
+  }
+  if (of_language) {
+    add_next_token(network, graph, x);
+    network.adopt(std::move(graph));
+    return network;
   }
   if (x.shape.kind != ShapeKind::vector) {
     refuse_layer(network.output,

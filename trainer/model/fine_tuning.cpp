@@ -15,6 +15,9 @@ constexpr std::int64_t kFineTuningBatch = 32;
 constexpr double kMostFineTuningRate = 1e-3;
 /// A head by itself is a linear model or little more, and takes larger steps.
 constexpr double kHeadRate = 3e-3;
+constexpr double kAdapterRate = 4e-4;
+/// Its rows are long, and each has many targets.
+constexpr std::int64_t kLanguageBatch = 8;
 
 bool trains_only_head(const TrainingSetup& setup) {
   return std::ranges::count(setup.experiment.model.freeze, kFreezeBackbone) > 0;
@@ -23,6 +26,7 @@ bool trains_only_head(const TrainingSetup& setup) {
 double default_rate(const TrainingSetup& setup) {
   const TrainSpec& train = setup.experiment.train;
   if (train.optimizer.kind == OptimizerKind::sgd) return train.optimizer.momentum > 0 ? 1e-3 : 1e-2;
+  if (setup.experiment.model.lora) return kAdapterRate;
   if (trains_only_head(setup)) return kHeadRate;
   const double rate = fine_tuning_rate(setup.description.value(), setup.network) *
                       (setup.experiment.model.from_scratch ? 4 : 1);
@@ -35,7 +39,8 @@ double default_rate(const TrainingSetup& setup) {
 void choose_fine_tuning_defaults(TrainingSetup& setup) {
   TrainSpec& train = setup.experiment.train;
   const auto is_open = [&](const char* key) { return train.open_keys.contains(key); };
-  if (is_open("batch_size")) train.batch_size = kFineTuningBatch;
+  if (is_open("batch_size"))
+    train.batch_size = tokens_per_row(setup) > 0 ? kLanguageBatch : kFineTuningBatch;
   if (is_open("optimizer")) train.optimizer = {.kind = OptimizerKind::adamw, .weight_decay = 0.01};
   if (is_open("learning_rate")) train.learning_rate = default_rate(setup);
   if (is_open("schedule")) train.schedule.kind = ScheduleSpec::Kind::linear;
@@ -50,6 +55,8 @@ void choose_warm_up(TrainingSetup& setup) {
 }
 
 std::int64_t fine_tuning_epochs(const TrainingSetup& setup, std::int64_t steps_per_epoch) {
+  if (tokens_per_row(setup) > 0)
+    return std::clamp<std::int64_t>(divide_up(300, steps_per_epoch), 1, 3);
   if (setup.experiment.model.from_scratch || trains_only_head(setup)) return 10;
   // A new head needs some steps for each of its outputs, however few rows there are.
   const std::int64_t steps = std::max<std::int64_t>(600, 25 * setup.dataset.target.outputs());

@@ -95,11 +95,12 @@ Metadata weights_metadata(const TrainingSetup& setup, std::int64_t rows_at_once)
   const Network& network = setup.network;
   std::string pretrained;
   if (std::optional<ModelDescription> description = setup.description) {
-    description->fresh.clear();
-    // A folder's path would tell others of this machine, and make copies of a run differ.
-    description->source = std::filesystem::path(description->source).is_absolute()
-                              ? "the pretrained model"
-                              : description->source;
+    // Only adapters need to find their model again. A folder's path would tell others of this
+    // machine, and make copies of a run differ.
+    if (description->base.empty()) {
+      description->fresh.clear();
+      if (description->source.starts_with('/')) description->source = "the pretrained model";
+    }
     pretrained = write_model_description(*description);
   }
   return write_model_metadata({.hidden = network.hidden,

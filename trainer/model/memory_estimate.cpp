@@ -21,11 +21,16 @@ struct Compiled {
 Compiled compile(const TrainingSetup& setup, const WorkerLoad& load) {
   const std::int64_t capacity = capacity_of(load);
   const std::int64_t tokens = setup.tokens.most(capacity);
-  const Compiler compiler(*setup.network.graph, setup.objective,
-                          {.capacity = capacity,
-                           .tokens = tokens,
-                           .keep_best = setup.experiment.train.keep == Keep::best,
-                           .bf16 = load.gpu && load.gpu->bf16});
+  const Sharding sharding = load.savings.sharding;
+  const Compiler compiler(
+      *setup.network.graph, setup.objective,
+      {.capacity = capacity,
+       .tokens = tokens,
+       .keep_best = setup.experiment.train.keep == Keep::best,
+       .bf16 = load.gpu && load.gpu->bf16,
+       .shard = sharding == Sharding::none ? Shard{} : Shard{sharding, 0, load.workers},
+       .recompute = load.savings.recompute,
+       .shared = setup.shared_tokens});
   return {compiler.layout(), compiler.training({.rows = capacity, .tokens = tokens})};
 }
 
@@ -37,7 +42,8 @@ std::int64_t heap_bytes(const TrainingSetup& setup, const ArenaLayout& layout) {
 
 /// Packed rows have a program for each class of length that the steps meet.
 std::int64_t programs_for(const TrainingSetup& setup, const WorkerLoad& load) {
-  const std::int64_t kinds = load.micro_batch < load.share ? 4 : 1;
+  const bool in_step = load.savings.sharding == Sharding::gradients;
+  const std::int64_t kinds = load.micro_batch < load.share ? (in_step ? 6 : 4) : 1;
   return 16 + (setup.network.input.packed ? (kinds + 1) * kMostLengthClasses : 0);
 }
 

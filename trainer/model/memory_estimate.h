@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "common/core/memory_savings.h"
 #include "trainer/model/training_setup.h"
 
 namespace gpurun {
@@ -13,6 +14,8 @@ struct GpuMemory {
   std::int64_t workspace_bytes = 0;
   bool resident = false;  ///< The whole store, rather than a few batches of it.
   bool bf16 = false;      ///< As in `CompileOptions`.
+
+  bool operator==(const GpuMemory&) const = default;
 };
 
 /// What a worker's memory need depends on, besides the model.
@@ -21,6 +24,10 @@ struct WorkerLoad {
   std::int64_t micro_batch = 0;  ///< The most rows that it holds at once; at least 1.
   int threads = 1;
   std::optional<GpuMemory> gpu;  ///< Absent on the CPU.
+  MemorySavings savings;
+  std::int64_t workers = 1;  ///< Of the whole run.
+
+  bool operator==(const WorkerLoad&) const = default;
 };
 
 /// The rows that the worker's arena is laid out for. One without a share still scores rows.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <array>
 #include "common/core/error.h"
 
 namespace gpurun {
@@ -19,6 +20,18 @@ namespace {
 
 void check_task(const Experiment& experiment, Task task, LossKind loss) {
   const TrainSpec& train = experiment.train;
+  if (task == Task::language_model) {
+    const auto keys = std::to_array<std::pair<const char*, bool>>(
+        {{"train.loss", loss != LossKind::cross_entropy},
+         {"train.label_smoothing", train.label_smoothing != 0},
+         {"train.class_weights", train.class_weights != ClassWeightsSpec{}}});
+    for (const auto& [key, given] : keys) {
+      if (given)
+        refuse(experiment, key, "a language model learns by plain cross entropy",
+               std::string("remove ") + key);
+    }
+    return;
+  }
   if (task == Task::classification) {
     if (loss == LossKind::cross_entropy) return;
     refuse(experiment, "train.loss", "this loss is for numbers, but the target is read as classes",
@@ -105,7 +118,7 @@ Objective make_objective(const Experiment& experiment, const Dataset& dataset) {
   const TrainSpec& train = experiment.train;
   const Task task = dataset.target.task;
   const LossKind loss =
-      train.loss.value_or(task == Task::classification ? LossKind::cross_entropy : LossKind::mse);
+      train.loss.value_or(task == Task::regression ? LossKind::mse : LossKind::cross_entropy);
   check_task(experiment, task, loss);
   const OptimizerSpec& optimizer = train.optimizer;
   return {.loss = loss,

@@ -7,6 +7,7 @@
 #include "common/core/error.h"
 #include "common/core/units.h"
 #include "trainer/data/refuse.h"
+#include "trainer/graph/compiler.h"
 #include "trainer/layers/default_layers.h"
 #include "trainer/model/fine_tuning.h"
 #include "trainer/model/objective.h"
@@ -44,6 +45,7 @@ std::vector<LayerSpec> choose_layers(const Experiment& experiment, const Dataset
   if (experiment.model.layers) return *experiment.model.layers;
   if (metadata == nullptr) return default_layers(dataset.input, experiment.places.of("model"));
   std::vector<LayerSpec> layers = metadata->hidden;
+  if (dataset.target.task == Task::language_model) return layers;
   layers.push_back(metadata->output);
   layers.back().width = dataset.target.outputs();
   return layers;
@@ -68,9 +70,12 @@ void settle_length(TrainingSetup& setup) {
   ensure(rows > 0, "there are training rows");
   setup.batch_rows = std::min(train.batch_size, rows);
   const std::int64_t steps = divide_up(rows, setup.batch_rows);
-  const std::int64_t epochs = train.epochs.value_or(
+  std::int64_t epochs = train.epochs.value_or(
       setup.description ? fine_tuning_epochs(setup, steps)
                         : std::max(kAutoEpochs, divide_up(kAutoSteps, steps)));
+  // The length of such runs is commonly given in steps.
+  if (!train.epochs && (setup.description || tokens_per_row(setup) > 0))
+    epochs = std::max(epochs, divide_up(train.max_steps.value_or(0), steps));
   const bool cut_short = !train.epochs && train.max_steps > epochs * steps;
   train.epochs = epochs;
   setup.steps_per_epoch = steps;
@@ -105,12 +110,19 @@ Start open_start(const Experiment& experiment, const PreparationContext& context
   const ModelMetadata* metadata = metadata_of(start.weights);
   if (metadata != nullptr && !metadata->pretrained.empty()) {
     start.description = read_model_description(metadata->pretrained, model.weights.string());
+    if (start.description->lora.rank > 0) {
+      refuse_key(experiment.places.of("model.weights"),
+                 "this file has a LoRA run's adapters, which a job cannot start from",
+                 "merge them with `gpurun export --format huggingface`, and name that folder in "
+                 "`model.pretrained`");
+    }
   } else if (!model.description.empty()) {
     start.description = read_model_description(model.description, model.pretrained);
   } else if (!model.pretrained.empty()) {
     start.pretrained = std::make_shared<PretrainedModel>(model.pretrained, !model.from_scratch,
                                                          context, variables);
     start.description = start.pretrained->description();
+    start.description->lora = model.lora.value_or(LoraSpec{});
   }
   if (start.description && model.layers) {
     refuse_key(experiment.places.of("model.layers"),
@@ -142,13 +154,14 @@ void use_pretrained(TrainingSetup& setup, const Start& start) {
   ModelDescription& description = setup.description.emplace(start.description.value());
   description.tokenizer.clear();
   const auto build = [&](const std::vector<std::string>& freeze) {
-    return make_pretrained_network(description, dataset.input, dataset.train.format,
-                                   dataset.target.outputs(), freeze,
-                                   setup.experiment.places.of("model.freeze"));
+    return make_pretrained_network(
+        description, dataset.input, dataset.train.format, dataset.target.outputs(), freeze,
+        setup.experiment.places.of(model.lora ? "model.lora" : "model.freeze"));
   };
   if (start.pretrained) {
     start.pretrained->match(build({}), dataset.target);
     description.fresh = start.pretrained->description().fresh;
+    if (model.lora && !model.from_scratch) description.base = start.pretrained->identity();
     const std::vector<Notice>& notices = start.pretrained->notices();
     setup.notices.insert(setup.notices.end(), notices.begin(), notices.end());
     setup.pretrained = start.pretrained;
@@ -164,8 +177,9 @@ TrainingSetup assemble(Experiment given, Dataset data, const Start& start) {
   const Dataset& dataset = setup.dataset;
   setup.notices = dataset.notices;
   setup.warnings = dataset.warnings;
-  setup.tokens = TokenCounts(dataset.train);
+  setup.tokens = TokenCounts(dataset.train, dataset.target.task == Task::language_model);
   start.description ? use_pretrained(setup, start) : use_layers(setup, start);
+  setup.shared_tokens = sharable_tokens(*setup.network.graph, setup.tokens.common_start());
   if (start.weights) {
     for (Notice& notice : start.weights->check(setup.network, dataset.target)) {
       setup.notices.push_back(std::move(notice));
@@ -211,6 +225,19 @@ TrainingSetup make_training_setup(Experiment experiment, PreparationContext cont
 TrainingSetup make_training_setup(Experiment experiment, Dataset dataset) {
   const Start start = open_start(experiment, {}, {});
   return assemble(std::move(experiment), std::move(dataset), start);
+}
+
+double tokens_per_row(const TrainingSetup& setup) {
+  return setup.dataset.target.task == Task::language_model ? setup.tokens.mean() : 0;
+}
+
+double flops_per_row(const TrainingSetup& setup) {
+  const std::int64_t rows = setup.batch_rows;
+  const MicroBatch usual{.rows = rows,
+                         .tokens = setup.tokens.usual(rows),
+                         .counted = setup.tokens.usually_counted(rows)};
+  return training_flops(*setup.network.graph, usual, setup.shared_tokens) /
+         static_cast<double>(rows);
 }
 
 Precision wanted_precision(const TrainingSetup& setup) {

@@ -27,6 +27,7 @@ struct TrainingSetup {
   std::optional<ModelDescription> description;  ///< Of a pretrained model, without its tokenizer.
   std::shared_ptr<const PretrainedModel> pretrained;  ///< Only in the process that has fetched it.
   TokenCounts tokens;                                 ///< Of the training rows.
+  std::int64_t shared_tokens = 0;                     ///< `LoweringOptions::shared`
   std::int64_t batch_rows = 0;  ///< `batch_size`, or all training rows if there are fewer.
   std::int64_t steps_per_epoch = 0;
   std::int64_t total_steps = 0;
@@ -44,6 +45,12 @@ struct TrainingSetup {
     const std::map<std::string, std::string>& variables = {});
 /// The same over data that is prepared already, as a worker has it.
 [[nodiscard]] TrainingSetup make_training_setup(Experiment experiment, Dataset dataset);
+
+/// The mean over a language model's training rows; 0 for any other model.
+[[nodiscard]] double tokens_per_row(const TrainingSetup& setup);
+
+/// Of the products that a training row of the usual length needs.
+[[nodiscard]] double flops_per_row(const TrainingSetup& setup);
 
 /// The precision that it trains in on GPUs that have them all.
 [[nodiscard]] Precision wanted_precision(const TrainingSetup& setup);

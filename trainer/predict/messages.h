@@ -34,7 +34,8 @@ struct Compute {
   bool singly = false;
 };
 
-/// The model's outputs for that chunk.
+/// The model's outputs for that chunk. A language model is given one row, and scores its next
+/// token.
 struct Computed {
   static constexpr std::string_view kKind = "computed";
   std::string outputs;  ///< float32, row after row.

@@ -4,12 +4,15 @@
 
 #include "trainer/data/refuse.h"
 #include "trainer/graph/compiler.h"
+#include "trainer/pretrained/pretrained_model.h"
 #include "trainer/pretrained/pretrained_network.h"
 #include "trainer/program/operation_info.h"
 
 namespace gpurun {
 namespace {
 
+/// The tokens that a pretrained language model generates from, unless it was trained on more.
+constexpr std::int64_t kUsualContext = 4096;
 constexpr std::int64_t kMostActivationBytes = std::int64_t{1} << 30;
 
 ModelMetadata metadata_of(const WeightsFile& tensors, const std::string& where) {
@@ -21,7 +24,7 @@ ModelMetadata metadata_of(const WeightsFile& tensors, const std::string& where) 
 
 }  // namespace
 
-StoredModel::StoredModel(const SafetensorsFile& file)
+StoredModel::StoredModel(const SafetensorsFile& file, const PreparationContext& context)
     : tensors_(file),
       metadata_(metadata_of(tensors_, file.where())),
       preprocessing_(read_preprocessing(metadata_.preprocessing, file.where())) {
@@ -29,21 +32,62 @@ StoredModel::StoredModel(const SafetensorsFile& file)
   format_ = preprocessing_.format();
   format_.targets = regression ? metadata_.target.outputs() : 1;
   if (preprocessing_.input != metadata_.input ||
+      preprocessing_.language.has_value() != (metadata_.target.task == Task::language_model) ||
       (regression && std::ssize(metadata_.target.names) != format_.targets)) {
     refuse_data(file.where(), "its description of the model contradicts itself",
                 "copy the file again from its run folder");
   }
   if (metadata_.pretrained.empty()) {
     std::vector<LayerSpec> layers = metadata_.hidden;
-    layers.push_back(metadata_.output);
+    if (!preprocessing_.language) layers.push_back(metadata_.output);
     network_ = make_network(layers, metadata_.input, format_,
                             {metadata_.target.task, metadata_.target.outputs()}, file.where());
   } else {
-    description_ = read_model_description(metadata_.pretrained, file.where());
-    network_ = make_pretrained_network(*description_, metadata_.input, format_,
-                                       metadata_.target.outputs());
+    use_pretrained(file.where(), context);
   }
   static_cast<void>(tensors_.check(network_, metadata_.target));
+}
+
+void StoredModel::use_pretrained(const std::string& where, const PreparationContext& context) {
+  const ModelDescription& description =
+      description_.emplace(read_model_description(metadata_.pretrained, where));
+  Shape input = metadata_.input;
+  if (preprocessing_.language) {
+    input.width =
+        std::max(input.width, std::min(pretrained_input(description).shape.width, kUsualContext));
+    format_.values = format_.width = 2 + input.width;
+  }
+  network_ = make_pretrained_network(description, input, format_, metadata_.target.outputs());
+  if (description.base.empty()) return;
+  const auto base =
+      std::make_shared<PretrainedModel>(description.source, true, context, hub::Variables{});
+  if (base->identity() != description.base) {
+    refuse_data(
+        where,
+        "these adapters were trained on other weights than " + description.source + " has now",
+        "put the model back there as it was");
+  }
+  base->match(network_, metadata_.target);
+  base_ = base;
+}
+
+std::string weights_file_for(const PretrainedModel& published) {
+  ModelDescription description = published.description();
+  PretrainedInput input = pretrained_input(description);
+  if (!input.causal) {
+    refuse_data(input.name, "this is no language model, so it cannot generate text",
+                "name one of GPT-2's, Llama's or Qwen2's family");
+  }
+  input.shape.width = std::min(input.shape.width, kUsualContext);
+  description.tokenizer.clear();
+  description.base = published.identity();
+  const Preprocessing preprocessing{
+      .input = input.shape, .encoding = Encoding::packed, .language = LanguageEncoder(input)};
+  return safetensors_header(
+      {}, write_model_metadata({.input = input.shape,
+                                .preprocessing = write_preprocessing(preprocessing),
+                                .target = {.task = Task::language_model},
+                                .pretrained = write_model_description(description)}));
 }
 
 Objective StoredModel::objective() const {
@@ -54,7 +98,11 @@ Objective StoredModel::objective() const {
 }
 
 void StoredModel::read(const Slice& slice, std::span<float> values) const {
-  tensors_.read(slice, metadata_.target, values);
+  if (slice.parameter->in_base) {
+    base_->read(slice, values);
+  } else {
+    tensors_.read(slice, metadata_.target, values);
+  }
 }
 
 void StoredModel::for_each_slice(

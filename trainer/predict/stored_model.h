@@ -12,10 +12,13 @@
 
 namespace gpurun {
 
+class PretrainedModel;
+
 /// A weights file that gpurun wrote, checked and ready to predict.
 class StoredModel {
  public:
-  explicit StoredModel(const SafetensorsFile& file);
+  /// A LoRA run's base is fetched, if the cache lacks it, and `context` is told of that.
+  explicit StoredModel(const SafetensorsFile& file, const PreparationContext& context = {});
 
   [[nodiscard]] const ModelMetadata& metadata() const { return metadata_; }
   [[nodiscard]] const TargetInfo& target() const { return metadata_.target; }
@@ -39,12 +42,19 @@ class StoredModel {
   [[nodiscard]] double operations_per_row() const;
 
  private:
+  void use_pretrained(const std::string& where, const PreparationContext& context);
+
   WeightsFile tensors_;
   ModelMetadata metadata_;
   Preprocessing preprocessing_;
   RecordFormat format_;
   std::optional<ModelDescription> description_;
+  std::shared_ptr<const PretrainedModel> base_;  ///< It has the parameters that are `in_base`.
   Network network_;
 };
+
+/// The bytes of a weights file that has no tensors, but names a published language model as its
+/// base.
+[[nodiscard]] std::string weights_file_for(const PretrainedModel& published);
 
 }  // namespace gpurun

@@ -73,7 +73,7 @@ std::vector<std::int64_t> Config::sizes(const char* key, std::vector<std::int64_
   if (value == nullptr) return otherwise;
   if (!value->is_array()) return {size(key, 0, most)};
   const auto fits = [&](const Json& item) { return is_within(item, 1, most); };
-  if (value->empty() || !std::all_of(value->begin(), value->end(), fits)) {
+  if (value->empty() || !std::ranges::all_of(*value, fits)) {
     refuse(key, "it must list whole numbers from 1 to " + format_count(most));
   }
   return value->get<std::vector<std::int64_t>>();
@@ -99,8 +99,7 @@ std::vector<double> Config::numbers(const char* key, std::vector<double> otherwi
   const auto fits = [](const Json& item) {
     return item.is_number() && std::abs(item.get<double>()) <= 1e12;
   };
-  if (list.empty() || !std::all_of(list.begin(), list.end(), fits))
-    refuse(key, "it must be numeric");
+  if (list.empty() || !std::ranges::all_of(list, fits)) refuse(key, "it must be numeric");
   return list.get<std::vector<double>>();
 }
 

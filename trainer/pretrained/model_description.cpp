@@ -6,7 +6,9 @@
 
 namespace gpurun {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelDescription, source, config, processor, tokenizer, fresh)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSpec, rank, alpha, dropout, targets)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelDescription, source, config, processor,
+                                                tokenizer, fresh, lora, base)
 
 std::string write_model_description(const ModelDescription& description) {
   return nlohmann::json(description).dump(-1, ' ', false, Json::error_handler_t::replace);

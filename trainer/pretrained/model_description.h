@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/spec/model_spec.h"
 #include "trainer/pretrained/config.h"
 
 namespace gpurun {
@@ -17,6 +18,8 @@ struct ModelDescription {
   std::string processor;
   std::string tokenizer;  ///< tokenizer.json. It is left out once the data's preprocessing has it.
   std::vector<std::string> fresh;  ///< The parameters that the source has no weights for.
+  LoraSpec lora;                   ///< Of rank 0 for none.
+  std::string base;  ///< Under LoRA, the `PretrainedModel::identity` of the frozen weights.
 
   [[nodiscard]] Config read_config() const { return {config, source + "/config.json"}; }
 };

@@ -5,18 +5,24 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include <array>
 #include "common/core/files.h"
 #include "common/core/units.h"
 #include "common/text/escape.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/store/hash.h"
+#include "trainer/pretrained/byte_tokenizer.h"
 #include "trainer/pretrained/hub/model_files.h"
+#include "trainer/pretrained/lora.h"
 #include "trainer/pretrained/pretrained_network.h"
 #include "trainer/pretrained/tokenizer_files.h"
 #include "trainer/state/output_matching.h"
 
 namespace gpurun {
 namespace {
+
+constexpr std::array kTokenizerFiles = {"tokenizer.json", "vocab.txt", "vocab.json",
+                                        "tokenizer.model"};
 
 std::string text_in(const std::filesystem::path& file) {
   return std::string(MappedFile(file, Fault::invalid_data).text());
@@ -86,8 +92,15 @@ PretrainedModel::PretrainedModel(const std::string& source, bool with_weights,
   const Config config(text_in(file), file.string());
   labels_ = labels_in(config);
   description_ = {.source = files.pinned(), .config = without_head_settings(config)};
-  if (pretrained_input(description_).shape.packed) {
-    fetch_tokenizer(files, description_);
+  const PretrainedInput takes = pretrained_input(description_);
+  const bool needs_only_config = takes.causal && (!with_weights || context.only_plans);
+  if (needs_only_config && !files.is_of_hub() && takes.shape.vocabulary >= kByteTokens &&
+      std::ranges::none_of(kTokenizerFiles, [&](const char* name) { return files.has(name); })) {
+    use_byte_tokenizer(description_);
+    notices_.push_back({"no_tokenizer", source + " has no tokenizer, so each byte is a token",
+                        "save one in its folder"});
+  } else if (takes.shape.packed) {
+    fetch_tokenizer(files, description_, takes.causal);
   } else if (!config.has("architecture")) {
     description_.processor = text_or_empty(files.first_of({"preprocessor_config.json"}));
     if (description_.processor.empty()) {
@@ -98,13 +111,19 @@ PretrainedModel::PretrainedModel(const std::string& source, bool with_weights,
     }
   }
   const PretrainedInput input = pretrained_input(description_);
-  const RecordFormat any{.values = input.shape.count() + 1};
-  static_cast<void>(make_pretrained_network(description_, input.shape, any, 1));
+  Shape trial = input.shape;
+  if (trial.packed) trial.width = 1;  // A table of positions would be made for nothing.
+  static_cast<void>(make_pretrained_network(description_, trial, {.values = trial.count() + 1}, 1));
 
   if (!with_weights) config.require("sinusoidal_pos_embds", "false");  // It says how they start.
-  if (with_weights) weights_.emplace(files);
-  for (const hub::Remark& remark : files.finish())
-    notices_.push_back({"model_cache", remark.message, remark.remedy});
+  if (with_weights && needs_only_config && (files.is_of_hub() || !has_weights(files))) {
+    notices_.push_back(
+        {"weights_unread", "this plan goes by the model's config; a run also needs its weights"});
+  } else {
+    if (with_weights) weights_.emplace(files);
+    for (const hub::Remark& remark : files.finish())
+      notices_.push_back({"model_cache", remark.message, remark.remedy});
+  }
 
   Hash hash;
   hash.add(config.json().dump());
@@ -147,7 +166,7 @@ void PretrainedModel::match(const Network& network, const TargetInfo& target) {
     const std::vector<std::string> names = spellings_of(parameter.name, base);
     const auto name = std::ranges::find_if(
         names, [&](const std::string& one) { return weights_->contains(one); });
-    const bool optional = is_of_head(parameter.name) ||
+    const bool optional = is_of_head(parameter.name) || is_adapter(parameter.name) ||
                           parameter.name.find(".pooler.") != std::string::npos ||
                           parameter.name.ends_with(".mask_token");
     if (name == names.end() && optional) {
@@ -176,9 +195,11 @@ void PretrainedModel::note_fresh_parts() {
   std::vector<std::string> modules;
   for (const std::string& name : description_.fresh) {
     const std::string module = name.substr(0, name.rfind('.'));
-    if (!name.ends_with(".mask_token") && std::ranges::count(modules, module) == 0)
+    if (!name.ends_with(".mask_token") && !is_adapter(name) &&
+        std::ranges::count(modules, module) == 0)
       modules.push_back(module);
   }
+  if (target_.task == Task::language_model) return;
   if (modules.empty()) {
     notices_.push_back(
         {"head_kept", labels_.empty()
@@ -194,6 +215,7 @@ void PretrainedModel::note_fresh_parts() {
 }
 
 void PretrainedModel::read(const Slice& slice, std::span<float> values) const {
+  if (!weights_) return;  // A plan's trial of the devices can do with zeros.
   const auto read = [&, &name = tensor_of_.at(slice.parameter->name)](std::int64_t first,
                                                                       std::span<float> part) {
     weights_.value().read(name, first, part);

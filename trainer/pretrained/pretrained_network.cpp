@@ -10,6 +10,7 @@
 #include "trainer/data/sources/table/cells.h"
 #include "trainer/pretrained/families/family.h"
 #include "trainer/pretrained/image_processor.h"
+#include "trainer/pretrained/lora.h"
 #include "trainer/pretrained/tokenizer_files.h"
 
 namespace gpurun {
@@ -22,6 +23,34 @@ bool names_tensor(const std::string& pattern, const std::string& name, std::stri
          names_tensor(pattern, name.substr(base.size()), "");
 }
 
+void freeze_for_adapters(graph::Graph& graph, const ModelDescription& description,
+                         const std::string& where) {
+  std::vector<std::string> adapted;
+  for (std::size_t i = 0; i < graph.parameters().size(); ++i) {
+    Parameter& parameter = graph.parameter(i);
+    const std::string& name = parameter.name;
+    if (name.ends_with(kLoraUp)) adapted.push_back(name.substr(0, name.rfind(kLoraUp)));
+    if (is_adapter(name) || is_of_head(name) || std::ranges::count(description.fresh, name) > 0)
+      continue;
+    if (parameter.trained()) parameter.role = Parameter::Role::frozen;
+    // Only products and embeddings read a matrix.
+    parameter.may_narrow = parameter.role == Parameter::Role::frozen && parameter.shape.size() == 2;
+    parameter.in_base = !description.base.empty() && parameter.role != Parameter::Role::constant;
+  }
+  for (const std::string& target : description.lora.targets) {
+    if (std::ranges::any_of(adapted,
+                            [&](const std::string& name) { return is_named(name, target); }))
+      continue;
+    refuse_key(where,
+               fmt::format("no linear layer of the model's blocks has a name that ends in {}",
+                           excerpt(target)),
+               "name them as the model's weights do, or leave `model.lora.targets` out");
+  }
+  if (adapted.empty() && description.lora.rank > 0)
+    refuse_key(where, "LoRA adapts a transformer's blocks, and this model has none",
+               "use `freeze` in its place");
+}
+
 void freeze_parameters(graph::Graph& graph, const ModelDescription& description,
                        const std::vector<std::string>& patterns, const std::string& where) {
   const std::string base = backbone_prefix(description);
@@ -31,7 +60,8 @@ void freeze_parameters(graph::Graph& graph, const ModelDescription& description,
     for (std::size_t i = 0; i < all.size(); ++i) {
       const std::string& name = all[i].name;
       const bool named = pattern == kFreezeBackbone
-                             ? !is_of_head(name) && std::ranges::count(description.fresh, name) == 0
+                             ? !is_of_head(name) && name != "lm_head.weight" &&
+                                   std::ranges::count(description.fresh, name) == 0
                              : names_tensor(pattern, name, base);
       found |= named;
       if (named && all[i].trained()) graph.parameter(i).role = Parameter::Role::frozen;
@@ -41,7 +71,7 @@ void freeze_parameters(graph::Graph& graph, const ModelDescription& description,
                fmt::format("use `backbone`, or a pattern for names such as {} and {}",
                            all.front().name, all[all.size() / 2].name));
   }
-  if (count_trained(all) == 0) {
+  if (!patterns.empty() && count_trained(all) == 0) {
     refuse_key(where, "`model.freeze` leaves nothing to train",
                "use `backbone` to train only the head");
   }
@@ -56,6 +86,7 @@ PretrainedInput pretrained_input(const ModelDescription& description) {
   if (family.tokens != nullptr) {
     input.shape = family.tokens(config);
     input.tokenizer = description.tokenizer;
+    if (family.causal) read_chat_settings(description, input);
     return input;
   }
   const ImageProcessor processor = read_image_processor(description);
@@ -80,9 +111,12 @@ Network make_pretrained_network(const ModelDescription& description, const Shape
   graph::Graph graph;
   const ChannelScaling scaling =
       input.packed ? ChannelScaling{} : read_image_processor(description).scaling();
-  families::Builder builder{config, graph, network.rows, outputs,
-                            input.packed && gives_token_types(description)};
+  families::Builder builder{
+      config,          graph, network.rows, outputs, input.packed && gives_token_types(description),
+      description.lora};
   family.build(builder, graph.input(input, format, scaling));
+  if (description.lora.rank > 0 || !description.base.empty())
+    freeze_for_adapters(graph, description, where);
   freeze_parameters(graph, description, freeze, where);
   network.pretrained = description.source;
   network.adopt(std::move(graph));
@@ -105,8 +139,10 @@ std::string classifier_class(const ModelDescription& description) {
 double fine_tuning_rate(const ModelDescription& description, const Network& network) {
   double count = 1;
   for (const Parameter& parameter : network.parameters) {
-    if (parameter.name.find("embeddings") == std::string::npos)
-      count += static_cast<double>(parameter.count());
+    const std::string& name = parameter.name;
+    const bool embeds =
+        name.find("embed") != std::string::npos || name.starts_with("transformer.w");  // wte, wpe
+    if (!embeds && !parameter.values) count += static_cast<double>(parameter.count());
   }
   return families::family_of(description.read_config()).rate_factor / std::sqrt(count);
 }

@@ -48,6 +48,8 @@ SafetensorsFile open_shard(const ModelFiles& files, const std::filesystem::path&
 
 }  // namespace
 
+bool has_weights(ModelFiles& files) { return files.has(kWeightsName) || files.has(kIndexName); }
+
 PretrainedWeights::PretrainedWeights(ModelFiles& files) : where_(files.where()) {
   const auto path = files.first_of({kWeightsName, kIndexName});
   if (!path) refuse_other_weights(files);

@@ -11,6 +11,9 @@
 
 namespace gpurun {
 
+/// Whether it has them as safetensors. Nothing is downloaded.
+[[nodiscard]] bool has_weights(ModelFiles& files);
+
 /// The tensors of a published model, by their own names, from one mapped file or from shards.
 /// Asking about a tensor that is not there, or cannot be read, is an Error of bad input.
 class PretrainedWeights {

@@ -28,9 +28,12 @@ class RelayedGroup final : public Communicator {
   }
   void sum(std::span<float> values) override { add_up(values); }
   void sum(std::span<double> values) override { add_up(values); }
-  void start_sum(std::span<float> values) override { add_up(values); }
-  void advance_sums() override {}
-  void finish_sums() override {}
+  void start(CollectiveKind kind, std::span<float> values) override {
+    ensure(kind == CollectiveKind::all_reduce, "a probe only adds up");
+    add_up(values);
+  }
+  void advance() override {}
+  void finish() override {}
   void close() override {}
 
  private:

@@ -179,7 +179,7 @@ GPURUN_FIELDS(ProbeError, status, wrong, cause);
 
 namespace gpurun::cuda {
 
-GPURUN_FIELDS(DeviceInfo, ordinal, uuid, name, bus_id, capability, multiprocessors, compute_mode,
-              total_bytes);
+GPURUN_FIELDS(DeviceInfo, ordinal, uuid, name, bus_id, capability, multiprocessors, clock_khz,
+              compute_mode, total_bytes);
 
 }  // namespace gpurun::cuda

@@ -17,6 +17,8 @@ std::vector<TensorId> full_tensors(const Program& program) {
     if constexpr (requires { o.shift; }) full.push_back(o.shift);
     if constexpr (requires { o.dshift; }) full.insert(full.end(), {o.dscale, o.dshift});
     if constexpr (std::is_same_v<Op, op::Loss>) full.insert(full.end(), {o.x, o.targets});
+    if constexpr (std::is_same_v<Op, op::Score>) full.insert(full.end(), {o.x, o.targets});
+    if constexpr (std::is_same_v<Op, op::AttendCached>) full.push_back(o.scores);
   };
   for (const Operation& operation : program.operations) std::visit(note, operation);
   return full;

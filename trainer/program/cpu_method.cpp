@@ -130,10 +130,14 @@ Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
   // What a thread pays for each of its rows and columns, beside their products. Columns are packed,
   // but a weight gradient is best divided by rows, as its weights are everywhere else.
   const Index row_cost = o.transpose_a ? 16 : 4;
-  const Index column_cost = o.transpose_b ? 8 : 4;
+  const Index column_cost = o.transpose_b || (o.transpose_a && o.k > kDepthBlock) ? 8 : 4;
   constexpr Index kWorthThreads = 1 << 16;
   Layout layout{.work = std::min(o.k, kDepthBlock) * std::min(whole_vectors(o.n), kColumnBlock)};
   if (o.m * whole_vectors(o.n) * o.k < kWorthThreads) return layout;
+  // Terms that lie a multiple of 1 KiB apart evict each other from the cache, unless they are
+  // copied.
+  if (o.transpose_a && o.m % 256 == 0 && o.n >= kColumnBlock / 2)
+    layout.input = kTurnedRows * point_stride(std::min(o.k, kDepthBlock));
   // oneDNN packs both operands, which pays once each is used many times over.
   if (std::min(o.m, o.n) >= 512 && o.k >= 128 && o.m * o.n * o.k >= Index{1} << 28) {
     layout.method = Method::library;

@@ -17,6 +17,8 @@ inline constexpr Index kWidest = 16;
 /// once.
 inline constexpr Index kDepthBlock = 256;
 inline constexpr Index kColumnBlock = 128;
+/// The rows of a transposed left operand that are turned at once.
+inline constexpr Index kTurnedRows = 96;
 /// Winograd's F(4x4, 3x3) makes a tile of 4x4 outputs from 6x6 products.
 inline constexpr Index kTile = 4;
 inline constexpr Index kTilePoints = 36;

@@ -23,4 +23,19 @@ void drop_empty_work(Program& program) {
   program.operations = std::move(kept);
 }
 
+void drop_unread_work(Program& program) {
+  std::vector<bool> is_read(program.tensors.size());
+  const auto is_needed = [&](TensorId id) {
+    return is_read[id.index] || id == program.result || program[id].offset != Tensor::kUnplaced;
+  };
+  std::vector<Operation> kept;
+  for (std::size_t i = program.operations.size(); i-- > 0;) {
+    const Operands operands = operands_of(program.operations[i]);
+    if (!operands.writes.empty() && std::ranges::none_of(operands.writes, is_needed)) continue;
+    for (const TensorId id : operands.reads) is_read[id.index] = true;
+    kept.push_back(program.operations[i]);
+  }
+  program.operations.assign(kept.rbegin(), kept.rend());
+}
+
 }  // namespace gpurun

@@ -8,6 +8,7 @@ namespace {
 Operands of(const op::LoadBatch& o) { return {"load batch", {}, {o.x, o.targets}}; }
 Operands of(const op::Offsets& o) { return {"offsets", {}, {o.y}}; }
 Operands of(const op::LoadTokens& o) { return {"load tokens", {o.offsets}, {o.y, o.targets}}; }
+Operands of(const op::Partition& o) { return {"partition", {o.keys}, {o.order, o.sorted}}; }
 Operands of(const op::CopyRows& o) {
   return {"copy rows", {o.from.tensor, o.from.offsets, o.to.offsets}, {o.to.tensor}};
 }
@@ -29,6 +30,13 @@ Operands of(const op::Activate& o) {
 }
 Operands of(const op::ActivateBackward& o) {
   return {"activation backward", {o.dy, o.saved}, {o.dx}, {o.dy, o.saved}};
+}
+Operands of(const op::Multiply& o) { return {"multiply", {o.a, o.b}, {o.y}, {o.a, o.b}}; }
+Operands of(const op::Rotate& o) { return {"rotary", {o.x, o.positions, o.table}, {o.y}, {o.x}}; }
+Operands of(const op::AttendCached& o) {
+  const op::Attention& a = o.attention;
+  return {
+      "cached attention", {a.q.tensor, a.k.tensor, a.v.tensor, o.cache}, {o.y, o.cache, o.scores}};
 }
 Operands of(const op::Dropout& o) { return {"dropout", {o.x, o.offsets}, {o.y}, {o.x}}; }
 Operands of(const op::Embed& o) { return {"embedding", {o.ids, o.table}, {o.y}}; }
@@ -74,6 +82,8 @@ Operands of(const op::Loss& o) {
 Operands of(const op::Score& o) { return {"score", {o.x, o.targets, o.class_weights}, {o.scores}}; }
 Operands of(const op::Vote& o) { return {"vote", {o.step_totals}, {o.step_totals}}; }
 Operands of(const op::AllReduce& o) { return {"all-reduce", {o.data}, {o.data}}; }
+Operands of(const op::ReduceScatter& o) { return {"reduce-scatter", {o.data}, {o.data}}; }
+Operands of(const op::AllGather& o) { return {"all-gather", {o.data}, {o.data}}; }
 Operands of(const op::AwaitReductions& /*unused*/) { return {"wait for all-reduces"}; }
 Operands of(const op::SquaredNorm& o) { return {"squared norm", {o.x}, {o.y}}; }
 Operands of(const op::Update& o) {

@@ -52,7 +52,7 @@ double flops_of(const Operation& operation) {
           const Window& window = o.window;
           return 2 * static_cast<double>(window.rows * window.output_cells() * o.filters) *
                  static_cast<double>(window.taps() * window.channels);
-        } else if constexpr (requires { o.attention; }) {
+        } else if constexpr (requires { o.attention, o.statistics; }) {
           return (std::is_same_v<Op, op::Attend> ? 2 : 4) * flops_of_pairs(o.attention);
         } else {
           return 0;

@@ -54,6 +54,10 @@ struct LoadTokens {
     /// Counted from 0 in its row. With a `padding_id`, as RoBERTa counts: that id's position is
     /// itself, and the other tokens count on from it, beginning with `padding_id + 1`.
     position,
+    /// The next token's id if that has `kMarked`, and else -1, as for the padding.
+    next,
+    index,  ///< Its own among all tokens, for the padding too.
+    slot,   ///< Likewise its `slot_of`, which y has for every token, whatever is `shared`.
   };
   Part part = Part::id;
   std::int64_t padding_id = -1;
@@ -62,6 +66,16 @@ struct LoadTokens {
   std::int64_t offset = 0;
   std::int64_t record_bytes = format.input_bytes();
   TensorId offsets, y, targets;
+  bool continues = false;  ///< Positions count on from `StepParams::first_position`.
+  /// All rows are longer than this, and y leaves out so many first tokens of all but the first.
+  std::int64_t shared = 0;
+};
+
+/// order [count] (int32) = the indices of the `keys` (int32) that are not negative, and then of the
+/// others, each rising. sorted [count] (int32) = the keys in that order.
+struct Partition {
+  std::int64_t count = 0;
+  TensorId keys, order, sorted;
 };
 
 /// Rows within a tensor. Row r starts at value first + stride * r, or with `offsets` (int32), at
@@ -147,13 +161,29 @@ struct Activate {
   TensorId x, addend, y;
 };
 [[nodiscard]] constexpr bool slope_is_of_output(Activation activation) {
-  return activation != Activation::gelu && activation != Activation::silu;
+  return activation != Activation::gelu && activation != Activation::silu &&
+         activation != Activation::gelu_tanh;
 }
 /// dx = dy activation'. `saved` is the activation's output if `slope_is_of_output`, and otherwise
 /// its input. In place.
 struct ActivateBackward {
   Activation activation = Activation::none;
   TensorId dy, saved, dx;
+};
+
+/// y = gain a b; `b` is optional. In place.
+struct Multiply {
+  float gain = 1;
+  TensorId a, b, y;
+};
+
+/// Rotary positions, for x [tokens, heads x head_size]. Value i of a head's first half, with value
+/// i of its second, is turned by the angle whose cosine and sine are values i and head_size / 2 + i
+/// of the token's row of `table` (float32), which `positions` (int32) name. In place.
+struct Rotate {
+  std::int64_t tokens = 0, heads = 0, head_size = 0;
+  bool backward = false;  ///< By the opposite angle, which gives the gradient.
+  TensorId x, positions, table, y;
 };
 
 /// y = x / (1 - rate) where `dropout_keeps` says so, else 0; for x [rows, width]. Its own backward
@@ -171,7 +201,8 @@ struct Dropout {
   TensorId offsets;
 };
 
-/// y [tokens, size] = the rows of `table` [vocabulary, size] that `ids` (int32) name.
+/// y [tokens, size] = the rows of `table` [vocabulary, size] that `ids` (int32) name. On a GPU
+/// the table may be bfloat16.
 struct Embed {
   std::int64_t tokens = 0, vocabulary = 0, size = 0;
   TensorId ids, table, y;
@@ -275,6 +306,16 @@ struct AttendBackward {
   Columns dq, dk, dv;
 };
 
+/// Causal attention for the next `tokens` tokens of one sequence, of which `cache` (float32) has
+/// the `StepParams::first_position` earlier ones. It is [room, 2, key_heads x head_size], each
+/// token's key and value, and these are added to it. Of `attention`, the rows, the offsets and the
+/// dropout do not count. `scores` (float32) [tokens, heads, room] is scratch memory.
+struct AttendCached {
+  Attention attention;
+  std::int64_t room = 0;
+  TensorId cache, scores, y;
+};
+
 /// The loss of x [rows, outputs] times `StepParams::loss_scale`, its gradient, and a `StepTotals`
 /// (which alone heeds `accumulate`). Cross entropy has int32 targets [rows], optional
 /// `class_weights` [outputs], and counts a row correct if its class is the first with the highest
@@ -285,6 +326,9 @@ struct Loss {
   float label_smoothing = 0;
   bool accumulate = false;
   TensorId x, targets, class_weights, dx, step_totals;
+  /// The rows' classes start at this one of `targets`. Without smoothing and weights, a class of -1
+  /// has no loss and no gradient.
+  std::int64_t first_target = 0;
 };
 /// Notes how x [rows, outputs] did, in the rows of `scores` from `StepParams::first_position` on.
 /// For cross entropy, with operands as in `Loss`, a row is a `RowScore`. For the others it is x's
@@ -308,11 +352,24 @@ struct AllReduce {
   TensorId data;
   bool urgent = false;
 };
+// These two cut `data` (float32) into one equal piece for each rank, and are always deferred.
+
+/// Replaces this rank's piece by its sum over the ranks, and leaves the others alone.
+struct ReduceScatter {
+  TensorId data;
+};
+
+/// Replaces each other rank's piece by what that rank has there.
+struct AllGather {
+  TensorId data;
+};
+
 struct AwaitReductions {};
 
 /// y [1] (float64) = the sum of x^2.
 struct SquaredNorm {
   TensorId x, y;
+  bool accumulate = false;
 };
 /// One step of the optimiser. The moments are there if the rule has them. With `squared_norm`,
 /// gradients count as scaled by min(1, clip_norm / (norm + 1e-6)).
@@ -327,11 +384,12 @@ struct Update {
 namespace gpurun {
 
 using Operation = std::variant<
-    op::LoadBatch, op::Offsets, op::LoadTokens, op::CopyRows, op::Zero, op::Matmul, op::ColumnSum,
-    op::Transpose, op::Convolve, op::ConvolveBackward, op::ConvolveWeightGradient, op::Pool,
-    op::PoolBackward, op::Activate, op::ActivateBackward, op::Dropout, op::Embed, op::EmbedBackward,
-    op::Moments, op::Statistics, op::Normalize, op::GradientMoments, op::NormalizeBackward,
-    op::LayerNorm, op::LayerNormBackward, op::Attend, op::AttendBackward, op::Loss, op::Score,
-    op::Vote, op::AllReduce, op::AwaitReductions, op::SquaredNorm, op::Update>;
+    op::LoadBatch, op::Offsets, op::LoadTokens, op::Partition, op::CopyRows, op::Zero, op::Matmul,
+    op::ColumnSum, op::Transpose, op::Convolve, op::ConvolveBackward, op::ConvolveWeightGradient,
+    op::Pool, op::PoolBackward, op::Activate, op::ActivateBackward, op::Dropout, op::Embed,
+    op::EmbedBackward, op::Moments, op::Statistics, op::Normalize, op::GradientMoments,
+    op::NormalizeBackward, op::LayerNorm, op::LayerNormBackward, op::Attend, op::AttendBackward,
+    op::Loss, op::Score, op::Vote, op::AllReduce, op::AwaitReductions, op::SquaredNorm,
+    op::Multiply, op::Rotate, op::AttendCached, op::ReduceScatter, op::AllGather, op::Update>;
 
 }  // namespace gpurun

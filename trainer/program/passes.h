@@ -28,4 +28,7 @@ std::int64_t place_tensors(Program& program, std::int64_t start);
 /// step of a worker without rows: the collectives and the update.
 void drop_empty_work(Program& program);
 
+/// Removes the operations whose results are unplaced and never read.
+void drop_unread_work(Program& program);
+
 }  // namespace gpurun

@@ -24,8 +24,12 @@ std::vector<std::size_t> last_uses(const Program& program) {
   std::vector<std::size_t> last(program.tensors.size());
   for (std::size_t i = 0; i < program.operations.size(); ++i) {
     const Operands operands = operands_of(program.operations[i]);
-    for (const TensorId id : operands.reads) last[index_of(id)] = i;
-    for (const TensorId id : operands.writes) last[index_of(id)] = i;
+    for (const auto* list : {&operands.reads, &operands.writes}) {
+      for (const TensorId id : *list) {
+        last[index_of(id)] = i;
+        if (program[id].within >= 0) last[program[id].within] = i;
+      }
+    }
   }
   if (program.result) last[index_of(program.result)] = program.operations.size();
   return last;
@@ -78,6 +82,9 @@ std::int64_t place_tensors(Program& program, std::int64_t start) {
                      &buffer);
     for (const TensorId id : buffer.tensors) program[id].offset = buffer.offset;
     end = std::max(end, buffer.offset + buffer.bytes);
+  }
+  for (Tensor& tensor : program.tensors) {
+    if (tensor.within >= 0) tensor.offset += program.tensors[tensor.within].offset;
   }
   return end;
 }

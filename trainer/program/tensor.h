@@ -34,6 +34,9 @@ struct Tensor {
   std::int64_t count = 0;
   std::int64_t offset = kUnplaced;  ///< In bytes.
   bool stays_float32 = false;       ///< Where the activations become bfloat16.
+  /// The index of an unplaced tensor that it is a part of. Until that is placed, `offset` counts
+  /// from its start.
+  int within = -1;
 
   [[nodiscard]] constexpr std::int64_t bytes() const { return count * bytes_of(dtype); }
 };

@@ -56,7 +56,7 @@ GpuWorkspace gpu_workspace_for(const Program& program) {
       const std::int64_t queries = o.attention.tokens * o.attention.heads;
       sizes.least = std::max(sizes.least, round_up(queries * bytes_of(DType::f32), kMiB));
     }
-    if constexpr (requires { o.attention; }) {
+    if constexpr (requires { o.attention, o.statistics; }) {
       constexpr bool kBackward = std::is_same_v<Op, op::AttendBackward>;
       std::int64_t bytes = 0;
       if (why_not_padded(program, o.attention) == nullptr)

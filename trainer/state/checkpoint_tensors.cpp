@@ -6,7 +6,7 @@ std::vector<SavedTensor> model_tensors(const Network& network) {
   std::vector<SavedTensor> tensors;
   tensors.reserve(network.parameters.size());
   for (const Parameter& parameter : network.parameters) {
-    if (parameter.role == Parameter::Role::constant) continue;
+    if (!parameter.is_stored()) continue;
     tensors.push_back({parameter.name, StateBuffer::weights, &parameter});
   }
   return tensors;

@@ -4,8 +4,10 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "trainer/layers/network.h"
 #include "trainer/program/objective_config.h"
+#include "trainer/state/slices.h"
 
 namespace gpurun {
 
@@ -18,7 +20,12 @@ struct SavedTensor {
   std::string name;
   StateBuffer buffer = StateBuffer::weights;
   const Parameter* parameter = nullptr;
+  /// Under sharding a file has only these values of it, as they lie in memory.
+  std::optional<Slice> part;
 };
+
+/// In the name of a part, this stands between its tensor's name and its first value's index.
+inline constexpr char kPartMark = '@';
 
 /// Before a parameter's name, this asks the supervisor for its values in the pretrained model.
 inline constexpr const char* kPretrainedTensor = "pretrained/";

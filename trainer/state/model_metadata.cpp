@@ -18,7 +18,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(ShapeKind, {{ShapeKind::vector, "vector"},
                                          {ShapeKind::sequence, "sequence"},
                                          {ShapeKind::image, "image"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Task, {{Task::classification, "classification"},
-                                    {Task::regression, "regression"}})
+                                    {Task::regression, "regression"},
+                                    {Task::language_model, "language_model"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(LossKind, {{LossKind::cross_entropy, "cross_entropy"},
                                         {LossKind::mse, "mse"},
                                         {LossKind::mae, "mae"},
@@ -32,7 +33,7 @@ namespace {
 
 constexpr const char* kFormatKey = "gpurun_format";
 constexpr const char* kFormat = "1";
-/// A fine-tuned model, which has `pretrained` in place of `layers`.
+/// A fine-tuned model, which has `pretrained` in place of `layers`; or a language model.
 constexpr const char* kPretrainedFormat = "2";
 
 std::string text_of(const nlohmann::json& json) {
@@ -58,6 +59,7 @@ nlohmann::json parse_part(const SafetensorsFile& file, const char* key) {
 }
 
 bool is_sound(const TargetInfo& target) {
+  if (target.task == Task::language_model) return target.outputs() == 0 && target.scale.empty();
   if (target.outputs() == 0 || target.mean.size() != target.scale.size()) return false;
   if (target.task == Task::classification) {
     return target.names.size() <= 1 && Dictionary(target.classes).size() == target.outputs();
@@ -75,12 +77,13 @@ bool fits(const Scoring& scoring, const TargetInfo& target) {
 
 Metadata write_model_metadata(const ModelMetadata& card) {
   std::vector<LayerSpec> layers = card.hidden;
-  layers.push_back(card.output);
-  Metadata metadata = {{kFormatKey, card.pretrained.empty() ? kFormat : kPretrainedFormat},
-                       {"input", text_of(card.input)},
-                       {"preprocessing", card.preprocessing},
-                       {"scoring", text_of(card.scoring)},
-                       {"target", text_of(card.target)}};
+  if (card.target.task != Task::language_model) layers.push_back(card.output);
+  Metadata metadata = {
+      {kFormatKey, card.pretrained.empty() && !card.input.packed ? kFormat : kPretrainedFormat},
+      {"input", text_of(card.input)},
+      {"preprocessing", card.preprocessing},
+      {"scoring", text_of(card.scoring)},
+      {"target", text_of(card.target)}};
   if (card.pretrained.empty()) {
     metadata["layers"] = write_layers(layers);
   } else {
@@ -92,8 +95,9 @@ Metadata write_model_metadata(const ModelMetadata& card) {
 std::optional<ModelMetadata> read_model_metadata(const SafetensorsFile& file) {
   const Metadata& metadata = file.metadata();
   if (!metadata.contains(kFormatKey)) return std::nullopt;
-  const bool pretrained = metadata.at(kFormatKey) == kPretrainedFormat;
-  if (metadata.at(kFormatKey) != kFormat && !pretrained) {
+  const bool second = metadata.at(kFormatKey) == kPretrainedFormat;
+  const bool pretrained = second && metadata.contains("pretrained");
+  if (metadata.at(kFormatKey) != kFormat && !second) {
     throw Error({.fault = Fault::invalid_data,
                  .where = file.where(),
                  .cause = fmt::format("it has format {}, and this gpurun reads up to format {}",
@@ -105,6 +109,7 @@ std::optional<ModelMetadata> read_model_metadata(const SafetensorsFile& file) {
     if (!metadata.contains(key)) refuse_damaged(file);
   }
   ModelMetadata card{.preprocessing = metadata.at("preprocessing")};
+  if (!pretrained) card.hidden = read_layers(metadata.at("layers"), file.where());
   try {
     card.input = parse_part(file, "input").get<Shape>();
     card.target = parse_part(file, "target").get<TargetInfo>();
@@ -112,12 +117,11 @@ std::optional<ModelMetadata> read_model_metadata(const SafetensorsFile& file) {
   } catch (const nlohmann::json::exception&) {
     refuse_damaged(file);
   }
+  card.input.packed = second && card.input.kind == ShapeKind::tokens;
   if (pretrained) {
     card.pretrained = metadata.at("pretrained");
-    card.input.packed = card.input.kind == ShapeKind::tokens;
     card.output.width = card.target.outputs();
-  } else {
-    card.hidden = read_layers(metadata.at("layers"), file.where());
+  } else if (card.target.task != Task::language_model) {
     if (card.hidden.empty()) refuse_damaged(file);
     card.output = card.hidden.back();
     card.hidden.pop_back();

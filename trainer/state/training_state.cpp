@@ -1,5 +1,6 @@
 #include "trainer/state/training_state.h"
 
+#include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -28,6 +29,7 @@ Node write(const Scores& scores) {
   put(node, "rmse", scores.rmse);
   put(node, "mae", scores.mae);
   put(node, "r2", scores.r2);
+  if (scores.tokens > 0) node["tokens"] = scores.tokens;
   for (const ClassScore& c : scores.per_class) {
     node["per_class"].push_back({{"name", c.name},
                                  {"rows", c.rows},
@@ -50,7 +52,8 @@ Scores read_scores(const Node& node) {
                 .macro_f1 = take(node, "macro_f1"),
                 .rmse = take(node, "rmse"),
                 .mae = take(node, "mae"),
-                .r2 = take(node, "r2")};
+                .r2 = take(node, "r2"),
+                .tokens = node.value("tokens", std::int64_t{0})};
   for (const Node& c : node.value("per_class", Node::array())) {
     scores.per_class.push_back(
         {c.at("name"), c.at("rows"), c.at("precision"), c.at("recall"), c.at("f1")});
@@ -74,6 +77,10 @@ TrainingState read(const Node& node) {
                       .algorithms = node.value("algorithms", AlgorithmChoices{}),
                       .tf32 = node.at("tf32"),
                       .bf16 = node.value("bf16", false)};
+  const auto* sharding =
+      std::ranges::find(kShardingNames, node.value("shard", std::string("none")));
+  if (sharding != kShardingNames.end())
+    state.sharding = static_cast<Sharding>(sharding - kShardingNames.begin());
   if (node.contains("validation")) state.validation = read_scores(node["validation"]);
   if (node.contains("best")) state.best = read_scores(node["best"]);
   for (const Node& worker : node.at("workers")) {
@@ -100,6 +107,7 @@ std::string write_state(const TrainingState& state) {
       {"workers", Node::array()}};
   if (!state.algorithms.empty()) node["algorithms"] = state.algorithms;
   if (state.bf16) node["bf16"] = true;
+  if (state.sharding != Sharding::none) node["shard"] = name_of(state.sharding);
   if (state.validation) node["validation"] = write(*state.validation);
   if (state.best) node["best"] = write(*state.best);
   for (const StoredWorker& worker : state.workers) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/core/algorithm_choices.h"
+#include "common/core/memory_savings.h"
 #include "common/protocol/events.h"
 
 namespace gpurun {
@@ -41,6 +42,7 @@ struct TrainingState {
   AlgorithmChoices algorithms;        ///< Likewise.
   bool tf32 = false;
   bool bf16 = false;
+  Sharding sharding = Sharding::none;
 };
 
 /// As JSON, which is part of the checkpoint format.

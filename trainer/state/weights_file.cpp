@@ -103,6 +103,10 @@ void WeightsFile::check_metadata(const ModelMetadata& metadata, const Network& n
                             const char* remedy) {
     throw Error({.fault = Fault::invalid_job, .where = where, .cause = cause, .remedy = remedy});
   };
+  if ((metadata.target.task == Task::language_model) != (target.task == Task::language_model)) {
+    mismatch(file_.where(), "only one of these weights and the job is of a language model",
+             "set data.task, or remove model.weights");
+  }
   if (metadata.target.task != target.task) {
     mismatch(file_.where(),
              target.task == Task::regression
@@ -110,7 +114,10 @@ void WeightsFile::check_metadata(const ModelMetadata& metadata, const Network& n
                  : "these weights predict a number, but the job's target is a class",
              "set data.task, or remove model.weights");
   }
-  if (metadata.input != network.input) {
+  // A pretrained model's weights serve texts of any length that it takes.
+  Shape input = metadata.input;
+  if (input.packed && !metadata.pretrained.empty()) input.width = network.input.width;
+  if (input != network.input) {
     mismatch(file_.where(),
              fmt::format("these weights take {}, but the job's data is {}",
                          describe(metadata.input), describe(network.input)),
@@ -146,7 +153,7 @@ void WeightsFile::check_tensors(const Network& network) const {
       ".bias";
   std::set<std::string> wanted;
   for (const Parameter& parameter : network.parameters) {
-    if (parameter.role == Parameter::Role::constant) continue;
+    if (!parameter.is_stored()) continue;
     wanted.insert(parameter.name);
     std::vector<std::int64_t> shape = parameter.shape;
     if (metadata_ && matched_by_name(parameter)) shape.front() = metadata_->output.width;

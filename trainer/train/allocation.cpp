@@ -38,7 +38,8 @@ Notice describe_fallback(const TrainingSetup& setup, std::size_t rank, std::int6
 }  // namespace
 
 std::unique_ptr<Replica> allocate_replica(const TrainingSetup& setup,
-                                          std::vector<WorkerRole> workers, Backend& backend,
+                                          std::vector<WorkerRole> workers,
+                                          const MemorySavings& savings, Backend& backend,
                                           Communicator& communicator, TrainingObserver& observer) {
   std::optional<Notice> fallback;
   while (true) {
@@ -46,7 +47,7 @@ std::unique_ptr<Replica> allocate_replica(const TrainingSetup& setup,
     std::vector<Diagnosis> lack;
     std::vector<float> lacking(workers.size());
     try {
-      replica = std::make_unique<Replica>(setup, workers, backend, communicator);
+      replica = std::make_unique<Replica>(setup, workers, savings, backend, communicator);
     } catch (const Error& error) {
       if (error.fault() != Fault::missing_resource) throw;
       lack = error.diagnoses();

@@ -11,7 +11,7 @@
 
 namespace gpurun {
 
-/// Says when a checkpoint is due, and makes it. Training waits while rank 0 streams the tensors,
+/// Says when a checkpoint is due, and makes it. Training waits while the tensors are streamed,
 /// since a copy to work from would take as much memory again.
 class Checkpointer {
  public:
@@ -30,6 +30,13 @@ class Checkpointer {
   void save(const TrainingState& state, const WorkDone& work_done);
 
  private:
+  [[nodiscard]] std::vector<SavedEntry> stream(const std::vector<SavedTensor>& tensors,
+                                               std::int64_t step);
+  /// Each rank streams its own parts. Returns those of all.
+  [[nodiscard]] std::vector<SavedEntry> stream_shards(const std::vector<SavedTensor>& tensors,
+                                                      std::int64_t step);
+  void wait_for_all();
+
   const TrainingSetup& setup_;
   Replica& replica_;
   Communicator& communicator_;

@@ -8,7 +8,8 @@
 namespace gpurun {
 namespace {
 
-/// Rank 0 calls fill(tensor, slice, values) for each slice, and passes the values on.
+/// Rank 0 calls fill(tensor, slice, values) for each slice, and passes the values on. They are in
+/// the layout of memory.
 template <typename Fill>
 void load_tensors(const std::vector<SavedTensor>& tensors, Replica& replica,
                   Communicator& communicator, const Fill& fill) {
@@ -16,12 +17,9 @@ void load_tensors(const std::vector<SavedTensor>& tensors, Replica& replica,
   for (const SavedTensor& tensor : tensors) {
     for (const Slice& slice : slices_of(*tensor.parameter)) {
       values.resize(slice.count);
-      if (communicator.rank() == 0) {
-        fill(tensor, slice, values);
-        to_memory_layout(*tensor.parameter, values);
-      }
+      if (communicator.rank() == 0) fill(tensor, slice, values);
       communicator.broadcast(std::as_writable_bytes(std::span(values)));
-      replica.write(tensor.buffer, slice.offset(), values);
+      replica.state().write(tensor.buffer, slice, values);
     }
   }
 }
@@ -40,6 +38,7 @@ void load_initial_weights(const TrainingSetup& setup, bool resumes, Replica& rep
   load_tensors(tensors, replica, communicator,
                [&](const SavedTensor&, const Slice& slice, std::span<float> values) {
                  initial.fill(slice, values);
+                 to_memory_layout(*slice.parameter, values);
                });
 }
 
@@ -56,6 +55,8 @@ TrainingState resume(const TrainingSetup& setup, const Assignment& assignment, R
                replica, communicator,
                [&](const SavedTensor& tensor, const Slice& slice, std::span<float> values) {
                  observer.fetch(tensor.name, slice.first, values);
+                 // A sharded run has saved its parts as they lay in memory.
+                 if (state.sharding == Sharding::none) to_memory_layout(*slice.parameter, values);
                });
   return state;
 }
@@ -70,6 +71,7 @@ TrainingState begin_training(const TrainingSetup& setup, const Assignment& assig
   TrainingState state =
       resumes ? resume(setup, assignment, replica, communicator, observer) : TrainingState{};
   ensure(state.progress.step <= setup.total_steps, "a checkpoint lies within its run");
+  state.sharding = assignment.savings.sharding;
   state.workers.clear();
   for (const WorkerRole& role : replica.workers()) {
     state.workers.push_back({role.gpu ? "gpu" : "cpu", role.threads, role.micro_batch, role.speed,

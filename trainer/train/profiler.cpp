@@ -25,7 +25,8 @@ void Profiler::run(Executable& executable, const MicroBatch& part, Batch batch) 
   if (blanks.empty()) {
     const Program program = compiler_.training(part);
     // Packed rows differ in their tokens, and a table should have one line for all counts.
-    std::vector<std::string>& names = names_[{part.rows, part.first, part.last}];
+    std::vector<std::string>& names =
+        names_[{{part.rows, part.first, part.last}, program.operations.size()}];
     for (const Operation& operation : program.operations) {
       if (names.size() == blanks.size()) names.push_back(name_of(program, operation));
       blanks.push_back({.name = names[blanks.size()],

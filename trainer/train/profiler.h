@@ -27,7 +27,8 @@ class Profiler {
   std::int64_t first_;
   std::optional<Stopwatch> clock_;
   std::map<MicroBatch, std::vector<Span>> blanks_;  ///< Without their steps and times.
-  std::map<MicroBatch, std::vector<std::string>> names_;
+  /// By the count of operations too, which follows the tokens where a loss is made in chunks.
+  std::map<std::pair<MicroBatch, std::size_t>, std::vector<std::string>> names_;
   std::vector<Span> spans_;
 };
 

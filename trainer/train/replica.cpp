@@ -32,14 +32,15 @@ BucketSizes buckets_for(const WorkerRole& role, const Network& network) {
 }  // namespace
 
 Replica::Replica(const TrainingSetup& setup, const std::vector<WorkerRole>& workers,
-                 Backend& backend, Communicator& communicator)
+                 const MemorySavings& savings, Backend& backend, Communicator& communicator)
     : setup_(setup),
       backend_(backend),
       communicator_(communicator),
       workers_(workers),
       speeds_(speeds_of(workers)),
-      options_(options_for(workers)),
-      compiler_(*setup.network.graph, setup.objective, options_) {
+      options_(options_for(savings)),
+      compiler_(*setup.network.graph, setup.objective, options_),
+      state_(setup.network, compiler_, options_.shard, backend) {
   backend_.allocate(compiler_.layout().bytes);
   const Dataset& dataset = setup.dataset;
   for (const Records* records : {&dataset.train, &dataset.validation, &dataset.test})
@@ -50,23 +51,8 @@ Replica::Replica(const TrainingSetup& setup, const std::vector<WorkerRole>& work
   }
 }
 
-std::int64_t Replica::place_of(StateBuffer buffer, std::int64_t first, std::size_t count) const {
-  const ArenaLayout& layout = compiler_.layout();
-  const Tensor tensor = std::array{layout.weights, layout.best_weights, layout.first_moment,
-                                   layout.second_moment}[static_cast<std::size_t>(buffer)];
-  ensure(std::cmp_less_equal(count, tensor.count - first), "a slice lies within its buffer");
-  return tensor.offset + first * bytes_of(DType::f32);
-}
-
-void Replica::write(StateBuffer buffer, std::int64_t first, std::span<const float> values) {
-  backend_.write(place_of(buffer, first, values.size()), std::as_bytes(values));
-}
-
-void Replica::read(StateBuffer buffer, std::int64_t first, std::span<float> values) {
-  backend_.read(place_of(buffer, first, values.size()), std::as_writable_bytes(values));
-}
-
-CompileOptions Replica::options_for(const std::vector<WorkerRole>& workers) const {
+CompileOptions Replica::options_for(const MemorySavings& savings) const {
+  const std::vector<WorkerRole>& workers = workers_;
   const std::vector<std::int64_t> shares = divide_batch(setup_.batch_rows, speeds_);
   // Ranks can share statistics only if each makes one pass per step.
   bool whole_shares = true;
@@ -82,7 +68,12 @@ CompileOptions Replica::options_for(const std::vector<WorkerRole>& workers) cons
           .sync_batch_norm = distributed && whole_shares,
           .keep_best = setup_.experiment.train.keep == Keep::best,
           .bf16 = workers[rank].gpu && setup_.experiment.train.precision == Precision::bf16,
-          .buckets = buckets_for(workers[rank], setup_.network)};
+          .buckets = buckets_for(workers[rank], setup_.network),
+          .shard = savings.sharding == Sharding::none
+                       ? Shard{}
+                       : Shard{savings.sharding, communicator_.rank(), communicator_.size()},
+          .recompute = savings.recompute,
+          .shared = setup_.shared_tokens};
 }
 
 Replica::Share Replica::share_of(std::int64_t rows) const {
@@ -91,10 +82,30 @@ Replica::Share Replica::share_of(std::int64_t rows) const {
   return {.first = std::accumulate(shares.begin(), own, std::int64_t{0}), .rows = *own};
 }
 
-std::vector<MicroBatch> Replica::parts_of(std::int64_t share) const {
+std::vector<std::vector<std::int64_t>> Replica::all_parts(std::int64_t rows) const {
+  const std::vector<std::int64_t> full = divide_batch(setup_.batch_rows, speeds_);
+  const std::vector<std::int64_t> shares = divide_batch(rows, speeds_);
+  std::vector<std::vector<std::int64_t>> all;
+  std::size_t most = 0;
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    all.push_back(divide_share(
+        shares[i], capacity_of({.share = full[i], .micro_batch = workers_[i].micro_batch})));
+    most = std::max(most, all.back().size());
+  }
+  if (!every_part_reduces()) return all;
+  for (std::vector<std::int64_t>& parts : all) parts.insert(parts.begin(), most - parts.size(), 0);
+  return all;
+}
+
+std::vector<MicroBatch> Replica::parts_of(std::int64_t rows) const {
+  const std::vector<std::vector<std::int64_t>> all = all_parts(rows);
   std::vector<MicroBatch> parts;
-  for (const std::int64_t rows : divide_share(share, options_.capacity)) {
-    parts.push_back({.rows = rows, .first = parts.empty(), .last = false});
+  std::int64_t kind = 0;
+  for (const std::int64_t own : all.at(communicator_.rank())) {
+    const std::size_t i = parts.size();
+    const auto changes = [&](const std::vector<std::int64_t>& of) { return of[i] != of[i - 1]; };
+    if (every_part_reduces() && i > 0 && std::ranges::any_of(all, changes)) ++kind;
+    parts.push_back({.rows = own, .first = i == 0, .last = false, .kind = kind});
   }
   parts.back().last = true;
   return parts;
@@ -106,8 +117,7 @@ void Replica::compile_programs() {
   const std::int64_t short_rows = ends_an_epoch ? dataset.train.rows % setup_.batch_rows : 0;
   for (const std::int64_t rows : {setup_.batch_rows, short_rows}) {
     if (rows == 0) continue;
-    const Share share = share_of(rows);
-    BatchPlan& batch_plan = batch_plans_[rows] = {.share = share, .parts = parts_of(share.rows)};
+    BatchPlan& batch_plan = batch_plans_[rows] = {.share = share_of(rows), .parts = parts_of(rows)};
     for (const MicroBatch& part : batch_plan.parts) {
       std::unique_ptr<Executable>& executable = batch_plan.programs[{part, {}}];
       if (executable) continue;
@@ -122,28 +132,30 @@ void Replica::compile_programs() {
   if (dataset.validation.rows + dataset.test.rows > 0) {
     const Program program = compiler_.evaluation();
     evaluations_.clear();
-    evaluations_[{}] = backend_.compile(program);
+    evaluations_[{options_.capacity, {}}] = backend_.compile(program);
     scores_ = program[program.result];
   }
   norm_ = backend_.compile(compiler_.state_norm());
   if (options_.keep_best) {
-    const ArenaLayout& layout = compiler_.layout();
-    const Tensor changing{.count = layout.best_weights.count, .offset = layout.weights.offset};
-    save_best_ = backend_.compile(Compiler::copy(changing, layout.best_weights));
-    restore_best_ = backend_.compile(Compiler::copy(layout.best_weights, changing));
+    save_best_ = backend_.compile(compiler_.save_best_weights());
+    restore_best_ = backend_.compile(compiler_.restore_best_weights());
   }
 }
 
-LengthClass Replica::common_length(std::span<const std::uint32_t> rows) const {
-  const std::vector<std::int64_t> full = divide_batch(setup_.batch_rows, speeds_);
-  const std::vector<std::int64_t> shares = divide_batch(std::ssize(rows), speeds_);
-  LengthClass longest;
-  for (std::size_t i = 0; i < shares.size(); ++i) {
-    const std::int64_t capacity =
-        capacity_of({.share = full[i], .micro_batch = workers_[i].micro_batch});
-    const auto last = rows.first(shares[i]).last(divide_share(shares[i], capacity).back());
-    longest = longest.with(LengthClass::of(setup_.dataset.train, last, true));
-    rows = rows.subspan(shares[i]);
+LengthClass Replica::length_of(const Records& records, std::span<const std::uint32_t> rows) const {
+  return LengthClass::of(records, rows, role().gpu.has_value(),
+                         setup_.dataset.target.task == Task::language_model);
+}
+
+std::vector<LengthClass> Replica::common_lengths(std::span<const std::uint32_t> rows) const {
+  std::vector<LengthClass> longest;
+  for (const std::vector<std::int64_t>& parts : all_parts(std::ssize(rows))) {
+    longest.resize(std::max(longest.size(), parts.size()));
+    for (std::size_t later = parts.size(); const std::int64_t count : parts) {
+      LengthClass& length = longest[--later];
+      length = length.with(length_of(setup_.dataset.train, rows.first(count)));
+      rows = rows.subspan(count);
+    }
   }
   return longest;
 }
@@ -153,7 +165,8 @@ std::vector<Replica::SizedPart> Replica::sized_parts(std::span<const std::uint32
   const bool on_gpu = role().gpu.has_value();
   const bool in_step = on_gpu && options_.distributed && setup_.network.input.packed;
   for (const MicroBatch& part : batch_plan.parts) {
-    // All ranks have the same classes for their last part, so they drop those at the same step.
+    // All ranks have the same classes for a part with collectives, so they drop those at the same
+    // step.
     const auto is_of_part = [&](const auto& entry) { return entry.first.first == part; };
     if (setup_.network.input.packed &&
         std::ranges::count_if(batch_plan.programs, is_of_part) >= kMostLengthClasses) {
@@ -162,14 +175,15 @@ std::vector<Replica::SizedPart> Replica::sized_parts(std::span<const std::uint32
   }
   std::vector<SizedPart> parts;
   std::span<const std::uint32_t> left = own_rows(rows);
-  for (const MicroBatch& part : batch_plan.parts) {
-    const LengthClass length =
-        in_step && part.last ? common_length(rows)
-                             : LengthClass::of(setup_.dataset.train, left.first(part.rows), on_gpu);
+  const std::vector<LengthClass> common =
+      in_step ? common_lengths(rows) : std::vector<LengthClass>{};
+  for (std::size_t later = batch_plan.parts.size(); const MicroBatch& part : batch_plan.parts) {
+    --later;
+    const LengthClass length = in_step && (part.last || every_part_reduces())
+                                   ? common[later]
+                                   : length_of(setup_.dataset.train, left.first(part.rows));
     left = left.subspan(part.rows);
-    MicroBatch sized = part;
-    sized.tokens = length.tokens(part.rows, setup_.tokens.most(part.rows));
-    sized.longest = length.longest;
+    const MicroBatch sized = length.sized(part, setup_.tokens.most(part.rows));
     std::unique_ptr<Executable>& program = batch_plan.programs[{part, length}];
     if (!program) program = backend_.compile(compiler_.training(sized));
     parts.push_back({sized, program.get()});
@@ -178,11 +192,12 @@ std::vector<Replica::SizedPart> Replica::sized_parts(std::span<const std::uint32
 }
 
 Executable& Replica::evaluation_for(const Records& records, std::span<const std::uint32_t> rows) {
-  const LengthClass length = LengthClass::of(records, rows, role().gpu.has_value());
-  std::unique_ptr<Executable>& program = evaluations_[length];
+  const LengthClass length = length_of(records, rows);
+  std::unique_ptr<Executable>& program = evaluations_[{std::ssize(rows), length}];
   if (!program) {
-    const std::int64_t most = options_.capacity * setup_.network.graph->longest_row();
-    program = backend_.compile(compiler_.evaluation(length.tokens(options_.capacity, most)));
+    const std::int64_t most = std::ssize(rows) * setup_.network.graph->longest_row();
+    program =
+        backend_.compile(compiler_.evaluation(length.sized({.rows = std::ssize(rows)}, most)));
   }
   return *program;
 }
@@ -217,19 +232,16 @@ std::int64_t Replica::largest_capacity() const {
   return largest;
 }
 
-double Replica::flops_per_row() const {
-  return flops_of(compiler_.training({.rows = 1, .tokens = setup_.tokens.usual(1)}));
-}
-
 void Replica::merge_statistics() {
   const Network& network = setup_.network;
   const bool shared = options_.sync_batch_norm && !network.has_unsynced_batch_norm;
   if (!options_.distributed || !network.has_batch_norm || shared) return;
 
+  const FlatLayout& flat = compiler_.graph().layout();
   const std::int64_t offset =
-      compiler_.layout().weights.offset + network.layout.trained_floats * bytes_of(DType::f32);
+      compiler_.layout().weights.offset + flat.trained_floats * bytes_of(DType::f32);
   std::vector<float> statistics(
-      static_cast<std::size_t>(network.layout.changing_floats - network.layout.trained_floats));
+      static_cast<std::size_t>(flat.changing_floats - flat.trained_floats));
   // The others add zeros.
   if (std::ranges::max_element(speeds_) - speeds_.begin() == communicator_.rank())
     backend_.read(offset, std::as_writable_bytes(std::span(statistics)));
@@ -237,7 +249,26 @@ void Replica::merge_statistics() {
   backend_.write(offset, std::as_bytes(std::span(statistics)));
 }
 
+Scores Replica::evaluate_tokens(const Records& records) {
+  const Share share = share_of(records.rows);
+  std::array<double, 2> sums{};
+  auto& [loss, tokens] = sums;
+  std::vector<std::uint32_t> rows;
+  for (std::int64_t done = 0; done < share.rows; done += std::ssize(rows)) {
+    rows.resize(std::min(options_.capacity, share.rows - done));
+    std::iota(rows.begin(), rows.end(), static_cast<std::uint32_t>(share.first + done));
+    evaluation_for(records, rows).run({.records = &records, .rows = rows});
+    StepTotals totals;
+    backend_.read(scores_.offset, std::as_writable_bytes(std::span(&totals, 1)));
+    loss += totals.loss;
+    for (const std::uint32_t row : rows) tokens += records.classes()[row];
+  }
+  communicator_.sum(std::span(sums));
+  return {.rows = records.rows, .loss = loss / tokens, .tokens = std::llround(tokens)};
+}
+
 Scores Replica::evaluate(const Records& records) {
+  if (setup_.dataset.target.task == Task::language_model) return evaluate_tokens(records);
   Scorer scorer(setup_.dataset.target, setup_.objective, records.rows);
   const Share share = share_of(records.rows);
   const std::int64_t end = share.first + share.rows;
@@ -268,6 +299,7 @@ bool Replica::is_finite() {
   double norm = 0;
   backend_.read(compiler_.layout().squared_norm.offset,
                 std::as_writable_bytes(std::span(&norm, 1)));
+  if (state_.is_sharded()) communicator_.sum(std::span(&norm, 1));
   return std::isfinite(norm);
 }
 

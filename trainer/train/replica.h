@@ -13,6 +13,7 @@
 #include "trainer/graph/compiler.h"
 #include "trainer/model/training_setup.h"
 #include "trainer/state/checkpoint_tensors.h"
+#include "trainer/train/device_state.h"
 #include "trainer/train/profiler.h"
 
 namespace gpurun {
@@ -23,14 +24,12 @@ class Replica {
  public:
   /// Allocates all memory and compiles the programs, without a word to the other ranks. For packed
   /// rows that is the largest; the others come as the steps need them.
-  Replica(const TrainingSetup& setup, const std::vector<WorkerRole>& workers, Backend& backend,
-          Communicator& communicator);
+  Replica(const TrainingSetup& setup, const std::vector<WorkerRole>& workers,
+          const MemorySavings& savings, Backend& backend, Communicator& communicator);
 
   /// The constructor does this. To do it again takes up what the back end now prefers.
   void compile_programs();
-  /// These begin at the buffer's `first` float. All buffers are zero until they are written.
-  void write(StateBuffer buffer, std::int64_t first, std::span<const float> values);
-  void read(StateBuffer buffer, std::int64_t first, std::span<float> values);
+  [[nodiscard]] DeviceState& state() { return state_; }
   [[nodiscard]] const std::vector<WorkerRole>& workers() const { return workers_; }
   [[nodiscard]] std::int64_t capacity() const { return options_.capacity; }
   /// The most rows that any rank computes at once.
@@ -47,7 +46,6 @@ class Replica {
   [[nodiscard]] const std::vector<MicroBatch>& parts() const {
     return batch_plans_.at(setup_.batch_rows).parts;
   }
-  [[nodiscard]] double flops_per_row() const;
 
   /// Queues a step on the global batch `rows` and posts its totals. Returns this rank's share.
   std::int64_t step(std::span<const std::uint32_t> rows, StepParams params,
@@ -71,10 +69,14 @@ class Replica {
   };
 
   [[nodiscard]] Share share_of(std::int64_t rows) const;
-  [[nodiscard]] std::vector<MicroBatch> parts_of(std::int64_t share) const;
-  [[nodiscard]] CompileOptions options_for(const std::vector<WorkerRole>& workers) const;
-  [[nodiscard]] std::int64_t place_of(StateBuffer buffer, std::int64_t first,
-                                      std::size_t count) const;
+  /// By rank, the rows of each part of a global batch of so many. Where every part has collectives,
+  /// all ranks have equally many. Any empty ones come first, since they clear the totals.
+  [[nodiscard]] std::vector<std::vector<std::int64_t>> all_parts(std::int64_t rows) const;
+  [[nodiscard]] std::vector<MicroBatch> parts_of(std::int64_t rows) const;
+  [[nodiscard]] bool every_part_reduces() const {
+    return options_.shard.kind == Sharding::gradients;
+  }
+  [[nodiscard]] CompileOptions options_for(const MemorySavings& savings) const;
 
   const TrainingSetup& setup_;
   Backend& backend_;
@@ -83,6 +85,7 @@ class Replica {
   std::vector<double> speeds_;
   CompileOptions options_;
   Compiler compiler_;
+  DeviceState state_;
 
   /// How a batch is worked through. Plans share no executables, so that every rank runs each of
   /// its programs with collectives equally often, as a GPU needs.
@@ -98,13 +101,17 @@ class Replica {
   };
   /// Compiles those that no step has needed yet.
   [[nodiscard]] std::vector<SizedPart> sized_parts(std::span<const std::uint32_t> rows);
-  /// The longest among the ranks' last parts of the global batch `rows`.
-  [[nodiscard]] LengthClass common_length(std::span<const std::uint32_t> rows) const;
+  /// The longest among the ranks' parts of the global batch `rows`, counted from the last part.
+  [[nodiscard]] std::vector<LengthClass> common_lengths(std::span<const std::uint32_t> rows) const;
+  [[nodiscard]] LengthClass length_of(const Records& records,
+                                      std::span<const std::uint32_t> rows) const;
+  [[nodiscard]] Scores evaluate_tokens(const Records& records);
   [[nodiscard]] Executable& evaluation_for(const Records& records,
                                            std::span<const std::uint32_t> rows);
 
   std::map<std::int64_t, BatchPlan> batch_plans_;  ///< By the global batch's rows: full, and short.
-  std::map<LengthClass, std::unique_ptr<Executable>> evaluations_;
+  /// By their rows, which are always the capacity unless the model is of language.
+  std::map<std::pair<std::int64_t, LengthClass>, std::unique_ptr<Executable>> evaluations_;
   Tensor scores_;
   std::unique_ptr<Executable> norm_;
   std::unique_ptr<Executable> save_best_;

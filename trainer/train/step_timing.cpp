@@ -29,6 +29,8 @@ StepParams idle_step_params(const TrainingSetup& setup) {
 
 bool is_collective(const Operation& operation) {
   return std::holds_alternative<op::AllReduce>(operation) ||
+         std::holds_alternative<op::ReduceScatter>(operation) ||
+         std::holds_alternative<op::AllGather>(operation) ||
          std::holds_alternative<op::AwaitReductions>(operation);
 }
 
@@ -68,22 +70,25 @@ double StepTimer::time_together(Communicator& communicator) {
 
 double StepTimer::time_alone() {
   const std::vector<MicroBatch>& parts = replica_.parts();
-  return parts.front().rows > 0 ? time_parts(parts, true) : 0;
+  return parts.back().rows > 0 ? time_parts(parts, true) : 0;
 }
 
 double StepTimer::time_one_row() { return time_parts({{.rows = 1}}, false); }
 
 double StepTimer::time_on_cpu(const BackendMaker& make_cpu) {
-  if (replica_.flops_per_row() * static_cast<double>(setup_.batch_rows) > kMostFlopsOnCpu ||
+  if (flops_per_row(setup_) * static_cast<double>(setup_.batch_rows) > kMostFlopsOnCpu ||
       setup_.network.layout.total_floats > kMostParametersOnCpu) {
     return 0;
   }
   const std::unique_ptr<Communicator> alone = make_single_communicator();
   const std::unique_ptr<Backend> cpu = make_cpu(*alone);
-  Replica twin(setup_, {{.micro_batch = setup_.batch_rows}}, *cpu, *alone);
-  std::vector<float> weights(static_cast<std::size_t>(setup_.network.layout.total_floats));
-  replica_.read(StateBuffer::weights, 0, weights);
-  twin.write(StateBuffer::weights, 0, weights);
+  Replica twin(setup_, {{.micro_batch = setup_.batch_rows}}, {}, *cpu, *alone);
+  for (const Parameter& parameter : setup_.network.parameters) {
+    const Slice whole{&parameter, 0, parameter.count()};
+    std::vector<float> values(whole.count);
+    replica_.state().read(StateBuffer::weights, whole, values);
+    twin.state().write(StateBuffer::weights, whole, values);
+  }
   return StepTimer(setup_, twin, *cpu, seconds_).time_together(*alone);
 }
 

@@ -19,6 +19,7 @@
 #include "trainer/train/learning_rate.h"
 #include "trainer/train/prefetcher.h"
 #include "trainer/train/replica.h"
+#include "trainer/train/sample_answers.h"
 #include "trainer/train/step_totals_reader.h"
 #include "trainer/train/tensor_stream.h"
 
@@ -29,6 +30,11 @@ namespace {
 double total_weight(const TrainingSetup& setup, std::span<const std::uint32_t> rows) {
   const Records& records = setup.dataset.train;
   const std::vector<float>& weights = setup.objective.class_weights;
+  if (setup.dataset.target.task == Task::language_model) {
+    double tokens = 0;
+    for (const std::uint32_t row : rows) tokens += records.classes()[row];
+    return tokens;
+  }
   if (weights.empty()) return static_cast<double>(std::ssize(rows) * records.format.targets);
   double total = 0;
   for (const std::uint32_t row : rows)
@@ -223,7 +229,7 @@ class Training {
     outcome_.stopped_early = !outcome_.stopped && steps_ < setup_.total_steps;
     outcome_.steps = steps_;
     outcome_.epochs = state_.progress.epoch;
-    outcome_.flops = replica_.flops_per_row() * static_cast<double>(outcome_.samples);
+    outcome_.flops = flops_per_row(setup_) * static_cast<double>(outcome_.samples);
     outcome_.micro_batch = replica_.capacity();
     outcome_.peak_bytes = backend_.usage().peak_bytes;
     return outcome_;
@@ -256,8 +262,8 @@ TrainingOutcome train(const Experiment& experiment, const Assignment& assignment
   const TrainingSetup setup =
       make_training_setup(experiment, open_dataset(assignment.store, Verify::header));
   if (const auto saved = read_state(assignment.state)) backend.prefer(saved->algorithms);
-  const std::unique_ptr<Replica> replica =
-      allocate_replica(setup, assignment.workers, backend, communicator, observer);
+  const std::unique_ptr<Replica> replica = allocate_replica(
+      setup, assignment.workers, assignment.savings, backend, communicator, observer);
   if (const char* file = std::getenv("GPURUN_DUMP_PASSES");
       file != nullptr && communicator.rank() == 0) {
     write_atomically(file, replica->compiler().dump());
@@ -282,6 +288,8 @@ TrainingOutcome train(const Experiment& experiment, const Assignment& assignment
     stream_tensors(SavedFile::model, model_tensors(setup.network),
                    weights_metadata(setup, replica->largest_capacity()), *replica, observer);
   }
+  if (communicator.rank() == 0 && !outcome.stopped)
+    outcome.answers = sample_answers(setup, replica->compiler(), backend);
   if (!replica->role().gpu) outcome.peak_bytes += heap.peak_bytes();
   add_step_times(setup, *replica, backend, make_cpu, outcome);
   return outcome;

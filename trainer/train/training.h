@@ -28,9 +28,11 @@ class TrainingObserver {
   virtual void measured(const MetricsRecord& measurement) = 0;
   /// The ranks have agreed to step down from the plan.
   virtual void fell_back(const Notice& notice) = 0;
-  /// The next bytes of a file, from rank 0 only. It waits while too many are on their way.
+  /// The next bytes of this rank's file. It waits while too many are on their way.
   virtual void save(SavedFile file, std::string piece) = 0;
-  /// Likewise from rank 0, after a checkpoint's last piece.
+  /// Waits until none is.
+  virtual void await_saving() = 0;
+  /// From rank 0, after a checkpoint's last piece.
   virtual void saved(CheckpointEnd end) = 0;
   /// Fills `values` from a tensor of the checkpoint to go on from, or of the pretrained model,
   /// beginning with its `first`.

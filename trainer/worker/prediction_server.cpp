@@ -20,6 +20,7 @@
 #include "trainer/predict/messages.h"
 #include "trainer/predict/stored_model.h"
 #include "trainer/program/workspace.h"
+#include "trainer/train/continuation.h"
 
 namespace gpurun {
 namespace {
@@ -37,6 +38,7 @@ class LoadedModel {
 
   Computed compute(const Compute& request) {
     if (!backend_) start_device();
+    if (model_.preprocessing().language) return continue_text(request.inputs);
     const std::int64_t wanted = request.singly ? 1 : model_.rows_at_once();
     if (wanted != wanted_) prepare(wanted);
 
@@ -61,6 +63,27 @@ class LoadedModel {
   }
 
  private:
+  Computed continue_text(const std::string& record) {
+    if (!continuation_) {
+      const GenerationPasses passes =
+          compile_generation(*model_.network().graph, model_.network().input.width);
+      backend_->allocate(passes.arena_bytes);
+      continuation_.emplace(passes, model_.format(), *backend_);
+      write_weights();
+    }
+    const auto* words = reinterpret_cast<const std::int32_t*>(record.data());
+    Computed computed{std::string(model_.network().input.vocabulary * sizeof(float), '\0')};
+    continuation_->score_next({words + 1, static_cast<std::size_t>(*words)},
+                              std::as_writable_bytes(std::span(computed.outputs)));
+    return computed;
+  }
+
+  void write_weights() {
+    model_.for_each_slice([&](const Slice& slice, std::span<const float> values) {
+      backend_->write(slice.offset() * bytes_of(DType::f32), std::as_bytes(values));
+    });
+  }
+
   struct Pass {
     std::unique_ptr<Executable> executable;
     std::int64_t outputs_offset = 0;
@@ -92,8 +115,11 @@ class LoadedModel {
     };
     // As in training, so that the libraries choose the same plans.
     const std::int64_t workspace =
-        gpu_workspace_for(compile_forward(*model_.network().graph, model_.rows_at_once()).program)
-            .most;
+        model_.preprocessing().language
+            ? kMatmulWorkspace
+            : gpu_workspace_for(
+                  compile_forward(*model_.network().graph, model_.rows_at_once()).program)
+                  .most;
     backend_ = make_cuda_backend(*communicator_, {.uuid = open_.gpu,
                                                   .cublas = open_.cublas,
                                                   .cudnn = open_.cudnn,
@@ -107,9 +133,7 @@ class LoadedModel {
     wanted_ = wanted;
     std::int64_t rows = wanted;
     while (!try_to_compile(rows)) rows = (rows + 1) / 2;
-    model_.for_each_slice([&](const Slice& slice, std::span<const float> values) {
-      backend_->write(slice.offset() * bytes_of(DType::f32), std::as_bytes(values));
-    });
+    write_weights();
     if (rows == wanted) return;
     channel_.send(encode(FellBack{
         {.cause = "out_of_memory",
@@ -139,6 +163,7 @@ class LoadedModel {
   std::unique_ptr<Communicator> communicator_;
   std::unique_ptr<Backend> backend_;
   std::map<LengthClass, Pass> passes_;
+  std::optional<Continuation> continuation_;
   std::int64_t wanted_ = 0;
   std::vector<std::uint32_t> rows_;
 };

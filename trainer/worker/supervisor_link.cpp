@@ -125,6 +125,11 @@ void SupervisorLink::save(SavedFile file, std::string piece) {
   piece_sent_ = start_flush();
 }
 
+void SupervisorLink::await_saving() {
+  std::unique_lock lock(mutex_);
+  if (!heard_.wait_for(lock, kAgentTimeout, [&] { return pieces_in_flight_ == 0; })) give_up();
+}
+
 void SupervisorLink::saved(CheckpointEnd end) { send(encode(Saved{std::move(end)})); }
 
 void SupervisorLink::fetch(const std::string& tensor, std::int64_t first, std::span<float> values) {

@@ -42,6 +42,7 @@ class SupervisorLink final : public TrainingObserver {
   void progress(const Progress& progress) override;
   void measured(const MetricsRecord& measurement) override;
   void save(SavedFile file, std::string piece) override;
+  void await_saving() override;
   void saved(CheckpointEnd end) override;
   void fetch(const std::string& tensor, std::int64_t first, std::span<float> values) override;
   void fell_back(const Notice& notice) override;

@@ -150,7 +150,7 @@ std::string data_part(const DataGuess& guess, const TrainingSetup& setup, const 
   return text;
 }
 
-std::string given_model(ModelSpec model, const fs::path& folder) {
+std::string given_model(ModelSpec model, const fs::path& folder, bool of_language) {
   shorten(model.weights, folder);
   if (fs::path source = model.pretrained; source.is_absolute()) {
     shorten(source, folder);
@@ -164,7 +164,9 @@ std::string given_model(ModelSpec model, const fs::path& folder) {
     if (by_default == nullptr || to_flow_yaml(*by_default) != to_flow_yaml(value))
       text += line(setting(value));
   }
-  if (!model.pretrained.empty() && model.freeze.empty()) {
+  if (of_language && !model.pretrained.empty() && !model.lora) {
+    text += line("# lora: 8", "Trains only small adapters, in far less memory.");
+  } else if (!model.pretrained.empty() && model.freeze.empty() && !model.lora) {
     text += line("# freeze: backbone", "Trains only the head, which is quicker.");
   }
   return text;
@@ -172,7 +174,8 @@ std::string given_model(ModelSpec model, const fs::path& folder) {
 
 /// For texts and photographs, one nearly always does better than the default.
 std::string suggest_pretrained(const Dataset& data) {
-  if (!data.resolved.text && !data.resolved.image) return "";
+  if ((!data.resolved.text && !data.resolved.image) || data.target.task == Task::language_model)
+    return "";
   return fmt::format(
       "# A pretrained model mostly does better, though it takes longer:\n"
       "# model: {{pretrained: {}}}\n#\n",
@@ -180,7 +183,8 @@ std::string suggest_pretrained(const Dataset& data) {
 }
 
 std::string model_part(const ModelSpec& model, const TrainingSetup& setup, const fs::path& folder) {
-  if (const std::string given = given_model(model, folder); !given.empty())
+  if (const std::string given = given_model(model, folder, tokens_per_row(setup) > 0);
+      !given.empty())
     return "model:\n" + given;
   std::string text = suggest_pretrained(setup.dataset) +
                      fmt::format(
@@ -205,7 +209,9 @@ std::string describe_task(const TrainingSetup& setup) {
   if (target.task == Task::classification) {
     what = fmt::format("one of {} classes", format_count(target.outputs()));
   }
-  if (!data.columns.empty()) what = fmt::format("{}, {},", excerpts(target.names), what);
+  if (target.task == Task::language_model) what = "the next token";
+  if (!data.columns.empty() && !target.names.empty())
+    what = fmt::format("{}, {},", excerpts(target.names), what);
   return fmt::format("learns to predict {} from {}", what,
                      pluralize(data.train.rows + data.validation.rows, "row"));
 }

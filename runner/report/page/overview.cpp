@@ -85,7 +85,7 @@ Html score_tiles(const RunFiles& run) {
   }
   Html tiles;
   int count = 0;
-  for (const char* key : {"accuracy", "rmse", "r2", "loss"}) {
+  for (const char* key : {"accuracy", "rmse", "r2", "perplexity", "loss"}) {
     const std::optional<double> value = scores[key].number();
     if (!value || ++count > 2) continue;
     tiles += tile(capitalised(split) + " " + metric_name(key), format_metric(key, *value), note);
@@ -96,7 +96,12 @@ Html score_tiles(const RunFiles& run) {
 Html tiles_of(const RunFiles& run) {
   const JsonView& summary = run.summary;
   Html tiles = score_tiles(run);
-  if (const double speed = summary["samples_per_second"].or_zero(); speed > 0) {
+  if (const double tokens = summary["tokens_per_second"].or_zero(); tokens > 0) {
+    const std::optional<double> share = summary["share_of_peak"].number();
+    tiles +=
+        tile("Speed", format_number(tokens),
+             "tokens a second" + (share ? fmt::format(", {:.0f}% of peak", 100 * *share) : ""));
+  } else if (const double speed = summary["samples_per_second"].or_zero(); speed > 0) {
     tiles += tile("Speed", format_number(speed), "rows a second");
   } else {
     tiles += tile("Workers", format_count(std::ssize(summary["workers"].items())),

@@ -135,9 +135,25 @@ Html list_errors(const JsonView& summary) {
   return card("Errors", "RMSE and MAE are in the target’s units", table(rows, "lrr"));
 }
 
+Html show_answers(const RunFiles& run) {
+  const JsonView sample = JsonView::parse(read_file_or_empty(run.folder / "sample.json"));
+  if (sample["steps"].count() != run.summary["steps"].count()) return {};
+  Html all;
+  for (int number = 0; const JsonView& one : sample["answers"].items()) {
+    all += card(fmt::format("Sample {}", ++number), "",
+                html("<dl class='answer'><dt>Prompt</dt><dd>{}</dd><dt>Model</dt><dd>{}</dd>"
+                     "<dt>Data</dt><dd>{}</dd></dl>",
+                     one["prompt"].text(), one["answer"].text(), one["expected"].text()));
+  }
+  return section(
+      "answers", "Sample answers",
+      "The likeliest tokens after the start of some " + sample["split"].text() + " rows.", all);
+}
+
 }  // namespace
 
 Html predictions_of(const RunFiles& run) {
+  if (run.summary["tokens_per_second"].given()) return show_answers(run);
   const std::string split = run.summary["test"].given() ? "test" : "validation";
   const JsonView scores = run.summary[split];
   std::string note = pluralize(scores["rows"].count(), split + " row");

@@ -63,6 +63,9 @@ h1 { font-size: 32px; line-height: 1.2; font-weight: 650; letter-spacing: -.022e
 
 .card, .tiles { background: var(--card); border: 1px solid var(--edge); border-radius: 12px; min-width: 0; }
 .card { padding: 18px 20px; }
+.answer { display: grid; grid-template-columns: auto minmax(0, 1fr); gap: 10px 18px; margin: 0; }
+.answer dt { font-weight: 600; }
+.answer dd { margin: 0; white-space: pre-wrap; overflow-wrap: anywhere; }
 section > .card + .card { margin-top: 14px; }
 .cards { display: grid; grid-template-columns: repeat(2, minmax(0, 1fr)); gap: 14px; }
 .cards > :last-child:nth-child(odd) { grid-column: 1 / -1; }

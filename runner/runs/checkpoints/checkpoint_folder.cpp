@@ -213,7 +213,7 @@ PendingCheckpoint::PendingCheckpoint(FolderHandle run)
 }
 
 PendingCheckpoint::~PendingCheckpoint() {
-  shard_.close();  // A network file system cannot remove the folder of an open file.
+  shards_.clear();  // A network file system cannot remove the folder of an open file.
   std::error_code ignored;
   fs::remove_all(path(), ignored);
 }
@@ -226,9 +226,13 @@ Descriptor PendingCheckpoint::open(const char* name) const {
   return file;
 }
 
-void PendingCheckpoint::append_to_shard(std::string_view bytes) {
-  if (!shard_) shard_ = open(kFirstShard);
-  append_to_large_file(shard_, bytes, kFirstShard);
+std::string shard_file(int rank) { return fmt::format("shard-{:05}.safetensors", rank); }
+
+void PendingCheckpoint::append_to_shard(int rank, std::string_view bytes) {
+  const std::string name = shard_file(rank);
+  Descriptor& shard = shards_[rank];
+  if (!shard) shard = open(name.c_str());
+  append_to_large_file(shard, bytes, name);
 }
 
 bool PendingCheckpoint::share_history_with(std::int64_t step, std::int64_t bytes) {
@@ -246,8 +250,8 @@ void PendingCheckpoint::write(const char* name, std::int64_t offset, std::string
 }
 
 void PendingCheckpoint::commit(const CheckpointIndex& index, std::int64_t keep) {
-  sync_file(shard_, kFirstShard);
-  shard_.close();
+  for (const auto& [rank, shard] : shards_) sync_file(shard, shard_file(rank));
+  shards_.clear();
   write(kIndexFile, 0, write_index(index));
   CheckpointFolder(run_.path()).commit(path(), index.step, keep);
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <map>
 #include "common/core/descriptor.h"
 #include "common/core/notice.h"
 #include "runner/job/run_folder.h"
@@ -39,8 +40,8 @@ class CheckpointFolder {
   std::filesystem::path folder_;
 };
 
-/// The one shard that rank 0 streams.
-inline constexpr const char* kFirstShard = "shard-00000.safetensors";
+/// The name of the file that a rank streams.
+[[nodiscard]] std::string shard_file(int rank);
 
 /// A checkpoint's folder while it is written, under a hidden name. It is removed unless it is
 /// committed, and follows a run folder that is moved.
@@ -51,7 +52,7 @@ class PendingCheckpoint {
   PendingCheckpoint& operator=(const PendingCheckpoint&) = delete;
   ~PendingCheckpoint();
 
-  void append_to_shard(std::string_view bytes);
+  void append_to_shard(int rank, std::string_view bytes);
   /// Takes the history's file from the checkpoint of `step`, by a hard link, so that a checkpoint's
   /// cost does not grow with the run. False where that cannot be done.
   [[nodiscard]] bool share_history_with(std::int64_t step, std::int64_t bytes);
@@ -65,7 +66,7 @@ class PendingCheckpoint {
 
   FolderHandle run_;
   std::filesystem::path name_;
-  Descriptor shard_;
+  std::map<int, Descriptor> shards_;
 };
 
 }  // namespace gpurun

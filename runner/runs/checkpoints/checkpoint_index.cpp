@@ -8,11 +8,14 @@
 #include "runner/runs/digest.h"
 #include "runner/runs/json_text.h"
 #include "trainer/data/refuse.h"
+#include "trainer/state/checkpoint_tensors.h"
 
 namespace gpurun {
 namespace {
 
 constexpr int kIndexFormat = 2;
+/// Its tensors are in parts.
+constexpr int kShardedFormat = 3;
 constexpr std::string_view kChecksumKey = R"(,"checksum":")";
 
 /// Every format ends like this, so that damage is never mistaken for a later format.
@@ -54,10 +57,10 @@ RunTotals totals_in(const Json& json) {
 }
 
 CheckpointIndex index_in(const Json& json, const std::filesystem::path& file) {
-  if (json.at("format") != kIndexFormat) {
+  if (json.at("format") != kIndexFormat && json["format"] != kShardedFormat) {
     refuse_key(file.string(),
                fmt::format("it has format {}, and this gpurun reads formats up to {}",
-                           json["format"].dump(), kIndexFormat),
+                           json["format"].dump(), kShardedFormat),
                "use the newer gpurun that wrote it, or start anew with --fresh");
   }
   const Json& seconds = json.at("totals").at("seconds");
@@ -86,7 +89,9 @@ bool is_sealed(std::string_view text) {
 }
 
 std::string write_index(const CheckpointIndex& index) {
-  Json json = {{"format", kIndexFormat},
+  const bool in_parts =
+      !index.tensors.empty() && index.tensors.front().name.find(kPartMark) != std::string::npos;
+  Json json = {{"format", in_parts ? kShardedFormat : kIndexFormat},
                {"step", index.step},
                {"experiment", training_record_json(index.experiment)},
                {"state", Json::parse(index.state)},

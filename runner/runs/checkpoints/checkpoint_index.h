@@ -14,7 +14,7 @@ namespace gpurun {
 inline constexpr const char* kIndexFile = "index.json";
 inline constexpr const char* kHistoryFile = "history.jsonl";
 
-/// The `index.json` of a checkpoint of format 2, which is written last.
+/// The `index.json` of a checkpoint of format 2 or 3, which is written last.
 struct CheckpointIndex {
   struct Tensor {
     std::string name;

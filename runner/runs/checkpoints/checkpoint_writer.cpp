@@ -125,16 +125,16 @@ void CheckpointWriter::begin(const StoredCheckpoint* start) {
   files_->written_step = start != nullptr ? start->state.progress.step : 0;
 }
 
-void CheckpointWriter::take(SavedFile file, std::string piece) {
+void CheckpointWriter::take(SavedFile file, std::string piece, int rank) {
   if (arrival_ == Arrival::broken) {
     queue_.push({TaskKind::piece, [] {}});
     return;
   }
   arrival_ = Arrival::whole;
-  queue_.push({TaskKind::piece, [files = files_, file, piece = std::move(piece)] {
+  queue_.push({TaskKind::piece, [files = files_, file, rank, piece = std::move(piece)] {
                  files->try_to([&] {
                    file == SavedFile::model ? files->pending_model().append(piece)
-                                            : files->pending().append_to_shard(piece);
+                                            : files->pending().append_to_shard(rank, piece);
                  });
                }});
 }
@@ -149,9 +149,8 @@ void CheckpointWriter::commit(CheckpointEnd end, RunTotals totals, WallTime wall
                         .wall_time = wall_time,
                         .history_bytes = history_bytes,
                         .history_checksum = history_->checksum.digest()};
-  for (std::size_t i = 0; i < end.tensors.size(); ++i) {
-    index.tensors.push_back({std::move(end.tensors[i]), kFirstShard, end.checksums.at(i)});
-  }
+  for (auto& [name, checksum, shard] : end.tensors)
+    index.tensors.push_back({std::move(name), shard_file(shard), std::move(checksum)});
   queue_.push(
       {TaskKind::end_of_checkpoint, [files = files_, history = history_, index = std::move(index),
                                      keep = keep_] { files->commit(index, *history, keep); }});

@@ -18,7 +18,7 @@
 
 namespace gpurun {
 
-/// Writes what rank 0 streams into the run folder: its checkpoints, and at the end the model. No
+/// Writes what the ranks stream into the run folder: its checkpoints, and at the end the model. No
 /// call but `wait` waits for the disk. A file that cannot be written is dropped piece by piece, so
 /// a full or hung disk does not end the training.
 class CheckpointWriter {
@@ -31,7 +31,7 @@ class CheckpointWriter {
 
   /// A group of workers begins, from this checkpoint if there is one.
   void begin(const StoredCheckpoint* start);
-  void take(SavedFile file, std::string piece);
+  void take(SavedFile file, std::string piece, int rank = 0);
   /// If the disk falls behind, checkpoints that would only be deleted again are not written.
   void commit(CheckpointEnd end, RunTotals totals, WallTime wall_time);
   /// The group has ended. What it has not finished is removed; so is its model, if not wanted.

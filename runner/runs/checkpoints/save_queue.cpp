@@ -23,6 +23,7 @@ struct SaveQueue::Shared {
   std::condition_variable changed;
   std::deque<Task> tasks;
   std::optional<Clock::time_point> began;  ///< The task in hand.
+  bool holds_piece = false;                ///< It is a piece, and has not been counted.
   bool closing = false;
 
   void drop(const std::deque<Task>::iterator& first, const std::deque<Task>::iterator& last) {
@@ -39,10 +40,11 @@ struct SaveQueue::Shared {
       Task task = std::move(tasks.front());
       tasks.pop_front();
       began = Clock::now();
+      holds_piece = task.kind == Task::Kind::piece;
       lock.unlock();
       std::exchange(task.work, nullptr)();
-      if (task.kind == Task::Kind::piece) ::eventfd_write(pieces.get(), 1);
       lock.lock();
+      if (std::exchange(holds_piece, false)) ::eventfd_write(pieces.get(), 1);
       began.reset();
       changed.notify_all();
     }
@@ -82,7 +84,9 @@ bool SaveQueue::drop_saves() {
   const std::scoped_lock lock(shared_->mutex);
   const auto saves = std::ranges::stable_partition(
       shared_->tasks, [](const Task& task) { return task.kind == Task::Kind::other; });
-  if (saves.empty()) return false;
+  const bool held = std::exchange(shared_->holds_piece, false);
+  if (held) ::eventfd_write(shared_->pieces.get(), 1);
+  if (saves.empty()) return held;
   shared_->drop(saves.begin(), saves.end());
   return true;
 }

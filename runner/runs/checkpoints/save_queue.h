@@ -28,7 +28,8 @@ class SaveQueue {
   void push(Task task);
   /// Drops the oldest checkpoints that have not been begun, beyond `keep` of them.
   void skip_checkpoints_beyond(std::int64_t keep);
-  /// Drops all pieces and ends that wait. Returns whether there were any.
+  /// Drops all pieces and ends that wait, and counts a piece in hand as dropped. Returns whether
+  /// there were any.
   [[nodiscard]] bool drop_saves();
 
   /// How many pieces have been written or dropped since the last call.

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include <cstdlib>
 #include "common/core/json.h"
 #include "common/core/owned.h"
 #include "common/core/pages.h"
@@ -83,29 +84,41 @@ RunTotals totals_of(const TrainingState& state) {
 
 bool StoredCheckpoint::has_best_weights() const {
   return std::ranges::any_of(
-      shards, [](const auto& one) { return one.first.starts_with("best_weights/"); });
+      tensors, [](const auto& one) { return one.first.starts_with("best_weights/"); });
 }
 
 bool StoredCheckpoint::fits(const TrainingSetup& setup) const {
   const std::vector<SavedTensor> wanted =
       checkpoint_tensors(setup.network, setup.objective.rule, has_best_weights());
   const auto is_here = [&](const SavedTensor& tensor) {
-    const auto shard = shards.find(tensor.name);
-    return shard != shards.end() &&
-           shard->second->entries().at(tensor.name).shape == tensor.parameter->shape;
+    const auto parts = tensors.find(tensor.name);
+    if (parts == tensors.end()) return false;
+    std::int64_t count = 0;
+    for (const auto& [first, part] : parts->second) {
+      if (part.name == tensor.name) return part.entry().shape == tensor.parameter->shape;
+      if (first != count) return false;
+      count += std::ssize(part.entry().bytes) / bytes_of(DType::f32);
+    }
+    return count == tensor.parameter->count();
   };
-  return wanted.size() == shards.size() && std::ranges::all_of(wanted, is_here);
+  return wanted.size() == tensors.size() && std::ranges::all_of(wanted, is_here);
 }
 
 std::string StoredCheckpoint::fetch(const std::string& tensor, std::int64_t first,
                                     std::int64_t count) const {
-  ensure(shards.contains(tensor), "a worker asks for tensors of its model");
-  const std::span<const std::byte> all = shards.at(tensor)->entries().at(tensor).bytes;
-  ensure(first >= 0 && count >= 0 && (first + count) * sizeof(float) <= all.size(),
-         "a worker asks for values that there are");
-  const auto part = all.subspan(first * sizeof(float), count * sizeof(float));
-  std::string floats(reinterpret_cast<const char*>(part.data()), part.size());
-  drop_pages(part);
+  ensure(tensors.contains(tensor), "a worker asks for tensors of its model");
+  constexpr std::int64_t kFloat = bytes_of(DType::f32);
+  std::string floats;
+  for (const auto& [start, part] : tensors.at(tensor)) {
+    const std::span<const std::byte> all = part.entry().bytes;
+    const std::int64_t begin = std::max<std::int64_t>(first - start, 0) * kFloat;
+    const std::int64_t end = std::min((first + count - start) * kFloat, std::ssize(all));
+    if (end <= begin) continue;
+    const auto wanted = all.subspan(begin, end - begin);
+    floats.append(reinterpret_cast<const char*>(wanted.data()), wanted.size());
+    drop_pages(wanted);
+  }
+  ensure(std::ssize(floats) == count * kFloat, "a worker asks for values that there are");
   return floats;
 }
 
@@ -121,7 +134,10 @@ StoredCheckpoint open_checkpoint(const fs::path& folder) {
       refuse_data(folder.string(),
                   fmt::format("its tensor {} does not match its checksum", tensor.name), "");
     }
-    checkpoint.shards[tensor.name] = shard;
+    const std::size_t mark = std::min(tensor.name.rfind(kPartMark), tensor.name.size());
+    const std::int64_t first =
+        mark < tensor.name.size() ? std::strtoll(&tensor.name[mark + 1], nullptr, 10) : 0;
+    checkpoint.tensors[tensor.name.substr(0, mark)][first] = {shard, tensor.name};
   }
   // All checkpoints of a run may share this file, so its damage must not cost their tensors.
   std::string lines = read_file_or_empty(folder / kHistoryFile).substr(0, index.history_bytes);
@@ -144,7 +160,7 @@ StoredCheckpoint open_format1_checkpoint(const std::filesystem::path& file) {
     checkpoint.history += line.dump() + '\n';
   }
   for (const auto& [name, entry] : shard->entries()) {
-    if (name != "checksum") checkpoint.shards[name] = shard;
+    if (name != "checksum") checkpoint.tensors[name][0] = {shard, name};
   }
   return checkpoint;
 }

@@ -35,7 +35,7 @@ from scripts.processes import processes_with, wait_until
 
 ON_A_SOUND_HOST = (
     {step: {"pass"} for step in make_steps([])}
-    | {step: {"pass", "skip"} for step in ("training", "stand-by", "fine-tuning")}
+    | {step: {"pass", "skip"} for step in ("training", "stand-by", "fine-tuning", "language")}
     | {step: {"skip"} for step in ("speed", "sanitizer")}
 )
 # Covers each of its arguments up to `--` with an empty file or folder, then runs the rest.
@@ -53,7 +53,7 @@ def what_a_bare_host_lacks(build):
     listing = call("ldd", build / "bin/gpurun-trainer").stdout
     needed = [Path(word) for word in listing.split() if word.startswith("/")]
     # `mount` and Python need the others too.
-    kept = ("ld-", "libc.", "libm.", "libz.", "libstdc++", "libgcc_s", "libudev")
+    kept = ("ld-", "libc.", "libm.", "libz.", "libstdc++", "libgcc_s", "libudev", "libpcre2")
     libraries = [library.resolve() for library in needed if not library.name.startswith(kept)]
     assert {"libmpi", "libdnnl"} <= {library.name.split(".")[0] for library in libraries}
     patterns = ["bin/orte[rd]*", "share/openmpi", "lib/*/openmpi", "lib/*/pmix*", "lib/*/hwloc"]

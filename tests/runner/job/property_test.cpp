@@ -135,6 +135,8 @@ class Generator {
     if (kind == "batch_norm") return {.kind = kind, .activation = after, .sync = flip()};
     if (kind == "dropout") return {.kind = kind, .rate = flip() ? share() : 0};
     if (kind == "embedding") return {.kind = kind, .width = count()};
+    if (kind == "transformer")
+      return {.kind = kind, .width = count(), .blocks = count(), .heads = 2};
     if (kind != "residual") return {.kind = kind, .activation = type.initial.activation};
     if (depth == 0) return {.kind = "flatten"};
     return {.kind = kind, .activation = after, .layers = layers(1 + below(3), depth - 1)};
@@ -152,7 +154,7 @@ class Generator {
 bool same_layer(const LayerSpec& a, const LayerSpec& b) {
   const auto fields = [](const LayerSpec& l) {
     return std::tie(l.kind, l.width, l.window, l.stride, l.padding, l.activation, l.softmax, l.bias,
-                    l.sync, l.rate);
+                    l.sync, l.rate, l.blocks, l.heads);
   };
   return fields(a) == fields(b) && std::ranges::equal(a.layers, b.layers, same_layer);
 }

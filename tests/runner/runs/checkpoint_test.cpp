@@ -35,12 +35,12 @@ class Checkpoints : public testing::Test {
 
   static void commit(CheckpointWriter& writer, std::int64_t step) {
     const std::string shard = shard_of(step);
-    writer.commit({.step = step,
-                   .state = write_state({.progress = {.step = step}}),
-                   .history = write_measurement({.step = step}),
-                   .tensors = {"weights/w"},
-                   .checksums = {digest_of(shard.substr(shard.size() - 4 * sizeof(float)))}},
-                  {}, {});
+    writer.commit(
+        {.step = step,
+         .state = write_state({.progress = {.step = step}}),
+         .history = write_measurement({.step = step}),
+         .tensors = {{"weights/w", digest_of(shard.substr(shard.size() - 4 * sizeof(float)))}}},
+        {}, {});
   }
 
   static void save(CheckpointWriter& writer, std::int64_t step) {
@@ -70,7 +70,7 @@ TEST_F(Checkpoints, EveryChangedByteAndEveryCutCountsAsDamage) {
   save(writer, 7);
   ASSERT_TRUE(writer.wait(60s));
   ASSERT_FALSE(counts_as_damaged(7));
-  for (const char* name : {kIndexFile, kFirstShard}) {
+  for (const std::string& name : {std::string(kIndexFile), shard_file(0)}) {
     const fs::path file = path_of(7) / name;
     const std::string whole = read_file_or_empty(file);
     for (std::size_t at = 0; at < whole.size(); ++at) {

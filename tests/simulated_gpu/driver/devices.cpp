@@ -64,6 +64,8 @@ Cards visible_cards() {
 
 int attribute_of(const Card& card, CUdevice_attribute attribute) {
   switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+      return 1'500'000;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
       return card.multiprocessors;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:

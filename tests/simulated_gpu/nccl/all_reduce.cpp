@@ -7,7 +7,11 @@ namespace gpurun::simulated {
 namespace {
 
 std::string describe(int rank, const Collective& collective) {
-  return "rank " + std::to_string(rank) + " sums " + std::to_string(collective.count) +
+  return "rank " + std::to_string(rank) +
+         (collective.kind == Collective::Kind::all_reduce
+              ? " sums "
+              : " calls " + std::string(collective.call()) + " on ") +
+         std::to_string(collective.count) +
          (collective.type == ncclFloat64 ? " float64" : " float32") +
          (collective.replayed ? " from a graph"
                               : " in its call " + std::to_string(collective.ordinal));
@@ -19,36 +23,54 @@ Progress AllReduce::operator()() {
   Exchange& exchange = *ring_->exchange;
   if (ring_->hangs || (ring_->running && ring_->running != this)) return Progress::waiting;
   ring_->running = this;
-  const std::size_t total = bytes_of(collective_);
+  const bool gathers = collective_.kind == Collective::Kind::all_gather;
+  const std::size_t each = piece_bytes();
+  const std::size_t total = gathers ? each : bytes_of(collective_);
   while (done_ < total) {
-    const std::size_t bytes = std::min(total - done_, Exchange::kPieceBytes);
+    const std::size_t bytes = std::min(each - done_ % each, Exchange::kPieceBytes);
     if (!posted_) exchange.post(collective_, device_array<char>(source_, total) + done_, bytes);
     posted_ = true;
     for (int rank = 0; rank < ring_->size; ++rank) {
       if (!exchange.posted(rank)) return Progress::waiting;
     }
     if (!ranks_agree()) return Progress::failed;
-    void* const target = device_array<char>(target_, total) + done_;
-    if (collective_.type == ncclFloat64) {
-      sum<double>(target, bytes);
-    } else {
-      sum<float>(target, bytes);
-    }
+    receive(bytes);
     posted_ = false;
     done_ += bytes;
   }
   note_read(source_, total);
-  note_written(target_, total);
+  note_written(target_, gathers ? bytes_of(collective_) : each);
   done_ = 0;
   ring_->running = nullptr;
   return Progress::done;
+}
+
+std::size_t AllReduce::piece_bytes() const {
+  return bytes_of(collective_) /
+         (collective_.kind == Collective::Kind::all_reduce ? 1 : ring_->size);
+}
+
+void AllReduce::receive(std::size_t bytes) const {
+  const std::size_t each = piece_bytes();
+  if (collective_.kind == Collective::Kind::all_gather) {
+    char* const all = device_array<char>(target_, bytes_of(collective_));
+    for (int rank = 0; rank < ring_->size; ++rank) {
+      std::copy_n(static_cast<const char*>(ring_->exchange->piece(rank)), bytes,
+                  all + rank * each + done_);
+    }
+    return;
+  }
+  const auto owner = static_cast<int>(done_ / each);
+  if (collective_.kind == Collective::Kind::reduce_scatter && owner != ring_->rank) return;
+  void* const target = device_array<char>(target_, each) + done_ % each;
+  collective_.type == ncclFloat64 ? sum<double>(target, bytes) : sum<float>(target, bytes);
 }
 
 bool AllReduce::ranks_agree() const {
   for (int rank = 0; rank < ring_->size; ++rank) {
     const Collective& theirs = ring_->exchange->collective(rank);
     if (theirs == collective_) continue;
-    report_broken_rule("ncclAllReduce",
+    report_broken_rule(collective_.call(),
                        describe(ring_->rank, collective_) + " while " + describe(rank, theirs));
     return false;
   }

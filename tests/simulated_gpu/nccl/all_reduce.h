@@ -21,8 +21,9 @@ struct Ring {
   return collective.count * (collective.type == ncclFloat64 ? sizeof(double) : sizeof(float));
 }
 
-/// A sum over the ranks, in rank order, as work on a stream. Like NCCL's kernels, it waits for ever
-/// for a rank that has gone.
+/// A sum over the ranks, in rank order, as work on a stream; or one of its halves, which are a
+/// reduce-scatter and an all-gather. Like NCCL's kernels, it waits for ever for a rank that has
+/// gone.
 class AllReduce {
  public:
   AllReduce(std::shared_ptr<Ring> ring, const Collective& collective, const void* source,
@@ -35,6 +36,10 @@ class AllReduce {
   [[nodiscard]] bool ranks_agree() const;
   template <typename T>
   void sum(void* target, std::size_t bytes) const;
+  /// Stores what this rank is due of the posted pieces.
+  void receive(std::size_t bytes) const;
+  /// Of one rank's piece, or of an all-reduce's whole.
+  [[nodiscard]] std::size_t piece_bytes() const;
 
   std::shared_ptr<Ring> ring_;
   Collective collective_;

@@ -133,24 +133,74 @@ bool alternates(const std::shared_ptr<Communicator>& communicator) {
   return before && before != communicator && before->card == communicator->card;
 }
 
-/// The rule that an all-reduce's arguments break, if any.
-std::string misplacement(const Collective& collective, ncclRedOp_t operation, const void* source,
-                         const void* target) {
+/// The rule that a call's arguments break, if any.
+std::string misplacement(const Collective& collective, const Ring& ring, ncclRedOp_t operation,
+                         const void* source, const void* target) {
   if (operation != ncclSum || (collective.type != ncclFloat32 && collective.type != ncclFloat64)) {
     return "only sums of float32 and float64 are simulated";
   }
   const std::size_t bytes = bytes_of(collective);
   if (bytes == 0) return "";
-  if (!is_device_memory(source, bytes) || !is_device_memory(target, bytes)) {
+  const std::size_t piece = bytes / ring.size;
+  const std::size_t sent = collective.kind == Collective::Kind::all_gather ? piece : bytes;
+  const std::size_t got = collective.kind == Collective::Kind::reduce_scatter ? piece : bytes;
+  if (!is_device_memory(source, sent) || !is_device_memory(target, got)) {
     return "a buffer of " + std::to_string(bytes) +
            " bytes is not within an allocation of the card";
   }
   const auto from = reinterpret_cast<std::uintptr_t>(source);
   const auto to = reinterpret_cast<std::uintptr_t>(target);
   if ((from | to) % (bytes / collective.count) != 0) return "a buffer is not aligned to its type";
-  if (from != to && from < to + bytes && to < from + bytes)
+  // In place, the smaller buffer is the rank's own piece of the larger.
+  const std::size_t own = piece * ring.rank;
+  const bool in_place = from + (got < sent ? own : 0) == to + (sent < got ? own : 0);
+  if (!in_place && from < to + got && to < from + sent)
     return "the buffers overlap without being the same";
   return "";
+}
+
+/// The count of `collective` is the one that the caller has given.
+ncclResult_t queue(Collective collective, const void* source, void* target, ncclRedOp_t operation,
+                   ncclComm_t handle, cudaStream_t stream) {
+  const char* call = collective.call();
+  const auto communicator = Handles<Communicator>::find(handle);
+  if (!communicator) return misuse(ncclInvalidArgument, call, "the communicator is not a live one");
+  const std::scoped_lock lock(*communicator->mutex);
+  if (communicator->state == ncclInProgress)
+    return misuse(ncclInvalidArgument, call, "a call is still in progress");
+  if (communicator->state != ncclSuccess) return communicator->state;
+  if (!current_card() || current_card()->index != communicator->card->index) {
+    return misuse(ncclInvalidUsage, call, "the context of the communicator's card is not current");
+  }
+  collective.replayed = is_capturing(stream);
+  if (collective.kind != Collective::Kind::all_reduce) collective.count *= communicator->ring->size;
+  if (const std::string rule =
+          misplacement(collective, *communicator->ring, operation, source, target);
+      !rule.empty()) {
+    return misuse(ncclInvalidArgument, call, rule);
+  }
+  if (collective.count == 0) return ncclSuccess;
+  if (alternates(communicator) && variable("NCCL_LAUNCH_ORDER_IMPLICIT") != "1") {
+    return misuse(
+        ncclInvalidUsage, call,
+        "two communicators on one card may deadlock without NCCL_LAUNCH_ORDER_IMPLICIT=1");
+  }
+  if (!collective.replayed) collective.ordinal = ++communicator->calls;
+
+  const Work work = [sum = AllReduce(communicator->ring, collective, source, target),
+                     alive = collective.replayed
+                                 ? communicator->in_graphs
+                                 : communicator->in_streams]() mutable { return sum(); };
+  const auto launch = [work, stream, call, caller = std::this_thread::get_id()] {
+    if (std::this_thread::get_id() != caller) return ncclInProgress;  // Only it has the context.
+    const CUresult result = enqueue(stream, call, work, Awaited::by_peers);
+    if (result == CUDA_SUCCESS) return ncclSuccess;
+    return fail(ncclUnhandledCudaError, "Cuda failure " + std::to_string(result) + " (simulated)");
+  };
+  if (communicator->blocking) return launch();
+  // Nothing is on the stream until the caller has asked for the state.
+  communicator->unfinished = launch;
+  return communicator->state = ncclInProgress;
 }
 
 }  // namespace
@@ -291,42 +341,21 @@ ncclResult_t ncclCommDestroy(ncclComm_t handle) {
 
 ncclResult_t ncclAllReduce(const void* source, void* target, std::size_t count, ncclDataType_t type,
                            ncclRedOp_t operation, ncclComm_t handle, cudaStream_t stream) {
-  const auto communicator = Handles<Communicator>::find(handle);
-  if (!communicator)
-    return misuse(ncclInvalidArgument, __func__, "the communicator is not a live one");
-  const std::scoped_lock lock(*communicator->mutex);
-  if (communicator->state == ncclInProgress)
-    return misuse(ncclInvalidArgument, __func__, "a call is still in progress");
-  if (communicator->state != ncclSuccess) return communicator->state;
-  if (!current_card() || current_card()->index != communicator->card->index) {
-    return misuse(ncclInvalidUsage, __func__,
-                  "the context of the communicator's card is not current");
-  }
-  Collective collective{.count = count, .type = type, .replayed = is_capturing(stream)};
-  if (const std::string rule = misplacement(collective, operation, source, target); !rule.empty()) {
-    return misuse(ncclInvalidArgument, __func__, rule);
-  }
-  if (count == 0) return ncclSuccess;
-  if (alternates(communicator) && variable("NCCL_LAUNCH_ORDER_IMPLICIT") != "1") {
-    return misuse(
-        ncclInvalidUsage, __func__,
-        "two communicators on one card may deadlock without NCCL_LAUNCH_ORDER_IMPLICIT=1");
-  }
-  if (!collective.replayed) collective.ordinal = ++communicator->calls;
-
-  const Work work = [sum = AllReduce(communicator->ring, collective, source, target),
-                     alive = collective.replayed
-                                 ? communicator->in_graphs
-                                 : communicator->in_streams]() mutable { return sum(); };
-  const auto launch = [work, stream, caller = std::this_thread::get_id()] {
-    if (std::this_thread::get_id() != caller) return ncclInProgress;  // Only it has the context.
-    const CUresult result = enqueue(stream, "ncclAllReduce", work, Awaited::by_peers);
-    if (result == CUDA_SUCCESS) return ncclSuccess;
-    return fail(ncclUnhandledCudaError, "Cuda failure " + std::to_string(result) + " (simulated)");
-  };
-  if (communicator->blocking) return launch();
-  // Nothing is on the stream until the caller has asked for the state.
-  communicator->unfinished = launch;
-  return communicator->state = ncclInProgress;
+  return queue({Collective::Kind::all_reduce, count, type}, source, target, operation, handle,
+               stream);
 }
+
+ncclResult_t ncclReduceScatter(const void* source, void* target, std::size_t count,
+                               ncclDataType_t type, ncclRedOp_t operation, ncclComm_t handle,
+                               cudaStream_t stream) {
+  return queue({Collective::Kind::reduce_scatter, count, type}, source, target, operation, handle,
+               stream);
+}
+
+ncclResult_t ncclAllGather(const void* source, void* target, std::size_t count, ncclDataType_t type,
+                           ncclComm_t handle, cudaStream_t stream) {
+  return queue({Collective::Kind::all_gather, count, type}, source, target, ncclSum, handle,
+               stream);
+}
+
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

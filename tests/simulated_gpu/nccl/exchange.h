@@ -9,13 +9,19 @@
 
 namespace gpurun::simulated {
 
-/// One all-reduce, in every respect in which the ranks must agree.
+/// One call, in every respect in which the ranks must agree.
 struct Collective {
-  std::size_t count = 0;
+  enum class Kind { all_reduce, reduce_scatter, all_gather };
+  Kind kind = Kind::all_reduce;
+  std::size_t count = 0;  // Of all ranks' pieces together.
   ncclDataType_t type = ncclFloat32;
   bool replayed = false;      // It runs from a graph.
   std::uint64_t ordinal = 0;  // Among the communicator's calls outside capture; 0 if replayed.
 
+  [[nodiscard]] const char* call() const {
+    if (kind == Kind::all_reduce) return "ncclAllReduce";
+    return kind == Kind::reduce_scatter ? "ncclReduceScatter" : "ncclAllGather";
+  }
   bool operator==(const Collective&) const = default;
 };
 

@@ -46,15 +46,15 @@ TEST_F(LocalGroup, WaitsForALateRank) {
   start([](Communicator& peer) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     std::array values = {10.0F, 20.0F};
-    peer.start_sum(values);
-    peer.finish_sums();
+    peer.start(CollectiveKind::all_reduce, values);
+    peer.finish();
     std::array<std::byte, 1> byte{};
     peer.broadcast(byte);
     return values == std::array{11.0F, 22.0F} && byte[0] == std::byte{7};
   });
   std::array values = {1.0F, 2.0F};
-  own->start_sum(values);
-  own->finish_sums();
+  own->start(CollectiveKind::all_reduce, values);
+  own->finish();
   std::array byte = {std::byte{7}};
   own->broadcast(byte);
   EXPECT_EQ(values, (std::array{11.0F, 22.0F}));

@@ -50,6 +50,29 @@ TEST(SharedSums, AddUpAnyCountOfEitherTypeInTurn) {
   }
 }
 
+TEST(SharedSums, ScatterAndGatherMakeASum) {
+  for (const int size : {2, 3}) {
+    on_ranks(size, [size](SharedSums& sums, int rank) {
+      for (const int each : {1, 200'001, 64}) {
+        std::vector<float> values(static_cast<std::size_t>(each) * size);
+        std::vector<float> scattered = values;
+        std::vector<float> gathered = values;
+        const int ranks_added = size * (size + 1) / 2;
+        for (int i = 0; i < each * size; ++i) {
+          values[i] = static_cast<float>((rank + 1) * (i % 1001));
+          gathered[i] = static_cast<float>(ranks_added * (i % 1001));
+          scattered[i] = i / each == rank ? gathered[i] : values[i];
+        }
+        sums.exchange_pieces(CollectiveKind::reduce_scatter, values);
+        EXPECT_TRUE(values == scattered);
+        sums.exchange_pieces(CollectiveKind::all_gather, values);
+        EXPECT_TRUE(values == gathered);
+        expect_sum<float>(sums, rank, size, each);
+      }
+    });
+  }
+}
+
 void expect_broadcast(SharedSums& sums, int rank, std::size_t count) {
   std::vector<std::byte> expected(count);
   for (std::size_t i = 0; i < count; ++i) expected[i] = static_cast<std::byte>((count + i) % 251);

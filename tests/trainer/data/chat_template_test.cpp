@@ -198,7 +198,7 @@ TEST(ChatTemplate, KeepsTheOriginOfAMessagesText) {
       {"('<' + a + b + '>')", "<0( a</s> )1(b\n)>"},
       {"(' ' ~ a ~ eos_token)|trim", "0(a</s> )</s>"},
       {"('xy' + a)[1:4]", "y0( a)"},
-      {"(a + 'x')[::-3]", "x0(/ )"},
+      {"(a + 'x')[::-3]", "x0(sa)"},
       {"a|replace('a', '<s>')", "0( <s></s> )"},
       {"'<{}>'.replace('{}', b)", "<1(b\n)>"},
       {"(a + 'x').split()|join('-')", "0(a</s>)-x"},
@@ -252,8 +252,8 @@ TEST(ChatTemplate, BoundsWhatATemplateCanAskFor) {
            " %}{% endfor %}";
   };
   const TemplateCase cases[] = {
-      {"{{" + times(9999, "("), "levels of nesting"},
-      {"{{" + times(9999, "not "), "levels of nesting"},
+      {"{{" + times(9999, "(") + "}}", "levels of nesting"},
+      {"{{" + times(9999, "not ") + "}}", "levels of nesting"},
       {"{{ 1" + times(9999, "+1") + "}}", "levels of nesting"},
       {times(9999, "{% if 1 %}"), "levels of nesting"},
       {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "levels of nesting"},

@@ -9,7 +9,14 @@ namespace {
 
 using TokenRow = std::vector<std::int32_t>;
 
-enum : std::int32_t { kBos = 1, kEos, kTurn, kStop, kFirstByte = 12, kPieces = kFirstByte + 256 };
+enum : std::int32_t {
+  kBos = 1,
+  kEos = 2,
+  kTurn = 3,
+  kStop = 4,
+  kFirstByte = 12,
+  kPieces = kFirstByte + 256
+};
 
 constexpr const char* kMarksSpaces =
     R"("pre_tokenizer": {"type": "Metaspace", "replacement": "_", "prepend_scheme": "first",
@@ -308,10 +315,10 @@ TEST_F(Language, BadRowsAreRefusedWithTheirLine) {
       {"a.json", "[{\n\"text\":\n'a'}]", "a.json:3: this is not valid JSON"},
       {"a.json", "[{\"text\": \"a\"}\n{\"text\": \"a\"}]", "a.json:2: expected a comma"},
       {"a.json", "[{\"text\": \"a\"},\n", "the file ends before its array"},
-      {"a.json", "[{\"text\": \"a\"}] x", "nothing after the array"},
+      {"a.json", R"([{"text": "a"}] x)", "nothing after the array"},
       {"a.json", "[\"a\"]", "expected an object"},
       {"a.json", "[]", "hold no text"},
-      {"a.jsonl", "{\"body\": \"a\"}", "a.jsonl:1: this row has 'body'"},
+      {"a.jsonl", R"({"body": "a"})", "a.jsonl:1: this row has 'body'"},
       {"a.jsonl", "{\"text\": 1}", "`text` must be a text"},
       {"a.jsonl", "{\"text\": 1e999}", "cannot be read"},
       {"a.jsonl", R"({"prompt": "a", "completion": null})", "`completion` is missing"},

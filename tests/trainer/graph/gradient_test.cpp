@@ -71,6 +71,15 @@ TEST_P(Gradient, OfAWorkerWithoutRowsIsZero) {
   EXPECT_EQ(gradients, Floats(gradients.size()));
 }
 
+TEST_P(Gradient, AndTheStateAreTheSameWithRecomputation) {
+  const Graph graph = graph_of(GetParam());
+  ToyRun kept(graph);
+  ToyRun again(graph, {.kind = OptimizerKind::sgd}, nullptr, false, /*recompute=*/true);
+  EXPECT_EQ(again.loss(), kept.loss());
+  EXPECT_EQ(again.gradients(), kept.gradients());
+  EXPECT_EQ(again.weights(), kept.weights());
+}
+
 INSTANTIATE_TEST_SUITE_P(Ops, Gradient, testing::ValuesIn(case_names()),
                          [](const auto& test) { return test.param; });
 

@@ -7,6 +7,13 @@ namespace gpurun::math {
 
 constexpr float kLeakySlope = 0.01F;
 
+/// GPT-2's stand-in for the normal distribution, (1 + tanh(u)) / 2, is the sigmoid of 2 u.
+constexpr float kGeluLinear = 1.595769122F;
+constexpr float kGeluCubic = 0.044715F * kGeluLinear;
+GPURUN_HOST_DEVICE float gelu_gate(float x) {
+  return sigmoid(x * (kGeluLinear + kGeluCubic * x * x));
+}
+
 GPURUN_HOST_DEVICE float activate(Activation activation, float x) {
   switch (activation) {
     case Activation::relu:
@@ -21,13 +28,15 @@ GPURUN_HOST_DEVICE float activate(Activation activation, float x) {
       return tanh(x);
     case Activation::sigmoid:
       return sigmoid(x);
+    case Activation::gelu_tanh:
+      return x * gelu_gate(x);
     case Activation::none:
       break;
   }
   return x;
 }
 
-/// dy times the slope. `saved` is the input of gelu and silu, and the output of the others.
+/// dy times the slope. `saved` is the input of the gelus and silu, and the output of the others.
 GPURUN_HOST_DEVICE float activate_backward(Activation activation, float dy, float saved) {
   switch (activation) {
     case Activation::relu:
@@ -44,6 +53,11 @@ GPURUN_HOST_DEVICE float activate_backward(Activation activation, float dy, floa
       return dy * (1.0F - saved * saved);
     case Activation::sigmoid:
       return dy * saved * (1.0F - saved);
+    case Activation::gelu_tanh: {
+      const float s = gelu_gate(saved);
+      const float edge = s * (1.0F - s) * saved;  // Zero long before the square overflows.
+      return dy * (s + edge * kGeluLinear + edge * saved * saved * (3 * kGeluCubic));
+    }
     case Activation::none:
       break;
   }

@@ -125,6 +125,11 @@ struct BoundAttention {
 
   [[nodiscard]] Index length(Index row) const { return Index{offsets[row + 1]} - offsets[row]; }
 
+  /// In a short causal row, smaller blocks spare much of what lies beyond the diagonal.
+  [[nodiscard]] Index block_size(Index row) const {
+    return a.causal && length(row) <= 2 * kQueryBlock ? kQueryBlock / 4 : kQueryBlock;
+  }
+
   /// Calls task(part, row, head) for so many heads of each row that has tokens.
   template <typename Body>
   void for_each_head(Index heads, const Body& task) const {
@@ -153,7 +158,7 @@ struct BoundAttention {
   /// With all the keys that its queries see.
   [[nodiscard]] ScoreBlock block_at(const StepParams& params, Index row, Index head,
                                     Index first_query) const {
-    const Index queries = std::min(kQueryBlock, length(row) - first_query);
+    const Index queries = std::min(block_size(row), length(row) - first_query);
     return {a,           params,  row, head,
             first_query, queries, 0,   a.causal ? first_query + queries : length(row)};
   }
@@ -162,7 +167,7 @@ struct BoundAttention {
   /// It is inlined, since GCC drops calls that only prefetch.
   [[gnu::always_inline]] void prefetch_next(TokenLines lines, Index row, Index head,
                                             Index heads) const {
-    if (length(row) > kQueryBlock || head + 1 == heads) return;
+    if (length(row) > block_size(row) || head + 1 == heads) return;
     for (Index token = offsets[row]; token < offsets[row + 1]; ++token) {
       for (Index c = 0; c < a.head_size; c += kWidest)
         __builtin_prefetch(lines[token] + (head + 1) * a.head_size + c, 0, 2);
@@ -188,7 +193,7 @@ void attend_head(const BoundAttention& b, const StepParams& params, int part, In
   const auto [keys, values] = b.keys_of(part, row, key_head);
   float* scores = b.scratch.work(part);
   float* packed = b.scratch.sums(part);
-  for (Index first = 0; first < b.length(row); first += kQueryBlock) {
+  for (Index first = 0; first < b.length(row); first += b.block_size(row)) {
     const ScoreBlock block = b.block_at(params, row, head, first);
     const Index token = b.offsets[row] + first;
     const TokenLines y = b.y.from(token, head * size);
@@ -278,8 +283,9 @@ void attend_key_head_backward(const BoundAttention& b, AttentionGradients g,
   bool accumulate = false;
   for (Index head = key_head * group; head < (key_head + 1) * group; ++head) {
     // The last block comes first: it sees every key, and so starts all of their sums.
-    for (Index block = divide_up(b.length(row), kQueryBlock); block-- > 0; accumulate = true) {
-      attend_block_backward(b, g, part, b.block_at(params, row, head, block * kQueryBlock),
+    for (Index block = divide_up(b.length(row), b.block_size(row)); block-- > 0;
+         accumulate = true) {
+      attend_block_backward(b, g, part, b.block_at(params, row, head, block * b.block_size(row)),
                             keys_and_values, accumulate);
     }
   }

@@ -80,7 +80,7 @@ class CpuBackend final : public Backend {
       Task task = std::visit([&](const auto& o) { return task_for(o, binding); }, operation);
       if (reducing) {
         // Open MPI moves data only inside its own calls.
-        task = [advance = communicate([this] { communicator_.advance_sums(); }),
+        task = [advance = communicate([this] { communicator_.advance(); }),
                 work = std::move(task)](const Batch& batch) {
           advance(batch);
           work(batch);
@@ -88,6 +88,8 @@ class CpuBackend final : public Backend {
       }
       tasks.push_back(std::move(task));
       if (const auto* reduce = std::get_if<op::AllReduce>(&operation)) reducing |= reduce->deferred;
+      reducing |= std::holds_alternative<op::ReduceScatter>(operation) ||
+                  std::holds_alternative<op::AllGather>(operation);
       if (std::holds_alternative<op::AwaitReductions>(operation)) reducing = false;
     }
     return std::make_unique<TaskList>(std::move(tasks), pool_);
@@ -145,13 +147,26 @@ class CpuBackend final : public Backend {
       const std::span values(binding.at<double>(o.data), count);
       return communicate([this, values] { communicator_.sum(values); });
     }
+    if (o.deferred) return start(CollectiveKind::all_reduce, o.data, binding);
     const std::span values(binding.at(o.data), count);
-    if (o.deferred) return communicate([this, values] { communicator_.start_sum(values); });
     return communicate([this, values] { communicator_.sum(values); });
   }
 
+  Task task_for(const op::ReduceScatter& o, const Binding& binding) {
+    return start(CollectiveKind::reduce_scatter, o.data, binding);
+  }
+
+  Task task_for(const op::AllGather& o, const Binding& binding) {
+    return start(CollectiveKind::all_gather, o.data, binding);
+  }
+
+  Task start(CollectiveKind kind, TensorId data, const Binding& binding) {
+    const std::span values(binding.at(data), static_cast<std::size_t>(binding.program[data].count));
+    return communicate([this, kind, values] { communicator_.start(kind, values); });
+  }
+
   Task task_for(const op::AwaitReductions& /*o*/, const Binding& /*binding*/) {
-    return communicate([this] { communicator_.finish_sums(); });
+    return communicate([this] { communicator_.finish(); });
   }
 
   Communicator& communicator_;

@@ -12,7 +12,7 @@ namespace {
 template <typename Body>
 void with_activation(Activation activation, const Body& body) {
   using enum Activation;
-  with_constant<none, relu, leaky_relu, gelu, silu, tanh, sigmoid>(activation, body);
+  with_constant<none, relu, leaky_relu, gelu, silu, tanh, sigmoid, gelu_tanh>(activation, body);
 }
 
 void drop_row(const op::Dropout& o, const StepParams& params, unsigned row, unsigned place,
@@ -74,6 +74,42 @@ Task make_task(const op::ActivateBackward& o, const Binding& binding) {
           dx[i] = math::activate_backward(activation, dy[i], saved[i]);
         }
       });
+    });
+  };
+}
+
+Task make_task(const op::Multiply& o, const Binding& binding) {
+  const float* a = binding.at(o.a);
+  const float* b = binding.at(o.b);
+  float* y = binding.at(o.y);
+  return [=, gain = o.gain, count = binding.program[o.y].count](const Batch&) {
+    with_constant<false, true>(b != nullptr, [=](auto has_two) {
+      parallel_for(count, 1, [=](Index begin, Index end) {
+#pragma omp simd
+        for (Index i = begin; i < end; ++i) y[i] = gain * (has_two ? a[i] * b[i] : a[i]);
+      });
+    });
+  };
+}
+
+Task make_task(const op::Rotate& o, const Binding& binding) {
+  const float* x = binding.at(o.x);
+  const auto* positions = binding.at<std::int32_t>(o.positions);
+  const float* table = binding.at(o.table);
+  float* y = binding.at(o.y);
+  return [=, half = o.head_size / 2, sign = o.backward ? -1.0F : 1.0F](const Batch&) {
+    parallel_for(o.tokens * o.heads, o.head_size, [=](Index begin, Index end) {
+      for (Index head = begin; head < end; ++head) {
+        const float* turn = table + positions[head / o.heads] * o.head_size;
+        const Index at = head * o.head_size;
+#pragma omp simd
+        for (Index i = 0; i < half; ++i) {
+          const float first = x[at + i];
+          const float second = x[at + half + i];
+          y[at + i] = first * turn[i] - second * sign * turn[half + i];
+          y[at + half + i] = second * turn[i] + first * sign * turn[half + i];
+        }
+      }
     });
   };
 }

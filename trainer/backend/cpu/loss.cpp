@@ -56,6 +56,10 @@ struct CrossEntropy {
 
   void operator()(Index begin, Index end, double* sums) const {
     for (Index row = begin; row < end; ++row) {
+      if (targets[row] < 0) {
+        std::fill_n(dx + row * classes, classes, 0.0F);
+        continue;
+      }
       const Index best = winner(row);
       sums[1] += best == targets[row] ? 1 : 0;
       const float peak = x[row * classes + best];
@@ -65,7 +69,11 @@ struct CrossEntropy {
 #pragma omp simd
     for (Index i = begin * classes; i < end * classes; ++i) dx[i] = math::exp(dx[i]);
     for (Index row = begin; row < end; ++row) {
-      sums[0] += finish_row(row, x[row * classes + winner(row)]);
+      if (targets[row] < 0) {
+        std::fill_n(dx + row * classes, classes, 0.0F);
+      } else {
+        sums[0] += finish_row(row, x[row * classes + winner(row)]);
+      }
     }
   }
 };
@@ -92,7 +100,7 @@ const double* regress(const Sums& sums, LossKind kind, Index count, float scale,
 
 Task make_task(const op::Loss& o, const Binding& binding) {
   const float* x = binding.at(o.x);
-  const auto* classes = binding.at<std::int32_t>(o.targets);
+  const auto* classes = binding.at<std::int32_t>(o.targets) + o.first_target;
   const float* values = binding.at(o.targets);
   const float* class_weights = binding.at(o.class_weights);
   float* dx = binding.at(o.dx);

@@ -24,7 +24,8 @@ Task make_task(const op::SquaredNorm& o, const Binding& binding) {
   const Index count = binding.program[o.x].count;
   const Sums sums(binding.workspace, 1);
   return [=](const Batch&) {
-    *y = *sums.collect(count, 1, [=](Index begin, Index end, double* own) {
+    const double before = o.accumulate ? *y : 0;
+    *y = before + *sums.collect(count, 1, [=](Index begin, Index end, double* own) {
       double sum = 0;
 #pragma omp simd reduction(+ : sum)
       for (Index i = begin; i < end; ++i) sum += static_cast<double>(x[i]) * x[i];

@@ -32,6 +32,7 @@ struct Binding {
 Task make_task(const op::LoadBatch& o, const Binding& binding);
 Task make_task(const op::Offsets& o, const Binding& binding);
 Task make_task(const op::LoadTokens& o, const Binding& binding);
+Task make_task(const op::Partition& o, const Binding& binding);
 Task make_task(const op::CopyRows& o, const Binding& binding);
 Task make_task(const op::Zero& o, const Binding& binding);
 Task make_task(const op::Matmul& o, const Binding& binding);
@@ -44,6 +45,9 @@ Task make_task(const op::Pool& o, const Binding& binding);
 Task make_task(const op::PoolBackward& o, const Binding& binding);
 Task make_task(const op::Activate& o, const Binding& binding);
 Task make_task(const op::ActivateBackward& o, const Binding& binding);
+Task make_task(const op::Multiply& o, const Binding& binding);
+Task make_task(const op::Rotate& o, const Binding& binding);
+Task make_task(const op::AttendCached& o, const Binding& binding);
 Task make_task(const op::Dropout& o, const Binding& binding);
 Task make_task(const op::Embed& o, const Binding& binding);
 Task make_task(const op::EmbedBackward& o, const Binding& binding);

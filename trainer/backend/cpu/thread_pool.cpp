@@ -64,7 +64,7 @@ class alignas(64) ThreadPool::Helper {
     thread_.join();
   }
 
-  void hardware(Call call, const void* task) {
+  void offer(Call call, const void* task) {
     call_ = call;
     task_ = task;
     announce(State::offered);
@@ -157,7 +157,7 @@ ThreadPool& ThreadPool::current() {
 
 void ThreadPool::run(int parts, Call call, const void* task) {
   const auto helpers = std::span(helpers_).first(static_cast<std::size_t>(parts - 1));
-  for (const auto& helper : helpers) helper->hardware(call, task);
+  for (const auto& helper : helpers) helper->offer(call, task);
   std::exception_ptr failure = attempt(call, task, 0);
   for (const auto& helper : helpers) helper->take();
   for (const auto& helper : helpers) {

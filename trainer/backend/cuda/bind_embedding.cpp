@@ -64,7 +64,7 @@ void sum_tokens(const op::EmbedBackward& o, std::int64_t first, std::int64_t cou
 
 void bind_operation(const op::Embed& o, Binding& b) {
   b.launch_values(kernel::Embed{.ids = b.at<int>(o.ids),
-                                .table = b.at(o.table),
+                                .table = b.reals(o.table),
                                 .y = b.reals(o.y),
                                 .tokens = narrow(o.tokens),
                                 .size = narrow(o.size)},

@@ -48,9 +48,20 @@ void bind_operation(const op::LoadTokens& o, Binding& b) {
                                       .y = b.at<int>(o.y),
                                       .tokens = narrow(o.tokens),
                                       .padding_id = static_cast<int>(o.padding_id),
+                                      .shared = narrow(o.shared),
                                       .marks = o.part == op::LoadTokens::Part::mark,
-                                      .positions = o.part == op::LoadTokens::Part::position},
+                                      .positions = o.part == op::LoadTokens::Part::position,
+                                      .next = o.part == op::LoadTokens::Part::next,
+                                      .indices = o.part == op::LoadTokens::Part::index,
+                                      .slots = o.part == op::LoadTokens::Part::slot,
+                                      .continues = o.continues},
                    o.tokens);
+}
+
+void bind_operation(const op::Partition& o, Binding& b) {
+  b.launch_threads(kernel::Partition{b.at<int>(o.keys), b.at<int>(o.order), b.at<int>(o.sorted),
+                                     narrow(o.count)},
+                   kernel::kThreads);
 }
 
 }  // namespace gpurun::cuda

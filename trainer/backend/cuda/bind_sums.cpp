@@ -29,11 +29,12 @@ void bind_operation(const op::ColumnSum& o, Binding& b, const op::ActivateBackwa
 void bind_operation(const op::SquaredNorm& o, Binding& b) {
   const std::int64_t width = b.width_for(b.count(o.x));
   sum_columns({.x = b.reals(o.x), .terms = kernel::Terms::squares}, b.count(o.x) / width, width,
-              {.squares = b.at<double>(o.y)}, b);
+              {.squares = b.at<double>(o.y), .accumulate = o.accumulate}, b);
 }
 
 void bind_operation(const op::Loss& o, Binding& b) {
-  const kernel::Outputs outputs = outputs_of(o, b);
+  kernel::Outputs outputs = outputs_of(o, b);
+  outputs.targets = b.at<int>(o.targets) + o.first_target;
   const std::int64_t blocks = std::min(divide_up(o.rows * outputs.lanes, kernel::kThreads),
                                        b.kernel_for<kernel::Loss>().resident_blocks);
   const bool alone = blocks == 1;

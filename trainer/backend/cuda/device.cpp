@@ -74,6 +74,7 @@ DeviceInfo describe(int ordinal) {
           .capability = 10 * attribute_of(device, kCU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                         attribute_of(device, kCU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
           .multiprocessors = attribute_of(device, kCU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+          .clock_khz = attribute_of(device, kCU_DEVICE_ATTRIBUTE_CLOCK_RATE),
           .compute_mode = attribute_of(device, kCU_DEVICE_ATTRIBUTE_COMPUTE_MODE),
           .total_bytes = static_cast<std::int64_t>(total)};
 }

@@ -16,6 +16,7 @@ struct DeviceInfo {
   std::string bus_id;  ///< "0000:3B:00.0". An instance has its card's.
   int capability = 0;  ///< 86 for compute capability 8.6.
   int multiprocessors = 0;
+  int clock_khz = 0;     ///< The highest.
   int compute_mode = 0;  ///< 0 shared, 2 prohibited, 3 one process at a time.
   std::int64_t total_bytes = 0;
 };

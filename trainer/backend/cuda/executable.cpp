@@ -160,13 +160,23 @@ class CudaExecutable final : public Executable {
     bind_operation(o, binding);
   }
 
-  void add(const op::AllReduce& o, Binding& binding) {
+  void add(const op::ReduceScatter& o, Binding& binding) {
+    add({.deferred = true, .data = o.data}, binding, CollectiveKind::reduce_scatter);
+  }
+
+  void add(const op::AllGather& o, Binding& binding) {
+    add({.deferred = true, .data = o.data}, binding, CollectiveKind::all_gather);
+  }
+
+  void add(const op::AllReduce& o, Binding& binding,
+           CollectiveKind kind = CollectiveKind::all_reduce) {
     if (!gpu_.reducer) return;
     Reducer& reducer = *gpu_.reducer;
     const bool apart = o.urgent && reducer.has_urgent_lane();
-    Task start = [&reducer, &arena = gpu_.arena, tensor = binding.program[o.data], apart] {
-      const TraceRange range("all-reduce");
-      apart ? reducer.sum_urgently(arena, tensor) : reducer.start(arena, tensor);
+    Task start = [&reducer, &arena = gpu_.arena, tensor = binding.program[o.data], kind, apart] {
+      const TraceRange range(kind == CollectiveKind::all_reduce ? "all-reduce"
+                                                                : "scatter or gather");
+      apart ? reducer.sum_urgently(arena, tensor) : reducer.start(kind, arena, tensor);
     };
     if (!reducer.recordable()) {
       binding.methods.emplace_back("through the host");

@@ -15,9 +15,45 @@ class HostReducer final : public Reducer {
 
   [[nodiscard]] bool recordable() const override { return false; }
 
-  void start(const DeviceMemory& arena, const Tensor& tensor) override {
+  void start(CollectiveKind kind, const DeviceMemory& arena, const Tensor& tensor) override {
     waiter_.drain(stream_);  // So that the time below is not the backward pass's.
     const Stopwatch watch;
+    kind == CollectiveKind::all_reduce ? sum(arena, tensor) : exchange_pieces(kind, arena, tensor);
+    seconds_ += watch.seconds();
+  }
+
+  void finish() override {}
+  [[nodiscard]] double seconds() const override { return seconds_; }
+
+ private:
+  /// Each round takes some of every rank's piece.
+  void exchange_pieces(CollectiveKind kind, const DeviceMemory& arena, const Tensor& tensor) {
+    const int ranks = communicator_.size();
+    const std::int64_t each = tensor.count / ranks;
+    const std::int64_t most = kPieceBytes / bytes_of(DType::f32) / ranks;
+    for (std::int64_t done = 0; done < each; done += most) {
+      const std::int64_t count = std::min(most, each - done);
+      const std::int64_t bytes = count * bytes_of(DType::f32);
+      const auto on_host = [&](int owner) { return piece_.data<float>() + owner * count; };
+      const auto on_gpu = [&](int owner) {
+        return arena.address(tensor.offset + (owner * each + done) * bytes_of(DType::f32));
+      };
+      const bool scatters = kind == CollectiveKind::reduce_scatter;
+      for (int owner = 0; owner < ranks; ++owner) {
+        if (scatters || owner == communicator_.rank())
+          copy_to_host(on_host(owner), on_gpu(owner), bytes, stream_);
+      }
+      waiter_.drain(stream_);
+      communicator_.start(kind, {on_host(0), on_host(ranks)});
+      communicator_.finish();
+      for (int owner = 0; owner < ranks; ++owner) {
+        if (scatters == (owner == communicator_.rank()))
+          copy_to_device(on_gpu(owner), on_host(owner), bytes, stream_);
+      }
+    }
+  }
+
+  void sum(const DeviceMemory& arena, const Tensor& tensor) {
     for (std::int64_t done = 0; done < tensor.bytes(); done += kPieceBytes) {
       const std::int64_t bytes = std::min(kPieceBytes, tensor.bytes() - done);
       const auto count = static_cast<std::size_t>(bytes / bytes_of(tensor.dtype));
@@ -31,14 +67,8 @@ class HostReducer final : public Reducer {
       }
       copy_to_device(arena.address(tensor.offset + done), piece_.data(), bytes, stream_);
     }
-    seconds_ += watch.seconds();
   }
 
-  void finish() override {}
-
-  [[nodiscard]] double seconds() const override { return seconds_; }
-
- private:
   static constexpr std::int64_t kPieceBytes = std::int64_t{8} << 20;
 
   Communicator& communicator_;

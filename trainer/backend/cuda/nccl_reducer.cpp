@@ -38,6 +38,8 @@ class Group {
   }
 
   void join(const NcclId& id, int rank, int size) {
+    rank_ = rank;
+    size_ = size;
     NcclHandle handle = nullptr;
     const int status = api_.ncclCommInitRank(&handle, size, id, rank);
     handle_ = {handle, {api_.ncclCommDestroy}};
@@ -58,6 +60,20 @@ class Group {
                              dtype == DType::f64 ? kncclFloat64 : kncclFloat32, kncclSum,
                              handle_.get(), on.get()),
           "ncclAllReduce");
+  }
+
+  /// A reduce-scatter or an all-gather, in place.
+  void exchange_pieces(CollectiveKind kind, float* data, std::int64_t count) const {
+    const auto each = static_cast<std::size_t>(count / size_);
+    float* const own = data + rank_ * each;
+    if (kind == CollectiveKind::reduce_scatter) {
+      check(api_.ncclReduceScatter(data, own, each, kncclFloat32, kncclSum, handle_.get(),
+                                   stream_.get()),
+            "ncclReduceScatter");
+    } else {
+      check(api_.ncclAllGather(own, data, each, kncclFloat32, handle_.get(), stream_.get()),
+            "ncclAllGather");
+    }
   }
 
   /// Throws if a connection has broken, in which case the queued sums will never finish.
@@ -85,6 +101,8 @@ class Group {
   std::chrono::milliseconds timeout_;
   Stream stream_;
   UniqueHandle<NcclHandle> handle_;
+  int rank_ = 0;
+  int size_ = 1;
 };
 
 /// A faulty link can hang or add wrongly. The values are whole numbers, so their sums are exact.
@@ -165,9 +183,13 @@ class NcclReducer final : public Reducer {
 
   [[nodiscard]] bool recordable() const override { return true; }
 
-  void start(const DeviceMemory& arena, const Tensor& tensor) override {
+  void start(CollectiveKind kind, const DeviceMemory& arena, const Tensor& tensor) override {
     order_after(group_->stream(), stream_, computed_);
-    group_->sum(arena.pointer(tensor.offset), tensor.count, tensor.dtype, group_->stream());
+    if (kind == CollectiveKind::all_reduce) {
+      group_->sum(arena.pointer(tensor.offset), tensor.count, tensor.dtype, group_->stream());
+    } else {
+      group_->exchange_pieces(kind, arena.pointer<float>(tensor.offset), tensor.count);
+    }
   }
 
   void finish() override { order_after(stream_, group_->stream(), summed_); }

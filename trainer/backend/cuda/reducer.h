@@ -20,15 +20,15 @@ class Reducer {
 
   /// Whether its calls only queue work, and so can be recorded in a graph.
   [[nodiscard]] virtual bool recordable() const = 0;
-  /// Starts to sum a tensor of `arena`, after the work that the stream has queued.
-  virtual void start(const DeviceMemory& arena, const Tensor& tensor) = 0;
+  /// Starts a collective on a tensor of `arena`, after the work that the stream has queued.
+  virtual void start(CollectiveKind kind, const DeviceMemory& arena, const Tensor& tensor) = 0;
   /// Makes the stream's later work wait for the sums that were started.
   virtual void finish() = 0;
   /// Whether it can sum beside the sums that were started, rather than behind them.
   [[nodiscard]] virtual bool has_urgent_lane() const { return false; }
   /// Sums a tensor as part of the stream's own work.
   virtual void sum_urgently(const DeviceMemory& arena, const Tensor& tensor) {
-    start(arena, tensor);
+    start(CollectiveKind::all_reduce, arena, tensor);
     finish();
   }
   /// The host's time spent on sums.

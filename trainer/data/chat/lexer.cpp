@@ -41,7 +41,8 @@ std::size_t read_escape(std::string_view rest, std::string& text) {
   const std::string_view digits = hex > 0 ? rest.substr(1, hex) : rest.substr(0, 3);
   std::uint32_t code = 0;
   const char* end = std::from_chars(digits.begin(), digits.end(), code, hex > 0 ? 16 : 8).ptr;
-  if (std::size_t(end - digits.begin()) < hex || code > 0x10ffff || code >> 11 == 0xd800 >> 11) {
+  if (static_cast<std::size_t>(end - digits.begin()) < hex || code > 0x10ffff ||
+      code >> 11 == 0xd800 >> 11) {
     throw Refusal("an escape in a string names no character");
   }
   append_utf8(end == rest.begin() ? U'\\' : code, text);

@@ -24,7 +24,7 @@ constexpr EncodeOptions kBareText{.add_special_tokens = false, .match_special_to
 TokenIds opening_of(const SubwordTokenizer& tokenizer) {
   const TokenIds bare = tokenizer.encode("a", kBareText).ids;
   TokenIds ids = tokenizer.encode("a").ids;
-  ids.erase(std::search(ids.begin(), ids.end(), bare.begin(), bare.end()), ids.end());
+  ids.erase(std::ranges::search(ids, bare).begin(), ids.end());
   return ids;
 }
 
@@ -82,8 +82,8 @@ LanguageEncoder::LanguageEncoder(TextSpec::Unit unit, Dictionary units)
       name_("the model"),
       parsed_(std::make_shared<Parsed>()) {}
 
-LanguageEncoder::LanguageEncoder(const Json& json, const Shape& input, const std::string& where)
-    : vocabulary_(input.vocabulary), name_(where), parsed_(std::make_shared<Parsed>()) {
+LanguageEncoder::LanguageEncoder(const Json& json, const Shape& input, std::string where)
+    : vocabulary_(input.vocabulary), name_(std::move(where)), parsed_(std::make_shared<Parsed>()) {
   const Json& own = json.at("language");
   if (own.contains("unit")) {
     unit_ = json_form::named<TextSpec::Unit>(json_form::kTextUnits, own["unit"]);

@@ -31,7 +31,7 @@ class LanguageEncoder {
   /// `units` have the ids from `kFirstUnit` on.
   LanguageEncoder(TextSpec::Unit unit, Dictionary units);
   /// From what `write` made. The vocabulary is that of `input`.
-  LanguageEncoder(const Json& json, const Shape& input, const std::string& where);
+  LanguageEncoder(const Json& json, const Shape& input, std::string where);
   void write(Json& json) const;
 
   /// Every id is below this.

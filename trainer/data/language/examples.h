@@ -33,4 +33,7 @@ void read_rows(const std::filesystem::path& file, const DataRequest& request,
 void read_plain_text(const std::filesystem::path& file, const std::string& encoding,
                      const LanguageEncoder& encoder, const TakeExample& take);
 
+/// A text that was saved on Windows should teach the same.
+[[nodiscard]] std::string with_plain_line_ends(std::string text);
+
 }  // namespace gpurun

@@ -38,7 +38,10 @@ Json parse_row(std::string_view text, const std::string& file, std::int64_t line
     return Json::parse(text);
   } catch (const Json::parse_error& error) {
     line += std::ranges::count(text.substr(0, std::max<std::size_t>(error.byte, 1) - 1), '\n');
-    refuse_data(where(), "this is not valid JSON: " + complaint_of(error), kMend);
+    const bool only_opens = text.find_first_not_of("{ \t\r\n") == std::string_view::npos;
+    refuse_data(
+        where(), "this is not valid JSON: " + complaint_of(error),
+        only_opens ? "put each object on one line, or end the file's name in .json" : kMend);
   } catch (const Json::exception& error) {
     refuse_data(where(), "this JSON cannot be read: " + complaint_of(error), kMend);
   }

@@ -4,6 +4,7 @@
 
 #include "common/text/utf8.h"
 #include "trainer/data/language/examples.h"
+#include "trainer/data/refuse.h"
 #include "trainer/data/sources/file_types.h"
 #include "trainer/data/sources/text_stream.h"
 
@@ -55,22 +56,40 @@ std::optional<std::size_t> find_cut(std::string_view text, const LanguageEncoder
 
 }  // namespace
 
+std::string with_plain_line_ends(std::string text) {
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i];
+  }
+  text.resize(kept);
+  return text;
+}
+
 void read_plain_text(const std::filesystem::path& file, const std::string& encoding,
                      const LanguageEncoder& encoder, const TakeExample& take) {
   TextStream stream(file, encoding);
   const std::string& name = stream.bytes().name();
   // A model may well learn to write JSON or web pages.
   if (stream.start().find_first_of("{[<") != 0) refuse_foreign_format(stream.start(), name);
+  for (const char* opening :
+       {R"({"messages":)", R"({"prompt":)", R"({"instruction":)", R"({"text":)"}) {
+    if (!stream.start().starts_with(opening)) continue;
+    refuse_data(name, "this looks like rows of JSON, but is not named so",
+                "end its name in .jsonl");
+  }
   std::string text;
   std::string before;
   std::int64_t line = 1;
   for (bool first = true, last = false; !last; first = false) {
-    const std::size_t kept = text.size();
-    const std::size_t wanted = kPartBytes + 2 * kContextBytes - kept;
-    text.resize(kept + wanted);
-    const std::size_t count = stream.read(std::span(text).subspan(kept));
-    text.resize(kept + count);
-    last = count < wanted;
+    for (constexpr std::size_t kFull = kPartBytes + 2 * kContextBytes;
+         !last && text.size() < kFull;) {
+      const std::size_t kept = text.size();
+      text.resize(kFull);
+      text.resize(kept + stream.read(std::span(text).subspan(kept)));
+      last = text.size() < kFull;
+      const std::size_t fresh = kept - std::min<std::size_t>(kept, 1);
+      text.replace(fresh, std::string::npos, with_plain_line_ends(text.substr(fresh)));
+    }
     if (first && text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
 
     const std::string_view whole = std::string_view(text).substr(

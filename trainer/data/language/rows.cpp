@@ -20,6 +20,26 @@ bool has_value(const Json& object, const std::string& key) {
   return object.contains(key) && !object[key].is_null();
 }
 
+bool is_filled(const Json& object, const std::string& key) {
+  if (!has_value(object, key)) return false;
+  const Json& value = object[key];
+  return value.is_string() ? !value.get_ref<const std::string&>().empty() : !value.empty();
+}
+
+/// A row or a message must not teach something else than it says.
+void refuse_unbuilt_keys(const Json& object, const std::string& where) {
+  for (const char* key : {"tools", "functions", "tool_calls", "function_call", "history"}) {
+    if (!is_filled(object, key)) continue;
+    refuse_data(where, fmt::format("gpurun cannot train on `{}`", key),
+                "write what the model should see or say into the `content` of `messages`, and "
+                "remove that key");
+  }
+  if (object.contains("role") && has_value(object, "weight") && object["weight"] != 1) {
+    refuse_data(where, "a message has a `weight`, and gpurun learns every answer alike",
+                "remove the key, or the turns that should not be learned");
+  }
+}
+
 std::string take_text(Json& object, const std::string& key, const std::string& where) {
   if (!has_value(object, key))
     refuse_data(where, fmt::format("`{}` is missing here", key), "fill it in, or remove the row");
@@ -39,6 +59,7 @@ std::vector<ChatMessage> messages_in(Json& list, const std::string& where) {
       refuse_data(where, fmt::format("message {} has no `role`", messages.size() + 1),
                   kMessageForm);
     }
+    refuse_unbuilt_keys(entry, where);
     std::string role = take_text(entry, "role", where);
     if (role != "system" && role != "user" && role != "assistant") {
       refuse_data(where,
@@ -59,19 +80,29 @@ Example example_of(Json& row, const std::string& column, const std::string& wher
   const auto text = [&](const std::string& key) { return take_text(row, key, where); };
   const auto has = [&](const std::string& key) { return has_value(row, key); };
   using Kind = Example::Kind;
+  const auto chat = [&](std::vector<ChatMessage> messages) {
+    refuse_unbuilt_keys(row, where);
+    if (is_filled(row, "system") && messages.front().role != "system")
+      messages.insert(messages.begin(), {"system", text("system")});
+    return Example{.kind = Kind::chat, .messages = std::move(messages)};
+  };
   if (!column.empty()) {
     if (has(column)) return {.text = text(column)};
   } else if (has("messages")) {
-    return {.kind = Kind::chat, .messages = messages_in(row["messages"], where)};
-  } else if (has("prompt") && row.contains("completion")) {
+    return chat(messages_in(row["messages"], where));
+  } else if ((has("prompt") || (row.contains("prompt") && !has("text"))) &&
+             row.contains("completion")) {
     return {.kind = Kind::completion, .before = text("prompt"), .text = text("completion")};
   } else if (has("instruction") && row.contains("output")) {
     std::string question = text("instruction");
     if (const std::string input = has("input") ? text("input") : ""; !input.empty())
       question += "\n\n" + input;
-    return {.kind = Kind::chat, .messages = {{"user", question}, {"assistant", text("output")}}};
+    return chat({{"user", question}, {"assistant", text("output")}});
   } else if (has("text")) {
     return {.text = text("text")};
+  } else if (has("conversations")) {
+    refuse_data(where, "this row has `conversations`, a form that gpurun does not read",
+                kMessageForm);
   }
   std::vector<std::string> keys;
   for (const auto& item : row.items()) {
@@ -114,7 +145,7 @@ void read_table(const std::filesystem::path& file, const DataRequest& request,
   std::vector<std::string> names = table.names();
   if (!column.empty()) names[table.column(column, request.places.of("data.text.column"))] = column;
   for (const char* key :
-       {"messages", "prompt", "completion", "instruction", "input", "output", "text"}) {
+       {"messages", "prompt", "completion", "instruction", "input", "output", "system", "text"}) {
     if (const auto found = table.find(key); found && column.empty()) names[*found] = key;
   }
   for (TableRows cells(table, true); cells.next();) {
@@ -123,7 +154,8 @@ void read_table(const std::filesystem::path& file, const DataRequest& request,
     for (std::size_t i = 0; i < names.size(); ++i) {
       const std::string_view cell = cells.untrimmed(i);
       const bool listed = column.empty() && names[i] == "messages";
-      row[names[i]] = listed ? parse_row(cell, file.string(), cells.line()) : Json(cell);
+      row[names[i]] = listed ? parse_row(cell, file.string(), cells.line())
+                             : Json(with_plain_line_ends(std::string(cell)));
     }
     Example example = example_of(row, column, cells.where());
     example.where = cells.where();

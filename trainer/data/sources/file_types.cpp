@@ -87,6 +87,8 @@ void refuse_foreign_format(std::string_view start, const std::string& name) {
     const char* remedy;
   };
   constexpr const char* kUnpack = "unpack it, or pack it with gzip";
+  constexpr const char* kExportJson =
+      "save the data as CSV; or to train a language model on it, name one in `model.pretrained`";
   constexpr const char* kExport = "save the data as CSV, or as arrays with numpy.save";
   static constexpr auto kFormats = std::to_array<Format>({
       {"PK\x03\x04", "a zip archive, such as an Excel workbook or an .npz file",
@@ -100,8 +102,8 @@ void refuse_foreign_format(std::string_view start, const std::string& name) {
       {"BZh91AY&SY", "packed with bzip2", kUnpack},
       {"\xfd\x37zXZ", "packed with xz", kUnpack},
       {"\x28\xb5\x2f\xfd", "packed with zstd", kUnpack},
-      {"{\"", "JSON", kExport},
-      {"[{", "JSON", kExport},
+      {"{\"", "JSON", kExportJson},
+      {"[{", "JSON", kExportJson},
       {"<!DOCTYPE", "a web page", "download the data file itself"},
       {"version https://git-lfs", "a Git LFS pointer", "fetch the data with `git lfs pull`"},
   });

@@ -42,6 +42,12 @@ struct Activate {
         const std::string twice = to->node("Add", {to->node("Erf", {z}), to->scalar(1.0F)});
         return to->node("Mul", {to->node("Mul", {to[x], twice}), to->scalar(0.5F)});
       }
+      case Activation::gelu_tanh: {
+        const std::string square = to->node("Mul", {to[x], to[x]});
+        const std::string cubic = to->node("Mul", {square, to->scalar(math::kGeluCubic)});
+        const std::string factor = to->node("Add", {cubic, to->scalar(math::kGeluLinear)});
+        return to->node("Mul", {to[x], to->node("Sigmoid", {to->node("Mul", {to[x], factor})})});
+      }
       case Activation::silu:
         return to->node("Mul", {to[x], to->node("Sigmoid", {to[x]})});
       case Activation::tanh:

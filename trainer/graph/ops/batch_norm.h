@@ -25,7 +25,7 @@ struct BatchNorm {
     return !graph[scale].trained() && !graph[shift].trained();
   }
 
-  TensorId forward(Lowering& to) const {
+  TensorId find_statistics(Lowering& to) const {
     const std::int64_t cells = to.cells(x.shape);
     const std::int64_t channels = x.shape.channels;
     TensorId sums;
@@ -34,14 +34,19 @@ struct BatchNorm {
       to.emit(op::Moments{cells, channels, to[x], sums});
       share(to, sums);
     }
-    const TensorId statistics = to.saved() = to.tensor(Tensor{.count = 2 * channels});
+    const TensorId statistics = to.tensor(Tensor{.count = 2 * channels});
     to.emit(op::Statistics{channels, sums, to[running_mean], to[running_variance], statistics,
                            epsilon});
+    return statistics;
+  }
+
+  TensorId forward(Lowering& to) const {
+    if (!to.repeats()) to.saved() = find_statistics(to);
     const TensorId y = to.tensor(x.shape);
-    to.emit(op::Normalize{.cells = cells,
-                          .channels = channels,
+    to.emit(op::Normalize{.cells = to.cells(x.shape),
+                          .channels = x.shape.channels,
                           .x = to[x],
-                          .statistics = statistics,
+                          .statistics = to.saved(),
                           .scale = to[scale],
                           .shift = to[shift],
                           .y = y});

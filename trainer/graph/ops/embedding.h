@@ -28,11 +28,21 @@ struct Embedding {
 
   void backward(Lowering& to, TensorId dy) const {
     const auto dtable = to.gradient_of(table);
-    to.emit(op::EmbedBackward{to.cells(ids.shape), table.shape[0], table.shape[1],
-                              dtable.accumulate, to[ids], dy, dtable.tensor});
-    if (const std::int64_t row = to.graph()[table].padding_row; row >= 0) {
-      to.emit(op::Zero{to.part_of(dtable.tensor, row * table.shape[1], table.shape[1])});
+    const std::int64_t size = table.shape[1];
+    const op::EmbedBackward sum{
+        to.cells(ids.shape), table.shape[0], size, dtable.accumulate, to[ids], dy, dtable.tensor};
+    const std::int64_t padding = to.graph()[table].padding_row;
+    if (padding < 0) {
+      to.emit(sum);
+      return;
     }
+    // That row keeps what it has, which under tied weights is the head's gradient.
+    const op::Rows row{to.part_of(dtable.tensor, padding * size, size)};
+    const op::Rows kept{to.tensor(Tensor{.count = size, .stays_float32 = true})};
+    to.emit(dtable.accumulate ? Operation(op::CopyRows{1, size, row, kept})
+                              : op::Zero{kept.tensor});
+    to.emit(sum);
+    to.emit(op::CopyRows{1, size, kept, row});
   }
 
   std::string to_onnx(OnnxLowering& to) const {

@@ -35,12 +35,15 @@ struct Input {
   /// Fills in the rest of `load`, and emits it.
   TensorId load_tokens(Lowering& to, op::LoadTokens load) const {
     load.format = format;
+    load.continues = to.options().cache.has_value();
     load.rows = to.options().rows;
-    load.tokens = to.cells(row);
+    load.tokens = to.options().tokens;
+    load.shared = to.options().shared;
     load.offset = offset;
     load.record_bytes = to.graph().record_bytes();
     load.offsets = to.offsets(row);
-    load.y = to.tensor(row);
+    load.y = load.part == op::LoadTokens::Part::slot ? to.tensor(Tensor{DType::i32, load.tokens})
+                                                     : to.tensor(row);
     to.emit(load);
     return load.y;
   }

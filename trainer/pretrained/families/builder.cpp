@@ -7,12 +7,15 @@
 
 #include "common/core/units.h"
 #include "trainer/graph/ops/activation.h"
+#include "trainer/graph/ops/adapted_linear.h"
 #include "trainer/graph/ops/add.h"
 #include "trainer/graph/ops/dropout.h"
 #include "trainer/graph/ops/embedding.h"
 #include "trainer/graph/ops/layer_norm.h"
 #include "trainer/graph/ops/linear.h"
+#include "trainer/graph/ops/next_token.h"
 #include "trainer/graph/ops/token_pool.h"
+#include "trainer/pretrained/lora.h"
 
 namespace gpurun::families {
 
@@ -52,6 +55,31 @@ Value Builder::linear(const std::string& name, const Value& x, std::int64_t unit
       graph::Linear{x, weights, bias ? declare({name + ".bias", {units}}) : ParameterRef{}});
 }
 
+Value Builder::block_linear(const std::string& name, const Value& x, std::int64_t units, bool bias,
+                            bool transposed, float gain) {
+  const std::int64_t features = x.shape.channels;
+  const ParameterRef weights = normal(
+      name + ".weight", transposed ? std::vector{features, units} : std::vector{units, features});
+  graph.parameter(weights.index).scale *= gain;
+  const graph::Linear base{x, weights, bias ? declare({name + ".bias", {units}}) : ParameterRef{},
+                           transposed};
+  const auto names_it = [&](const std::string& target) { return is_named(name, target); };
+  if (lora.rank == 0 || (!lora.targets.empty() && std::ranges::none_of(lora.targets, names_it)))
+    return graph.add(base);
+  const float bound = 1 / std::sqrt(static_cast<float>(features));
+  return graph.add(graph::AdaptedLinear{
+      base, dropout(x, static_cast<float>(lora.dropout)),
+      declare({name + kLoraDown, {lora.rank, features}, Parameter::Init::uniform, bound}),
+      declare({name + kLoraUp, {units, lora.rank}}), lora_gain(lora)});
+}
+
+Value Builder::next_token(const Value& x, const ParameterRef& table, bool usually_tied) {
+  const bool tied = config.flag("tie_word_embeddings", usually_tied);
+  const Value y =
+      graph::NextToken::add_to(graph, x, tied ? table : normal("lm_head.weight", table.shape));
+  return describe("lm_head", tied ? "the next token, by the embeddings" : "the next token", y);
+}
+
 Value Builder::output(const std::string& name, const Value& x, Parameter::Init init) {
   const Value y = linear(name, x, outputs);
   for (std::size_t i = graph.parameters().size() - 2; i < graph.parameters().size(); ++i) {
@@ -86,8 +114,11 @@ Value Builder::first_token(const Value& x) { return graph.add(graph::TokenPool{x
 Activation Builder::activation(const char* key, const char* otherwise) const {
   using enum Activation;
   const std::map<std::string, Activation> known = {
-      {"gelu", gelu}, {"gelu_python", gelu}, {"relu", relu}, {"leaky_relu", leaky_relu},
-      {"silu", silu}, {"swish", silu},       {"tanh", tanh}, {"sigmoid", sigmoid}};
+      {"gelu", gelu},          {"gelu_python", gelu},
+      {"gelu_new", gelu_tanh}, {"gelu_pytorch_tanh", gelu_tanh},
+      {"relu", relu},          {"leaky_relu", leaky_relu},
+      {"silu", silu},          {"swish", silu},
+      {"tanh", tanh},          {"sigmoid", sigmoid}};
   const auto found = known.find(config.text(key, otherwise));
   if (found == known.end()) config.refuse_unbuilt(key);
   return found->second;

@@ -23,7 +23,8 @@ struct Builder {
   graph::Graph& graph;
   std::vector<LayerRow>& rows;
   std::int64_t outputs = 0;
-  bool token_types = false;   ///< `gives_token_types`
+  bool token_types = false;  ///< `gives_token_types`
+  LoraSpec lora;
   std::size_t described = 0;  ///< How many of the parameters have been counted in `rows`.
 
   ParameterRef declare(Parameter parameter);
@@ -34,6 +35,11 @@ struct Builder {
   Value embed(const std::string& name, const Value& ids, std::int64_t size,
               std::int64_t padding_id = -1);
   Value linear(const std::string& name, const Value& x, std::int64_t units, bool bias = true);
+  /// One within a block, which LoRA may adapt. Its weights are drawn with `gain` times the usual.
+  Value block_linear(const std::string& name, const Value& x, std::int64_t units, bool bias = true,
+                     bool transposed = false, float gain = 1);
+  /// The end of a language model, whose weights are `table` if the config ties them.
+  Value next_token(const Value& x, const ParameterRef& table, bool usually_tied);
   /// The last layer, which has a unit for each of the data's outputs.
   Value output(const std::string& name, const Value& x,
                Parameter::Init init = Parameter::Init::normal);

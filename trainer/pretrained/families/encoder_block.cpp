@@ -25,7 +25,7 @@ Value add_block(Builder& model, const std::string& prefix, const EncoderBlock& b
 
   Value y = norm(names.attention_norm, x, true);
   const auto project = [&](const std::string& name) {
-    return model.linear(prefix + name, y, size, block.projection_bias);
+    return model.block_linear(prefix + name, y, size, block.projection_bias);
   };
   y = model.graph.add(graph::Attention{project(names.query), project(names.key),
                                        project(names.value), block.heads, block.attention_dropout,
@@ -34,12 +34,12 @@ Value add_block(Builder& model, const std::string& prefix, const EncoderBlock& b
     x = model.first_token(x);
     y = model.first_token(y);
   }
-  y = model.dropout(model.linear(prefix + names.mixed, y, size), block.projection_dropout);
+  y = model.dropout(model.block_linear(prefix + names.mixed, y, size), block.projection_dropout);
   x = norm(names.attention_norm, model.add(scaled(names.attention_scale, y), x), false);
 
   y = norm(names.feed_forward_norm, x, true);
-  y = model.activate(model.linear(prefix + names.up, y, block.inner_size), block.activation);
-  y = model.dropout(model.linear(prefix + names.down, y, size), block.feed_forward_dropout);
+  y = model.activate(model.block_linear(prefix + names.up, y, block.inner_size), block.activation);
+  y = model.dropout(model.block_linear(prefix + names.down, y, size), block.feed_forward_dropout);
   return norm(names.feed_forward_norm, model.add(scaled(names.feed_forward_scale, y), x), false);
 }
 

@@ -17,6 +17,7 @@ struct Family {
   Value (*build)(Builder&, const Value&);
   /// Over the root of the count of its blocks' parameters, this is a rate that fine-tunes it well.
   double rate_factor;
+  bool causal = false;  ///< It is a language model, and `classifier` is its class as that.
 };
 
 /// One that is not built, or has a setting that no family has, is refused by name.
@@ -28,6 +29,10 @@ Shape roberta_tokens(const Config& config);
 Value bert(Builder& model, const Value& ids);
 Value roberta(Builder& model, const Value& ids);
 Value distilbert(Builder& model, const Value& ids);
+Shape gpt2_tokens(const Config& config);
+Shape llama_tokens(const Config& config);
+Value gpt2(Builder& model, const Value& ids);
+Value llama(Builder& model, const Value& ids);
 Value resnet(Builder& model, const Value& image);
 Value timm_resnet(Builder& model, const Value& image);
 Value vit(Builder& model, const Value& image);

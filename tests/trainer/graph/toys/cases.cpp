@@ -5,7 +5,9 @@
 
 #include "tests/trainer/graph/toys/toy_model.h"
 #include "trainer/graph/ops/activation.h"
+#include "trainer/graph/ops/adapted_linear.h"
 #include "trainer/graph/ops/add.h"
+#include "trainer/graph/ops/add_positions.h"
 #include "trainer/graph/ops/attention.h"
 #include "trainer/graph/ops/batch_norm.h"
 #include "trainer/graph/ops/concatenate.h"
@@ -14,11 +16,15 @@
 #include "trainer/graph/ops/embedding.h"
 #include "trainer/graph/ops/layer_norm.h"
 #include "trainer/graph/ops/layer_scale.h"
+#include "trainer/graph/ops/multiply.h"
+#include "trainer/graph/ops/next_token.h"
 #include "trainer/graph/ops/patch_tokens.h"
 #include "trainer/graph/ops/pool.h"
 #include "trainer/graph/ops/rms_norm.h"
+#include "trainer/graph/ops/rotary.h"
 #include "trainer/graph/ops/token_part.h"
 #include "trainer/graph/ops/token_pool.h"
+#include "trainer/graph/ops/view.h"
 
 namespace gpurun::graph {
 namespace {
@@ -110,6 +116,30 @@ Value patches(Toy& t, std::int64_t stored) {
       {t.graph.add(TokenPool{y}), t.graph.add(TokenPool{y, TokenPool::Kind::mean_of_rest})}});
 }
 
+/// A gated block with shared key heads, rotary positions and adapters, and then GPT-2's attention.
+Value decoder(Toy& t) {
+  const Value ids =
+      t.input({.kind = ShapeKind::tokens, .width = 4, .vocabulary = 6, .packed = true});
+  const ParameterRef table = t.weight({6, 4});
+  const Value places = t.graph.add(TokenPart{.ids = ids, .vocabulary = 4});
+  const ParameterRef turns = t.weight({4, 2}, constant);
+  const auto adapted = [&](const Value& x, const Value& dropped, std::int64_t units) {
+    return t.graph.add(AdaptedLinear{
+        {x, t.weight({units, 4}, frozen)}, dropped, t.weight({2, 4}), t.weight({units, 2}), 1.5F});
+  };
+  Value x = t.graph.add(Embedding{ids, table});
+  x = t.graph.add(Attention{
+      .q = t.graph.add(Rotary{adapted(x, x, 4), places, turns}),
+      .k = t.graph.add(Rotary{adapted(x, t.graph.add(Dropout{x, 0.25F}), 2), places, turns}),
+      .v = t.linear(x, 2),
+      .heads = 2,
+      .causal = true});
+  x = t.graph.add(Multiply{t.graph.add(Activate{t.linear(x, 4), Activation::gelu_tanh}), x});
+  x = t.graph.add(Linear{x, t.weight({4, 12}), t.weight({12}), /*transposed=*/true});
+  x = t.graph.add(Attention{.q = x, .k = x, .v = x, .heads = 2, .causal = true});
+  return t.graph.add(NextToken{x, table, /*chunk=*/8});
+}
+
 using Cases = std::map<std::string, std::function<Value(Toy&)>>;
 
 Cases all_cases() {
@@ -137,7 +167,14 @@ Cases all_cases() {
        [](Toy& t) {
          return t.graph.add(Dropout{t.learned(kSequence), 0.4F});
        }},
+      {"positions",
+       [](Toy& t) {
+         Value x = t.graph.add(View{t.learned(kSequence)});
+         x = t.graph.add(AddPositions{x, t.weight({x.shape.width, x.shape.channels})});
+         return t.graph.add(View{t.graph.add(Activate{x, Activation::tanh})});
+       }},
       {"resnet", resnet},
+      {"decoder", decoder},
       {"packed_text", packed_text},
       {"patches", [](Toy& t) { return patches(t, 5); }},
       {"interpolated_patches", [](Toy& t) { return patches(t, 7); }},

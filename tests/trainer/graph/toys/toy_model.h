@@ -38,7 +38,7 @@ struct Toy {
   }
   Value input(const Shape& shape) {
     if (shape.packed) {
-      return graph.input(shape, {Encoding::packed, 1 + shape.width, 0, 1 + shape.width, kOutputs});
+      return graph.input(shape, {Encoding::packed, 2 + shape.width, 0, 2 + shape.width, kOutputs});
     }
     const Encoding encoding =
         shape.kind == ShapeKind::tokens ? Encoding::tokens32 : Encoding::floats;
@@ -49,9 +49,9 @@ struct Toy {
   }
   /// An input that depends on trained weights, so that a wrong gradient of it shows in theirs.
   Value learned(const Shape& shape) { return linear(input(shape), shape.channels); }
-  /// Ends the graph in a regression on all of `x`.
+  /// Ends the graph in a regression on all of `x`, unless that is a language model's end.
   Graph finish(const Value& x) {
-    linear(graph.add(Reshape{x, {.channels = x.shape.count()}}), kOutputs);
+    if (!x.shape.packed) linear(graph.add(Reshape{x, {.channels = x.shape.count()}}), kOutputs);
     graph.finish();
     return graph;
   }
@@ -72,24 +72,19 @@ class ToyRun {
 
   explicit ToyRun(const Graph& graph, const OptimizerConfig& rule = {.kind = OptimizerKind::sgd},
                   const std::function<std::unique_ptr<Backend>(Communicator&)>& make = nullptr,
-                  bool bf16 = false)
+                  bool bf16 = false, bool recompute = false)
       : objective_{.loss = LossKind::mse, .rule = rule},
         compiler_(graph, objective_,
-                  {.capacity = kRows, .tokens = kRows * graph.longest_row(), .bf16 = bf16}),
+                  {.capacity = kRows,
+                   .tokens = kRows * graph.longest_row(),
+                   .bf16 = bf16,
+                   .recompute = recompute}),
         backend_(make ? make(*alone_) : make_cpu_backend(*alone_, 1)) {
     Random random(7, RandomStream::weights);
     const auto draw = [&] { return 1.5F * random.uniform() - 0.75F; };
     for (std::int64_t row = 0; row < kRows; ++row) {
       for (const Input& input : graph.all<Input>()) {
-        const auto vocabulary = static_cast<std::uint32_t>(input.row.vocabulary);
-        if (input.row.packed) {
-          inputs_.push_back(std::bit_cast<float>(static_cast<int>(1 + row % input.row.width)));
-        }
-        for (std::int64_t i = 0; i < input.row.count(); ++i) {
-          const std::uint32_t mark = input.row.packed && i > 1 ? kMarked : 0;
-          inputs_.push_back(vocabulary > 0 ? std::bit_cast<float>(random.below(vocabulary) | mark)
-                                           : 2 * draw());
-        }
+        draw_input(input.row, row, random);
       }
       for (std::int64_t i = 0; i < Toy::kOutputs; ++i) targets_.push_back(draw());
     }
@@ -130,6 +125,17 @@ class ToyRun {
   static constexpr float kRate = 0.125F;
 
  private:
+  void draw_input(const Shape& shape, std::int64_t row, Random& random) {
+    const auto vocabulary = static_cast<std::uint32_t>(shape.vocabulary);
+    if (shape.packed) {
+      inputs_.push_back(std::bit_cast<float>(static_cast<int>(1 + row % shape.width)));
+    }
+    for (std::int64_t i = 0; i < shape.count() + (shape.packed ? 1 : 0); ++i) {
+      const std::uint32_t mark = shape.packed && i > 1 ? kMarked : 0;
+      inputs_.push_back(vocabulary > 0 ? std::bit_cast<float>(random.below(vocabulary) | mark)
+                                       : 2 * (1.5F * random.uniform() - 0.75F));
+    }
+  }
   std::unique_ptr<Executable> compile(MicroBatch part) {
     part.tokens = part.rows * longest_;
     return backend_->compile(compiler_.training(part));

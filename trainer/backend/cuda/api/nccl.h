@@ -20,13 +20,15 @@ using NcclId = std::array<char, 128>;
   X(ncclFloat64, 8)
 GPURUN_NCCL_CONSTANTS(GPURUN_DECLARE_CONSTANT)
 
-#define GPURUN_NCCL_FUNCTIONS(X)                            \
-  X(ncclGetVersion, int, (int*))                            \
-  X(ncclGetErrorString, const char*, (int))                 \
-  X(ncclGetUniqueId, int, (NcclId*))                        \
-  X(ncclCommInitRank, int, (NcclHandle*, int, NcclId, int)) \
-  X(ncclCommGetAsyncError, int, (NcclHandle, int*))         \
-  X(ncclCommDestroy, int, (NcclHandle))                     \
+#define GPURUN_NCCL_FUNCTIONS(X)                                                                   \
+  X(ncclGetVersion, int, (int*))                                                                   \
+  X(ncclGetErrorString, const char*, (int))                                                        \
+  X(ncclGetUniqueId, int, (NcclId*))                                                               \
+  X(ncclCommInitRank, int, (NcclHandle*, int, NcclId, int))                                        \
+  X(ncclCommGetAsyncError, int, (NcclHandle, int*))                                                \
+  X(ncclCommDestroy, int, (NcclHandle))                                                            \
+  X(ncclReduceScatter, int, (const void*, void*, std::size_t, int, int, NcclHandle, StreamHandle)) \
+  X(ncclAllGather, int, (const void*, void*, std::size_t, int, NcclHandle, StreamHandle))          \
   X(ncclAllReduce, int, (const void*, void*, std::size_t, int, int, NcclHandle, StreamHandle))
 
 // Null before NCCL 2.13.

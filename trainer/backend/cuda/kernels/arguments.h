@@ -85,8 +85,7 @@ struct Dropout {
 struct Embed {
   static constexpr const char* kKernel = "embed";
   const int* ids;
-  const float* table;
-  Reals y;
+  Reals table, y;
   unsigned tokens, size;
 };
 
@@ -194,7 +193,7 @@ struct FinishSums {
   float* first;                ///< [columns]; heeds `accumulate`.
   float* second;               ///< Likewise.
   double* sums;                ///< Both results, and then `cells`.
-  double* squares;             ///< The one sum of `Terms::squares`.
+  double* squares;             ///< The one sum of `Terms::squares`; heeds `accumulate`.
   ColumnSplit split;
   unsigned cells;
   bool accumulate;

@@ -1,6 +1,7 @@
 // All of the project's kernels, as one module. device_prelude.h describes their dialect.
 #include "trainer/backend/cuda/kernels/attention.cuh"
 #include "trainer/backend/cuda/kernels/batch_norm.cuh"
+#include "trainer/backend/cuda/kernels/decoder.cuh"
 #include "trainer/backend/cuda/kernels/elementwise.cuh"
 #include "trainer/backend/cuda/kernels/embedding.cuh"
 #include "trainer/backend/cuda/kernels/layer_norm.cuh"

@@ -44,7 +44,18 @@ struct LoadTokens {
   int* y;
   unsigned tokens;
   int padding_id;
-  bool marks, positions;  ///< With neither, the ids.
+  unsigned shared;
+  bool marks, positions, next, indices, slots;  ///< With none, the ids.
+  bool continues;
+};
+
+/// One block.
+struct Partition {
+  static constexpr const char* kKernel = "partition";
+  const int* keys;
+  int* order;
+  int* sorted;
+  unsigned count;
 };
 
 }  // namespace gpurun::kernel

@@ -145,23 +145,60 @@ GPURUN_KERNEL(token_offsets, Offsets) {
   }
 }
 
+__device__ __forceinline__ int part_of_token(const LoadTokens& a, const int* tokens, int place) {
+  const auto id_at = [&](int at) { return tokens[at] & ~LoadTokens::kMarked; };
+  if (a.marks) return id_at(place) != tokens[place] ? 1 : 0;
+  if (a.next) return id_at(place + 1) != tokens[place + 1] ? id_at(place + 1) : -1;
+  if (!a.positions) return id_at(place);
+  if (a.padding_id < 0)
+    return place + static_cast<int>(a.continues ? a.field.feed->params.first_position : 0);
+  if (id_at(place) == a.padding_id) return a.padding_id;
+  int position = a.padding_id;
+  for (int at = 0; at <= place; ++at) position += id_at(at) != a.padding_id ? 1 : 0;
+  return position;
+}
+
 GPURUN_KERNEL(load_tokens, LoadTokens) {
   const Fields fields(a.field);
-  const auto part_of = [&](unsigned i) {
+  for_each(a.tokens, [&](unsigned i) {
     const unsigned row = row_of_token(a.offsets, a.field.rows, i);
-    const auto place = static_cast<int>(i - a.offsets[row]);
-    const int* tokens = fields.of<int>(row) + 1;
-    const auto id_at = [&](int at) { return tokens[at] & ~LoadTokens::kMarked; };
-    if (a.marks) return id_at(place) != tokens[place] ? 1 : 0;
-    if (!a.positions) return id_at(place);
-    if (a.padding_id < 0) return place;
-    if (id_at(place) == a.padding_id) return a.padding_id;
-    int position = a.padding_id;
-    for (int at = 0; at <= place; ++at) position += id_at(at) != a.padding_id ? 1 : 0;
-    return position;
-  };
-  for_each(a.tokens, [&](unsigned i) { a.y[i] = i < a.offsets[a.field.rows] ? part_of(i) : 0; });
+    const unsigned place = i - a.offsets[row];
+    const unsigned slot = slot_of(i, row, place, a.shared);
+    if (a.slots) a.y[i] = static_cast<int>(slot);
+    if (a.slots || (row > 0 && place < a.shared)) return;
+    if (a.indices) {
+      a.y[slot] = static_cast<int>(i);
+    } else {
+      a.y[slot] = i < a.offsets[a.field.rows]
+                      ? part_of_token(a, fields.of<int>(row) + 1, static_cast<int>(place))
+                      : -static_cast<int>(a.next);
+    }
+  });
   load_targets(a.field);
+}
+
+/// Each thread counts a stretch of the keys, and then places them.
+GPURUN_KERNEL(partition, Partition) {
+  __shared__ unsigned counts[kThreads];
+  const unsigned each = (a.count + kThreads - 1) / kThreads;
+  const unsigned begin = threadIdx.x * each;
+  const unsigned end = begin + each < a.count ? begin + each : a.count;
+  unsigned own = 0;
+  for (unsigned i = begin; i < end; ++i) own += a.keys[i] >= 0 ? 1 : 0;
+  counts[threadIdx.x] = own;
+  __syncthreads();
+  unsigned front = 0;
+  unsigned all = 0;
+  for (unsigned thread = 0; thread < kThreads; ++thread) {
+    front += thread < threadIdx.x ? counts[thread] : 0;
+    all += counts[thread];
+  }
+  for (unsigned i = begin; i < end; ++i) {
+    const int key = a.keys[i];
+    const unsigned place = key >= 0 ? front++ : all + i - front;
+    a.order[place] = static_cast<int>(i);
+    a.sorted[place] = key;
+  }
 }
 
 }  // namespace gpurun::kernel

@@ -147,7 +147,7 @@ GPURUN_KERNEL(finish_sums, FinishSums) {
     store_sum<1>(a.second, part.column, {{sums.second}}, a.accumulate);
     if (a.squares != nullptr) {
       constexpr double kGrow = 1 / (double{kShrink} * double{kShrink});
-      *a.squares = sums.first + sums.second * kGrow;
+      *a.squares = sums.first + sums.second * kGrow + (a.accumulate ? *a.squares : 0.0);
     }
     if (a.sums == nullptr) return;
     a.sums[part.column] = sums.first;
