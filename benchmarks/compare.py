@@ -24,7 +24,7 @@ from benchmarks.contestants import (
     pytorch_timer,
     side_by_side,
 )
-from benchmarks.datasets import ALL_DATASETS, DATASETS, FINE_TUNING, lasting, read_job
+from benchmarks.datasets import ALL_DATASETS, DATASETS, LARGE_MODELS, lasting, read_job
 from benchmarks.ddp import ddp_timer
 from benchmarks.overheads import measure_overheads
 from benchmarks.unequal import with_slow_worker
@@ -47,7 +47,7 @@ def load_job(name: str, options: argparse.Namespace, precision: str) -> Job:
     job = read_job(name)
     steps = job["train"]["max_steps"]
     if options.device == "gpu":
-        steps = max(steps, LEAST_GPU_STEPS // (10 if name in FINE_TUNING else 1))
+        steps = max(steps, LEAST_GPU_STEPS // (10 if name in LARGE_MODELS else 1))
         job["resources"] = {"device": "gpu", "gpus": [0]}
     else:
         job["resources"] = {"device": "cpu", "workers": options.workers, "threads": options.threads}
@@ -59,7 +59,7 @@ def load_job(name: str, options: argparse.Namespace, precision: str) -> Job:
 def measure(name: str, options: argparse.Namespace, precision: str) -> Result:
     job = load_job(name, options, precision)
     modes: list[Mode] = ["PyTorch"]
-    if options.device == "gpu" and name not in FINE_TUNING:
+    if options.device == "gpu" and name not in LARGE_MODELS:
         modes.append("PyTorch graphs")
     if options.compile:
         modes.append("torch.compile")
@@ -167,9 +167,9 @@ def parse_options() -> argparse.Namespace:
     beside_one_pytorch = options.compile or options.device == "gpu"
     if (options.workers > 1) + options.overheads + options.balance + beside_one_pytorch > 1:
         parser.error("take one of --workers, --overheads, --balance, and --compile or a GPU")
-    tuned = [job in FINE_TUNING for job in options.jobs]
+    tuned = [job in LARGE_MODELS for job in options.jobs]
     if any(tuned) and (not all(tuned) or options.compile or options.workers > 1):
-        parser.error("a pretrained model is timed beside one eager PyTorch, apart from other jobs")
+        parser.error("a large model is timed beside one eager PyTorch, apart from the small ones")
     if options.device == "cpu" and options.precision not in (None, "fp32"):
         parser.error(f"--precision {options.precision} needs --device gpu")
     if options.balance and len(os.sched_getaffinity(0)) < 2:

@@ -17,7 +17,7 @@ import yaml
 
 from benchmarks.datasets import Dataset, Section
 from benchmarks.twin_graphs import WARM_UP_STEPS, GraphedTraining
-from benchmarks.twin_pretrained import FineTuning
+from benchmarks.twin_pretrained import LargeModel
 from benchmarks.twin_training import fit, make_twin
 from scripts.commands import GPURUN
 
@@ -107,8 +107,8 @@ def pytorch_trainer(job: Job, dataset: Dataset, mode: Mode) -> Callable[[Section
     """A timer that is given the job's `train` section, whose length may vary."""
     train = job["train"]
     device = torch.device("cuda" if job["resources"]["device"] == "gpu" else "cpu")
-    if "pretrained" in job["model"]:
-        tuning = FineTuning(job["model"]["pretrained"], dataset, device.type)
+    if "pretrained" in job["model"] or job["data"].get("task") == "language_model":
+        tuning = LargeModel(job["model"], dataset, device.type)
         timer = timed(tuning.fit, tuning.model, device)
         timer(train)  # PyTorch prepares its kernels untimed.
         return timer

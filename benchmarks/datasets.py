@@ -5,6 +5,7 @@ generated, which takes as long to train on.
 """
 
 import gzip
+import json
 import string
 from collections import Counter
 from collections.abc import Callable
@@ -160,6 +161,36 @@ def photographs(folder: Path, data: Section) -> Dataset:
     return Dataset(np.array(list(map(str, files))), labels, source.is_dir())
 
 
+def characters(folder: Path, data: Section) -> Dataset:
+    """Windows of a text, and the character after each of theirs."""
+    path, length = folder / data["train"], data["text"]["length"]
+    real = provide(
+        path,
+        SHARED / "shakespeare" / path.name,
+        lambda random: random.integers(32, 97, 1_000_000, dtype=np.uint8).tobytes(),
+    )
+    ids = classes(list(path.read_text("utf-8")))
+    count = (len(ids) - 1) // length * length
+    return Dataset(ids[:count].reshape(-1, length), ids[1 : count + 1].reshape(-1, length), real)
+
+
+def instructions(folder: Path, data: Section) -> Dataset:
+    """The inputs are what the user says, and the targets the answers."""
+
+    def generate(random: np.random.Generator) -> bytes:
+        def words(most: int) -> str:
+            return " ".join(random.choice(["the", "of", "word", "name"], random.integers(2, most)))
+
+        rows = [{"instruction": words(30), "input": "", "output": words(20)} for _ in range(1100)]
+        return json.dumps(rows).encode()
+
+    path = folder / data["train"]
+    real = provide(path, SHARED / "instructions" / path.name, generate)
+    rows = json.loads(path.read_text("utf-8"))
+    asked = ["\n\n".join(filter(None, (row["instruction"], row["input"]))) for row in rows]
+    return Dataset(np.array(asked), np.array([row["output"] for row in rows]), real)
+
+
 # By job. Each is given an empty folder for the files that the job's `data` section names.
 DATASETS: dict[str, Callable[[Path, Section], Dataset]] = {
     "adult": adult,
@@ -168,6 +199,11 @@ DATASETS: dict[str, Callable[[Path, Section], Dataset]] = {
     "char-cnn": messages,
     "resnet": fashion_mnist,
 }
-# These jobs download a model.
-FINE_TUNING = {"sentiment": sentences, "flowers": photographs}
-ALL_DATASETS = DATASETS | FINE_TUNING
+# Most of these download a model.
+LARGE_MODELS = {
+    "sentiment": sentences,
+    "flowers": photographs,
+    "shakespeare": characters,
+    "instructions": instructions,
+}
+ALL_DATASETS = DATASETS | LARGE_MODELS

@@ -19,12 +19,12 @@ from benchmarks.twin_training import fit, make_twin
 def main() -> None:
     job = json.loads(Path(sys.argv[1]).read_text())
     torch.manual_seed(0)
-    if "pretrained" in job["model"]:
+    if "pretrained" in job["model"] or job["data"].get("task") == "language_model":
         from benchmarks.datasets import Dataset  # Other jobs' memory is measured without these.
-        from benchmarks.twin_pretrained import FineTuning
+        from benchmarks.twin_pretrained import LargeModel
 
         rows = Dataset(np.load(sys.argv[2]), np.load(sys.argv[3]), real=False)
-        tuning = FineTuning(job["model"]["pretrained"], rows)
+        tuning = LargeModel(job["model"], rows)
         sys.stdout.write(f"{time.monotonic()}\n")
         tuning.fit(job["train"])
         return

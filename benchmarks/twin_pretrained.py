@@ -1,18 +1,16 @@
-"""Fine-tunes a job's `model.pretrained` with transformers or timm, from rows that are prepared.
+"""Trains a pretrained model or a language model in PyTorch, from rows that are prepared.
 
 Texts are padded to the longest of their batch. Images wait in memory as bytes, resized and cropped.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from PIL import Image
 
 from benchmarks.datasets import Dataset, Section
-
-Forward = Callable[[torch.Tensor], torch.Tensor]  # From the rows' numbers to their outputs.
+from benchmarks.twin_language import Forward, adapted_chat_model, small_gpt
 
 
 def text_model(name: str, texts: list[str], classes: int, device: str) -> tuple[Any, Forward]:
@@ -36,6 +34,7 @@ def text_model(name: str, texts: list[str], classes: int, device: str) -> tuple[
 
 def image_model(name: str, files: list[str], classes: int, device: str) -> tuple[Any, Forward]:
     import timm.data
+    from PIL import Image
     from torchvision.transforms.functional import pil_to_tensor
 
     model: Any = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=classes)
@@ -48,27 +47,38 @@ def image_model(name: str, files: list[str], classes: int, device: str) -> tuple
     return model, lambda rows: model(normalize(pixels[rows] / 255))
 
 
-class FineTuning:
-    def __init__(self, name: str, dataset: Dataset, device: str = "cpu") -> None:
-        make = image_model if name.startswith("timm/") else text_model
-        classes = int(dataset.targets.max()) + 1
-        self.model, self.forward = make(name, list(map(str, dataset.inputs)), classes, device)
-        self.targets = torch.as_tensor(dataset.targets, device=device)
+def classifier(name: str, dataset: Dataset, device: str) -> tuple[Any, Forward]:
+    make = image_model if name.startswith("timm/") else text_model
+    classes = int(dataset.targets.max()) + 1
+    model, forward = make(name, list(map(str, dataset.inputs)), classes, device)
+    targets = torch.as_tensor(dataset.targets, device=device)
+    return model, lambda rows: torch.nn.functional.cross_entropy(forward(rows), targets[rows])
+
+
+class LargeModel:
+    def __init__(self, model: Section, dataset: Dataset, device: str = "cpu") -> None:
+        if "layers" in model:
+            self.model, self.loss = small_gpt(model, dataset, device)
+        elif "lora" in model:
+            self.model, self.loss = adapted_chat_model(model, dataset, device)
+        else:
+            self.model, self.loss = classifier(model["pretrained"], dataset, device)
+        self.rows, self.device = len(dataset.targets), device
 
     def batches(self, size: int) -> Iterator[torch.Tensor]:
         while True:
-            yield from torch.randperm(len(self.targets)).split(size)
+            yield from torch.randperm(self.rows).split(size)
 
     def fit(self, train: Section) -> int:
         """AdamW with clipping and a linear schedule. Returns how many rows it has trained on."""
-        steps, device = train["max_steps"], self.targets.device.type
-        parameters = list(self.model.train().parameters())
+        steps, device = train["max_steps"], self.device
+        parameters = [each for each in self.model.train().parameters() if each.requires_grad]
         optimizer = torch.optim.AdamW(parameters, train["learning_rate"], fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / steps)
         done = 0
         for rows in itertools.islice(self.batches(train["batch_size"]), steps):
             with torch.autocast(device, torch.bfloat16, enabled=train.get("precision") == "bf16"):
-                loss = torch.nn.functional.cross_entropy(self.forward(rows), self.targets[rows])
+                loss = self.loss(rows)
             loss.backward()
             torch.nn.utils.clip_grad_norm_(parameters, train["clip_norm"], foreach=True)
             optimizer.step()

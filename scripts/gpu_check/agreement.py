@@ -82,4 +82,4 @@ FALLBACK_KERNEL = [
 ]
 # This is where the driver compiles the PTX, on a card that has machine code.
 in_portable_ptx = partial(by_own_kernels, PORTABLE_PTX, IMAGES)
-PTX = [Check(IMAGES.name, 15, in_portable_ptx, most=PROBE_SECONDS + 30, each_kind=True)]
+PTX = [Check(IMAGES.name, 12, in_portable_ptx, most=PROBE_SECONDS + 30, each_kind=True)]

@@ -56,5 +56,5 @@ def architecture_job(config: Section, folder: Path, size: int, rows: int = ROWS)
     for split, count in (("train", rows), ("validation", VALIDATION_ROWS)):
         write_rows(folder / data[split], count, size if of_text else 0)
     train: Section = {"epochs": 20, "max_steps": 20, "batch_size": BATCH, "precision": "fp32"}
-    train |= {"optimizer": "sgd", "learning_rate": 0.05, "schedule": "constant"}
+    train |= {"optimizer": "sgd", "learning_rate": 0.1 if of_text else 0.05, "schedule": "constant"}
     return {"data": data, "model": {"pretrained": "./model", "from_scratch": True}, "train": train}
