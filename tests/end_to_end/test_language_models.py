@@ -235,6 +235,8 @@ def test_a_model_of_characters_learns_a_text_and_writes_beyond_its_length(gpurun
         == 3 * line + "\n"
     )
 
+    batches = [line["step"] for line in run.metrics if line["split"] == "batch"]
+    assert batches == list(range(2, 251, 2))
     samples = json.loads((run.folder / "sample.json").read_text())["answers"]
     assert len(samples) == 3
     for sample in samples:
@@ -261,6 +263,12 @@ def test_published_models_score_and_write_as_in_transformers(gpurun, name):
     ids = tokenizer(prompt)["input_ids"]
     ours = gpurun.run("generate", name, prompt, "--raw", "--temperature", 0, "--max-tokens", 40)
     assert ours.stdout == greedy(model, tokenizer, ids, 40) + "\n"
+
+    if tokenizer.chat_template:
+        chat = [{"role": "user", "content": "Name a river."}]
+        asked = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+        ours = gpurun.run("generate", name, chat[0]["content"], *GREEDY)
+        assert ours.stdout == greedy(model, tokenizer, asked, 12) + "\n"
 
     (gpurun.folder / "row.jsonl").write_text(
         json.dumps({"prompt": prompt, "completion": completion})

@@ -34,6 +34,12 @@ void StepTotalsReader::settle_oldest() {
   state_.open_epoch.loss += progress.loss * static_cast<double>(step.rows);
   state_.open_epoch.correct += step_totals.correct;
   observer_.progress(progress);
+  constexpr std::int64_t kMostBatches = 200;
+  if (setup_.dataset.target.task == Task::language_model &&
+      progress.step % divide_up(setup_.total_steps, kMostBatches) == 0) {
+    batches_.push_back(
+        {progress.step, step.epoch, "batch", {step.rows, progress.loss}, step.learning_rate});
+  }
 }
 
 void StepTotalsReader::settle() {

@@ -4,6 +4,7 @@
 #include <deque>
 #include <utility>
 
+#include <vector>
 #include "trainer/backend/backend.h"
 #include "trainer/model/training_setup.h"
 #include "trainer/state/training_state.h"
@@ -34,6 +35,10 @@ class StepTotalsReader {
   /// The mean over the settled steps since the last call.
   [[nodiscard]] MetricsRecord close_epoch();
 
+  /// A language model often has only one epoch, so its curve is drawn from some single batches.
+  /// These are the ones since the last call.
+  [[nodiscard]] std::vector<MetricsRecord> take_batches() { return std::exchange(batches_, {}); }
+
   [[nodiscard]] bool stop_agreed() const { return stop_agreed_; }
   /// Whether a checkpoint has been asked for since the last call.
   [[nodiscard]] bool take_checkpoint_request() { return std::exchange(checkpoint_agreed_, false); }
@@ -52,6 +57,7 @@ class StepTotalsReader {
   TrainingObserver& observer_;
   TrainingState& state_;
   std::deque<OpenStep> open_;
+  std::vector<MetricsRecord> batches_;
   bool stop_agreed_ = false;
   bool checkpoint_agreed_ = false;
 };

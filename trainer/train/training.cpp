@@ -158,9 +158,11 @@ class Training {
       outcome_.samples += replica_.step(rows, params, profiler_);
       ++outcome_.timed_steps;
       totals_reader_.record(epoch, std::ssize(rows), rate);
+      record_batches();
       wanted = checkpointer_.is_due_after(++steps_) || totals_reader_.take_checkpoint_request();
     }
     totals_reader_.settle();
+    record_batches();
     // A ReLU can hide a NaN from the loss, and the last update has no loss after it. This also
     // keeps it out of every checkpoint.
     if (!replica_.is_finite())
@@ -223,6 +225,10 @@ class Training {
   void record(const MetricsRecord& measurement) {
     checkpointer_.note(measurement);
     observer_.measured(measurement);
+  }
+
+  void record_batches() {
+    for (const MetricsRecord& batch : totals_reader_.take_batches()) record(batch);
   }
 
   TrainingOutcome conclude() {

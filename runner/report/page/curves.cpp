@@ -14,7 +14,8 @@ std::vector<std::string> metrics_in(const std::vector<JsonView>& lines) {
   for (const JsonView& line : lines) {
     if (split_of(line) == "test") continue;
     for (const auto& [key, value] : line.members()) {
-      if (key == "step" || key == "epoch" || key == "rows" || !value.number()) continue;
+      if (key == "step" || key == "epoch" || key == "rows" || key == "tokens" || !value.number())
+        continue;
       if (keys.size() < kMostCharts && std::ranges::count(keys, key) == 0) keys.push_back(key);
     }
   }
@@ -51,14 +52,18 @@ std::vector<Point> curve_in(const std::vector<JsonView>& lines, std::string_view
 }
 
 Html curves_of(const RunFiles& run) {
-  const std::string x = progress_key(run.metrics);
+  // A language model's curve is of single batches. A command's own lines may have any split.
+  const bool by_batch =
+      !run.is_command() && !curve_in(run.metrics, "batch", "step", "loss").empty();
+  const std::string x = by_batch ? "step" : progress_key(run.metrics);
   const std::int64_t kept = run.summary["kept_epoch"].count();
   const bool earlier = x == "epoch" && kept > 0 && kept != run.summary["epochs"].count();
   Html charts;
   for (const std::string& metric : metrics_in(run.metrics)) {
     Chart chart{.title = capitalised(metric_name(metric)), .metric = metric, .x_name = x};
     for (const char* split : {"train", "validation"}) {
-      chart.series.push_back({split, split, curve_in(run.metrics, split, x, metric)});
+      const char* lines = by_batch && chart.series.empty() ? "batch" : split;
+      chart.series.push_back({split, split, curve_in(run.metrics, lines, x, metric)});
     }
     if (metric == "learning_rate" && is_flat(chart.series.front().points)) continue;
     if (earlier) chart.kept = kept;

@@ -203,6 +203,7 @@ TEST_F(Language, EveryFormOfRowsGivesTheSameStore) {
       {"c.json", " [\n{\n\"text\": \"a, \\\"}b\"\n} ,\n{\"text\": \"c\"}]\n"},
       {"d.ndjson.gz", gzipped(content_of(folder / "a.jsonl"))},
       {"e.csv", "text\r\n\"a, \"\"}b\"\r\n\r\nc"},
+      {"h.csv", "id, text\n1, \"a, \"\"}b\"\n2, c\n"},
       {"f.tsv", "id\tText\n1\ta, \"}b\n2\tc\n"},
   };
   for (const auto& [name, bytes] : files)

@@ -118,7 +118,9 @@ Example example_of(Json& row, const std::string& column, const std::string& wher
 }
 
 /// Prose is full of delimiters and may be the only column, so the header alone shows the layout.
-DataRequest with_layout(const std::filesystem::path& file, const DataRequest& request) {
+/// `spaced` says whether a space follows its delimiters, and so is no part of a text.
+DataRequest with_layout(const std::filesystem::path& file, const DataRequest& request,
+                        bool& spaced) {
   DataRequest pinned{.spec = request.spec, .places = request.places};
   DataSpec& spec = pinned.spec;
   if (!spec.header && spec.columns.empty()) spec.header = true;
@@ -135,13 +137,15 @@ DataRequest with_layout(const std::filesystem::path& file, const DataRequest& re
   for (const char delimiter : {',', '|', ';', '\t'}) {
     if (header.find(delimiter) != std::string_view::npos) spec.delimiter = delimiter;
   }
+  spaced = header.find(std::string{spec.delimiter.value_or(','), ' '}) != std::string_view::npos;
   return pinned;
 }
 
 void read_table(const std::filesystem::path& file, const DataRequest& request,
                 const std::string& column, const TakeExample& take) {
   refuse_foreign_format(first_bytes_of(file), file.string());
-  const Table table({&file, 1}, with_layout(file, request), {.guesses_subheaders = false});
+  bool spaced = false;
+  const Table table({&file, 1}, with_layout(file, request, spaced), {.guesses_subheaders = false});
   std::vector<std::string> names = table.names();
   if (!column.empty()) names[table.column(column, request.places.of("data.text.column"))] = column;
   for (const char* key :
@@ -152,7 +156,7 @@ void read_table(const std::filesystem::path& file, const DataRequest& request,
     if (std::ranges::all_of(cells.cells(), &std::string_view::empty)) continue;
     Json row = Json::object();
     for (std::size_t i = 0; i < names.size(); ++i) {
-      const std::string_view cell = cells.untrimmed(i);
+      const std::string_view cell = spaced ? cells.cells()[i] : cells.untrimmed(i);
       const bool listed = column.empty() && names[i] == "messages";
       row[names[i]] = listed ? parse_row(cell, file.string(), cells.line())
                              : Json(with_plain_line_ends(std::string(cell)));

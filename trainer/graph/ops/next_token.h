@@ -58,12 +58,13 @@ struct NextToken {
     const std::int64_t tokens = options.counted > 0 ? std::min(options.counted, all) : all;
     const std::int64_t size = x.shape.channels;
     const std::int64_t words = (mask ? mask : weights).shape[0];
+    // Each chunk passes over all of the weights' gradient, which beside tensor cores is slow.
+    const std::int64_t most = options.bf16 ? 4 * chunk : chunk;
     // The chunks are of one size, and share their tensors. Those never grow with fewer tokens.
     const std::int64_t step = std::min(
-        tokens,
-        round_up(divide_up(tokens, std::max<std::int64_t>(divide_up(tokens, chunk), 1)), 8));
+        tokens, round_up(divide_up(tokens, std::max<std::int64_t>(divide_up(tokens, most), 1)), 8));
     const auto for_chunk = [&](std::int64_t width) {
-      return to.tensor(Tensor{.count = std::min(tokens, chunk) * width});
+      return to.tensor(Tensor{.count = std::min(tokens, most) * width});
     };
     const TensorId states = for_chunk(size);
     const TensorId dstates = for_chunk(size);
