@@ -136,7 +136,7 @@ class Generator {
     if (kind == "dropout") return {.kind = kind, .rate = flip() ? share() : 0};
     if (kind == "embedding") return {.kind = kind, .width = count()};
     if (kind == "transformer")
-      return {.kind = kind, .width = count(), .blocks = count(), .heads = 2};
+      return {.kind = kind, .width = count(), .blocks = 1 + below(256), .heads = 2};
     if (kind != "residual") return {.kind = kind, .activation = type.initial.activation};
     if (depth == 0) return {.kind = "flatten"};
     return {.kind = kind, .activation = after, .layers = layers(1 + below(3), depth - 1)};

@@ -153,10 +153,14 @@ TEST_F(Language, WindowsShareATokenAndTheVocabularyIsOfTheTrainingPart) {
   expect_reproducible(request, dataset);
 }
 
-TEST_F(Language, CharactersComeBackExactlyFromALongFile) {
+TEST_F(Language, CharactersComeBackFromALongFileWithPlainLineEnds) {
   std::string text;
-  while (text.size() < 200'000) text += "Ａe\u0301’😀\r\n\u00a0x";
-  const Dataset dataset = prepare_dataset(own("a.md", "\xef\xbb\xbf" + text));
+  std::string saved = "\xef\xbb\xbf";
+  while (text.size() < 200'000) {
+    text += "Ａe\u0301’😀\n\u00a0\rx";
+    saved += "Ａe\u0301’😀\r\n\u00a0\rx";
+  }
+  const Dataset dataset = prepare_dataset(own("a.md", saved));
   const LanguageEncoder encoder = encoder_of(dataset);
   EXPECT_TRUE(encoder.decode(stream_in(dataset.train)) == text);
   EXPECT_EQ(dataset.resolved.text, (TextSpec{"", TextSpec::Unit::character, 128, 11}));
