@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
 from benchmarks.datasets import Dataset, Section
 from benchmarks.twin_language import Forward, adapted_chat_model, small_gpt
@@ -25,7 +26,7 @@ def text_model(name: str, texts: list[str], classes: int, device: str) -> tuple[
     tensors = {key: tensor.to(device) for key, tensor in encoded.items()}
 
     def forward(rows: torch.Tensor) -> torch.Tensor:
-        longest = int(lengths[rows].max())
+        longest = int(lengths[rows.cpu()].max())
         logits: torch.Tensor = model(**{k: t[rows, :longest] for k, t in tensors.items()}).logits
         return logits
 
@@ -47,10 +48,26 @@ def image_model(name: str, files: list[str], classes: int, device: str) -> tuple
     return model, lambda rows: model(normalize(pixels[rows] / 255))
 
 
+def untrained_image_model(
+    name: str, images: NDArray[Any], classes: int, device: str
+) -> tuple[Any, Forward]:
+    """One of torchvision's, which needs no download. The images are bytes, [N, H, W, 3]."""
+    import torchvision
+
+    model = torchvision.models.get_model(name, num_classes=classes)
+    model = model.to(device, memory_format=torch.channels_last)
+    pixels = torch.as_tensor(images, device=device)
+    return model, lambda rows: model(pixels[rows].movedim(-1, 1) / 255)
+
+
 def classifier(name: str, dataset: Dataset, device: str) -> tuple[Any, Forward]:
-    make = image_model if name.startswith("timm/") else text_model
     classes = int(dataset.targets.max()) + 1
-    model, forward = make(name, list(map(str, dataset.inputs)), classes, device)
+    owner, _, short_name = name.partition("/")
+    if owner == "torchvision":
+        model, forward = untrained_image_model(short_name, dataset.inputs, classes, device)
+    else:
+        make = image_model if owner == "timm" else text_model
+        model, forward = make(name, list(map(str, dataset.inputs)), classes, device)
     targets = torch.as_tensor(dataset.targets, device=device)
     return model, lambda rows: torch.nn.functional.cross_entropy(forward(rows), targets[rows])
 
@@ -67,7 +84,7 @@ class LargeModel:
 
     def batches(self, size: int) -> Iterator[torch.Tensor]:
         while True:
-            yield from torch.randperm(self.rows).split(size)
+            yield from torch.randperm(self.rows, device=self.device).split(size)
 
     def fit(self, train: Section) -> int:
         """AdamW with clipping and a linear schedule. Returns how many rows it has trained on."""

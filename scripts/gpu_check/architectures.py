@@ -15,9 +15,12 @@ SMALL_BERT = BLOCKS | {"model_type": "bert", "intermediate_size": 48, "initializ
 SMALL_BERT |= {"vocab_size": len(WORDS), "max_position_embeddings": 32}
 SMALL_DINOV2 = BLOCKS | {"model_type": "dinov2", "image_size": 20, "patch_size": 4}
 SMALL_DINOV2 |= {"mlp_ratio": 2, "initializer_range": 0.2}
-# transformers' defaults for these types are BERT-base and ResNet-50.
-BERT_BASE: Section = {"model_type": "bert"}
-RESNET_50: Section = {"model_type": "resnet"}
+
+
+def model_in(folder: Path, config: Section) -> Section:
+    (folder / "model").mkdir()
+    (folder / "model/config.json").write_text(json.dumps(config))
+    return {"pretrained": "./model", "from_scratch": True}
 
 
 def bitmap(pixels: np.ndarray[tuple[int, ...], np.dtype[np.uint8]]) -> bytes:
@@ -45,8 +48,7 @@ def write_rows(path: Path, count: int, longest: int) -> None:
 def architecture_job(config: Section, folder: Path, size: int, rows: int = ROWS) -> Section:
     """20 steps of plain SGD in fp32. `size` is a text's most words, or an image's side."""
     of_text = config["model_type"] == "bert"
-    (folder / "model").mkdir()
-    (folder / "model/config.json").write_text(json.dumps(config))
+    model = model_in(folder, config)
     data: Section = {"train": "train.csv", "validation": "validation.csv", "target": "label"}
     if of_text:
         (folder / "model/vocab.txt").write_text("\n".join(WORDS) + "\n")
@@ -57,4 +59,4 @@ def architecture_job(config: Section, folder: Path, size: int, rows: int = ROWS)
         write_rows(folder / data[split], count, size if of_text else 0)
     train: Section = {"epochs": 20, "max_steps": 20, "batch_size": BATCH, "precision": "fp32"}
     train |= {"optimizer": "sgd", "learning_rate": 0.1 if of_text else 0.05, "schedule": "constant"}
-    return {"data": data, "model": {"pretrained": "./model", "from_scratch": True}, "train": train}
+    return {"data": data, "model": model, "train": train}

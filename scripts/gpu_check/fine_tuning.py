@@ -1,27 +1,16 @@
-"""Transformers on a GPU: agreement with the CPU by each route of attention, and their speed."""
+"""Transformers on a GPU: agreement with the CPU by each route of attention."""
 
 from functools import partial
 
-from benchmarks.datasets import lasting
-from scripts.gpu_check.architectures import (
-    BERT_BASE,
-    RESNET_50,
-    SMALL_BERT,
-    SMALL_DINOV2,
-    architecture_job,
-)
+from scripts.gpu_check.architectures import SMALL_BERT, SMALL_DINOV2, architecture_job
 from scripts.gpu_check.check import Check
 from scripts.gpu_check.comparison import compare_with_cpu, train_on_gpu
 from scripts.gpu_check.host import Host
 from scripts.gpu_check.jobs import Section
 from scripts.gpu_check.outcome import Skip
 from scripts.gpu_check.ranks import require_two_workers, two_ranks_over_nccl
-from scripts.gpu_check.runs import ON_THE_FIRST_GPU, train
 from scripts.gpu_check.shell import Shell
-from scripts.gpu_check.speed import NOT_TIMED
 from scripts.gpu_check.weights import AFTER_20_STEPS, IN_BF16
-
-TIMED_STEPS = 60
 
 
 def agrees(config: Section, precision: str, host: Host, shell: Shell) -> str:
@@ -44,21 +33,6 @@ def on_two_ranks(host: Host, shell: Shell) -> str:
     return f"on {where}, {compare_with_cpu(host, shell, job, run, AFTER_20_STEPS)}"
 
 
-def timed(config: Section, size: int, host: Host, shell: Shell) -> str:
-    if host.simulated:
-        raise Skip(NOT_TIMED)
-    job = architecture_job(config, shell.folder, size, rows=256)
-    job["train"] = lasting({}, TIMED_STEPS)
-    title = f"{config['model_type']} at its published size"
-    train(
-        host, shell, job | {"train": lasting({}, 12)}, ON_THE_FIRST_GPU, timed=True, profile=title
-    )
-    run = train(host, shell, job, ON_THE_FIRST_GPU, timed=True)
-    found = f"{run.summary['samples_per_second']:,.0f} rows/s in {run.summary['precision']}"
-    run.require_no_fallback(host, lead=f"{found}, but ")
-    return found
-
-
 CHECKS = [
     *(
         Check(f"{name} in {precision}", 2, partial(agrees, config, precision), each_kind=True)
@@ -66,6 +40,4 @@ CHECKS = [
         for precision in ("fp32", "bf16")
     ),
     Check("BERT on two ranks", 5, on_two_ranks, most=60),
-    Check("BERT-base on up to 128 tokens", 6, partial(timed, BERT_BASE, 126), most=60),
-    Check("ResNet-50 on 224x224", 6, partial(timed, RESNET_50, 224), most=60),
 ]

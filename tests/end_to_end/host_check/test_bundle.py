@@ -36,6 +36,7 @@ from scripts.processes import processes_with, wait_until
 ON_A_SOUND_HOST = (
     {step: {"pass"} for step in make_steps([])}
     | {step: {"pass", "skip"} for step in ("training", "stand-by", "fine-tuning", "language")}
+    | {"large-models": {"skip"}}
     | {step: {"skip"} for step in ("speed", "sanitizer")}
 )
 # Covers each of its arguments up to `--` with an empty file or folder, then runs the rest.

@@ -35,8 +35,10 @@ void bind_operation(const op::SquaredNorm& o, Binding& b) {
 void bind_operation(const op::Loss& o, Binding& b) {
   kernel::Outputs outputs = outputs_of(o, b);
   outputs.targets = b.at<int>(o.targets) + o.first_target;
-  const std::int64_t blocks = std::min(divide_up(o.rows * outputs.lanes, kernel::kThreads),
-                                       b.kernel_for<kernel::Loss>().resident_blocks);
+  const std::int64_t width = b.width_for(o.outputs);
+  const std::int64_t blocks =
+      std::min(divide_up(o.rows * outputs.lanes, kernel::kThreads),
+               Binding::kWaves * b.kernel_for<kernel::Loss>(width).resident_blocks);
   const bool alone = blocks == 1;
   b.launch_threads(kernel::Loss{.feed = b.feed,
                                 .outputs = outputs,
@@ -44,7 +46,7 @@ void bind_operation(const op::Loss& o, Binding& b) {
                                 .block_totals = alone ? b.at<StepTotals>(o.step_totals)
                                                       : b.scratch<StepTotals>(),
                                 .accumulate = alone && o.accumulate},
-                   blocks * kernel::kThreads);
+                   blocks * kernel::kThreads, width);
   if (!alone)
     sum_columns({.data = b.scratch()}, blocks, kStepTotalsFloats, b.at(o.step_totals), o.accumulate,
                 b);

@@ -296,7 +296,7 @@ struct Outputs {
   LossKind kind;
 };
 
-/// Each block stores its own totals, in `block_totals` [blocks].
+/// Each block stores its own totals, in `block_totals` [blocks]. Vector.
 struct Loss {
   static constexpr const char* kKernel = "loss";
   const Feed* feed;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/backend/arithmetic/losses.h"
+#include "trainer/backend/cuda/kernels/packs.cuh"
 #include "trainer/backend/cuda/kernels/threads.cuh"
 
 namespace gpurun::kernel {
@@ -18,47 +19,76 @@ __device__ __forceinline__ Peak higher(Peak x, Peak y) {
 }
 
 /// One row's cross entropy, by a group of lanes. Class c is wanted with weight t[c], so the loss is
-/// -sum(t log p) and its gradient p sum(t) - t, which goes to use(index, gradient). The result has
-/// this thread's part of the loss.
-template <typename Use>
+/// -sum(t log p) and its gradient p sum(t) - t, which goes to use(index, gradients). The result has
+/// this thread's part of the loss. The rows of a vocabulary do not stay in the cache, so the peak
+/// and the sum below it are found in one pass.
+template <unsigned Width, typename Use>
 __device__ __forceinline__ RowScore cross_entropy(const Outputs& o, unsigned row, unsigned lane,
-                                                  unsigned width, const Use& use) {
+                                                  unsigned packs, const Use& use) {
+  constexpr float kLowest = -3e38F;
   const float spread = o.label_smoothing / static_cast<float>(o.width);
-  const unsigned start = row * o.width;
+  const unsigned start = row * (o.width / Width);
   const auto target = static_cast<const unsigned*>(o.targets)[row];
-  const auto wanted = [&](unsigned c) {
-    const float share = c == target ? spread + (1.0F - o.label_smoothing) : spread;
-    return o.class_weights != nullptr ? share * o.class_weights[c] : share;
+  const auto outputs = [&](unsigned i) { return load<Width>(o.x, start + i); };
+  const auto is_wanted = [&](unsigned i) { return spread > 0 || i == target / Width; };
+  const auto wanted = [&](unsigned i) {
+    const Pack<Width> shares = pack_of<Width>([&](unsigned k) {
+      return i * Width + k == target ? spread + (1.0F - o.label_smoothing) : spread;
+    });
+    return o.class_weights != nullptr ? shares * load<Width>(o.class_weights, i) : shares;
   };
-  Peak peak{0, -1};
-  for (unsigned c = lane; c < width; c += o.lanes)
-    peak = higher(peak, {o.x[start + c], static_cast<int>(c)});
-  peak = combine(peak, o.lanes, 1, [](Peak x, Peak y) { return higher(x, y); });
+  const auto powers = [](Pack<Width> x, float top) {
+    return pack_of<Width>([&](unsigned k) { return math::exp(x.at[k] - top); });
+  };
 
+  Peak peak{0, -1};
+  float top = kLowest;  // What this thread's powers are relative to.
   Pair<float> totals{0, 0};
-  for (unsigned c = lane; c < width; c += o.lanes) {
-    totals.first += math::exp(o.x[start + c] - peak.value);
-    totals.second += wanted(c);
-  }
-  totals = sum_over(totals, o.lanes);
+  for_each_loaded(lane, o.lanes, packs, outputs, [&](unsigned i, Pack<Width> x) {
+#pragma unroll
+    for (unsigned k = 0; k < Width; ++k) {
+      if (peak.index < 0 || x.at[k] > peak.value) peak = {x.at[k], static_cast<int>(i * Width + k)};
+    }
+    if (peak.value > top) {
+      totals.first *= math::exp(top - peak.value);
+      top = peak.value;
+    }
+    totals.first += total(powers(x, top));
+    if (is_wanted(i)) totals.second += total(wanted(i));
+  });
+  peak = combine(peak, o.lanes, 1, [](Peak x, Peak y) { return higher(x, y); });
+  totals =
+      sum_over(Pair<float>{totals.first * math::exp(top - peak.value), totals.second}, o.lanes);
+
   const float log_total = math::log(totals.first);
+  const Pack<Width> gain = filled<Width>(totals.second / totals.first);
   float loss = 0;
-  for (unsigned c = lane; c < width; c += o.lanes) {
-    const float below = o.x[start + c] - peak.value;
-    if (c == target || spread > 0) loss += wanted(c) * (log_total - below);
-    use(start + c, math::exp(below) * (totals.second / totals.first) - wanted(c));
-  }
+  for_each_loaded(lane, o.lanes, packs, outputs, [&](unsigned i, Pack<Width> x) {
+    Pack<Width> gradients = powers(x, peak.value) * gain;
+    if (is_wanted(i)) {
+      const Pack<Width> t = wanted(i);
+#pragma unroll
+      for (unsigned k = 0; k < Width; ++k) {
+        if (spread > 0 || i * Width + k == target)
+          loss += t.at[k] * (log_total - (x.at[k] - peak.value));
+      }
+      gradients = gradients - t;
+    }
+    use(start + i, gradients);
+  });
   return {loss, peak.index};
 }
 
 /// This thread's part of the loss and of the correct rows.
+template <unsigned Width>
 __device__ __forceinline__ Pair<float> classification(const Loss& a, float scale) {
   const Outputs& o = a.outputs;
   Pair<float> own{0, 0};
-  for_each_row(o.rows, o.width, o.lanes, [&](unsigned row, unsigned lane, unsigned width) {
-    const RowScore score = cross_entropy(o, row, lane, width, [&](unsigned at, float gradient) {
-      a.dx.store(at, scale * gradient);
-    });
+  for_each_row(o.rows, o.width / Width, o.lanes, [&](unsigned row, unsigned lane, unsigned packs) {
+    const RowScore score =
+        cross_entropy<Width>(o, row, lane, packs, [&](unsigned at, Pack<Width> gradients) {
+          store(a.dx, at, gradients * filled<Width>(scale));
+        });
     own.first += score.loss;
     if (lane == 0 && score.predicted == static_cast<const int*>(o.targets)[row]) own.second += 1;
   });
@@ -76,10 +106,11 @@ __device__ __forceinline__ Pair<float> regression(const Loss& a, float scale) {
   return own;
 }
 
-GPURUN_KERNEL(loss, Loss) {
+GPURUN_VECTOR_KERNEL(loss, Loss) {
   const float scale = a.feed->params.loss_scale;
-  const Pair<float> own =
-      a.outputs.kind == LossKind::cross_entropy ? classification(a, scale) : regression(a, scale);
+  const Pair<float> own = a.outputs.kind == LossKind::cross_entropy
+                              ? classification<Width>(a, scale)
+                              : regression(a, scale);
   const Pair<float> sums = sum_over(own, kThreads);
   if (threadIdx.x != 0) return;
   StepTotals& step_totals = a.block_totals[blockIdx.x];
@@ -97,7 +128,7 @@ GPURUN_KERNEL(score, Score) {
     return;
   }
   for_each_row(o.rows, o.width, o.lanes, [&](unsigned row, unsigned lane, unsigned width) {
-    RowScore score = cross_entropy(o, row, lane, width, [](unsigned, float) {});
+    RowScore score = cross_entropy<1>(o, row, lane, width, [](unsigned, Pack<1>) {});
     score.loss = sum_over(Pair<float>{score.loss, 0}, o.lanes).first;
     if (lane == 0 && width > 0) static_cast<RowScore*>(a.scores)[first + row] = score;
   });
