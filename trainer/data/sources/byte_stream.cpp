@@ -35,7 +35,8 @@ std::shared_ptr<PipeInput> PipeInput::of(Descriptor file, const struct stat& sta
   return pipe;
 }
 
-bool PipeInput::has_data(std::chrono::milliseconds timeout) const {
+bool PipeInput::has_data(std::size_t offset, std::chrono::milliseconds timeout) const {
+  if (offset < taken_ || ended_) return true;
   pollfd wanted{.fd = file_.get(), .events = POLLIN};
   return ::poll(&wanted, 1, static_cast<int>(timeout.count())) > 0;
 }
@@ -57,18 +58,16 @@ std::size_t PipeInput::take(std::span<char> buffer, const std::string& name) {
 
 std::size_t PipeInput::read_at(std::size_t offset, std::span<char> buffer,
                                const std::string& name) {
-  if (offset < kept_.size()) return kept_.copy(buffer.data(), buffer.size(), offset);
+  if (const std::size_t first = taken_ - kept_.size(); first <= offset && offset < taken_)
+    return kept_.copy(buffer.data(), buffer.size(), offset - first);
   if (offset != taken_) {
     refuse_data(name, "this is a pipe, and the data would have to be read a second time",
                 "save the data to a file, and name that");
   }
   const std::size_t count = take(buffer, name);
   taken_ += count;
-  if (taken_ <= kKeptBytes) {
-    kept_.append(buffer.data(), count);
-  } else {
-    std::string().swap(kept_);
-  }
+  if (kept_.size() + count > kKeptBytes) kept_.erase(0, kKeptBytes / 4);
+  kept_.append(buffer.data(), count);
   return count;
 }
 

@@ -14,8 +14,9 @@
 
 namespace gpurun {
 
-/// A pipe or terminal, which gives each byte once. Its first bytes are kept until a reader has
-/// passed them, so that its format can be detected before it is read through. One thread reads it.
+/// A pipe or terminal, which gives each byte once. Its latest bytes are kept, so that its format
+/// can be detected before it is read through, and several readers can go in step. One thread reads
+/// it.
 class PipeInput {
  public:
   static constexpr std::size_t kKeptBytes = 20U << 20U;
@@ -26,14 +27,14 @@ class PipeInput {
 
   /// Some of the bytes from `offset` on; none at the end. `name` is for errors.
   std::size_t read_at(std::size_t offset, std::span<char> buffer, const std::string& name);
-  /// Whether more bytes, or the end, come within `timeout`.
-  [[nodiscard]] bool has_data(std::chrono::milliseconds timeout) const;
+  /// Whether bytes from `offset` on, or the end, come within `timeout`.
+  [[nodiscard]] bool has_data(std::size_t offset, std::chrono::milliseconds timeout) const;
 
  private:
   std::size_t take(std::span<char> buffer, const std::string& name);
 
   Descriptor file_;
-  std::string kept_;
+  std::string kept_;  ///< The last of those that are taken.
   std::size_t taken_ = 0;
   bool ended_ = false;
 };

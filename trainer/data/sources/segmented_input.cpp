@@ -64,7 +64,9 @@ SegmentedInput::SegmentedInput(const fs::path& input, const std::string& encodin
 
 bool SegmentedInput::has_one_line() const { return after_line(segment_, 0) == segment_.size(); }
 
-bool SegmentedInput::would_wait() const { return pipe_ && !ended_ && !pipe_->has_data(kPause); }
+bool SegmentedInput::would_wait() const {
+  return pipe_ && !ended_ && !pipe_->has_data(received_, kPause);
+}
 
 void SegmentedInput::receive() {
   std::array<char, 1U << 16U> bytes;
@@ -81,7 +83,7 @@ void SegmentedInput::take_lines(std::chrono::milliseconds pause) {
   while (!ended_ && whole_lines(rest_) <= held && rest_.size() <= held + kLongestRow) receive();
   const auto deadline = std::chrono::steady_clock::now() + kLongestFilling;
   while (!ended_ && rest_.size() < held + kSegmentBytes &&
-         std::chrono::steady_clock::now() < deadline && pipe_->has_data(pause)) {
+         std::chrono::steady_clock::now() < deadline && pipe_->has_data(received_, pause)) {
     receive();
   }
   const std::size_t whole = whole_lines(rest_);
