@@ -43,12 +43,33 @@ Type<SourceSpec> further_source() {
   return type;
 }
 
+void check_folds(ValidationSpec& v, Reader& reader) {
+  using By = ValidationSpec::By;
+  if (v.folds == 0) return;
+  if (v.by == By::last) {
+    reader.report(reader.place("by"), "`folds` hold out every row in turn, and not just the last",
+                  "for a time series remove `folds`, since they would train on the future");
+  }
+  if (v.by == By::random && !v.column.empty()) {
+    v.by = By::group;
+    if (reader.given("by")) {
+      reader.report(reader.place("by"), "with a `column`, `folds` are made of whole groups",
+                    "remove `by` or `column`");
+    }
+  }
+  if (v.fold > v.folds) {
+    reader.report(reader.place("fold"), "there are only " + std::to_string(v.folds) + " folds",
+                  "folds count from 1");
+  }
+}
+
 Type<ValidationSpec> validation() {
   using V = ValidationSpec;
   const Type<V> split =
       Section<V>()
           .key("fraction", &V::fraction, number(kBelowOne), "The share of `train` to hold out.")
           .shorthand()
+          .only("one split", [](const V& v) { return v.folds == 0; })
           .key("by", &V::by,
                choice<V::By>(
                    {{"random", V::By::random}, {"last", V::By::last}, {"group", V::By::group}}),
@@ -56,7 +77,14 @@ Type<ValidationSpec> validation() {
           .key("column", &V::column, label("a column"),
                "What orders the rows for `last`, or names their group.")
           .by_default("none")
-          .only("`by: last` and `by: group`", [](const V& v) { return v.by != V::By::random; })
+          .only("`by: last`, `by: group` and `folds`",
+                [](const V& v) { return v.by != V::By::random || v.folds > 0; })
+          .key("folds", &V::folds, unless_empty(whole(2, V::kMostFolds)), "Cross-validates.")
+          .by_default("none")
+          .key("fold", &V::fold, unless_empty(whole(1, V::kMostFolds)), "The one to run.")
+          .by_default("all")
+          .only("`folds`", [](const V& v) { return v.folds > 0; })
+          .check(check_folds)
           .check([](const V& v, Reader& reader) {
             if (v.by != V::By::group || !v.column.empty()) return;
             reader.report(reader.place("by"), "`by: group` needs a `column`",

@@ -25,6 +25,9 @@ struct ValidationSpec {
   double fraction = 0.1;  ///< 0 for `none`.
   By by = By::random;
   std::string column;
+  static constexpr std::int64_t kMostFolds = 50;
+  std::int64_t folds = 0;  ///< If there are any, `fraction` does not apply.
+  std::int64_t fold = 0;   ///< The one that is held out, from 1; 0 for each in a run of its own.
 
   bool operator==(const ValidationSpec&) const = default;
 };

@@ -81,6 +81,10 @@ void check_job(const Job& job, Reader& reader) {
     reader.report(reader.place("data.train"), "`data.train` is an empty list",
                   "name the data to learn from");
   }
+  if (data.validation.folds > 0 && data.validation.fold == 0) {
+    reader.report(reader.place("data.validation.folds"), "a run trains one of the folds",
+                  "name it in `fold`");
+  }
   const bool validates = data.validation.source.given() || data.validation.fraction > 0;
   if (job.experiment.train.early_stopping && !validates) {
     reader.report(reader.place("train.early_stopping"),

@@ -56,6 +56,9 @@ struct Dataset {
   Records train;
   Records validation;
   Records test;
+  /// Under `validation.folds`, a byte for each row of the training files: its fold, from 1, or 0
+  /// if it has no target and so is in no split.
+  std::string row_folds;
   /// JSON text: all that is needed to turn a raw row into a record, for the weights file.
   std::string preprocessing;
   std::string fingerprint;  ///< A hash of the prepared content, whatever the files are called.

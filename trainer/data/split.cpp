@@ -154,11 +154,17 @@ std::string_view name_of(Split split) {
   return kNames[static_cast<std::size_t>(split)];
 }
 
-Holdout choose_holdout(const DataRequest& request, const SplitKeys& keys,
-                       std::vector<Notice>& notices) {
+Holdout choose_holdout(const DataRequest& request, const SplitKeys& keys, Dataset& dataset) {
   const ValidationSpec& spec = request.spec.validation;
   Holdout holdout{.held = std::vector<bool>(keys.rows)};
   if (spec.source.given() || spec.fraction <= 0) return holdout;
+  if (spec.folds > 0) {
+    dataset.row_folds = assign_folds(request, keys);
+    for (std::int64_t row = 0; row < keys.rows; ++row)
+      holdout.held[row] = dataset.row_folds[row] == spec.fold;
+    holdout.count = std::ranges::count(dataset.row_folds, spec.fold);
+    return holdout;
+  }
   const std::int64_t wanted = std::min<std::int64_t>(
       std::llround(spec.fraction * static_cast<double>(keys.rows)), keys.rows - 1);
   Random random(request.seed, RandomStream::split);
@@ -173,7 +179,7 @@ Holdout choose_holdout(const DataRequest& request, const SplitKeys& keys,
   }
   holdout.count = std::count(holdout.held.begin(), holdout.held.end(), true);
   if (holdout.count == 0) {
-    notices.push_back(
+    dataset.notices.push_back(
         {"no_validation_rows",
          fmt::format("with {}, none can be spared for validation", pluralize(keys.rows, "row")),
          "add rows, or name a file in `data.validation`"});

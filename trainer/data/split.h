@@ -41,8 +41,13 @@ struct Holdout {
   }
 };
 
-/// At least one row is left to train on, and a random choice leaves one of every class.
+/// At least one row is left to train on, and a random fraction leaves one of every class. Adds
+/// notices to `dataset`, and sets its `row_folds`.
 [[nodiscard]] Holdout choose_holdout(const DataRequest& request, const SplitKeys& keys,
-                                     std::vector<Notice>& notices);
+                                     Dataset& dataset);
+
+/// The fold of each row, from 1. No fold is empty, and each has about its share of every class. A
+/// group is in one fold, and so are the copies of a row.
+[[nodiscard]] std::string assign_folds(const DataRequest& request, const SplitKeys& keys);
 
 }  // namespace gpurun

@@ -53,6 +53,11 @@ void check_language_job(const DataRequest& request) {
     refuse_key(request.places.of(key), fmt::format("`{}` has no effect on a language model", key),
                "remove it");
   }
+  if (spec.validation.folds > 0) {
+    refuse_key(request.places.of("data.validation.folds"),
+               "folds predict a target for each row, and a language model has none",
+               "hold out a fraction, or name a file in `data.validation`");
+  }
   if (!spec.validation.column.empty()) {
     refuse_key(request.places.of("data.validation.column"),
                "a language model's validation rows are not chosen by a column",

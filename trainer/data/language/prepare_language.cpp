@@ -128,7 +128,7 @@ Holdout hold_out(const Corpus& corpus, const DataRequest& request, Dataset& data
       return hashes;
     };
   }
-  return choose_holdout(request, keys, dataset.notices);
+  return choose_holdout(request, keys, dataset);
 }
 
 /// The most frequent characters or words of the rows that are trained on.

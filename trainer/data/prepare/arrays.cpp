@@ -164,7 +164,7 @@ void prepare_arrays(const DataRequest& request, const Sources& sources, const fs
     return hash_rows(inputs);
   };
   const Holdout holdout = choose_holdout(
-      request, {.rows = rows[0], .classes = row_classes, .hash_inputs = hashes}, dataset.notices);
+      request, {.rows = rows[0], .classes = row_classes, .hash_inputs = hashes}, dataset);
   if (current && regression) encoder.fit(moments_of(training_targets, holdout));
   if (current && request.inherited_preprocessing.empty())
     fit_array_scalings(train.inputs, scratch, holdout, preprocessing);

@@ -106,8 +106,7 @@ FolderRows label_examples(const DataRequest& request, const Sources& sources, Da
     if (split == Split::train) {
       const std::vector<double> places = places_in_class(labels, classes.names().size());
       const auto hashes = [&] { return hash_files(examples.paths, sources.kind, request); };
-      holdout =
-          choose_holdout(request, {std::ssize(labels), labels, places, hashes}, dataset.notices);
+      holdout = choose_holdout(request, {std::ssize(labels), labels, places, hashes}, dataset);
     }
     for (std::int64_t i = 0; i < std::ssize(labels); ++i) {
       const Split goal = split == Split::train ? holdout.split_of(i) : split;

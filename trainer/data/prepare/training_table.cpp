@@ -47,6 +47,17 @@ std::int64_t count_scored_rows(const Table& table, Split split, const TargetEnco
   return rows;
 }
 
+/// The folds of the rows that have a target, with a 0 in the place of each other row.
+std::string with_rows_left_out(std::string_view folds, const Table& table,
+                               const TargetEncoder& targets) {
+  std::string all;
+  for (TableRows row(table); row.next();) {
+    all += targets.is_missing(row) || folds.empty() ? '\0' : folds.front();
+    if (all.back() != 0) folds.remove_prefix(1);
+  }
+  return all.append(folds);
+}
+
 std::string describe(const TargetInfo& target) {
   if (target.task == Task::regression) return "target, number";
   return fmt::format("target, {} class{}", format_count(target.outputs()),
@@ -82,7 +93,9 @@ TrainingTable::TrainingTable(const DataRequest& job, const Sources& sources, Pro
   holdout = choose_holdout(job,
                            {rows, row_classes, profile.split_keys,
                             [&] { return hash_others ? hash_others(*this) : hash_inputs(*this); }},
-                           dataset.notices);
+                           dataset);
+  if (!dataset.row_folds.empty() && profile.rows_without_target > 0)
+    dataset.row_folds = with_rows_left_out(dataset.row_folds, table, targets);
   fit_targets();
   counts = {rows - holdout.count, holdout.count, 0};
   for (const auto& [split, other] : scored) {

@@ -64,6 +64,13 @@ DataSpec detected_from(const Json& json) {
   return spec;
 }
 
+/// Between `Dataset::row_folds` and plain characters.
+std::string shifted(std::string bytes, int by) {
+  static_assert('0' + ValidationSpec::kMostFolds <= '~');
+  for (char& byte : bytes) byte = static_cast<char>(byte + by);
+  return bytes;
+}
+
 }  // namespace
 
 std::string write_description(const Dataset& dataset) {
@@ -82,6 +89,7 @@ std::string write_description(const Dataset& dataset) {
                            {"preprocessing", apart ? "" : dataset.preprocessing},
                            {"detected", detected_in(dataset.resolved)},
                            {"columns", columns},
+                           {"folds", shifted(dataset.row_folds, '0')},
                            {"notices", list_of(dataset.notices)},
                            {"warnings", list_of(dataset.warnings)}});
   if (apart) text.append("\n").append(dataset.preprocessing);
@@ -105,6 +113,7 @@ Dataset read_description(std::string_view json) {
     const auto parts = entry.get<Strings>();
     dataset.columns.push_back({parts.at(0), parts.at(1)});
   }
+  dataset.row_folds = shifted(parsed.value("folds", ""), -'0');
   dataset.notices = notices_from(parsed.at("notices"));
   dataset.warnings = notices_from(parsed.at("warnings"));
   return dataset;
