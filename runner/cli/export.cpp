@@ -17,6 +17,7 @@
 #include "trainer/data/sources/array/array_reader.h"
 #include "trainer/export/huggingface.h"
 #include "trainer/export/peft.h"
+#include "trainer/predict/average.h"
 
 namespace gpurun {
 namespace {
@@ -129,7 +130,8 @@ int export_command(const ExportArguments& arguments, Console& console) {
                "can load the run's model.safetensors as it is");
   }
   const fs::path weights = find_weights(arguments.model, console);
-  const StoredModel model{SafetensorsFile(weights)};
+  const std::vector<StoredModel> models = open_models(SafetensorsFile(weights));
+  const StoredModel& model = models.front();
   if (model.preprocessing().language) {
     refuse_key(weights.string(), "a language model is not exported to ONNX",
                "use `gpurun generate`, or for a fine-tuned one --format huggingface");
@@ -139,11 +141,14 @@ int export_command(const ExportArguments& arguments, Console& console) {
     refuse_data(weights.string(),
                 fmt::format("the model takes {}, and an ONNX file holds at most 2 GiB",
                             format_bytes(bytes)),
-                model.description() ? "export it with --format huggingface"
-                                    : "load model.safetensors with PyTorch, whose layouts it has");
+                models.size() > 1 ? "export one fold, such as fold-1 in the run's folder"
+                : model.description()
+                    ? "export it with --format huggingface"
+                    : "load model.safetensors with PyTorch, whose layouts it has");
   };
-  refuse_if_too_large(model.network().layout.total_floats * std::int64_t{sizeof(float)});
-  const onnx::Export exported = onnx::export_model(model, array_axes_of(weights.parent_path()));
+  refuse_if_too_large(std::ssize(models) * model.network().layout.total_floats *
+                      std::int64_t{sizeof(float)});
+  const onnx::Export exported = onnx::export_model(models, array_axes_of(weights.parent_path()));
   refuse_if_too_large(std::ssize(exported.bytes));
   OutputFile output(path, [&](const fs::path& file) {
     std::error_code ignored;

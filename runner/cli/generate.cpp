@@ -71,7 +71,7 @@ int generate_command(const GenerateArguments& arguments, Console& console) {
   console.show_status("");
   if (!quiet) console.print(fmt::format("Model: {}\n", escape(display_path(where).string())));
 
-  Predictor predictor(model, weights, where, predictor_options(arguments.common), console);
+  Predictor predictor({&model, 1}, weights, where, predictor_options(arguments.common), console);
   Generator generator(model, predictor, {arguments.temperature, arguments.top_p, arguments.seed},
                       arguments.max_tokens, console);
   OutputFile output("", [](const std::filesystem::path&) { return false; });

@@ -13,6 +13,7 @@
 #include "runner/plan/gpu_choice.h"
 #include "runner/plan/gpu_plan.h"
 #include "runner/supervise/gpu_reservation.h"
+#include "trainer/predict/average.h"
 
 namespace gpurun {
 namespace {
@@ -33,18 +34,19 @@ constexpr double kStartSeconds = 90;
 
 }  // namespace
 
-Predictor::Predictor(const StoredModel& model, std::string_view weights, std::string where,
-                     Options options, Console& console)
-    : model_(model),
+Predictor::Predictor(std::span<const StoredModel> models, std::string_view weights,
+                     std::string where, Options options, Console& console)
+    : models_(models),
+      model_(models.front()),
       weights_(weights),
       where_(std::move(where)),
-      options_(options),
+      options_(std::move(options)),
       console_(console),
       process_(std::in_place),
       host_(probe_host()),
       threads_(divide_cpus({.workers = 1}, host_).threads),
-      batch_rows_(model.rows_at_once()),
-      row_operations_(model.operations_per_row()) {}
+      batch_rows_(model_.rows_at_once()),
+      row_operations_(model_.operations_per_row()) {}
 
 std::int64_t Predictor::chunk_rows() const {
   const std::int64_t row_bytes =
@@ -71,9 +73,10 @@ void Predictor::start(OpenModel open, const std::string& description) {
   open.weights = weights_;
   process_->open(std::move(open));
   if (options_.quiet) return;
-  console_.print(fmt::format("Device{}: {}\n",
-                             rows_ > 0 ? ", from row " + format_count(rows_ + 1) : "",
-                             escape(description)));
+  console_.print(
+      fmt::format("Device{}: {}\n",
+                  rows_ > 0 ? ", from row " + format_count(rows_ / std::ssize(models_) + 1) : "",
+                  escape(description)));
 }
 
 void Predictor::use_cpu(const std::string& reason) {
@@ -96,6 +99,10 @@ void Predictor::use_gpu(const Gpu& gpu) {
 const GpuSurvey& Predictor::lease_a_gpu() {
   if (!cluster_) {
     job_.resources = {.device = options_.device, .gpus = {.count = 1}};
+    if (!options_.gpus.empty()) {
+      job_.resources.gpus = {.listed = options_.gpus};
+      job_.resources.workers = 1;
+    }
     if (options_.device != Device::gpu) job_.resources.wait = std::chrono::seconds(0);
     cluster_.emplace(job_, Cluster::LinePrinter(), this_host_alone());
   }
@@ -148,8 +155,16 @@ void Predictor::step_down(const Gpu& gpu, const Error& error) {
   choose_device();
 }
 
-std::vector<float> Predictor::compute(const std::string& inputs) {
-  const std::int64_t rows = std::ssize(inputs) / model_.format().input_bytes();
+std::vector<float> Predictor::compute_average(std::span<const std::string> inputs) {
+  if (models_.size() == 1) return compute(inputs.front());
+  OutputAverage average(model_.target());
+  for (std::size_t i = 0; i < models_.size(); ++i)
+    average.add(compute(inputs[i], i), models_[i].target());
+  return average.outputs();
+}
+
+std::vector<float> Predictor::compute(const std::string& inputs, std::size_t member) {
+  const std::int64_t rows = std::ssize(inputs) / models_[member].format().input_bytes();
   const bool wants_gpu =
       options_.device == Device::gpu || (options_.device == Device::automatic &&
                                          is_worth_a_gpu(std::max(expected_rows_, rows_ + rows)));
@@ -167,9 +182,9 @@ std::vector<float> Predictor::compute(const std::string& inputs) {
       (static_cast<double>(rows) * row_operations_ + batch_operations) / kLeastOperationsPerSecond);
   while (true) {
     try {
-      std::vector<float> outputs =
-          process_->compute({.inputs = inputs, .singly = singly_}, timeout,
-                            [this](const Notice& fallback) { announce(fallback); });
+      std::vector<float> outputs = process_->compute(
+          {.inputs = inputs, .singly = singly_, .member = static_cast<int>(member)}, timeout,
+          [this](const Notice& fallback) { announce(fallback); });
       rows_ += rows;
       return outputs;
     } catch (const Error& error) {

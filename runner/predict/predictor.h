@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,21 +24,25 @@ class Predictor {
  public:
   struct Options {
     ResourcesSpec::Device device = ResourcesSpec::Device::automatic;
-    bool quiet = false;  ///< Tell only of steps down.
+    bool quiet = false;             ///< Tell only of steps down.
+    std::vector<std::string> gpus;  ///< Those that it may choose from, as in a job; empty for all.
   };
 
-  /// `weights` are the bytes of the model's file, which `where` names.
-  Predictor(const StoredModel& model, std::string_view weights, std::string where, Options options,
-            Console& console);
+  /// `weights` are the bytes of the file of these `models`, which `where` names.
+  Predictor(std::span<const StoredModel> models, std::string_view weights, std::string where,
+            Options options, Console& console);
 
   /// The threads that this process may use.
   [[nodiscard]] int threads() const { return threads_; }
   /// How many rows `compute` should be given, while there are as many.
   [[nodiscard]] std::int64_t chunk_rows() const;
-  /// Says how many rows will come in all.
-  void expect(std::int64_t rows) { expected_rows_ = rows; }
-  /// The outputs of whole records, row after row.
-  [[nodiscard]] std::vector<float> compute(const std::string& inputs);
+  /// Says how many rows will come in all, each for every one of the models.
+  void expect(std::int64_t rows) { expected_rows_ = rows * std::ssize(models_); }
+  /// One model's outputs for whole records of its own, row after row.
+  [[nodiscard]] std::vector<float> compute(const std::string& inputs, std::size_t member = 0);
+  /// The outputs of the models' average, as the first would give them. `inputs` has the records of
+  /// the same rows for each model.
+  [[nodiscard]] std::vector<float> compute_average(std::span<const std::string> inputs);
 
  private:
   [[nodiscard]] bool is_worth_a_gpu(std::int64_t rows) const;
@@ -50,7 +55,8 @@ class Predictor {
   void step_down(const Gpu& gpu, const Error& error);
   void announce(const Notice& fallback);
 
-  const StoredModel& model_;
+  std::span<const StoredModel> models_;
+  const StoredModel& model_;  ///< The first, which the others are much like.
   std::string_view weights_;
   std::string where_;
   Options options_;
@@ -68,7 +74,7 @@ class Predictor {
   std::optional<Gpu> gpu_;
   std::vector<Notice> announced_;
   std::int64_t expected_rows_ = 0;
-  std::int64_t rows_ = 0;  ///< Done.
+  std::int64_t rows_ = 0;  ///< Done, counting a row once for each model.
   bool singly_ = true;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,9 @@ struct Export {
   Port output;
 };
 
-/// The model with its preprocessing. `array_axes` are as for `export_array`.
-[[nodiscard]] Export export_model(const StoredModel& model, const std::optional<Ints>& array_axes);
+/// A model with its preprocessing, or the average of several. `array_axes` are as for
+/// `export_array`.
+[[nodiscard]] Export export_model(std::span<const StoredModel> models,
+                                  const std::optional<Ints>& array_axes);
 
 }  // namespace gpurun::onnx

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "common/core/version.h"
@@ -72,7 +73,14 @@ Protobuf value_info(const Port& port) {
 
 }  // namespace
 
+void Writer::begin_part(std::string prefix) {
+  prefix_ = std::move(prefix);
+  inputs_of_part_.clear();
+}
+
 std::string Writer::input(const Port& port) {
+  inputs_of_part_.push_back(port);
+  if (!prefix_.empty() && std::ranges::count(inputs_, port.name, &Port::name) > 0) return port.name;
   graph_.message(graph_field::kInput, value_info(port));
   return inputs_.emplace_back(port).name;
 }
@@ -109,7 +117,7 @@ std::string Writer::look_up(const std::string& strings, Names keys, Ints ids, st
 
 std::string Writer::weights(const std::string& name, const Ints& shape,
                             std::span<const float> values) {
-  return constant("gpurun/" + name, Type::float32, shape, std::as_bytes(values));
+  return constant("gpurun/" + prefix_ + name, Type::float32, shape, std::as_bytes(values));
 }
 
 std::string Writer::floats(std::span<const float> values) {

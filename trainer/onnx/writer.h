@@ -26,6 +26,8 @@ struct Port {
   Type type = Type::float32;
   Ints axes;
   std::string meaning;
+
+  bool operator==(const Port&) const = default;
 };
 
 /// A setting of a node, named as ONNX's operator names it.
@@ -37,6 +39,9 @@ struct Attribute {
 /// An ONNX model of opset 17, being written. Values are known by their names.
 class Writer {
  public:
+  /// Begins a part, such as one member of an average. Its weights' names get the `prefix`.
+  void begin_part(std::string prefix);
+  /// An input of an earlier part is shared, if it has that name.
   std::string input(const Port& port);
   void output(const std::string& value, const Port& port);
 
@@ -58,6 +63,8 @@ class Writer {
   std::string scalar(std::int64_t value);
 
   [[nodiscard]] const std::vector<Port>& inputs() const { return inputs_; }
+  /// Those that the current part has asked for.
+  [[nodiscard]] const std::vector<Port>& inputs_of_part() const { return inputs_of_part_; }
   /// The bytes of the file.
   [[nodiscard]] std::string model(
       const std::vector<std::pair<std::string, std::string>>& metadata) const;
@@ -71,6 +78,8 @@ class Writer {
 
   Protobuf graph_;
   std::vector<Port> inputs_;
+  std::vector<Port> inputs_of_part_;
+  std::string prefix_;
   int names_ = 0;
   bool looks_up_ = false;
 };

@@ -32,6 +32,7 @@ struct Compute {
   std::string inputs;  ///< Whole records.
   /// Each row by itself, in place of one batch that is filled up with copies.
   bool singly = false;
+  int member = 0;  ///< Which of an average's models the records are for.
 };
 
 /// The model's outputs for that chunk. A language model is given one row, and scores its next
@@ -54,6 +55,7 @@ inline void describe(Fields fields, OpenModel& open) {
 
 inline void describe(Fields fields, Compute& compute) {
   fields("singly", compute.singly);
+  fields("member", compute.member);
   fields.payload(compute.inputs);
 }
 

@@ -106,6 +106,20 @@ void SafetensorsFile::read_header(std::string_view bytes) {
   }
 }
 
+SafetensorsFile SafetensorsFile::part(std::string_view prefix) const {
+  SafetensorsFile part;
+  part.where_ = where_;
+  part.file_ = file_;
+  for (const auto& [key, value] : metadata_) {
+    if (key.starts_with(prefix)) part.metadata_[key.substr(prefix.size())] = value;
+    if (key.find('.') == std::string::npos) part.metadata_.try_emplace(key, value);
+  }
+  for (const auto& [name, entry] : entries_) {
+    if (name.starts_with(prefix)) part.entries_[name.substr(prefix.size())] = entry;
+  }
+  return part;
+}
+
 void SafetensorsFile::read(const std::string& name, std::int64_t first, std::span<float> values,
                            Integers integers) const {
   const Entry& entry = entries_.at(name);

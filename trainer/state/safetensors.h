@@ -33,12 +33,16 @@ class SafetensorsFile {
   [[nodiscard]] const std::string& where() const { return where_; }
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
   [[nodiscard]] const std::map<std::string, Entry>& entries() const { return entries_; }
+  /// The tensors and metadata whose names begin with `prefix`, without it. The part also has the
+  /// metadata whose keys have no dot.
+  [[nodiscard]] SafetensorsFile part(std::string_view prefix) const;
   /// Fills `values` from an F16, BF16, F32 or F64 tensor, beginning with its `first`. They must all
   /// be finite. Booleans count as integers.
   void read(const std::string& name, std::int64_t first, std::span<float> values,
             Integers integers = Integers::refused) const;
 
  private:
+  SafetensorsFile() = default;
   void read_header(std::string_view bytes);
 
   std::string where_;

@@ -11,12 +11,20 @@
 #include "trainer/data/encoders/targets.h"
 #include "trainer/data/refuse.h"
 #include "trainer/layers/layer_schema.h"
+#include "trainer/state/average_file.h"
 #include "trainer/state/output_matching.h"
 
 namespace gpurun {
 namespace {
 
 constexpr std::size_t kMostListed = 8;
+
+std::optional<ModelMetadata> metadata_of_one_model(const SafetensorsFile& file) {
+  if (!is_average(file)) return read_model_metadata(file);
+  refuse_data(file.where(), "this is the average of several folds' models, and one is needed here",
+              "name that of a fold, such as fold-1/model.safetensors in the run's folder; or train "
+              "without `folds`");
+}
 
 /// Throws unless all of its values can be read.
 void check_values(const SafetensorsFile& file, const Parameter& stored) {
@@ -91,7 +99,7 @@ std::string shape_text(const std::vector<std::int64_t>& shape) {
 WeightsFile::WeightsFile(const std::filesystem::path& path) : WeightsFile(SafetensorsFile(path)) {}
 
 WeightsFile::WeightsFile(SafetensorsFile file)
-    : file_(std::move(file)), metadata_(read_model_metadata(file_)) {}
+    : file_(std::move(file)), metadata_(metadata_of_one_model(file_)) {}
 
 bool WeightsFile::matched_by_name(const Parameter& parameter) const {
   return metadata_ && parameter.per_output;

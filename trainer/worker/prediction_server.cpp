@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <deque>
 #include <memory>
 #include <new>
 #include <optional>
@@ -20,6 +21,7 @@
 #include "trainer/predict/messages.h"
 #include "trainer/predict/stored_model.h"
 #include "trainer/program/workspace.h"
+#include "trainer/state/average_file.h"
 #include "trainer/train/continuation.h"
 
 namespace gpurun {
@@ -30,11 +32,8 @@ constexpr std::chrono::seconds kLastWordsTimeout{5};
 /// A stored model on one device.
 class LoadedModel {
  public:
-  LoadedModel(OpenModel open, Channel& channel)
-      : open_(std::move(open)),
-        channel_(channel),
-        model_(SafetensorsFile(open_.weights, open_.where)),
-        communicator_(make_single_communicator()) {}
+  LoadedModel(const SafetensorsFile& file, const OpenModel& open, Channel& channel)
+      : open_(open), channel_(channel), model_(file), communicator_(make_single_communicator()) {}
 
   Computed compute(const Compute& request) {
     if (!backend_) start_device();
@@ -157,7 +156,7 @@ class LoadedModel {
     return true;
   }
 
-  OpenModel open_;
+  const OpenModel& open_;
   Channel& channel_;
   StoredModel model_;
   std::unique_ptr<Communicator> communicator_;
@@ -168,6 +167,17 @@ class LoadedModel {
   std::vector<std::uint32_t> rows_;
 };
 
+/// The models of a weights file. Each takes its place on the device when it is first asked.
+struct LoadedFile {
+  LoadedFile(OpenModel opened, Channel& channel) : open(std::move(opened)) {
+    for (const SafetensorsFile& member : members_of(SafetensorsFile(open.weights, open.where)))
+      models.emplace_back(member, open, channel);
+  }
+
+  OpenModel open;
+  std::deque<LoadedModel> models;
+};
+
 void check_version(const OpenModel& open) {
   if (open.version == version()) return;
   throw Error(
@@ -176,7 +186,7 @@ void check_version(const OpenModel& open) {
        .remedy = "install both from the same release"});
 }
 
-void serve(Channel& channel, std::optional<LoadedModel>& engine) {
+void serve(Channel& channel, std::optional<LoadedFile>& engine) {
   // Input may pause for any time. This process ends with gpurun, which holds the deadlines.
   while (!channel.ended()) {
     std::vector<pollfd> watched;
@@ -188,7 +198,8 @@ void serve(Channel& channel, std::optional<LoadedModel>& engine) {
         check_version(open);
         engine.emplace(std::move(open), channel);
       } else if (engine) {
-        channel.send(encode(engine->compute(decode<Compute>(std::move(frame)))));
+        const auto request = decode<Compute>(std::move(frame));
+        channel.send(encode(engine->models.at(request.member).compute(request)));
       }
     }
   }
@@ -198,7 +209,7 @@ void serve(Channel& channel, std::optional<LoadedModel>& engine) {
 
 int serve_predictions() {
   Channel channel{Descriptor(STDIN_FILENO)};
-  std::optional<LoadedModel> engine;
+  std::optional<LoadedFile> engine;
   std::vector<Diagnosis> failure;
   try {
     serve(channel, engine);
