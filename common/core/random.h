@@ -12,7 +12,8 @@ enum class RandomStream : std::uint32_t {
   shuffle = 2,
   weights = 3,
   dropout = 4,
-  augment = 5
+  augment = 5,
+  importance = 6
 };
 
 /// A stream of random numbers that is the same on every platform and standard library.

@@ -23,6 +23,22 @@ struct ClassScore {
   double precision = 0;
   double recall = 0;
   double f1 = 0;
+  std::optional<double> auc;  ///< Against the rest. A class of no rows, or of all, has neither.
+  std::optional<double> average_precision;
+};
+
+/// The corners of one class's curve, from (0, 0) to (1, 1), to within a hundredth.
+struct RocCurve {
+  std::string name;
+  std::vector<double> false_positive_rate;
+  std::vector<double> true_positive_rate;
+};
+
+/// The answers whose probability is in one tenth of its range.
+struct CalibrationBin {
+  std::int64_t answers = 0;
+  double predicted = 0;  ///< Their mean probability.
+  double observed = 0;   ///< The share of them that was true.
 };
 
 /// One target of a regression in some rows, evenly spread over a split, in its own units.
@@ -39,16 +55,26 @@ struct Scores {
   double loss = 0;
   std::optional<double> accuracy;
   std::optional<double> macro_f1;
+  std::optional<double> auc;
+  std::optional<double> average_precision;
   std::optional<double> rmse;
   std::optional<double> mae;
   std::optional<double> r2;
   std::vector<ClassScore> per_class;
   std::vector<std::vector<std::int64_t>> confusion;  ///< [true class][predicted class]
   std::vector<PredictionSample> comparisons;         ///< Of the first few targets.
-  std::int64_t tokens = 0;  ///< Those that a language model's loss is the mean over.
+  std::int64_t tokens = 0;    ///< Those that a language model's loss is the mean over.
+  std::vector<RocCurve> roc;  ///< Of the second of two classes, or else of the few weakest.
+  std::vector<CalibrationBin> calibration;
 };
 
-/// One line of `metrics.jsonl`; it has no `per_class`, `confusion` or `comparisons`.
+/// The rise in the validation loss when a column of a table is shuffled.
+struct ColumnImportance {
+  std::string name;
+  double rise = 0;
+};
+
+/// One line of `metrics.jsonl`; its scores are only single numbers.
 struct MetricsRecord {
   std::int64_t step = 0;
   std::int64_t epoch = 0;
@@ -137,6 +163,9 @@ struct TrainingOutcome {
   std::optional<Scores> validation;  ///< Of the weights that were kept.
   std::optional<Scores> test;
   std::vector<SampleAnswer> answers;
+  std::optional<Scores> validation_baseline;  ///< Of the trivial model, on the same rows.
+  std::optional<Scores> test_baseline;
+  std::vector<ColumnImportance> importance;  ///< The highest first.
 };
 
 }  // namespace gpurun

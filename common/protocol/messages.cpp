@@ -23,10 +23,13 @@ GPURUN_FIELDS(SampleAnswer, prompt, expected, answer);
 GPURUN_FIELDS(GpuRole, uuid, cublas, cudnn, nccl, workspace_bytes, resident, graphs, autotune,
               urgent_sums);
 GPURUN_FIELDS(WorkerRole, speed, micro_batch, threads, cpus, gpu);
-GPURUN_FIELDS(ClassScore, name, rows, precision, recall, f1);
+GPURUN_FIELDS(ClassScore, name, rows, precision, recall, f1, auc, average_precision);
+GPURUN_FIELDS(RocCurve, name, false_positive_rate, true_positive_rate);
+GPURUN_FIELDS(CalibrationBin, answers, predicted, observed);
+GPURUN_FIELDS(ColumnImportance, name, rise);
 GPURUN_FIELDS(PredictionSample, name, actual, predicted);
-GPURUN_FIELDS(Scores, rows, loss, accuracy, macro_f1, rmse, mae, r2, per_class, confusion,
-              comparisons, tokens);
+GPURUN_FIELDS(Scores, rows, loss, accuracy, macro_f1, auc, average_precision, rmse, mae, r2,
+              per_class, confusion, comparisons, tokens, roc, calibration);
 GPURUN_FIELDS(MetricsRecord, step, epoch, split, scores, learning_rate);
 GPURUN_FIELDS(Timing, loop, input, compute, communication, evaluation, checkpoint);
 GPURUN_FIELDS(WorkDone, samples, seconds);
@@ -34,7 +37,7 @@ GPURUN_FIELDS(StepTimes, step, alone, one_row, on_cpu);
 GPURUN_FIELDS(Span, name, method, step, start, seconds, flops);
 GPURUN_FIELDS(TrainingOutcome, stopped, stopped_early, steps, epochs, kept_epoch, samples,
               micro_batch, peak_bytes, seconds, timed_steps, flops, checkpoints, pace, profile,
-              validation, test, answers);
+              validation, test, answers, validation_baseline, test_baseline, importance);
 GPURUN_FIELDS(Progress, step, epoch, rows, loss, learning_rate);
 GPURUN_FIELDS(CheckpointInterval, seconds, steps, stretches);
 GPURUN_FIELDS(Assignment, experiment, places, starting_weights, description, store, workers,

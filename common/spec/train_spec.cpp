@@ -87,6 +87,22 @@ Type<ClassWeightsSpec> class_weights() {
                 [](const W& weights) { return !weights.balanced && weights.by_class.empty(); });
 }
 
+/// It is left out of a written job that goes by the loss.
+Type<std::string_view> metric() {
+  auto type = choice<std::string_view>({{"loss", "loss"},
+                                        {"accuracy", "accuracy"},
+                                        {"macro_f1", "macro_f1"},
+                                        {"auc", "auc"},
+                                        {"average_precision", "average_precision"},
+                                        {"rmse", "rmse"},
+                                        {"mae", "mae"},
+                                        {"r2", "r2"}});
+  type.write = [write = type.write](std::string_view key) {
+    return key == "loss" ? Node{} : write(key);
+  };
+  return type;
+}
+
 /// The type of a key that can be one of `TrainSpec::open_keys`.
 template <typename Member>
 Type<TrainSpec> unless_open(const char* key, Member TrainSpec::*field, const Type<Member>& type) {
@@ -154,11 +170,13 @@ Type<TrainSpec> train_section() {
                        word_or("none", number({.least = 0, .most = 1e12, .without_least = true}))),
            "A longer gradient is scaled down to this length.")
       .key("early_stopping", &T::early_stopping, word_or("none", whole(1, kMostEpochs)),
-           "Stop after this many epochs without a better validation loss.")
+           "Stop after this many epochs without a better `metric`.")
       .key("keep", &T::keep,
            word_or("auto", choice<Keep>({{"best", Keep::best}, {"last", Keep::last}})),
-           "The weights to end with. `auto` is `best` by validation loss under `epochs: auto` or "
+           "The weights to end with. `auto` is `best` under `epochs: auto` or "
            "`early_stopping`, else `last`.")
+      .key("metric", &T::metric, metric(), "The validation score that tells the best.")
+      .by_default("`loss`")
       .key("precision", &T::precision,
            word_or("auto", choice<Precision>({{"fp32", Precision::fp32},
                                               {"tf32", Precision::tf32},

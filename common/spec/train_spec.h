@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 
 #include "common/core/model_enums.h"
 
@@ -43,7 +44,7 @@ struct ClassWeightsSpec {
 };
 
 enum class Precision { fp32, tf32, bf16 };
-/// Which weights a run ends with: those with the lowest validation loss, or the last step's.
+/// Which weights a run ends with: those with the best validation score, or the last step's.
 enum class Keep { best, last };
 
 /// The `train` section. An empty optional is `auto` or `none`.
@@ -61,6 +62,8 @@ struct TrainSpec {
   std::optional<double> clip_norm;
   std::optional<std::int64_t> early_stopping;
   std::optional<Keep> keep;  ///< `auto`: best under `epochs: auto` or `early_stopping`.
+  /// The validation score that tells the best epoch and trial. It is always of a literal.
+  std::string_view metric = "loss";
   std::optional<Precision> precision;
   std::uint64_t seed = 0;
   bool shuffle = true;

@@ -216,6 +216,7 @@ int run_sweep(const Job& job, const RunArguments& arguments, const RunRequest& r
   open_logs(job, place->folder.path(), console);
   SweepReporter reporter(*place, plan, prepared.warnings,
                          {.by_loss = losses_compare(*job.sweep),
+                          .metric = common_metric(*job.sweep),
                           .quiet = arguments.quiet,
                           .command = request.invocation,
                           .more_warnings = [&] { return mirror.take_warnings(); }},

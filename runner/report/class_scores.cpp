@@ -52,11 +52,17 @@ std::string describe_each(std::vector<ClassScore> classes, const Names& names) {
     classes.resize(kMostClasses);
   }
   std::vector<Names> rows = {{"class", "rows", "precision", "recall", "f1"}};
+  const bool ranked =
+      std::ranges::any_of(classes, [](const ClassScore& c) { return c.auc.has_value(); });
+  if (ranked) rows.front().insert(rows.front().end(), {"auc", "average precision"});
   for (const ClassScore& score : classes) {
     rows.push_back({score.name, format_count(score.rows), fmt::format("{:.4f}", score.precision),
                     fmt::format("{:.4f}", score.recall), fmt::format("{:.4f}", score.f1)});
+    if (!ranked) continue;
+    for (const std::optional<double>& value : {score.auc, score.average_precision})
+      rows.back().push_back(value ? fmt::format("{:.4f}", *value) : "-");
   }
-  return format_table(rows, "lrrrr") + note;
+  return format_table(rows, ranked ? "lrrrrrr" : "lrrrr") + note;
 }
 
 /// With `numbered`, the columns refer to the numbers of the rows, which takes less room.

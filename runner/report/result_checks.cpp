@@ -7,6 +7,8 @@
 #include <numeric>
 
 #include "common/core/units.h"
+#include "common/text/formatting.h"
+#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {
@@ -93,6 +95,47 @@ std::optional<Notice> check_predictions(const Scores& scores, const std::vector<
         left_out->message);
   }
   return warning;
+}
+
+std::optional<Notice> check_importance(const TrainingOutcome& outcome,
+                                       const std::vector<Notice>& warnings) {
+  constexpr double kErrorLeft = 0.01;  // Of the trivial model's.
+  constexpr double kRiseLeft = 0.02;   // Of all columns'.
+  constexpr std::size_t kMostLeaks = 4;
+  constexpr std::int64_t kFewestRows = 50;
+  const auto& scores = outcome.validation;
+  const auto& trivial = outcome.validation_baseline;
+  if (!scores || !trivial || scores->rows < kFewestRows ||
+      std::ranges::count(warnings, "target_leak", &Notice::cause) > 0) {
+    return std::nullopt;
+  }
+  // Label smoothing and a loss of absolute errors would hide how near the answers are.
+  const double left = scores->r2 ? 1 - *scores->r2 : 1 - scores->accuracy.value_or(0);
+  if (!(left < kErrorLeft * (scores->r2 ? 1 : 1 - trivial->accuracy.value_or(1))))
+    return std::nullopt;
+
+  double total = 0;
+  for (const ColumnImportance& column : outcome.importance) total += std::max(column.rise, 0.0);
+  std::vector<std::string> names;
+  double rest = total;
+  for (const auto& [name, rise] : outcome.importance) {
+    if (rest <= kRiseLeft * total) break;
+    names.push_back(excerpt(name));
+    rest -= rise;
+  }
+  if (names.empty() || names.size() > kMostLeaks || 3 * names.size() > outcome.importance.size())
+    return std::nullopt;
+  return Notice{
+      .cause = "target_leak",
+      .message = fmt::format(
+          "{} {} the target away, which looks like a leak: the model is all but perfect ({} "
+          "{:.4f}), and its other {} hardly matter",
+          and_list(names), names.size() == 1 ? "alone gives" : "together give",
+          scores->r2 ? "R2" : "accuracy", 1 - left,
+          pluralize(std::ssize(outcome.importance) - std::ssize(names), "column")),
+      .remedy =
+          "list in `data.ignore` any column that is made from the target, is a part of it, or is "
+          "unknown when predicting"};
 }
 
 std::optional<Notice> check_memory(std::int64_t planned_bytes, std::int64_t peak_bytes) {

@@ -17,6 +17,11 @@ namespace gpurun {
 [[nodiscard]] std::optional<Notice> check_predictions(const Scores& scores,
                                                       const std::vector<Notice>& notices = {});
 
+/// A warning if the model is all but perfect, and owes that to a few of many columns. There is none
+/// if the data's `warnings` have told of a leak.
+[[nodiscard]] std::optional<Notice> check_importance(const TrainingOutcome& outcome,
+                                                     const std::vector<Notice>& warnings);
+
 /// A warning if a worker took over a tenth more memory than was planned.
 [[nodiscard]] std::optional<Notice> check_memory(std::int64_t planned_bytes,
                                                  std::int64_t peak_bytes);

@@ -25,10 +25,25 @@ std::string format_amount(double amount) {
                                         : fmt::format("{:.4g}", amount);
 }
 
-std::string describe_split(std::string_view name, const std::optional<Scores>& scores) {
+std::string describe_split(std::string_view name, const std::optional<Scores>& scores,
+                           const std::optional<Scores>& baseline) {
   if (!scores) return "";
-  return fmt::format("{} ({}): {}\n", name, pluralize(scores->rows, "row"),
-                     describe_scores(*scores));
+  const std::string text =
+      fmt::format("{} ({}): {}\n", name, pluralize(scores->rows, "row"), describe_scores(*scores));
+  if (!baseline) return text;
+  return text + fmt::format("  a trivial model, which always answers the {}: {}\n",
+                            baseline->rmse ? "mean" : "likeliest", describe_scores(*baseline));
+}
+
+std::string describe_importance(const std::vector<ColumnImportance>& importance) {
+  constexpr std::size_t kMostColumns = 8;
+  if (importance.size() < 2) return "";
+  std::vector<std::vector<std::string>> rows;
+  for (const auto& [name, rise] : importance) {
+    if (rows.size() < kMostColumns) rows.push_back({name, fmt::format("{:.4f}", rise)});
+  }
+  return "The columns that matter most, by the rise in validation loss when each is shuffled:\n" +
+         format_table(rows, "lr");
 }
 
 /// The lines that name the model and the summary, and tell how to predict.
@@ -65,23 +80,27 @@ std::string describe_scores(const Scores& scores) {
   if (scores.tokens > 0) text += ", perplexity " + format_amount(std::exp(scores.loss));
   if (scores.accuracy) text += fmt::format(", accuracy {:.4f}", *scores.accuracy);
   if (scores.macro_f1) text += fmt::format(", macro F1 {:.4f}", *scores.macro_f1);
+  if (scores.auc) text += fmt::format(", AUC {:.4f}", *scores.auc);
+  if (scores.average_precision) text += fmt::format(", AP {:.4f}", *scores.average_precision);
   if (scores.rmse) text += ", RMSE " + format_amount(*scores.rmse);
   if (scores.mae) text += ", MAE " + format_amount(*scores.mae);
   if (scores.r2) text += fmt::format(", R2 {:.4g}", *scores.r2);
   return text;
 }
 
-std::string describe_training_end(const Plan& plan, const RunState& state) {
+std::string describe_training_end(const Plan& plan, const RunState& state,
+                                  std::string_view metric) {
   const TrainingOutcome& outcome = state.result.outcomes.front();
   std::string text =
       fmt::format("{} after {} in {}: {} in all, {} rows/s\n",
                   outcome.stopped ? "Stopped" : "Finished", pluralize(outcome.steps, "step"),
                   pluralize(outcome.epochs, "epoch"), format_seconds(state.wall_time().total),
                   format_count(std::llround(state.totals(plan).samples_per_second())));
-  if (outcome.stopped_early) text += "  the validation loss had stopped improving\n";
+  if (outcome.stopped_early)
+    text += fmt::format("  the validation {} had stopped improving\n", metric);
   if (outcome.kept_epoch > 0 && outcome.kept_epoch != outcome.epochs) {
-    text += fmt::format("  the weights are those of epoch {}, which had the best validation loss\n",
-                        outcome.kept_epoch);
+    text += fmt::format("  the weights are those of epoch {}, which had the best validation {}\n",
+                        outcome.kept_epoch, metric);
   }
   return text + describe_verdict(judge_speed(plan, state.result.outcomes, state.time.startup));
 }
@@ -89,11 +108,12 @@ std::string describe_training_end(const Plan& plan, const RunState& state) {
 std::string describe_results(const Plan& plan, const RunState& state,
                              const std::filesystem::path& folder) {
   const TrainingOutcome& outcome = state.result.outcomes.front();
-  std::string text =
-      describe_split("Validation", outcome.validation) + describe_split("Test", outcome.test);
+  std::string text = describe_split("Validation", outcome.validation, outcome.validation_baseline) +
+                     describe_split("Test", outcome.test, outcome.test_baseline);
   if (const auto& last = outcome.test ? outcome.test : outcome.validation) {
     text += describe_classes(*last);
   }
+  text += describe_importance(outcome.importance);
   const RunTotals totals = state.totals(plan);
   const char* repeats = outcome.epochs > 1 ? ", counting repeats" : "";
   for (const RunTotals::Worker& worker : totals.workers) {

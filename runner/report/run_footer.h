@@ -15,10 +15,11 @@ namespace gpurun {
 /// "loss 0.3124, accuracy 0.8571"
 [[nodiscard]] std::string describe_scores(const Scores& scores);
 
-/// How training ended, how fast it was and what held it back.
-[[nodiscard]] std::string describe_training_end(const Plan& plan, const RunState& state);
+/// How training ended, how fast it was and what held it back. `metric` is the job's.
+[[nodiscard]] std::string describe_training_end(const Plan& plan, const RunState& state,
+                                                std::string_view metric);
 
-/// The scores, the rows that each device trained, and where the files are.
+/// The scores, the columns that matter, the rows that each device trained, and where the files are.
 [[nodiscard]] std::string describe_results(const Plan& plan, const RunState& state,
                                            const std::filesystem::path& folder);
 

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include "common/core/json.h"
+#include "common/protocol/metrics.h"
 #include "common/text/error_text.h"
 #include "runner/job/command_secrets.h"
 #include "runner/plan/peak_flops.h"
@@ -144,11 +145,7 @@ void put_command_plan(Json& json, const Job& job, const CommandPlan& plan, const
 void put_metrics(Json& json, const Scores& scores) {
   json["rows"] = scores.rows;
   json["loss"] = scores.loss;
-  put_if(json, "accuracy", scores.accuracy);
-  put_if(json, "macro_f1", scores.macro_f1);
-  put_if(json, "rmse", scores.rmse);
-  put_if(json, "mae", scores.mae);
-  put_if(json, "r2", scores.r2);
+  for (const Metric& metric : kMetrics) put_if(json, metric.key, scores.*metric.value);
   if (scores.tokens == 0) return;
   json["perplexity"] = std::exp(scores.loss);
   json["tokens"] = scores.tokens;
@@ -162,6 +159,8 @@ void put_scores(Json& json, const Scores& scores) {
                                      {"precision", score.precision},
                                      {"recall", score.recall},
                                      {"f1", score.f1}};
+    put_if(json["per_class"][score.name], "auc", score.auc);
+    put_if(json["per_class"][score.name], "average_precision", score.average_precision);
   }
   json["confusion"] = scores.confusion;
 }
@@ -185,6 +184,10 @@ void put_results(Json& json, const Plan& plan, const RunState& state) {
                      {"gain", verdict.gain > 0 ? Json(verdict.gain) : Json()}};
   if (outcome.validation) put_scores(json["validation"], *outcome.validation);
   if (outcome.test) put_scores(json["test"], *outcome.test);
+  if (const auto& scores = outcome.validation_baseline)
+    put_metrics(json["baseline"]["validation"], *scores);
+  if (const auto& scores = outcome.test_baseline) put_metrics(json["baseline"]["test"], *scores);
+  for (const auto& [name, rise] : outcome.importance) json["importance"][name] = rise;
 }
 
 }  // namespace
@@ -210,6 +213,7 @@ std::string summary_json(const TrainingSetup& setup, const Plan& plan, const Run
                      {"waiting", state.waited},          {"input", timing.input},
                      {"compute", timing.compute},        {"communication", timing.communication},
                      {"evaluation", timing.evaluation},  {"checkpoint", timing.checkpoint}};
+  json["metric"] = setup.experiment.train.metric;
   if (!state.result.outcomes.empty()) put_results(json, plan, state);
   return json_text(json);
 }
@@ -285,13 +289,22 @@ std::string scores_json(const Scores& scores) {
 
 std::string sample_json(const TrainingOutcome& outcome) {
   const std::optional<Scores>& scores = outcome.test ? outcome.test : outcome.validation;
-  if (!scores || scores->comparisons.empty()) return "";
+  if (!scores || (scores->comparisons.empty() && scores->calibration.empty())) return "";
   Json json = {{"format", kSummaryFormat},
                {"split", outcome.test ? "test" : "validation"},
                {"steps", outcome.steps}};
   for (const PredictionSample& target : scores->comparisons) {
     json["targets"].push_back(
         {{"name", target.name}, {"actual", target.actual}, {"predicted", target.predicted}});
+  }
+  for (const RocCurve& curve : scores->roc) {
+    json["roc"].push_back({{"name", curve.name},
+                           {"false_positive_rate", curve.false_positive_rate},
+                           {"true_positive_rate", curve.true_positive_rate}});
+  }
+  for (const CalibrationBin& bin : scores->calibration) {
+    json["calibration"].push_back(
+        {{"answers", bin.answers}, {"predicted", bin.predicted}, {"observed", bin.observed}});
   }
   return json_text(json, -1);
 }

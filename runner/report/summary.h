@@ -65,7 +65,7 @@ struct RunState {
 
 /// What `gpurun evaluate --json` prints: the same as a summary's `test`.
 [[nodiscard]] std::string scores_json(const Scores& scores);
-/// The content of `sample.json`; empty unless the outcome has a regression's scores.
+/// The content of `sample.json`; empty unless the outcome has scores that can be drawn.
 [[nodiscard]] std::string sample_json(const TrainingOutcome& outcome);
 /// The same file for a language model, with the outcome's answers as text.
 [[nodiscard]] std::string answers_json(const TrainingSetup& setup, const TrainingOutcome& outcome);

@@ -12,6 +12,7 @@
 
 #include "common/core/error.h"
 #include "common/core/protobuf.h"
+#include "common/protocol/metrics.h"
 
 namespace gpurun {
 namespace {
@@ -67,11 +68,7 @@ std::string record_of(const MetricsRecord& line) {
                            .real(2, static_cast<float>(*value)));
   };
   put("loss", line.scores.loss);
-  put("accuracy", line.scores.accuracy);
-  put("macro_f1", line.scores.macro_f1);
-  put("rmse", line.scores.rmse);
-  put("mae", line.scores.mae);
-  put("r2", line.scores.r2);
+  for (const Metric& metric : kMetrics) put(metric.key, line.scores.*metric.value);
   put("learning_rate", line.learning_rate);
   return record_of(event_at(line.step).message(kSummary, summary));
 }

@@ -213,6 +213,7 @@ void TrainerReporter::review(const std::vector<TrainingOutcome>& outcomes) {
     if (const std::optional<Notice> warning = check_predictions(*scores, setup_.notices))
       warn(*warning);
   }
+  if (const std::optional<Notice> leak = check_importance(outcome, setup_.warnings)) warn(*leak);
   for (std::size_t rank = 0; rank < outcomes.size(); ++rank) {
     const std::optional<Notice> warning =
         check_memory(plan_.workers[rank].planned_bytes, outcomes[rank].peak_bytes);
@@ -259,7 +260,8 @@ void TrainerReporter::record(AttemptResult result) {
 int TrainerReporter::print_footer() {
   const AttemptResult& result = state_.result;
   if (result.failure.empty() && !result.outcomes.empty()) {
-    if (!is_quiet()) console().print(describe_training_end(plan_, state_));
+    if (!is_quiet())
+      console().print(describe_training_end(plan_, state_, setup_.experiment.train.metric));
     console().flush(kOrderTimeout);
     console().print_result(describe_results(plan_, state_, display_path(folder())));
     if (result.signal == 0) return 0;

@@ -192,7 +192,7 @@ void SweepReporter::pass_on(const TrialRecord& trial, const TrialResult& result)
 void SweepReporter::store() {
   store_due_ = Clock::now() + kStoreEvery;
   record_.seconds = seconds_before_ + began_.seconds();
-  rank_trials(record_, options_.by_loss);
+  rank_trials(record_, options_.by_loss, options_.metric);
   const fs::path folder = place_.folder.path();
   link_best(folder, record_.best());
   try {

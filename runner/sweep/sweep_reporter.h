@@ -20,7 +20,8 @@ namespace gpurun {
 class SweepReporter {
  public:
   struct Options {
-    bool by_loss = true;  ///< As for `rank_trials`.
+    bool by_loss = true;               ///< As for `rank_trials`.
+    std::string_view metric = "loss";  ///< Likewise.
     bool quiet = false;
     std::string command;  ///< As typed, less the options that choose the folder.
     std::function<std::vector<Notice>()> more_warnings;  ///< Asked for on each `tick`.

@@ -106,6 +106,8 @@ std::string describe_ranking(const SweepRecord& record, const std::filesystem::p
   for (std::size_t i = 0; i < std::min(order.front()->scores.size(), kMostMetrics); ++i) {
     metrics.push_back(order.front()->scores[i].first);
   }
+  if (best && std::ranges::count(metrics, record.ranked_by) == 0)
+    metrics.push_back(record.ranked_by);
   std::vector<Row> rows = {{"rank", "trial"}};
   rows.front().insert(rows.front().end(), record.keys.begin(), record.keys.end());
   rows.front().insert(rows.front().end(), metrics.begin(), metrics.end());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/core/error.h"
+#include "common/protocol/metrics.h"
 #include "runner/devices/system_file.h"
 #include "runner/runs/json_view.h"
 #include "runner/runs/metric_lines.h"
@@ -95,7 +96,15 @@ bool losses_compare(const Sweep& sweep) {
   });
 }
 
-void rank_trials(SweepRecord& record, bool by_loss) {
+std::string_view common_metric(const Sweep& sweep) {
+  const std::string_view first = sweep.trials.front().job.experiment.train.metric;
+  const auto has_it = [&](const SweepTrial& trial) {
+    return trial.job.experiment.train.metric == first;
+  };
+  return std::ranges::all_of(sweep.trials, has_it) ? first : "loss";
+}
+
+void rank_trials(SweepRecord& record, bool by_loss, std::string_view named) {
   std::vector<TrialRecord*> ranked;
   for (TrialRecord& trial : record.trials) {
     trial.rank = 0;
@@ -105,12 +114,17 @@ void rank_trials(SweepRecord& record, bool by_loss) {
   record.ranked_split = validated ? "validation" : "train";
   std::erase_if(ranked, [&](const TrialRecord* one) { return one->split != record.ranked_split; });
   record.ranked_by = "loss";
+  const auto all_have = [&](std::string_view metric) {
+    return std::ranges::all_of(
+        ranked, [&](const TrialRecord* one) { return one->score(metric).has_value(); });
+  };
   for (const char* metric : {"accuracy", "rmse"}) {
-    const auto has_it = [&](const TrialRecord* one) { return one->score(metric).has_value(); };
-    if (!by_loss && std::ranges::all_of(ranked, has_it)) record.ranked_by = metric;
+    if (!by_loss && all_have(metric)) record.ranked_by = metric;
   }
+  if (named != "loss" && all_have(named)) record.ranked_by = named;
   if (!by_loss && record.ranked_by == "loss") ranked.clear();
-  const double sign = record.ranked_by == "accuracy" ? -1 : 1;
+  const Metric* metric = find_metric(record.ranked_by);
+  const double sign = metric != nullptr && metric->rises ? -1 : 1;
   std::ranges::stable_sort(
       ranked, {}, [&](const TrialRecord* one) { return sign * *one->score(record.ranked_by); });
   for (std::size_t i = 0; i < ranked.size(); ++i) ranked[i]->rank = static_cast<int>(i) + 1;

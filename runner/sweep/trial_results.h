@@ -38,8 +38,12 @@ struct TrialResult {
 /// Whether all trials mean the same by their loss.
 [[nodiscard]] bool losses_compare(const Sweep& sweep);
 
-/// Ranks the finished trials: by their loss if `by_loss`, else by accuracy or RMSE if all have it.
+/// The `train.metric` of all trials, or "loss" if they differ in it.
+[[nodiscard]] std::string_view common_metric(const Sweep& sweep);
+
+/// Ranks the finished trials: by a `named` metric if all have it, else by their loss if `by_loss`,
+/// else by accuracy or RMSE if all have it.
 /// Validation scores come before those of the training rows, and test scores never decide.
-void rank_trials(SweepRecord& record, bool by_loss);
+void rank_trials(SweepRecord& record, bool by_loss, std::string_view named = "loss");
 
 }  // namespace gpurun

@@ -4,13 +4,14 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from browser import DESKTOP, PHONE, Browser
 from gpu_jobs import dense_job
 from live_run import finish, start_training
-from predictions import column, predict, train_on_homes
+from predictions import BRIEF, SMALL, column, predict, train_on_homes
 from released.make import RELEASE
 from samples import table_job
 from scripts.processes import wait_until
@@ -58,7 +59,7 @@ def test_a_classifier_has_every_section_and_its_classes_stay_text(gpurun, browse
 
     assert browser.texts("h1, header .status") == ["<b>homes", "Finished"]
     sections = browser.evaluate("[...document.querySelectorAll('section')].map(one => one.id)")
-    assert sections == ["curves", "predictions", "devices", "time", "events", "job"]
+    assert sections == ["curves", "predictions", "merit", "devices", "time", "events", "job"]
     scores = run.summary["validation"]
     assert browser.texts(".tiles dd")[0].startswith(f"{100 * scores['accuracy']:.2f}%")
     assert browser.texts(".matrix thead th") == sorted(HOSTILE)
@@ -70,6 +71,51 @@ def test_a_classifier_has_every_section_and_its_classes_stay_text(gpurun, browse
     depths = browser.evaluate(f"[...{dots}].map(dot => dot.getBoundingClientRect().y)")
     losses = [line["loss"] for line in run.metrics if line["split"] == "validation"]
     assert np.corrcoef(depths, losses)[0, 1] < -0.999
+
+
+def places_in(browser, plot, points):
+    """Where the browser draws the points of a plot, from 0 to 1 rightwards and upwards."""
+    return browser.evaluate(f"""(() => {{
+        const plot = document.querySelector('{plot}');
+        const frame = plot.querySelector('.guide').getBoundingClientRect();
+        return ({points}).map(({{x, y}}) =>
+            [(x - frame.left) / frame.width, (frame.bottom - y) / frame.height]);
+    }})()""")
+
+
+def test_roc_calibration_and_importance_are_drawn_where_their_numbers_say(gpurun, browser):
+    random = np.random.default_rng(0)
+    names = [*HOSTILE, "long" * 100]
+    table = pd.DataFrame(random.standard_normal((900, 4)), columns=names)
+    level = table @ [1.5, 1, 0.5, 0] + random.standard_normal(len(table))
+    table.assign(y=np.where(level > 1, "<u>", "0")).to_csv(gpurun.folder / "t.csv", index=False)
+    data = {"train": "t.csv", "target": "y", "validation": 0.4}
+    run = gpurun.train({"data": data, "model": SMALL, "train": BRIEF})
+    show(browser, run.folder)
+    summary, sample = run.summary, json.loads((run.folder / "sample.json").read_text())
+
+    (curve,) = sample["roc"]
+    corners = """[...plot.querySelector('polyline').points]
+        .map(point => point.matrixTransform(plot.querySelector('polyline').getScreenCTM()))"""
+    expected = np.transpose([curve["false_positive_rate"], curve["true_positive_rate"]])
+    np.testing.assert_allclose(places_in(browser, ".roc", corners), expected, atol=0.005)
+    assert f"<u> (AUC {summary['validation']['auc']:.3f})" in browser.texts("#predictions .key")
+
+    centres = """[...plot.querySelectorAll('circle')].map(dot => dot.getBoundingClientRect())
+        .map(box => ({x: box.x + box.width / 2, y: box.y + box.height / 2}))"""
+    expected = [[one["predicted"], one["observed"]] for one in sample["calibration"]]
+    np.testing.assert_allclose(places_in(browser, ".calibration", centres), expected, atol=0.005)
+
+    assert browser.texts(".importance dt") == list(summary["importance"]) == names
+    bars = "[...document.querySelectorAll('.importance b')]"
+    widths = np.array(browser.evaluate(f"{bars}.map(bar => bar.getBoundingClientRect().width)"))
+    rises = np.array(list(summary["importance"].values()))
+    assert widths[0] > 100
+    np.testing.assert_allclose(widths / widths[0], rises / rises[0], atol=0.03)
+
+    real, trivial = (one["validation"]["accuracy"] for one in (summary, summary["baseline"]))
+    assert browser.texts(".baseline td")[3:6] == ["Accuracy", f"{real:.2%}", f"{trivial:.2%}"]
+    assert browser.texts(".tiles small")[0] == f"a trivial model: {trivial:.2%}"
 
 
 def test_a_regression_draws_what_predict_gives_against_the_truth(gpurun, browser):
@@ -141,6 +187,11 @@ def test_a_command_has_its_devices_events_and_own_curves(gpurun, browser):
 
 
 def test_report_writes_it_for_a_run_of_the_first_release(gpurun, browser):
+    finished = shutil.copytree(RELEASE / "finished/image", gpurun.folder / "finished")
+    gpurun.run("report", finished)
+    show(browser, finished)
+    assert browser.texts("#predictions h3, #merit h3") == ["Confusion matrix", "Classes"]
+
     folder = shutil.copytree(RELEASE / "stopped/image", gpurun.folder / "runs/old/001")
     assert gpurun.run("report", "latest").stdout == "runs/old/001/report.html\n"
     show(browser, folder)

@@ -13,6 +13,7 @@
 #include "trainer/program/dump.h"
 #include "trainer/program/operation_info.h"
 #include "trainer/program/passes.h"
+#include "trainer/program/ranking_limits.h"
 #include "trainer/program/step_params.h"
 
 namespace gpurun {
@@ -164,13 +165,14 @@ void Compiler::add_loss() {
   const graph::Value outputs = graph_.output();
   const bool classifies = objective_.loss == LossKind::cross_entropy;
   targets_ = classifies ? Tensor{DType::i32, 1} : Tensor{DType::f32, outputs.shape.channels};
+  const bool keeps_outputs = !classifies || outputs.shape.channels <= kMostRankedClasses;
   const std::int64_t row_floats =
-      classifies ? std::int64_t{sizeof(RowScore)} / kFloat : targets_.count;
+      keeps_outputs ? outputs.shape.channels : std::int64_t{sizeof(RowScore)} / kFloat;
   scored_rows_ = scored_rows_for(options_.capacity, row_floats);
   // The scores last from run to run, though not through a training step.
   scores_ = {.count = scored_rows_ * row_floats, .offset = activations_offset_};
   graph_.add(graph::Loss{outputs, objective_.loss, objective_.label_smoothing,
-                         layout_.class_weights, layout_.step_totals, scores_});
+                         layout_.class_weights, layout_.step_totals, scores_, keeps_outputs});
 }
 
 Program Compiler::evaluation(std::optional<std::int64_t> tokens) const {

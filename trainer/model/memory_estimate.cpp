@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "trainer/graph/compiler.h"
+#include "trainer/program/ranking_limits.h"
 #include "trainer/program/workspace.h"
 #include "trainer/state/slices.h"
 
@@ -34,9 +35,19 @@ Compiled compile(const TrainingSetup& setup, const WorkerLoad& load) {
   return {compiler.layout(), compiler.training({.rows = capacity, .tokens = tokens})};
 }
 
+/// For AUC: each scored probability, and the counts around those of the true classes.
+std::int64_t ranking_bytes(const Dataset& data) {
+  constexpr std::int64_t kBytesOfAPositive = 40;
+  const std::int64_t classes = std::ssize(data.target.classes);
+  const std::int64_t rows = std::max(data.validation.rows, data.test.rows);
+  if (classes == 0 || !can_rank(std::min(data.validation.rows, data.test.rows), classes)) return 0;
+  return std::min(rows, kMostRankedValues / classes) *
+         (classes * bytes_of(DType::f32) + data.train.format.targets * kBytesOfAPositive);
+}
+
 /// The order of an epoch's rows; and for saving, the piece that is filled and the one that is sent.
 std::int64_t heap_bytes(const TrainingSetup& setup, const ArenaLayout& layout) {
-  return setup.dataset.train.rows * bytes_of(DType::i32) +
+  return setup.dataset.train.rows * bytes_of(DType::i32) + ranking_bytes(setup.dataset) +
          std::min(layout.saved_bytes(), 2 * kSliceBytes);
 }
 

@@ -6,6 +6,7 @@
 
 #include <array>
 #include "common/core/error.h"
+#include "trainer/program/ranking_limits.h"
 
 namespace gpurun {
 namespace {
@@ -46,6 +47,35 @@ void check_task(const Experiment& experiment, Task task, LossKind loss) {
   if (train.label_smoothing != 0) for_classes("train.label_smoothing", "label smoothing");
   if (train.class_weights.balanced || !train.class_weights.by_class.empty()) {
     for_classes("train.class_weights", "weighting");
+  }
+}
+
+void check_metric(const Experiment& experiment, const Dataset& dataset) {
+  const std::string_view metric = experiment.train.metric;
+  if (metric == "loss") return;
+  const Task task = dataset.target.task;
+  const bool for_numbers = metric == "rmse" || metric == "mae" || metric == "r2";
+  if (task == Task::language_model) {
+    refuse(experiment, "train.metric", "a language model is judged by its loss",
+           "remove train.metric");
+  }
+  if (for_numbers != (task == Task::regression)) {
+    refuse(experiment, "train.metric",
+           fmt::format("{} is for {}, but the target is read as {}", metric,
+                       for_numbers ? "numbers" : "classes", for_numbers ? "classes" : "a number"),
+           fmt::format("choose another metric, or set `data.task: {}`",
+                       for_numbers ? "regression" : "classification"));
+  }
+  if (dataset.validation.rows == 0) {
+    refuse(experiment, "train.metric",
+           "train.metric names a validation score, but there are no validation rows",
+           "set data.validation to a fraction such as 0.1, or remove train.metric");
+  }
+  if ((metric == "auc" || metric == "average_precision") &&
+      !can_rank(dataset.validation.rows, dataset.target.outputs())) {
+    refuse(experiment, "train.metric",
+           fmt::format("there are too many classes and validation rows to work out {}", metric),
+           "use accuracy or macro_f1");
   }
 }
 
@@ -120,6 +150,7 @@ Objective make_objective(const Experiment& experiment, const Dataset& dataset) {
   const LossKind loss =
       train.loss.value_or(task == Task::regression ? LossKind::mse : LossKind::cross_entropy);
   check_task(experiment, task, loss);
+  check_metric(experiment, dataset);
   const OptimizerSpec& optimizer = train.optimizer;
   return {.loss = loss,
           .class_weights = class_weights(experiment, dataset),

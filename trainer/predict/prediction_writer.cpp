@@ -116,13 +116,9 @@ void PredictionWriter::add_class(std::span<const float> outputs, std::string& te
   text += leads_[kept_];
   text += cell_of(target_.classes[best]);
   if (!style_.probabilities) return;
-  shares_.clear();
-  double total = 0;
-  for (const double output : outputs)
-    total += shares_.emplace_back(std::exp(output - outputs[best]));
-  for (std::size_t c = 0; c < shares_.size(); ++c) {
-    text += leads_[kept_ + 1 + c];
-    append(static_cast<float>(shares_[c] / total), text);
+  for (std::size_t column = kept_ + 1; const float probability : probabilities_.of(outputs)) {
+    text += leads_[column++];
+    append(probability, text);
   }
 }
 

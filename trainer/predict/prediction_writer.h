@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "trainer/data/dataset.h"
+#include "trainer/predict/probabilities.h"
 
 namespace gpurun {
 
@@ -50,7 +51,7 @@ class PredictionWriter {
   std::size_t kept_;
   std::vector<std::string> names_;
   std::vector<std::string> leads_;  ///< What comes before each column's value in a line.
-  std::vector<double> shares_;
+  Probabilities probabilities_;
   bool has_rows_ = false;
   std::int64_t unanswered_rows_ = 0;
   std::int64_t guarded_cells_ = 0;

@@ -7,6 +7,7 @@
 #include "common/core/error.h"
 #include "trainer/backend/arithmetic/losses.h"
 #include "trainer/backend/arithmetic/row_score.h"
+#include "trainer/program/ranking_limits.h"
 
 namespace gpurun {
 namespace {
@@ -32,7 +33,8 @@ Scorer::Scorer(const TargetInfo& target, const Objective& objective, std::int64_
       compared_rows_(target.task == Task::regression ? (rows + stride_ - 1) / stride_ : 0),
       sums_(at(outputs_, has_confusion_
                              ? outputs_ * outputs_
-                             : 2 * compared_rows_ * std::min(outputs_, kMostComparedTargets))) {}
+                             : 2 * compared_rows_ * std::min(outputs_, kMostComparedTargets))),
+      probability_scorer_(target) {}
 
 std::size_t Scorer::at(std::size_t output, std::size_t sum) {
   return kOverallSums + output * kOwnSums + sum;
@@ -47,6 +49,8 @@ void Scorer::add(const Records& records, std::int64_t first_row, std::span<const
           math::score_row(outputs.first(outputs_), truth,
                           weights.empty() ? nullptr : weights.data(), objective_.label_smoothing),
           truth);
+      if (can_rank(1, target_.outputs()))
+        probability_scorer_.add(probabilities_.of(outputs.first(outputs_)), truth);
     } else {
       const std::span<const float> truths = records.numbers().subspan(row * outputs_, outputs_);
       add_numbers(outputs.first(outputs_), truths);
@@ -59,7 +63,7 @@ void Scorer::add(const Records& records, std::int64_t first_row, std::span<const
 
 void Scorer::add_scored(const Records& records, std::int64_t first_row,
                         std::span<const float> scores) {
-  if (target_.task != Task::classification) {
+  if (target_.task != Task::classification || target_.outputs() <= kMostRankedClasses) {
     add(records, first_row, scores);
     return;
   }
@@ -118,10 +122,17 @@ void Scorer::list_comparisons(Scores& scores) const {
   }
 }
 
-Scores Scorer::scores() const {
+double Scorer::loss(const Peers& peers) {
+  peers.sum(std::span(sums_).first(kOverallSums));
+  return ratio(sums_[kLoss], sums_[kWeight]);
+}
+
+Scores Scorer::scores(const Peers& peers) {
+  peers.sum(sums_);
   Scores scores{.rows = std::llround(sums_[kRows]), .loss = ratio(sums_[kLoss], sums_[kWeight])};
   if (target_.task == Task::classification) {
     score_classes(scores);
+    probability_scorer_.complete(scores, peers);
   } else {
     score_numbers(scores);
     list_comparisons(scores);

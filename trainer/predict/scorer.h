@@ -6,6 +6,8 @@
 
 #include "common/protocol/events.h"
 #include "trainer/data/dataset.h"
+#include "trainer/predict/probabilities.h"
+#include "trainer/predict/probability_scorer.h"
 #include "trainer/program/objective_config.h"
 #include "trainer/program/step_params.h"
 
@@ -24,9 +26,9 @@ class Scorer {
   void add(const Records& records, std::int64_t first_row, std::span<const float> outputs);
   /// Likewise from what `op::Score` has made of them.
   void add_scored(const Records& records, std::int64_t first_row, std::span<const float> scores);
-  /// All that has been counted. Scorers of different rows are merged by adding theirs.
-  [[nodiscard]] std::span<double> sums() { return sums_; }
-  [[nodiscard]] Scores scores() const;
+  /// Of the rows that all `peers` have counted. Each of them makes one of these two calls, once.
+  [[nodiscard]] Scores scores(const Peers& peers = {});
+  [[nodiscard]] double loss(const Peers& peers);
 
  private:
   void add_class(RowScore score, std::size_t truth);
@@ -46,6 +48,8 @@ class Scorer {
   std::size_t stride_;  ///< Between the rows that are compared.
   std::size_t compared_rows_;
   std::vector<double> sums_;
+  Probabilities probabilities_;
+  ProbabilityScorer probability_scorer_;
 };
 
 }  // namespace gpurun

@@ -4,6 +4,8 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "common/protocol/metrics.h"
+
 namespace gpurun {
 namespace {
 
@@ -24,11 +26,7 @@ std::optional<double> take(const Node& node, const char* key) {
 
 Node write(const Scores& scores) {
   Node node = {{"rows", scores.rows}, {"loss", scores.loss}};
-  put(node, "accuracy", scores.accuracy);
-  put(node, "macro_f1", scores.macro_f1);
-  put(node, "rmse", scores.rmse);
-  put(node, "mae", scores.mae);
-  put(node, "r2", scores.r2);
+  for (const Metric& metric : kMetrics) put(node, metric.key, scores.*metric.value);
   if (scores.tokens > 0) node["tokens"] = scores.tokens;
   for (const ClassScore& c : scores.per_class) {
     node["per_class"].push_back({{"name", c.name},
@@ -36,7 +34,13 @@ Node write(const Scores& scores) {
                                  {"precision", c.precision},
                                  {"recall", c.recall},
                                  {"f1", c.f1}});
+    put(node["per_class"].back(), "auc", c.auc);
+    put(node["per_class"].back(), "average_precision", c.average_precision);
   }
+  for (const auto& [name, x, y] : scores.roc)
+    node["roc"].push_back({{"name", name}, {"x", x}, {"y", y}});
+  for (const auto& [answers, predicted, observed] : scores.calibration)
+    node["calibration"].push_back({answers, predicted, observed});
   if (!scores.confusion.empty()) node["confusion"] = scores.confusion;
   for (const PredictionSample& c : scores.comparisons) {
     node["comparisons"].push_back(
@@ -48,16 +52,16 @@ Node write(const Scores& scores) {
 Scores read_scores(const Node& node) {
   Scores scores{.rows = node.at("rows"),
                 .loss = number(node.at("loss")),
-                .accuracy = take(node, "accuracy"),
-                .macro_f1 = take(node, "macro_f1"),
-                .rmse = take(node, "rmse"),
-                .mae = take(node, "mae"),
-                .r2 = take(node, "r2"),
                 .tokens = node.value("tokens", std::int64_t{0})};
+  for (const Metric& metric : kMetrics) scores.*metric.value = take(node, metric.key);
   for (const Node& c : node.value("per_class", Node::array())) {
-    scores.per_class.push_back(
-        {c.at("name"), c.at("rows"), c.at("precision"), c.at("recall"), c.at("f1")});
+    scores.per_class.push_back({c.at("name"), c.at("rows"), c.at("precision"), c.at("recall"),
+                                c.at("f1"), take(c, "auc"), take(c, "average_precision")});
   }
+  for (const Node& curve : node.value("roc", Node::array()))
+    scores.roc.push_back({curve.at("name"), curve.at("x"), curve.at("y")});
+  for (const Node& bin : node.value("calibration", Node::array()))
+    scores.calibration.push_back({bin.at(0), bin.at(1), bin.at(2)});
   if (node.contains("confusion")) node["confusion"].get_to(scores.confusion);
   for (const Node& c : node.value("comparisons", Node::array())) {
     scores.comparisons.push_back({c.at("name"), c.at("actual"), c.at("predicted")});

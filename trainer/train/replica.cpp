@@ -9,7 +9,6 @@
 #include "common/core/error.h"
 #include "common/core/shares.h"
 #include "trainer/model/memory_estimate.h"
-#include "trainer/predict/scorer.h"
 #include "trainer/program/operation_info.h"
 
 namespace gpurun {
@@ -267,8 +266,27 @@ Scores Replica::evaluate_tokens(const Records& records) {
   return {.rows = records.rows, .loss = loss / tokens, .tokens = std::llround(tokens)};
 }
 
+Peers Replica::peers() const {
+  return {communicator_.rank(), communicator_.size(),
+          [this](std::span<double> values) { communicator_.sum(values); }};
+}
+
 Scores Replica::evaluate(const Records& records) {
   if (setup_.dataset.target.task == Task::language_model) return evaluate_tokens(records);
+  return score_share(records).scores(peers());
+}
+
+double Replica::loss_on(const Records& records) { return score_share(records).loss(peers()); }
+
+Scores Replica::evaluate_constant(const Records& records, std::span<const float> outputs) {
+  Scorer scorer(setup_.dataset.target, setup_.objective);
+  const Share share = share_of(records.rows);
+  for (std::int64_t row = 0; row < share.rows; ++row)
+    scorer.add(records, share.first + row, outputs);
+  return scorer.scores(peers());
+}
+
+Scorer Replica::score_share(const Records& records) {
   Scorer scorer(setup_.dataset.target, setup_.objective, records.rows);
   const Share share = share_of(records.rows);
   const std::int64_t end = share.first + share.rows;
@@ -290,8 +308,7 @@ Scores Replica::evaluate(const Records& records) {
     backend_.read(scores_.offset, std::as_writable_bytes(std::span(scores)));
     scorer.add_scored(records, first, scores);
   }
-  communicator_.sum(scorer.sums());
-  return scorer.scores();
+  return scorer;
 }
 
 bool Replica::is_finite() {

@@ -12,6 +12,7 @@
 #include "trainer/comm/communicator.h"
 #include "trainer/graph/compiler.h"
 #include "trainer/model/training_setup.h"
+#include "trainer/predict/scorer.h"
 #include "trainer/state/checkpoint_tensors.h"
 #include "trainer/train/device_state.h"
 #include "trainer/train/profiler.h"
@@ -55,6 +56,10 @@ class Replica {
   void merge_statistics();
   /// Each row counts once, whatever the number of ranks.
   [[nodiscard]] Scores evaluate(const Records& records);
+  /// Only the loss of that. It is not for a language model.
+  [[nodiscard]] double loss_on(const Records& records);
+  /// The scores of a model that gives these outputs for every row.
+  [[nodiscard]] Scores evaluate_constant(const Records& records, std::span<const float> outputs);
 
   /// The weights, and the optimiser's state.
   [[nodiscard]] bool is_finite();
@@ -105,6 +110,9 @@ class Replica {
   [[nodiscard]] std::vector<LengthClass> common_lengths(std::span<const std::uint32_t> rows) const;
   [[nodiscard]] LengthClass length_of(const Records& records,
                                       std::span<const std::uint32_t> rows) const;
+  [[nodiscard]] Peers peers() const;
+  /// It has counted this rank's share of the rows.
+  [[nodiscard]] Scorer score_share(const Records& records);
   [[nodiscard]] Scores evaluate_tokens(const Records& records);
   [[nodiscard]] Executable& evaluation_for(const Records& records,
                                            std::span<const std::uint32_t> rows);

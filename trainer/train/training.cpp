@@ -10,11 +10,14 @@
 #include "common/core/error.h"
 #include "common/core/files.h"
 #include "common/core/random.h"
+#include "common/protocol/metrics.h"
 #include "trainer/model/initial_weights.h"
 #include "trainer/train/algorithms.h"
 #include "trainer/train/allocation.h"
+#include "trainer/train/baseline.h"
 #include "trainer/train/checkpointer.h"
 #include "trainer/train/heap_meter.h"
+#include "trainer/train/importance.h"
 #include "trainer/train/initial_state.h"
 #include "trainer/train/learning_rate.h"
 #include "trainer/train/prefetcher.h"
@@ -91,6 +94,7 @@ class Training {
     if (!outcome_.stopped && setup_.dataset.test.rows > 0) {
       outcome_.test = measure("test", setup_.dataset.test);
     }
+    if (!outcome_.stopped) judge_model();
     return conclude();
   }
 
@@ -183,7 +187,8 @@ class Training {
     if (setup_.dataset.validation.rows == 0) return;
     const Scores scores = measure("validation", setup_.dataset.validation);
     state_.validation = scores;
-    if (!std::isfinite(scores.loss) || (state_.best && state_.best->loss <= scores.loss)) return;
+    if (!std::isfinite(scores.loss)) return;
+    if (state_.best && !is_better(scores, *state_.best, spec_.metric)) return;
     state_.best = scores;
     state_.best_epoch = state_.progress.epoch;
     if (spec_.keep == Keep::best) replica_.save_best_weights();
@@ -213,13 +218,18 @@ class Training {
     const Stopwatch watch;
     Scores scores = replica_.evaluate(records);
     outcome_.seconds.evaluation += watch.seconds();
-    MetricsRecord line{
-        .step = steps_, .epoch = state_.progress.epoch, .split = split, .scores = scores};
-    line.scores.per_class.clear();
-    line.scores.confusion.clear();
-    line.scores.comparisons.clear();
-    record(line);
+    record({.step = steps_,
+            .epoch = state_.progress.epoch,
+            .split = split,
+            .scores = single_numbers(scores)});
     return scores;
+  }
+
+  void judge_model() {
+    const Stopwatch watch;
+    add_baselines(setup_, replica_, outcome_);
+    outcome_.importance = measure_importance(setup_, steps_, replica_);
+    outcome_.seconds.evaluation += watch.seconds();
   }
 
   void record(const MetricsRecord& measurement) {

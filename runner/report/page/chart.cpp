@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "common/core/units.h"
 #include "runner/report/page/axis.h"
 
 namespace gpurun::page {
@@ -21,6 +22,10 @@ struct Frame {
   [[nodiscard]] double top(const Point& point) const { return 100 - y.place(point.y); }
 };
 
+bool is_of_shares(const Chart& chart) {
+  return chart.kind == Chart::Kind::roc || chart.kind == Chart::Kind::calibration;
+}
+
 std::optional<Frame> frame_of(const Chart& chart) {
   Point least{HUGE_VAL, HUGE_VAL};
   Point most{-HUGE_VAL, -HUGE_VAL};
@@ -31,6 +36,10 @@ std::optional<Frame> frame_of(const Chart& chart) {
     }
   }
   if (least.x > most.x) return std::nullopt;
+  if (is_of_shares(chart)) {
+    const Axis both(0, 1, {.percent = true});
+    return Frame{both, both};
+  }
   if (chart.kind == Chart::Kind::agreement) {
     const Axis both(std::min(least.x, least.y), std::max(most.x, most.y), {});
     return Frame{both, both};
@@ -70,7 +79,8 @@ Html draw_grid(const Chart& chart, const Frame& frame) {
         html("<text x='{:.2f}%' y='100%' dy='19'>{}</text>", frame.x.place(tick.value), tick.label);
   }
   grid += html("<text x='50%' y='100%' dy='36'>{}</text>", chart.x_name);
-  if (chart.kind == Chart::Kind::agreement)
+  if (!chart.y_name.empty()) grid += html("<text class='side' dy='-12'>{}</text>", chart.y_name);
+  if (chart.kind == Chart::Kind::agreement || is_of_shares(chart))
     grid += html("<line class='guide' y1='100%' x2='100%'/>");
   if (chart.kept) {
     grid += html(
@@ -81,9 +91,35 @@ Html draw_grid(const Chart& chart, const Frame& frame) {
   return grid;
 }
 
+/// The area of a dot goes by its weight, so that a few answers do not look like a trend.
+Html draw_weighted_dots(const Frame& frame, const Series& series) {
+  const double most = std::max(std::ranges::max(series.points, {}, &Point::weight).weight, 1.0);
+  Html dots;
+  for (const Point& point : series.points) {
+    dots += html(
+        "<circle cx='{:.2f}%' cy='{:.2f}%' r='{:.1f}'><title>{}: {:.1f}% expected, {:.1f}% "
+        "true</title></circle>",
+        frame.left(point), frame.top(point), 2.5 + 7 * std::sqrt(point.weight / most),
+        pluralize(std::llround(point.weight), "answer"), 100 * point.x, 100 * point.y);
+  }
+  return dots;
+}
+
+Html draw_dots(const Chart& chart, const Frame& frame, const Series& series) {
+  const bool all = chart.kind != Chart::Kind::lines ||
+                   (series.points.size() <= kMostMarkedPoints && !series.name.empty());
+  Html dots;
+  for (const Point& point : series.points) {
+    if (!all && &point != &series.points.back()) continue;
+    dots += html("<circle cx='{:.2f}%' cy='{:.2f}%' r='{}'/>", frame.left(point), frame.top(point),
+                 chart.kind == Chart::Kind::dots || series.points.size() == 1 ? 4.5 : 2.75);
+  }
+  return dots;
+}
+
 Html draw_series(const Chart& chart, const Frame& frame, const Series& series) {
   Html marks;
-  const bool line = chart.kind == Chart::Kind::lines;
+  const bool line = chart.kind == Chart::Kind::lines || is_of_shares(chart);
   if (line && series.points.size() > 1) {
     std::string path;
     for (const Point& point : thinned(series.points)) {
@@ -93,12 +129,8 @@ Html draw_series(const Chart& chart, const Frame& frame, const Series& series) {
         html("<svg viewBox='0 0 100 100' preserveAspectRatio='none'><polyline points='{}'/></svg>",
              path);
   }
-  const bool all = !line || (series.points.size() <= kMostMarkedPoints && !series.name.empty());
-  for (const Point& point : series.points) {
-    if (!all && &point != &series.points.back()) continue;
-    marks += html("<circle cx='{:.2f}%' cy='{:.2f}%' r='{}'/>", frame.left(point), frame.top(point),
-                  chart.kind == Chart::Kind::dots || series.points.size() == 1 ? 4.5 : 2.75);
-  }
+  if (chart.kind == Chart::Kind::calibration) marks += draw_weighted_dots(frame, series);
+  if (!is_of_shares(chart)) marks += draw_dots(chart, frame, series);
   return html("<g class='series {}'>{}</g>\n", series.colour, marks);
 }
 
@@ -142,9 +174,12 @@ Html draw(const Chart& chart) {
   }
   if (chart.kind == Chart::Kind::lines) picture += draw_readings(chart, *frame);
   const Html scale = frame->y.is_logarithmic() ? html(" <small>log scale</small>") : Html();
+  const char* shape = chart.kind == Chart::Kind::agreement ? " cloud" : "";
+  if (is_of_shares(chart))
+    shape = chart.kind == Chart::Kind::roc ? " shares roc" : " shares calibration";
   return card(Html(chart.title) + scale, legend,
-              html("<div class='plot{}'><svg role='img' aria-label='{}'>{}</svg></div>",
-                   chart.kind == Chart::Kind::agreement ? " cloud" : "", chart.title, picture));
+              html("<div class='plot{}'><svg role='img' aria-label='{}'>{}</svg></div>", shape,
+                   chart.title, picture));
 }
 
 }  // namespace gpurun::page

@@ -58,6 +58,7 @@ Html curves_of(const RunFiles& run) {
   const std::string x = by_batch ? "step" : progress_key(run.metrics);
   const std::int64_t kept = run.summary["kept_epoch"].count();
   const bool earlier = x == "epoch" && kept > 0 && kept != run.summary["epochs"].count();
+  const std::string judge = run.summary["metric"].text();
   Html charts;
   for (const std::string& metric : metrics_in(run.metrics)) {
     Chart chart{.title = capitalised(metric_name(metric)), .metric = metric, .x_name = x};
@@ -71,9 +72,9 @@ Html curves_of(const RunFiles& run) {
   }
   return section(
       "curves", "Learning",
-      earlier
-          ? fmt::format("The weights of epoch {} are kept: it had the best validation loss.", kept)
-          : "",
+      earlier ? fmt::format("The weights of epoch {} are kept: it had the best validation {}.",
+                            kept, judge.empty() ? "loss" : metric_name(judge))
+              : "",
       cards(charts));
 }
 

@@ -69,7 +69,7 @@ Html tell_verdict(const JsonView& verdict) {
 
 /// The final scores, or else the latest.
 Html score_tiles(const RunFiles& run) {
-  std::string split = run.summary["test"].given() ? "test" : "validation";
+  std::string split = run.last_split();
   JsonView scores = run.summary[split];
   std::string note = "on " + pluralize(scores["rows"].count(), "row");
   if (!scores.given()) {
@@ -85,10 +85,13 @@ Html score_tiles(const RunFiles& run) {
   }
   Html tiles;
   int count = 0;
-  for (const char* key : {"accuracy", "rmse", "r2", "perplexity", "loss"}) {
+  for (const char* key : {"accuracy", "auc", "rmse", "r2", "perplexity", "loss"}) {
     const std::optional<double> value = scores[key].number();
     if (!value || ++count > 2) continue;
-    tiles += tile(capitalised(split) + " " + metric_name(key), format_metric(key, *value), note);
+    const std::optional<double> trivial = run.summary["baseline"][split][key].number();
+    tiles +=
+        tile(capitalised(split) + " " + metric_name(key), format_metric(key, *value),
+             trivial && count == 1 ? "a trivial model: " + format_metric(key, *trivial) : note);
   }
   return tiles;
 }

@@ -58,7 +58,8 @@ Page run_page(const fs::path& folder) {
           .name = name_of(folder),
           .status = run.status,
           .overview = overview_of(run),
-          .sections = curves_of(run) + predictions_of(run) + devices_of(run) + time_of(run),
+          .sections =
+              curves_of(run) + predictions_of(run) + merit_of(run) + devices_of(run) + time_of(run),
           .events = events_in(run.summary)};
 }
 

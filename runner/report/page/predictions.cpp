@@ -154,8 +154,11 @@ Html show_answers(const RunFiles& run) {
 
 Html predictions_of(const RunFiles& run) {
   if (run.summary["tokens_per_second"].given()) return show_answers(run);
-  const std::string split = run.summary["test"].given() ? "test" : "validation";
+  const std::string split = run.last_split();
   const JsonView scores = run.summary[split];
+  JsonView sample = JsonView::parse(read_file_or_empty(run.folder / "sample.json"));
+  if (sample["split"].text() != split || sample["steps"].count() != run.summary["steps"].count())
+    sample = {};
   std::string note = pluralize(scores["rows"].count(), split + " row");
   Html parts;
   if (const Classes classes = scores["per_class"].members(); !classes.empty()) {
@@ -163,12 +166,9 @@ Html predictions_of(const RunFiles& run) {
       parts += classes.size() <= kMostMatrixClasses ? draw_matrix(classes, matrix)
                                                     : list_mistakes(classes, matrix);
     }
-    parts += list_classes(classes);
+    parts += list_classes(classes) + probability_cards(sample, scores);
   } else if (scores["rmse"].given()) {
-    const JsonView sample = JsonView::parse(read_file_or_empty(run.folder / "sample.json"));
-    const std::vector<JsonView> targets = sample["targets"].items();
-    if (!targets.empty() && sample["split"].text() == split &&
-        sample["steps"].count() == run.summary["steps"].count()) {
+    if (const std::vector<JsonView> targets = sample["targets"].items(); !targets.empty()) {
       for (const JsonView& target : targets) parts += draw_comparison(target, split);
       const std::int64_t drawn = std::ssize(targets.front()["actual"].items());
       if (drawn < scores["rows"].count()) note += fmt::format(", of which {} are drawn", drawn);

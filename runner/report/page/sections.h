@@ -17,6 +17,10 @@ struct RunFiles {
   std::vector<JsonView> metrics;
 
   [[nodiscard]] bool is_command() const { return summary["command"].given(); }
+  /// The split whose scores are shown.
+  [[nodiscard]] std::string last_split() const {
+    return summary["test"].given() ? "test" : "validation";
+  }
 };
 
 /// The verdict, any error, and the main figures.
@@ -24,6 +28,10 @@ struct RunFiles {
 [[nodiscard]] Html curves_of(const RunFiles& run);
 /// The confusion matrix and the classes' scores, or predicted against actual.
 [[nodiscard]] Html predictions_of(const RunFiles& run);
+/// Cards with the ROC curves and the calibration, from a `sample.json`.
+[[nodiscard]] Html probability_cards(const JsonView& sample, const JsonView& scores);
+/// The scores beside those of a trivial model, and the columns that matter.
+[[nodiscard]] Html merit_of(const RunFiles& run);
 [[nodiscard]] Html devices_of(const RunFiles& run);
 [[nodiscard]] Html time_of(const RunFiles& run);
 

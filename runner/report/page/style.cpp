@@ -98,9 +98,11 @@ h3 small { margin-left: 4px; }
 
 .plot { height: 236px; padding: 14px 8px 38px 46px; }
 .plot.cloud { height: 330px; }
+.plot.shares { height: 350px; padding: 26px 16px 38px 46px; }
 .plot svg { display: block; width: 100%; height: 100%; overflow: visible; }
 .plot text { fill: var(--faint); font-size: 11.5px; text-anchor: middle; font-variant-numeric: tabular-nums; }
 .plot text.y { text-anchor: end; dominant-baseline: central; }
+.plot text.side { text-anchor: start; }
 .plot .rule { stroke: var(--rule); shape-rendering: crispEdges; }
 .plot .guide { stroke: var(--grey); stroke-dasharray: 3 4; }
 .plot polyline { fill: none; stroke: var(--colour); stroke-width: 2; stroke-linejoin: round; stroke-linecap: round; vector-effect: non-scaling-stroke; }
@@ -108,6 +110,7 @@ h3 small { margin-left: 4px; }
 .plot .rest { opacity: .6; }
 .plot .rest polyline { stroke-width: 1.25; }
 .cloud circle { opacity: .5; }
+.calibration polyline { stroke-width: 1; opacity: .45; }
 .plot rect { fill: var(--ink); opacity: 0; }
 .plot rect:hover { opacity: .05; }
 
@@ -129,6 +132,12 @@ tbody tr:last-child :is(.l, .r) { padding-bottom: 0; }
 .meter { display: inline-flex; vertical-align: top; align-items: center; gap: 10px; white-space: nowrap; }
 .meter i { width: 60px; height: 5px; border-radius: 9px; background: var(--wash); overflow: hidden; }
 .meter b { display: block; height: 100%; min-width: 2px; border-radius: 9px; background: var(--blue); }
+.importance { display: grid; grid-template-columns: fit-content(40%) minmax(0, 1fr); align-items: center; gap: 5px 14px; font-variant-numeric: tabular-nums; }
+.importance dt { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+.importance .meter { display: flex; }
+.importance .meter i { flex: 1; height: 10px; border-radius: 3px; }
+.importance .meter b { border-radius: 3px; }
+.importance .meter span { min-width: 56px; text-align: right; }
 
 .matrix { border-collapse: separate; border-spacing: 3px; }
 .matrix th { color: var(--soft); }

@@ -30,6 +30,28 @@ TEST(Scorer, ScoresClassesAndLeavesAbsentOnesOutOfTheMean) {
   EXPECT_EQ(scores.confusion[0], (std::vector<std::int64_t>{2, 1, 0}));
 }
 
+TEST(Scorer, CountsATieAsHalfAWin) {
+  const TargetInfo target{.classes = {"no", "yes"}};
+  const Objective objective;
+  const std::vector<std::int32_t> truth = {1, 0, 1, 0, 0};
+  Scorer scorer(target, objective);
+  scorer.add(records_of(truth), 0, std::vector<float>{0, 2, 0, 1, 0, 1, 0, 1, 0, -1});
+  const Scores scores = scorer.scores();
+  EXPECT_DOUBLE_EQ(scores.auc.value_or(0), (3 + 2) / 6.0);
+  EXPECT_DOUBLE_EQ(scores.average_precision.value_or(0), (1 + 2.0 / 4) / 2);
+}
+
+TEST(Scorer, RanksNothingAfterAnOutputThatIsNoNumber) {
+  const TargetInfo target{.classes = {"no", "yes"}};
+  const Objective objective;
+  const std::vector<std::int32_t> truth = {1, 0, 1};
+  Scorer scorer(target, objective);
+  scorer.add(records_of(truth), 0, std::vector<float>{0, NAN, 0, 1, 0, 2});
+  const Scores scores = scorer.scores();
+  EXPECT_FALSE(scores.auc);
+  EXPECT_TRUE(scores.calibration.empty());
+}
+
 TEST(Scorer, ReportsRegressionInTheTargetsUnits) {
   const TargetInfo target{.task = Task::regression, .mean = {500}, .scale = {10}};
   const Objective objective{.loss = LossKind::mse};

@@ -9,6 +9,7 @@
 
 #include "common/core/units.h"
 #include "common/text/formatting.h"
+#include "trainer/data/checks/dated_split.h"
 #include "trainer/data/encoders/row_encoder.h"
 #include "trainer/data/prepare/prepare.h"
 #include "trainer/data/prepare/subword_writer.h"
@@ -302,6 +303,8 @@ void prepare_table(const DataRequest& request, const Sources& sources,
   if (!dialect.exact_columns.empty()) usual.exact_columns = dialect.exact_columns;
   usual.signs.insert(dialect.signs.begin(), dialect.signs.end());
   check_first_row(train);
+  if (train.holdout.count > 0)
+    note_random_split_of_dates(request.spec.validation, inputs.preprocessing, dataset.notices);
   if (inputs.preprocessing.subwords) {
     write_subwords(train, sources, inputs.preprocessing, store, dataset);
     return;

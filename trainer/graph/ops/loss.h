@@ -15,6 +15,7 @@ struct Loss {
   Tensor class_weights;  ///< Empty if all classes weigh the same.
   Tensor step_totals;
   Tensor scores;
+  bool keeps_outputs = false;  ///< The scores are the outputs, as a regression's always are.
 
   [[nodiscard]] Uses uses() const { return {{outputs}}; }
   [[nodiscard]] Shape shape() const {
@@ -32,8 +33,8 @@ struct Loss {
       to.emit(op::Loss{kind, options.rows, width, label_smoothing, options.accumulate, to[outputs],
                        to.targets(), weights, dx, y});
     } else {
-      to.emit(op::Score{kind, options.rows, width, label_smoothing, to[outputs], to.targets(),
-                        weights, y});
+      to.emit(op::Score{keeps_outputs ? LossKind::mse : kind, options.rows, width, label_smoothing,
+                        to[outputs], to.targets(), weights, y});
     }
     return y;
   }
