@@ -34,6 +34,9 @@ dependencies:
   - libjpeg-turbo
   - libwebp-base
   - libtiff >=4.5
+  - libzip
+  - expat
+  - duckdb-cli # For Parquet.
   - rclone # For a checkpoint.mirror that is no folder.
   - gtest
   - gmock

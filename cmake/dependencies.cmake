@@ -34,8 +34,15 @@ target_include_directories(curl_headers INTERFACE ${curl_INCLUDE_DIRS})
 # These two are opened at run time as well. libtiff has handlers for each file from 4.5 on.
 pkg_check_modules(webp REQUIRED libwebp)
 pkg_check_modules(tiff REQUIRED libtiff-4>=4.5)
+# So are these, for workbooks. Debian 12 gives libzip another number than the rest of the world.
+pkg_check_modules(expat REQUIRED expat)
+pkg_check_modules(zip REQUIRED libzip)
+file(REAL_PATH "${zip_LINK_LIBRARIES}" zip_file)
+string(REGEX REPLACE ".*\\.so\\.([0-9]+).*" "\\1" zip_abi "${zip_file}")
 add_library(codec_headers INTERFACE IMPORTED)
-target_include_directories(codec_headers INTERFACE ${webp_INCLUDE_DIRS} ${tiff_INCLUDE_DIRS})
+target_include_directories(codec_headers INTERFACE ${webp_INCLUDE_DIRS} ${tiff_INCLUDE_DIRS}
+  ${expat_INCLUDE_DIRS} ${zip_INCLUDE_DIRS})
+target_compile_definitions(codec_headers INTERFACE GPURUN_LIBZIP="libzip.so.${zip_abi}")
 
 # Debian's CMake package for oneDNN demands OpenCL's headers, which the CPU engine never uses.
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)

@@ -50,8 +50,9 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # mpirun is started and these libraries are opened at run time, so dpkg-shlibdeps cannot know of
-# them. Ubuntu's libcurl4t64 provides libcurl4.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "openmpi-bin, libcurl4, ca-certificates, libwebp7, libtiff6")
+# them. Ubuntu's libcurl4t64 provides libcurl4, and so with libzip.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS
+  "openmpi-bin, libcurl4, ca-certificates, libwebp7, libtiff6, libzip${zip_abi}, libexpat1")
 # Only a `checkpoint.mirror` that is no folder needs it.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS rclone)
 

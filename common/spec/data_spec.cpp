@@ -318,6 +318,9 @@ Type<DataSpec> data_section() {
       .key("missing", missing(),
            R"(More values that mean "missing". In the map, `"*"` is every column.)")
       .by_default("none")
+      .key("sheet", &D::sheet, unless_empty(word_or("auto", label("a name"))),
+           "A workbook's sheet.")
+      .by_default("`auto`")
       .key("delimiter", &D::delimiter, word_or("auto", delimiter()),
            "What separates cells; `tab` is a tab.")
       .key("decimal", &D::decimal, word_or("auto", decimal()),

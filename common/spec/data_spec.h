@@ -79,6 +79,7 @@ struct DataSpec {
   std::map<std::string, ColumnType> types;
   std::vector<std::string> missing;  ///< In every column.
   std::map<std::string, std::vector<std::string>> missing_by_column;
+  std::optional<std::string> sheet;
   std::optional<char> delimiter;
   std::optional<char> decimal;
   std::optional<std::string> encoding;

@@ -18,8 +18,8 @@ namespace {
 using schema::Node;
 
 constexpr auto kDialectKeys =
-    std::to_array<std::string_view>({"columns", "missing", "delimiter", "decimal", "encoding",
-                                     "header", "skip_rows", "date_order"});
+    std::to_array<std::string_view>({"columns", "missing", "sheet", "delimiter", "decimal",
+                                     "encoding", "header", "skip_rows", "date_order"});
 
 /// Without `allowed`, every key but `train` is.
 DataSpec read_sets(const std::vector<std::string>& sets,

@@ -22,6 +22,8 @@ VENDORS = {
     "jpeglib.h": "trainer/data",
     "webp/": "trainer/data",
     "tiffio.h": "trainer/data",
+    "zip.h": "trainer/data",
+    "expat.h": "trainer/data",
     "zlib.h": "trainer/data",
     "pcre2.h": "trainer/data/tokenizers/subword",
 }

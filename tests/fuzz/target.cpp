@@ -85,9 +85,10 @@ void check_records(const Dataset& dataset, const Records& records) {
 }  // namespace
 
 std::vector<Target> all_targets() {
-  return {table_target(),       job_target(),   npy_target(),           idx_target(),
-          safetensors_target(), image_target(), weights_index_target(), hub_response_target(),
-          tokenizer_target(),   vocab_target(), model_config_target(),  chat_template_target()};
+  return {table_target(),       job_target(),     npy_target(),           idx_target(),
+          safetensors_target(), image_target(),   weights_index_target(), hub_response_target(),
+          tokenizer_target(),   vocab_target(),   model_config_target(),  chat_template_target(),
+          json_table_target(),  workbook_target()};
 }
 
 bool accepts(const Target& target, std::string_view bytes) {

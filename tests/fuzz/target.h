@@ -19,6 +19,8 @@ struct Target {
 };
 
 [[nodiscard]] Target table_target();
+[[nodiscard]] Target json_table_target();
+[[nodiscard]] Target workbook_target();
 [[nodiscard]] Target tokenizer_target();
 [[nodiscard]] Target vocab_target();
 [[nodiscard]] Target job_target();

@@ -22,11 +22,14 @@ namespace fs = std::filesystem;
 DataSpec resolve(DataSpec spec, const Dataset& dataset) {
   const DataSpec& detected = dataset.resolved;
   spec.task = dataset.target.task;
-  if (!spec.delimiter) spec.delimiter = detected.delimiter;
   if (!spec.decimal) spec.decimal = detected.decimal;
   if (!spec.date_order) spec.date_order = detected.date_order;
-  if (!spec.header) spec.header = detected.header;
-  if (!spec.skip_rows) spec.skip_rows = detected.skip_rows;
+  // That is the delimiter where no file is delimited text.
+  if (detected.delimiter != '\0') {
+    if (!spec.delimiter) spec.delimiter = detected.delimiter;
+    if (!spec.header) spec.header = detected.header;
+    if (!spec.skip_rows) spec.skip_rows = detected.skip_rows;
+  }
   if (detected.text) spec.text = detected.text;
   if (spec.text && !spec.text->unit && !dataset.input.packed)
     spec.text->unit = TextSpec::Unit::word;

@@ -336,10 +336,9 @@ TEST_F(Language, BadRowsAreRefusedWithTheirLine) {
       {"a.csv", "text\na\nb, c\nd\n", "a.csv:3: this row"},
       {"a.txt", std::string(70'000, '\n') + "\xff", "a.txt:70001: the text at"},
       {"a.txt", "", "hold no text"},
-      {"a.parquet", "PAR1\x15", "Parquet"},
+      {"a.bin", "PAR1\x15", "Parquet"},
   };
   for (const auto& c : cases) EXPECT_TRUE(mentions(refusal(own(c.name, c.bytes)), c.said));
-  EXPECT_TRUE(mentions(refusal(table("{\"y\": 1}\n")), "this is JSON"));
 }
 
 TEST_F(Language, MangledJsonIsReadOrRefused) {

@@ -126,7 +126,7 @@ TEST_F(Reading, WhatCannotBeReadIsRefusedWithItsPlace) {
       {kClean + "1,K\xf6ln,a\n", "train.csv:6", "not UTF-8"},
       {kClean + "1,a\0,b\n"s, "train.csv:6", "NUL"},
       {"x" + std::string(kMostColumns, ','), "train.csv:1", "more than 100,000 cells"},
-      {"PK\x03\x04....", "train.csv", "Excel"},
+      {"PK\x03\x04....", "train.csv", "no whole zip archive"},
       {packed.substr(0, packed.size() - 3), "train.csv", "truncated"},
       {corrupt, "train.csv", "corrupt"},
       {"", "train.csv", "empty"},

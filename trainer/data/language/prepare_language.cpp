@@ -20,30 +20,35 @@ constexpr std::int64_t kMostUnits = 20'000;
 /// Refuses keys that none of the files has a use for. Returns the size of them all.
 std::int64_t check_files(const DataRequest& request, const Sources& sources) {
   std::int64_t bytes = 0;
-  bool tables = false;
+  bool delimited = false;
+  bool workbooks = false;
   bool rows = false;
   for (const SourceSpec& source : sources.by_split) {
     for (const std::filesystem::path& file : source.files) {
       require_regular_file(file);
       bytes += ByteStream(file).size();
-      tables = tables || named_as_table(file);
-      rows = rows || tables || named_as_json(file);
+      const std::optional<TableFormat> format = table_format_named(file);
+      workbooks = workbooks || format == TableFormat::workbook;
+      delimited = delimited || format == TableFormat::delimited;
+      rows = rows || format;
     }
   }
   const DataSpec& spec = request.spec;
+  const bool tables = delimited || workbooks;
   const auto keys = std::to_array<std::pair<const char*, bool>>({
+      {"data.sheet", !workbooks && spec.sheet},
       {"data.columns", !tables && !spec.columns.empty()},
-      {"data.delimiter", !tables && spec.delimiter},
+      {"data.delimiter", !delimited && spec.delimiter},
       {"data.header", !tables && spec.header},
       {"data.skip_rows", !tables && spec.skip_rows},
       {"data.text.column", !rows && spec.text && !spec.text->column.empty()},
   });
   for (const auto& [key, unused] : keys) {
     if (!unused) continue;
-    refuse_key(
-        request.places.of(key),
-        fmt::format("`{}` is for tables, and the data is {}", key, rows ? "JSON" : "plain text"),
-        "remove it; a table's name ends in .csv or .tsv");
+    refuse_key(request.places.of(key),
+               rows ? fmt::format("`{}` is for tables of another format than the data's", key)
+                    : fmt::format("`{}` is for tables, and the data is plain text", key),
+               "remove it; a table's name ends in .csv or .tsv");
   }
   return bytes;
 }

@@ -4,9 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include "trainer/data/language/examples.h"
-#include "trainer/data/language/json_rows.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/file_types.h"
+#include "trainer/data/sources/json/json_rows.h"
+#include "trainer/data/sources/parquet/parquet_table.h"
 #include "trainer/data/sources/table/table.h"
 #include "trainer/data/sources/table/table_rows.h"
 
@@ -124,7 +125,8 @@ DataRequest with_layout(const std::filesystem::path& file, const DataRequest& re
   DataRequest pinned{.spec = request.spec, .places = request.places};
   DataSpec& spec = pinned.spec;
   if (!spec.header && spec.columns.empty()) spec.header = true;
-  if (spec.delimiter || spec.columns.size() > 1) return pinned;
+  if (spec.delimiter || spec.columns.size() > 1 || table_format_of(file) == TableFormat::workbook)
+    return pinned;
   LineReader lines(file, spec.encoding.value_or(""));
   for (std::int64_t i = 0; i < spec.skip_rows.value_or(0) && lines.next(); ++i) {
   }
@@ -143,7 +145,8 @@ DataRequest with_layout(const std::filesystem::path& file, const DataRequest& re
 
 void read_table(const std::filesystem::path& file, const DataRequest& request,
                 const std::string& column, const TakeExample& take) {
-  refuse_foreign_format(first_bytes_of(file), file.string());
+  if (table_format_of(file) != TableFormat::workbook)
+    refuse_foreign_format(first_bytes_of(file), file.string());
   bool spaced = false;
   const Table table({&file, 1}, with_layout(file, request, spaced), {.guesses_subheaders = false});
   std::vector<std::string> names = table.names();
@@ -173,15 +176,19 @@ void read_table(const std::filesystem::path& file, const DataRequest& request,
 void read_rows(const std::filesystem::path& file, const DataRequest& request,
                const TakeExample& take) {
   const std::string column = request.spec.text ? request.spec.text->column : "";
-  if (named_as_table(file)) {
+  const TableFormat format = table_format_of(file);
+  if (format == TableFormat::delimited || format == TableFormat::workbook) {
     read_table(file, request, column, take);
     return;
   }
-  JsonRows rows(file, request.spec.encoding.value_or(""));
-  for (Json row; rows.next(row);) {
-    Example example = example_of(row, column, rows.where());
-    example.where = rows.where();
-    example.position = rows.bytes().position();
+  const std::unique_ptr<ObjectSource> rows =
+      format == TableFormat::parquet
+          ? open_parquet_objects(file)
+          : std::make_unique<JsonRows>(file, request.spec.encoding.value_or(""));
+  for (Json row; rows->next(row);) {
+    Example example = example_of(row, column, rows->where());
+    example.where = rows->where();
+    example.position = rows->position();
     take(std::move(example));
   }
 }

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "trainer/data/refuse.h"
+#include "trainer/data/sources/byte_stream.h"
+#include "trainer/data/sources/table/format_keys.h"
 
 namespace gpurun {
 namespace {
@@ -23,6 +25,7 @@ void refuse_table_keys(const DataRequest& request, SourceKind kind) {
       {"data.ignore", !spec.ignore.empty()},
       {"data.types", !spec.types.empty()},
       {"data.missing", !spec.missing.empty() || !spec.missing_by_column.empty()},
+      {"data.sheet", spec.sheet.has_value()},
       {"data.delimiter", spec.delimiter.has_value()},
       {"data.decimal", spec.decimal.has_value()},
       {"data.encoding", spec.encoding && !texts},
@@ -45,12 +48,25 @@ void refuse_table_keys(const DataRequest& request, SourceKind kind) {
   }
 }
 
+std::set<TableFormat> formats_of(const Sources& sources) {
+  std::set<TableFormat> formats;
+  for (const SourceSpec& source : sources.by_split) {
+    for (const std::filesystem::path& file : source.files) {
+      require_regular_file(file);
+      formats.insert(table_format_of(file));
+    }
+  }
+  return formats;
+}
+
 }  // namespace
 
 void write_store(const DataRequest& request, const Sources& sources,
                  const std::filesystem::path& store) {
   if (sources.kind != SourceKind::tables && sources.kind != SourceKind::language)
     refuse_table_keys(request, sources.kind);
+  if (sources.kind == SourceKind::tables)
+    refuse_unused_keys(request.spec, request.places, formats_of(sources));
   if (sources.kind == SourceKind::language) {
     prepare_language(request, sources, store);
   } else if (sources.kind == SourceKind::arrays) {

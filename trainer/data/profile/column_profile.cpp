@@ -132,8 +132,11 @@ void ColumnProfile::add_numbers(const RowBatch& batch, RowBatch::Cells cells,
     // A batch has bytes to spare after its cells. No branch, since a first 0 is common.
     const unsigned two = static_cast<unsigned char>(*cell.data()) << 8U |
                          static_cast<unsigned char>(*(cell.data() + 1));
-    if (two - ('0' << 8U | '0') <= 9 && std::ranges::all_of(cell, is_digit) && cell.size() > 1)
+    if (two - ('0' << 8U | '0') <= 9 && std::ranges::all_of(cell, is_digit) && cell.size() > 1) {
+      if (code_.empty() && batch.file().layout.is_typed() && type_of(cell) == CellType::text)
+        code_ = cell;
       padded_ = std::max(padded_, cell.size());
+    }
   }
   shortest_ = shortest;
   // In most columns, the first few cells show that there is nothing else to watch for.
@@ -252,6 +255,15 @@ void ColumnProfile::check_strays() const {
   if (strays.cells > 0 && (slips || measurements || styled)) {
     refuse_number(strays.first.where, name_, strays.first.cell, true);
   }
+}
+
+void ColumnProfile::report_codes(std::vector<Notice>& notices) const {
+  if (code_.empty() || role_->type || role_->target || kind() != ColumnKind::number) return;
+  notices.push_back(
+      {"codes_as_numbers",
+       fmt::format("the column {} holds texts such as {}, which are read as numbers",
+                   excerpt(name_), excerpt(code_)),
+       fmt::format("if they are codes, set `data.types: {{{}: category}}`", excerpt(name_))});
 }
 
 std::string ColumnProfile::word_among_numbers() const {

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "trainer/data/profile/column_roles.h"
 #include "trainer/data/profile/word_profile.h"
@@ -57,6 +58,8 @@ class alignas(kCacheLine) ColumnProfile {
 
   /// Refuses a column of words that is really one of numbers, with stray words.
   void check_strays() const;
+  /// Says so if texts such as "007" are read as numbers, as they would be in CSV.
+  void report_codes(std::vector<Notice>& notices) const;
   /// A category whose cells are mostly numbers; the first word in it, or empty.
   [[nodiscard]] std::string word_among_numbers() const;
   [[nodiscard]] ColumnKind kind() const;
@@ -86,6 +89,7 @@ class alignas(kCacheLine) ColumnProfile {
   /// The sizes of the longest number such as 0117, and of the shortest of all.
   std::size_t padded_ = 0;
   std::size_t shortest_ = SIZE_MAX;
+  std::string code_;  ///< The first of those, if its file has types and holds it as a text.
   std::optional<double> respelt_;  ///< A value that has two spellings.
   std::size_t most_spellings_ = 0;
   std::map<double, std::string> spellings_;

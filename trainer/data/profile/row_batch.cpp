@@ -20,7 +20,8 @@ RowBatch::RowBatch(std::vector<std::size_t> columns)
 
 void RowBatch::add(std::span<const std::string_view> cells, std::int64_t line) {
   const char* const start = cells.front().data();
-  const auto size = static_cast<std::size_t>(cells.back().data() + cells.back().size() - start);
+  // The byte after a cell may hold its type.
+  const auto size = static_cast<std::size_t>(cells.back().data() + cells.back().size() + 1 - start);
   if (used_ + size + kCellPadding > text_.size()) text_.resize(used_ * 2 + size + kCellPadding);
   std::memcpy(text_.data() + used_, start, size);
   const std::size_t used = used_;

@@ -9,6 +9,7 @@
 #include "common/core/units.h"
 #include "trainer/data/encoders/targets.h"
 #include "trainer/data/refuse.h"
+#include "trainer/data/sources/byte_stream.h"
 #include "trainer/data/split.h"
 
 namespace gpurun {
@@ -231,6 +232,8 @@ Dialect dialect_of(const TableProfile& profile, const DataSpec& spec) {
         numbers != nullptr ? numbers : static_cast<const CellReader*>(column.dates());
     if (reader != nullptr && reader->unit() != column.mode().unit)
       dialect.signs[column.name()] = reader->unit();
+    if (numbers != nullptr && numbers->has_typed_percentages() && numbers->unit().empty())
+      dialect.signs[column.name()] = kFractionSign;
     if (column.as_words() && column.words()->tells_variants_apart() && column.role().input)
       dialect.exact_columns.push_back(column.name());
     if (column.kind() == ColumnKind::date && !dialect.date_order) {
@@ -269,7 +272,10 @@ TableProfile profile_table(const Table& train, const ColumnRoles& roles,
                 any ? "check `data.target` and `data.missing`"
                     : "add rows; if the first line is one, set `data.header: false`");
   }
-  for (ColumnProfile& column : profile.columns) column.finish(request);
+  for (ColumnProfile& column : profile.columns) {
+    column.finish(request);
+    column.report_codes(profile.notices);
+  }
   return profile;
 }
 

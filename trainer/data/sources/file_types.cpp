@@ -9,7 +9,8 @@
 #include "common/core/descriptor.h"
 #include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/sources/byte_stream.h"
+#include "trainer/data/sources/table/scanning.h"
+#include "trainer/data/sources/text_stream.h"
 
 namespace gpurun {
 
@@ -87,14 +88,16 @@ void refuse_foreign_format(std::string_view start, const std::string& name) {
     const char* remedy;
   };
   constexpr const char* kUnpack = "unpack it, or pack it with gzip";
-  constexpr const char* kExportJson =
-      "save the data as CSV; or to train a language model on it, name one in `model.pretrained`";
+  constexpr const char* kAsFile =
+      "a workbook or Parquet file is read only as a table, from a file that is not packed";
   constexpr const char* kExport = "save the data as CSV, or as arrays with numpy.save";
+  constexpr const char* kAsJson = "JSON is read only as a table, or as a language model's rows";
   static constexpr auto kFormats = std::to_array<Format>({
-      {"PK\x03\x04", "a zip archive, such as an Excel workbook or an .npz file",
-       "unzip it, or save the sheet as CSV"},
-      {"\xd0\xcf\x11\xe0", "an Excel workbook", "save the sheet as CSV"},
-      {"PAR1\x15", "a Parquet file", kExport},
+      {"PK\x03\x04", "a zip archive, such as a workbook or an .npz file", kAsFile},
+      {"\xd0\xcf\x11\xe0", "an .xls workbook, or one with a password",
+       "save it as xlsx without a password, or save the sheet as CSV"},
+      {"PAR1\x15", "a Parquet file", kAsFile},
+      {"ARROW1", "an Arrow or Feather file", "save the table as Parquet"},
       {"\x89HDF", "an HDF5 file", kExport},
       {"SQLite format 3", "an SQLite database", kExport},
       {"\x80\x04\x95", "a Python pickle", kExport},
@@ -102,14 +105,16 @@ void refuse_foreign_format(std::string_view start, const std::string& name) {
       {"BZh91AY&SY", "packed with bzip2", kUnpack},
       {"\xfd\x37zXZ", "packed with xz", kUnpack},
       {"\x28\xb5\x2f\xfd", "packed with zstd", kUnpack},
-      {"{\"", "JSON", kExportJson},
-      {"[{", "JSON", kExportJson},
+      {"{\"", "JSON", kAsJson},
+      {"[{", "JSON", kAsJson},
       {"<!DOCTYPE", "a web page", "download the data file itself"},
       {"version https://git-lfs", "a Git LFS pointer", "fetch the data with `git lfs pull`"},
   });
   for (const Format& format : kFormats) {
     if (start.starts_with(format.magic)) {
-      refuse_data(name, fmt::format("this is {}, which gpurun does not read", format.what),
+      refuse_data(name,
+                  fmt::format("this is {}, which gpurun does not read{}", format.what,
+                              format.remedy == kAsFile || format.remedy == kAsJson ? " here" : ""),
                   format.remedy);
     }
   }
@@ -121,14 +126,50 @@ std::string unpacked_ending(const std::filesystem::path& path) {
   return name.extension();
 }
 
-bool named_as_table(const std::filesystem::path& path) {
+bool starts_as_json(std::string_view text) {
+  const auto take_mark = [&](char mark) {
+    take_while(text, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
+    return take(text, mark);
+  };
+  take(text, kByteOrderMark);
+  take_mark('[');
+  return take_mark('{') && take_mark('"');
+}
+
+TableFormat table_format_of(const std::filesystem::path& file) {
+  TextStream stream(file, "");
+  if (!stream.bytes().is_pipe() && !stream.bytes().is_gzip()) {
+    if (stream.start().starts_with("PK\x03\x04")) return TableFormat::workbook;
+    // Text may start with those letters too, but hardly has a byte of Thrift after them.
+    const std::string_view start = stream.start();
+    if (start.starts_with("PAR1") && start.size() > 4 &&
+        (start[4] == '\x15' || table_format_named(file) == TableFormat::parquet)) {
+      return TableFormat::parquet;
+    }
+  }
+  std::array<char, 128> text{};
+  const bool json = named_as_json(file) || starts_as_json({text.data(), stream.read(text)});
+  return json ? TableFormat::json : TableFormat::delimited;
+}
+
+std::optional<TableFormat> table_format_named(const std::filesystem::path& path) {
   const std::string ending = unpacked_ending(path);
-  return ending == ".csv" || ending == ".tsv" || ending == ".psv" || ending == ".tab";
+  const auto is = [&](std::initializer_list<std::string_view> endings) {
+    return std::ranges::find(endings, ending) != endings.end();
+  };
+  if (is({".csv", ".tsv", ".psv", ".tab"})) return TableFormat::delimited;
+  if (is({".parquet", ".pq"})) return TableFormat::parquet;
+  if (is({".xlsx", ".xlsm"})) return TableFormat::workbook;
+  if (is({".json", ".jsonl", ".ndjson"})) return TableFormat::json;
+  return std::nullopt;
+}
+
+bool named_as_table(const std::filesystem::path& path) {
+  return table_format_named(path) && unpacked_ending(path) != ".json";
 }
 
 bool named_as_json(const std::filesystem::path& path) {
-  const std::string ending = unpacked_ending(path);
-  return ending == ".json" || ending == ".jsonl" || ending == ".ndjson";
+  return table_format_named(path) == TableFormat::json;
 }
 
 std::string first_bytes_of(const std::filesystem::path& input) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,7 +24,17 @@ namespace gpurun {
 /// Refuses a file whose first bytes show a well-known format that gpurun does not read.
 void refuse_foreign_format(std::string_view start, const std::string& name);
 
-/// Whether the name ends in .csv or the like, packed or not.
+/// In the order in which a folder that holds several is taken to stand for them.
+enum class TableFormat { delimited, parquet, workbook, json };
+
+/// By its first bytes. A workbook or Parquet file must not be packed, or come through a pipe.
+[[nodiscard]] TableFormat table_format_of(const std::filesystem::path& file);
+/// Whether a text starts as an object or an array of objects does.
+[[nodiscard]] bool starts_as_json(std::string_view text);
+
+/// The format that the name's ending stands for, packed or not.
+[[nodiscard]] std::optional<TableFormat> table_format_named(const std::filesystem::path& path);
+/// Whether there is one. A .json file does not count, since those are often something else.
 [[nodiscard]] bool named_as_table(const std::filesystem::path& path);
 
 /// Whether the name ends in .json, .jsonl or .ndjson, packed or not.

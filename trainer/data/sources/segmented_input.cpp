@@ -44,6 +44,18 @@ std::size_t whole_lines(std::string_view text) {
   return text.find_last_of("\r\n") + 1;
 }
 
+/// Whether the text so far has only what comes before the first key of some JSON.
+bool may_open_json(std::string_view text) {
+  constexpr std::size_t kLongestOpening = 100;
+  return (text.starts_with('[') || text.starts_with('{')) && text.size() < kLongestOpening &&
+         text.find_first_not_of("[{ \t\r\n") == std::string_view::npos;
+}
+
+/// Whether it is an array or an indented object, which cannot be cut at a line's end.
+bool spans_lines_as_json(std::string_view text) {
+  return starts_as_json(text) && text.find_first_of("[\n") < text.find('"');
+}
+
 }  // namespace
 
 SegmentedInput::SegmentedInput(const fs::path& input, const std::string& encoding)
@@ -56,6 +68,11 @@ SegmentedInput::SegmentedInput(const fs::path& input, const std::string& encodin
   }
   decoder_.emplace(raw_, encoding).decode(raw_, rest_, ended_);
   if (rest_.starts_with(kByteOrderMark)) rest_.erase(0, kByteOrderMark.size());
+  while (!ended_ && may_open_json(rest_)) receive();
+  if (spans_lines_as_json(rest_)) {
+    pipe_.reset();
+    return;
+  }
   file_ = Descriptor(::memfd_create("segment", MFD_CLOEXEC));
   if (!file_) throw_errno(name_, "buffer it");
   path_ = fmt::format("/proc/self/fd/{}", file_.get());
@@ -112,7 +129,7 @@ void SegmentedInput::advance(std::int64_t repeated_lines) {
 }
 
 void SegmentedInput::end_with_a_row(const TableLayout& layout) {
-  if (is_last()) return;
+  if (is_last() || layout.is_typed()) return;
   std::size_t finished = segment_.size();
   if (segment_.find('"') != std::string::npos) {
     // One more quote closes a cell that is open, and is otherwise a row of its own. Either way the

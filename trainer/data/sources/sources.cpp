@@ -61,6 +61,17 @@ void note_left_out(const std::vector<std::string>& names, const fs::path& folder
                      "list the files, or use a glob"});
 }
 
+constexpr int kUnnamedRank = 100;
+
+/// A folder stands for its files of the lowest rank, since those of other formats rather describe
+/// them.
+int rank_as_table(const fs::path& entry) {
+  const std::optional<TableFormat> format = table_format_named(entry);
+  if (format == TableFormat::delimited) return 0;
+  if (describes_the_data(entry)) return kUnnamedRank + 1;
+  return format && named_as_table(entry) ? static_cast<int>(*format) : kUnnamedRank;
+}
+
 Paths tables_in(const fs::path& folder, const std::string& where, std::vector<Notice>& notices) {
   std::error_code error;
   Paths entries = list_folder(folder, error);
@@ -72,11 +83,12 @@ Paths tables_in(const fs::path& folder, const std::string& where, std::vector<No
     return is_junk(entry.filename().native()) || entry.filename() == "_SUCCESS";
   });
   sort_naturally(entries);
-  const bool by_ending = std::ranges::any_of(entries, named_as_table);
+  int best = kUnnamedRank;
+  for (const fs::path& entry : entries) best = std::min(best, rank_as_table(entry));
   Paths tables;
   std::vector<std::string> others;
   for (const fs::path& entry : entries) {
-    if ((by_ending ? named_as_table(entry) : !describes_the_data(entry)) && !is_folder(entry)) {
+    if (rank_as_table(entry) == best && !is_folder(entry)) {
       tables.push_back(entry);
     } else {
       others.push_back(entry.filename().string());

@@ -32,6 +32,12 @@ std::string subfolder_of(const std::string& file, const fs::path& folder) {
   return slash == std::string::npos ? "" : file.substr(prefix, slash - prefix);
 }
 
+/// A .json file is one text to a model that has learnt from files.
+bool is_typed_table(const fs::path& input, bool of_files) {
+  const std::optional<TableFormat> format = table_format_named(input);
+  return format && format != TableFormat::delimited && (!of_files || named_as_table(input));
+}
+
 bool takes_images(const Preprocessing& preprocessing) {
   const Shape& input = preprocessing.input;
   return input.kind == ShapeKind::image && preprocessing.encoding == Encoding::pixels &&
@@ -72,7 +78,7 @@ class InputDetector {
     if (takes_images(preprocessing_)) {
       const bool listed = !preprocessing_.image.column.empty() && !named_as_image(name) &&
                           !folder && image_format(start).empty();
-      if (!listed && named_as_table(first)) refuse_kind(name, "this is a table");
+      if (!listed && table_format_named(first)) refuse_kind(name, "this is a table");
       return listed ? tables() : files();
     }
     if (!image_format(start).empty()) refuse_kind(name, "this is an image");
@@ -161,6 +167,7 @@ class InputDetector {
       form = !of_files && std::ranges::any_of(list_folder(input), named_as_table) ? Form::table
                                                                                   : Form::whole;
     }
+    if (form == Form::automatic && is_typed_table(input, of_files)) form = Form::table;
     if (form == Form::automatic && of_files && !named_as_table(input)) {
       form = Form::whole;
       notices_.push_back({"read_whole", "each file is one text, as in training",

@@ -8,6 +8,7 @@
 #include "trainer/data/encoders/row_encoder.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/listed_files.h"
+#include "trainer/data/sources/table/format_keys.h"
 #include "trainer/predict/input/readers.h"
 #include "trainer/predict/input/table_matching.h"
 
@@ -16,10 +17,9 @@ namespace {
 
 /// The lines above the first row of data; nothing if there is no such row.
 std::optional<std::int64_t> lines_above_rows(const Table::File& file) {
-  CsvReader reader(file.path, file.layout.delimiter, file.layout.skip_rows, file.layout.encoding);
-  for (std::size_t i = 0; i < file.layout.heading_rows(); ++i) reader.next();
-  reader.begin_body(file.layout.columns, true);
-  return reader.next() ? std::optional(reader.line() - 1) : std::nullopt;
+  const std::unique_ptr<RowReader> reader = open_rows(file.path, file.layout);
+  reader->begin_body(file.layout.columns, true);
+  return reader->next() ? std::optional(reader->line() - 1) : std::nullopt;
 }
 
 /// The `known` spellings of a missing value in a column, and those that `given` adds.
@@ -98,6 +98,11 @@ class TableInput final : public InputReader {
       : InputReader(model, request, std::move(files), std::move(first)),
         preprocessing_(preprocessing_for(model, request.dialect)) {
     try {
+      // The later files may be pipes, which are not to be waited for yet.
+      std::set<TableFormat> formats = {table_format_of(input_->path())};
+      for (const std::string& file : std::span(files_).subspan(1))
+        formats.insert(table_format_named(file).value_or(TableFormat::delimited));
+      refuse_unused_keys(request.dialect, {.file = "--set"}, formats);
       open_file();
     } catch (const Error& error) {
       throw input_->relocated(error);

@@ -44,32 +44,38 @@ HeaderHints subheaders_of(const Preprocessing& trained) {
 }
 
 /// The first row that is not blank, after the lines that `spec` skips.
-Names first_row(const fs::path& file, char delimiter, const DataSpec& spec) {
-  CsvReader reader(file, delimiter, spec.skip_rows.value_or(0), spec.encoding.value_or(""));
-  if (!reader.next()) return {};
-  return {reader.cells().begin(), reader.cells().end()};
+Names first_row(const fs::path& file, const TableLayout& like, const DataSpec& spec) {
+  TableLayout layout = like;
+  layout.header.clear();
+  layout.subheaders.clear();
+  layout.skip_rows = spec.skip_rows.value_or(0);
+  layout.encoding = spec.encoding.value_or("");
+  const std::unique_ptr<RowReader> reader = open_rows(file, layout);
+  if (!reader->next()) return {};
+  return {reader->cells().begin(), reader->cells().end()};
 }
 
 TableLayout detected_layout(const fs::path& file, const StoredModel& model, DataSpec spec) {
   const Names inputs = model.preprocessing().input_columns();
   const Names& known = spec.columns.empty() ? model.preprocessing().columns : spec.columns;
   const HeaderHints hints{.targets = inputs, .columns = known, .presumed = false, .further = true};
-  if (!spec.delimiter && inputs.size() == 1 && spec.header.value_or(true)) {
+  const bool open = !spec.delimiter && table_format_of(file) == TableFormat::delimited;
+  if (open && inputs.size() == 1 && spec.header.value_or(true)) {
     // Below a lone name, commas and spaces are part of the cells.
-    const Names top = first_row(file, kNoDelimiter, spec);
+    const Names top = first_row(file, {.delimiter = kNoDelimiter}, spec);
     if (top.size() == 1 && has(inputs, top.front())) {
       spec.delimiter = kNoDelimiter;
       spec.header = true;
     }
   }
   const std::string& unusual = model.metadata().scoring.delimiter;
-  if (!spec.delimiter && !unusual.empty() && first_row(file, unusual.front(), spec).size() > 1) {
+  if (open && !spec.delimiter && !unusual.empty() &&
+      first_row(file, {.delimiter = unusual.front()}, spec).size() > 1) {
     spec.delimiter = unusual.front();
   }
   TableLayout layout = detect_layout(file, spec, hints);
   if (layout.header.empty() && !spec.header &&
-      names_any(first_row(file, layout.delimiter,
-                          {.encoding = spec.encoding, .skip_rows = layout.skip_rows}),
+      names_any(first_row(file, layout, {.encoding = spec.encoding, .skip_rows = layout.skip_rows}),
                 known)) {
     spec.header = true;
     layout = detect_layout(file, spec, hints);
@@ -136,12 +142,13 @@ bool fits_model(const Names& row, const Names& names, const StoredModel& model) 
 TableLayout layout_for(const fs::path& file, const StoredModel& model, DataSpec spec,
                        bool labelled) {
   TableLayout layout = detected_layout(file, model, spec);
-  if (spec.header.value_or(false) || (layout.header.empty() && layout.title.empty()) ||
+  if (spec.header.value_or(false) || !layout.keys.empty() ||
+      (layout.header.empty() && layout.title.empty()) ||
       names_any(layout.header, model.preprocessing().columns) ||
       names_any(layout.header, spec.columns)) {
     return layout;
   }
-  const Names top = first_row(file, layout.delimiter, spec);
+  const Names top = first_row(file, layout, spec);
   const std::optional<Names> names =
       spec.columns.empty() ? names_of_width(top.size(), model, labelled) : spec.columns;
   if (top.size() != layout.columns || !names || !fits_model(top, *names, model)) return layout;
@@ -190,7 +197,8 @@ Table open_table(const fs::path& file, const std::string& name, const StoredMode
   if (!layout.title.empty()) {
     notices.push_back({"title_skipped",
                        fmt::format("{}: passed over {} above the table, starting with {}", name,
-                                   pluralize(layout.skip_rows, "line"), excerpt(layout.title)),
+                                   pluralize(layout.skip_rows, layout.is_typed() ? "row" : "line"),
+                                   excerpt(layout.title)),
                        "add --set data.skip_rows=N"});
   }
   // Training has read a file of its own like this, whatever the header said.
@@ -214,6 +222,10 @@ Table open_table(const fs::path& file, const std::string& name, const StoredMode
   }
   for (const Feature& feature : model.preprocessing().features) {
     if (feature.category()) spec.types.emplace(feature.column, ColumnType::category);
+    if (!feature.date()) spec.types.emplace(feature.column, ColumnType::number);
+  }
+  for (const std::string& target : model.target().names) {
+    spec.types.emplace(target, ColumnType::number);  // So that it is not taken for dates.
   }
   Table table(std::span(&file, 1), {.spec = spec, .places = {.file = "--set"}},
               subheaders_of(model.preprocessing()));
@@ -235,10 +247,11 @@ bool is_like_training_table(const fs::path& file, const StoredModel& model, cons
     const TableLayout layout = detected_layout(file, model, spec);
     if (is_aligning(layout.delimiter)) return false;
     if (names_any(layout.header, trained)) return true;
-    if (layout.columns != trained.size() || target.names.empty()) return false;
+    if (!layout.keys.empty() || layout.columns != trained.size() || target.names.empty())
+      return false;
     // Without names, it is the targets that tell.
     spec.skip_rows = layout.skip_rows + (layout.header.empty() ? 0 : 1);
-    const Names row = first_row(file, layout.delimiter, spec);
+    const Names row = first_row(file, layout, spec);
     const auto at = static_cast<std::size_t>(std::ranges::find(trained, target.names.front()) -
                                              trained.begin());
     if (at >= row.size()) return false;

@@ -6,8 +6,10 @@
 
 #include "trainer/data/dictionary.h"
 #include "trainer/data/refuse.h"
-#include "trainer/data/sources/csv/csv_reader.h"
+#include "trainer/data/sources/json/json_table.h"
+#include "trainer/data/sources/parquet/parquet_table.h"
 #include "trainer/data/sources/table/cells.h"
+#include "trainer/data/sources/workbook/sheet_reader.h"
 
 namespace gpurun {
 namespace {
@@ -139,7 +141,7 @@ void fit_header(TableLayout& layout, Rows rows, std::size_t width) {
   for (std::size_t i = header.size(); i > 0 && header[i - 1].empty(); --i)
     ++layout.optional_columns;
   layout.columns = header.size();
-  layout.spills = has_spill(layout, body);
+  layout.spills = !layout.is_typed() && has_spill(layout, body);
 }
 
 }  // namespace
@@ -157,19 +159,26 @@ std::string name_of_delimiter(char delimiter) {
 
 TableLayout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
                           const HeaderHints& hints) {
-  const TableSample sample = sample_rows(file, spec, hints);
-  std::size_t first = 0;
-  if (!spec.skip_rows) {
+  const TableFormat format = table_format_of(file);
+  if (format == TableFormat::json) return json_layout(file, spec);
+  if (format == TableFormat::parquet) return parquet_layout(file);
+  const TableSample sample = format == TableFormat::workbook ? sample_sheet(file, spec, hints)
+                                                             : sample_rows(file, spec, hints);
+  std::size_t first = sample.top.value_or(0);
+  if (!spec.skip_rows && !sample.top) {
     while (first + 1 < sample.rows.size() && is_title(sample.rows[first], sample.width)) {
       ++first;
     }
     first = sample.named_row.value_or(first);
   }
   const Rows rows = Rows(sample.rows).subspan(first);
-  TableLayout layout{.delimiter = sample.delimiter,
+  TableLayout layout{.format = format,
+                     .delimiter = sample.delimiter,
                      .encoding = spec.encoding.value_or(""),
                      .skip_rows = spec.skip_rows.value_or(rows.front().line - 1),
-                     .columns = sample.width};
+                     .columns = sample.width,
+                     .sheet = sample.sheet,
+                     .first_column = sample.first_column};
   for (const std::string& cell : sample.rows.front().cells) {
     if (first > 0 && layout.title.empty()) layout.title = cell;
   }
@@ -185,7 +194,7 @@ TableLayout detect_layout(const std::filesystem::path& file, const DataSpec& spe
     fit_header(layout, rows, sample.width);
     return layout;
   }
-  if (first == 0 && !sample.announced) layout.skip_rows = spec.skip_rows.value_or(0);
+  if (first == 0 && !sample.announced && !sample.top) layout.skip_rows = spec.skip_rows.value_or(0);
   for (const SampleRow& row : Rows(sample.rows).first(first)) {
     layout.may_skip_data |= row.filled() > 1 && !row.cells.front().starts_with('#');
   }

@@ -2,17 +2,39 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/spec/data_spec.h"
+#include "trainer/data/sources/file_types.h"
 
 namespace gpurun {
 
+class RowReader;
+struct ParquetSchema;
+
+/// As a delimiter: a tab, or two or more spaces.
+inline constexpr char kWideGaps = '\x1d';
+
+[[nodiscard]] constexpr bool is_aligning(char delimiter) {
+  return delimiter == ' ' || delimiter == kWideGaps;
+}
+
+/// So much of a pipe is read to detect its layout, and read again for its rows.
+inline constexpr std::int64_t kPipeSampleBytes = 2U << 20U;
+
+/// Where a column's cell is in an object.
+struct ColumnKey {
+  std::string path;
+  bool in_milliseconds = false;  ///< Its numbers are dates.
+};
+
 /// How one file lays out its table.
 struct TableLayout {
-  char delimiter = ',';
+  TableFormat format = TableFormat::delimited;
+  char delimiter = ',';  ///< 0 in the other formats.
   std::string encoding;
   std::int64_t skip_rows = 0;       ///< Lines above the header, or above the first row.
   std::string title;                ///< The first of those lines that detection passed over.
@@ -27,9 +49,16 @@ struct TableLayout {
   std::size_t optional_columns = 0;
   bool spills = false;  ///< Those hold the rest of a text that has delimiters and no quotes.
 
+  std::string sheet;                            ///< Of a workbook.
+  std::size_t first_column = 0;                 ///< On that sheet, from 0.
+  std::vector<ColumnKey> keys;                  ///< Of JSON and Parquet, by column.
+  std::shared_ptr<const ParquetSchema> schema;  ///< Of Parquet.
+
+  /// Whether cells come as from a `TypedRow`.
+  [[nodiscard]] bool is_typed() const { return format != TableFormat::delimited; }
   /// How many rows after the skipped lines are not data.
   [[nodiscard]] std::size_t heading_rows() const {
-    return (header.empty() ? 0 : 1) + subheaders.size();
+    return (header.empty() || !keys.empty() ? 0 : 1) + subheaders.size();
   }
 };
 
@@ -72,7 +101,19 @@ struct TableSample {
   double agreement = 0;   ///< The share of the rows that have it.
   /// The row that the hints show to be the header, if only titles are above it.
   std::optional<std::size_t> named_row;
+  /// Of a workbook, where the table is found by its shape: its sheet, first column and first row.
+  std::string sheet;
+  std::size_t first_column = 0;
+  std::optional<std::size_t> top;
 };
+
+/// The reader's next rows, as many as a sample has.
+[[nodiscard]] std::vector<SampleRow> take_sample(RowReader& reader);
+/// Refuses a sample without rows. `what` is empty then, such as "the file".
+void require_rows(const TableSample& sample, const std::filesystem::path& file,
+                  const DataSpec& spec, const std::string& what);
+[[nodiscard]] std::optional<std::size_t> find_named_row(const TableSample& sample,
+                                                        const HeaderHints& hints);
 
 /// The sample for the delimiter that `spec` names, or else for the one that fits best.
 [[nodiscard]] TableSample sample_rows(const std::filesystem::path& file, const DataSpec& spec,

@@ -31,43 +31,14 @@ bool is_named(const SampleRow& row, const HeaderHints& hints) {
          found(hints.columns) > std::max<std::int64_t>(std::ssize(hints.columns) / 2, 1);
 }
 
-std::optional<std::size_t> find_named_row(const TableSample& sample, const HeaderHints& hints) {
-  std::optional<std::size_t> found;
-  for (std::size_t i = 0; i < std::min(sample.rows.size(), kMostTitleRows); ++i) {
-    const SampleRow& row = sample.rows[i];
-    const bool usual = row.cells.size() == sample.width;
-    if ((usual || !found) && is_named(row, hints)) {
-      found = i;
-      if (usual) break;
-    }
-    const bool comment = row.cells.front().starts_with('#');
-    const bool has_number = std::ranges::any_of(
-        row.cells, [](const auto& cell) { return parse_number(cell).has_value(); });
-    const bool data = row.filled() == sample.width || (has_number && row.filled() > 2);
-    if (usual && sample.width > 1 && data && !comment) break;
-  }
-  return found;
-}
-
 TableSample sample_at(const std::filesystem::path& file, char delimiter, const DataSpec& spec,
                       const HeaderHints& hints) {
   TableSample sample{.delimiter = delimiter};
   CsvReader reader(file, delimiter, spec.skip_rows.value_or(0), spec.encoding.value_or(""));
+  sample.rows = take_sample(reader);
+  require_rows(sample, file, spec, "the file");
   std::map<std::size_t, std::size_t> rows_by_width;
-  std::size_t bytes = 0;
-  while (sample.rows.size() < kSampleRows && (bytes < kSampleBytes || sample.rows.size() < 4) &&
-         reader.next()) {
-    const auto cells = reader.cells();
-    sample.rows.push_back(
-        {reader.line(), {cells.begin(), cells.end()}, reader.starts_with_quote()});
-    for (const std::string_view cell : cells) bytes += sizeof(std::string) + cell.size();
-    ++rows_by_width[cells.size()];
-  }
-  if (sample.rows.empty()) {
-    const bool skipped = spec.skip_rows.value_or(0) > 0;
-    refuse_data(file.string(), skipped ? "`data.skip_rows` leaves no rows" : "the file is empty",
-                skipped ? "skip fewer" : "name a file with rows");
-  }
+  for (const SampleRow& row : sample.rows) ++rows_by_width[row.cells.size()];
   std::size_t most = 0;
   for (const auto& [width, rows] : rows_by_width) {
     if (rows >= most) sample.width = width;
@@ -141,6 +112,43 @@ char announced_delimiter(const std::filesystem::path& file, const DataSpec& spec
 
 std::size_t SampleRow::filled() const {
   return cells.size() - std::count(cells.begin(), cells.end(), std::string_view());
+}
+
+std::vector<SampleRow> take_sample(RowReader& reader) {
+  std::vector<SampleRow> rows;
+  std::size_t bytes = 0;
+  while (rows.size() < kSampleRows && (bytes < kSampleBytes || rows.size() < 4) && reader.next()) {
+    const auto cells = reader.cells();
+    rows.push_back({reader.line(), {cells.begin(), cells.end()}, reader.starts_with_quote()});
+    for (const std::string_view cell : cells) bytes += sizeof(std::string) + cell.size();
+  }
+  return rows;
+}
+
+void require_rows(const TableSample& sample, const std::filesystem::path& file,
+                  const DataSpec& spec, const std::string& what) {
+  if (!sample.rows.empty()) return;
+  const bool skipped = spec.skip_rows.value_or(0) > 0;
+  refuse_data(file.string(), skipped ? "`data.skip_rows` leaves no rows" : what + " is empty",
+              skipped ? "skip fewer" : "name a file with rows");
+}
+
+std::optional<std::size_t> find_named_row(const TableSample& sample, const HeaderHints& hints) {
+  std::optional<std::size_t> found;
+  for (std::size_t i = 0; i < std::min(sample.rows.size(), kMostTitleRows); ++i) {
+    const SampleRow& row = sample.rows[i];
+    const bool usual = row.cells.size() == sample.width;
+    if ((usual || !found) && is_named(row, hints)) {
+      found = i;
+      if (usual) break;
+    }
+    const bool comment = row.cells.front().starts_with('#');
+    const bool has_number = std::ranges::any_of(
+        row.cells, [](const auto& cell) { return parse_number(cell).has_value(); });
+    const bool data = row.filled() == sample.width || (has_number && row.filled() > 2);
+    if (usual && sample.width > 1 && data && !comment) break;
+  }
+  return found;
 }
 
 TableSample sample_rows(const std::filesystem::path& file, const DataSpec& spec,

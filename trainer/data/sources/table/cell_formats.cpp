@@ -4,9 +4,11 @@
 #include <cmath>
 #include <cstdint>
 
-#include "trainer/data/sources/csv/csv_reader.h"
+#include "trainer/data/sources/byte_stream.h"
 #include "trainer/data/sources/table/cells.h"
 #include "trainer/data/sources/table/dates.h"
+#include "trainer/data/sources/table/row_reader.h"
+#include "trainer/data/sources/table/typed_row.h"
 
 namespace gpurun {
 namespace {
@@ -15,7 +17,6 @@ constexpr std::size_t kFirstRows = 1000;
 constexpr std::size_t kFirstCells = 200'000;
 /// For so long, a column that starts empty is waited for.
 constexpr std::size_t kMostEmptyRows = 50'000;
-constexpr std::int64_t kPipeBytes = 2U << 20U;
 
 struct Period {
   double first = HUGE_VAL;
@@ -38,6 +39,7 @@ struct FormatCounts {
   bool day_first = false;
   bool month_first = false;
   bool ambiguous = false;
+  bool typed_fractions = false;
   double largest_whole = 0;          ///< Of those without a mark.
   std::int64_t unordered_dates = 0;  ///< Those that need an order.
   std::int64_t fit_year_first = 0;
@@ -55,6 +57,16 @@ struct FormatCounts {
     if (!day && !month) ++only_year_first;
     by_year.add(time.in(DateOrder::year_month_day));
     by_day.add(time.in(DateOrder::day_month_year));
+  }
+
+  /// A typed number says nothing of how those in text are written.
+  void add_typed(std::string_view cell) {
+    if (type_of(cell) == CellType::text) {
+      add(cell);
+      return;
+    }
+    ++numbers;
+    typed_fractions = typed_fractions || cell.find('.') != std::string_view::npos;
   }
 
   void add(std::string_view cell) {
@@ -79,6 +91,7 @@ struct FormatCounts {
 
   [[nodiscard]] CellFormat format() const {
     CellFormat shown{.of_numbers = of_numbers(),
+                     .has_typed_fractions = typed_fractions,
                      .has_small_wholes = largest_whole > 0 && largest_whole < 1000};
     if (point != comma) shown.decimal = point ? '.' : ',';
     shown.year_first_fits = unordered_dates > 0 && fit_year_first == unordered_dates;
@@ -100,6 +113,7 @@ CellFormat agreed_by(const std::vector<FormatCounts>& columns) {
     if (column.of_numbers()) {
       all.point = all.point || column.point;
       all.comma = all.comma || column.comma;
+      all.typed_fractions = all.typed_fractions || column.typed_fractions;
     } else if (column.of_dates() && column.format().date_order != DateOrder::year_month_day) {
       all.day_first = all.day_first || column.day_first;
       all.month_first = all.month_first || column.month_first;
@@ -137,15 +151,16 @@ CellFormats detect_cell_formats(const std::filesystem::path& file, const TableLa
   for (std::size_t i = 0; i < columns.size(); ++i) {
     if (!labels[i]) watched.push_back(i);
   }
-  CsvReader reader(file, layout.delimiter, layout.skip_rows, layout.encoding);
-  for (std::size_t i = 0; i < layout.heading_rows(); ++i) reader.next();
+  const bool piped = ByteStream(file).is_pipe();
+  const std::unique_ptr<RowReader> reader = open_rows(file, layout);
+  const auto add = layout.is_typed() ? &FormatCounts::add_typed : &FormatCounts::add;
   const std::size_t stretch = std::clamp<std::size_t>(kFirstCells / layout.columns, 4, kFirstRows);
-  for (std::size_t rows = 1; !watched.empty() && reader.next(); ++rows) {
-    const auto cells = reader.cells();
+  for (std::size_t rows = 1; !watched.empty() && reader->next(); ++rows) {
+    const auto cells = reader->cells();
     for (const std::size_t i : watched) {
-      if (i < cells.size()) columns[i].add(cells[i]);
+      if (i < cells.size()) (columns[i].*add)(cells[i]);
     }
-    if (reader.bytes().is_pipe() && reader.bytes().position() > kPipeBytes) break;
+    if (piped && reader->position() > kPipeSampleBytes) break;
     if (rows % stretch == 0) watched = worth_reading(columns, std::move(watched), stated, rows);
   }
   CellFormats formats{.overall = agreed_by(columns)};

@@ -4,11 +4,15 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "trainer/data/sources/csv/layout.h"
 
 namespace gpurun {
+
+/// The sign of a column that a workbook shows in percent. It may be saved as 5% or as 0.05.
+inline constexpr std::string_view kFractionSign = "fraction";
 
 /// How the training table was written, where that is not the default. It settles what another file
 /// leaves ambiguous.
@@ -18,7 +22,7 @@ struct Dialect {
   std::string encoding;  ///< As the job names it.
   /// The columns of categories in which case, or a leading zero, tells two values apart.
   std::vector<std::string> exact_columns;
-  /// By column: its currency or percent sign, or its `ParsedTime::zone`.
+  /// By column: its currency or percent sign, `kFractionSign`, or its `ParsedTime::zone`.
   std::map<std::string, std::string> signs;
   std::vector<std::string> subheaders;  ///< The cells of the rows between header and data.
 
@@ -33,6 +37,7 @@ struct CellFormat {
   bool year_first_fits = false;
   bool year_first_is_likelier = false;  ///< Read so, they lie closer together.
   bool of_numbers = false;
+  bool has_typed_fractions = false;
   bool has_small_wholes = false;  ///< Such as 950, and none such as 4000.
 };
 

@@ -65,12 +65,15 @@ NumberReader::NumberReader(std::string name, std::size_t column, MissingValues m
                            const Dialect* usual, PreprocessingRules rules, const std::string& unit)
     : CellReader(std::move(name), column, std::move(missing), usual, rules),
       usual_(after_training_ ? usual->decimal.value_or('\0') : '\0'),
-      takes_strange_unit_(!unit.empty()) {
-  if (!unit.empty()) unit_ = unit;
+      takes_strange_unit_(!unit.empty()),
+      of_fractions_(unit_ == kFractionSign) {
+  if (!unit.empty() || of_fractions_) unit_ = unit;
 }
 
 void NumberReader::enter(const Table::File& file) {
   if (!begin(file)) return;
+  typed_ = file.layout.is_typed();
+  typed_fractions_ = typed_fractions_ || file.formats.overall.has_typed_fractions;
   char of_file = file.formats.overall.decimal;
   // Between commas, a quoted "1,5" says little about a plain 1.234 in another column.
   if (of_file == ',' && file.layout.delimiter == ',') of_file = '\0';
@@ -107,6 +110,7 @@ void NumberReader::choose_mark(char written, std::string_view unit) {
 }
 
 void NumberReader::watch_unit(std::string_view unit, std::string_view cell, std::int64_t line) {
+  if (of_fractions_ && is_percent(unit)) return;
   if (unit_.empty() && !(after_training_ && is_percent(unit))) unit_ = unit;
   if (is_percent(unit) && !first_percentage_) first_percentage_ = locate(cell, line);
   if (unit == unit_ || doubt_) return;
@@ -117,7 +121,7 @@ void NumberReader::watch_unit(std::string_view unit, std::string_view cell, std:
 }
 
 void NumberReader::check_percentages(std::int64_t amounts) {
-  if (percentages_ == 0 || percentages_ == amounts) return;
+  if (percentages_ == 0 || percentages_ + typed_percentages_ == amounts) return;
   set_doubt(first_percentage_, "is a percentage, and beside it a plain 5 may be 5% or 500%",
             "write the sign in all cells or in none");
 }
@@ -146,6 +150,11 @@ char NumberReader::mark_of(const StyledNumber& number, std::string_view cell, st
 double NumberReader::read(std::string_view cell, std::int64_t line) {
   if (missing_.has_spelling(cell)) return NAN;
   const double plain = number_or_nan(cell);
+  if (typed_ && type_of(cell) != CellType::text && !std::isnan(plain)) {
+    if (missing_.has(cell, plain)) return NAN;
+    if (type_of(cell) == CellType::percentage && plain != 0) ++typed_percentages_;
+    return plain;
+  }
   if (!std::isnan(plain) && mark() == '.' && takes_as_it_is(cell, plain)) return plain;
   std::optional<StyledNumber> number = parse_styled(cell);
   if (!std::isnan(plain) && !number) number = {plain, plain};  // As "1." is.
@@ -163,10 +172,10 @@ double NumberReader::read(std::string_view cell, std::int64_t line) {
 double NumberReader::read(const TableRows& row) {
   enter(row.file());
   const std::string_view cell = row[column_];
-  const std::int64_t before = percentages_;
+  const std::int64_t before = percentages_ + typed_percentages_;
   const double value = read(cell, row.line());
   if (std::isinf(value)) refuse_number(row.where(), name_, cell, false);
-  if (is_percent(unit_) && std::abs(value) > 0 && percentages_ == before) {
+  if (is_percent(unit_) && std::abs(value) > 0 && percentages_ + typed_percentages_ == before) {
     set_doubt(
         locate(cell, row.line()),
         fmt::format("may be {0}{1} or a fraction, since the training rows have {1}", cell, unit_),

@@ -10,6 +10,7 @@
 #include "trainer/data/sources/table/cells.h"
 #include "trainer/data/sources/table/dates.h"
 #include "trainer/data/sources/table/table_rows.h"
+#include "trainer/data/sources/table/typed_row.h"
 
 namespace gpurun {
 
@@ -78,19 +79,23 @@ class NumberReader : public CellReader {
   /// A cell of digits and this mark may be parsed by the caller, if `takes_as_it_is` agrees.
   [[nodiscard]] char mark() const { return mark_ == '\0' ? '.' : mark_; }
   [[nodiscard]] bool takes_as_it_is(std::string_view cell, double value) const {
+    if (typed_ && type_of(cell) != CellType::text)
+      return type_of(cell) == CellType::number && mark() == '.' && !missing_.has(cell, value);
     const auto three_decimals = [&] { return cell.size() > 4 && cell[cell.size() - 4] == mark(); };
     return !open_ && (ambiguous_ || !three_decimals()) && !missing_.has(cell, value);
   }
   /// Whether it would agree for all of some cells.
   [[nodiscard]] bool takes_all_as_they_are(bool three_decimals) const {
-    return !open_ && (ambiguous_ || !three_decimals) && missing_.declared().empty();
+    return !typed_ && !open_ && (ambiguous_ || !three_decimals) && missing_.declared().empty();
   }
   /// After the last cell, of which so many were numbers other than 0: "5" is not "5%".
   void check_percentages(std::int64_t amounts);
 
   /// The decimal mark of the cells with a comma; 0 if none had one.
   [[nodiscard]] char mark_shown() const { return mark_shown_; }
-  [[nodiscard]] bool has_decimal_point() const { return mark_ == '.'; }
+  [[nodiscard]] bool has_decimal_point() const { return mark_ == '.' || typed_fractions_; }
+  /// Whether a workbook shows some of them in percent.
+  [[nodiscard]] bool has_typed_percentages() const { return typed_percentages_ > 0; }
 
  private:
   [[nodiscard]] char mark_of(const StyledNumber& number, std::string_view cell, std::int64_t line);
@@ -101,7 +106,12 @@ class NumberReader : public CellReader {
   char mark_ = '\0';
   char mark_shown_ = '\0';
   bool takes_strange_unit_;
-  std::int64_t percentages_ = 0;  ///< Other than 0.
+  bool of_fractions_;             ///< The training rows had `kFractionSign`.
+  bool typed_ = false;            ///< The file's cells are.
+  bool typed_fractions_ = false;  ///< Some file has typed numbers with a point.
+  /// Those other than 0, in text and typed.
+  std::int64_t percentages_ = 0;
+  std::int64_t typed_percentages_ = 0;
   LocatedCell first_percentage_;
 };
 

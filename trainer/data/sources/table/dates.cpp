@@ -257,6 +257,17 @@ std::string format_date(double seconds) {
                      static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
 }
 
+std::string format_time(double milliseconds) {
+  const double seconds = std::floor(milliseconds / 1000);
+  if (!std::isfinite(seconds) || seconds < -62'135'596'800 || seconds >= 253'402'300'800) return {};
+  std::string text = format_date(seconds);
+  const auto of_day = static_cast<int>(seconds - std::floor(seconds / kDaySeconds) * kDaySeconds);
+  const auto fraction = static_cast<int>(milliseconds - seconds * 1000);
+  if (of_day > 0 || fraction > 0)
+    text += fmt::format(" {:02}:{:02}:{:02}", of_day / 3600, of_day / 60 % 60, of_day % 60);
+  return fraction > 0 ? fmt::format("{}.{:03}", text, fraction) : text;
+}
+
 std::string_view describe(DateOrder order) {
   if (order == DateOrder::year_month_day) return "year first";
   return order == DateOrder::day_month_year ? "day first" : "month first";

@@ -40,6 +40,9 @@ struct ParsedTime {
 /// milliseconds. NaN if it is none of them.
 [[nodiscard]] double time_of_number(double number);
 
+/// "2024-01-31 09:30:00.250" for milliseconds since 1970, without the parts that are 0 at its end.
+/// Empty beyond the years 1 to 9999.
+[[nodiscard]] std::string format_time(double milliseconds);
 /// For messages: "2024-01-31"
 [[nodiscard]] std::string format_date(double seconds);
 /// For messages: "day first"

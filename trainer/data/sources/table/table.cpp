@@ -94,12 +94,14 @@ Table::Table(std::span<const std::filesystem::path> files, const DataRequest& re
   if (!spec.columns.empty() &&
       (header_.empty() || absent_in(positions_in(header_, spec.columns)) > 0)) {
     if (spec.columns.size() != layout.columns) {
-      refuse_key(request.places.of("data.columns"),
-                 fmt::format("`data.columns` has {}, and the rows of {} have {} between {}",
-                             pluralize(std::ssize(spec.columns), "name"), files.front().string(),
-                             pluralize(static_cast<std::int64_t>(layout.columns), "cell"),
-                             name_of_delimiter(layout.delimiter)),
-                 "name every column, in order; or set `data.delimiter`");
+      refuse_key(
+          request.places.of("data.columns"),
+          fmt::format("`data.columns` has {}, and the rows of {} have {}{}",
+                      pluralize(std::ssize(spec.columns), "name"), files.front().string(),
+                      pluralize(static_cast<std::int64_t>(layout.columns), "cell"),
+                      layout.is_typed() ? "" : " between " + name_of_delimiter(layout.delimiter)),
+          layout.is_typed() ? "name every column, in order"
+                            : "name every column, in order; or set `data.delimiter`");
     }
     names_ = distinct_names(spec.columns);
   }
@@ -229,7 +231,8 @@ void Table::report_layout(std::vector<Notice>& notices) const {
       notices.push_back(
           {"title_skipped",
            fmt::format("{}: passed over {} above the table, starting with {}", name,
-                       pluralize(file.layout.skip_rows, "line"), excerpt(file.layout.title)),
+                       pluralize(file.layout.skip_rows, file.layout.is_typed() ? "row" : "line"),
+                       excerpt(file.layout.title)),
            "set `data.skip_rows`"});
     }
     if (!file.layout.subheaders.empty() && ++reported <= kMostReported) {

@@ -52,9 +52,10 @@ void TableRows::close_file() {
          fmt::format("{}:{}: this row repeats the header, and all such rows are left out", name,
                      repeated_header_line_)});
   }
+  for (const Notice& notice : reader_->notices()) notices_.push_back(notice);
   total_lines_.clear();
   repeated_header_line_ = rows_ = 0;
-  closed_bytes_ += reader_->bytes().size();
+  closed_bytes_ += reader_->size();
   reader_.reset();
   ++file_;
 }
@@ -82,7 +83,7 @@ bool TableRows::next_in_file() {
       if (last) break;
       continue;
     }
-    if (last && (!every_row_ || cells_.size() < layout.columns) &&
+    if (last && (!every_row_ || cells_.size() < layout.columns || layout.is_typed()) &&
         is_note(cells_, layout, reader_->follows_blank() && !was_set_apart_)) {
       notices_.push_back(
           {"footer_skipped",
@@ -105,11 +106,10 @@ bool TableRows::next() {
   while (file_ < table_->files().size()) {
     if (!reader_) {
       const TableLayout& layout = file().layout;
-      reader_.emplace(file().path, layout.delimiter, layout.skip_rows, layout.encoding);
+      reader_ = open_rows(file().path, layout);
       positions_ = file().positions;
-      for (std::size_t i = 0; i < layout.heading_rows(); ++i) reader_->next();
       reader_->begin_body(layout.columns, every_row_);
-      if (!every_row_) totals_.emplace(file(), reader_->bytes().size());
+      if (!every_row_) totals_.emplace(file(), reader_->size());
     }
     if (next_in_file()) return true;
   }

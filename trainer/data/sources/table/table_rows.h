@@ -1,14 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "trainer/data/sources/csv/csv_reader.h"
 #include "trainer/data/sources/csv/footer.h"
+#include "trainer/data/sources/table/row_reader.h"
 
 namespace gpurun {
 
@@ -31,14 +32,14 @@ class TableRows {
   [[nodiscard]] std::string_view untrimmed(std::size_t column) const {
     return reader_->untrimmed((*this)[column]);
   }
-  [[nodiscard]] std::string where() const { return reader_->where(); }
+  [[nodiscard]] std::string where() const { return file().where(line()); }
   [[nodiscard]] std::int64_t line() const { return reader_->line(); }
   [[nodiscard]] const Table::File& file() const { return table_->files()[file_]; }
   /// In the file's own order.
   [[nodiscard]] std::span<const std::string_view> cells() const { return cells_; }
   /// Of all files together, before unpacking.
   [[nodiscard]] std::int64_t bytes_read() const {
-    return closed_bytes_ + (reader_ ? reader_->bytes().position() : 0);
+    return closed_bytes_ + (reader_ ? reader_->position() : 0);
   }
   /// About the files that have been read to their end.
   [[nodiscard]] const std::vector<Notice>& notices() const { return notices_; }
@@ -51,7 +52,7 @@ class TableRows {
   const Table* table_;
   bool every_row_;
   std::size_t file_ = 0;
-  std::optional<CsvReader> reader_;
+  std::unique_ptr<RowReader> reader_;
   std::optional<TotalsDetector> totals_;
   std::span<const std::size_t> positions_;
   std::span<const std::string_view> cells_;

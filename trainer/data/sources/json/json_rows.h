@@ -6,21 +6,21 @@
 #include <string>
 #include <string_view>
 
-#include "common/core/json.h"
+#include "trainer/data/sources/json/object_source.h"
 #include "trainer/data/sources/text_stream.h"
 
 namespace gpurun {
 
 /// The objects of a JSON Lines file, or of a JSON array, one at a time.
-class JsonRows {
+class JsonRows final : public ObjectSource {
  public:
   JsonRows(const std::filesystem::path& path, const std::string& encoding);
 
-  /// False at the end of the file.
-  bool next(Json& row);
-  /// "chats.jsonl:17", where the row starts.
-  [[nodiscard]] std::string where() const { return place(row_line_); }
-  [[nodiscard]] const ByteStream& bytes() const { return stream_.bytes(); }
+  std::optional<std::string_view> next_text() override;
+  [[nodiscard]] const std::string& name() const override { return stream_.bytes().name(); }
+  [[nodiscard]] std::int64_t line() const override { return row_line_; }
+  [[nodiscard]] std::int64_t position() const override { return stream_.bytes().position(); }
+  [[nodiscard]] std::int64_t size() const override { return stream_.bytes().size(); }
 
  private:
   [[nodiscard]] std::string place(std::int64_t line) const;
@@ -41,8 +41,5 @@ class JsonRows {
   bool in_array_ = false;
   bool by_lines_ = false;  ///< A row ends with its line.
 };
-
-/// Parses a row or a cell that starts on `line` of `file`.
-[[nodiscard]] Json parse_row(std::string_view text, const std::string& file, std::int64_t line);
 
 }  // namespace gpurun

@@ -1,9 +1,8 @@
-#include "trainer/data/language/json_rows.h"
+#include "trainer/data/sources/json/json_rows.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "common/text/utf8.h"
@@ -11,54 +10,16 @@
 #include "trainer/data/sources/file_types.h"
 
 namespace gpurun {
-namespace {
-
-constexpr const char* kJsonForms =
-    R"(write an object such as {"text": "..."} on each line, or one array of such objects)";
-
-/// The parser's complaint, without its code, its own count of lines and its copy of the text.
-std::string complaint_of(const Json::exception& error) {
-  std::string_view text = error.what();
-  text = text.substr(0, text.find("; last read"));
-  const std::size_t dash = text.find(" - ");
-  constexpr std::size_t kLongest = 160;
-  return std::string(
-      text.substr(dash == std::string_view::npos ? text.find(' ') + 1 : dash + 3, kLongest));
-}
-
-}  // namespace
-
-Json parse_row(std::string_view text, const std::string& file, std::int64_t line) {
-  constexpr std::int64_t kMostValues = 1'000'000;
-  constexpr const char* kMend = "mend the row, or remove it";
-  const auto where = [&] { return fmt::format("{}:{}", file, line); };
-  if (!json_is_bounded(text, kMostValues))
-    refuse_data(where(), "this row has too many values, or is nested too deeply", kJsonForms);
-  try {
-    return Json::parse(text);
-  } catch (const Json::parse_error& error) {
-    line += std::ranges::count(text.substr(0, std::max<std::size_t>(error.byte, 1) - 1), '\n');
-    const bool only_opens = text.find_first_not_of("{ \t\r\n") == std::string_view::npos;
-    refuse_data(
-        where(), "this is not valid JSON: " + complaint_of(error),
-        only_opens ? "put each object on one line, or end the file's name in .json" : kMend);
-  } catch (const Json::exception& error) {
-    refuse_data(where(), "this JSON cannot be read: " + complaint_of(error), kMend);
-  }
-}
 
 JsonRows::JsonRows(const std::filesystem::path& path, const std::string& encoding)
     : stream_(path, encoding) {
-  if (has(0) && buffer_.starts_with(kByteOrderMark)) at_ = kByteOrderMark.size();
   in_array_ = peek() == '[';
   if (in_array_) ++at_;
-  by_lines_ = !in_array_ && unpacked_ending(path) != ".json";
-  if (!in_array_ && peek() != '{') refuse_foreign_format(stream_.start(), bytes().name());
+  by_lines_ = !in_array_ && named_as_json(path) && unpacked_ending(path) != ".json";
+  if (!in_array_ && peek() != '{') refuse_foreign_format(stream_.start(), name());
 }
 
-std::string JsonRows::place(std::int64_t line) const {
-  return fmt::format("{}:{}", bytes().name(), line);
-}
+std::string JsonRows::place(std::int64_t line) const { return fmt::format("{}:{}", name(), line); }
 
 bool JsonRows::has(std::size_t distance) {
   if (at_ + distance < buffer_.size()) return true;
@@ -76,6 +37,11 @@ bool JsonRows::has(std::size_t distance) {
 std::optional<char> JsonRows::peek() {
   for (; has(0); ++at_) {
     const char byte = buffer_[at_];
+    // Files that were joined end to end each bring their mark.
+    if (byte == kByteOrderMark.front() && has(2) && buffer_.compare(at_, 3, kByteOrderMark) == 0) {
+      at_ += 2;
+      continue;
+    }
     if (byte == '\n') ++line_;
     if (byte != ' ' && byte != '\t' && byte != '\r' && byte != '\n') return byte;
   }
@@ -132,16 +98,15 @@ std::size_t JsonRows::measure_row() {
   return size;
 }
 
-bool JsonRows::next(Json& row) {
-  if (!find_row()) return false;
+std::optional<std::string_view> JsonRows::next_text() {
+  if (!find_row()) return std::nullopt;
   row_line_ = line_;
   const std::size_t size = measure_row();
   const std::string_view text = std::string_view(buffer_).substr(at_, size);
   if (find_non_text(text) != std::string_view::npos) stream_.require_text(text, where());
-  row = parse_row(text, bytes().name(), line_);
   line_ += std::ranges::count(text, '\n');
   at_ += size;
-  return true;
+  return with_finite_numbers(text);
 }
 
 }  // namespace gpurun

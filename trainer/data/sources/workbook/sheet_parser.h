@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "trainer/data/sources/workbook/workbook.h"
+
+namespace gpurun {
+
+/// A row of a sheet, with only the cells that hold something.
+struct SheetRow {
+  struct Cell {
+    std::size_t column;  ///< From 0.
+    std::string text;
+    CellType type;
+  };
+  std::int64_t number = 0;  ///< From 1.
+  std::vector<Cell> cells;  ///< From left to right.
+};
+
+/// "B3" for the column 1 of the row 3.
+[[nodiscard]] std::string cell_name(std::size_t column, std::int64_t row);
+
+/// Turns a sheet's XML into its rows that hold something. A formula gives the result that was
+/// stored with it.
+class SheetParser {
+ public:
+  SheetParser(Workbook& book, const Workbook::Sheet& sheet);
+
+  /// Adds the rows of a further piece to `rows`. False if the sheet has ended before.
+  bool parse_more();
+  /// The caller takes them from the front.
+  [[nodiscard]] std::deque<SheetRow>& rows() { return rows_; }
+
+ private:
+  void open(const XmlElement& element);
+  void open_cell(const XmlElement& element);
+  void close(std::string_view name);
+  void close_cell();
+  void watch_formula(const std::string& result);
+  [[noreturn]] void refuse_formula(const std::string& cell) const;
+
+  Workbook& book_;
+  XmlPart part_;
+  std::deque<SheetRow> rows_;
+  SheetRow row_;
+  std::size_t piece_bytes_ = 0;  ///< In the cells of `row_`, and of the rows from this piece.
+
+  // The cell that is open.
+  std::size_t next_column_ = 0;
+  std::string type_;
+  NumberFormat format_;
+  bool has_formula_ = false;
+  bool in_cell_ = false;
+  StringCollector value_;
+
+  /// The first formula, as long as each has had the result 0.
+  std::string zero_formula_;
+  bool has_results_ = false;
+};
+
+}  // namespace gpurun
