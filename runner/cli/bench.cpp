@@ -14,7 +14,10 @@ int bench_command(const PlanArguments& arguments, Console& console) {
     refuse_command(job, "gpurun bench", "run it briefly with each --set resources.gpus=N");
   }
   const ResourcesSpec asked = job.resources;
-  if (job.sweep) console.print("The job is a sweep; this times its first trial.\n");
+  if (job.sweep) {
+    console.print(job.sweep->of_folds ? "The job has folds; this times the first.\n"
+                                      : "The job is a sweep; this times its first trial.\n");
+  }
   job.sweep.reset();
   job.resources.device = ResourcesSpec::Device::fastest;
   Cluster cluster(job, line_printer(console));

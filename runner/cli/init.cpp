@@ -15,6 +15,7 @@
 #include "runner/cli/init/data_guess.h"
 #include "runner/cli/init/job_template.h"
 #include "runner/job/data_overrides.h"
+#include "runner/job/sweep_section.h"
 #include "runner/workload/prepare_data.h"
 #include "trainer/data/refuse.h"
 #include "trainer/pretrained/hub/model_files.h"
@@ -95,7 +96,7 @@ TrainingSetup check(DataGuess& guess, const ModelSpec& model, Console& console) 
     Job job{.experiment = {.data = spec, .model = model}};
     schema::Reader no_keys;
     leave_defaults_open(job.experiment, no_keys);
-    return prepare_training_setup(job, console);
+    return prepare_training_setup(with_folds(std::move(job)), console);
   };
   DataSpec& spec = guess.spec;
   const auto recurs_without_test = [&](const Diagnosis& found) {

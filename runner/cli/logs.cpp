@@ -110,7 +110,7 @@ int logs_command(const LogsArguments& arguments, Console& console) {
   const auto refuse_rank = [&] {
     throw Error({Fault::invalid_job, "--rank",
                  fmt::format("{} has no log of a rank {}", run.folder.string(), *rank),
-                 run.sweep ? "name one trial's folder"
+                 run.sweep ? "name one " + run.sweep->noun() + "'s folder"
                            : "ranks count from 0; `gpurun status` gives their number"});
   };
   const std::string name = rank ? fmt::format("logs/rank-{}.log", *rank) : run_files::kLog;

@@ -43,9 +43,9 @@ std::string as_json(const std::vector<RunStatus>& runs) {
     if (summary.status == "waiting" && !run.sweep) entry["waiting_for"] = summary.waiting_for;
     if (run.batch) entry["slurm_job"] = run.batch->submission.id;
     if (const auto& sweep = run.sweep) {
-      entry["trials"] = {{"total", sweep->trials.size()},
-                         {"finished", sweep->count("finished")},
-                         {"failed", sweep->count("failed")}};
+      entry[sweep->noun() + "s"] = {{"total", sweep->trials.size()},
+                                    {"finished", sweep->count("finished")},
+                                    {"failed", sweep->count("failed")}};
     }
     json["runs"].push_back(entry);
   }

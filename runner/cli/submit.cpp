@@ -139,9 +139,8 @@ int submit_sweep(const Job& written, const SubmitArguments& arguments, Console& 
                                            : mirror.find_sweep(prepared.sweep, arguments.run.mode);
   for (const Notice& warning : mirror.take_warnings()) console.warn(warning);
   const fs::path run = earlier ? earlier->folder.path() : RunFolder::next(job.name, job.output);
-  if (earlier && earlier->record.count("waiting") == 0) {
-    console.print(fmt::format("The sweep in {} has no trial left to run; --fresh starts another.\n",
-                              escape(display_path(run).string())));
+  if (earlier && !earlier->has_work()) {
+    console.print(earlier->describe_lack_of_work());
     return earlier->record.count("failed") > 0 ? 1 : 0;
   }
   const std::string script = batch_script(job, run, this_program());

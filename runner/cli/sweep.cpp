@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <limits>
 #include <memory>
 #include <utility>
@@ -13,8 +14,13 @@
 #include "runner/lease/lessee.h"
 #include "runner/mirror/mirror.h"
 #include "runner/plan/memory_fit.h"
+#include "runner/predict/fold_average.h"
+#include "runner/report/run_header.h"
+#include "runner/report/summary.h"
 #include "runner/runs/code_snapshot.h"
 #include "runner/runs/resume.h"
+#include "runner/runs/stop_request.h"
+#include "runner/runs/stored_summary.h"
 #include "runner/sweep/dispatcher.h"
 #include "runner/sweep/sweep_text.h"
 #include "runner/sweep/trial_results.h"
@@ -37,7 +43,14 @@ void check_training(Job& job, Console& console, bool quiet, SweepPreparation& al
   job.experiment.model.pretrained = setup.experiment.model.pretrained;
   all.sweep.trials.back().experiment = record_of(setup);
   for (const Notice& warning : setup.warnings) {
-    if (std::ranges::count(all.warnings, warning) == 0) all.warnings.push_back(warning);
+    const auto is_alike = [&](const Notice& told) {
+      return all.first_fold ? told.cause == warning.cause : told == warning;
+    };
+    if (std::ranges::none_of(all.warnings, is_alike)) all.warnings.push_back(warning);
+  }
+  if (all.sweep.of_folds) {
+    if (!all.first_fold) all.first_fold = setup;
+    all.fold_data.push_back(setup.dataset);
   }
   const MemoryLimit limit = memory_limit(job.resources, std::numeric_limits<std::int64_t>::max());
   const MemoryFit fit = fit_memory(setup, {.share = setup.batch_rows, .threads = 1}, limit);
@@ -61,7 +74,10 @@ void refuse_trials(const std::vector<std::vector<Diagnosis>>& by_trial, const Ch
       seen.push_back(problem);
       problems.push_back(problem);
       if (std::ranges::all_of(by_trial, has_it)) continue;
-      problems.back().cause += fmt::format(" (with {})", describe_values(record, record.trials[i]));
+      const TrialRecord& trial = record.trials[i];
+      problems.back().cause += trial.is_fold
+                                   ? fmt::format(" (in {})", trial.title())
+                                   : fmt::format(" (with {})", describe_values(record, trial));
     }
   }
   if (!problems.empty()) throw Error(std::move(problems));
@@ -85,7 +101,7 @@ std::optional<Job> pinned_as_in(const fs::path& folder, Job job) {
   bool any = false;
   std::error_code absent;
   for (const fs::directory_entry& run : fs::directory_iterator(folder, absent)) {
-    for (SweepTrial& trial : sweep->trials) any |= pin_as_in(run.path(), trial.job);
+    for (SweepTrial& trial : sweep->trials) any |= pin_as_in(first_run_of(run.path()), trial.job);
   }
   job.sweep = sweep;
   return any ? std::optional(job) : std::nullopt;
@@ -93,6 +109,8 @@ std::optional<Job> pinned_as_in(const fs::path& folder, Job job) {
 
 /// How many trials the devices are divided among. One that resumes keeps the share that it had.
 std::int64_t trials_to_place(const SweepRecord& record) {
+  // A fold's threads, and so its last bits, must not depend on which others have finished.
+  if (record.of_folds() && record.count("waiting") > 0) return std::ssize(record.trials);
   const auto resumes = [](const TrialRecord& trial) {
     return trial.status == "waiting" && trial.steps > 0;
   };
@@ -126,13 +144,17 @@ SweepPlan plan_devices(const Job& job, const SweepPreparation& prepared, std::in
       std::ranges::none_of(hardware.hosts, has_usable_gpu)) {
     hardware = hardware.when_idle();
   }
-  return plan_slots(job, hardware, trials, prepared.bytes_each);
+  // The folds of a sweep's trial share that trial's slot.
+  return plan_slots(job, hardware, is_trial_folder(job.output) ? 1 : trials, prepared.bytes_each);
 }
 
 SweepPreparation check_trials_by(PreprocessingRules rules, const Job& job, Console& console,
                                  bool quiet) {
   const auto sweep = std::make_shared<Sweep>(*job.sweep);
-  SweepPreparation all{.sweep = {.name = job.name, .output = job.output, .keys = sweep->keys},
+  SweepPreparation all{.sweep = {.name = job.name,
+                                 .output = job.output,
+                                 .keys = sweep->keys,
+                                 .of_folds = sweep->of_folds},
                        .rules = rules};
   std::vector<std::vector<Diagnosis>> problems;
   for (SweepTrial& trial : sweep->trials) {
@@ -156,8 +178,43 @@ SweepPreparation check_trials_by(PreprocessingRules rules, const Job& job, Conso
     checked.job = job_to_store(silent);
   }
   refuse_trials(problems, all.sweep);
-  all.sweep.job = job_to_store({.sweep = sweep});
+  Job whole = sweep->trials.front().job;
+  whole.sweep = sweep;
+  all.sweep.job = job_to_store(whole);
+  if (const auto rare = sweep->of_folds ? check_classes_of_folds(all.fold_data) : std::nullopt)
+    all.warnings.push_back(*rare);
   return all;
+}
+
+/// Makes the average of folds that have all finished. Returns the signal that stopped that, or 0.
+int finish_folds(const SweepContext& sweep, const SweepPreparation& prepared, Console& console) {
+  int signal = 0;
+  const auto is_stopped = [&] {
+    for (const int taken : sweep.signals.take()) {
+      if (taken == SIGTSTP) SignalQueue::raise_with_default_action(SIGTSTP);
+      if (taken != SIGTSTP && taken != SIGCHLD) signal = taken;
+    }
+    if (take_stop_request(sweep.place.folder.path())) signal = SIGTERM;
+    return signal != 0;
+  };
+  sweep.reporter.averaging();
+  try {
+    if (const std::optional<AverageScores> scores =
+            average_folds({sweep.job, sweep.place.folder.path(), sweep.place.record,
+                           prepared.fold_data, !sweep.plan.reason.empty(), is_stopped},
+                          console)) {
+      sweep.reporter.averaged(scores->validation, scores->test);
+    }
+  } catch (const Error& error) {
+    sweep.reporter.cannot_average(error.diagnoses().front());
+  }
+  return signal;
+}
+
+std::string describe_first_fold(const SweepPreparation& prepared) {
+  if (!prepared.first_fold) return "";
+  return fmt::format("The first of {} folds, each of which fits its own preprocessing:\n{}",
+                     prepared.fold_data.size(), describe_setup(*prepared.first_fold));
 }
 
 }  // namespace
@@ -208,39 +265,55 @@ int run_sweep(const Job& job, const RunArguments& arguments, const RunRequest& r
     place.emplace(RunFolder::create(job.name, job.output), new_record(prepared.sweep));
   }
   clear_leftovers(place->folder);
+  if (const StoredSummary earlier = read_summary(place->folder.path());
+      earlier.status == "finished" && trials > 0) {
+    keep_result(place->folder.path(), earlier.steps);  // Folds are about to go on.
+  }
   for (const auto& [path, text, readers] : files_of(prepared.sweep, *place)) {
     fs::create_directories(path.parent_path());
     write_atomically(path, text, readers);
   }
   if (!code.empty()) Snapshot::in(place->folder.path()).store(code);
   open_logs(job, place->folder.path(), console);
+  const bool has_work = place->has_work();
+  const std::optional<TrainingSetup>& first = prepared.first_fold;
+  if (trials > 0 && !arguments.quiet) console.print(describe_first_fold(prepared));
   SweepReporter reporter(*place, plan, prepared.warnings,
                          {.by_loss = losses_compare(*job.sweep),
                           .metric = common_metric(*job.sweep),
                           .quiet = arguments.quiet,
                           .command = request.invocation,
-                          .more_warnings = [&] { return mirror.take_warnings(); }},
+                          .more_warnings = [&] { return mirror.take_warnings(); },
+                          .first_fold = first ? &first->dataset : nullptr,
+                          .notices = first ? first->notices : std::vector<Notice>()},
                          console);
   SweepContext dispatch{job, prepared.sweep, plan, *place, *signals, reporter};
   if (arguments.verbose) dispatch.options.emplace_back("--verbose");
   if (arguments.profile) dispatch.options.emplace_back("--profile");
   mirror.follow(place->folder, arguments.quiet);
-  if (request.detach) request.detach(place->folder.path(), trials > 0);
-  const int signal = dispatch_trials(dispatch);
+  if (request.detach) request.detach(place->folder.path(), has_work);
+  int signal = dispatch_trials(dispatch);
+  if (signal == 0 && place->lacks_average()) signal = finish_folds(dispatch, prepared, console);
   const int exit_code = reporter.conclude(signal);
   mirror.finish(*signals, signal);
   signals.reset();
-  if (trials > 0)
+  if (has_work)
     notify(job, {place->folder.path(), place->record.status, exit_code, mirror.status()}, console);
   return exit_code;
 }
 
 int plan_sweep(const Job& job, bool json, Console& console) {
   const SweepPreparation prepared = check_trials(job, RunMode::usual, console);
-  const SweepPlan plan = plan_devices(job, prepared, std::ssize(prepared.sweep.trials), console);
+  SweepPlan plan = plan_devices(job, prepared, std::ssize(prepared.sweep.trials), console);
   const SweepRecord record = new_record(prepared.sweep);
-  print_result(json ? sweep_plan_json(plan, record, prepared.warnings)
-                    : describe_slots(plan, record.trials.size()) + describe_trials(record));
+  if (const std::optional<TrainingSetup>& first = prepared.first_fold) {
+    plan.notices.insert(plan.notices.end(), first->notices.begin(), first->notices.end());
+    print_result(json ? sweep_plan_json(plan, record, prepared.warnings, plan_json(*first, {}))
+                      : describe_first_fold(prepared) + describe_slots(plan, record));
+  } else {
+    print_result(json ? sweep_plan_json(plan, record, prepared.warnings)
+                      : describe_slots(plan, record) + describe_trials(record));
+  }
   for (const Notice& warning : prepared.warnings) console.warn(warning);
   return 0;
 }

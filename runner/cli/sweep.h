@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,7 @@
 #include "runner/sweep/sweep_folder.h"
 #include "runner/workload/run_job.h"
 
-// The commands, for a job that has a sweep.
+// The commands, for a job that has a sweep or folds.
 namespace gpurun {
 
 struct SweepPreparation {
@@ -17,6 +18,9 @@ struct SweepPreparation {
   PreprocessingRules rules = PreprocessingRules::current;
   std::vector<Notice> warnings;
   std::int64_t bytes_each = 0;  ///< The most memory that one trial takes on the CPU.
+  // If the trials are folds:
+  std::optional<TrainingSetup> first_fold;
+  std::vector<Dataset> fold_data;  ///< Each one's, as it was when the job began.
 };
 
 /// Checks every trial against its data, which is thereby prepared once for all. Throws one `Error`

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <system_error>
+#include <utility>
 
 #include "common/schema/emit.h"
 #include "common/schema/parse.h"
@@ -80,10 +81,6 @@ void check_job(const Job& job, Reader& reader) {
   if (!data.train.given()) {
     reader.report(reader.place("data.train"), "`data.train` is an empty list",
                   "name the data to learn from");
-  }
-  if (data.validation.folds > 0 && data.validation.fold == 0) {
-    reader.report(reader.place("data.validation.folds"), "a run trains one of the folds",
-                  "name it in `fold`");
   }
   const bool validates = data.validation.source.given() || data.validation.fraction > 0;
   if (job.experiment.train.early_stopping && !validates) {
@@ -176,7 +173,7 @@ Job read_job(const Node& document, const std::filesystem::path& path, Reader& re
   require_work(document, reader);
   reader.finish();
   job.experiment.places = {.file = path.string(), .by_key = reader.places()};
-  return job;
+  return with_folds(std::move(job));
 }
 
 }  // namespace
@@ -212,7 +209,10 @@ Job load_job(const std::filesystem::path& path, const std::vector<std::string>& 
 }
 
 Node job_document(const Job& job) {
-  return job.sweep ? write_sweep(*job.sweep, job_type().write) : job_type().write(job);
+  if (job.sweep && !job.sweep->of_folds) return write_sweep(*job.sweep, job_document);
+  Job whole = job;
+  if (job.sweep) whole.experiment.data.validation.fold = 0;
+  return job_type().write(whole);
 }
 
 std::string write_job(const Job& job) { return to_yaml(job_document(job)); }

@@ -139,13 +139,15 @@ struct Job {
 struct SweepTrial {
   /// By key of the sweep, as YAML on one line; empty where the trial leaves the key as it is.
   std::vector<std::string> values;
-  Job job;  ///< It has no sweep.
+  Job job;  ///< It has no sweep, other than its folds.
 };
 
-/// The `sweep` section. Its trials agree in `name`, `output`, `slurm` and the choice of devices.
+/// The `sweep` section, or the runs of `data.validation.folds`. Its trials agree in `name`,
+/// `output`, `slurm` and the choice of devices.
 struct Sweep {
   std::vector<std::string> keys;   ///< As `--set` takes them.
   std::vector<SweepTrial> trials;  ///< At least one. In a grid the last key changes fastest.
+  bool of_folds = false;
 };
 
 /// Reads a job file, with each "KEY=VALUE" of `sets` laid over it in order. Throws one `Error`

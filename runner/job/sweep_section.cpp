@@ -217,6 +217,13 @@ void factor(const std::vector<const Node*>& maps, const std::string& prefix, Nod
   }
 }
 
+void refuse_fastest(const Job& job, const std::string& reason) {
+  if (job.resources.device != ResourcesSpec::Device::fastest) return;
+  throw Error({Fault::invalid_job, job.experiment.places.of("resources.device"),
+               "`fastest` chooses for one run, and " + reason,
+               "use `auto`, or `cpu` if `gpurun bench` finds that faster"});
+}
+
 }  // namespace
 
 Type<Job> sweep_section() {
@@ -265,17 +272,30 @@ Job read_sweep(const Node& document, const std::function<Job(const Node&)>& read
   }
   problems.finish();
   Job job = sweep->trials.front().job;
-  if (job.resources.device == ResourcesSpec::Device::fastest) {
-    throw Error({Fault::invalid_job, job.experiment.places.of("resources.device"),
-                 "`fastest` chooses for one run, and a sweep gives each device a trial",
-                 "use `auto`, or `cpu` if `gpurun bench` finds that faster"});
-  }
+  refuse_fastest(job, "a sweep gives each device a trial");
   for (const SweepTrial& trial : sweep->trials) {
+    if (trial.job.sweep && !job.checkpoint.mirror.empty()) {
+      throw Error({Fault::invalid_job, job.experiment.places.of("checkpoint.mirror"),
+                   "a mirror holds a sweep's trials or a job's folds, but not the folds of trials",
+                   "remove one of `checkpoint.mirror`, `sweep` and `folds`"});
+    }
     if (trial.job.checkpoint.mirror == job.checkpoint.mirror) continue;
     throw Error({Fault::invalid_job, section.key_where,
                  "`checkpoint.mirror` cannot be swept: it holds for all trials",
                  "set it outside `sweep`"});
   }
+  job.sweep = std::move(sweep);
+  return job;
+}
+
+Job with_folds(Job job) {
+  ValidationSpec& validation = job.experiment.data.validation;
+  if (validation.folds == 0 || validation.fold > 0) return job;
+  refuse_fastest(job, "`folds` give each device a run of its own");
+  auto sweep = std::make_shared<Sweep>(Sweep{.keys = {"data.validation.fold"}, .of_folds = true});
+  while (validation.fold++ < validation.folds)
+    sweep->trials.push_back({{std::to_string(validation.fold)}, job});
+  validation.fold = 1;
   job.sweep = std::move(sweep);
   return job;
 }

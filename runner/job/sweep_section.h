@@ -25,4 +25,7 @@ constexpr std::size_t kMostTrials = 1000;
 [[nodiscard]] schema::Node write_sweep(const Sweep& sweep,
                                        const std::function<schema::Node(const Job&)>& write);
 
+/// If the job asks for all of its folds, it gets a sweep with a trial for each.
+[[nodiscard]] Job with_folds(Job job);
+
 }  // namespace gpurun

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "runner/devices/system_file.h"
+#include "runner/runs/sweep_record.h"
 
 namespace gpurun {
 namespace {
@@ -20,7 +21,7 @@ constexpr std::array kKindNames = {"sweep", "checkpoint", "stopped", "failed", "
 std::optional<MirrorCopy> copy_with(const std::string& file) {
   const std::vector<std::string_view> folders = split(file, '/');
   if (folders.size() < 3) return std::nullopt;
-  const bool of_trial = folders[1].starts_with("trial-");
+  const bool of_trial = is_trial_name(folders[1]);
   const std::vector<std::string_view> words = split(folders[of_trial ? 2 : 1], '-');
   if (words.size() != 4) return std::nullopt;
   const auto* kind = std::ranges::find(kKindNames, words[0]);

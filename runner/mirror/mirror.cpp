@@ -14,6 +14,7 @@
 #include "runner/devices/host.h"
 #include "runner/mirror/uploader.h"
 #include "runner/runs/stop_request.h"
+#include "runner/runs/sweep_record.h"
 #include "runner/supervise/stop_signals.h"
 
 namespace gpurun {
@@ -22,10 +23,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::chrono::milliseconds kLongestLastWait = std::chrono::minutes(30);
-
-bool is_trial_folder(const fs::path& folder) {
-  return folder.filename().string().starts_with("trial-") && is_sweep_folder(folder.parent_path());
-}
 
 /// By their names alone, since a look at the mirror may hang.
 bool lies_within(const fs::path& path, const fs::path& folder) {

@@ -16,6 +16,7 @@
 #include "runner/runs/json_text.h"
 #include "runner/runs/json_view.h"
 #include "runner/runs/run_files.h"
+#include "runner/runs/sweep_record.h"
 
 namespace gpurun {
 namespace {
@@ -47,7 +48,7 @@ bool belongs_in(const MirrorCopy& copy, const std::string& name, StagingRules ru
   if (std::ranges::count(kWhileRunning, name) > 0) return true;
   // A batch job is of one cluster and one time, and trials and checkpoints are copies of their own.
   return rules.has_ended && name != "slurm" && name != run_files::kCheckpoints &&
-         name != kMirrorLinkFile && name != kManifestFile && !name.starts_with("trial-");
+         name != kMirrorLinkFile && name != kManifestFile && !is_trial_name(name);
 }
 
 /// Tensors are never changed in place, so a link holds them. Other files may grow.

@@ -166,7 +166,7 @@ std::vector<MirrorCopy> Uploader::find_due(bool has_ended) {
   }
   for (const fs::path& entry : list_folder(folder)) {
     const std::string trial = entry.filename();
-    if (!trial.starts_with("trial-") || !is_plain_path(trial)) continue;
+    if (!is_trial_name(trial) || !is_plain_path(trial)) continue;
     std::error_code ignored;
     const fs::file_time_type time = fs::last_write_time(entry / run_files::kSummary, ignored);
     if (settled_.contains(trial) && settled_[trial] == time) continue;

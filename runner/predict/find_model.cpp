@@ -65,6 +65,7 @@ RunStatus best_trial(const RunStatus& run, Console& console) {
 }
 
 std::string describe_state(const RunStatus& run) {
+  if (run.sweep) return "has yet to average its folds (" + describe_counts(*run.sweep) + ")";
   const std::string total = run.total_steps > 0 ? " of " + format_count(run.total_steps) : "";
   std::string state = "was " + run.summary.status;
   if (run.summary.status == "failed") state = "failed";
@@ -74,6 +75,7 @@ std::string describe_state(const RunStatus& run) {
 
 std::string how_to_finish(const RunStatus& run) {
   const std::string folder = shell_quote(run.folder.string());
+  if (run.live && run.sweep) return "wait for it, or name the folder of a fold that has finished";
   if (run.live) {
     return fmt::format("wait for it, or have it write its weights so far with `gpurun stop {}`",
                        folder);
@@ -97,7 +99,7 @@ fs::path find_weights(const fs::path& model, Console& console) {
   if (!is_run && path_exists(model / kWeightsFile)) return model / kWeightsFile;
 
   RunStatus run = newest_run(model);
-  if (run.sweep) run = best_trial(run, console);
+  if (run.sweep && !run.sweep->of_folds()) run = best_trial(run, console);
   fs::path weights = run.folder / kWeightsFile;
   const bool finished = run.summary.status == "finished";
   if (!path_exists(weights)) {
@@ -113,7 +115,7 @@ fs::path find_weights(const fs::path& model, Console& console) {
                 fmt::format("this run has no model yet: it {}", describe_state(run)),
                 how_to_finish(run));
   }
-  if (!finished && path_exists(run.folder / "experiment.json")) {
+  if (!finished && (run.sweep || path_exists(run.folder / "experiment.json"))) {
     console.warn({.cause = "run_unfinished",
                   .message = fmt::format("the run in {} {}, so these are not its final weights",
                                          run.folder.string(), describe_state(run)),

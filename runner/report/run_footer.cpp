@@ -46,14 +46,6 @@ std::string describe_importance(const std::vector<ColumnImportance>& importance)
          format_table(rows, "lr");
 }
 
-/// The lines that name the model and the summary, and tell how to predict.
-std::string describe_files(const std::filesystem::path& folder) {
-  return fmt::format("Model: {}\nSummary: {}\nReport: {}\n{}",
-                     escape((folder / "model.safetensors").string()),
-                     escape((folder / "summary.json").string()),
-                     escape((folder / "report.html").string()), describe_use_of_model(folder));
-}
-
 /// The page is written last, so a run may have been killed before that.
 void complete_report(const std::filesystem::path& folder) {
   std::error_code absent;
@@ -66,6 +58,13 @@ void complete_report(const std::filesystem::path& folder) {
 }
 
 }  // namespace
+
+std::string describe_files(const std::filesystem::path& folder) {
+  return fmt::format("Model: {}\nSummary: {}\nReport: {}\n{}",
+                     escape((folder / "model.safetensors").string()),
+                     escape((folder / "summary.json").string()),
+                     escape((folder / "report.html").string()), describe_use_of_model(folder));
+}
 
 std::string describe_use_of_model(const std::filesystem::path& folder) {
   const bool generates =
@@ -105,15 +104,19 @@ std::string describe_training_end(const Plan& plan, const RunState& state,
   return text + describe_verdict(judge_speed(plan, state.result.outcomes, state.time.startup));
 }
 
-std::string describe_results(const Plan& plan, const RunState& state,
-                             const std::filesystem::path& folder) {
-  const TrainingOutcome& outcome = state.result.outcomes.front();
+std::string describe_outcome(const TrainingOutcome& outcome) {
   std::string text = describe_split("Validation", outcome.validation, outcome.validation_baseline) +
                      describe_split("Test", outcome.test, outcome.test_baseline);
   if (const auto& last = outcome.test ? outcome.test : outcome.validation) {
     text += describe_classes(*last);
   }
-  text += describe_importance(outcome.importance);
+  return text + describe_importance(outcome.importance);
+}
+
+std::string describe_results(const Plan& plan, const RunState& state,
+                             const std::filesystem::path& folder) {
+  const TrainingOutcome& outcome = state.result.outcomes.front();
+  std::string text = describe_outcome(outcome);
   const RunTotals totals = state.totals(plan);
   const char* repeats = outcome.epochs > 1 ? ", counting repeats" : "";
   for (const RunTotals::Worker& worker : totals.workers) {

@@ -19,7 +19,13 @@ namespace gpurun {
 [[nodiscard]] std::string describe_training_end(const Plan& plan, const RunState& state,
                                                 std::string_view metric);
 
-/// The scores, the columns that matter, the rows that each device trained, and where the files are.
+/// The scores, and the columns that matter.
+[[nodiscard]] std::string describe_outcome(const TrainingOutcome& outcome);
+
+/// The lines that name the model and the summary, and tell how to predict.
+[[nodiscard]] std::string describe_files(const std::filesystem::path& folder);
+
+/// The outcome, the rows that each device trained, and where the files are.
 [[nodiscard]] std::string describe_results(const Plan& plan, const RunState& state,
                                            const std::filesystem::path& folder);
 

@@ -137,9 +137,13 @@ std::string describe_notices(const std::vector<Notice>& notices, const std::vect
   return text;
 }
 
+std::string describe_setup(const TrainingSetup& setup) {
+  return describe_data(setup.dataset) + describe_model(setup.network) + describe_training(setup);
+}
+
 std::string describe_plan(const TrainingSetup& setup, const Plan& plan) {
-  return describe_data(setup.dataset) + describe_model(setup.network) + describe_training(setup) +
-         describe_devices(plan) + describe_workers(plan) + describe_notices(plan.notices);
+  return describe_setup(setup) + describe_devices(plan) + describe_workers(plan) +
+         describe_notices(plan.notices);
 }
 
 std::string describe_command_plan(const Job& job, const CommandPlan& plan,

@@ -11,6 +11,9 @@ namespace gpurun {
 /// to the caller.
 [[nodiscard]] std::string describe_plan(const TrainingSetup& setup, const Plan& plan);
 
+/// The part of it that comes before the devices.
+[[nodiscard]] std::string describe_setup(const TrainingSetup& setup);
+
 [[nodiscard]] std::string describe_command_plan(const Job& job, const CommandPlan& plan,
                                                 const std::vector<Notice>& told = {});
 

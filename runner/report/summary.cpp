@@ -165,6 +165,15 @@ void put_scores(Json& json, const Scores& scores) {
   json["confusion"] = scores.confusion;
 }
 
+void put_outcome(Json& json, const TrainingOutcome& outcome) {
+  if (outcome.validation) put_scores(json["validation"], *outcome.validation);
+  if (outcome.test) put_scores(json["test"], *outcome.test);
+  if (const auto& scores = outcome.validation_baseline)
+    put_metrics(json["baseline"]["validation"], *scores);
+  if (const auto& scores = outcome.test_baseline) put_metrics(json["baseline"]["test"], *scores);
+  for (const auto& [name, rise] : outcome.importance) json["importance"][name] = rise;
+}
+
 void put_results(Json& json, const Plan& plan, const RunState& state) {
   const TrainingOutcome& outcome = state.result.outcomes.front();
   json["steps"] = outcome.steps;
@@ -182,12 +191,7 @@ void put_results(Json& json, const Plan& plan, const RunState& state) {
                      {"flops_per_second", verdict.flops_per_second},
                      {"advice", verdict.advice},
                      {"gain", verdict.gain > 0 ? Json(verdict.gain) : Json()}};
-  if (outcome.validation) put_scores(json["validation"], *outcome.validation);
-  if (outcome.test) put_scores(json["test"], *outcome.test);
-  if (const auto& scores = outcome.validation_baseline)
-    put_metrics(json["baseline"]["validation"], *scores);
-  if (const auto& scores = outcome.test_baseline) put_metrics(json["baseline"]["test"], *scores);
-  for (const auto& [name, rise] : outcome.importance) json["importance"][name] = rise;
+  put_outcome(json, outcome);
 }
 
 }  // namespace
@@ -284,6 +288,12 @@ std::string plan_json(const TrainingSetup& setup, const Plan& plan) {
 std::string scores_json(const Scores& scores) {
   Json json;
   put_scores(json, scores);
+  return json_text(json);
+}
+
+std::string outcome_json(const TrainingOutcome& outcome) {
+  Json json = Json::object();
+  put_outcome(json, outcome);
   return json_text(json);
 }
 

@@ -65,6 +65,8 @@ struct RunState {
 
 /// What `gpurun evaluate --json` prints: the same as a summary's `test`.
 [[nodiscard]] std::string scores_json(const Scores& scores);
+/// A summary's scores, with their baselines and the columns' importance.
+[[nodiscard]] std::string outcome_json(const TrainingOutcome& outcome);
 /// The content of `sample.json`; empty unless the outcome has scores that can be drawn.
 [[nodiscard]] std::string sample_json(const TrainingOutcome& outcome);
 /// The same file for a language model, with the outcome's answers as text.

@@ -60,7 +60,7 @@ void read_versioned(const std::filesystem::path& file, int format, std::string_v
   const std::string start_anew = fmt::format("start a new {} with --fresh, in a new folder", fresh);
   try {
     const Json json = Json::parse(MappedFile(file, Fault::invalid_job).text());
-    if (json.at("format") != format) {
+    if (const Json& own = json.at("format"); !own.is_number_integer() || own < 1 || own > format) {
       refuse_key(file.string(),
                  fmt::format("it has format {}, and this gpurun reads format {}",
                              json["format"].dump(), format),

@@ -38,7 +38,7 @@ class JsonView {
   std::shared_ptr<const Json> json_;
 };
 
-/// Has `read` take the JSON of a file of gpurun's own. Throws if the file is of another `format`,
+/// Has `read` take the JSON of a file of gpurun's own. Throws if the file is of a later `format`,
 /// or is damaged, as it is if it lacks what `read` asks for. `fresh` is what --fresh would start.
 void read_versioned(const std::filesystem::path& file, int format, std::string_view fresh,
                     const std::function<void(const Json&)>& read);

@@ -107,10 +107,6 @@ std::optional<EarlierRun> unfinished_run(const fs::path& folder, const RunRecord
                     .warnings = check_keep(*earlier, now)};
 }
 
-bool is_named_as_trial(const fs::path& folder) {
-  return folder.filename().string().starts_with("trial-");
-}
-
 std::optional<PreprocessingRules> rules_of_run(const fs::path& folder) {
   const std::optional<RunRecord> record = try_read_record(folder);
   return record && !record->program ? std::optional(record->rules) : std::nullopt;
@@ -119,7 +115,7 @@ std::optional<PreprocessingRules> rules_of_run(const fs::path& folder) {
 std::optional<PreprocessingRules> rules_of_sweep(const fs::path& folder) {
   if (!is_sweep_folder(folder)) return std::nullopt;
   for (const fs::path& entry : list_folder(folder)) {
-    if (!is_named_as_trial(entry)) continue;
+    if (!is_trial_name(entry.filename().native())) continue;
     if (const std::optional<PreprocessingRules> rules = rules_of_run(entry)) return rules;
   }
   return std::nullopt;
@@ -196,15 +192,16 @@ std::string why_not_resumed(const Job& job, const RunRecord& record, const fs::p
   return fmt::format("Not resuming {}, which is at step {}: {}.", folder.string(), step, reason);
 }
 
-void keep_result(const EarlierRun& run) {
-  const fs::path folder = run.folder.path();
+void keep_result(const EarlierRun& run) { keep_result(run.folder.path(), run.summary.steps); }
+
+void keep_result(const fs::path& folder, std::int64_t steps) {
   if (!path_exists(folder / run_files::kModel)) return;
   const MappedFile model(folder / run_files::kModel, Fault::system);
-  std::string tag = fmt::format("step-{}", run.summary.steps);
+  std::string tag = fmt::format("step-{}", steps);
   const auto kept_model = [&] { return folder / fmt::format("model-{}.safetensors", tag); };
   for (int copy = 2; path_exists(kept_model()); ++copy) {
     if (MappedFile(kept_model(), Fault::system).text() == model.text()) return;
-    tag = fmt::format("step-{}-{}", run.summary.steps, copy);
+    tag = fmt::format("step-{}-{}", steps, copy);
   }
   if (path_exists(folder / run_files::kSummary)) {
     write_atomically(folder / fmt::format("summary-{}.json", tag),
@@ -225,7 +222,7 @@ void clear_leftovers(const RunFolder& folder) {
 std::optional<PreprocessingRules> stored_rules(const fs::path& folder) {
   if (const std::optional<PreprocessingRules> rules = rules_of_run(folder)) return rules;
   if (is_sweep_folder(folder)) return rules_of_sweep(folder);
-  return is_named_as_trial(folder) ? rules_of_sweep(folder.parent_path()) : std::nullopt;
+  return is_trial_folder(folder) ? rules_of_sweep(folder.parent_path()) : std::nullopt;
 }
 
 }  // namespace gpurun

@@ -58,6 +58,7 @@ void check_output(const Job& job, RunMode mode);
 
 /// Copies the run's model and summary, if it has a model, to new names that hold its step count.
 void keep_result(const EarlierRun& run);
+void keep_result(const std::filesystem::path& folder, std::int64_t steps);
 
 /// Removes what an earlier process has left in a folder that is now held: half-written files, and a
 /// request to stop.

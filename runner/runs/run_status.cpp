@@ -54,10 +54,17 @@ RunStatus status_of_sweep(const fs::path& folder) {
   run.summary = {.status = run.sweep->status,
                  .workers = std::ssize(run.sweep->slots),
                  .exit_code = run.sweep->exit_code};
-  run.summary.device = "sweep: " + describe_counts(*run.sweep);
+  run.summary.device = (run.sweep->of_folds() ? "" : "sweep: ") + describe_counts(*run.sweep);
+  if (run.sweep->of_folds()) {
+    const StoredSummary own = read_summary(folder);
+    run.summary.error = own.error;
+    run.summary.error_cause = own.error_cause;
+  }
   for (const TrialRecord& record : run.sweep->trials) {
-    if (!path_exists(folder / record.name())) continue;
-    const RunStatus& trial = run.trials.emplace_back(status_of(folder / record.name()));
+    const fs::path own = folder / record.name();
+    if (!path_exists(own)) continue;
+    const RunStatus& trial =
+        run.trials.emplace_back(is_sweep_folder(own) ? status_of_sweep(own) : status_of(own));
     run.summary.steps += trial.summary.steps;
     run.summary.restarts += trial.summary.restarts;
     run.total_steps += trial.total_steps;

@@ -17,6 +17,8 @@ namespace gpurun {
 namespace {
 
 constexpr int kSweepFormat = 1;
+/// The same, where the trials are folds.
+constexpr int kFoldsFormat = 2;
 
 Notice notice_in(const Json& json) {
   return {json.at("cause"), json.at("message"), json.at("remedy")};
@@ -67,6 +69,7 @@ SweepRecord record_in(const Json& json) {
                      .slots = json.at("slots"),
                      .trials = trials_in(json.at("trials")),
                      .dropped = trials_in(json.at("dropped"))};
+  for (TrialRecord& trial : record.trials) trial.is_fold = json["format"] == kFoldsFormat;
   if (json.contains("exit_code")) record.exit_code = json["exit_code"];
   if (const Json& ranked = json.at("ranked_by"); !ranked.is_null()) {
     record.ranked_split = ranked.at("split");
@@ -79,7 +82,13 @@ SweepRecord record_in(const Json& json) {
 
 }  // namespace
 
-std::string TrialRecord::name() const { return fmt::format("trial-{:03}", number); }
+std::string TrialRecord::name() const {
+  return is_fold ? fmt::format("fold-{}", number) : fmt::format("trial-{:03}", number);
+}
+
+std::string TrialRecord::title() const {
+  return fmt::format("{} {}", is_fold ? "fold" : "trial", number);
+}
 
 std::optional<double> TrialRecord::score(std::string_view metric) const {
   for (const auto& [key, value] : scores) {
@@ -108,7 +117,7 @@ std::vector<const TrialRecord*> SweepRecord::in_order() const {
 
 std::string describe_counts(const SweepRecord& record) {
   std::string text = fmt::format("{} of {} finished", record.count("finished"),
-                                 pluralize(std::ssize(record.trials), "trial"));
+                                 pluralize(std::ssize(record.trials), record.noun()));
   for (const char* status : {"failed", "stopped", "running", "waiting"}) {
     if (const auto count = record.count(status); count > 0)
       text += fmt::format(", {} {}", count, status);
@@ -120,9 +129,21 @@ bool is_sweep_folder(const std::filesystem::path& folder) {
   return path_exists(folder / run_files::kSweep);
 }
 
+bool is_trial_name(std::string_view name) {
+  return name.starts_with("trial-") || name.starts_with("fold-");
+}
+
+bool is_trial_folder(const std::filesystem::path& folder) {
+  return is_trial_name(folder.filename().native()) && is_sweep_folder(folder.parent_path());
+}
+
+std::filesystem::path first_run_of(const std::filesystem::path& trial) {
+  return is_sweep_folder(trial) ? trial / TrialRecord{.number = 1, .is_fold = true}.name() : trial;
+}
+
 std::string sweep_json(const SweepRecord& record) {
   const TrialRecord* best = record.best();
-  Json json = {{"format", kSweepFormat},
+  Json json = {{"format", record.of_folds() ? kFoldsFormat : kSweepFormat},
                {"name", record.name},
                {"status", record.status},
                {"keys", record.keys},
@@ -145,7 +166,7 @@ void write_sweep_record(const std::filesystem::path& folder, const SweepRecord& 
 
 SweepRecord read_sweep_record(const std::filesystem::path& folder) {
   SweepRecord record;
-  read_versioned(folder / run_files::kSweep, kSweepFormat, "sweep",
+  read_versioned(folder / run_files::kSweep, kFoldsFormat, "sweep",
                  [&](const Json& json) { record = record_in(json); });
   return record;
 }

@@ -25,13 +25,17 @@ struct TrialRecord {
   std::vector<std::pair<std::string, double>> scores;
   int rank = 0;  ///< 1 for the best; 0 if it cannot be ranked.
   std::optional<Notice> error;
+  bool is_fold = false;
 
-  /// "trial-003", which names its folder.
+  /// "trial-003" or "fold-3", which names its folder.
   [[nodiscard]] std::string name() const;
+  /// "trial 3" or "fold 3"
+  [[nodiscard]] std::string title() const;
   [[nodiscard]] std::optional<double> score(std::string_view metric) const;
 };
 
-/// The content of a sweep folder's `sweep.json`.
+/// The content of a sweep folder's `sweep.json`. A job's folds are the trials of such a sweep, and
+/// are not ranked.
 struct SweepRecord {
   std::string name;
   std::string status = "running";  ///< waiting, stopped, failed, finished
@@ -46,6 +50,8 @@ struct SweepRecord {
   std::vector<TrialRecord> trials;
   std::vector<TrialRecord> dropped;  ///< Those that the job no longer names. Their folders stay.
 
+  [[nodiscard]] bool of_folds() const { return !trials.empty() && trials.front().is_fold; }
+  [[nodiscard]] std::string noun() const { return of_folds() ? "fold" : "trial"; }
   [[nodiscard]] std::int64_t count(std::string_view trial_status) const;
   /// Null if no trial is ranked.
   [[nodiscard]] const TrialRecord* best() const;
@@ -57,6 +63,11 @@ struct SweepRecord {
 [[nodiscard]] std::string describe_counts(const SweepRecord& record);
 
 [[nodiscard]] bool is_sweep_folder(const std::filesystem::path& folder);
+/// Whether `TrialRecord::name` could have given it.
+[[nodiscard]] bool is_trial_name(std::string_view name);
+[[nodiscard]] bool is_trial_folder(const std::filesystem::path& folder);
+/// The run that stands for a trial's experiment: the trial's own, or that of its first fold.
+[[nodiscard]] std::filesystem::path first_run_of(const std::filesystem::path& trial);
 [[nodiscard]] std::string sweep_json(const SweepRecord& record);
 void write_sweep_record(const std::filesystem::path& folder, const SweepRecord& record);
 /// Throws if the folder has none that can be read.

@@ -45,11 +45,11 @@ bool may_be_checkpoint(const fs::path& file) {
 }
 
 /// The run's own folder, and its trials'.
-std::vector<fs::path> run_folders(const Job& job, const fs::path& run) {
+std::vector<fs::path> run_folders(const fs::path& run) {
   std::vector<fs::path> folders = {run};
-  if (!job.sweep) return folders;
+  if (!is_sweep_folder(run)) return folders;
   for (const TrialRecord& trial : read_sweep_record(run).trials) {
-    folders.push_back(run / trial.name());
+    for (fs::path& folder : run_folders(run / trial.name())) folders.push_back(std::move(folder));
   }
   return folders;
 }
@@ -57,7 +57,7 @@ std::vector<fs::path> run_folders(const Job& job, const fs::path& run) {
 /// The steps that are saved, and one for each run that has finished.
 std::int64_t steps_done(const Job& job, const fs::path& run) {
   std::int64_t steps = 0;
-  for (const fs::path& folder : run_folders(job, run)) {
+  for (const fs::path& folder : run_folders(run)) {
     if (!job.is_command()) steps += CheckpointFolder(folder).newest_step();
     if (read_summary(folder).status == "finished") ++steps;
   }
@@ -70,7 +70,7 @@ bool has_saved_since(const Job& job, const fs::path& run, const fs::path& mark) 
   const Clock::time_point deadline = Clock::now() + kSearchTimeout;
   const fs::file_time_type since = fs::last_write_time(mark);
   std::deque<std::pair<fs::path, int>> waiting;
-  for (const fs::path& folder : run_folders(job, run)) waiting.emplace_back(folder, 1);
+  for (const fs::path& folder : run_folders(run)) waiting.emplace_back(folder, 1);
   waiting.emplace_back(job.command.workdir, 1);
   for (; !waiting.empty(); waiting.pop_front()) {
     const auto& [folder, level] = waiting.front();

@@ -161,6 +161,14 @@ class Dispatcher {
     const TrialFiles files(sweep_.place.folder.path(), sweep_.place.record.trials[trial]);
     const std::string change = change_since_check(sweep_.checked.trials[trial], files.run);
     if (change.empty()) return result;
+    if (sweep_.checked.of_folds) {
+      return {
+          .status = "failed",
+          .steps = result.steps,
+          .error = Notice{.cause = "sweep_changed",
+                          .message = "it is not the experiment that the job began with: " + change,
+                          .remedy = "run the job again, which starts all folds anew"}};
+    }
     return {.status = "failed",
             .steps = result.steps,
             .error = Notice{

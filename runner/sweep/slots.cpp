@@ -23,6 +23,8 @@ using SlotsByHost = std::vector<std::vector<Slot>>;
 
 std::int64_t workers_of(const Job& job) { return job.resources.workers.value_or(1); }
 
+bool has_folds(const Job& job) { return job.sweep && job.sweep->of_folds; }
+
 int cores_of(const Host& host) { return divide_cpus({.workers = 1}, host).threads; }
 
 /// A GPU for each of a trial's workers, or all that the host has.
@@ -43,7 +45,8 @@ std::vector<Slot> gpu_slots(const Job& job, const std::vector<Gpu>& gpus,
   }
   if (first == gpus.end()) return slots;
   notices.push_back({.cause = "gpus_unused",
-                     .message = fmt::format("each trial takes {} GPUs, which leaves out {}", each,
+                     .message = fmt::format("each {} takes {} GPUs, which leaves out {}",
+                                            has_folds(job) ? "fold" : "trial", each,
                                             joined(std::span(first, gpus.end()), ", ", label_of)),
                      .remedy = "set resources.workers to a divisor of the number of GPUs"});
   return slots;
@@ -90,10 +93,15 @@ SlotsByHost place_on_cpus(const Job& job, const Hardware& hardware, std::int64_t
 
 /// Takes slots away until there are no more than trials: first those that others hold, and from the
 /// host that has the most.
-void trim(SlotsByHost& slots, std::int64_t trials, SweepPlan& plan) {
+void trim(const Job& job, SlotsByHost& slots, std::int64_t trials, SweepPlan& plan) {
   std::int64_t count = 0;
   for (const std::vector<Slot>& own : slots) count += std::ssize(own);
-  if (count > trials && plan.reason.empty()) {
+  if (count > trials && plan.reason.empty() && has_folds(job)) {
+    plan.notices.push_back(
+        {.cause = "gpus_unused",
+         .message = fmt::format("the GPUs could run {} folds at once, and get {}", count, trials),
+         .remedy = "set more folds, or give each several GPUs with resources.workers"});
+  } else if (count > trials && plan.reason.empty()) {
     plan.notices.push_back(
         {.cause = "gpus_unused",
          .message = fmt::format("the GPUs could run {} trials at once, and the sweep has {} to run",
@@ -130,7 +138,7 @@ SweepPlan plan_slots(const Job& job, const Hardware& hardware, std::int64_t tria
     slots = place_on_cpus(job, hardware, bytes_each);
   }
   plan.fallbacks.insert(plan.fallbacks.begin(), hardware.losses.begin(), hardware.losses.end());
-  trim(slots, trials, plan);
+  trim(job, slots, trials, plan);
   for (std::size_t i = 0; i < slots.size(); ++i) {
     const Host& host = hardware.hosts[i].host;
     for (Slot& slot : slots[i]) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/core/error.h"
+#include "common/core/paths.h"
 #include "common/text/error_text.h"
 #include "common/text/escape.h"
 #include "runner/devices/system_file.h"
@@ -54,7 +55,7 @@ class TrialMatcher {
         left_.push_back(
             {trial,
              {read_file_or_empty(files.job), read_file_or_empty(private_env_file(files.job))},
-             read_record(files.run)});
+             read_record(first_run_of(files.run))});
         last_number_ = std::max(last_number_, trial.number);
         const std::optional<RunRecord>& run = left_.back().run;
         has_first_rules_ = has_first_rules_ || (run && run->rules == PreprocessingRules::first);
@@ -62,8 +63,14 @@ class TrialMatcher {
     }
   }
 
-  /// Nothing if they have no trial in common.
+  /// Like a single run, and unlike a sweep, finished folds are not what a job goes on with.
+  [[nodiscard]] bool is_finished_run() const {
+    return stored_.of_folds() && stored_.status == "finished";
+  }
+
+  /// Nothing if they have no trial in common, or of folds, not all.
   std::optional<SweepRecord> merge(const CheckedSweep& sweep) {
+    if (stored_.of_folds() != sweep.of_folds) return std::nullopt;
     SweepRecord record{.name = sweep.name,
                        .keys = stored_.keys,
                        .seconds = stored_.seconds,
@@ -72,9 +79,11 @@ class TrialMatcher {
                        .warnings = stored_.warnings};
     for (const CheckedTrial& trial : sweep.trials) record.trials.push_back(take_same_job(trial));
     for (std::size_t i = 0; i < sweep.trials.size(); ++i) {
-      if (record.trials[i].number == 0) record.trials[i] = take_equal(sweep.trials[i]);
+      if (record.trials[i].number != 0) continue;
+      if (sweep.of_folds) return std::nullopt;
+      record.trials[i] = take_equal(sweep.trials[i]);
     }
-    if (!related_) return std::nullopt;
+    if (!related_ || (sweep.of_folds && !left_.empty())) return std::nullopt;
     // The resolved job, which is what Slurm runs, spells the values out. The user's are shorter.
     if (!all_texts_agree_) {
       record.keys = sweep.keys;
@@ -155,20 +164,22 @@ class TrialMatcher {
 };
 
 SweepFolder lock_to_resume(const fs::path& folder, const CheckedSweep& sweep, bool extends) {
+  const std::string kind = sweep.of_folds ? "job" : "sweep";
   std::optional<RunFolder> held = RunFolder::reopen(folder);
   if (!held) {
-    refuse_key(folder, "this sweep is running already",
+    refuse_key(folder, "this " + kind + " is running already",
                "wait for it, end it with `gpurun stop`, or start another with --fresh");
   }
   if (const std::optional<BatchJob> batch = find_reservation(folder)) {
-    refuse_key(folder, "this sweep is already submitted, as Slurm job " + batch->submission.id,
+    refuse_key(folder,
+               "this " + kind + " is already submitted, as Slurm job " + batch->submission.id,
                "wait for it, or end it with `gpurun stop`");
   }
   std::optional<SweepRecord> record = TrialMatcher(folder, extends).merge(sweep);
   if (!record) {
     const std::string other = TrialMatcher(folder, extends).difference_from(sweep);
     refuse_key(folder,
-               "this folder holds another sweep, which gpurun will not overwrite" +
+               "this folder holds another " + kind + ", which gpurun will not overwrite" +
                    (other.empty() ? "" : ": " + other),
                "choose a new folder, or run the job.yaml in this one to go on with it");
   }
@@ -176,6 +187,19 @@ SweepFolder lock_to_resume(const fs::path& folder, const CheckedSweep& sweep, bo
 }
 
 }  // namespace
+
+bool SweepFolder::lacks_average() const {
+  const fs::path path = folder.path();
+  return record.of_folds() && record.count("finished") == std::ssize(record.trials) &&
+         (read_trial_result(path).status != "finished" || !path_exists(path / run_files::kModel) ||
+          !path_exists(path / run_files::kOutOfFold));
+}
+
+std::string SweepFolder::describe_lack_of_work() const {
+  return fmt::format("The {} in {} has no {} left to run; --fresh starts another.\n",
+                     record.of_folds() ? "job" : "sweep",
+                     escape(display_path(folder.path()).string()), record.noun());
+}
 
 std::optional<SweepFolder> find_earlier_sweep(const CheckedSweep& sweep, RunMode mode) {
   if (mode == RunMode::fresh) return std::nullopt;
@@ -201,7 +225,9 @@ std::vector<fs::path> sweeps_to_consider(const std::string& name, RunMode mode) 
 
 bool would_resume(const fs::path& folder, const CheckedSweep& sweep, RunMode mode) {
   try {
-    return TrialMatcher(folder, mode == RunMode::resume).merge(sweep).has_value();
+    TrialMatcher stored(folder, mode == RunMode::resume);
+    if (stored.is_finished_run() && mode == RunMode::usual && sweep.output.empty()) return false;
+    return stored.merge(sweep).has_value();
   } catch (const Error&) {
     // A folder that cannot be read is no reason to refuse a job that did not name it.
     return false;
@@ -213,7 +239,8 @@ std::string why_not_resumed(const CheckedSweep& sweep, RunMode mode) {
   if (!sweep.output.empty() || folders.empty()) return "";
   std::string reason;
   try {
-    reason = TrialMatcher(folders.front(), false).difference_from(sweep);
+    const TrialMatcher stored(folders.front(), false);
+    if (!stored.is_finished_run()) reason = stored.difference_from(sweep);
   } catch (const Error& error) {
     reason = with_place(error.diagnoses().front());
   }
@@ -224,7 +251,7 @@ std::string why_not_resumed(const CheckedSweep& sweep, RunMode mode) {
 
 std::string change_since_check(const CheckedTrial& trial, const fs::path& run) {
   try {
-    std::optional<RunRecord> record = read_record(run);
+    std::optional<RunRecord> record = read_record(first_run_of(run));
     if (!record) return "";
     if (const auto& checked = trial.experiment.program; checked && record->program) {
       // Those are what earlier trials have written.
@@ -240,8 +267,9 @@ std::string change_since_check(const CheckedTrial& trial, const fs::path& run) {
 SweepRecord new_record(const CheckedSweep& sweep) {
   SweepRecord record{.name = sweep.name, .keys = sweep.keys};
   for (const CheckedTrial& trial : sweep.trials) {
-    record.trials.push_back(
-        {.number = static_cast<int>(record.trials.size()) + 1, .values = trial.values});
+    record.trials.push_back({.number = static_cast<int>(record.trials.size()) + 1,
+                             .values = trial.values,
+                             .is_fold = sweep.of_folds});
   }
   return record;
 }

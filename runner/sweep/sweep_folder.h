@@ -28,6 +28,7 @@ struct CheckedSweep {
   std::vector<std::string> keys;
   StoredJob job;  ///< The whole, resolved.
   std::vector<CheckedTrial> trials;
+  bool of_folds = false;
 };
 
 /// Where a sweep's folder keeps what belongs to one trial.
@@ -46,6 +47,12 @@ struct TrialFiles {
 struct SweepFolder {
   RunFolder folder;
   SweepRecord record;
+
+  /// Whether all trials are folds that have finished, and their average has yet to be made.
+  [[nodiscard]] bool lacks_average() const;
+  [[nodiscard]] bool has_work() const { return record.count("waiting") > 0 || lacks_average(); }
+  /// The line that says that it has none.
+  [[nodiscard]] std::string describe_lack_of_work() const;
 };
 
 /// The earlier sweep that has a trial in common with this one, if the mode allows it to be taken

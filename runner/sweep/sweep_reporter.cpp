@@ -4,10 +4,14 @@
 
 #include <utility>
 
+#include "common/core/files.h"
 #include "common/core/paths.h"
 #include "common/text/error_text.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
+#include "runner/report/run_footer.h"
+#include "runner/report/run_header.h"
+#include "runner/runs/run_files.h"
 #include "runner/runs/stored_summary.h"
 #include "runner/supervise/exit_text.h"
 #include "runner/sweep/sweep_text.h"
@@ -47,11 +51,12 @@ SweepReporter::SweepReporter(SweepFolder& place, const SweepPlan& plan,
       record_(place.record),
       options_(std::move(options)),
       console_(console),
-      seconds_before_(record_.seconds) {
+      seconds_before_(record_.seconds),
+      folds_{.notices = options_.notices},
+      has_work_(place.has_work()) {
   const std::string folder = escape(display_path(place_.folder.path()).string());
   if (record_.count("waiting") == 0) {
-    console_.print(
-        fmt::format("The sweep in {} has no trial left to run; --fresh starts another.\n", folder));
+    if (!has_work_) console_.print(place_.describe_lack_of_work());
     return;
   }
   record_.fallbacks = plan.fallbacks;
@@ -59,15 +64,18 @@ SweepReporter::SweepReporter(SweepFolder& place, const SweepPlan& plan,
   record_.slots.clear();
   for (const Slot& slot : plan.slots) record_.slots.push_back(slot.label);
   if (!options_.quiet || !plan.fallbacks.empty()) {
-    console_.print(describe_slots(plan, record_.trials.size()));
+    console_.print(describe_slots(plan, record_));
   }
+  if (!options_.quiet) console_.print(describe_notices(folds_.notices));
   for (const Notice& warning : warnings) {
     if (told_.insert(warning.message).second) console_.warn(warning);
+    // Each fold says the same of the data, with its own figures.
+    if (record_.of_folds()) told_.insert(warning.cause);
   }
   if (record_.seconds > 0) {
     console_.print(fmt::format("Resuming {}: {}.\n", folder, describe_counts(record_)));
   } else if (!options_.quiet) {
-    console_.print(fmt::format("Sweep folder: {}\n", folder));
+    console_.print(fmt::format("{} folder: {}\n", record_.of_folds() ? "Run" : "Sweep", folder));
   }
 }
 
@@ -75,14 +83,15 @@ void SweepReporter::started(std::size_t trial, const Slot& slot) {
   TrialRecord& record = record_.trials.at(trial);
   record.status = "running";
   record.device = slot.label;
-  tell(record, fmt::format("starts on {}: {}", slot.label, describe_values(record_, record)));
+  tell(record,
+       "starts on " + slot.label + (record.is_fold ? "" : ": " + describe_values(record_, record)));
   store_due_ = Clock::now();
 }
 
 void SweepReporter::waits(std::size_t trial, const std::string& text) {
   TrialRecord& record = record_.trials.at(trial);
   if (std::exchange(record.status, "waiting") == "waiting") return;
-  console_.print(fmt::format("trial {} waits for {}\n", record.number, text));
+  console_.print(fmt::format("{} waits for {}\n", record.title(), text));
   store_due_ = Clock::now();
 }
 
@@ -99,7 +108,7 @@ void SweepReporter::put_back(std::size_t trial, const Notice& reason, double sec
   record.status = "waiting";
   record.seconds += seconds;
   const Notice step{.cause = "trial_moved",
-                    .message = fmt::format("trial {} leaves {}: {}", record.number, record.device,
+                    .message = fmt::format("{} leaves {}: {}", record.title(), record.device,
                                            first_line(reason.message)),
                     .remedy = reason.remedy};
   record_.fallbacks.push_back(step);
@@ -113,7 +122,8 @@ void SweepReporter::ended(std::size_t trial, const TrialResult& result, double s
   pass_on(record, result);
   if (const std::optional<Notice>& error = result.error) {
     console_.complain(
-        {.where = fmt::format("trial {} ({})", record.number, describe_values(record_, record)),
+        {.where =
+             record.title() + (record.is_fold ? "" : " (" + describe_values(record_, record) + ")"),
          .cause = fmt::format("{}\n  log: {}", first_line(error->message),
                               display_path(TrialFiles(place_.folder.path(), record).log).string()),
          .remedy = error->remedy});
@@ -126,8 +136,8 @@ void SweepReporter::ended(std::size_t trial, const TrialResult& result, double s
 }
 
 void SweepReporter::stopping(int signal) {
-  console_.print(fmt::format("{}: the running trials stop and save. Ctrl-C now stops at once.\n",
-                             signal_name(signal)));
+  console_.print(fmt::format("{}: the running {}s stop and save. Ctrl-C now stops at once.\n",
+                             signal_name(signal), record_.noun()));
 }
 
 void SweepReporter::tick() {
@@ -145,22 +155,61 @@ void SweepReporter::tick() {
   store();
 }
 
+void SweepReporter::averaging() {
+  console_.show_status("");
+  if (!options_.quiet) console_.print("Averaging the folds' models.\n");
+  console_.flush();
+  record_.status = "running";
+  store();
+}
+
+void SweepReporter::averaged(const Scores& validation, const std::optional<Scores>& test) {
+  folds_.scores = outcome_of_folds(record_, place_.folder.path(), validation, test);
+}
+
+void SweepReporter::cannot_average(const Diagnosis& problem) {
+  folds_.error = notice_of(problem);
+  console_.complain(problem);
+}
+
+void SweepReporter::print_results(const fs::path& folder) {
+  if (!record_.of_folds()) {
+    console_.print_result(describe_ranking(record_, folder));
+    if (!record_.best() && record_.count("finished") > 0)
+      console_.print(options_.by_loss ? kHowToBeRanked : kNothingInCommon);
+    return;
+  }
+  std::string text = describe_folds(record_, place_.folder.path());
+  if (const std::optional<TrainingOutcome>& scores = folds_.scores) {
+    text += fmt::format("Each row is scored by the fold that held it out{}.\n{}",
+                        scores->test ? ", and each test row by the folds' average" : "",
+                        describe_outcome(*scores));
+  }
+  if (record_.status == "finished") {
+    text += fmt::format("Predictions: {}\n{}", escape((folder / run_files::kOutOfFold).string()),
+                        describe_files(folder));
+  }
+  console_.print_result(text);
+}
+
 int SweepReporter::conclude(int signal) {
   console_.show_status("");
-  const bool complete = record_.count("finished") == std::ssize(record_.trials);
-  const bool more = record_.count("waiting") + record_.count("stopped") > 0;
+  const bool trained = record_.count("finished") == std::ssize(record_.trials);
+  const bool complete = trained && !(record_.of_folds() && has_work_ && !folds_.scores);
+  const bool more = record_.count("waiting") + record_.count("stopped") > 0 ||
+                    (trained && !complete && !folds_.error);
   record_.status = complete ? "finished" : more ? "stopped" : "failed";
-  const int code = signal != 0 && more ? 128 + signal : 1;
+  int code = signal != 0 && more ? 128 + signal : 1;
+  // Folds are one run, which fails as its first failure does.
+  if (const auto error = error_of_folds(record_, folds_); error && !more)
+    code = exit_code(fault_named(error->cause));
   record_.exit_code = complete ? 0 : code;
   store();
   const fs::path folder = display_path(place_.folder.path());
   console_.print(
       fmt::format("After {}: {}.\n", format_seconds(record_.seconds), describe_counts(record_)));
   console_.flush(kFlushTimeout);
-  console_.print_result(describe_ranking(record_, folder));
-  if (!record_.best() && record_.count("finished") > 0) {
-    console_.print(options_.by_loss ? kHowToBeRanked : kNothingInCommon);
-  }
+  print_results(folder);
   if (more) {
     console_.print(escape(fmt::format("To resume: {} --output {}", options_.command,
                                       shell_quote(folder.string()))) +
@@ -171,12 +220,12 @@ int SweepReporter::conclude(int signal) {
 
 void SweepReporter::tell(const TrialRecord& trial, const std::string& news) {
   if (options_.quiet) return;
-  console_.print(fmt::format("trial {} {}\n", trial.number, escape(news)));
+  console_.print(fmt::format("{} {}\n", trial.title(), escape(news)));
 }
 
 void SweepReporter::pass_on(const TrialRecord& trial, const TrialResult& result) {
   const auto of_trial = [&](Notice notice) {
-    notice.message = fmt::format("trial {}: {}", trial.number, notice.message);
+    notice.message = fmt::format("{}: {}", trial.title(), notice.message);
     return notice;
   };
   for (const Notice& step : result.fallbacks) {
@@ -184,18 +233,27 @@ void SweepReporter::pass_on(const TrialRecord& trial, const TrialResult& result)
     console_.announce(record_.fallbacks.emplace_back(of_trial(step)));
   }
   for (const Notice& warning : result.warnings) {
-    if (!told_.insert(warning.message).second) continue;
+    if (told_.contains(warning.cause) || !told_.insert(warning.message).second) continue;
     console_.warn(record_.warnings.emplace_back(of_trial(warning)));
   }
+}
+
+void SweepReporter::store_folds() {
+  const fs::path folder = place_.folder.path();
+  if (const std::string sample = folds_.scores ? sample_json(*folds_.scores) : ""; !sample.empty())
+    write_atomically(folder / "sample.json", sample);
+  write_atomically(folder / run_files::kSummary,
+                   folds_summary_json(record_, folder, *options_.first_fold, folds_));
 }
 
 void SweepReporter::store() {
   store_due_ = Clock::now() + kStoreEvery;
   record_.seconds = seconds_before_ + began_.seconds();
-  rank_trials(record_, options_.by_loss, options_.metric);
+  if (!record_.of_folds()) rank_trials(record_, options_.by_loss, options_.metric);
   const fs::path folder = place_.folder.path();
   link_best(folder, record_.best());
   try {
+    if (record_.of_folds() && has_work_) store_folds();
     write_sweep_record(folder, record_);
     if (is_under_way(record_.status)) {
       page_.tick(folder);

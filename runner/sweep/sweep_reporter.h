@@ -1,7 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -9,6 +11,7 @@
 #include "common/core/clocks.h"
 #include "runner/report/console.h"
 #include "runner/report/page/page.h"
+#include "runner/sweep/folds_summary.h"
 #include "runner/sweep/slots.h"
 #include "runner/sweep/sweep_folder.h"
 #include "runner/sweep/trial_results.h"
@@ -25,6 +28,8 @@ class SweepReporter {
     bool quiet = false;
     std::string command;  ///< As typed, less the options that choose the folder.
     std::function<std::vector<Notice>()> more_warnings;  ///< Asked for on each `tick`.
+    const Dataset* first_fold = nullptr;                 ///< Its data, if the trials are folds.
+    std::vector<Notice> notices;                         ///< Of that fold.
   };
 
   /// Prints the plan, and the `warnings` that the trials are known to give.
@@ -41,6 +46,10 @@ class SweepReporter {
   void ended(std::size_t trial, const TrialResult& result, double seconds);
   void stopping(int signal);
   void tick();
+  /// All folds have finished, and their average is being made.
+  void averaging();
+  void averaged(const Scores& validation, const std::optional<Scores>& test);
+  void cannot_average(const Diagnosis& problem);
 
   /// Says how the sweep ended, by that signal if it is not 0, and returns the exit code.
   [[nodiscard]] int conclude(int signal);
@@ -51,6 +60,8 @@ class SweepReporter {
   void tell(const TrialRecord& trial, const std::string& news);
   void pass_on(const TrialRecord& trial, const TrialResult& result);
   void store();
+  void store_folds();
+  void print_results(const std::filesystem::path& folder);
 
   SweepFolder& place_;
   SweepRecord& record_;
@@ -62,6 +73,8 @@ class SweepReporter {
   Clock::time_point store_due_;
   std::set<std::string> told_;  ///< Messages, which many trials may give alike.
   bool warned_unwritten_ = false;
+  FoldsOutcome folds_;
+  bool has_work_;  ///< At the start.
 };
 
 }  // namespace gpurun

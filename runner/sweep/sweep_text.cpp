@@ -22,11 +22,6 @@ using Row = std::vector<std::string>;
 
 constexpr std::size_t kMostMetrics = 4;
 
-std::string format_score(double value) {
-  return value >= 1e4 && value < 1e15 ? fmt::format("{:.0f}", value)
-                                      : fmt::format("{:#.4g}", value);
-}
-
 void add_values(const SweepRecord& record, const TrialRecord& trial, Row& row) {
   for (const std::string& key : record.keys) {
     const auto value = trial.values.find(key);
@@ -36,10 +31,11 @@ void add_values(const SweepRecord& record, const TrialRecord& trial, Row& row) {
 
 }  // namespace
 
-std::string describe_slots(const SweepPlan& plan, std::size_t trials) {
-  std::string text = fmt::format(
-      "A sweep of {}, {} at a time, on {}\n", pluralize(static_cast<std::int64_t>(trials), "trial"),
-      plan.slots.size(), plan.reason.empty() ? "GPUs" : "the CPU: " + escape(plan.reason));
+std::string describe_slots(const SweepPlan& plan, const SweepRecord& record) {
+  std::string text =
+      fmt::format("{}{}, {} at a time, on {}\n", record.of_folds() ? "" : "A sweep of ",
+                  pluralize(std::ssize(record.trials), record.noun()), plan.slots.size(),
+                  plan.reason.empty() ? "GPUs" : "the CPU: " + escape(plan.reason));
   for (auto slot = plan.slots.begin(); slot != plan.slots.end();) {
     const auto alike = std::ranges::count(slot, plan.slots.end(), slot->label, &Slot::label);
     text +=
@@ -60,10 +56,17 @@ std::string describe_trials(const SweepRecord& record) {
 }
 
 std::string sweep_plan_json(const SweepPlan& plan, const SweepRecord& record,
-                            const std::vector<Notice>& warnings) {
-  Json json = {{"format", 1}, {"keys", record.keys}};
-  for (const TrialRecord& trial : record.trials) {
-    json["trials"].push_back({{"number", trial.number}, {"values", trial.values}});
+                            const std::vector<Notice>& warnings, const std::string& first) {
+  Json json = Json::parse(first);
+  // Each fold makes its own plan for its devices.
+  for (const char* key : {"communicator", "precision", "shard", "recompute"}) json.erase(key);
+  json["format"] = 1;
+  if (record.of_folds()) {
+    json["folds"] = record.trials.size();
+  } else {
+    json["keys"] = record.keys;
+    for (const TrialRecord& trial : record.trials)
+      json["trials"].push_back({{"number", trial.number}, {"values", trial.values}});
   }
   for (const Slot& slot : plan.slots) {
     Json gpus = Json::array();
@@ -88,6 +91,11 @@ std::string describe_values(const SweepRecord& record, const TrialRecord& trial)
     text += fmt::format("{}{}={}", text.empty() ? "" : ", ", key, trial.values.at(key));
   }
   return text.empty() ? "the job as it is" : text;
+}
+
+std::string format_score(double value) {
+  return value >= 1e4 && value < 1e15 ? fmt::format("{:.0f}", value)
+                                      : fmt::format("{:#.4g}", value);
 }
 
 std::string describe_trial_scores(const TrialRecord& trial) {

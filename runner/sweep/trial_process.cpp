@@ -86,7 +86,7 @@ Notice TrialProcess::error_from_log(const ExitStatus& status) const {
   if (status.signal != 0) {
     return {.cause = std::string(name_of(Fault::peer_lost)),
             .message = "its gpurun was killed by " + signal_name(status.signal),
-            .remedy = "run the sweep again, which resumes it"};
+            .remedy = "run the job again, which resumes it"};
   }
   Fault fault = Fault::system;
   for (const Fault known : {Fault::invalid_job, Fault::missing_resource}) {

@@ -1,6 +1,7 @@
 """A sweep whose trials are spread over ssh hosts, or over the nodes of a Slurm job."""
 
 import sweeps
+from harness import summary_of
 from programs import log_of
 from resumable import saved_step, stateful_job
 from samples import ENDLESS
@@ -54,4 +55,16 @@ def test_a_submitted_sweep_uses_each_node_and_resumes_after_a_requeue(bed, slurm
     assert "is stopped" in gpurun.run("stop", sweep.folder).stdout
     assert slurm.wait(sweep.id)["Restarts"] == "1"
     assert sweeps.record(sweep.folder)["keys"] == ["train.seed"]
+    bed.assert_idle()
+
+
+def test_submitted_folds_use_each_node_and_end_in_their_average(bed, slurm):
+    gpurun = bed.gpurun(bed.hub, shared=True)
+    job = stateful_job(gpurun) | {"checkpoint": {"every": "auto"}, "slurm": {"nodes": 2}}
+    job["data"]["validation"] = {"folds": 2}
+    run = submit(gpurun, job)
+    assert slurm.wait(run.id)["JobState"] == "COMPLETED"
+    assert hosts_of(sweeps.trials(run.folder)) == ["n1", "n2"]
+    assert summary_of(run.folder)["validation"]["rows"] == 105
+    assert "no fold left" in gpurun.run("submit", "job.yaml", "--resume").stderr
     bed.assert_idle()

@@ -170,6 +170,16 @@ def test_a_sweep_compares_its_trials(gpurun, browser):
     assert best == (sweep.folder / "best/report.html").resolve().as_uri()
 
 
+def test_folds_are_listed_with_their_mean_and_all_their_predictions(gpurun, browser):
+    run = gpurun.train(homes_job(gpurun), {"data.validation": {"folds": 2}})
+    show(browser, run.folder)
+    assert browser.texts("#folds a") == ["Fold 1", "Fold 2"]
+    assert browser.texts("#folds td > strong")[0] == "Mean"
+    assert len(browser.texts("#curves .card:first-child polyline")) == 2
+    assert "On 600 validation rows." in browser.texts("#predictions")[0]
+    assert "Importance of the columns" in browser.texts("#merit")[0]
+
+
 def test_a_command_has_its_devices_events_and_own_curves(gpurun, browser):
     script = """
         for loss in 0.9 0.5; do echo "{\\"loss\\": $loss}" >>"$GPURUN_RUN_DIR/metrics.jsonl"; done

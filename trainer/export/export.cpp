@@ -50,8 +50,7 @@ void require_same_inputs(const Writer& graph, const Preprocessing& own,
     return;
   }
   refuse_key("", "the folds' models take their input in different forms, and ONNX has one for all",
-             "export one fold, such as fold-1 in the run's folder; or state `data.image.size` and "
-             "`channels`, and train again");
+             "export one fold, such as fold-1 in the run's folder");
 }
 
 void add_dates(const Writer& graph, const Preprocessing& preprocessing, Names& dates) {

@@ -12,7 +12,7 @@ namespace gpurun {
 /// each from its own preprocessing.
 [[nodiscard]] std::vector<StoredModel> open_models(const SafetensorsFile& file);
 
-/// Turns a model's outputs, or its records' targets, into those that mean the same for another.
+/// Turns a model's outputs into those that mean the same for another.
 void restate(std::span<float> values, const TargetInfo& from, const TargetInfo& to);
 
 /// The mean of several models' predictions for the same rows: of their probabilities, or of their

@@ -4,8 +4,10 @@
 #include "common/core/paths.h"
 #include "common/core/units.h"
 #include "common/text/formatting.h"
+#include "runner/devices/system_file.h"
 #include "runner/report/page/document.h"
 #include "runner/report/page/sections.h"
+#include "runner/runs/fold_scores.h"
 #include "runner/runs/metric_lines.h"
 #include "runner/runs/sweep_record.h"
 
@@ -74,7 +76,7 @@ Html overview_of(const SweepRecord& sweep) {
 }
 
 Html trial_name(const TrialRecord& trial, std::size_t position, const fs::path& folder) {
-  Html name = fmt::format("Trial {}", trial.number);
+  Html name = capitalised(trial.title());
   if (path_exists(folder / trial.name() / "report.html")) {
     name = html("<a href='{}/report.html'>{}</a>", trial.name(), name);
   }
@@ -118,10 +120,10 @@ Html draw_curves(const SweepRecord& sweep, const fs::path& folder) {
   std::vector<std::vector<JsonView>> lines;
   lines.reserve(trials.size());
   for (const TrialRecord* trial : trials) {
-    lines.push_back(
-        has_diverged(sweep, *trial)
-            ? std::vector<JsonView>()
-            : read_metric_lines(folder / trial->name() / "metrics.jsonl", kLinesPerCurve));
+    lines.push_back(has_diverged(sweep, *trial)
+                        ? std::vector<JsonView>()
+                        : read_metric_lines(first_run_of(folder / trial->name()) / "metrics.jsonl",
+                                            kLinesPerCurve));
   }
   const auto drawn = std::ranges::find_if_not(lines, &std::vector<JsonView>::empty);
   if (drawn == lines.end()) return {};
@@ -134,16 +136,16 @@ Html draw_curves(const SweepRecord& sweep, const fs::path& folder) {
         .title = capitalised(split) + " " + metric_name(metric), .metric = metric, .x_name = x};
     for (std::size_t i = trials.size(); i-- > 0;) {
       const bool named = i < kColours.size();
-      chart.series.push_back({named ? fmt::format("trial {}", trials[i]->number) : "",
-                              named ? kColours[i] : "rest", curve_in(lines[i], split, x, metric)});
+      chart.series.push_back({named ? trials[i]->title() : "", named ? kColours[i] : "rest",
+                              curve_in(lines[i], split, x, metric)});
     }
     charts += draw(chart);
   }
-  return section("curves", "Learning",
-                 sweep.trials.size() > kMostCurves
-                     ? fmt::format("The first {} trials of the table.", kMostCurves)
-                     : "",
-                 cards(charts));
+  std::string note;
+  if (sweep.trials.size() > kMostCurves)
+    note = fmt::format("The first {} {}s of the table. ", kMostCurves, sweep.noun());
+  if (is_sweep_folder(folder / trials.front()->name())) note += "Each trial’s first fold.";
+  return section("curves", "Learning", note, cards(charts));
 }
 
 Html draw_effect(const SweepRecord& sweep, const std::string& key) {
@@ -168,10 +170,77 @@ Html draw_effect(const SweepRecord& sweep, const std::string& key) {
   return count < 2 || count > kMostValues || (longest + 1) * count > 48 ? Html() : draw(chart);
 }
 
+Html list_folds(const SweepRecord& sweep, const fs::path& folder) {
+  const std::vector<std::string> metrics = fold_metrics(sweep);
+  std::vector<Row> rows = {{"Fold"}};
+  for (const std::string& metric : metrics) rows[0].emplace_back(capitalised(metric_name(metric)));
+  rows[0].insert(rows[0].end(), {"Time", "Status"});
+  for (const TrialRecord& fold : sweep.trials) {
+    Row row = {trial_name(fold, rows.size() - 1, folder)};
+    for (const std::string& metric : metrics) {
+      const std::optional<double> score = fold.score(metric);
+      row.emplace_back(score ? format_metric(metric, *score) : "–");
+    }
+    row.insert(row.end(),
+               {fold.seconds > 0 ? format_seconds(fold.seconds) : "–", status_pill(fold.status)});
+    rows.push_back(std::move(row));
+  }
+  if (const std::vector<FoldScore> scores = fold_scores(sweep); !scores.empty()) {
+    Row mean = {html("<strong>Mean</strong>")};
+    Row deviation = {"Deviation"};
+    for (const FoldScore& score : scores) {
+      mean.push_back(html("<strong>{}</strong>", format_metric(score.metric, score.mean)));
+      deviation.emplace_back(format_metric(score.metric, score.deviation));
+    }
+    mean.resize(rows.front().size());
+    deviation.resize(rows.front().size());
+    rows.insert(rows.end(), {mean, deviation});
+  }
+  return section("folds", "Folds", "Each is scored on the rows that it was not trained on.",
+                 card("", "", table(rows, "l" + std::string(metrics.size(), 'r') + "rl", true)));
+}
+
+Html overview_of_folds(const SweepRecord& sweep, const RunFiles& run) {
+  Html tiles;
+  const std::vector<FoldScore> scores = fold_scores(sweep);
+  for (const std::string metric : {"accuracy", "rmse", "r2", "loss"}) {
+    const auto score = std::ranges::find(scores, metric, &FoldScore::metric);
+    if (score == scores.end()) continue;
+    const std::optional<double> test = run.summary["test"][metric].number();
+    tiles = tile("Mean " + metric_name(metric), format_metric(metric, score->mean),
+                 "± " + format_metric(metric, score->deviation) + " over the folds");
+    if (test)
+      tiles +=
+          tile("Test " + metric_name(metric), format_metric(metric, *test), "of their average");
+    break;
+  }
+  tiles += tile("Folds", format_count(std::ssize(sweep.trials)),
+                sweep.slots.empty() ? "" : fmt::format("{} at a time", sweep.slots.size()));
+  tiles += tile("Time", format_seconds(sweep.seconds));
+  return html("<p class='lead'>{}.{}</p>{}<dl class='tiles'>{}</dl>", describe_counts(sweep),
+              sweep.status == "finished" ? " The model is their average." : "",
+              error_box(run.summary["error"]), tiles);
+}
+
+Page folds_page(const SweepRecord& sweep, const fs::path& folder) {
+  const RunFiles run{.folder = folder,
+                     .status = sweep.status,
+                     .summary = JsonView::parse(read_file_or_empty(folder / "summary.json"))};
+  return {
+      .folder = folder,
+      .name = is_trial_folder(folder) ? sweep.name + ", " + folder.filename().string() : sweep.name,
+      .status = sweep.status,
+      .overview = overview_of_folds(sweep, run),
+      .sections = list_folds(sweep, folder) + draw_curves(sweep, folder) + predictions_of(run) +
+                  merit_of(run),
+      .events = events_in(run.summary)};
+}
+
 }  // namespace
 
 Page sweep_page(const fs::path& folder) {
   const SweepRecord sweep = read_sweep_record(folder);
+  if (sweep.of_folds()) return folds_page(sweep, folder);
   Html effects;
   for (const std::string& key : sweep.keys) effects += draw_effect(sweep, key);
   Page page{.folder = folder,
