@@ -10,6 +10,7 @@
 #include "common/core/paths.h"
 #include "common/text/error_text.h"
 #include "common/text/escape.h"
+#include "common/text/formatting.h"
 #include "runner/devices/system_file.h"
 #include "runner/job/stored_job.h"
 #include "runner/runs/json_view.h"
