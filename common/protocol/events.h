@@ -55,6 +55,7 @@ struct Scores {
   double loss = 0;
   std::optional<double> accuracy;
   std::optional<double> macro_f1;
+  std::optional<double> micro_f1;  ///< Only of labels, whose `accuracy` is of whole rows.
   std::optional<double> auc;
   std::optional<double> average_precision;
   std::optional<double> rmse;

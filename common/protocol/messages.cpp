@@ -28,8 +28,8 @@ GPURUN_FIELDS(RocCurve, name, false_positive_rate, true_positive_rate);
 GPURUN_FIELDS(CalibrationBin, answers, predicted, observed);
 GPURUN_FIELDS(ColumnImportance, name, rise);
 GPURUN_FIELDS(PredictionSample, name, actual, predicted);
-GPURUN_FIELDS(Scores, rows, loss, accuracy, macro_f1, auc, average_precision, rmse, mae, r2,
-              per_class, confusion, comparisons, tokens, roc, calibration);
+GPURUN_FIELDS(Scores, rows, loss, accuracy, macro_f1, micro_f1, auc, average_precision, rmse, mae,
+              r2, per_class, confusion, comparisons, tokens, roc, calibration);
 GPURUN_FIELDS(MetricsRecord, step, epoch, split, scores, learning_rate);
 GPURUN_FIELDS(Timing, loop, input, compute, communication, evaluation, checkpoint);
 GPURUN_FIELDS(WorkDone, samples, seconds);

@@ -19,6 +19,7 @@ struct Metric {
 inline constexpr auto kMetrics =
     std::to_array<Metric>({{"accuracy", &Scores::accuracy, true},
                            {"macro_f1", &Scores::macro_f1, true},
+                           {"micro_f1", &Scores::micro_f1, true},
                            {"auc", &Scores::auc, true},
                            {"average_precision", &Scores::average_precision, true},
                            {"rmse", &Scores::rmse, false},

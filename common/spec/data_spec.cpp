@@ -226,6 +226,15 @@ Type<char> delimiter() {
           [](char value) { return Node::string({value}); }};
 }
 
+/// It is written only if it is set, since most jobs may not have one.
+Type<std::optional<char>> label_separator() {
+  Type<std::optional<char>> type = word_or("auto", delimiter());
+  type.write = [write = type.write](const std::optional<char>& value) {
+    return value ? write(value) : Node{};
+  };
+  return type;
+}
+
 Type<char> decimal() {
   return {{.expects = R"(`"."` or `","`)",
            .schema = R"("enum": [".", ",", "point", "comma"])",
@@ -298,14 +307,19 @@ Type<DataSpec> data_section() {
       .by_default("`0.1`")
       .key("test", &D::test, either(keyword<SourceSpec>("none"), further_source(), absent),
            "Rows that are scored once, when training is over.")
-      .key("target", &D::target, columns, "What to predict. Several columns must all be numeric.")
+      .key("target", &D::target, columns,
+           "What to predict. Several columns are numbers, or yes/no labels.")
       .by_default("none")
       .key("task", &D::task,
            word_or("auto", choice<Task>({{"classification", Task::classification},
                                          {"regression", Task::regression},
+                                         {"multilabel", Task::multilabel},
                                          {"language_model", Task::language_model}})),
            "`auto` takes text, or up to 20 distinct whole numbers, for classes. A pretrained "
            "language model needs no `task`.")
+      .key("label_separator", &D::label_separator, label_separator(),
+           "What separates a cell's labels.")
+      .by_default("`auto`")
       .key("columns", &D::columns, columns, "The names of the columns, for a table that has none.")
       .by_default("`c1`, `c2`, ...")
       .key("features", &D::features, columns, "The columns to learn from; `*` matches any text.")
@@ -344,6 +358,11 @@ Type<DataSpec> data_section() {
         if (data.text && data.image) {
           reader.report(reader.place("image"), "a model learns from `text` or `image`, not both",
                         "remove one of them");
+        }
+        if (data.label_separator && (data.task != Task::multilabel || data.target.size() != 1)) {
+          reader.report(reader.place("label_separator"),
+                        "`label_separator` is for `task: multilabel` with one target column",
+                        "set that task, or remove it");
         }
         check_distinct("target", data.target, reader);
         check_distinct("columns", data.columns, reader);

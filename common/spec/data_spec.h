@@ -62,7 +62,7 @@ struct AugmentSpec {
   bool operator==(const AugmentSpec&) const = default;
 };
 
-enum class Task { classification, regression, language_model };
+enum class Task { classification, regression, language_model, multilabel };
 enum class ColumnType { number, category, date };
 enum class DateOrder { year_month_day, day_month_year, month_day_year };
 
@@ -73,6 +73,7 @@ struct DataSpec {
   ValidationSpec validation;
   std::vector<std::string> target;
   std::optional<Task> task;
+  std::optional<char> label_separator;
   std::vector<std::string> columns;
   std::vector<std::string> features;
   std::vector<std::string> ignore;

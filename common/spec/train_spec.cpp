@@ -92,6 +92,7 @@ Type<std::string_view> metric() {
   auto type = choice<std::string_view>({{"loss", "loss"},
                                         {"accuracy", "accuracy"},
                                         {"macro_f1", "macro_f1"},
+                                        {"micro_f1", "micro_f1"},
                                         {"auc", "auc"},
                                         {"average_precision", "average_precision"},
                                         {"rmse", "rmse"},
@@ -139,7 +140,8 @@ Type<TrainSpec> train_section() {
   const auto losses = choice<LossKind>({{"cross_entropy", LossKind::cross_entropy},
                                         {"mse", LossKind::mse},
                                         {"mae", LossKind::mae},
-                                        {"huber", LossKind::huber}});
+                                        {"huber", LossKind::huber},
+                                        {"binary_cross_entropy", LossKind::binary_cross_entropy}});
   const auto smoothing = either(keyword<double>("none"), number({.least = 0, .most = 1}),
                                 [](double share) { return share == 0; });
   return Section<T>()
@@ -160,7 +162,7 @@ Type<TrainSpec> train_section() {
            "How the learning rate changes during the run.")
       .by_default("`constant`")
       .key("loss", &T::loss, word_or("auto", losses),
-           "What is minimised. `auto` is `cross_entropy` for classes and `mse` for numbers.")
+           "What is minimised. For numbers `auto` is `mse`.")
       .key("class_weights", &T::class_weights, class_weights(),
            "Makes some classes count for more. A class that the map leaves out weighs 1.")
       .key("label_smoothing", &T::label_smoothing, smoothing,

@@ -43,15 +43,18 @@ Names shown_names(const std::vector<ClassScore>& classes) {
   return std::set(shortened.begin(), shortened.end()).size() == whole.size() ? shortened : whole;
 }
 
-std::string describe_each(std::vector<ClassScore> classes, const Names& names) {
+std::string describe_each(const Scores& scores, const Names& names) {
+  std::vector<ClassScore> classes = scores.per_class;
   for (std::size_t c = 0; c < classes.size(); ++c) classes[c].name = names[c];
   std::string note;
   if (classes.size() > kMostClasses) {
-    note = fmt::format("  These are the {} largest of {} classes.\n", kMostClasses, classes.size());
+    note = fmt::format("  These are the {} largest of {} {}.\n", kMostClasses, classes.size(),
+                       scores.micro_f1 ? "labels" : "classes");
     std::ranges::stable_sort(classes, std::ranges::greater{}, &ClassScore::rows);
     classes.resize(kMostClasses);
   }
-  std::vector<Names> rows = {{"class", "rows", "precision", "recall", "f1"}};
+  std::vector<Names> rows = {
+      {scores.micro_f1 ? "label" : "class", "rows", "precision", "recall", "f1"}};
   const bool ranked =
       std::ranges::any_of(classes, [](const ClassScore& c) { return c.auc.has_value(); });
   if (ranked) rows.front().insert(rows.front().end(), {"auc", "average precision"});
@@ -116,7 +119,7 @@ std::string describe_confusion(const Scores& scores, const Names& names) {
 std::string describe_classes(const Scores& scores) {
   if (scores.per_class.empty()) return "";
   const Names names = shown_names(scores.per_class);
-  return describe_each(scores.per_class, names) + describe_confusion(scores, names);
+  return describe_each(scores, names) + describe_confusion(scores, names);
 }
 
 }  // namespace gpurun

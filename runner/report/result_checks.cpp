@@ -60,7 +60,20 @@ std::optional<Notice> check_against_mean(double r2, std::int64_t rows) {
       .remedy = kLearnMore};
 }
 
+/// A constant answer has an AUC of a half. The margin is as for the majority.
+std::optional<Notice> check_labels(const Scores& scores) {
+  const double chance = 1.645 / std::sqrt(3 * static_cast<double>(scores.rows));
+  if (scores.auc.value_or(1) > 0.5 + std::min(chance, 0.05)) return std::nullopt;
+  return Notice{
+      .cause = "no_better_than_majority",
+      .message = fmt::format(
+          "with an AUC of {:.4f}, the model does no better than always answering the same labels",
+          scores.auc.value_or(1)),
+      .remedy = kLearnMore};
+}
+
 std::optional<Notice> check_learning(const Scores& scores) {
+  if (scores.micro_f1) return check_labels(scores);
   if (scores.r2) return check_against_mean(*scores.r2, scores.rows);
   const auto has_all = [&](const ClassScore& score) { return score.rows == scores.rows; };
   if (scores.per_class.empty() || std::ranges::any_of(scores.per_class, has_all)) {

@@ -79,6 +79,7 @@ std::string describe_scores(const Scores& scores) {
   if (scores.tokens > 0) text += ", perplexity " + format_amount(std::exp(scores.loss));
   if (scores.accuracy) text += fmt::format(", accuracy {:.4f}", *scores.accuracy);
   if (scores.macro_f1) text += fmt::format(", macro F1 {:.4f}", *scores.macro_f1);
+  if (scores.micro_f1) text += fmt::format(", micro F1 {:.4f}", *scores.micro_f1);
   if (scores.auc) text += fmt::format(", AUC {:.4f}", *scores.auc);
   if (scores.average_precision) text += fmt::format(", AP {:.4f}", *scores.average_precision);
   if (scores.rmse) text += ", RMSE " + format_amount(*scores.rmse);

@@ -46,6 +46,11 @@ std::string describe_target(const TargetInfo& target) {
   const std::string names = target.names.empty() ? "" : list_names(target.names, kMostNames) + ": ";
   if (target.task == Task::language_model) return "the next token";
   if (target.task == Task::regression) return names + "regression";
+  if (target.task == Task::multilabel) {
+    if (target.separator.empty()) return names + "labels, each yes or no";
+    return fmt::format("{}any of {} ({})", names, pluralize(target.outputs(), "label"),
+                       list_names(target.classes, kMostNames));
+  }
   return fmt::format("{}{} {} ({})", names, target.classes.size(),
                      target.classes.size() == 1 ? "class" : "classes",
                      list_names(target.classes, kMostNames));

@@ -162,7 +162,7 @@ void put_scores(Json& json, const Scores& scores) {
     put_if(json["per_class"][score.name], "auc", score.auc);
     put_if(json["per_class"][score.name], "average_precision", score.average_precision);
   }
-  json["confusion"] = scores.confusion;
+  if (!scores.micro_f1) json["confusion"] = scores.confusion;
 }
 
 void put_outcome(Json& json, const TrainingOutcome& outcome) {

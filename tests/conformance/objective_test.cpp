@@ -22,6 +22,7 @@ struct LossCase {
   bool accumulate = false;
 
   [[nodiscard]] reference::Scored score(const Values& at) const {
+    if (kind == LossKind::binary_cross_entropy) return reference::binary_cross_entropy(at, targets);
     if (kind != LossKind::cross_entropy) return reference::regression_loss(kind, at, targets);
     return reference::cross_entropy(at, targets, class_weights, label_smoothing);
   }
@@ -131,10 +132,25 @@ TEST_P(Conformance, RegressionLossesHoldAtKinksAndExtremes) {
 }
 
 // The training loop learns of divergence from the totals alone.
+TEST_P(Conformance, BinaryCrossEntropy) {
+  constexpr LossKind kKind = LossKind::binary_cross_entropy;
+  for (const Extent extent : draw.extents()) {
+    check_loss_and_differences(GetParam(), {.kind = kKind,
+                                            .extent = extent,
+                                            .x = times(draw.values(extent.count()), 4),
+                                            .targets = draw.integers(extent.count(), 0, 1),
+                                            .accumulate = draw.coin()});
+  }
+  for (const double x : {0.0, 17.0, -17.0, 104.0, -104.0, 1e30, -1e30}) {
+    check_loss(GetParam(),
+               {.kind = kKind, .extent = {1, 2}, .x = rounded({x, x}), .targets = {0, 1}});
+  }
+}
+
 TEST_P(Conformance, ANonFiniteOutputGivesANonFiniteLoss) {
   for (const double bad : {kNaN, std::numeric_limits<double>::infinity()}) {
-    for (const LossKind kind :
-         {LossKind::cross_entropy, LossKind::mse, LossKind::mae, LossKind::huber}) {
+    for (const LossKind kind : {LossKind::cross_entropy, LossKind::mse, LossKind::mae,
+                                LossKind::huber, LossKind::binary_cross_entropy}) {
       for (const Count at : {0, 7, 14}) {
         LossCase c{.kind = kind, .extent = {5, 3}, .x = draw.values(15)};
         c.targets = Values(kind == LossKind::cross_entropy ? 5 : 15, 0);

@@ -73,6 +73,7 @@ struct Scored {
 Scored cross_entropy(const Values& x, const Values& classes, const Values& class_weights,
                      double label_smoothing);
 Scored regression_loss(LossKind kind, const Values& x, const Values& targets);
+Scored binary_cross_entropy(const Values& x, const Values& targets);
 
 /// What an optimiser changes. A moment that the rule lacks is empty.
 struct OptimizerState {

@@ -174,6 +174,17 @@ Scored regression_loss(LossKind kind, const Values& x, const Values& targets) {
   return scored;
 }
 
+Scored binary_cross_entropy(const Values& x, const Values& targets) {
+  // It is the cross entropy of two classes, of which the first has an output of 0.
+  Scored scored;
+  for (Count i = 0; i < count_of(x); ++i) {
+    const Scored pair = cross_entropy({0, x[i]}, {targets[i]}, {}, 0);
+    scored.loss += pair.loss;
+    scored.dx.push_back(pair.dx[1]);
+  }
+  return scored;
+}
+
 OptimizerState update(const OptimizerConfig& rule, double learning_rate, int step,
                       const Values& gradients, OptimizerState state) {
   auto& [weights, first, second] = state;

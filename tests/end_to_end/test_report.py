@@ -118,6 +118,18 @@ def test_roc_calibration_and_importance_are_drawn_where_their_numbers_say(gpurun
     assert browser.texts(".tiles small")[0] == f"a trivial model: {trivial:.2%}"
 
 
+def test_labels_have_a_curve_each_and_no_confusion_matrix(gpurun, browser):
+    rows = [f"{i % 4},{';'.join(HOSTILE[:2][: i % 4])}" for i in range(200)]
+    (gpurun.folder / "t.csv").write_text("\n".join(["x,y", *rows]))
+    data = {"train": "t.csv", "target": "y", "task": "multilabel"}
+    run = gpurun.train({"data": data, "model": SMALL, "train": BRIEF})
+    show(browser, run.folder)
+    assert browser.texts("#predictions h3") == ["Labels", "ROC curves", "Calibration"]
+    curves = [f"{name} (AUC 1.000)" for name in sorted(HOSTILE[:2])]
+    assert browser.texts("#predictions .key") == [*curves, "all labels"]
+    assert "Micro F1" in browser.texts(".baseline td")
+
+
 def test_a_regression_draws_what_predict_gives_against_the_truth(gpurun, browser):
     run = train_on_homes(gpurun, "price")
     (drawn,) = json.loads((run.folder / "sample.json").read_text())["targets"]

@@ -30,14 +30,20 @@ enum class PreprocessingRules {
 struct TargetInfo {
   Task task = Task::classification;
   std::vector<std::string> names;    ///< The target columns; one per output in a regression.
-  std::vector<std::string> classes;  ///< In the order of the outputs.
+  std::vector<std::string> classes;  ///< Or the labels; in the order of the outputs.
   /// Regression: the store holds (value - mean) / scale, per output.
   std::vector<double> mean;
   std::vector<double> scale;
+  /// Between the labels in a cell; empty unless one column lists them.
+  std::string separator;
 
   /// 0 for a language model, whose outputs are its input's vocabulary.
   [[nodiscard]] std::int64_t outputs() const {
-    return static_cast<std::int64_t>(task == Task::classification ? classes.size() : mean.size());
+    return static_cast<std::int64_t>(task == Task::regression ? mean.size() : classes.size());
+  }
+  /// Those of a record: a class, or a float for each output, which for a label is 1 or 0.
+  [[nodiscard]] std::int64_t stored_values() const {
+    return task == Task::regression || task == Task::multilabel ? outputs() : 1;
   }
 };
 

@@ -66,7 +66,7 @@ void add_dates(const Writer& graph, const Preprocessing& preprocessing, Names& d
 Export export_model(std::span<const StoredModel> models, const std::optional<Ints>& array_axes) {
   const TargetInfo& target = models.front().target();
   const Preprocessing& preprocessing = models.front().preprocessing();
-  const bool classifies = target.task == Task::classification;
+  const bool classifies = target.task != Task::regression;
   const Port output{
       classifies ? "probabilities" : "prediction",
       classifies ? Type::float32 : Type::float64,

@@ -47,6 +47,8 @@ Json exported_config(const StoredModel& model) {
   if (model.preprocessing().language) return config;
   config["problem_type"] =
       model.target().task == Task::regression ? "regression" : "single_label_classification";
+  if (model.target().task == Task::multilabel)
+    config["problem_type"] = "multi_label_classification";
   for (std::size_t i = 0; i < labels.size(); ++i) {
     config["id2label"][std::to_string(i)] = labels[i];
     config["label2id"][labels[i]] = i;

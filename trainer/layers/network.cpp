@@ -25,7 +25,7 @@ void refuse_sigmoid_output(const std::vector<LayerSpec>& layers, const OutputSpe
                fmt::format("a last dense layer of width {} with sigmoid would squeeze all that the "
                            "model knows before the real output layer",
                            dense.width),
-               target.task == Task::classification
+               target.task != Task::regression
                    ? "remove it: gpurun adds an output per class, and gives probabilities"
                    : "remove it: gpurun adds the output layer, and scales the target itself");
 }
@@ -39,6 +39,10 @@ LayerSpec take_output(std::vector<LayerSpec>& layers, const OutputSpec& target,
   if (last.softmax && target.task == Task::regression) {
     refuse_layer(last, "softmax gives the probabilities of classes, but the target is a number",
                  "remove it, or set `data.task: classification`");
+  }
+  if (last.softmax && target.task == Task::multilabel) {
+    refuse_layer(last, "softmax chooses one class, but a row may have several labels",
+                 "remove it, and gpurun adds the right output layer");
   }
   if (last.softmax && last.width != target.count) {
     refuse_layer(last,

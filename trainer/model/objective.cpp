@@ -6,6 +6,7 @@
 
 #include <array>
 #include "common/core/error.h"
+#include "trainer/data/label_counts.h"
 #include "trainer/program/ranking_limits.h"
 
 namespace gpurun {
@@ -19,19 +20,30 @@ namespace {
                .remedy = remedy});
 }
 
+LossKind usual_loss(Task task) {
+  if (task == Task::multilabel) return LossKind::binary_cross_entropy;
+  return task == Task::regression ? LossKind::mse : LossKind::cross_entropy;
+}
+
 void check_task(const Experiment& experiment, Task task, LossKind loss) {
   const TrainSpec& train = experiment.train;
-  if (task == Task::language_model) {
+  if (task == Task::language_model || task == Task::multilabel) {
     const auto keys = std::to_array<std::pair<const char*, bool>>(
-        {{"train.loss", loss != LossKind::cross_entropy},
+        {{"train.loss", loss != usual_loss(task)},
          {"train.label_smoothing", train.label_smoothing != 0},
          {"train.class_weights", train.class_weights != ClassWeightsSpec{}}});
     for (const auto& [key, given] : keys) {
       if (given)
-        refuse(experiment, key, "a language model learns by plain cross entropy",
+        refuse(experiment, key,
+               task == Task::multilabel ? "labels are learnt by plain binary cross entropy"
+                                        : "a language model learns by plain cross entropy",
                std::string("remove ") + key);
     }
     return;
+  }
+  if (loss == LossKind::binary_cross_entropy) {
+    refuse(experiment, "train.loss", "this loss is for rows with several labels",
+           "remove train.loss, which also suits two classes; or set `data.task: multilabel`");
   }
   if (task == Task::classification) {
     if (loss == LossKind::cross_entropy) return;
@@ -66,6 +78,10 @@ void check_metric(const Experiment& experiment, const Dataset& dataset) {
            fmt::format("choose another metric, or set `data.task: {}`",
                        for_numbers ? "regression" : "classification"));
   }
+  if (metric == "micro_f1" && task != Task::multilabel) {
+    refuse(experiment, "train.metric", "with one class to a row, micro_f1 is the accuracy",
+           "use accuracy");
+  }
   if (dataset.validation.rows == 0) {
     refuse(experiment, "train.metric",
            "train.metric names a validation score, but there are no validation rows",
@@ -81,15 +97,13 @@ void check_metric(const Experiment& experiment, const Dataset& dataset) {
 
 /// Weights under which each class's training rows count alike, and a row 1 on average.
 std::vector<float> balanced_weights(const Dataset& dataset) {
-  std::vector<double> counts(dataset.target.classes.size());
-  for (const std::int32_t label : dataset.train.classes())
-    ++counts[static_cast<std::size_t>(label)];
-  const auto present = std::ssize(counts) - std::ranges::count(counts, 0.0);
+  const std::vector<std::int64_t> counts = count_labels(dataset.train, dataset.target);
+  const auto present = std::ssize(counts) - std::ranges::count(counts, 0);
   const double even = static_cast<double>(dataset.train.rows) / static_cast<double>(present);
   std::vector<float> weights;
   weights.reserve(counts.size());
-  for (const double count : counts)
-    weights.push_back(count > 0 ? static_cast<float>(even / count) : 1);
+  for (const std::int64_t count : counts)
+    weights.push_back(count > 0 ? static_cast<float>(even / static_cast<double>(count)) : 1);
   return weights;
 }
 
@@ -147,8 +161,7 @@ Augmentation augmentation_of(const Experiment& experiment, const Shape& input) {
 Objective make_objective(const Experiment& experiment, const Dataset& dataset) {
   const TrainSpec& train = experiment.train;
   const Task task = dataset.target.task;
-  const LossKind loss =
-      train.loss.value_or(task == Task::regression ? LossKind::mse : LossKind::cross_entropy);
+  const LossKind loss = train.loss.value_or(usual_loss(task));
   check_task(experiment, task, loss);
   check_metric(experiment, dataset);
   const OptimizerSpec& optimizer = train.optimizer;

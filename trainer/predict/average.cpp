@@ -33,6 +33,7 @@ std::vector<StoredModel> open_models(const SafetensorsFile& file) {
     const TargetInfo& own = models.emplace_back(member).target();
     const TargetInfo& first = models.front().target();
     if (own.task != first.task || own.names != first.names || own.classes != first.classes ||
+        own.separator != first.separator ||
         (own.task == Task::language_model && models.size() > 1)) {
       refuse_data(file.where(), "its folds' models do not predict the same",
                   "copy the file again from its run folder");
@@ -54,6 +55,16 @@ void OutputAverage::add(std::span<const float> outputs, const TargetInfo& own) {
     for (std::size_t i = 0; i < outputs.size(); ++i) sums_[i] += number_of(outputs[i], i, own);
     return;
   }
+  if (own.task == Task::multilabel) {
+    // Each label is a pair of classes. Both shares are kept, since 1 less the other would round.
+    against_.resize(outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const double total = log_of_sum(0, outputs[i]);
+      sums_[i] = first ? outputs[i] - total : log_of_sum(sums_[i], outputs[i] - total);
+      against_[i] = first ? -total : log_of_sum(against_[i], -total);
+    }
+    return;
+  }
   const auto width = static_cast<std::size_t>(own.outputs());
   for (std::size_t row = 0; row < outputs.size(); row += width) {
     double total = outputs[row];
@@ -67,8 +78,9 @@ std::vector<float> OutputAverage::outputs() const {
   const auto count = static_cast<double>(count_);
   std::vector<float> outputs(sums_.size());
   for (std::size_t i = 0; i < sums_.size(); ++i) {
+    const double whole = target_.task == Task::multilabel ? against_[i] : std::log(count);
     outputs[i] = target_.task == Task::regression ? output_for(sums_[i] / count, i, target_)
-                                                  : static_cast<float>(sums_[i] - std::log(count));
+                                                  : static_cast<float>(sums_[i] - whole);
   }
   return outputs;
 }

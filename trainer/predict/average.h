@@ -28,7 +28,8 @@ class OutputAverage {
 
  private:
   const TargetInfo& target_;
-  std::vector<double> sums_;  ///< Of probabilities, their logarithms.
+  std::vector<double> sums_;     ///< Of probabilities, their logarithms.
+  std::vector<double> against_;  ///< Likewise, for labels: that they are absent.
   std::size_t count_ = 0;
 };
 

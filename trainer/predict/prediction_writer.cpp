@@ -68,8 +68,9 @@ PredictionWriter::PredictionWriter(const TargetInfo& target, const std::vector<s
       style_(std::move(style)),
       separator_(separator_of(style_.format)),
       kept_(kept.size()),
-      names_(kept) {
-  if (target.task == Task::regression && target.outputs() > 1) {
+      names_(kept),
+      probabilities_(target.task) {
+  if (target.names.size() > 1) {
     for (const std::string& name : target.names) names_.push_back(style_.name + "_" + name);
   } else {
     names_.push_back(style_.name);
@@ -115,8 +116,27 @@ void PredictionWriter::add_class(std::span<const float> outputs, std::string& te
   const auto best = static_cast<std::size_t>(std::ranges::max_element(outputs) - outputs.begin());
   text += leads_[kept_];
   text += cell_of(target_.classes[best]);
-  if (!style_.probabilities) return;
-  for (std::size_t column = kept_ + 1; const float probability : probabilities_.of(outputs)) {
+}
+
+void PredictionWriter::add_labels(std::span<const float> outputs, std::string& text) {
+  const std::span<const float> probabilities = probabilities_.of(outputs);
+  if (target_.separator.empty()) {
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      text += leads_[kept_ + i] + (is_predicted(probabilities[i]) ? '1' : '0');
+    return;
+  }
+  std::string list;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (is_predicted(probabilities[i]))
+      list += (list.empty() ? "" : target_.separator) + target_.classes[i];
+  }
+  // A blank line would be no row to most readers.
+  text += leads_[kept_] + (list.empty() && leads_.size() == 1 ? "\"\"" : cell_of(list));
+}
+
+void PredictionWriter::add_probabilities(std::span<const float> outputs, std::string& text) {
+  for (std::size_t column = leads_.size() - outputs.size();
+       const float probability : probabilities_.of(outputs)) {
     text += leads_[column++];
     append(probability, text);
   }
@@ -152,10 +172,11 @@ std::string PredictionWriter::lines(std::span<const float> outputs,
       for (std::size_t i = kept_; i < leads_.size(); ++i) {
         text += leads_[i] + (is_table() ? nothing : "null");
       }
-    } else if (target_.task == Task::classification) {
-      add_class(row, text);
-    } else {
+    } else if (target_.task == Task::regression) {
       add_numbers(row, text);
+    } else {
+      target_.task == Task::multilabel ? add_labels(row, text) : add_class(row, text);
+      if (style_.probabilities) add_probabilities(row, text);
     }
     if (!is_table()) text += '}';
     if (style_.format != Format::json) text += '\n';

@@ -43,6 +43,8 @@ class PredictionWriter {
   [[nodiscard]] bool is_table() const { return separator_ != 0; }
   [[nodiscard]] std::string cell_of(std::string_view text);
   void add_class(std::span<const float> outputs, std::string& text);
+  void add_labels(std::span<const float> outputs, std::string& text);
+  void add_probabilities(std::span<const float> outputs, std::string& text);
   void add_numbers(std::span<const float> outputs, std::string& text) const;
 
   const TargetInfo& target_;

@@ -31,6 +31,14 @@ void ProbabilityScorer::add(std::span<const float> probabilities, std::size_t tr
   calibrate(probabilities[judged], judged == truth);
 }
 
+void ProbabilityScorer::add(std::span<const float> probabilities, std::span<const float> truths) {
+  if (!has_room()) return;
+  for (std::size_t c = 0; c < probabilities.size(); ++c) {
+    ranking_.add(c, probabilities[c], truths[c] > 0);
+    calibrate(probabilities[c], truths[c] > 0);
+  }
+}
+
 void ProbabilityScorer::calibrate(float probability, bool is_true) {
   // A bin includes its upper end. A NaN goes to the first.
   const double bin = std::max(0.0, std::ceil(double{probability} * kBins) - 1);

@@ -17,6 +17,8 @@ class ProbabilityScorer {
 
   /// A row of the class `truth`.
   void add(std::span<const float> probabilities, std::size_t truth);
+  /// A row that has the labels whose `truths` are 1.
+  void add(std::span<const float> probabilities, std::span<const float> truths);
   /// Adds them to `scores`, which are of all the `peers`' rows and have their `per_class`.
   void complete(Scores& scores, const Peers& peers);
 

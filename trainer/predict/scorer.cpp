@@ -12,7 +12,7 @@
 namespace gpurun {
 namespace {
 
-enum Overall : std::size_t { kRows, kWeight, kLoss, kOverallSums };
+enum Overall : std::size_t { kRows, kWeight, kLoss, kRightRows, kOverallSums };
 enum PerClass : std::size_t { kTrue, kPredicted, kHits };
 enum PerNumber : std::size_t { kSquaredError, kAbsoluteError, kTruth, kSquaredTruth, kOwnSums };
 
@@ -34,6 +34,7 @@ Scorer::Scorer(const TargetInfo& target, const Objective& objective, std::int64_
       sums_(at(outputs_, has_confusion_
                              ? outputs_ * outputs_
                              : 2 * compared_rows_ * std::min(outputs_, kMostComparedTargets))),
+      probabilities_(target.task),
       probability_scorer_(target) {}
 
 std::size_t Scorer::at(std::size_t output, std::size_t sum) {
@@ -51,6 +52,8 @@ void Scorer::add(const Records& records, std::int64_t first_row, std::span<const
           truth);
       if (can_rank(1, target_.outputs()))
         probability_scorer_.add(probabilities_.of(outputs.first(outputs_)), truth);
+    } else if (target_.task == Task::multilabel) {
+      add_labels(outputs.first(outputs_), records.numbers().subspan(row * outputs_, outputs_));
     } else {
       const std::span<const float> truths = records.numbers().subspan(row * outputs_, outputs_);
       add_numbers(outputs.first(outputs_), truths);
@@ -82,8 +85,28 @@ void Scorer::add_class(RowScore score, std::size_t truth) {
   sums_[kLoss] += score.loss;
   ++sums_[at(truth, kTrue)];
   ++sums_[at(predicted, kPredicted)];
-  if (predicted == truth) ++sums_[at(truth, kHits)];
+  if (predicted == truth) {
+    ++sums_[at(truth, kHits)];
+    ++sums_[kRightRows];
+  }
   if (has_confusion_) ++sums_[at(outputs_, truth * outputs_ + predicted)];
+}
+
+void Scorer::add_labels(std::span<const float> outputs, std::span<const float> truths) {
+  const std::span<const float> probabilities = probabilities_.of(outputs);
+  bool right = true;
+  for (std::size_t i = 0; i < outputs_; ++i) {
+    const bool has = truths[i] > 0;
+    const bool predicted = is_predicted(probabilities[i]);
+    ++sums_[kWeight];
+    sums_[kLoss] += math::output_loss(LossKind::binary_cross_entropy, outputs[i], truths[i]);
+    if (has) ++sums_[at(i, kTrue)];
+    if (predicted) ++sums_[at(i, kPredicted)];
+    if (has && predicted) ++sums_[at(i, kHits)];
+    right = right && has == predicted;
+  }
+  if (right) ++sums_[kRightRows];
+  probability_scorer_.add(probabilities, truths);
 }
 
 void Scorer::add_numbers(std::span<const float> outputs, std::span<const float> truths) {
@@ -91,7 +114,7 @@ void Scorer::add_numbers(std::span<const float> outputs, std::span<const float> 
     const double truth = truths[i];
     const double error = outputs[i] - truth;
     ++sums_[kWeight];
-    sums_[kLoss] += math::regression_loss(objective_.loss, static_cast<float>(error));
+    sums_[kLoss] += math::output_loss(objective_.loss, outputs[i], truths[i]);
     sums_[at(i, kSquaredError)] += error * error;
     sums_[at(i, kAbsoluteError)] += std::abs(error);
     sums_[at(i, kTruth)] += truth;
@@ -130,7 +153,7 @@ double Scorer::loss(const Peers& peers) {
 Scores Scorer::scores(const Peers& peers) {
   peers.sum(sums_);
   Scores scores{.rows = std::llround(sums_[kRows]), .loss = ratio(sums_[kLoss], sums_[kWeight])};
-  if (target_.task == Task::classification) {
+  if (target_.task != Task::regression) {
     score_classes(scores);
     probability_scorer_.complete(scores, peers);
   } else {
@@ -141,7 +164,9 @@ Scores Scorer::scores(const Peers& peers) {
 }
 
 void Scorer::score_classes(Scores& scores) const {
+  const bool of_labels = target_.task == Task::multilabel;
   double all_hits = 0;
+  double all_true_or_predicted = 0;
   double f1_sum = 0;
   double classes_met = 0;
   for (std::size_t c = 0; c < outputs_; ++c) {
@@ -156,14 +181,17 @@ void Scorer::score_classes(Scores& scores) const {
                                 .f1 = f1});
     all_hits += hits;
     f1_sum += f1;
-    if (rows + predicted > 0) ++classes_met;
+    all_true_or_predicted += rows + predicted;
+    // As scikit-learn has it, a label counts even if it is never met.
+    if (of_labels || rows + predicted > 0) ++classes_met;
     if (!has_confusion_) continue;
     std::vector<std::int64_t>& line = scores.confusion.emplace_back();
     for (std::size_t p = 0; p < outputs_; ++p) {
       line.push_back(std::llround(sums_[at(outputs_, c * outputs_ + p)]));
     }
   }
-  scores.accuracy = ratio(all_hits, sums_[kRows]);
+  scores.accuracy = ratio(sums_[kRightRows], sums_[kRows]);
+  if (of_labels) scores.micro_f1 = ratio(2 * all_hits, all_true_or_predicted);
   scores.macro_f1 = ratio(f1_sum, classes_met);
 }
 

@@ -32,6 +32,7 @@ class Scorer {
 
  private:
   void add_class(RowScore score, std::size_t truth);
+  void add_labels(std::span<const float> outputs, std::span<const float> truths);
   void add_numbers(std::span<const float> outputs, std::span<const float> truths);
   void compare(std::size_t row, std::span<const float> outputs, std::span<const float> truths);
   void list_comparisons(Scores& scores) const;

@@ -30,7 +30,7 @@ StoredModel::StoredModel(const SafetensorsFile& file, const PreparationContext& 
       preprocessing_(read_preprocessing(metadata_.preprocessing, file.where())) {
   const bool regression = metadata_.target.task == Task::regression;
   format_ = preprocessing_.format();
-  format_.targets = regression ? metadata_.target.outputs() : 1;
+  format_.targets = metadata_.target.stored_values();
   if (preprocessing_.input != metadata_.input ||
       preprocessing_.language.has_value() != (metadata_.target.task == Task::language_model) ||
       (regression && std::ssize(metadata_.target.names) != format_.targets)) {

@@ -151,7 +151,7 @@ std::optional<TargetInfo> PretrainedModel::kept_outputs(std::int64_t stored) con
   std::ranges::fill(earlier.mean, 0);
   std::ranges::fill(earlier.scale, 1);
   if (labels_.empty()) return earlier;
-  (earlier.task == Task::classification ? earlier.classes : earlier.names) = labels_;
+  (earlier.task == Task::regression ? earlier.names : earlier.classes) = labels_;
   if (std::ranges::count(match_outputs(earlier, target_), std::optional<std::size_t>()) > 0)
     return {};
   return earlier;

@@ -319,7 +319,8 @@ struct AttendCached {
 /// The loss of x [rows, outputs] times `StepParams::loss_scale`, its gradient, and a `StepTotals`
 /// (which alone heeds `accumulate`). Cross entropy has int32 targets [rows], optional
 /// `class_weights` [outputs], and counts a row correct if its class is the first with the highest
-/// x. The others have targets shaped like x, and count nothing. Huber's threshold is 1.
+/// x. The others have targets shaped like x, and count nothing. Huber's threshold is 1, and
+/// binary cross entropy takes x for logits.
 struct Loss {
   LossKind kind = LossKind::cross_entropy;
   std::int64_t rows = 0, outputs = 0;

@@ -19,11 +19,13 @@ NLOHMANN_JSON_SERIALIZE_ENUM(ShapeKind, {{ShapeKind::vector, "vector"},
                                          {ShapeKind::image, "image"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Task, {{Task::classification, "classification"},
                                     {Task::regression, "regression"},
+                                    {Task::multilabel, "multilabel"},
                                     {Task::language_model, "language_model"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(LossKind, {{LossKind::cross_entropy, "cross_entropy"},
                                         {LossKind::mse, "mse"},
                                         {LossKind::mae, "mae"},
-                                        {LossKind::huber, "huber"}})
+                                        {LossKind::huber, "huber"},
+                                        {LossKind::binary_cross_entropy, "binary_cross_entropy"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scoring, loss, class_weights, label_smoothing, rows_at_once,
                                    tf32, missing, delimiter, renamed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, kind, height, width, channels, vocabulary)
@@ -35,6 +37,8 @@ constexpr const char* kFormatKey = "gpurun_format";
 constexpr const char* kFormat = "1";
 /// A fine-tuned model, which has `pretrained` in place of `layers`; or a language model.
 constexpr const char* kPretrainedFormat = "2";
+/// A model of several labels, of either kind. Its `target` has a `separator`.
+constexpr const char* kLabelsFormat = "3";
 
 std::string text_of(const nlohmann::json& json) {
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -61,6 +65,11 @@ nlohmann::json parse_part(const SafetensorsFile& file, const char* key) {
 bool is_sound(const TargetInfo& target) {
   if (target.task == Task::language_model) return target.outputs() == 0 && target.scale.empty();
   if (target.outputs() == 0 || target.mean.size() != target.scale.size()) return false;
+  if (target.task == Task::multilabel) {
+    return Dictionary(target.classes).size() == target.outputs() && target.mean.empty() &&
+           (target.separator.empty() ? target.names == target.classes
+                                     : target.names.size() == 1 && target.separator.size() == 1);
+  }
   if (target.task == Task::classification) {
     return target.names.size() <= 1 && Dictionary(target.classes).size() == target.outputs();
   }
@@ -84,6 +93,12 @@ Metadata write_model_metadata(const ModelMetadata& card) {
       {"preprocessing", card.preprocessing},
       {"scoring", text_of(card.scoring)},
       {"target", text_of(card.target)}};
+  if (card.target.task == Task::multilabel) {
+    nlohmann::json target = card.target;
+    target["separator"] = card.target.separator;
+    metadata["target"] = text_of(target);
+    metadata[kFormatKey] = kLabelsFormat;
+  }
   if (card.pretrained.empty()) {
     metadata["layers"] = write_layers(layers);
   } else {
@@ -95,13 +110,15 @@ Metadata write_model_metadata(const ModelMetadata& card) {
 std::optional<ModelMetadata> read_model_metadata(const SafetensorsFile& file) {
   const Metadata& metadata = file.metadata();
   if (!metadata.contains(kFormatKey)) return std::nullopt;
-  const bool second = metadata.at(kFormatKey) == kPretrainedFormat;
+  const bool of_labels = metadata.at(kFormatKey) == kLabelsFormat;
+  const bool second = metadata.at(kFormatKey) == kPretrainedFormat ||
+                      (of_labels && metadata.contains("pretrained"));
   const bool pretrained = second && metadata.contains("pretrained");
-  if (metadata.at(kFormatKey) != kFormat && !second) {
+  if (metadata.at(kFormatKey) != kFormat && !second && !of_labels) {
     throw Error({.fault = Fault::invalid_data,
                  .where = file.where(),
                  .cause = fmt::format("it has format {}, and this gpurun reads up to format {}",
-                                      metadata.at(kFormatKey), kPretrainedFormat),
+                                      metadata.at(kFormatKey), kLabelsFormat),
                  .remedy = "use the newer gpurun that wrote it"});
   }
   for (const char* key :
@@ -113,6 +130,7 @@ std::optional<ModelMetadata> read_model_metadata(const SafetensorsFile& file) {
   try {
     card.input = parse_part(file, "input").get<Shape>();
     card.target = parse_part(file, "target").get<TargetInfo>();
+    if (of_labels) card.target.separator = parse_part(file, "target").at("separator");
     card.scoring = parse_part(file, "scoring").get<Scoring>();
   } catch (const nlohmann::json::exception&) {
     refuse_damaged(file);
@@ -127,7 +145,8 @@ std::optional<ModelMetadata> read_model_metadata(const SafetensorsFile& file) {
     card.hidden.pop_back();
   }
   if (card.output.kind != "dense" || card.output.width != card.target.outputs() ||
-      !is_sound(card.target) || !fits(card.scoring, card.target)) {
+      of_labels != (card.target.task == Task::multilabel) || !is_sound(card.target) ||
+      !fits(card.scoring, card.target)) {
     refuse_damaged(file);
   }
   return card;

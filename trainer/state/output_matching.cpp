@@ -8,7 +8,7 @@
 namespace gpurun {
 
 std::vector<std::string> output_names(const TargetInfo& target) {
-  if (target.task == Task::classification) return target.classes;
+  if (target.task != Task::regression) return target.classes;
   if (target.names.size() == target.mean.size()) return target.names;
   std::vector<std::string> positions;
   for (std::size_t i = 1; i <= target.mean.size(); ++i) positions.push_back(std::to_string(i));

@@ -57,7 +57,7 @@ std::vector<Notice> describe_changes(const TargetInfo& earlier, const TargetInfo
     if (!taken[i]) dropped.push_back(earlier_names[i]);
   }
 
-  const bool classes = now.task == Task::classification;
+  const bool classes = now.task != Task::regression;
   const std::string kind = classes ? "classes" : "targets";
   std::vector<Notice> notices;
   if (!fresh.empty()) {
@@ -86,6 +86,11 @@ LayerSpec architecture_of(LayerSpec layer) {
   layer.sync = true;
   for (LayerSpec& inner : layer.layers) inner = architecture_of(inner);
   return layer;
+}
+
+const char* kind_of_answer(Task task) {
+  if (task == Task::multilabel) return "several labels";
+  return task == Task::regression ? "a number" : "a class";
 }
 
 std::string shape_text(const std::vector<std::int64_t>& shape) {
@@ -117,9 +122,8 @@ void WeightsFile::check_metadata(const ModelMetadata& metadata, const Network& n
   }
   if (metadata.target.task != target.task) {
     mismatch(file_.where(),
-             target.task == Task::regression
-                 ? "these weights predict a class, but the job's target is a number"
-                 : "these weights predict a number, but the job's target is a class",
+             fmt::format("these weights predict {}, but the job's target is {}",
+                         kind_of_answer(metadata.target.task), kind_of_answer(target.task)),
              "set data.task, or remove model.weights");
   }
   // A pretrained model's weights serve texts of any length that it takes.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/protocol/metrics.h"
+#include "trainer/data/label_counts.h"
 #include "trainer/program/ranking_limits.h"
 
 namespace gpurun {
@@ -17,12 +18,16 @@ std::vector<float> trivial_outputs(const Dataset& data) {
   // A regression's targets are stored as distances from that mean.
   std::vector<float> outputs(static_cast<std::size_t>(data.target.outputs()));
   if (data.target.task == Task::regression) return outputs;
-  std::vector<double> counts(outputs.size());
-  for (const std::int32_t label : data.train.classes()) ++counts[label];
-  const auto rows = static_cast<double>(data.train.rows);
-  std::ranges::transform(counts, outputs.begin(), [&](double count) {
-    return static_cast<float>(std::log(std::max(count, kLeastRows) / rows));
-  });
+  const auto at_least = [](std::int64_t rows) {
+    return std::max(static_cast<double>(rows), kLeastRows);
+  };
+  std::ranges::transform(count_labels(data.train, data.target), outputs.begin(),
+                         [&](std::int64_t rows) {
+                           // A label's output is the logarithm of its odds.
+                           const std::int64_t against =
+                               data.train.rows - (data.target.task == Task::multilabel ? rows : 0);
+                           return static_cast<float>(std::log(at_least(rows) / at_least(against)));
+                         });
   return outputs;
 }
 

@@ -79,6 +79,7 @@ std::string format_number(double value) {
 
 std::string metric_name(std::string_view key) {
   if (key == "macro_f1") return "macro F1";
+  if (key == "micro_f1") return "micro F1";
   if (key == "auc") return "AUC";
   if (key == "rmse") return "RMSE";
   if (key == "mae") return "MAE";

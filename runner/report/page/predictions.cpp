@@ -88,8 +88,8 @@ Html list_mistakes(const Classes& classes, const Matrix& matrix) {
   return card("Most frequent mistakes", "", table(rows, "llr"));
 }
 
-Html list_classes(const Classes& classes) {
-  std::vector<Row> rows = {{"Class", "Rows", "Precision", "Recall", "F1"}};
+Html list_classes(const Classes& classes, bool of_labels) {
+  std::vector<Row> rows = {{of_labels ? "Label" : "Class", "Rows", "Precision", "Recall", "F1"}};
   for (const std::size_t i : shown_classes(classes)) {
     const JsonView& score = classes[i].second;
     const auto figure = [&](const char* key) {
@@ -99,8 +99,9 @@ Html list_classes(const Classes& classes) {
                     figure("recall"), meter(score["f1"].or_zero(), figure("f1"))});
   }
   const bool all = classes.size() <= kMostMatrixClasses;
+  const std::string what = of_labels ? "labels" : "classes";
   return card(
-      all ? "Classes" : "Weakest classes",
+      all ? capitalised(what) : "Weakest " + what,
       all ? "" : fmt::format("{} of {}", kMostMatrixClasses, format_count(std::ssize(classes))),
       table(rows, "lrrrr"));
 }
@@ -166,7 +167,7 @@ Html predictions_of(const RunFiles& run) {
       parts += classes.size() <= kMostMatrixClasses ? draw_matrix(classes, matrix)
                                                     : list_mistakes(classes, matrix);
     }
-    parts += list_classes(classes) + probability_cards(sample, scores);
+    parts += list_classes(classes, scores["micro_f1"].given()) + probability_cards(sample, scores);
   } else if (scores["rmse"].given()) {
     if (const std::vector<JsonView> targets = sample["targets"].items(); !targets.empty()) {
       for (const JsonView& target : targets) parts += draw_comparison(target, split);

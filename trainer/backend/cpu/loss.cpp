@@ -81,18 +81,19 @@ struct CrossEntropy {
 const double* regress(const Sums& sums, LossKind kind, Index count, float scale, const float* x,
                       const float* targets, float* dx) {
   const double* total = nullptr;
-  with_constant<LossKind::mse, LossKind::mae, LossKind::huber>(kind, [&](auto constant) {
-    total = sums.collect(count, 2, [=](Index begin, Index end, double* own) {
-      double loss = 0;
+  with_constant<LossKind::mse, LossKind::mae, LossKind::huber, LossKind::binary_cross_entropy>(
+      kind, [&](auto constant) {
+        total = sums.collect(count, 2, [=](Index begin, Index end, double* own) {
+          double loss = 0;
 #pragma omp simd reduction(+ : loss)
-      for (Index i = begin; i < end; ++i) {
-        const float error = x[i] - targets[i];
-        loss += math::regression_loss(constant, error);
-        dx[i] = scale * math::regression_slope(constant, error);
-      }
-      own[0] = loss;
-    });
-  });
+          for (Index i = begin; i < end; ++i) {
+            const float output = x[i];
+            loss += math::output_loss(constant, output, targets[i]);
+            dx[i] = scale * math::output_slope(constant, output, targets[i]);
+          }
+          own[0] = loss;
+        });
+      });
   return total;
 }
 

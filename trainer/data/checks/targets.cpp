@@ -6,6 +6,7 @@
 
 #include "common/core/units.h"
 #include "trainer/data/checks/check_input.h"
+#include "trainer/data/label_counts.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/table/cells.h"
 
@@ -16,10 +17,18 @@ constexpr double kImbalance = 0.9;
 /// Fewer rows may be of one class by chance.
 constexpr std::int64_t kEnoughRows = 20;
 
-std::vector<std::int64_t> count_classes(const Records& records, std::size_t classes) {
-  std::vector<std::int64_t> counts(classes);
-  for (const std::int32_t id : records.classes()) ++counts[id];
-  return counts;
+void check_untrained(const Dataset& dataset, const std::vector<std::int64_t>& counts,
+                     const char* remedy, std::vector<Notice>& warnings) {
+  std::vector<std::string> untrained;
+  for (std::size_t id = 0; id < counts.size(); ++id) {
+    if (counts[id] == 0) untrained.push_back(dataset.target.classes[id]);
+  }
+  if (untrained.empty()) return;
+  warnings.push_back({"class_not_trained",
+                      fmt::format("no training row has the {} {}",
+                                  dataset.target.task == Task::multilabel ? "label" : "class",
+                                  excerpts(untrained)),
+                      remedy});
 }
 
 void check_names(const Dataset& dataset, std::int64_t rows, std::vector<Notice>& warnings) {
@@ -56,7 +65,7 @@ void check_classes(const Dataset& dataset, std::vector<Notice>& warnings) {
   check_names(dataset, dataset.train.rows + dataset.validation.rows, warnings);
   if (names.size() < 2) return;
 
-  const std::vector<std::int64_t> counts = count_classes(dataset.train, names.size());
+  const std::vector<std::int64_t> counts = count_labels(dataset.train, dataset.target);
   const auto most = std::ranges::max_element(counts);
   const std::string largest = excerpt(names[most - counts.begin()]);
   const char* shuffle = "if the file is sorted by class, validate `by: random`";
@@ -67,15 +76,7 @@ void check_classes(const Dataset& dataset, std::vector<Notice>& warnings) {
          held_out ? shuffle : "check the target"});
     return;
   }
-  std::vector<std::string> untrained;
-  for (std::size_t id = 0; id < names.size(); ++id) {
-    if (counts[id] == 0) untrained.push_back(names[id]);
-  }
-  if (!untrained.empty()) {
-    warnings.push_back({"class_not_trained",
-                        fmt::format("no training row has the class {}", excerpts(untrained)),
-                        held_out ? shuffle : "add rows of that class"});
-  }
+  check_untrained(dataset, counts, held_out ? shuffle : "add rows of that class", warnings);
   const double share = static_cast<double>(*most) / static_cast<double>(dataset.train.rows);
   if (share >= kImbalance) {
     warnings.push_back(
@@ -112,10 +113,15 @@ void check_numbers(const CheckInput& input, std::vector<Notice>& warnings) {
 }  // namespace
 
 void check_targets(const CheckInput& input, std::vector<Notice>& warnings) {
-  if (input.dataset.target.task == Task::classification) {
-    check_classes(input.dataset, warnings);
-  } else {
-    check_numbers(input, warnings);
+  const Dataset& dataset = input.dataset;
+  if (dataset.target.task == Task::classification) {
+    check_classes(dataset, warnings);
+    return;
+  }
+  check_numbers(input, warnings);
+  if (dataset.target.task == Task::multilabel) {
+    check_untrained(dataset, count_labels(dataset.train, dataset.target),
+                    "add rows with that label", warnings);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/core/units.h"
+#include "trainer/data/encoders/labels.h"
 #include "trainer/data/encoders/record.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/missing_codes.h"
@@ -77,6 +78,10 @@ void TargetEncoder::fit(std::span<const Moments> outputs) {
 void TargetEncoder::bind(TargetColumns columns, const Dialect& dialect, PreprocessingRules rules) {
   table_ = std::move(columns);
   readers_.clear();
+  if (info_.task == Task::multilabel) {
+    table_.of_numbers = false;
+    return;
+  }
   for (std::size_t i = 0; i < table_.columns.size(); ++i) {
     readers_.emplace_back(info_.names[i], table_.columns[i], table_.missing[i], &dialect, rules);
   }
@@ -85,20 +90,50 @@ void TargetEncoder::bind(TargetColumns columns, const Dialect& dialect, Preproce
 bool TargetEncoder::is_missing(const TableRows& row) const {
   for (std::size_t i = 0; i < table_.columns.size(); ++i) {
     const std::string_view cell = row[table_.columns[i]];
+    if (cell.empty() && !info_.separator.empty()) continue;
     const MissingValues& missing = table_.missing[i];
     if (table_.of_numbers ? missing.has_among_numbers(cell) : missing.has(cell)) return true;
   }
   return false;
 }
 
+void TargetEncoder::refuse_labels(const std::function<std::string()>& where) const {
+  if (info_.task != Task::multilabel) return;
+  refuse_data(where(), "the model gives a row several labels, and only a table can hold those",
+              fmt::format("give a table with the inputs and {}", excerpts(info_.names)));
+}
+
+void TargetEncoder::encode_labels(const TableRows& row, std::span<std::byte> target) {
+  if (info_.separator.empty()) {
+    for (std::size_t i = 0; i < table_.columns.size(); ++i) {
+      const std::optional<bool> yes = parse_yes_or_no(row[table_.columns[i]]);
+      if (!yes) refuse_yes_or_no(row.where(), info_.names[i], row[table_.columns[i]]);
+      put_value(target, i, *yes ? 1.0F : 0.0F);
+    }
+    return;
+  }
+  std::ranges::fill(target, std::byte{});
+  for (const std::string& label :
+       split_labels(row[table_.columns.front()], info_.separator.front())) {
+    const std::optional<std::int32_t> id = classes_.match(label);
+    if (!id) classes_.refuse_label(row.where(), label);
+    put_value(target, outputs_[*id], 1.0F);
+  }
+}
+
 void TargetEncoder::encode(std::string_view label, const std::function<std::string()>& where,
                            std::span<std::byte> target) {
+  refuse_labels(where);
   const std::optional<std::int32_t> id = classes_.match(label);
   if (!id) classes_.refuse_label(where(), label);
   put_value(target, 0, outputs_[*id]);
 }
 
 void TargetEncoder::encode(const TableRows& row, std::span<std::byte> target) {
+  if (info_.task == Task::multilabel) {
+    encode_labels(row, target);
+    return;
+  }
   for (std::size_t i = 0; i < table_.columns.size(); ++i) {
     std::string_view cell = row[table_.columns[i]];
     NumberReader& reader = readers_[i];
@@ -119,8 +154,9 @@ void TargetEncoder::encode(const TableRows& row, std::span<std::byte> target) {
 }
 
 void TargetEncoder::encode(ArrayReader& array, std::span<std::byte> target) {
+  const auto where = [&] { return array.where(); };
+  refuse_labels(where);
   if (info_.task == Task::classification) {
-    const auto where = [&] { return array.where(); };
     encode(next_class(array), where, target);
     return;
   }
@@ -131,6 +167,7 @@ void TargetEncoder::encode(ArrayReader& array, std::span<std::byte> target) {
 std::string export_targets(onnx::Writer& graph, const TargetInfo& target,
                            const std::string& outputs) {
   if (target.task == Task::classification) return graph.node("Softmax", {outputs});
+  if (target.task == Task::multilabel) return graph.node("Sigmoid", {outputs});
   // A float has too few digits for a large mean beside a small spread.
   const std::string spread =
       graph.node("Mul", {graph.cast(outputs, onnx::Type::float64), graph.doubles(target.scale)});

@@ -51,8 +51,9 @@ struct TargetColumns {
   std::map<double, std::string> by_value;
 };
 
-/// A label becomes the number of its class, and a number its distance from the mean in deviations.
-/// What it has learnt is its `TargetInfo`, which the weights file holds beside the preprocessing.
+/// A class becomes its number, each of several labels 1 or 0, and a number its distance from the
+/// mean in deviations. What it has learnt is its `TargetInfo`, which the weights file holds beside
+/// the preprocessing.
 class TargetEncoder {
  public:
   explicit TargetEncoder(TargetInfo info);
@@ -81,6 +82,10 @@ class TargetEncoder {
   }
 
  private:
+  void encode_labels(const TableRows& row, std::span<std::byte> target);
+  /// Only tables can give a row several labels.
+  void refuse_labels(const std::function<std::string()>& where) const;
+
   TargetInfo info_;
   Classes classes_;
   std::vector<std::int32_t> outputs_;  ///< Of each of `classes_`.

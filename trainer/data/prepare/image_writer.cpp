@@ -31,7 +31,7 @@ ImageWriter::ImageWriter(const std::filesystem::path& store, const Preprocessing
     : context_(context),
       preprocessing_(preprocessing),
       input_bytes_(preprocessing.input.count()),
-      target_bytes_(4 * std::ssize(dataset.target.names)),
+      target_bytes_(4 * dataset.target.stored_values()),
       writer_(begin_store(store, preprocessing, counts, dataset)),
       total_(std::reduce(counts.begin(), counts.end())) {}
 

@@ -20,6 +20,7 @@ void refuse_table_keys(const DataRequest& request, SourceKind kind) {
   }
   const auto keys = std::to_array<std::pair<const char*, bool>>({
       {"data.target", !spec.target.empty()},
+      {"data.task", spec.task == Task::multilabel},
       {"data.columns", !spec.columns.empty()},
       {"data.features", !spec.features.empty()},
       {"data.ignore", !spec.ignore.empty()},
@@ -97,7 +98,7 @@ StoreWriter begin_store(const std::filesystem::path& store, const Preprocessing&
   if (format.encoding == Encoding::packed) {
     format.values = format.width = (preprocessing.language ? 2 : 1) + longest;
   }
-  if (!preprocessing.language) format.targets = std::ssize(dataset.target.names);
+  format.targets = dataset.target.stored_values();
   return {store, format, rows};
 }
 

@@ -33,7 +33,7 @@ SubwordWriter::SubwordWriter(std::filesystem::path store, const Preprocessing& p
       counts_(counts),
       context_(request.context),
       where_(request.places.of("data.train")),
-      target_values_(dataset.target.names.size()),
+      target_values_(dataset.target.stored_values()),
       spill_(store_.parent_path()) {}
 
 std::span<std::byte> SubwordWriter::add(std::span<const std::string_view> texts, std::string where,

@@ -311,7 +311,7 @@ void prepare_table(const DataRequest& request, const Sources& sources,
   }
 
   StoreWriter writer = begin_store(store, inputs.preprocessing, train.counts, dataset);
-  if (inputs.profiled.empty()) {
+  if (inputs.profiled.empty() || dataset.target.task == Task::multilabel) {
     write_parsed(train, Split::train, inputs.preprocessing, writer, dataset);
   } else {
     write_profiled(train, inputs, writer);

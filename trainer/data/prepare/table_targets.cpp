@@ -145,7 +145,7 @@ TargetEncoder learn_table_targets(const TableProfile& profile, const DataRequest
 }
 
 void TrainingTable::fit_targets() {
-  if (targets.info().task == Task::classification) return;
+  if (targets.info().task != Task::regression) return;
   std::vector<Moments> moments(roles.targets.size());
   profile.parsed.for_each(moments.size(), [&](const ColumnBlock& block) {
     for (std::size_t row = 0; row < block.rows; ++row) {

@@ -60,6 +60,9 @@ std::string with_rows_left_out(std::string_view folds, const Table& table,
 
 std::string describe(const TargetInfo& target) {
   if (target.task == Task::regression) return "target, number";
+  if (target.task == Task::multilabel)
+    return "target, " +
+           (target.separator.empty() ? "yes or no" : pluralize(target.outputs(), "label"));
   return fmt::format("target, {} class{}", format_count(target.outputs()),
                      target.outputs() == 1 ? "" : "es");
 }
@@ -80,7 +83,8 @@ TrainingTable::TrainingTable(const DataRequest& job, const Sources& sources, Pro
                                 ? std::vector<std::size_t>{}
                                 : roles.inputs(),
                             job, scratch_folder)),
-      targets(learn_table_targets(profile, job, row_classes)) {
+      targets(job.spec.task == Task::multilabel ? learn_table_labels(table, roles, job)
+                                                : learn_table_targets(profile, job, row_classes)) {
   table.report_layout(dataset.notices);
   for (const auto& [split, other] : scored) other.report_layout(dataset.notices);
   append(profile.notices, dataset.notices);

@@ -35,7 +35,7 @@ struct TrainingTable {
   [[nodiscard]] const Table& table_of(Split source) const;
   /// Calls `visit` for each row in that split's files that has a target, with the split it goes to.
   void for_each_row(Split source, const std::function<void(const TableRows&, Split)>& visit) const;
-  /// The targets of all rows of a block of the profile's, end to end.
+  /// The targets of all rows of a block of the profile's, end to end. It lacks labels.
   void encode_targets(const ColumnBlock& block, std::span<std::byte> records) const;
   /// Leaves out the job's inputs other than `used`.
   void leave_out_others(const std::vector<std::size_t>& used, std::string_view reason,
@@ -46,7 +46,8 @@ struct TrainingTable {
   ColumnRoles roles;
   std::map<Split, Table> scored;
   TableProfile profile;
-  std::vector<std::int32_t> row_classes;  ///< Of each profiled row; empty in a regression.
+  std::vector<std::int32_t>
+      row_classes;  ///< Of each profiled row; empty unless it is a classification.
   TargetEncoder targets;
   Holdout holdout;
   RowCounts counts{};
@@ -60,6 +61,9 @@ struct TrainingTable {
 [[nodiscard]] TargetEncoder learn_table_targets(const TableProfile& profile,
                                                 const DataRequest& request,
                                                 std::vector<std::int32_t>& row_classes);
+/// The same for `task: multilabel`. It reads the table, since a profile holds no lists.
+[[nodiscard]] TargetEncoder learn_table_labels(const Table& table, const ColumnRoles& roles,
+                                               const DataRequest& request);
 /// Refuses a column whose numbers are too large to be standardised.
 [[noreturn]] void refuse_huge_numbers(const ColumnProfile& column, const std::string& where);
 

@@ -91,6 +91,9 @@ void ColumnProfile::add(const RowBatch& batch, std::size_t index, std::span<doub
     for (std::size_t row = 0; row < codes.size(); ++row) {
       codes[row] = dates_->read(cells[row], batch.line(row));
     }
+  } else if (role_->lists_labels) {
+    for (std::size_t row = 0; row < codes.size(); ++row)
+      codes[row] = !cells[row].empty() && role_->missing.has(cells[row]) ? NAN : 0;
   } else {
     words_->add(batch, cells, role_->missing, codes);
   }
@@ -211,7 +214,8 @@ void ColumnProfile::refuse_words(const DataRequest& request) const {
   if (role_->target && request.spec.target.size() > 1) {
     refuse_key(request.places.of("data.target"),
                "several targets must all be numbers, and " + found,
-               "name one target, or only columns of numbers");
+               "name one target, or only columns of numbers; for columns of yes and no, set "
+               "`data.task: multilabel`");
   }
   refuse_key(request.places.of("data.types." + name_), "`data.types` says `number`, and " + found,
              "remove the entry, or list the words in `data.missing`");

@@ -60,7 +60,8 @@ void choose_targets(ColumnRoles& roles, const Table& train, const DataRequest& r
                fmt::format("the columns are {}", excerpts(train.names())));
   }
   if (spec.target.size() > 1 && spec.task == Task::classification) {
-    refuse_key(where, "several targets are possible only in a regression", "name one column");
+    refuse_key(where, "several targets are possible only in a regression, or as labels",
+               "name one column; for columns of yes and no, set `data.task: multilabel`");
   }
   for (const std::string& name : spec.target) {
     ColumnRole& role = roles.of[roles.targets.emplace_back(train.column(name, where))];
@@ -72,6 +73,16 @@ void choose_targets(ColumnRoles& roles, const Table& train, const DataRequest& r
       refuse_key(request.places.of("data.types." + name),
                  fmt::format("the target {} cannot be a date", excerpt(name)),
                  "predict a number of days, or remove the column from `data.types`");
+    }
+    if (spec.task == Task::multilabel) {
+      if (role.type == ColumnType::number) {
+        refuse_key(request.places.of("data.types." + name),
+                   fmt::format("the target {} holds labels, and cannot be a number", excerpt(name)),
+                   "remove it from `data.types`");
+      }
+      role.type = ColumnType::category;
+      role.lists_labels = spec.target.size() == 1;
+      continue;
     }
     if (spec.task != Task::regression && spec.target.size() == 1) continue;
     if (role.type == ColumnType::category) {

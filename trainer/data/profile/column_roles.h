@@ -16,6 +16,7 @@ struct ColumnRole {
   bool target = false;
   bool input = false;         ///< It may be used, if its cells allow.
   bool named_by_job = false;  ///< The job names it in `features` or `types`.
+  bool lists_labels = false;  ///< It is a target in which an empty cell says that there are none.
   std::string left_out;       ///< Why it is no input.
   std::optional<ColumnType> type;
   MissingValues missing;

@@ -6,7 +6,8 @@ namespace {
 
 using namespace json_form;
 
-constexpr std::string_view kTasks[] = {"classification", "regression", "language_model"};
+constexpr std::string_view kTasks[] = {"classification", "regression", "language_model",
+                                       "multilabel"};
 
 Json list_of(const std::vector<Notice>& notices) {
   Json list = Json::array();
@@ -86,6 +87,7 @@ std::string write_description(const Dataset& dataset) {
                            {"classes", dataset.target.classes},
                            {"mean", dataset.target.mean},
                            {"scale", dataset.target.scale},
+                           {"separator", dataset.target.separator},
                            {"preprocessing", apart ? "" : dataset.preprocessing},
                            {"detected", detected_in(dataset.resolved)},
                            {"columns", columns},
@@ -105,7 +107,8 @@ Dataset read_description(std::string_view json) {
                     .names = parsed.at("names").get<Strings>(),
                     .classes = parsed.at("classes").get<Strings>(),
                     .mean = parsed.at("mean").get<std::vector<double>>(),
-                    .scale = parsed.at("scale").get<std::vector<double>>()};
+                    .scale = parsed.at("scale").get<std::vector<double>>(),
+                    .separator = parsed.value("separator", "")};
   dataset.preprocessing = parsed.at("preprocessing").get<std::string>();
   if (end != std::string_view::npos) dataset.preprocessing = json.substr(end + 1);
   dataset.resolved = detected_from(parsed.at("detected"));

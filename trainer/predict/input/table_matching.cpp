@@ -7,6 +7,7 @@
 #include "common/core/units.h"
 #include "common/schema/suggest.h"
 #include "common/text/utf8.h"
+#include "trainer/data/encoders/labels.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -256,7 +257,15 @@ bool is_like_training_table(const fs::path& file, const StoredModel& model, cons
                                              trained.begin());
     if (at >= row.size()) return false;
     if (target.task == Task::regression) return parse_number(row[at]).has_value();
-    return row[at].empty() || Classes(target.classes).match(row[at]).has_value();
+    if (row[at].empty()) return true;
+    Names labels = {row[at]};
+    if (target.task == Task::multilabel) {
+      if (target.separator.empty()) return parse_yes_or_no(row[at]).has_value();
+      labels = split_labels(row[at], target.separator.front());
+    }
+    Classes classes(target.classes);
+    return std::ranges::all_of(
+        labels, [&](const std::string& label) { return classes.match(label).has_value(); });
   } catch (const Error&) {
     return false;
   }

@@ -99,9 +99,10 @@ __device__ __forceinline__ Pair<float> regression(const Loss& a, float scale) {
   const Outputs& o = a.outputs;
   Pair<float> own{0, 0};
   for_each(o.rows * o.width, [&](unsigned i) {
-    const float error = o.x[i] - static_cast<const float*>(o.targets)[i];
-    own.first += math::regression_loss(o.kind, error);
-    a.dx.store(i, scale * math::regression_slope(o.kind, error));
+    const float output = o.x[i];
+    const float target = static_cast<const float*>(o.targets)[i];
+    own.first += math::output_loss(o.kind, output, target);
+    a.dx.store(i, scale * math::output_slope(o.kind, output, target));
   });
   return own;
 }
