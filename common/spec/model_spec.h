@@ -30,6 +30,8 @@ struct LayerSpec {
   bool sync = true;
   double rate = 0;
   std::int64_t blocks = 0, heads = 0;  ///< Of a transformer, whose `size` is the `width`.
+  std::int64_t members = 0;            ///< Of an ensemble, whose `layers` are the `blocks`.
+  bool log_link = false;
   std::vector<LayerSpec> layers;
   std::string where;  ///< "job.yaml:12:7"
 };

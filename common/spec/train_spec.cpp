@@ -117,9 +117,10 @@ Type<TrainSpec> unless_open(const char* key, Member TrainSpec::*field, const Typ
 }  // namespace
 
 void leave_defaults_open(Experiment& experiment, Reader& reader) {
-  if (experiment.model.pretrained.empty() && experiment.model.weights.empty()) return;
+  const std::optional<std::vector<LayerSpec>>& layers = experiment.model.layers;
+  if (layers && (layers->empty() || layers->front().members == 0)) return;
   for (const std::string key :
-       {"batch_size", "optimizer", "learning_rate", "schedule", "clip_norm"}) {
+       {"batch_size", "optimizer", "learning_rate", "schedule", "clip_norm", "early_stopping"}) {
     if (!reader.given("train." + key)) experiment.train.open_keys.insert(key);
   }
   if (experiment.model.pretrained.empty()) return;
@@ -171,8 +172,10 @@ Type<TrainSpec> train_section() {
            unless_open("clip_norm", &T::clip_norm,
                        word_or("none", number({.least = 0, .most = 1e12, .without_least = true}))),
            "A longer gradient is scaled down to this length.")
-      .key("early_stopping", &T::early_stopping, word_or("none", whole(1, kMostEpochs)),
-           "Stop after this many epochs without a better `metric`.")
+      .key(
+          "early_stopping",
+          unless_open("early_stopping", &T::early_stopping, word_or("none", whole(1, kMostEpochs))),
+          "Stop after this many epochs without a better `metric`.")
       .key("keep", &T::keep,
            word_or("auto", choice<Keep>({{"best", Keep::best}, {"last", Keep::last}})),
            "The weights to end with. `auto` is `best` under `epochs: auto` or "

@@ -95,7 +95,7 @@ void check_programs(const Sweep& sweep, Cluster& cluster, const Hardware& hardwa
   }
 }
 
-/// The job with the commits that the trials of an earlier sweep had, if that changes any.
+/// The job with the models that the trials of an earlier sweep had, if that changes any.
 std::optional<Job> pinned_as_in(const fs::path& folder, Job job) {
   const auto sweep = std::make_shared<Sweep>(*job.sweep);
   bool any = false;
@@ -225,11 +225,11 @@ SweepPreparation check_trials(const Job& job, RunMode mode, Console& console, bo
     const std::optional<Job> pinned =
         mode == RunMode::fresh ? std::nullopt : pinned_as_in(folder, job);
     if (!pinned) continue;
-    SweepPreparation prepared =
-        check_trials_by(PreprocessingRules::current, *pinned, console, quiet);
+    SweepPreparation prepared = check_trials_by(
+        stored_rules(folder).value_or(PreprocessingRules::current), *pinned, console, quiet);
     if (!would_resume(folder, prepared.sweep, job.output.empty() ? mode : RunMode::resume))
       continue;
-    if (!quiet) say_that_the_commit_stays(console);
+    if (!quiet) say_that_the_model_stays(job, console);
     return prepared;
   }
   return prepare_by_stored_rules(

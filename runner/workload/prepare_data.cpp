@@ -6,6 +6,8 @@
 #include "runner/report/preparation_view.h"
 #include "runner/runs/resume.h"
 #include "runner/runs/stored_summary.h"
+#include "trainer/layers/default_layers.h"
+#include "trainer/layers/layer_schema.h"
 
 namespace gpurun {
 
@@ -28,18 +30,28 @@ TrainingSetup prepare_training_setup(const Job& job, Console& console, bool quie
 }
 
 bool pin_as_in(const std::filesystem::path& run, Job& job) {
-  std::string& source = job.experiment.model.pretrained;
-  if (source.empty()) return false;
-  const std::string earlier =
-      try_read_record(run).value_or(RunRecord{}).experiment.model.pretrained;
-  if (!earlier.starts_with(source + '@') || source.starts_with('/')) return false;
-  source = earlier;
+  ModelSpec& model = job.experiment.model;
+  if (model.layers || !model.weights.empty()) return false;
+  const ModelSpec earlier = try_read_record(run).value_or(RunRecord{}).experiment.model;
+  if (std::string& source = model.pretrained; !source.empty()) {
+    if (!earlier.pretrained.starts_with(source + '@') || source.starts_with('/')) return false;
+    source = earlier.pretrained;
+    return true;
+  }
+  const std::vector<LayerSpec> dense = default_layers({}, job.experiment.places.of("model"));
+  const bool of_table = !job.experiment.data.target.empty();
+  if (!of_table || !earlier.layers || write_layers(*earlier.layers) != write_layers(dense))
+    return false;
+  model.layers = dense;
   return true;
 }
 
-void say_that_the_commit_stays(Console& console) {
+void say_that_the_model_stays(const Job& job, Console& console) {
   console.print(
-      "The pretrained model stays at the commit that was begun with; --fresh takes the newest.\n");
+      job.experiment.model.pretrained.empty()
+          ? "The model keeps the layers that it was begun with; --fresh takes today's default.\n"
+          : "The pretrained model stays at the commit that was begun with; --fresh takes the "
+            "newest.\n");
 }
 
 TrainingSetup prepare_to_run(const Job& job, RunMode mode, Console& console, bool quiet) {
@@ -49,10 +61,11 @@ TrainingSetup prepare_to_run(const Job& job, RunMode mode, Console& console, boo
     if (mode == RunMode::fresh || !pin_as_in(folder, pinned)) continue;
     if (mode != RunMode::resume && job.output.empty() && read_summary(folder).status == "finished")
       continue;
-    TrainingSetup setup = prepare_training_setup(pinned, console, quiet);
+    TrainingSetup setup = prepare_training_setup(
+        pinned, console, quiet, stored_rules(folder).value_or(PreprocessingRules::current));
     if (!would_resume(folder, record_of(setup), job.output.empty() ? mode : RunMode::resume))
       continue;
-    if (!quiet) say_that_the_commit_stays(console);
+    if (!quiet) say_that_the_model_stays(job, console);
     return setup;
   }
   return prepare_by_stored_rules(

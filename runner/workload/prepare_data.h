@@ -15,12 +15,13 @@ namespace gpurun {
     const Job& job, Console& console, bool quiet = false,
     PreprocessingRules rules = PreprocessingRules::current);
 
-/// If the job names a model of the hub without a revision, and the run had that model, gives the
-/// job the run's commit. The branch may have moved since, and the run must still be able to go on.
+/// Gives the job the run's model, where the job leaves that open and would get another today: the
+/// commit of a branch on the hub, which may have moved, or the dense layers that were once a
+/// table's default. The run must still be able to go on.
 bool pin_as_in(const std::filesystem::path& run, Job& job);
-void say_that_the_commit_stays(Console& console);
+void say_that_the_model_stays(const Job& job, Console& console);
 
-/// Prepares the data by the rules, and with the commit, of the earlier run that the job would take
+/// Prepares the data by the rules, and with the model, of the earlier run that the job would take
 /// up, if there is one.
 [[nodiscard]] TrainingSetup prepare_to_run(const Job& job, RunMode mode, Console& console,
                                            bool quiet = false);

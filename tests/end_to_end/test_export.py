@@ -93,8 +93,9 @@ def sales(seed, years, districts):
     return table, {"kind": np.where(size > 100, "large", "small"), "price": 1.7e9 + size}
 
 
+@pytest.mark.parametrize("model", [SMALL, {}], ids=["layers", "default"])
 @pytest.mark.parametrize("target", ["kind", "price"])
-def test_a_table_goes_in_as_its_raw_columns(gpurun, target):
+def test_a_table_goes_in_as_its_raw_columns(gpurun, target, model):
     known = ["New Town", "süd", "west", "", "unsure"]
     training, answers = sales(0, (1890, 2110), known)
     new, _ = sales(1, (1890, 2110), [*known, "new town", "WEST", "West", "moon"])
@@ -117,7 +118,7 @@ def test_a_table_goes_in_as_its_raw_columns(gpurun, target):
         "missing": {"age": [-200], "district": ["unsure"]},
         "types": {"prediction": "category"},
     }
-    run = gpurun.train({"data": data, "model": SMALL, "train": BRIEF})
+    run = gpurun.train({"data": data, "model": model, "train": BRIEF})
     rows = predict(gpurun, run, "new.csv")
     if target == "price":
         new["prediction_input"] = new.pop("prediction")

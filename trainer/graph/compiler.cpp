@@ -27,7 +27,7 @@ Tensor product_weights(const graph::Graph& model) {
   const FlatLayout& flat = model.layout();
   const bool has_frozen = flat.wide_floats > flat.changing_floats;
   const std::int64_t end = has_frozen ? flat.wide_floats : flat.trained_floats;
-  const Program program = lower(model, forward_only(model), {});
+  const Program program = lower(model, forward_only(model), {.training = true});
   const std::int64_t first = std::min(first_product_weight(program) / kFloat, end);
   return {.count = end - first, .offset = first * kFloat};
 }
@@ -128,7 +128,7 @@ double training_flops(const graph::Graph& model, const MicroBatch& part, std::in
                                  .shared = shared,
                                  .training = true};
   if (graph.all<graph::NextToken>().empty()) {
-    graph.add(graph::Loss{graph.output()});
+    graph.add(graph::Loss{.outputs = graph.output(), .ensemble = graph::final_average(graph)});
   } else {
     options.next_token_totals = {.count = kStepTotalsFloats};
   }
@@ -172,7 +172,8 @@ void Compiler::add_loss() {
   // The scores last from run to run, though not through a training step.
   scores_ = {.count = scored_rows_ * row_floats, .offset = activations_offset_};
   graph_.add(graph::Loss{outputs, objective_.loss, objective_.label_smoothing,
-                         layout_.class_weights, layout_.step_totals, scores_, keeps_outputs});
+                         layout_.class_weights, layout_.step_totals, scores_, keeps_outputs,
+                         graph::final_average(graph_)});
 }
 
 Program Compiler::evaluation(std::optional<std::int64_t> tokens) const {
@@ -312,6 +313,10 @@ void Compiler::add_update(Program& program) const {
       operations.emplace_back(op::AllGather{add(layout_.weights, {range.offset, range.floats})});
   }
   if (sharded) operations.emplace_back(op::AwaitReductions{});
+  if (!graph_.layout().averaged) return;
+  const std::int64_t trained = graph_.layout().trained_floats;
+  operations.emplace_back(op::UpdateAverage{add(layout_.weights, {0, trained}),
+                                            add(layout_.weights, {trained, trained})});
 }
 
 void Compiler::for_each_best(const std::function<void(const Tensor&, const Tensor&)>& visit) const {

@@ -27,6 +27,17 @@ ParameterRef Graph::declare(Parameter parameter) {
   return {static_cast<int>(parameters_.size()) - 1, parameters_.back().shape};
 }
 
+void Graph::average_weights() {
+  for (std::size_t i = 0, count = parameters_.size(); i < count; ++i) {
+    if (!parameters_[i].trained()) continue;
+    const ParameterRef average = declare({.name = parameters_[i].name + "_average",
+                                          .shape = parameters_[i].shape,
+                                          .role = Parameter::Role::state,
+                                          .channels_last = parameters_[i].channels_last});
+    parameters_[i].average = average.index;
+  }
+}
+
 std::string dump(const Graph& graph) {
   std::string text;
   for (int i = 0; i < graph.size(); ++i) {

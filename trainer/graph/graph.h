@@ -106,6 +106,8 @@ class Graph {
   unsigned next_random_stream() { return random_streams_++; }
   /// For the passes that come before `finish`.
   [[nodiscard]] Parameter& parameter(std::size_t index) { return parameters_.at(index); }
+  /// Gives each trained parameter a `Parameter::average`. Call it once they are all declared.
+  void average_weights();
   /// Lays the parameters out. Call it once they are all declared.
   void finish(const LayoutOptions& options = {}) { layout_ = lay_out(parameters_, options); }
 
@@ -115,6 +117,11 @@ class Graph {
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
   [[nodiscard]] const Parameter& operator[](const ParameterRef& weight) const {
     return parameters_.at(weight.index);
+  }
+  /// What a pass that does not train reads for it.
+  [[nodiscard]] const Parameter& for_inference(const ParameterRef& weight) const {
+    const int average = (*this)[weight].average;
+    return parameters_.at(average >= 0 ? average : weight.index);
   }
   [[nodiscard]] const FlatLayout& layout() const { return layout_; }
   /// Of a record's inputs.

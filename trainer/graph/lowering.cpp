@@ -61,7 +61,9 @@ void Lowering::run_backward(const Node& node) {
 }
 
 TensorId Lowering::operator[](const ParameterRef& weight) {
-  return weight ? tensor(place_in(options_.weights_offset, graph_[weight])) : TensorId{};
+  if (!weight) return {};
+  return tensor(place_in(options_.weights_offset,
+                         options_.training ? graph_[weight] : graph_.for_inference(weight)));
 }
 
 TensorId Lowering::tensor(const Shape& shape) {

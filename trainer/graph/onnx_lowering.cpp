@@ -14,7 +14,7 @@ std::string to_onnx(const Graph& graph, std::span<const float> weights, const on
 }
 
 std::string OnnxLowering::stored(const ParameterRef& weight, std::size_t axes) {
-  const Parameter& parameter = graph_[weight];
+  const Parameter& parameter = graph_.for_inference(weight);
   const std::string key = parameter.name + (axes > weight.shape.size() ? "/kernel" : "");
   std::string& name = stored_[key];
   if (name.empty()) {

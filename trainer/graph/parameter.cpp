@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <set>
 
 #include "trainer/program/buckets.h"
 #include "trainer/program/tensor.h"
@@ -70,9 +71,11 @@ FlatLayout lay_out(std::vector<Parameter>& parameters, const LayoutOptions& opti
     parameter.offset = end;
     end += aligned_floats(parameter);
   };
+  std::set<const Parameter*> averages;
   const auto append_all = [&](Parameter::Role role, DType dtype = DType::f32) {
     for (Parameter& parameter : parameters) {
-      if (parameter.role == role && parameter.dtype == dtype) append(parameter);
+      if (parameter.role == role && parameter.dtype == dtype && !averages.contains(&parameter))
+        append(parameter);
     }
   };
   std::int64_t bucket_start = 0;
@@ -95,6 +98,13 @@ FlatLayout lay_out(std::vector<Parameter>& parameters, const LayoutOptions& opti
     range.floats = end - range.offset;
   }
   layout.trained_floats = end;
+  for (const Parameter& parameter : parameters) {
+    if (parameter.average < 0) continue;
+    parameters.at(parameter.average).offset = end + parameter.offset;
+    averages.insert(&parameters[parameter.average]);
+  }
+  layout.averaged = !averages.empty();
+  if (layout.averaged) end *= 2;
   append_all(Parameter::Role::state);
   layout.changing_floats = end;
   append_all(Parameter::Role::frozen);

@@ -25,7 +25,8 @@ struct Parameter {
     frozen,    ///< It has no gradient, no moments, and no place in a checkpoint.
     constant,  ///< It follows from the architecture, so it is in no file at all.
   };
-  enum class Init { zeros, ones, uniform, normal };
+  /// `quantiles` are those of the training rows, as the knots of bins.
+  enum class Init { zeros, ones, uniform, normal, quantiles };
 
   std::string name;                 ///< "layers.2.weight"
   std::vector<std::int64_t> shape;  ///< As in PyTorch and in the weights file.
@@ -40,6 +41,9 @@ struct Parameter {
   bool per_output = false;  ///< Its rows are the model's outputs.
   Role role = Role::trained;
   ParameterGroup group;
+  /// The index of the state that follows it as a moving average, and stands in for it in all but
+  /// training; or -1.
+  int average = -1;
   /// A convolution's weights, which memory holds with axis 1, the input channels, last.
   bool channels_last = false;
   std::int64_t offset = 0;   ///< In floats, from the start of the flat buffer; see `lay_out`.
@@ -69,6 +73,7 @@ struct FlatLayout {
   /// one aligned piece for each rank.
   std::vector<GroupRange> buckets;
   std::int64_t trained_floats = 0;
+  bool averaged = false;  ///< The state starts with averages, laid out like the trained part.
   std::int64_t changing_floats = 0;  ///< The trained ones and the state.
   std::int64_t wide_floats = 0;      ///< All but those in bfloat16, which come last.
   std::int64_t total_floats = 0;

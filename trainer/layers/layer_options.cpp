@@ -131,6 +131,20 @@ LayerOptions declare_layer_options() {
           .required()
           .key("dropout", &L::rate, number(kBelowOne), "Within the blocks.")
           .type();
+  const auto ensemble =
+      Section<L>()
+          .key("members", &L::members, whole(1, 64), "The number of networks.")
+          .by_default("`4`")
+          .shorthand()
+          .key("layers", &L::blocks, whole(1, 16), "In each.")
+          .by_default("`3`")
+          .key("units", &L::width, whole(1, kMostChannels), "In each layer.")
+          .by_default("`96`")
+          .key("dropout", &L::rate, number(kBelowOne), "After each layer.")
+          .by_default("`0.1`")
+          .key("link", &L::log_link, choice<bool>({{"none", false}, {"log", true}}),
+               "`log` is for skewed amounts.")
+          .type();
   return {.none = Section<L>().type(),
           .dense = dense,
           .convolution = convolution,
@@ -140,7 +154,8 @@ LayerOptions declare_layer_options() {
           .dropout = dropout,
           .embedding = embedding,
           .residual = residual,
-          .transformer = transformer};
+          .transformer = transformer,
+          .ensemble = ensemble};
 }
 
 }  // namespace gpurun

@@ -15,7 +15,7 @@ inline constexpr std::array<std::string_view, 7> kActivationNames = {
 
 struct LayerOptions {
   schema::Type<LayerSpec> none, dense, convolution, pool, norm, batch_norm, dropout, embedding,
-      residual, transformer;
+      residual, transformer, ensemble;
 };
 
 [[nodiscard]] LayerOptions declare_layer_options();

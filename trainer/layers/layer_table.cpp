@@ -162,6 +162,12 @@ Value residual(const Layer& block, Value x) {
   return block.graph.add(graph::Add{y, y.shape == x.shape ? x : shortcut(block, x, y.shape)});
 }
 
+/// By itself it is no layer among others, but the network; see ensemble.h.
+Value misplaced_ensemble(const Layer& layer, Value /*x*/) {
+  layer.refuse("`ensemble` is a whole model, and does not go with other layers",
+               "remove the others, or this one");
+}
+
 Value only_activation(const Layer& /*layer*/, Value x) { return x; }
 
 std::vector<LayerType> declare_layers() {
@@ -189,6 +195,8 @@ std::vector<LayerType> declare_layers() {
       {"embedding", "Gives each token a learned vector.", keys.embedding, embedding},
       {"transformer", "Pre-norm blocks with learned positions; causal in a language model.",
        keys.transformer, add_transformer},
+      {"ensemble", "A whole model for a table.", keys.ensemble, misplaced_ensemble, some_shapes,
+       kUsualEnsemble},
       {"residual", "Adds the input of a block to its output.", keys.residual, residual, any_shape},
   };
   for (std::size_t i = 1; i < kActivationNames.size(); ++i) {

@@ -8,6 +8,7 @@
 #include "trainer/graph/ops/batch_norm.h"
 #include "trainer/graph/ops/next_token.h"
 #include "trainer/graph/ops/token_part.h"
+#include "trainer/layers/ensemble.h"
 #include "trainer/layers/layer_table.h"
 #include "trainer/layers/transformer.h"
 
@@ -71,6 +72,24 @@ void add_next_token(Network& network, graph::Graph& graph, const graph::Value& x
   network.rows.push_back({"output", 0, "the next token", axes_of(y.shape), shape[0] * shape[1]});
 }
 
+void add_layers(Network& network, graph::Graph& graph, graph::Value x, bool of_language) {
+  for (std::size_t i = 0; i < network.hidden.size(); ++i) {
+    x = Layer{graph, network.rows, network.hidden[i], fmt::format("layers.{}", i)}.add(x);
+  }
+  if (of_language) {
+    add_next_token(network, graph, x);
+    return;
+  }
+  if (x.shape.kind != ShapeKind::vector) {
+    refuse_layer(network.output,
+                 "the output layer takes a vector, but its input is " + describe(x.shape),
+                 x.shape.kind == ShapeKind::tokens
+                     ? "start the layers with `embedding: 32` and `global_avg_pool`"
+                     : "put `flatten`, `global_avg_pool` or `global_max_pool` before the output");
+  }
+  Layer{graph, network.rows, network.output, "output"}.add(x);
+}
+
 }  // namespace
 
 Network make_network(std::vector<LayerSpec> layers, const Shape& input, const RecordFormat& format,
@@ -82,25 +101,14 @@ Network make_network(std::vector<LayerSpec> layers, const Shape& input, const Re
   network.hidden = std::move(layers);
 
   graph::Graph graph;
-  graph::Value x = graph.input(input, format);
-  for (std::size_t i = 0; i < network.hidden.size(); ++i) {
-    x = Layer{graph, network.rows, network.hidden[i], fmt::format("layers.{}", i)}.add(x);
+  const graph::Value x = graph.input(input, format);
+  if (network.is_ensemble() && network.hidden.size() == 1) {
+    add_ensemble(network, graph, x, format.values, outputs);
+  } else {
+    add_layers(network, graph, x, of_language);
   }
-  if (of_language) {
-    add_next_token(network, graph, x);
-    network.adopt(std::move(graph));
-    return network;
-  }
-  if (x.shape.kind != ShapeKind::vector) {
-    refuse_layer(network.output,
-                 "the output layer takes a vector, but its input is " + describe(x.shape),
-                 x.shape.kind == ShapeKind::tokens
-                     ? "start the layers with `embedding: 32` and `global_avg_pool`"
-                     : "put `flatten`, `global_avg_pool` or `global_max_pool` before the output");
-  }
-  Layer{graph, network.rows, network.output, "output"}.add(x);
   for (std::size_t i = 0; i < graph.parameters().size(); ++i) {
-    graph.parameter(i).per_output = graph.parameter(i).name.starts_with("output.");
+    graph.parameter(i).per_output = !of_language && graph.parameter(i).name.starts_with("output.");
   }
   network.adopt(std::move(graph));
   return network;

@@ -48,14 +48,20 @@ struct Network {
   /// Finishes the graph, and fills in all that follows from it.
   void adopt(graph::Graph&& model);
 
+  [[nodiscard]] bool is_ensemble() const { return !hidden.empty() && hidden.front().members > 0; }
   /// The number of trained values.
   [[nodiscard]] std::int64_t parameter_count() const { return count_trained(parameters); }
 };
+
+inline const LayerSpec kUsualEnsemble{
+    .kind = "ensemble", .width = 96, .rate = 0.1, .blocks = 3, .members = 4};
 
 /// What the output layer gives.
 struct OutputSpec {
   Task task = Task::classification;
   std::int64_t count = 0;
+  double mean = 0;                 ///< Of a regression's first target, in its deviations.
+  std::int64_t training_rows = 1;  ///< With more, an ensemble needs less of a penalty.
 };
 
 /// Adds the output layer to `layers` and checks every shape. `where` is the place of the list.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/text/utf8.h"
+#include "trainer/model/bin_knots.h"
 
 namespace gpurun {
 namespace {
@@ -16,6 +17,7 @@ float draw_one(const Parameter& parameter, Random& random) {
     case Parameter::Init::ones:
       return parameter.scale;
     case Parameter::Init::zeros:
+    case Parameter::Init::quantiles:
       break;
   }
   return 0;
@@ -84,6 +86,9 @@ void InitialWeights::fill(const Slice& slice, std::span<float> values) {
     std::copy_n(parameter.values->begin() + slice.first, values.size(), values.begin());
   } else if (is_pretrained(parameter)) {
     read_pretrained_(slice, values);
+  } else if (parameter.init == Parameter::Init::quantiles && !stored_) {
+    const std::vector<float> knots = fit_bin_knots(setup_.dataset.train, parameter.shape.back());
+    std::copy_n(knots.begin() + slice.first, values.size(), values.begin());
   } else {
     // Starting weights may lack some of the outputs.
     if (!stored_ || parameter.per_output) draw(slice, values);

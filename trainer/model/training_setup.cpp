@@ -11,9 +11,11 @@
 #include "trainer/layers/default_layers.h"
 #include "trainer/model/fine_tuning.h"
 #include "trainer/model/objective.h"
+#include "trainer/model/table_recipe.h"
 #include "trainer/pretrained/pretrained_model.h"
 #include "trainer/pretrained/pretrained_network.h"
 #include "trainer/program/tensor.h"
+#include "trainer/state/output_matching.h"
 #include "trainer/state/weights_file.h"
 
 namespace gpurun {
@@ -43,6 +45,9 @@ FirstLayer first_layer_of(const std::vector<LayerSpec>& layers) {
 std::vector<LayerSpec> choose_layers(const Experiment& experiment, const Dataset& dataset,
                                      const ModelMetadata* metadata) {
   if (experiment.model.layers) return *experiment.model.layers;
+  // Weights from elsewhere say nothing of their layers, and cannot be an ensemble's.
+  if (experiment.model.weights.empty() && is_plain_table(dataset))
+    return {default_ensemble(experiment, dataset)};
   if (metadata == nullptr) return default_layers(dataset.input, experiment.places.of("model"));
   std::vector<LayerSpec> layers = metadata->hidden;
   if (dataset.target.task == Task::language_model) return layers;
@@ -64,15 +69,20 @@ Keep choose_keep(const Experiment& experiment, const Dataset& dataset) {
                .remedy = "set data.validation to a fraction such as 0.1, or remove " + key});
 }
 
+std::int64_t auto_epochs(const TrainingSetup& setup, std::int64_t steps_per_epoch) {
+  if (setup.description) return fine_tuning_epochs(setup, steps_per_epoch);
+  if (setup.network.is_ensemble() && setup.experiment.train.early_stopping)
+    return ensemble_epochs(setup, steps_per_epoch);
+  return std::max(kAutoEpochs, divide_up(kAutoSteps, steps_per_epoch));
+}
+
 void settle_length(TrainingSetup& setup) {
   TrainSpec& train = setup.experiment.train;
   const std::int64_t rows = setup.dataset.train.rows;
   ensure(rows > 0, "there are training rows");
   setup.batch_rows = std::min(train.batch_size, rows);
   const std::int64_t steps = divide_up(rows, setup.batch_rows);
-  std::int64_t epochs = train.epochs.value_or(
-      setup.description ? fine_tuning_epochs(setup, steps)
-                        : std::max(kAutoEpochs, divide_up(kAutoSteps, steps)));
+  std::int64_t epochs = train.epochs ? *train.epochs : auto_epochs(setup, steps);
   // The length of such runs is commonly given in steps.
   if (!train.epochs && (setup.description || tokens_per_row(setup) > 0))
     epochs = std::max(epochs, divide_up(train.max_steps.value_or(0), steps));
@@ -143,9 +153,10 @@ void use_layers(TrainingSetup& setup, const Start& start) {
   const std::vector<LayerSpec> layers =
       choose_layers(experiment, dataset, metadata_of(start.weights));
   setup.network = make_network(layers, dataset.input, dataset.train.format,
-                               {dataset.target.task, dataset.target.outputs()},
+                               output_spec_of(dataset.target, dataset.train.rows),
                                experiment.places.of("model.layers"));
   experiment.model.layers = layers;
+  if (setup.network.is_ensemble()) choose_ensemble_defaults(setup);
 }
 
 void use_pretrained(TrainingSetup& setup, const Start& start) {

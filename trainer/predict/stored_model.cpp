@@ -7,6 +7,7 @@
 #include "trainer/pretrained/pretrained_model.h"
 #include "trainer/pretrained/pretrained_network.h"
 #include "trainer/program/operation_info.h"
+#include "trainer/state/output_matching.h"
 
 namespace gpurun {
 namespace {
@@ -40,8 +41,8 @@ StoredModel::StoredModel(const SafetensorsFile& file, const PreparationContext& 
   if (metadata_.pretrained.empty()) {
     std::vector<LayerSpec> layers = metadata_.hidden;
     if (!preprocessing_.language) layers.push_back(metadata_.output);
-    network_ = make_network(layers, metadata_.input, format_,
-                            {metadata_.target.task, metadata_.target.outputs()}, file.where());
+    network_ = make_network(layers, metadata_.input, format_, output_spec_of(metadata_.target),
+                            file.where());
   } else {
     use_pretrained(file.where(), context);
   }

@@ -221,7 +221,7 @@ void PretrainedModel::read(const Slice& slice, std::span<float> values) const {
     weights_.value().read(name, first, part);
   };
   if (slice.parameter->per_output) {
-    read_outputs(read, slice, stored_target_.value(), target_, values);
+    read_outputs(read, slice, stored_target_.value(), target_, /*log_link=*/false, values);
   } else {
     read(slice.first, values);
   }

@@ -18,6 +18,9 @@ std::vector<TensorId> full_tensors(const Program& program) {
     if constexpr (requires { o.dshift; }) full.insert(full.end(), {o.dscale, o.dshift});
     if constexpr (std::is_same_v<Op, op::Loss>) full.insert(full.end(), {o.x, o.targets});
     if constexpr (std::is_same_v<Op, op::Score>) full.insert(full.end(), {o.x, o.targets});
+    if constexpr (std::is_same_v<Op, op::Bins>) full.push_back(o.inputs.x);
+    if constexpr (std::is_same_v<Op, op::Average>) full.insert(full.end(), {o.x, o.y});
+    if constexpr (std::is_same_v<Op, op::DevianceGradient>) full.push_back(o.x);
     if constexpr (std::is_same_v<Op, op::AttendCached>) full.push_back(o.scores);
   };
   for (const Operation& operation : program.operations) std::visit(note, operation);

@@ -80,6 +80,19 @@ Operands of(const op::Loss& o) {
   return {"loss", {o.x, o.targets, o.class_weights}, {o.dx, o.step_totals}};
 }
 Operands of(const op::Score& o) { return {"score", {o.x, o.targets, o.class_weights}, {o.scores}}; }
+Operands of(const op::Bins& o) {
+  return {"bins", {o.inputs.x, o.inputs.knots, o.inputs.gates}, {o.y}};
+}
+Operands of(const op::BinsBackward& o) {
+  return {"bins backward", {o.inputs.x, o.inputs.knots, o.inputs.gates, o.dy}, {o.dgates}};
+}
+Operands of(const op::Average& o) { return {"average", {o.x}, {o.y}}; }
+Operands of(const op::DevianceGradient& o) {
+  return {"deviance gradient", {o.x, o.targets}, {o.dx}};
+}
+Operands of(const op::UpdateAverage& o) {
+  return {"update average", {o.weights, o.average}, {o.average}};
+}
 Operands of(const op::Vote& o) { return {"vote", {o.step_totals}, {o.step_totals}}; }
 Operands of(const op::AllReduce& o) { return {"all-reduce", {o.data}, {o.data}}; }
 Operands of(const op::ReduceScatter& o) { return {"reduce-scatter", {o.data}, {o.data}}; }

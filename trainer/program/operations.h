@@ -6,6 +6,7 @@
 #include "common/core/model_enums.h"
 #include "common/core/records.h"
 #include "trainer/program/augmentation.h"
+#include "trainer/program/ensemble_operations.h"
 #include "trainer/program/norm_constants.h"
 #include "trainer/program/objective_config.h"
 #include "trainer/program/tensor.h"
@@ -391,6 +392,7 @@ using Operation = std::variant<
     op::EmbedBackward, op::Moments, op::Statistics, op::Normalize, op::GradientMoments,
     op::NormalizeBackward, op::LayerNorm, op::LayerNormBackward, op::Attend, op::AttendBackward,
     op::Loss, op::Score, op::Vote, op::AllReduce, op::AwaitReductions, op::SquaredNorm,
-    op::Multiply, op::Rotate, op::AttendCached, op::ReduceScatter, op::AllGather, op::Update>;
+    op::Multiply, op::Rotate, op::AttendCached, op::ReduceScatter, op::AllGather, op::Update,
+    op::Bins, op::BinsBackward, op::Average, op::DevianceGradient, op::UpdateAverage>;
 
 }  // namespace gpurun

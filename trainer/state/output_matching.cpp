@@ -1,11 +1,17 @@
 #include "trainer/state/output_matching.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "trainer/data/encoders/targets.h"
 
 namespace gpurun {
+
+OutputSpec output_spec_of(const TargetInfo& target, std::int64_t training_rows) {
+  const double mean = target.mean.empty() ? 0 : target.mean[0] / target.scale[0];
+  return {target.task, target.outputs(), mean, training_rows};
+}
 
 std::vector<std::string> output_names(const TargetInfo& target) {
   if (target.task != Task::regression) return target.classes;
@@ -40,7 +46,7 @@ std::vector<std::optional<std::size_t>> match_outputs(const TargetInfo& earlier,
 }
 
 void read_outputs(const ReadTensor& read, const Slice& slice, const TargetInfo& earlier,
-                  const TargetInfo& now, std::span<float> values) {
+                  const TargetInfo& now, bool log_link, std::span<float> values) {
   const Parameter& parameter = *slice.parameter;
   const auto sources = match_outputs(earlier, now);
   const std::int64_t width = parameter.count() / std::ssize(sources);
@@ -55,9 +61,10 @@ void read_outputs(const ReadTensor& read, const Slice& slice, const TargetInfo& 
     read(static_cast<std::int64_t>(*source) * width + column, part);
     if (now.task != Task::regression) continue;
     // The target is standardised anew. This keeps its predictions the same.
-    const double gain = earlier.scale[*source] / now.scale[output];
-    const bool bias = parameter.shape.size() == 1;
-    const double shift = bias ? (earlier.mean[*source] - now.mean[output]) / now.scale[output] : 0;
+    const double gain = log_link ? 1 : earlier.scale[*source] / now.scale[output];
+    const double moved = log_link ? std::log(earlier.mean[*source] / now.mean[output])
+                                  : (earlier.mean[*source] - now.mean[output]) / now.scale[output];
+    const double shift = parameter.shape.size() == 1 ? moved : 0;
     for (float& value : part) value = static_cast<float>(value * gain + shift);
   }
 }

@@ -7,9 +7,12 @@
 #include <vector>
 
 #include "trainer/data/dataset.h"
+#include "trainer/layers/network.h"
 #include "trainer/state/slices.h"
 
 namespace gpurun {
+
+[[nodiscard]] OutputSpec output_spec_of(const TargetInfo& target, std::int64_t training_rows = 1);
 
 // An earlier model's last layer carries over to new data output by output, as their names match.
 
@@ -22,8 +25,9 @@ namespace gpurun {
 
 /// Fills the values from a stored tensor, beginning with its `first`.
 using ReadTensor = std::function<void(std::int64_t first, std::span<float> values)>;
-/// Overwrites the matched outputs in a slice of a parameter that is `per_output`.
+/// Overwrites the matched outputs in a slice of a parameter that is `per_output`. With `log_link`,
+/// a regression's output is the logarithm of the target over its mean.
 void read_outputs(const ReadTensor& read, const Slice& slice, const TargetInfo& earlier,
-                  const TargetInfo& now, std::span<float> values);
+                  const TargetInfo& now, bool log_link, std::span<float> values);
 
 }  // namespace gpurun

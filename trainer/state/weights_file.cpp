@@ -204,7 +204,8 @@ void WeightsFile::read(const Slice& slice, const TargetInfo& target,
     const auto read = [&](std::int64_t first, std::span<float> part) {
       file_.read(slice.parameter->name, first, part);
     };
-    read_outputs(read, slice, metadata_->target, target, values);
+    const bool log_link = !metadata_->hidden.empty() && metadata_->hidden.front().log_link;
+    read_outputs(read, slice, metadata_->target, target, log_link, values);
   } else {
     file_.read(slice.parameter->name, slice.first, values);
   }

@@ -65,5 +65,10 @@ Task make_task(const op::Score& o, const Binding& binding);
 Task make_task(const op::Vote& o, const Binding& binding);
 Task make_task(const op::SquaredNorm& o, const Binding& binding);
 Task make_task(const op::Update& o, const Binding& binding);
+Task make_task(const op::Bins& o, const Binding& binding);
+Task make_task(const op::BinsBackward& o, const Binding& binding);
+Task make_task(const op::Average& o, const Binding& binding);
+Task make_task(const op::DevianceGradient& o, const Binding& binding);
+Task make_task(const op::UpdateAverage& o, const Binding& binding);
 
 }  // namespace gpurun::cpu

@@ -136,6 +136,11 @@ void bind_operation(const op::Score& o, Binding& binding);
 void bind_operation(const op::Vote& o, Binding& binding);
 void bind_operation(const op::SquaredNorm& o, Binding& binding);
 void bind_operation(const op::Update& o, Binding& binding);
+void bind_operation(const op::Bins& o, Binding& binding);
+void bind_operation(const op::BinsBackward& o, Binding& binding);
+void bind_operation(const op::Average& o, Binding& binding);
+void bind_operation(const op::DevianceGradient& o, Binding& binding);
+void bind_operation(const op::UpdateAverage& o, Binding& binding);
 
 // These can also do the operation that comes before or after them.
 void bind_operation(const op::ColumnSum& o, Binding& binding,

@@ -2,6 +2,7 @@
 
 #include "trainer/graph/lowering.h"
 #include "trainer/graph/onnx_lowering.h"
+#include "trainer/graph/ops/average.h"
 
 namespace gpurun::graph {
 
@@ -16,8 +17,13 @@ struct Loss {
   Tensor step_totals;
   Tensor scores;
   bool keeps_outputs = false;  ///< The scores are the outputs, as a regression's always are.
+  Average ensemble;            ///< That which gives the outputs, if it has members.
 
-  [[nodiscard]] Uses uses() const { return {{outputs}}; }
+  [[nodiscard]] Uses uses() const {
+    Uses used = ensemble.uses();
+    used.values.push_back(outputs);
+    return used;
+  }
   [[nodiscard]] Shape shape() const {
     ensure(outputs.shape.kind == ShapeKind::vector, "a row has one vector of outputs");
     return {};
@@ -26,7 +32,7 @@ struct Loss {
   TensorId forward(Lowering& to) const {
     const LoweringOptions& options = to.options();
     const std::int64_t width = outputs.shape.channels;
-    const TensorId weights = class_weights.count > 0 ? to.tensor(class_weights) : TensorId{};
+    const TensorId weights = weights_of_classes(to);
     const TensorId y = to.tensor(options.training ? step_totals : scores);
     if (options.training) {
       const TensorId dx = to.saved() = to.tensor(outputs.shape);
@@ -40,7 +46,26 @@ struct Loss {
   }
 
   /// One kernel gives the loss and its gradient.
-  void backward(Lowering& to, TensorId /*dy*/) const { to.add_gradient(outputs, to.saved()); }
+  void backward(Lowering& to, TensorId /*dy*/) const {
+    to.add_gradient(outputs, to.saved());
+    for (const Value& member : ensemble.members) to.add_gradient(member, own_gradient(to, member));
+  }
+
+  TensorId own_gradient(Lowering& to, const Value& member) const {
+    const TensorId dx = to.tensor(member.shape);
+    if (ensemble.kind == Averaging::logarithms) {
+      to.emit(op::DevianceGradient{ensemble.mean, to[member], to.targets(), dx});
+      return dx;
+    }
+    const TensorId unread = to.tensor(Tensor{.count = step_totals.count, .stays_float32 = true});
+    to.emit(op::Loss{kind, to.options().rows, member.shape.channels, label_smoothing, false,
+                     to[member], to.targets(), weights_of_classes(to), dx, unread});
+    return dx;
+  }
+
+  TensorId weights_of_classes(Lowering& to) const {
+    return class_weights.count > 0 ? to.tensor(class_weights) : TensorId{};
+  }
 
   /// An exported model gives its outputs.
   std::string to_onnx(OnnxLowering& to) const { return to[outputs]; }

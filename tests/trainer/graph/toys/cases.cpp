@@ -9,7 +9,9 @@
 #include "trainer/graph/ops/add.h"
 #include "trainer/graph/ops/add_positions.h"
 #include "trainer/graph/ops/attention.h"
+#include "trainer/graph/ops/average.h"
 #include "trainer/graph/ops/batch_norm.h"
+#include "trainer/graph/ops/bins.h"
 #include "trainer/graph/ops/concatenate.h"
 #include "trainer/graph/ops/convolution.h"
 #include "trainer/graph/ops/dropout.h"
@@ -140,6 +142,13 @@ Value decoder(Toy& t) {
   return t.graph.add(NextToken{x, table, /*chunk=*/8});
 }
 
+/// With more members than one, the gradient would not be that of the loss that is reported.
+Value ensemble(Toy& t) {
+  const ParameterRef knots = t.graph.declare({.name = "knots", .shape = {3, 2, 4}, .role = frozen});
+  const Value x = t.graph.add(Bins{t.input(kVector), 2, knots, t.weight({kVector.channels})});
+  return t.graph.add(Average{{t.linear(x, Toy::kOutputs)}});
+}
+
 using Cases = std::map<std::string, std::function<Value(Toy&)>>;
 
 Cases all_cases() {
@@ -175,6 +184,7 @@ Cases all_cases() {
        }},
       {"resnet", resnet},
       {"decoder", decoder},
+      {"ensemble", ensemble},
       {"packed_text", packed_text},
       {"patches", [](Toy& t) { return patches(t, 5); }},
       {"interpolated_patches", [](Toy& t) { return patches(t, 7); }},

@@ -13,6 +13,7 @@
 #include "common/core/random.h"
 #include "trainer/backend/cpu/cpu_backend.h"
 #include "trainer/graph/compiler.h"
+#include "trainer/graph/ops/average.h"
 #include "trainer/graph/ops/input.h"
 #include "trainer/graph/ops/linear.h"
 #include "trainer/graph/ops/reshape.h"
@@ -49,9 +50,11 @@ struct Toy {
   }
   /// An input that depends on trained weights, so that a wrong gradient of it shows in theirs.
   Value learned(const Shape& shape) { return linear(input(shape), shape.channels); }
-  /// Ends the graph in a regression on all of `x`, unless that is a language model's end.
+  /// Ends the graph in a regression on all of `x`, unless that is the end of a language model or of
+  /// an ensemble.
   Graph finish(const Value& x) {
-    if (!x.shape.packed) linear(graph.add(Reshape{x, {.channels = x.shape.count()}}), kOutputs);
+    if (!x.shape.packed && graph.all<Average>().empty())
+      linear(graph.add(Reshape{x, {.channels = x.shape.count()}}), kOutputs);
     graph.finish();
     return graph;
   }

@@ -4,6 +4,7 @@
 #include "trainer/backend/cuda/kernels/decoder.cuh"
 #include "trainer/backend/cuda/kernels/elementwise.cuh"
 #include "trainer/backend/cuda/kernels/embedding.cuh"
+#include "trainer/backend/cuda/kernels/ensembles.cuh"
 #include "trainer/backend/cuda/kernels/layer_norm.cuh"
 #include "trainer/backend/cuda/kernels/loads.cuh"
 #include "trainer/backend/cuda/kernels/loss.cuh"

@@ -107,7 +107,8 @@ __device__ __forceinline__ Pair<float> regression(const Loss& a, float scale) {
   return own;
 }
 
-GPURUN_VECTOR_KERNEL(loss, Loss) {
+template <unsigned Width>
+__device__ __forceinline__ void loss_body(const Loss& a) {
   const float scale = a.feed->params.loss_scale;
   const Pair<float> own = a.outputs.kind == LossKind::cross_entropy
                               ? classification<Width>(a, scale)
@@ -119,6 +120,10 @@ GPURUN_VECTOR_KERNEL(loss, Loss) {
   step_totals.correct = sums.second + (a.accumulate ? step_totals.correct : 0.0F);
   if (!a.accumulate) step_totals.votes = 0;
 }
+
+// Left to itself, the assembler would spill registers to fit more blocks.
+GPURUN_PACKED_KERNEL(loss, Loss, 4) { loss_body<1>(a); }
+GPURUN_PACKED_KERNEL(loss_vector, Loss, 4) { loss_body<kVectorWidth>(a); }
 
 GPURUN_KERNEL(score, Score) {
   const Outputs& o = a.outputs;
