@@ -5,6 +5,10 @@ gpurun_library(data data SPLIT PUBLIC gpurun_spec gpurun_onnx
   PRIVATE gpurun_subword ZLIB::ZLIB PNG::PNG JPEG::JPEG codec_headers PkgConfig::xxhash)
 # The JSON library is slow to compile, so its users share one unit.
 set_property(SOURCE data/store/description.cpp PROPERTY UNITY_GROUP gpurun_data_encoders)
+# In a large unit the compiler stops inlining, which the JSON parser and the CSV reader live on.
+file(GLOB typed_tables data/sources/json/*.cpp data/sources/parquet/*.cpp data/sources/workbook/*.cpp)
+set_property(SOURCE ${typed_tables} PROPERTY UNITY_GROUP gpurun_data_typed_tables)
+set_property(SOURCE data/sources/json/flat_object.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 gpurun_library(program program PUBLIC gpurun_core)
 gpurun_header_library(arithmetic backend/arithmetic gpurun_program)
 gpurun_library(graph graph PUBLIC gpurun_arithmetic gpurun_onnx)

@@ -166,7 +166,7 @@ def test_large_amounts_are_no_dates(gpurun):
         ("t.jsonl", '{"x": 1, "late": 0, "x": 2}\n', "t.jsonl:1: this row has two values for 'x'"),
         ("t.jsonl", "", "the file has no rows"),
         ("t.json", '[{"x": 1, "late": 0},\n', "the file ends before its array does"),
-        ("t.json", orders().to_json(), 'orient="records"'),
+        ("t.json", orders().to_json(date_format="iso"), 'orient="records"'),
         ("t.json", '{"count": 2, "data": [{"late": 1}, {"late": 0}]}', "this is one object"),
         ("t.parquet", "PAR1\x15 and no more", "duckdb cannot read this as Parquet"),
     ],
@@ -213,6 +213,7 @@ def test_types_of_parquet(gpurun):
     columns = {
         "items": (pa.uint64(), 2**63, "9223372036854775808"),
         "single": (pa.float32(), 0.1, "0.1"),
+        "tie": (pa.float32(), 0.173828125, "0.17382812"),
         "nan": (pa.float64(), float("nan"), ""),
         "money": (pa.decimal128(20, 3), Decimal("1.234"), "1.234"),
         "flag": (pa.bool_(), False, "False"),
@@ -277,11 +278,11 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"""
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["epoch.jsonl", "plain.parquet"])
 def test_memory_is_flat_from_a_hundred_thousand_rows_to_a_million(gpurun, name):
-    """`predict` reads the rows as training does, and keeps no store."""
+    """`predict` reads the rows as training does, and maps no store. The peak includes duckdb's."""
     run = train_on_csv(gpurun, orders())
     peaks = []
     for rows in (100_000, 1_000_000):
         WRITERS[name](orders(rows), gpurun.folder / name)
         words = [gpurun.program, "predict", run.folder, gpurun.folder / name]
         peaks.append(int(call(sys.executable, "-c", PEAK, *words, env=gpurun.env).stdout))
-    assert np.diff(peaks) < 24e6, peaks
+    assert np.diff(peaks) < 12e6, peaks

@@ -111,7 +111,7 @@ def test_what_surrounds_the_table_is_passed_over(gpurun, clean):
     table = [[None, None, *row] for row in [HEADER, *ROWS]]
     table[5] += [None, "check this"]
     total = [None, None, sum(row[0] for row in ROWS), "Total"]
-    above = [["Orders"], ["Exported", date(2024, 1, 1)], []]
+    above = [["Orders"], ["Exported", "=TODAY()"], []]
     save(gpurun, Data=[*above, *table, total, [], [None, None, "Source: the shop"]])
     run = gpurun.train(job_for("t.xlsx"))
     assert_same_weights(run, clean)
@@ -129,7 +129,7 @@ def test_what_surrounds_the_table_is_passed_over(gpurun, clean):
 
 def test_the_sheet_is_the_named_one_or_the_only_one_with_a_table(gpurun, clean):
     table, other = [HEADER, *ROWS], [HEADER, *ROWS[::-2]]
-    save(gpurun, Notes=[["Read me"], ["Made by Ann"]], Hidden=other, Empty=[], Data=table)
+    save(gpurun, Notes=[["Read me"], ["=TODAY()"]], Hidden=other, Empty=[], Data=table)
     assert_same_weights(gpurun.train(job_for("t.xlsx")), clean)
 
     save(gpurun, Old=other, **{"2024": table})

@@ -27,8 +27,10 @@ inline constexpr std::int64_t kPipeSampleBytes = 2U << 20U;
 
 /// Where a column's cell is in an object.
 struct ColumnKey {
+  /// Milliseconds are dates. A float32 is given as a double, and is 0.1 and not 0.10000000149.
+  enum class Numbers { plain, milliseconds, float32 };
   std::string path;
-  bool in_milliseconds = false;  ///< Its numbers are dates.
+  Numbers numbers = Numbers::plain;
 };
 
 /// How one file lays out its table.

@@ -83,7 +83,9 @@ class FlatObject::Events {
   int lists_ = 0;
 };
 
-bool FlatObject::parse(std::string_view text) {
+// What is not inlined here, the linker may take from a library that is not optimised. Parsing is
+// then several times as slow.
+[[gnu::flatten]] bool FlatObject::parse(std::string_view text) {
   text_.clear();
   ends_.clear();
   has_plain_ = false;

@@ -80,7 +80,7 @@ std::size_t JsonRows::measure_row() {
   bool quoted = false;
   bool escaped = false;
   std::size_t size = 0;
-  while (has(size)) {
+  while (at_ + size < buffer_.size() || has(size)) {
     const char byte = buffer_[at_ + size];
     if (byte == '\n' && (quoted || by_lines_)) break;
     ++size;

@@ -73,7 +73,9 @@ TableLayout json_layout(const std::filesystem::path& file, const DataSpec& spec)
   }
   for (const SurveyedKey& key : survey.keys) {
     const std::string& name = layout.header.emplace_back(trim(key.path));
-    layout.keys.push_back({key.path, holds_milliseconds(key) && !is_no_date(name, spec)});
+    ColumnKey& column = layout.keys.emplace_back(ColumnKey{key.path});
+    if (holds_milliseconds(key) && !is_no_date(name, spec))
+      column.numbers = ColumnKey::Numbers::milliseconds;
   }
   layout.columns = layout.header.size();
   return layout;

@@ -18,9 +18,10 @@ void watch_value(SurveyedKey& key, const FlatObject::Field& field) {
   if (field.value.empty()) return;
   ++key.values;
   std::int64_t whole = 0;
-  const char* const end = field.value.data() + field.value.size();
+  const char* const start = &field.value.front();
+  const char* const end = start + field.value.size();
   if (field.type != CellType::number) return;
-  if (const auto [stop, error] = std::from_chars(field.value.data(), end, whole);
+  if (const auto [stop, error] = std::from_chars(start, end, whole);
       stop != end || error != std::errc()) {
     return;
   }

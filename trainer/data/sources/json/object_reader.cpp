@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
-#include <tuple>
 #include <utility>
 
 #include "trainer/data/refuse.h"
@@ -39,14 +38,21 @@ std::int32_t ObjectReader::column_of(std::string_view key, std::size_t likely) c
 
 void ObjectReader::take_object() {
   typed_.clear(keys_.size());
-  std::string date;
+  using Numbers = ColumnKey::Numbers;
+  std::string respelt;
   for (std::size_t i = 0; i < object_.size(); ++i) {
     auto [key, value, type] = object_[i];
     const std::int32_t column = value.empty() ? Dictionary::kAbsent : column_of(key, i);
     if (column < 0) continue;
-    if (keys_[column].in_milliseconds && type == CellType::number) {
-      date = format_time(number_or_nan(value));
-      if (!date.empty()) std::tie(value, type) = std::pair(std::string_view(date), CellType::text);
+    const auto numbers = type == CellType::number ? keys_[column].numbers : Numbers::plain;
+    if (numbers == Numbers::float32) {
+      value = respelt = fmt::format("{}", static_cast<float>(number_or_nan(value)));
+    } else if (numbers == Numbers::milliseconds) {
+      respelt = format_time(number_or_nan(value));
+      if (!respelt.empty()) {
+        value = respelt;
+        type = CellType::text;
+      }
     }
     if (!typed_.set(column, value, type)) {
       refuse_data(source_->where(), fmt::format("this row has two values for {}", excerpt(key)),

@@ -7,14 +7,18 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <sstream>
+#include <thread>
 #include <utility>
 
 #include "common/core/files.h"
 #include "common/core/owned.h"
+#include "common/text/utf8.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/text_stream.h"
 
@@ -28,9 +32,11 @@ constexpr std::chrono::minutes kLongestSilence{10};
 /// Printed after the last row. Output that ends without it is not whole.
 constexpr std::string_view kLastLine = "end";
 
-/// With one thread, rows stream in their order. Nothing is downloaded, or written to disk.
+/// With one thread, rows stream in their order. None of the file is kept in memory, and nothing is
+/// downloaded or written to disk.
 constexpr std::string_view kDuckDbSettings =
     "SET threads = 1; SET temp_directory = ''; SET enable_progress_bar = false;\n"
+    "SET disable_parquet_prefetching = true; SET enable_external_file_cache = false;\n"
     "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;\n";
 
 Descriptor file_in_memory(const std::string& where) {
@@ -42,14 +48,15 @@ Descriptor file_in_memory(const std::string& where) {
 }  // namespace
 
 DuckDbProcess::DuckDbProcess(const std::filesystem::path& file,
-                             const std::vector<std::string>& queries)
+                             const std::vector<std::string>& queries, std::string_view settings)
     : name_(name_of_input(file)),
       file_(is_standard_input(file) ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                     : ::open(file.c_str(), O_RDONLY | O_CLOEXEC)) {
   if (!file_) throw_errno(name_, "open it", Fault::invalid_data);
   // In a container, /proc may count processes otherwise than getpid does.
   source_ = std::filesystem::canonical("/proc/self") / "fd" / std::to_string(file_.get());
-  std::string text = fmt::format("{}CREATE MACRO source() AS '{}';\n", kDuckDbSettings, source_);
+  std::string text =
+      fmt::format("{}{}CREATE MACRO source() AS '{}';\n", kDuckDbSettings, settings, source_);
   for (const std::string& query : queries) {
     text += fmt::format("COPY ({}) TO '/dev/stdout' (FORMAT json);\n", query);
   }
@@ -88,9 +95,8 @@ void DuckDbProcess::start(const Descriptor& script) {
 
   // The user's ~/.duckdbrc could change the output.
   std::array<std::string, 5> words = {"duckdb", "-batch", "-bail", "-init", "/dev/null"};
-  std::vector<char*> arguments;
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+  std::array<char*, words.size() + 1> arguments{};
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   errno = ::posix_spawnp(&child_, "duckdb", &actions, &attributes, arguments.data(), environ);
   if (errno == 0) return;
   if (errno != ENOENT && errno != EACCES) throw_errno(name_, "start duckdb");
@@ -99,9 +105,13 @@ void DuckDbProcess::start(const Descriptor& script) {
 }
 
 DuckDbProcess::~DuckDbProcess() {
-  // Where SIGCHLD is ignored, a child that has ended is gone, and its number may be another's.
-  siginfo_t state{};
-  if (::waitid(P_PID, child_, &state, WEXITED | WNOHANG | WNOWAIT) != 0) return;
+  // It ends at its next write. That lets pip's script collect its child, as a kill would not.
+  output_.close();
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (std::chrono::steady_clock::now() < deadline) {
+    if (::waitpid(child_, nullptr, WNOHANG) != 0) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
   ::kill(-child_, SIGKILL);
   TEMP_FAILURE_RETRY(::waitpid(child_, nullptr, 0));
 }
@@ -141,11 +151,13 @@ std::optional<std::string_view> DuckDbProcess::next_row() {
 }
 
 void DuckDbProcess::report_failure() const {
-  std::string said(1000, '\0');
-  said.resize(std::max<ssize_t>(::pread(errors_.get(), said.data(), said.size(), 0), 0));
-  const std::size_t error = said.find("Error");
-  if (error != std::string::npos) said.erase(0, said.rfind('\n', error) + 1);
-  said.resize(std::min(said.find('\n'), said.size()));
+  std::string errors(4000, '\0');
+  errors.resize(std::max<ssize_t>(::pread(errors_.get(), errors.data(), errors.size(), 0), 0));
+  std::istringstream lines(errors);
+  std::string said;
+  for (std::string line; said.empty() && std::getline(lines, line);) {
+    if (folded(line).find("error") != std::string::npos) said = line.substr(0, 300);
+  }
   if (const std::size_t at = said.find(source_); at != std::string::npos)
     said.replace(at, source_.size(), std::filesystem::path(name_).filename());
   // It may quote the file's bytes.

@@ -17,8 +17,9 @@ namespace gpurun {
 /// and a damaged file cannot crash gpurun.
 class DuckDbProcess {
  public:
-  /// In a query, `source()` is the file's path.
-  DuckDbProcess(const std::filesystem::path& file, const std::vector<std::string>& queries);
+  /// In a query, `source()` is the file's path. `settings` are statements that come first.
+  DuckDbProcess(const std::filesystem::path& file, const std::vector<std::string>& queries,
+                std::string_view settings = {});
   DuckDbProcess(const DuckDbProcess&) = delete;
   DuckDbProcess& operator=(const DuckDbProcess&) = delete;
   ~DuckDbProcess();

@@ -24,14 +24,16 @@ struct ParquetSchema {
   };
   std::vector<Column> columns;
   std::int64_t rows = 0;
+  /// DuckDB 2 queues the rows that are not yet taken, unless it is told not to.
+  bool writes_ahead = false;
 };
 
 namespace {
 
 /// pandas keeps its index in the last columns, and has it first in every other format.
-void put_index_first(ParquetSchema& schema, const Json& index) {
+void put_index_first(ParquetSchema& schema, const std::vector<std::string>& index) {
   std::ranges::stable_sort(schema.columns, {}, [&](const ParquetSchema::Column& column) {
-    return std::find(index.begin(), index.end(), column.name) - index.begin();
+    return std::ranges::find(index, column.name) - index.begin();
   });
   for (ParquetSchema::Column& column : schema.columns) {
     if (column.name.starts_with("__index_level_")) column.name.clear();
@@ -40,18 +42,23 @@ void put_index_first(ParquetSchema& schema, const Json& index) {
 
 ParquetSchema read_parquet_schema(const std::filesystem::path& file) {
   DuckDbProcess process(
-      file, {"SELECT coalesce(any_value(num_rows), 0) AS count, "
-             "  (SELECT any_value(try_cast(try(decode(value)) AS JSON) -> 'index_columns') "
-             "   FROM parquet_kv_metadata(source()) WHERE key = 'pandas'::BLOB) AS pandas "
-             "FROM parquet_file_metadata(source())",
-             "SELECT column_name, column_type FROM (DESCRIBE FROM read_parquet(source()))"});
+      file,
+      {"SELECT coalesce(any_value(num_rows), 0) AS count, "
+       "  (SELECT count(*) > 0 FROM duckdb_settings() WHERE name = 'async_threads') AS ahead, "
+       "  (SELECT any_value(try_cast(try(decode(value)) AS JSON) -> 'index_columns') "
+       "   FROM parquet_kv_metadata(source()) WHERE key = 'pandas'::BLOB) AS pandas "
+       "FROM parquet_file_metadata(source())",
+       "SELECT column_name, column_type FROM (DESCRIBE FROM read_parquet(source()))"});
   ParquetSchema schema;
-  Json index = Json::array();
+  std::vector<std::string> index;
   while (const std::optional<std::string_view> text = process.next_row()) {
     Json row = parse_row(*text, process.name(), 1);
     if (row.contains("count")) {
       schema.rows = row.value("count", std::int64_t{0});
-      if (row["pandas"].is_array()) index = row["pandas"];
+      schema.writes_ahead = row.value("ahead", false);
+      for (const Json& name : row["pandas"]) {
+        if (name.is_string()) index.push_back(name.get<std::string>());
+      }
     } else {
       schema.columns.push_back(
           {schema.columns.size() + 1, row.value("column_name", ""), row.value("column_type", "")});
@@ -71,9 +78,7 @@ std::string query_for(const ParquetSchema& schema) {
   std::vector<std::string> values;
   for (const auto& [position, name, type] : schema.columns) {
     std::string value = fmt::format("#{}", position);
-    if (type == "FLOAT") {
-      value += "::VARCHAR::DOUBLE";  // 0.1, and not 0.10000000149.
-    } else if (type == "BLOB") {
+    if (type == "BLOB") {
       value = fmt::format("try(decode({}))", value);  // Old writers do not mark their text.
     } else if (type == "TIMESTAMP WITH TIME ZONE") {
       value = fmt::format("make_timestamp(epoch_us({}))::VARCHAR || '+00:00'", value);
@@ -90,7 +95,8 @@ class ParquetObjects final : public ObjectSource {
   ParquetObjects(const std::filesystem::path& file, std::shared_ptr<const ParquetSchema> schema)
       : schema_(std::move(schema)),
         size_(ByteStream(file).size()),
-        process_(file, {query_for(*schema_)}) {}
+        process_(file, {query_for(*schema_)},
+                 schema_->writes_ahead ? "SET async_threads = 0;" : "") {}
 
   std::optional<std::string_view> next_text() override {
     const std::optional<std::string_view> text = process_.next_row();
@@ -141,10 +147,11 @@ TableLayout parquet_layout(const std::filesystem::path& file) {
   } else {
     for (std::size_t i = 0; i < columns.size(); ++i) layout.keys.push_back({std::to_string(i)});
   }
-  for (const ColumnKey& key : layout.keys) {
+  for (ColumnKey& key : layout.keys) {
     std::size_t digits = 0;
-    const std::string& name = columns.at(std::stoul(key.path, &digits)).name;
-    layout.header.emplace_back(trim(name + key.path.substr(digits)));
+    const ParquetSchema::Column& column = columns.at(std::stoul(key.path, &digits));
+    if (column.type == "FLOAT") key.numbers = ColumnKey::Numbers::float32;
+    layout.header.emplace_back(trim(column.name + key.path.substr(digits)));
   }
   layout.columns = layout.header.size();
   return layout;

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <utility>
 
-#include "trainer/data/refuse.h"
 #include "trainer/data/sources/table/cells.h"
 #include "trainer/data/sources/table/scanning.h"
 #include "trainer/data/sources/text_stream.h"
@@ -45,11 +44,7 @@ SheetParser::SheetParser(Workbook& book, const Workbook::Sheet& sheet)
 bool SheetParser::parse_more() {
   piece_bytes_ = 0;
   for (const SheetRow::Cell& cell : row_.cells) piece_bytes_ += cell.text.size();
-  if (part_.parse_more()) return true;
-  // XlsxWriter stores 0 for every formula, and leaves the work to the program that opens the file.
-  if (book_.awaits_calculation() && !has_results_ && !zero_formula_.empty())
-    refuse_formula(zero_formula_);
-  return false;
+  return part_.parse_more();
 }
 
 void SheetParser::open(const XmlElement& element) {
@@ -94,7 +89,11 @@ void SheetParser::close_cell() {
   in_cell_ = false;
   SheetRow::Cell cell{next_column_ - 1, value_.take(), CellType::text};
   std::string& text = cell.text;
-  if (has_formula_) watch_formula(text);
+  using Result = SheetRow::Result;
+  if (has_formula_) cell.result = text == "0" ? Result::zero : Result::other;
+  if (has_formula_ && text.empty() && type_ != "str") {
+    row_.cells.push_back({cell.column, "=", CellType::text, Result::nothing});
+  }
   if (text.empty()) return;
   if (type_ == "s") {
     text = book_.shared_string(index_in(text));
@@ -113,20 +112,6 @@ void SheetParser::close_cell() {
   if (piece_bytes_ > 4 * kLongestRow)
     book_.archive().refuse_as_inflated(static_cast<double>(piece_bytes_));
   if (!trim(text).empty()) row_.cells.push_back(std::move(cell));
-}
-
-void SheetParser::watch_formula(const std::string& result) {
-  if (result.empty() && type_ != "str") refuse_formula(cell_name(next_column_ - 1, row_.number));
-  has_results_ = has_results_ || result != "0";
-  if (zero_formula_.empty()) zero_formula_ = cell_name(next_column_ - 1, row_.number);
-}
-
-void SheetParser::refuse_formula(const std::string& cell) const {
-  refuse_data(book_.archive().name(),
-              fmt::format("the formula in {} has never been calculated, as happens when a script "
-                          "writes a workbook",
-                          cell),
-              "open the workbook in Excel or LibreOffice, recalculate it, and save it");
 }
 
 }  // namespace gpurun

@@ -11,10 +11,13 @@ namespace gpurun {
 
 /// A row of a sheet, with only the cells that hold something.
 struct SheetRow {
+  /// What a formula has stored.
+  enum class Result { no_formula, nothing, zero, other };
   struct Cell {
     std::size_t column;  ///< From 0.
     std::string text;
     CellType type;
+    Result result = Result::no_formula;
   };
   std::int64_t number = 0;  ///< From 1.
   std::vector<Cell> cells;  ///< From left to right.
@@ -39,8 +42,6 @@ class SheetParser {
   void open_cell(const XmlElement& element);
   void close(std::string_view name);
   void close_cell();
-  void watch_formula(const std::string& result);
-  [[noreturn]] void refuse_formula(const std::string& cell) const;
 
   Workbook& book_;
   XmlPart part_;
@@ -55,10 +56,6 @@ class SheetParser {
   bool has_formula_ = false;
   bool in_cell_ = false;
   StringCollector value_;
-
-  /// The first formula, as long as each has had the result 0.
-  std::string zero_formula_;
-  bool has_results_ = false;
 };
 
 }  // namespace gpurun

@@ -56,13 +56,32 @@ void SheetReader::cut(SheetRow& row) {
 
 void SheetReader::lay_out(const SheetRow& row) {
   typed_.clear(width_ > 0 ? width_ : row.cells.back().column + 1);
-  for (const auto& [column, text, type] : row.cells) typed_.set(column - first_column_, text, type);
+  for (const SheetRow::Cell& cell : row.cells) {
+    typed_.set(cell.column - first_column_, cell.text, cell.type);
+    // Only the table's own formulas matter, and not those of a title or of another sheet.
+    if (width_ > 0 && cell.result != SheetRow::Result::no_formula) watch_formula(cell, row.number);
+  }
   row_ = typed_.finish();
   follows_blank_ = row.number > line_ + 1;
   line_ = row.number;
   given_bytes_ += static_cast<double>(typed_.bytes() + sizeof(std::string_view) * row_.size());
   if (given_bytes_ > std::max(1e9, kMostRowInflation * static_cast<double>(size())))
     book_->archive().refuse_as_inflated(given_bytes_);
+}
+
+void SheetReader::watch_formula(const SheetRow::Cell& cell, std::int64_t row) {
+  const bool without_result = cell.result == SheetRow::Result::nothing;
+  if (formula_.empty() || without_result) formula_ = cell_name(cell.column, row);
+  if (without_result) refuse_formula();
+  has_results_ = has_results_ || cell.result == SheetRow::Result::other;
+}
+
+void SheetReader::refuse_formula() const {
+  refuse_data(book_->archive().name(),
+              fmt::format("the formula in {} has never been calculated, as happens when a script "
+                          "writes a workbook",
+                          formula_),
+              "open the workbook in Excel or LibreOffice, recalculate it, and save it");
 }
 
 bool SheetReader::next() {
@@ -82,6 +101,8 @@ bool SheetReader::next() {
     }
     return true;
   }
+  // XlsxWriter stores 0 for every formula, and leaves the work to the program that opens the file.
+  if (book_->awaits_calculation() && !formula_.empty() && !has_results_) refuse_formula();
   return false;
 }
 

@@ -33,6 +33,8 @@ class SheetReader final : public RowReader {
   /// Takes the cells beside the table out of a row.
   void cut(SheetRow& row);
   void lay_out(const SheetRow& row);
+  void watch_formula(const SheetRow::Cell& cell, std::int64_t row);
+  [[noreturn]] void refuse_formula() const;
 
   std::shared_ptr<Workbook> book_;
   SheetParser parser_;
@@ -41,7 +43,9 @@ class SheetReader final : public RowReader {
   TypedRow typed_;
   double given_bytes_ = 0;
   std::string rest_;
-  std::int64_t beside_ = 0;  ///< The cells that were cut.
+  std::string formula_;       ///< The cell of the table's first one, or of one without a result.
+  bool has_results_ = false;  ///< Other than 0.
+  std::int64_t beside_ = 0;   ///< The cells that were cut.
   std::string first_beside_;
   std::int64_t first_blank_ = 0;  ///< The first such row that gets no prediction.
 };

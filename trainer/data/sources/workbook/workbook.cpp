@@ -40,9 +40,8 @@ Relationships relationships_of(ZipArchive& archive, const std::filesystem::path&
 
 std::size_t index_in(std::string_view text) {
   std::size_t index = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, index);
-  return error == std::errc() && stop == end ? index : SIZE_MAX;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), index);
+  return error == std::errc() && stop == text.data() + text.size() ? index : SIZE_MAX;
 }
 
 Workbook::Workbook(const std::filesystem::path& file) : archive_(file) {
