@@ -28,7 +28,7 @@ std::string format_amount(double amount) {
 std::string describe_split(std::string_view name, const std::optional<Scores>& scores,
                            const std::optional<Scores>& baseline) {
   if (!scores) return "";
-  const std::string text =
+  std::string text =
       fmt::format("{} ({}): {}\n", name, pluralize(scores->rows, "row"), describe_scores(*scores));
   if (!baseline) return text;
   return text + fmt::format("  a trivial model, which always answers the {}: {}\n",

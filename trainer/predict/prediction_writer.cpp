@@ -116,6 +116,7 @@ void PredictionWriter::add_class(std::span<const float> outputs, std::string& te
   const auto best = static_cast<std::size_t>(std::ranges::max_element(outputs) - outputs.begin());
   text += leads_[kept_];
   text += cell_of(target_.classes[best]);
+  add_probabilities(outputs, text);
 }
 
 void PredictionWriter::add_labels(std::span<const float> outputs, std::string& text) {
@@ -123,18 +124,20 @@ void PredictionWriter::add_labels(std::span<const float> outputs, std::string& t
   if (target_.separator.empty()) {
     for (std::size_t i = 0; i < outputs.size(); ++i)
       text += leads_[kept_ + i] + (is_predicted(probabilities[i]) ? '1' : '0');
-    return;
+  } else {
+    std::string list;
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (is_predicted(probabilities[i]))
+        list += (list.empty() ? "" : target_.separator) + target_.classes[i];
+    }
+    // A blank line would be no row to most readers.
+    text += leads_[kept_] + (list.empty() && leads_.size() == 1 ? "\"\"" : cell_of(list));
   }
-  std::string list;
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (is_predicted(probabilities[i]))
-      list += (list.empty() ? "" : target_.separator) + target_.classes[i];
-  }
-  // A blank line would be no row to most readers.
-  text += leads_[kept_] + (list.empty() && leads_.size() == 1 ? "\"\"" : cell_of(list));
+  add_probabilities(outputs, text);
 }
 
 void PredictionWriter::add_probabilities(std::span<const float> outputs, std::string& text) {
+  if (!style_.probabilities) return;
   for (std::size_t column = leads_.size() - outputs.size();
        const float probability : probabilities_.of(outputs)) {
     text += leads_[column++];
@@ -157,6 +160,23 @@ void PredictionWriter::add_numbers(std::span<const float> outputs, std::string& 
   }
 }
 
+void PredictionWriter::add_answer(std::span<const float> outputs, std::string& text) {
+  if (!std::ranges::all_of(outputs, [](float output) { return std::isfinite(output); })) {
+    ++unanswered_rows_;
+    // A blank line would be no row to most readers.
+    const char* nothing = leads_.size() == 1 ? "\"\"" : "";
+    for (std::size_t i = kept_; i < leads_.size(); ++i) {
+      text += leads_[i] + (is_table() ? nothing : "null");
+    }
+  } else if (target_.task == Task::regression) {
+    add_numbers(outputs, text);
+  } else if (target_.task == Task::multilabel) {
+    add_labels(outputs, text);
+  } else {
+    add_class(outputs, text);
+  }
+}
+
 std::string PredictionWriter::lines(std::span<const float> outputs,
                                     std::span<const std::string> cells) {
   const auto width = static_cast<std::size_t>(target_.outputs());
@@ -164,20 +184,7 @@ std::string PredictionWriter::lines(std::span<const float> outputs,
   for (; !outputs.empty(); outputs = outputs.subspan(width), cells = cells.subspan(kept_)) {
     if (style_.format == Format::json) text += std::exchange(has_rows_, true) ? ",\n" : "\n";
     for (std::size_t i = 0; i < kept_; ++i) text += leads_[i] + cell_of(cells[i]);
-    const std::span<const float> row = outputs.first(width);
-    if (!std::ranges::all_of(row, [](float output) { return std::isfinite(output); })) {
-      ++unanswered_rows_;
-      // A blank line would be no row to most readers.
-      const char* nothing = leads_.size() == 1 ? "\"\"" : "";
-      for (std::size_t i = kept_; i < leads_.size(); ++i) {
-        text += leads_[i] + (is_table() ? nothing : "null");
-      }
-    } else if (target_.task == Task::regression) {
-      add_numbers(row, text);
-    } else {
-      target_.task == Task::multilabel ? add_labels(row, text) : add_class(row, text);
-      if (style_.probabilities) add_probabilities(row, text);
-    }
+    add_answer(outputs.first(width), text);
     if (!is_table()) text += '}';
     if (style_.format != Format::json) text += '\n';
   }

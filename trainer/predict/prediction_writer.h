@@ -42,6 +42,8 @@ class PredictionWriter {
  private:
   [[nodiscard]] bool is_table() const { return separator_ != 0; }
   [[nodiscard]] std::string cell_of(std::string_view text);
+  /// The cells of one row after those that are kept.
+  void add_answer(std::span<const float> outputs, std::string& text);
   void add_class(std::span<const float> outputs, std::string& text);
   void add_labels(std::span<const float> outputs, std::string& text);
   void add_probabilities(std::span<const float> outputs, std::string& text);

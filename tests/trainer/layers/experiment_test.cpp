@@ -86,7 +86,7 @@ TEST(Values, BadOnesAreRefusedWithTheirRange) {
       {"data: {train: a, validation: 1}", "from 0 to below 1"},
       {"data: {train: a, validation: []}", "it is a list of 0"},
       {"data: {train: a, validation: {by: group}}", "needs a `column`"},
-      {"data: {train: a, validation: {column: x}}", "is only for `by: last` and `by: group`"},
+      {"data: {train: a, validation: {column: x}}", "for `by: last`, `by: group` and `folds`"},
       {"data: {train: a, validation: {inputs: x, targets: y, by: last}}", "unknown key `by`"},
   });
 }
