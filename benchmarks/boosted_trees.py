@@ -82,7 +82,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmark-trees", description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(TABLES)}")
     parser.add_argument("--splits", type=int, default=3, metavar="N")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for tuning")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="for tuning"
+    )
     options = parser.parse_args()
     if unknown := set(options.tables) - set(TABLES):
         parser.error(f"no table is called {min(unknown)}")

@@ -8,11 +8,11 @@ from scripts.gpu_check.check import Check
 from scripts.gpu_check.comparison import compare_with_cpu, train_on_gpu
 from scripts.gpu_check.conformance import PORTABLE_PTX
 from scripts.gpu_check.host import PROBE_SECONDS, Host
-from scripts.gpu_check.jobs import IMAGES, LARGE, NUMBERS, RELU, TEXT, Model, make_job
+from scripts.gpu_check.jobs import IMAGES, LARGE, NUMBERS, RELU, TEXT, Model, make_job, table_job
 from scripts.gpu_check.outcome import Failure, Skip
 from scripts.gpu_check.runs import NO_LIBRARIES, ON_THE_FIRST_GPU
 from scripts.gpu_check.shell import Shell
-from scripts.gpu_check.weights import IN_BF16, IN_TF32
+from scripts.gpu_check.weights import AFTER_20_STEPS, IN_BF16, IN_TF32
 
 # In a worker's log. An engine that does not fuse is followed by " + " and a kernel's name.
 FUSED = re.compile(r"convolution with bias and ReLU .*: cuDNN engine [^+\n]*$", re.MULTILINE)
@@ -21,6 +21,11 @@ FUSED = re.compile(r"convolution with bias and ReLU .*: cuDNN engine [^+\n]*$", 
 def in_fp32(model: Model, host: Host, shell: Shell) -> str:
     job = make_job(model, shell.folder)
     return compare_with_cpu(host, shell, job, train_on_gpu(host, shell, job), model.tolerance)
+
+
+def as_ensemble(link: str, host: Host, shell: Shell) -> str:
+    job = table_job(link, shell.folder)
+    return compare_with_cpu(host, shell, job, train_on_gpu(host, shell, job), AFTER_20_STEPS)
 
 
 def with_fusion(host: Host, shell: Shell) -> str:
@@ -69,6 +74,8 @@ CPU = [
     *(Check(model.name, 5, partial(in_fp32, model)) for model in (IMAGES, TEXT)),
     Check(RELU.name, 5, with_fusion),
     Check("regression, on streamed rows", 5, streamed),
+    Check("a table's classes", 2, partial(as_ensemble, "none")),
+    Check("a table's amounts", 2, partial(as_ensemble, "log")),
 ]
 TF32 = [Check(LARGE.name, 5, partial(in_fewer_bits, "tf32", {}, LARGE), each_kind=True)]
 in_bf16 = partial(in_fewer_bits, "bf16")

@@ -102,15 +102,23 @@ def make_job(model: Model, folder: Path) -> Section:
         np.save(folder / data[split]["inputs"], x)
         y = first.sum(axis=1) if model.regression else first.argmax(axis=1)
         np.save(folder / data[split]["targets"], y)
+    return {"data": data, "model": {"layers": model.layers}, "train": plain_sgd(model.steps)}
+
+
+def plain_sgd(steps: int) -> Section:
+    train: Section = {"epochs": steps, "max_steps": steps, "batch_size": BATCH}
+    return train | {"optimizer": "sgd", "learning_rate": 0.1, "precision": "fp32"}
+
+
+def table_job(link: str, folder: Path) -> Section:
+    """A small ensemble, on amounts with `link: log`, and else on classes."""
+    lines = ["size,age,town,y"]
+    for size, age, chance in np.random.default_rng(0).standard_normal((ROWS + VALIDATION_ROWS, 3)):
+        y = f"{np.exp(size):.3f}" if link == "log" else "abc"[int(size > 0) + int(age > 0)]
+        lines.append(f"{size:.3f},{age:.3f},{'ash' if chance > 0 else 'elm'},{y}")
+    (folder / "table.csv").write_text("\n".join(lines) + "\n")
     return {
-        "data": data,
-        "model": {"layers": model.layers},
-        "train": {
-            "epochs": model.steps,
-            "max_steps": model.steps,
-            "batch_size": BATCH,
-            "optimizer": "sgd",
-            "learning_rate": 0.1,
-            "precision": "fp32",
-        },
+        "data": {"train": "table.csv", "target": "y", "validation": 0.25},
+        "model": {"layers": [{"ensemble": {"layers": 2, "units": 16, "link": link}}]},
+        "train": plain_sgd(20),
     }

@@ -1,6 +1,7 @@
 """Reads trained weights with NumPy alone, and says when two trainings count as the same."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ LEAST_MOVEMENT = 1e-2
 IN_BF16 = 5e-3
 # TF32 has three bits more, but tensor cores may cut a factor short where bfloat16 is rounded.
 IN_TF32 = 2e-3
+STATISTICS = re.compile(r"\.running_|\.knots$")
 
 
 def read_weights(path: Path) -> Weights:
@@ -38,8 +40,11 @@ def read_weights(path: Path) -> Weights:
 
 
 def distance(weights: Weights, reference: Weights, *, running: bool = False) -> float:
-    """The relative L2 distance over all trained weights, or over batch norm's running ones."""
-    names = [name for name in reference if (".running_" in name) == running]
+    """The relative L2 distance over all trained weights, or over the statistics of the data.
+
+    Those are batch norm's running ones, and the knots of bins, whose size would hide all else.
+    """
+    names = [name for name in reference if bool(STATISTICS.search(name)) == running]
     if not names:
         return 0.0
     a, b = (np.concatenate([w[name].ravel() for name in names]) for w in (weights, reference))

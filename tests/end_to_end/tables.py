@@ -16,12 +16,18 @@ def write(gpurun, name, header, rows, delimiter=",", encoding="utf-8"):
     return name
 
 
+def long_enough(rows):
+    """About 600 steps. On a table without noise, validation would go on improving for thousands."""
+    return {"epochs": max(10, 600 // (1 + rows // 128))}
+
+
 def learn(gpurun, header, rows, train=None, expect=0, **data):
     """Trains on the rows, whose target is `y`."""
+    rows = list(rows)
     delimiter = ";" if ";" in header else ","
     data = {"train": write(gpurun, "t.csv", header, rows, delimiter), "target": "y"} | data
     job = {"data": data, "resources": {"device": "cpu", "threads": 1}}
-    return gpurun.train(job | ({"train": train} if train else {}), expect=expect)
+    return gpurun.train(job | {"train": train or long_enough(len(rows))}, expect=expect)
 
 
 def refusal(gpurun, header, rows, **data):

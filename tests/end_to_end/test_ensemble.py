@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from agreement import assert_agree, assert_moved
+from agreement import assert_agree, assert_moved, train_reference
 from predictions import column, predict
 from resumable import assert_identical, cut_at, run_in
 from samples import array_job, write_table
@@ -61,7 +61,9 @@ def test_it_trains_as_its_twin_in_pytorch(gpurun, task):
     loss_of = {
         "classes": functional.cross_entropy,
         "numbers": lambda z, t: functional.mse_loss(z[:, 0], (t - y.mean()) / y.std()),
-        "amounts": lambda z, t: 2 * ((z / 2).exp() + (t / y.mean())[:, None] / (z / 2).exp()).mean(),
+        "amounts": lambda z, t: (
+            2 * ((z / 2).exp() + (t / y.mean())[:, None] / (z / 2).exp()).mean()
+        ),
     }[task]
     for step in range(20):
         rows = slice(step % 4 * 16, step % 4 * 16 + 16)
@@ -74,28 +76,22 @@ def test_it_trains_as_its_twin_in_pytorch(gpurun, task):
                 weight -= 0.1 * (6 if name.endswith("gates") else 1) * weight.grad
                 weight.grad = None
                 weights[f"{name}_average"].lerp_(weight, 6 / (step + 6))
-    # The knots do not change, and their size would hide the others' errors.
-    theirs = {n: w.detach().numpy() for n, w in weights.items() if not n.endswith("knots")}
-    assert_moved(theirs, {name: start.weights[name] for name in theirs})
-    assert_agree({name: ours[name] for name in theirs}, theirs)
+    theirs = {name: w.detach().numpy() for name, w in weights.items()}
+    assert_moved(theirs, start.weights)
+    assert_agree(ours, theirs)
 
 
 @pytest.mark.parametrize(("target", "link"), [("kind", "none"), ("price", "log")])
 def test_workers_shards_and_gpus_do_not_change_it(gpurun, target, link):
     job = homes_job(gpurun, target, link=link)
-
-    def learnt(run):
-        return {name: w for name, w in run.weights.items() if not name.endswith("knots")}
-
-    reference = learnt(gpurun.train(job, {"resources.workers": 1}))
-    assert_moved(reference, learnt(gpurun.train(job, {"train.max_steps": 1})))
+    reference = train_reference(gpurun, job).weights
     split = {"resources.workers": 3, "resources.shard": "gradients", "train.micro_batch": 5}
-    assert_agree(learnt(gpurun.train(job, split | {"resources.recompute": True})), reference)
+    assert_agree(gpurun.train(job, split | {"resources.recompute": True}).weights, reference)
     gpurun.simulate("h100,h100")
-    assert_agree(learnt(gpurun.train(job, {"resources.device": "gpu"})), reference)
+    assert_agree(gpurun.train(job, {"resources.device": "gpu"}).weights, reference)
     in_bf16 = gpurun.train(job, {"resources.device": "gpu", "train.precision": "bf16"})
     assert in_bf16.summary["precision"] == "bf16"
-    assert_agree(learnt(in_bf16), reference, tolerance=5e-3)
+    assert_agree(in_bf16.weights, reference, tolerance=5e-3)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(gpurun):

@@ -17,6 +17,7 @@ constexpr std::int64_t kPatienceSteps = 600;
 constexpr std::int64_t kLeastPatience = 5;
 constexpr std::int64_t kMostSteps = 10'000;
 constexpr std::int64_t kLeastEpochs = 10;
+constexpr std::int64_t kMostEpochs = 500;
 /// About 40 seconds on two cores. A length that followed the clock would depend on the hardware.
 constexpr double kMostFlops = 2e12;
 
@@ -83,8 +84,9 @@ void choose_ensemble_defaults(TrainingSetup& setup) {
 
 std::int64_t ensemble_epochs(const TrainingSetup& setup, std::int64_t steps_per_epoch) {
   const double each = flops_per_row(setup) * static_cast<double>(setup.dataset.train.rows);
-  return std::max(kLeastEpochs, std::min(divide_up(kMostSteps, steps_per_epoch),
-                                         static_cast<std::int64_t>(kMostFlops / each)));
+  const std::int64_t affordable = std::min(divide_up(kMostSteps, steps_per_epoch),
+                                           static_cast<std::int64_t>(kMostFlops / each));
+  return std::clamp(affordable, kLeastEpochs, kMostEpochs);
 }
 
 }  // namespace gpurun
