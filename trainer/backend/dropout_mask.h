@@ -5,12 +5,17 @@
 
 namespace gpurun {
 
+GPURUN_HOST_DEVICE PhiloxWords dropout_counter(const StepParams& params, unsigned layer,
+                                               unsigned row, unsigned group) {
+  // The last word starts with Purpose::dropout, which keeps these apart from the host's streams.
+  return {group, params.first_position + row, params.step, 4U | (layer << 8U)};
+}
+
 /// The random bits for elements `4 * group` to `4 * group + 3` of one row, in x, y, z, w. They
 /// depend on the row's position in the global batch, and not on the worker that holds it.
 GPURUN_HOST_DEVICE PhiloxWords dropout_bits(const StepParams& params, unsigned layer, unsigned row,
                                             unsigned group) {
-  // The last word starts with Purpose::dropout, which keeps these apart from the host's streams.
-  return philox(params.seed, {group, params.first_position + row, params.step, 4U | (layer << 8U)});
+  return philox(params.seed, dropout_counter(params, layer, row, group));
 }
 
 /// The group that packed token `place` of a row starts with, where each has `width` elements.

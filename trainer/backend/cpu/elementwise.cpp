@@ -1,6 +1,7 @@
 #include <array>
 
 #include "trainer/backend/arithmetic/activations.h"
+#include "trainer/backend/cpu/dropout_bits.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
 #include "trainer/backend/dropout_mask.h"
@@ -17,21 +18,14 @@ void with_activation(Activation activation, const Body& body) {
 
 void drop_row(const op::Dropout& o, const StepParams& params, unsigned row, unsigned place,
               const float* x, float* y) {
-  constexpr int kGroups = 16;
   const float gain = 1.0F / (1.0F - o.rate);
-  std::array<unsigned, std::size_t{4} * kGroups> bits;
+  std::array<unsigned, std::size_t{8} * kDropoutBlock> bits;
   for (Index start = 0; start < o.width; start += std::ssize(bits)) {
     const unsigned first_group =
         first_group_of(place, static_cast<unsigned>(o.width)) + static_cast<unsigned>(start / 4);
-    for (unsigned group = 0; group < kGroups; ++group) {
-      const PhiloxWords words = dropout_bits(params, o.layer, row, first_group + group);
-      unsigned* four = &bits[std::size_t{4} * group];
-      four[0] = words.x;
-      four[1] = words.y;
-      four[2] = words.z;
-      four[3] = words.w;
-    }
     const Index count = std::min<Index>(std::ssize(bits), o.width - start);
+    draw_dropout_bits(params, o.layer, row, first_group,
+                      std::span(bits).first(round_up(count, kDropoutBlock)));
 #pragma omp simd
     for (Index i = 0; i < count; ++i) {
       const float kept = x[start + i] * gain;
