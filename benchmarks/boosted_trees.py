@@ -14,9 +14,9 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import lightgbm
-import pandas as pd
-from sklearn.metrics import log_loss, root_mean_squared_error
-from sklearn.model_selection import train_test_split
+import pandas as pd  # type: ignore[import-untyped]
+from sklearn.metrics import log_loss, root_mean_squared_error  # type: ignore[import-untyped]
+from sklearn.model_selection import train_test_split  # type: ignore[import-untyped]
 
 from benchmarks.real_tables import TABLES, TUNED, UNSEEN, Table
 from scripts.commands import GPURUN

@@ -109,7 +109,11 @@ template <typename Member>
 Type<TrainSpec> unless_open(const char* key, Member TrainSpec::*field, const Type<Member>& type) {
   Type<TrainSpec> whole = member(field, type);
   whole.write = [key, write = whole.write](const TrainSpec& train) {
-    return train.open_keys.contains(key) ? Node{} : write(train);
+    Node node = train.open_keys.contains(key) ? Node{} : write(train);
+    std::erase_if(node.items, [&](const Node& option) {
+      return train.open_keys.contains(key + ("." + option.key));
+    });
+    return node;
   };
   return whole;
 }
@@ -123,12 +127,19 @@ void leave_defaults_open(Experiment& experiment, Reader& reader) {
        {"batch_size", "optimizer", "learning_rate", "schedule", "clip_norm", "early_stopping"}) {
     if (!reader.given("train." + key)) experiment.train.open_keys.insert(key);
   }
-  if (experiment.model.pretrained.empty()) return;
   // To set one of their options does not choose another optimiser or schedule.
   const auto has_no_name = [&](const std::string& key) {
     return reader.given(key) && !reader.given(key + ".name");
   };
   TrainSpec& train = experiment.train;
+  if (experiment.model.pretrained.empty()) {
+    // Only the data will tell whether the model is an ensemble.
+    for (const std::string key : {"optimizer.name", "optimizer.weight_decay", "optimizer.betas"}) {
+      if (has_no_name("train.optimizer") && !reader.given("train." + key))
+        train.open_keys.insert(key);
+    }
+    return;
+  }
   if (has_no_name("train.schedule")) train.schedule.kind = ScheduleSpec::Kind::linear;
   if (has_no_name("train.optimizer")) {
     train.optimizer.kind = OptimizerKind::adamw;
@@ -147,7 +158,7 @@ Type<TrainSpec> train_section() {
                                 [](double share) { return share == 0; });
   return Section<T>()
       .key("epochs", &T::epochs, word_or("auto", whole(1, kMostEpochs)),
-           "Passes over the data. `auto` is 10, or as many as 1,000 steps take if that is more.")
+           "Passes over the data. For your own `layers`, `auto` is 10, or what 1,000 steps take.")
       .key("max_steps", &T::max_steps, word_or("none", whole(1, kMostSteps)),
            "Stop after this many updates, even within an epoch.")
       .key("batch_size", unless_open("batch_size", &T::batch_size, whole(1, kMostRows)),

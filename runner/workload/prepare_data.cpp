@@ -29,27 +29,46 @@ TrainingSetup prepare_training_setup(const Job& job, Console& console, bool quie
   return make_training_setup(job.experiment, context, rules, job.env);
 }
 
-bool pin_as_in(const std::filesystem::path& run, Job& job) {
-  ModelSpec& model = job.experiment.model;
-  if (model.layers || !model.weights.empty()) return false;
-  const ModelSpec earlier = try_read_record(run).value_or(RunRecord{}).experiment.model;
-  if (std::string& source = model.pretrained; !source.empty()) {
-    if (!earlier.pretrained.starts_with(source + '@') || source.starts_with('/')) return false;
-    source = earlier.pretrained;
-    return true;
-  }
-  const std::vector<LayerSpec> dense = default_layers({}, job.experiment.places.of("model"));
-  const bool of_table = !job.experiment.data.target.empty();
-  if (!of_table || !earlier.layers || write_layers(*earlier.layers) != write_layers(dense))
-    return false;
-  model.layers = dense;
+namespace {
+
+bool pin_commit(const ModelSpec& earlier, std::string& source) {
+  if (!earlier.pretrained.starts_with(source + '@') || source.starts_with('/')) return false;
+  source = earlier.pretrained;
   return true;
+}
+
+bool pin_dense_layers(const std::vector<LayerSpec>& earlier, Experiment& now) {
+  if (now.model.layers || !now.model.weights.empty() || now.data.target.empty()) return false;
+  const std::vector<LayerSpec> dense = default_layers({}, now.places.of("model"));
+  if (write_layers(earlier) != write_layers(dense)) return false;
+  now.model.layers = dense;
+  return true;
+}
+
+bool pin_early_stopping(const TrainSpec& earlier, TrainSpec& now) {
+  if (!earlier.early_stopping || !now.epochs || now.open_keys.erase("early_stopping") == 0)
+    return false;
+  now.early_stopping = earlier.early_stopping;
+  return true;
+}
+
+}  // namespace
+
+bool pin_as_in(const std::filesystem::path& run, Job& job) {
+  Experiment& now = job.experiment;
+  const Experiment earlier = try_read_record(run).value_or(RunRecord{}).experiment;
+  if (!now.model.pretrained.empty()) return pin_commit(earlier.model, now.model.pretrained);
+  const std::vector<LayerSpec> layers = earlier.model.layers.value_or(std::vector<LayerSpec>{});
+  const bool was_ensemble = !layers.empty() && layers.front().members > 0;
+  return was_ensemble ? pin_early_stopping(earlier.train, now.train)
+                      : pin_dense_layers(layers, now);
 }
 
 void say_that_the_model_stays(const Job& job, Console& console) {
   console.print(
       job.experiment.model.pretrained.empty()
-          ? "The model keeps the layers that it was begun with; --fresh takes today's default.\n"
+          ? "The run keeps the layers and the early stopping that it was begun with; --fresh "
+            "starts anew.\n"
           : "The pretrained model stays at the commit that was begun with; --fresh takes the "
             "newest.\n");
 }

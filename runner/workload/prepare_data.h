@@ -15,9 +15,9 @@ namespace gpurun {
     const Job& job, Console& console, bool quiet = false,
     PreprocessingRules rules = PreprocessingRules::current);
 
-/// Gives the job the run's model, where the job leaves that open and would get another today: the
-/// commit of a branch on the hub, which may have moved, or the dense layers that were once a
-/// table's default. The run must still be able to go on.
+/// Gives the job what the run had, where the job leaves that open and would now get something else,
+/// since the run must be able to go on: the commit of a branch on the hub, the dense layers that
+/// were once a table's default, or the early stopping that an ensemble had under `epochs: auto`.
 bool pin_as_in(const std::filesystem::path& run, Job& job);
 void say_that_the_model_stays(const Job& job, Console& console);
 

@@ -36,7 +36,8 @@ def compare_predictions(host: Host, shell: Shell) -> str:
 
 def compare_averages(host: Host, shell: Shell) -> str:
     """The average of folds has a back end for each in one process."""
-    job = table_job("none", shell.folder) | {"resources": {"device": "cpu"}}
+    job = table_job("none", shell.folder)
+    job["resources"] = {"device": "cpu"}
     job["data"]["validation"] = {"folds": 3}
     (shell.folder / "job.yaml").write_text(json.dumps(job))
     shell.run([host.programs.gpurun, "job.yaml", "--output", "run"]).require_success("gpurun")

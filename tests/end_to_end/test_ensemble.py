@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 
 from agreement import assert_agree, assert_moved, train_reference
+from harness import RunFolder
 from predictions import column, predict
 from resumable import assert_identical, cut_at, run_in
 from samples import array_job, write_table
@@ -152,6 +153,29 @@ def test_what_a_job_states_is_taken_as_stated(gpurun):
     assert resolved["model"]["layers"][0]["ensemble"]["link"] == "none"
 
 
+def test_an_option_of_the_optimiser_leaves_the_others_as_they_are(gpurun):
+    job = two_line_job(gpurun, x=np.arange(50) / 7, y=np.arange(50) / 3)
+    job |= {"train": {"max_steps": 1}, "sweep": {"train.optimizer.weight_decay": [0.1, 0.2]}}
+    trial = RunFolder(gpurun.train(job).folder / "trial-001")
+    expected = {"name": "adamw", "weight_decay": 0.1, "betas": [0.9, 0.99]}
+    assert trial.resolved_job["train"]["optimizer"].items() >= expected.items()
+
+
+@pytest.mark.parametrize("offset", [37, 1000])
+def test_a_skewed_target_far_from_zero_is_learnt_as_it_is(gpurun, offset):
+    x = np.random.default_rng(0).standard_normal(1000)
+    run = gpurun.train(two_line_job(gpurun, x=x, y=offset + np.exp(0.6 * x)), {"train.epochs": 25})
+    assert run.summary["validation"]["r2"] > 0.95
+
+
+def test_more_epochs_lengthen_a_default_run(gpurun):
+    job = two_line_job(gpurun, x=np.arange(50) / 7, y=np.arange(50) / 3)
+    run = gpurun.train(job, {"train.max_steps": 5})
+    gpurun.run(gpurun.write_job(job), "--output", run.folder, "--set", "train.epochs=9")
+    assert run.summary["steps"] == 9
+    assert (run.folder / "model-step-5.safetensors").exists()
+
+
 def test_a_run_that_began_with_dense_layers_goes_on_with_them(gpurun):
     job = homes_job(gpurun, "kind") | {"checkpoint": {"every": "5 steps", "keep": 10}}
     dense = [{"dense": {"units": units, "activation": "relu"}} for units in (256, 128)]
@@ -160,7 +184,7 @@ def test_a_run_that_began_with_dense_layers_goes_on_with_them(gpurun):
     folder = cut_at(unbroken, 10)
     del job["model"]
     resumed = gpurun.run(gpurun.write_job(job), "--output", folder)
-    assert "keeps the layers that it was begun with" in resumed.stderr
+    assert "keeps the layers" in resumed.stderr
     assert (folder / "model.safetensors").read_bytes() == unbroken.weights_file.read_bytes()
 
 

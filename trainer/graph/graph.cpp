@@ -28,14 +28,16 @@ ParameterRef Graph::declare(Parameter parameter) {
 }
 
 void Graph::average_weights() {
-  for (std::size_t i = 0, count = parameters_.size(); i < count; ++i) {
-    if (!parameters_[i].trained()) continue;
-    const ParameterRef average = declare({.name = parameters_[i].name + "_average",
-                                          .shape = parameters_[i].shape,
-                                          .role = Parameter::Role::state,
-                                          .channels_last = parameters_[i].channels_last});
-    parameters_[i].average = average.index;
+  std::vector<Parameter> averages;
+  for (Parameter& parameter : parameters_) {
+    if (!parameter.trained()) continue;
+    parameter.average = static_cast<int>(parameters_.size() + averages.size());
+    averages.push_back({.name = parameter.name + "_average",
+                        .shape = parameter.shape,
+                        .role = Parameter::Role::state,
+                        .channels_last = parameter.channels_last});
   }
+  for (Parameter& average : averages) declare(std::move(average));
 }
 
 std::string dump(const Graph& graph) {

@@ -12,6 +12,8 @@ namespace {
 /// Standardised as floats, a zero may come out a little below itself.
 constexpr double kRoundedZero = -1e-6;
 constexpr double kLeastSkewness = 1;
+/// In deviations. Further from zero, as temperatures are, the logarithms would hardly differ.
+constexpr double kMostMean = 3;
 
 constexpr std::int64_t kPatienceSteps = 600;
 constexpr std::int64_t kLeastPatience = 5;
@@ -49,7 +51,7 @@ void check_link(const TrainingSetup& setup) {
   if (!minimises_squared_error(setup.experiment.train)) {
     refuse_key(setup.experiment.places.of("train.loss"),
                "a model with `link: log` learns by a loss of its own",
-               "remove train.loss, or set `link: none`");
+               "remove train.loss, or train a new model with `link: none`");
   }
 }
 
@@ -62,6 +64,7 @@ bool is_plain_table(const Dataset& dataset) {
 LayerSpec default_ensemble(const Experiment& experiment, const Dataset& dataset) {
   LayerSpec layer = kUsualEnsemble;
   layer.log_link = minimises_squared_error(experiment.train) && has_amounts(dataset) &&
+                   dataset.target.mean[0] < kMostMean * dataset.target.scale[0] &&
                    skewness_of(dataset.train.numbers()) > kLeastSkewness;
   layer.where = experiment.places.of("model");
   return layer;
@@ -73,8 +76,10 @@ void choose_ensemble_defaults(TrainingSetup& setup) {
   const auto is_open = [&](const char* key) { return train.open_keys.contains(key); };
   const std::int64_t rows = setup.dataset.train.rows;
   if (is_open("batch_size")) train.batch_size = rows > 200'000 ? 1024 : (rows > 20'000 ? 256 : 128);
-  if (is_open("optimizer"))
-    train.optimizer = {.kind = OptimizerKind::adamw, .weight_decay = 0.03, .beta2 = 0.99};
+  const bool all = is_open("optimizer");
+  if (all || is_open("optimizer.name")) train.optimizer.kind = OptimizerKind::adamw;
+  if (all || is_open("optimizer.weight_decay")) train.optimizer.weight_decay = 0.03;
+  if (all || is_open("optimizer.betas")) train.optimizer.beta2 = 0.99;
   if (is_open("learning_rate")) train.learning_rate = 3e-3;
   if (is_open("early_stopping") && !train.epochs && setup.dataset.validation.rows > 0) {
     train.early_stopping =

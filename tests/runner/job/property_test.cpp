@@ -137,6 +137,14 @@ class Generator {
     if (kind == "embedding") return {.kind = kind, .width = count()};
     if (kind == "transformer")
       return {.kind = kind, .width = count(), .blocks = 1 + below(256), .heads = 2};
+    if (kind == "ensemble") {
+      return {.kind = kind,
+              .width = count(),
+              .rate = share(),
+              .blocks = 1 + below(16),
+              .members = 1 + below(64),
+              .log_link = flip()};
+    }
     if (kind != "residual") return {.kind = kind, .activation = type.initial.activation};
     if (depth == 0) return {.kind = "flatten"};
     return {.kind = kind, .activation = after, .layers = layers(1 + below(3), depth - 1)};
@@ -154,7 +162,7 @@ class Generator {
 bool same_layer(const LayerSpec& a, const LayerSpec& b) {
   const auto fields = [](const LayerSpec& l) {
     return std::tie(l.kind, l.width, l.window, l.stride, l.padding, l.activation, l.softmax, l.bias,
-                    l.sync, l.rate, l.blocks, l.heads);
+                    l.sync, l.rate, l.blocks, l.heads, l.members, l.log_link);
   };
   return fields(a) == fields(b) && std::ranges::equal(a.layers, b.layers, same_layer);
 }
