@@ -74,7 +74,7 @@ graph::Average average_for(const Layer& layer, const OutputSpec& outputs) {
   }
   if (outputs.task != Task::regression || outputs.count != 1 || !(outputs.mean > 0)) {
     layer.refuse("`link: log` is for one target of amounts that are never negative",
-                 "set `link: none`");
+                 "train a new model with `link: none`");
   }
   return {.kind = Averaging::logarithms, .mean = static_cast<float>(outputs.mean)};
 }
