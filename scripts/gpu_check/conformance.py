@@ -92,7 +92,7 @@ def run_sanitized(tool: str, left_out: list[str], host: Host, shell: Shell) -> s
 
 # The eager instance launches the same kernels as cuda_kernels.
 in_portable_ptx = partial(run_plainly, ["*/cuda_kernels", *LIBRARIES], PORTABLE_PTX)
-PLAIN = [Check("every operation", 58, partial(run_plainly, [], {}), each_kind=True)]
+PLAIN = [Check("every operation", 52, partial(run_plainly, [], {}), each_kind=True)]
 PTX = [Check("every kernel", 15, in_portable_ptx, most=120, each_kind=True)]
 # Races are looked for only in the project's own kernels, and first, since nothing else tests their
 # barriers on hardware. The sanitizer's time is the least certain, so it has what is left.
