@@ -234,7 +234,10 @@ class Machine:
         if self is not self._bed.hub:
             self.reconnect()
         for name in self.shared_memory():
-            Path(f"/proc/{self.pid}/root/dev/shm/{name}").unlink(missing_ok=True)
+            # With all its processes killed at once, nobody has removed an agent's folder.
+            left = Path(f"/proc/{self.pid}/root/dev/shm/{name}")
+            shutil.rmtree(left, ignore_errors=True)
+            left.unlink(missing_ok=True)
         shutil.rmtree(self.outside(HOME / ".cache"), ignore_errors=True)
         self._environment = {}
         self.set_environment(
