@@ -5,6 +5,7 @@
 #include "trainer/backend/arithmetic/ensembles.h"
 #include "trainer/graph/lowering.h"
 #include "trainer/graph/onnx_lowering.h"
+#include "trainer/graph/ops/concatenate.h"
 
 namespace gpurun::graph {
 
@@ -19,16 +20,10 @@ struct Average {
   [[nodiscard]] Shape shape() const { return members.at(0).shape; }
 
   TensorId forward(Lowering& to) const {
-    const std::int64_t rows = to.options().rows;
-    const std::int64_t outputs = shape().channels;
-    const std::int64_t all = std::ssize(members) * outputs;
-    op::Rows place{to.tensor(Tensor{.count = rows * all}), 0, all};
-    for (const Value& member : members) {
-      to.emit(op::CopyRows{rows, outputs, {to[member], 0, outputs}, place});
-      place.first += outputs;
-    }
+    const TensorId all = Concatenate{members}.forward(to);
     const TensorId y = to.tensor(shape());
-    to.emit(op::Average{kind, rows, std::ssize(members), outputs, mean, place.tensor, y});
+    to.emit(
+        op::Average{kind, to.options().rows, std::ssize(members), shape().channels, mean, all, y});
     return y;
   }
 
