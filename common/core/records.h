@@ -27,7 +27,24 @@ inline constexpr std::int32_t kMarked = 1 << 30;
   return encoding == Encoding::tokens16 ? 2 : 4;
 }
 
-/// One row of a prepared store: `values` values, then, for `floats` only, `slots` int32s.
+/// The fields that follow the first in a record of mixed inputs. Each starts at a multiple of four.
+struct FurtherFields {
+  /// A table's numbers and categories beside tokens or pixels, laid out as `floats` are.
+  std::int64_t values = 0;
+  std::int64_t slots = 0;
+  std::int64_t width = 0;
+  /// The bags of a table's texts: so many float32 weights, and then as many uint16 ids.
+  std::int64_t terms = 0;
+  std::int64_t vocabulary = 0;
+
+  [[nodiscard]] constexpr std::int64_t bytes() const {
+    return 4 * (values + slots + terms + (terms + 1) / 2);
+  }
+  bool operator==(const FurtherFields&) const = default;
+};
+
+/// One row of a prepared store: `values` values, then, for `floats` only, `slots` int32s; and then
+/// any `further` fields.
 ///
 /// In a batch the row is `width` numbers: the values, then zeros, with a 1 at the index that each
 /// slot holds (`values <= index < width`; a slot of -1 sets nothing). That is how categories
@@ -39,9 +56,23 @@ struct RecordFormat {
   std::int64_t width = 0;
   /// Four-byte target values per row: one int32 class, or a float32 per regression target.
   std::int64_t targets = 1;
+  FurtherFields further;
 
+  [[nodiscard]] constexpr RecordFormat first_field() const {
+    return {encoding, values, slots, width, targets};
+  }
   [[nodiscard]] constexpr std::int64_t input_bytes() const {
-    return values * value_bytes(encoding) + slots * 4;
+    const std::int64_t first = values * value_bytes(encoding) + slots * 4;
+    return further.bytes() == 0 ? first : (first + 3) / 4 * 4 + further.bytes();
+  }
+  /// The field of a table's numbers and categories, if the record has one.
+  [[nodiscard]] constexpr RecordFormat columns() const {
+    if (encoding == Encoding::floats) return first_field();
+    return {Encoding::floats, further.values, further.slots, further.width, targets};
+  }
+  /// Where that starts, in bytes.
+  [[nodiscard]] constexpr std::int64_t columns_offset() const {
+    return encoding == Encoding::floats ? 0 : input_bytes() - further.bytes();
   }
   [[nodiscard]] constexpr std::int64_t target_bytes() const { return targets * 4; }
   bool operator==(const RecordFormat&) const = default;

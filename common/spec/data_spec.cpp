@@ -299,7 +299,9 @@ Type<DataSpec> data_section() {
   const auto absent = [](const SourceSpec& value) { return !value.given(); };
   const auto types = choice<ColumnType>({{"number", ColumnType::number},
                                          {"category", ColumnType::category},
-                                         {"date", ColumnType::date}});
+                                         {"date", ColumnType::date},
+                                         {"text", ColumnType::text},
+                                         {"image", ColumnType::image}});
   return Section<D>()
       .key("train", &D::train, source(), "The files, folders or globs to learn from.")
       .required()
@@ -326,7 +328,8 @@ Type<DataSpec> data_section() {
       .by_default("all")
       .key("ignore", &D::ignore, columns, "Columns to leave out; `*` matches any text.")
       .by_default("none")
-      .key("types", &D::types, map_of(types, "a map from column to `number`, `category` or `date`"),
+      .key("types", &D::types,
+           map_of(types, "a map from column to `number`, `category`, `date`, `text` or `image`"),
            "Corrects the type that was detected.")
       .by_default("none")
       .key("missing", missing(),

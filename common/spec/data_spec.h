@@ -63,7 +63,7 @@ struct AugmentSpec {
 };
 
 enum class Task { classification, regression, language_model, multilabel };
-enum class ColumnType { number, category, date };
+enum class ColumnType { number, category, date, text, image };
 enum class DateOrder { year_month_day, day_month_year, month_day_year };
 
 /// The `data` section. An empty optional is `auto`.

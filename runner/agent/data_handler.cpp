@@ -69,8 +69,7 @@ DataHandler::Finding find_data(const ProvideData& request, const fs::path& weigh
     Experiment experiment = read_experiment(request.experiment, "the job");
     experiment.model.weights = weights;
     experiment.model.description = request.description;
-    const PreprocessingRules rules =
-        request.first_rules ? PreprocessingRules::first : PreprocessingRules::current;
+    const auto rules = static_cast<PreprocessingRules>(request.rules);
     finding.dataset =
         make_training_setup(std::move(experiment), {.threads = usable_threads()}, rules).dataset;
   } catch (const Error& error) {

@@ -16,7 +16,7 @@ struct ProvideData {
   static constexpr std::string_view kKind = "supply";
   std::string experiment;       ///< `write_experiment` of the job as the user wrote it.
   std::string fingerprint;      ///< What its data must come to.
-  bool first_rules = false;     ///< Whether by `PreprocessingRules::first`.
+  std::int64_t rules = 0;       ///< The `PreprocessingRules` for that.
   std::filesystem::path store;  ///< Where the host may have that already.
   std::string weights;          ///< The content of `model.weights`, if the job has any.
   std::string description;  ///< `ModelSpec::description`. The weights come as rank 0 asks for them.
@@ -45,7 +45,7 @@ struct DataReady {
 inline void describe(Fields fields, ProvideData& request) {
   fields("experiment", request.experiment);
   fields("fingerprint", request.fingerprint);
-  fields("first_rules", request.first_rules);
+  fields("rules", request.rules);
   fields("store", request.store);
   fields("description", request.description);
   fields.payload(request.weights);

@@ -87,6 +87,12 @@ void export_folder(const fs::path& weights, fs::path folder, bool adapters) {
                "this model has layers of its own, which transformers has no class for",
                "export it to ONNX, or load model.safetensors with PyTorch, whose layouts it has");
   }
+  if (model.format().further.bytes() > 0) {
+    refuse_key(
+        weights.string(),
+        "this model also takes other columns of its table, which transformers has no class for",
+        "export it to ONNX, or train it with only its texts or images in `data.features`");
+  }
   if (adapters && model.description()->base.empty()) {
     refuse_key(weights.string(), "this model was not trained as adapters on a pretrained one",
                "use --format huggingface");

@@ -43,8 +43,13 @@ std::string records_for(const StoredModel& model, const Records& records, std::i
   ensure(stored == taken || (stored < taken && records.format.encoding == Encoding::packed),
          "a fold's model takes its own records");
   std::string inputs(rows * taken, '\0');
-  for (std::int64_t row = 0; row < rows; ++row)
-    std::memcpy(&inputs[row * taken], &records.inputs[(first + row) * stored], stored);
+  const std::int64_t further = records.format.further.bytes();
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const std::byte* record = &records.inputs[(first + row) * stored];
+    char* const end = inputs.data() + (row + 1) * taken;
+    std::memcpy(end - taken, record, stored - further);
+    std::memcpy(end - further, record + stored - further, further);
+  }
   return inputs;
 }
 

@@ -78,8 +78,11 @@ auto prepare_by_stored_rules(const std::filesystem::path& output,
                              const std::vector<std::filesystem::path>& earlier,
                              const Prepare& prepare, const TakesUp& resumes_it) {
   if (!output.empty()) return prepare(stored_rules(output).value_or(PreprocessingRules::current));
-  if (std::ranges::count(earlier, PreprocessingRules::first, stored_rules) == 0)
-    return prepare(PreprocessingRules::current);
+  const auto is_older = [](const std::filesystem::path& folder) {
+    return stored_rules(folder).value_or(PreprocessingRules::current) !=
+           PreprocessingRules::current;
+  };
+  if (std::ranges::none_of(earlier, is_older)) return prepare(PreprocessingRules::current);
   std::map<PreprocessingRules, std::optional<decltype(prepare(PreprocessingRules::current))>> tried;
   for (const std::filesystem::path& folder : earlier) {
     const std::optional<PreprocessingRules> rules = stored_rules(folder);

@@ -19,8 +19,8 @@ namespace gpurun {
 namespace {
 
 constexpr int kRunRecordFormat = 1;
-constexpr int kFirstRules = 1;
-constexpr int kCurrentRules = 2;
+/// A record counts `PreprocessingRules` from 1.
+constexpr int number_of(PreprocessingRules rules) { return static_cast<int>(rules) + 1; }
 constexpr const char* kOtherRecords =
     "its data differs from what an earlier release read (to go on with it, put back the files and "
     "the `data` section that it had, or finish it with that release)";
@@ -43,13 +43,13 @@ std::string layers_of(const RunRecord& record) {
 
 /// Those of the first release are not noted.
 PreprocessingRules rules_in(const Json& json, const std::filesystem::path& path) {
-  const int number = json.value("rules", kFirstRules);
-  if (number != kFirstRules && number != kCurrentRules) {
+  const int number = json.value("rules", 1);
+  if (number < 1 || number > number_of(PreprocessingRules::current)) {
     refuse_key(
         path.string(), "its data was prepared by rules that this gpurun does not know",
         "use the newer gpurun that wrote it, or start a new run with --fresh, in a new folder");
   }
-  return number == kFirstRules ? PreprocessingRules::first : PreprocessingRules::current;
+  return static_cast<PreprocessingRules>(number - 1);
 }
 
 void write_program(const std::filesystem::path& path, const CommandRecord& record) {
@@ -75,7 +75,7 @@ RunRecord record_of(const TrainingSetup& setup) {
 
 Json training_record_json(const RunRecord& record) {
   return {{"format", kRunRecordFormat},
-          {"rules", record.rules == PreprocessingRules::first ? kFirstRules : kCurrentRules},
+          {"rules", number_of(record.rules)},
           {"data", record.data},
           {"weights", record.weights},
           {"total_steps", record.total_steps},

@@ -229,7 +229,7 @@ void Cluster::send_data(const TrainingSetup& setup) {
   const Dataset& dataset = setup.dataset;
   ProvideData request{.experiment = write_experiment(job_.experiment),
                       .fingerprint = dataset.fingerprint,
-                      .first_rules = setup.rules == PreprocessingRules::first};
+                      .rules = static_cast<std::int64_t>(setup.rules)};
   if (const std::filesystem::path& weights = job_.experiment.model.weights; !weights.empty()) {
     request.weights = MappedFile(weights, Fault::invalid_data).text();
   }

@@ -59,7 +59,7 @@ class TrialMatcher {
              read_record(first_run_of(files.run))});
         last_number_ = std::max(last_number_, trial.number);
         const std::optional<RunRecord>& run = left_.back().run;
-        has_first_rules_ = has_first_rules_ || (run && run->rules == PreprocessingRules::first);
+        has_older_rules_ = has_older_rules_ || (run && run->rules != PreprocessingRules::current);
       }
     }
   }
@@ -121,7 +121,7 @@ class TrialMatcher {
       if (!same_text && stored->trial.values != trial.values) continue;
       const TrialMatch match = compare(stored->run, trial.experiment);
       if (match == TrialMatch::other || (match == TrialMatch::longer && !extends_)) continue;
-      related_ = related_ || (same_text && !has_first_rules_) || match != TrialMatch::no_run;
+      related_ = related_ || (same_text && !has_older_rules_) || match != TrialMatch::no_run;
       all_texts_agree_ = all_texts_agree_ && same_text;
       return take(stored, match);
     }
@@ -159,7 +159,7 @@ class TrialMatcher {
   std::list<StoredTrial> left_;
   int last_number_ = 0;
   /// Such a sweep passes its rules on to new trials, so only one that has run can tie a job to it.
-  bool has_first_rules_ = false;
+  bool has_older_rules_ = false;
   bool related_ = false;
   bool all_texts_agree_ = true;
 };

@@ -198,7 +198,7 @@ def test_a_run_keeps_its_rules_when_it_is_taken_up_twice(gpurun, stored):
 def test_a_run_that_only_follows_one_has_the_current_rules(gpurun, stored, state, change):
     folder = as_newest(stored, state, "table")
     gpurun.run("table.yaml", *change)
-    assert (rules_of(folder), rules_of(folder.with_name("002"))) == (1, 2)
+    assert (rules_of(folder), rules_of(folder.with_name("002"))) == (1, 3)
 
 
 @pytest.mark.parametrize("kind", ["table", "sweep"])
@@ -209,7 +209,7 @@ def test_other_data_does_not_go_on_with_a_stopped_run(gpurun, stored, kind):
     assert "put back the files" in gpurun.run(f"{kind}.yaml", "--output", folder, expect=2).stderr
     assert "put back the files" in gpurun.run(f"{kind}.yaml").stderr
     new = folder.with_name("002")
-    assert rules_of(new / "trial-003" if kind == "sweep" else new) == 2
+    assert rules_of(new / "trial-003" if kind == "sweep" else new) == 3
 
 
 def test_a_report_leaves_out_the_values_of_env_that_the_job_has(gpurun, stored):

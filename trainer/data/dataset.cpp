@@ -31,9 +31,16 @@ DataSpec resolve(DataSpec spec, const Dataset& dataset) {
     if (!spec.skip_rows) spec.skip_rows = detected.skip_rows;
   }
   if (detected.text) spec.text = detected.text;
-  if (spec.text && !spec.text->unit && !dataset.input.packed)
+  if (spec.text && !spec.text->unit && dataset.input.kind == ShapeKind::tokens &&
+      !dataset.input.packed)
     spec.text->unit = TextSpec::Unit::word;
   if (detected.image) spec.image = detected.image;
+  // Without a type, the column that these keys name would be the only input.
+  if (dataset.train.format.further.width > 0) {
+    if (detected.text) spec.types.emplace(detected.text->column, ColumnType::text);
+    if (detected.image && !has_type(spec, ColumnType::image))
+      spec.types.emplace(detected.image->column, ColumnType::image);
+  }
   return spec;
 }
 

@@ -23,6 +23,8 @@ enum class PreprocessingRules {
   /// Of preprocessing versions 1 and 2. Numbers are scaled by mean and deviation, time zones are
   /// ignored, few alphabets lose their case, and copies of a row may lie on both sides of a split.
   first,
+  /// A model takes a table's numbers and categories, or its text, or its images, but no mixture.
+  unmixed,
   current,
 };
 
@@ -134,6 +136,8 @@ struct DataRequest {
   KeyLocations places;
   std::uint64_t seed = 0;
   FirstLayer first_layer = FirstLayer::unknown;
+  /// The model is gpurun's choice, an ensemble or a pretrained one; see `mixes_inputs`.
+  bool takes_all_columns = false;
   /// An earlier `Dataset::preprocessing`, whose treatment of the inputs is used and not fitted
   /// anew; or empty. Classes and target scaling always come from the data at hand.
   std::string inherited_preprocessing;

@@ -29,10 +29,12 @@ std::string add_model(const StoredModel& model, const std::optional<Ints>& array
     inputs.resize(3);  // The types may be absent.
   } else if (preprocessing.text) {
     inputs = {preprocessing.text->export_to(graph)};
-  } else if (preprocessing.of_table()) {
-    inputs = {export_features(graph, preprocessing, output)};
-  } else {
+  } else if (!preprocessing.of_table() || preprocessing.encoding == Encoding::pixels) {
     inputs = {export_array(graph, preprocessing, array_axes)};
+  }
+  if (!preprocessing.features.empty()) {
+    const Names further = export_features(graph, preprocessing, output);
+    inputs.insert(inputs.end(), further.begin(), further.end());
   }
   const std::string x =
       gpurun::graph::to_onnx(*model.network().graph, model.weights(), inputs, graph);
@@ -54,8 +56,9 @@ void require_same_inputs(const Writer& graph, const Preprocessing& own,
 }
 
 void add_dates(const Writer& graph, const Preprocessing& preprocessing, Names& dates) {
-  for (std::size_t i = 0; i < preprocessing.features.size(); ++i) {
-    const std::string& name = graph.inputs_of_part()[i].name;
+  const auto ports = std::span(graph.inputs_of_part()).last(preprocessing.features.size());
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const std::string& name = ports[i].name;
     if (preprocessing.features[i].date() && std::ranges::count(dates, name) == 0)
       dates.push_back(name);
   }

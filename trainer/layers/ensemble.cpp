@@ -12,8 +12,10 @@
 #include "trainer/graph/ops/activation.h"
 #include "trainer/graph/ops/average.h"
 #include "trainer/graph/ops/bins.h"
+#include "trainer/graph/ops/concatenate.h"
 #include "trainer/graph/ops/dropout.h"
 #include "trainer/graph/ops/linear.h"
+#include "trainer/layers/columns.h"
 #include "trainer/layers/layer.h"
 
 namespace gpurun {
@@ -82,36 +84,45 @@ graph::Average average_for(const Layer& layer, const OutputSpec& outputs) {
 }  // namespace
 
 void add_ensemble(Network& network, graph::Graph& graph, const graph::Value& x,
-                  std::int64_t numbers, const OutputSpec& outputs) {
+                  const RecordFormat& format, const OutputSpec& outputs) {
   const LayerSpec& spec = network.hidden.front();
   const Layer layer{graph, network.rows, spec, "layers.0"};
   if (x.shape.kind != ShapeKind::vector)
     layer.refuse_input("the columns of a table", x, "use other layers, or `layers: auto`");
   graph::Average average = average_for(layer, outputs);
+  const std::optional<graph::Value> bags = add_bags(network, graph, format, outputs.count);
+  const std::int64_t in_bags = count_trained(graph.parameters());
+  // The output layer gets them too, since most of what words tell adds up.
+  const auto with_bags = [&](const graph::Value& own) {
+    return bags ? graph.add(graph::Concatenate{{own, *bags}}) : own;
+  };
   std::int64_t in_outputs = 0;
   for (std::int64_t i = 0; i < spec.members; ++i) {
     const Layer member = layer.inner(spec, fmt::format("members.{}", i));
     const MemberKind& kind = kMemberKinds.at(i % kMemberKinds.size());
-    const graph::Value y = add_hidden_layers(member, add_bins(member, kind, x, numbers, outputs));
+    const graph::Value y = with_bags(
+        add_hidden_layers(member, with_bags(add_bins(member, kind, x, format.values, outputs))));
 
     const std::size_t first = graph.parameters().size();
     const auto [weights, bias] =
         Layer{graph, network.rows, network.output, fmt::format("output.{}", i)}.weights_and_bias(
-            {outputs.count, spec.width});
+            {outputs.count, y.shape.channels});
     average.members.push_back(graph.add(graph::Linear{y, weights, bias}));
     in_outputs += count_trained(std::span(graph.parameters()).subspan(first));
   }
   graph.add(average);
   graph.average_weights();
-  network.rows = {{.name = layer.name,
-                   .description = fmt::format("ensemble of {}, each {} layers of {}", spec.members,
-                                              spec.blocks, spec.width),
-                   .shape = {spec.members, spec.width},
-                   .parameters = count_trained(graph.parameters()) - in_outputs},
-                  {.name = "output",
-                   .description = spec.log_link ? "their average, on a log scale" : "their average",
-                   .shape = {outputs.count},
-                   .parameters = in_outputs}};
+  network.rows.insert(
+      network.rows.end(),
+      {{.name = layer.name,
+        .description = fmt::format("ensemble of {}, each {} layers of {}", spec.members,
+                                   spec.blocks, spec.width),
+        .shape = {spec.members, spec.width},
+        .parameters = count_trained(graph.parameters()) - in_outputs - in_bags},
+       {.name = "output",
+        .description = spec.log_link ? "their average, on a log scale" : "their average",
+        .shape = {outputs.count},
+        .parameters = in_outputs}});
 }
 
 }  // namespace gpurun

@@ -6,8 +6,10 @@
 
 #include "trainer/graph/ops/attention.h"
 #include "trainer/graph/ops/batch_norm.h"
+#include "trainer/graph/ops/concatenate.h"
 #include "trainer/graph/ops/next_token.h"
 #include "trainer/graph/ops/token_part.h"
+#include "trainer/layers/columns.h"
 #include "trainer/layers/ensemble.h"
 #include "trainer/layers/layer_table.h"
 #include "trainer/layers/transformer.h"
@@ -101,14 +103,18 @@ Network make_network(std::vector<LayerSpec> layers, const Shape& input, const Re
   network.hidden = std::move(layers);
 
   graph::Graph graph;
-  const graph::Value x = graph.input(input, format);
+  const graph::Value x = graph.input(input, format.first_field());
   if (network.is_ensemble() && network.hidden.size() == 1) {
-    add_ensemble(network, graph, x, format.values, outputs);
-  } else {
+    add_ensemble(network, graph, x, format, outputs);
+  } else if (format.further.width > 0) {
     add_layers(network, graph, x, of_language);
+    add_columns_beside(network, graph, format);
+  } else {
+    const std::optional<graph::Value> bags = add_bags(network, graph, format, outputs.count);
+    add_layers(network, graph, bags ? graph.add(graph::Concatenate{{x, *bags}}) : x, of_language);
   }
   for (std::size_t i = 0; i < graph.parameters().size(); ++i) {
-    graph.parameter(i).per_output = !of_language && graph.parameter(i).name.starts_with("output.");
+    graph.parameter(i).per_output |= !of_language && graph.parameter(i).name.starts_with("output.");
   }
   network.adopt(std::move(graph));
   return network;

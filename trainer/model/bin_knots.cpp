@@ -21,8 +21,8 @@ std::vector<float> sorted_sample(const Records& records, std::int64_t column) {
     // Even strides could keep meeting one phase of a table that repeats, such as one hour of a day.
     const auto row =
         count == records.rows ? i : random.below(static_cast<std::uint32_t>(records.rows));
-    const auto* numbers =
-        reinterpret_cast<const float*>(&records.inputs[row * records.format.input_bytes()]);
+    const auto* numbers = reinterpret_cast<const float*>(
+        &records.inputs[row * records.format.input_bytes() + records.format.columns_offset()]);
     values.push_back(numbers[column]);
   }
   std::ranges::sort(values);
@@ -54,9 +54,10 @@ std::vector<float> edges_of(std::span<const float> sorted, std::int64_t bins) {
 }  // namespace
 
 std::vector<float> fit_bin_knots(const Records& records, std::int64_t bins) {
-  const std::int64_t all = records.format.values * bins;
+  const std::int64_t numbers = records.format.columns().values;
+  const std::int64_t all = numbers * bins;
   std::vector<float> knots(3 * all);
-  for (std::int64_t column = 0; column < records.format.values; ++column) {
+  for (std::int64_t column = 0; column < numbers; ++column) {
     const std::vector<float> values = sorted_sample(records, column);
     const std::vector<float> edges = edges_of(values, bins);
     if (edges.size() <= 2) continue;  // One ramp would only repeat the number.

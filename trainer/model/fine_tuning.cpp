@@ -47,6 +47,12 @@ void choose_fine_tuning_defaults(TrainingSetup& setup) {
   if (is_open("clip_norm")) train.clip_norm = 1;
 }
 
+float columns_rate_scale(const TrainSpec& train) {
+  constexpr double kColumnsRate = 2e-3;
+  if (train.optimizer.kind == OptimizerKind::sgd || train.learning_rate <= 0) return 1;
+  return static_cast<float>(std::max(kColumnsRate / train.learning_rate, 1.0));
+}
+
 void choose_warm_up(TrainingSetup& setup) {
   constexpr std::int64_t kLongestWarmUp = 500;
   TrainSpec& train = setup.experiment.train;

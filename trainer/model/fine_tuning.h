@@ -9,6 +9,9 @@ namespace gpurun {
 void choose_fine_tuning_defaults(TrainingSetup& setup);
 void choose_warm_up(TrainingSetup& setup);
 
+/// The layers for a table's other columns start from nothing, and need a higher rate than the rest.
+[[nodiscard]] float columns_rate_scale(const TrainSpec& train);
+
 /// What `epochs: auto` is for such a model.
 [[nodiscard]] std::int64_t fine_tuning_epochs(const TrainingSetup& setup,
                                               std::int64_t steps_per_epoch);

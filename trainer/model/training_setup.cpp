@@ -42,6 +42,11 @@ FirstLayer first_layer_of(const std::vector<LayerSpec>& layers) {
   return first != nullptr && first->kind == "conv1d" ? FirstLayer::conv1d : FirstLayer::other;
 }
 
+bool takes_all_columns(const ModelSpec& model) {
+  if (!model.layers) return model.weights.empty();
+  return !model.layers->empty() && model.layers->front().members > 0;
+}
+
 std::vector<LayerSpec> choose_layers(const Experiment& experiment, const Dataset& dataset,
                                      const ModelMetadata* metadata) {
   if (experiment.model.layers) return *experiment.model.layers;
@@ -164,10 +169,10 @@ void use_pretrained(TrainingSetup& setup, const Start& start) {
   const Dataset& dataset = setup.dataset;
   ModelDescription& description = setup.description.emplace(start.description.value());
   description.tokenizer.clear();
-  const auto build = [&](const std::vector<std::string>& freeze) {
+  const auto build = [&](const std::vector<std::string>& freeze, float rate_scale = 1) {
     return make_pretrained_network(
         description, dataset.input, dataset.train.format, dataset.target.outputs(), freeze,
-        setup.experiment.places.of(model.lora ? "model.lora" : "model.freeze"));
+        setup.experiment.places.of(model.lora ? "model.lora" : "model.freeze"), rate_scale);
   };
   if (start.pretrained) {
     start.pretrained->match(build({}), dataset.target);
@@ -180,6 +185,8 @@ void use_pretrained(TrainingSetup& setup, const Start& start) {
   }
   setup.network = build(model.freeze);
   choose_fine_tuning_defaults(setup);
+  if (dataset.train.format.further.width > 0)
+    setup.network = build(model.freeze, columns_rate_scale(setup.experiment.train));
 }
 
 TrainingSetup assemble(Experiment given, Dataset data, const Start& start) {
@@ -226,6 +233,7 @@ TrainingSetup make_training_setup(Experiment experiment, PreparationContext cont
   } else if (experiment.model.layers) {
     request.first_layer = first_layer_of(*experiment.model.layers);
   }
+  request.takes_all_columns = takes_all_columns(experiment.model);
   Dataset dataset = prepare_dataset(request);
   experiment.data = dataset.resolved;
   TrainingSetup setup = assemble(std::move(experiment), std::move(dataset), start);

@@ -86,14 +86,14 @@ std::string Writer::input(const Port& port) {
 }
 
 void Writer::output(const std::string& value, const Port& port) {
-  add_node("Identity", {value}, port.name, {});
+  add_node("Identity", {value}, {port.name}, {});
   graph_.message(graph_field::kOutput, value_info(port));
 }
 
 std::string Writer::node(std::string_view op, const Names& inputs,
                          const std::vector<Attribute>& attributes) {
   std::string result = fresh_name(op);
-  add_node(op, inputs, result, attributes);
+  add_node(op, inputs, {result}, attributes);
   return result;
 }
 
@@ -113,6 +113,21 @@ std::string Writer::look_up(const std::string& strings, Names keys, Ints ids, st
               {{"keys_strings", std::move(keys)},
                {"values_int64s", std::move(ids)},
                {"default_int64", other}});
+}
+
+std::string Writer::look_up_numbers(const std::string& numbers, Ints keys, Ints ids,
+                                    std::int64_t other) {
+  looks_up_ = true;
+  return node(kLookUp, {numbers},
+              {{"keys_int64s", std::move(keys)},
+               {"values_int64s", std::move(ids)},
+               {"default_int64", other}});
+}
+
+std::string Writer::largest(const std::string& values, const std::string& count) {
+  const Names results = {fresh_name("TopK"), fresh_name("places")};
+  add_node("TopK", {values, count}, results, {});
+  return results.front();
 }
 
 std::string Writer::weights(const std::string& name, const Ints& shape,
@@ -165,7 +180,7 @@ std::string Writer::fresh_name(std::string_view stem) {
   return fmt::format("gpurun/{}_{}", stem, ++names_);
 }
 
-void Writer::add_node(std::string_view op, const Names& inputs, const std::string& output,
+void Writer::add_node(std::string_view op, const Names& inputs, const Names& outputs,
                       const std::vector<Attribute>& attributes) {
   using namespace node_field;
   Protobuf message;
@@ -173,7 +188,8 @@ void Writer::add_node(std::string_view op, const Names& inputs, const std::strin
   std::span<const std::string> named = inputs;
   while (!named.empty() && named.back().empty()) named = named.first(named.size() - 1);
   for (const std::string& name : named) message.text(kInput, name);
-  message.text(kOutput, output).text(kName, output).text(kOp, op);
+  for (const std::string& name : outputs) message.text(kOutput, name);
+  message.text(kName, outputs.front()).text(kOp, op);
   for (const Attribute& attribute : attributes)
     message.message(kAttribute, attribute_of(attribute));
   if (op == kLookUp) message.text(kDomain, kMlDomain);

@@ -53,6 +53,10 @@ class Writer {
   std::string one_hot(const std::string& ids, std::int64_t width);
   /// The id of each string, or `other`.
   std::string look_up(const std::string& strings, Names keys, Ints ids, std::int64_t other);
+  /// The same for int64s.
+  std::string look_up_numbers(const std::string& numbers, Ints keys, Ints ids, std::int64_t other);
+  /// The largest values along the last axis, in falling order. `count` names a list of one number.
+  std::string largest(const std::string& values, const std::string& count);
 
   std::string weights(const std::string& name, const Ints& shape, std::span<const float> values);
   std::string floats(std::span<const float> values);
@@ -71,7 +75,7 @@ class Writer {
 
  private:
   std::string fresh_name(std::string_view stem);
-  void add_node(std::string_view op, const Names& inputs, const std::string& output,
+  void add_node(std::string_view op, const Names& inputs, const Names& outputs,
                 const std::vector<Attribute>& attributes);
   std::string constant(std::string name, Type type, const Ints& shape,
                        std::span<const std::byte> bytes);

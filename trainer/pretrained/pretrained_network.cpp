@@ -8,6 +8,7 @@
 #include "common/text/escape.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/table/cells.h"
+#include "trainer/layers/columns.h"
 #include "trainer/pretrained/families/family.h"
 #include "trainer/pretrained/image_processor.h"
 #include "trainer/pretrained/lora.h"
@@ -98,7 +99,8 @@ PretrainedInput pretrained_input(const ModelDescription& description) {
 
 Network make_pretrained_network(const ModelDescription& description, const Shape& input,
                                 const RecordFormat& format, std::int64_t outputs,
-                                const std::vector<std::string>& freeze, const std::string& where) {
+                                const std::vector<std::string>& freeze, const std::string& where,
+                                float columns_rate_scale) {
   const Config config = description.read_config();
   const families::Family& family = families::family_of(config);
   const Shape most = pretrained_input(description).shape;
@@ -114,7 +116,8 @@ Network make_pretrained_network(const ModelDescription& description, const Shape
   families::Builder builder{
       config,          graph, network.rows, outputs, input.packed && gives_token_types(description),
       description.lora};
-  family.build(builder, graph.input(input, format, scaling));
+  family.build(builder, graph.input(input, format.first_field(), scaling));
+  add_columns_beside(network, graph, format, columns_rate_scale);
   if (description.lora.rank > 0 || !description.base.empty())
     freeze_for_adapters(graph, description, where);
   freeze_parameters(graph, description, freeze, where);
@@ -125,7 +128,7 @@ Network make_pretrained_network(const ModelDescription& description, const Shape
 
 bool is_of_head(const std::string& name) {
   return name.starts_with("classifier.") || name.starts_with("pre_classifier.") ||
-         name.starts_with("fc.");
+         name.starts_with("fc.") || name.starts_with(kColumnsPrefix);
 }
 
 std::string backbone_prefix(const ModelDescription& description) {
@@ -142,7 +145,8 @@ double fine_tuning_rate(const ModelDescription& description, const Network& netw
     const std::string& name = parameter.name;
     const bool embeds =
         name.find("embed") != std::string::npos || name.starts_with("transformer.w");  // wte, wpe
-    if (!embeds && !parameter.values) count += static_cast<double>(parameter.count());
+    if (!embeds && !parameter.values && !name.starts_with(kColumnsPrefix))
+      count += static_cast<double>(parameter.count());
   }
   return families::family_of(description.read_config()).rate_factor / std::sqrt(count);
 }

@@ -14,14 +14,16 @@ namespace gpurun {
 [[nodiscard]] PretrainedInput pretrained_input(const ModelDescription& description);
 
 /// The model with a head of so many outputs, and with `freeze` applied. `where` is that key's
-/// place.
+/// place. `columns_rate_scale` is as in `add_columns_beside`.
 [[nodiscard]] Network make_pretrained_network(const ModelDescription& description,
                                               const Shape& input, const RecordFormat& format,
                                               std::int64_t outputs,
                                               const std::vector<std::string>& freeze = {},
-                                              const std::string& where = "");
+                                              const std::string& where = "",
+                                              float columns_rate_scale = 1);
 
-/// Whether a parameter is of the part that transformers or timm adds for the task.
+/// Whether a parameter is of the part that transformers or timm adds for the task, or of the
+/// layers for a table's other columns.
 [[nodiscard]] bool is_of_head(const std::string& name);
 /// What its backbone's names start with. A model that was published without a head leaves that out.
 [[nodiscard]] std::string backbone_prefix(const ModelDescription& description);

@@ -114,8 +114,10 @@ Columns screen(const Columns& columns, std::size_t groups, ShuffledRows& rows) {
 std::vector<ColumnImportance> measure_importance(const TrainingSetup& setup, std::int64_t steps,
                                                  Replica& replica) {
   const Dataset& data = setup.dataset;
-  if (data.validation.rows < 2 || data.input.packed) return {};
-  Columns columns = column_bytes(read_preprocessing(data.preprocessing, data.store.string()));
+  const RecordFormat& format = data.validation.format;
+  if (data.validation.rows < 2 || (data.input.packed && format.further.bytes() == 0)) return {};
+  Columns columns =
+      column_bytes(read_preprocessing(data.preprocessing, data.store.string()), format);
   if (columns.empty()) return {};
 
   const std::int64_t budget = steps * setup.batch_rows / kTrainedForEachScored;

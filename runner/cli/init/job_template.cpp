@@ -112,15 +112,18 @@ std::string suggestions(const DataSpec& given, const TrainingSetup& setup) {
     text += line("# test: FILE", "More labelled data, scored once at the end.");
   suggest(!given.task && (table || given.train.files.empty()), "task",
           classes ? "`regression` predicts a quantity." : "`classification` predicts classes.");
-  suggest(!given.text && data.resolved.text, "text",
+  // These keys would make their column the only input.
+  const bool alone = data.train.format.further.width == 0;
+  suggest(alone && !given.text && data.resolved.text, "text",
           setup.description ? "Longer texts are cut." : "Or `unit: char`.");
-  suggest(!given.image && data.resolved.image, "image", "Images are resized to this.");
+  suggest(alone && !given.image && data.resolved.image, "image", "Images are resized to this.");
   if (data.input.kind == ShapeKind::image && !given.augment.any()) {
     text += line("# augment: {flip: true, shift: 2}", "Varies the training images.");
   }
   if (features) {
     text += line("# ignore: [NAME]", "Columns that new rows will not have.");
-    text += line("# types: {NAME: category}", "Where a guess is wrong: number, category or date.");
+    text += line("# types: {NAME: category}",
+                 "Where a guess is wrong: number, category, date or text.");
     text += line("# missing: [-999]", "Values that stand for a missing one.");
   }
   suggest(table && !given.delimiter, "delimiter", "As detected.");

@@ -59,10 +59,10 @@ using Kind = StoredColumn::Kind;
 constexpr std::int64_t kMostInputs = 100'000;
 constexpr std::int64_t kMostTargets = 64;
 
-void add_features(const std::vector<Feature>& features, std::int64_t values,
+void add_features(const std::vector<Feature>& features, const RecordFormat& format,
                   std::vector<StoredColumn>& columns) {
-  std::int64_t position = 0;
-  std::int64_t slot = values;
+  std::int64_t position = format.columns_offset() / 4;
+  std::int64_t slot = position + format.columns().values;
   for (const Feature& feature : features) {
     for (std::int64_t i = 0; i < feature.values(); ++i) {
       columns.push_back({.kind = Kind::scaled, .name = feature.column, .position = position++});
@@ -79,7 +79,7 @@ std::vector<StoredColumn> stored_columns(const Dataset& dataset,
                                          const Preprocessing& preprocessing) {
   const RecordFormat& format = dataset.train.format;
   std::vector<StoredColumn> columns;
-  add_features(preprocessing.features, format.values, columns);
+  add_features(preprocessing.features, format, columns);
   const std::int64_t channels = dataset.input.channels;
   if (columns.empty() && format.encoding == Encoding::floats && channels <= kMostInputs) {
     for (std::int64_t i = 0; i < channels; ++i) {

@@ -7,6 +7,7 @@
 namespace gpurun {
 
 struct Preprocessing;
+struct RecordFormat;
 
 /// The part of a record's input that comes from one column of a table.
 struct ColumnBytes {
@@ -18,7 +19,9 @@ struct ColumnBytes {
   std::vector<Stretch> stretches;
 };
 
-/// Of each feature's column, in their order; none for a model that takes no features.
-[[nodiscard]] std::vector<ColumnBytes> column_bytes(const Preprocessing& preprocessing);
+/// Of each column in records of `format`; none for a model that takes no features. The two texts of
+/// a pair count as one.
+[[nodiscard]] std::vector<ColumnBytes> column_bytes(const Preprocessing& preprocessing,
+                                                    const RecordFormat& format);
 
 }  // namespace gpurun

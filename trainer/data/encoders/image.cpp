@@ -144,6 +144,12 @@ Preprocessing fit_images(const DataRequest& request, std::span<const std::string
   } else {
     start = inherit_images(request, spec);
   }
+  if (!start.features.empty() && column.empty()) {
+    refuse_key(
+        request.places.of("model.weights"),
+        "these weights also take other columns of a table, and the data is folders of images",
+        "give the data as a table with the columns " + excerpts(start.input_columns()));
+  }
   const Shape& shape = start.input;
   ImageEncoder image{.column = std::move(column), .framing = start.image.framing};
   if (request.rules != PreprocessingRules::first)
@@ -152,6 +158,7 @@ Preprocessing fit_images(const DataRequest& request, std::span<const std::string
   dataset.resolved.image = {image.column, shape.height, shape.width, shape.channels};
   return {.input = shape,
           .encoding = Encoding::pixels,
+          .features = std::move(start.features),
           .image = std::move(image),
           .rules = request.rules};
 }
@@ -167,12 +174,12 @@ void ImageEncoder::encode(std::string_view bytes, const std::string& name, const
 
 std::vector<Diagnosis> ImageEncoder::encode(
     std::span<const std::string> paths, const Shape& shape, std::span<std::byte> records,
-    int threads, const std::function<void(std::int64_t)>& progressed) const {
-  const auto record_bytes = static_cast<std::size_t>(shape.count());
+    std::size_t record_bytes, int threads,
+    const std::function<void(std::int64_t)>& progressed) const {
   ensure(records.size() >= paths.size() * record_bytes, "there is a record for each image");
   const auto decode = [&](std::size_t i) {
     encode(FileContent(paths[i]).bytes(), paths[i], shape,
-           records.subspan(i * record_bytes, record_bytes));
+           records.subspan(i * record_bytes, shape.count()));
   };
   return for_each_file(paths.size(), threads, decode, progressed);
 }

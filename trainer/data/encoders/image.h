@@ -25,11 +25,12 @@ struct ImageEncoder {
   /// `bytes` are the content of the file `name`.
   void encode(std::string_view bytes, const std::string& name, const Shape& shape,
               std::span<std::byte> record) const;
-  /// Decodes each file into its place in `records`, as `for_each_file` does its work. The records
-  /// of those that fail are left undefined.
+  /// Decodes each file into the start of its place in `records`, as `for_each_file` does its work.
+  /// The records of those that fail are left undefined.
   [[nodiscard]] std::vector<Diagnosis> encode(
       std::span<const std::string> paths, const Shape& shape, std::span<std::byte> records,
-      int threads, const std::function<void(std::int64_t)>& progressed = {}) const;
+      std::size_t record_bytes, int threads,
+      const std::function<void(std::int64_t)>& progressed = {}) const;
 
   /// Both take the whole of the stored preprocessing.
   void write(Json& json) const;

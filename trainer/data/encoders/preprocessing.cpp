@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "common/core/json.h"
+#include "trainer/data/encoders/feature_layout.h"
 #include "trainer/data/encoders/json_form.h"
 #include "trainer/data/encoders/record.h"
 #include "trainer/data/refuse.h"
@@ -18,11 +21,17 @@ constexpr int kPreprocessingVersion = 3;
 constexpr int kPretrainedVersion = 4;
 /// Only language models have it.
 constexpr int kLanguageVersion = 5;
+/// Only models with bags, or with features beside another input, have it.
+constexpr int kMixedVersion = 6;
 
 constexpr std::string_view kShapeKinds[] = {"vector", "tokens", "sequence", "image"};
 constexpr std::string_view kEncodings[] = {"floats", "pixels", "tokens16", "tokens32", "packed"};
-constexpr std::string_view kColumnTypes[] = {"number", "category", "date"};
+constexpr std::string_view kColumnTypes[] = {"number", "category", "date", "text"};
 constexpr std::string_view kDateOrders[] = {"ymd", "dmy", "mdy"};
+
+bool has_version(std::string_view json, int version) {
+  return json.starts_with(fmt::format(R"({{"version":{},)", version));
+}
 
 Feature feature_from(const Json& json) {
   Feature feature{json.at("column").get<std::string>(), json.at("missing").get<Strings>()};
@@ -30,6 +39,7 @@ Feature feature_from(const Json& json) {
   if (type == ColumnType::number) feature.encoder = NumberEncoder::read(json);
   if (type == ColumnType::category) feature.encoder = CategoryEncoder::read(json);
   if (type == ColumnType::date) feature.encoder = DateEncoder::read(json);
+  if (type == ColumnType::text) feature.encoder = BagEncoder::read(json);
   return feature;
 }
 
@@ -57,12 +67,14 @@ void require_agreement(const Preprocessing& read) {
               (!input.packed || (tokens && !read.text && input.height * input.channels == 1)),
           "the tokenizer does not fit the input");
   require(
-      tokens ? read.encoding == (input.packed ? Encoding::packed : token_encoding(input.vocabulary))
-             : read.encoding == Encoding::floats ||
-                   (read.encoding == Encoding::pixels && !read.of_table()),
+      tokens
+          ? read.encoding == (input.packed ? Encoding::packed : token_encoding(input.vocabulary))
+          : read.encoding == Encoding::floats || (read.encoding == Encoding::pixels &&
+                                                  (!read.of_table() || !read.image.column.empty())),
       "the encoding does not fit the input");
   require(read.format().width == input.count() + (input.packed ? 1 : 0) + (read.language ? 1 : 0) &&
-              (read.features.empty() || !tokens),
+              (read.features.empty() || !tokens || read.subwords) &&
+              read.format().further.vocabulary <= 1 << 16,
           "the features do not fit the input");
 }
 
@@ -107,17 +119,41 @@ Strings Preprocessing::input_columns() const {
 
 RecordFormat Preprocessing::format() const {
   RecordFormat format{.encoding = encoding};
-  if (features.empty()) format.values = input.count();
-  if (encoding == Encoding::packed) format.values += language ? 2 : 1;
+  FurtherFields& own = format.further;
   for (const Feature& feature : features) {
-    format.values += feature.values();
+    own.values += feature.values();
     if (const CategoryEncoder* category = feature.category()) {
-      ++format.slots;
-      format.width += category->width();
+      ++own.slots;
+      own.width += category->width();
+    } else if (const BagEncoder* bag = feature.bag()) {
+      own.terms += bag->length;
+      own.vocabulary = std::max<std::int64_t>(own.vocabulary, 1) + bag->terms.size();
     }
   }
-  format.width += format.values;
+  own.width += own.values;
+  if (encoding == Encoding::floats && !features.empty()) {
+    format.values = std::exchange(own.values, 0);
+    format.slots = std::exchange(own.slots, 0);
+    format.width = std::exchange(own.width, 0);
+    return format;
+  }
+  format.values = input.count();
+  if (encoding == Encoding::packed) format.values += language ? 2 : 1;
+  format.width = format.values;
   return format;
+}
+
+void Preprocessing::encode_text(std::string_view given, std::string_view where,
+                                std::span<std::byte> record) const {
+  if (subwords) {
+    subwords->encode({&given, 1}, where, record);
+  } else if (text) {
+    text->encode(given, record);
+  } else {
+    const BagEncoder& bag = *features.front().bag();
+    const double size = bag.encode(given, FeatureLayout(*this).place_of_bag(0, record));
+    bag.size.encode({&size, 1}, record, {});
+  }
 }
 
 Preprocessing text_preprocessing(TextEncoder text, std::vector<std::string> columns) {
@@ -148,9 +184,7 @@ Preprocessing language_preprocessing(LanguageEncoder language, std::int64_t leng
           .language = std::move(language)};
 }
 
-bool is_of_language_model(std::string_view json) {
-  return json.starts_with(fmt::format(R"({{"version":{},)", kLanguageVersion));
-}
+bool is_of_language_model(std::string_view json) { return has_version(json, kLanguageVersion); }
 
 Json json_form::json_of(const Shape& input) {
   Json json = {{"kind", name_in(kShapeKinds, input.kind)},
@@ -205,6 +239,7 @@ std::string write_preprocessing(const Preprocessing& preprocessing) {
   if (preprocessing.rules == PreprocessingRules::first) version = plain ? 1 : 2;
   if (preprocessing.subwords || preprocessing.image.framing) version = kPretrainedVersion;
   if (preprocessing.language) version = kLanguageVersion;
+  if (preprocessing.format().further.bytes() > 0) version = kMixedVersion;
   Json json = {{"version", version},
                {"input", json_of(preprocessing.input)},
                {"encoding", name_in(kEncodings, preprocessing.encoding)},
@@ -228,7 +263,7 @@ std::string write_preprocessing(const Preprocessing& preprocessing) {
 }
 
 std::string without_dialect(const std::string& json) {
-  const bool pretrained = json.starts_with(fmt::format(R"({{"version":{},)", kPretrainedVersion));
+  const bool pretrained = has_version(json, kPretrainedVersion) || has_version(json, kMixedVersion);
   const std::size_t last =
       pretrained && json.ends_with("\"}") ? json.rfind(R"(,"tokenizer":")") : std::string::npos;
   const std::string head = last == std::string::npos ? json : json.substr(0, last) + '}';
@@ -246,7 +281,7 @@ Preprocessing read_preprocessing(std::string_view json, const std::string& where
     require(json_is_bounded(json, kMostCardValues), "it is too large, or nested too deeply");
     const Json parsed = Json::parse(json);
     version = count_in(parsed.at("version"), 1, INT32_MAX);
-    if (version <= kLanguageVersion) return preprocessing_from(parsed, where);
+    if (version <= kMixedVersion) return preprocessing_from(parsed, where);
   } catch (const std::exception& error) {
     refuse_data(where,
                 fmt::format("the preprocessing in the weights file is damaged: {}", error.what()),
@@ -255,7 +290,7 @@ Preprocessing read_preprocessing(std::string_view json, const std::string& where
   refuse_data(where,
               fmt::format("the preprocessing in the weights file has version {}, and this gpurun "
                           "reads up to version {}",
-                          version, kLanguageVersion),
+                          version, kMixedVersion),
               "use a newer gpurun");
 }
 

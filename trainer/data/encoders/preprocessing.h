@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
 #include "trainer/data/encoders/array.h"
+#include "trainer/data/encoders/bag.h"
 #include "trainer/data/encoders/category.h"
 #include "trainer/data/encoders/date.h"
 #include "trainer/data/encoders/image.h"
@@ -22,15 +24,18 @@ namespace gpurun {
 struct Feature {
   std::string column;
   std::vector<std::string> missing;  ///< What the job declared as missing.
-  std::variant<NumberEncoder, CategoryEncoder, DateEncoder> encoder;  ///< As in `ColumnType`.
+  /// As in `ColumnType`.
+  std::variant<NumberEncoder, CategoryEncoder, DateEncoder, BagEncoder> encoder;
 
   [[nodiscard]] ColumnType type() const { return static_cast<ColumnType>(encoder.index()); }
-  /// Each is null for another type. A date's number is its trend.
+  /// Each is null for another type. A date's number is its trend, and a text's its size.
   [[nodiscard]] const CategoryEncoder* category() const {
     return std::get_if<CategoryEncoder>(&encoder);
   }
   [[nodiscard]] const DateEncoder* date() const { return std::get_if<DateEncoder>(&encoder); }
+  [[nodiscard]] const BagEncoder* bag() const { return std::get_if<BagEncoder>(&encoder); }
   [[nodiscard]] const NumberEncoder* number() const {
+    if (bag()) return &bag()->size;
     return date() ? &date()->trend : std::get_if<NumberEncoder>(&encoder);
   }
   /// How many values of a record it fills; a category has a slot instead.
@@ -40,12 +45,12 @@ struct Feature {
 /// A model's encoders: all that is needed to turn the fields of a row into a record. They are
 /// fitted on the training rows and stored in the weights file; training, `predict` and export all
 /// use them. A model has features, a text, subwords or a language, or else takes arrays and
-/// perhaps images.
+/// perhaps images. Features may also stand beside subwords or images.
 struct Preprocessing {
   Shape input;
   Encoding encoding = Encoding::floats;
   std::vector<std::string> columns;  ///< All of the table's, for input that has no header.
-  std::vector<Feature> features;     ///< A record holds the numbers, then the categories' slots.
+  std::vector<Feature> features;     ///< A record holds numbers, then slots, then bags.
   std::optional<TextEncoder> text;
   std::optional<SubwordEncoder> subwords;  ///< The text of a pretrained model.
   std::optional<LanguageEncoder> language;
@@ -54,8 +59,15 @@ struct Preprocessing {
   Dialect dialect;
   PreprocessingRules rules = PreprocessingRules::current;
 
-  [[nodiscard]] bool of_text() const { return text || subwords; }
+  /// Whether it takes nothing but a text, or a pair of them.
+  [[nodiscard]] bool of_text() const {
+    if (features.empty()) return text || subwords;
+    return features.size() == 1 && features.front().bag() && encoding == Encoding::floats;
+  }
   [[nodiscard]] bool of_table() const { return !features.empty() || of_text(); }
+  /// For a model that takes a single text. `where` names it.
+  void encode_text(std::string_view given, std::string_view where,
+                   std::span<std::byte> record) const;
   /// The columns that the model takes.
   [[nodiscard]] std::vector<std::string> input_columns() const;
   /// The layout of a record with one target value.

@@ -21,7 +21,14 @@ double graph_value_of(const std::string& spelling, const Feature& feature, const
   return NAN;
 }
 
-onnx::Port feature_port(const Feature& feature, const Dialect& dialect) {
+onnx::Port feature_port(const Feature& feature, const Preprocessing& preprocessing) {
+  const Dialect& dialect = preprocessing.dialect;
+  if (feature.bag()) {
+    return {preprocessing.of_text() ? "tokens" : feature.column,
+            onnx::Type::string,
+            {onnx::Port::kAnyLength},
+            "a text's words and marks, in lower case; then empty strings"};
+  }
   if (feature.category())
     return {feature.column, onnx::Type::string, {}, "a category; empty if missing"};
   const std::string sign =
@@ -36,7 +43,7 @@ onnx::Port feature_port(const Feature& feature, const Dialect& dialect) {
 
 RowEncoder::RowEncoder(const Preprocessing& preprocessing, const Table& table,
                        const std::string& where)
-    : record_bytes_(preprocessing.format().input_bytes()) {
+    : layout_(preprocessing) {
   const Dictionary names(table.names());
   const auto locate = [&](const std::string& name, const std::vector<std::string>& missing) {
     const std::int32_t exact = names.find(name);
@@ -54,22 +61,18 @@ RowEncoder::RowEncoder(const Preprocessing& preprocessing, const Table& table,
     subwords_ = &*subwords;
   }
   const Dictionary exact(preprocessing.dialect.exact_columns);
-  const std::int64_t values = preprocessing.format().values;
-  std::size_t value_position = 0;
-  std::size_t slot_position = values;
-  auto slot = static_cast<std::int32_t>(values);
+  auto slot = static_cast<std::int32_t>(preprocessing.format().columns().values);
   for (const Feature& feature : preprocessing.features) {
     Column& column = columns_.emplace_back(locate(feature.column, feature.missing));
     column.feature = &feature;
+    column.position = layout_.places[columns_.size() - 1].first / sizeof(float);
+    if (feature.bag()) continue;
     if (const CategoryEncoder* category = feature.category()) {
-      column.position = slot_position++;
       column.categories = {category->categories, exact.find(feature.column) != Dictionary::kAbsent};
       column.first_slot = slot;
       slot += column.categories.size() + 1;
       continue;
     }
-    column.position = value_position;
-    value_position += feature.values();
     const Dialect* usual = &preprocessing.dialect;
     if (feature.date()) {
       column.dates.emplace(feature.column, column.column, column.missing, usual,
@@ -84,7 +87,7 @@ RowEncoder::RowEncoder(const Preprocessing& preprocessing, const Table& table,
 void RowEncoder::put_numbers(std::size_t feature, std::span<const double> values,
                              std::span<std::byte> records) const {
   const Column& column = columns_[feature];
-  const RecordPlace place{column.position, record_bytes_ / sizeof(float)};
+  const RecordPlace place{column.position, layout_.bytes / sizeof(float)};
   if (const DateEncoder* date = column.feature->date()) {
     date->encode(values, records, place);
   } else {
@@ -110,19 +113,30 @@ std::span<const std::string_view> RowEncoder::texts_of(const TableRows& row) {
 }
 
 void RowEncoder::encode(const TableRows& row, std::span<std::byte> record) {
-  ++rows_;
-  if (subwords_) subwords_->encode(texts_of(row), row.where(), record);
+  if (subwords_)
+    subwords_->encode(texts_of(row), row.where(), record.first(record.size() - layout_.bytes));
   if (text_) {
     const Column& text = text_columns_.front();
     text_->encode(text.missing.has(row[text.column]) ? "" : row[text.column], record);
   }
+  encode_features(row, record.last(layout_.bytes));
+}
+
+void RowEncoder::encode_features(const TableRows& row, std::span<std::byte> part) {
+  ++rows_;
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     Column& column = columns_[i];
     const std::string_view cell = row[column.column];
+    if (const BagEncoder* bag = column.feature->bag()) {
+      const double size =
+          bag->encode(column.missing.has(cell) ? "" : cell, layout_.place_of_bag(i, part));
+      put_numbers(i, {&size, 1}, part);
+      continue;
+    }
     if (column.feature->category()) {
       const std::int32_t slot = slot_of(i, column.missing.has(cell) ? "" : cell);
       if (slot == other_slot(i)) ++column.unfamiliar;
-      put_slot(i, slot, record);
+      put_slot(i, slot, part);
       continue;
     }
     const auto& [scaling, flagged, codes, unit] = *column.feature->number();
@@ -133,7 +147,7 @@ void RowEncoder::encode(const TableRows& row, std::span<std::byte> record) {
                      : column.numbers->read(row, scaling.centre, codes.empty() ? reach : HUGE_VAL);
     if (std::isnan(value) && !flagged) ++column.unfamiliar;
     if (std::abs(value - scaling.centre) > reach && !codes.contains(value)) ++column.unfamiliar;
-    put_numbers(i, {&value, 1}, record);
+    put_numbers(i, {&value, 1}, part);
   }
 }
 
@@ -152,18 +166,28 @@ void RowEncoder::warn_of_unfamiliar_values(std::string_view source,
        "check that the files spell their values alike, in the same units and encoding"});
 }
 
-std::string export_features(onnx::Writer& graph, const Preprocessing& preprocessing,
+onnx::Names export_features(onnx::Writer& graph, const Preprocessing& preprocessing,
                             const std::string& taken) {
   const Dialect& dialect = preprocessing.dialect;
   const std::vector<Feature>& features = preprocessing.features;
   const std::string second_axis = graph.integers({1});
   onnx::Names numbers;
   onnx::Names categories;
-  for (const Feature& feature : features) {
-    onnx::Port port = feature_port(feature, dialect);
-    while (port.name == taken || (port.name != feature.column &&
-                                  std::ranges::count(features, port.name, &Feature::column) > 0)) {
+  onnx::Names weights;
+  onnx::Names ids;
+  const FeatureLayout layout(preprocessing);
+  const std::vector<onnx::Port> earlier = graph.inputs_of_part();
+  for (std::size_t i = 0; i < features.size(); ++i) {
+    const Feature& feature = features[i];
+    onnx::Port port = feature_port(feature, preprocessing);
+    while (port.name == taken || std::ranges::count(earlier, port.name, &onnx::Port::name) > 0 ||
+           (port.name != feature.column &&
+            std::ranges::count(features, port.name, &Feature::column) > 0)) {
       port.name += "_input";
+    }
+    if (const BagEncoder* bag = feature.bag()) {
+      bag->export_to(graph, graph.input(port), layout.places[i].first_id, numbers, weights, ids);
+      continue;
     }
     const std::string cells = graph.node("Unsqueeze", {graph.input(port), second_axis});
     if (const CategoryEncoder* category = feature.category()) {
@@ -182,7 +206,11 @@ std::string export_features(onnx::Writer& graph, const Preprocessing& preprocess
     }
   }
   numbers.insert(numbers.end(), categories.begin(), categories.end());
-  return graph.node("Concat", numbers, {{"axis", std::int64_t{1}}});
+  const auto join = [&](const onnx::Names& parts) {
+    return graph.node("Concat", parts, {{"axis", std::int64_t{1}}});
+  };
+  if (ids.empty()) return {join(numbers)};
+  return {join(numbers), graph.node("Unsqueeze", {join(weights), second_axis}), join(ids)};
 }
 
 }  // namespace gpurun

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trainer/data/encoders/feature_layout.h"
 #include "trainer/data/encoders/preprocessing.h"
 #include "trainer/data/encoders/record.h"
 #include "trainer/data/sources/table/cell_readers.h"
@@ -19,7 +20,10 @@ class RowEncoder {
   /// `preprocessing` must outlive this. A column that `table` lacks is an error at `where`.
   RowEncoder(const Preprocessing& preprocessing, const Table& table, const std::string& where);
 
+  /// All but an image's pixels.
   void encode(const TableRows& row, std::span<std::byte> record);
+  /// Only the part of the record that `FeatureLayout` describes.
+  void encode_features(const TableRows& row, std::span<std::byte> part);
 
   /// The row's text, or its pair, for `Preprocessing::subwords`. Valid until the next row.
   [[nodiscard]] std::span<const std::string_view> texts_of(const TableRows& row);
@@ -57,13 +61,14 @@ class RowEncoder {
   const TextEncoder* text_ = nullptr;
   const SubwordEncoder* subwords_ = nullptr;
   std::vector<std::string_view> texts_;
-  std::size_t record_bytes_;
+  FeatureLayout layout_;
   std::int64_t rows_ = 0;
 };
 
 /// Adds an input for each feature, and all that `RowEncoder` does to a cell once it is parsed.
-/// Returns the vector that the first layer takes. No input is named `taken`.
-[[nodiscard]] std::string export_features(onnx::Writer& graph, const Preprocessing& preprocessing,
+/// Returns the vector of the numbers and categories, and for any bags their weights and ids. No
+/// input is named `taken`, or like one that the graph's part has already.
+[[nodiscard]] onnx::Names export_features(onnx::Writer& graph, const Preprocessing& preprocessing,
                                           const std::string& taken);
 
 }  // namespace gpurun

@@ -98,8 +98,14 @@ std::vector<std::uint64_t> hash_inputs(const TrainingTable& train) {
       used.push_back(i);
   }
   if (used.empty()) return hash_cells(train);
-  std::vector<std::uint64_t> hashes(profile.parsed.rows());
-  double possible = 1;
+  std::vector<std::uint64_t> hashes;
+  const auto is_text = [](const ColumnProfile& one) { return one.kind() == ColumnKind::free_text; };
+  if (mixes_inputs(train.request) &&
+      (!train.roles.texts.empty() || std::ranges::any_of(profile.columns, is_text))) {
+    hashes = hash_cells(train);
+  }
+  double possible = hashes.empty() ? 1 : HUGE_VAL;
+  hashes.resize(profile.parsed.rows());
   const auto hash_block = [&](int /*worker*/, const ColumnBlock& block) {
     for (const std::size_t i : used) {
       if (block.first_row == 0) possible *= possible_in(block.column(i));

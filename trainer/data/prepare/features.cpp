@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "common/core/units.h"
+#include "trainer/data/encoders/bag_fitter.h"
 #include "trainer/data/prepare/training_table.h"
 #include "trainer/data/refuse.h"
 
@@ -70,8 +71,12 @@ void add_block(std::span<ColumnStatistics> part, const TableProfile& profile,
   }
 }
 
-std::vector<ColumnStatistics> gather_statistics(const TableProfile& profile, const Holdout& holdout,
-                                                const PreparationContext& context) {
+std::vector<ColumnStatistics> gather_statistics(const TrainingTable& train, bool in_bags) {
+  const TableProfile& profile = train.profile;
+  const Holdout& holdout = train.holdout;
+  const PreparationContext& context = train.request.context;
+  const bool is_all_there_is =
+      train.roles.inputs().size() + train.roles.targets.size() == profile.columns.size();
   std::vector<ColumnStatistics> all;
   const ValueSample blank(
       profile.parsed.rows(),
@@ -87,7 +92,7 @@ std::vector<ColumnStatistics> gather_statistics(const TableProfile& profile, con
     }
   }
   // In "x, y" with x = 1, 2, 3, ..., the counter is what there is to learn from.
-  if (all.size() == 1 && all[0].kind == ColumnKind::identifier) {
+  if (is_all_there_is && all.size() == 1 && all[0].kind == ColumnKind::identifier) {
     const ColumnProfile& only = profile.columns[all[0].index];
     if (!only.as_words() && only.spellings().empty()) all[0].kind = ColumnKind::number;
   }
@@ -100,7 +105,7 @@ std::vector<ColumnStatistics> gather_statistics(const TableProfile& profile, con
   const auto is_text = [](const ColumnStatistics& statistics) {
     return statistics.kind == ColumnKind::free_text;
   };
-  if (std::ranges::none_of(all, usable) && std::ranges::any_of(all, is_text)) {
+  if (!in_bags && std::ranges::none_of(all, usable) && std::ranges::any_of(all, is_text)) {
     std::erase_if(all,
                   [](const ColumnStatistics& other) { return other.kind == ColumnKind::date; });
   }
@@ -171,6 +176,7 @@ std::string_view reason_to_leave_out(const ColumnStatistics& statistics, const F
     case ColumnKind::identifier:
       return "an identifier";
     case ColumnKind::free_text:
+      if (feature.bag()) return feature.bag()->counts.empty() ? "only rare words" : "";
       return "free text";
     case ColumnKind::empty:
       break;
@@ -191,11 +197,34 @@ void report_category(const ColumnProfile& column, Dataset& dataset) {
 
 }  // namespace
 
-FittedFeatures fit_features(const TableProfile& profile, const Holdout& holdout,
-                            const DataRequest& request, Dataset& dataset) {
+std::vector<BagEncoder> fit_bags(const TrainingTable& train, std::span<const std::size_t> columns) {
+  if (columns.empty()) return {};
+  std::vector fitters(columns.size(), BagFitter(train.counts.front(), std::ssize(columns)));
+  for (const std::size_t column : columns) train.table.require(column, false);
+  train.for_each_row(Split::train, [&](const TableRows& row, Split split) {
+    for (std::size_t i = 0; i < columns.size() && split == Split::train; ++i) {
+      const std::string_view cell = row[columns[i]];
+      fitters[i].add(train.roles.of[columns[i]].missing.has(cell) ? "" : cell);
+    }
+  });
+  return BagFitter::finish(fitters);
+}
+
+FittedFeatures fit_features(const TrainingTable& train, bool in_bags, Dataset& dataset) {
+  const TableProfile& profile = train.profile;
+  const Holdout& holdout = train.holdout;
+  const DataRequest& request = train.request;
   FittedFeatures fitted;
+  const std::vector<ColumnStatistics> all = gather_statistics(train, in_bags);
+  for (const ColumnStatistics& statistics : all) {
+    if (statistics.kind == ColumnKind::free_text)
+      fitted.free_text.push_back(profile.columns[statistics.index].column());
+  }
+  std::vector<BagEncoder> bags;
+  if (in_bags) bags = fit_bags(train, fitted.free_text);
+  auto next_bag = bags.begin();
   std::vector<std::string> with_gaps;
-  for (const ColumnStatistics& statistics : gather_statistics(profile, holdout, request.context)) {
+  for (const ColumnStatistics& statistics : all) {
     const ColumnProfile& column = profile.columns[statistics.index];
     Feature feature{.column = column.name(), .missing = column.role().missing.declared()};
     std::string& use = dataset.columns[column.column()].use;
@@ -216,10 +245,12 @@ FittedFeatures fit_features(const TableProfile& profile, const Holdout& holdout,
                                              statistics.missing > 0, request.rules);
       use = describe_category(*feature.category(), *column.words());
       report_category(column, dataset);
+    } else if (statistics.kind == ColumnKind::free_text && in_bags) {
+      feature.encoder = std::move(*next_bag++);
+      use = feature.bag()->describe();
     }
     if (const std::int64_t missing = statistics.missing + statistics.missing_held_out; missing > 0)
       use += fmt::format(", {} missing", format_count(missing));
-    if (statistics.kind == ColumnKind::free_text) fitted.free_text.push_back(column.column());
     if (const std::string_view reason = reason_to_leave_out(statistics, feature); !reason.empty()) {
       use = fmt::format("left out: {}", reason);
       fitted.left_out.push_back(fmt::format("{} ({})", excerpt(column.name()), reason));

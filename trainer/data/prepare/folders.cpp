@@ -144,7 +144,8 @@ Preprocessing inherit_text(const DataRequest& request, Dataset& dataset) {
   const std::string where = request.places.of("model.weights");
   Preprocessing inherited = read_preprocessing(request.inherited_preprocessing, where);
   if (!inherited.of_text()) {
-    refuse_key(where, "these weights were not trained on text, and the data is folders of texts",
+    refuse_key(where,
+               "these weights were not trained on text alone, and the data is folders of texts",
                "train without `model.weights`");
   }
   if (inherited.subwords && inherited.subwords->takes_pairs()) {
@@ -216,7 +217,7 @@ void prepare_text_folders(const DataRequest& request, const Sources& sources,
   read_texts(request, labelled.rows, "reading texts",
              [&](const FolderRow& row, const std::string& text) {
                const StoreWriter::Row record = writer.add_row(row.split);
-               preprocessing.text->encode(text, record.input);
+               preprocessing.encode_text(text, *row.path, record.input);
                put_value(record.target, 0, row.label);
              });
   writer.finish(dataset);

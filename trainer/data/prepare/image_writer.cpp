@@ -30,7 +30,8 @@ ImageWriter::ImageWriter(const std::filesystem::path& store, const Preprocessing
                          Dataset& dataset)
     : context_(context),
       preprocessing_(preprocessing),
-      input_bytes_(preprocessing.input.count()),
+      input_bytes_(preprocessing.format().input_bytes()),
+      further_bytes_(preprocessing.format().further.bytes()),
       target_bytes_(4 * dataset.target.stored_values()),
       writer_(begin_store(store, preprocessing, counts, dataset)),
       total_(std::reduce(counts.begin(), counts.end())) {}
@@ -43,6 +44,7 @@ std::span<std::byte> ImageWriter::add(std::string path, Split split) {
   }
   paths_.push_back(std::move(path));
   splits_.push_back(split);
+  records_.resize(paths_.size() * input_bytes_);
   targets_.resize(paths_.size() * target_bytes_);
   return std::span(targets_).last(target_bytes_);
 }
@@ -51,16 +53,16 @@ void ImageWriter::flush() {
   const auto progressed = [&](std::int64_t count) {
     if (context_.progressed) context_.progressed({"decoding images", done_ + count, total_});
   };
-  records_.resize(paths_.size() * input_bytes_);
-  for (Diagnosis& problem : preprocessing_.image.encode(paths_, preprocessing_.input, records_,
-                                                        context_.threads, progressed)) {
+  for (Diagnosis& problem : preprocessing_.image.encode(
+           paths_, preprocessing_.input, records_, input_bytes_, context_.threads, progressed)) {
     problems_.add(std::move(problem));
   }
   for (std::int64_t i = 0; i < std::ssize(paths_); ++i) {
     const StoreWriter::Row row = writer_.add_row(splits_[i]);
     std::copy_n(records_.begin() + i * input_bytes_, row.input.size(), row.input.begin());
     std::copy_n(targets_.begin() + i * target_bytes_, row.target.size(), row.target.begin());
-    if (is_blank(row.input) && ++blank_ == 1) first_blank_ = paths_[i];
+    if (is_blank(row.input.first(preprocessing_.input.count())) && ++blank_ == 1)
+      first_blank_ = paths_[i];
   }
   progressed(std::ssize(paths_));
   done_ += std::ssize(paths_);

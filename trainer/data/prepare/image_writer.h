@@ -22,6 +22,8 @@ class ImageWriter {
 
   /// Returns the room for the row's target, which is valid until the next call.
   std::span<std::byte> add(std::string path, Split split);
+  /// The room for that row's further fields, which is valid as long.
+  [[nodiscard]] std::span<std::byte> further() { return std::span(records_).last(further_bytes_); }
   /// Refuses the files that could not be decoded; else adds warnings and publishes the store.
   void finish(Dataset& dataset);
 
@@ -31,6 +33,7 @@ class ImageWriter {
   const PreparationContext& context_;
   const Preprocessing& preprocessing_;
   std::int64_t input_bytes_;
+  std::int64_t further_bytes_;
   std::int64_t target_bytes_;
   StoreWriter writer_;
   std::int64_t total_;

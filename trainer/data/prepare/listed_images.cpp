@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/core/paths.h"
+#include "trainer/data/encoders/row_encoder.h"
 #include "trainer/data/prepare/image_writer.h"
 #include "trainer/data/prepare/prepare.h"
 #include "trainer/data/prepare/training_table.h"
@@ -83,9 +84,20 @@ std::optional<std::size_t> choose_column(const DataRequest& request, const Table
   const ColumnRoles roles = assign_roles(table, request);
   const std::optional<ImageSpec>& image = request.spec.image;
   const std::string where = request.places.of("data.image.column");
-  if (image && !image->column.empty()) {
-    return input_column(table, roles, request.places, "image", image->column);
+  std::optional<std::size_t> named;
+  if (image && !image->column.empty())
+    named = input_column(table, roles, request.places, "image", image->column);
+  for (const std::size_t column : roles.inputs()) {
+    if (roles.of[column].type != ColumnType::image) continue;
+    if (named.value_or(column) != column) {
+      refuse_key(request.places.of("data.types"),
+                 fmt::format("{} and {} are both to be images, and a model takes one such column",
+                             excerpt(table.names()[*named]), excerpt(table.names()[column])),
+                 "list one of them in `data.ignore`");
+    }
+    named = column;
   }
+  if (named) return named;
   const bool pretrained = has_pretrained(request, ShapeKind::image);
   std::vector<std::size_t> columns =
       columns_of_paths(table, roles, image.has_value(), request.rules);
@@ -146,6 +158,12 @@ std::vector<std::uint64_t> hash_listed_files(const TrainingTable& train, const s
 }  // namespace
 
 void find_listed_images(const DataRequest& request, Sources& sources) {
+  const bool typed = has_type(request.spec, ColumnType::image);
+  if (request.spec.text && typed) {
+    refuse_key(request.places.of("data.text"),
+               "`data.text` makes a text the only input, and `data.types` has a column of images",
+               "remove `data.text`, and give that column the type `text`");
+  }
   if (request.spec.text) return;
   std::optional<Preprocessing> inherited;
   if (!request.inherited_preprocessing.empty()) {
@@ -161,7 +179,8 @@ void find_listed_images(const DataRequest& request, Sources& sources) {
   if (!column) return;
   sources.image_column = train.names()[*column];
   // A column that may go unused need not be in the other splits.
-  const bool certain = request.spec.image || inherited || has_pretrained(request, ShapeKind::image);
+  const bool certain =
+      typed || request.spec.image || inherited || has_pretrained(request, ShapeKind::image);
   for (std::size_t i = 0; i < kSplits.size(); ++i) {
     if (!sources.by_split[i].given()) continue;
     try {
@@ -182,7 +201,12 @@ bool learns_from_listed_images(const DataRequest& request, const Sources& source
                                const std::filesystem::path& scratch_folder) {
   if (sources.image_column.empty()) return false;
   if (request.pretrained) return has_pretrained(request, ShapeKind::image);
-  if (request.spec.image || !request.inherited_preprocessing.empty()) return true;
+  if (request.spec.image || has_type(request.spec, ColumnType::image) ||
+      !request.inherited_preprocessing.empty()) {
+    return true;
+  }
+  if (mixes_inputs(request) && std::ranges::any_of(sources.examples.front().paths, path_exists))
+    return true;
   const Table table(sources[Split::train].files, request);
   const ColumnRoles roles = assign_roles(table, request);
   std::vector<std::size_t> others = roles.inputs();
@@ -197,10 +221,11 @@ bool learns_from_listed_images(const DataRequest& request, const Sources& source
     return alone;
   refuse_key(
       request.places.of("data.train"),
-      fmt::format("the column {} names image files, and a model learns either from those or from "
-                  "the other columns",
+      fmt::format("the column {} names image files, and these layers learn either from those or "
+                  "from the other columns",
                   excerpt(sources.image_column)),
-      "name that column in `data.image.column` for the images, or in `data.ignore` for the others");
+      "name that column in `data.image.column` for the images, or in `data.ignore` for the others; "
+      "or give it the type `image` in `data.types` for both");
 }
 
 void prepare_image_table(const DataRequest& request, const Sources& sources,
@@ -210,10 +235,11 @@ void prepare_image_table(const DataRequest& request, const Sources& sources,
   const auto hashes = [&](const TrainingTable& of) {
     return hash_listed_files(of, sources.image_column);
   };
-  TrainingTable train(request, sources, TrainingTable::Profiled::targets, store.parent_path(),
-                      dataset, hashes);
+  using Profiled = TrainingTable::Profiled;
+  const bool mixes = mixes_inputs(request) && request.inherited_preprocessing.empty();
+  TrainingTable train(request, sources, mixes ? Profiled::beside_images : Profiled::targets,
+                      store.parent_path(), dataset, hashes);
   const std::size_t column = *train.table.find(sources.image_column);
-  train.leave_out_others({column}, "the image is the only input", dataset);
   dataset.columns[column].use = "paths of images";
   for (const Split source : kSplits) {
     if (sources[source].given()) require_paths(train, source, column);
@@ -223,13 +249,26 @@ void prepare_image_table(const DataRequest& request, const Sources& sources,
       fit_images(request, sources.examples.front().paths, sources.image_column, dataset);
   preprocessing.columns = train.table.names();
   preprocessing.dialect = dialect_of(train.profile, request.spec);
+  if (mixes) {
+    preprocessing.features = choose_further_inputs(train, dataset);
+  } else if (preprocessing.features.empty()) {
+    train.leave_out_others({column}, "the image is the only input", dataset);
+  } else {
+    Preprocessing inherited = inherit_columns(train, dataset);
+    preprocessing.features = std::move(inherited.features);
+    preprocessing.dialect = std::move(inherited.dialect);
+  }
+  if (!preprocessing.features.empty()) learn_dialect(train, preprocessing.dialect);
   ImageWriter writer(store, preprocessing, train.counts, request.context, dataset);
   for (const Split source : kSplits) {
     if (!sources[source].given()) continue;
     ListedColumn listed(column, request.rules);
+    RowEncoder encoder(preprocessing, train.table_of(source), request.places.of("data"));
     train.for_each_row(source, [&](const TableRows& row, Split split) {
       train.targets.encode(row, writer.add(listed.path_in(row), split));
+      encoder.encode_features(row, writer.further());
     });
+    encoder.warn_of_unfamiliar_values(name_of(source), dataset.warnings);
     train.targets.report_matches(name_of(source), dataset.notices);
   }
   writer.finish(dataset);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/byte_stream.h"
 #include "trainer/data/sources/table/format_keys.h"
@@ -62,6 +64,18 @@ std::set<TableFormat> formats_of(const Sources& sources) {
 
 }  // namespace
 
+bool has_type(const DataSpec& spec, ColumnType type) {
+  return std::ranges::any_of(spec.types, [&](const auto& entry) { return entry.second == type; });
+}
+
+bool mixes_inputs(const DataRequest& request) {
+  const DataSpec& spec = request.spec;
+  if (has_type(spec, ColumnType::text) || has_type(spec, ColumnType::image)) return true;
+  const bool names_one =
+      (spec.text && !spec.text->column.empty()) || (spec.image && !spec.image->column.empty());
+  return !names_one && request.takes_all_columns && request.rules == PreprocessingRules::current;
+}
+
 void write_store(const DataRequest& request, const Sources& sources,
                  const std::filesystem::path& store) {
   if (sources.kind != SourceKind::tables && sources.kind != SourceKind::language)
@@ -81,7 +95,10 @@ void write_store(const DataRequest& request, const Sources& sources,
     // From here on it is the resolved job, so the two give the same rows.
     DataRequest named = request;
     named.spec.text = request.spec.text.value_or(TextSpec{});
-    named.spec.text->column = find_text_column(request, sources);
+    const std::vector<std::string> columns = find_text_columns(request, sources);
+    named.spec.text->column = columns.front();
+    if (columns.size() > 1) named.spec.text->second_column = columns.back();
+    if (mixes_inputs(request)) named.spec.types.emplace(columns.front(), ColumnType::text);
     prepare_table(named, sources, store);
   } else if (learns_from_listed_images(request, sources, store.parent_path())) {
     prepare_image_table(request, sources, store);

@@ -44,8 +44,15 @@ void check_text_keys(const DataRequest& request, const PretrainedInput& model,
 [[nodiscard]] inline bool has_pretrained(const DataRequest& request, ShapeKind kind) {
   return request.pretrained && request.pretrained->shape.kind == kind;
 }
-/// The column that a pretrained model reads if the job names none, judged by the first rows.
-[[nodiscard]] std::string find_text_column(const DataRequest& request, const Sources& sources);
+[[nodiscard]] bool has_type(const DataSpec& spec, ColumnType type);
+/// Whether a table's texts and images are inputs beside its other columns. They are if the job
+/// gives one that type; and else unless it has layers of its own, or names one column as the only
+/// input.
+[[nodiscard]] bool mixes_inputs(const DataRequest& request);
+/// The column or the pair that a pretrained model reads if the job names none, judged by their
+/// types and by the first rows.
+[[nodiscard]] std::vector<std::string> find_text_columns(const DataRequest& request,
+                                                         const Sources& sources);
 
 /// Sets the `image_column` and the `examples` of sources that are tables, if the job or its
 /// starting weights name such a column, or the first rows show one.
@@ -53,7 +60,7 @@ void find_listed_images(const DataRequest& request, Sources& sources);
 
 /// Whether the model learns from the images in `sources.image_column`: the job, its starting
 /// weights or its pretrained model ask for images, or the table has no other usable input. A table
-/// that has both is refused until the job chooses.
+/// that has both, and does not mix them, is refused until the job chooses.
 [[nodiscard]] bool learns_from_listed_images(const DataRequest& request, const Sources& sources,
                                              const std::filesystem::path& scratch_folder);
 

@@ -67,6 +67,8 @@ void check_pretrained(const DataRequest& request, SourceKind kind) {
   if (kind == SourceKind::arrays) refuse_for_pretrained(request, "the data is arrays");
   if (has_pretrained(request, ShapeKind::tokens)) {
     if (spec.image) refuse_for_pretrained(request, "the job has `data.image`");
+    if (has_type(spec, ColumnType::image))
+      refuse_for_pretrained(request, "`data.types` has a column of images");
     if (kind == SourceKind::image_folders)
       refuse_for_pretrained(request, "the data is folders of images");
     if (spec.text) check_text_keys(request, *request.pretrained, *spec.text);

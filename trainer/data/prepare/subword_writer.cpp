@@ -34,6 +34,7 @@ SubwordWriter::SubwordWriter(std::filesystem::path store, const Preprocessing& p
       context_(request.context),
       where_(request.places.of("data.train")),
       target_values_(dataset.target.stored_values()),
+      further_values_(preprocessing.format().further.bytes() / sizeof(std::int32_t)),
       spill_(store_.parent_path()) {}
 
 std::span<std::byte> SubwordWriter::add(std::span<const std::string_view> texts, std::string where,
@@ -42,8 +43,14 @@ std::span<std::byte> SubwordWriter::add(std::span<const std::string_view> texts,
   Row& row = rows_.emplace_back(Row{.where = std::move(where), .split = split});
   std::ranges::copy(texts, row.texts.begin());
   bytes_ += sizeof row + row.where.size() + row.texts[0].size() + row.texts[1].size();
+  bytes_ += further_values_ * sizeof(std::int32_t);
   targets_.resize(rows_.size() * target_values_);
+  further_.resize(rows_.size() * further_values_);
   return std::as_writable_bytes(std::span(targets_).last(target_values_));
+}
+
+std::span<std::byte> SubwordWriter::further() {
+  return std::as_writable_bytes(std::span(further_).last(further_values_));
 }
 
 void SubwordWriter::tokenize() {
@@ -87,6 +94,8 @@ void SubwordWriter::flush() {
     values.insert(values.end(), ids.begin(), ids.end());
     const auto target = std::span(targets_).subspan(i * target_values_, target_values_);
     values.insert(values.end(), target.begin(), target.end());
+    const auto further = std::span(further_).subspan(i * further_values_, further_values_);
+    values.insert(values.end(), further.begin(), further.end());
   }
   const std::span<const std::byte> bytes = std::as_bytes(std::span(values));
   spill_.write_at(batch_ends_.back(), bytes);
@@ -141,7 +150,9 @@ void SubwordWriter::finish(Dataset& dataset) {
       rest = rest.subspan(2 + ids.size());
       put_packed(ids, record.input);
       std::ranges::copy(std::as_bytes(rest.first(target_values_)), record.target.begin());
-      rest = rest.subspan(target_values_);
+      const auto further = std::as_bytes(rest.subspan(target_values_, further_values_));
+      std::ranges::copy(further, record.input.last(further.size()).begin());
+      rest = rest.subspan(target_values_ + further_values_);
     }
   }
   writer.finish(dataset);

@@ -24,6 +24,8 @@ class SubwordWriter {
 
   /// `where` names the row. Returns the room for its target, which is valid until the next call.
   std::span<std::byte> add(std::span<const std::string_view> texts, std::string where, Split split);
+  /// The room for that row's further fields, which is valid as long.
+  [[nodiscard]] std::span<std::byte> further();
   /// Adds notices and warnings, and publishes the store.
   void finish(Dataset& dataset);
 
@@ -52,6 +54,7 @@ class SubwordWriter {
   const PreparationContext& context_;
   std::string where_;
   std::size_t target_values_;
+  std::size_t further_values_;
   std::int64_t done_ = 0;
   std::int64_t longest_ = 0;
   std::array<Tally, kSplits.size()> tallies_;
@@ -59,9 +62,11 @@ class SubwordWriter {
   // The rows that wait to be cut into tokens.
   std::vector<Row> rows_;
   std::vector<std::int32_t> targets_;
+  std::vector<std::int32_t> further_;
   std::size_t bytes_ = 0;
 
-  /// For each row, as int32s: its split, the count of its ids, those, and its targets.
+  /// For each row, as int32s: its split, the count of its ids, those, its targets and its further
+  /// fields.
   TemporaryFile spill_;
   std::vector<std::int64_t> batch_ends_ = {0};
 };

@@ -1,14 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstring>
 #include <vector>
 
-#include "common/core/units.h"
-#include "common/text/formatting.h"
 #include "trainer/data/checks/dated_split.h"
 #include "trainer/data/encoders/row_encoder.h"
 #include "trainer/data/prepare/prepare.h"
@@ -18,127 +15,6 @@
 
 namespace gpurun {
 namespace {
-
-/// What a table gives its model.
-struct TableInputs {
-  Preprocessing preprocessing;
-  /// For each feature, its index in `TableProfile::columns`; empty if the profile does not hold
-  /// them.
-  std::vector<std::size_t> profiled;
-};
-
-Preprocessing fit_text(const TrainingTable& train, std::size_t column, Dataset& dataset) {
-  TextSpec spec = train.request.spec.text.value_or(TextSpec{});
-  spec.column = train.table.names()[column];
-  const MissingValues& missing = train.roles.of[column].missing;
-  train.table.require(column, false);
-  TextFitter fitter(spec, train.request.rules);
-  train.for_each_row(Split::train, [&](const TableRows& row, Split split) {
-    if (split == Split::train) fitter.add(missing.has(row[column]) ? "" : row[column]);
-  });
-  if (fitter.saw_no_token()) {
-    refuse_data(
-        train.request.places.of("data.text.column"),
-        fmt::format("the text column {} is empty in all training rows", excerpt(spec.column)),
-        "name another column");
-  }
-  TextEncoder text = fitter.finish(dataset);
-  text.missing = missing.declared();
-  train.leave_out_others({column}, "the text is the only input", dataset);
-  dataset.columns[column].use = text.describe();
-  return text_preprocessing(std::move(text), train.table.names());
-}
-
-Preprocessing fit_subwords(const TrainingTable& train, Dataset& dataset) {
-  std::vector<SubwordEncoder::Column> columns;
-  columns.reserve(train.roles.texts.size());
-  for (const std::size_t column : train.roles.texts) {
-    columns.push_back({train.table.names()[column], train.roles.of[column].missing.declared()});
-  }
-  SubwordEncoder text(train.request, std::move(columns), dataset);
-  train.leave_out_others(train.roles.texts, "the model takes only text", dataset);
-  for (const std::size_t column : train.roles.texts) dataset.columns[column].use = text.describe();
-  return text_preprocessing(std::move(text), train.table.names());
-}
-
-Preprocessing inherit_columns(const TrainingTable& train, Dataset& dataset) {
-  const std::string where = train.request.places.of("model.weights");
-  Preprocessing inherited = read_preprocessing(train.request.inherited_preprocessing, where);
-  if (!inherited.of_table()) {
-    refuse_key(where, "these weights were trained on arrays, and the data is a table",
-               "give the data as {inputs, targets}");
-  }
-  std::vector<std::size_t> used;
-  const auto adopt = [&](const std::string& name, std::vector<std::string>& missing,
-                         const std::string& use) {
-    const std::size_t column = train.table.column(name, where);
-    const ColumnRole& role = train.roles.of[column];
-    if (!role.input) {
-      refuse_key(where,
-                 fmt::format("these weights need the input {}, which the job does not offer: {}",
-                             excerpt(name), role.left_out),
-                 "let the column be an input, or train without `model.weights`");
-    }
-    for (const std::string& value : role.missing.declared()) {
-      if (std::ranges::find(missing, value) == missing.end()) missing.push_back(value);
-    }
-    used.push_back(column);
-    dataset.columns[column].use = use + ", as in the starting weights";
-  };
-  for (Feature& feature : inherited.features) {
-    constexpr std::array kUses = {"number", "category", "date"};
-    adopt(feature.column, feature.missing, kUses[static_cast<std::size_t>(feature.type())]);
-  }
-  if (auto& text = inherited.text) adopt(text->column, text->missing, text->describe());
-  if (auto& text = inherited.subwords) {
-    for (auto& [name, missing] : text->columns) adopt(name, missing, text->describe());
-  }
-  train.leave_out_others(used, "the starting weights have no such input", dataset);
-  if (train.request.spec.text || !train.request.spec.types.empty()) {
-    dataset.notices.push_back({"preprocessing_inherited",
-                               "the inputs are prepared as for the starting weights, whatever "
-                               "`data.text` and `data.types` say of them",
-                               "train without `model.weights`"});
-  }
-  inherited.columns = train.table.names();
-  return inherited;
-}
-
-/// Settles the inputs: inherited ones, a text, or numbers and categories. Fills in their
-/// `columns` of `dataset` and its resolved `text`, and adds notices.
-TableInputs choose_inputs(const TrainingTable& train, Dataset& dataset) {
-  const DataRequest& request = train.request;
-  if (!request.inherited_preprocessing.empty()) return {inherit_columns(train, dataset)};
-  if (request.pretrained) return {fit_subwords(train, dataset)};
-  if (!train.roles.texts.empty()) return {fit_text(train, train.roles.texts.front(), dataset)};
-
-  FittedFeatures fitted = fit_features(train.profile, train.holdout, request, dataset);
-  if (request.spec.text || fitted.features.empty()) {
-    if (fitted.free_text.size() == 1) return {fit_text(train, fitted.free_text.front(), dataset)};
-    if (request.spec.text || !fitted.free_text.empty()) {
-      refuse_key(
-          request.places.of("data.text"),
-          fmt::format("the table has {} of free text, so the input is not clear",
-                      pluralize(std::ssize(fitted.free_text), "column")),
-          fmt::format("name one of {} in `data.text.column`", excerpts(train.table.names())));
-    }
-    refuse_data(request.places.of("data.train"),
-                fitted.left_out.empty() ? "no column is left as an input"
-                                        : fmt::format("no column can be used as an input: {}",
-                                                      list_names(fitted.left_out, 12)),
-                "check `data.features` and `data.ignore`; `data.types` overrules a guess, and "
-                "`data.text` reads a column as text");
-  }
-  if (!fitted.left_out.empty()) {
-    dataset.notices.push_back({"columns_left_out", "left out: " + list_names(fitted.left_out, 12),
-                               "`data.types` overrules a guess, and `data.ignore` confirms it"});
-  }
-  Preprocessing preprocessing{.columns = train.table.names(),
-                              .features = std::move(fitted.features),
-                              .rules = request.rules};
-  preprocessing.input.channels = preprocessing.format().width;
-  return {std::move(preprocessing), std::move(fitted.profiled)};
-}
 
 /// The records of a block of codes. Those that are trained on come first in the two long lists.
 struct alignas(kCacheLine) EncodedBlock {
@@ -234,7 +110,9 @@ void write_subwords(TrainingTable& train, const Sources& sources,
     RowEncoder encoder(preprocessing, train.table_of(source), train.request.places.of("data"));
     train.for_each_row(source, [&](const TableRows& row, Split split) {
       train.targets.encode(row, writer.add(encoder.texts_of(row), row.where(), split));
+      encoder.encode_features(row, writer.further());
     });
+    encoder.warn_of_unfamiliar_values(name_of(source), dataset.warnings);
     train.targets.report_matches(name_of(source), dataset.notices);
   }
   writer.finish(dataset);
@@ -290,18 +168,10 @@ void prepare_table(const DataRequest& request, const Sources& sources,
   Dataset dataset;
   TrainingTable train(request, sources, TrainingTable::Profiled::targets_and_inputs,
                       store.parent_path(), dataset);
-  const Dialect dialect = dialect_of(train.profile, request.spec);
-  pin_layout(train, dialect, dataset.resolved);
+  pin_layout(train, dialect_of(train.profile, request.spec), dataset.resolved);
 
   TableInputs inputs = choose_inputs(train, dataset);
-  // Inherited inputs are not profiled, so what is known of them stands.
-  Dialect& usual = inputs.preprocessing.dialect;
-  if (dialect.decimal) usual.decimal = dialect.decimal;
-  if (dialect.date_order) usual.date_order = dialect.date_order;
-  usual.encoding = dialect.encoding;
-  usual.subheaders = train.table.subheaders();
-  if (!dialect.exact_columns.empty()) usual.exact_columns = dialect.exact_columns;
-  usual.signs.insert(dialect.signs.begin(), dialect.signs.end());
+  learn_dialect(train, inputs.preprocessing.dialect);
   check_first_row(train);
   if (train.holdout.count > 0)
     note_random_split_of_dates(request.spec.validation, inputs.preprocessing, dataset.notices);

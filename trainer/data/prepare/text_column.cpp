@@ -50,13 +50,35 @@ class TextCandidate {
   Dictionary distinct_;
 };
 
+/// The two that are most like a text, in the table's order; or the one; or none.
+std::vector<std::string> likeliest_texts(const Table& table, std::span<const std::size_t> columns,
+                                         std::span<const TextCandidate> candidates) {
+  std::vector<std::size_t> chosen;
+  for (const Likeness wanted : {Likeness::prose, Likeness::varied_phrases}) {
+    for (std::size_t i = 0; i < columns.size() && chosen.size() < 2; ++i) {
+      if (candidates[i].likeness(table.names()[columns[i]]) == wanted) chosen.push_back(columns[i]);
+    }
+  }
+  std::ranges::sort(chosen);
+  std::vector<std::string> names;
+  names.reserve(chosen.size());
+  for (const std::size_t column : chosen) names.push_back(table.names()[column]);
+  return names;
+}
+
 }  // namespace
 
-std::string find_text_column(const DataRequest& request, const Sources& sources) {
+std::vector<std::string> find_text_columns(const DataRequest& request, const Sources& sources) {
   for (const std::filesystem::path& file : sources[Split::train].files) require_regular_file(file);
   const Table table(sources[Split::train].files, request);
   const ColumnRoles roles = assign_roles(table, request);
   std::vector<std::size_t> columns = roles.inputs();
+  std::vector<std::string> names;
+  for (const std::size_t column : columns) {
+    if (roles.of[column].type == ColumnType::text && names.size() < 2)
+      names.push_back(table.names()[column]);
+  }
+  if (!names.empty()) return names;
   std::erase_if(columns, [&](std::size_t column) {
     return roles.of[column].type || table.names()[column] == sources.image_column;
   });
@@ -70,10 +92,11 @@ std::string find_text_column(const DataRequest& request, const Sources& sources)
     }
   }
   // Reading the table says that it has no rows.
-  if (rows == 0 && !columns.empty()) return table.names()[columns.front()];
+  if (rows == 0 && !columns.empty()) return {table.names()[columns.front()]};
+  if (mixes_inputs(request)) names = likeliest_texts(table, columns, candidates);
+  if (!names.empty()) return names;
 
   Likeness best = Likeness::words;
-  std::vector<std::string> names;
   for (std::size_t i = 0; i < columns.size(); ++i) {
     const std::string& name = table.names()[columns[i]];
     const Likeness likeness = candidates[i].likeness(name);
@@ -81,7 +104,7 @@ std::string find_text_column(const DataRequest& request, const Sources& sources)
     if (likeness >= best) names.push_back(name);
     best = std::max(best, likeness);
   }
-  if (names.size() == 1) return names.front();
+  if (names.size() == 1) return names;
   if (names.empty()) {
     refuse_for_pretrained(
         request,

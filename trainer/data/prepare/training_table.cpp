@@ -67,6 +67,21 @@ std::string describe(const TargetInfo& target) {
                      target.outputs() == 1 ? "" : "es");
 }
 
+/// A named text, and inherited inputs, are read whatever their cells look like.
+std::vector<std::size_t> inputs_to_profile(const Table& table, const ColumnRoles& roles,
+                                           const DataRequest& job, const Sources& sources,
+                                           TrainingTable::Profiled profiled) {
+  if (profiled == TrainingTable::Profiled::targets || !job.inherited_preprocessing.empty() ||
+      (!roles.texts.empty() && !(job.pretrained && mixes_inputs(job)))) {
+    return {};
+  }
+  std::vector<std::size_t> inputs = roles.inputs();
+  for (const std::size_t text : roles.texts) std::erase(inputs, text);
+  if (profiled == TrainingTable::Profiled::beside_images)
+    std::erase(inputs, table.find(sources.image_column));
+  return inputs;
+}
+
 }  // namespace
 
 TrainingTable::TrainingTable(const DataRequest& job, const Sources& sources, Profiled profiled,
@@ -76,12 +91,7 @@ TrainingTable::TrainingTable(const DataRequest& job, const Sources& sources, Pro
       table(sources[Split::train].files, job),
       roles(assign_roles(table, job)),
       scored(open_scored(sources, job.spec, table, roles)),
-      // A named text, and inherited inputs, are read whatever their cells look like.
-      profile(profile_table(table, roles,
-                            profiled == Profiled::targets || !roles.texts.empty() ||
-                                    !job.inherited_preprocessing.empty()
-                                ? std::vector<std::size_t>{}
-                                : roles.inputs(),
+      profile(profile_table(table, roles, inputs_to_profile(table, roles, job, sources, profiled),
                             job, scratch_folder)),
       targets(job.spec.task == Task::multilabel ? learn_table_labels(table, roles, job)
                                                 : learn_table_targets(profile, job, row_classes)) {

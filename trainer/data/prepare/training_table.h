@@ -19,7 +19,8 @@ namespace gpurun {
 /// A job's tables, and what is known of them once the validation rows are chosen: all that is the
 /// same whether the inputs are columns, a text or images.
 struct TrainingTable {
-  enum class Profiled { targets, targets_and_inputs };
+  /// `beside_images` is all but the column of those.
+  enum class Profiled { targets, targets_and_inputs, beside_images };
   /// Finds the copies among inputs that lie outside the table, as images do.
   using HashInputs = std::function<std::vector<std::uint64_t>(const TrainingTable&)>;
 
@@ -75,9 +76,32 @@ struct FittedFeatures {
   std::vector<std::string> left_out;   ///< Name and reason of each that cannot be a feature.
 };
 
-/// Judges each profiled input, and learns its statistics from the rows that are not held out.
-/// Fills in the `columns` of `dataset` that it judged, and adds notices.
-[[nodiscard]] FittedFeatures fit_features(const TableProfile& profile, const Holdout& holdout,
-                                          const DataRequest& request, Dataset& dataset);
+/// Judges each profiled input, and learns its statistics from the rows that are not held out. Free
+/// text is left out, unless it goes `in_bags`. Fills in the `columns` of `dataset` that it judged,
+/// and adds notices.
+[[nodiscard]] FittedFeatures fit_features(const TrainingTable& train, bool in_bags,
+                                          Dataset& dataset);
+/// One for each of these columns of the table, which it reads.
+[[nodiscard]] std::vector<BagEncoder> fit_bags(const TrainingTable& train,
+                                               std::span<const std::size_t> columns);
+
+/// What a table gives its model.
+struct TableInputs {
+  Preprocessing preprocessing;
+  /// For each feature, its index in `TableProfile::columns`; empty if the profile does not hold
+  /// them all.
+  std::vector<std::size_t> profiled;
+};
+
+/// Settles the inputs of a table without images. Fills in their `columns` of `dataset` and its
+/// resolved `text`, and adds notices.
+[[nodiscard]] TableInputs choose_inputs(const TrainingTable& train, Dataset& dataset);
+/// The same for the profiled columns beside a pretrained model's text, or beside images.
+[[nodiscard]] std::vector<Feature> choose_further_inputs(const TrainingTable& train,
+                                                         Dataset& dataset);
+/// The same for the starting weights' inputs.
+[[nodiscard]] Preprocessing inherit_columns(const TrainingTable& train, Dataset& dataset);
+/// Adds what the table shows. Inherited inputs are not profiled, so what is known of them stands.
+void learn_dialect(const TrainingTable& train, Dialect& usual);
 
 }  // namespace gpurun

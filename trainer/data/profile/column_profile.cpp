@@ -23,7 +23,8 @@ constexpr std::int64_t kMostTimeSlots = 96;
 using As = ParseMode::As;
 
 ParseMode first_mode(const ColumnRole& role) {
-  if (role.type == ColumnType::category) return {.as = As::words, .final = true};
+  if (role.type == ColumnType::category || role.type == ColumnType::text)
+    return {.as = As::words, .final = true};
   return {.as = role.type == ColumnType::date ? As::dates : As::numbers};
 }
 
@@ -228,6 +229,7 @@ void ColumnProfile::finish(const DataRequest& request) {
       throw Error(*doubt);
     return;
   }
+  if (role_->type == ColumnType::text) return;
   const bool typed = role_->type == ColumnType::category;
   if (role_->type && !typed) refuse_words(request);
   if (!role_->target && kind() != ColumnKind::category) return;
@@ -293,6 +295,7 @@ ColumnKind ColumnProfile::kind() const {
 }
 
 ColumnKind ColumnProfile::kind_of_words() const {
+  if (role_->type == ColumnType::text) return ColumnKind::free_text;
   if (role_->type) return ColumnKind::category;
   const std::int64_t cells = filled_ - words_->tally({CellKind::missing_word}).cells;
   const std::int64_t distinct = words_->spellings().size() + words_->unlisted();

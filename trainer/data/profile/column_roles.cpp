@@ -74,6 +74,11 @@ void choose_targets(ColumnRoles& roles, const Table& train, const DataRequest& r
                  fmt::format("the target {} cannot be a date", excerpt(name)),
                  "predict a number of days, or remove the column from `data.types`");
     }
+    if (role.type == ColumnType::text || role.type == ColumnType::image) {
+      refuse_key(request.places.of("data.types." + name),
+                 fmt::format("the target {} cannot be a text or an image", excerpt(name)),
+                 "remove it from `data.types`");
+    }
     if (spec.task == Task::multilabel) {
       if (role.type == ColumnType::number) {
         refuse_key(request.places.of("data.types." + name),

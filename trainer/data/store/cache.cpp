@@ -113,6 +113,7 @@ std::string store_name(const DataRequest& request, const Sources& sources) {
   hash.add(request.first_layer == FirstLayer::unknown ? FirstLayer::other : request.first_layer);
   hash.add(request.inherited_preprocessing);
   hash.add(request.rules);
+  hash.add(request.takes_all_columns);
   if (request.pretrained) add_pretrained(hash, *request.pretrained);
   for (const SourceSpec& source : sources.by_split) {
     hash.add(source.files.size());

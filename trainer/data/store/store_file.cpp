@@ -29,6 +29,7 @@ struct Header {
   std::int64_t slots = 0;
   std::int64_t width = 0;
   std::int64_t targets = 0;
+  FurtherFields further;
   RowCounts rows{};
   std::array<std::int64_t, 2 * kSplits.size()> starts{};  ///< Inputs, then targets, per split.
   std::int64_t description_start = 0;                     ///< It runs to the end of the file.
@@ -79,7 +80,8 @@ void attach_rows(Dataset& dataset, const Header& header, std::span<const std::by
                             .values = header.values,
                             .slots = header.slots,
                             .width = header.width,
-                            .targets = header.targets};
+                            .targets = header.targets,
+                            .further = header.further};
   const std::array splits = {&dataset.train, &dataset.validation, &dataset.test};
   for (std::size_t i = 0; i < splits.size(); ++i) {
     const std::int64_t rows = header.rows[i];
@@ -179,6 +181,7 @@ void StoreWriter::finish(const Dataset& description) {
                 .slots = format_.slots,
                 .width = format_.width,
                 .targets = format_.targets,
+                .further = format_.further,
                 .rows = rows_,
                 .description_start = end_};
   Hash content;

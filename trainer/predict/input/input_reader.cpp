@@ -29,7 +29,7 @@ bool InputReader::read(Chunk& chunk, std::int64_t most) {
     const Preprocessing& preprocessing = model_.preprocessing();
     std::vector<Diagnosis> failures = preprocessing.image.encode(
         images_, preprocessing.input, std::as_writable_bytes(std::span(chunk.inputs)),
-        request_.threads);
+        record_.size(), request_.threads);
     if (failures.empty()) return more;
     failures.resize(std::min(failures.size(), kMostNamed));
     throw Error(std::move(failures));

@@ -41,7 +41,7 @@ bool is_typed_table(const fs::path& input, bool of_files) {
 bool takes_images(const Preprocessing& preprocessing) {
   const Shape& input = preprocessing.input;
   return input.kind == ShapeKind::image && preprocessing.encoding == Encoding::pixels &&
-         (input.channels == 1 || input.channels == 3);
+         !preprocessing.of_table() && (input.channels == 1 || input.channels == 3);
 }
 
 /// Finds out what one request's input is.
@@ -89,7 +89,8 @@ class InputDetector {
 
  private:
   [[nodiscard]] bool takes_pairs() const {
-    return preprocessing_.subwords && preprocessing_.subwords->takes_pairs();
+    return preprocessing_.of_text() && preprocessing_.subwords &&
+           preprocessing_.subwords->takes_pairs();
   }
 
   [[noreturn]] void refuse_kind(const std::string& where, const std::string& found) const {

@@ -96,15 +96,6 @@ std::string content_of(const std::string& path) {
       "check that it is one image");
 }
 
-void encode_text(const Preprocessing& preprocessing, std::string_view text, std::string_view where,
-                 std::span<std::byte> record) {
-  if (preprocessing.subwords) {
-    preprocessing.subwords->encode({&text, 1}, where, record);
-  } else {
-    preprocessing.text->encode(text, record);
-  }
-}
-
 class FileInput final : public InputReader {
  public:
   FileInput(const StoredModel& model, const InputRequest& request, std::vector<std::string> files,
@@ -132,8 +123,8 @@ class FileInput final : public InputReader {
     Chunk whole;
     for (const std::string& path : paths) {
       if (preprocessing.of_text()) {
-        encode_text(preprocessing, read_text_file(path, request_.encoding_for(model_)), path,
-                    record_);
+        preprocessing.encode_text(read_text_file(path, request_.encoding_for(model_)), path,
+                                  record_);
       } else if (piped) {
         preprocessing.image.encode(content_of(path), name_of_input(path), preprocessing.input,
                                    record_);
@@ -196,8 +187,12 @@ class TextInput final : public InputReader {
             std::optional<SegmentedInput> first)
       : InputReader(model, request, std::move(files), std::move(first)), given_(request.texts) {
     const Preprocessing& trained = model.preprocessing();
-    missing_ = MissingValues(trained.text ? trained.text->missing
-                                          : trained.subwords->columns.front().missing);
+    if (trained.subwords) {
+      missing_ = MissingValues(trained.subwords->columns.front().missing);
+    } else {
+      missing_ =
+          MissingValues(trained.text ? trained.text->missing : trained.features.front().missing);
+    }
     const std::string column = trained.input_columns().front();
     std::vector<std::string> names = {"text"};
     if (!column.empty() && column != "text" && request.keep != std::vector<std::string>{"*"}) {
@@ -246,8 +241,8 @@ class TextInput final : public InputReader {
     const Preprocessing& trained = model_.preprocessing();
     const std::string_view cell = trim(text);
     const std::string_view read = trained.subwords ? text : cell;
-    encode_text(trained, missing_.has(cell) ? "" : read, input_ ? input_->name() : "--text",
-                record_);
+    trained.encode_text(missing_.has(cell) ? "" : read, input_ ? input_->name() : "--text",
+                        record_);
     add_record(chunk);
     chunk.cells.insert(chunk.cells.end(), columns_.size(), std::string(text));
   }

@@ -204,11 +204,9 @@ class TableInput final : public InputReader {
       return;
     }
     if (request_.labelled) targets_.encode(row, target_);
-    if (const std::optional<std::size_t> column = open_->image) {
+    open_->encoder.encode(row, record_);
+    if (const std::optional<std::size_t> column = open_->image)
       images_.push_back(image_path(row[*column]));
-    } else {
-      open_->encoder.encode(row, record_);
-    }
     add_record(chunk);
     for (const std::size_t column : open_->kept) chunk.cells.emplace_back(row[column]);
   }

@@ -129,7 +129,8 @@ bool fits_model(const Names& row, const Names& names, const StoredModel& model) 
         static_cast<std::size_t>(std::ranges::find(names, feature.column) - names.begin());
     if (at >= row.size()) return false;
     const std::string& cell = row[at];
-    if (MissingValues(feature.missing).has(cell) || is_missing_word(cell)) continue;
+    if (MissingValues(feature.missing).has(cell) || is_missing_word(cell) || feature.bag())
+      continue;
     const bool fits = feature.category() ? has(feature.category()->categories, cell)
                       : feature.date()   ? parse_time(cell).has_value()
                                          : parse_styled(cell).has_value();
@@ -222,8 +223,7 @@ Table open_table(const fs::path& file, const std::string& name, const StoredMode
     }
   }
   for (const Feature& feature : model.preprocessing().features) {
-    if (feature.category()) spec.types.emplace(feature.column, ColumnType::category);
-    if (!feature.date()) spec.types.emplace(feature.column, ColumnType::number);
+    if (!feature.date()) spec.types.emplace(feature.column, feature.type());
   }
   for (const std::string& target : model.target().names) {
     spec.types.emplace(target, ColumnType::number);  // So that it is not taken for dates.

@@ -128,7 +128,8 @@ std::string Table::File::where(std::int64_t line) const {
 void Table::detect_cell_formats(const DataSpec& spec, bool further) {
   std::vector<std::size_t> categories;
   for (const auto& [name, type] : spec.types) {
-    if (const auto column = find(name); column && type == ColumnType::category) {
+    if (const auto column = find(name);
+        column && type != ColumnType::number && type != ColumnType::date) {
       categories.push_back(*column);
     }
   }
