@@ -43,6 +43,12 @@ inline constexpr auto kMetrics =
   return scores.loss < other.loss;
 }
 
+/// The class that `average_precision` is of; empty if that is a mean, or the lists are gone.
+[[nodiscard]] inline std::string_view positive_class_of(const Scores& scores) {
+  const bool of_two = scores.per_class.size() == 2 && !scores.micro_f1 && scores.roc.size() == 1;
+  return of_two ? std::string_view(scores.roc.front().name) : std::string_view();
+}
+
 /// Without the lists.
 [[nodiscard]] inline Scores single_numbers(const Scores& scores) {
   Scores single{.rows = scores.rows, .loss = scores.loss, .tokens = scores.tokens};

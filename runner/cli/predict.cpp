@@ -133,13 +133,8 @@ int predict_command(const PredictArguments& arguments, Console& console) {
                                          pluralize(writer.unanswered_rows(), "row")),
                   .remedy = "look for huge values in the rows whose prediction is empty"});
   }
-  if (writer.guarded_cells() > 0) {
-    console.warn({.cause = "cells_guarded",
-                  .message = fmt::format(
-                      "a leading apostrophe keeps spreadsheets from running {}, such as {}",
-                      pluralize(writer.guarded_cells(), "cell"), excerpt(writer.first_guarded())),
-                  .remedy = "add --exact for the cells as they are"});
-  }
+  if (const std::optional<Notice> guard = writer.guard_warning())
+    console.warn({guard->cause, guard->message, "add --exact for the cells as they are"});
   if (!arguments.common.quiet && !path.empty() && path != "-") {
     console.print(fmt::format("Wrote {} to {} in {}\n", pluralize(rows, "row"),
                               escape(path.string()), format_seconds(watch.seconds())));

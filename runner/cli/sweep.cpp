@@ -203,7 +203,7 @@ int finish_folds(const SweepContext& sweep, const SweepPreparation& prepared, Co
             average_folds({sweep.job, sweep.place.folder.path(), sweep.place.record,
                            prepared.fold_data, !sweep.plan.reason.empty(), is_stopped},
                           console)) {
-      sweep.reporter.averaged(scores->validation, scores->test);
+      sweep.reporter.averaged(scores->outcome, scores->warnings);
     }
   } catch (const Error& error) {
     sweep.reporter.cannot_average(error.diagnoses().front());

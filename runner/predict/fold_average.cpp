@@ -1,5 +1,7 @@
 #include "runner/predict/fold_average.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -17,6 +19,7 @@
 #include "trainer/predict/average.h"
 #include "trainer/predict/prediction_writer.h"
 #include "trainer/predict/scorer.h"
+#include "trainer/predict/trivial_model.h"
 #include "trainer/state/average_file.h"
 
 namespace gpurun {
@@ -73,22 +76,20 @@ class FoldPredictor {
         models_(open_models(SafetensorsFile(file_.text(), weights.string()))),
         objective_(models_.front().objective()),
         predictor_(models_, file_.text(), weights.string(), options_for(folds), console),
-        cursors_(models_.size()) {
+        cursors_(models_.size()),
+        targets_(targets_in_file_order()) {
     predictor_.expect(folds.data.front().validation.rows + folds.data.front().test.rows);
   }
 
-  std::optional<Scores> write_out_of_fold(const std::filesystem::path& path) {
-    const Dataset& first = folds_.data.front();
-    const std::string& row_folds = first.row_folds;
+  std::optional<Scores> write_out_of_fold(const std::filesystem::path& path,
+                                          std::vector<Notice>& warnings) {
+    const std::string& row_folds = folds_.data.front().row_folds;
     const std::vector<std::string> files = files_of_rows(folds_.job, row_folds.size());
     const std::vector<std::string> kept = {"file", "fold"};
     PredictionWriter writer(target(), {kept.begin() + (files.empty() ? 1 : 0), kept.end()}, {});
     AtomicFile file(path);
     file.append(writer.header());
-    const std::vector<std::byte> targets = targets_in_file_order();
-    const Records all{.format = first.validation.format,
-                      .rows = first.train.rows + first.validation.rows,
-                      .targets = targets};
+    const Records all = all_rows();
     Scorer scorer(target(), objective_, all.rows);
     const std::vector<float> no_answer(target().outputs(), NAN);
     std::string lines;
@@ -105,6 +106,11 @@ class FoldPredictor {
     }
     file.append(lines);
     file.commit();
+    if (const std::optional<Notice> guard = writer.guard_warning()) {
+      warnings.push_back({guard->cause,
+                          fmt::format("in {}, {}", run_files::kOutOfFold, guard->message),
+                          "have a program that reads the file strip it"});
+    }
     return scorer.scores();
   }
 
@@ -123,6 +129,36 @@ class FoldPredictor {
     return scorer.scores();
   }
 
+  /// Each row is answered by the trivial model of the fold that held it out.
+  [[nodiscard]] std::optional<Scores> validation_baseline() const {
+    return score_trivial_model(target(), objective_, [&](const Objective& fitted_to) {
+      std::vector<std::vector<float>> outputs;
+      outputs.reserve(folds_.data.size());
+      for (const Dataset& fold : folds_.data)
+        restate(outputs.emplace_back(trivial_outputs(fold, fitted_to)), fold.target, target());
+      const Records all = all_rows();
+      Scorer scorer(target(), objective_);
+      for (std::int64_t row = 0; const char fold : folds_.data.front().row_folds) {
+        if (fold != 0) scorer.add(all, row++, outputs[fold - 1]);
+      }
+      return scorer.scores();
+    });
+  }
+
+  /// Of the average of those models.
+  [[nodiscard]] std::optional<Scores> test_baseline() const {
+    return score_trivial_model(target(), objective_, [&](const Objective& fitted_to) {
+      OutputAverage average(target());
+      for (const Dataset& fold : folds_.data)
+        average.add(trivial_outputs(fold, fitted_to), fold.target);
+      const std::vector<float> outputs = average.outputs();
+      const Records& test = folds_.data.front().test;
+      Scorer scorer(target(), objective_);
+      for (std::int64_t row = 0; row < test.rows; ++row) scorer.add(test, row, outputs);
+      return scorer.scores();
+    });
+  }
+
  private:
   /// How far one fold's validation rows have been given out.
   struct Cursor {
@@ -132,6 +168,14 @@ class FoldPredictor {
   };
 
   [[nodiscard]] const TargetInfo& target() const { return models_.front().target(); }
+
+  /// Only their targets, in the order of the files.
+  [[nodiscard]] Records all_rows() const {
+    const Dataset& first = folds_.data.front();
+    return {.format = first.validation.format,
+            .rows = first.train.rows + first.validation.rows,
+            .targets = targets_};
+  }
 
   /// Those of the fold's next validation row; empty if the run is stopped.
   std::span<const float> next_outputs(std::size_t fold) {
@@ -172,6 +216,7 @@ class FoldPredictor {
   Objective objective_;
   Predictor predictor_;
   std::vector<Cursor> cursors_;
+  std::vector<std::byte> targets_;
 };
 
 }  // namespace
@@ -188,13 +233,17 @@ std::optional<AverageScores> average_folds(const FinishedFolds& folds, Console& 
   }
   write_average(members, folds.folder / run_files::kModel);
   FoldPredictor predictor(folds, folds.folder / run_files::kModel, console);
-  const std::optional<Scores> validation =
-      predictor.write_out_of_fold(folds.folder / run_files::kOutOfFold);
-  if (!validation) return std::nullopt;
-  AverageScores scores{.validation = *validation};
+  AverageScores scores;
+  TrainingOutcome& outcome = scores.outcome;
+  outcome.validation =
+      predictor.write_out_of_fold(folds.folder / run_files::kOutOfFold, scores.warnings);
+  if (!outcome.validation) return std::nullopt;
+  outcome.validation_baseline = predictor.validation_baseline();
   if (folds.data.front().test.rows == 0) return scores;
-  scores.test = predictor.score_test_rows();
-  return scores.test ? std::optional(scores) : std::nullopt;
+  outcome.test = predictor.score_test_rows();
+  if (!outcome.test) return std::nullopt;
+  outcome.test_baseline = predictor.test_baseline();
+  return scores;
 }
 
 }  // namespace gpurun

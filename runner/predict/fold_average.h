@@ -24,8 +24,9 @@ struct FinishedFolds {
 };
 
 struct AverageScores {
-  Scores validation;  ///< Of the out-of-fold predictions.
-  std::optional<Scores> test;
+  /// Only its scores and baselines: `validation` is of the out-of-fold predictions.
+  TrainingOutcome outcome;
+  std::vector<Notice> warnings;  ///< Of `out_of_fold.csv`.
 };
 
 /// Writes the folder's `model.safetensors` and `out_of_fold.csv`. Nothing if it is stopped.

@@ -151,6 +151,22 @@ std::optional<Notice> check_importance(const TrainingOutcome& outcome,
           "unknown when predicting"};
 }
 
+std::vector<Notice> check_outcome(const TrainingOutcome& outcome,
+                                  const std::vector<Notice>& notices,
+                                  const std::vector<Notice>& warnings) {
+  std::vector<Notice> found;
+  if (const auto& scores = outcome.test ? outcome.test : outcome.validation) {
+    if (const auto warning = check_predictions(*scores, notices)) found.push_back(*warning);
+  }
+  if (const auto leak = check_importance(outcome, warnings)) found.push_back(*leak);
+  return found;
+}
+
+bool is_of_outcome(std::string_view cause) {
+  return cause.starts_with("no_better_than_") || cause == "one_class_predicted" ||
+         cause == "loss_not_finite" || cause == "target_leak";
+}
+
 std::optional<Notice> check_memory(std::int64_t planned_bytes, std::int64_t peak_bytes) {
   // Lists of operations, scores and the like are in no plan, and matter to no host.
   constexpr std::int64_t kBookkeeping = std::int64_t{16} << 20;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/core/notice.h"
@@ -21,6 +22,13 @@ namespace gpurun {
 /// if the data's `warnings` have told of a leak.
 [[nodiscard]] std::optional<Notice> check_importance(const TrainingOutcome& outcome,
                                                      const std::vector<Notice>& warnings);
+
+/// The warnings of both, for the test rows or else the validation rows.
+[[nodiscard]] std::vector<Notice> check_outcome(const TrainingOutcome& outcome,
+                                                const std::vector<Notice>& notices,
+                                                const std::vector<Notice>& warnings);
+/// Whether `check_outcome` gives warnings with this cause.
+[[nodiscard]] bool is_of_outcome(std::string_view cause);
 
 /// A warning if a worker took over a tenth more memory than was planned.
 [[nodiscard]] std::optional<Notice> check_memory(std::int64_t planned_bytes,

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "common/core/units.h"
+#include "common/protocol/metrics.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "runner/report/class_scores.h"
@@ -15,6 +16,7 @@
 #include "runner/report/speed_verdict.h"
 #include "runner/runs/run_files.h"
 #include "runner/supervise/exit_text.h"
+#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {
@@ -82,6 +84,8 @@ std::string describe_scores(const Scores& scores) {
   if (scores.micro_f1) text += fmt::format(", micro F1 {:.4f}", *scores.micro_f1);
   if (scores.auc) text += fmt::format(", AUC {:.4f}", *scores.auc);
   if (scores.average_precision) text += fmt::format(", AP {:.4f}", *scores.average_precision);
+  if (const std::string_view name = positive_class_of(scores); !name.empty())
+    text += " for " + escape(excerpt(name));
   if (scores.rmse) text += ", RMSE " + format_amount(*scores.rmse);
   if (scores.mae) text += ", MAE " + format_amount(*scores.mae);
   if (scores.r2) text += fmt::format(", R2 {:.4g}", *scores.r2);

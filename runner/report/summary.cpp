@@ -154,6 +154,8 @@ void put_metrics(Json& json, const Scores& scores) {
 void put_scores(Json& json, const Scores& scores) {
   put_metrics(json, scores);
   if (scores.per_class.empty()) return;
+  if (const std::string_view name = positive_class_of(scores); !name.empty())
+    json["positive_class"] = name;
   for (const ClassScore& score : scores.per_class) {
     json["per_class"][score.name] = {{"rows", score.rows},
                                      {"precision", score.precision},

@@ -208,12 +208,8 @@ void TrainerReporter::write_profile(const std::vector<TrainingOutcome>& outcomes
 
 /// Warns of what the figures of an orderly end show.
 void TrainerReporter::review(const std::vector<TrainingOutcome>& outcomes) {
-  const TrainingOutcome& outcome = outcomes.front();
-  if (const auto& scores = outcome.test ? outcome.test : outcome.validation) {
-    if (const std::optional<Notice> warning = check_predictions(*scores, setup_.notices))
-      warn(*warning);
-  }
-  if (const std::optional<Notice> leak = check_importance(outcome, setup_.warnings)) warn(*leak);
+  for (const Notice& warning : check_outcome(outcomes.front(), setup_.notices, setup_.warnings))
+    warn(warning);
   for (std::size_t rank = 0; rank < outcomes.size(); ++rank) {
     const std::optional<Notice> warning =
         check_memory(plan_.workers[rank].planned_bytes, outcomes[rank].peak_bytes);

@@ -55,6 +55,8 @@ std::vector<std::pair<std::string, JsonView>> JsonView::members() const {
   return members;
 }
 
+Json JsonView::copy() const { return json_ ? *json_ : Json(); }
+
 void read_versioned(const std::filesystem::path& file, int format, std::string_view fresh,
                     const std::function<void(const Json&)>& read) {
   const std::string start_anew = fmt::format("start a new {} with --fresh, in a new folder", fresh);

@@ -30,6 +30,8 @@ class JsonView {
   [[nodiscard]] std::int64_t count() const;
   [[nodiscard]] std::vector<JsonView> items() const;
   [[nodiscard]] std::vector<std::pair<std::string, JsonView>> members() const;
+  /// To be written elsewhere; null if absent.
+  [[nodiscard]] Json copy() const;
 
  private:
   explicit JsonView(std::shared_ptr<const Json> json) : json_(std::move(json)) {}

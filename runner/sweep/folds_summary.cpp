@@ -8,7 +8,6 @@
 #include <nlohmann/json.hpp>
 
 #include "common/core/units.h"
-#include "common/protocol/metrics.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
 #include "runner/devices/system_file.h"
@@ -23,61 +22,28 @@
 namespace gpurun {
 namespace {
 
-/// Empty for a fold that has not begun.
-Json summary_of_fold(const std::filesystem::path& folder, const TrialRecord& fold) {
-  Json json =
-      Json::parse(read_file_or_empty(folder / fold.name() / run_files::kSummary), nullptr, false);
-  return json.is_object() ? json : Json::object();
-}
-
 /// Its entry in `folds`, and its part of the totals.
-void add_fold(const TrialRecord& fold, Json own, Json& json) {
+void add_fold(const TrialRecord& fold, const JsonView& own, Json& json) {
   Json entry = {{"fold", fold.number},
                 {"folder", fold.name()},
                 {"status", fold.status},
                 {"device", fold.device}};
-  if (!fold.scores.empty()) entry["rows"] = own["validation"]["rows"];
+  if (!fold.scores.empty()) entry["rows"] = own["validation"]["rows"].count();
   for (const auto& [metric, value] : fold.scores) entry[metric] = value;
   if (fold.error) entry["error"] = notice_json(*fold.error);
   json["folds"].push_back(std::move(entry));
 
-  if (json["status"] == "waiting" && own.contains("waiting_for"))
-    json["waiting_for"] = own["waiting_for"];
+  if (json["status"] == "waiting" && own["waiting_for"].given())
+    json["waiting_for"] = own["waiting_for"].text();
   for (const char* key : {"steps", "restarts"})
-    json[key] = json[key].get<std::int64_t>() + own.value(key, std::int64_t{0});
-  if (own.contains("metric")) json["metric"] = own["metric"];
-  json["epochs"] = std::max(json["epochs"], own.value("epochs", Json(0)));
-  for (Json& worker : own["workers"]) {
-    worker["fold"] = fold.number;
-    json["workers"].push_back(std::move(worker));
-  }
+    json[key] = json[key].get<std::int64_t>() + own[key].count();
+  if (own["metric"].given()) json["metric"] = own["metric"].text();
+  json["epochs"] = std::max(json["epochs"].get<std::int64_t>(), own["epochs"].count());
+  for (const JsonView& worker : own["workers"].items())
+    json["workers"].emplace_back(worker.copy())["fold"] = fold.number;
 }
 
-JsonView view_of_fold(const std::filesystem::path& folder, const TrialRecord& fold) {
-  return JsonView::parse(read_file_or_empty(folder / fold.name() / run_files::kSummary));
-}
-
-std::optional<Scores> mean_baseline(const std::vector<JsonView>& summaries, const char* split,
-                                    std::int64_t rows) {
-  const auto mean_of = [&](const char* key) {
-    double sum = 0;
-    double count = 0;
-    for (const JsonView& summary : summaries) {
-      const std::optional<double> value = summary["baseline"][split][key].number();
-      sum += value.value_or(0);
-      count += value ? 1 : 0;
-    }
-    return count > 0 ? std::optional(sum / count) : std::nullopt;
-  };
-  const std::optional<double> loss = mean_of("loss");
-  if (!loss) return std::nullopt;
-  Scores scores{.rows = rows, .loss = *loss};
-  for (const Metric& metric : kMetrics) scores.*metric.value = mean_of(metric.key);
-  return scores;
-}
-
-std::string describe_work(const TrialRecord& fold, const std::filesystem::path& folder) {
-  const JsonView summary = view_of_fold(folder, fold);
+std::string describe_work(const TrialRecord& fold, const JsonView& summary) {
   std::string text;
   for (const JsonView& worker : summary["earlier_workers"].items()) {
     text += fmt::format("Earlier, {} trained {} on {}\n", fold.title(),
@@ -92,6 +58,15 @@ std::string describe_work(const TrialRecord& fold, const std::filesystem::path& 
 
 }  // namespace
 
+JsonView FoldSummaries::of(const TrialRecord& fold) {
+  if (const auto known = finished_.find(fold.name()); known != finished_.end())
+    return known->second;
+  JsonView summary =
+      JsonView::parse(read_file_or_empty(folder_ / fold.name() / run_files::kSummary));
+  if (fold.status == "finished") finished_.emplace(fold.name(), summary);
+  return summary;
+}
+
 std::optional<Notice> error_of_folds(const SweepRecord& record, const FoldsOutcome& outcome) {
   for (const TrialRecord& fold : record.trials) {
     if (const std::optional<Notice>& error = fold.error; error && fold.is_fold)
@@ -100,7 +75,7 @@ std::optional<Notice> error_of_folds(const SweepRecord& record, const FoldsOutco
   return outcome.error;
 }
 
-std::string folds_summary_json(const SweepRecord& record, const std::filesystem::path& folder,
+std::string folds_summary_json(const SweepRecord& record, FoldSummaries& summaries,
                                const Dataset& first, const FoldsOutcome& outcome) {
   Json json = {{"format", 1}, {"status", record.status}};
   if (record.exit_code) json["exit_code"] = *record.exit_code;
@@ -119,7 +94,7 @@ std::string folds_summary_json(const SweepRecord& record, const std::filesystem:
                  {"test_rows", first.test.rows},
                  {"classes", first.target.classes}}},
                {"seconds", {{"total", record.seconds}}}});
-  for (const TrialRecord& fold : record.trials) add_fold(fold, summary_of_fold(folder, fold), json);
+  for (const TrialRecord& fold : record.trials) add_fold(fold, summaries.of(fold), json);
   for (const FoldScore& score : fold_scores(record)) {
     json["mean"][score.metric] = score.mean;
     json["deviation"][score.metric] = score.deviation;
@@ -128,27 +103,34 @@ std::string folds_summary_json(const SweepRecord& record, const std::filesystem:
   return json_text(json);
 }
 
-TrainingOutcome outcome_of_folds(const SweepRecord& record, const std::filesystem::path& folder,
-                                 const Scores& validation, const std::optional<Scores>& test) {
-  TrainingOutcome outcome;
-  outcome.validation = validation;
-  outcome.test = test;
-  std::vector<JsonView> summaries;
+void complete_outcome(const SweepRecord& record, FoldSummaries& summaries,
+                      TrainingOutcome& outcome) {
   std::map<std::string, double> rises;  // A fold that does not take a column has none for it.
   for (const TrialRecord& fold : record.trials) {
     outcome.steps += fold.steps;
-    const JsonView& summary = summaries.emplace_back(view_of_fold(folder, fold));
-    for (const auto& [column, rise] : summary["importance"].members())
+    for (const auto& [column, rise] : summaries.of(fold)["importance"].members())
       rises[column] += rise.or_zero() / static_cast<double>(record.trials.size());
   }
   for (const auto& [column, rise] : rises) outcome.importance.push_back({column, rise});
   std::ranges::stable_sort(outcome.importance, std::greater(), &ColumnImportance::rise);
-  outcome.validation_baseline = mean_baseline(summaries, "validation", validation.rows);
-  if (test) outcome.test_baseline = mean_baseline(summaries, "test", test->rows);
-  return outcome;
 }
 
-std::string describe_folds(const SweepRecord& record, const std::filesystem::path& folder) {
+std::optional<Notice> note_chosen_epochs(const SweepRecord& record, FoldSummaries& summaries) {
+  const auto has_chosen = [&](const TrialRecord& fold) {
+    const JsonView summary = summaries.of(fold);
+    const std::int64_t kept = summary["kept_epoch"].count();
+    return kept > 0 && kept < summary["epochs"].count();
+  };
+  if (std::ranges::none_of(record.trials, has_chosen)) return std::nullopt;
+  return Notice{
+      .cause = "epoch_chosen_on_fold",
+      .message =
+          "each fold chose its epoch by the rows that it is scored on, so the validation "
+          "scores are too good; the fewer the rows, the more so",
+      .remedy = "set train.epochs to a number and `train.keep: last`, or go by `data.test`"};
+}
+
+std::string describe_folds(const SweepRecord& record, FoldSummaries& summaries) {
   const std::vector<std::string> metrics = fold_metrics(record);
   std::vector<std::vector<std::string>> rows = {{"fold"}};
   rows.front().insert(rows.front().end(), metrics.begin(), metrics.end());
@@ -161,7 +143,7 @@ std::string describe_folds(const SweepRecord& record, const std::filesystem::pat
       row.push_back(score ? format_score(*score) : "-");
     }
     row.insert(row.end(), {fold.seconds > 0 ? format_seconds(fold.seconds) : "-", fold.status});
-    work += describe_work(fold, folder);
+    work += describe_work(fold, summaries.of(fold));
   }
   if (const std::vector<FoldScore> scores = fold_scores(record); !scores.empty()) {
     rows.insert(rows.end(), {{"mean"}, {"deviation"}});

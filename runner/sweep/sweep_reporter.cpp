@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "common/core/files.h"
@@ -9,6 +10,7 @@
 #include "common/text/error_text.h"
 #include "common/text/escape.h"
 #include "common/text/formatting.h"
+#include "runner/report/result_checks.h"
 #include "runner/report/run_footer.h"
 #include "runner/report/run_header.h"
 #include "runner/runs/run_files.h"
@@ -53,6 +55,7 @@ SweepReporter::SweepReporter(SweepFolder& place, const SweepPlan& plan,
       console_(console),
       seconds_before_(record_.seconds),
       folds_{.notices = options_.notices},
+      summaries_(place.folder.path()),
       has_work_(place.has_work()) {
   const std::string folder = escape(display_path(place_.folder.path()).string());
   if (record_.count("waiting") == 0) {
@@ -163,8 +166,18 @@ void SweepReporter::averaging() {
   store();
 }
 
-void SweepReporter::averaged(const Scores& validation, const std::optional<Scores>& test) {
-  folds_.scores = outcome_of_folds(record_, place_.folder.path(), validation, test);
+void SweepReporter::averaged(TrainingOutcome outcome, std::vector<Notice> warnings) {
+  complete_outcome(record_, summaries_, outcome);
+  for (const Notice& warning : check_outcome(outcome, folds_.notices, record_.warnings))
+    warnings.push_back(warning);
+  for (const Notice& warning : warnings) {
+    console_.warn(warning);
+    // The average may have been made before.
+    if (std::ranges::count(record_.warnings, warning) == 0) record_.warnings.push_back(warning);
+  }
+  if (const auto notice = note_chosen_epochs(record_, summaries_))
+    folds_.notices.push_back(*notice);
+  folds_.scores = std::move(outcome);
 }
 
 void SweepReporter::cannot_average(const Diagnosis& problem) {
@@ -179,11 +192,12 @@ void SweepReporter::print_results(const fs::path& folder) {
       console_.print(options_.by_loss ? kHowToBeRanked : kNothingInCommon);
     return;
   }
-  std::string text = describe_folds(record_, place_.folder.path());
+  std::string text = describe_folds(record_, summaries_);
   if (const std::optional<TrainingOutcome>& scores = folds_.scores) {
     text += fmt::format("Each row is scored by the fold that held it out{}.\n{}",
                         scores->test ? ", and each test row by the folds' average" : "",
                         describe_outcome(*scores));
+    text += describe_notices(folds_.notices, options_.notices);
   }
   if (record_.status == "finished") {
     text += fmt::format("Predictions: {}\n{}", escape((folder / run_files::kOutOfFold).string()),
@@ -233,6 +247,8 @@ void SweepReporter::pass_on(const TrialRecord& trial, const TrialResult& result)
     console_.announce(record_.fallbacks.emplace_back(of_trial(step)));
   }
   for (const Notice& warning : result.warnings) {
+    // Folds are judged together, by all their predictions.
+    if (trial.is_fold && is_of_outcome(warning.cause)) continue;
     if (told_.contains(warning.cause) || !told_.insert(warning.message).second) continue;
     console_.warn(record_.warnings.emplace_back(of_trial(warning)));
   }
@@ -243,7 +259,7 @@ void SweepReporter::store_folds() {
   if (const std::string sample = folds_.scores ? sample_json(*folds_.scores) : ""; !sample.empty())
     write_atomically(folder / "sample.json", sample);
   write_atomically(folder / run_files::kSummary,
-                   folds_summary_json(record_, folder, *options_.first_fold, folds_));
+                   folds_summary_json(record_, summaries_, *options_.first_fold, folds_));
 }
 
 void SweepReporter::store() {

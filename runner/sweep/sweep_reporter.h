@@ -48,7 +48,8 @@ class SweepReporter {
   void tick();
   /// All folds have finished, and their average is being made.
   void averaging();
-  void averaged(const Scores& validation, const std::optional<Scores>& test);
+  /// `warnings` are those of making it.
+  void averaged(TrainingOutcome outcome, std::vector<Notice> warnings);
   void cannot_average(const Diagnosis& problem);
 
   /// Says how the sweep ended, by that signal if it is not 0, and returns the exit code.
@@ -74,6 +75,7 @@ class SweepReporter {
   std::set<std::string> told_;  ///< Messages, which many trials may give alike.
   bool warned_unwritten_ = false;
   FoldsOutcome folds_;
+  FoldSummaries summaries_;
   bool has_work_;  ///< At the start.
 };
 

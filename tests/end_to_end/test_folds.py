@@ -93,6 +93,11 @@ def test_each_row_is_predicted_by_the_fold_that_did_not_see_it(gpurun):
 
 def test_a_fold_fits_nothing_to_the_rows_that_it_is_scored_on(gpurun):
     job = homes(gpurun, target="price")
+    # Without groups, other prices would give other folds.
+    job["data"]["validation"]["column"] = "owner"
+    table_of(gpurun).assign(owner=np.arange(150) % 30).to_csv(
+        gpurun.folder / "homes.csv", index=False
+    )
     before = gpurun.train(job)
     table, found = table_of(gpurun), out_of_fold(before.folder)
     assert before.summary["validation"]["rmse"] == pytest.approx(

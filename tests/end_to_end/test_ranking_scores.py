@@ -110,6 +110,50 @@ def test_the_trivial_model_is_scikit_learns_dummy(gpurun):
     assert scores["r2"] == pytest.approx(metrics.r2_score(test.price, answered), abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("rare", "usual", "positive"),
+    [("fraud", "legit", "fraud"), ("spam", "ham", "spam"), ("no", "Yes", "Yes"), ("0", "1", "1")],
+)
+def test_the_positive_class_is_the_yes_or_else_the_rarer(gpurun, rare, usual, positive):
+    job = noisy_job(gpurun, 2, epochs=1, metric="average_precision")
+    for name in ("train", "test"):
+        table = pd.read_csv(gpurun.folder / f"{name}.csv")
+        table["y"] = np.where((table.y == "yes") & (table.u > 1), rare, usual)
+        table.to_csv(gpurun.folder / f"{name}.csv", index=False)
+    run = gpurun.train(job)
+    truth, shares = answers(gpurun, run)
+    expected = metrics.average_precision_score(truth == positive, shares[positive])
+    for scores in (run.summary["test"], evaluate(gpurun, run, "test.csv")):
+        assert scores["positive_class"] == positive
+        assert scores["average_precision"] == pytest.approx(expected)
+    trivial = run.summary["baseline"]["test"]
+    assert trivial["average_precision"] == approx((truth == positive).mean())
+    assert f"AP {expected:.4f} for '{positive}'" in run.stdout
+    assert (
+        f"Test average precision for \u2018{positive}" in (run.folder / "report.html").read_text()
+    )
+
+
+def test_the_trivial_models_loss_is_the_least_under_the_jobs_weights(gpurun):
+    job = noisy_job(gpurun, 6, epochs=1, class_weights="balanced")
+    run = gpurun.train(job, {"data.validation": "test.csv"})
+    train, test = (pd.read_csv(gpurun.folder / f"{name}.csv") for name in ("train", "test"))
+    trivial = run.summary["baseline"]["test"]
+    assert trivial["loss"] == pytest.approx(np.log(6))
+    assert trivial["accuracy"] == approx((test.y == train.y.mode()[0]).mean())
+
+
+@pytest.mark.parametrize(("metric", "target"), [("auc", "y"), ("r2", "v")])
+def test_a_metric_that_the_validation_rows_cannot_give_is_refused(gpurun, metric, target):
+    job = noisy_job(gpurun, 2, ["no"], metric=metric)
+    pd.read_csv(gpurun.folder / "test.csv").assign(v=1).to_csv(
+        gpurun.folder / "test.csv", index=False
+    )
+    task = "regression" if metric == "r2" else "classification"
+    settings = {"data.validation": "test.csv", "data.target": target, "data.task": task}
+    assert f"so they have no {metric}" in gpurun.train(job, settings, expect=2).stderr
+
+
 def test_the_best_epoch_goes_by_the_jobs_metric_also_after_a_resume(gpurun):
     job = noisy_job(gpurun, 2, epochs=12, keep="best", metric="auc", learning_rate=0.3)
     run = gpurun.train(job)

@@ -38,6 +38,7 @@ struct TargetInfo {
   std::vector<double> scale;
   /// Between the labels in a cell; empty unless one column lists them.
   std::string separator;
+  std::size_t positive = 1;  ///< Of two classes, the one whose average precision is the model's.
 
   /// 0 for a language model, whose outputs are its input's vocabulary.
   [[nodiscard]] std::int64_t outputs() const {
@@ -64,8 +65,8 @@ struct Dataset {
   Records train;
   Records validation;
   Records test;
-  /// Under `validation.folds`, a byte for each row of the training files: its fold, from 1, or 0
-  /// if it has no target and so is in no split.
+  /// Under `validation.folds`, a byte for each row that `predict` finds in the training files: its
+  /// fold, from 1, or 0 if it is in no split, as totals and rows without a target are.
   std::string row_folds;
   /// JSON text: all that is needed to turn a raw row into a record, for the weights file.
   std::string preprocessing;

@@ -23,7 +23,7 @@ inline constexpr std::int64_t kMostRows = INT32_MAX;
 /// What the choice of validation rows depends on.
 struct SplitKeys {
   std::int64_t rows = 0;
-  std::span<const std::int32_t> classes;  ///< Per row; empty in a regression.
+  std::span<const std::int32_t> classes;  ///< Per row, or its stratum; may be empty.
   /// Per row, from `validation.column`: its group, or its place in time. May be empty for `last`.
   std::span<const double> keys;
   /// Gives a hash of each row's input, by which its copies stay on one side; or none where rows are

@@ -62,6 +62,13 @@ void check_task(const Experiment& experiment, Task task, LossKind loss) {
   }
 }
 
+/// Whether some target differs among the rows.
+bool targets_vary(const Records& records) {
+  const auto size = static_cast<std::size_t>(records.format.target_bytes());
+  return !std::ranges::equal(records.targets.subspan(size),
+                             records.targets.first(records.targets.size() - size));
+}
+
 void check_metric(const Experiment& experiment, const Dataset& dataset) {
   const std::string_view metric = experiment.train.metric;
   if (metric == "loss") return;
@@ -87,8 +94,15 @@ void check_metric(const Experiment& experiment, const Dataset& dataset) {
            "train.metric names a validation score, but there are no validation rows",
            "set data.validation to a fraction such as 0.1, or remove train.metric");
   }
-  if ((metric == "auc" || metric == "average_precision") &&
-      !can_rank(dataset.validation.rows, dataset.target.outputs())) {
+  const bool ranks = metric == "auc" || metric == "average_precision";
+  if ((ranks || metric == "r2") && !targets_vary(dataset.validation)) {
+    refuse(experiment, "train.metric",
+           fmt::format("all validation rows have the same target, so they have no {}", metric),
+           fmt::format("{}, or remove train.metric", dataset.row_folds.empty()
+                                                         ? "give data.validation more rows"
+                                                         : "set fewer folds"));
+  }
+  if (ranks && !can_rank(dataset.validation.rows, dataset.target.outputs())) {
     refuse(experiment, "train.metric",
            fmt::format("there are too many classes and validation rows to work out {}", metric),
            "use accuracy or macro_f1");

@@ -9,6 +9,7 @@
 #include <iterator>
 #include <utility>
 
+#include "common/core/units.h"
 #include "common/schema/emit.h"
 #include "common/text/utf8.h"
 #include "trainer/data/dictionary.h"
@@ -98,6 +99,14 @@ std::string PredictionWriter::cell_of(std::string_view text) {
     cell.insert(0, 1, '\'');
   }
   return table_cell(std::move(cell), separator_);
+}
+
+std::optional<Notice> PredictionWriter::guard_warning() const {
+  if (guarded_cells_ == 0) return std::nullopt;
+  return Notice{
+      .cause = "cells_guarded",
+      .message = fmt::format("a leading apostrophe keeps spreadsheets from running {}, such as {}",
+                             pluralize(guarded_cells_, "cell"), excerpt(first_guarded_))};
 }
 
 std::string PredictionWriter::header() {

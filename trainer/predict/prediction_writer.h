@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -35,9 +36,8 @@ class PredictionWriter {
                                   std::span<const std::string> cells);
   /// The rows so far whose outputs were not finite, and that therefore have no answer.
   [[nodiscard]] std::int64_t unanswered_rows() const { return unanswered_rows_; }
-  /// The cells so far that got a leading apostrophe, and the first of them without it.
-  [[nodiscard]] std::int64_t guarded_cells() const { return guarded_cells_; }
-  [[nodiscard]] const std::string& first_guarded() const { return first_guarded_; }
+  /// A warning without a remedy, if cells have got a leading apostrophe.
+  [[nodiscard]] std::optional<Notice> guard_warning() const;
 
  private:
   [[nodiscard]] bool is_table() const { return separator_ != 0; }

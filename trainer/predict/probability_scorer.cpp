@@ -27,7 +27,7 @@ void ProbabilityScorer::add(std::span<const float> probabilities, std::size_t tr
   for (std::size_t c = 0; c < probabilities.size(); ++c)
     ranking_.add(c, probabilities[c], c == truth);
   const std::size_t judged =
-      binary_ ? 1 : std::ranges::max_element(probabilities) - probabilities.begin();
+      binary_ ? target_.positive : std::ranges::max_element(probabilities) - probabilities.begin();
   calibrate(probabilities[judged], judged == truth);
 }
 
@@ -70,7 +70,8 @@ void ProbabilityScorer::rank(Scores& scores, const Peers& peers) const {
     own.auc = ranking->auc;
     own.average_precision = ranking->average_precision;
     ranking->curve.name = own.name;
-    if (!binary_ || &own == &scores.per_class.back()) counted.push_back(std::move(*ranking));
+    if (!binary_ || &own == &scores.per_class[target_.positive])
+      counted.push_back(std::move(*ranking));
   }
   if (counted.empty()) return;
   double auc = 0;

@@ -32,7 +32,7 @@ class ProbabilityScorer {
   void rank(Scores& scores, const Peers& peers) const;
 
   const TargetInfo& target_;
-  bool binary_;  ///< Then the second class is the positive one, as in scikit-learn.
+  bool binary_;  ///< Then the scores are those of the positive class.
   std::int64_t rows_ = 0;
   Ranking ranking_;
   std::array<double, kBins * kBinSums> bins_{};

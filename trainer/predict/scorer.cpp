@@ -35,7 +35,13 @@ Scorer::Scorer(const TargetInfo& target, const Objective& objective, std::int64_
                              ? outputs_ * outputs_
                              : 2 * compared_rows_ * std::min(outputs_, kMostComparedTargets))),
       probabilities_(target.task),
-      probability_scorer_(target) {}
+      probability_scorer_(std::in_place, target) {}
+
+Scorer Scorer::for_loss(const TargetInfo& target, const Objective& objective) {
+  Scorer scorer(target, objective);
+  scorer.probability_scorer_.reset();
+  return scorer;
+}
 
 std::size_t Scorer::at(std::size_t output, std::size_t sum) {
   return kOverallSums + output * kOwnSums + sum;
@@ -50,8 +56,8 @@ void Scorer::add(const Records& records, std::int64_t first_row, std::span<const
           math::score_row(outputs.first(outputs_), truth,
                           weights.empty() ? nullptr : weights.data(), objective_.label_smoothing),
           truth);
-      if (can_rank(1, target_.outputs()))
-        probability_scorer_.add(probabilities_.of(outputs.first(outputs_)), truth);
+      if (probability_scorer_ && can_rank(1, target_.outputs()))
+        probability_scorer_->add(probabilities_.of(outputs.first(outputs_)), truth);
     } else if (target_.task == Task::multilabel) {
       add_labels(outputs.first(outputs_), records.numbers().subspan(row * outputs_, outputs_));
     } else {
@@ -106,7 +112,7 @@ void Scorer::add_labels(std::span<const float> outputs, std::span<const float> t
     right = right && has == predicted;
   }
   if (right) ++sums_[kRightRows];
-  probability_scorer_.add(probabilities, truths);
+  if (probability_scorer_) probability_scorer_->add(probabilities, truths);
 }
 
 void Scorer::add_numbers(std::span<const float> outputs, std::span<const float> truths) {
@@ -155,7 +161,7 @@ Scores Scorer::scores(const Peers& peers) {
   Scores scores{.rows = std::llround(sums_[kRows]), .loss = ratio(sums_[kLoss], sums_[kWeight])};
   if (target_.task != Task::regression) {
     score_classes(scores);
-    probability_scorer_.complete(scores, peers);
+    if (probability_scorer_) probability_scorer_->complete(scores, peers);
   } else {
     score_numbers(scores);
     list_comparisons(scores);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,9 @@ class Scorer {
  public:
   /// Given the number of `rows` in all, a regression's scores have `comparisons`.
   Scorer(const TargetInfo& target, const Objective& objective, std::int64_t rows = 0);
+
+  /// One that is only asked for the `loss`, and so keeps no probabilities.
+  [[nodiscard]] static Scorer for_loss(const TargetInfo& target, const Objective& objective);
 
   /// Counts the rows of `records` from `first_row` on, whose outputs these are.
   void add(const Records& records, std::int64_t first_row, std::span<const float> outputs);
@@ -50,7 +54,7 @@ class Scorer {
   std::size_t compared_rows_;
   std::vector<double> sums_;
   Probabilities probabilities_;
-  ProbabilityScorer probability_scorer_;
+  std::optional<ProbabilityScorer> probability_scorer_;
 };
 
 }  // namespace gpurun

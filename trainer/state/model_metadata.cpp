@@ -39,6 +39,8 @@ constexpr const char* kFormat = "1";
 constexpr const char* kPretrainedFormat = "2";
 /// A model of several labels, of either kind. Its `target` has a `separator`.
 constexpr const char* kLabelsFormat = "3";
+/// Present only if that is the first of two classes.
+constexpr const char* kPositiveKey = "positive_class";
 
 std::string text_of(const nlohmann::json& json) {
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -99,6 +101,7 @@ Metadata write_model_metadata(const ModelMetadata& card) {
     metadata["target"] = text_of(target);
     metadata[kFormatKey] = kLabelsFormat;
   }
+  if (card.target.positive == 0) metadata[kPositiveKey] = card.target.classes.front();
   if (card.pretrained.empty()) {
     metadata["layers"] = write_layers(layers);
   } else {
@@ -135,6 +138,7 @@ std::optional<ModelMetadata> read_model_metadata(const SafetensorsFile& file) {
   } catch (const nlohmann::json::exception&) {
     refuse_damaged(file);
   }
+  if (metadata.contains(kPositiveKey)) card.target.positive = 0;
   card.input.packed = second && card.input.kind == ShapeKind::tokens;
   if (pretrained) {
     card.pretrained = metadata.at("pretrained");

@@ -273,10 +273,14 @@ Peers Replica::peers() const {
 
 Scores Replica::evaluate(const Records& records) {
   if (setup_.dataset.target.task == Task::language_model) return evaluate_tokens(records);
-  return score_share(records).scores(peers());
+  return score_share(records, {setup_.dataset.target, setup_.objective, records.rows})
+      .scores(peers());
 }
 
-double Replica::loss_on(const Records& records) { return score_share(records).loss(peers()); }
+double Replica::loss_on(const Records& records) {
+  return score_share(records, Scorer::for_loss(setup_.dataset.target, setup_.objective))
+      .loss(peers());
+}
 
 Scores Replica::evaluate_constant(const Records& records, std::span<const float> outputs) {
   Scorer scorer(setup_.dataset.target, setup_.objective);
@@ -286,8 +290,7 @@ Scores Replica::evaluate_constant(const Records& records, std::span<const float>
   return scorer.scores(peers());
 }
 
-Scorer Replica::score_share(const Records& records) {
-  Scorer scorer(setup_.dataset.target, setup_.objective, records.rows);
+Scorer Replica::score_share(const Records& records, Scorer scorer) {
   const Share share = share_of(records.rows);
   const std::int64_t end = share.first + share.rows;
   std::vector<std::uint32_t> rows(static_cast<std::size_t>(options_.capacity));

@@ -111,8 +111,8 @@ class Replica {
   [[nodiscard]] LengthClass length_of(const Records& records,
                                       std::span<const std::uint32_t> rows) const;
   [[nodiscard]] Peers peers() const;
-  /// It has counted this rank's share of the rows.
-  [[nodiscard]] Scorer score_share(const Records& records);
+  /// Has `scorer` count this rank's share of the rows.
+  [[nodiscard]] Scorer score_share(const Records& records, Scorer scorer);
   [[nodiscard]] Scores evaluate_tokens(const Records& records);
   [[nodiscard]] Executable& evaluation_for(const Records& records,
                                            std::span<const std::uint32_t> rows);

@@ -15,7 +15,7 @@ Html compare_with_baseline(const RunFiles& run) {
   for (const auto& [key, trivial] : baseline.members()) {
     const std::optional<double> own = run.summary[split][key].number();
     if (key == "rows" || !own || !trivial.number()) continue;
-    rows.push_back({capitalised(metric_name(key)), html("<b>{}</b>", format_metric(key, *own)),
+    rows.push_back({capitalised(run.score_name(key)), html("<b>{}</b>", format_metric(key, *own)),
                     format_metric(key, trivial.or_zero())});
   }
   if (rows.size() == 1) return {};

@@ -85,12 +85,13 @@ Html score_tiles(const RunFiles& run) {
   }
   Html tiles;
   int count = 0;
-  for (const char* key : {"accuracy", "auc", "rmse", "r2", "perplexity", "loss"}) {
+  for (const std::string& key :
+       run.headline_metrics({"accuracy", "auc", "rmse", "r2", "perplexity", "loss"})) {
     const std::optional<double> value = scores[key].number();
     if (!value || ++count > 2) continue;
     const std::optional<double> trivial = run.summary["baseline"][split][key].number();
     tiles +=
-        tile(capitalised(split) + " " + metric_name(key), format_metric(key, *value),
+        tile(capitalised(split) + " " + run.score_name(key), format_metric(key, *value),
              trivial && count == 1 ? "a trivial model: " + format_metric(key, *trivial) : note);
   }
   return tiles;

@@ -39,6 +39,8 @@ Html draw_calibration(const JsonView& sample, const JsonView& scores) {
   }
   const auto classes = scores["per_class"].members();
   series.name = classes.size() == 2 ? classes.back().first : "the likeliest class";
+  if (classes.size() == 2 && scores["positive_class"].given())
+    series.name = scores["positive_class"].text();
   if (scores["micro_f1"].given()) series.name = "all labels";
   return draw({.kind = Chart::Kind::calibration,
                .title = "Calibration",

@@ -17,6 +17,21 @@ struct RunFiles {
   std::vector<JsonView> metrics;
 
   [[nodiscard]] bool is_command() const { return summary["command"].given(); }
+  /// `usual`, after the job's `metric` if it names one.
+  [[nodiscard]] std::vector<std::string> headline_metrics(std::vector<std::string> usual) const {
+    const std::string own = summary["metric"].text();
+    if (own != "loss" && !own.empty()) {
+      std::erase(usual, own);
+      usual.insert(usual.begin(), own);
+    }
+    return usual;
+  }
+  /// A metric's name, with the class that it is of.
+  [[nodiscard]] std::string score_name(std::string_view key) const {
+    const std::string positive = summary[last_split()]["positive_class"].text();
+    return metric_name(key) +
+           (key == "average_precision" && !positive.empty() ? " for ‘" + positive + "’" : "");
+  }
   /// The split whose scores are shown.
   [[nodiscard]] std::string last_split() const {
     return summary["test"].given() ? "test" : "validation";

@@ -203,15 +203,15 @@ Html list_folds(const SweepRecord& sweep, const fs::path& folder) {
 Html overview_of_folds(const SweepRecord& sweep, const RunFiles& run) {
   Html tiles;
   const std::vector<FoldScore> scores = fold_scores(sweep);
-  for (const std::string metric : {"accuracy", "rmse", "r2", "loss"}) {
+  for (const std::string& metric : run.headline_metrics({"accuracy", "rmse", "r2", "loss"})) {
     const auto score = std::ranges::find(scores, metric, &FoldScore::metric);
     if (score == scores.end()) continue;
     const std::optional<double> test = run.summary["test"][metric].number();
-    tiles = tile("Mean " + metric_name(metric), format_metric(metric, score->mean),
+    tiles = tile("Mean " + run.score_name(metric), format_metric(metric, score->mean),
                  "± " + format_metric(metric, score->deviation) + " over the folds");
     if (test)
       tiles +=
-          tile("Test " + metric_name(metric), format_metric(metric, *test), "of their average");
+          tile("Test " + run.score_name(metric), format_metric(metric, *test), "of their average");
     break;
   }
   tiles += tile("Folds", format_count(std::ssize(sweep.trials)),

@@ -68,15 +68,18 @@ void check_classes(const Dataset& dataset, std::vector<Notice>& warnings) {
   const std::vector<std::int64_t> counts = count_labels(dataset.train, dataset.target);
   const auto most = std::ranges::max_element(counts);
   const std::string largest = excerpt(names[most - counts.begin()]);
-  const char* shuffle = "if the file is sorted by class, validate `by: random`";
+  const char* if_held_out =
+      dataset.row_folds.empty()
+          ? "if the file is sorted by class, validate `by: random`"
+          : "one fold holds out all rows of a class; add rows of it, or merge it with another";
   if (*most == dataset.train.rows) {
     warnings.push_back(
         {"one_class",
          fmt::format("every training row has the class {}, so there is nothing to learn", largest),
-         held_out ? shuffle : "check the target"});
+         held_out ? if_held_out : "check the target"});
     return;
   }
-  check_untrained(dataset, counts, held_out ? shuffle : "add rows of that class", warnings);
+  check_untrained(dataset, counts, held_out ? if_held_out : "add rows of that class", warnings);
   const double share = static_cast<double>(*most) / static_cast<double>(dataset.train.rows);
   if (share >= kImbalance) {
     warnings.push_back(

@@ -5,6 +5,7 @@
 #include "trainer/data/encoders/record.h"
 #include "trainer/data/encoders/targets.h"
 #include "trainer/data/prepare/prepare.h"
+#include "trainer/data/prepare/strata.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -78,6 +79,12 @@ TargetInfo learn_array_targets(ArrayReader& train, std::optional<Task> task,
     info.names.push_back(outputs == 1 ? "target" : fmt::format("target_{}", i));
   }
   return info;
+}
+
+std::vector<double> first_targets(ArrayReader&& train) {
+  std::vector<double> values(train.header().rows());
+  for (double& value : values) value = train.next_numbers().front();
+  return values;
 }
 
 std::vector<Moments> moments_of(ArrayReader& train, const Holdout& holdout) {
@@ -159,6 +166,10 @@ void prepare_arrays(const DataRequest& request, const Sources& sources, const fs
   TargetEncoder encoder(learn_array_targets(training_targets, request.spec.task, row_classes));
   const bool regression = encoder.info().task == Task::regression;
   if (current && !request.spec.task) refuse_doubtful_targets(sources, encoder.info(), scratch);
+  if (regression && stratifies_numbers(request)) {
+    row_classes = strata_by_rank(first_targets(ArrayReader(train.targets, scratch)),
+                                 request.spec.validation.folds);
+  }
   const auto hashes = [&] {
     ArrayReader inputs(train.inputs, scratch);
     return hash_rows(inputs);
@@ -169,6 +180,7 @@ void prepare_arrays(const DataRequest& request, const Sources& sources, const fs
   if (current && request.inherited_preprocessing.empty())
     fit_array_scalings(train.inputs, scratch, holdout, preprocessing);
   dataset.target = encoder.info();
+  dataset.target.positive = positive_class(dataset.target, row_classes, request.rules);
   report_reading(preprocessing, dataset.notices);
 
   const RowCounts counts = {rows[0] - holdout.count, rows[1] + holdout.count, rows[2]};

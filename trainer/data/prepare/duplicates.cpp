@@ -33,7 +33,7 @@ double chance_of_a_twin(const std::vector<std::string>& rows, std::size_t value_
   return chance;
 }
 
-/// For a text, an image's path, or inputs that are inherited.
+/// For a text, an image's path, or inputs that are inherited. Missing cells alone give a 0.
 std::vector<std::uint64_t> hash_cells(const TrainingTable& train) {
   std::vector<std::size_t> columns =
       train.roles.texts.empty() ? train.roles.inputs() : train.roles.texts;
@@ -49,8 +49,12 @@ std::vector<std::uint64_t> hash_cells(const TrainingTable& train) {
        !columns.empty() && std::ssize(hashes) < train.profile.parsed.rows() && row.next();) {
     if (train.targets.is_missing(row)) continue;
     std::uint64_t& hash = hashes.emplace_back();
-    for (const std::size_t column : columns)
-      hash = XXH3_64bits_withSeed(row[column].data(), row[column].size(), hash);
+    for (const std::size_t column : columns) {
+      if (!train.roles.of[column].missing.has(row[column]) ||
+          train.request.rules != PreprocessingRules::current) {
+        hash = XXH3_64bits_withSeed(row[column].data(), row[column].size(), hash);
+      }
+    }
   }
   return hashes;
 }
@@ -65,6 +69,28 @@ double possible_in(std::span<const double> codes) {
   }
   return std::max(static_cast<double>(values.size()), 1.0) *
          (measured && values.size() > 1 ? 1000 : 1);
+}
+
+/// Of these columns of the profile; or none, if rows are alike in them by chance.
+std::vector<std::uint64_t> hash_codes(const TrainingTable& train,
+                                      std::span<const std::size_t> used) {
+  std::vector<std::uint64_t> hashes(train.profile.parsed.rows());
+  double possible = 1;
+  const auto hash_block = [&](int /*worker*/, const ColumnBlock& block) {
+    for (const std::size_t i : used) {
+      if (block.first_row == 0) possible *= possible_in(block.column(i));
+      for (std::uint64_t* hash = &hashes[block.first_row]; const double code : block.column(i)) {
+        const std::uint64_t mixed =
+            (*hash ^ std::bit_cast<std::uint64_t>(code)) * 0x9e3779b97f4a7c15U;
+        *hash++ = mixed ^ mixed >> 32U;
+      }
+    }
+  };
+  const BlockStage stage{false, hash_block};
+  train.profile.parsed.run_stages({&stage, 1}, train.request.context, "looking for copies");
+  // Where few inputs are possible, new data will repeat them too.
+  if (possible < 10 * static_cast<double>(hashes.size())) hashes.clear();
+  return hashes;
 }
 
 }  // namespace
@@ -98,28 +124,15 @@ std::vector<std::uint64_t> hash_inputs(const TrainingTable& train) {
       used.push_back(i);
   }
   if (used.empty()) return hash_cells(train);
-  std::vector<std::uint64_t> hashes;
-  const auto is_text = [](const ColumnProfile& one) { return one.kind() == ColumnKind::free_text; };
-  if (mixes_inputs(train.request) &&
-      (!train.roles.texts.empty() || std::ranges::any_of(profile.columns, is_text))) {
-    hashes = hash_cells(train);
+  std::vector<std::uint64_t> of_codes = hash_codes(train, used);
+  if (train.request.rules != PreprocessingRules::current || !learns_from_text(train))
+    return of_codes;
+  // A model recognises a text that it has seen, whatever stands beside it.
+  std::vector<std::uint64_t> hashes = hash_cells(train);
+  if (hashes.empty()) return of_codes;
+  for (std::size_t row = 0; row < hashes.size(); ++row) {
+    if (hashes[row] == 0) hashes[row] = of_codes.empty() ? row : of_codes[row];
   }
-  double possible = hashes.empty() ? 1 : HUGE_VAL;
-  hashes.resize(profile.parsed.rows());
-  const auto hash_block = [&](int /*worker*/, const ColumnBlock& block) {
-    for (const std::size_t i : used) {
-      if (block.first_row == 0) possible *= possible_in(block.column(i));
-      for (std::uint64_t* hash = &hashes[block.first_row]; const double code : block.column(i)) {
-        const std::uint64_t mixed =
-            (*hash ^ std::bit_cast<std::uint64_t>(code)) * 0x9e3779b97f4a7c15U;
-        *hash++ = mixed ^ mixed >> 32U;
-      }
-    }
-  };
-  const BlockStage stage{false, hash_block};
-  profile.parsed.run_stages({&stage, 1}, train.request.context, "looking for copies");
-  // Where few inputs are possible, rows are alike by chance, and new data will repeat them too.
-  if (possible < 10 * static_cast<double>(hashes.size())) hashes.clear();
   return hashes;
 }
 

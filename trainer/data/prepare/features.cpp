@@ -96,11 +96,8 @@ std::vector<ColumnStatistics> gather_statistics(const TrainingTable& train, bool
     const ColumnProfile& only = profile.columns[all[0].index];
     if (!only.as_words() && only.spellings().empty()) all[0].kind = ColumnKind::number;
   }
-  // Beside a text, a date is hardly what there is to learn from.
   const auto usable = [&](const ColumnStatistics& statistics) {
-    return statistics.kind == ColumnKind::number || statistics.kind == ColumnKind::category ||
-           (statistics.kind == ColumnKind::date &&
-            profile.columns[statistics.index].role().named_by_job);
+    return outweighs_a_text(profile.columns[statistics.index]);
   };
   const auto is_text = [](const ColumnStatistics& statistics) {
     return statistics.kind == ColumnKind::free_text;
@@ -196,6 +193,13 @@ void report_category(const ColumnProfile& column, Dataset& dataset) {
 }
 
 }  // namespace
+
+bool outweighs_a_text(const ColumnProfile& column) {
+  // Beside a text, a date is hardly what there is to learn from.
+  const ColumnKind kind = column.kind();
+  return kind == ColumnKind::number || kind == ColumnKind::category ||
+         (kind == ColumnKind::date && column.role().named_by_job);
+}
 
 std::vector<BagEncoder> fit_bags(const TrainingTable& train, std::span<const std::size_t> columns) {
   if (columns.empty()) return {};

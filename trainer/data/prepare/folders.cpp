@@ -12,6 +12,7 @@
 #include "trainer/data/encoders/targets.h"
 #include "trainer/data/prepare/image_writer.h"
 #include "trainer/data/prepare/prepare.h"
+#include "trainer/data/prepare/strata.h"
 #include "trainer/data/prepare/subword_writer.h"
 #include "trainer/data/refuse.h"
 
@@ -107,6 +108,7 @@ FolderRows label_examples(const DataRequest& request, const Sources& sources, Da
       const std::vector<double> places = places_in_class(labels, classes.names().size());
       const auto hashes = [&] { return hash_files(examples.paths, sources.kind, request); };
       holdout = choose_holdout(request, {std::ssize(labels), labels, places, hashes}, dataset);
+      dataset.target.positive = positive_class(dataset.target, labels, request.rules);
     }
     for (std::int64_t i = 0; i < std::ssize(labels); ++i) {
       const Split goal = split == Split::train ? holdout.split_of(i) : split;

@@ -78,6 +78,11 @@ Preprocessing fit_named_text(const TrainingTable& train, Dataset& dataset) {
       train, {{train.table.names()[column], train.roles.of[column].missing.declared(), bag}});
 }
 
+bool takes_bags(const DataRequest& request) {
+  return mixes_inputs(request) && !request.spec.text &&
+         request.first_layer != FirstLayer::embedding;
+}
+
 void report_left_out(const FittedFeatures& fitted, Dataset& dataset) {
   if (fitted.left_out.empty()) return;
   dataset.notices.push_back({"columns_left_out", "left out: " + list_names(fitted.left_out, 12),
@@ -85,6 +90,14 @@ void report_left_out(const FittedFeatures& fitted, Dataset& dataset) {
 }
 
 }  // namespace
+
+bool learns_from_text(const TrainingTable& train) {
+  if (!train.roles.texts.empty()) return true;
+  const auto inputs = std::span(train.profile.columns).subspan(train.roles.targets.size());
+  return std::ranges::count(inputs, ColumnKind::free_text, &ColumnProfile::kind) > 0 &&
+         (train.request.spec.text || takes_bags(train.request) ||
+          std::ranges::none_of(inputs, outweighs_a_text));
+}
 
 Preprocessing inherit_columns(const TrainingTable& train, Dataset& dataset) {
   const std::string where = train.request.places.of("model.weights");
@@ -139,8 +152,7 @@ TableInputs choose_inputs(const TrainingTable& train, Dataset& dataset) {
   if (request.pretrained) return {fit_subwords(train, dataset)};
   if (!train.roles.texts.empty()) return {fit_named_text(train, dataset)};
 
-  const bool in_bags =
-      mixes_inputs(request) && !request.spec.text && request.first_layer != FirstLayer::embedding;
+  const bool in_bags = takes_bags(request);
   FittedFeatures fitted = fit_features(train, in_bags, dataset);
   if (request.spec.text || fitted.features.empty()) {
     if (fitted.free_text.size() == 1) return {fit_text(train, fitted.free_text.front(), dataset)};

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "common/core/units.h"
 #include "trainer/data/prepare/prepare.h"
+#include "trainer/data/prepare/strata.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -47,15 +50,47 @@ std::int64_t count_scored_rows(const Table& table, Split split, const TargetEnco
   return rows;
 }
 
-/// The folds of the rows that have a target, with a 0 in the place of each other row.
-std::string with_rows_left_out(std::string_view folds, const Table& table,
-                               const TargetEncoder& targets) {
+/// The folds of the rows that are used, with a 0 for each other row that `predict` would answer.
+std::string with_rows_left_out(std::string_view folds, const TrainingTable& train) {
   std::string all;
-  for (TableRows row(table); row.next();) {
-    all += targets.is_missing(row) || folds.empty() ? '\0' : folds.front();
+  TableRows used(train.table);
+  bool any_left = used.next();
+  const auto take = [&] {
+    all += train.targets.is_missing(used) || folds.empty() ? '\0' : folds.front();
     if (all.back() != 0) folds.remove_prefix(1);
+    any_left = used.next();
+  };
+  const auto advance = [](TableRows& row) {
+    try {
+      return row.next();
+    } catch (const Error&) {
+      return false;  // `predict` refuses totals that lack cells, which do no harm to training.
+    }
+  };
+  for (TableRows row(train.table, /*every_row=*/true); advance(row);) {
+    // Several rows of JSON may be on one line.
+    if (any_left && &row.file() == &used.file() && row.line() == used.line() &&
+        std::ranges::equal(row.cells(), used.cells())) {
+      take();
+    } else {
+      all += '\0';
+    }
   }
+  while (any_left) take();
   return all.append(folds);
+}
+
+/// Empty for classes, and where the split does not go by the targets.
+std::vector<std::int32_t> strata_of(TrainingTable& train) {
+  const Task task = train.targets.info().task;
+  if (task == Task::multilabel && stratifies_labels(train.request))
+    return strata_by_rarest_label(train.table, train.profile.parsed.rows(), train.targets);
+  if (task != Task::regression || !stratifies_numbers(train.request)) return {};
+  std::vector<double> values;
+  train.profile.parsed.for_each(1, [&](const ColumnBlock& block) {
+    values.insert(values.end(), block.column(0).begin(), block.column(0).end());
+  });
+  return strata_by_rank(values, train.request.spec.validation.folds);
 }
 
 std::string describe(const TargetInfo& target) {
@@ -104,12 +139,12 @@ TrainingTable::TrainingTable(const DataRequest& job, const Sources& sources, Pro
   }
 
   const std::int64_t rows = profile.parsed.rows();
+  const std::vector<std::int32_t> strata = strata_of(*this);
   holdout = choose_holdout(job,
-                           {rows, row_classes, profile.split_keys,
+                           {rows, strata.empty() ? row_classes : strata, profile.split_keys,
                             [&] { return hash_others ? hash_others(*this) : hash_inputs(*this); }},
                            dataset);
-  if (!dataset.row_folds.empty() && profile.rows_without_target > 0)
-    dataset.row_folds = with_rows_left_out(dataset.row_folds, table, targets);
+  if (!dataset.row_folds.empty()) dataset.row_folds = with_rows_left_out(dataset.row_folds, *this);
   fit_targets();
   counts = {rows - holdout.count, holdout.count, 0};
   for (const auto& [split, other] : scored) {
@@ -117,6 +152,7 @@ TrainingTable::TrainingTable(const DataRequest& job, const Sources& sources, Pro
   }
 
   dataset.target = targets.info();
+  dataset.target.positive = positive_class(dataset.target, row_classes, job.rules);
   for (std::size_t i = 0; i < roles.of.size(); ++i) {
     const ColumnRole& role = roles.of[i];
     dataset.columns.push_back(

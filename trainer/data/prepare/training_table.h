@@ -68,6 +68,11 @@ struct TrainingTable {
 /// Refuses a column whose numbers are too large to be standardised.
 [[noreturn]] void refuse_huge_numbers(const ColumnProfile& column, const std::string& where);
 
+/// Whether a model that cannot take both learns from this column, and not from a text.
+[[nodiscard]] bool outweighs_a_text(const ColumnProfile& column);
+/// Whether a column of free text will be an input. It can be asked before the rows are divided.
+[[nodiscard]] bool learns_from_text(const TrainingTable& train);
+
 /// The inputs that a profile yields.
 struct FittedFeatures {
   std::vector<Feature> features;

@@ -30,17 +30,15 @@ constexpr std::size_t kMostStages = 16;
 class SplitKeyReader {
  public:
   SplitKeyReader(const Table& train, std::size_t column, ValidationSpec::By by,
-                 PreprocessingRules rules)
+                 const ColumnRole& role)
       : name_(train.names()[column]),
         by_(by),
-        numbers_(name_, column, {}, nullptr, rules),
-        dates_(name_, column, {}, nullptr, rules) {}
+        role_(role),
+        numbers_(name_, column, {}, nullptr, role.rules),
+        dates_(name_, column, {}, nullptr, role.rules) {}
 
   double read(std::string_view cell, const Table::File& file, std::int64_t line) {
-    if (by_ == ValidationSpec::By::group) {
-      const auto number = parse_number(cell);
-      return number ? *number : static_cast<double>(XXH3_64bits(cell.data(), cell.size()) >> 11U);
-    }
+    if (by_ == ValidationSpec::By::group) return group_of(cell);
     dates_.enter(file);
     numbers_.enter(file);
     of_dates_ = of_dates_ || parse_time(cell);
@@ -56,8 +54,18 @@ class SplitKeyReader {
   }
 
  private:
+  /// Spellings that may be one value are one group, since to part them would leak.
+  [[nodiscard]] double group_of(std::string_view cell) const {
+    if (const auto number = parse_number(cell)) return *number;
+    std::string name(cell);
+    if (role_.rules == PreprocessingRules::current)
+      name = role_.type == ColumnType::category ? plain_spelling(cell) : loose_spelling(cell);
+    return static_cast<double>(XXH3_64bits(name.data(), name.size()) >> 11U);
+  }
+
   std::string name_;
   ValidationSpec::By by_;
+  const ColumnRole& role_;
   NumberReader numbers_;
   DateReader dates_;
   bool of_dates_ = false;
@@ -75,7 +83,8 @@ class ProfilePass {
     for (const ColumnProfile& column : profile.columns) columns_.push_back(column.column());
     if (roles.split_key) {
       columns_.push_back(*roles.split_key);
-      split_key_.emplace(train, *roles.split_key, request.spec.validation.by, request.rules);
+      split_key_.emplace(train, *roles.split_key, request.spec.validation.by,
+                         roles.of[*roles.split_key]);
     }
     for (const Table::File& file : train.files()) bytes_ += ByteStream(file.path).size();
   }

@@ -88,6 +88,7 @@ std::string write_description(const Dataset& dataset) {
                            {"mean", dataset.target.mean},
                            {"scale", dataset.target.scale},
                            {"separator", dataset.target.separator},
+                           {"positive", dataset.target.positive},
                            {"preprocessing", apart ? "" : dataset.preprocessing},
                            {"detected", detected_in(dataset.resolved)},
                            {"columns", columns},
@@ -108,7 +109,8 @@ Dataset read_description(std::string_view json) {
                     .classes = parsed.at("classes").get<Strings>(),
                     .mean = parsed.at("mean").get<std::vector<double>>(),
                     .scale = parsed.at("scale").get<std::vector<double>>(),
-                    .separator = parsed.value("separator", "")};
+                    .separator = parsed.value("separator", ""),
+                    .positive = parsed.value("positive", 1) == 0 ? 0U : 1U};
   dataset.preprocessing = parsed.at("preprocessing").get<std::string>();
   if (end != std::string_view::npos) dataset.preprocessing = json.substr(end + 1);
   dataset.resolved = detected_from(parsed.at("detected"));
