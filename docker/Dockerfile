@@ -20,7 +20,16 @@ RUN --mount=type=cache,target=/root/.cache/ccache \
     && mv build/packages/gpurun_*.deb /gpurun.deb \
     && rm -r build
 
+# For Parquet. Its makers' wheel holds the program, which needs no Python.
+FROM ${BUILD_IMAGE} AS duckdb
+ARG PIP_CERT
+RUN apt-get -qq update \
+    && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends python3-pip \
+    && pip install --quiet --only-binary :all: --target /wheel 'duckdb-cli>=2,<3' \
+    && install /wheel/duckdb_cli/duckdb /duckdb
+
 FROM ${RUNTIME_IMAGE}
+COPY --from=duckdb /duckdb /usr/local/bin/
 COPY --from=build /gpurun.deb /tmp/
 # gpurun tests the host's driver itself, and uses what that can do. NVIDIA's toolkit would refuse
 # one that is older than the image, or lay the image's forward-compatibility libraries over it,

@@ -20,6 +20,7 @@ from scripts.commands import ROOT
 BASE = "localhost/base"
 IMAGE = "localhost/gpurun"
 COMPAT_LIBRARY = "/usr/local/cuda-12.8/compat/libcuda.so.570.124.06"
+CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 BUILD_DEADLINE = 1500  # seconds
 APT_SOURCES = ["sources.list.d/debian.sources", "sources.list.d/ubuntu.sources", "sources.list"]
 
@@ -124,6 +125,8 @@ class Podman:
             *(f"--layers={bool(self._kept)}", f"--volume={cache}:/ccache"),
             *(f"--build-arg={stage}_IMAGE={self.base}" for stage in ("BUILD", "RUNTIME")),
             f"--build-arg=CMAKE_OPTIONS={werror_of(self.build)}",
+            # This machine may trust a proxy for PyPI that the base does not.
+            *(f"--volume={CERTIFICATES}:/host.crt:ro", "--build-arg=PIP_CERT=/host.crt"),
             *("--file", ROOT / "docker/Dockerfile", "--tag", IMAGE, ROOT),
             deadline=BUILD_DEADLINE,
         )

@@ -102,6 +102,10 @@ def test_the_image_leaves_nvidias_toolkit_no_reason_to_refuse_or_replace_a_drive
     assert image == ["cuda>=12.8", "true"]
 
 
+def test_the_image_has_duckdb_for_parquet(podman):
+    assert podman.run("--entrypoint=duckdb", podman.image, "--version").stdout.startswith("v2.")
+
+
 def test_a_base_image_that_is_too_old_is_refused_with_the_remedy(tmp_path):
     """By the image's first step. Without apt in PATH, that installs nothing."""
     (tmp_path / "cmake").write_text("#!/bin/sh\necho cmake version 3.22.1\n")

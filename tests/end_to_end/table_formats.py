@@ -1,6 +1,7 @@
 """One table in every format, by the programs that analysts save theirs with."""
 
 import os
+import re
 import shutil
 import sys
 import zipfile
@@ -48,6 +49,10 @@ def orders(rows=120, seed=0):
 
 def job_for(file, target="late", **data):
     return {"data": {"train": str(file), "target": target} | data} | QUICK
+
+
+def use_of(run, column):
+    return re.search(rf"^  {column} +([a-z]+)", run.stdout + run.stderr, re.MULTILINE)[1]
 
 
 def assert_same_weights(run, expected):

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import re
 import subprocess
 import sys
 from datetime import date, time
@@ -16,7 +15,15 @@ import pytest
 
 from harness import call
 from predictions import evaluate, piped, predict, rows_of
-from table_formats import assert_same_weights, by_libreoffice, cells, job_for, orders, use_duckdb
+from table_formats import (
+    assert_same_weights,
+    by_libreoffice,
+    cells,
+    job_for,
+    orders,
+    use_duckdb,
+    use_of,
+)
 
 # pandas means to write ISO dates by default, and warns of its present default.
 pytestmark = pytest.mark.filterwarnings("ignore:.*epoch.*")
@@ -48,10 +55,6 @@ def duckdb(gpurun):
 def train_on_csv(gpurun, frame, **data):
     frame.to_csv(gpurun.folder / "orders.csv", index=False)
     return gpurun.train(job_for("orders.csv", **data))
-
-
-def use_of(run, column):
-    return re.search(rf"^  {column} +([a-z]+)", run.stdout + run.stderr, re.MULTILINE)[1]
 
 
 def write_lines(gpurun, name, rows):
@@ -278,11 +281,14 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"""
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["epoch.jsonl", "plain.parquet"])
 def test_memory_is_flat_from_a_hundred_thousand_rows_to_a_million(gpurun, name):
-    """`predict` reads the rows as training does, and maps no store. The peak includes duckdb's."""
+    """The peak includes duckdb's."""
     run = train_on_csv(gpurun, orders())
     peaks = []
     for rows in (100_000, 1_000_000):
         WRITERS[name](orders(rows), gpurun.folder / name)
-        words = [gpurun.program, "predict", run.folder, gpurun.folder / name]
-        peaks.append(int(call(sys.executable, "-c", PEAK, *words, env=gpurun.env).stdout))
-    assert np.diff(peaks) < 12e6, peaks
+        job = gpurun.folder / "job.json"
+        job.write_text(json.dumps(job_for(name)))
+        for words in (["predict", run.folder, gpurun.folder / name], ["plan", job]):
+            peak = call(sys.executable, "-c", PEAK, gpurun.program, *words, env=gpurun.env)
+            peaks.append(int(peak.stdout))
+    assert np.all(np.subtract(peaks[2:], peaks[:2]) < 12e6), peaks

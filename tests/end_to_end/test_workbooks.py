@@ -5,6 +5,7 @@ import zipfile
 from datetime import date, datetime, time, timedelta
 
 import openpyxl
+import pandas as pd
 import pytest
 import xlsxwriter
 from openpyxl.cell.rich_text import CellRichText, TextBlock
@@ -52,6 +53,7 @@ def test_cells_keep_their_types(gpurun, clean, epoch):
         (datetime(2024, 2, 1, 23, 59, 59), "h:mm", "2024-02-01 23:59:59"),
         (time(9, 30), "h:mm AM/PM", "09:30:00"),
         (time(0, 1, 2), "mm:ss.00", "00:01:02"),
+        (time(0, 1, 2, 50_000), "mm:ss.00", "00:01:02.050"),
         (timedelta(hours=39, minutes=52), "[h]:mm", "39:52:00"),
         (0.125, "0%", "0.125"),
         (1.234, "#,##0.0 [$€-407];[Red]-#,##0.0", "1.234"),
@@ -145,6 +147,49 @@ def test_the_sheet_is_the_named_one_or_the_only_one_with_a_table(gpurun, clean):
     gpurun.run("predict", run.folder, test, "--set", "data.sheet=old", expect=2)
     gpurun.run("init", "t.xlsx", "--set", "data.sheet=Old", "-o", "old.yaml")
     assert "sheet: Old" in (gpurun.folder / "old.yaml").read_text()
+
+
+def test_a_sheet_with_a_models_only_input_is_a_table_too(gpurun):
+    table, new = [HEADER, *ROWS], [["x"], [100.5], [200.5]]
+    run = gpurun.train(job_for(save(gpurun, Notes=[["Read me"]], Data=table), features=["x"]))
+    assert "read the sheet 'Data', and not 'Notes'" in run.stderr
+    path = save(gpurun, New=new, Hidden=table)
+    assert cells(gpurun, run, path)["x"] == ["100.5", "200.5"]
+    assert (
+        "read the sheet 'New', and not 'Hidden'" in gpurun.run("predict", run.folder, path).stderr
+    )
+    for sheets in ({"Data": table, "New": new}, {"Hidden": table, "New": new[1:]}):
+        refusal = gpurun.run("predict", run.folder, save(gpurun, **sheets), expect=2).stderr
+        assert "several sheets may hold the table" in refusal
+
+
+def test_cells_merged_down_a_column_give_each_row_their_value(gpurun):
+    frame = pd.DataFrame(ROWS, columns=HEADER).assign(size=[i // 4 % 3 + 0.125 for i in range(40)])
+    frame = frame.set_index(["kind", "size", "x"]).sort_index()
+    frame.to_csv(gpurun.folder / "t.csv")
+    frame.to_excel(gpurun.folder / "t.xlsx", startrow=2, startcol=1)
+    assert openpyxl.load_workbook(gpurun.folder / "t.xlsx").active.merged_cells.ranges
+    assert_same_weights(gpurun.train(job_for("t.xlsx")), gpurun.train(job_for("t.csv")))
+
+
+def test_times_keep_their_fractions(gpurun):
+    def laps(first):
+        return [HEADER, *([timedelta(seconds=first + x / 250), *rest] for x, *rest in ROWS)]
+
+    run = gpurun.train(job_for(save(gpurun, Data=laps(10))))
+    assert_same_weights(run, gpurun.train(job_for(as_csv(gpurun, laps(10)))))
+    assert predict(gpurun, run, "t.xlsx") != predict(gpurun, run, as_csv(gpurun, laps(10.5)))
+
+
+def test_a_bad_cell_is_named_with_its_sheet(gpurun, clean):
+    rows = [[None, *row] for row in [[], HEADER, *ROWS]]
+    rows[23][1] = "oops"
+    path = save(gpurun, Sales=rows)
+    for run in (
+        gpurun.train(job_for(path), expect=2),
+        gpurun.run("predict", clean.folder, path, expect=2),
+    ):
+        assert "t.xlsx, sheet 'Sales', cell B24: " in run.stderr
 
 
 def test_a_workbook_that_unpacks_to_far_more_than_its_size_is_refused(gpurun):

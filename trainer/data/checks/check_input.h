@@ -13,6 +13,7 @@ namespace gpurun {
 /// A copy of rows from all over a split, in their order: all of a small one, and always the same.
 class RowSample {
  public:
+  /// `records` lie in a mapped file.
   /// It takes about `bytes`, but at least a few hundred rows unless they are huge.
   RowSample(const Records& records, std::int64_t bytes);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "common/core/pages.h"
 #include "common/core/random.h"
@@ -17,6 +18,7 @@ constexpr std::int64_t kFewestRows = 256;
 constexpr std::int64_t kMostBytes = 16 << 20;
 /// Rows are taken in runs, so that a store which is not in memory is read in few places.
 constexpr std::int64_t kMostRuns = 1024;
+constexpr std::size_t kMappedAround = 2 << 20;
 
 /// Stretches of `length` rows.
 struct Runs {
@@ -46,10 +48,16 @@ std::vector<std::byte> copy_of(const Runs& runs, std::span<const std::byte> rows
   for (const std::int64_t first : runs.firsts) fetch_ahead(run_at(first));
   std::vector<std::byte> copy;
   copy.reserve(runs.firsts.size() * runs.length * row_bytes);
+  std::size_t dropped = 0;
   for (const std::int64_t first : runs.firsts) {
     const std::span<const std::byte> run = run_at(first);
     copy.insert(copy.end(), run.begin(), run.end());
+    // The kernel maps the cached pages around those that are touched, and that adds up to all.
+    const std::size_t start = first * row_bytes;
+    drop_pages(
+        rows.first(start).subspan(std::exchange(dropped, start - std::min(start, kMappedAround))));
   }
+  drop_pages(rows);
   set_read_around(rows, true);
   return copy;
 }

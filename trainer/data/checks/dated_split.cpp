@@ -5,6 +5,7 @@
 #include "common/schema/emit.h"
 #include "trainer/data/encoders/preprocessing.h"
 #include "trainer/data/refuse.h"
+#include "trainer/data/sources/table/dates.h"
 
 namespace gpurun {
 
@@ -12,7 +13,9 @@ void note_random_split_of_dates(const ValidationSpec& validation, const Preproce
                                 std::vector<Notice>& notices) {
   if (validation.by != ValidationSpec::By::random) return;
   for (const Feature& feature : inputs.features) {
-    if (!feature.date()) continue;
+    const auto sign = inputs.dialect.signs.find(feature.column);
+    const bool duration = sign != inputs.dialect.signs.end() && sign->second == kDurationZone;
+    if (!feature.date() || duration) continue;
     notices.push_back(
         {"random_split_of_dates",
          fmt::format("the rows have a date, {}, and the validation rows are drawn at random, so "

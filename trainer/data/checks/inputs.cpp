@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "common/core/pages.h"
 #include "trainer/data/checks/check_input.h"
 
 namespace gpurun {
@@ -120,8 +121,10 @@ void check_overlap(const Records& train, const RowSample& sample, std::string_vi
   // Where few inputs are possible, every split has the same ones.
   if (2 * kinds.size() < trained.size() || 2 * distinct < sample.size()) return;
   const std::int64_t size = train.format.input_bytes();
+  const std::int64_t stretch = 1 + (4 << 20) / size;
   for (std::int64_t row = 0; row < train.rows; ++row) {
     unseen.erase(hash_of(train.inputs.subspan(row * size, size)));
+    if ((row + 1) % stretch == 0) drop_pages(train.inputs.first(row * size));
   }
   // The training file, less its validation rows, has nine tenths of itself.
   if (unseen.size() * 5 > distinct) return;

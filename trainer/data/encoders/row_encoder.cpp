@@ -41,14 +41,21 @@ onnx::Port feature_port(const Feature& feature, const Preprocessing& preprocessi
 
 }  // namespace
 
+bool takes_gaps(const Feature& feature) {
+  if (const CategoryEncoder* category = feature.category())
+    return std::ranges::count(category->categories, "") > 0;
+  return feature.bag() != nullptr || feature.number()->flagged;
+}
+
 RowEncoder::RowEncoder(const Preprocessing& preprocessing, const Table& table,
                        const std::string& where)
     : layout_(preprocessing) {
   const Dictionary names(table.names());
-  const auto locate = [&](const std::string& name, const std::vector<std::string>& missing) {
+  const auto locate = [&](const std::string& name, const std::vector<std::string>& missing,
+                          bool gaps = false) {
     const std::int32_t exact = names.find(name);
     const std::size_t column = exact != Dictionary::kAbsent ? exact : table.column(name, where);
-    table.require(column, false);
+    table.require(column, false, gaps);
     return Column{.column = column, .missing = MissingValues(missing)};
   };
   if (const auto& text = preprocessing.text) {
@@ -63,7 +70,8 @@ RowEncoder::RowEncoder(const Preprocessing& preprocessing, const Table& table,
   const Dictionary exact(preprocessing.dialect.exact_columns);
   auto slot = static_cast<std::int32_t>(preprocessing.format().columns().values);
   for (const Feature& feature : preprocessing.features) {
-    Column& column = columns_.emplace_back(locate(feature.column, feature.missing));
+    Column& column =
+        columns_.emplace_back(locate(feature.column, feature.missing, takes_gaps(feature)));
     column.feature = &feature;
     column.position = layout_.places[columns_.size() - 1].first / sizeof(float);
     if (feature.bag()) continue;

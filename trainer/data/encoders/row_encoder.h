@@ -14,6 +14,9 @@
 
 namespace gpurun {
 
+/// Whether the model has learnt what a gap in this column means. A text may always be empty.
+[[nodiscard]] bool takes_gaps(const Feature& feature);
+
 /// Turns the rows of a table into the inputs of records, by a `Preprocessing` alone.
 class RowEncoder {
  public:

@@ -107,7 +107,8 @@ void TargetEncoder::encode_labels(const TableRows& row, std::span<std::byte> tar
   if (info_.separator.empty()) {
     for (std::size_t i = 0; i < table_.columns.size(); ++i) {
       const std::optional<bool> yes = parse_yes_or_no(row[table_.columns[i]]);
-      if (!yes) refuse_yes_or_no(row.where(), info_.names[i], row[table_.columns[i]]);
+      if (!yes)
+        refuse_yes_or_no(row.where(table_.columns[i]), info_.names[i], row[table_.columns[i]]);
       put_value(target, i, *yes ? 1.0F : 0.0F);
     }
     return;
@@ -116,7 +117,7 @@ void TargetEncoder::encode_labels(const TableRows& row, std::span<std::byte> tar
   for (const std::string& label :
        split_labels(row[table_.columns.front()], info_.separator.front())) {
     const std::optional<std::int32_t> id = classes_.match(label);
-    if (!id) classes_.refuse_label(row.where(), label);
+    if (!id) classes_.refuse_label(row.where(table_.columns.front()), label);
     put_value(target, outputs_[*id], 1.0F);
   }
 }
@@ -139,7 +140,8 @@ void TargetEncoder::encode(const TableRows& row, std::span<std::byte> target) {
     NumberReader& reader = readers_[i];
     if (info_.task == Task::regression) {
       const double value = reader.read(row, info_.mean[i], kTargetReach * info_.scale[i]);
-      if (std::isnan(value)) refuse_number(row.where(), info_.names[i], cell, false);
+      if (std::isnan(value))
+        refuse_number(row.where(table_.columns[i]), info_.names[i], cell, false);
       put_value(target, i, encode(i, value));
       continue;
     }
@@ -148,7 +150,7 @@ void TargetEncoder::encode(const TableRows& row, std::span<std::byte> target) {
       const double value = reader.read(cell, row.line());
       if (!std::isnan(value) && table_.by_value.contains(value)) cell = table_.by_value.at(value);
     }
-    const auto where = [&] { return row.where(); };
+    const auto where = [&] { return row.where(table_.columns[i]); };
     encode(cell, where, target);
   }
 }

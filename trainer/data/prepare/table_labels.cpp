@@ -25,7 +25,8 @@ void check_yes_or_no(const Table& table, const TargetColumns& targets, const Dat
       if (cell.empty()) has_blank[i] = true;
       if (targets.missing[i].has(cell)) continue;
       const std::optional<bool> yes = parse_yes_or_no(cell);
-      if (!yes) refuse_yes_or_no(row.where(), table.names()[targets.columns[i]], cell);
+      if (!yes)
+        refuse_yes_or_no(row.where(targets.columns[i]), table.names()[targets.columns[i]], cell);
       if (!*yes) has_no[i] = true;
     }
   }

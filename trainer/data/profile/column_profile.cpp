@@ -71,7 +71,7 @@ ColumnProfile::ColumnProfile(std::size_t column, std::string name, const ColumnR
   } else if (mode_.as == As::dates) {
     dates_ = std::make_unique<DateReader>(name_, column, role.missing, nullptr, role.rules);
   } else {
-    words_ = std::make_unique<WordProfile>();
+    words_ = std::make_unique<WordProfile>(column);
   }
 }
 

@@ -60,7 +60,7 @@ std::int32_t WordProfile::find_or_add(std::string_view cell, const Table::File& 
   if (id == Dictionary::kAbsent) {
     const CellKind kind = kind_of(cell);
     Tally& tally = tallies_[static_cast<std::size_t>(kind)];
-    if (tally.distinct++ == 0) tally.first = {file.where(line), std::string(cell)};
+    if (tally.distinct++ == 0) tally.first = {file.where(line, column_), std::string(cell)};
     spaces_ += std::count(cell.begin(), cell.end(), ' ');
     bytes_ += std::ssize(cell);
     if (spellings_.bytes() + cell.size() > budget_bytes_) {

@@ -44,6 +44,8 @@ class alignas(kCacheLine) WordProfile {
     LocatedCell first;
   };
 
+  explicit WordProfile(std::size_t column) : column_(column) {}
+
   void set_budget(std::size_t bytes) { budget_bytes_ = bytes; }
   /// Sets the code of each cell of a batch: its id, or NaN if it is missing.
   void add(const RowBatch& batch, RowBatch::Cells cells, const MissingValues& missing,
@@ -85,6 +87,7 @@ class alignas(kCacheLine) WordProfile {
   CellKind kind_of(std::string_view cell);
   std::int32_t find_or_add(std::string_view cell, const Table::File& file, std::int64_t line);
 
+  std::size_t column_;
   std::size_t budget_bytes_ = 0;
   Dictionary spellings_;
   /// In front of `spellings_`, where comparing sizes and bytes costs mispredicted branches.

@@ -16,6 +16,7 @@
 #include "trainer/data/sources/class_folders.h"
 #include "trainer/data/sources/file_types.h"
 #include "trainer/data/sources/folder_walk.h"
+#include "trainer/data/sources/table/partitions.h"
 
 namespace gpurun {
 namespace {
@@ -53,6 +54,12 @@ bool describes_the_data(const fs::path& entry) {
   return name.starts_with("readme") || name.starts_with("license");
 }
 
+/// What Spark and Dask put beside a table's files.
+bool is_left_by_writer(const fs::path& entry) {
+  const fs::path name = entry.filename();
+  return name == "_SUCCESS" || name == "_metadata" || name == "_common_metadata";
+}
+
 void note_left_out(const std::vector<std::string>& names, const fs::path& folder,
                    std::vector<Notice>& notices) {
   if (names.empty()) return;
@@ -72,7 +79,9 @@ int rank_as_table(const fs::path& entry) {
   return format && named_as_table(entry) ? static_cast<int>(*format) : kUnnamedRank;
 }
 
-Paths tables_in(const fs::path& folder, const std::string& where, std::vector<Notice>& notices) {
+/// A `partitioned` folder without tables of its own stands for those of its partitions.
+Paths list_tables(const fs::path& folder, bool partitioned, const std::string& where,
+                  std::vector<Notice>& notices) {
   std::error_code error;
   Paths entries = list_folder(folder, error);
   if (error) {
@@ -80,25 +89,37 @@ Paths tables_in(const fs::path& folder, const std::string& where, std::vector<No
                 "check the folder's permissions");
   }
   std::erase_if(entries, [](const fs::path& entry) {
-    return is_junk(entry.filename().native()) || entry.filename() == "_SUCCESS";
+    return is_junk(entry.filename().native()) || is_left_by_writer(entry);
   });
   sort_naturally(entries);
   int best = kUnnamedRank;
-  for (const fs::path& entry : entries) best = std::min(best, rank_as_table(entry));
+  for (const fs::path& entry : entries) {
+    if (!is_partition(entry)) best = std::min(best, rank_as_table(entry));
+  }
+  const bool by_partitions =
+      partitioned && best == kUnnamedRank && std::ranges::any_of(entries, is_partition);
   Paths tables;
   std::vector<std::string> others;
   for (const fs::path& entry : entries) {
-    if (rank_as_table(entry) == best && !is_folder(entry)) {
+    if (by_partitions && is_partition(entry)) {
+      const Paths part = list_tables(entry, true, where, notices);
+      tables.insert(tables.end(), part.begin(), part.end());
+    } else if (!by_partitions && rank_as_table(entry) == best && !is_folder(entry)) {
       tables.push_back(entry);
     } else {
       others.push_back(entry.filename().string());
     }
   }
+  note_left_out(others, folder, notices);
+  return tables;
+}
+
+Paths tables_in(const fs::path& folder, const std::string& where, std::vector<Notice>& notices) {
+  Paths tables = list_tables(folder, holds_partitions(folder), where, notices);
   if (tables.empty()) {
     refuse_data(where, fmt::format("the folder {} holds no table", folder.string()),
                 "name the files; a glob such as 'data/*/*.csv' reaches into subfolders");
   }
-  note_left_out(others, folder, notices);
   return tables;
 }
 
@@ -147,7 +168,7 @@ Paths expand(const Paths& given, const std::string& where) {
 Paths texts_in(const fs::path& folder, const std::string& where, std::vector<Notice>& notices) {
   const std::vector<std::string> names = files_under(folder);
   const auto is_data = [](const fs::path& file) {
-    return !describes_the_data(file) && file.filename() != "_SUCCESS";
+    return !describes_the_data(file) && !is_left_by_writer(file);
   };
   const auto has_rows = [](const fs::path& file) {
     return named_as_table(file) || named_as_json(file);
@@ -185,6 +206,7 @@ Paths files_among(const Paths& paths, SourceKind kind, const std::string& where,
 /// Only a table has a target, so a job with one is taken at its word unless there is no table.
 SourceKind kind_of(const Paths& train, const DataSpec& spec) {
   if (train.empty()) return SourceKind::arrays;
+  if (holds_partitions(train.front())) return SourceKind::tables;
   if (!spec.target.empty()) {
     const Paths entries =
         is_folder(train.front()) ? list_folder(train.front()) : Paths{train.front()};

@@ -15,7 +15,7 @@
 namespace gpurun {
 
 /// Raise this when the file's layout changes, or what a reader makes of the same source.
-inline constexpr std::int64_t kStoreVersion = 7;
+inline constexpr std::int64_t kStoreVersion = 8;
 
 using RowCounts = std::array<std::int64_t, kSplits.size()>;
 

@@ -8,6 +8,7 @@
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/class_folders.h"
 #include "trainer/data/sources/file_types.h"
+#include "trainer/data/sources/table/partitions.h"
 #include "trainer/predict/input/input_reader.h"
 #include "trainer/predict/input/readers.h"
 #include "trainer/predict/input/table_matching.h"
@@ -20,6 +21,10 @@ using Form = InputRequest::Form;
 using Strings = std::vector<std::string>;
 
 bool names_folder(const fs::path& path) { return !is_standard_input(path) && is_folder(path); }
+
+bool holds_tables(const fs::path& folder) {
+  return std::ranges::any_of(list_folder(folder), named_as_table) || holds_partitions(folder);
+}
 
 std::string folder_around(const fs::path& path) {
   return fs::absolute(path).lexically_normal().parent_path().filename();
@@ -146,8 +151,7 @@ class InputDetector {
   }
 
   std::unique_ptr<InputReader> pairs(const fs::path& input) {
-    if (names_folder(input) && request_.form != Form::table &&
-        std::ranges::none_of(list_folder(input), named_as_table)) {
+    if (names_folder(input) && request_.form != Form::table && !holds_tables(input)) {
       refuse_kind(input, "this folder holds no table");
     }
     Strings files = table_files();
@@ -165,8 +169,7 @@ class InputDetector {
     const bool of_files =
         names.empty() || std::ranges::count(preprocessing_.columns, names[0]) == 0;
     if (form == Form::automatic && names_folder(input)) {
-      form = !of_files && std::ranges::any_of(list_folder(input), named_as_table) ? Form::table
-                                                                                  : Form::whole;
+      form = !of_files && holds_tables(input) ? Form::table : Form::whole;
     }
     if (form == Form::automatic && is_typed_table(input, of_files)) form = Form::table;
     if (form == Form::automatic && of_files && !named_as_table(input)) {

@@ -8,6 +8,7 @@
 #include "common/schema/suggest.h"
 #include "common/text/utf8.h"
 #include "trainer/data/encoders/labels.h"
+#include "trainer/data/encoders/row_encoder.h"
 #include "trainer/data/refuse.h"
 
 namespace gpurun {
@@ -59,7 +60,8 @@ Names first_row(const fs::path& file, const TableLayout& like, const DataSpec& s
 TableLayout detected_layout(const fs::path& file, const StoredModel& model, DataSpec spec) {
   const Names inputs = model.preprocessing().input_columns();
   const Names& known = spec.columns.empty() ? model.preprocessing().columns : spec.columns;
-  const HeaderHints hints{.targets = inputs, .columns = known, .presumed = false, .further = true};
+  const HeaderHints hints{
+      .targets = inputs, .columns = known, .presumed = false, .further = true, .partitions = known};
   const bool open = !spec.delimiter && table_format_of(file) == TableFormat::delimited;
   if (open && inputs.size() == 1 && spec.header.value_or(true)) {
     // Below a lone name, commas and spaces are part of the cells.
@@ -129,7 +131,8 @@ bool fits_model(const Names& row, const Names& names, const StoredModel& model) 
         static_cast<std::size_t>(std::ranges::find(names, feature.column) - names.begin());
     if (at >= row.size()) return false;
     const std::string& cell = row[at];
-    if (MissingValues(feature.missing).has(cell) || is_missing_word(cell) || feature.bag())
+    if (MissingValues(feature.missing).has(cell) || is_missing_word(cell) ||
+        feature.bag() != nullptr)
       continue;
     const bool fits = feature.category() ? has(feature.category()->categories, cell)
                       : feature.date()   ? parse_time(cell).has_value()
@@ -157,15 +160,47 @@ TableLayout layout_for(const fs::path& file, const StoredModel& model, DataSpec 
   spec.delimiter = layout.delimiter;
   spec.header = false;
   spec.skip_rows = spec.skip_rows.value_or(0);
-  return detect_layout(file, spec, {.further = true});
+  if (!layout.sheet.empty()) spec.sheet = layout.sheet;
+  TableLayout bare = detect_layout(file, spec, {.further = true});
+  bare.other_sheets = layout.other_sheets;
+  return bare;
+}
+
+/// Those of `wanted` that are not among `names`. Another spelling counts, unless that is itself one
+/// of the `trained` columns.
+Names absent_from(Names names, Names wanted, const Names& trained) {
+  const Dictionary exact(names);
+  const Dictionary known(trained);
+  std::erase_if(wanted, [&](const std::string& name) { return exact.find(name) >= 0; });
+  std::erase_if(names, [&](const std::string& name) { return known.find(name) >= 0; });
+  std::erase_if(wanted, [&](const std::string& name) { return has(names, name); });
+  return wanted;
+}
+
+/// The model's inputs that these rows leave out, as some training rows did.
+Names omitted_inputs(const TableLayout& layout, const Preprocessing& trained) {
+  if (layout.keys.empty()) return {};
+  Names optional;
+  for (const Feature& feature : trained.features) {
+    if (takes_gaps(feature) && layout.may_omit(feature.column)) optional.push_back(feature.column);
+  }
+  // A null object shows its own key. Any other that the model lacks may be a misspelt one.
+  Names spare = layout.header;
+  std::erase_if(spare, [&](const std::string& key) {
+    return has(trained.columns, key) || std::ranges::any_of(optional, [&](const std::string& name) {
+             return name.starts_with(key + '.');
+           });
+  });
+  const bool foreign = spare.size() == layout.header.size();
+  Names omitted = absent_from(layout.header, optional, trained.columns);
+  std::erase_if(omitted, [&](const std::string& name) {
+    return foreign || trained.of_text() || !schema::nearest_name(name, spare).empty();
+  });
+  return omitted;
 }
 
 void require_columns(const Table& table, const Names& wanted, const Names& others, bool targets) {
-  const Dictionary exact(table.names());
-  Names missing;
-  for (const std::string& name : wanted) {
-    if (exact.find(name) == Dictionary::kAbsent && !table.find(name)) missing.push_back(name);
-  }
+  const Names missing = absent_from(table.names(), wanted, others);
   if (missing.empty()) return;
   Names spare = table.names();
   std::erase_if(spare, [&](const std::string& name) { return has(others, name); });
@@ -196,6 +231,8 @@ Table open_table(const fs::path& file, const std::string& name, const StoredMode
   spec.delimiter = layout.delimiter;
   spec.skip_rows = layout.skip_rows;
   spec.header = !layout.header.empty();
+  if (!spec.sheet && !layout.sheet.empty()) spec.sheet = layout.sheet;
+  report_sheet(layout, name, notices);
   if (!layout.title.empty()) {
     notices.push_back({"title_skipped",
                        fmt::format("{}: passed over {} above the table, starting with {}", name,
@@ -223,13 +260,20 @@ Table open_table(const fs::path& file, const std::string& name, const StoredMode
     }
   }
   for (const Feature& feature : model.preprocessing().features) {
-    if (!feature.date()) spec.types.emplace(feature.column, feature.type());
+    spec.types.emplace(feature.column, feature.type());
   }
   for (const std::string& target : model.target().names) {
     spec.types.emplace(target, ColumnType::number);  // So that it is not taken for dates.
   }
-  Table table(std::span(&file, 1), {.spec = spec, .places = {.file = "--set"}},
-              subheaders_of(model.preprocessing()));
+  HeaderHints hints = subheaders_of(model.preprocessing());
+  hints.partitions = request.dialect.columns.empty() ? trained : request.dialect.columns;
+  if (spec.columns.empty()) hints.gaps = omitted_inputs(layout, model.preprocessing());
+  if (!hints.gaps.empty()) {
+    notices.push_back(
+        {"keys_absent",
+         fmt::format("{}: rows without {} have a gap there", name, excerpts(hints.gaps)), ""});
+  }
+  Table table(std::span(&file, 1), {.spec = spec, .places = {.file = "--set"}}, hints);
   for (const auto& entry : spec.missing_by_column) {
     // The input need not have all that the model knows, such as its target.
     if (std::ranges::count(trained, folded(entry.first), folded) > 0) continue;

@@ -9,6 +9,7 @@
 #include "trainer/data/sources/json/json_table.h"
 #include "trainer/data/sources/parquet/parquet_table.h"
 #include "trainer/data/sources/table/cells.h"
+#include "trainer/data/sources/table/partitions.h"
 #include "trainer/data/sources/workbook/sheet_reader.h"
 
 namespace gpurun {
@@ -144,7 +145,33 @@ void fit_header(TableLayout& layout, Rows rows, std::size_t width) {
   layout.spills = !layout.is_typed() && has_spill(layout, body);
 }
 
+/// Adds the columns that the hints know of, and that no row has.
+TableLayout with_further_keys(TableLayout layout, const std::filesystem::path& file,
+                              const HeaderHints& hints) {
+  const auto add = [&](const std::string& name, std::optional<std::string> constant) {
+    // Parquet's keys are numbers. A later part of a pipe may bring a key of JSON.
+    const bool findable = layout.format == TableFormat::json && !constant;
+    layout.keys.push_back({.path = findable ? name : '\0' + name, .constant = std::move(constant)});
+    layout.header.push_back(name);
+  };
+  const auto among = [](const std::vector<std::string>& names, const std::string& name) {
+    return std::ranges::count(names, loose_heading(name), loose_heading) > 0;
+  };
+  for (const auto& [key, value] : partitions_of(file)) {
+    if (among(hints.partitions, key) && !among(layout.header, key)) add(key, value);
+  }
+  for (const std::string& name : hints.gaps) {
+    if (std::ranges::count(layout.header, name) == 0) add(name, std::nullopt);
+  }
+  layout.columns = layout.header.size();
+  return layout;
+}
+
 }  // namespace
+
+bool TableLayout::may_omit(std::string_view name) const {
+  return format == TableFormat::json || (schema && is_within_a_column(*schema, name));
+}
 
 void require_whole(const TableLayout& layout, const std::string& file) {
   if (!layout.may_skip_data) return;
@@ -160,8 +187,8 @@ std::string name_of_delimiter(char delimiter) {
 TableLayout detect_layout(const std::filesystem::path& file, const DataSpec& spec,
                           const HeaderHints& hints) {
   const TableFormat format = table_format_of(file);
-  if (format == TableFormat::json) return json_layout(file, spec);
-  if (format == TableFormat::parquet) return parquet_layout(file);
+  if (format == TableFormat::json) return with_further_keys(json_layout(file, spec), file, hints);
+  if (format == TableFormat::parquet) return with_further_keys(parquet_layout(file), file, hints);
   const TableSample sample = format == TableFormat::workbook ? sample_sheet(file, spec, hints)
                                                              : sample_rows(file, spec, hints);
   std::size_t first = sample.top.value_or(0);
@@ -178,6 +205,8 @@ TableLayout detect_layout(const std::filesystem::path& file, const DataSpec& spe
                      .skip_rows = spec.skip_rows.value_or(rows.front().line - 1),
                      .columns = sample.width,
                      .sheet = sample.sheet,
+                     .other_sheets = sample.other_sheets,
+                     .merged = sample.merged,
                      .first_column = sample.first_column};
   for (const std::string& cell : sample.rows.front().cells) {
     if (first > 0 && layout.title.empty()) layout.title = cell;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/spec/data_spec.h"
@@ -13,6 +14,7 @@
 namespace gpurun {
 
 class RowReader;
+struct MergedCells;
 struct ParquetSchema;
 
 /// As a delimiter: a tab, or two or more spaces.
@@ -31,6 +33,11 @@ struct ColumnKey {
   enum class Numbers { plain, milliseconds, float32 };
   std::string path;
   Numbers numbers = Numbers::plain;
+  /// What the numbers of JSON may be, if they are times: nothing tells, or milliseconds since 1970,
+  /// which they also seem to be if `likely`. Those that are `plausible` are worth a notice.
+  enum class Epoch { unknown, possible, plausible, likely };
+  Epoch epoch = Epoch::unknown;
+  std::optional<std::string> constant;  ///< The cell of every row, for a column that none has.
 };
 
 /// How one file lays out its table.
@@ -51,13 +58,18 @@ struct TableLayout {
   std::size_t optional_columns = 0;
   bool spills = false;  ///< Those hold the rest of a text that has delimiters and no quotes.
 
-  std::string sheet;                            ///< Of a workbook.
-  std::size_t first_column = 0;                 ///< On that sheet, from 0.
-  std::vector<ColumnKey> keys;                  ///< Of JSON and Parquet, by column.
+  std::string sheet;                          ///< Of a workbook.
+  std::vector<std::string> other_sheets;      ///< Those with cells, unless the job named that one.
+  std::shared_ptr<const MergedCells> merged;  ///< On that sheet.
+  std::size_t first_column = 0;               ///< On that sheet, from 0.
+  std::vector<ColumnKey> keys;                ///< Of JSON and Parquet, by column.
   std::shared_ptr<const ParquetSchema> schema;  ///< Of Parquet.
 
   /// Whether cells come as from a `TypedRow`.
   [[nodiscard]] bool is_typed() const { return format != TableFormat::delimited; }
+  /// Whether a file that has no value for this column would not show it either: any key of JSON,
+  /// and in Parquet those within a column.
+  [[nodiscard]] bool may_omit(std::string_view name) const;
   /// How many rows after the skipped lines are not data.
   [[nodiscard]] std::size_t heading_rows() const {
     return (header.empty() || !keys.empty() ? 0 : 1) + subheaders.size();
@@ -73,6 +85,10 @@ struct HeaderHints {
   bool further = false;                 ///< The columns are known from another file.
   std::vector<std::string> subheaders;  ///< Their cells in that file.
   bool guesses_subheaders = true;       ///< Others too.
+  /// Of JSON and Parquet: the columns that a folder's name may give, and those that are added as
+  /// gaps if the file lacks them.
+  std::vector<std::string> partitions;
+  std::vector<std::string> gaps;
 };
 
 /// Refuses a layout that `may_skip_data`.
@@ -107,6 +123,8 @@ struct TableSample {
   std::string sheet;
   std::size_t first_column = 0;
   std::optional<std::size_t> top;
+  std::vector<std::string> other_sheets;
+  std::shared_ptr<const MergedCells> merged;
 };
 
 /// The reader's next rows, as many as a sample has.

@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include <algorithm>
-#include <array>
 #include <utility>
 
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/file_types.h"
+#include "trainer/data/sources/json/epoch_dates.h"
 #include "trainer/data/sources/json/json_rows.h"
 #include "trainer/data/sources/json/key_survey.h"
 #include "trainer/data/sources/json/object_reader.h"
@@ -31,32 +30,6 @@ KeySurvey survey_of(const std::filesystem::path& file, const std::string& encodi
   return last.second;
 }
 
-/// Whether the numbers are dates, as pandas and JavaScript write them: milliseconds since 1970.
-bool holds_milliseconds(const SurveyedKey& key) {
-  if (key.wholes == 0 || key.wholes != key.values) return false;
-  // Beyond what Unix seconds reach, and within the years 1700 to 2240.
-  const auto within = [&](double first, double last) {
-    return static_cast<double>(key.least) >= first && static_cast<double>(key.most) <= last;
-  };
-  if (key.of_days && !within(-1e10, 1e10) && within(-8.5e12, 8.5e12)) return true;
-  const std::string name = loose_heading(key.path);
-  const bool named = std::ranges::any_of(std::array{"_at", "time", "modified"},
-                                         [&](const char* end) { return name.ends_with(end); });
-  // From 1985 to 2060.
-  return (key.of_seconds || named) && within(4.7e11, 2.85e12);
-}
-
-/// Whether the job has another use for the column than as dates.
-bool is_no_date(const std::string& name, const DataSpec& spec) {
-  const auto is_it = [&](const std::string& other) {
-    return loose_heading(other) == loose_heading(name);
-  };
-  return std::ranges::any_of(spec.target, is_it) ||
-         std::ranges::any_of(spec.types, [&](const auto& entry) {
-           return entry.second != ColumnType::date && is_it(entry.first);
-         });
-}
-
 }  // namespace
 
 TableLayout json_layout(const std::filesystem::path& file, const DataSpec& spec) {
@@ -72,10 +45,8 @@ TableLayout json_layout(const std::filesystem::path& file, const DataSpec& spec)
                 kJsonForms);
   }
   for (const SurveyedKey& key : survey.keys) {
-    const std::string& name = layout.header.emplace_back(trim(key.path));
-    ColumnKey& column = layout.keys.emplace_back(ColumnKey{key.path});
-    if (holds_milliseconds(key) && !is_no_date(name, spec))
-      column.numbers = ColumnKey::Numbers::milliseconds;
+    layout.header.emplace_back(trim(key.path));
+    layout.keys.push_back({.path = key.path, .epoch = epoch_of(key)});
   }
   layout.columns = layout.header.size();
   return layout;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <list>
+#include <numeric>
 
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/json/object_reader.h"
@@ -19,15 +20,15 @@ void watch_value(SurveyedKey& key, const FlatObject::Field& field) {
   ++key.values;
   std::int64_t whole = 0;
   const char* const start = &field.value.front();
-  const char* const end = start + field.value.size();
+  const char* const end = start + field.value.size() - (field.value.ends_with(".0") ? 2 : 0);
   if (field.type != CellType::number) return;
   if (const auto [stop, error] = std::from_chars(start, end, whole);
       stop != end || error != std::errc()) {
     return;
   }
   ++key.wholes;
-  key.of_days = key.of_days && whole % 86'400'000 == 0;
-  key.of_seconds = key.of_seconds && whole % 1000 == 0;
+  const auto bits = static_cast<std::uint64_t>(whole);
+  if (key.divisor != 1) key.divisor = std::gcd(key.divisor, whole < 0 ? -bits : bits);
   key.least = std::min(key.least, whole);
   key.most = std::max(key.most, whole);
 }

@@ -13,9 +13,7 @@ struct SurveyedKey {
   std::string path;
   std::int64_t values = 0;  ///< Other than null.
   std::int64_t wholes = 0;
-  /// Whether each of those, taken as milliseconds, is a whole day, or a whole second.
-  bool of_days = true;
-  bool of_seconds = true;
+  std::uint64_t divisor = 0;  ///< The greatest that those have in common.
   std::int64_t least = INT64_MAX;
   std::int64_t most = INT64_MIN;
 };

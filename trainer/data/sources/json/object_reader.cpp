@@ -24,6 +24,7 @@ ObjectReader::ObjectReader(std::unique_ptr<ObjectSource> source, std::vector<Col
     : source_(std::move(source)), keys_(std::move(keys)) {
   for (const ColumnKey& key : keys_) {
     const std::int32_t column = exact_.add(key.path);
+    if (key.constant) constants_.push_back(column);
     if (loose_.add(loose_heading(trim(key.path))) == std::ssize(by_loose_))
       by_loose_.push_back(column);
   }
@@ -51,7 +52,7 @@ void ObjectReader::take_object() {
       respelt = format_time(number_or_nan(value));
       if (!respelt.empty()) {
         value = respelt;
-        type = CellType::text;
+        type = CellType::instant;
       }
     }
     if (!typed_.set(column, value, type)) {
@@ -59,6 +60,8 @@ void ObjectReader::take_object() {
                   "remove one of them");
     }
   }
+  for (const std::size_t column : constants_)
+    typed_.set(column, keys_[column].constant.value_or(""), CellType::text);
   row_ = typed_.finish();
   line_ = source_->line();
 }

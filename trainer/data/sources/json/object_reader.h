@@ -38,6 +38,7 @@ class ObjectReader final : public RowReader {
   Dictionary exact_;  ///< By column.
   Dictionary loose_;
   std::vector<std::int32_t> by_loose_;
+  std::vector<std::size_t> constants_;  ///< The columns that have one.
   FlatObject object_;
   TypedRow typed_;
 };

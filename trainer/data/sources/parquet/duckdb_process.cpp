@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -29,49 +30,23 @@ constexpr const char* kInstallDuckDb =
     "install it with `pip install duckdb-cli` or `conda install -c conda-forge duckdb-cli`, and "
     "put it in PATH; or save the table as CSV";
 constexpr std::chrono::minutes kLongestSilence{10};
-/// Printed after the last row. Output that ends without it is not whole.
-constexpr std::string_view kLastLine = "end";
-
-/// With one thread, rows stream in their order. None of the file is kept in memory, and nothing is
-/// downloaded or written to disk.
-constexpr std::string_view kDuckDbSettings =
-    "SET threads = 1; SET temp_directory = ''; SET enable_progress_bar = false;\n"
-    "SET disable_parquet_prefetching = true; SET enable_external_file_cache = false;\n"
-    "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;\n";
-
-Descriptor file_in_memory(const std::string& where) {
-  Descriptor file(::memfd_create("duckdb", MFD_CLOEXEC));
-  if (!file) throw_errno(where, "start duckdb");
-  return file;
-}
 
 }  // namespace
 
-DuckDbProcess::DuckDbProcess(const std::filesystem::path& file,
-                             const std::vector<std::string>& queries, std::string_view settings)
-    : name_(name_of_input(file)),
-      file_(is_standard_input(file) ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                    : ::open(file.c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (!file_) throw_errno(name_, "open it", Fault::invalid_data);
-  // In a container, /proc may count processes otherwise than getpid does.
-  source_ = std::filesystem::canonical("/proc/self") / "fd" / std::to_string(file_.get());
-  std::string text =
-      fmt::format("{}{}CREATE MACRO source() AS '{}';\n", kDuckDbSettings, settings, source_);
-  for (const std::string& query : queries) {
-    text += fmt::format("COPY ({}) TO '/dev/stdout' (FORMAT json);\n", query);
-  }
-  const Descriptor script = file_in_memory(name_);
-  write_all(script.get(), fmt::format("{}.print {}\n", text, kLastLine), name_);
-  ::lseek(script.get(), 0, SEEK_SET);
-  errors_ = file_in_memory(name_);
-  start(script);
-}
-
-void DuckDbProcess::start(const Descriptor& script) {
+DuckDbProcess::DuckDbProcess(const std::string& file)
+    : errors_(::memfd_create("duckdb", MFD_CLOEXEC)) {
   std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno(name_, "start duckdb");
+  if (!errors_ || ::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno(file, "start duckdb");
   output_ = Descriptor(ends[0]);
   const Descriptor written(ends[1]);
+  // A socket, since writing to one can have a deadline, and need not raise SIGPIPE.
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw_errno(file, "start duckdb");
+  input_ = Descriptor(ends[0]);
+  const Descriptor script(ends[1]);
+  const timeval patience{.tv_sec = std::chrono::seconds(kLongestSilence).count()};
+  if (::setsockopt(input_.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0)
+    throw_errno(file, "start duckdb");
 
   posix_spawn_file_actions_t actions{};
   ::posix_spawn_file_actions_init(&actions);
@@ -81,7 +56,7 @@ void DuckDbProcess::start(const Descriptor& script) {
   ::posix_spawn_file_actions_adddup2(&actions, errors_.get(), STDERR_FILENO);
 
   // A group of its own, since pip's `duckdb` is a script that starts the program. If gpurun is
-  // killed, SIGPIPE ends it.
+  // killed, SIGPIPE or the end of its input ends it.
   posix_spawnattr_t attributes{};
   ::posix_spawnattr_init(&attributes);
   const Owned<posix_spawnattr_t*, posix_spawnattr_destroy> own_attributes(&attributes);
@@ -99,13 +74,15 @@ void DuckDbProcess::start(const Descriptor& script) {
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   errno = ::posix_spawnp(&child_, "duckdb", &actions, &attributes, arguments.data(), environ);
   if (errno == 0) return;
-  if (errno != ENOENT && errno != EACCES) throw_errno(name_, "start duckdb");
-  throw Error({Fault::missing_resource, name_,
+  if (errno != ENOENT && errno != EACCES) throw_errno(file, "start duckdb");
+  throw Error({Fault::missing_resource, file,
                "Parquet is read by the program duckdb, which is not installed", kInstallDuckDb});
 }
 
 DuckDbProcess::~DuckDbProcess() {
-  // It ends at its next write. That lets pip's script collect its child, as a kill would not.
+  // It ends at its next read or write. That lets pip's script collect its child, as a kill would
+  // not.
+  input_.close();
   output_.close();
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
   while (std::chrono::steady_clock::now() < deadline) {
@@ -116,55 +93,57 @@ DuckDbProcess::~DuckDbProcess() {
   TEMP_FAILURE_RETRY(::waitpid(child_, nullptr, 0));
 }
 
-bool DuckDbProcess::receive() {
+void DuckDbProcess::send(std::string_view statements, const std::string& file) {
+  while (!statements.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        ::send(input_.get(), statements.data(), statements.size(), MSG_NOSIGNAL));
+    // Its output then ends, and its errors say why.
+    if (count < 0 && (errno == EPIPE || errno == ECONNRESET)) return;
+    if (count < 0) throw_errno(file, "send duckdb a query");
+    statements.remove_prefix(static_cast<std::size_t>(count));
+  }
+}
+
+bool DuckDbProcess::receive(const std::string& file) {
   buffer_.erase(0, std::exchange(at_, 0));
   if (buffer_.size() > kLongestRow) {
-    refuse_data(name_, fmt::format("a row is longer than {}", format_bytes(kLongestRow)),
+    refuse_data(file, fmt::format("a row is longer than {}", format_bytes(kLongestRow)),
                 "save the table without its largest column");
   }
   pollfd wanted{.fd = output_.get(), .events = POLLIN};
   constexpr auto kTimeout = static_cast<int>(std::chrono::milliseconds(kLongestSilence).count());
   if (TEMP_FAILURE_RETRY(::poll(&wanted, 1, kTimeout)) == 0) {
-    refuse_data(name_,
+    refuse_data(file,
                 fmt::format("duckdb has given no row for {} minutes", kLongestSilence.count()),
                 "check the file, and the disk that it is on");
   }
   std::array<char, 1U << 16U> bytes;
   const ssize_t count = TEMP_FAILURE_RETRY(::read(output_.get(), bytes.data(), bytes.size()));
-  if (count < 0) throw_errno(name_, "read duckdb's output");
+  if (count < 0) throw_errno(file, "read duckdb's output");
   buffer_.append(bytes.data(), static_cast<std::size_t>(count));
   return count > 0;
 }
 
-std::optional<std::string_view> DuckDbProcess::next_row() {
+std::optional<std::string_view> DuckDbProcess::next_line(const std::string& file) {
   std::size_t end = buffer_.find('\n', at_);
   while (end == std::string::npos) {
     const std::size_t searched = buffer_.size() - at_;
-    if (!receive()) report_failure();
+    if (!receive(file)) return std::nullopt;
     end = buffer_.find('\n', searched);
   }
   const std::string_view line = std::string_view(buffer_).substr(at_, end - at_);
-  if (line == kLastLine) return std::nullopt;
-  if (!line.starts_with('{')) report_failure();
   at_ = end + 1;
   return line;
 }
 
-void DuckDbProcess::report_failure() const {
+std::string DuckDbProcess::error() const {
   std::string errors(4000, '\0');
   errors.resize(std::max<ssize_t>(::pread(errors_.get(), errors.data(), errors.size(), 0), 0));
   std::istringstream lines(errors);
-  std::string said;
-  for (std::string line; said.empty() && std::getline(lines, line);) {
-    if (folded(line).find("error") != std::string::npos) said = line.substr(0, 300);
+  for (std::string line; std::getline(lines, line);) {
+    if (folded(line).find("error") != std::string::npos) return line.substr(0, 300);
   }
-  if (const std::size_t at = said.find(source_); at != std::string::npos)
-    said.replace(at, source_.size(), std::filesystem::path(name_).filename());
-  // It may quote the file's bytes.
-  std::erase_if(said, [](char c) { return c < ' ' || c > '~'; });
-  refuse_data(name_,
-              "duckdb cannot read this as Parquet: " + (said.empty() ? "it stopped early" : said),
-              "check that the file is complete, and that `duckdb --version` is 1.3 or later");
+  return {};
 }
 
 }  // namespace gpurun

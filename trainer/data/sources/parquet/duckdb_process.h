@@ -2,41 +2,35 @@
 
 #include <sys/types.h>
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "common/core/descriptor.h"
 
 namespace gpurun {
 
-/// DuckDB's program, running queries on one Parquet file. Its library is large, few distributions
-/// have it, and conda's build needs a later C++ library than theirs; a program needs none of that,
-/// and a damaged file cannot crash gpurun.
+/// DuckDB's program. Its library is large, few distributions have it, and conda's build needs a
+/// later C++ library than theirs; a program needs none of that, and a damaged file cannot crash
+/// gpurun. Messages name `file`.
 class DuckDbProcess {
  public:
-  /// In a query, `source()` is the file's path. `settings` are statements that come first.
-  DuckDbProcess(const std::filesystem::path& file, const std::vector<std::string>& queries,
-                std::string_view settings = {});
+  explicit DuckDbProcess(const std::string& file);
   DuckDbProcess(const DuckDbProcess&) = delete;
   DuckDbProcess& operator=(const DuckDbProcess&) = delete;
   ~DuckDbProcess();
 
-  /// The next row of the results as a JSON object, valid until the next call. Nothing at the end.
-  std::optional<std::string_view> next_row();
-  [[nodiscard]] const std::string& name() const { return name_; }
+  void send(std::string_view statements, const std::string& file);
+  /// The next line of its output, valid until the next call. Nothing once it has ended.
+  std::optional<std::string_view> next_line(const std::string& file);
+  /// The first that it has reported, if any.
+  [[nodiscard]] std::string error() const;
 
  private:
-  void start(const Descriptor& script);
   /// False once the program has closed its output.
-  bool receive();
-  [[noreturn]] void report_failure() const;
+  bool receive(const std::string& file);
 
-  std::string name_;
-  Descriptor file_;
-  std::string source_;  ///< The program's path to that, which has nothing to quote or to expand.
+  Descriptor input_;
   Descriptor output_;
   Descriptor errors_;
   pid_t child_ = -1;

@@ -7,86 +7,23 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "trainer/data/refuse.h"
 #include "trainer/data/sources/byte_stream.h"
 #include "trainer/data/sources/json/key_survey.h"
 #include "trainer/data/sources/json/object_reader.h"
-#include "trainer/data/sources/parquet/duckdb_process.h"
+#include "trainer/data/sources/parquet/duckdb_query.h"
+#include "trainer/data/sources/parquet/parquet_schema.h"
 #include "trainer/data/sources/table/cells.h"
 
 namespace gpurun {
 
-struct ParquetSchema {
-  struct Column {
-    std::size_t position;  ///< In the file, from 1.
-    std::string name;
-    std::string type;  ///< As DuckDB names it.
-  };
-  std::vector<Column> columns;
-  std::int64_t rows = 0;
-  /// DuckDB 2 queues the rows that are not yet taken, unless it is told not to.
-  bool writes_ahead = false;
-};
-
 namespace {
 
-/// pandas keeps its index in the last columns, and has it first in every other format.
-void put_index_first(ParquetSchema& schema, const std::vector<std::string>& index) {
-  std::ranges::stable_sort(schema.columns, {}, [&](const ParquetSchema::Column& column) {
-    return std::ranges::find(index, column.name) - index.begin();
-  });
-  for (ParquetSchema::Column& column : schema.columns) {
-    if (column.name.starts_with("__index_level_")) column.name.clear();
-  }
-}
-
-ParquetSchema read_parquet_schema(const std::filesystem::path& file) {
-  DuckDbProcess process(
-      file,
-      {"SELECT coalesce(any_value(num_rows), 0) AS count, "
-       "  (SELECT count(*) > 0 FROM duckdb_settings() WHERE name = 'async_threads') AS ahead, "
-       "  (SELECT any_value(try_cast(try(decode(value)) AS JSON) -> 'index_columns') "
-       "   FROM parquet_kv_metadata(source()) WHERE key = 'pandas'::BLOB) AS pandas "
-       "FROM parquet_file_metadata(source())",
-       "SELECT column_name, column_type FROM (DESCRIBE FROM read_parquet(source()))"});
-  ParquetSchema schema;
-  std::vector<std::string> index;
-  while (const std::optional<std::string_view> text = process.next_row()) {
-    Json row = parse_row(*text, process.name(), 1);
-    if (row.contains("count")) {
-      schema.rows = row.value("count", std::int64_t{0});
-      schema.writes_ahead = row.value("ahead", false);
-      for (const Json& name : row["pandas"]) {
-        if (name.is_string()) index.push_back(name.get<std::string>());
-      }
-    } else {
-      schema.columns.push_back(
-          {schema.columns.size() + 1, row.value("column_name", ""), row.value("column_type", "")});
-    }
-  }
-  if (schema.columns.empty() || schema.columns.size() > kMostColumns) {
-    refuse_data(process.name(),
-                fmt::format("the file has {}", pluralize(std::ssize(schema.columns), "column")),
-                fmt::format("save a table of 1 to {}", format_count(kMostColumns)));
-  }
-  put_index_first(schema, index);
-  return schema;
-}
-
-/// Spells each column as pandas does in CSV, under its number. So no name from the file is in it.
+/// Has each column under its number.
 std::string query_for(const ParquetSchema& schema) {
   std::vector<std::string> values;
-  for (const auto& [position, name, type] : schema.columns) {
-    std::string value = fmt::format("#{}", position);
-    if (type == "BLOB") {
-      value = fmt::format("try(decode({}))", value);  // Old writers do not mark their text.
-    } else if (type == "TIMESTAMP WITH TIME ZONE") {
-      value = fmt::format("make_timestamp(epoch_us({}))::VARCHAR || '+00:00'", value);
-    } else if (type.starts_with("TIMESTAMP") && !type.ends_with(']')) {
-      value = fmt::format("regexp_replace({}::VARCHAR, ' 00:00:00$', '')", value);
-    }
-    values.push_back(fmt::format(R"({} AS "{}")", value, values.size()));
-  }
+  values.reserve(schema.columns.size());
+  for (const ParquetSchema::Column& column : schema.columns)
+    values.push_back(fmt::format(R"({} AS "{}")", column.value, values.size()));
   return fmt::format("SELECT {} FROM read_parquet(source())", fmt::join(values, ", "));
 }
 
@@ -95,11 +32,11 @@ class ParquetObjects final : public ObjectSource {
   ParquetObjects(const std::filesystem::path& file, std::shared_ptr<const ParquetSchema> schema)
       : schema_(std::move(schema)),
         size_(ByteStream(file).size()),
-        process_(file, {query_for(*schema_)},
-                 schema_->writes_ahead ? "SET async_threads = 0;" : "") {}
+        query_(file, {query_for(*schema_)}, schema_->writes_ahead ? "SET async_threads = 0;" : "") {
+  }
 
   std::optional<std::string_view> next_text() override {
-    const std::optional<std::string_view> text = process_.next_row();
+    const std::optional<std::string_view> text = query_.next_row();
     if (!text) return std::nullopt;
     ++row_;
     return with_finite_numbers(*text);
@@ -114,7 +51,7 @@ class ParquetObjects final : public ObjectSource {
     return true;
   }
 
-  [[nodiscard]] const std::string& name() const override { return process_.name(); }
+  [[nodiscard]] const std::string& name() const override { return query_.name(); }
   [[nodiscard]] std::int64_t line() const override { return row_; }
   [[nodiscard]] std::int64_t position() const override {
     const auto rows = static_cast<double>(std::max({schema_->rows, row_, std::int64_t{1}}));
@@ -125,14 +62,9 @@ class ParquetObjects final : public ObjectSource {
  private:
   std::shared_ptr<const ParquetSchema> schema_;
   std::int64_t size_;
-  DuckDbProcess process_;
+  DuckDbQuery query_;
   std::int64_t row_ = 0;
 };
-
-bool has_fields(const ParquetSchema::Column& column) {
-  return column.type.ends_with(')') &&
-         (column.type.starts_with("STRUCT") || column.type.starts_with("MAP"));
-}
 
 }  // namespace
 
@@ -140,8 +72,7 @@ TableLayout parquet_layout(const std::filesystem::path& file) {
   TableLayout layout{.format = TableFormat::parquet, .delimiter = '\0'};
   layout.schema = std::make_shared<const ParquetSchema>(read_parquet_schema(file));
   const std::vector<ParquetSchema::Column>& columns = layout.schema->columns;
-  if (layout.schema->rows > 0 && std::ranges::any_of(columns, has_fields)) {
-    // The fields of a structure or a map are columns, as those of an object in JSON are.
+  if (layout.schema->rows > 0 && std::ranges::any_of(columns, &ParquetSchema::Column::has_fields)) {
     ParquetObjects objects(file, layout.schema);
     for (const SurveyedKey& key : survey_keys(objects).keys) layout.keys.push_back({key.path});
   } else {
@@ -155,6 +86,14 @@ TableLayout parquet_layout(const std::filesystem::path& file) {
   }
   layout.columns = layout.header.size();
   return layout;
+}
+
+bool is_within_a_column(const ParquetSchema& schema, std::string_view name) {
+  return std::ranges::any_of(schema.columns, [&](const ParquetSchema::Column& column) {
+    // A writer that has seen only nulls does not know that they are structures.
+    return (column.has_fields() || column.type == R"("NULL")") &&
+           loose_heading(name).starts_with(loose_heading(column.name) + '.');
+  });
 }
 
 std::unique_ptr<RowReader> open_parquet_rows(const std::filesystem::path& file,

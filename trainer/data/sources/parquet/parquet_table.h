@@ -11,6 +11,8 @@
 namespace gpurun {
 
 [[nodiscard]] TableLayout parquet_layout(const std::filesystem::path& file);
+/// Whether the name is that of a field, which shows only in the rows that have its structure.
+[[nodiscard]] bool is_within_a_column(const ParquetSchema& schema, std::string_view name);
 [[nodiscard]] std::unique_ptr<RowReader> open_parquet_rows(const std::filesystem::path& file,
                                                            const TableLayout& layout);
 /// The rows with their lists and structures whole. Only `next` gives them the columns' names.

@@ -42,7 +42,7 @@ bool CellReader::begin(const Table::File& file) {
 }
 
 LocatedCell CellReader::locate(std::string_view cell, std::int64_t line) const {
-  return {file_->where(line), std::string(cell)};
+  return {file_->where(line, column_), std::string(cell)};
 }
 
 void CellReader::set_doubt(const LocatedCell& at, std::string_view cause, std::string remedy) {
@@ -159,6 +159,11 @@ double NumberReader::read(std::string_view cell, std::int64_t line) {
   std::optional<StyledNumber> number = parse_styled(cell);
   if (!std::isnan(plain) && !number) number = {plain, plain};  // As "1." is.
   if (!number || (number->strange_unit && (!takes_strange_unit_ || number->unit != unit_))) {
+    // pandas leaves out the time only if all of a column's durations are whole days.
+    if (const auto time = unit_ == "days" ? parse_time(cell) : std::nullopt;
+        time && time->zone == kDurationZone) {
+      return time->seconds[0] / kDaySeconds;
+    }
     return is_missing_word(cell) ? NAN : HUGE_VAL;
   }
   if (!number->unit.empty()) watch_unit(number->unit, cell, line);
@@ -174,7 +179,7 @@ double NumberReader::read(const TableRows& row) {
   const std::string_view cell = row[column_];
   const std::int64_t before = percentages_ + typed_percentages_;
   const double value = read(cell, row.line());
-  if (std::isinf(value)) refuse_number(row.where(), name_, cell, false);
+  if (std::isinf(value)) refuse_number(row.where(column_), name_, cell, false);
   if (is_percent(unit_) && std::abs(value) > 0 && percentages_ + typed_percentages_ == before) {
     set_doubt(
         locate(cell, row.line()),
@@ -210,9 +215,28 @@ void DateReader::enter(const Table::File& file) {
   may_start_with_year_ = !expected && formats.year_first_is_likelier && order_ != kByYear;
 }
 
+double DateReader::read_typed(std::string_view cell) const {
+  const TableLayout& layout = file_->layout;
+  if (!layout.is_typed() || type_of(cell) != CellType::number) return NAN;
+  const double number = number_or_nan(cell);
+  if (unit_ == kDurationZone) {
+    if (layout.format == TableFormat::workbook)
+      return std::round(number * kDaySeconds * 1000) / 1000;
+    return layout.format == TableFormat::json ? number / 1000 : NAN;
+  }
+  const bool milliseconds =
+      layout.format == TableFormat::json && std::abs(number) < 1e13 &&
+      layout.keys[file_->positions[column_]].epoch != ColumnKey::Epoch::unknown;
+  return milliseconds ? std::floor(number / 1000) : NAN;
+}
+
 double DateReader::read_stray(std::string_view cell, std::int64_t line) {
   if (is_missing_word(cell)) return NAN;
-  if (const auto number = parse_styled(cell); number && number->unit.empty()) {
+  if (const double seconds = read_typed(cell); !std::isnan(seconds)) return seconds;
+  const std::optional<StyledNumber> number = parse_styled(cell);
+  if (number && number->unit == "days" && unit_ == kDurationZone)
+    return number->by_point * kDaySeconds;
+  if (number && number->unit.empty() && unit_ != kDurationZone) {
     const double seconds = time_of_number(std::fmin(number->by_point, number->by_comma));
     if (!std::isnan(seconds)) return seconds;
   }
@@ -228,8 +252,9 @@ double DateReader::read(std::string_view cell, std::int64_t line) {
   if (!time) return read_stray(cell, line);
   const double seconds = time->needs_order ? read_in_order(*time, cell, line) : time->seconds[0];
   if (rules_ == PreprocessingRules::first) return seconds;
+  if (file_->layout.is_typed() && is_instant(cell)) return seconds;
   // From 2035 to 2049, a year of two digits is as likely to be a year of birth.
-  if (seconds >= 2'051'222'400 && seconds < 2'524'608'000 && !doubt_) {
+  if (seconds >= 2'051'222'400 && seconds < 2'524'608'000 && !time->partial && !doubt_) {
     const std::string year = format_date(seconds).substr(0, 4);
     if (cell.find(year) == std::string_view::npos) {
       set_doubt(locate(cell, line), fmt::format("may be in {} or in 19{}", year, year.substr(2)),
@@ -243,7 +268,7 @@ double DateReader::read(std::string_view cell, std::int64_t line) {
         fmt::format("has {}, and others have {}, so they cannot be compared", time->zone, unit_),
         "write all alike: with an offset such as +01:00, with none, or a duration as 0:39:52");
   }
-  return seconds - time->offset;
+  return seconds - time->offset + (time->partial ? time->fraction : 0);
 }
 
 double DateReader::read_in_order(const ParsedTime& time, std::string_view cell, std::int64_t line) {

@@ -136,6 +136,8 @@ class DateReader : public CellReader {
 
  private:
   double read_in_order(const ParsedTime& time, std::string_view cell, std::int64_t line);
+  /// NaN unless the file's format tells what time this number is.
+  [[nodiscard]] double read_typed(std::string_view cell) const;
   double read_stray(std::string_view cell, std::int64_t line);
 
   std::optional<DateOrder> usual_;

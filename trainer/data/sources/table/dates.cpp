@@ -181,8 +181,11 @@ void add_clock(std::string_view text, ParsedTime& time) {
     const std::string_view digits = take_digits(text);
     fits = fits && digits.size() == 2 && digits_value(digits) <= (unit == 1 ? 60 : 59);
     seconds += fits ? unit * digits_value(digits) : 0;
-    if (take(text, '.') || take(text, ',')) take_digits(text);
-    time.zone = unit == 1 ? "h:m:s" : hour > 24 ? "m:s" : "";
+    if (take(text, '.') || take(text, ',')) {
+      const std::string_view decimals = take_digits(text).substr(0, 9);
+      time.fraction = unit * digits_value(decimals) / std::pow(10, decimals.size());
+    }
+    time.zone = unit == 1 ? kDurationZone : hour > 24 ? "m:s" : "";
   }
   fits = take_half_of_day(text, hour) && fits;
   if (!time.partial) take_time_zone(text, time);
@@ -214,13 +217,15 @@ ParsedTime take_iso_date(std::string_view& text) {
 std::optional<ParsedTime> parse_time(std::string_view cell) {
   ParsedTime time;
   std::string_view rest = cell;
+  const double sign = take(rest, '-') ? -1 : 1;
   const std::string_view first = take_digits(rest);
-  if (rest.starts_with(':')) {
+  if (sign > 0 && rest.starts_with(':')) {
     time = fixed(0, true);
     add_clock(cell, time);
   } else if (first.size() <= 5 &&
              (take(rest, " days ") || take(rest, " day, ") || take(rest, " days, "))) {
-    time = fixed(digits_value(first) * kDaySeconds, true);
+    time = fixed(sign * digits_value(first) * kDaySeconds, true);
+    take(rest, '+');  // As in pandas' "-1 days +23:00:00".
     add_clock(rest, time);
   } else {
     time = starts_with_iso_date(cell) ? take_iso_date(cell) : take_date(cell);

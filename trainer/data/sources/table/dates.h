@@ -11,9 +11,10 @@
 namespace gpurun {
 
 inline constexpr double kDaySeconds = 86'400;
+/// The `ParsedTime::zone` of a duration, or a time of day, that has its seconds.
+inline constexpr std::string_view kDurationZone = "h:m:s";
 
 /// A date, a time of day, or both, in seconds since 1970 by the clock on the wall; or a duration.
-/// Fractions of a second are passed over.
 struct ParsedTime {
   /// By `DateOrder`; NaN where the cell is no date in that order.
   std::array<double, 3> seconds = {NAN, NAN, NAN};
@@ -23,7 +24,8 @@ struct ParsedTime {
   /// Times can be compared only if they have the same: "UTC" where `offset` leads there, the name
   /// of a zone that is not known, or "no zone"; for a time alone "h:m:s" or "m:s". Empty fits any.
   std::string_view zone;
-  double offset = 0;  ///< By which the clock is ahead of UTC.
+  double offset = 0;    ///< By which the clock is ahead of UTC.
+  double fraction = 0;  ///< Of a second, which `seconds` are without.
 
   [[nodiscard]] double in(DateOrder order) const { return seconds[static_cast<int>(order)]; }
   [[nodiscard]] bool fits(DateOrder order) const { return !std::isnan(in(order)); }

@@ -10,7 +10,11 @@
 #include "trainer/data/dictionary.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/byte_stream.h"
+#include "trainer/data/sources/json/epoch_dates.h"
 #include "trainer/data/sources/table/cells.h"
+#include "trainer/data/sources/table/partitions.h"
+#include "trainer/data/sources/table/row_reader.h"
+#include "trainer/data/sources/workbook/sheet_parser.h"
 
 namespace gpurun {
 namespace {
@@ -75,7 +79,39 @@ std::vector<std::size_t> in_order(std::size_t count) {
   return positions;
 }
 
+/// Of the file's columns that are none of the table's.
+std::vector<std::size_t> unused_positions(const Table::File& file) {
+  const std::set<std::size_t> used(file.positions.begin(), file.positions.end());
+  std::vector<std::size_t> unused = in_order(file.layout.header.size());
+  std::erase_if(unused, [&](std::size_t position) { return used.contains(position); });
+  return unused;
+}
+
+void report_unused_columns(const std::vector<Table::File>& files, std::vector<Notice>& notices) {
+  for (const Table::File& file : files) {
+    Names unused;
+    for (const std::size_t position : unused_positions(file)) {
+      if (!file.layout.header[position].empty()) unused.push_back(file.layout.header[position]);
+    }
+    if (file.further || unused.empty()) continue;
+    notices.push_back({"columns_left_out",
+                       fmt::format("left out of {}, since the first file lacks them: {}",
+                                   file.path.filename().string(), excerpts(unused)),
+                       "add them to every file"});
+    return;
+  }
+}
+
 }  // namespace
+
+void report_sheet(const TableLayout& layout, const std::string& file,
+                  std::vector<Notice>& notices) {
+  if (layout.other_sheets.empty()) return;
+  notices.push_back({"sheet_chosen",
+                     fmt::format("{}: read the sheet {}, and not {}", file, excerpt(layout.sheet),
+                                 excerpts(layout.other_sheets)),
+                     "name another in `data.sheet`"});
+}
 
 Table::Table(std::span<const std::filesystem::path> files, const DataRequest& request,
              HeaderHints known)
@@ -86,6 +122,8 @@ Table::Table(std::span<const std::filesystem::path> files, const DataRequest& re
   hints_.presumed = spec.columns.empty() && !by_default_names;
   if (hints_.presumed) hints_.targets = spec.target;
   if (spec.columns.empty() && by_default_names) hints_.columns = {"c1", "c2"};
+  for (const Names& more : {varying_partitions(files), spec.target, spec.features})
+    hints_.partitions.insert(hints_.partitions.end(), more.begin(), more.end());
 
   TableLayout layout = detect_layout(files.front(), spec, hints_);
   header_ = distinct_names(layout.header);
@@ -111,7 +149,12 @@ Table::Table(std::span<const std::filesystem::path> files, const DataRequest& re
   for (const Names& row : layout.subheaders)
     hints_.subheaders.insert(hints_.subheaders.end(), row.begin(), row.end());
   files_.push_back({files.front(), std::move(layout), in_order(names_.size())});
-  for (const std::filesystem::path& path : files.subspan(1)) add_file(path, spec);
+  for (const std::filesystem::path& path : files.subspan(1)) {
+    add_file(path, spec);
+    unite_keys();
+  }
+  hints_.partitions = header_;
+  settle_epoch_dates(files_, names_, spec);
   detect_cell_formats(spec, false);
 }
 
@@ -121,7 +164,14 @@ Table::Table(std::span<const std::filesystem::path> files, const DataSpec& spec,
   detect_cell_formats(spec, true);
 }
 
-std::string Table::File::where(std::int64_t line) const {
+std::string Table::File::where(std::int64_t line, std::size_t column) const {
+  if (layout.format == TableFormat::workbook) {
+    const std::size_t position = column < positions.size() ? positions[column] : kAbsent;
+    return fmt::format("{}, sheet {}, {}", name_of_input(path), excerpt(layout.sheet),
+                       position == kAbsent
+                           ? fmt::format("row {}", line)
+                           : "cell " + cell_name(layout.first_column + position, line));
+  }
   return fmt::format("{}:{}", name_of_input(path), line);
 }
 
@@ -175,6 +225,27 @@ void Table::add_file(const std::filesystem::path& path, const DataSpec& spec) {
   files_.push_back(std::move(file));
 }
 
+void Table::unite_keys() {
+  File& last = files_.back();
+  if (last.layout.keys.empty() || header_.empty()) return;
+  const Names header = distinct_names(last.layout.header);
+  for (const std::size_t position : unused_positions(last)) {
+    // pandas stores its index only in some files.
+    if (last.layout.header[position].empty()) continue;
+    header_.push_back(header[position]);
+    names_.push_back(header[position]);
+    last.positions.push_back(position);
+  }
+  if (names_.size() == files_.front().positions.size()) return;
+  if (names_.size() > kMostColumns) {
+    refuse_data(last.path.string(), "the files have too many different keys",
+                "name only files of one table");
+  }
+  names_ = distinct_names(names_);
+  header_ = distinct_names(header_);
+  for (File& file : files_) file.positions.resize(names_.size(), kAbsent);
+}
+
 std::optional<std::size_t> Table::find(std::string_view name) const {
   const auto exact = std::ranges::find(names_, name);
   if (exact != names_.end()) return exact - names_.begin();
@@ -203,9 +274,11 @@ bool Table::is_unnamed(std::size_t column) const {
   return column < header.size() && header[column].empty() && is_default_name(names_[column]);
 }
 
-void Table::require(std::size_t column, bool is_target) const {
+void Table::require(std::size_t column, bool is_target, bool had_gaps) const {
   for (const File& file : files_) {
     if (file.positions[column] != kAbsent) continue;
+    const std::string& key = header_.empty() ? names_[column] : header_[column];
+    if (!is_target && (had_gaps || !file.further) && file.layout.may_omit(key)) continue;
     refuse_data(file.path.string(),
                 fmt::format("the {}column {} is not among this file's, which are {}",
                             is_target ? "target " : "", excerpt(names_[column]),
@@ -224,10 +297,14 @@ void Table::report_layout(std::vector<Notice>& notices) const {
                      first.path.filename().string(), excerpts(first.layout.header)),
          "if it is a row of data, set `data.header: false`"});
   }
+  report_epoch_dates(files_, names_, notices);
+  report_unused_columns(files_, notices);
   constexpr int kMostReported = 5;
   int reported = 0;
   for (const File& file : files_) {
     const std::string name = file.path.filename().string();
+    if (!file.layout.other_sheets.empty() && ++reported <= kMostReported)
+      report_sheet(file.layout, name, notices);
     if (!file.layout.title.empty() && ++reported <= kMostReported) {
       notices.push_back(
           {"title_skipped",

@@ -19,7 +19,7 @@ inline constexpr const char* kPredictThem =
     "predict`";
 
 /// The files of one split as one table. Each file has its own layout and order of columns; cells
-/// are found by the columns of the first training file.
+/// are found by the columns of the first training file, and the further keys of later ones.
 class Table {
  public:
   struct File {
@@ -34,8 +34,8 @@ class Table {
       const std::size_t position = positions[column];
       return position < formats.by_position.size() ? formats.by_position[position] : CellFormat{};
     }
-    /// "houses.csv:17"
-    [[nodiscard]] std::string where(std::int64_t line) const;
+    /// "houses.csv:17", or "houses.xlsx, sheet 'Sold', cell B17"
+    [[nodiscard]] std::string where(std::int64_t line, std::size_t column = SIZE_MAX) const;
   };
   static constexpr std::size_t kAbsent = SIZE_MAX;
 
@@ -58,13 +58,16 @@ class Table {
   [[nodiscard]] std::size_t column(std::string_view name, const std::string& where) const;
   /// Whether the header leaves the column without a name.
   [[nodiscard]] bool is_unnamed(std::size_t column) const;
-  /// Refuses a file that lacks the column.
-  void require(std::size_t column, bool is_target) const;
+  /// Refuses a file that lacks the column. An input that its format `may_omit` is all gaps instead,
+  /// in a training file or if training `had_gaps`.
+  void require(std::size_t column, bool is_target, bool had_gaps = false) const;
   /// Says which title lines were passed over, and where columns were taken by position.
   void report_layout(std::vector<Notice>& notices) const;
 
  private:
   void add_file(const std::filesystem::path& path, const DataSpec& spec);
+  /// Adds the columns that only the last file has, if it has keys.
+  void unite_keys();
   void detect_cell_formats(const DataSpec& spec, bool further);
 
   std::vector<std::string> names_;
@@ -72,5 +75,8 @@ class Table {
   HeaderHints hints_;
   std::vector<File> files_;
 };
+
+/// Says which sheet was read, if the job has named none and others have cells.
+void report_sheet(const TableLayout& layout, const std::string& file, std::vector<Notice>& notices);
 
 }  // namespace gpurun

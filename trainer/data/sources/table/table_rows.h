@@ -32,7 +32,9 @@ class TableRows {
   [[nodiscard]] std::string_view untrimmed(std::size_t column) const {
     return reader_->untrimmed((*this)[column]);
   }
-  [[nodiscard]] std::string where() const { return file().where(line()); }
+  [[nodiscard]] std::string where(std::size_t column = Table::kAbsent) const {
+    return file().where(line(), column);
+  }
   [[nodiscard]] std::int64_t line() const { return reader_->line(); }
   [[nodiscard]] const Table::File& file() const { return table_->files()[file_]; }
   /// In the file's own order.

@@ -11,14 +11,19 @@
 // "1.234" would have two, so a number is also marked, by the byte that follows the cell.
 namespace gpurun {
 
-/// A `percentage` is spelled as its fraction.
-enum class CellType : char { text = '\n', number = '\1', percentage = '\2' };
+/// A `percentage` is spelled as its fraction. An `instant` is the text of a time that was stored
+/// without saying whether it is in UTC or has no zone.
+enum class CellType : char { text = '\n', number = '\1', percentage = '\2', instant = '\3' };
 
-/// For a cell of a `TypedRow`, or of a copy that has the byte after it.
+/// For a cell of a `TypedRow`, or of a copy that has the byte after it. An instant is text.
 [[nodiscard]] inline CellType type_of(std::string_view cell) {
   if (cell.empty()) return CellType::text;
   const auto mark = static_cast<CellType>(*(cell.data() + cell.size()));
   return mark == CellType::number || mark == CellType::percentage ? mark : CellType::text;
+}
+
+[[nodiscard]] inline bool is_instant(std::string_view cell) {
+  return !cell.empty() && static_cast<CellType>(*(cell.data() + cell.size())) == CellType::instant;
 }
 
 [[nodiscard]] constexpr std::string_view spelling_of(bool value) {

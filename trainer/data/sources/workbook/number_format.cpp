@@ -88,8 +88,10 @@ CellType NumberFormat::spell(double value, bool from_1904, std::string& text) co
   constexpr double kMostElapsedDays = 4000;
   const bool elapsed = value >= 0 && value < (shows == Shows::date ? 1 : kMostElapsedDays);
   if (shows >= Shows::date && elapsed && !(shows == Shows::date && from_1904 && value == 0)) {
-    const std::int64_t seconds = std::llround(value * kDaySeconds * 1000) / 1000;
+    const std::int64_t milliseconds = std::llround(value * kDaySeconds * 1000);
+    const std::int64_t seconds = milliseconds / 1000;
     fmt::format_to(out, "{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    if (milliseconds % 1000 > 0) fmt::format_to(out, ".{:03}", milliseconds % 1000);
     return CellType::text;
   }
   if (shows == Shows::date || (shows == Shows::time && value > 0)) {

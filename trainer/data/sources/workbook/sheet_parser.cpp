@@ -16,15 +16,14 @@ namespace {
 constexpr std::size_t kSheetColumns = 16'384;
 constexpr std::size_t kSheetRows = 16'777'216;
 
-/// From 0; SIZE_MAX if the name has no such letters.
+}  // namespace
+
 std::size_t column_named(std::string_view cell) {
   const std::string_view letters = take_while(cell, [](char c) { return c >= 'A' && c <= 'Z'; });
   std::size_t column = 0;
   for (const char letter : letters.substr(0, 4)) column = column * 26 + (letter - 'A' + 1);
   return column - 1;
 }
-
-}  // namespace
 
 std::string cell_name(std::size_t column, std::int64_t row) {
   std::string name = std::to_string(row);

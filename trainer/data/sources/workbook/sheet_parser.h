@@ -26,6 +26,9 @@ struct SheetRow {
 /// "B3" for the column 1 of the row 3.
 [[nodiscard]] std::string cell_name(std::size_t column, std::int64_t row);
 
+/// The inverse, for the column alone; SIZE_MAX if the name has no such letters.
+[[nodiscard]] std::size_t column_named(std::string_view cell);
+
 /// Turns a sheet's XML into its rows that hold something. A formula gives the result that was
 /// stored with it.
 class SheetParser {

@@ -28,6 +28,7 @@ const Workbook::Sheet& sheet_named(Workbook& book, const std::string& name) {
 SheetReader::SheetReader(std::shared_ptr<Workbook> book, const TableLayout& layout)
     : book_(std::move(book)),
       parser_(*book_, sheet_named(*book_, layout.sheet)),
+      merges_(layout.merged),
       first_column_(layout.first_column),
       width_(layout.columns) {
   line_ = layout.skip_rows;
@@ -61,6 +62,7 @@ void SheetReader::lay_out(const SheetRow& row) {
     // Only the table's own formulas matter, and not those of a title or of another sheet.
     if (width_ > 0 && cell.result != SheetRow::Result::no_formula) watch_formula(cell, row.number);
   }
+  merges_.fill(row, first_column_, typed_);
   row_ = typed_.finish();
   follows_blank_ = row.number > line_ + 1;
   line_ = row.number;

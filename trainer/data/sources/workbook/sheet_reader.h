@@ -7,7 +7,7 @@
 
 #include "trainer/data/sources/csv/layout.h"
 #include "trainer/data/sources/table/row_reader.h"
-#include "trainer/data/sources/workbook/sheet_parser.h"
+#include "trainer/data/sources/workbook/merged_cells.h"
 
 namespace gpurun {
 
@@ -38,6 +38,7 @@ class SheetReader final : public RowReader {
 
   std::shared_ptr<Workbook> book_;
   SheetParser parser_;
+  MergeFiller merges_;
   std::size_t first_column_;
   std::size_t width_;
   TypedRow typed_;

@@ -17,16 +17,26 @@ TableSample first_rows_of(const std::shared_ptr<Workbook>& book, const std::stri
   return {.delimiter = '\0', .rows = take_sample(reader), .agreement = 1, .sheet = sheet};
 }
 
-/// Higher for a sheet that is more surely the one meant; 0 if it is empty.
-int claim_of(const TableSample& sample, bool hidden) {
-  if (sample.rows.empty()) return 0;
-  const bool table =
-      std::ranges::count_if(sample.rows, [](const SampleRow& row) { return row.filled() > 1; }) > 1;
-  return (table ? 3 : 1) + (hidden ? 0 : 1);
+/// Several rows of several cells; or, for a model of one input, rows below its name.
+bool has_table(const TableSample& sample, const HeaderHints& hints) {
+  const auto is_wide = [](const SampleRow& row) { return row.filled() > 1; };
+  if (std::ranges::count_if(sample.rows, is_wide) > 1) return true;
+  if (!hints.further || hints.targets.size() != 1) return false;
+  const std::string wanted = loose_heading(hints.targets.front());
+  return std::any_of(sample.rows.begin(), sample.rows.end() - 1, [&](const SampleRow& row) {
+    return std::ranges::count(row.cells, wanted, loose_heading) > 0;
+  });
 }
 
-TableSample choose_sheet(const std::filesystem::path& file, const DataSpec& spec, bool further) {
-  const auto book = std::make_shared<Workbook>(file);
+/// Higher for a sheet that is more surely the one meant.
+int claim_of(bool table, bool hidden) {
+  if (table && !hidden) return 3;
+  // Of a hidden table and some visible cells, either may be.
+  return table || !hidden ? 2 : 1;
+}
+
+TableSample choose_sheet(const std::shared_ptr<Workbook>& book, const DataSpec& spec,
+                         const HeaderHints& hints) {
   const std::string& name = book->archive().name();
   std::vector<std::string> names;
   for (const Workbook::Sheet& sheet : book->sheets()) names.push_back(sheet.name);
@@ -38,12 +48,15 @@ TableSample choose_sheet(const std::filesystem::path& file, const DataSpec& spec
   }
   TableSample best;
   std::vector<std::string> rivals;
+  std::vector<std::string> filled;
   int highest = 1;
   for (const Workbook::Sheet& sheet : book->sheets()) {
     // The key speaks of the training file. Another may have its one table under any name.
-    if (spec.sheet && !further) break;
+    if (spec.sheet && !hints.further) break;
     TableSample sample = first_rows_of(book, sheet.name, spec);
-    const int claim = claim_of(sample, sheet.hidden);
+    if (sample.rows.empty()) continue;
+    filled.push_back(sheet.name);
+    const int claim = claim_of(has_table(sample, hints), sheet.hidden);
     if (claim < highest) continue;
     if (claim > std::exchange(highest, claim)) rivals.clear();
     rivals.push_back(sheet.name);
@@ -57,6 +70,8 @@ TableSample choose_sheet(const std::filesystem::path& file, const DataSpec& spec
     refuse_data(name, fmt::format("several sheets may hold the table: {}", excerpts(rivals)),
                 "name one in `data.sheet`");
   }
+  std::erase(filled, best.sheet);
+  best.other_sheets = std::move(filled);
   return best;
 }
 
@@ -100,13 +115,16 @@ void cut_to_table(TableSample& sample, std::size_t top) {
 
 TableSample sample_sheet(const std::filesystem::path& file, const DataSpec& spec,
                          const HeaderHints& hints) {
-  TableSample sample = choose_sheet(file, spec, hints.further);
+  const auto book = std::make_shared<Workbook>(file);
+  TableSample sample = choose_sheet(book, spec, hints);
   require_rows(sample, file, spec, spec.sheet ? "the sheet" : "the workbook");
   for (const SampleRow& row : sample.rows) sample.width = std::max(sample.width, row.cells.size());
   for (SampleRow& row : sample.rows) row.cells.resize(sample.width);
   if (spec.header.value_or(true)) sample.named_row = find_named_row(sample, hints);
   sample.top = spec.skip_rows ? 0 : sample.named_row.value_or(top_of_table(sample.rows));
   cut_to_table(sample, *sample.top);
+  const auto sheet = std::ranges::find(book->sheets(), sample.sheet, &Workbook::Sheet::name);
+  sample.merged = find_merged_cells(file, sheet->part);
   return sample;
 }
 
