@@ -317,8 +317,8 @@ Type<DataSpec> data_section() {
                                          {"regression", Task::regression},
                                          {"multilabel", Task::multilabel},
                                          {"language_model", Task::language_model}})),
-           "`auto` takes text, or up to 20 distinct whole numbers, for classes. A pretrained "
-           "language model needs no `task`.")
+           "`auto` takes words, and a few whole numbers without a clear order, for classes. A "
+           "pretrained language model needs none.")
       .key("label_separator", &D::label_separator, label_separator(),
            "What separates a cell's labels.")
       .by_default("`auto`")

@@ -36,6 +36,10 @@ struct LayerSpec {
   std::string where;  ///< "job.yaml:12:7"
 };
 
+[[nodiscard]] inline bool is_ensemble(const std::vector<LayerSpec>& layers) {
+  return !layers.empty() && layers.front().members > 0;
+}
+
 struct LoraSpec {
   std::int64_t rank = 0;
   double alpha = 0;

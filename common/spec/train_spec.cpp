@@ -122,7 +122,7 @@ Type<TrainSpec> unless_open(const char* key, Member TrainSpec::*field, const Typ
 
 void leave_defaults_open(Experiment& experiment, Reader& reader) {
   const std::optional<std::vector<LayerSpec>>& layers = experiment.model.layers;
-  if (layers && (layers->empty() || layers->front().members == 0)) return;
+  if (layers && !is_ensemble(*layers)) return;
   for (const std::string key :
        {"batch_size", "optimizer", "learning_rate", "schedule", "clip_norm", "early_stopping"}) {
     if (!reader.given("train." + key)) experiment.train.open_keys.insert(key);

@@ -28,6 +28,7 @@
 #include "runner/workload/notify.h"
 #include "runner/workload/prepare_data.h"
 #include "runner/workload/survey.h"
+#include "trainer/data/refuse.h"
 
 namespace gpurun {
 namespace {
@@ -37,9 +38,22 @@ namespace fs = std::filesystem;
 /// A trial's processes, beside what its workers plan for.
 constexpr std::int64_t kProcessBytes = std::int64_t{64} << 20;
 
+/// The default model may read whole numbers as a quantity where other trials read classes, and
+/// their losses could not be ranked.
+void require_one_task(const Job& job, const TrainingSetup& setup, SweepPreparation& all) {
+  const DataSpec& data = job.experiment.data;
+  const Task task = setup.dataset.target.task;
+  if (data.task || data.target.empty() || !data.types.empty()) return;
+  if (all.guessed_tasks.try_emplace(data.target.front(), task).first->second == task) return;
+  refuse_key(job.experiment.places.of("data.target"),
+             "some trials would read the target as classes, and others as a number",
+             "set `data.task` to `classification` or `regression`");
+}
+
 /// It also pins the job's pretrained model, so that all trials have one commit.
 void check_training(Job& job, Console& console, bool quiet, SweepPreparation& all) {
   const TrainingSetup setup = prepare_training_setup(job, console, quiet, all.rules);
+  require_one_task(job, setup, all);
   job.experiment.model.pretrained = setup.experiment.model.pretrained;
   all.sweep.trials.back().experiment = record_of(setup);
   for (const Notice& warning : setup.warnings) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,7 +18,8 @@ struct SweepPreparation {
   CheckedSweep sweep;
   PreprocessingRules rules = PreprocessingRules::current;
   std::vector<Notice> warnings;
-  std::int64_t bytes_each = 0;  ///< The most memory that one trial takes on the CPU.
+  std::int64_t bytes_each = 0;                ///< The most memory that one trial takes on the CPU.
+  std::map<std::string, Task> guessed_tasks;  ///< By target.
   // If the trials are folds:
   std::optional<TrainingSetup> first_fold;
   std::vector<Dataset> fold_data;  ///< Each one's, as it was when the job began.

@@ -7,6 +7,7 @@
 #include "common/core/error.h"
 #include "common/core/units.h"
 #include "trainer/pretrained/pretrained_network.h"
+#include "trainer/state/output_matching.h"
 
 namespace gpurun {
 
@@ -51,7 +52,7 @@ std::optional<TrainingSetup> with_adapters(TrainingSetup setup, std::int64_t ran
   try {
     setup.network =
         make_pretrained_network(*setup.description, setup.network.input, setup.dataset.train.format,
-                                setup.dataset.target.outputs());
+                                output_spec_of(setup.dataset.target));
   } catch (const Error&) {
     return {};  // Its family takes no adapters.
   }

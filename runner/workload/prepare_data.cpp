@@ -59,9 +59,8 @@ bool pin_as_in(const std::filesystem::path& run, Job& job) {
   const Experiment earlier = try_read_record(run).value_or(RunRecord{}).experiment;
   if (!now.model.pretrained.empty()) return pin_commit(earlier.model, now.model.pretrained);
   const std::vector<LayerSpec> layers = earlier.model.layers.value_or(std::vector<LayerSpec>{});
-  const bool was_ensemble = !layers.empty() && layers.front().members > 0;
-  return was_ensemble ? pin_early_stopping(earlier.train, now.train)
-                      : pin_dense_layers(layers, now);
+  return is_ensemble(layers) ? pin_early_stopping(earlier.train, now.train)
+                             : pin_dense_layers(layers, now);
 }
 
 void say_that_the_model_stays(const Job& job, Console& console) {

@@ -93,10 +93,11 @@ def test_a_text_alone_is_learnt_as_well_as_by_logistic_regression(gpurun):
     scores = random.standard_normal(300)[words].sum(1)
     table = pd.DataFrame({"text": [" ".join(f"w{i}" for i in row) for row in words]})
     table["y"] = np.where(scores + random.logistic(size=2400) > np.median(scores), "up", "down")
-    train, test = table[:1400], table[1400:]
-    train.to_csv(gpurun.folder / "t.csv", index=False)
-    test.to_csv(gpurun.folder / "test.csv", index=False)
-    run = gpurun.train({"data": {"train": "t.csv", "test": "test.csv", "target": "y"}})
+    train, test = table[:1200], table[1400:]
+    splits = {"train": train, "validation": table[1200:1400], "test": test}
+    for name, rows in splits.items():
+        rows.to_csv(gpurun.folder / f"{name}.csv", index=False)
+    run = gpurun.train({"data": {name: f"{name}.csv" for name in splits} | {"target": "y"}})
     terms = TfidfVectorizer(ngram_range=(1, 2), min_df=2).fit(train["text"])
     peer = LogisticRegression().fit(terms.transform(train["text"]), train["y"])
     answers = peer.predict_proba(terms.transform(test["text"]))
@@ -106,6 +107,18 @@ def test_a_text_alone_is_learnt_as_well_as_by_logistic_regression(gpurun):
     rows = predict(gpurun, run, "lines.txt")
     assert column(rows) == column(predict(gpurun, run, "test.csv"))
     assert_agrees(export(gpurun, run.folder), {"tokens": tokens_of(test["text"])}, rows)
+
+
+def test_texts_in_class_folders_are_bags_too(gpurun):
+    table, _ = write_products(gpurun, 80)
+    for i, text in enumerate(table["pros"]):
+        file = gpurun.folder / "texts" / ("good" if text.endswith(" w1") else "bad") / f"{i}.txt"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    run = gpurun.train({"data": {"train": "texts"}, "train": {"epochs": 40}})
+    assert "columns.terms" in run.weights
+    assert evaluate(gpurun, run, "texts")["accuracy"] == 1
+    assert gpurun.train(run.folder / "job.yaml").summary["validation"] == run.summary["validation"]
 
 
 def test_own_layers_take_a_text_only_if_it_has_the_type(gpurun):

@@ -132,6 +132,9 @@ struct PretrainedInput {
   std::map<std::string, std::string> special_tokens;
 };
 
+/// What a target with a few whole values is taken for, unless `data.task` says.
+enum class FewValues : std::uint8_t { classes, numbers, by_evidence };
+
 struct DataRequest {
   DataSpec spec;
   KeyLocations places;
@@ -139,6 +142,7 @@ struct DataRequest {
   FirstLayer first_layer = FirstLayer::unknown;
   /// The model is gpurun's choice, an ensemble or a pretrained one; see `mixes_inputs`.
   bool takes_all_columns = false;
+  FewValues few_values = FewValues::classes;
   /// An earlier `Dataset::preprocessing`, whose treatment of the inputs is used and not fitted
   /// anew; or empty. Classes and target scaling always come from the data at hand.
   std::string inherited_preprocessing;

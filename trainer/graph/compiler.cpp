@@ -300,7 +300,9 @@ void Compiler::add_update(Program& program) const {
     const Shard::Range kept = shard.kept_of(range);
     OptimizerConfig rule = objective_.rule;
     rule.rate_scale = range.group.rate_scale;
-    if (!range.group.decays) rule.weight_decay = 0;
+    if (!range.group.decays) rule.weight_decay = range.group.l2_penalty;
+    if (range.group.l2_penalty > 0 && rule.kind == OptimizerKind::adamw)
+      rule.kind = OptimizerKind::adam;
     operations.emplace_back(op::Update{
         .rule = rule,
         .clip_norm = objective_.clip_norm.value_or(0),

@@ -13,6 +13,8 @@ namespace gpurun {
 struct ParameterGroup {
   float rate_scale = 1;  ///< Multiplies the learning rate.
   bool decays = true;    ///< Whether the optimiser's weight decay applies.
+  /// In its place, this times a weight is added to the weight's gradient, under any optimiser.
+  float l2_penalty = 0;
 
   bool operator==(const ParameterGroup&) const = default;
 };

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
+#include <string>
 #include <string_view>
 
 #include "trainer/graph/graph.h"
@@ -9,19 +8,15 @@
 
 namespace gpurun {
 
-/// What the names of the parameters start with that `add_columns_beside` declares.
+/// What the names of the parameters start with that are for bags, or for columns beside
+/// tokens or pixels.
 inline constexpr std::string_view kColumnsPrefix = "columns.";
-
-/// Takes the records' next fields, which are the bags of a table's texts, and returns the weighted
-/// sum of their terms' learned vectors. Nothing if the records have no bags.
-[[nodiscard]] std::optional<graph::Value> add_bags(Network& network, graph::Graph& graph,
-                                                   const RecordFormat& format,
-                                                   std::int64_t outputs);
+[[nodiscard]] std::string of_columns(std::string_view part);
 
 /// For a graph that is whole for its tokens or pixels: adds a small network on the records' other
 /// columns and on what the graph's output layer takes, and adds its result to the outputs. Its
 /// learning rate is `rate_scale` times the others'.
 void add_columns_beside(Network& network, graph::Graph& graph, const RecordFormat& format,
-                        float rate_scale = 1);
+                        const OutputSpec& outputs, float rate_scale = 1);
 
 }  // namespace gpurun

@@ -10,12 +10,13 @@
 #include <cmath>
 
 #include "trainer/graph/ops/activation.h"
+#include "trainer/graph/ops/add.h"
 #include "trainer/graph/ops/average.h"
 #include "trainer/graph/ops/bins.h"
 #include "trainer/graph/ops/concatenate.h"
 #include "trainer/graph/ops/dropout.h"
 #include "trainer/graph/ops/linear.h"
-#include "trainer/layers/columns.h"
+#include "trainer/layers/bags.h"
 #include "trainer/layers/layer.h"
 
 namespace gpurun {
@@ -24,11 +25,13 @@ namespace {
 struct MemberKind {
   std::int64_t bins;  ///< For each number.
   double penalty;     ///< On the gates, over the root of the training rows.
+  /// Whether its layers take the texts. All members get the terms' linear scores.
+  bool reads_bags = false;
 };
 
 /// The members take these in turn. Stored weights depend on the bins.
 constexpr auto kMemberKinds =
-    std::to_array<MemberKind>({{16, 0.05}, {0, 0.15}, {48, 0.05}, {6, 0.15}});
+    std::to_array<MemberKind>({{16, 0.05, true}, {0, 0.15}, {48, 0.05}, {6, 0.15}});
 /// Of all numbers together, so that a wide table does not take much longer.
 constexpr std::int64_t kMostBins = 1024;
 /// A squared error ends up smaller than a cross entropy, so the penalty must be too.
@@ -90,24 +93,23 @@ void add_ensemble(Network& network, graph::Graph& graph, const graph::Value& x,
   if (x.shape.kind != ShapeKind::vector)
     layer.refuse_input("the columns of a table", x, "use other layers, or `layers: auto`");
   graph::Average average = average_for(layer, outputs);
-  const std::optional<graph::Value> bags = add_bags(network, graph, format, outputs.count);
+  const std::optional<graph::Value> bags = add_bags(network, graph, format, outputs, spec.members);
   const std::int64_t in_bags = count_trained(graph.parameters());
-  // The output layer gets them too, since most of what words tell adds up.
-  const auto with_bags = [&](const graph::Value& own) {
-    return bags ? graph.add(graph::Concatenate{{own, *bags}}) : own;
-  };
-  std::int64_t in_outputs = 0;
+  const graph::Value scores = bags ? add_term_scores(graph, *bags, outputs.count) : graph::Value{};
+  std::int64_t in_outputs = count_trained(graph.parameters()) - in_bags;
   for (std::int64_t i = 0; i < spec.members; ++i) {
     const Layer member = layer.inner(spec, fmt::format("members.{}", i));
     const MemberKind& kind = kMemberKinds.at(i % kMemberKinds.size());
-    const graph::Value y = with_bags(
-        add_hidden_layers(member, with_bags(add_bins(member, kind, x, format.values, outputs))));
+    graph::Value y = add_bins(member, kind, x, format.values, outputs);
+    if (bags && kind.reads_bags) y = graph.add(graph::Concatenate{{y, *bags}});
+    y = add_hidden_layers(member, y);
 
     const std::size_t first = graph.parameters().size();
     const auto [weights, bias] =
         Layer{graph, network.rows, network.output, fmt::format("output.{}", i)}.weights_and_bias(
-            {outputs.count, y.shape.channels});
-    average.members.push_back(graph.add(graph::Linear{y, weights, bias}));
+            {outputs.count, spec.width});
+    y = graph.add(graph::Linear{y, weights, bias});
+    average.members.push_back(bags ? graph.add(graph::Add{y, scores}) : y);
     in_outputs += count_trained(std::span(graph.parameters()).subspan(first));
   }
   graph.add(average);

@@ -9,6 +9,7 @@
 #include "trainer/graph/ops/concatenate.h"
 #include "trainer/graph/ops/next_token.h"
 #include "trainer/graph/ops/token_part.h"
+#include "trainer/layers/bags.h"
 #include "trainer/layers/columns.h"
 #include "trainer/layers/ensemble.h"
 #include "trainer/layers/layer_table.h"
@@ -108,9 +109,9 @@ Network make_network(std::vector<LayerSpec> layers, const Shape& input, const Re
     add_ensemble(network, graph, x, format, outputs);
   } else if (format.further.width > 0) {
     add_layers(network, graph, x, of_language);
-    add_columns_beside(network, graph, format);
+    add_columns_beside(network, graph, format, outputs);
   } else {
-    const std::optional<graph::Value> bags = add_bags(network, graph, format, outputs.count);
+    const std::optional<graph::Value> bags = add_bags(network, graph, format, outputs);
     add_layers(network, graph, bags ? graph.add(graph::Concatenate{{x, *bags}}) : x, of_language);
   }
   for (std::size_t i = 0; i < graph.parameters().size(); ++i) {

@@ -48,7 +48,7 @@ struct Network {
   /// Finishes the graph, and fills in all that follows from it.
   void adopt(graph::Graph&& model);
 
-  [[nodiscard]] bool is_ensemble() const { return !hidden.empty() && hidden.front().members > 0; }
+  [[nodiscard]] bool is_ensemble() const { return gpurun::is_ensemble(hidden); }
   /// The number of trained values.
   [[nodiscard]] std::int64_t parameter_count() const { return count_trained(parameters); }
 };

@@ -48,7 +48,7 @@ void choose_fine_tuning_defaults(TrainingSetup& setup) {
 }
 
 float columns_rate_scale(const TrainSpec& train) {
-  constexpr double kColumnsRate = 2e-3;
+  constexpr double kColumnsRate = 5e-3;
   if (train.optimizer.kind == OptimizerKind::sgd || train.learning_rate <= 0) return 1;
   return static_cast<float>(std::max(kColumnsRate / train.learning_rate, 1.0));
 }

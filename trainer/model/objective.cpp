@@ -69,11 +69,15 @@ bool targets_vary(const Records& records) {
                              records.targets.first(records.targets.size() - size));
 }
 
+bool is_for_numbers(std::string_view metric) {
+  return metric == "rmse" || metric == "mae" || metric == "r2";
+}
+
 void check_metric(const Experiment& experiment, const Dataset& dataset) {
   const std::string_view metric = experiment.train.metric;
   if (metric == "loss") return;
   const Task task = dataset.target.task;
-  const bool for_numbers = metric == "rmse" || metric == "mae" || metric == "r2";
+  const bool for_numbers = is_for_numbers(metric);
   if (task == Task::language_model) {
     refuse(experiment, "train.metric", "a language model is judged by its loss",
            "remove train.metric");
@@ -171,6 +175,12 @@ Augmentation augmentation_of(const Experiment& experiment, const Shape& input) {
 }
 
 }  // namespace
+
+bool is_only_for_classes(const TrainSpec& train) {
+  return train.loss == LossKind::cross_entropy || train.label_smoothing != 0 ||
+         train.class_weights != ClassWeightsSpec{} ||
+         (train.metric != "loss" && !is_for_numbers(train.metric));
+}
 
 Objective make_objective(const Experiment& experiment, const Dataset& dataset) {
   const TrainSpec& train = experiment.train;

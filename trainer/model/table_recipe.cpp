@@ -58,7 +58,8 @@ void check_link(const TrainingSetup& setup) {
 }  // namespace
 
 bool is_plain_table(const Dataset& dataset) {
-  return dataset.input.kind == ShapeKind::vector && !dataset.columns.empty();
+  return dataset.input.kind == ShapeKind::vector &&
+         (!dataset.columns.empty() || dataset.train.format.further.terms > 0);
 }
 
 LayerSpec default_ensemble(const Experiment& experiment, const Dataset& dataset) {

@@ -7,6 +7,7 @@
 // The default model for a table, and how an `ensemble` trains unless the job says otherwise.
 namespace gpurun {
 
+/// Texts in bags count as one, wherever they come from.
 [[nodiscard]] bool is_plain_table(const Dataset& dataset);
 [[nodiscard]] LayerSpec default_ensemble(const Experiment& experiment, const Dataset& dataset);
 

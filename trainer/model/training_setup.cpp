@@ -43,8 +43,16 @@ FirstLayer first_layer_of(const std::vector<LayerSpec>& layers) {
 }
 
 bool takes_all_columns(const ModelSpec& model) {
-  if (!model.layers) return model.weights.empty();
-  return !model.layers->empty() && model.layers->front().members > 0;
+  return model.layers ? is_ensemble(*model.layers) : model.weights.empty();
+}
+
+FewValues few_values_for(const Experiment& experiment, const ModelMetadata* start) {
+  if (is_only_for_classes(experiment.train)) return FewValues::classes;
+  if (start != nullptr)
+    return start->target.task == Task::regression ? FewValues::numbers : FewValues::classes;
+  const ModelSpec& model = experiment.model;
+  return takes_all_columns(model) && model.pretrained.empty() ? FewValues::by_evidence
+                                                              : FewValues::classes;
 }
 
 std::vector<LayerSpec> choose_layers(const Experiment& experiment, const Dataset& dataset,
@@ -171,7 +179,8 @@ void use_pretrained(TrainingSetup& setup, const Start& start) {
   description.tokenizer.clear();
   const auto build = [&](const std::vector<std::string>& freeze, float rate_scale = 1) {
     return make_pretrained_network(
-        description, dataset.input, dataset.train.format, dataset.target.outputs(), freeze,
+        description, dataset.input, dataset.train.format,
+        output_spec_of(dataset.target, dataset.train.rows), freeze,
         setup.experiment.places.of(model.lora ? "model.lora" : "model.freeze"), rate_scale);
   };
   if (start.pretrained) {
@@ -234,6 +243,8 @@ TrainingSetup make_training_setup(Experiment experiment, PreparationContext cont
     request.first_layer = first_layer_of(*experiment.model.layers);
   }
   request.takes_all_columns = takes_all_columns(experiment.model);
+  if (rules == PreprocessingRules::current)
+    request.few_values = few_values_for(experiment, metadata_of(start.weights));
   Dataset dataset = prepare_dataset(request);
   experiment.data = dataset.resolved;
   TrainingSetup setup = assemble(std::move(experiment), std::move(dataset), start);

@@ -58,7 +58,7 @@ void StoredModel::use_pretrained(const std::string& where, const PreparationCont
         std::max(input.width, std::min(pretrained_input(description).shape.width, kUsualContext));
     format_.values = format_.width = 2 + input.width;
   }
-  network_ = make_pretrained_network(description, input, format_, metadata_.target.outputs());
+  network_ = make_pretrained_network(description, input, format_, output_spec_of(metadata_.target));
   if (description.base.empty()) return;
   const auto base =
       std::make_shared<PretrainedModel>(description.source, true, context, hub::Variables{});

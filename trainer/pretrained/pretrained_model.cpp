@@ -113,7 +113,8 @@ PretrainedModel::PretrainedModel(const std::string& source, bool with_weights,
   const PretrainedInput input = pretrained_input(description_);
   Shape trial = input.shape;
   if (trial.packed) trial.width = 1;  // A table of positions would be made for nothing.
-  static_cast<void>(make_pretrained_network(description_, trial, {.values = trial.count() + 1}, 1));
+  static_cast<void>(
+      make_pretrained_network(description_, trial, {.values = trial.count() + 1}, {.count = 1}));
 
   if (!with_weights) config.require("sinusoidal_pos_embds", "false");  // It says how they start.
   if (with_weights && needs_only_config && (files.is_of_hub() || !has_weights(files))) {

@@ -98,7 +98,7 @@ PretrainedInput pretrained_input(const ModelDescription& description) {
 }
 
 Network make_pretrained_network(const ModelDescription& description, const Shape& input,
-                                const RecordFormat& format, std::int64_t outputs,
+                                const RecordFormat& format, const OutputSpec& outputs,
                                 const std::vector<std::string>& freeze, const std::string& where,
                                 float columns_rate_scale) {
   const Config config = description.read_config();
@@ -109,15 +109,18 @@ Network make_pretrained_network(const ModelDescription& description, const Shape
     config.refuse("model_type",
                   fmt::format("the model takes {}, not {}", describe(most), describe(input)));
   }
-  Network network{.input = input, .output = {.width = outputs}};
+  Network network{.input = input, .output = {.width = outputs.count}};
   graph::Graph graph;
   const ChannelScaling scaling =
       input.packed ? ChannelScaling{} : read_image_processor(description).scaling();
-  families::Builder builder{
-      config,          graph, network.rows, outputs, input.packed && gives_token_types(description),
-      description.lora};
+  families::Builder builder{config,
+                            graph,
+                            network.rows,
+                            outputs.count,
+                            input.packed && gives_token_types(description),
+                            description.lora};
   family.build(builder, graph.input(input, format.first_field(), scaling));
-  add_columns_beside(network, graph, format, columns_rate_scale);
+  add_columns_beside(network, graph, format, outputs, columns_rate_scale);
   if (description.lora.rank > 0 || !description.base.empty())
     freeze_for_adapters(graph, description, where);
   freeze_parameters(graph, description, freeze, where);

@@ -17,7 +17,7 @@ namespace gpurun {
 /// place. `columns_rate_scale` is as in `add_columns_beside`.
 [[nodiscard]] Network make_pretrained_network(const ModelDescription& description,
                                               const Shape& input, const RecordFormat& format,
-                                              std::int64_t outputs,
+                                              const OutputSpec& outputs,
                                               const std::vector<std::string>& freeze = {},
                                               const std::string& where = "",
                                               float columns_rate_scale = 1);

@@ -13,7 +13,7 @@ void read_model_config(std::string_view bytes) {
                                      .processor = std::string(bytes.substr(end))};
   const Shape input = pretrained_input(description).shape;
   const RecordFormat format{.values = input.count() + (input.packed ? 1 : 0)};
-  const Network network = make_pretrained_network(description, input, format, 3);
+  const Network network = make_pretrained_network(description, input, format, {.count = 3});
   ensure(compile_forward(*network.graph, 1).arena_bytes > 0, "a model that is accepted compiles");
 }
 

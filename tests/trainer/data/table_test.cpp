@@ -353,7 +353,7 @@ TEST_F(Tables, InheritedPreprocessingIsUsedAndNotFitted) {
   EXPECT_EQ(dataset.target.classes, (Strings{"r", "s"}));
   EXPECT_TRUE(mentions(said(dataset, "columns_left_out"), "'new'"));
 
-  request.inherited_preprocessing = R"({"version": 6})";
+  request.inherited_preprocessing = R"({"version": 7})";
   EXPECT_TRUE(mentions(refusal(request), "newer gpurun"));
   Random random(2, RandomStream::shuffle);
   int refused = 0;

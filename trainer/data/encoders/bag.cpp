@@ -54,7 +54,27 @@ std::string look_up_terms(onnx::Writer& graph, const std::string& words, const D
       {{"axis", std::int64_t{1}}});
 }
 
+/// 1 + ln(count) for each of `kept`, which are all among `all`.
+std::string frequencies(onnx::Writer& graph, const std::string& kept, const std::string& all) {
+  const std::string last_axis = graph.integers({2});
+  const std::string same =
+      graph.node("Equal", {graph.node("Unsqueeze", {kept, last_axis}),
+                           graph.node("Unsqueeze", {all, graph.integers({1})})});
+  const std::string counts =
+      graph.node("ReduceSum", {graph.cast(same, onnx::Type::float32), last_axis},
+                 {{"keepdims", std::int64_t{0}}});
+  return graph.node("Add", {graph.node("Log", {counts}), graph.scalar(1.0F)});
+}
+
 }  // namespace
+
+double Bag::size() const { return std::log1p(static_cast<double>(words)); }
+
+double Bag::squared_norm() const {
+  double sum = 0;
+  for (const Term& term : terms) sum += term.weight * term.weight;
+  return sum;
+}
 
 std::string BagEncoder::describe() const {
   return fmt::format("text, by {} words and pairs of words", format_count(terms.size()));
@@ -64,13 +84,13 @@ double BagEncoder::rarity(std::int32_t term) const {
   return 1 + std::log(static_cast<double>(1 + texts) / static_cast<double>(1 + counts[term]));
 }
 
-std::vector<std::int32_t> BagEncoder::terms_of(std::string_view text, std::int64_t& words) const {
+Bag BagEncoder::bag_of(std::string_view text) const {
+  Bag bag;
   std::vector<std::int32_t> found;
-  words = 0;
   BasicTokenizer tokenizer(text, TextSpec::Unit::word, PreprocessingRules::current);
   std::string pair;  // Holds the word before, if that is a term.
   while (const auto word = tokenizer.next()) {
-    ++words;
+    ++bag.words;
     const std::int32_t id = terms.find(*word);
     if (id == Dictionary::kAbsent) {
       pair.clear();
@@ -82,24 +102,25 @@ std::vector<std::int32_t> BagEncoder::terms_of(std::string_view text, std::int64
   }
   std::erase(found, Dictionary::kAbsent);
   std::ranges::sort(found, std::greater{});
-  found.erase(std::unique(found.begin(), found.end()), found.end());
-  return found;
+  for (auto first = found.begin(); first != found.end();) {
+    const auto end = std::upper_bound(first, found.end(), *first, std::greater{});
+    bag.terms.push_back({*first, rarity(*first) * (1 + std::log(end - first))});
+    first = end;
+  }
+  return bag;
 }
 
 double BagEncoder::encode(std::string_view text, const BagPlace& place) const {
-  std::int64_t words = 0;
-  std::vector<std::int32_t> kept = terms_of(text, words);
-  kept.resize(std::min(std::ssize(kept), length));
+  Bag bag = bag_of(text);
+  bag.terms.resize(std::min(std::ssize(bag.terms), length));
   std::ranges::fill(place.weights, std::byte{});
   std::ranges::fill(place.ids, std::byte{});
-  std::vector<double> rarities;
-  double squares = 0;
-  for (const std::int32_t term : kept) squares += std::pow(rarities.emplace_back(rarity(term)), 2);
-  for (std::size_t i = 0; i < kept.size(); ++i) {
-    put_value(place.weights, i, static_cast<float>(rarities[i] * share / std::sqrt(squares)));
-    put_token(place.ids, i, Encoding::tokens16, place.first_id + kept[i]);
+  const double norm = std::sqrt(bag.squared_norm());
+  for (std::size_t i = 0; i < bag.terms.size(); ++i) {
+    put_value(place.weights, i, static_cast<float>(bag.terms[i].weight * share / norm));
+    put_token(place.ids, i, Encoding::tokens16, place.first_id + bag.terms[i].id);
   }
-  return std::log1p(static_cast<double>(words));
+  return bag.size();
 }
 
 void BagEncoder::write(Json& json) const {
@@ -146,7 +167,8 @@ void BagEncoder::export_to(onnx::Writer& graph, const std::string& words, std::i
   std::vector<float> rarities = {0};
   for (std::int32_t id = 0; id < terms.size(); ++id)
     rarities.push_back(static_cast<float>(rarity(id)));
-  const std::string own = graph.node("Gather", {graph.floats(rarities), kept});
+  const std::string own = graph.node(
+      "Mul", {graph.node("Gather", {graph.floats(rarities), kept}), frequencies(graph, kept, all)});
   // No rarity is below 1, so only a text without terms has less.
   const std::string norm = graph.node(
       "Max", {graph.node("ReduceL2", {own}, {{"axes", onnx::Ints{1}}}), graph.scalar(1.0F)});

@@ -23,23 +23,35 @@ struct BagPlace {
   std::int32_t first_id = 1;
 };
 
-/// A text becomes a bag of terms, which are its words and its pairs of neighbouring words. Each
-/// counts once, and weighs its inverse document frequency; the weights are scaled to the length
-/// `share`. Of more than `length` terms the rarest are kept. The text's size is a number beside it.
+/// The distinct terms of one text, the rarest first, with their TF-IDF weights.
+struct Bag {
+  struct Term {
+    std::int32_t id = 0;
+    double weight = 0;
+  };
+  std::vector<Term> terms;
+  std::int64_t words = 0;
+
+  /// log(1 + words)
+  [[nodiscard]] double size() const;
+  [[nodiscard]] double squared_norm() const;
+};
+
+/// A text becomes a bag of terms, which are its words and its pairs of neighbouring words. Their
+/// weights are scaled to the length `share`, and of more than `length` terms the rarest are kept.
+/// The text's size is a number beside it.
 struct BagEncoder {
   Dictionary terms;                  ///< The commonest first. A pair has a space in it.
   std::vector<std::int64_t> counts;  ///< Per term: the training texts that have it.
   std::int64_t texts = 0;
   std::int64_t length = 0;
   double share = 1;    ///< Among a table's texts, so that a title weighs less than a review.
-  NumberEncoder size;  ///< Of log(1 + words).
+  NumberEncoder size;  ///< Of `Bag::size`.
 
-  /// "text, 5,000 words and pairs of words"
+  /// "text, by 5,000 words and pairs of words"
   [[nodiscard]] std::string describe() const;
   [[nodiscard]] double rarity(std::int32_t term) const;
-  /// The distinct terms of a text, the rarest first. Sets `words` to the count of its words.
-  [[nodiscard]] std::vector<std::int32_t> terms_of(std::string_view text,
-                                                   std::int64_t& words) const;
+  [[nodiscard]] Bag bag_of(std::string_view text) const;
   /// Returns the value for `size`.
   [[nodiscard]] double encode(std::string_view text, const BagPlace& place) const;
 

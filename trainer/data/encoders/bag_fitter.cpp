@@ -79,12 +79,10 @@ BagEncoder BagFitter::finish_alone() const {
   std::vector<double> sizes;
   std::vector<std::int64_t> lengths;
   for (const std::string& text : sample_) {
-    std::int64_t words = 0;
-    const std::vector<std::int32_t> terms = bag.terms_of(text, words);
-    sizes.push_back(std::log1p(static_cast<double>(words)));
-    if (terms.empty()) continue;
-    lengths.push_back(std::ssize(terms));
-    for (const std::int32_t term : terms) bag.share += std::pow(bag.rarity(term), 2);
+    const Bag one = bag.bag_of(text);
+    sizes.push_back(one.size());
+    if (!one.terms.empty()) lengths.push_back(std::ssize(one.terms));
+    bag.share += one.squared_norm();
   }
   std::ranges::sort(sizes);
   std::ranges::sort(lengths);

@@ -156,6 +156,14 @@ void Preprocessing::encode_text(std::string_view given, std::string_view where,
   }
 }
 
+Preprocessing feature_preprocessing(std::vector<Feature> features, std::vector<std::string> columns,
+                                    PreprocessingRules rules) {
+  Preprocessing preprocessing{
+      .columns = std::move(columns), .features = std::move(features), .rules = rules};
+  preprocessing.input.channels = preprocessing.format().width;
+  return preprocessing;
+}
+
 Preprocessing text_preprocessing(TextEncoder text, std::vector<std::string> columns) {
   const PreprocessingRules rules = text.rules;
   return {.input = {.kind = ShapeKind::tokens, .width = text.length, .vocabulary = text.vocabulary},

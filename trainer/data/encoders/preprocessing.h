@@ -62,7 +62,8 @@ struct Preprocessing {
   /// Whether it takes nothing but a text, or a pair of them.
   [[nodiscard]] bool of_text() const {
     if (features.empty()) return text || subwords;
-    return features.size() == 1 && features.front().bag() && encoding == Encoding::floats;
+    return features.size() == 1 && features.front().bag() != nullptr &&
+           encoding == Encoding::floats;
   }
   [[nodiscard]] bool of_table() const { return !features.empty() || of_text(); }
   /// For a model that takes a single text. `where` names it.
@@ -74,7 +75,11 @@ struct Preprocessing {
   [[nodiscard]] RecordFormat format() const;
 };
 
-/// That of a model which takes this text, from a table with these columns.
+/// That of a model which takes these features, from a table with these columns.
+[[nodiscard]] Preprocessing feature_preprocessing(std::vector<Feature> features,
+                                                  std::vector<std::string> columns,
+                                                  PreprocessingRules rules);
+/// The same for a text.
 [[nodiscard]] Preprocessing text_preprocessing(TextEncoder text, std::vector<std::string> columns);
 [[nodiscard]] Preprocessing text_preprocessing(SubwordEncoder text,
                                                std::vector<std::string> columns);

@@ -1,7 +1,10 @@
 #include <xxhash.h>
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <set>
 
@@ -63,7 +66,7 @@ std::vector<std::uint64_t> hash_cells(const TrainingTable& train) {
 double possible_in(std::span<const double> codes) {
   std::set<double> values;
   bool measured = false;
-  for (const double code : codes.first(std::min<std::size_t>(codes.size(), 1000))) {
+  for (const double code : codes) {
     if (!std::isnan(code)) values.insert(code);
     measured = measured || code > std::floor(code);
   }
@@ -75,10 +78,18 @@ double possible_in(std::span<const double> codes) {
 std::vector<std::uint64_t> hash_codes(const TrainingTable& train,
                                       std::span<const std::size_t> used) {
   std::vector<std::uint64_t> hashes(train.profile.parsed.rows());
-  double possible = 1;
+  constexpr std::size_t kJudgedRows = 1000;
+  std::vector<std::vector<double>> first_codes(used.size());
+  const auto keep_first = [&](int /*worker*/, const ColumnBlock& block) {
+    if (block.first_row > 0 && train.request.rules != PreprocessingRules::current) return;
+    for (std::size_t i = 0; i < used.size(); ++i) {
+      std::copy_n(block.column(used[i]).begin(),
+                  std::min(block.rows, kJudgedRows - first_codes[i].size()),
+                  std::back_inserter(first_codes[i]));
+    }
+  };
   const auto hash_block = [&](int /*worker*/, const ColumnBlock& block) {
     for (const std::size_t i : used) {
-      if (block.first_row == 0) possible *= possible_in(block.column(i));
       for (std::uint64_t* hash = &hashes[block.first_row]; const double code : block.column(i)) {
         const std::uint64_t mixed =
             (*hash ^ std::bit_cast<std::uint64_t>(code)) * 0x9e3779b97f4a7c15U;
@@ -86,8 +97,10 @@ std::vector<std::uint64_t> hash_codes(const TrainingTable& train,
       }
     }
   };
-  const BlockStage stage{false, hash_block};
-  train.profile.parsed.run_stages({&stage, 1}, train.request.context, "looking for copies");
+  const std::array stages = {BlockStage{true, keep_first}, BlockStage{false, hash_block}};
+  train.profile.parsed.run_stages(stages, train.request.context, "looking for copies");
+  double possible = 1;
+  for (const std::vector<double>& codes : first_codes) possible *= possible_in(codes);
   // Where few inputs are possible, new data will repeat them too.
   if (possible < 10 * static_cast<double>(hashes.size())) hashes.clear();
   return hashes;

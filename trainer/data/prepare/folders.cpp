@@ -8,6 +8,7 @@
 
 #include "common/core/units.h"
 #include "common/text/utf8.h"
+#include "trainer/data/encoders/bag_fitter.h"
 #include "trainer/data/encoders/record.h"
 #include "trainer/data/encoders/targets.h"
 #include "trainer/data/prepare/image_writer.h"
@@ -167,8 +168,16 @@ Preprocessing fit_texts(const DataRequest& request, std::vector<FolderRow> rows,
   if (request.pretrained) {
     return text_preprocessing(SubwordEncoder(request, {{kTextColumn}}, dataset), {kTextColumn});
   }
-  TextFitter fitter(request.spec.text.value_or(TextSpec{}), request.rules);
   std::erase_if(rows, [](const FolderRow& row) { return row.split != Split::train; });
+  if (takes_text_as_bag(request)) {
+    BagFitter terms(std::ssize(rows), 1);
+    read_texts(request, rows, "counting terms",
+               [&](const FolderRow&, const std::string& text) { terms.add(text); });
+    const BagEncoder bag = BagFitter::finish({&terms, 1}).front();
+    if (!bag.counts.empty())
+      return feature_preprocessing({{kTextColumn, {}, bag}}, {kTextColumn}, request.rules);
+  }
+  TextFitter fitter(request.spec.text.value_or(TextSpec{}), request.rules);
   read_texts(request, rows, "counting tokens",
              [&](const FolderRow&, const std::string& text) { fitter.add(text); });
   if (fitter.saw_no_token()) {

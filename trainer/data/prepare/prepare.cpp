@@ -76,6 +76,12 @@ bool mixes_inputs(const DataRequest& request) {
   return !names_one && request.takes_all_columns && request.rules == PreprocessingRules::current;
 }
 
+bool takes_text_as_bag(const DataRequest& request) {
+  const TextSpec spec = request.spec.text.value_or(TextSpec{});
+  return request.takes_all_columns && request.rules == PreprocessingRules::current &&
+         spec == TextSpec{.column = spec.column};
+}
+
 void write_store(const DataRequest& request, const Sources& sources,
                  const std::filesystem::path& store) {
   if (sources.kind != SourceKind::tables && sources.kind != SourceKind::language)

@@ -49,6 +49,9 @@ void check_text_keys(const DataRequest& request, const PretrainedInput& model,
 /// gives one that type; and else unless it has layers of its own, or names one column as the only
 /// input.
 [[nodiscard]] bool mixes_inputs(const DataRequest& request);
+/// For a text that is the only input: it is a sequence of tokens if the job has layers of its own
+/// or says how to cut it, and else a bag.
+[[nodiscard]] bool takes_text_as_bag(const DataRequest& request);
 /// The column or the pair that a pretrained model reads if the job names none, judged by their
 /// types and by the first rows.
 [[nodiscard]] std::vector<std::string> find_text_columns(const DataRequest& request,

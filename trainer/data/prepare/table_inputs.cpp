@@ -54,22 +54,12 @@ Preprocessing fit_subwords(const TrainingTable& train, Dataset& dataset) {
 }
 
 Preprocessing of_features(const TrainingTable& train, std::vector<Feature> features) {
-  Preprocessing preprocessing{.columns = train.table.names(),
-                              .features = std::move(features),
-                              .rules = train.request.rules};
-  preprocessing.input.channels = preprocessing.format().width;
-  return preprocessing;
+  return feature_preprocessing(std::move(features), train.table.names(), train.request.rules);
 }
 
-/// A sequence of tokens, if the job has layers of its own or says how to cut it; and else a bag.
 Preprocessing fit_named_text(const TrainingTable& train, Dataset& dataset) {
-  const DataRequest& request = train.request;
   const std::size_t column = train.roles.texts.front();
-  const TextSpec& spec = request.spec.text.value();
-  if (!request.takes_all_columns || request.rules != PreprocessingRules::current ||
-      spec != TextSpec{.column = spec.column}) {
-    return fit_text(train, column, dataset);
-  }
+  if (!takes_text_as_bag(train.request)) return fit_text(train, column, dataset);
   const BagEncoder bag = fit_bags(train, train.roles.texts).front();
   if (bag.counts.empty()) return fit_text(train, column, dataset);
   train.leave_out_others({column}, "the text is the only input", dataset);

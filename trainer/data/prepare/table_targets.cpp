@@ -4,6 +4,7 @@
 
 #include "trainer/data/encoders/record.h"
 #include "trainer/data/prepare/training_table.h"
+#include "trainer/data/profile/target_order.h"
 #include "trainer/data/refuse.h"
 #include "trainer/data/sources/missing_codes.h"
 
@@ -30,13 +31,36 @@ std::string gap_among(const WordProfile& words) {
   return {};
 }
 
-Task guess_task(const ColumnProfile& target) {
-  if (target.as_words()) return Task::classification;
+bool has_few_whole_values(const ColumnProfile& target) {
   const auto& values = target.spellings();
   const bool whole = std::ranges::all_of(
       values, [](const auto& entry) { return entry.first == std::floor(entry.first); });
-  const bool classes = whole && std::ssize(values) <= kMostAutoClasses && !target.role().type;
-  return classes ? Task::classification : Task::regression;
+  return !target.as_words() && whole && std::ssize(values) <= kMostAutoClasses &&
+         !target.role().type;
+}
+
+Task guess_task(const ColumnProfile& target) {
+  return target.as_words() || has_few_whole_values(target) ? Task::classification
+                                                           : Task::regression;
+}
+
+Task choose_task(const TableProfile& profile, const DataRequest& request,
+                 std::vector<Notice>& notices) {
+  const ColumnProfile& target = profile.columns.front();
+  if (!has_few_whole_values(target) || request.few_values == FewValues::classes)
+    return guess_task(target);
+  if (request.few_values == FewValues::numbers) return Task::regression;
+  const std::size_t count = target.spellings().size();
+  if (count <= 2) return Task::classification;
+  const bool ordered = target_has_order(profile);
+  notices.push_back(
+      {"whole_number_target",
+       fmt::format("the {} values of the target {} are read as {}", count, excerpt(target.name()),
+                   ordered ? "numbers, since the other columns follow their order"
+                           : "classes, since too little shows that their order matters"),
+       ordered ? "for classes, set `data.task: classification`"
+               : "for numbers, set `data.task: regression`"});
+  return ordered ? Task::regression : Task::classification;
 }
 
 /// Refuses what only `data.task` or `data.missing` can settle.
@@ -126,10 +150,12 @@ void refuse_huge_numbers(const ColumnProfile& column, const std::string& where) 
 }
 
 TargetEncoder learn_table_targets(const TableProfile& profile, const DataRequest& request,
-                                  std::vector<std::int32_t>& row_classes) {
+                                  std::vector<std::int32_t>& row_classes,
+                                  std::vector<Notice>& notices) {
   const auto columns = std::span(profile.columns).first(request.spec.target.size());
   if (!request.spec.task) check_doubts(profile, columns, request);
-  TargetInfo info{.task = request.spec.task ? *request.spec.task : guess_task(columns.front())};
+  TargetInfo info{.task = request.spec.task ? *request.spec.task
+                                            : choose_task(profile, request, notices)};
   if (info.task == Task::classification)
     info.classes = learn_classes(profile, request, row_classes);
   TargetColumns places{.of_numbers = !columns.front().as_words(),

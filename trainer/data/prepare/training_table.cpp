@@ -128,8 +128,9 @@ TrainingTable::TrainingTable(const DataRequest& job, const Sources& sources, Pro
       scored(open_scored(sources, job.spec, table, roles)),
       profile(profile_table(table, roles, inputs_to_profile(table, roles, job, sources, profiled),
                             job, scratch_folder)),
-      targets(job.spec.task == Task::multilabel ? learn_table_labels(table, roles, job)
-                                                : learn_table_targets(profile, job, row_classes)) {
+      targets(job.spec.task == Task::multilabel
+                  ? learn_table_labels(table, roles, job)
+                  : learn_table_targets(profile, job, row_classes, dataset.notices)) {
   table.report_layout(dataset.notices);
   for (const auto& [split, other] : scored) other.report_layout(dataset.notices);
   append(profile.notices, dataset.notices);

@@ -61,7 +61,8 @@ struct TrainingTable {
 /// Settles the task and the classes, and sets the class of each row.
 [[nodiscard]] TargetEncoder learn_table_targets(const TableProfile& profile,
                                                 const DataRequest& request,
-                                                std::vector<std::int32_t>& row_classes);
+                                                std::vector<std::int32_t>& row_classes,
+                                                std::vector<Notice>& notices);
 /// The same for `task: multilabel`. It reads the table, since a profile holds no lists.
 [[nodiscard]] TargetEncoder learn_table_labels(const Table& table, const ColumnRoles& roles,
                                                const DataRequest& request);

@@ -10,7 +10,7 @@
 
 namespace gpurun {
 
-/// A target of whole numbers is taken for classes if it has no more values than this.
+/// A target of whole numbers may be taken for classes if it has no more values than this.
 inline constexpr std::int64_t kMostAutoClasses = 20;
 
 /// The training table, parsed once. Rows without a target are left out.

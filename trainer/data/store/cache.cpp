@@ -114,6 +114,7 @@ std::string store_name(const DataRequest& request, const Sources& sources) {
   hash.add(request.inherited_preprocessing);
   hash.add(request.rules);
   hash.add(request.takes_all_columns);
+  hash.add(request.spec.task ? FewValues::classes : request.few_values);
   if (request.pretrained) add_pretrained(hash, *request.pretrained);
   for (const SourceSpec& source : sources.by_split) {
     hash.add(source.files.size());
