@@ -93,7 +93,8 @@ def test_folders_of_texts_train_without_a_key(gpurun):
             (gpurun.folder / f"reviews/{mood}/{i}.txt").write_text(" ".join(words), encoding)
     run = gpurun.train({"data": {"train": "reviews", "validation": 0.3}, "train": SHORT})
     assert run.summary["validation"]["accuracy"] == 1
-    assert run.resolved_job["data"]["text"]["vocabulary"] == 8
+    cut = gpurun.train({"data": {"train": "reviews", "text": {"unit": "word"}}, "train": SHORT})
+    assert cut.resolved_job["data"]["text"]["vocabulary"] == 8
     assert (
         json.loads(gpurun.run("evaluate", run.folder, "reviews", "--json").stdout)["accuracy"] == 1
     )

@@ -110,7 +110,7 @@ def test_a_text_alone_is_learnt_as_well_as_by_logistic_regression(gpurun):
 
 
 def test_texts_in_class_folders_are_bags_too(gpurun):
-    table, _ = write_products(gpurun, 80)
+    table, _ = write_products(gpurun, 300)
     for i, text in enumerate(table["pros"]):
         file = gpurun.folder / "texts" / ("good" if text.endswith(" w1") else "bad") / f"{i}.txt"
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -29,11 +29,11 @@ def test_grades_are_numbers_and_the_same_under_other_codes_are_classes(gpurun, b
     write_grades(gpurun, by=by)
     run = gpurun.train(JOB)
     assert task_of(run) == "regression"
-    assert "are read as numbers" in run.stdout and "data.task: classification" in run.stdout
+    assert "are read as numbers" in run.stderr and "data.task: classification" in run.stderr
     write_grades(gpurun, [4, 0, 6, 2, 5, 1, 3], by=by)
     run = gpurun.train(JOB)
     assert task_of(run) == "classification"
-    assert "are read as classes" in run.stdout and "data.task: regression" in run.stdout
+    assert "are read as classes" in run.stderr and "data.task: regression" in run.stderr
 
 
 @pytest.mark.parametrize("load", [load_iris, load_digits])

@@ -44,7 +44,7 @@ def test_the_default_model_fits_numbers_in_a_table(gpurun):
 def test_the_default_model_reads_free_text(gpurun):
     data = {"train": write_reviews(gpurun.folder / "reviews.csv"), "target": "mood"}
     run = gpurun.train({"data": data, "train": {"epochs": 15, "batch_size": 32}})
-    assert "embedding" in run.resolved_job["model"]["layers"][0]
+    assert "columns.terms" in run.weights
     assert run.summary["validation"]["accuracy"] >= 0.95
 
 

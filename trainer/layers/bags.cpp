@@ -22,16 +22,18 @@ constexpr std::int64_t kTermVector = 32;
 constexpr float kTermDeviation = 0.001F;
 constexpr float kTermRate = 6;
 /// Beside the sum of the rows' losses, as 1 / C is in scikit-learn.
-constexpr double kTermPenalty = 0.08;
+constexpr double kTermPenalty = 0.1;
 /// Weights that grew fast would undo the penalty.
-constexpr ParameterGroup kScoreWeights{.rate_scale = 0.1F, .decays = false};
+constexpr ParameterGroup kScoreWeights{.rate_scale = 0.04F, .decays = false};
 
 ParameterGroup term_group(const OutputSpec& outputs, std::int64_t learners) {
   // The other losses are means over the outputs.
   const std::int64_t terms_of_mean =
       outputs.training_rows * (outputs.task == Task::classification ? 1 : outputs.count);
+  // Two classes share what would be one weight, and that halves its square.
+  const double shares = outputs.task == Task::classification && outputs.count == 2 ? 2 : 1;
   const double penalty =
-      kTermPenalty * static_cast<double>(learners) / static_cast<double>(terms_of_mean);
+      kTermPenalty * shares * static_cast<double>(learners) / static_cast<double>(terms_of_mean);
   return {.rate_scale = kTermRate, .decays = false, .l2_penalty = static_cast<float>(penalty)};
 }
 

@@ -59,9 +59,11 @@ Protobuf value_info(const Port& port) {
   // TensorShapeProto {dim = 1 {dim_value = 1, dim_param = 2}}
   Protobuf shape;
   shape.message(1, Protobuf().text(2, "batch"));
+  // Axes of one name must be equally long, as ids and their mask are, and two texts are not.
+  const std::string length = port.type == Type::string ? port.name + "_length" : "length";
   for (const std::int64_t axis : port.axes) {
     shape.message(
-        1, axis == Port::kAnyLength ? Protobuf().text(2, "length") : Protobuf().integer(1, axis));
+        1, axis == Port::kAnyLength ? Protobuf().text(2, length) : Protobuf().integer(1, axis));
   }
   // TypeProto {tensor_type = 1 {elem_type = 1, shape = 2}}
   const Protobuf tensor = Protobuf().integer(1, static_cast<int>(port.type)).message(2, shape);
