@@ -121,6 +121,48 @@ def test_texts_in_class_folders_are_bags_too(gpurun):
     assert gpurun.train(run.folder / "job.yaml").summary["validation"] == run.summary["validation"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        lambda i: f"{('good', 'poor')[i % 2]} item{i}",
+        lambda i: f"这个{'好坏'[i % 2]}{chr(0x4E00 + i)}东西",
+        lambda i: f"it was {('good', 'poor')[i % 2]} on day{i}" if i < 40 else "no comment given",
+    ],
+    ids=["title", "chinese", "placeholder"],
+)
+def test_short_or_scarce_texts_are_not_lost(gpurun, text):
+    table = pd.DataFrame({"note": map(text, range(130)), "y": ["a", "b"] * 65})
+    table.assign(size=np.arange(130) % 7).to_csv(gpurun.folder / "t.csv", index=False)
+    run = gpurun.train({"data": {"train": "t.csv", "target": "y"}, "train": FEW_STEPS})
+    assert "columns.terms" in run.weights
+
+
+def test_its_weights_start_a_model_with_more_classes(gpurun):
+    table, data = write_products(gpurun, 90)
+    job = {"data": data, "train": FEW_STEPS}
+    for classes in ("ab", "abc"):
+        table.assign(y=np.resize(list(classes), 90)).to_csv(gpurun.folder / "t.csv", index=False)
+        run = gpurun.train(job)
+        assert len(run.weights["columns.scores"]) == len(classes)
+        job["model"] = {"weights": str(run.weights_file)}
+
+
+def test_images_that_cannot_be_used_are_not_dropped(gpurun):
+    table, data = write_products(gpurun, 40, images=True)
+    job = gpurun.write_job({"data": data})
+    table.assign(back=table["photo"]).to_csv(gpurun.folder / "t.csv", index=False)
+    assert "'photo' and 'back' both name image files" in gpurun.run(job, expect=2).stderr
+    table.loc[2, "photo"] = "NA"
+    table.to_csv(gpurun.folder / "t.csv", index=False)
+    assert "t.csv:4: the row has no path in 'photo'" in gpurun.run(job, expect=2).stderr
+
+
+def test_a_text_cannot_be_the_only_input_beside_another(gpurun):
+    _, data = write_products(gpurun, 40)
+    job = gpurun.write_job({"data": data | {"text": {"column": "pros"}, "types": {"cons": "text"}}})
+    assert "give both columns that type" in gpurun.run(job, expect=2).stderr
+
+
 def test_own_layers_take_a_text_only_if_it_has_the_type(gpurun):
     _, data = write_products(gpurun, 100)
     job = {"data": data, "model": SMALL, "train": FEW_STEPS}

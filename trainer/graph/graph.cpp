@@ -34,6 +34,7 @@ void Graph::average_weights() {
     parameter.average = static_cast<int>(parameters_.size() + averages.size());
     averages.push_back({.name = parameter.name + "_average",
                         .shape = parameter.shape,
+                        .per_output = parameter.per_output,
                         .role = Parameter::Role::state,
                         .channels_last = parameter.channels_last});
   }

@@ -102,7 +102,7 @@ std::string suggestions(const DataSpec& given, const TrainingSetup& setup) {
     if (applies && value != nullptr) text += line("# " + setting(*value), comment);
   };
   const bool table = !data.columns.empty();
-  const bool features = table && data.input.kind == ShapeKind::vector;
+  const bool features = table && data.train.format.columns().width > 0;
   const bool classes = data.target.task == Task::classification;
   if (given.validation == ValidationSpec{}) {
     text += line("# validation: 0.1", fmt::format("The share held out to check each epoch: {}.",
@@ -121,9 +121,11 @@ std::string suggestions(const DataSpec& given, const TrainingSetup& setup) {
     text += line("# augment: {flip: true, shift: 2}", "Varies the training images.");
   }
   if (features) {
+    const bool typed = data.resolved.types != given.types;
     text += line("# ignore: [NAME]", "Columns that new rows will not have.");
-    text += line("# types: {NAME: category}",
-                 "Where a guess is wrong: number, category, date or text.");
+    text += line(typed ? "# " + setting(*resolved.find("types")) : "# types: {NAME: category}",
+                 typed ? "Your own layers need this. Add to it where a guess is wrong."
+                       : "Where a guess is wrong: number, category, date or text.");
     text += line("# missing: [-999]", "Values that stand for a missing one.");
   }
   suggest(table && !given.delimiter, "delimiter", "As detected.");

@@ -54,16 +54,17 @@ std::string look_up_terms(onnx::Writer& graph, const std::string& words, const D
       {{"axis", std::int64_t{1}}});
 }
 
-/// 1 + ln(count) for each of `kept`, which are all among `all`.
-std::string frequencies(onnx::Writer& graph, const std::string& kept, const std::string& all) {
-  const std::string last_axis = graph.integers({2});
-  const std::string same =
-      graph.node("Equal", {graph.node("Unsqueeze", {kept, last_axis}),
-                           graph.node("Unsqueeze", {all, graph.integers({1})})});
-  const std::string counts =
-      graph.node("ReduceSum", {graph.cast(same, onnx::Type::float32), last_axis},
-                 {{"keepdims", std::int64_t{0}}});
-  return graph.node("Add", {graph.node("Log", {counts}), graph.scalar(1.0F)});
+/// 1 + ln(count) for the first `length` runs of equal ids; `repeats` marks all but their starts.
+std::string frequencies(onnx::Writer& graph, const std::string& repeats, std::int64_t length) {
+  const std::string ones = graph.cast(graph.node("Equal", {repeats, repeats}), onnx::Type::float32);
+  const std::string to_end =
+      graph.node("CumSum", {ones, graph.scalar(std::int64_t{1})}, {{"reverse", std::int64_t{1}}});
+  const std::string starts = graph.largest(
+      graph.node("Where", {repeats, graph.scalar(0.0F), to_end}), graph.integers({length + 1}));
+  const std::string counts = graph.node(
+      "Sub", {columns_from(graph, starts, 0, length), columns_from(graph, starts, 1, length + 1)});
+  const std::string one = graph.scalar(1.0F);
+  return graph.node("Add", {graph.node("Log", {graph.node("Max", {counts, one})}), one});
 }
 
 }  // namespace
@@ -154,8 +155,8 @@ void BagEncoder::export_to(onnx::Writer& graph, const std::string& words, std::i
   size.export_to(graph, graph.node("Log", {graph.node("Add", {count, graph.scalar(1.0)})}), {},
                  numbers);
 
-  const std::string all =
-      graph.node("Pad", {look_up_terms(graph, words, terms), graph.integers({0, 0, 0, length})});
+  const std::string all = graph.node(
+      "Pad", {look_up_terms(graph, words, terms), graph.integers({0, 0, 0, length + 1})});
   const std::string sorted =
       graph.largest(all, graph.node("Shape", {all}, {{"start", std::int64_t{1}}}));
   const std::string repeats = graph.node("Equal", {sorted, shifted_right(graph, sorted)});
@@ -167,8 +168,8 @@ void BagEncoder::export_to(onnx::Writer& graph, const std::string& words, std::i
   std::vector<float> rarities = {0};
   for (std::int32_t id = 0; id < terms.size(); ++id)
     rarities.push_back(static_cast<float>(rarity(id)));
-  const std::string own = graph.node(
-      "Mul", {graph.node("Gather", {graph.floats(rarities), kept}), frequencies(graph, kept, all)});
+  const std::string own = graph.node("Mul", {graph.node("Gather", {graph.floats(rarities), kept}),
+                                             frequencies(graph, repeats, length)});
   // No rarity is below 1, so only a text without terms has less.
   const std::string norm = graph.node(
       "Max", {graph.node("ReduceL2", {own}, {{"axes", onnx::Ints{1}}}), graph.scalar(1.0F)});

@@ -20,6 +20,10 @@ namespace fs = std::filesystem;
 
 constexpr int kSampleRows = 20;
 
+bool lacks_path(std::string_view cell, const ColumnRole& role) {
+  return role.missing.has(cell) || cell == "NA";
+}
+
 /// Finds the files that a column names, in one pass over the rows of a table of several files.
 class ListedColumn {
  public:
@@ -42,7 +46,9 @@ class ListedColumn {
 
 /// The inputs whose first cells are the paths of images. `expected`: the model takes images.
 std::vector<std::size_t> columns_of_paths(const Table& table, const ColumnRoles& roles,
-                                          bool expected, PreprocessingRules rules) {
+                                          bool expected, const DataRequest& request) {
+  const PreprocessingRules rules = request.rules;
+  const bool mixes = mixes_inputs(request);
   struct Candidate {
     ListedColumn files;
     bool named = false;
@@ -59,7 +65,7 @@ std::vector<std::size_t> columns_of_paths(const Table& table, const ColumnRoles&
   for (int count = 0; count < kSampleRows && !candidates.empty() && row.next(); ++count) {
     for (Candidate& candidate : candidates) {
       const std::string_view cell = row[candidate.files.column()];
-      if (cell.empty()) continue;
+      if (cell.empty() || (mixes && lacks_path(cell, roles.of[candidate.files.column()]))) continue;
       const bool named = named_as_image(cell) && cell.find("://") == std::string_view::npos;
       const std::string path = named || expected ? candidate.files.path_in(row) : "";
       candidate.other = !named && !(path_exists(path) && is_image(path));
@@ -99,14 +105,13 @@ std::optional<std::size_t> choose_column(const DataRequest& request, const Table
   }
   if (named) return named;
   const bool pretrained = has_pretrained(request, ShapeKind::image);
-  std::vector<std::size_t> columns =
-      columns_of_paths(table, roles, image.has_value(), request.rules);
+  std::vector<std::size_t> columns = columns_of_paths(table, roles, image.has_value(), request);
   const auto is_wanted = [&](std::size_t column) {
     return pretrained || table.names()[column] == inherited->image.column;
   };
   // Cells without an image's ending, such as numbers, are looked up only if no others will do.
   if (!image && (pretrained || inherited) && std::ranges::none_of(columns, is_wanted)) {
-    columns = columns_of_paths(table, roles, true, request.rules);
+    columns = columns_of_paths(table, roles, true, request);
   }
   if (pretrained && columns.empty()) {
     refuse_for_pretrained(
@@ -116,6 +121,17 @@ std::optional<std::size_t> choose_column(const DataRequest& request, const Table
     if (inherited && table.names()[column] == inherited->image.column) return column;
   }
   if (columns.size() == 1) return columns.front();
+  const auto exists = [&](std::size_t column) {
+    TableRows row(table);
+    return row.next() && path_exists(ListedColumn(column, request.rules).path_in(row));
+  };
+  if (!image && !inherited && !request.pretrained && mixes_inputs(request) &&
+      std::ranges::count_if(columns, exists) > 1) {
+    refuse_key(request.places.of("data.train"),
+               fmt::format("{} and {} both name image files, and a model takes one such column",
+                           excerpt(table.names()[columns[0]]), excerpt(table.names()[columns[1]])),
+               "list all but one in `data.ignore`");
+  }
   if (!image && !pretrained && (!inherited || inherited->image.column.empty())) return std::nullopt;
   refuse_key(where,
              columns.empty() ? "no column of the table holds the paths of image files"
@@ -127,7 +143,7 @@ std::optional<std::size_t> choose_column(const DataRequest& request, const Table
 void require_paths(const TrainingTable& train, Split source, std::size_t column) {
   train.table_of(source).require(column, false);
   train.for_each_row(source, [&](const TableRows& row, Split /*split*/) {
-    if (!row[column].empty()) return;
+    if (!lacks_path(row[column], train.roles.of[column])) return;
     refuse_data(row.where(),
                 fmt::format("the row has no path in {}", excerpt(train.table.names()[column])),
                 "fill it in, or remove the row");

@@ -59,6 +59,14 @@ Preprocessing of_features(const TrainingTable& train, std::vector<Feature> featu
 
 Preprocessing fit_named_text(const TrainingTable& train, Dataset& dataset) {
   const std::size_t column = train.roles.texts.front();
+  for (const std::size_t other : train.roles.inputs()) {
+    if (other == column || train.roles.of[other].type != ColumnType::text) continue;
+    refuse_key(
+        train.request.places.of("data.text.column"),
+        fmt::format("`data.text.column` makes {} the only input, and {} has the type `text`",
+                    excerpt(train.table.names()[column]), excerpt(train.table.names()[other])),
+        "remove `data.text`, and give both columns that type");
+  }
   if (!takes_text_as_bag(train.request)) return fit_text(train, column, dataset);
   const BagEncoder bag = fit_bags(train, train.roles.texts).front();
   if (bag.counts.empty()) return fit_text(train, column, dataset);

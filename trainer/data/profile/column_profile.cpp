@@ -309,7 +309,15 @@ ColumnKind ColumnProfile::kind_of_words() const {
     return ColumnKind::free_text;
   }
   const bool enough = cells >= kEnoughCells || (cells > 2 && is_named_as_identifier(name_));
-  return enough && distinct * 10 > cells * 9 ? ColumnKind::identifier : ColumnKind::category;
+  const bool unique = enough && distinct * 10 > cells * 9;
+  if (role_->may_be_bag && !is_named_as_identifier(name_)) {
+    // Short titles, and sentences among many copies of "no comment", are better used than lost.
+    const std::int64_t gaps = spaces + words_->wide() / 2;
+    const bool varied = distinct >= 30 && distinct * 10 > cells;
+    if ((unique && gaps * 2 > distinct) || (varied && gaps >= 3 * distinct))
+      return ColumnKind::free_text;
+  }
+  return unique ? ColumnKind::identifier : ColumnKind::category;
 }
 
 }  // namespace gpurun

@@ -21,6 +21,7 @@ struct ColumnRole {
   std::optional<ColumnType> type;
   MissingValues missing;
   PreprocessingRules rules = PreprocessingRules::current;
+  bool may_be_bag = false;  ///< The model takes free text beside other columns.
 };
 
 /// The job's keys that name columns, checked against the training table.

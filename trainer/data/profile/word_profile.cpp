@@ -62,6 +62,7 @@ std::int32_t WordProfile::find_or_add(std::string_view cell, const Table::File& 
     Tally& tally = tallies_[static_cast<std::size_t>(kind)];
     if (tally.distinct++ == 0) tally.first = {file.where(line, column_), std::string(cell)};
     spaces_ += std::count(cell.begin(), cell.end(), ' ');
+    wide_ += std::ranges::count_if(cell, [](unsigned char byte) { return byte >= 0xE0; });
     bytes_ += std::ssize(cell);
     if (spellings_.bytes() + cell.size() > budget_bytes_) {
       ++tally.cells;

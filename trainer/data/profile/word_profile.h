@@ -73,6 +73,8 @@ class alignas(kCacheLine) WordProfile {
   [[nodiscard]] std::int64_t unlisted() const { return unlisted_; }
   /// In the distinct spellings.
   [[nodiscard]] std::int64_t spaces() const { return spaces_; }
+  /// Characters of three bytes or more, as scripts without spaces have.
+  [[nodiscard]] std::int64_t wide() const { return wide_; }
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
 
  private:
@@ -102,6 +104,7 @@ class alignas(kCacheLine) WordProfile {
   std::string unit_;
   std::int64_t unlisted_ = 0;
   std::int64_t spaces_ = 0;
+  std::int64_t wide_ = 0;
   std::int64_t bytes_ = 0;
 };
 
