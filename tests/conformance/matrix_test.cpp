@@ -20,8 +20,10 @@ std::string describe(const op::Matmul& o) {
                      o.k, o.transpose_a, o.transpose_b, o.bias.index >= 0, o.relu, o.accumulate);
 }
 
-void check_matmul(const BackendFactory& backend, Draw& draw, op::Matmul o, bool biased) {
-  const Values a = draw.values(o.m * o.k);
+void check_matmul(const BackendFactory& backend, Draw& draw, op::Matmul o, bool biased,
+                  bool rectified = false) {
+  const Values a =
+      reference::activate(rectified ? Activation::relu : Activation::none, draw.values(o.m * o.k));
   const Values b = draw.values(o.k * o.n);
   const Values bias = draw.values_if(biased, o.n);
   const Values held = draw.values_if(o.accumulate, o.m * o.n);
@@ -49,6 +51,20 @@ TEST_P(Conformance, Matmul) {
       o.accumulate = true;
       o.relu = false;
       check_matmul(GetParam(), draw, o, false);
+    }
+  }
+}
+
+TEST_P(Conformance, MatmulOfWhatReluLeaves) {
+  for (op::Matmul o : std::vector<op::Matmul>{{.m = 16, .n = 64, .k = 16},
+                                              {.m = 101, .n = 221, .k = 70},
+                                              {.m = 17, .n = 73, .k = 517}}) {
+    for (const int transposed : {0, 1, 2}) {
+      o.transpose_a = transposed == 1;
+      o.transpose_b = transposed == 2;
+      o.accumulate = draw.coin();
+      o.relu = !o.accumulate && draw.coin();
+      check_matmul(GetParam(), draw, o, !o.accumulate, /*rectified=*/true);
     }
   }
 }

@@ -112,6 +112,32 @@ TEST_P(Conformance, ConvolveOnTheShapesOfCommonNetworks) {
   for (const auto& c : cases) check_convolution(GetParam(), draw, c.window, c.filters);
 }
 
+TEST_P(Conformance, ConvolveEmbeddedTokens) {
+  constexpr Count kVocabulary = 11;
+  constexpr Count kSize = 9;
+  for (const WindowAxis& along : {slide(40, 7), slide(23, 3, 2, 1, 2), slide(9, 2, 3, 2, 3)}) {
+    const Window window{5, kSize, {}, along};
+    const Count tokens = window.rows * along.input;
+    const Count filters = draw.width();
+    const bool relu = draw.coin();
+    const Values ids = draw.integers(tokens, 0, kVocabulary - 1);
+    const Values table = draw.values(kVocabulary * kSize);
+    const Values w = draw.values(filters * along.size * kSize);
+    const Values bias = draw.values_if(draw.coin(), filters);
+    Trial trial(GetParam());
+    const TensorId x = trial.output(tokens * kSize);
+    const TensorId y = trial.output(window.rows * along.output * filters);
+    trial.run(
+        {op::Embed{tokens, kVocabulary, kSize, trial.input(ids, DType::i32), trial.input(table), x},
+         op::Convolve{window, filters, relu, x, trial.input(w), trial.input(bias), y}});
+    const Values sums =
+        reference::convolve(window, filters, reference::embed(ids, table, kSize), w);
+    const Values expected = reference::activate(relu ? Activation::relu : Activation::none,
+                                                reference::add_bias(sums, bias));
+    EXPECT_TRUE(close(trial[y], expected, sum_scale(along.size * kSize))) << describe(window);
+  }
+}
+
 TEST_P(Conformance, ConvolveThreeByThreeWithManyChannels) {
   const struct {
     Window window;

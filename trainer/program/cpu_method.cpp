@@ -14,6 +14,8 @@ constexpr Index kSliceFloats = 32 << 10;
 constexpr Index kSparseSliceFloats = 16 << 10;
 constexpr Index kSumsFloats = 96 << 10;
 constexpr Index kTilesAtOnce = 48;
+/// Twice such a cache, since a few of the tokens make up most of a text.
+constexpr Index kLookupFloats = 256 << 10;
 /// A list's entries have 32 bits for an offset.
 constexpr Index kMostListed = Index{1} << 30;
 
@@ -110,6 +112,12 @@ bool overlap(const Program& program, TensorId first, TensorId second) {
 
 }  // namespace
 
+bool evicts_itself(const op::Matmul& o) {
+  return o.transpose_a && o.m % 256 == 0 && o.n >= kColumnBlock / 2;
+}
+
+bool may_skip_zeros(const op::Matmul& o) { return o.m >= 16 && o.k >= 16 && o.n >= 64; }
+
 Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
   if (o.transpose_b && !o.accumulate && o.k * whole_vectors(o.n) <= kMostListed &&
       mostly_zeros(program, o.a, o.k)) {
@@ -133,11 +141,9 @@ Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
   const Index column_cost = o.transpose_b || (o.transpose_a && o.k > kDepthBlock) ? 8 : 4;
   constexpr Index kWorthThreads = 1 << 16;
   Layout layout{.work = std::min(o.k, kDepthBlock) * std::min(whole_vectors(o.n), kColumnBlock)};
-  if (o.m * whole_vectors(o.n) * o.k < kWorthThreads) return layout;
-  // Terms that lie a multiple of 1 KiB apart evict each other from the cache, unless they are
-  // copied.
-  if (o.transpose_a && o.m % 256 == 0 && o.n >= kColumnBlock / 2)
+  if (evicts_itself(o) || (o.transpose_a && may_skip_zeros(o)))
     layout.input = kTurnedRows * point_stride(std::min(o.k, kDepthBlock));
+  if (o.m * whole_vectors(o.n) * o.k < kWorthThreads) return layout;
   // oneDNN packs both operands, which pays once each is used many times over.
   if (std::min(o.m, o.n) >= 512 && o.k >= 128 && o.m * o.n * o.k >= Index{1} << 28) {
     layout.method = Method::library;
@@ -156,7 +162,22 @@ Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
   return layout;
 }
 
-Layout layout_of(const Program& /*program*/, const op::Convolve& o, int threads) {
+const op::Embed* small_embedding(const Program& program, const op::Convolve& o) {
+  const Window& w = o.window;
+  const std::vector<Operation>& list = program.operations;
+  if (w.height.size * padded(w.height) != 1 || w.channels < 8) return nullptr;
+  for (std::size_t i = 1; i < list.size(); ++i) {
+    const auto* embed = std::get_if<op::Embed>(&list[i - 1]);
+    const auto* convolve = std::get_if<op::Convolve>(&list[i]);
+    if (embed == nullptr || convolve == nullptr || convolve->y != o.y || embed->y != o.x) continue;
+    const bool small = embed->size == w.channels && embed->vocabulary <= 4 * w.output_cells() &&
+                       embed->vocabulary * w.taps() * whole_vectors(o.filters) <= kLookupFloats;
+    return small ? embed : nullptr;
+  }
+  return nullptr;
+}
+
+Layout layout_of(const Program& program, const op::Convolve& o, int threads) {
   const Window& w = o.window;
   if (suits_winograd(w, o.filters)) {
     const Index tiles = w.rows * tiles_of(w.height.output, w.width.output);
@@ -167,6 +188,12 @@ Layout layout_of(const Program& /*program*/, const op::Convolve& o, int threads)
   layout.shared = w.taps() * w.channels * whole_vectors(o.filters);
   // For a `fused_pool`, which an evaluation may have where the training has none.
   layout.work = whole_vectors(layout.slice * w.output_cells() * o.filters);
+  if (const op::Embed* embed = small_embedding(program, o)) {
+    // After the packed weights come the table, and a copy of the ids.
+    layout.method = Method::lookup;
+    layout.shared +=
+        embed->vocabulary * w.taps() * whole_vectors(o.filters) + whole_vectors(embed->tokens);
+  }
   return layout;
 }
 

@@ -35,6 +35,7 @@ enum class Method {
   library,   ///< oneDNN, for a large matmul.
   winograd,  ///< For windows of 3x3 at stride 1, with a quarter of the multiplications.
   sparse,    ///< For a gradient that `has_sparse_gradient`, and for a table's one-hot inputs.
+  lookup,    ///< For a convolution of a `small_embedding`.
 };
 
 /// An operation's method, its division into parts, and its scratch memory in floats.
@@ -60,12 +61,22 @@ struct Layout {
 [[nodiscard]] Layout layout_of(const Program& program, const op::Attend& o, int threads);
 [[nodiscard]] Layout layout_of(const Program& program, const op::AttendBackward& o, int threads);
 
+/// Whether the terms of its left operand lie a multiple of 1 KiB apart. They then evict each other
+/// from the cache, unless they are turned into rows first.
+[[nodiscard]] bool evicts_itself(const op::Matmul& o);
+/// Whether it is large enough to gain from skipping the zeros of its left operand.
+[[nodiscard]] bool may_skip_zeros(const op::Matmul& o);
+
 /// Whether a max pool's gradient, which is mostly zeros and which only a convolution reads, is kept
 /// as a list of its other values. The list takes the memory of `dx`.
 [[nodiscard]] bool has_sparse_gradient(const Program& program, const op::PoolBackward& unpool);
 
 /// The pool whose sparse gradient is `dx`; or null.
 [[nodiscard]] const op::PoolBackward* sparse_pool_of(const Program& program, TensorId dx);
+
+/// The embedding whose result the convolution takes, if it has so few tokens that to multiply each
+/// with each tap once is much less work than the convolution; or null.
+[[nodiscard]] const op::Embed* small_embedding(const Program& program, const op::Convolve& o);
 
 /// The pool that is done within the convolution whose result is `y`, on each slice while it is in
 /// the cache; or null. If there is one, `y` is not written.

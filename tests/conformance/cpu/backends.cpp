@@ -3,6 +3,7 @@
 #include "tests/conformance/conformance.h"
 #include "tests/conformance/cpu/sixteen_lanes.h"
 #include "trainer/backend/cpu/cpu_backend.h"
+#include "trainer/backend/cpu/loops.h"
 
 namespace gpurun::conformance {
 namespace {
@@ -19,6 +20,10 @@ std::vector<BackendFactory> backends() {
   };
   add("cpu2_baseline", cpu::baseline_kernels());
   add("cpu2_sixteen_lanes", sixteen_lane_kernels());
+#if defined(__x86_64__)
+  // The first three have the widest kernels that the processor can run.
+  if (cpu::instruction_set() == cpu::InstructionSet::avx512) add("cpu2_avx2", cpu::avx2_kernels());
+#endif
   return all;
 }
 

@@ -51,54 +51,54 @@ class HeadProducts {
   /// stay in their own lanes.
   void pack(const ScoreBlock& block, TokenLines queries, Index available, float* packed) const {
     const Index lines = std::min(round_up(block.queries, kernels_->lanes), available);
-    kernels_->pack_transposed(queries.data, queries.stride, size_, lines, packed);
+    kernels_->dense.pack_transposed(queries.data, queries.stride, size_, lines, packed);
   }
 
   /// scores = keys times the packed queries.
   void score(const ScoreBlock& block, TokenLines keys, const float* packed, float* scores) const {
-    kernels_->multiply({.m = block.keys,
-                        .n = round_up(block.queries, kernels_->lanes),
-                        .k = size_,
-                        .a = keys[block.first_key],
-                        .a_rows = {.stride = keys.stride},
-                        .a_depth = in_order_.data(),
-                        .b = packed,
-                        .c = scores,
-                        .c_rows = {.stride = kScoreStride}});
+    kernels_->dense.multiply({.m = block.keys,
+                              .n = round_up(block.queries, kernels_->lanes),
+                              .k = size_,
+                              .a = keys[block.first_key],
+                              .a_rows = {.stride = keys.stride},
+                              .a_depth = in_order_.data(),
+                              .b = packed,
+                              .c = scores,
+                              .c_rows = {.stride = kScoreStride}});
   }
 
   /// Gives each query the sum of the keys' lines, weighted by its scores. Later keys add to it.
   void sum_over_keys(const ScoreBlock& block, const float* scores, TokenLines keys,
                      TokenLines sums) const {
     for (Index done = 0; done < block.keys; done += kKeyBlock) {
-      kernels_->multiply({.m = block.queries,
-                          .n = size_,
-                          .k = std::min(kKeyBlock, block.keys - done),
-                          .a = scores + done * kScoreStride,
-                          .a_rows = {.stride = 1},
-                          .a_depth = by_key_.data(),
-                          .b = keys[block.first_key + done],
-                          .b_stride = keys.stride,
-                          .c = sums.data,
-                          .c_rows = {.stride = sums.stride},
-                          .accumulate = block.first_key + done > 0});
+      kernels_->dense.multiply({.m = block.queries,
+                                .n = size_,
+                                .k = std::min(kKeyBlock, block.keys - done),
+                                .a = scores + done * kScoreStride,
+                                .a_rows = {.stride = 1},
+                                .a_depth = by_key_.data(),
+                                .b = keys[block.first_key + done],
+                                .b_stride = keys.stride,
+                                .c = sums.data,
+                                .c_rows = {.stride = sums.stride},
+                                .accumulate = block.first_key + done > 0});
     }
   }
 
   /// Gives each key the sum of the queries' lines, weighted by its scores.
   void sum_over_queries(const ScoreBlock& block, const float* scores, TokenLines queries,
                         TokenLines sums, bool accumulate) const {
-    kernels_->multiply({.m = block.keys,
-                        .n = size_,
-                        .k = block.queries,
-                        .a = scores,
-                        .a_rows = {.stride = kScoreStride},
-                        .a_depth = in_order_.data(),
-                        .b = queries.data,
-                        .b_stride = queries.stride,
-                        .c = sums[block.first_key],
-                        .c_rows = {.stride = sums.stride},
-                        .accumulate = accumulate});
+    kernels_->dense.multiply({.m = block.keys,
+                              .n = size_,
+                              .k = block.queries,
+                              .a = scores,
+                              .a_rows = {.stride = kScoreStride},
+                              .a_depth = in_order_.data(),
+                              .b = queries.data,
+                              .b_stride = queries.stride,
+                              .c = sums[block.first_key],
+                              .c_rows = {.stride = sums.stride},
+                              .accumulate = accumulate});
   }
 
  private:

@@ -8,6 +8,7 @@
 #include "trainer/backend/cpu/scratch.h"
 #include "trainer/backend/cpu/sparse_gradient.h"
 #include "trainer/backend/cpu/tasks.h"
+#include "trainer/backend/cpu/token_convolution.h"
 #include "trainer/backend/cpu/winograd.h"
 
 namespace gpurun::cpu {
@@ -26,39 +27,58 @@ struct Pooling {
   }
 };
 
-Task direct_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
+/// Returns a function that has convolve(part, first, rows, result) done for each slice of the rows,
+/// and then any pool that is fused with it.
+auto slice_by_slice(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
   std::optional<Pooling> pooling;
   if (const op::Pool* pool = fused_pool(binding.program, o.y)) {
     pooling = {*pool, binding.at(pool->y), binding.at<std::int32_t>(pool->choice)};
   }
+  return [=, y = binding.at(o.y)](const auto& convolve) {
+    const Layout& layout = scratch.layout();
+    for_each_slice(
+        layout.groups, o.window.rows, layout.slice, [&](int part, Index first, Index rows) {
+          float* result =
+              pooling ? scratch.work(part) : y + first * o.window.output_cells() * o.filters;
+          convolve(part, first, rows, result);
+          if (pooling) (*pooling)(result, first, rows);
+        });
+  };
+}
+
+Task lookup_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
+  return [tokens = TokenConvolution(o, binding, scratch),
+          in_slices = slice_by_slice(o, binding, scratch)](const Batch&) {
+    tokens.prepare();
+    in_slices(
+        [&](int /*part*/, Index first, Index rows, float* y) { tokens.convolve(first, rows, y); });
+  };
+}
+
+Task direct_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
   const Layout layout = scratch.layout();
-  return [=, &kernels = binding.kernels, patches = Patches(o.window, layout.slice),
+  return [=, &kernels = binding.kernels.dense, patches = Patches(o.window, layout.slice),
           x = binding.at(o.x), weights = binding.at(o.weights), bias = binding.at(o.bias),
-          y = binding.at(o.y)](const Batch&) {
+          in_slices = slice_by_slice(o, binding, scratch)](const Batch&) {
     const Index k = std::ssize(patches.taps);
-    const Index cells = o.window.output_cells();
     for_each_slice(threads_for(layout.shared), o.filters, kernels.panel,
                    [&](int /*part*/, Index first, Index filters) {
                      kernels.pack_transposed(weights + first * k, k, k, filters,
                                              scratch.shared() + first * k);
                    });
-    for_each_slice(
-        layout.groups, o.window.rows, layout.slice, [&](int part, Index first, Index rows) {
-          float* result = pooling ? scratch.work(part) : y + first * cells * o.filters;
-          kernels.multiply(
-              {.m = rows * cells,
-               .n = o.filters,
-               .k = k,
-               .a = patches.pad(x + first * patches.row_input, rows, scratch.input(part)),
-               .a_rows = {.table = patches.cells.data()},
-               .a_depth = patches.taps.data(),
-               .b = scratch.shared(),
-               .c = result,
-               .c_rows = {.stride = o.filters},
-               .bias = bias,
-               .relu = o.relu});
-          if (pooling) (*pooling)(result, first, rows);
-        });
+    in_slices([&](int part, Index first, Index rows, float* y) {
+      kernels.multiply({.m = rows * o.window.output_cells(),
+                        .n = o.filters,
+                        .k = k,
+                        .a = patches.pad(x + first * patches.row_input, rows, scratch.input(part)),
+                        .a_rows = {.table = patches.cells.data()},
+                        .a_depth = patches.taps.data(),
+                        .b = scratch.shared(),
+                        .c = y,
+                        .c_rows = {.stride = o.filters},
+                        .bias = bias,
+                        .relu = o.relu});
+    });
   };
 }
 
@@ -75,8 +95,8 @@ Task direct_task(const op::ConvolveBackward& o, const Binding& binding, const Sc
     };
     for_each_slice(threads_for(layout.shared), w.height.size, 1,
                    [&](int /*part*/, Index line, Index /*lines*/) {
-                     kernels.pack(weights + line * patches.run, std::ssize(patches.taps), o.filters,
-                                  patches.run, packed(line));
+                     kernels.dense.pack(weights + line * patches.run, std::ssize(patches.taps),
+                                        o.filters, patches.run, packed(line));
                    });
     const bool in_place = patches.image == patches.row_input;
     for_each_slice(layout.groups, w.rows, layout.slice, [&](int part, Index first, Index rows) {
@@ -84,16 +104,16 @@ Task direct_task(const op::ConvolveBackward& o, const Binding& binding, const Sc
       float* const sums = in_place ? result : scratch.input(part);
       std::fill_n(sums, rows * patches.image, 0.0F);
       for (Index line = 0; line < w.height.size; ++line) {
-        kernels.multiply({.m = rows * w.output_cells(),
-                          .n = patches.run,
-                          .k = o.filters,
-                          .a = dy + first * w.output_cells() * o.filters,
-                          .a_rows = {.stride = o.filters},
-                          .a_depth = depth.data(),
-                          .b = packed(line),
-                          .c = sums + line * patches.line,
-                          .c_rows = {.table = patches.cells.data()},
-                          .accumulate = true});
+        kernels.dense.multiply({.m = rows * w.output_cells(),
+                                .n = patches.run,
+                                .k = o.filters,
+                                .a = dy + first * w.output_cells() * o.filters,
+                                .a_rows = {.stride = o.filters},
+                                .a_depth = depth.data(),
+                                .b = packed(line),
+                                .c = sums + line * patches.line,
+                                .c_rows = {.table = patches.cells.data()},
+                                .accumulate = true});
       }
       if (!in_place) patches.crop(sums, rows, result);
     });
@@ -119,18 +139,18 @@ Task direct_task(const op::ConvolveWeightGradient& o, const Binding& binding,
         const Index block = divide_up(rows * cells, divide_up(rows * cells, kDepthBlock));
         for (Index done = 0; done < rows * cells; done += block) {
           const Index terms = std::min(block, rows * cells - done);
-          kernels.pack(dy + (row * cells + done) * o.filters + share.first_filter, o.filters, terms,
-                       share.filters, scratch.work(part));
-          kernels.multiply({.m = k,
-                            .n = round_up(share.filters, kernels.lanes),
-                            .k = terms,
-                            .a = input,
-                            .a_rows = {.table = patches.taps.data()},
-                            .a_depth = patches.cells.data() + done,
-                            .b = scratch.work(part),
-                            .c = scratch.sums(part),
-                            .c_rows = {.stride = width},
-                            .accumulate = true});
+          kernels.dense.pack(dy + (row * cells + done) * o.filters + share.first_filter, o.filters,
+                             terms, share.filters, scratch.work(part));
+          kernels.dense.multiply({.m = k,
+                                  .n = round_up(share.filters, kernels.lanes),
+                                  .k = terms,
+                                  .a = input,
+                                  .a_rows = {.table = patches.taps.data()},
+                                  .a_depth = patches.cells.data() + done,
+                                  .b = scratch.work(part),
+                                  .c = scratch.sums(part),
+                                  .c_rows = {.stride = width},
+                                  .accumulate = true});
         }
       }
     });
@@ -151,6 +171,8 @@ Task task_by_method(const Op& o, const Binding& binding) {
   const Scratch scratch(binding.workspace, layout_of(binding.program, o, binding.threads));
   if constexpr (requires { o.dy; }) {
     if (scratch.layout().method == Method::sparse) return sparse_task(o, binding, scratch);
+  } else if (scratch.layout().method == Method::lookup) {
+    return lookup_task(o, binding, scratch);
   }
   if (scratch.layout().method == Method::winograd) return winograd_task(o, binding, scratch);
   return direct_task(o, binding, scratch);

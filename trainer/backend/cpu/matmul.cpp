@@ -12,6 +12,30 @@
 namespace gpurun::cpu {
 namespace {
 
+/// Judges by a few cache lines from all over the values.
+bool has_many_zeros(const float* values, Index count) {
+  constexpr Index kLines = 16;
+  // Where more are not zero, the dense product is faster.
+  constexpr Index kMostPercent = 75;
+  const Index step = (count / kWidest / kLines - 1) | 1;  // Odd, so as to meet other columns.
+  Index nonzero = 0;
+  for (Index line = 0; line < kLines; ++line) {
+    const float* first = values + line * step * kWidest;
+    nonzero += std::count_if(first, first + kWidest, [](float value) { return value != 0; });
+  }
+  return nonzero * 100 <= kMostPercent * kLines * kWidest;
+}
+
+constexpr Index kSwappedColumns = 48;
+
+/// For a few rows, to pack the weights takes nearly as long as to multiply by them, so the rows are
+/// packed in their place. They and a band of the result must fit where the weights would have gone.
+bool swaps(const op::Matmul& o) {
+  return o.transpose_b && !o.accumulate && o.m <= 32 && o.n * o.k >= 1 << 16 &&
+         (o.k + kSwappedColumns) * whole_vectors(o.m) <=
+             std::min(o.k, kDepthBlock) * std::min(o.n, kColumnBlock);
+}
+
 /// Each part packs blocks of its columns of `b`, and takes its rows of `a` past them.
 class Matmul {
  public:
@@ -25,22 +49,31 @@ class Matmul {
         c_(binding.at(o.c)),
         a_row_(o.transpose_a ? 1 : o.k),
         a_step_(o.transpose_a ? o.m : 1),
-        depth_(multiples(std::min(o.k, kDepthBlock), turns_a() ? 1 : a_step_)) {}
+        depth_(multiples(swaps(o) ? o.k : std::min(o.k, kDepthBlock),
+                         evicts_itself(o) ? 1 : a_step_)) {}
 
   void operator()(const Batch& /*batch*/) const {
-    for_each_part(scratch_.layout().parts(), [this](int part) {
+    const bool sparse = scratch_.layout().method == Method::direct && may_skip_zeros(o_) &&
+                        has_many_zeros(a_, o_.m * o_.k);
+    const ProductKernels& kernels = sparse ? kernels_.sparse : kernels_.dense;
+    const bool turns_a = o_.transpose_a && (sparse || evicts_itself(o_));
+    for_each_part(scratch_.layout().parts(), [&](int part) {
       const Share share = scratch_.share(part, o_.m, o_.n);
       if (share.first_row == share.end_row || share.filters == 0) return;
       if (scratch_.layout().method == Method::library) {
         multiply_by_library(share);
         return;
       }
+      if (!sparse && swaps(o_)) {
+        multiply_swapped(share, part);
+        return;
+      }
       const Index end = share.first_filter + share.filters;
       // Few rows stay in the cache, so each panel can be used as soon as it is packed.
       const bool by_panel = o_.transpose_b && share.end_row - share.first_row <= kFewRows;
-      const Index block = by_panel ? kernels_.panel : kColumnBlock;
+      const Index block = by_panel ? kernels.panel : kColumnBlock;
       for (Index column = share.first_filter; column < end; column += block) {
-        multiply(share, column, std::min(block, end - column), part);
+        multiply(kernels, turns_a, share, column, std::min(block, end - column), part);
       }
     });
   }
@@ -48,10 +81,37 @@ class Matmul {
  private:
   static constexpr Index kFewRows = 128;
 
-  [[nodiscard]] bool turns_a() const { return scratch_.layout().input > 0; }
-
   void multiply_by_library(const Share& share) const {
     library_multiply(o_, share, a_, b_, c_);
+    add_bias(share);
+  }
+
+  /// The result's transpose is b times the transpose of a.
+  void multiply_swapped(const Share& share, int part) const {
+    const Index rows = share.end_row - share.first_row;
+    const Index line = whole_vectors(rows);
+    float* const packed = scratch_.work(part);
+    float* const turned = packed + o_.k * line;
+    kernels_.dense.pack_transposed(a_ + share.first_row * o_.k, o_.k, o_.k, rows, packed);
+    const Index end = share.first_filter + share.filters;
+    for (Index column = share.first_filter; column < end; column += kSwappedColumns) {
+      const Index columns = std::min(kSwappedColumns, end - column);
+      kernels_.dense.multiply({.m = columns,
+                               .n = round_up(rows, kernels_.lanes),
+                               .k = o_.k,
+                               .a = b_ + column * o_.k,
+                               .a_rows = {.stride = o_.k},
+                               .a_depth = depth_.data(),
+                               .b = packed,
+                               .c = turned,
+                               .c_rows = {.stride = line}});
+      kernels_.transpose(turned, line, columns, rows, c_ + share.first_row * o_.n + column, o_.n);
+    }
+    add_bias(share);
+  }
+
+  /// And ReLU.
+  void add_bias(const Share& share) const {
     if (bias_ == nullptr && !o_.relu) return;
     const auto finish = [=, o = o_, bias = bias_, c = c_](Index begin, Index end) {
       for (Index row = begin; row < end; ++row) {
@@ -64,17 +124,18 @@ class Matmul {
     vectorized(finish, share.first_row, share.end_row);
   }
 
-  void multiply(const Share& share, Index column, Index columns, int part) const {
+  void multiply(const ProductKernels& kernels, bool turns_a, const Share& share, Index column,
+                Index columns, int part) const {
     float* const packed = scratch_.work(part);
     const Index block = divide_up(o_.k, divide_up(o_.k, kDepthBlock));
     for (Index done = 0; done < o_.k; done += block) {
       const Index terms = std::min(block, o_.k - done);
       if (o_.transpose_b) {
-        kernels_.pack_transposed(b_ + column * o_.k + done, o_.k, terms, columns, packed);
+        kernels.pack_transposed(b_ + column * o_.k + done, o_.k, terms, columns, packed);
       } else {
-        kernels_.pack(b_ + done * o_.n + column, o_.n, terms, columns, packed);
+        kernels.pack(b_ + done * o_.n + column, o_.n, terms, columns, packed);
       }
-      const Index band = turns_a() ? kTurnedRows : share.end_row - share.first_row;
+      const Index band = turns_a ? kTurnedRows : share.end_row - share.first_row;
       for (Index row = share.first_row; row < share.end_row; row += band) {
         Product product{.m = std::min(band, share.end_row - row),
                         .n = columns,
@@ -88,13 +149,13 @@ class Matmul {
                         .bias = done == 0 && bias_ != nullptr ? bias_ + column : nullptr,
                         .relu = o_.relu && done + terms == o_.k,
                         .accumulate = o_.accumulate || done > 0};
-        if (turns_a()) {
+        if (turns_a) {
           product.a_rows.stride = point_stride(terms);
           kernels_.transpose(product.a, a_step_, terms, product.m, scratch_.input(part),
                              product.a_rows.stride);
           product.a = scratch_.input(part);
         }
-        kernels_.multiply(product);
+        kernels.multiply(product);
       }
     }
   }

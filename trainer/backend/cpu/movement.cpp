@@ -128,9 +128,16 @@ Task make_task(const op::LoadBatch& o, const Binding& binding) {
     const StepParams params = batch.params;
     parallel_for(o.rows, format.width, [=](Index begin, Index end) {
       // Shuffled rows are far apart, so the hardware cannot guess the next.
-      constexpr Index kAhead = 4;
-      for (Index i = begin; i < end; ++i) {
-        if (i + kAhead < end) __builtin_prefetch(inputs + rows[i + kAhead] * o.record_bytes);
+      constexpr Index kLine = 64;
+      constexpr Index kMostFetched = 2048;
+      const Index fetched = std::min(format.input_bytes(), kMostFetched);
+      const Index ahead = std::clamp<Index>(kMostFetched / std::max(fetched, kLine), 2, 16);
+      for (Index i = begin, next = begin; i < end; ++i) {
+        for (; next < std::min(i + ahead, end); ++next) {
+          for (Index at = 0; at < fetched + kLine; at += kLine)
+            __builtin_prefetch(inputs + rows[next] * o.record_bytes + std::min(at, fetched - 1));
+          __builtin_prefetch(labels + rows[next] * format.target_bytes());
+        }
         const std::byte* record = inputs + rows[i] * o.record_bytes;
         float* row = x + i * format.width;
         if (!o.augmentation.any()) {

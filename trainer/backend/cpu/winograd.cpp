@@ -111,15 +111,15 @@ Task correlate(const op::Convolve& o, const Binding& binding, const Scratch& scr
             kernels.spread_input(x.square<6>(tiles[first + i], kZeros.data()), inputs.of_tile(i));
           }
           for (Index point = 0; point < kTilePoints; ++point) {
-            kernels.multiply({.m = count,
-                              .n = round_up(o.filters, kernels.lanes),
-                              .k = w.channels,
-                              .a = inputs.at(point),
-                              .a_rows = {.stride = inputs.line},
-                              .a_depth = depth.data(),
-                              .b = weights + point * stride,
-                              .c = outputs.at(point),
-                              .c_rows = {.stride = outputs.line}});
+            kernels.dense.multiply({.m = count,
+                                    .n = round_up(o.filters, kernels.lanes),
+                                    .k = w.channels,
+                                    .a = inputs.at(point),
+                                    .a_rows = {.stride = inputs.line},
+                                    .a_depth = depth.data(),
+                                    .b = weights + point * stride,
+                                    .c = outputs.at(point),
+                                    .c_rows = {.stride = outputs.line}});
           }
           Cell unread;
           for (Index i = 0; i < count; ++i) {
@@ -141,8 +141,8 @@ Task winograd_task(const op::Convolve& o, const Binding& binding, const Scratch&
   return correlate(
       o, binding, scratch,
       [=, &kernels = binding.kernels, weights = binding.at(o.weights)](Index tap, float* packed) {
-        kernels.pack_transposed(weights + tap * channels, kTaps * channels, channels, o.filters,
-                                packed);
+        kernels.dense.pack_transposed(weights + tap * channels, kTaps * channels, channels,
+                                      o.filters, packed);
       });
 }
 
@@ -156,8 +156,8 @@ Task winograd_task(const op::ConvolveBackward& o, const Binding& binding, const 
   return correlate(
       back, binding, scratch,
       [=, &kernels = binding.kernels, weights = binding.at(o.weights)](Index tap, float* packed) {
-        kernels.pack(weights + (kTaps - 1 - tap) * w.channels, kTaps * w.channels, o.filters,
-                     w.channels, packed);
+        kernels.dense.pack(weights + (kTaps - 1 - tap) * w.channels, kTaps * w.channels, o.filters,
+                           w.channels, packed);
       });
 }
 
@@ -186,17 +186,17 @@ Task winograd_task(const op::ConvolveWeightGradient& o, const Binding& binding,
           kernels.spread_gradient(dy.square<4>(tile, kZeros.data()), gradients.of_tile(i));
         }
         for (Index point = 0; point < kTilePoints; ++point) {
-          kernels.multiply({.m = share.filters,
-                            .n = w.channels,
-                            .k = count,
-                            .a = gradients.at(point),
-                            .a_rows = {.stride = 1},
-                            .a_depth = depth.data(),
-                            .b = inputs.at(point),
-                            .b_stride = inputs.line,
-                            .c = scratch.sums(part) + point * stride,
-                            .c_rows = {.stride = w.channels},
-                            .accumulate = first > share.first_row});
+          kernels.dense.multiply({.m = share.filters,
+                                  .n = w.channels,
+                                  .k = count,
+                                  .a = gradients.at(point),
+                                  .a_rows = {.stride = 1},
+                                  .a_depth = depth.data(),
+                                  .b = inputs.at(point),
+                                  .b_stride = inputs.line,
+                                  .c = scratch.sums(part) + point * stride,
+                                  .c_rows = {.stride = w.channels},
+                                  .accumulate = first > share.first_row});
         }
       }
     });

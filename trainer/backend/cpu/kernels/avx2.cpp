@@ -27,8 +27,24 @@ struct Avx2 {
   static Vector load_first(const float* from, Index count) {
     return _mm256_maskload_ps(from, first(count));
   }
+  /// In pieces, since a masked store takes AMD's processors as long as a dozen others.
   static void store_first(float* to, Vector vector, Index count) {
-    _mm256_maskstore_ps(to, first(count), vector);
+    if (count == kLanes) return _mm256_storeu_ps(to, vector);
+    __m128 rest = _mm256_castps256_ps128(vector);
+    if ((count & 4) != 0) {
+      _mm_storeu_ps(to, rest);
+      rest = _mm256_extractf128_ps(vector, 1);
+      to += 4;
+    }
+    if ((count & 2) != 0) {
+      _mm_storeu_si64(to, _mm_castps_si128(rest));
+      rest = _mm_movehl_ps(rest, rest);
+      to += 2;
+    }
+    if ((count & 1) != 0) _mm_store_ss(to, rest);
+  }
+  static std::uint64_t nonzero(Vector vector) {
+    return static_cast<unsigned>(_mm256_movemask_ps(_mm256_cmp_ps(vector, Vector{}, _CMP_NEQ_UQ)));
   }
   static Vector load_fours(const float* from, Index stride) {
     return _mm256_loadu2_m128(from + stride, from);

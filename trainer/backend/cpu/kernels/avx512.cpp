@@ -27,6 +27,9 @@ struct Avx512 {
   static void store_first(float* to, Vector vector, Index count) {
     _mm512_mask_storeu_ps(to, first(count), vector);
   }
+  static std::uint64_t nonzero(Vector vector) {
+    return _mm512_cmp_ps_mask(vector, Vector{}, _CMP_NEQ_UQ);
+  }
   static Vector load_fours(const float* from, Index stride) {
     __m512 fours = _mm512_zextps128_ps512(_mm_loadu_ps(from));
     fours = _mm512_insertf32x4(fours, _mm_loadu_ps(from + stride), 1);

@@ -66,19 +66,28 @@ struct Points {
   Index channels = 0;
 };
 
-/// The inner loops that keep their sums in registers, for one instruction set.
-struct Kernels {
-  Index lanes;
+/// A way to multiply, and to pack the right operand for it.
+struct ProductKernels {
   Index panel;  ///< A packed matrix is a run of panels [k, panel]; the last may be narrower.
 
   /// Packs b [k, n], whose rows are `stride` apart, into at most k whole_vectors(n) floats.
   void (*pack)(const float* b, Index stride, Index k, Index n, float* packed);
   /// The same for a `b` that is stored as [n, k].
   void (*pack_transposed)(const float* b, Index stride, Index k, Index n, float* packed);
+  void (*multiply)(const Product& product);
+};
+
+/// The inner loops that keep their sums in registers, for one instruction set.
+struct Kernels {
+  Index lanes;
+
   /// to [columns, lines] from [lines, columns]; each has a stride between its rows.
   void (*transpose)(const float* from, Index stride, Index lines, Index columns, float* to,
                     Index to_stride);
-  void (*multiply)(const Product& product);
+  ProductKernels dense;
+  /// Skips the zeros of `a`. It takes a packed `b`, evenly spaced rows whose terms are neighbours,
+  /// and at most `kDepthBlock` of those.
+  ProductKernels sparse;
   void (*add_weighted)(const WeightedSum& sum);
 
   void (*spread_input)(const Square<const float, 6>& cells, const Points& points);

@@ -16,10 +16,39 @@ struct Block {
   bool relu, accumulate;
 };
 
+/// The panel that starts at `column`, with so many terms from `done` on.
+template <typename Set>
+[[gnu::always_inline]] inline Block block_of(const Product& p, Index column, Index done,
+                                             Index terms) {
+  const Index width = panel_width<Set>(column, p.n);
+  const bool packed = p.b_stride == 0;
+  return {.depth = p.a_depth + done,
+          .terms = terms,
+          .b = packed ? p.b + column * p.k + done * width : p.b + column + done * p.b_stride,
+          .b_stride = packed ? width : p.b_stride,
+          .c = p.c + column,
+          .last_lanes = std::min(Set::kLanes, p.n - column - width + Set::kLanes),
+          .bias = done == 0 && p.bias != nullptr ? p.bias + column : nullptr,
+          .relu = p.relu && done + terms == p.k,
+          .accumulate = p.accumulate || done > 0};
+}
+
+template <typename Set, int Vectors>
+[[gnu::always_inline]] inline auto bias_of(const Block& block) {
+  std::array<typename Set::Vector, Vectors> bias{};
+  if (block.bias == nullptr) return bias;
+#pragma GCC unroll 8
+  for (int j = 0; j < Vectors; ++j) {
+    const float* from = block.bias + j * Set::kLanes;
+    bias[j] = j + 1 < Vectors ? load<Set>(from) : Set::load_first(from, block.last_lanes);
+  }
+  return bias;
+}
+
 template <typename Set, int Vectors>
 [[gnu::always_inline]] inline void store_row(
     const Block& block, float* c, const std::array<typename Set::Vector, Vectors>& sums) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
   for (int j = 0; j < Vectors; ++j, c += Set::kLanes) {
     typename Set::Vector sum = sums[j];
     if (j + 1 < Vectors || block.last_lanes == Set::kLanes) {
@@ -32,50 +61,64 @@ template <typename Set, int Vectors>
   }
 }
 
-/// `Rows` rows from `first` on, whose sums never leave the registers.
-template <typename Set, int Rows, int Vectors>
-void multiply_tile(const Product& p, const Block& block, Index first) {
-  using Row = std::array<typename Set::Vector, Vectors>;
-  Row bias{};
-  if (block.bias != nullptr) {
-#pragma GCC unroll 4
-    for (int j = 0; j < Vectors; ++j) {
-      const float* from = block.bias + j * Set::kLanes;
-      bias[j] = j + 1 < Vectors ? load<Set>(from) : Set::load_first(from, block.last_lanes);
-    }
-  }
-  std::array<Row, Rows> sums;
-  std::array<const float*, Rows> a;
+template <int Rows, typename Float>
+[[gnu::always_inline]] inline auto rows_at(Float* matrix, const Offsets& offsets, Index first) {
+  std::array<Float*, Rows> rows;
+  if (offsets.table != nullptr) {
 #pragma GCC unroll 6
-  for (int i = 0; i < Rows; ++i) {
-    a[i] = p.a + p.a_rows[first + i];
-    // The results' lines may be far away, or in another core's cache.
-    const float* c = block.c + p.c_rows[first + i];
-    for (Index j = 0; j < Vectors * Set::kLanes; j += kWidest) __builtin_prefetch(c + j);
-#pragma GCC unroll 4
-    for (int j = 0; j < Vectors; ++j) sums[i][j] = bias[j];
+    for (int i = 0; i < Rows; ++i) rows[i] = matrix + offsets.table[first + i];
+  } else {
+#pragma GCC unroll 6
+    for (int i = 0; i < Rows; ++i) rows[i] = matrix + (first + i) * offsets.stride;
   }
-  const float* b = block.b;
-  const Index* depth = block.depth;
-  const Index* const end = depth + block.terms;
-  do {
-    Row line;
-#pragma GCC unroll 4
-    for (int j = 0; j < Vectors; ++j) line[j] = load<Set>(b + j * Set::kLanes);
+  return rows;
+}
+
+/// Tiles of `Rows` rows from `begin` to `end`, whose sums never leave the registers.
+template <typename Set, int Rows, int Vectors>
+void multiply_tiles(const Product& p, const Block& given, Index begin, Index end) {
+  using Row = std::array<typename Set::Vector, Vectors>;
+  // The compiler knows that no store changes these copies.
+  const Block block = given;
+  const float* const all_a = p.a;
+  const Offsets a_rows = p.a_rows;
+  const Offsets c_rows = p.c_rows;
+  const Row bias = bias_of<Set, Vectors>(block);
+  const bool plain = !block.accumulate && !block.relu && block.last_lanes == Set::kLanes;
+  for (Index first = begin; first < end; first += Rows) {
+    std::array<Row, Rows> sums;
+    const std::array a = rows_at<Rows>(all_a, a_rows, first);
+    const std::array c = rows_at<Rows>(block.c, c_rows, first);
 #pragma GCC unroll 6
     for (int i = 0; i < Rows; ++i) {
-      const float factor = a[i][*depth];
+      // The results' lines may be far away, or in another core's cache.
+      for (Index j = 0; j < Vectors * Set::kLanes; j += kWidest) __builtin_prefetch(c[i] + j);
 #pragma GCC unroll 4
-      for (int j = 0; j < Vectors; ++j) sums[i][j] += factor * line[j];
+      for (int j = 0; j < Vectors; ++j) sums[i][j] = bias[j];
     }
-    b += block.b_stride;
-  } while (++depth != end);
-  // The compiler knows that no store changes these copies.
-  const Block finish = block;
-  const Offsets c_rows = p.c_rows;
+    const float* b = block.b;
+    const Index* depth = block.depth;
+    const Index* const last = depth + block.terms;
+    do {
+      Row line;
+#pragma GCC unroll 4
+      for (int j = 0; j < Vectors; ++j) line[j] = load<Set>(b + j * Set::kLanes);
 #pragma GCC unroll 6
-  for (int i = 0; i < Rows; ++i) {
-    store_row<Set, Vectors>(finish, finish.c + c_rows[first + i], sums[i]);
+      for (int i = 0; i < Rows; ++i) {
+        const float factor = a[i][*depth];
+#pragma GCC unroll 4
+        for (int j = 0; j < Vectors; ++j) sums[i][j] += factor * line[j];
+      }
+      b += block.b_stride;
+    } while (++depth != last);
+    if (plain) {
+#pragma GCC unroll 24
+      for (int i = 0; i < Rows * Vectors; ++i)
+        store<Set>(c[i / Vectors] + i % Vectors * Set::kLanes, sums[i / Vectors][i % Vectors]);
+      continue;
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < Rows; ++i) store_row<Set, Vectors>(block, c[i], sums[i]);
   }
 }
 
@@ -84,7 +127,7 @@ inline constexpr int kTileRows = 6;
 /// Each shape of tile, at (vectors - 1) * kTileRows + rows - 1.
 template <typename Set, std::size_t... Shape>
 constexpr auto list_tiles(std::index_sequence<Shape...> /*shapes*/) {
-  return std::array{&multiply_tile<Set, Shape % kTileRows + 1, Shape / kTileRows + 1>...};
+  return std::array{&multiply_tiles<Set, Shape % kTileRows + 1, Shape / kTileRows + 1>...};
 }
 
 template <typename Set>
@@ -95,8 +138,10 @@ void multiply_block(const Product& p, const Block& block, Index vectors, Index b
     // Few rows leave the multipliers idle, so the last two tiles share what is left.
     const Index left = end - begin;
     const Index rows = left <= kTileRows ? left : std::min<Index>(left / 2, kTileRows);
-    kTiles[static_cast<std::size_t>((vectors - 1) * kTileRows + rows - 1)](p, block, begin);
-    begin += rows;
+    const Index tiles = left % rows == 0 ? left / rows : std::max<Index>(left / rows - 1, 1);
+    kTiles[static_cast<std::size_t>((vectors - 1) * kTileRows + rows - 1)](p, block, begin,
+                                                                           begin + tiles * rows);
+    begin += tiles * rows;
   }
 }
 
@@ -111,19 +156,9 @@ void multiply(const Product& p) {
   for (Index row = 0; row < p.m; row += band) {
     for (Index done = 0; done < p.k; done += terms) {
       for (Index column = 0; column < p.n; column += kPanel<Set>) {
-        const Index width = panel_width<Set>(column, p.n);
-        const bool packed = p.b_stride == 0;
-        const Block block{
-            .depth = p.a_depth + done,
-            .terms = std::min(terms, p.k - done),
-            .b = packed ? p.b + column * p.k + done * width : p.b + column + done * p.b_stride,
-            .b_stride = packed ? width : p.b_stride,
-            .c = p.c + column,
-            .last_lanes = std::min(Set::kLanes, p.n - column - width + Set::kLanes),
-            .bias = done == 0 && p.bias != nullptr ? p.bias + column : nullptr,
-            .relu = p.relu && done + terms >= p.k,
-            .accumulate = p.accumulate || done > 0};
-        multiply_block<Set>(p, block, width / Set::kLanes, row, std::min(row + band, p.m));
+        multiply_block<Set>(p, block_of<Set>(p, column, done, std::min(terms, p.k - done)),
+                            panel_width<Set>(column, p.n) / Set::kLanes, row,
+                            std::min(row + band, p.m));
       }
     }
   }

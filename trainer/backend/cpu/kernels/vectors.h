@@ -22,6 +22,14 @@ struct PlainSet {
   static void store_first(float* to, Vector vector, Index count) {
     std::memcpy(to, &vector, static_cast<std::size_t>(count) * sizeof(float));
   }
+  /// A bit for each lane that is not zero.
+  static std::uint64_t nonzero(Vector vector) {
+    std::array<float, Lanes> floats;
+    store_first(floats.data(), vector, Lanes);
+    std::uint64_t bits = 0;
+    for (int i = 0; i < Lanes; ++i) bits |= std::uint64_t{floats[i] != 0} << i;
+    return bits;
+  }
   /// Four floats from each of several places, `stride` apart.
   static Vector load_fours(const float* from, Index stride) {
     std::array<float, Lanes> floats;
