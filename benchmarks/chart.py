@@ -12,7 +12,7 @@ Speeds = dict[str, dict[str, list[float]]]  # By job and contestant.
 # With several workers, the contestants that show how well gpurun scales.
 ALONE, APART = "one worker", "apart"
 
-WIDTH, LEFT, RIGHT, TOP, ROW, BAR = 560, 90, 50, 44, 30, 18  # pixels
+WIDTH, LEFT, RIGHT, TOP, ROW, BAR = 560, 110, 50, 44, 30, 18  # pixels
 INK, RULE, FILL = "#24292f", "#d0d7de", "#2f6fb5"
 
 

@@ -19,6 +19,7 @@ from benchmarks.contestants import (
     Job,
     Mode,
     gpurun_timer,
+    matmul_ceiling,
     prepare_gpu,
     prepare_pytorch,
     pytorch_timer,
@@ -41,6 +42,8 @@ class Result:
     job: str
     real_data: bool
     speeds: dict[str, list[float]]  # By contestant, a figure for each repeat.
+    # For one worker on the CPU: the model's operations a second, over those of a large matmul.
+    of_ceiling: float | None = None
 
 
 def load_job(name: str, options: argparse.Namespace, precision: str) -> Job:
@@ -68,7 +71,8 @@ def measure(name: str, options: argparse.Namespace, precision: str) -> Result:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpurun-benchmark-")))
         dataset = ALL_DATASETS[name](folder, job["data"])
         deadline = 600 * max(1, options.length)
-        timers = {"gpurun": gpurun_timer(job, folder, deadline)}
+        flops: list[float] = []
+        timers = {"gpurun": gpurun_timer(job, folder, deadline, flops=flops)}
         if options.balance:
             program = with_slow_worker(GPURUN, folder)
             timers = {}
@@ -84,13 +88,16 @@ def measure(name: str, options: argparse.Namespace, precision: str) -> Result:
         else:
             timers |= {mode: pytorch_timer(job, dataset, mode) for mode in modes}
         speeds: dict[str, list[float]] = {contestant: [] for contestant in timers}
+        ceilings = []
         for repeat in range(options.repeats):
+            if options.device == "cpu" and options.workers == 1 and not options.balance:
+                ceilings.append(matmul_ceiling())
             for contestant, timer in timers.items():
                 time.sleep(PAUSE_SECONDS if options.device == "cpu" else 0)
                 speeds[contestant].append(timer())
             latest = ", ".join(f"{who} {figures[-1]:,.0f}" for who, figures in speeds.items())
             print(f"{name} {repeat + 1}/{options.repeats}: {latest}", file=sys.stderr)
-    return Result(name, dataset.real, speeds)
+    return Result(name, dataset.real, speeds, median(flops) / max(ceilings) if ceilings else None)
 
 
 def format_table(results: list[Result], workers: int) -> str:
@@ -98,6 +105,8 @@ def format_table(results: list[Result], workers: int) -> str:
     rows = [["Job", "Data", *results[0].speeds, "Ratio", "Range"]]
     if workers > 1:
         rows[0] += ["Scaling", "Of apart"]
+    if results[0].of_ceiling:
+        rows[0].append("Of ceiling")
     for result in results:
         ours, *theirs = (
             figures for who, figures in result.speeds.items() if who not in (ALONE, APART)
@@ -116,6 +125,8 @@ def format_table(results: list[Result], workers: int) -> str:
         if workers > 1:
             rows[-1].append(f"{median(ours) / (workers * median(result.speeds[ALONE])):.0%}")
             rows[-1].append(f"{median(ours) / median(result.speeds[APART]):.0%}")
+        if result.of_ceiling:
+            rows[-1].append(f"{result.of_ceiling:.0%}")
     return markdown(rows)
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -38,7 +39,15 @@ def gpurun_command(job: Job, folder: Path, program: Path = GPURUN) -> tuple[list
     return [*words, "--output", str(output)], output / "summary.json"
 
 
-def gpurun_timer(job: Job, folder: Path, deadline: float, program: Path = GPURUN) -> Timer:
+def gpurun_timer(
+    job: Job,
+    folder: Path,
+    deadline: float,
+    program: Path = GPURUN,
+    flops: list[float] | None = None,
+) -> Timer:
+    """Each run adds its operations a second to `flops`."""
+
     def run() -> float:
         command, summary_file = gpurun_command(job, folder, program)
         done = subprocess.run(command, capture_output=True, text=True, timeout=deadline)
@@ -51,6 +60,8 @@ def gpurun_timer(job: Job, folder: Path, deadline: float, program: Path = GPURUN
             sys.exit("no timing is taken from a simulated GPU")
         if summary["fallbacks"]:
             sys.exit(f"gpurun fell back: {summary['fallbacks'][0]['message']}")
+        if flops is not None:
+            flops.append(summary["verdict"]["flops_per_second"])
         return float(summary["samples_per_second"])
 
     return run
@@ -64,6 +75,14 @@ def side_by_side(timer: Timer, count: int) -> Timer:
             return sum(pool.map(lambda _: timer(), range(count)))
 
     return run
+
+
+def matmul_ceiling() -> float:
+    """The operations a second of PyTorch's fastest of some large matmuls on the CPU."""
+    size = 1024
+    a, b, c = torch.rand(3, size, size)
+    seconds = timeit.repeat(lambda: torch.mm(a, b, out=c), number=1, repeat=20)
+    return 2 * size**3 / min(seconds)
 
 
 def prepare_pytorch(threads: int) -> None:

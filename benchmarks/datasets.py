@@ -90,6 +90,27 @@ def wide(folder: Path, data: Section) -> Dataset:
     return Dataset(inputs, targets, real=False)
 
 
+def dense_rows(folder: Path, data: Section) -> Dataset:
+    random = np.random.default_rng(0)
+    width = sum(kinds + 1 for kinds in ADULT_COLUMNS[:-1])
+    inputs = random.standard_normal((32561, width), dtype=np.float32)
+    targets = random.integers(2, size=len(inputs))
+    np.save(folder / data["train"]["inputs"], inputs)
+    np.save(folder / data["train"]["targets"], targets)
+    return Dataset(inputs, targets, real=False)
+
+
+def full_texts(folder: Path, data: Section) -> Dataset:
+    random = np.random.default_rng(0)
+    length, vocabulary = data["text"]["length"], data["text"]["vocabulary"]
+    tokens = random.integers(2, vocabulary, (5574, length))
+    labels = random.integers(2, size=len(tokens))
+    alphabet = np.array([chr(code) for code in range(ord("("), ord("(") + vocabulary)])
+    lines = (f"{y}\t{''.join(alphabet[x])}\n" for y, x in zip(labels, tokens, strict=True))
+    (folder / data["train"]).write_text("".join(lines))
+    return Dataset(tokens, labels, real=False)
+
+
 def messages(folder: Path, data: Section) -> Dataset:
     def generate(random: np.random.Generator) -> bytes:
         alphabet = list(string.ascii_letters + string.digits + string.punctuation.replace('"', ""))
@@ -199,6 +220,8 @@ DATASETS: dict[str, Callable[[Path, Section], Dataset]] = {
     "char-cnn": messages,
     "resnet": fashion_mnist,
 }
+# Two of those on data that leaves no zeros to skip.
+VARIANTS = {"adult-dense": dense_rows, "char-cnn-full": full_texts}
 # Most of these download a model.
 LARGE_MODELS = {
     "sentiment": sentences,
@@ -206,4 +229,4 @@ LARGE_MODELS = {
     "shakespeare": characters,
     "instructions": instructions,
 }
-ALL_DATASETS = DATASETS | LARGE_MODELS
+ALL_DATASETS = DATASETS | VARIANTS | LARGE_MODELS

@@ -1,16 +1,21 @@
-"""Times `gpurun generate` and transformers in turn, greedy and in fp32 on the CPU."""
+"""Times `gpurun generate` on the CPU in turn with transformers, and with llama.cpp if it is there."""
 
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from collections import defaultdict
+from pathlib import Path
 from statistics import median
 
 import torch
 import transformers
 
+from benchmarks.llama_cpp import time_llama_cpp, write_gguf
 from scripts.commands import GPURUN
 
 PROMPT = "Once upon a time, in a small village by the sea,"
@@ -50,25 +55,36 @@ def main() -> None:
     model = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
     prompt = tokenizer(PROMPT, return_tensors="pt")
-    ours, theirs = [], []
-    for _ in range(options.repeats):
-        clock = Clock()
-        ids = model.generate(
-            **prompt, do_sample=False, max_new_tokens=options.tokens, streamer=clock
-        )[0, prompt["input_ids"].shape[1] :]
-        # Both count from the first token on.
-        theirs.append((len(clock.times) - 2) / (clock.times[-1] - clock.times[1]))
-        time.sleep(0.5)  # OpenMP's threads spin for a while.
-        speed, text = time_gpurun(options.model, options.tokens)
-        if text != tokenizer.decode(ids, skip_special_tokens=True):
-            sys.exit(f"gpurun wrote another text than transformers: {text}")
-        ours.append(speed)
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    print(
-        f"Tokens a second, median of {options.repeats} runs in turn: gpurun {median(ours):.1f}, "
-        f"transformers {median(theirs):.1f}, ratio {median(ours) / median(theirs):.2f} "
-        f"({min(ratios):.2f} to {max(ratios):.2f})"
-    )
+    llama_bench = shutil.which("llama-bench") if model.config.model_type == "llama" else None
+    speeds: dict[str, list[float]] = defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
+        converted = Path(folder) / "model.gguf"
+        if llama_bench:
+            write_gguf(model, converted)
+        for _ in range(options.repeats):
+            clock = Clock()
+            ids = model.generate(
+                **prompt, do_sample=False, max_new_tokens=options.tokens, streamer=clock
+            )[0, prompt["input_ids"].shape[1] :]
+            # Both count from the first token on.
+            speeds["transformers"].append((len(ids) - 1) / (clock.times[-1] - clock.times[1]))
+            time.sleep(0.5)  # OpenMP's threads spin for a while.
+            speed, text = time_gpurun(options.model, options.tokens)
+            if text != tokenizer.decode(ids, skip_special_tokens=True):
+                sys.exit(f"gpurun wrote another text than transformers: {text}")
+            speeds["gpurun"].append(speed)
+            if llama_bench:
+                speeds["llama.cpp"].append(
+                    time_llama_cpp(llama_bench, converted, len(ids), DEADLINE)
+                )
+    ours = speeds.pop("gpurun")
+    print(f"Tokens a second, median of {options.repeats} runs in turn: gpurun {median(ours):.1f}")
+    for peer, theirs in speeds.items():
+        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+        print(
+            f"{peer} {median(theirs):.1f}, ratio {median(ours) / median(theirs):.2f} "
+            f"({min(ratios):.2f} to {max(ratios):.2f})"
+        )
 
 
 if __name__ == "__main__":

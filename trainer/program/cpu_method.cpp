@@ -119,7 +119,8 @@ bool evicts_itself(const op::Matmul& o) {
 bool may_skip_zeros(const op::Matmul& o) { return o.m >= 16 && o.k >= 16 && o.n >= 64; }
 
 Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
-  if (o.transpose_b && !o.accumulate && o.k * whole_vectors(o.n) <= kMostListed &&
+  const bool narrow = o.b && program[o.b].dtype == DType::bf16;
+  if (!narrow && o.transpose_b && !o.accumulate && o.k * whole_vectors(o.n) <= kMostListed &&
       mostly_zeros(program, o.a, o.k)) {
     return {.method = Method::sparse,
             .groups = at_most(threads, o.m),
@@ -132,6 +133,7 @@ Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
     const int splits = at_most(threads, o.m / (4 * kWidest));
     return {.method = Method::sparse,
             .splits = splits,
+            .input = kWidest * point_stride(o.k),
             .work = whole_vectors(2 * o.k),
             .sums = o.n * split_width(o.m, splits)};
   }
@@ -141,11 +143,12 @@ Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
   const Index column_cost = o.transpose_b || (o.transpose_a && o.k > kDepthBlock) ? 8 : 4;
   constexpr Index kWorthThreads = 1 << 16;
   Layout layout{.work = std::min(o.k, kDepthBlock) * std::min(whole_vectors(o.n), kColumnBlock)};
+  if (narrow) layout.input = layout.work;  // For a block that is widened.
   if (evicts_itself(o) || (o.transpose_a && may_skip_zeros(o)))
     layout.input = kTurnedRows * point_stride(std::min(o.k, kDepthBlock));
   if (o.m * whole_vectors(o.n) * o.k < kWorthThreads) return layout;
   // oneDNN packs both operands, which pays once each is used many times over.
-  if (std::min(o.m, o.n) >= 512 && o.k >= 128 && o.m * o.n * o.k >= Index{1} << 28) {
+  if (!narrow && std::min(o.m, o.n) >= 512 && o.k >= 128 && o.m * o.n * o.k >= Index{1} << 28) {
     layout.method = Method::library;
   }
   Index least = std::numeric_limits<Index>::max();
@@ -170,7 +173,8 @@ const op::Embed* small_embedding(const Program& program, const op::Convolve& o) 
     const auto* embed = std::get_if<op::Embed>(&list[i - 1]);
     const auto* convolve = std::get_if<op::Convolve>(&list[i]);
     if (embed == nullptr || convolve == nullptr || convolve->y != o.y || embed->y != o.x) continue;
-    const bool small = embed->size == w.channels && embed->vocabulary <= 4 * w.output_cells() &&
+    const bool small = program[embed->table].dtype == DType::f32 && embed->size == w.channels &&
+                       embed->vocabulary <= 4 * w.output_cells() &&
                        embed->vocabulary * w.taps() * whole_vectors(o.filters) <= kLookupFloats;
     return small ? embed : nullptr;
   }

@@ -3,18 +3,20 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <deque>
+#include <map>
 #include <memory>
 #include <new>
 #include <optional>
 #include <utility>
 
-#include <map>
 #include "common/core/units.h"
 #include "common/core/version.h"
 #include "common/protocol/channel.h"
 #include "trainer/backend/cpu/cpu_backend.h"
+#include "trainer/backend/cpu/exact_bfloat16.h"
 #include "trainer/backend/cuda/cuda_backend.h"
 #include "trainer/graph/compiler.h"
 #include "trainer/model/token_counts.h"
@@ -64,11 +66,15 @@ class LoadedModel {
  private:
   Computed continue_text(const std::string& record) {
     if (!continuation_) {
-      const GenerationPasses passes =
-          compile_generation(*model_.network().graph, model_.network().input.width);
+      const graph::Graph& graph = *model_.network().graph;
+      GenerationPasses passes = compile_generation(graph, model_.network().input.width);
       backend_->allocate(passes.arena_bytes);
-      continuation_.emplace(passes, model_.format(), *backend_);
       write_weights();
+      if (open_.gpu.empty()) {
+        narrow_exact_weights(std::array{&passes.read, &passes.next},
+                             graph.layout().total_floats * bytes_of(DType::f32), *backend_);
+      }
+      continuation_.emplace(passes, model_.format(), *backend_);
     }
     const auto* words = reinterpret_cast<const std::int32_t*>(record.data());
     Computed computed{std::string(model_.network().input.vocabulary * sizeof(float), '\0')};

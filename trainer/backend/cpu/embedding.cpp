@@ -1,21 +1,23 @@
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
+#include "trainer/backend/cpu/widen.h"
 
 namespace gpurun::cpu {
 
 Task make_task(const op::Embed& o, const Binding& binding) {
   const auto* ids = binding.at<std::int32_t>(o.ids);
-  const float* table = binding.at(o.table);
   float* y = binding.at(o.y);
-  return [=](const Batch&) {
-    parallel_for(o.tokens, o.size, [=](Index begin, Index end) {
-      for (Index token = begin; token < end; ++token) {
-        const float* entry = table + ids[token] * o.size;
+  return by_type_of(o.table, binding, [&](const auto* table) -> Task {
+    return [=](const Batch&) {
+      parallel_for(o.tokens, o.size, [=](Index begin, Index end) {
+        for (Index token = begin; token < end; ++token) {
+          const auto* entry = table + ids[token] * o.size;
 #pragma omp simd
-        for (Index i = 0; i < o.size; ++i) y[token * o.size + i] = entry[i];
-      }
-    });
-  };
+          for (Index i = 0; i < o.size; ++i) y[token * o.size + i] = widened(entry[i]);
+        }
+      });
+    };
+  });
 }
 
 Task make_task(const op::EmbedBackward& o, const Binding& binding) {

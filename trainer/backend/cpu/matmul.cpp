@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "common/core/error.h"
 #include "trainer/backend/arithmetic/activations.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/one_hot.h"
@@ -8,6 +9,7 @@
 #include "trainer/backend/cpu/scratch.h"
 #include "trainer/backend/cpu/single_row.h"
 #include "trainer/backend/cpu/tasks.h"
+#include "trainer/backend/cpu/widen.h"
 
 namespace gpurun::cpu {
 namespace {
@@ -45,6 +47,8 @@ class Matmul {
         scratch_(scratch),
         a_(binding.at(o.a)),
         b_(binding.at(o.b)),
+        narrow_b_(binding.program[o.b].dtype == DType::bf16 ? binding.at<std::uint16_t>(o.b)
+                                                            : nullptr),
         bias_(binding.at(o.bias)),
         c_(binding.at(o.c)),
         a_row_(o.transpose_a ? 1 : o.k),
@@ -64,7 +68,7 @@ class Matmul {
         multiply_by_library(share);
         return;
       }
-      if (!sparse && swaps(o_)) {
+      if (!sparse && narrow_b_ == nullptr && swaps(o_)) {
         multiply_swapped(share, part);
         return;
       }
@@ -124,13 +128,26 @@ class Matmul {
     vectorized(finish, share.first_row, share.end_row);
   }
 
+  void widen(const std::uint16_t* b, Index lines, Index terms, float* wide) const {
+    const auto copy = [=, k = o_.k](Index begin, Index end) {
+      for (Index line = begin; line < end; ++line) {
+#pragma omp simd
+        for (Index i = 0; i < terms; ++i) wide[line * terms + i] = widened(b[line * k + i]);
+      }
+    };
+    vectorized(copy, 0, lines);
+  }
+
   void multiply(const ProductKernels& kernels, bool turns_a, const Share& share, Index column,
                 Index columns, int part) const {
     float* const packed = scratch_.work(part);
     const Index block = divide_up(o_.k, divide_up(o_.k, kDepthBlock));
     for (Index done = 0; done < o_.k; done += block) {
       const Index terms = std::min(block, o_.k - done);
-      if (o_.transpose_b) {
+      if (narrow_b_ != nullptr) {
+        widen(narrow_b_ + column * o_.k + done, columns, terms, scratch_.input(part));
+        kernels.pack_transposed(scratch_.input(part), terms, terms, columns, packed);
+      } else if (o_.transpose_b) {
         kernels.pack_transposed(b_ + column * o_.k + done, o_.k, terms, columns, packed);
       } else {
         kernels.pack(b_ + done * o_.n + column, o_.n, terms, columns, packed);
@@ -165,6 +182,7 @@ class Matmul {
   Scratch scratch_;
   const float* a_;
   const float* b_;
+  const std::uint16_t* narrow_b_;  ///< In its place, if it is bfloat16.
   const float* bias_;
   float* c_;
   Index a_row_, a_step_;
@@ -174,6 +192,8 @@ class Matmul {
 }  // namespace
 
 Task make_task(const op::Matmul& o, const Binding& binding) {
+  ensure(o.transpose_b || binding.program[o.b].dtype == DType::f32,
+         "only a transposed operand is bfloat16 on the CPU");
   const Scratch scratch(binding.workspace, layout_of(binding.program, o, binding.threads));
   if (scratch.layout().method == Method::sparse) return one_hot_task(o, binding, scratch);
   if (is_single_row(o)) return single_row_task(o, binding);

@@ -7,18 +7,13 @@
 namespace gpurun::cpu {
 namespace {
 
-/// Gives `sum` a term, in `room`, for each of `count` factors that is not zero. The factors are
-/// `stride` apart, and what they multiply `source_stride`.
-void list_terms(const float* factors, Index count, Index stride, Index source_stride, float* room,
-                WeightedSum& sum) {
-  auto* next = reinterpret_cast<Term*>(room);
-  sum.begin = next;
-  for (Index i = 0; i < count; ++i) {
-    const float factor = factors[i * stride];
-    *next = {static_cast<std::uint32_t>(i * source_stride), factor};
-    next += static_cast<int>(factor != 0);
-  }
-  sum.end = next;
+/// Gives `sum` a term, in `room`, for each of `count` factors that is not zero. What they multiply
+/// is `stride` apart.
+void list_terms(const Kernels& kernels, const float* factors, Index count, Index stride,
+                float* room, WeightedSum& sum) {
+  auto* const terms = reinterpret_cast<Term*>(room);
+  sum.begin = terms;
+  sum.end = kernels.list_terms(factors, count, stride, terms);
 }
 
 /// Each row adds up the weights of the inputs that it has.
@@ -43,7 +38,7 @@ Task forward(const op::Matmul& o, const Binding& binding, const Scratch& scratch
         for (Index row = begin; row < end; ++row) {
           std::fill_n(totals, line, 0.0F);
           if (bias != nullptr) std::copy_n(bias, o.n, totals);
-          list_terms(x + row * o.k, o.k, 1, line, scratch.work(part), sum);
+          list_terms(kernels, x + row * o.k, o.k, line, scratch.work(part), sum);
           kernels.add_weighted(sum);
           std::transform(totals, totals + o.n, y + row * o.n, [relu = o.relu](float total) {
             return relu ? math::activate(Activation::relu, total) : total;
@@ -73,7 +68,12 @@ Task weight_gradient(const op::Matmul& o, const Binding& binding, const Scratch&
                       .source_pieces = pieces.data(),
                       .target_pieces = pieces.data()};
       for (Index input = 0; input < o.n; ++input) {
-        list_terms(x + input, o.k, o.n, o.m, scratch.work(part), sum);
+        if (input % kWidest == 0) {
+          kernels.transpose(x + input, o.n, o.k, std::min(kWidest, o.n - input),
+                            scratch.input(part), point_stride(o.k));
+        }
+        list_terms(kernels, scratch.input(part) + input % kWidest * point_stride(o.k), o.k, o.m,
+                   scratch.work(part), sum);
         sum.target = sums + input * line;
         kernels.add_weighted(sum);
       }

@@ -1,6 +1,7 @@
 #include "trainer/backend/cpu/single_row.h"
 
 #include "trainer/backend/cpu/loops.h"
+#include "trainer/backend/cpu/widen.h"
 
 namespace gpurun::cpu {
 namespace {
@@ -8,18 +9,19 @@ namespace {
 /// Several streams from memory keep more of its lines on their way.
 constexpr Index kStreams = 4;
 
-void add_dot_products(const float* a, const float* b, Index k, Index begin, Index end, float* c) {
+template <typename Weight>
+void add_dot_products(const float* a, const Weight* b, Index k, Index begin, Index end, float* c) {
   const Index apart = (end - begin) / kStreams;
   for (Index j = begin; j < begin + apart; ++j) {
-    const float* line = b + j * k;
+    const Weight* line = b + j * k;
     const Index far = apart * k;
     float s0 = 0, s1 = 0, s2 = 0, s3 = 0;  // NOLINT(readability-isolate-declaration)
 #pragma omp simd reduction(+ : s0, s1, s2, s3)
     for (Index i = 0; i < k; ++i) {
-      s0 += a[i] * line[i];
-      s1 += a[i] * line[far + i];
-      s2 += a[i] * line[2 * far + i];
-      s3 += a[i] * line[3 * far + i];
+      s0 += a[i] * widened(line[i]);
+      s1 += a[i] * widened(line[far + i]);
+      s2 += a[i] * widened(line[2 * far + i]);
+      s3 += a[i] * widened(line[3 * far + i]);
     }
     c[j] += s0;
     c[j + apart] += s1;
@@ -29,7 +31,7 @@ void add_dot_products(const float* a, const float* b, Index k, Index begin, Inde
   for (Index j = begin + kStreams * apart; j < end; ++j) {
     float sum = 0;
 #pragma omp simd reduction(+ : sum)
-    for (Index i = 0; i < k; ++i) sum += a[i] * b[j * k + i];
+    for (Index i = 0; i < k; ++i) sum += a[i] * widened(b[j * k + i]);
     c[j] += sum;
   }
 }
@@ -59,17 +61,20 @@ bool is_single_row(const op::Matmul& o) {
 }
 
 Task single_row_task(const op::Matmul& o, const Binding& binding) {
-  return [o, a = binding.at(o.a), b = binding.at(o.b), bias = binding.at(o.bias),
-          c = binding.at(o.c)](const Batch&) {
-    parallel_for(o.n, o.k, [=](Index begin, Index end) {
-      for (Index j = begin; j < end && !o.accumulate; ++j) c[j] = bias != nullptr ? bias[j] : 0.0F;
-      if (o.transpose_b) {
-        add_dot_products(a, b, o.k, begin, end, c);
-      } else {
-        add_scaled_lines(a, b, o.k, o.n, begin, end, c);
-      }
-    });
-  };
+  return by_type_of(o.b, binding, [&]<typename Weight>(const Weight* b) -> Task {
+    return
+        [o, b, a = binding.at(o.a), bias = binding.at(o.bias), c = binding.at(o.c)](const Batch&) {
+          parallel_for(o.n, o.k, [=](Index begin, Index end) {
+            for (Index j = begin; j < end && !o.accumulate; ++j)
+              c[j] = bias != nullptr ? bias[j] : 0.0F;
+            if (o.transpose_b) {
+              add_dot_products(a, b, o.k, begin, end, c);
+            } else if constexpr (std::is_same_v<Weight, float>) {
+              add_scaled_lines(a, b, o.k, o.n, begin, end, c);
+            }
+          });
+        };
+  });
 }
 
 }  // namespace gpurun::cpu

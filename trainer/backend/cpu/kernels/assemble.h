@@ -14,6 +14,7 @@ constexpr Kernels kKernelsOf = {
     .dense = {kPanel<Set>, pack<Set>, pack_transposed<Set>, multiply<Set>},
     .sparse = {kPanel<WideSet<Set>>, pack<WideSet<Set>>, pack_transposed<WideSet<Set>>,
                multiply_sparse<WideSet<Set>>},
+    .list_terms = list_terms<Set>,
     .add_weighted = add_weighted<Set>,
     .spread_input = Winograd<Set>::template spread<6>,
     .spread_gradient = Winograd<Set>::template spread<4>,

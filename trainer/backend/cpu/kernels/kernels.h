@@ -88,6 +88,9 @@ struct Kernels {
   /// Skips the zeros of `a`. It takes a packed `b`, evenly spaced rows whose terms are neighbours,
   /// and at most `kDepthBlock` of those.
   ProductKernels sparse;
+  /// Gives each of `count` factors that is not zero a term, whose offset is its index times
+  /// `stride`. Returns the end of the terms.
+  Term* (*list_terms)(const float* factors, Index count, Index stride, Term* terms);
   void (*add_weighted)(const WeightedSum& sum);
 
   void (*spread_input)(const Square<const float, 6>& cells, const Points& points);

@@ -13,23 +13,8 @@ struct WideSet : Set {
   static constexpr int kVectors = 8;
 };
 
-/// The terms of one mask. So many lines of a panel stay in the first-level cache.
-inline constexpr Index kMaskTerms = 64;
-/// The rows that pass those lines before the next are taken.
+/// The rows that pass `kMaskTerms` lines of a panel, which stay in the first-level cache meanwhile.
 inline constexpr Index kSparseBand = 48;
-
-template <typename Set>
-[[gnu::always_inline]] inline std::uint64_t nonzero_mask(const float* a, Index count) {
-  std::uint64_t mask = 0;
-  if (count == kMaskTerms) {
-#pragma GCC unroll 16
-    for (Index i = 0; i < kMaskTerms; i += Set::kLanes) mask |= Set::nonzero(load<Set>(a + i)) << i;
-    return mask;
-  }
-  for (Index i = 0; i < count; i += Set::kLanes)
-    mask |= Set::nonzero(Set::load_first(a + i, std::min(Set::kLanes, count - i))) << i;
-  return mask;
-}
 
 /// Up to `kSparseBand` rows from `first` on.
 template <typename Set, int Vectors>

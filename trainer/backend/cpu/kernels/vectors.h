@@ -52,6 +52,22 @@ template <typename Set>
   *reinterpret_cast<Unaligned*>(to) = vector;
 }
 
+inline constexpr Index kMaskTerms = 64;
+
+/// A bit for each of up to `kMaskTerms` floats that is not zero.
+template <typename Set>
+[[gnu::always_inline]] inline std::uint64_t nonzero_mask(const float* a, Index count) {
+  std::uint64_t mask = 0;
+  if (count == kMaskTerms) {
+#pragma GCC unroll 16
+    for (Index i = 0; i < kMaskTerms; i += Set::kLanes) mask |= Set::nonzero(load<Set>(a + i)) << i;
+    return mask;
+  }
+  for (Index i = 0; i < count; i += Set::kLanes)
+    mask |= Set::nonzero(Set::load_first(a + i, std::min(Set::kLanes, count - i))) << i;
+  return mask;
+}
+
 /// This way round, NaN stays NaN.
 template <typename Set>
 [[gnu::always_inline]] inline auto rectify(typename Set::Vector vector) {

@@ -4,6 +4,18 @@
 
 namespace gpurun::cpu {
 
+template <typename Set>
+Term* list_terms(const float* factors, Index count, Index stride, Term* terms) {
+  for (Index first = 0; first < count; first += kMaskTerms) {
+    std::uint64_t mask = nonzero_mask<Set>(factors + first, std::min(kMaskTerms, count - first));
+    for (; mask != 0; mask &= mask - 1) {
+      const Index i = first + __builtin_ctzll(mask);
+      *terms++ = {static_cast<std::uint32_t>(i * stride), factors[i]};
+    }
+  }
+  return terms;
+}
+
 /// `Pieces` vectors from `first` on.
 template <typename Set, int Pieces>
 void add_weighted_pieces(const WeightedSum& sum, Index first) {
