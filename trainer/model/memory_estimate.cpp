@@ -17,6 +17,7 @@ constexpr std::int64_t kHeapStep = std::int64_t{256} << 10;
 struct Compiled {
   ArenaLayout layout;
   Program program;
+  Program evaluation;  ///< Without dropout, it may take other methods.
 };
 
 Compiled compile(const TrainingSetup& setup, const WorkerLoad& load) {
@@ -32,7 +33,8 @@ Compiled compile(const TrainingSetup& setup, const WorkerLoad& load) {
        .shard = sharding == Sharding::none ? Shard{} : Shard{sharding, 0, load.workers},
        .recompute = load.savings.recompute,
        .shared = setup.shared_tokens});
-  return {compiler.layout(), compiler.training({.rows = capacity, .tokens = tokens})};
+  return {compiler.layout(), compiler.training({.rows = capacity, .tokens = tokens}),
+          compiler.evaluation()};
 }
 
 /// For AUC: each scored probability, and the counts around those of the true classes.
@@ -66,8 +68,10 @@ std::int64_t bytes_for(const TrainingSetup& setup, const WorkerLoad& load,
         setup.network.input.packed
             ? programs_for(setup, load) * std::ssize(compiled.program.operations)
             : 0;
-    return compiled.layout.bytes + cpu_workspace_bytes(compiled.program, load.threads) +
-           tasks * kTaskBytes + heap_bytes(setup, compiled.layout);
+    const std::int64_t workspace = std::max(cpu_workspace_bytes(compiled.program, load.threads),
+                                            cpu_workspace_bytes(compiled.evaluation, load.threads));
+    return compiled.layout.bytes + workspace + tasks * kTaskBytes +
+           heap_bytes(setup, compiled.layout);
   }
   const Dataset& data = setup.dataset;
   const std::int64_t rows = load.gpu->resident

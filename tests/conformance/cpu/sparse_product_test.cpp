@@ -7,12 +7,10 @@
 namespace gpurun::conformance {
 namespace {
 
-/// The other rows decide whether zeros are skipped, and a prediction must not depend on them.
-TEST(SparseProduct, GivesARowTheSameNumbersAsTheDenseOne) {
+void check_first_row(const op::Matmul& shape) {
   const BackendFactory backend{"cpu2",
                                [](Communicator& group) { return make_cpu_backend(group, 2); }};
   Draw draw;
-  const op::Matmul shape{.m = 60, .n = 77, .k = 300, .transpose_b = true};
   Values first = reference::activate(Activation::relu, draw.values(2 * shape.k));
   first.back() = kNaN;
   const Values b = draw.values(shape.k * shape.n);
@@ -29,6 +27,12 @@ TEST(SparseProduct, GivesARowTheSameNumbersAsTheDenseOne) {
     return slice(trial[o.c], 0, o.n);
   };
   EXPECT_EQ(beside(Activation::relu), beside(Activation::none));
+}
+
+/// The other rows decide whether zeros are skipped, and a prediction must not depend on them.
+TEST(SparseProduct, GivesARowTheSameNumbersAsTheDenseOne) {
+  check_first_row({.m = 60, .n = 77, .k = 300, .transpose_b = true});
+  check_first_row({.m = 24, .n = 256, .k = 300, .transpose_b = true});
 }
 
 }  // namespace

@@ -80,7 +80,7 @@ TEST(Values, BadOnesAreRefusedWithTheirRange) {
       {"train: {precision: fp16}", "`auto`, `fp32`, `tf32` or `bf16`"},
       {"train: 5", "`train` must be a map"},
       {"data: {train: a, delimiter: ';;'}", "one character"},
-      {"data: {train: a, types: {x: colour}}", "`number`, `category` or `date`"},
+      {"data: {train: a, types: {x: colour}}", "`number`, `category`, `date`, `text` or `image`"},
       {"data: {train: a, columns: [x, y, x]}", "1:34: `data.columns` names \"x\" twice"},
       {"data: {train: {inputs: a}}", "`data.train.targets` is missing"},
       {"data: {train: a, validation: 1}", "from 0 to below 1"},

@@ -38,6 +38,7 @@ std::map<std::int64_t, Matrix> find_matrices(std::span<Program* const> programs,
       }
     }
   }
+  // Tensors that overlap stay as they are.
   for (auto first = by_offset.begin(); first != by_offset.end(); ++first) {
     const auto end =
         by_offset.lower_bound(first->first + first->second.count * bytes_of(DType::f32));

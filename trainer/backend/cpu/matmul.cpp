@@ -14,7 +14,7 @@
 namespace gpurun::cpu {
 namespace {
 
-/// Judges by a few cache lines from all over the values.
+/// Judges by 16 cache lines from all over the values, of which there must be so many.
 bool has_many_zeros(const float* values, Index count) {
   constexpr Index kLines = 16;
   // Where more are not zero, the dense product is faster.
@@ -32,10 +32,9 @@ constexpr Index kSwappedColumns = 48;
 
 /// For a few rows, to pack the weights takes nearly as long as to multiply by them, so the rows are
 /// packed in their place. They and a band of the result must fit where the weights would have gone.
-bool swaps(const op::Matmul& o) {
+bool swaps(const op::Matmul& o, const Layout& layout) {
   return o.transpose_b && !o.accumulate && o.m <= 32 && o.n * o.k >= 1 << 16 &&
-         (o.k + kSwappedColumns) * whole_vectors(o.m) <=
-             std::min(o.k, kDepthBlock) * std::min(o.n, kColumnBlock);
+         (o.k + kSwappedColumns) * whole_vectors(o.m) <= layout.work;
 }
 
 /// Each part packs blocks of its columns of `b`, and takes its rows of `a` past them.
@@ -46,19 +45,20 @@ class Matmul {
         kernels_(binding.kernels),
         scratch_(scratch),
         a_(binding.at(o.a)),
-        b_(binding.at(o.b)),
-        narrow_b_(binding.program[o.b].dtype == DType::bf16 ? binding.at<std::uint16_t>(o.b)
-                                                            : nullptr),
+        b_(binding.program[o.b].dtype == DType::f32 ? binding.at(o.b) : nullptr),
+        narrow_b_(b_ == nullptr ? binding.at<std::uint16_t>(o.b) : nullptr),
         bias_(binding.at(o.bias)),
         c_(binding.at(o.c)),
         a_row_(o.transpose_a ? 1 : o.k),
         a_step_(o.transpose_a ? o.m : 1),
-        depth_(multiples(swaps(o) ? o.k : std::min(o.k, kDepthBlock),
-                         evicts_itself(o) ? 1 : a_step_)) {}
+        swaps_(b_ != nullptr && swaps(o, scratch.layout())),
+        depth_(
+            multiples(swaps_ ? o.k : std::min(o.k, kDepthBlock), evicts_itself(o) ? 1 : a_step_)) {}
 
   void operator()(const Batch& /*batch*/) const {
-    const bool sparse = scratch_.layout().method == Method::direct && may_skip_zeros(o_) &&
-                        has_many_zeros(a_, o_.m * o_.k);
+    // The values may choose only between products that round alike.
+    const bool sparse = !swaps_ && scratch_.layout().method == Method::direct &&
+                        may_skip_zeros(o_) && has_many_zeros(a_, o_.m * o_.k);
     const ProductKernels& kernels = sparse ? kernels_.sparse : kernels_.dense;
     const bool turns_a = o_.transpose_a && (sparse || evicts_itself(o_));
     for_each_part(scratch_.layout().parts(), [&](int part) {
@@ -68,7 +68,7 @@ class Matmul {
         multiply_by_library(share);
         return;
       }
-      if (!sparse && narrow_b_ == nullptr && swaps(o_)) {
+      if (swaps_) {
         multiply_swapped(share, part);
         return;
       }
@@ -87,7 +87,7 @@ class Matmul {
 
   void multiply_by_library(const Share& share) const {
     library_multiply(o_, share, a_, b_, c_);
-    add_bias(share);
+    add_bias_and_relu(share);
   }
 
   /// The result's transpose is b times the transpose of a.
@@ -111,11 +111,10 @@ class Matmul {
                                .c_rows = {.stride = line}});
       kernels_.transpose(turned, line, columns, rows, c_ + share.first_row * o_.n + column, o_.n);
     }
-    add_bias(share);
+    add_bias_and_relu(share);
   }
 
-  /// And ReLU.
-  void add_bias(const Share& share) const {
+  void add_bias_and_relu(const Share& share) const {
     if (bias_ == nullptr && !o_.relu) return;
     const auto finish = [=, o = o_, bias = bias_, c = c_](Index begin, Index end) {
       for (Index row = begin; row < end; ++row) {
@@ -186,6 +185,7 @@ class Matmul {
   const float* bias_;
   float* c_;
   Index a_row_, a_step_;
+  bool swaps_;
   std::vector<Index> depth_;
 };
 
