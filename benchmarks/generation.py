@@ -1,4 +1,4 @@
-"""Times `gpurun generate` on the CPU in turn with transformers, and with llama.cpp if it is there."""
+"""Times `gpurun generate` on the CPU in turn with transformers, and with any llama.cpp."""
 
 import argparse
 import os

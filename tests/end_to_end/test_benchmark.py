@@ -102,7 +102,8 @@ def test_the_script_prints_a_row_for_the_chosen_job(program):
     lines = run_script(program).stdout.replace(",", "").splitlines()
     heading, _, row = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines[-3:])
     assert heading == ["Job", "Data", "gpurun", "PyTorch", "Ratio", "Range", "Of ceiling"]
-    job, data, ours, theirs, ratio, _ = row
+    job, data, ours, theirs, ratio, _, share = row
+    assert share.removesuffix("%").isdigit()
     assert (job, data) == ("wide", "generated")
     assert float(ratio.strip("x")) == pytest.approx(float(ours) / float(theirs), rel=0.02, abs=0.01)
 

@@ -1,4 +1,4 @@
-"""A target with a few whole values is a quantity only where the table shows that it has an order."""
+"""A target with a few whole values is a quantity only where the table shows its order."""
 
 import numpy as np
 import pandas as pd
