@@ -29,7 +29,7 @@ RUN apt-get -qq update \
     && install /wheel/duckdb_cli/duckdb /duckdb
 
 FROM ${RUNTIME_IMAGE}
-COPY --from=duckdb /duckdb /usr/local/bin/
+COPY --from=duckdb /duckdb /usr/bin/
 COPY --from=build /gpurun.deb /tmp/
 # gpurun tests the host's driver itself, and uses what that can do. NVIDIA's toolkit would refuse
 # one that is older than the image, or lay the image's forward-compatibility libraries over it,

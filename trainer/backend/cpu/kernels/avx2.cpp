@@ -29,7 +29,10 @@ struct Avx2 {
   }
   /// In pieces, since a masked store takes AMD's processors as long as a dozen others.
   static void store_first(float* to, Vector vector, Index count) {
-    if (count == kLanes) return _mm256_storeu_ps(to, vector);
+    if (count == kLanes) {
+      _mm256_storeu_ps(to, vector);
+      return;
+    }
     __m128 rest = _mm256_castps256_ps128(vector);
     if ((count & 4) != 0) {
       _mm_storeu_ps(to, rest);
