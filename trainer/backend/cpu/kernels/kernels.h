@@ -17,8 +17,6 @@ namespace gpurun::cpu {
 struct Offsets {
   const Index* table = nullptr;
   Index stride = 0;
-
-  [[nodiscard]] Index operator[](Index i) const { return table != nullptr ? table[i] : i * stride; }
 };
 
 /// c [m, n] = a [m, k] b [k, n] + bias [n]; then ReLU, if asked. Element (i, j) of `a` lies at
