@@ -43,7 +43,7 @@ constexpr std::int64_t kProcessBytes = std::int64_t{64} << 20;
 void require_one_task(const Job& job, const TrainingSetup& setup, SweepPreparation& all) {
   const DataSpec& data = job.experiment.data;
   const Task task = setup.dataset.target.task;
-  if (data.task || data.target.empty() || !data.types.empty()) return;
+  if (data.task || data.target.empty() || data.types.contains(data.target.front())) return;
   if (all.guessed_tasks.try_emplace(data.target.front(), task).first->second == task) return;
   refuse_key(job.experiment.places.of("data.target"),
              "some trials would read the target as classes, and others as a number",

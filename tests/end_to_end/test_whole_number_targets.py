@@ -70,4 +70,5 @@ def test_folds_agree_and_a_sweep_must(gpurun):
     run = gpurun.train(JOB, {"data.validation.folds": 2})
     assert [task_of(fold) for fold in trials(run.folder)] == ["regression"] * 2
     job = gpurun.write_job(JOB | {"sweep": {"train.label_smoothing": [0, 0.1]}})
-    assert "set `data.task`" in gpurun.run(job, expect=2).stderr
+    for more in ([], ["--set", "data.types.noise=number"]):
+        assert "set `data.task`" in gpurun.run(job, *more, expect=2).stderr
