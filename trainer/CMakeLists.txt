@@ -25,7 +25,7 @@ gpurun_library(predict predict PUBLIC gpurun_pretrained)
 gpurun_library(export export PUBLIC gpurun_predict gpurun_onnx)
 
 # These bring in MPI and oneDNN, and only the worker links them.
-gpurun_library(comm comm PUBLIC gpurun_core PRIVATE MPI::MPI_C)
+gpurun_library(comm comm PUBLIC gpurun_arithmetic PRIVATE MPI::MPI_C)
 gpurun_header_library(backend backend gpurun_arithmetic gpurun_comm)
 gpurun_library(cpu backend/cpu PUBLIC gpurun_backend PRIVATE onednn OpenMP::OpenMP_CXX)
 # Each of these is compiled for its own instruction set.

@@ -104,6 +104,13 @@ Type<std::string_view> metric() {
   return type;
 }
 
+/// It is left out of a written job that keeps them whole.
+Type<bool> gradient_precision() {
+  auto type = choice<bool>({{"fp32", false}, {"bf16", true}});
+  type.write = [write = type.write](bool bf16) { return bf16 ? write(bf16) : Node{}; };
+  return type;
+}
+
 /// The type of a key that can be one of `TrainSpec::open_keys`.
 template <typename Member>
 Type<TrainSpec> unless_open(const char* key, Member TrainSpec::*field, const Type<Member>& type) {
@@ -200,6 +207,9 @@ Type<TrainSpec> train_section() {
            "The arithmetic of matrix products; `bf16` also halves the activations' memory. `auto` "
            "is `tf32`, or `bf16` for a pretrained model. Both need compute capability 8.0, and all "
            "else computes in `fp32`.")
+      .key("gradient_precision", &T::bf16_gradients, gradient_precision(),
+           "That in which workers exchange gradients.")
+      .by_default("`fp32`")
       .key("seed", &T::seed, any_unsigned(),
            "Fixes the first weights, the validation rows, the order of rows and dropout.")
       .key("shuffle", &T::shuffle, boolean(), "Visit the rows in a new order in each epoch.")

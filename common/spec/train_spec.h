@@ -65,6 +65,7 @@ struct TrainSpec {
   /// The validation score that tells the best epoch and trial. It is always of a literal.
   std::string_view metric = "loss";
   std::optional<Precision> precision;
+  bool bf16_gradients = false;  ///< As they travel between workers.
   std::uint64_t seed = 0;
   bool shuffle = true;
   bool deterministic = true;

@@ -295,6 +295,8 @@ Plan make_plan(const Job& job, const TrainingSetup& setup, Hardware hardware) {
   plan.warnings = setup.warnings;
   plan.training_rows = setup.dataset.train.rows;
   choose_precision(setup, plan);
+  plan.bf16_gradients = plan.workers.size() > 1 && setup.experiment.train.bf16_gradients;
+  plan.gradient_bytes = setup.network.layout.trained_floats * (plan.bf16_gradients ? 2 : 4);
   check_paging(setup.dataset, hardware, plan);
   note_balance(plan);
   note_savings(job, plan);

@@ -51,6 +51,8 @@ struct Plan {
   bool has_spare_network = false;  ///< There is another to try, should this one fail.
   std::string reason;              ///< Why the CPU, in one line.
   Precision precision = Precision::fp32;
+  bool bf16_gradients = false;      ///< As they travel; never so for one worker.
+  std::int64_t gradient_bytes = 0;  ///< Of a step, as they travel.
   MemorySavings savings;
   AllReduceMode all_reduce = AllReduceMode::mpi;
   GpuLibrary nccl;                ///< If it is used: the first host's.

@@ -113,9 +113,10 @@ std::string describe_devices(const Plan& plan, const std::vector<Notice>& told) 
   constexpr std::array kAllReduceModes = {" over NCCL", " over NCCL without peer-to-peer copies",
                                           " over NCCL without peer-to-peer copies or shared memory",
                                           " over MPI"};
-  const char* link =
+  std::string link =
       plan.workers.size() > 1 ? kAllReduceModes.at(static_cast<std::size_t>(plan.all_reduce)) : "";
   if (plan.communicator() == "shared_memory") link = " over shared memory";
+  if (plan.bf16_gradients) link += ", which exchange gradients in bf16";
   return describe_choice(plan, std::ssize(plan.gpus()), link) + describe_fallbacks(plan, told);
 }
 

@@ -17,6 +17,8 @@ namespace {
 constexpr double kLeastGain = 1.2;
 constexpr double kLeastSavingShare = 0.05;
 constexpr int kBatchFactor = 4;
+/// For fewer gradients, a sum's time is mostly the link's latency.
+constexpr std::int64_t kLeastBytesToHalve = std::int64_t{1} << 20;
 
 struct Change {
   std::string advice;
@@ -40,8 +42,8 @@ Verdict::Shares shares_of(const TrainingOutcome& outcome, std::int64_t rows) {
           .overhead = overhead / all};
 }
 
-/// Those that leave the experiment as it is. Each gain is 1 over the share of a step that would be
-/// left.
+/// Those that change the result by rounding at most. Each gain is 1 over the share of a step that
+/// would be left.
 std::vector<Change> changes_of_hardware(const Plan& plan,
                                         const std::vector<TrainingOutcome>& outcomes,
                                         const TrainingOutcome& busiest,
@@ -76,6 +78,15 @@ std::vector<Change> changes_of_hardware(const Plan& plan,
                                    "--set resources.threads={}",
                                    threads),
                        1 / (shares.overhead + by_rows)});
+  }
+  if (!plan.bf16_gradients && plan.gradient_bytes >= kLeastBytesToHalve &&
+      (on_gpus || plan.hosts.size() > 1)) {
+    // Under sharding, half of the bytes are weights.
+    const double saved = plan.savings.sharding == Sharding::none ? 0.5 : 0.25;
+    changes.push_back(
+        {"gradients of half the size, which also rounds them: --set "
+         "train.gradient_precision=bf16",
+         1 / (1 - shares.communication * saved)});
   }
   const auto is_measured = [](const PlannedWorker& worker) { return worker.role.speed != 1; };
   if (std::ranges::any_of(plan.workers, is_measured)) return changes;

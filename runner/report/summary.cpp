@@ -102,6 +102,7 @@ Json command_gpu_json(const std::string& host, const Gpu& gpu, const GpuUsages& 
 void put_plan(Json& json, const Dataset& data, const Plan& plan, const RunState& state) {
   json["communicator"] = plan.communicator();
   json["precision"] = name_of(plan.precision);
+  json["gradient_precision"] = plan.bf16_gradients ? "bf16" : "fp32";
   json["shard"] = name_of(plan.savings.sharding);
   json["recompute"] = plan.savings.recompute;
   put_workers(json, plan, state);

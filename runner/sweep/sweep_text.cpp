@@ -59,7 +59,8 @@ std::string sweep_plan_json(const SweepPlan& plan, const SweepRecord& record,
                             const std::vector<Notice>& warnings, const std::string& first) {
   Json json = Json::parse(first);
   // Each fold makes its own plan for its devices.
-  for (const char* key : {"communicator", "precision", "shard", "recompute"}) json.erase(key);
+  for (const char* key : {"communicator", "precision", "gradient_precision", "shard", "recompute"})
+    json.erase(key);
   json["format"] = 1;
   if (record.of_folds()) {
     json["folds"] = record.trials.size();

@@ -21,6 +21,7 @@ from scripts.gpu_check.weights import AFTER_20_STEPS, IN_BF16
 SMALL_LLAMA: Section = {"model_type": "llama", "vocab_size": 264, "initializer_range": 0.2}
 SMALL_LLAMA |= {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
 SMALL_LLAMA |= {"num_attention_heads": 2, "num_key_value_heads": 1}
+ALL_SAVINGS: Section = {"shard": "gradients", "recompute": True}
 
 
 def llama_job(folder: Path) -> Section:
@@ -65,14 +66,15 @@ def adapters_agree(precision: str, host: Host, shell: Shell) -> str:
     return f"{found}; it generates the CPU's text"
 
 
-def sharded(host: Host, shell: Shell) -> str:
+def on_two_ranks(savings: Section, gradients: str, host: Host, shell: Shell) -> str:
     job = llama_job(shell.folder)
     job["train"]["micro_batch"] = 3
     where, resources, variables = two_ranks_over_nccl(host)
-    savings = {"shard": "gradients", "recompute": True}
-    run = train_on_gpu(host, shell, job, resources | savings, variables)
+    train = job["train"] | {"gradient_precision": gradients}
+    run = train_on_gpu(host, shell, job | {"train": train}, resources | savings, variables)
     require_two_workers(run, "nccl")
-    return f"on {where}, {compare_with_cpu(host, shell, job, run, AFTER_20_STEPS)}"
+    tolerance = IN_BF16 if gradients == "bf16" else AFTER_20_STEPS
+    return f"on {where}, {compare_with_cpu(host, shell, job, run, tolerance)}"
 
 
 CHECKS = [
@@ -80,5 +82,6 @@ CHECKS = [
         Check(f"LoRA in {precision}", 2, partial(adapters_agree, precision), each_kind=True)
         for precision in ("fp32", "bf16")
     ),
-    Check("sharded gradients", 4, sharded, most=60),
+    Check("sharded gradients", 2, partial(on_two_ranks, ALL_SAVINGS, "fp32"), most=60),
+    Check("gradients in bf16", 2, partial(on_two_ranks, {}, "bf16"), most=60),
 ]

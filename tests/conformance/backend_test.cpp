@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <numeric>
+#include <utility>
 
 #include "common/core/error.h"
 #include "tests/conformance/trial.h"
@@ -22,26 +24,30 @@ class ScriptedGroup final : public Communicator {
   [[nodiscard]] int size() const override { return 2; }
   void sum(std::span<float> values) override { add_peer(values); }
   void sum(std::span<double> values) override { add_peer(values); }
-  void start(CollectiveKind /*kind*/, std::span<float> values) override {
-    started_.push_back({values, {values.begin(), values.end()}});
-    std::ranges::fill(values, std::numeric_limits<float>::quiet_NaN());
+  void start(CollectiveKind /*kind*/, CollectiveValues values) override {
+    std::visit([this](auto typed) { start_typed(typed); }, values);
   }
   void advance() override {}
   void finish() override {
-    for (const Started& started : started_) {
-      std::ranges::copy(started.own, started.values.begin());
-      add_peer(started.values);
-    }
-    started_.clear();
+    for (const auto& complete : std::exchange(started_, {})) complete();
   }
   void broadcast(std::span<std::byte>) override { ADD_FAILURE() << "no operation broadcasts"; }
   void close() override { ADD_FAILURE() << "a back end does not own its communicator"; }
 
  private:
-  struct Started {
-    std::span<float> values;
-    std::vector<float> own;
-  };
+  template <typename T>
+  void start_typed(std::span<T> values) {
+    started_.emplace_back([values, own = std::vector(values.begin(), values.end())] {
+      std::ranges::copy(own, values.begin());
+      add_peer(values);
+    });
+    std::ranges::fill(std::as_writable_bytes(values), std::byte{0xFF});
+  }
+
+  static void add_peer(std::span<BFloat16> values) {
+    float given = 0;
+    for (BFloat16& value : values) value = value + BFloat16{math::to_bfloat16(++given)};
+  }
 
   template <typename T>
   static void add_peer(std::span<T> values) {
@@ -49,7 +55,7 @@ class ScriptedGroup final : public Communicator {
     for (T& value : values) value += ++given;
   }
 
-  std::vector<Started> started_;
+  std::vector<std::function<void()>> started_;
 };
 
 TEST_P(Conformance, AllReduce) {
@@ -81,6 +87,25 @@ TEST_P(Conformance, DeferredReductionsFollowEarlierWorkAndEndAtTheAwait) {
              op::Activate{Activation::none, first, second, total}, op::AwaitReductions{}});
   EXPECT_TRUE(close(trial[total], plus(plus(a, b), times(ScriptedGroup::peer(count_of(a)), 2)), 0));
   EXPECT_TRUE(same(trial[between], plus(moments, ScriptedGroup::peer(5))));
+}
+
+TEST_P(Conformance, GradientsTravelInBfloat16) {
+  const auto narrowed = [](double value) -> double {
+    return math::from_bfloat16(math::to_bfloat16(static_cast<float>(value)));
+  };
+  for (const Count count : {1, 1031}) {
+    const Values gradients = draw.values(count);
+    Values expected = ScriptedGroup::peer(count);
+    std::ranges::transform(expected, gradients, expected.begin(), [&](double peer, double own) {
+      return narrowed(narrowed(peer) + narrowed(own));
+    });
+    Trial trial(GetParam(), std::make_unique<ScriptedGroup>());
+    const TensorId wide = trial.state(gradients);
+    const TensorId narrow = trial.output(count, DType::bf16);
+    trial.run({op::Activate{.x = wide, .y = narrow}, op::AllReduce{true, narrow},
+               op::AwaitReductions{}, op::Activate{.x = narrow, .y = wide}});
+    EXPECT_TRUE(same(trial[wide], expected));
+  }
 }
 
 TEST_P(Conformance, AllReduceInAGroupOfOneChangesNothing) {

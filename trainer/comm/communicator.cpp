@@ -13,7 +13,7 @@ class SingleCommunicator final : public Communicator {
   [[nodiscard]] int size() const override { return 1; }
   void sum(std::span<float> /*values*/) override {}
   void sum(std::span<double> /*values*/) override {}
-  void start(CollectiveKind /*kind*/, std::span<float> /*values*/) override {}
+  void start(CollectiveKind /*kind*/, CollectiveValues /*values*/) override {}
   void advance() override {}
   void finish() override {}
   void broadcast(std::span<std::byte> /*bytes*/) override {}

@@ -6,10 +6,9 @@
 #include <memory>
 #include <span>
 
-namespace gpurun {
+#include "trainer/comm/collective.h"
 
-/// As `op::AllReduce`, `op::ReduceScatter` and `op::AllGather` say.
-enum class CollectiveKind { all_reduce, reduce_scatter, all_gather };
+namespace gpurun {
 
 /// Collective operations on host memory. Every rank must make the same calls in the same order.
 /// They wait for the other ranks; the supervisor holds the deadline, and ends the whole group.
@@ -22,12 +21,14 @@ class Communicator {
 
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int size() const = 0;
+  /// If so the ranks' own cores do all the copying, and no collective can hide behind other work.
+  [[nodiscard]] virtual bool shares_memory() const { return false; }
 
   /// Replaces `values` by their sum over the ranks.
   virtual void sum(std::span<float> values) = 0;
   virtual void sum(std::span<double> values) = 0;
   /// Starts a collective. `values` must be left alone until `finish` returns.
-  virtual void start(CollectiveKind kind, std::span<float> values) = 0;
+  virtual void start(CollectiveKind kind, CollectiveValues values) = 0;
   /// Lets those that have started advance, without waiting.
   virtual void advance() = 0;
   virtual void finish() = 0;

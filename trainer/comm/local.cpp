@@ -57,12 +57,13 @@ class LocalCommunicator final : public Communicator {
 
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override { return size_; }
+  [[nodiscard]] bool shares_memory() const override { return true; }
 
   void sum(std::span<float> values) override { sum_now(values); }
   void sum(std::span<double> values) override { sum_now(values); }
 
-  /// The ranks' own cores do the copying, so to start early would only make them wait.
-  void start(CollectiveKind kind, std::span<float> values) override {
+  /// To start early would only make the ranks wait for each other.
+  void start(CollectiveKind kind, CollectiveValues values) override {
     enter_collective();
     deferred_.emplace_back(kind, values);
   }
@@ -71,9 +72,7 @@ class LocalCommunicator final : public Communicator {
 
   void finish() override {
     const WaitingForPeers waiting;
-    for (const auto& [kind, values] : deferred_) {
-      kind == CollectiveKind::all_reduce ? sums_.sum(values) : sums_.exchange_pieces(kind, values);
-    }
+    for (const auto& [kind, values] : deferred_) sums_.run(kind, values);
     deferred_.clear();
   }
 
@@ -99,7 +98,7 @@ class LocalCommunicator final : public Communicator {
   int rank_;
   int size_;
   SharedSums sums_;
-  std::vector<std::pair<CollectiveKind, std::span<float>>> deferred_;
+  std::vector<std::pair<CollectiveKind, CollectiveValues>> deferred_;
 };
 
 }  // namespace

@@ -48,29 +48,18 @@ SharedSums::SharedSums(std::byte* buffers, int rank, int size, std::function<boo
       place_bytes_((kBufferBytes / kLine - 1) / static_cast<std::size_t>(size) * kLine),
       is_alive_(std::move(is_alive)) {}
 
-void SharedSums::sum(std::span<float> values) { sum_in_rounds(values); }
-void SharedSums::sum(std::span<double> values) { sum_in_rounds(values); }
+void SharedSums::sum(std::span<float> values) { run_rounds(CollectiveKind::all_reduce, values); }
+void SharedSums::sum(std::span<double> values) { run_rounds(CollectiveKind::all_reduce, values); }
 
-template <typename T>
-void SharedSums::sum_in_rounds(std::span<T> values) {
-  const auto most = static_cast<std::ptrdiff_t>(place_bytes_ / sizeof(T)) * size_;
-  for (std::ptrdiff_t done = 0; done < std::ssize(values); done += most) {
-    T* const first = values.data() + done;
-    const std::ptrdiff_t count = std::min(most, std::ssize(values) - done);
-    run_round(CollectiveKind::all_reduce, [&](int owner) {
-      return std::span(first + count * owner / size_, first + count * (owner + 1) / size_);
-    });
-  }
+void SharedSums::run(CollectiveKind kind, CollectiveValues values) {
+  std::visit([&](auto typed) { run_rounds(kind, typed); }, values);
 }
 
-void SharedSums::exchange_pieces(CollectiveKind kind, std::span<float> values) {
-  const std::size_t most = place_bytes_ / sizeof(float);
-  const std::size_t each = values.size() / size_;
-  for (std::size_t done = 0; done < each; done += most) {
-    run_round(kind, [&](int owner) {
-      return values.subspan(owner * each + done, std::min(most, each - done));
-    });
-  }
+template <typename T>
+void SharedSums::run_rounds(CollectiveKind kind, std::span<T> values) {
+  const std::size_t most = place_bytes_ / sizeof(T);
+  for (std::size_t done = 0; done < piece_length(values.size(), size_); done += most)
+    run_round(kind, [&](int owner) { return round_of(values, size_, owner, done, most); });
 }
 
 /// No place is written in the phase that follows the one in which it is read.

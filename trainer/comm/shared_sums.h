@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
-#include "trainer/comm/communicator.h"
+#include "trainer/comm/collective.h"
 
 namespace gpurun {
 
@@ -25,8 +25,7 @@ class SharedSums {
 
   void sum(std::span<float> values);
   void sum(std::span<double> values);
-  /// A reduce-scatter or an all-gather.
-  void exchange_pieces(CollectiveKind kind, std::span<float> values);
+  void run(CollectiveKind kind, CollectiveValues values);
   /// Gives every rank the bytes of rank 0.
   void broadcast(std::span<std::byte> bytes);
   /// Returns when all ranks have called it.
@@ -36,7 +35,7 @@ class SharedSums {
   struct Head;
 
   template <typename T>
-  void sum_in_rounds(std::span<T> values);
+  void run_rounds(CollectiveKind kind, std::span<T> values);
   /// piece(rank) is the span of values that the rank has in this round.
   template <typename Piece>
   void run_round(CollectiveKind kind, const Piece& piece);

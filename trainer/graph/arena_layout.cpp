@@ -29,7 +29,7 @@ std::vector<ShardedBucket> ArenaLayout::buckets(const FlatLayout& flat, const Sh
 }
 
 ArenaLayout lay_out_arena(const FlatLayout& flat, const Objective& objective, const Shard& shard,
-                          bool keep_best, std::int64_t bf16_weights) {
+                          bool keep_best, std::int64_t bf16_weights, bool bf16_gradients) {
   ArenaLayout layout;
   const auto take = [&](std::int64_t count, DType dtype = DType::f32) {
     const Tensor tensor{.dtype = dtype, .count = count, .offset = layout.bytes};
@@ -44,6 +44,8 @@ ArenaLayout lay_out_arena(const FlatLayout& flat, const Objective& objective, co
   layout.step_totals = take(kStepTotalsFloats);
   layout.gradients = take(shard.kind == Sharding::gradients ? own : flat.trained_floats);
   layout.bf16_weights = take(bf16_weights, DType::bf16);
+  const bool has_copy = bf16_gradients && shard.kind != Sharding::gradients;
+  layout.bf16_gradients = take(has_copy ? flat.trained_floats : 0, DType::bf16);
   layout.class_weights = take(std::ssize(objective.class_weights));
   layout.squared_norm = take(1, DType::f64);
   return layout;

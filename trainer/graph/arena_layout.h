@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 #include "common/core/memory_savings.h"
@@ -24,7 +25,13 @@ struct Shard {
   [[nodiscard]] Range piece_of(const FlatLayout::GroupRange& bucket) const {
     return {bucket.offset + bucket.floats / ranks * rank, bucket.floats / ranks};
   }
-  /// The same piece in a buffer that holds only this worker's.
+  /// This worker's piece of so many floats, as a collective on the CPU cuts them.
+  [[nodiscard]] Range piece_of(std::int64_t floats) const {
+    const std::int64_t each = divide_up(floats, ranks);
+    const std::int64_t first = std::min(each * rank, floats);
+    return {first, std::min(each, floats - first)};
+  }
+  /// Its piece of a bucket in a buffer that holds only this worker's.
   [[nodiscard]] Range kept_of(const FlatLayout::GroupRange& bucket) const {
     return {bucket.offset / ranks, bucket.floats / ranks};
   }
@@ -33,13 +40,14 @@ struct Shard {
 /// The tensors that last from one run of a program to the next. One that is not needed is empty.
 /// Under sharding, those that say so hold only this worker's pieces of the trained parameters.
 struct ArenaLayout {
-  Tensor weights;        ///< The flat buffer of all parameters.
-  Tensor best_weights;   ///< Of the parameters that change; sharded.
-  Tensor first_moment;   ///< Sharded.
-  Tensor second_moment;  ///< Sharded.
-  Tensor step_totals;    ///< Just before the gradients, so that one all-reduce carries both.
-  Tensor gradients;      ///< Sharded by `Sharding::gradients`.
-  Tensor bf16_weights;   ///< Those that products read, rounded at the start of each step.
+  Tensor weights;         ///< The flat buffer of all parameters.
+  Tensor best_weights;    ///< Of the parameters that change; sharded.
+  Tensor first_moment;    ///< Sharded.
+  Tensor second_moment;   ///< Sharded.
+  Tensor step_totals;     ///< Just before the gradients, so that one all-reduce carries both.
+  Tensor gradients;       ///< Sharded by `Sharding::gradients`.
+  Tensor bf16_weights;    ///< Those that products read, rounded at the start of each step.
+  Tensor bf16_gradients;  ///< Where whole gradients are rounded to, if they travel so.
   Tensor class_weights;
   Tensor squared_norm;
   std::int64_t bytes = 0;  ///< Of the whole arena, whose rest holds activations.
@@ -59,6 +67,6 @@ struct ArenaLayout {
 /// Its `bytes` are yet without the activations.
 [[nodiscard]] ArenaLayout lay_out_arena(const FlatLayout& flat, const Objective& objective,
                                         const Shard& shard, bool keep_best,
-                                        std::int64_t bf16_weights);
+                                        std::int64_t bf16_weights, bool bf16_gradients);
 
 }  // namespace gpurun

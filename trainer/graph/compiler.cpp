@@ -10,6 +10,7 @@
 #include "trainer/graph/ops/loss.h"
 #include "trainer/graph/ops/next_token.h"
 #include "trainer/graph/schedule.h"
+#include "trainer/graph/step_end.h"
 #include "trainer/program/dump.h"
 #include "trainer/program/operation_info.h"
 #include "trainer/program/passes.h"
@@ -145,7 +146,7 @@ Compiler::Compiler(graph::Graph model, const Objective& objective, const Compile
       options_(options),
       rounded_(options.bf16 ? product_weights(graph_) : Tensor{}),
       layout_(lay_out_arena(graph_.layout(), objective, options.shard, options.keep_best,
-                            rounded_.count)),
+                            rounded_.count, options.bf16_gradients)),
       buckets_(layout_.buckets(graph_.layout(), options.shard)),
       activations_offset_(layout_.bytes),
       predicts_tokens_(!graph_.all<graph::NextToken>().empty()) {
@@ -223,6 +224,7 @@ Program Compiler::build(graph::LoweringOptions lowering, std::string* dump) cons
   }
   if (lowering.training && lowering.fresh_gradients) {
     scatter_from_temporaries(program, buckets_, lowering.accumulate);
+    if (options_.bf16_gradients) narrow_reductions(program, {}, {});
     note(dump, "sharding", program);
   }
   return program;
@@ -245,10 +247,7 @@ Program Compiler::training(const MicroBatch& part, std::string* dump) const {
     take_places(program, full_batch_);
   }
   note(dump, "placement", program);
-  if (part.last) {
-    add_reductions(program);
-    add_update(program);
-  }
+  if (part.last) end_step(program, graph_.layout(), layout_, objective_, options_);
   drop_empty_work(program);
   note(dump, "collectives and update", program);
   return program;
@@ -259,66 +258,6 @@ std::string Compiler::dump() const {
   text += "\n# gradients\n" + graph::dump(graph_, training_schedule());
   static_cast<void>(training({.rows = options_.capacity, .tokens = options_.tokens}, &text));
   return text;
-}
-
-void Compiler::add_reductions(Program& program) const {
-  const TensorId totals = program.add(layout_.step_totals);
-  program.operations.emplace_back(op::Vote{totals});
-  if (!buckets_.empty()) {
-    if (options_.shard.kind == Sharding::optimizer) scatter_in_place(program, buckets_);
-    program.operations.emplace_back(op::AllReduce{.deferred = true, .data = totals});
-    program.operations.emplace_back(op::AwaitReductions{});
-  } else if (options_.distributed) {
-    reduce_in_buckets(program, layout_.step_totals.offset,
-                      layout_.gradients.offset + layout_.gradients.bytes(), options_.buckets);
-  }
-}
-
-void Compiler::add_update(Program& program) const {
-  std::vector<Operation>& operations = program.operations;
-  const Shard& shard = options_.shard;
-  const bool sharded = !buckets_.empty();
-  TensorId squared_norm;
-  if (objective_.clip_norm) {
-    squared_norm = program.add(layout_.squared_norm);
-    if (shard.kind == Sharding::optimizer) {
-      for (const ShardedBucket& bucket : buckets_) {
-        operations.emplace_back(
-            op::SquaredNorm{program.add(bucket.kept), squared_norm, &bucket != buckets_.data()});
-      }
-    } else {
-      operations.emplace_back(op::SquaredNorm{program.add(layout_.gradients), squared_norm});
-    }
-    if (sharded) operations.emplace_back(op::AllReduce{.data = squared_norm});
-  }
-  const auto add = [&](const Tensor& buffer, const Shard::Range& range) {
-    return buffer.count > 0 ? program.add(part_of(buffer, range)) : TensorId{};
-  };
-  for (const FlatLayout::GroupRange& range :
-       sharded ? graph_.layout().buckets : graph_.layout().groups) {
-    const Shard::Range piece = shard.piece_of(range);
-    const Shard::Range kept = shard.kept_of(range);
-    OptimizerConfig rule = objective_.rule;
-    rule.rate_scale = range.group.rate_scale;
-    if (!range.group.decays) rule.weight_decay = range.group.l2_penalty;
-    if (range.group.l2_penalty > 0 && rule.kind == OptimizerKind::adamw)
-      rule.kind = OptimizerKind::adam;
-    operations.emplace_back(op::Update{
-        .rule = rule,
-        .clip_norm = objective_.clip_norm.value_or(0),
-        .gradients = add(layout_.gradients, shard.kind == Sharding::gradients ? kept : piece),
-        .squared_norm = squared_norm,
-        .weights = add(layout_.weights, piece),
-        .first_moment = add(layout_.first_moment, kept),
-        .second_moment = add(layout_.second_moment, kept)});
-    if (sharded)
-      operations.emplace_back(op::AllGather{add(layout_.weights, {range.offset, range.floats})});
-  }
-  if (sharded) operations.emplace_back(op::AwaitReductions{});
-  if (!graph_.layout().averaged) return;
-  const std::int64_t trained = graph_.layout().trained_floats;
-  operations.emplace_back(op::UpdateAverage{add(layout_.weights, {0, trained}),
-                                            add(layout_.weights, {trained, trained})});
 }
 
 void Compiler::for_each_best(const std::function<void(const Tensor&, const Tensor&)>& visit) const {
@@ -355,6 +294,15 @@ Program Compiler::restore_best_weights() const {
         op::AllGather{program.add(part_of(layout_.weights, {bucket.offset, bucket.floats}))});
   }
   if (!buckets_.empty()) program.operations.emplace_back(op::AwaitReductions{});
+  return program;
+}
+
+Program Compiler::gather_moments() const {
+  Program program;
+  for (const Tensor& moment : {layout_.first_moment, layout_.second_moment}) {
+    if (moment.count > 0) program.operations.emplace_back(op::AllGather{program.add(moment)});
+  }
+  program.operations.emplace_back(op::AwaitReductions{});
   return program;
 }
 

@@ -28,7 +28,11 @@ struct CompileOptions {
   /// Train with bfloat16 activations. Evaluation stays float32, unless some weights are not.
   bool bf16 = false;
   BucketSizes buckets;
+  bool bf16_gradients = false;  ///< As they travel.
   Shard shard;
+  /// Without sharding, workers may still divide the update: each then has all moments, but keeps
+  /// only its piece of them current. The gradients are added up after the backward pass.
+  std::optional<Shard> divided_update;
   bool recompute = false;
   std::int64_t shared = 0;  ///< As in `LoweringOptions`, for training.
 };
@@ -98,6 +102,8 @@ class Compiler {
   // All ranks must run these together.
   [[nodiscard]] Program save_best_weights() const;
   [[nodiscard]] Program restore_best_weights() const;
+  /// Under `divided_update`, brings all moments up to date.
+  [[nodiscard]] Program gather_moments() const;
   /// Its result is the squared norm of the weights and moments, which is finite if they all are.
   [[nodiscard]] Program state_norm() const;
   /// The graph, and what each pass makes of it for a full batch, as text.
@@ -107,8 +113,6 @@ class Compiler {
   [[nodiscard]] Program build(graph::LoweringOptions lowering, std::string* dump = nullptr) const;
   /// Sets `scores_`, too.
   void add_loss();
-  void add_reductions(Program& program) const;
-  void add_update(Program& program) const;
   /// Calls visit(weights, best weights) for each stretch of them that this worker keeps.
   void for_each_best(const std::function<void(const Tensor&, const Tensor&)>& visit) const;
   [[nodiscard]] graph::Schedule training_schedule() const;

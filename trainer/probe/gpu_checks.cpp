@@ -28,9 +28,9 @@ class RelayedGroup final : public Communicator {
   }
   void sum(std::span<float> values) override { add_up(values); }
   void sum(std::span<double> values) override { add_up(values); }
-  void start(CollectiveKind kind, std::span<float> values) override {
+  void start(CollectiveKind kind, CollectiveValues values) override {
     ensure(kind == CollectiveKind::all_reduce, "a probe only adds up");
-    add_up(values);
+    add_up(std::get<std::span<float>>(values));
   }
   void advance() override {}
   void finish() override {}

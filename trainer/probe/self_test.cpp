@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <utility>
 #include <vector>
@@ -263,8 +262,7 @@ Values read(Backend& backend, const Tensor& tensor) {
   }
   std::vector<std::uint16_t> halves(values.size());
   backend.read(tensor.offset, std::as_writable_bytes(std::span(halves)));
-  std::ranges::transform(halves, values.begin(),
-                         [](std::uint32_t half) { return std::bit_cast<float>(half << 16U); });
+  std::ranges::transform(halves, values.begin(), math::from_bfloat16);
   return values;
 }
 

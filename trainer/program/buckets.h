@@ -18,6 +18,9 @@ struct BucketSizes {
 /// NCCL reaches its links' speed only with tens of megabytes, and each sum is a kernel that takes
 /// multiprocessors from the backward pass. A small first one still overlaps it in a small model.
 inline constexpr BucketSizes kNcclBuckets{.most = std::int64_t{25} << 20};
+/// Nothing hides the last bucket, and the ring between hosts loses nothing by small ones.
+inline constexpr BucketSizes kRingBuckets{.first = std::int64_t{256} << 10,
+                                          .most = std::int64_t{256} << 10};
 /// A GPU that adds up through the host waits for each sum, so it makes only one.
 inline constexpr BucketSizes kOneBucket{.first = std::int64_t{1} << 60,
                                         .most = std::int64_t{1} << 60};

@@ -156,7 +156,8 @@ struct PoolBackward {
   TensorId dy, choice, dx;
 };
 
-/// y = activation(x + addend); `addend` is optional. In place.
+/// y = activation(x + addend); `addend` is optional. In place. With neither, it also converts to
+/// and from bfloat16 on the CPU.
 struct Activate {
   Activation activation = Activation::none;
   TensorId x, addend, y;
@@ -346,15 +347,16 @@ struct Vote {
   TensorId step_totals;
 };
 
-/// Replaces `data` by its sum over the ranks. A deferred one (float32 only) may go on beside the
+/// Replaces `data` by its sum over the ranks. A deferred one (not of float64) may go on beside the
 /// operations that follow, up to the next `AwaitReductions`. An urgent one is small, and should not
-/// wait behind those.
+/// wait behind those. In bfloat16 it must be deferred, and each partial sum may be rounded.
 struct AllReduce {
   bool deferred = false;
   TensorId data;
   bool urgent = false;
 };
-// These two cut `data` (float32) into one equal piece for each rank, and are always deferred.
+// These two cut `data` (float32 or bfloat16) into one equal piece for each rank, and are always
+// deferred. On the CPU the pieces' length may be rounded up, so that the last ones fall short.
 
 /// Replaces this rank's piece by its sum over the ranks, and leaves the others alone.
 struct ReduceScatter {

@@ -17,6 +17,11 @@ void fuse(Program& program);
 /// With `refresh`, the pass starts by bringing that up to date.
 void use_bf16(Program& program, const Tensor& weights, const Tensor& copy, bool refresh);
 
+/// Makes gradients travel in bfloat16: each bucket is rounded before its sum starts, and widened
+/// once that is awaited. A bucket of the flat buffer `gradients` goes by way of its place in
+/// `copy`, and an unplaced one by way of a temporary tensor.
+void narrow_reductions(Program& program, const Tensor& gradients, const Tensor& copy);
+
 /// The least offset of the weights that a forward pass's matmuls and convolutions read.
 [[nodiscard]] std::int64_t first_product_weight(const Program& program);
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "trainer/backend/arithmetic/bfloat16.h"
+
 namespace gpurun {
 namespace {
 
@@ -19,8 +21,6 @@ float from_half(std::uint16_t half) {
   return std::bit_cast<float>((small & subnormal) | (rebiased & ~subnormal) | special |
                               ((half & 0x8000U) << 16U));
 }
-
-float from_bfloat(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
 
 template <typename Stored>
 float from_number(Stored number) {
@@ -43,7 +43,7 @@ bool convert_all(const std::byte* bytes, std::span<float> values) {
 constexpr Dtype kDtypes[] = {
     {"F32", 4, false, convert_all<float>},
     {"F16", 2, false, convert_all<std::uint16_t, from_half>},
-    {"BF16", 2, false, convert_all<std::uint16_t, from_bfloat>},
+    {"BF16", 2, false, convert_all<std::uint16_t, math::from_bfloat16>},
     {"F64", 8, false, convert_all<double>},
     {"I64", 8, true, convert_all<std::int64_t>},
     {"I32", 4, true, convert_all<std::int32_t>},

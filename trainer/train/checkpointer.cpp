@@ -111,6 +111,7 @@ void Checkpointer::save(const TrainingState& state, const WorkDone& work_done) {
   const bool with_best = state.best && setup_.experiment.train.keep == Keep::best;
   const std::vector<SavedTensor> tensors =
       checkpoint_tensors(setup_.network, setup_.objective.rule, with_best);
+  replica_.gather_moments();
   if (replica_.state().is_sharded()) {
     end.tensors = stream_shards(tensors, end.step);
   } else if (communicator_.rank() == 0) {

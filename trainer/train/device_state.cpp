@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <vector>
 #include "trainer/backend/arithmetic/bfloat16.h"
 
@@ -55,8 +54,7 @@ void DeviceState::read(StateBuffer buffer, const Slice& slice, std::span<float> 
   }
   std::vector<std::uint16_t> narrow(values.size());
   backend_.read(tensor.offset, std::as_writable_bytes(std::span(narrow)));
-  std::ranges::transform(narrow, values.begin(),
-                         [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16U); });
+  std::ranges::transform(narrow, values.begin(), math::from_bfloat16);
 }
 
 std::optional<Slice> DeviceState::own_part(const Parameter& parameter) const {

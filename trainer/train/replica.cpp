@@ -22,7 +22,7 @@ std::vector<double> speeds_of(const std::vector<WorkerRole>& workers) {
 }
 
 BucketSizes buckets_for(const WorkerRole& role, const Network& network) {
-  if (!role.gpu) return {};
+  if (!role.gpu) return kRingBuckets;
   if (role.gpu->nccl.empty()) return kOneBucket;
   // Sums that must wait behind a bucket should not find a large one.
   return network.has_batch_norm && !role.gpu->urgent_sums ? BucketSizes{} : kNcclBuckets;
@@ -61,6 +61,12 @@ CompileOptions Replica::options_for(const MemorySavings& savings) const {
   const bool distributed = workers.size() > 1;
   const std::int64_t capacity =
       capacity_of({.share = shares.at(rank), .micro_batch = workers[rank].micro_batch});
+  const Shard place{savings.sharding, communicator_.rank(), communicator_.size()};
+  const bool sharded = savings.sharding != Sharding::none;
+  // Where nothing could hide the all-reduce, the update may as well come between its two halves.
+  const bool divides =
+      !sharded && communicator_.shares_memory() &&
+      std::ranges::none_of(workers, [](const WorkerRole& one) { return one.gpu.has_value(); });
   return {.capacity = capacity,
           .tokens = setup_.tokens.most(capacity),
           .distributed = distributed,
@@ -68,9 +74,9 @@ CompileOptions Replica::options_for(const MemorySavings& savings) const {
           .keep_best = setup_.experiment.train.keep == Keep::best,
           .bf16 = workers[rank].gpu && setup_.experiment.train.precision == Precision::bf16,
           .buckets = buckets_for(workers[rank], setup_.network),
-          .shard = savings.sharding == Sharding::none
-                       ? Shard{}
-                       : Shard{savings.sharding, communicator_.rank(), communicator_.size()},
+          .bf16_gradients = distributed && setup_.experiment.train.bf16_gradients,
+          .shard = sharded ? place : Shard{},
+          .divided_update = divides ? std::optional(place) : std::nullopt,
           .recompute = savings.recompute,
           .shared = setup_.shared_tokens};
 }
@@ -135,6 +141,7 @@ void Replica::compile_programs() {
     scores_ = program[program.result];
   }
   norm_ = backend_.compile(compiler_.state_norm());
+  if (options_.divided_update) gather_moments_ = backend_.compile(compiler_.gather_moments());
   if (options_.keep_best) {
     save_best_ = backend_.compile(compiler_.save_best_weights());
     restore_best_ = backend_.compile(compiler_.restore_best_weights());
@@ -319,7 +326,7 @@ bool Replica::is_finite() {
   double norm = 0;
   backend_.read(compiler_.layout().squared_norm.offset,
                 std::as_writable_bytes(std::span(&norm, 1)));
-  if (state_.is_sharded()) communicator_.sum(std::span(&norm, 1));
+  if (state_.is_sharded() || options_.divided_update) communicator_.sum(std::span(&norm, 1));
   return std::isfinite(norm);
 }
 

@@ -63,6 +63,10 @@ class Replica {
 
   /// The weights, and the optimiser's state.
   [[nodiscard]] bool is_finite();
+  /// Unless the moments are sharded, `state` has all their current values after this.
+  void gather_moments() {
+    if (gather_moments_) gather_moments_->run({});
+  }
   void save_best_weights() { save_best_->run({}); }
   void restore_best_weights() { restore_best_->run({}); }
 
@@ -122,6 +126,7 @@ class Replica {
   std::map<std::pair<std::int64_t, LengthClass>, std::unique_ptr<Executable>> evaluations_;
   Tensor scores_;
   std::unique_ptr<Executable> norm_;
+  std::unique_ptr<Executable> gather_moments_;
   std::unique_ptr<Executable> save_best_;
   std::unique_ptr<Executable> restore_best_;
 };

@@ -86,6 +86,20 @@ TEST(Verdict, AdvisesNothingThatWouldLeaveTheRunAsItIs) {
                        "resources.workers=1 --set resources.threads=2"));
 }
 
+TEST(Verdict, OffersBfloat16GradientsWhereBytesHoldUpALink) {
+  const TrainingOutcome half = outcome_of(0, 5, 5);
+  const auto offers = [&](Plan plan, std::int64_t bytes, bool bf16) {
+    plan.gradient_bytes = bytes;
+    plan.bf16_gradients = bf16;
+    return judge_speed(plan, {half, half}, 1).advice.ends_with("gradient_precision=bf16");
+  };
+  EXPECT_TRUE(offers(plan_of(2, false, 2), 1 << 24, false));
+  EXPECT_TRUE(offers(plan_of(2, true), 1 << 24, false));
+  EXPECT_FALSE(offers(plan_of(2, false, 2), 1 << 24, true));
+  EXPECT_FALSE(offers(plan_of(2, false, 2), 1 << 10, false));
+  EXPECT_FALSE(offers(plan_of(2, false), 1 << 24, false));
+}
+
 TEST(Verdict, AShortRunIsBoundByItsStart) {
   const Verdict verdict = judge_speed(plan_of(1, false), {outcome_of(0, 1, 0)}, 2);
   EXPECT_EQ(verdict.bound_by, "overhead");

@@ -1,18 +1,37 @@
 #include "tests/simulated_gpu/nccl/all_reduce.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <string>
 
 namespace gpurun::simulated {
 namespace {
+
+/// Each sum is rounded, as at each hop of a ring.
+struct BFloat16 {
+  std::uint16_t bits = 0;
+
+  BFloat16(float value) {  // NOLINT(google-explicit-constructor): it stands in for a float.
+    const auto all = std::bit_cast<std::uint32_t>(value);
+    bits = std::isnan(value) ? 0x7fff : (all + 0x7fff + (all >> 16 & 1)) >> 16;
+  }
+  operator float() const {  // NOLINT(google-explicit-constructor)
+    return std::bit_cast<float>(std::uint32_t{bits} << 16);
+  }
+};
+
+std::string name_of(ncclDataType_t type) {
+  if (type == ncclBfloat16) return "bfloat16";
+  return type == ncclFloat64 ? "float64" : "float32";
+}
 
 std::string describe(int rank, const Collective& collective) {
   return "rank " + std::to_string(rank) +
          (collective.kind == Collective::Kind::all_reduce
               ? " sums "
               : " calls " + std::string(collective.call()) + " on ") +
-         std::to_string(collective.count) +
-         (collective.type == ncclFloat64 ? " float64" : " float32") +
+         std::to_string(collective.count) + " " + name_of(collective.type) +
          (collective.replayed ? " from a graph"
                               : " in its call " + std::to_string(collective.ordinal));
 }
@@ -63,6 +82,7 @@ void AllReduce::receive(std::size_t bytes) const {
   const auto owner = static_cast<int>(done_ / each);
   if (collective_.kind == Collective::Kind::reduce_scatter && owner != ring_->rank) return;
   void* const target = device_array<char>(target_, each) + done_ % each;
+  if (collective_.type == ncclBfloat16) return sum<BFloat16>(target, bytes);
   collective_.type == ncclFloat64 ? sum<double>(target, bytes) : sum<float>(target, bytes);
 }
 
@@ -86,7 +106,7 @@ void AllReduce::sum(void* target, std::size_t bytes) const {
   for (int rank = 1; rank < ring_->size; ++rank) {
     std::transform(sums, sums + count, piece(rank), sums, std::plus<>());
   }
-  if (ring_->wrong) std::for_each(sums, sums + count, [](T& value) { value += 1; });
+  if (ring_->wrong) std::for_each(sums, sums + count, [](T& value) { value = value + 1; });
 }
 
 }  // namespace gpurun::simulated

@@ -18,6 +18,7 @@ struct Ring {
 };
 
 [[nodiscard]] inline std::size_t bytes_of(const Collective& collective) {
+  if (collective.type == ncclBfloat16) return collective.count * sizeof(std::uint16_t);
   return collective.count * (collective.type == ncclFloat64 ? sizeof(double) : sizeof(float));
 }
 

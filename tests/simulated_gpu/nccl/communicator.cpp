@@ -136,8 +136,10 @@ bool alternates(const std::shared_ptr<Communicator>& communicator) {
 /// The rule that a call's arguments break, if any.
 std::string misplacement(const Collective& collective, const Ring& ring, ncclRedOp_t operation,
                          const void* source, const void* target) {
-  if (operation != ncclSum || (collective.type != ncclFloat32 && collective.type != ncclFloat64)) {
-    return "only sums of float32 and float64 are simulated";
+  const ncclDataType_t type = collective.type;
+  if (operation != ncclSum ||
+      (type != ncclFloat32 && type != ncclFloat64 && type != ncclBfloat16)) {
+    return "only sums of float32, float64 and bfloat16 are simulated";
   }
   const std::size_t bytes = bytes_of(collective);
   if (bytes == 0) return "";

@@ -63,14 +63,25 @@ TEST(SharedSums, ScatterAndGatherMakeASum) {
           gathered[i] = static_cast<float>(ranks_added * (i % 1001));
           scattered[i] = i / each == rank ? gathered[i] : values[i];
         }
-        sums.exchange_pieces(CollectiveKind::reduce_scatter, values);
+        sums.run(CollectiveKind::reduce_scatter, values);
         EXPECT_TRUE(values == scattered);
-        sums.exchange_pieces(CollectiveKind::all_gather, values);
+        sums.run(CollectiveKind::all_gather, values);
         EXPECT_TRUE(values == gathered);
         expect_sum<float>(sums, rank, size, each);
       }
     });
   }
+}
+
+TEST(SharedSums, TheLastPiecesMayFallShort) {
+  on_ranks(4, [](SharedSums& sums, int rank) {
+    for (const int count : {1, 5, 300'001}) {
+      std::vector<BFloat16> values(count, {math::to_bfloat16(static_cast<float>(rank + 1))});
+      sums.run(CollectiveKind::reduce_scatter, values);
+      sums.run(CollectiveKind::all_gather, values);
+      EXPECT_EQ(std::ranges::count(values, math::to_bfloat16(10), &BFloat16::bits), count);
+    }
+  });
 }
 
 void expect_broadcast(SharedSums& sums, int rank, std::size_t count) {

@@ -12,4 +12,8 @@ GPURUN_HOST_DEVICE unsigned short to_bfloat16(float x) {
   return static_cast<unsigned short>((bits & 0x7FFFFFFFU) > 0x7F800000U ? 0x7FFFU : rounded);
 }
 
+GPURUN_HOST_DEVICE float from_bfloat16(unsigned short bits) {
+  return same_bits<float>(static_cast<unsigned>(bits) << 16U);
+}
+
 }  // namespace gpurun::math

@@ -30,13 +30,13 @@ class HostReducer final : public Reducer {
   void exchange_pieces(CollectiveKind kind, const DeviceMemory& arena, const Tensor& tensor) {
     const int ranks = communicator_.size();
     const std::int64_t each = tensor.count / ranks;
-    const std::int64_t most = kPieceBytes / bytes_of(DType::f32) / ranks;
+    const std::int64_t most = kPieceBytes / bytes_of(tensor.dtype) / ranks;
     for (std::int64_t done = 0; done < each; done += most) {
       const std::int64_t count = std::min(most, each - done);
-      const std::int64_t bytes = count * bytes_of(DType::f32);
-      const auto on_host = [&](int owner) { return piece_.data<float>() + owner * count; };
+      const std::int64_t bytes = count * bytes_of(tensor.dtype);
+      const auto on_host = [&](int owner) { return piece_.data<std::byte>() + owner * bytes; };
       const auto on_gpu = [&](int owner) {
-        return arena.address(tensor.offset + (owner * each + done) * bytes_of(DType::f32));
+        return arena.address(tensor.offset + (owner * each + done) * bytes_of(tensor.dtype));
       };
       const bool scatters = kind == CollectiveKind::reduce_scatter;
       for (int owner = 0; owner < ranks; ++owner) {
@@ -44,8 +44,7 @@ class HostReducer final : public Reducer {
           copy_to_host(on_host(owner), on_gpu(owner), bytes, stream_);
       }
       waiter_.drain(stream_);
-      communicator_.start(kind, {on_host(0), on_host(ranks)});
-      communicator_.finish();
+      run_on_piece(kind, tensor.dtype, static_cast<std::size_t>(count * ranks));
       for (int owner = 0; owner < ranks; ++owner) {
         if (scatters == (owner == communicator_.rank()))
           copy_to_device(on_gpu(owner), on_host(owner), bytes, stream_);
@@ -60,13 +59,18 @@ class HostReducer final : public Reducer {
       // This copy follows the last piece's way back on the stream, so they can share the buffer.
       copy_to_host(piece_.data(), arena.address(tensor.offset + done), bytes, stream_);
       waiter_.drain(stream_);
-      if (tensor.dtype == DType::f64) {
-        communicator_.sum(std::span(piece_.data<double>(), count));
-      } else {
-        communicator_.sum(std::span(piece_.data<float>(), count));
-      }
+      run_on_piece(CollectiveKind::all_reduce, tensor.dtype, count);
       copy_to_device(arena.address(tensor.offset + done), piece_.data(), bytes, stream_);
     }
+  }
+
+  void run_on_piece(CollectiveKind kind, DType dtype, std::size_t count) {
+    if (dtype == DType::f64) return communicator_.sum(std::span(piece_.data<double>(), count));
+    const std::span floats(piece_.data<float>(), count);
+    if (dtype == DType::f32 && kind == CollectiveKind::all_reduce) return communicator_.sum(floats);
+    communicator_.start(kind, dtype == DType::f32 ? CollectiveValues(floats)
+                                                  : std::span(piece_.data<BFloat16>(), count));
+    communicator_.finish();
   }
 
   static constexpr std::int64_t kPieceBytes = std::int64_t{8} << 20;

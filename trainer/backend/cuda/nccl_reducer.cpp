@@ -23,6 +23,11 @@ using Clock = std::chrono::steady_clock;
                .remedy = "run `gpurun doctor`; NCCL_DEBUG=INFO puts NCCL's account in the logs"});
 }
 
+int nccl_type(DType dtype) {
+  if (dtype == DType::bf16) return kncclBfloat16;
+  return dtype == DType::f64 ? kncclFloat64 : kncclFloat32;
+}
+
 /// This rank's membership of an NCCL communicator.
 class Group {
  public:
@@ -56,22 +61,22 @@ class Group {
   }
 
   void sum(void* data, std::int64_t count, DType dtype, const Stream& on) const {
-    check(api_.ncclAllReduce(data, data, static_cast<std::size_t>(count),
-                             dtype == DType::f64 ? kncclFloat64 : kncclFloat32, kncclSum,
-                             handle_.get(), on.get()),
+    check(api_.ncclAllReduce(data, data, static_cast<std::size_t>(count), nccl_type(dtype),
+                             kncclSum, handle_.get(), on.get()),
           "ncclAllReduce");
   }
 
   /// A reduce-scatter or an all-gather, in place.
-  void exchange_pieces(CollectiveKind kind, float* data, std::int64_t count) const {
+  void exchange_pieces(CollectiveKind kind, std::byte* data, std::int64_t count,
+                       DType dtype) const {
     const auto each = static_cast<std::size_t>(count / size_);
-    float* const own = data + rank_ * each;
+    std::byte* const own = data + rank_ * each * bytes_of(dtype);
     if (kind == CollectiveKind::reduce_scatter) {
-      check(api_.ncclReduceScatter(data, own, each, kncclFloat32, kncclSum, handle_.get(),
+      check(api_.ncclReduceScatter(data, own, each, nccl_type(dtype), kncclSum, handle_.get(),
                                    stream_.get()),
             "ncclReduceScatter");
     } else {
-      check(api_.ncclAllGather(own, data, each, kncclFloat32, handle_.get(), stream_.get()),
+      check(api_.ncclAllGather(own, data, each, nccl_type(dtype), handle_.get(), stream_.get()),
             "ncclAllGather");
     }
   }
@@ -188,7 +193,8 @@ class NcclReducer final : public Reducer {
     if (kind == CollectiveKind::all_reduce) {
       group_->sum(arena.pointer(tensor.offset), tensor.count, tensor.dtype, group_->stream());
     } else {
-      group_->exchange_pieces(kind, arena.pointer<float>(tensor.offset), tensor.count);
+      group_->exchange_pieces(kind, arena.pointer<std::byte>(tensor.offset), tensor.count,
+                              tensor.dtype);
     }
   }
 

@@ -17,7 +17,8 @@ using NcclId = std::array<char, 128>;
   X(ncclInProgress, 7)           \
   X(ncclSum, 0)                  \
   X(ncclFloat32, 7)              \
-  X(ncclFloat64, 8)
+  X(ncclFloat64, 8)              \
+  X(ncclBfloat16, 9)
 GPURUN_NCCL_CONSTANTS(GPURUN_DECLARE_CONSTANT)
 
 #define GPURUN_NCCL_FUNCTIONS(X)                                                                   \
