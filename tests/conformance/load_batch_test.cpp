@@ -296,11 +296,11 @@ TEST(AugmentOffset, EveryOutcomeIsEquallyLikelyAlongRowsStepsAndSeeds) {
 
 /// A back end may use what the format says about the inputs' zeros.
 TEST_P(Conformance, ADenseLayerOnOneHotInputs) {
-  for (const Count units : {1, 17, 130, 263}) {
+  for (const auto& [units, count] :
+       {std::pair<Count, Count>{1, 7}, {17, 1}, {130, 101}, {263, 7}, {263, 300}, {50, 257}}) {
     const RecordFormat format{
         .values = draw.between(0, 3), .slots = 5, .width = draw.between(24, 99)};
     const Count inputs = format.width;
-    const Count count = draw.one_of({1, 7, 101});
     const bool relu = draw.coin();
     const bool accumulate = units == 17 || units == 263;
     SCOPED_TRACE(fmt::format("{} rows, {} inputs, {} units", count, inputs, units));

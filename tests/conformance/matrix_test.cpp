@@ -58,7 +58,8 @@ TEST_P(Conformance, Matmul) {
 TEST_P(Conformance, MatmulOfWhatReluLeaves) {
   for (op::Matmul o : std::vector<op::Matmul>{{.m = 16, .n = 64, .k = 16},
                                               {.m = 101, .n = 221, .k = 70},
-                                              {.m = 17, .n = 73, .k = 517}}) {
+                                              {.m = 17, .n = 73, .k = 517},
+                                              {.m = 256, .n = 131, .k = 601}}) {
     for (const int transposed : {0, 1, 2}) {
       o.transpose_a = transposed == 1;
       o.transpose_b = transposed == 2;
@@ -149,6 +150,33 @@ TEST_P(Conformance, ColumnSumOfAReluGradient) {
     const Values expected = reference::activate_backward(Activation::relu, x, dy);
     EXPECT_TRUE(same(trial[dx], expected));
     EXPECT_TRUE(close(trial[sums], reference::column_sum(expected, columns), sum_scale(rows)));
+  }
+}
+
+// The CPU takes the three a block at a time, unless a result lies across what is yet to be read.
+TEST_P(Conformance, ColumnSumOfAddedGradientsBehindARelu) {
+  constexpr Count kRows = 701;
+  constexpr Count kColumns = 64;
+  constexpr Count kCount = kRows * kColumns;
+  for (const Count shift : {Count{0}, 8 * kColumns, kCount}) {
+    SCOPED_TRACE(fmt::format("the result starts {} values after a term", shift));
+    const Values x = draw.values(kCount);
+    const Values room = draw.values(2 * kCount);
+    const Values other = draw.values(kCount);
+    Trial trial(GetParam());
+    const TensorId both = trial.state(room);
+    const TensorId dy = trial.output(kCount);
+    const TensorId dx = trial.part_of(both, shift, kCount);
+    const TensorId sums = trial.output(kColumns);
+    trial.run(
+        {op::Activate{Activation::none, trial.part_of(both, 0, kCount), trial.input(other), dy},
+         op::ActivateBackward{Activation::relu, dy,
+                              trial.input(reference::activate(Activation::relu, x)), dx},
+         op::ColumnSum{kRows, kColumns, false, dx, sums}});
+    const Values added = rounded(plus(Values(room.begin(), room.begin() + kCount), other));
+    const Values expected = reference::activate_backward(Activation::relu, x, added);
+    EXPECT_TRUE(same(trial[dx], expected));
+    EXPECT_TRUE(close(trial[sums], reference::column_sum(expected, kColumns), sum_scale(kRows)));
   }
 }
 

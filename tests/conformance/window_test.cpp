@@ -138,7 +138,7 @@ TEST_P(Conformance, ConvolveEmbeddedTokens) {
   }
 }
 
-TEST_P(Conformance, ConvolveThreeByThreeWithManyChannels) {
+TEST_P(Conformance, ConvolveSmallSquaresWithManyChannels) {
   const struct {
     Window window;
     Count filters;
@@ -149,6 +149,10 @@ TEST_P(Conformance, ConvolveThreeByThreeWithManyChannels) {
       {{5, 24, slide(17, 3, 1, 0, 1), slide(22, 3, 1, 1, 0)}, 17},
       {{1, 256, slide(4, 3, 1, 1, 1), slide(7, 3, 1, 1, 1)}, 65},
       {{1, 259, slide(4, 3, 1, 1, 1), slide(3, 3, 1, 1, 1)}, 50},
+      {{3, 17, slide(9, 5, 1, 2, 2), slide(12, 5, 1, 2, 2)}, 33},
+      {{2, 33, slide(6, 5, 1, 4, 4), slide(7, 5, 1, 3, 4)}, 16},
+      {{1, 16, slide(40, 5), slide(37, 5, 1, 0, 1)}, 18},
+      {{1, 130, slide(4, 5, 1, 2, 2), slide(4, 5, 1, 2, 2)}, 40},
   };
   for (const auto& c : cases) check_convolution(GetParam(), draw, c.window, c.filters);
 }
@@ -264,10 +268,17 @@ void check_pooled_convolution(const BackendFactory& backend, Draw& draw, const W
              op::ConvolveWeightGradient{window, filters, accumulate, given_x, dlarge, dw},
              op::ConvolveBackward{window, filters, dlarge, given_w, dx}});
 
-  EXPECT_TRUE(same(trial[y], expected.y));
-  EXPECT_TRUE(same(trial[choice], expected.choice));
+  // A fast method for small squares is not exact even on whole numbers, so ties may fall otherwise.
+  const Count size = window.width.size;
+  const bool dense = window.height.stride == 1 && window.width.stride == 1;
+  if (window.height.size == size && (size == 3 || size == 5) && dense && window.channels >= 16) {
+    EXPECT_TRUE(close(trial[y], expected.y, 81 * sum_scale(window.taps() * window.channels)));
+  } else {
+    EXPECT_TRUE(same(trial[y], expected.y));
+    EXPECT_TRUE(same(trial[choice], expected.choice));
+  }
   const auto gradients = reference::convolve_backward(
-      window, filters, x, w, reference::pool_backward(pool, dy, expected.choice));
+      window, filters, x, w, reference::pool_backward(pool, dy, trial[choice]));
   EXPECT_TRUE(close(trial[dx], gradients.dx, 9 * sum_scale(window.taps() * filters)));
   EXPECT_TRUE(close(trial[dw], plus(gradients.dweights, held),
                     9 * sum_scale(pool.rows * pool.output_cells())));
@@ -288,10 +299,7 @@ TEST_P(Conformance, ConvolveWithAMaxPoolOnRandomShapes) {
       const Window pool =
           pool_after(window, draw.width(), draw.one_of({0, 2, 2, 3}), draw.one_of({1, 2, 2, 3}));
       const Count products = input_count(pool) * window.taps() * channels;
-      const bool three_by_three = window.height.size == 3 && window.width.size == 3;
-      // A fast method for those is not exact even on whole numbers.
-      if (window.taps() == 1 || products > 1'000'000 || (three_by_three && channels >= 16))
-        continue;
+      if (window.taps() == 1 || products > 1'000'000) continue;
       check_pooled_convolution(GetParam(), draw, window, pool, draw.one_of({0, 5, 9, 10}));
       ++done;
     }
@@ -305,6 +313,7 @@ TEST_P(Conformance, ConvolveWithAMaxPoolOnManyRowsOrWeights) {
   } cases[] = {
       {{23, 1, slide(28, 5), slide(29, 5)}, 21, 2},
       {{17, 5, slide(12, 5, 1, 2, 2), slide(13, 5, 1, 2, 2)}, 19, 3},
+      {{7, 20, slide(12, 5), slide(12, 5)}, 50, 2},
       {{3, 32, {}, slide(301, 3)}, 33, 0},
       {{3, 130, {}, slide(9, 7, 1, 1, 1)}, 131, 2},
   };
@@ -312,6 +321,11 @@ TEST_P(Conformance, ConvolveWithAMaxPoolOnManyRowsOrWeights) {
     const Window pool = pool_after(c.window, c.filters, c.size, 2);
     check_pooled_convolution(GetParam(), draw, c.window, pool, 3);
   }
+}
+
+TEST_P(Conformance, ConvolveWithAMaxPoolThatSeesAnotherShape) {
+  const Window window{3, 3, slide(8, 3), slide(8, 3)};
+  check_pooled_convolution(GetParam(), draw, window, {3, 5, {}, slide(36, 4, 4)}, 3);
 }
 
 TEST_P(Conformance, ConvolveWithAPaddedMaxPool) {

@@ -57,17 +57,23 @@ int splits_for(Index filters, Index filter_floats, int threads) {
   return splits;
 }
 
-Index tiles_of(Index height, Index width) {
-  return divide_up(height, kTile) * divide_up(width, kTile);
+/// Those that cover one row's `cells`, which are its outputs or its inputs.
+Index tiles_of(const Window& w, Index WindowAxis::*cells = &WindowAxis::output) {
+  const Index tile = winograd_tile(w.width.size);
+  return divide_up(w.height.*cells, tile) * divide_up(w.width.*cells, tile);
 }
 
 /// It must halve the multiplications, although tiles overhang the image.
-bool suits_winograd(const Window& w, Index filters) {
-  const auto fits = [](const WindowAxis& s) { return s.size == 3 && s.stride == 1 && s.pad <= 2; };
-  const Index products = kTilePoints * tiles_of(w.height.output, w.width.output);
-  return fits(w.height) && fits(w.width) && std::min(w.channels, filters) >= kWidest &&
+bool suits_winograd(const Window& w, Index filters,
+                    Index WindowAxis::*cells = &WindowAxis::output) {
+  const Index size = w.width.size;
+  const auto fits = [=](const WindowAxis& s) {
+    return s.size == size && s.stride == 1 && s.pad < size;
+  };
+  return (size == 3 || size == 5) && fits(w.height) && fits(w.width) &&
+         std::min(w.channels, filters) >= kWidest &&
          std::max(w.channels, filters) <= kMostWinogradChannels &&
-         2 * products <= w.taps() * w.output_cells();
+         2 * kTilePoints * tiles_of(w, cells) <= w.taps() * w.output_cells();
 }
 
 Layout winograd_layout(Index tiles, Index inputs, Index outputs, int threads) {
@@ -79,13 +85,14 @@ Layout winograd_layout(Index tiles, Index inputs, Index outputs, int threads) {
           .work = kTilePoints * point_stride(slice * whole_vectors(outputs))};
 }
 
-/// With the nine taps' packed weights after the points'.
-Layout with_winograd_weights(Layout layout, Index inputs, Index outputs) {
-  layout.shared = (kTilePoints + 9) * point_stride(inputs * whole_vectors(outputs));
+/// With the taps' packed weights after the points'.
+Layout winograd_layout(const Window& w, Index tiles, Index inputs, Index outputs, int threads) {
+  Layout layout = winograd_layout(w.rows * tiles, inputs, outputs, threads);
+  layout.shared = (kTilePoints + w.taps()) * point_stride(inputs * whole_vectors(outputs));
   return layout;
 }
 
-/// An entry has an offset and a value.
+/// A term has an offset and a value.
 Index list_floats(const op::PoolBackward& unpool) {
   return 2 * unpool.window.output_cells() * unpool.window.channels;
 }
@@ -97,6 +104,14 @@ bool mostly_zeros(const Program& program, TensorId x, Index width) {
     return load != nullptr && load->x == x && load->format.width == width &&
            3 * (load->format.values + load->format.slots) <= width;
   });
+}
+
+/// A thread has its own rows of the batch in its cache. To fetch the others' may cost more than to
+/// add up a whole weight gradient from each thread.
+bool suits_division_by_terms(const op::Matmul& o, int threads) {
+  constexpr Index kLeastTerms = 64;
+  return o.transpose_a && !o.bias && !o.relu && threads > 1 && o.k >= threads * kLeastTerms &&
+         o.m * o.n * threads <= o.k * (o.m + o.n) && o.m * o.n <= kSumsFloats;
 }
 
 bool reads(const Operation& operation, TensorId id) {
@@ -130,8 +145,10 @@ Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
   }
   if (o.transpose_a && !o.bias && !o.relu && o.k * o.m <= kMostListed &&
       mostly_zeros(program, o.b, o.n)) {
-    const int splits = at_most(threads, o.m / (4 * kWidest));
+    const int groups = suits_division_by_terms(o, threads) ? threads : 1;
+    const int splits = at_most(threads / groups, o.m / (4 * kWidest));
     return {.method = Method::sparse,
+            .groups = groups,
             .splits = splits,
             .input = kWidest * point_stride(o.k),
             .work = whole_vectors(2 * o.k),
@@ -162,6 +179,12 @@ Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
     layout.groups = threads / splits;
     layout.splits = splits;
   }
+  if (layout.method == Method::direct && suits_division_by_terms(o, threads)) {
+    layout.method = Method::by_terms;
+    layout.groups = threads;
+    layout.splits = 1;
+    layout.sums = whole_vectors(o.m * o.n);
+  }
   return layout;
 }
 
@@ -183,11 +206,8 @@ const op::Embed* small_embedding(const Program& program, const op::Convolve& o) 
 
 Layout layout_of(const Program& program, const op::Convolve& o, int threads) {
   const Window& w = o.window;
-  if (suits_winograd(w, o.filters)) {
-    const Index tiles = w.rows * tiles_of(w.height.output, w.width.output);
-    return with_winograd_weights(winograd_layout(tiles, w.channels, o.filters, threads), w.channels,
-                                 o.filters);
-  }
+  if (suits_winograd(w, o.filters))
+    return winograd_layout(w, tiles_of(w), w.channels, o.filters, threads);
   Layout layout = direct_layout(w, o.filters, threads);
   layout.shared = w.taps() * w.channels * whole_vectors(o.filters);
   // For a `fused_pool`, which an evaluation may have where the training has none.
@@ -208,13 +228,11 @@ Layout layout_of(const Program& program, const op::ConvolveBackward& o, int thre
             .groups = at_most(threads, w.rows),
             .shared = o.filters * lined_filter(w),
             .input = whole_vectors(image_floats(w)) + kWidest,
-            .work = whole_vectors(list_floats(*unpool) + w.output_cells() + 2)};
+            .work = whole_vectors(list_floats(*unpool)),
+            .sums = whole_vectors(o.filters + list_floats(*unpool))};
   }
-  if (suits_winograd(w, o.filters)) {
-    const Index tiles = w.rows * tiles_of(w.height.input, w.width.input);
-    return with_winograd_weights(winograd_layout(tiles, o.filters, w.channels, threads), o.filters,
-                                 w.channels);
-  }
+  if (suits_winograd(w, o.filters, &WindowAxis::input))
+    return winograd_layout(w, tiles_of(w, &WindowAxis::input), o.filters, w.channels, threads);
   Layout layout = direct_layout(w, o.filters, threads);
   layout.shared = o.filters * lined_filter(w);
   return layout;
@@ -230,18 +248,21 @@ Layout layout_of(const Program& program, const op::ConvolveWeightGradient& o, in
   const Index width = split_width(o.filters, splits);
 
   Layout layout = direct_layout(w, width, threads / splits);
+  // Each slice passes over all sums, so it should bring them a full block of terms.
+  layout.slice =
+      std::max(layout.slice, slice_rows(w, threads / splits, w.output_cells(), kDepthBlock));
+  layout.input = copy_floats(w, layout.slice);
   layout.work = std::min(layout.slice * w.output_cells(), kDepthBlock) * width;
   layout.sums = width * filter_floats;
   if (winograd) {
-    const Index tiles = w.rows * tiles_of(w.height.output, w.width.output);
-    layout = winograd_layout(tiles, w.channels, width, threads / splits);
+    layout = winograd_layout(w.rows * tiles_of(w), w.channels, width, threads / splits);
     layout.sums = kTilePoints * point_stride(width * w.channels);
   } else if (unpool != nullptr) {
     const Index row_floats = image_floats(w) + list_floats(*unpool);
     layout.method = Method::sparse;
     layout.slice = slice_rows(w, threads / splits, row_floats, kSparseSliceFloats);
     layout.input = copy_floats(w, layout.slice);
-    layout.work = whole_vectors(layout.slice * list_floats(*unpool) + o.filters + 2);
+    layout.work = (width + 2) * point_stride(layout.slice * unpool->window.output_cells());
   }
   layout.splits = splits;
   return layout;
@@ -274,7 +295,8 @@ bool has_sparse_gradient(const Program& program, const op::PoolBackward& unpool)
   }
   const auto takes_list = [&](const auto* o) {
     return o != nullptr && o->dy == unpool.dx && o->filters == pool.channels &&
-           o->window.output_cells() == pool.input_cells() &&
+           o->window.height.output == pool.height.input &&
+           o->window.width.output == pool.width.input &&
            std::max(image_floats(o->window), o->filters * lined_filter(o->window)) <= kMostListed;
   };
   bool read = false;

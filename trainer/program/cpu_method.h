@@ -19,10 +19,11 @@ inline constexpr Index kDepthBlock = 256;
 inline constexpr Index kColumnBlock = 128;
 /// The rows of a transposed left operand that are turned at once.
 inline constexpr Index kTurnedRows = 96;
-/// Winograd's F(4x4, 3x3) makes a tile of 4x4 outputs from 6x6 products.
-inline constexpr Index kTile = 4;
+/// Winograd's method makes a tile of outputs from 6x6 products: 4x4 of them for a window of 3x3,
+/// and 2x2 for one of 5x5.
 inline constexpr Index kTilePoints = 36;
-/// It makes the weights four times as large, and beyond this they outgrow the caches.
+[[nodiscard]] constexpr Index winograd_tile(Index window_size) { return 7 - window_size; }
+/// It makes the weights up to four times as large, and beyond this they outgrow the caches.
 inline constexpr Index kMostWinogradChannels = 256;
 /// Attention takes so many queries and keys at a time.
 inline constexpr Index kQueryBlock = 64;
@@ -33,8 +34,9 @@ inline constexpr Index kKeyBlock = 96;
 enum class Method {
   direct,
   library,   ///< oneDNN, for a large matmul.
-  winograd,  ///< For windows of 3x3 at stride 1, with a quarter of the multiplications.
+  winograd,  ///< For 3x3 and 5x5 at stride 1, with a quarter or a third of the multiplications.
   sparse,    ///< For a gradient that `has_sparse_gradient`, and for a table's one-hot inputs.
+  by_terms,  ///< For a matmul's weight gradient: each part adds up its own rows of the batch.
   lookup,    ///< For a convolution of a `small_embedding`.
 };
 
@@ -67,8 +69,8 @@ struct Layout {
 /// Whether it is large enough to gain from skipping the zeros of its left operand.
 [[nodiscard]] bool may_skip_zeros(const op::Matmul& o);
 
-/// Whether a max pool's gradient, which is mostly zeros and which only a convolution reads, is kept
-/// as a list of its other values. The list takes the memory of `dx`.
+/// Whether a max pool's gradient, which is mostly zeros and which only a convolution reads, is left
+/// as the pool's own `dy` and `choice`. Their copies take the memory of `dx`.
 [[nodiscard]] bool has_sparse_gradient(const Program& program, const op::PoolBackward& unpool);
 
 /// The pool whose sparse gradient is `dx`; or null.

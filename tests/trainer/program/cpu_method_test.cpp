@@ -60,7 +60,7 @@ TEST(CpuLayout, APoolIsDoneWithinAConvolutionUnlessThatWouldSpoilATensor) {
   EXPECT_EQ(fused_pool(changed, block.convolve.y), nullptr);
 }
 
-TEST(CpuLayout, WinogradIsForThreeByThreeWhereItHalvesTheWork) {
+TEST(CpuLayout, WinogradIsForSmallSquaresWhereItHalvesTheWork) {
   const auto method = [](Index channels, const WindowAxis& axis) {
     const Block block({8, channels, axis, axis}, 32, 1, 1);
     return layout_of(block.program, block.convolve, 2).method;
@@ -69,6 +69,21 @@ TEST(CpuLayout, WinogradIsForThreeByThreeWhereItHalvesTheWork) {
   EXPECT_EQ(method(16, slide(5, 3, 1, 1)), Method::direct);
   EXPECT_EQ(method(16, slide(16, 3, 2, 1)), Method::direct);
   EXPECT_EQ(method(3, slide(16, 3, 1, 1)), Method::direct);
+  EXPECT_EQ(method(16, slide(12, 5)), Method::winograd);
+  EXPECT_EQ(method(16, slide(7, 5)), Method::direct);
+  EXPECT_EQ(method(16, slide(16, 7)), Method::direct);
+}
+
+TEST(CpuLayout, ThreadsAddUpTheirOwnRowsWhereTheWeightsAreFewer) {
+  const auto method = [](Index units, Index rows, int threads) {
+    return layout_of({}, op::Matmul{.m = units, .n = units, .k = rows, .transpose_a = true},
+                     threads)
+        .method;
+  };
+  EXPECT_EQ(method(128, 256, 2), Method::by_terms);
+  EXPECT_EQ(method(128, 256, 1), Method::direct);
+  EXPECT_EQ(method(128, 256, 16), Method::direct);
+  EXPECT_EQ(method(300, 256, 2), Method::direct);
 }
 
 /// The plan counts on that, for an epoch's short last batch.
@@ -76,7 +91,7 @@ TEST(CpuLayout, FewerRowsNeverNeedMoreMemory) {
   Random random(0, RandomStream::shuffle);
   const auto up_to = [&](std::uint32_t most) { return Index{1} + random.below(most); };
   for (int trial = 0; trial < 200; ++trial) {
-    const WindowAxis axis = slide(8 + up_to(20), 1 + up_to(3), up_to(2), up_to(2) - 1);
+    const WindowAxis axis = slide(8 + up_to(20), 1 + up_to(4), up_to(2), up_to(2) - 1);
     const Index channels = up_to(200);
     const Index filters = up_to(200);
     const Index pool = up_to(2);

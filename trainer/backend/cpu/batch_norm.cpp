@@ -61,7 +61,7 @@ Task make_task(const op::Normalize& o, const Binding& binding) {
   };
 }
 
-Task make_task(const op::GradientMoments& o, const Binding& binding) {
+Task make_task(const op::GradientMoments& o, const Binding& binding, const LeadIn& lead_in) {
   const float* x = binding.at(o.x);
   const float* dy = binding.at(o.dy);
   const float* mean = binding.at(o.statistics);
@@ -70,14 +70,14 @@ Task make_task(const op::GradientMoments& o, const Binding& binding) {
   float* dscale = binding.at(o.dscale);
   float* dshift = binding.at(o.dshift);
   const Sums sums(binding.workspace, 2 * o.channels);
+  const auto add = [=](Index begin, Index end, double* own) {
+    add_columns<2>(begin, end, o.channels, own, [=](Index cell, Index c) {
+      const Index at = cell * o.channels + c;
+      return Terms<float>{dy[at], dy[at] * (x[at] - mean[c]) * inverse[c]};
+    });
+  };
   return [=](const Batch&) {
-    const double* total =
-        sums.collect(o.cells, o.channels, [=](Index begin, Index end, double* own) {
-          add_columns<2>(begin, end, o.channels, own, [=](Index cell, Index c) {
-            const Index at = cell * o.channels + c;
-            return Terms<float>{dy[at], dy[at] * (x[at] - mean[c]) * inverse[c]};
-          });
-        });
+    const double* total = sums.collect(o.cells, o.channels, add, lead_in);
     std::copy_n(total, 2 * o.channels, result);
     result[2 * o.channels] = static_cast<double>(o.cells);
     store_sums(total, o.channels, o.accumulate, dshift);

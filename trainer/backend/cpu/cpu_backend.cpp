@@ -7,6 +7,7 @@
 
 #include "common/core/clocks.h"
 #include "common/core/error.h"
+#include "trainer/backend/cpu/chains.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
 #include "trainer/program/operands.h"
@@ -75,9 +76,16 @@ class CpuBackend final : public Backend {
                           .threads = pool_.size()};
     std::vector<Task> tasks;
     bool reducing = false;
-    for (const Operation& operation : program.operations) {
+    for (const Operation& operation : program.operations)
       check_places(program, operation, arena_.size());
-      Task task = std::visit([&](const auto& o) { return task_for(o, binding); }, operation);
+    while (tasks.size() < program.operations.size()) {
+      const std::span<const Operation> chain = chain_from(binding, tasks.size());
+      const Operation& operation = chain.back();
+      // Each operation has a task, for a profile.
+      tasks.insert(tasks.end(), chain.size() - 1, [](const Batch&) {});
+      Task task = chain.size() > 1
+                      ? chain_task(chain, binding)
+                      : std::visit([&](const auto& o) { return task_for(o, binding); }, operation);
       if (reducing) {
         // Open MPI moves data only inside its own calls.
         task = [advance = communicate([this] { communicator_.advance(); }),
@@ -161,7 +169,10 @@ class CpuBackend final : public Backend {
   }
 
   Task start(CollectiveKind kind, TensorId data, const Binding& binding) {
-    const std::span values(binding.at(data), static_cast<std::size_t>(binding.program[data].count));
+    const auto count = static_cast<std::size_t>(binding.program[data].count);
+    CollectiveValues values = std::span(binding.at(data), count);
+    if (binding.program[data].dtype == DType::bf16)
+      values = std::span(binding.at<BFloat16>(data), count);
     return communicate([this, kind, values] { communicator_.start(kind, values); });
   }
 

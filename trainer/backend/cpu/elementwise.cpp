@@ -1,6 +1,8 @@
 #include <array>
 
 #include "trainer/backend/arithmetic/activations.h"
+#include "trainer/backend/arithmetic/bfloat16.h"
+#include "trainer/backend/cpu/chains.h"
 #include "trainer/backend/cpu/dropout_bits.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/tasks.h"
@@ -34,42 +36,67 @@ void drop_row(const op::Dropout& o, const StepParams& params, unsigned row, unsi
   }
 }
 
+template <auto Convert, typename From, typename To>
+Task conversion(const From* x, To* y, Index count) {
+  return [=](const Batch&) {
+    parallel_for(count, 1, [=](Index begin, Index end) {
+#pragma omp simd
+      for (Index i = begin; i < end; ++i) y[i] = Convert(x[i]);
+    });
+  };
+}
+
+Task in_parallel(LeadIn work, Index count) {
+  return [work = std::move(work), count](const Batch&) {
+    const int parts = threads_for(count);
+    for_each_part(parts, [&](int part) { work(count * part / parts, count * (part + 1) / parts); });
+  };
+}
+
 }  // namespace
 
-Task make_task(const op::Activate& o, const Binding& binding) {
-  const float* x = binding.at(o.x);
-  const float* addend = binding.at(o.addend);
-  float* y = binding.at(o.y);
-  const Index count = binding.program[o.y].count;
-  return [=](const Batch&) {
-    with_activation(o.activation, [=](auto activation) {
+LeadIn lead_in_of(const op::Activate& o, const Binding& binding) {
+  return [kind = o.activation, x = binding.at(o.x), addend = binding.at(o.addend),
+          y = binding.at(o.y)](Index first, Index last) {
+    with_activation(kind, [=](auto activation) {
       with_constant<false, true>(addend != nullptr, [=](auto adds) {
-        parallel_for(count, 1, [=](Index begin, Index end) {
+        const auto loop = [=](Index begin, Index end) {
 #pragma omp simd
-          for (Index i = begin; i < end; ++i) {
+          for (Index i = begin; i < end; ++i)
             y[i] = math::activate(activation, adds ? x[i] + addend[i] : x[i]);
-          }
-        });
+        };
+        vectorized(loop, first, last);
       });
     });
   };
 }
 
-Task make_task(const op::ActivateBackward& o, const Binding& binding) {
-  const float* dy = binding.at(o.dy);
-  const float* saved = binding.at(o.saved);
-  float* dx = binding.at(o.dx);
-  const Index count = binding.program[o.dx].count;
-  return [=](const Batch&) {
-    with_activation(o.activation, [=](auto activation) {
-      parallel_for(count, 1, [=](Index begin, Index end) {
+LeadIn lead_in_of(const op::ActivateBackward& o, const Binding& binding, const LeadIn& lead_in) {
+  return [kind = o.activation, lead_in, dy = binding.at(o.dy), saved = binding.at(o.saved),
+          dx = binding.at(o.dx)](Index first, Index last) {
+    with_activation(kind, [&](auto activation) {
+      const auto loop = [activation, dy = dy, saved = saved, dx = dx](Index begin, Index end) {
 #pragma omp simd
-        for (Index i = begin; i < end; ++i) {
+        for (Index i = begin; i < end; ++i)
           dx[i] = math::activate_backward(activation, dy[i], saved[i]);
-        }
-      });
+      };
+      for_each_led_block(lead_in, first, last, 1,
+                         [&](Index begin, Index end) { vectorized(loop, begin, end); });
     });
   };
+}
+
+Task make_task(const op::Activate& o, const Binding& binding) {
+  const Index count = binding.program[o.y].count;
+  if (binding.program[o.y].dtype == DType::bf16)
+    return conversion<math::to_bfloat16>(binding.at(o.x), binding.at<std::uint16_t>(o.y), count);
+  if (binding.program[o.x].dtype == DType::bf16)
+    return conversion<math::from_bfloat16>(binding.at<std::uint16_t>(o.x), binding.at(o.y), count);
+  return in_parallel(lead_in_of(o, binding), count);
+}
+
+Task make_task(const op::ActivateBackward& o, const Binding& binding, const LeadIn& lead_in) {
+  return in_parallel(lead_in_of(o, binding, lead_in), binding.program[o.dx].count);
 }
 
 Task make_task(const op::Multiply& o, const Binding& binding) {

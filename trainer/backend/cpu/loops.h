@@ -67,6 +67,20 @@ void for_each_slice(int parts, Index total, Index slice, const Task& task) {
   });
 }
 
+/// The same with task(part, first, count, next), where `next` is the start of that part's next
+/// slice, or at least `total`.
+template <typename Task>
+void for_each_slice_with_next(int parts, Index total, Index slice, const Task& task) {
+  alignas(64) std::atomic<Index> unclaimed = parts * slice;
+  for_each_part(parts, [&](int part) {
+    for (Index first = part * slice; first < total;) {
+      const Index next = unclaimed.fetch_add(slice);
+      task(part, first, std::min(slice, total - first), next);
+      first = next;
+    }
+  });
+}
+
 /// Calls body(begin, end) on parts of [0, count), where one item costs `cost` simple operations.
 /// The parts depend only on the thread count, so a rerun gives the same bytes.
 template <typename Body>

@@ -57,10 +57,11 @@ class Matmul {
 
   void operator()(const Batch& /*batch*/) const {
     // The values may choose only between products that round alike.
-    const bool sparse = !swaps_ && scratch_.layout().method == Method::direct &&
+    const bool sparse = !swaps_ && scratch_.layout().method != Method::library &&
                         may_skip_zeros(o_) && has_many_zeros(a_, o_.m * o_.k);
     const ProductKernels& kernels = sparse ? kernels_.sparse : kernels_.dense;
     const bool turns_a = o_.transpose_a && (sparse || evicts_itself(o_));
+    if (scratch_.layout().method == Method::by_terms) return multiply_by_terms(kernels, turns_a);
     for_each_part(scratch_.layout().parts(), [&](int part) {
       const Share share = scratch_.share(part, o_.m, o_.n);
       if (share.first_row == share.end_row || share.filters == 0) return;
@@ -77,13 +78,44 @@ class Matmul {
       const bool by_panel = o_.transpose_b && share.end_row - share.first_row <= kFewRows;
       const Index block = by_panel ? kernels.panel : kColumnBlock;
       for (Index column = share.first_filter; column < end; column += block) {
-        multiply(kernels, turns_a, share, column, std::min(block, end - column), part);
+        multiply(kernels, turns_a,
+                 {share.first_row, share.end_row, column, std::min(block, end - column)},
+                 {0, o_.k, c_, o_.accumulate}, part);
       }
     });
   }
 
  private:
   static constexpr Index kFewRows = 128;
+
+  /// Some of the terms, and where their sums go.
+  struct Summation {
+    Index begin, end;
+    float* c;
+    bool accumulate;
+  };
+
+  void multiply_by_terms(const ProductKernels& kernels, bool turns_a) const {
+    const int parts = scratch_.layout().parts();
+    for_each_part(parts, [&](int part) {
+      const Summation own{o_.k * part / parts, o_.k * (part + 1) / parts, scratch_.sums(part),
+                          false};
+      for (Index column = 0; column < o_.n; column += kColumnBlock)
+        multiply(kernels, turns_a, {0, o_.m, column, std::min(kColumnBlock, o_.n - column)}, own,
+                 part);
+    });
+    parallel_for(o_.m * o_.n, parts, [this, parts, c = c_](Index begin, Index end) {
+      for (int part = 0; part < parts; ++part) {
+        const float* const own = scratch_.sums(part);
+        if (part == 0 && !o_.accumulate) {
+          std::copy(own + begin, own + end, c + begin);
+          continue;
+        }
+#pragma omp simd
+        for (Index i = begin; i < end; ++i) c[i] += own[i];
+      }
+    });
+  }
 
   void multiply_by_library(const Share& share) const {
     library_multiply(o_, share, a_, b_, c_);
@@ -137,12 +169,14 @@ class Matmul {
     vectorized(copy, 0, lines);
   }
 
-  void multiply(const ProductKernels& kernels, bool turns_a, const Share& share, Index column,
-                Index columns, int part) const {
+  void multiply(const ProductKernels& kernels, bool turns_a, const Share& share,
+                const Summation& sum, int part) const {
+    const Index column = share.first_filter;
+    const Index columns = share.filters;
     float* const packed = scratch_.work(part);
-    const Index block = divide_up(o_.k, divide_up(o_.k, kDepthBlock));
-    for (Index done = 0; done < o_.k; done += block) {
-      const Index terms = std::min(block, o_.k - done);
+    const Index block = divide_up(sum.end - sum.begin, divide_up(sum.end - sum.begin, kDepthBlock));
+    for (Index done = sum.begin; done < sum.end; done += block) {
+      const Index terms = std::min(block, sum.end - done);
       if (narrow_b_ != nullptr) {
         widen(narrow_b_ + column * o_.k + done, columns, terms, scratch_.input(part));
         kernels.pack_transposed(scratch_.input(part), terms, terms, columns, packed);
@@ -160,11 +194,11 @@ class Matmul {
                         .a_rows = {.stride = a_row_},
                         .a_depth = depth_.data(),
                         .b = packed,
-                        .c = c_ + row * o_.n + column,
+                        .c = sum.c + row * o_.n + column,
                         .c_rows = {.stride = o_.n},
                         .bias = done == 0 && bias_ != nullptr ? bias_ + column : nullptr,
                         .relu = o_.relu && done + terms == o_.k,
-                        .accumulate = o_.accumulate || done > 0};
+                        .accumulate = sum.accumulate || done > sum.begin};
         if (turns_a) {
           product.a_rows.stride = point_stride(terms);
           kernels_.transpose(product.a, a_step_, terms, product.m, scratch_.input(part),

@@ -51,34 +51,58 @@ Task forward(const op::Matmul& o, const Binding& binding, const Scratch& scratch
   };
 }
 
-/// Each input adds up the gradients of the rows that have it. The parts divide the units.
+/// Each input adds up the gradients of the rows that have it. The parts divide the rows or the
+/// units.
 Task weight_gradient(const op::Matmul& o, const Binding& binding, const Scratch& scratch) {
   const Kernels& kernels = binding.kernels;
   const Index line = split_width(o.m, scratch.layout().splits);
   return [=, &kernels, pieces = multiples(line / kernels.lanes, kernels.lanes),
           dy = binding.at(o.a), x = binding.at(o.b), dweights = binding.at(o.c)](const Batch&) {
-    for_each_part(scratch.layout().parts(), [&](int part) {
+    const Layout& layout = scratch.layout();
+    // The sums of so many units from `first` on are in those of split `split`.
+    const auto store = [&](int split, Index first, Index units) {
+      kernels.transpose(scratch.sums(split) + first % line, line, o.n, units,
+                        dweights + first * o.n, o.n);
+    };
+    for_each_part(layout.parts(), [&](int part) {
       const Share share = scratch.share(part, o.k, o.m);
+      const Index rows = share.end_row - share.first_row;
       float* const sums = scratch.sums(part);
-      float* const gradient = dweights + share.first_filter * o.n;
       std::fill_n(sums, o.n * line, 0.0F);
-      if (o.accumulate) kernels.transpose(gradient, o.n, share.filters, o.n, sums, line);
+      if (o.accumulate && share.first_row == 0)
+        kernels.transpose(dweights + share.first_filter * o.n, o.n, share.filters, o.n, sums, line);
       WeightedSum sum{.pieces = divide_up(share.filters, kernels.lanes),
-                      .source = dy + share.first_filter,
+                      .source = dy + share.first_row * o.m + share.first_filter,
                       .source_pieces = pieces.data(),
                       .target_pieces = pieces.data()};
       for (Index input = 0; input < o.n; ++input) {
         if (input % kWidest == 0) {
-          kernels.transpose(x + input, o.n, o.k, std::min(kWidest, o.n - input),
-                            scratch.input(part), point_stride(o.k));
+          kernels.transpose(x + share.first_row * o.n + input, o.n, rows,
+                            std::min(kWidest, o.n - input), scratch.input(part),
+                            point_stride(rows));
         }
-        list_terms(kernels, scratch.input(part) + input % kWidest * point_stride(o.k), o.k, o.m,
+        list_terms(kernels, scratch.input(part) + input % kWidest * point_stride(rows), rows, o.m,
                    scratch.work(part), sum);
         sum.target = sums + input * line;
         kernels.add_weighted(sum);
       }
-      kernels.transpose(sums, line, o.n, share.filters, gradient, o.n);
+      if (layout.groups == 1) store(part, share.first_filter, share.filters);
     });
+    if (layout.groups == 1) return;
+    parallel_for(divide_up(o.m, kWidest), kWidest * o.n * layout.groups,
+                 [&](Index begin, Index end) {
+                   const Index first = begin * kWidest;
+                   const Index units = std::min(end * kWidest, o.m) - first;
+                   for (int part = 1; part < layout.groups; ++part) {
+                     for (Index at = first; at < o.n * line; at += line) {
+                       float* const total = scratch.sums(0) + at;
+                       const float* const own = scratch.sums(part) + at;
+#pragma omp simd
+                       for (Index i = 0; i < units; ++i) total[i] += own[i];
+                     }
+                   }
+                   store(0, first, units);
+                 });
   };
 }
 

@@ -143,10 +143,53 @@ void unpool(const Window& w, const Range* down, const Range* across, const float
   });
 }
 
+/// Whether each window is one cell of the input, as in a shortcut with a stride.
+bool subsamples(PoolKind kind, const Window& w) {
+  const auto inside = [](const WindowAxis& s) {
+    return s.size == 1 && s.pad == 0 && (s.output - 1) * s.stride < s.input;
+  };
+  return kind == PoolKind::average && inside(w.height) && inside(w.width);
+}
+
+void copy_cells(const float* from, Index from_stride, Index cells, Index channels, float* to,
+                Index to_stride) {
+  for (Index cell = 0; cell < cells; ++cell, from += from_stride, to += to_stride) {
+#pragma omp simd
+    for (Index c = 0; c < channels; ++c) to[c] = from[c];
+  }
+}
+
+void subsample(const Window& w, Index first, Index last, const float* x, float* y) {
+  const auto lines = [=](Index begin, Index end) {
+    for (Index line = begin; line < end; ++line) {
+      const Index from =
+          line / w.height.output * w.height.input + line % w.height.output * w.height.stride;
+      copy_cells(x + from * w.width.input * w.channels, w.width.stride * w.channels, w.width.output,
+                 w.channels, y + line * w.width.output * w.channels, w.channels);
+    }
+  };
+  vectorized(lines, first, last);
+}
+
+void upsample(const Window& w, const float* dy, float* dx) {
+  const Index width = w.width.input * w.channels;
+  parallel_for(w.rows * w.height.input, width, [=](Index begin, Index end) {
+    for (Index line = begin; line < end; ++line) {
+      std::fill_n(dx + line * width, width, 0.0F);
+      const Index i = line % w.height.input;
+      if (i % w.height.stride != 0 || i / w.height.stride >= w.height.output) continue;
+      const Index from = line / w.height.input * w.height.output + i / w.height.stride;
+      copy_cells(dy + from * w.width.output * w.channels, w.channels, w.width.output, w.channels,
+                 dx + line * width, w.width.stride * w.channels);
+    }
+  });
+}
+
 }  // namespace
 
 void pool_lines(const op::Pool& o, Index begin, Index end, const float* x, float* y,
                 std::int32_t* choice) {
+  if (subsamples(o.kind, o.window)) return subsample(o.window, begin, end, x, y);
   const auto run = o.kind == PoolKind::max ? pool<PoolKind::max> : pool<PoolKind::average>;
   run(o.window, begin, end, x, y, choice);
 }
@@ -166,6 +209,11 @@ Task make_task(const op::Pool& o, const Binding& binding) {
 
 Task make_task(const op::PoolBackward& o, const Binding& binding) {
   if (has_sparse_gradient(binding.program, o)) return sparse_gradient_task(o, binding);
+  if (subsamples(o.kind, o.window)) {
+    return [w = o.window, dy = binding.at(o.dy), dx = binding.at(o.dx)](const Batch&) {
+      upsample(w, dy, dx);
+    };
+  }
   const auto run = o.kind == PoolKind::max ? unpool<PoolKind::max> : unpool<PoolKind::average>;
   return [=, down = covering(o.window.height), across = covering(o.window.width),
           dy = binding.at(o.dy), choice = binding.at<std::int32_t>(o.choice),

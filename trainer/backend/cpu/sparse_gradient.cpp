@@ -1,8 +1,7 @@
 #include "trainer/backend/cpu/sparse_gradient.h"
 
-#include <bit>
-#include <numeric>
 #include <span>
+#include <utility>
 
 #include "common/core/error.h"
 #include "trainer/backend/cpu/loops.h"
@@ -11,80 +10,128 @@
 namespace gpurun::cpu {
 namespace {
 
-/// A gradient that is not zero. Its `place` has the cell in the high bits, and the filter in the
-/// low.
-struct Entry {
-  std::uint32_t place;
-  float value;
-};
+/// A max pool's gradient as the pool has it: for each of its cells and filters, a value and the tap
+/// that it belongs to. Each row has the values and then the taps, in the memory of its `dx`.
+struct PooledGradient {
+  PooledGradient(const op::PoolBackward& unpool, const Binding& binding)
+      : pool(unpool.window),
+        memory(binding.at(unpool.dx)),
+        stride(pool.input_cells() * pool.channels),
+        count(pool.output_cells() * pool.channels) {}
 
-/// Each row's entries, in the memory of that row's gradient. A zero ends a list that is not full.
-struct Lists {
-  Lists(const op::PoolBackward& unpool, const Binding& binding)
-      : memory(binding.at(unpool.dx)),
-        stride(unpool.window.input_cells() * unpool.window.channels),
-        capacity(unpool.window.output_cells() * unpool.window.channels),
-        shift(static_cast<unsigned>(
-            std::bit_width(static_cast<std::uint64_t>(unpool.window.channels - 1)))) {}
-
-  [[nodiscard]] Entry* of(Index row) const {
-    return reinterpret_cast<Entry*>(memory + row * stride);
+  [[nodiscard]] float* values(Index row) const { return memory + row * stride; }
+  [[nodiscard]] std::int32_t* taps(Index row) const {
+    return reinterpret_cast<std::int32_t*>(values(row) + count);
   }
 
-  /// Calls visit(cell, filter, value) on a row's entries.
-  template <typename Visit>
-  void for_each(Index row, const Visit& visit) const {
-    const unsigned bits = shift;
-    for (const Entry entry : std::span(of(row), static_cast<std::size_t>(capacity))) {
-      if (entry.value == 0) return;
-      visit(entry.place >> bits, entry.place & ((1U << bits) - 1), entry.value);
-    }
-  }
-
+  Window pool;
   float* memory;
-  Index stride, capacity;
-  unsigned shift;
+  Index stride, count;
 };
 
-Lists lists_of(TensorId dy, const Binding& binding) {
+PooledGradient gradient_of(TensorId dy, const Binding& binding) {
   const op::PoolBackward* unpool = sparse_pool_of(binding.program, dy);
-  ensure(unpool != nullptr, "a sparse gradient is listed");
+  ensure(unpool != nullptr, "a sparse gradient is of a pool");
   return {*unpool, binding};
 }
 
-/// Terms in the order of their keys, by a counting sort.
-class SortedTerms {
- public:
-  /// each(add) must call add(key, term) on the same terms both times that it is called.
-  template <typename Each>
-  SortedTerms(float* room, Index keys, const Each& each)
-      : starts_(reinterpret_cast<std::uint32_t*>(room)),
-        terms_(reinterpret_cast<Term*>(room + keys + 2)) {
-    std::fill_n(starts_, keys + 2, 0U);
-    each([counts = starts_ + 2](std::uint32_t key, Term /*term*/) { ++counts[key]; });
-    std::partial_sum(starts_, starts_ + keys + 2, starts_);
-    each([next = starts_ + 1, terms = terms_](std::uint32_t key, Term term) {
-      terms[next[key]++] = term;
-    });
+/// The window of the cell that a pool has chosen starts at corners[pool's cell] + taps[tap] in a
+/// padded row. A corner in the pool's padding may wrap around, but no chosen tap lies there.
+struct ChosenCells {
+  ChosenCells(const Window& pool, const Patches& patches) {
+    const Index down = patches.window.height.stride * patches.line;
+    const Index across = patches.window.width.stride * patches.window.channels;
+    const auto add = [=](std::vector<std::uint32_t>& to, Index line, Index column) {
+      to.push_back(static_cast<std::uint32_t>(line * down + column * across));
+    };
+    for (Index i = 0; i < pool.height.output; ++i) {
+      for (Index j = 0; j < pool.width.output; ++j)
+        add(corners, i * pool.height.stride - pool.height.pad,
+            j * pool.width.stride - pool.width.pad);
+    }
+    for (Index i = 0; i < pool.height.size; ++i) {
+      for (Index j = 0; j < pool.width.size; ++j) add(taps, i, j);
+    }
   }
 
-  /// Gives `sum` the terms of a key, and says whether there are any.
-  bool select(Index key, WeightedSum& sum) const {
-    sum.begin = terms_ + starts_[key];
-    sum.end = terms_ + starts_[key + 1];
-    return sum.begin != sum.end;
-  }
-
- private:
-  std::uint32_t* starts_;
-  Term* terms_;
+  std::vector<std::uint32_t> corners, taps;
 };
+
+bool all_zero(const float* values, Index count) {
+  int any = 0;
+#pragma omp simd reduction(| : any)
+  for (Index i = 0; i < count; ++i) any |= static_cast<int>(values[i] != 0);
+  return any == 0;
+}
+
+/// The next of `all` taps that may have a value. Most taps of a large window have none.
+std::int32_t next_tap(const std::int32_t* taps, Index count, std::int32_t tap, std::int32_t all) {
+  if (4 * Index{all} <= count) return tap + 1;
+  std::int32_t next = all;
+#pragma omp simd reduction(min : next)
+  for (Index c = 0; c < count; ++c) {
+    const std::int32_t own = taps[c];
+    const std::int32_t later = own > tap ? own : all;
+    next = later < next ? later : next;
+  }
+  return next;
+}
+
+/// The terms of one cell of the convolution, which follow those of the one before.
+struct CellTerms {
+  std::uint32_t offset;  ///< As `ChosenCells` has it.
+  std::uint32_t count;
+};
+
+/// Lists a row's values cell by cell. A term's offset is its filter's number times `stride`.
+/// Returns the end of the cells.
+CellTerms* list_by_cell(const Kernels& kernels, const PooledGradient& gradient,
+                        const ChosenCells& chosen, Index row, Index stride, float* selected,
+                        Term* terms, CellTerms* cells) {
+  const Index filters = gradient.pool.channels;
+  for (Index pooled = 0; pooled < std::ssize(chosen.corners); ++pooled) {
+    const float* const values = gradient.values(row) + pooled * filters;
+    const std::int32_t* const taps = gradient.taps(row) + pooled * filters;
+    if (all_zero(values, filters)) continue;
+    const auto all = static_cast<std::int32_t>(chosen.taps.size());
+    for (std::int32_t tap = 0; tap < all; tap = next_tap(taps, filters, tap, all)) {
+      for_each_block(filters, [=](auto lanes, Index first, Index /*fresh*/) {
+#pragma omp simd
+        for (Index c = first; c < first + lanes; ++c) {
+          const float value = values[c];
+          selected[c] = taps[c] == tap ? value : 0.0F;
+        }
+      });
+      Term* const end = kernels.list_terms(selected, filters, stride, terms);
+      if (end == terms) continue;
+      *cells++ = {chosen.corners[pooled] + chosen.taps[tap],
+                  static_cast<std::uint32_t>(end - terms)};
+      terms = end;
+    }
+  }
+  return cells;
+}
+
+/// Appends a filter's terms in one row, from its `values` side by side. A term's offset is that of
+/// its cell, counted from `start`.
+Term* list_filter(const Kernels& kernels, const PooledGradient& gradient, const ChosenCells& chosen,
+                  const float* values, const std::int32_t* taps, Index start, Term* terms) {
+  Term* const end = kernels.list_terms(values, std::ssize(chosen.corners), 1, terms);
+  const Index filters = gradient.pool.channels;
+  for (Term& term : std::span(terms, end)) {
+    term.offset = static_cast<std::uint32_t>(start) + chosen.corners[term.offset] +
+                  chosen.taps[taps[term.offset * filters]];
+  }
+  return end;
+}
 
 /// The vectors that cover a window, in the image and in a filter whose lines are whole vectors. A
 /// line's last one may reach past the window.
 struct Pieces {
   Pieces(const Patches& patches, Index lanes)
-      : line(round_up(patches.run, lanes)), filter(patches.window.height.size * line) {
+      : run(divide_up(patches.run, lanes)),
+        line(run * lanes),
+        filter(patches.window.height.size * line) {
     for (Index i = 0; i < patches.window.height.size; ++i) {
       for (Index j = 0; j < patches.run; j += lanes) {
         in_image.push_back(i * patches.line + j);
@@ -93,28 +140,10 @@ struct Pieces {
     }
   }
 
-  Index line, filter;
+  Index run;           ///< The vectors of a line.
+  Index line, filter;  ///< In floats.
   std::vector<Index> in_image, in_filter;
 };
-
-/// The places of the cells of a grid, without a filter.
-std::vector<std::uint32_t> places(const Window& w, Index lines, Index down, Index columns,
-                                  Index across, unsigned shift) {
-  std::vector<std::uint32_t> all;
-  for (Index i = 0; i < lines; ++i) {
-    for (Index j = 0; j < columns; ++j) {
-      all.push_back(static_cast<std::uint32_t>(i * down * w.width.input + j * across) << shift);
-    }
-  }
-  return all;
-}
-
-bool all_zero(const float* values, Index count) {
-  int any = 0;
-#pragma omp simd reduction(| : any)
-  for (Index i = 0; i < count; ++i) any |= static_cast<int>(values[i] != 0);
-  return any == 0;
-}
 
 /// From the parts' totals, without the lanes that reach past the window.
 void store_gradient(const op::ConvolveWeightGradient& o, const Scratch& scratch,
@@ -139,44 +168,23 @@ void store_gradient(const op::ConvolveWeightGradient& o, const Scratch& scratch,
 }  // namespace
 
 Task sparse_gradient_task(const op::PoolBackward& o, const Binding& binding) {
-  const Window& w = o.window;
-  const Lists lists(o, binding);
-  // The windows start in the padding. That may wrap around, but no tap that was chosen lies there.
-  const auto padding =
-      static_cast<std::uint32_t>((w.height.pad * w.width.input + w.width.pad) << lists.shift);
-  return [=, dy = binding.at(o.dy), choice = binding.at<std::int32_t>(o.choice),
-          corners = places(w, w.height.output, w.height.stride, w.width.output, w.width.stride,
-                           lists.shift),
-          taps = places(w, w.height.size, 1, w.width.size, 1, lists.shift)](const Batch&) {
-    parallel_for(w.rows, lists.capacity,
-                 [=, corner = std::span(corners), tap = taps.data()](Index begin, Index end) {
-                   const auto channels = static_cast<std::uint32_t>(w.channels);
-                   for (Index row = begin, at = begin * lists.capacity; row < end; ++row) {
-                     Entry* next = lists.of(row);
-                     for (const std::uint32_t first : corner) {
-                       const float* values = dy + at;
-                       const std::int32_t* chosen = choice + at;
-                       at += channels;
-                       if (all_zero(values, channels)) continue;
-                       // Which values are zero is hard to predict, so each is written and perhaps
-                       // overwritten.
-                       for (std::uint32_t c = 0; c < channels; ++c) {
-                         const float value = values[c];
-                         *next = {first - padding + tap[chosen[c]] + c, value};
-                         next += static_cast<int>(value != 0);
-                       }
-                     }
-                     if (next < lists.of(row) + lists.capacity) *next = {};
-                   }
-                 });
+  return [gradient = PooledGradient(o, binding), dy = binding.at(o.dy),
+          choice = binding.at<std::int32_t>(o.choice)](const Batch&) {
+    parallel_for(gradient.pool.rows, gradient.count, [=](Index begin, Index end) {
+      for (Index row = begin; row < end; ++row) {
+        std::copy_n(dy + row * gradient.count, gradient.count, gradient.values(row));
+        std::copy_n(choice + row * gradient.count, gradient.count, gradient.taps(row));
+      }
+    });
   };
 }
 
 /// Each cell adds its filters, weighted by their gradients, onto its window.
 Task sparse_task(const op::ConvolveBackward& o, const Binding& binding, const Scratch& scratch) {
   const Patches patches(o.window, 1);
+  const PooledGradient gradient = gradient_of(o.dy, binding);
   return [=, &kernels = binding.kernels, pieces = Pieces(patches, binding.kernels.lanes),
-          lists = lists_of(o.dy, binding), weights = binding.at(o.weights),
+          chosen = ChosenCells(gradient.pool, patches), weights = binding.at(o.weights),
           dx = binding.at(o.dx)](const Batch&) {
     const Window& w = o.window;
     parallel_for(o.filters * w.height.size, patches.run, [&](Index begin, Index end) {
@@ -188,20 +196,29 @@ Task sparse_task(const op::ConvolveBackward& o, const Binding& binding, const Sc
     });
     const Layout& layout = scratch.layout();
     for_each_slice(layout.groups, w.rows, 1, [&](int part, Index row, Index /*rows*/) {
-      const auto stride = static_cast<std::uint32_t>(pieces.filter);
-      const SortedTerms terms(scratch.work(part), w.output_cells(), [&](const auto& add) {
-        lists.for_each(row, [=](std::uint32_t cell, std::uint32_t filter, float value) {
-          add(cell, {filter * stride, value});
-        });
-      });
+      auto* const terms = reinterpret_cast<Term*>(scratch.work(part));
+      auto* const cells = reinterpret_cast<CellTerms*>(scratch.sums(part) + o.filters);
+      CellTerms* end = nullptr;
+      const auto list = [&](Index /*begin*/, Index /*end*/) {
+        end = list_by_cell(kernels, gradient, chosen, row, pieces.filter, scratch.sums(part), terms,
+                           cells);
+      };
+      vectorized(list, 0, 1);
       std::fill_n(scratch.input(part), layout.input, 0.0F);
-      WeightedSum sum{.pieces = std::ssize(pieces.in_image),
-                      .source = scratch.shared(),
-                      .source_pieces = pieces.in_filter.data(),
-                      .target_pieces = pieces.in_image.data()};
-      for (Index cell = 0; cell < w.output_cells(); ++cell) {
-        sum.target = scratch.input(part) + patches.cells[static_cast<std::size_t>(cell)];
-        if (terms.select(cell, sum)) kernels.add_weighted(sum);
+      // One long line of all filters stays in the first-level cache, where the whole would not.
+      const Index at_once = pieces.run >= 8 ? pieces.run : std::ssize(pieces.in_image);
+      for (Index first = 0; first < std::ssize(pieces.in_image); first += at_once) {
+        WeightedSum sum{.end = terms,
+                        .pieces = at_once,
+                        .run = pieces.run,
+                        .source = scratch.shared(),
+                        .source_pieces = pieces.in_filter.data() + first,
+                        .target_pieces = pieces.in_image.data() + first};
+        for (const CellTerms cell : std::span(cells, end)) {
+          sum.begin = std::exchange(sum.end, sum.end + cell.count);
+          sum.target = scratch.input(part) + cell.offset;
+          kernels.add_weighted(sum);
+        }
       }
       patches.crop(scratch.input(part), 1, dx + row * patches.row_input);
     });
@@ -212,32 +229,43 @@ Task sparse_task(const op::ConvolveBackward& o, const Binding& binding, const Sc
 Task sparse_task(const op::ConvolveWeightGradient& o, const Binding& binding,
                  const Scratch& scratch) {
   const Layout layout = scratch.layout();
-  const Patches patches(o.window, layout.slice);
+  const Patches patches(o.window, 1);
+  const PooledGradient gradient = gradient_of(o.dy, binding);
+  const ChosenCells chosen(gradient.pool, patches);
   return [=, &kernels = binding.kernels, pieces = Pieces(patches, binding.kernels.lanes),
-          lists = lists_of(o.dy, binding), x = binding.at(o.x),
-          dweights = binding.at(o.dweights)](const Batch&) {
+          x = binding.at(o.x), dweights = binding.at(o.dweights)](const Batch&) {
     const Window& w = o.window;
     for_each_part(layout.parts(), [&](int part) {
       const Share share = scratch.share(part, w.rows, o.filters);
       std::fill_n(scratch.sums(part), layout.sums, 0.0F);
       for (Index first = share.first_row; first < share.end_row; first += layout.slice) {
         const Index rows = std::min(layout.slice, share.end_row - first);
-        const SortedTerms terms(scratch.work(part), o.filters, [&](const auto& add) {
-          for (Index row = 0; row < rows; ++row) {
-            const Index* cells = patches.cells.data() + row * w.output_cells();
-            lists.for_each(first + row, [=](std::uint32_t cell, std::uint32_t filter, float value) {
-              add(filter, {static_cast<std::uint32_t>(cells[cell]), value});
-            });
-          }
-        });
+        // [filters, rows, the pool's cells], and then one filter's terms.
+        float* const values = scratch.work(part);
+        const Index cells = gradient.pool.output_cells();
+        const Index line = point_stride(rows * cells);
+        for (Index row = 0; row < rows; ++row) {
+          kernels.transpose(gradient.values(first + row) + share.first_filter, o.filters, cells,
+                            share.filters, values + row * cells, line);
+        }
+        auto* const terms = reinterpret_cast<Term*>(values + share.filters * line);
         WeightedSum sum{
+            .begin = terms,
             .pieces = std::ssize(pieces.in_image),
+            .run = pieces.run,
             .source = patches.pad(x + first * patches.row_input, rows, scratch.input(part)),
             .source_pieces = pieces.in_image.data(),
             .target_pieces = pieces.in_filter.data()};
         for (Index filter = 0; filter < share.filters; ++filter) {
+          Term* end = terms;
+          for (Index row = 0; row < rows; ++row) {
+            end = list_filter(kernels, gradient, chosen, values + filter * line + row * cells,
+                              gradient.taps(first + row) + share.first_filter + filter,
+                              row * patches.image, end);
+          }
+          sum.end = end;
           sum.target = scratch.sums(part) + filter * pieces.filter;
-          if (terms.select(share.first_filter + filter, sum)) kernels.add_weighted(sum);
+          if (end != terms) kernels.add_weighted(sum);
         }
       }
     });

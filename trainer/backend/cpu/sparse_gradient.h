@@ -7,7 +7,7 @@
 // fewer. A convolution's backward pass then works through a list of those.
 namespace gpurun::cpu {
 
-/// Writes the list for a pool that `has_sparse_gradient`.
+/// Keeps what the lists are made from, for a pool that `has_sparse_gradient`.
 Task sparse_gradient_task(const op::PoolBackward& o, const Binding& binding);
 
 Task sparse_task(const op::ConvolveBackward& o, const Binding& binding, const Scratch& scratch);

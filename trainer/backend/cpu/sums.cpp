@@ -4,17 +4,17 @@
 
 namespace gpurun::cpu {
 
-Task make_task(const op::ColumnSum& o, const Binding& binding) {
+Task make_task(const op::ColumnSum& o, const Binding& binding, const LeadIn& lead_in) {
   const float* x = binding.at(o.x);
   float* y = binding.at(o.y);
   const Sums sums(binding.workspace, o.columns);
-  return [=](const Batch&) {
-    const double* total = sums.collect(o.rows, o.columns, [=](Index begin, Index end, double* own) {
-      add_columns<1>(begin, end, o.columns, own, [=](Index row, Index column) {
-        return Terms<float>{x[row * o.columns + column], 0};
-      });
+  const auto add = [=](Index begin, Index end, double* own) {
+    add_columns<1>(begin, end, o.columns, own, [=](Index row, Index column) {
+      return Terms<float>{x[row * o.columns + column], 0};
     });
-    store_sums(total, o.columns, o.accumulate, y);
+  };
+  return [=](const Batch&) {
+    store_sums(sums.collect(o.rows, o.columns, add, lead_in), o.columns, o.accumulate, y);
   };
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "trainer/backend/cpu/buffer.h"
+#include "trainer/backend/cpu/chains.h"
 #include "trainer/backend/cpu/loops.h"
 
 namespace gpurun::cpu {
@@ -17,15 +18,18 @@ class Sums {
   }
 
   /// Like `parallel_for`, with body(begin, end, sums). The result lasts until the next task runs.
+  /// With a `lead_in`, an item is a row of `cost` values.
   template <typename Body>
-  const double* collect(Index count, Index cost, const Body& body) const {
+  const double* collect(Index count, Index cost, const Body& body,
+                        const LeadIn& lead_in = {}) const {
     auto* const total = workspace_->data<double>();
     const int parts = threads_for(count * cost);
     for_each_part(parts, [&](int part) {
       double* const own = total + part * stride_;
       std::fill_n(own, width_, 0.0);
-      vectorized([=](Index begin, Index end) { body(begin, end, own); }, count * part / parts,
-                 count * (part + 1) / parts);
+      const auto add = [=](Index begin, Index end) { body(begin, end, own); };
+      for_each_led_block(lead_in, count * part / parts, count * (part + 1) / parts, cost,
+                         [&](Index begin, Index end) { vectorized(add, begin, end); });
     });
     for (int part = 1; part < parts; ++part) {
 #pragma omp simd

@@ -12,6 +12,10 @@ namespace gpurun::cpu {
 /// An operation bound to its memory.
 using Task = std::function<void(const Batch&)>;
 
+/// Does the work of the earlier operations of a chain (`chains.h`) on the values from `begin` to
+/// `end`, on this thread.
+using LeadIn = std::function<void(Index begin, Index end)>;
+
 /// What an operation is bound to.
 struct Binding {
   const Program& program;
@@ -36,7 +40,7 @@ Task make_task(const op::Partition& o, const Binding& binding);
 Task make_task(const op::CopyRows& o, const Binding& binding);
 Task make_task(const op::Zero& o, const Binding& binding);
 Task make_task(const op::Matmul& o, const Binding& binding);
-Task make_task(const op::ColumnSum& o, const Binding& binding);
+Task make_task(const op::ColumnSum& o, const Binding& binding, const LeadIn& lead_in = {});
 Task make_task(const op::Transpose& o, const Binding& binding);
 Task make_task(const op::Convolve& o, const Binding& binding);
 Task make_task(const op::ConvolveBackward& o, const Binding& binding);
@@ -44,7 +48,7 @@ Task make_task(const op::ConvolveWeightGradient& o, const Binding& binding);
 Task make_task(const op::Pool& o, const Binding& binding);
 Task make_task(const op::PoolBackward& o, const Binding& binding);
 Task make_task(const op::Activate& o, const Binding& binding);
-Task make_task(const op::ActivateBackward& o, const Binding& binding);
+Task make_task(const op::ActivateBackward& o, const Binding& binding, const LeadIn& lead_in = {});
 Task make_task(const op::Multiply& o, const Binding& binding);
 Task make_task(const op::Rotate& o, const Binding& binding);
 Task make_task(const op::AttendCached& o, const Binding& binding);
@@ -54,7 +58,7 @@ Task make_task(const op::EmbedBackward& o, const Binding& binding);
 Task make_task(const op::Moments& o, const Binding& binding);
 Task make_task(const op::Statistics& o, const Binding& binding);
 Task make_task(const op::Normalize& o, const Binding& binding);
-Task make_task(const op::GradientMoments& o, const Binding& binding);
+Task make_task(const op::GradientMoments& o, const Binding& binding, const LeadIn& lead_in = {});
 Task make_task(const op::NormalizeBackward& o, const Binding& binding);
 Task make_task(const op::LayerNorm& o, const Binding& binding);
 Task make_task(const op::LayerNormBackward& o, const Binding& binding);

@@ -1,16 +1,14 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
 
+#include "trainer/backend/arithmetic/bfloat16.h"
 #include "trainer/backend/cpu/tasks.h"
 
 namespace gpurun::cpu {
 
 [[nodiscard]] inline float widened(float weight) { return weight; }
-[[nodiscard]] inline float widened(std::uint16_t bfloat16) {
-  return std::bit_cast<float>(std::uint32_t{bfloat16} << 16U);
-}
+[[nodiscard]] inline float widened(std::uint16_t weight) { return math::from_bfloat16(weight); }
 
 /// Returns make(weights), for a pointer to the type that they have.
 template <typename Make>

@@ -8,7 +8,6 @@
 namespace gpurun::cpu {
 namespace {
 
-constexpr Index kTaps = 9;
 /// What lies beyond an image's edge is read from zeros and written to a cell that nobody reads.
 using Cell = std::array<float, kMostWinogradChannels>;
 constexpr Cell kZeros{};
@@ -21,15 +20,16 @@ struct Tile {
 /// The tiles that cover a window's outputs, numbered through all rows.
 struct Tiling {
   explicit Tiling(const Window& w)
-      : across(divide_up(w.width.output, kTile)),
-        in_row(divide_up(w.height.output, kTile) * across),
+      : side(winograd_tile(w.width.size)),
+        across(divide_up(w.width.output, side)),
+        in_row(divide_up(w.height.output, side) * across),
         count(w.rows * in_row) {}
 
   [[nodiscard]] Tile operator[](Index i) const {
-    return {i / in_row, i % in_row / across * kTile, i % across * kTile};
+    return {i / in_row, i % in_row / across * side, i % across * side};
   }
 
-  Index across, in_row, count;
+  Index side, across, in_row, count;
 };
 
 /// A tensor [rows, height, width, channels], whose tiles start `top` and `left` cells outside it.
@@ -51,17 +51,31 @@ struct Images {
     }
     return cells;
   }
+
+  /// The lines that the squares of so many tiles from `first` on reach into, to be fetched during
+  /// `steps` tiles of products.
+  [[nodiscard]] Lookahead lines(const Tiling& tiles, Index first, Index count, Index side,
+                                Index steps) const {
+    // A slice of a very wide image needs only a small part of its lines.
+    if (first >= tiles.count || count < tiles.across) return {};
+    const auto at = [&](const Tile& tile, Index down) {
+      const Index line = std::clamp<Index>(tile.top + down - top, 0, height);
+      return data + (tile.row * height + line) * width * channels;
+    };
+    const Tile last = tiles[std::min(first + count, tiles.count) - 1];
+    return lookahead(at(tiles[first], 0), at(last, side), steps);
+  }
 };
 
 Images<const float> inputs_of(const Window& w, const float* x) {
   return {x, w.height.input, w.width.input, w.channels, w.height.pad, w.width.pad};
 }
 
-template <typename Float>
-Square<Float, 3> taps_from(Float* first, Index stride) {
-  Square<Float, 3> taps;
-  for (Index tap = 0; tap < kTaps; ++tap)
-    taps[static_cast<std::size_t>(tap)] = first + tap * stride;
+template <std::size_t Size, typename Float>
+Square<Float, Size> taps_from(Float* first, Index stride) {
+  Square<Float, Size> taps;
+  for (std::size_t tap = 0; tap < taps.size(); ++tap)
+    taps[tap] = first + static_cast<Index>(tap) * stride;
   return taps;
 }
 
@@ -81,12 +95,16 @@ struct Matrices {
 };
 
 /// `o` over the weights that pack_tap(tap, packed) gives, as [channels, filters] for each tap.
-template <typename PackTap>
-Task correlate(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
-               const PackTap& pack_tap) {
+template <std::size_t Size, typename PackTap>
+Task correlate_by(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
+                  const PackTap& pack_tap) {
+  constexpr Index kTaps = Size * Size;
+  constexpr std::size_t kTile = WinogradKernels<Size>::kTile;
   const Window& w = o.window;
-  return [=, &kernels = binding.kernels, tiles = Tiling(w), depth = multiples(w.channels, 1),
-          x = inputs_of(w, binding.at(o.x)), bias = binding.at(o.bias),
+  return [=, &kernels = binding.kernels,
+          transforms = std::get<WinogradKernels<Size>>(binding.kernels.winograd), tiles = Tiling(w),
+          depth = multiples(w.channels, 1), x = inputs_of(w, binding.at(o.x)),
+          bias = binding.at(o.bias),
           y = Images<float>{binding.at(o.y), w.height.output, w.width.output, o.filters}](
              const Batch&) {
     const Layout& layout = scratch.layout();
@@ -100,16 +118,21 @@ Task correlate(const op::Convolve& o, const Binding& binding, const Scratch& scr
     // Packed matrices are alike, so they are spread element by element.
     for_each_slice(threads, w.channels * round_up(o.filters, kernels.lanes), 64 * kWidest,
                    [&](int /*part*/, Index first, Index count) {
-                     kernels.spread_weights(taps_from<const float>(taps + first, stride),
-                                            {weights + first, stride, count});
+                     transforms.spread_weights(taps_from<Size, const float>(taps + first, stride),
+                                               {weights + first, stride, count});
                    });
-    for_each_slice(
-        layout.groups, tiles.count, layout.slice, [&](int part, Index first, Index count) {
+    for_each_slice_with_next(
+        layout.groups, tiles.count, layout.slice,
+        [&](int part, Index first, Index count, Index next) {
           const Matrices inputs(scratch.input(part), layout.input, w.channels);
           const Matrices outputs(scratch.work(part), layout.work, o.filters);
           for (Index i = 0; i < count; ++i) {
-            kernels.spread_input(x.square<6>(tiles[first + i], kZeros.data()), inputs.of_tile(i));
+            transforms.spread_input(x.template square<6>(tiles[first + i], kZeros.data()),
+                                    inputs.of_tile(i));
           }
+          const Index steps = kTilePoints * tiles_in(kernels.dense, count, o.filters);
+          std::array ahead = {x.lines(tiles, next, layout.slice, 6, steps),
+                              y.lines(tiles, first, count, kTile, steps)};
           for (Index point = 0; point < kTilePoints; ++point) {
             kernels.dense.multiply({.m = count,
                                     .n = round_up(o.filters, kernels.lanes),
@@ -119,14 +142,87 @@ Task correlate(const op::Convolve& o, const Binding& binding, const Scratch& scr
                                     .a_depth = depth.data(),
                                     .b = weights + point * stride,
                                     .c = outputs.at(point),
-                                    .c_rows = {.stride = outputs.line}});
+                                    .c_rows = {.stride = outputs.line},
+                                    .ahead = &ahead});
           }
           Cell unread;
           for (Index i = 0; i < count; ++i) {
-            kernels.gather_output(outputs.of_tile(i), bias, o.relu,
-                                  y.square<4>(tiles[first + i], unread.data()));
+            transforms.gather_output(outputs.of_tile(i), bias, o.relu,
+                                     y.template square<kTile>(tiles[first + i], unread.data()));
           }
         });
+  };
+}
+
+template <typename PackTap>
+Task correlate(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
+               const PackTap& pack_tap) {
+  return o.window.width.size == 3 ? correlate_by<3>(o, binding, scratch, pack_tap)
+                                  : correlate_by<5>(o, binding, scratch, pack_tap);
+}
+
+/// The parts add up the gradients of the filters' points, which are gathered once at the end.
+template <std::size_t Size>
+Task weight_gradient(const op::ConvolveWeightGradient& o, const Binding& binding,
+                     const Scratch& scratch) {
+  constexpr Index kTaps = Size * Size;
+  constexpr std::size_t kTile = WinogradKernels<Size>::kTile;
+  const Window& w = o.window;
+  const Layout layout = scratch.layout();
+  const Index width = split_width(o.filters, layout.splits);
+  const Index stride = layout.sums / kTilePoints;
+  return [=, &kernels = binding.kernels,
+          transforms = std::get<WinogradKernels<Size>>(binding.kernels.winograd), tiles = Tiling(w),
+          depth = multiples(layout.slice, width), x = inputs_of(w, binding.at(o.x)),
+          all_dy = binding.at(o.dy), dweights = binding.at(o.dweights)](const Batch&) {
+    for_each_part(layout.parts(), [&](int part) {
+      const Share share = scratch.share(part, tiles.count, o.filters);
+      const Images<const float> dy{all_dy + share.first_filter, w.height.output, w.width.output,
+                                   o.filters};
+      const Matrices inputs(scratch.input(part), layout.input, w.channels);
+      Matrices gradients(scratch.work(part), layout.work, width);
+      gradients.channels = share.filters;
+      for (Index first = share.first_row; first < share.end_row; first += layout.slice) {
+        const Index count = std::min(layout.slice, share.end_row - first);
+        for (Index i = 0; i < count; ++i) {
+          const Tile tile = tiles[first + i];
+          transforms.spread_input(x.template square<6>(tile, kZeros.data()), inputs.of_tile(i));
+          transforms.spread_gradient(dy.template square<kTile>(tile, kZeros.data()),
+                                     gradients.of_tile(i));
+        }
+        const Index steps = kTilePoints * tiles_in(kernels.dense, share.filters, w.channels);
+        std::array ahead = {x.lines(tiles, first + count, count, 6, steps),
+                            dy.lines(tiles, first + count, count, kTile, steps)};
+        for (Index point = 0; point < kTilePoints; ++point) {
+          kernels.dense.multiply({.m = share.filters,
+                                  .n = w.channels,
+                                  .k = count,
+                                  .a = gradients.at(point),
+                                  .a_rows = {.stride = 1},
+                                  .a_depth = depth.data(),
+                                  .b = inputs.at(point),
+                                  .b_stride = inputs.line,
+                                  .c = scratch.sums(part) + point * stride,
+                                  .c_rows = {.stride = w.channels},
+                                  .accumulate = first > share.first_row,
+                                  .ahead = &ahead});
+        }
+      }
+    });
+    scratch.add_up_groups();
+    parallel_for(o.filters, kTilePoints * w.channels, [&](Index begin, Index end) {
+      std::array<float, kTaps * kMostWinogradChannels> sums;
+      for (Index filter = begin; filter < end; ++filter) {
+        float* points =
+            scratch.sums(static_cast<int>(filter / width)) + filter % width * w.channels;
+        transforms.gather_weights({points, stride, w.channels},
+                                  taps_from<Size>(sums.data(), w.channels));
+        float* gradient = dweights + filter * kTaps * w.channels;
+        for (Index i = 0; i < kTaps * w.channels; ++i) {
+          gradient[i] = sums[static_cast<std::size_t>(i)] + (o.accumulate ? gradient[i] : 0);
+        }
+      }
+    });
   };
 }
 
@@ -141,8 +237,8 @@ Task winograd_task(const op::Convolve& o, const Binding& binding, const Scratch&
   return correlate(
       o, binding, scratch,
       [=, &kernels = binding.kernels, weights = binding.at(o.weights)](Index tap, float* packed) {
-        kernels.dense.pack_transposed(weights + tap * channels, kTaps * channels, channels,
-                                      o.filters, packed);
+        kernels.dense.pack_transposed(weights + tap * channels, o.window.taps() * channels,
+                                      channels, o.filters, packed);
       });
 }
 
@@ -156,64 +252,15 @@ Task winograd_task(const op::ConvolveBackward& o, const Binding& binding, const 
   return correlate(
       back, binding, scratch,
       [=, &kernels = binding.kernels, weights = binding.at(o.weights)](Index tap, float* packed) {
-        kernels.dense.pack(weights + (kTaps - 1 - tap) * w.channels, kTaps * w.channels, o.filters,
-                           w.channels, packed);
+        kernels.dense.pack(weights + (w.taps() - 1 - tap) * w.channels, w.taps() * w.channels,
+                           o.filters, w.channels, packed);
       });
 }
 
-/// The parts add up the gradients of the filters' points, which are gathered once at the end.
 Task winograd_task(const op::ConvolveWeightGradient& o, const Binding& binding,
                    const Scratch& scratch) {
-  const Window& w = o.window;
-  const Layout layout = scratch.layout();
-  const Index width = split_width(o.filters, layout.splits);
-  const Index stride = layout.sums / kTilePoints;
-  return [=, &kernels = binding.kernels, tiles = Tiling(w), depth = multiples(layout.slice, width),
-          x = inputs_of(w, binding.at(o.x)), all_dy = binding.at(o.dy),
-          dweights = binding.at(o.dweights)](const Batch&) {
-    for_each_part(layout.parts(), [&](int part) {
-      const Share share = scratch.share(part, tiles.count, o.filters);
-      const Images<const float> dy{all_dy + share.first_filter, w.height.output, w.width.output,
-                                   o.filters};
-      const Matrices inputs(scratch.input(part), layout.input, w.channels);
-      Matrices gradients(scratch.work(part), layout.work, width);
-      gradients.channels = share.filters;
-      for (Index first = share.first_row; first < share.end_row; first += layout.slice) {
-        const Index count = std::min(layout.slice, share.end_row - first);
-        for (Index i = 0; i < count; ++i) {
-          const Tile tile = tiles[first + i];
-          kernels.spread_input(x.square<6>(tile, kZeros.data()), inputs.of_tile(i));
-          kernels.spread_gradient(dy.square<4>(tile, kZeros.data()), gradients.of_tile(i));
-        }
-        for (Index point = 0; point < kTilePoints; ++point) {
-          kernels.dense.multiply({.m = share.filters,
-                                  .n = w.channels,
-                                  .k = count,
-                                  .a = gradients.at(point),
-                                  .a_rows = {.stride = 1},
-                                  .a_depth = depth.data(),
-                                  .b = inputs.at(point),
-                                  .b_stride = inputs.line,
-                                  .c = scratch.sums(part) + point * stride,
-                                  .c_rows = {.stride = w.channels},
-                                  .accumulate = first > share.first_row});
-        }
-      }
-    });
-    scratch.add_up_groups();
-    parallel_for(o.filters, kTilePoints * w.channels, [&](Index begin, Index end) {
-      std::array<float, kTaps * kMostWinogradChannels> sums;
-      for (Index filter = begin; filter < end; ++filter) {
-        float* points =
-            scratch.sums(static_cast<int>(filter / width)) + filter % width * w.channels;
-        kernels.gather_weights({points, stride, w.channels}, taps_from(sums.data(), w.channels));
-        float* gradient = dweights + filter * kTaps * w.channels;
-        for (Index i = 0; i < kTaps * w.channels; ++i) {
-          gradient[i] = sums[static_cast<std::size_t>(i)] + (o.accumulate ? gradient[i] : 0);
-        }
-      }
-    });
-  };
+  return o.window.width.size == 3 ? weight_gradient<3>(o, binding, scratch)
+                                  : weight_gradient<5>(o, binding, scratch);
 }
 
 }  // namespace gpurun::cpu

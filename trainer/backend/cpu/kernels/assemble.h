@@ -16,10 +16,6 @@ constexpr Kernels kKernelsOf = {
                multiply_sparse<WideSet<Set>>},
     .list_terms = list_terms<Set>,
     .add_weighted = add_weighted<Set>,
-    .spread_input = Winograd<Set>::template spread<6>,
-    .spread_gradient = Winograd<Set>::template spread<4>,
-    .spread_weights = Winograd<Set>::template spread<3>,
-    .gather_output = Winograd<Set>::template gather<4>,
-    .gather_weights = Winograd<Set>::gather_weights};
+    .winograd = {Winograd<Set>::template kKernels<3>, Winograd<Set>::template kKernels<5>}};
 
 }  // namespace gpurun::cpu

@@ -7,17 +7,33 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <tuple>
 #include <utility>
 
 #include "trainer/program/cpu_method.h"
 
 namespace gpurun::cpu {
 
+/// The most rows of a product's tile.
+inline constexpr int kTileRows = 6;
+
 /// Where the rows of a matrix start, in floats: by a table, or else evenly spaced.
 struct Offsets {
   const Index* table = nullptr;
   Index stride = 0;
 };
+
+/// Memory that later work needs. A product fetches a little of it with each tile, since to fetch
+/// much at once would stall the multipliers as long as to wait for it.
+struct Lookahead {
+  const float* next = nullptr;
+  const float* end = nullptr;
+  Index lines = 0;  ///< Of the cache, for each tile.
+};
+
+[[nodiscard]] inline Lookahead lookahead(const float* begin, const float* end, Index tiles) {
+  return {begin, end, divide_up(end - begin, std::max<Index>(tiles, 1) * kWidest)};
+}
 
 /// c [m, n] = a [m, k] b [k, n] + bias [n]; then ReLU, if asked. Element (i, j) of `a` lies at
 /// a_rows[i] + a_depth[j], which describes a matrix, its transpose and an image's windows alike.
@@ -33,6 +49,7 @@ struct Product {
   Offsets c_rows;
   const float* bias = nullptr;
   bool relu = false, accumulate = false;
+  std::array<Lookahead, 2>* ahead = nullptr;  ///< Optional.
 };
 
 /// A factor, and where in a source the vectors start that it multiplies.
@@ -47,6 +64,7 @@ struct WeightedSum {
   const Term* begin = nullptr;
   const Term* end = nullptr;
   Index pieces = 0;
+  Index run = pieces;  ///< So many at a time are neighbours, in both the source and the target.
   const float* source = nullptr;
   const Index* source_pieces = nullptr;
   float* target = nullptr;
@@ -64,6 +82,20 @@ struct Points {
   Index channels = 0;
 };
 
+/// Winograd's transforms for windows of `Size` x `Size`.
+template <std::size_t Size>
+struct WinogradKernels {
+  static constexpr std::size_t kTile = winograd_tile(Size);
+
+  void (*spread_input)(const Square<const float, 6>& cells, const Points& points);
+  void (*spread_gradient)(const Square<const float, kTile>& cells, const Points& points);
+  void (*spread_weights)(const Square<const float, Size>& taps, const Points& points);
+  /// `bias` is optional.
+  void (*gather_output)(const Points& points, const float* bias, bool relu,
+                        const Square<float, kTile>& cells);
+  void (*gather_weights)(const Points& points, const Square<float, Size>& taps);
+};
+
 /// A way to multiply, and to pack the right operand for it.
 struct ProductKernels {
   Index panel;  ///< A packed matrix is a run of panels [k, panel]; the last may be narrower.
@@ -74,6 +106,11 @@ struct ProductKernels {
   void (*pack_transposed)(const float* b, Index stride, Index k, Index n, float* packed);
   void (*multiply)(const Product& product);
 };
+
+/// About how many tiles a product with a result of [m, n] has.
+[[nodiscard]] inline Index tiles_in(const ProductKernels& kernels, Index m, Index n) {
+  return divide_up(m, kTileRows) * divide_up(n, kernels.panel);
+}
 
 /// The inner loops that keep their sums in registers, for one instruction set.
 struct Kernels {
@@ -90,14 +127,7 @@ struct Kernels {
   /// `stride`. Returns the end of the terms.
   Term* (*list_terms)(const float* factors, Index count, Index stride, Term* terms);
   void (*add_weighted)(const WeightedSum& sum);
-
-  void (*spread_input)(const Square<const float, 6>& cells, const Points& points);
-  void (*spread_gradient)(const Square<const float, 4>& cells, const Points& points);
-  void (*spread_weights)(const Square<const float, 3>& taps, const Points& points);
-  /// `bias` is optional.
-  void (*gather_output)(const Points& points, const float* bias, bool relu,
-                        const Square<float, 4>& cells);
-  void (*gather_weights)(const Points& points, const Square<float, 3>& taps);
+  std::tuple<WinogradKernels<3>, WinogradKernels<5>> winograd;
 };
 
 [[nodiscard]] const Kernels& baseline_kernels();

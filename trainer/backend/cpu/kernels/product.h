@@ -74,6 +74,12 @@ template <int Rows, typename Float>
   return rows;
 }
 
+[[gnu::always_inline]] inline void fetch(Lookahead& ahead) {
+  const float* const end = std::min(ahead.end - ahead.next, ahead.lines * kWidest) + ahead.next;
+  for (const float* line = std::exchange(ahead.next, end); line < end; line += kWidest)
+    __builtin_prefetch(line, 0, 2);
+}
+
 /// Tiles of `Rows` rows from `begin` to `end`, whose sums never leave the registers.
 template <typename Set, int Rows, int Vectors>
 void multiply_tiles(const Product& p, const Block& given, Index begin, Index end) {
@@ -83,9 +89,13 @@ void multiply_tiles(const Product& p, const Block& given, Index begin, Index end
   const float* const all_a = p.a;
   const Offsets a_rows = p.a_rows;
   const Offsets c_rows = p.c_rows;
+  auto* const ahead = p.ahead;
   const Row bias = bias_of<Set, Vectors>(block);
   const bool plain = !block.accumulate && !block.relu && block.last_lanes == Set::kLanes;
   for (Index first = begin; first < end; first += Rows) {
+    if (ahead != nullptr) {
+      for (Lookahead& each : *ahead) fetch(each);
+    }
     std::array<Row, Rows> sums;
     const std::array a = rows_at<Rows>(all_a, a_rows, first);
     const std::array c = rows_at<Rows>(block.c, c_rows, first);
@@ -121,8 +131,6 @@ void multiply_tiles(const Product& p, const Block& given, Index begin, Index end
     for (int i = 0; i < Rows; ++i) store_row<Set, Vectors>(block, c[i], sums[i]);
   }
 }
-
-inline constexpr int kTileRows = 6;
 
 /// Each shape of tile, at (vectors - 1) * kTileRows + rows - 1.
 template <typename Set, std::size_t... Shape>
