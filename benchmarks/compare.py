@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import sys
 import tempfile
 import time
@@ -16,18 +15,17 @@ import torch
 
 from benchmarks.chart import ALONE, APART
 from benchmarks.contestants import (
-    Job,
     Mode,
-    gpurun_timer,
     matmul_ceiling,
     prepare_gpu,
     prepare_pytorch,
     pytorch_timer,
-    side_by_side,
 )
 from benchmarks.datasets import ALL_DATASETS, DATASETS, LARGE_MODELS, lasting, read_job
 from benchmarks.ddp import ddp_timer
+from benchmarks.gpurun_runs import Job, gpurun_timer, side_by_side
 from benchmarks.overheads import measure_overheads
+from benchmarks.printing import markdown, processor_name
 from benchmarks.unequal import with_slow_worker
 from scripts.commands import GPURUN
 
@@ -84,7 +82,8 @@ def measure(name: str, options: argparse.Namespace, precision: str) -> Result:
             alone = job | {"resources": job["resources"] | {"workers": 1}}
             timers[ALONE] = gpurun_timer(alone, folder, deadline)
             timers[APART] = side_by_side(timers[ALONE], options.workers)
-            timers["DDP"] = stack.enter_context(ddp_timer(job, dataset, folder, deadline))
+            ddp = ddp_timer(job, dataset, folder, deadline, options.workers)
+            timers["DDP"] = stack.enter_context(ddp)
         else:
             timers |= {mode: pytorch_timer(job, dataset, mode) for mode in modes}
         speeds: dict[str, list[float]] = {contestant: [] for contestant in timers}
@@ -138,17 +137,6 @@ def format_overheads(figures: dict[str, dict[str, list[float]]]) -> str:
     return markdown(rows)
 
 
-def markdown(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * (width - 1) + ":" for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.rjust, row, widths))} |" for row in rows)
-
-
-def processor_name() -> str:
-    found = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return found[1] if found else os.uname().machine
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     add = parser.add_argument
@@ -179,8 +167,8 @@ def parse_options() -> argparse.Namespace:
     if (options.workers > 1) + options.overheads + options.balance + beside_one_pytorch > 1:
         parser.error("take one of --workers, --overheads, --balance, and --compile or a GPU")
     tuned = [job in LARGE_MODELS for job in options.jobs]
-    if any(tuned) and (not all(tuned) or options.compile or options.workers > 1):
-        parser.error("a large model is timed beside one eager PyTorch, apart from the small ones")
+    if any(tuned) and (not all(tuned) or options.compile):
+        parser.error("a large model is timed beside eager PyTorch, apart from the small ones")
     if options.device == "cpu" and options.precision not in (None, "fp32"):
         parser.error(f"--precision {options.precision} needs --device gpu")
     if options.balance and len(os.sched_getaffinity(0)) < 2:

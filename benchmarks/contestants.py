@@ -1,80 +1,21 @@
-"""Prepares gpurun and PyTorch to train one job again and again, against the clock."""
+"""Prepares PyTorch to train one job again and again, against the clock."""
 
-import json
-import os
-import subprocess
-import sys
-import tempfile
 import time
 import timeit
+import warnings
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 import torch
-import yaml
 
 from benchmarks.datasets import Dataset, Section
+from benchmarks.gpurun_runs import Job, Timer
 from benchmarks.twin_graphs import WARM_UP_STEPS, GraphedTraining
-from benchmarks.twin_pretrained import LargeModel
+from benchmarks.twin_pretrained import LargeModel, LossOf
 from benchmarks.twin_training import fit, make_twin
-from scripts.commands import GPURUN
 
-Job = dict[str, Any]
 Mode = Literal["PyTorch", "PyTorch graphs", "torch.compile", "DDP"]
-Timer = Callable[[], float]  # Trains once, and gives the rows per second.
-
-
-def gpurun_command(job: Job, folder: Path, program: Path = GPURUN) -> tuple[list[str], Path]:
-    """The words for a new run on the data in `folder`, and where its summary will be."""
-    handle, path = tempfile.mkstemp(dir=folder, suffix=".yaml")
-    with os.fdopen(handle, "w") as file:
-        yaml.safe_dump(job, file)
-    output = Path(path).with_suffix(".run")
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    models = os.environ.get("HF_HOME", caches / "huggingface")
-    words = ["env", f"HF_HOME={models}", f"XDG_CACHE_HOME={folder / 'cache'}", str(program), path]
-    return [*words, "--output", str(output)], output / "summary.json"
-
-
-def gpurun_timer(
-    job: Job,
-    folder: Path,
-    deadline: float,
-    program: Path = GPURUN,
-    flops: list[float] | None = None,
-) -> Timer:
-    """Each run adds its operations a second to `flops`."""
-
-    def run() -> float:
-        command, summary_file = gpurun_command(job, folder, program)
-        done = subprocess.run(command, capture_output=True, text=True, timeout=deadline)
-        if done.returncode != 0:
-            sys.exit(f"gpurun ended with code {done.returncode}:\n{done.stderr}")
-        summary = json.loads(summary_file.read_text())
-        if summary["steps"] != job["train"]["max_steps"]:
-            sys.exit(f"gpurun took {summary['steps']} steps, not {job['train']['max_steps']}")
-        if "(simulated)" in summary["workers"][0]["name"]:
-            sys.exit("no timing is taken from a simulated GPU")
-        if summary["fallbacks"]:
-            sys.exit(f"gpurun fell back: {summary['fallbacks'][0]['message']}")
-        if flops is not None:
-            flops.append(summary["verdict"]["flops_per_second"])
-        return float(summary["samples_per_second"])
-
-    return run
-
-
-def side_by_side(timer: Timer, count: int) -> Timer:
-    """The sum over separate runs at once: what the host gives so many busy cores."""
-
-    def run() -> float:
-        with ThreadPoolExecutor(count) as pool:
-            return sum(pool.map(lambda _: timer(), range(count)))
-
-    return run
 
 
 def matmul_ceiling() -> float:
@@ -96,6 +37,13 @@ def prepare_gpu(precision: str) -> None:
     torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
     torch.backends.cudnn.allow_tf32 = precision != "fp32"
     torch.backends.cudnn.benchmark = True
+
+
+def as_ddp(model: torch.nn.Module) -> torch.nn.Module:
+    warnings.filterwarnings("ignore", "`broadcast_buffers`")  # Its successor is not in 2.11.
+    return torch.nn.parallel.DistributedDataParallel(
+        model, broadcast_buffers=False, gradient_as_bucket_view=True
+    )
 
 
 def pytorch_timer(job: Job, dataset: Dataset, mode: Mode) -> Timer:
@@ -128,6 +76,8 @@ def pytorch_trainer(job: Job, dataset: Dataset, mode: Mode) -> Callable[[Section
     device = torch.device("cuda" if job["resources"]["device"] == "gpu" else "cpu")
     if "pretrained" in job["model"] or job["data"].get("task") == "language_model":
         tuning = LargeModel(job["model"], dataset, device.type)
+        if mode == "DDP":
+            tuning.loss = as_ddp(LossOf(tuning.model, tuning.loss))
         timer = timed(tuning.fit, tuning.model, device)
         timer(train)  # PyTorch prepares its kernels untimed.
         return timer
@@ -147,9 +97,7 @@ def pytorch_trainer(job: Job, dataset: Dataset, mode: Mode) -> Callable[[Section
         if mode == "torch.compile":
             model = cast(torch.nn.Module, torch.compile(twin, dynamic=False))
         elif mode == "DDP":
-            model = torch.nn.parallel.DistributedDataParallel(
-                twin, broadcast_buffers=False, gradient_as_bucket_view=True
-            )
+            model = as_ddp(twin)
         rows = train["batch_size"] * WARM_UP_STEPS + len(inputs) % train["batch_size"]
         warm_up = train | {"epochs": 1, "max_steps": WARM_UP_STEPS + 1}
         fit(model, inputs[:rows], targets[:rows], warm_up, fused=True)

@@ -1,59 +1,64 @@
 """PyTorch's DistributedDataParallel over gloo, in processes that wait for the word to train."""
 
-import multiprocessing
 import os
+import pickle
+import select
+import subprocess
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from multiprocessing.connection import Connection
 from pathlib import Path
 
-from torch import distributed
-
-from benchmarks.contestants import Job, Timer, prepare_pytorch, pytorch_timer
 from benchmarks.datasets import Dataset
+from benchmarks.gpurun_runs import Job, Timer
+
+Worker = subprocess.Popen[str]
+Starter = Callable[[int, list[str]], Worker]  # Starts a rank's words, with pipes in and out.
 
 
-def serve(job: Job, dataset: Dataset, folder: Path, rank: int, line: Connection) -> None:
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    prepare_pytorch(job["resources"]["threads"])
-    distributed.init_process_group(
-        "gloo", (folder / "rendezvous").as_uri(), rank=rank, world_size=job["resources"]["workers"]
+def start_here(_rank: int, words: list[str]) -> Worker:
+    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    return subprocess.Popen(
+        words, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     )
-    timer = pytorch_timer(job, dataset, "DDP")
-    line.send(0.0)
-    while line.recv():
-        distributed.barrier()
-        line.send(timer())
+
+
+def answer_of(worker: Worker, deadline: float) -> float:
+    assert worker.stdout is not None
+    ready, _, _ = select.select([worker.stdout], [], [], deadline)
+    if not ready or not (line := worker.stdout.readline()):
+        sys.exit(f"DDP has ended, or gave no answer in {deadline:.0f} seconds")
+    return float(line)
 
 
 @contextmanager
-def ddp_timer(job: Job, dataset: Dataset, folder: Path, deadline: float) -> Iterator[Timer]:
-    context = multiprocessing.get_context("spawn")
-    pipes = [context.Pipe() for _ in range(job["resources"]["workers"])]
-    workers = [
-        context.Process(target=serve, args=(job, dataset, folder, rank, theirs))
-        for rank, (_, theirs) in enumerate(pipes)
-    ]
-
-    def answers() -> list[float]:
-        if not all(ours.poll(deadline) for ours, _ in pipes):
-            sys.exit(f"DDP gave no answer in {deadline:.0f} seconds")
-        return [ours.recv() for ours, _ in pipes]
+def ddp_timer(
+    job: Job,
+    dataset: Dataset,
+    folder: Path,
+    deadline: float,
+    ranks: int,
+    start: Starter = start_here,
+) -> Iterator[Timer]:
+    """All ranks must see `folder`."""
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    (folder / "job.pickle").write_bytes(pickle.dumps((job, dataset)))
+    workers: list[Worker] = []
 
     def run() -> float:
-        for ours, _ in pipes:
-            ours.send(True)
-        return min(answers())
+        for worker in workers:
+            print(file=worker.stdin, flush=True)
+        return min(answer_of(worker, deadline) for worker in workers)
 
     try:
-        for worker, (_, theirs) in zip(workers, pipes, strict=True):
-            worker.start()
-            theirs.close()
-        answers()
+        for rank in range(ranks):
+            words = [sys.executable, "-m", "benchmarks.ddp_worker", folder, rank, ranks]
+            workers.append(start(rank, list(map(str, words))))
+        for worker in workers:
+            answer_of(worker, deadline)
         yield run
     finally:
         for worker in workers:
-            if worker.is_alive():
-                worker.terminate()
-                worker.join()
+            worker.kill()
+            worker.communicate()

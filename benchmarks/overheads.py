@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.contestants import Job, gpurun_command
 from benchmarks.datasets import ALL_DATASETS
+from benchmarks.gpurun_runs import Job, gpurun_command
 from scripts.commands import torchrun_on_loopback
 from scripts.processes import peaks_of
 

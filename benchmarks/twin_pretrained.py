@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from benchmarks.datasets import Dataset, Section
 from benchmarks.twin_language import Forward, adapted_chat_model, small_gpt
+from benchmarks.twin_training import own_share
 
 
 def text_model(name: str, texts: list[str], classes: int, device: str) -> tuple[Any, Forward]:
@@ -72,6 +73,17 @@ def classifier(name: str, dataset: Dataset, device: str) -> tuple[Any, Forward]:
     return model, lambda rows: torch.nn.functional.cross_entropy(forward(rows), targets[rows])
 
 
+class LossOf(torch.nn.Module):
+    """DDP must see the forward pass, which is a function here."""
+
+    def __init__(self, model: torch.nn.Module, loss: Forward) -> None:
+        super().__init__()
+        self.model, self.loss = model, loss
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return self.loss(rows)
+
+
 class LargeModel:
     def __init__(self, model: Section, dataset: Dataset, device: str = "cpu") -> None:
         if "layers" in model:
@@ -95,7 +107,7 @@ class LargeModel:
         done = 0
         for rows in itertools.islice(self.batches(train["batch_size"]), steps):
             with torch.autocast(device, torch.bfloat16, enabled=train.get("precision") == "bf16"):
-                loss = self.loss(rows)
+                loss = self.loss(own_share(rows))
             loss.backward()
             torch.nn.utils.clip_grad_norm_(parameters, train["clip_norm"], foreach=True)
             optimizer.step()

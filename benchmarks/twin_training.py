@@ -98,6 +98,12 @@ def batches(train: Section, rows: int, device: torch.device) -> Iterator[Tensor]
         yield from order.split(train.get("batch_size", 128))
 
 
+def own_share(rows: Tensor) -> Tensor:
+    if not distributed.is_initialized():
+        return rows
+    return rows.tensor_split(distributed.get_world_size())[distributed.get_rank()]
+
+
 def fit(
     model: nn.Module, inputs: Tensor, targets: Tensor, train: Section, fused: bool = False
 ) -> int:
@@ -113,7 +119,6 @@ def fit(
     steps = count_steps(train, len(inputs))
     # Rows are gathered with the channels last, so that a batch keeps that layout.
     by_row = inputs.movedim(1, -1).contiguous()
-    ranks = distributed.get_world_size() if distributed.is_initialized() else 1
 
     trained = 0
     model.train()
@@ -121,8 +126,7 @@ def fit(
     for learning_rate in learning_rates(train, steps):
         rows = next(order)
         trained += len(rows)
-        if ranks > 1:
-            rows = rows.tensor_split(ranks)[distributed.get_rank()]
+        rows = own_share(rows)
         optimizer.param_groups[0]["lr"] = learning_rate
         optimizer.zero_grad()
         x = by_row.index_select(0, rows).movedim(-1, 1)

@@ -8,6 +8,7 @@ can run at once, and both go when the tests' process ends, even if it is killed.
                                    the test sees n1's there, and n2's at bed.n2.outside(path)
     gpurun.distribute()            copies that folder's files to the other machines
     bed.gpurun(bed.hub, shared=True)   the same in a folder that all machines share
+    bed.shape_links(1)             limits each link to 1 Gbit/s; 0 lifts that
     bed.assert_idle()              no living machine has a process or shared-memory file left
 """
 
@@ -126,6 +127,13 @@ class Bed:
             folder.symlink_to(machine.outside(folder))
         self._runners.append(HostedGpurun(self, machine, folder))
         return self._runners[-1]
+
+    def shape_links(self, gigabits):
+        """Both ways, except that the hub is the switch too, and receives without a limit."""
+        for machine in self.machines:
+            machine.shape("eth0", gigabits)
+        for host in self.hosts:
+            self.hub.shape(host.name, gigabits)
 
     def assert_idle(self, patience=15):
         deadline = time.monotonic() + patience

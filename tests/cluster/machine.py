@@ -10,6 +10,7 @@ ones that the test sees.
     host.simulate("h100,h100")           the same for simulated GPUs
     host.processes()                     what runs there but its daemons; also `agent`, `trainers`
     host.cut(), host.reconnect()         its packets vanish, and arrive again
+    host.bytes_sent()                    through its link so far
     host.kill(), host.boot()             all its processes die at once; `cut` first for silence
 """
 
@@ -175,6 +176,22 @@ class Machine:
         for machine in self._bed.machines:
             if machine.pid:
                 machine.ip("neighbour flush all")
+
+    def shape(self, device, gigabits):
+        """Limits what leaves by `device` to so many Gbit/s. 0 lifts the limit."""
+        words = ["nsenter", f"--target={self.pid}", "--net", "tc", "qdisc"]
+        if not gigabits:
+            call(*words, "delete", "dev", device, "root", expect=None)
+            return
+        # A link that was idle may send 0.2 ms' worth at once, or two of TCP's largest segments.
+        burst = max(round(gigabits * 25_000), 1 << 17)
+        limits = f"tbf rate {gigabits * 1000:.0f}mbit burst {burst} latency 50ms"
+        call(*words, "replace", "dev", device, "root", *limits.split())
+
+    def bytes_sent(self):
+        return int(
+            Path(f"/proc/{self.pid}/root/sys/class/net/eth0/statistics/tx_bytes").read_text()
+        )
 
     def ip(self, *commands, check=True):
         words = ["nsenter", f"--target={self.pid}", "--net", "ip", "-batch", "-"]

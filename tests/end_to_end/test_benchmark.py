@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 import torch
 
-from benchmarks import chart, contestants, datasets, overheads, twin_graphs
+from benchmarks import chart, datasets, gpurun_runs, overheads, twin_graphs
 from benchmarks.twin_model import Twin
 from benchmarks.twin_training import fit, make_twin
 from harness import call, script_environment
@@ -66,7 +66,7 @@ def test_a_run_that_fell_back_is_not_timed(tmp_path):
     program.write_text(f"#!/bin/sh\nmkdir $3; echo '{json.dumps(summary)}' >$3/summary.json\n")
     program.chmod(0o755)
     with pytest.raises(SystemExit, match="fell back: cuDNN is missing"):
-        contestants.gpurun_timer({"train": {"max_steps": 1}}, tmp_path, 60, program)()
+        gpurun_runs.gpurun_timer({"train": {"max_steps": 1}}, tmp_path, 60, program)()
 
 
 def run_script(program, *options, expect=0, **variables):
