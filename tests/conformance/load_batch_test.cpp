@@ -298,8 +298,9 @@ TEST(AugmentOffset, EveryOutcomeIsEquallyLikelyAlongRowsStepsAndSeeds) {
 TEST_P(Conformance, ADenseLayerOnOneHotInputs) {
   for (const auto& [units, count] :
        {std::pair<Count, Count>{1, 7}, {17, 1}, {130, 101}, {263, 7}, {263, 300}, {50, 257}}) {
-    const RecordFormat format{
-        .values = draw.between(0, 3), .slots = 5, .width = draw.between(24, 99)};
+    const RecordFormat format{.values = draw.between(0, 3),
+                              .slots = 5,
+                              .width = draw.between(24, 99) + (count == 7 ? 256 : 0)};
     const Count inputs = format.width;
     const bool relu = draw.coin();
     const bool accumulate = units == 17 || units == 263;

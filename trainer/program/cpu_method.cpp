@@ -16,6 +16,7 @@ constexpr Index kSumsFloats = 96 << 10;
 constexpr Index kTilesAtOnce = 48;
 /// Twice such a cache, since a few of the tokens make up most of a text.
 constexpr Index kLookupFloats = 256 << 10;
+constexpr Index kLeastSkippingColumns = 64;
 /// A list's entries have 32 bits for an offset.
 constexpr Index kMostListed = Index{1} << 30;
 
@@ -131,12 +132,16 @@ bool evicts_itself(const op::Matmul& o) {
   return o.transpose_a && o.m % 256 == 0 && o.n >= kColumnBlock / 2;
 }
 
-bool may_skip_zeros(const op::Matmul& o) { return o.m >= 16 && o.k >= 16 && o.n >= 64; }
+bool may_skip_zeros(const op::Matmul& o) {
+  return o.m >= 16 && o.k >= 16 && o.n >= kLeastSkippingColumns;
+}
 
 Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
   const bool narrow = o.b && program[o.b].dtype == DType::bf16;
-  if (!narrow && o.transpose_b && !o.accumulate && o.k * whole_vectors(o.n) <= kMostListed &&
-      mostly_zeros(program, o.a, o.k)) {
+  // For few inputs and many units, the product that skips any zeros is faster.
+  const bool lists_pay = o.k > kDepthBlock || o.n < kLeastSkippingColumns;
+  if (lists_pay && !narrow && o.transpose_b && !o.accumulate &&
+      o.k * whole_vectors(o.n) <= kMostListed && mostly_zeros(program, o.a, o.k)) {
     return {.method = Method::sparse,
             .groups = at_most(threads, o.m),
             .shared = o.k * whole_vectors(o.n),

@@ -16,13 +16,14 @@ namespace {
 
 /// The pool that follows, and its results.
 struct Pooling {
+  const Kernels* kernels;
   op::Pool pool;
   float* y;
   std::int32_t* choice;
 
   void operator()(const float* slice, Index first, Index rows) const {
     const Index at = first * pool.window.output_cells() * pool.window.channels;
-    pool_lines(pool, 0, rows * pool.window.height.output, slice, y + at,
+    pool_lines(*kernels, pool, 0, rows * pool.window.height.output, slice, y + at,
                choice != nullptr ? choice + at : nullptr);
   }
 };
@@ -32,7 +33,8 @@ struct Pooling {
 auto slice_by_slice(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
   std::optional<Pooling> pooling;
   if (const op::Pool* pool = fused_pool(binding.program, o.y)) {
-    pooling = {*pool, binding.at(pool->y), binding.at<std::int32_t>(pool->choice)};
+    pooling = {&binding.kernels, *pool, binding.at(pool->y),
+               binding.at<std::int32_t>(pool->choice)};
   }
   return [=, y = binding.at(o.y)](const auto& convolve) {
     const Layout& layout = scratch.layout();

@@ -1,7 +1,6 @@
 #include "trainer/backend/cpu/pool.h"
 
 #include <array>
-#include <limits>
 #include <vector>
 
 #include "trainer/backend/cpu/loops.h"
@@ -13,22 +12,9 @@ namespace {
 
 using op::PoolKind;
 
-struct Range {
-  Index begin;
-  Index end;
-  Index padding = 0;  ///< The cells of a window before `begin`.
-};
-
-/// The input cells in the window of `output`.
-Range covered_by(const WindowAxis& slide, Index output) {
-  const Index start = output * slide.stride - slide.pad;
-  return {std::max<Index>(start, 0), std::min(start + slide.size, slide.input),
-          std::max<Index>(-start, 0)};
-}
-
 /// For each input cell, the outputs whose window holds it.
-std::vector<Range> covering(const WindowAxis& slide) {
-  std::vector<Range> ranges;
+std::vector<CellRange> covering(const WindowAxis& slide) {
+  std::vector<CellRange> ranges;
   for (Index cell = slide.pad; cell < slide.input + slide.pad; ++cell) {
     ranges.push_back({cell < slide.size ? 0 : (cell - slide.size) / slide.stride + 1,
                       std::min(cell / slide.stride + 1, slide.output)});
@@ -37,48 +23,26 @@ std::vector<Range> covering(const WindowAxis& slide) {
 }
 
 /// One block of channels of one output cell. `x` points at that block in the row's first cell.
-template <PoolKind Kind, int Lanes>
-void pool_block(const Window& window, Range down, Range across, const float* x, float* y,
-                std::int32_t* choice) {
-  constexpr Index kAhead = 1024;
-  std::array<float, Lanes> result;
-  std::array<std::int32_t, Lanes> chosen;
-  result.fill(Kind == PoolKind::max ? -std::numeric_limits<float>::infinity() : 0.0F);
-  const Index first_tap = down.padding * window.width.size + across.padding;
-  chosen.fill(static_cast<std::int32_t>(first_tap));
+template <int Lanes>
+void average_block(const Window& window, CellRange down, CellRange across, const float* x,
+                   float* y) {
+  std::array<float, Lanes> sum{};
   for (Index i = down.begin; i < down.end; ++i) {
-    auto tap = static_cast<std::int32_t>(first_tap + (i - down.begin) * window.width.size);
-    for (Index j = across.begin; j < across.end; ++j, ++tap) {
+    for (Index j = across.begin; j < across.end; ++j) {
       const float* cell = x + (i * window.width.input + j) * window.channels;
-      // Some processors do not prefetch for the masked loads that this compiles to.
-      __builtin_prefetch(cell + kAhead);
 #pragma omp simd
-      for (int lane = 0; lane < Lanes; ++lane) {
-        const float value = cell[lane];
-        const float best = result[lane];
-        if constexpr (Kind == PoolKind::max) {
-          // The first NaN wins, and stays.
-          const bool wins = (!(value <= best) & (best == best)) != 0;
-          chosen[lane] = wins ? tap : chosen[lane];
-          result[lane] = wins ? value : best;
-        } else {
-          result[lane] = best + value;
-        }
-      }
+      for (int lane = 0; lane < Lanes; ++lane) sum[lane] += cell[lane];
     }
   }
-  const float gain = Kind == PoolKind::max ? 1.0F : 1.0F / static_cast<float>(window.taps());
+  const float gain = 1.0F / static_cast<float>(window.taps());
 #pragma omp simd
-  for (int lane = 0; lane < Lanes; ++lane) y[lane] = result[lane] * gain;
-  if (choice == nullptr) return;
-#pragma omp simd
-  for (int lane = 0; lane < Lanes; ++lane) choice[lane] = chosen[lane];
+  for (int lane = 0; lane < Lanes; ++lane) y[lane] = sum[lane] * gain;
 }
 
 /// An input cell, counted from the start of the padding, and the outputs that it fed.
 struct Source {
   Index i, j;
-  Range down, across;
+  CellRange down, across;
 };
 
 /// One block of channels of one input cell. Gathering writes each cell once and needs no zeroing.
@@ -105,19 +69,16 @@ void unpool_block(const Window& window, const Source& source, Index first, const
   for (int lane = 0; lane < Lanes; ++lane) dx[lane] = sum[lane] * gain;
 }
 
-template <PoolKind Kind>
-void pool(const Window& w, Index first, Index last, const float* x, float* y,
-          std::int32_t* choice) {
+void average(const Window& w, Index first, Index last, const float* x, float* y) {
   const auto lines = [=](Index begin, Index end) {
     for (Index line = begin; line < end; ++line) {
       const float* row = x + line / w.height.output * w.input_cells() * w.channels;
-      const Range down = covered_by(w.height, line % w.height.output);
+      const CellRange down = covered_by(w.height, line % w.height.output);
       for (Index q = 0; q < w.width.output; ++q) {
-        const Range across = covered_by(w.width, q);
+        const CellRange across = covered_by(w.width, q);
         for_each_block(w.channels, [&](auto lanes, Index channel, Index /*fresh*/) {
           const Index at = (line * w.width.output + q) * w.channels + channel;
-          pool_block<Kind, lanes>(w, down, across, row + channel, y + at,
-                                  choice != nullptr ? choice + at : nullptr);
+          average_block<lanes>(w, down, across, row + channel, y + at);
         });
       }
     }
@@ -126,7 +87,7 @@ void pool(const Window& w, Index first, Index last, const float* x, float* y,
 }
 
 template <PoolKind Kind>
-void unpool(const Window& w, const Range* down, const Range* across, const float* dy,
+void unpool(const Window& w, const CellRange* down, const CellRange* across, const float* dy,
             const std::int32_t* choice, float* dx) {
   parallel_for(w.rows * w.height.input, w.width.input * w.channels, [=](Index begin, Index end) {
     for (Index line = begin; line < end; ++line) {
@@ -187,22 +148,21 @@ void upsample(const Window& w, const float* dy, float* dx) {
 
 }  // namespace
 
-void pool_lines(const op::Pool& o, Index begin, Index end, const float* x, float* y,
-                std::int32_t* choice) {
-  if (subsamples(o.kind, o.window)) return subsample(o.window, begin, end, x, y);
-  const auto run = o.kind == PoolKind::max ? pool<PoolKind::max> : pool<PoolKind::average>;
-  run(o.window, begin, end, x, y, choice);
+void pool_lines(const Kernels& kernels, const op::Pool& o, Index begin, Index end, const float* x,
+                float* y, std::int32_t* choice) {
+  if (o.kind == PoolKind::max) return kernels.max_pool(o.window, begin, end, x, y, choice);
+  (subsamples(o.kind, o.window) ? subsample : average)(o.window, begin, end, x, y);
 }
 
 Task make_task(const op::Pool& o, const Binding& binding) {
   if (fused_pool(binding.program, o.x) != nullptr) return [](const Batch&) {};
-  return [=, x = binding.at(o.x), y = binding.at(o.y),
+  return [=, &kernels = binding.kernels, x = binding.at(o.x), y = binding.at(o.y),
           choice = binding.at<std::int32_t>(o.choice)](const Batch&) {
     const Window& w = o.window;
     const Index lines = w.rows * w.height.output;
     const int parts = threads_for(lines * w.width.output * w.taps() * w.channels);
     for_each_part(parts, [&](int part) {
-      pool_lines(o, lines * part / parts, lines * (part + 1) / parts, x, y, choice);
+      pool_lines(kernels, o, lines * part / parts, lines * (part + 1) / parts, x, y, choice);
     });
   };
 }

@@ -14,7 +14,7 @@
 
 namespace gpurun::cpu {
 
-/// The most rows of a product's tile.
+/// The rows of a product's usual tile.
 inline constexpr int kTileRows = 6;
 
 /// Where the rows of a matrix start, in floats: by a table, or else evenly spaced.
@@ -70,6 +70,19 @@ struct WeightedSum {
   float* target = nullptr;
   const Index* target_pieces = nullptr;
 };
+
+struct CellRange {
+  Index begin;
+  Index end;
+  Index padding = 0;  ///< The cells of a window before `begin`.
+};
+
+/// The input cells in the window of `output`.
+[[nodiscard]] inline CellRange covered_by(const WindowAxis& slide, Index output) {
+  const Index start = output * slide.stride - slide.pad;
+  return {std::max<Index>(start, 0), std::min(start + slide.size, slide.input),
+          std::max<Index>(-start, 0)};
+}
 
 /// A square's cells, line by line, each with at least `kWidest` channels.
 template <typename Float, std::size_t Side>
@@ -127,6 +140,9 @@ struct Kernels {
   /// `stride`. Returns the end of the terms.
   Term* (*list_terms)(const float* factors, Index count, Index stride, Term* terms);
   void (*add_weighted)(const WeightedSum& sum);
+  /// Of a pool's lines of outputs, counted through all rows, those from `begin` to `end`.
+  void (*max_pool)(const Window& window, Index begin, Index end, const float* x, float* y,
+                   std::int32_t* choice);
   std::tuple<WinogradKernels<3>, WinogradKernels<5>> winograd;
 };
 

@@ -65,10 +65,10 @@ template <int Rows, typename Float>
 [[gnu::always_inline]] inline auto rows_at(Float* matrix, const Offsets& offsets, Index first) {
   std::array<Float*, Rows> rows;
   if (offsets.table != nullptr) {
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) rows[i] = matrix + offsets.table[first + i];
   } else {
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) rows[i] = matrix + (first + i) * offsets.stride;
   }
   return rows;
@@ -91,7 +91,7 @@ void multiply_tiles(const Product& p, const Block& given, Index begin, Index end
   const Offsets c_rows = p.c_rows;
   auto* const ahead = p.ahead;
   const Row bias = bias_of<Set, Vectors>(block);
-  const bool plain = !block.accumulate && !block.relu && block.last_lanes == Set::kLanes;
+  const bool plain = !block.accumulate && block.last_lanes == Set::kLanes;
   for (Index first = begin; first < end; first += Rows) {
     if (ahead != nullptr) {
       for (Lookahead& each : *ahead) fetch(each);
@@ -99,7 +99,7 @@ void multiply_tiles(const Product& p, const Block& given, Index begin, Index end
     std::array<Row, Rows> sums;
     const std::array a = rows_at<Rows>(all_a, a_rows, first);
     const std::array c = rows_at<Rows>(block.c, c_rows, first);
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
       // The results' lines may be far away, or in another core's cache.
       for (Index j = 0; j < Vectors * Set::kLanes; j += kWidest) __builtin_prefetch(c[i] + j);
@@ -113,7 +113,7 @@ void multiply_tiles(const Product& p, const Block& given, Index begin, Index end
       Row line;
 #pragma GCC unroll 4
       for (int j = 0; j < Vectors; ++j) line[j] = load<Set>(b + j * Set::kLanes);
-#pragma GCC unroll 6
+#pragma GCC unroll 8
       for (int i = 0; i < Rows; ++i) {
         const float factor = a[i][*depth];
 #pragma GCC unroll 4
@@ -122,33 +122,46 @@ void multiply_tiles(const Product& p, const Block& given, Index begin, Index end
       b += block.b_stride;
     } while (++depth != last);
     if (plain) {
+      if (block.relu) {
+#pragma GCC unroll 24
+        for (int i = 0; i < Rows * Vectors; ++i)
+          sums[i / Vectors][i % Vectors] = rectify<Set>(sums[i / Vectors][i % Vectors]);
+      }
 #pragma GCC unroll 24
       for (int i = 0; i < Rows * Vectors; ++i)
         store<Set>(c[i / Vectors] + i % Vectors * Set::kLanes, sums[i / Vectors][i % Vectors]);
       continue;
     }
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) store_row<Set, Vectors>(block, c[i], sums[i]);
   }
 }
 
-/// Each shape of tile, at (vectors - 1) * kTileRows + rows - 1.
-template <typename Set, std::size_t... Shape>
-constexpr auto list_tiles(std::index_sequence<Shape...> /*shapes*/) {
-  return std::array{&multiply_tiles<Set, Shape % kTileRows + 1, Shape / kTileRows + 1>...};
+/// A tile of one vector needs more rows, or its sums would wait for each other.
+inline constexpr int kNarrowTileRows = 8;
+constexpr int most_rows(Index vectors) { return vectors == 1 ? kNarrowTileRows : kTileRows; }
+
+/// Each shape of tile, at (vectors - 1) * kNarrowTileRows + rows - 1.
+template <typename Set, int... Shape>
+constexpr auto list_tiles(std::integer_sequence<int, Shape...> /*shapes*/) {
+  return std::array{
+      &multiply_tiles<Set,
+                      std::min(Shape % kNarrowTileRows + 1, most_rows(Shape / kNarrowTileRows + 1)),
+                      Shape / kNarrowTileRows + 1>...};
 }
 
 template <typename Set>
 void multiply_block(const Product& p, const Block& block, Index vectors, Index begin, Index end) {
   static constexpr auto kTiles =
-      list_tiles<Set>(std::make_index_sequence<std::size_t{kTileRows} * Set::kVectors>());
+      list_tiles<Set>(std::make_integer_sequence<int, kNarrowTileRows * Set::kVectors>());
+  const Index most = most_rows(vectors);
   while (begin < end) {
     // Few rows leave the multipliers idle, so the last two tiles share what is left.
     const Index left = end - begin;
-    const Index rows = left <= kTileRows ? left : std::min<Index>(left / 2, kTileRows);
+    const Index rows = left <= most ? left : std::min(left / 2, most);
     const Index tiles = left % rows == 0 ? left / rows : std::max<Index>(left / rows - 1, 1);
-    kTiles[static_cast<std::size_t>((vectors - 1) * kTileRows + rows - 1)](p, block, begin,
-                                                                           begin + tiles * rows);
+    kTiles[static_cast<std::size_t>((vectors - 1) * kNarrowTileRows + rows - 1)](
+        p, block, begin, begin + tiles * rows);
     begin += tiles * rows;
   }
 }
