@@ -169,8 +169,8 @@ def parse_options() -> argparse.Namespace:
     tuned = [job in LARGE_MODELS for job in options.jobs]
     if any(tuned) and (not all(tuned) or options.compile):
         parser.error("a large model is timed beside eager PyTorch, apart from the small ones")
-    if options.device == "cpu" and options.precision not in (None, "fp32"):
-        parser.error(f"--precision {options.precision} needs --device gpu")
+    if options.device == "cpu" and options.precision == "tf32":
+        parser.error("--precision tf32 needs --device gpu")
     if options.balance and len(os.sched_getaffinity(0)) < 2:
         parser.error("--balance needs two cores")
     if options.overheads and len(options.jobs) > 1:
@@ -184,7 +184,7 @@ def parse_options() -> argparse.Namespace:
         )
     if options.device == "gpu" and torch.cuda.get_device_capability() >= (8, 0):
         options.precision = options.precision or "tf32"
-    elif options.precision not in (None, "fp32"):
+    elif options.device == "gpu" and options.precision not in (None, "fp32"):
         parser.error(f"--precision {options.precision} needs compute capability 8.0")
     return options
 

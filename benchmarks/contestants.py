@@ -19,11 +19,17 @@ Mode = Literal["PyTorch", "PyTorch graphs", "torch.compile", "DDP"]
 
 
 def matmul_ceiling() -> float:
-    """The operations a second of PyTorch's fastest of some large matmuls on the CPU."""
+    """The operations a second of the fastest of some large fp32 matmuls on the CPU.
+
+    PyTorch's usual library, MKL, gets half of what an AMD processor with AVX-512 can do.
+    """
     size = 1024
     a, b, c = torch.rand(3, size, size)
-    seconds = timeit.repeat(lambda: torch.mm(a, b, out=c), number=1, repeat=20)
-    return 2 * size**3 / min(seconds)
+    products: list[Callable[[], object]] = [partial(torch.mm, a, b, out=c)]
+    if torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+        products.append(partial(torch.nn.functional.linear, a.to_mkldnn(), b.to_mkldnn()))
+    seconds = min(min(timeit.repeat(product, number=1, repeat=20)) for product in products)
+    return 2 * size**3 / seconds
 
 
 def prepare_pytorch(threads: int) -> None:

@@ -60,6 +60,8 @@ def gpurun_timer(
             sys.exit("no timing is taken from a simulated GPU")
         if summary["fallbacks"]:
             sys.exit(f"gpurun fell back: {summary['fallbacks'][0]['message']}")
+        if summary["precision"] != job["train"].get("precision", summary["precision"]):
+            sys.exit(f"gpurun computed in {summary['precision']}: the device lacks that precision")
         if flops is not None:
             flops.append(summary["verdict"]["flops_per_second"])
         return float(summary["samples_per_second"])

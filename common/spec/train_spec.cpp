@@ -204,9 +204,8 @@ Type<TrainSpec> train_section() {
            word_or("auto", choice<Precision>({{"fp32", Precision::fp32},
                                               {"tf32", Precision::tf32},
                                               {"bf16", Precision::bf16}})),
-           "The arithmetic of matrix products; `bf16` also halves the activations' memory. `auto` "
-           "is `tf32`, or `bf16` for a pretrained model. Both need compute capability 8.0, and all "
-           "else computes in `fp32`.")
+           "The arithmetic of matrix products. `auto` is `fp32` on the CPU; on GPUs it is `tf32`, "
+           "or `bf16` for a pretrained model.")
       .key("gradient_precision", &T::bf16_gradients, gradient_precision(),
            "That in which workers exchange gradients.")
       .by_default("`fp32`")

@@ -100,6 +100,7 @@ GPURUN_FIELDS(ProcessSpec, words, environment, unset, rank);
 inline void describe(Fields fields, Host& host) {
   fields("name", host.name);
   fields("cpu_name", host.cpu_name);
+  fields("multiplies_bf16", host.multiplies_bf16);
   fields("nodes", host.nodes);
   fields("cpu_quota", host.cpu_quota);
   fields("available_bytes", host.available_bytes);

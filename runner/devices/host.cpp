@@ -38,6 +38,14 @@ std::optional<fs::path> find_mpirun() {
   return own ? own : find_program({"mpirun.openmpi", "mpirun"});
 }
 
+bool multiplies_bf16() {
+#if defined(__x86_64__)
+  return static_cast<bool>(__builtin_cpu_supports("avx512bf16"));
+#else
+  return false;
+#endif
+}
+
 std::uint32_t number_of(const sockaddr* address) {
   return ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr);
 }
@@ -80,6 +88,7 @@ Host probe_host() {
   const std::int64_t free_bytes = free_memory();
   return {.name = host_name(),
           .cpu_name = std::move(topology.cpu_name),
+          .multiplies_bf16 = multiplies_bf16(),
           .nodes = std::move(topology.nodes),
           .cpu_quota = cgroup.cpu_quota(),
           .available_bytes = std::min(free_bytes, cgroup.available_bytes().value_or(free_bytes)),

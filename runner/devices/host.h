@@ -28,6 +28,7 @@ struct NetworkInterface {
 struct Host {
   std::string name;
   std::string cpu_name;
+  bool multiplies_bf16 = false;     ///< Its processor has AVX-512 BF16, as all with AMX do.
   std::vector<NumaNode> nodes;      ///< At least one, and none is empty.
   std::optional<double> cpu_quota;  ///< The cgroup's or Slurm's, in CPUs.
   bool allocated = false;           ///< The quota is Slurm's.

@@ -149,26 +149,40 @@ void keep_one_host(Hardware& hardware) {
                         : hardware.hosts.front()};
 }
 
-/// One precision holds for all workers, so that a row's gradient does not depend on its rank.
-void choose_precision(const TrainingSetup& setup, Plan& plan) {
+/// Why the worker cannot compute in what the job asks for, or by default in tf32.
+std::optional<std::string> lack_of_precision(const PlannedWorker& worker, const Hardware& hardware,
+                                             Precision asked) {
+  if (const std::optional<Gpu>& gpu = worker.gpu) {
+    if (gpu->capability >= kLeastReducedCapability) return std::nullopt;
+    return fmt::format("{} has compute capability {}, and {} needs {}", label_of(*gpu),
+                       format_capability(gpu->capability), name_of(asked),
+                       format_capability(kLeastReducedCapability));
+  }
+  if (asked != Precision::bf16) return "the CPU has no tf32";
+  const auto has_it = [&](const HostHardware& one) {
+    return one.host.name == worker.host && one.host.multiplies_bf16;
+  };
+  if (std::ranges::any_of(hardware.hosts, has_it)) return std::nullopt;
+  return fmt::format("the CPU of {} has no AVX-512 BF16", worker.host);
+}
+
+/// One precision holds for all workers, so that a row's gradient does not depend on its rank. The
+/// CPU takes bf16 only when asked.
+void choose_precision(const TrainingSetup& setup, const Hardware& hardware, Plan& plan) {
   const std::optional<Precision> asked = setup.experiment.train.precision;
   if (asked == Precision::fp32) return;
-  const auto without = std::ranges::find_if(plan.workers, [](const PlannedWorker& worker) {
-    return !worker.gpu || worker.gpu->capability < kLeastReducedCapability;
-  });
-  if (without == plan.workers.end()) {
-    plan.precision = wanted_precision(setup);
-  } else if (asked) {
-    const std::optional<Gpu>& gpu = without->gpu;
-    const std::string name = name_of(*asked);
-    plan.notices.push_back(
-        {.cause = asked == Precision::bf16 ? "bf16_unavailable" : "tf32_unavailable",
-         .message = "train.precision is " + name + ", but the run computes in fp32: " +
-                    (gpu ? fmt::format("{} has compute capability {}, and {} needs {}",
-                                       label_of(*gpu), format_capability(gpu->capability), name,
-                                       format_capability(kLeastReducedCapability))
-                         : "the CPU has no " + name)});
+  for (const PlannedWorker& worker : plan.workers) {
+    const auto lack = lack_of_precision(worker, hardware, asked.value_or(Precision::tf32));
+    if (!lack) continue;
+    if (asked) {
+      plan.notices.push_back(
+          {.cause = asked == Precision::bf16 ? "bf16_unavailable" : "tf32_unavailable",
+           .message = fmt::format("train.precision is {}, but the run computes in fp32: {}",
+                                  name_of(*asked), *lack)});
+    }
+    return;
   }
+  plan.precision = wanted_precision(setup);
 }
 
 void note_balance(Plan& plan) {
@@ -294,7 +308,7 @@ Plan make_plan(const Job& job, const TrainingSetup& setup, Hardware hardware) {
   plan.notices.insert(plan.notices.begin(), setup.notices.begin(), setup.notices.end());
   plan.warnings = setup.warnings;
   plan.training_rows = setup.dataset.train.rows;
-  choose_precision(setup, plan);
+  choose_precision(setup, hardware, plan);
   plan.bf16_gradients = plan.workers.size() > 1 && setup.experiment.train.bf16_gradients;
   plan.gradient_bytes = setup.network.layout.trained_floats * (plan.bf16_gradients ? 2 : 4);
   check_paging(setup.dataset, hardware, plan);

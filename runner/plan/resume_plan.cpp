@@ -36,10 +36,11 @@ std::string describe(const std::vector<StoredWorker>& workers, Precision precisi
                      Sharding sharding) {
   const StoredWorker& first = workers.front();
   const bool cpu = first.device == "cpu";
+  const std::string threads =
+      pluralize(first.threads, "thread") + (precision == Precision::bf16 ? " in bf16" : "");
   return fmt::format(
       "{} ({}, {} at a time{})", pluralize(std::ssize(workers), cpu ? "CPU worker" : "GPU worker"),
-      cpu ? pluralize(first.threads, "thread") : name_of(precision),
-      pluralize(first.micro_batch, "row"),
+      cpu ? threads : name_of(precision), pluralize(first.micro_batch, "row"),
       sharding == Sharding::none ? "" : fmt::format(", sharded {}", name_of(sharding)));
 }
 

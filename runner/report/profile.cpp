@@ -66,7 +66,9 @@ std::string profile_table(const std::vector<Span>& spans, std::size_t most) {
     rows.push_back({sum.name, format_count(sum.calls),
                     fmt::format("{:.1f}", sum.seconds * kMicroseconds / steps),
                     fmt::format("{:.1f}%", 100 * sum.seconds / all),
-                    sum.flops > 0 ? fmt::format("{:.1f}", sum.flops / sum.seconds / 1e9) : ""});
+                    sum.flops > 0 && sum.seconds > 0
+                        ? fmt::format("{:.1f}", sum.flops / sum.seconds / 1e9)
+                        : ""});
   }
   if (std::ranges::all_of(sums, &std::string::empty, &Sum::method))
     return format_table(rows, "lrrrr");

@@ -153,6 +153,10 @@ TEST_P(Conformance, ConvolveSmallSquaresWithManyChannels) {
       {{2, 33, slide(6, 5, 1, 4, 4), slide(7, 5, 1, 3, 4)}, 16},
       {{1, 16, slide(40, 5), slide(37, 5, 1, 0, 1)}, 18},
       {{1, 130, slide(4, 5, 1, 2, 2), slide(4, 5, 1, 2, 2)}, 40},
+      // Wide layers: blocks with each kind of rest, and two bands of tiles.
+      {{2, 81, slide(4, 3, 1, 1, 1), slide(4, 3, 1, 1, 1)}, 271},
+      {{1, 272, slide(4, 5, 1, 2, 2), slide(2, 5, 1, 2, 2)}, 19},
+      {{131, 16, slide(3, 3, 1, 1, 1), slide(3, 3, 1, 1, 1)}, 257},
   };
   for (const auto& c : cases) check_convolution(GetParam(), draw, c.window, c.filters);
 }
@@ -320,6 +324,62 @@ TEST_P(Conformance, ConvolveWithAMaxPoolOnManyRowsOrWeights) {
   for (const auto& c : cases) {
     const Window pool = pool_after(c.window, c.filters, c.size, 2);
     check_pooled_convolution(GetParam(), draw, c.window, pool, 3);
+  }
+}
+
+/// The backward pass of an embedding and a convolution, behind a max pool of `pooled` cells if any.
+void check_token_gradients(const BackendFactory& backend, Draw& draw, const Window& window,
+                           Count pooled) {
+  constexpr Count kVocabulary = 27;
+  const Count size = window.channels;
+  const Count tokens = window.rows * window.width.input;
+  const Count filters = draw.width();
+  const bool accumulate = draw.coin();
+  SCOPED_TRACE(fmt::format("{}, {} filters, pool {}", describe(window), filters, pooled));
+  const Values ids = draw.integers(tokens, 0, kVocabulary - 2);
+  const Values table = draw.values(kVocabulary * size);
+  const Values w = draw.values(filters * window.taps() * size);
+  const Values held_table = draw.values_if(accumulate, count_of(table));
+  const Values held_w = draw.values_if(accumulate, count_of(w));
+
+  Trial trial(backend);
+  const TensorId given_ids = trial.input(ids, DType::i32);
+  const TensorId x = trial.output(tokens * size);
+  const TensorId dx = trial.output(tokens * size);
+  const TensorId dw = trial.output_onto(held_w, count_of(w));
+  const TensorId dtable = trial.output_onto(held_table, count_of(table));
+  std::vector<Operation> operations = {
+      op::Embed{tokens, kVocabulary, size, given_ids, trial.input(table), x}};
+  Values dy = draw.values(window.rows * window.output_cells() * filters);
+  TensorId given_dy = trial.input(dy);
+  if (pooled > 0) {
+    const Window pool{window.rows, filters, {}, slide(window.width.output, pooled, 3, 1, 1)};
+    const Values choice = reference::pool(op::PoolKind::max, pool, dy).choice;
+    const Values dpooled = pool_gradient(draw, pool);
+    dy = reference::pool_backward(pool, dpooled, choice);
+    given_dy = trial.output(count_of(dy));
+    operations.emplace_back(op::PoolBackward{op::PoolKind::max, pool, trial.input(dpooled),
+                                             trial.input(choice, DType::i32), given_dy});
+  }
+  operations.insert(
+      operations.end(),
+      {op::ConvolveWeightGradient{window, filters, accumulate, x, given_dy, dw},
+       op::ConvolveBackward{window, filters, given_dy, trial.input(w), dx},
+       op::EmbedBackward{tokens, kVocabulary, size, accumulate, given_ids, dx, dtable}});
+  trial.run(operations);
+
+  const auto gradients =
+      reference::convolve_backward(window, filters, reference::embed(ids, table, size), w, dy);
+  EXPECT_TRUE(close(trial[dw], plus(gradients.dweights, held_w), sum_scale(tokens)));
+  EXPECT_TRUE(close(trial[dtable],
+                    plus(reference::embed_backward(ids, gradients.dx, kVocabulary), held_table),
+                    sum_scale(tokens / kVocabulary * window.taps() * filters)));
+}
+
+TEST_P(Conformance, GradientsOfEmbeddedTokens) {
+  for (const WindowAxis& along : {slide(70, 7), slide(43, 3, 2, 1, 2), slide(39, 2, 3, 2, 3)}) {
+    for (const Count pooled : {0, 3, 4, 9})
+      check_token_gradients(GetParam(), draw, {5, draw.one_of({9, 16, 33}), {}, along}, pooled);
   }
 }
 

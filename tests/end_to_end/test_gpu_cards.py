@@ -223,14 +223,10 @@ def test_bf16_keeps_no_copy_of_an_embedding(gpurun):
     assert more <= 512, "only the output layer's weights and bias are copied"
 
 
-@pytest.mark.parametrize(
-    ("cards", "why"),
-    [(None, "the CPU has no bf16"), ("rtx3060,gtx1070", "6.1, and bf16 needs 8.0")],
-)
-def test_elsewhere_bf16_falls_back_to_fp32_and_says_so(gpurun, on_cpu, cards, why):
+def test_with_an_older_card_bf16_falls_back_to_fp32_and_says_so(gpurun, on_cpu):
     job = cnn_job(gpurun, precision="bf16")
-    run = train(gpurun.simulate(cards), job, {"resources.balance": "even"})
+    run = train(gpurun.simulate("rtx3060,gtx1070"), job, {"resources.balance": "even"})
     assert run.summary["precision"] == "fp32"
     assert "bf16_unavailable" in causes(run.summary, "notices")
-    assert why in run.stderr
+    assert "6.1, and bf16 needs 8.0" in run.stderr
     assert_agree(run.weights, on_cpu)

@@ -222,6 +222,7 @@ Program Compiler::build(graph::LoweringOptions lowering, std::string* dump) cons
     use_bf16(program, rounded_, layout_.bf16_weights, !lowering.accumulate);
     note(dump, "precision", program);
   }
+  if (lowering.training && options_.bf16_products) let_matmuls_round(program);
   if (lowering.training && lowering.fresh_gradients) {
     scatter_from_temporaries(program, buckets_, lowering.accumulate);
     if (options_.bf16_gradients) narrow_reductions(program, {}, {});

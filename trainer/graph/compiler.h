@@ -27,6 +27,7 @@ struct CompileOptions {
   bool keep_best = false;
   /// Train with bfloat16 activations. Evaluation stays float32, unless some weights are not.
   bool bf16 = false;
+  bool bf16_products = false;  ///< In its place on the CPU: training's matmuls `may_round`.
   BucketSizes buckets;
   bool bf16_gradients = false;  ///< As they travel.
   Shard shard;

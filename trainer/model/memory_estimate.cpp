@@ -30,6 +30,7 @@ Compiled compile(const TrainingSetup& setup, const WorkerLoad& load) {
        .tokens = tokens,
        .keep_best = setup.experiment.train.keep == Keep::best,
        .bf16 = load.gpu && load.gpu->bf16,
+       .bf16_products = !load.gpu && setup.experiment.train.precision == Precision::bf16,
        .bf16_gradients = load.workers > 1 && setup.experiment.train.bf16_gradients,
        .shard = sharding == Sharding::none ? Shard{} : Shard{sharding, 0, load.workers},
        .recompute = load.savings.recompute,

@@ -86,4 +86,10 @@ void use_bf16(Program& program, const Tensor& weights, const Tensor& copy, bool 
   if (refresh) program.operations.insert(program.operations.begin(), rounding);
 }
 
+void let_matmuls_round(Program& program) {
+  for (Operation& operation : program.operations) {
+    if (auto* matmul = std::get_if<op::Matmul>(&operation)) matmul->may_round = true;
+  }
+}
+
 }  // namespace gpurun

@@ -14,6 +14,8 @@ constexpr Index kSliceFloats = 32 << 10;
 constexpr Index kSparseSliceFloats = 16 << 10;
 constexpr Index kSumsFloats = 96 << 10;
 constexpr Index kTilesAtOnce = 48;
+/// A wide layer spreads its weights again for each band of so many tiles.
+constexpr Index kBandTiles = 128;
 /// Twice such a cache, since a few of the tokens make up most of a text.
 constexpr Index kLookupFloats = 256 << 10;
 constexpr Index kLeastSkippingColumns = 64;
@@ -73,7 +75,6 @@ bool suits_winograd(const Window& w, Index filters,
   };
   return (size == 3 || size == 5) && fits(w.height) && fits(w.width) &&
          std::min(w.channels, filters) >= kWidest &&
-         std::max(w.channels, filters) <= kMostWinogradChannels &&
          2 * kTilePoints * tiles_of(w, cells) <= w.taps() * w.output_cells();
 }
 
@@ -86,8 +87,28 @@ Layout winograd_layout(Index tiles, Index inputs, Index outputs, int threads) {
           .work = kTilePoints * point_stride(slice * whole_vectors(outputs))};
 }
 
+bool is_wide(Index inputs, Index outputs) {
+  return std::max(inputs, outputs) > kMostWinogradChannels;
+}
+
+/// Shared are the points of the inputs. A part has those of a block of weights as its `work`, their
+/// packed taps as its `input`, and the points of its filters' outputs as its `sums`.
+Layout wide_winograd_layout(const Window& w, Index tiles, Index inputs, Index outputs,
+                            int threads) {
+  const Index slice = std::min(w.rows * tiles, kBandTiles);
+  const Index weights = block_floats(filter_block(outputs, threads) + kWidest);
+  return {.method = Method::wide_winograd,
+          .slice = slice,
+          .splits = at_most(threads, outputs / kWidest),
+          .shared = divide_up(inputs, kChannelBlock) * block_floats(slice),
+          .input = weights / kTilePoints * w.taps(),
+          .work = weights,
+          .sums = block_floats(slice)};
+}
+
 /// With the taps' packed weights after the points'.
 Layout winograd_layout(const Window& w, Index tiles, Index inputs, Index outputs, int threads) {
+  if (is_wide(inputs, outputs)) return wide_winograd_layout(w, tiles, inputs, outputs, threads);
   Layout layout = winograd_layout(w.rows * tiles, inputs, outputs, threads);
   layout.shared = (kTilePoints + w.taps()) * point_stride(inputs * whole_vectors(outputs));
   return layout;
@@ -115,8 +136,32 @@ bool suits_division_by_terms(const op::Matmul& o, int threads) {
          o.m * o.n * threads <= o.k * (o.m + o.n) && o.m * o.n <= kSumsFloats;
 }
 
+void make_room_to_round(const op::Matmul& o, Layout& layout) {
+  const Index rows = std::min(whole_vectors(o.m), kRoundedRows);
+  const Index columns = std::min(whole_vectors(o.n), kRoundedColumns);
+  const Index terms = std::min(whole_vectors(o.k), kRoundedTerms);
+  layout.input = std::max(layout.input, rows * terms / 2);
+  layout.work = std::max(layout.work, terms * columns / 2);
+}
+
 bool reads(const Operation& operation, TensorId id) {
   return std::ranges::count(operands_of(operation).reads, id) > 0;
+}
+
+bool has_one_reader(const Program& program, TensorId id) {
+  const auto reads_it = [&](const Operation& operation) { return reads(operation, id); };
+  return id != program.result && std::ranges::count_if(program.operations, reads_it) == 1;
+}
+
+/// For each tap and token, a line of the filters.
+Index table_floats(const op::Embed& embed, const Window& w, Index filters) {
+  return w.taps() * embed.vocabulary * whole_vectors(filters);
+}
+
+bool is_small(const Program& program, const op::Embed& embed, const Window& w, Index filters) {
+  return w.height.size * padded(w.height) == 1 && w.channels >= 8 && embed.size == w.channels &&
+         program[embed.table].dtype == DType::f32 && embed.vocabulary <= 4 * w.output_cells() &&
+         table_floats(embed, w, filters) <= kLookupFloats;
 }
 
 bool overlap(const Program& program, TensorId first, TensorId second) {
@@ -134,6 +179,10 @@ bool evicts_itself(const op::Matmul& o) {
 
 bool may_skip_zeros(const op::Matmul& o) {
   return o.m >= 16 && o.k >= 16 && o.n >= kLeastSkippingColumns;
+}
+
+bool rounds_operands(const op::Matmul& o) {
+  return o.may_round && std::min({o.m, o.n, o.k}) >= 48 && o.m * o.n * o.k >= 1 << 22;
 }
 
 Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
@@ -190,21 +239,40 @@ Layout layout_of(const Program& program, const op::Matmul& o, int threads) {
     layout.splits = 1;
     layout.sums = whole_vectors(o.m * o.n);
   }
+  if (rounds_operands(o)) make_room_to_round(o, layout);
   return layout;
 }
 
 const op::Embed* small_embedding(const Program& program, const op::Convolve& o) {
-  const Window& w = o.window;
   const std::vector<Operation>& list = program.operations;
-  if (w.height.size * padded(w.height) != 1 || w.channels < 8) return nullptr;
   for (std::size_t i = 1; i < list.size(); ++i) {
     const auto* embed = std::get_if<op::Embed>(&list[i - 1]);
     const auto* convolve = std::get_if<op::Convolve>(&list[i]);
     if (embed == nullptr || convolve == nullptr || convolve->y != o.y || embed->y != o.x) continue;
-    const bool small = program[embed->table].dtype == DType::f32 && embed->size == w.channels &&
-                       embed->vocabulary <= 4 * w.output_cells() &&
-                       embed->vocabulary * w.taps() * whole_vectors(o.filters) <= kLookupFloats;
-    return small ? embed : nullptr;
+    return is_small(program, *embed, o.window, o.filters) ? embed : nullptr;
+  }
+  return nullptr;
+}
+
+const op::Embed* small_embedding(const Program& program, const op::ConvolveWeightGradient& o) {
+  // Behind a larger pool, so few cells have a gradient that their list is faster.
+  constexpr Index kMostPooled = 8;
+  const std::vector<Operation>& list = program.operations;
+  const op::Embed* embed = nullptr;
+  for (std::size_t i = 0; i + 2 < list.size(); ++i) {
+    const auto* earlier = std::get_if<op::Embed>(&list[i]);
+    if (earlier != nullptr && earlier->y == o.x) embed = earlier;
+    const auto* own = std::get_if<op::ConvolveWeightGradient>(&list[i]);
+    if (own == nullptr || own->dy != o.dy || embed == nullptr) continue;
+    const auto* back = std::get_if<op::ConvolveBackward>(&list[i + 1]);
+    const auto* last = std::get_if<op::EmbedBackward>(&list[i + 2]);
+    const op::PoolBackward* unpool = sparse_pool_of(program, o.dy);
+    const bool follow = back != nullptr && last != nullptr && back->dy == o.dy &&
+                        last->dy == back->dx && last->ids == embed->ids &&
+                        has_one_reader(program, back->dx);
+    const bool pays = is_small(program, *embed, o.window, o.filters) &&
+                      (unpool == nullptr || unpool->window.taps() <= kMostPooled);
+    return follow && pays ? embed : nullptr;
   }
   return nullptr;
 }
@@ -220,8 +288,8 @@ Layout layout_of(const Program& program, const op::Convolve& o, int threads) {
   if (const op::Embed* embed = small_embedding(program, o)) {
     // After the packed weights come the table, and a copy of the ids.
     layout.method = Method::lookup;
-    layout.shared +=
-        embed->vocabulary * w.taps() * whole_vectors(o.filters) + whole_vectors(embed->tokens);
+    layout.shared += table_floats(*embed, w, o.filters) + whole_vectors(embed->tokens);
+    layout.sums = whole_vectors(2 * w.taps());  // The offsets of a window's lines.
   }
   return layout;
 }
@@ -245,8 +313,18 @@ Layout layout_of(const Program& program, const op::ConvolveBackward& o, int thre
 
 Layout layout_of(const Program& program, const op::ConvolveWeightGradient& o, int threads) {
   const Window& w = o.window;
+  if (const op::Embed* embed = small_embedding(program, o)) {
+    // Shared are the packed embeddings and weights. A part should meet each token several times.
+    return {.method = Method::lookup,
+            .groups = at_most(threads, std::min(w.rows, embed->tokens / (4 * embed->vocabulary))),
+            .shared = (embed->vocabulary + w.taps() * o.filters) * whole_vectors(w.channels),
+            .work = whole_vectors(o.filters),
+            .sums = table_floats(*embed, w, o.filters)};
+  }
   const op::PoolBackward* unpool = sparse_pool_of(program, o.dy);
   const bool winograd = unpool == nullptr && suits_winograd(w, o.filters);
+  if (winograd && is_wide(w.channels, o.filters))
+    return wide_winograd_layout(w, tiles_of(w), w.channels, o.filters, threads);
   Index filter_floats = unpool != nullptr ? lined_filter(w) : w.taps() * w.channels;
   if (winograd) filter_floats = kTilePoints * w.channels;
   const int splits = splits_for(o.filters, filter_floats, threads);
@@ -330,15 +408,12 @@ const op::Pool* fused_pool(const Program& program, TensorId y) {
     const auto* convolve = std::get_if<op::Convolve>(&list[i - 1]);
     const auto* pool = std::get_if<op::Pool>(&list[i]);
     if (convolve == nullptr || pool == nullptr || convolve->y != y || pool->x != y) continue;
-    const bool only_reader =
-        y != program.result &&
-        std::ranges::count_if(list, [&](const Operation& o) { return reads(o, y); }) == 1;
     // Where the convolution's input dies with it, the pool's results may have taken its place.
     const bool apart =
         !overlap(program, convolve->x, pool->y) && !overlap(program, convolve->x, pool->choice);
     const bool sliced = pool->window.rows == convolve->window.rows &&
                         !suits_winograd(convolve->window, convolve->filters);
-    return only_reader && apart && sliced ? pool : nullptr;
+    return has_one_reader(program, y) && apart && sliced ? pool : nullptr;
   }
   return nullptr;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "trainer/program/program.h"
@@ -23,8 +24,10 @@ inline constexpr Index kTurnedRows = 96;
 /// and 2x2 for one of 5x5.
 inline constexpr Index kTilePoints = 36;
 [[nodiscard]] constexpr Index winograd_tile(Index window_size) { return 7 - window_size; }
-/// It makes the weights up to four times as large, and beyond this they outgrow the caches.
-inline constexpr Index kMostWinogradChannels = 256;
+/// It makes the weights up to four times as large. A layer with more channels than this is wide,
+/// and is taken in blocks of them.
+inline constexpr Index kMostWinogradChannels = 192;
+inline constexpr Index kChannelBlock = 64;
 /// Attention takes so many queries and keys at a time.
 inline constexpr Index kQueryBlock = 64;
 inline constexpr Index kKeyBlock = 96;
@@ -35,9 +38,10 @@ enum class Method {
   direct,
   library,   ///< oneDNN, for a large matmul.
   winograd,  ///< For 3x3 and 5x5 at stride 1, with a quarter or a third of the multiplications.
-  sparse,    ///< For a gradient that `has_sparse_gradient`, and for a table's one-hot inputs.
-  by_terms,  ///< For a matmul's weight gradient: each part adds up its own rows of the batch.
-  lookup,    ///< For a convolution of a `small_embedding`.
+  wide_winograd,  ///< The same in blocks, with a `slice` of tiles that all parts share.
+  sparse,         ///< For a gradient that `has_sparse_gradient`, and for a table's one-hot inputs.
+  by_terms,       ///< For a matmul's weight gradient: each part adds up its own rows of the batch.
+  lookup,         ///< For a convolution of a `small_embedding`, and its gradients.
 };
 
 /// An operation's method, its division into parts, and its scratch memory in floats.
@@ -69,6 +73,14 @@ struct Layout {
 /// Whether it is large enough to gain from skipping the zeros of its left operand.
 [[nodiscard]] bool may_skip_zeros(const op::Matmul& o);
 
+/// The most rows, columns and terms of a matmul that are rounded to bfloat16 at once.
+inline constexpr Index kRoundedRows = 512;
+inline constexpr Index kRoundedColumns = 256;
+inline constexpr Index kRoundedTerms = 768;
+/// Whether it `may_round`, and is large enough to gain from it. Its layout then also has room for
+/// such blocks: of `a` in `input`, and of `b` in `work`.
+[[nodiscard]] bool rounds_operands(const op::Matmul& o);
+
 /// Whether a max pool's gradient, which is mostly zeros and which only a convolution reads, is left
 /// as the pool's own `dy` and `choice`. Their copies take the memory of `dx`.
 [[nodiscard]] bool has_sparse_gradient(const Program& program, const op::PoolBackward& unpool);
@@ -79,6 +91,10 @@ struct Layout {
 /// The embedding whose result the convolution takes, if it has so few tokens that to multiply each
 /// with each tap once is much less work than the convolution; or null.
 [[nodiscard]] const op::Embed* small_embedding(const Program& program, const op::Convolve& o);
+/// The same, if the gradients of the convolution's input and of the embedding come next. All three
+/// are then found by way of the gradient of those products, and the input's is never stored.
+[[nodiscard]] const op::Embed* small_embedding(const Program& program,
+                                               const op::ConvolveWeightGradient& o);
 
 /// The pool that is done within the convolution whose result is `y`, on each slice while it is in
 /// the cache; or null. If there is one, `y` is not written.
@@ -92,6 +108,16 @@ struct Layout {
 /// The distance between Winograd's matrices, or attention's lines, of `floats` each. It is an odd
 /// number of cache lines, so that their like elements do not compete for one place in the cache.
 [[nodiscard]] constexpr Index point_stride(Index floats) { return whole_vectors(floats) | kWidest; }
+
+/// The filters in a block of a wide layer: fewer, where threads would otherwise have none.
+[[nodiscard]] constexpr Index filter_block(Index filters, int threads) {
+  return std::min(whole_vectors(divide_up(filters, threads)), kChannelBlock);
+}
+
+/// Room for the points of a block of a wide layer's channels, in so many tiles or filters.
+[[nodiscard]] constexpr Index block_floats(Index rows) {
+  return kTilePoints * point_stride(rows * (kChannelBlock + kWidest));
+}
 
 /// The filters of each of `splits` ranges, but the last.
 [[nodiscard]] constexpr Index split_width(Index filters, int splits) {

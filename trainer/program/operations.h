@@ -104,6 +104,7 @@ struct Zero {
 struct Matmul {
   std::int64_t m = 0, n = 0, k = 0;
   bool transpose_a = false, transpose_b = false, relu = false, accumulate = false;
+  bool may_round = false;  ///< The CPU may round `a` and `b` to bfloat16, where that is faster.
   TensorId a, b, bias, c;
 };
 

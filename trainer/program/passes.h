@@ -17,6 +17,9 @@ void fuse(Program& program);
 /// With `refresh`, the pass starts by bringing that up to date.
 void use_bf16(Program& program, const Tensor& weights, const Tensor& copy, bool refresh);
 
+/// The CPU's kind of bf16: every tensor stays float32, and each matmul `may_round`.
+void let_matmuls_round(Program& program);
+
 /// Makes gradients travel in bfloat16: each bucket is rounded before its sum starts, and widened
 /// once that is awaited. A bucket of the flat buffer `gradients` goes by way of its place in
 /// `copy`, and an unplaced one by way of a temporary tensor.

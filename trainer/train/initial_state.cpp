@@ -79,7 +79,7 @@ TrainingState begin_training(const TrainingSetup& setup, const Assignment& assig
   }
   const bool on_gpu = assignment.workers.front().gpu.has_value();
   state.tf32 = on_gpu && setup.experiment.train.precision == Precision::tf32;
-  state.bf16 = on_gpu && setup.experiment.train.precision == Precision::bf16;
+  state.bf16 = setup.experiment.train.precision == Precision::bf16;
   return state;
 }
 

@@ -67,12 +67,14 @@ CompileOptions Replica::options_for(const MemorySavings& savings) const {
   const bool divides =
       !sharded && communicator_.shares_memory() &&
       std::ranges::none_of(workers, [](const WorkerRole& one) { return one.gpu.has_value(); });
+  const bool bf16 = setup_.experiment.train.precision == Precision::bf16;
   return {.capacity = capacity,
           .tokens = setup_.tokens.most(capacity),
           .distributed = distributed,
           .sync_batch_norm = distributed && whole_shares,
           .keep_best = setup_.experiment.train.keep == Keep::best,
-          .bf16 = workers[rank].gpu && setup_.experiment.train.precision == Precision::bf16,
+          .bf16 = bf16 && workers[rank].gpu,
+          .bf16_products = bf16 && !workers[rank].gpu,
           .buckets = buckets_for(workers[rank], setup_.network),
           .bf16_gradients = distributed && setup_.experiment.train.bf16_gradients,
           .shard = sharded ? place : Shard{},

@@ -239,6 +239,17 @@ TEST_F(GpuPlanning, Bf16NeedsEveryChosenGpuAndIsPlannedForInMemory) {
   }
 }
 
+TEST_F(GpuPlanning, ACpuThatHasBf16TakesItOnlyWhenAsked) {
+  hardware.hosts[0].host.multiplies_bf16 = true;
+  const Plan asked = plan_with({"train.precision=bf16", "resources.device=cpu"});
+  EXPECT_EQ(asked.precision, Precision::bf16);
+  EXPECT_EQ(causes_of(asked.notices), Words{});
+  EXPECT_EQ(plan_with({"resources.device=cpu"}).precision, Precision::fp32);
+  const Plan other = plan_with({"train.precision=tf32", "resources.device=cpu"});
+  EXPECT_EQ(other.precision, Precision::fp32);
+  EXPECT_EQ(causes_of(other.notices), Words{"tf32_unavailable"});
+}
+
 TEST_F(GpuPlanning, ADriverWithoutGraphsIsNotAskedForThem) {
   const auto has_graphs = [](const Plan& plan) {
     return plan.workers[0].role.gpu.value_or(GpuRole{}).graphs;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "common/core/random.h"
+#include "trainer/program/passes.h"
 #include "trainer/program/workspace.h"
 
 namespace gpurun::cpu {
@@ -66,12 +67,32 @@ TEST(CpuLayout, WinogradIsForSmallSquaresWhereItHalvesTheWork) {
     return layout_of(block.program, block.convolve, 2).method;
   };
   EXPECT_EQ(method(16, slide(7, 3, 1, 1)), Method::winograd);
+  EXPECT_EQ(method(512, slide(7, 3, 1, 1)), Method::wide_winograd);
   EXPECT_EQ(method(16, slide(5, 3, 1, 1)), Method::direct);
   EXPECT_EQ(method(16, slide(16, 3, 2, 1)), Method::direct);
   EXPECT_EQ(method(3, slide(16, 3, 1, 1)), Method::direct);
   EXPECT_EQ(method(16, slide(12, 5)), Method::winograd);
   EXPECT_EQ(method(16, slide(7, 5)), Method::direct);
   EXPECT_EQ(method(16, slide(16, 7)), Method::direct);
+}
+
+TEST(CpuLayout, TheGradientsOfFewTokensGoByTheirTableIfNothingComesBetween) {
+  Block block({8, 16, {}, slide(50, 7)}, 32, 1, 1);
+  Program& program = block.program;
+  const auto gradient = std::get<op::ConvolveWeightGradient>(program.operations[3]);
+  const auto method = [&] { return layout_of(program, gradient, 2).method; };
+  const TensorId ids = program.add({.dtype = DType::i32});
+  const op::Embed embed{400, 90, 16, ids, program.add({}), block.convolve.x};
+  program.operations.insert(program.operations.begin(), embed);
+  EXPECT_EQ(method(), Method::direct) << "a frozen embedding";
+  program.operations.emplace_back(
+      op::EmbedBackward{400, 90, 16, false, ids, block.backward.dx, program.add({})});
+  EXPECT_EQ(method(), Method::lookup);
+  std::get<op::Embed>(program.operations.front()).vocabulary = 9000;
+  EXPECT_EQ(method(), Method::direct);
+  program.operations.front() = embed;
+  program.operations.insert(program.operations.end() - 1, op::AllReduce{});
+  EXPECT_EQ(method(), Method::direct);
 }
 
 TEST(CpuLayout, ThreadsAddUpTheirOwnRowsWhereTheWeightsAreFewer) {
@@ -92,8 +113,8 @@ TEST(CpuLayout, FewerRowsNeverNeedMoreMemory) {
   const auto up_to = [&](std::uint32_t most) { return Index{1} + random.below(most); };
   for (int trial = 0; trial < 200; ++trial) {
     const WindowAxis axis = slide(8 + up_to(20), 1 + up_to(4), up_to(2), up_to(2) - 1);
-    const Index channels = up_to(200);
-    const Index filters = up_to(200);
+    const Index channels = up_to(300);
+    const Index filters = up_to(300);
     const Index pool = up_to(2);
     const auto threads = static_cast<int>(up_to(12));
     const Index units = up_to(3000);
@@ -103,9 +124,10 @@ TEST(CpuLayout, FewerRowsNeverNeedMoreMemory) {
       const Block block({rows, channels, axis, axis}, filters, pool, pool);
       ASSERT_GE(cpu_workspace_bytes(block.program, threads), convolution) << trial;
       convolution = cpu_workspace_bytes(block.program, threads);
-      const Program layer{
+      Program layer{
           .operations = {op::Matmul{.m = rows, .n = units, .k = 9 * filters, .transpose_b = true},
                          op::Matmul{.m = units, .n = 9 * filters, .k = rows, .transpose_a = true}}};
+      if (trial % 2 == 0) let_matmuls_round(layer);
       ASSERT_GE(cpu_workspace_bytes(layer, threads), dense) << trial;
       dense = cpu_workspace_bytes(layer, threads);
     }

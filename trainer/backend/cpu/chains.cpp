@@ -1,5 +1,7 @@
 #include "trainer/backend/cpu/chains.h"
 
+#include "trainer/backend/cpu/token_gradients.h"
+
 namespace gpurun::cpu {
 namespace {
 
@@ -25,6 +27,8 @@ bool sums_columns_of(const Operation& next, TensorId x, const Binding& binding) 
 std::span<const Operation> chain_from(const Binding& binding, std::size_t first) {
   const Program& program = binding.program;
   const std::span rest = std::span(program.operations).subspan(first);
+  const auto* gradient = std::get_if<op::ConvolveWeightGradient>(rest.data());
+  if (gradient != nullptr && small_embedding(program, *gradient) != nullptr) return rest.first(3);
   std::size_t length = 0;
   TensorId result;
   const auto* sum = std::get_if<op::Activate>(rest.data());
@@ -48,6 +52,10 @@ std::span<const Operation> chain_from(const Binding& binding, std::size_t first)
 }
 
 Task chain_task(std::span<const Operation> chain, const Binding& binding) {
+  if (const auto* gradient = std::get_if<op::ConvolveWeightGradient>(chain.data())) {
+    return token_gradients_task(*gradient, std::get<op::ConvolveBackward>(chain[1]),
+                                std::get<op::EmbedBackward>(chain[2]), binding);
+  }
   LeadIn lead_in;
   for (const Operation& link : chain.first(chain.size() - 1)) {
     const auto* sum = std::get_if<op::Activate>(&link);

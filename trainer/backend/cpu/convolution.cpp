@@ -52,8 +52,9 @@ Task lookup_task(const op::Convolve& o, const Binding& binding, const Scratch& s
   return [tokens = TokenConvolution(o, binding, scratch),
           in_slices = slice_by_slice(o, binding, scratch)](const Batch&) {
     tokens.prepare();
-    in_slices(
-        [&](int /*part*/, Index first, Index rows, float* y) { tokens.convolve(first, rows, y); });
+    in_slices([&](int part, Index first, Index rows, float* y) {
+      tokens.convolve(part, first, rows, y);
+    });
   };
 }
 
@@ -176,8 +177,8 @@ Task task_by_method(const Op& o, const Binding& binding) {
   } else if (scratch.layout().method == Method::lookup) {
     return lookup_task(o, binding, scratch);
   }
-  if (scratch.layout().method == Method::winograd) return winograd_task(o, binding, scratch);
-  return direct_task(o, binding, scratch);
+  if (scratch.layout().method == Method::direct) return direct_task(o, binding, scratch);
+  return winograd_task(o, binding, scratch);
 }
 
 }  // namespace

@@ -24,6 +24,13 @@ const Kernels& widest_kernels() {
   return baseline_kernels();
 }
 
+double seconds_of(const Task& task, const Batch& batch) {
+  const Stopwatch watch;
+  task(batch);
+  return watch.seconds();
+}
+
+/// It has a task for each operation, for a profile. Those of a chain are empty, but the last.
 class TaskList final : public Executable {
  public:
   TaskList(std::vector<Task> tasks, ThreadPool& pool) : tasks_(std::move(tasks)), pool_(pool) {}
@@ -31,13 +38,11 @@ class TaskList final : public Executable {
   void run(const Batch& batch) override {
     pool_.enter();
     for (const Task& task : tasks_) {
-      if (batch.seconds == nullptr) {
+      if (batch.seconds != nullptr) {
+        batch.seconds->push_back(task ? seconds_of(task, batch) : 0);
+      } else if (task) {
         task(batch);
-        continue;
       }
-      const Stopwatch watch;
-      task(batch);
-      batch.seconds->push_back(watch.seconds());
     }
   }
 
@@ -49,9 +54,7 @@ class TaskList final : public Executable {
 /// Adds the time that `task` takes to `seconds`.
 Task timed(double& seconds, Task task) {
   return [&seconds, task = std::move(task)](const Batch& batch) {
-    const Stopwatch watch;
-    task(batch);
-    seconds += watch.seconds();
+    seconds += seconds_of(task, batch);
   };
 }
 
@@ -81,8 +84,7 @@ class CpuBackend final : public Backend {
     while (tasks.size() < program.operations.size()) {
       const std::span<const Operation> chain = chain_from(binding, tasks.size());
       const Operation& operation = chain.back();
-      // Each operation has a task, for a profile.
-      tasks.insert(tasks.end(), chain.size() - 1, [](const Batch&) {});
+      tasks.resize(tasks.size() + chain.size() - 1);
       Task task = chain.size() > 1
                       ? chain_task(chain, binding)
                       : std::visit([&](const auto& o) { return task_for(o, binding); }, operation);

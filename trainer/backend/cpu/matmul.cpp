@@ -1,11 +1,11 @@
 #include <vector>
 
 #include "common/core/error.h"
-#include "trainer/backend/arithmetic/activations.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/one_hot.h"
 #include "trainer/backend/cpu/onednn.h"
 #include "trainer/backend/cpu/patches.h"
+#include "trainer/backend/cpu/rounded_matmul.h"
 #include "trainer/backend/cpu/scratch.h"
 #include "trainer/backend/cpu/single_row.h"
 #include "trainer/backend/cpu/tasks.h"
@@ -51,11 +51,13 @@ class Matmul {
         c_(binding.at(o.c)),
         a_row_(o.transpose_a ? 1 : o.k),
         a_step_(o.transpose_a ? o.m : 1),
+        rounds_(b_ != nullptr && rounds_operands(o) && multiplies_bf16()),
         swaps_(b_ != nullptr && swaps(o, scratch.layout())),
         depth_(
             multiples(swaps_ ? o.k : std::min(o.k, kDepthBlock), evicts_itself(o) ? 1 : a_step_)) {}
 
   void operator()(const Batch& /*batch*/) const {
+    if (rounds_) return multiply_rounded();
     // The values may choose only between products that round alike.
     const bool sparse = !swaps_ && scratch_.layout().method != Method::library &&
                         may_skip_zeros(o_) && has_many_zeros(a_, o_.m * o_.k);
@@ -117,6 +119,13 @@ class Matmul {
     });
   }
 
+  void multiply_rounded() const {
+    for_each_part(scratch_.layout().parts(), [&](int part) {
+      RoundedMatmul{o_, a_, b_, c_}.multiply(
+          scratch_, part, [this](const Share& block) { add_bias_and_relu(block); });
+    });
+  }
+
   void multiply_by_library(const Share& share) const {
     library_multiply(o_, share, a_, b_, c_);
     add_bias_and_relu(share);
@@ -148,11 +157,14 @@ class Matmul {
 
   void add_bias_and_relu(const Share& share) const {
     if (bias_ == nullptr && !o_.relu) return;
-    const auto finish = [=, o = o_, bias = bias_, c = c_](Index begin, Index end) {
+    const auto finish = [=, n = o_.n, relu = o_.relu, bias = bias_, c = c_](Index begin,
+                                                                            Index end) {
+      const float floor = relu ? 0.0F : -__builtin_inff();
       for (Index row = begin; row < end; ++row) {
+#pragma omp simd
         for (Index j = share.first_filter; j < share.first_filter + share.filters; ++j) {
-          const float sum = c[row * o.n + j] + (bias != nullptr ? bias[j] : 0.0F);
-          c[row * o.n + j] = o.relu ? math::activate(Activation::relu, sum) : sum;
+          const float sum = c[row * n + j] + (bias != nullptr ? bias[j] : 0.0F);
+          c[row * n + j] = sum < floor ? floor : sum;
         }
       }
     };
@@ -219,7 +231,7 @@ class Matmul {
   const float* bias_;
   float* c_;
   Index a_row_, a_step_;
-  bool swaps_;
+  bool rounds_, swaps_;
   std::vector<Index> depth_;
 };
 

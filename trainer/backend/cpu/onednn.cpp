@@ -9,22 +9,29 @@
 #include "trainer/backend/cpu/loops.h"
 
 namespace gpurun::cpu {
+namespace {
+
+/// Each of oneDNN's levels holds the bits of the levels below it.
+bool has([[maybe_unused]] dnnl_cpu_isa_t isa) {
+#if defined(__x86_64__)
+  const auto wanted = static_cast<unsigned>(isa);
+  return (static_cast<unsigned>(dnnl_get_effective_cpu_isa()) & wanted) == wanted;
+#else
+  return false;
+#endif
+}
+
+}  // namespace
 
 InstructionSet instruction_set() {
   static const InstructionSet widest = [] {
-#if defined(__x86_64__)
-    // Each of oneDNN's levels holds the bits of the levels below it.
-    const auto has = [level =
-                          static_cast<unsigned>(dnnl_get_effective_cpu_isa())](dnnl_cpu_isa_t isa) {
-      return (level & static_cast<unsigned>(isa)) == static_cast<unsigned>(isa);
-    };
     if (has(dnnl_cpu_isa_avx512_core)) return InstructionSet::avx512;
-    if (has(dnnl_cpu_isa_avx2)) return InstructionSet::avx2;
-#endif
-    return InstructionSet::baseline;
+    return has(dnnl_cpu_isa_avx2) ? InstructionSet::avx2 : InstructionSet::baseline;
   }();
   return widest;
 }
+
+bool multiplies_bf16() { return has(dnnl_cpu_isa_avx512_core_bf16); }
 
 void library_multiply(const op::Matmul& o, const Share& share, const float* a, const float* b,
                       float* c) {

@@ -6,28 +6,10 @@
 #include "common/core/error.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/patches.h"
+#include "trainer/backend/cpu/pooled_gradient.h"
 
 namespace gpurun::cpu {
 namespace {
-
-/// A max pool's gradient as the pool has it: for each of its cells and filters, a value and the tap
-/// that it belongs to. Each row has the values and then the taps, in the memory of its `dx`.
-struct PooledGradient {
-  PooledGradient(const op::PoolBackward& unpool, const Binding& binding)
-      : pool(unpool.window),
-        memory(binding.at(unpool.dx)),
-        stride(pool.input_cells() * pool.channels),
-        count(pool.output_cells() * pool.channels) {}
-
-  [[nodiscard]] float* values(Index row) const { return memory + row * stride; }
-  [[nodiscard]] std::int32_t* taps(Index row) const {
-    return reinterpret_cast<std::int32_t*>(values(row) + count);
-  }
-
-  Window pool;
-  float* memory;
-  Index stride, count;
-};
 
 PooledGradient gradient_of(TensorId dy, const Binding& binding) {
   const op::PoolBackward* unpool = sparse_pool_of(binding.program, dy);
@@ -56,13 +38,6 @@ struct ChosenCells {
 
   std::vector<std::uint32_t> corners, taps;
 };
-
-bool all_zero(const float* values, Index count) {
-  int any = 0;
-#pragma omp simd reduction(| : any)
-  for (Index i = 0; i < count; ++i) any |= static_cast<int>(values[i] != 0);
-  return any == 0;
-}
 
 /// The next of `all` taps that may have a value. Most taps of a large window have none.
 std::int32_t next_tap(const std::int32_t* taps, Index count, std::int32_t tap, std::int32_t all) {
@@ -95,13 +70,7 @@ CellTerms* list_by_cell(const Kernels& kernels, const PooledGradient& gradient,
     if (all_zero(values, filters)) continue;
     const auto all = static_cast<std::int32_t>(chosen.taps.size());
     for (std::int32_t tap = 0; tap < all; tap = next_tap(taps, filters, tap, all)) {
-      for_each_block(filters, [=](auto lanes, Index first, Index /*fresh*/) {
-#pragma omp simd
-        for (Index c = first; c < first + lanes; ++c) {
-          const float value = values[c];
-          selected[c] = taps[c] == tap ? value : 0.0F;
-        }
-      });
+      select_tap(values, taps, filters, tap, selected);
       Term* const end = kernels.list_terms(selected, filters, stride, terms);
       if (end == terms) continue;
       *cells++ = {chosen.corners[pooled] + chosen.taps[tap],

@@ -1,18 +1,9 @@
 #include "trainer/backend/cpu/token_convolution.h"
 
-#include "trainer/backend/arithmetic/activations.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/patches.h"
 
 namespace gpurun::cpu {
-namespace {
-
-void add_line(const float* __restrict terms, Index count, float* __restrict sums) {
-#pragma omp simd
-  for (Index i = 0; i < count; ++i) sums[i] += terms[i];
-}
-
-}  // namespace
 
 TokenConvolution::TokenConvolution(const op::Convolve& o, const Binding& binding,
                                    const Scratch& scratch)
@@ -56,29 +47,29 @@ void TokenConvolution::prepare() const {
                  });
 }
 
-void TokenConvolution::convolve(Index first, Index rows, float* y) const {
-  const auto windows = [y, first, slide = o_.window.width, filters = o_.filters, relu = o_.relu,
-                        line = line_, vocabulary = embed_.vocabulary, bias = bias_, table = table(),
-                        ids = ids()](Index begin, Index end) {
-    for (Index row = begin; row < end; ++row) {
-      for (Index cell = 0; cell < slide.output; ++cell) {
-        const Index start = cell * slide.stride - slide.pad;
-        const Index first_tap = std::max<Index>(-start, 0);
-        const Index end_tap = std::min(slide.size, slide.input - start);
-        float* const result = y + ((row - first) * slide.output + cell) * filters;
-#pragma omp simd
-        for (Index i = 0; i < filters; ++i) result[i] = bias != nullptr ? bias[i] : 0.0F;
-        for (Index tap = first_tap; tap < end_tap; ++tap) {
-          const Index token = ids[row * slide.input + start + tap];
-          add_line(table + (tap * vocabulary + token) * line, filters, result);
-        }
-        if (!relu) continue;
-#pragma omp simd
-        for (Index i = 0; i < filters; ++i) result[i] = math::activate(Activation::relu, result[i]);
-      }
+void TokenConvolution::convolve(int part, Index first, Index rows, float* y) const {
+  const WindowAxis slide = o_.window.width;
+  const Index line = line_;
+  const Index tap_floats = embed_.vocabulary * line;
+  auto* const lines = reinterpret_cast<Index*>(scratch_.sums(part));
+  Product sum{.n = o_.filters,
+              .a_depth = lines,
+              .b = table(),
+              .b_stride = line,
+              .c = y,
+              .bias = bias_,
+              .relu = o_.relu};
+  for (Index row = first; row < first + rows; ++row) {
+    const std::int32_t* const tokens = ids() + row * slide.input;
+    for (Index cell = 0; cell < slide.output; ++cell, sum.c += sum.n) {
+      const CellRange covered = covered_by(slide, cell);
+      const Index count = std::max<Index>(covered.end - covered.begin, 0);
+      for (Index i = 0; i < count; ++i)
+        lines[i] = (covered.padding + i) * tap_floats + tokens[covered.begin + i] * line;
+      sum.k = count;
+      kernels_->add_lines(sum);
     }
-  };
-  vectorized(windows, first, first + rows);
+  }
 }
 
 }  // namespace gpurun::cpu

@@ -17,7 +17,7 @@ class TokenConvolution {
   /// Makes the table from the weights as they are now.
   void prepare() const;
   /// Gives `y` the results of so many rows from `first` on.
-  void convolve(Index first, Index rows, float* y) const;
+  void convolve(int part, Index first, Index rows, float* y) const;
 
  private:
   /// [taps, vocabulary, filters in whole vectors]

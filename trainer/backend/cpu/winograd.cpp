@@ -4,98 +4,14 @@
 
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/patches.h"
+#include "trainer/backend/cpu/wide_winograd.h"
+#include "trainer/backend/cpu/winograd_tiles.h"
 
 namespace gpurun::cpu {
 namespace {
 
-/// What lies beyond an image's edge is read from zeros and written to a cell that nobody reads.
-using Cell = std::array<float, kMostWinogradChannels>;
-constexpr Cell kZeros{};
-
-/// A tile's row, and its first output cell.
-struct Tile {
-  Index row, top, left;
-};
-
-/// The tiles that cover a window's outputs, numbered through all rows.
-struct Tiling {
-  explicit Tiling(const Window& w)
-      : side(winograd_tile(w.width.size)),
-        across(divide_up(w.width.output, side)),
-        in_row(divide_up(w.height.output, side) * across),
-        count(w.rows * in_row) {}
-
-  [[nodiscard]] Tile operator[](Index i) const {
-    return {i / in_row, i % in_row / across * side, i % across * side};
-  }
-
-  Index side, across, in_row, count;
-};
-
-/// A tensor [rows, height, width, channels], whose tiles start `top` and `left` cells outside it.
-template <typename Float>
-struct Images {
-  Float* data;
-  Index height, width, channels;
-  Index top = 0, left = 0;
-
-  template <std::size_t Side>
-  [[nodiscard]] Square<Float, Side> square(const Tile& tile, Float* outside) const {
-    Square<Float, Side> cells;
-    auto cell = cells.begin();
-    for (Index i = tile.top - top; cell != cells.end(); ++i) {
-      for (Index j = tile.left - left; j < tile.left - left + Index{Side}; ++j) {
-        const bool inside = i >= 0 && i < height && j >= 0 && j < width;
-        *cell++ = inside ? data + ((tile.row * height + i) * width + j) * channels : outside;
-      }
-    }
-    return cells;
-  }
-
-  /// The lines that the squares of so many tiles from `first` on reach into, to be fetched during
-  /// `steps` tiles of products.
-  [[nodiscard]] Lookahead lines(const Tiling& tiles, Index first, Index count, Index side,
-                                Index steps) const {
-    // A slice of a very wide image needs only a small part of its lines.
-    if (first >= tiles.count || count < tiles.across) return {};
-    const auto at = [&](const Tile& tile, Index down) {
-      const Index line = std::clamp<Index>(tile.top + down - top, 0, height);
-      return data + (tile.row * height + line) * width * channels;
-    };
-    const Tile last = tiles[std::min(first + count, tiles.count) - 1];
-    return lookahead(at(tiles[first], 0), at(last, side), steps);
-  }
-};
-
-Images<const float> inputs_of(const Window& w, const float* x) {
-  return {x, w.height.input, w.width.input, w.channels, w.height.pad, w.width.pad};
-}
-
-template <std::size_t Size, typename Float>
-Square<Float, Size> taps_from(Float* first, Index stride) {
-  Square<Float, Size> taps;
-  for (std::size_t tap = 0; tap < taps.size(); ++tap)
-    taps[tap] = first + static_cast<Index>(tap) * stride;
-  return taps;
-}
-
-/// The points of a slice's tiles: 36 matrices [tiles, channels].
-struct Matrices {
-  Matrices(float* room, Index floats, Index used_channels)
-      : first(room),
-        stride(floats / kTilePoints),
-        line(whole_vectors(used_channels)),
-        channels(used_channels) {}
-
-  [[nodiscard]] Points of_tile(Index i) const { return {first + i * line, stride, channels}; }
-  [[nodiscard]] float* at(Index point) const { return first + point * stride; }
-
-  float* first;
-  Index stride, line, channels;
-};
-
-/// `o` over the weights that pack_tap(tap, packed) gives, as [channels, filters] for each tap.
-template <std::size_t Size, typename PackTap>
+/// `o` over the weights that `pack_tap` gives.
+template <std::size_t Size>
 Task correlate_by(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
                   const PackTap& pack_tap) {
   constexpr Index kTaps = Size * Size;
@@ -104,16 +20,14 @@ Task correlate_by(const op::Convolve& o, const Binding& binding, const Scratch& 
   return [=, &kernels = binding.kernels,
           transforms = std::get<WinogradKernels<Size>>(binding.kernels.winograd), tiles = Tiling(w),
           depth = multiples(w.channels, 1), x = inputs_of(w, binding.at(o.x)),
-          bias = binding.at(o.bias),
-          y = Images<float>{binding.at(o.y), w.height.output, w.width.output, o.filters}](
-             const Batch&) {
+          bias = binding.at(o.bias), y = outputs_of(w, o.filters, binding.at(o.y))](const Batch&) {
     const Layout& layout = scratch.layout();
     const Index stride = layout.shared / (kTilePoints + kTaps);
     float* const weights = scratch.shared();
     float* const taps = weights + kTilePoints * stride;
     const int threads = threads_for(layout.shared);
     for_each_slice(threads, kTaps, 1, [&](int /*part*/, Index tap, Index /*taps*/) {
-      pack_tap(tap, taps + tap * stride);
+      pack_tap(tap, {0, w.channels}, {0, o.filters}, taps + tap * stride);
     });
     // Packed matrices are alike, so they are spread element by element.
     for_each_slice(threads, w.channels * round_up(o.filters, kernels.lanes), 64 * kWidest,
@@ -154,9 +68,10 @@ Task correlate_by(const op::Convolve& o, const Binding& binding, const Scratch& 
   };
 }
 
-template <typename PackTap>
 Task correlate(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
                const PackTap& pack_tap) {
+  if (scratch.layout().method == Method::wide_winograd)
+    return wide_winograd_task(o, binding, scratch, pack_tap);
   return o.window.width.size == 3 ? correlate_by<3>(o, binding, scratch, pack_tap)
                                   : correlate_by<5>(o, binding, scratch, pack_tap);
 }
@@ -174,11 +89,11 @@ Task weight_gradient(const op::ConvolveWeightGradient& o, const Binding& binding
   return [=, &kernels = binding.kernels,
           transforms = std::get<WinogradKernels<Size>>(binding.kernels.winograd), tiles = Tiling(w),
           depth = multiples(layout.slice, width), x = inputs_of(w, binding.at(o.x)),
-          all_dy = binding.at(o.dy), dweights = binding.at(o.dweights)](const Batch&) {
+          all_dy = outputs_of<const float>(w, o.filters, binding.at(o.dy)),
+          dweights = binding.at(o.dweights)](const Batch&) {
     for_each_part(layout.parts(), [&](int part) {
       const Share share = scratch.share(part, tiles.count, o.filters);
-      const Images<const float> dy{all_dy + share.first_filter, w.height.output, w.width.output,
-                                   o.filters};
+      const Images<const float> dy = all_dy.from_channel(share.first_filter);
       const Matrices inputs(scratch.input(part), layout.input, w.channels);
       Matrices gradients(scratch.work(part), layout.work, width);
       gradients.channels = share.filters;
@@ -233,13 +148,15 @@ WindowAxis reversed(const WindowAxis& s) {
 }  // namespace
 
 Task winograd_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
-  const Index channels = o.window.channels;
-  return correlate(
-      o, binding, scratch,
-      [=, &kernels = binding.kernels, weights = binding.at(o.weights)](Index tap, float* packed) {
-        kernels.dense.pack_transposed(weights + tap * channels, o.window.taps() * channels,
-                                      channels, o.filters, packed);
-      });
+  const Window& w = o.window;
+  return correlate(o, binding, scratch,
+                   [=, stride = w.taps() * w.channels, &kernels = binding.kernels,
+                    weights = binding.at(o.weights)](Index tap, ChannelRange channels,
+                                                     ChannelRange filters, float* packed) {
+                     kernels.dense.pack_transposed(
+                         weights + filters.first * stride + tap * w.channels + channels.first,
+                         stride, channels.count, filters.count, packed);
+                   });
 }
 
 /// The gradient is a convolution too, with the filters turned round and their channels exchanged.
@@ -249,16 +166,20 @@ Task winograd_task(const op::ConvolveBackward& o, const Binding& binding, const 
                           .filters = w.channels,
                           .x = o.dy,
                           .y = o.dx};
-  return correlate(
-      back, binding, scratch,
-      [=, &kernels = binding.kernels, weights = binding.at(o.weights)](Index tap, float* packed) {
-        kernels.dense.pack(weights + (w.taps() - 1 - tap) * w.channels, w.taps() * w.channels,
-                           o.filters, w.channels, packed);
-      });
+  return correlate(back, binding, scratch,
+                   [=, stride = w.taps() * w.channels, &kernels = binding.kernels,
+                    weights = binding.at(o.weights)](Index tap, ChannelRange filters,
+                                                     ChannelRange channels, float* packed) {
+                     const Index place = (w.taps() - 1 - tap) * w.channels + channels.first;
+                     kernels.dense.pack(weights + filters.first * stride + place, stride,
+                                        filters.count, channels.count, packed);
+                   });
 }
 
 Task winograd_task(const op::ConvolveWeightGradient& o, const Binding& binding,
                    const Scratch& scratch) {
+  if (scratch.layout().method == Method::wide_winograd)
+    return wide_winograd_task(o, binding, scratch);
   return o.window.width.size == 3 ? weight_gradient<3>(o, binding, scratch)
                                   : weight_gradient<5>(o, binding, scratch);
 }

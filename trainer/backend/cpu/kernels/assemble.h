@@ -1,5 +1,6 @@
 #pragma once
 
+#include "trainer/backend/cpu/kernels/line_sum.h"
 #include "trainer/backend/cpu/kernels/max_pool.h"
 #include "trainer/backend/cpu/kernels/product.h"
 #include "trainer/backend/cpu/kernels/sparse_product.h"
@@ -17,6 +18,7 @@ constexpr Kernels kKernelsOf = {
                multiply_sparse<WideSet<Set>>},
     .list_terms = list_terms<Set>,
     .add_weighted = add_weighted<Set>,
+    .add_lines = add_lines<WideSet<Set>>,
     .max_pool = max_pool<Set>,
     .winograd = {Winograd<Set>::template kKernels<3>, Winograd<Set>::template kKernels<5>}};
 

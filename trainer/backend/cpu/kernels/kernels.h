@@ -140,6 +140,8 @@ struct Kernels {
   /// `stride`. Returns the end of the terms.
   Term* (*list_terms)(const float* factors, Index count, Index stride, Term* terms);
   void (*add_weighted)(const WeightedSum& sum);
+  /// A product of one row without an `a`: it adds up the lines that start at b + a_depth[j].
+  void (*add_lines)(const Product& product);
   /// Of a pool's lines of outputs, counted through all rows, those from `begin` to `end`.
   void (*max_pool)(const Window& window, Index begin, Index end, const float* x, float* y,
                    std::int32_t* choice);

@@ -98,6 +98,8 @@ struct Winograd {
       const Index channel = std::min(done, channels - Set::kLanes);
       std::array<Line<To>, From> half;
       Line<From> line;
+      // Unrolled, it would keep the addresses of all cells in registers that the values need.
+#pragma GCC unroll 1
       for (std::size_t i = 0; i < From; ++i) {
 #pragma GCC unroll 6
         for (std::size_t j = 0; j < From; ++j) line[j] = read(i * From + j, channel);

@@ -1,0 +1,219 @@
+#include "trainer/backend/cpu/wide_winograd.h"
+
+#include <vector>
+
+#include "trainer/backend/cpu/loops.h"
+#include "trainer/backend/cpu/patches.h"
+
+namespace gpurun::cpu {
+namespace {
+
+/// The last block also takes a rest that is too narrow for the transforms.
+std::vector<ChannelRange> blocks_of(Index channels, Index width) {
+  std::vector<ChannelRange> blocks;
+  for (Index first = 0; first + kWidest <= channels; first += width) {
+    const Index left = channels - first;
+    blocks.push_back({first, left < width + kWidest ? left : width});
+  }
+  return blocks;
+}
+
+/// The tiles whose inputs' points the threads share.
+struct Band {
+  Index first, count;
+};
+
+/// What the convolution and its weight gradient have in common.
+template <std::size_t Size>
+struct WideLayer {
+  template <typename Op>
+  WideLayer(const Op& o, const Binding& binding, const Scratch& memory)
+      : kernels(&binding.kernels),
+        transforms(std::get<WinogradKernels<Size>>(binding.kernels.winograd)),
+        scratch(memory),
+        tiles(o.window),
+        x(inputs_of(o.window, binding.at(o.x))),
+        channel_blocks(blocks_of(o.window.channels, kChannelBlock)),
+        filter_blocks(blocks_of(o.filters, filter_block(o.filters, binding.threads))) {}
+
+  /// The band's points for a block of channels.
+  [[nodiscard]] Matrices inputs(ChannelRange channels) const {
+    const Index floats = block_floats(scratch.layout().slice);
+    return {scratch.shared() + channels.first / kChannelBlock * floats, floats, channels.count};
+  }
+
+  /// Calls task(part, band, filters) for each block of filters, once a band's points are there.
+  template <typename Body>
+  void for_each_band(const Body& task) const {
+    const int parts = scratch.layout().parts();
+    const Index most = divide_up(tiles.count, divide_up(tiles.count, scratch.layout().slice));
+    for (Index first = 0; first < tiles.count; first += most) {
+      const Band band{first, std::min(most, tiles.count - first)};
+      for_each_slice(parts, band.count, 4, [&](int /*part*/, Index done, Index count) {
+        for (Index i = done; i < done + count; ++i) spread_input(band, i);
+      });
+      for_each_slice(parts, std::ssize(filter_blocks), 1, [&](int part, Index i, Index /*count*/) {
+        task(part, band, filter_blocks[static_cast<std::size_t>(i)]);
+      });
+    }
+  }
+
+  void spread_input(Band band, Index i) const {
+    for (const ChannelRange channels : channel_blocks) {
+      const Images<const float> block = x.from_channel(channels.first);
+      transforms.spread_input(block.square<6>(tiles[band.first + i], kZeros.data()),
+                              inputs(channels).of_tile(i));
+    }
+  }
+
+  static constexpr Index kTaps = Size * Size;
+  static constexpr std::size_t kTile = WinogradKernels<Size>::kTile;
+
+  const Kernels* kernels;
+  WinogradKernels<Size> transforms;
+  Scratch scratch;
+  Tiling tiles;
+  Images<const float> x;
+  std::vector<ChannelRange> channel_blocks, filter_blocks;
+};
+
+/// The matrices of the point after `point`, to be fetched during so many tiles of a product.
+std::array<Lookahead, 2> next_points(const Matrices& one, const Matrices& other, Index point,
+                                     Index rows, Index steps) {
+  if (point + 1 == kTilePoints) return {};
+  const auto next = [&](const Matrices& of) {
+    return lookahead(of.at(point + 1), of.at(point + 1) + rows * of.line, steps);
+  };
+  return {next(one), next(other)};
+}
+
+template <std::size_t Size>
+Task wide_correlation(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
+                      const PackTap& pack_tap) {
+  using Layer = WideLayer<Size>;
+  return [=, layer = Layer(o, binding, scratch), depth = multiples(kChannelBlock + kWidest, 1),
+          bias = binding.at(o.bias),
+          all_y = outputs_of(o.window, o.filters, binding.at(o.y))](const Batch&) {
+    layer.for_each_band([&](int part, Band band, ChannelRange filters) {
+      const Matrices outputs(scratch.sums(part), scratch.layout().sums, filters.count);
+      const Index stride = scratch.layout().work / kTilePoints;
+      const Index width = round_up(filters.count, layer.kernels->lanes);
+      float* const taps = scratch.input(part);
+      float* const weights = scratch.work(part);
+      for (const ChannelRange channels : layer.channel_blocks) {
+        for (Index tap = 0; tap < Layer::kTaps; ++tap)
+          pack_tap(tap, channels, filters, taps + tap * stride);
+        layer.transforms.spread_weights(taps_from<Size, const float>(taps, stride),
+                                        {weights, stride, channels.count * width});
+        const Matrices inputs = layer.inputs(channels);
+        const Index steps = tiles_in(layer.kernels->dense, band.count, width);
+        for (Index point = 0; point < kTilePoints; ++point) {
+          std::array ahead = next_points(inputs, outputs, point, band.count, steps);
+          layer.kernels->dense.multiply({.m = band.count,
+                                         .n = width,
+                                         .k = channels.count,
+                                         .a = inputs.at(point),
+                                         .a_rows = {.stride = inputs.line},
+                                         .a_depth = depth.data(),
+                                         .b = weights + point * stride,
+                                         .c = outputs.at(point),
+                                         .c_rows = {.stride = outputs.line},
+                                         .accumulate = channels.first > 0,
+                                         .ahead = &ahead});
+        }
+      }
+      const Images<float> y = all_y.from_channel(filters.first);
+      Cell unread;
+      for (Index i = 0; i < band.count; ++i) {
+        layer.transforms.gather_output(
+            outputs.of_tile(i), bias != nullptr ? bias + filters.first : nullptr, o.relu,
+            y.square<Layer::kTile>(layer.tiles[band.first + i], unread.data()));
+      }
+    });
+  };
+}
+
+/// Gives a block of the weights' gradient, which starts at `dweights`, what its points add up to.
+template <std::size_t Size>
+void gather_block(const WinogradKernels<Size>& transforms, const Matrices& points, Index filters,
+                  Index all_channels, bool accumulate, float* dweights) {
+  constexpr Index kTaps = Size * Size;
+  const auto gather = [&](Index begin, Index end) {
+    std::array<float, kTaps*(kChannelBlock + kWidest)> sums;
+    for (Index filter = begin; filter < end; ++filter) {
+      transforms.gather_weights(points.of_tile(filter), taps_from<Size>(sums.data(), points.line));
+      for (Index tap = 0; tap < kTaps; ++tap) {
+        const float* const own = sums.data() + tap * points.line;
+        float* const gradient = dweights + (filter * kTaps + tap) * all_channels;
+#pragma omp simd
+        for (Index i = 0; i < points.channels; ++i)
+          gradient[i] = accumulate ? gradient[i] + own[i] : own[i];
+      }
+    }
+  };
+  vectorized(gather, 0, filters);
+}
+
+template <std::size_t Size>
+Task wide_weight_gradient(const op::ConvolveWeightGradient& o, const Binding& binding,
+                          const Scratch& scratch) {
+  using Layer = WideLayer<Size>;
+  const Layer layer(o, binding, scratch);
+  // Only the last block of filters has lines of another length.
+  const auto depth_for = [&](ChannelRange filters) {
+    return multiples(scratch.layout().slice, whole_vectors(filters.count));
+  };
+  return [=, usual = depth_for(layer.filter_blocks.front()),
+          last = depth_for(layer.filter_blocks.back()),
+          all_dy = outputs_of<const float>(o.window, o.filters, binding.at(o.dy)),
+          dweights = binding.at(o.dweights)](const Batch&) {
+    layer.for_each_band([&](int part, Band band, ChannelRange filters) {
+      const Matrices gradients(scratch.sums(part), scratch.layout().sums, filters.count);
+      const Images<const float> dy = all_dy.from_channel(filters.first);
+      for (Index i = 0; i < band.count; ++i) {
+        layer.transforms.spread_gradient(
+            dy.square<Layer::kTile>(layer.tiles[band.first + i], kZeros.data()),
+            gradients.of_tile(i));
+      }
+      const std::vector<Index>& depth = filters.first + filters.count < o.filters ? usual : last;
+      for (const ChannelRange channels : layer.channel_blocks) {
+        const Matrices inputs = layer.inputs(channels);
+        const Matrices sums(scratch.work(part), scratch.layout().work, channels.count);
+        const Index steps = tiles_in(layer.kernels->dense, filters.count, channels.count);
+        for (Index point = 0; point < kTilePoints; ++point) {
+          std::array ahead = next_points(inputs, gradients, point, band.count, steps);
+          layer.kernels->dense.multiply({.m = filters.count,
+                                         .n = channels.count,
+                                         .k = band.count,
+                                         .a = gradients.at(point),
+                                         .a_rows = {.stride = 1},
+                                         .a_depth = depth.data(),
+                                         .b = inputs.at(point),
+                                         .b_stride = inputs.line,
+                                         .c = sums.at(point),
+                                         .c_rows = {.stride = sums.line},
+                                         .ahead = &ahead});
+        }
+        const Index all = o.window.channels;
+        gather_block(layer.transforms, sums, filters.count, all, o.accumulate || band.first > 0,
+                     dweights + filters.first * Layer::kTaps * all + channels.first);
+      }
+    });
+  };
+}
+
+}  // namespace
+
+Task wide_winograd_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
+                        const PackTap& pack_tap) {
+  return o.window.width.size == 3 ? wide_correlation<3>(o, binding, scratch, pack_tap)
+                                  : wide_correlation<5>(o, binding, scratch, pack_tap);
+}
+
+Task wide_winograd_task(const op::ConvolveWeightGradient& o, const Binding& binding,
+                        const Scratch& scratch) {
+  return o.window.width.size == 3 ? wide_weight_gradient<3>(o, binding, scratch)
+                                  : wide_weight_gradient<5>(o, binding, scratch);
+}
+
+}  // namespace gpurun::cpu

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <functional>
+
+#include "trainer/backend/cpu/kernels/kernels.h"
+
+// Where the tiles of Winograd's method lie in the images, and their points in scratch memory.
+namespace gpurun::cpu {
+
+/// What lies beyond an image's edge is read from zeros and written to a cell that nobody reads.
+using Cell = std::array<float, kMostWinogradChannels>;
+inline constexpr Cell kZeros{};
+
+/// A tile's row, and its first output cell.
+struct Tile {
+  Index row, top, left;
+};
+
+/// The tiles that cover a window's outputs, numbered through all rows.
+struct Tiling {
+  explicit Tiling(const Window& w)
+      : side(winograd_tile(w.width.size)),
+        across(divide_up(w.width.output, side)),
+        in_row(divide_up(w.height.output, side) * across),
+        count(w.rows * in_row) {}
+
+  [[nodiscard]] Tile operator[](Index i) const {
+    return {i / in_row, i % in_row / across * side, i % across * side};
+  }
+
+  Index side, across, in_row, count;
+};
+
+/// A tensor [rows, height, width, channels], whose tiles start `top` and `left` cells outside it.
+template <typename Float>
+struct Images {
+  Float* data;
+  Index height, width, channels;
+  Index top = 0, left = 0;
+
+  [[nodiscard]] Images from_channel(Index channel) const {
+    return {data + channel, height, width, channels, top, left};
+  }
+
+  template <std::size_t Side>
+  [[nodiscard]] Square<Float, Side> square(const Tile& tile, Float* outside) const {
+    Square<Float, Side> cells;
+    auto cell = cells.begin();
+    for (Index i = tile.top - top; cell != cells.end(); ++i) {
+      for (Index j = tile.left - left; j < tile.left - left + Index{Side}; ++j) {
+        const bool inside = i >= 0 && i < height && j >= 0 && j < width;
+        *cell++ = inside ? data + ((tile.row * height + i) * width + j) * channels : outside;
+      }
+    }
+    return cells;
+  }
+
+  /// The lines that the squares of so many tiles from `first` on reach into, to be fetched during
+  /// `steps` tiles of products.
+  [[nodiscard]] Lookahead lines(const Tiling& tiles, Index first, Index count, Index side,
+                                Index steps) const {
+    // A slice of a very wide image needs only a small part of its lines.
+    if (first >= tiles.count || count < tiles.across) return {};
+    const auto at = [&](const Tile& tile, Index down) {
+      const Index line = std::clamp<Index>(tile.top + down - top, 0, height);
+      return data + (tile.row * height + line) * width * channels;
+    };
+    const Tile last = tiles[std::min(first + count, tiles.count) - 1];
+    return lookahead(at(tiles[first], 0), at(last, side), steps);
+  }
+};
+
+[[nodiscard]] inline Images<const float> inputs_of(const Window& w, const float* x) {
+  return {x, w.height.input, w.width.input, w.channels, w.height.pad, w.width.pad};
+}
+
+template <typename Float>
+[[nodiscard]] Images<Float> outputs_of(const Window& w, Index filters, Float* y) {
+  return {y, w.height.output, w.width.output, filters};
+}
+
+template <std::size_t Size, typename Float>
+Square<Float, Size> taps_from(Float* first, Index stride) {
+  Square<Float, Size> taps;
+  for (std::size_t tap = 0; tap < taps.size(); ++tap)
+    taps[tap] = first + static_cast<Index>(tap) * stride;
+  return taps;
+}
+
+/// The points of a slice's tiles: 36 matrices [tiles, channels].
+struct Matrices {
+  Matrices(float* room, Index floats, Index used_channels)
+      : first(room),
+        stride(floats / kTilePoints),
+        line(whole_vectors(used_channels)),
+        channels(used_channels) {}
+
+  [[nodiscard]] Points of_tile(Index i) const { return {first + i * line, stride, channels}; }
+  [[nodiscard]] float* at(Index point) const { return first + point * stride; }
+
+  float* first;
+  Index stride, line, channels;
+};
+
+struct ChannelRange {
+  Index first, count;
+};
+
+/// Packs some of one tap's weights as [channels, filters].
+using PackTap =
+    std::function<void(Index tap, ChannelRange channels, ChannelRange filters, float* packed)>;
+
+}  // namespace gpurun::cpu
