@@ -166,7 +166,7 @@ std::optional<std::string> lack_of_precision(const PlannedWorker& worker, const 
   return fmt::format("the CPU of {} has no AVX-512 BF16", worker.host);
 }
 
-/// One precision holds for all workers, so that a row's gradient does not depend on its rank. The
+/// One precision holds for all workers, so that a row's gradient does not depend on its device. The
 /// CPU takes bf16 only when asked.
 void choose_precision(const TrainingSetup& setup, const Hardware& hardware, Plan& plan) {
   const std::optional<Precision> asked = setup.experiment.train.precision;

@@ -116,6 +116,7 @@ std::string describe_devices(const Plan& plan, const std::vector<Notice>& told) 
   std::string link =
       plan.workers.size() > 1 ? kAllReduceModes.at(static_cast<std::size_t>(plan.all_reduce)) : "";
   if (plan.communicator() == "shared_memory") link = " over shared memory";
+  if (plan.precision == Precision::bf16 && plan.gpus().empty()) link = " in bf16" + link;
   if (plan.bf16_gradients) link += ", which exchange gradients in bf16";
   return describe_choice(plan, std::ssize(plan.gpus()), link) + describe_fallbacks(plan, told);
 }

@@ -155,6 +155,7 @@ TEST_P(Conformance, ConvolveSmallSquaresWithManyChannels) {
       {{1, 130, slide(4, 5, 1, 2, 2), slide(4, 5, 1, 2, 2)}, 40},
       // Wide layers: blocks with each kind of rest, and two bands of tiles.
       {{2, 81, slide(4, 3, 1, 1, 1), slide(4, 3, 1, 1, 1)}, 271},
+      {{1, 1024, slide(4, 3, 1, 1, 1), slide(4, 3, 1, 1, 1)}, 16},
       {{1, 272, slide(4, 5, 1, 2, 2), slide(2, 5, 1, 2, 2)}, 19},
       {{131, 16, slide(3, 3, 1, 1, 1), slide(3, 3, 1, 1, 1)}, 257},
   };

@@ -29,9 +29,16 @@ def test_a_run_stays_near_fp32_and_resumes_to_the_same_bytes(gpurun, workers):
     plain, run = in_both_precisions(gpurun, workers)
     assert (plain.summary["precision"], run.summary["precision"]) == ("fp32", "bf16")
     assert "bf16_unavailable" not in causes(run.summary, "notices")
+    assert ["in bf16" in each.stderr for each in (plain, run)] == [False, True]
     assert distance(run.weights, plain.weights) > 1e-6
     assert_agree(run.weights, plain.weights, 2**-10)
     assert_identical(run_in(gpurun, cut_at(run, 5)), run)
+
+
+def test_a_gpu_scores_its_weights_in_fp32_as_the_run_did(gpurun):
+    _, run = in_both_precisions(gpurun)
+    words = ["predict", run.folder, "train-x.npy", "--device", "gpu"]
+    assert ", in fp32" in gpurun.simulate("h100").run(*words).stderr
 
 
 @pytest.mark.skipif(HAS_BF16, reason="this processor has AVX-512 BF16")

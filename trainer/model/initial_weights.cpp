@@ -32,16 +32,16 @@ std::vector<std::string> declared_missing(const DataSpec& data, const std::strin
   return declared;
 }
 
-Scoring scoring_of(const TrainingSetup& setup, std::int64_t rows_at_once) {
+Scoring scoring_of(const TrainingSetup& setup, std::int64_t rows_at_once, bool on_gpu) {
   const DataSpec& data = setup.experiment.data;
   const std::vector<Notice>& notices = setup.dataset.notices;
-  Scoring scoring{
-      .loss = setup.objective.loss,
-      .class_weights = setup.objective.class_weights,
-      .label_smoothing = setup.objective.label_smoothing,
-      .rows_at_once = rows_at_once,
-      .tf32 = setup.experiment.train.precision.value_or(Precision::fp32) != Precision::fp32,
-      .renamed = std::ranges::count(notices, "header_replaced", &Notice::cause) > 0};
+  Scoring scoring{.loss = setup.objective.loss,
+                  .class_weights = setup.objective.class_weights,
+                  .label_smoothing = setup.objective.label_smoothing,
+                  .rows_at_once = rows_at_once,
+                  .tf32 = on_gpu && setup.experiment.train.precision.value_or(Precision::fp32) !=
+                                        Precision::fp32,
+                  .renamed = std::ranges::count(notices, "header_replaced", &Notice::cause) > 0};
   for (const std::string& name : setup.dataset.target.names) {
     scoring.missing.push_back(declared_missing(data, name));
   }
@@ -96,7 +96,7 @@ void InitialWeights::fill(const Slice& slice, std::span<float> values) {
   }
 }
 
-Metadata weights_metadata(const TrainingSetup& setup, std::int64_t rows_at_once) {
+Metadata weights_metadata(const TrainingSetup& setup, std::int64_t rows_at_once, bool on_gpu) {
   const Network& network = setup.network;
   std::string pretrained;
   if (std::optional<ModelDescription> description = setup.description) {
@@ -113,7 +113,7 @@ Metadata weights_metadata(const TrainingSetup& setup, std::int64_t rows_at_once)
                                .input = network.input,
                                .preprocessing = setup.dataset.preprocessing,
                                .target = setup.dataset.target,
-                               .scoring = scoring_of(setup, rows_at_once),
+                               .scoring = scoring_of(setup, rows_at_once, on_gpu),
                                .pretrained = pretrained});
 }
 

@@ -37,6 +37,7 @@ class InitialWeights {
 
 /// That of `model.safetensors`. It depends on nothing but the experiment, and how many rows were
 /// scored at once.
-[[nodiscard]] Metadata weights_metadata(const TrainingSetup& setup, std::int64_t rows_at_once);
+[[nodiscard]] Metadata weights_metadata(const TrainingSetup& setup, std::int64_t rows_at_once,
+                                        bool on_gpu);
 
 }  // namespace gpurun

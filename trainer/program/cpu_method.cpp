@@ -14,7 +14,7 @@ constexpr Index kSliceFloats = 32 << 10;
 constexpr Index kSparseSliceFloats = 16 << 10;
 constexpr Index kSumsFloats = 96 << 10;
 constexpr Index kTilesAtOnce = 48;
-/// A wide layer spreads its weights again for each band of so many tiles.
+/// A part of a wide layer spreads its weights again for each so many tiles.
 constexpr Index kBandTiles = 128;
 /// Twice such a cache, since a few of the tokens make up most of a text.
 constexpr Index kLookupFloats = 256 << 10;
@@ -92,23 +92,25 @@ bool is_wide(Index inputs, Index outputs) {
 }
 
 /// Shared are the points of the inputs. A part has those of a block of weights as its `work`, their
-/// packed taps as its `input`, and the points of its filters' outputs as its `sums`.
-Layout wide_winograd_layout(const Window& w, Index tiles, Index inputs, Index outputs,
+/// packed taps as its `input`, and the points of its filters' outputs as its `sums`, for one of
+/// `pieces` of the tiles.
+Layout wide_winograd_layout(const Window& w, Index tiles, Index pieces, Index inputs, Index outputs,
                             int threads) {
-  const Index slice = std::min(w.rows * tiles, kBandTiles);
+  const Index slice = std::min(w.rows * tiles, pieces * kBandTiles);
   const Index weights = block_floats(filter_block(outputs, threads) + kWidest);
   return {.method = Method::wide_winograd,
           .slice = slice,
-          .splits = at_most(threads, outputs / kWidest),
+          .splits = threads,
           .shared = divide_up(inputs, kChannelBlock) * block_floats(slice),
           .input = weights / kTilePoints * w.taps(),
           .work = weights,
-          .sums = block_floats(slice)};
+          .sums = block_floats(divide_up(slice, pieces))};
 }
 
 /// With the taps' packed weights after the points'.
 Layout winograd_layout(const Window& w, Index tiles, Index inputs, Index outputs, int threads) {
-  if (is_wide(inputs, outputs)) return wide_winograd_layout(w, tiles, inputs, outputs, threads);
+  if (is_wide(inputs, outputs))
+    return wide_winograd_layout(w, tiles, block_pieces(outputs, threads), inputs, outputs, threads);
   Layout layout = winograd_layout(w.rows * tiles, inputs, outputs, threads);
   layout.shared = (kTilePoints + w.taps()) * point_stride(inputs * whole_vectors(outputs));
   return layout;
@@ -263,7 +265,7 @@ const op::Embed* small_embedding(const Program& program, const op::ConvolveWeigh
     const auto* earlier = std::get_if<op::Embed>(&list[i]);
     if (earlier != nullptr && earlier->y == o.x) embed = earlier;
     const auto* own = std::get_if<op::ConvolveWeightGradient>(&list[i]);
-    if (own == nullptr || own->dy != o.dy || embed == nullptr) continue;
+    if (own == nullptr || own->dweights != o.dweights || embed == nullptr) continue;
     const auto* back = std::get_if<op::ConvolveBackward>(&list[i + 1]);
     const auto* last = std::get_if<op::EmbedBackward>(&list[i + 2]);
     const op::PoolBackward* unpool = sparse_pool_of(program, o.dy);
@@ -324,7 +326,7 @@ Layout layout_of(const Program& program, const op::ConvolveWeightGradient& o, in
   const op::PoolBackward* unpool = sparse_pool_of(program, o.dy);
   const bool winograd = unpool == nullptr && suits_winograd(w, o.filters);
   if (winograd && is_wide(w.channels, o.filters))
-    return wide_winograd_layout(w, tiles_of(w), w.channels, o.filters, threads);
+    return wide_winograd_layout(w, tiles_of(w), 1, w.channels, o.filters, threads);
   Index filter_floats = unpool != nullptr ? lined_filter(w) : w.taps() * w.channels;
   if (winograd) filter_floats = kTilePoints * w.channels;
   const int splits = splits_for(o.filters, filter_floats, threads);

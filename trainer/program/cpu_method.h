@@ -109,9 +109,17 @@ inline constexpr Index kRoundedTerms = 768;
 /// number of cache lines, so that their like elements do not compete for one place in the cache.
 [[nodiscard]] constexpr Index point_stride(Index floats) { return whole_vectors(floats) | kWidest; }
 
-/// The filters in a block of a wide layer: fewer, where threads would otherwise have none.
+/// The filters in a block of a wide layer: half as many, where threads would otherwise have none.
 [[nodiscard]] constexpr Index filter_block(Index filters, int threads) {
-  return std::min(whole_vectors(divide_up(filters, threads)), kChannelBlock);
+  return filters >= threads * kChannelBlock ? kChannelBlock : kChannelBlock / 2;
+}
+
+/// Into how many pieces the work on each such block is divided, so that all threads have about as
+/// much. The last block also takes a rest of less than a vector.
+[[nodiscard]] constexpr Index block_pieces(Index filters, int threads) {
+  const Index blocks = (filters - kWidest) / filter_block(filters, threads) + 1;
+  const bool even = blocks % threads == 0 || threads % blocks == 0;
+  return divide_up(Index{even ? 1 : 2} * threads, blocks);
 }
 
 /// Room for the points of a block of a wide layer's channels, in so many tiles or filters.

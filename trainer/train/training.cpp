@@ -302,7 +302,9 @@ TrainingOutcome train(const Experiment& experiment, const Assignment& assignment
   outcome.profile = profiler.take_spans();
   if (communicator.rank() == 0) {
     stream_tensors(SavedFile::model, model_tensors(setup.network),
-                   weights_metadata(setup, replica->largest_capacity()), *replica, observer);
+                   weights_metadata(setup, replica->largest_capacity(),
+                                    replica->workers().front().gpu.has_value()),
+                   *replica, observer);
   }
   if (communicator.rank() == 0 && !outcome.stopped)
     outcome.answers = sample_answers(setup, replica->compiler(), backend);

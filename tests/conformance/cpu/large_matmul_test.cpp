@@ -59,7 +59,8 @@ TEST(LargeMatmul, GoesToTheLibraryAndAgreesWithTheReference) {
 }
 
 TEST(LargeMatmul, ThatMayRoundDoesSoWhereTheProcessorMultipliesBf16) {
-  // One block, and then several with a rest along each axis in turn.
+  // One block, and then several with a rest along each axis in turn. Threads divide the terms of
+  // the last one's weight gradient.
   for (const auto [m, n, k] : std::vector<std::array<Count, 3>>{
            {163, 171, 157}, {1563, 53, 67}, {49, 1001, 91}, {55, 61, 1543}}) {
     for (const int transposed : {0, 1, 2}) {

@@ -2,6 +2,7 @@
 // Weights are packed once a run, and each thread takes cache-sized slices of the rows.
 #include <optional>
 
+#include "common/core/error.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/patches.h"
 #include "trainer/backend/cpu/pool.h"
@@ -178,6 +179,7 @@ Task task_by_method(const Op& o, const Binding& binding) {
     return lookup_task(o, binding, scratch);
   }
   if (scratch.layout().method == Method::direct) return direct_task(o, binding, scratch);
+  ensure(scratch.layout().method != Method::lookup, "the gradients of tokens are done in a chain");
   return winograd_task(o, binding, scratch);
 }
 

@@ -57,9 +57,8 @@ class Matmul {
             multiples(swaps_ ? o.k : std::min(o.k, kDepthBlock), evicts_itself(o) ? 1 : a_step_)) {}
 
   void operator()(const Batch& /*batch*/) const {
-    if (rounds_) return multiply_rounded();
     // The values may choose only between products that round alike.
-    const bool sparse = !swaps_ && scratch_.layout().method != Method::library &&
+    const bool sparse = !rounds_ && !swaps_ && scratch_.layout().method != Method::library &&
                         may_skip_zeros(o_) && has_many_zeros(a_, o_.m * o_.k);
     const ProductKernels& kernels = sparse ? kernels_.sparse : kernels_.dense;
     const bool turns_a = o_.transpose_a && (sparse || evicts_itself(o_));
@@ -67,6 +66,10 @@ class Matmul {
     for_each_part(scratch_.layout().parts(), [&](int part) {
       const Share share = scratch_.share(part, o_.m, o_.n);
       if (share.first_row == share.end_row || share.filters == 0) return;
+      if (rounds_) {
+        multiply_rounded(share, {0, o_.k, c_, o_.accumulate}, part);
+        return;
+      }
       if (scratch_.layout().method == Method::library) {
         multiply_by_library(share);
         return;
@@ -90,18 +93,15 @@ class Matmul {
  private:
   static constexpr Index kFewRows = 128;
 
-  /// Some of the terms, and where their sums go.
-  struct Summation {
-    Index begin, end;
-    float* c;
-    bool accumulate;
-  };
-
   void multiply_by_terms(const ProductKernels& kernels, bool turns_a) const {
     const int parts = scratch_.layout().parts();
     for_each_part(parts, [&](int part) {
       const Summation own{o_.k * part / parts, o_.k * (part + 1) / parts, scratch_.sums(part),
                           false};
+      if (rounds_) {
+        multiply_rounded({0, o_.m, 0, o_.n}, own, part);
+        return;
+      }
       for (Index column = 0; column < o_.n; column += kColumnBlock)
         multiply(kernels, turns_a, {0, o_.m, column, std::min(kColumnBlock, o_.n - column)}, own,
                  part);
@@ -119,11 +119,9 @@ class Matmul {
     });
   }
 
-  void multiply_rounded() const {
-    for_each_part(scratch_.layout().parts(), [&](int part) {
-      RoundedMatmul{o_, a_, b_, c_}.multiply(
-          scratch_, part, [this](const Share& block) { add_bias_and_relu(block); });
-    });
+  void multiply_rounded(const Share& share, const Summation& sum, int part) const {
+    const RoundedMatmul rounded{o_, a_, b_, scratch_.input(part), scratch_.work(part)};
+    rounded.multiply(share, sum, [this](const Share& block) { add_bias_and_relu(block); });
   }
 
   void multiply_by_library(const Share& share) const {

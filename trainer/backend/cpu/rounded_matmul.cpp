@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <array>
+#include <new>
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "common/core/error.h"
@@ -13,6 +14,11 @@ namespace gpurun::cpu {
 namespace {
 
 using Description = dnnl::memory::desc;
+
+const dnnl::engine& engine() {
+  static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
+  return cpu;
+}
 
 /// A block's part of an axis.
 struct Span {
@@ -28,8 +34,8 @@ void for_each_span(Index begin, Index end, Index most, const Body& body) {
 }
 
 /// Rounds a block of a matrix [all_rows, all_columns], or of its stored transpose, into `room`.
-Description round_block(const float* matrix, Index all_rows, Index all_columns, bool transposed,
-                        Span rows, Span columns, float* room) {
+dnnl::memory round_block(const float* matrix, Index all_rows, Index all_columns, bool transposed,
+                         Span rows, Span columns, float* room) {
   const Span lines = transposed ? columns : rows;
   const Span values = transposed ? rows : columns;
   const Index stride = transposed ? all_rows : all_columns;
@@ -43,14 +49,9 @@ Description round_block(const float* matrix, Index all_rows, Index all_columns, 
     }
   };
   vectorized(round_lines, 0, lines.count);
-  return {{rows.count, columns.count},
-          dnnl::memory::data_type::bf16,
-          {transposed ? 1 : width, transposed ? width : 1}};
-}
-
-const dnnl::engine& engine() {
-  static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
-  return cpu;
+  const Description block({rows.count, columns.count}, dnnl::memory::data_type::bf16,
+                          {transposed ? 1 : width, transposed ? width : 1});
+  return {block, engine(), room};
 }
 
 /// Its sizes come with each call, since oneDNN would otherwise keep generated code for each shape.
@@ -62,6 +63,7 @@ dnnl::matmul make_product(bool transpose_a, bool transpose_b, bool accumulate) {
   const Description a = matrix(dnnl::memory::data_type::bf16, transpose_a);
   const Description b = matrix(dnnl::memory::data_type::bf16, transpose_b);
   const Description c = matrix(dnnl::memory::data_type::f32, false);
+  omp_set_num_threads(1);
   dnnl::post_ops afterwards;
   if (accumulate) afterwards.append_sum();
   dnnl::primitive_attr attributes;
@@ -78,6 +80,7 @@ dnnl::matmul make_product(bool transpose_a, bool transpose_b, bool accumulate) {
 }
 
 const dnnl::matmul& product_for(const op::Matmul& o, bool accumulate) {
+  ensure(!o.transpose_a || !o.transpose_b, "at most one operand is transposed");
   const auto both = [](bool transpose_a, bool transpose_b) {
     return std::array{make_product(transpose_a, transpose_b, false),
                       make_product(transpose_a, transpose_b, true)};
@@ -89,34 +92,38 @@ const dnnl::matmul& product_for(const op::Matmul& o, bool accumulate) {
   return (o.transpose_b ? turned_b : plain)[accumulate ? 1 : 0];
 }
 
+void execute(const dnnl::matmul& product, const dnnl::memory& a, const dnnl::memory& b,
+             const dnnl::memory& c) {
+  omp_set_num_threads(1);  // The thread pool divides the work.
+  try {
+    dnnl::stream stream(engine());
+    product.execute(stream, {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}});
+    stream.wait();
+  } catch (const dnnl::error& error) {
+    if (error.status == dnnl_out_of_memory) throw std::bad_alloc();
+    throw;
+  }
+}
+
 }  // namespace
 
-void RoundedMatmul::multiply(const Scratch& scratch, int part,
+void RoundedMatmul::multiply(const Share& share, const Summation& sum,
                              const std::function<void(const Share&)>& finish) const {
-  omp_set_num_threads(1);  // The thread pool divides the work.
-  dnnl::stream stream(engine());
-  const Share share = scratch.share(part, o.m, o.n);
-  if (share.first_row == share.end_row || share.filters == 0) return;
   const auto multiply_band = [&](Span rows, Span terms) {
-    const dnnl::memory left(
-        round_block(a, o.m, o.k, o.transpose_a, rows, terms, scratch.input(part)), engine(),
-        scratch.input(part));
+    const dnnl::memory left = round_block(a, o.m, o.k, o.transpose_a, rows, terms, room_for_a);
     const Index end = share.first_filter + share.filters;
     for_each_span(share.first_filter, end, kRoundedColumns, [&](Span columns) {
-      const dnnl::memory right(
-          round_block(b, o.k, o.n, o.transpose_b, terms, columns, scratch.work(part)), engine(),
-          scratch.work(part));
-      const dnnl::memory sums({{rows.count, columns.count}, dnnl::memory::data_type::f32, {o.n, 1}},
-                              engine(), c + rows.first * o.n + columns.first);
-      product_for(o, o.accumulate || terms.first > 0)
-          .execute(stream, {{DNNL_ARG_SRC, left}, {DNNL_ARG_WEIGHTS, right}, {DNNL_ARG_DST, sums}});
-      stream.wait();
-      if (terms.first + terms.count == o.k)
+      const Description sums({rows.count, columns.count}, dnnl::memory::data_type::f32, {o.n, 1});
+      execute(product_for(o, sum.accumulate || terms.first > sum.begin), left,
+              round_block(b, o.k, o.n, o.transpose_b, terms, columns, room_for_b),
+              {sums, engine(), sum.c + rows.first * o.n + columns.first});
+      if (terms.first + terms.count == sum.end)
         finish({rows.first, rows.first + rows.count, columns.first, columns.count});
     });
   };
   for_each_span(share.first_row, share.end_row, kRoundedRows, [&](Span rows) {
-    for_each_span(0, o.k, kRoundedTerms, [&](Span terms) { multiply_band(rows, terms); });
+    for_each_span(sum.begin, sum.end, kRoundedTerms,
+                  [&](Span terms) { multiply_band(rows, terms); });
   });
 }
 

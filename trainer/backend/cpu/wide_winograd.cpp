@@ -1,5 +1,6 @@
 #include "trainer/backend/cpu/wide_winograd.h"
 
+#include <span>
 #include <vector>
 
 #include "trainer/backend/cpu/loops.h"
@@ -18,7 +19,7 @@ std::vector<ChannelRange> blocks_of(Index channels, Index width) {
   return blocks;
 }
 
-/// The tiles whose inputs' points the threads share.
+/// A run of tiles, such as those whose inputs' points the threads share.
 struct Band {
   Index first, count;
 };
@@ -34,7 +35,8 @@ struct WideLayer {
         tiles(o.window),
         x(inputs_of(o.window, binding.at(o.x))),
         channel_blocks(blocks_of(o.window.channels, kChannelBlock)),
-        filter_blocks(blocks_of(o.filters, filter_block(o.filters, binding.threads))) {}
+        filter_blocks(blocks_of(o.filters, filter_block(o.filters, binding.threads))),
+        pieces(block_pieces(o.filters, binding.threads)) {}
 
   /// The band's points for a block of channels.
   [[nodiscard]] Matrices inputs(ChannelRange channels) const {
@@ -42,7 +44,8 @@ struct WideLayer {
     return {scratch.shared() + channels.first / kChannelBlock * floats, floats, channels.count};
   }
 
-  /// Calls task(part, band, filters) for each block of filters, once a band's points are there.
+  /// Calls task(part, band, filters, piece) for each piece of each block of filters, once a band's
+  /// points are there.
   template <typename Body>
   void for_each_band(const Body& task) const {
     const int parts = scratch.layout().parts();
@@ -52,10 +55,17 @@ struct WideLayer {
       for_each_slice(parts, band.count, 4, [&](int /*part*/, Index done, Index count) {
         for (Index i = done; i < done + count; ++i) spread_input(band, i);
       });
-      for_each_slice(parts, std::ssize(filter_blocks), 1, [&](int part, Index i, Index /*count*/) {
-        task(part, band, filter_blocks[static_cast<std::size_t>(i)]);
-      });
+      for_each_slice(
+          parts, std::ssize(filter_blocks) * pieces, 1, [&](int part, Index i, Index /*count*/) {
+            task(part, band, filter_blocks[static_cast<std::size_t>(i / pieces)], i % pieces);
+          });
     }
+  }
+
+  /// A piece's share of so many items.
+  [[nodiscard]] Band piece_of(Index count, Index piece) const {
+    const Index first = count * piece / pieces;
+    return {first, count * (piece + 1) / pieces - first};
   }
 
   void spread_input(Band band, Index i) const {
@@ -75,6 +85,7 @@ struct WideLayer {
   Tiling tiles;
   Images<const float> x;
   std::vector<ChannelRange> channel_blocks, filter_blocks;
+  Index pieces;
 };
 
 /// The matrices of the point after `point`, to be fetched during so many tiles of a product.
@@ -87,6 +98,7 @@ std::array<Lookahead, 2> next_points(const Matrices& one, const Matrices& other,
   return {next(one), next(other)};
 }
 
+/// Its pieces are of the tiles.
 template <std::size_t Size>
 Task wide_correlation(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
                       const PackTap& pack_tap) {
@@ -94,7 +106,9 @@ Task wide_correlation(const op::Convolve& o, const Binding& binding, const Scrat
   return [=, layer = Layer(o, binding, scratch), depth = multiples(kChannelBlock + kWidest, 1),
           bias = binding.at(o.bias),
           all_y = outputs_of(o.window, o.filters, binding.at(o.y))](const Batch&) {
-    layer.for_each_band([&](int part, Band band, ChannelRange filters) {
+    layer.for_each_band([&](int part, Band whole, ChannelRange filters, Index piece) {
+      const Band band = layer.piece_of(whole.count, piece);
+      if (band.count == 0) return;
       const Matrices outputs(scratch.sums(part), scratch.layout().sums, filters.count);
       const Index stride = scratch.layout().work / kTilePoints;
       const Index width = round_up(filters.count, layer.kernels->lanes);
@@ -105,7 +119,8 @@ Task wide_correlation(const op::Convolve& o, const Binding& binding, const Scrat
           pack_tap(tap, channels, filters, taps + tap * stride);
         layer.transforms.spread_weights(taps_from<Size, const float>(taps, stride),
                                         {weights, stride, channels.count * width});
-        const Matrices inputs = layer.inputs(channels);
+        Matrices inputs = layer.inputs(channels);
+        inputs.first += band.first * inputs.line;
         const Index steps = tiles_in(layer.kernels->dense, band.count, width);
         for (Index point = 0; point < kTilePoints; ++point) {
           std::array ahead = next_points(inputs, outputs, point, band.count, steps);
@@ -127,7 +142,7 @@ Task wide_correlation(const op::Convolve& o, const Binding& binding, const Scrat
       for (Index i = 0; i < band.count; ++i) {
         layer.transforms.gather_output(
             outputs.of_tile(i), bias != nullptr ? bias + filters.first : nullptr, o.relu,
-            y.square<Layer::kTile>(layer.tiles[band.first + i], unread.data()));
+            y.square<Layer::kTile>(layer.tiles[whole.first + band.first + i], unread.data()));
       }
     });
   };
@@ -154,6 +169,7 @@ void gather_block(const WinogradKernels<Size>& transforms, const Matrices& point
   vectorized(gather, 0, filters);
 }
 
+/// Its pieces are of the blocks of channels.
 template <std::size_t Size>
 Task wide_weight_gradient(const op::ConvolveWeightGradient& o, const Binding& binding,
                           const Scratch& scratch) {
@@ -167,7 +183,9 @@ Task wide_weight_gradient(const op::ConvolveWeightGradient& o, const Binding& bi
           last = depth_for(layer.filter_blocks.back()),
           all_dy = outputs_of<const float>(o.window, o.filters, binding.at(o.dy)),
           dweights = binding.at(o.dweights)](const Batch&) {
-    layer.for_each_band([&](int part, Band band, ChannelRange filters) {
+    layer.for_each_band([&](int part, Band band, ChannelRange filters, Index piece) {
+      const auto [first, blocks] = layer.piece_of(std::ssize(layer.channel_blocks), piece);
+      if (blocks == 0) return;
       const Matrices gradients(scratch.sums(part), scratch.layout().sums, filters.count);
       const Images<const float> dy = all_dy.from_channel(filters.first);
       for (Index i = 0; i < band.count; ++i) {
@@ -176,7 +194,7 @@ Task wide_weight_gradient(const op::ConvolveWeightGradient& o, const Binding& bi
             gradients.of_tile(i));
       }
       const std::vector<Index>& depth = filters.first + filters.count < o.filters ? usual : last;
-      for (const ChannelRange channels : layer.channel_blocks) {
+      for (const ChannelRange channels : std::span(layer.channel_blocks.data() + first, blocks)) {
         const Matrices inputs = layer.inputs(channels);
         const Matrices sums(scratch.work(part), scratch.layout().work, channels.count);
         const Index steps = tiles_in(layer.kernels->dense, filters.count, channels.count);
