@@ -26,7 +26,7 @@ def matmul_ceiling() -> float:
     size = 1024
     a, b, c = torch.rand(3, size, size)
     products: list[Callable[[], object]] = [partial(torch.mm, a, b, out=c)]
-    if torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+    if torch.backends.mkldnn.is_available():
         products.append(partial(torch.nn.functional.linear, a.to_mkldnn(), b.to_mkldnn()))
     seconds = min(min(timeit.repeat(product, number=1, repeat=20)) for product in products)
     return 2 * size**3 / seconds

@@ -40,7 +40,7 @@ std::optional<fs::path> find_mpirun() {
 
 bool multiplies_bf16() {
 #if defined(__x86_64__)
-  return static_cast<bool>(__builtin_cpu_supports("avx512bf16"));
+  return __builtin_cpu_supports("avx512bf16");
 #else
   return false;
 #endif

@@ -26,7 +26,10 @@ class MpiCommunicator final : public Communicator {
   void sum(std::span<float> values) override {
     // For fewer, MPI's own sum is quicker, as it has fewer hops.
     constexpr std::size_t kLeastRingBytes = 64U << 10U;
-    if (values.size_bytes() < kLeastRingBytes) return sum_as(values, MPI_FLOAT);
+    if (values.size_bytes() < kLeastRingBytes) {
+      sum_as(values, MPI_FLOAT);
+      return;
+    }
     start(CollectiveKind::all_reduce, values);
     finish();
   }

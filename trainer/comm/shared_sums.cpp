@@ -52,7 +52,7 @@ void SharedSums::sum(std::span<float> values) { run_rounds(CollectiveKind::all_r
 void SharedSums::sum(std::span<double> values) { run_rounds(CollectiveKind::all_reduce, values); }
 
 void SharedSums::run(CollectiveKind kind, CollectiveValues values) {
-  std::visit([&](auto typed) { run_rounds(kind, typed); }, values);
+  std::visit([this, kind](auto typed) { this->run_rounds(kind, typed); }, values);
 }
 
 template <typename T>

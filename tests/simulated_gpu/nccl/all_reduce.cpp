@@ -82,8 +82,13 @@ void AllReduce::receive(std::size_t bytes) const {
   const auto owner = static_cast<int>(done_ / each);
   if (collective_.kind == Collective::Kind::reduce_scatter && owner != ring_->rank) return;
   void* const target = device_array<char>(target_, each) + done_ % each;
-  if (collective_.type == ncclBfloat16) return sum<BFloat16>(target, bytes);
-  collective_.type == ncclFloat64 ? sum<double>(target, bytes) : sum<float>(target, bytes);
+  if (collective_.type == ncclBfloat16) {
+    sum<BFloat16>(target, bytes);
+  } else if (collective_.type == ncclFloat64) {
+    sum<double>(target, bytes);
+  } else {
+    sum<float>(target, bytes);
+  }
 }
 
 bool AllReduce::ranks_agree() const {

@@ -62,7 +62,10 @@ class Matmul {
                         may_skip_zeros(o_) && has_many_zeros(a_, o_.m * o_.k);
     const ProductKernels& kernels = sparse ? kernels_.sparse : kernels_.dense;
     const bool turns_a = o_.transpose_a && (sparse || evicts_itself(o_));
-    if (scratch_.layout().method == Method::by_terms) return multiply_by_terms(kernels, turns_a);
+    if (scratch_.layout().method == Method::by_terms) {
+      multiply_by_terms(kernels, turns_a);
+      return;
+    }
     for_each_part(scratch_.layout().parts(), [&](int part) {
       const Share share = scratch_.share(part, o_.m, o_.n);
       if (share.first_row == share.end_row || share.filters == 0) return;

@@ -150,8 +150,11 @@ void upsample(const Window& w, const float* dy, float* dx) {
 
 void pool_lines(const Kernels& kernels, const op::Pool& o, Index begin, Index end, const float* x,
                 float* y, std::int32_t* choice) {
-  if (o.kind == PoolKind::max) return kernels.max_pool(o.window, begin, end, x, y, choice);
-  (subsamples(o.kind, o.window) ? subsample : average)(o.window, begin, end, x, y);
+  if (o.kind == PoolKind::max) {
+    kernels.max_pool(o.window, begin, end, x, y, choice);
+  } else {
+    (subsamples(o.kind, o.window) ? subsample : average)(o.window, begin, end, x, y);
+  }
 }
 
 Task make_task(const op::Pool& o, const Binding& binding) {

@@ -65,12 +65,16 @@ class HostReducer final : public Reducer {
   }
 
   void run_on_piece(CollectiveKind kind, DType dtype, std::size_t count) {
-    if (dtype == DType::f64) return communicator_.sum(std::span(piece_.data<double>(), count));
     const std::span floats(piece_.data<float>(), count);
-    if (dtype == DType::f32 && kind == CollectiveKind::all_reduce) return communicator_.sum(floats);
-    communicator_.start(kind, dtype == DType::f32 ? CollectiveValues(floats)
-                                                  : std::span(piece_.data<BFloat16>(), count));
-    communicator_.finish();
+    if (dtype == DType::f64) {
+      communicator_.sum(std::span(piece_.data<double>(), count));
+    } else if (dtype == DType::f32 && kind == CollectiveKind::all_reduce) {
+      communicator_.sum(floats);
+    } else {
+      communicator_.start(kind, dtype == DType::f32 ? CollectiveValues(floats)
+                                                    : std::span(piece_.data<BFloat16>(), count));
+      communicator_.finish();
+    }
   }
 
   static constexpr std::int64_t kPieceBytes = std::int64_t{8} << 20;

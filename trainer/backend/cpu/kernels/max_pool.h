@@ -16,7 +16,7 @@ struct PoolCells {
 template <typename Set, int Vectors>
 [[gnu::always_inline]] inline void max_of_cells(const Window& w, const PoolCells& cells,
                                                 Index channel, float* y, std::int32_t* choice) {
-  using Vector = typename Set::Vector;
+  using Vector = decltype(load<Set>(nullptr));
   using Taps = decltype(Vector{} < Vector{});
   const bool narrow = Vectors == 1 && w.channels < Set::kLanes;
   std::array<Index, Vectors> at;
@@ -36,6 +36,7 @@ template <typename Set, int Vectors>
       for (int v = 0; v < Vectors; ++v) {
         const Vector value = narrow ? Set::load_first(cell, w.channels) : load<Set>(cell + at[v]);
         // The first NaN wins, and stays.
+        // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself.
         const Taps loses = (value <= best[v]) | (best[v] != best[v]);
         best[v] = loses ? best[v] : value;
         chosen[v] = loses ? chosen[v] : tap;

@@ -61,6 +61,24 @@ template <typename Set, int Vectors>
   }
 }
 
+template <typename Set, int Rows, int Vectors, typename Sums>
+[[gnu::always_inline]] inline void store_tile(const Block& block, const std::array<float*, Rows>& c,
+                                              Sums& sums) {
+  if (block.accumulate || block.last_lanes != Set::kLanes) {
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) store_row<Set, Vectors>(block, c[i], sums[i]);
+    return;
+  }
+  if (block.relu) {
+#pragma GCC unroll 24
+    for (int i = 0; i < Rows * Vectors; ++i)
+      sums[i / Vectors][i % Vectors] = rectify<Set>(sums[i / Vectors][i % Vectors]);
+  }
+#pragma GCC unroll 24
+  for (int i = 0; i < Rows * Vectors; ++i)
+    store<Set>(c[i / Vectors] + i % Vectors * Set::kLanes, sums[i / Vectors][i % Vectors]);
+}
+
 template <int Rows, typename Float>
 [[gnu::always_inline]] inline auto rows_at(Float* matrix, const Offsets& offsets, Index first) {
   std::array<Float*, Rows> rows;
@@ -91,7 +109,6 @@ void multiply_tiles(const Product& p, const Block& given, Index begin, Index end
   const Offsets c_rows = p.c_rows;
   auto* const ahead = p.ahead;
   const Row bias = bias_of<Set, Vectors>(block);
-  const bool plain = !block.accumulate && block.last_lanes == Set::kLanes;
   for (Index first = begin; first < end; first += Rows) {
     if (ahead != nullptr) {
       for (Lookahead& each : *ahead) fetch(each);
@@ -121,19 +138,7 @@ void multiply_tiles(const Product& p, const Block& given, Index begin, Index end
       }
       b += block.b_stride;
     } while (++depth != last);
-    if (plain) {
-      if (block.relu) {
-#pragma GCC unroll 24
-        for (int i = 0; i < Rows * Vectors; ++i)
-          sums[i / Vectors][i % Vectors] = rectify<Set>(sums[i / Vectors][i % Vectors]);
-      }
-#pragma GCC unroll 24
-      for (int i = 0; i < Rows * Vectors; ++i)
-        store<Set>(c[i / Vectors] + i % Vectors * Set::kLanes, sums[i / Vectors][i % Vectors]);
-      continue;
-    }
-#pragma GCC unroll 8
-    for (int i = 0; i < Rows; ++i) store_row<Set, Vectors>(block, c[i], sums[i]);
+    store_tile<Set, Rows, Vectors>(block, c, sums);
   }
 }
 
