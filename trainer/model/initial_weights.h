@@ -36,7 +36,7 @@ class InitialWeights {
 };
 
 /// That of `model.safetensors`. It depends on nothing but the experiment, and how many rows were
-/// scored at once.
+/// scored at once and on which kind of device.
 [[nodiscard]] Metadata weights_metadata(const TrainingSetup& setup, std::int64_t rows_at_once,
                                         bool on_gpu);
 

@@ -31,6 +31,15 @@ inline constexpr Index kChannelBlock = 64;
 /// Attention takes so many queries and keys at a time.
 inline constexpr Index kQueryBlock = 64;
 inline constexpr Index kKeyBlock = 96;
+/// The floats of a part's sums that fit a second-level cache of 512 KiB, beside its operands.
+inline constexpr Index kSumsFloats = 96 << 10;
+/// A list's entries have 32 bits for an offset.
+inline constexpr Index kMostListed = Index{1} << 30;
+
+/// So many threads, or fewer if some would have no item.
+[[nodiscard]] constexpr int at_most(int threads, Index items) {
+  return static_cast<int>(std::clamp<Index>(items, 1, threads));
+}
 
 [[nodiscard]] constexpr Index whole_vectors(Index floats) { return round_up(floats, kWidest); }
 

@@ -1,6 +1,7 @@
 #include <vector>
 
 #include "common/core/error.h"
+#include "trainer/backend/arithmetic/activations.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/one_hot.h"
 #include "trainer/backend/cpu/onednn.h"
@@ -160,12 +161,11 @@ class Matmul {
     if (bias_ == nullptr && !o_.relu) return;
     const auto finish = [=, n = o_.n, relu = o_.relu, bias = bias_, c = c_](Index begin,
                                                                             Index end) {
-      const float floor = relu ? 0.0F : -__builtin_inff();
       for (Index row = begin; row < end; ++row) {
 #pragma omp simd
         for (Index j = share.first_filter; j < share.first_filter + share.filters; ++j) {
           const float sum = c[row * n + j] + (bias != nullptr ? bias[j] : 0.0F);
-          c[row * n + j] = sum < floor ? floor : sum;
+          c[row * n + j] = relu ? math::activate(Activation::relu, sum) : sum;
         }
       }
     };

@@ -20,11 +20,6 @@ const dnnl::engine& engine() {
   return cpu;
 }
 
-/// A block's part of an axis.
-struct Span {
-  Index first, count;
-};
-
 /// In the fewest even spans of at most `most`, which is whole vectors.
 template <typename Body>
 void for_each_span(Index begin, Index end, Index most, const Body& body) {

@@ -7,6 +7,11 @@
 
 namespace gpurun::cpu {
 
+/// A run of rows, tiles or channels.
+struct Span {
+  Index first, count;
+};
+
 /// The rows and the filters, or columns, that are one part's to do.
 struct Share {
   Index first_row, end_row;

@@ -10,19 +10,14 @@ namespace gpurun::cpu {
 namespace {
 
 /// The last block also takes a rest that is too narrow for the transforms.
-std::vector<ChannelRange> blocks_of(Index channels, Index width) {
-  std::vector<ChannelRange> blocks;
+std::vector<Span> blocks_of(Index channels, Index width) {
+  std::vector<Span> blocks;
   for (Index first = 0; first + kWidest <= channels; first += width) {
     const Index left = channels - first;
     blocks.push_back({first, left < width + kWidest ? left : width});
   }
   return blocks;
 }
-
-/// A run of tiles, such as those whose inputs' points the threads share.
-struct Band {
-  Index first, count;
-};
 
 /// What the convolution and its weight gradient have in common.
 template <std::size_t Size>
@@ -39,7 +34,7 @@ struct WideLayer {
         pieces(block_pieces(o.filters, binding.threads)) {}
 
   /// The band's points for a block of channels.
-  [[nodiscard]] Matrices inputs(ChannelRange channels) const {
+  [[nodiscard]] Matrices inputs(Span channels) const {
     const Index floats = block_floats(scratch.layout().slice);
     return {scratch.shared() + channels.first / kChannelBlock * floats, floats, channels.count};
   }
@@ -51,7 +46,7 @@ struct WideLayer {
     const int parts = scratch.layout().parts();
     const Index most = divide_up(tiles.count, divide_up(tiles.count, scratch.layout().slice));
     for (Index first = 0; first < tiles.count; first += most) {
-      const Band band{first, std::min(most, tiles.count - first)};
+      const Span band{first, std::min(most, tiles.count - first)};
       for_each_slice(parts, band.count, 4, [&](int /*part*/, Index done, Index count) {
         for (Index i = done; i < done + count; ++i) spread_input(band, i);
       });
@@ -63,13 +58,13 @@ struct WideLayer {
   }
 
   /// A piece's share of so many items.
-  [[nodiscard]] Band piece_of(Index count, Index piece) const {
+  [[nodiscard]] Span piece_of(Index count, Index piece) const {
     const Index first = count * piece / pieces;
     return {first, count * (piece + 1) / pieces - first};
   }
 
-  void spread_input(Band band, Index i) const {
-    for (const ChannelRange channels : channel_blocks) {
+  void spread_input(Span band, Index i) const {
+    for (const Span channels : channel_blocks) {
       const Images<const float> block = x.from_channel(channels.first);
       transforms.spread_input(block.square<6>(tiles[band.first + i], kZeros.data()),
                               inputs(channels).of_tile(i));
@@ -84,7 +79,7 @@ struct WideLayer {
   Scratch scratch;
   Tiling tiles;
   Images<const float> x;
-  std::vector<ChannelRange> channel_blocks, filter_blocks;
+  std::vector<Span> channel_blocks, filter_blocks;
   Index pieces;
 };
 
@@ -106,15 +101,15 @@ Task wide_correlation(const op::Convolve& o, const Binding& binding, const Scrat
   return [=, layer = Layer(o, binding, scratch), depth = multiples(kChannelBlock + kWidest, 1),
           bias = binding.at(o.bias),
           all_y = outputs_of(o.window, o.filters, binding.at(o.y))](const Batch&) {
-    layer.for_each_band([&](int part, Band whole, ChannelRange filters, Index piece) {
-      const Band band = layer.piece_of(whole.count, piece);
+    layer.for_each_band([&](int part, Span whole, Span filters, Index piece) {
+      const Span band = layer.piece_of(whole.count, piece);
       if (band.count == 0) return;
       const Matrices outputs(scratch.sums(part), scratch.layout().sums, filters.count);
       const Index stride = scratch.layout().work / kTilePoints;
       const Index width = round_up(filters.count, layer.kernels->lanes);
       float* const taps = scratch.input(part);
       float* const weights = scratch.work(part);
-      for (const ChannelRange channels : layer.channel_blocks) {
+      for (const Span channels : layer.channel_blocks) {
         for (Index tap = 0; tap < Layer::kTaps; ++tap)
           pack_tap(tap, channels, filters, taps + tap * stride);
         layer.transforms.spread_weights(taps_from<Size, const float>(taps, stride),
@@ -124,17 +119,11 @@ Task wide_correlation(const op::Convolve& o, const Binding& binding, const Scrat
         const Index steps = tiles_in(layer.kernels->dense, band.count, width);
         for (Index point = 0; point < kTilePoints; ++point) {
           std::array ahead = next_points(inputs, outputs, point, band.count, steps);
-          layer.kernels->dense.multiply({.m = band.count,
-                                         .n = width,
-                                         .k = channels.count,
-                                         .a = inputs.at(point),
-                                         .a_rows = {.stride = inputs.line},
-                                         .a_depth = depth.data(),
-                                         .b = weights + point * stride,
-                                         .c = outputs.at(point),
-                                         .c_rows = {.stride = outputs.line},
-                                         .accumulate = channels.first > 0,
-                                         .ahead = &ahead});
+          Product product = output_product(inputs, weights + point * stride, outputs, point,
+                                           band.count, layer.kernels->lanes, depth.data());
+          product.accumulate = channels.first > 0;
+          product.ahead = &ahead;
+          layer.kernels->dense.multiply(product);
         }
       }
       const Images<float> y = all_y.from_channel(filters.first);
@@ -148,27 +137,6 @@ Task wide_correlation(const op::Convolve& o, const Binding& binding, const Scrat
   };
 }
 
-/// Gives a block of the weights' gradient, which starts at `dweights`, what its points add up to.
-template <std::size_t Size>
-void gather_block(const WinogradKernels<Size>& transforms, const Matrices& points, Index filters,
-                  Index all_channels, bool accumulate, float* dweights) {
-  constexpr Index kTaps = Size * Size;
-  const auto gather = [&](Index begin, Index end) {
-    std::array<float, kTaps*(kChannelBlock + kWidest)> sums;
-    for (Index filter = begin; filter < end; ++filter) {
-      transforms.gather_weights(points.of_tile(filter), taps_from<Size>(sums.data(), points.line));
-      for (Index tap = 0; tap < kTaps; ++tap) {
-        const float* const own = sums.data() + tap * points.line;
-        float* const gradient = dweights + (filter * kTaps + tap) * all_channels;
-#pragma omp simd
-        for (Index i = 0; i < points.channels; ++i)
-          gradient[i] = accumulate ? gradient[i] + own[i] : own[i];
-      }
-    }
-  };
-  vectorized(gather, 0, filters);
-}
-
 /// Its pieces are of the blocks of channels.
 template <std::size_t Size>
 Task wide_weight_gradient(const op::ConvolveWeightGradient& o, const Binding& binding,
@@ -176,14 +144,14 @@ Task wide_weight_gradient(const op::ConvolveWeightGradient& o, const Binding& bi
   using Layer = WideLayer<Size>;
   const Layer layer(o, binding, scratch);
   // Only the last block of filters has lines of another length.
-  const auto depth_for = [&](ChannelRange filters) {
+  const auto depth_for = [&](Span filters) {
     return multiples(scratch.layout().slice, whole_vectors(filters.count));
   };
   return [=, usual = depth_for(layer.filter_blocks.front()),
           last = depth_for(layer.filter_blocks.back()),
           all_dy = outputs_of<const float>(o.window, o.filters, binding.at(o.dy)),
           dweights = binding.at(o.dweights)](const Batch&) {
-    layer.for_each_band([&](int part, Band band, ChannelRange filters, Index piece) {
+    layer.for_each_band([&](int part, Span band, Span filters, Index piece) {
       const auto [first, blocks] = layer.piece_of(std::ssize(layer.channel_blocks), piece);
       if (blocks == 0) return;
       const Matrices gradients(scratch.sums(part), scratch.layout().sums, filters.count);
@@ -194,27 +162,24 @@ Task wide_weight_gradient(const op::ConvolveWeightGradient& o, const Binding& bi
             gradients.of_tile(i));
       }
       const std::vector<Index>& depth = filters.first + filters.count < o.filters ? usual : last;
-      for (const ChannelRange channels : std::span(layer.channel_blocks.data() + first, blocks)) {
+      for (const Span channels : std::span(layer.channel_blocks.data() + first, blocks)) {
         const Matrices inputs = layer.inputs(channels);
         const Matrices sums(scratch.work(part), scratch.layout().work, channels.count);
         const Index steps = tiles_in(layer.kernels->dense, filters.count, channels.count);
         for (Index point = 0; point < kTilePoints; ++point) {
           std::array ahead = next_points(inputs, gradients, point, band.count, steps);
-          layer.kernels->dense.multiply({.m = filters.count,
-                                         .n = channels.count,
-                                         .k = band.count,
-                                         .a = gradients.at(point),
-                                         .a_rows = {.stride = 1},
-                                         .a_depth = depth.data(),
-                                         .b = inputs.at(point),
-                                         .b_stride = inputs.line,
-                                         .c = sums.at(point),
-                                         .c_rows = {.stride = sums.line},
-                                         .ahead = &ahead});
+          Product product =
+              gradient_product(gradients, inputs, sums, point, band.count, depth.data());
+          product.ahead = &ahead;
+          layer.kernels->dense.multiply(product);
         }
-        const Index all = o.window.channels;
-        gather_block(layer.transforms, sums, filters.count, all, o.accumulate || band.first > 0,
-                     dweights + filters.first * Layer::kTaps * all + channels.first);
+        const auto gather = [&, all = o.window.channels](Index begin, Index end) {
+          for (Index i = begin; i < end; ++i) {
+            gather_filter(layer.transforms, sums.of_tile(i), all, o.accumulate || band.first > 0,
+                          dweights + (filters.first + i) * Layer::kTaps * all + channels.first);
+          }
+        };
+        vectorized(gather, 0, filters.count);
       }
     });
   };

@@ -48,16 +48,10 @@ Task correlate_by(const op::Convolve& o, const Binding& binding, const Scratch& 
           std::array ahead = {x.lines(tiles, next, layout.slice, 6, steps),
                               y.lines(tiles, first, count, kTile, steps)};
           for (Index point = 0; point < kTilePoints; ++point) {
-            kernels.dense.multiply({.m = count,
-                                    .n = round_up(o.filters, kernels.lanes),
-                                    .k = w.channels,
-                                    .a = inputs.at(point),
-                                    .a_rows = {.stride = inputs.line},
-                                    .a_depth = depth.data(),
-                                    .b = weights + point * stride,
-                                    .c = outputs.at(point),
-                                    .c_rows = {.stride = outputs.line},
-                                    .ahead = &ahead});
+            Product product = output_product(inputs, weights + point * stride, outputs, point,
+                                             count, kernels.lanes, depth.data());
+            product.ahead = &ahead;
+            kernels.dense.multiply(product);
           }
           Cell unread;
           for (Index i = 0; i < count; ++i) {
@@ -85,7 +79,11 @@ Task weight_gradient(const op::ConvolveWeightGradient& o, const Binding& binding
   const Window& w = o.window;
   const Layout layout = scratch.layout();
   const Index width = split_width(o.filters, layout.splits);
-  const Index stride = layout.sums / kTilePoints;
+  const auto sums_of = [=](int part) {
+    Matrices sums(scratch.sums(part), layout.sums, w.channels);
+    sums.line = w.channels;
+    return sums;
+  };
   return [=, &kernels = binding.kernels,
           transforms = std::get<WinogradKernels<Size>>(binding.kernels.winograd), tiles = Tiling(w),
           depth = multiples(layout.slice, width), x = inputs_of(w, binding.at(o.x)),
@@ -109,33 +107,19 @@ Task weight_gradient(const op::ConvolveWeightGradient& o, const Binding& binding
         std::array ahead = {x.lines(tiles, first + count, count, 6, steps),
                             dy.lines(tiles, first + count, count, kTile, steps)};
         for (Index point = 0; point < kTilePoints; ++point) {
-          kernels.dense.multiply({.m = share.filters,
-                                  .n = w.channels,
-                                  .k = count,
-                                  .a = gradients.at(point),
-                                  .a_rows = {.stride = 1},
-                                  .a_depth = depth.data(),
-                                  .b = inputs.at(point),
-                                  .b_stride = inputs.line,
-                                  .c = scratch.sums(part) + point * stride,
-                                  .c_rows = {.stride = w.channels},
-                                  .accumulate = first > share.first_row,
-                                  .ahead = &ahead});
+          Product product =
+              gradient_product(gradients, inputs, sums_of(part), point, count, depth.data());
+          product.accumulate = first > share.first_row;
+          product.ahead = &ahead;
+          kernels.dense.multiply(product);
         }
       }
     });
     scratch.add_up_groups();
     parallel_for(o.filters, kTilePoints * w.channels, [&](Index begin, Index end) {
-      std::array<float, kTaps * kMostWinogradChannels> sums;
       for (Index filter = begin; filter < end; ++filter) {
-        float* points =
-            scratch.sums(static_cast<int>(filter / width)) + filter % width * w.channels;
-        transforms.gather_weights({points, stride, w.channels},
-                                  taps_from<Size>(sums.data(), w.channels));
-        float* gradient = dweights + filter * kTaps * w.channels;
-        for (Index i = 0; i < kTaps * w.channels; ++i) {
-          gradient[i] = sums[static_cast<std::size_t>(i)] + (o.accumulate ? gradient[i] : 0);
-        }
+        gather_filter(transforms, sums_of(static_cast<int>(filter / width)).of_tile(filter % width),
+                      w.channels, o.accumulate, dweights + filter * kTaps * w.channels);
       }
     });
   };
@@ -149,14 +133,14 @@ WindowAxis reversed(const WindowAxis& s) {
 
 Task winograd_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
   const Window& w = o.window;
-  return correlate(o, binding, scratch,
-                   [=, stride = w.taps() * w.channels, &kernels = binding.kernels,
-                    weights = binding.at(o.weights)](Index tap, ChannelRange channels,
-                                                     ChannelRange filters, float* packed) {
-                     kernels.dense.pack_transposed(
-                         weights + filters.first * stride + tap * w.channels + channels.first,
-                         stride, channels.count, filters.count, packed);
-                   });
+  return correlate(
+      o, binding, scratch,
+      [=, stride = w.taps() * w.channels, &kernels = binding.kernels,
+       weights = binding.at(o.weights)](Index tap, Span channels, Span filters, float* packed) {
+        kernels.dense.pack_transposed(
+            weights + filters.first * stride + tap * w.channels + channels.first, stride,
+            channels.count, filters.count, packed);
+      });
 }
 
 /// The gradient is a convolution too, with the filters turned round and their channels exchanged.
@@ -166,14 +150,14 @@ Task winograd_task(const op::ConvolveBackward& o, const Binding& binding, const 
                           .filters = w.channels,
                           .x = o.dy,
                           .y = o.dx};
-  return correlate(back, binding, scratch,
-                   [=, stride = w.taps() * w.channels, &kernels = binding.kernels,
-                    weights = binding.at(o.weights)](Index tap, ChannelRange filters,
-                                                     ChannelRange channels, float* packed) {
-                     const Index place = (w.taps() - 1 - tap) * w.channels + channels.first;
-                     kernels.dense.pack(weights + filters.first * stride + place, stride,
-                                        filters.count, channels.count, packed);
-                   });
+  return correlate(
+      back, binding, scratch,
+      [=, stride = w.taps() * w.channels, &kernels = binding.kernels,
+       weights = binding.at(o.weights)](Index tap, Span filters, Span channels, float* packed) {
+        const Index place = (w.taps() - 1 - tap) * w.channels + channels.first;
+        kernels.dense.pack(weights + filters.first * stride + place, stride, filters.count,
+                           channels.count, packed);
+      });
 }
 
 Task winograd_task(const op::ConvolveWeightGradient& o, const Binding& binding,

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "trainer/backend/cpu/kernels/kernels.h"
+#include "trainer/backend/cpu/scratch.h"
 
 // Where the tiles of Winograd's method lie in the images, and their points in scratch memory.
 namespace gpurun::cpu {
@@ -102,12 +103,54 @@ struct Matrices {
   Index stride, line, channels;
 };
 
-struct ChannelRange {
-  Index first, count;
-};
+/// One point of so many tiles' outputs, from their inputs and that point's packed weights.
+[[nodiscard]] inline Product output_product(const Matrices& inputs, const float* weights,
+                                            const Matrices& outputs, Index point, Index tiles,
+                                            Index lanes, const Index* depth) {
+  return {.m = tiles,
+          .n = round_up(outputs.channels, lanes),
+          .k = inputs.channels,
+          .a = inputs.at(point),
+          .a_rows = {.stride = inputs.line},
+          .a_depth = depth,
+          .b = weights,
+          .c = outputs.at(point),
+          .c_rows = {.stride = outputs.line}};
+}
+
+/// One point of the weights' gradient over so many tiles. `sums` has a line for each filter.
+[[nodiscard]] inline Product gradient_product(const Matrices& gradients, const Matrices& inputs,
+                                              const Matrices& sums, Index point, Index tiles,
+                                              const Index* depth) {
+  return {.m = gradients.channels,
+          .n = inputs.channels,
+          .k = tiles,
+          .a = gradients.at(point),
+          .a_rows = {.stride = 1},
+          .a_depth = depth,
+          .b = inputs.at(point),
+          .b_stride = inputs.line,
+          .c = sums.at(point),
+          .c_rows = {.stride = sums.line}};
+}
+
+/// Gives some channels of a filter's gradient, whose taps are `tap_stride` apart, what their points
+/// add up to.
+template <std::size_t Size>
+void gather_filter(const WinogradKernels<Size>& transforms, const Points& points, Index tap_stride,
+                   bool accumulate, float* gradient) {
+  constexpr Index kTaps = Size * Size;
+  std::array<float, kTaps * kMostWinogradChannels> sums;
+  transforms.gather_weights(points, taps_from<Size>(sums.data(), points.channels));
+  for (Index tap = 0; tap < kTaps; ++tap, gradient += tap_stride) {
+    const float* const own = sums.data() + tap * points.channels;
+#pragma omp simd
+    for (Index i = 0; i < points.channels; ++i)
+      gradient[i] = own[i] + (accumulate ? gradient[i] : 0);
+  }
+}
 
 /// Packs some of one tap's weights as [channels, filters].
-using PackTap =
-    std::function<void(Index tap, ChannelRange channels, ChannelRange filters, float* packed)>;
+using PackTap = std::function<void(Index tap, Span channels, Span filters, float* packed)>;
 
 }  // namespace gpurun::cpu
