@@ -80,11 +80,10 @@ def test_a_cnn_trains_on_an_old_card_beside_a_new_one(gpurun, on_cpu):
 
 
 def test_mixed_cards_get_the_libraries_that_suit_each_and_shares_by_speed(gpurun, on_cpu):
-    run = train(gpurun.simulate("gtx1070,rtx3060", cuda="13"), cnn_job(gpurun), ONLY_GPUS)
+    run = train(gpurun.simulate("gtx1070:slow,rtx3060", cuda="13"), cnn_job(gpurun), ONLY_GPUS)
     assert_agree(run.weights, on_cpu)
     assert libraries_of(run) == [set(), {"cublas", "cudnn"}]
     assert run.summary["communicator"] == "shared_memory"
-    # Simulated kernels are many times slower than simulated libraries.
     slow, fast = (worker["share"] for worker in run.summary["workers"])
     assert (slow < fast, slow + fast) == (True, 16)
     assert "balanced" in causes(run.summary, "notices")
@@ -95,10 +94,16 @@ def test_mixed_cards_get_the_libraries_that_suit_each_and_shares_by_speed(gpurun
         assert f"pip install {package}" in remedies
 
 
+def test_shares_follow_the_measured_speed_and_not_the_age_of_a_card(gpurun):
+    run = train(gpurun.simulate("gtx1070,rtx3060:slow"), cnn_job(gpurun, max_steps=2), ONLY_GPUS)
+    old, new = (worker["share"] for worker in run.summary["workers"])
+    assert (old > new, old + new) == (True, 16)
+
+
 def test_a_checkpoint_has_the_running_statistics_of_the_largest_share(gpurun):
     job = cnn_job(gpurun, max_steps=6) | {"checkpoint": EVERY_STEP}
     job["model"] = {"layers": [*CNN[:2], {"batch_norm": {"sync": False}}, *CNN[3:]]}
-    unbroken = train(gpurun.simulate("gtx1070,rtx3060", cuda="13"), job)
+    unbroken = train(gpurun.simulate("gtx1070:slow,rtx3060", cuda="13"), job)
     slow, fast = (worker["share"] for worker in unbroken.summary["workers"])
     assert slow < fast
     assert_identical(run_in(gpurun, cut_at(unbroken, 2)), unbroken)

@@ -97,9 +97,8 @@ def test_bench_without_a_gpu_says_why(gpurun):
 
 
 def test_fastest_says_what_it_measured_and_a_resumed_run_keeps_its_choice(gpurun):
-    """A simulated GPU is the CPU, made many times slower."""
     job = dense_job(gpurun) | {"checkpoint": {"every": "10 steps"}}
-    run = gpurun.simulate("h100").train(job | {"resources": {"device": "fastest"}})
+    run = gpurun.simulate("h100:slow").train(job | {"resources": {"device": "fastest"}})
     assert gpus_of(run.summary) == [None]
     assert "fastest" in causes(run.summary, "notices")
     assert "1 GPU" in run.stderr

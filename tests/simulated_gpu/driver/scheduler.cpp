@@ -21,6 +21,8 @@ constexpr std::chrono::milliseconds kPoll{1};
 /// How long work that peers wait for may lie unasked. A real card needs no asking, so without this
 /// a rank that waits in MPI would hold up the others' collectives for ever.
 constexpr std::chrono::milliseconds kTimeout{250};
+/// For each kernel and library call of a slow card: far more than a small model's take.
+constexpr std::chrono::milliseconds kSlowness{1};
 
 struct Queue {
   std::map<TaskId, Task> pending;
@@ -55,6 +57,7 @@ bool execute(TaskId id, const Task& task) {
   if (job.kind == JobKind::timestamp) context.timing = !context.timing;
   if (job.computes()) {
     if (!context.timing) ++context.computed;
+    if (context.card.slow) std::this_thread::sleep_for(kSlowness);
     tally("ran:" + job.name);
   }
   return true;

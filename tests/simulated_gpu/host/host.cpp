@@ -54,13 +54,15 @@ Card read_card(const std::string& fields) {
             .hangs = small("hangs") != 0,
             .wrong = small("wrong") != 0,
             .exclusive = small("exclusive") != 0,
+            .slow = small("slow") != 0,
             .throttled = small("throttled") != 0,
             .divided = small("mig") != 0,
             .only_while = field(fields, "while")};
   if (card.has_recovered()) {
     card.free = card.allocatable = card.memory;
     card.dies_after = 0;
-    card.full = card.asleep = card.hangs = card.wrong = card.exclusive = card.throttled = false;
+    card.full = card.asleep = card.hangs = card.wrong = card.exclusive = false;
+    card.slow = card.throttled = false;
   }
   return card;
 }

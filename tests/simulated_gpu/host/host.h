@@ -26,6 +26,7 @@ struct Card {
   bool hangs = false;
   bool wrong = false;  // Its results are wrong: the libraries' too.
   bool exclusive = false;
+  bool slow = false;  // Its work takes time on the wall, whatever else the host does.
   bool throttled = false;
   bool divided = false;          // It is in MIG mode, so only its instances compute.
   const Card* parent = nullptr;  // Of an instance.
