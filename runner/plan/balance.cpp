@@ -85,7 +85,7 @@ std::vector<double> with_two_rows_each(const std::vector<double>& speeds, std::i
 }
 
 double fixed_seconds(double one_row, double step, std::int64_t rows) {
-  if (rows <= 1) return std::min(one_row, step);
+  if (rows <= 1) return one_row > 0 ? step : 0;
   return std::clamp(one_row - (step - one_row) / static_cast<double>(rows - 1), 0.0,
                     std::max(step, 0.0));
 }

@@ -25,7 +25,7 @@ namespace gpurun {
                                                      std::int64_t batch_rows);
 
 /// The part of a step that does not grow with its rows, from the seconds for one row and for
-/// `rows`.
+/// `rows`. For one row that is all of it, however the two timings differ.
 [[nodiscard]] double fixed_seconds(double one_row, double step, std::int64_t rows);
 
 }  // namespace gpurun

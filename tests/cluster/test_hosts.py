@@ -249,7 +249,7 @@ def test_a_slow_link_is_named_in_the_verdict(bed):
     gpurun = bed.gpurun(bed.n1)
     job = dense_job(gpurun, max_steps=60)
     job["model"]["layers"] = [{"dense": 200}, {"dense": 200}]
-    with slow_link(bed.n2, "20mbit"):
+    with slow_link(bed.n2, "8mbit"):  # Training must also take longer than the start.
         verdict = gpurun.train(job, BOTH).summary["verdict"]
     assert verdict["bound_by"] == "communication"
     assert "one host" in verdict["advice"]

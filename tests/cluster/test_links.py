@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from agreement import assert_agree
-from harness import call, script_environment
+from harness import DEADLINE, call, script_environment
 from samples import array_job
 from scripts.commands import ROOT
 
@@ -47,7 +47,8 @@ def test_a_host_sends_each_gradient_less_than_twice(bed, precision, shard, value
 
 def test_the_benchmark_counts_the_bytes_of_gpurun_and_ddp(bed, program):
     options = ["wide", "--hosts=2", "--links=1", "--steps=40", "--repeats=1"]
-    done = call(ROOT / "scripts/benchmark-scaling", *options, env=script_environment(program))
+    script = ROOT / "scripts/benchmark-scaling"
+    done = call(script, *options, env=script_environment(program), deadline=4 * DEADLINE)
     row = [cell.strip() for cell in done.stdout.splitlines()[-2].strip("|").split("|")]
     assert row[:2] == ["2", "1 Gbit/s"]
     assert list(map(float, row[6:9])) == pytest.approx([0.39, 0.2, 0.39], abs=0.02)

@@ -1,6 +1,7 @@
 """Starts a run that does not end by itself, and finds its processes and shared-memory files."""
 
 import contextlib
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,18 @@ from scripts.processes import parent_of, processes_with, shared_files_of, wait_u
 def processes_of(gpurun):
     """Every living process of this test's runs: they alone inherit its cache folder."""
     return processes_with("XDG_CACHE_HOME", gpurun.env["XDG_CACHE_HOME"])
+
+
+def install_with_trainer(gpurun, script):
+    """Moves the test to a copy of gpurun whose trainer is a shell script, or is missing."""
+    trainer = gpurun.program.with_name("gpurun-trainer")
+    (gpurun.folder / "my bin").mkdir()
+    shutil.copy(gpurun.program.with_name("gpurun-probe"), gpurun.folder / "my bin")
+    gpurun.program = Path(shutil.copy(gpurun.program, gpurun.folder / "my bin"))
+    if script:
+        stand_in = gpurun.program.with_name("gpurun-trainer")
+        stand_in.write_text(f"#!/bin/sh\n{script}\nexec '{trainer}'\n")
+        stand_in.chmod(0o755)
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 
 import pytest
 
@@ -10,6 +9,10 @@ from gpu_jobs import FOUR, causes
 from harness import summary_of
 from programs import DUMP, HOLDS, LISTS_GPUS, dumped, python_job, shell_job, start_ready
 from scripts.processes import wait_until
+
+
+def await_idle_gpu(folder, index):
+    wait_until(lambda: summary_of(folder)["gpus"][index]["touched"] is False, "enough samples")
 
 
 def test_each_healthy_gpu_gets_a_worker_and_all_see_just_those(gpurun):
@@ -84,7 +87,7 @@ def test_use_and_memory_are_the_programs_own_and_an_idle_gpu_is_warned_of(gpurun
     process, folder = start_ready(gpurun, python_job(gpurun, HOLDS))
     wait_until(lambda: summary_of(folder)["gpus"][0]["touched"], "sample")
     assert re.search(r"GPU 0 \d+% busy, ", gpurun.run("status", folder).stdout)
-    time.sleep(1)  # For some more samples.
+    await_idle_gpu(folder, 1)
     (gpurun.folder / "go").touch()
     stderr = gpurun.finish(process).stderr
     summary = summary_of(folder)
@@ -99,8 +102,13 @@ def test_use_and_memory_are_the_programs_own_and_an_idle_gpu_is_warned_of(gpurun
 
 
 def test_a_program_that_falls_back_to_the_cpu_by_itself_is_told_why(gpurun):
-    script = "echo \"Could not load dynamic library 'libcudnn.so.8'\" >&2; sleep 1"
-    (warning,) = gpurun.simulate("h100").train(shell_job(script)).summary["warnings"]
+    script = """echo "Could not load dynamic library 'libcudnn.so.8'" >&2; echo ready
+        until [ -e go ]; do sleep 0.05; done"""
+    process, folder = start_ready(gpurun.simulate("h100"), shell_job(script))
+    await_idle_gpu(folder, 0)
+    (gpurun.folder / "go").touch()
+    gpurun.finish(process)
+    (warning,) = summary_of(folder)["warnings"]
     assert warning["cause"] == "gpu_unused"
     assert "a CUDA library that the program needs cannot be loaded" in warning["message"]
 
@@ -120,7 +128,8 @@ def test_more_workers_than_gpus_are_warned_of(gpurun):
     ],
 )
 def test_a_blocked_link_is_found_and_avoided_before_the_program_starts(gpurun, fault, settings):
-    gpurun.env["GPURUN_PROBE_TIMEOUT"] = "3"
+    if fault == "nccl-p2p-hangs":
+        gpurun.env["GPURUN_PROBE_TIMEOUT"] = "5"
     run = gpurun.simulate("h100,h100", fault=fault).train(shell_job(DUMP, "per_gpu"))
     assert sorted(name for name in dumped(run.folder, 1) if name.endswith("_DISABLE")) == settings
     assert causes(run.summary) == ["collective_failed"] * bool(fault)

@@ -10,8 +10,8 @@ import pytest
 from sklearn import metrics
 
 from gpu_jobs import FOUR, causes
-from harness import RunFolder, summary_of
-from live_run import await_first_step, processes_of
+from harness import DEADLINE, RunFolder, summary_of
+from live_run import await_first_step, install_with_trainer, processes_of
 from mirrors import copies, lose_the_disk
 from predictions import BRIEF, SMALL, evaluate, predict
 from samples import write_table
@@ -167,12 +167,15 @@ def test_five_folds_use_four_gpus_and_resume_after_a_kill(gpurun):
     workers = unbroken.summary["workers"]
     assert len({worker["uuid"] for worker in workers if worker["samples"] > 0}) == 4
 
-    process = gpurun.start(path)
     folder = gpurun.folder / "runs/job/001"
-    wait_until((folder / "fold-5/experiment.json").exists, "the fifth fold")
+    fifth, program = folder / "fold-5/experiment.json", gpurun.program
+    install_with_trainer(gpurun, f"[ ! -e '{fifth}' ] || exec sleep {DEADLINE}")
+    process = gpurun.start(path)
+    wait_until(fifth.exists, "the fifth fold")
     process.kill()
     gpurun.finish(process, expect=-signal.SIGKILL)
     wait_until(lambda: not processes_of(gpurun), "the end of the folds")
+    gpurun.program = program
     assert "has no model yet" in gpurun.run("predict", "latest", "homes.csv", expect=2).stderr
     summaries = folder.glob("fold-*/summary.json")
     done = [file for file in summaries if summary_of(file.parent)["status"] == "finished"]

@@ -86,9 +86,10 @@ def test_a_killed_node_ends_the_others(gpurun):
 def test_a_wait_in_vain_names_the_address_and_the_absent_nodes(gpurun):
     port, other = free_port(), free_port()
     words = ["--rdzv-conf=timeout=2", "--no-python", "true"]
+    second = start_node(gpurun, port, 2, *words[1:], nodes=4)
+    stranger = start_node(gpurun, port, 1, "--rdzv-id=other", *words[1:], nodes=4)
+    assert all("for node 0" in node.stderr.readline() for node in (second, stranger))
     first = start_node(gpurun, port, 0, *words, nodes=4)
-    start_node(gpurun, port, 2, "--rdzv-conf=timeout=3", *words[1:], nodes=4)
-    stranger = start_node(gpurun, port, 1, "--rdzv-id=other", *words, nodes=4)
     alone = start_node(gpurun, other, 1, *words)
     assert "another --rdzv-id" in gpurun.finish(stranger, expect=2).stderr
     stderr = gpurun.finish(first, expect=3).stderr

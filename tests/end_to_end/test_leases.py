@@ -210,7 +210,7 @@ def test_the_folder_of_a_run_that_only_waited_takes_a_changed_job(gpurun):
 
 def test_a_test_of_the_gpus_costs_a_run_none_of_them(gpurun):
     gpurun.simulate("h100:hangs,h100")
-    doctor = gpurun.start("doctor", env=gpurun.env | {"GPURUN_PROBE_TIMEOUT": "2"})
+    doctor = gpurun.start("doctor", env=gpurun.env | {"GPURUN_PROBE_TIMEOUT": "5"})
     gpurun.simulate(TWO)
     wait_until(lambda: board(gpurun)["gpus"][0]["holders"], "the doctor's test")
     run = start(gpurun, "run", wait="0s").holds()

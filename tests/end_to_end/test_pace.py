@@ -115,7 +115,7 @@ def test_a_slow_worker_gets_fewer_rows_for_the_same_result(gpurun):
     even = gpurun.train(job)
     assert [worker["share"] for worker in even.summary["workers"]] == [256, 256]
 
-    gpurun.program = with_slow_worker(gpurun.program, gpurun.folder, niceness=5)
+    gpurun.program = with_slow_worker(gpurun.program, gpurun.folder, niceness=10)
     job["resources"]["balance"] = "measured"
     run = gpurun.train(job)
     shares = [worker["share"] for worker in run.summary["workers"]]

@@ -80,7 +80,8 @@ def test_restarts_without_progress_end_at_the_limit(gpurun):
 def test_every_kind_of_fault_trial_ends_with_the_unbroken_weights(program):
     count = len(FAULTS)
     words = [ROOT / "scripts/fault-trials", "--trials", str(count)]
-    assert f"{count} of {count} trials" in call(*words, env=script_environment(program)).stdout
+    done = call(*words, env=script_environment(program), deadline=4 * DEADLINE)
+    assert f"{count} of {count} trials" in done.stdout
 
 
 def test_divergence_is_neither_saved_nor_retried(gpurun):

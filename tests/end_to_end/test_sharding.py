@@ -75,18 +75,19 @@ def test_filters_keep_their_layout_between_kinds_of_checkpoint(gpurun, before, a
 
 
 def test_a_killed_run_on_four_workers_resumes_on_three(gpurun):
-    job = stateful_job(gpurun, epochs=150, max_steps=600, learning_rate=0.002)
+    job = stateful_job(gpurun, epochs=10**6, max_steps=None, schedule="constant")
+    job["train"]["learning_rate"] = 0.002
     job["checkpoint"] = {"every": "2 steps"}
     job["resources"] |= {"workers": 4, "shard": "gradients"}
-    unbroken = gpurun.train(job | {"checkpoint": {}})
     folder = gpurun.folder / "killed"
     process = gpurun.start(gpurun.write_job(job), "--output", folder)
     await_checkpoint(folder, after=10)
     process.kill()
     gpurun.finish(process, expect=None)
-    assert max(checkpoints(folder)) < 600
-    options = ["--set", "resources.workers=3", "--set", "checkpoint.every=auto"]
-    resumed = run_in(gpurun, folder, *options)
+    job["train"]["max_steps"] = max(checkpoints(folder)) + 500
+    unbroken = gpurun.train(job | {"checkpoint": {}})
+    resumed = run_in(gpurun, folder, "--set", "resources.workers=3")
+    assert "Resuming" in resumed.stderr
     assert len(resumed.summary["workers"]) == 3
     assert_agree(resumed.weights, unbroken.weights)
 

@@ -4,16 +4,14 @@ import contextlib
 import os
 import re
 import resource
-import shutil
 import signal
 import time
-from pathlib import Path
 
 import pytest
 import safetensors.numpy
 
 from harness import summary_of
-from live_run import finish, processes_of, start_training
+from live_run import finish, install_with_trainer, processes_of, start_training
 from scripts.commands import settings
 from scripts.processes import state_of, wait_until
 from scripts.watched_run import write_points
@@ -34,17 +32,6 @@ def job(gpurun):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     assert not left, "processes were left behind"
-
-
-def install_with_trainer(gpurun, script):
-    """Moves the test to a copy of gpurun whose trainer is a shell script, or is missing."""
-    trainer = gpurun.program.with_name("gpurun-trainer")
-    (gpurun.folder / "my bin").mkdir()
-    gpurun.program = Path(shutil.copy(gpurun.program, gpurun.folder / "my bin"))
-    if script:
-        stand_in = gpurun.program.with_name("gpurun-trainer")
-        stand_in.write_text(f"#!/bin/sh\n{script}\nexec '{trainer}'\n")
-        stand_in.chmod(0o755)
 
 
 @pytest.mark.parametrize("workers", [1, 3])

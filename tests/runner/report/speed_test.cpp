@@ -107,6 +107,13 @@ TEST(Verdict, AShortRunIsBoundByItsStart) {
   EXPECT_EQ(judge_speed(plan_of(1, false), {TrainingOutcome{}}, 0).bound_by, "overhead");
 }
 
+TEST(Verdict, AStepOfOneRowIsAllOverheadEvenIfTheRehearsalWasFaster) {
+  Plan plan = plan_of(1, false);
+  plan.workers.front().share = 1;
+  const Verdict verdict = judge_speed(plan, {outcome_of(0, 10, 0, {.one_row = 0.003})}, 0);
+  EXPECT_DOUBLE_EQ(verdict.shares.overhead, 1);
+}
+
 TEST(Balance, WorkersEndAStepTogether) {
   using Speeds = std::vector<double>;
   const Plan plan = plan_of(2, false);
