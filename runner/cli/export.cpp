@@ -62,7 +62,7 @@ const char* name_of(onnx::Type type) {
 std::vector<std::string> row_of(const char* role, const onnx::Port& port) {
   std::string shape = "[batch";
   for (const std::int64_t axis : port.axes) {
-    shape += axis == onnx::Port::kAnyLength ? ", length" : fmt::format(", {}", axis);
+    shape += ", " + (axis == onnx::Port::kAnyLength ? port.length_name() : std::to_string(axis));
   }
   return {role, port.name, name_of(port.type), shape + "]", port.meaning};
 }

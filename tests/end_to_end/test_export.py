@@ -28,7 +28,9 @@ def export(gpurun, model):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    assert all(port.name in said for port in session.get_inputs())
+    for port in session.get_inputs():
+        (line,) = [line for line in said.splitlines() if f" {port.name} " in line.split("[")[0]]
+        assert f"[{', '.join(map(str, port.shape))}]" in line
     return session
 
 

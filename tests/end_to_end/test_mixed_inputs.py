@@ -226,6 +226,13 @@ def test_a_pretrained_model_takes_two_texts_beside_the_other_columns(gpurun):
     assert "also takes other columns" in said
 
 
+def test_a_pretrained_text_model_says_why_it_leaves_out_images(gpurun):
+    _, data = write_products(gpurun, 90, images=True)
+    model = {"pretrained": str(save_model("bert", gpurun.folder / "bert"))}
+    plan = gpurun.run("plan", gpurun.write_job({"data": data, "model": model}))
+    assert "'photo' (images, which a model for text does not take)" in plan.stdout + plan.stderr
+
+
 def job_of(gpurun, model):
     _, data = write_products(gpurun, 90, images=model in ("images", "resnet"))
     job = {"data": data, "train": FEW_STEPS | {"optimizer": "sgd", "precision": "fp32"}}

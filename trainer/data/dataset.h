@@ -149,6 +149,11 @@ struct DataRequest {
   std::optional<PretrainedInput> pretrained;  ///< It does not go with that.
   PreprocessingRules rules = PreprocessingRules::current;
   PreparationContext context;
+
+  /// Whether the model takes all columns, and the rules let it.
+  [[nodiscard]] bool mixes_by_default() const {
+    return takes_all_columns && rules == PreprocessingRules::current;
+  }
 };
 
 /// Reads the sources into a store in the cache, or finds the store that an earlier job made.

@@ -59,8 +59,7 @@ Protobuf value_info(const Port& port) {
   // TensorShapeProto {dim = 1 {dim_value = 1, dim_param = 2}}
   Protobuf shape;
   shape.message(1, Protobuf().text(2, "batch"));
-  // Axes of one name must be equally long, as ids and their mask are, and two texts are not.
-  const std::string length = port.type == Type::string ? port.name + "_length" : "length";
+  const std::string length = port.length_name();
   for (const std::int64_t axis : port.axes) {
     shape.message(
         1, axis == Port::kAnyLength ? Protobuf().text(2, length) : Protobuf().integer(1, axis));

@@ -27,6 +27,12 @@ struct Port {
   Ints axes;
   std::string meaning;
 
+  /// Of an axis of any length. Those of one name must be equally long, as ids and their mask are,
+  /// and two texts are not.
+  [[nodiscard]] std::string length_name() const {
+    return type == Type::string ? name + "_length" : "length";
+  }
+
   bool operator==(const Port&) const = default;
 };
 

@@ -255,7 +255,9 @@ FittedFeatures fit_features(const TrainingTable& train, bool in_bags, Dataset& d
     }
     if (const std::int64_t missing = statistics.missing + statistics.missing_held_out; missing > 0)
       use += fmt::format(", {} missing", format_count(missing));
-    if (const std::string_view reason = reason_to_leave_out(statistics, feature); !reason.empty()) {
+    if (std::string_view reason = reason_to_leave_out(statistics, feature); !reason.empty()) {
+      if (request.pretrained && column.name() == train.image_column)
+        reason = "images, which a model for text does not take";
       use = fmt::format("left out: {}", reason);
       fitted.left_out.push_back(fmt::format("{} ({})", excerpt(column.name()), reason));
       continue;

@@ -73,13 +73,12 @@ bool mixes_inputs(const DataRequest& request) {
   if (has_type(spec, ColumnType::text) || has_type(spec, ColumnType::image)) return true;
   const bool names_one =
       (spec.text && !spec.text->column.empty()) || (spec.image && !spec.image->column.empty());
-  return !names_one && request.takes_all_columns && request.rules == PreprocessingRules::current;
+  return !names_one && request.mixes_by_default();
 }
 
 bool takes_text_as_bag(const DataRequest& request) {
   const TextSpec spec = request.spec.text.value_or(TextSpec{});
-  return request.takes_all_columns && request.rules == PreprocessingRules::current &&
-         spec == TextSpec{.column = spec.column};
+  return request.mixes_by_default() && spec == TextSpec{.column = spec.column};
 }
 
 void write_store(const DataRequest& request, const Sources& sources,

@@ -125,6 +125,7 @@ TrainingTable::TrainingTable(const DataRequest& job, const Sources& sources, Pro
     : request(job),
       table(sources[Split::train].files, job),
       roles(assign_roles(table, job)),
+      image_column(sources.image_column),
       scored(open_scored(sources, job.spec, table, roles)),
       profile(profile_table(table, roles, inputs_to_profile(table, roles, job, sources, profiled),
                             job, scratch_folder)),

@@ -45,6 +45,7 @@ struct TrainingTable {
   const DataRequest& request;
   Table table;
   ColumnRoles roles;
+  std::string image_column;  ///< As in `Sources`.
   std::map<Split, Table> scored;
   TableProfile profile;
   std::vector<std::int32_t>

@@ -123,12 +123,10 @@ std::size_t input_column(const Table& train, const ColumnRoles& roles, const Key
 
 ColumnRoles assign_roles(const Table& train, const DataRequest& request) {
   const DataSpec& spec = request.spec;
-  ColumnRoles roles{
-      .of = std::vector(train.names().size(),
-                        ColumnRole{.missing = MissingValues(spec.missing),
-                                   .rules = request.rules,
-                                   .may_be_bag = request.takes_all_columns &&
-                                                 request.rules == PreprocessingRules::current})};
+  ColumnRoles roles{.of = std::vector(train.names().size(),
+                                      ColumnRole{.missing = MissingValues(spec.missing),
+                                                 .rules = request.rules,
+                                                 .may_be_bag = request.mixes_by_default()})};
   for (const auto& [name, type] : spec.types) {
     ColumnRole& role = roles.of[train.column(name, request.places.of("data.types." + name))];
     role.type = type;
