@@ -40,6 +40,12 @@ Layout direct_layout(const Window& w, Index filters, int threads) {
   return {.slice = slice, .groups = at_most(threads, w.rows), .input = copy_floats(w, slice)};
 }
 
+/// Few `items` may make nearly two slices for each thread, and so more than many items do.
+Index slice_sums_floats(const Layout& layout, Index items, Index channels, int threads) {
+  return std::max<Index>(divide_up(items, layout.slice), 2 * threads) * 2 *
+         whole_lines(2 * channels);
+}
+
 /// Threads divide the filters until their sums fit the cache, and the rows beyond that.
 int splits_for(Index filters, Index filter_floats, int threads) {
   int splits = 1;
@@ -104,6 +110,7 @@ Layout winograd_layout(const Window& w, Index tiles, Index inputs, Index outputs
     return wide_winograd_layout(w, tiles, block_pieces(outputs, threads), inputs, outputs, threads);
   Layout layout = winograd_layout(w.rows * tiles, inputs, outputs, threads);
   layout.shared = (kTilePoints + w.taps()) * point_stride(inputs * whole_vectors(outputs));
+  layout.slice_sums = slice_sums_floats(layout, w.rows * tiles, outputs, threads);
   return layout;
 }
 
@@ -181,6 +188,7 @@ Layout layout_of(const Program& program, const op::Convolve& o, int threads) {
     return winograd_layout(w, tiles_of(w), w.channels, o.filters, threads);
   Layout layout = direct_layout(w, o.filters, threads);
   layout.shared = w.taps() * w.channels * whole_vectors(o.filters);
+  layout.slice_sums = slice_sums_floats(layout, w.rows, o.filters, threads);
   // For a `fused_pool`, which an evaluation may have where the training has none.
   layout.work = whole_vectors(layout.slice * w.output_cells() * o.filters);
   if (const op::Embed* embed = small_embedding(program, o)) {
@@ -206,6 +214,7 @@ Layout layout_of(const Program& program, const op::ConvolveBackward& o, int thre
     return winograd_layout(w, tiles_of(w, &WindowAxis::input), o.filters, w.channels, threads);
   Layout layout = direct_layout(w, o.filters, threads);
   layout.shared = o.filters * lined_filter(w);
+  layout.slice_sums = slice_sums_floats(layout, w.rows, w.channels, threads);
   return layout;
 }
 

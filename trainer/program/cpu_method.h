@@ -42,6 +42,8 @@ inline constexpr Index kMostListed = Index{1} << 30;
 }
 
 [[nodiscard]] constexpr Index whole_vectors(Index floats) { return round_up(floats, kWidest); }
+/// So many doubles in whole cache lines, which no two threads then share.
+[[nodiscard]] constexpr Index whole_lines(Index doubles) { return round_up(doubles, kWidest / 2); }
 
 enum class Method {
   direct,
@@ -61,10 +63,13 @@ struct Layout {
   int splits = 1;    ///< Ranges of filters, or a matmul's columns, within a group.
   Index shared = 0;  ///< For all parts: the packed weights.
   Index input = 0, work = 0, sums = 0;  ///< For each part.
+  /// For all slices of a convolution: two sums in doubles for each channel of their results. It is
+  /// 0 where a part does not finish a slice by itself.
+  Index slice_sums = 0;
 
   [[nodiscard]] int parts() const { return groups * splits; }
   [[nodiscard]] Index bytes() const {
-    return (shared + parts() * (input + work + sums)) * bytes_of(DType::f32);
+    return (shared + parts() * (input + work + sums) + slice_sums) * bytes_of(DType::f32);
   }
 };
 

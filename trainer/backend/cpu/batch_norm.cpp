@@ -1,26 +1,21 @@
 #include "trainer/backend/arithmetic/batch_norm.h"
 
+#include "trainer/backend/cpu/reduction.h"
 #include "trainer/backend/cpu/sums.h"
-#include "trainer/backend/cpu/tasks.h"
 
 namespace gpurun::cpu {
 
-Task make_task(const op::Moments& o, const Binding& binding) {
-  const float* x = binding.at(o.x);
-  auto* result = binding.at<double>(o.sums);
-  const Sums sums(binding.workspace, 2 * o.channels);
-  return [=](const Batch&) {
-    // In doubles throughout: the variance is the difference of these two sums.
-    const double* total =
-        sums.collect(o.cells, o.channels, [=](Index begin, Index end, double* own) {
-          add_columns<2>(begin, end, o.channels, own, [=](Index cell, Index c) {
-            const double value = x[cell * o.channels + c];
-            return Terms<double>{value, value * value};
-          });
-        });
-    std::copy_n(total, 2 * o.channels, result);
+Reduction reduction_of(const op::Moments& o, const Binding& binding) {
+  // In doubles throughout: the variance is the difference of these two sums.
+  const auto term = [=, x = binding.at(o.x)](Index cell, Index c) {
+    const double value = x[cell * o.channels + c];
+    return Terms<double>{value, value * value};
+  };
+  const auto store = [=, result = binding.at<double>(o.sums)](const double* totals) {
+    std::copy_n(totals, 2 * o.channels, result);
     result[2 * o.channels] = static_cast<double>(o.cells);
   };
+  return {o.cells, o.channels, 2 * o.channels, column_adder<2>(o.channels, term), store};
 }
 
 Task make_task(const op::Statistics& o, const Binding& binding) {
@@ -61,7 +56,7 @@ Task make_task(const op::Normalize& o, const Binding& binding) {
   };
 }
 
-Task make_task(const op::GradientMoments& o, const Binding& binding, const LeadIn& lead_in) {
+Reduction reduction_of(const op::GradientMoments& o, const Binding& binding) {
   const float* x = binding.at(o.x);
   const float* dy = binding.at(o.dy);
   const float* mean = binding.at(o.statistics);
@@ -69,20 +64,17 @@ Task make_task(const op::GradientMoments& o, const Binding& binding, const LeadI
   auto* result = binding.at<double>(o.sums);
   float* dscale = binding.at(o.dscale);
   float* dshift = binding.at(o.dshift);
-  const Sums sums(binding.workspace, 2 * o.channels);
-  const auto add = [=](Index begin, Index end, double* own) {
-    add_columns<2>(begin, end, o.channels, own, [=](Index cell, Index c) {
-      const Index at = cell * o.channels + c;
-      return Terms<float>{dy[at], dy[at] * (x[at] - mean[c]) * inverse[c]};
-    });
+  const auto term = [=](Index cell, Index c) {
+    const Index at = cell * o.channels + c;
+    return Terms<float>{dy[at], dy[at] * (x[at] - mean[c]) * inverse[c]};
   };
-  return [=](const Batch&) {
-    const double* total = sums.collect(o.cells, o.channels, add, lead_in);
-    std::copy_n(total, 2 * o.channels, result);
+  const auto store = [=](const double* totals) {
+    std::copy_n(totals, 2 * o.channels, result);
     result[2 * o.channels] = static_cast<double>(o.cells);
-    store_sums(total, o.channels, o.accumulate, dshift);
-    store_sums(total + o.channels, o.channels, o.accumulate, dscale);
+    store_sums(totals, o.channels, o.accumulate, dshift);
+    store_sums(totals + o.channels, o.channels, o.accumulate, dscale);
   };
+  return {o.cells, o.channels, 2 * o.channels, column_adder<2>(o.channels, term), store};
 }
 
 Task make_task(const op::NormalizeBackward& o, const Binding& binding) {

@@ -7,8 +7,9 @@
 #include "trainer/backend/cpu/tasks.h"
 
 // A sum of gradients, an activation's slope and the sums over its columns often follow one another.
-// The last of such a chain has the others done a block at a time, while that is in the cache. The
-// three gradients of a `small_embedding` and its convolution make a chain too.
+// The last of such a chain has the others done a block at a time, while that is in the cache. A
+// convolution that comes before them does them all as its `Epilogue`. The three gradients of a
+// `small_embedding` and its convolution make a chain too.
 namespace gpurun::cpu {
 
 /// The operations from `first` on that make a chain; or that one alone.

@@ -1,8 +1,12 @@
 // Convolutions as products whose left operand is read in place, through the tables of `Patches`.
 // Weights are packed once a run, and each thread takes cache-sized slices of the rows.
+#include "trainer/backend/cpu/convolution.h"
+
 #include <optional>
+#include <vector>
 
 #include "common/core/error.h"
+#include "trainer/backend/cpu/epilogue.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/patches.h"
 #include "trainer/backend/cpu/pool.h"
@@ -30,14 +34,16 @@ struct Pooling {
 };
 
 /// Returns a function that has convolve(part, first, rows, result) done for each slice of the rows,
-/// and then any pool that is fused with it.
-auto slice_by_slice(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
+/// and then any pool or reduction that is fused with it.
+auto slice_by_slice(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
+                    const std::optional<Reduction>& then) {
   std::optional<Pooling> pooling;
   if (const op::Pool* pool = fused_pool(binding.program, o.y)) {
     pooling = {&binding.kernels, *pool, binding.at(pool->y),
                binding.at<std::int32_t>(pool->choice)};
   }
-  return [=, y = binding.at(o.y)](const auto& convolve) {
+  return [=, y = binding.at(o.y),
+          epilogue = Epilogue(then, scratch, o.window.rows)](const auto& convolve) {
     const Layout& layout = scratch.layout();
     for_each_slice(
         layout.groups, o.window.rows, layout.slice, [&](int part, Index first, Index rows) {
@@ -45,13 +51,16 @@ auto slice_by_slice(const op::Convolve& o, const Binding& binding, const Scratch
               pooling ? scratch.work(part) : y + first * o.window.output_cells() * o.filters;
           convolve(part, first, rows, result);
           if (pooling) (*pooling)(result, first, rows);
+          epilogue.add_rows(first, rows);
         });
+    epilogue.finish();
   };
 }
 
-Task lookup_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
+Task lookup_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
+                 const std::optional<Reduction>& then) {
   return [tokens = TokenConvolution(o, binding, scratch),
-          in_slices = slice_by_slice(o, binding, scratch)](const Batch&) {
+          in_slices = slice_by_slice(o, binding, scratch, then)](const Batch&) {
     tokens.prepare();
     in_slices([&](int part, Index first, Index rows, float* y) {
       tokens.convolve(part, first, rows, y);
@@ -59,11 +68,12 @@ Task lookup_task(const op::Convolve& o, const Binding& binding, const Scratch& s
   };
 }
 
-Task direct_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
+Task direct_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
+                 const std::optional<Reduction>& then) {
   const Layout layout = scratch.layout();
   return [=, &kernels = binding.kernels.dense, patches = Patches(o.window, layout.slice),
           x = binding.at(o.x), weights = binding.at(o.weights), bias = binding.at(o.bias),
-          in_slices = slice_by_slice(o, binding, scratch)](const Batch&) {
+          in_slices = slice_by_slice(o, binding, scratch, then)](const Batch&) {
     const Index k = std::ssize(patches.taps);
     for_each_slice(threads_for(layout.shared), o.filters, kernels.panel,
                    [&](int /*part*/, Index first, Index filters) {
@@ -88,11 +98,12 @@ Task direct_task(const op::Convolve& o, const Binding& binding, const Scratch& s
 
 /// Each output cell adds its gradient, times the weights, onto its window, a line at a time. So no
 /// stride or padding has zeros multiplied.
-Task direct_task(const op::ConvolveBackward& o, const Binding& binding, const Scratch& scratch) {
+Task direct_task(const op::ConvolveBackward& o, const Binding& binding, const Scratch& scratch,
+                 const std::optional<Reduction>& then) {
   const Layout layout = scratch.layout();
   return [=, &kernels = binding.kernels, patches = Patches(o.window, layout.slice),
           depth = multiples(o.filters, 1), dy = binding.at(o.dy), weights = binding.at(o.weights),
-          dx = binding.at(o.dx)](const Batch&) {
+          dx = binding.at(o.dx), epilogue = Epilogue(then, scratch, o.window.rows)](const Batch&) {
     const Window& w = o.window;
     const auto packed = [&](Index line) {
       return scratch.shared() + line * o.filters * whole_vectors(patches.run);
@@ -107,6 +118,10 @@ Task direct_task(const op::ConvolveBackward& o, const Binding& binding, const Sc
       float* const result = dx + first * patches.row_input;
       float* const sums = in_place ? result : scratch.input(part);
       std::fill_n(sums, rows * patches.image, 0.0F);
+      const Index steps =
+          w.height.size * tiles_in(kernels.dense, rows * w.output_cells(), patches.run);
+      std::vector ahead =
+          epilogue.with_operands(lookahead(result, result + rows * patches.row_input, steps), dx);
       for (Index line = 0; line < w.height.size; ++line) {
         kernels.dense.multiply({.m = rows * w.output_cells(),
                                 .n = patches.run,
@@ -117,10 +132,13 @@ Task direct_task(const op::ConvolveBackward& o, const Binding& binding, const Sc
                                 .b = packed(line),
                                 .c = sums + line * patches.line,
                                 .c_rows = {.table = patches.cells.data()},
-                                .accumulate = true});
+                                .accumulate = true,
+                                .ahead = ahead});
       }
       if (!in_place) patches.crop(sums, rows, result);
+      epilogue.add_rows(first, rows);
     });
+    epilogue.finish();
   };
 }
 
@@ -141,6 +159,13 @@ Task direct_task(const op::ConvolveWeightGradient& o, const Binding& binding,
         const Index rows = std::min(layout.slice, share.end_row - row);
         const float* input = patches.pad(x + row * patches.row_input, rows, scratch.input(part));
         const Index block = divide_up(rows * cells, divide_up(rows * cells, kDepthBlock));
+        const Index steps =
+            divide_up(rows * cells, block) * tiles_in(kernels.dense, k, share.filters);
+        const auto next_of = [&](const float* all, Index row_floats) {
+          const Index end = std::min(row + 2 * layout.slice, share.end_row);
+          return lookahead(all + (row + rows) * row_floats, all + end * row_floats, steps);
+        };
+        std::array ahead = {next_of(x, patches.row_input), next_of(dy, cells * o.filters)};
         for (Index done = 0; done < rows * cells; done += block) {
           const Index terms = std::min(block, rows * cells - done);
           kernels.dense.pack(dy + (row * cells + done) * o.filters + share.first_filter, o.filters,
@@ -154,7 +179,8 @@ Task direct_task(const op::ConvolveWeightGradient& o, const Binding& binding,
                                   .b = scratch.work(part),
                                   .c = scratch.sums(part),
                                   .c_rows = {.stride = width},
-                                  .accumulate = true});
+                                  .accumulate = true,
+                                  .ahead = ahead});
         }
       }
     });
@@ -170,25 +196,30 @@ Task direct_task(const op::ConvolveWeightGradient& o, const Binding& binding,
   };
 }
 
-template <typename Op>
-Task task_by_method(const Op& o, const Binding& binding) {
+/// A weight gradient has no `then`.
+template <typename Op, typename... Then>
+Task task_by_method(const Op& o, const Binding& binding, const Then&... then) {
   const Scratch scratch(binding.workspace, layout_of(binding.program, o, binding.threads));
   if constexpr (requires { o.dy; }) {
     if (scratch.layout().method == Method::sparse) return sparse_task(o, binding, scratch);
   } else if (scratch.layout().method == Method::lookup) {
-    return lookup_task(o, binding, scratch);
+    return lookup_task(o, binding, scratch, then...);
   }
-  if (scratch.layout().method == Method::direct) return direct_task(o, binding, scratch);
+  if (scratch.layout().method == Method::direct) return direct_task(o, binding, scratch, then...);
   ensure(scratch.layout().method != Method::lookup, "the gradients of tokens are done in a chain");
-  return winograd_task(o, binding, scratch);
+  return winograd_task(o, binding, scratch, then...);
 }
 
 }  // namespace
 
-Task make_task(const op::Convolve& o, const Binding& binding) { return task_by_method(o, binding); }
+Task make_task(const op::Convolve& o, const Binding& binding,
+               const std::optional<Reduction>& then) {
+  return task_by_method(o, binding, then);
+}
 
-Task make_task(const op::ConvolveBackward& o, const Binding& binding) {
-  return task_by_method(o, binding);
+Task make_task(const op::ConvolveBackward& o, const Binding& binding,
+               const std::optional<Reduction>& then) {
+  return task_by_method(o, binding, then);
 }
 
 Task make_task(const op::ConvolveWeightGradient& o, const Binding& binding) {

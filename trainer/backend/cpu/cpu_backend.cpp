@@ -8,7 +8,9 @@
 #include "common/core/clocks.h"
 #include "common/core/error.h"
 #include "trainer/backend/cpu/chains.h"
+#include "trainer/backend/cpu/convolution.h"
 #include "trainer/backend/cpu/loops.h"
+#include "trainer/backend/cpu/reduction.h"
 #include "trainer/backend/cpu/tasks.h"
 #include "trainer/program/operands.h"
 #include "trainer/program/workspace.h"
@@ -30,7 +32,7 @@ double seconds_of(const Task& task, const Batch& batch) {
   return watch.seconds();
 }
 
-/// It has a task for each operation, for a profile. Those of a chain are empty, but the last.
+/// It has a task for each operation, for a profile. Those of a chain are empty, but the first.
 class TaskList final : public Executable {
  public:
   TaskList(std::vector<Task> tasks, ThreadPool& pool) : tasks_(std::move(tasks)), pool_(pool) {}
@@ -83,8 +85,7 @@ class CpuBackend final : public Backend {
       check_places(program, operation, arena_.size());
     while (tasks.size() < program.operations.size()) {
       const std::span<const Operation> chain = chain_from(binding, tasks.size());
-      const Operation& operation = chain.back();
-      tasks.resize(tasks.size() + chain.size() - 1);
+      const Operation& operation = chain.front();
       Task task = chain.size() > 1
                       ? chain_task(chain, binding)
                       : std::visit([&](const auto& o) { return task_for(o, binding); }, operation);
@@ -97,6 +98,7 @@ class CpuBackend final : public Backend {
         };
       }
       tasks.push_back(std::move(task));
+      tasks.resize(tasks.size() + chain.size() - 1);
       if (const auto* reduce = std::get_if<op::AllReduce>(&operation)) reducing |= reduce->deferred;
       reducing |= std::holds_alternative<op::ReduceScatter>(operation) ||
                   std::holds_alternative<op::AllGather>(operation);
@@ -146,6 +148,8 @@ class CpuBackend final : public Backend {
   Task task_for(const Op& o, const Binding& binding) {
     if constexpr (requires { o.record_bytes; }) {
       return timed(usage_.input_seconds, make_task(o, binding));
+    } else if constexpr (requires { reduction_of(o, binding); }) {
+      return reduction_task(reduction_of(o, binding), binding);
     } else {
       return make_task(o, binding);
     }

@@ -33,6 +33,9 @@ class Scratch {
   }
   [[nodiscard]] float* work(int part) const { return input(part) + layout_.input; }
   [[nodiscard]] float* sums(int part) const { return work(part) + layout_.work; }
+  [[nodiscard]] double* slice_sums() const {
+    return reinterpret_cast<double*>(input(layout_.parts()));
+  }
 
   /// Parts are numbered by group, and within that by split.
   [[nodiscard]] Share share(int part, Index rows, Index filters) const {

@@ -1,21 +1,24 @@
 #include "trainer/backend/cpu/sums.h"
 
-#include "trainer/backend/cpu/tasks.h"
+#include "trainer/backend/cpu/reduction.h"
 
 namespace gpurun::cpu {
 
-Task make_task(const op::ColumnSum& o, const Binding& binding, const LeadIn& lead_in) {
-  const float* x = binding.at(o.x);
-  float* y = binding.at(o.y);
-  const Sums sums(binding.workspace, o.columns);
-  const auto add = [=](Index begin, Index end, double* own) {
-    add_columns<1>(begin, end, o.columns, own, [=](Index row, Index column) {
-      return Terms<float>{x[row * o.columns + column], 0};
-    });
+Task reduction_task(Reduction reduction, const Binding& binding) {
+  const Sums sums(binding.workspace, reduction.width);
+  return [sums, of = std::move(reduction)](const Batch&) {
+    of.store(sums.collect(of.rows, of.columns, std::cref(of.add)));
   };
-  return [=](const Batch&) {
-    store_sums(sums.collect(o.rows, o.columns, add, lead_in), o.columns, o.accumulate, y);
+}
+
+Reduction reduction_of(const op::ColumnSum& o, const Binding& binding) {
+  const auto term = [=, x = binding.at(o.x)](Index row, Index column) {
+    return Terms<float>{x[row * o.columns + column], 0};
   };
+  const auto store = [=, y = binding.at(o.y)](const double* totals) {
+    store_sums(totals, o.columns, o.accumulate, y);
+  };
+  return {o.rows, o.columns, o.columns, column_adder<1>(o.columns, term), store};
 }
 
 Task make_task(const op::SquaredNorm& o, const Binding& binding) {

@@ -4,7 +4,6 @@
 #include <cstddef>
 
 #include "trainer/backend/cpu/buffer.h"
-#include "trainer/backend/cpu/chains.h"
 #include "trainer/backend/cpu/loops.h"
 
 namespace gpurun::cpu {
@@ -13,23 +12,20 @@ namespace gpurun::cpu {
 class Sums {
  public:
   Sums(Buffer& workspace, Index width)
-      : workspace_(&workspace), width_(width), stride_(round_up(width, kLine)) {
+      : workspace_(&workspace), width_(width), stride_(whole_lines(width)) {
     workspace.reserve(stride_ * ThreadPool::current().size() * Index{sizeof(double)});
   }
 
   /// Like `parallel_for`, with body(begin, end, sums). The result lasts until the next task runs.
-  /// With a `lead_in`, an item is a row of `cost` values.
   template <typename Body>
-  const double* collect(Index count, Index cost, const Body& body,
-                        const LeadIn& lead_in = {}) const {
+  const double* collect(Index count, Index cost, const Body& body) const {
     auto* const total = workspace_->data<double>();
     const int parts = threads_for(count * cost);
     for_each_part(parts, [&](int part) {
       double* const own = total + part * stride_;
       std::fill_n(own, width_, 0.0);
       const auto add = [=](Index begin, Index end) { body(begin, end, own); };
-      for_each_led_block(lead_in, count * part / parts, count * (part + 1) / parts, cost,
-                         [&](Index begin, Index end) { vectorized(add, begin, end); });
+      vectorized(add, count * part / parts, count * (part + 1) / parts);
     });
     for (int part = 1; part < parts; ++part) {
 #pragma omp simd
@@ -39,8 +35,6 @@ class Sums {
   }
 
  private:
-  static constexpr Index kLine = 8;  // No two threads write to one cache line.
-
   Buffer* workspace_;
   Index width_;
   Index stride_;
@@ -81,6 +75,17 @@ void add_columns(Index begin, Index end, Index channels, double* sums, const Ter
       }
     });
   }
+}
+
+/// `add_columns` as a `Reduction` wants it.
+template <int Count, typename Term>
+auto column_adder(Index channels, Term term) {
+  return [=](Index first, Index last, double* sums) {
+    const auto add = [=](Index begin, Index end) {
+      add_columns<Count>(begin, end, channels, sums, term);
+    };
+    vectorized(add, first, last);
+  };
 }
 
 /// Rounds `sums` into a gradient.

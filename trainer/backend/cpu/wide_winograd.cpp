@@ -122,7 +122,7 @@ Task wide_correlation(const op::Convolve& o, const Binding& binding, const Scrat
           Product product = output_product(inputs, weights + point * stride, outputs, point,
                                            band.count, layer.kernels->lanes, depth.data());
           product.accumulate = channels.first > 0;
-          product.ahead = &ahead;
+          product.ahead = ahead;
           layer.kernels->dense.multiply(product);
         }
       }
@@ -170,7 +170,7 @@ Task wide_weight_gradient(const op::ConvolveWeightGradient& o, const Binding& bi
           std::array ahead = next_points(inputs, gradients, point, band.count, steps);
           Product product =
               gradient_product(gradients, inputs, sums, point, band.count, depth.data());
-          product.ahead = &ahead;
+          product.ahead = ahead;
           layer.kernels->dense.multiply(product);
         }
         const auto gather = [&, all = o.window.channels](Index begin, Index end) {

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "trainer/backend/cpu/epilogue.h"
 #include "trainer/backend/cpu/loops.h"
 #include "trainer/backend/cpu/patches.h"
 #include "trainer/backend/cpu/wide_winograd.h"
@@ -13,14 +14,15 @@ namespace {
 /// `o` over the weights that `pack_tap` gives.
 template <std::size_t Size>
 Task correlate_by(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
-                  const PackTap& pack_tap) {
+                  const std::optional<Reduction>& then, const PackTap& pack_tap) {
   constexpr Index kTaps = Size * Size;
   constexpr std::size_t kTile = WinogradKernels<Size>::kTile;
   const Window& w = o.window;
   return [=, &kernels = binding.kernels,
           transforms = std::get<WinogradKernels<Size>>(binding.kernels.winograd), tiles = Tiling(w),
           depth = multiples(w.channels, 1), x = inputs_of(w, binding.at(o.x)),
-          bias = binding.at(o.bias), y = outputs_of(w, o.filters, binding.at(o.y))](const Batch&) {
+          bias = binding.at(o.bias), y = outputs_of(w, o.filters, binding.at(o.y)),
+          epilogue = Epilogue(then, scratch, Tiling(w).count)](const Batch&) {
     const Layout& layout = scratch.layout();
     const Index stride = layout.shared / (kTilePoints + kTaps);
     float* const weights = scratch.shared();
@@ -45,12 +47,13 @@ Task correlate_by(const op::Convolve& o, const Binding& binding, const Scratch& 
                                     inputs.of_tile(i));
           }
           const Index steps = kTilePoints * tiles_in(kernels.dense, count, o.filters);
-          std::array ahead = {x.lines(tiles, next, layout.slice, 6, steps),
-                              y.lines(tiles, first, count, kTile, steps)};
+          std::vector ahead =
+              epilogue.with_operands(y.lines(tiles, first, count, kTile, steps), y.data);
+          ahead.push_back(x.lines(tiles, next, layout.slice, 6, steps));
           for (Index point = 0; point < kTilePoints; ++point) {
             Product product = output_product(inputs, weights + point * stride, outputs, point,
                                              count, kernels.lanes, depth.data());
-            product.ahead = &ahead;
+            product.ahead = ahead;
             kernels.dense.multiply(product);
           }
           Cell unread;
@@ -58,16 +61,19 @@ Task correlate_by(const op::Convolve& o, const Binding& binding, const Scratch& 
             transforms.gather_output(outputs.of_tile(i), bias, o.relu,
                                      y.template square<kTile>(tiles[first + i], unread.data()));
           }
+          epilogue.add_slice(first,
+                             [&](const auto& add) { y.for_each_run(tiles, first, count, add); });
         });
+    epilogue.finish();
   };
 }
 
 Task correlate(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
-               const PackTap& pack_tap) {
+               const std::optional<Reduction>& then, const PackTap& pack_tap) {
   if (scratch.layout().method == Method::wide_winograd)
     return wide_winograd_task(o, binding, scratch, pack_tap);
-  return o.window.width.size == 3 ? correlate_by<3>(o, binding, scratch, pack_tap)
-                                  : correlate_by<5>(o, binding, scratch, pack_tap);
+  return o.window.width.size == 3 ? correlate_by<3>(o, binding, scratch, then, pack_tap)
+                                  : correlate_by<5>(o, binding, scratch, then, pack_tap);
 }
 
 /// The parts add up the gradients of the filters' points, which are gathered once at the end.
@@ -110,7 +116,7 @@ Task weight_gradient(const op::ConvolveWeightGradient& o, const Binding& binding
           Product product =
               gradient_product(gradients, inputs, sums_of(part), point, count, depth.data());
           product.accumulate = first > share.first_row;
-          product.ahead = &ahead;
+          product.ahead = ahead;
           kernels.dense.multiply(product);
         }
       }
@@ -131,10 +137,11 @@ WindowAxis reversed(const WindowAxis& s) {
 
 }  // namespace
 
-Task winograd_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch) {
+Task winograd_task(const op::Convolve& o, const Binding& binding, const Scratch& scratch,
+                   const std::optional<Reduction>& then) {
   const Window& w = o.window;
   return correlate(
-      o, binding, scratch,
+      o, binding, scratch, then,
       [=, stride = w.taps() * w.channels, &kernels = binding.kernels,
        weights = binding.at(o.weights)](Index tap, Span channels, Span filters, float* packed) {
         kernels.dense.pack_transposed(
@@ -144,14 +151,15 @@ Task winograd_task(const op::Convolve& o, const Binding& binding, const Scratch&
 }
 
 /// The gradient is a convolution too, with the filters turned round and their channels exchanged.
-Task winograd_task(const op::ConvolveBackward& o, const Binding& binding, const Scratch& scratch) {
+Task winograd_task(const op::ConvolveBackward& o, const Binding& binding, const Scratch& scratch,
+                   const std::optional<Reduction>& then) {
   const Window& w = o.window;
   const op::Convolve back{.window = {w.rows, o.filters, reversed(w.height), reversed(w.width)},
                           .filters = w.channels,
                           .x = o.dy,
                           .y = o.dx};
   return correlate(
-      back, binding, scratch,
+      back, binding, scratch, then,
       [=, stride = w.taps() * w.channels, &kernels = binding.kernels,
        weights = binding.at(o.weights)](Index tap, Span filters, Span channels, float* packed) {
         const Index place = (w.taps() - 1 - tap) * w.channels + channels.first;

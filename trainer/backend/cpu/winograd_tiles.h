@@ -56,6 +56,28 @@ struct Images {
     return cells;
   }
 
+  /// Calls body(begin, end) on the runs of cells that so many tiles from `first` on cover.
+  template <typename Body>
+  void for_each_run(const Tiling& tiles, Index first, Index count, const Body& body) const {
+    const auto line_of = [&](Index i) { return tiles[i].row * height + tiles[i].top; };
+    for (Index i = first, rest = count; rest > 0;) {
+      const Tile tile = tiles[i];
+      Index taken = std::min(rest, tiles.across - i % tiles.across);
+      if (taken == tiles.across) {
+        taken = rest / tiles.across * tiles.across;
+        body(line_of(i) * width, line_of(i + taken) * width);
+      } else {
+        const Index cells = std::min(taken * tiles.side, width - tile.left);
+        for (Index down = 0; down < std::min(tiles.side, height - tile.top); ++down) {
+          const Index begin = (line_of(i) + down) * width + tile.left;
+          body(begin, begin + cells);
+        }
+      }
+      i += taken;
+      rest -= taken;
+    }
+  }
+
   /// The lines that the squares of so many tiles from `first` on reach into, to be fetched during
   /// `steps` tiles of products.
   [[nodiscard]] Lookahead lines(const Tiling& tiles, Index first, Index count, Index side,

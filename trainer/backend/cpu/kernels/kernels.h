@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -49,7 +50,7 @@ struct Product {
   Offsets c_rows;
   const float* bias = nullptr;
   bool relu = false, accumulate = false;
-  std::array<Lookahead, 2>* ahead = nullptr;  ///< Optional.
+  std::span<Lookahead> ahead;
 };
 
 /// A factor, and where in a source the vectors start that it multiplies.

@@ -107,12 +107,10 @@ void multiply_tiles(const Product& p, const Block& given, Index begin, Index end
   const float* const all_a = p.a;
   const Offsets a_rows = p.a_rows;
   const Offsets c_rows = p.c_rows;
-  auto* const ahead = p.ahead;
+  const std::span<Lookahead> ahead = p.ahead;
   const Row bias = bias_of<Set, Vectors>(block);
   for (Index first = begin; first < end; first += Rows) {
-    if (ahead != nullptr) {
-      for (Lookahead& each : *ahead) fetch(each);
-    }
+    for (Lookahead& each : ahead) fetch(each);
     std::array<Row, Rows> sums;
     const std::array a = rows_at<Rows>(all_a, a_rows, first);
     const std::array c = rows_at<Rows>(block.c, c_rows, first);

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "trainer/backend/cpu/reduction.h"
+
+namespace gpurun::cpu {
+
+// `then` is a reduction of the result, which is done as an `Epilogue`. The operation's layout must
+// have `slice_sums` for it.
+Task make_task(const op::Convolve& o, const Binding& binding,
+               const std::optional<Reduction>& then = {});
+Task make_task(const op::ConvolveBackward& o, const Binding& binding,
+               const std::optional<Reduction>& then = {});
+Task make_task(const op::ConvolveWeightGradient& o, const Binding& binding);
+
+}  // namespace gpurun::cpu
