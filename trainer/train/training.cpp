@@ -15,6 +15,7 @@
 #include "trainer/train/algorithms.h"
 #include "trainer/train/allocation.h"
 #include "trainer/train/baseline.h"
+#include "trainer/train/batch_order.h"
 #include "trainer/train/checkpointer.h"
 #include "trainer/train/heap_meter.h"
 #include "trainer/train/importance.h"
@@ -117,22 +118,28 @@ class Training {
       if (spec_.shuffle)
         Random(spec_.seed, RandomStream::shuffle, static_cast<std::uint32_t>(epoch))
             .shuffle(order_);
-      prefetcher_.watch(replica_.own_rows(rows_of(steps_)));
+      prefetcher_.watch(rows_read_in(steps_));
       outcome_.seconds.input += watch.seconds();
     }
     // Rows in order are what the kernel reads ahead by itself, and a GPU may have them all.
     const std::optional<GpuRole>& gpu = replica_.role().gpu;
     if (spec_.shuffle && !(gpu && gpu->resident) && prefetcher_.is_needed())
       request_coming_rows(epoch);
+    if (setup_.network.input.packed) even_out_tokens(setup_.dataset.train, rows_of(steps_));
     return rows_of(steps_);
   }
 
   /// For a step of the epoch that `order_` is of.
-  [[nodiscard]] std::span<const std::uint32_t> rows_of(std::int64_t step) const {
+  [[nodiscard]] std::span<std::uint32_t> rows_of(std::int64_t step) {
     const auto size = static_cast<std::size_t>(setup_.batch_rows);
     const auto left =
         std::span(order_).subspan(static_cast<std::size_t>(step % setup_.steps_per_epoch) * size);
     return left.first(std::min(left.size(), size));
+  }
+
+  /// Of packed rows, a worker also reads the lengths of the other workers'.
+  [[nodiscard]] std::span<const std::uint32_t> rows_read_in(std::int64_t step) {
+    return setup_.network.input.packed ? rows_of(step) : replica_.own_rows(rows_of(step));
   }
 
   void request_coming_rows(std::int64_t epoch) {
@@ -140,7 +147,7 @@ class Training {
     const std::int64_t end = std::min({steps_ + 1 + prefetcher_.batches_ahead(setup_.batch_rows),
                                        (epoch + 1) * setup_.steps_per_epoch, setup_.total_steps});
     for (requested_ = std::max(requested_, steps_); requested_ < end; ++requested_) {
-      prefetcher_.request(replica_.own_rows(rows_of(requested_)));
+      prefetcher_.request(rows_read_in(requested_));
     }
     outcome_.seconds.input += watch.seconds();
   }
