@@ -94,10 +94,15 @@ TEST_P(Conformance, ConvolveEmbeddedTokens) {
     const Values bias = draw.values_if(draw.coin(), filters);
     Trial trial(GetParam());
     const TensorId x = trial.output(tokens * kSize);
-    const TensorId y = trial.output(window.rows * along.output * filters);
+    const Count cells = window.rows * along.output;
+    const TensorId y = trial.output(cells * filters);
+    const TensorId totals = trial.output(filters);
     trial.run(
         {op::Embed{tokens, kVocabulary, kSize, trial.input(ids, DType::i32), trial.input(table), x},
-         op::Convolve{window, filters, relu, x, trial.input(w), trial.input(bias), y}});
+         op::Convolve{window, filters, relu, x, trial.input(w), trial.input(bias), y},
+         op::ColumnSum{.rows = cells, .columns = filters, .x = y, .y = totals}});
+    EXPECT_TRUE(close(trial[totals], reference::column_sum(trial[y], filters),
+                      sum_scale(cells * along.size * kSize)));
     const Values sums =
         reference::convolve(window, filters, reference::embed(ids, table, kSize), w);
     const Values expected = reference::activate(relu ? Activation::relu : Activation::none,

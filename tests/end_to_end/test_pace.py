@@ -72,6 +72,10 @@ def test_a_profile_has_every_operation_and_changes_no_result(gpurun, cards, with
         operations = [span for span in spans if not span["name"].startswith("step")]
         assert sum(span["name"].startswith("update") for span in operations) == len(steps)
         assert all(span["dur"] >= 0 for span in operations)
+        if cards is None:
+            assert {span["dur"] for span in operations if "norm sums" in span["name"]} == {0}, (
+                "the convolution makes them"
+            )
         assert [span["ts"] for span in operations] == sorted(span["ts"] for span in operations)
 
 

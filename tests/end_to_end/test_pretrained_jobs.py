@@ -50,6 +50,20 @@ def two_lines(rows, model):
     return {"data": data, "model": {"pretrained": str(model)}}
 
 
+def test_workers_get_as_many_tokens_though_the_long_texts_come_first(gpurun, rows, model):
+    texts = [" ".join(["new"] * words) for words in (12, 12, 12, 12, 1, 1, 1, 1)]
+    rows.file.write_text("text,verdict\n" + "".join(f"{t},c{i % 2}\n" for i, t in enumerate(texts)))
+    job = sgd_job(rows, model, steps=8) | {"resources": {"workers": 2}}
+    job["data"] = {"train": str(rows.file), "target": "verdict", "validation": "none"}
+    job["data"]["text"] = {"column": "text"}
+    job["train"] |= {"batch_size": 8, "epochs": 8}
+    gpurun.run(gpurun.write_job(job), "--output", "run", "--profile")
+    events = json.loads((gpurun.folder / "run/trace.json").read_text())["traceEvents"]
+    norms = [event for event in events if event["name"].startswith("layer norm [")]
+    first, second = ({e["name"] for e in norms if e["pid"] == rank} for rank in (0, 1))
+    assert first == second != set()
+
+
 def move_branch(gpurun, hub):
     """To a commit that cannot be used at all."""
     hub.publish({"pytorch_model.bin": b"PK"})

@@ -75,8 +75,8 @@ def test_filters_keep_their_layout_between_kinds_of_checkpoint(gpurun, before, a
 
 
 def test_a_killed_run_on_four_workers_resumes_on_three(gpurun):
-    job = stateful_job(gpurun, epochs=10**6, max_steps=None, schedule="constant")
-    job["train"]["learning_rate"] = 0.002
+    rising = {"name": "constant", "warmup_steps": 1000}  # It does not depend on the last step.
+    job = stateful_job(gpurun, epochs=10**6, max_steps=None, schedule=rising, learning_rate=0.004)
     job["checkpoint"] = {"every": "2 steps"}
     job["resources"] |= {"workers": 4, "shard": "gradients"}
     folder = gpurun.folder / "killed"

@@ -40,10 +40,12 @@ Layout direct_layout(const Window& w, Index filters, int threads) {
   return {.slice = slice, .groups = at_most(threads, w.rows), .input = copy_floats(w, slice)};
 }
 
-/// Few `items` may make nearly two slices for each thread, and so more than many items do.
+/// Two sums in doubles for each slice and channel.
 Index slice_sums_floats(const Layout& layout, Index items, Index channels, int threads) {
-  return std::max<Index>(divide_up(items, layout.slice), 2 * threads) * 2 *
-         whole_lines(2 * channels);
+  constexpr Index kFloatsOfADouble = 2;
+  // Few items may make nearly two slices for each thread, and so more than many items do.
+  const Index slices = std::max(divide_up(items, layout.slice), 2 * Index{threads});
+  return slices * whole_lines(2 * channels) * kFloatsOfADouble;
 }
 
 /// Threads divide the filters until their sums fit the cache, and the rows beyond that.

@@ -63,11 +63,11 @@ struct Layout {
   int splits = 1;    ///< Ranges of filters, or a matmul's columns, within a group.
   Index shared = 0;  ///< For all parts: the packed weights.
   Index input = 0, work = 0, sums = 0;  ///< For each part.
-  /// For all slices of a convolution: two sums in doubles for each channel of their results. It is
-  /// 0 where a part does not finish a slice by itself.
-  Index slice_sums = 0;
+  Index slice_sums = 0;  ///< For all slices of a convolution: the sums of its epilogue.
 
   [[nodiscard]] int parts() const { return groups * splits; }
+  /// Only a method in which one part finishes a whole slice of the result has room for one.
+  [[nodiscard]] bool allows_epilogue() const { return slice_sums > 0; }
   [[nodiscard]] Index bytes() const {
     return (shared + parts() * (input + work + sums) + slice_sums) * bytes_of(DType::f32);
   }

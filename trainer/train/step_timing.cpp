@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "common/core/clocks.h"
+#include "trainer/train/batch_order.h"
 #include "trainer/train/step_totals_reader.h"
 
 namespace gpurun {
@@ -155,6 +156,7 @@ std::span<const std::uint32_t> StepTimer::draw(std::int64_t count) {
     next_row_ += next_row_ + stride < rows ? stride : stride - rows;
     row = static_cast<std::uint32_t>(next_row_);
   }
+  if (setup_.network.input.packed) even_out_tokens(setup_.dataset.train, rows_);
   return rows_;
 }
 

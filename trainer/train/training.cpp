@@ -125,7 +125,11 @@ class Training {
     const std::optional<GpuRole>& gpu = replica_.role().gpu;
     if (spec_.shuffle && !(gpu && gpu->resident) && prefetcher_.is_needed())
       request_coming_rows(epoch);
-    if (setup_.network.input.packed) even_out_tokens(setup_.dataset.train, rows_of(steps_));
+    if (setup_.network.input.packed) {
+      const Stopwatch watch;
+      even_out_tokens(setup_.dataset.train, rows_of(steps_));
+      outcome_.seconds.input += watch.seconds();
+    }
     return rows_of(steps_);
   }
 

@@ -38,10 +38,17 @@ std::optional<Matrix> reduced_by(const Operation& operation) {
   return std::nullopt;
 }
 
+/// For an operation that has a `reduced_by`.
+Reduction any_reduction(const Operation& operation, const Binding& binding) {
+  if (const auto* o = std::get_if<op::ColumnSum>(&operation)) return reduction_of(*o, binding);
+  if (const auto* o = std::get_if<op::Moments>(&operation)) return reduction_of(*o, binding);
+  return reduction_of(std::get<op::GradientMoments>(operation), binding);
+}
+
 /// The result of a convolution that can have an epilogue.
 std::optional<Matrix> convolved_by(const Operation& operation, const Binding& binding) {
   const auto has_slices = [&](const auto* o) {
-    return o != nullptr && layout_of(binding.program, *o, binding.threads).slice_sums > 0;
+    return o != nullptr && layout_of(binding.program, *o, binding.threads).allows_epilogue();
   };
   if (const auto* o = std::get_if<op::Convolve>(&operation); has_slices(o))
     return {{o->y, o->window.rows * o->window.output_cells(), o->filters}};
@@ -51,6 +58,7 @@ std::optional<Matrix> convolved_by(const Operation& operation, const Binding& bi
 }
 
 /// Of a sum, a slope and a reduction, those that `rest` starts with and that feed one another.
+/// That may be a reduction alone, or nothing.
 Operations elementwise_chain(Operations rest, const Binding& binding) {
   const Program& program = binding.program;
   std::size_t length = 0;
@@ -113,11 +121,7 @@ LeadIn lead_in_to_last(Operations chain, const Binding& binding) {
 
 /// All of an `elementwise_chain` that ends in a reduction.
 Reduction whole_reduction(Operations chain, const Binding& binding) {
-  Reduction reduction;
-  const auto take = [&](const auto& o) {
-    if constexpr (requires { reduction_of(o, binding); }) reduction = reduction_of(o, binding);
-  };
-  std::visit(take, chain.back());
+  Reduction reduction = any_reduction(chain.back(), binding);
   reduction.add = [add = reduction.add, columns = reduction.columns,
                    lead_in = lead_in_to_last(chain, binding)](Index begin, Index end,
                                                               double* sums) {

@@ -196,34 +196,38 @@ Task direct_task(const op::ConvolveWeightGradient& o, const Binding& binding,
   };
 }
 
-/// A weight gradient has no `then`.
-template <typename Op, typename... Then>
-Task task_by_method(const Op& o, const Binding& binding, const Then&... then) {
-  const Scratch scratch(binding.workspace, layout_of(binding.program, o, binding.threads));
-  if constexpr (requires { o.dy; }) {
-    if (scratch.layout().method == Method::sparse) return sparse_task(o, binding, scratch);
-  } else if (scratch.layout().method == Method::lookup) {
-    return lookup_task(o, binding, scratch, then...);
-  }
-  if (scratch.layout().method == Method::direct) return direct_task(o, binding, scratch, then...);
-  ensure(scratch.layout().method != Method::lookup, "the gradients of tokens are done in a chain");
-  return winograd_task(o, binding, scratch, then...);
+template <typename Op>
+Scratch scratch_for(const Op& o, const Binding& binding, bool has_epilogue) {
+  const Layout layout = layout_of(binding.program, o, binding.threads);
+  ensure(!has_epilogue || layout.allows_epilogue(), "the method can do the epilogue");
+  ensure(layout.method != Method::lookup || std::is_same_v<Op, op::Convolve>,
+         "the gradients of tokens are done in a chain");
+  return {binding.workspace, layout};
 }
 
 }  // namespace
 
 Task make_task(const op::Convolve& o, const Binding& binding,
                const std::optional<Reduction>& then) {
-  return task_by_method(o, binding, then);
+  const Scratch scratch = scratch_for(o, binding, then.has_value());
+  if (scratch.layout().method == Method::lookup) return lookup_task(o, binding, scratch, then);
+  if (scratch.layout().method == Method::direct) return direct_task(o, binding, scratch, then);
+  return winograd_task(o, binding, scratch, then);
 }
 
 Task make_task(const op::ConvolveBackward& o, const Binding& binding,
                const std::optional<Reduction>& then) {
-  return task_by_method(o, binding, then);
+  const Scratch scratch = scratch_for(o, binding, then.has_value());
+  if (scratch.layout().method == Method::sparse) return sparse_task(o, binding, scratch);
+  if (scratch.layout().method == Method::direct) return direct_task(o, binding, scratch, then);
+  return winograd_task(o, binding, scratch, then);
 }
 
 Task make_task(const op::ConvolveWeightGradient& o, const Binding& binding) {
-  return task_by_method(o, binding);
+  const Scratch scratch = scratch_for(o, binding, false);
+  if (scratch.layout().method == Method::sparse) return sparse_task(o, binding, scratch);
+  if (scratch.layout().method == Method::direct) return direct_task(o, binding, scratch);
+  return winograd_task(o, binding, scratch);
 }
 
 }  // namespace gpurun::cpu

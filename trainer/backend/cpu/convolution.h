@@ -6,8 +6,7 @@
 
 namespace gpurun::cpu {
 
-// `then` is a reduction of the result, which is done as an `Epilogue`. The operation's layout must
-// have `slice_sums` for it.
+// `then` is a reduction of the result, which is done as an `Epilogue`. The layout must allow one.
 Task make_task(const op::Convolve& o, const Binding& binding,
                const std::optional<Reduction>& then = {});
 Task make_task(const op::ConvolveBackward& o, const Binding& binding,

@@ -14,7 +14,7 @@ namespace gpurun::cpu {
 /// cache. Each slice has sums of its own, so it does not matter which thread takes it.
 class Epilogue {
  public:
-  /// `items` are the rows, or Winograd's tiles, that are taken in slices.
+  /// `items` are the rows, or Winograd's tiles, that are taken in slices; at least one.
   Epilogue(std::optional<Reduction> reduction, const Scratch& scratch, Index items)
       : reduction_(std::move(reduction)), scratch_(scratch), items_(items) {}
 
