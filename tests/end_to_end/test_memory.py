@@ -107,7 +107,7 @@ def test_long_kernels_and_wide_padding_are_planned_for(gpurun, kernel, padding):
 )
 def test_memory_does_not_decide_what_batch_norm_sees(gpurun, norm):
     x, y = arrays("vector", rows=512)
-    job = array_job(gpurun.folder, x, y, [{"dense": 1024}, norm], batch_size=512, max_steps=2)
+    job = array_job(gpurun.folder, x, y, [{"dense": 4096}, norm], batch_size=512, max_steps=2)
     tight = {"resources.memory": f"{planned_bytes(gpurun, job) * 3 // 4}B"}
     refused = gpurun.train(job, tight, expect=3)
     assert not refused.folder.exists()

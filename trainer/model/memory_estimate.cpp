@@ -11,7 +11,8 @@ namespace gpurun {
 namespace {
 
 constexpr std::int64_t kMiB = std::int64_t{1} << 20;
-constexpr std::int64_t kHeapStep = std::int64_t{256} << 10;
+/// The heap grows in steps of 128 KiB, and has been seen nearly three of them above the plan.
+constexpr std::int64_t kHeapReserve = std::int64_t{512} << 10;
 
 /// A worker's arena and its training program at full capacity.
 struct Compiled {
@@ -128,8 +129,8 @@ std::int64_t fit_micro_batch(const TrainingSetup& setup, WorkerLoad load, std::i
   std::int64_t too_many = capacity_of(load);
   if (fits(too_many)) return too_many;
   if (!fits(1)) return 0;
-  // A split would fill the limit to the last byte, and the heap grows in steps.
-  if (!load.gpu) limit -= std::min(kHeapStep, limit / 20);
+  // A split would fill the limit to the last byte.
+  if (!load.gpu) limit -= kHeapReserve;
   std::int64_t fitting = 1;
   while (too_many - fitting > 1) {
     const std::int64_t middle = (fitting + too_many) / 2;

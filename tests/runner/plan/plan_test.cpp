@@ -99,15 +99,17 @@ TEST_F(Planning, OnlyAutoFallsBack) {
 }
 
 TEST_F(Planning, ABatchThatDoesNotFitIsSplit) {
-  const std::int64_t limit = plan_with({"train.micro_batch=40"}).workers[0].planned_bytes;
-  const Plan chosen = plan_with({"resources.memory=" + std::to_string(limit) + "B"});
-  EXPECT_LE(chosen.workers[0].planned_bytes, limit);
-  EXPECT_LE(chosen.workers[0].role.micro_batch, 40);
-  EXPECT_GE(chosen.workers[0].role.micro_batch, 34);
+  const std::string wide = "model.layers=[{dense: 4096}]";
+  constexpr std::int64_t kForTheHeap = 512 << 10;
+  const std::int64_t limit =
+      plan_with({wide, "train.micro_batch=40"}).workers[0].planned_bytes + kForTheHeap;
+  const Plan chosen = plan_with({wide, "resources.memory=" + std::to_string(limit) + "B"});
+  EXPECT_EQ(chosen.workers[0].planned_bytes, limit - kForTheHeap);
+  EXPECT_EQ(chosen.workers[0].role.micro_batch, 40);
   EXPECT_EQ(causes_of(chosen.notices), Words{"micro_batch_reduced"});
 
   only_host().available_bytes = limit;
-  EXPECT_LT(plan_with({"resources.memory=1G"}).workers[0].planned_bytes, limit);
+  EXPECT_LT(plan_with({wide, "resources.memory=1G"}).workers[0].planned_bytes, limit);
 }
 
 TEST_F(Planning, TooLittleMemoryForOneRowGivesBothFigures) {
