@@ -19,6 +19,13 @@ from scripts.processes import read_proc
 
 BOTH = {"resources.hosts": ["n1", "n2"]}
 INSTALL_DEADLINE = 500  # seconds
+# Both mpirun and its child set the child's group. If the child is first to that and to its exec,
+# mpirun says so, though the group is right.
+LOST_RACE = re.compile(
+    r"^\[\S+\] plm:[rs]sh: Warning: setpgid\(\d+,\d+\) failed in parent with "
+    r"errno=Permission denied\(13\)\n",
+    re.MULTILINE,
+)
 
 
 @dataclass
@@ -78,7 +85,8 @@ def test_two_hosts_agree_with_one_also_behind_a_wrapper_script(bed, open_mpi):
     run = gpurun.train(job, BOTH | {"resources.workers": 2})
     assert hosts_of(run.summary) == ["n1", "n1", "n2", "n2"]
     assert_agree(run.weights, alone.weights)
-    assert (run.folder / "logs/launcher.log").read_text() == "the site's mpirun\n"
+    log = (run.folder / "logs/launcher.log").read_text()
+    assert LOST_RACE.sub("", log) == "the site's mpirun\n"
     taken = re.findall(r"(\w+=\S+) \(environment", (run.folder / "logs/rank-0.log").read_text())
     assert {open_mpi.no_single_copy, "btl_tcp_if_include=eth0", "pml=ob1"} <= set(taken)
     bed.assert_idle()
