@@ -11,7 +11,7 @@ namespace gpurun {
 namespace {
 
 constexpr std::int64_t kMiB = std::int64_t{1} << 20;
-/// The heap grows in steps of 128 KiB, and has been seen nearly three of them above the plan.
+/// The heap grows in steps of 128 KiB, and has been seen up to 400 KiB above the plan.
 constexpr std::int64_t kHeapReserve = std::int64_t{512} << 10;
 
 /// A worker's arena and its training program at full capacity.

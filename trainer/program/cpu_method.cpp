@@ -141,14 +141,14 @@ bool is_small(const Program& program, const op::Embed& embed, const Window& w, I
          table_floats(embed, w, filters) <= kLookupFloats;
 }
 
+}  // namespace
+
 bool overlap(const Program& program, TensorId first, TensorId second) {
   if (!first || !second) return false;
   const Tensor& a = program[first];
   const Tensor& b = program[second];
   return a.offset < b.offset + b.bytes() && b.offset < a.offset + a.bytes();
 }
-
-}  // namespace
 
 const op::Embed* small_embedding(const Program& program, const op::Convolve& o) {
   const std::vector<Operation>& list = program.operations;

@@ -110,6 +110,9 @@ inline constexpr Index kRoundedTerms = 768;
 [[nodiscard]] const op::Embed* small_embedding(const Program& program,
                                                const op::ConvolveWeightGradient& o);
 
+/// Whether two placed tensors share memory. An absent one shares none.
+[[nodiscard]] bool overlap(const Program& program, TensorId first, TensorId second);
+
 /// The pool that is done within the convolution whose result is `y`, on each slice while it is in
 /// the cache; or null. If there is one, `y` is not written.
 [[nodiscard]] const op::Pool* fused_pool(const Program& program, TensorId y);

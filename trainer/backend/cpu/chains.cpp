@@ -20,13 +20,10 @@ struct Matrix {
   bool operator==(const Matrix&) const = default;
 };
 
-bool apart(const Tensor& a, const Tensor& b) {
-  return a.offset >= b.offset + b.bytes() || b.offset >= a.offset + a.bytes();
-}
-
 /// A result may have taken the place of a tensor that the chain is still working through.
-bool alike_or_apart(const Tensor& a, const Tensor& b) {
-  return (a.offset == b.offset && a.count == b.count) || apart(a, b);
+bool alike_or_apart(const Program& program, TensorId a, TensorId b) {
+  return (program[a].offset == program[b].offset && program[a].count == program[b].count) ||
+         !overlap(program, a, b);
 }
 
 /// The matrix whose rows the operation adds up.
@@ -69,8 +66,8 @@ Operations elementwise_chain(Operations rest, const Binding& binding) {
     ++length;
   }
   const auto follows_sum = [&](const op::ActivateBackward& slope) {
-    return slope.dy == result && alike_or_apart(program[sum->x], program[slope.dx]) &&
-           alike_or_apart(program[sum->addend], program[slope.dx]);
+    return slope.dy == result && alike_or_apart(program, sum->x, slope.dx) &&
+           alike_or_apart(program, sum->addend, slope.dx);
   };
   const auto* slope =
       length < rest.size() ? std::get_if<op::ActivateBackward>(&rest[length]) : nullptr;
@@ -93,17 +90,17 @@ bool takes_as_epilogue(const Operation& convolution, Operations chain, const Bin
   const Program& program = binding.program;
   std::optional<Matrix> result = chain.empty() ? std::nullopt : convolved_by(convolution, binding);
   if (!result) return false;
-  const Tensor& own = program[result->values];
+  const TensorId own = result->values;
   const std::vector<TensorId> needed = operands_of(convolution).reads;
   for (const Operation& link : chain.first(chain.size() - 1)) {
     const Operands operands = operands_of(link);
-    const Tensor& written = program[operands.writes.front()];
-    const auto stays = [&](TensorId id) { return apart(program[id], written); };
+    const TensorId written = operands.writes.front();
+    const auto is_overwritten = [&](TensorId id) { return overlap(program, id, written); };
     if (std::ranges::count(operands.reads, result->values) == 0 ||
-        !std::ranges::all_of(needed, stays) || !alike_or_apart(own, written)) {
+        std::ranges::any_of(needed, is_overwritten) || !alike_or_apart(program, own, written)) {
       return false;
     }
-    result->values = operands.writes.front();
+    result->values = written;
   }
   return reduced_by(chain.back()) == result;
 }
